@@ -1,0 +1,132 @@
+/* adopt.c: gives each newly claimed slot a track and a process image.
+ *
+ * Ids in a slot are only claims. The launcher looks into a process only once /proc has shown it
+ * to be a descendant, or a worker could have a root launcher read any process for it.
+ */
+#include <limits.h>
+#include <string.h>
+
+#include "cli/collect/internal.h"
+#include "cli/collect/procfs.h"
+
+struct claim {
+    struct lp_shared_pool *pool;
+    struct lp_slot *slot;
+    struct lp_identity identity;
+};
+
+struct lp_process_image *lp_image_find(const struct lp_collector *collector, uint64_t token) {
+    for (size_t i = collector->images.count; i--;)
+        if (collector->images.items[i]->token == token) return collector->images.items[i];
+    return NULL;
+}
+
+void lp_image_free(struct lp_collector *collector, struct lp_process_image *image) {
+    size_t at = 0;
+    while (collector->images.items[at] != image) at++;
+    collector->images.items[at] = collector->images.items[--collector->images.count];
+    lp_map_free(&image->frames);
+    lp_map_free(&image->coroutines);
+    lp_map_free(&image->states);
+    free(image->folder);
+    free(image);
+}
+
+static struct lp_process_image *new_image(struct lp_collector *collector,
+                                          const struct lp_identity *identity,
+                                          const struct lp_track *track) {
+    struct lp_process_image *image = lp_alloc(sizeof *image);
+    const struct lp_process_image *parent = lp_image_find(collector, identity->parent_image);
+    char folder[PATH_MAX] = "";
+    image->token = identity->image;
+    image->parent_token = identity->parent_image;
+    image->pid = track->pid;
+    if (track->may_read) lp_read_link(folder, sizeof folder, "/proc/%d/cwd", track->pid);
+    image->folder = lp_copy(!folder[0] && parent ? parent->folder : folder);
+    if (track->may_read && !identity->parent_image) lp_note_program(collector, track->pid);
+    *LP_APPEND(collector->images) = image;
+    return image;
+}
+
+/* Returns false if the ids are another namespace's, and the process cannot be found from here. */
+static bool translate(const struct lp_collector *collector, struct lp_identity *identity) {
+    if (!identity->pid_namespace || identity->pid_namespace == collector->pid_namespace)
+        return true;
+    const struct lp_process_image *image = lp_image_find(collector, identity->image);
+    pid_t pid = image ? image->pid : lp_outer_pid(identity->pid_namespace, identity->pid);
+    if (!pid || lp_pid_namespace(pid) != identity->pid_namespace) return false;
+    pid_t tid = lp_outer_tid(pid, identity->tid);
+    if (!tid) return false;
+    identity->pid = pid;
+    identity->tid = tid;
+    return true;
+}
+
+static struct lp_track *track_for(struct lp_collector *collector, struct lp_identity *identity,
+                                  uint64_t time) {
+    enum lp_kinship kinship = LP_STRANGER;
+    if (translate(collector, identity) && identity->pid > 0 && identity->tid > 0) {
+        struct lp_track *known = lp_track_find(collector, identity->tid);
+        if (known && known->pid == identity->pid) return known;
+        if (!known) kinship = lp_kinship_of(identity->pid, identity->tid);
+    }
+    uint64_t born = time > identity->cpu_ns ? time - identity->cpu_ns : 0;
+    struct lp_track *track =
+        lp_track_new(collector, identity->pid, identity->tid, collector->perf ? time : born,
+                     kinship == LP_STRANGER ? LP_FROM_ITSELF
+                     : collector->perf      ? LP_FROM_PERF
+                                            : LP_FROM_PROC);
+    track->may_read = kinship == LP_DESCENDANT;
+    if (kinship == LP_GONE) track->gone_at = lp_time_now(&collector->timebase);
+    return track;
+}
+
+static void adopt(struct lp_collector *collector, struct claim *claim) {
+    uint64_t time = lp_time_of_stamp(&collector->timebase, claim->identity.stamp);
+    struct lp_track *track = track_for(collector, &claim->identity, time);
+    struct lp_task_status status;
+    if (track->stream.slot) lp_track_exec(collector, track, time);
+    struct lp_process_image *image = lp_image_find(collector, claim->identity.image);
+    if (!image || image->pid != track->pid) image = new_image(collector, &claim->identity, track);
+    image->references++;
+    track->image = image;
+    track->stream = (struct lp_stream){.pool = claim->pool, .slot = claim->slot, .joined = time};
+    lp_queue_push(&track->queues[LP_QUEUE_THREAD],
+                  (struct lp_item){time, (uintptr_t)image, .kind = LP_ITEM_IMAGE});
+    if (track->source != LP_FROM_PERF)
+        lp_ledger_usage(&track->ledger, time, (struct lp_usage){claim->identity.cpu_ns, 0, 1});
+    track->stack_start = track->next_poll = track->next_status = 0;
+    if (track->may_read && lp_task_status(track->pid, track->tid, &status)) {
+        lp_track_set_name(track, time, status.name);
+        track->stack_start = status.stack_start;
+    }
+    if (!image->name[0]) memcpy(image->name, track->name, sizeof image->name);
+    collector->has_contact = true;
+}
+
+static int earliest_first(const void *a, const void *b) {
+    return LP_DESCENDING(((const struct claim *)b)->identity.stamp,
+                         ((const struct claim *)a)->identity.stamp);
+}
+
+/* In order of time, since a thread that forks and then calls exec claims two. */
+void lp_adopt_slots(struct lp_collector *collector) {
+    LP_ARRAY(struct claim) claims = {0};
+    for (size_t i = 0; i < collector->pool_count; i++) {
+        struct lp_shared_pool *pool = &collector->pools[i];
+        for (size_t word = 0; word < pool->map.count / 64; word++)
+            for (uint64_t bits = pool->map.header->slots_taken[word] & ~pool->adopted[word]; bits;
+                 bits &= bits - 1) {
+                struct lp_slot *slot = &pool->map.slots[word * 64 + (size_t)__builtin_ctzll(bits)];
+                if (!slot->live) continue;
+                pool->adopted[word] |= bits & -bits;
+                *LP_APPEND(claims) = (struct claim){pool, slot, slot->identity};
+            }
+        uint64_t unseen = pool->map.header->unseen;
+        if (unseen > pool->unseen) collector->lost += (uint32_t)(unseen - pool->unseen);
+        pool->unseen = unseen;
+    }
+    LP_SORT(claims, earliest_first);
+    LP_EACH (claim, claims) adopt(collector, claim);
+    free(claims.items);
+}

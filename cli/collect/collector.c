@@ -1,0 +1,182 @@
+/* collector.c: the order of the work in a tick, and the start and end of a recording. */
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "cli/collect/internal.h"
+#include "cli/collect/procfs.h"
+
+#define SMALL_POOL 64 /* chunks, for a process with little address space */
+
+#define MERGE_SLICE 32768            /* items between two looks at the pools */
+#define MAX_QUEUED (6u << 20)        /* beyond this many items, events wait in the pools */
+#define FLUSH_INTERVAL (250 * LP_MS) /* what a killed launcher can lose, besides the lag */
+
+static bool add_pool(struct lp_collector *collector, uint32_t count) {
+    struct lp_shared_pool *pool = &collector->pools[collector->pool_count];
+    if (!lp_pool_create(pool, count, &collector->timebase)) return false;
+    size_t length = strlen(collector->pools_variable);
+    snprintf(collector->pools_variable + length, sizeof collector->pools_variable - length,
+             "%s%x:%" PRIx64 ":%x", collector->pool_count++ ? "," : "", pool->id, pool->key, count);
+    return true;
+}
+
+struct lp_collector *lp_collector_new(void) {
+    struct lp_collector *collector = lp_alloc(sizeof *collector);
+    lp_timebase_init(&collector->timebase);
+    for (uint32_t count = LP_POOL_MAX_CHUNKS; count > SMALL_POOL && !add_pool(collector, count);)
+        count /= 2;
+    if (add_pool(collector, SMALL_POOL) || collector->pool_count) return collector;
+    free(collector);
+    return NULL;
+}
+
+const char *lp_collector_pools(const struct lp_collector *collector) {
+    return collector->pools_variable;
+}
+
+int lp_collector_watch(struct lp_collector *collector, pid_t child,
+                       enum lp_scheduler_choice choice) {
+    collector->root = collector->scanned_pid = collector->latest_pid = child;
+    if (choice != LP_CHOOSE_PROC) collector->perf = lp_perf_open(child);
+    return choice == LP_CHOOSE_PERF && !collector->perf ? errno : 0;
+}
+
+void lp_collector_begin(struct lp_collector *collector, int fd, char *const *command,
+                        pid_t helper) {
+    struct utsname system = {.nodename = ""};
+    char schedstat[96];
+    uname(&system);
+    collector->recorder = lp_recorder_new(fd);
+    collector->symbols.names = collector->names = &lp_recorder_model(collector->recorder)->names;
+    collector->helper = helper;
+    collector->pid_namespace = lp_pid_namespace(getpid());
+    collector->kernel_tick = lp_poll_staleness();
+    lp_read_file(schedstat, sizeof schedstat, "/proc/%d/schedstat", collector->root);
+    collector->timebase.origin = lp_clock_ns(CLOCK_MONOTONIC);
+    lp_record_fact(collector, (struct lp_event){.kind = LP_EVENT_BEGIN,
+                                                .value = lp_clock_ns(CLOCK_REALTIME),
+                                                .text = system.nodename});
+    for (size_t i = 0; command[i]; i++)
+        lp_record_fact(collector, (struct lp_event){
+                                      .kind = LP_EVENT_ARGUMENT, .value = i, .text = command[i]});
+    lp_record_fact(collector, (struct lp_event){.kind = LP_EVENT_SCHEDULER,
+                                                .value = collector->perf ? LP_SCHEDULER_PERF
+                                                                         : LP_SCHEDULER_PROC});
+    struct lp_track *root = lp_track_new(collector, collector->root, collector->root, 0,
+                                         collector->perf ? LP_FROM_PERF : LP_FROM_PROC);
+    lp_ledger_start(&root->ledger, 0, strtoull(schedstat, NULL, 10));
+    lp_track_set_name(root, 0, basename(command[0]));
+}
+
+static void observe(struct lp_collector *collector, struct lp_track *track) {
+    if (track->gone_at && track->gone_at < collector->now) {
+        uint64_t seen = LP_MAX(track->ledger.active, track->queues[LP_QUEUE_THREAD].latest);
+        lp_track_retire(collector, track, seen);
+    }
+    if (track->retired || track->gone_at) return;
+    lp_waits_observe(collector, track);
+    if (track->source == LP_FROM_PROC) lp_poll_track(collector, track);
+    if (track->source == LP_FROM_ITSELF && track->stream.has_exited &&
+        track->ledger.active + LP_LAG / 2 < collector->now)
+        lp_track_retire(collector, track, track->ledger.active);
+}
+
+/* Slots come before the kernel's records, so that a thread is adopted before its exit is seen. */
+static void take_in(struct lp_collector *collector) {
+    collector->now = lp_timebase_update(&collector->timebase);
+    lp_adopt_slots(collector);
+    LP_EACH (each, collector->tracks) {
+        struct lp_track *track = *each;
+        track->ledger.floor = LP_MAX(track->ledger.floor, collector->merged);
+        track->stream.has_waited = false;
+        track->seen_call_stamp = track->stream.slot ? track->stream.slot->call_stamp : 0;
+        if (track->stream.slot) lp_stream_drain(collector, track);
+    }
+    if (collector->perf)
+        lp_perf_read(collector);
+    else
+        lp_poll_new_tasks(collector);
+    LP_EACH (track, collector->tracks) observe(collector, *track);
+}
+
+static size_t queued_items(const struct lp_collector *collector) {
+    size_t count = 0;
+    LP_EACH (track, collector->tracks)
+        for (int i = 0; i < LP_QUEUES; i++)
+            count += (*track)->queues[i].tail - (*track)->queues[i].head;
+    return count;
+}
+
+static void record_losses(struct lp_collector *collector) {
+    if (!collector->lost && !collector->late) return;
+    lp_record_fact(collector, (struct lp_event){.kind = LP_EVENT_LOST,
+                                                .value = collector->lost,
+                                                .extra = collector->late});
+    collector->lost = collector->late = 0;
+}
+
+uint64_t lp_collector_tick(struct lp_collector *collector) {
+    bool crowded = queued_items(collector) > MAX_QUEUED;
+    if (!crowded && lp_time_now(&collector->timebase) >= collector->next_intake) {
+        take_in(collector);
+        collector->next_intake = (collector->now / LP_TICK + 1) * LP_TICK;
+    }
+    uint64_t lag = crowded ? 0 : LP_LAG;
+    uint64_t until = collector->now > lag ? collector->now - lag : 0;
+    bool done = lp_merge(collector, until, MERGE_SLICE);
+    if (crowded && done) take_in(collector); /* all that is queued claims to lie in the future */
+    if (done) collector->merged = LP_MAX(collector->merged, until);
+    record_losses(collector);
+    if (collector->merged >= collector->flushed + FLUSH_INTERVAL || !collector->flushed) {
+        lp_recorder_flush(collector->recorder, collector->merged);
+        collector->flushed = LP_MAX(collector->merged, 1);
+    }
+    return done ? collector->timebase.origin + collector->next_intake : 0;
+}
+
+bool lp_collector_has_contact(const struct lp_collector *collector) {
+    /* A claim that no tick has seen yet is still in its pool. */
+    bool claimed = false;
+    for (size_t i = 0; i < collector->pool_count; i++)
+        claimed |= collector->pools[i].map.header->slots_taken[0] != 0;
+    return collector->has_contact || claimed;
+}
+
+int lp_collector_error(const struct lp_collector *collector) {
+    return lp_recorder_error(collector->recorder);
+}
+
+static void release(struct lp_collector *collector) {
+    for (size_t i = 0; i < collector->pool_count; i++) lp_pool_destroy(&collector->pools[i]);
+    if (collector->perf) lp_perf_close(collector->perf);
+    LP_EACH (path, collector->programs) free(*path);
+    lp_symbols_free(&collector->symbols);
+    lp_map_free(&collector->track_of_tid);
+    free(collector->programs.items);
+    free(collector->tracks.items);
+    free(collector->images.items);
+    free(collector->coroutines.items);
+    free(collector->free_coroutines.items);
+    free(collector->free_threads.items);
+    free(collector);
+}
+
+int lp_collector_finish(struct lp_collector *collector, const int *wait_status) {
+    LP_EACH (track, collector->tracks) (*track)->next_poll = (*track)->next_status = 0;
+    take_in(collector);
+    /* Once this is set no slot or chunk is claimed, so those of live threads can be freed. */
+    for (size_t i = 0; i < collector->pool_count; i++) collector->pools[i].map.header->stop = 1;
+    LP_EACH (track, collector->tracks) lp_track_retire(collector, *track, collector->now);
+    lp_merge(collector, UINT64_MAX, SIZE_MAX);
+    record_losses(collector);
+    lp_warn_at_end(collector);
+    struct lp_event end = {collector->merged, LP_EVENT_END,
+                           .value = wait_status ? (uint64_t)*wait_status + 1 : 0};
+    int error = lp_recorder_close(collector->recorder, &end);
+    release(collector);
+    return error;
+}

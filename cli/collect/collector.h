@@ -1,0 +1,51 @@
+/* collector.h: gathers what the profiled processes and the kernel say, into a recording.
+ *
+ * It is polled: each tick takes in what is new, and records, in order of time, all that is old
+ * enough that nothing earlier can still arrive.
+ */
+#ifndef LP_COLLECTOR_H
+#define LP_COLLECTOR_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "src/base/alloc.h"
+
+enum lp_scheduler_choice { LP_CHOOSE_AUTO, LP_CHOOSE_PERF, LP_CHOOSE_PROC };
+
+struct lp_collector;
+
+/* Makes the shared memory. Returns NULL, with errno, if the system has none to give. */
+struct lp_collector *lp_collector_new(void);
+
+/* The value of LP_POOLS_VARIABLE for the processes to be recorded. */
+const char *lp_collector_pools(const struct lp_collector *collector);
+
+/* Chooses how to learn when the threads of a child that has not yet called exec are off CPU.
+ * Returns 0, or the errno with which perf events were refused although they were asked for. */
+int lp_collector_watch(struct lp_collector *collector, pid_t child,
+                       enum lp_scheduler_choice choice);
+
+/* Time 0 of the recording, which goes to `fd`. `helper` is a child of ours to leave out. */
+void lp_collector_begin(struct lp_collector *collector, int fd, char *const *command, pid_t helper);
+
+/* Returns the monotonic time at which the next tick is due. */
+uint64_t lp_collector_tick(struct lp_collector *collector);
+
+/* Whether any process has loaded the library. */
+bool lp_collector_has_contact(const struct lp_collector *collector);
+
+/* The errno with which writing the recording failed, or 0. */
+int lp_collector_error(const struct lp_collector *collector);
+
+void lp_collector_warn(struct lp_collector *collector, const char *format, ...) LP_PRINTF(2, 3);
+
+/* Records why the command itself cannot be seen into, in place of more general warnings. */
+void lp_collector_excuse(struct lp_collector *collector, const char *warning);
+
+/* Tells the processes to stop, completes the recording and frees the collector. `wait_status` is
+ * the command's, or NULL if it runs on. Returns the errno of a failed write, or 0. */
+int lp_collector_finish(struct lp_collector *collector, const int *wait_status);
+
+#endif

@@ -1,0 +1,200 @@
+/* internal.h: the collector's data, shared by the files of this folder.
+ *
+ * Work has two stages. Intake reads the pools and the kernel as things happen, and fills each
+ * thread's queues. The merge follows LP_LAG behind, and turns the queues into events. A field
+ * belongs to one stage, since the merge sees an earlier world than intake does.
+ */
+#ifndef LP_COLLECT_INTERNAL_H
+#define LP_COLLECT_INTERNAL_H
+
+#include "cli/collect/collector.h"
+#include "cli/collect/pools.h"
+#include "cli/collect/queue.h"
+#include "cli/collect/remote.h"
+#include "cli/collect/symbols.h"
+#include "src/lua/walk.h"
+#include "src/record/writer.h"
+#include "src/sched/ledger.h"
+
+#define LP_TICK LP_MS
+#define LP_LAG (60 * LP_MS)
+
+/* A call is taken from the slot once it is this old. Shorter ones arrive as records. */
+#define LP_ANNOUNCE_AFTER (5 * LP_MS)
+
+#define LP_POOL_COUNT 2
+
+struct lp_remote_runtime {
+    struct lp_lua_layout layout; /* its family is LP_LUA_NONE if there is no such runtime */
+    uint64_t loads_address;
+};
+
+/* A process, from a fork or an exec to the next exec or its end. */
+struct lp_process_image {
+    uint64_t token, parent_token;
+    pid_t pid;
+    unsigned references; /* from tracks, in either stage */
+    /* intake */
+    char name[17];
+    char *folder; /* its working directory at first sight */
+    struct lp_remote_runtime runtimes[LP_MAX_RUNTIMES];
+    struct lp_map frames; /* a frame as read from outside, to a stack of that one frame */
+    uint64_t loads;       /* the count for which `frames` holds */
+    bool refuses_reading;
+    /* merge */
+    struct lp_map coroutines; /* a lua_State's address to its handle */
+    struct lp_map states;     /* a global state's key to the handle of one of its coroutines */
+    uint64_t coroutine_count;
+};
+
+/* The reader's position in a thread's chunks, and its copy of the thread's cache. */
+struct lp_stream {
+    struct lp_shared_pool *pool;
+    struct lp_slot *slot; /* NULL if the thread has none */
+    uint32_t chunk, offset;
+    uint64_t lost, gap_stamp;
+    struct lp_place {
+        uint32_t id : 28, type : 4; /* a text, function or stack; the record type that defined it */
+    } * places;
+    LP_ARRAY(struct lp_frame) frames; /* of the stack being described */
+    uint64_t joined;                  /* the time of the slot's claim */
+    bool has_waited, has_exited;      /* in this tick; ever */
+};
+
+enum { LP_QUEUE_THREAD, LP_QUEUE_KERNEL, LP_QUEUE_OBSERVED, LP_QUEUES };
+
+enum lp_source_of_cpu {
+    LP_FROM_PERF,
+    LP_FROM_PROC,
+    LP_FROM_ITSELF /* a thread that is not ours to look at: only its own records tell */
+};
+
+/* One thread. */
+struct lp_track {
+    struct lp_ledger ledger;
+    struct lp_queue queues[LP_QUEUES];
+    pid_t pid, tid;
+    /* intake */
+    struct lp_stream stream;
+    struct lp_process_image *image;
+    enum lp_source_of_cpu source;
+    enum lp_cpu cpu;
+    uint64_t born, cpu_since;
+    uint64_t unreached_since; /* while it has no slot */
+    uint64_t gone_at;         /* when it was found to have ended; 0 if it was not */
+    uint64_t seen_call_stamp; /* in the slot, just before the stream was drained */
+    uint64_t call_stamp;      /* of the call that was announced from the slot */
+    size_t call_position;     /* its item */
+    bool in_unwrapped_call, sleep_examined, may_read, retired;
+    char name[17];
+    int schedstat_fd, stat_fd;
+    uint64_t next_poll, next_status, stack_start, polled_cpu_ns;
+    struct lp_prefetch prefetch;
+    /* merge */
+    struct lp_process_image *merging_image;
+    uint64_t coroutine_count; /* of the image before */
+    uint32_t handle;
+    bool ended;
+};
+
+/* A coroutine that has a handle. Those of one global state form a list. */
+struct lp_known_coroutine {
+    uint64_t address;
+    uint32_t global, previous, next;
+};
+
+struct lp_collector {
+    struct lp_timebase timebase;
+    struct lp_shared_pool pools[LP_POOL_COUNT];
+    size_t pool_count;
+    char pools_variable[96];
+    struct lp_recorder *recorder;
+    struct lp_names *names;
+    /* intake */
+    uint64_t now, next_intake;
+    pid_t root, helper;
+    uint64_t pid_namespace, kernel_tick;
+    struct lp_perf *perf; /* NULL without perf events */
+    LP_ARRAY(struct lp_track *) tracks;
+    struct lp_map track_of_tid; /* to its index in `tracks` plus 1; without those retired */
+    LP_ARRAY(struct lp_process_image *) images;
+    struct lp_symbols_cache symbols;
+    struct lp_remote remote;
+    pid_t scanned_pid, latest_pid;
+    uint64_t scan_times[2];    /* when each of those was the latest */
+    LP_ARRAY(char *) programs; /* the files of the first few processes, to explain a lack of Lua */
+    uint64_t lost, late;       /* not yet recorded */
+    bool has_contact, excused, has_left_environment;
+    /* merge */
+    uint64_t merged, flushed; /* all up to these times is recorded, and is in the file */
+    LP_ARRAY(struct lp_known_coroutine) coroutines;
+    LP_ARRAY(uint32_t) free_coroutines, free_threads;
+    uint32_t thread_count;
+};
+
+/* tracks.c: the lives of threads and processes. */
+struct lp_track *lp_track_find(const struct lp_collector *collector, pid_t tid);
+struct lp_track *lp_track_new(struct lp_collector *collector, pid_t pid, pid_t tid, uint64_t born,
+                              enum lp_source_of_cpu source);
+void lp_track_set_cpu(struct lp_track *track, uint64_t time, enum lp_cpu cpu);
+void lp_track_set_name(struct lp_track *track, uint64_t time, const char *name);
+void lp_track_exec(struct lp_collector *collector, struct lp_track *track, uint64_t time);
+void lp_track_retire(struct lp_collector *collector, struct lp_track *track, uint64_t time);
+void lp_tracks_sweep(struct lp_collector *collector);
+
+/* adopt.c: finds the slots that threads have claimed. */
+void lp_adopt_slots(struct lp_collector *collector);
+struct lp_process_image *lp_image_find(const struct lp_collector *collector, uint64_t token);
+void lp_image_free(struct lp_collector *collector, struct lp_process_image *image);
+
+/* stream.c: reads a thread's records. */
+void lp_stream_drain(struct lp_collector *collector, struct lp_track *track);
+void lp_stream_close(struct lp_stream *stream);
+
+/* descriptions.c: the long records that are not events. */
+void lp_read_description(struct lp_collector *collector, struct lp_track *track, unsigned type,
+                         const void *payload);
+
+/* waits.c: names the calls that threads sleep in. */
+void lp_waits_record(struct lp_collector *collector, struct lp_track *track,
+                     const struct lp_long_wait *wait, uint64_t end, uint32_t stack,
+                     const char *target);
+void lp_waits_observe(struct lp_collector *collector, struct lp_track *track);
+
+/* outside.c: reads a Lua stack from outside. Returns 0 if it cannot. */
+uint32_t lp_outside_stack(struct lp_collector *collector, struct lp_track *track);
+
+/* perf.c: the kernel's context-switch events. */
+struct lp_perf *lp_perf_open(pid_t pid); /* NULL, with errno, if refused */
+void lp_perf_read(struct lp_collector *collector);
+void lp_perf_close(struct lp_perf *perf);
+
+/* polling.c: the same knowledge from /proc. */
+void lp_poll_track(struct lp_collector *collector, struct lp_track *track);
+void lp_poll_new_tasks(struct lp_collector *collector);
+uint64_t lp_poll_staleness(void);
+
+/* merge.c: records the queues up to `until`, or `most` items of them. Returns whether all. */
+bool lp_merge(struct lp_collector *collector, uint64_t until, size_t most);
+
+/* coroutines.c: gives each coroutine its identity. */
+void lp_merge_coroutine_item(struct lp_collector *collector, struct lp_track *track,
+                             const struct lp_item *item);
+void lp_end_coroutines(struct lp_collector *collector, struct lp_process_image *image,
+                       uint64_t time);
+
+/* warnings.c: says what could not be seen. */
+void lp_warn_notice(struct lp_collector *collector, const struct lp_process_image *image,
+                    enum lp_notice notice);
+void lp_warn_if_unreached(struct lp_collector *collector, const struct lp_track *track,
+                          uint64_t time);
+void lp_note_program(struct lp_collector *collector, pid_t pid);
+void lp_warn_at_end(struct lp_collector *collector);
+
+/* Records an event that belongs to no thread, at the time that the merge has reached. */
+static inline void lp_record_fact(struct lp_collector *collector, struct lp_event event) {
+    event.time = collector->merged;
+    lp_recorder_put(collector->recorder, &event);
+}
+
+#endif

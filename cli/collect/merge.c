@@ -1,0 +1,137 @@
+/* merge.c: records the queues of all threads as one stream, in order of time. */
+#include "cli/collect/internal.h"
+
+struct cursor {
+    uint64_t time; /* of the queue's first item */
+    struct lp_track *track;
+    struct lp_queue *queue;
+};
+
+static void put(struct lp_collector *collector, const struct lp_track *track, uint64_t time,
+                struct lp_event event) {
+    event.time = time;
+    event.thread = track->handle;
+    lp_recorder_put(collector->recorder, &event);
+}
+
+static void begin_thread(struct lp_collector *collector, struct lp_track *track, uint64_t time) {
+    track->handle = collector->free_threads.count
+                        ? collector->free_threads.items[--collector->free_threads.count]
+                        : ++collector->thread_count;
+    put(collector, track, time,
+        (struct lp_event){
+            .kind = LP_EVENT_THREAD, .value = (uint32_t)track->pid, .extra = (uint32_t)track->tid});
+}
+
+/* Coroutines end with the last thread of their image. Numbers go on across an exec. */
+static void change_image(struct lp_collector *collector, struct lp_track *track,
+                         struct lp_process_image *image, uint64_t time) {
+    struct lp_process_image *old = track->merging_image;
+    track->merging_image = image;
+    if (image) image->coroutine_count = LP_MAX(image->coroutine_count, track->coroutine_count);
+    if (!old) return;
+    track->coroutine_count = old->coroutine_count;
+    if (--old->references) return;
+    lp_end_coroutines(collector, old, time);
+    lp_image_free(collector, old);
+}
+
+static void put_wait(struct lp_collector *collector, const struct lp_track *track,
+                     const struct lp_item *item) {
+    struct lp_queued_wait *wait = lp_item_data(item);
+    char *text = lp_format("%s\n%s", lp_calls[wait->call].name, wait->target);
+    put(collector, track, item->time,
+        (struct lp_event){.kind = LP_EVENT_WAIT,
+                          .stack = wait->stack,
+                          .value = lp_calls[wait->call].kind,
+                          .text = text});
+    free(text);
+    free(wait->target);
+    free(wait);
+}
+
+static void put_thread_item(struct lp_collector *collector, struct lp_track *track,
+                            const struct lp_item *item) {
+    struct lp_event event = {.value = item->small, .stack = item->stack};
+    switch (item->kind) {
+    case LP_ITEM_CPU: event.kind = LP_EVENT_CPU; break;
+    case LP_ITEM_GAP: event.kind = LP_EVENT_GAP; break;
+    case LP_ITEM_WAIT_END: event.kind = LP_EVENT_WAIT_END; break;
+    case LP_ITEM_WAIT: put_wait(collector, track, item); return;
+    case LP_ITEM_NAME:
+        put(collector, track, item->time,
+            (struct lp_event){.kind = LP_EVENT_THREAD_NAME, .text = lp_item_data(item)});
+        free(lp_item_data(item));
+        return;
+    case LP_ITEM_IMAGE:
+        change_image(collector, track, lp_item_data(item), item->time);
+        event = (struct lp_event){.kind = LP_EVENT_GAP}; /* a gap ends with its image */
+        break;
+    case LP_ITEM_END:
+        change_image(collector, track, NULL, item->time);
+        *LP_APPEND(collector->free_threads) = track->handle;
+        track->ended = true;
+        event.kind = LP_EVENT_THREAD_END;
+        break;
+    default: return;
+    }
+    put(collector, track, item->time, event);
+}
+
+/* Takes items up to `until` from one queue, and returns how many. */
+static size_t take_run(struct lp_collector *collector, struct cursor cursor, uint64_t until,
+                       size_t most) {
+    struct lp_queue *queue = cursor.queue;
+    size_t count = 0;
+    if (!cursor.track->handle)
+        begin_thread(collector, cursor.track, LP_MAX(cursor.time, collector->merged));
+    while (queue->head != queue->tail && count < most) {
+        struct lp_item item = *lp_queue_at(queue, queue->head);
+        if (item.time > until) break;
+        queue->head++;
+        count++;
+        collector->late += item.time < collector->merged;
+        collector->merged = item.time = LP_MAX(item.time, collector->merged);
+        if (item.kind >= LP_ITEM_START && item.kind <= LP_ITEM_STATE_CLOSED)
+            lp_merge_coroutine_item(collector, cursor.track, &item);
+        else
+            put_thread_item(collector, cursor.track, &item);
+    }
+    return count;
+}
+
+static void sift_down(struct cursor *heap, size_t count, size_t at) {
+    for (size_t child; (child = 2 * at + 1) < count; at = child) {
+        if (child + 1 < count && heap[child + 1].time < heap[child].time) child++;
+        if (heap[at].time <= heap[child].time) return;
+        struct cursor swap = heap[at];
+        heap[at] = heap[child];
+        heap[child] = swap;
+    }
+}
+
+static bool is_due(struct cursor *cursor, uint64_t until) {
+    if (cursor->queue->head == cursor->queue->tail) return false;
+    cursor->time = lp_queue_at(cursor->queue, cursor->queue->head)->time;
+    return cursor->time <= until;
+}
+
+bool lp_merge(struct lp_collector *collector, uint64_t until, size_t most) {
+    LP_ARRAY(struct cursor) heap = {0};
+    LP_EACH (track, collector->tracks)
+        for (int i = 0; i < LP_QUEUES; i++) {
+            struct cursor cursor = {0, *track, &(*track)->queues[i]};
+            if (is_due(&cursor, until)) *LP_APPEND(heap) = cursor;
+        }
+    for (size_t i = heap.count / 2; i--;) sift_down(heap.items, heap.count, i);
+    while (heap.count && most) {
+        uint64_t limit = until;
+        for (size_t i = 1; i <= 2 && i < heap.count; i++) limit = LP_MIN(limit, heap.items[i].time);
+        most -= take_run(collector, heap.items[0], limit, most);
+        if (!is_due(&heap.items[0], until)) heap.items[0] = heap.items[--heap.count];
+        sift_down(heap.items, heap.count, 0);
+    }
+    free(heap.items);
+    lp_tracks_sweep(collector);
+    return heap.count == 0;
+}

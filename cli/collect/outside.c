@@ -1,0 +1,123 @@
+/* outside.c: reads the Lua stack of a thread from the launcher. */
+#include <string.h>
+
+#include "cli/collect/internal.h"
+#include "src/lua/fit.h"
+#include "src/lua/function.h"
+#include "src/lua/names.h"
+
+#define MAX_CACHED_FRAMES 65536
+
+struct look {
+    struct lp_collector *collector;
+    struct lp_track *track;
+    struct lp_memory *memory;
+    struct lp_lua_layout *layout;
+    uint64_t state;
+};
+
+static uint32_t describe_lua_function(const struct look *look,
+                                      const struct lp_lua_function *function) {
+    static char chunk[LP_MAX_SOURCE];
+    struct lp_whereabouts where = {look->track->pid, look->track->image->folder};
+    lp_peek_text(look->memory, lp_lua_text(look->layout, look->memory, function->source), chunk,
+                 sizeof chunk);
+    return lp_symbols_lua_function(&look->collector->symbols, where,
+                                   lp_names_text(look->collector->names, chunk), function->defined,
+                                   function->shape);
+}
+
+/* The search of the modules is long, so its result has an entry of its own among the frames. */
+static uint32_t describe_c_function(const struct look *look, uint64_t code) {
+    struct lp_map *known = &look->track->image->frames;
+    uint32_t function = lp_map_get(known, code);
+    if (function) return function;
+    char name[LP_MAX_NAME];
+    lp_lua_module_name(look->layout, look->memory, look->state, code, name, sizeof name);
+    function = lp_symbols_c_function(&look->collector->symbols, name);
+    if (function) lp_map_put(known, code, function);
+    return function;
+}
+
+/* Returns a stack of this one frame, or 0 if the frame makes no sense. */
+static uint32_t describe_frame(const struct look *look, struct lp_lua_frame frame,
+                               struct lp_lua_frame caller) {
+    struct lp_symbols_cache *symbols = &look->collector->symbols;
+    struct lp_lua_function found;
+    char name[LP_MAX_NAME];
+    uint32_t function;
+    int32_t line = 0;
+    if (frame.kind == LP_FRAME_GAP)
+        return lp_names_stack(look->collector->names, 0, lp_symbols_gap(symbols), 0);
+    if (frame.kind == LP_FRAME_C) {
+        function = describe_c_function(look, frame.function);
+    } else {
+        if (!lp_lua_function(look->layout, look->memory, frame.function, &found)) return 0;
+        int32_t position = lp_lua_position(&found, frame.pc);
+        if (position < 0 && look->layout->family != LP_LUA_JIT) return 0;
+        function = describe_lua_function(look, &found);
+        line = lp_lua_line(look->layout, look->memory, &found, position);
+    }
+    lp_lua_call_site_name(look->layout, look->memory, frame, caller, name, sizeof name);
+    return lp_names_stack(look->collector->names, 0, lp_symbols_called_as(symbols, function, name),
+                          line);
+}
+
+static uint32_t cached_frame(const struct look *look, struct lp_lua_frame frame,
+                             struct lp_lua_frame caller) {
+    struct lp_map *known = &look->track->image->frames;
+    uint64_t identity = frame.pc ? frame.pc : frame.function;
+    if (frame.kind == LP_FRAME_LUA && !frame.pc) /* closures come and go; their code stays */
+        identity = lp_lua_reference(look->layout, look->memory, identity + look->layout->closure);
+    uint64_t key = lp_mix(lp_mix(identity, frame.kind), caller.pc);
+    uint32_t stack = lp_map_get(known, key);
+    if (!stack && (stack = describe_frame(look, frame, caller))) lp_map_put(known, key, stack);
+    return stack;
+}
+
+/* `frames` ends with an LP_FRAME_END at `count`. */
+static uint32_t describe(const struct look *look, const struct lp_lua_frame *frames, size_t count) {
+    struct lp_names *names = look->collector->names;
+    uint32_t stack = 0;
+    while (count--) {
+        uint32_t one = cached_frame(look, frames[count], frames[count + 1]);
+        if (!one) return 0;
+        struct lp_frame frame = *lp_frame_of(names, one);
+        stack = lp_names_stack(names, stack, frame.function, frame.line);
+    }
+    return stack;
+}
+
+static void note_refusal(struct lp_collector *collector, struct lp_process_image *image) {
+    image->refuses_reading = true;
+    lp_collector_warn(collector,
+                      "The memory of %s cannot be read (%s), so a wait that has not ended has no "
+                      "Lua stack. Allow process_vm_readv: in a container add CAP_SYS_PTRACE, and "
+                      "for a program that changes its user run luaprof as root.",
+                      image->name, strerror(collector->remote.refusal));
+}
+
+uint32_t lp_outside_stack(struct lp_collector *collector, struct lp_track *track) {
+    struct lp_process_image *image = track->image;
+    uint64_t tagged = track->stream.slot ? track->stream.slot->state : 0;
+    if (!tagged || !track->may_read || image->refuses_reading) return 0;
+    struct lp_remote_runtime *runtime =
+        &image->runtimes[(tagged >> LP_RUNTIME_SHIFT) % LP_MAX_RUNTIMES];
+    struct look look = {collector, track, &collector->remote.memory, &runtime->layout,
+                        tagged & LP_ADDRESS_MASK};
+    if (!runtime->layout.family) return 0;
+    lp_remote_look(&collector->remote, track->tid, &track->prefetch);
+    uint64_t loads = lp_peek(look.memory, runtime->loads_address, 8);
+    if (collector->remote.refusal) note_refusal(collector, image);
+    if (loads != image->loads || image->frames.count > MAX_CACHED_FRAMES)
+        lp_map_free(&image->frames);
+    image->loads = loads;
+    if (!lp_lua_fit(look.layout, look.memory, look.state, false)) return 0;
+    struct lp_lua_frame frames[LP_MAX_FRAMES + 1];
+    struct lp_lua_walk walk = lp_lua_walk(look.layout, look.memory, look.state, false);
+    size_t count = 0;
+    while ((frames[count] = lp_lua_next_frame(look.layout, look.memory, look.state, &walk)).kind)
+        if (frames[count++].kind == LP_FRAME_BAD) return 0;
+    lp_remote_keep_prefetch(&collector->remote);
+    return describe(&look, frames, count);
+}

@@ -1,0 +1,210 @@
+/* perf.c: births, deaths, names and context switches from the kernel.
+ *
+ * A dummy software event on each CPU follows the command and all its descendants. It takes no
+ * samples, needs no privilege at perf_event_paranoid 2, and leaves no descriptor in the target.
+ */
+#include <errno.h>
+#include <linux/perf_event.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "cli/collect/internal.h"
+
+#define RING_BYTES (512 << 10) /* what an ordinary user may lock for each CPU */
+#define ALL_RINGS_BYTES (16 << 20)
+
+struct ring {
+    struct perf_event_mmap_page *page;
+    size_t size; /* of the data that follow the page */
+    int fd;
+};
+
+struct record {
+    uint64_t time;
+    size_t order;
+    struct perf_event_header header;
+    int32_t pid, tid; /* the thread on the CPU */
+    union {
+        struct {
+            int32_t pid, parent_pid, tid, parent_tid;
+        } task;
+        struct {
+            int32_t pid, tid;
+            char name[16];
+        } comm;
+        struct {
+            uint64_t id, count;
+        } lost;
+    } body;
+};
+
+/* Ends each record. */
+struct trailer {
+    int32_t pid, tid;
+    uint64_t time;
+};
+
+struct lp_perf {
+    LP_ARRAY(struct ring) rings;
+    LP_ARRAY(struct record) records;
+};
+
+static int open_event(pid_t pid, int cpu) {
+    struct perf_event_attr attributes = {.type = PERF_TYPE_SOFTWARE,
+                                         .size = sizeof attributes,
+                                         .config = PERF_COUNT_SW_DUMMY,
+                                         .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME,
+                                         .disabled = 1,
+                                         .enable_on_exec = 1,
+                                         .inherit = 1,
+                                         .exclude_kernel = 1,
+                                         .exclude_hv = 1,
+                                         .comm = 1,
+                                         .comm_exec = 1,
+                                         .task = 1,
+                                         .sample_id_all = 1,
+                                         .context_switch = 1,
+                                         .use_clockid = 1,
+                                         .clockid = CLOCK_MONOTONIC};
+    return (int)syscall(SYS_perf_event_open, &attributes, pid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+}
+
+static bool add_ring(struct lp_perf *perf, int fd, size_t size) {
+    size_t page = (size_t)getpagesize();
+    for (; size >= 8 * page; size /= 2) {
+        void *memory = mmap(NULL, page + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        if (memory == MAP_FAILED) continue;
+        *LP_APPEND(perf->rings) = (struct ring){memory, size, fd};
+        return true;
+    }
+    close(fd);
+    errno = ENOMEM;
+    return false;
+}
+
+struct lp_perf *lp_perf_open(pid_t pid) {
+    struct lp_perf *perf = lp_alloc(sizeof *perf);
+    long cpus = sysconf(_SC_NPROCESSORS_CONF);
+    size_t size = RING_BYTES;
+    while (size > RING_BYTES / 8 && size * (size_t)cpus > ALL_RINGS_BYTES) size /= 2;
+    int cpu = 0;
+    for (; cpu < cpus; cpu++) {
+        int fd = open_event(pid, cpu);
+        if (fd < 0 ? errno != ENODEV : !add_ring(perf, fd, size)) break;
+    }
+    if (cpu == cpus && perf->rings.count) return perf;
+    int saved = errno;
+    lp_perf_close(perf);
+    errno = saved;
+    return NULL;
+}
+
+void lp_perf_close(struct lp_perf *perf) {
+    LP_EACH (ring, perf->rings) {
+        munmap(ring->page, (size_t)getpagesize() + ring->size);
+        close(ring->fd);
+    }
+    free(perf->rings.items);
+    free(perf->records.items);
+    free(perf);
+}
+
+static void copy_out(const struct ring *ring, uint64_t position, void *out, size_t size) {
+    const char *data = (const char *)ring->page + ring->page->data_offset;
+    size_t offset = position & (ring->size - 1), first = LP_MIN(size, ring->size - offset);
+    memcpy(mempcpy(out, data + offset, first), data, size - first);
+}
+
+/* Later records stay in the ring: one on another CPU that precedes them may not be visible yet. */
+static void read_ring(struct lp_collector *collector, const struct ring *ring) {
+    uint64_t head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);
+    uint64_t tail = ring->page->data_tail;
+    while (tail < head) {
+        struct record record = {.order = collector->perf->records.count};
+        struct trailer trailer;
+        copy_out(ring, tail, &record.header, sizeof record.header);
+        size_t body = record.header.size - sizeof record.header - sizeof trailer;
+        copy_out(ring, tail + record.header.size - sizeof trailer, &trailer, sizeof trailer);
+        record.time = lp_time_of_monotonic(&collector->timebase, trailer.time);
+        if (record.time > collector->now) break;
+        copy_out(ring, tail + sizeof record.header, &record.body, LP_MIN(body, sizeof record.body));
+        record.pid = trailer.pid;
+        record.tid = trailer.tid;
+        *LP_APPEND(collector->perf->records) = record;
+        tail += record.header.size;
+    }
+    __atomic_store_n(&ring->page->data_tail, tail, __ATOMIC_RELEASE);
+}
+
+static struct lp_track *track_of(struct lp_collector *collector, pid_t pid, pid_t tid,
+                                 uint64_t time) {
+    struct lp_track *track = lp_track_find(collector, tid);
+    return track ? track : lp_track_new(collector, pid, tid, time, LP_FROM_PERF);
+}
+
+static void on_fork(struct lp_collector *collector, const struct record *record) {
+    const struct lp_track *parent = lp_track_find(collector, record->body.task.parent_tid);
+    struct lp_track *track =
+        track_of(collector, record->body.task.pid, record->body.task.tid, record->time);
+    lp_track_set_cpu(track, record->time, LP_CPU_PREEMPTED);
+    if (parent && !track->name[0]) lp_track_set_name(track, record->time, parent->name);
+}
+
+static void on_comm(struct lp_collector *collector, const struct record *record) {
+    struct lp_track *track =
+        track_of(collector, record->body.comm.pid, record->body.comm.tid, record->time);
+    if (record->header.misc & PERF_RECORD_MISC_COMM_EXEC &&
+        !(track->stream.slot && track->stream.joined > record->time))
+        lp_track_exec(collector, track, record->time);
+    lp_track_set_name(track, record->time, record->body.comm.name);
+}
+
+/* A thread that sleeps in a known call was not the one to switch. Any other may have been. */
+static void on_loss(struct lp_collector *collector, const struct record *record) {
+    collector->lost += record->body.lost.count;
+    LP_EACH (each, collector->tracks) {
+        struct lp_track *track = *each;
+        if (track->retired || track->source != LP_FROM_PERF) continue;
+        if (!track->call_stamp || track->cpu != LP_CPU_ASLEEP)
+            lp_track_set_cpu(track, track->cpu_since, LP_CPU_UNKNOWN);
+        if (syscall(SYS_tgkill, track->pid, track->tid, 0) != 0 && errno == ESRCH)
+            track->gone_at = collector->now;
+    }
+}
+
+static void apply(struct lp_collector *collector, const struct record *record) {
+    struct lp_track *track = lp_track_find(collector, record->tid);
+    uint16_t misc = record->header.misc;
+    switch (record->header.type) {
+    case PERF_RECORD_FORK: on_fork(collector, record); break;
+    case PERF_RECORD_COMM: on_comm(collector, record); break;
+    case PERF_RECORD_LOST: on_loss(collector, record); break;
+    case PERF_RECORD_EXIT:
+        track = lp_track_find(collector, record->body.task.tid);
+        if (track) lp_track_retire(collector, track, record->time);
+        break;
+    case PERF_RECORD_SWITCH:
+        if (track)
+            lp_track_set_cpu(track, record->time,
+                             !(misc & PERF_RECORD_MISC_SWITCH_OUT)        ? LP_CPU_RUNNING
+                             : misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? LP_CPU_PREEMPTED
+                                                                          : LP_CPU_ASLEEP);
+        break;
+    default: break;
+    }
+}
+
+static int earliest_first(const void *left, const void *right) {
+    const struct record *a = left, *b = right;
+    return a->time != b->time ? LP_DESCENDING(b->time, a->time) : LP_DESCENDING(b->order, a->order);
+}
+
+void lp_perf_read(struct lp_collector *collector) {
+    struct lp_perf *perf = collector->perf;
+    perf->records.count = 0;
+    LP_EACH (ring, perf->rings) read_ring(collector, ring);
+    LP_SORT(perf->records, earliest_first);
+    LP_EACH (record, perf->records) apply(collector, record);
+}

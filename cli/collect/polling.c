@@ -1,0 +1,135 @@
+/* polling.c: follows threads through /proc, where perf events are refused. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "cli/collect/internal.h"
+#include "cli/collect/procfs.h"
+
+#define SLOWEST_POLL (LP_LAG * 2 / 3)
+#define SLOWEST_STATUS (250 * LP_MS)
+#define SCAN_INTERVAL (5 * LP_MS)
+#define MAX_IDS_A_SCAN 256
+
+uint64_t lp_poll_staleness(void) {
+    struct timespec tick = {0, 10 * LP_MS};
+    char tickless[8];
+    lp_read_file(tickless, sizeof tickless, "/sys/devices/system/cpu/nohz_full");
+    if (tickless[0] >= '0' && tickless[0] <= '9') return LP_SECOND + LP_SECOND / 10;
+    clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
+    return (uint64_t)tick.tv_nsec + LP_MS;
+}
+
+/* Keeps the file open, so that it can never come to describe another thread with the same id. */
+static bool read_task_file(const struct lp_track *track, int *fd, const char *name, char *out,
+                           size_t size) {
+    if (*fd < 0) {
+        snprintf(out, size, "/proc/%d/task/%d/%s", track->pid, track->tid, name);
+        *fd = open(out, O_RDONLY | O_CLOEXEC);
+    }
+    ssize_t length = *fd < 0 ? -1 : pread(*fd, out, size - 1, 0);
+    out[length > 0 ? length : 0] = '\0';
+    return length > 0;
+}
+
+static bool read_schedstat(struct lp_collector *collector, struct lp_track *track,
+                           struct lp_reading *reading) {
+    char text[96], *at = text;
+    if (!read_task_file(track, &track->schedstat_fd, "schedstat", text, sizeof text)) return false;
+    reading->time = lp_time_now(&collector->timebase);
+    reading->cpu_ns = strtoull(at, &at, 10);
+    reading->delay_ns = strtoull(at, &at, 10);
+    reading->slices = strtoull(at, &at, 10);
+    return reading->cpu_ns || reading->slices;
+}
+
+static bool exists(const struct lp_track *track) {
+    return syscall(SYS_tgkill, track->pid, track->tid, 0) == 0 || errno != ESRCH;
+}
+
+/* A thread that recorded its exit ended then. Otherwise it ended since it was last seen. */
+static void retire(struct lp_collector *collector, struct lp_track *track) {
+    if (track->stream.slot) lp_stream_drain(collector, track);
+    uint64_t seen = LP_MAX(track->ledger.active, track->ledger.checked);
+    lp_track_retire(collector, track,
+                    track->stream.has_exited ? seen : LP_MAX(seen, collector->now));
+}
+
+/* Returns the thread's state, or 0 if it cannot be read. Notices new names and execs. */
+static char read_status(struct lp_collector *collector, struct lp_track *track) {
+    char text[1024];
+    struct lp_task_status status;
+    if (!read_task_file(track, &track->stat_fd, "stat", text, sizeof text) ||
+        !lp_parse_task_status(text, &status))
+        return 0;
+    if (status.stack_start && track->stack_start && status.stack_start != track->stack_start)
+        lp_track_exec(collector, track, collector->now);
+    if (status.stack_start) track->stack_start = status.stack_start;
+    lp_track_set_name(track, collector->now, status.name);
+    track->next_status =
+        collector->now +
+        LP_MIN((collector->now - LP_MIN(track->born, collector->now)) / 4, SLOWEST_STATUS);
+    return status.state;
+}
+
+/* The thread is in a call that is too young to announce; its record will tell more than /proc. */
+static bool is_in_new_call(const struct lp_track *track) {
+    uint64_t stamp = track->stream.slot ? track->stream.slot->call_stamp : 0;
+    return stamp != track->call_stamp;
+}
+
+void lp_poll_track(struct lp_collector *collector, struct lp_track *track) {
+    uint64_t now = collector->now;
+    if (now < track->next_poll) return;
+    struct lp_reading reading = {0};
+    bool busy = track->stream.has_waited || is_in_new_call(track);
+    if (busy && now < track->next_status) return;
+    bool has_reading = read_schedstat(collector, track, &reading);
+    char state = 'R';
+    if (!has_reading || reading.cpu_ns == track->polled_cpu_ns || track->call_stamp ||
+        track->ledger.asleep || now >= track->next_status)
+        state = read_status(collector, track);
+    if (state == 'Z' || state == 'X' || (!state && !exists(track))) {
+        retire(collector, track);
+        return;
+    }
+    if (!has_reading && state && track->born + LP_LAG < now && reading.time == 0 && exists(track))
+        lp_collector_warn(collector,
+                          "This kernel has no schedstat in /proc, so time that a thread was "
+                          "preempted may be shown as CPU time. Use --scheduler perf if allowed.");
+    reading.asleep = state && state != 'R';
+    if (reading.asleep && has_reading) has_reading = read_schedstat(collector, track, &reading);
+    if (!has_reading || busy || is_in_new_call(track)) return;
+    reading.in_call = track->call_stamp != 0;
+    track->polled_cpu_ns = reading.cpu_ns;
+    lp_ledger_reading(&track->ledger, reading);
+    if (track->ledger.asleep && !track->stream.has_exited && now > track->cpu_since)
+        track->next_poll = now + LP_MIN((now - track->cpu_since) / 16, SLOWEST_POLL);
+}
+
+static void consider(struct lp_collector *collector, pid_t tid) {
+    if (tid == collector->helper || lp_track_find(collector, tid)) return;
+    pid_t pid = (pid_t)lp_status_field(tid, "Tgid");
+    struct lp_task_status status;
+    if (pid <= 0 || lp_kinship_of(pid, tid) != LP_DESCENDANT ||
+        !lp_task_status(pid, tid, &status) || status.state == 'Z' || status.state == 'X')
+        return;
+    LP_EACH (other, collector->tracks) /* retired early, and not yet gone */
+        if ((*other)->tid == tid) return;
+    lp_track_new(collector, pid, tid, collector->scan_times[0], LP_FROM_PROC);
+}
+
+/* Threads that load the library announce themselves. This finds the others, by trying the ids
+ * that the kernel has given out. It stays one scan behind, so that they have appeared in /proc. */
+void lp_poll_new_tasks(struct lp_collector *collector) {
+    if (collector->now < collector->scan_times[1] + SCAN_INTERVAL) return;
+    pid_t from = collector->scanned_pid, to = collector->latest_pid;
+    if (to < from) from = 0; /* the ids wrapped */
+    for (pid_t id = LP_MAX(from, to - MAX_IDS_A_SCAN) + 1; id <= to; id++) consider(collector, id);
+    collector->scanned_pid = to;
+    collector->latest_pid = lp_latest_pid();
+    collector->scan_times[0] = collector->scan_times[1];
+    collector->scan_times[1] = collector->now;
+}

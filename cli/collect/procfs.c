@@ -1,0 +1,155 @@
+#include "cli/collect/procfs.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "src/wire/peer.h"
+
+#define FORMAT_PATH(path, format)                                                                  \
+    char path[PATH_MAX];                                                                           \
+    va_list arguments;                                                                             \
+    va_start(arguments, format);                                                                   \
+    vsnprintf(path, sizeof path, format, arguments);                                               \
+    va_end(arguments)
+
+static size_t terminate(char *out, ssize_t length) {
+    out[length > 0 ? length : 0] = '\0';
+    return length > 0 ? (size_t)length : 0;
+}
+
+size_t lp_read_file(char *out, size_t size, const char *format, ...) {
+    FORMAT_PATH(path, format);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0) return terminate(out, 0);
+    ssize_t length = read(fd, out, size - 1);
+    int saved = errno;
+    close(fd);
+    errno = saved;
+    return terminate(out, length);
+}
+
+size_t lp_read_link(char *out, size_t size, const char *format, ...) {
+    FORMAT_PATH(path, format);
+    return terminate(out, readlink(path, out, size - 1));
+}
+
+/* The name is in parentheses, and may itself hold any character. */
+bool lp_parse_task_status(const char *stat_text, struct lp_task_status *status) {
+    const char *open = strchr(stat_text, '('), *close = strrchr(stat_text, ')');
+    if (!open || !close || close < open || !close[1] || !close[2]) return false;
+    snprintf(status->name, sizeof status->name, "%.*s", (int)(close - open - 1), open + 1);
+    status->state = close[2];
+    status->parent = (pid_t)strtol(close + 3, NULL, 10);
+    const char *at = close + 1; /* the space before field 3 */
+    for (int field = 3; at && field < 28; field++) at = strchr(at + 1, ' ');
+    status->stack_start = at ? strtoull(at, NULL, 10) : 0;
+    return true;
+}
+
+bool lp_task_status(pid_t pid, pid_t tid, struct lp_task_status *status) {
+    char text[1024];
+    lp_read_file(text, sizeof text, "/proc/%d/task/%d/stat", pid, tid);
+    return lp_parse_task_status(text, status);
+}
+
+long lp_status_field(pid_t id, const char *field) {
+    char text[8192], key[32];
+    snprintf(key, sizeof key, "\n%s:", field);
+    lp_read_file(text, sizeof text, "/proc/%d/status", id);
+    const char *line = strstr(text, key);
+    if (!line) return -1;
+    const char *last = strchrnul(line + 1, '\n');
+    while (last[-1] >= '0' && last[-1] <= '9') last--;
+    return strtol(last, NULL, 10);
+}
+
+enum lp_kinship lp_kinship_of(pid_t pid, pid_t tid) {
+    struct lp_task_status status;
+    for (int steps = 0; steps < 4096; steps++) {
+        if (!lp_task_status(pid, tid, &status))
+            return syscall(SYS_tgkill, pid, tid, 0) != 0 && errno == ESRCH ? LP_GONE : LP_STRANGER;
+        /* If an ancestor ends meanwhile, the process has a new parent: start again. */
+        while (status.parent > 0 && status.parent != getpid() && ++steps < 4096)
+            if (!lp_task_status(status.parent, status.parent, &status)) break;
+        if (status.parent == getpid()) return LP_DESCENDANT;
+        if (status.parent <= 0 || !kill(status.parent, 0) || errno != ESRCH) break;
+    }
+    return LP_STRANGER;
+}
+
+uint64_t lp_pid_namespace(pid_t pid) {
+    char path[48];
+    struct stat info;
+    snprintf(path, sizeof path, "/proc/%d/ns/pid", pid);
+    return stat(path, &info) == 0 ? info.st_ino : 0;
+}
+
+static pid_t find_inner(const char *folder, uint64_t namespace, pid_t inner) {
+    DIR *listing = opendir(folder);
+    pid_t found = 0;
+    for (const struct dirent *entry; listing && !found && (entry = readdir(listing));) {
+        pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (id > 0 && (!namespace || lp_pid_namespace(id) == namespace) &&
+            lp_status_field(id, "NSpid") == inner)
+            found = id;
+    }
+    if (listing) closedir(listing);
+    return found;
+}
+
+pid_t lp_outer_pid(uint64_t namespace, pid_t inner) {
+    return find_inner("/proc", namespace, inner);
+}
+
+pid_t lp_outer_tid(pid_t pid, pid_t inner) {
+    char folder[48];
+    snprintf(folder, sizeof folder, "/proc/%d/task", pid);
+    return find_inner(folder, 0, inner);
+}
+
+pid_t lp_latest_pid(void) {
+    char text[128];
+    lp_read_file(text, sizeof text, "/proc/loadavg");
+    const char *last = strrchr(text, ' ');
+    return last ? (pid_t)strtol(last, NULL, 10) : 0;
+}
+
+long lp_sleeping_syscall(pid_t pid, pid_t tid, uint64_t arguments[2]) {
+    char text[256], *at;
+    lp_read_file(text, sizeof text, "/proc/%d/task/%d/syscall", pid, tid);
+    long number = strtol(text, &at, 10);
+    if (at == text) return -1; /* "running" */
+    arguments[0] = strtoull(at, &at, 16);
+    arguments[1] = strtoull(at, &at, 16);
+    return number;
+}
+
+/* A socket's peer is only known to those who hold it, so it is borrowed for a moment. */
+static void name_peer(pid_t pid, int fd, char *out, size_t size) {
+#ifdef SYS_pidfd_getfd
+    char peer[128] = "";
+    int process = (int)syscall(SYS_pidfd_open, pid, 0);
+    int copy = process < 0 ? -1 : (int)syscall(SYS_pidfd_getfd, process, fd, 0);
+    if (copy >= 0) {
+        lp_peer_name(copy, peer, sizeof peer);
+        close(copy);
+    }
+    if (process >= 0) close(process);
+    if (peer[0]) snprintf(out, size, "%s", peer);
+#endif
+}
+
+void lp_descriptor_name(pid_t pid, pid_t tid, int fd, char *out, size_t size) {
+    if (!lp_read_link(out, size, "/proc/%d/task/%d/fd/%d", pid, tid, fd))
+        snprintf(out, size, "fd %d", fd);
+    else if (strncmp(out, "socket:", 7) == 0)
+        name_peer(pid, fd, out, size);
+}

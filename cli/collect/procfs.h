@@ -1,0 +1,51 @@
+/* procfs.h: what /proc says of other processes. Any of it may be missing or refused. */
+#ifndef LP_COLLECT_PROCFS_H
+#define LP_COLLECT_PROCFS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "src/base/alloc.h"
+
+/* Reads a small file as text, and returns its length. On failure it is empty, and errno is set. */
+size_t lp_read_file(char *out, size_t size, const char *format, ...) LP_PRINTF(3, 4);
+
+/* The same for a link's target. */
+size_t lp_read_link(char *out, size_t size, const char *format, ...) LP_PRINTF(3, 4);
+
+struct lp_task_status {
+    char name[17];
+    char state; /* R, S, D, T, t, Z or X */
+    pid_t parent;
+    uint64_t stack_start; /* differs after an exec; 0 if hidden */
+};
+
+bool lp_parse_task_status(const char *stat_text, struct lp_task_status *status);
+bool lp_task_status(pid_t pid, pid_t tid, struct lp_task_status *status);
+
+/* The last number on a line of /proc/ID/status, such as "Tgid" or "NSpid"; -1 if there is none. */
+long lp_status_field(pid_t id, const char *field);
+
+enum lp_kinship { LP_DESCENDANT, LP_STRANGER, LP_GONE };
+
+/* Whether a thread is in a process that descends from this one. */
+enum lp_kinship lp_kinship_of(pid_t pid, pid_t tid);
+
+/* The inode of a process's pid namespace, or 0. */
+uint64_t lp_pid_namespace(pid_t pid);
+
+/* Our id for a process that is `inner` in its own namespace, and for one of its threads; or 0. */
+pid_t lp_outer_pid(uint64_t namespace, pid_t inner);
+pid_t lp_outer_tid(pid_t pid, pid_t inner);
+
+/* The id that the kernel gave out last, or 0. */
+pid_t lp_latest_pid(void);
+
+/* The system call that a sleeping thread is in, or -1. */
+long lp_sleeping_syscall(pid_t pid, pid_t tid, uint64_t arguments[2]);
+
+/* The file, pipe or peer behind another process's descriptor. */
+void lp_descriptor_name(pid_t pid, pid_t tid, int fd, char *out, size_t size);
+
+#endif

@@ -1,0 +1,67 @@
+/* queue.h: what is known of one thread and not yet recorded, in order of time. */
+#ifndef LP_COLLECT_QUEUE_H
+#define LP_COLLECT_QUEUE_H
+
+#include "src/base/alloc.h"
+#include "src/wire/calls.h"
+
+enum lp_item_kind {
+    LP_ITEM_NOTHING,
+    LP_ITEM_START, /* these have a lua_State's address */
+    LP_ITEM_RESUME,
+    LP_ITEM_CLOSE,
+    LP_ITEM_YIELD,
+    LP_ITEM_RETURN,
+    LP_ITEM_FAIL,
+    LP_ITEM_STATE_CLOSED,
+    LP_ITEM_CPU, /* `small` is an enum lp_cpu */
+    LP_ITEM_GAP, /* `small` is 1 or 0 */
+    LP_ITEM_WAIT_END,
+    LP_ITEM_END,
+    LP_ITEM_WAIT,  /* owns a struct lp_queued_wait */
+    LP_ITEM_NAME,  /* owns a text */
+    LP_ITEM_IMAGE, /* holds a reference to a struct lp_process_image, or NULL */
+};
+
+struct lp_item {
+    uint64_t time;
+    uint64_t address : 48, kind : 8, small : 8;
+    uint32_t stack;
+    uint32_t global; /* stands for a global state: see lp_global_key */
+};
+
+struct lp_queued_wait {
+    enum lp_call call;
+    uint32_t stack;
+    char *target;
+};
+
+/* A ring. Positions only rise, and are taken modulo its capacity. */
+struct lp_queue {
+    struct lp_item *items;
+    size_t head, tail, capacity;
+    uint64_t latest;
+};
+
+static inline uint32_t lp_global_key(uint64_t address) {
+    return (uint32_t)(address >> 3 ^ address >> 35);
+}
+
+static inline void *lp_item_data(const struct lp_item *item) {
+    return (void *)(uintptr_t)item->address;
+}
+
+static inline struct lp_item *lp_queue_at(const struct lp_queue *queue, size_t position) {
+    return &queue->items[position & (queue->capacity - 1)];
+}
+
+void lp_queue_grow(struct lp_queue *queue);
+
+/* The time is raised, if need be, to that of the item before. */
+static inline void lp_queue_push(struct lp_queue *queue, struct lp_item item) {
+    if (queue->tail - queue->head == queue->capacity) lp_queue_grow(queue);
+    queue->latest = item.time = LP_MAX(item.time, queue->latest);
+    *lp_queue_at(queue, queue->tail++) = item;
+}
+
+#endif

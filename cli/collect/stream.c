@@ -1,0 +1,139 @@
+/* stream.c: reads the records in a thread's chunks. The target may change them at any moment, so
+ * each is copied before it is looked at, and every number in it is checked. */
+#include <string.h>
+
+#include "cli/collect/internal.h"
+
+/* Room for the largest record, and for zeros after it, which end any text. */
+#define PAYLOAD_PADDING 64
+
+static inline uint32_t stack_at(const struct lp_stream *stream, uint64_t place) {
+    bool known = place < LP_CACHE_PLACES && stream->places &&
+                 stream->places[place].type == LP_LONG_STACK_END;
+    return known ? stream->places[place].id : 0;
+}
+
+static inline void push(struct lp_track *track, struct lp_item item) {
+    lp_queue_push(&track->queues[LP_QUEUE_THREAD], item);
+    if (track->source != LP_FROM_PERF) lp_ledger_activity(&track->ledger, item.time);
+}
+
+/* Takes back the resume. If it has been recorded already, it can only be ended. */
+static void refuse(struct lp_track *track, struct lp_item item) {
+    struct lp_queue *queue = &track->queues[LP_QUEUE_THREAD];
+    for (size_t at = queue->tail; at != queue->head && queue->tail - at < 16;) {
+        struct lp_item *earlier = lp_queue_at(queue, --at);
+        if (earlier->address == item.address &&
+            (earlier->kind == LP_ITEM_START || earlier->kind == LP_ITEM_RESUME)) {
+            earlier->kind = LP_ITEM_NOTHING;
+            return;
+        }
+    }
+    item.kind = LP_ITEM_YIELD;
+    push(track, item);
+}
+
+static inline void read_short(struct lp_track *track, uint64_t time, uint64_t word) {
+    static const uint8_t kinds[16] = {
+        [LP_RECORD_RESUME] = LP_ITEM_RESUME, [LP_RECORD_CLOSE] = LP_ITEM_CLOSE,
+        [LP_RECORD_YIELD] = LP_ITEM_YIELD,   [LP_RECORD_RETURN] = LP_ITEM_RETURN,
+        [LP_RECORD_FAIL] = LP_ITEM_FAIL,     [LP_RECORD_STATE_CLOSED] = LP_ITEM_STATE_CLOSED};
+    struct lp_item item = {time, lp_word_large(word), kinds[lp_word_kind(word)],
+                           .stack = stack_at(&track->stream, lp_word_small(word))};
+    if (lp_word_kind(word) == LP_RECORD_REFUSED)
+        refuse(track, item);
+    else if (item.kind)
+        push(track, item);
+}
+
+static void open_gap(struct lp_collector *collector, struct lp_track *track, uint64_t stamp) {
+    if (!stamp || stamp == track->stream.gap_stamp) return;
+    track->stream.gap_stamp = stamp;
+    push(track, (struct lp_item){lp_time_of_stamp(&collector->timebase, stamp), .kind = LP_ITEM_GAP,
+                                 .small = 1});
+}
+
+static void read_long(struct lp_collector *collector, struct lp_track *track, uint64_t time,
+                      unsigned type, const void *shared, size_t size) {
+    static union {
+        char bytes[LP_CHUNK_CAPACITY + PAYLOAD_PADDING];
+        struct lp_long_start start;
+        struct lp_long_wait wait;
+        struct lp_long_exit exit;
+        struct lp_long_lost lost;
+    } copy;
+    struct lp_stream *stream = &track->stream;
+    memset(mempcpy(copy.bytes, shared, size), 0, PAYLOAD_PADDING);
+    switch (type) {
+    case LP_LONG_START:
+        push(track,
+             (struct lp_item){time, copy.start.state & LP_ADDRESS_MASK, LP_ITEM_START, 0,
+                              stack_at(stream, copy.start.body), lp_global_key(copy.start.global)});
+        break;
+    case LP_LONG_WAIT:
+        lp_waits_record(collector, track, &copy.wait, time, stack_at(stream, copy.wait.stack),
+                        copy.bytes + sizeof copy.wait);
+        stream->has_waited = true;
+        break;
+    case LP_LONG_EXIT:
+        lp_track_set_name(track, time, copy.bytes + sizeof copy.exit);
+        if (track->source != LP_FROM_PERF) lp_ledger_usage(&track->ledger, time, copy.exit.usage);
+        stream->has_exited = true;
+        track->next_poll = 0;
+        break;
+    case LP_LONG_LOST:
+        open_gap(collector, track, copy.lost.begin_stamp);
+        push(track, (struct lp_item){time, .kind = LP_ITEM_GAP});
+        break;
+    default: lp_read_description(collector, track, type, copy.bytes);
+    }
+}
+
+static void read_chunk(struct lp_collector *collector, struct lp_track *track,
+                       const struct lp_chunk *chunk) {
+    uint32_t used = chunk->used, at = track->stream.offset;
+    used = LP_MIN(used, LP_CHUNK_CAPACITY);
+    while (at + sizeof(struct lp_record) <= used) {
+        const volatile struct lp_record *record = (const void *)(chunk->data + at);
+        uint64_t time = lp_time_of_stamp(&collector->timebase, record->stamp), word = record->word;
+        at += sizeof *record;
+        if (lp_word_kind(word) != LP_RECORD_LONG) {
+            read_short(track, time, word);
+        } else if (lp_record_padded(lp_word_large(word)) <= used - at) {
+            read_long(collector, track, time, lp_word_small(word), chunk->data + at,
+                      lp_word_large(word));
+            at += (uint32_t)lp_record_padded(lp_word_large(word));
+        } else {
+            collector->lost++;
+            at = (used + 15) & ~15u;
+        }
+    }
+    track->stream.offset = at;
+}
+
+void lp_stream_drain(struct lp_collector *collector, struct lp_track *track) {
+    struct lp_stream *stream = &track->stream;
+    struct lp_pool pool = stream->pool->map;
+    uint64_t lost = stream->slot->lost, lost_since = stream->slot->lost_since;
+    if (!stream->chunk) stream->chunk = stream->slot->first_chunk;
+    for (uint32_t steps = 0; stream->chunk - 1 < pool.count && steps < pool.count; steps++) {
+        const struct lp_chunk *chunk = &pool.chunks[stream->chunk - 1];
+        uint32_t next = chunk->next;
+        read_chunk(collector, track, chunk);
+        if (!next) break;
+        lp_pool_free_chunk(stream->pool, stream->chunk);
+        stream->chunk = next;
+        stream->offset = 0;
+    }
+    if (lost_since > stream->gap_stamp) open_gap(collector, track, lost_since);
+    if (lost > stream->lost) collector->lost += (uint32_t)(lost - stream->lost);
+    stream->lost = lost;
+}
+
+void lp_stream_close(struct lp_stream *stream) {
+    lp_pool_free_chunk(stream->pool, stream->chunk);
+    lp_pool_free_slot(stream->pool, stream->slot);
+    free(stream->places);
+    free(stream->frames.items);
+    *stream = (struct lp_stream){0};
+}

@@ -1,0 +1,103 @@
+/* tracks.c: the lives of threads, whichever source tells of them. */
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/collect/internal.h"
+
+struct lp_track *lp_track_find(const struct lp_collector *collector, pid_t tid) {
+    uint32_t number = lp_map_get(&collector->track_of_tid, (uint64_t)tid);
+    return number ? collector->tracks.items[number - 1] : NULL;
+}
+
+void lp_track_set_cpu(struct lp_track *track, uint64_t time, enum lp_cpu cpu) {
+    struct lp_queue *queue = &track->queues[LP_QUEUE_KERNEL];
+    lp_queue_push(queue, (struct lp_item){time, .kind = LP_ITEM_CPU, .small = cpu});
+    if (track->in_unwrapped_call)
+        lp_queue_push(queue, (struct lp_item){time, .kind = LP_ITEM_WAIT_END});
+    track->in_unwrapped_call = track->sleep_examined = false;
+    track->cpu = cpu;
+    track->cpu_since = queue->latest;
+}
+
+static void on_ledger_change(struct lp_ledger *ledger, uint64_t time, enum lp_cpu cpu) {
+    lp_track_set_cpu((struct lp_track *)ledger, time, cpu);
+}
+
+struct lp_track *lp_track_new(struct lp_collector *collector, pid_t pid, pid_t tid, uint64_t born,
+                              enum lp_source_of_cpu source) {
+    struct lp_track *track = lp_alloc(sizeof *track);
+    born = LP_MAX(born, collector->merged);
+    track->pid = pid;
+    track->tid = tid;
+    track->source = source;
+    track->may_read = source != LP_FROM_ITSELF;
+    track->born = track->unreached_since = born;
+    track->schedstat_fd = track->stat_fd = -1;
+    track->ledger.change = on_ledger_change;
+    track->ledger.staleness = collector->kernel_tick;
+    lp_ledger_start(&track->ledger, born, 0);
+    lp_queue_push(&track->queues[LP_QUEUE_OBSERVED],
+                  (struct lp_item){born, .kind = LP_ITEM_NOTHING});
+    *LP_APPEND(collector->tracks) = track;
+    if (source != LP_FROM_ITSELF)
+        lp_map_put(&collector->track_of_tid, (uint64_t)tid, (uint32_t)collector->tracks.count);
+    return track;
+}
+
+void lp_track_set_name(struct lp_track *track, uint64_t time, const char *name) {
+    if (!name[0] || strncmp(track->name, name, sizeof track->name - 1) == 0) return;
+    snprintf(track->name, sizeof track->name, "%s", name);
+    if (track->image && track->pid == track->tid)
+        memcpy(track->image->name, track->name, sizeof track->name);
+    lp_queue_push(&track->queues[LP_QUEUE_OBSERVED],
+                  (struct lp_item){time, (uintptr_t)lp_copy(track->name), .kind = LP_ITEM_NAME});
+}
+
+/* The thread will write no more to its slot. */
+static void release_slot(struct lp_collector *collector, struct lp_track *track, uint64_t time) {
+    if (!track->stream.slot) return;
+    lp_stream_drain(collector, track);
+    lp_stream_close(&track->stream);
+    track->image = NULL;
+    track->call_stamp = 0;
+    track->unreached_since = time;
+}
+
+void lp_track_exec(struct lp_collector *collector, struct lp_track *track, uint64_t time) {
+    LP_EACH (other, collector->tracks)
+        if ((*other)->pid == track->pid && *other != track && (*other)->born < time &&
+            (*other)->source != LP_FROM_ITSELF)
+            lp_track_retire(collector, *other, time);
+    if (!track->stream.slot) return;
+    release_slot(collector, track, time);
+    lp_queue_push(&track->queues[LP_QUEUE_THREAD], (struct lp_item){time, .kind = LP_ITEM_IMAGE});
+}
+
+void lp_track_retire(struct lp_collector *collector, struct lp_track *track, uint64_t time) {
+    if (track->retired) return;
+    lp_warn_if_unreached(collector, track, time);
+    release_slot(collector, track, time);
+    for (int i = 0; i < LP_QUEUES; i++) time = LP_MAX(time, track->queues[i].latest + 1);
+    lp_queue_push(&track->queues[LP_QUEUE_THREAD], (struct lp_item){time, .kind = LP_ITEM_END});
+    if (lp_track_find(collector, track->tid) == track)
+        lp_map_remove(&collector->track_of_tid, (uint64_t)track->tid);
+    if (track->schedstat_fd >= 0) close(track->schedstat_fd);
+    if (track->stat_fd >= 0) close(track->stat_fd);
+    track->retired = true;
+}
+
+/* Frees the tracks whose end has been recorded. */
+void lp_tracks_sweep(struct lp_collector *collector) {
+    for (size_t i = collector->tracks.count; i--;) {
+        struct lp_track *track = collector->tracks.items[i];
+        if (!track->ended) continue;
+        struct lp_track *last = collector->tracks.items[collector->tracks.count - 1];
+        if (lp_track_find(collector, last->tid) == last)
+            lp_map_put(&collector->track_of_tid, (uint64_t)last->tid, (uint32_t)i + 1);
+        collector->tracks.items[i] = last;
+        collector->tracks.count--;
+        for (int queue = 0; queue < LP_QUEUES; queue++) free(track->queues[queue].items);
+        free(track);
+    }
+}

@@ -1,0 +1,105 @@
+/* waits.c: says why a thread sleeps.
+ *
+ * A wrapped call that blocked is recorded by the thread when it returns. One that lasts is
+ * announced earlier, from the slot, since the merge cannot wait for it and it may never return.
+ * A sleep that no wrapper saw is named by its system call.
+ */
+#include "cli/collect/internal.h"
+#include "cli/collect/procfs.h"
+
+/* Shorter sleeps outside a wrapper are over before they can be looked at. */
+#define EXAMINE_AFTER (LP_TICK / 2)
+
+static void push_wait(struct lp_queue *queue, uint64_t time, enum lp_call call, uint32_t stack,
+                      const char *target) {
+    struct lp_queued_wait *wait = lp_alloc(sizeof *wait);
+    *wait = (struct lp_queued_wait){call, stack, lp_copy(target)};
+    lp_queue_push(queue, (struct lp_item){time, (uintptr_t)wait, .kind = LP_ITEM_WAIT});
+}
+
+/* What the thread itself saw is the better account, if the announcement can still be changed. */
+static void correct_announcement(struct lp_track *track, uint32_t stack, const char *target) {
+    const struct lp_queue *queue = &track->queues[LP_QUEUE_THREAD];
+    if (track->call_position < queue->head) return;
+    struct lp_queued_wait *wait = lp_item_data(lp_queue_at(queue, track->call_position));
+    if (stack) wait->stack = stack;
+    free(wait->target);
+    wait->target = lp_copy(target);
+}
+
+void lp_waits_record(struct lp_collector *collector, struct lp_track *track,
+                     const struct lp_long_wait *wait, uint64_t end, uint32_t stack,
+                     const char *target) {
+    struct lp_queue *queue = &track->queues[LP_QUEUE_THREAD];
+    uint64_t begin = lp_time_of_stamp(&collector->timebase, wait->begin_stamp);
+    if (wait->call >= LP_CALL_COUNT) return;
+    if (track->call_stamp && wait->begin_stamp == track->call_stamp)
+        correct_announcement(track, stack, target);
+    else
+        push_wait(queue, begin, wait->call, stack, target);
+    track->call_stamp = 0;
+    lp_queue_push(queue, (struct lp_item){end, .kind = LP_ITEM_WAIT_END, .stack = stack});
+    if (track->source != LP_FROM_PERF) lp_ledger_wait(&track->ledger, begin, end, wait->usage);
+    track->next_poll = 0;
+}
+
+static void name_subject(struct lp_collector *collector, const struct lp_track *track,
+                         enum lp_subject kind, uint64_t subject, char out[LP_MAX_TARGET]) {
+    struct lp_memory *memory = &collector->remote.memory;
+    int fd = kind == LP_SUBJECT_FD ? (int)subject : -1;
+    out[0] = '\0';
+    if (!track->may_read) return;
+    lp_remote_look(&collector->remote, track->tid, NULL);
+    if (kind == LP_SUBJECT_PATH) lp_peek_text(memory, subject, out, LP_MAX_TARGET);
+    if (kind == LP_SUBJECT_POLL && !memory->read(memory, subject, &fd, sizeof fd)) return;
+    if (fd >= 0) lp_descriptor_name(track->pid, track->tid, fd, out, LP_MAX_TARGET);
+}
+
+static void announce(struct lp_collector *collector, struct lp_track *track, uint64_t stamp,
+                     uint64_t begin) {
+    const struct lp_slot *slot = track->stream.slot;
+    struct lp_queue *queue = &track->queues[LP_QUEUE_THREAD];
+    uint32_t call = slot->call;
+    char target[LP_MAX_TARGET];
+    if (call >= LP_CALL_COUNT) return;
+    name_subject(collector, track, lp_calls[call].subject, slot->call_subject, target);
+    uint32_t stack = lp_outside_stack(collector, track);
+    if (slot->call_stamp != stamp) return; /* it ended meanwhile, and its record will come */
+    track->call_stamp = stamp;
+    track->call_position = queue->tail;
+    push_wait(queue, begin, call, stack, target);
+    if (track->source != LP_FROM_PERF) lp_ledger_activity(&track->ledger, begin);
+}
+
+static void examine_sleep(struct lp_collector *collector, struct lp_track *track) {
+    uint64_t arguments[2] = {0, 0}, subject;
+    char target[LP_MAX_TARGET];
+    track->sleep_examined = true;
+    if (!track->may_read || track->queues[LP_QUEUE_THREAD].latest > track->cpu_since) return;
+    long number = lp_sleeping_syscall(track->pid, track->tid, arguments);
+    enum lp_call call = lp_call_of_syscall(number, arguments, &subject);
+    name_subject(collector, track, lp_calls[call].subject, subject, target);
+    uint32_t stack = lp_outside_stack(collector, track);
+    if ((!call && !stack) || (track->stream.slot && track->stream.slot->call_stamp)) return;
+    push_wait(&track->queues[LP_QUEUE_KERNEL], track->cpu_since, call, stack, target);
+    track->in_unwrapped_call = true;
+}
+
+void lp_waits_observe(struct lp_collector *collector, struct lp_track *track) {
+    uint64_t call_stamp = track->stream.slot ? track->seen_call_stamp : 0;
+    if (track->call_stamp && track->call_stamp != call_stamp) { /* it never blocked, or returned */
+        lp_queue_push(
+            &track->queues[LP_QUEUE_THREAD],
+            (struct lp_item){track->cpu == LP_CPU_ASLEEP ? track->cpu_since : collector->now,
+                             .kind = LP_ITEM_WAIT_END});
+        track->call_stamp = 0;
+    }
+    if (call_stamp && !track->call_stamp) {
+        uint64_t begin = lp_time_of_stamp(&collector->timebase, call_stamp);
+        if (begin + LP_ANNOUNCE_AFTER <= collector->now && !track->stream.has_waited)
+            announce(collector, track, call_stamp, begin);
+    } else if (!call_stamp && track->cpu == LP_CPU_ASLEEP && !track->sleep_examined &&
+               track->cpu_since + EXAMINE_AFTER <= collector->now) {
+        examine_sleep(collector, track);
+    }
+}

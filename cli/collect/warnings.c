@@ -1,0 +1,95 @@
+/* warnings.c: says what could not be seen, and what to do about it. */
+#include <limits.h>
+#include <string.h>
+
+#include "cli/collect/internal.h"
+#include "cli/collect/procfs.h"
+#include "cli/program.h"
+
+#define MAX_PROGRAMS 16
+
+/* The loader takes less than this to reach our constructor. */
+#define UNREACHED_AFTER (100 * LP_MS)
+
+void lp_collector_warn(struct lp_collector *collector, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = lp_vformat(format, arguments);
+    va_end(arguments);
+    bool known = false;
+    LP_EACH (warning, lp_recorder_model(collector->recorder)->run.warnings)
+        known |= strcmp(*warning, text) == 0;
+    if (!known)
+        lp_record_fact(collector, (struct lp_event){.kind = LP_EVENT_WARNING, .text = text});
+    free(text);
+}
+
+void lp_collector_excuse(struct lp_collector *collector, const char *warning) {
+    collector->excused = true;
+    lp_collector_warn(collector, "%s", warning);
+}
+
+void lp_warn_notice(struct lp_collector *collector, const struct lp_process_image *image,
+                    enum lp_notice notice) {
+    static const char *const texts[LP_NOTICE_COUNT] = {
+        [LP_NOTICE_LAYOUT] = "has a Lua whose structures differ too much from the stock ones. "
+                             "States are recorded, but function names and stacks are missing; a "
+                             "stock build of Lua gives them.",
+        [LP_NOTICE_NO_DLOPEN] = "cannot be watched as it loads libraries (a debugger is attached, "
+                                "or code may not be written). A Lua that it loads later is seen "
+                                "only if that is a shared PUC Lua.",
+        [LP_NOTICE_NO_LOAD_HOOK] = "has a Lua whose lua_load cannot be hooked. If it reloads code, "
+                                   "a stack may keep the names of the code before.",
+        [LP_NOTICE_MANY_RUNTIMES] = "has more than 16 copies of Lua loaded. The others are not "
+                                    "recorded.",
+        [LP_NOTICE_CONFINED] = "forbade itself calls that recording needs (seccomp). From then on "
+                               "only its threads' states are recorded; turn its sandbox off to see "
+                               "the rest.",
+    };
+    if (notice == LP_NOTICE_UNREADABLE)
+        collector->has_left_environment = true; /* only matters if a program is then started */
+    else
+        lp_collector_warn(collector, "%s %s", image->name[0] ? image->name : "A process",
+                          texts[notice]);
+}
+
+void lp_warn_if_unreached(struct lp_collector *collector, const struct lp_track *track,
+                          uint64_t time) {
+    bool is_root = track->pid == collector->root;
+    if (track->stream.slot || track->pid != track->tid || (is_root && collector->excused) ||
+        time < track->unreached_since + UNREACHED_AFTER)
+        return;
+    lp_collector_warn(
+        collector, "%s was out of reach, so only its threads' states are recorded. %s",
+        track->name[0] ? track->name : "A process",
+        collector->has_left_environment
+            ? "It may have been started after a chroot, a change of user or a seccomp "
+              "filter had put luaprof's library out of reach; start luaprof inside "
+              "those."
+            : "It is static or setuid, runs as another user, or was started without "
+              "LD_PRELOAD and LUAPROF_POOLS; pass both on, or run it under luaprof "
+              "directly.");
+}
+
+void lp_note_program(struct lp_collector *collector, pid_t pid) {
+    char path[PATH_MAX];
+    if (collector->programs.count == MAX_PROGRAMS ||
+        !lp_read_link(path, sizeof path, "/proc/%d/exe", pid))
+        return;
+    LP_EACH (known, collector->programs)
+        if (strcmp(*known, path) == 0) return;
+    *LP_APPEND(collector->programs) = lp_copy(path);
+}
+
+void lp_warn_at_end(struct lp_collector *collector) {
+    if (lp_recorder_model(collector->recorder)->run.runtimes.count || collector->excused) return;
+    LP_EACH (path, collector->programs)
+        if (lp_program_mentions_lua(*path)) {
+            lp_collector_warn(collector, "%s " LP_NO_SYMBOLS, *path);
+            return;
+        }
+    lp_collector_warn(collector,
+                      "No Lua was found, so only threads' states are recorded. If the program has "
+                      "one, it lacks symbols or was never loaded: keep its symbol table, or link "
+                      "it with -Wl,-E. `luaprof doctor PROGRAM` tells more.");
+}

@@ -1,0 +1,149 @@
+/* machine.c: what this machine allows. Each check tries the thing itself. */
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "cli/collect/internal.h"
+#include "cli/collect/procfs.h"
+#include "cli/doctor/checks.h"
+#include "cli/launch/library.h"
+#include "cli/message.h"
+#include "src/arch/code.h"
+
+#define TEXT_COLUMN 26
+
+void lp_check_heading(const char *format, ...) {
+    static int headings;
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = lp_vformat(format, arguments);
+    va_end(arguments);
+    if (headings++) putchar('\n');
+    lp_print_styled(stdout, lp_screen_of(stdout), LP_BOLD, text);
+    putchar('\n');
+    free(text);
+}
+
+void lp_check_result(bool ok, const char *topic, const char *format, ...) {
+    struct lp_screen screen = lp_screen_of(stdout);
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = lp_vformat(format, arguments);
+    va_end(arguments);
+    lp_print_styled(stdout, screen, ok ? NULL : LP_YELLOW, ok ? "  ok   " : "  GAP  ");
+    printf("%-*s", TEXT_COLUMN - 7, topic);
+    lp_print_wrapped(stdout, screen, TEXT_COLUMN, text);
+    free(text);
+}
+
+bool lp_may_write_code(void) {
+    size_t size = (size_t)getpagesize();
+    void *page = (void *)((uintptr_t)lp_may_write_code & -size);
+    return mprotect(page, size, PROT_READ | PROT_WRITE | PROT_EXEC) == 0 &&
+           mprotect(page, size, PROT_READ | PROT_EXEC) == 0;
+}
+
+/* The kernel checks the right to read before it checks the address. */
+int lp_memory_refusal(pid_t pid) {
+    struct lp_remote *remote = lp_alloc(sizeof *remote);
+    lp_remote_look(remote, pid, NULL);
+    lp_peek(&remote->memory, (uint64_t)getpagesize(), 1);
+    int refusal = remote->refusal;
+    free(remote);
+    return refusal;
+}
+
+static void check_library(void) {
+    char *problem = NULL, *library = lp_find_library(&problem);
+    lp_check_result(library, "library", "%s", library ? library : problem);
+    free(library);
+    free(problem);
+}
+
+static void check_shared_memory(void) {
+    struct lp_timebase timebase;
+    struct lp_shared_pool pool;
+    lp_timebase_init(&timebase);
+    if (!lp_pool_create(&pool, LP_POOL_MAX_CHUNKS, &timebase)) {
+        lp_check_result(
+            false, "shared memory",
+            "a segment of %zu MB is refused (%s). A smaller one loses events sooner, and "
+            "without one nothing can be recorded. Allow shmget, and raise kernel.shmmax "
+            "and kernel.shmall.",
+            lp_pool_size(LP_POOL_MAX_CHUNKS) >> 20, strerror(errno));
+        return;
+    }
+    lp_pool_destroy(&pool);
+    lp_check_result(true, "shared memory", "System V; events are stamped with %s",
+                    timebase.clock == LP_CLOCK_COUNTER ? "the TSC" : "CLOCK_MONOTONIC");
+}
+
+static void check_scheduler(pid_t child) {
+    char paranoid[16], schedstat[96];
+    struct lp_perf *perf = lp_perf_open(child);
+    if (perf) {
+        lp_perf_close(perf);
+        lp_check_result(true, "scheduler events", "perf events report each context switch");
+        return;
+    }
+    const char *cause = strerror(errno);
+    lp_read_file(paranoid, sizeof paranoid, "/proc/sys/kernel/perf_event_paranoid");
+    bool has_proc = lp_read_file(schedstat, sizeof schedstat, "/proc/self/schedstat") > 0;
+    lp_check_result(
+        false, "scheduler events", "perf events are refused (%s). %s To have them, %s.", cause,
+        has_proc ? "luaprof uses /proc, and estimates when threads were preempted."
+                 : "/proc has no schedstat either, so preempted time may show as CPU.",
+        strtol(paranoid, NULL, 10) > 2
+            ? "set kernel.perf_event_paranoid to 2"
+            : "allow perf_event_open in the seccomp filter (Docker: --cap-add PERFMON)");
+}
+
+static void check_memory(pid_t child) {
+    int refusal = lp_memory_refusal(child);
+    if (refusal)
+        lp_check_result(
+            false, "memory access",
+            "process_vm_readv is refused (%s). States work, but there are no CPU stacks "
+            "and leaks are unconfirmed. Allow it in the seccomp filter (Docker: --cap-add "
+            "SYS_PTRACE), or set kernel.yama.ptrace_scope to 1 or less.",
+            strerror(refusal));
+    else
+        lp_check_result(true, "memory access",
+                        "the Lua stacks of a child can be read from outside");
+}
+
+static void check_patching(void) {
+    uint8_t jump[LP_CODE_MAX];
+    if (lp_code_jump(0, 0, jump) && lp_may_write_code())
+        lp_check_result(true, "code patching", "works, as a static Lua and LuaJIT need");
+    else
+        lp_check_result(
+            false, "code patching",
+            "%s, so coroutines are seen only in a shared PUC Lua. Link the program to "
+            "one%s.",
+            lp_code_jump(0, 0, jump) ? "the system forbids writing to code"
+                                     : "is done only on x86-64",
+            lp_code_jump(0, 0, jump) ? ", or lift the ban (MemoryDenyWriteExecute, SELinux)" : "");
+}
+
+void lp_check_machine(void) {
+    lp_check_heading("This machine");
+    fflush(stdout);
+    pid_t child = fork();
+    if (child < 0) lp_fail("cannot start a process to test with: %s", strerror(errno));
+    if (child == 0) {
+        alarm(10); /* in case the parent is killed first */
+        pause();
+        _exit(0);
+    }
+    check_library();
+    check_shared_memory();
+    check_scheduler(child);
+    check_memory(child);
+    check_patching();
+    kill(child, SIGKILL);
+    waitpid(child, NULL, 0);
+}

@@ -1,0 +1,188 @@
+/* target.c: finds the Luas of a program or a process in its files, as the library would. */
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "cli/collect/procfs.h"
+#include "cli/doctor/checks.h"
+#include "cli/program.h"
+
+static const char *patch_obstacle(const struct lp_image *image, const struct lp_lua_api *api) {
+    struct lp_code code = lp_image_hook_code(image, api, LP_API_lua_resume);
+    uint8_t moved[LP_CODE_MAX];
+    struct lp_site site;
+    if (!code.size) return "its code was not found";
+    const char *declined = lp_code_move_entry(code, code.address + 4096, moved, &site);
+    return declined || lp_may_write_code() ? declined : "the system forbids writing to code";
+}
+
+/* Whether a library calls its own lua_resume through the dynamic linker. */
+static bool binds_dynamically(const struct lp_image *image) {
+    struct lp_symbols symbols = lp_image_symbols(image, SHT_DYNSYM);
+    struct lp_relocations relocations;
+    for (size_t section = 0; (relocations = lp_image_relocations(image, &section)).table;)
+        for (size_t i = 0; i < relocations.count; i++) {
+            size_t index = ELF64_R_SYM(relocations.table[i].r_info);
+            if (index < symbols.count && symbols.table[index].st_name < symbols.names_size &&
+                strcmp(symbols.names + symbols.table[index].st_name, "lua_resume") == 0)
+                return true;
+        }
+    return false;
+}
+
+static void report_lua(const struct lp_image *image, const struct lp_lua_api *api, const char *name,
+                       bool exported) {
+    lp_check_result(api->family, "Lua version", "%s, in %s%s", api->version, name,
+                    !api->family ? ". Only Lua 5.1 to 5.5 and LuaJIT are supported."
+                    : exported   ? ""
+                                 : " (found in its symbol table; do not strip it)");
+    if (!api->family) return;
+    const char *obstacle = patch_obstacle(image, api);
+    if (exported && api->family != LP_LUA_JIT && binds_dynamically(image))
+        lp_check_result(true, "hook route", "interposed%s",
+                        obstacle ? "" : ", or patched if it is loaded with dlopen");
+    else if (!obstacle)
+        lp_check_result(true, "hook route", "patched");
+    else
+        lp_check_result(
+            false, "hook route",
+            "none, because %s. Its coroutines will be missing. A shared PUC Lua needs no "
+            "patch: link the program to one.",
+            obstacle);
+}
+
+/* Returns whether the file has a Lua. */
+static bool check_file(const char *path, const char *name) {
+    struct lp_image image;
+    struct lp_lua_api api;
+    if (!lp_program_open(path, &image)) return false;
+    lp_image_find_lua(&image, lp_image_symbols(&image, SHT_DYNSYM), &api);
+    bool exported = api.version[0];
+    if (!exported) lp_image_find_lua(&image, lp_image_symbols(&image, SHT_SYMTAB), &api);
+    bool hidden = !api.version[0] && lp_image_mentions_lua(&image);
+    if (api.version[0]) report_lua(&image, &api, name, exported);
+    if (hidden) lp_check_result(false, "Lua version", "%s " LP_NO_SYMBOLS, name);
+    lp_program_close(&image);
+    return api.version[0] || hidden;
+}
+
+static bool check_loading(const char *path) {
+    char *obstacle = lp_program_obstacle(path);
+    lp_check_result(!obstacle, "loading", "%s",
+                    obstacle ? obstacle : "it can load luaprof's library");
+    bool loads = !obstacle;
+    free(obstacle);
+    return loads;
+}
+
+static char *own_loader(void) {
+    struct lp_image self;
+    if (!lp_program_open("/proc/self/exe", &self)) return NULL;
+    const Elf64_Phdr *segment = lp_image_segment(&self, PT_INTERP);
+    char *loader = segment ? lp_copy((const char *)self.file + segment->p_offset) : NULL;
+    lp_program_close(&self);
+    return loader;
+}
+
+/* Our own loader lists the libraries. The one that the program names might be any program. */
+static bool check_libraries(const char *path) {
+    char *loader = own_loader(), *absolute = realpath(path, NULL), line[PATH_MAX + 256];
+    posix_spawn_file_actions_t actions;
+    int ends[2] = {-1, -1};
+    pid_t child = 0;
+    bool found = false;
+    posix_spawn_file_actions_init(&actions);
+    if (loader && absolute && pipe2(ends, O_CLOEXEC) == 0) {
+        posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
+        posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+        posix_spawn(&child, loader, &actions, NULL, (char *[]){loader, "--list", absolute, NULL},
+                    environ);
+        close(ends[1]);
+    }
+    FILE *listing = ends[0] >= 0 ? fdopen(ends[0], "r") : NULL;
+    while (listing && fgets(line, sizeof line, listing)) { /* "NAME => PATH (ADDRESS)" */
+        char *library = strstr(line, " => "), *address = strrchr(line, '(');
+        if (!library || !address || address < library + 5) continue;
+        address[-1] = '\0';
+        found |= check_file(library + 4, library + 4);
+    }
+    if (listing) fclose(listing);
+    if (child) waitpid(child, NULL, 0);
+    posix_spawn_file_actions_destroy(&actions);
+    free(absolute);
+    free(loader);
+    return found;
+}
+
+void lp_check_program(const char *path) {
+    struct lp_image image;
+    lp_check_heading("Program %s", path);
+    if (lp_program_open(path, &image)) {
+        lp_program_close(&image);
+    } else if (!lp_program_is_32_bit(path)) {
+        lp_check_result(false, "loading",
+                        "this is not a readable program, nor a script with a #! line. Name the "
+                        "program that runs it, as in 'luaprof doctor lua5.4'.");
+        return;
+    }
+    if (!check_loading(path)) return;
+    bool found = check_file(path, path);
+    if (!check_libraries(path) && !found)
+        lp_check_result(
+            false, "Lua version",
+            "no Lua in it or in the libraries that it links. One that it loads later, or "
+            "that a process it starts has, will still be found: start it, and ask "
+            "'luaprof doctor PID'.");
+}
+
+static bool check_mappings(pid_t pid, FILE *maps) {
+    char line[PATH_MAX + 256], previous[sizeof line] = "";
+    bool found = false;
+    while (fgets(line, sizeof line, maps)) { /* "RANGE r-xp OFFSET DEVICE INODE PATH" */
+        char *rights = strchr(line, ' '), *name = strchr(line, '/');
+        if (!name || !rights || rights[3] != 'x') continue;
+        name[strcspn(name, "\n")] = '\0';
+        if (strcmp(name, previous) == 0 || strstr(name, "libluaprof")) continue;
+        snprintf(previous, sizeof previous, "%s", name);
+        char *path = lp_format("/proc/%d/root%s", pid, name);
+        found |= check_file(access(path, R_OK) == 0 ? path : name, name);
+        free(path);
+    }
+    return found;
+}
+
+void lp_check_process(pid_t pid) {
+    struct lp_task_status status = {.name = "?"};
+    char path[PATH_MAX];
+    lp_task_status(pid, pid, &status);
+    lp_check_heading("Process %d (%s), if it were started by luaprof run", pid, status.name);
+    int refusal = lp_memory_refusal(pid);
+    if (refusal)
+        lp_check_result(
+            false, "memory access",
+            "refused (%s). Under Yama only its ancestors may read it, as luaprof run is; "
+            "if it belongs to another user or has changed its user, run luaprof as root.",
+            strerror(refusal));
+    else
+        lp_check_result(true, "memory access", "its Lua stacks can be read from outside");
+    if (lp_read_link(path, sizeof path, "/proc/%d/exe", pid) && !check_loading(path)) return;
+    snprintf(path, sizeof path, "/proc/%d/maps", pid);
+    FILE *maps = fopen(path, "re");
+    if (!maps) {
+        lp_check_result(false, "Lua version",
+                        "its libraries cannot be listed (%s). Run doctor as its "
+                        "owner or as root.",
+                        strerror(errno));
+        return;
+    }
+    if (!check_mappings(pid, maps))
+        lp_check_result(
+            false, "Lua version",
+            "no Lua is loaded in it. If a child process runs the Lua, ask about that one.");
+    fclose(maps);
+}

@@ -1,0 +1,59 @@
+#include "cli/input.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/message.h"
+
+static char *newest_recording(void) {
+    glob_t found = {0};
+    const char *newest = NULL;
+    struct timespec latest = {0, 0};
+    glob("*" LP_RECORDING_SUFFIX, 0, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        struct stat info;
+        if (stat(found.gl_pathv[i], &info) != 0 || !S_ISREG(info.st_mode) ||
+            info.st_mtim.tv_sec < latest.tv_sec ||
+            (info.st_mtim.tv_sec == latest.tv_sec && info.st_mtim.tv_nsec < latest.tv_nsec))
+            continue;
+        newest = found.gl_pathv[i];
+        latest = info.st_mtim;
+    }
+    if (!newest)
+        lp_fail("there is no recording (*" LP_RECORDING_SUFFIX
+                ") in this folder; name one, or make "
+                "one with 'luaprof run'");
+    char *path = lp_copy(newest);
+    globfree(&found);
+    return path;
+}
+
+/* The NAME of `run -o NAME` stands for its recording. */
+static char *named_recording(const char *name) {
+    char *full = lp_format("%s" LP_RECORDING_SUFFIX, name);
+    if (access(name, F_OK) != 0 && access(full, F_OK) == 0) return full;
+    free(full);
+    return lp_copy(name);
+}
+
+struct lp_input lp_input_open(char *const *operands) {
+    if (operands[0] && operands[1])
+        lp_fail("one recording at a time: '%s' is a second", operands[1]);
+    char *path = operands[0] ? named_recording(operands[0]) : newest_recording();
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0) lp_fail("cannot open %s: %s", path, strerror(errno));
+    return (struct lp_input){path, {fd, 0}};
+}
+
+void lp_input_check(const struct lp_input *input, char *problem) {
+    if (problem) lp_fail("cannot read %s: %s", input->path, problem);
+}
+
+void lp_input_close(struct lp_input *input) {
+    close(input->recording.fd);
+    free(input->path);
+}

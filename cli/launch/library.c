@@ -1,0 +1,66 @@
+#include "cli/launch/library.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/collect/procfs.h"
+#include "src/lua/memory.h"
+
+#define LIBRARY "libluaprof-preload.so"
+
+/* Relative to the program, so that an installed tree can be moved; then where it was installed. */
+static char *locate(void) {
+    static const char *const places[] = {"../preload", "../lib/luaprof", "../lib64/luaprof",
+                                         LP_LIBRARY_FROM_PROGRAM};
+    char self[PATH_MAX], *found = NULL;
+    if (!lp_read_link(self, sizeof self, "/proc/self/exe") &&
+        !realpath((const char *)getauxval(AT_EXECFN), self))
+        self[0] = '\0';
+    char *slash = strrchr(self, '/');
+    for (size_t i = 0; slash && !found && i < LP_COUNT(places); i++) {
+        char *path = lp_format("%.*s/%s/" LIBRARY, (int)(slash - self), self, places[i]);
+        found = realpath(path, NULL);
+        free(path);
+    }
+    return found ? found : realpath(LP_LIBRARY_FOLDER "/" LIBRARY, NULL);
+}
+
+/* LD_PRELOAD splits at spaces and colons, and expands $. Such a path is reached through a link,
+ * which stays, because programs that outlive us still load it. */
+static char *make_alias(const char *path) {
+    uint64_t hash = 0;
+    struct stat info;
+    for (const char *at = path; *at; at++) hash = lp_mix(hash, (uint8_t)*at);
+    char *folder = lp_format("/tmp/luaprof-%u", geteuid());
+    char *alias = lp_format("%s/%016" PRIx64 "-" LIBRARY, folder, hash);
+    mkdir(folder, 0755);
+    bool ours = lstat(folder, &info) == 0 && S_ISDIR(info.st_mode) && info.st_uid == geteuid() &&
+                !(info.st_mode & (S_IWGRP | S_IWOTH));
+    free(folder);
+    if (ours && (symlink(path, alias) == 0 || errno == EEXIST)) return alias;
+    free(alias);
+    return NULL;
+}
+
+char *lp_find_library(char **problem) {
+    char *path = locate();
+    if (!path || access(path, R_OK) != 0) {
+        *problem = lp_format("cannot find " LIBRARY " beside the program or in " LP_LIBRARY_FOLDER
+                             "; install luaprof again");
+        free(path);
+        return NULL;
+    }
+    if (!strpbrk(path, " :$")) return path;
+    char *alias = make_alias(path);
+    if (!alias)
+        *problem = lp_format("LD_PRELOAD cannot hold the path %s, and no link to it can be made in "
+                             "/tmp; install luaprof under a path without spaces or colons",
+                             path);
+    free(path);
+    return alias;
+}

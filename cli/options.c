@@ -1,0 +1,138 @@
+#include "cli/options.h"
+
+#include <getopt.h>
+#include <string.h>
+
+#include "cli/message.h"
+#include "src/base/text.h"
+
+#define HELP_INDENT 26
+#define HELP_WIDTH 80
+
+enum key {
+    HELP = 'h',
+    OUTPUT = 'o',
+    QUIET = 'q',
+    DURATION = 256,
+    SCHEDULER,
+    WAIT_CHILDREN,
+    LIBRARY,
+    BEGIN,
+    JSON,
+    FORMAT,
+    EXACT,
+};
+
+static const struct entry {
+    unsigned groups;
+    enum key key;
+    const char *name, *value, *help;
+} entries[] = {
+    {LP_RECORD_OPTIONS, OUTPUT, "output", "NAME",
+     "write NAME.luaprof and NAME.json (default: luaprof-COMMAND-PID)"},
+    {LP_RECORD_OPTIONS, QUIET, "quiet", NULL, "print only luaprof's own failures"},
+    {LP_RECORD_OPTIONS, DURATION, "duration", "TIME",
+     "end the recording after TIME, and let the program go on"},
+    {LP_RECORD_OPTIONS, SCHEDULER, "scheduler", "HOW",
+     "learn when threads are off CPU from perf events or from /proc: auto (default), perf or proc"},
+    {LP_RUN_OPTIONS, WAIT_CHILDREN, "wait-children", NULL,
+     "record until every process that the command started has ended, as a daemon needs"},
+    {LP_REPORT_OPTIONS, JSON, "json", NULL, "print the whole report as JSON"},
+    {LP_EXPORT_OPTIONS, FORMAT, "format", "FORMAT", "what to write: statemap"},
+    {LP_EXPORT_OPTIONS, EXACT, "exact", NULL, "keep every row and every state, however many"},
+    {LP_EXPORT_OPTIONS, OUTPUT, "output", "FILE", "write to FILE (default, or -: standard output)"},
+    {LP_ANALYSE_OPTIONS, LIBRARY, "library", "GLOB",
+     "treat matching files as library code, and blame their callers; may be repeated"},
+    {LP_WINDOW_OPTIONS, BEGIN, "begin", "TIME", "start TIME into the recording"},
+    {LP_WINDOW_OPTIONS, DURATION, "duration", "TIME", "cover only TIME"},
+    {~0u, HELP, "help", NULL, "print this help"},
+};
+
+static _Noreturn void print_help(const struct lp_command *command) {
+    struct lp_screen screen = {HELP_WIDTH, false};
+    bool takes_time = false;
+    printf("Usage: luaprof %s [OPTION...] %s\n\n", command->name, command->operands);
+    lp_print_wrapped(stdout, screen, 0, command->details);
+    printf("\nOptions:\n");
+    for (const struct entry *entry = entries; entry < entries + LP_COUNT(entries); entry++) {
+        if (!(entry->groups & command->groups)) continue;
+        int width = entry->key < DURATION ? printf("  -%c, ", entry->key) : printf("      ");
+        width += printf("--%s %s", entry->name, entry->value ? entry->value : "");
+        printf("%*s", HELP_INDENT - width, "");
+        lp_print_wrapped(stdout, screen, HELP_INDENT, entry->help);
+        takes_time |= entry->value && strcmp(entry->value, "TIME") == 0;
+    }
+    if (takes_time) printf("\nTIME is a number and ns, us, ms, s or m, such as 1.5s.\n");
+    lp_finish_output();
+    exit(0);
+}
+
+static uint64_t time_value(const char *option, const char *text, bool may_be_zero) {
+    uint64_t time;
+    if (!lp_parse_time(text, &time))
+        lp_fail("--%s: '%s' is not a time; write a number and ns, us, ms, s or m, such as 1.5s",
+                option, text);
+    if (!time && !may_be_zero) lp_fail("--%s: the time must be above 0", option);
+    return time;
+}
+
+static enum lp_scheduler_choice scheduler_value(const char *text) {
+    if (strcmp(text, "auto") == 0) return LP_CHOOSE_AUTO;
+    if (strcmp(text, "perf") == 0) return LP_CHOOSE_PERF;
+    if (strcmp(text, "proc") == 0) return LP_CHOOSE_PROC;
+    lp_fail("--scheduler: '%s' is not auto, perf or proc", text);
+}
+
+static void apply(const struct lp_command *command, enum key key, char *value,
+                  struct lp_options *options) {
+    switch (key) {
+    case HELP: print_help(command);
+    case OUTPUT:
+        if (!value[0]) lp_fail("-o: the name is empty");
+        options->output = value;
+        break;
+    case QUIET: options->quiet = true; break;
+    case DURATION: options->duration = time_value("duration", value, false); break;
+    case SCHEDULER: options->scheduler = scheduler_value(value); break;
+    case WAIT_CHILDREN: options->wait_children = true; break;
+    case LIBRARY: *LP_APPEND(options->libraries) = value; break;
+    case BEGIN: options->begin = time_value("begin", value, true); break;
+    case JSON: options->json = true; break;
+    case FORMAT: options->format = value; break;
+    case EXACT: options->exact = true; break;
+    }
+}
+
+static _Noreturn void reject(const struct lp_command *command, int key, const char *word) {
+    char letter[] = {'-', (char)optopt, '\0'};
+    if (key == ':') lp_fail("%s needs a value; see 'luaprof %s --help'", word, command->name);
+    lp_fail("%s has no option %s; see 'luaprof %s --help'", command->name,
+            optopt && strncmp(word, "--", 2) != 0 ? letter : word, command->name);
+}
+
+void lp_parse_options(const struct lp_command *command, int count, char **arguments,
+                      struct lp_options *options) {
+    struct option longs[LP_COUNT(entries) + 1] = {{0}}, *next = longs;
+    /* The options of `run` end at its command, which has its own. */
+    char shorts[2 * LP_COUNT(entries) + 3] = "";
+    char *letter = stpcpy(shorts, command->groups & LP_RUN_OPTIONS ? "+:" : ":");
+    for (const struct entry *entry = entries; entry < entries + LP_COUNT(entries); entry++) {
+        if (!(entry->groups & command->groups)) continue;
+        *next++ = (struct option){entry->name, entry->value != NULL, NULL, (int)entry->key};
+        if (entry->key < DURATION) *letter++ = (char)entry->key;
+        if (entry->key < DURATION && entry->value) *letter++ = ':';
+    }
+    *options = (struct lp_options){0};
+    for (int key; (key = getopt_long(count, arguments, shorts, longs, NULL)) != -1;) {
+        if (key == '?' || key == ':') reject(command, key, arguments[optind - 1]);
+        apply(command, (enum key)key, optarg, options);
+    }
+    *LP_APPEND(options->libraries) = NULL;
+    options->analysis.libraries = options->libraries.items;
+    options->operands = arguments + optind;
+}
+
+struct lp_window lp_window_of(const struct lp_options *options) {
+    return (struct lp_window){options->begin,
+                              options->duration ? options->begin + options->duration : UINT64_MAX};
+}

@@ -1,0 +1,45 @@
+/* options.h: the commands and their options. Both are an interface: add, and never rename. */
+#ifndef LP_CLI_OPTIONS_H
+#define LP_CLI_OPTIONS_H
+
+#include "cli/collect/collector.h"
+#include "src/report/report.h"
+
+/* A command takes whole groups of options. */
+enum lp_option_group {
+    LP_RECORD_OPTIONS = 1,
+    LP_RUN_OPTIONS = 2,
+    LP_ANALYSE_OPTIONS = 4,
+    LP_WINDOW_OPTIONS = 8,
+    LP_REPORT_OPTIONS = 16,
+    LP_EXPORT_OPTIONS = 32,
+    LP_NO_OPTIONS = 64, /* but --help */
+};
+
+struct lp_options {
+    const char *output, *format;
+    bool quiet, json, exact, wait_children;
+    uint64_t duration; /* of the recording or the window; 0 for no limit */
+    uint64_t begin;
+    enum lp_scheduler_choice scheduler;
+    struct lp_analysis_options analysis;
+    LP_ARRAY(char *) libraries;
+    char **operands; /* ends in NULL */
+};
+
+struct lp_command {
+    const char *name, *operands, *purpose, *details;
+    unsigned groups;
+    int (*run)(const struct lp_options *options);
+};
+
+extern const struct lp_command lp_run_command, lp_report_command, lp_export_command,
+    lp_doctor_command;
+
+/* `arguments` starts with the command's name. Exits on --help and on bad usage. */
+void lp_parse_options(const struct lp_command *command, int count, char **arguments,
+                      struct lp_options *options);
+
+struct lp_window lp_window_of(const struct lp_options *options);
+
+#endif

@@ -1,0 +1,132 @@
+#include "cli/program.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "cli/collect/procfs.h"
+
+#define MAX_INTERPRETERS 4
+
+bool lp_program_open(const char *path, struct lp_image *image) {
+    struct stat info;
+    if (stat(path, &info) != 0 || !S_ISREG(info.st_mode)) return false;
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0) return false;
+    void *bytes = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+    close(fd);
+    if (bytes == MAP_FAILED) return false;
+    if (lp_image_from_file(bytes, (size_t)info.st_size, image)) return true;
+    lp_program_close(image);
+    return false;
+}
+
+void lp_program_close(struct lp_image *image) {
+    munmap((void *)image->file, image->file_size);
+}
+
+static bool is_file(const char *path) {
+    struct stat info;
+    return stat(path, &info) == 0 && S_ISREG(info.st_mode);
+}
+
+static char *search_path(const char *command) {
+    if (strchr(command, '/')) return is_file(command) ? lp_copy(command) : NULL;
+    const char *folders = getenv("PATH");
+    for (const char *at = folders ? folders : "/bin:/usr/bin";; at++) {
+        int length = (int)strcspn(at, ":");
+        char *path = lp_format("%.*s%s%s", length, at, length ? "/" : "", command);
+        if (is_file(path) && access(path, X_OK) == 0) return path;
+        free(path);
+        at += length;
+        if (!*at) return NULL;
+    }
+}
+
+/* Sees through "#!/usr/bin/env lua" too. */
+static char *interpreter_of(const char *script) {
+    char line[256], *rest;
+    if (lp_read_file(line, sizeof line, "%s", script) < 3 || strncmp(line, "#!", 2) != 0)
+        return NULL;
+    line[strcspn(line, "\n")] = '\0';
+    const char *word = strtok_r(line + 2, " \t", &rest);
+    if (word && strcmp(basename(word), "env") == 0)
+        while ((word = strtok_r(NULL, " \t", &rest)) && (word[0] == '-' || strchr(word, '='))) {
+        }
+    return word ? search_path(word) : NULL;
+}
+
+char *lp_program_find(const char *command) {
+    char *path = search_path(command), *interpreter;
+    for (int i = 0; path && i < MAX_INTERPRETERS && (interpreter = interpreter_of(path)); i++) {
+        free(path);
+        path = interpreter;
+    }
+    return path;
+}
+
+bool lp_program_is_privileged(const char *path) {
+    struct stat info;
+    struct statvfs mount;
+    if (stat(path, &info) != 0 || (statvfs(path, &mount) == 0 && mount.f_flag & ST_NOSUID) ||
+        prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1)
+        return false;
+    return (info.st_mode & S_ISUID && info.st_uid != getuid()) ||
+           (info.st_mode & S_ISGID && info.st_mode & S_IXGRP && info.st_gid != getgid()) ||
+           (getuid() != 0 && getxattr(path, "security.capability", NULL, 0) > 0);
+}
+
+/* The dynamic loader, run as a program, has no interpreter either, but has a name as a library. */
+static bool is_static(const struct lp_image *image) {
+    const Elf64_Phdr *segment = lp_image_segment(image, PT_DYNAMIC);
+    struct lp_code dynamic = {NULL, 0, 0};
+    if (segment) dynamic = lp_image_bytes(image, segment->p_vaddr, PF_R);
+    for (size_t at = 0; at + sizeof(Elf64_Dyn) <= dynamic.size; at += sizeof(Elf64_Dyn)) {
+        Elf64_Dyn entry;
+        memcpy(&entry, dynamic.bytes + at, sizeof entry);
+        if (entry.d_tag == DT_SONAME || entry.d_tag == DT_NEEDED) return false;
+        if (entry.d_tag == DT_NULL) break;
+    }
+    return !lp_image_segment(image, PT_INTERP);
+}
+
+bool lp_program_is_32_bit(const char *path) {
+    char start[EI_NIDENT + 1];
+    return lp_read_file(start, sizeof start, "%s", path) == EI_NIDENT &&
+           memcmp(start, ELFMAG, SELFMAG) == 0 && start[EI_CLASS] == ELFCLASS32;
+}
+
+static const char *obstacle_in(const char *path) {
+    struct lp_image image;
+    if (lp_program_is_privileged(path))
+        return "is setuid, setgid or has capabilities, and the loader refuses such a program "
+               "luaprof's library. Run luaprof as the program's owner, or profile a plain copy";
+    if (lp_program_is_32_bit(path))
+        return "is a 32-bit program, and luaprof's library is 64-bit. Build it for 64 bits";
+    if (!lp_program_open(path, &image)) return NULL;
+    bool linked_statically = is_static(&image);
+    lp_program_close(&image);
+    return linked_statically ? "is statically linked, so it cannot load luaprof's library. Link it "
+                               "to the shared C library; Lua itself may stay static"
+                             : NULL;
+}
+
+char *lp_program_obstacle(const char *path) {
+    const char *obstacle = obstacle_in(path);
+    return obstacle ? lp_format("%s %s. Until then only its threads' states are recorded.", path,
+                                obstacle)
+                    : NULL;
+}
+
+bool lp_program_mentions_lua(const char *path) {
+    struct lp_image image;
+    if (!lp_program_open(path, &image)) return false;
+    bool mentions = lp_image_mentions_lua(&image);
+    lp_program_close(&image);
+    return mentions;
+}

@@ -1,0 +1,30 @@
+/* program.h: what a program's file says of whether luaprof can see into it. */
+#ifndef LP_CLI_PROGRAM_H
+#define LP_CLI_PROGRAM_H
+
+#include "src/elf/image.h"
+
+/* Follows the name of a file. */
+#define LP_NO_SYMBOLS                                                                              \
+    "has Lua inside but no symbols for it, so only threads' states are recorded: no coroutines, "  \
+    "stacks or function names. Keep its symbol table (do not strip it), or link it with -Wl,-E."
+
+/* Maps a 64-bit ELF file. */
+bool lp_program_open(const char *path, struct lp_image *image);
+void lp_program_close(struct lp_image *image);
+
+/* The file that the kernel would load for a command: found in PATH, and for a script its
+ * interpreter. For the caller to free; NULL if there is none. */
+char *lp_program_find(const char *command);
+
+/* Why the library cannot be loaded into the program, and what to do; for the caller to free.
+ * NULL if it can. */
+char *lp_program_obstacle(const char *path);
+
+/* Whether exec would give the program other rights than ours. */
+bool lp_program_is_privileged(const char *path);
+
+bool lp_program_is_32_bit(const char *path);
+bool lp_program_mentions_lua(const char *path);
+
+#endif

@@ -1,0 +1,122 @@
+#include "cli/results.h"
+
+#include <string.h>
+
+#include "cli/input.h"
+#include "cli/message.h"
+#include "src/export/statemap.h"
+
+#define MAX_PROGRAM_NAME 64
+
+/* "-o a.luaprof" means "-o a". */
+static char *base_name(const struct lp_options *options, const char *program, pid_t pid) {
+    if (!options->output)
+        return lp_format("luaprof-%.*s-%d", MAX_PROGRAM_NAME, basename(program), pid);
+    char *name = lp_copy(options->output), *dot = strrchr(name, '.');
+    if (dot && dot > name && dot[-1] != '/' && strcmp(dot, LP_RECORDING_SUFFIX) == 0) *dot = '\0';
+    return name;
+}
+
+static bool open_or_complain(struct lp_output *output, const char *path) {
+    const char *problem = lp_output_open(output, path);
+    if (problem) lp_complain("cannot write %s: %s", path, problem);
+    return !problem;
+}
+
+bool lp_results_open(struct lp_results *results, const struct lp_options *options,
+                     const char *program, pid_t pid) {
+    char *name = base_name(options, program, pid);
+    char *path = lp_format("%s" LP_RECORDING_SUFFIX, name);
+    struct lp_output trial;
+    *results = (struct lp_results){{.fd = -1}, lp_format("%s" LP_STATEMAP_SUFFIX, name)};
+    bool is_folder = name[strlen(name) - 1] == '/';
+    if (is_folder)
+        lp_complain("-o %s names a folder; add a name for the files, as in %srun", name, name);
+    bool opened = !is_folder && open_or_complain(&results->recording, path) &&
+                  open_or_complain(&trial, results->statemap_path);
+    if (opened) lp_output_close(&trial);
+    free(path);
+    free(name);
+    return opened;
+}
+
+bool lp_results_keep(struct lp_results *results) {
+    int error = lp_output_commit(&results->recording, NULL);
+    if (error) lp_complain("cannot write %s: %s", results->recording.path, strerror(error));
+    return !error;
+}
+
+static bool write_statemap(const struct lp_results *results, struct lp_recording *recording,
+                           const struct lp_model *model, const struct lp_plan *plan) {
+    struct lp_output output;
+    if (!open_or_complain(&output, results->statemap_path)) return false;
+    FILE *stream = lp_output_stream(&output);
+    char *problem = lp_write_statemap(recording, LP_WHOLE, model, plan, stream);
+    int error = problem ? fclose(stream) : lp_output_commit(&output, stream);
+    if (problem || error)
+        lp_complain("cannot write %s: %s", output.path, problem ? problem : strerror(error));
+    lp_output_close(&output);
+    free(problem);
+    return !problem && !error;
+}
+
+static void print_files(const struct lp_results *results, const struct lp_plan *plan,
+                        struct lp_screen screen, FILE *out) {
+    char *shortfall = lp_plan_shortfall(plan);
+    char *text =
+        shortfall
+            ? lp_format(
+                  "Wrote %s and the statemap %s, which has %s. For full detail: luaprof export "
+                  "--format statemap --exact --begin TIME --duration TIME",
+                  results->recording.path, results->statemap_path, shortfall)
+            : lp_format("Wrote %s and the statemap %s", results->recording.path,
+                        results->statemap_path);
+    fputc('\n', out);
+    lp_print_wrapped(out, screen, 0, text);
+    free(text);
+    free(shortfall);
+}
+
+/* In one write, so that a program that runs on cannot cut into it. */
+static void print_summary(const struct lp_results *results, struct lp_report *report,
+                          const struct lp_plan *plan) {
+    struct lp_screen screen = lp_screen_of(stderr);
+    char *text = NULL;
+    size_t size = 0;
+    FILE *out = lp_must(open_memstream(&text, &size));
+    fputc('\n', out);
+    lp_report_write_summary(report, screen, out);
+    if (plan) print_files(results, plan, screen, out);
+    fclose(out);
+    fwrite(text, 1, size, stderr);
+    free(text);
+}
+
+void lp_results_publish(struct lp_results *results, const struct lp_options *options) {
+    struct lp_recording recording = {results->recording.fd, 0};
+    struct lp_report report;
+    struct lp_plan plan;
+    if (options->quiet)
+        lp_model_init(&report.model, LP_WHOLE);
+    else
+        lp_report_init(&report, LP_WHOLE, options->analysis);
+    lp_plan_init(&plan, &report.model, LP_DEFAULT_LIMITS);
+    char *problem = lp_replay(&recording, &report.model);
+    if (problem) lp_complain("cannot read %s: %s", results->recording.path, problem);
+    bool written = !problem && write_statemap(results, &recording, &report.model, &plan);
+    if (!problem && !options->quiet) {
+        lp_report_conclude(&report);
+        print_summary(results, &report, written ? &plan : NULL);
+    }
+    free(problem);
+    lp_plan_free(&plan);
+    if (options->quiet)
+        lp_model_free(&report.model);
+    else
+        lp_report_free(&report);
+}
+
+void lp_results_close(struct lp_results *results) {
+    lp_output_close(&results->recording);
+    free(results->statemap_path);
+}

@@ -1,0 +1,25 @@
+/* results.h: the two files of a recording session, and the summary that follows them. */
+#ifndef LP_CLI_RESULTS_H
+#define LP_CLI_RESULTS_H
+
+#include "cli/options.h"
+#include "cli/output.h"
+
+struct lp_results {
+    struct lp_output recording;
+    char *statemap_path;
+};
+
+/* Checks that both files can be written, and opens the recording. Complains if not. */
+bool lp_results_open(struct lp_results *results, const struct lp_options *options,
+                     const char *program, pid_t pid);
+
+/* Gives the recording its name, and so replaces an earlier one. Complains if it cannot. */
+bool lp_results_keep(struct lp_results *results);
+
+/* Writes the statemap and prints the summary. Complains of a failure. */
+void lp_results_publish(struct lp_results *results, const struct lp_options *options);
+
+void lp_results_close(struct lp_results *results);
+
+#endif

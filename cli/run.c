@@ -1,0 +1,170 @@
+/* run.c: luaprof run. */
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "cli/launch/library.h"
+#include "cli/launch/relay.h"
+#include "cli/message.h"
+#include "cli/program.h"
+#include "cli/results.h"
+#include "src/wire/stamp.h"
+
+/* A program that lives this long has started, even if it never loads the library. */
+#define STARTED_AFTER (200 * LP_MS)
+
+struct session {
+    const struct lp_options *options;
+    struct lp_collector *collector;
+    struct lp_relay relay;
+    struct lp_results results;
+    bool kept, failed;
+};
+
+/* Our own files must not take the numbers of closed standard streams. These close again at exec. */
+static void reserve_standard_descriptors(void) {
+    int fd;
+    while ((fd = open("/dev/null", O_RDWR | O_CLOEXEC)) >= 0 && fd <= STDERR_FILENO) {
+    }
+    if (fd >= 0) close(fd);
+}
+
+/* Without perf events each thread takes two descriptors. The child keeps the limit that it had. */
+static void raise_descriptor_limit(void) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+static _Noreturn void abandon(struct session *session, enum lp_exit status) {
+    lp_results_close(&session->results);
+    _exit(status);
+}
+
+static void watch(struct session *session, struct lp_child *child, bool is_privileged) {
+    enum lp_scheduler_choice choice = session->options->scheduler;
+    if (is_privileged && choice == LP_CHOOSE_AUTO)
+        choice = LP_CHOOSE_PROC; /* exec would end perf */
+    int error = lp_collector_watch(session->collector, child->pid, choice);
+    if (!error) return;
+    lp_complain(
+        "--scheduler perf: the kernel refuses perf events (%s); use --scheduler proc, or see "
+        "'luaprof doctor'",
+        strerror(error));
+    lp_child_cancel(child);
+    abandon(session, LP_EXIT_RUN);
+}
+
+static void start(struct session *session, const char *library) {
+    char *const *command = session->options->operands;
+    char *program = lp_program_find(command[0]);
+    char *obstacle = program ? lp_program_obstacle(program) : NULL;
+    struct lp_inheritance inheritance;
+    lp_relay_prepare(&session->relay, &inheritance);
+    /* The loader of a 32-bit program would complain of the library. */
+    struct lp_child child =
+        lp_child_fork(command, program && lp_program_is_32_bit(program) ? NULL : library,
+                      lp_collector_pools(session->collector), &inheritance);
+    if (!lp_results_open(&session->results, session->options, command[0], child.pid)) {
+        lp_child_cancel(&child);
+        abandon(session, LP_EXIT_RUN);
+    }
+    lp_relay_start(&session->relay, child.pid);
+    raise_descriptor_limit();
+    watch(session, &child, program && lp_program_is_privileged(program));
+    lp_collector_begin(session->collector, session->results.recording.fd, command,
+                       session->relay.witness);
+    if (obstacle) lp_collector_excuse(session->collector, obstacle);
+    int error = lp_collector_error(session->collector);
+    if (error) {
+        lp_complain("cannot write %s: %s", session->results.recording.path, strerror(error));
+        lp_child_cancel(&child);
+        abandon(session, LP_EXIT_RUN);
+    }
+    if ((error = lp_child_release(&child))) {
+        lp_complain("cannot run %s: %s", command[0],
+                    error == ENOENT && program ? "its interpreter was not found" : strerror(error));
+        abandon(session, error == ENOENT ? LP_EXIT_NOT_FOUND : LP_EXIT_CANNOT_EXECUTE);
+    }
+    lp_drop_inherited_descriptors();
+    free(obstacle);
+    free(program);
+}
+
+static void keep(struct session *session) {
+    if (!session->kept) session->failed |= !lp_results_keep(&session->results);
+    session->kept = true;
+}
+
+static bool is_over(const struct session *session) {
+    const struct lp_relay *relay = &session->relay;
+    return relay->ended && (!session->options->wait_children || relay->alone || relay->interrupted);
+}
+
+static void record(struct session *session) {
+    uint64_t began = lp_clock_ns(CLOCK_MONOTONIC), now = began;
+    uint64_t end = session->options->duration ? began + session->options->duration : UINT64_MAX;
+    while (!is_over(session) && now < end && !lp_collector_error(session->collector)) {
+        uint64_t next = lp_collector_tick(session->collector);
+        if (lp_collector_has_contact(session->collector) || now > began + STARTED_AFTER)
+            keep(session);
+        lp_relay_wait(&session->relay, LP_MIN(next, end));
+        now = lp_clock_ns(CLOCK_MONOTONIC);
+    }
+}
+
+/* The loader ends with status 127 when a library is missing. That run has not started either. */
+static bool has_started(const struct session *session) {
+    const struct lp_relay *relay = &session->relay;
+    return session->kept || lp_collector_has_contact(session->collector) || !relay->ended ||
+           !WIFEXITED(relay->wait_status) || WEXITSTATUS(relay->wait_status) != LP_EXIT_NOT_FOUND;
+}
+
+static void finish(struct session *session) {
+    const struct lp_relay *relay = &session->relay;
+    if (!has_started(session)) abandon(session, LP_EXIT_NOT_FOUND);
+    if (relay->ended && !relay->alone)
+        lp_collector_warn(
+            session->collector, "Processes were left running when the recording ended. %s",
+            session->options->wait_children ? "They go on unrecorded."
+                                            : "To follow a daemon, use --wait-children.");
+    int error = lp_collector_finish(session->collector, relay->ended ? &relay->wait_status : NULL);
+    if (error)
+        lp_complain("cannot write %s: %s; the recording ends there",
+                    session->results.recording.path, strerror(error));
+    keep(session);
+    if (!session->failed) lp_results_publish(&session->results, session->options);
+    lp_results_close(&session->results);
+}
+
+static int run(const struct lp_options *options) {
+    struct session session = {.options = options};
+    char *problem;
+    if (!options->operands[0])
+        lp_fail("run needs a command, as in 'luaprof run -- lua5.4 app.lua'");
+    reserve_standard_descriptors();
+    char *library = lp_find_library(&problem);
+    if (!library) lp_fail("%s", problem);
+    if (!(session.collector = lp_collector_new()))
+        lp_fail("cannot make System V shared memory: %s; see 'luaprof doctor'", strerror(errno));
+    start(&session, library);
+    free(library);
+    record(&session);
+    finish(&session);
+    while (!is_over(&session)) lp_relay_wait(&session.relay, UINT64_MAX);
+    lp_exit_like(session.relay.wait_status);
+}
+
+const struct lp_command lp_run_command = {
+    "run",
+    "[--] COMMAND [ARG...]",
+    "run a program, and record what its coroutines and threads do",
+    "Runs COMMAND, and records it and the processes that it starts. Writes the recording "
+    "NAME.luaprof and the statemap NAME.json, then prints a summary on standard error. Ends as "
+    "COMMAND did; its own failures to start are 125, 126 (cannot execute) and 127 (not found).",
+    LP_RECORD_OPTIONS | LP_RUN_OPTIONS | LP_ANALYSE_OPTIONS,
+    run};

@@ -1,0 +1,39 @@
+AC_PREREQ([2.69])
+AC_INIT([luaprof], [0.1.0])
+AC_CONFIG_SRCDIR([cli/main.c])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CANONICAL_HOST
+AM_INIT_AUTOMAKE([1.14 foreign subdir-objects -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AM_PROG_AR
+AC_PROG_RANLIB
+
+AS_CASE([$host], [x86_64-*-linux-gnu | aarch64-*-linux-gnu], [],
+  [AC_MSG_ERROR([luaprof needs 64-bit Linux with glibc, on x86-64 or aarch64])])
+AM_CONDITIONAL([X86_64], [test "$host_cpu" = x86_64])
+
+m4_pattern_forbid([^PKG_CHECK_MODULES], [install pkg-config, then run autoreconf again])
+PKG_CHECK_MODULES([DEPS], [libcjson libzstd >= 1.4])
+
+dnl Only the tests need these.
+PKG_CHECK_MODULES([CHECK], [check], [have_check=yes], [have_check=no])
+AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
+AC_CHECK_HEADER([Zydis/Zydis.h], [have_zydis=yes], [have_zydis=no])
+AM_CONDITIONAL([HAVE_ZYDIS], [test "$have_zydis" = yes && test "$host_cpu" = x86_64])
+
+WARNINGS="-Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla"
+WARNINGS="$WARNINGS -Wno-missing-field-initializers"
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+AS_IF([test "$enable_werror" = yes], [WARNINGS="$WARNINGS -Werror"])
+AC_SUBST([WARNINGS])
+
+AC_ARG_ENABLE([sanitizers],
+  [AS_HELP_STRING([--enable-sanitizers], [build all but the preloaded library with ASan and UBSan])])
+AS_IF([test "$enable_sanitizers" = yes],
+  [SANITIZERS="-fsanitize=address,undefined -fno-sanitize-recover=all"])
+AC_SUBST([SANITIZERS])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

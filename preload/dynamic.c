@@ -1,0 +1,139 @@
+#include "preload/dynamic.h"
+
+#include <string.h>
+
+#define VERSION_HIDDEN 0x8000
+
+struct lp_image lp_loaded_image(const struct dl_phdr_info *info) {
+    return (struct lp_image){
+        .segments = info->dlpi_phdr, .segment_count = info->dlpi_phnum, .bias = info->dlpi_addr};
+}
+
+struct lp_dynamic lp_dynamic_of(const struct lp_image *image) {
+    const Elf64_Phdr *segment = lp_image_segment(image, PT_DYNAMIC);
+    return (struct lp_dynamic){segment ? (const void *)(image->bias + segment->p_vaddr) : NULL,
+                               image->bias};
+}
+
+const struct link_map *lp_dynamic_self(void) {
+    const struct link_map *map = _r_debug.r_map;
+    while (map && map->l_ld != _DYNAMIC) map = map->l_next;
+    return map;
+}
+
+static uint64_t value_of(struct lp_dynamic object, int64_t tag) {
+    for (const Elf64_Dyn *entry = object.entries; entry && entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == tag) return entry->d_un.d_val;
+    return 0;
+}
+
+/* The loader relocates some entries in place, and leaves others. */
+static const void *table_of(struct lp_dynamic object, int64_t tag) {
+    uint64_t address = value_of(object, tag);
+    return (const void *)(address && address < object.bias ? address + object.bias : address);
+}
+
+struct gnu_hash {
+    uint32_t bucket_count, first_symbol;
+    const uint32_t *buckets, *chain;
+};
+
+static struct gnu_hash gnu_hash_at(const uint32_t *words) {
+    const uint32_t *buckets = words + 4 + 2 * (size_t)words[2];
+    return (struct gnu_hash){words[0], words[1], buckets, buckets + words[0]};
+}
+
+struct lp_symbols lp_dynamic_symbols(struct lp_dynamic object) {
+    struct lp_symbols symbols = {table_of(object, DT_SYMTAB), 0, table_of(object, DT_STRTAB),
+                                 value_of(object, DT_STRSZ)};
+    const uint32_t *classic = table_of(object, DT_HASH), *gnu = table_of(object, DT_GNU_HASH);
+    if (!symbols.table || !symbols.names) return symbols;
+    if (classic) {
+        symbols.count = classic[1];
+    } else if (gnu) {
+        struct gnu_hash hash = gnu_hash_at(gnu);
+        uint32_t last = 0;
+        for (uint32_t i = 0; i < hash.bucket_count; i++)
+            if (hash.buckets[i] > last) last = hash.buckets[i];
+        while (last && !(hash.chain[last - hash.first_symbol] & 1)) last++;
+        symbols.count = last ? last + 1 : hash.first_symbol;
+    }
+    return symbols;
+}
+
+static const Elf64_Sym *defined_as(struct lp_dynamic object, struct lp_symbols symbols,
+                                   size_t index, const char *name) {
+    const Elf64_Sym *symbol = &symbols.table[index];
+    if (symbol->st_shndx == SHN_UNDEF || strcmp(symbols.names + symbol->st_name, name) != 0)
+        return NULL;
+    const uint16_t *versions = table_of(object, DT_VERSYM);
+    return versions && versions[index] & VERSION_HIDDEN ? NULL : symbol;
+}
+
+const Elf64_Sym *lp_dynamic_lookup(struct lp_dynamic object, const char *name) {
+    const uint32_t *gnu = table_of(object, DT_GNU_HASH);
+    const Elf64_Sym *found = NULL;
+    if (!gnu) {
+        struct lp_symbols all = lp_dynamic_symbols(object);
+        for (size_t i = 1; i < all.count && !found; i++) found = defined_as(object, all, i, name);
+        return found;
+    }
+    struct lp_symbols symbols = {table_of(object, DT_SYMTAB), 0, table_of(object, DT_STRTAB), 0};
+    struct gnu_hash table = gnu_hash_at(gnu);
+    uint32_t hash = 5381;
+    for (const char *at = name; *at; at++) hash = hash * 33 + (uint8_t)*at;
+    if (!table.bucket_count || !symbols.table || !symbols.names) return NULL;
+    for (uint32_t i = table.buckets[hash % table.bucket_count]; i && !found; i++) {
+        uint32_t link = table.chain[i - table.first_symbol];
+        if ((link | 1) == (hash | 1)) found = defined_as(object, symbols, i, name);
+        if (link & 1) break;
+    }
+    return found;
+}
+
+const Elf64_Sym *lp_dynamic_reference(struct lp_dynamic object, const char *name) {
+    static const int64_t tags[][2] = {{DT_JMPREL, DT_PLTRELSZ}, {DT_RELA, DT_RELASZ}};
+    const Elf64_Sym *symbols = table_of(object, DT_SYMTAB);
+    const char *names = table_of(object, DT_STRTAB);
+    for (size_t table = 0; table < 2 && symbols && names; table++) {
+        const Elf64_Rela *relocations = table_of(object, tags[table][0]);
+        size_t count = relocations ? value_of(object, tags[table][1]) / sizeof *relocations : 0;
+        for (size_t i = 0; i < count; i++) {
+            size_t index = ELF64_R_SYM(relocations[i].r_info);
+            if (index && strcmp(names + symbols[index].st_name, name) == 0) return &symbols[index];
+        }
+    }
+    return NULL;
+}
+
+static const void *step(const void *from, uint32_t bytes) {
+    return bytes ? (const char *)from + bytes : NULL;
+}
+
+const char *lp_dynamic_version(struct lp_dynamic object, const Elf64_Sym *symbol) {
+    const uint16_t *versions = table_of(object, DT_VERSYM);
+    const char *names = table_of(object, DT_STRTAB);
+    if (!versions) return NULL;
+    unsigned index =
+        versions[symbol - (const Elf64_Sym *)table_of(object, DT_SYMTAB)] & ~VERSION_HIDDEN;
+    if (index <= VER_NDX_GLOBAL) return NULL;
+    for (const Elf64_Verdef *own = table_of(object, DT_VERDEF); own; own = step(own, own->vd_next))
+        if (own->vd_ndx == index)
+            return names + ((const Elf64_Verdaux *)((const char *)own + own->vd_aux))->vda_name;
+    for (const Elf64_Verneed *file = table_of(object, DT_VERNEED); file;
+         file = step(file, file->vn_next))
+        for (const Elf64_Vernaux *need = step(file, file->vn_aux); need;
+             need = step(need, need->vna_next))
+            if (need->vna_other == index) return names + need->vna_name;
+    return NULL;
+}
+
+bool lp_dynamic_needs(struct lp_dynamic object, struct lp_dynamic library) {
+    const char *names = table_of(object, DT_STRTAB), *its_names = table_of(library, DT_STRTAB);
+    uint64_t soname = value_of(library, DT_SONAME);
+    if (!names || !its_names || !soname) return false;
+    for (const Elf64_Dyn *entry = object.entries; entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == DT_NEEDED && !strcmp(names + entry->d_un.d_val, its_names + soname))
+            return true;
+    return false;
+}

@@ -1,0 +1,35 @@
+/* dynamic.h: the dynamic section of a loaded object, read without any dl* call, since those
+ * allocate, lock and reset dlerror. */
+#ifndef LP_DYNAMIC_H
+#define LP_DYNAMIC_H
+
+#include <link.h>
+
+#include "preload/guest.h"
+#include "src/elf/image.h"
+
+struct lp_dynamic {
+    const Elf64_Dyn *entries; /* NULL if the object has none */
+    uint64_t bias;
+};
+
+struct lp_image lp_loaded_image(const struct dl_phdr_info *info);
+struct lp_dynamic lp_dynamic_of(const struct lp_image *image);
+
+/* Our own place in the loader's list. */
+const struct link_map *lp_dynamic_self(void);
+
+/* The default version of a symbol that the object defines, or NULL. */
+const Elf64_Sym *lp_dynamic_lookup(struct lp_dynamic object, const char *name);
+
+struct lp_symbols lp_dynamic_symbols(struct lp_dynamic object);
+
+/* The symbol through which the loader binds the object's own uses of `name`, or NULL. */
+const Elf64_Sym *lp_dynamic_reference(struct lp_dynamic object, const char *name);
+
+/* The version that a symbol of the object has or asks for, or NULL. */
+const char *lp_dynamic_version(struct lp_dynamic object, const Elf64_Sym *symbol);
+
+bool lp_dynamic_needs(struct lp_dynamic object, struct lp_dynamic library);
+
+#endif

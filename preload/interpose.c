@@ -1,0 +1,128 @@
+/* interpose.c: an export catches every Lua in the process, even one loaded with RTLD_LOCAL or
+ * told apart only by symbol versions. With several, each call goes to the one that the dynamic
+ * linker would have chosen for its caller. */
+#include "preload/interpose.h"
+
+#include "preload/lua_hooks.h"
+#include "preload/patch.h"
+#include "preload/thread.h"
+
+#define CACHED_CALLERS 64
+
+struct search {
+    uint64_t caller;
+    enum lp_api hook;
+    struct lp_runtime *best;
+    bool bound; /* the caller names the function, so the answer holds for its later calls */
+};
+
+static bool contains(const struct lp_image *image, uint64_t address) {
+    return lp_image_bytes(image, address - image->bias, PF_X).size > 0;
+}
+
+/* In the linker's order: libraries loaded at start, then the caller and what it needs. A tail
+ * call hides its caller, and most likely belongs to the Lua that is running. */
+static int merit(const struct lp_runtime *runtime, struct lp_dynamic caller,
+                 const Elf64_Sym *reference, const char *name) {
+    struct lp_dynamic library = lp_dynamic_of(&runtime->image);
+    const Elf64_Sym *definition = lp_dynamic_lookup(library, name);
+    bool running = lp_self.state && lp_runtime_of(lp_self.state) == runtime;
+    if (!definition) return 0;
+    if (!reference) return library.entries == caller.entries ? 4 : running ? 3 : 2;
+    const char *wanted = lp_dynamic_version(caller, reference);
+    const char *offered = lp_dynamic_version(library, definition);
+    if (wanted && offered && strcmp(wanted, offered) != 0) return 1;
+    if (runtime->from_start) return 6;
+    if (library.entries == caller.entries) return 5;
+    return lp_dynamic_needs(caller, library) ? 4 : running ? 3 : 2;
+}
+
+static void choose(struct search *search, struct lp_dynamic caller) {
+    const char *name = lp_api_names[search->hook];
+    const Elf64_Sym *reference = lp_dynamic_reference(caller, name);
+    int best = 0;
+    for (int i = 0; i < LP_MAX_RUNTIMES; i++) {
+        struct lp_runtime *runtime = &lp_runtimes.all[i];
+        int score = runtime->exported ? merit(runtime, caller, reference, name) : 0;
+        if (score <= best) continue;
+        best = score;
+        search->best = runtime;
+    }
+    search->bound = reference != NULL;
+}
+
+static int choose_if_caller(struct dl_phdr_info *info, size_t size, void *data) {
+    struct search *search = data;
+    struct lp_image image = lp_loaded_image(info);
+    (void)size;
+    if (!contains(&image, search->caller)) return 0;
+    choose(search, lp_dynamic_of(&image));
+    return 1;
+}
+
+static LP_NOINLINE struct lp_runtime *resolve(enum lp_api hook, uint64_t caller) {
+    /* An entry is the caller, the low bits of `changes`, and the runtime's number. */
+    static _Atomic uint64_t cache[CACHED_CALLERS];
+    struct lp_runtime *first = &lp_runtimes.all[0];
+    if (first->from_start && first->exported && contains(&first->image, caller) &&
+        first->real[hook])
+        return first;
+    if (!lp_runtimes.watching) lp_runtimes_refresh();
+    _Atomic uint64_t *entry = &cache[lp_mix(caller, hook) % CACHED_CALLERS];
+    uint64_t key = caller << 12 | (LP_LOAD(lp_runtimes.changes) & 0xfff), known = LP_LOAD(*entry);
+    if (known / LP_MAX_RUNTIMES == key) return &lp_runtimes.all[known % LP_MAX_RUNTIMES];
+    struct search search = {caller, hook, NULL, false};
+    if (!dl_iterate_phdr(choose_if_caller, &search)) choose(&search, (struct lp_dynamic){NULL, 0});
+    if (search.best && search.bound)
+        LP_STORE(*entry, key * LP_MAX_RUNTIMES + (uint64_t)(search.best - lp_runtimes.all));
+    return search.best;
+}
+
+/* Where a call goes that we do not handle: LuaJIT's resumes are seen deeper down. */
+static LP_NOINLINE lp_lua_call *unhandled(const struct lp_runtime *runtime, enum lp_api hook) {
+    if (!runtime || !runtime->real[hook]) return (lp_lua_call *)lp_real_find(lp_api_names[hook]);
+    return (lp_lua_call *)(runtime->image.bias + runtime->api.address[hook]);
+}
+
+static inline bool is_handled(const struct lp_runtime *runtime, enum lp_api hook) {
+    return runtime && runtime->real[hook] && runtime->api.family &&
+           (hook != LP_API_lua_resume || runtime->api.family != LP_LUA_JIT);
+}
+
+#define DEFINE_EXPORT(name, handler)                                                               \
+    LP_EXPORT lp_lua_call name;                                                                    \
+    long name(uint64_t state, long b, long c, long d, long e, long f) {                            \
+        struct lp_runtime *runtime = LP_LOAD(lp_runtimes.sole);                                    \
+        if (LP_UNLIKELY(!runtime))                                                                 \
+            runtime = resolve(LP_API_##name, (uint64_t)__builtin_return_address(0));               \
+        if (LP_UNLIKELY(!is_handled(runtime, LP_API_##name)))                                      \
+            return unhandled(runtime, LP_API_##name)(state, b, c, d, e, f);                        \
+        return lp_hook_##name(state | runtime->tag, b, c, d, e, f);                                \
+    }
+LP_LUA_HOOKS(DEFINE_EXPORT)
+
+static bool is_provided(enum lp_api hook) {
+    for (int i = 0; i < LP_MAX_RUNTIMES; i++) {
+        const struct lp_runtime *runtime = &lp_runtimes.all[i];
+        if (runtime->exported &&
+            lp_dynamic_lookup(lp_dynamic_of(&runtime->image), lp_api_names[hook]))
+            return true;
+    }
+    return false;
+}
+
+/* The loader passes over a symbol whose value is 0. The library is linked with its symbol table
+ * on pages that hold no code. */
+void lp_interpose_trim(void) {
+    const struct link_map *map = lp_dynamic_self();
+    if (!lp_runtimes.watching || !map) return;
+    struct lp_dynamic self = {map->l_ld, map->l_addr};
+    struct lp_symbols symbols = lp_dynamic_symbols(self);
+    size_t size = symbols.count * sizeof *symbols.table;
+    if (!lp_patch_unprotect(symbols.table, size, true)) return;
+    for (int hook = 0; hook < LP_API_HOOKS; hook++) {
+        Elf64_Sym *symbol = (Elf64_Sym *)lp_dynamic_lookup(self, lp_api_names[hook]);
+        if (symbol && !is_provided(hook)) symbol->st_value = 0;
+    }
+    lp_patch_unprotect(symbols.table, size, false);
+}

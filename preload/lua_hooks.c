@@ -1,0 +1,187 @@
+#include "preload/lua_hooks.h"
+
+#include "preload/patch.h"
+#include "preload/stacks.h"
+#include "preload/writer.h"
+
+#define DEBUG_RECORD_SIZE 512 /* more than any lua_Debug */
+
+#define HOOK_PARAMETERS enum lp_api hook, uint64_t tagged, long b, long c, long d, long e, long f
+#define CALL_REAL() lp_runtime_of(tagged)->real[hook](tagged & LP_ADDRESS_MASK, b, c, d, e, f)
+
+static inline void write_event(uint64_t stamp, enum lp_record_kind kind, uint64_t tagged) {
+    if (!lp_writer_begin()) return;
+    lp_write_short(stamp, kind, 0, tagged & LP_ADDRESS_MASK);
+    lp_writer_end();
+}
+
+static inline int status_of(uint64_t tagged) {
+    const struct lp_runtime *runtime = lp_runtime_of(tagged);
+    uint64_t state = tagged & LP_ADDRESS_MASK;
+    if (LP_LIKELY(runtime->status)) return runtime->status(state);
+    return (int)lp_peek(NULL, state + LP_LOAD(runtime->layout)->state[LP_L_STATUS], 1);
+}
+
+/* Out of line, so that the thread's data is looked up afresh after the real call. */
+static LP_NOINLINE void restore_state(uint64_t outer) {
+    if (lp_thread_ready()) lp_thread_run(outer);
+}
+
+/* Whether a PUC state that is not suspended has a function to start, and is not running. */
+static bool can_start(const struct lp_runtime *runtime, uint64_t state, int arguments) {
+    _Alignas(16) char record[DEBUG_RECORD_SIZE];
+    uint64_t get_top = runtime->api.address[LP_API_lua_gettop];
+    uint64_t get_stack = runtime->api.address[LP_API_lua_getstack];
+    uint64_t bias = runtime->image.bias;
+    return (!get_top || ((int (*)(uint64_t))(bias + get_top))(state) > arguments) &&
+           (!get_stack || !((int (*)(uint64_t, int, void *))(bias + get_stack))(state, 0, record));
+}
+
+/* Records a coroutine's first resume. Returns false for one that Lua will refuse. */
+static LP_NOINLINE bool record_start(uint64_t tagged, long b, long c) {
+    const struct lp_runtime *runtime = lp_runtime_of(tagged);
+    uint64_t state = tagged & LP_ADDRESS_MASK;
+    enum lp_lua_family family = runtime->api.family;
+    long arguments = family == LP_LUA_JIT ? b : (int)(family == LP_LUA_51 ? b : c);
+    if (family != LP_LUA_JIT && !can_start(runtime, state, (int)arguments)) return false;
+    if (!lp_writer_begin()) return true;
+    struct lp_long_start start = {.state = state};
+    bool has_body = lp_stack_of_body(tagged, arguments, &start);
+    if (has_body) lp_write_long(lp_now(), LP_LONG_START, &start, sizeof start, NULL);
+    lp_writer_end();
+    return has_body;
+}
+
+static LP_NOINLINE void record_end(uint64_t tagged, uint64_t outer, int result) {
+    if (!lp_thread_ready()) return;
+    uint64_t stamp = lp_now();
+    lp_thread_run(outer);
+    if (LP_LIKELY(result == LP_LUA_YIELD)) {
+        if (!lp_writer_begin()) return;
+        lp_write_short(stamp, LP_RECORD_YIELD, lp_stack_at_yield(tagged), tagged & LP_ADDRESS_MASK);
+        lp_writer_end();
+    } else if (result == 0) {
+        write_event(stamp, LP_RECORD_RETURN, tagged);
+    } else { /* an error leaves its mark on the state, and a refusal does not */
+        bool failed = status_of(tagged) > LP_LUA_YIELD;
+        write_event(stamp, failed ? LP_RECORD_FAIL : LP_RECORD_REFUSED, tagged);
+    }
+}
+
+LP_INLINE long resume(HOOK_PARAMETERS) {
+    if (!lp_thread_ready()) return CALL_REAL();
+    int status = status_of(tagged);
+    if (LP_LIKELY(status == LP_LUA_YIELD))
+        write_event(lp_now(), LP_RECORD_RESUME, tagged);
+    else if (status != 0 || !record_start(tagged, b, c))
+        return CALL_REAL();
+    uint64_t outer = lp_self.state;
+    lp_thread_run(tagged);
+    long result = CALL_REAL();
+    record_end(tagged, outer, (int)result);
+    return result;
+}
+
+/* The return of lua_resume ends the slice. This only notes who yields, which is not the last
+ * coroutine resumed when the host switches between C fibers. */
+LP_INLINE long yield(HOOK_PARAMETERS) {
+    if (LP_UNLIKELY(lp_self.state != tagged) && lp_thread_ready()) lp_thread_run(tagged);
+    return CALL_REAL();
+}
+
+static LP_NOINLINE long enter_other(HOOK_PARAMETERS) {
+    if (!lp_thread_ready()) return CALL_REAL();
+    uint64_t outer = lp_self.state;
+    lp_thread_run(tagged);
+    long result = CALL_REAL();
+    restore_state(outer);
+    return result;
+}
+
+/* Lua's own pcall comes through here too, and must stay cheap. */
+LP_INLINE long enter(HOOK_PARAMETERS) {
+    if (LP_LIKELY(lp_self.state == tagged)) return CALL_REAL();
+    return enter_other(hook, tagged, b, c, d, e, f);
+}
+
+/* coroutine.close. LuaJIT has none; OpenResty's lua_resetthread runs no code. */
+LP_INLINE long reset(HOOK_PARAMETERS) {
+    if (lp_self.state == tagged || lp_runtime_of(tagged)->api.family == LP_LUA_JIT ||
+        !lp_thread_ready())
+        return CALL_REAL();
+    if (status_of(tagged) != LP_LUA_YIELD) return enter_other(hook, tagged, b, c, d, e, f);
+    write_event(lp_now(), LP_RECORD_CLOSE, tagged);
+    long result = enter_other(hook, tagged, b, c, d, e, f);
+    bool failed = (int)result > LP_LUA_YIELD;
+    if (lp_thread_ready())
+        write_event(lp_now(), failed ? LP_RECORD_FAIL : LP_RECORD_RETURN, tagged);
+    return result;
+}
+
+LP_INLINE long close(HOOK_PARAMETERS) {
+    const struct lp_lua_layout *layout = LP_LOAD(lp_runtime_of(tagged)->layout);
+    uint64_t global = layout->trust ? lp_lua_global(layout, NULL, tagged & LP_ADDRESS_MASK) : 0;
+    long result = enter_other(hook, tagged, b, c, d, e, f);
+    if (global && lp_thread_ready()) write_event(lp_now(), LP_RECORD_STATE_CLOSED, global);
+    return result;
+}
+
+/* New code may take the address of collected code, so stacks described before are described
+ * again. The count rises after the load, when its code exists and has not yet run. */
+LP_INLINE long load(HOOK_PARAMETERS) {
+    long result = CALL_REAL();
+    atomic_fetch_add_explicit(&lp_runtimes.loads, 1, memory_order_relaxed);
+    return result;
+}
+
+#define DEFINE_HOOK(name, handler)                                                                 \
+    long lp_hook_##name(uint64_t tagged, long b, long c, long d, long e, long f) {                 \
+        return handler(LP_API_##name, tagged, b, c, d, e, f);                                      \
+    }
+LP_LUA_HOOKS(DEFINE_HOOK)
+
+/* Whether the loader sends the library's own calls of a function through our export. */
+static bool is_interposed(const struct lp_runtime *runtime, enum lp_api hook) {
+    return runtime->exported && (runtime->from_start || !lp_runtimes.watching) &&
+           lp_dynamic_reference(lp_dynamic_of(&runtime->image), lp_api_names[hook]);
+}
+
+static void settle_route(struct lp_runtime *runtime, const struct lp_patch *patches) {
+    const struct lp_patch *resumes = &patches[LP_API_lua_resume];
+    bool jit = runtime->api.family == LP_LUA_JIT;
+    if (!jit && is_interposed(runtime, LP_API_lua_resume))
+        runtime->route = LP_ROUTE_INTERPOSED;
+    else if (!resumes->declined)
+        runtime->route = LP_ROUTE_PATCHED;
+    else
+        runtime->declined = resumes->declined;
+    enum lp_api loads = jit ? LP_API_lua_loadx : LP_API_lua_load;
+    if (runtime->route && patches[loads].declined && !is_interposed(runtime, loads))
+        lp_write_notice(LP_NOTICE_NO_LOAD_HOOK);
+}
+
+/* An interposed library is patched as well, for callers that got its functions from dlsym. */
+void lp_hooks_install(struct lp_runtime *runtime) {
+#define HOOK_ADDRESS(name, handler) lp_hook_##name,
+    static lp_lua_call *const handlers[LP_API_HOOKS] = {LP_LUA_HOOKS(HOOK_ADDRESS)};
+    struct lp_patch patches[LP_API_HOOKS];
+    runtime->hooked = true;
+    if (!runtime->api.family) {
+        runtime->declined = "its version is not supported";
+        return;
+    }
+    /* Without the loader's notice, other threads may already be running a new library. */
+    bool may_patch = runtime->from_start || lp_runtimes.watching;
+    for (int hook = 0; hook < LP_API_HOOKS; hook++) {
+        patches[hook] = (struct lp_patch){.handler = (uint64_t)handlers[hook],
+                                          .declined = may_patch ? "its code was not found"
+                                                                : "it was loaded unwatched"};
+        if (may_patch && hook != LP_API_lua_yieldk)
+            patches[hook].function = lp_image_hook_code(&runtime->image, &runtime->api, hook);
+    }
+    runtime->trampolines = lp_patch_prepare(patches, LP_API_HOOKS, runtime->tag);
+    for (int hook = 0; hook < LP_API_HOOKS; hook++)
+        if (patches[hook].original) runtime->real[hook] = (lp_lua_call *)patches[hook].original;
+    lp_patch_apply(patches, LP_API_HOOKS, runtime->trampolines);
+    settle_route(runtime, patches);
+}

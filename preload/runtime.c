@@ -1,0 +1,216 @@
+#include "preload/runtime.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "preload/lua_hooks.h"
+#include "preload/patch.h"
+#include "preload/writer.h"
+
+struct lp_runtimes lp_runtimes;
+
+static bool started;
+
+static bool exports_lua(struct lp_dynamic object) {
+    static const char *const mangled[] = {"_Z10lua_resumeP9lua_StateS0_iPi",
+                                          "_Z10lua_resumeP9lua_StateS0_i",
+                                          "_Z10lua_resumeP9lua_Statei"};
+    for (size_t i = 0; i < sizeof mangled / sizeof *mangled; i++)
+        if (lp_dynamic_lookup(object, mangled[i])) return true;
+    for (int hook = 0; hook < LP_API_HOOKS; hook++)
+        if (lp_dynamic_lookup(object, lp_api_names[hook])) return true;
+    return false;
+}
+
+/* The file may have been replaced since it was loaded, so its segments and the code found must
+ * equal those in memory. */
+static void search_file(const struct lp_image *loaded, const void *bytes, size_t size,
+                        struct lp_lua_api *api) {
+    struct lp_image file;
+    struct lp_lua_api found;
+    if (!lp_image_from_file(bytes, size, &file) || file.segment_count != loaded->segment_count ||
+        memcmp(file.segments, loaded->segments, file.segment_count * sizeof *file.segments) != 0)
+        return;
+    lp_image_find_lua(&file, lp_image_symbols(&file, SHT_SYMTAB), &found);
+    if (!found.family) return;
+    struct lp_code stored = lp_image_hook_code(&file, &found, LP_API_lua_resume);
+    struct lp_code running = lp_image_hook_code(loaded, &found, LP_API_lua_resume);
+    if (stored.size && stored.size == running.size &&
+        memcmp(stored.bytes, running.bytes, stored.size) == 0)
+        *api = found;
+}
+
+static void search_symbol_table(const struct lp_image *loaded, const char *path,
+                                struct lp_lua_api *api) {
+    long fd = lp_syscall(SYS_openat, AT_FDCWD, (long)path, O_RDONLY | O_CLOEXEC | O_NONBLOCK, 0);
+    if (fd < 0) return;
+    size_t size = (size_t)lseek((int)fd, 0, SEEK_END);
+    void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, (int)fd, 0);
+    lp_syscall(SYS_close, fd, 0, 0, 0);
+    if (bytes == MAP_FAILED) return;
+    search_file(loaded, bytes, size, api);
+    munmap(bytes, size);
+}
+
+static struct lp_runtime *entry_with(const Elf64_Phdr *segments) {
+    for (int i = 0; i < LP_MAX_RUNTIMES; i++)
+        if (lp_runtimes.all[i].image.segments == segments) return &lp_runtimes.all[i];
+    return NULL;
+}
+
+static void add(const struct lp_image *image, const struct lp_lua_api *api, const char *path,
+                bool exported) {
+    struct lp_runtime *runtime = entry_with(NULL);
+    if (!runtime) {
+        lp_write_notice(LP_NOTICE_MANY_RUNTIMES);
+        return;
+    }
+    uint32_t number = (uint32_t)(runtime - lp_runtimes.all);
+    memset(runtime, 0, sizeof *runtime);
+    for (int hook = 0; hook < LP_API_HOOKS; hook++)
+        if (api->address[hook])
+            runtime->real[hook] = (lp_lua_call *)(image->bias + api->address[hook]);
+    if (api->address[LP_API_lua_status])
+        runtime->status = (int (*)(uint64_t))(image->bias + api->address[LP_API_lua_status]);
+    runtime->layouts[LP_TRUST_NONE] = lp_lua_stock_layout(api->family, api->release);
+    LP_STORE(runtime->layout, &runtime->layouts[LP_TRUST_NONE]);
+    runtime->api = *api;
+    runtime->path = path;
+    runtime->tag = (uint64_t)number << LP_RUNTIME_SHIFT;
+    runtime->exported = exported;
+    runtime->from_start = !started;
+    runtime->image = *image;
+    atomic_fetch_and(&lp_session.process->announced, ~(1u << number));
+}
+
+static void examine(const struct dl_phdr_info *info) {
+    struct lp_image image = lp_loaded_image(info);
+    struct lp_dynamic object = lp_dynamic_of(&image);
+    struct lp_lua_api api = {0};
+    if (object.entries == _DYNAMIC || entry_with(image.segments)) return;
+    bool exported = exports_lua(object), is_program = !info->dlpi_name[0];
+    if (exported) lp_image_find_lua(&image, lp_dynamic_symbols(object), &api);
+    if (!api.family && LP_LOAD(lp_session.recording) &&
+        (is_program || strchr(info->dlpi_name, '/')))
+        search_symbol_table(&image, is_program ? "/proc/self/exe" : info->dlpi_name, &api);
+    /* An object that exports only part of the API is listed too: our exports must forward to it. */
+    if (exported || api.family)
+        add(&image, &api, is_program ? (const char *)getauxval(AT_EXECFN) : info->dlpi_name,
+            exported && !is_program);
+}
+
+static int mark_present(struct dl_phdr_info *info, size_t size, void *count) {
+    struct lp_runtime *runtime = entry_with(info->dlpi_phdr);
+    (void)size;
+    if (runtime) runtime->present = true;
+    ++*(uint64_t *)count;
+    return 0;
+}
+
+static int examine_after(struct dl_phdr_info *info, size_t size, void *old_count) {
+    (void)size;
+    if (*(uint64_t *)old_count)
+        --*(uint64_t *)old_count;
+    else
+        examine(info);
+    return 0;
+}
+
+/* Returns the number of loaded objects. */
+static uint64_t forget_unloaded(void) {
+    uint64_t count = 0;
+    for (int i = 0; i < LP_MAX_RUNTIMES; i++) lp_runtimes.all[i].present = false;
+    dl_iterate_phdr(mark_present, &count);
+    for (int i = 0; i < LP_MAX_RUNTIMES; i++) {
+        struct lp_runtime *runtime = &lp_runtimes.all[i];
+        if (runtime->present || !runtime->image.segments) continue;
+        runtime->image.segments = NULL;
+        runtime->exported = runtime->hooked = false;
+        lp_patch_free(runtime->trampolines);
+    }
+    return count;
+}
+
+static void hook_new_runtimes(void) {
+    struct lp_runtime *sole = NULL;
+    int exporters = 0;
+    for (int i = 0; i < LP_MAX_RUNTIMES; i++) {
+        struct lp_runtime *runtime = &lp_runtimes.all[i];
+        if (!runtime->image.segments) continue;
+        if (runtime->exported && exporters++ == 0) sole = runtime;
+        if (!runtime->hooked && runtime->api.version[0] && LP_LOAD(lp_session.recording))
+            lp_hooks_install(runtime);
+    }
+    LP_STORE(lp_runtimes.sole, exporters == 1 && lp_runtimes.watching ? sole : NULL);
+    lp_runtimes_announce_now();
+}
+
+/* Runs as a callback of dl_iterate_phdr, to hold its lock. New objects are at the list's end. */
+static int refresh_locked(struct dl_phdr_info *info, size_t size, void *everything) {
+    static uint64_t adds, removals;
+    (void)size;
+    if (!everything && info->dlpi_adds == adds && info->dlpi_subs == removals) return 1;
+    uint64_t count = forget_unloaded(), added = everything ? count : info->dlpi_adds - adds;
+    uint64_t old_count = count > added ? count - added : 0;
+    dl_iterate_phdr(examine_after, &old_count);
+    adds = info->dlpi_adds;
+    removals = info->dlpi_subs;
+    atomic_fetch_add(&lp_runtimes.changes, 1);
+    atomic_fetch_add(&lp_runtimes.loads, 1);
+    hook_new_runtimes();
+    return 1;
+}
+
+void lp_runtimes_refresh(void) {
+    int saved = errno;
+    dl_iterate_phdr(refresh_locked, NULL);
+    errno = saved;
+}
+
+/* The loader calls this before and after each change, and before any new constructor runs. */
+static void on_loader_change(void) {
+    if (_r_debug.r_state == RT_CONSISTENT) lp_runtimes_refresh();
+}
+
+void lp_runtimes_start(void) {
+    lp_runtimes.watching = lp_patch_empty(_r_debug.r_brk, on_loader_change);
+    dl_iterate_phdr(refresh_locked, &started);
+    started = true;
+    if (!lp_runtimes.watching) lp_write_notice(LP_NOTICE_NO_DLOPEN);
+}
+
+static size_t put_text(char *out, const char *text) {
+    size_t length = text ? strnlen(text, LP_MAX_TARGET - 1) : 0;
+    if (length) memcpy(out, text, length);
+    out[length] = '\0';
+    return length + 1;
+}
+
+void lp_runtimes_announce(void) {
+    for (unsigned i = 0; i < LP_MAX_RUNTIMES; i++) {
+        const struct lp_runtime *runtime = &lp_runtimes.all[i];
+        if (!runtime->hooked || LP_LOAD(lp_session.process->announced) >> i & 1) continue;
+        struct lp_long_runtime head = {(uint64_t)&lp_runtimes.loads, (uint8_t)i,
+                                       runtime->api.family, (uint8_t)runtime->api.release,
+                                       runtime->route};
+        char *out = lp_write_reserve(sizeof head + (size_t)3 * LP_MAX_TARGET);
+        if (!out) return;
+        size_t size = sizeof head;
+        memcpy(out, &head, size);
+        size += put_text(out + size, runtime->api.version);
+        size += put_text(out + size, runtime->path);
+        size += put_text(out + size, runtime->declined);
+        lp_write_commit(0, LP_LONG_RUNTIME, size);
+        atomic_fetch_or(&lp_session.process->announced, 1u << i);
+    }
+}
+
+void lp_runtimes_announce_now(void) {
+    if (!lp_thread_ready() || !lp_writer_begin()) return;
+    lp_runtimes_announce();
+    lp_writer_end();
+}

@@ -1,0 +1,59 @@
+/* runtime.h: the Luas in this process.
+ *
+ * The table changes only under the loader's lock. Hooks read their own entry without it, since a
+ * library cannot be unloaded while its code is being called.
+ */
+#ifndef LP_RUNTIME_H
+#define LP_RUNTIME_H
+
+#include "preload/dynamic.h"
+#include "src/wire/pool.h"
+#include "src/wire/records.h"
+
+/* Every hooked function takes a lua_State first, and integers or pointers after it. Passing six
+ * registers on suits them all, in every version. */
+typedef long lp_lua_call(uint64_t state, long b, long c, long d, long e, long f);
+
+struct lp_runtime {
+    lp_lua_call *real[LP_API_HOOKS]; /* the functions themselves, past any patch */
+    int (*status)(uint64_t state);
+    const struct lp_lua_layout *_Atomic layout; /* the most trusted of `layouts` */
+    struct lp_lua_layout layouts[LP_TRUST_ALL + 1];
+    _Atomic uint32_t layouts_taken; /* a bit for each */
+    _Atomic uint32_t misfits;
+
+    struct lp_image image; /* without segments, the entry is free */
+    struct lp_lua_api api;
+    const char *path;
+    uint64_t tag; /* the runtime's number, as tagged states carry it */
+    void *trampolines;
+    enum lp_route route;
+    const char *declined; /* why the route is none */
+    bool exported, from_start, hooked, present;
+};
+
+struct lp_runtimes {
+    struct lp_runtime all[LP_MAX_RUNTIMES];
+    struct lp_runtime *_Atomic sole; /* set while exactly one can be the target of our exports */
+    _Atomic uint64_t loads; /* rises whenever code may have been loaded, by Lua or by the loader */
+    _Atomic uint32_t changes; /* rises whenever the loader's list changes */
+    bool watching;            /* the loader tells us of each change */
+};
+
+extern LP_HIDDEN struct lp_runtimes lp_runtimes;
+
+static inline struct lp_runtime *lp_runtime_of(uint64_t tagged_state) {
+    return &lp_runtimes.all[tagged_state >> LP_RUNTIME_SHIFT];
+}
+
+/* Hooks the Luas that are loaded, and those that will be. Constructor only. */
+void lp_runtimes_start(void);
+
+/* Brings the table up to date. Takes the loader's lock, so not from a signal handler. */
+void lp_runtimes_refresh(void);
+
+/* Tells the launcher of each runtime that it does not know. Within a write, and outside one. */
+void lp_runtimes_announce(void);
+void lp_runtimes_announce_now(void);
+
+#endif

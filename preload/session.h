@@ -1,0 +1,38 @@
+/* session.h: this process's part in a recording. */
+#ifndef LP_SESSION_H
+#define LP_SESSION_H
+
+#include "preload/guest.h"
+#include "src/wire/pool.h"
+
+/* In a page that the kernel zeroes in a forked child, however it was forked. */
+struct lp_process {
+    _Atomic uint64_t image; /* 0 until a thread joins, and once recording has stopped */
+    int32_t pid;
+    uint64_t pid_namespace, parent_image;
+    _Atomic uint32_t announced; /* a bit for each runtime that the launcher knows of */
+};
+
+struct lp_session {
+    struct lp_process *process; /* never NULL */
+    struct lp_pool pool;
+    enum lp_clock clock;
+    uint64_t slow_call;
+    _Atomic bool recording;
+};
+
+extern LP_HIDDEN struct lp_session lp_session;
+
+/* Maps a pool that the environment names. Constructor only. */
+bool lp_session_open(void);
+
+/* Fills in the process's part of a new thread's identity. Returns false in a vfork child. */
+bool lp_session_identify(struct lp_identity *identity);
+
+/* Stops if the launcher has asked for it. Returns whether recording goes on. */
+bool lp_session_poll(void);
+
+/* The pool stays mapped, since other threads may be writing to it. */
+void lp_session_stop(void);
+
+#endif

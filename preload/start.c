@@ -1,0 +1,39 @@
+/* start.c: what happens when the library is loaded, when the process forks, and when it exits. */
+#include <errno.h>
+#include <pthread.h>
+#include <string.h>
+
+#include "preload/interpose.h"
+#include "preload/runtime.h"
+#include "preload/stdio_waits.h"
+#include "preload/writer.h"
+
+/* A child forked without handlers joins at its first wrapped call instead. */
+static void after_fork(void) {
+    memset(lp_session.process, 0, sizeof *lp_session.process);
+    lp_runtimes_announce_now();
+}
+
+__attribute__((constructor)) static void start(void) {
+    int saved = errno;
+    if (lp_session_open()) {
+        lp_thread_watch_exits();
+        lp_thread_ready();
+        pthread_atfork(NULL, NULL, after_fork);
+        lp_runtimes_start();
+        lp_interpose_trim();
+        lp_stdio_watch();
+    }
+    errno = saved;
+}
+
+__attribute__((destructor)) static void finish(void) {
+    lp_thread_exit();
+}
+
+/* AddressSanitizer asks the process for this, and otherwise refuses to run behind a preload. */
+LP_EXPORT const char *__asan_default_options(void);
+
+const char *__asan_default_options(void) {
+    return "verify_asan_link_order=0";
+}

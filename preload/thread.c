@@ -1,0 +1,140 @@
+#include "preload/thread.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include "preload/writer.h"
+
+#define NO_IMAGE 1         /* no process has it, so a new thread is not ready */
+#define INLINE_KEYS 32     /* glibc allocates for the values of later keys */
+#define PENDING_STARTS 256 /* threads created and not yet running */
+
+_Thread_local struct lp_thread lp_self = {.image = NO_IMAGE};
+
+static pthread_key_t exit_key = INLINE_KEYS;
+
+uint32_t lp_claim_bit(_Atomic uint64_t *bits, uint32_t count) {
+    for (uint32_t word = 0; word < count / 64; word++) {
+        uint64_t taken = atomic_load_explicit(&bits[word], memory_order_relaxed);
+        for (int tries = 0; ~taken && tries < 64; tries++) {
+            uint64_t bit = ~taken & (taken + 1);
+            taken = atomic_fetch_or(&bits[word], bit);
+            if (!(taken & bit)) return word * 64 + (uint32_t)__builtin_ctzll(bit) + 1;
+        }
+    }
+    return 0;
+}
+
+static bool claim_slot(void) {
+    struct lp_pool pool = lp_session.pool;
+    struct lp_identity identity = {0};
+    if (!lp_session_identify(&identity)) return false;
+    uint32_t number = lp_claim_bit(pool.header->slots_taken, pool.count);
+    if (!number) {
+        atomic_fetch_add(&pool.header->unseen, 1);
+        return false;
+    }
+    struct lp_usage usage;
+    struct lp_slot *slot = &pool.slots[number - 1];
+    lp_self = (struct lp_thread){
+        .image = NO_IMAGE, .state = lp_self.state, .slot = slot, .joining = true};
+    lp_thread_usage(&usage);
+    identity.tid = (int32_t)lp_syscall(SYS_gettid, 0, 0, 0, 0);
+    identity.cpu_ns = lp_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    identity.stamp = lp_now();
+    slot->identity = identity;
+    LP_STORE(slot->state, lp_self.state);
+    LP_STORE(slot->live, 1);
+    if (exit_key < INLINE_KEYS) pthread_setspecific(exit_key, slot);
+    lp_self.image = identity.image;
+    return true;
+}
+
+bool lp_thread_join(void) {
+    if (lp_self.joining || !lp_session_poll()) return false;
+    int saved = errno;
+    lp_self.joining = true;
+    atomic_signal_fence(memory_order_seq_cst);
+    bool joined = claim_slot();
+    atomic_signal_fence(memory_order_seq_cst);
+    lp_self.joining = false;
+    errno = saved;
+    return joined;
+}
+
+static uint64_t nanoseconds(struct timeval time) {
+    return (uint64_t)time.tv_sec * LP_SECOND + (uint64_t)time.tv_usec * LP_US;
+}
+
+bool lp_thread_usage(struct lp_usage *usage) {
+    struct rusage now;
+    *usage = (struct lp_usage){0};
+    if (getrusage(RUSAGE_THREAD, &now) != 0) return false;
+    usage->cpu_ns = nanoseconds(now.ru_utime) + nanoseconds(now.ru_stime);
+    /* A vfork child has its parent's thread-local data, and counters that start afresh. */
+    if (usage->cpu_ns < lp_self.cpu_ns || (uint64_t)now.ru_nvcsw < lp_self.sleeps) return false;
+    usage->sleeps = (uint32_t)((uint64_t)now.ru_nvcsw - lp_self.sleeps);
+    usage->preemptions = (uint32_t)((uint64_t)now.ru_nivcsw - lp_self.preemptions);
+    lp_self.cpu_ns = usage->cpu_ns;
+    lp_self.sleeps = (uint64_t)now.ru_nvcsw;
+    if (usage->sleeps) lp_self.preemptions = (uint64_t)now.ru_nivcsw;
+    return true;
+}
+
+/* The slot stays the thread's, because later destructors may still call wrappers. */
+void lp_thread_exit(void) {
+    int saved = errno;
+    struct lp_long_exit exit;
+    if (lp_thread_ready() && lp_thread_usage(&exit.usage) && lp_writer_begin()) {
+        char name[17] = "";
+        lp_syscall(SYS_prctl, PR_GET_NAME, (long)name, 0, 0);
+        exit.usage.cpu_ns = lp_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+        lp_write_long(lp_now(), LP_LONG_EXIT, &exit, sizeof exit, name);
+        lp_writer_end();
+    }
+    errno = saved;
+}
+
+static void on_exit_key(void *unused) {
+    (void)unused;
+    lp_thread_exit();
+}
+
+void lp_thread_watch_exits(void) {
+    if (pthread_key_create(&exit_key, on_exit_key) != 0) exit_key = INLINE_KEYS;
+}
+
+/* A new thread joins before it runs, so that even one that calls no wrapper has a birth. */
+struct start {
+    void *(*routine)(void *);
+    void *argument;
+};
+
+static struct start starts[PENDING_STARTS];
+static _Atomic uint64_t starts_taken[PENDING_STARTS / 64];
+
+static void release_start(const struct start *start) {
+    size_t index = (size_t)(start - starts);
+    atomic_fetch_and(&starts_taken[index / 64], ~(UINT64_C(1) << index % 64));
+}
+
+static void *run_thread(void *pending) {
+    struct start start = *(struct start *)pending;
+    release_start(pending);
+    lp_thread_ready();
+    return start.routine(start.argument);
+}
+
+LP_EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
+                             void *(*routine)(void *), void *argument) {
+    uint32_t number = lp_thread_ready() ? lp_claim_bit(starts_taken, PENDING_STARTS) : 0;
+    struct start *start = number ? &starts[number - 1] : NULL;
+    if (start) *start = (struct start){routine, argument};
+    int error = LP_REAL(pthread_create)(thread, attributes, start ? run_thread : routine,
+                                        start ? start : argument);
+    if (error && start) release_start(start);
+    return error;
+}

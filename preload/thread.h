@@ -1,0 +1,55 @@
+/* thread.h: the calling thread's slot, and its private state. */
+#ifndef LP_THREAD_H
+#define LP_THREAD_H
+
+#include "preload/session.h"
+#include "src/wire/records.h"
+#include "src/wire/stamp.h"
+
+/* Small, because thread-local data comes out of each thread's stack. */
+struct lp_thread {
+    uint64_t image; /* equals the process's while this thread records */
+    uint64_t state; /* the tagged state that is running; may be stale after a longjmp */
+    struct lp_slot *slot;
+    struct lp_chunk *chunk;
+    uint32_t used, limit; /* in the chunk; a limit of 0 sends the next write down the slow path */
+    uint64_t *cache;      /* the key of what was described at each place */
+    uint64_t lost, lost_since;
+    uint64_t cpu_ns, sleeps, preemptions; /* at the last lp_thread_usage */
+    volatile uint32_t writing;            /* 1, plus the writes refused meanwhile */
+    uint32_t evictions;
+    bool joining;
+};
+
+extern LP_HIDDEN _Thread_local struct lp_thread lp_self __attribute__((tls_model("initial-exec")));
+
+/* Claims a slot. Preserves errno. */
+bool lp_thread_join(void);
+
+/* Whether this thread records. Ask again after any call that may fork or switch threads. */
+static inline bool lp_thread_ready(void) {
+    uint64_t image = atomic_load_explicit(&lp_session.process->image, memory_order_relaxed);
+    return LP_LIKELY(lp_self.image == image) || lp_thread_join();
+}
+
+static inline uint64_t lp_now(void) {
+    return lp_stamp(lp_session.clock);
+}
+
+/* Ready threads only. */
+static inline void lp_thread_run(uint64_t tagged_state) {
+    lp_self.state = tagged_state;
+    LP_STORE(lp_self.slot->state, tagged_state);
+}
+
+/* Reads the thread's CPU time and switch counts. Returns false in a vfork child. */
+bool lp_thread_usage(struct lp_usage *usage);
+
+/* Sets the first clear bit of `count`, and returns its number counting from 1, or 0. */
+uint32_t lp_claim_bit(_Atomic uint64_t *bits, uint32_t count);
+
+/* Has lp_thread_exit called as each thread ends. Constructor only. */
+void lp_thread_watch_exits(void);
+void lp_thread_exit(void);
+
+#endif

@@ -1,0 +1,72 @@
+#include "preload/wait.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/syscall.h>
+
+#include "preload/probe.h"
+#include "preload/stacks.h"
+#include "preload/writer.h"
+#include "src/wire/peer.h"
+#include "src/wire/text.h"
+
+static void name_descriptor(int fd, char *out) {
+    if (fd < 0) return;
+    lp_peer_name(fd, out, LP_MAX_TARGET);
+    if (out[0]) return;
+    char link[40] = "/proc/thread-self/fd/";
+    lp_append_number(link, sizeof link, (uint64_t)fd);
+    long length = lp_syscall(SYS_readlinkat, AT_FDCWD, (long)link, (long)out, LP_MAX_TARGET - 1);
+    out[length > 0 ? length : 0] = '\0';
+    if (length > 0) return;
+    lp_append(out, LP_MAX_TARGET, "fd ");
+    lp_append_number(out, LP_MAX_TARGET, (uint64_t)fd);
+}
+
+/* Named here and now, because the descriptor may be closed before the launcher can look. */
+static void name_subject(enum lp_subject kind, uint64_t subject, char *out) {
+    struct lp_probe probe = lp_probe_new();
+    out[0] = '\0';
+    if (kind == LP_SUBJECT_FD) name_descriptor((int)subject, out);
+    if (kind == LP_SUBJECT_PATH) lp_peek_text(&probe.memory, subject, out, LP_MAX_TARGET);
+    if (kind == LP_SUBJECT_POLL && subject)
+        name_descriptor(lp_peek_int(&probe.memory, subject), out);
+}
+
+/* Out of line, so that its buffer is not on the stack while the Lua stack is described. */
+static LP_NOINLINE void write_wait(const struct lp_long_wait *wait, uint64_t subject,
+                                   uint64_t end) {
+    char target[LP_MAX_TARGET];
+    name_subject(lp_calls[wait->call].subject, subject, target);
+    lp_write_long(end, LP_LONG_WAIT, wait, sizeof *wait, target);
+}
+
+static LP_NOINLINE void record(enum lp_call call, uint64_t subject, uint64_t begin, uint64_t end) {
+    int saved = errno;
+    struct lp_long_wait wait = {.begin_stamp = begin, .call = call};
+    if (lp_session_poll() && lp_thread_usage(&wait.usage) && wait.usage.sleeps &&
+        lp_writer_begin()) {
+        wait.stack = lp_stack_at_wait(lp_self.state);
+        write_wait(&wait, subject, end);
+        lp_writer_end();
+    }
+    errno = saved;
+}
+
+uint64_t lp_wait_begin(enum lp_call call, uint64_t subject) {
+    if (!lp_thread_ready()) return 0;
+    uint64_t stamp = lp_now();
+    LP_STORE(lp_self.slot->call, call);
+    LP_STORE(lp_self.slot->call_subject, subject);
+    LP_STORE(lp_self.slot->call_stamp, stamp);
+    return stamp;
+}
+
+/* The slot is cleared after the record is out, so the launcher always finds one of the two. */
+void lp_wait_end(enum lp_call call, uint64_t subject, uint64_t begin_stamp) {
+    if (!begin_stamp || !lp_thread_ready()) return;
+    uint64_t end = lp_now();
+    if (LP_UNLIKELY(end - begin_stamp > lp_session.slow_call))
+        record(call, subject, begin_stamp, end);
+    LP_STORE(lp_self.slot->call_stamp, 0);
+}

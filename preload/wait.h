@@ -1,0 +1,17 @@
+/* wait.h: brackets a call that may block.
+ *
+ * A call that does not block only touches the slot. One that did is recorded when it returns;
+ * until then the launcher sees it in the slot. Nothing is held between the two functions, so the
+ * call need not return. Both preserve errno, and neither trusts a pointer in `subject`.
+ */
+#ifndef LP_WAIT_H
+#define LP_WAIT_H
+
+#include "preload/guest.h"
+#include "src/wire/calls.h"
+
+/* Returns the stamp to pass to lp_wait_end. */
+uint64_t lp_wait_begin(enum lp_call call, uint64_t subject);
+void lp_wait_end(enum lp_call call, uint64_t subject, uint64_t begin_stamp);
+
+#endif

@@ -1,0 +1,107 @@
+#include "preload/writer.h"
+
+#include <string.h>
+
+/* A handler that leaves by longjmp abandons the write that it interrupted. No handler that will
+ * return makes this many events. */
+#define ABANDONED_AFTER 1024
+
+_Static_assert(LP_CACHE_PLACES * sizeof(uint64_t) <= LP_CHUNK_CAPACITY, "the cache fits a chunk");
+
+static void count_loss(void) {
+    LP_STORE(lp_self.slot->lost, ++lp_self.lost);
+}
+
+void lp_writer_lose(uint64_t stamp) {
+    count_loss();
+    if (!lp_self.lost_since) LP_STORE(lp_self.slot->lost_since, lp_self.lost_since = stamp);
+    lp_self.limit = 0;
+}
+
+bool lp_writer_interrupted(void) {
+    if (++lp_self.writing < ABANDONED_AFTER) {
+        count_loss();
+        return true;
+    }
+    lp_writer_lose(lp_now());
+    return false;
+}
+
+static uint32_t claim_chunk(void) {
+    if (!lp_session_poll()) return 0;
+    return lp_claim_bit(lp_session.pool.header->chunks_taken, lp_session.pool.count);
+}
+
+static bool next_chunk(void) {
+    uint32_t number = claim_chunk();
+    if (!number) return false;
+    _Atomic uint32_t *link = lp_self.chunk ? &lp_self.chunk->next : &lp_self.slot->first_chunk;
+    lp_self.chunk = &lp_session.pool.chunks[number - 1];
+    lp_self.used = 0;
+    LP_STORE(*link, number);
+    return true;
+}
+
+static size_t long_size(size_t payload) {
+    return sizeof(struct lp_record) + lp_record_padded(payload);
+}
+
+static void *payload_here(void) {
+    return lp_self.chunk->data + lp_self.used + sizeof(struct lp_record);
+}
+
+bool lp_writer_make_room(size_t size) {
+    struct lp_long_lost gap = {lp_self.lost_since};
+    if (gap.begin_stamp) size += long_size(sizeof gap);
+    if ((!lp_self.chunk || lp_self.used + size > LP_CHUNK_CAPACITY) && !next_chunk()) return false;
+    lp_self.limit = LP_CHUNK_CAPACITY;
+    if (gap.begin_stamp) {
+        memcpy(payload_here(), &gap, sizeof gap);
+        lp_write_commit(lp_now(), LP_LONG_LOST, sizeof gap);
+        LP_STORE(lp_self.slot->lost_since, lp_self.lost_since = 0);
+    }
+    return true;
+}
+
+void *lp_write_reserve(size_t most) {
+    size_t size = long_size(most);
+    return lp_self.used + size <= lp_self.limit || lp_writer_make_room(size) ? payload_here()
+                                                                             : NULL;
+}
+
+void lp_write_commit(uint64_t stamp, enum lp_record_type type, size_t size) {
+    *(struct lp_record *)(lp_self.chunk->data + lp_self.used) =
+        (struct lp_record){stamp, lp_word(LP_RECORD_LONG, type, size)};
+    lp_self.used += (uint32_t)long_size(size);
+    LP_STORE(lp_self.chunk->used, lp_self.used);
+}
+
+bool lp_write_long(uint64_t stamp, enum lp_record_type type, const void *payload, size_t size,
+                   const char *text) {
+    size_t text_size = text ? strlen(text) + 1 : 0;
+    char *out = lp_write_reserve(size + text_size);
+    if (!out) {
+        if (stamp) lp_writer_lose(stamp);
+        return false;
+    }
+    if (size) memcpy(out, payload, size);
+    if (text) memcpy(out + size, text, text_size);
+    lp_write_commit(stamp, type, size + text_size);
+    return true;
+}
+
+uint64_t *lp_writer_cache(void) {
+    if (lp_self.cache) return lp_self.cache;
+    uint32_t number = claim_chunk();
+    if (!number) return NULL;
+    LP_STORE(lp_self.slot->cache_chunk, number);
+    void *memory = lp_session.pool.chunks[number - 1].data;
+    return lp_self.cache = memset(memory, 0, LP_CACHE_PLACES * sizeof(uint64_t));
+}
+
+void lp_write_notice(enum lp_notice notice) {
+    struct lp_long_notice payload = {notice};
+    if (!lp_thread_ready() || !lp_writer_begin()) return;
+    lp_write_long(0, LP_LONG_NOTICE, &payload, sizeof payload, NULL);
+    lp_writer_end();
+}

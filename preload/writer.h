@@ -1,0 +1,59 @@
+/* writer.h: one thread's records, on their way to the launcher.
+ *
+ * All writes lie between lp_writer_begin and lp_writer_end, on a ready thread, with no call into
+ * the program between the two. Nothing here blocks or changes errno. With no chunk free, an event
+ * is dropped and counted, and the gap is recorded when there is room again.
+ */
+#ifndef LP_WRITER_H
+#define LP_WRITER_H
+
+#include "preload/thread.h"
+
+bool lp_writer_interrupted(void);
+bool lp_writer_make_room(size_t size);
+
+/* Returns false, and counts a loss, in a signal handler that interrupted another write. */
+static inline bool lp_writer_begin(void) {
+    if (LP_UNLIKELY(lp_self.writing) && lp_writer_interrupted()) return false;
+    lp_self.writing = 1;
+    atomic_signal_fence(memory_order_seq_cst);
+    return true;
+}
+
+static inline void lp_writer_end(void) {
+    atomic_signal_fence(memory_order_seq_cst);
+    lp_self.writing = 0;
+}
+
+void lp_writer_lose(uint64_t stamp);
+
+static inline void lp_write_short(uint64_t stamp, enum lp_record_kind kind, unsigned stack,
+                                  uint64_t address) {
+    if (LP_UNLIKELY(lp_self.used + sizeof(struct lp_record) > lp_self.limit) &&
+        !lp_writer_make_room(sizeof(struct lp_record))) {
+        lp_writer_lose(stamp);
+        return;
+    }
+    struct lp_chunk *chunk = lp_self.chunk;
+    uint32_t at = lp_self.used;
+    *(struct lp_record *)(chunk->data + at) =
+        (struct lp_record){stamp, lp_word(kind, stack, address)};
+    lp_self.used = at + sizeof(struct lp_record);
+    LP_STORE(chunk->used, at + sizeof(struct lp_record));
+}
+
+/* A long record in two steps, for a payload that is built in place. NULL if there is no room. */
+void *lp_write_reserve(size_t most);
+void lp_write_commit(uint64_t stamp, enum lp_record_type type, size_t size);
+
+/* `text` may be NULL. A description has a stamp of 0, and its loss is not an event's. */
+bool lp_write_long(uint64_t stamp, enum lp_record_type type, const void *payload, size_t size,
+                   const char *text);
+
+/* The thread's cache of LP_CACHE_PLACES keys, or NULL if no chunk is free for it. */
+uint64_t *lp_writer_cache(void);
+
+/* Unlike the rest, called outside a write, on any thread. */
+void lp_write_notice(enum lp_notice notice);
+
+#endif

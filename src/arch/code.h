@@ -1,0 +1,47 @@
+/* code.h: reads and writes machine code, in buffers. One file for each processor implements it.
+ * Nothing here changes a running program, and all of it is safe in the target. */
+#ifndef LP_ARCH_CODE_H
+#define LP_ARCH_CODE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define LP_CODE_MAX 64 /* no function here writes more to `out` */
+
+/* A function's bytes, and the address at which they run. */
+struct lp_code {
+    const uint8_t *bytes;
+    size_t size;
+    uint64_t address;
+};
+
+/* The bytes that a jump may replace: `length` of them, from `offset`. */
+struct lp_site {
+    size_t offset, length;
+};
+
+/* The length of the instruction at `bytes` if it is on the short list that may be moved, else 0. */
+size_t lp_code_movable(const uint8_t *bytes, size_t size);
+
+/* Writes code for address `to` that does what the site's bytes do and then goes on in the
+ * function. Returns NULL, or why the function must be left alone. */
+const char *lp_code_move_entry(struct lp_code function, uint64_t to, uint8_t *out,
+                               struct lp_site *site);
+
+/* The site in a function that only returns. Returns NULL, or why there is none. */
+const char *lp_code_empty_site(struct lp_code function, struct lp_site *site);
+
+/* Writes code that ORs `tag` into the first argument and jumps to `handler`. */
+void lp_code_stub(uint64_t tag, uint64_t handler, uint8_t *out);
+
+/* Writes the jump for a site at `from`, and returns its length, or 0 if `to` is out of reach. */
+size_t lp_code_jump(uint64_t from, uint64_t to, uint8_t *out);
+
+/* The target of the next possible jump or call at or after *offset, or 0. Advances *offset. */
+uint64_t lp_code_next_branch(struct lp_code function, size_t *offset);
+
+/* Whether `function` starts as LuaJIT's lj_vm_resume does. */
+bool lp_code_is_vm_resume(struct lp_code function);
+
+#endif

@@ -1,0 +1,34 @@
+/* text.h: makes text from the profiled program safe to show, and writes figures for people. */
+#ifndef LP_BASE_TEXT_H
+#define LP_BASE_TEXT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum lp_medium {
+    LP_FOR_JSON,     /* valid UTF-8 */
+    LP_FOR_TERMINAL, /* and no control or direction-changing character */
+    LP_FOR_STATEMAP, /* and nothing that the statemap renderer pastes unescaped into its SVG */
+};
+
+/* A copy for the caller to free. Bytes that the medium cannot take are replaced, not dropped. */
+char *lp_clean(const char *text, enum lp_medium medium);
+
+/* The number of characters in valid UTF-8. */
+size_t lp_text_width(const char *text);
+
+/* Shortens valid UTF-8, in place, to `width` characters that end in "...". */
+void lp_shorten(char *text, size_t width);
+
+struct lp_figure {
+    char text[32];
+};
+
+struct lp_figure lp_show_time(uint64_t nanoseconds); /* "477 ms" */
+struct lp_figure lp_show_count(uint64_t count);      /* "21,904" */
+
+/* Reads a number followed by ns, us, ms, s or m. */
+bool lp_parse_time(const char *text, uint64_t *nanoseconds);
+
+#endif

@@ -1,0 +1,128 @@
+#include "src/elf/image.h"
+
+#include "src/wire/text.h"
+
+#define VM_RESUME_SIZE 96 /* no branch within it leads back to its start */
+
+static const void *file_part(const struct lp_image *image, uint64_t offset, uint64_t size,
+                             size_t alignment) {
+    bool fits = offset <= image->file_size && size <= image->file_size - offset;
+    return fits && offset % alignment == 0 ? image->file + offset : NULL;
+}
+
+bool lp_image_from_file(const void *file, size_t size, struct lp_image *image) {
+    const Elf64_Ehdr *header = file;
+    *image = (struct lp_image){.file = file, .file_size = size};
+    if (size < sizeof *header || memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 ||
+        header->e_ident[EI_CLASS] != ELFCLASS64)
+        return false;
+    image->segment_count = header->e_phnum;
+    image->segments = file_part(image, header->e_phoff, header->e_phnum * sizeof(Elf64_Phdr), 8);
+    return image->segments != NULL;
+}
+
+const Elf64_Phdr *lp_image_segment(const struct lp_image *image, uint32_t type) {
+    for (size_t i = 0; i < image->segment_count; i++)
+        if (image->segments[i].p_type == type) return &image->segments[i];
+    return NULL;
+}
+
+struct lp_code lp_image_bytes(const struct lp_image *image, uint64_t address, uint32_t flags) {
+    for (size_t i = 0; i < image->segment_count; i++) {
+        const Elf64_Phdr *segment = &image->segments[i];
+        uint64_t offset = address - segment->p_vaddr;
+        if (segment->p_type != PT_LOAD || offset >= segment->p_filesz ||
+            (segment->p_flags & flags) != flags)
+            continue;
+        const uint8_t *start = image->file
+                                   ? file_part(image, segment->p_offset, segment->p_filesz, 1)
+                                   : (const uint8_t *)(image->bias + segment->p_vaddr);
+        if (start)
+            return (struct lp_code){start + offset, segment->p_filesz - offset,
+                                    image->bias + address};
+    }
+    return (struct lp_code){NULL, 0, 0};
+}
+
+static size_t sections_of(const struct lp_image *image, const Elf64_Shdr **sections) {
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)image->file;
+    *sections = file_part(image, header->e_shoff, header->e_shnum * sizeof **sections, 8);
+    return *sections ? header->e_shnum : 0;
+}
+
+struct lp_relocations lp_image_relocations(const struct lp_image *image, size_t *section) {
+    const Elf64_Shdr *sections;
+    for (size_t count = sections_of(image, &sections); *section < count;) {
+        const Elf64_Shdr *next = &sections[(*section)++];
+        const Elf64_Rela *table = file_part(image, next->sh_offset, next->sh_size, 8);
+        if (next->sh_type == SHT_RELA && table)
+            return (struct lp_relocations){table, next->sh_size / sizeof *table};
+    }
+    return (struct lp_relocations){NULL, 0};
+}
+
+struct lp_symbols lp_image_symbols(const struct lp_image *image, uint32_t type) {
+    const Elf64_Shdr *sections;
+    size_t count = sections_of(image, &sections);
+    for (size_t i = 0; i < count; i++) {
+        if (sections[i].sh_type != type || sections[i].sh_link >= count) continue;
+        const Elf64_Shdr *names = &sections[sections[i].sh_link];
+        struct lp_symbols symbols = {
+            file_part(image, sections[i].sh_offset, sections[i].sh_size, 8),
+            sections[i].sh_size / sizeof(Elf64_Sym),
+            file_part(image, names->sh_offset, names->sh_size, 1), names->sh_size};
+        if (symbols.table && symbols.names && names->sh_size && !symbols.names[names->sh_size - 1])
+            return symbols;
+    }
+    return (struct lp_symbols){NULL, 0, NULL, 0};
+}
+
+static struct lp_code find_text(const struct lp_image *image, const char *text) {
+    for (size_t i = 0; i < image->segment_count; i++) {
+        if (image->segments[i].p_type != PT_LOAD || image->segments[i].p_flags & PF_W) continue;
+        struct lp_code all = lp_image_bytes(image, image->segments[i].p_vaddr, PF_R);
+        const uint8_t *found = all.size ? memmem(all.bytes, all.size, text, strlen(text)) : NULL;
+        if (found) return (struct lp_code){found, all.size - (size_t)(found - all.bytes), 0};
+    }
+    return (struct lp_code){NULL, 0, 0};
+}
+
+void lp_image_find_lua(const struct lp_image *image, struct lp_symbols symbols,
+                       struct lp_lua_api *api) {
+    memset(api, 0, sizeof *api);
+    for (size_t i = 0; i < symbols.count; i++) {
+        const Elf64_Sym *symbol = &symbols.table[i];
+        if (symbol->st_shndx != SHN_UNDEF && symbol->st_name < symbols.names_size)
+            lp_lua_api_add(api, symbols.names + symbol->st_name, symbol->st_value, symbol->st_size);
+    }
+    struct lp_code stated = {NULL, 0, 0};
+    if (api->address[LP_API_luaJIT_setmode])
+        stated = find_text(image, "LuaJIT 2.");
+    else if (api->address[LP_API_lua_ident])
+        stated = lp_image_bytes(image, api->address[LP_API_lua_ident], PF_R);
+    char ident[64] = "";
+    lp_append_part(ident, sizeof ident, (const char *)stated.bytes, stated.size);
+    lp_lua_api_identify(api, ident);
+}
+
+bool lp_image_mentions_lua(const struct lp_image *image) {
+    char message[] = "Attempt to yield across "; /* so that luaprof's own files do not match */
+    *(volatile char *)message = 'a';
+    return find_text(image, message).size > 0;
+}
+
+struct lp_code lp_image_hook_code(const struct lp_image *image, const struct lp_lua_api *api,
+                                  enum lp_api hook) {
+    struct lp_code none = {NULL, 0, 0};
+    struct lp_code code = lp_image_bytes(image, api->address[hook], PF_R | PF_X);
+    if (!api->address[hook] || code.size < api->size[hook]) return none;
+    code.size = api->size[hook];
+    if (api->family != LP_LUA_JIT || hook != LP_API_lua_resume) return code;
+    size_t offset = 0;
+    for (uint64_t target; (target = lp_code_next_branch(code, &offset));) {
+        struct lp_code callee = lp_image_bytes(image, target - image->bias, PF_R | PF_X);
+        if (callee.size >= VM_RESUME_SIZE && lp_code_is_vm_resume(callee))
+            return (struct lp_code){callee.bytes, VM_RESUME_SIZE, callee.address};
+    }
+    return none;
+}

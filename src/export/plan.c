@@ -1,0 +1,183 @@
+#include "src/export/plan.h"
+
+#include "src/base/text.h"
+
+/* Rows that stand for a body function, whether or not they were busy. */
+struct lp_examples {
+    struct lp_row busiest, failed, unfinished;
+};
+
+static inline void count_span(struct lp_row *row, const struct lp_span *span) {
+    if (span->end == span->begin) return;
+    row->spans++;
+    row->states |= 1u << span->state;
+}
+
+static void on_thread_span(struct lp_observer *observer, const struct lp_thread *thread,
+                           const struct lp_span *span) {
+    struct lp_row *row = LP_AT(((struct lp_plan *)observer)->live_threads, thread->handle);
+    count_span(row, span);
+    if (span->state == LP_ON_CPU) row->held_ns += span->end - span->begin;
+}
+
+static void on_coroutine_span(struct lp_observer *observer, const struct lp_coroutine *coroutine,
+                              const struct lp_span *span) {
+    struct lp_row *row = LP_AT(((struct lp_plan *)observer)->live_coroutines, coroutine->handle);
+    count_span(row, span);
+    if (span->state <= LP_BLOCKED) row->held_ns += span->end - span->begin;
+}
+
+static void offer(struct lp_best_rows *best, size_t limit, struct lp_row row) {
+    size_t at = 0;
+    best->offered++;
+    if (best->count < limit) {
+        for (LP_APPEND(*best), at = best->count - 1;
+             at && best->items[(at - 1) / 2].held_ns > row.held_ns; at = (at - 1) / 2)
+            best->items[at] = best->items[(at - 1) / 2];
+    } else if (best->count && row.held_ns > best->items[0].held_ns) {
+        for (size_t child; (child = 2 * at + 1) < best->count; at = child) {
+            if (child + 1 < best->count &&
+                best->items[child + 1].held_ns < best->items[child].held_ns)
+                child++;
+            if (best->items[child].held_ns >= row.held_ns) break;
+            best->items[at] = best->items[child];
+        }
+    } else {
+        return;
+    }
+    best->items[at] = row;
+}
+
+static struct lp_row take_row(const struct lp_plan *plan, struct lp_row *live, uint64_t ordinal,
+                              uint64_t born) {
+    struct lp_row row = *live;
+    *live = (struct lp_row){0};
+    row.ordinal = ordinal;
+    row.lifetime_ns = lp_model_since(plan->observer.model, born);
+    return row;
+}
+
+static void on_thread_end(struct lp_observer *observer, const struct lp_thread *thread) {
+    struct lp_plan *plan = (struct lp_plan *)observer;
+    offer(&plan->best_threads, plan->limits.thread_rows,
+          take_row(plan, LP_AT(plan->live_threads, thread->handle), thread->ordinal, thread->born));
+}
+
+static void keep_busier(struct lp_row *kept, struct lp_row row) {
+    if (!kept->ordinal || row.held_ns > kept->held_ns) *kept = row;
+}
+
+static void on_coroutine_end(struct lp_observer *observer, const struct lp_coroutine *coroutine,
+                             enum lp_fate fate) {
+    struct lp_plan *plan = (struct lp_plan *)observer;
+    struct lp_row row = take_row(plan, LP_AT(plan->live_coroutines, coroutine->handle),
+                                 coroutine->ordinal, coroutine->born);
+    struct lp_examples *examples =
+        LP_AT(plan->examples, lp_frame_of(&observer->model->names, coroutine->body)->function);
+    offer(&plan->best_coroutines, plan->limits.coroutine_rows, row);
+    keep_busier(&examples->busiest, row);
+    if (fate == LP_FATE_FAILED) keep_busier(&examples->failed, row);
+    if (fate == LP_FATE_OUTLIVED && row.lifetime_ns >= examples->unfinished.lifetime_ns)
+        examples->unfinished = row;
+}
+
+static int busiest_first(const void *a, const void *b) {
+    return LP_DESCENDING(((const struct lp_row *)a)->held_ns, ((const struct lp_row *)b)->held_ns);
+}
+
+static void choose(struct lp_plan *plan, struct lp_best_rows *rows, size_t until) {
+    LP_SORT(*rows, busiest_first);
+    LP_EACH (row, *rows) {
+        if (plan->rows.count >= until) return;
+        if (!row->ordinal || lp_map_get(&plan->row_index, row->ordinal)) continue;
+        *LP_APPEND(plan->rows) = *row;
+        lp_map_put(&plan->row_index, row->ordinal, (uint32_t)plan->rows.count);
+    }
+}
+
+/* Up to half of the coroutine rows go to examples, so that a rare kind is not crowded out. */
+static void choose_rows(struct lp_plan *plan) {
+    struct lp_best_rows examples = {0};
+    LP_EACH (kind, plan->examples) {
+        if (!kind->busiest.ordinal) continue;
+        *LP_APPEND(examples) = kind->busiest;
+        *LP_APPEND(examples) = kind->failed;
+        *LP_APPEND(examples) = kind->unfinished;
+    }
+    choose(plan, &examples, plan->limits.coroutine_rows / 2);
+    choose(plan, &plan->best_coroutines, plan->limits.coroutine_rows);
+    plan->coroutine_rows = plan->rows.count;
+    choose(plan, &plan->best_threads, SIZE_MAX);
+    free(examples.items);
+}
+
+/* Each row has one more datum than spans, for its end. */
+static uint64_t data_with_cap(const struct lp_plan *plan, uint64_t cap) {
+    uint64_t data = 0;
+    LP_EACH (row, plan->rows) data += LP_MIN(row->spans, cap) + 1;
+    return data;
+}
+
+/* Finds the most spans that any row may have. A row with more spends half of them on runs of
+ * short spans, which take a datum for each state, and half on long spans and the runs they cut. */
+static void share_data(struct lp_plan *plan) {
+    uint64_t low = 0, high = plan->limits.data;
+    while (low < high) {
+        uint64_t middle = high - (high - low) / 2;
+        if (data_with_cap(plan, middle) <= plan->limits.data)
+            low = middle;
+        else
+            high = middle - 1;
+    }
+    LP_EACH (row, plan->rows) {
+        uint64_t states = (uint64_t)__builtin_popcount(row->states);
+        row->run = 1;
+        if (row->spans <= low) continue;
+        uint64_t runs = LP_MAX(low / 2 / states, 1), long_spans = low / 2 / (states + 1);
+        row->run = LP_MAX((row->spans + runs - 1) / runs, 2);
+        row->long_span = long_spans ? row->lifetime_ns / long_spans + 1 : UINT64_MAX;
+        plan->coarse = true;
+    }
+}
+
+static void on_finish(struct lp_observer *observer) {
+    choose_rows((struct lp_plan *)observer);
+    share_data((struct lp_plan *)observer);
+}
+
+void lp_plan_init(struct lp_plan *plan, struct lp_model *model, struct lp_limits limits) {
+    *plan = (struct lp_plan){.observer = {.thread_span = on_thread_span,
+                                          .coroutine_span = on_coroutine_span,
+                                          .thread_end = on_thread_end,
+                                          .coroutine_end = on_coroutine_end,
+                                          .finish = on_finish},
+                             .limits = limits};
+    lp_model_observe(model, &plan->observer);
+}
+
+static char *add_part(char *text, size_t shown, uint64_t all, const char *things) {
+    if (shown == all) return text;
+    char *longer = lp_format("%s%s%s of %s %s", text, text[0] ? ", " : "",
+                             lp_show_count(shown).text, lp_show_count(all).text, things);
+    free(text);
+    return longer;
+}
+
+char *lp_plan_shortfall(const struct lp_plan *plan) {
+    char *text = lp_copy(plan->coarse ? "lowered resolution" : "");
+    text = add_part(text, plan->coroutine_rows, plan->best_coroutines.offered, "coroutines");
+    text = add_part(text, plan->best_threads.count, plan->best_threads.offered, "threads");
+    if (text[0]) return text;
+    free(text);
+    return NULL;
+}
+
+void lp_plan_free(struct lp_plan *plan) {
+    free(plan->live_threads.items);
+    free(plan->live_coroutines.items);
+    free(plan->best_threads.items);
+    free(plan->best_coroutines.items);
+    free(plan->examples.items);
+    free(plan->rows.items);
+    lp_map_free(&plan->row_index);
+}

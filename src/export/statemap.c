@@ -1,0 +1,257 @@
+#include "src/export/statemap.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "src/base/text.h"
+#include "src/lua/memory.h"
+#include "src/report/frames.h"
+
+#define TITLE_WIDTH 120
+#define TAG_FRAMES 16
+#define SECOND UINT64_C(1000000000)
+
+/* An entity that is being written. */
+struct row {
+    uint64_t ordinal;
+    struct drawn *drawn; /* NULL if the plan leaves it out */
+};
+
+struct drawn {
+    char entity[40];
+    uint64_t run, long_span;
+    /* The run of short spans that is being merged. Each state keeps its longest span's tag. */
+    uint64_t begin, count;
+    uint64_t state_ns[LP_STATE_COUNT], longest[LP_STATE_COUNT];
+    uint32_t tags[LP_STATE_COUNT];
+};
+
+struct writer {
+    struct lp_observer observer;
+    const struct lp_plan *plan;
+    const struct lp_names *names; /* of the first replay, which knows the names learnt late */
+    struct lp_lens lens;
+    FILE *out;
+    LP_ARRAY(struct row) threads, coroutines; /* by handle */
+    LP_ARRAY(char *) tags;
+    struct lp_map tag_index;
+};
+
+static void add_clean(cJSON *object, const char *key, const char *text) {
+    char *clean = lp_clean(text, LP_FOR_STATEMAP);
+    lp_json_text(object, key, clean);
+    free(clean);
+}
+
+static void take_clean(cJSON *object, const char *key, char *text) {
+    add_clean(object, key, text);
+    free(text);
+}
+
+static void write_metadata(const struct lp_model *model, const struct lp_plan *plan, FILE *out) {
+    uint64_t start = model->run.wall_start + model->window.begin;
+    char *line = lp_run_command_line(&model->run), *command = lp_clean(line, LP_FOR_JSON);
+    char *shortfall = plan ? lp_plan_shortfall(plan) : NULL;
+    cJSON *metadata = lp_must(cJSON_CreateObject());
+    cJSON *times = lp_json_add(metadata, "start", cJSON_CreateArray());
+    lp_json_integer(times, NULL, start / SECOND);
+    lp_json_integer(times, NULL, start % SECOND);
+    lp_shorten(command, TITLE_WIDTH);
+    take_clean(metadata, "title",
+               shortfall ? lp_format("%s (%s)", command, shortfall) : lp_copy(command));
+    add_clean(metadata, "host", model->run.host ? model->run.host : "");
+    lp_json_text(metadata, "entityKind", "Thread or coroutine");
+    cJSON *states = lp_json_add(metadata, "states", cJSON_CreateObject());
+    for (unsigned value = 0; value < LP_STATE_COUNT; value++) {
+        cJSON *state = lp_json_add(states, lp_states[value].name, cJSON_CreateObject());
+        lp_json_integer(state, "value", value);
+        lp_json_text(state, "color", lp_states[value].colour);
+    }
+    lp_json_write_line(out, metadata);
+    free(shortfall);
+    free(command);
+    free(line);
+}
+
+/* The tag is readable by itself, and its number keeps it unique. */
+static char *define_tag(struct writer *writer, const struct lp_span *span) {
+    const struct lp_names *names = writer->names;
+    uint32_t lead = lp_lead_frame(&writer->lens, span->stack);
+    const struct lp_frame *frame = lp_frame_of(names, lead);
+    char *place = lp_place_label(names, frame->function, frame->line);
+    char *text = lp_format("%s%s%s#%zu", span->wait ? span->wait->call : "",
+                           span->wait && lead ? " " : "", place, writer->tags.count + 1);
+    char *tag = lp_clean(text, LP_FOR_STATEMAP);
+    cJSON *definition = lp_must(cJSON_CreateObject());
+    lp_json_integer(definition, "state", span->state);
+    lp_json_text(definition, "tag", tag);
+    if (span->wait && span->wait->call[0]) add_clean(definition, "call", span->wait->call);
+    if (span->wait && span->wait->target[0]) add_clean(definition, "target", span->wait->target);
+    if (lead) {
+        add_clean(definition, "function", lp_function_name(names, frame->function));
+        add_clean(definition, "line", place);
+        take_clean(definition, "stack", lp_stack_label(names, NULL, span->stack, TAG_FRAMES));
+    }
+    lp_json_write_line(writer->out, definition);
+    free(place);
+    free(text);
+    return tag;
+}
+
+static uint64_t hash_text(uint64_t hash, const char *text) {
+    for (; *text; text++) hash = lp_mix(hash, (uint8_t)*text);
+    return lp_mix(hash, 0);
+}
+
+static uint32_t tag_of(struct writer *writer, const struct lp_span *span) {
+    if (!span->stack && !span->wait) return 0;
+    uint64_t key = lp_pair(span->state, span->stack);
+    if (span->wait)
+        key = hash_text(hash_text(lp_mix(key, 0), span->wait->call), span->wait->target);
+    uint32_t number = lp_map_get(&writer->tag_index, key);
+    if (number) return number;
+    char *tag = define_tag(writer, span);
+    *LP_APPEND(writer->tags) = tag;
+    lp_map_put(&writer->tag_index, key, (uint32_t)writer->tags.count);
+    return (uint32_t)writer->tags.count;
+}
+
+static char *put_number(char *out, uint64_t number) {
+    char digits[20];
+    size_t at = sizeof digits;
+    do digits[--at] = (char)('0' + number % 10);
+    while (number /= 10);
+    return mempcpy(out, digits + at, sizeof digits - at);
+}
+
+/* Written by hand, because cJSON takes 45 times as long. Clean text needs no escapes. */
+static void write_datum(struct writer *writer, const struct drawn *drawn, uint64_t time,
+                        enum lp_state state, uint32_t tag) {
+    char line[128], *out = stpcpy(line, "{\"time\":\"");
+    out = put_number(out, time - writer->observer.model->window.begin);
+    out = stpcpy(stpcpy(stpcpy(out, "\",\"entity\":\""), drawn->entity), "\",\"state\":");
+    out = stpcpy(put_number(out, state), tag ? ",\"tag\":\"" : "}\n");
+    fwrite_unlocked(line, 1, (size_t)(out - line), writer->out);
+    if (!tag) return;
+    fputs_unlocked(writer->tags.items[tag - 1], writer->out);
+    fputs_unlocked("\"}\n", writer->out);
+}
+
+static void flush_run(struct writer *writer, struct drawn *drawn) {
+    for (int state = 0; drawn->count && state < LP_STATE_COUNT; state++) {
+        if (!drawn->state_ns[state]) continue;
+        write_datum(writer, drawn, drawn->begin, state, drawn->tags[state]);
+        drawn->begin += drawn->state_ns[state];
+        drawn->state_ns[state] = drawn->longest[state] = 0;
+    }
+    drawn->count = 0;
+}
+
+static inline void draw(struct writer *writer, struct drawn *drawn, const struct lp_span *span) {
+    uint64_t length = span->end - span->begin;
+    if (!drawn || !length) return;
+    if (drawn->run == 1 || length >= drawn->long_span) {
+        flush_run(writer, drawn);
+        write_datum(writer, drawn, span->begin, span->state, tag_of(writer, span));
+        return;
+    }
+    if (!drawn->count++) drawn->begin = span->begin;
+    drawn->state_ns[span->state] += length;
+    if (length > drawn->longest[span->state]) {
+        drawn->longest[span->state] = length;
+        drawn->tags[span->state] = tag_of(writer, span);
+    }
+    if (drawn->count == drawn->run) flush_run(writer, drawn);
+}
+
+static void open_row(const struct writer *writer, struct row *row, uint64_t ordinal, int32_t pid,
+                     const char *prefix, uint64_t number) {
+    uint32_t planned = writer->plan ? lp_map_get(&writer->plan->row_index, ordinal) : 0;
+    *row = (struct row){ordinal, NULL};
+    if (writer->plan && !planned) return;
+    row->drawn = lp_alloc(sizeof *row->drawn);
+    row->drawn->run = planned ? writer->plan->rows.items[planned - 1].run : 1;
+    row->drawn->long_span = planned ? writer->plan->rows.items[planned - 1].long_span : 0;
+    snprintf(row->drawn->entity, sizeof row->drawn->entity, "%d/%s%" PRIu64, pid, prefix, number);
+}
+
+static inline struct drawn *thread_row(struct writer *writer, const struct lp_thread *thread) {
+    struct row *row = LP_AT(writer->threads, thread->handle);
+    if (row->ordinal != thread->ordinal)
+        open_row(writer, row, thread->ordinal, thread->pid, "", (uint32_t)thread->tid);
+    return row->drawn;
+}
+
+static inline struct drawn *coroutine_row(struct writer *writer,
+                                          const struct lp_coroutine *coroutine) {
+    struct row *row = LP_AT(writer->coroutines, coroutine->handle);
+    if (row->ordinal != coroutine->ordinal)
+        open_row(writer, row, coroutine->ordinal, coroutine->pid, "co", coroutine->number);
+    return row->drawn;
+}
+
+static void on_thread_span(struct lp_observer *observer, const struct lp_thread *thread,
+                           const struct lp_span *span) {
+    struct writer *writer = (struct writer *)observer;
+    draw(writer, thread_row(writer, thread), span);
+}
+
+static void on_coroutine_span(struct lp_observer *observer, const struct lp_coroutine *coroutine,
+                              const struct lp_span *span) {
+    struct writer *writer = (struct writer *)observer;
+    draw(writer, coroutine_row(writer, coroutine), span);
+}
+
+/* Entities end in order of time, so the file's last datum is its latest, as the renderer needs. */
+static void close_row(struct writer *writer, struct drawn *drawn, char *description,
+                      enum lp_state state) {
+    cJSON *object = lp_must(cJSON_CreateObject());
+    lp_json_text(object, "entity", drawn->entity);
+    take_clean(object, "description", description);
+    lp_json_write_line(writer->out, object);
+    flush_run(writer, drawn);
+    write_datum(writer, drawn, writer->observer.model->now, state, 0);
+    free(drawn);
+}
+
+static void on_thread_end(struct lp_observer *observer, const struct lp_thread *thread) {
+    struct writer *writer = (struct writer *)observer;
+    struct drawn *drawn = thread_row(writer, thread);
+    if (drawn)
+        close_row(writer, drawn, lp_copy(thread->name[0] ? thread->name : "thread"), LP_DEAD);
+}
+
+static void on_coroutine_end(struct lp_observer *observer, const struct lp_coroutine *coroutine,
+                             enum lp_fate fate) {
+    struct writer *writer = (struct writer *)observer;
+    struct drawn *drawn = coroutine_row(writer, coroutine);
+    if (!drawn) return;
+    uint32_t body = lp_frame_of(writer->names, coroutine->body)->function;
+    close_row(writer, drawn, lp_function_label(writer->names, body),
+              fate == LP_FATE_FAILED ? LP_FAILED : LP_DEAD);
+}
+
+char *lp_write_statemap(struct lp_recording *recording, struct lp_window window,
+                        const struct lp_model *first, const struct lp_plan *plan, FILE *out) {
+    struct lp_model model;
+    struct writer writer = {.observer = {.thread_span = on_thread_span,
+                                         .coroutine_span = on_coroutine_span,
+                                         .thread_end = on_thread_end,
+                                         .coroutine_end = on_coroutine_end},
+                            .plan = plan,
+                            .names = &first->names,
+                            .lens = {.names = &first->names},
+                            .out = out};
+    write_metadata(first, plan, out);
+    lp_model_init(&model, window);
+    lp_model_observe(&model, &writer.observer);
+    char *problem = lp_replay(recording, &model);
+    lp_model_free(&model);
+    LP_EACH (tag, writer.tags) free(*tag);
+    free(writer.tags.items);
+    free(writer.threads.items);
+    free(writer.coroutines.items);
+    free(writer.lens.verdicts.items);
+    lp_map_free(&writer.tag_index);
+    return problem;
+}

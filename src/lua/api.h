@@ -1,0 +1,59 @@
+/* api.h: recognises a Lua by the names of its functions. */
+#ifndef LP_LUA_API_H
+#define LP_LUA_API_H
+
+#include <stdint.h>
+
+#include "src/lua/layout.h"
+
+/* X(name, handler): the functions that are hooked. */
+#define LP_LUA_HOOKS(X)                                                                            \
+    X(lua_resume, resume)                                                                          \
+    X(lua_yieldk, yield)                                                                           \
+    X(lua_resetthread, reset)                                                                      \
+    X(lua_closethread, reset)                                                                      \
+    X(lua_close, close)                                                                            \
+    X(lua_load, load)                                                                              \
+    X(lua_loadx, load)                                                                             \
+    X(lua_pcallk, enter)                                                                           \
+    X(lua_callk, enter)                                                                            \
+    X(lua_pcall, enter)                                                                            \
+    X(lua_call, enter)                                                                             \
+    X(lua_cpcall, enter)
+
+/* Those that are called, and those that only tell the version. */
+#define LP_LUA_OTHERS(X)                                                                           \
+    X(lua_status, )                                                                                \
+    X(lua_gettop, )                                                                                \
+    X(lua_getstack, )                                                                              \
+    X(lua_ident, )                                                                                 \
+    X(lua_rotate, )                                                                                \
+    X(lua_newuserdatauv, )                                                                         \
+    X(luaL_openselectedlibs, )                                                                     \
+    X(luaJIT_setmode, )
+
+#define LP_API_ENUM(name, handler) LP_API_##name,
+enum lp_api {
+    LP_LUA_HOOKS(LP_API_ENUM) LP_API_HOOKS,
+    LP_API_LAST_HOOK = LP_API_HOOKS - 1,
+    LP_LUA_OTHERS(LP_API_ENUM) LP_API_COUNT
+};
+
+extern const char *const lp_api_names[LP_API_COUNT];
+
+struct lp_lua_api {
+    uint64_t address[LP_API_COUNT]; /* 0 if absent */
+    uint32_t size[LP_API_COUNT];
+    enum lp_lua_family family;
+    unsigned release;
+    char version[48];
+};
+
+/* Notes one defined symbol, if it is of interest. C++ names are understood. */
+void lp_lua_api_add(struct lp_lua_api *api, const char *symbol, uint64_t address, uint64_t size);
+
+/* Settles the family and version after the last symbol. `ident` is the text in which the Lua
+ * states its version, or empty. */
+void lp_lua_api_identify(struct lp_lua_api *api, const char *ident);
+
+#endif

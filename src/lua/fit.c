@@ -1,0 +1,215 @@
+#include "src/lua/fit.h"
+
+#include "src/lua/function.h"
+#include "src/lua/walk.h"
+
+#define MAX_SHIFT 64
+#define STACK_SLACK (16 * LP_VALUE_SIZE) /* `top` may pass the stack's nominal end */
+#define MAX_STACK_BYTES (UINT64_C(1) << 30)
+
+struct evidence {
+    struct lp_memory *memory;
+    uint64_t object; /* the state, closure or string under test */
+    uint64_t call;   /* a CallInfo of that closure */
+    bool yielded;
+};
+
+typedef bool check_fn(struct lp_lua_layout *layout, const struct evidence *evidence);
+
+/* One structure's offsets within the layout. Those from `first_pointer` on are 8-byte aligned. */
+struct fields {
+    uint8_t *offsets;
+    int count, first_pointer;
+};
+
+static void insert(struct fields fields, const uint8_t *stock, unsigned at, unsigned size,
+                   unsigned pointer_size) {
+    for (int i = 0; i < fields.count; i++) {
+        unsigned shift = i < fields.first_pointer ? size : pointer_size;
+        fields.offsets[i] = (uint8_t)(stock[i] + (stock[i] && stock[i] >= at ? shift : 0));
+    }
+}
+
+/* Tries the fields as they are, then with ever more bytes inserted before each in turn. An
+ * inserted int may fall into padding, or add some. */
+static bool search(struct lp_lua_layout *layout, struct fields fields, check_fn *check,
+                   const struct evidence *evidence) {
+    uint8_t stock[LP_P_END];
+    if (check(layout, evidence)) return true;
+    memcpy(stock, fields.offsets, (size_t)fields.count);
+    for (unsigned size = 4; size <= MAX_SHIFT; size += 4)
+        for (int i = fields.count - 1; i >= 0; i--)
+            for (unsigned padded = size & ~7u; stock[i] && padded < size + 8; padded += 8) {
+                insert(fields, stock, stock[i], size, padded);
+                if (check(layout, evidence)) return true;
+            }
+    memcpy(fields.offsets, stock, (size_t)fields.count);
+    return false;
+}
+
+/* Finds the first CallInfo, and checks that it holds the bottom of the stack. */
+static bool check_calls(struct lp_lua_layout *layout, const struct evidence *evidence) {
+    struct lp_memory *memory = evidence->memory;
+    uint64_t state = evidence->object, stack_field = state + layout->state[LP_L_STACK];
+    uint64_t stack = lp_peek(memory, stack_field, 8);
+    uint64_t call = lp_peek(memory, state + layout->state[LP_L_CALL], 8);
+    if (layout->family == LP_LUA_51) {
+        uint64_t first = lp_peek(memory, stack_field + LP_51_BASE_CALL, 8);
+        return call >= first && (call - first) % LP_51_CALL_SIZE == 0 &&
+               lp_peek(memory, first + layout->call[LP_CI_FUNC], 8) == stack;
+    }
+    for (int depth = 0; depth < 1 << 20; depth++) {
+        uint64_t previous = lp_peek(memory, call + layout->call[LP_CI_PREVIOUS], 8);
+        if (!previous) break;
+        if (lp_peek(memory, previous + layout->call[LP_CI_NEXT], 8) != call) return false;
+        call = previous;
+    }
+    layout->first_call = (uint8_t)(call - state);
+    return call > stack_field && call - state <= UINT8_MAX &&
+           lp_peek(memory, call + layout->call[LP_CI_FUNC], 8) == stack;
+}
+
+static bool check_frames(struct lp_lua_layout *layout, const struct evidence *evidence) {
+    if (layout->family != LP_LUA_JIT && !check_calls(layout, evidence)) return false;
+    struct lp_memory *memory = evidence->memory;
+    struct lp_lua_walk walk = lp_lua_walk(layout, memory, evidence->object, evidence->yielded);
+    enum lp_frame_kind kind;
+    do kind = lp_lua_next_frame(layout, memory, evidence->object, &walk).kind;
+    while (kind != LP_FRAME_END && kind != LP_FRAME_BAD);
+    return kind == LP_FRAME_END;
+}
+
+static bool check_state(struct lp_lua_layout *layout, const struct evidence *evidence) {
+    struct lp_memory *memory = evidence->memory;
+    uint64_t state = evidence->object;
+    uint64_t stack = lp_lua_reference(layout, memory, state + layout->state[LP_L_STACK]);
+    uint64_t last = lp_lua_reference(layout, memory, state + layout->state[LP_L_LAST]);
+    uint64_t top = lp_peek(memory, state + layout->state[LP_L_TOP], 8);
+    uint64_t global = lp_lua_global(layout, memory, state);
+    if (!stack || last <= stack || last - stack > MAX_STACK_BYTES || top <= stack ||
+        top > last + STACK_SLACK || (top - stack) % 8 || (global >= stack && global <= last) ||
+        !lp_peek(memory, global, 8))
+        return false;
+    unsigned thread = layout->family == LP_LUA_JIT ? LP_JIT_THREAD : LP_T_THREAD;
+    return lp_lua_object_type(layout, memory, state) == thread && check_frames(layout, evidence);
+}
+
+static bool fit_state(struct lp_lua_layout *layout, const struct evidence *evidence) {
+    if (layout->family != LP_LUA_JIT)
+        return search(layout, (struct fields){layout->state + 1, LP_L_END - 1, 0}, check_state,
+                      evidence);
+    if (check_state(layout, evidence)) return true;
+    struct lp_lua_layout narrow = lp_lua_narrow_jit_layout();
+    if (!check_state(&narrow, evidence)) return false;
+    *layout = narrow;
+    return true;
+}
+
+/* A chunk name is as long as its string says. */
+static bool check_string(struct lp_lua_layout *layout, const struct evidence *evidence) {
+    struct lp_memory *memory = evidence->memory;
+    uint64_t string = evidence->object;
+    bool is_short = layout->string[LP_STR_SHORT_LENGTH] && lp_peek(memory, string + 8, 1) == 4;
+    uint64_t length = is_short ? lp_peek(memory, string + layout->string[LP_STR_SHORT_LENGTH], 1)
+                               : lp_peek(memory, string + layout->string[LP_STR_LENGTH], 4);
+    uint64_t text = lp_lua_text(layout, memory, string);
+    char start[48];
+    size_t found = lp_peek_text(memory, text, start, sizeof start);
+    if (found < sizeof start - 1) return found == length && found > 0;
+    return length >= found && lp_peek(memory, text + length - 1, 1) &&
+           !lp_peek(memory, text + length, 1);
+}
+
+static bool fit_string(struct lp_lua_layout *layout, const struct evidence *evidence) {
+    if (layout->family != LP_LUA_JIT)
+        return search(layout, (struct fields){layout->string, LP_STR_END, 1}, check_string,
+                      evidence);
+    if (check_string(layout, evidence)) return true;
+    struct lp_lua_layout older = *layout; /* before 2020, strings had no id */
+    older.string[LP_STR_LENGTH] -= 4;
+    older.string[LP_STR_TEXT] -= layout->reference == 4 ? 4 : 0;
+    if (!check_string(&older, evidence)) return false;
+    *layout = older;
+    return true;
+}
+
+/* A function's last instruction is on its last line. */
+static bool check_proto(struct lp_lua_layout *layout, const struct evidence *evidence) {
+    struct lp_lua_function function;
+    if (!lp_lua_function(layout, evidence->memory, evidence->object, &function) || !function.source)
+        return false;
+    int32_t line =
+        lp_lua_line(layout, evidence->memory, &function, (int32_t)function.code_size - 1);
+    if (function.defined && layout->family != LP_LUA_JIT)
+        return line == function.last_defined || line == function.last_defined - 1;
+    return line > 0 && line >= function.defined;
+}
+
+static bool check_closure(struct lp_lua_layout *layout, const struct evidence *evidence) {
+    if (layout->family == LP_LUA_JIT) return check_proto(layout, evidence);
+    return search(layout, (struct fields){layout->proto, LP_P_END, LP_P_CONSTANTS}, check_proto,
+                  evidence);
+}
+
+static bool is_stripped(const struct lp_lua_layout *layout, struct lp_memory *memory,
+                        uint64_t closure) {
+    struct lp_lua_function function;
+    return lp_lua_function(layout, memory, closure, &function) &&
+           (layout->family == LP_LUA_JIT ||
+            !lp_peek_int(memory, function.proto + layout->proto[LP_P_LINE_COUNT])) &&
+           !lp_lua_reference(layout, memory, function.proto + layout->proto[LP_P_LINES]);
+}
+
+bool lp_lua_fit_function(struct lp_lua_layout *layout, struct lp_memory *memory, uint64_t closure) {
+    if (layout->trust >= LP_TRUST_FUNCTIONS || is_stripped(layout, memory, closure)) return true;
+    struct lp_lua_layout guess = *layout;
+    struct evidence evidence = {.memory = memory, .object = closure};
+    struct lp_lua_function function;
+    if (!search(&guess, (struct fields){&guess.closure, 1, 0}, check_closure, &evidence) ||
+        !lp_lua_function(&guess, memory, closure, &function))
+        return false;
+    evidence.object = function.source;
+    char start[3];
+    if (check_string(&guess, &evidence) ||
+        (fit_string(&guess, &evidence) && /* a name of one letter proves too little */
+         lp_peek_text(memory, lp_lua_text(&guess, memory, function.source), start, 3) == 2)) {
+        *layout = guess;
+        layout->trust = LP_TRUST_FUNCTIONS;
+        return true;
+    }
+    return !lp_peek(memory, function.source + layout->string[LP_STR_SHORT_LENGTH], 1); /* empty */
+}
+
+static bool check_pc(struct lp_lua_layout *layout, const struct evidence *evidence) {
+    struct lp_lua_function function;
+    uint64_t pc = lp_peek(evidence->memory, evidence->call + layout->call[LP_CI_PC], 8);
+    return lp_lua_function(layout, evidence->memory, evidence->object, &function) &&
+           lp_lua_position(&function, pc) >= 0;
+}
+
+/* Only 5.2 and later link their CallInfos, and so let a host grow them unnoticed. */
+static bool fit_pc(struct lp_lua_layout *layout, struct lp_memory *memory,
+                   struct lp_lua_frame frame) {
+    struct evidence evidence = {.memory = memory, .object = frame.function, .call = frame.call};
+    struct fields from_pc = {layout->call + LP_CI_PC, LP_CI_END - LP_CI_PC, 0};
+    return !layout->call[LP_CI_NEXT] || search(layout, from_pc, check_pc, &evidence);
+}
+
+bool lp_lua_fit(struct lp_lua_layout *layout, struct lp_memory *memory, uint64_t state,
+                bool yielded) {
+    if (layout->trust == LP_TRUST_NONE) {
+        if (!fit_state(layout, &(struct evidence){memory, state, 0, yielded})) return false;
+        layout->trust = LP_TRUST_STATE;
+    }
+    struct lp_lua_walk walk = lp_lua_walk(layout, memory, state, yielded);
+    while (layout->trust < LP_TRUST_ALL) {
+        struct lp_lua_frame frame = lp_lua_next_frame(layout, memory, state, &walk);
+        if (frame.kind == LP_FRAME_END) break;
+        if (frame.kind != LP_FRAME_LUA) continue;
+        if (!lp_lua_fit_function(layout, memory, frame.function)) return false;
+        if (layout->trust < LP_TRUST_FUNCTIONS) continue;
+        if (!fit_pc(layout, memory, frame)) return false;
+        layout->trust = LP_TRUST_ALL;
+    }
+    return true;
+}

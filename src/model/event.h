@@ -1,0 +1,90 @@
+/* event.h: one thing that happened. The collector makes events, a recording stores them, and the
+ * model turns them into states.
+ *
+ * Events come in order of time, which counts nanoseconds from the start of the recording. A thread
+ * or a coroutine is named by a handle: a small number from 1, given to another after its end.
+ */
+#ifndef LP_MODEL_EVENT_H
+#define LP_MODEL_EVENT_H
+
+#include <stdint.h>
+
+#define LP_MAX_THREADS (1u << 20) /* alive at once */
+#define LP_MAX_COROUTINES (1u << 25)
+
+enum lp_field {
+    LP_THREAD = 1,
+    LP_COROUTINE = 2,
+    LP_STACK = 4,
+    LP_VALUE = 8,
+    LP_EXTRA = 16,
+    LP_TEXT = 32,
+};
+
+/* X(name, fields). Recordings store these numbers, so new kinds go at the end. */
+#define LP_EVENT_KINDS(X)                                                                          \
+    /* value: the wall clock at time 0; text: the host */                                          \
+    X(BEGIN, LP_VALUE | LP_TEXT)                                                                   \
+    /* value: its place in the command */                                                          \
+    X(ARGUMENT, LP_VALUE | LP_TEXT)                                                                \
+    /* value: enum lp_scheduler */                                                                 \
+    X(SCHEDULER, LP_VALUE)                                                                         \
+    /* value: the pid; extra: enum lp_route; text: the version, a newline, and the file */         \
+    X(RUNTIME, LP_VALUE | LP_EXTRA | LP_TEXT)                                                      \
+    X(WARNING, LP_TEXT)                                                                            \
+    /* value: the number of events lost; extra: of events that came late, and were moved */        \
+    X(LOST, LP_VALUE | LP_EXTRA)                                                                   \
+    /* value: the command's wait status plus 1, or 0 if it was still running */                    \
+    X(END, LP_VALUE)                                                                               \
+    /* value: the pid; extra: the tid */                                                           \
+    X(THREAD, LP_THREAD | LP_VALUE | LP_EXTRA)                                                     \
+    X(THREAD_NAME, LP_THREAD | LP_TEXT)                                                            \
+    X(THREAD_END, LP_THREAD)                                                                       \
+    /* value: enum lp_cpu */                                                                       \
+    X(CPU, LP_THREAD | LP_VALUE)                                                                   \
+    /* value: enum lp_call_kind; text: the call, a newline, and its file, pipe or peer */          \
+    X(WAIT, LP_THREAD | LP_STACK | LP_VALUE | LP_TEXT)                                             \
+    /* stack: the wait's, if it was unknown at its start */                                        \
+    X(WAIT_END, LP_THREAD | LP_STACK)                                                              \
+    /* value: 1 where the thread's events start to be lost, and 0 where that ends */               \
+    X(GAP, LP_THREAD | LP_VALUE)                                                                   \
+    /* stack: the body; value: the pid; extra: its number in the process */                        \
+    X(COROUTINE, LP_COROUTINE | LP_STACK | LP_VALUE | LP_EXTRA)                                    \
+    X(RESUME, LP_THREAD | LP_COROUTINE)                                                            \
+    /* it runs without a resume: it is being closed, or was running when the segment began */      \
+    X(ENTER, LP_THREAD | LP_COROUTINE)                                                             \
+    X(YIELD, LP_COROUTINE | LP_STACK)                                                              \
+    /* value: enum lp_fate */                                                                      \
+    X(COROUTINE_END, LP_COROUTINE | LP_VALUE)
+
+enum lp_event_kind {
+    LP_EVENT_NONE,
+#define LP_EVENT_ENUM(name, fields) LP_EVENT_##name,
+    LP_EVENT_KINDS(LP_EVENT_ENUM) LP_EVENT_COUNT
+};
+
+enum lp_scheduler { LP_SCHEDULER_PROC, LP_SCHEDULER_PERF };
+
+/* What the kernel says of a thread. */
+enum lp_cpu { LP_CPU_RUNNING, LP_CPU_PREEMPTED, LP_CPU_ASLEEP, LP_CPU_UNKNOWN };
+
+enum lp_fate {
+    LP_FATE_FINISHED, /* it returned, or was closed */
+    LP_FATE_FAILED,
+    LP_FATE_COLLECTED, /* the program dropped it */
+    LP_FATE_OUTLIVED,  /* its state, its process or the recording ended first */
+};
+
+struct lp_event {
+    uint64_t time;
+    enum lp_event_kind kind;
+    uint32_t thread, coroutine, stack;
+    uint64_t value, extra;
+    const char *text; /* lent for the call that passes the event */
+};
+
+struct lp_sink {
+    void (*put)(struct lp_sink *sink, const struct lp_event *event);
+};
+
+#endif

@@ -1,0 +1,263 @@
+#include "src/model/model.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define NOTIFY(model, callback, ...)                                                               \
+    for (struct lp_observer *observer = listeners(model); observer; observer = observer->next)     \
+        if (observer->callback) observer->callback(observer, __VA_ARGS__)
+
+static inline struct lp_observer *listeners(const struct lp_model *model) {
+    return model->now >= model->window.begin ? model->observers : NULL;
+}
+
+void lp_model_init(struct lp_model *model, struct lp_window window) {
+    *model = (struct lp_model){.window = window};
+    lp_names_init(&model->names);
+}
+
+void lp_model_observe(struct lp_model *model, struct lp_observer *observer) {
+    observer->model = model;
+    observer->next = model->observers;
+    model->observers = observer;
+}
+
+static inline struct lp_thread *thread_at(const struct lp_model *model, uint32_t handle) {
+    bool live = handle < model->threads.count && model->threads.items[handle].ordinal;
+    return live ? &model->threads.items[handle] : NULL;
+}
+
+static inline struct lp_coroutine *coroutine_at(const struct lp_model *model, uint32_t handle) {
+    bool live = handle < model->coroutines.count && model->coroutines.items[handle].ordinal;
+    return live ? &model->coroutines.items[handle] : NULL;
+}
+
+static inline struct lp_span thread_span(const struct lp_model *model,
+                                         const struct lp_thread *thread, uint64_t since) {
+    bool waits = thread->wait.call && lp_state_is_asleep(thread->state);
+    return (struct lp_span){LP_MAX(since, model->window.begin), model->now, thread->state,
+                            waits ? thread->wait.stack : 0, waits ? &thread->wait : NULL};
+}
+
+static inline void close_span(struct lp_model *model, struct lp_coroutine *coroutine) {
+    if (listeners(model)) {
+        struct lp_span span = {LP_MAX(coroutine->since, model->window.begin), model->now,
+                               coroutine->state, 0, NULL};
+        if (span.state == LP_SUSPENDED) span.stack = coroutine->stack;
+        if (span.state == LP_ON_CPU)
+            span = thread_span(model, &model->threads.items[coroutine->thread], coroutine->since);
+        NOTIFY(model, coroutine_span, coroutine, &span);
+    }
+    coroutine->since = model->now;
+}
+
+/* Closes the span of the thread, and of the coroutine that holds it. */
+static void close_thread_span(struct lp_model *model, struct lp_thread *thread) {
+    struct lp_span span = thread_span(model, thread, thread->since);
+    if (span.wait) thread->wait.asleep_ns += lp_model_since(model, thread->since);
+    if (thread->top) close_span(model, &model->coroutines.items[thread->top]);
+    NOTIFY(model, thread_span, thread, &span);
+    thread->since = model->now;
+}
+
+static enum lp_state state_of(const struct lp_thread *thread) {
+    if (thread->in_gap || thread->cpu == LP_CPU_UNKNOWN) return LP_UNKNOWN;
+    if (thread->cpu != LP_CPU_ASLEEP)
+        return thread->cpu == LP_CPU_RUNNING ? LP_ON_CPU : LP_RUNNABLE;
+    return lp_state_of_call(thread->wait.kind);
+}
+
+static void update_state(struct lp_model *model, struct lp_thread *thread) {
+    enum lp_state state = state_of(thread);
+    if (state == thread->state) return;
+    close_thread_span(model, thread);
+    thread->state = state;
+}
+
+static void end_wait(struct lp_model *model, struct lp_thread *thread) {
+    if (!thread->wait.call) return;
+    if (lp_state_is_asleep(thread->state)) close_thread_span(model, thread);
+    NOTIFY(model, wait_end, thread);
+    free(thread->wait.call);
+    thread->wait = (struct lp_wait){0};
+    thread->state = state_of(thread);
+}
+
+static void begin_wait(struct lp_model *model, struct lp_thread *thread,
+                       const struct lp_event *event) {
+    end_wait(model, thread);
+    if (lp_state_is_asleep(thread->state)) close_thread_span(model, thread);
+    char *call = lp_copy(event->text), *target = strchrnul(call, '\n');
+    if (*target) *target++ = '\0';
+    enum lp_call_kind kind = event->value < LP_KIND_COUNT ? event->value : LP_KIND_OTHER;
+    thread->wait = (struct lp_wait){call, target, kind, event->stack, model->now, 0};
+    thread->state = state_of(thread);
+}
+
+/* Takes a coroutine off its thread. With C fibers it need not be the last one resumed. */
+static inline void leave_thread(struct lp_model *model, struct lp_coroutine *coroutine) {
+    struct lp_thread *thread = &model->threads.items[coroutine->thread];
+    uint32_t *link = &thread->top;
+    while (*link != coroutine->handle) link = &model->coroutines.items[*link].resumer;
+    if (link == &thread->top && coroutine->resumer) {
+        struct lp_coroutine *resumer = &model->coroutines.items[coroutine->resumer];
+        close_span(model, resumer);
+        resumer->state = LP_ON_CPU;
+    }
+    *link = coroutine->resumer;
+    uint64_t slice = lp_model_since(model, coroutine->slice_begin);
+    coroutine->longest_slice = LP_MAX(coroutine->longest_slice, slice);
+    coroutine->thread = coroutine->resumer = 0;
+}
+
+/* Closes the coroutine's span, and whatever it was doing on a thread. */
+static inline void stop(struct lp_model *model, struct lp_coroutine *coroutine) {
+    struct lp_thread *thread = &model->threads.items[coroutine->thread];
+    if (coroutine->state == LP_ON_CPU && thread->wait.call) end_wait(model, thread);
+    close_span(model, coroutine);
+    if (coroutine->thread) leave_thread(model, coroutine);
+}
+
+static inline void enter(struct lp_model *model, struct lp_thread *thread,
+                         struct lp_coroutine *coroutine, bool is_resume) {
+    if (is_resume && thread->wait.call) end_wait(model, thread);
+    stop(model, coroutine);
+    if (thread->top) {
+        struct lp_coroutine *resumer = &model->coroutines.items[thread->top];
+        close_span(model, resumer);
+        resumer->state = LP_RESUMING;
+    }
+    coroutine->state = LP_ON_CPU;
+    coroutine->thread = thread->handle;
+    coroutine->resumer = thread->top;
+    coroutine->slice_begin = model->now;
+    coroutine->resumes += is_resume && model->now >= model->window.begin;
+    thread->top = coroutine->handle;
+}
+
+/* What becomes of the thread's coroutines will not be recorded. */
+static void lose_coroutines(struct lp_model *model, struct lp_thread *thread) {
+    end_wait(model, thread);
+    while (thread->top) {
+        struct lp_coroutine *coroutine = &model->coroutines.items[thread->top];
+        stop(model, coroutine);
+        coroutine->state = LP_UNKNOWN;
+    }
+}
+
+static void end_coroutine(struct lp_model *model, struct lp_coroutine *coroutine,
+                          enum lp_fate fate) {
+    stop(model, coroutine);
+    NOTIFY(model, coroutine_end, coroutine, fate);
+    coroutine->ordinal = 0;
+}
+
+static void end_thread(struct lp_model *model, struct lp_thread *thread) {
+    lose_coroutines(model, thread);
+    close_thread_span(model, thread);
+    NOTIFY(model, thread_end, thread);
+    thread->ordinal = 0;
+}
+
+static void add_thread(struct lp_model *model, const struct lp_event *event) {
+    if (!event->thread || event->thread >= LP_MAX_THREADS) return;
+    struct lp_thread *thread = LP_AT(model->threads, event->thread);
+    if (thread->ordinal) end_thread(model, thread);
+    *thread = (struct lp_thread){.ordinal = ++model->entities,
+                                 .born = model->now,
+                                 .since = model->now,
+                                 .handle = event->thread,
+                                 .pid = (int32_t)event->value,
+                                 .tid = (int32_t)event->extra};
+}
+
+static void add_coroutine(struct lp_model *model, const struct lp_event *event) {
+    if (!event->coroutine || event->coroutine >= LP_MAX_COROUTINES) return;
+    LP_AT(model->threads, 0); /* a coroutine without a thread refers to this one */
+    struct lp_coroutine *coroutine = LP_AT(model->coroutines, event->coroutine);
+    if (coroutine->ordinal) end_coroutine(model, coroutine, LP_FATE_COLLECTED);
+    *coroutine = (struct lp_coroutine){.ordinal = ++model->entities,
+                                       .number = event->extra,
+                                       .born = model->now,
+                                       .since = model->now,
+                                       .handle = event->coroutine,
+                                       .pid = (int32_t)event->value,
+                                       .body = event->stack,
+                                       .state = LP_SUSPENDED};
+}
+
+static void apply_to_thread(struct lp_model *model, struct lp_thread *thread,
+                            const struct lp_event *event) {
+    switch (event->kind) {
+    case LP_EVENT_THREAD_NAME:
+        snprintf(thread->name, sizeof thread->name, "%s", event->text);
+        break;
+    case LP_EVENT_THREAD_END: end_thread(model, thread); break;
+    case LP_EVENT_CPU:
+        thread->cpu = LP_MIN(event->value, LP_CPU_UNKNOWN);
+        update_state(model, thread);
+        break;
+    case LP_EVENT_WAIT: begin_wait(model, thread, event); break;
+    case LP_EVENT_WAIT_END:
+        if (event->stack) thread->wait.stack = event->stack;
+        end_wait(model, thread);
+        break;
+    case LP_EVENT_GAP:
+        if (event->value) lose_coroutines(model, thread);
+        thread->in_gap = event->value;
+        update_state(model, thread);
+        break;
+    default: break;
+    }
+}
+
+void lp_model_apply(struct lp_model *model, const struct lp_event *event) {
+    if (event->kind <= LP_EVENT_END) {
+        bool outside = event->time < model->window.begin || event->time > model->window.end;
+        if (event->kind != LP_EVENT_LOST || !outside) lp_run_apply(&model->run, event);
+        return;
+    }
+    if (event->time >= model->window.end) return;
+    model->now = LP_MAX(model->now, event->time);
+    struct lp_thread *thread = thread_at(model, event->thread);
+    struct lp_coroutine *coroutine = coroutine_at(model, event->coroutine);
+    switch (event->kind) {
+    case LP_EVENT_RESUME:
+    case LP_EVENT_ENTER:
+        if (thread && coroutine) enter(model, thread, coroutine, event->kind == LP_EVENT_RESUME);
+        break;
+    case LP_EVENT_YIELD:
+        if (!coroutine) break;
+        stop(model, coroutine);
+        coroutine->state = LP_SUSPENDED;
+        coroutine->stack = event->stack;
+        coroutine->has_yielded = true;
+        break;
+    case LP_EVENT_COROUTINE: add_coroutine(model, event); break;
+    case LP_EVENT_COROUTINE_END:
+        if (coroutine) end_coroutine(model, coroutine, LP_MIN(event->value, LP_FATE_OUTLIVED));
+        break;
+    case LP_EVENT_THREAD: add_thread(model, event); break;
+    default:
+        if (thread) apply_to_thread(model, thread, event);
+    }
+}
+
+void lp_model_finish(struct lp_model *model, uint64_t time) {
+    model->now = LP_MAX(model->now, LP_MIN(time, model->window.end));
+    model->window.end = LP_MAX(model->now, model->window.begin);
+    LP_EACH (coroutine, model->coroutines)
+        if (coroutine->ordinal) end_coroutine(model, coroutine, LP_FATE_OUTLIVED);
+    LP_EACH (thread, model->threads)
+        if (thread->ordinal) end_thread(model, thread);
+    for (struct lp_observer *observer = model->observers; observer; observer = observer->next)
+        if (observer->finish) observer->finish(observer);
+}
+
+void lp_model_free(struct lp_model *model) {
+    LP_EACH (thread, model->threads) free(thread->wait.call);
+    free(model->threads.items);
+    free(model->coroutines.items);
+    lp_run_free(&model->run);
+    lp_names_free(&model->names);
+}

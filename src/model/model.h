@@ -1,0 +1,108 @@
+/* model.h: turns events into spans of state, in a stream.
+ *
+ * It holds only what is alive. Every output observes it. Each entity's spans touch, and cover its
+ * life within the window exactly. Any order of events is accepted: an end without a start is how
+ * a gap, a fork or a segment begins.
+ */
+#ifndef LP_MODEL_MODEL_H
+#define LP_MODEL_MODEL_H
+
+#include "src/model/names.h"
+#include "src/model/run.h"
+#include "src/model/state.h"
+
+struct lp_window {
+    uint64_t begin, end;
+};
+
+#define LP_WHOLE ((struct lp_window){0, UINT64_MAX})
+
+struct lp_wait {
+    char *call;         /* NULL outside a wait */
+    const char *target; /* its file, pipe or peer; may be empty */
+    enum lp_call_kind kind;
+    uint32_t stack;
+    uint64_t begin;
+    uint64_t asleep_ns; /* within the window */
+};
+
+struct lp_thread {
+    uint64_t ordinal; /* numbers all entities of a replay from 1; 0 while the handle is free */
+    uint64_t born, since;
+    uint32_t handle;
+    int32_t pid, tid;
+    uint32_t top; /* the coroutine that is running */
+    enum lp_cpu cpu;
+    enum lp_state state;
+    bool in_gap;
+    struct lp_wait wait;
+    char name[32];
+};
+
+struct lp_coroutine {
+    uint64_t ordinal, number;
+    uint64_t born, since, slice_begin;
+    uint64_t resumes, longest_slice; /* within the window */
+    uint32_t handle;
+    int32_t pid;
+    uint32_t body;            /* a stack of one frame */
+    uint32_t stack;           /* where it last yielded */
+    uint32_t thread, resumer; /* while it runs or resumes another */
+    uint8_t state;            /* enum lp_state; LP_ON_CPU stands for its thread's, whichever */
+    bool has_yielded;
+};
+
+/* Clipped to the window, and possibly empty. */
+struct lp_span {
+    uint64_t begin, end;
+    enum lp_state state;
+    uint32_t stack;
+    const struct lp_wait *wait; /* for a sleep in a known call */
+};
+
+struct lp_model;
+
+/* Any callback may be NULL. The entity is passed as it was during the span. */
+struct lp_observer {
+    void (*thread_span)(struct lp_observer *, const struct lp_thread *, const struct lp_span *);
+    void (*coroutine_span)(struct lp_observer *, const struct lp_coroutine *,
+                           const struct lp_span *);
+    void (*wait_end)(struct lp_observer *, const struct lp_thread *);
+    void (*thread_end)(struct lp_observer *, const struct lp_thread *);
+    void (*coroutine_end)(struct lp_observer *, const struct lp_coroutine *, enum lp_fate);
+    void (*finish)(struct lp_observer *);
+    const struct lp_model *model;
+    struct lp_observer *next;
+};
+
+struct lp_model {
+    struct lp_names names;
+    struct lp_run run;
+    struct lp_window window; /* its end is exact after lp_model_finish */
+    uint64_t now, entities;
+    LP_ARRAY(struct lp_thread) threads; /* by handle */
+    LP_ARRAY(struct lp_coroutine) coroutines;
+    struct lp_observer *observers;
+};
+
+void lp_model_init(struct lp_model *model, struct lp_window window);
+void lp_model_observe(struct lp_model *model, struct lp_observer *observer);
+
+/* The event's stack must be in the model's names. Events after the window are ignored. */
+void lp_model_apply(struct lp_model *model, const struct lp_event *event);
+
+/* Ends all that is alive, at `time` or at the window's end. */
+void lp_model_finish(struct lp_model *model, uint64_t time);
+
+/* Gives the events that would bring a new model to this one's present. */
+void lp_model_snapshot(const struct lp_model *model, struct lp_sink *sink);
+
+void lp_model_free(struct lp_model *model);
+
+/* The part of the time from `begin` until now that lies in the window. */
+static inline uint64_t lp_model_since(const struct lp_model *model, uint64_t begin) {
+    begin = LP_MAX(begin, model->window.begin);
+    return model->now > begin ? model->now - begin : 0;
+}
+
+#endif

@@ -1,0 +1,73 @@
+#include "src/model/names.h"
+
+#include <string.h>
+
+#include "src/lua/memory.h"
+
+void lp_names_init(struct lp_names *names) {
+    *names = (struct lp_names){0};
+    *LP_APPEND(names->texts) = NULL;
+    LP_APPEND(names->functions)->origin = LP_FROM_NOWHERE;
+    LP_APPEND(names->stacks)->depth = 0;
+}
+
+void lp_names_free(struct lp_names *names) {
+    LP_EACH (text, names->texts) free(*text);
+    free(names->texts.items);
+    free(names->functions.items);
+    free(names->stacks.items);
+    lp_map_free(&names->text_ids);
+    lp_map_free(&names->function_ids);
+    lp_map_free(&names->stack_ids);
+}
+
+/* In all three, an item whose hash is taken by a different one moves on to the next hash. */
+uint32_t lp_names_text(struct lp_names *names, const char *text) {
+    uint64_t hash = 0;
+    uint32_t id;
+    if (!text[0]) return 0;
+    for (const char *at = text; *at; at++) hash = lp_mix(hash, (uint8_t)*at);
+    for (; (id = lp_map_get(&names->text_ids, hash)); hash++)
+        if (strcmp(names->texts.items[id], text) == 0) return id;
+    if ((id = (uint32_t)names->texts.count) == LP_MAX_IDS) return 0;
+    *LP_APPEND(names->texts) = lp_copy(text);
+    lp_map_put(&names->text_ids, hash, id);
+    return id;
+}
+
+uint32_t lp_names_function(struct lp_names *names, struct lp_function function) {
+    bool by_name = function.origin >= LP_FROM_C;
+    uint64_t hash = lp_mix(lp_mix(by_name ? function.name : function.shape, 0),
+                           lp_pair(function.file, (uint32_t)function.defined));
+    uint32_t id;
+    for (; (id = lp_map_get(&names->function_ids, hash)); hash++) {
+        struct lp_function *known = &names->functions.items[id];
+        if (known->file != function.file || known->defined != function.defined ||
+            known->shape != function.shape || known->origin != function.origin ||
+            (by_name && known->name != function.name))
+            continue;
+        if (!known->name && function.name) {
+            known->name = function.name;
+            names->renames++;
+        }
+        return id;
+    }
+    if ((id = (uint32_t)names->functions.count) == LP_MAX_IDS) return 0;
+    *LP_APPEND(names->functions) = function;
+    lp_map_put(&names->function_ids, hash, id);
+    return id;
+}
+
+uint32_t lp_names_stack(struct lp_names *names, uint32_t caller, uint32_t function, int32_t line) {
+    uint64_t hash = lp_mix(lp_mix(lp_pair(caller, function), 0), (uint32_t)line);
+    uint32_t id, depth = names->stacks.items[caller].depth + 1;
+    for (; (id = lp_map_get(&names->stack_ids, hash)); hash++) {
+        const struct lp_frame *known = &names->stacks.items[id];
+        if (known->caller == caller && known->function == function && known->line == line)
+            return id;
+    }
+    if ((id = (uint32_t)names->stacks.count) == LP_MAX_IDS || depth > LP_MAX_DEPTH) return caller;
+    *LP_APPEND(names->stacks) = (struct lp_frame){caller, function, line, depth};
+    lp_map_put(&names->stack_ids, hash, id);
+    return id;
+}

@@ -1,0 +1,69 @@
+/* names.h: the texts, functions and stacks of a recording, each by an id that counts from 1.
+ *
+ * A stack is its innermost frame and the stack of its caller, so stacks share their outer parts.
+ * A caller's id is always lower than its callee's. Id 0 is the empty text, the unknown function
+ * and the empty stack.
+ */
+#ifndef LP_MODEL_NAMES_H
+#define LP_MODEL_NAMES_H
+
+#include <stdbool.h>
+
+#include "src/base/alloc.h"
+#include "src/base/map.h"
+
+#define LP_MAX_IDS (1u << 26)
+#define LP_MAX_DEPTH 256
+
+/* Stored in recordings: add at the end. */
+enum lp_origin {
+    LP_FROM_FILE,  /* `file` is a path */
+    LP_FROM_CHUNK, /* `file` is another chunk name: a label after "=", or the code itself */
+    LP_FROM_C,
+    LP_FROM_NOWHERE, /* a remark in a frame's place, such as that frames were left out */
+};
+
+struct lp_function {
+    uint32_t name, file; /* texts; an anonymous function has no name */
+    int32_t defined;
+    uint32_t shape; /* tells apart functions of one line */
+    enum lp_origin origin;
+};
+
+struct lp_frame {
+    uint32_t caller, function;
+    int32_t line;
+    uint32_t depth;
+};
+
+struct lp_names {
+    LP_ARRAY(char *) texts;
+    LP_ARRAY(struct lp_function) functions;
+    LP_ARRAY(struct lp_frame) stacks;
+    struct lp_map text_ids, function_ids, stack_ids;
+    uint32_t renames; /* rises when a known function gets a name */
+};
+
+void lp_names_init(struct lp_names *names);
+void lp_names_free(struct lp_names *names);
+
+/* Each returns the id of an equal item, or adds one. A Lua function is the same whatever it is
+ * called, and keeps the first name that it is given. */
+uint32_t lp_names_text(struct lp_names *names, const char *text);
+uint32_t lp_names_function(struct lp_names *names, struct lp_function function);
+uint32_t lp_names_stack(struct lp_names *names, uint32_t caller, uint32_t function, int32_t line);
+
+static inline const char *lp_text_of(const struct lp_names *names, uint32_t text) {
+    return names->texts.items[text] ? names->texts.items[text] : "";
+}
+
+static inline const struct lp_frame *lp_frame_of(const struct lp_names *names, uint32_t stack) {
+    return &names->stacks.items[stack];
+}
+
+static inline const struct lp_function *lp_function_of(const struct lp_names *names,
+                                                       uint32_t function) {
+    return &names->functions.items[function];
+}
+
+#endif

@@ -1,0 +1,103 @@
+#include "src/model/run.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define MAX_WARNINGS 64
+#define MAX_RUNTIMES 4096 /* a server may fork without end */
+
+static void add_warning(struct lp_run *run, const char *text) {
+    LP_EACH (known, run->warnings)
+        if (strcmp(*known, text) == 0) return;
+    if (run->warnings.count > MAX_WARNINGS) return;
+    if (run->warnings.count == MAX_WARNINGS) text = "Further warnings are left out.";
+    *LP_APPEND(run->warnings) = lp_copy(text);
+}
+
+void lp_run_warn(struct lp_run *run, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = lp_vformat(format, arguments);
+    va_end(arguments);
+    add_warning(run, text);
+    free(text);
+}
+
+static void add_runtime(struct lp_run *run, const struct lp_event *event) {
+    char *version = lp_copy(event->text), *file = strchrnul(version, '\n');
+    if (*file) *file++ = '\0';
+    struct lp_run_runtime runtime = {
+        (int32_t)event->value, event->extra <= LP_ROUTE_PATCHED ? event->extra : LP_ROUTE_NONE,
+        version, file};
+    bool skip = run->runtimes.count == MAX_RUNTIMES;
+    LP_EACH (known, run->runtimes)
+        skip |= known->pid == runtime.pid && known->route == runtime.route &&
+                !strcmp(known->version, version) && !strcmp(known->file, file);
+    if (skip)
+        free(version);
+    else
+        *LP_APPEND(run->runtimes) = runtime;
+}
+
+void lp_run_apply(struct lp_run *run, const struct lp_event *event) {
+    switch (event->kind) {
+    case LP_EVENT_BEGIN:
+        run->wall_start = event->value;
+        free(run->host);
+        run->host = lp_copy(event->text);
+        break;
+    case LP_EVENT_ARGUMENT:
+        if (event->value == run->command.count) *LP_APPEND(run->command) = lp_copy(event->text);
+        break;
+    case LP_EVENT_SCHEDULER:
+        run->scheduler = event->value ? LP_SCHEDULER_PERF : LP_SCHEDULER_PROC;
+        break;
+    case LP_EVENT_RUNTIME: add_runtime(run, event); break;
+    case LP_EVENT_WARNING: add_warning(run, event->text); break;
+    case LP_EVENT_LOST:
+        run->lost += event->value;
+        run->late += event->extra;
+        break;
+    case LP_EVENT_END:
+        run->complete = true;
+        run->has_status = event->value != 0;
+        run->wait_status = (int)((event->value - 1) & 0xffff);
+        break;
+    default: break;
+    }
+}
+
+void lp_run_snapshot(const struct lp_run *run, uint64_t time, struct lp_sink *sink) {
+    sink->put(sink, &(struct lp_event){time, LP_EVENT_BEGIN, .value = run->wall_start,
+                                       .text = run->host ? run->host : ""});
+    for (size_t i = 0; i < run->command.count; i++)
+        sink->put(sink, &(struct lp_event){time, LP_EVENT_ARGUMENT, .value = i,
+                                           .text = run->command.items[i]});
+    sink->put(sink, &(struct lp_event){time, LP_EVENT_SCHEDULER, .value = run->scheduler});
+    LP_EACH (runtime, run->runtimes) {
+        char *text = lp_format("%s\n%s", runtime->version, runtime->file);
+        sink->put(sink, &(struct lp_event){time, LP_EVENT_RUNTIME, .value = (uint32_t)runtime->pid,
+                                           .extra = runtime->route, .text = text});
+        free(text);
+    }
+    LP_EACH (warning, run->warnings)
+        sink->put(sink, &(struct lp_event){time, LP_EVENT_WARNING, .text = *warning});
+}
+
+char *lp_run_command_line(const struct lp_run *run) {
+    size_t size = 1;
+    LP_EACH (word, run->command) size += strlen(*word) + 1;
+    char *line = lp_alloc(size), *out = line;
+    LP_EACH (word, run->command) out = stpcpy(out > line ? stpcpy(out, " ") : out, *word);
+    return line;
+}
+
+void lp_run_free(struct lp_run *run) {
+    LP_EACH (word, run->command) free(*word);
+    LP_EACH (runtime, run->runtimes) free(runtime->version); /* `file` is part of it */
+    LP_EACH (warning, run->warnings) free(*warning);
+    free(run->command.items);
+    free(run->runtimes.items);
+    free(run->warnings.items);
+    free(run->host);
+}

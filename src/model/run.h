@@ -1,0 +1,44 @@
+/* run.h: the facts of a recording that belong to no thread or coroutine. */
+#ifndef LP_MODEL_RUN_H
+#define LP_MODEL_RUN_H
+
+#include <stdbool.h>
+
+#include "src/base/alloc.h"
+#include "src/model/event.h"
+#include "src/wire/records.h"
+
+struct lp_run_runtime {
+    int32_t pid;
+    enum lp_route route;
+    char *version;
+    char *file;
+};
+
+struct lp_run {
+    uint64_t wall_start; /* nanoseconds since 1970 */
+    char *host;
+    LP_ARRAY(char *) command;
+    enum lp_scheduler scheduler;
+    LP_ARRAY(struct lp_run_runtime) runtimes;
+    LP_ARRAY(char *) warnings;
+    uint64_t lost, late;
+    bool complete;   /* the recording has its end */
+    bool has_status; /* the command ended within it */
+    int wait_status;
+};
+
+/* Takes in an event of a kind up to LP_EVENT_END. Repeated facts are kept once. */
+void lp_run_apply(struct lp_run *run, const struct lp_event *event);
+
+/* Repeats all facts but the losses and the end. */
+void lp_run_snapshot(const struct lp_run *run, uint64_t time, struct lp_sink *sink);
+
+void lp_run_warn(struct lp_run *run, const char *format, ...) LP_PRINTF(2, 3);
+
+/* The command as one line, for the caller to free. */
+char *lp_run_command_line(const struct lp_run *run);
+
+void lp_run_free(struct lp_run *run);
+
+#endif

@@ -1,0 +1,60 @@
+/* snapshot.c: retells a model's present as events, so that a segment can be read alone. */
+#include "src/model/model.h"
+
+static void put(const struct lp_model *model, struct lp_sink *sink, struct lp_event event) {
+    event.time = model->now;
+    sink->put(sink, &event);
+}
+
+static void put_coroutine(const struct lp_model *model, const struct lp_coroutine *coroutine,
+                          struct lp_sink *sink) {
+    put(model, sink,
+        (struct lp_event){.kind = LP_EVENT_COROUTINE,
+                          .coroutine = coroutine->handle,
+                          .stack = coroutine->body,
+                          .value = (uint32_t)coroutine->pid,
+                          .extra = coroutine->number});
+    if (coroutine->state == LP_SUSPENDED && coroutine->has_yielded)
+        put(model, sink,
+            (struct lp_event){
+                .kind = LP_EVENT_YIELD, .coroutine = coroutine->handle, .stack = coroutine->stack});
+}
+
+static void put_running(const struct lp_model *model, const struct lp_thread *thread,
+                        struct lp_sink *sink) {
+    LP_ARRAY(uint32_t) chain = {0};
+    for (uint32_t at = thread->top; at; at = model->coroutines.items[at].resumer)
+        *LP_APPEND(chain) = at;
+    while (chain.count)
+        put(model, sink,
+            (struct lp_event){.kind = LP_EVENT_ENTER,
+                              .thread = thread->handle,
+                              .coroutine = chain.items[--chain.count]});
+    free(chain.items);
+}
+
+static void put_thread(const struct lp_model *model, const struct lp_thread *thread,
+                       struct lp_sink *sink) {
+    uint32_t handle = thread->handle;
+    put(model, sink,
+        (struct lp_event){0, LP_EVENT_THREAD, handle, .value = (uint32_t)thread->pid,
+                          .extra = (uint32_t)thread->tid});
+    put(model, sink, (struct lp_event){0, LP_EVENT_THREAD_NAME, handle, .text = thread->name});
+    if (thread->in_gap) put(model, sink, (struct lp_event){0, LP_EVENT_GAP, handle, .value = 1});
+    put(model, sink, (struct lp_event){0, LP_EVENT_CPU, handle, .value = thread->cpu});
+    put_running(model, thread, sink);
+    if (!thread->wait.call) return;
+    char *text = lp_format("%s\n%s", thread->wait.call, thread->wait.target);
+    put(model, sink,
+        (struct lp_event){0, LP_EVENT_WAIT, handle, .stack = thread->wait.stack,
+                          .value = thread->wait.kind, .text = text});
+    free(text);
+}
+
+void lp_model_snapshot(const struct lp_model *model, struct lp_sink *sink) {
+    lp_run_snapshot(&model->run, model->now, sink);
+    LP_EACH (coroutine, model->coroutines)
+        if (coroutine->ordinal) put_coroutine(model, coroutine, sink);
+    LP_EACH (thread, model->threads)
+        if (thread->ordinal) put_thread(model, thread, sink);
+}

@@ -1,0 +1,55 @@
+/* format.h: the bytes of a recording. docs/formats.md has the grammar.
+ *
+ * A file is a header and blocks. A block that opens a segment starts a snapshot of all that is
+ * alive, and from there on names are defined again before their first use. Integers in headers
+ * are little-endian; those in records are LEB128.
+ */
+#ifndef LP_RECORD_FORMAT_H
+#define LP_RECORD_FORMAT_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "src/lua/memory.h"
+#include "src/model/event.h"
+
+#define LP_FORMAT_MAGIC "\x89luaprof\r\n\x1a\n"
+#define LP_FORMAT_VERSION 1
+
+#define LP_MAX_BLOCK (4u << 20) /* before compression */
+#define LP_MAX_RECORD_TEXT (256u << 10)
+
+struct lp_file_header {
+    char magic[12];
+    uint32_t version;
+};
+
+enum lp_block_flag { LP_BLOCK_OPENS_SEGMENT = 1, LP_BLOCK_LAST = 2 };
+
+/* Followed by one zstd frame, with its checksum: the records, then a time step for each. */
+struct lp_block_header {
+    uint32_t flags;
+    uint32_t stored_size, records_size, times_size;
+    uint64_t begin, end; /* the time before the first step, and up to which all is recorded */
+    uint64_t check;
+};
+
+static inline uint64_t lp_block_check(const struct lp_block_header *header) {
+    uint64_t words[4], check = LP_FORMAT_VERSION;
+    memcpy(words, header, sizeof words);
+    for (size_t i = 0; i < 4; i++) check = lp_mix(check, words[i]);
+    return check;
+}
+
+/* Kinds of record below these are events. */
+enum lp_definition {
+    LP_DEFINE_TEXT = 128, /* id, text */
+    LP_DEFINE_FUNCTION,   /* id, name, file, defined, shape, origin */
+    LP_DEFINE_STACK,      /* id, caller, function, line */
+    LP_SNAPSHOT_END,
+};
+
+#define LP_EVENT_FIELDS(name, fields) fields,
+static const uint8_t lp_event_fields[LP_EVENT_COUNT] = {0, LP_EVENT_KINDS(LP_EVENT_FIELDS)};
+
+#endif

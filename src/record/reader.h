@@ -1,0 +1,19 @@
+/* reader.h: replays a recording into a model. The file is untrusted. */
+#ifndef LP_RECORD_READER_H
+#define LP_RECORD_READER_H
+
+#include "src/model/model.h"
+
+/* An open, seekable file. Its size is noted at the first replay, so that a recording that is still
+ * being written reads the same in each. */
+struct lp_recording {
+    int fd;
+    uint64_t size;
+};
+
+/* Replays the model's window and finishes the model. Returns NULL, or why the file is no usable
+ * recording, for the caller to free. A cut-off or damaged file is read as far as it is whole, and
+ * the model's run says so. */
+char *lp_replay(struct lp_recording *recording, struct lp_model *model);
+
+#endif

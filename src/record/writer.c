@@ -1,0 +1,261 @@
+#include "src/record/writer.h"
+
+#include <errno.h>
+#include <unistd.h>
+#include <zstd.h>
+
+#include "src/record/format.h"
+
+#define BLOCK_TARGET (256u << 10)
+#define MAX_NUMBERS 6
+#define MAX_RECORD (16 + 10 * MAX_NUMBERS + LP_MAX_RECORD_TEXT)
+
+/* A segment is this many times larger than the snapshot that opens it, and at least so big. */
+#define SEGMENT_FACTOR 8
+#define SEGMENT_LEAST (4u << 20)
+
+struct defined_function {
+    uint32_t segment, name;
+};
+
+struct lp_recorder {
+    struct lp_sink snapshot_sink;
+    struct lp_model model;
+    ZSTD_CCtx *zstd;
+    int fd, error;
+    uint32_t flags; /* of the block being filled */
+    uint64_t block_begin, time;
+    uint8_t *records, *records_end, *times, *times_end, *stored;
+    size_t stored_capacity;
+    uint64_t segment_bytes, snapshot_bytes;
+    uint32_t segment, renames;
+    LP_ARRAY(uint32_t) text_segments, stack_segments; /* where each id was last defined */
+    LP_ARRAY(struct defined_function) functions;
+};
+
+static void write_all(struct lp_recorder *recorder, const void *bytes, size_t size) {
+    while (size && !recorder->error) {
+        ssize_t written = write(recorder->fd, bytes, size);
+        if (written < 0 && errno != EINTR) recorder->error = errno;
+        if (written < 0) continue;
+        bytes = (const char *)bytes + written;
+        size -= (size_t)written;
+    }
+}
+
+static void write_block(struct lp_recorder *recorder) {
+    struct lp_block_header header = {
+        .flags = recorder->flags,
+        .records_size = (uint32_t)(recorder->records_end - recorder->records),
+        .times_size = (uint32_t)(recorder->times_end - recorder->times),
+        .begin = recorder->block_begin,
+        .end = recorder->time};
+    /* Flushed apart, because the two have nothing in common to compress. */
+    ZSTD_outBuffer out = {recorder->stored, recorder->stored_capacity, sizeof header};
+    ZSTD_inBuffer records = {recorder->records, header.records_size, 0};
+    ZSTD_inBuffer times = {recorder->times, header.times_size, 0};
+    ZSTD_CCtx_setPledgedSrcSize(recorder->zstd, records.size + times.size);
+    if ((ZSTD_compressStream2(recorder->zstd, &out, &records, ZSTD_e_flush) ||
+         ZSTD_compressStream2(recorder->zstd, &out, &times, ZSTD_e_end)) &&
+        !recorder->error)
+        recorder->error = ENOMEM;
+    header.stored_size = (uint32_t)(out.pos - sizeof header);
+    header.check = lp_block_check(&header);
+    memcpy(recorder->stored, &header, sizeof header);
+    write_all(recorder, recorder->stored, out.pos);
+    recorder->segment_bytes += header.records_size;
+    recorder->records_end = recorder->records;
+    recorder->times_end = recorder->times;
+    recorder->block_begin = recorder->time;
+    recorder->flags = 0;
+}
+
+static inline uint8_t *put_number(uint8_t *out, uint64_t number) {
+    for (; number > 0x7f; number >>= 7) *out++ = (uint8_t)(number | 0x80);
+    *out++ = (uint8_t)number;
+    return out;
+}
+
+static inline bool block_is_full(const struct lp_recorder *recorder) {
+    return recorder->records_end >= recorder->records + BLOCK_TARGET ||
+           recorder->times_end >= recorder->times + BLOCK_TARGET;
+}
+
+/* Returns where the record's numbers go. One byte is left for its size. */
+static inline uint8_t *begin_record(struct lp_recorder *recorder, unsigned kind, uint64_t time) {
+    if (block_is_full(recorder)) write_block(recorder);
+    time = LP_MAX(time, recorder->time);
+    recorder->times_end = put_number(recorder->times_end, time - recorder->time);
+    recorder->time = time;
+    recorder->records_end[0] = (uint8_t)kind;
+    return recorder->records_end + 2;
+}
+
+static inline void end_record(struct lp_recorder *recorder, uint8_t *out, const char *text) {
+    uint8_t *body = recorder->records_end + 2;
+    size_t size = (size_t)(out - body);
+    if (!text) {
+        body[-1] = (uint8_t)size;
+        recorder->records_end = out;
+        return;
+    }
+    uint8_t numbers[10 * MAX_NUMBERS];
+    size_t length = strnlen(text, LP_MAX_RECORD_TEXT - 1);
+    memcpy(numbers, body, size);
+    out = mempcpy(put_number(body - 1, size + length + 1), numbers, size);
+    out = mempcpy(out, text, length);
+    *out++ = '\0';
+    recorder->records_end = out;
+}
+
+static void put_record(struct lp_recorder *recorder, unsigned kind, const uint64_t *numbers,
+                       size_t count, const char *text) {
+    uint8_t *out = begin_record(recorder, kind, 0);
+    for (size_t i = 0; i < count; i++) out = put_number(out, numbers[i]);
+    end_record(recorder, out, text);
+}
+
+static void define_text(struct lp_recorder *recorder, uint32_t id) {
+    uint32_t *segment = LP_AT(recorder->text_segments, id);
+    if (!id || *segment == recorder->segment) return;
+    *segment = recorder->segment;
+    put_record(recorder, LP_DEFINE_TEXT, (uint64_t[]){id}, 1,
+               lp_text_of(&recorder->model.names, id));
+}
+
+static void define_function(struct lp_recorder *recorder, uint32_t id) {
+    const struct lp_function *function = lp_function_of(&recorder->model.names, id);
+    struct defined_function *defined = LP_AT(recorder->functions, id);
+    if (!id || (defined->segment == recorder->segment && defined->name == function->name)) return;
+    *defined = (struct defined_function){recorder->segment, function->name};
+    define_text(recorder, function->name);
+    define_text(recorder, function->file);
+    uint64_t numbers[] = {id,
+                          function->name,
+                          function->file,
+                          (uint32_t)function->defined,
+                          function->shape,
+                          function->origin};
+    put_record(recorder, LP_DEFINE_FUNCTION, numbers, LP_COUNT(numbers), NULL);
+}
+
+static void define_stack(struct lp_recorder *recorder, uint32_t id) {
+    uint32_t missing[LP_MAX_DEPTH];
+    size_t count = 0;
+    for (; id && *LP_AT(recorder->stack_segments, id) != recorder->segment;
+         id = lp_frame_of(&recorder->model.names, id)->caller)
+        missing[count++] = id;
+    while (count--) {
+        const struct lp_frame *frame = lp_frame_of(&recorder->model.names, missing[count]);
+        uint64_t numbers[] = {missing[count], frame->caller, frame->function,
+                              (uint32_t)frame->line};
+        recorder->stack_segments.items[missing[count]] = recorder->segment;
+        define_function(recorder, frame->function);
+        put_record(recorder, LP_DEFINE_STACK, numbers, LP_COUNT(numbers), NULL);
+    }
+}
+
+/* A function may get its name after it was first defined. */
+static void define_renamed(struct lp_recorder *recorder) {
+    if (recorder->renames == recorder->model.names.renames) return;
+    recorder->renames = recorder->model.names.renames;
+    for (uint32_t id = 1; id < recorder->functions.count; id++)
+        if (recorder->functions.items[id].segment) define_function(recorder, id);
+}
+
+static inline void put_event(struct lp_recorder *recorder, const struct lp_event *event) {
+    unsigned fields = lp_event_fields[event->kind];
+    if (event->stack && *LP_AT(recorder->stack_segments, event->stack) != recorder->segment)
+        define_stack(recorder, event->stack);
+    uint8_t *out = begin_record(recorder, event->kind, event->time);
+    if (fields & LP_THREAD) out = put_number(out, event->thread);
+    if (fields & LP_COROUTINE) out = put_number(out, event->coroutine);
+    if (fields & LP_STACK) out = put_number(out, event->stack);
+    if (fields & LP_VALUE) out = put_number(out, event->value);
+    if (fields & LP_EXTRA) out = put_number(out, event->extra);
+    end_record(recorder, out, fields & LP_TEXT ? event->text : NULL);
+}
+
+static void put_snapshot_event(struct lp_sink *sink, const struct lp_event *event) {
+    put_event((struct lp_recorder *)sink, event);
+}
+
+void lp_recorder_cut(struct lp_recorder *recorder) {
+    lp_recorder_flush(recorder, 0);
+    recorder->segment++;
+    recorder->segment_bytes = 0;
+    recorder->flags = LP_BLOCK_OPENS_SEGMENT;
+    lp_model_snapshot(&recorder->model, &recorder->snapshot_sink);
+    put_record(recorder, LP_SNAPSHOT_END, NULL, 0, NULL);
+    recorder->snapshot_bytes =
+        recorder->segment_bytes + (uint64_t)(recorder->records_end - recorder->records);
+}
+
+struct lp_recorder *lp_recorder_new(int fd) {
+    struct lp_recorder *recorder = lp_alloc(sizeof *recorder);
+    size_t records_capacity = BLOCK_TARGET + MAX_RECORD, times_capacity = BLOCK_TARGET + 10;
+    recorder->snapshot_sink.put = put_snapshot_event;
+    lp_model_init(&recorder->model, LP_WHOLE);
+    recorder->fd = fd;
+    recorder->records = recorder->records_end = lp_alloc(records_capacity);
+    recorder->times = recorder->times_end = lp_alloc(times_capacity);
+    recorder->stored_capacity = ZSTD_compressBound(records_capacity + times_capacity) + 1024;
+    recorder->stored = lp_alloc(recorder->stored_capacity);
+    recorder->zstd = lp_must(ZSTD_createCCtx());
+    ZSTD_CCtx_setParameter(recorder->zstd, ZSTD_c_compressionLevel, 1);
+    ZSTD_CCtx_setParameter(recorder->zstd, ZSTD_c_checksumFlag, 1);
+    struct lp_file_header header = {.version = LP_FORMAT_VERSION};
+    memcpy(header.magic, LP_FORMAT_MAGIC, sizeof header.magic);
+    write_all(recorder, &header, sizeof header);
+    recorder->segment = 1;
+    recorder->flags = LP_BLOCK_OPENS_SEGMENT;
+    put_record(recorder, LP_SNAPSHOT_END, NULL, 0, NULL);
+    return recorder;
+}
+
+struct lp_model *lp_recorder_model(struct lp_recorder *recorder) {
+    return &recorder->model;
+}
+
+void lp_recorder_put(struct lp_recorder *recorder, const struct lp_event *event) {
+    if (recorder->segment_bytes > SEGMENT_LEAST &&
+        recorder->segment_bytes > SEGMENT_FACTOR * recorder->snapshot_bytes)
+        lp_recorder_cut(recorder);
+    put_event(recorder, event);
+    lp_model_apply(&recorder->model, event);
+}
+
+void lp_recorder_flush(struct lp_recorder *recorder, uint64_t time) {
+    define_renamed(recorder);
+    if (time <= recorder->time && recorder->records_end == recorder->records) return;
+    recorder->time = LP_MAX(recorder->time, time);
+    write_block(recorder);
+}
+
+int lp_recorder_error(const struct lp_recorder *recorder) {
+    return recorder->error;
+}
+
+/* The last block repeats the facts of the run, for a reader that stops at a window's end. */
+static void write_end(struct lp_recorder *recorder, const struct lp_event *end) {
+    lp_run_snapshot(&recorder->model.run, end->time, &recorder->snapshot_sink);
+    put_event(recorder, end);
+    recorder->flags |= LP_BLOCK_LAST;
+    write_block(recorder);
+}
+
+int lp_recorder_close(struct lp_recorder *recorder, const struct lp_event *end) {
+    lp_recorder_flush(recorder, 0);
+    if (end) write_end(recorder, end);
+    int error = recorder->error;
+    lp_model_free(&recorder->model);
+    ZSTD_freeCCtx(recorder->zstd);
+    free(recorder->records);
+    free(recorder->times);
+    free(recorder->stored);
+    free(recorder->text_segments.items);
+    free(recorder->stack_segments.items);
+    free(recorder->functions.items);
+    free(recorder);
+    return error;
+}

@@ -1,0 +1,177 @@
+#include "src/report/frames.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+#include "src/base/text.h"
+
+#define CHUNK_LABEL_WIDTH 24
+
+enum verdict { UNJUDGED, USERS, LIBRARY };
+
+static const char *const installed[] = {"*/share/lua/*",    "*/lib/lua/*",   "*/lib64/lua/*",
+                                        "*/share/luajit*",  "*/lualib/*",    "lualib/*",
+                                        "*lua_modules/*",   "*/.luarocks/*", "*/lib/prosody/*",
+                                        "*/nvim/runtime/*", "vim/*",         NULL};
+
+/* A glob may leave out the folders before it. */
+static bool matches(const char *const *globs, const char *file) {
+    for (; globs && *globs; globs++)
+        for (const char *at = file; at; at = strchr(at + 1, '/'))
+            if (fnmatch(*globs, at + (at > file), 0) == 0) return true;
+    return false;
+}
+
+static bool is_lua(const struct lp_function *function) {
+    return function->origin == LP_FROM_FILE || function->origin == LP_FROM_CHUNK;
+}
+
+bool lp_is_users(struct lp_lens *lens, uint32_t id) {
+    const struct lp_function *function = lp_function_of(lens->names, id);
+    if (!is_lua(function)) return false;
+    uint8_t *verdict = LP_AT(lens->verdicts, function->file);
+    if (*verdict == UNJUDGED) {
+        const char *file = lp_text_of(lens->names, function->file);
+        bool is_file = function->origin == LP_FROM_FILE;
+        bool library = matches((const char *const *)lens->globs, file + (!is_file && *file == '='));
+        for (const char *const *glob = installed; is_file && *glob; glob++)
+            library |= fnmatch(*glob, file, 0) == 0;
+        *verdict = library ? LIBRARY : USERS;
+    }
+    return *verdict == USERS;
+}
+
+uint32_t lp_lead_frame(struct lp_lens *lens, uint32_t stack) {
+    uint32_t lua = 0;
+    for (uint32_t at = stack; at; at = lp_frame_of(lens->names, at)->caller) {
+        uint32_t function = lp_frame_of(lens->names, at)->function;
+        if (lp_is_users(lens, function)) return at;
+        if (!lua && is_lua(lp_function_of(lens->names, function))) lua = at;
+    }
+    return lua ? lua : stack;
+}
+
+/* A function that is on one line and has no name, or that is in a protected call, only passes the
+ * work on. A named one may do more, so only the nameless are taken for wrappers. */
+static bool only_passes_on(const struct lp_names *names, const struct lp_frame *frame,
+                           uint32_t callee) {
+    const struct lp_function *function = lp_function_of(names, frame->function);
+    const char *called = lp_text_of(names, lp_function_of(names, callee)->name);
+    return !function->name && (frame->line == function->defined || strcmp(called, "pcall") == 0 ||
+                               strcmp(called, "xpcall") == 0);
+}
+
+uint32_t lp_task_of(struct lp_lens *lens, uint32_t body, uint32_t stack) {
+    uint32_t task = 0, callee = 0;
+    if (lp_is_users(lens, body) && lp_function_of(lens->names, body)->name) return body;
+    while (stack) {
+        const struct lp_frame *frame = lp_frame_of(lens->names, stack);
+        if (lp_is_users(lens, frame->function) &&
+            !(task && only_passes_on(lens->names, frame, callee)))
+            task = frame->function;
+        callee = frame->function;
+        stack = frame->caller;
+    }
+    return task ? task : body;
+}
+
+const char *lp_function_name(const struct lp_names *names, uint32_t id) {
+    const struct lp_function *function = lp_function_of(names, id);
+    if (function->name) return lp_text_of(names, function->name);
+    return is_lua(function) ? "(anonymous)" : id ? "(C function)" : "(unknown)";
+}
+
+static char *file_label(const struct lp_names *names, const struct lp_function *function) {
+    const char *file = lp_text_of(names, function->file), *slash = strrchr(file, '/');
+    if (function->origin == LP_FROM_FILE && slash && slash[1]) {
+        if (strcmp(slash, "/init.lua") == 0) /* says nothing without its folder */
+            while (slash > file && *--slash != '/') {
+            }
+        file = slash + (*slash == '/');
+    }
+    bool is_code = function->origin == LP_FROM_CHUNK && file[0] != '=';
+    char *part = lp_format("%.*s", (int)strcspn(file, "\n"),
+                           file + (function->origin == LP_FROM_CHUNK && !is_code));
+    char *label = lp_clean(part, LP_FOR_JSON);
+    free(part);
+    lp_shorten(label, is_code ? CHUNK_LABEL_WIDTH : 3 * CHUNK_LABEL_WIDTH);
+    if (!is_code) return label;
+    part = lp_format("[string \"%s\"]", label);
+    free(label);
+    return part;
+}
+
+char *lp_place_label(const struct lp_names *names, uint32_t id, int32_t line) {
+    char *file = file_label(names, lp_function_of(names, id));
+    if (line <= 0) return file;
+    char *place = lp_format("%s:%d", file, line);
+    free(file);
+    return place;
+}
+
+static char *label(const struct lp_names *names, uint32_t id, int32_t line) {
+    const struct lp_function *function = lp_function_of(names, id);
+    if (!is_lua(function)) return lp_copy(lp_function_name(names, id));
+    char *place = lp_place_label(names, id, line > 0 ? line : function->defined);
+    char *text = lp_format("%s %s", lp_function_name(names, id), place);
+    free(place);
+    return text;
+}
+
+char *lp_function_label(const struct lp_names *names, uint32_t function) {
+    return label(names, function, 0);
+}
+
+char *lp_frame_label(const struct lp_names *names, uint32_t stack) {
+    return label(names, lp_frame_of(names, stack)->function, lp_frame_of(names, stack)->line);
+}
+
+char *lp_call_label(const char *call, const char *target) {
+    if (strncmp(target, "pipe:[", 6) == 0) target = "a pipe";
+    if (strncmp(target, "socket:[", 8) == 0) target = "a socket";
+    if (strncmp(target, "anon_inode:", 11) == 0) target += 11;
+    return lp_format("%s%s%s", call[0] ? call : "an unknown call", target[0] ? " on " : "", target);
+}
+
+char *lp_stack_label(const struct lp_names *names, struct lp_lens *lens, uint32_t stack,
+                     unsigned most) {
+    if (lens) stack = lp_lead_frame(lens, stack);
+    bool filters = lens && lp_is_users(lens, lp_frame_of(names, stack)->function);
+    char *text = lp_copy("");
+    uint32_t file = 0;
+    for (; stack && most; stack = lp_frame_of(names, stack)->caller) {
+        const struct lp_frame *frame = lp_frame_of(names, stack);
+        const struct lp_function *function = lp_function_of(names, frame->function);
+        if (filters && !lp_is_users(lens, frame->function)) continue;
+        char *part =
+            function->file == file && frame->line > 0
+                ? lp_format("%s :%d", lp_function_name(names, frame->function), frame->line)
+                : lp_frame_label(names, stack);
+        char *longer = lp_format("%s%s%s", text, text[0] ? " < " : "", part);
+        free(part);
+        free(text);
+        text = longer;
+        if (is_lua(function)) file = function->file;
+        most--;
+    }
+    return text;
+}
+
+cJSON *lp_function_json(const struct lp_names *names, uint32_t id, int32_t line) {
+    const struct lp_function *function = lp_function_of(names, id);
+    cJSON *frame = lp_must(cJSON_CreateObject());
+    lp_json_text(frame, "name", lp_function_name(names, id));
+    lp_json_text(frame, "file", function->file ? lp_text_of(names, function->file) : "[C]");
+    lp_json_integer(frame, "defined", (uint64_t)function->defined);
+    lp_json_integer(frame, "line", (uint64_t)line);
+    return frame;
+}
+
+cJSON *lp_stack_json(const struct lp_names *names, uint32_t stack) {
+    cJSON *frames = lp_must(cJSON_CreateArray());
+    for (; stack; stack = lp_frame_of(names, stack)->caller) {
+        const struct lp_frame *frame = lp_frame_of(names, stack);
+        lp_json_add(frames, NULL, lp_function_json(names, frame->function, frame->line));
+    }
+    return frames;
+}

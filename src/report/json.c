@@ -1,0 +1,169 @@
+/* json.c: the report for scripts. docs/report.md lists its members, which are an interface.
+ *
+ * Each item of a list is built and written alone, so memory does not grow with the report.
+ */
+#include <sys/wait.h>
+
+#include "src/report/report.h"
+
+#define REPORT_VERSION 1
+
+struct list {
+    FILE *out;
+    size_t count;
+};
+
+static void print(FILE *out, cJSON *item) {
+    char *text = lp_must(cJSON_PrintUnformatted(item));
+    fputs(text, out);
+    cJSON_free(text);
+}
+
+static struct list begin_list(FILE *out, const char *name) {
+    fprintf(out, ",\n\"%s\":[", name);
+    return (struct list){out, 0};
+}
+
+static void put(struct list *list, cJSON *item) {
+    fputs(list->count++ ? ",\n " : "\n ", list->out);
+    print(list->out, item);
+    cJSON_Delete(item);
+}
+
+static cJSON *object(void) {
+    return lp_must(cJSON_CreateObject());
+}
+
+static void add_states(cJSON *item, const uint64_t state_ns[LP_STATE_COUNT]) {
+    cJSON *states = lp_json_add(item, "state_ns", object());
+    for (int state = 0; state < LP_STATE_COUNT; state++)
+        if (state_ns[state]) lp_json_integer(states, lp_states[state].name, state_ns[state]);
+}
+
+static void add_tally(cJSON *item, struct lp_tally tally) {
+    lp_json_integer(item, "count", tally.count);
+    lp_json_integer(item, "total_ns", tally.total_ns);
+    lp_json_integer(item, "max_ns", tally.max_ns);
+}
+
+static cJSON *function_json(const struct lp_names *names, uint32_t function) {
+    return lp_function_json(names, function, lp_function_of(names, function)->defined);
+}
+
+static void write_run(const struct lp_model *model, FILE *out) {
+    const struct lp_run *run = &model->run;
+    cJSON *head = object();
+    lp_json_integer(head, "version", REPORT_VERSION);
+    cJSON *command = lp_json_add(head, "command", cJSON_CreateArray());
+    LP_EACH (word, run->command) lp_json_text(command, NULL, *word);
+    lp_json_text(head, "host", run->host ? run->host : "");
+    lp_json_integer(head, "begin_ns", model->window.begin);
+    lp_json_integer(head, "duration_ns", model->window.end - model->window.begin);
+    lp_json_add(head, "complete", cJSON_CreateBool(run->complete));
+    if (run->has_status && WIFEXITED(run->wait_status))
+        lp_json_integer(head, "exit_status", WEXITSTATUS(run->wait_status));
+    if (run->has_status && WIFSIGNALED(run->wait_status))
+        lp_json_integer(head, "signal", WTERMSIG(run->wait_status));
+    lp_json_integer(head, "lost_events", run->lost);
+    lp_json_integer(head, "late_events", run->late);
+    lp_json_text(head, "scheduler", run->scheduler == LP_SCHEDULER_PERF ? "perf" : "proc");
+    cJSON *warnings = lp_json_add(head, "warnings", cJSON_CreateArray());
+    LP_EACH (warning, run->warnings) lp_json_text(warnings, NULL, *warning);
+    for (cJSON *member = head->child; member; member = member->next) {
+        fprintf(out, "%s\"%s\":", member == head->child ? "{" : ",\n", member->string);
+        print(out, member);
+    }
+    cJSON_Delete(head);
+}
+
+static void write_runtimes(const struct lp_report *report, struct list *list) {
+    static const char *const routes[] = {"no", "interposed", "patched"};
+    LP_EACH (runtime, report->model.run.runtimes) {
+        cJSON *item = object();
+        lp_json_integer(item, "pid", (uint32_t)runtime->pid);
+        lp_json_text(item, "version", runtime->version);
+        lp_json_text(item, "hooked", routes[runtime->route]);
+        lp_json_text(item, "file", runtime->file);
+        put(list, item);
+    }
+}
+
+static void write_threads(const struct lp_report *report, struct list *list) {
+    LP_EACH (thread, report->totals.threads) {
+        cJSON *item = object();
+        lp_json_integer(item, "pid", (uint32_t)thread->pid);
+        lp_json_integer(item, "tid", (uint32_t)thread->tid);
+        lp_json_text(item, "name", thread->name);
+        lp_json_integer(item, "begin_ns", thread->begin);
+        lp_json_integer(item, "lifetime_ns", thread->end - thread->begin);
+        add_states(item, thread->state_ns);
+        put(list, item);
+    }
+}
+
+static void write_coroutines(const struct lp_report *report, struct list *list) {
+    const struct lp_names *names = &report->model.names;
+    LP_EACH (group, report->totals.groups) {
+        cJSON *item = object();
+        lp_json_text(item, "name", lp_function_name(names, group->body));
+        lp_json_add(item, "body", function_json(names, group->body));
+        lp_json_integer(item, "count", group->count);
+        lp_json_integer(item, "resumes", group->resumes);
+        lp_json_integer(item, "failed", group->failed);
+        lp_json_integer(item, "unfinished", group->unfinished);
+        lp_json_integer(item, "longest_slice_ns", group->longest_slice_ns);
+        lp_json_integer(item, "lifetime_ns", group->lifetime_ns);
+        add_states(item, group->state_ns);
+        put(list, item);
+    }
+}
+
+static void write_tasks(const struct lp_report *report, struct list *list) {
+    LP_EACH (task, report->tasks.tasks) {
+        cJSON *item = object();
+        lp_json_add(item, "function", function_json(&report->model.names, task->function));
+        lp_json_integer(item, "count", task->count);
+        lp_json_integer(item, "cpu_ns", task->cpu_ns);
+        lp_json_integer(item, "blocking_ns", task->blocking_ns);
+        lp_json_integer(item, "suspended_ns", task->suspended_ns);
+        put(list, item);
+    }
+}
+
+static void write_suspensions(const struct lp_report *report, struct list *list) {
+    LP_EACH (suspension, report->totals.suspensions) {
+        cJSON *item = object();
+        lp_json_add(item, "stack", lp_stack_json(&report->model.names, suspension->stack));
+        add_tally(item, suspension->tally);
+        lp_json_integer(item, "pending", suspension->pending);
+        put(list, item);
+    }
+}
+
+static void write_waits(const struct lp_report *report, struct list *list) {
+    LP_EACH (wait, report->totals.waits) {
+        cJSON *item = object();
+        lp_json_text(item, "call", wait->call);
+        lp_json_text(item, "target", wait->target);
+        lp_json_text(item, "state", lp_states[lp_state_of_call(wait->kind)].name);
+        lp_json_add(item, "stack", lp_stack_json(&report->model.names, wait->stack));
+        add_tally(item, wait->tally);
+        put(list, item);
+    }
+}
+
+void lp_report_write_json(const struct lp_report *report, FILE *out) {
+    static const struct {
+        const char *name;
+        void (*write)(const struct lp_report *, struct list *);
+    } lists[] = {{"runtimes", write_runtimes},       {"threads", write_threads},
+                 {"coroutines", write_coroutines},   {"tasks", write_tasks},
+                 {"suspensions", write_suspensions}, {"waits", write_waits}};
+    write_run(&report->model, out);
+    for (size_t i = 0; i < LP_COUNT(lists); i++) {
+        struct list list = begin_list(out, lists[i].name);
+        lists[i].write(report, &list);
+        fputs("]", out);
+    }
+    fputs("}\n", out);
+}

@@ -1,0 +1,35 @@
+#include "src/report/report.h"
+
+#include "src/base/text.h"
+
+/* A thread that is preempted between reading the clock and publishing makes one late event. */
+#define FEW_LATE_EVENTS 100
+
+void lp_report_init(struct lp_report *report, struct lp_window window,
+                    struct lp_analysis_options options) {
+    lp_model_init(&report->model, window);
+    report->lens = (struct lp_lens){.names = &report->model.names, .globs = options.libraries};
+    lp_totals_init(&report->totals, &report->model);
+    lp_tasks_init(&report->tasks, &report->model, &report->lens);
+}
+
+void lp_report_conclude(struct lp_report *report) {
+    struct lp_run *run = &report->model.run;
+    if (run->lost)
+        lp_run_warn(run,
+                    "%s events were lost, so counts are too low and the gaps are shown as "
+                    "\"unknown\". Leave luaprof a free CPU, or record fewer threads at once.",
+                    lp_show_count(run->lost).text);
+    if (run->late > FEW_LATE_EVENTS)
+        lp_run_warn(run,
+                    "%s events arrived late and are shown later than they happened. Leave luaprof "
+                    "a free CPU.",
+                    lp_show_count(run->late).text);
+}
+
+void lp_report_free(struct lp_report *report) {
+    lp_tasks_free(&report->tasks);
+    lp_totals_free(&report->totals);
+    free(report->lens.verdicts.items);
+    lp_model_free(&report->model);
+}

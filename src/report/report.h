@@ -1,0 +1,33 @@
+/* report.h: all the analyses of one replay, and the two ways to print them. */
+#ifndef LP_REPORT_REPORT_H
+#define LP_REPORT_REPORT_H
+
+#include "src/report/table.h"
+#include "src/report/tasks.h"
+#include "src/report/totals.h"
+
+struct lp_analysis_options {
+    char *const *libraries; /* globs, ending in NULL; may be NULL */
+};
+
+struct lp_report {
+    struct lp_model model;
+    struct lp_lens lens;
+    struct lp_totals totals;
+    struct lp_tasks tasks;
+};
+
+/* Makes the report ready for lp_replay into its model. It must not move afterwards. */
+void lp_report_init(struct lp_report *report, struct lp_window window,
+                    struct lp_analysis_options options);
+
+/* After the replay: adds the warnings that follow from the figures. */
+void lp_report_conclude(struct lp_report *report);
+
+void lp_report_free(struct lp_report *report);
+
+void lp_report_write_json(const struct lp_report *report, FILE *out);
+
+void lp_report_write_summary(struct lp_report *report, struct lp_screen screen, FILE *out);
+
+#endif

@@ -1,0 +1,214 @@
+/* summary.c: the report for people, on one screen. */
+#include <string.h>
+#include <sys/wait.h>
+
+#include "src/base/text.h"
+#include "src/report/report.h"
+
+#define TASK_ROWS 6
+#define WAIT_ROWS 3
+#define THREAD_ROWS 4
+#define WARNING_ROWS 4
+#define COMMAND_WIDTH 40
+#define SHORTEST_WAIT 1000000 /* nanoseconds in all, for a wait to be worth a row */
+
+struct page {
+    struct lp_report *report;
+    const struct lp_names *names;
+    struct lp_screen screen;
+    FILE *out;
+};
+
+static void add_time(struct lp_table *table, uint64_t ns) {
+    lp_table_add(table, ns ? lp_show_time(ns).text : "-");
+}
+
+static void add_headings(struct lp_table *table, const char *const *headings) {
+    for (size_t i = 0; table->alignment[i]; i++) lp_table_add(table, headings[i]);
+}
+
+static void print_table(const struct page *page, struct lp_table *table, size_t left_out) {
+    fputc('\n', page->out);
+    lp_table_print(table, page->screen, page->out);
+    if (!left_out) return;
+    char *note = lp_format("and %s more", lp_show_count(left_out).text);
+    lp_print_styled(page->out, page->screen, LP_FAINT, note);
+    fputc('\n', page->out);
+    free(note);
+}
+
+/* Folders say least about a command, so they go first when it is too long. */
+static char *short_command(const struct lp_run *run) {
+    char *line = lp_run_command_line(run);
+    if (strlen(line) > COMMAND_WIDTH) {
+        char *out = line;
+        LP_EACH (word, run->command) {
+            const char *slash = strpbrk(*word, " =") ? NULL : strrchr(*word, '/');
+            out =
+                stpcpy(out > line ? stpcpy(out, " ") : out, slash && slash[1] ? slash + 1 : *word);
+        }
+    }
+    char *clean = lp_clean(line, LP_FOR_TERMINAL);
+    free(line);
+    lp_shorten(clean, COMMAND_WIDTH);
+    return clean;
+}
+
+static void print_versions(const struct page *page) {
+    const struct lp_run *run = &page->report->model.run;
+    size_t shown = 0;
+    LP_EACH (runtime, run->runtimes) {
+        const struct lp_run_runtime *first = run->runtimes.items;
+        while (strcmp(first->version, runtime->version) != 0) first++;
+        if (first != runtime || shown == 3) continue;
+        fputs(shown++ ? ", " : " · ", page->out);
+        lp_print_styled(page->out, page->screen, NULL, runtime->version);
+    }
+    if (!shown) fputs(" · no Lua seen", page->out);
+}
+
+static void print_heading(const struct page *page) {
+    const struct lp_model *model = &page->report->model;
+    const struct lp_run *run = &model->run;
+    uint64_t resumes = page->report->totals.resumes;
+    char *command = short_command(run);
+    lp_print_styled(page->out, page->screen, LP_BOLD, command);
+    free(command);
+    print_versions(page);
+    fprintf(page->out, " · %s", lp_show_time(model->window.end - model->window.begin).text);
+    if (model->window.begin) fprintf(page->out, " from %s", lp_show_time(model->window.begin).text);
+    fprintf(page->out, " · %s resume%s, ", lp_show_count(resumes).text, resumes == 1 ? "" : "s");
+    if (run->lost)
+        fprintf(page->out, "%s events lost", lp_show_count(run->lost).text);
+    else
+        fputs("none lost", page->out);
+    if (run->has_status && WIFSIGNALED(run->wait_status))
+        fprintf(page->out, " · ended by signal %d", WTERMSIG(run->wait_status));
+    else if (run->has_status && WEXITSTATUS(run->wait_status))
+        fprintf(page->out, " · exit status %d", WEXITSTATUS(run->wait_status));
+    fputc('\n', page->out);
+}
+
+static char *site_label(const struct page *page, const struct lp_task *task) {
+    if (!task->suspended_ns || !task->site) return lp_copy("");
+    char *frame = lp_frame_label(page->names, task->site);
+    char *label =
+        lp_format("%s (%.0f%%)", frame, 100.0 * (double)task->site_ns / (double)task->suspended_ns);
+    free(frame);
+    return label;
+}
+
+static void print_tasks(const struct page *page) {
+    const struct lp_tasks *tasks = &page->report->tasks;
+    struct lp_table table = {.alignment = "lrrrl"};
+    size_t rows = LP_MIN(tasks->tasks.count, TASK_ROWS);
+    if (!rows) return;
+    add_headings(&table,
+                 (const char *[]){"COROUTINE", "COUNT", "CPU", "BLOCKING", "MOSTLY SUSPENDED AT"});
+    for (const struct lp_task *task = tasks->tasks.items; task < tasks->tasks.items + rows;
+         task++) {
+        lp_table_take(&table, lp_function_label(page->names, task->function));
+        lp_table_add(&table, task->count ? lp_show_count(task->count).text : "-");
+        add_time(&table, task->cpu_ns);
+        add_time(&table, task->blocking_ns);
+        lp_table_take(&table, site_label(page, task));
+    }
+    print_table(page, &table, tasks->tasks.count - rows);
+}
+
+static void print_failures(const struct page *page) {
+    const struct lp_totals *totals = &page->report->totals;
+    const struct lp_group_total *worst = totals->groups.items;
+    if (!totals->failed) return;
+    LP_EACH (group, totals->groups)
+        if (group->failed > worst->failed) worst = group;
+    char *body = lp_function_label(page->names, worst->body);
+    char *text = lp_format("%s ended in an error, %s %s", lp_show_count(totals->failed).text,
+                           worst->failed == totals->failed ? "in" : "most of them in", body);
+    lp_print_wrapped(page->out, page->screen, 0, text);
+    free(text);
+    free(body);
+}
+
+static void print_waits(const struct page *page) {
+    struct lp_table table = {.alignment = "lrrl"};
+    size_t rows = 0;
+    LP_EACH (wait, page->report->totals.waits) {
+        if (!wait->stack || wait->tally.total_ns < SHORTEST_WAIT) continue;
+        if (!rows)
+            add_headings(&table, (const char *[]){"WAITED IN", "COUNT", "TOTAL", "CALLED FROM"});
+        lp_table_take(&table, lp_call_label(wait->call, wait->target));
+        lp_table_add(&table, lp_show_count(wait->tally.count).text);
+        add_time(&table, wait->tally.total_ns);
+        lp_table_take(&table, lp_stack_label(page->names, &page->report->lens, wait->stack, 2));
+        if (++rows == WAIT_ROWS) break;
+    }
+    if (rows) print_table(page, &table, 0);
+}
+
+/* Threads of one name share a row. */
+struct thread_row {
+    const struct lp_thread_total *first;
+    uint64_t count, state_ns[LP_STATE_COUNT];
+};
+
+static int by_name(const void *a, const void *b) {
+    return strcmp(((const struct thread_row *)a)->first->name,
+                  ((const struct thread_row *)b)->first->name);
+}
+
+static int by_cpu(const void *a, const void *b) {
+    return LP_DESCENDING(((const struct thread_row *)a)->state_ns[LP_ON_CPU],
+                         ((const struct thread_row *)b)->state_ns[LP_ON_CPU]);
+}
+
+static void print_threads(const struct page *page) {
+    static const enum lp_state columns[] = {LP_ON_CPU, LP_WAITING, LP_IO,
+                                            LP_FUTEX,  LP_BLOCKED, LP_RUNNABLE};
+    LP_ARRAY(struct thread_row) rows = {0};
+    size_t kept = 0;
+    LP_EACH (thread, page->report->totals.threads) LP_APPEND(rows)->first = thread;
+    LP_SORT(rows, by_name);
+    LP_EACH (row, rows) {
+        const struct lp_thread_total *thread = row->first;
+        if (!kept || by_name(row, &rows.items[kept - 1])) rows.items[kept++].first = thread;
+        rows.items[kept - 1].count++;
+        for (int i = 0; i < LP_STATE_COUNT; i++)
+            rows.items[kept - 1].state_ns[i] += thread->state_ns[i];
+    }
+    rows.count = kept;
+    LP_SORT(rows, by_cpu);
+    struct lp_table table = {.alignment = "lrrrrrrr"};
+    add_headings(&table, (const char *[]){"THREAD", "COUNT", "CPU", "WAITING", "I/O", "LOCKS",
+                                          "OTHER", "PREEMPTED"});
+    rows.count = LP_MIN(kept, THREAD_ROWS);
+    LP_EACH (row, rows) {
+        lp_table_add(&table, row->first->name[0] ? row->first->name : "(unnamed)");
+        lp_table_add(&table, lp_show_count(row->count).text);
+        for (size_t i = 0; i < LP_COUNT(columns); i++) add_time(&table, row->state_ns[columns[i]]);
+    }
+    print_table(page, &table, kept - rows.count);
+    free(rows.items);
+}
+
+static void print_warnings(const struct page *page) {
+    const struct lp_run *run = &page->report->model.run;
+    if (run->warnings.count) fputc('\n', page->out);
+    for (size_t i = 0; i < run->warnings.count && i <= WARNING_ROWS; i++) {
+        bool is_rest = i == WARNING_ROWS && run->warnings.count > WARNING_ROWS + 1;
+        lp_print_styled(page->out, page->screen, LP_YELLOW, "warning: ");
+        lp_print_wrapped(page->out, page->screen, strlen("warning: "),
+                         is_rest ? "There are more; `luaprof report --json` lists them all."
+                                 : run->warnings.items[i]);
+    }
+}
+
+void lp_report_write_summary(struct lp_report *report, struct lp_screen screen, FILE *out) {
+    struct page page = {report, &report->model.names, screen, out};
+    print_heading(&page);
+    print_tasks(&page);
+    print_failures(&page);
+    print_waits(&page);
+    print_threads(&page);
+    print_warnings(&page);
+}

@@ -1,0 +1,151 @@
+#include "src/report/tasks.h"
+
+#include "src/lua/memory.h"
+
+/* A stack as seen in coroutines of one body. Tasks and these are numbered from 1. */
+struct lp_task_stack {
+    uint32_t stack, task;
+    uint64_t suspended_ns;
+};
+
+struct lp_task_runner {
+    uint32_t task, seen; /* the last task and the last stack */
+    uint64_t cpu_ns;     /* since then */
+};
+
+static uint32_t body_of(const struct lp_tasks *tasks, const struct lp_coroutine *coroutine) {
+    return lp_frame_of(&tasks->observer.model->names, coroutine->body)->function;
+}
+
+static uint32_t task_number(struct lp_tasks *tasks, uint32_t body, uint32_t function) {
+    uint32_t number = lp_map_get(&tasks->task_index, lp_pair(body, function));
+    if (number) return number;
+    *LP_APPEND(tasks->tasks) = (struct lp_task){.body = body, .function = function};
+    lp_map_put(&tasks->task_index, lp_pair(body, function), (uint32_t)tasks->tasks.count);
+    return (uint32_t)tasks->tasks.count;
+}
+
+static uint32_t stack_number(struct lp_tasks *tasks, uint32_t body, uint32_t stack) {
+    uint32_t number = lp_map_get(&tasks->stack_index, lp_pair(body, stack));
+    if (number) return number;
+    uint32_t task = task_number(tasks, body, lp_task_of(tasks->lens, body, stack));
+    *LP_APPEND(tasks->stacks) = (struct lp_task_stack){stack, task, 0};
+    lp_map_put(&tasks->stack_index, lp_pair(body, stack), (uint32_t)tasks->stacks.count);
+    return (uint32_t)tasks->stacks.count;
+}
+
+/* The coroutine is seen at a stack. A return to its body ends the task before, which so gets the
+ * CPU time since; any other stack begins or continues a task, which gets it. */
+static struct lp_task_stack *see(struct lp_tasks *tasks, const struct lp_coroutine *coroutine,
+                                 struct lp_task_runner *runner, uint32_t stack) {
+    if (!runner->seen || tasks->stacks.items[runner->seen - 1].stack != stack)
+        runner->seen = stack_number(tasks, body_of(tasks, coroutine), stack);
+    struct lp_task_stack *seen = &tasks->stacks.items[runner->seen - 1];
+    struct lp_task *task = &tasks->tasks.items[seen->task - 1], *payer = task;
+    if (seen->task != runner->task) {
+        bool returns = runner->task && task->function == task->body;
+        if (returns) payer = &tasks->tasks.items[runner->task - 1];
+        task->count += !returns;
+        runner->task = seen->task;
+    }
+    payer->cpu_ns += runner->cpu_ns;
+    runner->cpu_ns = 0;
+    return seen;
+}
+
+static void on_coroutine_span(struct lp_observer *observer, const struct lp_coroutine *coroutine,
+                              const struct lp_span *span) {
+    struct lp_tasks *tasks = (struct lp_tasks *)observer;
+    struct lp_task_runner *runner = LP_AT(tasks->runners, coroutine->handle);
+    uint64_t length = span->end - span->begin;
+    if (span->state == LP_ON_CPU) {
+        runner->cpu_ns += length;
+    } else if (span->state == LP_SUSPENDED && coroutine->has_yielded) {
+        see(tasks, coroutine, runner, span->stack)->suspended_ns += length;
+    } else if (lp_state_is_asleep(span->state)) {
+        if (span->stack || !runner->task) see(tasks, coroutine, runner, span->stack);
+        tasks->tasks.items[runner->task - 1].blocking_ns += length;
+    }
+}
+
+static void on_coroutine_end(struct lp_observer *observer, const struct lp_coroutine *coroutine,
+                             enum lp_fate fate) {
+    struct lp_tasks *tasks = (struct lp_tasks *)observer;
+    struct lp_task_runner *runner = LP_AT(tasks->runners, coroutine->handle);
+    (void)fate;
+    see(tasks, coroutine, runner, runner->seen ? tasks->stacks.items[runner->seen - 1].stack : 0);
+    *runner = (struct lp_task_runner){0};
+}
+
+/* Folds tasks with one function into the first, and leaves the others with a count of 0. */
+static void fold_bodies(struct lp_tasks *tasks) {
+    struct lp_map first = {0};
+    LP_EACH (task, tasks->tasks) {
+        uint32_t number = lp_map_get(&first, task->function);
+        if (!number) {
+            lp_map_put(&first, task->function, (uint32_t)(task - tasks->tasks.items) + 1);
+            continue;
+        }
+        struct lp_task *into = &tasks->tasks.items[number - 1];
+        into->count += task->count;
+        into->cpu_ns += task->cpu_ns;
+        into->blocking_ns += task->blocking_ns;
+        *task = (struct lp_task){.function = task->function};
+    }
+    LP_EACH (seen, tasks->stacks)
+        seen->task = lp_map_get(&first, tasks->tasks.items[seen->task - 1].function);
+    lp_map_free(&first);
+}
+
+static void find_sites(struct lp_tasks *tasks) {
+    LP_ARRAY(uint64_t) sums = {0};
+    struct lp_map sum_index = {0};
+    LP_EACH (seen, tasks->stacks) {
+        struct lp_task *task = &tasks->tasks.items[seen->task - 1];
+        uint32_t lead = lp_lead_frame(tasks->lens, seen->stack);
+        const struct lp_frame *frame = lp_frame_of(tasks->lens->names, lead);
+        uint64_t key =
+            lp_mix(lp_mix(lp_pair(seen->task, frame->function), 0), (uint32_t)frame->line);
+        if (!lp_map_get(&sum_index, key))
+            lp_map_put(&sum_index, key, (uint32_t)sum_index.count + 1);
+        uint64_t sum = *LP_AT(sums, lp_map_get(&sum_index, key)) += seen->suspended_ns;
+        task->suspended_ns += seen->suspended_ns;
+        if (sum <= task->site_ns) continue;
+        task->site = lead;
+        task->site_ns = sum;
+    }
+    free(sums.items);
+    lp_map_free(&sum_index);
+}
+
+static int by_time_held(const void *left, const void *right) {
+    const struct lp_task *a = left, *b = right;
+    return LP_DESCENDING(a->cpu_ns + a->blocking_ns, b->cpu_ns + b->blocking_ns);
+}
+
+static void on_finish(struct lp_observer *observer) {
+    struct lp_tasks *tasks = (struct lp_tasks *)observer;
+    size_t kept = 0;
+    fold_bodies(tasks);
+    find_sites(tasks);
+    LP_EACH (task, tasks->tasks)
+        if (task->count || task->cpu_ns || task->blocking_ns) tasks->tasks.items[kept++] = *task;
+    tasks->tasks.count = kept;
+    LP_SORT(tasks->tasks, by_time_held);
+}
+
+void lp_tasks_init(struct lp_tasks *tasks, struct lp_model *model, struct lp_lens *lens) {
+    *tasks = (struct lp_tasks){.observer = {.coroutine_span = on_coroutine_span,
+                                            .coroutine_end = on_coroutine_end,
+                                            .finish = on_finish},
+                               .lens = lens};
+    lp_model_observe(model, &tasks->observer);
+}
+
+void lp_tasks_free(struct lp_tasks *tasks) {
+    free(tasks->tasks.items);
+    free(tasks->stacks.items);
+    free(tasks->runners.items);
+    lp_map_free(&tasks->task_index);
+    lp_map_free(&tasks->stack_index);
+}

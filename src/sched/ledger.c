@@ -1,0 +1,189 @@
+#include "src/sched/ledger.h"
+
+#include "src/base/alloc.h"
+
+static void change(struct lp_ledger *ledger, uint64_t time, enum lp_cpu cpu) {
+    ledger->floor = LP_MAX(ledger->floor, time);
+    ledger->change(ledger, ledger->floor, cpu);
+}
+
+static uint64_t length_of(struct lp_gap gap) {
+    return gap.end > gap.begin ? gap.end - gap.begin : 0;
+}
+
+static uint64_t before(uint64_t time, uint64_t amount) {
+    return time > amount ? time - amount : 0;
+}
+
+static uint64_t positive(int64_t amount) {
+    return amount > 0 ? (uint64_t)amount : 0;
+}
+
+/* Counts the time up to `time` as the thread's present state has it. */
+static void advance(struct lp_ledger *ledger, uint64_t time) {
+    if (time <= ledger->checked) return;
+    if (!ledger->asleep) ledger->cpu_ns += (int64_t)(time - ledger->checked);
+    ledger->checked = time;
+}
+
+static void wake(struct lp_ledger *ledger, uint64_t time) {
+    change(ledger, time, LP_CPU_RUNNING);
+    ledger->asleep = ledger->knows_delay = false;
+    ledger->checked = ledger->active = ledger->floor;
+}
+
+void lp_ledger_start(struct lp_ledger *ledger, uint64_t time, uint64_t cpu_ns) {
+    ledger->active = ledger->checked = ledger->floor = time;
+    ledger->cpu_ns = (int64_t)cpu_ns;
+}
+
+static void keep_gap(struct lp_ledger *ledger, struct lp_gap gap) {
+    size_t shortest = 0;
+    if (ledger->gap_count < LP_LEDGER_GAPS) {
+        ledger->gaps[ledger->gap_count++] = gap;
+        return;
+    }
+    for (size_t i = 1; i < LP_LEDGER_GAPS; i++)
+        if (length_of(ledger->gaps[i]) < length_of(ledger->gaps[shortest])) shortest = i;
+    if (length_of(gap) > length_of(ledger->gaps[shortest])) ledger->gaps[shortest] = gap;
+}
+
+void lp_ledger_note_gap(struct lp_ledger *ledger, uint64_t time) {
+    if (ledger->asleep)
+        wake(ledger, time);
+    else
+        keep_gap(ledger, (struct lp_gap){ledger->active, time});
+}
+
+static int longest_first(const void *a, const void *b) {
+    return LP_DESCENDING(length_of(*(const struct lp_gap *)a),
+                         length_of(*(const struct lp_gap *)b));
+}
+
+static int earliest_first(const void *a, const void *b) {
+    return LP_DESCENDING(((const struct lp_gap *)b)->begin, ((const struct lp_gap *)a)->begin);
+}
+
+/* Takes `amount` out of the gaps, the one still open at `now` included. The lost time ended after
+ * the reading at `previous`, and goes as early as that allows, to leave room for the next. */
+static void charge(struct lp_ledger *ledger, uint64_t amount, enum lp_cpu cpu, uint64_t previous,
+                   uint64_t now) {
+    struct lp_gap *gaps = ledger->gaps;
+    size_t used = 0;
+    if (amount > LP_LEDGER_NOISE) {
+        keep_gap(ledger, (struct lp_gap){ledger->active, now});
+        for (size_t i = 0; i < ledger->gap_count; i++)
+            gaps[i].begin = LP_MAX(gaps[i].begin, ledger->floor);
+        qsort(gaps, ledger->gap_count, sizeof *gaps, longest_first);
+        for (; amount && used < ledger->gap_count && length_of(gaps[used]); used++) {
+            uint64_t part = LP_MIN(amount, length_of(gaps[used]));
+            uint64_t begin =
+                LP_MAX(gaps[used].begin, before(LP_MIN(previous, gaps[used].end), part));
+            gaps[used] = (struct lp_gap){begin, begin + part};
+            amount -= part;
+        }
+        qsort(gaps, used, sizeof *gaps, earliest_first);
+    }
+    for (size_t i = 0; i < used; i++) {
+        change(ledger, gaps[i].begin, cpu);
+        change(ledger, gaps[i].end, LP_CPU_RUNNING);
+        ledger->cpu_ns -= (int64_t)length_of(gaps[i]);
+    }
+    ledger->gap_count = 0;
+}
+
+/* After an exact reading, a difference that could not be placed is dropped: carried on, it would
+ * be charged to something else. */
+static void forgive(struct lp_ledger *ledger, uint64_t cpu_ns) {
+    int64_t difference = ledger->cpu_ns - (int64_t)cpu_ns;
+    if (difference > LP_LEDGER_NOISE || difference < -LP_LEDGER_NOISE)
+        ledger->cpu_ns = (int64_t)cpu_ns;
+}
+
+static int64_t shortfall(const struct lp_ledger *ledger, uint64_t cpu_ns) {
+    return ledger->cpu_ns - (int64_t)cpu_ns;
+}
+
+/* Charges all that an exact reading shows. `sleeps` is how many of the usage's are explained. */
+static void settle(struct lp_ledger *ledger, uint64_t time, struct lp_usage usage,
+                   uint32_t sleeps) {
+    uint64_t previous = ledger->checked;
+    lp_ledger_activity(ledger, time);
+    advance(ledger, time);
+    bool slept = usage.sleeps > sleeps && !usage.preemptions;
+    charge(ledger, positive(shortfall(ledger, usage.cpu_ns)),
+           slept ? LP_CPU_ASLEEP : LP_CPU_PREEMPTED, previous, time);
+}
+
+/* Ends a sleep early enough to account for the CPU time used by `time`. */
+static void wake_to_match(struct lp_ledger *ledger, uint64_t time, uint64_t cpu_ns) {
+    wake(ledger, before(time, positive(-shortfall(ledger, cpu_ns))));
+    advance(ledger, time);
+}
+
+void lp_ledger_wait(struct lp_ledger *ledger, uint64_t begin, uint64_t end, struct lp_usage usage) {
+    if (ledger->asleep && begin <= ledger->floor) {
+        wake_to_match(ledger, end, usage.cpu_ns);
+    } else {
+        settle(ledger, begin, usage, 1);
+        begin = LP_MAX(LP_MAX(begin, ledger->checked), ledger->floor);
+        advance(ledger, begin);
+        uint64_t asleep_at = begin + positive(-shortfall(ledger, usage.cpu_ns));
+        if (asleep_at < end) {
+            advance(ledger, asleep_at);
+            change(ledger, asleep_at, LP_CPU_ASLEEP);
+            wake(ledger, end);
+        }
+        advance(ledger, end);
+    }
+    ledger->active = LP_MAX(ledger->active, end);
+    ledger->knows_delay = false;
+    forgive(ledger, usage.cpu_ns);
+}
+
+void lp_ledger_usage(struct lp_ledger *ledger, uint64_t time, struct lp_usage usage) {
+    if (ledger->asleep) wake_to_match(ledger, time, usage.cpu_ns);
+    settle(ledger, time, usage, 0);
+    forgive(ledger, usage.cpu_ns);
+}
+
+/* A sleeping thread's figures are exact. What is not run-queue delay is this sleep. */
+static void fall_asleep(struct lp_ledger *ledger, struct lp_reading reading, uint64_t delay,
+                        uint64_t previous) {
+    uint64_t missing = positive(shortfall(ledger, reading.cpu_ns));
+    uint64_t room = before(reading.time, LP_MAX(ledger->active, ledger->floor));
+    uint64_t asleep = LP_MIN(reading.in_call ? missing : before(missing, delay), room);
+    charge(ledger, missing - asleep, LP_CPU_PREEMPTED, previous, reading.time - asleep);
+    change(ledger, reading.time - asleep, LP_CPU_ASLEEP);
+    ledger->cpu_ns -= (int64_t)asleep;
+    ledger->asleep = true;
+    forgive(ledger, reading.cpu_ns);
+}
+
+/* A running thread's CPU time lags, so the rise in its delay says how much to charge. More than
+ * a lag can explain is a preemption still going on, time stolen by the host, or brief sleeps. */
+static void keep_running(struct lp_ledger *ledger, struct lp_reading reading, uint64_t delay,
+                         uint64_t previous) {
+    uint64_t missing = positive(shortfall(ledger, reading.cpu_ns));
+    uint64_t certain = before(missing, ledger->staleness);
+    bool slept = certain > 2 * delay && reading.slices > ledger->slices + 1;
+    if (ledger->knows_delay || certain)
+        charge(ledger, LP_MAX(LP_MIN(delay, missing), certain),
+               slept ? LP_CPU_ASLEEP : LP_CPU_PREEMPTED, previous, reading.time);
+    ledger->knows_delay = true;
+}
+
+void lp_ledger_reading(struct lp_ledger *ledger, struct lp_reading reading) {
+    uint64_t previous = ledger->checked;
+    uint64_t delay = ledger->knows_delay ? before(reading.delay_ns, ledger->delay_ns) : 0;
+    if (reading.time < LP_MAX(ledger->active, ledger->checked)) return;
+    if (!ledger->asleep) {
+        advance(ledger, reading.time);
+        (reading.asleep ? fall_asleep : keep_running)(ledger, reading, delay, previous);
+    } else if (!reading.asleep || shortfall(ledger, reading.cpu_ns) < -LP_LEDGER_NOISE) {
+        wake_to_match(ledger, reading.time, reading.cpu_ns);
+        if (reading.asleep) fall_asleep(ledger, reading, 0, previous);
+    }
+    ledger->delay_ns = reading.delay_ns;
+    ledger->slices = reading.slices;
+}

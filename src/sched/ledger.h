@@ -1,0 +1,67 @@
+/* ledger.h: works out when a thread was off CPU, where the kernel does not say.
+ *
+ * It knows when the thread was certainly running, since it made an event, and it gets readings of
+ * the thread's CPU time. Wall time that the CPU time does not cover is charged to the call that
+ * blocked, if one did, and otherwise to the longest stretches without an event.
+ *
+ * Calls come in order of time, and so do the changes that it reports.
+ */
+#ifndef LP_SCHED_LEDGER_H
+#define LP_SCHED_LEDGER_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "src/model/event.h"
+#include "src/wire/records.h"
+
+#define LP_LEDGER_GAPS 16
+#define LP_LEDGER_NOISE 20000 /* nanoseconds too few to charge; they are carried on */
+
+struct lp_gap {
+    uint64_t begin, end;
+};
+
+struct lp_ledger {
+    void (*change)(struct lp_ledger *ledger, uint64_t time, enum lp_cpu cpu);
+    uint64_t staleness; /* how far a running thread's figure in /proc may lag: one kernel tick */
+    uint64_t floor;     /* nothing before this may change; the owner may raise it */
+    uint64_t active;    /* the last event */
+    uint64_t checked;   /* the last reading */
+    int64_t cpu_ns;     /* the CPU time that the changes so far imply, at `checked` */
+    uint64_t delay_ns, slices;
+    bool knows_delay; /* `delay_ns` was read since the thread last slept */
+    bool asleep;
+    struct lp_gap gaps[LP_LEDGER_GAPS]; /* the longest since the last charge */
+    size_t gap_count;
+};
+
+/* A reading of /proc/PID/task/TID/schedstat, and of the thread's state. */
+struct lp_reading {
+    uint64_t time;
+    uint64_t cpu_ns, delay_ns, slices;
+    bool asleep;
+    bool in_call; /* asleep in a call whose start was the last activity */
+};
+
+/* The thread is running at `time`, and has used `cpu_ns`. Set the first two members first. */
+void lp_ledger_start(struct lp_ledger *ledger, uint64_t time, uint64_t cpu_ns);
+
+void lp_ledger_note_gap(struct lp_ledger *ledger, uint64_t time);
+
+/* The thread made an event. */
+static inline void lp_ledger_activity(struct lp_ledger *ledger, uint64_t time) {
+    if (time <= ledger->active) return;
+    if (time - ledger->active > LP_LEDGER_NOISE || ledger->asleep) lp_ledger_note_gap(ledger, time);
+    ledger->active = time;
+}
+
+/* A call blocked. Its usage was read at its end. */
+void lp_ledger_wait(struct lp_ledger *ledger, uint64_t begin, uint64_t end, struct lp_usage usage);
+
+/* The running thread read its own exact usage. */
+void lp_ledger_usage(struct lp_ledger *ledger, uint64_t time, struct lp_usage usage);
+
+void lp_ledger_reading(struct lp_ledger *ledger, struct lp_reading reading);
+
+#endif

@@ -1,0 +1,42 @@
+/* calls.h: numbers and facts for the calls of calls.def. Safe in the target. */
+#ifndef LP_WIRE_CALLS_H
+#define LP_WIRE_CALLS_H
+
+#include <stdint.h>
+
+enum lp_call {
+    LP_CALL_NONE,
+#define LP_CALL(result, name, ...) LP_CALL_##name,
+#define LP_LOCK(name, ...) LP_CALL_##name,
+#define LP_BY_HAND(name, ...) LP_CALL_##name,
+#include "src/wire/calls.def"
+    LP_CALL_COUNT
+};
+
+/* Stored in recordings: add at the end. */
+enum lp_call_kind {
+    LP_KIND_OTHER,
+    LP_KIND_IO,
+    LP_KIND_LOCK,
+    LP_KIND_SLEEP, /* for a time or a signal */
+    LP_KIND_CHILD,
+    LP_KIND_POLL,
+    LP_KIND_EPOLL,
+    LP_KIND_COUNT
+};
+
+enum lp_subject { LP_SUBJECT_NONE, LP_SUBJECT_FD, LP_SUBJECT_PATH, LP_SUBJECT_POLL };
+
+struct lp_call_info {
+    const char *name;
+    enum lp_call_kind kind;
+    enum lp_subject subject;
+};
+
+extern const struct lp_call_info lp_calls[LP_CALL_COUNT];
+
+/* The call that a system call makes, or LP_CALL_NONE if it is not known to block. `subject`
+ * receives the argument that calls.def asks for. */
+enum lp_call lp_call_of_syscall(long number, const uint64_t arguments[2], uint64_t *subject);
+
+#endif

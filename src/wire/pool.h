@@ -1,0 +1,100 @@
+/* pool.h: the shared memory between the profiled processes and the launcher.
+ *
+ * A pool is a header, an array of slots and an array of chunks. A thread owns one slot, which
+ * says what it is doing now, and a list of chunks, which hold what it did (records.h). Threads
+ * claim slots and chunks by setting a bit; only the launcher clears one, after zeroing the slot
+ * or the chunk's header.
+ *
+ * Neither side trusts what it reads here. Each keeps the geometry and its own positions in
+ * private memory, and checks every index and length against them.
+ */
+#ifndef LP_WIRE_POOL_H
+#define LP_WIRE_POOL_H
+
+#include <stdatomic.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Raise on any change to a file in this folder. */
+#define LP_WIRE_VERSION 1
+
+/* Names the pools, largest first, as comma-separated "ID:KEY:CHUNKS" in hexadecimal. ID is a
+ * System V segment, and KEY tells it from a later segment with the same id. */
+#define LP_POOLS_VARIABLE "LUAPROF_POOLS"
+
+#define LP_POOL_MAX_CHUNKS 4096 /* a pool has a multiple of 64 chunks, and as many slots */
+#define LP_CHUNK_SIZE 32768
+#define LP_CHUNK_CAPACITY (LP_CHUNK_SIZE - 64)
+
+/* Addresses fit in 48 bits. A "tagged state" is a lua_State's address with the number of its
+ * runtime above them. */
+#define LP_ADDRESS_MASK ((UINT64_C(1) << 48) - 1)
+#define LP_RUNTIME_SHIFT 56
+#define LP_MAX_RUNTIMES 16
+
+enum lp_clock { LP_CLOCK_MONOTONIC, LP_CLOCK_COUNTER };
+
+struct lp_pool_header {
+    uint32_t version;
+    uint32_t clock; /* enum lp_clock: what a stamp counts */
+    uint64_t key;
+    uint64_t slow_call;      /* a call shorter than this many stamps cannot have blocked */
+    _Atomic uint32_t stop;   /* set by the launcher: record no more */
+    _Atomic uint64_t unseen; /* events of threads that found no free slot */
+    _Alignas(64) _Atomic uint64_t slots_taken[LP_POOL_MAX_CHUNKS / 64];
+    _Atomic uint64_t chunks_taken[LP_POOL_MAX_CHUNKS / 64];
+};
+
+/* Ids are those that the thread sees, in its own pid namespace. */
+struct lp_identity {
+    int32_t pid, tid;
+    uint64_t pid_namespace; /* inode, or 0 if unknown */
+    uint64_t image;         /* differs after each fork and exec */
+    uint64_t parent_image;  /* after a fork, the parent's; after an exec, 0 */
+    uint64_t stamp;         /* when the slot was claimed */
+    uint64_t cpu_ns;        /* the thread's CPU time then */
+};
+
+struct lp_slot {
+    _Alignas(64) _Atomic uint32_t live; /* set once `identity` is complete */
+    struct lp_identity identity;
+    /* Chunk numbers here and in lp_chunk count from 1, so that 0 is none. */
+    _Atomic uint32_t first_chunk;
+    _Atomic uint32_t cache_chunk; /* scratch memory of the thread, freed with the slot */
+
+    _Alignas(64) _Atomic uint64_t state; /* the tagged state that is running, or 0 */
+    _Atomic uint64_t call_stamp;         /* when the wrapped call began; 0 outside one */
+    _Atomic uint64_t call_subject;       /* as calls.def says */
+    _Atomic uint32_t call;               /* enum lp_call */
+    _Atomic uint64_t lost;               /* events dropped so far */
+    _Atomic uint64_t lost_since; /* the stamp of the first of them, while none can be written */
+};
+
+struct lp_chunk {
+    _Atomic uint32_t used; /* bytes of whole records, stored with release order */
+    _Atomic uint32_t next; /* set once `used` is final */
+    _Alignas(64) unsigned char data[LP_CHUNK_CAPACITY];
+};
+
+/* One side's private view of a mapped pool. */
+struct lp_pool {
+    struct lp_pool_header *header;
+    struct lp_slot *slots;
+    struct lp_chunk *chunks;
+    uint32_t count; /* of slots, and of chunks */
+};
+
+#define LP_POOL_HEADER_SIZE 4096
+_Static_assert(sizeof(struct lp_pool_header) <= LP_POOL_HEADER_SIZE, "the header fits its page");
+_Static_assert(sizeof(struct lp_chunk) == LP_CHUNK_SIZE, "chunks are whole pages");
+
+static inline size_t lp_pool_size(uint32_t count) {
+    return LP_POOL_HEADER_SIZE + count * (sizeof(struct lp_slot) + sizeof(struct lp_chunk));
+}
+
+static inline struct lp_pool lp_pool_at(void *memory, uint32_t count) {
+    struct lp_slot *slots = (struct lp_slot *)((char *)memory + LP_POOL_HEADER_SIZE);
+    return (struct lp_pool){memory, slots, (struct lp_chunk *)(slots + count), count};
+}
+
+#endif

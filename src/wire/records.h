@@ -1,0 +1,147 @@
+/* records.h: what a thread writes into its chunks.
+ *
+ *   stream = { short | long }
+ *   short  = stamp, word(kind, stack, lua_State address)               16 bytes
+ *   long   = stamp, word(LP_RECORD_LONG, type, size), payload, padding to 16 bytes
+ *
+ * Sources, functions and stacks are described once and then named by their place in the thread's
+ * cache. The launcher keeps a copy of each cache, so a later description replaces an earlier one
+ * on both sides. Place 0 means none. A stack is described as
+ *
+ *   STACK_BEGIN { [ [SOURCE] FUNCTION ] FRAME } STACK_END              innermost frame first
+ *
+ * Texts end in a NUL and follow the payload's structure.
+ */
+#ifndef LP_WIRE_RECORDS_H
+#define LP_WIRE_RECORDS_H
+
+#include <stdint.h>
+
+#define LP_CACHE_PLACES 4032 /* as many 8-byte keys as fit in a chunk, rounded down */
+#define LP_MAX_SOURCE 24576  /* longer chunk names are cut; all three count the NUL */
+#define LP_MAX_NAME 128
+#define LP_MAX_TARGET 512
+
+enum lp_record_kind {
+    LP_RECORD_LONG = 1,
+    LP_RECORD_RESUME,
+    LP_RECORD_CLOSE, /* a suspended coroutine starts to run its __close handlers */
+    LP_RECORD_YIELD, /* with the stack */
+    LP_RECORD_RETURN,
+    LP_RECORD_FAIL,
+    LP_RECORD_REFUSED,     /* Lua refused the resume that was recorded last */
+    LP_RECORD_STATE_CLOSED /* the address is the global state's */
+};
+
+enum lp_record_type {
+    LP_LONG_START = 1, /* a coroutine's first resume */
+    LP_LONG_WAIT,
+    LP_LONG_EXIT,
+    LP_LONG_LOST,
+    LP_LONG_RUNTIME,
+    LP_LONG_NOTICE,
+    LP_LONG_SOURCE,
+    LP_LONG_FUNCTION,
+    LP_LONG_STACK_BEGIN,
+    LP_LONG_FRAME,
+    LP_LONG_STACK_END,
+};
+
+struct lp_record {
+    uint64_t stamp;
+    uint64_t word;
+};
+
+static inline uint64_t lp_word(unsigned kind, unsigned small, uint64_t large) {
+    return large << 16 | small << 4 | kind;
+}
+
+static inline unsigned lp_word_kind(uint64_t word) {
+    return word & 0xf;
+}
+
+static inline unsigned lp_word_small(uint64_t word) {
+    return word >> 4 & 0xfff;
+}
+
+static inline uint64_t lp_word_large(uint64_t word) {
+    return word >> 16;
+}
+
+static inline uint64_t lp_record_padded(uint64_t payload_size) {
+    return (payload_size + 15) & ~UINT64_C(15);
+}
+
+/* The thread's CPU time, and how it left the CPU since the last such reading. */
+struct lp_usage {
+    uint64_t cpu_ns;
+    uint32_t sleeps, preemptions;
+};
+
+struct lp_long_start {
+    uint64_t state, global;
+    uint64_t body; /* a stack of one frame */
+};
+
+/* A wrapped call that blocked, written at its end. Text: its file, pipe or peer. */
+struct lp_long_wait {
+    uint64_t begin_stamp;
+    struct lp_usage usage;
+    uint32_t call, stack;
+};
+
+/* The thread is about to end. Text: its name. */
+struct lp_long_exit {
+    struct lp_usage usage;
+};
+
+/* Events were dropped from `begin_stamp` until this record. */
+struct lp_long_lost {
+    uint64_t begin_stamp;
+};
+
+enum lp_route { LP_ROUTE_NONE, LP_ROUTE_INTERPOSED, LP_ROUTE_PATCHED };
+
+/* Texts: the version, the file, and why the route is none. */
+struct lp_long_runtime {
+    uint64_t loads_address; /* of the process's count of loaded chunks */
+    uint8_t number, family, release, route;
+};
+
+enum lp_notice {
+    LP_NOTICE_LAYOUT,        /* the runtime's structures could not be understood */
+    LP_NOTICE_NO_DLOPEN,     /* libraries loaded later cannot be patched */
+    LP_NOTICE_NO_LOAD_HOOK,  /* lua_load is not watched, so stacks may be stale */
+    LP_NOTICE_MANY_RUNTIMES, /* more than LP_MAX_RUNTIMES */
+    LP_NOTICE_CONFINED,      /* the process forbade what recording needs */
+    LP_NOTICE_UNREADABLE,    /* the process can no longer read the library */
+    LP_NOTICE_COUNT
+};
+
+struct lp_long_notice {
+    uint32_t notice;
+};
+
+/* Text: the chunk name, as Lua holds it. */
+struct lp_long_source {
+    uint32_t place;
+};
+
+/* `source` is 0 for a C function. Text: a C function's name in package.loaded. */
+struct lp_long_function {
+    uint32_t place, source;
+    int32_t defined;
+    uint32_t shape;
+};
+
+/* `function` is 0 for frames left out. Text: the name at the call site. */
+struct lp_long_frame {
+    uint32_t function;
+    int32_t line;
+};
+
+struct lp_long_stack_end {
+    uint32_t place;
+};
+
+#endif
