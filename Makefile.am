@@ -1,5 +1,7 @@
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)
-AM_CFLAGS = -std=c11 $(WARNINGS) $(SANITIZERS) $(DEPS_CFLAGS)
+# Vector moves of small structures stall on the stores that have just filled them.
+COMMON_CFLAGS = -std=c11 -fno-tree-slp-vectorize $(WARNINGS)
+AM_CFLAGS = $(COMMON_CFLAGS) $(SANITIZERS) $(DEPS_CFLAGS)
 
 # What both the target and the launcher run.
 guest_sources = \
@@ -43,7 +45,7 @@ preload_libluaprof_preload_so_SOURCES = \
 	preload/stdio_waits.h preload/thread.c preload/thread.h preload/wait.c preload/wait.h \
 	preload/wrappers.c preload/writer.c preload/writer.h
 preload_libluaprof_preload_so_SOURCES += $(guest_sources)
-preload_libluaprof_preload_so_CFLAGS = -std=c11 $(WARNINGS) -fPIC -fvisibility=hidden \
+preload_libluaprof_preload_so_CFLAGS = $(COMMON_CFLAGS) -fPIC -fvisibility=hidden \
 	-fasynchronous-unwind-tables -fno-plt
 preload_libluaprof_preload_so_LDFLAGS = -shared -pthread -Wl,-z,now,-z,defs,-z,separate-code
 if X86_64
@@ -67,3 +69,5 @@ cli_luaprof_SOURCES = \
 cli_luaprof_CPPFLAGS = $(AM_CPPFLAGS) -DLP_LIBRARY_FOLDER='"$(pkglibdir)"' \
 	-DLP_LIBRARY_FROM_PROGRAM='"$(shell realpath -ms --relative-to="$(bindir)" "$(pkglibdir)")"'
 cli_luaprof_LDADD = src/libluaprof.a $(DEPS_LIBS)
+
+include $(srcdir)/project.am

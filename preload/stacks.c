@@ -156,7 +156,12 @@ static bool begin(struct task *task, uint64_t tagged, bool yielded, bool whole) 
                     lp_lua_fit(&task->layout, &task->probe.memory, task->state, yielded), whole);
 }
 
-/* A saved pc stands for its function and line. Returns 0 if a frame is not a function. */
+/* A saved pc stands for its function and line. */
+LP_INLINE uint64_t add_frame(uint64_t key, struct lp_lua_frame frame) {
+    return lp_mix(key, frame.pc ? frame.pc : frame.function);
+}
+
+/* Returns 0 if a frame is not a function. */
 LP_INLINE uint64_t stack_key(const struct lp_lua_layout *layout, struct lp_memory *memory,
                              uint64_t state, bool yielded) {
     struct lp_lua_walk walk = lp_lua_walk(layout, memory, state, yielded);
@@ -165,7 +170,7 @@ LP_INLINE uint64_t stack_key(const struct lp_lua_layout *layout, struct lp_memor
         struct lp_lua_frame frame = lp_lua_next_frame(layout, memory, state, &walk);
         if (frame.kind == LP_FRAME_END) return key | 1;
         if (frame.kind == LP_FRAME_BAD) return 0;
-        key = lp_mix(key, frame.pc ? frame.pc : frame.function);
+        key = add_frame(key, frame);
     }
 }
 
@@ -186,14 +191,44 @@ static LP_NOINLINE unsigned checked_stack(uint64_t tagged, bool yielded) {
     return place;
 }
 
+/* The key of a stack that is not deep, else 0. Constant arguments leave one lean loop for each. */
+LP_INLINE uint64_t quick_key(const struct lp_lua_layout *actual, enum lp_lua_family family,
+                             unsigned reference, uint64_t state) {
+    struct lp_lua_layout layout = *actual;
+    layout.family = family;
+    layout.reference = (uint8_t)reference;
+    struct lp_lua_walk walk = lp_lua_walk(&layout, NULL, state, true);
+    uint64_t key = first_key(STACK_KEY, actual);
+    walk.pc_is_enough = true;
+    for (int depth = 0; depth < LP_INNER_FRAMES; depth++) {
+        struct lp_lua_frame frame = family == LP_LUA_JIT ? lp_jit_step(&layout, NULL, &walk)
+                                                         : lp_puc_step(&layout, NULL, &walk);
+        if (frame.kind == LP_FRAME_END) return key | 1;
+        if (frame.kind == LP_FRAME_BAD) break;
+        key = add_frame(key, frame);
+    }
+    return 0;
+}
+
+static LP_NOINLINE unsigned unusual_stack(uint64_t tagged, const struct lp_lua_layout *layout) {
+    uint64_t key = layout->trust ? stack_key(layout, NULL, tagged & LP_ADDRESS_MASK, true) : 0;
+    unsigned place = key ? find(key) : 0;
+    return place ? place : checked_stack(tagged, true);
+}
+
 unsigned lp_stack_at_yield(uint64_t tagged_state) {
     const struct lp_lua_layout *layout = LP_LOAD(lp_runtime_of(tagged_state)->layout);
-    if (LP_LIKELY(layout->trust)) {
-        uint64_t key = stack_key(layout, NULL, tagged_state & LP_ADDRESS_MASK, true);
-        unsigned place = key ? find(key) : 0;
-        if (LP_LIKELY(place)) return place;
-    }
-    return checked_stack(tagged_state, true);
+    uint64_t state = tagged_state & LP_ADDRESS_MASK, key = 0;
+    if (LP_UNLIKELY(!layout->trust || layout->reference != 8))
+        return unusual_stack(tagged_state, layout);
+    if (layout->family == LP_LUA_JIT)
+        key = quick_key(layout, LP_LUA_JIT, 8, state);
+    else if (layout->family == LP_LUA_51)
+        key = quick_key(layout, LP_LUA_51, 8, state);
+    else /* from 5.2 on, only offsets differ */
+        key = quick_key(layout, LP_LUA_54, 8, state);
+    unsigned place = key ? find(key) : 0;
+    return LP_LIKELY(place) ? place : unusual_stack(tagged_state, layout);
 }
 
 unsigned lp_stack_at_wait(uint64_t tagged_state) {

@@ -86,16 +86,19 @@ static size_t take_run(struct lp_collector *collector, struct cursor cursor, uin
     if (!cursor.track->handle)
         begin_thread(collector, cursor.track, LP_MAX(cursor.time, collector->merged));
     while (queue->head != queue->tail && count < most) {
-        struct lp_item item = *lp_queue_at(queue, queue->head);
-        if (item.time > until) break;
+        struct lp_item *item = lp_queue_at(queue, queue->head);
+        if (item->time > until) break;
         queue->head++;
         count++;
-        collector->late += item.time < collector->merged;
-        collector->merged = item.time = LP_MAX(item.time, collector->merged);
-        if (item.kind >= LP_ITEM_START && item.kind <= LP_ITEM_STATE_CLOSED)
-            lp_merge_coroutine_item(collector, cursor.track, &item);
+        if (item->time < collector->merged) {
+            collector->late++;
+            item->time = collector->merged;
+        }
+        collector->merged = item->time;
+        if (item->kind >= LP_ITEM_START && item->kind <= LP_ITEM_STATE_CLOSED)
+            lp_merge_coroutine_item(collector, cursor.track, item);
         else
-            put_thread_item(collector, cursor.track, &item);
+            put_thread_item(collector, cursor.track, item);
     }
     return count;
 }

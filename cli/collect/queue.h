@@ -57,11 +57,18 @@ static inline struct lp_item *lp_queue_at(const struct lp_queue *queue, size_t p
 
 void lp_queue_grow(struct lp_queue *queue);
 
-/* The time is raised, if need be, to that of the item before. */
-static inline void lp_queue_push(struct lp_queue *queue, struct lp_item item) {
+/* Adds an item for the caller to fill in. Its time is raised, if need be, to that of the last. */
+static inline struct lp_item *lp_queue_add(struct lp_queue *queue, uint64_t time) {
     if (queue->tail - queue->head == queue->capacity) lp_queue_grow(queue);
-    queue->latest = item.time = LP_MAX(item.time, queue->latest);
-    *lp_queue_at(queue, queue->tail++) = item;
+    struct lp_item *item = lp_queue_at(queue, queue->tail++);
+    item->time = queue->latest = LP_MAX(time, queue->latest);
+    return item;
+}
+
+static inline void lp_queue_push(struct lp_queue *queue, struct lp_item item) {
+    struct lp_item *place = lp_queue_add(queue, item.time);
+    item.time = place->time;
+    *place = item;
 }
 
 #endif

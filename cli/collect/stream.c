@@ -38,12 +38,18 @@ static inline void read_short(struct lp_track *track, uint64_t time, uint64_t wo
         [LP_RECORD_RESUME] = LP_ITEM_RESUME, [LP_RECORD_CLOSE] = LP_ITEM_CLOSE,
         [LP_RECORD_YIELD] = LP_ITEM_YIELD,   [LP_RECORD_RETURN] = LP_ITEM_RETURN,
         [LP_RECORD_FAIL] = LP_ITEM_FAIL,     [LP_RECORD_STATE_CLOSED] = LP_ITEM_STATE_CLOSED};
-    struct lp_item item = {time, lp_word_large(word), kinds[lp_word_kind(word)],
-                           .stack = stack_at(&track->stream, lp_word_small(word))};
+    unsigned kind = kinds[lp_word_kind(word)];
     if (lp_word_kind(word) == LP_RECORD_REFUSED)
-        refuse(track, item);
-    else if (item.kind)
-        push(track, item);
+        refuse(track, (struct lp_item){time, lp_word_large(word)});
+    if (!kind) return;
+    /* Filled in place: this runs for every switch. */
+    struct lp_item *item = lp_queue_add(&track->queues[LP_QUEUE_THREAD], time);
+    item->address = lp_word_large(word);
+    item->kind = kind;
+    item->small = 0;
+    item->stack = stack_at(&track->stream, lp_word_small(word));
+    item->global = 0;
+    if (track->source != LP_FROM_PERF) lp_ledger_activity(&track->ledger, time);
 }
 
 static void open_gap(struct lp_collector *collector, struct lp_track *track, uint64_t stamp) {

@@ -12,10 +12,10 @@ const struct lp_call_info lp_calls[LP_CALL_COUNT] = {
 #include "src/wire/calls.def"
 };
 
-#define SAME(name)                                                                                 \
-    case SYS_##name: return LP_CALL_##name                                                         \
-        #define AS(number, name)                                                                   \
-    case SYS_##number: return LP_CALL_##name
+// clang-format off
+#define AS(number, name) case SYS_##number: return LP_CALL_##name
+#define SAME(name) case SYS_##name: return LP_CALL_##name
+// clang-format on
 
 static enum lp_call call_of(long number) {
     // clang-format off

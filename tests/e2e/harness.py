@@ -1,0 +1,160 @@
+"""What the end-to-end tests share: a staged luaprof, compiled hosts, and checked runs."""
+
+import atexit
+import functools
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+import check_statemap
+
+TESTS = Path(__file__).resolve().parent.parent
+SOURCE = TESTS.parent
+BUILD = Path(os.environ.get("LUAPROF_BUILD", SOURCE / "build")).resolve()
+SCHEDULERS = ("perf", "proc")
+NOBODY = 65534
+TIMEOUT = 120  # seconds; only ends a hang
+MS = 1_000_000
+
+# An ordinary user can read the stage, wherever the checkout is.
+STAGE = Path(tempfile.mkdtemp(prefix="luaprof-tests-"))
+STAGE.chmod(0o755)
+atexit.register(shutil.rmtree, STAGE, ignore_errors=True)
+for part in ("cli/luaprof", "preload/libluaprof-preload.so"):
+    (STAGE / part).parent.mkdir()
+    shutil.copy(BUILD / part, STAGE / part)
+LUAPROF = str(STAGE / "cli/luaprof")
+
+
+def need(present, what):
+    """Skips the test without something that can be installed. With LUAPROF_STRICT, fails it."""
+    if present:
+        return present
+    if os.environ.get("LUAPROF_STRICT"):
+        raise AssertionError(f"needs {what}")
+    raise unittest.SkipTest(f"needs {what}")
+
+
+def need_program(name):
+    search = os.environ["PATH"] + ":/usr/sbin:/sbin"
+    return need(shutil.which(name, path=search), f"the program {name}")
+
+
+def need_root():
+    if os.geteuid() != 0:
+        raise unittest.SkipTest("needs root")
+
+
+def as_ordinary_user():
+    """Keyword arguments for subprocess that drop root, if we have it."""
+    return {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
+
+
+def package_flags(package, *options):
+    found = subprocess.run(["pkg-config", *options, package], capture_output=True, text=True)
+    need(found.returncode == 0, f"the development files of {package}")
+    return found.stdout.split()
+
+
+@functools.cache
+def compile_c(source, package="lua5.4", flags=()):
+    """Builds tests/SOURCE once, against a pkg-config package or None, and returns the program."""
+    folder = Path(tempfile.mkdtemp(dir=STAGE))
+    folder.chmod(0o755)
+    program = folder / Path(source).stem
+    lua = package_flags(package, "--cflags", "--libs") if package else []
+    command = ["cc", "-O1", "-pthread", "-Wall", "-Wextra", "-Werror", "-o", program, TESTS / source]
+    subprocess.run([*command, "-Wl,--as-needed", *flags, *lua, "-ldl", "-lm"], check=True)
+    return str(program)
+
+
+@functools.cache
+def staged(source):
+    """A copy of tests/SOURCE that an ordinary user can read."""
+    copy = STAGE / "files" / source
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    return str(shutil.copy(TESTS / source, copy))
+
+
+def execute(*command, **options):
+    """Runs to the end and captures the output as text. Takes the options of subprocess.run."""
+    defaults = {"capture_output": True, "text": True, "errors": "surrogateescape"}
+    if "input" not in options:
+        defaults["stdin"] = subprocess.DEVNULL
+    words = [str(word) for word in command]
+    return subprocess.run(words, **{"timeout": TIMEOUT, **defaults, **options})
+
+
+@functools.cache
+def perf_is_allowed():
+    trial = execute(LUAPROF, "run", "-q", "--scheduler=perf", "-o", STAGE / "trial", "true")
+    return trial.returncode == 0
+
+
+def lua_frames(stack):
+    return [frame for frame in stack if frame["file"] != "[C]"]
+
+
+def names_in(stack):
+    return [frame["name"] for frame in lua_frames(stack)]
+
+
+class Profile:
+    """The two files of a run. Loading them checks what must hold of every recording."""
+
+    def __init__(self, base, process=None):
+        self.process = process
+        self.recording = f"{base}.luaprof"
+        self.statemap = check_statemap.load(f"{base}.json")
+        self.report = self.report_with()
+        for entity in self.report["threads"] + self.report["coroutines"]:
+            assert sum(entity["state_ns"].values()) == entity["lifetime_ns"], entity
+
+    def report_with(self, *options):
+        done = execute(LUAPROF, "report", "--json", *options, self.recording)
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)
+
+    @property
+    def resumes(self):
+        return sum(group["resumes"] for group in self.report["coroutines"])
+
+    def coroutine(self, name):
+        """The one group of coroutines whose body has this name."""
+        found = [group for group in self.report["coroutines"] if group["name"] == name]
+        assert len(found) == 1, (name, self.report["coroutines"])
+        return found[0]
+
+
+class Case(unittest.TestCase):
+    """Each test has a folder of its own, which an ordinary user may write to."""
+
+    def setUp(self):
+        self.folder = Path(tempfile.mkdtemp(dir=STAGE))
+        self.folder.chmod(0o777)
+        self.addCleanup(shutil.rmtree, self.folder, ignore_errors=True)
+        self.runs = 0
+
+    def write(self, name, text):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+        return str(path)
+
+    def each_scheduler(self):
+        """The schedulers that this machine allows; a container may refuse perf events."""
+        return [name for name in SCHEDULERS if name != "perf" or perf_is_allowed()]
+
+    def profile(self, *command, options=(), status=0, **run_options):
+        """Runs a command under luaprof. A `status` of None accepts any."""
+        self.runs += 1
+        base = self.folder / f"run{self.runs}"
+        run_options.setdefault("cwd", self.folder)
+        done = execute(LUAPROF, "run", "-o", base, *options, "--", *command, **run_options)
+        if status is not None:
+            self.assertEqual(done.returncode, status, done.stderr)
+        return Profile(base, done)
