@@ -1,0 +1,99 @@
+"""The Luas that the tests run on. scripts/install-test-hosts provides them all."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import harness
+
+CACHE = Path(os.environ.get("LUAPROF_TEST_HOSTS", "/var/cache/luaprof-test-hosts"))
+DEBIAN = CACHE / "debian"
+OPENRESTY_LIBRARIES = DEBIAN / "usr/lib/x86_64-linux-gnu"
+
+
+def need_cached(path):
+    harness.need(path.exists(), f"{path}; run scripts/install-test-hosts")
+    return str(path)
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """A Lua as an interpreter, which has it built in, or as a library."""
+
+    name: str
+    version: str  # how the report's version starts
+    route: str
+    interpreter: str | Path | None = None  # a name in PATH, or a file in the cache
+    package: str | None = None  # for pkg-config
+    headers: Path | None = None
+    library: Path | None = None
+
+    @property
+    def is_jit(self):
+        return self.version.startswith("LuaJIT")
+
+    @property
+    def language(self):
+        return (5, 1) if self.is_jit else (5, int(self.version[6]))
+
+    def build(self, source, flags=()):
+        """Compiles tests/SOURCE against this library."""
+        if not self.library:
+            return harness.compile_c(source, self.package, flags)
+        if self.headers:
+            flags += (f"-I{self.headers}",)
+        else:
+            flags += tuple(harness.package_flags(self.package, "--cflags"))
+        flags += (need_cached(self.library), f"-Wl,-rpath,{self.library.parent}")
+        return harness.compile_c(source, None, flags)
+
+    @property
+    def command(self):
+        """The words that run the script named after them."""
+        if isinstance(self.interpreter, Path):
+            return [need_cached(self.interpreter)]
+        if self.interpreter:
+            return [harness.need_program(self.interpreter)]
+        return [self.build("runtimes/run_script.c")]
+
+
+def debian(number):
+    name, version = f"lua{number}", f"Lua {number}."
+    return [
+        Runtime(name, version, "patched", interpreter=name),
+        Runtime(f"lib{name}", version, "interposed", package=name),
+    ]
+
+
+def conda(release):
+    home, version = CACHE / f"lua-{release}", f"Lua {release}"
+    files = {"headers": home / "include", "library": home / "lib/liblua.so"}
+    return [
+        Runtime(f"lua{release}", version, "patched", interpreter=home / "bin/lua"),
+        Runtime(f"liblua{release}", version, "interposed", **files),
+    ]
+
+
+ALL = [
+    *debian("5.1"),
+    *debian("5.2"),
+    *debian("5.3"),
+    *debian("5.4"),
+    Runtime("liblua5.4-c++", "Lua 5.4.", "interposed", package="lua5.4-c++"),
+    *conda("5.4.6"),
+    *conda("5.4.8"),
+    *conda("5.5.0"),
+    Runtime("luajit", "LuaJIT 2.1", "patched", interpreter="luajit"),
+    Runtime("libluajit", "LuaJIT 2.1", "patched", package="luajit"),
+    Runtime("openresty", "LuaJIT 2.1", "patched", interpreter=DEBIAN / "usr/bin/luajit"),
+    Runtime(
+        "libopenresty",
+        "LuaJIT 2.1",
+        "patched",
+        package="luajit",
+        library=OPENRESTY_LIBRARIES / "libluajit-5.1.so.2",
+    ),
+]
+BY_NAME = {runtime.name: runtime for runtime in ALL}
+INTERPRETERS = [runtime for runtime in ALL if runtime.interpreter]
+LIBRARIES = [runtime for runtime in ALL if not runtime.interpreter]
