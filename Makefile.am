@@ -8,9 +8,9 @@ guest_sources = \
 	src/wire/calls.c src/wire/calls.def src/wire/calls.h src/wire/peer.c src/wire/peer.h \
 	src/wire/pool.h src/wire/records.h src/wire/stamp.h src/wire/text.h src/lua/api.c \
 	src/lua/api.h src/lua/call_site.c src/lua/fit.c src/lua/fit.h src/lua/function.c \
-	src/lua/function.h src/lua/layout.c src/lua/layout.h src/lua/memory.h src/lua/modules.c \
-	src/lua/names.h src/lua/walk.c src/lua/walk.h src/elf/image.c src/elf/image.h \
-	src/arch/code.h
+	src/lua/function.h src/lua/global.c src/lua/global.h src/lua/layout.c src/lua/layout.h \
+	src/lua/memory.h src/lua/modules.c src/lua/names.h src/lua/running.c src/lua/running.h \
+	src/lua/walk.c src/lua/walk.h src/elf/image.c src/elf/image.h src/arch/code.h
 if X86_64
 guest_sources += src/arch/x86_64.c
 else
@@ -26,8 +26,11 @@ src_libluaprof_a_SOURCES = \
 	src/model/snapshot.c src/model/state.c src/model/state.h src/record/format.h \
 	src/record/reader.c src/record/reader.h src/record/writer.c src/record/writer.h \
 	src/sched/ledger.c src/sched/ledger.h src/source/naming.c src/source/naming.h \
-	src/report/frames.c src/report/frames.h src/report/json.c src/report/report.c \
-	src/report/report.h src/report/summary.c src/report/table.c src/report/table.h \
+	src/report/findings.c src/report/findings.h src/report/frames.c src/report/frames.h \
+	src/report/functions.c src/report/functions.h src/report/json.c src/report/leaks.c \
+	src/report/leaks.h src/report/loops.c src/report/loops.h src/report/report.c \
+	src/report/report.h src/report/stalls.c src/report/stalls.h src/report/stretch.c \
+	src/report/stretch.h src/report/summary.c src/report/table.c src/report/table.h \
 	src/report/tasks.c src/report/tasks.h src/report/totals.c src/report/totals.h \
 	src/export/plan.c src/export/plan.h src/export/statemap.c src/export/statemap.h
 src_libluaprof_a_SOURCES += $(guest_sources)
@@ -37,13 +40,13 @@ src_libluaprof_a_SOURCES += $(guest_sources)
 preloaddir = $(pkglibdir)
 preload_PROGRAMS = preload/libluaprof-preload.so
 preload_libluaprof_preload_so_SOURCES = \
-	preload/confine.c preload/confine.h preload/dynamic.c preload/dynamic.h preload/guest.h \
-	preload/interpose.c preload/interpose.h preload/lua_hooks.c preload/lua_hooks.h \
-	preload/patch.c preload/patch.h preload/probe.c preload/probe.h preload/raw_syscall.c \
-	preload/real.c preload/runtime.c preload/runtime.h preload/session.c preload/session.h \
-	preload/stacks.c preload/stacks.h preload/start.c preload/stdio_waits.c \
-	preload/stdio_waits.h preload/thread.c preload/thread.h preload/wait.c preload/wait.h \
-	preload/wrappers.c preload/writer.c preload/writer.h
+	preload/census.c preload/census.h preload/confine.c preload/confine.h preload/dynamic.c \
+	preload/dynamic.h preload/guest.h preload/interpose.c preload/interpose.h \
+	preload/lua_hooks.c preload/lua_hooks.h preload/patch.c preload/patch.h preload/probe.c \
+	preload/probe.h preload/raw_syscall.c preload/real.c preload/runtime.c preload/runtime.h \
+	preload/session.c preload/session.h preload/stacks.c preload/stacks.h preload/start.c \
+	preload/stdio_waits.c preload/stdio_waits.h preload/thread.c preload/thread.h \
+	preload/wait.c preload/wait.h preload/wrappers.c preload/writer.c preload/writer.h
 preload_libluaprof_preload_so_SOURCES += $(guest_sources)
 preload_libluaprof_preload_so_CFLAGS = $(COMMON_CFLAGS) -fPIC -fvisibility=hidden \
 	-fasynchronous-unwind-tables -fno-plt
@@ -58,14 +61,15 @@ cli_luaprof_SOURCES = \
 	cli/options.c cli/options.h cli/output.c cli/output.h cli/program.c cli/program.h \
 	cli/report.c cli/results.c cli/results.h cli/run.c cli/collect/adopt.c \
 	cli/collect/clock.c cli/collect/clock.h cli/collect/collector.c cli/collect/collector.h \
-	cli/collect/coroutines.c cli/collect/descriptions.c cli/collect/internal.h \
-	cli/collect/merge.c cli/collect/outside.c cli/collect/perf.c cli/collect/polling.c \
-	cli/collect/pools.c cli/collect/pools.h cli/collect/procfs.c cli/collect/procfs.h \
-	cli/collect/queue.c cli/collect/queue.h cli/collect/remote.c cli/collect/remote.h \
-	cli/collect/stream.c cli/collect/symbols.c cli/collect/symbols.h cli/collect/tracks.c \
-	cli/collect/waits.c cli/collect/warnings.c cli/doctor/checks.h cli/doctor/machine.c \
-	cli/doctor/target.c cli/launch/child.c cli/launch/child.h cli/launch/library.c \
-	cli/launch/library.h cli/launch/relay.c cli/launch/relay.h
+	cli/collect/coroutines.c cli/collect/descriptions.c cli/collect/heaps.c \
+	cli/collect/internal.h cli/collect/merge.c cli/collect/outside.c cli/collect/perf.c \
+	cli/collect/polling.c cli/collect/pools.c cli/collect/pools.h cli/collect/procfs.c \
+	cli/collect/procfs.h cli/collect/queue.c cli/collect/queue.h cli/collect/remote.c \
+	cli/collect/remote.h cli/collect/sampler.c cli/collect/stream.c cli/collect/survey.c \
+	cli/collect/symbols.c cli/collect/symbols.h cli/collect/tracks.c cli/collect/waits.c \
+	cli/collect/warnings.c cli/doctor/checks.h cli/doctor/machine.c cli/doctor/target.c \
+	cli/launch/child.c cli/launch/child.h cli/launch/library.c cli/launch/library.h \
+	cli/launch/relay.c cli/launch/relay.h
 cli_luaprof_CPPFLAGS = $(AM_CPPFLAGS) -DLP_LIBRARY_FOLDER='"$(pkglibdir)"' \
 	-DLP_LIBRARY_FROM_PROGRAM='"$(shell realpath -ms --relative-to="$(bindir)" "$(pkglibdir)")"'
 cli_luaprof_LDADD = src/libluaprof.a $(DEPS_LIBS)

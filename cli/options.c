@@ -15,7 +15,9 @@ enum key {
     QUIET = 'q',
     DURATION = 256,
     SCHEDULER,
+    RATE,
     WAIT_CHILDREN,
+    STALL,
     LIBRARY,
     BEGIN,
     JSON,
@@ -33,6 +35,8 @@ static const struct entry {
     {LP_RECORD_OPTIONS, QUIET, "quiet", NULL, "print only luaprof's own failures"},
     {LP_RECORD_OPTIONS, DURATION, "duration", "TIME",
      "end the recording after TIME, and let the program go on"},
+    {LP_RECORD_OPTIONS, RATE, "rate", "HZ",
+     "sample each running thread's Lua stack about HZ times a second (default 1000; 0 for never)"},
     {LP_RECORD_OPTIONS, SCHEDULER, "scheduler", "HOW",
      "learn when threads are off CPU from perf events or from /proc: auto (default), perf or proc"},
     {LP_RUN_OPTIONS, WAIT_CHILDREN, "wait-children", NULL,
@@ -41,6 +45,8 @@ static const struct entry {
     {LP_EXPORT_OPTIONS, FORMAT, "format", "FORMAT", "what to write: statemap"},
     {LP_EXPORT_OPTIONS, EXACT, "exact", NULL, "keep every row and every state, however many"},
     {LP_EXPORT_OPTIONS, OUTPUT, "output", "FILE", "write to FILE (default, or -: standard output)"},
+    {LP_ANALYSE_OPTIONS, STALL, "stall", "TIME",
+     "report what holds its thread for longer than TIME (default 20ms)"},
     {LP_ANALYSE_OPTIONS, LIBRARY, "library", "GLOB",
      "treat matching files as library code, and blame their callers; may be repeated"},
     {LP_WINDOW_OPTIONS, BEGIN, "begin", "TIME", "start TIME into the recording"},
@@ -76,6 +82,14 @@ static uint64_t time_value(const char *option, const char *text, bool may_be_zer
     return time;
 }
 
+static unsigned rate_value(const char *text) {
+    unsigned long rate = strtoul(text, NULL, 10);
+    if (!text[0] || text[strspn(text, "0123456789")] || rate > LP_MAX_RATE)
+        lp_fail("--rate: '%s' is not a whole number of samples a second from 0 to %d", text,
+                LP_MAX_RATE);
+    return (unsigned)rate;
+}
+
 static enum lp_scheduler_choice scheduler_value(const char *text) {
     if (strcmp(text, "auto") == 0) return LP_CHOOSE_AUTO;
     if (strcmp(text, "perf") == 0) return LP_CHOOSE_PERF;
@@ -94,6 +108,8 @@ static void apply(const struct lp_command *command, enum key key, char *value,
     case QUIET: options->quiet = true; break;
     case DURATION: options->duration = time_value("duration", value, false); break;
     case SCHEDULER: options->scheduler = scheduler_value(value); break;
+    case RATE: options->rate = rate_value(value); break;
+    case STALL: options->analysis.stall = time_value("stall", value, false); break;
     case WAIT_CHILDREN: options->wait_children = true; break;
     case LIBRARY: *LP_APPEND(options->libraries) = value; break;
     case BEGIN: options->begin = time_value("begin", value, true); break;
@@ -122,7 +138,7 @@ void lp_parse_options(const struct lp_command *command, int count, char **argume
         if (entry->key < DURATION) *letter++ = (char)entry->key;
         if (entry->key < DURATION && entry->value) *letter++ = ':';
     }
-    *options = (struct lp_options){0};
+    *options = (struct lp_options){.rate = LP_DEFAULT_RATE};
     for (int key; (key = getopt_long(count, arguments, shorts, longs, NULL)) != -1;) {
         if (key == '?' || key == ':') reject(command, key, arguments[optind - 1]);
         apply(command, (enum key)key, optarg, options);

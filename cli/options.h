@@ -21,6 +21,7 @@ struct lp_options {
     bool quiet, json, exact, wait_children;
     uint64_t duration; /* of the recording or the window; 0 for no limit */
     uint64_t begin;
+    unsigned rate;
     enum lp_scheduler_choice scheduler;
     struct lp_analysis_options analysis;
     LP_ARRAY(char *) libraries;

@@ -1,10 +1,19 @@
 #include "preload/lua_hooks.h"
 
+#include "preload/census.h"
 #include "preload/patch.h"
 #include "preload/stacks.h"
 #include "preload/writer.h"
 
 #define DEBUG_RECORD_SIZE 512 /* more than any lua_Debug */
+
+/* All of a Lua's code lies this close to its lua_resume. */
+#define LUA_CODE_REACH (UINT64_C(192) << 10)
+
+/* With fewer unfinished coroutines than this, a census could not change the report. */
+#define CENSUS_FROM 8
+
+static _Atomic int64_t unfinished;
 
 #define HOOK_PARAMETERS enum lp_api hook, uint64_t tagged, long b, long c, long d, long e, long f
 #define CALL_REAL() lp_runtime_of(tagged)->real[hook](tagged & LP_ADDRESS_MASK, b, c, d, e, f)
@@ -47,7 +56,9 @@ static LP_NOINLINE bool record_start(uint64_t tagged, long b, long c) {
     if (!lp_writer_begin()) return true;
     struct lp_long_start start = {.state = state};
     bool has_body = lp_stack_of_body(tagged, arguments, &start);
+    start.state = tagged;
     if (has_body) lp_write_long(lp_now(), LP_LONG_START, &start, sizeof start, NULL);
+    atomic_fetch_add_explicit(&unfinished, has_body, memory_order_relaxed);
     lp_writer_end();
     return has_body;
 }
@@ -61,6 +72,7 @@ static LP_NOINLINE void record_end(uint64_t tagged, uint64_t outer, int result) 
         lp_write_short(stamp, LP_RECORD_YIELD, lp_stack_at_yield(tagged), tagged & LP_ADDRESS_MASK);
         lp_writer_end();
     } else if (result == 0) {
+        atomic_fetch_sub_explicit(&unfinished, 1, memory_order_relaxed);
         write_event(stamp, LP_RECORD_RETURN, tagged);
     } else { /* an error leaves its mark on the state, and a refusal does not */
         bool failed = status_of(tagged) > LP_LUA_YIELD;
@@ -92,16 +104,27 @@ LP_INLINE long yield(HOOK_PARAMETERS) {
 static LP_NOINLINE long enter_other(HOOK_PARAMETERS) {
     if (!lp_thread_ready()) return CALL_REAL();
     uint64_t outer = lp_self.state;
+    if (!outer) lp_slot_turn(lp_self.slot);
     lp_thread_run(tagged);
     long result = CALL_REAL();
     restore_state(outer);
     return result;
 }
 
+/* A protected call from another object than the Lua is how a loop such as luv's runs a callback. */
+LP_INLINE void note_callback(uint64_t tagged, uint64_t caller) {
+    uint64_t own =
+        lp_runtime_of(tagged)->image.bias + lp_runtime_of(tagged)->api.address[LP_API_lua_resume];
+    if (LP_UNLIKELY(caller - own + LUA_CODE_REACH > 2 * LUA_CODE_REACH) && lp_thread_ready())
+        lp_slot_turn(lp_self.slot);
+}
+
 /* Lua's own pcall comes through here too, and must stay cheap. */
 LP_INLINE long enter(HOOK_PARAMETERS) {
-    if (LP_LIKELY(lp_self.state == tagged)) return CALL_REAL();
-    return enter_other(hook, tagged, b, c, d, e, f);
+    if (LP_UNLIKELY(lp_self.state != tagged)) return enter_other(hook, tagged, b, c, d, e, f);
+    if (hook == LP_API_lua_pcallk || hook == LP_API_lua_pcall)
+        note_callback(tagged, (uint64_t)__builtin_return_address(0));
+    return CALL_REAL();
 }
 
 /* coroutine.close. LuaJIT has none; OpenResty's lua_resetthread runs no code. */
@@ -121,6 +144,8 @@ LP_INLINE long reset(HOOK_PARAMETERS) {
 LP_INLINE long close(HOOK_PARAMETERS) {
     const struct lp_lua_layout *layout = LP_LOAD(lp_runtime_of(tagged)->layout);
     uint64_t global = layout->trust ? lp_lua_global(layout, NULL, tagged & LP_ADDRESS_MASK) : 0;
+    if (global && LP_LOAD(unfinished) >= CENSUS_FROM && lp_thread_ready())
+        lp_census(layout, global);
     long result = enter_other(hook, tagged, b, c, d, e, f);
     if (global && lp_thread_ready()) write_event(lp_now(), LP_RECORD_STATE_CLOSED, global);
     return result;

@@ -27,11 +27,16 @@ static bool add_pool(struct lp_collector *collector, uint32_t count) {
 struct lp_collector *lp_collector_new(void) {
     struct lp_collector *collector = lp_alloc(sizeof *collector);
     lp_timebase_init(&collector->timebase);
+    collector->rate = LP_DEFAULT_RATE;
     for (uint32_t count = LP_POOL_MAX_CHUNKS; count > SMALL_POOL && !add_pool(collector, count);)
         count /= 2;
     if (add_pool(collector, SMALL_POOL) || collector->pool_count) return collector;
     free(collector);
     return NULL;
+}
+
+void lp_collector_set_rate(struct lp_collector *collector, unsigned rate) {
+    collector->rate = rate;
 }
 
 const char *lp_collector_pools(const struct lp_collector *collector) {
@@ -66,6 +71,8 @@ void lp_collector_begin(struct lp_collector *collector, int fd, char *const *com
     lp_record_fact(collector, (struct lp_event){.kind = LP_EVENT_SCHEDULER,
                                                 .value = collector->perf ? LP_SCHEDULER_PERF
                                                                          : LP_SCHEDULER_PROC});
+    lp_record_fact(collector,
+                   (struct lp_event){.kind = LP_EVENT_SAMPLING, .value = collector->rate});
     struct lp_track *root = lp_track_new(collector, collector->root, collector->root, 0,
                                          collector->perf ? LP_FROM_PERF : LP_FROM_PROC);
     lp_ledger_start(&root->ledger, 0, strtoull(schedstat, NULL, 10));
@@ -123,13 +130,17 @@ uint64_t lp_collector_tick(struct lp_collector *collector) {
     bool crowded = queued_items(collector) > MAX_QUEUED;
     if (!crowded && lp_time_now(&collector->timebase) >= collector->next_intake) {
         take_in(collector);
-        collector->next_intake = (collector->now / LP_TICK + 1) * LP_TICK;
+        uint64_t next_sample = lp_sample_threads(collector);
+        collector->next_intake =
+            next_sample < collector->now + 2 * LP_TICK ? next_sample : collector->now + LP_TICK;
     }
     uint64_t lag = crowded ? 0 : LP_LAG;
     uint64_t until = collector->now > lag ? collector->now - lag : 0;
     bool done = lp_merge(collector, until, MERGE_SLICE);
     if (crowded && done) take_in(collector); /* all that is queued claims to lie in the future */
     if (done) collector->merged = LP_MAX(collector->merged, until);
+    lp_apply_verdicts(collector);
+    if (done) lp_survey(collector);
     record_losses(collector);
     if (collector->merged >= collector->flushed + FLUSH_INTERVAL || !collector->flushed) {
         lp_recorder_flush(collector->recorder, collector->merged);
@@ -162,6 +173,7 @@ static void release(struct lp_collector *collector) {
     free(collector->coroutines.items);
     free(collector->free_coroutines.items);
     free(collector->free_threads.items);
+    free(collector->verdicts.items);
     free(collector);
 }
 

@@ -12,12 +12,18 @@
 
 #include "src/base/alloc.h"
 
+#define LP_DEFAULT_RATE 1000
+#define LP_MAX_RATE 20000
+
 enum lp_scheduler_choice { LP_CHOOSE_AUTO, LP_CHOOSE_PERF, LP_CHOOSE_PROC };
 
 struct lp_collector;
 
 /* Makes the shared memory. Returns NULL, with errno, if the system has none to give. */
 struct lp_collector *lp_collector_new(void);
+
+/* Samples a second of each running thread; 0 for none. Before lp_collector_begin. */
+void lp_collector_set_rate(struct lp_collector *collector, unsigned rate);
 
 /* The value of LP_POOLS_VARIABLE for the processes to be recorded. */
 const char *lp_collector_pools(const struct lp_collector *collector);

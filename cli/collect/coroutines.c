@@ -72,13 +72,49 @@ static void end_state(struct lp_collector *collector, struct lp_process_image *i
         end(collector, image, handle, time, LP_FATE_OUTLIVED);
 }
 
+void lp_coroutine_exists(struct lp_collector *collector, struct lp_process_image *image,
+                         uint32_t handle, bool exists) {
+    const struct lp_coroutine *coroutine =
+        &lp_recorder_model(collector->recorder)->coroutines.items[handle];
+    const struct lp_heap *heap = lp_heap_find(image, collector->coroutines.items[handle].global);
+    if (coroutine->state != LP_SUSPENDED) return;
+    if (!exists)
+        end(collector, image, handle, collector->merged, LP_FATE_COLLECTED);
+    else if (heap && !coroutine->is_held && coroutine->since < heap->changed_after[0])
+        lp_record_fact(collector, (struct lp_event){.kind = LP_EVENT_HELD, .coroutine = handle});
+}
+
+static void end_census(struct lp_collector *collector, struct lp_process_image *image,
+                       uint32_t global) {
+    struct lp_heap *heap = lp_heap_find(image, global);
+    if (heap) heap->has_census = true;
+    for (uint32_t handle = lp_map_get(&image->states, global), next; handle; handle = next) {
+        next = collector->coroutines.items[handle].next;
+        lp_coroutine_exists(collector, image, handle, collector->coroutines.items[handle].exists);
+    }
+}
+
+static void merge_state_item(struct lp_collector *collector, struct lp_process_image *image,
+                             const struct lp_item *item, uint32_t handle) {
+    uint32_t global = lp_global_key(item->address);
+    struct lp_heap *heap = lp_heap_find(image, global);
+    if (item->kind == LP_ITEM_EXISTS) {
+        if (handle) collector->coroutines.items[handle].exists = true;
+    } else if (item->kind == LP_ITEM_CENSUS_END) {
+        end_census(collector, image, global);
+    } else {
+        end_state(collector, image, global, item->time);
+        if (heap) heap->has_census = false; /* a new state may take the address */
+    }
+}
+
 void lp_merge_coroutine_item(struct lp_collector *collector, struct lp_track *track,
                              const struct lp_item *item) {
     struct lp_process_image *image = track->merging_image;
     uint32_t handle = lp_map_get(&image->coroutines, item->address);
     struct lp_event event = {item->time, LP_EVENT_RESUME, track->handle, .stack = 0};
-    if (item->kind == LP_ITEM_STATE_CLOSED) {
-        end_state(collector, image, lp_global_key(item->address), item->time);
+    if (item->kind >= LP_ITEM_EXISTS) {
+        merge_state_item(collector, image, item, handle);
         return;
     }
     if (item->kind == LP_ITEM_START) {

@@ -12,7 +12,8 @@
 #include "cli/collect/queue.h"
 #include "cli/collect/remote.h"
 #include "cli/collect/symbols.h"
-#include "src/lua/walk.h"
+#include "src/lua/global.h"
+#include "src/lua/running.h"
 #include "src/record/writer.h"
 #include "src/sched/ledger.h"
 
@@ -27,6 +28,19 @@
 struct lp_remote_runtime {
     struct lp_lua_layout layout; /* its family is LP_LUA_NONE if there is no such runtime */
     uint64_t loads_address;
+    struct lp_jit_offsets jit;
+};
+
+/* A Lua's global state. */
+struct lp_heap {
+    uint64_t address;
+    uint8_t runtime;
+    uint64_t bytes, next_counter;
+    uint64_t mark, looked_at;                 /* see lp_lua_collection_mark */
+    uint64_t changed_after[LP_MARKS_TO_FREE]; /* the looks before its last changes, oldest first */
+    uint64_t surveyed_at;
+    uint32_t surveyed; /* the coroutine at which the last survey stopped */
+    bool has_census;   /* it is closing, and has listed its coroutines itself */
 };
 
 /* A process, from a fork or an exec to the next exec or its end. */
@@ -40,6 +54,8 @@ struct lp_process_image {
     struct lp_remote_runtime runtimes[LP_MAX_RUNTIMES];
     struct lp_map frames; /* a frame as read from outside, to a stack of that one frame */
     uint64_t loads;       /* the count for which `frames` holds */
+    LP_ARRAY(struct lp_heap) heaps;
+    struct lp_map heap_numbers; /* a global state's key to its place in `heaps` plus 1 */
     bool refuses_reading;
     /* merge */
     struct lp_map coroutines; /* a lua_State's address to its handle */
@@ -90,6 +106,8 @@ struct lp_track {
     int schedstat_fd, stat_fd;
     uint64_t next_poll, next_status, stack_start, polled_cpu_ns;
     struct lp_prefetch prefetch;
+    uint64_t sampled_at;
+    uint32_t turns; /* the slot's, at the last sample */
     /* merge */
     struct lp_process_image *merging_image;
     uint64_t coroutine_count; /* of the image before */
@@ -101,6 +119,15 @@ struct lp_track {
 struct lp_known_coroutine {
     uint64_t address;
     uint32_t global, previous, next;
+    bool exists; /* the census has listed it */
+};
+
+/* What a survey found, to be recorded when the merge reaches the time of the look. */
+struct lp_verdict {
+    uint64_t time, image_token;
+    uint64_t ordinal, since; /* the coroutine, and the suspension that it was in */
+    uint32_t handle;
+    bool exists;
 };
 
 struct lp_collector {
@@ -111,7 +138,8 @@ struct lp_collector {
     struct lp_recorder *recorder;
     struct lp_names *names;
     /* intake */
-    uint64_t now, next_intake;
+    uint64_t now, next_intake, next_sample, random;
+    unsigned rate;
     pid_t root, helper;
     uint64_t pid_namespace, kernel_tick;
     struct lp_perf *perf; /* NULL without perf events */
@@ -130,6 +158,8 @@ struct lp_collector {
     LP_ARRAY(struct lp_known_coroutine) coroutines;
     LP_ARRAY(uint32_t) free_coroutines, free_threads;
     uint32_t thread_count;
+    LP_ARRAY(struct lp_verdict) verdicts;
+    uint64_t next_survey;
 };
 
 /* tracks.c: the lives of threads and processes. */
@@ -161,8 +191,31 @@ void lp_waits_record(struct lp_collector *collector, struct lp_track *track,
                      const char *target);
 void lp_waits_observe(struct lp_collector *collector, struct lp_track *track);
 
-/* outside.c: reads a Lua stack from outside. Returns 0 if it cannot. */
-uint32_t lp_outside_stack(struct lp_collector *collector, struct lp_track *track);
+/* outside.c: reads a Lua stack from outside. */
+struct lp_outside {
+    enum { LP_UNREADABLE, LP_NOT_IN_LUA, LP_TORN, LP_IN_LUA } result;
+    uint32_t stack;
+    bool estimated;
+};
+
+struct lp_outside lp_outside_look(struct lp_collector *collector, struct lp_track *track);
+
+/* The stack, or 0. */
+static inline uint32_t lp_outside_stack(struct lp_collector *collector, struct lp_track *track) {
+    return lp_outside_look(collector, track).stack;
+}
+
+/* sampler.c: takes the CPU samples that are due. Returns when the next are. */
+uint64_t lp_sample_threads(struct lp_collector *collector);
+
+/* heaps.c: the size of each heap, and the collections in it. */
+struct lp_heap *lp_heap_find(const struct lp_process_image *image, uint32_t key);
+struct lp_heap *lp_heap_add(struct lp_process_image *image, uint64_t tagged_state, uint64_t global);
+void lp_heap_look(struct lp_collector *collector, struct lp_track *track, struct lp_heap *heap);
+
+/* survey.c: finds out which suspended coroutines still exist. */
+void lp_survey(struct lp_collector *collector);
+void lp_apply_verdicts(struct lp_collector *collector);
 
 /* perf.c: the kernel's context-switch events. */
 struct lp_perf *lp_perf_open(pid_t pid); /* NULL, with errno, if refused */
@@ -180,6 +233,9 @@ bool lp_merge(struct lp_collector *collector, uint64_t until, size_t most);
 /* coroutines.c: gives each coroutine its identity. */
 void lp_merge_coroutine_item(struct lp_collector *collector, struct lp_track *track,
                              const struct lp_item *item);
+/* The suspended coroutine has been collected, or not. */
+void lp_coroutine_exists(struct lp_collector *collector, struct lp_process_image *image,
+                         uint32_t handle, bool exists);
 void lp_end_coroutines(struct lp_collector *collector, struct lp_process_image *image,
                        uint64_t time);
 

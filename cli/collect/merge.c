@@ -1,4 +1,6 @@
 /* merge.c: records the queues of all threads as one stream, in order of time. */
+#include <stdio.h>
+
 #include "cli/collect/internal.h"
 
 struct cursor {
@@ -33,6 +35,8 @@ static void change_image(struct lp_collector *collector, struct lp_track *track,
     track->coroutine_count = old->coroutine_count;
     if (--old->references) return;
     lp_end_coroutines(collector, old, time);
+    free(old->heaps.items);
+    lp_map_free(&old->heap_numbers);
     lp_image_free(collector, old);
 }
 
@@ -50,6 +54,14 @@ static void put_wait(struct lp_collector *collector, const struct lp_track *trac
     free(wait);
 }
 
+static void put_heap(struct lp_collector *collector, const struct lp_track *track,
+                     const struct lp_item *item) {
+    char name[64];
+    snprintf(name, sizeof name, "Lua heap %d/%u", track->pid, item->global);
+    put(collector, track, item->time,
+        (struct lp_event){.kind = LP_EVENT_COUNTER, .value = item->address, .text = name});
+}
+
 static void put_thread_item(struct lp_collector *collector, struct lp_track *track,
                             const struct lp_item *item) {
     struct lp_event event = {.value = item->small, .stack = item->stack};
@@ -57,6 +69,8 @@ static void put_thread_item(struct lp_collector *collector, struct lp_track *tra
     case LP_ITEM_CPU: event.kind = LP_EVENT_CPU; break;
     case LP_ITEM_GAP: event.kind = LP_EVENT_GAP; break;
     case LP_ITEM_WAIT_END: event.kind = LP_EVENT_WAIT_END; break;
+    case LP_ITEM_SAMPLE: event.kind = LP_EVENT_SAMPLE; break;
+    case LP_ITEM_HEAP: put_heap(collector, track, item); return;
     case LP_ITEM_WAIT: put_wait(collector, track, item); return;
     case LP_ITEM_NAME:
         put(collector, track, item->time,

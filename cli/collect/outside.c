@@ -7,13 +7,15 @@
 #include "src/lua/names.h"
 
 #define MAX_CACHED_FRAMES 65536
+#define TRIES 3
+#define MAX_DROPPED_FRAMES 2
 
 struct look {
     struct lp_collector *collector;
     struct lp_track *track;
     struct lp_memory *memory;
     struct lp_lua_layout *layout;
-    uint64_t state;
+    uint64_t state, tagged;
 };
 
 static uint32_t describe_lua_function(const struct look *look,
@@ -91,33 +93,86 @@ static uint32_t describe(const struct look *look, const struct lp_lua_frame *fra
 static void note_refusal(struct lp_collector *collector, struct lp_process_image *image) {
     image->refuses_reading = true;
     lp_collector_warn(collector,
-                      "The memory of %s cannot be read (%s), so a wait that has not ended has no "
-                      "Lua stack. Allow process_vm_readv: in a container add CAP_SYS_PTRACE, and "
-                      "for a program that changes its user run luaprof as root.",
+                      "The memory of %s cannot be read (%s). States are complete, but CPU stacks, "
+                      "heap sizes and the stacks of unfinished waits are missing, and leaks are "
+                      "unconfirmed. Allow process_vm_readv (Docker: --cap-add SYS_PTRACE); for a "
+                      "program that changes its user, run luaprof as root.",
                       image->name, strerror(collector->remote.refusal));
 }
 
-uint32_t lp_outside_stack(struct lp_collector *collector, struct lp_track *track) {
-    struct lp_process_image *image = track->image;
-    uint64_t tagged = track->stream.slot ? track->stream.slot->state : 0;
-    if (!tagged || !track->may_read || image->refuses_reading) return 0;
-    struct lp_remote_runtime *runtime =
-        &image->runtimes[(tagged >> LP_RUNTIME_SHIFT) % LP_MAX_RUNTIMES];
-    struct look look = {collector, track, &collector->remote.memory, &runtime->layout,
-                        tagged & LP_ADDRESS_MASK};
-    if (!runtime->layout.family) return 0;
-    lp_remote_look(&collector->remote, track->tid, &track->prefetch);
-    uint64_t loads = lp_peek(look.memory, runtime->loads_address, 8);
-    if (collector->remote.refusal) note_refusal(collector, image);
+/* Frames are known by their addresses, which new code may take over. */
+static void forget_old_frames(const struct look *look, const struct lp_remote_runtime *runtime) {
+    struct lp_process_image *image = look->track->image;
+    uint64_t loads = lp_peek(look->memory, runtime->loads_address, 8);
     if (loads != image->loads || image->frames.count > MAX_CACHED_FRAMES)
         lp_map_free(&image->frames);
     image->loads = loads;
-    if (!lp_lua_fit(look.layout, look.memory, look.state, false)) return 0;
+}
+
+static uint32_t with_remark(const struct look *look, uint32_t stack, enum lp_jit_work work) {
+    if (!stack || work == LP_JIT_RUNS_LUA) return stack;
+    const char *remark = work == LP_JIT_COLLECTS ? "(garbage collector)" : "(JIT compiler)";
+    return lp_names_stack(look->collector->names, stack,
+                          lp_symbols_remark(&look->collector->symbols, remark), 0);
+}
+
+/* With `lenient`, innermost frames that are being entered or left are dropped. */
+static struct lp_outside read_stack(const struct look *look, struct lp_remote_runtime *runtime,
+                                    bool lenient) {
+    struct lp_outside torn = {LP_TORN, 0, false};
+    if (!lp_lua_fit(look->layout, look->memory, look->state, false)) return torn;
+    bool yielded =
+        lp_peek(look->memory, look->state + look->layout->state[LP_L_STATUS], 1) == LP_LUA_YIELD;
+    struct lp_jit_position position = {
+        lp_lua_walk(look->layout, look->memory, look->state, yielded)};
+    if (look->layout->family == LP_LUA_JIT)
+        position = lp_jit_position(look->layout, look->memory, &runtime->jit, look->state);
     struct lp_lua_frame frames[LP_MAX_FRAMES + 1];
-    struct lp_lua_walk walk = lp_lua_walk(look.layout, look.memory, look.state, false);
-    size_t count = 0;
-    while ((frames[count] = lp_lua_next_frame(look.layout, look.memory, look.state, &walk)).kind)
-        if (frames[count++].kind == LP_FRAME_BAD) return 0;
-    lp_remote_keep_prefetch(&collector->remote);
-    return describe(&look, frames, count);
+    size_t count = 0, first = 0;
+    while (
+        (frames[count] = lp_lua_next_frame(look->layout, look->memory, look->state, &position.walk))
+            .kind)
+        if (frames[count++].kind == LP_FRAME_BAD) first = count;
+    uint64_t global = lp_lua_global(look->layout, look->memory, look->state);
+    lp_heap_look(look->collector, look->track,
+                 lp_heap_add(look->track->image, look->tagged, global));
+    lp_remote_keep_prefetch(&look->collector->remote);
+    if (!count) return (struct lp_outside){LP_NOT_IN_LUA, 0, false};
+    if (first > (lenient ? MAX_DROPPED_FRAMES : 0)) return torn;
+    uint32_t stack =
+        with_remark(look, describe(look, frames + first, count - first), position.work);
+    return stack ? (struct lp_outside){LP_IN_LUA, stack, position.estimated || first} : torn;
+}
+
+static struct lp_outside look_once(struct lp_collector *collector, struct lp_track *track,
+                                   bool last_try) {
+    struct lp_process_image *image = track->image;
+    uint64_t tagged = track->stream.slot->state;
+    struct lp_remote_runtime *runtime =
+        &image->runtimes[(tagged >> LP_RUNTIME_SHIFT) % LP_MAX_RUNTIMES];
+    struct look look = {
+        collector, track, &collector->remote.memory, &runtime->layout, tagged & LP_ADDRESS_MASK,
+        tagged};
+    if (!tagged) return (struct lp_outside){LP_NOT_IN_LUA, 0, false};
+    if (!track->may_read || image->refuses_reading || !runtime->layout.family)
+        return (struct lp_outside){LP_UNREADABLE, 0, false};
+    lp_remote_look(&collector->remote, track->tid, &track->prefetch);
+    bool switched = track->stream.slot->state != tagged;
+    forget_old_frames(&look, runtime);
+    if (collector->remote.refusal) {
+        note_refusal(collector, image);
+        return (struct lp_outside){LP_UNREADABLE, 0, false};
+    }
+    struct lp_outside found = read_stack(&look, runtime, last_try);
+    /* A coroutine that yielded meanwhile is seen where it stopped. Trying again instead would
+     * favour the code that runs longest between switches. */
+    found.estimated |= switched;
+    return found;
+}
+
+struct lp_outside lp_outside_look(struct lp_collector *collector, struct lp_track *track) {
+    struct lp_outside found = {track->stream.slot ? LP_TORN : LP_UNREADABLE, 0, false};
+    for (int try = 1; found.result == LP_TORN && try <= TRIES; try++)
+        found = look_once(collector, track, try == TRIES);
+    return found;
 }

@@ -37,7 +37,8 @@ static inline void read_short(struct lp_track *track, uint64_t time, uint64_t wo
     static const uint8_t kinds[16] = {
         [LP_RECORD_RESUME] = LP_ITEM_RESUME, [LP_RECORD_CLOSE] = LP_ITEM_CLOSE,
         [LP_RECORD_YIELD] = LP_ITEM_YIELD,   [LP_RECORD_RETURN] = LP_ITEM_RETURN,
-        [LP_RECORD_FAIL] = LP_ITEM_FAIL,     [LP_RECORD_STATE_CLOSED] = LP_ITEM_STATE_CLOSED};
+        [LP_RECORD_FAIL] = LP_ITEM_FAIL,     [LP_RECORD_STATE_CLOSED] = LP_ITEM_STATE_CLOSED,
+        [LP_RECORD_EXISTS] = LP_ITEM_EXISTS, [LP_RECORD_CENSUS_END] = LP_ITEM_CENSUS_END};
     unsigned kind = kinds[lp_word_kind(word)];
     if (lp_word_kind(word) == LP_RECORD_REFUSED)
         refuse(track, (struct lp_item){time, lp_word_large(word)});
@@ -72,6 +73,7 @@ static void read_long(struct lp_collector *collector, struct lp_track *track, ui
     memset(mempcpy(copy.bytes, shared, size), 0, PAYLOAD_PADDING);
     switch (type) {
     case LP_LONG_START:
+        lp_heap_add(track->image, copy.start.state, copy.start.global);
         push(track,
              (struct lp_item){time, copy.start.state & LP_ADDRESS_MASK, LP_ITEM_START, 0,
                               stack_at(stream, copy.start.body), lp_global_key(copy.start.global)});

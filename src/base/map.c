@@ -1,6 +1,7 @@
 #include "src/base/map.h"
 
 #include "src/base/alloc.h"
+#include "src/lua/memory.h"
 
 static void grow(struct lp_map *map) {
     struct lp_map old = *map;
@@ -34,4 +35,10 @@ void lp_map_remove(struct lp_map *map, uint64_t key) {
 void lp_map_free(struct lp_map *map) {
     free(map->entries);
     *map = (struct lp_map){0};
+}
+
+uint64_t lp_hash_text(uint64_t hash, const char *text) {
+    do hash = lp_mix(lp_mix(hash, 0), (uint8_t)*text);
+    while (*text++);
+    return hash;
 }

@@ -36,6 +36,9 @@ void lp_map_put(struct lp_map *map, uint64_t key, uint32_t value);
 void lp_map_remove(struct lp_map *map, uint64_t key);
 void lp_map_free(struct lp_map *map);
 
+/* Adds a text to a key. Two texts get one key only by a chance of one in 2^64. */
+uint64_t lp_hash_text(uint64_t hash, const char *text);
+
 static inline uint64_t lp_pair(uint32_t high, uint32_t low) {
     return (uint64_t)high << 32 | low;
 }

@@ -29,6 +29,8 @@ enum lp_field {
     X(ARGUMENT, LP_VALUE | LP_TEXT)                                                                \
     /* value: enum lp_scheduler */                                                                 \
     X(SCHEDULER, LP_VALUE)                                                                         \
+    /* value: the samples a second that were asked for */                                          \
+    X(SAMPLING, LP_VALUE)                                                                          \
     /* value: the pid; extra: enum lp_route; text: the version, a newline, and the file */         \
     X(RUNTIME, LP_VALUE | LP_EXTRA | LP_TEXT)                                                      \
     X(WARNING, LP_TEXT)                                                                            \
@@ -55,7 +57,13 @@ enum lp_field {
     X(ENTER, LP_THREAD | LP_COROUTINE)                                                             \
     X(YIELD, LP_COROUTINE | LP_STACK)                                                              \
     /* value: enum lp_fate */                                                                      \
-    X(COROUTINE_END, LP_COROUTINE | LP_VALUE)
+    X(COROUTINE_END, LP_COROUTINE | LP_VALUE)                                                      \
+    /* value: enum lp_sample_flag */                                                               \
+    X(SAMPLE, LP_THREAD | LP_STACK | LP_VALUE)                                                     \
+    /* text: its name */                                                                           \
+    X(COUNTER, LP_VALUE | LP_TEXT)                                                                 \
+    /* a suspended coroutine has outlived two collections, so the program holds on to it */        \
+    X(HELD, LP_COROUTINE)
 
 enum lp_event_kind {
     LP_EVENT_NONE,
@@ -67,6 +75,12 @@ enum lp_scheduler { LP_SCHEDULER_PROC, LP_SCHEDULER_PERF };
 
 /* What the kernel says of a thread. */
 enum lp_cpu { LP_CPU_RUNNING, LP_CPU_PREEMPTED, LP_CPU_ASLEEP, LP_CPU_UNKNOWN };
+
+enum lp_sample_flag {
+    LP_SAMPLE_ESTIMATED = 1, /* the innermost frame is */
+    LP_SAMPLE_TORN = 2,      /* the stack changed under every read, so there is none */
+    LP_SAMPLE_NEW_TURN = 4,  /* since the last sample the host or its loop has had control */
+};
 
 enum lp_fate {
     LP_FATE_FINISHED, /* it returned, or was closed */

@@ -3,6 +3,10 @@
 #include <stdio.h>
 #include <string.h>
 
+/* A sample stands for at most this many sampling periods, or this long. */
+#define SAMPLE_REACH 20
+#define LEAST_SAMPLE_REACH UINT64_C(50000000)
+
 #define NOTIFY(model, callback, ...)                                                               \
     for (struct lp_observer *observer = listeners(model); observer; observer = observer->next)     \
         if (observer->callback) observer->callback(observer, __VA_ARGS__)
@@ -55,6 +59,7 @@ static inline void close_span(struct lp_model *model, struct lp_coroutine *corou
 static void close_thread_span(struct lp_model *model, struct lp_thread *thread) {
     struct lp_span span = thread_span(model, thread, thread->since);
     if (span.wait) thread->wait.asleep_ns += lp_model_since(model, thread->since);
+    if (span.state == LP_ON_CPU) thread->cpu_ns += lp_model_since(model, thread->since);
     if (thread->top) close_span(model, &model->coroutines.items[thread->top]);
     NOTIFY(model, thread_span, thread, &span);
     thread->since = model->now;
@@ -98,6 +103,7 @@ static void begin_wait(struct lp_model *model, struct lp_thread *thread,
 static inline void leave_thread(struct lp_model *model, struct lp_coroutine *coroutine) {
     struct lp_thread *thread = &model->threads.items[coroutine->thread];
     uint32_t *link = &thread->top;
+    NOTIFY(model, slice_end, thread, coroutine);
     while (*link != coroutine->handle) link = &model->coroutines.items[*link].resumer;
     if (link == &thread->top && coroutine->resumer) {
         struct lp_coroutine *resumer = &model->coroutines.items[coroutine->resumer];
@@ -121,7 +127,9 @@ static inline void stop(struct lp_model *model, struct lp_coroutine *coroutine) 
 static inline void enter(struct lp_model *model, struct lp_thread *thread,
                          struct lp_coroutine *coroutine, bool is_resume) {
     if (is_resume && thread->wait.call) end_wait(model, thread);
+    if (is_resume) NOTIFY(model, resume, thread, coroutine);
     stop(model, coroutine);
+    coroutine->is_held = false;
     if (thread->top) {
         struct lp_coroutine *resumer = &model->coroutines.items[thread->top];
         close_span(model, resumer);
@@ -152,9 +160,26 @@ static void end_coroutine(struct lp_model *model, struct lp_coroutine *coroutine
     coroutine->ordinal = 0;
 }
 
+/* Hands out the CPU time since the last sample. */
+static void take_sample(struct lp_model *model, struct lp_thread *thread, struct lp_sample sample) {
+    uint64_t used =
+        thread->cpu_ns + (thread->state == LP_ON_CPU ? lp_model_since(model, thread->since) : 0);
+    uint64_t reach = LP_MAX(SAMPLE_REACH * UINT64_C(1000000000) / LP_MAX(model->run.rate, 1),
+                            LEAST_SAMPLE_REACH);
+    if (!(sample.flags & LP_SAMPLE_TORN)) {
+        struct lp_sample beyond = {.cpu_ns = used - thread->sampled_ns};
+        sample.cpu_ns = LP_MIN(beyond.cpu_ns, reach);
+        beyond.cpu_ns -= sample.cpu_ns;
+        thread->sampled_ns = used;
+        if (beyond.cpu_ns) NOTIFY(model, sample, thread, &beyond);
+    }
+    NOTIFY(model, sample, thread, &sample);
+}
+
 static void end_thread(struct lp_model *model, struct lp_thread *thread) {
     lose_coroutines(model, thread);
     close_thread_span(model, thread);
+    take_sample(model, thread, (struct lp_sample){0});
     NOTIFY(model, thread_end, thread);
     thread->ordinal = 0;
 }
@@ -202,6 +227,10 @@ static void apply_to_thread(struct lp_model *model, struct lp_thread *thread,
         if (event->stack) thread->wait.stack = event->stack;
         end_wait(model, thread);
         break;
+    case LP_EVENT_SAMPLE: /* the sampler does not always know that a thread is asleep */
+        if (thread->state == LP_ON_CPU || thread->state == LP_RUNNABLE)
+            take_sample(model, thread, (struct lp_sample){event->stack, (unsigned)event->value, 0});
+        break;
     case LP_EVENT_GAP:
         if (event->value) lose_coroutines(model, thread);
         thread->in_gap = event->value;
@@ -237,6 +266,10 @@ void lp_model_apply(struct lp_model *model, const struct lp_event *event) {
     case LP_EVENT_COROUTINE_END:
         if (coroutine) end_coroutine(model, coroutine, LP_MIN(event->value, LP_FATE_OUTLIVED));
         break;
+    case LP_EVENT_HELD:
+        if (coroutine) coroutine->is_held = true;
+        break;
+    case LP_EVENT_COUNTER: NOTIFY(model, counter, event->text, event->value); break;
     case LP_EVENT_THREAD: add_thread(model, event); break;
     default:
         if (thread) apply_to_thread(model, thread, event);

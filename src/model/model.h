@@ -29,6 +29,7 @@ struct lp_wait {
 struct lp_thread {
     uint64_t ordinal; /* numbers all entities of a replay from 1; 0 while the handle is free */
     uint64_t born, since;
+    uint64_t cpu_ns, sampled_ns; /* within the window: up to `since`, and up to the last sample */
     uint32_t handle;
     int32_t pid, tid;
     uint32_t top; /* the coroutine that is running */
@@ -50,6 +51,7 @@ struct lp_coroutine {
     uint32_t thread, resumer; /* while it runs or resumes another */
     uint8_t state;            /* enum lp_state; LP_ON_CPU stands for its thread's, whichever */
     bool has_yielded;
+    bool is_held; /* see LP_EVENT_HELD */
 };
 
 /* Clipped to the window, and possibly empty. */
@@ -60,6 +62,14 @@ struct lp_span {
     const struct lp_wait *wait; /* for a sleep in a known call */
 };
 
+/* It stands for the CPU time that its thread used since the sample before. Time that no sample
+ * can stand for is given with stack 0. */
+struct lp_sample {
+    uint32_t stack;
+    unsigned flags; /* enum lp_sample_flag */
+    uint64_t cpu_ns;
+};
+
 struct lp_model;
 
 /* Any callback may be NULL. The entity is passed as it was during the span. */
@@ -67,6 +77,11 @@ struct lp_observer {
     void (*thread_span)(struct lp_observer *, const struct lp_thread *, const struct lp_span *);
     void (*coroutine_span)(struct lp_observer *, const struct lp_coroutine *,
                            const struct lp_span *);
+    /* Before a resume, and after a coroutine's last span on a thread. */
+    void (*resume)(struct lp_observer *, const struct lp_thread *, const struct lp_coroutine *);
+    void (*slice_end)(struct lp_observer *, const struct lp_thread *, const struct lp_coroutine *);
+    void (*sample)(struct lp_observer *, const struct lp_thread *, const struct lp_sample *);
+    void (*counter)(struct lp_observer *, const char *name, uint64_t value);
     void (*wait_end)(struct lp_observer *, const struct lp_thread *);
     void (*thread_end)(struct lp_observer *, const struct lp_thread *);
     void (*coroutine_end)(struct lp_observer *, const struct lp_coroutine *, enum lp_fate);

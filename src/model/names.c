@@ -23,10 +23,9 @@ void lp_names_free(struct lp_names *names) {
 
 /* In all three, an item whose hash is taken by a different one moves on to the next hash. */
 uint32_t lp_names_text(struct lp_names *names, const char *text) {
-    uint64_t hash = 0;
+    uint64_t hash = lp_hash_text(0, text);
     uint32_t id;
     if (!text[0]) return 0;
-    for (const char *at = text; *at; at++) hash = lp_mix(hash, (uint8_t)*at);
     for (; (id = lp_map_get(&names->text_ids, hash)); hash++)
         if (strcmp(names->texts.items[id], text) == 0) return id;
     if ((id = (uint32_t)names->texts.count) == LP_MAX_IDS) return 0;

@@ -23,6 +23,8 @@ enum lp_origin {
     LP_FROM_NOWHERE, /* a remark in a frame's place, such as that frames were left out */
 };
 
+#define LP_OUTSIDE_LUA "(outside Lua)" /* the remark that is the whole stack of such a sample */
+
 struct lp_function {
     uint32_t name, file; /* texts; an anonymous function has no name */
     int32_t defined;

@@ -52,6 +52,7 @@ void lp_run_apply(struct lp_run *run, const struct lp_event *event) {
     case LP_EVENT_SCHEDULER:
         run->scheduler = event->value ? LP_SCHEDULER_PERF : LP_SCHEDULER_PROC;
         break;
+    case LP_EVENT_SAMPLING: run->rate = event->value; break;
     case LP_EVENT_RUNTIME: add_runtime(run, event); break;
     case LP_EVENT_WARNING: add_warning(run, event->text); break;
     case LP_EVENT_LOST:
@@ -74,6 +75,7 @@ void lp_run_snapshot(const struct lp_run *run, uint64_t time, struct lp_sink *si
         sink->put(sink, &(struct lp_event){time, LP_EVENT_ARGUMENT, .value = i,
                                            .text = run->command.items[i]});
     sink->put(sink, &(struct lp_event){time, LP_EVENT_SCHEDULER, .value = run->scheduler});
+    sink->put(sink, &(struct lp_event){time, LP_EVENT_SAMPLING, .value = run->rate});
     LP_EACH (runtime, run->runtimes) {
         char *text = lp_format("%s\n%s", runtime->version, runtime->file);
         sink->put(sink, &(struct lp_event){time, LP_EVENT_RUNTIME, .value = (uint32_t)runtime->pid,

@@ -20,6 +20,7 @@ struct lp_run {
     char *host;
     LP_ARRAY(char *) command;
     enum lp_scheduler scheduler;
+    uint64_t rate; /* of samples, a second */
     LP_ARRAY(struct lp_run_runtime) runtimes;
     LP_ARRAY(char *) warnings;
     uint64_t lost, late;

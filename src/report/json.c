@@ -50,7 +50,16 @@ static cJSON *function_json(const struct lp_names *names, uint32_t function) {
     return lp_function_json(names, function, lp_function_of(names, function)->defined);
 }
 
-static void write_run(const struct lp_model *model, FILE *out) {
+static void add_samples(cJSON *head, const struct lp_report *report) {
+    cJSON *samples = lp_json_add(head, "samples", object());
+    lp_json_integer(samples, "rate", report->model.run.rate);
+    lp_json_integer(samples, "count", report->functions.samples);
+    lp_json_integer(samples, "estimated", report->functions.estimated);
+    lp_json_integer(samples, "torn", report->functions.torn);
+}
+
+static void write_run(const struct lp_report *report, FILE *out) {
+    const struct lp_model *model = &report->model;
     const struct lp_run *run = &model->run;
     cJSON *head = object();
     lp_json_integer(head, "version", REPORT_VERSION);
@@ -67,6 +76,7 @@ static void write_run(const struct lp_model *model, FILE *out) {
     lp_json_integer(head, "lost_events", run->lost);
     lp_json_integer(head, "late_events", run->late);
     lp_json_text(head, "scheduler", run->scheduler == LP_SCHEDULER_PERF ? "perf" : "proc");
+    add_samples(head, report);
     cJSON *warnings = lp_json_add(head, "warnings", cJSON_CreateArray());
     LP_EACH (warning, run->warnings) lp_json_text(warnings, NULL, *warning);
     for (cJSON *member = head->child; member; member = member->next) {
@@ -152,14 +162,59 @@ static void write_waits(const struct lp_report *report, struct list *list) {
     }
 }
 
+static void write_functions(const struct lp_report *report, struct list *list) {
+    LP_EACH (total, report->functions.functions) {
+        cJSON *item = object();
+        lp_json_add(item, "function", function_json(&report->model.names, total->function));
+        lp_json_integer(item, "self_ns", total->self_ns);
+        lp_json_integer(item, "total_ns", total->total_ns);
+        lp_json_integer(item, "estimated_ns", total->estimated_ns);
+        put(list, item);
+    }
+}
+
+static void write_findings(const struct lp_report *report, struct list *list) {
+    LP_EACH (finding, report->findings.list) {
+        cJSON *item = object();
+        lp_json_text(item, "kind", lp_finding_kind_name(finding->kind));
+        cJSON *stack =
+            lp_json_add(item, "stack", lp_stack_json(&report->model.names, finding->stack));
+        if (finding->estimated && stack->child)
+            lp_json_add(stack->child, "estimated", cJSON_CreateTrue());
+        add_tally(item, finding->tally);
+        lp_json_integer(item, "begin_ns", finding->begin);
+        lp_json_integer(item, "end_ns", finding->end);
+        lp_json_text(item, "call", finding->call ? finding->call : "");
+        lp_json_text(item, "target", finding->target ? finding->target : "");
+        if (finding->kind == LP_FOUND_LEAK) {
+            lp_json_add(item, "confirmed", cJSON_CreateBool(finding->confirmed));
+            lp_json_add(item, "per_second", cJSON_CreateNumber(finding->per_second));
+        }
+        put(list, item);
+    }
+}
+
+static void write_counters(const struct lp_report *report, struct list *list) {
+    LP_EACH (counter, report->functions.counters) {
+        cJSON *item = object();
+        lp_json_text(item, "name", counter->name);
+        lp_json_integer(item, "last", counter->last);
+        lp_json_integer(item, "min", counter->min);
+        lp_json_integer(item, "max", counter->max);
+        put(list, item);
+    }
+}
+
 void lp_report_write_json(const struct lp_report *report, FILE *out) {
     static const struct {
         const char *name;
         void (*write)(const struct lp_report *, struct list *);
     } lists[] = {{"runtimes", write_runtimes},       {"threads", write_threads},
                  {"coroutines", write_coroutines},   {"tasks", write_tasks},
-                 {"suspensions", write_suspensions}, {"waits", write_waits}};
-    write_run(&report->model, out);
+                 {"suspensions", write_suspensions}, {"waits", write_waits},
+                 {"functions", write_functions},     {"findings", write_findings},
+                 {"counters", write_counters}};
+    write_run(report, out);
     for (size_t i = 0; i < LP_COUNT(lists); i++) {
         struct list list = begin_list(out, lists[i].name);
         lists[i].write(report, &list);

@@ -4,6 +4,7 @@
 
 /* A thread that is preempted between reading the clock and publishing makes one late event. */
 #define FEW_LATE_EVENTS 100
+#define FEW_TORN_SAMPLES 20
 
 void lp_report_init(struct lp_report *report, struct lp_window window,
                     struct lp_analysis_options options) {
@@ -11,10 +12,23 @@ void lp_report_init(struct lp_report *report, struct lp_window window,
     report->lens = (struct lp_lens){.names = &report->model.names, .globs = options.libraries};
     lp_totals_init(&report->totals, &report->model);
     lp_tasks_init(&report->tasks, &report->model, &report->lens);
+    lp_functions_init(&report->functions, &report->model);
+    report->findings = (struct lp_findings){0};
+    lp_stalls_init(&report->stalls, &report->model, &report->lens, &report->findings,
+                   options.stall ? options.stall : LP_DEFAULT_STALL);
+    lp_leaks_init(&report->leaks, &report->model, &report->findings);
 }
 
 void lp_report_conclude(struct lp_report *report) {
     struct lp_run *run = &report->model.run;
+    const struct lp_functions *functions = &report->functions;
+    lp_findings_sort(&report->findings);
+    if (functions->torn >= FEW_TORN_SAMPLES && functions->torn > functions->samples / 4)
+        lp_run_warn(run,
+                    "%s of %s samples changed while they were read, and their time went to the "
+                    "next. Times by function are rough; record for longer.",
+                    lp_show_count(functions->torn).text,
+                    lp_show_count(functions->torn + functions->samples).text);
     if (run->lost)
         lp_run_warn(run,
                     "%s events were lost, so counts are too low and the gaps are shown as "
@@ -28,6 +42,10 @@ void lp_report_conclude(struct lp_report *report) {
 }
 
 void lp_report_free(struct lp_report *report) {
+    lp_leaks_free(&report->leaks);
+    lp_stalls_free(&report->stalls);
+    lp_findings_free(&report->findings);
+    lp_functions_free(&report->functions);
     lp_tasks_free(&report->tasks);
     lp_totals_free(&report->totals);
     free(report->lens.verdicts.items);

@@ -2,12 +2,18 @@
 #ifndef LP_REPORT_REPORT_H
 #define LP_REPORT_REPORT_H
 
+#include "src/report/functions.h"
+#include "src/report/leaks.h"
+#include "src/report/stalls.h"
 #include "src/report/table.h"
 #include "src/report/tasks.h"
 #include "src/report/totals.h"
 
+#define LP_DEFAULT_STALL UINT64_C(20000000)
+
 struct lp_analysis_options {
     char *const *libraries; /* globs, ending in NULL; may be NULL */
+    uint64_t stall;         /* nanoseconds; 0 for the default */
 };
 
 struct lp_report {
@@ -15,13 +21,17 @@ struct lp_report {
     struct lp_lens lens;
     struct lp_totals totals;
     struct lp_tasks tasks;
+    struct lp_functions functions;
+    struct lp_findings findings;
+    struct lp_stalls stalls;
+    struct lp_leaks leaks;
 };
 
 /* Makes the report ready for lp_replay into its model. It must not move afterwards. */
 void lp_report_init(struct lp_report *report, struct lp_window window,
                     struct lp_analysis_options options);
 
-/* After the replay: adds the warnings that follow from the figures. */
+/* After the replay: ranks the findings, and adds the warnings that follow from the figures. */
 void lp_report_conclude(struct lp_report *report);
 
 void lp_report_free(struct lp_report *report);

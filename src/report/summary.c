@@ -5,11 +5,16 @@
 #include "src/base/text.h"
 #include "src/report/report.h"
 
-#define TASK_ROWS 6
+#define FINDING_ROWS 4
+#define FINDING_FRAMES 4
+#define FINDING_INDENT 9
+#define FUNCTION_ROWS 5
+#define TASK_ROWS 5
 #define WAIT_ROWS 3
 #define THREAD_ROWS 4
 #define WARNING_ROWS 4
 #define COMMAND_WIDTH 40
+#define FEW_SAMPLES 10
 #define SHORTEST_WAIT 1000000 /* nanoseconds in all, for a wait to be worth a row */
 
 struct page {
@@ -27,14 +32,21 @@ static void add_headings(struct lp_table *table, const char *const *headings) {
     for (size_t i = 0; table->alignment[i]; i++) lp_table_add(table, headings[i]);
 }
 
+static void print_note(const struct page *page, const char *note) {
+    lp_print_styled(page->out, page->screen, LP_FAINT, note);
+    fputc('\n', page->out);
+}
+
+static void print_left_out(const struct page *page, size_t count) {
+    char note[64];
+    snprintf(note, sizeof note, "and %s more", lp_show_count(count).text);
+    if (count) print_note(page, note);
+}
+
 static void print_table(const struct page *page, struct lp_table *table, size_t left_out) {
     fputc('\n', page->out);
     lp_table_print(table, page->screen, page->out);
-    if (!left_out) return;
-    char *note = lp_format("and %s more", lp_show_count(left_out).text);
-    lp_print_styled(page->out, page->screen, LP_FAINT, note);
-    fputc('\n', page->out);
-    free(note);
+    print_left_out(page, left_out);
 }
 
 /* Folders say least about a command, so they go first when it is too long. */
@@ -87,6 +99,87 @@ static void print_heading(const struct page *page) {
     else if (run->has_status && WEXITSTATUS(run->wait_status))
         fprintf(page->out, " · exit status %d", WEXITSTATUS(run->wait_status));
     fputc('\n', page->out);
+}
+
+static char *finding_figures(const struct lp_finding *finding) {
+    struct lp_figure count = lp_show_count(finding->tally.count);
+    if (finding->kind == LP_FOUND_LEAK && finding->per_second < 10)
+        return lp_format("%s never woke, +%.2g/s", count.text, finding->per_second);
+    if (finding->kind == LP_FOUND_LEAK)
+        return lp_format("%s never woke, +%s/s", count.text,
+                         lp_show_count((uint64_t)finding->per_second).text);
+    if (finding->tally.count == 1)
+        return lp_format("once, %s", lp_show_time(finding->tally.total_ns).text);
+    return lp_format("%s times, %s, worst %s", count.text,
+                     lp_show_time(finding->tally.total_ns).text,
+                     lp_show_time(finding->tally.max_ns).text);
+}
+
+static char *finding_cause(const struct page *page, const struct lp_finding *finding) {
+    if (finding->kind == LP_FOUND_BLOCKED) return lp_call_label(finding->call, finding->target);
+    if (finding->kind == LP_FOUND_LEAK)
+        return lp_copy(finding->confirmed ? "suspended here, and still referenced"
+                                          : "unconfirmed: they may only await the collector");
+    if (lp_lead_frame(&page->report->lens, finding->stack) == finding->stack)
+        return lp_copy("computed without yielding");
+    uint32_t innermost = lp_frame_of(page->names, finding->stack)->function;
+    return lp_format("computed without yielding, in %s", lp_function_name(page->names, innermost));
+}
+
+static void print_finding(const struct page *page, const struct lp_finding *finding) {
+    static const char *const labels[] = {"BLOCKED  ", "HOG      ", "LEAK     "};
+    struct lp_lens *lens = &page->report->lens;
+    char *figures = finding_figures(finding), *cause = finding_cause(page, finding);
+    char *line = lp_format("%-28s   %s", figures, cause);
+    char *stack = lp_stack_label(page->names, lens, finding->stack, FINDING_FRAMES);
+    char *marked = lp_format(
+        "%s%s", stack[0] ? stack : "(no Lua stack)",
+        finding->estimated && lp_lead_frame(lens, finding->stack) == finding->stack ? " (estimated)"
+                                                                                    : "");
+    lp_print_styled(page->out, page->screen, finding->kind == LP_FOUND_LEAK ? LP_YELLOW : LP_RED,
+                    labels[finding->kind]);
+    lp_print_cut(page->out, page->screen, FINDING_INDENT, line);
+    fprintf(page->out, "%*s", FINDING_INDENT, "");
+    lp_print_cut(page->out, page->screen, FINDING_INDENT, marked);
+    free(marked);
+    free(stack);
+    free(line);
+    free(cause);
+    free(figures);
+}
+
+static void print_findings(const struct page *page) {
+    const struct lp_report *report = page->report;
+    size_t rows = LP_MIN(report->findings.list.count, FINDING_ROWS);
+    if (!rows && !report->totals.coroutines) return;
+    fputc('\n', page->out);
+    for (size_t i = 0; i < rows; i++) print_finding(page, &report->findings.list.items[i]);
+    print_left_out(page, report->findings.list.count - rows);
+    if (!rows)
+        fprintf(page->out, "Found no stall over %s, and no leak.\n",
+                lp_show_time(report->stalls.threshold).text);
+}
+
+static void print_functions(const struct page *page) {
+    const struct lp_functions *functions = &page->report->functions;
+    struct lp_table table = {.alignment = "lrrr"};
+    bool marked = false;
+    size_t rows = 0;
+    if (functions->samples < FEW_SAMPLES || !page->report->model.run.runtimes.count) return;
+    add_headings(&table, (const char *[]){"FUNCTION", "SELF CPU", "SHARE", "WITH CALLEES"});
+    LP_EACH (total, functions->functions) {
+        double share = 100.0 * (double)total->self_ns / (double)functions->cpu_ns;
+        bool estimated = total->estimated_ns > total->self_ns / 2;
+        if (rows++ == FUNCTION_ROWS || (rows > 1 && share < 1)) break;
+        lp_table_take(&table, lp_function_label(page->names, total->function));
+        lp_table_take(&table,
+                      lp_format("%s%s", estimated ? "~" : "", lp_show_time(total->self_ns).text));
+        lp_table_take(&table, lp_format("%.0f%%", share));
+        add_time(&table, total->total_ns);
+        marked |= estimated;
+    }
+    print_table(page, &table, 0);
+    if (marked) print_note(page, "~ estimated: some of it may belong to the caller");
 }
 
 static char *site_label(const struct page *page, const struct lp_task *task) {
@@ -206,8 +299,10 @@ static void print_warnings(const struct page *page) {
 void lp_report_write_summary(struct lp_report *report, struct lp_screen screen, FILE *out) {
     struct page page = {report, &report->model.names, screen, out};
     print_heading(&page);
+    print_findings(&page);
     print_tasks(&page);
     print_failures(&page);
+    print_functions(&page);
     print_waits(&page);
     print_threads(&page);
     print_warnings(&page);

@@ -33,6 +33,13 @@ void lp_print_wrapped(FILE *out, struct lp_screen screen, size_t indent, const c
     free(clean);
 }
 
+void lp_print_cut(FILE *out, struct lp_screen screen, size_t indent, const char *text) {
+    char *clean = lp_clean(text, LP_FOR_TERMINAL);
+    lp_shorten(clean, screen.width - indent);
+    fprintf(out, "%s\n", clean);
+    free(clean);
+}
+
 void lp_table_add(struct lp_table *table, const char *text) {
     *LP_APPEND(table->cells) = lp_clean(text, LP_FOR_TERMINAL);
 }

@@ -24,6 +24,9 @@ void lp_print_styled(FILE *out, struct lp_screen screen, const char *style, cons
 /* Starts at column `indent`, and goes on there in each further line. Ends the line. */
 void lp_print_wrapped(FILE *out, struct lp_screen screen, size_t indent, const char *text);
 
+/* The same on one line, shortened if need be. */
+void lp_print_cut(FILE *out, struct lp_screen screen, size_t indent, const char *text);
+
 /* The first row is the heading. `alignment` has an 'l' or an 'r' for each column. */
 struct lp_table {
     const char *alignment;

@@ -2,6 +2,8 @@
 
 #include "src/lua/memory.h"
 
+#define ENOUGH_SAMPLES 20
+
 /* A stack as seen in coroutines of one body. Tasks and these are numbered from 1. */
 struct lp_task_stack {
     uint32_t stack, task;
@@ -68,6 +70,17 @@ static void on_coroutine_span(struct lp_observer *observer, const struct lp_coro
     }
 }
 
+static void on_sample(struct lp_observer *observer, const struct lp_thread *thread,
+                      const struct lp_sample *sample) {
+    struct lp_tasks *tasks = (struct lp_tasks *)observer;
+    if (!thread->top || !sample->stack) return;
+    uint32_t seen = stack_number(
+        tasks, body_of(tasks, &observer->model->coroutines.items[thread->top]), sample->stack);
+    struct lp_task *task = &tasks->tasks.items[tasks->stacks.items[seen - 1].task - 1];
+    task->samples++;
+    task->sampled_ns += sample->cpu_ns;
+}
+
 static void on_coroutine_end(struct lp_observer *observer, const struct lp_coroutine *coroutine,
                              enum lp_fate fate) {
     struct lp_tasks *tasks = (struct lp_tasks *)observer;
@@ -75,6 +88,25 @@ static void on_coroutine_end(struct lp_observer *observer, const struct lp_corou
     (void)fate;
     see(tasks, coroutine, runner, runner->seen ? tasks->stacks.items[runner->seen - 1].stack : 0);
     *runner = (struct lp_task_runner){0};
+}
+
+/* A task that never yields leaves no stack but its samples. So where there are enough, a body's
+ * exact CPU time is shared out as they say. */
+static void share_by_samples(struct lp_tasks *tasks) {
+    LP_ARRAY(struct lp_task) bodies = {0};
+    LP_EACH (task, tasks->tasks) {
+        struct lp_task *sum = LP_AT(bodies, task->body);
+        sum->cpu_ns += task->cpu_ns;
+        sum->samples += task->samples;
+        sum->sampled_ns += task->sampled_ns;
+    }
+    LP_EACH (task, tasks->tasks) {
+        const struct lp_task *sum = LP_AT(bodies, task->body);
+        if (sum->samples >= ENOUGH_SAMPLES && sum->sampled_ns)
+            task->cpu_ns =
+                (uint64_t)((long double)sum->cpu_ns * task->sampled_ns / sum->sampled_ns + 0.5);
+    }
+    free(bodies.items);
 }
 
 /* Folds tasks with one function into the first, and leaves the others with a count of 0. */
@@ -126,6 +158,7 @@ static int by_time_held(const void *left, const void *right) {
 static void on_finish(struct lp_observer *observer) {
     struct lp_tasks *tasks = (struct lp_tasks *)observer;
     size_t kept = 0;
+    share_by_samples(tasks);
     fold_bodies(tasks);
     find_sites(tasks);
     LP_EACH (task, tasks->tasks)
@@ -136,6 +169,7 @@ static void on_finish(struct lp_observer *observer) {
 
 void lp_tasks_init(struct lp_tasks *tasks, struct lp_model *model, struct lp_lens *lens) {
     *tasks = (struct lp_tasks){.observer = {.coroutine_span = on_coroutine_span,
+                                            .sample = on_sample,
                                             .coroutine_end = on_coroutine_end,
                                             .finish = on_finish},
                                .lens = lens};

@@ -12,6 +12,7 @@ struct lp_task {
     uint64_t cpu_ns, blocking_ns, suspended_ns;
     uint32_t site; /* the lead frame at which it was suspended longest */
     uint64_t site_ns;
+    uint64_t samples, sampled_ns;
 };
 
 /* At the finish `tasks` has one item for each function, the busiest first. */

@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "src/lua/memory.h"
-
 static void on_thread_span(struct lp_observer *observer, const struct lp_thread *thread,
                            const struct lp_span *span) {
     struct lp_totals *totals = (struct lp_totals *)observer;
@@ -55,8 +53,7 @@ static void on_wait_end(struct lp_observer *observer, const struct lp_thread *th
     struct lp_totals *totals = (struct lp_totals *)observer;
     const struct lp_wait *wait = &thread->wait;
     if (!wait->asleep_ns) return;
-    uint64_t key = wait->stack;
-    for (const char *at = wait->call; *at; at++) key = lp_mix(key, (uint64_t)*at << 32);
+    uint64_t key = lp_hash_text(wait->stack, wait->call);
     uint32_t number = lp_map_get(&totals->wait_index, key);
     if (!number) {
         *LP_APPEND(totals->waits) =

@@ -66,9 +66,17 @@ struct lp_slot {
     _Atomic uint64_t call_stamp;         /* when the wrapped call began; 0 outside one */
     _Atomic uint64_t call_subject;       /* as calls.def says */
     _Atomic uint32_t call;               /* enum lp_call */
+    _Atomic uint32_t turns;              /* see lp_slot_turn */
     _Atomic uint64_t lost;               /* events dropped so far */
     _Atomic uint64_t lost_since; /* the stamp of the first of them, while none can be written */
 };
+
+/* The host calls into Lua, or its event loop looks for work. Samples with no turn between them
+ * belong to one callback. Owning thread only. */
+static inline void lp_slot_turn(struct lp_slot *slot) {
+    uint32_t turns = atomic_load_explicit(&slot->turns, memory_order_relaxed);
+    atomic_store_explicit(&slot->turns, turns + 1, memory_order_relaxed);
+}
 
 struct lp_chunk {
     _Atomic uint32_t used; /* bytes of whole records, stored with release order */

@@ -29,8 +29,10 @@ enum lp_record_kind {
     LP_RECORD_YIELD, /* with the stack */
     LP_RECORD_RETURN,
     LP_RECORD_FAIL,
-    LP_RECORD_REFUSED,     /* Lua refused the resume that was recorded last */
-    LP_RECORD_STATE_CLOSED /* the address is the global state's */
+    LP_RECORD_REFUSED,      /* Lua refused the resume that was recorded last */
+    LP_RECORD_STATE_CLOSED, /* the address is the global state's */
+    LP_RECORD_EXISTS,       /* a coroutine that has not been collected when its state closes */
+    LP_RECORD_CENSUS_END    /* all of those have been listed; the address is the global state's */
 };
 
 enum lp_record_type {
@@ -79,7 +81,8 @@ struct lp_usage {
 };
 
 struct lp_long_start {
-    uint64_t state, global;
+    uint64_t state; /* tagged */
+    uint64_t global;
     uint64_t body; /* a stack of one frame */
 };
 

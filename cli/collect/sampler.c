@@ -1,0 +1,44 @@
+/* sampler.c: reads the Lua stack of each running thread, without stopping it. */
+#include "cli/collect/internal.h"
+
+/* Sampling takes at most one part in this many of the launcher's time. Deep stacks and many
+ * threads then lower the rate, and each sample stands for more. */
+#define BUDGET 3
+
+static void sample(struct lp_collector *collector, struct lp_track *track) {
+    uint64_t time = lp_time_now(&collector->timebase);
+    uint32_t turns = track->stream.slot->turns;
+    struct lp_outside found = lp_outside_look(collector, track);
+    if (found.result == LP_UNREADABLE) return;
+    if (found.result == LP_NOT_IN_LUA)
+        found.stack = lp_names_stack(collector->names, 0,
+                                     lp_symbols_remark(&collector->symbols, LP_OUTSIDE_LUA), 0);
+    unsigned flags = (found.estimated ? LP_SAMPLE_ESTIMATED : 0) |
+                     (found.result == LP_TORN ? LP_SAMPLE_TORN : 0) |
+                     (turns != track->turns ? LP_SAMPLE_NEW_TURN : 0);
+    lp_queue_push(
+        &track->queues[LP_QUEUE_OBSERVED],
+        (struct lp_item){time, .kind = LP_ITEM_SAMPLE, .small = flags, .stack = found.stack});
+    track->turns = turns;
+    track->sampled_at = time;
+}
+
+static bool has_run(const struct lp_track *track) {
+    if (track->cpu == LP_CPU_PREEMPTED) return track->cpu_since > track->sampled_at;
+    return track->cpu != LP_CPU_ASLEEP;
+}
+
+/* The intervals are random, so that work with a period of its own is not always met, or missed. */
+uint64_t lp_sample_threads(struct lp_collector *collector) {
+    if (!collector->rate) return UINT64_MAX;
+    if (collector->now < collector->next_sample) return collector->next_sample;
+    uint64_t began = lp_clock_ns(CLOCK_THREAD_CPUTIME_ID), period = LP_SECOND / collector->rate;
+    LP_EACH (track, collector->tracks)
+        if ((*track)->stream.slot && has_run(*track)) sample(collector, *track);
+    uint64_t spent = lp_clock_ns(CLOCK_THREAD_CPUTIME_ID) - began;
+    collector->random = lp_mix(collector->random, collector->now);
+    uint64_t interval = period / 2 + (collector->random >> 8) % period;
+    /* Counted from when it was due, so that waking late does not lower the rate. */
+    uint64_t due = LP_MAX(collector->next_sample + period / 4, collector->now) - period / 4;
+    return collector->next_sample = LP_MAX(due + interval, collector->now + BUDGET * spent);
+}

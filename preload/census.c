@@ -1,0 +1,25 @@
+#include "preload/census.h"
+
+#include <errno.h>
+
+#include "preload/probe.h"
+#include "preload/writer.h"
+#include "src/lua/global.h"
+
+/* lua_close is about to visit and free each object too, which takes far longer. */
+#define MAX_OBJECTS (UINT64_C(1) << 26)
+
+void lp_census(const struct lp_lua_layout *layout, uint64_t global_address) {
+    int saved = errno;
+    struct lp_probe probe = lp_probe_new();
+    struct lp_lua_global global = lp_lua_global_at(layout, &probe.memory, global_address);
+    struct lp_lua_objects objects = {lp_lua_first_object(global, &probe.memory), MAX_OBJECTS};
+    errno = saved;
+    if (!objects.at || !lp_writer_begin()) return;
+    uint64_t stamp = lp_now(), lost = lp_self.lost;
+    for (uint64_t state; (state = lp_lua_next_thread(global, NULL, &objects));)
+        lp_write_short(stamp, LP_RECORD_EXISTS, 0, state);
+    if (objects.whole && lp_self.lost == lost)
+        lp_write_short(stamp, LP_RECORD_CENSUS_END, 0, global_address);
+    lp_writer_end();
+}

@@ -1,0 +1,15 @@
+/* census.h: which coroutines still exist when their state closes.
+ *
+ * Collection is invisible, and after lua_close it is too late to look. This is what tells a
+ * leaked coroutine from one that the program dropped.
+ */
+#ifndef LP_CENSUS_H
+#define LP_CENSUS_H
+
+#include "preload/guest.h"
+#include "src/lua/layout.h"
+
+/* On entry to lua_close, on a ready thread. Preserves errno. */
+void lp_census(const struct lp_lua_layout *layout, uint64_t global_address);
+
+#endif

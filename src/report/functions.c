@@ -1,0 +1,88 @@
+#include "src/report/functions.h"
+
+static void on_sample(struct lp_observer *observer, const struct lp_thread *thread,
+                      const struct lp_sample *sample) {
+    struct lp_functions *functions = (struct lp_functions *)observer;
+    struct lp_stack_total *total = LP_AT(functions->stacks, sample->stack);
+    bool estimated = sample->flags & LP_SAMPLE_ESTIMATED;
+    (void)thread;
+    total->cpu_ns += sample->cpu_ns;
+    total->estimated_ns += estimated ? sample->cpu_ns : 0;
+    functions->cpu_ns += sample->cpu_ns;
+    functions->samples += sample->stack != 0;
+    functions->estimated += estimated;
+    functions->torn += (sample->flags & LP_SAMPLE_TORN) != 0;
+}
+
+static void on_counter(struct lp_observer *observer, const char *name, uint64_t value) {
+    struct lp_functions *functions = (struct lp_functions *)observer;
+    uint64_t key = lp_hash_text(0, name);
+    if (!lp_map_get(&functions->counter_index, key)) {
+        *LP_APPEND(functions->counters) =
+            (struct lp_counter_total){lp_copy(name), value, value, value};
+        lp_map_put(&functions->counter_index, key, (uint32_t)functions->counters.count);
+    }
+    struct lp_counter_total *counter =
+        &functions->counters.items[lp_map_get(&functions->counter_index, key) - 1];
+    counter->last = value;
+    counter->min = LP_MIN(counter->min, value);
+    counter->max = LP_MAX(counter->max, value);
+}
+
+static int by_self_time(const void *left, const void *right) {
+    const struct lp_function_total *a = left, *b = right;
+    return a->self_ns != b->self_ns ? LP_DESCENDING(a->self_ns, b->self_ns)
+                                    : LP_DESCENDING(a->total_ns, b->total_ns);
+}
+
+/* Until the list is cut, an item's `function` holds the last stack that was added to its total. */
+static void add_stack(struct lp_functions *functions, uint32_t stack) {
+    struct lp_stack_total time = functions->stacks.items[stack];
+    for (uint32_t at = stack; at; at = lp_frame_of(functions->names, at)->caller) {
+        struct lp_function_total *total =
+            LP_AT(functions->functions, lp_frame_of(functions->names, at)->function);
+        if (at == stack) {
+            total->self_ns += time.cpu_ns;
+            total->estimated_ns += time.estimated_ns;
+        }
+        if (total->function != stack) total->total_ns += time.cpu_ns;
+        total->function = stack;
+    }
+}
+
+static void add_unsampled(struct lp_functions *functions) {
+    uint64_t time = LP_AT(functions->stacks, 0)->cpu_ns;
+    struct lp_function remark = {lp_names_text(functions->names, "(not sampled)"),
+                                 .origin = LP_FROM_NOWHERE};
+    *LP_AT(functions->functions, lp_names_function(functions->names, remark)) =
+        (struct lp_function_total){0, time, time, 0};
+}
+
+static void on_finish(struct lp_observer *observer) {
+    struct lp_functions *functions = (struct lp_functions *)observer;
+    size_t kept = 0;
+    for (uint32_t stack = 1; stack < functions->stacks.count; stack++)
+        if (functions->stacks.items[stack].cpu_ns) add_stack(functions, stack);
+    add_unsampled(functions);
+    LP_EACH (total, functions->functions) {
+        total->function = (uint32_t)(total - functions->functions.items);
+        if (total->total_ns) functions->functions.items[kept++] = *total;
+    }
+    functions->functions.count = kept;
+    LP_SORT(functions->functions, by_self_time);
+}
+
+void lp_functions_init(struct lp_functions *functions, struct lp_model *model) {
+    *functions = (struct lp_functions){
+        .observer = {.sample = on_sample, .counter = on_counter, .finish = on_finish},
+        .names = &model->names};
+    lp_model_observe(model, &functions->observer);
+}
+
+void lp_functions_free(struct lp_functions *functions) {
+    LP_EACH (counter, functions->counters) free(counter->name);
+    free(functions->counters.items);
+    free(functions->stacks.items);
+    free(functions->functions.items);
+    lp_map_free(&functions->counter_index);
+}

@@ -1,0 +1,35 @@
+/* functions.h: CPU time by function, from the samples; and the range of each counter. */
+#ifndef LP_REPORT_FUNCTIONS_H
+#define LP_REPORT_FUNCTIONS_H
+
+#include "src/model/model.h"
+
+struct lp_function_total {
+    uint32_t function;
+    uint64_t self_ns, total_ns; /* a recursive function counts once in its total */
+    uint64_t estimated_ns;      /* the part of `self_ns` in which its frame was an estimate */
+};
+
+struct lp_stack_total {
+    uint64_t cpu_ns, estimated_ns;
+};
+
+struct lp_counter_total {
+    char *name;
+    uint64_t last, min, max;
+};
+
+struct lp_functions {
+    struct lp_observer observer;
+    struct lp_names *names;
+    LP_ARRAY(struct lp_stack_total) stacks; /* by stack; 0 has the time that was not sampled */
+    uint64_t samples, torn, estimated, cpu_ns;
+    LP_ARRAY(struct lp_function_total) functions; /* after the finish; by self time */
+    LP_ARRAY(struct lp_counter_total) counters;
+    struct lp_map counter_index;
+};
+
+void lp_functions_init(struct lp_functions *functions, struct lp_model *model);
+void lp_functions_free(struct lp_functions *functions);
+
+#endif

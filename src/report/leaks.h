@@ -1,0 +1,20 @@
+/* leaks.h: finds suspended coroutines that pile up at one stack and never wake. */
+#ifndef LP_REPORT_LEAKS_H
+#define LP_REPORT_LEAKS_H
+
+#include "src/report/findings.h"
+
+struct lp_leaks {
+    struct lp_observer observer;
+    struct lp_findings *findings;
+    uint64_t resumes;
+    LP_ARRAY(struct lp_arrival) coroutines; /* by coroutine handle */
+    LP_ARRAY(struct lp_leak_site) sites;    /* by stack */
+    LP_ARRAY(struct lp_survivor) survivors; /* all of which ended at `survivors_end` */
+    uint64_t survivors_end;
+};
+
+void lp_leaks_init(struct lp_leaks *leaks, struct lp_model *model, struct lp_findings *findings);
+void lp_leaks_free(struct lp_leaks *leaks);
+
+#endif

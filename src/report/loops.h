@@ -1,0 +1,43 @@
+/* loops.h: tells an event loop's own wait from a wait that holds the loop up.
+ *
+ * Nothing marks an event loop, so it is known by its habits. It waits in epoll or on several
+ * descriptors, or else it sleeps and then resumes the coroutines that were waiting. A place is
+ * judged by all the waits there, so the answer is final only at the end.
+ */
+#ifndef LP_REPORT_LOOPS_H
+#define LP_REPORT_LOOPS_H
+
+#include "src/model/model.h"
+
+struct lp_thread_loop {
+    bool has_waited, uses_epoll;
+    uint32_t stack;        /* of its last wait */
+    uint64_t waiter, site; /* of the last wait that would be the loop's if resumes follow */
+    uint64_t wait_begin;
+    uint32_t waiter_stack;
+};
+
+struct lp_loops {
+    LP_ARRAY(struct lp_thread_loop) threads; /* by handle */
+    struct lp_map sites;                     /* lp_site_of each place that is a loop's */
+};
+
+static inline uint64_t lp_site_of(const struct lp_wait *wait) {
+    return lp_hash_text(wait->stack, wait->call);
+}
+
+/* The thread's wait is ending. Returns whether it is known to be the loop's. */
+bool lp_loops_wait(struct lp_loops *loops, const struct lp_model *model,
+                   const struct lp_thread *thread);
+
+/* Returns whether this resume shows the wait before it to have been the loop's. */
+bool lp_loops_resume(struct lp_loops *loops, const struct lp_model *model,
+                     const struct lp_thread *thread, const struct lp_coroutine *coroutine);
+
+/* Whether a stack lies within the function that runs the thread's loop, as a callback's does. */
+bool lp_loops_contain(struct lp_loops *loops, const struct lp_model *model, uint32_t thread,
+                      uint32_t stack);
+
+void lp_loops_free(struct lp_loops *loops);
+
+#endif

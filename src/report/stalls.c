@@ -1,0 +1,271 @@
+/* stalls.c: a coroutine's slice is known exactly. Lua that runs outside one, or in one that is
+ * itself the loop, is only known by its samples: those with no turn between them are one callback.
+ */
+#include "src/report/stalls.h"
+
+#include "src/report/stretch.h"
+
+#define MAX_SUSPECTS 256
+
+struct lp_stall_thread {
+    struct lp_stretch samples;
+    uint64_t callback_begin, callback_ns;
+    bool in_callback;
+    /* Stalls outside coroutines, from before the loop's first wait and from after. They count once
+     * the loop proves to have been waiting for them. */
+    struct lp_findings before_loop, since_loop;
+};
+
+struct lp_stall_slice {
+    uint64_t cpu_ns; /* with that of the coroutines that it ran for itself, such as generators */
+    uint64_t last_resumed, last_resumed_at; /* the last of those, and when */
+    bool is_loop;
+};
+
+struct lp_suspect {
+    struct lp_finding hog;
+    int32_t pid;
+    uint32_t thread;
+};
+
+static struct lp_stall_slice *running_slice(struct lp_stalls *stalls,
+                                            const struct lp_thread *thread) {
+    struct lp_stall_slice *slice = thread->top ? LP_AT(stalls->slices, thread->top) : NULL;
+    return slice && !slice->is_loop ? slice : NULL;
+}
+
+static void add_callback_stall(struct lp_stalls *stalls, const struct lp_thread *thread,
+                               struct lp_finding stall) {
+    struct lp_stall_thread *own = LP_AT(stalls->threads, thread->handle);
+    bool has_loop = LP_AT(stalls->loops.threads, thread->handle)->has_waited;
+    lp_findings_add(has_loop ? &own->since_loop : &own->before_loop, stall);
+}
+
+/* `fallback` is the stack to show without samples. */
+static struct lp_finding hog_of(struct lp_stalls *stalls, const struct lp_thread *thread,
+                                uint64_t begin, uint64_t cpu_ns, uint32_t fallback) {
+    struct lp_blame blame =
+        lp_stretch_blame(&LP_AT(stalls->threads, thread->handle)->samples, stalls->lens, begin);
+    uint32_t stack = blame.stack ? blame.stack : fallback;
+    return (struct lp_finding){
+        LP_FOUND_HOG,
+        lp_frame_of(stalls->lens->names, lp_lead_frame(stalls->lens, stack))->function,
+        {1, cpu_ns, cpu_ns},
+        stack,
+        begin,
+        stalls->observer.model->now,
+        .estimated = blame.estimated || !blame.stack};
+}
+
+static void end_callback(struct lp_stalls *stalls, const struct lp_thread *thread) {
+    struct lp_stall_thread *own = LP_AT(stalls->threads, thread->handle);
+    if (own->in_callback && own->callback_ns > stalls->threshold)
+        add_callback_stall(stalls, thread,
+                           hog_of(stalls, thread, own->callback_begin, own->callback_ns, 0));
+    own->in_callback = false;
+    own->samples.count = 0;
+}
+
+/* Without `all`, keeps only the stalls inside the loop's own function. */
+static void confirm_callbacks(struct lp_stalls *stalls, const struct lp_thread *thread,
+                              struct lp_findings *pending, bool all) {
+    LP_EACH (stall, pending->list)
+        if (all || lp_loops_contain(&stalls->loops, stalls->observer.model, thread->handle,
+                                    stall->stack)) {
+            lp_findings_add(&stalls->found, *stall);
+            stall->call = stall->target = NULL;
+        }
+    lp_findings_free(pending);
+}
+
+/* Confirms the suspects of a process that began after `waiting_since`; of one thread, if given. */
+static void confirm_suspects(struct lp_stalls *stalls, int32_t pid, uint32_t thread,
+                             uint64_t waiting_since, uint64_t ended_from) {
+    size_t kept = 0;
+    LP_EACH (suspect, stalls->suspects)
+        if (suspect->pid == pid && (!thread || suspect->thread == thread) &&
+            suspect->hog.begin >= waiting_since && suspect->hog.end >= ended_from)
+            lp_findings_add(&stalls->found, suspect->hog);
+        else
+            stalls->suspects.items[kept++] = *suspect;
+    stalls->suspects.count = kept;
+}
+
+static void on_loop_wait(struct lp_stalls *stalls, const struct lp_thread *thread) {
+    struct lp_stall_thread *own = LP_AT(stalls->threads, thread->handle);
+    if (thread->top) LP_AT(stalls->slices, thread->top)->is_loop = true;
+    if (own->before_loop.list.count) confirm_callbacks(stalls, thread, &own->before_loop, false);
+    if (own->since_loop.list.count) confirm_callbacks(stalls, thread, &own->since_loop, true);
+    confirm_suspects(stalls, thread->pid, thread->handle, 0, 0);
+}
+
+static void on_wait_end(struct lp_observer *observer, const struct lp_thread *thread) {
+    struct lp_stalls *stalls = (struct lp_stalls *)observer;
+    const struct lp_wait *wait = &thread->wait;
+    if (wait->kind == LP_KIND_EPOLL || wait->kind == LP_KIND_POLL || wait->kind == LP_KIND_SLEEP)
+        if (!running_slice(stalls, thread)) end_callback(stalls, thread);
+    if (lp_loops_wait(&stalls->loops, observer->model, thread)) {
+        on_loop_wait(stalls, thread);
+        return;
+    }
+    if (wait->asleep_ns <= stalls->threshold || (!thread->top && !wait->stack)) return;
+    uint32_t stack =
+        wait->stack ? wait->stack : observer->model->coroutines.items[thread->top].body;
+    struct lp_finding stall = {LP_FOUND_BLOCKED,
+                               wait->stack ? lp_site_of(wait) : lp_hash_text(stack, wait->call),
+                               {1, wait->asleep_ns, wait->asleep_ns},
+                               stack,
+                               wait->begin,
+                               observer->model->now,
+                               lp_copy(wait->call),
+                               lp_copy(wait->target),
+                               !wait->stack};
+    if (thread->top)
+        lp_findings_add(&stalls->found, stall);
+    else
+        add_callback_stall(stalls, thread, stall);
+}
+
+static void on_sample(struct lp_observer *observer, const struct lp_thread *thread,
+                      const struct lp_sample *sample) {
+    struct lp_stalls *stalls = (struct lp_stalls *)observer;
+    struct lp_stall_thread *own = LP_AT(stalls->threads, thread->handle);
+    const struct lp_frame *frame = lp_frame_of(&observer->model->names, sample->stack);
+    bool in_lua =
+        frame->caller ||
+        lp_function_of(&observer->model->names, frame->function)->origin != LP_FROM_NOWHERE;
+    if (!running_slice(stalls, thread)) {
+        if (sample->flags & LP_SAMPLE_NEW_TURN || (sample->stack && !in_lua))
+            end_callback(stalls, thread);
+        if (own->in_callback) {
+            own->callback_ns += sample->cpu_ns;
+        } else if (in_lua) { /* the time before its first sample may be another callback's */
+            own->in_callback = true;
+            own->callback_begin = observer->model->now;
+            own->callback_ns = 0;
+        }
+    }
+    if (in_lua) lp_stretch_add(&own->samples, observer->model->now, sample);
+}
+
+static void on_coroutine_span(struct lp_observer *observer, const struct lp_coroutine *coroutine,
+                              const struct lp_span *span) {
+    if (span->state == LP_ON_CPU)
+        LP_AT(((struct lp_stalls *)observer)->slices, coroutine->handle)->cpu_ns +=
+            span->end - span->begin;
+}
+
+/* A coroutine that never yields, and resumes others that were waiting, is their scheduler. */
+static void on_resume(struct lp_observer *observer, const struct lp_thread *thread,
+                      const struct lp_coroutine *coroutine) {
+    struct lp_stalls *stalls = (struct lp_stalls *)observer;
+    struct lp_stall_slice *slice = running_slice(stalls, thread);
+    if (!slice) end_callback(stalls, thread);
+    if (lp_loops_resume(&stalls->loops, observer->model, thread, coroutine))
+        on_loop_wait(stalls, thread);
+    if (!coroutine->has_yielded) return;
+    if (stalls->suspects.count) confirm_suspects(stalls, thread->pid, 0, coroutine->since, 0);
+    if (!slice) return;
+    const struct lp_coroutine *resumer = &observer->model->coroutines.items[thread->top];
+    if (slice->last_resumed && slice->last_resumed != coroutine->ordinal && !resumer->has_yielded &&
+        coroutine->since <= slice->last_resumed_at)
+        slice->is_loop = true;
+}
+
+static void suspect(struct lp_stalls *stalls, const struct lp_thread *thread,
+                    struct lp_finding hog) {
+    if (LP_AT(stalls->loops.threads, thread->handle)->has_waited) {
+        lp_findings_add(&stalls->found, hog);
+        return;
+    }
+    struct lp_suspect *place = NULL;
+    if (stalls->suspects.count == MAX_SUSPECTS) { /* the least gives way */
+        place = stalls->suspects.items;
+        LP_EACH (other, stalls->suspects)
+            if (other->hog.tally.max_ns < place->hog.tally.max_ns) place = other;
+    }
+    *(place ? place : LP_APPEND(stalls->suspects)) =
+        (struct lp_suspect){hog, thread->pid, thread->handle};
+}
+
+static void on_slice_end(struct lp_observer *observer, const struct lp_thread *thread,
+                         const struct lp_coroutine *coroutine) {
+    struct lp_stalls *stalls = (struct lp_stalls *)observer;
+    struct lp_stall_slice *own = LP_AT(stalls->slices, coroutine->handle), slice = *own;
+    *own = (struct lp_stall_slice){0};
+    if (slice.is_loop) {
+        end_callback(stalls, thread);
+    } else if (slice.cpu_ns > stalls->threshold) {
+        suspect(stalls, thread,
+                hog_of(stalls, thread, coroutine->slice_begin, slice.cpu_ns, coroutine->body));
+        slice.cpu_ns = 0;
+    }
+    if (!coroutine->resumer) return;
+    own = LP_AT(stalls->slices, coroutine->resumer);
+    own->cpu_ns += slice.is_loop ? 0 : slice.cpu_ns;
+    own->last_resumed = coroutine->ordinal;
+    own->last_resumed_at = coroutine->slice_begin;
+}
+
+/* A hog that runs until the end leaves the others waiting for good. */
+static void on_coroutine_end(struct lp_observer *observer, const struct lp_coroutine *coroutine,
+                             enum lp_fate fate) {
+    struct lp_stalls *stalls = (struct lp_stalls *)observer;
+    if (fate == LP_FATE_OUTLIVED && coroutine->state == LP_SUSPENDED && coroutine->has_yielded) {
+        stalls->left_waiting = observer->model->now;
+        stalls->left_waiting_pid = coroutine->pid;
+    }
+}
+
+static void on_thread_end(struct lp_observer *observer, const struct lp_thread *thread) {
+    struct lp_stalls *stalls = (struct lp_stalls *)observer;
+    struct lp_stall_thread *own = LP_AT(stalls->threads, thread->handle);
+    struct lp_thread_loop *loop = LP_AT(stalls->loops.threads, thread->handle);
+    end_callback(stalls, thread);
+    /* Where the loop is the host's, all Lua since its first wait is a callback. */
+    confirm_callbacks(stalls, thread, &own->since_loop, !loop->stack);
+    lp_findings_free(&own->before_loop);
+    if (stalls->left_waiting_pid == thread->pid)
+        confirm_suspects(stalls, thread->pid, 0, 0, stalls->left_waiting);
+    LP_EACH (other, stalls->suspects)
+        if (other->thread == thread->handle) other->thread = 0;
+    *loop = (struct lp_thread_loop){0};
+}
+
+static void on_finish(struct lp_observer *observer) {
+    struct lp_stalls *stalls = (struct lp_stalls *)observer;
+    LP_EACH (stall, stalls->found.list)
+        if (stall->kind != LP_FOUND_BLOCKED || !lp_map_get(&stalls->loops.sites, stall->key)) {
+            lp_findings_add(stalls->findings, *stall);
+            stall->call = stall->target = NULL;
+        }
+}
+
+void lp_stalls_init(struct lp_stalls *stalls, struct lp_model *model, struct lp_lens *lens,
+                    struct lp_findings *findings, uint64_t threshold) {
+    *stalls = (struct lp_stalls){.observer = {.coroutine_span = on_coroutine_span,
+                                              .resume = on_resume,
+                                              .slice_end = on_slice_end,
+                                              .sample = on_sample,
+                                              .wait_end = on_wait_end,
+                                              .thread_end = on_thread_end,
+                                              .coroutine_end = on_coroutine_end,
+                                              .finish = on_finish},
+                                 .findings = findings,
+                                 .lens = lens,
+                                 .threshold = threshold};
+    lp_model_observe(model, &stalls->observer);
+}
+
+void lp_stalls_free(struct lp_stalls *stalls) {
+    LP_EACH (thread, stalls->threads) {
+        free(thread->samples.items);
+        lp_findings_free(&thread->before_loop);
+        lp_findings_free(&thread->since_loop);
+    }
+    lp_findings_free(&stalls->found);
+    lp_loops_free(&stalls->loops);
+    free(stalls->threads.items);
+    free(stalls->slices.items);
+    free(stalls->suspects.items);
+}
