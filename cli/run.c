@@ -151,6 +151,7 @@ static int run(const struct lp_options *options) {
     if (!library) lp_fail("%s", problem);
     if (!(session.collector = lp_collector_new()))
         lp_fail("cannot make System V shared memory: %s; see 'luaprof doctor'", strerror(errno));
+    lp_collector_set_rate(session.collector, options->rate);
     start(&session, library);
     free(library);
     record(&session);

@@ -165,6 +165,11 @@ LP_INLINE long load(HOOK_PARAMETERS) {
     }
 LP_LUA_HOOKS(DEFINE_HOOK)
 
+void lp_hooks_after_fork(void) {
+    if (lp_self.state && lp_thread_ready())
+        write_event(lp_now(), LP_RECORD_INHERITED, lp_self.state);
+}
+
 /* Whether the loader sends the library's own calls of a function through our export. */
 static bool is_interposed(const struct lp_runtime *runtime, enum lp_api hook) {
     return runtime->exported && (runtime->from_start || !lp_runtimes.watching) &&

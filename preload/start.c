@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "preload/interpose.h"
-#include "preload/runtime.h"
+#include "preload/lua_hooks.h"
 #include "preload/stdio_waits.h"
 #include "preload/writer.h"
 
@@ -12,6 +12,7 @@
 static void after_fork(void) {
     memset(lp_session.process, 0, sizeof *lp_session.process);
     lp_runtimes_announce_now();
+    lp_hooks_after_fork();
 }
 
 __attribute__((constructor)) static void start(void) {

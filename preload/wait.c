@@ -56,6 +56,7 @@ static LP_NOINLINE void record(enum lp_call call, uint64_t subject, uint64_t beg
 uint64_t lp_wait_begin(enum lp_call call, uint64_t subject) {
     if (!lp_thread_ready()) return 0;
     uint64_t stamp = lp_now();
+    if (lp_calls[call].kind >= LP_KIND_POLL) lp_slot_turn(lp_self.slot);
     LP_STORE(lp_self.slot->call, call);
     LP_STORE(lp_self.slot->call_subject, subject);
     LP_STORE(lp_self.slot->call_stamp, stamp);

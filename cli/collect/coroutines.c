@@ -43,14 +43,19 @@ static uint32_t body_of_stack(struct lp_names *names, uint32_t stack) {
     return stack ? lp_names_stack(names, 0, lp_frame_of(names, stack)->function, 0) : 0;
 }
 
+static uint32_t parents_coroutine(const struct lp_collector *collector,
+                                  const struct lp_process_image *image, uint64_t address) {
+    const struct lp_process_image *parent = lp_image_find(collector, image->parent_token);
+    return parent ? lp_map_get(&parent->coroutines, address) : 0;
+}
+
 /* A coroutine whose start was not seen began before a fork, or in a gap. Its body is known to the
  * parent process, or is at the bottom of the stack where it yields next. */
 static uint32_t begin_unseen(struct lp_collector *collector, const struct lp_track *track,
                              struct lp_item item) {
-    const struct lp_process_image *parent =
-        lp_image_find(collector, track->merging_image->parent_token);
+
     const struct lp_queue *queue = &track->queues[LP_QUEUE_THREAD];
-    uint32_t inherited = parent ? lp_map_get(&parent->coroutines, item.address) : 0;
+    uint32_t inherited = parents_coroutine(collector, track->merging_image, item.address);
     for (size_t at = queue->head; !item.stack && at != queue->tail && at - queue->head < LOOK_AHEAD;
          at++) {
         const struct lp_item *later = lp_queue_at(queue, at);
@@ -117,6 +122,8 @@ void lp_merge_coroutine_item(struct lp_collector *collector, struct lp_track *tr
         merge_state_item(collector, image, item, handle);
         return;
     }
+    if (item->kind == LP_ITEM_INHERITED && !parents_coroutine(collector, image, item->address))
+        return;
     if (item->kind == LP_ITEM_START) {
         if (handle) end(collector, image, handle, item->time, LP_FATE_COLLECTED);
         handle = begin(collector, image, item);
@@ -129,7 +136,7 @@ void lp_merge_coroutine_item(struct lp_collector *collector, struct lp_track *tr
         return;
     }
     event.coroutine = handle;
-    if (item->kind == LP_ITEM_CLOSE) event.kind = LP_EVENT_ENTER;
+    if (item->kind == LP_ITEM_CLOSE || item->kind == LP_ITEM_INHERITED) event.kind = LP_EVENT_ENTER;
     if (item->kind == LP_ITEM_YIELD) {
         event.kind = LP_EVENT_YIELD;
         event.thread = 0;

@@ -10,6 +10,7 @@ enum lp_item_kind {
     LP_ITEM_START, /* these have a lua_State's address */
     LP_ITEM_RESUME,
     LP_ITEM_CLOSE,
+    LP_ITEM_INHERITED,
     LP_ITEM_YIELD,
     LP_ITEM_RETURN,
     LP_ITEM_FAIL,

@@ -34,11 +34,15 @@ static void refuse(struct lp_track *track, struct lp_item item) {
 }
 
 static inline void read_short(struct lp_track *track, uint64_t time, uint64_t word) {
-    static const uint8_t kinds[16] = {
-        [LP_RECORD_RESUME] = LP_ITEM_RESUME, [LP_RECORD_CLOSE] = LP_ITEM_CLOSE,
-        [LP_RECORD_YIELD] = LP_ITEM_YIELD,   [LP_RECORD_RETURN] = LP_ITEM_RETURN,
-        [LP_RECORD_FAIL] = LP_ITEM_FAIL,     [LP_RECORD_STATE_CLOSED] = LP_ITEM_STATE_CLOSED,
-        [LP_RECORD_EXISTS] = LP_ITEM_EXISTS, [LP_RECORD_CENSUS_END] = LP_ITEM_CENSUS_END};
+    static const uint8_t kinds[16] = {[LP_RECORD_RESUME] = LP_ITEM_RESUME,
+                                      [LP_RECORD_CLOSE] = LP_ITEM_CLOSE,
+                                      [LP_RECORD_YIELD] = LP_ITEM_YIELD,
+                                      [LP_RECORD_RETURN] = LP_ITEM_RETURN,
+                                      [LP_RECORD_FAIL] = LP_ITEM_FAIL,
+                                      [LP_RECORD_STATE_CLOSED] = LP_ITEM_STATE_CLOSED,
+                                      [LP_RECORD_INHERITED] = LP_ITEM_INHERITED,
+                                      [LP_RECORD_EXISTS] = LP_ITEM_EXISTS,
+                                      [LP_RECORD_CENSUS_END] = LP_ITEM_CENSUS_END};
     unsigned kind = kinds[lp_word_kind(word)];
     if (lp_word_kind(word) == LP_RECORD_REFUSED)
         refuse(track, (struct lp_item){time, lp_word_large(word)});

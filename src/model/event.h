@@ -53,7 +53,8 @@ enum lp_field {
     /* stack: the body; value: the pid; extra: its number in the process */                        \
     X(COROUTINE, LP_COROUTINE | LP_STACK | LP_VALUE | LP_EXTRA)                                    \
     X(RESUME, LP_THREAD | LP_COROUTINE)                                                            \
-    /* it runs without a resume: it is being closed, or was running when the segment began */      \
+    /* it runs without a resume: it is being closed, or ran at a fork or a segment's start; */     \
+    /* without a thread, its state is unknown */                                                   \
     X(ENTER, LP_THREAD | LP_COROUTINE)                                                             \
     X(YIELD, LP_COROUTINE | LP_STACK)                                                              \
     /* value: enum lp_fate */                                                                      \

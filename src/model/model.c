@@ -143,14 +143,15 @@ static inline void enter(struct lp_model *model, struct lp_thread *thread,
     thread->top = coroutine->handle;
 }
 
+static void lose(struct lp_model *model, struct lp_coroutine *coroutine) {
+    stop(model, coroutine);
+    coroutine->state = LP_UNKNOWN;
+}
+
 /* What becomes of the thread's coroutines will not be recorded. */
 static void lose_coroutines(struct lp_model *model, struct lp_thread *thread) {
     end_wait(model, thread);
-    while (thread->top) {
-        struct lp_coroutine *coroutine = &model->coroutines.items[thread->top];
-        stop(model, coroutine);
-        coroutine->state = LP_UNKNOWN;
-    }
+    while (thread->top) lose(model, &model->coroutines.items[thread->top]);
 }
 
 static void end_coroutine(struct lp_model *model, struct lp_coroutine *coroutine,
@@ -254,6 +255,7 @@ void lp_model_apply(struct lp_model *model, const struct lp_event *event) {
     case LP_EVENT_RESUME:
     case LP_EVENT_ENTER:
         if (thread && coroutine) enter(model, thread, coroutine, event->kind == LP_EVENT_RESUME);
+        if (!event->thread && coroutine) lose(model, coroutine);
         break;
     case LP_EVENT_YIELD:
         if (!coroutine) break;

@@ -18,6 +18,8 @@ static void put_coroutine(const struct lp_model *model, const struct lp_coroutin
         put(model, sink,
             (struct lp_event){
                 .kind = LP_EVENT_YIELD, .coroutine = coroutine->handle, .stack = coroutine->stack});
+    if (coroutine->state == LP_UNKNOWN)
+        put(model, sink, (struct lp_event){.kind = LP_EVENT_ENTER, .coroutine = coroutine->handle});
     if (coroutine->is_held)
         put(model, sink, (struct lp_event){.kind = LP_EVENT_HELD, .coroutine = coroutine->handle});
 }

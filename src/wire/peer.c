@@ -61,14 +61,10 @@ static void append_local(char *out, size_t size, const struct sockaddr_un *addre
     if (!out[0]) lp_append(out, size, "unix socket");
 }
 
-void lp_peer_name(int fd, char *out, size_t size) {
+void lp_address_name(const void *storage, char *out, size_t size) {
     union address address;
-    socklen_t length = sizeof address;
-    memset(&address, 0, sizeof address);
+    memcpy(&address, storage, sizeof address);
     out[0] = '\0';
-    if (getpeername(fd, &address.any, &length) != 0 &&
-        (errno != ENOTCONN || getsockname(fd, &address.any, &length) != 0))
-        return;
     if (address.any.sa_family == AF_INET) {
         append_v4(out, size, (const uint8_t *)&address.v4.sin_addr);
         append_port(out, size, address.v4.sin_port);
@@ -78,4 +74,13 @@ void lp_peer_name(int fd, char *out, size_t size) {
     } else if (address.any.sa_family == AF_UNIX) {
         append_local(out, size, &address.local);
     }
+}
+
+void lp_peer_name(int fd, char *out, size_t size) {
+    union address address;
+    socklen_t length = sizeof address;
+    memset(&address, 0, sizeof address);
+    if (getpeername(fd, &address.any, &length) != 0 && errno == ENOTCONN)
+        getsockname(fd, &address.any, &length);
+    lp_address_name(&address, out, size);
 }

@@ -8,4 +8,7 @@
  * address. Leaves `out` empty if `fd` is not a socket. May change errno. */
 void lp_peer_name(int fd, char *out, size_t size);
 
+/* The same for an address, in a zero-padded struct sockaddr_storage. */
+void lp_address_name(const void *storage, char *out, size_t size);
+
 #endif

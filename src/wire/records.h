@@ -31,6 +31,7 @@ enum lp_record_kind {
     LP_RECORD_FAIL,
     LP_RECORD_REFUSED,      /* Lua refused the resume that was recorded last */
     LP_RECORD_STATE_CLOSED, /* the address is the global state's */
+    LP_RECORD_INHERITED,    /* the state that was running at the fork; perhaps no coroutine */
     LP_RECORD_EXISTS,       /* a coroutine that has not been collected when its state closes */
     LP_RECORD_CENSUS_END    /* all of those have been listed; the address is the global state's */
 };
