@@ -18,9 +18,9 @@ m4_pattern_forbid([^PKG_CHECK_MODULES], [install pkg-config, then run autoreconf
 PKG_CHECK_MODULES([DEPS], [libcjson libzstd >= 1.4])
 
 dnl Only the tests need these.
-PKG_CHECK_MODULES([CHECK], [check], [have_check=yes], [have_check=no])
+PKG_CHECK_MODULES([CHECK], [check >= 0.15], [have_check=yes], [have_check=no])
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
-AC_CHECK_HEADER([Zydis/Zydis.h], [have_zydis=yes], [have_zydis=no])
+AC_CHECK_LIB([Zydis], [ZydisDecoderDecodeFull], [have_zydis=yes], [have_zydis=no])
 AM_CONDITIONAL([HAVE_ZYDIS], [test "$have_zydis" = yes && test "$host_cpu" = x86_64])
 
 WARNINGS="-Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla"

@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034 # the variables are for those who source this
 # What the scripts share: installing packages, and building. Source it from the top of the tree.
 #
 # No package that is named here or by a caller may start a service.

@@ -1,0 +1,145 @@
+#include "src/elf/image.h"
+#include "tests/unit/unit.h"
+
+#define BASE 0x400000
+#define ADDRESS(member) (BASE + offsetof(struct file, member))
+
+/* A small ELF file with a Lua's symbols. Its names are last, so a read past them leaves it. */
+struct file {
+    Elf64_Ehdr header;
+    Elf64_Phdr segment;
+    Elf64_Shdr sections[4];
+    Elf64_Sym symbols[4];
+    Elf64_Rela relocations[2];
+    uint8_t code[32];
+    char ident[64];
+    char names[3][40];
+};
+
+static Elf64_Shdr section(uint32_t type, size_t offset, size_t size) {
+    return (Elf64_Shdr){.sh_type = type, .sh_offset = offset, .sh_size = size, .sh_link = 2};
+}
+
+#define SECTION(type, member) section(type, offsetof(struct file, member), sizeof file.member)
+
+static struct file make_file(const char *resume, const char *marker, const char *ident) {
+    struct file file = {.header = {.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64},
+                                   .e_phoff = offsetof(struct file, segment),
+                                   .e_phnum = 1,
+                                   .e_shoff = offsetof(struct file, sections),
+                                   .e_shnum = LP_COUNT(file.sections)},
+                        .segment = {PT_LOAD, PF_R | PF_X, 0, BASE, .p_filesz = sizeof file}};
+    const char *names[] = {resume, marker, "lua_ident"};
+    file.sections[1] = SECTION(SHT_SYMTAB, symbols);
+    file.sections[2] = SECTION(SHT_STRTAB, names);
+    file.sections[3] = SECTION(SHT_RELA, relocations);
+    for (size_t i = 0; i < LP_COUNT(names); i++) {
+        memcpy(file.names[i], names[i], strlen(names[i]));
+        file.symbols[i + 1] = (Elf64_Sym){.st_name = (uint32_t)(i * sizeof *file.names),
+                                          .st_shndx = 1,
+                                          .st_value = i == 2 ? ADDRESS(ident) : ADDRESS(code),
+                                          .st_size = sizeof file.code};
+    }
+    memcpy(file.ident, ident, strlen(ident));
+    return file;
+}
+
+static struct lp_lua_api find_lua(const struct file *file, struct lp_image *image) {
+    struct lp_lua_api api;
+    ck_assert(lp_image_from_file(file, sizeof *file, image));
+    lp_image_find_lua(image, lp_image_symbols(image, SHT_SYMTAB), &api);
+    return api;
+}
+
+static const struct {
+    const char *resume, *marker, *ident;
+    enum lp_lua_family family;
+    const char *version;
+} luas[] = {
+    {"lua_resume", "main", "$LuaVersion: Lua 5.4.6  Copyright", LP_LUA_54, "Lua 5.4.6"},
+    {"lua_resume", "main", "$Lua: Lua 5.1.5 Copyright", LP_LUA_51, "Lua 5.1.5"},
+    {"_Z10lua_resumeP9lua_StateS0_i", "main", "Lua 5.3.6", LP_LUA_53, "Lua 5.3.6"},
+    {"lua_resume", "lua_rotate", "", LP_LUA_53, "Lua 5.3"},
+    {"lua_resume", "luaL_openselectedlibs", "", LP_LUA_55, "Lua 5.5"},
+    {"lua_resume", "luaJIT_setmode", "LuaJIT 2.1.0-beta3 --", LP_LUA_JIT, "LuaJIT 2.1.0-beta3"},
+    {"lua_resume", "lua_rotate", "Lua 5.9.0", LP_LUA_NONE, "Lua 5.9.0"},
+    {"lua_resume", "main", "", LP_LUA_NONE, "unknown Lua"},
+    {"lua_resume_all", "lua_rotate", "Lua 5.3.6", LP_LUA_NONE, ""},
+    {"_Z10lua_resumeP9lua_Statei.cold", "lua_rotate", "Lua 5.3.6", LP_LUA_NONE, ""},
+    {"_Z99lua_resume", "lua_rotate", "Lua 5.3.6", LP_LUA_NONE, ""},
+};
+
+TEST_EACH(lua_is_recognised_by_its_symbols, LP_COUNT(luas)) {
+    struct file file = make_file(luas[_i].resume, luas[_i].marker, luas[_i].ident);
+    struct lp_image image;
+    struct lp_lua_api api = find_lua(&file, &image);
+    ck_assert_int_eq(api.family, luas[_i].family);
+    ck_assert_str_eq(api.version, luas[_i].version);
+}
+
+TEST(hook_needs_a_defined_symbol_within_code) {
+    struct file file = make_file("lua_resume", "main", "Lua 5.4.6");
+    struct lp_image image;
+    struct lp_lua_api api = find_lua(&file, &image);
+    struct lp_code code = lp_image_hook_code(&image, &api, LP_API_lua_resume);
+    ck_assert(code.bytes == file.code && code.size == sizeof file.code);
+    ck_assert_uint_eq(code.address, ADDRESS(code));
+    ck_assert_uint_eq(lp_image_hook_code(&image, &api, LP_API_lua_close).size, 0);
+    file.segment.p_flags = PF_R;
+    ck_assert_uint_eq(lp_image_hook_code(&image, &api, LP_API_lua_resume).size, 0);
+    file.symbols[1].st_shndx = SHN_UNDEF;
+    ck_assert_int_eq(find_lua(&file, &image).family, LP_LUA_NONE);
+}
+
+static void expect_within(const struct lp_image *image, const void *part, size_t size) {
+    size_t offset = (uintptr_t)part - (uintptr_t)image->file;
+    EXPECT(!size || (offset <= image->file_size && size <= image->file_size - offset),
+           "a part lies outside the file");
+}
+
+static void expect_all_within(const struct lp_image *image, struct lp_lua_api *api) {
+    struct lp_symbols symbols = lp_image_symbols(image, SHT_SYMTAB);
+    struct lp_relocations relocations;
+    expect_within(image, image->segments, image->segment_count * sizeof *image->segments);
+    expect_within(image, symbols.table, symbols.count * sizeof *symbols.table);
+    expect_within(image, symbols.names, symbols.names_size);
+    for (size_t at = 0; (relocations = lp_image_relocations(image, &at)).table;)
+        expect_within(image, relocations.table, relocations.count * sizeof *relocations.table);
+    lp_image_find_lua(image, symbols, api);
+    struct lp_code code = lp_image_hook_code(image, api, LP_API_lua_resume);
+    expect_within(image, code.bytes, code.size);
+    EXPECT(!lp_image_mentions_lua(image), "it mentions no Lua");
+}
+
+/* Returns whether the bytes still pass for a Lua. */
+static bool examine(const struct file *file, size_t size) {
+    void *bytes = exact_copy(file, size);
+    struct lp_image image;
+    struct lp_lua_api api = {0};
+    if (lp_image_from_file(bytes, size, &image)) expect_all_within(&image, &api);
+    free(bytes);
+    return api.family != LP_LUA_NONE;
+}
+
+TEST(file_cut_off_anywhere_has_no_lua) {
+    struct file file = make_file("lua_resume", "lua_rotate", "Lua 5.3.6");
+    for (size_t size = 0; size < sizeof file; size++)
+        EXPECT(!examine(&file, size), "found one in %zu bytes", size);
+    ck_assert(examine(&file, sizeof file));
+}
+
+TEST(garbage_leads_nowhere_outside_the_file) {
+    uint64_t seed = 1;
+    int rounds = 50000, recognised = 0;
+    for (int round = 0; round < rounds; round++) {
+        struct file file = make_file("lua_resume", round % 2 ? "luaJIT_setmode" : "", "Lua 5.3.6");
+        for (int i = 0; i <= round % 8; i++) {
+            uint64_t values[] = {random_next(&seed), random_below(&seed, 2 * sizeof file),
+                                 0 - (uint64_t)random_below(&seed, sizeof file)};
+            memcpy((char *)&file + (size_t)8 * random_below(&seed, sizeof file / 8),
+                   &values[random_below(&seed, LP_COUNT(values))], 8);
+        }
+        recognised += examine(&file, sizeof file);
+    }
+    ck_assert(recognised > 0 && recognised < rounds);
+}

@@ -1,0 +1,144 @@
+#include "src/sched/ledger.h"
+#include "tests/unit/unit.h"
+
+#define US UINT64_C(1000)
+#define MS UINT64_C(1000000)
+#define TICK (4 * MS)
+
+/* A ledger, and the account that its changes give. */
+struct account {
+    struct lp_ledger ledger;
+    enum lp_cpu cpu;
+    uint64_t since, ns[LP_CPU_UNKNOWN];
+    uint64_t left_at; /* when it last left the CPU */
+};
+
+static void on_change(struct lp_ledger *ledger, uint64_t time, enum lp_cpu cpu) {
+    struct account *account = (struct account *)ledger;
+    EXPECT(time >= account->since, "a change goes back in time");
+    account->ns[account->cpu] += time - account->since;
+    if (cpu != LP_CPU_RUNNING) account->left_at = time;
+    account->since = time;
+    account->cpu = cpu;
+}
+
+static struct account open_account(void) {
+    struct account account = {.ledger = {.change = on_change, .staleness = TICK}};
+    lp_ledger_start(&account.ledger, 0, 0);
+    return account;
+}
+
+static void expect_account(struct account *account, uint64_t end, uint64_t preempted,
+                           uint64_t asleep) {
+    on_change(&account->ledger, end, LP_CPU_RUNNING);
+    ck_assert_uint_eq(account->ns[LP_CPU_PREEMPTED], preempted);
+    ck_assert_uint_eq(account->ns[LP_CPU_ASLEEP], asleep);
+}
+
+TEST(lag_in_the_cpu_time_is_not_preemption) {
+    struct account account = open_account();
+    for (uint64_t time = MS; time <= 100 * MS; time += MS)
+        lp_ledger_reading(&account.ledger, (struct lp_reading){time, time / TICK * TICK});
+    expect_account(&account, 100 * MS, 0, 0);
+}
+
+TEST(blocked_call_sleeps_for_what_its_cpu_time_lacks) {
+    struct account account = open_account();
+    lp_ledger_wait(&account.ledger, 10 * MS, 50 * MS, (struct lp_usage){13 * MS, 1, 0});
+    expect_account(&account, 60 * MS, 0, 37 * MS);
+    ck_assert_uint_eq(account.left_at, 13 * MS);
+}
+
+TEST(lost_time_goes_to_the_longest_gap) {
+    struct account account = open_account();
+    for (uint64_t time = 0; time <= 20 * MS; time += time == 8 * MS ? 6 * MS : 100 * US)
+        lp_ledger_activity(&account.ledger, time);
+    lp_ledger_usage(&account.ledger, 20 * MS, (struct lp_usage){15 * MS, 0, 1});
+    expect_account(&account, 20 * MS, 5 * MS, 0);
+    ck_assert(account.left_at >= 8 * MS && account.left_at <= 9 * MS);
+}
+
+TEST(lost_time_without_a_preemption_is_sleep) {
+    struct account account = open_account();
+    lp_ledger_usage(&account.ledger, 20 * MS, (struct lp_usage){15 * MS, 1, 0});
+    expect_account(&account, 20 * MS, 0, 5 * MS);
+}
+
+TEST(sleep_that_no_wrapper_saw_is_placed_by_readings) {
+    struct account account = open_account();
+    lp_ledger_reading(&account.ledger, (struct lp_reading){10 * MS, 7 * MS, .asleep = true});
+    lp_ledger_reading(&account.ledger, (struct lp_reading){20 * MS, 7 * MS, .asleep = true});
+    lp_ledger_reading(&account.ledger, (struct lp_reading){30 * MS, 11 * MS});
+    expect_account(&account, 30 * MS, 0, 19 * MS);
+    ck_assert_uint_eq(account.left_at, 7 * MS);
+}
+
+TEST(nothing_changes_below_the_floor) {
+    struct account account = open_account();
+    account.ledger.floor = 16 * MS;
+    lp_ledger_usage(&account.ledger, 20 * MS, (struct lp_usage){10 * MS, 0, 1});
+    expect_account(&account, 20 * MS, 4 * MS, 0);
+    ck_assert_uint_eq(account.left_at, 16 * MS);
+}
+
+/* A thread as the kernel sees it. /proc has its CPU time as of the last tick or switch, and its
+ * delay as of its last arrival on a CPU. */
+struct kernel {
+    struct account account;
+    uint64_t now, next_reading, ns[LP_CPU_UNKNOWN];
+    struct lp_reading shown;
+    struct lp_usage usage;
+};
+
+#define STEP (50 * US)
+
+static void pass(struct kernel *kernel, enum lp_cpu cpu, uint64_t steps, bool makes_events) {
+    kernel->shown.asleep = kernel->shown.in_call = cpu == LP_CPU_ASLEEP;
+    while (steps--) {
+        kernel->now += STEP;
+        kernel->ns[cpu] += STEP;
+        if (kernel->now % TICK == 0) kernel->shown.cpu_ns = kernel->ns[LP_CPU_RUNNING];
+        if (makes_events) lp_ledger_activity(&kernel->account.ledger, kernel->now);
+        if (kernel->now < kernel->next_reading) continue;
+        kernel->shown.time = kernel->now;
+        kernel->next_reading = kernel->now + 1050 * US;
+        lp_ledger_reading(&kernel->account.ledger, kernel->shown);
+    }
+    kernel->shown.cpu_ns = kernel->usage.cpu_ns = kernel->ns[LP_CPU_RUNNING];
+    kernel->shown.delay_ns = kernel->ns[LP_CPU_PREEMPTED];
+    kernel->shown.slices += cpu != LP_CPU_RUNNING;
+    kernel->usage.preemptions += cpu == LP_CPU_PREEMPTED;
+}
+
+static void block(struct kernel *kernel, uint64_t steps) {
+    uint64_t begin = kernel->now;
+    lp_ledger_activity(&kernel->account.ledger, begin);
+    pass(kernel, LP_CPU_ASLEEP, steps, false);
+    kernel->usage.sleeps++;
+    lp_ledger_wait(&kernel->account.ledger, begin, kernel->now, kernel->usage);
+    kernel->usage.sleeps = kernel->usage.preemptions = 0;
+}
+
+static const struct {
+    bool makes_events;
+    unsigned percent_sleeps; /* of the times that it leaves the CPU; the rest are preemptions */
+} workloads[] = {{true, 0}, {false, 0}, {true, 30}, {false, 30}, {true, 100}, {false, 100}};
+
+TEST_EACH(account_of_a_contended_thread_is_within_3_percent, LP_COUNT(workloads)) {
+    struct kernel kernel = {.account = open_account()};
+    uint64_t seed = (uint64_t)_i;
+    for (int slice = 0; slice < 500; slice++) {
+        pass(&kernel, LP_CPU_RUNNING, 1 + random_below(&seed, 120), workloads[_i].makes_events);
+        if (random_below(&seed, 100) < workloads[_i].percent_sleeps)
+            block(&kernel, 1 + random_below(&seed, 400));
+        else
+            pass(&kernel, LP_CPU_PREEMPTED, 1 + random_below(&seed, 240), false);
+    }
+    lp_ledger_usage(&kernel.account.ledger, kernel.now, kernel.usage);
+    on_change(&kernel.account.ledger, kernel.now, LP_CPU_RUNNING);
+    for (int cpu = 0; cpu < LP_CPU_UNKNOWN; cpu++) {
+        uint64_t found = kernel.account.ns[cpu], truth = kernel.ns[cpu];
+        ck_assert_msg(found >= truth * 97 / 100 && found <= truth * 103 / 100,
+                      "state %d has %" PRIu64 " ns, not %" PRIu64, cpu, found, truth);
+    }
+}

@@ -1,0 +1,84 @@
+#include "tests/unit/story.h"
+
+#include <sys/mman.h>
+
+#include "src/record/writer.h"
+#include "tests/unit/unit.h"
+
+#define THREADS 3
+#define COROUTINES 8
+
+struct story story_of(const struct lp_event *events, size_t count, uint64_t end) {
+    return (struct story){exact_copy(events, count * sizeof *events), count, count, end};
+}
+
+static struct lp_event random_event(uint64_t *seed, uint64_t at) {
+    static const char *const calls[] = {"read\n/etc/<hosts>", "poll\n", "connect\n[::1]:80"};
+    uint32_t thread = 1 + random_below(seed, THREADS), id = 1 + random_below(seed, COROUTINES);
+    uint32_t stack = random_below(seed, STORY_STACKS + 1), roll = random_below(seed, 200);
+    if (roll < 50) return RESUME(at, thread, id);
+    if (roll < 100) return EVENT(at, YIELD, .coroutine = id, .stack = stack);
+    if (roll < 150) return EVENT(at, CPU, .thread = thread, .value = random_below(seed, 4));
+    if (roll < 165) return WAIT(at, thread, random_below(seed, LP_KIND_COUNT), calls[id % 3]);
+    if (roll < 175) return EVENT(at, WAIT_END, .thread = thread);
+    if (roll < 180) return EVENT(at, ENTER, .thread = thread, .coroutine = id);
+    if (roll < 187) return GAP(at, thread, roll < 182);
+    if (roll < 194) return COROUTINE(at, id, WORKER_BODY + id % 2);
+    if (roll < 197) return EVENT(at, COROUTINE_END, .coroutine = id, .value = roll - 194);
+    if (roll < 199) return THREAD(at, thread);
+    return EVENT(at, THREAD_END, .thread = thread);
+}
+
+struct story story_random(uint64_t seed, size_t count) {
+    struct story story = {0};
+    uint64_t entities = COROUTINES;
+    for (uint32_t id = 1; id <= THREADS; id++) *LP_APPEND(story) = THREAD(0, id);
+    for (uint32_t id = 1; id <= COROUTINES; id++) *LP_APPEND(story) = COROUTINE(0, id, WORKER_BODY);
+    while (story.count < count) {
+        story.end += random_below(&seed, 4) ? random_below(&seed, 1000) : 0;
+        struct lp_event event = random_event(&seed, story.end);
+        if (event.extra) event.extra = ++entities; /* handles are used again, and numbers not */
+        *LP_APPEND(story) = event;
+    }
+    story.end += 100;
+    return story;
+}
+
+static uint32_t add_function(struct lp_names *names, const char *name, int32_t defined) {
+    struct lp_function function = {.name = lp_names_text(names, name), .defined = defined};
+    function.file = lp_names_text(names, "app.lua");
+    return lp_names_function(names, function);
+}
+
+static void add_stacks(struct lp_names *names) {
+    uint32_t worker = add_function(names, "worker", 10);
+    lp_names_stack(names, 0, worker, 0);
+    lp_names_stack(names, 0, add_function(names, "rare", 30), 0);
+    lp_names_stack(names, 0, worker, 12);
+    uint32_t last = lp_names_stack(names, IN_WORKER, add_function(names, "receive", 20), 23);
+    ck_assert_uint_eq(last, IN_RECEIVE);
+}
+
+struct tally *story_play(struct story story, struct lp_window window) {
+    struct tally *tally = tally_new(window);
+    add_stacks(&tally->model.names);
+    LP_EACH (event, story) lp_model_apply(&tally->model, event);
+    lp_model_finish(&tally->model, story.end);
+    return tally;
+}
+
+struct lp_recording story_record(struct story story, size_t cut_every) {
+    int fd = memfd_create("recording", 0);
+    ck_assert_int_ge(fd, 0);
+    struct lp_recorder *recorder = lp_recorder_new(fd);
+    add_stacks(&lp_recorder_model(recorder)->names);
+    lp_recorder_put(recorder, &EVENT(0, BEGIN, .value = STORY_WALL_START, .text = "host"));
+    lp_recorder_put(recorder, &EVENT(0, ARGUMENT, .value = 0, .text = "lua"));
+    lp_recorder_put(recorder, &EVENT(0, ARGUMENT, .value = 1, .text = "app.lua"));
+    for (size_t i = 0; i < story.count; i++) {
+        lp_recorder_put(recorder, &story.items[i]);
+        if (cut_every && (i + 1) % cut_every == 0) lp_recorder_cut(recorder);
+    }
+    ck_assert_int_eq(lp_recorder_close(recorder, &EVENT(story.end, END, .value = 1)), 0);
+    return (struct lp_recording){.fd = fd};
+}
