@@ -170,11 +170,15 @@ static bool check_file(const char *path) {
 }
 
 TEST(hooked_functions_of_every_installed_lua_move_truly) {
-    static const char pattern[] = "{/usr,/usr/local}/{bin/lua*,bin/redis-*,lib{,/*}/liblua*.so*}";
+    const char *hosts = getenv("LUAPROF_TEST_HOSTS"); /* of scripts/install-test-hosts */
+    char *pattern =
+        lp_format("{/usr,/usr/local,%s/*{,/usr}}/{bin/{lua,redis}*,lib{,/*}/liblua*.so*}",
+                  hosts ? hosts : "/var/cache/luaprof-test-hosts");
     glob_t files;
     size_t luas = 0;
     ck_assert_msg(glob(pattern, GLOB_BRACE, NULL, &files) == 0, "no Lua is installed");
     for (size_t i = 0; i < files.gl_pathc; i++) luas += check_file(files.gl_pathv[i]);
     globfree(&files);
+    free(pattern);
     ck_assert_uint_gt(luas, 0);
 }
