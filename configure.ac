@@ -17,7 +17,9 @@ AM_CONDITIONAL([X86_64], [test "$host_cpu" = x86_64])
 m4_pattern_forbid([^PKG_CHECK_MODULES], [install pkg-config, then run autoreconf again])
 PKG_CHECK_MODULES([DEPS], [libcjson libzstd >= 1.4])
 
-dnl Only the tests need these.
+dnl Only the tests and the benchmark need these.
+PKG_CHECK_MODULES([LUA], [lua5.4], [have_lua=yes], [have_lua=no])
+AM_CONDITIONAL([HAVE_LUA], [test "$have_lua" = yes])
 PKG_CHECK_MODULES([CHECK], [check >= 0.15], [have_check=yes], [have_check=no])
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
 AC_CHECK_LIB([Zydis], [ZydisDecoderDecodeFull], [have_zydis=yes], [have_zydis=no])
