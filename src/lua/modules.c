@@ -7,11 +7,19 @@
 #define REGISTRY_REACH 512 /* the registry is the first table in the global state */
 #define KEY_SIZE 64
 
+/* Where a PUC table keeps the size and the address of its hash part. */
+struct table_layout {
+    uint8_t size, nodes;
+};
+
+/* 5.2.4 and later, the releases before, one with a field added, and Redis's. */
+static const struct table_layout table_layouts[] = {{11, 24}, {11, 32}, {11, 40}, {16, 40}};
+
 struct search {
     const struct lp_lua_layout *layout;
     struct lp_memory *memory;
     unsigned nodes_left;
-    unsigned table_shift; /* Redis adds a field at the start of each table */
+    struct table_layout table;
 };
 
 /* The hash part of a table. A node starts with its value. */
@@ -43,9 +51,8 @@ static struct nodes nodes_of(struct search *search, uint64_t value) {
         first = lp_lua_reference(layout, memory, table + (narrow ? 20 : 40));
         count = lp_peek(memory, table + (narrow ? 28 : 52), 4) + 1;
     } else {
-        unsigned shift = search->table_shift;
-        first = lp_peek(memory, table + (layout->family <= LP_LUA_52 ? 32 : 24) + shift, 8);
-        count = UINT64_C(1) << (lp_peek(memory, table + (shift ? 16 : 11), 1) & 31);
+        first = lp_peek(memory, table + search->table.nodes, 8);
+        count = UINT64_C(1) << (lp_peek(memory, table + search->table.size, 1) & 31);
     }
     if (count > search->nodes_left) return (struct nodes){0, 0};
     search->nodes_left -= count;
@@ -104,10 +111,11 @@ static void offer(const char *module, const char *field, int *best, char *out, s
 
 void lp_lua_module_name(const struct lp_lua_layout *layout, struct lp_memory *memory,
                         uint64_t state, uint64_t function, char *out, size_t size) {
-    struct search search = {layout, memory, MAX_NODES, 0};
-    struct nodes modules = loaded_modules(&search, state);
-    if (!modules.at && layout->family == LP_LUA_51) {
-        search = (struct search){layout, memory, MAX_NODES, 8};
+    struct search search;
+    struct nodes modules = {0, 0};
+    size_t guesses = layout->family == LP_LUA_JIT ? 1 : sizeof table_layouts / sizeof search.table;
+    for (size_t i = 0; i < guesses && !modules.at; i++) {
+        search = (struct search){layout, memory, MAX_NODES, table_layouts[i]};
         modules = loaded_modules(&search, state);
     }
     char module[KEY_SIZE], field[KEY_SIZE];
