@@ -5,12 +5,15 @@
 #include <linux/audit.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <sched.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "preload/dynamic.h"
+#include "preload/patch.h"
 #include "preload/probe.h"
 #include "preload/writer.h"
 
@@ -19,6 +22,9 @@
 #else
 #define THIS_ARCH AUDIT_ARCH_AARCH64
 #endif
+
+#define MAX_STEPS (4 * BPF_MAXINSNS)
+#define MAX_PATHS 32 /* waiting to be followed */
 
 /* Takes our library out of LD_PRELOAD, in place, so that programs started from now on load
  * without it rather than with an error. */
@@ -45,6 +51,16 @@ LP_EXPORT int chroot(const char *path) {
     return after_restriction(LP_REAL(chroot)(path));
 }
 
+LP_EXPORT int pivot_root(const char *new_root, const char *old_root); /* in no header */
+
+int pivot_root(const char *new_root, const char *old_root) {
+    return after_restriction(LP_REAL(pivot_root)(new_root, old_root));
+}
+
+LP_EXPORT int setns(int fd, int type) {
+    return after_restriction(LP_REAL(setns)(fd, type));
+}
+
 LP_EXPORT int setuid(uid_t user) {
     return after_restriction(LP_REAL(setuid)(user));
 }
@@ -57,6 +73,18 @@ LP_EXPORT int setresuid(uid_t real, uid_t effective, uid_t saved) {
     return after_restriction(LP_REAL(setresuid)(real, effective, saved));
 }
 
+/* A filter is run on a call's number. Where it tests anything else, both ways are taken. */
+struct path {
+    uint32_t at, value;
+    bool known; /* the value */
+};
+
+struct run {
+    uint32_t number;
+    unsigned count;
+    struct path paths[MAX_PATHS];
+};
+
 static bool holds(struct sock_filter test, uint32_t value) {
     switch (BPF_OP(test.code)) {
     case BPF_JEQ: return value == test.k;
@@ -66,35 +94,56 @@ static bool holds(struct sock_filter test, uint32_t value) {
     }
 }
 
-/* Runs a filter on a system call's number. One that looks further, or computes, may be fatal. */
-static bool is_harmless(uint64_t filter, long number) {
-    struct lp_probe probe = lp_probe_new();
-    uint64_t count = lp_peek(&probe.memory, filter + offsetof(struct sock_fprog, len), 2);
-    uint64_t code = lp_peek(&probe.memory, filter + offsetof(struct sock_fprog, filter), 8);
-    uint32_t value = 0;
-    struct sock_filter step;
-    for (uint64_t at = 0; at < count; at++) {
-        if (!probe.memory.read(&probe.memory, code + at * sizeof step, &step, sizeof step)) break;
-        uint32_t action = step.k & SECCOMP_RET_ACTION_FULL;
-        if (step.code == (BPF_RET | BPF_K))
-            return action == SECCOMP_RET_ALLOW || action == SECCOMP_RET_LOG ||
-                   action == SECCOMP_RET_ERRNO;
-        if (step.code == (BPF_LD | BPF_W | BPF_ABS) &&
-            step.k <= offsetof(struct seccomp_data, arch))
-            value = step.k ? THIS_ARCH : (uint32_t)number;
-        else if (step.code == (BPF_JMP | BPF_JA))
-            at += step.k;
-        else if (BPF_CLASS(step.code) == BPF_JMP && BPF_SRC(step.code) == BPF_K)
-            at += holds(step, value) ? step.jt : step.jf;
-        else
-            break;
-    }
-    return false;
+static bool is_mild(struct sock_filter verdict) {
+    uint32_t action = verdict.k & SECCOMP_RET_ACTION_FULL;
+    return verdict.code == (BPF_RET | BPF_K) &&
+           (action == SECCOMP_RET_ALLOW || action == SECCOMP_RET_LOG ||
+            action == SECCOMP_RET_ERRNO);
 }
 
+/* Takes the last path one step on. Returns false if the call may be fatal. */
+static bool advance(struct run *run, struct sock_filter step) {
+    struct path *path = &run->paths[run->count - 1];
+    path->at++;
+    if (BPF_CLASS(step.code) == BPF_RET) {
+        run->count--;
+        return is_mild(step);
+    }
+    if (BPF_CLASS(step.code) != BPF_JMP) {
+        path->known = step.code == (BPF_LD | BPF_W | BPF_ABS) &&
+                      step.k <= offsetof(struct seccomp_data, arch);
+        path->value = step.k ? THIS_ARCH : run->number;
+    } else if (BPF_OP(step.code) == BPF_JA) {
+        path->at += step.k;
+    } else if (path->known && BPF_SRC(step.code) == BPF_K) {
+        path->at += holds(step, path->value) ? step.jt : step.jf;
+    } else {
+        if (run->count == MAX_PATHS) return false;
+        run->paths[run->count++] = (struct path){path->at + step.jt, path->value, path->known};
+        path->at += step.jf;
+    }
+    return true;
+}
+
+static bool is_harmless(struct lp_memory *memory, uint64_t filter, long number) {
+    uint64_t length = lp_peek(memory, filter + offsetof(struct sock_fprog, len), 2);
+    uint64_t code = lp_peek(memory, filter + offsetof(struct sock_fprog, filter), 8);
+    struct run run = {.number = (uint32_t)number, .count = 1};
+    struct sock_filter step;
+    for (int steps = 0; run.count && steps < MAX_STEPS; steps++) {
+        uint64_t at = run.paths[run.count - 1].at;
+        if (at >= length || !memory->read(memory, code + at * sizeof step, &step, sizeof step) ||
+            !advance(&run, step))
+            return false;
+    }
+    return run.count == 0;
+}
+
+/* Whether no call of a list that ends in -1 can be fatal, whatever its arguments. */
 static bool are_harmless(uint64_t filter, const long *numbers) {
+    struct lp_probe probe = lp_probe_new();
     for (; *numbers >= 0; numbers++)
-        if (!is_harmless(filter, *numbers)) return false;
+        if (!is_harmless(&probe.memory, filter, *numbers)) return false;
     return true;
 }
 
@@ -115,15 +164,16 @@ void lp_confine_before_filter(uint64_t filter_address) {
                                      SYS_clock_gettime,
                                      SYS_newfstatat,
                                      -1};
-    static const long to_start[] = {SYS_shmat,    SYS_shmctl,    SYS_shmdt,
-                                    SYS_madvise,  SYS_prlimit64, SYS_lseek,
-                                    SYS_mprotect, SYS_faccessat, -1};
+    static const long to_start[] = {SYS_shmat,     SYS_shmctl,   SYS_shmdt,     SYS_madvise,
+                                    SYS_prlimit64, SYS_mprotect, SYS_faccessat, -1};
+    static const long to_patch[] = {SYS_mprotect, -1};
     int saved = errno;
     const struct link_map *self = lp_dynamic_self();
     bool records = are_harmless(filter_address, to_record);
     if (self && !(records && are_harmless(filter_address, to_start)))
         leave_environment(self->l_name);
     if (!records) give_up();
+    if (!are_harmless(filter_address, to_patch)) lp_patch_forbid();
     errno = saved;
 }
 

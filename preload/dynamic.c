@@ -27,6 +27,12 @@ static uint64_t value_of(struct lp_dynamic object, int64_t tag) {
     return 0;
 }
 
+/* A program that names _r_debug gets a copy of it, which the loader does not keep up. */
+const struct r_debug *lp_dynamic_loader(void) {
+    uint64_t original = value_of((struct lp_dynamic){_r_debug.r_map->l_ld, 0}, DT_DEBUG);
+    return original ? (const struct r_debug *)original : &_r_debug;
+}
+
 /* The loader relocates some entries in place, and leaves others. */
 static const void *table_of(struct lp_dynamic object, int64_t tag) {
     uint64_t address = value_of(object, tag);

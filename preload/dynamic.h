@@ -16,6 +16,9 @@ struct lp_dynamic {
 struct lp_image lp_loaded_image(const struct dl_phdr_info *info);
 struct lp_dynamic lp_dynamic_of(const struct lp_image *image);
 
+/* What the loader publishes for debuggers. */
+const struct r_debug *lp_dynamic_loader(void);
+
 /* Our own place in the loader's list. */
 const struct link_map *lp_dynamic_self(void);
 

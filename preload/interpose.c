@@ -67,7 +67,7 @@ static LP_NOINLINE struct lp_runtime *resolve(enum lp_api hook, uint64_t caller)
     if (first->from_start && first->exported && contains(&first->image, caller) &&
         first->real[hook])
         return first;
-    if (!lp_runtimes.watching) lp_runtimes_refresh();
+    if (!lp_runtimes.complete) lp_runtimes_refresh();
     _Atomic uint64_t *entry = &cache[lp_mix(caller, hook) % CACHED_CALLERS];
     uint64_t key = caller << 12 | (LP_LOAD(lp_runtimes.changes) & 0xfff), known = LP_LOAD(*entry);
     if (known / LP_MAX_RUNTIMES == key) return &lp_runtimes.all[known % LP_MAX_RUNTIMES];
@@ -113,16 +113,26 @@ static bool is_provided(enum lp_api hook) {
 
 /* The loader passes over a symbol whose value is 0. The library is linked with its symbol table
  * on pages that hold no code. */
-void lp_interpose_trim(void) {
+static bool withdraw(bool all) {
     const struct link_map *map = lp_dynamic_self();
-    if (!lp_runtimes.watching || !map) return;
+    if (!map) return false;
     struct lp_dynamic self = {map->l_ld, map->l_addr};
     struct lp_symbols symbols = lp_dynamic_symbols(self);
     size_t size = symbols.count * sizeof *symbols.table;
-    if (!lp_patch_unprotect(symbols.table, size, true)) return;
+    if (!lp_patch_unprotect(symbols.table, size, true)) return false;
     for (int hook = 0; hook < LP_API_HOOKS; hook++) {
         Elf64_Sym *symbol = (Elf64_Sym *)lp_dynamic_lookup(self, lp_api_names[hook]);
-        if (symbol && !is_provided(hook)) symbol->st_value = 0;
+        if (symbol && (all || !is_provided(hook))) symbol->st_value = 0;
     }
     lp_patch_unprotect(symbols.table, size, false);
+    return true;
+}
+
+void lp_interpose_trim(void) {
+    if (lp_runtimes.watching) withdraw(false);
+}
+
+void lp_interpose_retire(void) {
+    lp_runtimes_list();
+    if (withdraw(true)) lp_runtimes_complete();
 }

@@ -6,4 +6,8 @@
  * what it would find alone. Libraries loaded later are then patched. Constructor only. */
 void lp_interpose_trim(void);
 
+/* With no recording to join, withdraws them all. Calls that are already bound to them are
+ * forwarded. Constructor only. */
+void lp_interpose_retire(void);
+
 #endif

@@ -10,9 +10,15 @@
 
 static const char forbidden[] = "the system forbids writing to code";
 
+static _Atomic bool is_forbidden;
+
+void lp_patch_forbid(void) {
+    is_forbidden = true;
+}
+
 static bool protect(uint64_t start, size_t size, int protection) {
     uint64_t page = start & ~((uint64_t)getpagesize() - 1);
-    return mprotect((void *)page, start + size - page, protection) == 0;
+    return !is_forbidden && mprotect((void *)page, start + size - page, protection) == 0;
 }
 
 /* Only below the code: the heap grows above a program. */

@@ -25,6 +25,9 @@ void lp_patch_apply(struct lp_patch *patches, size_t count, void *page);
 
 void lp_patch_free(void *page);
 
+/* Declines all patches from now on, without a system call. Any thread. */
+void lp_patch_forbid(void);
+
 /* Redirects a function that only returns. */
 bool lp_patch_empty(uint64_t address, lp_function *handler);
 

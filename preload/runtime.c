@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -48,7 +49,8 @@ static void search_symbol_table(const struct lp_image *loaded, const char *path,
                                 struct lp_lua_api *api) {
     long fd = lp_syscall(SYS_openat, AT_FDCWD, (long)path, O_RDONLY | O_CLOEXEC | O_NONBLOCK, 0);
     if (fd < 0) return;
-    size_t size = (size_t)lseek((int)fd, 0, SEEK_END);
+    struct stat info; /* only calls that the loader makes too, in case of a seccomp filter */
+    size_t size = fstat((int)fd, &info) == 0 ? (size_t)info.st_size : 0;
     void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, (int)fd, 0);
     lp_syscall(SYS_close, fd, 0, 0, 0);
     if (bytes == MAP_FAILED) return;
@@ -62,8 +64,19 @@ static struct lp_runtime *entry_with(const Elf64_Phdr *segments) {
     return NULL;
 }
 
-static void add(const struct lp_image *image, const struct lp_lua_api *api, const char *path,
-                bool exported) {
+static uint64_t fingerprint_of(const struct dl_phdr_info *info) {
+    uint64_t hash = 0;
+    for (const char *at = info->dlpi_name; *at; at++) hash = lp_mix(hash, (uint8_t)*at);
+    for (size_t i = 0; i < info->dlpi_phnum; i++) hash = lp_mix(hash, info->dlpi_phdr[i].p_memsz);
+    return hash;
+}
+
+static const char *path_of(const struct dl_phdr_info *info) {
+    return info->dlpi_name[0] ? info->dlpi_name : (const char *)getauxval(AT_EXECFN);
+}
+
+static void add(const struct dl_phdr_info *info, const struct lp_image *image,
+                const struct lp_lua_api *api, bool exported) {
     struct lp_runtime *runtime = entry_with(NULL);
     if (!runtime) {
         lp_write_notice(LP_NOTICE_MANY_RUNTIMES);
@@ -79,7 +92,8 @@ static void add(const struct lp_image *image, const struct lp_lua_api *api, cons
     runtime->layouts[LP_TRUST_NONE] = lp_lua_stock_layout(api->family, api->release);
     LP_STORE(runtime->layout, &runtime->layouts[LP_TRUST_NONE]);
     runtime->api = *api;
-    runtime->path = path;
+    runtime->path = path_of(info);
+    runtime->fingerprint = fingerprint_of(info);
     runtime->tag = (uint64_t)number << LP_RUNTIME_SHIFT;
     runtime->exported = exported;
     runtime->from_start = !started;
@@ -98,15 +112,17 @@ static void examine(const struct dl_phdr_info *info) {
         (is_program || strchr(info->dlpi_name, '/')))
         search_symbol_table(&image, is_program ? "/proc/self/exe" : info->dlpi_name, &api);
     /* An object that exports only part of the API is listed too: our exports must forward to it. */
-    if (exported || api.family)
-        add(&image, &api, is_program ? (const char *)getauxval(AT_EXECFN) : info->dlpi_name,
-            exported && !is_program);
+    if (exported || api.family) add(info, &image, &api, exported && !is_program);
 }
 
+/* Unless we are watching, a library may have gone and another come since the last refresh. */
 static int mark_present(struct dl_phdr_info *info, size_t size, void *count) {
     struct lp_runtime *runtime = entry_with(info->dlpi_phdr);
     (void)size;
-    if (runtime) runtime->present = true;
+    if (runtime && runtime->fingerprint == fingerprint_of(info)) {
+        runtime->present = true;
+        runtime->path = path_of(info);
+    }
     ++*(uint64_t *)count;
     return 0;
 }
@@ -145,7 +161,7 @@ static void hook_new_runtimes(void) {
         if (!runtime->hooked && runtime->api.version[0] && LP_LOAD(lp_session.recording))
             lp_hooks_install(runtime);
     }
-    LP_STORE(lp_runtimes.sole, exporters == 1 && lp_runtimes.watching ? sole : NULL);
+    LP_STORE(lp_runtimes.sole, exporters == 1 && lp_runtimes.complete ? sole : NULL);
     lp_runtimes_announce_now();
 }
 
@@ -173,13 +189,23 @@ void lp_runtimes_refresh(void) {
 
 /* The loader calls this before and after each change, and before any new constructor runs. */
 static void on_loader_change(void) {
-    if (_r_debug.r_state == RT_CONSISTENT) lp_runtimes_refresh();
+    if (lp_dynamic_loader()->r_state == RT_CONSISTENT) lp_runtimes_refresh();
+}
+
+void lp_runtimes_list(void) {
+    dl_iterate_phdr(refresh_locked, &started);
+    started = true;
+}
+
+void lp_runtimes_complete(void) {
+    lp_runtimes.complete = true;
+    hook_new_runtimes();
 }
 
 void lp_runtimes_start(void) {
     lp_runtimes.watching = lp_patch_empty(_r_debug.r_brk, on_loader_change);
-    dl_iterate_phdr(refresh_locked, &started);
-    started = true;
+    lp_runtimes.complete = lp_runtimes.watching;
+    lp_runtimes_list();
     if (!lp_runtimes.watching) lp_write_notice(LP_NOTICE_NO_DLOPEN);
 }
 

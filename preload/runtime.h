@@ -25,7 +25,8 @@ struct lp_runtime {
     struct lp_image image; /* without segments, the entry is free */
     struct lp_lua_api api;
     const char *path;
-    uint64_t tag; /* the runtime's number, as tagged states carry it */
+    uint64_t fingerprint; /* tells it from another library loaded at the same address */
+    uint64_t tag;         /* the runtime's number, as tagged states carry it */
     void *trampolines;
     enum lp_route route;
     const char *declined; /* why the route is none */
@@ -37,6 +38,7 @@ struct lp_runtimes {
     struct lp_runtime *_Atomic sole; /* set while exactly one can be the target of our exports */
     _Atomic uint64_t loads; /* rises whenever code may have been loaded, by Lua or by the loader */
     _Atomic uint32_t changes; /* rises whenever the loader's list changes */
+    bool complete;            /* every Lua that our exports can stand for is in the table */
     bool watching;            /* the loader tells us of each change */
 };
 
@@ -48,6 +50,12 @@ static inline struct lp_runtime *lp_runtime_of(uint64_t tagged_state) {
 
 /* Hooks the Luas that are loaded, and those that will be. Constructor only. */
 void lp_runtimes_start(void);
+
+/* Without a recording, only lists them, for our exports to forward to. Constructor only. */
+void lp_runtimes_list(void);
+
+/* Notes that the table needs no refresh before a call is forwarded. Constructor only. */
+void lp_runtimes_complete(void);
 
 /* Brings the table up to date. Takes the loader's lock, so not from a signal handler. */
 void lp_runtimes_refresh(void);

@@ -24,6 +24,8 @@ __attribute__((constructor)) static void start(void) {
         lp_runtimes_start();
         lp_interpose_trim();
         lp_stdio_watch();
+    } else {
+        lp_interpose_retire();
     }
     errno = saved;
 }
