@@ -1,6 +1,7 @@
 """The Luas that the tests run on. scripts/install-test-hosts provides them all."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,12 @@ OPENRESTY_LIBRARIES = DEBIAN / "usr/lib/x86_64-linux-gnu"
 def need_cached(path):
     harness.need(path.exists(), f"{path}; run scripts/install-test-hosts")
     return str(path)
+
+
+def library_file(name):
+    path = harness.execute("cc", f"-print-file-name={name}").stdout.strip()
+    harness.need(os.path.isabs(path), f"the library {name}")
+    return os.path.normpath(path)
 
 
 @dataclass(frozen=True)
@@ -46,6 +53,20 @@ class Runtime:
             flags += tuple(harness.package_flags(self.package, "--cflags"))
         flags += (need_cached(self.library), f"-Wl,-rpath,{self.library.parent}")
         return harness.compile_c(source, None, flags)
+
+    @property
+    def shared_object(self):
+        """The library's file."""
+        if self.library:
+            return need_cached(self.library)
+        (flag,) = harness.package_flags(self.package, "--libs-only-l")
+        return library_file(f"lib{flag[2:]}.so")
+
+    def build_static(self, source, flags=()):
+        """Compiles tests/SOURCE with this library's archive, which Debian's packages have."""
+        headers = harness.package_flags(self.package, "--cflags")
+        archive = self.shared_object.removesuffix(".so") + ".a"
+        return harness.compile_c(source, None, (*flags, *headers, archive))
 
     @property
     def command(self):
@@ -97,3 +118,20 @@ ALL = [
 BY_NAME = {runtime.name: runtime for runtime in ALL}
 INTERPRETERS = [runtime for runtime in ALL if runtime.interpreter]
 LIBRARIES = [runtime for runtime in ALL if not runtime.interpreter]
+ARCHIVES = [BY_NAME[f"liblua{end}"] for end in ("5.1", "5.2", "5.3", "5.4", "jit")]
+
+
+def for_each(rows):
+    """Decorates a method that takes a row, to make a test of it for each. A row has a `name`."""
+
+    class Expansion:
+        def __init__(self, method):
+            self.method = method
+
+        def __set_name__(self, owner, name):
+            delattr(owner, name)
+            for row in rows:
+                suffix = re.sub(r"\W", "_", row.name)
+                setattr(owner, f"{name}_{suffix}", lambda case, row=row: self.method(case, row))
+
+    return Expansion

@@ -1,0 +1,44 @@
+/* load_libraries.c: a host that links no Lua, and loads any number with RTLD_LOCAL.
+ *
+ * load_libraries SCRIPT STEP...: a path loads that library, "run" runs the script in each that is
+ * loaded, and "close" unloads them all.
+ */
+#include <dlfcn.h>
+#include <stdio.h>
+#include <string.h>
+
+#define MAX_LIBRARIES 32
+
+/* The supported ABIs let a function ignore further arguments, so one type suits every version. */
+typedef long function(long a, long b, long c, long d, long e, long f);
+
+static long call(void *library, const char *name, const char *older_name, long a, long b) {
+    function *found = (function *)dlsym(library, name);
+    if (!found) found = (function *)dlsym(library, older_name);
+    return found(a, b, 0, 0, 0, 0);
+}
+
+static int run(void *library, const char *script) {
+    long state = call(library, "luaL_newstate", "", 0, 0);
+    call(library, "luaL_openselectedlibs", "luaL_openlibs", state, ~0L);
+    int failed = (int)call(library, "luaL_loadfilex", "luaL_loadfile", state, (long)script) ||
+                 (int)call(library, "lua_pcallk", "lua_pcall", state, 0);
+    call(library, "lua_close", "", state, 0);
+    return failed;
+}
+
+int main(int argc, char **argv) {
+    void *libraries[MAX_LIBRARIES];
+    int count = 0, failures = 0;
+    for (int step = 2; step < argc && count < MAX_LIBRARIES; step++) {
+        if (strcmp(argv[step], "run") == 0) {
+            for (int i = 0; i < count; i++) failures += run(libraries[i], argv[1]);
+        } else if (strcmp(argv[step], "close") == 0) {
+            while (count) failures += dlclose(libraries[--count]);
+        } else if (!(libraries[count++] = dlopen(argv[step], RTLD_NOW | RTLD_LOCAL))) {
+            fprintf(stderr, "%s\n", dlerror());
+            return 2;
+        }
+    }
+    return failures != 0;
+}
