@@ -10,6 +10,8 @@
 #include "src/wire/peer.h"
 #include "src/wire/text.h"
 
+#define VERY_SLOW 50 /* times a slow call: beside that, reading the CPU clock costs nothing */
+
 static void name_descriptor(int fd, char *out) {
     if (fd < 0) return;
     lp_peer_name(fd, out, LP_MAX_TARGET);
@@ -41,11 +43,24 @@ static LP_NOINLINE void write_wait(const struct lp_long_wait *wait, uint64_t sub
     lp_write_long(end, LP_LONG_WAIT, wait, sizeof *wait, target);
 }
 
+/* Waking another thread often costs the caller its CPU. Without perf events, only this record
+ * keeps that time from being blamed on the code around the call. */
+static void record_preemption(struct lp_long_wait *wait, uint64_t end) {
+    if (!wait->usage.preemptions || end - wait->begin_stamp < VERY_SLOW * lp_session.slow_call ||
+        !lp_writer_begin())
+        return;
+    wait->usage.cpu_ns = lp_clock_ns(CLOCK_THREAD_CPUTIME_ID); /* the usage's may be a tick old */
+    lp_write_long(end, LP_LONG_WAIT, wait, sizeof *wait, "");
+    lp_writer_end();
+}
+
 static LP_NOINLINE void record(enum lp_call call, uint64_t subject, uint64_t begin, uint64_t end) {
     int saved = errno;
     struct lp_long_wait wait = {.begin_stamp = begin, .call = call};
-    if (lp_session_poll() && lp_thread_usage(&wait.usage) && wait.usage.sleeps &&
-        lp_writer_begin()) {
+    bool has_usage = lp_session_poll() && lp_thread_usage(&wait.usage);
+    if (has_usage && !wait.usage.sleeps) {
+        record_preemption(&wait, end);
+    } else if (has_usage && lp_writer_begin()) {
         wait.stack = lp_stack_at_wait(lp_self.state);
         write_wait(&wait, subject, end);
         lp_writer_end();

@@ -80,12 +80,49 @@ static bool is_in_new_call(const struct lp_track *track) {
     return stamp != track->call_stamp;
 }
 
+/* A thread that seems to run inside a call has mostly been woken, and waits for a CPU. */
+static bool is_about_to_return(const struct lp_collector *collector, const struct lp_track *track,
+                               const struct lp_reading *reading) {
+    return track->call_stamp && !reading->asleep && !track->ledger.asleep &&
+           lp_time_of_stamp(&collector->timebase, track->call_stamp) + SLOWEST_POLL > reading->time;
+}
+
+/* The ledger must know of every wait before a reading, or it takes the wait for CPU time. One may
+ * have come and gone since the stream was drained, above all if we were preempted ourselves. */
+static bool has_missed_wait(struct lp_collector *collector, struct lp_track *track) {
+    if (is_in_new_call(track)) return true;
+    if (!track->stream.slot) return false;
+    track->stream.has_waited = false;
+    lp_stream_drain(collector, track);
+    return track->stream.has_waited;
+}
+
+static void warn_of_no_schedstat(struct lp_collector *collector) {
+    lp_collector_warn(collector,
+                      "This kernel has no schedstat in /proc, so time that a thread was preempted "
+                      "may be shown as CPU time. Use --scheduler perf if allowed.");
+}
+
+static void apply_reading(struct lp_collector *collector, struct lp_track *track,
+                          struct lp_reading reading) {
+    uint64_t now = collector->now, known = track->ledger.active;
+    if (is_about_to_return(collector, track, &reading) || has_missed_wait(collector, track)) return;
+    /* The events just drained may be later than the reading, though only by a moment. */
+    if (track->ledger.active > LP_MAX(known, reading.time)) {
+        if (reading.asleep || track->ledger.active > reading.time + LP_TICK / 4) return;
+        reading.time = track->ledger.active;
+    }
+    reading.in_call = track->call_stamp != 0;
+    track->polled_cpu_ns = reading.cpu_ns;
+    lp_ledger_reading(&track->ledger, reading);
+    if (track->ledger.asleep && !track->stream.has_exited && now > track->cpu_since)
+        track->next_poll = now + LP_MIN((now - track->cpu_since) / 16, SLOWEST_POLL);
+}
+
 void lp_poll_track(struct lp_collector *collector, struct lp_track *track) {
     uint64_t now = collector->now;
-    if (now < track->next_poll) return;
+    if (now < track->next_poll || (is_in_new_call(track) && now < track->next_status)) return;
     struct lp_reading reading = {0};
-    bool busy = track->stream.has_waited || is_in_new_call(track);
-    if (busy && now < track->next_status) return;
     bool has_reading = read_schedstat(collector, track, &reading);
     char state = 'R';
     if (!has_reading || reading.cpu_ns == track->polled_cpu_ns || track->call_stamp ||
@@ -96,17 +133,10 @@ void lp_poll_track(struct lp_collector *collector, struct lp_track *track) {
         return;
     }
     if (!has_reading && state && track->born + LP_LAG < now && reading.time == 0 && exists(track))
-        lp_collector_warn(collector,
-                          "This kernel has no schedstat in /proc, so time that a thread was "
-                          "preempted may be shown as CPU time. Use --scheduler perf if allowed.");
+        warn_of_no_schedstat(collector);
     reading.asleep = state && state != 'R';
     if (reading.asleep && has_reading) has_reading = read_schedstat(collector, track, &reading);
-    if (!has_reading || busy || is_in_new_call(track)) return;
-    reading.in_call = track->call_stamp != 0;
-    track->polled_cpu_ns = reading.cpu_ns;
-    lp_ledger_reading(&track->ledger, reading);
-    if (track->ledger.asleep && !track->stream.has_exited && now > track->cpu_since)
-        track->next_poll = now + LP_MIN((now - track->cpu_since) / 16, SLOWEST_POLL);
+    if (has_reading) apply_reading(collector, track, reading);
 }
 
 static void consider(struct lp_collector *collector, pid_t tid) {

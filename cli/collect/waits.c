@@ -33,10 +33,9 @@ void lp_waits_record(struct lp_collector *collector, struct lp_track *track,
     struct lp_queue *queue = &track->queues[LP_QUEUE_THREAD];
     uint64_t begin = lp_time_of_stamp(&collector->timebase, wait->begin_stamp);
     if (wait->call >= LP_CALL_COUNT) return;
-    if (track->call_stamp && wait->begin_stamp == track->call_stamp)
-        correct_announcement(track, stack, target);
-    else
-        push_wait(queue, begin, wait->call, stack, target);
+    bool announced = track->call_stamp && wait->begin_stamp == track->call_stamp;
+    if (wait->usage.sleeps && announced) correct_announcement(track, stack, target);
+    if (wait->usage.sleeps && !announced) push_wait(queue, begin, wait->call, stack, target);
     track->call_stamp = 0;
     lp_queue_push(queue, (struct lp_item){end, .kind = LP_ITEM_WAIT_END, .stack = stack});
     if (track->source != LP_FROM_PERF) lp_ledger_wait(&track->ledger, begin, end, wait->usage);

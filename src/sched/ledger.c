@@ -30,6 +30,7 @@ static void wake(struct lp_ledger *ledger, uint64_t time) {
     change(ledger, time, LP_CPU_RUNNING);
     ledger->asleep = ledger->knows_delay = false;
     ledger->checked = ledger->active = ledger->floor;
+    ledger->gap_count = 0;
 }
 
 void lp_ledger_start(struct lp_ledger *ledger, uint64_t time, uint64_t cpu_ns) {
@@ -37,15 +38,20 @@ void lp_ledger_start(struct lp_ledger *ledger, uint64_t time, uint64_t cpu_ns) {
     ledger->cpu_ns = (int64_t)cpu_ns;
 }
 
+/* A gap that a reading has passed over is the last to be charged, and so the first to go. */
+static uint64_t worth(const struct lp_ledger *ledger, struct lp_gap gap) {
+    return gap.end > ledger->checked ? length_of(gap) : 0;
+}
+
 static void keep_gap(struct lp_ledger *ledger, struct lp_gap gap) {
-    size_t shortest = 0;
+    struct lp_gap *least = ledger->gaps;
     if (ledger->gap_count < LP_LEDGER_GAPS) {
         ledger->gaps[ledger->gap_count++] = gap;
         return;
     }
     for (size_t i = 1; i < LP_LEDGER_GAPS; i++)
-        if (length_of(ledger->gaps[i]) < length_of(ledger->gaps[shortest])) shortest = i;
-    if (length_of(gap) > length_of(ledger->gaps[shortest])) ledger->gaps[shortest] = gap;
+        if (worth(ledger, ledger->gaps[i]) < worth(ledger, *least)) least = &ledger->gaps[i];
+    if (length_of(gap) > worth(ledger, *least)) *least = gap;
 }
 
 void lp_ledger_note_gap(struct lp_ledger *ledger, uint64_t time) {
@@ -64,38 +70,50 @@ static int earliest_first(const void *a, const void *b) {
     return LP_DESCENDING(((const struct lp_gap *)b)->begin, ((const struct lp_gap *)a)->begin);
 }
 
-/* Takes `amount` out of the gaps, the one still open at `now` included. The lost time ended after
- * the reading at `previous`, and goes as early as that allows, to leave room for the next. */
-static void charge(struct lp_ledger *ledger, uint64_t amount, enum lp_cpu cpu, uint64_t previous,
-                   uint64_t now) {
-    struct lp_gap *gaps = ledger->gaps;
-    size_t used = 0;
-    if (amount > LP_LEDGER_NOISE) {
-        keep_gap(ledger, (struct lp_gap){ledger->active, now});
-        for (size_t i = 0; i < ledger->gap_count; i++)
-            gaps[i].begin = LP_MAX(gaps[i].begin, ledger->floor);
-        qsort(gaps, ledger->gap_count, sizeof *gaps, longest_first);
-        for (; amount && used < ledger->gap_count && length_of(gaps[used]); used++) {
-            uint64_t part = LP_MIN(amount, length_of(gaps[used]));
-            uint64_t begin =
-                LP_MAX(gaps[used].begin, before(LP_MIN(previous, gaps[used].end), part));
-            gaps[used] = (struct lp_gap){begin, begin + part};
-            amount -= part;
-        }
-        qsort(gaps, used, sizeof *gaps, earliest_first);
+/* Lists what is left of the gaps that end after `since`, longest first, with the one still open at
+ * `now`. Forgets those that can no longer change. */
+static size_t list_gaps(struct lp_ledger *ledger, uint64_t since, uint64_t now,
+                        struct lp_gap out[LP_LEDGER_GAPS + 1]) {
+    size_t count = 0, kept = 0;
+    for (size_t i = 0; i < ledger->gap_count; i++) {
+        struct lp_gap gap = {LP_MAX(ledger->gaps[i].begin, ledger->floor), ledger->gaps[i].end};
+        if (!length_of(gap)) continue;
+        ledger->gaps[kept++] = gap;
+        if (gap.end > since) out[count++] = gap;
     }
+    ledger->gap_count = kept;
+    out[count++] = (struct lp_gap){LP_MAX(ledger->active, ledger->floor), now};
+    qsort(out, count, sizeof *out, longest_first);
+    return count;
+}
+
+/* Takes `amount` out of the gaps. The lost time ended after `since`, and goes as early as that
+ * allows, to leave room for the next. It goes earlier by `doubt`, which may yet prove lost too. */
+static void charge(struct lp_ledger *ledger, uint64_t amount, uint64_t doubt, enum lp_cpu cpu,
+                   uint64_t since, uint64_t now) {
+    struct lp_gap gaps[LP_LEDGER_GAPS + 1];
+    if (amount <= LP_LEDGER_NOISE) return;
+    size_t count = list_gaps(ledger, since, now, gaps), used = 0;
+    for (; amount && used < count && length_of(gaps[used]); used++) {
+        uint64_t part = LP_MIN(amount, length_of(gaps[used]));
+        uint64_t begin =
+            LP_MAX(gaps[used].begin, before(LP_MIN(since, gaps[used].end), part + doubt));
+        gaps[used] = (struct lp_gap){begin, begin + part};
+        amount -= part;
+    }
+    qsort(gaps, used, sizeof *gaps, earliest_first);
     for (size_t i = 0; i < used; i++) {
         change(ledger, gaps[i].begin, cpu);
         change(ledger, gaps[i].end, LP_CPU_RUNNING);
         ledger->cpu_ns -= (int64_t)length_of(gaps[i]);
     }
-    ledger->gap_count = 0;
 }
 
 /* After an exact reading, a difference that could not be placed is dropped: carried on, it would
  * be charged to something else. */
 static void forgive(struct lp_ledger *ledger, uint64_t cpu_ns) {
     int64_t difference = ledger->cpu_ns - (int64_t)cpu_ns;
+    ledger->doubt = 0;
     if (difference > LP_LEDGER_NOISE || difference < -LP_LEDGER_NOISE)
         ledger->cpu_ns = (int64_t)cpu_ns;
 }
@@ -110,9 +128,12 @@ static void settle(struct lp_ledger *ledger, uint64_t time, struct lp_usage usag
     uint64_t previous = ledger->checked;
     lp_ledger_activity(ledger, time);
     advance(ledger, time);
-    bool slept = usage.sleeps > sleeps && !usage.preemptions;
-    charge(ledger, positive(shortfall(ledger, usage.cpu_ns)),
-           slept ? LP_CPU_ASLEEP : LP_CPU_PREEMPTED, previous, time);
+    enum lp_cpu cpu =
+        usage.sleeps > sleeps && !usage.preemptions ? LP_CPU_ASLEEP : LP_CPU_PREEMPTED;
+    uint64_t missing = positive(shortfall(ledger, usage.cpu_ns));
+    charge(ledger, LP_MIN(missing, ledger->doubt), 0, cpu, 0, ledger->checked);
+    charge(ledger, positive(shortfall(ledger, usage.cpu_ns)), 0, cpu,
+           ledger->doubt < missing ? previous : 0, ledger->checked);
 }
 
 /* Ends a sleep early enough to account for the CPU time used by `time`. */
@@ -131,7 +152,7 @@ void lp_ledger_wait(struct lp_ledger *ledger, uint64_t begin, uint64_t end, stru
         uint64_t asleep_at = begin + positive(-shortfall(ledger, usage.cpu_ns));
         if (asleep_at < end) {
             advance(ledger, asleep_at);
-            change(ledger, asleep_at, LP_CPU_ASLEEP);
+            change(ledger, asleep_at, usage.sleeps ? LP_CPU_ASLEEP : LP_CPU_PREEMPTED);
             wake(ledger, end);
         }
         advance(ledger, end);
@@ -148,12 +169,11 @@ void lp_ledger_usage(struct lp_ledger *ledger, uint64_t time, struct lp_usage us
 }
 
 /* A sleeping thread's figures are exact. What is not run-queue delay is this sleep. */
-static void fall_asleep(struct lp_ledger *ledger, struct lp_reading reading, uint64_t delay,
-                        uint64_t previous) {
+static void fall_asleep(struct lp_ledger *ledger, struct lp_reading reading, uint64_t delay) {
     uint64_t missing = positive(shortfall(ledger, reading.cpu_ns));
     uint64_t room = before(reading.time, LP_MAX(ledger->active, ledger->floor));
     uint64_t asleep = LP_MIN(reading.in_call ? missing : before(missing, delay), room);
-    charge(ledger, missing - asleep, LP_CPU_PREEMPTED, previous, reading.time - asleep);
+    charge(ledger, missing - asleep, 0, LP_CPU_PREEMPTED, 0, reading.time - asleep);
     change(ledger, reading.time - asleep, LP_CPU_ASLEEP);
     ledger->cpu_ns -= (int64_t)asleep;
     ledger->asleep = true;
@@ -167,10 +187,17 @@ static void keep_running(struct lp_ledger *ledger, struct lp_reading reading, ui
     uint64_t missing = positive(shortfall(ledger, reading.cpu_ns));
     uint64_t certain = before(missing, ledger->staleness);
     bool slept = certain > 2 * delay && reading.slices > ledger->slices + 1;
-    if (ledger->knows_delay || certain)
-        charge(ledger, LP_MAX(LP_MIN(delay, missing), certain),
-               slept ? LP_CPU_ASLEEP : LP_CPU_PREEMPTED, previous, reading.time);
+    uint64_t amount = LP_MAX(LP_MIN(delay, missing), certain);
+    charge(ledger, amount, missing - amount, slept ? LP_CPU_ASLEEP : LP_CPU_PREEMPTED, previous,
+           reading.time);
+    ledger->doubt = positive(shortfall(ledger, reading.cpu_ns));
     ledger->knows_delay = true;
+}
+
+/* A sleep lasts until the thread has a CPU again, as it does with perf events. */
+static bool has_run(const struct lp_ledger *ledger, struct lp_reading reading) {
+    return (!reading.asleep && reading.slices != ledger->slices) ||
+           shortfall(ledger, reading.cpu_ns) < -LP_LEDGER_NOISE;
 }
 
 void lp_ledger_reading(struct lp_ledger *ledger, struct lp_reading reading) {
@@ -179,10 +206,13 @@ void lp_ledger_reading(struct lp_ledger *ledger, struct lp_reading reading) {
     if (reading.time < LP_MAX(ledger->active, ledger->checked)) return;
     if (!ledger->asleep) {
         advance(ledger, reading.time);
-        (reading.asleep ? fall_asleep : keep_running)(ledger, reading, delay, previous);
-    } else if (!reading.asleep || shortfall(ledger, reading.cpu_ns) < -LP_LEDGER_NOISE) {
+        if (reading.asleep)
+            fall_asleep(ledger, reading, delay);
+        else
+            keep_running(ledger, reading, delay, previous);
+    } else if (has_run(ledger, reading)) {
         wake_to_match(ledger, reading.time, reading.cpu_ns);
-        if (reading.asleep) fall_asleep(ledger, reading, 0, previous);
+        if (reading.asleep) fall_asleep(ledger, reading, 0);
     }
     ledger->delay_ns = reading.delay_ns;
     ledger->slices = reading.slices;

@@ -30,9 +30,10 @@ struct lp_ledger {
     uint64_t checked;   /* the last reading */
     int64_t cpu_ns;     /* the CPU time that the changes so far imply, at `checked` */
     uint64_t delay_ns, slices;
+    uint64_t doubt;   /* the most time that can have been lost by `checked`, and is not charged */
     bool knows_delay; /* `delay_ns` was read since the thread last slept */
     bool asleep;
-    struct lp_gap gaps[LP_LEDGER_GAPS]; /* the longest since the last charge */
+    struct lp_gap gaps[LP_LEDGER_GAPS]; /* the longest that may yet be charged */
     size_t gap_count;
 };
 
@@ -56,7 +57,8 @@ static inline void lp_ledger_activity(struct lp_ledger *ledger, uint64_t time) {
     ledger->active = time;
 }
 
-/* A call blocked. Its usage was read at its end. */
+/* A call blocked, or was only preempted if its usage has no sleeps. The usage was read at its end.
+ */
 void lp_ledger_wait(struct lp_ledger *ledger, uint64_t begin, uint64_t end, struct lp_usage usage);
 
 /* The running thread read its own exact usage. */
