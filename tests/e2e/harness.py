@@ -1,12 +1,17 @@
 """What the end-to-end tests share: a staged luaprof, compiled hosts, and checked runs."""
 
 import atexit
+import collections
+import contextlib
 import functools
 import json
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
+import threading
+import time
 import unittest
 from pathlib import Path
 
@@ -67,9 +72,16 @@ def compile_c(source, package="lua5.4", flags=()):
     folder.chmod(0o755)
     program = folder / Path(source).stem
     lua = package_flags(package, "--cflags", "--libs") if package else []
-    command = ["cc", "-O1", "-pthread", "-Wall", "-Wextra", "-Werror", "-o", program, TESTS / source]
-    subprocess.run([*command, "-Wl,--as-needed", *flags, *lua, "-ldl", "-lm"], check=True)
+    command = ["cc", "-O1", "-pthread", "-Wall", "-Wextra", "-Werror", "-o", program]
+    libraries = ["-Wl,--as-needed", *flags, *lua, "-ldl", "-lm"]
+    subprocess.run([*command, TESTS / source, *libraries], check=True)
     return str(program)
+
+
+def compile_module(source, package="lua5.4"):
+    """Builds a Lua module that links no Lua, and returns an environment for `require` of it."""
+    module = compile_c(source, None, ("-shared", "-fPIC", *package_flags(package, "--cflags")))
+    return {**os.environ, "LUA_CPATH": str(Path(module).parent / "?")}
 
 
 @functools.cache
@@ -93,6 +105,44 @@ def execute(*command, **options):
 def perf_is_allowed():
     trial = execute(LUAPROF, "run", "-q", "--scheduler=perf", "-o", STAGE / "trial", "true")
     return trial.returncode == 0
+
+
+def wait_until(condition, what):
+    deadline = time.monotonic() + TIMEOUT
+    while not condition():
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.005)
+
+
+def process_state(pid):
+    """The letter that ps shows, or None for a process that is gone."""
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
+
+
+def end_group(leader):
+    """Until its leader has been waited for, a group's id cannot be anyone else's."""
+    if leader.returncode is None:
+        os.killpg(leader.pid, signal.SIGKILL)
+
+
+Span = collections.namedtuple("Span", "begin end state tag")
+
+
+def spans_of(statemap, entity):
+    """An entity's states until its end, each with the definition of its tag or {}."""
+    changes = statemap.entities[entity]
+    return [
+        Span(begin, end, state, statemap.tags[state, tag] if tag else {})
+        for (begin, state, tag), (end, _, _) in zip(changes, changes[1:], strict=False)
+    ]
+
+
+def time_per_state(statemap, entity):
+    totals = collections.Counter()
+    for span in spans_of(statemap, entity):
+        totals[span.state] += span.end - span.begin
+    return dict(totals)
 
 
 def lua_frames(stack):
@@ -129,6 +179,20 @@ class Profile:
         assert len(found) == 1, (name, self.report["coroutines"])
         return found[0]
 
+    def thread(self, name):
+        """The one thread of this name, with its statemap entity added."""
+        found = [thread for thread in self.report["threads"] if thread["name"] == name]
+        assert len(found) == 1, (name, self.report["threads"])
+        return {**found[0], "entity": "{pid}/{tid}".format(**found[0])}
+
+    def rows(self, name):
+        """The statemap's entities for the coroutines whose body has this name."""
+        described = self.statemap.descriptions.items()
+        return [row for row, text in described if "/co" in row and text.split(" ")[0] == name]
+
+    def spans(self, entity):
+        return spans_of(self.statemap, entity)
+
 
 class Case(unittest.TestCase):
     """Each test has a folder of its own, which an ordinary user may write to."""
@@ -158,3 +222,28 @@ class Case(unittest.TestCase):
         if status is not None:
             self.assertEqual(done.returncode, status, done.stderr)
         return Profile(base, done)
+
+    def start(self, *command, options=(), **popen_options):
+        """Starts a run in a process group of its own, with text pipes, and ends it afterwards."""
+        self.runs += 1
+        base = self.folder / f"run{self.runs}"
+        words = [str(word) for word in (LUAPROF, "run", "-o", base, *options, "--", *command)]
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        defaults = {**pipes, "text": True, "cwd": self.folder, "start_new_session": True}
+        process = subprocess.Popen(words, **{**defaults, **popen_options})
+        process.base = base
+        watchdog = threading.Timer(TIMEOUT, end_group, [process])
+        watchdog.start()
+        self.addCleanup(process.__exit__, None, None, None)
+        self.addCleanup(end_group, process)
+        self.addCleanup(watchdog.cancel)
+        return process
+
+    def finish(self, process, status=0):
+        """Closes the input of a started run, waits for its end, and loads its files."""
+        if process.stdin:
+            process.stdin.close()
+        output, errors = process.stdout.read(), process.stderr.read()
+        self.assertEqual(process.wait(), status, errors)
+        done = subprocess.CompletedProcess(process.args, status, output, errors)
+        return Profile(process.base, done)

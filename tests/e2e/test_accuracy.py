@@ -1,0 +1,64 @@
+"""Times in each state agree with what the program measured of itself, in the same run."""
+
+import os
+import subprocess
+
+from harness import MS, Case, compile_module, need_program, staged
+
+TOLERANCE = {"perf": 0.10, "proc": 0.15}
+RIVALS = 3
+
+
+def use_two_cpus():
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+
+
+class Accuracy(Case):
+    def add_rivals(self):
+        for _ in range(RIVALS):
+            rival = subprocess.Popen(["sh", "-c", "while :; do :; done"], preexec_fn=use_two_cpus)
+            self.addCleanup(rival.wait)
+            self.addCleanup(rival.kill)
+
+    def figures(self, kind, scheduler):
+        """Each figure that the program printed, with luaprof's times for the same entity."""
+        profile = self.profile(
+            need_program("lua5.4"),
+            staged("programs/measured.lua"),
+            kind,
+            options=["--scheduler", scheduler],
+            env=compile_module("programs/measure.c"),
+            preexec_fn=use_two_cpus,
+        )
+        self.assertEqual(profile.report["scheduler"], scheduler)
+        self.assertEqual(profile.report["lost_events"], 0)
+        find = profile.thread if kind == "threads" else profile.coroutine
+        lines = [line.split() for line in profile.process.stdout.splitlines()]
+        return [(name, state, int(ns), find(name)["state_ns"]) for name, state, ns in lines]
+
+    def compare(self, kind, count, contended):
+        if contended:
+            self.add_rivals()
+        for scheduler in self.each_scheduler():
+            with self.subTest(scheduler=scheduler):
+                figures = self.figures(kind, scheduler)
+                self.assertEqual(len(figures), count)
+                for name, state, truth, shown in figures:
+                    self.assertGreaterEqual(truth, 150 * MS)
+                    margin = truth * TOLERANCE[scheduler]
+                    about = (name, state, shown)
+                    self.assertAlmostEqual(shown.get(state, 0), truth, delta=margin, msg=about)
+                if contended:
+                    self.assertTrue(any("off-cpu-runnable" in shown for *_, shown in figures))
+
+    def test_threads(self):
+        self.compare("threads", 12, contended=False)
+
+    def test_threads_among_rivals(self):
+        self.compare("threads", 12, contended=True)
+
+    def test_coroutines(self):
+        self.compare("coroutines", 7, contended=False)
+
+    def test_coroutines_among_rivals(self):
+        self.compare("coroutines", 7, contended=True)

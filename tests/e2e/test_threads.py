@@ -1,0 +1,92 @@
+"""Threads have their names, births and deaths, from either scheduler source."""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+from harness import MS, Case, compile_c, need_program, perf_is_allowed, process_state, wait_until
+
+# How far a birth, or the end of a sleep, may be from where the program saw it.
+SLACK = 10 * MS
+
+
+class Checks:
+    def lives(self, *arguments):
+        program = compile_c("programs/lives.c", None)
+        return self.profile(program, *arguments, options=["--scheduler", self.scheduler])
+
+    def test_names_births_and_deaths(self):
+        profile = self.lives("one-by-one")
+        seconds, nanoseconds = profile.statemap.metadata["start"]
+        start = seconds * 1000 * MS + nanoseconds
+        self.assertEqual(len(profile.report["threads"]), 4)
+        main = profile.thread("lives")
+        self.assertEqual((main["tid"], main["begin_ns"]), (main["pid"], 0))
+        lines = [line.split("\t") for line in profile.process.stdout.splitlines()]
+        self.assertEqual(len(lines), 3)
+        for name, before, after in lines:
+            thread = profile.thread(name)
+            self.assertEqual(thread["pid"], main["pid"])
+            self.assertGreater(thread["lifetime_ns"], 60 * MS - SLACK)
+            self.assertGreater(start + thread["begin_ns"], int(before) - SLACK)
+            spans = profile.spans(thread["entity"])
+            slept = [span for span in spans if span.state == "off-cpu-waiting"]
+            self.assertLess(start + slept[-1].end, int(after) + SLACK)
+            self.assertLess(spans[-1].end, main["lifetime_ns"])
+            self.assertEqual(profile.statemap.entities[thread["entity"]][-1][1], "off-cpu-dead")
+        self.assertEqual(profile.statemap.descriptions[profile.thread("first")["entity"]], "first")
+
+    def test_brief_threads(self):
+        profile = self.lives("brief")
+        self.assertEqual(len(profile.report["threads"]), 501)
+        self.assertEqual({thread["name"] for thread in profile.report["threads"]}, {"lives"})
+
+    def test_cancelled_and_abandoned(self):
+        profile = self.lives("cut-short")
+        cancelled, abandoned = profile.thread("cancelled"), profile.thread("abandoned")
+        self.assertGreater(cancelled["state_ns"]["off-cpu-waiting"], 250 * MS)
+        self.assertGreater(abandoned["state_ns"]["off-cpu-waiting"], 550 * MS)
+        self.assertLess(
+            cancelled["begin_ns"] + cancelled["lifetime_ns"],
+            abandoned["begin_ns"] + abandoned["lifetime_ns"],
+        )
+
+    def test_main_thread_ends_first(self):
+        profile = self.lives("main-first")
+        self.assertEqual(len(profile.report["threads"]), 2)
+        self.assertGreater(profile.thread("survivor")["state_ns"]["off-cpu-waiting"], 50 * MS)
+
+    def test_exec_from_a_second_thread(self):
+        source = "for _ = 1, 7 do coroutine.wrap(os.execute)('sleep 0.01') end"
+        profile = self.lives("exec", need_program("lua5.4"), "-e", source)
+        self.assertEqual(profile.resumes, 7)
+        self.assertIn("off-cpu-waiting", profile.thread("lua5.4")["state_ns"])
+
+    def test_stopped_thread_is_blocked(self):
+        source = "print(io.open('/proc/self/stat'):read('n')); io.flush(); while true do end"
+        run = self.start(
+            need_program("lua5.4"), "-e", source, options=["--scheduler", self.scheduler]
+        )
+        pid = int(run.stdout.readline())
+        schedstat = Path(f"/proc/{pid}/schedstat")
+        wait_until(lambda: int(schedstat.read_text().split()[0]) > 50 * MS, "the loop")
+        os.kill(pid, signal.SIGSTOP)
+        wait_until(lambda: process_state(pid) == "T", "the stop")
+        time.sleep(0.4)
+        os.kill(pid, signal.SIGKILL)
+        states = self.finish(run, -signal.SIGKILL).thread("lua5.4")["state_ns"]
+        self.assertGreater(states["off-cpu-blocked"], 200 * MS)
+
+
+class Perf(Checks, Case):
+    scheduler = "perf"
+
+    def setUp(self):
+        if not perf_is_allowed():
+            self.skipTest("perf events are refused here")
+        super().setUp()
+
+
+class Proc(Checks, Case):
+    scheduler = "proc"
