@@ -154,7 +154,7 @@ static void expect_sum(const struct totals *whole, const struct totals *first,
 /* The tally itself checks that each entity's states add up to its lifetime. */
 TEST_EACH(windows_add_up_to_the_whole_for_any_events, 8) {
     struct story story = story_random((uint64_t)_i, 5000);
-    uint64_t middle = story.items[500 * (_i + 1)].time;
+    uint64_t middle = story.items[story.count / 10 * (size_t)(_i + 1)].time;
     struct tally *whole = story_play(story, LP_WHOLE);
     struct tally *first = story_play(story, (struct lp_window){0, middle});
     struct tally *second = story_play(story, (struct lp_window){middle, UINT64_MAX});
