@@ -24,6 +24,7 @@
 #define LP_ANNOUNCE_AFTER (5 * LP_MS)
 
 #define LP_POOL_COUNT 2
+#define LP_PREFETCHES 4096
 
 struct lp_remote_runtime {
     struct lp_lua_layout layout; /* its family is LP_LUA_NONE if there is no such runtime */
@@ -105,7 +106,6 @@ struct lp_track {
     char name[17];
     int schedstat_fd, stat_fd;
     uint64_t next_poll, next_status, stack_start, polled_cpu_ns;
-    struct lp_prefetch prefetch;
     uint64_t sampled_at;
     uint32_t turns; /* the slot's, at the last sample */
     /* merge */
@@ -148,6 +148,7 @@ struct lp_collector {
     LP_ARRAY(struct lp_process_image *) images;
     struct lp_symbols_cache symbols;
     struct lp_remote remote;
+    struct lp_prefetch prefetches[LP_PREFETCHES]; /* by a hash of the lua_State's address */
     pid_t scanned_pid, latest_pid;
     uint64_t scan_times[2];    /* when each of those was the latest */
     LP_ARRAY(char *) programs; /* the files of the first few processes, to explain a lack of Lua */
@@ -196,6 +197,7 @@ struct lp_outside {
     enum { LP_UNREADABLE, LP_NOT_IN_LUA, LP_TORN, LP_IN_LUA } result;
     uint32_t stack;
     bool estimated;
+    uint64_t state, time; /* whose stack it is, and when it was read */
 };
 
 struct lp_outside lp_outside_look(struct lp_collector *collector, struct lp_track *track);

@@ -69,7 +69,11 @@ static void put_thread_item(struct lp_collector *collector, struct lp_track *tra
     case LP_ITEM_CPU: event.kind = LP_EVENT_CPU; break;
     case LP_ITEM_GAP: event.kind = LP_EVENT_GAP; break;
     case LP_ITEM_WAIT_END: event.kind = LP_EVENT_WAIT_END; break;
-    case LP_ITEM_SAMPLE: event.kind = LP_EVENT_SAMPLE; break;
+    case LP_ITEM_SAMPLE:
+        event.kind = LP_EVENT_SAMPLE;
+        if (track->merging_image)
+            event.coroutine = lp_map_get(&track->merging_image->coroutines, item->address);
+        break;
     case LP_ITEM_HEAP: put_heap(collector, track, item); return;
     case LP_ITEM_WAIT: put_wait(collector, track, item); return;
     case LP_ITEM_NAME:

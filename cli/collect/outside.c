@@ -7,7 +7,7 @@
 #include "src/lua/names.h"
 
 #define MAX_CACHED_FRAMES 65536
-#define TRIES 3
+#define TRIES 6
 #define MAX_DROPPED_FRAMES 2
 
 struct look {
@@ -116,32 +116,64 @@ static uint32_t with_remark(const struct look *look, uint32_t stack, enum lp_jit
                           lp_symbols_remark(&look->collector->symbols, remark), 0);
 }
 
-/* With `lenient`, innermost frames that are being entered or left are dropped. */
-static struct lp_outside read_stack(const struct look *look, struct lp_remote_runtime *runtime,
-                                    bool lenient) {
-    struct lp_outside torn = {LP_TORN, 0, false};
-    if (!lp_lua_fit(look->layout, look->memory, look->state, false)) return torn;
-    bool yielded =
-        lp_peek(look->memory, look->state + look->layout->state[LP_L_STATUS], 1) == LP_LUA_YIELD;
-    struct lp_jit_position position = {
-        lp_lua_walk(look->layout, look->memory, look->state, yielded)};
-    if (look->layout->family == LP_LUA_JIT)
-        position = lp_jit_position(look->layout, look->memory, &runtime->jit, look->state);
+/* One reading of a stack, not yet described. */
+struct reading {
     struct lp_lua_frame frames[LP_MAX_FRAMES + 1];
-    size_t count = 0, first = 0;
-    while (
-        (frames[count] = lp_lua_next_frame(look->layout, look->memory, look->state, &position.walk))
-            .kind)
-        if (frames[count++].kind == LP_FRAME_BAD) first = count;
+    size_t count;
+    size_t first; /* the frames before it were being entered or left */
+    struct lp_jit_position position;
+    bool yielded;
+};
+
+static void read_frames(const struct look *look, struct lp_remote_runtime *runtime,
+                        struct reading *reading) {
+    struct lp_lua_walk *walk = &reading->position.walk;
+    reading->yielded =
+        lp_peek(look->memory, look->state + look->layout->state[LP_L_STATUS], 1) == LP_LUA_YIELD;
+    reading->position = (struct lp_jit_position){
+        lp_lua_walk(look->layout, look->memory, look->state, reading->yielded)};
+    if (look->layout->family == LP_LUA_JIT)
+        reading->position = lp_jit_position(look->layout, look->memory, &runtime->jit, look->state);
+    reading->count = reading->first = 0;
+    while ((reading->frames[reading->count] =
+                lp_lua_next_frame(look->layout, look->memory, look->state, walk))
+               .kind)
+        if (reading->frames[reading->count++].kind == LP_FRAME_BAD) reading->first = reading->count;
+}
+
+static struct lp_prefetch *prefetch_for(struct lp_collector *collector, uint64_t owner) {
+    struct lp_prefetch *prefetch = &collector->prefetches[(lp_mix(owner, 0) >> 32) % LP_PREFETCHES];
+    if (prefetch->owner != owner) prefetch->count = 0;
+    prefetch->owner = owner;
+    return prefetch;
+}
+
+/* A stack counts only if its state ran throughout the reading. The last try takes what there is:
+ * a slice too short to catch is near the Lua function in which it ends. */
+static void read_stack(const struct look *look, struct lp_remote_runtime *runtime, bool last_try,
+                       struct lp_outside *found) {
+    struct lp_collector *collector = look->collector;
+    struct reading reading;
+    lp_remote_look(&collector->remote, look->track->tid,
+                   prefetch_for(collector, look->tagged ^ look->track->image->token));
+    found->time = lp_time_now(&collector->timebase);
+    if (!lp_lua_fit(look->layout, look->memory, look->state, false)) return;
+    read_frames(look, runtime, &reading);
+    bool switched = reading.yielded || look->track->stream.slot->state != look->tagged;
+    lp_remote_keep_prefetch(&collector->remote);
+    if (switched && reading.first + 1 < reading.count &&
+        reading.frames[reading.first].kind == LP_FRAME_C)
+        reading.first++;
+    if (last_try ? reading.first > MAX_DROPPED_FRAMES : switched || reading.first) return;
+    forget_old_frames(look, runtime);
+    found->stack = with_remark(
+        look, describe(look, reading.frames + reading.first, reading.count - reading.first),
+        reading.position.work);
+    found->estimated = found->stack && (reading.position.estimated || switched || reading.first);
+    found->result = found->stack ? LP_IN_LUA : reading.count ? LP_TORN : LP_NOT_IN_LUA;
     uint64_t global = lp_lua_global(look->layout, look->memory, look->state);
-    lp_heap_look(look->collector, look->track,
-                 lp_heap_add(look->track->image, look->tagged, global));
-    lp_remote_keep_prefetch(&look->collector->remote);
-    if (!count) return (struct lp_outside){LP_NOT_IN_LUA, 0, false};
-    if (first > (lenient ? MAX_DROPPED_FRAMES : 0)) return torn;
-    uint32_t stack =
-        with_remark(look, describe(look, frames + first, count - first), position.work);
-    return stack ? (struct lp_outside){LP_IN_LUA, stack, position.estimated || first} : torn;
+    if (found->stack)
+        lp_heap_look(collector, look->track, lp_heap_add(look->track->image, look->tagged, global));
 }
 
 static struct lp_outside look_once(struct lp_collector *collector, struct lp_track *track,
@@ -153,25 +185,19 @@ static struct lp_outside look_once(struct lp_collector *collector, struct lp_tra
     struct look look = {
         collector, track, &collector->remote.memory, &runtime->layout, tagged & LP_ADDRESS_MASK,
         tagged};
-    if (!tagged) return (struct lp_outside){LP_NOT_IN_LUA, 0, false};
+    struct lp_outside found = {LP_TORN, .state = look.state};
+    if (!tagged)
+        return (struct lp_outside){LP_NOT_IN_LUA, .time = lp_time_now(&collector->timebase)};
     if (!track->may_read || image->refuses_reading || !runtime->layout.family)
-        return (struct lp_outside){LP_UNREADABLE, 0, false};
-    lp_remote_look(&collector->remote, track->tid, &track->prefetch);
-    bool switched = track->stream.slot->state != tagged;
-    forget_old_frames(&look, runtime);
-    if (collector->remote.refusal) {
-        note_refusal(collector, image);
-        return (struct lp_outside){LP_UNREADABLE, 0, false};
-    }
-    struct lp_outside found = read_stack(&look, runtime, last_try);
-    /* A coroutine that yielded meanwhile is seen where it stopped. Trying again instead would
-     * favour the code that runs longest between switches. */
-    found.estimated |= switched;
-    return found;
+        return (struct lp_outside){LP_UNREADABLE};
+    read_stack(&look, runtime, last_try, &found);
+    if (!collector->remote.refusal) return found;
+    note_refusal(collector, image);
+    return (struct lp_outside){LP_UNREADABLE};
 }
 
 struct lp_outside lp_outside_look(struct lp_collector *collector, struct lp_track *track) {
-    struct lp_outside found = {track->stream.slot ? LP_TORN : LP_UNREADABLE, 0, false};
+    struct lp_outside found = {track->stream.slot ? LP_TORN : LP_UNREADABLE};
     for (int try = 1; found.result == LP_TORN && try <= TRIES; try++)
         found = look_once(collector, track, try == TRIES);
     return found;

@@ -15,6 +15,7 @@
 #define LP_PREFETCH_BLOCKS 64
 
 struct lp_prefetch {
+    uint64_t owner; /* for the caller, to tell whose they are */
     uint64_t blocks[LP_PREFETCH_BLOCKS];
     unsigned count;
 };

@@ -6,7 +6,7 @@
 #define BUDGET 3
 
 static void sample(struct lp_collector *collector, struct lp_track *track) {
-    uint64_t time = lp_time_now(&collector->timebase);
+
     uint32_t turns = track->stream.slot->turns;
     struct lp_outside found = lp_outside_look(collector, track);
     if (found.result == LP_UNREADABLE) return;
@@ -16,11 +16,11 @@ static void sample(struct lp_collector *collector, struct lp_track *track) {
     unsigned flags = (found.estimated ? LP_SAMPLE_ESTIMATED : 0) |
                      (found.result == LP_TORN ? LP_SAMPLE_TORN : 0) |
                      (turns != track->turns ? LP_SAMPLE_NEW_TURN : 0);
-    lp_queue_push(
-        &track->queues[LP_QUEUE_OBSERVED],
-        (struct lp_item){time, .kind = LP_ITEM_SAMPLE, .small = flags, .stack = found.stack});
+    lp_queue_push(&track->queues[LP_QUEUE_OBSERVED],
+                  (struct lp_item){found.time, found.state, .kind = LP_ITEM_SAMPLE, .small = flags,
+                                   .stack = found.stack});
     track->turns = turns;
-    track->sampled_at = time;
+    track->sampled_at = found.time;
 }
 
 static bool has_run(const struct lp_track *track) {

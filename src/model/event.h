@@ -59,8 +59,8 @@ enum lp_field {
     X(YIELD, LP_COROUTINE | LP_STACK)                                                              \
     /* value: enum lp_fate */                                                                      \
     X(COROUTINE_END, LP_COROUTINE | LP_VALUE)                                                      \
-    /* value: enum lp_sample_flag */                                                               \
-    X(SAMPLE, LP_THREAD | LP_STACK | LP_VALUE)                                                     \
+    /* coroutine: the one whose stack it is, or 0; value: enum lp_sample_flag */                   \
+    X(SAMPLE, LP_THREAD | LP_COROUTINE | LP_STACK | LP_VALUE)                                      \
     /* text: its name */                                                                           \
     X(COUNTER, LP_VALUE | LP_TEXT)                                                                 \
     /* a suspended coroutine has outlived two collections, so the program holds on to it */        \

@@ -55,11 +55,24 @@ static inline void close_span(struct lp_model *model, struct lp_coroutine *corou
     coroutine->since = model->now;
 }
 
+static inline uint64_t *unsampled(struct lp_model *model, struct lp_thread *thread,
+                                  uint32_t coroutine) {
+    return coroutine ? LP_AT(model->unsampled_ns, model->coroutines.items[coroutine].body)
+                     : &thread->unsampled_ns;
+}
+
+/* Before the thread's state or its coroutine changes. */
+static inline void account(struct lp_model *model, struct lp_thread *thread) {
+    if (thread->state == LP_ON_CPU && model->observers)
+        *unsampled(model, thread, thread->top) += lp_model_since(model, thread->accounted);
+    thread->accounted = model->now;
+}
+
 /* Closes the span of the thread, and of the coroutine that holds it. */
 static void close_thread_span(struct lp_model *model, struct lp_thread *thread) {
     struct lp_span span = thread_span(model, thread, thread->since);
     if (span.wait) thread->wait.asleep_ns += lp_model_since(model, thread->since);
-    if (span.state == LP_ON_CPU) thread->cpu_ns += lp_model_since(model, thread->since);
+    account(model, thread);
     if (thread->top) close_span(model, &model->coroutines.items[thread->top]);
     NOTIFY(model, thread_span, thread, &span);
     thread->since = model->now;
@@ -103,6 +116,7 @@ static void begin_wait(struct lp_model *model, struct lp_thread *thread,
 static inline void leave_thread(struct lp_model *model, struct lp_coroutine *coroutine) {
     struct lp_thread *thread = &model->threads.items[coroutine->thread];
     uint32_t *link = &thread->top;
+    account(model, thread);
     NOTIFY(model, slice_end, thread, coroutine);
     while (*link != coroutine->handle) link = &model->coroutines.items[*link].resumer;
     if (link == &thread->top && coroutine->resumer) {
@@ -129,6 +143,7 @@ static inline void enter(struct lp_model *model, struct lp_thread *thread,
     if (is_resume && thread->wait.call) end_wait(model, thread);
     if (is_resume) NOTIFY(model, resume, thread, coroutine);
     stop(model, coroutine);
+    account(model, thread);
     coroutine->is_held = false;
     if (thread->top) {
         struct lp_coroutine *resumer = &model->coroutines.items[thread->top];
@@ -161,17 +176,18 @@ static void end_coroutine(struct lp_model *model, struct lp_coroutine *coroutine
     coroutine->ordinal = 0;
 }
 
-/* Hands out the CPU time since the last sample. */
-static void take_sample(struct lp_model *model, struct lp_thread *thread, struct lp_sample sample) {
-    uint64_t used =
-        thread->cpu_ns + (thread->state == LP_ON_CPU ? lp_model_since(model, thread->since) : 0);
-    uint64_t reach = LP_MAX(SAMPLE_REACH * UINT64_C(1000000000) / LP_MAX(model->run.rate, 1),
-                            LEAST_SAMPLE_REACH);
-    if (!(sample.flags & LP_SAMPLE_TORN)) {
-        struct lp_sample beyond = {.cpu_ns = used - thread->sampled_ns};
-        sample.cpu_ns = LP_MIN(beyond.cpu_ns, reach);
-        beyond.cpu_ns -= sample.cpu_ns;
-        thread->sampled_ns = used;
+static void take_sample(struct lp_model *model, struct lp_thread *thread,
+                        const struct lp_event *event) {
+    const struct lp_coroutine *coroutine = coroutine_at(model, event->coroutine);
+    struct lp_sample sample = {event->stack, (unsigned)event->value, 0, coroutine,
+                               coroutine ? coroutine->body : 0};
+    uint64_t reach = SAMPLE_REACH * UINT64_C(1000000000) / LP_MAX(model->run.rate, 1);
+    account(model, thread);
+    if (sample.stack) {
+        uint64_t *owed = unsampled(model, thread, coroutine ? coroutine->handle : 0);
+        sample.cpu_ns = LP_MIN(*owed, LP_MAX(reach, LEAST_SAMPLE_REACH));
+        struct lp_sample beyond = {0, 0, *owed - sample.cpu_ns, sample.in_coroutine, sample.body};
+        *owed = 0;
         if (beyond.cpu_ns) NOTIFY(model, sample, thread, &beyond);
     }
     NOTIFY(model, sample, thread, &sample);
@@ -180,7 +196,7 @@ static void take_sample(struct lp_model *model, struct lp_thread *thread, struct
 static void end_thread(struct lp_model *model, struct lp_thread *thread) {
     lose_coroutines(model, thread);
     close_thread_span(model, thread);
-    take_sample(model, thread, (struct lp_sample){0});
+    NOTIFY(model, sample, thread, &(struct lp_sample){.cpu_ns = thread->unsampled_ns});
     NOTIFY(model, thread_end, thread);
     thread->ordinal = 0;
 }
@@ -192,6 +208,7 @@ static void add_thread(struct lp_model *model, const struct lp_event *event) {
     *thread = (struct lp_thread){.ordinal = ++model->entities,
                                  .born = model->now,
                                  .since = model->now,
+                                 .accounted = model->now,
                                  .handle = event->thread,
                                  .pid = (int32_t)event->value,
                                  .tid = (int32_t)event->extra};
@@ -230,7 +247,7 @@ static void apply_to_thread(struct lp_model *model, struct lp_thread *thread,
         break;
     case LP_EVENT_SAMPLE: /* the sampler does not always know that a thread is asleep */
         if (thread->state == LP_ON_CPU || thread->state == LP_RUNNABLE)
-            take_sample(model, thread, (struct lp_sample){event->stack, (unsigned)event->value, 0});
+            take_sample(model, thread, event);
         break;
     case LP_EVENT_GAP:
         if (event->value) lose_coroutines(model, thread);
@@ -285,12 +302,17 @@ void lp_model_finish(struct lp_model *model, uint64_t time) {
         if (coroutine->ordinal) end_coroutine(model, coroutine, LP_FATE_OUTLIVED);
     LP_EACH (thread, model->threads)
         if (thread->ordinal) end_thread(model, thread);
+    for (uint32_t body = 0; body < model->unsampled_ns.count; body++) {
+        struct lp_sample rest = {0, 0, model->unsampled_ns.items[body], true, body};
+        if (rest.cpu_ns) NOTIFY(model, sample, NULL, &rest);
+    }
     for (struct lp_observer *observer = model->observers; observer; observer = observer->next)
         if (observer->finish) observer->finish(observer);
 }
 
 void lp_model_free(struct lp_model *model) {
     LP_EACH (thread, model->threads) free(thread->wait.call);
+    free(model->unsampled_ns.items);
     free(model->threads.items);
     free(model->coroutines.items);
     lp_run_free(&model->run);

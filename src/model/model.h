@@ -29,7 +29,8 @@ struct lp_wait {
 struct lp_thread {
     uint64_t ordinal; /* numbers all entities of a replay from 1; 0 while the handle is free */
     uint64_t born, since;
-    uint64_t cpu_ns, sampled_ns; /* within the window: up to `since`, and up to the last sample */
+    uint64_t accounted;    /* its CPU time up to here has gone to `unsampled_ns` or to a body's */
+    uint64_t unsampled_ns; /* outside coroutines */
     uint32_t handle;
     int32_t pid, tid;
     uint32_t top; /* the coroutine that is running */
@@ -62,12 +63,16 @@ struct lp_span {
     const struct lp_wait *wait; /* for a sleep in a known call */
 };
 
-/* It stands for the CPU time that its thread used since the sample before. Time that no sample
- * can stand for is given with stack 0. */
+/* The CPU time of each body function is known exactly, and so is each thread's outside coroutines.
+ * A sample stands for all of its kind since the one before, so code that is hard to catch gets no
+ * less than its due. Time that no sample can stand for is given with stack 0, and at the finish
+ * with no thread. */
 struct lp_sample {
     uint32_t stack;
     unsigned flags; /* enum lp_sample_flag */
     uint64_t cpu_ns;
+    bool in_coroutine;
+    uint32_t body;
 };
 
 struct lp_model;
@@ -97,6 +102,7 @@ struct lp_model {
     uint64_t now, entities;
     LP_ARRAY(struct lp_thread) threads; /* by handle */
     LP_ARRAY(struct lp_coroutine) coroutines;
+    LP_ARRAY(uint64_t) unsampled_ns; /* by body */
     struct lp_observer *observers;
 };
 

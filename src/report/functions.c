@@ -3,11 +3,14 @@
 static void on_sample(struct lp_observer *observer, const struct lp_thread *thread,
                       const struct lp_sample *sample) {
     struct lp_functions *functions = (struct lp_functions *)observer;
-    struct lp_stack_total *total = LP_AT(functions->stacks, sample->stack);
+
     bool estimated = sample->flags & LP_SAMPLE_ESTIMATED;
     (void)thread;
-    total->cpu_ns += sample->cpu_ns;
-    total->estimated_ns += estimated ? sample->cpu_ns : 0;
+    if (sample->stack)
+        LP_AT(functions->stacks, sample->stack)->cpu_ns += sample->cpu_ns;
+    else
+        LP_AT(functions->stacks, sample->body)->unsampled_ns += sample->cpu_ns;
+    if (estimated) LP_AT(functions->stacks, sample->stack)->estimated_ns += sample->cpu_ns;
     functions->cpu_ns += sample->cpu_ns;
     functions->samples += sample->stack != 0;
     functions->estimated += estimated;
@@ -51,19 +54,22 @@ static void add_stack(struct lp_functions *functions, uint32_t stack) {
 }
 
 static void add_unsampled(struct lp_functions *functions) {
-    uint64_t time = LP_AT(functions->stacks, 0)->cpu_ns;
-    struct lp_function remark = {lp_names_text(functions->names, "(not sampled)"),
-                                 .origin = LP_FROM_NOWHERE};
-    *LP_AT(functions->functions, lp_names_function(functions->names, remark)) =
-        (struct lp_function_total){0, time, time, 0};
+    struct lp_names *names = functions->names;
+    struct lp_function remark = {lp_names_text(names, "(not sampled)"), .origin = LP_FROM_NOWHERE};
+    uint32_t function = lp_names_function(names, remark);
+    for (uint32_t body = 0; body < functions->stacks.count; body++) {
+        uint64_t time = functions->stacks.items[body].unsampled_ns;
+        if (time)
+            LP_AT(functions->stacks, lp_names_stack(names, body, function, 0))->cpu_ns += time;
+    }
 }
 
 static void on_finish(struct lp_observer *observer) {
     struct lp_functions *functions = (struct lp_functions *)observer;
     size_t kept = 0;
+    add_unsampled(functions);
     for (uint32_t stack = 1; stack < functions->stacks.count; stack++)
         if (functions->stacks.items[stack].cpu_ns) add_stack(functions, stack);
-    add_unsampled(functions);
     LP_EACH (total, functions->functions) {
         total->function = (uint32_t)(total - functions->functions.items);
         if (total->total_ns) functions->functions.items[kept++] = *total;

@@ -12,6 +12,7 @@ struct lp_function_total {
 
 struct lp_stack_total {
     uint64_t cpu_ns, estimated_ns;
+    uint64_t unsampled_ns; /* of the coroutines with this body; at stack 0, outside them */
 };
 
 struct lp_counter_total {
@@ -22,7 +23,7 @@ struct lp_counter_total {
 struct lp_functions {
     struct lp_observer observer;
     struct lp_names *names;
-    LP_ARRAY(struct lp_stack_total) stacks; /* by stack; 0 has the time that was not sampled */
+    LP_ARRAY(struct lp_stack_total) stacks; /* by stack */
     uint64_t samples, torn, estimated, cpu_ns;
     LP_ARRAY(struct lp_function_total) functions; /* after the finish; by self time */
     LP_ARRAY(struct lp_counter_total) counters;

@@ -129,6 +129,7 @@ static void on_wait_end(struct lp_observer *observer, const struct lp_thread *th
 static void on_sample(struct lp_observer *observer, const struct lp_thread *thread,
                       const struct lp_sample *sample) {
     struct lp_stalls *stalls = (struct lp_stalls *)observer;
+    if (!thread) return;
     struct lp_stall_thread *own = LP_AT(stalls->threads, thread->handle);
     const struct lp_frame *frame = lp_frame_of(&observer->model->names, sample->stack);
     bool in_lua =

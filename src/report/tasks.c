@@ -73,9 +73,10 @@ static void on_coroutine_span(struct lp_observer *observer, const struct lp_coro
 static void on_sample(struct lp_observer *observer, const struct lp_thread *thread,
                       const struct lp_sample *sample) {
     struct lp_tasks *tasks = (struct lp_tasks *)observer;
-    if (!thread->top || !sample->stack) return;
+    (void)thread;
+    if (!sample->in_coroutine || !sample->stack) return;
     uint32_t seen = stack_number(
-        tasks, body_of(tasks, &observer->model->coroutines.items[thread->top]), sample->stack);
+        tasks, lp_frame_of(&observer->model->names, sample->body)->function, sample->stack);
     struct lp_task *task = &tasks->tasks.items[tasks->stacks.items[seen - 1].task - 1];
     task->samples++;
     task->sampled_ns += sample->cpu_ns;
