@@ -8,6 +8,7 @@
 #include "src/lua/fit.h"
 #include "src/lua/function.h"
 #include "src/lua/names.h"
+#include "src/lua/running.h"
 
 #define MAX_MISFITS 16 /* then the layout is given up */
 
@@ -163,8 +164,7 @@ LP_INLINE uint64_t add_frame(uint64_t key, struct lp_lua_frame frame) {
 
 /* Returns 0 if a frame is not a function. */
 LP_INLINE uint64_t stack_key(const struct lp_lua_layout *layout, struct lp_memory *memory,
-                             uint64_t state, bool yielded) {
-    struct lp_lua_walk walk = lp_lua_walk(layout, memory, state, yielded);
+                             uint64_t state, struct lp_lua_walk walk) {
     uint64_t key = first_key(STACK_KEY, layout);
     for (;;) {
         struct lp_lua_frame frame = lp_lua_next_frame(layout, memory, state, &walk);
@@ -179,14 +179,16 @@ static LP_NOINLINE unsigned checked_stack(uint64_t tagged, bool yielded) {
     struct task task;
     struct lp_memory *memory = &task.probe.memory;
     uint64_t key = 0;
-    if (begin(&task, tagged, yielded, yielded))
-        key = stack_key(&task.layout, memory, task.state, yielded);
+    struct lp_lua_walk walk;
+    if (begin(&task, tagged, yielded, yielded)) {
+        walk = yielded ? lp_lua_walk(&task.layout, memory, task.state, true)
+                       : lp_lua_walk_in_call(&task.layout, memory, task.state);
+        key = stack_key(&task.layout, memory, task.state, walk);
+    }
     unsigned place = key ? find(key) : 0;
-    if (key && !place) {
-        struct lp_lua_walk walk = lp_lua_walk(&task.layout, memory, task.state, yielded);
+    if (key && !place)
         place =
             describe(&task, lp_lua_next_frame(&task.layout, memory, task.state, &walk), &walk, key);
-    }
     errno = saved;
     return place;
 }
@@ -211,7 +213,9 @@ LP_INLINE uint64_t quick_key(const struct lp_lua_layout *actual, enum lp_lua_fam
 }
 
 static LP_NOINLINE unsigned unusual_stack(uint64_t tagged, const struct lp_lua_layout *layout) {
-    uint64_t key = layout->trust ? stack_key(layout, NULL, tagged & LP_ADDRESS_MASK, true) : 0;
+    uint64_t state = tagged & LP_ADDRESS_MASK;
+    uint64_t key =
+        layout->trust ? stack_key(layout, NULL, state, lp_lua_walk(layout, NULL, state, true)) : 0;
     unsigned place = key ? find(key) : 0;
     return place ? place : checked_stack(tagged, true);
 }

@@ -53,6 +53,7 @@ int lp_collector_watch(struct lp_collector *collector, pid_t child,
 void lp_collector_begin(struct lp_collector *collector, int fd, char *const *command,
                         pid_t helper) {
     struct utsname system = {.nodename = ""};
+    const char *program = basename(command[0]);
     char schedstat[96];
     uname(&system);
     collector->recorder = lp_recorder_new(fd);
@@ -76,7 +77,7 @@ void lp_collector_begin(struct lp_collector *collector, int fd, char *const *com
     struct lp_track *root = lp_track_new(collector, collector->root, collector->root, 0,
                                          collector->perf ? LP_FROM_PERF : LP_FROM_PROC);
     lp_ledger_start(&root->ledger, 0, strtoull(schedstat, NULL, 10));
-    lp_track_set_name(root, 0, basename(command[0]));
+    lp_track_set_name(root, 0, program);
 }
 
 static void observe(struct lp_collector *collector, struct lp_track *track) {

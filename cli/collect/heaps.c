@@ -3,8 +3,8 @@
 
 #include "cli/collect/internal.h"
 
-#define MAX_HEAPS 16384 /* in one process; a closed state's place goes to the next at its address  \
-                         */
+/* In one process. A closed state's place goes to the next at its address. */
+#define MAX_HEAPS 16384
 #define COUNTER_INTERVAL (10 * LP_MS)
 
 struct lp_heap *lp_heap_find(const struct lp_process_image *image, uint32_t key) {

@@ -54,7 +54,9 @@ static uint32_t describe_frame(const struct look *look, struct lp_lua_frame fram
     if (frame.kind == LP_FRAME_C) {
         function = describe_c_function(look, frame.function);
     } else {
-        if (!lp_lua_function(look->layout, look->memory, frame.function, &found)) return 0;
+        if (!lp_lua_fit_function(look->layout, look->memory, frame.function) ||
+            !lp_lua_function(look->layout, look->memory, frame.function, &found))
+            return 0;
         int32_t position = lp_lua_position(&found, frame.pc);
         if (position < 0 && look->layout->family != LP_LUA_JIT) return 0;
         function = describe_lua_function(look, &found);
@@ -157,7 +159,9 @@ static void read_stack(const struct look *look, struct lp_remote_runtime *runtim
     lp_remote_look(&collector->remote, look->track->tid,
                    prefetch_for(collector, look->tagged ^ look->track->image->token));
     found->time = lp_time_now(&collector->timebase);
-    if (!lp_lua_fit(look->layout, look->memory, look->state, false)) return;
+    if (look->layout->family != LP_LUA_JIT || !look->layout->trust)
+        lp_lua_fit(look->layout, look->memory, look->state, false);
+    if (!look->layout->trust) return;
     read_frames(look, runtime, &reading);
     bool switched = reading.yielded || look->track->stream.slot->state != look->tagged;
     lp_remote_keep_prefetch(&collector->remote);

@@ -69,7 +69,9 @@ static bool check_calls(struct lp_lua_layout *layout, const struct evidence *evi
            lp_peek(memory, call + layout->call[LP_CI_FUNC], 8) == stack;
 }
 
+/* A running LuaJIT state's `base` is stale, so its frames prove nothing. */
 static bool check_frames(struct lp_lua_layout *layout, const struct evidence *evidence) {
+    if (layout->family == LP_LUA_JIT && !evidence->yielded) return true;
     if (layout->family != LP_LUA_JIT && !check_calls(layout, evidence)) return false;
     struct lp_memory *memory = evidence->memory;
     struct lp_lua_walk walk = lp_lua_walk(layout, memory, evidence->object, evidence->yielded);
@@ -94,7 +96,15 @@ static bool check_state(struct lp_lua_layout *layout, const struct evidence *evi
     return lp_lua_object_type(layout, memory, state) == thread && check_frames(layout, evidence);
 }
 
+/* The walk of a yielded 5.2 or 5.3 needs `extra`, so a grown CallInfo must be found at once. */
+static bool check_state_and_call(struct lp_lua_layout *layout, const struct evidence *evidence) {
+    struct fields from_extra = {layout->call + LP_CI_EXTRA, LP_CI_END - LP_CI_EXTRA, 0};
+    return search(layout, from_extra, check_state, evidence);
+}
+
 static bool fit_state(struct lp_lua_layout *layout, const struct evidence *evidence) {
+    if (evidence->yielded && layout->call[LP_CI_EXTRA] && check_state_and_call(layout, evidence))
+        return true;
     if (layout->family != LP_LUA_JIT)
         return search(layout, (struct fields){layout->state + 1, LP_L_END - 1, 0}, check_state,
                       evidence);
@@ -133,10 +143,22 @@ static bool fit_string(struct lp_lua_layout *layout, const struct evidence *evid
     return true;
 }
 
+/* PUC Lua allocates an array only if it has items. */
+static bool has_array_if_counted(const struct lp_lua_layout *layout, struct lp_memory *memory,
+                                 uint64_t proto, int count, int array) {
+    return layout->family == LP_LUA_JIT || !lp_peek_int(memory, proto + layout->proto[count]) ==
+                                               !lp_peek(memory, proto + layout->proto[array], 8);
+}
+
 /* A function's last instruction is on its last line. */
 static bool check_proto(struct lp_lua_layout *layout, const struct evidence *evidence) {
     struct lp_lua_function function;
     if (!lp_lua_function(layout, evidence->memory, evidence->object, &function) || !function.source)
+        return false;
+    if (!has_array_if_counted(layout, evidence->memory, function.proto, LP_P_CONSTANT_COUNT,
+                              LP_P_CONSTANTS) ||
+        !has_array_if_counted(layout, evidence->memory, function.proto, LP_P_UPVALUE_COUNT,
+                              LP_P_UPVALUES))
         return false;
     int32_t line =
         lp_lua_line(layout, evidence->memory, &function, (int32_t)function.code_size - 1);
@@ -192,6 +214,8 @@ static bool fit_pc(struct lp_lua_layout *layout, struct lp_memory *memory,
                    struct lp_lua_frame frame) {
     struct evidence evidence = {.memory = memory, .object = frame.function, .call = frame.call};
     struct fields from_pc = {layout->call + LP_CI_PC, LP_CI_END - LP_CI_PC, 0};
+    if (layout->call[LP_CI_EXTRA] != lp_lua_stock_layout(layout->family, 0).call[LP_CI_EXTRA])
+        from_pc.count = 1; /* the others have moved already */
     return !layout->call[LP_CI_NEXT] || search(layout, from_pc, check_pc, &evidence);
 }
 

@@ -39,6 +39,7 @@ static inline size_t lp_peek_text(struct lp_memory *memory, uint64_t address, ch
     while (address && length + 1 < size) {
         size_t step = 64 - (address + length) % 64; /* never past a page */
         if (step > size - 1 - length) step = size - 1 - length;
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): only lp_peek takes NULL
         if (!memory->read(memory, address + length, out + length, step)) break;
         size_t found = strnlen(out + length, step);
         length += found;

@@ -24,4 +24,8 @@ struct lp_jit_position {
 struct lp_jit_position lp_jit_position(const struct lp_lua_layout *layout, struct lp_memory *memory,
                                        struct lp_jit_offsets *offsets, uint64_t state);
 
+/* The walk of a state whose thread is inside a call to C, which a compiled trace may have made. */
+struct lp_lua_walk lp_lua_walk_in_call(const struct lp_lua_layout *layout, struct lp_memory *memory,
+                                       uint64_t state);
+
 #endif
