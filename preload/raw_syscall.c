@@ -25,7 +25,7 @@ static LP_NOINLINE enum lp_call classify(long number, long a, long b, long c) {
         lp_confine_before_filter(0);
     if (number == SYS_seccomp && (int)a == SECCOMP_SET_MODE_FILTER && c)
         lp_confine_before_filter((uint64_t)c);
-    enum lp_call call = lp_call_of_syscall(number, (uint64_t[]){0, 0}, &subject);
+    enum lp_call call = lp_call_of_syscall(number, (uint64_t[]){0, 0, 0}, &subject);
     return call == LP_CALL_vfork || (call == LP_CALL_futex && !futex_waits((int)b)) ? LP_CALL_NONE
                                                                                     : call;
 }
@@ -34,7 +34,7 @@ static LP_NOINLINE long waiting_syscall(long number, long a, long b, long c, lon
                                         long f) {
     uint64_t subject;
     enum lp_call call =
-        lp_call_of_syscall(number, (uint64_t[]){(uint64_t)a, (uint64_t)b}, &subject);
+        lp_call_of_syscall(number, (uint64_t[]){(uint64_t)a, (uint64_t)b, (uint64_t)c}, &subject);
     uint64_t begin = lp_wait_begin(call, subject);
     long result = LP_REAL(syscall)(number, a, b, c, d, e, f);
     lp_wait_end(call, subject, begin);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 
 #include "preload/probe.h"
@@ -25,12 +26,19 @@ static void name_descriptor(int fd, char *out) {
     lp_append_number(out, LP_MAX_TARGET, (uint64_t)fd);
 }
 
+static void name_address(struct lp_memory *memory, uint64_t subject, char *out) {
+    struct sockaddr_storage address = {0};
+    if (memory->read(memory, lp_subject_pointer(subject), &address, lp_subject_size(subject)))
+        lp_address_name(&address, out, LP_MAX_TARGET);
+}
+
 /* Named here and now, because the descriptor may be closed before the launcher can look. */
 static void name_subject(enum lp_subject kind, uint64_t subject, char *out) {
     struct lp_probe probe = lp_probe_new();
     out[0] = '\0';
     if (kind == LP_SUBJECT_FD) name_descriptor((int)subject, out);
     if (kind == LP_SUBJECT_PATH) lp_peek_text(&probe.memory, subject, out, LP_MAX_TARGET);
+    if (kind == LP_SUBJECT_ADDRESS) name_address(&probe.memory, subject, out);
     if (kind == LP_SUBJECT_POLL && subject)
         name_descriptor(lp_peek_int(&probe.memory, subject), out);
 }

@@ -122,13 +122,12 @@ pid_t lp_latest_pid(void) {
     return last ? (pid_t)strtol(last, NULL, 10) : 0;
 }
 
-long lp_sleeping_syscall(pid_t pid, pid_t tid, uint64_t arguments[2]) {
+long lp_sleeping_syscall(pid_t pid, pid_t tid, uint64_t arguments[3]) {
     char text[256], *at;
     lp_read_file(text, sizeof text, "/proc/%d/task/%d/syscall", pid, tid);
     long number = strtol(text, &at, 10);
     if (at == text) return -1; /* "running" */
-    arguments[0] = strtoull(at, &at, 16);
-    arguments[1] = strtoull(at, &at, 16);
+    for (int i = 0; i < 3; i++) arguments[i] = strtoull(at, &at, 16);
     return number;
 }
 

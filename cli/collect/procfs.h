@@ -43,7 +43,7 @@ pid_t lp_outer_tid(pid_t pid, pid_t inner);
 pid_t lp_latest_pid(void);
 
 /* The system call that a sleeping thread is in, or -1. */
-long lp_sleeping_syscall(pid_t pid, pid_t tid, uint64_t arguments[2]);
+long lp_sleeping_syscall(pid_t pid, pid_t tid, uint64_t arguments[3]);
 
 /* The file, pipe or peer behind another process's descriptor. */
 void lp_descriptor_name(pid_t pid, pid_t tid, int fd, char *out, size_t size);

@@ -44,9 +44,10 @@ static enum lp_call call_of(long number) {
     // clang-format on
 }
 
-enum lp_call lp_call_of_syscall(long number, const uint64_t arguments[2], uint64_t *subject) {
+enum lp_call lp_call_of_syscall(long number, const uint64_t arguments[3], uint64_t *subject) {
     enum lp_call call = call_of(number);
     bool polls_several = lp_calls[call].subject == LP_SUBJECT_POLL && arguments[1] != 1;
     *subject = polls_several ? 0 : arguments[call == LP_CALL_openat];
+    if (call == LP_CALL_connect) *subject = lp_address_subject(arguments[1], arguments[2]);
     return call;
 }

@@ -2,6 +2,7 @@
 #ifndef LP_WIRE_CALLS_H
 #define LP_WIRE_CALLS_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 enum lp_call {
@@ -25,7 +26,27 @@ enum lp_call_kind {
     LP_KIND_COUNT
 };
 
-enum lp_subject { LP_SUBJECT_NONE, LP_SUBJECT_FD, LP_SUBJECT_PATH, LP_SUBJECT_POLL };
+enum lp_subject {
+    LP_SUBJECT_NONE,
+    LP_SUBJECT_FD,
+    LP_SUBJECT_PATH,
+    LP_SUBJECT_POLL,
+    LP_SUBJECT_ADDRESS
+};
+
+/* A socket that is still connecting has no peer to ask for, so the subject is where the caller
+ * keeps the address, with its size in the top byte. */
+static inline uint64_t lp_address_subject(uint64_t pointer, uint64_t size) {
+    return (pointer << 8 >> 8) | size << 56;
+}
+
+static inline uint64_t lp_subject_pointer(uint64_t subject) {
+    return subject << 8 >> 8;
+}
+
+static inline size_t lp_subject_size(uint64_t subject) {
+    return subject >> 56 & 127; /* fits a struct sockaddr_storage */
+}
 
 struct lp_call_info {
     const char *name;
@@ -37,6 +58,6 @@ extern const struct lp_call_info lp_calls[LP_CALL_COUNT];
 
 /* The call that a system call makes, or LP_CALL_NONE if it is not known to block. `subject`
  * receives the argument that calls.def asks for. */
-enum lp_call lp_call_of_syscall(long number, const uint64_t arguments[2], uint64_t *subject);
+enum lp_call lp_call_of_syscall(long number, const uint64_t arguments[3], uint64_t *subject);
 
 #endif
