@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "cli/collect/procfs.h"
-#include "src/lua/memory.h"
+#include "src/base/map.h"
 
 #define LIBRARY "libluaprof-preload.so"
 
@@ -33,11 +33,9 @@ static char *locate(void) {
 /* LD_PRELOAD splits at spaces and colons, and expands $. Such a path is reached through a link,
  * which stays, because programs that outlive us still load it. */
 static char *make_alias(const char *path) {
-    uint64_t hash = 0;
     struct stat info;
-    for (const char *at = path; *at; at++) hash = lp_mix(hash, (uint8_t)*at);
     char *folder = lp_format("/tmp/luaprof-%u", geteuid());
-    char *alias = lp_format("%s/%016" PRIx64 "-" LIBRARY, folder, hash);
+    char *alias = lp_format("%s/%016" PRIx64 "-" LIBRARY, folder, lp_hash_text(0, path));
     mkdir(folder, 0755);
     bool ours = lstat(folder, &info) == 0 && S_ISDIR(info.st_mode) && info.st_uid == geteuid() &&
                 !(info.st_mode & (S_IWGRP | S_IWOTH));

@@ -18,7 +18,7 @@ struct row {
 };
 
 struct drawn {
-    char entity[40];
+    char entity[48];
     uint64_t run, long_span;
     /* The run of short spans that is being merged. Each state keeps its longest span's tag. */
     uint64_t begin, count;
@@ -35,6 +35,7 @@ struct writer {
     LP_ARRAY(struct row) threads, coroutines; /* by handle */
     LP_ARRAY(char *) tags;
     struct lp_map tag_index;
+    struct lp_map uses; /* of each entity's name */
 };
 
 static void add_clean(cJSON *object, const char *key, const char *text) {
@@ -98,16 +99,11 @@ static char *define_tag(struct writer *writer, const struct lp_span *span) {
     return tag;
 }
 
-static uint64_t hash_text(uint64_t hash, const char *text) {
-    for (; *text; text++) hash = lp_mix(hash, (uint8_t)*text);
-    return lp_mix(hash, 0);
-}
-
 static uint32_t tag_of(struct writer *writer, const struct lp_span *span) {
     if (!span->stack && !span->wait) return 0;
     uint64_t key = lp_pair(span->state, span->stack);
     if (span->wait)
-        key = hash_text(hash_text(lp_mix(key, 0), span->wait->call), span->wait->target);
+        key = lp_hash_text(lp_hash_text(lp_mix(key, 0), span->wait->call), span->wait->target);
     uint32_t number = lp_map_get(&writer->tag_index, key);
     if (number) return number;
     char *tag = define_tag(writer, span);
@@ -127,7 +123,7 @@ static char *put_number(char *out, uint64_t number) {
 /* Written by hand, because cJSON takes 45 times as long. Clean text needs no escapes. */
 static void write_datum(struct writer *writer, const struct drawn *drawn, uint64_t time,
                         enum lp_state state, uint32_t tag) {
-    char line[128], *out = stpcpy(line, "{\"time\":\"");
+    char line[160], *out = stpcpy(line, "{\"time\":\"");
     out = put_number(out, time - writer->observer.model->window.begin);
     out = stpcpy(stpcpy(stpcpy(out, "\",\"entity\":\""), drawn->entity), "\",\"state\":");
     out = stpcpy(put_number(out, state), tag ? ",\"tag\":\"" : "}\n");
@@ -164,7 +160,16 @@ static inline void draw(struct writer *writer, struct drawn *drawn, const struct
     if (drawn->count == drawn->run) flush_run(writer, drawn);
 }
 
-static void open_row(const struct writer *writer, struct row *row, uint64_t ordinal, int32_t pid,
+/* The kernel gives ids out again. Two lives in one row would be taken for one, or overlap. */
+static void make_unique(struct writer *writer, struct drawn *drawn) {
+    uint64_t key = lp_hash_text(0, drawn->entity);
+    uint32_t uses = lp_map_get(&writer->uses, key) + 1;
+    size_t length = strlen(drawn->entity);
+    lp_map_put(&writer->uses, key, uses);
+    if (uses > 1) snprintf(drawn->entity + length, sizeof drawn->entity - length, ".%u", uses);
+}
+
+static void open_row(struct writer *writer, struct row *row, uint64_t ordinal, int32_t pid,
                      const char *prefix, uint64_t number) {
     uint32_t planned = writer->plan ? lp_map_get(&writer->plan->row_index, ordinal) : 0;
     *row = (struct row){ordinal, NULL};
@@ -173,6 +178,7 @@ static void open_row(const struct writer *writer, struct row *row, uint64_t ordi
     row->drawn->run = planned ? writer->plan->rows.items[planned - 1].run : 1;
     row->drawn->long_span = planned ? writer->plan->rows.items[planned - 1].long_span : 0;
     snprintf(row->drawn->entity, sizeof row->drawn->entity, "%d/%s%" PRIu64, pid, prefix, number);
+    make_unique(writer, row->drawn);
 }
 
 static inline struct drawn *thread_row(struct writer *writer, const struct lp_thread *thread) {
@@ -253,5 +259,6 @@ char *lp_write_statemap(struct lp_recording *recording, struct lp_window window,
     free(writer.coroutines.items);
     free(writer.lens.verdicts.items);
     lp_map_free(&writer.tag_index);
+    lp_map_free(&writer.uses);
     return problem;
 }

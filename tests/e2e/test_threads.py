@@ -62,6 +62,8 @@ class Checks:
         profile = self.lives("exec", need_program("lua5.4"), "-e", source)
         self.assertEqual(profile.resumes, 7)
         self.assertIn("off-cpu-waiting", profile.thread("lua5.4")["state_ns"])
+        thread_rows = [row for row in profile.statemap.entities if "/co" not in row]
+        self.assertEqual(len(thread_rows), len(profile.report["threads"]))
 
     def test_stopped_thread_is_blocked(self):
         source = "print(io.open('/proc/self/stat'):read('n')); io.flush(); while true do end"
