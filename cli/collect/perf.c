@@ -11,9 +11,12 @@
 #include <unistd.h>
 
 #include "cli/collect/internal.h"
+#include "cli/collect/procfs.h"
 
 #define RING_BYTES (512 << 10) /* what an ordinary user may lock for each CPU */
 #define ALL_RINGS_BYTES (16 << 20)
+#define LARGEST_RECORD 128
+#define RECORD_FULL UINT32_MAX /* a type of our own */
 
 struct ring {
     struct perf_event_mmap_page *page;
@@ -49,6 +52,7 @@ struct trailer {
 struct lp_perf {
     LP_ARRAY(struct ring) rings;
     LP_ARRAY(struct record) records;
+    bool blind; /* a ring was full by now, so the other rings tell only half of the story */
 };
 
 static int open_event(pid_t pid, int cpu) {
@@ -117,10 +121,18 @@ static void copy_out(const struct ring *ring, uint64_t position, void *out, size
     memcpy(mempcpy(out, data + offset, first), data, size - first);
 }
 
+/* The kernel reports a loss with the next record that fits, which is late, or never. So the first
+ * lost record is counted here, from the time of the last that was kept. */
+static void note_full_ring(struct lp_collector *collector, uint64_t time) {
+    struct record record = {time, collector->perf->records.count, .header.type = RECORD_FULL};
+    *LP_APPEND(collector->perf->records) = record;
+    collector->lost++;
+}
+
 /* Later records stay in the ring: one on another CPU that precedes them may not be visible yet. */
 static void read_ring(struct lp_collector *collector, const struct ring *ring) {
     uint64_t head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);
-    uint64_t tail = ring->page->data_tail;
+    uint64_t first = ring->page->data_tail, tail = first, latest = 0;
     while (tail < head) {
         struct record record = {.order = collector->perf->records.count};
         struct trailer trailer;
@@ -134,8 +146,11 @@ static void read_ring(struct lp_collector *collector, const struct ring *ring) {
         record.tid = trailer.tid;
         *LP_APPEND(collector->perf->records) = record;
         tail += record.header.size;
+        latest = record.time;
     }
     __atomic_store_n(&ring->page->data_tail, tail, __ATOMIC_RELEASE);
+    head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);
+    if (latest && head - first > ring->size - LARGEST_RECORD) note_full_ring(collector, latest);
 }
 
 static struct lp_track *track_of(struct lp_collector *collector, pid_t pid, pid_t tid,
@@ -148,7 +163,8 @@ static void on_fork(struct lp_collector *collector, const struct record *record)
     const struct lp_track *parent = lp_track_find(collector, record->body.task.parent_tid);
     struct lp_track *track =
         track_of(collector, record->body.task.pid, record->body.task.tid, record->time);
-    lp_track_set_cpu(track, record->time, LP_CPU_PREEMPTED);
+    lp_track_set_cpu(track, record->time,
+                     collector->perf->blind ? LP_CPU_UNKNOWN : LP_CPU_PREEMPTED);
     if (parent && !track->name[0]) lp_track_set_name(track, record->time, parent->name);
 }
 
@@ -161,36 +177,55 @@ static void on_comm(struct lp_collector *collector, const struct record *record)
     lp_track_set_name(track, record->time, record->body.comm.name);
 }
 
-/* A thread that sleeps in a known call was not the one to switch. Any other may have been. */
-static void on_loss(struct lp_collector *collector, const struct record *record) {
-    collector->lost += record->body.lost.count;
+/* A thread that has slept in a known call ever since was not one to switch. Any other may be. */
+static void go_blind(struct lp_collector *collector, uint64_t time) {
+    collector->perf->blind = true;
     LP_EACH (each, collector->tracks) {
         struct lp_track *track = *each;
-        if (track->retired || track->source != LP_FROM_PERF) continue;
-        if (!track->call_stamp || track->cpu != LP_CPU_ASLEEP)
-            lp_track_set_cpu(track, track->cpu_since, LP_CPU_UNKNOWN);
-        if (syscall(SYS_tgkill, track->pid, track->tid, 0) != 0 && errno == ESRCH)
-            track->gone_at = collector->now;
+        if (!track->retired && track->source == LP_FROM_PERF &&
+            (!track->call_stamp || track->cpu != LP_CPU_ASLEEP))
+            lp_track_set_cpu(track, LP_MAX(time, track->born), LP_CPU_UNKNOWN);
     }
+}
+
+/* A thread's next switch may be long in coming, and its exit may be among the losses. */
+static void recover(struct lp_collector *collector) {
+    collector->perf->blind = false;
+    LP_EACH (each, collector->tracks) {
+        struct lp_track *track = *each;
+        struct lp_task_status status;
+        if (track->retired || track->source != LP_FROM_PERF) continue;
+        bool known = lp_task_status(track->pid, track->tid, &status);
+        if (known ? status.state == 'Z' || status.state == 'X'
+                  : syscall(SYS_tgkill, track->pid, track->tid, 0) != 0 && errno == ESRCH)
+            track->gone_at = collector->now;
+        else if (known && track->cpu == LP_CPU_UNKNOWN)
+            lp_track_set_cpu(track, collector->now,
+                             status.state == 'R' ? LP_CPU_RUNNING : LP_CPU_ASLEEP);
+    }
+}
+
+static void on_switch(struct lp_track *track, const struct record *record) {
+    uint16_t misc = record->header.misc;
+    lp_track_set_cpu(track, record->time,
+                     !(misc & PERF_RECORD_MISC_SWITCH_OUT)        ? LP_CPU_RUNNING
+                     : misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? LP_CPU_PREEMPTED
+                                                                  : LP_CPU_ASLEEP);
 }
 
 static void apply(struct lp_collector *collector, const struct record *record) {
     struct lp_track *track = lp_track_find(collector, record->tid);
-    uint16_t misc = record->header.misc;
     switch (record->header.type) {
     case PERF_RECORD_FORK: on_fork(collector, record); break;
     case PERF_RECORD_COMM: on_comm(collector, record); break;
-    case PERF_RECORD_LOST: on_loss(collector, record); break;
+    case PERF_RECORD_LOST: collector->lost += record->body.lost.count - 1; break;
+    case RECORD_FULL: go_blind(collector, record->time); break;
     case PERF_RECORD_EXIT:
         track = lp_track_find(collector, record->body.task.tid);
         if (track) lp_track_retire(collector, track, record->time);
         break;
     case PERF_RECORD_SWITCH:
-        if (track)
-            lp_track_set_cpu(track, record->time,
-                             !(misc & PERF_RECORD_MISC_SWITCH_OUT)        ? LP_CPU_RUNNING
-                             : misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? LP_CPU_PREEMPTED
-                                                                          : LP_CPU_ASLEEP);
+        if (track && !collector->perf->blind) on_switch(track, record);
         break;
     default: break;
     }
@@ -207,4 +242,5 @@ void lp_perf_read(struct lp_collector *collector) {
     LP_EACH (ring, perf->rings) read_ring(collector, ring);
     LP_SORT(perf->records, earliest_first);
     LP_EACH (record, perf->records) apply(collector, record);
+    if (perf->blind) recover(collector);
 }
