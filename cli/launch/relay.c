@@ -33,9 +33,21 @@ void lp_relay_prepare(struct lp_relay *relay, struct lp_inheritance *inheritance
     prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0);
 }
 
+/* Whoever looks luaprof up by its command line, as pidof does, must not find the witness too: a
+ * signal to both would pass for one to the group, and never reach the command. */
+static void take_name(const char *name) {
+    char block[4096];
+    size_t size = 0;
+    int fd = open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
+    for (ssize_t more; fd >= 0 && (more = read(fd, block, sizeof block)) > 0;) size += (size_t)more;
+    if (fd >= 0) close(fd);
+    if (size) strncpy(program_invocation_name, name, size - 1);
+    prctl(PR_SET_NAME, name, 0, 0, 0);
+}
+
 /* Asked about a signal, it says whether it has one of that number waiting, and forgets it. */
 static _Noreturn void be_witness(int channel) {
-    prctl(PR_SET_NAME, "signal-witness", 0, 0, 0);
+    take_name("signal-witness");
     dup2(channel, STDIN_FILENO);
     closefrom(STDOUT_FILENO);
     for (char number; read(STDIN_FILENO, &number, 1) == 1;) {

@@ -23,6 +23,7 @@ from harness import (
     Profile,
     as_ordinary_user,
     compile_c,
+    compile_module,
     execute,
     need_program,
     need_root,
@@ -156,6 +157,17 @@ class Signals(Launch):
 
     def test_to_the_group(self):
         self.check_each_arrives_once(os.killpg)
+
+    def test_to_all_that_are_called_luaprof(self):
+        def send(launcher, number):
+            children = Path(f"/proc/{launcher}/task/{launcher}/children").read_text().split()
+            for pid in [*map(int, children), launcher]:
+                if Path(f"/proc/{pid}/cmdline").read_text().startswith(LUAPROF):
+                    os.kill(pid, number)
+
+        if not Path("/proc/thread-self/children").exists():
+            self.skipTest("this kernel does not list children")
+        self.check_each_arrives_once(send)
 
     def test_unhandled_signal_ends_both(self):
         for send in (os.kill, os.killpg):
@@ -316,6 +328,26 @@ class LauncherTrouble(Launch):
                 self.assertIn("unknown", group["state_ns"])
                 self.assertIn("unknown", thread["state_ns"])
                 self.assertIn("lost", run.stderr.read())
+
+    def test_kernel_events_lost_at_the_end(self):
+        """The kernel reports a loss only with a later event, and here there is none."""
+        if not perf_is_allowed():
+            self.skipTest("perf events are refused here")
+        source = "io.read() for _ = 1, 15000 do measure.spend('off-cpu-waiting', 2e4) end"
+        run = self.start(
+            *lua("local measure = require 'measure' " + TELL_ID + source),
+            env=compile_module("programs/measure.c"),
+            preexec_fn=lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]),
+        )
+        pid = int(run.stdout.readline())
+        run.send_signal(signal.SIGSTOP)
+        wait_until(lambda: process_state(run.pid) == "T", "the stop")
+        print(file=run.stdin, flush=True)
+        wait_until(lambda: process_state(pid) == "Z", "the program's end")
+        run.send_signal(signal.SIGCONT)
+        profile = self.finish(run)
+        self.assertGreater(profile.report["lost_events"], 0)
+        self.assertEqual(profile.spans(f"{pid}/{pid}")[-1].state, "unknown")
 
     def test_recording_outgrows_the_file_size_limit(self):
         def limit():
