@@ -93,13 +93,32 @@ static size_t entry_offset(struct lp_code function) {
                : 0;
 }
 
-/* Without a full decoder, any bytes that could be a branch count as one. */
+/* The length of a common instruction that is never moved, or 0: calls, returns, pops, padding,
+ * conditional moves and sets, and moves of vectors. */
+static size_t other_length(const uint8_t *bytes, size_t size) {
+    uint8_t code[16] = {0};
+    memcpy(code, bytes, size < sizeof code ? size : sizeof code);
+    size_t at = (code[0] & 0xf0) == 0x40;
+    uint8_t op = code[at++], second = code[at];
+    if (op == 0xe8) return at + 4;
+    if (op == 0xc3 || op == 0xc9 || op == 0x90 || op == 0x98 || (op & 0xf8) == 0x58) return at;
+    if (op == 0xff) return with_operand(code, at, 0).length;
+    bool has_operand = second == 0x1f || (second & 0xf0) == 0x40 || (second & 0xf0) == 0x90 ||
+                       (second & 0xfe) == 0x10 || (second & 0xfe) == 0x28;
+    return op == 0x0f && has_operand ? with_operand(code, at + 1, 0).length : 0;
+}
+
+/* From the first instruction that is not understood, any bytes that could be a branch count. */
 static bool is_branch_target(struct lp_code function, struct lp_site site) {
-    for (size_t at = site.offset; at < function.size; at++) {
+    size_t step = 1;
+    for (size_t at = site.offset; at < function.size; at += step ? step : 1) {
         struct instruction found = decode(function.bytes + at, function.size - at);
         size_t target = at + found.length + (size_t)(int64_t)found.distance;
         if (found.flow != STRAIGHT && target > site.offset && target < site.offset + site.length)
             return true;
+        if (step)
+            step =
+                found.length ? found.length : other_length(function.bytes + at, function.size - at);
     }
     return false;
 }
