@@ -185,6 +185,10 @@ static LP_NOINLINE unsigned checked_stack(uint64_t tagged, bool yielded) {
                        : lp_lua_walk_in_call(&task.layout, memory, task.state);
         key = stack_key(&task.layout, memory, task.state, walk);
     }
+    struct lp_runtime *runtime = lp_runtime_of(tagged);
+    if (key && yielded && !LP_LOAD(runtime->reads_yields) &&
+        memcmp(task.layout.call, LP_LOAD(runtime->layout)->call, sizeof task.layout.call) == 0)
+        LP_STORE(runtime->reads_yields, true);
     unsigned place = key ? find(key) : 0;
     if (key && !place)
         place =
@@ -214,17 +218,17 @@ LP_INLINE uint64_t quick_key(const struct lp_lua_layout *actual, enum lp_lua_fam
 
 static LP_NOINLINE unsigned unusual_stack(uint64_t tagged, const struct lp_lua_layout *layout) {
     uint64_t state = tagged & LP_ADDRESS_MASK;
-    uint64_t key =
-        layout->trust ? stack_key(layout, NULL, state, lp_lua_walk(layout, NULL, state, true)) : 0;
+    uint64_t key = stack_key(layout, NULL, state, lp_lua_walk(layout, NULL, state, true));
     unsigned place = key ? find(key) : 0;
     return place ? place : checked_stack(tagged, true);
 }
 
 unsigned lp_stack_at_yield(uint64_t tagged_state) {
-    const struct lp_lua_layout *layout = LP_LOAD(lp_runtime_of(tagged_state)->layout);
+    const struct lp_runtime *runtime = lp_runtime_of(tagged_state);
+    if (LP_UNLIKELY(!LP_LOAD(runtime->reads_yields))) return checked_stack(tagged_state, true);
+    const struct lp_lua_layout *layout = LP_LOAD(runtime->layout);
     uint64_t state = tagged_state & LP_ADDRESS_MASK, key = 0;
-    if (LP_UNLIKELY(!layout->trust || layout->reference != 8))
-        return unusual_stack(tagged_state, layout);
+    if (LP_UNLIKELY(layout->reference != 8)) return unusual_stack(tagged_state, layout);
     if (layout->family == LP_LUA_JIT)
         key = quick_key(layout, LP_LUA_JIT, 8, state);
     else if (layout->family == LP_LUA_51)

@@ -4,6 +4,7 @@
 #include "src/lua/walk.h"
 
 #define MAX_SHIFT 64
+#define MAX_CALL_SHIFT 16
 #define STACK_SLACK (16 * LP_VALUE_SIZE) /* `top` may pass the stack's nominal end */
 #define MAX_STACK_BYTES (UINT64_C(1) << 30)
 
@@ -69,6 +70,22 @@ static bool check_calls(struct lp_lua_layout *layout, const struct evidence *evi
            lp_peek(memory, call + layout->call[LP_CI_FUNC], 8) == stack;
 }
 
+/* Only a state that has called something shows where its CallInfos are linked. */
+static bool fit_links(struct lp_lua_layout *layout, const struct evidence *evidence) {
+    if (!layout->call[LP_CI_NEXT]) return true;
+    struct lp_memory *memory = evidence->memory;
+    uint64_t call = lp_peek(memory, evidence->object + layout->state[LP_L_CALL], 8);
+    uint64_t previous = lp_peek(memory, call + layout->call[LP_CI_PREVIOUS], 8);
+    if (call == evidence->object + layout->first_call ||
+        lp_peek(memory, previous + layout->call[LP_CI_NEXT], 8) == call)
+        return true;
+    struct lp_lua_layout guess = *layout;
+    struct fields from_links = {guess.call + LP_CI_PREVIOUS, LP_CI_END - LP_CI_PREVIOUS, 0};
+    if (!search(&guess, from_links, check_calls, evidence)) return false;
+    *layout = guess;
+    return true;
+}
+
 /* A running LuaJIT state's `base` is stale, so its frames prove nothing. */
 static bool check_frames(struct lp_lua_layout *layout, const struct evidence *evidence) {
     if (layout->family == LP_LUA_JIT && !evidence->yielded) return true;
@@ -102,12 +119,24 @@ static bool check_state_and_call(struct lp_lua_layout *layout, const struct evid
     return search(layout, from_extra, check_state, evidence);
 }
 
+/* A new state has one CallInfo, which shows only whether bytes come before its first field. */
+static bool fit_puc_state(struct lp_lua_layout *layout, const struct evidence *evidence) {
+    for (unsigned shift = 0; shift <= (layout->call[LP_CI_NEXT] ? MAX_CALL_SHIFT : 0); shift += 8) {
+        struct lp_lua_layout guess = *layout;
+        for (int i = 0; i < LP_CI_END; i++)
+            if (i == LP_CI_FUNC || guess.call[i]) guess.call[i] += shift;
+        struct fields fields = {guess.state + 1, LP_L_END - 1, 0};
+        if (!search(&guess, fields, check_state, evidence)) continue;
+        *layout = guess;
+        return true;
+    }
+    return false;
+}
+
 static bool fit_state(struct lp_lua_layout *layout, const struct evidence *evidence) {
     if (evidence->yielded && layout->call[LP_CI_EXTRA] && check_state_and_call(layout, evidence))
         return true;
-    if (layout->family != LP_LUA_JIT)
-        return search(layout, (struct fields){layout->state + 1, LP_L_END - 1, 0}, check_state,
-                      evidence);
+    if (layout->family != LP_LUA_JIT) return fit_puc_state(layout, evidence);
     if (check_state(layout, evidence)) return true;
     struct lp_lua_layout narrow = lp_lua_narrow_jit_layout();
     if (!check_state(&narrow, evidence)) return false;
@@ -130,10 +159,21 @@ static bool check_string(struct lp_lua_layout *layout, const struct evidence *ev
            !lp_peek(memory, text + length, 1);
 }
 
+/* A field added to all objects also pads their header, which ends 2 bytes past a multiple of 4. */
+static bool fit_puc_string(struct lp_lua_layout *layout, const struct evidence *evidence) {
+    struct lp_lua_layout padded = *layout;
+    if (search(layout, (struct fields){layout->string, LP_STR_END, 1}, check_string, evidence))
+        return true;
+    if (!padded.string[LP_STR_SHORT_LENGTH]) return false;
+    padded.string[LP_STR_SHORT_LENGTH] += 2;
+    if (!search(&padded, (struct fields){padded.string, LP_STR_END, 1}, check_string, evidence))
+        return false;
+    *layout = padded;
+    return true;
+}
+
 static bool fit_string(struct lp_lua_layout *layout, const struct evidence *evidence) {
-    if (layout->family != LP_LUA_JIT)
-        return search(layout, (struct fields){layout->string, LP_STR_END, 1}, check_string,
-                      evidence);
+    if (layout->family != LP_LUA_JIT) return fit_puc_string(layout, evidence);
     if (check_string(layout, evidence)) return true;
     struct lp_lua_layout older = *layout; /* before 2020, strings had no id */
     older.string[LP_STR_LENGTH] -= 4;
@@ -144,10 +184,21 @@ static bool fit_string(struct lp_lua_layout *layout, const struct evidence *evid
 }
 
 /* PUC Lua allocates an array only if it has items. */
-static bool has_array_if_counted(const struct lp_lua_layout *layout, struct lp_memory *memory,
-                                 uint64_t proto, int count, int array) {
-    return layout->family == LP_LUA_JIT || !lp_peek_int(memory, proto + layout->proto[count]) ==
-                                               !lp_peek(memory, proto + layout->proto[array], 8);
+static bool is_array(const struct lp_lua_layout *layout, struct lp_memory *memory, uint64_t proto,
+                     int count_field, int items_field) {
+    int32_t count = lp_peek_int(memory, proto + layout->proto[count_field]);
+    uint64_t items = lp_peek(memory, proto + layout->proto[items_field], 8), word;
+    return count ? count > 0 && memory->read(memory, items, &word, sizeof word) : !items;
+}
+
+/* The fields that names from call sites come from. */
+static bool check_arrays(const struct lp_lua_layout *layout, struct lp_memory *memory,
+                         uint64_t proto) {
+    uint64_t constants = lp_peek(memory, proto + layout->proto[LP_P_CONSTANTS], 8);
+    return is_array(layout, memory, proto, LP_P_CONSTANT_COUNT, LP_P_CONSTANTS) &&
+           is_array(layout, memory, proto, LP_P_UPVALUE_COUNT, LP_P_UPVALUES) &&
+           lp_peek_int(memory, proto + layout->proto[LP_P_UPVALUE_COUNT]) <= UINT8_MAX &&
+           (lp_peek(memory, constants + 8, 1) & 15) <= LP_T_STRING;
 }
 
 /* A function's last instruction is on its last line. */
@@ -155,10 +206,7 @@ static bool check_proto(struct lp_lua_layout *layout, const struct evidence *evi
     struct lp_lua_function function;
     if (!lp_lua_function(layout, evidence->memory, evidence->object, &function) || !function.source)
         return false;
-    if (!has_array_if_counted(layout, evidence->memory, function.proto, LP_P_CONSTANT_COUNT,
-                              LP_P_CONSTANTS) ||
-        !has_array_if_counted(layout, evidence->memory, function.proto, LP_P_UPVALUE_COUNT,
-                              LP_P_UPVALUES))
+    if (layout->family != LP_LUA_JIT && !check_arrays(layout, evidence->memory, function.proto))
         return false;
     int32_t line =
         lp_lua_line(layout, evidence->memory, &function, (int32_t)function.code_size - 1);
@@ -214,17 +262,19 @@ static bool fit_pc(struct lp_lua_layout *layout, struct lp_memory *memory,
                    struct lp_lua_frame frame) {
     struct evidence evidence = {.memory = memory, .object = frame.function, .call = frame.call};
     struct fields from_pc = {layout->call + LP_CI_PC, LP_CI_END - LP_CI_PC, 0};
-    if (layout->call[LP_CI_EXTRA] != lp_lua_stock_layout(layout->family, 0).call[LP_CI_EXTRA])
+    if (layout->call[LP_CI_EXTRA] != lp_lua_stock_layout(layout->family, 1).call[LP_CI_EXTRA])
         from_pc.count = 1; /* the others have moved already */
     return !layout->call[LP_CI_NEXT] || search(layout, from_pc, check_pc, &evidence);
 }
 
 bool lp_lua_fit(struct lp_lua_layout *layout, struct lp_memory *memory, uint64_t state,
                 bool yielded) {
+    struct evidence evidence = {memory, state, 0, yielded};
     if (layout->trust == LP_TRUST_NONE) {
-        if (!fit_state(layout, &(struct evidence){memory, state, 0, yielded})) return false;
+        if (!fit_state(layout, &evidence)) return false;
         layout->trust = LP_TRUST_STATE;
     }
+    if (layout->trust < LP_TRUST_ALL && !fit_links(layout, &evidence)) return false;
     struct lp_lua_walk walk = lp_lua_walk(layout, memory, state, yielded);
     while (layout->trust < LP_TRUST_ALL) {
         struct lp_lua_frame frame = lp_lua_next_frame(layout, memory, state, &walk);

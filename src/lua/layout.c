@@ -35,6 +35,10 @@ struct lp_lua_layout lp_lua_stock_layout(enum lp_lua_family family, unsigned rel
     struct lp_lua_layout layout = stock[family];
     layout.family = family;
     layout.reference = 8;
+    if (family == LP_LUA_52 && release < 1) {
+        layout.call[LP_CI_PC] = 48;
+        layout.call[LP_CI_EXTRA] = 0; /* not set by every yield */
+    }
     if (family == LP_LUA_53 && release < 2) layout.state[LP_L_STATUS] = 10;
     if (family == LP_LUA_53 && release < 1) layout.string[LP_STR_SHORT_LENGTH] = 0;
     if (family == LP_LUA_54 && release < 2) layout.tail_mask = 1 << 20;

@@ -12,8 +12,10 @@ struct table_layout {
     uint8_t size, nodes;
 };
 
-/* 5.2.4 and later, the releases before, one with a field added, and Redis's. */
-static const struct table_layout table_layouts[] = {{11, 24}, {11, 32}, {11, 40}, {16, 40}};
+/* 5.2.4 and later; the releases before; Redis's; and with a field added to tables or to all
+ * objects. */
+static const struct table_layout table_layouts[] = {{11, 24}, {11, 32}, {16, 40},
+                                                    {11, 40}, {17, 32}, {25, 40}};
 
 struct search {
     const struct lp_lua_layout *layout;
