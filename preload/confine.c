@@ -9,12 +9,14 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "preload/dynamic.h"
 #include "preload/patch.h"
 #include "preload/probe.h"
+#include "preload/runtime.h"
 #include "preload/writer.h"
 
 #ifdef __x86_64__
@@ -25,6 +27,8 @@
 
 #define MAX_STEPS (4 * BPF_MAXINSNS)
 #define MAX_PATHS 32 /* waiting to be followed */
+
+static _Atomic bool has_filter; /* one that might kill us for mapping a pool */
 
 /* Takes our library out of LD_PRELOAD, in place, so that programs started from now on load
  * without it rather than with an error. */
@@ -72,6 +76,35 @@ LP_EXPORT int setreuid(uid_t real, uid_t effective) {
 LP_EXPORT int setresuid(uid_t real, uid_t effective, uid_t saved) {
     return after_restriction(LP_REAL(setresuid)(real, effective, saved));
 }
+
+/* Since glibc 2.32. */
+extern char __libc_single_threaded __attribute__((weak));
+
+/* Our pool counts against the limit. Another thread might be writing to it, so then it stays. */
+static int after_limit(int resource, int result) {
+    int saved = errno;
+    if (result == 0 && resource == RLIMIT_AS && &__libc_single_threaded && __libc_single_threaded &&
+        !has_filter && lp_thread_ready() && !lp_self.writing &&
+        lp_session.process->pid == getpid()) {
+        lp_session_fit_limit();
+        lp_runtimes_announce_now();
+    }
+    errno = saved;
+    return result;
+}
+
+/* The header gives these other types, and other names, by its feature macros. */
+#define WRAP_LIMIT(name, parameters, arguments)                                                    \
+    LP_EXPORT int lp_##name parameters __asm__(#name);                                             \
+    int lp_##name parameters {                                                                     \
+        return after_limit(resource, LP_REAL_AS(lp_##name, #name) arguments);                      \
+    }
+WRAP_LIMIT(setrlimit, (int resource, const void *limit), (resource, limit))
+WRAP_LIMIT(setrlimit64, (int resource, const void *limit), (resource, limit))
+WRAP_LIMIT(prlimit, (int pid, int resource, const void *limit, void *old),
+           (pid, resource, limit, old))
+WRAP_LIMIT(prlimit64, (int pid, int resource, const void *limit, void *old),
+           (pid, resource, limit, old))
 
 /* A filter is run on a call's number. Where it tests anything else, both ways are taken. */
 struct path {
@@ -170,8 +203,8 @@ void lp_confine_before_filter(uint64_t filter_address) {
     int saved = errno;
     const struct link_map *self = lp_dynamic_self();
     bool records = are_harmless(filter_address, to_record);
-    if (self && !(records && are_harmless(filter_address, to_start)))
-        leave_environment(self->l_name);
+    if (!records || !are_harmless(filter_address, to_start)) has_filter = true;
+    if (self && has_filter) leave_environment(self->l_name);
     if (!records) give_up();
     if (!are_harmless(filter_address, to_patch)) lp_patch_forbid();
     errno = saved;

@@ -19,14 +19,17 @@ struct lp_session lp_session = {.process = &idle};
 /* Survive a fork, for the child to start from. */
 static uint64_t last_image, last_namespace;
 
-static bool attach(unsigned long id, uint64_t key, unsigned long count) {
+static bool fits_limit(size_t size) {
     struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+    getrlimit(RLIMIT_AS, &limit);
+    return size <= limit.rlim_cur / LIMIT_SHARE;
+}
+
+static bool attach(unsigned long id, uint64_t key, unsigned long count) {
     struct shmid_ds segment;
     if (count == 0 || count % 64 || count > LP_POOL_MAX_CHUNKS) return false;
     size_t size = lp_pool_size((uint32_t)count);
-    getrlimit(RLIMIT_AS, &limit);
-    if (size > limit.rlim_cur / LIMIT_SHARE || shmctl((int)id, IPC_STAT, &segment) != 0 ||
-        segment.shm_segsz != size)
+    if (!fits_limit(size) || shmctl((int)id, IPC_STAT, &segment) != 0 || segment.shm_segsz != size)
         return false;
     struct lp_pool_header *header = shmat((int)id, NULL, 0);
     if (header == MAP_FAILED) return false;
@@ -67,6 +70,16 @@ bool lp_session_open(void) {
     }
     LP_STORE(lp_session.recording, true);
     return true;
+}
+
+void lp_session_fit_limit(void) {
+    if (fits_limit(lp_pool_size(lp_session.pool.count))) return;
+    lp_session_stop();
+    shmdt(lp_session.pool.header);
+    lp_session.pool = (struct lp_pool){0};
+    if (!attach_any(getenv(LP_POOLS_VARIABLE))) return;
+    LP_STORE(lp_session.process->announced, 0);
+    LP_STORE(lp_session.recording, true);
 }
 
 bool lp_session_identify(struct lp_identity *identity) {

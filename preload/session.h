@@ -26,6 +26,10 @@ extern LP_HIDDEN struct lp_session lp_session;
 /* Maps a pool that the environment names. Constructor only. */
 bool lp_session_open(void);
 
+/* Under a new address-space limit, moves to a smaller pool or stops. Only with one thread, and
+ * outside a write. To the launcher it looks like an exec. */
+void lp_session_fit_limit(void);
+
 /* Fills in the process's part of a new thread's identity. Returns false in a vfork child. */
 bool lp_session_identify(struct lp_identity *identity);
 
