@@ -23,6 +23,14 @@ static inline lua_State *new_lua(void) {
     return L;
 }
 
+static inline lua_State *new_state(lua_Alloc allocate, void *data) {
+#if LUA_VERSION_NUM >= 505
+    return lua_newstate(allocate, data, 0);
+#else
+    return lua_newstate(allocate, data);
+#endif
+}
+
 static inline int resume(lua_State *co, int arguments) {
 #if LUA_VERSION_NUM >= 504
     int results;
