@@ -123,10 +123,19 @@ char *lp_program_obstacle(const char *path) {
                     : NULL;
 }
 
-bool lp_program_mentions_lua(const char *path) {
+enum lp_lua_presence lp_program_find_lua(const struct lp_image *image, struct lp_lua_api *api) {
+    lp_image_find_lua(image, lp_image_symbols(image, SHT_DYNSYM), api);
+    if (api->version[0]) return LP_EXPORTED_LUA;
+    lp_image_find_lua(image, lp_image_symbols(image, SHT_SYMTAB), api);
+    if (api->version[0]) return LP_LISTED_LUA;
+    return lp_image_mentions_lua(image) ? LP_HIDDEN_LUA : LP_NO_LUA;
+}
+
+bool lp_program_hides_lua(const char *path) {
     struct lp_image image;
+    struct lp_lua_api api;
     if (!lp_program_open(path, &image)) return false;
-    bool mentions = lp_image_mentions_lua(&image);
+    bool hides = lp_program_find_lua(&image, &api) == LP_HIDDEN_LUA;
     lp_program_close(&image);
-    return mentions;
+    return hides;
 }

@@ -6,7 +6,8 @@
 
 /* Follows the name of a file. */
 #define LP_NO_SYMBOLS                                                                              \
-    "has Lua inside but no symbols for it, so only threads' states are recorded: no coroutines, "  \
+    "has Lua inside but no symbols for it, so only its threads' states are recorded: no "          \
+    "coroutines, "                                                                                 \
     "stacks or function names. Keep its symbol table (do not strip it), or link it with -Wl,-E."
 
 /* Maps a 64-bit ELF file. */
@@ -25,6 +26,11 @@ char *lp_program_obstacle(const char *path);
 bool lp_program_is_privileged(const char *path);
 
 bool lp_program_is_32_bit(const char *path);
-bool lp_program_mentions_lua(const char *path);
+
+/* A listed Lua is only in the symbol table. A hidden one shows only by its error messages. */
+enum lp_lua_presence { LP_NO_LUA, LP_HIDDEN_LUA, LP_LISTED_LUA, LP_EXPORTED_LUA };
+
+enum lp_lua_presence lp_program_find_lua(const struct lp_image *image, struct lp_lua_api *api);
+bool lp_program_hides_lua(const char *path);
 
 #endif

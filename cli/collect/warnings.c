@@ -71,23 +71,34 @@ void lp_warn_if_unreached(struct lp_collector *collector, const struct lp_track 
               "directly.");
 }
 
-void lp_note_program(struct lp_collector *collector, pid_t pid) {
-    char path[PATH_MAX];
-    if (collector->programs.count == MAX_PROGRAMS ||
-        !lp_read_link(path, sizeof path, "/proc/%d/exe", pid))
-        return;
+static void note_path(struct lp_collector *collector, const char *path) {
     LP_EACH (known, collector->programs)
         if (strcmp(*known, path) == 0) return;
-    *LP_APPEND(collector->programs) = lp_copy(path);
+    if (collector->programs.count < MAX_PROGRAMS) *LP_APPEND(collector->programs) = lp_copy(path);
+}
+
+void lp_note_program(struct lp_collector *collector, pid_t pid) {
+    char path[PATH_MAX];
+    if (lp_read_link(path, sizeof path, "/proc/%d/exe", pid)) note_path(collector, path);
+}
+
+/* A short command may have ended before /proc was asked about it. */
+static void note_command(struct lp_collector *collector, const char *command) {
+    char path[PATH_MAX], *program = lp_program_find(command);
+    if (program && realpath(program, path)) note_path(collector, path);
+    free(program);
 }
 
 void lp_warn_at_end(struct lp_collector *collector) {
-    if (lp_recorder_model(collector->recorder)->run.runtimes.count || collector->excused) return;
+    const struct lp_run *run = &lp_recorder_model(collector->recorder)->run;
+    bool explained = collector->excused || run->runtimes.count;
+    if (run->command.count && !collector->excused) note_command(collector, run->command.items[0]);
     LP_EACH (path, collector->programs)
-        if (lp_program_mentions_lua(*path)) {
+        if (lp_program_hides_lua(*path)) {
             lp_collector_warn(collector, "%s " LP_NO_SYMBOLS, *path);
-            return;
+            explained = true;
         }
+    if (explained) return;
     lp_collector_warn(collector,
                       "No Lua was found, so only threads' states are recorded. If the program has "
                       "one, it lacks symbols or was never loaded: keep its symbol table, or link "

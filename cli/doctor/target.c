@@ -61,14 +61,11 @@ static bool check_file(const char *path, const char *name) {
     struct lp_image image;
     struct lp_lua_api api;
     if (!lp_program_open(path, &image)) return false;
-    lp_image_find_lua(&image, lp_image_symbols(&image, SHT_DYNSYM), &api);
-    bool exported = api.version[0];
-    if (!exported) lp_image_find_lua(&image, lp_image_symbols(&image, SHT_SYMTAB), &api);
-    bool hidden = !api.version[0] && lp_image_mentions_lua(&image);
-    if (api.version[0]) report_lua(&image, &api, name, exported);
-    if (hidden) lp_check_result(false, "Lua version", "%s " LP_NO_SYMBOLS, name);
+    enum lp_lua_presence presence = lp_program_find_lua(&image, &api);
+    if (presence >= LP_LISTED_LUA) report_lua(&image, &api, name, presence == LP_EXPORTED_LUA);
+    if (presence == LP_HIDDEN_LUA) lp_check_result(false, "Lua version", "%s " LP_NO_SYMBOLS, name);
     lp_program_close(&image);
-    return api.version[0] || hidden;
+    return presence != LP_NO_LUA;
 }
 
 static bool check_loading(const char *path) {
@@ -90,32 +87,47 @@ static char *own_loader(void) {
 }
 
 /* Our own loader lists the libraries. The one that the program names might be any program. */
-static bool check_libraries(const char *path) {
-    char *loader = own_loader(), *absolute = realpath(path, NULL), line[PATH_MAX + 256];
+static FILE *list_libraries(const char *path, pid_t *child) {
+    char *loader = own_loader(), *absolute = realpath(path, NULL);
     posix_spawn_file_actions_t actions;
     int ends[2] = {-1, -1};
-    pid_t child = 0;
-    bool found = false;
     posix_spawn_file_actions_init(&actions);
     if (loader && absolute && pipe2(ends, O_CLOEXEC) == 0) {
         posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-        posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-        posix_spawn(&child, loader, &actions, NULL, (char *[]){loader, "--list", absolute, NULL},
+        posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
+        posix_spawn(child, loader, &actions, NULL, (char *[]){loader, "--list", absolute, NULL},
                     environ);
         close(ends[1]);
     }
-    FILE *listing = ends[0] >= 0 ? fdopen(ends[0], "r") : NULL;
-    while (listing && fgets(line, sizeof line, listing)) { /* "NAME => PATH (ADDRESS)" */
-        char *library = strstr(line, " => "), *address = strrchr(line, '(');
-        if (!library || !address || address < library + 5) continue;
-        address[-1] = '\0';
-        found |= check_file(library + 4, library + 4);
-    }
-    if (listing) fclose(listing);
-    if (child) waitpid(child, NULL, 0);
     posix_spawn_file_actions_destroy(&actions);
     free(absolute);
     free(loader);
+    return ends[0] >= 0 ? fdopen(ends[0], "r") : NULL;
+}
+
+/* Returns whether it has reported a Lua, or why it cannot tell. */
+static bool check_libraries(const char *path) {
+    static const char failure[] = "error while loading shared libraries: ";
+    char line[2 * PATH_MAX];
+    pid_t child = 0;
+    bool found = false;
+    FILE *listing = list_libraries(path, &child);
+    while (listing && fgets(line, sizeof line, listing)) { /* "[NAME => ]PATH (ADDRESS)" */
+        char *arrow = strstr(line, " => "), *address = strrchr(line, '(');
+        char *library = arrow ? arrow + 4 : line + 1, *cause = strstr(line, failure);
+        if (cause) {
+            cause += strlen(failure);
+            lp_check_result(false, "libraries",
+                            "%.*s. Run doctor with the LD_LIBRARY_PATH that the program needs.",
+                            (int)strcspn(cause, "\n"), cause);
+            found = true;
+        } else if (address && address > library) {
+            address[-1] = '\0';
+            found |= strchr(library, '/') && check_file(library, library);
+        }
+    }
+    if (listing) fclose(listing);
+    if (child) waitpid(child, NULL, 0);
     return found;
 }
 
@@ -140,18 +152,35 @@ void lp_check_program(const char *path) {
             "'luaprof doctor PID'.");
 }
 
+/* An upgrade deletes the files of running programs. Only root may open a deleted library. */
+static bool check_mapping(pid_t pid, const char *range, const char *name) {
+    char program[PATH_MAX] = "";
+    lp_read_link(program, sizeof program, "/proc/%d/exe", pid);
+    bool deleted = strstr(name, " (deleted)"), found = false;
+    char *path = strcmp(name, program) == 0 ? lp_format("/proc/%d/exe", pid)
+                 : deleted                  ? lp_format("/proc/%d/map_files/%s", pid, range)
+                                            : lp_format("/proc/%d/root%s", pid, name);
+    if (access(path, R_OK) == 0)
+        found = check_file(path, name);
+    else if (!deleted)
+        found = check_file(name, name);
+    else if ((found = strcasestr(basename(name), "lua")))
+        lp_check_result(false, "Lua version",
+                        "%s cannot be read. Restart the process, or run doctor as root.", name);
+    free(path);
+    return found;
+}
+
 static bool check_mappings(pid_t pid, FILE *maps) {
     char line[PATH_MAX + 256], previous[sizeof line] = "";
     bool found = false;
     while (fgets(line, sizeof line, maps)) { /* "RANGE r-xp OFFSET DEVICE INODE PATH" */
         char *rights = strchr(line, ' '), *name = strchr(line, '/');
         if (!name || !rights || rights[3] != 'x') continue;
-        name[strcspn(name, "\n")] = '\0';
+        name[strcspn(name, "\n")] = rights[0] = '\0';
         if (strcmp(name, previous) == 0 || strstr(name, "libluaprof")) continue;
         snprintf(previous, sizeof previous, "%s", name);
-        char *path = lp_format("/proc/%d/root%s", pid, name);
-        found |= check_file(access(path, R_OK) == 0 ? path : name, name);
-        free(path);
+        found |= check_mapping(pid, line, name);
     }
     return found;
 }
