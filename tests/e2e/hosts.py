@@ -216,11 +216,11 @@ HOSTS = {
     "haproxy": ("haproxy", lambda session: haproxy(session, production=False), 1600),
     "haproxy-production": ("haproxy", lambda session: haproxy(session, production=True), 1600),
     "luv": ("luv", luv, 800),
-    "neovim": ("neovim", neovim, 800),
+    "neovim": ("neovim", neovim, 160),
     "nginx": ("nginx", nginx, 3200),
     "prosody": ("prosody", lambda session: prosody(session, daemon=False), 1600),
     "prosody-daemon": ("prosody", lambda session: prosody(session, daemon=True), 1600),
-    "redis": ("redis", redis, 6400),
+    "redis": ("redis", redis, 1600),
 }
 
 
