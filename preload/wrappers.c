@@ -20,10 +20,19 @@
         return returned;                                                                           \
     }
 
+#define ROBUST_KIND 16
+
+/* Trying a robust mutex that is beyond repair leaves it locked, which locking it does not. */
+static inline bool may_try(enum lp_call call, const void *lock) {
+    return call != LP_CALL_pthread_mutex_lock ||
+           !(((const pthread_mutex_t *)lock)->__data.__kind & ROBUST_KIND);
+}
+
 /* Any answer of the try but EBUSY is the one that the lock itself would give. */
 #define LP_LOCK(name, try, shown, parameters, arguments)                                           \
     WRAPPER(int, name, parameters) {                                                               \
-        int error = LP_REAL_AS(wrap_##name, #try) arguments;                                       \
+        int error =                                                                                \
+            may_try(LP_CALL_##name, lock) ? LP_REAL_AS(wrap_##name, #try) arguments : EBUSY;       \
         if (LP_LIKELY(error != EBUSY)) return error;                                               \
         uint64_t begin = lp_wait_begin(LP_CALL_##name, 0);                                         \
         error = LP_REAL_AS(wrap_##name, #name) arguments;                                          \
