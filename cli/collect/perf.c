@@ -15,6 +15,7 @@
 
 #define RING_BYTES (512 << 10) /* what an ordinary user may lock for each CPU */
 #define ALL_RINGS_BYTES (16 << 20)
+#define AUDIT_INTERVAL (4 * LP_MS)
 #define LARGEST_RECORD 128
 #define RECORD_FULL UINT32_MAX /* a type of our own */
 
@@ -153,6 +154,11 @@ static void read_ring(struct lp_collector *collector, const struct ring *ring) {
     if (latest && head - first > ring->size - LARGEST_RECORD) note_full_ring(collector, latest);
 }
 
+static void set_cpu(struct lp_track *track, uint64_t time, enum lp_cpu cpu) {
+    lp_ledger_switch(&track->ledger, time, cpu == LP_CPU_RUNNING);
+    lp_track_set_cpu(track, time, cpu);
+}
+
 static struct lp_track *track_of(struct lp_collector *collector, pid_t pid, pid_t tid,
                                  uint64_t time) {
     struct lp_track *track = lp_track_find(collector, tid);
@@ -163,8 +169,7 @@ static void on_fork(struct lp_collector *collector, const struct record *record)
     const struct lp_track *parent = lp_track_find(collector, record->body.task.parent_tid);
     struct lp_track *track =
         track_of(collector, record->body.task.pid, record->body.task.tid, record->time);
-    lp_track_set_cpu(track, record->time,
-                     collector->perf->blind ? LP_CPU_UNKNOWN : LP_CPU_PREEMPTED);
+    set_cpu(track, record->time, collector->perf->blind ? LP_CPU_UNKNOWN : LP_CPU_PREEMPTED);
     if (parent && !track->name[0]) lp_track_set_name(track, record->time, parent->name);
 }
 
@@ -184,7 +189,7 @@ static void go_blind(struct lp_collector *collector, uint64_t time) {
         struct lp_track *track = *each;
         if (!track->retired && track->source == LP_FROM_PERF &&
             (!track->call_stamp || track->cpu != LP_CPU_ASLEEP))
-            lp_track_set_cpu(track, LP_MAX(time, track->born), LP_CPU_UNKNOWN);
+            set_cpu(track, LP_MAX(time, track->born), LP_CPU_UNKNOWN);
     }
 }
 
@@ -200,17 +205,16 @@ static void recover(struct lp_collector *collector) {
                   : syscall(SYS_tgkill, track->pid, track->tid, 0) != 0 && errno == ESRCH)
             track->gone_at = collector->now;
         else if (known && track->cpu == LP_CPU_UNKNOWN)
-            lp_track_set_cpu(track, collector->now,
-                             status.state == 'R' ? LP_CPU_RUNNING : LP_CPU_ASLEEP);
+            set_cpu(track, collector->now, status.state == 'R' ? LP_CPU_RUNNING : LP_CPU_ASLEEP);
     }
 }
 
 static void on_switch(struct lp_track *track, const struct record *record) {
     uint16_t misc = record->header.misc;
-    lp_track_set_cpu(track, record->time,
-                     !(misc & PERF_RECORD_MISC_SWITCH_OUT)        ? LP_CPU_RUNNING
-                     : misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? LP_CPU_PREEMPTED
-                                                                  : LP_CPU_ASLEEP);
+    set_cpu(track, record->time,
+            !(misc & PERF_RECORD_MISC_SWITCH_OUT)        ? LP_CPU_RUNNING
+            : misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? LP_CPU_PREEMPTED
+                                                         : LP_CPU_ASLEEP);
 }
 
 static void apply(struct lp_collector *collector, const struct record *record) {
@@ -236,6 +240,20 @@ static int earliest_first(const void *left, const void *right) {
     return a->time != b->time ? LP_DESCENDING(b->time, a->time) : LP_DESCENDING(b->order, a->order);
 }
 
+/* In a virtual machine a thread can lose its CPU with no switch. Only its CPU time shows that. */
+static void audit(struct lp_collector *collector, struct lp_track *track) {
+    char schedstat[96];
+    if (track->retired || track->source != LP_FROM_PERF || track->cpu != LP_CPU_RUNNING ||
+        collector->now < track->next_poll)
+        return;
+    track->next_poll = collector->now + AUDIT_INTERVAL;
+    lp_read_file(schedstat, sizeof schedstat, "/proc/%d/task/%d/schedstat", track->pid, track->tid);
+    uint64_t cpu_ns = strtoull(schedstat, NULL, 10);
+    /* A late reading includes time that the switches read so far do not cover. */
+    if (cpu_ns && lp_time_now(&collector->timebase) < collector->now + LP_TICK / 2)
+        lp_ledger_audit(&track->ledger, collector->now, cpu_ns);
+}
+
 void lp_perf_read(struct lp_collector *collector) {
     struct lp_perf *perf = collector->perf;
     perf->records.count = 0;
@@ -243,4 +261,5 @@ void lp_perf_read(struct lp_collector *collector) {
     LP_SORT(perf->records, earliest_first);
     LP_EACH (record, perf->records) apply(collector, record);
     if (perf->blind) recover(collector);
+    LP_EACH (track, collector->tracks) audit(collector, *track);
 }

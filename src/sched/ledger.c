@@ -217,3 +217,22 @@ void lp_ledger_reading(struct lp_ledger *ledger, struct lp_reading reading) {
     ledger->delay_ns = reading.delay_ns;
     ledger->slices = reading.slices;
 }
+
+void lp_ledger_switch(struct lp_ledger *ledger, uint64_t time, bool runs) {
+    advance(ledger, time);
+    ledger->asleep = !runs;
+    ledger->floor = LP_MAX(ledger->floor, time);
+}
+
+/* The first reading only opens the account, since the switches before it may be incomplete. */
+void lp_ledger_audit(struct lp_ledger *ledger, uint64_t time, uint64_t cpu_ns) {
+    advance(ledger, time);
+    if (!ledger->audited || shortfall(ledger, cpu_ns) < 0) ledger->cpu_ns = (int64_t)cpu_ns;
+    ledger->audited = true;
+    if (ledger->asleep) return;
+    charge(ledger, before(positive(shortfall(ledger, cpu_ns)), ledger->staleness), 0,
+           LP_CPU_PREEMPTED, before(time, ledger->staleness), time);
+    /* What does not fit was taken from earlier slices, whose code may have been another's. */
+    ledger->cpu_ns =
+        LP_MIN(ledger->cpu_ns, (int64_t)(cpu_ns + ledger->staleness + LP_LEDGER_NOISE));
+}

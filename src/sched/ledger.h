@@ -32,7 +32,7 @@ struct lp_ledger {
     uint64_t delay_ns, slices;
     uint64_t doubt;   /* the most time that can have been lost by `checked`, and is not charged */
     bool knows_delay; /* `delay_ns` was read since the thread last slept */
-    bool asleep;
+    bool asleep, audited;
     struct lp_gap gaps[LP_LEDGER_GAPS]; /* the longest that may yet be charged */
     size_t gap_count;
 };
@@ -65,5 +65,10 @@ void lp_ledger_wait(struct lp_ledger *ledger, uint64_t begin, uint64_t end, stru
 void lp_ledger_usage(struct lp_ledger *ledger, uint64_t time, struct lp_usage usage);
 
 void lp_ledger_reading(struct lp_ledger *ledger, struct lp_reading reading);
+
+/* Where the kernel does report switches, these two are the only calls. They find the time that a
+ * thread held a CPU and did not get it, because a hypervisor had taken the CPU away. */
+void lp_ledger_switch(struct lp_ledger *ledger, uint64_t time, bool runs);
+void lp_ledger_audit(struct lp_ledger *ledger, uint64_t time, uint64_t cpu_ns);
 
 #endif

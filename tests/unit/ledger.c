@@ -81,6 +81,20 @@ TEST(nothing_changes_below_the_floor) {
     ck_assert_uint_eq(account.left_at, 16 * MS);
 }
 
+TEST(audit_finds_stolen_time_and_nothing_else) {
+    struct account account = open_account();
+    lp_ledger_switch(&account.ledger, 0, false);
+    lp_ledger_switch(&account.ledger, 20 * MS, true);
+    for (uint64_t time = 0; time <= 200 * MS; time += MS) {
+        uint64_t stolen = time < 100 * MS ? 0 : LP_MIN(time - 100 * MS, 30 * MS);
+        lp_ledger_audit(&account.ledger, 20 * MS + time, time / TICK * TICK - stolen / TICK * TICK);
+        if (time == 100 * MS) ck_assert_uint_eq(account.left_at, 0);
+    }
+    on_change(&account.ledger, 220 * MS, LP_CPU_RUNNING);
+    ck_assert_uint_le(account.ns[LP_CPU_PREEMPTED], 30 * MS);
+    ck_assert_uint_ge(account.ns[LP_CPU_PREEMPTED], 30 * MS - TICK);
+}
+
 /* A thread as the kernel sees it. /proc has its CPU time as of the last tick or switch, and its
  * delay as of its last arrival on a CPU. */
 struct kernel {
