@@ -155,8 +155,7 @@ static void read_ring(struct lp_collector *collector, const struct ring *ring) {
 }
 
 static void set_cpu(struct lp_track *track, uint64_t time, enum lp_cpu cpu) {
-    lp_ledger_switch(&track->ledger, time, cpu == LP_CPU_RUNNING);
-    lp_track_set_cpu(track, time, cpu);
+    lp_track_set_cpu(track, lp_ledger_switch(&track->ledger, time, cpu == LP_CPU_RUNNING), cpu);
 }
 
 static struct lp_track *track_of(struct lp_collector *collector, pid_t pid, pid_t tid,
@@ -243,7 +242,8 @@ static int earliest_first(const void *left, const void *right) {
 /* In a virtual machine a thread can lose its CPU with no switch. Only its CPU time shows that. */
 static void audit(struct lp_collector *collector, struct lp_track *track) {
     char schedstat[96];
-    if (track->retired || track->source != LP_FROM_PERF || track->cpu != LP_CPU_RUNNING ||
+    bool has_run = track->cpu == LP_CPU_RUNNING || track->stream.has_waited;
+    if (track->retired || track->source != LP_FROM_PERF || !has_run ||
         collector->now < track->next_poll)
         return;
     track->next_poll = collector->now + AUDIT_INTERVAL;

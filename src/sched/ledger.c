@@ -2,6 +2,8 @@
 
 #include "src/base/alloc.h"
 
+#define DEAREST_SWITCH 5000 /* nanoseconds */
+
 static void change(struct lp_ledger *ledger, uint64_t time, enum lp_cpu cpu) {
     ledger->floor = LP_MAX(ledger->floor, time);
     ledger->change(ledger, ledger->floor, cpu);
@@ -218,15 +220,20 @@ void lp_ledger_reading(struct lp_ledger *ledger, struct lp_reading reading) {
     ledger->slices = reading.slices;
 }
 
-void lp_ledger_switch(struct lp_ledger *ledger, uint64_t time, bool runs) {
+uint64_t lp_ledger_switch(struct lp_ledger *ledger, uint64_t time, bool runs) {
+    uint64_t room = runs ? LP_MIN(before(time, ledger->floor) / 2, DEAREST_SWITCH) : 0;
+    uint64_t early = LP_MIN(ledger->credit, room);
+    ledger->credit -= early;
     advance(ledger, time);
     ledger->asleep = !runs;
     ledger->floor = LP_MAX(ledger->floor, time);
+    return time - early;
 }
 
 /* The first reading only opens the account, since the switches before it may be incomplete. */
 void lp_ledger_audit(struct lp_ledger *ledger, uint64_t time, uint64_t cpu_ns) {
     advance(ledger, time);
+    if (ledger->audited) ledger->credit += positive(-shortfall(ledger, cpu_ns));
     if (!ledger->audited || shortfall(ledger, cpu_ns) < 0) ledger->cpu_ns = (int64_t)cpu_ns;
     ledger->audited = true;
     if (ledger->asleep) return;

@@ -31,6 +31,7 @@ struct lp_ledger {
     int64_t cpu_ns;     /* the CPU time that the changes so far imply, at `checked` */
     uint64_t delay_ns, slices;
     uint64_t doubt;   /* the most time that can have been lost by `checked`, and is not charged */
+    uint64_t credit;  /* CPU time that an audit found, and no switch has been moved for yet */
     bool knows_delay; /* `delay_ns` was read since the thread last slept */
     bool asleep, audited;
     struct lp_gap gaps[LP_LEDGER_GAPS]; /* the longest that may yet be charged */
@@ -66,9 +67,11 @@ void lp_ledger_usage(struct lp_ledger *ledger, uint64_t time, struct lp_usage us
 
 void lp_ledger_reading(struct lp_ledger *ledger, struct lp_reading reading);
 
-/* Where the kernel does report switches, these two are the only calls. They find the time that a
- * thread held a CPU and did not get it, because a hypervisor had taken the CPU away. */
-void lp_ledger_switch(struct lp_ledger *ledger, uint64_t time, bool runs);
+/* Where the kernel does report switches, these two are the only calls. They find what switches do
+ * not show: time that a hypervisor took, and the cost of the switches themselves, which makes a
+ * thread arrive on its CPU a little before the kernel reports it. The first returns that earlier
+ * time. */
+uint64_t lp_ledger_switch(struct lp_ledger *ledger, uint64_t time, bool runs);
 void lp_ledger_audit(struct lp_ledger *ledger, uint64_t time, uint64_t cpu_ns);
 
 #endif

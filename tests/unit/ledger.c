@@ -95,6 +95,19 @@ TEST(audit_finds_stolen_time_and_nothing_else) {
     ck_assert_uint_ge(account.ns[LP_CPU_PREEMPTED], 30 * MS - TICK);
 }
 
+TEST(audit_adds_the_cost_of_switches) {
+    struct account account = open_account();
+    for (uint64_t slice = 0; slice < 10000; slice++) { /* 10 us are reported, and 12 are used */
+        uint64_t time = slice * 30 * US;
+        struct lp_ledger *ledger = &account.ledger;
+        if (slice % 100 == 0) lp_ledger_audit(ledger, time, slice * 12 * US);
+        on_change(ledger, lp_ledger_switch(ledger, time, true), LP_CPU_RUNNING);
+        on_change(ledger, lp_ledger_switch(ledger, time + 10 * US, false), LP_CPU_ASLEEP);
+        if (slice % 100 == 99) ck_assert_uint_le(account.ns[LP_CPU_RUNNING], (slice + 1) * 12 * US);
+    }
+    ck_assert_uint_ge(account.ns[LP_CPU_RUNNING], 119 * MS);
+}
+
 /* A thread as the kernel sees it. /proc has its CPU time as of the last tick or switch, and its
  * delay as of its last arrival on a CPU. */
 struct kernel {
