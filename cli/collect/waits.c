@@ -41,7 +41,8 @@ void lp_waits_record(struct lp_collector *collector, struct lp_track *track,
     if (wait->usage.sleeps && !announced) push_wait(queue, begin, wait->call, stack, target);
     track->call_stamp = 0;
     lp_queue_push(queue, (struct lp_item){end, .kind = LP_ITEM_WAIT_END, .stack = stack});
-    if (track->source != LP_FROM_PERF) lp_ledger_wait(&track->ledger, begin, end, wait->usage);
+    if (track->source == LP_FROM_PERF) return;
+    lp_ledger_wait(&track->ledger, begin, end, wait->usage);
     track->next_poll = 0;
 }
 
@@ -80,11 +81,19 @@ static void announce(struct lp_collector *collector, struct lp_track *track, uin
     if (track->source != LP_FROM_PERF) lp_ledger_activity(&track->ledger, begin);
 }
 
+/* By a signal or a debugger: the code that it stands in is not to blame. */
+static bool is_stopped(const struct lp_track *track) {
+    struct lp_task_status status;
+    return lp_task_status(track->pid, track->tid, &status) &&
+           (status.state == 'T' || status.state == 't');
+}
+
 static void examine_sleep(struct lp_collector *collector, struct lp_track *track) {
     uint64_t arguments[3] = {0}, subject;
     char target[LP_MAX_TARGET];
     track->sleep_examined = true;
     if (!track->may_read || track->queues[LP_QUEUE_THREAD].latest > track->cpu_since) return;
+    if (is_stopped(track)) return;
     long number = lp_sleeping_syscall(track->pid, track->tid, arguments);
     enum lp_call call = lp_call_of_syscall(number, arguments, &subject);
     name_subject(collector, track, lp_calls[call].subject, subject, target);

@@ -77,8 +77,13 @@ class Checks:
         wait_until(lambda: process_state(pid) == "T", "the stop")
         time.sleep(0.4)
         os.kill(pid, signal.SIGKILL)
-        states = self.finish(run, -signal.SIGKILL).thread("lua5.4")["state_ns"]
-        self.assertGreater(states["off-cpu-blocked"], 200 * MS)
+        profile = self.finish(run, -signal.SIGKILL)
+        self.assertGreater(profile.thread("lua5.4")["state_ns"]["off-cpu-blocked"], 200 * MS)
+        stop = max(
+            profile.spans(f"{pid}/{pid}"),
+            key=lambda span: span.state == "off-cpu-blocked" and span.end - span.begin,
+        )
+        self.assertEqual(stop.tag, {})
 
 
 class Perf(Checks, Case):

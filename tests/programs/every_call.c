@@ -25,7 +25,8 @@
 #define P(pointer) ((long)(pointer))
 
 static struct call {
-    const char *name, *target;
+    const char *name;
+    char target[512];
     long (*function)(long, long, long, long, long, long, long);
     long arguments[7];
     pthread_t thread;
@@ -58,16 +59,19 @@ static void *make_call(void *data) {
 
 static void start(const char *name, const char *target, const long arguments[7]) {
     struct call *call = end++;
-    *call = (struct call){.name = name, .target = target, .function = dlsym(RTLD_DEFAULT, name)};
+    *call = (struct call){.name = name, .function = dlsym(RTLD_DEFAULT, name)};
+    snprintf(call->target, sizeof call->target, "%s", target);
     memcpy(call->arguments, arguments, sizeof call->arguments);
     if (!call->function || pthread_create(&call->thread, NULL, make_call, call)) abort();
     while (!call->tid) usleep(100);
 }
 
 static const char *name_of(int fd) {
-    char link[32], *name = calloc(1, 4096);
+    static char name[512];
+    char link[32];
+    memset(name, 0, sizeof name);
     snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
-    return readlink(link, name, 4095) > 0 ? name : "";
+    return readlink(link, name, sizeof name - 1) > 0 ? name : "";
 }
 
 static int filled(int fd) {
@@ -187,7 +191,9 @@ static void block_on_time_and_children(void) {
 }
 
 static long locked_mutex(void) {
-    pthread_mutex_t *mutex = calloc(1, sizeof *mutex);
+    static pthread_mutex_t mutexes[3], *next = mutexes;
+    pthread_mutex_t *mutex = next++;
+    pthread_mutex_init(mutex, NULL);
     pthread_mutex_lock(mutex);
     return P(mutex);
 }
