@@ -86,6 +86,7 @@ static int after_limit(int resource, int result) {
     if (result == 0 && resource == RLIMIT_AS && &__libc_single_threaded && __libc_single_threaded &&
         !has_filter && lp_thread_ready() && !lp_self.writing &&
         lp_session.process->pid == getpid()) {
+        if (!lp_session_has_room()) lp_write_notice(LP_NOTICE_CONFINED);
         lp_session_fit_limit();
         lp_runtimes_announce_now();
     }

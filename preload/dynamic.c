@@ -112,6 +112,21 @@ const Elf64_Sym *lp_dynamic_reference(struct lp_dynamic object, const char *name
     return NULL;
 }
 
+uint64_t *lp_dynamic_next_weak_slot(struct lp_dynamic object, size_t *cursor) {
+    const Elf64_Sym *symbols = table_of(object, DT_SYMTAB);
+    const Elf64_Rela *relocations = table_of(object, DT_RELA);
+    size_t count = symbols && relocations ? value_of(object, DT_RELASZ) / sizeof *relocations : 0;
+    if (!*cursor) *cursor = value_of(object, DT_RELACOUNT); /* these name no symbol */
+    while (*cursor < count) {
+        const Elf64_Rela *next = &relocations[(*cursor)++];
+        const Elf64_Sym *symbol = &symbols[ELF64_R_SYM(next->r_info)];
+        if (ELF64_ST_BIND(symbol->st_info) == STB_WEAK && symbol->st_shndx == SHN_UNDEF &&
+            next->r_offset % sizeof(uint64_t) == 0)
+            return (uint64_t *)(object.bias + next->r_offset);
+    }
+    return NULL;
+}
+
 static const void *step(const void *from, uint32_t bytes) {
     return bytes ? (const char *)from + bytes : NULL;
 }

@@ -30,6 +30,10 @@ struct lp_symbols lp_dynamic_symbols(struct lp_dynamic object);
 /* The symbol through which the loader binds the object's own uses of `name`, or NULL. */
 const Elf64_Sym *lp_dynamic_reference(struct lp_dynamic object, const char *name);
 
+/* Each place where the loader has put the address of a symbol that the object can do without,
+ * then NULL. `cursor` starts at 0. */
+uint64_t *lp_dynamic_next_weak_slot(struct lp_dynamic object, size_t *cursor);
+
 /* The version that a symbol of the object has or asks for, or NULL. */
 const char *lp_dynamic_version(struct lp_dynamic object, const Elf64_Sym *symbol);
 

@@ -3,6 +3,8 @@
  * linker would have chosen for its caller. */
 #include "preload/interpose.h"
 
+#include <unistd.h>
+
 #include "preload/lua_hooks.h"
 #include "preload/patch.h"
 #include "preload/thread.h"
@@ -111,6 +113,33 @@ static bool is_provided(enum lp_api hook) {
     return false;
 }
 
+static bool is_read_only(const struct lp_image *image, const void *address) {
+    const Elf64_Phdr *constants = lp_image_segment(image, PT_GNU_RELRO);
+    uint64_t start = constants ? image->bias + constants->p_vaddr : 0, at = (uint64_t)address;
+    return constants && at >= start &&
+           at < ((start + constants->p_memsz) & -(uint64_t)getpagesize());
+}
+
+static void clear_slot(const struct lp_image *image, uint64_t *slot) {
+    if (!is_read_only(image, slot)) {
+        if (lp_image_bytes(image, (uint64_t)slot - image->bias, PF_W).size) *slot = 0;
+    } else if (lp_patch_unprotect(slot, sizeof *slot, true)) {
+        *slot = 0;
+        lp_patch_unprotect(slot, sizeof *slot, false);
+    }
+}
+
+/* A weak reference asks whether this Lua has a function, and the loader has answered with ours. */
+static int clear_weak_references(struct dl_phdr_info *info, size_t size, void *absent) {
+    struct lp_image image = lp_loaded_image(info);
+    size_t cursor = 0;
+    (void)size;
+    for (uint64_t *slot; (slot = lp_dynamic_next_weak_slot(lp_dynamic_of(&image), &cursor));)
+        for (int hook = 0; hook < LP_API_HOOKS && *slot; hook++)
+            if (*slot == ((const uint64_t *)absent)[hook]) clear_slot(&image, slot);
+    return 0;
+}
+
 /* The loader passes over a symbol whose value is 0. The library is linked with its symbol table
  * on pages that hold no code. */
 static bool withdraw(bool all) {
@@ -120,11 +149,14 @@ static bool withdraw(bool all) {
     struct lp_symbols symbols = lp_dynamic_symbols(self);
     size_t size = symbols.count * sizeof *symbols.table;
     if (!lp_patch_unprotect(symbols.table, size, true)) return false;
+    uint64_t absent[LP_API_HOOKS] = {0};
     for (int hook = 0; hook < LP_API_HOOKS; hook++) {
         Elf64_Sym *symbol = (Elf64_Sym *)lp_dynamic_lookup(self, lp_api_names[hook]);
-        if (symbol && (all || !is_provided(hook))) symbol->st_value = 0;
+        if (symbol && !is_provided(hook)) absent[hook] = self.bias + symbol->st_value;
+        if (symbol && (all || absent[hook])) symbol->st_value = 0;
     }
     lp_patch_unprotect(symbols.table, size, false);
+    dl_iterate_phdr(clear_weak_references, absent);
     return true;
 }
 

@@ -12,6 +12,7 @@
 
 /* Under an address-space limit the pool takes at most this fraction of it. */
 #define LIMIT_SHARE 16
+#define SMALLEST_POOL 64 /* chunks */
 
 static struct lp_process idle;
 struct lp_session lp_session = {.process = &idle};
@@ -27,7 +28,7 @@ static bool fits_limit(size_t size) {
 
 static bool attach(unsigned long id, uint64_t key, unsigned long count) {
     struct shmid_ds segment;
-    if (count == 0 || count % 64 || count > LP_POOL_MAX_CHUNKS) return false;
+    if (count == 0 || count % SMALLEST_POOL || count > LP_POOL_MAX_CHUNKS) return false;
     size_t size = lp_pool_size((uint32_t)count);
     if (!fits_limit(size) || shmctl((int)id, IPC_STAT, &segment) != 0 || segment.shm_segsz != size)
         return false;
@@ -70,6 +71,10 @@ bool lp_session_open(void) {
     }
     LP_STORE(lp_session.recording, true);
     return true;
+}
+
+bool lp_session_has_room(void) {
+    return fits_limit(lp_pool_size(SMALLEST_POOL));
 }
 
 void lp_session_fit_limit(void) {

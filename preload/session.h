@@ -26,6 +26,9 @@ extern LP_HIDDEN struct lp_session lp_session;
 /* Maps a pool that the environment names. Constructor only. */
 bool lp_session_open(void);
 
+/* Whether the address-space limit leaves room for the smallest pool. */
+bool lp_session_has_room(void);
+
 /* Under a new address-space limit, moves to a smaller pool or stops. Only with one thread, and
  * outside a write. To the launcher it looks like an exec. */
 void lp_session_fit_limit(void);

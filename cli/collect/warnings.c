@@ -42,9 +42,9 @@ void lp_warn_notice(struct lp_collector *collector, const struct lp_process_imag
                                    "a stack may keep the names of the code before.",
         [LP_NOTICE_MANY_RUNTIMES] = "has more than 16 copies of Lua loaded. The others are not "
                                     "recorded.",
-        [LP_NOTICE_CONFINED] = "forbade itself calls that recording needs (seccomp). From then on "
-                               "only its threads' states are recorded; turn its sandbox off to see "
-                               "the rest.",
+        [LP_NOTICE_CONFINED] = "forbade itself calls that recording needs (seccomp), or limited "
+                               "its address space to under 33 MB. From then on only its threads' "
+                               "states are recorded; lift that restriction to see the rest.",
     };
     if (notice == LP_NOTICE_UNREADABLE)
         collector->has_left_environment = true; /* only matters if a program is then started */

@@ -32,7 +32,9 @@ static enum lp_lua_family family_by_names(const uint64_t *has) {
     if (has[LP_API_lua_newuserdatauv]) return LP_LUA_54;
     if (has[LP_API_lua_rotate]) return LP_LUA_53;
     if (has[LP_API_lua_pcallk]) return LP_LUA_52;
-    return has[LP_API_lua_load] && has[LP_API_lua_pcall] ? LP_LUA_51 : LP_LUA_NONE;
+    /* Luau has the first two, with other arguments and other structures. */
+    return has[LP_API_lua_load] && has[LP_API_lua_pcall] && has[LP_API_lua_getstack] ? LP_LUA_51
+                                                                                     : LP_LUA_NONE;
 }
 
 static void identify_puc(struct lp_lua_api *api, const char *ident) {
