@@ -17,6 +17,12 @@ def need_cached(path):
     return str(path)
 
 
+def blind_spots(profile):
+    """The warnings that say a Lua was not seen whole. Others depend on the machine and its load."""
+    about_lua = "out of reach|not hooked|cannot be (hooked|watched)|differ too|No Lua|no symbols"
+    return [warning for warning in profile.report["warnings"] if re.search(about_lua, warning)]
+
+
 def library_file(name):
     path = harness.execute("cc", f"-print-file-name={name}").stdout.strip()
     harness.need(os.path.isabs(path), f"the library {name}")

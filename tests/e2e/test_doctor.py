@@ -45,7 +45,8 @@ class Machine(DoctorCase):
         self.assertIn("ok hook route interposed\n", linked)
 
     def test_missing_library(self):
-        alone = shutil.copy(harness.LUAPROF, self.folder)
+        (self.folder / "bin").mkdir()
+        alone = shutil.copy(harness.LUAPROF, self.folder / "bin")
         if " ok " in (library := harness.execute(alone, "doctor").stdout.splitlines()[1]):
             self.skipTest("an installed luaprof provides the library")
         self.assertRegex(library, "GAP +library")

@@ -1,10 +1,10 @@
 """Real hosts under load: no event is lost, and coroutines are named from the host's scripts."""
 
-import re
 from pathlib import Path
 
 import harness
 import hosts
+import runtimes
 
 
 def line_of(script, text):
@@ -40,8 +40,7 @@ class Hosts(harness.Case):
         self.assertTrue(profile.report["complete"])
         found = {(lua["version"][:7], lua["hooked"]) for lua in profile.report["runtimes"]}
         self.assertEqual(found, {(version, route)})
-        blind_spots = "out of reach|not hooked|cannot be|differ too much|No Lua|no symbols"
-        self.assertEqual([w for w in profile.report["warnings"] if re.search(blind_spots, w)], [])
+        self.assertEqual(runtimes.blind_spots(profile), [])
         return profile
 
     def test_cqueues(self):

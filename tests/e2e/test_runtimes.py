@@ -90,7 +90,7 @@ class EveryRuntime(RuntimeCase):
         profile = self.profile(*runtime.command, self.program)
         self.check_program(profile)
         self.check_runtime(profile, runtime, runtime.route)
-        self.assertEqual(profile.report["warnings"], [])
+        self.assertEqual(runtimes.blind_spots(profile), [])
         for name in BODIES:
             body = profile.coroutine(name)["body"]
             self.assertEqual((body["file"], body["defined"]), (self.program, LINES[name]))
@@ -115,7 +115,7 @@ class EveryRuntime(RuntimeCase):
         names = [frame["name"] for frame in max(stacks, key=len)]
         self.assertEqual((names[1], names[-2], names[-1]), ("descend", "descend", "deep"))
         self.assertIn("(frames left out)", names)
-        self.assertEqual(profile.report["warnings"], [])
+        self.assertEqual(runtimes.blind_spots(profile), [])
 
 
 class Symbols(RuntimeCase):
@@ -170,10 +170,15 @@ class LoadedLater(RuntimeCase):
         self.check_program(self.profile(*self.load(*steps * 2)), runs=2 * len(runtimes.LIBRARIES))
 
     def test_beside_a_linked_version(self):
-        flags = ("-Wl,--no-as-needed", BY_NAME["liblua5.3"].shared_object)
-        host = harness.compile_c("runtimes/load_libraries.c", None, flags)
-        command = self.load("liblua5.4", "liblua5.3", "liblua5.1", "run")
-        self.check_program(self.profile(host, *command[1:]), runs=3)
+        host = BY_NAME["liblua5.3"].build("runtimes/load_libraries.c", ("-Wl,--no-as-needed",))
+        steps = self.load("liblua5.4", "liblua5.3", "liblua5.1", "run")[1:]
+        self.check_program(self.profile(host, *steps), runs=3)
+
+    def test_with_deep_binding_beside_a_linked_version(self):
+        flags = ("-DMODE=RTLD_LAZY|RTLD_DEEPBIND", "-Wl,--no-as-needed")
+        host = BY_NAME["liblua5.4.8"].build("runtimes/load_libraries.c", flags)
+        steps = self.load("liblua5.5.0", "liblua5.4.8", "run")[1:]
+        self.check_program(self.profile(host, *steps), runs=2)
 
     def test_too_many_copies_are_reported(self):
         library = BY_NAME["liblua5.4"].shared_object
@@ -232,7 +237,7 @@ class HostsOfOurOwn(harness.Case):
         self.assertEqual(counts_of(profile.coroutine("first")), (jobs, 3 * jobs, 0, 0))
         self.assertEqual(counts_of(profile.coroutine("second")), (jobs, 2 * jobs, 0, 0))
         self.assertEqual(len(profile.report["threads"]), 5)
-        self.assertEqual((profile.report["lost_events"], profile.report["warnings"]), (0, []))
+        self.assertEqual((profile.report["lost_events"], runtimes.blind_spots(profile)), (0, []))
 
     @for_each([BY_NAME[f"lib{name}"] for name in ("lua5.4", "lua5.4.8", "lua5.5.0", "openresty")])
     def test_recycled(self, runtime):

@@ -108,6 +108,7 @@ SAMPLES = [
     *on(ONE, "spawn_children.c"),
     *on(LIBRARIES, "state_address_reuse.c"),
     *on(BOTH, "thread_churn.c"),
+    *on(BOTH, "weak_references.c"),
     *on(since((5, 3), PUC_LIBRARIES), "yield_continuations.c"),
     *on(since((5, 4), SCRIPTS), "close_variables.lua", resumes=5),
     *on(SCRIPTS, "error_traceback.lua", resumes=4),
@@ -183,6 +184,13 @@ class Transparency(harness.Case):
     @for_each(on(BOTH, "fork_threaded.c") + on(ONE, "thread_churn.c"))
     def test_preloaded_jemalloc(self, sample):
         self.check(sample, command_of(sample), LD_PRELOAD=runtimes.library_file("libjemalloc.so.2"))
+
+    def test_shell_with_little_address_space(self):
+        profile = self.profile(
+            "bash", "-c", "ulimit -v 20000; printf -v big %2000000s; echo ${#big}"
+        )
+        self.assertEqual(profile.process.stdout, "2000000\n")
+        self.assertRegex(" ".join(profile.report["warnings"]), "limited its address space")
 
     def test_exec_after_chroot(self):
         harness.need_root()

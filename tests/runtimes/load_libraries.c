@@ -9,6 +9,10 @@
 
 #define MAX_LIBRARIES 32
 
+#ifndef MODE
+#define MODE (RTLD_NOW | RTLD_LOCAL)
+#endif
+
 /* The supported ABIs let a function ignore further arguments, so one type suits every version. */
 typedef long function(long a, long b, long c, long d, long e, long f);
 
@@ -35,7 +39,7 @@ int main(int argc, char **argv) {
             for (int i = 0; i < count; i++) failures += run(libraries[i], argv[1]);
         } else if (strcmp(argv[step], "close") == 0) {
             while (count) failures += dlclose(libraries[--count]);
-        } else if (!(libraries[count++] = dlopen(argv[step], RTLD_NOW | RTLD_LOCAL))) {
+        } else if (!(libraries[count++] = dlopen(argv[step], MODE))) {
             fprintf(stderr, "%s\n", dlerror());
             return 2;
         }

@@ -1,14 +1,13 @@
 /* recycler.c: resets one suspended coroutine again and again, to run another body in it. */
 #include "any_lua.h"
 
-#ifdef LUA_JITLIBNAME
+#if LUA_VERSION_NUM == 501
 void lua_resetthread(lua_State *L, lua_State *co); /* OpenResty's */
 #define RESET(L, co) lua_resetthread(L, co)
-#elif LUA_VERSION_NUM >= 504 && LUA_VERSION_RELEASE_NUM >= 50406
+#elif LUA_VERSION_RELEASE_NUM >= 50406
 #define RESET(L, co) lua_closethread(co, L)
 #else
-int(lua_resetthread)(lua_State *co);
-#define RESET(L, co) (lua_resetthread)(co)
+#define RESET(L, co) lua_resetthread(co)
 #endif
 
 int main(void) {

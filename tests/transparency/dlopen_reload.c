@@ -12,8 +12,8 @@ int main(void) {
         CHECK(dlclose(library) == 0);
         printf("unloaded: %s\n", yes_no(!dlopen("liblua5.4.so.0", RTLD_NOW | RTLD_NOLOAD)));
         /* Occupy the old address, so that a cached function pointer faults. */
-        mmap(info.dli_fbase, 128 << 10, PROT_NONE,
-             MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
+        (void)mmap(info.dli_fbase, 128 << 10, PROT_NONE,
+                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
     }
     return 0;
 }

@@ -5,7 +5,7 @@
 #define HEADER 16
 
 static pthread_mutex_t heap_lock = PTHREAD_MUTEX_INITIALIZER;
-static _Alignas(HEADER) char heap[32 << 20];
+static _Alignas(HEADER) char heap[32L << 20];
 static size_t used;
 
 void *malloc(size_t size) {

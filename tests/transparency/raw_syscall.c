@@ -22,6 +22,6 @@ int main(void) {
     char *page = (char *)syscall(SYS_mmap, NULL, 4096L, PROT_READ | PROT_WRITE,
                                  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0L);
     CHECK(page != MAP_FAILED);
-    puts(strcpy(page, "mapped"));
+    puts(memcpy(page, "mapped", sizeof "mapped"));
     return 0;
 }

@@ -3,6 +3,7 @@
 #include "common.h"
 #include <spawn.h>
 
+// NOLINTBEGIN(clang-analyzer-*fork): that is what the case is about
 static pid_t vfork_and_exec(char *const argv[]) {
     pid_t child = vfork();
     if (child == 0) {
@@ -12,6 +13,7 @@ static pid_t vfork_and_exec(char *const argv[]) {
     }
     return child;
 }
+// NOLINTEND(clang-analyzer-*fork)
 
 int main(void) {
     char *shell[] = {"/bin/sh", "-c", "i=0; while [ $i -lt 9000 ]; do i=$((i+1)); done; exit 4",
