@@ -32,7 +32,11 @@ src_libluaprof_a_SOURCES = \
 	src/report/report.h src/report/stalls.c src/report/stalls.h src/report/stretch.c \
 	src/report/stretch.h src/report/summary.c src/report/table.c src/report/table.h \
 	src/report/tasks.c src/report/tasks.h src/report/totals.c src/report/totals.h \
-	src/export/plan.c src/export/plan.h src/export/statemap.c src/export/statemap.h
+	src/export/plan.c src/export/plan.h src/export/statemap.c src/export/statemap.h \
+	src/export/folded.c src/export/folded.h src/export/formats.c src/export/formats.h \
+	src/export/picture.c src/export/picture.h src/export/pprof.c src/export/pprof.h \
+	src/export/protobuf.c src/export/protobuf.h src/export/svg.c src/export/svg.h \
+	src/export/trace.c src/export/trace.h src/export/weights.c src/export/weights.h
 src_libluaprof_a_SOURCES += $(guest_sources)
 
 # The preloaded library is linked like a program, which spares libtool. It binds at load, because

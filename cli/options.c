@@ -22,6 +22,7 @@ enum key {
     BEGIN,
     JSON,
     FORMAT,
+    WEIGHT,
     EXACT,
 };
 
@@ -42,8 +43,12 @@ static const struct entry {
     {LP_RUN_OPTIONS, WAIT_CHILDREN, "wait-children", NULL,
      "record until every process that the command started has ended, as a daemon needs"},
     {LP_REPORT_OPTIONS, JSON, "json", NULL, "print the whole report as JSON"},
-    {LP_EXPORT_OPTIONS, FORMAT, "format", "FORMAT", "what to write: statemap"},
-    {LP_EXPORT_OPTIONS, EXACT, "exact", NULL, "keep every row and every state, however many"},
+    {LP_EXPORT_OPTIONS, FORMAT, "format", "FORMAT",
+     "what to write: statemap, svg, trace, pprof or folded"},
+    {LP_EXPORT_OPTIONS, WEIGHT, "weight", "KIND",
+     "the time that pprof and folded add up: cpu (default), blocked or suspended"},
+    {LP_EXPORT_OPTIONS, EXACT, "exact", NULL,
+     "keep every row and state of a statemap, however many"},
     {LP_EXPORT_OPTIONS, OUTPUT, "output", "FILE", "write to FILE (default, or -: standard output)"},
     {LP_ANALYSE_OPTIONS, STALL, "stall", "TIME",
      "report what holds its thread for longer than TIME (default 20ms)"},
@@ -115,6 +120,7 @@ static void apply(const struct lp_command *command, enum key key, char *value,
     case BEGIN: options->begin = time_value("begin", value, true); break;
     case JSON: options->json = true; break;
     case FORMAT: options->format = value; break;
+    case WEIGHT: options->weight = value; break;
     case EXACT: options->exact = true; break;
     }
 }

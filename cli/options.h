@@ -17,7 +17,7 @@ enum lp_option_group {
 };
 
 struct lp_options {
-    const char *output, *format;
+    const char *output, *format, *weight;
     bool quiet, json, exact, wait_children;
     uint64_t duration; /* of the recording or the window; 0 for no limit */
     uint64_t begin;

@@ -1,0 +1,12 @@
+/* folded.h: writes a line for each stack: its frames from the outermost, and its nanoseconds. */
+#ifndef LP_EXPORT_FOLDED_H
+#define LP_EXPORT_FOLDED_H
+
+#include <stdio.h>
+
+#include "src/export/weights.h"
+
+/* After the replay that `weights` observed. */
+void lp_write_folded(const struct lp_weights *weights, FILE *out);
+
+#endif

@@ -1,0 +1,81 @@
+#include "src/export/picture.h"
+
+#include <string.h>
+
+double lp_picture_column(const struct lp_picture *picture, uint64_t time) {
+    uint64_t length = LP_MAX(picture->window.end - picture->window.begin, 1);
+    return (double)(time - picture->window.begin) * LP_PICTURE_COLUMNS / (double)length;
+}
+
+static struct lp_picture_row *row_of(struct lp_observer *observer, uint64_t ordinal) {
+    struct lp_picture *picture = (struct lp_picture *)observer;
+    uint32_t number = lp_map_get(&picture->plan->row_index, ordinal);
+    return number ? &picture->rows.items[number - 1] : NULL;
+}
+
+static void paint(struct lp_observer *observer, uint64_t ordinal, const struct lp_span *span) {
+    struct lp_picture_row *row = row_of(observer, ordinal);
+    if (!row) return;
+    double left = lp_picture_column((struct lp_picture *)observer, span->begin);
+    double right = lp_picture_column((struct lp_picture *)observer, span->end);
+    row->state_ns[span->state] += span->end - span->begin;
+    right = LP_MIN(right, LP_PICTURE_COLUMNS);
+    for (int column = (int)LP_MIN(left, right); column < right; column++)
+        row->shares[column][span->state] += LP_MIN(right, column + 1) - LP_MAX(left, column);
+}
+
+static void on_thread_span(struct lp_observer *observer, const struct lp_thread *thread,
+                           const struct lp_span *span) {
+    paint(observer, thread->ordinal, span);
+}
+
+static void on_coroutine_span(struct lp_observer *observer, const struct lp_coroutine *coroutine,
+                              const struct lp_span *span) {
+    paint(observer, coroutine->ordinal, span);
+}
+
+static void on_thread_end(struct lp_observer *observer, const struct lp_thread *thread) {
+    struct lp_picture_row *row = row_of(observer, thread->ordinal);
+    if (!row) return;
+    row->pid = thread->pid;
+    row->number = (uint32_t)thread->tid;
+    row->end = observer->model->now;
+    memcpy(row->name, thread->name, sizeof row->name);
+}
+
+static void on_coroutine_end(struct lp_observer *observer, const struct lp_coroutine *coroutine,
+                             enum lp_fate fate) {
+    struct lp_picture_row *row = row_of(observer, coroutine->ordinal);
+    if (!row) return;
+    row->is_coroutine = true;
+    row->pid = coroutine->pid;
+    row->number = coroutine->number;
+    row->body = lp_frame_of(&observer->model->names, coroutine->body)->function;
+    row->stack = coroutine->stack;
+    row->failed = fate == LP_FATE_FAILED;
+    row->end = observer->model->now;
+}
+
+static int by_birth(const void *a, const void *b) {
+    return LP_DESCENDING(((const struct lp_picture_row *)b)->ordinal,
+                         ((const struct lp_picture_row *)a)->ordinal);
+}
+
+char *lp_picture_take(struct lp_picture *picture, struct lp_recording *recording,
+                      struct lp_window window, const struct lp_plan *plan) {
+    struct lp_model model;
+    *picture = (struct lp_picture){.observer = {.thread_span = on_thread_span,
+                                                .coroutine_span = on_coroutine_span,
+                                                .thread_end = on_thread_end,
+                                                .coroutine_end = on_coroutine_end},
+                                   .plan = plan,
+                                   .window = plan->observer.model->window};
+    LP_EACH (planned, plan->rows) LP_APPEND(picture->rows)->ordinal = planned->ordinal;
+    lp_model_init(&model, window);
+    lp_model_observe(&model, &picture->observer);
+    char *problem = lp_replay(recording, &model);
+    lp_model_free(&model);
+    picture->observer.model = NULL;
+    LP_SORT(picture->rows, by_birth);
+    return problem;
+}

@@ -1,0 +1,83 @@
+#include "src/export/weights.h"
+
+#include "src/lua/memory.h"
+
+const struct lp_weight_info lp_weight_infos[LP_WEIGHT_COUNT] = {
+    {"cpu", "samples"}, {"blocked", "waits"}, {"suspended", "suspensions"}};
+
+/* The item's remark is only lent. */
+static void add(struct lp_observer *observer, struct lp_weighted_stack item) {
+    struct lp_weights *weights = (struct lp_weights *)observer;
+    uint64_t key =
+        lp_mix(lp_mix(lp_pair(item.stack, item.body), 0), lp_pair(item.state, item.in_coroutine));
+    if (item.remark) key = lp_hash_text(key, item.remark);
+    uint32_t number = lp_map_get(&weights->index, key);
+    if (number) {
+        weights->stacks.items[number - 1].count += item.count;
+        weights->stacks.items[number - 1].ns += item.ns;
+        return;
+    }
+    if (item.remark) item.remark = lp_copy(item.remark);
+    *LP_APPEND(weights->stacks) = item;
+    lp_map_put(&weights->index, key, (uint32_t)weights->stacks.count);
+}
+
+static void on_sample(struct lp_observer *observer, const struct lp_thread *thread,
+                      const struct lp_sample *sample) {
+    bool sampled = sample->stack != 0;
+    (void)thread;
+    add(observer, (struct lp_weighted_stack){
+                      sampled ? sample->stack : sample->body, sample->body, sample->in_coroutine,
+                      LP_ON_CPU, sampled ? NULL : "(not sampled)", sampled, sample->cpu_ns});
+}
+
+static void on_wait_end(struct lp_observer *observer, const struct lp_thread *thread) {
+    const struct lp_wait *wait = &thread->wait;
+    if (!wait->asleep_ns) return;
+    uint32_t body = thread->top ? observer->model->coroutines.items[thread->top].body : 0;
+    char *call = lp_format("[%s]", wait->call[0] ? wait->call : "unknown call");
+    add(observer,
+        (struct lp_weighted_stack){wait->stack, body, thread->top != 0,
+                                   lp_state_of_call(wait->kind), call, 1, wait->asleep_ns});
+    free(call);
+}
+
+static void on_coroutine_span(struct lp_observer *observer, const struct lp_coroutine *coroutine,
+                              const struct lp_span *span) {
+    if (span->state != LP_SUSPENDED || !coroutine->has_yielded) return;
+    add(observer, (struct lp_weighted_stack){
+                      span->stack ? span->stack : coroutine->body, coroutine->body, true,
+                      LP_SUSPENDED, span->stack ? NULL : "(unknown)", 1, span->end - span->begin});
+}
+
+static uint32_t with_remark(struct lp_names *names, uint32_t stack, const char *text) {
+    struct lp_function remark = {lp_names_text(names, text), .origin = LP_FROM_NOWHERE};
+    return lp_names_stack(names, stack, lp_names_function(names, remark), 0);
+}
+
+static void on_finish(struct lp_observer *observer) {
+    struct lp_weights *weights = (struct lp_weights *)observer;
+    size_t kept = 0;
+    LP_EACH (item, weights->stacks) {
+        if (item->remark) item->stack = with_remark(weights->names, item->stack, item->remark);
+        free(item->remark);
+        item->remark = NULL;
+        if (item->ns) weights->stacks.items[kept++] = *item;
+    }
+    weights->stacks.count = kept;
+}
+
+void lp_weights_init(struct lp_weights *weights, struct lp_model *model, enum lp_weight weight) {
+    static const struct lp_observer observers[LP_WEIGHT_COUNT] = {
+        [LP_WEIGHT_CPU] = {.sample = on_sample, .finish = on_finish},
+        [LP_WEIGHT_BLOCKED] = {.wait_end = on_wait_end, .finish = on_finish},
+        [LP_WEIGHT_SUSPENDED] = {.coroutine_span = on_coroutine_span, .finish = on_finish}};
+    *weights = (struct lp_weights){observers[weight], &model->names, weight};
+    lp_model_observe(model, &weights->observer);
+}
+
+void lp_weights_free(struct lp_weights *weights) {
+    LP_EACH (item, weights->stacks) free(item->remark);
+    free(weights->stacks.items);
+    lp_map_free(&weights->index);
+}

@@ -1,0 +1,38 @@
+/* weights.h: adds up one kind of time by stack, body function and state, as profiles need it.
+ *
+ * The sums are those of the report's functions, waits or suspensions.
+ */
+#ifndef LP_EXPORT_WEIGHTS_H
+#define LP_EXPORT_WEIGHTS_H
+
+#include "src/model/model.h"
+
+enum lp_weight { LP_WEIGHT_CPU, LP_WEIGHT_BLOCKED, LP_WEIGHT_SUSPENDED, LP_WEIGHT_COUNT };
+
+struct lp_weight_info {
+    const char *name, *counted; /* "blocked" time is spent in "waits" */
+};
+
+extern const struct lp_weight_info lp_weight_infos[LP_WEIGHT_COUNT];
+
+struct lp_weighted_stack {
+    uint32_t stack; /* never empty after the finish */
+    uint32_t body;  /* a stack of one frame */
+    bool in_coroutine;
+    enum lp_state state;
+    char *remark; /* becomes the innermost frame at the finish; may be NULL */
+    uint64_t count, ns;
+};
+
+struct lp_weights {
+    struct lp_observer observer;
+    struct lp_names *names;
+    enum lp_weight weight;
+    LP_ARRAY(struct lp_weighted_stack) stacks; /* after the finish, only those that took time */
+    struct lp_map index;
+};
+
+void lp_weights_init(struct lp_weights *weights, struct lp_model *model, enum lp_weight weight);
+void lp_weights_free(struct lp_weights *weights);
+
+#endif
