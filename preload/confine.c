@@ -1,5 +1,6 @@
 #include "preload/confine.h"
 
+#include <alloca.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/audit.h>
@@ -30,15 +31,44 @@
 
 static _Atomic bool has_filter; /* one that might kill us for mapping a pool */
 
-/* Takes our library out of LD_PRELOAD, in place, so that programs started from now on load
- * without it rather than with an error. */
-static void leave_environment(const char *library) {
-    char *list = getenv("LD_PRELOAD"), *at = list ? strstr(list, library) : NULL;
+/* Our library's path, once a new program could not load it. */
+static const char *_Atomic unreachable;
+
+static void remove_from_list(char *list, const char *library) {
+    char *at = strstr(list, library);
     if (!at) return;
     const char *rest = at + strlen(library);
     if (*rest) rest++;
     memmove(at, rest, strlen(rest) + 1);
-    lp_write_notice(LP_NOTICE_UNREADABLE);
+}
+
+/* Takes our library out of LD_PRELOAD, in place, so that programs started from now on load
+ * without it rather than with an error. */
+static void leave_environment(const char *library) {
+    char *list = getenv("LD_PRELOAD");
+    if (list && strstr(list, library)) remove_from_list(list, library);
+    if (!atomic_exchange(&unreachable, library)) lp_write_notice(LP_NOTICE_UNREADABLE);
+}
+
+/* An environment that the program copied earlier still names our library. The copies are on the
+ * stack, since this may be a vfork child. */
+static LP_NOINLINE int execute_without_us(const char *path, char *const *arguments,
+                                          char *const *environment) {
+    size_t count = 0, found = SIZE_MAX;
+    for (; environment[count]; count++)
+        if (strncmp(environment[count], "LD_PRELOAD=", 11) == 0) found = count;
+    if (found == SIZE_MAX) return LP_REAL(execve)(path, arguments, environment);
+    size_t list_size = (count + 1) * sizeof(char *), entry_size = strlen(environment[found]) + 1;
+    char **entries = alloca(list_size), *entry = alloca(entry_size);
+    memcpy((void *)entries, (const void *)environment, list_size);
+    entries[found] = memcpy(entry, environment[found], entry_size);
+    remove_from_list(entry, unreachable);
+    return LP_REAL(execve)(path, arguments, entries);
+}
+
+LP_EXPORT int execve(const char *path, char *const *arguments, char *const *environment) {
+    if (unreachable && environment) return execute_without_us(path, arguments, environment);
+    return LP_REAL(execve)(path, arguments, environment);
 }
 
 static int after_restriction(int result) {

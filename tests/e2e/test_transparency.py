@@ -17,6 +17,7 @@ import runtimes
 from runtimes import BY_NAME, for_each
 
 CANNOT_RUN = 77
+EVENTS_TO_RECOVER = 1024  # after a write that a signal handler abandoned
 FOLDER = harness.TESTS / "transparency"
 
 
@@ -92,7 +93,6 @@ SAMPLES = [
     *on(ONE, "fork_outlives_parent.c", exact=False),
     *on(BOTH, "fork_threaded.c"),
     *on(ONE, "handler_calls_wrappers.c"),
-    *on(BOTH, "handler_longjmps.c", resumes=1000, exact=False, lossy=True),
     *on(LIBRARIES, "hook_yields.c"),
     *on(ONE, "inheritance.c"),
     *on(ONE, "mutex_kinds.c"),
@@ -155,9 +155,11 @@ class Transparency(harness.Case):
         launcher = [luaprof, "run", "-q", "-o", base, "--"]
         profiled, counted = self.run_counting(launcher + command, environment)
         self.assertEqual(profiled, alone)
-        report = harness.execute(harness.LUAPROF, "report", "--json", f"{base}.luaprof").stdout
+        done = harness.execute(harness.LUAPROF, "report", "--json", f"{base}.luaprof")
+        report = json.loads(done.stdout)
         uncounted = sample.resumes(alone[1]) if callable(sample.resumes) else sample.resumes
-        self.check_resumes(sample, json.loads(report), counted + uncounted)
+        self.check_resumes(sample, report, counted + uncounted)
+        return report
 
     def check_resumes(self, sample, report, expected):
         recorded = sum(group["resumes"] for group in report["coroutines"])
@@ -184,6 +186,12 @@ class Transparency(harness.Case):
     @for_each(on(BOTH, "fork_threaded.c") + on(ONE, "thread_churn.c"))
     def test_preloaded_jemalloc(self, sample):
         self.check(sample, command_of(sample), LD_PRELOAD=runtimes.library_file("libjemalloc.so.2"))
+
+    @for_each(on(BOTH, "handler_longjmps.c", resumes=3000, exact=False, lossy=True))
+    def test_recovery(self, sample):
+        groups = self.check(sample, command_of(sample))["coroutines"]
+        (resumes,) = [group["resumes"] for group in groups if group["name"] == "afterwards"]
+        self.assertGreaterEqual(resumes, 3000 - EVENTS_TO_RECOVER)
 
     def test_shell_with_little_address_space(self):
         profile = self.profile(
@@ -213,4 +221,5 @@ class Transparency(harness.Case):
 
     def test_every_case_is_run(self):
         programs = {path.name for path in FOLDER.iterdir() if path.suffix not in (".h", ".stdin")}
-        self.assertEqual(programs, {sample.file for sample in SAMPLES} | {"exec_confined.c"})
+        with_own_tests = {"exec_confined.c", "handler_longjmps.c"}
+        self.assertEqual(programs, {sample.file for sample in SAMPLES} | with_own_tests)

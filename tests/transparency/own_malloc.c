@@ -5,13 +5,13 @@
 #define HEADER 16
 
 static pthread_mutex_t heap_lock = PTHREAD_MUTEX_INITIALIZER;
-static _Alignas(HEADER) char heap[32L << 20];
+static _Alignas(HEADER) char heap[32 << 20];
 static size_t used;
 
 void *malloc(size_t size) {
     char *block = NULL;
     pthread_mutex_lock(&heap_lock);
-    if (size < sizeof heap && used + size + 2 * HEADER <= sizeof heap) {
+    if (size < sizeof heap && used + size + HEADER + HEADER <= sizeof heap) {
         memcpy(heap + used, &size, sizeof size);
         block = heap + used + HEADER;
         used += HEADER + (size + HEADER - 1) / HEADER * HEADER;
