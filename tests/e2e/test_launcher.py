@@ -415,6 +415,8 @@ class Blindness(Launch):
         need_root()
         if os.statvfs(self.folder).f_flag & os.ST_NOSUID:
             self.skipTest("the folder is mounted nosuid")
+        if "NoNewPrivs:\t1" in Path("/proc/self/status").read_text():
+            self.skipTest("setuid is turned off here")
         # It must not make anyone root, so it belongs to an id that nobody has.
         program = Path(shutil.copy(need_program("true"), self.folder))
         os.chown(program, 65533, 65533)
@@ -468,8 +470,11 @@ class Settings(Launch):
         for name in ("moved", "with a space", "with:colon"):
             prefix = prefix.rename(self.folder / name)
             self.check_run(prefix / "bin/luaprof")
-        [library] = prefix.glob("**/libluaprof-preload.so")
-        self.assertEqual(self.preloaded_by(prefix / "bin/luaprof").resolve(), library.resolve())
+            [library] = prefix.glob("**/libluaprof-preload.so")
+            preloaded = self.preloaded_by(prefix / "bin/luaprof")
+            self.assertEqual(preloaded.resolve(), library.resolve())
+            if preloaded.is_symlink():  # made for a path that LD_PRELOAD cannot hold
+                preloaded.unlink()
 
     def preloaded_by(self, program):
         done = execute(program, "run", "-q", "printenv", "LD_PRELOAD", cwd=self.folder)
