@@ -249,9 +249,8 @@ static void audit(struct lp_collector *collector, struct lp_track *track) {
     track->next_poll = collector->now + AUDIT_INTERVAL;
     lp_read_file(schedstat, sizeof schedstat, "/proc/%d/task/%d/schedstat", track->pid, track->tid);
     uint64_t cpu_ns = strtoull(schedstat, NULL, 10);
-    /* A late reading includes time that the switches read so far do not cover. */
-    if (cpu_ns && lp_time_now(&collector->timebase) < collector->now + LP_TICK / 2)
-        lp_ledger_audit(&track->ledger, collector->now, cpu_ns);
+    uint64_t late = lp_time_now(&collector->timebase) - collector->now;
+    if (cpu_ns) lp_ledger_audit(&track->ledger, collector->now, cpu_ns, late);
 }
 
 void lp_perf_read(struct lp_collector *collector) {

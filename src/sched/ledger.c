@@ -231,10 +231,11 @@ uint64_t lp_ledger_switch(struct lp_ledger *ledger, uint64_t time, bool runs) {
 }
 
 /* The first reading only opens the account, since the switches before it may be incomplete. */
-void lp_ledger_audit(struct lp_ledger *ledger, uint64_t time, uint64_t cpu_ns) {
+void lp_ledger_audit(struct lp_ledger *ledger, uint64_t time, uint64_t cpu_ns, uint64_t late) {
+    uint64_t least = before(cpu_ns, late);
     advance(ledger, time);
-    if (ledger->audited) ledger->credit += positive(-shortfall(ledger, cpu_ns));
-    if (!ledger->audited || shortfall(ledger, cpu_ns) < 0) ledger->cpu_ns = (int64_t)cpu_ns;
+    if (ledger->audited) ledger->credit += positive(-shortfall(ledger, least));
+    if (!ledger->audited || shortfall(ledger, least) < 0) ledger->cpu_ns = (int64_t)least;
     ledger->audited = true;
     if (ledger->asleep) return;
     charge(ledger, before(positive(shortfall(ledger, cpu_ns)), ledger->staleness), 0,

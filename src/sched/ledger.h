@@ -72,6 +72,8 @@ void lp_ledger_reading(struct lp_ledger *ledger, struct lp_reading reading);
  * thread arrive on its CPU a little before the kernel reports it. The first returns that earlier
  * time. */
 uint64_t lp_ledger_switch(struct lp_ledger *ledger, uint64_t time, bool runs);
-void lp_ledger_audit(struct lp_ledger *ledger, uint64_t time, uint64_t cpu_ns);
+
+/* All switches up to `time` are known, and `cpu_ns` was read `late` after it. */
+void lp_ledger_audit(struct lp_ledger *ledger, uint64_t time, uint64_t cpu_ns, uint64_t late);
 
 #endif

@@ -87,7 +87,8 @@ TEST(audit_finds_stolen_time_and_nothing_else) {
     lp_ledger_switch(&account.ledger, 20 * MS, true);
     for (uint64_t time = 0; time <= 200 * MS; time += MS) {
         uint64_t stolen = time < 100 * MS ? 0 : LP_MIN(time - 100 * MS, 30 * MS);
-        lp_ledger_audit(&account.ledger, 20 * MS + time, time / TICK * TICK - stolen / TICK * TICK);
+        lp_ledger_audit(&account.ledger, 20 * MS + time, time / TICK * TICK - stolen / TICK * TICK,
+                        0);
         if (time == 100 * MS) ck_assert_uint_eq(account.left_at, 0);
     }
     on_change(&account.ledger, 220 * MS, LP_CPU_RUNNING);
@@ -100,7 +101,7 @@ TEST(audit_adds_the_cost_of_switches) {
     for (uint64_t slice = 0; slice < 10000; slice++) { /* 10 us are reported, and 12 are used */
         uint64_t time = slice * 30 * US;
         struct lp_ledger *ledger = &account.ledger;
-        if (slice % 100 == 0) lp_ledger_audit(ledger, time, slice * 12 * US);
+        if (slice % 100 == 0) lp_ledger_audit(ledger, time, slice * 12 * US, 0);
         on_change(ledger, lp_ledger_switch(ledger, time, true), LP_CPU_RUNNING);
         on_change(ledger, lp_ledger_switch(ledger, time + 10 * US, false), LP_CPU_ASLEEP);
         if (slice % 100 == 99) ck_assert_uint_le(account.ns[LP_CPU_RUNNING], (slice + 1) * 12 * US);
