@@ -32,7 +32,7 @@ class Accuracy(Case):
         )
         self.assertEqual(profile.report["scheduler"], scheduler)
         self.assertEqual(profile.report["lost_events"], 0)
-        find = profile.thread if kind == "threads" else profile.coroutine
+        find = profile.coroutine if kind == "coroutines" else profile.thread
         lines = [line.split() for line in profile.process.stdout.splitlines()]
         return [(name, state, int(ns), find(name)["state_ns"]) for name, state, ns in lines]
 
@@ -62,3 +62,6 @@ class Accuracy(Case):
 
     def test_coroutines_among_rivals(self):
         self.compare("coroutines", 7, contended=True)
+
+    def test_rapid_switches_among_rivals(self):
+        self.compare("switches", 1, contended=True)

@@ -5,6 +5,7 @@
 #include <semaphore.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -65,25 +66,35 @@ static void ask_partner(struct partner **own, struct request request) {
     if (write((*own)->requests[1], &request, sizeof request) < 0) abort();
 }
 
-/* Returns the time off CPU. Reading the CPU clock invites a preemption, so it is done outermost. */
+static long sleeps(void) {
+    struct rusage usage;
+    getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_nvcsw;
+}
+
+/* Returns the time off CPU, or 0 for a call that was only preempted. Reading the CPU clock invites
+ * a preemption, so it is done outside the wall time. */
 static int64_t wait_for(enum figure figure, int64_t ns) {
     static _Thread_local struct partner *partner;
     char byte;
     if (figure != SLEEP) ask_partner(&partner, (struct request){figure, ns});
+    long before = sleeps();
     int64_t cpu = now(CLOCK_THREAD_CPUTIME_ID), wall = now(CLOCK_MONOTONIC);
     if (figure == SLEEP) rest(ns);
     if (figure == FUTEX) sem_wait(&partner->answered);
     if (figure == IO && read(partner->answers[0], &byte, 1) != 1) abort();
     wall = now(CLOCK_MONOTONIC) - wall;
-    return wall - (now(CLOCK_THREAD_CPUTIME_ID) - cpu);
+    cpu = now(CLOCK_THREAD_CPUTIME_ID) - cpu;
+    return sleeps() > before ? wall - cpu : 0;
 }
 
+/* Spins by the wall clock. Reading the CPU clock would keep the figures in /proc fresher than they
+ * are for a real program. */
 static int64_t compute(int64_t ns) {
-    int64_t begin = now(CLOCK_THREAD_CPUTIME_ID), spent;
-    while ((spent = now(CLOCK_THREAD_CPUTIME_ID) - begin) < ns)
-        for (volatile int i = 0; i < 20000; i++) {
-        }
-    return spent;
+    int64_t begin = now(CLOCK_THREAD_CPUTIME_ID), end = now(CLOCK_MONOTONIC) + ns;
+    while (now(CLOCK_MONOTONIC) < end) {
+    }
+    return now(CLOCK_THREAD_CPUTIME_ID) - begin;
 }
 
 static int64_t spend(enum figure figure, int64_t ns) {

@@ -46,7 +46,22 @@ local function threads()
     return measure.threads(GOAL, "long", GOAL, "medium", 8 * MS, "short", 400 * US)
 end
 
-for name, spent in pairs(arg[1] == "threads" and threads() or coroutines()) do
+-- Slices too short to time one by one.
+local function switches()
+    local step = coroutine.wrap(function()
+        while true do
+            for _ = 1, 1000 do end
+            coroutine.yield()
+        end
+    end)
+    while measure.cpu_time() < GOAL do
+        for _ = 1, 5000 do step() end
+    end
+    return {["lua5.4"] = {[CPU] = measure.cpu_time()}}
+end
+
+local kinds = {threads = threads, coroutines = coroutines, switches = switches}
+for name, spent in pairs(kinds[arg[1]]()) do
     for state, ns in pairs(spent) do print(name, state, ns) end
 end
 
