@@ -24,6 +24,7 @@ enum {
 enum { TITLE_LENGTH = 84, HOST_LENGTH = 40, HEADING_LENGTH = 70, LABEL_LENGTH = 21 };
 
 #define STEPS (2 * ROW_HEIGHT) /* into which a column's height is shared */
+#define LEAST_STEPS 2
 #define MOST_TICKS 9
 #define INK "#1F2328"
 #define FAINT "#59636E"
@@ -178,7 +179,7 @@ static int *largest_of(int steps[LAYERS]) {
 }
 
 /* The top of each layer, in steps. A column in which the row lives at all is filled, and a state
- * that occurs in it gets a step, so that nothing brief is lost. The largest shares pay for that. */
+ * that occurs in it gets a pixel, so that nothing brief is lost. The largest shares pay for it. */
 static void stack_column(const double shares[LP_STATE_COUNT], uint8_t tops[LAYERS]) {
     double whole = 0;
     int steps[LAYERS], spare = STEPS;
@@ -186,7 +187,7 @@ static void stack_column(const double shares[LP_STATE_COUNT], uint8_t tops[LAYER
     for (int i = 0; i < LAYERS; i++) {
         double share = shares[layers[i].state];
         steps[i] = share > 0 ? (int)(share / whole * STEPS + 0.5) : 0;
-        if (share > 0 && !steps[i]) steps[i] = 1;
+        if (share > 0 && steps[i] < LEAST_STEPS) steps[i] = LEAST_STEPS;
         spare -= steps[i];
     }
     for (; spare < 0; spare++) --*largest_of(steps);

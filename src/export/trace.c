@@ -1,7 +1,6 @@
 #include "src/export/trace.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 #include "src/base/text.h"
 #include "src/lua/memory.h"
@@ -28,10 +27,17 @@ struct writer {
     bool has_counters;
 };
 
+/* JSON has escapes for only some control characters, and the output may be a terminal. */
+static void add_clean(cJSON *object, const char *key, const char *text) {
+    char *clean = lp_clean(text, LP_FOR_TERMINAL);
+    lp_json_text(object, key, clean);
+    free(clean);
+}
+
 static cJSON *new_event(const char *phase, const char *name, struct track track) {
     cJSON *event = lp_must(cJSON_CreateObject());
     lp_json_text(event, "ph", phase);
-    lp_json_text(event, "name", name);
+    add_clean(event, "name", name);
     lp_json_text(event, "cat", phase[0] == 'M' ? "__metadata" : "luaprof");
     lp_json_integer(event, "pid", (uint32_t)track.pid);
     lp_json_integer(event, "tid", track.tid);
@@ -50,16 +56,16 @@ static void write_event(struct writer *writer, cJSON *event, uint64_t time) {
 static void write_name(struct writer *writer, const char *kind, struct track track,
                        const char *name) {
     cJSON *event = new_event("M", kind, track);
-    lp_json_text(lp_json_add(event, "args", cJSON_CreateObject()), "name", name);
+    add_clean(lp_json_add(event, "args", cJSON_CreateObject()), "name", name);
     write_event(writer, event, 0);
 }
 
 static char *describe(const struct lp_names *names, const struct lp_span *span) {
     cJSON *object = lp_must(cJSON_CreateObject());
     char *stack = lp_stack_label(names, NULL, span->stack, STACK_FRAMES);
-    if (span->wait && span->wait->call[0]) lp_json_text(object, "call", span->wait->call);
-    if (span->wait && span->wait->target[0]) lp_json_text(object, "target", span->wait->target);
-    if (span->stack) lp_json_text(object, "stack", stack);
+    if (span->wait && span->wait->call[0]) add_clean(object, "call", span->wait->call);
+    if (span->wait && span->wait->target[0]) add_clean(object, "target", span->wait->target);
+    if (span->stack) add_clean(object, "stack", stack);
     char *text = lp_must(cJSON_PrintUnformatted(object));
     cJSON_Delete(object);
     free(stack);
@@ -162,8 +168,8 @@ static void write_head(const struct lp_run *run, FILE *out) {
     cJSON *facts = lp_json_add(event, "args", cJSON_CreateObject());
     char *command = lp_run_command_line(run);
     lp_json_integer(event, "ts", 0);
-    lp_json_text(facts, "command", command);
-    lp_json_text(facts, "host", run->host ? run->host : "");
+    add_clean(facts, "command", command);
+    add_clean(facts, "host", run->host ? run->host : "");
     lp_json_integer(facts, "start_ns", run->wall_start);
     char *text = lp_must(cJSON_PrintUnformatted(event));
     fprintf(out, "{\"traceEvents\":[\n%s", text);
