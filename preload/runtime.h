@@ -21,7 +21,7 @@ struct lp_runtime {
     struct lp_lua_layout layouts[LP_TRUST_ALL + 1];
     _Atomic uint32_t layouts_taken; /* a bit for each */
     _Atomic uint32_t misfits;
-    _Atomic bool reads_yields; /* `layout` has read a yielded stack, so those need no probe */
+    _Atomic bool reads_yields, reads_bodies; /* `layout` has read one, so they need no probe */
 
     struct lp_image image; /* without segments, the entry is free */
     struct lp_lua_api api;

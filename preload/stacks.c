@@ -174,6 +174,13 @@ LP_INLINE uint64_t stack_key(const struct lp_lua_layout *layout, struct lp_memor
     }
 }
 
+/* The first yielded stacks decide whether later ones may be read without a probe. */
+static void note_yield(struct lp_runtime *runtime, const struct task *task, bool readable) {
+    if (LP_LOAD(runtime->reads_yields) || !note_fit(runtime, task, readable, true)) return;
+    if (memcmp(task->layout.call, LP_LOAD(runtime->layout)->call, sizeof task->layout.call) == 0)
+        LP_STORE(runtime->reads_yields, true);
+}
+
 static LP_NOINLINE unsigned checked_stack(uint64_t tagged, bool yielded) {
     int saved = errno;
     struct task task;
@@ -184,11 +191,8 @@ static LP_NOINLINE unsigned checked_stack(uint64_t tagged, bool yielded) {
         walk = yielded ? lp_lua_walk(&task.layout, memory, task.state, true)
                        : lp_lua_walk_in_call(&task.layout, memory, task.state);
         key = stack_key(&task.layout, memory, task.state, walk);
+        if (yielded) note_yield(lp_runtime_of(tagged), &task, key != 0);
     }
-    struct lp_runtime *runtime = lp_runtime_of(tagged);
-    if (key && yielded && !LP_LOAD(runtime->reads_yields) &&
-        memcmp(task.layout.call, LP_LOAD(runtime->layout)->call, sizeof task.layout.call) == 0)
-        LP_STORE(runtime->reads_yields, true);
     unsigned place = key ? find(key) : 0;
     if (key && !place)
         place =
@@ -252,20 +256,29 @@ static uint64_t body_slot(const struct lp_lua_layout *layout, uint64_t state, lo
     return slot >= lp_peek(NULL, state + layout->state[LP_L_CALL], 8) ? slot : 0;
 }
 
-static uint64_t body_key(const struct lp_lua_layout *layout, struct lp_lua_frame body) {
+static uint64_t body_key(const struct lp_lua_layout *layout, struct lp_memory *memory,
+                         struct lp_lua_frame body) {
     uint64_t code = body.function; /* closures of one prototype are one body */
-    if (body.kind == LP_FRAME_LUA) code = lp_lua_reference(layout, NULL, code + layout->closure);
+    if (body.kind == LP_FRAME_LUA) code = lp_lua_reference(layout, memory, code + layout->closure);
     return lp_mix(first_key(BODY_KEY, layout), code);
 }
 
-static LP_NOINLINE unsigned checked_body(uint64_t tagged, struct lp_lua_frame body) {
+static LP_NOINLINE unsigned checked_body(uint64_t tagged, uint64_t slot) {
+    struct lp_runtime *runtime = lp_runtime_of(tagged);
     struct task task;
+    struct lp_memory *memory = &task.probe.memory;
     if (!begin(&task, tagged, false, true)) return 0;
-    if (body.kind == LP_FRAME_LUA &&
-        !note_fit(lp_runtime_of(tagged), &task,
-                  lp_lua_fit_function(&task.layout, &task.probe.memory, body.function), true))
-        return 0;
-    return describe(&task, body, NULL, body_key(&task.layout, body));
+    struct lp_lua_frame body = lp_lua_function_in(&task.layout, memory, slot);
+    if (body.kind == LP_FRAME_BAD) return 0;
+    if (body.kind == LP_FRAME_LUA) {
+        if (!note_fit(runtime, &task, lp_lua_fit_function(&task.layout, memory, body.function),
+                      true))
+            return 0;
+        LP_STORE(runtime->reads_bodies, true);
+    }
+    uint64_t key = body_key(&task.layout, memory, body);
+    unsigned place = find(key);
+    return place ? place : describe(&task, body, NULL, key);
 }
 
 bool lp_stack_of_body(uint64_t tagged_state, long arguments, struct lp_long_start *start) {
@@ -278,11 +291,11 @@ bool lp_stack_of_body(uint64_t tagged_state, long arguments, struct lp_long_star
     const struct lp_lua_layout *layout = LP_LOAD(runtime->layout);
     uint64_t slot = layout->trust ? body_slot(layout, start->state, arguments) : 0;
     if (slot) {
-        struct lp_lua_frame body = lp_lua_function_in(layout, NULL, slot);
         start->global = lp_lua_global(layout, NULL, start->state);
-        start->body = find(body_key(layout, body));
-        if (!start->body && body.kind != LP_FRAME_BAD)
-            start->body = checked_body(tagged_state, body);
+        start->body = 0;
+        if (LP_LIKELY(LP_LOAD(runtime->reads_bodies)))
+            start->body = find(body_key(layout, NULL, lp_lua_function_in(layout, NULL, slot)));
+        if (!start->body) start->body = checked_body(tagged_state, slot);
     }
     errno = saved;
     return slot || !layout->trust;
