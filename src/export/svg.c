@@ -317,9 +317,8 @@ static void draw_notes(struct page *page) {
                         lp_show_time((window.end - window.begin) / LP_PICTURE_COLUMNS).text));
     put_text(page, WIDTH - MARGIN, page->y, FIGURE, "luaprof");
     if (shortfall)
-        take_text(
-            page, MARGIN, page->y += ROW_PITCH, PLAIN,
-            lp_format("Shows %s: the busiest, and examples of each body function.", shortfall));
+        take_text(page, MARGIN, page->y += ROW_PITCH, PLAIN,
+                  lp_format("Shows %s, chosen mostly by how busy they were.", shortfall));
     if (run->lost)
         take_text(page, MARGIN, page->y += ROW_PITCH, PLAIN,
                   lp_format("%s events were lost.", lp_show_count(run->lost).text));
