@@ -74,8 +74,8 @@ static LP_NOINLINE void record_end(uint64_t tagged, uint64_t outer, int result) 
     } else if (result == 0) {
         atomic_fetch_sub_explicit(&unfinished, 1, memory_order_relaxed);
         write_event(stamp, LP_RECORD_RETURN, tagged);
-    } else { /* an error leaves its mark on the state, and a refusal does not */
-        bool failed = status_of(tagged) > LP_LUA_YIELD;
+    } else { /* an error marks the state and a refusal does not; a C++ exception gives -1 */
+        bool failed = result < 0 || status_of(tagged) > LP_LUA_YIELD;
         write_event(stamp, failed ? LP_RECORD_FAIL : LP_RECORD_REFUSED, tagged);
     }
 }
@@ -141,12 +141,15 @@ LP_INLINE long reset(HOOK_PARAMETERS) {
     return result;
 }
 
+/* os.exit may close the very state that runs it, which then must not be read again. */
 LP_INLINE long close(HOOK_PARAMETERS) {
     const struct lp_lua_layout *layout = LP_LOAD(lp_runtime_of(tagged)->layout);
     uint64_t global = layout->trust ? lp_lua_global(layout, NULL, tagged & LP_ADDRESS_MASK) : 0;
+    bool is_running = lp_self.state == tagged;
     if (global && LP_LOAD(unfinished) >= CENSUS_FROM && lp_thread_ready())
         lp_census(layout, global);
     long result = enter_other(hook, tagged, b, c, d, e, f);
+    if (is_running) restore_state(0);
     if (global && lp_thread_ready()) write_event(lp_now(), LP_RECORD_STATE_CLOSED, global);
     return result;
 }
@@ -168,6 +171,12 @@ LP_LUA_HOOKS(DEFINE_HOOK)
 void lp_hooks_after_fork(void) {
     if (lp_self.state && lp_thread_ready())
         write_event(lp_now(), LP_RECORD_INHERITED, lp_self.state);
+}
+
+void lp_hooks_at_exit(void) {
+    if (lp_self.state && LP_LOAD(unfinished) >= CENSUS_FROM && lp_thread_ready())
+        lp_census_at_exit(LP_LOAD(lp_runtime_of(lp_self.state)->layout),
+                          lp_self.state & LP_ADDRESS_MASK);
 }
 
 /* Whether the loader sends the library's own calls of a function through our export. */

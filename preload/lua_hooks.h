@@ -18,4 +18,7 @@ void lp_hooks_install(struct lp_runtime *runtime);
 /* In a forked child, which goes on in whatever coroutine forked it. */
 void lp_hooks_after_fork(void);
 
+/* In the thread that calls exit, which Lua may do with its state still open. */
+void lp_hooks_at_exit(void);
+
 #endif

@@ -31,6 +31,7 @@ __attribute__((constructor)) static void start(void) {
 }
 
 __attribute__((destructor)) static void finish(void) {
+    lp_hooks_at_exit();
     lp_thread_exit();
 }
 

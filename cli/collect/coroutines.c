@@ -53,7 +53,6 @@ static uint32_t parents_coroutine(const struct lp_collector *collector,
  * parent process, or is at the bottom of the stack where it yields next. */
 static uint32_t begin_unseen(struct lp_collector *collector, const struct lp_track *track,
                              struct lp_item item) {
-
     const struct lp_queue *queue = &track->queues[LP_QUEUE_THREAD];
     uint32_t inherited = parents_coroutine(collector, track->merging_image, item.address);
     for (size_t at = queue->head; !item.stack && at != queue->tail && at - queue->head < LOOK_AHEAD;

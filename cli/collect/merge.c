@@ -3,6 +3,9 @@
 
 #include "cli/collect/internal.h"
 
+/* Nearer to a resume than this, a sample of another state may simply have come before it. */
+#define SETTLED (LP_MS / 10)
+
 struct cursor {
     uint64_t time; /* of the queue's first item */
     struct lp_track *track;
@@ -62,6 +65,18 @@ static void put_heap(struct lp_collector *collector, const struct lp_track *trac
         (struct lp_event){.kind = LP_EVENT_COUNTER, .value = item->address, .text = name});
 }
 
+/* The coroutine whose CPU time a sample stands for. One that calls into a state that is no
+ * coroutine, as a loop does for its callbacks, pays for that too. */
+static uint32_t payer_of(const struct lp_collector *collector, const struct lp_track *track,
+                         const struct lp_item *sample) {
+    const struct lp_model *model = lp_recorder_model(collector->recorder);
+    if (!track->merging_image || !sample->address) return 0;
+    uint32_t own = lp_map_get(&track->merging_image->coroutines, sample->address);
+    if (own || track->handle >= model->threads.count) return own;
+    uint32_t top = model->threads.items[track->handle].top;
+    return top && model->coroutines.items[top].slice_begin + SETTLED < sample->time ? top : 0;
+}
+
 static void put_thread_item(struct lp_collector *collector, struct lp_track *track,
                             const struct lp_item *item) {
     struct lp_event event = {.value = item->small, .stack = item->stack};
@@ -71,8 +86,7 @@ static void put_thread_item(struct lp_collector *collector, struct lp_track *tra
     case LP_ITEM_WAIT_END: event.kind = LP_EVENT_WAIT_END; break;
     case LP_ITEM_SAMPLE:
         event.kind = LP_EVENT_SAMPLE;
-        if (track->merging_image)
-            event.coroutine = lp_map_get(&track->merging_image->coroutines, item->address);
+        event.coroutine = payer_of(collector, track, item);
         break;
     case LP_ITEM_HEAP: put_heap(collector, track, item); return;
     case LP_ITEM_WAIT: put_wait(collector, track, item); return;

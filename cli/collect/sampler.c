@@ -1,15 +1,31 @@
 /* sampler.c: reads the Lua stack of each running thread, without stopping it. */
 #include "cli/collect/internal.h"
+#include "src/report/frames.h"
 
 /* Sampling takes at most one part in this many of the launcher's time. Deep stacks and many
  * threads then lower the rate, and each sample stands for more. */
 #define BUDGET 3
 
-static void sample(struct lp_collector *collector, struct lp_track *track) {
+/* Iterators and wrapped coroutines are C functions that nothing names. Where they were called
+ * tells them apart. */
+static uint32_t place_nameless(struct lp_collector *collector, uint32_t stack) {
+    struct lp_names *names = collector->names;
+    struct lp_frame frame = *lp_frame_of(names, stack), caller = *lp_frame_of(names, frame.caller);
+    const struct lp_function *function = lp_function_of(names, frame.function);
+    if (function->origin != LP_FROM_C || function->name || caller.line <= 0) return stack;
+    char *place = lp_place_label(names, caller.function, caller.line);
+    char *name = lp_format("(C function called at %s)", place);
+    uint32_t placed = lp_symbols_c_function(&collector->symbols, name);
+    free(name);
+    free(place);
+    return lp_names_stack(names, frame.caller, placed, 0);
+}
 
+static void sample(struct lp_collector *collector, struct lp_track *track) {
     uint32_t turns = track->stream.slot->turns;
     struct lp_outside found = lp_outside_look(collector, track);
     if (found.result == LP_UNREADABLE) return;
+    if (found.stack) found.stack = place_nameless(collector, found.stack);
     if (found.result == LP_NOT_IN_LUA)
         found.stack = lp_names_stack(collector->names, 0,
                                      lp_symbols_remark(&collector->symbols, LP_OUTSIDE_LUA), 0);

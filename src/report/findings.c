@@ -3,7 +3,8 @@
 #include "src/lua/memory.h"
 
 /* To rank leaks among stalls, a leaked coroutine counts as this many nanoseconds of stall. */
-#define LEAK_WEIGHT 100000
+#define LEAK_WEIGHT 250000
+#define UNCONFIRMED_WEIGHT 50000
 
 const char *lp_finding_kind_name(enum lp_finding_kind kind) {
     return kind == LP_FOUND_BLOCKED ? "blocked" : kind == LP_FOUND_HOG ? "hog" : "leak";
@@ -14,8 +15,16 @@ static void free_texts(const struct lp_finding *finding) {
     free(finding->target);
 }
 
+static uint64_t key_of(const struct lp_finding *finding) {
+    return lp_mix(lp_mix(finding->kind, 0), finding->key);
+}
+
+bool lp_findings_have(const struct lp_findings *findings, const struct lp_finding *cases) {
+    return lp_map_get(&findings->index, key_of(cases)) != 0;
+}
+
 void lp_findings_add(struct lp_findings *findings, struct lp_finding cases) {
-    uint64_t key = lp_mix(lp_mix(cases.kind, 0), cases.key);
+    uint64_t key = key_of(&cases);
     uint32_t number = lp_map_get(&findings->index, key);
     if (!number) {
         *LP_APPEND(findings->list) = cases;
@@ -35,8 +44,8 @@ void lp_findings_add(struct lp_findings *findings, struct lp_finding cases) {
 }
 
 static uint64_t weight(const struct lp_finding *finding) {
-    return finding->kind == LP_FOUND_LEAK ? finding->tally.count * LEAK_WEIGHT
-                                          : finding->tally.total_ns;
+    if (finding->kind != LP_FOUND_LEAK) return finding->tally.total_ns;
+    return finding->tally.count * (finding->confirmed ? LEAK_WEIGHT : UNCONFIRMED_WEIGHT);
 }
 
 static int worst_first(const void *a, const void *b) {

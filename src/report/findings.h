@@ -30,6 +30,9 @@ struct lp_findings {
 /* Adds cases, and takes over their texts. */
 void lp_findings_add(struct lp_findings *findings, struct lp_finding cases);
 
+/* Whether these cases would join a finding that is there. */
+bool lp_findings_have(const struct lp_findings *findings, const struct lp_finding *cases);
+
 /* Worst first. Nothing may be added afterwards. */
 void lp_findings_sort(struct lp_findings *findings);
 

@@ -57,6 +57,7 @@ static bool only_passes_on(const struct lp_names *names, const struct lp_frame *
                            uint32_t callee) {
     const struct lp_function *function = lp_function_of(names, frame->function);
     const char *called = lp_text_of(names, lp_function_of(names, callee)->name);
+    if (!function->defined) return true; /* a main chunk that runs a loop */
     return !function->name && (frame->line == function->defined || strcmp(called, "pcall") == 0 ||
                                strcmp(called, "xpcall") == 0);
 }

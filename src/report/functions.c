@@ -3,7 +3,6 @@
 static void on_sample(struct lp_observer *observer, const struct lp_thread *thread,
                       const struct lp_sample *sample) {
     struct lp_functions *functions = (struct lp_functions *)observer;
-
     bool estimated = sample->flags & LP_SAMPLE_ESTIMATED;
     (void)thread;
     if (sample->stack)

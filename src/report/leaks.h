@@ -7,14 +7,17 @@
 struct lp_leaks {
     struct lp_observer observer;
     struct lp_findings *findings;
-    uint64_t resumes;
+    struct lp_lens *lens;
+    uint64_t resumes, finishes;
     LP_ARRAY(struct lp_arrival) coroutines; /* by coroutine handle */
-    LP_ARRAY(struct lp_leak_site) sites;    /* by stack */
+    LP_ARRAY(struct lp_leak_site) sites;
+    LP_ARRAY(uint32_t) site_numbers;        /* by stack: its place in `sites` plus 1 */
     LP_ARRAY(struct lp_survivor) survivors; /* all of which ended at `survivors_end` */
     uint64_t survivors_end;
 };
 
-void lp_leaks_init(struct lp_leaks *leaks, struct lp_model *model, struct lp_findings *findings);
+void lp_leaks_init(struct lp_leaks *leaks, struct lp_model *model, struct lp_lens *lens,
+                   struct lp_findings *findings);
 void lp_leaks_free(struct lp_leaks *leaks);
 
 #endif

@@ -1,7 +1,8 @@
 /* loops.h: tells an event loop's own wait from a wait that holds the loop up.
  *
- * Nothing marks an event loop, so it is known by its habits. It waits in epoll or on several
- * descriptors, or else it sleeps and then resumes the coroutines that were waiting. A place is
+ * Nothing marks an event loop, so it is known by its habits. It waits in epoll, or
+ * again and again on several descriptors or in the host's own code, or else it sleeps and then
+ * resumes the coroutines that were waiting. A place is
  * judged by all the waits there, so the answer is final only at the end.
  */
 #ifndef LP_REPORT_LOOPS_H
@@ -15,6 +16,8 @@ struct lp_thread_loop {
     uint64_t waiter, site; /* of the last wait that would be the loop's if resumes follow */
     uint64_t wait_begin;
     uint32_t waiter_stack;
+    uint64_t owner;                   /* the coroutine that runs the loop, or 0 */
+    uint64_t habit_owner, habit_site; /* of the last wait that is the loop's if it is repeated */
 };
 
 struct lp_loops {
@@ -37,6 +40,10 @@ bool lp_loops_resume(struct lp_loops *loops, const struct lp_model *model,
 /* Whether a stack lies within the function that runs the thread's loop, as a callback's does. */
 bool lp_loops_contain(struct lp_loops *loops, const struct lp_model *model, uint32_t thread,
                       uint32_t stack);
+
+/* Whether it lies within the Lua function that waits, as that of a loop written in Lua may. */
+bool lp_loops_may_contain(struct lp_loops *loops, const struct lp_model *model, uint32_t thread,
+                          uint32_t stack);
 
 void lp_loops_free(struct lp_loops *loops);
 

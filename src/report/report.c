@@ -11,12 +11,12 @@ void lp_report_init(struct lp_report *report, struct lp_window window,
     lp_model_init(&report->model, window);
     report->lens = (struct lp_lens){.names = &report->model.names, .globs = options.libraries};
     lp_totals_init(&report->totals, &report->model);
-    lp_tasks_init(&report->tasks, &report->model, &report->lens);
+    lp_tasks_init(&report->tasks, &report->model, &report->lens, &report->stalls.loops);
     lp_functions_init(&report->functions, &report->model);
     report->findings = (struct lp_findings){0};
     lp_stalls_init(&report->stalls, &report->model, &report->lens, &report->findings,
                    options.stall ? options.stall : LP_DEFAULT_STALL);
-    lp_leaks_init(&report->leaks, &report->model, &report->findings);
+    lp_leaks_init(&report->leaks, &report->model, &report->lens, &report->findings);
 }
 
 void lp_report_conclude(struct lp_report *report) {

@@ -10,7 +10,11 @@
 struct lp_stall_thread {
     struct lp_stretch samples;
     uint64_t callback_begin, callback_ns;
+    uint64_t unseen_ns; /* since its last sample: the callback's only if no turn has come */
     bool in_callback;
+    uint64_t last_resumed;           /* from outside any slice */
+    bool drives_generator;           /* the running coroutine is part of a callback */
+    uint64_t busy_since, busy_until; /* the latest slices that followed each other closely */
     /* Stalls outside coroutines, from before the loop's first wait and from after. They count once
      * the loop proves to have been waiting for them. */
     struct lp_findings before_loop, since_loop;
@@ -19,6 +23,7 @@ struct lp_stall_thread {
 struct lp_stall_slice {
     uint64_t cpu_ns; /* with that of the coroutines that it ran for itself, such as generators */
     uint64_t last_resumed, last_resumed_at; /* the last of those, and when */
+    bool last_was_waiting;                  /* since before this slice */
     bool is_loop;
 };
 
@@ -47,14 +52,14 @@ static struct lp_finding hog_of(struct lp_stalls *stalls, const struct lp_thread
     struct lp_blame blame =
         lp_stretch_blame(&LP_AT(stalls->threads, thread->handle)->samples, stalls->lens, begin);
     uint32_t stack = blame.stack ? blame.stack : fallback;
-    return (struct lp_finding){
-        LP_FOUND_HOG,
-        lp_frame_of(stalls->lens->names, lp_lead_frame(stalls->lens, stack))->function,
-        {1, cpu_ns, cpu_ns},
-        stack,
-        begin,
-        stalls->observer.model->now,
-        .estimated = blame.estimated || !blame.stack};
+    uint32_t lead = lp_frame_of(stalls->lens->names, lp_lead_frame(stalls->lens, stack))->function;
+    return (struct lp_finding){LP_FOUND_HOG,
+                               blame.culprits ? blame.culprits : lp_pair(lead, 0),
+                               {1, cpu_ns, cpu_ns},
+                               stack,
+                               begin,
+                               stalls->observer.model->now,
+                               .estimated = blame.estimated || !blame.stack};
 }
 
 static void end_callback(struct lp_stalls *stalls, const struct lp_thread *thread) {
@@ -66,12 +71,22 @@ static void end_callback(struct lp_stalls *stalls, const struct lp_thread *threa
     own->samples.count = 0;
 }
 
-/* Without `all`, keeps only the stalls inside the loop's own function. */
+enum doubt { NO_DOUBT, MAY_BE_START_UP, MAY_BE_SHUT_DOWN };
+
+static bool was_callback(struct lp_stalls *stalls, const struct lp_thread *thread,
+                         const struct lp_finding *stall, enum doubt doubt) {
+    const struct lp_model *model = stalls->observer.model;
+    if (!doubt || lp_loops_contain(&stalls->loops, model, thread->handle, stall->stack))
+        return true;
+    return doubt == MAY_BE_SHUT_DOWN &&
+           (lp_findings_have(&stalls->found, stall) ||
+            lp_loops_may_contain(&stalls->loops, model, thread->handle, stall->stack));
+}
+
 static void confirm_callbacks(struct lp_stalls *stalls, const struct lp_thread *thread,
-                              struct lp_findings *pending, bool all) {
+                              struct lp_findings *pending, enum doubt doubt) {
     LP_EACH (stall, pending->list)
-        if (all || lp_loops_contain(&stalls->loops, stalls->observer.model, thread->handle,
-                                    stall->stack)) {
+        if (was_callback(stalls, thread, stall, doubt)) {
             lp_findings_add(&stalls->found, *stall);
             stall->call = stall->target = NULL;
         }
@@ -82,6 +97,7 @@ static void confirm_callbacks(struct lp_stalls *stalls, const struct lp_thread *
 static void confirm_suspects(struct lp_stalls *stalls, int32_t pid, uint32_t thread,
                              uint64_t waiting_since, uint64_t ended_from) {
     size_t kept = 0;
+    if (waiting_since > stalls->latest_suspect) return;
     LP_EACH (suspect, stalls->suspects)
         if (suspect->pid == pid && (!thread || suspect->thread == thread) &&
             suspect->hog.begin >= waiting_since && suspect->hog.end >= ended_from)
@@ -94,8 +110,9 @@ static void confirm_suspects(struct lp_stalls *stalls, int32_t pid, uint32_t thr
 static void on_loop_wait(struct lp_stalls *stalls, const struct lp_thread *thread) {
     struct lp_stall_thread *own = LP_AT(stalls->threads, thread->handle);
     if (thread->top) LP_AT(stalls->slices, thread->top)->is_loop = true;
-    if (own->before_loop.list.count) confirm_callbacks(stalls, thread, &own->before_loop, false);
-    if (own->since_loop.list.count) confirm_callbacks(stalls, thread, &own->since_loop, true);
+    if (own->before_loop.list.count)
+        confirm_callbacks(stalls, thread, &own->before_loop, MAY_BE_START_UP);
+    if (own->since_loop.list.count) confirm_callbacks(stalls, thread, &own->since_loop, NO_DOUBT);
     confirm_suspects(stalls, thread->pid, thread->handle, 0, 0);
 }
 
@@ -126,6 +143,23 @@ static void on_wait_end(struct lp_observer *observer, const struct lp_thread *th
         add_callback_stall(stalls, thread, stall);
 }
 
+static void extend_callback(struct lp_stalls *stalls, const struct lp_thread *thread,
+                            const struct lp_sample *sample, bool in_lua) {
+    struct lp_stall_thread *own = LP_AT(stalls->threads, thread->handle);
+    if (sample->flags & LP_SAMPLE_NEW_TURN || (sample->stack && !in_lua))
+        end_callback(stalls, thread);
+    own->unseen_ns += sample->cpu_ns;
+    if (!in_lua) return;
+    if (own->in_callback) {
+        own->callback_ns += own->unseen_ns;
+    } else { /* the time before its first sample may be another callback's */
+        own->in_callback = true;
+        own->callback_begin = stalls->observer.model->now;
+        own->callback_ns = 0;
+    }
+    own->unseen_ns = 0;
+}
+
 static void on_sample(struct lp_observer *observer, const struct lp_thread *thread,
                       const struct lp_sample *sample) {
     struct lp_stalls *stalls = (struct lp_stalls *)observer;
@@ -135,17 +169,8 @@ static void on_sample(struct lp_observer *observer, const struct lp_thread *thre
     bool in_lua =
         frame->caller ||
         lp_function_of(&observer->model->names, frame->function)->origin != LP_FROM_NOWHERE;
-    if (!running_slice(stalls, thread)) {
-        if (sample->flags & LP_SAMPLE_NEW_TURN || (sample->stack && !in_lua))
-            end_callback(stalls, thread);
-        if (own->in_callback) {
-            own->callback_ns += sample->cpu_ns;
-        } else if (in_lua) { /* the time before its first sample may be another callback's */
-            own->in_callback = true;
-            own->callback_begin = observer->model->now;
-            own->callback_ns = 0;
-        }
-    }
+    if (!running_slice(stalls, thread) || own->drives_generator)
+        extend_callback(stalls, thread, sample, in_lua);
     if (in_lua) lp_stretch_add(&own->samples, observer->model->now, sample);
 }
 
@@ -156,21 +181,48 @@ static void on_coroutine_span(struct lp_observer *observer, const struct lp_coro
             span->end - span->begin;
 }
 
-/* A coroutine that never yields, and resumes others that were waiting, is their scheduler. */
+/* A resume from outside any slice is a scheduler's, and ends a callback. But a loop that uses
+ * epoll marks its turns, so there one coroutine resumed over and over is a callback's generator.
+ *
+ * A coroutine cannot be seen before it starts. Those that take turns are taken to have been
+ * waiting since the thread became busy. */
+static void note_dispatch(struct lp_stalls *stalls, const struct lp_thread *thread,
+                          const struct lp_coroutine *coroutine) {
+    struct lp_stall_thread *own = LP_AT(stalls->threads, thread->handle);
+    uint64_t now = stalls->observer.model->now;
+    bool again = own->last_resumed == coroutine->ordinal;
+    own->last_resumed = coroutine->ordinal;
+    own->drives_generator = again && LP_AT(stalls->loops.threads, thread->handle)->uses_epoll;
+    if (!own->drives_generator) end_callback(stalls, thread);
+    if (now - own->busy_until > stalls->threshold) own->busy_since = now;
+    if (!again && coroutine->has_yielded && stalls->suspects.count)
+        confirm_suspects(stalls, thread->pid, thread->handle, own->busy_since, 0);
+}
+
+/* A coroutine that resumes several others that were waiting is their scheduler. If it also yields,
+ * as a nested loop does, those that began to wait within its slice are only its generators. */
+static void note_nested_resume(struct lp_stall_slice *slice, const struct lp_coroutine *resumer,
+                               const struct lp_coroutine *coroutine) {
+    bool was_waiting = coroutine->has_yielded && coroutine->since <= resumer->slice_begin;
+    bool takes_turn = coroutine->has_yielded && slice->last_resumed &&
+                      slice->last_resumed != coroutine->ordinal &&
+                      coroutine->since <= slice->last_resumed_at;
+    slice->is_loop =
+        takes_turn && (!resumer->has_yielded || (was_waiting && slice->last_was_waiting));
+    slice->last_was_waiting = was_waiting;
+}
+
 static void on_resume(struct lp_observer *observer, const struct lp_thread *thread,
                       const struct lp_coroutine *coroutine) {
     struct lp_stalls *stalls = (struct lp_stalls *)observer;
     struct lp_stall_slice *slice = running_slice(stalls, thread);
-    if (!slice) end_callback(stalls, thread);
+    if (!slice) note_dispatch(stalls, thread, coroutine);
     if (lp_loops_resume(&stalls->loops, observer->model, thread, coroutine))
         on_loop_wait(stalls, thread);
-    if (!coroutine->has_yielded) return;
-    if (stalls->suspects.count) confirm_suspects(stalls, thread->pid, 0, coroutine->since, 0);
-    if (!slice) return;
-    const struct lp_coroutine *resumer = &observer->model->coroutines.items[thread->top];
-    if (slice->last_resumed && slice->last_resumed != coroutine->ordinal && !resumer->has_yielded &&
-        coroutine->since <= slice->last_resumed_at)
-        slice->is_loop = true;
+    if (coroutine->has_yielded && stalls->suspects.count)
+        confirm_suspects(stalls, thread->pid, 0, coroutine->since, 0);
+    if ((slice = running_slice(stalls, thread)))
+        note_nested_resume(slice, &observer->model->coroutines.items[thread->top], coroutine);
 }
 
 static void suspect(struct lp_stalls *stalls, const struct lp_thread *thread,
@@ -180,6 +232,7 @@ static void suspect(struct lp_stalls *stalls, const struct lp_thread *thread,
         return;
     }
     struct lp_suspect *place = NULL;
+    stalls->latest_suspect = LP_MAX(stalls->latest_suspect, hog.begin);
     if (stalls->suspects.count == MAX_SUSPECTS) { /* the least gives way */
         place = stalls->suspects.items;
         LP_EACH (other, stalls->suspects)
@@ -193,13 +246,16 @@ static void on_slice_end(struct lp_observer *observer, const struct lp_thread *t
                          const struct lp_coroutine *coroutine) {
     struct lp_stalls *stalls = (struct lp_stalls *)observer;
     struct lp_stall_slice *own = LP_AT(stalls->slices, coroutine->handle), slice = *own;
+    struct lp_stall_thread *holder = LP_AT(stalls->threads, thread->handle);
     *own = (struct lp_stall_slice){0};
+    holder->busy_until = observer->model->now;
     if (slice.is_loop) {
         end_callback(stalls, thread);
     } else if (slice.cpu_ns > stalls->threshold) {
         suspect(stalls, thread,
                 hog_of(stalls, thread, coroutine->slice_begin, slice.cpu_ns, coroutine->body));
         slice.cpu_ns = 0;
+        holder->in_callback = false; /* or it would be counted twice */
     }
     if (!coroutine->resumer) return;
     own = LP_AT(stalls->slices, coroutine->resumer);
@@ -224,13 +280,14 @@ static void on_thread_end(struct lp_observer *observer, const struct lp_thread *
     struct lp_thread_loop *loop = LP_AT(stalls->loops.threads, thread->handle);
     end_callback(stalls, thread);
     /* Where the loop is the host's, all Lua since its first wait is a callback. */
-    confirm_callbacks(stalls, thread, &own->since_loop, !loop->stack);
+    confirm_callbacks(stalls, thread, &own->since_loop, loop->stack ? MAY_BE_SHUT_DOWN : NO_DOUBT);
     lp_findings_free(&own->before_loop);
     if (stalls->left_waiting_pid == thread->pid)
         confirm_suspects(stalls, thread->pid, 0, 0, stalls->left_waiting);
     LP_EACH (other, stalls->suspects)
         if (other->thread == thread->handle) other->thread = 0;
     *loop = (struct lp_thread_loop){0};
+    *own = (struct lp_stall_thread){.samples = own->samples};
 }
 
 static void on_finish(struct lp_observer *observer) {

@@ -16,6 +16,7 @@ struct lp_stalls {
     LP_ARRAY(struct lp_stall_thread) threads; /* by handle */
     LP_ARRAY(struct lp_stall_slice) slices;   /* by coroutine handle */
     LP_ARRAY(struct lp_suspect) suspects;     /* hogs that nobody is yet known to have waited for */
+    uint64_t latest_suspect;                  /* when it began */
     uint64_t left_waiting; /* when a process last ended with a suspended coroutine */
     int32_t left_waiting_pid;
 };

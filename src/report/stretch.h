@@ -21,6 +21,7 @@ void lp_stretch_add(struct lp_stretch *stretch, uint64_t time, const struct lp_s
 struct lp_blame {
     uint32_t stack; /* 0 without samples */
     bool estimated;
+    uint64_t culprits; /* a key for the functions of `stack` that most samples share */
 };
 
 /* Of the samples from `begin` on, the heaviest stack of the function that leads most of them. */

@@ -5,23 +5,29 @@
 #include "src/base/text.h"
 #include "src/report/report.h"
 
-#define FINDING_ROWS 4
+#define SCREEN_LINES 21 /* `run` adds three of its own */
 #define FINDING_FRAMES 4
 #define FINDING_INDENT 9
-#define FUNCTION_ROWS 5
-#define TASK_ROWS 5
-#define WAIT_ROWS 3
-#define THREAD_ROWS 4
 #define WARNING_ROWS 4
 #define COMMAND_WIDTH 40
 #define FEW_SAMPLES 10
+#define SLIGHT 100            /* a row needs one part in this many of its table's time */
 #define SHORTEST_WAIT 1000000 /* nanoseconds in all, for a wait to be worth a row */
+
+enum section { FINDINGS, TASKS, FUNCTIONS, WAITS, THREADS, SECTIONS };
+
+/* The rows of each section: all that the first allows, or the first that fits the screen. */
+static const size_t allowances[][SECTIONS] = {
+    {4, 5, 6, 3, 4}, {4, 4, 5, 2, 2}, {4, 3, 4, 1, 1}, {4, 3, 4, 0, 1},
+    {4, 3, 3, 0, 1}, {4, 3, 3, 0, 0}, {4, 2, 2, 0, 0},
+};
 
 struct page {
     struct lp_report *report;
     const struct lp_names *names;
     struct lp_screen screen;
     FILE *out;
+    const size_t *rows; /* by section */
 };
 
 static void add_time(struct lp_table *table, uint64_t ns) {
@@ -29,7 +35,7 @@ static void add_time(struct lp_table *table, uint64_t ns) {
 }
 
 static void add_headings(struct lp_table *table, const char *const *headings) {
-    for (size_t i = 0; table->alignment[i]; i++) lp_table_add(table, headings[i]);
+    while (table->alignment[table->cells.count]) lp_table_add(table, *headings++);
 }
 
 static void print_note(const struct page *page, const char *note) {
@@ -37,16 +43,16 @@ static void print_note(const struct page *page, const char *note) {
     fputc('\n', page->out);
 }
 
-static void print_left_out(const struct page *page, size_t count) {
-    char note[64];
-    snprintf(note, sizeof note, "and %s more", lp_show_count(count).text);
-    if (count) print_note(page, note);
-}
-
-static void print_table(const struct page *page, struct lp_table *table, size_t left_out) {
+static void print_table(const struct page *page, struct lp_table *table) {
     fputc('\n', page->out);
     lp_table_print(table, page->screen, page->out);
-    print_left_out(page, left_out);
+}
+
+/* The first heading of a table that may have been cut. */
+static void add_title(struct lp_table *table, const char *title, size_t shown, size_t all) {
+    lp_table_take(table, shown < all
+                             ? lp_format("%s (%zu of %s)", title, shown, lp_show_count(all).text)
+                             : lp_copy(title));
 }
 
 /* Folders say least about a command, so they go first when it is too long. */
@@ -117,47 +123,70 @@ static char *finding_figures(const struct lp_finding *finding) {
 
 static char *finding_cause(const struct page *page, const struct lp_finding *finding) {
     if (finding->kind == LP_FOUND_BLOCKED) return lp_call_label(finding->call, finding->target);
-    if (finding->kind == LP_FOUND_LEAK)
-        return lp_copy(finding->confirmed ? "suspended here, and still referenced"
-                                          : "unconfirmed: they may only await the collector");
+    if (finding->kind == LP_FOUND_LEAK) return lp_copy("unconfirmed: they may await the collector");
     if (lp_lead_frame(&page->report->lens, finding->stack) == finding->stack)
         return lp_copy("computed without yielding");
     uint32_t innermost = lp_frame_of(page->names, finding->stack)->function;
     return lp_format("computed without yielding, in %s", lp_function_name(page->names, innermost));
 }
 
+static char *finding_place(const struct page *page, const struct lp_finding *finding) {
+    struct lp_lens *lens = &page->report->lens;
+    bool estimated = finding->estimated && lp_lead_frame(lens, finding->stack) == finding->stack;
+    char *stack = lp_stack_label(page->names, lens, finding->stack, FINDING_FRAMES);
+    char *place =
+        lp_format("%s%s", stack[0] ? stack : "(no Lua stack)", estimated ? " (estimated)" : "");
+    free(stack);
+    return place;
+}
+
+/* A confirmed leak needs no word of its cause, so it takes one line if that fits. */
 static void print_finding(const struct page *page, const struct lp_finding *finding) {
     static const char *const labels[] = {"BLOCKED  ", "HOG      ", "LEAK     "};
-    struct lp_lens *lens = &page->report->lens;
-    char *figures = finding_figures(finding), *cause = finding_cause(page, finding);
+    char *figures = finding_figures(finding), *place = finding_place(page, finding);
+    char *cause = finding->confirmed ? lp_copy(place) : finding_cause(page, finding);
     char *line = lp_format("%-28s   %s", figures, cause);
-    char *stack = lp_stack_label(page->names, lens, finding->stack, FINDING_FRAMES);
-    char *marked = lp_format(
-        "%s%s", stack[0] ? stack : "(no Lua stack)",
-        finding->estimated && lp_lead_frame(lens, finding->stack) == finding->stack ? " (estimated)"
-                                                                                    : "");
+    bool is_brief = finding->confirmed && FINDING_INDENT + strlen(line) <= page->screen.width;
     lp_print_styled(page->out, page->screen, finding->kind == LP_FOUND_LEAK ? LP_YELLOW : LP_RED,
                     labels[finding->kind]);
-    lp_print_cut(page->out, page->screen, FINDING_INDENT, line);
-    fprintf(page->out, "%*s", FINDING_INDENT, "");
-    lp_print_cut(page->out, page->screen, FINDING_INDENT, marked);
-    free(marked);
-    free(stack);
+    lp_print_cut(page->out, page->screen, FINDING_INDENT,
+                 finding->confirmed && !is_brief ? figures : line);
+    if (!is_brief) {
+        fprintf(page->out, "%*s", FINDING_INDENT, "");
+        lp_print_cut(page->out, page->screen, FINDING_INDENT, place);
+    }
     free(line);
     free(cause);
+    free(place);
     free(figures);
 }
 
 static void print_findings(const struct page *page) {
     const struct lp_report *report = page->report;
-    size_t rows = LP_MIN(report->findings.list.count, FINDING_ROWS);
+    size_t all = report->findings.list.count, rows = LP_MIN(all, page->rows[FINDINGS]);
+    char note[80];
     if (!rows && !report->totals.coroutines) return;
     fputc('\n', page->out);
     for (size_t i = 0; i < rows; i++) print_finding(page, &report->findings.list.items[i]);
-    print_left_out(page, report->findings.list.count - rows);
+    snprintf(note, sizeof note, "and %s more, which `luaprof report --json` lists",
+             lp_show_count(all - rows).text);
+    if (rows < all) print_note(page, note);
     if (!rows)
         fprintf(page->out, "Found no stall over %s, and no leak.\n",
                 lp_show_time(report->stalls.threshold).text);
+}
+
+/* A bare name such as "read" would not say whose function it is. */
+static char *function_row_label(const struct page *page, uint32_t function) {
+    const char *name = lp_function_name(page->names, function);
+    if (lp_function_of(page->names, function)->origin == LP_FROM_C && !strpbrk(name, ".("))
+        return lp_format("%s [C]", name);
+    return lp_function_label(page->names, function);
+}
+
+static bool says_little(const struct lp_function *function) {
+    return function->origin == LP_FROM_NOWHERE ||
+           (function->origin == LP_FROM_C && !function->name);
 }
 
 static void print_functions(const struct page *page) {
@@ -170,15 +199,16 @@ static void print_functions(const struct page *page) {
     LP_EACH (total, functions->functions) {
         double share = 100.0 * (double)total->self_ns / (double)functions->cpu_ns;
         bool estimated = total->estimated_ns > total->self_ns / 2;
-        if (rows++ == FUNCTION_ROWS || (rows > 1 && share < 1)) break;
-        lp_table_take(&table, lp_function_label(page->names, total->function));
+        if (rows++ == page->rows[FUNCTIONS] || (rows > 1 && share < 2)) break;
+        if (share < 5 && says_little(lp_function_of(page->names, total->function))) continue;
+        lp_table_take(&table, function_row_label(page, total->function));
         lp_table_take(&table,
                       lp_format("%s%s", estimated ? "~" : "", lp_show_time(total->self_ns).text));
         lp_table_take(&table, lp_format("%.0f%%", share));
         add_time(&table, total->total_ns);
         marked |= estimated;
     }
-    print_table(page, &table, 0);
+    print_table(page, &table);
     if (marked) print_note(page, "~ estimated: some of it may belong to the caller");
 }
 
@@ -191,22 +221,31 @@ static char *site_label(const struct page *page, const struct lp_task *task) {
     return label;
 }
 
+/* One that has hardly run, and was never suspended, only wraps the others. */
+static bool says_something(const struct lp_task *task, const struct lp_task *busiest) {
+    return task->site_ns ||
+           (task->cpu_ns + task->blocking_ns) * SLIGHT >= busiest->cpu_ns + busiest->blocking_ns;
+}
+
 static void print_tasks(const struct page *page) {
     const struct lp_tasks *tasks = &page->report->tasks;
     struct lp_table table = {.alignment = "lrrrl"};
-    size_t rows = LP_MIN(tasks->tasks.count, TASK_ROWS);
+    size_t all = 0;
+    LP_EACH (task, tasks->tasks) all += says_something(task, tasks->tasks.items);
+    size_t rows = LP_MIN(all, page->rows[TASKS]);
     if (!rows) return;
-    add_headings(&table,
-                 (const char *[]){"COROUTINE", "COUNT", "CPU", "BLOCKING", "MOSTLY SUSPENDED AT"});
-    for (const struct lp_task *task = tasks->tasks.items; task < tasks->tasks.items + rows;
-         task++) {
+    add_title(&table, "COROUTINE", rows, all);
+    add_headings(&table, (const char *[]){"COUNT", "CPU", "BLOCKING", "MOSTLY SUSPENDED AT"});
+    for (const struct lp_task *task = tasks->tasks.items; rows; task++) {
+        if (!says_something(task, tasks->tasks.items)) continue;
         lp_table_take(&table, lp_function_label(page->names, task->function));
         lp_table_add(&table, task->count ? lp_show_count(task->count).text : "-");
         add_time(&table, task->cpu_ns);
         add_time(&table, task->blocking_ns);
         lp_table_take(&table, site_label(page, task));
+        rows--;
     }
-    print_table(page, &table, tasks->tasks.count - rows);
+    print_table(page, &table);
 }
 
 static void print_failures(const struct page *page) {
@@ -223,20 +262,31 @@ static void print_failures(const struct page *page) {
     free(body);
 }
 
+/* An idle loop is no news, and neither is a wait that is among the findings. */
+static bool is_news(const struct lp_report *report, const struct lp_wait_total *wait) {
+    uint64_t site = lp_site_of(&(struct lp_wait){wait->call, .stack = wait->stack});
+    uint64_t length = report->model.window.end - report->model.window.begin;
+    if (!wait->stack || wait->tally.total_ns < LP_MAX(SHORTEST_WAIT, length / SLIGHT) ||
+        lp_map_get(&report->stalls.loops.sites, site))
+        return false;
+    return !lp_findings_have(&report->stalls.found, &(struct lp_finding){LP_FOUND_BLOCKED, site});
+}
+
 static void print_waits(const struct page *page) {
     struct lp_table table = {.alignment = "lrrl"};
     size_t rows = 0;
     LP_EACH (wait, page->report->totals.waits) {
-        if (!wait->stack || wait->tally.total_ns < SHORTEST_WAIT) continue;
+        if (rows == page->rows[WAITS]) break;
+        if (!is_news(page->report, wait)) continue;
         if (!rows)
             add_headings(&table, (const char *[]){"WAITED IN", "COUNT", "TOTAL", "CALLED FROM"});
         lp_table_take(&table, lp_call_label(wait->call, wait->target));
         lp_table_add(&table, lp_show_count(wait->tally.count).text);
         add_time(&table, wait->tally.total_ns);
         lp_table_take(&table, lp_stack_label(page->names, &page->report->lens, wait->stack, 2));
-        if (++rows == WAIT_ROWS) break;
+        rows++;
     }
-    if (rows) print_table(page, &table, 0);
+    if (rows) print_table(page, &table);
 }
 
 /* Threads of one name share a row. */
@@ -255,12 +305,32 @@ static int by_cpu(const void *a, const void *b) {
                          ((const struct thread_row *)b)->state_ns[LP_ON_CPU]);
 }
 
-static void print_threads(const struct page *page) {
-    static const enum lp_state columns[] = {LP_ON_CPU, LP_WAITING, LP_IO,
-                                            LP_FUTEX,  LP_BLOCKED, LP_RUNNABLE};
-    LP_ARRAY(struct thread_row) rows = {0};
+struct thread_rows {
+    struct thread_row *items;
+    size_t count, capacity;
+};
+
+static bool runs_lua(const struct lp_run *run, int32_t pid) {
+    LP_EACH (runtime, run->runtimes)
+        if (runtime->pid == pid) return true;
+    return !run->runtimes.count;
+}
+
+/* Leaves out the shells and other helpers that hardly ran. */
+static void drop_bystanders(struct thread_rows *rows, const struct lp_run *run) {
     size_t kept = 0;
-    LP_EACH (thread, page->report->totals.threads) LP_APPEND(rows)->first = thread;
+    LP_EACH (row, *rows)
+        if (row->state_ns[LP_ON_CPU] * 4 >= rows->items[0].state_ns[LP_ON_CPU] ||
+            runs_lua(run, row->first->pid))
+            rows->items[kept++] = *row;
+    rows->count = kept;
+}
+
+/* The busiest first. */
+static struct thread_rows group_threads(const struct lp_totals *totals) {
+    struct thread_rows rows = {0};
+    size_t kept = 0;
+    LP_EACH (thread, totals->threads) LP_APPEND(rows)->first = thread;
     LP_SORT(rows, by_name);
     LP_EACH (row, rows) {
         const struct lp_thread_total *thread = row->first;
@@ -271,16 +341,27 @@ static void print_threads(const struct page *page) {
     }
     rows.count = kept;
     LP_SORT(rows, by_cpu);
+    return rows;
+}
+
+static void print_threads(const struct page *page) {
+    static const enum lp_state columns[] = {LP_ON_CPU, LP_WAITING, LP_IO,
+                                            LP_FUTEX,  LP_BLOCKED, LP_RUNNABLE};
+    if (!page->rows[THREADS]) return;
+    struct thread_rows rows = group_threads(&page->report->totals);
     struct lp_table table = {.alignment = "lrrrrrrr"};
-    add_headings(&table, (const char *[]){"THREAD", "COUNT", "CPU", "WAITING", "I/O", "LOCKS",
-                                          "OTHER", "PREEMPTED"});
-    rows.count = LP_MIN(kept, THREAD_ROWS);
+    drop_bystanders(&rows, &page->report->model.run);
+    size_t all = rows.count;
+    rows.count = LP_MIN(all, page->rows[THREADS]);
+    add_title(&table, "THREAD", rows.count, all);
+    add_headings(&table,
+                 (const char *[]){"COUNT", "CPU", "WAITING", "I/O", "LOCKS", "OTHER", "PREEMPTED"});
     LP_EACH (row, rows) {
         lp_table_add(&table, row->first->name[0] ? row->first->name : "(unnamed)");
         lp_table_add(&table, lp_show_count(row->count).text);
         for (size_t i = 0; i < LP_COUNT(columns); i++) add_time(&table, row->state_ns[columns[i]]);
     }
-    print_table(page, &table, kept - rows.count);
+    print_table(page, &table);
     free(rows.items);
 }
 
@@ -296,14 +377,32 @@ static void print_warnings(const struct page *page) {
     }
 }
 
+static void print_sections(const struct page *page) {
+    print_heading(page);
+    print_findings(page);
+    print_tasks(page);
+    print_failures(page);
+    print_functions(page);
+    print_waits(page);
+    print_threads(page);
+}
+
+static size_t count_lines(struct page page) {
+    char *text = NULL;
+    size_t size = 0, lines = 0;
+    page.out = lp_must(open_memstream(&text, &size));
+    print_sections(&page);
+    fclose(page.out);
+    for (size_t i = 0; i < size; i++) lines += text[i] == '\n';
+    free(text);
+    return lines;
+}
+
+/* Warnings are rare, and take no room from the rest. */
 void lp_report_write_summary(struct lp_report *report, struct lp_screen screen, FILE *out) {
-    struct page page = {report, &report->model.names, screen, out};
-    print_heading(&page);
-    print_findings(&page);
-    print_tasks(&page);
-    print_failures(&page);
-    print_functions(&page);
-    print_waits(&page);
-    print_threads(&page);
+    struct page page = {report, &report->model.names, screen, out, allowances[0]};
+    for (size_t i = 1; i < LP_COUNT(allowances) && count_lines(page) > SCREEN_LINES; i++)
+        page.rows = allowances[i];
+    print_sections(&page);
     print_warnings(&page);
 }

@@ -8,6 +8,7 @@
 struct lp_task_stack {
     uint32_t stack, task;
     uint64_t suspended_ns;
+    uint64_t blocking_ns, wait_site;
 };
 
 struct lp_task_runner {
@@ -31,7 +32,7 @@ static uint32_t stack_number(struct lp_tasks *tasks, uint32_t body, uint32_t sta
     uint32_t number = lp_map_get(&tasks->stack_index, lp_pair(body, stack));
     if (number) return number;
     uint32_t task = task_number(tasks, body, lp_task_of(tasks->lens, body, stack));
-    *LP_APPEND(tasks->stacks) = (struct lp_task_stack){stack, task, 0};
+    *LP_APPEND(tasks->stacks) = (struct lp_task_stack){stack, task};
     lp_map_put(&tasks->stack_index, lp_pair(body, stack), (uint32_t)tasks->stacks.count);
     return (uint32_t)tasks->stacks.count;
 }
@@ -65,8 +66,13 @@ static void on_coroutine_span(struct lp_observer *observer, const struct lp_coro
     } else if (span->state == LP_SUSPENDED && coroutine->has_yielded) {
         see(tasks, coroutine, runner, span->stack)->suspended_ns += length;
     } else if (lp_state_is_asleep(span->state)) {
-        if (span->stack || !runner->task) see(tasks, coroutine, runner, span->stack);
-        tasks->tasks.items[runner->task - 1].blocking_ns += length;
+        if (!span->stack && runner->task) {
+            tasks->tasks.items[runner->task - 1].blocking_ns += length;
+            return;
+        }
+        struct lp_task_stack *seen = see(tasks, coroutine, runner, span->stack);
+        seen->blocking_ns += length;
+        if (span->wait) seen->wait_site = lp_site_of(span->wait);
     }
 }
 
@@ -89,6 +95,13 @@ static void on_coroutine_end(struct lp_observer *observer, const struct lp_corou
     (void)fate;
     see(tasks, coroutine, runner, runner->seen ? tasks->stacks.items[runner->seen - 1].stack : 0);
     *runner = (struct lp_task_runner){0};
+}
+
+/* Only at the end is it known which waits were an event loop's own. */
+static void add_blocking(struct lp_tasks *tasks) {
+    LP_EACH (seen, tasks->stacks)
+        if (!lp_map_get(&tasks->loops->sites, seen->wait_site))
+            tasks->tasks.items[seen->task - 1].blocking_ns += seen->blocking_ns;
 }
 
 /* A task that never yields leaves no stack but its samples. So where there are enough, a body's
@@ -159,6 +172,7 @@ static int by_time_held(const void *left, const void *right) {
 static void on_finish(struct lp_observer *observer) {
     struct lp_tasks *tasks = (struct lp_tasks *)observer;
     size_t kept = 0;
+    add_blocking(tasks);
     share_by_samples(tasks);
     fold_bodies(tasks);
     find_sites(tasks);
@@ -168,12 +182,14 @@ static void on_finish(struct lp_observer *observer) {
     LP_SORT(tasks->tasks, by_time_held);
 }
 
-void lp_tasks_init(struct lp_tasks *tasks, struct lp_model *model, struct lp_lens *lens) {
+void lp_tasks_init(struct lp_tasks *tasks, struct lp_model *model, struct lp_lens *lens,
+                   const struct lp_loops *loops) {
     *tasks = (struct lp_tasks){.observer = {.coroutine_span = on_coroutine_span,
                                             .sample = on_sample,
                                             .coroutine_end = on_coroutine_end,
                                             .finish = on_finish},
-                               .lens = lens};
+                               .lens = lens,
+                               .loops = loops};
     lp_model_observe(model, &tasks->observer);
 }
 

@@ -5,6 +5,7 @@
 
 #include "src/model/model.h"
 #include "src/report/frames.h"
+#include "src/report/loops.h"
 
 struct lp_task {
     uint32_t body, function;
@@ -19,13 +20,15 @@ struct lp_task {
 struct lp_tasks {
     struct lp_observer observer;
     struct lp_lens *lens;
+    const struct lp_loops *loops;
     LP_ARRAY(struct lp_task) tasks;
     LP_ARRAY(struct lp_task_stack) stacks;
     LP_ARRAY(struct lp_task_runner) runners; /* by coroutine handle */
     struct lp_map task_index, stack_index;
 };
 
-void lp_tasks_init(struct lp_tasks *tasks, struct lp_model *model, struct lp_lens *lens);
+void lp_tasks_init(struct lp_tasks *tasks, struct lp_model *model, struct lp_lens *lens,
+                   const struct lp_loops *loops);
 void lp_tasks_free(struct lp_tasks *tasks);
 
 #endif
