@@ -56,6 +56,7 @@ void lp_collector_begin(struct lp_collector *collector, int fd, char *const *com
     const char *program = basename(command[0]);
     char schedstat[96];
     uname(&system);
+    if (collector->rate) lp_sampler_begin();
     collector->recorder = lp_recorder_new(fd);
     collector->symbols.names = collector->names = &lp_recorder_model(collector->recorder)->names;
     collector->helper = helper;

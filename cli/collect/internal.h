@@ -207,7 +207,8 @@ static inline uint32_t lp_outside_stack(struct lp_collector *collector, struct l
     return lp_outside_look(collector, track).stack;
 }
 
-/* sampler.c: takes the CPU samples that are due. Returns when the next are. */
+/* sampler.c: CPU samples. The second takes those that are due, and returns when the next are. */
+void lp_sampler_begin(void);
 uint64_t lp_sample_threads(struct lp_collector *collector);
 
 /* heaps.c: the size of each heap, and the collections in it. */

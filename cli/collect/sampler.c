@@ -1,10 +1,35 @@
 /* sampler.c: reads the Lua stack of each running thread, without stopping it. */
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include "cli/collect/internal.h"
 #include "src/report/frames.h"
 
 /* Sampling takes at most one part in this many of the launcher's time. Deep stacks and many
  * threads then lower the rate, and each sample stands for more. */
 #define BUDGET 3
+
+#define SHORTEST_SLICE 100000 /* nanoseconds, that Linux grants */
+
+/* The kernel's struct sched_attr, which older C libraries lack. */
+struct schedule {
+    uint32_t size, policy;
+    uint64_t flags;
+    int32_t nice;
+    uint32_t priority;
+    uint64_t runtime, deadline, period;
+};
+
+/* A launcher that must wait for its target's CPU gets it where the target calls the kernel, and
+ * would find it there too often. From Linux 6.12 a task with a shorter slice need not wait. */
+void lp_sampler_begin(void) {
+    struct schedule own = {0};
+    if (syscall(SYS_sched_getattr, 0, &own, sizeof own, 0) != 0 || own.policy != SCHED_OTHER)
+        return;
+    own.runtime = SHORTEST_SLICE;
+    syscall(SYS_sched_setattr, 0, &own, 0);
+}
 
 /* Iterators and wrapped coroutines are C functions that nothing names. Where they were called
  * tells them apart. */
