@@ -64,9 +64,13 @@ static struct lp_finding hog_of(struct lp_stalls *stalls, const struct lp_thread
 
 static void end_callback(struct lp_stalls *stalls, const struct lp_thread *thread) {
     struct lp_stall_thread *own = LP_AT(stalls->threads, thread->handle);
-    if (own->in_callback && own->callback_ns > stalls->threshold)
-        add_callback_stall(stalls, thread,
-                           hog_of(stalls, thread, own->callback_begin, own->callback_ns, 0));
+    if (own->in_callback && own->callback_ns > stalls->threshold) {
+        struct lp_finding hog = hog_of(stalls, thread, own->callback_begin, own->callback_ns, 0);
+        if (own->drives_generator) /* whose stack cannot show that it lies within the loop */
+            lp_findings_add(&stalls->found, hog);
+        else
+            add_callback_stall(stalls, thread, hog);
+    }
     own->in_callback = false;
     own->samples.count = 0;
 }
@@ -192,8 +196,9 @@ static void note_dispatch(struct lp_stalls *stalls, const struct lp_thread *thre
     uint64_t now = stalls->observer.model->now;
     bool again = own->last_resumed == coroutine->ordinal;
     own->last_resumed = coroutine->ordinal;
-    own->drives_generator = again && LP_AT(stalls->loops.threads, thread->handle)->uses_epoll;
-    if (!own->drives_generator) end_callback(stalls, thread);
+    bool drives = again && LP_AT(stalls->loops.threads, thread->handle)->uses_epoll;
+    if (!drives) end_callback(stalls, thread);
+    own->drives_generator = drives;
     if (now - own->busy_until > stalls->threshold) own->busy_since = now;
     if (!again && coroutine->has_yielded && stalls->suspects.count)
         confirm_suspects(stalls, thread->pid, thread->handle, own->busy_since, 0);

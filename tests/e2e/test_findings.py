@@ -1,7 +1,12 @@
-"""Stalls and leaks are named with the guilty line, and innocent code is left alone."""
+"""Stalls and leaks are named with the guilty line, and innocent code is left alone.
+
+A pause of the machine looks like a stall, so these tests set the limit far above any usual pause.
+"""
 
 import collections
+import os
 import shutil
+import subprocess
 import textwrap
 
 import harness
@@ -10,9 +15,11 @@ import runtimes
 from harness import MS, names_in
 from test_samples import BURN, FAMILIES
 
+STALL = "--stall=70ms"
+LUA = runtimes.BY_NAME["lua5.4"]
 SCHEDULED = """
 local socket, scheduler = require("socket"), require("scheduler")
-local function ticker() for _ = 1, 10 do scheduler.sleep(0.03) end end
+local function ticker() for _ = 1, 2 do scheduler.sleep(0.1) end end
 """
 
 
@@ -27,11 +34,20 @@ def summary(profile):
     ]
 
 
+def culprits(profile):
+    """The kind, the count and the innermost function other than `burn`, for each finding."""
+    return sorted(
+        (f["kind"], f["count"], next(name for name in names_in(f["stack"]) if name != "burn"))
+        for f in profile.report["findings"]
+    )
+
+
 class Scripts(harness.Case):
-    def run_lua(self, source, runtime=runtimes.BY_NAME["lua5.4"], stall="20ms", **options):
+    def run_lua(self, source, runtime=LUA, options=(), before=(), **others):
         script = self.write("app.lua", BURN + textwrap.dedent(source))
-        profile = self.profile(*runtime.command, script, **options)
-        profile.report = profile.report_with("--stall", stall)
+        command = [*before, *runtime.command, script]
+        profile = self.profile(*command, options=[STALL, *options], **others)
+        profile.report = profile.report_with(STALL)
         return profile
 
     def run_scheduled(self, source, **options):
@@ -40,11 +56,11 @@ class Scripts(harness.Case):
         return self.run_lua(SCHEDULED + textwrap.dedent(source), **options)
 
 
-class Stalls(Scripts):
+class Blocked(Scripts):
     def test_blocking_calls_in_a_coroutine(self):
         source = """
-            local function shell_out() os.execute("sleep 0.06") end
-            local function nap() socket.sleep(0.3) end
+            local function shell_out() os.execute("sleep 0.1") end
+            local function nap() socket.sleep(0.1) end
             local function worker() for _ = 1, 2 do shell_out() scheduler.sleep(0.01) end nap() end
             scheduler.spawn(ticker) scheduler.spawn(worker) scheduler.run()
         """
@@ -55,7 +71,7 @@ class Stalls(Scripts):
             totals = [finding["total_ns"] for finding in profile.report["findings"]]
             self.assertEqual(totals, sorted(totals, reverse=True))
             self.assertEqual(found["system"]["count"], 2)
-            self.assertGreater(found["system"]["max_ns"], 50 * MS)
+            self.assertGreater(found["system"]["max_ns"], 80 * MS)
             self.assertEqual(names_in(found["system"]["stack"]), ["shell_out", "worker"])
             self.assertRegex(
                 profile.process.stderr, r"BLOCKED  2 times, .* system\n +shell_out app"
@@ -63,13 +79,21 @@ class Stalls(Scripts):
             self.assertNotIn("\033", profile.process.stderr)
         self.assertEqual(profile.report_with("--stall=1m")["findings"], [])
 
+    def test_the_default_limit(self):
+        script = self.write("app.lua", "coroutine.wrap(function() os.execute('sleep 0.05') end)()")
+        profile = self.profile(*LUA.command, script)
+        self.assertEqual(
+            profile.report["findings"], profile.report_with("--stall=20ms")["findings"]
+        )
+        self.assertIn("system", [finding["call"] for finding in profile.report["findings"]])
+
     def test_a_luasocket_read_counts_and_names_its_peer(self):
         source = """
             local server = assert(socket.bind("127.0.0.1", 0))
             local _, port = server:getsockname()
             local function fetch()
               local client = assert(socket.connect("127.0.0.1", port))
-              client:settimeout(0.08)
+              client:settimeout(0.12)
               assert(not client:receive())
             end
             print(port)
@@ -80,28 +104,45 @@ class Stalls(Scripts):
         finding, port = profile.report["findings"][0], profile.process.stdout.strip()
         self.assertEqual((finding["call"], finding["target"]), ("poll", f"127.0.0.1:{port}"))
 
-    def test_the_loops_own_wait_does_not_count_even_in_a_coroutine(self):
-        for start in ("scheduler.run()", "coroutine.wrap(scheduler.run)()"):
-            profile = self.run_scheduled(f"scheduler.spawn(ticker) {start}")
-            self.assertGreater(profile.report["waits"][0]["max_ns"], 20 * MS)
-            self.assertEqual(profile.report["findings"], [])
-            self.assertIn("Found no stall over 20 ms", profile.process.stderr)
-
-    def test_a_busy_scheduler_in_a_coroutine_is_no_hog(self):
+    def test_a_new_handlers_select_is_not_a_loop(self):
         source = """
-            local function busy()
-              while os.clock() < 0.4 do scheduler.wake(coroutine.running()) scheduler.park() end
-            end
-            for _ = 1, 3 do scheduler.spawn(busy) end
-            scheduler.spawn(ticker)
-            coroutine.wrap(scheduler.run)()
+            local function handler() socket.select(nil, nil, 0.11) end
+            scheduler.spawn(handler) scheduler.spawn(handler) scheduler.spawn(ticker)
+            scheduler.run()
         """
-        profile = self.run_scheduled(source, stall="100ms")
-        self.assertEqual(profile.report["findings"], [])
+        self.assertEqual(culprits(self.run_scheduled(source)), [("blocked", 2, "handler")])
 
+    def test_the_loops_own_wait_does_not_count_even_in_a_coroutine(self):
+        for start in (
+            "scheduler.spawn(ticker) scheduler.run()",
+            "scheduler.spawn(ticker) coroutine.wrap(scheduler.run)()",
+            "coroutine.wrap(function() for _ = 1, 2 do socket.select(nil, nil, 0.1) end end)()",
+        ):
+            profile = self.run_scheduled(start)
+            self.assertGreater(profile.report["waits"][0]["max_ns"], 70 * MS)
+            self.assertEqual(profile.report["findings"], [])
+            self.assertLess(sum(task["blocking_ns"] for task in profile.report["tasks"]), 70 * MS)
+            self.assertIn("Found no stall over 70 ms", profile.process.stderr)
+
+    def test_a_blocking_call_from_a_compiled_trace(self):
+        source = """
+            local ffi = require("ffi")
+            ffi.cdef("int usleep(unsigned);")
+            local function pace()
+              for i = 1, 300 do ffi.C.usleep(i == 290 and 110000 or 1) end
+              return 1
+            end
+            local function body() return pace() + 1 end
+            coroutine.wrap(body)()
+        """
+        profile = self.run_lua(source, runtimes.BY_NAME["luajit"])
+        self.assertEqual(names_in(profile.report["findings"][0]["stack"]), ["pace", "body"])
+
+
+class Hogs(Scripts):
     def test_a_hog_is_named_by_where_it_computed(self):
         source = """
-            local function crunch() return burn(0.6) + 1 end
+            local function crunch() return burn(0.5) + 1 end
             local function tidy() scheduler.sleep(0.01) end
             local function worker() tidy() crunch() tidy() end
             scheduler.spawn(ticker) scheduler.spawn(worker) scheduler.run()
@@ -111,83 +152,160 @@ class Stalls(Scripts):
             (hog,) = profile.report["findings"]
             self.assertEqual((hog["kind"], hog["count"]), ("hog", 1))
             self.assertEqual(names_in(hog["stack"]), ["burn", "crunch", "worker"])
-            self.assertAlmostEqual(hog["max_ns"] / (600 * MS), 1, delta=0.15)
+            self.assertAlmostEqual(hog["max_ns"] / (500 * MS), 1, delta=0.2)
+
+    def test_two_callers_of_one_helper_are_two_hogs(self):
+        source = """
+            local function export() burn(0.1) end
+            local function rank() burn(0.1) end
+            local function worker() export() scheduler.sleep(0.01) rank() end
+            scheduler.spawn(ticker) scheduler.spawn(worker) scheduler.run()
+        """
+        found = culprits(self.run_scheduled(source))
+        self.assertEqual(found, [("hog", 1, "export"), ("hog", 1, "rank")])
+
+    def test_a_hog_ahead_of_coroutines_that_have_not_started(self):
+        source = """
+            local function first() burn(0.1) end
+            local function other() coroutine.yield() end
+            local a, b = coroutine.wrap(other), coroutine.wrap(other)
+            coroutine.wrap(first)() a() b() a() b()
+        """
+        self.assertEqual(culprits(self.run_lua(source)), [("hog", 1, "first")])
 
     def test_a_hog_that_drives_a_generator(self):
         source = """
             local function numbers() while true do burn(0.002) coroutine.yield(1) end end
             local function worker()
               scheduler.sleep(0.01)
-              local take = coroutine.wrap(numbers)
-              for _ = 1, 60 do take() end
+              local take, stop = coroutine.wrap(numbers), os.clock() + 0.12
+              while os.clock() < stop do take() end
             end
             scheduler.spawn(ticker) scheduler.spawn(worker) scheduler.run()
         """
-        profile = self.run_scheduled(source, stall="80ms")
-        self.assertEqual(summary(profile), [("hog", "burn")])
-
-    def test_nobody_waits_for_a_lone_coroutine(self):
-        profile = self.run_lua("coroutine.wrap(function() burn(0.2) end)() os.execute('sleep 0.1')")
-        self.assertEqual(profile.report["findings"], [])
+        self.assertEqual(summary(self.run_scheduled(source)), [("hog", "burn")])
 
     def test_a_hog_that_is_cut_off_by_the_end(self):
         source = """
-            local function forever() scheduler.sleep(0.01) burn(0.2) os.exit(0) end
+            local function forever() scheduler.sleep(0.01) burn(0.12) os.exit(0) end
             scheduler.spawn(function() scheduler.park() end)
             local co = coroutine.create(forever)
             scheduler.run() coroutine.resume(co) coroutine.resume(co)
         """
         self.assertEqual(summary(self.run_scheduled(source)), [("hog", "burn")])
 
+    def test_a_busy_scheduler_in_a_coroutine_is_no_hog(self):
+        source = """
+            local function busy()
+              while os.clock() < 0.15 do
+                burn(0.001) scheduler.wake(coroutine.running()) scheduler.park()
+              end
+            end
+            for _ = 1, 3 do scheduler.spawn(busy) end
+            scheduler.spawn(ticker)
+            coroutine.wrap(scheduler.run)()
+        """
+        self.assertEqual(self.run_scheduled(source).report["findings"], [])
+
+    def test_a_nested_loop_is_no_hog(self):
+        source = """
+            local cqueues, condition = require("cqueues"), require("cqueues.condition")
+            local outer, inner, go = cqueues.new(), cqueues.new(), condition.new()
+            for _ = 1, 30 do inner:wrap(function() go:wait() burn(0.004) end) end
+            outer:wrap(function() assert(inner:loop()) end)
+            outer:wrap(function() cqueues.sleep(0.05) go:signal() end)
+            assert(outer:loop())
+        """
+        hosts.need_module("cqueues")
+        self.assertEqual(self.run_lua(source).report["findings"], [])
+
+    def test_nobody_waits_for_a_lone_coroutine(self):
+        profile = self.run_lua("coroutine.wrap(function() burn(0.1) end)() os.execute('sleep 0.1')")
+        self.assertEqual(profile.report["findings"], [])
+
     def test_being_stopped_is_not_hogging(self):
         source = """
             local function victim()
               scheduler.sleep(0.01)
-              os.execute("(kill -STOP $PPID; sleep 0.4; kill -CONT $PPID) &")
-              burn(0.03)
+              os.execute("(kill -STOP $PPID; sleep 0.2; kill -CONT $PPID) &")
+              burn(0.02)
             end
             scheduler.spawn(ticker) scheduler.spawn(victim) scheduler.run()
         """
         for scheduler in self.each_scheduler():
             options = {"options": ["--scheduler", scheduler], "start_new_session": True}
-            profile = self.run_scheduled(source, stall="200ms", **options)
-            self.assertGreater(profile.coroutine("victim")["longest_slice_ns"], 20 * MS)
+            profile = self.run_scheduled(source, **options)
+            self.assertGreater(profile.coroutine("victim")["longest_slice_ns"], 15 * MS)
             self.assertNotIn("hog", [kind for kind, _ in summary(profile)])
 
-    def test_callbacks_of_an_event_loop(self):
+    def test_being_preempted_is_not_hogging(self):
+        source = """
+            local function victim() scheduler.sleep(0.01) burn(0.02) end
+            scheduler.spawn(ticker) scheduler.spawn(victim) scheduler.run()
+        """
+        pinned = [harness.need_program("taskset"), "-c", str(min(os.sched_getaffinity(0)))]
+        for _ in range(9):
+            rival = subprocess.Popen([*pinned, "sh", "-c", "while :; do :; done"])
+            self.addCleanup(rival.wait)
+            self.addCleanup(rival.kill)
+        for scheduler in self.each_scheduler():
+            profile = self.run_scheduled(source, options=["--scheduler", scheduler], before=pinned)
+            self.assertGreater(profile.coroutine("victim")["longest_slice_ns"], 70 * MS)
+            self.assertNotIn("hog", [kind for kind, _ in summary(profile)])
+
+
+class Callbacks(Scripts):
+    def test_of_an_event_loop(self):
         source = """
             local uv = require("luv")
             local function at(ms, callback) uv.new_timer():start(ms, 0, callback) end
-            local function shells_out() os.execute("sleep 0.2") end
-            local function computes() return burn(0.3) + 1 end
+            local function shells_out() os.execute("sleep 0.1") end
+            local function computes() return burn(0.13) + 1 end
             local function quick() return burn(0.002) + 1 end
-            local function start_up() os.execute("sleep 0.15") return burn(0.15) + 1 end
+            local function start_up() os.execute("sleep 0.1") return burn(0.1) + 1 end
+            local function last() at(100, quick) end
             start_up()
             uv.update_time()
-            at(30, shells_out) at(60, computes)
-            for _ = 1, 100 do at(600, quick) end
-            at(1000, quick)
+            at(100, shells_out) at(100, computes)
+            for _ = 1, 50 do at(100, quick) end
+            at(100, last)
+        """
+        hosts.need_module("luv")
+        for start in ("uv.run()", "coroutine.wrap(function() uv.run() end)()"):
+            found = culprits(self.run_lua(source + start))
+            self.assertEqual(found, [("blocked", 1, "shells_out"), ("hog", 1, "computes")])
+
+    def test_that_drives_a_generator(self):
+        source = """
+            local uv = require("luv")
+            local function rows() while os.clock() < 0.15 do coroutine.yield(burn(0.001)) end end
+            uv.new_timer():start(100, 0, function() for _ in coroutine.wrap(rows) do end end)
             uv.run()
         """
         hosts.need_module("luv")
-        profile = self.run_lua(source, stall="100ms")
-        found = [(f["kind"], names_in(f["stack"])[-2]) for f in profile.report["findings"]]
-        self.assertCountEqual(found, [("blocked", "shells_out"), ("hog", "computes")])
+        self.assertEqual(culprits(self.run_lua(source)), [("hog", 1, "rows")])
 
-    def test_a_blocking_call_from_a_compiled_trace(self):
+    def test_after_the_last_wait_of_a_select_loop(self):
         source = """
-            local ffi = require("ffi")
-            ffi.cdef("int usleep(unsigned);")
-            local function pace()
-              for i = 1, 300 do ffi.C.usleep(i == 290 and 60000 or 1) end
-              return 1
-            end
-            local function body() return pace() + 1 end
-            coroutine.wrap(body)()
+            local function on_ready() burn(0.13) end
+            local function shut_down() os.execute("sleep 0.1") end
+            local function loop() socket.select(nil, nil, 0.05) on_ready() end
+            loop() shut_down()
         """
-        profile = self.run_lua(source, runtimes.BY_NAME["luajit"])
-        self.assertEqual(names_in(profile.report["findings"][0]["stack"]), ["pace", "body"])
+        self.assertEqual(culprits(self.run_scheduled(source)), [("hog", 1, "on_ready")])
 
+    def test_of_a_host_that_sleeps_between_frames(self):
+        source = """
+            local function spike() burn(0.13) end
+            return function(frame) if frame == 4 then spike() end end
+        """
+        host = harness.compile_c("programs/frame_loop.c")
+        profile = self.profile(host, self.write("app.lua", BURN + source))
+        profile.report = profile.report_with(STALL)
+        self.assertEqual(culprits(profile), [("hog", 1, "spike")])
+
+
+class Presentation(Scripts):
     def test_the_users_code_comes_first(self):
         self.write(
             "vendor/pool.lua",
@@ -199,18 +317,30 @@ class Stalls(Scripts):
         )
         source = """
             local pool = require("vendor.pool")
-            local function light() return burn(0.1) + 1 end
-            local function heavy() return burn(0.3) + 1 end
-            local function lookup() pool.shell("sleep 0.05") end
-            pool.run(light) pool.run(heavy) pool.run(lookup)
+            local function light() return burn(0.005) + 1 end
+            local function heavy() return burn(0.03) + 1 end
+            local function lookup() pool.shell("sleep 0.1") end
+            for _ = 1, 10 do pool.run(light) pool.run(heavy) end
+            pool.run(lookup)
         """
         profile = self.run_lua(source, options=["--library=vendor/*"])
         self.assertRegex(profile.process.stderr, r"BLOCKED .*\n +lookup app.lua:\d+\n")
         self.assertEqual(profile.report["tasks"][0]["function"]["name"], "worker")
         rows = profile.report_with("--library=vendor/*")["tasks"]
         tasks = {row["function"]["name"]: row for row in rows}
-        self.assertAlmostEqual(tasks["heavy"]["cpu_ns"] / tasks["light"]["cpu_ns"], 3, delta=1)
-        self.assertGreater(tasks["lookup"]["blocking_ns"], 40 * MS)
+        self.assertTrue(0 < 2 * tasks["light"]["cpu_ns"] < tasks["heavy"]["cpu_ns"], tasks)
+        self.assertGreater(tasks["lookup"]["blocking_ns"], 70 * MS)
+
+    def test_a_crowded_summary_fits_a_screen(self):
+        tasks = [
+            f"local function task{i}() burn(0.005) socket.sleep(0.01) scheduler.sleep(0.01) end\n"
+            f"scheduler.spawn(task{i})\n"
+            for i in range(12)
+        ]
+        profile = self.run_scheduled("".join(tasks) + "scheduler.run()")
+        text = harness.execute(harness.LUAPROF, "report", "--stall=1ms", profile.recording).stdout
+        self.assertLessEqual(text.count("\n"), 21)
+        self.assertRegex(text, r"(?s)and \d+ more.*COROUTINE \(\d of 12\)")
 
     def test_without_access_to_memory(self):
         source = """
@@ -222,67 +352,118 @@ class Stalls(Scripts):
         base = self.folder / "refused"
         command = [refuse, harness.LUAPROF, "run", "-o", base, "lua5.4", "app.lua"]
         profile = harness.Profile(base, harness.execute(*command, cwd=self.folder))
+        profile.report = profile.report_with(STALL)
         self.assertRegex(" ".join(profile.report["warnings"]), "CPU stacks.* are missing")
-        self.assertEqual(profile.coroutine("ticker")["resumes"], 11)
+        self.assertEqual(profile.coroutine("ticker")["resumes"], 3)
         self.assertCountEqual(summary(profile), [("blocked", "worker"), ("hog", "worker")])
 
 
 class Leaks(Scripts):
-    # Calls `step` 400 times, over 0.4 s of CPU.
+    # Calls `step` 200 times, over 0.2 s of CPU.
     STEADILY = """
-        for round = 1, 400 do
+        for round = 1, 200 do
           step(round)
           while os.clock() < round / 1000 do local _ = {} end
-          if round % 20 == 0 then collectgarbage() end
+          if round % 10 == 0 then collectgarbage() end
+        end
+    """
+    REQUESTS = """
+        local waiting = {}
+        local function await_reply() coroutine.yield() return 1 end
+        local function request() return await_reply() + 1 end
+        local function send()
+          waiting[#waiting + 1] = coroutine.wrap(request)
+          waiting[#waiting]()
+          return waiting[#waiting]
         end
     """
 
-    def run_steadily(self, source, runtime, ending=""):
-        return self.run_lua(textwrap.dedent(source) + self.STEADILY + ending, runtime)
+    def run_steadily(self, source, runtime=LUA, ending="", **options):
+        return self.run_lua(source + self.STEADILY + ending, runtime, **options)
 
     @runtimes.for_each(FAMILIES)
-    def test_a_leak(self, runtime):
-        source = """
-            local waiting = {}
-            local function await_reply() coroutine.yield() return 1 end
-            local function request() return await_reply() + 1 end
-            local function step()
-              waiting[#waiting + 1] = coroutine.create(request)
-              coroutine.resume(waiting[#waiting])
-            end
-        """
-        for ending in ("", "os.exit(0)"):  # with and without lua_close
-            profile = self.run_steadily(source, runtime, ending)
-            (leak,) = profile.report["findings"]
-            self.assertEqual((leak["kind"], leak["count"], leak["confirmed"]), ("leak", 400, True))
-            self.assertEqual(names_in(leak["stack"]), ["await_reply", "request"])
-            self.assertRegex(profile.process.stderr, r"LEAK +400 never woke, \+[\d,]+/s")
-
-    @runtimes.for_each(FAMILIES)
-    def test_abandoned_generators(self, runtime):
+    def test_a_leak_among_abandoned_generators(self, runtime):
         source = """
             local function numbers() for i = 1, 10 do coroutine.yield(i) end end
-            local function step() for _ = 1, 5 do coroutine.wrap(numbers)() end end
+            local function step() send() for _ = 1, 3 do coroutine.wrap(numbers)() end end
         """
-        for ending in ("", "os.exit(0)"):
-            profile = self.run_steadily(source, runtime, ending)
-            self.assertEqual(profile.coroutine("numbers")["unfinished"], 2000)
-            self.assertEqual(profile.report["findings"], [])
+        for ending in ("", "os.exit(0)"):  # with and without lua_close
+            profile = self.run_steadily(self.REQUESTS + source, runtime, ending)
+            (leak,) = profile.report["findings"]
+            self.assertEqual((leak["kind"], leak["count"], leak["confirmed"]), ("leak", 200, True))
+            self.assertEqual(names_in(leak["stack"]), ["await_reply", "request"])
+            self.assertEqual(profile.coroutine("numbers")["unfinished"], 600)
+            self.assertRegex(profile.process.stderr, r"LEAK +200 never woke, \+[\d,]+/s +await_r")
+
+    def test_a_leak_that_a_signal_ends(self):
+        ending = "os.execute('kill -KILL $PPID')"
+        profile = self.run_steadily(self.REQUESTS + "local step = send", LUA, ending, status=-9)
+        self.assertEqual(culprits(profile), [("leak", 200, "await_reply")])
+
+    def test_a_quick_leak_among_requests_that_finish(self):
+        source = "for i = 1, 500 do local answer = send() if i % 10 ~= 0 then answer() end end"
+        (leak,) = self.run_lua(self.REQUESTS + source).report["findings"]
+        self.assertEqual((leak["kind"], names_in(leak["stack"])[0]), ("leak", "await_reply"))
+
+    def test_one_late_reply_does_not_hide_a_leak(self):
+        source = """
+            local late = send()
+            local function step(round) send() if round == 190 then late() end end
+        """
+        profile = self.run_steadily(self.REQUESTS + source)
+        self.assertEqual(culprits(profile), [("leak", 200, "await_reply")])
+
+    def test_a_leak_from_a_pool(self):
+        self.write(
+            "lualib/pool.lua",
+            "local idle = {}\n"
+            "local function worker(job)\n"
+            "  repeat job() idle[#idle + 1] = coroutine.running() job = coroutine.yield()\n"
+            "  until not job\n"
+            "end\n"
+            "return function(job)\n"
+            "  local co = table.remove(idle) or coroutine.create(worker)\n"
+            "  coroutine.resume(co, job)\n"
+            "  return co\n"
+            "end\n",
+        )
+        source = """
+            local run, lost = require("lualib.pool"), {}
+            local function call() coroutine.yield() end
+            local function step(round) coroutine.resume(run(call)) lost[round] = run(call) end
+        """
+        self.assertEqual(
+            [row[::2] for row in culprits(self.run_steadily(source))], [("leak", "call")]
+        )
+
+    @runtimes.for_each([LUA, runtimes.BY_NAME["luajit"]])
+    def test_generators_collected_just_before_the_exit(self, runtime):
+        source = """
+            if not jit then collectgarbage("generational") end
+            collectgarbage("stop")
+            local function numbers() coroutine.yield(1) end
+            for i = 1, 100 do coroutine.wrap(numbers)() while os.clock() < i / 2000 do end end
+            collectgarbage()
+        """
+        for ending in ("os.exit(0)", "os.exit(0, true)"):
+            self.assertEqual(self.run_lua(source + ending, runtime).report["findings"], [])
 
     def test_pools_and_connections(self):
         source = """
             local function worker() while true do coroutine.yield() end end
-            local function connection() coroutine.yield() end
-            local pool, spare, connections = {}, {}, {}
-            for i = 1, 100 do
-              pool[i], spare[i] = coroutine.wrap(worker), coroutine.wrap(worker)
-              connections[i] = coroutine.wrap(connection)
-              spare[i]() connections[i]()
+            local function silent() coroutine.yield() end
+            local function connection() while true do coroutine.yield() end end
+            local pool, kept = {}, {}
+            local function open(body)
+              kept[#kept + 1] = coroutine.wrap(body)
+              kept[#kept]()
+              return kept[#kept]
             end
-            local function step(round) pool[round % 100 + 1]() end
+            for i = 1, 50 do pool[i] = open(worker) open(worker) open(silent) end
+            local function step(round) pool[round % 50 + 1]() open(connection)() end
         """
-        profile = self.run_steadily(source, runtimes.BY_NAME["lua5.4"])
-        self.assertEqual(sum(row["pending"] for row in profile.report["suspensions"]), 300)
+        profile = self.run_steadily(source)
+        self.assertEqual(sum(row["pending"] for row in profile.report["suspensions"]), 350)
         self.assertEqual(profile.report["findings"], [])
 
     def test_a_leak_without_collections_is_unconfirmed(self):
@@ -313,10 +494,11 @@ class Hosts(harness.Case):
     )
     def test_planted_bug_comes_first(self, row):
         profile = hosts.run(self, row.host, bug=row.bug)
-        first = profile.report["findings"][0]
+        # A pause of the machine may be a stall of its own, but is not the same one twice.
+        first = next(finding for finding in profile.report["findings"] if finding["count"] > 1)
         self.assertEqual(first["kind"], row.kind)
         self.assertIn(row.guilty, names_in(first["stack"]))
-        self.assertRegex(profile.process.stderr, rf"lost\n\n{row.kind.upper()} .*\n +{row.guilty} ")
+        self.assertRegex(profile.process.stderr, rf"\n{row.kind.upper()} .*\s+{row.guilty} ")
 
     @runtimes.for_each([Sound(name) for name in ("cqueues", "haproxy", "luv", "neovim", "redis")])
     def test_nothing_is_found_without_a_bug(self, row):

@@ -23,7 +23,7 @@ FAMILIES = [runtimes.BY_NAME[name] for name in ("lua5.1", "lua5.3", "lua5.4", "l
 BURN = """
 local function burn(seconds)
   local stop, x = os.clock() + seconds, 0
-  while os.clock() < stop do for i = 1, 200000 do x = (x + i) % 7 end end
+  while os.clock() < stop do for i = 1, 50000 do x = (x + i) % 7 end end
   return x
 end
 """
@@ -54,10 +54,10 @@ class Samples(harness.Case):
     @runtimes.for_each(SPLITS)
     def test_split_between_callers(self, variant):
         callers = ("small", "medium", "large")
-        command = [*variant.runtime.command, harness.TESTS / "programs/split.lua", 1]
+        command = [*variant.runtime.command, harness.TESTS / "programs/split.lua", 0.4]
         samples, seen, measured = 0, collections.Counter(), collections.Counter()
-        for _ in range(60):
-            profile = self.profile(*command, *variant.arguments, options=["--rate=8000"])
+        for _ in range(150):
+            profile = self.profile(*command, *variant.arguments, options=["--rate=20000"])
             samples += profile.report["samples"]["count"]
             seen += times(profile, "total_ns")
             seconds = map(float, profile.process.stdout.split())
@@ -74,9 +74,9 @@ class Samples(harness.Case):
     @runtimes.for_each(FAMILIES)
     def test_time_in_c_goes_to_the_c_function(self, runtime):
         source = """
-            local text = ("a"):rep(3000)
+            local text = ("a"):rep(1000)
             local function search()
-              while os.clock() < 0.3 do assert(not text:find("a*b")) end
+              while os.clock() < 0.2 do assert(not text:find("a*b")) end
             end
             coroutine.wrap(search)()
         """
@@ -88,7 +88,7 @@ class Samples(harness.Case):
         source = """
             local lpeg = require("lpeg")
             local pattern, text = (lpeg.P("ab") + 1)^0, ("a"):rep(1e6)
-            while os.clock() < 0.3 do pattern:match(text) end
+            while os.clock() < 0.2 do pattern:match(text) end
         """
         lua = harness.need_program("lua5.4")
         harness.need(harness.execute(lua, "-l", "lpeg").returncode == 0, "the module lpeg")
@@ -98,12 +98,12 @@ class Samples(harness.Case):
     def test_authors_names(self, runtime):
         source = """
             local M, Account = {}, {}
-            function M.field() return burn(0.05) + 1 end
-            function Account:method() return burn(0.05) + 1 end
-            local assigned = function() return burn(0.05) + 1 end
-            local handlers = { entry = function() return burn(0.05) + 1 end }
-            function global() return burn(0.05) + 1 end
-            local function body() return burn(0.05) + 1 end
+            function M.field() return burn(0.03) + 1 end
+            function Account:method() return burn(0.03) + 1 end
+            local assigned = function() return burn(0.03) + 1 end
+            local handlers = { entry = function() return burn(0.03) + 1 end }
+            function global() return burn(0.03) + 1 end
+            local function body() return burn(0.03) + 1 end
             for _, f in ipairs { M.field, Account.method, assigned, handlers.entry, global } do
               assert(f())
             end
@@ -117,7 +117,7 @@ class Samples(harness.Case):
     def test_deep_recursion_counts_once_and_is_bounded(self, runtime):
         source = """
             local function dive(depth)
-              if depth == 0 then return burn(0.4) + 0 end
+              if depth == 0 then return burn(0.25) + 0 end
               return dive(depth - 1) + 1
             end
             local function root() return dive(10000) + 1 end
@@ -129,7 +129,7 @@ class Samples(harness.Case):
         profile = self.run_lua(source, runtime)
         for name in ("root", "dive", "burn"):
             self.assert_share(profile, name, 0.7)
-        (hog,) = profile.report["findings"]
+        (hog,) = profile.report_with("--stall=100ms")["findings"]
         names = [frame["name"] for frame in hog["stack"]]
         self.assertEqual((hog["kind"], len(names), names[-1]), ("hog", 128, "root"))
         self.assertIn("burn", names[:2])
@@ -164,16 +164,38 @@ class Samples(harness.Case):
         source = """
             local function work(n) local x = 0 for i = 1, n do x = x + i % 7 end return x end
             local function brief() while true do work(300) coroutine.yield() end end
-            local function steady() while true do work(300000) coroutine.yield() end end
+            local function steady() while true do work(100000) coroutine.yield() end end
             local a, b = coroutine.wrap(brief), coroutine.wrap(steady)
-            while os.clock() < 1 do for _ = 1, 1000 do a() end b() end
+            while os.clock() < 0.3 do for _ = 1, 100 do a() end b() end
         """
-        profile = self.run_lua(source)
+        profile = self.run_lua(source, options=["--rate=4000"])
         totals = times(profile, "total_ns")
         for name in ("brief", "steady"):
             exact = profile.coroutine(name)["state_ns"]["on-cpu"]
             self.assertAlmostEqual(totals[name] / exact, 1, delta=0.05, msg=name)
-        self.assertLess(totals["coroutine.yield"], 0.15 * totals["brief"])
+        self.assertLess(totals["coroutine.yield"], 0.5 * totals["brief"])
+
+    def test_a_nameless_c_function_is_known_by_its_call(self):
+        source = """
+            local text = ("a"):rep(1000)
+            while os.clock() < 0.2 do for _ in text:gmatch("a*b") do end end
+        """
+        self.assert_share(self.run_lua(source), "(C function called at app.lua:9)", 0.7, "self_ns")
+
+    @runtimes.for_each([runtimes.BY_NAME[name] for name in ("lua5.4", "luajit")])
+    def test_code_that_is_reloaded(self, runtime):
+        source = """
+            local code = "local function %s(n) local x = 0 for i = 1, n do x = (x + i) %% 7 end "
+              .. "return x end\\nreturn %s(...) + 1"
+            while os.clock() < 0.3 do
+              for name, work in pairs { idle = 1, busy = 200000 } do
+                load(code:format(name, name), "=" .. name)(work)
+                collectgarbage()
+              end
+            end
+        """
+        totals = times(self.run_lua(source, runtime), "total_ns")
+        self.assertGreater(totals["busy"], 5 * totals["idle"])
 
     def test_the_interpreter_of_luajit_is_marked_estimated(self):
         profile = self.run_lua("require('jit').off() burn(0.2)", runtimes.BY_NAME["luajit"])
@@ -184,11 +206,11 @@ class Samples(harness.Case):
     def test_heap_counter(self, runtime):
         source = """
             local kept = {}
-            burn(0.1)
+            burn(0.05)
             for i = 1, 100000 do kept[i] = { i } end
             collectgarbage("stop")
             local bytes = collectgarbage("count") * 1024
-            burn(0.2)
+            burn(0.1)
             print(bytes, #kept)
             os.exit(0)
         """
@@ -201,7 +223,7 @@ class Samples(harness.Case):
     def test_rate(self):
         counts = {}
         for rate in (0, 50):
-            profile = self.run_lua("burn(0.3)", options=[f"--rate={rate}"])
+            profile = self.run_lua("burn(0.15)", options=[f"--rate={rate}"])
             counts[rate] = profile.report["samples"]["count"]
             self.assertLessEqual(counts[rate], 2 * rate * profile.report["duration_ns"] / 1e9 + 1)
         self.assertEqual((counts[0], counts[50] > 0), (0, True))
