@@ -91,8 +91,8 @@ static char *file_label(const struct lp_names *names, const struct lp_function *
         file = slash + (*slash == '/');
     }
     bool is_code = function->origin == LP_FROM_CHUNK && file[0] != '=';
-    char *part = lp_format("%.*s", (int)strcspn(file, "\n"),
-                           file + (function->origin == LP_FROM_CHUNK && !is_code));
+    file += function->origin == LP_FROM_CHUNK && !is_code;
+    char *part = lp_format("%.*s", (int)strcspn(file, "\n"), file);
     char *label = lp_clean(part, LP_FOR_JSON);
     free(part);
     lp_shorten(label, is_code ? CHUNK_LABEL_WIDTH : 3 * CHUNK_LABEL_WIDTH);
@@ -134,6 +134,19 @@ char *lp_call_label(const char *call, const char *target) {
     return lp_format("%s%s%s", call[0] ? call : "an unknown call", target[0] ? " on " : "", target);
 }
 
+/* Of a function that calls itself, across any frames that were left out. */
+static uint32_t outermost_call(const struct lp_names *names, uint32_t stack) {
+    uint32_t function = lp_frame_of(names, stack)->function;
+    for (uint32_t at = stack; at; at = lp_frame_of(names, at)->caller) {
+        uint32_t other = lp_frame_of(names, at)->function;
+        if (other == function)
+            stack = at;
+        else if (lp_function_of(names, other)->origin != LP_FROM_NOWHERE)
+            break;
+    }
+    return stack;
+}
+
 char *lp_stack_label(const struct lp_names *names, struct lp_lens *lens, uint32_t stack,
                      unsigned most) {
     if (lens) stack = lp_lead_frame(lens, stack);
@@ -148,7 +161,10 @@ char *lp_stack_label(const struct lp_names *names, struct lp_lens *lens, uint32_
             function->file == file && frame->line > 0
                 ? lp_format("%s :%d", lp_function_name(names, frame->function), frame->line)
                 : lp_frame_label(names, stack);
-        char *longer = lp_format("%s%s%s", text, text[0] ? " < " : "", part);
+        uint32_t outermost = lens ? outermost_call(names, stack) : stack;
+        char *longer = lp_format("%s%s%s%s", text, text[0] ? " < " : "", part,
+                                 outermost != stack ? " (recursive)" : "");
+        stack = outermost;
         free(part);
         free(text);
         text = longer;

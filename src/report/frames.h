@@ -30,7 +30,7 @@ char *lp_frame_label(const struct lp_names *names, uint32_t stack);       /* nam
 char *lp_call_label(const char *call, const char *target);                /* read on a pipe */
 
 /* "inner a.lua:3 < outer :9 < main b.lua:2", of at most `most` frames. With a lens, it starts at
- * the lead frame and leaves out library code. */
+ * the lead frame, leaves out library code, and writes a recursion once. */
 char *lp_stack_label(const struct lp_names *names, struct lp_lens *lens, uint32_t stack,
                      unsigned most);
 

@@ -5,13 +5,20 @@ static const struct lp_coroutine *running(const struct lp_model *model,
     return thread->top ? &model->coroutines.items[thread->top] : NULL;
 }
 
-static void note_loop(struct lp_loops *loops, struct lp_thread_loop *loop, uint64_t site,
-                      uint32_t stack) {
-    lp_map_put(&loops->sites, site, 1);
+static bool is_same(struct lp_waiting_place a, struct lp_waiting_place b) {
+    return a.site == b.site && a.waiter == b.waiter;
+}
+
+/* A coroutine on trial was only a handler if an older one, or the thread itself, runs the loop. */
+static void note_loop(struct lp_loops *loops, struct lp_thread_loop *loop,
+                      struct lp_waiting_place place, uint32_t stack) {
+    if (place.waiter < loop->trial.waiter) lp_map_remove(&loops->sites, loop->trial.site);
+    lp_map_put(&loops->sites, place.site, 1);
     loop->has_waited = true;
-    loop->owner = loop->waiter;
+    loop->owner = place.waiter;
     loop->stack = stack;
-    loop->site = 0;
+    loop->trial = (struct lp_waiting_place){0, 0};
+    loop->may_resume = false;
 }
 
 /* Whether the thread's known loop lies beneath the coroutine. */
@@ -26,15 +33,21 @@ static bool is_run_by_loop(const struct lp_model *model, const struct lp_thread_
 }
 
 /* One select in a coroutine may be a handler's, and one sleep of the host its start-up. */
-static bool has_habit(struct lp_thread_loop *loop, const struct lp_wait *wait) {
+static bool has_habit(struct lp_thread_loop *loop, struct lp_waiting_place place,
+                      const struct lp_wait *wait) {
     bool on_several = wait->kind == LP_KIND_POLL && !wait->target[0];
-    bool in_host = !loop->waiter && !wait->stack &&
+    bool in_host = !place.waiter && !wait->stack &&
                    (wait->kind == LP_KIND_POLL || wait->kind == LP_KIND_SLEEP);
     if (!on_several && !in_host) return false;
-    bool repeated = loop->habit_site == lp_site_of(wait) && loop->habit_owner == loop->waiter;
-    loop->habit_site = lp_site_of(wait);
-    loop->habit_owner = loop->waiter;
-    return repeated || (on_several && !loop->waiter);
+    bool repeated = is_same(loop->habit, place);
+    loop->habit = place;
+    return repeated || (on_several && !place.waiter);
+}
+
+static bool is_known(const struct lp_loops *loops, const struct lp_thread_loop *loop,
+                     struct lp_waiting_place place) {
+    return place.site == loop->trial.site ? place.waiter == loop->trial.waiter
+                                          : lp_map_get(&loops->sites, place.site) != 0;
 }
 
 /* A coroutine that has yielded has a scheduler of its own, which its select would hold up. So does
@@ -44,31 +57,37 @@ bool lp_loops_wait(struct lp_loops *loops, const struct lp_model *model,
     struct lp_thread_loop *loop = LP_AT(loops->threads, thread->handle);
     const struct lp_coroutine *waiter = running(model, thread);
     const struct lp_wait *wait = &thread->wait;
+    struct lp_waiting_place place = {lp_site_of(wait), waiter ? waiter->ordinal : 0};
     bool on_top = !(waiter && waiter->has_yielded) && !(loop->uses_epoll && wait->stack);
-    uint64_t site = lp_site_of(wait);
+    bool is_handler = is_run_by_loop(model, loop, waiter);
     loop->uses_epoll |= wait->kind == LP_KIND_EPOLL;
-    loop->waiter = waiter ? waiter->ordinal : 0;
-    if (wait->kind == LP_KIND_EPOLL || lp_map_get(&loops->sites, site) ||
-        (on_top && !is_run_by_loop(model, loop, waiter) && has_habit(loop, wait))) {
-        note_loop(loops, loop, site, wait->stack);
+    if (wait->kind == LP_KIND_EPOLL || is_known(loops, loop, place) ||
+        (on_top && !is_handler && has_habit(loop, place, wait))) {
+        note_loop(loops, loop, place, wait->stack);
         return true;
     }
-    bool could_be = on_top && wait->kind != LP_KIND_CHILD && wait->kind != LP_KIND_OTHER &&
-                    (wait->kind != LP_KIND_IO || !waiter);
-    loop->site = could_be ? site : 0;
-    loop->wait_begin = wait->begin;
-    loop->waiter_stack = wait->stack;
+    loop->may_resume = false;
+    if (!on_top || wait->kind == LP_KIND_CHILD || wait->kind == LP_KIND_OTHER ||
+        (wait->kind == LP_KIND_IO && waiter))
+        return false;
+    loop->is_repeated = is_same(loop->last, place);
+    loop->may_resume = !is_handler || loop->is_repeated;
+    loop->last = place;
+    loop->last_begin = wait->begin;
+    loop->last_stack = wait->stack;
     return false;
 }
 
+/* A loop in a coroutine may also start new ones after each wait, as one that accepts does. */
 bool lp_loops_resume(struct lp_loops *loops, const struct lp_model *model,
                      const struct lp_thread *thread, const struct lp_coroutine *coroutine) {
     struct lp_thread_loop *loop = LP_AT(loops->threads, thread->handle);
     const struct lp_coroutine *resumer = running(model, thread);
-    if (!loop->site || !coroutine->has_yielded || coroutine->since > loop->wait_begin ||
-        (resumer ? resumer->ordinal : 0) != loop->waiter)
-        return false;
-    note_loop(loops, loop, loop->site, loop->waiter_stack);
+    if (!loop->may_resume || (resumer ? resumer->ordinal : 0) != loop->last.waiter) return false;
+    bool wakes = coroutine->has_yielded && coroutine->since <= loop->last_begin;
+    if (!wakes && !(resumer && loop->is_repeated && !coroutine->has_yielded)) return false;
+    note_loop(loops, loop, loop->last, loop->last_stack);
+    if (resumer && !loop->is_repeated) loop->trial = loop->last;
     return true;
 }
 

@@ -10,14 +10,22 @@
 
 #include "src/model/model.h"
 
+/* A place where a coroutine waits; its ordinal is 0 outside coroutines. */
+struct lp_waiting_place {
+    uint64_t site, waiter;
+};
+
 struct lp_thread_loop {
     bool has_waited, uses_epoll;
-    uint32_t stack;        /* of its last wait */
-    uint64_t waiter, site; /* of the last wait that would be the loop's if resumes follow */
-    uint64_t wait_begin;
-    uint32_t waiter_stack;
-    uint64_t owner;                   /* the coroutine that runs the loop, or 0 */
-    uint64_t habit_owner, habit_site; /* of the last wait that is the loop's if it is repeated */
+    uint32_t stack;                /* of its last wait */
+    uint64_t owner;                /* the coroutine that runs it, or 0 */
+    struct lp_waiting_place habit; /* the last that is the loop's if it is repeated */
+    struct lp_waiting_place trial; /* taken for the loop's on the strength of one wait */
+    /* The last wait that would be the loop's if resumes follow: */
+    struct lp_waiting_place last;
+    uint64_t last_begin;
+    uint32_t last_stack;
+    bool may_resume, is_repeated;
 };
 
 struct lp_loops {

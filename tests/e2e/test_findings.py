@@ -112,11 +112,31 @@ class Blocked(Scripts):
         """
         self.assertEqual(culprits(self.run_scheduled(source)), [("blocked", 2, "handler")])
 
+    def test_a_handler_that_wakes_another_is_not_a_loop(self):
+        source = """
+            local listener = coroutine.wrap(function() while true do coroutine.yield() end end)
+            local function handler() socket.sleep(0.11) listener() end
+            local function later() scheduler.sleep(0.1) scheduler.spawn(handler) end
+            listener()
+            scheduler.spawn(handler) scheduler.spawn(later) scheduler.run()
+        """
+        self.assertEqual(culprits(self.run_scheduled(source)), [("blocked", 2, "handler")])
+
+    def test_a_recursion_is_written_once(self):
+        source = """
+            local function dive(n) return n == 0 and os.execute("sleep 0.1") or dive(n - 1) or 0 end
+            local function root() return dive(10000) or 0 end
+            coroutine.wrap(root)()
+        """
+        self.assertRegex(self.run_lua(source).process.stderr, r"dive \S+ \(recursive\) < root :")
+
     def test_the_loops_own_wait_does_not_count_even_in_a_coroutine(self):
         for start in (
             "scheduler.spawn(ticker) scheduler.run()",
             "scheduler.spawn(ticker) coroutine.wrap(scheduler.run)()",
             "coroutine.wrap(function() for _ = 1, 2 do socket.select(nil, nil, 0.1) end end)()",
+            "local function serve() socket.sleep(0.1) coroutine.wrap(os.time)() end\n"
+            "coroutine.wrap(function() for _ = 1, 2 do serve() end end)()",
         ):
             profile = self.run_scheduled(start)
             self.assertGreater(profile.report["waits"][0]["max_ns"], 70 * MS)
