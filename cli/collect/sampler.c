@@ -37,9 +37,10 @@ static uint32_t place_nameless(struct lp_collector *collector, uint32_t stack) {
     struct lp_names *names = collector->names;
     struct lp_frame frame = *lp_frame_of(names, stack), caller = *lp_frame_of(names, frame.caller);
     const struct lp_function *function = lp_function_of(names, frame.function);
-    if (function->origin != LP_FROM_C || function->name || caller.line <= 0) return stack;
-    char *place = lp_place_label(names, caller.function, caller.line);
-    char *name = lp_format("(C function called at %s)", place);
+    if (function->origin != LP_FROM_C || function->name || !frame.caller) return stack;
+    char *place = caller.line > 0 ? lp_place_label(names, caller.function, caller.line)
+                                  : lp_copy(lp_function_name(names, caller.function));
+    char *name = lp_format("(C function called %s %s)", caller.line > 0 ? "at" : "by", place);
     uint32_t placed = lp_symbols_c_function(&collector->symbols, name);
     free(name);
     free(place);

@@ -10,6 +10,7 @@
 #define FINDING_INDENT 9
 #define WARNING_ROWS 4
 #define COMMAND_WIDTH 40
+#define PATH_WIDTH 28
 #define FEW_SAMPLES 10
 #define SLIGHT 100            /* a row needs one part in this many of its table's time */
 #define SHORTEST_WAIT 1000000 /* nanoseconds in all, for a wait to be worth a row */
@@ -121,8 +122,18 @@ static char *finding_figures(const struct lp_finding *finding) {
                      lp_show_time(finding->tally.max_ns).text);
 }
 
+/* A long path loses its first folders, since a line that is cut would lose the file. */
+static char *call_label(const char *call, const char *target) {
+    const char *rest = target;
+    while (strlen(rest) > PATH_WIDTH && strchr(rest + 1, '/')) rest = strchr(rest + 1, '/');
+    char *path = lp_format("%s%s", rest > target ? "..." : "", rest);
+    char *label = lp_call_label(call, path);
+    free(path);
+    return label;
+}
+
 static char *finding_cause(const struct page *page, const struct lp_finding *finding) {
-    if (finding->kind == LP_FOUND_BLOCKED) return lp_call_label(finding->call, finding->target);
+    if (finding->kind == LP_FOUND_BLOCKED) return call_label(finding->call, finding->target);
     if (finding->kind == LP_FOUND_LEAK) return lp_copy("unconfirmed: they may await the collector");
     if (lp_lead_frame(&page->report->lens, finding->stack) == finding->stack)
         return lp_copy("computed without yielding");
@@ -280,7 +291,7 @@ static void print_waits(const struct page *page) {
         if (!is_news(page->report, wait)) continue;
         if (!rows)
             add_headings(&table, (const char *[]){"WAITED IN", "COUNT", "TOTAL", "CALLED FROM"});
-        lp_table_take(&table, lp_call_label(wait->call, wait->target));
+        lp_table_take(&table, call_label(wait->call, wait->target));
         lp_table_add(&table, lp_show_count(wait->tally.count).text);
         add_time(&table, wait->tally.total_ns);
         lp_table_take(&table, lp_stack_label(page->names, &page->report->lens, wait->stack, 2));
@@ -316,13 +327,15 @@ static bool runs_lua(const struct lp_run *run, int32_t pid) {
     return !run->runtimes.count;
 }
 
-/* Leaves out the shells and other helpers that hardly ran. */
+/* Leaves out idle threads, and the shells and other helpers that hardly ran. */
 static void drop_bystanders(struct thread_rows *rows, const struct lp_run *run) {
     size_t kept = 0;
-    LP_EACH (row, *rows)
-        if (row->state_ns[LP_ON_CPU] * 4 >= rows->items[0].state_ns[LP_ON_CPU] ||
-            runs_lua(run, row->first->pid))
+    LP_EACH (row, *rows) {
+        uint64_t busiest = rows->items[0].state_ns[LP_ON_CPU], cpu = row->state_ns[LP_ON_CPU];
+        if (cpu * 4 >= busiest ||
+            ((cpu + row->state_ns[LP_IO]) * SLIGHT >= busiest && runs_lua(run, row->first->pid)))
             rows->items[kept++] = *row;
+    }
     rows->count = kept;
 }
 

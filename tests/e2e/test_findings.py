@@ -122,6 +122,19 @@ class Blocked(Scripts):
         """
         self.assertEqual(culprits(self.run_scheduled(source)), [("blocked", 2, "handler")])
 
+    def test_a_long_path_keeps_its_file(self):
+        fifo = self.folder / ("long" * 10) / "orders"
+        fifo.parent.mkdir()
+        os.mkfifo(fifo)
+        source = """
+            local path = os.getenv("FIFO")
+            os.execute('(exec 3>"$FIFO"; sleep 0.2) &')
+            coroutine.wrap(function() io.open(path):read("a") end)()
+        """
+        profile = self.run_lua(source, env={**os.environ, "FIFO": str(fifo)})
+        self.assertIn(str(fifo), [finding["target"] for finding in profile.report["findings"]])
+        self.assertIn("read on .../orders\n", profile.process.stderr)
+
     def test_a_recursion_is_written_once(self):
         source = """
             local function dive(n) return n == 0 and os.execute("sleep 0.1") or dive(n - 1) or 0 end

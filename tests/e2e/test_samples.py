@@ -98,12 +98,12 @@ class Samples(harness.Case):
     def test_authors_names(self, runtime):
         source = """
             local M, Account = {}, {}
-            function M.field() return burn(0.03) + 1 end
-            function Account:method() return burn(0.03) + 1 end
-            local assigned = function() return burn(0.03) + 1 end
-            local handlers = { entry = function() return burn(0.03) + 1 end }
-            function global() return burn(0.03) + 1 end
-            local function body() return burn(0.03) + 1 end
+            function M.field() return burn(0.05) + 1 end
+            function Account:method() return burn(0.05) + 1 end
+            local assigned = function() return burn(0.05) + 1 end
+            local handlers = { entry = function() return burn(0.05) + 1 end }
+            function global() return burn(0.05) + 1 end
+            local function body() return burn(0.05) + 1 end
             for _, f in ipairs { M.field, Account.method, assigned, handlers.entry, global } do
               assert(f())
             end
