@@ -1,14 +1,13 @@
 #include "src/lua/global.h"
 
 #define DEBT 24           /* from 5.2: what must be added to the total, or in 5.5 taken from it */
-#define MINOR_MODE 1      /* of the generational collector */
 #define CHECKED_OBJECTS 8 /* any state has more */
 #define LAST_TYPE 12
 
 // clang-format off
 static const struct lp_global_fields puc[LP_LUA_JIT] = {
     [LP_LUA_51] = {120, 32, 40},
-    [LP_LUA_52] = {16, 84, 96},
+    [LP_LUA_52] = {16, 84, 96, 86},
     [LP_LUA_53] = {16, 84, 88},
     [LP_LUA_54] = {16, 100, 112, 102, 32},
     [LP_LUA_55] = {16, 106, 112, 108, 40},
@@ -53,8 +52,9 @@ uint64_t lp_lua_heap_bytes(struct lp_lua_global global, struct lp_memory *memory
 uint64_t lp_lua_collection_mark(struct lp_lua_global global, struct lp_memory *memory) {
     const struct lp_global_fields *fields = global.fields;
     if (!fields) return 0;
-    if (fields->mode && lp_peek(memory, global.address + fields->mode, 1) == MINOR_MODE)
-        return lp_peek(memory, global.address + fields->major, 8);
+    uint64_t generational = global.layout->family == LP_LUA_52 ? 2 : 1;
+    if (fields->mode && lp_peek(memory, global.address + fields->mode, 1) == generational)
+        return fields->major ? lp_peek(memory, global.address + fields->major, 8) : 0;
     return lp_peek(memory, global.address + fields->white, 1);
 }
 

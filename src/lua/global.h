@@ -16,7 +16,7 @@ struct lp_lua_global {
 
 struct lp_global_fields {
     uint8_t total, white, objects;
-    uint8_t mode, major; /* from 5.4: the collector's mode, and what a major collection changes */
+    uint8_t mode, major; /* the collector's mode; from 5.4, what a major collection changes */
     uint8_t main_thread, vm_state; /* LuaJIT */
 };
 

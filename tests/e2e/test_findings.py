@@ -481,6 +481,23 @@ class Leaks(Scripts):
         for ending in ("os.exit(0)", "os.exit(0, true)"):
             self.assertEqual(self.run_lua(source + ending, runtime).report["findings"], [])
 
+    @runtimes.for_each([runtimes.BY_NAME[name] for name in ("lua5.2", "lua5.4", "lua5.5.0")])
+    def test_minor_collections_confirm_nothing(self, runtime):
+        source = """
+            local ballast, recent, count = {}, {}, 0
+            for i = 1, 100000 do ballast[i] = {} end
+            collectgarbage("generational")
+            local stop = os.clock() + 0.25
+            while os.clock() < stop do
+              count = count + 1
+              recent[count % 200] = coroutine.wrap(function() coroutine.yield() end)
+              recent[count % 200]()
+              for _ = 1, 1500 do local _ = {} end
+            end
+        """
+        findings = self.run_lua(source, runtime).report["findings"]
+        self.assertEqual([leak for leak in findings if leak.get("confirmed")], [])
+
     def test_pools_and_connections(self):
         source = """
             local function worker() while true do coroutine.yield() end end
