@@ -32,11 +32,15 @@ src_libluaprof_a_SOURCES = \
 	src/report/report.h src/report/stalls.c src/report/stalls.h src/report/stretch.c \
 	src/report/stretch.h src/report/summary.c src/report/table.c src/report/table.h \
 	src/report/tasks.c src/report/tasks.h src/report/totals.c src/report/totals.h \
-	src/export/plan.c src/export/plan.h src/export/statemap.c src/export/statemap.h \
 	src/export/folded.c src/export/folded.h src/export/formats.c src/export/formats.h \
-	src/export/picture.c src/export/picture.h src/export/pprof.c src/export/pprof.h \
-	src/export/protobuf.c src/export/protobuf.h src/export/svg.c src/export/svg.h \
-	src/export/trace.c src/export/trace.h src/export/weights.c src/export/weights.h
+	src/export/picture.c src/export/picture.h src/export/plan.c src/export/plan.h \
+	src/export/pprof.c src/export/pprof.h src/export/protobuf.c src/export/protobuf.h \
+	src/export/statemap.c src/export/statemap.h src/export/svg.c src/export/svg.h \
+	src/export/trace.c src/export/trace.h src/export/weights.c src/export/weights.h \
+	src/view/crowd.c src/view/crowd.h src/view/foreign.c src/view/foreign.h \
+	src/view/recorded.c src/view/recorded.h src/view/report.c src/view/series.c \
+	src/view/series.h src/view/sheet.c src/view/sheet.h src/view/statemap_file.c \
+	src/view/statemap_file.h
 src_libluaprof_a_SOURCES += $(guest_sources)
 
 # The preloaded library is linked like a program, which spares libtool. It binds at load, because
@@ -61,21 +65,32 @@ endif
 
 bin_PROGRAMS = cli/luaprof
 cli_luaprof_SOURCES = \
-	cli/doctor.c cli/export.c cli/input.c cli/input.h cli/main.c cli/message.c cli/message.h \
-	cli/options.c cli/options.h cli/output.c cli/output.h cli/program.c cli/program.h \
-	cli/report.c cli/results.c cli/results.h cli/run.c cli/collect/adopt.c \
-	cli/collect/clock.c cli/collect/clock.h cli/collect/collector.c cli/collect/collector.h \
-	cli/collect/coroutines.c cli/collect/descriptions.c cli/collect/heaps.c \
-	cli/collect/internal.h cli/collect/merge.c cli/collect/outside.c cli/collect/perf.c \
-	cli/collect/polling.c cli/collect/pools.c cli/collect/pools.h cli/collect/procfs.c \
-	cli/collect/procfs.h cli/collect/queue.c cli/collect/queue.h cli/collect/remote.c \
-	cli/collect/remote.h cli/collect/sampler.c cli/collect/stream.c cli/collect/survey.c \
-	cli/collect/symbols.c cli/collect/symbols.h cli/collect/tracks.c cli/collect/waits.c \
-	cli/collect/warnings.c cli/doctor/checks.h cli/doctor/machine.c cli/doctor/target.c \
-	cli/launch/child.c cli/launch/child.h cli/launch/library.c cli/launch/library.h \
-	cli/launch/relay.c cli/launch/relay.h
+	cli/destination.c cli/destination.h cli/doctor.c cli/export.c cli/input.c cli/input.h \
+	cli/main.c cli/message.c cli/message.h cli/options.c cli/options.h cli/output.c \
+	cli/output.h cli/program.c cli/program.h cli/report.c cli/results.c cli/results.h \
+	cli/run.c cli/view.c cli/collect/adopt.c cli/collect/clock.c cli/collect/clock.h \
+	cli/collect/collector.c cli/collect/collector.h cli/collect/coroutines.c \
+	cli/collect/descriptions.c cli/collect/heaps.c cli/collect/internal.h \
+	cli/collect/merge.c cli/collect/outside.c cli/collect/perf.c cli/collect/polling.c \
+	cli/collect/pools.c cli/collect/pools.h cli/collect/procfs.c cli/collect/procfs.h \
+	cli/collect/queue.c cli/collect/queue.h cli/collect/remote.c cli/collect/remote.h \
+	cli/collect/sampler.c cli/collect/stream.c cli/collect/survey.c cli/collect/symbols.c \
+	cli/collect/symbols.h cli/collect/tracks.c cli/collect/waits.c cli/collect/warnings.c \
+	cli/doctor/checks.h cli/doctor/machine.c cli/doctor/target.c cli/launch/child.c \
+	cli/launch/child.h cli/launch/library.c cli/launch/library.h cli/launch/relay.c \
+	cli/launch/relay.h
+nodist_cli_luaprof_SOURCES = cli/page.c
 cli_luaprof_CPPFLAGS = $(AM_CPPFLAGS) -DLP_LIBRARY_FOLDER='"$(pkglibdir)"' \
 	-DLP_LIBRARY_FROM_PROGRAM='"$(shell realpath -ms --relative-to="$(bindir)" "$(pkglibdir)")"'
 cli_luaprof_LDADD = src/libluaprof.a $(DEPS_LIBS)
+
+# The viewer's scripts, each after those that it imports.
+viewer = $(addprefix $(srcdir)/cli/viewer/,page.html style.css \
+	dom.js format.js palette.js data.js stacks.js state.js lines.js raster.js scales.js timeline.js \
+	details.js pointer.js profile.js flame.js table.js findings.js controls.js main.js)
+CLEANFILES = cli/page.c
+
+cli/page.c: $(srcdir)/cli/viewer/embed.sh $(viewer)
+	$(AM_V_GEN)$(MKDIR_P) cli && $(SHELL) $^ >$@.new && mv $@.new $@
 
 include $(srcdir)/project.am

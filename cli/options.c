@@ -20,6 +20,7 @@ enum key {
     STALL,
     LIBRARY,
     BEGIN,
+    NO_OPEN,
     JSON,
     FORMAT,
     WEIGHT,
@@ -42,6 +43,9 @@ static const struct entry {
      "learn when threads are off CPU from perf events or from /proc: auto (default), perf or proc"},
     {LP_RUN_OPTIONS, WAIT_CHILDREN, "wait-children", NULL,
      "record until every process that the command started has ended, as a daemon needs"},
+    {LP_VIEW_OPTIONS, OUTPUT, "output", "FILE",
+     "write to FILE (default: the first input's name with .html; -: standard output)"},
+    {LP_VIEW_OPTIONS, NO_OPEN, "no-open", NULL, "do not open a browser"},
     {LP_REPORT_OPTIONS, JSON, "json", NULL, "print the whole report as JSON"},
     {LP_EXPORT_OPTIONS, FORMAT, "format", "FORMAT",
      "what to write: statemap, svg, trace, pprof or folded"},
@@ -117,6 +121,7 @@ static void apply(const struct lp_command *command, enum key key, char *value,
     case STALL: options->analysis.stall = time_value("stall", value, false); break;
     case WAIT_CHILDREN: options->wait_children = true; break;
     case LIBRARY: *LP_APPEND(options->libraries) = value; break;
+    case NO_OPEN: options->no_open = true; break;
     case BEGIN: options->begin = time_value("begin", value, true); break;
     case JSON: options->json = true; break;
     case FORMAT: options->format = value; break;

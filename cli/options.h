@@ -13,7 +13,8 @@ enum lp_option_group {
     LP_WINDOW_OPTIONS = 8,
     LP_REPORT_OPTIONS = 16,
     LP_EXPORT_OPTIONS = 32,
-    LP_NO_OPTIONS = 64, /* but --help */
+    LP_VIEW_OPTIONS = 64,
+    LP_NO_OPTIONS = 128, /* but --help */
 };
 
 struct lp_options {
@@ -21,6 +22,7 @@ struct lp_options {
     bool quiet, json, exact, wait_children;
     uint64_t duration; /* of the recording or the window; 0 for no limit */
     uint64_t begin;
+    bool no_open;
     unsigned rate;
     enum lp_scheduler_choice scheduler;
     struct lp_analysis_options analysis;
@@ -34,8 +36,8 @@ struct lp_command {
     int (*run)(const struct lp_options *options);
 };
 
-extern const struct lp_command lp_run_command, lp_report_command, lp_export_command,
-    lp_doctor_command;
+extern const struct lp_command lp_run_command, lp_report_command, lp_view_command,
+    lp_export_command, lp_doctor_command;
 
 /* `arguments` starts with the command's name. Exits on --help and on bad usage. */
 void lp_parse_options(const struct lp_command *command, int count, char **arguments,

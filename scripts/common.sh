@@ -67,6 +67,13 @@ install_if_possible() {
     fi
 }
 
+# The tests' and the linters' JavaScript tools. Building needs none of them.
+install_node_tools() {
+    command -v npm >/dev/null || install_packages nodejs npm
+    [[ node_modules/.package-lock.json -nt package-lock.json ]] ||
+        npm ci --silent --ignore-scripts --no-audit --no-fund
+}
+
 # build_in FOLDER [CONFIGURE-ARGUMENT...]: configures each time, to notice newly installed packages.
 build_in() {
     local source=$PWD folder=$1

@@ -51,8 +51,9 @@ static enum progress name_from_source(struct lp_symbols_cache *cache, struct lp_
                                       struct lp_function function) {
     const char *file = lp_text_of(cache->names, function.file);
     struct lp_slice source = {file, file[0] == '=' ? 0 : strlen(file)}, name = {"main chunk", 10};
+    if (function.origin == LP_FROM_FILE) source = source_file(cache, where, function.file);
+    if (source.length) lp_names_add_source(cache->names, function.file, source.text, source.length);
     if (function.defined) {
-        if (function.origin == LP_FROM_FILE) source = source_file(cache, where, function.file);
         if (!lp_name_in_line(lp_source_line(source, function.defined),
                              function.shape & LP_SHAPE_HAS_CHILDREN, &name))
             return OPEN_TO_CALL_SITES;

@@ -112,37 +112,41 @@ static void choose_rows(struct lp_plan *plan) {
 }
 
 /* Each row has one more datum than spans, for its end. */
-static uint64_t data_with_cap(const struct lp_plan *plan, uint64_t cap) {
+static uint64_t data_with_cap(const struct lp_row *rows, size_t count, uint64_t cap) {
     uint64_t data = 0;
-    LP_EACH (row, plan->rows) data += LP_MIN(row->spans, cap) + 1;
+    for (size_t i = 0; i < count; i++) data += LP_MIN(rows[i].spans, cap) + 1;
     return data;
 }
 
 /* Finds the most spans that any row may have. A row with more spends half of them on runs of
  * short spans, which take a datum for each state, and half on long spans and the runs they cut. */
-static void share_data(struct lp_plan *plan) {
-    uint64_t low = 0, high = plan->limits.data;
+bool lp_share_data(struct lp_row *rows, size_t count, uint64_t data) {
+    uint64_t low = 0, high = data;
+    bool coarse = false;
     while (low < high) {
         uint64_t middle = high - (high - low) / 2;
-        if (data_with_cap(plan, middle) <= plan->limits.data)
+        if (data_with_cap(rows, count, middle) <= data)
             low = middle;
         else
             high = middle - 1;
     }
-    LP_EACH (row, plan->rows) {
+    for (size_t i = 0; i < count; i++) {
+        struct lp_row *row = &rows[i];
         uint64_t states = (uint64_t)__builtin_popcount(row->states);
         row->run = 1;
         if (row->spans <= low) continue;
         uint64_t runs = LP_MAX(low / 2 / states, 1), long_spans = low / 2 / (states + 1);
         row->run = LP_MAX((row->spans + runs - 1) / runs, 2);
         row->long_span = long_spans ? row->lifetime_ns / long_spans + 1 : UINT64_MAX;
-        plan->coarse = true;
+        coarse = true;
     }
+    return coarse;
 }
 
 static void on_finish(struct lp_observer *observer) {
-    choose_rows((struct lp_plan *)observer);
-    share_data((struct lp_plan *)observer);
+    struct lp_plan *plan = (struct lp_plan *)observer;
+    choose_rows(plan);
+    plan->coarse = lp_share_data(plan->rows.items, plan->rows.count, plan->limits.data);
 }
 
 void lp_plan_init(struct lp_plan *plan, struct lp_model *model, struct lp_limits limits) {

@@ -49,6 +49,9 @@ void lp_plan_init(struct lp_plan *plan, struct lp_model *model, struct lp_limits
 /* What the statemap leaves out, for the caller to free; NULL if it is exact. */
 char *lp_plan_shortfall(const struct lp_plan *plan);
 
+/* Sets `run` and `long_span` so that the rows fit in `data`. Returns whether any is not exact. */
+bool lp_share_data(struct lp_row *rows, size_t count, uint64_t data);
+
 void lp_plan_free(struct lp_plan *plan);
 
 #endif

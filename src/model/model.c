@@ -174,19 +174,21 @@ static void end_coroutine(struct lp_model *model, struct lp_coroutine *coroutine
     stop(model, coroutine);
     NOTIFY(model, coroutine_end, coroutine, fate);
     coroutine->ordinal = 0;
+    model->live_coroutines--;
 }
 
 static void take_sample(struct lp_model *model, struct lp_thread *thread,
                         const struct lp_event *event) {
     const struct lp_coroutine *coroutine = coroutine_at(model, event->coroutine);
-    struct lp_sample sample = {event->stack, (unsigned)event->value, 0, coroutine,
-                               coroutine ? coroutine->body : 0};
+    struct lp_sample sample = {event->stack, (unsigned)event->value,          0,
+                               coroutine,    coroutine ? coroutine->body : 0, coroutine};
     uint64_t reach = SAMPLE_REACH * UINT64_C(1000000000) / LP_MAX(model->run.rate, 1);
     account(model, thread);
     if (sample.stack) {
         uint64_t *owed = unsampled(model, thread, coroutine ? coroutine->handle : 0);
         sample.cpu_ns = LP_MIN(*owed, LP_MAX(reach, LEAST_SAMPLE_REACH));
-        struct lp_sample beyond = {0, 0, *owed - sample.cpu_ns, sample.in_coroutine, sample.body};
+        struct lp_sample beyond = {
+            0, 0, *owed - sample.cpu_ns, sample.in_coroutine, sample.body, coroutine};
         *owed = 0;
         if (beyond.cpu_ns) NOTIFY(model, sample, thread, &beyond);
     }
@@ -219,6 +221,7 @@ static void add_coroutine(struct lp_model *model, const struct lp_event *event) 
     LP_AT(model->threads, 0); /* a coroutine without a thread refers to this one */
     struct lp_coroutine *coroutine = LP_AT(model->coroutines, event->coroutine);
     if (coroutine->ordinal) end_coroutine(model, coroutine, LP_FATE_COLLECTED);
+    model->live_coroutines++;
     *coroutine = (struct lp_coroutine){.ordinal = ++model->entities,
                                        .number = event->extra,
                                        .born = model->now,

@@ -73,6 +73,7 @@ struct lp_sample {
     uint64_t cpu_ns;
     bool in_coroutine;
     uint32_t body;
+    const struct lp_coroutine *coroutine; /* NULL outside one, and at the finish */
 };
 
 struct lp_model;
@@ -99,7 +100,7 @@ struct lp_model {
     struct lp_names names;
     struct lp_run run;
     struct lp_window window; /* its end is exact after lp_model_finish */
-    uint64_t now, entities;
+    uint64_t now, entities, live_coroutines;
     LP_ARRAY(struct lp_thread) threads; /* by handle */
     LP_ARRAY(struct lp_coroutine) coroutines;
     LP_ARRAY(uint64_t) unsampled_ns; /* by body */

@@ -4,6 +4,8 @@
 
 #include "src/lua/memory.h"
 
+#define MAX_SOURCE_BYTES (64u << 20)
+
 void lp_names_init(struct lp_names *names) {
     *names = (struct lp_names){0};
     *LP_APPEND(names->texts) = NULL;
@@ -13,6 +15,11 @@ void lp_names_init(struct lp_names *names) {
 
 void lp_names_free(struct lp_names *names) {
     LP_EACH (text, names->texts) free(*text);
+    LP_EACH (source, names->sources) free(*source);
+    LP_EACH (line, names->lines) free(*line);
+    free(names->sources.items);
+    free(names->lines.items);
+    lp_map_free(&names->line_index);
     free(names->texts.items);
     free(names->functions.items);
     free(names->stacks.items);
@@ -69,4 +76,28 @@ uint32_t lp_names_stack(struct lp_names *names, uint32_t caller, uint32_t functi
     *LP_APPEND(names->stacks) = (struct lp_frame){caller, function, line, depth};
     lp_map_put(&names->stack_ids, hash, id);
     return id;
+}
+
+uint32_t lp_names_unsampled(struct lp_names *names, uint32_t body) {
+    struct lp_function remark = {lp_names_text(names, "(not sampled)"), .origin = LP_FROM_NOWHERE};
+    return lp_names_stack(names, body, lp_names_function(names, remark), 0);
+}
+
+void lp_names_add_source(struct lp_names *names, uint32_t file, const char *content, size_t size) {
+    if (*LP_AT(names->sources, file) || names->source_bytes + size > MAX_SOURCE_BYTES ||
+        memchr(content, '\0', size)) /* compiled code, or no code at all */
+        return;
+    names->sources.items[file] = lp_must(strndup(content, size));
+    names->source_bytes += size;
+}
+
+void lp_names_add_line(struct lp_names *names, uint32_t file, uint32_t line, const char *text) {
+    if (lp_line_of(names, file, line)) return;
+    *LP_APPEND(names->lines) = lp_copy(text);
+    lp_map_put(&names->line_index, lp_pair(file, line), (uint32_t)names->lines.count);
+}
+
+const char *lp_line_of(const struct lp_names *names, uint32_t file, uint32_t line) {
+    uint32_t number = lp_map_get(&names->line_index, lp_pair(file, line));
+    return number ? names->lines.items[number - 1] : NULL;
 }

@@ -14,6 +14,7 @@
 
 #define LP_MAX_IDS (1u << 26)
 #define LP_MAX_DEPTH 256
+#define LP_CONTEXT_LINES 4 /* kept on each side of a frame's line */
 
 /* Stored in recordings: add at the end. */
 enum lp_origin {
@@ -43,7 +44,12 @@ struct lp_names {
     LP_ARRAY(struct lp_function) functions;
     LP_ARRAY(struct lp_frame) stacks;
     struct lp_map text_ids, function_ids, stack_ids;
-    uint32_t renames; /* rises when a known function gets a name */
+    /* While recording, whole source files; in a replay, the lines around each frame. */
+    LP_ARRAY(char *) sources; /* by the file's text */
+    size_t source_bytes;
+    LP_ARRAY(char *) lines;
+    struct lp_map line_index; /* a file and a line to its place in `lines` plus 1 */
+    uint32_t renames;         /* rises when a known function gets a name */
 };
 
 void lp_names_init(struct lp_names *names);
@@ -54,6 +60,17 @@ void lp_names_free(struct lp_names *names);
 uint32_t lp_names_text(struct lp_names *names, const char *text);
 uint32_t lp_names_function(struct lp_names *names, struct lp_function function);
 uint32_t lp_names_stack(struct lp_names *names, uint32_t caller, uint32_t function, int32_t line);
+
+/* The stack that shows CPU time which no sample stands for, under a body or, with 0, alone. */
+uint32_t lp_names_unsampled(struct lp_names *names, uint32_t body);
+
+/* Keeps a copy of a file's first content, while there is room. */
+void lp_names_add_source(struct lp_names *names, uint32_t file, const char *content, size_t size);
+
+void lp_names_add_line(struct lp_names *names, uint32_t file, uint32_t line, const char *text);
+
+/* NULL if the recording does not hold it. */
+const char *lp_line_of(const struct lp_names *names, uint32_t file, uint32_t line);
 
 static inline const char *lp_text_of(const struct lp_names *names, uint32_t text) {
     return names->texts.items[text] ? names->texts.items[text] : "";

@@ -47,6 +47,7 @@ enum lp_definition {
     LP_DEFINE_FUNCTION,   /* id, name, file, defined, shape, origin */
     LP_DEFINE_STACK,      /* id, caller, function, line */
     LP_SNAPSHOT_END,
+    LP_DEFINE_LINE, /* file, line, text */
 };
 
 #define LP_EVENT_FIELDS(name, fields) fields,

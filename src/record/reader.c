@@ -75,6 +75,10 @@ static bool read_definition(struct reader *reader, unsigned kind, struct cursor 
         reader->has_present = true;
         reader->skip_snapshot = false;
     }
+    if (kind == LP_DEFINE_LINE) {
+        uint32_t file = (uint32_t)take(&fields), line = (uint32_t)take(&fields);
+        lp_names_add_line(&reader->model->names, file, line, take_text(&fields));
+    }
     if (kind < LP_DEFINE_TEXT || kind > LP_DEFINE_STACK) return true;
     uint64_t id = take(&fields);
     if (!id || id >= LP_MAX_IDS) return false;
@@ -194,6 +198,7 @@ char *lp_replay(struct lp_recording *recording, struct lp_model *model) {
     if (problem) return problem;
     reader.zstd = lp_must(ZSTD_createDCtx());
     enum block_status status = read_blocks(&reader);
+    recording->length = reader.time;
     ZSTD_freeDCtx(reader.zstd);
     free(reader.stored.items);
     free(reader.raw.items);

@@ -9,6 +9,7 @@
 struct lp_recording {
     int fd;
     uint64_t size;
+    uint64_t length; /* in nanoseconds; set by a replay */
 };
 
 /* Replays the model's window and finishes the model. Returns NULL, or why the file is no usable

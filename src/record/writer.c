@@ -1,13 +1,16 @@
 #include "src/record/writer.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <unistd.h>
 #include <zstd.h>
 
 #include "src/record/format.h"
+#include "src/source/naming.h"
 
 #define BLOCK_TARGET (256u << 10)
 #define MAX_NUMBERS 6
+#define MAX_LINE 200 /* bytes of a source line */
 #define MAX_RECORD (16 + 10 * MAX_NUMBERS + LP_MAX_RECORD_TEXT)
 
 /* A segment is this many times larger than the snapshot that opens it, and at least so big. */
@@ -31,6 +34,7 @@ struct lp_recorder {
     uint32_t segment, renames;
     LP_ARRAY(uint32_t) text_segments, stack_segments; /* where each id was last defined */
     LP_ARRAY(struct defined_function) functions;
+    struct lp_map line_segments; /* by file and line */
 };
 
 static void write_all(struct lp_recorder *recorder, const void *bytes, size_t size) {
@@ -139,6 +143,29 @@ static void define_function(struct lp_recorder *recorder, uint32_t id) {
     put_record(recorder, LP_DEFINE_FUNCTION, numbers, LP_COUNT(numbers), NULL);
 }
 
+/* The source around a frame, so that reading needs no source files. */
+static void define_lines(struct lp_recorder *recorder, const struct lp_frame *frame) {
+    const struct lp_names *names = &recorder->model.names;
+    uint32_t file = lp_function_of(names, frame->function)->file;
+    const char *source = file < names->sources.count ? names->sources.items[file] : NULL;
+    uint32_t first = (uint32_t)LP_MAX(frame->line - LP_CONTEXT_LINES, 1), from = 1;
+    if (!source || frame->line <= 0) return;
+    struct lp_slice rest = {source, 0};
+    for (uint32_t line = first; line <= (uint32_t)frame->line + LP_CONTEXT_LINES; line++) {
+        if (lp_map_get(&recorder->line_segments, lp_pair(file, line)) == recorder->segment)
+            continue;
+        lp_map_put(&recorder->line_segments, lp_pair(file, line), recorder->segment);
+        if (from == 1) rest.length = strlen(source);
+        struct lp_slice found = lp_source_line(rest, line - from + 1);
+        if (found.text == rest.text + rest.length) return;
+        char text[MAX_LINE + 1];
+        snprintf(text, sizeof text, "%.*s", (int)LP_MIN(found.length, MAX_LINE), found.text);
+        put_record(recorder, LP_DEFINE_LINE, (uint64_t[]){file, line}, 2, text);
+        rest = (struct lp_slice){found.text, rest.length - (size_t)(found.text - rest.text)};
+        from = line;
+    }
+}
+
 static void define_stack(struct lp_recorder *recorder, uint32_t id) {
     uint32_t missing[LP_MAX_DEPTH];
     size_t count = 0;
@@ -151,6 +178,7 @@ static void define_stack(struct lp_recorder *recorder, uint32_t id) {
                               (uint32_t)frame->line};
         recorder->stack_segments.items[missing[count]] = recorder->segment;
         define_function(recorder, frame->function);
+        define_lines(recorder, frame);
         put_record(recorder, LP_DEFINE_STACK, numbers, LP_COUNT(numbers), NULL);
     }
 }
@@ -256,6 +284,7 @@ int lp_recorder_close(struct lp_recorder *recorder, const struct lp_event *end) 
     free(recorder->text_segments.items);
     free(recorder->stack_segments.items);
     free(recorder->functions.items);
+    lp_map_free(&recorder->line_segments);
     free(recorder);
     return error;
 }

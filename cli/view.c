@@ -1,0 +1,160 @@
+/* view.c: luaprof view. */
+#include <errno.h>
+#include <fcntl.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/destination.h"
+#include "cli/input.h"
+#include "cli/message.h"
+#include "cli/options.h"
+
+#include "src/base/text.h"
+#include "src/record/format.h"
+#include "src/view/foreign.h"
+#include "src/view/recorded.h"
+
+/* The page before and after its data. The build makes them from cli/viewer/. */
+extern const char lp_page_head[], lp_page_tail[];
+
+struct source {
+    struct lp_input input;
+    struct lp_statemap_file *statemap; /* NULL for a recording */
+    uint64_t start, length;            /* by the wall clock, and in nanoseconds */
+    struct lp_sheet sheet;             /* without facts if it lies outside the window */
+};
+
+static void parse_statemap(struct source *source, size_t size) {
+    void *text =
+        mmap(NULL, size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, source->input.recording.fd, 0);
+    if (text == MAP_FAILED) lp_fail("cannot read %s: %s", source->input.path, strerror(errno));
+    source->statemap = lp_alloc(sizeof *source->statemap);
+    lp_input_check(&source->input, lp_statemap_parse(source->statemap, text, size));
+    munmap(text, size);
+    source->start = source->statemap->start;
+    source->length = source->statemap->end;
+}
+
+/* What is not plainly something else goes to the recording's reader, which explains its faults. */
+static void open_source(struct source *source, char *path) {
+    struct stat info;
+    char first = LP_FORMAT_MAGIC[0];
+    source->input = lp_input_open((char *[]){path, NULL});
+    int fd = source->input.recording.fd;
+    if (fstat(fd, &info) == 0 && S_ISREG(info.st_mode) && pread(fd, &first, 1, 0) == 1 &&
+        first != LP_FORMAT_MAGIC[0]) {
+        parse_statemap(source, (size_t)info.st_size);
+        return;
+    }
+    struct lp_model model;
+    lp_model_init(&model, (struct lp_window){0, 1});
+    lp_input_check(&source->input, lp_replay(&source->input.recording, &model));
+    source->start = model.run.wall_start;
+    source->length = source->input.recording.length;
+    lp_model_free(&model);
+}
+
+/* The inputs share the size of one page. Returns whether any of this one lies in the window. */
+static bool make_sheet(struct source *source, uint64_t origin, size_t sharers,
+                       const struct lp_options *options) {
+    struct lp_window window = lp_window_of(options);
+    struct lp_limits limits = LP_VIEW_LIMITS;
+    uint64_t offset = source->start - origin;
+    if (window.end <= offset || (window.begin > offset && window.begin - offset >= source->length))
+        return false;
+    window = (struct lp_window){window.begin - LP_MIN(window.begin, offset), window.end - offset};
+    limits.data /= sharers;
+    lp_sheet_init(&source->sheet, source->input.path, offset);
+    if (source->statemap)
+        lp_sheet_of_statemap(&source->sheet, source->statemap, window, LP_FOREIGN_PIECES / sharers);
+    else
+        lp_input_check(&source->input,
+                       lp_sheet_of_recording(&source->sheet, &source->input.recording, window,
+                                             options->analysis, limits));
+    return true;
+}
+
+static void make_sheets(struct source *sources, size_t count, const struct lp_options *options) {
+    uint64_t origin = UINT64_MAX, length = 0;
+    bool any = false;
+    for (size_t i = 0; i < count; i++) origin = LP_MIN(origin, sources[i].start);
+    for (size_t i = 0; i < count; i++) {
+        any |= make_sheet(&sources[i], origin, count, options);
+        length = LP_MAX(length, sources[i].start - origin + sources[i].length);
+    }
+    if (!any)
+        lp_fail("nothing was recorded in the window from %s; the input is %s long",
+                lp_show_time(options->begin).text, lp_show_time(length).text);
+}
+
+static void write_page(struct source *sources, size_t count, FILE *out) {
+    fputs(lp_page_head, out);
+    for (size_t i = 0; i < count; i++)
+        if (sources[i].sheet.facts) lp_sheet_write(&sources[i].sheet, out);
+    fputs(lp_page_tail, out);
+}
+
+/* In the current folder, since the input's may not be ours to write to. */
+static char *page_name(const char *input) {
+    const char *name = basename(input), *dot = strrchr(name, '.');
+    return lp_format("%.*s.html", (int)(dot && dot > name ? dot - name : (ptrdiff_t)strlen(name)),
+                     name);
+}
+
+static bool is_set(const char *variable) {
+    return getenv(variable) && getenv(variable)[0];
+}
+
+/* The browser is left to itself, and keeps none of our streams. */
+static void open_in_browser(const char *path) {
+    char *absolute = realpath(path, NULL);
+    posix_spawn_file_actions_t actions;
+    pid_t child;
+    posix_spawn_file_actions_init(&actions);
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
+    if (absolute && (is_set("DISPLAY") || is_set("WAYLAND_DISPLAY")) && !is_set("CI"))
+        posix_spawnp(&child, "xdg-open", &actions, NULL, (char *[]){"xdg-open", absolute, NULL},
+                     environ);
+    posix_spawn_file_actions_destroy(&actions);
+    free(absolute);
+}
+
+static void close_source(struct source *source) {
+    if (source->statemap) lp_statemap_file_free(source->statemap);
+    free(source->statemap);
+    lp_input_close(&source->input);
+}
+
+static int run(const struct lp_options *options) {
+    size_t count = 1;
+    while (options->operands[0] && options->operands[count]) count++;
+    struct source *sources = lp_alloc(count * sizeof *sources);
+    for (size_t i = 0; i < count; i++) open_source(&sources[i], options->operands[i]);
+    char *path = options->output ? lp_copy(options->output) : page_name(sources[0].input.path);
+    for (size_t i = 0; i < count; i++) lp_refuse_to_replace(path, sources[i].input.recording.fd);
+    make_sheets(sources, count, options);
+    struct lp_destination destination = lp_destination_open(path);
+    write_page(sources, count, destination.stream);
+    if (lp_destination_close(&destination)) {
+        lp_complain("wrote %s", path);
+        if (!options->no_open) open_in_browser(path);
+    }
+    for (size_t i = 0; i < count; i++) close_source(&sources[i]);
+    free(sources);
+    free(path);
+    return 0;
+}
+
+const struct lp_command lp_view_command = {
+    "view",
+    "[FILE...]",
+    "write an interactive page of findings, states and flame graphs",
+    "Writes one HTML file that works offline, and opens it if there is a desktop. Each FILE is a "
+    "recording or any statemap JSON; several are stacked, aligned by the wall clock. FILE defaults "
+    "to the newest recording in the current folder.",
+    LP_VIEW_OPTIONS | LP_ANALYSE_OPTIONS | LP_WINDOW_OPTIONS,
+    run};

@@ -1,0 +1,135 @@
+// The list of findings, and the way from one to its worst case.
+import { COROUTINE_ROW, eachPiece, sheets } from "./data.js";
+import { byId, make } from "./dom.js";
+import { showCount, showMoment, showTime } from "./format.js";
+import { lineByKey } from "./lines.js";
+import { frameAt, stackView } from "./stacks.js";
+import { changeView, view } from "./state.js";
+import { reveal } from "./timeline.js";
+
+const allFindings = sheets.flatMap((sheet) =>
+  (sheet.facts.findings ?? []).map((finding) => {
+    const range = {
+      begin: sheet.facts.offset + finding.begin,
+      end: sheet.facts.offset + finding.end,
+    };
+    return { ...finding, sheet, range };
+  }),
+);
+
+/** @typedef {(typeof allFindings)[number]} Case */
+
+/** @param {Case} finding */
+function figuresOf({ kind, count, total, worst }) {
+  if (kind === "leak") return `${showCount(count)} never woke`;
+  return count === 1
+    ? `once, ${showTime(total)}`
+    : `${showCount(count)} times, ${showTime(total)}, worst ${showTime(worst)}`;
+}
+
+/** @param {Case} finding */
+function causeOf({ kind, call, confirmed }) {
+  if (kind !== "leak") return kind === "hog" ? "computed without yielding" : call;
+  return confirmed
+    ? "suspended here, and still referenced"
+    : "unconfirmed: they may only await the collector";
+}
+
+/**
+ * The row that spent most of the worst case at the finding's stack; a coroutine before its thread.
+ * @param {Case} finding
+ */
+function guiltyRow({ sheet, stack, range, kind }) {
+  const times = sheet.rows.map(() => 0);
+  for (const row of sheet.rows) {
+    eachPiece(row, range, (piece, time) => {
+      if (sheet.facts.tags[sheet.tag[piece] - 1][1] === stack)
+        times[row.index] += time / (row.members || 1);
+    });
+  }
+  const { samples } = sheet;
+  for (let at = 0; kind === "hog" && at < samples.length && samples[at] <= range.end; at += 5) {
+    const row = samples[at + 2] || samples[at + 1];
+    if (row && samples[at] >= range.begin && samples[at + 3] === stack)
+      times[row - 1] += samples[at + 4];
+  }
+  const scores = times.map(
+    (time, index) => time * (sheet.rows[index].kind === COROUTINE_ROW ? 2 : 1),
+  );
+  const best = scores.reduce((most, score) => Math.max(most, score), 0);
+  return best ? sheet.rows[scores.indexOf(best)] : undefined;
+}
+
+/** @param {number} index */
+function goToFinding(index) {
+  const finding = allFindings[index];
+  const margin = (finding.range.end - finding.range.begin) / 2;
+  const own = lineByKey.get(guiltyRow(finding)?.key ?? "");
+  const group = own?.ancestors.at(-1);
+  const line = finding.kind === "leak" && group?.key.startsWith("g") ? group : own;
+  if (own) reveal(own);
+  changeView({
+    finding: index,
+    range: { begin: finding.range.begin - margin, end: finding.range.end + margin },
+    selection: finding.range,
+    rows: line ? [line.key] : [],
+    weight: { blocked: "blocked", hog: "cpu", leak: "suspended" }[finding.kind],
+  });
+}
+
+/**
+ * @param {Case} finding
+ * @param {number} index
+ */
+function findingButton(finding, index) {
+  const place = finding.lead ? frameAt(finding.sheet, finding.lead).here : "no Lua stack";
+  const button = make(
+    "button.finding",
+    make(`span.kind.${finding.kind}`, finding.kind),
+    figuresOf(finding),
+    make("code", place),
+    make(
+      "span.faint",
+      [causeOf(finding), sheets.length > 1 && finding.sheet.facts.host].filter(Boolean).join(" · "),
+    ),
+  );
+  button.onclick = () => goToFinding(index);
+  return button;
+}
+
+export function listFindings() {
+  const runs = sheets.flatMap(({ facts }) => facts.run ?? []);
+  const warnings = [...new Set(runs.flatMap((run) => run.warnings))];
+  const none = runs.length
+    ? `Found no stall over ${showTime(runs[0].stall)}, and no leak.`
+    : "A statemap file has no findings or flame graphs; a luaprof recording has.";
+  byId("findings").replaceChildren(
+    make("h2", "Findings"),
+    ...(allFindings.length ? allFindings.map(findingButton) : [make("p", none)]),
+    ...warnings.map((warning) => make("p.warning", warning)),
+  );
+}
+
+export function showFinding() {
+  const finding = allFindings.at(view.finding);
+  document
+    .querySelectorAll(".finding")
+    .forEach((button, index) => button.setAttribute("aria-pressed", `${index === view.finding}`));
+  if (!finding) {
+    byId("details").replaceChildren(
+      make("h2", "State"),
+      make("p.faint", "Click a state to keep its details here."),
+    );
+    return;
+  }
+  const moment = showMoment(finding.range.begin, finding.worst / 10);
+  const when =
+    finding.kind === "leak"
+      ? `The oldest has waited since ${moment}.`
+      : `${showTime(finding.worst)}, from ${moment}.`;
+  byId("details").replaceChildren(
+    make("h2", "Worst case"),
+    make("p", when, finding.estimated ? " The innermost frame is estimated." : ""),
+    stackView(finding.sheet, finding.stack, { open: finding.lead }),
+  );
+}

@@ -1,0 +1,239 @@
+// Arranges the rows as a tree of inputs, processes and body functions, and lists the lines that
+// its folds, the search and the order leave to be drawn.
+import { COROUTINE_ROW, sheets } from "./data.js";
+import { showCount } from "./format.js";
+import { frameAt } from "./stacks.js";
+import { view } from "./state.js";
+
+/** @typedef {import("./data.js").Row} Row */
+/** @typedef {import("./data.js").Sheet} Sheet */
+
+/**
+ * @typedef {object} Line
+ * @property {string} key
+ * @property {string} label
+ * @property {string} note
+ * @property {Row[]} rows all that it stands for
+ * @property {Line[]} children none for a row's own line
+ * @property {Line[]} ancestors
+ * @property {boolean} foldedAtFirst
+ */
+
+const LARGE_GROUP = 24; // rows; a larger group starts folded
+const NATURAL_ORDER = new Intl.Collator("en", { numeric: true });
+const FEW_PROCESSES = 6; // with more, those without coroutines start folded
+
+/**
+ * @template Item
+ * @param {Item[]} items
+ * @param {(item: Item) => string} nameOf
+ */
+export function groupBy(items, nameOf) {
+  /** @type {Map<string, Item[]>} */
+  const groups = new Map();
+  for (const item of items) {
+    const name = nameOf(item);
+    if (!groups.get(name)?.push(item)) groups.set(name, [item]);
+  }
+  return [...groups];
+}
+
+/**
+ * @param {Row} row
+ * @returns {Line}
+ */
+function rowLine(row) {
+  const id = row.process ? row.entity.replace(/^\d+\//, "") : row.entity;
+  const label = row.members ? `${showCount(row.members)} others, together` : row.label || id;
+  const note = row.failed ? "failed" : row.label && id;
+  return {
+    key: row.key,
+    label,
+    note,
+    rows: [row],
+    children: [],
+    ancestors: [],
+    foldedAtFirst: false,
+  };
+}
+
+/**
+ * @param {string} level
+ * @param {string} label
+ * @param {Line[]} children
+ * @param {boolean} foldedAtFirst
+ * @returns {Line}
+ */
+function groupLine(level, label, children, foldedAtFirst) {
+  const rows = children.flatMap((child) => child.rows);
+  const note = showCount(rows.reduce((sum, row) => sum + (row.members || 1), 0));
+  return {
+    key: `${level}${rows[0].key}`,
+    label,
+    note,
+    rows,
+    children,
+    ancestors: [],
+    foldedAtFirst,
+  };
+}
+
+/** @param {Row[]} rows of one process */
+function processLines(rows) {
+  const threads = rows.filter((row) => row.kind !== COROUTINE_ROW).map(rowLine);
+  if (!rows[0].process)
+    threads.sort((a, b) => NATURAL_ORDER.compare(a.rows[0].entity, b.rows[0].entity));
+  const bodies = groupBy(
+    rows.filter((row) => row.kind === COROUTINE_ROW),
+    (row) => row.group,
+  );
+  const groups = bodies.map(([body, members]) => {
+    if (members.length > 1)
+      return groupLine(
+        "g",
+        body || "coroutines",
+        members.map(rowLine),
+        members.length > LARGE_GROUP,
+      );
+    const line = rowLine(members[0]);
+    return { ...line, label: body || line.label, note: line.note || line.label };
+  });
+  const isCrowded = threads.length > LARGE_GROUP && rows[0].process;
+  return [...(isCrowded ? [groupLine("t", "threads", threads, true)] : threads), ...groups];
+}
+
+/** @param {Sheet} sheet */
+function sheetLines(sheet) {
+  const processes = groupBy(sheet.rows, (row) => row.process);
+  return processes.flatMap(([name, rows], place) => {
+    const lines = processLines(rows);
+    if (!name) return lines;
+    if (rows.length === 1 && rows[0].kind !== COROUTINE_ROW)
+      return [{ ...lines[0], label: rows[0].label || name }];
+    const isMinor = place > 0 && !rows.some((row) => row.kind === COROUTINE_ROW);
+    return [groupLine("p", name, lines, isMinor && processes.length > FEW_PROCESSES)];
+  });
+}
+
+/**
+ * A server that shells out starts the same one-thread process again and again.
+ * @param {Line[]} lines
+ */
+function gatherRepeats(lines) {
+  const kinds = groupBy(lines, (line) =>
+    line.children.length || !line.rows[0].process ? line.key : `=${line.label}`,
+  );
+  return kinds.map(([, same]) =>
+    same.length > 1 ? groupLine("r", `${same[0].label} processes`, same, true) : same[0],
+  );
+}
+
+/** @type {Map<string, Line>} */
+export const lineByKey = new Map();
+
+/**
+ * @param {Line[]} lines
+ * @param {Line[]} ancestors
+ */
+function linkLines(lines, ancestors) {
+  for (const line of lines) {
+    line.ancestors = ancestors;
+    lineByKey.set(line.key, line);
+    if (line.children.length) linkLines(line.children, [...ancestors, line]);
+  }
+  return lines;
+}
+
+const topLines = linkLines(
+  sheets.flatMap((sheet) => {
+    const lines = gatherRepeats(sheetLines(sheet));
+    const label = [sheet.facts.host, sheet.facts.title || sheet.facts.path]
+      .filter(Boolean)
+      .join(": ");
+    return sheets.length > 1 && lines.length ? [groupLine("s", label, lines, false)] : lines;
+  }),
+  [],
+);
+
+/**
+ * The rows in which the text is a name, a call, or a frame of any stack.
+ * @param {Sheet} sheet
+ * @param {string} text in lower case
+ */
+function matchingRows(sheet, text) {
+  /** @param {string} name */
+  const has = (name) => name.toLowerCase().includes(text);
+  const inStack = [false];
+  for (let stack = 1; 3 * stack < sheet.stacks.length; stack++) {
+    inStack.push(inStack[sheet.stacks[3 * stack]] || has(frameAt(sheet, stack).here));
+  }
+  const inTag = [
+    false,
+    ...sheet.facts.tags.map(([, stack, call, note]) => inStack[stack] || has(call) || has(note)),
+  ];
+  const sampled = new Set();
+  for (let at = 0; at < sheet.samples.length; at += 5) {
+    if (inStack[sheet.samples[at + 3]])
+      sampled.add((sheet.samples[at + 2] || sheet.samples[at + 1]) - 1);
+  }
+  return sheet.rows.filter(
+    (row) =>
+      [row.entity, row.label, row.process, row.group].some(has) ||
+      sampled.has(row.index) ||
+      sheet.tag.subarray(row.first, row.limit).some((tag) => inTag[tag]),
+  );
+}
+
+/** @type {{text: string, rows: Set<Row> | null}} */
+let lastSearch = { text: "", rows: null };
+
+/** The rows that the search finds, or null without one. */
+export function foundRows() {
+  const text = view.search.trim().toLowerCase();
+  if (text !== lastSearch.text) {
+    lastSearch = {
+      text,
+      rows: text ? new Set(sheets.flatMap((sheet) => matchingRows(sheet, text))) : null,
+    };
+  }
+  return lastSearch.rows;
+}
+
+/**
+ * The line's rows, less those that the search hides.
+ * @param {Line} line
+ */
+export function shownRows(line) {
+  const found = foundRows();
+  return found ? line.rows.filter((row) => found.has(row)) : line.rows;
+}
+
+/** @param {Line} line */
+export function isFolded(line) {
+  const fewFound = foundRows() !== null && shownRows(line).length <= LARGE_GROUP;
+  return (line.foldedAtFirst && !fewFound) !== view.flipped.includes(line.key);
+}
+
+/**
+ * The line's time in the state that the rows are sorted by.
+ * @param {Line} line
+ */
+export function sortTime(line) {
+  const state = line.rows[0].sheet.facts.states.findIndex(([name]) => name === view.sort);
+  return state < 0 ? 0 : shownRows(line).reduce((sum, row) => sum + row.totals[state], 0);
+}
+
+/**
+ * @param {Line[]} lines
+ * @returns {Line[]}
+ */
+export function listLines(lines = topLines) {
+  const shown = lines
+    .filter((line) => shownRows(line).length)
+    .map((line) => ({ line, time: view.sort ? sortTime(line) : 0 }));
+  return shown
+    .sort((a, b) => b.time - a.time)
+    .flatMap(({ line }) =>
+      line.children.length && !isFolded(line) ? [line, ...listLines(line.children)] : [line],
+    );
+}

@@ -1,0 +1,57 @@
+// Starts the page, and redraws each part when what it shows has changed.
+import { applyTheme, showControls, showHeader, watchControls } from "./controls.js";
+import { sheets } from "./data.js";
+import { byId } from "./dom.js";
+import { listFindings, showFinding } from "./findings.js";
+import { drawFlame } from "./flame.js";
+import { showCount, showTime } from "./format.js";
+import { watchPointer } from "./pointer.js";
+import { buildProfile, chosenRows } from "./profile.js";
+import { drawScales } from "./scales.js";
+import { invalidate, loadView, onViewChange, view } from "./state.js";
+import { drawTable } from "./table.js";
+import { arrangeLines, drawSelection, drawTimeline } from "./timeline.js";
+
+const PROFILE_DELAY = 80; // milliseconds; while the view moves, only the timeline is redrawn
+
+let profileTimer = 0;
+
+function drawProfile() {
+  const root = buildProfile();
+  const rows = chosenRows()?.size;
+  const where = view.selection ? "in the selection" : "in view";
+  const whose = rows === undefined ? "all rows" : rows === 1 ? "1 row" : `${showCount(rows)} rows`;
+  byId("scope").textContent = `${root.total ? showTime(root.total) : "None"} ${where}, ${whose}`;
+  byId("flame").hidden = view.table;
+  byId("functions").hidden = !view.table;
+  (view.table ? drawTable : drawFlame)(root);
+}
+
+/** @param {Set<string>} changed */
+function redraw(changed) {
+  /** @param {...string} names */
+  const any = (...names) => names.some((name) => changed.has(name));
+  const began = performance.now();
+  if (any("theme")) applyTheme();
+  if (any("finding")) showFinding();
+  if (any("search", "sort", "flipped")) arrangeLines();
+  if (any("range", "size", "theme")) drawScales();
+  if (any("range", "size", "theme", "search", "sort", "flipped", "scroll", "rows")) drawTimeline();
+  drawSelection();
+  showControls();
+  performance.clearMeasures("redraw");
+  performance.measure("redraw", { start: began });
+  if (!any("range", "size", "theme", "search", "rows", "selection", "weight", "table")) return;
+  clearTimeout(profileTimer);
+  profileTimer = setTimeout(drawProfile, any("weight", "table") ? 0 : PROFILE_DELAY);
+}
+
+byId("profile").hidden = !sheets.some(({ facts }) => facts.run);
+showHeader();
+listFindings();
+watchControls();
+watchPointer();
+onViewChange(redraw);
+addEventListener("hashchange", loadView);
+addEventListener("resize", () => invalidate("size"));
+loadView();

@@ -1,0 +1,56 @@
+// The colours of states. They follow Okabe and Ito's set, which colour-blind readers can tell
+// apart; idle states are pale, so that work stands out.
+
+/** @type {Map<string, [string, string]>} light and dark; an empty colour is not drawn */
+const STATE_COLOURS = new Map([
+  ["on-cpu", ["#009e73", "#1fb88c"]],
+  ["off-cpu-waiting", ["#c9d1d9", "#3d444d"]],
+  ["off-cpu-futex", ["#cc79a7", "#cc79a7"]],
+  ["off-cpu-io", ["#e69f00", "#e69f00"]],
+  ["off-cpu-blocked", ["#d55e00", "#d55e00"]],
+  ["off-cpu-dead", ["", ""]],
+  ["off-cpu-runnable", ["#f0e442", "#f0e442"]],
+  ["suspended", ["#d3e8f7", "#17334a"]],
+  ["resuming", ["#0072b2", "#56b4e9"]],
+  ["failed", ["#000000", "#ffffff"]],
+  ["unknown", ["#777777", "#8b949e"]],
+]);
+const SPARE_COLOURS = [
+  "#0072b2",
+  "#e69f00",
+  "#009e73",
+  "#cc79a7",
+  "#56b4e9",
+  "#d55e00",
+  "#f0e442",
+  "#777777",
+];
+
+/**
+ * A file with states of its own keeps its colours.
+ * @param {[string, string][]} states names and colours
+ * @param {boolean} dark
+ */
+export function stateColours(states, dark) {
+  const ours = states.every(([name]) => STATE_COLOURS.has(name));
+  return states.map(([name, colour], index) => {
+    if (ours) return STATE_COLOURS.get(name)?.[+dark] ?? "";
+    const isPlain = /^(#[0-9a-f]+|[a-z]+)$/i.test(colour) && CSS.supports("color", colour);
+    return isPlain ? colour : SPARE_COLOURS[index % SPARE_COLOURS.length];
+  });
+}
+
+/**
+ * Colours as an ImageData holds them.
+ * @param {string[]} colours
+ */
+export function asPixels(colours) {
+  const context = /** @type {OffscreenCanvasRenderingContext2D} */ (
+    new OffscreenCanvas(colours.length, 1).getContext("2d")
+  );
+  colours.forEach((colour, x) => {
+    context.fillStyle = colour || "transparent";
+    context.fillRect(x, 0, 1, 1);
+  });
+  return new Uint32Array(context.getImageData(0, 0, colours.length, 1).data.buffer);
+}

@@ -1,0 +1,107 @@
+// The mouse on the timeline: zoom, drag, measure and hover.
+import { extent } from "./data.js";
+import { describeStates } from "./details.js";
+import { byId, make, showTooltip } from "./dom.js";
+import { counterAt } from "./scales.js";
+import { changeView, panView, view, zoomView } from "./state.js";
+import { drawnRows, lineAt, LINE_HEIGHT, timeAt } from "./timeline.js";
+
+const LEAST_DRAG = 3; // pixels; less is a click
+const ZOOM_PER_PIXEL = 0.003;
+
+/**
+ * @param {MouseEvent} event
+ * @param {boolean} isBrief
+ */
+function statesUnder(event, isBrief) {
+  const line = lineAt(event.offsetY);
+  const pixel = { begin: timeAt(event.clientX - 0.5), end: timeAt(event.clientX + 0.5) };
+  return line ? describeStates(line.label, drawnRows(line), pixel, isBrief) : [];
+}
+
+/** @param {WheelEvent} event */
+function onWheel(event) {
+  const { left, width } = byId("states").getBoundingClientRect();
+  const unit = event.deltaMode ? LINE_HEIGHT : 1;
+  const sideways = event.shiftKey ? event.deltaX || event.deltaY : event.deltaX;
+  event.preventDefault();
+  showTooltip(event, []);
+  if (event.shiftKey || Math.abs(sideways) > Math.abs(event.deltaY))
+    panView(view.range, (sideways * unit) / width);
+  else
+    zoomView(
+      Math.exp(event.deltaY * unit * ZOOM_PER_PIXEL),
+      Math.max((event.clientX - left) / width, 0),
+    );
+}
+
+/**
+ * @param {number} from
+ * @param {number} to both clientX
+ */
+function select(from, to) {
+  const [begin, end] = [from, to]
+    .map((x) => Math.round(Math.min(Math.max(timeAt(x), extent.begin), extent.end)))
+    .sort((a, b) => a - b);
+  changeView({ selection: end > begin ? { begin, end } : null });
+}
+
+/**
+ * @param {HTMLElement} canvas
+ * @param {{selects: boolean, hover: (event: MouseEvent) => Node[], click: (event: MouseEvent) => void}} habits
+ */
+function followPointer(canvas, { selects, hover, click }) {
+  /** @type {{start: PointerEvent, range: typeof view.range, scroll: number, moved: boolean} | null} */
+  let drag = null;
+  canvas.addEventListener("wheel", onWheel, { passive: false });
+  canvas.onpointerleave = (event) => showTooltip(event, []);
+  canvas.onpointercancel = () => (drag = null);
+  canvas.onpointerdown = (event) => {
+    if (event.button) return;
+    drag = { start: event, range: view.range, scroll: view.scroll, moved: false };
+    canvas.setPointerCapture(event.pointerId);
+  };
+  canvas.onpointermove = (event) => {
+    showTooltip(event, drag ? [] : hover(event));
+    if (!drag) return;
+    const [across, down] = [event.clientX - drag.start.clientX, event.clientY - drag.start.clientY];
+    drag.moved ||= Math.hypot(across, down) >= LEAST_DRAG;
+    if (!drag.moved) return;
+    if (selects || drag.start.shiftKey) {
+      select(drag.start.clientX, event.clientX);
+    } else {
+      panView(drag.range, -across / canvas.clientWidth);
+      changeView({ scroll: Math.round(drag.scroll - down) });
+    }
+  };
+  canvas.onpointerup = (event) => {
+    if (drag && !drag.moved) click(event);
+    drag = null;
+  };
+}
+
+export function watchPointer() {
+  followPointer(byId("states"), {
+    selects: false,
+    hover: (event) => statesUnder(event, true),
+    click: (event) => {
+      const content = statesUnder(event, false);
+      if (content.length) byId("details").replaceChildren(make("h2", "State"), ...content);
+    },
+  });
+  followPointer(byId("scales"), {
+    selects: true,
+    hover: (event) => {
+      const text =
+        timeAt(event.clientX) >= view.range.begin &&
+        counterAt(event.offsetY, timeAt(event.clientX));
+      return text ? [make("p", text)] : [];
+    },
+    click: () => changeView({ selection: null }),
+  });
+  const labels = byId("labels");
+  labels.onscroll = () => {
+    if (Math.round(labels.scrollTop) !== view.scroll)
+      changeView({ scroll: Math.round(labels.scrollTop) });
+  };
+}

@@ -1,0 +1,164 @@
+// The statemap: labels as elements, states on a canvas. Only the lines in sight exist.
+import { extent, sheets } from "./data.js";
+import { byId, make, prepareCanvas, themeColour } from "./dom.js";
+import { quoteForShell, showMoment, showTime } from "./format.js";
+import { isFolded, listLines, shownRows, sortTime } from "./lines.js";
+import { Band } from "./raster.js";
+import { changeView, toggled, view } from "./state.js";
+
+/** @typedef {import("./lines.js").Line} Line */
+
+export const LINE_HEIGHT = 18;
+const BAND_GAP = 2;
+const INDENT = 12;
+
+/** @type {Line[]} */
+let listedLines = [];
+
+/** @param {number} y from the top of the canvas */
+export function lineAt(y) {
+  return listedLines.at(Math.max(Math.floor((y + view.scroll) / LINE_HEIGHT), 0));
+}
+
+/**
+ * The rows whose states a line shows. An open group leaves that to its members.
+ * @param {Line} line
+ */
+export function drawnRows(line) {
+  return line.children.length && !isFolded(line) ? [] : shownRows(line);
+}
+
+/** @param {number} clientX */
+export function timeAt(clientX) {
+  const { left, width } = byId("states").getBoundingClientRect();
+  return view.range.begin + ((clientX - left) / width) * (view.range.end - view.range.begin);
+}
+
+/** @param {number} time */
+function xOf(time) {
+  return (
+    ((time - view.range.begin) / (view.range.end - view.range.begin)) * byId("states").clientWidth
+  );
+}
+
+export function arrangeLines() {
+  listedLines = listLines();
+  byId("label-list").style.height = `${listedLines.length * LINE_HEIGHT}px`;
+}
+
+/**
+ * Unfolds and scrolls so that a line is in sight.
+ * @param {Line} line
+ */
+export function reveal(line) {
+  changeView({ search: "" });
+  for (const group of line.ancestors.filter(isFolded))
+    changeView({ flipped: toggled(view.flipped, group.key) });
+  arrangeLines();
+  const top = listedLines.indexOf(line) * LINE_HEIGHT;
+  const height = byId("labels").clientHeight;
+  changeView({ scroll: top + LINE_HEIGHT > height ? Math.round(top - height / 3) : 0 });
+}
+
+/**
+ * @param {Line} line
+ * @param {number} index
+ */
+function labelFor(line, index) {
+  const isGroup = line.children.length > 0;
+  const arrow = make("span.arrow", isGroup ? (isFolded(line) ? "▸" : "▾") : "");
+  const note = view.sort ? showTime(sortTime(line)) : line.note;
+  const label = make("div.label", arrow, make("span", line.label), make("span.faint", note));
+  label.style.top = `${index * LINE_HEIGHT}px`;
+  label.style.paddingLeft = `${line.ancestors.length * INDENT}px`;
+  label.title = line.label;
+  label.setAttribute("role", "treeitem");
+  label.setAttribute("aria-level", `${line.ancestors.length + 1}`);
+  label.setAttribute("aria-selected", `${view.rows.includes(line.key)}`);
+  if (isGroup) label.setAttribute("aria-expanded", `${!isFolded(line)}`);
+  label.onclick = (event) => {
+    const isOnly = view.rows.length === 1 && view.rows[0] === line.key;
+    if (isGroup && event.target === arrow) changeView({ flipped: toggled(view.flipped, line.key) });
+    else
+      changeView({
+        rows: event.ctrlKey || event.metaKey || isOnly ? toggled(view.rows, line.key) : [line.key],
+      });
+  };
+  return label;
+}
+
+/** @param {boolean} isLacking */
+function offerDetail(isLacking) {
+  const begin = Math.floor(view.range.begin);
+  const files = sheets.map(({ facts }) => quoteForShell(facts.path)).join(" ");
+  const command = `luaprof view --begin ${begin}ns --duration ${Math.ceil(view.range.end) - begin}ns ${files}`;
+  const isZoomed = view.range.end - view.range.begin < extent.end - extent.begin;
+  byId("coarse").hidden = !(isLacking && isZoomed);
+  byId("coarse").replaceChildren(
+    "Some states here are merged. For full detail: ",
+    make("code", command),
+  );
+}
+
+/**
+ * Dead states are not drawn, so a failure gets a mark of its own.
+ * @param {CanvasRenderingContext2D} context
+ * @param {Line} line
+ * @param {number} top
+ */
+function markFailures(context, line, top) {
+  for (const row of drawnRows(line)) {
+    if (!row.failed || row.members || row.limit === row.first) continue;
+    context.fillText("✕", xOf(row.sheet.end[row.limit - 1]) + 1, top + LINE_HEIGHT / 2);
+  }
+}
+
+/**
+ * @param {Line[]} lines
+ * @param {number} offset of the first, in pixels; 0 or less
+ */
+function drawBands(lines, offset) {
+  const { context, width, scale } = prepareCanvas("states");
+  const band = new Band(Math.max(Math.round(width * scale), 1), view.range);
+  const image = new ImageData(band.width, Math.round((LINE_HEIGHT - BAND_GAP) * scale));
+  const pixels = new Uint32Array(image.data.buffer);
+  context.fillStyle = themeColour("text");
+  lines.forEach((line, index) => {
+    const rows = drawnRows(line);
+    const top = offset + index * LINE_HEIGHT;
+    if (!rows.length) return;
+    band.paint(rows, pixels.fill(0), image.height);
+    context.putImageData(image, 0, Math.round((top + BAND_GAP / 2) * scale));
+    markFailures(context, line, top);
+  });
+  if (!listedLines.length)
+    context.fillText(view.search ? "Nothing matches the search." : "There are no states.", 8, 16);
+  offerDetail(band.coarse.size > 0);
+}
+
+export function drawTimeline() {
+  const labels = byId("labels");
+  labels.scrollTop = view.scroll;
+  view.scroll = Math.round(labels.scrollTop);
+  const first = Math.floor(view.scroll / LINE_HEIGHT);
+  const lines = listedLines.slice(first, first + Math.ceil(labels.clientHeight / LINE_HEIGHT) + 1);
+  byId("label-list").replaceChildren(...lines.map((line, index) => labelFor(line, first + index)));
+  drawBands(lines, first * LINE_HEIGHT - view.scroll);
+}
+
+export function drawSelection() {
+  const { range, selection } = view;
+  const step = (range.end - range.begin) / 200;
+  const span = `${showMoment(range.begin, step)} to ${showMoment(range.end, step)}`;
+  byId("range").textContent = `${span} (${showTime(range.end - range.begin)})`;
+  byId("measure").textContent = selection
+    ? `${showTime(selection.end - selection.begin)} selected`
+    : "";
+  byId("zoom-selection").hidden = !selection;
+  byId("selection").hidden =
+    !selection || selection.end < range.begin || selection.begin > range.end;
+  if (!selection) return;
+  const left = xOf(Math.max(selection.begin, range.begin));
+  byId("selection").style.left = `${byId("labels").offsetWidth + left}px`;
+  byId("selection").style.width = `${xOf(Math.min(selection.end, range.end)) - left}px`;
+}

@@ -1,0 +1,285 @@
+#include "src/view/recorded.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "src/view/crowd.h"
+#include "src/view/series.h"
+
+#define MAX_TAGS 30000      /* beyond these, waits lose their targets; beyond twice, their stacks */
+#define MAX_CROWD_TAGS 1500 /* in all crowds; beyond these, only states are told apart */
+#define MAX_CROWDS 100      /* the rest share one */
+#define HEAP_TRACKS 3
+#define SEVERAL UINT32_MAX
+
+/* Where an entity's spans go. */
+struct place {
+    uint64_t ordinal;
+    uint32_t row;   /* plus 1; 0 for a thread that is left out */
+    uint32_t crowd; /* plus 1; 0 for an entity with its own row */
+};
+
+struct builder {
+    struct lp_observer observer;
+    struct lp_sheet *sheet;
+    struct lp_report *report; /* of the first replay */
+    const struct lp_plan *plan;
+    struct lp_window window;
+    LP_ARRAY(struct place) threads, coroutines; /* by handle */
+    LP_ARRAY(struct lp_crowd) crowds;
+    struct lp_map tag_index, crowd_index, process_names, only_tasks;
+    size_t crowd_tags;
+    struct lp_view_samples samples;
+    struct lp_counter_track tracks[1 + HEAP_TRACKS]; /* live coroutines, then the largest heaps */
+};
+
+static uint32_t tag_of(struct builder *builder, struct lp_span span) {
+    for (;;) {
+        uint32_t count = builder->sheet->tag_count;
+        const char *call = span.wait ? span.wait->call : "";
+        const char *target = span.wait && count < MAX_TAGS ? span.wait->target : "";
+        uint64_t key = lp_pair(span.state, span.stack);
+        if (span.wait) key = lp_hash_text(lp_hash_text(key, call), target);
+        uint32_t tag = lp_map_get(&builder->tag_index, key);
+        if (tag) return tag;
+        if (count >= 2 * MAX_TAGS && span.stack) {
+            span.stack = 0;
+            continue;
+        }
+        tag = lp_sheet_add_tag(builder->sheet, span.state, span.stack, call, target);
+        lp_map_put(&builder->tag_index, key, tag);
+        return tag;
+    }
+}
+
+/* A process goes by the name of its first thread. */
+static char *process_label(const struct builder *builder, int32_t pid) {
+    uint32_t number = lp_map_get(&builder->process_names, (uint32_t)pid);
+    return lp_format(
+        "%s %d", number ? builder->report->totals.threads.items[number - 1].name : "process", pid);
+}
+
+/* A body that only wraps one function of the user's goes by that function. */
+static char *group_label(const struct builder *builder, uint32_t body) {
+    const struct lp_names *names = &builder->report->model.names;
+    uint32_t task = lp_map_get(&builder->only_tasks, body);
+    if (!task || task == SEVERAL) return lp_function_label(names, body);
+    char *place = lp_place_label(names, body, lp_function_of(names, body)->defined);
+    char *label = lp_format("%s via %s", lp_function_name(names, task), place);
+    free(place);
+    return label;
+}
+
+static struct lp_sheet_row *new_row(struct builder *builder, struct place *place,
+                                    enum lp_row_kind kind, int32_t pid) {
+    uint32_t planned = lp_map_get(&builder->plan->row_index, place->ordinal);
+    struct lp_sheet_row *row = LP_APPEND(builder->sheet->rows);
+    place->row = (uint32_t)builder->sheet->rows.count;
+    row->kind = kind;
+    row->process = process_label(builder, pid);
+    if (planned) row->run = builder->plan->rows.items[planned - 1].run;
+    if (planned) row->long_span = builder->plan->rows.items[planned - 1].long_span;
+    return row;
+}
+
+static struct place *thread_place(struct builder *builder, const struct lp_thread *thread) {
+    struct place *place = LP_AT(builder->threads, thread->handle);
+    if (place->ordinal == thread->ordinal) return place;
+    *place = (struct place){thread->ordinal, 0, 0};
+    if (lp_map_get(&builder->plan->row_index, thread->ordinal))
+        new_row(builder, place, LP_ROW_THREAD, thread->pid)->entity =
+            lp_format("%d/%d", thread->pid, thread->tid);
+    return place;
+}
+
+static void join_crowd(struct builder *builder, struct place *place, int32_t pid, uint32_t body) {
+    uint64_t key = lp_pair((uint32_t)pid, body);
+    if (!lp_map_get(&builder->crowd_index, key) && builder->crowds.count >= MAX_CROWDS) key = 0;
+    if (!(place->crowd = lp_map_get(&builder->crowd_index, key))) {
+        struct lp_sheet_row *row = new_row(builder, place, LP_ROW_COROUTINE, pid);
+        row->group = key ? group_label(builder, body)
+                         : lp_copy("all other coroutines");
+        LP_APPEND(builder->crowds)->row = place->row;
+        lp_map_put(&builder->crowd_index, key, place->crowd = (uint32_t)builder->crowds.count);
+    }
+    place->row = builder->crowds.items[place->crowd - 1].row;
+    builder->sheet->rows.items[place->row - 1].members++;
+}
+
+static struct place *coroutine_place(struct builder *builder,
+                                     const struct lp_coroutine *coroutine) {
+    struct place *place = LP_AT(builder->coroutines, coroutine->handle);
+    if (place->ordinal == coroutine->ordinal) return place;
+    const struct lp_names *names = &builder->report->model.names;
+    uint32_t body = lp_frame_of(names, coroutine->body)->function;
+    *place = (struct place){coroutine->ordinal, 0, 0};
+    if (lp_map_get(&builder->plan->row_index, coroutine->ordinal)) {
+        struct lp_sheet_row *row = new_row(builder, place, LP_ROW_COROUTINE, coroutine->pid);
+        row->entity = lp_format("%d/co%" PRIu64, coroutine->pid, coroutine->number);
+        row->group = group_label(builder, body);
+    } else {
+        join_crowd(builder, place, coroutine->pid, body);
+    }
+    return place;
+}
+
+static void on_thread_span(struct lp_observer *observer, const struct lp_thread *thread,
+                           const struct lp_span *span) {
+    struct builder *builder = (struct builder *)observer;
+    uint32_t row = thread_place(builder, thread)->row;
+    if (row && span->end > span->begin)
+        lp_row_add(&builder->sheet->rows.items[row - 1],
+                   (struct lp_piece){span->begin, span->end, tag_of(builder, *span), span->state});
+}
+
+static void add_to_crowd(struct builder *builder, struct lp_crowd *crowd, struct lp_piece piece) {
+    if (!lp_map_get(&crowd->tag_index, piece.tag) && builder->crowd_tags++ >= MAX_CROWD_TAGS)
+        piece.tag = tag_of(builder, (struct lp_span){.state = piece.state});
+    lp_crowd_add(crowd, builder->window, piece);
+}
+
+static void on_coroutine_span(struct lp_observer *observer, const struct lp_coroutine *coroutine,
+                              const struct lp_span *span) {
+    struct builder *builder = (struct builder *)observer;
+    const struct lp_model *model = observer->model;
+    const struct place *place = coroutine_place(builder, coroutine);
+    if (span->end == span->begin) return;
+    struct lp_piece piece = {span->begin, span->end, tag_of(builder, *span), span->state};
+    if (coroutine->thread) piece.tid = (uint32_t)model->threads.items[coroutine->thread].tid;
+    if (coroutine->resumer) piece.resumer = model->coroutines.items[coroutine->resumer].number;
+    if (place->crowd)
+        add_to_crowd(builder, &builder->crowds.items[place->crowd - 1], piece);
+    else
+        lp_row_add(&builder->sheet->rows.items[place->row - 1], piece);
+}
+
+static void on_thread_end(struct lp_observer *observer, const struct lp_thread *thread) {
+    struct builder *builder = (struct builder *)observer;
+    uint32_t row = thread_place(builder, thread)->row;
+    if (row) builder->sheet->rows.items[row - 1].label = lp_copy(thread->name);
+}
+
+static void on_resume(struct lp_observer *observer, const struct lp_thread *thread,
+                      const struct lp_coroutine *coroutine) {
+    struct builder *builder = (struct builder *)observer;
+    (void)thread, (void)coroutine;
+    if (builder->tracks[0].value != observer->model->live_coroutines)
+        lp_counter_track_set(&builder->tracks[0], builder->window, observer->model->now,
+                             observer->model->live_coroutines);
+}
+
+static void on_coroutine_end(struct lp_observer *observer, const struct lp_coroutine *coroutine,
+                             enum lp_fate fate) {
+    struct builder *builder = (struct builder *)observer;
+    uint32_t row = coroutine_place(builder, coroutine)->row;
+    builder->sheet->rows.items[row - 1].failed |= fate == LP_FATE_FAILED;
+    lp_counter_track_set(&builder->tracks[0], builder->window, observer->model->now,
+                         observer->model->live_coroutines - 1);
+}
+
+static void on_sample(struct lp_observer *observer, const struct lp_thread *thread,
+                      const struct lp_sample *sample) {
+    struct builder *builder = (struct builder *)observer;
+    struct lp_names *names = &builder->report->model.names;
+    struct lp_view_sample kept = {observer->model->now, sample->cpu_ns, .stack = sample->stack};
+    if (!sample->cpu_ns) return;
+    if (!kept.stack) kept.stack = lp_names_unsampled(names, sample->body);
+    if (thread) kept.thread_row = thread_place(builder, thread)->row;
+    if (sample->coroutine) kept.coroutine_row = coroutine_place(builder, sample->coroutine)->row;
+    lp_view_samples_add(&builder->samples, kept);
+}
+
+static void on_counter(struct lp_observer *observer, const char *name, uint64_t value) {
+    struct builder *builder = (struct builder *)observer;
+    for (size_t i = 1; i < LP_COUNT(builder->tracks) && builder->tracks[i].name; i++)
+        if (strcmp(builder->tracks[i].name, name) == 0)
+            lp_counter_track_set(&builder->tracks[i], builder->window, observer->model->now, value);
+}
+
+static int largest_first(const void *a, const void *b) {
+    return LP_DESCENDING(((const struct lp_counter_total *)a)->max,
+                         ((const struct lp_counter_total *)b)->max);
+}
+
+static void prepare(struct builder *builder) {
+    struct lp_report *report = builder->report;
+    for (size_t i = report->totals.threads.count; i--;)
+        lp_map_put(&builder->process_names, (uint32_t)report->totals.threads.items[i].pid,
+                   (uint32_t)i + 1);
+    LP_EACH (task, report->tasks.tasks)
+        if (task->function != task->body && task->count)
+            lp_map_put(&builder->only_tasks, task->body, lp_map_get(&builder->only_tasks, task->body) ? SEVERAL : task->function);
+    builder->tracks[0].name = "live coroutines";
+    builder->tracks[0].unit = "";
+    LP_SORT(report->functions.counters, largest_first);
+    for (size_t i = 0; i < HEAP_TRACKS && i < report->functions.counters.count; i++) {
+        builder->tracks[1 + i].name = report->functions.counters.items[i].name;
+        builder->tracks[1 + i].unit = "bytes";
+    }
+}
+
+static void finish(struct builder *builder) {
+    struct lp_sheet *sheet = builder->sheet;
+    const struct lp_plan *plan = builder->plan;
+    cJSON *tracks = lp_json_add(sheet->facts, "counters", cJSON_CreateArray());
+    for (size_t i = !builder->report->totals.coroutines;
+         i < LP_COUNT(builder->tracks) && builder->tracks[i].name; i++)
+        lp_counter_track_finish(&builder->tracks[i], builder->window, tracks);
+    LP_EACH (crowd, builder->crowds)
+        lp_crowd_finish(crowd, builder->window, &sheet->rows.items[crowd->row - 1]);
+    lp_view_samples_finish(&builder->samples, sheet);
+    if (plan->best_threads.offered > plan->best_threads.count)
+        lp_run_warn(&builder->report->model.run,
+                    "Only the %zu busiest of %" PRIu64 " threads are shown.",
+                    plan->best_threads.count, plan->best_threads.offered);
+    lp_sheet_add_report(sheet, builder->report);
+    free(builder->threads.items);
+    free(builder->coroutines.items);
+    free(builder->crowds.items);
+    lp_map_free(&builder->tag_index);
+    lp_map_free(&builder->crowd_index);
+    lp_map_free(&builder->process_names);
+ lp_map_free(&builder->only_tasks);
+}
+
+static char *build(struct lp_sheet *sheet, struct lp_recording *recording, struct lp_window window,
+                   struct lp_report *report, const struct lp_plan *plan) {
+    struct builder *builder = lp_alloc(sizeof *builder);
+    struct lp_model model;
+    builder->observer = (struct lp_observer){.thread_span = on_thread_span,
+                                             .coroutine_span = on_coroutine_span,
+                                             .resume = on_resume,
+                                             .sample = on_sample,
+                                             .counter = on_counter,
+                                             .thread_end = on_thread_end,
+                                             .coroutine_end = on_coroutine_end};
+    builder->sheet = sheet;
+    builder->report = report;
+    builder->plan = plan;
+    builder->window = report->model.window;
+    prepare(builder);
+    lp_model_init(&model, window);
+    lp_model_observe(&model, &builder->observer);
+    char *problem = lp_replay(recording, &model);
+    finish(builder);
+    lp_model_free(&model);
+    free(builder);
+    return problem;
+}
+
+char *lp_sheet_of_recording(struct lp_sheet *sheet, struct lp_recording *recording,
+                            struct lp_window window, struct lp_analysis_options options,
+                            struct lp_limits limits) {
+    struct lp_report report;
+    struct lp_plan plan;
+    lp_report_init(&report, window, options);
+    lp_plan_init(&plan, &report.model, limits);
+    char *problem = lp_replay(recording, &report.model);
+    if (!problem) {
+        lp_report_conclude(&report);
+        problem = build(sheet, recording, window, &report, &plan);
+    }
+    lp_plan_free(&plan);
+    lp_report_free(&report);
+    return problem;
+}

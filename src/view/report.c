@@ -1,0 +1,97 @@
+/* report.c: what the page shows of a report. */
+#include "src/view/recorded.h"
+
+#define MAX_FINDINGS 100
+
+static void take_text(cJSON *parent, const char *key, char *text) {
+    lp_json_text(parent, key, text);
+    free(text);
+}
+
+static void add_run(cJSON *facts, const struct lp_report *report) {
+    const struct lp_run *run = &report->model.run;
+    take_text(facts, "title", lp_run_command_line(run));
+    lp_json_text(facts, "host", run->host ? run->host : "");
+    lp_json_integer(facts, "begin", report->model.window.begin);
+    lp_json_integer(facts, "end", report->model.window.end);
+    cJSON *about = lp_json_add(facts, "run", cJSON_CreateObject());
+    lp_json_text(about, "lua",
+                 run->runtimes.count ? run->runtimes.items[0].version : "no Lua seen");
+    lp_json_integer(about, "resumes", report->totals.resumes);
+    lp_json_integer(about, "lost", run->lost);
+    lp_json_integer(about, "stall", report->stalls.threshold);
+    cJSON *warnings = lp_json_add(about, "warnings", cJSON_CreateArray());
+    LP_EACH (warning, run->warnings) lp_json_text(warnings, NULL, *warning);
+}
+
+/* By stack: the number of the first line, then the lines. */
+static void add_source(cJSON *sources, struct lp_map *added, const struct lp_names *names,
+                       uint32_t stack) {
+    const struct lp_frame *frame = lp_frame_of(names, stack);
+    uint32_t file = lp_function_of(names, frame->function)->file;
+    uint32_t line = (uint32_t)LP_MAX(frame->line - LP_CONTEXT_LINES, 1);
+    char key[16];
+    if (lp_map_get(added, stack) || !lp_line_of(names, file, (uint32_t)frame->line)) return;
+    lp_map_put(added, stack, 1);
+    snprintf(key, sizeof key, "%u", stack);
+    cJSON *source = lp_json_add(sources, key, cJSON_CreateObject());
+    lp_json_integer(source, "first", line);
+    cJSON *lines = lp_json_add(source, "lines", cJSON_CreateArray());
+    for (const char *text;
+         line <= (uint32_t)frame->line + LP_CONTEXT_LINES && (text = lp_line_of(names, file, line));
+         line++)
+        lp_json_text(lines, NULL, text);
+}
+
+static void add_findings(cJSON *facts, struct lp_report *report) {
+    const struct lp_names *names = &report->model.names;
+    cJSON *list = lp_json_add(facts, "findings", cJSON_CreateArray());
+    cJSON *sources = lp_json_add(facts, "sources", cJSON_CreateObject());
+    struct lp_map added = {0};
+    for (size_t i = 0; i < report->findings.list.count && i < MAX_FINDINGS; i++) {
+        const struct lp_finding *finding = &report->findings.list.items[i];
+        cJSON *item = lp_json_add(list, NULL, cJSON_CreateObject());
+        lp_json_text(item, "kind", lp_finding_kind_name(finding->kind));
+        lp_json_integer(item, "count", finding->tally.count);
+        lp_json_integer(item, "total", finding->tally.total_ns);
+        lp_json_integer(item, "worst", finding->tally.max_ns);
+        lp_json_integer(item, "begin", finding->begin);
+        lp_json_integer(item, "end", finding->end);
+        lp_json_integer(item, "stack", finding->stack);
+        lp_json_integer(item, "lead", lp_lead_frame(&report->lens, finding->stack));
+        lp_json_add(item, "confirmed", cJSON_CreateBool(finding->confirmed));
+        lp_json_add(item, "estimated", cJSON_CreateBool(finding->estimated));
+        take_text(item, "call",
+                  finding->call ? lp_call_label(finding->call, finding->target) : lp_copy(""));
+        for (uint32_t at = finding->stack; at; at = lp_frame_of(names, at)->caller)
+            add_source(sources, &added, names, at);
+    }
+    lp_map_free(&added);
+}
+
+static void add_names(struct lp_sheet *sheet, struct lp_report *report) {
+    const struct lp_names *names = &report->model.names;
+    cJSON *functions = lp_json_add(sheet->facts, "functions", cJSON_CreateArray());
+    for (uint32_t id = 0; id < names->functions.count; id++) {
+        const struct lp_function *function = lp_function_of(names, id);
+        cJSON *item = lp_json_add(functions, NULL, cJSON_CreateArray());
+        lp_json_text(item, NULL, lp_function_name(names, id));
+        take_text(item, NULL,
+                  function->origin < LP_FROM_C ? lp_place_label(names, id, 0) : lp_copy(""));
+        lp_json_integer(item, NULL, (uint64_t)function->defined);
+        lp_json_integer(item, NULL, lp_is_users(&report->lens, id));
+    }
+    for (uint32_t id = 1; id < names->stacks.count; id++) {
+        lp_put_number(&sheet->stacks, lp_frame_of(names, id)->caller);
+        lp_put_number(&sheet->stacks, lp_frame_of(names, id)->function);
+        lp_put_number(&sheet->stacks, (uint64_t)lp_frame_of(names, id)->line);
+    }
+}
+
+void lp_sheet_add_report(struct lp_sheet *sheet, struct lp_report *report) {
+    for (int state = 0; state < LP_STATE_COUNT; state++)
+        lp_sheet_add_state(sheet, lp_states[state].name, "");
+    add_run(sheet->facts, report);
+    add_findings(sheet->facts, report);
+    add_names(sheet, report);
+}

@@ -1,0 +1,68 @@
+#include "src/view/series.h"
+
+#define MAX_SAMPLES 400000
+#define FIRST_GRAIN UINT64_C(4000000) /* nanoseconds */
+
+static int in_order(const void *left, const void *right) {
+    const struct lp_view_sample *a = left, *b = right;
+    if (a->time != b->time) return LP_DESCENDING(b->time, a->time);
+    if (a->stack != b->stack) return LP_DESCENDING(a->stack, b->stack);
+    return LP_DESCENDING(lp_pair(a->thread_row, a->coroutine_row),
+                         lp_pair(b->thread_row, b->coroutine_row));
+}
+
+static void coarsen(struct lp_view_samples *samples) {
+    struct lp_view_sample *all = samples->list.items;
+    size_t kept = 0;
+    samples->grain = samples->grain ? 2 * samples->grain : FIRST_GRAIN;
+    LP_EACH (sample, samples->list)
+        sample->time = all[0].time + (sample->time - all[0].time) / samples->grain * samples->grain;
+    LP_SORT(samples->list, in_order);
+    LP_EACH (sample, samples->list)
+        if (kept && in_order(sample, &all[kept - 1]) == 0)
+            all[kept - 1].cpu_ns += sample->cpu_ns;
+        else
+            all[kept++] = *sample;
+    samples->list.count = kept;
+}
+
+void lp_view_samples_add(struct lp_view_samples *samples, struct lp_view_sample sample) {
+    *LP_APPEND(samples->list) = sample;
+    if (samples->list.count < LP_MAX(samples->room, MAX_SAMPLES)) return;
+    do coarsen(samples);
+    while (samples->list.count > MAX_SAMPLES * 3 / 4 &&
+           samples->grain <= sample.time - samples->list.items[0].time);
+    samples->room = samples->list.count * 4 / 3; /* in case they are all different */
+}
+
+void lp_view_samples_finish(struct lp_view_samples *samples, struct lp_sheet *sheet) {
+    uint64_t time = 0;
+    LP_EACH (sample, samples->list) {
+        uint64_t numbers[] = {sample->time - time, sample->thread_row, sample->coroutine_row,
+                              sample->stack, sample->cpu_ns};
+        for (size_t i = 0; i < LP_COUNT(numbers); i++) lp_put_number(&sheet->samples, numbers[i]);
+        time = sample->time;
+    }
+    lp_json_integer(sheet->facts, "sampleGrain", samples->grain);
+    free(samples->list.items);
+}
+
+void lp_counter_track_set(struct lp_counter_track *track, struct lp_window window, uint64_t time,
+                          uint64_t value) {
+    double share = (double)(time - window.begin) / (double)LP_MAX(window.end - window.begin, 1);
+    size_t slot = LP_MIN((size_t)(share * LP_TRACK_SLOTS), LP_TRACK_SLOTS - 1);
+    while (track->slot < slot) track->highest[++track->slot] = track->value;
+    track->highest[slot] = LP_MAX(track->highest[slot], value);
+    track->value = value;
+}
+
+void lp_counter_track_finish(struct lp_counter_track *track, struct lp_window window,
+                             cJSON *tracks) {
+    cJSON *item = lp_json_add(tracks, NULL, cJSON_CreateObject());
+    lp_counter_track_set(track, window, window.end, track->value);
+    lp_json_text(item, "name", track->name);
+    lp_json_text(item, "unit", track->unit);
+    cJSON *values = lp_json_add(item, "values", cJSON_CreateArray());
+    for (size_t slot = 0; slot < LP_TRACK_SLOTS; slot++)
+        lp_json_integer(values, NULL, track->highest[slot]);
+}

@@ -1,0 +1,40 @@
+/* series.h: the samples and the counters of a recording, at a size that a page can hold. */
+#ifndef LP_VIEW_SERIES_H
+#define LP_VIEW_SERIES_H
+
+#include "src/view/sheet.h"
+
+struct lp_view_sample {
+    uint64_t time, cpu_ns;
+    uint32_t thread_row, coroutine_row; /* plus 1; 0 for none */
+    uint32_t stack;
+};
+
+/* When there are too many, those that are alike and close in time are joined. Start it zeroed. */
+struct lp_view_samples {
+    LP_ARRAY(struct lp_view_sample) list;
+    uint64_t grain;
+    size_t room;
+};
+
+void lp_view_samples_add(struct lp_view_samples *samples, struct lp_view_sample sample);
+
+/* Moves them into the sheet. */
+void lp_view_samples_finish(struct lp_view_samples *samples, struct lp_sheet *sheet);
+
+#define LP_TRACK_SLOTS 2048
+
+/* The highest value in each slot of time. Set `name` and `unit`, and zero the rest. */
+struct lp_counter_track {
+    const char *name, *unit;
+    uint64_t value;
+    size_t slot;
+    uint64_t highest[LP_TRACK_SLOTS];
+};
+
+void lp_counter_track_set(struct lp_counter_track *track, struct lp_window window, uint64_t time,
+                          uint64_t value);
+void lp_counter_track_finish(struct lp_counter_track *track, struct lp_window window,
+                             cJSON *tracks);
+
+#endif

@@ -1,0 +1,87 @@
+/* sheet.h: one input of the viewer, in the form that the page reads (cli/viewer/data.js).
+ *
+ * A row is a series of LEB128 numbers: its first time, then pieces that touch.
+ *
+ *   piece = tag * 4 + 0, length                       one state
+ *         | tag * 4 + 1, length, tid, resumer         the same, and from here on run by these
+ *         | tag * 4 + 2, length, weight               a mixture, and the time of its first part
+ *         | tag * 4 + 3, weight                       a further part of that mixture
+ *
+ * A tag is a state with what explains it. Tag 0 is nothing at all.
+ */
+#ifndef LP_VIEW_SHEET_H
+#define LP_VIEW_SHEET_H
+
+#include "src/base/json.h"
+#include "src/export/plan.h"
+
+#define LP_MIXTURE_PARTS 12 /* beyond these a part joins another of its state, if there is one */
+
+struct lp_bytes {
+    uint8_t *items;
+    size_t count, capacity;
+};
+
+void lp_put_number(struct lp_bytes *bytes, uint64_t number);
+
+enum lp_row_kind { LP_ROW_OTHER, LP_ROW_THREAD, LP_ROW_COROUTINE };
+
+struct lp_piece {
+    uint64_t begin, end;
+    uint32_t tag, state;
+    uint32_t tid;     /* of the thread that ran a coroutine, or 0 */
+    uint64_t resumer; /* the number of the coroutine that resumed it, or 0 */
+};
+
+struct lp_sheet_row {
+    char *entity, *label, *process, *group;
+    enum lp_row_kind kind;
+    uint64_t members; /* for a row that stands for many; else 0 */
+    bool failed;
+    struct lp_bytes bytes;
+    uint64_t pieces;
+    /* While it is built: */
+    uint64_t run, long_span; /* as in struct lp_row */
+    uint64_t end, resumer;
+    uint32_t tid;
+    uint64_t merged, merged_end;
+    LP_ARRAY(struct lp_part) parts;
+};
+
+struct lp_part {
+    uint32_t tag, state;
+    uint64_t weight;
+};
+
+struct lp_sheet {
+    cJSON *facts; /* all that the page gets as JSON; `tags` and `rows` are added here */
+    cJSON *tags;
+    uint32_t tag_count;
+    LP_ARRAY(struct lp_sheet_row) rows;
+    struct lp_bytes stacks;  /* caller, function and line of each, from id 1 */
+    struct lp_bytes samples; /* time step, thread's row + 1, coroutine's row + 1, stack, weight */
+};
+
+/* `offset` is the time from the earliest input's start to this one's. */
+void lp_sheet_init(struct lp_sheet *sheet, const char *path, uint64_t offset);
+
+void lp_sheet_add_state(struct lp_sheet *sheet, const char *name, const char *colour);
+
+/* Any text may be empty. Returns the new tag. */
+uint32_t lp_sheet_add_tag(struct lp_sheet *sheet, uint32_t state, uint32_t stack, const char *call,
+                          const char *note);
+
+/* Pieces come in order of time. Short ones are merged as the row's `run` says. */
+void lp_row_add(struct lp_sheet_row *row, struct lp_piece piece);
+
+/* For a row that is mixed throughout. `parts` may weigh more than the time from `begin` to `end`.
+ */
+void lp_row_add_mixture(struct lp_sheet_row *row, uint64_t begin, uint64_t end,
+                        const struct lp_part *parts, size_t count);
+
+/* Writes the sheet as two script elements, and frees it. */
+void lp_sheet_write(struct lp_sheet *sheet, FILE *out);
+
+void lp_sheet_free(struct lp_sheet *sheet);
+
+#endif

@@ -1,0 +1,314 @@
+"""luaprof view: what the page shows in a real browser, and the files that it reads."""
+
+import json
+import os
+import re
+import textwrap
+
+import browser
+import harness
+import hosts
+from harness import LUAPROF, MS, execute
+
+UNITS = {"s": 1e9, "ms": 1e6, "µs": 1e3, "ns": 1}
+SUSPENDED, IN_IO = "#d3e8f7ff", "#e69f00ff"
+
+APP = """
+    local function spin(seconds)
+      local stop = os.clock() + seconds
+      while os.clock() < stop do for _ = 1, 100000 do end end
+    end
+    local function lookup()
+      local pipe = io.popen("sleep 0.3; echo done")
+      pipe:read("a") -- the guilty line
+      pipe:close()
+    end
+    local function helper() spin(0.1) end
+    local function blocker() coroutine.yield() lookup() coroutine.wrap(helper)() end
+    local function idler() coroutine.yield() end
+    local waiting = { coroutine.wrap(blocker) }
+    for i = 2, 31 do waiting[i] = coroutine.wrap(idler) end
+    for _ = 1, 2 do for _, resume in ipairs(waiting) do resume() end end
+"""
+
+
+def nanoseconds(text):
+    number, unit = re.search(r"([\d.]+) (ms|µs|ns|s)\b", text).groups()
+    return float(number) * UNITS[unit]
+
+
+def statemap(start=(1700000000, 0), host="alpha", data=None):
+    """The objects of a file in which `disk` is busy for the middle third of 3 ms."""
+    states = {"idle": {"value": 0, "color": "#e0e0e0"}, "busy": {"value": 1, "color": "red"}}
+    return [
+        {"start": list(start), "title": "disks", "host": host, "states": states},
+        *(
+            data
+            or [
+                {"time": "0", "entity": "disk", "state": 0},
+                {"time": "1000000", "entity": "disk", "state": 1, "tag": "t"},
+                {"state": 1, "tag": "t", "sector": 17},
+                {"time": "2000000", "entity": "disk", "state": 0},
+                {"time": "5", "entity": "disk", "event": "poke"},
+                {"entity": "disk", "description": "first disk"},
+                {"time": "3000000", "entity": "disk", "state": 0},
+            ]
+        ),
+    ]
+
+
+def as_lines(objects):
+    return "".join(json.dumps(item) + "\n" for item in objects)
+
+
+class Case(harness.Case):
+    def view(self, *arguments, status=0, **options):
+        command = [LUAPROF, "view", "--no-open", "-o", "page.html", *arguments]
+        done = execute(*command, cwd=self.folder, **options)
+        self.assertEqual(done.returncode, status, done.stderr)
+        return done
+
+    def open(self, *arguments, **options):
+        self.view(*arguments)
+        return self.reopen(**options)
+
+    def reopen(self, position="", theme="light"):
+        page = browser.shared()
+        page.open(self.folder / "page.html", position, theme)
+        self.addCleanup(lambda: self.assertEqual(page.problems(), []))
+        return page
+
+    def record(self, source, name="app.lua"):
+        self.write(name, textwrap.dedent(source))
+        return self.profile(harness.need_program("lua5.4"), name)
+
+    def assert_time(self, text, expected):
+        self.assertAlmostEqual(nanoseconds(text) / expected, 1, delta=0.01, msg=text)
+
+
+class Recordings(Case):
+    def test_a_finding_leads_to_its_worst_case_and_source(self):
+        profile = self.record(APP)
+        os.remove(self.folder / "app.lua")
+        finding = next(f for f in profile.report["findings"] if f["call"] == "read")
+        page = self.open(profile.recording)
+        self.assertRegex(
+            page.text(".finding"), r"BLOCKED.*once.*\nlookup app.lua:8\nread on a pipe"
+        )
+        page.click(".finding:has-text('read on a pipe')")
+        self.assertIn("the guilty line", page.text(".source .here"))
+        self.assertRegex(page.text("#details"), r"(?s)lookup app.lua:8.*blocker app.lua:12")
+        self.assert_time(page.text("#measure"), finding["end_ns"] - finding["begin_ns"])
+        self.assertEqual(
+            page.texts(".label[aria-selected=true] span:nth-child(2)"), ["blocker app.lua:12"]
+        )
+        self.assertEqual(set(page.column("blocker", 0.5)), {IN_IO})
+        self.assertEqual(set(page.column("idler", 0.5)), {SUSPENDED})
+        page.hover("blocker", 0.5)
+        for part in ("off-cpu-io", "read on pipe:", "lookup app.lua:8", "On thread lua5.4"):
+            self.assertIn(part, page.text("#tooltip"))
+        self.assert_time(page.text("#scope"), finding["total_ns"])
+
+    def test_zoom_drag_keys_and_the_url(self):
+        profile = self.record(APP)
+        page = self.open(profile.recording)
+        whole = profile.report["duration_ns"]
+
+        def shown():
+            return [int(time) for time in page.position()["range"].split("-")]
+
+        page.wheel("blocker", 0.25, -400)
+        begin, end = shown()
+        self.assertLess(end - begin, whole / 2)
+        self.assertAlmostEqual((begin + (end - begin) / 4) / whole, 0.25, delta=0.01)
+        page.drag("blocker", 0.6, 0.4)
+        self.assertAlmostEqual((shown()[0] - begin) / (end - begin), 0.2, delta=0.01)
+        page.press("w")
+        self.assertAlmostEqual((shown()[1] - shown()[0]) / (end - begin), 1 / 1.5, delta=0.01)
+        page.press("t")
+        before = page.text("#range")
+        page = self.reopen(page.hash())
+        self.assertEqual(page.text("#range"), before)
+        self.assertEqual(page.evaluate("document.documentElement.dataset.theme"), "dark")
+        page.press("0")
+        self.assertNotIn("range", page.position())
+        self.assertNotIn(SUSPENDED, self.reopen(theme="dark").column("idler", 0.5))
+
+    def test_search_fold_and_sort(self):
+        page = self.open(self.record(APP).recording)
+        self.assertIn("idler app.lua:13", page.labels())
+        self.assertNotIn("co2", page.labels())
+        page.click(".label:has-text('idler') .arrow")
+        self.assertIn("co2", page.labels())
+        page.fill("#search", "HELPER")
+        self.assertEqual(page.labels()[1:], ["helper app.lua:11"])
+        page.fill("#search", "lookup")  # a frame, and no row's name
+        self.assertEqual(page.labels()[1:], ["lua5.4", "blocker app.lua:12"])
+        page.fill("#search", "")
+        page.choose("#sort", "resuming")
+        self.assertEqual(page.labels()[1], "blocker app.lua:12")
+
+    def test_profiles_agree_with_the_report(self):
+        profile = self.record(APP)
+        report, page = profile.report, self.open(profile.recording)
+        self.assert_time(page.text("#scope"), sum(row["self_ns"] for row in report["functions"]))
+        page.click("#as-table")
+        page.click("th:has-text('With callees')")
+        cells = page.texts("tbody tr:has-text('spin app.lua:2') td")
+        spin = next(row for row in report["functions"] if row["function"]["name"] == "spin")
+        self.assert_time(cells[1], spin["self_ns"])
+        page.click("th:has-text('Function')")
+        names = page.texts("tbody td:first-child")
+        self.assertLess(names.index("helper app.lua:11"), names.index("spin app.lua:2"))
+        page.click("[data-weight=suspended]")
+        self.assert_time(page.text("#scope"), sum(row["total_ns"] for row in report["suspensions"]))
+        page.click(".label:has-text('idler') span:nth-child(2)")
+        self.assert_time(page.text("#scope"), profile.coroutine("idler")["state_ns"]["suspended"])
+        page.click("#as-flame")
+        page.click("#flame", {"position": {"x": 20, "y": 26}})
+        self.assertIn("idler app.lua:13", page.text("#tooltip"))
+
+    def test_a_selected_range_is_measured_and_profiled(self):
+        profile = self.record(APP)
+        page = self.open(profile.recording)
+        page.click("[data-weight=suspended]")
+        page.drag("", 0.25, 0.5)
+        self.assert_time(page.text("#measure"), profile.report["duration_ns"] / 4)
+        begin, end = (int(time) for time in page.position()["selection"].split("-"))
+        window = profile.report_with(f"--begin={begin}ns", f"--duration={end - begin}ns")
+        self.assert_time(page.text("#scope"), sum(row["total_ns"] for row in window["suspensions"]))
+        page.press("z")
+        self.assertEqual(page.position()["range"], f"{begin}-{end}")
+
+    def test_who_resumed_it_and_the_counters(self):
+        profile = self.record(APP)
+        (span,) = [s for s in profile.spans(profile.rows("blocker")[0]) if s.state == "resuming"]
+        page = self.open(profile.recording, position=f"#range={span.begin}-{span.end}")
+        longest = max(profile.spans(profile.rows("helper")[0]), key=lambda s: s.end - s.begin)
+        middle = ((longest.begin + longest.end) / 2 - span.begin) / (span.end - span.begin)
+        page.hover("helper", middle)
+        self.assertIn("Resumed by blocker app.lua:12", page.text("#tooltip"))
+        page.click("#scales", {"position": {"x": 600, "y": 36}})
+        self.assertEqual(page.text("#tooltip"), "live coroutines: 32")
+        page.click("#scales", {"position": {"x": 600, "y": 66}})
+        self.assertRegex(page.text("#tooltip"), r"Lua heap \d+/1: [\d.]+ KiB")
+
+    def test_a_large_recording_keeps_its_totals_and_offers_detail(self):
+        source = """
+            local function worker() while true do coroutine.yield() end end
+            local all = {}
+            for i = 1, 6000 do all[i] = coroutine.wrap(worker) end
+            for _ = 1, 150 do for i = 1, #all do all[i]() end end
+        """
+        profile = self.record(source)
+        middle = profile.report["duration_ns"] // 2
+        page = self.open(profile.recording, position="#weight=suspended")
+        self.assertEqual(page.texts(".label:has-text('worker') .faint"), ["6,000"])
+        self.assert_time(page.text("#scope"), profile.coroutine("worker")["state_ns"]["suspended"])
+        position = f"#range={middle}-{middle + MS}"
+        command = self.reopen(position).text("#coarse code").split()
+        self.assertEqual(command[:4], ["luaprof", "view", "--begin", f"{middle}ns"])
+        page = self.open(*command[2:])
+        self.assertEqual(page.text("#coarse"), "")
+        self.assertIn("(1 ms)", page.text("#range"))
+
+    def test_names_stay_text(self):
+        source = r"""
+            local name = "=</script><img src=x onerror=alert(1)>\"';<!--\27[31m\255"
+            local code = "coroutine.yield() os.execute('sleep 0.05') -- </script><b>bold</b>"
+            for _, chunk in ipairs { load(code, name), load(code) } do
+              local resume = coroutine.wrap(chunk)
+              resume() resume()
+            end
+        """
+        page = self.open(self.record(source, "<i>&amp;.lua").recording)
+        self.assertEqual(page.text("#title").split()[-1], "<i>&amp;.lua")
+        self.assertIn("</script><img src=x onerror=alert(1)>", page.text("#findings"))
+        page.click(".finding:has-text('[string')")
+        self.assertIn("</script><b>bold</b>", page.text(".source"))
+        self.assertEqual(page.evaluate("document.querySelectorAll('img, i, pre b').length"), 0)
+
+    def test_a_real_host(self):
+        page = self.open(hosts.run(self, "cqueues", bug="leak").recording)
+        page.click(".finding:has-text('never woke')")
+        self.assertIn("await_audit_ack", page.text(".source .here"))
+        self.assertIn("await_audit_ack", page.text(".label[aria-selected=true]"))
+
+
+class Statemaps(Case):
+    def test_any_statemap(self):
+        page = self.open(self.write("map.json", as_lines(statemap())))
+        self.assertEqual(page.labels(), ["first disk"])
+        self.assertEqual(page.texts("#legend > span"), ["idle", "busy"])
+        self.assertEqual(set(page.column("disk", 0.5)), {"#ff0000ff"})
+        page.hover("disk", 0.5)
+        self.assertRegex(page.text("#tooltip"), r"(?s)busy for 1 ms.*sector: 17")
+
+    def test_a_pixel_shows_proportions(self):
+        data = [
+            {"time": str(4 * step + 3 * state), "entity": "disk", "state": state}
+            for step in range(50_000)
+            for state in (0, 1)
+        ]
+        page = self.open(self.write("map.json", as_lines(statemap(data=data))))
+        self.assertEqual(page.column("disk", 0.5), ["#ff0000ff"] * 4 + ["#e0e0e0ff"] * 12)
+        page.hover("disk", 0.5)
+        self.assertRegex(page.text("#tooltip"), r"(?s)idle 7[456]%.*busy 2[456]%")
+
+    def test_files_are_aligned_by_the_wall_clock(self):
+        later = self.write("b.json", as_lines(statemap((1700000000, 3 * MS), "beta")))
+        page = self.open(later, self.write("a.json", as_lines(statemap())))
+        self.assertEqual(page.labels()[::2], ["beta: disks", "alpha: disks"])
+        self.assertIn("(6 ms)", page.text("#range"))
+        self.assertEqual(set(page.column("first disk", 0.75)), {"#ff0000ff"})
+        self.assertEqual(set(page.column("first disk", 0.25)), {"#00000000"})
+
+    def test_our_own_statemap(self):
+        page = self.open(self.record(APP).recording.replace(".luaprof", ".json"))
+        self.assertIn("blocker app.lua:12", page.labels())
+        self.assertEqual(set(page.column("idler", 0.5)), {SUSPENDED})
+
+    def test_other_spellings_give_the_same_page(self):
+        plain = as_lines(statemap())
+        self.view(self.write("map.json", plain))
+        expected = (self.folder / "page.html").read_bytes()
+        for text in (
+            "\ufeff" + plain.replace("\n", "\r\n"),
+            "".join(json.dumps(item, indent=2) for item in statemap()),
+            re.sub(r'"time": "(\d+)"', r'"time": \1', plain),
+            plain.replace('"3000000"', "3e6").replace('"disk"', '"\\u0064isk"'),
+            json.dumps(statemap()),
+        ):
+            (self.folder / "map.json").write_bytes(text.encode())
+            self.view(self.folder / "map.json")
+            self.assertEqual((self.folder / "page.html").read_bytes(), expected, text)
+
+    def test_a_broken_file_gets_its_line_and_the_cause(self):
+        plain = as_lines(statemap())
+        self.write("page.html", "earlier")
+        for text, message in (
+            (plain.replace('"state": 1, "tag": "t"}', '"state": 7}'), "line 3: state 7 is not"),
+            (plain.replace('"2000000"', '"12"'), "line 5: time 12 is before"),
+            (plain.replace('"2000000"', '"soon"'), 'line 5: "time" must be'),
+            (plain.replace('"2000000",', '"2000000"'), "line 5: this is not valid JSON"),
+            (plain[:-9], "line 8: the file ends inside"),
+            (plain.replace('"value": 1', '"value": 0'), 'line 1: state "busy" needs'),
+            (plain + plain, "line 9: here is a second metadata"),
+            (plain.split("\n", 1)[1], "line 1: a statemap starts with its metadata"),
+            ("hello", "line 1: a JSON object should start here"),
+            ("", "the file is empty"),
+        ):
+            done = self.view(self.write("map.json", text), status=2)
+            self.assertRegex(done.stderr, rf"\Aluaprof: cannot read .*map.json: {message}.*\n\Z")
+        self.assertEqual((self.folder / "page.html").read_text(), "earlier")
+
+    def test_the_page_is_opened_only_on_a_desktop(self):
+        opener = self.write("bin/xdg-open", '#!/bin/sh\necho "$1" >>"$OPENED"\n')
+        os.chmod(opener, 0o755)
+        opened = self.folder / "opened"
+        environment = {"PATH": os.path.dirname(opener), "OPENED": str(opened)}
+        for name, more in (("headless", {}), ("desktop", {"DISPLAY": ":99"})):
+            self.write(f"{name}.json", as_lines(statemap()))
+            execute(LUAPROF, "view", f"{name}.json", cwd=self.folder, env=environment | more)
+        harness.wait_until(lambda: opened.exists() and opened.read_text(), "the browser")
+        self.assertEqual(opened.read_text(), f"{self.folder.resolve()}/desktop.html\n")
