@@ -10,7 +10,7 @@ import harness
 import hosts
 from harness import LUAPROF, MS, execute
 
-UNITS = {"s": 1e9, "ms": 1e6, "µs": 1e3, "ns": 1}
+UNITS = {"h": 3.6e12, "min": 6e10, "s": 1e9, "ms": 1e6, "µs": 1e3, "ns": 1}
 SUSPENDED, IN_IO = "#d3e8f7ff", "#e69f00ff"
 
 APP = """
@@ -33,7 +33,7 @@ APP = """
 
 
 def nanoseconds(text):
-    number, unit = re.search(r"([\d.]+) (ms|µs|ns|s)\b", text).groups()
+    number, unit = re.search(r"([\d.]+) (h|min|ms|µs|ns|s)\b", text).groups()
     return float(number) * UNITS[unit]
 
 

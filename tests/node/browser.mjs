@@ -72,7 +72,9 @@ const questions = {
     return page.evaluate(([x, y]) => {
       const canvas = document.getElementById("states");
       const { left, top } = canvas.getBoundingClientRect();
-      const { data } = canvas.getContext("2d").getImageData(x - left, y - top - 8, 1, 16);
+      const copy = new OffscreenCanvas(1, 16).getContext("2d");
+      copy.drawImage(canvas, -Math.floor(x - left), -Math.round(y - top - 8));
+      const { data } = copy.getImageData(0, 0, 1, 16);
       const digits = [...data].map((byte) => byte.toString(16).padStart(2, "0")).join("");
       return digits.match(/.{8}/g).map((colour) => `#${colour}`);
     }, point);
