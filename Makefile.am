@@ -50,11 +50,12 @@ preload_PROGRAMS = preload/libluaprof-preload.so
 preload_libluaprof_preload_so_SOURCES = \
 	preload/census.c preload/census.h preload/confine.c preload/confine.h preload/dynamic.c \
 	preload/dynamic.h preload/guest.h preload/interpose.c preload/interpose.h \
-	preload/lua_hooks.c preload/lua_hooks.h preload/patch.c preload/patch.h preload/probe.c \
-	preload/probe.h preload/raw_syscall.c preload/real.c preload/runtime.c preload/runtime.h \
-	preload/session.c preload/session.h preload/stacks.c preload/stacks.h preload/start.c \
-	preload/stdio_waits.c preload/stdio_waits.h preload/thread.c preload/thread.h \
-	preload/wait.c preload/wait.h preload/wrappers.c preload/writer.c preload/writer.h
+	preload/limits.c preload/lua_hooks.c preload/lua_hooks.h preload/patch.c preload/patch.h \
+	preload/probe.c preload/probe.h preload/raw_syscall.c preload/reach.c preload/reach.h \
+	preload/real.c preload/runtime.c preload/runtime.h preload/session.c preload/session.h \
+	preload/stacks.c preload/stacks.h preload/start.c preload/stdio_waits.c \
+	preload/stdio_waits.h preload/thread.c preload/thread.h preload/wait.c preload/wait.h \
+	preload/wrappers.c preload/writer.c preload/writer.h
 preload_libluaprof_preload_so_SOURCES += $(guest_sources)
 preload_libluaprof_preload_so_CFLAGS = $(COMMON_CFLAGS) -fPIC -fvisibility=hidden \
 	-fasynchronous-unwind-tables -fno-plt

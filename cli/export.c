@@ -1,39 +1,13 @@
 /* export.c: luaprof export. */
-#include <errno.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/destination.h"
 #include "cli/input.h"
 #include "cli/message.h"
 #include "cli/options.h"
-#include "cli/output.h"
 #include "src/base/text.h"
 #include "src/export/formats.h"
-
-/* Returns NULL for a stream that is written in place: standard output, a pipe or a device. */
-static struct lp_output *open_output(const char *path, const struct lp_input *input,
-                                     struct lp_output *output) {
-    struct stat info, source;
-    if (!path || strcmp(path, "-") == 0) return NULL;
-    bool exists = stat(path, &info) == 0;
-    if (exists && fstat(input->recording.fd, &source) == 0 && info.st_dev == source.st_dev &&
-        info.st_ino == source.st_ino)
-        lp_fail("cannot write %s: it is the recording itself", path);
-    if (exists && (!S_ISREG(info.st_mode) || strncmp(path, "/dev/", 5) == 0)) {
-        if (!freopen(path, "w", stdout)) lp_fail("cannot write %s: %s", path, strerror(errno));
-        return NULL;
-    }
-    const char *problem = lp_output_open(output, path);
-    if (problem) lp_fail("cannot write %s: %s", path, problem);
-    return output;
-}
-
-static void close_output(struct lp_output *output, FILE *stream, const char *path) {
-    int error = lp_output_commit(output, stream);
-    lp_output_close(output);
-    if (error) lp_fail("cannot write %s: %s", path, strerror(error));
-}
 
 /* Fails with `complaint` and the names of the formats that have `traits`. */
 static _Noreturn void fail_with_formats(const char *complaint, unsigned traits) {
@@ -71,16 +45,15 @@ static enum lp_weight weight_of(const char *name) {
 }
 
 static void write_export(struct lp_export *job, const struct lp_input *input, const char *path) {
-    struct lp_output file, *output = open_output(path, input, &file);
-    if (!output && job->format->traits & LP_IS_BINARY && isatty(fileno(stdout)))
+    lp_refuse_to_replace(path, input->recording.fd);
+    struct lp_destination destination = lp_destination_open(path);
+    if (job->format->traits & LP_IS_BINARY && isatty(fileno(destination.stream)))
         lp_fail("%s is a binary format, and the output is a terminal; use -o FILE or a pipe",
                 job->format->name);
-    FILE *stream = output ? lp_output_stream(output) : stdout;
-    char *problem = lp_export_write(job, stream);
-    if (output && problem) lp_output_close(output);
+    char *problem = lp_export_write(job, destination.stream);
+    if (problem) lp_destination_discard(&destination);
     lp_input_check(input, problem);
-    if (output) close_output(output, stream, path);
-    lp_finish_output();
+    lp_destination_close(&destination);
 }
 
 static int run(const struct lp_options *options) {

@@ -1,22 +1,16 @@
 #include "preload/confine.h"
 
-#include <alloca.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <linux/audit.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
-#include <sched.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
-#include <unistd.h>
 
 #include "preload/dynamic.h"
 #include "preload/patch.h"
 #include "preload/probe.h"
+#include "preload/reach.h"
 #include "preload/runtime.h"
 #include "preload/writer.h"
 
@@ -29,113 +23,11 @@
 #define MAX_STEPS (4 * BPF_MAXINSNS)
 #define MAX_PATHS 32 /* waiting to be followed */
 
-static _Atomic bool has_filter; /* one that might kill us for mapping a pool */
+static _Atomic bool has_filter;
 
-/* Our library's path, once a new program could not load it. */
-static const char *_Atomic unreachable;
-
-static void remove_from_list(char *list, const char *library) {
-    char *at = strstr(list, library);
-    if (!at) return;
-    const char *rest = at + strlen(library);
-    if (*rest) rest++;
-    memmove(at, rest, strlen(rest) + 1);
+bool lp_confine_has_filter(void) {
+    return has_filter;
 }
-
-/* Takes our library out of LD_PRELOAD, in place, so that programs started from now on load
- * without it rather than with an error. */
-static void leave_environment(const char *library) {
-    char *list = getenv("LD_PRELOAD");
-    if (list && strstr(list, library)) remove_from_list(list, library);
-    if (!atomic_exchange(&unreachable, library)) lp_write_notice(LP_NOTICE_UNREADABLE);
-}
-
-/* An environment that the program copied earlier still names our library. The copies are on the
- * stack, since this may be a vfork child. */
-static LP_NOINLINE int execute_without_us(const char *path, char *const *arguments,
-                                          char *const *environment) {
-    size_t count = 0, found = SIZE_MAX;
-    for (; environment[count]; count++)
-        if (strncmp(environment[count], "LD_PRELOAD=", 11) == 0) found = count;
-    if (found == SIZE_MAX) return LP_REAL(execve)(path, arguments, environment);
-    size_t list_size = (count + 1) * sizeof(char *), entry_size = strlen(environment[found]) + 1;
-    char **entries = alloca(list_size), *entry = alloca(entry_size);
-    memcpy((void *)entries, (const void *)environment, list_size);
-    entries[found] = memcpy(entry, environment[found], entry_size);
-    remove_from_list(entry, unreachable);
-    return LP_REAL(execve)(path, arguments, entries);
-}
-
-LP_EXPORT int execve(const char *path, char *const *arguments, char *const *environment) {
-    if (unreachable && environment) return execute_without_us(path, arguments, environment);
-    return LP_REAL(execve)(path, arguments, environment);
-}
-
-static int after_restriction(int result) {
-    int saved = errno;
-    const struct link_map *self = lp_dynamic_self();
-    if (result == 0 && self &&
-        lp_syscall(SYS_faccessat, AT_FDCWD, (long)self->l_name, R_OK, 0) != 0)
-        leave_environment(self->l_name);
-    errno = saved;
-    return result;
-}
-
-LP_EXPORT int chroot(const char *path) {
-    return after_restriction(LP_REAL(chroot)(path));
-}
-
-LP_EXPORT int pivot_root(const char *new_root, const char *old_root); /* in no header */
-
-int pivot_root(const char *new_root, const char *old_root) {
-    return after_restriction(LP_REAL(pivot_root)(new_root, old_root));
-}
-
-LP_EXPORT int setns(int fd, int type) {
-    return after_restriction(LP_REAL(setns)(fd, type));
-}
-
-LP_EXPORT int setuid(uid_t user) {
-    return after_restriction(LP_REAL(setuid)(user));
-}
-
-LP_EXPORT int setreuid(uid_t real, uid_t effective) {
-    return after_restriction(LP_REAL(setreuid)(real, effective));
-}
-
-LP_EXPORT int setresuid(uid_t real, uid_t effective, uid_t saved) {
-    return after_restriction(LP_REAL(setresuid)(real, effective, saved));
-}
-
-/* Since glibc 2.32. */
-extern char __libc_single_threaded __attribute__((weak));
-
-/* Our pool counts against the limit. Another thread might be writing to it, so then it stays. */
-static int after_limit(int resource, int result) {
-    int saved = errno;
-    if (result == 0 && resource == RLIMIT_AS && &__libc_single_threaded && __libc_single_threaded &&
-        !has_filter && lp_thread_ready() && !lp_self.writing &&
-        lp_session.process->pid == getpid()) {
-        if (!lp_session_has_room()) lp_write_notice(LP_NOTICE_CONFINED);
-        lp_session_fit_limit();
-        lp_runtimes_announce_now();
-    }
-    errno = saved;
-    return result;
-}
-
-/* The header gives these other types, and other names, by its feature macros. */
-#define WRAP_LIMIT(name, parameters, arguments)                                                    \
-    LP_EXPORT int lp_##name parameters __asm__(#name);                                             \
-    int lp_##name parameters {                                                                     \
-        return after_limit(resource, LP_REAL_AS(lp_##name, #name) arguments);                      \
-    }
-WRAP_LIMIT(setrlimit, (int resource, const void *limit), (resource, limit))
-WRAP_LIMIT(setrlimit64, (int resource, const void *limit), (resource, limit))
-WRAP_LIMIT(prlimit, (int pid, int resource, const void *limit, void *old),
-           (pid, resource, limit, old))
-WRAP_LIMIT(prlimit64, (int pid, int resource, const void *limit, void *old),
-           (pid, resource, limit, old))
 
 /* A filter is run on a call's number. Where it tests anything else, both ways are taken. */
 struct path {
@@ -235,7 +127,7 @@ void lp_confine_before_filter(uint64_t filter_address) {
     const struct link_map *self = lp_dynamic_self();
     bool records = are_harmless(filter_address, to_record);
     if (!records || !are_harmless(filter_address, to_start)) has_filter = true;
-    if (self && has_filter) leave_environment(self->l_name);
+    if (self && has_filter) lp_leave_environment(self->l_name);
     if (!records) give_up();
     if (!are_harmless(filter_address, to_patch)) lp_patch_forbid();
     errno = saved;

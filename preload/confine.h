@@ -1,4 +1,5 @@
-/* confine.h: a program that restricts itself must not be hurt by what we do afterwards. */
+/* confine.h: a program that filters its own system calls must not be hurt by what we do afterwards.
+ */
 #ifndef LP_CONFINE_H
 #define LP_CONFINE_H
 
@@ -6,5 +7,8 @@
 
 /* Call before the program installs a seccomp filter; 0 is strict mode. Preserves errno. */
 void lp_confine_before_filter(uint64_t filter_address);
+
+/* Whether it has installed one that might kill it if we mapped a pool. */
+bool lp_confine_has_filter(void);
 
 #endif

@@ -80,6 +80,19 @@ static LP_NOINLINE void record_end(uint64_t tagged, uint64_t outer, int result) 
     }
 }
 
+/* A yield is a longjmp, after which the processor mispredicts every return. As a tail call, this
+ * leaves the hook by a jump, which it does predict. A shadow stack forbids that. */
+#if defined(__x86_64__) && !(defined(__CET__) && __CET__ & 2)
+__attribute__((naked, noinline)) static long return_after_longjmp(long result
+                                                                  __attribute__((unused))) {
+    __asm__("mov %rdi, %rax; pop %rcx; jmp *%rcx");
+}
+#else
+static long return_after_longjmp(long result) {
+    return result;
+}
+#endif
+
 LP_INLINE long resume(HOOK_PARAMETERS) {
     if (!lp_thread_ready()) return CALL_REAL();
     int status = status_of(tagged);
@@ -91,6 +104,8 @@ LP_INLINE long resume(HOOK_PARAMETERS) {
     lp_thread_run(tagged);
     long result = CALL_REAL();
     record_end(tagged, outer, (int)result);
+    if (LP_LIKELY((int)result == LP_LUA_YIELD && lp_runtime_of(tagged)->api.family != LP_LUA_JIT))
+        return return_after_longjmp(result);
     return result;
 }
 

@@ -9,6 +9,9 @@
 
 #include "preload/thread.h"
 
+/* The launcher was the last to touch a chunk, so its memory is asked for this many bytes early. */
+#define LP_WRITE_AHEAD 512
+
 bool lp_writer_interrupted(void);
 bool lp_writer_make_room(size_t size);
 
@@ -38,6 +41,7 @@ static inline void lp_write_short(uint64_t stamp, enum lp_record_kind kind, unsi
     uint32_t at = lp_self.used;
     *(struct lp_record *)(chunk->data + at) =
         (struct lp_record){stamp, lp_word(kind, stack, address)};
+    __builtin_prefetch(chunk->data + at + LP_WRITE_AHEAD, 1);
     lp_self.used = at + sizeof(struct lp_record);
     LP_STORE(chunk->used, at + sizeof(struct lp_record));
 }

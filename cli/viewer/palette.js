@@ -4,7 +4,7 @@
 /** @type {Map<string, [string, string]>} light and dark; an empty colour is not drawn */
 const STATE_COLOURS = new Map([
   ["on-cpu", ["#009e73", "#1fb88c"]],
-  ["off-cpu-waiting", ["#c9d1d9", "#3d444d"]],
+  ["off-cpu-waiting", ["#a8b1bb", "#545d68"]],
   ["off-cpu-futex", ["#cc79a7", "#cc79a7"]],
   ["off-cpu-io", ["#e69f00", "#e69f00"]],
   ["off-cpu-blocked", ["#d55e00", "#d55e00"]],

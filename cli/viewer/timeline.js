@@ -63,12 +63,16 @@ export function reveal(line) {
 /**
  * @param {Line} line
  * @param {number} index
+ * @param {Line[]} inSight a row whose group is not among them is named with it
  */
-function labelFor(line, index) {
+function labelFor(line, index, inSight) {
   const isGroup = line.children.length > 0;
   const arrow = make("span.arrow", isGroup ? (isFolded(line) ? "▸" : "▾") : "");
   const note = view.sort ? showTime(sortTime(line)) : line.note;
-  const label = make("div.label", arrow, make("span", line.label), make("span.faint", note));
+  const group = line.ancestors.at(-1);
+  const name =
+    group && !isGroup && !inSight.includes(group) ? `${line.label} · ${group.label}` : line.label;
+  const label = make("div.label", arrow, make("span", name), make("span.faint", note));
   label.style.top = `${index * LINE_HEIGHT}px`;
   label.style.paddingLeft = `${line.ancestors.length * INDENT}px`;
   label.title = line.label;
@@ -142,7 +146,9 @@ export function drawTimeline() {
   view.scroll = Math.round(labels.scrollTop);
   const first = Math.floor(view.scroll / LINE_HEIGHT);
   const lines = listedLines.slice(first, first + Math.ceil(labels.clientHeight / LINE_HEIGHT) + 1);
-  byId("label-list").replaceChildren(...lines.map((line, index) => labelFor(line, first + index)));
+  byId("label-list").replaceChildren(
+    ...lines.map((line, index) => labelFor(line, first + index, lines)),
+  );
   drawBands(lines, first * LINE_HEIGHT - view.scroll);
 }
 

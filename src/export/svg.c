@@ -36,7 +36,7 @@ static const struct layer {
     const char *colour;
 } layers[] = {{LP_ON_CPU, "#009E73"},  {LP_IO, "#E69F00"},       {LP_BLOCKED, "#D55E00"},
               {LP_FUTEX, "#CC79A7"},   {LP_RUNNABLE, "#F0E442"}, {LP_RESUMING, "#0072B2"},
-              {LP_UNKNOWN, "#777777"}, {LP_WAITING, "#C9D1D9"},  {LP_SUSPENDED, "#D3E8F7"}};
+              {LP_UNKNOWN, "#777777"}, {LP_WAITING, "#A8B1BB"},  {LP_SUSPENDED, "#D3E8F7"}};
 static const struct layer failure = {LP_FAILED, "#000000"};
 
 #define LAYERS ((int)LP_COUNT(layers))

@@ -28,7 +28,7 @@ static void on_sample(struct lp_observer *observer, const struct lp_thread *thre
     (void)thread;
     add(observer, (struct lp_weighted_stack){
                       sampled ? sample->stack : sample->body, sample->body, sample->in_coroutine,
-                      LP_ON_CPU, sampled ? NULL : "(not sampled)", sampled, sample->cpu_ns});
+                      LP_ON_CPU, sampled ? NULL : LP_NOT_SAMPLED, sampled, sample->cpu_ns});
 }
 
 static void on_wait_end(struct lp_observer *observer, const struct lp_thread *thread) {

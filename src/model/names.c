@@ -79,7 +79,7 @@ uint32_t lp_names_stack(struct lp_names *names, uint32_t caller, uint32_t functi
 }
 
 uint32_t lp_names_unsampled(struct lp_names *names, uint32_t body) {
-    struct lp_function remark = {lp_names_text(names, "(not sampled)"), .origin = LP_FROM_NOWHERE};
+    struct lp_function remark = {lp_names_text(names, LP_NOT_SAMPLED), .origin = LP_FROM_NOWHERE};
     return lp_names_stack(names, body, lp_names_function(names, remark), 0);
 }
 

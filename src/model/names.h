@@ -26,6 +26,8 @@ enum lp_origin {
 
 #define LP_OUTSIDE_LUA "(outside Lua)" /* the remark that is the whole stack of such a sample */
 
+#define LP_NOT_SAMPLED "(not sampled)"
+
 struct lp_function {
     uint32_t name, file; /* texts; an anonymous function has no name */
     int32_t defined;

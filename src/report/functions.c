@@ -53,13 +53,11 @@ static void add_stack(struct lp_functions *functions, uint32_t stack) {
 }
 
 static void add_unsampled(struct lp_functions *functions) {
-    struct lp_names *names = functions->names;
-    struct lp_function remark = {lp_names_text(names, "(not sampled)"), .origin = LP_FROM_NOWHERE};
-    uint32_t function = lp_names_function(names, remark);
+
     for (uint32_t body = 0; body < functions->stacks.count; body++) {
         uint64_t time = functions->stacks.items[body].unsampled_ns;
         if (time)
-            LP_AT(functions->stacks, lp_names_stack(names, body, function, 0))->cpu_ns += time;
+            LP_AT(functions->stacks, lp_names_unsampled(functions->names, body))->cpu_ns += time;
     }
 }
 

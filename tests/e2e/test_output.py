@@ -170,7 +170,7 @@ class Reports(Output):
         summary = self.luaprof("report").stdout
         self.assertIn("napper", summary)
         self.assertIn(summary, profile.process.stderr)
-        self.assertLessEqual(summary.count("\n"), 40)
+        self.assertLessEqual(summary.count("\n"), 21)
 
     def test_windows_add_up(self):
         profile = self.record(NAPPER)
