@@ -105,7 +105,8 @@ static char *page_name(const char *input) {
 }
 
 static bool is_set(const char *variable) {
-    return getenv(variable) && getenv(variable)[0];
+    const char *value = getenv(variable);
+    return value && value[0];
 }
 
 /* The browser is left to itself, and keeps none of our streams. */

@@ -103,6 +103,17 @@ static void warn_of_no_schedstat(struct lp_collector *collector) {
                       "may be shown as CPU time. Use --scheduler perf if allowed.");
 }
 
+/* One that still waits for it when the ledger can wait no longer, and has hardly run since the call
+ * began, is in that call as far as the program can tell. */
+static bool is_held_in_call(const struct lp_track *track, const struct lp_reading *reading) {
+    const struct lp_ledger *ledger = &track->ledger;
+    if (!track->call_stamp || ledger->asleep || reading->time < ledger->active + SLOWEST_POLL)
+        return false;
+    int64_t missing =
+        ledger->cpu_ns + (int64_t)(reading->time - ledger->checked) - (int64_t)reading->cpu_ns;
+    return missing > (int64_t)(reading->time - ledger->active) * 3 / 4;
+}
+
 static void apply_reading(struct lp_collector *collector, struct lp_track *track,
                           struct lp_reading reading) {
     uint64_t now = collector->now, known = track->ledger.active;
@@ -112,6 +123,7 @@ static void apply_reading(struct lp_collector *collector, struct lp_track *track
         if (reading.asleep || track->ledger.active > reading.time + LP_TICK / 4) return;
         reading.time = track->ledger.active;
     }
+    reading.asleep |= is_held_in_call(track, &reading);
     reading.in_call = track->call_stamp != 0;
     track->polled_cpu_ns = reading.cpu_ns;
     lp_ledger_reading(&track->ledger, reading);

@@ -97,8 +97,7 @@ static void join_crowd(struct builder *builder, struct place *place, int32_t pid
     if (!lp_map_get(&builder->crowd_index, key) && builder->crowds.count >= MAX_CROWDS) key = 0;
     if (!(place->crowd = lp_map_get(&builder->crowd_index, key))) {
         struct lp_sheet_row *row = new_row(builder, place, LP_ROW_COROUTINE, pid);
-        row->group = key ? group_label(builder, body)
-                         : lp_copy("all other coroutines");
+        row->group = key ? group_label(builder, body) : lp_copy("all other coroutines");
         LP_APPEND(builder->crowds)->row = place->row;
         lp_map_put(&builder->crowd_index, key, place->crowd = (uint32_t)builder->crowds.count);
     }
@@ -208,7 +207,8 @@ static void prepare(struct builder *builder) {
                    (uint32_t)i + 1);
     LP_EACH (task, report->tasks.tasks)
         if (task->function != task->body && task->count)
-            lp_map_put(&builder->only_tasks, task->body, lp_map_get(&builder->only_tasks, task->body) ? SEVERAL : task->function);
+            lp_map_put(&builder->only_tasks, task->body,
+                       lp_map_get(&builder->only_tasks, task->body) ? SEVERAL : task->function);
     builder->tracks[0].name = "live coroutines";
     builder->tracks[0].unit = "";
     LP_SORT(report->functions.counters, largest_first);
@@ -239,7 +239,7 @@ static void finish(struct builder *builder) {
     lp_map_free(&builder->tag_index);
     lp_map_free(&builder->crowd_index);
     lp_map_free(&builder->process_names);
- lp_map_free(&builder->only_tasks);
+    lp_map_free(&builder->only_tasks);
 }
 
 static char *build(struct lp_sheet *sheet, struct lp_recording *recording, struct lp_window window,

@@ -71,7 +71,10 @@ const [executablePath, ...files] = process.argv.slice(2);
 const browser = await chromium.launch({ executablePath, args: ["--enable-unsafe-swiftshader"] });
 try {
   // The page is drawn in software, so a small one is much quicker.
-  const context = await browser.newContext({ offline: true, viewport: { width: 800, height: 200 } });
+  const context = await browser.newContext({
+    offline: true,
+    viewport: { width: 800, height: 200 },
+  });
   context.setDefaultTimeout(100_000); // only ends a hang
   const results = [];
   for (const file of files) {
