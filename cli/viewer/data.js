@@ -104,8 +104,9 @@ class NumberReader {
  */
 function readPieces(row, numbers) {
   const { begin, end, weight, tag, mixed, stateOf, facts } = row.sheet;
+  // Summed without the offset, which may be so large that adding a short time changes nothing.
   let from = 0;
-  let to = row.limit > row.first ? facts.offset + numbers.next() : 0;
+  let to = row.limit > row.first ? numbers.next() : 0;
   for (let piece = row.first; piece < row.limit; piece++) {
     const head = numbers.next();
     const kind = head % 4;
@@ -114,8 +115,8 @@ function readPieces(row, numbers) {
       to += numbers.next();
     }
     if (kind === 1) row.runners.push(piece, numbers.next(), numbers.next());
-    begin[piece] = from;
-    end[piece] = to;
+    begin[piece] = facts.offset + from;
+    end[piece] = facts.offset + to;
     tag[piece] = head / 4;
     mixed[piece] = kind >> 1;
     weight[piece] = kind >= 2 ? numbers.next() : to - from;
@@ -162,8 +163,9 @@ function readSheet(facts, numbers, place) {
   );
   numbers.part(sheet.stacks);
   numbers.part(sheet.samples);
-  for (let at = 0, time = facts.offset; at < sheet.samples.length; at += 5) {
-    sheet.samples[at] = time += sheet.samples[at];
+  for (let at = 0, time = 0; at < sheet.samples.length; at += 5) {
+    time += sheet.samples[at];
+    sheet.samples[at] = facts.offset + time;
   }
   return sheet;
 }
@@ -215,7 +217,8 @@ export function eachPiece(row, range, visit) {
     piece++
   ) {
     const within = Math.min(end[piece], range.end) - Math.max(begin[piece], range.begin);
-    if (tag[piece]) visit(piece, (weight[piece] * within) / (end[piece] - begin[piece]));
+    const length = end[piece] - begin[piece]; // 0 if a large offset has rounded it away
+    if (tag[piece]) visit(piece, length ? (weight[piece] * within) / length : weight[piece]);
   }
 }
 

@@ -30,7 +30,7 @@ export class Band {
     const scale = width / (until - origin);
     let widestMixture = 0;
     for (let piece = pieceAfter(row, origin); piece < row.limit && begin[piece] < until; piece++) {
-      if (!tag[piece]) continue;
+      if (!tag[piece] || begin[piece] === end[piece]) continue;
       const left = Math.max((begin[piece] - origin) * scale, 0);
       const right = Math.min((end[piece] - origin) * scale, width);
       const density = mixed[piece] ? weight[piece] / (end[piece] - begin[piece]) : 1;

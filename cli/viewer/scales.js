@@ -50,7 +50,10 @@ function showValue(track, value) {
  */
 export function counterAt(y, time) {
   const track = counterTracks[Math.floor((y - AXIS_HEIGHT) / TRACK_HEIGHT)];
-  return track ? `${track.name}: ${showValue(track, highest(track, time, time))}` : "";
+  if (!track) return "";
+  const value = highest(track, time, time);
+  const isUnread = track.unit === "bytes" && !value; // no heap is empty
+  return `${track.name}: ${isUnread ? "no reading here" : showValue(track, value)}`;
 }
 
 /** @param {number} least nanoseconds between two ticks */

@@ -3,7 +3,8 @@ import { extent } from "./data.js";
 
 /** @typedef {{begin: number, end: number}} Range */
 
-const SHORTEST_RANGE = 50; // nanoseconds
+// In nanoseconds. Inputs that start years apart need more, for its ends to be different numbers.
+const SHORTEST_RANGE = Math.max(50, extent.end * Number.EPSILON * 16);
 const SAVE_DELAY = 150; // milliseconds; browsers limit how often the URL may change
 
 const DEFAULTS = {

@@ -93,9 +93,11 @@ function labelFor(line, index, inSight) {
 
 /** @param {boolean} isLacking */
 function offerDetail(isLacking) {
+  // The command counts from the earliest input that it names; a window may have left out others.
+  const origin = Math.min(...sheets.map(({ facts }) => facts.offset));
   const begin = Math.floor(view.range.begin);
   const files = sheets.map(({ facts }) => quoteForShell(facts.path)).join(" ");
-  const command = `luaprof view --begin ${begin}ns --duration ${Math.ceil(view.range.end) - begin}ns ${files}`;
+  const command = `luaprof view --begin ${begin - origin}ns --duration ${Math.ceil(view.range.end) - begin}ns ${files}`;
   const isZoomed = view.range.end - view.range.begin < extent.end - extent.begin;
   byId("coarse").hidden = !(isLacking && isZoomed);
   byId("coarse").replaceChildren(

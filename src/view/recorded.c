@@ -29,6 +29,7 @@ struct builder {
     LP_ARRAY(struct lp_crowd) crowds;
     struct lp_map tag_index, crowd_index, process_names, only_tasks;
     size_t crowd_tags;
+    uint64_t live_at_start; /* coroutines that are older than the window */
     struct lp_view_samples samples;
     struct lp_counter_track tracks[1 + HEAP_TRACKS]; /* live coroutines, then the largest heaps */
 };
@@ -172,6 +173,7 @@ static void on_coroutine_end(struct lp_observer *observer, const struct lp_corou
     struct builder *builder = (struct builder *)observer;
     uint32_t row = coroutine_place(builder, coroutine)->row;
     builder->sheet->rows.items[row - 1].failed |= fate == LP_FATE_FAILED;
+    builder->live_at_start += coroutine->born <= builder->window.begin;
     lp_counter_track_set(&builder->tracks[0], builder->window, observer->model->now,
                          observer->model->live_coroutines - 1);
 }
@@ -222,6 +224,7 @@ static void finish(struct builder *builder) {
     struct lp_sheet *sheet = builder->sheet;
     const struct lp_plan *plan = builder->plan;
     cJSON *tracks = lp_json_add(sheet->facts, "counters", cJSON_CreateArray());
+    lp_counter_track_backfill(&builder->tracks[0], builder->live_at_start);
     for (size_t i = !builder->report->totals.coroutines;
          i < LP_COUNT(builder->tracks) && builder->tracks[i].name; i++)
         lp_counter_track_finish(&builder->tracks[i], builder->window, tracks);

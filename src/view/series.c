@@ -51,9 +51,15 @@ void lp_counter_track_set(struct lp_counter_track *track, struct lp_window windo
                           uint64_t value) {
     double share = (double)(time - window.begin) / (double)LP_MAX(window.end - window.begin, 1);
     size_t slot = LP_MIN((size_t)(share * LP_TRACK_SLOTS), LP_TRACK_SLOTS - 1);
+    if (!track->unknown) track->unknown = slot + 1;
     while (track->slot < slot) track->highest[++track->slot] = track->value;
     track->highest[slot] = LP_MAX(track->highest[slot], value);
     track->value = value;
+}
+
+void lp_counter_track_backfill(struct lp_counter_track *track, uint64_t value) {
+    for (size_t slot = 0; slot < track->unknown; slot++)
+        track->highest[slot] = LP_MAX(track->highest[slot], value);
 }
 
 void lp_counter_track_finish(struct lp_counter_track *track, struct lp_window window,

@@ -29,11 +29,16 @@ struct lp_counter_track {
     const char *name, *unit;
     uint64_t value;
     size_t slot;
+    size_t unknown; /* slots from the start up to and with that of the first value */
     uint64_t highest[LP_TRACK_SLOTS];
 };
 
 void lp_counter_track_set(struct lp_counter_track *track, struct lp_window window, uint64_t time,
                           uint64_t value);
+
+/* Gives the value that it had until it was first set. */
+void lp_counter_track_backfill(struct lp_counter_track *track, uint64_t value);
+
 void lp_counter_track_finish(struct lp_counter_track *track, struct lp_window window,
                              cJSON *tracks);
 

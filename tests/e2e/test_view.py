@@ -12,6 +12,7 @@ from harness import LUAPROF, MS, execute
 
 UNITS = {"h": 3.6e12, "min": 6e10, "s": 1e9, "ms": 1e6, "µs": 1e3, "ns": 1}
 SUSPENDED, IN_IO = "#d3e8f7ff", "#e69f00ff"
+LABELS = "[...document.querySelectorAll('.label')].map((label) => label.title)"
 
 APP = """
     local function spin(seconds)
@@ -193,6 +194,19 @@ class Recordings(Case):
         page.click("#scales", {"position": {"x": 600, "y": 66}})
         self.assertRegex(page.text("#tooltip"), r"Lua heap \d+/1: [\d.]+ KiB")
 
+    def test_counters_in_a_window_that_opens_during_a_stall(self):
+        profile = self.record(APP)
+        finding = next(f for f in profile.report["findings"] if f["call"] == "read")
+        middle = (finding["begin_ns"] + finding["end_ns"]) // 2
+        page = self.open(profile.recording, f"--begin={middle}ns", "--duration=10ms")
+        page.click("#scales", {"position": {"x": 600, "y": 36}})
+        self.assertEqual(page.text("#tooltip"), "live coroutines: 31")
+        page = self.open(
+            profile.recording, f"--begin={middle}ns", position=f"#range={middle}-{middle + MS}"
+        )
+        page.click("#scales", {"position": {"x": 600, "y": 66}})
+        self.assertRegex(page.text("#tooltip"), r"Lua heap \d+/1: no reading here")
+
     def test_a_large_recording_keeps_its_totals_and_offers_detail(self):
         source = """
             local function worker() while true do coroutine.yield() end end
@@ -262,6 +276,46 @@ class Statemaps(Case):
         self.assertIn("(6 ms)", page.text("#range"))
         self.assertEqual(set(page.column("first disk", 0.75)), {"#ff0000ff"})
         self.assertEqual(set(page.column("first disk", 0.25)), {"#00000000"})
+
+    def test_files_that_start_decades_apart(self):
+        data = [{"time": 100 * step, "entity": "disk", "state": step % 2} for step in range(1001)]
+        old = self.write("a.json", as_lines(statemap((0, 0))))
+        new = self.write("b.json", as_lines(statemap(host="beta", data=data)))
+        start = 1700000000 * 10**9
+        page = self.open(old, new, position=f"#sort=busy&range={start}-{start + 100_000}")
+        self.assertEqual(page.texts(".label:has-text('beta') .faint"), ["50 µs"])
+        page.wheel("beta", 0.5, -4000)
+        begin, end = (int(time) for time in page.position()["range"].split("-"))
+        self.assertTrue(0 < end - begin < 100_000, end - begin)
+
+    def test_the_offered_command_counts_from_the_files_that_it_names(self):
+        data = [{"time": 2 * step, "entity": "disk", "state": step % 2} for step in range(100_000)]
+        early = self.write("a.json", as_lines(statemap()))
+        dense = self.write("b.json", as_lines(statemap((1700000001, 0), data=data)))
+        # Fifty inputs share the page, so the dense one is merged; the window leaves out the rest.
+        position = f"#range={10**9 + 5000}-{10**9 + 5100}"
+        page = self.open("--begin=1s", *[early] * 49, dense, position=position)
+        self.assertEqual(
+            page.text("#coarse code"), f"luaprof view --begin 5000ns --duration 100ns {dense}"
+        )
+
+    def test_files_with_little_in_them(self):
+        datum = {"time": "7", "entity": "disk", "state": 1}
+        for data, labels in (
+            ([], []),
+            ([datum], ["disk"]),
+            ([datum, datum | {"state": 0}, datum | {"entity": ""}], ["", "disk"]),
+        ):
+            page = self.open(self.write("map.json", as_lines(statemap()[:1] + data)))
+            page.press("w")
+            self.assertEqual(page.evaluate(LABELS), labels)
+            self.assertEqual(page.problems(), [])
+
+    def test_a_bad_position_shows_all(self):
+        position = "#range=9-1&selection=x&rows=,9&flipped=%&scroll=1e999&sort=?&finding=-7.5"
+        page = self.open(self.write("map.json", as_lines(statemap())), position=position)
+        self.assertIn("(3 ms)", page.text("#range"))
+        self.assertEqual(set(page.column("disk", 0.5)), {"#ff0000ff"})
 
     def test_our_own_statemap(self):
         page = self.open(self.record(APP).recording.replace(".luaprof", ".json"))
