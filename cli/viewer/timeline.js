@@ -97,7 +97,7 @@ function offerDetail(isLacking) {
   const origin = Math.min(...sheets.map(({ facts }) => facts.offset));
   const begin = Math.floor(view.range.begin);
   const files = sheets.map(({ facts }) => quoteForShell(facts.path)).join(" ");
-  const command = `luaprof view --begin ${begin - origin}ns --duration ${Math.ceil(view.range.end) - begin}ns ${files}`;
+  const command = `luaprof view -o detail.html --begin ${begin - origin}ns --duration ${Math.ceil(view.range.end) - begin}ns ${files}`;
   const isZoomed = view.range.end - view.range.begin < extent.end - extent.begin;
   byId("coarse").hidden = !(isLacking && isZoomed);
   byId("coarse").replaceChildren(

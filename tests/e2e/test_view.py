@@ -221,8 +221,8 @@ class Recordings(Case):
         self.assert_time(page.text("#scope"), profile.coroutine("worker")["state_ns"]["suspended"])
         position = f"#range={middle}-{middle + MS}"
         command = self.reopen(position).text("#coarse code").split()
-        self.assertEqual(command[:4], ["luaprof", "view", "--begin", f"{middle}ns"])
-        page = self.open(*command[2:])
+        self.assertEqual(command[:6], f"luaprof view -o detail.html --begin {middle}ns".split())
+        page = self.open(*command[4:])
         self.assertEqual(page.text("#coarse"), "")
         self.assertIn("(1 ms)", page.text("#range"))
 
@@ -296,7 +296,8 @@ class Statemaps(Case):
         position = f"#range={10**9 + 5000}-{10**9 + 5100}"
         page = self.open("--begin=1s", *[early] * 49, dense, position=position)
         self.assertEqual(
-            page.text("#coarse code"), f"luaprof view --begin 5000ns --duration 100ns {dense}"
+            page.text("#coarse code"),
+            f"luaprof view -o detail.html --begin 5000ns --duration 100ns {dense}",
         )
 
     def test_files_with_little_in_them(self):
