@@ -21,22 +21,31 @@ ARFLAGS = cr
 noinst_LIBRARIES = src/libluaprof.a
 src_libluaprof_a_SOURCES = \
 	src/base/alloc.c src/base/alloc.h src/base/json.c src/base/json.h src/base/map.c \
-	src/base/map.h src/base/text.c src/base/text.h src/model/event.h src/model/model.c \
-	src/model/model.h src/model/names.c src/model/names.h src/model/run.c src/model/run.h \
-	src/model/snapshot.c src/model/state.c src/model/state.h src/record/format.h \
-	src/record/reader.c src/record/reader.h src/record/writer.c src/record/writer.h \
-	src/sched/ledger.c src/sched/ledger.h src/source/naming.c src/source/naming.h \
+	src/base/map.h src/base/text.c src/base/text.h
+src_libluaprof_a_SOURCES += \
+	src/export/folded.c src/export/folded.h src/export/formats.c src/export/formats.h \
+	src/export/picture.c src/export/picture.h src/export/plan.c src/export/plan.h \
+	src/export/pprof.c src/export/pprof.h src/export/protobuf.c src/export/protobuf.h \
+	src/export/statemap.c src/export/statemap.h src/export/svg.c src/export/svg.h \
+	src/export/trace.c src/export/trace.h src/export/weights.c src/export/weights.h
+src_libluaprof_a_SOURCES += \
+	src/model/event.h src/model/model.c src/model/model.h src/model/names.c src/model/names.h \
+	src/model/run.c src/model/run.h src/model/snapshot.c src/model/state.c src/model/state.h
+src_libluaprof_a_SOURCES += \
+	src/record/format.h src/record/reader.c src/record/reader.h src/record/writer.c \
+	src/record/writer.h
+src_libluaprof_a_SOURCES += \
 	src/report/findings.c src/report/findings.h src/report/frames.c src/report/frames.h \
 	src/report/functions.c src/report/functions.h src/report/json.c src/report/leaks.c \
 	src/report/leaks.h src/report/loops.c src/report/loops.h src/report/report.c \
 	src/report/report.h src/report/stalls.c src/report/stalls.h src/report/stretch.c \
 	src/report/stretch.h src/report/summary.c src/report/table.c src/report/table.h \
-	src/report/tasks.c src/report/tasks.h src/report/totals.c src/report/totals.h \
-	src/export/folded.c src/export/folded.h src/export/formats.c src/export/formats.h \
-	src/export/picture.c src/export/picture.h src/export/plan.c src/export/plan.h \
-	src/export/pprof.c src/export/pprof.h src/export/protobuf.c src/export/protobuf.h \
-	src/export/statemap.c src/export/statemap.h src/export/svg.c src/export/svg.h \
-	src/export/trace.c src/export/trace.h src/export/weights.c src/export/weights.h \
+	src/report/tasks.c src/report/tasks.h src/report/totals.c src/report/totals.h
+src_libluaprof_a_SOURCES += \
+	src/sched/ledger.c src/sched/ledger.h
+src_libluaprof_a_SOURCES += \
+	src/source/naming.c src/source/naming.h
+src_libluaprof_a_SOURCES += \
 	src/view/crowd.c src/view/crowd.h src/view/foreign.c src/view/foreign.h \
 	src/view/recorded.c src/view/recorded.h src/view/report.c src/view/series.c \
 	src/view/series.h src/view/sheet.c src/view/sheet.h src/view/statemap_file.c \
@@ -49,13 +58,13 @@ preloaddir = $(pkglibdir)
 preload_PROGRAMS = preload/libluaprof-preload.so
 preload_libluaprof_preload_so_SOURCES = \
 	preload/census.c preload/census.h preload/confine.c preload/confine.h preload/dynamic.c \
-	preload/dynamic.h preload/guest.h preload/interpose.c preload/interpose.h \
-	preload/limits.c preload/lua_hooks.c preload/lua_hooks.h preload/patch.c preload/patch.h \
-	preload/probe.c preload/probe.h preload/raw_syscall.c preload/reach.c preload/reach.h \
-	preload/real.c preload/runtime.c preload/runtime.h preload/session.c preload/session.h \
-	preload/stacks.c preload/stacks.h preload/start.c preload/stdio_waits.c \
-	preload/stdio_waits.h preload/thread.c preload/thread.h preload/wait.c preload/wait.h \
-	preload/wrappers.c preload/writer.c preload/writer.h
+	preload/dynamic.h preload/guest.h preload/interpose.c preload/interpose.h preload/limits.c \
+	preload/lua_hooks.c preload/lua_hooks.h preload/patch.c preload/patch.h preload/probe.c \
+	preload/probe.h preload/raw_syscall.c preload/reach.c preload/reach.h preload/real.c \
+	preload/runtime.c preload/runtime.h preload/session.c preload/session.h preload/stacks.c \
+	preload/stacks.h preload/start.c preload/stdio_waits.c preload/stdio_waits.h \
+	preload/thread.c preload/thread.h preload/wait.c preload/wait.h preload/wrappers.c \
+	preload/writer.c preload/writer.h
 preload_libluaprof_preload_so_SOURCES += $(guest_sources)
 preload_libluaprof_preload_so_CFLAGS = $(COMMON_CFLAGS) -fPIC -fvisibility=hidden \
 	-fasynchronous-unwind-tables -fno-plt
@@ -69,17 +78,21 @@ cli_luaprof_SOURCES = \
 	cli/destination.c cli/destination.h cli/doctor.c cli/export.c cli/input.c cli/input.h \
 	cli/main.c cli/message.c cli/message.h cli/options.c cli/options.h cli/output.c \
 	cli/output.h cli/program.c cli/program.h cli/report.c cli/results.c cli/results.h \
-	cli/run.c cli/view.c cli/collect/adopt.c cli/collect/clock.c cli/collect/clock.h \
-	cli/collect/collector.c cli/collect/collector.h cli/collect/coroutines.c \
-	cli/collect/descriptions.c cli/collect/heaps.c cli/collect/internal.h \
-	cli/collect/merge.c cli/collect/outside.c cli/collect/perf.c cli/collect/polling.c \
-	cli/collect/pools.c cli/collect/pools.h cli/collect/procfs.c cli/collect/procfs.h \
-	cli/collect/queue.c cli/collect/queue.h cli/collect/remote.c cli/collect/remote.h \
-	cli/collect/sampler.c cli/collect/stream.c cli/collect/survey.c cli/collect/symbols.c \
-	cli/collect/symbols.h cli/collect/tracks.c cli/collect/waits.c cli/collect/warnings.c \
-	cli/doctor/checks.h cli/doctor/machine.c cli/doctor/target.c cli/launch/child.c \
-	cli/launch/child.h cli/launch/library.c cli/launch/library.h cli/launch/relay.c \
-	cli/launch/relay.h
+	cli/run.c cli/view.c
+cli_luaprof_SOURCES += \
+	cli/collect/adopt.c cli/collect/clock.c cli/collect/clock.h cli/collect/collector.c \
+	cli/collect/collector.h cli/collect/coroutines.c cli/collect/descriptions.c \
+	cli/collect/heaps.c cli/collect/internal.h cli/collect/merge.c cli/collect/outside.c \
+	cli/collect/perf.c cli/collect/polling.c cli/collect/pools.c cli/collect/pools.h \
+	cli/collect/procfs.c cli/collect/procfs.h cli/collect/queue.c cli/collect/queue.h \
+	cli/collect/remote.c cli/collect/remote.h cli/collect/sampler.c cli/collect/stream.c \
+	cli/collect/survey.c cli/collect/symbols.c cli/collect/symbols.h cli/collect/tracks.c \
+	cli/collect/waits.c cli/collect/warnings.c
+cli_luaprof_SOURCES += \
+	cli/doctor/checks.h cli/doctor/machine.c cli/doctor/target.c
+cli_luaprof_SOURCES += \
+	cli/launch/child.c cli/launch/child.h cli/launch/library.c cli/launch/library.h \
+	cli/launch/relay.c cli/launch/relay.h
 nodist_cli_luaprof_SOURCES = cli/page.c
 cli_luaprof_CPPFLAGS = $(AM_CPPFLAGS) -DLP_LIBRARY_FOLDER='"$(pkglibdir)"' \
 	-DLP_LIBRARY_FROM_PROGRAM='"$(shell realpath -ms --relative-to="$(bindir)" "$(pkglibdir)")"'

@@ -3,7 +3,8 @@
 #
 # No package that is named here or by a caller may start a service.
 
-BUILD_PACKAGES=(gcc libc6-dev make autoconf automake pkg-config libcjson-dev libzstd-dev zlib1g-dev)
+BUILD_PACKAGES=(gcc libc6-dev make autoconf automake pkg-config libcjson-dev libzstd-dev zlib1g-dev
+    libdw-dev libncurses-dev)
 BUILD=$(realpath -m "${LUAPROF_BUILD:-build}")
 
 say() {
