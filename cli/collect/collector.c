@@ -81,6 +81,10 @@ void lp_collector_begin(struct lp_collector *collector, int fd, char *const *com
     lp_track_set_name(root, 0, program);
 }
 
+struct lp_recorder *lp_collector_recorder(struct lp_collector *collector) {
+    return collector->recorder;
+}
+
 static void observe(struct lp_collector *collector, struct lp_track *track) {
     if (track->gone_at && track->gone_at < collector->now) {
         uint64_t seen = LP_MAX(track->ledger.active, track->queues[LP_QUEUE_THREAD].latest);

@@ -18,6 +18,7 @@
 enum lp_scheduler_choice { LP_CHOOSE_AUTO, LP_CHOOSE_PERF, LP_CHOOSE_PROC };
 
 struct lp_collector;
+struct lp_recorder;
 
 /* Makes the shared memory. Returns NULL, with errno, if the system has none to give. */
 struct lp_collector *lp_collector_new(void);
@@ -35,6 +36,9 @@ int lp_collector_watch(struct lp_collector *collector, pid_t child,
 
 /* Time 0 of the recording, which goes to `fd`. `helper` is a child of ours to leave out. */
 void lp_collector_begin(struct lp_collector *collector, int fd, char *const *command, pid_t helper);
+
+/* From lp_collector_begin until lp_collector_finish. */
+struct lp_recorder *lp_collector_recorder(struct lp_collector *collector);
 
 /* Returns the monotonic time at which the next tick is due. */
 uint64_t lp_collector_tick(struct lp_collector *collector);

@@ -38,7 +38,7 @@ struct lp_recorder {
 };
 
 static void write_all(struct lp_recorder *recorder, const void *bytes, size_t size) {
-    while (size && !recorder->error) {
+    while (size && recorder->fd >= 0 && !recorder->error) {
         ssize_t written = write(recorder->fd, bytes, size);
         if (written < 0 && errno != EINTR) recorder->error = errno;
         if (written < 0) continue;
@@ -249,7 +249,7 @@ void lp_recorder_put(struct lp_recorder *recorder, const struct lp_event *event)
     if (recorder->segment_bytes > SEGMENT_LEAST &&
         recorder->segment_bytes > SEGMENT_FACTOR * recorder->snapshot_bytes)
         lp_recorder_cut(recorder);
-    put_event(recorder, event);
+    if (recorder->fd >= 0) put_event(recorder, event);
     lp_model_apply(&recorder->model, event);
 }
 

@@ -6,7 +6,7 @@
 
 struct lp_recorder;
 
-/* Writes to `fd`, which stays the caller's. */
+/* Writes to `fd`, which stays the caller's. With -1 it keeps the model and writes nothing. */
 struct lp_recorder *lp_recorder_new(int fd);
 
 /* The present of what has been recorded. Stacks in events are ids in its names. */
