@@ -82,14 +82,16 @@ cli_luaprof_SOURCES = \
 cli_luaprof_SOURCES += \
 	cli/collect/adopt.c cli/collect/clock.c cli/collect/clock.h cli/collect/collector.c \
 	cli/collect/collector.h cli/collect/coroutines.c cli/collect/descriptions.c \
-	cli/collect/heaps.c cli/collect/internal.h cli/collect/merge.c cli/collect/outside.c \
-	cli/collect/perf.c cli/collect/polling.c cli/collect/pools.c cli/collect/pools.h \
-	cli/collect/procfs.c cli/collect/procfs.h cli/collect/queue.c cli/collect/queue.h \
-	cli/collect/remote.c cli/collect/remote.h cli/collect/sampler.c cli/collect/stream.c \
-	cli/collect/survey.c cli/collect/symbols.c cli/collect/symbols.h cli/collect/tracks.c \
-	cli/collect/waits.c cli/collect/warnings.c
+	cli/collect/frames.c cli/collect/frames.h cli/collect/heaps.c cli/collect/internal.h \
+	cli/collect/merge.c cli/collect/outside.c cli/collect/perf.c cli/collect/polling.c \
+	cli/collect/pools.c cli/collect/pools.h cli/collect/procfs.c cli/collect/procfs.h \
+	cli/collect/queue.c cli/collect/queue.h cli/collect/remote.c cli/collect/remote.h \
+	cli/collect/sampler.c cli/collect/stream.c cli/collect/survey.c cli/collect/symbols.c \
+	cli/collect/symbols.h cli/collect/tracks.c cli/collect/waits.c cli/collect/warnings.c
 cli_luaprof_SOURCES += \
 	cli/doctor/checks.h cli/doctor/machine.c cli/doctor/target.c
+cli_luaprof_SOURCES += \
+	cli/inspect/maps.c cli/inspect/maps.h
 cli_luaprof_SOURCES += \
 	cli/launch/child.c cli/launch/child.h cli/launch/library.c cli/launch/library.h \
 	cli/launch/relay.c cli/launch/relay.h

@@ -1,5 +1,4 @@
 /* target.c: finds the Luas of a program or a process in its files, as the library would. */
-#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <spawn.h>
@@ -10,6 +9,7 @@
 
 #include "cli/collect/procfs.h"
 #include "cli/doctor/checks.h"
+#include "cli/inspect/maps.h"
 #include "cli/program.h"
 
 static const char *patch_obstacle(const struct lp_image *image, const struct lp_lua_api *api) {
@@ -152,36 +152,23 @@ void lp_check_program(const char *path) {
             "'luaprof doctor PID'.");
 }
 
-/* An upgrade deletes the files of running programs. Only root may open a deleted library. */
-static bool check_mapping(pid_t pid, const char *range, const char *name) {
-    char program[PATH_MAX] = "";
-    lp_read_link(program, sizeof program, "/proc/%d/exe", pid);
-    bool deleted = strstr(name, " (deleted)"), found = false;
-    char *path = strcmp(name, program) == 0 ? lp_format("/proc/%d/exe", pid)
-                 : deleted                  ? lp_format("/proc/%d/map_files/%s", pid, range)
-                                            : lp_format("/proc/%d/root%s", pid, name);
-    if (access(path, R_OK) == 0)
-        found = check_file(path, name);
-    else if (!deleted)
-        found = check_file(name, name);
-    else if ((found = strcasestr(basename(name), "lua")))
+/* An upgrade deletes the files of running programs. */
+static bool check_mapping(const struct lp_maps *maps, const struct lp_mapping *mapping) {
+    const char *name = mapping->path;
+    char *path = lp_mapping_file(maps, mapping);
+    bool found = path ? check_file(path, name) : strcasestr(basename(name), "lua") != NULL;
+    if (found && !path)
         lp_check_result(false, "Lua version",
                         "%s cannot be read. Restart the process, or run doctor as root.", name);
     free(path);
     return found;
 }
 
-static bool check_mappings(pid_t pid, FILE *maps) {
-    char line[PATH_MAX + 256], previous[sizeof line] = "";
+static bool check_mappings(const struct lp_maps *maps) {
     bool found = false;
-    while (fgets(line, sizeof line, maps)) { /* "RANGE r-xp OFFSET DEVICE INODE PATH" */
-        char *rights = strchr(line, ' '), *name = strchr(line, '/');
-        if (!name || !rights || rights[3] != 'x') continue;
-        name[strcspn(name, "\n")] = rights[0] = '\0';
-        if (strcmp(name, previous) == 0 || strstr(name, "libluaprof")) continue;
-        snprintf(previous, sizeof previous, "%s", name);
-        found |= check_mapping(pid, line, name);
-    }
+    LP_EACH (mapping, maps->all)
+        if (lp_mapping_starts_code(maps, mapping) && !strstr(mapping->path, "libluaprof"))
+            found |= check_mapping(maps, mapping);
     return found;
 }
 
@@ -200,18 +187,18 @@ void lp_check_process(pid_t pid) {
     else
         lp_check_result(true, "memory access", "its Lua stacks can be read from outside");
     if (lp_read_link(path, sizeof path, "/proc/%d/exe", pid) && !check_loading(path)) return;
-    snprintf(path, sizeof path, "/proc/%d/maps", pid);
-    FILE *maps = fopen(path, "re");
-    if (!maps) {
+    struct lp_maps maps;
+    int error = lp_maps_read(&maps, pid);
+    if (error) {
         lp_check_result(false, "Lua version",
                         "its libraries cannot be listed (%s). Run doctor as its "
                         "owner or as root.",
-                        strerror(errno));
+                        strerror(error));
         return;
     }
-    if (!check_mappings(pid, maps))
+    if (!check_mappings(&maps))
         lp_check_result(
             false, "Lua version",
             "no Lua is loaded in it. If a child process runs the Lua, ask about that one.");
-    fclose(maps);
+    lp_maps_free(&maps);
 }
