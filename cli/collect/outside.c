@@ -49,17 +49,17 @@ static void read_stack(const struct look *look, struct lp_remote_runtime *runtim
                        struct lp_outside *found) {
     struct lp_collector *collector = look->collector;
     struct lp_process_image *image = look->track->image;
-    struct lp_subject subject = {&collector->symbols, {look->track->pid, image->folder},
-                                 &image->frames,      look->memory,
-                                 look->layout,        look->state};
-    struct lp_reading reading;
+    struct lp_lua_view view = {&collector->symbols, {look->track->pid, image->folder},
+                               &image->frames,      look->memory,
+                               look->layout,        look->state};
+    struct lp_frames reading;
     lp_remote_look(&collector->remote, look->track->tid,
                    prefetch_for(collector, look->tagged ^ look->track->image->token));
     found->time = lp_time_now(&collector->timebase);
     if (look->layout->family != LP_LUA_JIT || !look->layout->trust)
         lp_lua_fit(look->layout, look->memory, look->state, false);
     if (!look->layout->trust) return;
-    lp_frames_read(&subject, &runtime->jit, &reading);
+    lp_frames_read(&view, &runtime->jit, &reading);
     bool switched = reading.yielded || look->track->stream.slot->state != look->tagged;
     lp_remote_keep_prefetch(&collector->remote);
     if (switched && reading.first + 1 < reading.count &&
@@ -67,7 +67,7 @@ static void read_stack(const struct look *look, struct lp_remote_runtime *runtim
         reading.first++;
     if (last_try ? reading.first > MAX_DROPPED_FRAMES : switched || reading.first) return;
     forget_old_frames(look, runtime);
-    found->stack = lp_frames_describe(&subject, &reading);
+    found->stack = lp_frames_describe(&view, &reading);
     found->estimated = found->stack && (reading.position.estimated || switched || reading.first);
     found->result = found->stack ? LP_IN_LUA : reading.count ? LP_TORN : LP_NOT_IN_LUA;
     uint64_t global = lp_lua_global(look->layout, look->memory, look->state);
