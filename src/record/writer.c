@@ -260,6 +260,10 @@ void lp_recorder_flush(struct lp_recorder *recorder, uint64_t time) {
     write_block(recorder);
 }
 
+uint64_t lp_recorder_time(const struct lp_recorder *recorder) {
+    return LP_MAX(recorder->time, recorder->model.now);
+}
+
 int lp_recorder_error(const struct lp_recorder *recorder) {
     return recorder->error;
 }

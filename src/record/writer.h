@@ -18,6 +18,9 @@ void lp_recorder_put(struct lp_recorder *recorder, const struct lp_event *event)
 /* Writes out all that it holds, as the whole story up to `time`. */
 void lp_recorder_flush(struct lp_recorder *recorder, uint64_t time);
 
+/* The time up to which all has been put or flushed. */
+uint64_t lp_recorder_time(const struct lp_recorder *recorder);
+
 /* Starts a new segment at once. The recorder also does so by itself. */
 void lp_recorder_cut(struct lp_recorder *recorder);
 

@@ -32,47 +32,66 @@ static bool is_run_by_loop(const struct lp_model *model, const struct lp_thread_
     return !loop->owner;
 }
 
-/* One select in a coroutine may be a handler's, and one sleep of the host its start-up. */
-static bool has_habit(struct lp_thread_loop *loop, struct lp_waiting_place place,
-                      const struct lp_wait *wait) {
-    bool on_several = wait->kind == LP_KIND_POLL && !wait->target[0];
-    bool in_host = !place.waiter && !wait->stack &&
-                   (wait->kind == LP_KIND_POLL || wait->kind == LP_KIND_SLEEP);
-    if (!on_several && !in_host) return false;
-    bool repeated = is_same(loop->habit, place);
-    loop->habit = place;
-    return repeated || (on_several && !place.waiter);
-}
-
 static bool is_known(const struct lp_loops *loops, const struct lp_thread_loop *loop,
                      struct lp_waiting_place place) {
     return place.site == loop->trial.site ? place.waiter == loop->trial.waiter
                                           : lp_map_get(&loops->sites, place.site) != 0;
 }
 
+struct signs {
+    struct lp_waiting_place place;
+    bool is_loops;
+    bool is_habit;   /* it is the loop's if it is repeated */
+    bool may_resume; /* it is the loop's if resumes follow */
+    bool is_candidate;
+};
+
 /* A coroutine that has yielded has a scheduler of its own, which its select would hold up. So does
- * a Lua callback on a thread whose loop uses epoll. */
-bool lp_loops_wait(struct lp_loops *loops, const struct lp_model *model,
-                   const struct lp_thread *thread) {
-    struct lp_thread_loop *loop = LP_AT(loops->threads, thread->handle);
+ * a Lua callback on a thread whose loop uses epoll. One select in a coroutine may be a handler's,
+ * and one sleep of the host its start-up. */
+static struct signs signs_of(struct lp_loops *loops, const struct lp_model *model,
+                             const struct lp_thread *thread) {
+    const struct lp_thread_loop *loop = LP_AT(loops->threads, thread->handle);
     const struct lp_coroutine *waiter = running(model, thread);
     const struct lp_wait *wait = &thread->wait;
-    struct lp_waiting_place place = {lp_site_of(wait), waiter ? waiter->ordinal : 0};
-    bool on_top = !(waiter && waiter->has_yielded) && !(loop->uses_epoll && wait->stack);
+    struct signs signs = {{lp_site_of(wait), waiter ? waiter->ordinal : 0}};
+    signs.is_loops = wait->kind == LP_KIND_EPOLL || is_known(loops, loop, signs.place);
+    if (signs.is_loops || (waiter && waiter->has_yielded) || (loop->uses_epoll && wait->stack))
+        return signs;
     bool is_handler = is_run_by_loop(model, loop, waiter);
+    bool on_several = wait->kind == LP_KIND_POLL && !wait->target[0];
+    bool in_host =
+        !waiter && !wait->stack && (wait->kind == LP_KIND_POLL || wait->kind == LP_KIND_SLEEP);
+    signs.is_habit = !is_handler && (on_several || in_host);
+    signs.is_loops =
+        signs.is_habit && (is_same(loop->habit, signs.place) || (on_several && !waiter));
+    signs.is_candidate = wait->kind != LP_KIND_CHILD && wait->kind != LP_KIND_OTHER &&
+                         !(wait->kind == LP_KIND_IO && waiter);
+    signs.may_resume = signs.is_candidate && (!is_handler || is_same(loop->last, signs.place));
+    return signs;
+}
+
+enum lp_whose_wait lp_loops_judge(struct lp_loops *loops, const struct lp_model *model,
+                                  const struct lp_thread *thread) {
+    struct signs signs = signs_of(loops, model, thread);
+    return signs.is_loops ? LP_THE_LOOPS : signs.may_resume ? LP_MAYBE_THE_LOOPS : LP_NOT_THE_LOOPS;
+}
+
+bool lp_loops_wait(struct lp_loops *loops, const struct lp_model *model,
+                   const struct lp_thread *thread) {
+    struct signs signs = signs_of(loops, model, thread);
+    struct lp_thread_loop *loop = &loops->threads.items[thread->handle];
+    const struct lp_wait *wait = &thread->wait;
     loop->uses_epoll |= wait->kind == LP_KIND_EPOLL;
-    if (wait->kind == LP_KIND_EPOLL || is_known(loops, loop, place) ||
-        (on_top && !is_handler && has_habit(loop, place, wait))) {
-        note_loop(loops, loop, place, wait->stack);
+    if (signs.is_habit) loop->habit = signs.place;
+    if (signs.is_loops) {
+        note_loop(loops, loop, signs.place, wait->stack);
         return true;
     }
-    loop->may_resume = false;
-    if (!on_top || wait->kind == LP_KIND_CHILD || wait->kind == LP_KIND_OTHER ||
-        (wait->kind == LP_KIND_IO && waiter))
-        return false;
-    loop->is_repeated = is_same(loop->last, place);
-    loop->may_resume = !is_handler || loop->is_repeated;
-    loop->last = place;
+    loop->may_resume = signs.may_resume;
+    if (!signs.is_candidate) return false;
+    loop->is_repeated = is_same(loop->last, signs.place);
+    loop->last = signs.place;
     loop->last_begin = wait->begin;
     loop->last_stack = wait->stack;
     return false;

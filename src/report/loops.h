@@ -37,6 +37,12 @@ static inline uint64_t lp_site_of(const struct lp_wait *wait) {
     return lp_hash_text(wait->stack, wait->call);
 }
 
+enum lp_whose_wait { LP_NOT_THE_LOOPS, LP_MAYBE_THE_LOOPS, LP_THE_LOOPS };
+
+/* What can be said so far of the wait that the thread is in. */
+enum lp_whose_wait lp_loops_judge(struct lp_loops *loops, const struct lp_model *model,
+                                  const struct lp_thread *thread);
+
 /* The thread's wait is ending. Returns whether it is known to be the loop's. */
 bool lp_loops_wait(struct lp_loops *loops, const struct lp_model *model,
                    const struct lp_thread *thread);

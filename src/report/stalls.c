@@ -7,6 +7,11 @@
 
 #define MAX_SUSPECTS 256
 
+/* For a listener: */
+#define MAX_KEPT 256                            /* stalls in any one list */
+#define RESUMES_FOLLOW UINT64_C(100000000)      /* this soon after a wait, if it was a loop's */
+#define LONGEST_FIRST_WAIT UINT64_C(3000000000) /* that may yet prove to be a loop's */
+
 struct lp_stall_thread {
     struct lp_stretch samples;
     uint64_t callback_begin, callback_ns;
@@ -18,6 +23,7 @@ struct lp_stall_thread {
     /* Stalls outside coroutines, from before the loop's first wait and from after. They count once
      * the loop proves to have been waiting for them. */
     struct lp_findings before_loop, since_loop;
+    struct lp_findings doubtful; /* for a listener: waits that may yet prove to be the loop's */
 };
 
 struct lp_stall_slice {
@@ -39,11 +45,31 @@ static struct lp_stall_slice *running_slice(struct lp_stalls *stalls,
     return slice && !slice->is_loop ? slice : NULL;
 }
 
+/* These three take over the stall's texts. */
+static void confirm(struct lp_stalls *stalls, struct lp_finding stall) {
+    if (stalls->listener) {
+        stalls->listener->found(stalls->listener, &stall);
+        if (stalls->found.list.count == MAX_KEPT) lp_findings_free(&stalls->found);
+    }
+    lp_findings_add(&stalls->found, stall);
+}
+
+/* A listener is told of each case, so for it they are kept apart while there is room. */
+static void hold(const struct lp_stalls *stalls, struct lp_findings *pending,
+                 struct lp_finding stall) {
+    if (!stalls->listener) {
+        lp_findings_add(pending, stall);
+        return;
+    }
+    if (pending->list.count == MAX_KEPT) lp_findings_free(pending);
+    *LP_APPEND(pending->list) = stall;
+}
+
 static void add_callback_stall(struct lp_stalls *stalls, const struct lp_thread *thread,
                                struct lp_finding stall) {
     struct lp_stall_thread *own = LP_AT(stalls->threads, thread->handle);
     bool has_loop = LP_AT(stalls->loops.threads, thread->handle)->has_waited;
-    lp_findings_add(has_loop ? &own->since_loop : &own->before_loop, stall);
+    hold(stalls, has_loop ? &own->since_loop : &own->before_loop, stall);
 }
 
 /* `fallback` is the stack to show without samples. */
@@ -67,7 +93,7 @@ static void end_callback(struct lp_stalls *stalls, const struct lp_thread *threa
     if (own->in_callback && own->callback_ns > stalls->threshold) {
         struct lp_finding hog = hog_of(stalls, thread, own->callback_begin, own->callback_ns, 0);
         if (own->drives_generator) /* whose stack cannot show that it lies within the loop */
-            lp_findings_add(&stalls->found, hog);
+            confirm(stalls, hog);
         else
             add_callback_stall(stalls, thread, hog);
     }
@@ -87,11 +113,16 @@ static bool was_callback(struct lp_stalls *stalls, const struct lp_thread *threa
             lp_loops_may_contain(&stalls->loops, model, thread->handle, stall->stack));
 }
 
+static bool is_at_loops_site(const struct lp_stalls *stalls, const struct lp_finding *stall) {
+    return stall->kind == LP_FOUND_BLOCKED && lp_map_get(&stalls->loops.sites, stall->key);
+}
+
 static void confirm_callbacks(struct lp_stalls *stalls, const struct lp_thread *thread,
                               struct lp_findings *pending, enum doubt doubt) {
     LP_EACH (stall, pending->list)
-        if (was_callback(stalls, thread, stall, doubt)) {
-            lp_findings_add(&stalls->found, *stall);
+        if (!(stalls->listener && is_at_loops_site(stalls, stall)) &&
+            was_callback(stalls, thread, stall, doubt)) {
+            confirm(stalls, *stall);
             stall->call = stall->target = NULL;
         }
     lp_findings_free(pending);
@@ -105,7 +136,7 @@ static void confirm_suspects(struct lp_stalls *stalls, int32_t pid, uint32_t thr
     LP_EACH (suspect, stalls->suspects)
         if (suspect->pid == pid && (!thread || suspect->thread == thread) &&
             suspect->hog.begin >= waiting_since && suspect->hog.end >= ended_from)
-            lp_findings_add(&stalls->found, suspect->hog);
+            confirm(stalls, suspect->hog);
         else
             stalls->suspects.items[kept++] = *suspect;
     stalls->suspects.count = kept;
@@ -120,31 +151,50 @@ static void on_loop_wait(struct lp_stalls *stalls, const struct lp_thread *threa
     confirm_suspects(stalls, thread->pid, thread->handle, 0, 0);
 }
 
-static void on_wait_end(struct lp_observer *observer, const struct lp_thread *thread) {
-    struct lp_stalls *stalls = (struct lp_stalls *)observer;
-    const struct lp_wait *wait = &thread->wait;
-    if (wait->kind == LP_KIND_EPOLL || wait->kind == LP_KIND_POLL || wait->kind == LP_KIND_SLEEP)
+/* Returns whether the wait is the loop's. */
+static bool note_wait(struct lp_stalls *stalls, const struct lp_thread *thread) {
+    enum lp_call_kind kind = thread->wait.kind;
+    if (kind == LP_KIND_EPOLL || kind == LP_KIND_POLL || kind == LP_KIND_SLEEP)
         if (!running_slice(stalls, thread)) end_callback(stalls, thread);
-    if (lp_loops_wait(&stalls->loops, observer->model, thread)) {
-        on_loop_wait(stalls, thread);
-        return;
-    }
-    if (wait->asleep_ns <= stalls->threshold || (!thread->top && !wait->stack)) return;
-    uint32_t stack =
-        wait->stack ? wait->stack : observer->model->coroutines.items[thread->top].body;
-    struct lp_finding stall = {LP_FOUND_BLOCKED,
+    if (!lp_loops_wait(&stalls->loops, stalls->observer.model, thread)) return false;
+    on_loop_wait(stalls, thread);
+    return true;
+}
+
+static bool blocks_lua(const struct lp_stalls *stalls, const struct lp_thread *thread,
+                       uint64_t asleep_ns) {
+    return asleep_ns > stalls->threshold && (thread->top || thread->wait.stack);
+}
+
+/* Its texts are the wait's own. */
+static struct lp_finding blocked_of(const struct lp_stalls *stalls, const struct lp_thread *thread,
+                                    uint64_t asleep_ns) {
+    const struct lp_model *model = stalls->observer.model;
+    const struct lp_wait *wait = &thread->wait;
+    uint32_t stack = wait->stack ? wait->stack : model->coroutines.items[thread->top].body;
+    return (struct lp_finding){LP_FOUND_BLOCKED,
                                wait->stack ? lp_site_of(wait) : lp_hash_text(stack, wait->call),
-                               {1, wait->asleep_ns, wait->asleep_ns},
+                               {1, asleep_ns, asleep_ns},
                                stack,
                                wait->begin,
-                               observer->model->now,
-                               lp_copy(wait->call),
-                               lp_copy(wait->target),
+                               model->now,
+                               wait->call,
+                               (char *)wait->target,
                                !wait->stack};
-    if (thread->top)
-        lp_findings_add(&stalls->found, stall);
-    else
+}
+
+static void on_wait_end(struct lp_observer *observer, const struct lp_thread *thread) {
+    struct lp_stalls *stalls = (struct lp_stalls *)observer;
+    if (note_wait(stalls, thread) || !blocks_lua(stalls, thread, thread->wait.asleep_ns)) return;
+    struct lp_finding stall = blocked_of(stalls, thread, thread->wait.asleep_ns);
+    stall.call = lp_copy(stall.call);
+    stall.target = lp_copy(stall.target);
+    if (!thread->top)
         add_callback_stall(stalls, thread, stall);
+    else if (stalls->listener && stalls->loops.threads.items[thread->handle].may_resume)
+        hold(stalls, &LP_AT(stalls->threads, thread->handle)->doubtful, stall);
+    else
+        confirm(stalls, stall);
 }
 
 static void extend_callback(struct lp_stalls *stalls, const struct lp_thread *thread,
@@ -233,7 +283,7 @@ static void on_resume(struct lp_observer *observer, const struct lp_thread *thre
 static void suspect(struct lp_stalls *stalls, const struct lp_thread *thread,
                     struct lp_finding hog) {
     if (LP_AT(stalls->loops.threads, thread->handle)->has_waited) {
-        lp_findings_add(&stalls->found, hog);
+        confirm(stalls, hog);
         return;
     }
     struct lp_suspect *place = NULL;
@@ -279,13 +329,18 @@ static void on_coroutine_end(struct lp_observer *observer, const struct lp_corou
     }
 }
 
+/* Where the loop is the host's, all Lua since its first wait is a callback. */
+static enum doubt doubt_at_end(const struct lp_thread_loop *loop) {
+    return loop->stack ? MAY_BE_SHUT_DOWN : NO_DOUBT;
+}
+
 static void on_thread_end(struct lp_observer *observer, const struct lp_thread *thread) {
     struct lp_stalls *stalls = (struct lp_stalls *)observer;
     struct lp_stall_thread *own = LP_AT(stalls->threads, thread->handle);
     struct lp_thread_loop *loop = LP_AT(stalls->loops.threads, thread->handle);
     end_callback(stalls, thread);
-    /* Where the loop is the host's, all Lua since its first wait is a callback. */
-    confirm_callbacks(stalls, thread, &own->since_loop, loop->stack ? MAY_BE_SHUT_DOWN : NO_DOUBT);
+    confirm_callbacks(stalls, thread, &own->doubtful, NO_DOUBT);
+    confirm_callbacks(stalls, thread, &own->since_loop, doubt_at_end(loop));
     lp_findings_free(&own->before_loop);
     if (stalls->left_waiting_pid == thread->pid)
         confirm_suspects(stalls, thread->pid, 0, 0, stalls->left_waiting);
@@ -298,7 +353,7 @@ static void on_thread_end(struct lp_observer *observer, const struct lp_thread *
 static void on_finish(struct lp_observer *observer) {
     struct lp_stalls *stalls = (struct lp_stalls *)observer;
     LP_EACH (stall, stalls->found.list)
-        if (stall->kind != LP_FOUND_BLOCKED || !lp_map_get(&stalls->loops.sites, stall->key)) {
+        if (!is_at_loops_site(stalls, stall)) {
             lp_findings_add(stalls->findings, *stall);
             stall->call = stall->target = NULL;
         }
@@ -320,11 +375,86 @@ void lp_stalls_init(struct lp_stalls *stalls, struct lp_model *model, struct lp_
     lp_model_observe(model, &stalls->observer);
 }
 
+void lp_stalls_listen(struct lp_stalls *stalls, struct lp_model *model, struct lp_lens *lens,
+                      struct lp_stall_listener *listener, uint64_t threshold) {
+    lp_stalls_init(stalls, model, lens, NULL, threshold);
+    stalls->observer.finish = NULL;
+    stalls->listener = listener;
+}
+
+/* What goes on is judged as the report would judge it if the recording ended now. */
+static void tell_going_on(struct lp_stalls *stalls, const struct lp_thread *thread,
+                          struct lp_finding stall, bool is_callback, uint64_t now) {
+    const struct lp_thread_loop *loop = LP_AT(stalls->loops.threads, thread->handle);
+    stall.end = now;
+    if (!is_callback ||
+        (loop->has_waited && was_callback(stalls, thread, &stall, doubt_at_end(loop))))
+        stalls->listener->goes_on(stalls->listener, &stall);
+}
+
+static void look_at_wait(struct lp_stalls *stalls, const struct lp_thread *thread,
+                         enum lp_whose_wait whose, uint64_t now) {
+    uint64_t asleep_ns =
+        thread->wait.asleep_ns + (lp_state_is_asleep(thread->state) ? now - thread->since : 0);
+    if (blocks_lua(stalls, thread, asleep_ns) &&
+        (whose == LP_NOT_THE_LOOPS || asleep_ns > LONGEST_FIRST_WAIT))
+        tell_going_on(stalls, thread, blocked_of(stalls, thread, asleep_ns), !thread->top, now);
+}
+
+static bool has_waiting_coroutine(const struct lp_model *model, int32_t pid) {
+    LP_EACH (each, model->coroutines)
+        if (each->ordinal && each->pid == pid && each->state == LP_SUSPENDED && each->has_yielded)
+            return true;
+    return false;
+}
+
+static void look_at_slices(struct lp_stalls *stalls, const struct lp_thread *thread, uint64_t now) {
+    const struct lp_model *model = stalls->observer.model;
+    const struct lp_coroutine *all = model->coroutines.items;
+    uint64_t cpu_ns = thread->top && thread->state == LP_ON_CPU ? now - all[thread->top].since : 0;
+    for (uint32_t at = thread->top; at && !LP_AT(stalls->slices, at)->is_loop;
+         at = all[at].resumer) {
+        if ((cpu_ns += stalls->slices.items[at].cpu_ns) <= stalls->threshold) continue;
+        if (LP_AT(stalls->loops.threads, thread->handle)->has_waited ||
+            has_waiting_coroutine(model, thread->pid))
+            tell_going_on(stalls, thread,
+                          hog_of(stalls, thread, all[at].slice_begin, cpu_ns, all[at].body), false,
+                          now);
+        return;
+    }
+}
+
+static void look_at_thread(struct lp_stalls *stalls, const struct lp_thread *thread, uint64_t now) {
+    struct lp_stall_thread *own = LP_AT(stalls->threads, thread->handle);
+    enum lp_whose_wait whose = thread->wait.call
+                                   ? lp_loops_judge(&stalls->loops, stalls->observer.model, thread)
+                                   : LP_NOT_THE_LOOPS;
+    if (whose == LP_THE_LOOPS) note_wait(stalls, thread);
+    if (own->doubtful.list.count && now > own->doubtful.list.items[0].end + RESUMES_FOLLOW)
+        confirm_callbacks(stalls, thread, &own->doubtful, NO_DOUBT);
+    if (whose == LP_THE_LOOPS || !stalls->listener->goes_on) return;
+    if (thread->wait.call) look_at_wait(stalls, thread, whose, now);
+    if (whose == LP_MAYBE_THE_LOOPS && thread->top) return;
+    look_at_slices(stalls, thread, now);
+    if (own->in_callback && own->callback_ns > stalls->threshold &&
+        !lp_state_is_asleep(thread->state))
+        tell_going_on(stalls, thread,
+                      hog_of(stalls, thread, own->callback_begin, own->callback_ns, 0),
+                      !own->drives_generator, now);
+}
+
+void lp_stalls_look(struct lp_stalls *stalls, uint64_t now) {
+    const struct lp_model *model = stalls->observer.model;
+    LP_EACH (thread, model->threads)
+        if (thread->ordinal) look_at_thread(stalls, thread, LP_MAX(now, model->now));
+}
+
 void lp_stalls_free(struct lp_stalls *stalls) {
     LP_EACH (thread, stalls->threads) {
         free(thread->samples.items);
         lp_findings_free(&thread->before_loop);
         lp_findings_free(&thread->since_loop);
+        lp_findings_free(&thread->doubtful);
     }
     lp_findings_free(&stalls->found);
     lp_loops_free(&stalls->loops);
