@@ -80,6 +80,8 @@ cli_luaprof_SOURCES = \
 	cli/output.h cli/program.c cli/program.h cli/report.c cli/results.c cli/results.h \
 	cli/run.c cli/view.c
 cli_luaprof_SOURCES += \
+	cli/attach/access.c cli/attach/access.h
+cli_luaprof_SOURCES += \
 	cli/collect/adopt.c cli/collect/clock.c cli/collect/clock.h cli/collect/collector.c \
 	cli/collect/collector.h cli/collect/coroutines.c cli/collect/descriptions.c \
 	cli/collect/frames.c cli/collect/frames.h cli/collect/heaps.c cli/collect/internal.h \
