@@ -155,6 +155,10 @@ uint64_t lp_collector_tick(struct lp_collector *collector) {
     return done ? collector->timebase.origin + collector->next_intake : 0;
 }
 
+uint64_t lp_collector_present(const struct lp_collector *collector) {
+    return collector->merged;
+}
+
 bool lp_collector_has_contact(const struct lp_collector *collector) {
     /* A claim that no tick has seen yet is still in its pool. */
     bool claimed = false;

@@ -43,6 +43,9 @@ struct lp_recorder *lp_collector_recorder(struct lp_collector *collector);
 /* Returns the monotonic time at which the next tick is due. */
 uint64_t lp_collector_tick(struct lp_collector *collector);
 
+/* The time in the recording up to which the recorder has had all events. */
+uint64_t lp_collector_present(const struct lp_collector *collector);
+
 /* Whether any process has loaded the library. */
 bool lp_collector_has_contact(const struct lp_collector *collector);
 

@@ -8,8 +8,8 @@
 
 #define REPLACEMENT "\xef\xbf\xbd"
 
-/* The length of the character at `text`, or 0 if the bytes are not UTF-8. */
-static size_t decode(const unsigned char *text, uint32_t *code) {
+size_t lp_decode(const char *bytes, uint32_t *code) {
+    const unsigned char *text = (const unsigned char *)bytes;
     static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
     size_t length = *text < 0x80 ? 1 : *text < 0xc0 ? 0 : *text < 0xe0 ? 2 : *text < 0xf0 ? 3 : 4;
     *code = length == 1 ? *text : *text & (0xffu >> (length + 1));
@@ -43,7 +43,7 @@ char *lp_clean(const char *text, enum lp_medium medium) {
     char *clean = lp_alloc(3 * strlen(text) + 1), *out = clean;
     while (*text) {
         uint32_t code;
-        size_t length = decode((const unsigned char *)text, &code);
+        size_t length = lp_decode(text, &code);
         const char *instead = length ? substitute(code, medium) : REPLACEMENT;
         out = instead ? stpcpy(out, instead) : mempcpy(out, text, length);
         text += length ? length : 1;

@@ -15,6 +15,9 @@ enum lp_medium {
 /* A copy for the caller to free. Bytes that the medium cannot take are replaced, not dropped. */
 char *lp_clean(const char *text, enum lp_medium medium);
 
+/* The length of the character at `bytes`, or 0 if they are not UTF-8. */
+size_t lp_decode(const char *bytes, uint32_t *code);
+
 /* The number of characters in valid UTF-8. */
 size_t lp_text_width(const char *text);
 

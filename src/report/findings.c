@@ -10,7 +10,7 @@ const char *lp_finding_kind_name(enum lp_finding_kind kind) {
     return kind == LP_FOUND_BLOCKED ? "blocked" : kind == LP_FOUND_HOG ? "hog" : "leak";
 }
 
-static void free_texts(const struct lp_finding *finding) {
+void lp_finding_free(const struct lp_finding *finding) {
     free(finding->call);
     free(finding->target);
 }
@@ -40,7 +40,7 @@ void lp_findings_add(struct lp_findings *findings, struct lp_finding cases) {
     known->tally.total_ns += lesser.tally.total_ns;
     known->confirmed |= lesser.confirmed;
     known->per_second += lesser.per_second;
-    free_texts(&lesser);
+    lp_finding_free(&lesser);
 }
 
 static uint64_t weight(const struct lp_finding *finding) {
@@ -58,7 +58,7 @@ void lp_findings_sort(struct lp_findings *findings) {
 }
 
 void lp_findings_free(struct lp_findings *findings) {
-    LP_EACH (finding, findings->list) free_texts(finding);
+    LP_EACH (finding, findings->list) lp_finding_free(finding);
     free(findings->list.items);
     lp_map_free(&findings->index);
     *findings = (struct lp_findings){0};

@@ -21,6 +21,9 @@ struct lp_finding {
     double per_second;
 };
 
+/* Frees its texts. */
+void lp_finding_free(const struct lp_finding *finding);
+
 /* Start it zeroed. */
 struct lp_findings {
     LP_ARRAY(struct lp_finding) list;

@@ -123,6 +123,13 @@ char *lp_function_label(const struct lp_names *names, uint32_t function) {
     return label(names, function, 0);
 }
 
+char *lp_function_row_label(const struct lp_names *names, uint32_t function) {
+    const char *name = lp_function_name(names, function);
+    if (lp_function_of(names, function)->origin == LP_FROM_C && !strpbrk(name, ".("))
+        return lp_format("%s [C]", name);
+    return lp_function_label(names, function);
+}
+
 char *lp_frame_label(const struct lp_names *names, uint32_t stack) {
     return label(names, lp_frame_of(names, stack)->function, lp_frame_of(names, stack)->line);
 }

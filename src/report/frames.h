@@ -29,6 +29,9 @@ char *lp_function_label(const struct lp_names *names, uint32_t function); /* nam
 char *lp_frame_label(const struct lp_names *names, uint32_t stack);       /* name a.lua:3 */
 char *lp_call_label(const char *call, const char *target);                /* read on a pipe */
 
+/* As lp_function_label, but a bare name such as "read" says whose function it is: "read [C]". */
+char *lp_function_row_label(const struct lp_names *names, uint32_t function);
+
 /* "inner a.lua:3 < outer :9 < main b.lua:2", of at most `most` frames. With a lens, it starts at
  * the lead frame, leaves out library code, and writes a recursion once. */
 char *lp_stack_label(const struct lp_names *names, struct lp_lens *lens, uint32_t stack,

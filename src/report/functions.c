@@ -61,8 +61,7 @@ static void add_unsampled(struct lp_functions *functions) {
     }
 }
 
-static void on_finish(struct lp_observer *observer) {
-    struct lp_functions *functions = (struct lp_functions *)observer;
+void lp_functions_rank(struct lp_functions *functions) {
     size_t kept = 0;
     add_unsampled(functions);
     for (uint32_t stack = 1; stack < functions->stacks.count; stack++)
@@ -73,6 +72,15 @@ static void on_finish(struct lp_observer *observer) {
     }
     functions->functions.count = kept;
     LP_SORT(functions->functions, by_self_time);
+}
+
+void lp_functions_restart(struct lp_functions *functions) {
+    functions->stacks.count = functions->functions.count = 0;
+    functions->samples = functions->torn = functions->estimated = functions->cpu_ns = 0;
+}
+
+static void on_finish(struct lp_observer *observer) {
+    lp_functions_rank((struct lp_functions *)observer);
 }
 
 void lp_functions_init(struct lp_functions *functions, struct lp_model *model) {

@@ -33,4 +33,10 @@ struct lp_functions {
 void lp_functions_init(struct lp_functions *functions, struct lp_model *model);
 void lp_functions_free(struct lp_functions *functions);
 
+/* Makes `functions` from the samples so far, as the finish does. To go on, restart. */
+void lp_functions_rank(struct lp_functions *functions);
+
+/* Forgets the samples so far. */
+void lp_functions_restart(struct lp_functions *functions);
+
 #endif

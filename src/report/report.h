@@ -16,6 +16,10 @@ struct lp_analysis_options {
     uint64_t stall;         /* nanoseconds; 0 for the default */
 };
 
+static inline uint64_t lp_stall_threshold(struct lp_analysis_options options) {
+    return options.stall ? options.stall : LP_DEFAULT_STALL;
+}
+
 struct lp_report {
     struct lp_model model;
     struct lp_lens lens;

@@ -187,14 +187,6 @@ static void print_findings(const struct page *page) {
                 lp_show_time(report->stalls.threshold).text);
 }
 
-/* A bare name such as "read" would not say whose function it is. */
-static char *function_row_label(const struct page *page, uint32_t function) {
-    const char *name = lp_function_name(page->names, function);
-    if (lp_function_of(page->names, function)->origin == LP_FROM_C && !strpbrk(name, ".("))
-        return lp_format("%s [C]", name);
-    return lp_function_label(page->names, function);
-}
-
 static bool says_little(const struct lp_function *function) {
     return function->origin == LP_FROM_NOWHERE ||
            (function->origin == LP_FROM_C && !function->name);
@@ -212,7 +204,7 @@ static void print_functions(const struct page *page) {
         bool estimated = total->estimated_ns > total->self_ns / 2;
         if (rows++ == page->rows[FUNCTIONS] || (rows > 1 && share < 2)) break;
         if (share < 5 && says_little(lp_function_of(page->names, total->function))) continue;
-        lp_table_take(&table, function_row_label(page, total->function));
+        lp_table_take(&table, lp_function_row_label(page->names, total->function));
         lp_table_take(&table,
                       lp_format("%s%s", estimated ? "~" : "", lp_show_time(total->self_ns).text));
         lp_table_take(&table, lp_format("%.0f%%", share));

@@ -50,7 +50,7 @@ static uint32_t add_function(struct lp_names *names, const char *name, int32_t d
     return lp_names_function(names, function);
 }
 
-static void add_stacks(struct lp_names *names) {
+void story_add_stacks(struct lp_names *names) {
     uint32_t worker = add_function(names, "worker", 10);
     lp_names_stack(names, 0, worker, 0);
     lp_names_stack(names, 0, add_function(names, "rare", 30), 0);
@@ -61,7 +61,7 @@ static void add_stacks(struct lp_names *names) {
 
 struct tally *story_play(struct story story, struct lp_window window) {
     struct tally *tally = tally_new(window);
-    add_stacks(&tally->model.names);
+    story_add_stacks(&tally->model.names);
     LP_EACH (event, story) lp_model_apply(&tally->model, event);
     lp_model_finish(&tally->model, story.end);
     return tally;
@@ -71,7 +71,7 @@ struct lp_recording story_record(struct story story, size_t cut_every) {
     int fd = memfd_create("recording", 0);
     ck_assert_int_ge(fd, 0);
     struct lp_recorder *recorder = lp_recorder_new(fd);
-    add_stacks(&lp_recorder_model(recorder)->names);
+    story_add_stacks(&lp_recorder_model(recorder)->names);
     lp_recorder_put(recorder, &EVENT(0, BEGIN, .value = STORY_WALL_START, .text = "host"));
     lp_recorder_put(recorder, &EVENT(0, ARGUMENT, .value = 0, .text = "lua"));
     lp_recorder_put(recorder, &EVENT(0, ARGUMENT, .value = 1, .text = "app.lua"));
