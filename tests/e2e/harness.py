@@ -3,6 +3,7 @@
 import atexit
 import collections
 import contextlib
+import ctypes
 import functools
 import json
 import os
@@ -24,6 +25,7 @@ SCHEDULERS = ("perf", "proc")
 NOBODY = 65534
 TIMEOUT = 120  # seconds; only ends a hang
 MS = 1_000_000
+PR_SET_PTRACER = 0x59616D61
 
 # An ordinary user can read the stage, wherever the checkout is.
 STAGE = Path(tempfile.mkdtemp(prefix="luaprof-tests-"))
@@ -57,6 +59,12 @@ def need_root():
 def as_ordinary_user():
     """Keyword arguments for subprocess that drop root, if we have it."""
     return {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
+
+
+def as_target():
+    """The same, for a process that this user may attach to even under Yama."""
+    prctl = ctypes.CDLL(None).prctl
+    return {**as_ordinary_user(), "preexec_fn": lambda: prctl(PR_SET_PTRACER, ctypes.c_long(-1))}
 
 
 def package_flags(package, *options):
@@ -224,14 +232,19 @@ class Case(unittest.TestCase):
         return Profile(base, done)
 
     def start(self, *command, options=(), **popen_options):
-        """Starts a run in a process group of its own, with text pipes, and ends it afterwards."""
+        """Spawns a run."""
         self.runs += 1
         base = self.folder / f"run{self.runs}"
-        words = [str(word) for word in (LUAPROF, "run", "-o", base, *options, "--", *command)]
+        process = self.spawn(LUAPROF, "run", "-o", base, *options, "--", *command, **popen_options)
+        process.base = base
+        return process
+
+    def spawn(self, *command, **popen_options):
+        """Starts a process in a group of its own, with text pipes, and ends it afterwards."""
+        words = [str(word) for word in command]
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         defaults = {**pipes, "text": True, "cwd": self.folder, "start_new_session": True}
         process = subprocess.Popen(words, **{**defaults, **popen_options})
-        process.base = base
         watchdog = threading.Timer(TIMEOUT, end_group, [process])
         watchdog.start()
         self.addCleanup(process.__exit__, None, None, None)
