@@ -9,8 +9,10 @@ guest_sources = \
 	src/wire/pool.h src/wire/records.h src/wire/stamp.h src/wire/text.h src/lua/api.c \
 	src/lua/api.h src/lua/call_site.c src/lua/fit.c src/lua/fit.h src/lua/function.c \
 	src/lua/function.h src/lua/global.c src/lua/global.h src/lua/layout.c src/lua/layout.h \
-	src/lua/memory.h src/lua/modules.c src/lua/names.h src/lua/running.c src/lua/running.h \
-	src/lua/walk.c src/lua/walk.h src/elf/image.c src/elf/image.h src/arch/code.h
+	src/lua/memory.h src/lua/modules.c src/lua/names.h src/lua/roots.c src/lua/roots.h \
+	src/lua/running.c src/lua/running.h src/lua/texts.c src/lua/texts.h src/lua/thread.c \
+	src/lua/thread.h src/lua/walk.c src/lua/walk.h src/elf/image.c src/elf/image.h \
+	src/arch/code.h
 if X86_64
 guest_sources += src/arch/x86_64.c
 else
@@ -94,7 +96,9 @@ cli_luaprof_SOURCES += \
 cli_luaprof_SOURCES += \
 	cli/doctor/checks.h cli/doctor/machine.c cli/doctor/target.c
 cli_luaprof_SOURCES += \
-	cli/inspect/maps.c cli/inspect/maps.h
+	cli/inspect/inspect.c cli/inspect/inspect.h cli/inspect/internal.h cli/inspect/list.c \
+	cli/inspect/maps.c cli/inspect/maps.h cli/inspect/pages.c cli/inspect/pages.h \
+	cli/inspect/runtimes.c cli/inspect/search.c
 cli_luaprof_SOURCES += \
 	cli/launch/child.c cli/launch/child.h cli/launch/library.c cli/launch/library.h \
 	cli/launch/relay.c cli/launch/relay.h

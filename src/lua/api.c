@@ -55,9 +55,8 @@ static void identify_puc(struct lp_lua_api *api, const char *ident) {
     if (api->family) lp_append_number(api->version, sizeof api->version, api->family);
 }
 
-void lp_lua_api_identify(struct lp_lua_api *api, const char *ident) {
-    if (!api->address[LP_API_lua_resume]) return;
-    if (!api->address[LP_API_luaJIT_setmode]) {
+void lp_lua_api_state(struct lp_lua_api *api, bool is_jit, const char *ident) {
+    if (!is_jit) {
         identify_puc(api, ident);
         return;
     }
@@ -65,4 +64,9 @@ void lp_lua_api_identify(struct lp_lua_api *api, const char *ident) {
     api->version[0] = '\0';
     if (strncmp(ident, "LuaJIT ", 7) != 0) ident = "LuaJIT 2";
     lp_append_part(api->version, sizeof api->version, ident, 7 + strcspn(ident + 7, " \n"));
+}
+
+void lp_lua_api_identify(struct lp_lua_api *api, const char *ident) {
+    if (api->address[LP_API_lua_resume])
+        lp_lua_api_state(api, api->address[LP_API_luaJIT_setmode] != 0, ident);
 }

@@ -56,4 +56,7 @@ void lp_lua_api_add(struct lp_lua_api *api, const char *symbol, uint64_t address
  * states its version, or empty. */
 void lp_lua_api_identify(struct lp_lua_api *api, const char *ident);
 
+/* The same for what is known to be a Lua, whatever its symbols. */
+void lp_lua_api_state(struct lp_lua_api *api, bool is_jit, const char *ident);
+
 #endif

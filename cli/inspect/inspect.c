@@ -1,0 +1,45 @@
+#include <dirent.h>
+#include <errno.h>
+#include <stdio.h>
+
+#include "cli/inspect/internal.h"
+
+/* A process whose first thread has ended shows its memory only through the others. */
+static int read_maps(struct lp_inspection *inspection) {
+    char folder[32];
+    int error = lp_maps_read(&inspection->maps, inspection->pid);
+    if (error || inspection->maps.all.count) return error;
+    snprintf(folder, sizeof folder, "/proc/%d/task", inspection->pid);
+    DIR *listing = opendir(folder);
+    for (const struct dirent *entry;
+         listing && !inspection->maps.all.count && (entry = readdir(listing));)
+        lp_maps_read(&inspection->maps, (pid_t)strtol(entry->d_name, NULL, 10));
+    if (listing) closedir(listing);
+    return inspection->maps.all.count ? 0 : ESRCH;
+}
+
+int lp_inspection_open(struct lp_inspection *inspection, pid_t pid) {
+    char byte;
+    *inspection = (struct lp_inspection){.pid = pid};
+    int error = read_maps(inspection);
+    if (error) return error;
+    inspection->reader = inspection->maps.pid;
+    if (!lp_copy_from(inspection->reader, inspection->maps.all.items[0].start, &byte, 1) &&
+        errno != EFAULT)
+        return errno;
+    inspection->remote = lp_alloc(sizeof *inspection->remote);
+    lp_pages_init(&inspection->pages, inspection->reader);
+    lp_find_runtimes(inspection);
+    if (inspection->runtimes.count) lp_find_mains(inspection);
+    return 0;
+}
+
+void lp_inspection_free(struct lp_inspection *inspection) {
+    LP_EACH (runtime, inspection->runtimes) free(runtime->file);
+    free(inspection->runtimes.items);
+    free(inspection->states.items);
+    free(inspection->mains.items);
+    free(inspection->remote);
+    lp_maps_free(&inspection->maps);
+    lp_pages_release(&inspection->pages);
+}

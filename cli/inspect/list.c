@@ -1,0 +1,198 @@
+/* list.c: lists the coroutines of each global state, and reads their stacks.
+ *
+ * The collector's list is walked in a copy that is made on the way, so a busy program can break a
+ * walk, or make it leap over some objects. States that are running, or that the copy shows torn,
+ * are read again together, in as short a time as can be.
+ */
+#include "cli/collect/clock.h"
+#include "cli/collect/frames.h"
+#include "cli/inspect/inspect.h"
+#include "src/lua/fit.h"
+#include "src/lua/roots.h"
+#include "src/lua/thread.h"
+
+#define PATIENCE (1000 * LP_MS) /* for all walks beyond the least */
+#define LEAST_WALKS 4
+#define MOST_WHOLE_WALKS 3
+#define COUNTERS_SIZE 128 /* the start of a global state, which each allocation changes */
+#define MAX_ROUNDS 32
+#define MAX_REREADS 16384
+
+struct listing {
+    struct lp_inspection *inspection;
+    struct lp_symbols_cache *symbols;
+    struct lp_map known;
+    uint64_t deadline;
+    struct lp_found_state main;
+    struct lp_found_runtime *runtime;
+    LP_ARRAY(uint64_t) walked;  /* the coroutines that the last walk met */
+    struct lp_map votes;        /* by coroutine: the whole walks that met it */
+    struct lp_map places;       /* by state: its place in `states` plus 1 */
+    LP_ARRAY(uint32_t) pending; /* places to read again */
+};
+
+static enum lp_found_status status_of(const struct lp_lua_view *view) {
+    uint64_t status = lp_peek(view->memory, view->state + view->layout->state[LP_L_STATUS], 1);
+    if (status) return status == LP_LUA_YIELD ? LP_FOUND_SUSPENDED : LP_FOUND_FAILED;
+    return lp_lua_is_active(view->layout, view->memory, view->state) ? LP_FOUND_ACTIVE
+                                                                     : LP_FOUND_IDLE;
+}
+
+static bool read_stack(const struct listing *listing, const struct lp_lua_view *view,
+                       struct lp_found_state *state) {
+    struct lp_frames reading;
+    bool jit = view->layout->family == LP_LUA_JIT;
+    bool runs = jit && state->status == LP_FOUND_ACTIVE &&
+                lp_jit_current(view->layout, view->memory, view->state) == view->state;
+    if (!runs && view->layout->trust < LP_TRUST_ALL)
+        lp_lua_fit(view->layout, view->memory, view->state, state->status == LP_FOUND_SUSPENDED);
+    lp_frames_read(view, runs ? &listing->runtime->jit : NULL, &reading);
+    state->stack = lp_frames_describe(view, &reading);
+    state->estimated = reading.position.estimated || reading.first;
+    if (state->stack && !state->is_main)
+        state->body = lp_frames_body(view, reading.frames[reading.count - 1]);
+    return state->stack ? !reading.first : !reading.count && state->status != LP_FOUND_ACTIVE;
+}
+
+/* Returns false if what it read is torn. */
+static bool read_state(struct listing *listing, struct lp_memory *memory,
+                       struct lp_found_state *state) {
+    struct lp_lua_view view = {listing->symbols, {listing->inspection->reader, ""}, &listing->known,
+                               memory, &listing->runtime->layout, state->address};
+    state->status = LP_FOUND_IDLE;
+    state->c_frame = state->stack = state->body = state->estimated = 0;
+    if (!lp_lua_is_thread(view.layout, memory, view.state) ||
+        lp_lua_global(view.layout, memory, view.state) != state->global)
+        return true; /* freed meanwhile */
+    state->status = status_of(&view);
+    if (state->status == LP_FOUND_ACTIVE)
+        state->c_frame = lp_lua_c_frame(view.layout, memory, view.state);
+    if (state->status != LP_FOUND_IDLE) return read_stack(listing, &view, state);
+    if (!state->is_main)
+        state->body = lp_frames_body(&view, lp_lua_pending_body(view.layout, memory, view.state));
+    return true;
+}
+
+static uint32_t place_of(struct listing *listing, uint64_t address) {
+    uint32_t place = lp_map_get(&listing->places, address);
+    if (place) return place - 1;
+    struct lp_found_state *state = LP_APPEND(listing->inspection->states);
+    *state = listing->main;
+    state->address = address;
+    state->is_main = address == listing->main.address;
+    place = (uint32_t)listing->inspection->states.count;
+    lp_map_put(&listing->places, address, place);
+    return place - 1;
+}
+
+static void add(struct listing *listing, uint64_t address) {
+    if (lp_map_get(&listing->places, address)) return;
+    uint32_t place = place_of(listing, address);
+    struct lp_found_state *state = &listing->inspection->states.items[place];
+    if (!read_state(listing, &listing->inspection->pages.memory, state) ||
+        state->status == LP_FOUND_ACTIVE)
+        *LP_APPEND(listing->pending) = place;
+}
+
+/* The coroutine that runs now need not be the one that ran when the copy was made. */
+static void follow_resume(struct listing *listing, struct lp_memory *memory, uint64_t state) {
+    const struct lp_lua_layout *layout = &listing->runtime->layout;
+    uint64_t inner = lp_lua_resumed_by(layout, memory, state);
+    if (!inner || lp_lua_global(layout, memory, inner) != listing->main.global) return;
+    uint32_t place = place_of(listing, inner);
+    LP_EACH (pending, listing->pending)
+        if (*pending == place) return;
+    *LP_APPEND(listing->pending) = place;
+}
+
+/* The first round learns which memory the next must fetch at once. */
+static void read_pending(struct listing *listing) {
+    struct lp_inspection *inspection = listing->inspection;
+    struct lp_memory *memory = &inspection->remote->memory;
+    struct lp_prefetch prefetch = {0};
+    bool settled = !listing->pending.count;
+    for (size_t round = 0;
+         !settled && round < MAX_ROUNDS && round * listing->pending.count < MAX_REREADS; round++) {
+        lp_remote_look(inspection->remote, inspection->reader, &prefetch);
+        settled = round > 0;
+        for (size_t i = 0; i < listing->pending.count; i++) {
+            struct lp_found_state *state = &inspection->states.items[listing->pending.items[i]];
+            settled &= read_state(listing, memory, state);
+            if (state->status == LP_FOUND_ACTIVE) follow_resume(listing, memory, state->address);
+        }
+    }
+    lp_remote_keep_prefetch(inspection->remote);
+}
+
+/* Returns whether the walk was whole. `still` says that nothing was allocated or freed in it. */
+static bool walk(struct listing *listing, bool *still) {
+    struct lp_inspection *inspection = listing->inspection;
+    const struct lp_lua_layout *layout = &listing->runtime->layout;
+    struct lp_memory *memory = &inspection->pages.memory;
+    uint8_t before[COUNTERS_SIZE] = {0}, after[COUNTERS_SIZE] = {0};
+    lp_pages_forget(&inspection->pages);
+    memory->read(memory, listing->main.global, before, sizeof before);
+    struct lp_lua_census census = lp_lua_census(layout, memory, listing->main.address);
+    listing->walked.count = 0;
+    for (uint64_t state; (state = lp_lua_census_next(layout, memory, &census));)
+        *LP_APPEND(listing->walked) = state;
+    lp_copy_from(inspection->reader, listing->main.global, after, sizeof after);
+    *still = memcmp(before, after, sizeof before) == 0;
+    return census.whole;
+}
+
+/* Returns whether the last walk met all that those before it did. */
+static bool vote(struct listing *listing) {
+    LP_EACH (state, listing->walked)
+        lp_map_put(&listing->votes, *state, lp_map_get(&listing->votes, *state) + 1);
+    return listing->votes.count == listing->walked.count;
+}
+
+/* Returns the number of whole walks. */
+static unsigned walk_until_sure(struct listing *listing, bool *last_is_whole) {
+    unsigned whole = 0;
+    for (unsigned walks = 1;; walks++) {
+        bool still;
+        *last_is_whole = walk(listing, &still);
+        whole += *last_is_whole;
+        bool agrees = *last_is_whole && vote(listing);
+        if (*last_is_whole ? still || (agrees && whole > 1) || whole == MOST_WHOLE_WALKS
+                           : still && walks >= LEAST_WALKS && !whole)
+            return whole;
+        if (lp_clock_ns(CLOCK_MONOTONIC) > listing->deadline && (whole || walks >= LEAST_WALKS))
+            return whole;
+    }
+}
+
+/* One that the last walk missed was either freed or leapt over. It counts if all others met it. */
+static void list_global(struct listing *listing) {
+    bool last_is_whole;
+    unsigned whole = walk_until_sure(listing, &last_is_whole);
+    unsigned needed = last_is_whole ? LP_MAX(whole - 1, 2) : whole;
+    add(listing, listing->main.address);
+    if (last_is_whole || !whole)
+        for (size_t i = listing->walked.count; i > 0; i--) add(listing, listing->walked.items[i - 1]);
+    for (size_t i = 0; i < listing->votes.capacity; i++)
+        if (listing->votes.entries[i].value >= needed) add(listing, listing->votes.entries[i].key);
+    read_pending(listing);
+    listing->inspection->is_whole &= whole > 0;
+    listing->pending.count = 0;
+    lp_map_free(&listing->votes);
+    lp_map_free(&listing->places);
+}
+
+void lp_inspection_list(struct lp_inspection *inspection, struct lp_symbols_cache *symbols) {
+    struct listing listing = {inspection, symbols,
+                              .deadline = lp_clock_ns(CLOCK_MONOTONIC) + PATIENCE};
+    inspection->states.count = 0;
+    inspection->is_whole = true;
+    LP_EACH (main, inspection->mains) {
+        listing.main = *main;
+        listing.runtime = &inspection->runtimes.items[main->runtime];
+        list_global(&listing);
+    }
+    lp_pages_release(&inspection->pages);
+    lp_map_free(&listing.known);
+    free(listing.walked.items);
+    free(listing.pending.items);
+}

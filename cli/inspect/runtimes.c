@@ -1,0 +1,60 @@
+/* runtimes.c: finds the Luas among the files that a process has loaded. */
+#include "cli/inspect/internal.h"
+#include "cli/program.h"
+#include "src/lua/texts.h"
+
+#define MAX_RUNTIMES UINT8_MAX
+#define MAX_COPY (UINT64_C(1) << 30)
+
+static bool identify_file(const char *path, struct lp_lua_api *api) {
+    struct lp_image image;
+    if (!lp_program_open(path, &image)) return false;
+    lp_program_find_lua(&image, api);
+    for (size_t i = 0; i < image.segment_count && !api->family; i++) {
+        const Elf64_Phdr *segment = &image.segments[i];
+        struct lp_code all = lp_image_bytes(&image, segment->p_vaddr, PF_R);
+        if (segment->p_type == PT_LOAD && !(segment->p_flags & PF_W) && all.size)
+            lp_lua_api_from_texts(api, all.bytes, all.size);
+    }
+    lp_program_close(&image);
+    return api->family != LP_LUA_NONE;
+}
+
+/* For a file that is deleted or closed to us. */
+static bool identify_memory(pid_t pid, const struct lp_mapping *mapping, struct lp_lua_api *api) {
+    size_t size = mapping->end - mapping->start;
+    if (mapping->rights[0] != 'r' || mapping->rights[1] == 'w' || size > MAX_COPY) return false;
+    void *bytes = lp_alloc(size);
+    bool found = lp_lua_api_from_texts(api, bytes, lp_copy_from(pid, mapping->start, bytes, size));
+    free(bytes);
+    return found;
+}
+
+static void examine(struct lp_inspection *inspection, const struct lp_mapping *code) {
+    const struct lp_maps *maps = &inspection->maps;
+    const struct lp_mapping *first = code, *last = code;
+    while (first > maps->all.items && first->offset && lp_mapping_same_file(first - 1, code))
+        first--;
+    while (last + 1 < maps->all.items + maps->all.count && last[1].offset &&
+           lp_mapping_same_file(last + 1, code))
+        last++;
+    struct lp_lua_api api = {0};
+    char *path = lp_mapping_file(maps, code);
+    bool found = path && identify_file(path, &api);
+    for (const struct lp_mapping *at = first; !path && !found && at <= last; at++)
+        found = identify_memory(inspection->reader, at, &api);
+    free(path);
+    if (!found) return;
+    struct lp_found_runtime *runtime = LP_APPEND(inspection->runtimes);
+    *runtime = (struct lp_found_runtime){lp_lua_stock_layout(api.family, api.release),
+                                         .file = lp_copy(code->path), .start = first->start,
+                                         .end = last->end};
+    memcpy(runtime->version, api.version, sizeof runtime->version);
+}
+
+void lp_find_runtimes(struct lp_inspection *inspection) {
+    LP_EACH (mapping, inspection->maps.all)
+        if (lp_mapping_starts_code(&inspection->maps, mapping) &&
+            inspection->runtimes.count < MAX_RUNTIMES)
+            examine(inspection, mapping);
+}

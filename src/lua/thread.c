@@ -1,0 +1,118 @@
+#include "src/lua/thread.h"
+
+#include "src/lua/global.h"
+
+#define MAX_VALUES 32       /* of a frame or a closure, that are looked at */
+#define JIT_GLOBAL_SIZE 512 /* holds `cur_L` */
+#define ERROR_JUMP_51 104   /* from LP_L_STACK */
+
+bool lp_lua_is_thread(const struct lp_lua_layout *layout, struct lp_memory *memory,
+                      uint64_t object) {
+    return lp_lua_object_type(layout, memory, object) ==
+           (layout->family == LP_LUA_JIT ? LP_JIT_THREAD : LP_T_THREAD);
+}
+
+uint64_t lp_lua_c_frame(const struct lp_lua_layout *layout, struct lp_memory *memory,
+                        uint64_t state) {
+    uint64_t stack = state + layout->state[LP_L_STACK];
+    if (layout->family == LP_LUA_JIT) /* two flags are in the low bits */
+        return lp_peek(memory, stack + UINT64_C(3) * layout->reference, 8) & ~UINT64_C(3);
+    if (layout->family == LP_LUA_51) return lp_peek(memory, stack + ERROR_JUMP_51, 8);
+    return lp_peek(memory, state + layout->first_call - (layout->family == LP_LUA_52 ? 16 : 8), 8);
+}
+
+bool lp_lua_is_active(const struct lp_lua_layout *layout, struct lp_memory *memory,
+                      uint64_t state) {
+    if (!lp_lua_is_thread(layout, memory, state) ||
+        lp_peek(memory, state + layout->state[LP_L_STATUS], 1))
+        return false;
+    if (layout->family == LP_LUA_JIT) return lp_lua_c_frame(layout, memory, state) != 0;
+    struct lp_lua_walk walk = lp_lua_walk(layout, memory, state, false);
+    return walk.at != (layout->family == LP_LUA_51 ? walk.bottom : state + layout->first_call);
+}
+
+uint64_t lp_jit_current(const struct lp_lua_layout *layout, struct lp_memory *memory,
+                        uint64_t state) {
+    struct lp_lua_global global =
+        lp_lua_global_at(layout, memory, lp_lua_global(layout, memory, state));
+    for (unsigned at = JIT_GLOBAL_SIZE; global.fields && at > global.fields->main_thread + 64u;
+         at -= layout->reference) {
+        uint64_t object = lp_lua_reference(layout, memory, global.address + at);
+        if (object == state || (lp_lua_is_thread(layout, memory, object) &&
+                                lp_lua_global(layout, memory, object) == global.address))
+            return object;
+    }
+    return 0;
+}
+
+static uint64_t value_size(const struct lp_lua_layout *layout) {
+    return layout->family == LP_LUA_JIT ? 8 : LP_VALUE_SIZE;
+}
+
+static uint64_t thread_in(const struct lp_lua_layout *layout, struct lp_memory *memory,
+                          uint64_t slot) {
+    if (layout->family != LP_LUA_JIT)
+        return (lp_peek(memory, slot + 8, 1) & 15) == LP_T_THREAD ? lp_peek(memory, slot, 8) : 0;
+    int64_t type = (int64_t)lp_peek(memory, slot, 8) >> (layout->reference == 8 ? 47 : 32);
+    return ~type == LP_JIT_THREAD ? lp_jit_object(layout, memory, slot) : 0;
+}
+
+/* A function may also hold the coroutines that wait for its own. Their C frames lie above. */
+static bool runs_inside(const struct lp_lua_layout *layout, struct lp_memory *memory,
+                        uint64_t inner, uint64_t outer) {
+    if (!inner || inner == outer || !lp_lua_is_active(layout, memory, inner)) return false;
+    uint64_t below = lp_lua_c_frame(layout, memory, inner);
+    uint64_t above = lp_lua_c_frame(layout, memory, outer);
+    return below && (!above || below < above);
+}
+
+static uint64_t resumed_among(const struct lp_lua_layout *layout, struct lp_memory *memory,
+                              uint64_t state, uint64_t first, uint64_t count) {
+    for (uint64_t i = 0; i < count && i < MAX_VALUES; i++) {
+        uint64_t thread = thread_in(layout, memory, first + i * value_size(layout));
+        if (runs_inside(layout, memory, thread, state)) return thread;
+    }
+    return 0;
+}
+
+/* `base` is the first value of the state's innermost frame, whose function is a C closure or 0. */
+static uint64_t resumed_in_frame(const struct lp_lua_layout *layout, struct lp_memory *memory,
+                                 uint64_t state, uint64_t base, uint64_t closure) {
+    bool jit = layout->family == LP_LUA_JIT;
+    uint64_t top = lp_peek(memory, state + layout->state[LP_L_TOP], 8);
+    uint64_t found = resumed_among(layout, memory, state, base, (top - base) / value_size(layout));
+    if (found || !closure) return found;
+    unsigned count_at = jit ? layout->reference + 3u : layout->family == LP_LUA_51 ? 11 : 10;
+    return resumed_among(layout, memory, state, closure + layout->closure + (jit ? 16 : 8),
+                         lp_peek(memory, closure + count_at, 1));
+}
+
+static uint64_t jit_resumed_by(const struct lp_lua_layout *layout, struct lp_memory *memory,
+                               uint64_t state) {
+    uint64_t current = lp_jit_current(layout, memory, state);
+    if (!runs_inside(layout, memory, current, state)) return 0;
+    uint64_t base = lp_peek(memory, state + layout->state[LP_L_CALL], 8);
+    uint64_t found = resumed_in_frame(layout, memory, state, base,
+                                      lp_jit_frame_object(layout, memory, base - 8));
+    return found ? found : current;
+}
+
+uint64_t lp_lua_resumed_by(const struct lp_lua_layout *layout, struct lp_memory *memory,
+                           uint64_t state) {
+    if (layout->family == LP_LUA_JIT) return jit_resumed_by(layout, memory, state);
+    uint64_t call = lp_peek(memory, state + layout->state[LP_L_CALL], 8);
+    uint64_t slot = lp_peek(memory, call + layout->call[LP_CI_FUNC], 8);
+    if (lp_puc_function(layout, memory, slot).kind != LP_FRAME_C) return 0;
+    bool is_light = lp_peek(memory, slot + 8, 1) == LP_TAG_LIGHT_FUNCTION;
+    return resumed_in_frame(layout, memory, state, slot + LP_VALUE_SIZE,
+                            is_light ? 0 : lp_peek(memory, slot, 8));
+}
+
+struct lp_lua_frame lp_lua_pending_body(const struct lp_lua_layout *layout,
+                                        struct lp_memory *memory, uint64_t state) {
+    uint64_t slot = lp_lua_reference(layout, memory, state + layout->state[LP_L_STACK]) +
+                    (layout->family == LP_LUA_JIT ? lp_jit_frame_size(layout) : LP_VALUE_SIZE);
+    if (slot >= lp_peek(memory, state + layout->state[LP_L_TOP], 8))
+        return (struct lp_lua_frame){LP_FRAME_BAD, 0, 0, 0};
+    return lp_lua_function_in(layout, memory, slot);
+}
