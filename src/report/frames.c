@@ -6,6 +6,7 @@
 #include "src/base/text.h"
 
 #define CHUNK_LABEL_WIDTH 24
+#define PATH_WIDTH 28
 
 enum verdict { UNJUDGED, USERS, LIBRARY };
 
@@ -139,6 +140,15 @@ char *lp_call_label(const char *call, const char *target) {
     if (strncmp(target, "socket:[", 8) == 0) target = "a socket";
     if (strncmp(target, "anon_inode:", 11) == 0) target += 11;
     return lp_format("%s%s%s", call[0] ? call : "an unknown call", target[0] ? " on " : "", target);
+}
+
+char *lp_short_call_label(const char *call, const char *target) {
+    const char *rest = target;
+    while (strlen(rest) > PATH_WIDTH && strchr(rest + 1, '/')) rest = strchr(rest + 1, '/');
+    char *path = lp_format("%s%s", rest > target ? "..." : "", rest);
+    char *label = lp_call_label(call, path);
+    free(path);
+    return label;
 }
 
 /* Of a function that calls itself, across any frames that were left out. */

@@ -29,6 +29,9 @@ char *lp_function_label(const struct lp_names *names, uint32_t function); /* nam
 char *lp_frame_label(const struct lp_names *names, uint32_t stack);       /* name a.lua:3 */
 char *lp_call_label(const char *call, const char *target);                /* read on a pipe */
 
+/* A long path loses its first folders, since a line that is cut would lose the file. */
+char *lp_short_call_label(const char *call, const char *target);
+
 /* As lp_function_label, but a bare name such as "read" says whose function it is: "read [C]". */
 char *lp_function_row_label(const struct lp_names *names, uint32_t function);
 

@@ -10,7 +10,6 @@
 #define FINDING_INDENT 9
 #define WARNING_ROWS 4
 #define COMMAND_WIDTH 40
-#define PATH_WIDTH 28
 #define FEW_SAMPLES 10
 #define SLIGHT 100            /* a row needs one part in this many of its table's time */
 #define SHORTEST_WAIT 1000000 /* nanoseconds in all, for a wait to be worth a row */
@@ -122,18 +121,8 @@ static char *finding_figures(const struct lp_finding *finding) {
                      lp_show_time(finding->tally.max_ns).text);
 }
 
-/* A long path loses its first folders, since a line that is cut would lose the file. */
-static char *call_label(const char *call, const char *target) {
-    const char *rest = target;
-    while (strlen(rest) > PATH_WIDTH && strchr(rest + 1, '/')) rest = strchr(rest + 1, '/');
-    char *path = lp_format("%s%s", rest > target ? "..." : "", rest);
-    char *label = lp_call_label(call, path);
-    free(path);
-    return label;
-}
-
 static char *finding_cause(const struct page *page, const struct lp_finding *finding) {
-    if (finding->kind == LP_FOUND_BLOCKED) return call_label(finding->call, finding->target);
+    if (finding->kind == LP_FOUND_BLOCKED) return lp_short_call_label(finding->call, finding->target);
     if (finding->kind == LP_FOUND_LEAK) return lp_copy("unconfirmed: they may await the collector");
     if (lp_lead_frame(&page->report->lens, finding->stack) == finding->stack)
         return lp_copy("computed without yielding");
@@ -283,7 +272,7 @@ static void print_waits(const struct page *page) {
         if (!is_news(page->report, wait)) continue;
         if (!rows)
             add_headings(&table, (const char *[]){"WAITED IN", "COUNT", "TOTAL", "CALLED FROM"});
-        lp_table_take(&table, call_label(wait->call, wait->target));
+        lp_table_take(&table, lp_short_call_label(wait->call, wait->target));
         lp_table_add(&table, lp_show_count(wait->tally.count).text);
         add_time(&table, wait->tally.total_ns);
         lp_table_take(&table, lp_stack_label(page->names, &page->report->lens, wait->stack, 2));
