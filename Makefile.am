@@ -78,10 +78,10 @@ endif
 
 bin_PROGRAMS = cli/luaprof
 cli_luaprof_SOURCES = \
-	cli/destination.c cli/destination.h cli/doctor.c cli/export.c cli/input.c cli/input.h \
-	cli/main.c cli/message.c cli/message.h cli/options.c cli/options.h cli/output.c \
-	cli/output.h cli/program.c cli/program.h cli/report.c cli/results.c cli/results.h \
-	cli/run.c cli/view.c
+	cli/destination.c cli/destination.h cli/doctor.c cli/dump.c cli/export.c cli/input.c \
+	cli/input.h cli/main.c cli/message.c cli/message.h cli/options.c cli/options.h \
+	cli/output.c cli/output.h cli/program.c cli/program.h cli/report.c cli/results.c \
+	cli/results.h cli/run.c cli/view.c
 cli_luaprof_SOURCES += \
 	cli/attach/access.c cli/attach/access.h
 cli_luaprof_SOURCES += \
@@ -96,9 +96,10 @@ cli_luaprof_SOURCES += \
 cli_luaprof_SOURCES += \
 	cli/doctor/checks.h cli/doctor/machine.c cli/doctor/target.c
 cli_luaprof_SOURCES += \
-	cli/inspect/inspect.c cli/inspect/inspect.h cli/inspect/internal.h cli/inspect/list.c \
-	cli/inspect/maps.c cli/inspect/maps.h cli/inspect/pages.c cli/inspect/pages.h \
-	cli/inspect/runtimes.c cli/inspect/search.c
+	cli/inspect/groups.c cli/inspect/groups.h cli/inspect/inspect.c cli/inspect/inspect.h \
+	cli/inspect/internal.h cli/inspect/list.c cli/inspect/maps.c cli/inspect/maps.h \
+	cli/inspect/pages.c cli/inspect/pages.h cli/inspect/runtimes.c cli/inspect/search.c \
+	cli/inspect/threads.c cli/inspect/threads.h
 cli_luaprof_SOURCES += \
 	cli/launch/child.c cli/launch/child.h cli/launch/library.c cli/launch/library.h \
 	cli/launch/relay.c cli/launch/relay.h

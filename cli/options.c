@@ -47,6 +47,7 @@ static const struct entry {
      "write to FILE (default: the first input's name with .html; -: standard output)"},
     {LP_VIEW_OPTIONS, NO_OPEN, "no-open", NULL, "do not open a browser"},
     {LP_REPORT_OPTIONS, JSON, "json", NULL, "print the whole report as JSON"},
+    {LP_DUMP_OPTIONS, JSON, "json", NULL, "print the groups as JSON"},
     {LP_EXPORT_OPTIONS, FORMAT, "format", "FORMAT",
      "what to write: statemap, svg, trace, pprof or folded"},
     {LP_EXPORT_OPTIONS, WEIGHT, "weight", "KIND",

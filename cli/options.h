@@ -15,6 +15,7 @@ enum lp_option_group {
     LP_EXPORT_OPTIONS = 32,
     LP_VIEW_OPTIONS = 64,
     LP_NO_OPTIONS = 128, /* but --help */
+    LP_DUMP_OPTIONS = 1 << 14,
 };
 
 struct lp_options {
@@ -37,7 +38,7 @@ struct lp_command {
 };
 
 extern const struct lp_command lp_run_command, lp_report_command, lp_view_command,
-    lp_export_command, lp_doctor_command;
+    lp_export_command, lp_dump_command, lp_doctor_command;
 
 /* `arguments` starts with the command's name. Exits on --help and on bad usage. */
 void lp_parse_options(const struct lp_command *command, int count, char **arguments,

@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -151,4 +152,20 @@ void lp_descriptor_name(pid_t pid, pid_t tid, int fd, char *out, size_t size) {
         snprintf(out, size, "fd %d", fd);
     else if (strncmp(out, "socket:", 7) == 0)
         name_peer(pid, fd, out, size);
+}
+
+static void name_address(struct lp_memory *memory, uint64_t subject, char *out, size_t size) {
+    struct sockaddr_storage address = {0};
+    if (memory->read(memory, lp_subject_pointer(subject), &address, lp_subject_size(subject)))
+        lp_address_name(&address, out, size);
+}
+
+void lp_subject_name(struct lp_memory *memory, pid_t pid, pid_t tid, enum lp_subject kind,
+                     uint64_t subject, char *out, size_t size) {
+    int fd = kind == LP_SUBJECT_FD ? (int)subject : -1;
+    out[0] = '\0';
+    if (kind == LP_SUBJECT_PATH) lp_peek_text(memory, subject, out, size);
+    if (kind == LP_SUBJECT_ADDRESS) name_address(memory, subject, out, size);
+    if (kind == LP_SUBJECT_POLL && !memory->read(memory, subject, &fd, sizeof fd)) return;
+    if (fd >= 0) lp_descriptor_name(pid, tid, fd, out, size);
 }

@@ -7,6 +7,8 @@
 #include <sys/types.h>
 
 #include "src/base/alloc.h"
+#include "src/lua/memory.h"
+#include "src/wire/calls.h"
 
 /* Reads a small file as text, and returns its length. On failure it is empty, and errno is set. */
 size_t lp_read_file(char *out, size_t size, const char *format, ...) LP_PRINTF(3, 4);
@@ -23,6 +25,11 @@ struct lp_task_status {
 
 bool lp_parse_task_status(const char *stat_text, struct lp_task_status *status);
 bool lp_task_status(pid_t pid, pid_t tid, struct lp_task_status *status);
+
+/* By a signal or a debugger. */
+static inline bool lp_task_is_stopped(const struct lp_task_status *status) {
+    return status->state == 'T' || status->state == 't';
+}
 
 /* The last number on a line of /proc/ID/status, such as "Tgid" or "NSpid"; -1 if there is none. */
 long lp_status_field(pid_t id, const char *field);
@@ -47,5 +54,9 @@ long lp_sleeping_syscall(pid_t pid, pid_t tid, uint64_t arguments[3]);
 
 /* The file, pipe or peer behind another process's descriptor. */
 void lp_descriptor_name(pid_t pid, pid_t tid, int fd, char *out, size_t size);
+
+/* What a thread's call waits on; empty if it is unknown. `memory` is that process's. */
+void lp_subject_name(struct lp_memory *memory, pid_t pid, pid_t tid, enum lp_subject kind,
+                     uint64_t subject, char *out, size_t size);
 
 #endif

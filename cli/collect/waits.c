@@ -4,11 +4,8 @@
  * announced earlier, from the slot, since the merge cannot wait for it and it may never return.
  * A sleep that no wrapper saw is named by its system call.
  */
-#include <sys/socket.h>
-
 #include "cli/collect/internal.h"
 #include "cli/collect/procfs.h"
-#include "src/wire/peer.h"
 
 /* Shorter sleeps outside a wrapper are over before they can be looked at. */
 #define EXAMINE_AFTER (LP_TICK / 2)
@@ -46,23 +43,13 @@ void lp_waits_record(struct lp_collector *collector, struct lp_track *track,
     track->next_poll = 0;
 }
 
-static void name_address(struct lp_memory *memory, uint64_t subject, char *out) {
-    struct sockaddr_storage address = {0};
-    if (memory->read(memory, lp_subject_pointer(subject), &address, lp_subject_size(subject)))
-        lp_address_name(&address, out, LP_MAX_TARGET);
-}
-
 static void name_subject(struct lp_collector *collector, const struct lp_track *track,
                          enum lp_subject kind, uint64_t subject, char out[LP_MAX_TARGET]) {
-    struct lp_memory *memory = &collector->remote.memory;
-    int fd = kind == LP_SUBJECT_FD ? (int)subject : -1;
     out[0] = '\0';
     if (!track->may_read) return;
     lp_remote_look(&collector->remote, track->tid, NULL);
-    if (kind == LP_SUBJECT_PATH) lp_peek_text(memory, subject, out, LP_MAX_TARGET);
-    if (kind == LP_SUBJECT_ADDRESS) name_address(memory, subject, out);
-    if (kind == LP_SUBJECT_POLL && !memory->read(memory, subject, &fd, sizeof fd)) return;
-    if (fd >= 0) lp_descriptor_name(track->pid, track->tid, fd, out, LP_MAX_TARGET);
+    lp_subject_name(&collector->remote.memory, track->pid, track->tid, kind, subject, out,
+                    LP_MAX_TARGET);
 }
 
 static void announce(struct lp_collector *collector, struct lp_track *track, uint64_t stamp,
@@ -84,8 +71,7 @@ static void announce(struct lp_collector *collector, struct lp_track *track, uin
 /* By a signal or a debugger: the code that it stands in is not to blame. */
 static bool is_stopped(const struct lp_track *track) {
     struct lp_task_status status;
-    return lp_task_status(track->pid, track->tid, &status) &&
-           (status.state == 'T' || status.state == 't');
+    return lp_task_status(track->pid, track->tid, &status) && lp_task_is_stopped(&status);
 }
 
 static void examine_sleep(struct lp_collector *collector, struct lp_track *track) {

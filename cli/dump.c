@@ -1,0 +1,204 @@
+/* dump.c: luaprof dump. */
+#include "cli/attach/access.h"
+#include "cli/collect/procfs.h"
+#include "cli/inspect/groups.h"
+#include "cli/message.h"
+#include "cli/options.h"
+#include "src/base/text.h"
+#include "src/report/frames.h"
+
+#define MAX_NAMED_THREADS 4
+#define MAX_NAME_WIDTH 32
+
+struct dump {
+    struct lp_inspection inspection;
+    struct lp_names names;
+    struct lp_groups groups;
+    struct lp_task_status status;
+    LP_ARRAY(const char *) warnings;
+};
+
+static void add_group_json(const struct dump *dump, const struct lp_group *group, cJSON *list) {
+    cJSON *item = lp_json_add(list, NULL, cJSON_CreateObject());
+    lp_json_text(item, "state", lp_states[group->state].name);
+    lp_json_integer(item, "count", group->count);
+    lp_json_add(item, "stack", lp_stack_json(&dump->names, group->stack));
+    lp_json_add(item, "main", cJSON_CreateBool(group->is_main));
+    lp_json_add(item, "started", cJSON_CreateBool(group->started));
+    lp_json_add(item, "estimated", cJSON_CreateBool(group->estimated));
+    if (group->wait && group->wait->call) {
+        lp_json_text(item, "call", lp_calls[group->wait->call].name);
+        lp_json_text(item, "target", group->wait->target);
+    }
+    cJSON *threads = lp_json_add(item, "threads", cJSON_CreateArray());
+    LP_EACH (thread, group->threads) {
+        cJSON *entry = lp_json_add(threads, NULL, cJSON_CreateObject());
+        lp_json_integer(entry, "tid", (uint64_t)thread->tid);
+        lp_json_text(entry, "name", thread->name);
+    }
+}
+
+static void print_json(const struct dump *dump) {
+    cJSON *root = lp_must(cJSON_CreateObject());
+    lp_json_integer(root, "pid", (uint64_t)dump->inspection.pid);
+    lp_json_text(root, "name", dump->status.name);
+    lp_json_add(root, "stopped", cJSON_CreateBool(lp_task_is_stopped(&dump->status)));
+    cJSON *list = lp_json_add(root, "runtimes", cJSON_CreateArray());
+    LP_EACH (runtime, dump->inspection.runtimes) {
+        cJSON *item = lp_json_add(list, NULL, cJSON_CreateObject());
+        lp_json_text(item, "version", runtime->version);
+        lp_json_text(item, "file", runtime->file);
+    }
+    lp_json_integer(root, "states", dump->inspection.mains.count);
+    list = lp_json_add(root, "warnings", cJSON_CreateArray());
+    LP_EACH (warning, dump->warnings) lp_json_text(list, NULL, *warning);
+    list = lp_json_add(root, "coroutines", cJSON_CreateArray());
+    LP_EACH (group, dump->groups.all) add_group_json(dump, group, list);
+    lp_json_write_line(stdout, root);
+}
+
+/* Prints text that may come from the program. Returns its width. */
+static int put(const char *style, const char *format, ...) LP_PRINTF(2, 3);
+static int put(const char *style, const char *format, ...) {
+    static struct lp_screen screen;
+    if (!screen.width) screen = lp_screen_of(stdout);
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = lp_vformat(format, arguments), *clean = lp_clean(text, LP_FOR_TERMINAL);
+    va_end(arguments);
+    lp_print_styled(stdout, screen, style, clean);
+    int width = (int)lp_text_width(clean);
+    free(clean);
+    free(text);
+    return width;
+}
+
+static const char *plural(uint64_t count) {
+    return count == 1 ? "" : "s";
+}
+
+static void print_heading(const struct dump *dump) {
+    size_t states = dump->inspection.mains.count;
+    put(LP_BOLD, "Process %d (%s)%s", dump->inspection.pid, dump->status.name,
+        lp_task_is_stopped(&dump->status) ? ", stopped" : "");
+    put(NULL, ": %s coroutine%s in %s Lua state%s", lp_show_count(dump->groups.coroutines).text,
+        plural(dump->groups.coroutines), lp_show_count(states).text, plural(states));
+    LP_EACH (runtime, dump->inspection.runtimes) put(NULL, ", %s", runtime->version);
+    putchar('\n');
+}
+
+static void print_threads(const struct lp_group *group) {
+    for (size_t i = 0; i < LP_MIN(group->threads.count, MAX_NAMED_THREADS); i++)
+        put(LP_FAINT, "%s %d (%s)",
+            i                          ? ","
+            : group->threads.count > 1 ? ", threads"
+                                       : ", thread",
+            group->threads.items[i].tid, group->threads.items[i].name);
+    if (group->threads.count > MAX_NAMED_THREADS)
+        put(LP_FAINT, " and %zu more", group->threads.count - MAX_NAMED_THREADS);
+}
+
+static void print_stack(const struct lp_names *names, uint32_t stack) {
+    int width = 0;
+    for (uint32_t at = stack; at; at = lp_frame_of(names, at)->caller) {
+        int length = (int)strlen(lp_function_name(names, lp_frame_of(names, at)->function));
+        if (length <= MAX_NAME_WIDTH) width = LP_MAX(width, length);
+    }
+    for (; stack; stack = lp_frame_of(names, stack)->caller) {
+        const struct lp_frame *frame = lp_frame_of(names, stack);
+        const struct lp_function *function = lp_function_of(names, frame->function);
+        int used = put(NULL, "    %s", lp_function_name(names, frame->function)) - 4;
+        char *line = lp_format(":%d", frame->line ? frame->line : function->defined);
+        char *place = function->origin == LP_FROM_FILE ? lp_copy(lp_text_of(names, function->file))
+                                                       : lp_place_label(names, frame->function, 0);
+        if (function->origin != LP_FROM_NOWHERE)
+            put(LP_FAINT, "%*s  %s%s", LP_MAX(width - used, 0), "", place,
+                frame->line || function->defined ? line : "");
+        putchar('\n');
+        free(place);
+        free(line);
+    }
+}
+
+static void print_group(const struct dump *dump, const struct lp_group *group) {
+    putchar('\n');
+    put(LP_BOLD, "%s %s%s: %s", lp_show_count(group->count).text,
+        group->is_main ? "main thread" : "coroutine", plural(group->count),
+        lp_states[group->state].name);
+    if (group->wait && group->wait->call) {
+        char *call = lp_call_label(lp_calls[group->wait->call].name, group->wait->target);
+        put(NULL, " in %s", call);
+        free(call);
+    }
+    if (!group->started) put(NULL, ", not started");
+    print_threads(group);
+    if (group->estimated) put(LP_FAINT, ", innermost frame estimated");
+    putchar('\n');
+    print_stack(&dump->names, group->stack);
+    if (!group->stack) puts("    (no stack could be read)");
+}
+
+static void print_text(const struct dump *dump) {
+    print_heading(dump);
+    LP_EACH (group, dump->groups.all) print_group(dump, group);
+    if (!dump->groups.all.count) puts("\nNo Lua code is running or suspended.");
+    fflush(stdout);
+    LP_EACH (warning, dump->warnings) lp_complain("%s", *warning);
+}
+
+static void inspect(struct dump *dump, pid_t pid) {
+    struct lp_inspection *inspection = &dump->inspection;
+    struct lp_symbols_cache symbols = {&dump->names};
+    struct lp_task_status after;
+    int error = lp_inspection_open(inspection, pid);
+    if (error) lp_fail("cannot read process %d: %s", pid, lp_access_problem(pid, error));
+    lp_task_status(pid, inspection->reader, &dump->status);
+    lp_inspection_list(inspection, &symbols);
+    lp_groups_make(&dump->groups, inspection);
+    lp_symbols_free(&symbols);
+    if (!lp_task_status(pid, inspection->reader, &after) ||
+        after.stack_start != dump->status.stack_start)
+        lp_fail("process %d ended, or started another program, while it was being read", pid);
+}
+
+static void check(struct dump *dump) {
+    const struct lp_inspection *inspection = &dump->inspection;
+    if (!inspection->runtimes.count)
+        lp_fail("no Lua was found in process %d (%s); if one of its children runs the Lua, name "
+                "that one",
+                inspection->pid, dump->status.name);
+    if (!inspection->mains.count)
+        lp_fail("process %d (%s) has %s, but no state of it was found: it has none open, or its "
+                "structures differ too much from the stock ones",
+                inspection->pid, dump->status.name, inspection->runtimes.items[0].version);
+    if (!inspection->is_whole)
+        *LP_APPEND(dump->warnings) =
+            "Coroutines may be missing: the collector's list could not be read to its end. If the "
+            "program is busy, try again, or stop it meanwhile with SIGSTOP.";
+}
+
+static int run(const struct lp_options *options) {
+    struct dump dump = {0};
+    if (!options->operands[0] || options->operands[1])
+        lp_fail("dump takes the id of one process; see 'luaprof dump --help'");
+    lp_names_init(&dump.names);
+    inspect(&dump, lp_parse_pid(options->operands[0]));
+    check(&dump);
+    (options->json ? print_json : print_text)(&dump);
+    lp_finish_output();
+    free(dump.warnings.items);
+    lp_groups_free(&dump.groups);
+    lp_inspection_free(&dump.inspection);
+    lp_names_free(&dump.names);
+    return 0;
+}
+
+const struct lp_command lp_dump_command = {
+    "dump",
+    "PID",
+    "print the state and stack of every coroutine of a running program",
+    "Prints the state and stack of every coroutine and main thread of process PID, identical ones "
+    "grouped with a count, largest first. It only reads the process's memory: nothing is loaded "
+    "and nothing is stopped, so it also works on an endless loop or a deadlock.",
+    LP_DUMP_OPTIONS,
+    run};

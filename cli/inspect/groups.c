@@ -1,0 +1,106 @@
+#include "cli/inspect/groups.h"
+
+struct grouping {
+    struct lp_groups *groups;
+    const struct lp_inspection *inspection;
+    struct lp_map places; /* a group's key to its place plus 1 */
+};
+
+static uint64_t key_of(const struct lp_group *group) {
+    uint64_t key =
+        lp_mix(lp_mix(lp_pair(group->stack, group->state), group->is_main), group->started);
+    return group->wait ? lp_hash_text(lp_mix(key, group->wait->call), group->wait->target) : key;
+}
+
+static void add_thread(struct lp_group *group, const struct lp_found_thread *thread) {
+    LP_EACH (known, group->threads)
+        if (known->tid == thread->tid) return;
+    *LP_APPEND(group->threads) = *thread;
+}
+
+static void add(struct grouping *grouping, const struct lp_found_state *state, enum lp_state as,
+                const struct lp_found_thread *thread) {
+    struct lp_groups *groups = grouping->groups;
+    bool started = state->status != LP_FOUND_IDLE;
+    struct lp_group one = {as,
+                           started ? state->stack : state->body,
+                           (uint32_t)groups->all.count,
+                           .is_main = state->is_main,
+                           .started = started,
+                           .wait = lp_state_is_asleep(as) ? thread : NULL};
+    uint64_t key = key_of(&one);
+    uint32_t place = lp_map_get(&grouping->places, key);
+    if (!place) {
+        *LP_APPEND(groups->all) = one;
+        lp_map_put(&grouping->places, key, place = (uint32_t)groups->all.count);
+    }
+    struct lp_group *group = &groups->all.items[place - 1];
+    group->count++;
+    group->estimated |= state->estimated;
+    groups->coroutines += !state->is_main;
+    if (thread && thread->tid) add_thread(group, thread);
+}
+
+static int by_c_frame(const void *a, const void *b) {
+    return LP_DESCENDING(((const struct lp_found_state *)b)->c_frame,
+                         ((const struct lp_found_state *)a)->c_frame);
+}
+
+/* `inner` is the active state of the same global state with the next lower C frame, or NULL. A
+ * state in no protected call has no C frame, and is outside all the others. */
+static void add_active(struct grouping *grouping, const struct lp_found_state *state,
+                       const struct lp_found_state *inner) {
+    const struct lp_maps *maps = &grouping->inspection->maps;
+    bool resumes = inner && (!state->c_frame || lp_mapping_at(maps, inner->c_frame) ==
+                                                    lp_mapping_at(maps, state->c_frame));
+    const struct lp_found_thread *thread =
+        lp_thread_of(&grouping->groups->threads, resumes ? inner : state);
+    add(grouping, state, resumes ? LP_RESUMING : thread ? thread->state : LP_SUSPENDED, thread);
+}
+
+/* The states from `first` to `end` share a global state. */
+static void add_global(struct grouping *grouping, const struct lp_found_state *first,
+                       const struct lp_found_state *end) {
+    LP_ARRAY(struct lp_found_state) active = {0};
+    for (const struct lp_found_state *state = first; state < end; state++)
+        if (state->status == LP_FOUND_ACTIVE)
+            *LP_APPEND(active) = *state;
+        else if (state->status != LP_FOUND_IDLE || state->body)
+            add(grouping, state, state->status == LP_FOUND_FAILED ? LP_FAILED : LP_SUSPENDED, NULL);
+    LP_SORT(active, by_c_frame);
+    LP_EACH (state, active) {
+        const struct lp_found_state *inner = !state->c_frame ? active.items + active.count - 1
+                                             : state > active.items ? state - 1
+                                                                    : state;
+        add_active(grouping, state, inner != state && inner->c_frame ? inner : NULL);
+    }
+    free(active.items);
+}
+
+static int by_size(const void *first, const void *second) {
+    const struct lp_group *a = first, *b = second;
+    if (a->count != b->count) return LP_DESCENDING(a->count, b->count);
+    if (a->state != b->state) return LP_DESCENDING(b->state, a->state);
+    return LP_DESCENDING(b->order, a->order);
+}
+
+void lp_groups_make(struct lp_groups *groups, const struct lp_inspection *inspection) {
+    struct grouping grouping = {groups, inspection};
+    const struct lp_found_state *first = inspection->states.items;
+    *groups = (struct lp_groups){0};
+    lp_threads_read(&groups->threads, inspection);
+    LP_EACH (state, inspection->states) {
+        bool is_last = state == inspection->states.items + inspection->states.count - 1;
+        if (!is_last && !state[1].is_main) continue;
+        add_global(&grouping, first, state + 1);
+        first = state + 1;
+    }
+    LP_SORT(groups->all, by_size);
+    lp_map_free(&grouping.places);
+}
+
+void lp_groups_free(struct lp_groups *groups) {
+    LP_EACH (group, groups->all) free(group->threads.items);
+    free(groups->all.items);
+    free(groups->threads.all.items);
+}

@@ -1,0 +1,27 @@
+/* groups.h: the living states of an inspection, with identical ones put together. */
+#ifndef LP_INSPECT_GROUPS_H
+#define LP_INSPECT_GROUPS_H
+
+#include "cli/inspect/threads.h"
+
+struct lp_group {
+    enum lp_state state;
+    uint32_t stack; /* the body, if it has not started */
+    uint32_t order; /* in which the groups were met */
+    uint64_t count;
+    bool is_main, started, estimated;
+    const struct lp_found_thread *wait; /* a thread that sleeps as all of the group's do, or NULL */
+    LP_ARRAY(struct lp_found_thread) threads;
+};
+
+struct lp_groups {
+    LP_ARRAY(struct lp_group) all; /* largest first */
+    uint64_t coroutines;
+    struct lp_found_threads threads;
+};
+
+/* Call it just after lp_inspection_list: it looks at the threads. */
+void lp_groups_make(struct lp_groups *groups, const struct lp_inspection *inspection);
+void lp_groups_free(struct lp_groups *groups);
+
+#endif
