@@ -34,16 +34,17 @@ src_libluaprof_a_SOURCES += \
 	src/model/event.h src/model/model.c src/model/model.h src/model/names.c src/model/names.h \
 	src/model/run.c src/model/run.h src/model/snapshot.c src/model/state.c src/model/state.h
 src_libluaprof_a_SOURCES += \
-	src/record/format.h src/record/reader.c src/record/reader.h src/record/writer.c \
-	src/record/writer.h
+	src/record/excerpt.c src/record/excerpt.h src/record/format.h src/record/reader.c \
+	src/record/reader.h src/record/writer.c src/record/writer.h
 src_libluaprof_a_SOURCES += \
 	src/report/findings.c src/report/findings.h src/report/frames.c src/report/frames.h \
-	src/report/functions.c src/report/functions.h src/report/json.c src/report/leaks.c \
-	src/report/leaks.h src/report/loops.c src/report/loops.h src/report/recent.c \
-	src/report/recent.h src/report/report.c src/report/report.h src/report/stalls.c \
-	src/report/stalls.h src/report/stretch.c src/report/stretch.h src/report/summary.c \
-	src/report/table.c src/report/table.h src/report/tasks.c src/report/tasks.h \
-	src/report/totals.c src/report/totals.h
+	src/report/functions.c src/report/functions.h src/report/incidents.c \
+	src/report/incidents.h src/report/json.c src/report/leaks.c src/report/leaks.h \
+	src/report/loops.c src/report/loops.h src/report/recent.c src/report/recent.h \
+	src/report/report.c src/report/report.h src/report/stalls.c src/report/stalls.h \
+	src/report/stretch.c src/report/stretch.h src/report/summary.c src/report/table.c \
+	src/report/table.h src/report/tasks.c src/report/tasks.h src/report/totals.c \
+	src/report/totals.h
 src_libluaprof_a_SOURCES += \
 	src/sched/ledger.c src/sched/ledger.h
 src_libluaprof_a_SOURCES += \
@@ -78,10 +79,10 @@ endif
 
 bin_PROGRAMS = cli/luaprof
 cli_luaprof_SOURCES = \
-	cli/destination.c cli/destination.h cli/doctor.c cli/dump.c cli/export.c cli/input.c \
-	cli/input.h cli/main.c cli/message.c cli/message.h cli/options.c cli/options.h \
-	cli/output.c cli/output.h cli/program.c cli/program.h cli/report.c cli/results.c \
-	cli/results.h cli/run.c cli/view.c
+	cli/destination.c cli/destination.h cli/doctor.c cli/dump.c cli/export.c cli/flight.c \
+	cli/flight.h cli/input.c cli/input.h cli/main.c cli/message.c cli/message.h cli/options.c \
+	cli/options.h cli/output.c cli/output.h cli/program.c cli/program.h cli/report.c \
+	cli/results.c cli/results.h cli/run.c cli/view.c
 cli_luaprof_SOURCES += \
 	cli/attach/access.c cli/attach/access.h
 cli_luaprof_SOURCES += \

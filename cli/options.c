@@ -8,6 +8,10 @@
 
 #define HELP_INDENT 26
 #define HELP_WIDTH 80
+#define LEAST_KEPT UINT64_C(100000000)
+#define LEAST_SAVED_STALL UINT64_C(1000000)
+#define DEFAULT_SAVES 10
+#define MOST_SAVES 100000
 
 enum key {
     HELP = 'h',
@@ -16,6 +20,9 @@ enum key {
     DURATION = 256,
     SCHEDULER,
     RATE,
+    KEEP_LAST,
+    SAVE_ON_STALL,
+    MAX_SAVES,
     WAIT_CHILDREN,
     STALL,
     LIBRARY,
@@ -41,6 +48,11 @@ static const struct entry {
      "sample each running thread's Lua stack about HZ times a second (default 1000; 0 for never)"},
     {LP_RECORD_OPTIONS, SCHEDULER, "scheduler", "HOW",
      "learn when threads are off CPU from perf events or from /proc: auto (default), perf or proc"},
+    {LP_RECORD_OPTIONS, KEEP_LAST, "keep-last", "TIME",
+     "keep only the last TIME, so that disk and memory stay bounded however long it runs"},
+    {LP_RECORD_OPTIONS, SAVE_ON_STALL, "save-on-stall", "TIME",
+     "save the time around each stall longer than TIME as NAME-stall-N.luaprof, as it happens"},
+    {LP_RECORD_OPTIONS, MAX_SAVES, "max-saves", "N", "save at most N such files (default 10)"},
     {LP_RUN_OPTIONS, WAIT_CHILDREN, "wait-children", NULL,
      "record until every process that the command started has ended, as a daemon needs"},
     {LP_VIEW_OPTIONS, OUTPUT, "output", "FILE",
@@ -92,12 +104,20 @@ static uint64_t time_value(const char *option, const char *text, bool may_be_zer
     return time;
 }
 
-static unsigned rate_value(const char *text) {
-    unsigned long rate = strtoul(text, NULL, 10);
-    if (!text[0] || text[strspn(text, "0123456789")] || rate > LP_MAX_RATE)
-        lp_fail("--rate: '%s' is not a whole number of samples a second from 0 to %d", text,
-                LP_MAX_RATE);
-    return (unsigned)rate;
+static uint64_t time_from(const char *option, const char *text, uint64_t least) {
+    uint64_t time = time_value(option, text, true);
+    if (time < least)
+        lp_fail("--%s: the time must be at least %s", option, lp_show_time(least).text);
+    return time;
+}
+
+static unsigned count_value(const char *option, const char *text, const char *unit, unsigned least,
+                            unsigned most) {
+    unsigned long count = strtoul(text, NULL, 10);
+    if (!text[0] || text[strspn(text, "0123456789")] || count < least || count > most)
+        lp_fail("--%s: '%s' is not a whole number of %s from %u to %u", option, text, unit, least,
+                most);
+    return (unsigned)count;
 }
 
 static enum lp_scheduler_choice scheduler_value(const char *text) {
@@ -118,7 +138,16 @@ static void apply(const struct lp_command *command, enum key key, char *value,
     case QUIET: options->quiet = true; break;
     case DURATION: options->duration = time_value("duration", value, false); break;
     case SCHEDULER: options->scheduler = scheduler_value(value); break;
-    case RATE: options->rate = rate_value(value); break;
+    case RATE:
+        options->rate = count_value("rate", value, "samples a second", 0, LP_MAX_RATE);
+        break;
+    case KEEP_LAST: options->keep_last = time_from("keep-last", value, LEAST_KEPT); break;
+    case SAVE_ON_STALL:
+        options->save_on_stall = time_from("save-on-stall", value, LEAST_SAVED_STALL);
+        break;
+    case MAX_SAVES:
+        options->max_saves = count_value("max-saves", value, "files", 1, MOST_SAVES);
+        break;
     case STALL: options->analysis.stall = time_value("stall", value, false); break;
     case WAIT_CHILDREN: options->wait_children = true; break;
     case LIBRARY: *LP_APPEND(options->libraries) = value; break;
@@ -138,6 +167,16 @@ static _Noreturn void reject(const struct lp_command *command, int key, const ch
             optopt && strncmp(word, "--", 2) != 0 ? letter : word, command->name);
 }
 
+static void settle_saves(struct lp_options *options) {
+    if (options->max_saves && !options->save_on_stall)
+        lp_fail("--max-saves limits the files of --save-on-stall; add that, as in --save-on-stall "
+                "100ms");
+    if (options->duration && options->save_on_stall >= options->duration)
+        lp_fail("--save-on-stall: no stall of %s fits into a --duration of %s",
+                lp_show_time(options->save_on_stall).text, lp_show_time(options->duration).text);
+    if (!options->max_saves) options->max_saves = DEFAULT_SAVES;
+}
+
 void lp_parse_options(const struct lp_command *command, int count, char **arguments,
                       struct lp_options *options) {
     struct option longs[LP_COUNT(entries) + 1] = {{0}}, *next = longs;
@@ -155,6 +194,7 @@ void lp_parse_options(const struct lp_command *command, int count, char **argume
         if (key == '?' || key == ':') reject(command, key, arguments[optind - 1]);
         apply(command, (enum key)key, optarg, options);
     }
+    settle_saves(options);
     *LP_APPEND(options->libraries) = NULL;
     options->analysis.libraries = options->libraries.items;
     options->operands = arguments + optind;

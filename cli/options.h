@@ -25,6 +25,8 @@ struct lp_options {
     uint64_t begin;
     bool no_open;
     unsigned rate;
+    uint64_t keep_last, save_on_stall; /* 0 for neither */
+    unsigned max_saves;
     enum lp_scheduler_choice scheduler;
     struct lp_analysis_options analysis;
     LP_ARRAY(char *) libraries;

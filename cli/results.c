@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "cli/flight.h"
 #include "cli/input.h"
 #include "cli/message.h"
 #include "src/export/statemap.h"
@@ -28,7 +29,7 @@ bool lp_results_open(struct lp_results *results, const struct lp_options *option
     char *name = base_name(options, program, pid);
     char *path = lp_format("%s" LP_RECORDING_SUFFIX, name);
     struct lp_output trial;
-    *results = (struct lp_results){{.fd = -1}, lp_format("%s" LP_STATEMAP_SUFFIX, name)};
+    *results = (struct lp_results){{.fd = -1}, name, lp_format("%s" LP_STATEMAP_SUFFIX, name)};
     bool is_folder = name[strlen(name) - 1] == '/';
     if (is_folder)
         lp_complain("-o %s names a folder; add a name for the files, as in %srun", name, name);
@@ -36,8 +37,18 @@ bool lp_results_open(struct lp_results *results, const struct lp_options *option
                   open_or_complain(&trial, results->statemap_path);
     if (opened) lp_output_close(&trial);
     free(path);
-    free(name);
     return opened;
+}
+
+void lp_results_begin(struct lp_results *results, const struct lp_options *options,
+                      struct lp_collector *collector) {
+    if (options->keep_last || options->save_on_stall)
+        results->flight = lp_flight_new(options, results->name, &results->recording,
+                                        lp_collector_recorder(collector));
+}
+
+void lp_results_step(struct lp_results *results) {
+    if (results->flight) lp_flight_step(results->flight);
 }
 
 bool lp_results_keep(struct lp_results *results) {
@@ -87,6 +98,7 @@ static void print_summary(const struct lp_results *results, struct lp_report *re
     fputc('\n', out);
     lp_report_write_summary(report, screen, out);
     if (plan) print_files(results, plan, screen, out);
+    if (results->flight) lp_flight_print(results->flight, screen, out);
     fclose(out);
     fwrite(text, 1, size, stderr);
     free(text);
@@ -96,6 +108,7 @@ void lp_results_publish(struct lp_results *results, const struct lp_options *opt
     struct lp_recording recording = {results->recording.fd, 0};
     struct lp_report report;
     struct lp_plan plan;
+    if (results->flight) lp_flight_finish(results->flight);
     if (options->quiet)
         lp_model_init(&report.model, LP_WHOLE);
     else
@@ -118,5 +131,7 @@ void lp_results_publish(struct lp_results *results, const struct lp_options *opt
 
 void lp_results_close(struct lp_results *results) {
     lp_output_close(&results->recording);
+    if (results->flight) lp_flight_free(results->flight);
+    free(results->name);
     free(results->statemap_path);
 }

@@ -7,17 +7,23 @@
 
 struct lp_results {
     struct lp_output recording;
-    char *statemap_path;
+    char *name, *statemap_path;
+    struct lp_flight *flight; /* NULL unless the options ask for it */
 };
 
 /* Checks that both files can be written, and opens the recording. Complains if not. */
 bool lp_results_open(struct lp_results *results, const struct lp_options *options,
                      const char *program, pid_t pid);
 
+/* Just after lp_collector_begin, and after each lp_collector_tick: they run the flight recorder. */
+void lp_results_begin(struct lp_results *results, const struct lp_options *options,
+                      struct lp_collector *collector);
+void lp_results_step(struct lp_results *results);
+
 /* Gives the recording its name, and so replaces an earlier one. Complains if it cannot. */
 bool lp_results_keep(struct lp_results *results);
 
-/* Writes the statemap and prints the summary. Complains of a failure. */
+/* After lp_collector_finish: writes the statemap and prints the summary. Complains of a failure. */
 void lp_results_publish(struct lp_results *results, const struct lp_options *options);
 
 void lp_results_close(struct lp_results *results);

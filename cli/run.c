@@ -78,6 +78,7 @@ static void start(struct session *session, const char *library) {
     watch(session, &child, program && lp_program_is_privileged(program));
     lp_collector_begin(session->collector, session->results.recording.fd, command,
                        session->relay.witness);
+    lp_results_begin(&session->results, session->options, session->collector);
     if (obstacle) lp_collector_excuse(session->collector, obstacle);
     int error = lp_collector_error(session->collector);
     if (error) {
@@ -112,6 +113,7 @@ static void record(struct session *session) {
         uint64_t next = lp_collector_tick(session->collector);
         if (lp_collector_has_contact(session->collector) || now > began + STARTED_AFTER)
             keep(session);
+        lp_results_step(&session->results);
         lp_relay_wait(&session->relay, LP_MIN(next, end));
         now = lp_clock_ns(CLOCK_MONOTONIC);
     }

@@ -54,8 +54,8 @@ enum lp_field {
     X(COROUTINE, LP_COROUTINE | LP_STACK | LP_VALUE | LP_EXTRA)                                    \
     X(RESUME, LP_THREAD | LP_COROUTINE)                                                            \
     /* it runs without a resume: it is being closed, or ran at a fork or a segment's start; */     \
-    /* without a thread, its state is unknown */                                                   \
-    X(ENTER, LP_THREAD | LP_COROUTINE)                                                             \
+    /* without a thread, its state is unknown; value: 1 if it is known to have yielded before */   \
+    X(ENTER, LP_THREAD | LP_COROUTINE | LP_VALUE)                                                  \
     X(YIELD, LP_COROUTINE | LP_STACK)                                                              \
     /* value: enum lp_fate */                                                                      \
     X(COROUTINE_END, LP_COROUTINE | LP_VALUE)                                                      \
@@ -64,7 +64,12 @@ enum lp_field {
     /* text: its name */                                                                           \
     X(COUNTER, LP_VALUE | LP_TEXT)                                                                 \
     /* a suspended coroutine has outlived two collections, so the program holds on to it */        \
-    X(HELD, LP_COROUTINE)
+    X(HELD, LP_COROUTINE)                                                                          \
+    /* in a snapshot: the thread has an event loop, run by the coroutine if any; */                \
+    /* stack: its wait's; value: enum lp_loop_flag; extra: a key of that wait's place */           \
+    X(LOOP, LP_THREAD | LP_COROUTINE | LP_STACK | LP_VALUE | LP_EXTRA)                             \
+    /* value: stalls longer than this were looked for while recording */                           \
+    X(STALL_LIMIT, LP_VALUE)
 
 enum lp_event_kind {
     LP_EVENT_NONE,
@@ -82,6 +87,8 @@ enum lp_sample_flag {
     LP_SAMPLE_TORN = 2,      /* the stack changed under every read, so there is none */
     LP_SAMPLE_NEW_TURN = 4,  /* since the last sample the host or its loop has had control */
 };
+
+enum lp_loop_flag { LP_LOOP_USES_EPOLL = 1, LP_LOOP_IN_COROUTINE = 2 };
 
 enum lp_fate {
     LP_FATE_FINISHED, /* it returned, or was closed */

@@ -7,6 +7,9 @@
 #define SAMPLE_REACH 20
 #define LEAST_SAMPLE_REACH UINT64_C(50000000)
 
+/* A Lua may be told of this long before the first thread of its process. */
+#define THREAD_FOLLOWS UINT64_C(1000000000)
+
 #define NOTIFY(model, callback, ...)                                                               \
     for (struct lp_observer *observer = listeners(model); observer; observer = observer->next)     \
         if (observer->callback) observer->callback(observer, __VA_ARGS__)
@@ -261,6 +264,11 @@ static void apply_to_thread(struct lp_model *model, struct lp_thread *thread,
     }
 }
 
+static void recall(const struct lp_model *model, const struct lp_event *event) {
+    for (struct lp_observer *observer = model->observers; observer; observer = observer->next)
+        if (observer->recall) observer->recall(observer, event);
+}
+
 void lp_model_apply(struct lp_model *model, const struct lp_event *event) {
     if (event->kind <= LP_EVENT_END) {
         bool outside = event->time < model->window.begin || event->time > model->window.end;
@@ -276,6 +284,7 @@ void lp_model_apply(struct lp_model *model, const struct lp_event *event) {
     case LP_EVENT_ENTER:
         if (thread && coroutine) enter(model, thread, coroutine, event->kind == LP_EVENT_RESUME);
         if (!event->thread && coroutine) lose(model, coroutine);
+        if (coroutine && event->kind == LP_EVENT_ENTER) coroutine->has_yielded |= event->value & 1;
         break;
     case LP_EVENT_YIELD:
         if (!coroutine) break;
@@ -292,6 +301,10 @@ void lp_model_apply(struct lp_model *model, const struct lp_event *event) {
         if (coroutine) coroutine->is_held = true;
         break;
     case LP_EVENT_COUNTER: NOTIFY(model, counter, event->text, event->value); break;
+    case LP_EVENT_LOOP:
+        if (thread && (coroutine || !event->coroutine)) recall(model, event);
+        break;
+    case LP_EVENT_STALL_LIMIT: recall(model, event); break;
     case LP_EVENT_THREAD: add_thread(model, event); break;
     default:
         if (thread) apply_to_thread(model, thread, event);
@@ -311,6 +324,22 @@ void lp_model_finish(struct lp_model *model, uint64_t time) {
     }
     for (struct lp_observer *observer = model->observers; observer; observer = observer->next)
         if (observer->finish) observer->finish(observer);
+}
+
+void lp_model_forget_runtimes(struct lp_model *model) {
+    struct lp_map live = {0};
+    size_t kept = 0;
+    LP_EACH (thread, model->threads)
+        if (thread->ordinal) lp_map_put(&live, (uint32_t)thread->pid, 1);
+    LP_EACH (runtime, model->run.runtimes)
+        if (lp_map_get(&live, (uint32_t)runtime->pid) ||
+            model->now < runtime->time + THREAD_FOLLOWS ||
+            (!kept && runtime == model->run.runtimes.items + model->run.runtimes.count - 1))
+            model->run.runtimes.items[kept++] = *runtime;
+        else
+            free(runtime->version);
+    model->run.runtimes.count = kept;
+    lp_map_free(&live);
 }
 
 void lp_model_free(struct lp_model *model) {

@@ -92,6 +92,9 @@ struct lp_observer {
     void (*thread_end)(struct lp_observer *, const struct lp_thread *);
     void (*coroutine_end)(struct lp_observer *, const struct lp_coroutine *, enum lp_fate);
     void (*finish)(struct lp_observer *);
+    /* What an observer has learnt goes into a snapshot, and comes back even before the window. */
+    void (*retell)(struct lp_observer *, struct lp_sink *);
+    void (*recall)(struct lp_observer *, const struct lp_event *);
     const struct lp_model *model;
     struct lp_observer *next;
 };
@@ -118,6 +121,9 @@ void lp_model_finish(struct lp_model *model, uint64_t time);
 
 /* Gives the events that would bring a new model to this one's present. */
 void lp_model_snapshot(const struct lp_model *model, struct lp_sink *sink);
+
+/* Forgets the Luas of processes that have ended, but for the last. */
+void lp_model_forget_runtimes(struct lp_model *model);
 
 void lp_model_free(struct lp_model *model);
 

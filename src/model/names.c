@@ -5,6 +5,7 @@
 #include "src/lua/memory.h"
 
 #define MAX_SOURCE_BYTES (64u << 20)
+#define ITEM_BYTES 96 /* about what an item takes, with its places in tables */
 
 void lp_names_init(struct lp_names *names) {
     *names = (struct lp_names){0};
@@ -28,6 +29,20 @@ void lp_names_free(struct lp_names *names) {
     lp_map_free(&names->stack_ids);
 }
 
+/* Takes `size` more bytes, if that leaves all within a `share`th of the budget. */
+static bool make_room(struct lp_names *names, size_t size, size_t share) {
+    bool fits = !names->budget || names->bytes + ITEM_BYTES + size <= names->budget / share;
+    if (fits) names->bytes += ITEM_BYTES + size;
+    names->has_refused |= !fits;
+    return fits;
+}
+
+/* Code that is made at run time may never stop coming. It must leave room for files and names. */
+static size_t share_of(const char *text) {
+    bool is_chunk = !strchr("@(", text[0]) && strcmp(text, "=?") != 0 && strpbrk(text, "= \n");
+    return is_chunk ? 4 : 1;
+}
+
 /* In all three, an item whose hash is taken by a different one moves on to the next hash. */
 uint32_t lp_names_text(struct lp_names *names, const char *text) {
     uint64_t hash = lp_hash_text(0, text);
@@ -35,7 +50,9 @@ uint32_t lp_names_text(struct lp_names *names, const char *text) {
     if (!text[0]) return 0;
     for (; (id = lp_map_get(&names->text_ids, hash)); hash++)
         if (strcmp(names->texts.items[id], text) == 0) return id;
-    if ((id = (uint32_t)names->texts.count) == LP_MAX_IDS) return 0;
+    if ((id = (uint32_t)names->texts.count) == LP_MAX_IDS ||
+        !make_room(names, strlen(text), share_of(text)))
+        return 0;
     *LP_APPEND(names->texts) = lp_copy(text);
     lp_map_put(&names->text_ids, hash, id);
     return id;
@@ -58,7 +75,7 @@ uint32_t lp_names_function(struct lp_names *names, struct lp_function function) 
         }
         return id;
     }
-    if ((id = (uint32_t)names->functions.count) == LP_MAX_IDS) return 0;
+    if ((id = (uint32_t)names->functions.count) == LP_MAX_IDS || !make_room(names, 0, 1)) return 0;
     *LP_APPEND(names->functions) = function;
     lp_map_put(&names->function_ids, hash, id);
     return id;
@@ -72,7 +89,9 @@ uint32_t lp_names_stack(struct lp_names *names, uint32_t caller, uint32_t functi
         if (known->caller == caller && known->function == function && known->line == line)
             return id;
     }
-    if ((id = (uint32_t)names->stacks.count) == LP_MAX_IDS || depth > LP_MAX_DEPTH) return caller;
+    if ((id = (uint32_t)names->stacks.count) == LP_MAX_IDS || depth > LP_MAX_DEPTH ||
+        !make_room(names, 0, 1))
+        return caller;
     *LP_APPEND(names->stacks) = (struct lp_frame){caller, function, line, depth};
     lp_map_put(&names->stack_ids, hash, id);
     return id;

@@ -52,6 +52,9 @@ struct lp_names {
     LP_ARRAY(char *) lines;
     struct lp_map line_index; /* a file and a line to its place in `lines` plus 1 */
     uint32_t renames;         /* rises when a known function gets a name */
+    /* With a budget of bytes, items beyond it are refused as when the ids have run out. */
+    size_t budget, bytes;
+    bool has_refused;
 };
 
 void lp_names_init(struct lp_names *names);

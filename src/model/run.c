@@ -28,7 +28,7 @@ static void add_runtime(struct lp_run *run, const struct lp_event *event) {
     if (*file) *file++ = '\0';
     struct lp_run_runtime runtime = {
         (int32_t)event->value, event->extra <= LP_ROUTE_PATCHED ? event->extra : LP_ROUTE_NONE,
-        version, file};
+        version, file, event->time};
     bool skip = run->runtimes.count == MAX_RUNTIMES;
     LP_EACH (known, run->runtimes)
         skip |= known->pid == runtime.pid && known->route == runtime.route &&

@@ -13,6 +13,7 @@ struct lp_run_runtime {
     enum lp_route route;
     char *version;
     char *file;
+    uint64_t time; /* when it was found */
 };
 
 struct lp_run {

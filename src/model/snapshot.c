@@ -19,7 +19,10 @@ static void put_coroutine(const struct lp_model *model, const struct lp_coroutin
             (struct lp_event){
                 .kind = LP_EVENT_YIELD, .coroutine = coroutine->handle, .stack = coroutine->stack});
     if (coroutine->state == LP_UNKNOWN)
-        put(model, sink, (struct lp_event){.kind = LP_EVENT_ENTER, .coroutine = coroutine->handle});
+        put(model, sink,
+            (struct lp_event){.kind = LP_EVENT_ENTER,
+                              .coroutine = coroutine->handle,
+                              .value = coroutine->has_yielded});
     if (coroutine->is_held)
         put(model, sink, (struct lp_event){.kind = LP_EVENT_HELD, .coroutine = coroutine->handle});
 }
@@ -29,11 +32,12 @@ static void put_running(const struct lp_model *model, const struct lp_thread *th
     LP_ARRAY(uint32_t) chain = {0};
     for (uint32_t at = thread->top; at; at = model->coroutines.items[at].resumer)
         *LP_APPEND(chain) = at;
-    while (chain.count)
+    while (chain.count) {
+        uint32_t handle = chain.items[--chain.count];
         put(model, sink,
-            (struct lp_event){.kind = LP_EVENT_ENTER,
-                              .thread = thread->handle,
-                              .coroutine = chain.items[--chain.count]});
+            (struct lp_event){0, LP_EVENT_ENTER, thread->handle, handle,
+                              .value = model->coroutines.items[handle].has_yielded});
+    }
     free(chain.items);
 }
 
@@ -61,4 +65,6 @@ void lp_model_snapshot(const struct lp_model *model, struct lp_sink *sink) {
         if (coroutine->ordinal) put_coroutine(model, coroutine, sink);
     LP_EACH (thread, model->threads)
         if (thread->ordinal) put_thread(model, thread, sink);
+    for (struct lp_observer *observer = model->observers; observer; observer = observer->next)
+        if (observer->retell) observer->retell(observer, sink);
 }

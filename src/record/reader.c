@@ -13,6 +13,7 @@ struct reader {
     struct lp_model *model;
     ZSTD_DCtx *zstd;
     LP_ARRAY(uint8_t) stored, raw;
+    uint64_t origin;    /* where the first block begins, which is read as time 0 */
     uint64_t time;      /* up to which the recording has been read */
     bool has_present;   /* a snapshot has been applied */
     bool skip_snapshot; /* within a later one, which says nothing new */
@@ -98,6 +99,7 @@ static inline bool read_event(struct reader *reader, unsigned kind, uint64_t tim
     if (fields & LP_VALUE) event.value = take(&cursor);
     if (fields & LP_EXTRA) event.extra = take(&cursor);
     if (fields & LP_TEXT) event.text = take_text(&cursor);
+    if (kind == LP_EVENT_BEGIN) event.value += reader->origin;
     if (!is_defined(&reader->model->names, event.stack)) return false;
     lp_model_apply(reader->model, &event);
     return true;
@@ -134,8 +136,11 @@ static enum block_status read_header(const struct reader *reader, uint64_t offse
     if (!read_at(reader, offset, header, sizeof *header)) return MISSING;
     if (header->check != lp_block_check(header) || header->stored_size > 2 * LP_MAX_BLOCK ||
         (uint64_t)header->records_size + header->times_size > LP_MAX_BLOCK ||
-        header->begin > header->end || header->end > INT64_MAX / 2)
+        header->begin < reader->origin || header->begin > header->end ||
+        header->end > INT64_MAX / 2)
         return DAMAGED;
+    header->begin -= reader->origin;
+    header->end -= reader->origin;
     return offset + sizeof *header + header->stored_size <= reader->file->size ? WHOLE : MISSING;
 }
 
@@ -163,6 +168,8 @@ static uint64_t find_start(const struct reader *reader) {
 
 static enum block_status read_blocks(struct reader *reader) {
     struct lp_block_header header;
+    if (read_header(reader, sizeof(struct lp_file_header), &header) == WHOLE)
+        reader->origin = header.begin;
     for (uint64_t at = find_start(reader);; at += sizeof header + header.stored_size) {
         enum block_status status = read_header(reader, at, &header);
         if (status != WHOLE) return status;

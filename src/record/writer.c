@@ -34,7 +34,7 @@ struct lp_recorder {
     uint32_t segment, renames;
     LP_ARRAY(uint32_t) text_segments, stack_segments; /* where each id was last defined */
     LP_ARRAY(struct defined_function) functions;
-    struct lp_map line_segments; /* by file and line */
+    struct lp_map lines; /* the files and lines that this segment has defined */
 };
 
 static void write_all(struct lp_recorder *recorder, const void *bytes, size_t size) {
@@ -152,9 +152,8 @@ static void define_lines(struct lp_recorder *recorder, const struct lp_frame *fr
     if (!source || frame->line <= 0) return;
     struct lp_slice rest = {source, 0};
     for (uint32_t line = first; line <= (uint32_t)frame->line + LP_CONTEXT_LINES; line++) {
-        if (lp_map_get(&recorder->line_segments, lp_pair(file, line)) == recorder->segment)
-            continue;
-        lp_map_put(&recorder->line_segments, lp_pair(file, line), recorder->segment);
+        if (lp_map_get(&recorder->lines, lp_pair(file, line))) continue;
+        lp_map_put(&recorder->lines, lp_pair(file, line), 1);
         if (from == 1) rest.length = strlen(source);
         struct lp_slice found = lp_source_line(rest, line - from + 1);
         if (found.text == rest.text + rest.length) return;
@@ -188,7 +187,9 @@ static void define_renamed(struct lp_recorder *recorder) {
     if (recorder->renames == recorder->model.names.renames) return;
     recorder->renames = recorder->model.names.renames;
     for (uint32_t id = 1; id < recorder->functions.count; id++)
-        if (recorder->functions.items[id].segment) define_function(recorder, id);
+        if (recorder->functions.items[id].segment &&
+            recorder->functions.items[id].name != lp_function_of(&recorder->model.names, id)->name)
+            define_function(recorder, id);
 }
 
 static inline void put_event(struct lp_recorder *recorder, const struct lp_event *event) {
@@ -211,6 +212,7 @@ static void put_snapshot_event(struct lp_sink *sink, const struct lp_event *even
 void lp_recorder_cut(struct lp_recorder *recorder) {
     lp_recorder_flush(recorder, 0);
     recorder->segment++;
+    lp_map_free(&recorder->lines);
     recorder->segment_bytes = 0;
     recorder->flags = LP_BLOCK_OPENS_SEGMENT;
     lp_model_snapshot(&recorder->model, &recorder->snapshot_sink);
@@ -276,6 +278,16 @@ static void write_end(struct lp_recorder *recorder, const struct lp_event *end) 
     write_block(recorder);
 }
 
+int lp_recorder_end_copy(struct lp_recorder *recorder, int fd) {
+    int own_fd = recorder->fd, own_error = recorder->error;
+    recorder->fd = fd;
+    write_end(recorder, &(struct lp_event){recorder->time, LP_EVENT_END});
+    int error = recorder->error;
+    recorder->fd = own_fd;
+    recorder->error = own_error;
+    return error;
+}
+
 int lp_recorder_close(struct lp_recorder *recorder, const struct lp_event *end) {
     lp_recorder_flush(recorder, 0);
     if (end) write_end(recorder, end);
@@ -288,7 +300,7 @@ int lp_recorder_close(struct lp_recorder *recorder, const struct lp_event *end) 
     free(recorder->text_segments.items);
     free(recorder->stack_segments.items);
     free(recorder->functions.items);
-    lp_map_free(&recorder->line_segments);
+    lp_map_free(&recorder->lines);
     free(recorder);
     return error;
 }

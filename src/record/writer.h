@@ -27,6 +27,10 @@ void lp_recorder_cut(struct lp_recorder *recorder);
 /* The errno of the first failed write, after which nothing more is written; else 0. */
 int lp_recorder_error(const struct lp_recorder *recorder);
 
+/* Just after a flush, writes to `fd` the last block of a copy of the recording that ends there.
+ * The recording itself goes on. Returns 0 or an errno. */
+int lp_recorder_end_copy(struct lp_recorder *recorder, int fd);
+
 /* Writes the LP_EVENT_END, if there is one, frees the recorder, and returns its error. */
 int lp_recorder_close(struct lp_recorder *recorder, const struct lp_event *end);
 

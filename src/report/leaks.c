@@ -128,7 +128,9 @@ static void judge(struct lp_leaks *leaks, const struct lp_survivor *all, size_t 
     const struct lp_leak_site *site = known_site(leaks, all[0].stack);
     uint64_t end = leaks->survivors_end, until = end - LP_MIN(patience_at(site, count), end);
     while (count && all[count - 1].at[BY_TIME] > until) count--;
-    if (count < LEAST_COUNT || !keeps_coming(leaks, all, count, until)) return;
+    size_t old = 0; /* when those from before the window came is not known */
+    while (old < count && all[old].at[BY_TIME] <= leaks->observer.model->window.begin) old++;
+    if (count - old < LEAST_COUNT || !keeps_coming(leaks, all + old, count - old, until)) return;
     struct lp_finding leak = {LP_FOUND_LEAK, all[0].stack, .stack = all[0].stack,
                               .begin = all[0].at[BY_TIME], .end = end};
     size_t held = 0;
@@ -137,7 +139,8 @@ static void judge(struct lp_leaks *leaks, const struct lp_survivor *all, size_t 
         held += all[i].is_held;
     }
     leak.confirmed = held >= LEAST_COUNT / 2;
-    leak.per_second = 1e9 * (double)(count - 1) / (double)(all[count - 1].at[BY_TIME] - leak.begin);
+    leak.per_second = 1e9 * (double)(count - old - 1) /
+                      (double)(all[count - 1].at[BY_TIME] - all[old].at[BY_TIME]);
     /* Where many have been collected, the rest most likely only await the collector. */
     if (leak.confirmed || site->collected * 4 < count) lp_findings_add(leaks->findings, leak);
 }

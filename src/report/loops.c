@@ -17,6 +17,7 @@ static void note_loop(struct lp_loops *loops, struct lp_thread_loop *loop,
     loop->has_waited = true;
     loop->owner = place.waiter;
     loop->stack = stack;
+    loop->site = place.site;
     loop->trial = (struct lp_waiting_place){0, 0};
     loop->may_resume = false;
 }
@@ -131,6 +132,34 @@ bool lp_loops_may_contain(struct lp_loops *loops, const struct lp_model *model, 
         if (frame->function == waits->function && frame->caller == waits->caller) return true;
     }
     return false;
+}
+
+static uint32_t handle_of(const struct lp_model *model, uint64_t ordinal) {
+    if (!ordinal) return 0;
+    LP_EACH (coroutine, model->coroutines)
+        if (coroutine->ordinal == ordinal) return coroutine->handle;
+    return 0;
+}
+
+void lp_loops_retell(const struct lp_loops *loops, const struct lp_model *model,
+                     struct lp_sink *sink) {
+    LP_EACH (loop, loops->threads) {
+        if (!loop->has_waited || loop->trial.site) continue;
+        unsigned flags =
+            (loop->uses_epoll ? LP_LOOP_USES_EPOLL : 0) | (loop->owner ? LP_LOOP_IN_COROUTINE : 0);
+        sink->put(sink, &(struct lp_event){
+                            model->now, LP_EVENT_LOOP, (uint32_t)(loop - loops->threads.items),
+                            handle_of(model, loop->owner), loop->stack, flags, loop->site});
+    }
+}
+
+void lp_loops_recall(struct lp_loops *loops, const struct lp_model *model,
+                     const struct lp_event *event) {
+    struct lp_thread_loop *loop = LP_AT(loops->threads, event->thread);
+    uint64_t owner = event->value & LP_LOOP_IN_COROUTINE ? UINT64_MAX : 0; /* unless it lives */
+    if (event->coroutine) owner = model->coroutines.items[event->coroutine].ordinal;
+    note_loop(loops, loop, (struct lp_waiting_place){event->extra, owner}, event->stack);
+    loop->uses_epoll = event->value & LP_LOOP_USES_EPOLL;
 }
 
 void lp_loops_free(struct lp_loops *loops) {

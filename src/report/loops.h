@@ -18,6 +18,7 @@ struct lp_waiting_place {
 struct lp_thread_loop {
     bool has_waited, uses_epoll;
     uint32_t stack;                /* of its last wait */
+    uint64_t site;                 /* likewise */
     uint64_t owner;                /* the coroutine that runs it, or 0 */
     struct lp_waiting_place habit; /* the last that is the loop's if it is repeated */
     struct lp_waiting_place trial; /* taken for the loop's on the strength of one wait */
@@ -58,6 +59,12 @@ bool lp_loops_contain(struct lp_loops *loops, const struct lp_model *model, uint
 /* Whether it lies within the Lua function that waits, as that of a loop written in Lua may. */
 bool lp_loops_may_contain(struct lp_loops *loops, const struct lp_model *model, uint32_t thread,
                           uint32_t stack);
+
+/* Gives an LP_EVENT_LOOP for each known loop; and takes one in. */
+void lp_loops_retell(const struct lp_loops *loops, const struct lp_model *model,
+                     struct lp_sink *sink);
+void lp_loops_recall(struct lp_loops *loops, const struct lp_model *model,
+                     const struct lp_event *event);
 
 void lp_loops_free(struct lp_loops *loops);
 

@@ -15,7 +15,7 @@ void lp_report_init(struct lp_report *report, struct lp_window window,
     lp_functions_init(&report->functions, &report->model);
     report->findings = (struct lp_findings){0};
     lp_stalls_init(&report->stalls, &report->model, &report->lens, &report->findings,
-                   lp_stall_threshold(options));
+                   options.stall);
     lp_leaks_init(&report->leaks, &report->model, &report->lens, &report->findings);
 }
 

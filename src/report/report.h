@@ -9,8 +9,6 @@
 #include "src/report/tasks.h"
 #include "src/report/totals.h"
 
-#define LP_DEFAULT_STALL UINT64_C(20000000)
-
 struct lp_analysis_options {
     char *const *libraries; /* globs, ending in NULL; may be NULL */
     uint64_t stall;         /* nanoseconds; 0 for the default */

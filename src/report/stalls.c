@@ -359,6 +359,28 @@ static void on_finish(struct lp_observer *observer) {
         }
 }
 
+static void on_retell(struct lp_observer *observer, struct lp_sink *sink) {
+    const struct lp_stalls *stalls = (struct lp_stalls *)observer;
+    const struct lp_model *model = observer->model;
+    lp_loops_retell(&stalls->loops, model, sink);
+    if (stalls->threshold < LP_DEFAULT_STALL)
+        sink->put(sink,
+                  &(struct lp_event){model->now, LP_EVENT_STALL_LIMIT, .value = stalls->threshold});
+}
+
+/* A loop that the window finds in the middle of its slice has not begun to hog. */
+static void on_recall(struct lp_observer *observer, const struct lp_event *event) {
+    struct lp_stalls *stalls = (struct lp_stalls *)observer;
+    if (event->kind == LP_EVENT_LOOP) {
+        lp_loops_recall(&stalls->loops, observer->model, event);
+        if (event->coroutine && observer->model->coroutines.items[event->coroutine].thread &&
+            !observer->model->window.begin)
+            LP_AT(stalls->slices, event->coroutine)->is_loop = true;
+    } else if (stalls->may_lower && event->value) {
+        stalls->threshold = LP_MIN(stalls->threshold, event->value);
+    }
+}
+
 void lp_stalls_init(struct lp_stalls *stalls, struct lp_model *model, struct lp_lens *lens,
                     struct lp_findings *findings, uint64_t threshold) {
     *stalls = (struct lp_stalls){.observer = {.coroutine_span = on_coroutine_span,
@@ -368,10 +390,13 @@ void lp_stalls_init(struct lp_stalls *stalls, struct lp_model *model, struct lp_
                                               .wait_end = on_wait_end,
                                               .thread_end = on_thread_end,
                                               .coroutine_end = on_coroutine_end,
-                                              .finish = on_finish},
+                                              .finish = on_finish,
+                                              .retell = on_retell,
+                                              .recall = on_recall},
                                  .findings = findings,
                                  .lens = lens,
-                                 .threshold = threshold};
+                                 .threshold = threshold ? threshold : LP_DEFAULT_STALL,
+                                 .may_lower = !threshold};
     lp_model_observe(model, &stalls->observer);
 }
 
@@ -424,6 +449,20 @@ static void look_at_slices(struct lp_stalls *stalls, const struct lp_thread *thr
     }
 }
 
+/* A loop that is never idle makes no wait to confirm them. */
+static void confirm_evident(struct lp_stalls *stalls, const struct lp_thread *thread,
+                            struct lp_findings *pending, uint64_t now) {
+    enum doubt doubt = doubt_at_end(LP_AT(stalls->loops.threads, thread->handle));
+    size_t kept = 0;
+    LP_EACH (stall, pending->list)
+        if (now > stall->end + RESUMES_FOLLOW && !is_at_loops_site(stalls, stall) &&
+            was_callback(stalls, thread, stall, doubt))
+            confirm(stalls, *stall);
+        else
+            pending->list.items[kept++] = *stall;
+    pending->list.count = kept;
+}
+
 static void look_at_thread(struct lp_stalls *stalls, const struct lp_thread *thread, uint64_t now) {
     struct lp_stall_thread *own = LP_AT(stalls->threads, thread->handle);
     enum lp_whose_wait whose = thread->wait.call
@@ -432,6 +471,7 @@ static void look_at_thread(struct lp_stalls *stalls, const struct lp_thread *thr
     if (whose == LP_THE_LOOPS) note_wait(stalls, thread);
     if (own->doubtful.list.count && now > own->doubtful.list.items[0].end + RESUMES_FOLLOW)
         confirm_callbacks(stalls, thread, &own->doubtful, NO_DOUBT);
+    confirm_evident(stalls, thread, &own->since_loop, now);
     if (whose == LP_THE_LOOPS || !stalls->listener->goes_on) return;
     if (thread->wait.call) look_at_wait(stalls, thread, whose, now);
     if (whose == LP_MAYBE_THE_LOOPS && thread->top) return;

@@ -6,6 +6,8 @@
 #include "src/report/findings.h"
 #include "src/report/loops.h"
 
+#define LP_DEFAULT_STALL UINT64_C(20000000)
+
 /* The stall is one case, and is lent for the call. Its length is its tally's `max_ns`. */
 struct lp_stall_listener {
     /* Once for each stall, when it is over and is known not to be a loop's own wait. */
@@ -19,6 +21,7 @@ struct lp_stalls {
     struct lp_findings *findings;
     struct lp_lens *lens;
     uint64_t threshold;
+    bool may_lower; /* the threshold, to that with which stalls were saved */
     struct lp_loops loops;
     struct lp_findings found;                 /* less those at places that prove to be a loop's */
     LP_ARRAY(struct lp_stall_thread) threads; /* by handle */
@@ -30,6 +33,7 @@ struct lp_stalls {
     struct lp_stall_listener *listener; /* NULL in a replay */
 };
 
+/* A `threshold` of 0 stands for the default. */
 void lp_stalls_init(struct lp_stalls *stalls, struct lp_model *model, struct lp_lens *lens,
                     struct lp_findings *findings, uint64_t threshold);
 

@@ -86,7 +86,8 @@ TEST(facts_reach_a_reader_of_any_window) {
     free(story.items);
 }
 
-/* Each round drops one more block from the front, as a flight recorder does. */
+/* Each round drops one more block from the front, as a flight recorder does. Time then counts from
+ * the first that is left. */
 TEST_EACH(segment_alone_gives_the_same_window, 4) {
     struct story story = story_random((uint64_t)_i, 2000);
     struct bytes file = record(story, 100);
@@ -95,8 +96,11 @@ TEST_EACH(segment_alone_gives_the_same_window, 4) {
     while (file.count > first) {
         size_t next = block_after(file, first, &header);
         struct lp_window window = {header.begin + 1, header.begin + 50000};
-        if (header.flags & LP_BLOCK_OPENS_SEGMENT && ++segments)
-            expect_story(replay(file, window, NULL), story, window);
+        if (header.flags & LP_BLOCK_OPENS_SEGMENT && ++segments) {
+            struct tally *rest = replay(file, (struct lp_window){1, 50000}, NULL);
+            ck_assert(!rest || rest->model.run.wall_start == STORY_WALL_START + header.begin);
+            expect_story(rest, story, window);
+        }
         memmove(file.items + first, file.items + next, file.count - next);
         file.count -= next - first;
     }

@@ -1,0 +1,320 @@
+#include "cli/flight.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/input.h"
+#include "cli/message.h"
+#include "src/base/text.h"
+#include "src/record/excerpt.h"
+#include "src/record/format.h"
+#include "src/report/incidents.h"
+#include "src/wire/stamp.h"
+
+#define LOOK_INTERVAL (50 * LP_MS)
+#define SEGMENTS_KEPT 10 /* so a tenth more is kept than was asked for, at most */
+#define SHORTEST_SEGMENT (50 * LP_MS)
+#define LONGEST_SEGMENT (10 * LP_SECOND)
+#define NAME_BUDGET (32u << 20)
+
+/* A snapshot lists every coroutine, so each lengthens a segment: by the first if the time kept
+ * allows, and by the second in any case. In nanoseconds. */
+#define EASY_PER_COROUTINE 50000
+#define LEAST_PER_COROUTINE 2000
+
+struct segment {
+    uint64_t begin, offset;
+};
+
+struct lp_flight {
+    struct lp_observer observer;
+    const struct lp_options *options;
+    const char *name;
+    struct lp_output *recording;
+    struct lp_recorder *recorder; /* NULL once it is closed */
+    struct lp_lens lens;
+    struct lp_stalls
+        stalls; /* also without saves: it tells each segment which waits are a loop's */
+    struct lp_incidents incidents;
+    uint64_t now, next_look;
+    LP_ARRAY(struct segment) segments; /* those that may still be wanted */
+    uint64_t file_begin, next_trim;
+    unsigned saves;
+    uint64_t unwritten; /* stalls */
+    bool has_complained_of_trim, has_warned_of_names;
+    /* The copy that is under way, if `output` is open: */
+    struct lp_output output;
+    struct lp_excerpt excerpt;
+    bool is_trim;
+    size_t incident;
+};
+
+/* The last that begins by `time`, or else the first. */
+static struct segment *segment_at(const struct lp_flight *flight, uint64_t time) {
+    struct segment *segment = flight->segments.items + flight->segments.count - 1;
+    while (segment > flight->segments.items && segment->begin > time) segment--;
+    return segment;
+}
+
+static uint64_t segment_length(const struct lp_flight *flight) {
+    uint64_t kept = flight->options->keep_last ? flight->options->keep_last : UINT64_MAX;
+    uint64_t longest = flight->options->save_on_stall ? LP_INCIDENT_MARGIN : LONGEST_SEGMENT;
+    uint64_t usual = LP_MAX(LP_MIN(kept / SEGMENTS_KEPT, longest), SHORTEST_SEGMENT);
+    uint64_t live = flight->observer.model->live_coroutines;
+    uint64_t crowded = LP_MIN(live * EASY_PER_COROUTINE, kept / 4);
+    return LP_MAX(usual, LP_MAX(crowded, live * LEAST_PER_COROUTINE));
+}
+
+static void cut_if_due(struct lp_flight *flight) {
+    if (flight->now < segment_at(flight, UINT64_MAX)->begin + segment_length(flight)) return;
+    if (flight->options->keep_last) lp_model_forget_runtimes(lp_recorder_model(flight->recorder));
+    lp_recorder_flush(flight->recorder, flight->now);
+    off_t offset = lseek(flight->recording->fd, 0, SEEK_CUR);
+    lp_recorder_cut(flight->recorder);
+    if (offset > 0) *LP_APPEND(flight->segments) = (struct segment){flight->now, (uint64_t)offset};
+}
+
+/* Without a limit to the file, stalls can be saved from as far back as one is followed. */
+static void forget_segments(struct lp_flight *flight) {
+    uint64_t kept =
+        flight->options->keep_last ? flight->options->keep_last : flight->incidents.longest;
+    uint64_t from = flight->now - LP_MIN(flight->now, kept);
+    if (flight->recorder) from = LP_MIN(from, lp_incidents_need(&flight->incidents, flight->now));
+    const struct segment *first = segment_at(flight, from);
+    flight->segments.count -= (size_t)(first - flight->segments.items);
+    memmove(flight->segments.items, first, flight->segments.count * sizeof *first);
+    flight->incidents.kept_from = flight->segments.items[0].begin;
+}
+
+static const char *start_copy(struct lp_flight *flight, const char *path,
+                              const struct segment *first, bool is_trim) {
+    const char *problem = lp_output_open(&flight->output, path);
+    if (problem) return problem;
+    flight->excerpt = lp_excerpt_start(flight->recording->fd, first->offset, flight->output.fd);
+    flight->is_trim = is_trim;
+    return NULL;
+}
+
+static void give_up_trim(struct lp_flight *flight, const char *problem) {
+    if (!flight->has_complained_of_trim)
+        lp_complain("cannot drop the old part of %s: %s; it grows until that works",
+                    flight->recording->path, problem);
+    flight->has_complained_of_trim = true;
+}
+
+/* A recording that has no name yet must not replace an earlier one. */
+static void start_trim(struct lp_flight *flight) {
+    if (!flight->options->keep_last || flight->recording->temporary ||
+        flight->segments.items[0].begin == flight->file_begin)
+        return;
+    flight->next_trim = flight->now + flight->options->keep_last;
+    const char *problem = start_copy(flight, flight->recording->path, flight->segments.items, true);
+    if (problem) give_up_trim(flight, problem);
+}
+
+/* The copy takes the place of the file, under its name and under its descriptor. */
+static void end_trim(struct lp_flight *flight, int error) {
+    if (!error && dup3(flight->output.fd, flight->recording->fd, O_CLOEXEC) < 0) error = errno;
+    if (error) {
+        give_up_trim(flight, strerror(error));
+        return;
+    }
+    flight->file_begin = flight->segments.items[0].begin;
+    LP_EACH (segment, flight->segments)
+        segment->offset = lp_excerpt_offset(&flight->excerpt, segment->offset);
+}
+
+/* Waits until half the file is unwanted, so that each byte is copied about once. */
+static bool is_worth_trimming(const struct lp_flight *flight) {
+    uint64_t begin = flight->segments.items[0].begin;
+    return flight->now >= flight->next_trim && begin - flight->file_begin >= flight->now - begin;
+}
+
+static char *path_of(const struct lp_flight *flight, unsigned number) {
+    return lp_format("%s-stall-%u" LP_RECORDING_SUFFIX, flight->name, number);
+}
+
+static char *describe(const struct lp_flight *flight, const struct lp_incident *incident) {
+    char *path = path_of(flight, incident->number);
+    char *others = incident->stalls > 1
+                       ? lp_format(", the worst of %s", lp_show_count(incident->stalls).text)
+                       : lp_copy("");
+    char *text = lp_format("%s: %s%s %s%s", path, lp_show_time(incident->worst.length).text,
+                           incident->worst.goes_on ? " so far" : "", incident->worst.label, others);
+    free(others);
+    free(path);
+    return text;
+}
+
+static void give_up_save(struct lp_flight *flight, const struct lp_incident *incident,
+                         const char *path, const char *problem) {
+    lp_complain("cannot write %s: %s", path, problem);
+    if (incident->is_closed && !incident->number) flight->unwritten += LP_MAX(incident->stalls, 1);
+}
+
+static void start_save(struct lp_flight *flight, const struct lp_incident *incident) {
+    char *path = path_of(flight, incident->number ? incident->number : flight->saves + 1);
+    if (flight->recorder) lp_recorder_flush(flight->recorder, 0);
+    const char *problem =
+        start_copy(flight, path, segment_at(flight, lp_incident_from(incident)), false);
+    flight->incident = (size_t)(incident - flight->incidents.list.items);
+    if (problem)
+        give_up_save(flight, incident, path, problem);
+    else if (flight->recorder && !flight->excerpt.error)
+        flight->excerpt.error = lp_recorder_end_copy(flight->recorder, flight->output.fd);
+    free(path);
+}
+
+static void end_save(struct lp_flight *flight, int error) {
+    struct lp_incident *incident = &flight->incidents.list.items[flight->incident];
+    if (error) give_up_save(flight, incident, flight->output.path, strerror(error));
+    if (error || incident->number) return;
+    incident->number = ++flight->saves;
+    if (flight->options->quiet || !flight->recorder) return; /* the summary is about to say it */
+    char *text = describe(flight, incident);
+    lp_complain("saved %s", text);
+    free(text);
+}
+
+static bool is_copying(const struct lp_flight *flight) {
+    return flight->output.fd >= 0;
+}
+
+static void go_on_copying(struct lp_flight *flight) {
+    if (flight->is_trim) lp_excerpt_extend(&flight->excerpt);
+    if (!lp_excerpt_step(&flight->excerpt)) return;
+    int error = flight->excerpt.error;
+    if (!error) error = lp_output_commit(&flight->output, NULL);
+    (flight->is_trim ? end_trim : end_save)(flight, error);
+    lp_output_close(&flight->output);
+}
+
+static void warn_of_names(struct lp_flight *flight) {
+    if (flight->has_warned_of_names || !flight->lens.names->has_refused) return;
+    flight->has_warned_of_names = true;
+    lp_recorder_put(flight->recorder,
+                    &(struct lp_event){flight->now, LP_EVENT_WARNING,
+                                       .text = "The program loaded more different code than "
+                                               "--keep-last has room to name, so later code is "
+                                               "shown as \"?\" or as its caller. Record anew to "
+                                               "see it."});
+}
+
+void lp_flight_step(struct lp_flight *flight) {
+    flight->now = lp_recorder_time(flight->recorder);
+    if (is_copying(flight)) go_on_copying(flight);
+    if (flight->now < flight->next_look) return;
+    flight->next_look = flight->now + LOOK_INTERVAL;
+    lp_stalls_look(&flight->stalls, flight->now);
+    warn_of_names(flight);
+    cut_if_due(flight);
+    if (is_copying(flight)) return;
+    const struct lp_incident *incident = lp_incidents_due(&flight->incidents, flight->now);
+    if (incident) {
+        start_save(flight, incident);
+        return;
+    }
+    forget_segments(flight);
+    if (is_worth_trimming(flight)) start_trim(flight);
+}
+
+static void finish_copy(struct lp_flight *flight) {
+    while (is_copying(flight)) go_on_copying(flight);
+}
+
+void lp_flight_finish(struct lp_flight *flight) {
+    flight->recorder = NULL;
+    finish_copy(flight);
+    for (struct lp_incident *each; (each = lp_incidents_due(&flight->incidents, UINT64_MAX));) {
+        start_save(flight, each);
+        finish_copy(flight);
+    }
+    forget_segments(flight);
+    flight->has_complained_of_trim = false;
+    start_trim(flight);
+    finish_copy(flight);
+    futimens(flight->recording->fd, NULL); /* commands open the newest recording by default */
+}
+
+/* The last threads end with the recording, after the last step. */
+static void on_thread_end(struct lp_observer *observer, const struct lp_thread *thread) {
+    struct lp_flight *flight = (struct lp_flight *)observer;
+    (void)thread;
+    flight->now = LP_MAX(flight->now, observer->model->now);
+}
+
+struct lp_flight *lp_flight_new(const struct lp_options *options, const char *name,
+                                struct lp_output *recording, struct lp_recorder *recorder) {
+    struct lp_flight *flight = lp_alloc(sizeof *flight);
+    struct lp_model *model = lp_recorder_model(recorder);
+    uint64_t threshold = options->save_on_stall;
+    *flight = (struct lp_flight){{.thread_end = on_thread_end},
+                                 options,
+                                 name,
+                                 recording,
+                                 recorder,
+                                 {&model->names, options->analysis.libraries},
+                                 .output.fd = -1};
+    *LP_APPEND(flight->segments) = (struct segment){0, sizeof(struct lp_file_header)};
+    lp_model_observe(model, &flight->observer);
+    lp_incidents_init(&flight->incidents, &flight->lens, threshold,
+                      threshold ? options->max_saves : 0);
+    lp_stalls_listen(&flight->stalls, model, &flight->lens, &flight->incidents.listener,
+                     threshold ? threshold : UINT64_MAX);
+    if (threshold)
+        lp_recorder_put(recorder, &(struct lp_event){0, LP_EVENT_STALL_LIMIT, .value = threshold});
+    if (options->keep_last) model->names.budget = NAME_BUDGET;
+    return flight;
+}
+
+LP_PRINTF(4, 5)
+static void print_line(FILE *out, struct lp_screen screen, int indent, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = lp_vformat(format, arguments), *clean = lp_clean(text, LP_FOR_TERMINAL);
+    va_end(arguments);
+    fprintf(out, "%*s", indent, "");
+    lp_print_wrapped(out, screen, indent, clean);
+    free(clean);
+    free(text);
+}
+
+static void print_unsaved(FILE *out, struct lp_screen screen, uint64_t stalls, const char *reason) {
+    if (stalls)
+        print_line(out, screen, 0, "%s %s not saved: %s.", lp_show_count(stalls).text,
+                   stalls == 1 ? "stall was" : "stalls were", reason);
+}
+
+void lp_flight_print(const struct lp_flight *flight, struct lp_screen screen, FILE *out) {
+    const struct lp_incidents *incidents = &flight->incidents;
+    if (flight->file_begin)
+        print_line(out, screen, 0, "The first %s were dropped, as --keep-last asks.",
+                   lp_show_time(flight->file_begin).text);
+    if (!flight->options->save_on_stall) return;
+    struct lp_figure threshold = lp_show_time(flight->options->save_on_stall);
+    if (flight->saves)
+        print_line(out, screen, 0, "Saved the time around stalls over %s:", threshold.text);
+    else if (!incidents->beyond_most && !incidents->too_late && !flight->unwritten)
+        print_line(out, screen, 0, "There was no stall over %s to save.", threshold.text);
+    LP_EACH (incident, incidents->list) {
+        if (!incident->number) continue;
+        char *text = describe(flight, incident);
+        print_line(out, screen, 2, "%s", text);
+        free(text);
+    }
+    print_unsaved(out, screen, incidents->beyond_most, "the limit of --max-saves was reached");
+    print_unsaved(out, screen, incidents->too_late, "recognised only after being dropped");
+    print_unsaved(out, screen, flight->unwritten, "writing failed");
+}
+
+void lp_flight_free(struct lp_flight *flight) {
+    lp_output_close(&flight->output);
+    lp_stalls_free(&flight->stalls);
+    lp_incidents_free(&flight->incidents);
+    free(flight->lens.verdicts.items);
+    free(flight->segments.items);
+    free(flight);
+}
