@@ -10,7 +10,7 @@ guest_sources = \
 	src/lua/api.h src/lua/call_site.c src/lua/fit.c src/lua/fit.h src/lua/function.c \
 	src/lua/function.h src/lua/global.c src/lua/global.h src/lua/layout.c src/lua/layout.h \
 	src/lua/memory.h src/lua/modules.c src/lua/names.h src/lua/roots.c src/lua/roots.h \
-	src/lua/running.c src/lua/running.h src/lua/texts.c src/lua/texts.h src/lua/thread.c \
+	src/lua/running.c src/lua/running.h src/lua/spin.c src/lua/spin.h src/lua/thread.c \
 	src/lua/thread.h src/lua/walk.c src/lua/walk.h src/elf/image.c src/elf/image.h \
 	src/arch/code.h
 if X86_64
@@ -100,7 +100,7 @@ cli_luaprof_SOURCES += \
 	cli/inspect/groups.c cli/inspect/groups.h cli/inspect/inspect.c cli/inspect/inspect.h \
 	cli/inspect/internal.h cli/inspect/list.c cli/inspect/maps.c cli/inspect/maps.h \
 	cli/inspect/pages.c cli/inspect/pages.h cli/inspect/runtimes.c cli/inspect/search.c \
-	cli/inspect/threads.c cli/inspect/threads.h
+	cli/inspect/texts.c cli/inspect/texts.h cli/inspect/threads.c cli/inspect/threads.h
 cli_luaprof_SOURCES += \
 	cli/launch/child.c cli/launch/child.h cli/launch/library.c cli/launch/library.h \
 	cli/launch/relay.c cli/launch/relay.h

@@ -28,13 +28,13 @@ enum lp_found_status {
 /* A lua_State. Those of one global state follow each other, the main thread first. */
 struct lp_found_state {
     uint64_t address, global;
-    uint64_t c_frame; /* of an active one: an address on the C stack that runs it, lower for one
-                         that runs inside another; or 0 */
+    uint64_t c_frame;     /* of an active one: an address on the C stack that runs it, lower for one
+                             that runs inside another; or 0 */
     uint32_t stack, body; /* 0 if there is none; a body is a stack of one frame */
     uint8_t runtime;      /* its place in `runtimes` */
     uint8_t status;       /* enum lp_found_status */
     bool is_main;
-    bool estimated; /* its innermost frame may have returned already */
+    bool estimated; /* its innermost frame, or the line of that, is inferred */
 };
 
 struct lp_inspection {

@@ -9,6 +9,7 @@
 #include "cli/inspect/inspect.h"
 #include "src/lua/fit.h"
 #include "src/lua/roots.h"
+#include "src/lua/spin.h"
 #include "src/lua/thread.h"
 
 #define PATIENCE (1000 * LP_MS) /* for all walks beyond the least */
@@ -38,6 +39,29 @@ static enum lp_found_status status_of(const struct lp_lua_view *view) {
                                                                      : LP_FOUND_IDLE;
 }
 
+/* In LuaJIT's interpreter, a callee whose results were not wanted stays on the stack after it has
+ * returned. */
+static bool may_have_returned(const struct lp_lua_view *view, const struct lp_frames *reading,
+                              size_t i) {
+    uint64_t pc = reading->frames[i + 1].pc;
+    return reading->position.estimated && pc && lp_peek(view->memory, pc - 1, 1) == 1;
+}
+
+/* Returns whether it has moved the innermost frame to a loop that stores no position. */
+static bool find_spin(const struct lp_lua_view *view, struct lp_frames *reading) {
+    if (view->layout->family == LP_LUA_JIT && !reading->position.estimated) return false;
+    for (size_t i = reading->first; i < reading->count; i++) {
+        uint64_t pc = lp_lua_silent_loop(view->layout, view->memory, reading->frames[i]);
+        if (pc) {
+            reading->frames[i].pc = pc;
+            reading->first = i;
+            return true;
+        }
+        if (!may_have_returned(view, reading, i)) break;
+    }
+    return false;
+}
+
 static bool read_stack(const struct listing *listing, const struct lp_lua_view *view,
                        struct lp_found_state *state) {
     struct lp_frames reading;
@@ -47,18 +71,20 @@ static bool read_stack(const struct listing *listing, const struct lp_lua_view *
     if (!runs && view->layout->trust < LP_TRUST_ALL)
         lp_lua_fit(view->layout, view->memory, view->state, state->status == LP_FOUND_SUSPENDED);
     lp_frames_read(view, runs ? &listing->runtime->jit : NULL, &reading);
+    bool torn = reading.first > 0;
+    bool spins = state->status == LP_FOUND_ACTIVE && find_spin(view, &reading);
     state->stack = lp_frames_describe(view, &reading);
-    state->estimated = reading.position.estimated || reading.first;
+    state->estimated = reading.position.estimated || torn || spins;
     if (state->stack && !state->is_main)
         state->body = lp_frames_body(view, reading.frames[reading.count - 1]);
-    return state->stack ? !reading.first : !reading.count && state->status != LP_FOUND_ACTIVE;
+    return state->stack && !torn;
 }
 
 /* Returns false if what it read is torn. */
 static bool read_state(struct listing *listing, struct lp_memory *memory,
                        struct lp_found_state *state) {
     struct lp_lua_view view = {listing->symbols, {listing->inspection->reader, ""}, &listing->known,
-                               memory, &listing->runtime->layout, state->address};
+                               memory,           &listing->runtime->layout,         state->address};
     state->status = LP_FOUND_IDLE;
     state->c_frame = state->stack = state->body = state->estimated = 0;
     if (!lp_lua_is_thread(view.layout, memory, view.state) ||
@@ -124,6 +150,16 @@ static void read_pending(struct listing *listing) {
     lp_remote_keep_prefetch(inspection->remote);
 }
 
+/* In a Lua whose stacks can be read, one that rests and has none was freed after the walk. */
+static void drop_freed(struct listing *listing) {
+    LP_EACH (place, listing->pending) {
+        struct lp_found_state *state = &listing->inspection->states.items[*place];
+        if (!state->stack && state->status != LP_FOUND_ACTIVE &&
+            listing->runtime->layout.trust == LP_TRUST_ALL)
+            state->status = LP_FOUND_IDLE;
+    }
+}
+
 /* Returns whether the walk was whole. `still` says that nothing was allocated or freed in it. */
 static bool walk(struct listing *listing, bool *still) {
     struct lp_inspection *inspection = listing->inspection;
@@ -171,11 +207,13 @@ static void list_global(struct listing *listing) {
     unsigned needed = last_is_whole ? LP_MAX(whole - 1, 2) : whole;
     add(listing, listing->main.address);
     if (last_is_whole || !whole)
-        for (size_t i = listing->walked.count; i > 0; i--) add(listing, listing->walked.items[i - 1]);
+        for (size_t i = listing->walked.count; i > 0; i--)
+            add(listing, listing->walked.items[i - 1]);
     for (size_t i = 0; i < listing->votes.capacity; i++)
         if (listing->votes.entries[i].value >= needed) add(listing, listing->votes.entries[i].key);
     read_pending(listing);
-    listing->inspection->is_whole &= whole > 0;
+drop_freed(listing);
+if (!whole && lp_lua_is_open(&listing->runtime->layout, &listing->inspection->pages.memory, listing->main.address)) listing->inspection->is_whole = false;
     listing->pending.count = 0;
     lp_map_free(&listing->votes);
     lp_map_free(&listing->places);

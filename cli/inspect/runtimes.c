@@ -1,7 +1,7 @@
 /* runtimes.c: finds the Luas among the files that a process has loaded. */
 #include "cli/inspect/internal.h"
+#include "cli/inspect/texts.h"
 #include "cli/program.h"
-#include "src/lua/texts.h"
 
 #define MAX_RUNTIMES UINT8_MAX
 #define MAX_COPY (UINT64_C(1) << 30)
@@ -10,6 +10,8 @@ static bool identify_file(const char *path, struct lp_lua_api *api) {
     struct lp_image image;
     if (!lp_program_open(path, &image)) return false;
     lp_program_find_lua(&image, api);
+    if (!api->address[LP_API_lua_gettop])
+        api->family = LP_LUA_NONE; /* it may only wrap a Lua, as our library does */
     for (size_t i = 0; i < image.segment_count && !api->family; i++) {
         const Elf64_Phdr *segment = &image.segments[i];
         struct lp_code all = lp_image_bytes(&image, segment->p_vaddr, PF_R);

@@ -46,7 +46,7 @@ uint64_t lp_lua_heap_bytes(struct lp_lua_global global, struct lp_memory *memory
         uint64_t debt = lp_peek(memory, global.address + DEBT, 8);
         bytes = family == LP_LUA_55 ? bytes - debt : bytes + debt;
     }
-    return bytes >= 1024 && bytes < UINT64_C(1) << 40 ? bytes : 0;
+    return bytes >= 512 && bytes < UINT64_C(1) << 40 ? bytes : 0;
 }
 
 uint64_t lp_lua_collection_mark(struct lp_lua_global global, struct lp_memory *memory) {

@@ -11,7 +11,7 @@
 #define CHECKED_OBJECTS 8
 #define LAST_TYPE 12
 #define MAX_OBJECTS (UINT64_C(1) << 31)
-#define CLOSED_BYTES 2560 /* more than a global state, and less than any open heap from 5.4 */
+#define CLOSED_BYTES 2560 /* more than a global state, and less than any open heap from 5.2 */
 
 static uint64_t word(const uint8_t *bytes, size_t size) {
     return size == 4 ? lp_peek(NULL, (uintptr_t)bytes, 4) : lp_peek(NULL, (uintptr_t)bytes, 8);
@@ -88,7 +88,8 @@ struct lp_lua_census lp_lua_census(const struct lp_lua_layout *layout, struct lp
         uint64_t field = global.address + global.fields->objects + shift;
         census.at = lp_lua_reference(layout, memory, field);
         if (starts_well(layout, memory, census)) return census;
-        if (layout->family == LP_LUA_JIT || lp_lua_object_type(layout, memory, census.at) >= LP_T_STRING)
+        if (layout->family == LP_LUA_JIT ||
+            lp_lua_object_type(layout, memory, census.at) >= LP_T_STRING)
             break; /* it is the head, and what follows is changing */
     }
     census.at = 0;
@@ -105,12 +106,12 @@ uint64_t lp_lua_census_next(const struct lp_lua_layout *layout, struct lp_memory
     return 0;
 }
 
-/* Closing empties the list. From 5.4 it leaves the head dangling, and only the size tells. */
+/* Closing empties the list. From 5.2 it leaves other pointers into it, and only the size tells. */
 bool lp_lua_is_open(const struct lp_lua_layout *layout, struct lp_memory *memory, uint64_t main) {
     if (!lp_lua_is_thread(layout, memory, main)) return false;
     if (lp_lua_is_active(layout, memory, main)) return true;
     struct lp_lua_census census = lp_lua_census(layout, memory, main);
     uint64_t bytes = lp_lua_heap_bytes(lp_lua_global_at(layout, memory, census.global), memory);
-    bool dangles = layout->family == LP_LUA_54 || layout->family == LP_LUA_55;
+    bool dangles = lp_lua_shows_freeing(layout);
     return census.at && !(dangles && bytes && bytes < CLOSED_BYTES);
 }

@@ -1,19 +1,19 @@
-#include "src/lua/texts.h"
+#include "cli/inspect/texts.h"
 
 #include "src/wire/text.h"
 
-/* Of each version, the first of these messages that it has. The linker may drop the texts that
- * state the version, but not these. The first letter is left off, so that this table is no Lua. */
+/* A Lua is of the first version here whose message it has. The linker may drop the text that states
+ * the version, but not these. Their first letters stand apart, so that this table is no Lua. */
 static const struct mark {
-    char first, rest[48];
+    char rest[48], first;
     char stated[24], fallback[12];
 } marks[] = {
-    {'a', "ttempt to yield across C-call", "LuaJIT 2.", "LuaJIT 2"},
-    {'g', "lobal '%s' already defined", "$LuaVersion: Lua 5.5", "Lua 5.5"},
-    {'v', "ariable '%s' got a non-closable value", "$LuaVersion: Lua 5.4", "Lua 5.4"},
-    {'n', "umber%s has no integer representation", "$LuaVersion: Lua 5.3", "Lua 5.3"},
-    {'a', "ttempt to yield from outside a coroutine", "$LuaVersion: Lua 5.2", "Lua 5.2"},
-    {'a', "ttempt to yield across metamethod/C-call", "$Lua: Lua 5.1", "Lua 5.1"},
+    {"ttempt to yield across C-call", 'a', "LuaJIT 2.", "LuaJIT 2"},
+    {"lobal '%s' already defined", 'g', "$LuaVersion: Lua 5.5", "Lua 5.5"},
+    {"ariable '%s' got a non-closable value", 'v', "$LuaVersion: Lua 5.4", "Lua 5.4"},
+    {"umber%s has no integer representation", 'n', "$LuaVersion: Lua 5.3", "Lua 5.3"},
+    {"ttempt to yield from outside a coroutine", 'a', "$LuaVersion: Lua 5.2", "Lua 5.2"},
+    {"ttempt to yield across metamethod/C-call", 'a', "$Lua: Lua 5.1", "Lua 5.1"},
 };
 
 static const char *find(const void *bytes, size_t size, const char *text) {
@@ -24,7 +24,7 @@ static bool has_mark(const struct mark *mark, const void *bytes, size_t size) {
     char text[1 + sizeof mark->rest] = "?";
     lp_append(text, sizeof text, mark->rest);
     *(volatile char *)text = mark->first;
-    return find(bytes, size, text)  != NULL;
+    return find(bytes, size, text) != NULL;
 }
 
 bool lp_lua_api_from_texts(struct lp_lua_api *api, const void *bytes, size_t size) {
