@@ -5,14 +5,14 @@ AM_CFLAGS = $(COMMON_CFLAGS) $(SANITIZERS) $(DEPS_CFLAGS)
 
 # What both the target and the launcher run.
 guest_sources = \
-	src/wire/calls.c src/wire/calls.def src/wire/calls.h src/wire/peer.c src/wire/peer.h \
-	src/wire/pool.h src/wire/records.h src/wire/stamp.h src/wire/text.h src/lua/api.c \
-	src/lua/api.h src/lua/call_site.c src/lua/fit.c src/lua/fit.h src/lua/function.c \
-	src/lua/function.h src/lua/global.c src/lua/global.h src/lua/layout.c src/lua/layout.h \
-	src/lua/memory.h src/lua/modules.c src/lua/names.h src/lua/roots.c src/lua/roots.h \
-	src/lua/running.c src/lua/running.h src/lua/spin.c src/lua/spin.h src/lua/thread.c \
-	src/lua/thread.h src/lua/walk.c src/lua/walk.h src/elf/image.c src/elf/image.h \
-	src/arch/code.h
+	src/wire/attach.h src/wire/calls.c src/wire/calls.def src/wire/calls.h src/wire/peer.c \
+	src/wire/peer.h src/wire/pool.h src/wire/records.h src/wire/stamp.h src/wire/text.h \
+	src/lua/api.c src/lua/api.h src/lua/call_site.c src/lua/fit.c src/lua/fit.h \
+	src/lua/function.c src/lua/function.h src/lua/global.c src/lua/global.h src/lua/layout.c \
+	src/lua/layout.h src/lua/memory.h src/lua/modules.c src/lua/names.h src/lua/roots.c \
+	src/lua/roots.h src/lua/running.c src/lua/running.h src/lua/spin.c src/lua/spin.h \
+	src/lua/thread.c src/lua/thread.h src/lua/walk.c src/lua/walk.h src/elf/image.c \
+	src/elf/image.h src/arch/code.h
 if X86_64
 guest_sources += src/arch/x86_64.c
 else
@@ -61,14 +61,15 @@ src_libluaprof_a_SOURCES += $(guest_sources)
 preloaddir = $(pkglibdir)
 preload_PROGRAMS = preload/libluaprof-preload.so
 preload_libluaprof_preload_so_SOURCES = \
-	preload/census.c preload/census.h preload/confine.c preload/confine.h preload/dynamic.c \
-	preload/dynamic.h preload/guest.h preload/interpose.c preload/interpose.h preload/limits.c \
+	preload/attach.c preload/attach.h preload/census.c preload/census.h preload/confine.c \
+	preload/confine.h preload/dynamic.c preload/dynamic.h preload/guest.h preload/imports.c \
+	preload/imports.h preload/interpose.c preload/interpose.h preload/limits.c \
 	preload/lua_hooks.c preload/lua_hooks.h preload/patch.c preload/patch.h preload/probe.c \
 	preload/probe.h preload/raw_syscall.c preload/reach.c preload/reach.h preload/real.c \
 	preload/runtime.c preload/runtime.h preload/session.c preload/session.h preload/stacks.c \
-	preload/stacks.h preload/start.c preload/stdio_waits.c preload/stdio_waits.h \
-	preload/thread.c preload/thread.h preload/wait.c preload/wait.h preload/wrappers.c \
-	preload/writer.c preload/writer.h
+	preload/stacks.h preload/start.c preload/start.h preload/stdio_waits.c \
+	preload/stdio_waits.h preload/thread.c preload/thread.h preload/wait.c preload/wait.h \
+	preload/wrappers.c preload/writer.c preload/writer.h
 preload_libluaprof_preload_so_SOURCES += $(guest_sources)
 preload_libluaprof_preload_so_CFLAGS = $(COMMON_CFLAGS) -fPIC -fvisibility=hidden \
 	-fasynchronous-unwind-tables -fno-plt
@@ -79,21 +80,28 @@ endif
 
 bin_PROGRAMS = cli/luaprof
 cli_luaprof_SOURCES = \
-	cli/destination.c cli/destination.h cli/doctor.c cli/dump.c cli/export.c cli/flight.c \
-	cli/flight.h cli/input.c cli/input.h cli/main.c cli/message.c cli/message.h cli/options.c \
-	cli/options.h cli/output.c cli/output.h cli/program.c cli/program.h cli/report.c \
-	cli/results.c cli/results.h cli/run.c cli/view.c
+	cli/attach.c cli/descriptors.c cli/descriptors.h cli/destination.c cli/destination.h \
+	cli/doctor.c cli/dump.c cli/export.c cli/flight.c cli/flight.h cli/input.c cli/input.h \
+	cli/main.c cli/message.c cli/message.h cli/options.c cli/options.h cli/output.c \
+	cli/output.h cli/program.c cli/program.h cli/report.c cli/results.c cli/results.h \
+	cli/run.c cli/view.c
 cli_luaprof_SOURCES += \
-	cli/attach/access.c cli/attach/access.h
+	cli/attach/access.c cli/attach/access.h cli/attach/attachment.c cli/attach/attachment.h \
+	cli/attach/borrow.c cli/attach/borrow.h cli/attach/edits.c cli/attach/edits.h \
+	cli/attach/halt.c cli/attach/halt.h cli/attach/load.c cli/attach/load.h \
+	cli/attach/machine.c cli/attach/machine.h cli/attach/objects.c cli/attach/objects.h \
+	cli/attach/obstacles.c cli/attach/obstacles.h cli/attach/safety.c cli/attach/safety.h \
+	cli/attach/target.c cli/attach/target.h
 cli_luaprof_SOURCES += \
 	cli/collect/adopt.c cli/collect/clock.c cli/collect/clock.h cli/collect/collector.c \
 	cli/collect/collector.h cli/collect/coroutines.c cli/collect/descriptions.c \
-	cli/collect/frames.c cli/collect/frames.h cli/collect/heaps.c cli/collect/internal.h \
-	cli/collect/merge.c cli/collect/outside.c cli/collect/perf.c cli/collect/polling.c \
-	cli/collect/pools.c cli/collect/pools.h cli/collect/procfs.c cli/collect/procfs.h \
-	cli/collect/queue.c cli/collect/queue.h cli/collect/remote.c cli/collect/remote.h \
-	cli/collect/sampler.c cli/collect/stream.c cli/collect/survey.c cli/collect/symbols.c \
-	cli/collect/symbols.h cli/collect/tracks.c cli/collect/waits.c cli/collect/warnings.c
+	cli/collect/found.c cli/collect/frames.c cli/collect/frames.h cli/collect/heaps.c \
+	cli/collect/internal.h cli/collect/join.c cli/collect/join.h cli/collect/merge.c \
+	cli/collect/outside.c cli/collect/perf.c cli/collect/polling.c cli/collect/pools.c \
+	cli/collect/pools.h cli/collect/procfs.c cli/collect/procfs.h cli/collect/queue.c \
+	cli/collect/queue.h cli/collect/remote.c cli/collect/remote.h cli/collect/sampler.c \
+	cli/collect/stream.c cli/collect/survey.c cli/collect/symbols.c cli/collect/symbols.h \
+	cli/collect/tracks.c cli/collect/waits.c cli/collect/warnings.c
 cli_luaprof_SOURCES += \
 	cli/doctor/checks.h cli/doctor/machine.c cli/doctor/target.c
 cli_luaprof_SOURCES += \

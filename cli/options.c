@@ -24,6 +24,8 @@ enum key {
     SAVE_ON_STALL,
     MAX_SAVES,
     WAIT_CHILDREN,
+    NAME,
+    INJECT,
     STALL,
     LIBRARY,
     BEGIN,
@@ -55,6 +57,10 @@ static const struct entry {
     {LP_RECORD_OPTIONS, MAX_SAVES, "max-saves", "N", "save at most N such files (default 10)"},
     {LP_RUN_OPTIONS, WAIT_CHILDREN, "wait-children", NULL,
      "record until every process that the command started has ended, as a daemon needs"},
+    {LP_ATTACH_OPTIONS, NAME, "name", "COMM",
+     "attach to every process of this name, as ps shows it, and to those that start later"},
+    {LP_INJECT_OPTIONS, INJECT, "inject", NULL,
+     "load the library even into a process with a seccomp filter, which may kill it for that"},
     {LP_VIEW_OPTIONS, OUTPUT, "output", "FILE",
      "write to FILE (default: the first input's name with .html; -: standard output)"},
     {LP_VIEW_OPTIONS, NO_OPEN, "no-open", NULL, "do not open a browser"},
@@ -151,6 +157,11 @@ static void apply(const struct lp_command *command, enum key key, char *value,
     case STALL: options->analysis.stall = time_value("stall", value, false); break;
     case WAIT_CHILDREN: options->wait_children = true; break;
     case LIBRARY: *LP_APPEND(options->libraries) = value; break;
+    case NAME:
+        if (!value[0]) lp_fail("--name: the name is empty");
+        options->name = value;
+        break;
+    case INJECT: options->inject = true; break;
     case NO_OPEN: options->no_open = true; break;
     case BEGIN: options->begin = time_value("begin", value, true); break;
     case JSON: options->json = true; break;

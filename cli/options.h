@@ -15,12 +15,14 @@ enum lp_option_group {
     LP_EXPORT_OPTIONS = 32,
     LP_VIEW_OPTIONS = 64,
     LP_NO_OPTIONS = 128, /* but --help */
+    LP_ATTACH_OPTIONS = 256,
+    LP_INJECT_OPTIONS = 512,
     LP_DUMP_OPTIONS = 1 << 14,
 };
 
 struct lp_options {
-    const char *output, *format, *weight;
-    bool quiet, json, exact, wait_children;
+    const char *output, *format, *weight, *name;
+    bool quiet, json, exact, wait_children, inject;
     uint64_t duration; /* of the recording or the window; 0 for no limit */
     uint64_t begin;
     bool no_open;
@@ -39,8 +41,8 @@ struct lp_command {
     int (*run)(const struct lp_options *options);
 };
 
-extern const struct lp_command lp_run_command, lp_report_command, lp_view_command,
-    lp_export_command, lp_dump_command, lp_doctor_command;
+extern const struct lp_command lp_run_command, lp_attach_command, lp_report_command,
+    lp_view_command, lp_export_command, lp_dump_command, lp_doctor_command;
 
 /* `arguments` starts with the command's name. Exits on --help and on bad usage. */
 void lp_parse_options(const struct lp_command *command, int count, char **arguments,

@@ -1,11 +1,12 @@
 /* run.c: luaprof run. */
 #include <errno.h>
-#include <fcntl.h>
+
 #include <string.h>
-#include <sys/resource.h>
+
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cli/descriptors.h"
 #include "cli/launch/library.h"
 #include "cli/launch/relay.h"
 #include "cli/message.h"
@@ -23,22 +24,6 @@ struct session {
     struct lp_results results;
     bool kept, failed;
 };
-
-/* Our own files must not take the numbers of closed standard streams. These close again at exec. */
-static void reserve_standard_descriptors(void) {
-    int fd;
-    while ((fd = open("/dev/null", O_RDWR | O_CLOEXEC)) >= 0 && fd <= STDERR_FILENO) {
-    }
-    if (fd >= 0) close(fd);
-}
-
-/* Without perf events each thread takes two descriptors. The child keeps the limit that it had. */
-static void raise_descriptor_limit(void) {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-    limit.rlim_cur = limit.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &limit);
-}
 
 static _Noreturn void abandon(struct session *session, enum lp_exit status) {
     lp_results_close(&session->results);
@@ -74,7 +59,7 @@ static void start(struct session *session, const char *library) {
         abandon(session, LP_EXIT_RUN);
     }
     lp_relay_start(&session->relay, child.pid);
-    raise_descriptor_limit();
+    lp_raise_descriptor_limit();
     watch(session, &child, program && lp_program_is_privileged(program));
     lp_collector_begin(session->collector, session->results.recording.fd, command,
                        session->relay.witness);
@@ -148,7 +133,7 @@ static int run(const struct lp_options *options) {
     char *problem;
     if (!options->operands[0])
         lp_fail("run needs a command, as in 'luaprof run -- lua5.4 app.lua'");
-    reserve_standard_descriptors();
+    lp_reserve_standard_descriptors();
     char *library = lp_find_library(&problem);
     if (!library) lp_fail("%s", problem);
     if (!(session.collector = lp_collector_new()))

@@ -3,6 +3,12 @@
 #include <string.h>
 
 #define VERSION_HIDDEN 0x8000
+#define FEW_CALLS 4 /* start-up code and the compiler's own calls use a PLT even under -fno-plt */
+#ifdef __x86_64__
+#define ADDRESS_SLOT R_X86_64_GLOB_DAT
+#else
+#define ADDRESS_SLOT R_AARCH64_GLOB_DAT
+#endif
 
 struct lp_image lp_loaded_image(const struct dl_phdr_info *info) {
     return (struct lp_image){
@@ -15,10 +21,38 @@ struct lp_dynamic lp_dynamic_of(const struct lp_image *image) {
                                image->bias};
 }
 
+/* First asked by the constructor or before it, while the list cannot change. */
 const struct link_map *lp_dynamic_self(void) {
-    const struct link_map *map = _r_debug.r_map;
-    while (map && map->l_ld != _DYNAMIC) map = map->l_next;
+    static const struct link_map *_Atomic self;
+    const struct link_map *map = LP_LOAD(self);
+    if (map) return map;
+    for (map = _r_debug.r_map; map && map->l_ld != _DYNAMIC;) map = map->l_next;
+    LP_STORE(self, map);
     return map;
+}
+
+/* The loader's list never changes up to the C library, so that much is read without a lock. */
+static bool is_libc(const struct link_map *map) {
+    return lp_dynamic_lookup((struct lp_dynamic){map->l_ld, map->l_addr}, "gnu_get_libc_version");
+}
+
+bool lp_dynamic_is_preloaded(void) {
+    const struct link_map *map = _r_debug.r_map;
+    while (map && map->l_ld != _DYNAMIC && !is_libc(map)) map = map->l_next;
+    return map && map->l_ld == _DYNAMIC;
+}
+
+const Elf64_Sym *lp_dynamic_next_definition(const char *name, uint64_t *bias) {
+    const struct link_map *self = lp_dynamic_self();
+    bool preloaded = lp_dynamic_is_preloaded();
+    for (const struct link_map *map = preloaded ? self->l_next : _r_debug.r_map; map;
+         map = !preloaded && is_libc(map) ? NULL : map->l_next) {
+        const Elf64_Sym *symbol =
+            lp_dynamic_lookup((struct lp_dynamic){map->l_ld, map->l_addr}, name);
+        *bias = map->l_addr;
+        if (symbol && symbol->st_value) return symbol;
+    }
+    return NULL;
 }
 
 static uint64_t value_of(struct lp_dynamic object, int64_t tag) {
@@ -123,6 +157,26 @@ uint64_t *lp_dynamic_next_weak_slot(struct lp_dynamic object, size_t *cursor) {
         if (ELF64_ST_BIND(symbol->st_info) == STB_WEAK && symbol->st_shndx == SHN_UNDEF &&
             next->r_offset % sizeof(uint64_t) == 0)
             return (uint64_t *)(object.bias + next->r_offset);
+    }
+    return NULL;
+}
+
+/* An object without a PLT calls through the slots that give its functions' addresses. In any other
+ * those are left alone, since the program may compare the addresses with older copies. */
+const uint64_t *lp_dynamic_next_call_slot(struct lp_dynamic object, size_t *cursor, const char **name) {
+    bool has_plt = value_of(object, DT_PLTRELSZ) > FEW_CALLS * sizeof(Elf64_Rela);
+    const Elf64_Sym *symbols = table_of(object, DT_SYMTAB);
+    const Elf64_Rela *calls = table_of(object, DT_JMPREL), *others = table_of(object, DT_RELA);
+    size_t call_count = calls ? value_of(object, DT_PLTRELSZ) / sizeof *calls : 0;
+    size_t count = call_count + (others && !has_plt ? value_of(object, DT_RELASZ) / sizeof *calls : 0);
+    while (symbols && *cursor < count) {
+        size_t at = (*cursor)++;
+        const Elf64_Rela *next = at < call_count ? &calls[at] : &others[at - call_count];
+        if (!ELF64_R_SYM(next->r_info) || next->r_offset % sizeof(uint64_t) ||
+            (at >= call_count && ELF64_R_TYPE(next->r_info) != ADDRESS_SLOT))
+            continue;
+        *name = (const char *)table_of(object, DT_STRTAB) + symbols[ELF64_R_SYM(next->r_info)].st_name;
+        return (const uint64_t *)(object.bias + next->r_offset);
     }
     return NULL;
 }

@@ -22,6 +22,12 @@ const struct r_debug *lp_dynamic_loader(void);
 /* Our own place in the loader's list. */
 const struct link_map *lp_dynamic_self(void);
 
+/* Whether the program started with us. If not, we were loaded by an attachment. */
+bool lp_dynamic_is_preloaded(void);
+
+/* What our wrapper of `name` stands in front of, among the objects loaded at start; or NULL. */
+const Elf64_Sym *lp_dynamic_next_definition(const char *name, uint64_t *bias);
+
 /* The default version of a symbol that the object defines, or NULL. */
 const Elf64_Sym *lp_dynamic_lookup(struct lp_dynamic object, const char *name);
 
@@ -33,6 +39,9 @@ const Elf64_Sym *lp_dynamic_reference(struct lp_dynamic object, const char *name
 /* Each place where the loader has put the address of a symbol that the object can do without,
  * then NULL. `cursor` starts at 0. */
 uint64_t *lp_dynamic_next_weak_slot(struct lp_dynamic object, size_t *cursor);
+
+/* The same for the slots through which the object calls a function, with its name. */
+const uint64_t *lp_dynamic_next_call_slot(struct lp_dynamic object, size_t *cursor, const char **name);
 
 /* The version that a symbol of the object has or asks for, or NULL. */
 const char *lp_dynamic_version(struct lp_dynamic object, const Elf64_Sym *symbol);

@@ -1,5 +1,6 @@
 #include "preload/lua_hooks.h"
 
+#include "preload/attach.h"
 #include "preload/census.h"
 #include "preload/patch.h"
 #include "preload/stacks.h"
@@ -36,14 +37,18 @@ static LP_NOINLINE void restore_state(uint64_t outer) {
     if (lp_thread_ready()) lp_thread_run(outer);
 }
 
+static LP_NOINLINE bool has_frames(const struct lp_runtime *runtime, uint64_t state) {
+    _Alignas(16) char record[DEBUG_RECORD_SIZE];
+    uint64_t get_stack = runtime->api.address[LP_API_lua_getstack];
+    return get_stack &&
+           ((int (*)(uint64_t, int, void *))(runtime->image.bias + get_stack))(state, 0, record);
+}
+
 /* Whether a PUC state that is not suspended has a function to start, and is not running. */
 static bool can_start(const struct lp_runtime *runtime, uint64_t state, int arguments) {
-    _Alignas(16) char record[DEBUG_RECORD_SIZE];
     uint64_t get_top = runtime->api.address[LP_API_lua_gettop];
-    uint64_t get_stack = runtime->api.address[LP_API_lua_getstack];
-    uint64_t bias = runtime->image.bias;
-    return (!get_top || ((int (*)(uint64_t))(bias + get_top))(state) > arguments) &&
-           (!get_stack || !((int (*)(uint64_t, int, void *))(bias + get_stack))(state, 0, record));
+    return (!get_top || ((int (*)(uint64_t))(runtime->image.bias + get_top))(state) > arguments) &&
+           !has_frames(runtime, state);
 }
 
 /* Records a coroutine's first resume. Returns false for one that Lua will refuse. */
@@ -116,14 +121,10 @@ LP_INLINE long yield(HOOK_PARAMETERS) {
     return CALL_REAL();
 }
 
-static LP_NOINLINE long enter_other(HOOK_PARAMETERS) {
-    if (!lp_thread_ready()) return CALL_REAL();
-    uint64_t outer = lp_self.state;
-    if (!outer) lp_slot_turn(lp_self.slot);
-    lp_thread_run(tagged);
-    long result = CALL_REAL();
-    restore_state(outer);
-    return result;
+/* A call from Lua that has been running since before an attachment is no turn of the host's. */
+static inline bool is_from_found_state(uint64_t tagged) {
+    return LP_UNLIKELY(LP_LOAD(lp_self.slot->found_state)) &&
+           has_frames(lp_runtime_of(tagged), tagged & LP_ADDRESS_MASK);
 }
 
 /* A protected call from another object than the Lua is how a loop such as luv's runs a callback. */
@@ -134,12 +135,22 @@ LP_INLINE void note_callback(uint64_t tagged, uint64_t caller) {
         lp_slot_turn(lp_self.slot);
 }
 
+static LP_NOINLINE long enter_other(HOOK_PARAMETERS) {
+    if (!lp_thread_ready()) return CALL_REAL();
+    uint64_t outer = lp_self.state;
+    if (!outer && !is_from_found_state(tagged)) lp_slot_turn(lp_self.slot);
+    lp_thread_run(tagged);
+    long result = CALL_REAL();
+    restore_state(outer);
+    return result;
+}
+
 /* Lua's own pcall comes through here too, and must stay cheap. */
 LP_INLINE long enter(HOOK_PARAMETERS) {
-    if (LP_UNLIKELY(lp_self.state != tagged)) return enter_other(hook, tagged, b, c, d, e, f);
-    if (hook == LP_API_lua_pcallk || hook == LP_API_lua_pcall)
+    bool is_running = lp_self.state == tagged;
+    if ((hook == LP_API_lua_pcallk || hook == LP_API_lua_pcall) && (is_running || !lp_self.state))
         note_callback(tagged, (uint64_t)__builtin_return_address(0));
-    return CALL_REAL();
+    return LP_LIKELY(is_running) ? CALL_REAL() : enter_other(hook, tagged, b, c, d, e, f);
 }
 
 /* coroutine.close. LuaJIT has none; OpenResty's lua_resetthread runs no code. */
@@ -183,6 +194,10 @@ LP_INLINE long load(HOOK_PARAMETERS) {
     }
 LP_LUA_HOOKS(DEFINE_HOOK)
 
+void lp_hooks_assume_unfinished(void) {
+    LP_STORE(unfinished, INT64_MAX / 2);
+}
+
 void lp_hooks_after_fork(void) {
     if (lp_self.state && lp_thread_ready())
         write_event(lp_now(), LP_RECORD_INHERITED, lp_self.state);
@@ -196,7 +211,7 @@ void lp_hooks_at_exit(void) {
 
 /* Whether the loader sends the library's own calls of a function through our export. */
 static bool is_interposed(const struct lp_runtime *runtime, enum lp_api hook) {
-    return runtime->exported && (runtime->from_start || !lp_runtimes.watching) &&
+    return !lp_attach_has_begun() && runtime->exported && (runtime->from_start || !lp_runtimes.watching) &&
            lp_dynamic_reference(lp_dynamic_of(&runtime->image), lp_api_names[hook]);
 }
 
@@ -225,11 +240,14 @@ void lp_hooks_install(struct lp_runtime *runtime) {
         return;
     }
     /* Without the loader's notice, other threads may already be running a new library. */
-    bool may_patch = runtime->from_start || lp_runtimes.watching;
+    bool may_patch = runtime->from_start || lp_runtimes.watching || lp_patch_is_deferred();
+    size_t edits = LP_EDIT_RUNTIMES + (runtime->tag >> LP_RUNTIME_SHIFT) * LP_EDITS_A_RUNTIME;
+    _Static_assert((int)LP_API_HOOKS <= (int)LP_EDITS_A_RUNTIME, "each hook has a place");
     for (int hook = 0; hook < LP_API_HOOKS; hook++) {
         patches[hook] = (struct lp_patch){.handler = (uint64_t)handlers[hook],
                                           .declined = may_patch ? "its code was not found"
-                                                                : "it was loaded unwatched"};
+                                                                : "it was loaded unwatched", .edit = lp_attach_edit(edits + (size_t)hook)};
+ if (patches[hook].edit) patches[hook].edit->size = 0;
         if (may_patch && hook != LP_API_lua_yieldk)
             patches[hook].function = lp_image_hook_code(&runtime->image, &runtime->api, hook);
     }

@@ -15,6 +15,9 @@ LP_LUA_HOOKS(LP_DECLARE_HOOK)
 /* Patches the runtime where it can, and settles its route. Under the loader's lock. */
 void lp_hooks_install(struct lp_runtime *runtime);
 
+/* For an attachment, which has not counted the coroutines that began before it. */
+void lp_hooks_assume_unfinished(void);
+
 /* In a forked child, which goes on in whatever coroutine forked it. */
 void lp_hooks_after_fork(void);
 

@@ -4,13 +4,23 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "src/lua/memory.h"
+
 #define AREA_SIZE 4096
 #define CELL_SIZE ((size_t)2 * LP_CODE_MAX) /* a stub, then a trampoline */
 #define REACH (UINT64_C(1) << 30)
 
 static const char forbidden[] = "the system forbids writing to code";
 
-static _Atomic bool is_forbidden;
+static _Atomic bool is_forbidden, is_deferred;
+
+void lp_patch_defer(bool deferred) {
+    is_deferred = deferred;
+}
+
+bool lp_patch_is_deferred(void) {
+    return is_deferred;
+}
 
 void lp_patch_forbid(void) {
     is_forbidden = true;
@@ -36,9 +46,14 @@ static uint8_t *map_near(uint64_t code) {
 
 /* The page stays executable throughout: other threads may be running on it, and some systems
  * never give the right back. */
-static bool write_jump(uint64_t from, uint64_t to) {
+static bool write_jump(uint64_t function, struct lp_site site, uint64_t to, struct lp_edit *edit) {
     uint8_t jump[LP_CODE_MAX];
+    uint64_t from = function + site.offset;
     size_t size = lp_code_jump(from, to, jump);
+    if (size && edit)
+        *edit = (struct lp_edit){from, lp_peek(NULL, from, size), lp_peek(NULL, (uint64_t)jump, size),
+                                 (uint32_t)size, (uint32_t)site.length};
+    if (size && edit && is_deferred) return true;
     if (!size || !protect(from, size, PROT_READ | PROT_WRITE | PROT_EXEC)) return false;
     uint64_t word_at = from & ~UINT64_C(7), word;
     if (from + size <= word_at + 8) {
@@ -75,8 +90,7 @@ void *lp_patch_prepare(struct lp_patch *patches, size_t count, uint64_t tag) {
 
 void lp_patch_apply(struct lp_patch *patches, size_t count, void *page) {
     for (size_t i = 0; i < count; i++)
-        if (patches[i].original && !write_jump(patches[i].function.address + patches[i].site.offset,
-                                               (uint64_t)page + i * CELL_SIZE))
+        if (patches[i].original && !write_jump(patches[i].function.address, patches[i].site, (uint64_t)page + i * CELL_SIZE, patches[i].edit))
             patches[i].declined = forbidden;
 }
 
@@ -84,7 +98,7 @@ void lp_patch_free(void *page) {
     if (page) munmap(page, AREA_SIZE);
 }
 
-bool lp_patch_empty(uint64_t address, lp_function *handler) {
+bool lp_patch_empty(uint64_t address, lp_function *handler, struct lp_edit *edit) {
     struct lp_site site;
     if (!address ||
         lp_code_empty_site((struct lp_code){(const uint8_t *)address, 32, address}, &site))
@@ -93,7 +107,7 @@ bool lp_patch_empty(uint64_t address, lp_function *handler) {
     if (!area) return false;
     lp_code_stub(0, (uint64_t)handler, area);
     if (protect((uint64_t)area, AREA_SIZE, PROT_READ | PROT_EXEC) &&
-        write_jump(address + site.offset, (uint64_t)area))
+        write_jump(address, site, (uint64_t)area, edit))
         return true;
     lp_patch_free(area);
     return false;

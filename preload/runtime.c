@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "preload/attach.h"
 #include "preload/lua_hooks.h"
 #include "preload/patch.h"
 #include "preload/writer.h"
@@ -203,8 +204,11 @@ void lp_runtimes_complete(void) {
 }
 
 void lp_runtimes_start(void) {
-    lp_runtimes.watching = lp_patch_empty(_r_debug.r_brk, on_loader_change);
-    lp_runtimes.complete = lp_runtimes.watching;
+    if (!lp_runtimes.watching)
+        lp_runtimes.watching =
+            lp_patch_empty(_r_debug.r_brk, on_loader_change, lp_attach_edit(LP_EDIT_LOADER));
+    if (!started) lp_runtimes.complete = lp_runtimes.watching;
+    atomic_fetch_add(&lp_runtimes.loads, 1); /* code may have been loaded while we were idle */
     lp_runtimes_list();
     if (!lp_runtimes.watching) lp_write_notice(LP_NOTICE_NO_DLOPEN);
 }

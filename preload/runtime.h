@@ -49,7 +49,8 @@ static inline struct lp_runtime *lp_runtime_of(uint64_t tagged_state) {
     return &lp_runtimes.all[tagged_state >> LP_RUNTIME_SHIFT];
 }
 
-/* Hooks the Luas that are loaded, and those that will be. Constructor only. */
+/* Hooks the Luas that are loaded, and those that will be. In the constructor or an attachment's
+ * start. */
 void lp_runtimes_start(void);
 
 /* Without a recording, only lists them, for our exports to forward to. Constructor only. */

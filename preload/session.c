@@ -13,6 +13,7 @@
 /* Under an address-space limit the pool takes at most this fraction of it. */
 #define LIMIT_SHARE 16
 #define SMALLEST_POOL 64 /* chunks */
+#define LARGEST_PAGE ((size_t)65536)
 
 static struct lp_process idle;
 struct lp_session lp_session = {.process = &idle};
@@ -26,6 +27,13 @@ static bool fits_limit(size_t size) {
     return size <= limit.rlim_cur / LIMIT_SHARE;
 }
 
+static void use_pool(struct lp_pool_header *header, uint32_t count) {
+    madvise(header, lp_pool_size(count), MADV_DONTDUMP);
+    lp_session.pool = lp_pool_at(header, count);
+    lp_session.clock = header->clock == LP_CLOCK_COUNTER ? LP_CLOCK_COUNTER : LP_CLOCK_MONOTONIC;
+    lp_session.slow_call = header->slow_call;
+}
+
 static bool attach(unsigned long id, uint64_t key, unsigned long count) {
     struct shmid_ds segment;
     if (count == 0 || count % SMALLEST_POOL || count > LP_POOL_MAX_CHUNKS) return false;
@@ -34,14 +42,11 @@ static bool attach(unsigned long id, uint64_t key, unsigned long count) {
         return false;
     struct lp_pool_header *header = shmat((int)id, NULL, 0);
     if (header == MAP_FAILED) return false;
-    if (header->key != key || header->version != LP_WIRE_VERSION || LP_LOAD(header->stop)) {
+    if (header->key != key || header->version != LP_WIRE_VERSION || !lp_pool_is_open(header)) {
         shmdt(header);
         return false;
     }
-    madvise(header, size, MADV_DONTDUMP);
-    lp_session.pool = lp_pool_at(header, (uint32_t)count);
-    lp_session.clock = header->clock == LP_CLOCK_COUNTER ? LP_CLOCK_COUNTER : LP_CLOCK_MONOTONIC;
-    lp_session.slow_call = header->slow_call;
+    use_pool(header, (uint32_t)count);
     return true;
 }
 
@@ -61,15 +66,55 @@ static bool attach_any(const char *pools) {
     return false;
 }
 
-bool lp_session_open(void) {
-    if (!attach_any(getenv(LP_POOLS_VARIABLE))) return false;
+static void map_process(void) {
+    if (lp_session.process != &idle) return;
     void *page =
         mmap(NULL, sizeof idle, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (page != MAP_FAILED) {
-        madvise(page, sizeof idle, MADV_WIPEONFORK);
-        lp_session.process = page;
-    }
-    LP_STORE(lp_session.recording, true);
+    if (page == MAP_FAILED) return;
+    madvise(page, sizeof idle, MADV_WIPEONFORK);
+    lp_session.process = page;
+}
+
+static void begin_image(struct lp_process *process) {
+    struct stat namespace;
+    if (stat("/proc/self/ns/pid", &namespace) == 0) last_namespace = namespace.st_ino;
+    process->pid = getpid();
+    process->pid_namespace = last_namespace;
+    process->parent_image = last_image;
+    last_image = lp_mix(lp_clock_ns(CLOCK_MONOTONIC), (uint64_t)process->pid << 40) | 2;
+    LP_STORE(process->image, last_image);
+}
+
+bool lp_session_open(void) {
+    if (!attach_any(getenv(LP_POOLS_VARIABLE))) return false;
+    map_process();
+    LP_STORE(lp_session.recording, lp_session.pool.header);
+    return true;
+}
+
+/* A thread may have been preempted in a write to the last pool. So pools take turns in the two
+ * halves of one range, and the last stays mapped, though without its memory. */
+static void *map_in_turn(int fd, size_t size) {
+    static char *range;
+    size = (size + LARGEST_PAGE - 1) & -LARGEST_PAGE;
+    char *fresh = range ? range : mmap(NULL, 2 * size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (fresh == MAP_FAILED) return fresh;
+    range = fresh;
+    madvise(range + lp_session.number % 2 * size, size, MADV_REMOVE);
+    return mmap(range + (lp_session.number + 1) % 2 * size, size, PROT_READ | PROT_WRITE,
+                MAP_SHARED | MAP_FIXED, fd, 0);
+}
+
+bool lp_session_open_file(int fd, uint32_t count) {
+    struct lp_pool_header *header = map_in_turn(fd, lp_pool_size(count));
+    if (header == MAP_FAILED) return false;
+    map_process();
+    use_pool(header, count);
+    lp_session.number++;
+    last_image = 0;
+    LP_STORE(lp_session.process->announced, 0);
+    begin_image(lp_session.process);
+    LP_STORE(lp_session.recording, header);
     return true;
 }
 
@@ -78,39 +123,37 @@ bool lp_session_has_room(void) {
 }
 
 void lp_session_fit_limit(void) {
-    if (fits_limit(lp_pool_size(lp_session.pool.count))) return;
+    if (lp_session.number || fits_limit(lp_pool_size(lp_session.pool.count))) return;
     lp_session_stop();
     shmdt(lp_session.pool.header);
     lp_session.pool = (struct lp_pool){0};
     if (!attach_any(getenv(LP_POOLS_VARIABLE))) return;
     LP_STORE(lp_session.process->announced, 0);
-    LP_STORE(lp_session.recording, true);
+    LP_STORE(lp_session.recording, lp_session.pool.header);
 }
 
 bool lp_session_identify(struct lp_identity *identity) {
     struct lp_process *process = lp_session.process;
-    if (!LP_LOAD(process->image)) { /* after an exec or a fork there is only this thread */
-        struct stat namespace;
-        if (stat("/proc/self/ns/pid", &namespace) == 0) last_namespace = namespace.st_ino;
-        process->pid = getpid();
-        process->pid_namespace = last_namespace;
-        process->parent_image = last_image;
-        last_image = lp_mix(lp_clock_ns(CLOCK_MONOTONIC), (uint64_t)process->pid << 40) | 2;
-        LP_STORE(process->image, last_image);
-    }
-    identity->pid = process->pid;
+    /* After an exec or a fork there is only this thread. */
+    if (!LP_LOAD(process->image) && LP_LOAD(lp_session.recording)) begin_image(process);
+identity->pid = process->pid;
     identity->pid_namespace = process->pid_namespace;
     identity->parent_image = process->parent_image;
     identity->image = last_image;
     return process->pid == getpid();
 }
 
+/* A thread that is slow here must not stop the next attachment. */
 bool lp_session_poll(void) {
-    if (LP_LOAD(lp_session.recording) && LP_LOAD(lp_session.pool.header->stop)) lp_session_stop();
-    return LP_LOAD(lp_session.recording);
+    uint64_t image = LP_LOAD(lp_session.process->image);
+    struct lp_pool_header *header = LP_LOAD(lp_session.recording);
+    if (!header || lp_pool_is_open(header)) return header;
+    if (atomic_compare_exchange_strong(&lp_session.recording, &header, NULL))
+        atomic_compare_exchange_strong(&lp_session.process->image, &image, 0);
+    return false;
 }
 
 void lp_session_stop(void) {
-    LP_STORE(lp_session.recording, false);
-    LP_STORE(lp_session.process->image, 0);
+    LP_STORE(lp_session.recording, NULL);
+LP_STORE(lp_session.process->image, 0);
 }

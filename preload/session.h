@@ -18,13 +18,17 @@ struct lp_session {
     struct lp_pool pool;
     enum lp_clock clock;
     uint64_t slow_call;
-    _Atomic bool recording;
+    struct lp_pool_header *_Atomic recording; /* the pool's, or NULL */
+    uint32_t number; /* rises with each attachment */
 };
 
 extern LP_HIDDEN struct lp_session lp_session;
 
 /* Maps a pool that the environment names. Constructor only. */
 bool lp_session_open(void);
+
+/* Maps an attachment's pool. Other threads may be running, and may still write to the last one. */
+bool lp_session_open_file(int fd, uint32_t count);
 
 /* Whether the address-space limit leaves room for the smallest pool. */
 bool lp_session_has_room(void);

@@ -1,4 +1,6 @@
 /* start.c: what happens when the library is loaded, when the process forks, and when it exits. */
+#include "preload/start.h"
+
 #include <errno.h>
 #include <pthread.h>
 #include <string.h>
@@ -15,12 +17,21 @@ static void after_fork(void) {
     lp_hooks_after_fork();
 }
 
+void lp_follow_threads_and_forks(void) {
+    static bool follows;
+    if (!follows) {
+        lp_thread_watch_exits();
+        pthread_atfork(NULL, NULL, after_fork);
+    }
+    follows = true;
+    lp_thread_ready();
+}
+
 __attribute__((constructor)) static void start(void) {
+    if (!lp_dynamic_self() || !lp_dynamic_is_preloaded()) return;
     int saved = errno;
     if (lp_session_open()) {
-        lp_thread_watch_exits();
-        lp_thread_ready();
-        pthread_atfork(NULL, NULL, after_fork);
+        lp_follow_threads_and_forks();
         lp_runtimes_start();
         lp_interpose_trim();
         lp_stdio_watch();

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "preload/attach.h"
 #include "preload/dynamic.h"
 #include "preload/patch.h"
 #include "preload/wait.h"
@@ -28,6 +29,13 @@ static ssize_t file_write(FILE *file, void *data, ssize_t size) {
     return watch(LP_CALL_write, real_write, file, data, size);
 }
 
+static void redirect(transfer **entry, transfer *real, transfer *watched) {
+    if (lp_attach_has_begun())
+        lp_attach_point((const void *)entry, (uint64_t)real, (uint64_t)watched);
+    else
+        *entry = watched;
+}
+
 /* In each table the write entry follows the read entry. */
 static int redirect_if_libc(struct dl_phdr_info *info, size_t size, void *unused) {
     struct lp_image image = lp_loaded_image(info);
@@ -42,13 +50,14 @@ static int redirect_if_libc(struct dl_phdr_info *info, size_t size, void *unused
     uint64_t start = (image.bias + constants->p_vaddr) & ~UINT64_C(7);
     uint64_t end =
         (image.bias + constants->p_vaddr + constants->p_memsz) & -(uint64_t)getpagesize();
-    if (end <= start || !lp_patch_unprotect((void *)start, end - start, true)) return 1;
+    bool writes = !lp_attach_has_begun();
+    if (end <= start || (writes && !lp_patch_unprotect((void *)start, end - start, true))) return 1;
     for (transfer **entry = (transfer **)start; entry + 1 < (transfer **)end; entry++)
-        if (entry[0] == real_read && entry[1] == real_write) {
-            entry[0] = file_read;
-            entry[1] = file_write;
+        if ((entry[0] == real_read && entry[1] == real_write) || entry[0] == file_read) {
+            redirect(entry, real_read, file_read);
+            redirect(entry + 1, real_write, file_write);
         }
-    lp_patch_unprotect((void *)start, end - start, false);
+    if (writes) lp_patch_unprotect((void *)start, end - start, false);
     return 1;
 }
 

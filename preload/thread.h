@@ -17,7 +17,7 @@ struct lp_thread {
     uint64_t lost, lost_since;
     uint64_t cpu_ns, sleeps, preemptions; /* at the last lp_thread_usage */
     volatile uint32_t writing;            /* 1, plus the writes refused meanwhile */
-    uint32_t evictions;
+    uint32_t evictions, session;
     bool joining;
 };
 
@@ -48,7 +48,7 @@ bool lp_thread_usage(struct lp_usage *usage);
 /* Sets the first clear bit of `count`, and returns its number counting from 1, or 0. */
 uint32_t lp_claim_bit(_Atomic uint64_t *bits, uint32_t count);
 
-/* Has lp_thread_exit called as each thread ends. Constructor only. */
+/* Has lp_thread_exit called as each thread ends. Once. */
 void lp_thread_watch_exits(void);
 void lp_thread_exit(void);
 

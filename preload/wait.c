@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 
 #include "preload/probe.h"
+#include "preload/runtime.h"
 #include "preload/stacks.h"
 #include "preload/writer.h"
 #include "src/wire/peer.h"
@@ -62,6 +63,14 @@ static void record_preemption(struct lp_long_wait *wait, uint64_t end) {
     lp_writer_end();
 }
 
+/* The launcher's word is only probed, like any state that may be gone. */
+static uint64_t running_state(void) {
+    if (lp_self.state) return lp_self.state;
+    uint64_t found = LP_LOAD(lp_self.slot->found_state);
+    bool known = found >> LP_RUNTIME_SHIFT < LP_MAX_RUNTIMES && lp_runtime_of(found)->route;
+    return known ? found : 0;
+}
+
 static LP_NOINLINE void record(enum lp_call call, uint64_t subject, uint64_t begin, uint64_t end) {
     int saved = errno;
     struct lp_long_wait wait = {.begin_stamp = begin, .call = call};
@@ -69,7 +78,7 @@ static LP_NOINLINE void record(enum lp_call call, uint64_t subject, uint64_t beg
     if (has_usage && !wait.usage.sleeps) {
         record_preemption(&wait, end);
     } else if (has_usage && lp_writer_begin()) {
-        wait.stack = lp_stack_at_wait(lp_self.state);
+        wait.stack = lp_stack_at_wait(running_state());
         write_wait(&wait, subject, end);
         lp_writer_end();
     }

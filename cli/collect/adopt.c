@@ -1,7 +1,7 @@
 /* adopt.c: gives each newly claimed slot a track and a process image.
  *
  * Ids in a slot are only claims. The launcher looks into a process only once /proc has shown it
- * to be a descendant, or a worker could have a root launcher read any process for it.
+ * to be a descendant, or one that it attached to, or a worker could have a root launcher read any process for it.
  */
 #include <limits.h>
 #include <string.h>
@@ -32,7 +32,7 @@ void lp_image_free(struct lp_collector *collector, struct lp_process_image *imag
     free(image);
 }
 
-static struct lp_process_image *new_image(struct lp_collector *collector,
+struct lp_process_image *lp_image_new(struct lp_collector *collector,
                                           const struct lp_identity *identity,
                                           const struct lp_track *track) {
     struct lp_process_image *image = lp_alloc(sizeof *image);
@@ -68,14 +68,12 @@ static struct lp_track *track_for(struct lp_collector *collector, struct lp_iden
     if (translate(collector, identity) && identity->pid > 0 && identity->tid > 0) {
         struct lp_track *known = lp_track_find(collector, identity->tid);
         if (known && known->pid == identity->pid) return known;
-        if (!known) kinship = lp_kinship_of(identity->pid, identity->tid);
+        if (!known) kinship = lp_kinship_of(identity->pid, identity->tid, &collector->roots);
     }
     uint64_t born = time > identity->cpu_ns ? time - identity->cpu_ns : 0;
-    struct lp_track *track =
-        lp_track_new(collector, identity->pid, identity->tid, collector->perf ? time : born,
-                     kinship == LP_STRANGER ? LP_FROM_ITSELF
-                     : collector->perf      ? LP_FROM_PERF
-                                            : LP_FROM_PROC);
+    enum lp_source_of_cpu source = lp_source_for(collector, identity->pid);
+    struct lp_track *track = lp_track_new(collector, identity->pid, identity->tid, source == LP_FROM_PERF ? time : born,
+                     kinship == LP_STRANGER ? LP_FROM_ITSELF : source);
     track->may_read = kinship == LP_DESCENDANT;
     if (kinship == LP_GONE) track->gone_at = lp_time_now(&collector->timebase);
     return track;
@@ -87,13 +85,11 @@ static void adopt(struct lp_collector *collector, struct claim *claim) {
     struct lp_task_status status;
     if (track->stream.slot) lp_track_exec(collector, track, time);
     struct lp_process_image *image = lp_image_find(collector, claim->identity.image);
-    if (!image || image->pid != track->pid) image = new_image(collector, &claim->identity, track);
-    image->references++;
-    track->image = image;
-    track->stream = (struct lp_stream){.pool = claim->pool, .slot = claim->slot, .joined = time};
-    lp_queue_push(&track->queues[LP_QUEUE_THREAD],
-                  (struct lp_item){time, (uintptr_t)image, .kind = LP_ITEM_IMAGE});
-    if (track->source != LP_FROM_PERF)
+    if (!image || image->pid != track->pid) image = lp_image_new(collector, &claim->identity, track);
+    if (track->image != image) lp_track_enter_image(track, image, time);
+    track->stream = (struct lp_stream){.pool = claim->pool, .slot = claim->slot};
+    track->next_found_look = 0;
+    if (track->source != LP_FROM_PERF && time >= track->born)
         lp_ledger_usage(&track->ledger, time, (struct lp_usage){claim->identity.cpu_ns, 0, 1});
     track->stack_start = track->next_poll = track->next_status = 0;
     if (track->may_read && lp_task_status(track->pid, track->tid, &status)) {
@@ -112,8 +108,8 @@ static int earliest_first(const void *a, const void *b) {
 /* In order of time, since a thread that forks and then calls exec claims two. */
 void lp_adopt_slots(struct lp_collector *collector) {
     LP_ARRAY(struct claim) claims = {0};
-    for (size_t i = 0; i < collector->pool_count; i++) {
-        struct lp_shared_pool *pool = &collector->pools[i];
+    for (size_t i = collector->pools.count; i--;) {
+ struct lp_shared_pool *pool = collector->pools.items[i];
         for (size_t word = 0; word < pool->map.count / 64; word++)
             for (uint64_t bits = pool->map.header->slots_taken[word] & ~pool->adopted[word]; bits;
                  bits &= bits - 1) {
@@ -125,6 +121,9 @@ void lp_adopt_slots(struct lp_collector *collector) {
         uint64_t unseen = pool->map.header->unseen;
         if (unseen > pool->unseen) collector->lost += (uint32_t)(unseen - pool->unseen);
         pool->unseen = unseen;
+        if (!pool->is_released || lp_pool_is_in_use(pool)) continue;
+        lp_pool_destroy(pool);
+        collector->pools.items[i] = collector->pools.items[--collector->pools.count];
     }
     LP_SORT(claims, earliest_first);
     LP_EACH (claim, claims) adopt(collector, claim);

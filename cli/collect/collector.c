@@ -16,21 +16,27 @@
 #define FLUSH_INTERVAL (250 * LP_MS) /* what a killed launcher can lose, besides the lag */
 
 static bool add_pool(struct lp_collector *collector, uint32_t count) {
-    struct lp_shared_pool *pool = &collector->pools[collector->pool_count];
-    if (!lp_pool_create(pool, count, &collector->timebase)) return false;
-    size_t length = strlen(collector->pools_variable);
+    struct lp_shared_pool *pool = lp_pool_create(count, &collector->timebase);
+    if (!pool) return false;
+    *LP_APPEND(collector->pools) = pool;
+size_t length = strlen(collector->pools_variable);
     snprintf(collector->pools_variable + length, sizeof collector->pools_variable - length,
-             "%s%x:%" PRIx64 ":%x", collector->pool_count++ ? "," : "", pool->id, pool->key, count);
+             "%s%x:%" PRIx64 ":%x", length ? "," : "", pool->id, pool->key, count);
     return true;
 }
 
-struct lp_collector *lp_collector_new(void) {
+struct lp_collector *lp_collector_alloc(void) {
     struct lp_collector *collector = lp_alloc(sizeof *collector);
     lp_timebase_init(&collector->timebase);
     collector->rate = LP_DEFAULT_RATE;
+    return collector;
+}
+
+struct lp_collector *lp_collector_new(void) {
+    struct lp_collector *collector = lp_collector_alloc();
     for (uint32_t count = LP_POOL_MAX_CHUNKS; count > SMALL_POOL && !add_pool(collector, count);)
         count /= 2;
-    if (add_pool(collector, SMALL_POOL) || collector->pool_count) return collector;
+    if (add_pool(collector, SMALL_POOL) || collector->pools.count) return collector;
     free(collector);
     return NULL;
 }
@@ -75,6 +81,7 @@ void lp_collector_begin(struct lp_collector *collector, int fd, char *const *com
                                                                          : LP_SCHEDULER_PROC});
     lp_record_fact(collector,
                    (struct lp_event){.kind = LP_EVENT_SAMPLING, .value = collector->rate});
+    if (!collector->root) return;
     struct lp_track *root = lp_track_new(collector, collector->root, collector->root, 0,
                                          collector->perf ? LP_FROM_PERF : LP_FROM_PROC);
     lp_ledger_start(&root->ledger, 0, strtoull(schedstat, NULL, 10));
@@ -91,6 +98,7 @@ static void observe(struct lp_collector *collector, struct lp_track *track) {
         lp_track_retire(collector, track, seen);
     }
     if (track->retired || track->gone_at) return;
+    lp_found_observe(collector, track);
     lp_waits_observe(collector, track);
     if (track->source == LP_FROM_PROC) lp_poll_track(collector, track);
     if (track->source == LP_FROM_ITSELF && track->stream.has_exited &&
@@ -162,8 +170,7 @@ uint64_t lp_collector_present(const struct lp_collector *collector) {
 bool lp_collector_has_contact(const struct lp_collector *collector) {
     /* A claim that no tick has seen yet is still in its pool. */
     bool claimed = false;
-    for (size_t i = 0; i < collector->pool_count; i++)
-        claimed |= collector->pools[i].map.header->slots_taken[0] != 0;
+    LP_EACH (pool, collector->pools) claimed |= (*pool)->map.header->slots_taken[0] != 0;
     return collector->has_contact || claimed;
 }
 
@@ -172,7 +179,9 @@ int lp_collector_error(const struct lp_collector *collector) {
 }
 
 static void release(struct lp_collector *collector) {
-    for (size_t i = 0; i < collector->pool_count; i++) lp_pool_destroy(&collector->pools[i]);
+    LP_EACH (pool, collector->pools) lp_pool_destroy(*pool);
+    free(collector->pools.items);
+    lp_map_free(&collector->roots);
     if (collector->perf) lp_perf_close(collector->perf);
     LP_EACH (path, collector->programs) free(*path);
     lp_symbols_free(&collector->symbols);
@@ -190,9 +199,9 @@ static void release(struct lp_collector *collector) {
 int lp_collector_finish(struct lp_collector *collector, const int *wait_status) {
     LP_EACH (track, collector->tracks) (*track)->next_poll = (*track)->next_status = 0;
     take_in(collector);
-    /* Once this is set no slot or chunk is claimed, so those of live threads can be freed. */
-    for (size_t i = 0; i < collector->pool_count; i++) collector->pools[i].map.header->stop = 1;
-    LP_EACH (track, collector->tracks) lp_track_retire(collector, *track, collector->now);
+    /* Now the slots and chunks of live threads can be freed. */
+    LP_EACH (pool, collector->pools) lp_pool_close(*pool);
+LP_EACH (track, collector->tracks) lp_track_retire(collector, *track, collector->now);
     lp_merge(collector, UINT64_MAX, SIZE_MAX);
     record_losses(collector);
     lp_warn_at_end(collector);

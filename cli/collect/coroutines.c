@@ -112,15 +112,10 @@ static void merge_state_item(struct lp_collector *collector, struct lp_process_i
     }
 }
 
-void lp_merge_coroutine_item(struct lp_collector *collector, struct lp_track *track,
-                             const struct lp_item *item) {
+static inline void merge_switch(struct lp_collector *collector, struct lp_track *track,
+                                const struct lp_item *item, uint32_t handle) {
     struct lp_process_image *image = track->merging_image;
-    uint32_t handle = lp_map_get(&image->coroutines, item->address);
     struct lp_event event = {item->time, LP_EVENT_RESUME, track->handle, .stack = 0};
-    if (item->kind >= LP_ITEM_EXISTS) {
-        merge_state_item(collector, image, item, handle);
-        return;
-    }
     if (item->kind == LP_ITEM_INHERITED && !parents_coroutine(collector, image, item->address))
         return;
     if (item->kind == LP_ITEM_START) {
@@ -134,6 +129,7 @@ void lp_merge_coroutine_item(struct lp_collector *collector, struct lp_track *tr
             item->kind == LP_ITEM_FAIL ? LP_FATE_FAILED : LP_FATE_FINISHED);
         return;
     }
+    collector->coroutines.items[handle].is_unhooked = false;
     event.coroutine = handle;
     if (item->kind == LP_ITEM_CLOSE || item->kind == LP_ITEM_INHERITED) event.kind = LP_EVENT_ENTER;
     if (item->kind == LP_ITEM_YIELD) {
@@ -142,6 +138,39 @@ void lp_merge_coroutine_item(struct lp_collector *collector, struct lp_track *tr
         event.stack = item->stack;
     }
     lp_recorder_put(collector->recorder, &event);
+}
+
+/* What a hook has told of the coroutine outranks what was seen from outside. */
+static void merge_found_item(struct lp_collector *collector, struct lp_track *track,
+                             const struct lp_item *item, uint32_t handle) {
+    struct lp_item other = *item;
+    if (item->kind == LP_ITEM_FOUND && !handle) {
+        other.stack = body_of_stack(collector->names, item->stack);
+        handle = begin(collector, track->merging_image, &other);
+        collector->coroutines.items[handle].is_unhooked = true;
+        if (item->small)
+            lp_recorder_put(collector->recorder, &(struct lp_event){item->time, LP_EVENT_YIELD, .coroutine = handle, .stack = item->stack});
+    } else if (!handle || !collector->coroutines.items[handle].is_unhooked) {
+        return;
+    } else if (item->kind == LP_ITEM_FOUND_RUNNING) {
+        lp_recorder_put(collector->recorder, &(struct lp_event){item->time, LP_EVENT_ENTER, track->handle, handle});
+    } else if (item->kind == LP_ITEM_FOUND_LEFT) {
+        other.kind = item->small;
+        merge_switch(collector, track, &other, handle);
+    }
+}
+
+void lp_merge_coroutine_item(struct lp_collector *collector, struct lp_track *track,
+                             const struct lp_item *item) {
+    struct lp_process_image *image = track->merging_image;
+    if (!image) return;
+    uint32_t handle = lp_map_get(&image->coroutines, item->address);
+    if (item->kind <= LP_ITEM_FAIL)
+        merge_switch(collector, track, item, handle);
+    else if (item->kind < LP_ITEM_EXISTS)
+        merge_found_item(collector, track, item, handle);
+    else
+        merge_state_item(collector, image, item, handle);
 }
 
 void lp_end_coroutines(struct lp_collector *collector, struct lp_process_image *image,

@@ -23,13 +23,14 @@
 /* A call is taken from the slot once it is this old. Shorter ones arrive as records. */
 #define LP_ANNOUNCE_AFTER (5 * LP_MS)
 
-#define LP_POOL_COUNT 2
+
 #define LP_PREFETCHES 4096
 
 struct lp_remote_runtime {
     struct lp_lua_layout layout; /* its family is LP_LUA_NONE if there is no such runtime */
     uint64_t loads_address;
     struct lp_jit_offsets jit;
+    bool is_hooked;
 };
 
 /* A Lua's global state. */
@@ -58,6 +59,7 @@ struct lp_process_image {
     LP_ARRAY(struct lp_heap) heaps;
     struct lp_map heap_numbers; /* a global state's key to its place in `heaps` plus 1 */
     bool refuses_reading;
+    bool is_outside; /* it has no library of ours */
     /* merge */
     struct lp_map coroutines; /* a lua_State's address to its handle */
     struct lp_map states;     /* a global state's key to the handle of one of its coroutines */
@@ -74,11 +76,17 @@ struct lp_stream {
         uint32_t id : 28, type : 4; /* a text, function or stack; the record type that defined it */
     } * places;
     LP_ARRAY(struct lp_frame) frames; /* of the stack being described */
-    uint64_t joined;                  /* the time of the slot's claim */
+    
     bool has_waited, has_exited;      /* in this tick; ever */
 };
 
-enum { LP_QUEUE_THREAD, LP_QUEUE_KERNEL, LP_QUEUE_OBSERVED, LP_QUEUES };
+enum { LP_QUEUE_THREAD, LP_QUEUE_KERNEL, LP_QUEUE_OBSERVED, LP_QUEUE_FOUND, LP_QUEUES };
+
+/* A state that a thread has been running since before it was attached to. */
+struct lp_found_link {
+    uint64_t tagged;
+    bool is_coroutine;
+};
 
 enum lp_source_of_cpu {
     LP_FROM_PERF,
@@ -97,6 +105,7 @@ struct lp_track {
     enum lp_source_of_cpu source;
     enum lp_cpu cpu;
     uint64_t born, cpu_since;
+    uint64_t entered; /* its image */
     uint64_t unreached_since; /* while it has no slot */
     uint64_t gone_at;         /* when it was found to have ended; 0 if it was not */
     uint64_t seen_call_stamp; /* in the slot, just before the stream was drained */
@@ -108,6 +117,8 @@ struct lp_track {
     uint64_t next_poll, next_status, stack_start, polled_cpu_ns;
     uint64_t sampled_at;
     uint32_t turns; /* the slot's, at the last sample */
+    LP_ARRAY(struct lp_found_link) found; /* outermost first */
+    uint64_t next_found_look;
     /* merge */
     struct lp_process_image *merging_image;
     uint64_t coroutine_count; /* of the image before */
@@ -120,6 +131,7 @@ struct lp_known_coroutine {
     uint64_t address;
     uint32_t global, previous, next;
     bool exists; /* the census has listed it */
+    bool is_unhooked; /* it was found by an attachment, and no hook has seen it since */
 };
 
 /* What a survey found, to be recorded when the merge reaches the time of the look. */
@@ -132,15 +144,15 @@ struct lp_verdict {
 
 struct lp_collector {
     struct lp_timebase timebase;
-    struct lp_shared_pool pools[LP_POOL_COUNT];
-    size_t pool_count;
+    LP_ARRAY(struct lp_shared_pool *) pools;
     char pools_variable[96];
     struct lp_recorder *recorder;
     struct lp_names *names;
     /* intake */
     uint64_t now, next_intake, next_sample, random;
     unsigned rate;
-    pid_t root, helper;
+    pid_t root, helper;  /* of `run` */
+    struct lp_map roots; /* the processes attached to, each with its lp_source_of_cpu plus 1 */
     uint64_t pid_namespace, kernel_tick;
     struct lp_perf *perf; /* NULL without perf events */
     LP_ARRAY(struct lp_track *) tracks;
@@ -163,7 +175,13 @@ struct lp_collector {
     uint64_t next_survey;
 };
 
+/* collector.c */
+struct lp_collector *lp_collector_alloc(void);
+
 /* tracks.c: the lives of threads and processes. */
+enum lp_source_of_cpu lp_source_for(const struct lp_collector *collector, pid_t pid);
+void lp_track_enter_image(struct lp_track *track, struct lp_process_image *image, uint64_t time);
+void lp_track_leave_image(struct lp_collector *collector, struct lp_track *track, uint64_t time);
 struct lp_track *lp_track_find(const struct lp_collector *collector, pid_t tid);
 struct lp_track *lp_track_new(struct lp_collector *collector, pid_t pid, pid_t tid, uint64_t born,
                               enum lp_source_of_cpu source);
@@ -176,6 +194,7 @@ void lp_tracks_sweep(struct lp_collector *collector);
 /* adopt.c: finds the slots that threads have claimed. */
 void lp_adopt_slots(struct lp_collector *collector);
 struct lp_process_image *lp_image_find(const struct lp_collector *collector, uint64_t token);
+struct lp_process_image *lp_image_new(struct lp_collector *collector, const struct lp_identity *identity, const struct lp_track *track);
 void lp_image_free(struct lp_collector *collector, struct lp_process_image *image);
 
 /* stream.c: reads a thread's records. */
@@ -207,6 +226,14 @@ static inline uint32_t lp_outside_stack(struct lp_collector *collector, struct l
     return lp_outside_look(collector, track).stack;
 }
 
+/* found.c: what a process had before it was attached to. The last gives the tagged state that the
+ * thread runs where its slot names none, or 0. */
+struct lp_arrival;
+void lp_found_record(struct lp_collector *collector, struct lp_process_image *image,
+                     const struct lp_arrival *arrival, uint64_t time);
+void lp_found_observe(struct lp_collector *collector, struct lp_track *track);
+uint64_t lp_found_state(struct lp_collector *collector, struct lp_track *track);
+
 /* sampler.c: CPU samples. The second takes those that are due, and returns when the next are. */
 void lp_sampler_begin(void);
 uint64_t lp_sample_threads(struct lp_collector *collector);
@@ -222,6 +249,9 @@ void lp_apply_verdicts(struct lp_collector *collector);
 
 /* perf.c: the kernel's context-switch events. */
 struct lp_perf *lp_perf_open(pid_t pid); /* NULL, with errno, if refused */
+bool lp_perf_add_thread(struct lp_perf *perf, pid_t tid); /* one that is running; sets errno */
+size_t lp_perf_mark(struct lp_perf *perf);
+void lp_perf_undo(struct lp_perf *perf, size_t mark); /* drops the threads added since */
 void lp_perf_read(struct lp_collector *collector);
 void lp_perf_close(struct lp_perf *perf);
 

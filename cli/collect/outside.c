@@ -14,8 +14,12 @@ struct look {
     struct lp_track *track;
     struct lp_memory *memory;
     struct lp_lua_layout *layout;
-    uint64_t state, tagged;
+    uint64_t state, tagged, in_slot;
 };
+
+static uint64_t state_in_slot(const struct lp_track *track) {
+    return track->stream.slot ? track->stream.slot->state : 0;
+}
 
 static void note_refusal(struct lp_collector *collector, struct lp_process_image *image) {
     image->refuses_reading = true;
@@ -60,7 +64,7 @@ static void read_stack(const struct look *look, struct lp_remote_runtime *runtim
         lp_lua_fit(look->layout, look->memory, look->state, false);
     if (!look->layout->trust) return;
     lp_frames_read(&view, &runtime->jit, &reading);
-    bool switched = reading.yielded || look->track->stream.slot->state != look->tagged;
+    bool switched = reading.yielded || state_in_slot(look->track) != look->in_slot;
     lp_remote_keep_prefetch(&collector->remote);
     if (switched && reading.first + 1 < reading.count &&
         reading.frames[reading.first].kind == LP_FRAME_C)
@@ -78,15 +82,15 @@ static void read_stack(const struct look *look, struct lp_remote_runtime *runtim
 static struct lp_outside look_once(struct lp_collector *collector, struct lp_track *track,
                                    bool last_try) {
     struct lp_process_image *image = track->image;
-    uint64_t tagged = track->stream.slot->state;
+    uint64_t in_slot = state_in_slot(track);
+    uint64_t tagged = in_slot ? in_slot : lp_found_state(collector, track);
     struct lp_remote_runtime *runtime =
         &image->runtimes[(tagged >> LP_RUNTIME_SHIFT) % LP_MAX_RUNTIMES];
     struct look look = {
-        collector, track, &collector->remote.memory, &runtime->layout, tagged & LP_ADDRESS_MASK,
-        tagged};
+        collector, track, &collector->remote.memory, &runtime->layout, tagged & LP_ADDRESS_MASK, tagged, in_slot};
     struct lp_outside found = {LP_TORN, .state = look.state};
-    if (!tagged)
-        return (struct lp_outside){LP_NOT_IN_LUA, .time = lp_time_now(&collector->timebase)};
+    if (!tagged && image->is_outside && !track->found.count) return (struct lp_outside){LP_UNREADABLE};
+    if (!tagged) return (struct lp_outside){LP_NOT_IN_LUA, .time = lp_time_now(&collector->timebase)};
     if (!track->may_read || image->refuses_reading || !runtime->layout.family)
         return (struct lp_outside){LP_UNREADABLE};
     read_stack(&look, runtime, last_try, &found);
@@ -96,7 +100,7 @@ static struct lp_outside look_once(struct lp_collector *collector, struct lp_tra
 }
 
 struct lp_outside lp_outside_look(struct lp_collector *collector, struct lp_track *track) {
-    struct lp_outside found = {track->stream.slot ? LP_TORN : LP_UNREADABLE};
+    struct lp_outside found = {track->image ? LP_TORN : LP_UNREADABLE};
     for (int try = 1; found.result == LP_TORN && try <= TRIES; try++)
         found = look_once(collector, track, try == TRIES);
     return found;

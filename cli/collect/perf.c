@@ -5,7 +5,9 @@
  */
 #include <errno.h>
 #include <linux/perf_event.h>
+#include <poll.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -22,7 +24,7 @@
 struct ring {
     struct perf_event_mmap_page *page;
     size_t size; /* of the data that follow the page */
-    int fd;
+    int fd, cpu;
 };
 
 struct record {
@@ -53,16 +55,16 @@ struct trailer {
 struct lp_perf {
     LP_ARRAY(struct ring) rings;
     LP_ARRAY(struct record) records;
+    LP_ARRAY(struct pollfd) added; /* the events of threads that were running already */
     bool blind; /* a ring was full by now, so the other rings tell only half of the story */
 };
 
-static int open_event(pid_t pid, int cpu) {
+static int open_event(pid_t pid, int cpu, bool from_exec) {
     struct perf_event_attr attributes = {.type = PERF_TYPE_SOFTWARE,
                                          .size = sizeof attributes,
                                          .config = PERF_COUNT_SW_DUMMY,
                                          .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME,
-                                         .disabled = 1,
-                                         .enable_on_exec = 1,
+                                         .disabled = from_exec, .enable_on_exec = from_exec,
                                          .inherit = 1,
                                          .exclude_kernel = 1,
                                          .exclude_hv = 1,
@@ -76,12 +78,12 @@ static int open_event(pid_t pid, int cpu) {
     return (int)syscall(SYS_perf_event_open, &attributes, pid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
 }
 
-static bool add_ring(struct lp_perf *perf, int fd, size_t size) {
+static bool add_ring(struct lp_perf *perf, int fd, int cpu, size_t size) {
     size_t page = (size_t)getpagesize();
     for (; size >= 8 * page; size /= 2) {
         void *memory = mmap(NULL, page + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
         if (memory == MAP_FAILED) continue;
-        *LP_APPEND(perf->rings) = (struct ring){memory, size, fd};
+        *LP_APPEND(perf->rings) = (struct ring){memory, size, fd, cpu};
         return true;
     }
     close(fd);
@@ -96,8 +98,8 @@ struct lp_perf *lp_perf_open(pid_t pid) {
     while (size > RING_BYTES / 8 && size * (size_t)cpus > ALL_RINGS_BYTES) size /= 2;
     int cpu = 0;
     for (; cpu < cpus; cpu++) {
-        int fd = open_event(pid, cpu);
-        if (fd < 0 ? errno != ENODEV : !add_ring(perf, fd, size)) break;
+        int fd = open_event(pid, cpu, true);
+        if (fd < 0 ? errno != ENODEV : !add_ring(perf, fd, cpu, size)) break;
     }
     if (cpu == cpus && perf->rings.count) return perf;
     int saved = errno;
@@ -106,7 +108,34 @@ struct lp_perf *lp_perf_open(pid_t pid) {
     return NULL;
 }
 
+bool lp_perf_add_thread(struct lp_perf *perf, pid_t tid) {
+    LP_EACH (ring, perf->rings) {
+        int fd = open_event(tid, ring->cpu, false);
+        if (fd < 0) return false;
+        *LP_APPEND(perf->added) = (struct pollfd){.fd = fd};
+        if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) != 0) return false;
+    }
+    return true;
+}
+
+/* First drops the events whose thread has ended, with all its descendants. */
+size_t lp_perf_mark(struct lp_perf *perf) {
+    if (poll(perf->added.items, perf->added.count, 0) <= 0) return perf->added.count;
+    for (size_t i = perf->added.count; i--;) {
+        if (!(perf->added.items[i].revents & POLLHUP)) continue;
+        close(perf->added.items[i].fd);
+        perf->added.items[i] = perf->added.items[--perf->added.count];
+    }
+    return perf->added.count;
+}
+
+void lp_perf_undo(struct lp_perf *perf, size_t mark) {
+    while (perf->added.count > mark) close(perf->added.items[--perf->added.count].fd);
+}
+
 void lp_perf_close(struct lp_perf *perf) {
+    lp_perf_undo(perf, 0);
+    free(perf->added.items);
     LP_EACH (ring, perf->rings) {
         munmap(ring->page, (size_t)getpagesize() + ring->size);
         close(ring->fd);
@@ -175,8 +204,7 @@ static void on_fork(struct lp_collector *collector, const struct record *record)
 static void on_comm(struct lp_collector *collector, const struct record *record) {
     struct lp_track *track =
         track_of(collector, record->body.comm.pid, record->body.comm.tid, record->time);
-    if (record->header.misc & PERF_RECORD_MISC_COMM_EXEC &&
-        !(track->stream.slot && track->stream.joined > record->time))
+    if (record->header.misc & PERF_RECORD_MISC_COMM_EXEC && !(track->image && track->entered > record->time))
         lp_track_exec(collector, track, record->time);
     lp_track_set_name(track, record->time, record->body.comm.name);
 }
@@ -228,7 +256,7 @@ static void apply(struct lp_collector *collector, const struct record *record) {
         if (track) lp_track_retire(collector, track, record->time);
         break;
     case PERF_RECORD_SWITCH:
-        if (track && !collector->perf->blind) on_switch(track, record);
+        if (track && track->source == LP_FROM_PERF && record->time >= track->born && !collector->perf->blind) on_switch(track, record);
         break;
     default: break;
     }

@@ -155,7 +155,7 @@ static void consider(struct lp_collector *collector, pid_t tid) {
     if (tid == collector->helper || lp_track_find(collector, tid)) return;
     pid_t pid = (pid_t)lp_status_field(tid, "Tgid");
     struct lp_task_status status;
-    if (pid <= 0 || lp_kinship_of(pid, tid) != LP_DESCENDANT ||
+    if (pid <= 0 || lp_kinship_of(pid, tid, &collector->roots) != LP_DESCENDANT ||
         !lp_task_status(pid, tid, &status) || status.state == 'Z' || status.state == 'X')
         return;
     LP_EACH (other, collector->tracks) /* retired early, and not yet gone */

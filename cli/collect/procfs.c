@@ -4,12 +4,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/futex.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "src/wire/peer.h"
@@ -72,15 +74,20 @@ long lp_status_field(pid_t id, const char *field) {
     return strtol(last, NULL, 10);
 }
 
-enum lp_kinship lp_kinship_of(pid_t pid, pid_t tid) {
+static bool is_ancestor(pid_t pid, const struct lp_map *roots) {
+    return pid == getpid() || lp_map_get(roots, (uint64_t)pid);
+}
+
+enum lp_kinship lp_kinship_of(pid_t pid, pid_t tid, const struct lp_map *roots) {
     struct lp_task_status status;
     for (int steps = 0; steps < 4096; steps++) {
         if (!lp_task_status(pid, tid, &status))
             return syscall(SYS_tgkill, pid, tid, 0) != 0 && errno == ESRCH ? LP_GONE : LP_STRANGER;
-        /* If an ancestor ends meanwhile, the process has a new parent: start again. */
-        while (status.parent > 0 && status.parent != getpid() && ++steps < 4096)
+        if (lp_map_get(roots, (uint64_t)pid)) return LP_DESCENDANT;
+/* If an ancestor ends meanwhile, the process has a new parent: start again. */
+        while (status.parent > 0 && !is_ancestor(status.parent, roots) && ++steps < 4096)
             if (!lp_task_status(status.parent, status.parent, &status)) break;
-        if (status.parent == getpid()) return LP_DESCENDANT;
+        if (is_ancestor(status.parent, roots)) return LP_DESCENDANT;
         if (status.parent <= 0 || !kill(status.parent, 0) || errno != ESRCH) break;
     }
     return LP_STRANGER;
@@ -93,27 +100,35 @@ uint64_t lp_pid_namespace(pid_t pid) {
     return stat(path, &info) == 0 ? info.st_ino : 0;
 }
 
-static pid_t find_inner(const char *folder, uint64_t namespace, pid_t inner) {
+pid_t *lp_list_threads(pid_t pid) {
+    char folder[48] = "/proc";
+    LP_ARRAY(pid_t) ids = {0};
+    if (pid) snprintf(folder, sizeof folder, "/proc/%d/task", pid);
     DIR *listing = opendir(folder);
-    pid_t found = 0;
-    for (const struct dirent *entry; listing && !found && (entry = readdir(listing));) {
+    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
         pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (id > 0 && (!namespace || lp_pid_namespace(id) == namespace) &&
-            lp_status_field(id, "NSpid") == inner)
-            found = id;
+        if (id > 0) *LP_APPEND(ids) = id;
     }
     if (listing) closedir(listing);
+    *LP_APPEND(ids) = 0;
+    return ids.items;
+}
+
+static pid_t find_inner(pid_t pid, uint64_t namespace, pid_t inner) {
+    pid_t *ids = lp_list_threads(pid), *id = ids;
+    while (*id && ((namespace && lp_pid_namespace(*id) != namespace) || lp_status_field(*id, "NSpid") != inner))
+        id++;
+    pid_t found = *id;
+    free(ids);
     return found;
 }
 
 pid_t lp_outer_pid(uint64_t namespace, pid_t inner) {
-    return find_inner("/proc", namespace, inner);
+    return find_inner(0, namespace, inner);
 }
 
 pid_t lp_outer_tid(pid_t pid, pid_t inner) {
-    char folder[48];
-    snprintf(folder, sizeof folder, "/proc/%d/task", pid);
-    return find_inner(folder, 0, inner);
+    return find_inner(pid, 0, inner);
 }
 
 pid_t lp_latest_pid(void) {
@@ -123,13 +138,25 @@ pid_t lp_latest_pid(void) {
     return last ? (pid_t)strtol(last, NULL, 10) : 0;
 }
 
+/* A wait with a timeout goes on under this number after a stop, and only its arguments tell. */
+static long restarted_call(const uint64_t arguments[3]) {
+    uint64_t futex_wait = arguments[1] & (uint64_t)FUTEX_CMD_MASK;
+    if (arguments[0] <= CLOCK_TAI && !arguments[1] && arguments[2] > INT32_MAX) return SYS_clock_nanosleep;
+    if (arguments[1] >= FUTEX_PRIVATE_FLAG && (futex_wait == FUTEX_WAIT || futex_wait == FUTEX_WAIT_BITSET))
+        return SYS_futex;
+#ifdef SYS_poll
+    if (arguments[1] <= INT32_MAX && arguments[2] <= UINT32_MAX) return SYS_poll;
+#endif
+    return SYS_nanosleep;
+}
+
 long lp_sleeping_syscall(pid_t pid, pid_t tid, uint64_t arguments[3]) {
     char text[256], *at;
     lp_read_file(text, sizeof text, "/proc/%d/task/%d/syscall", pid, tid);
     long number = strtol(text, &at, 10);
     if (at == text) return -1; /* "running" */
     for (int i = 0; i < 3; i++) arguments[i] = strtoull(at, &at, 16);
-    return number;
+    return number == SYS_restart_syscall ? restarted_call(arguments) : number;
 }
 
 /* A socket's peer is only known to those who hold it, so it is borrowed for a moment. */

@@ -9,6 +9,7 @@
 #include "src/base/alloc.h"
 #include "src/lua/memory.h"
 #include "src/wire/calls.h"
+#include "src/base/map.h"
 
 /* Reads a small file as text, and returns its length. On failure it is empty, and errno is set. */
 size_t lp_read_file(char *out, size_t size, const char *format, ...) LP_PRINTF(3, 4);
@@ -36,8 +37,11 @@ long lp_status_field(pid_t id, const char *field);
 
 enum lp_kinship { LP_DESCENDANT, LP_STRANGER, LP_GONE };
 
-/* Whether a thread is in a process that descends from this one. */
-enum lp_kinship lp_kinship_of(pid_t pid, pid_t tid);
+/* Whether a thread is in one of `roots`, or in a process that descends from one or from us. */
+enum lp_kinship lp_kinship_of(pid_t pid, pid_t tid, const struct lp_map *roots);
+
+/* The ids of a process's threads, or with 0 of all processes; then 0. For the caller to free. */
+pid_t *lp_list_threads(pid_t pid);
 
 /* The inode of a process's pid namespace, or 0. */
 uint64_t lp_pid_namespace(pid_t pid);

@@ -48,7 +48,7 @@ static uint32_t place_nameless(struct lp_collector *collector, uint32_t stack) {
 }
 
 static void sample(struct lp_collector *collector, struct lp_track *track) {
-    uint32_t turns = track->stream.slot->turns;
+    uint32_t turns = track->stream.slot ? track->stream.slot->turns : 0;
     struct lp_outside found = lp_outside_look(collector, track);
     if (found.result == LP_UNREADABLE) return;
     if (found.stack) found.stack = place_nameless(collector, found.stack);
@@ -76,7 +76,7 @@ uint64_t lp_sample_threads(struct lp_collector *collector) {
     if (collector->now < collector->next_sample) return collector->next_sample;
     uint64_t began = lp_clock_ns(CLOCK_THREAD_CPUTIME_ID), period = LP_SECOND / collector->rate;
     LP_EACH (track, collector->tracks)
-        if ((*track)->stream.slot && has_run(*track)) sample(collector, *track);
+        if ((*track)->image && has_run(*track)) sample(collector, *track);
     uint64_t spent = lp_clock_ns(CLOCK_THREAD_CPUTIME_ID) - began;
     collector->random = lp_mix(collector->random, collector->now);
     uint64_t interval = period / 2 + (collector->random >> 8) % period;

@@ -10,6 +10,12 @@ struct lp_track *lp_track_find(const struct lp_collector *collector, pid_t tid) 
     return number ? collector->tracks.items[number - 1] : NULL;
 }
 
+enum lp_source_of_cpu lp_source_for(const struct lp_collector *collector, pid_t pid) {
+    uint32_t attached = lp_map_get(&collector->roots, (uint64_t)pid);
+    if (attached) return attached - 1;
+    return collector->perf ? LP_FROM_PERF : LP_FROM_PROC;
+}
+
 void lp_track_set_cpu(struct lp_track *track, uint64_t time, enum lp_cpu cpu) {
     struct lp_queue *queue = &track->queues[LP_QUEUE_KERNEL];
     lp_queue_push(queue, (struct lp_item){time, .kind = LP_ITEM_CPU, .small = cpu});
@@ -54,14 +60,31 @@ void lp_track_set_name(struct lp_track *track, uint64_t time, const char *name) 
                   (struct lp_item){time, (uintptr_t)lp_copy(track->name), .kind = LP_ITEM_NAME});
 }
 
+void lp_track_enter_image(struct lp_track *track, struct lp_process_image *image, uint64_t time) {
+    image->references++;
+    track->image = image;
+    track->entered = time;
+    lp_queue_push(&track->queues[LP_QUEUE_THREAD],
+                  (struct lp_item){time, (uintptr_t)image, .kind = LP_ITEM_IMAGE});
+}
+
 /* The thread will write no more to its slot. */
 static void release_slot(struct lp_collector *collector, struct lp_track *track, uint64_t time) {
-    if (!track->stream.slot) return;
-    lp_stream_drain(collector, track);
-    lp_stream_close(&track->stream);
+    if (!track->image) return;
+    if (track->stream.slot) {
+        lp_stream_drain(collector, track);
+        lp_stream_close(&track->stream);
+    }
     track->image = NULL;
     track->call_stamp = 0;
+    track->found.count = 0;
     track->unreached_since = time;
+}
+
+void lp_track_leave_image(struct lp_collector *collector, struct lp_track *track, uint64_t time) {
+    if (!track->image) return;
+    release_slot(collector, track, time);
+    lp_queue_push(&track->queues[LP_QUEUE_THREAD], (struct lp_item){time, .kind = LP_ITEM_IMAGE});
 }
 
 void lp_track_exec(struct lp_collector *collector, struct lp_track *track, uint64_t time) {
@@ -69,9 +92,7 @@ void lp_track_exec(struct lp_collector *collector, struct lp_track *track, uint6
         if ((*other)->pid == track->pid && *other != track && (*other)->born < time &&
             (*other)->source != LP_FROM_ITSELF)
             lp_track_retire(collector, *other, time);
-    if (!track->stream.slot) return;
-    release_slot(collector, track, time);
-    lp_queue_push(&track->queues[LP_QUEUE_THREAD], (struct lp_item){time, .kind = LP_ITEM_IMAGE});
+    lp_track_leave_image(collector, track, time);
 }
 
 void lp_track_retire(struct lp_collector *collector, struct lp_track *track, uint64_t time) {
@@ -98,6 +119,7 @@ void lp_tracks_sweep(struct lp_collector *collector) {
         collector->tracks.items[i] = last;
         collector->tracks.count--;
         for (int queue = 0; queue < LP_QUEUES; queue++) free(track->queues[queue].items);
+        free(track->found.items);
         free(track);
     }
 }

@@ -56,14 +56,14 @@ void lp_warn_notice(struct lp_collector *collector, const struct lp_process_imag
 void lp_warn_if_unreached(struct lp_collector *collector, const struct lp_track *track,
                           uint64_t time) {
     bool is_root = track->pid == collector->root;
-    if (track->stream.slot || track->pid != track->tid || (is_root && collector->excused) ||
+    if (track->image || track->pid != track->tid || (is_root && collector->excused) ||
         time < track->unreached_since + UNREACHED_AFTER)
         return;
     lp_collector_warn(
         collector, "%s was out of reach, so only its threads' states are recorded. %s",
         track->name[0] ? track->name : "A process",
-        collector->has_left_environment
-            ? "It may have been started after a chroot, a change of user or a seccomp "
+        !collector->root ? "Attaching does not follow a program that the process starts; attach to that too, or use --name."
+ : collector->has_left_environment ? "It may have been started after a chroot, a change of user or a seccomp "
               "filter had put luaprof's library out of reach; start luaprof inside "
               "those."
             : "It is static or setuid, runs as another user, or was started without "
@@ -92,7 +92,7 @@ static void note_command(struct lp_collector *collector, const char *command) {
 void lp_warn_at_end(struct lp_collector *collector) {
     const struct lp_run *run = &lp_recorder_model(collector->recorder)->run;
     bool explained = collector->excused || run->runtimes.count;
-    if (run->command.count && !collector->excused) note_command(collector, run->command.items[0]);
+    if (collector->root && !collector->excused) note_command(collector, run->command.items[0]);
     LP_EACH (path, collector->programs)
         if (lp_program_hides_lua(*path)) {
             lp_collector_warn(collector, "%s " LP_NO_SYMBOLS, *path);

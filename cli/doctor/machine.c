@@ -65,9 +65,10 @@ static void check_library(void) {
 
 static void check_shared_memory(void) {
     struct lp_timebase timebase;
-    struct lp_shared_pool pool;
+
     lp_timebase_init(&timebase);
-    if (!lp_pool_create(&pool, LP_POOL_MAX_CHUNKS, &timebase)) {
+    struct lp_shared_pool *pool = lp_pool_create(LP_POOL_MAX_CHUNKS, &timebase);
+    if (!pool) {
         lp_check_result(
             false, "shared memory",
             "a segment of %zu MB is refused (%s). A smaller one loses events sooner, and "
@@ -76,7 +77,7 @@ static void check_shared_memory(void) {
             lp_pool_size(LP_POOL_MAX_CHUNKS) >> 20, strerror(errno));
         return;
     }
-    lp_pool_destroy(&pool);
+    lp_pool_destroy(pool);
     lp_check_result(true, "shared memory", "System V; events are stamped with %s",
                     timebase.clock == LP_CLOCK_COUNTER ? "the TSC" : "CLOCK_MONOTONIC");
 }

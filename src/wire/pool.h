@@ -12,11 +12,12 @@
 #define LP_WIRE_POOL_H
 
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 /* Raise on any change to a file in this folder. */
-#define LP_WIRE_VERSION 1
+#define LP_WIRE_VERSION 2
 
 /* Names the pools, largest first, as comma-separated "ID:KEY:CHUNKS" in hexadecimal. ID is a
  * System V segment, and KEY tells it from a later segment with the same id. */
@@ -39,11 +40,17 @@ struct lp_pool_header {
     uint32_t clock; /* enum lp_clock: what a stamp counts */
     uint64_t key;
     uint64_t slow_call;      /* a call shorter than this many stamps cannot have blocked */
-    _Atomic uint32_t stop;   /* set by the launcher: record no more */
+    _Atomic uint32_t launcher; /* see lp_pool_is_open */
     _Atomic uint64_t unseen; /* events of threads that found no free slot */
     _Alignas(64) _Atomic uint64_t slots_taken[LP_POOL_MAX_CHUNKS / 64];
     _Atomic uint64_t chunks_taken[LP_POOL_MAX_CHUNKS / 64];
 };
+
+/* `launcher` is a robust futex. It holds the launcher's id until that wants no more, or until the
+ * kernel finds it dead. */
+static inline bool lp_pool_is_open(const struct lp_pool_header *header) {
+    return atomic_load_explicit(&header->launcher, memory_order_acquire) & 0x3fffffff;
+}
 
 /* Ids are those that the thread sees, in its own pid namespace. */
 struct lp_identity {
@@ -69,6 +76,9 @@ struct lp_slot {
     _Atomic uint32_t turns;              /* see lp_slot_turn */
     _Atomic uint64_t lost;               /* events dropped so far */
     _Atomic uint64_t lost_since; /* the stamp of the first of them, while none can be written */
+    /* From the launcher: the tagged state that has been running since before an attachment, and
+     * so stands for a `state` of 0. */
+    _Atomic uint64_t found_state;
 };
 
 /* The host calls into Lua, or its event loop looks for work. Samples with no turn between them

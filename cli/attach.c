@@ -1,0 +1,77 @@
+/* attach.c: luaprof attach. */
+#include <string.h>
+
+#include "cli/attach/attachment.h"
+#include "cli/message.h"
+#include "cli/results.h"
+#include "src/base/text.h"
+#include "src/wire/stamp.h"
+
+static void announce(const struct lp_attachment *attachment, const struct lp_options *options) {
+    size_t count = lp_attachment_count(attachment);
+    char *until = options->duration ? lp_format("for %s", lp_show_time(options->duration).text)
+                                    : lp_copy("until Ctrl-C");
+    if (options->name)
+        lp_complain("recording every process named %s%s, %s", options->name,
+                    count ? "" : " (none yet)", until);
+    else if (count > 1)
+        lp_complain("recording %zu processes %s", count, until);
+    else
+        lp_complain("recording %s (%d) %s", lp_attachment_name(attachment),
+                    lp_attachment_pid(attachment), until);
+    free(until);
+}
+
+/* An earlier recording of the name is replaced only once there is a process to record. Returns
+ * whether this one has its name. */
+static bool record(struct lp_attachment *attachment, struct lp_results *results,
+                   const struct lp_options *options) {
+    struct lp_collector *collector = lp_attachment_collector(attachment);
+    uint64_t end =
+        options->duration ? lp_clock_ns(CLOCK_MONOTONIC) + options->duration : UINT64_MAX;
+    bool kept = false;
+    lp_results_begin(results, options, collector);
+    if (!options->quiet) announce(attachment, options);
+    do {
+        if (!kept && lp_attachment_has_recorded(attachment) && !(kept = lp_results_keep(results)))
+            return false;
+        lp_results_step(results);
+    } while (lp_clock_ns(CLOCK_MONOTONIC) < end && !lp_collector_error(collector) &&
+             lp_attachment_step(attachment, end, -1));
+    if (lp_attachment_has_recorded(attachment)) return kept || lp_results_keep(results);
+    lp_complain("no process named %s could be attached to", options->name);
+    return false;
+}
+
+static int run(const struct lp_options *options) {
+    struct lp_results results;
+    if (!options->operands[0] == !options->name)
+        lp_fail("attach needs either process ids or --name, as in 'luaprof attach 1234'");
+    struct lp_attachment *attachment = lp_attachment_new(options);
+    bool opened = lp_results_open(&results, options, lp_attachment_name(attachment),
+                                  lp_attachment_pid(attachment));
+    if (!opened) {
+        lp_results_close(&results);
+        exit(LP_EXIT_USAGE);
+    }
+    bool kept = lp_attachment_begin(attachment, results.recording.fd) &&
+                record(attachment, &results, options);
+    int error = lp_attachment_finish(attachment);
+    if (error)
+        lp_complain("cannot write %s: %s; the recording ends there", results.recording.path,
+                    strerror(error));
+    if (kept) lp_results_publish(&results, options);
+    lp_results_close(&results);
+    return kept && !error ? 0 : LP_EXIT_USAGE;
+}
+
+const struct lp_command lp_attach_command = {
+    "attach",
+    "PID... | --name COMM",
+    "record programs that are running already",
+    "Loads luaprof's library into running processes, and records them until Ctrl-C, --duration or "
+    "their end. Then it restores their code, writes NAME.luaprof and NAME.json, and prints a "
+    "summary "
+    "on standard error. Attaching and detaching each stop a process for a moment.",
+    LP_RECORD_OPTIONS | LP_ATTACH_OPTIONS | LP_INJECT_OPTIONS | LP_ANALYSE_OPTIONS,
+    run};

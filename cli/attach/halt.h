@@ -1,0 +1,62 @@
+/* halt.h: stops threads of another process with ptrace, for a moment.
+ *
+ * From the first stop until the release, all of our own signals wait, so that nothing but SIGKILL
+ * or SIGSTOP can keep us from letting go. Should we die, the kernel lets go.
+ */
+#ifndef LP_ATTACH_HALT_H
+#define LP_ATTACH_HALT_H
+
+#include <signal.h>
+
+#include "cli/attach/machine.h"
+#include "src/base/alloc.h"
+
+enum lp_stop {
+    LP_STOP_AWAITED, /* it has not stopped yet */
+    LP_STOP_OURS,
+    LP_STOP_SIGNAL, /* it was about to take `signal`, and will at its release */
+    LP_STOP_GROUP,  /* the process is stopped, and stays so */
+    LP_STOP_SYSCALL,
+    LP_STOP_GONE,
+};
+
+struct lp_tracee {
+    pid_t tid;
+    enum lp_stop stop;
+    int signal;
+    bool runs_our_code; /* so its system calls are not the program's */
+    struct lp_position position;
+};
+
+struct lp_halt {
+    pid_t pid;
+    int refusal; /* the errno with which the kernel refused a thread */
+    LP_ARRAY(struct lp_tracee) threads;
+    sigset_t own_mask;
+};
+
+void lp_halt_begin(struct lp_halt *halt, pid_t pid);
+
+/* The thread, valid until the next halt; or NULL if it did not stop in time. */
+struct lp_tracee *lp_halt_thread(struct lp_halt *halt, pid_t tid);
+
+/* Returns whether all threads have stopped in time. */
+bool lp_halt_all(struct lp_halt *halt);
+
+/* Lets a thread go on with a ptrace request, and waits for its next stop until the monotonic time
+ * `deadline`. */
+bool lp_halt_continue(struct lp_tracee *thread, int request, uint64_t deadline);
+
+/* Stops a thread again that is running, or that stands at a system call. */
+bool lp_halt_again(struct lp_tracee *thread);
+
+/* Both reach read-only memory too. `size` is at most 8. */
+bool lp_halt_peek(const struct lp_tracee *thread, uint64_t address, size_t size, uint64_t *value);
+bool lp_halt_poke(const struct lp_tracee *thread, uint64_t address, size_t size, uint64_t value);
+
+void lp_halt_release(struct lp_halt *halt);
+
+/* Lets go of threads that stopped too late. Call it often, outside a halt. */
+void lp_halt_release_stragglers(void);
+
+#endif

@@ -1,0 +1,165 @@
+#include "cli/attach/load.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "cli/collect/pools.h"
+#include "src/wire/attach.h"
+
+#define MOST_CHUNKS (LP_POOL_MAX_CHUNKS / 2) /* the library reserves room for two pools */
+#define FEWEST_CHUNKS 64
+#define LIMIT_SHARE 16 /* of an address-space limit, that we may take */
+
+struct work {
+    struct lp_load *load;
+    struct lp_borrowed borrowed;
+    const uint64_t *functions;
+    pid_t pid;
+};
+
+/* A file that only the process and we can reach, whatever its user and namespaces. */
+struct shared_file {
+    int theirs, ours;
+};
+
+static int call_system(struct work *work, long number, uint64_t a, uint64_t b) {
+    return (int)lp_borrowed_call(&work->borrowed, work->functions[LP_SYSCALL], (uint64_t)number, a, b);
+}
+
+static int borrow_descriptor(pid_t pid, int fd) {
+    char *path = lp_format("/proc/%d/fd/%d", pid, fd);
+    int copy = open(path, O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    free(path);
+#ifdef SYS_pidfd_getfd
+    int process = copy < 0 ? (int)syscall(SYS_pidfd_open, pid, 0) : -1;
+    if (process >= 0) {
+        copy = (int)syscall(SYS_pidfd_getfd, process, fd, 0);
+        close(process);
+    }
+#endif
+    return copy;
+}
+
+static void close_shared(struct work *work, struct shared_file file) {
+    if (file.theirs >= 0) call_system(work, SYS_close, (uint64_t)file.theirs, 0);
+    if (file.ours >= 0) close(file.ours);
+}
+
+/* The process could name any file of its own. Only an empty memfd is written to. */
+static struct shared_file open_shared(struct work *work, const char *name) {
+    struct stat info;
+    struct shared_file file = {call_system(work, SYS_memfd_create, lp_borrowed_text(&work->borrowed, name),
+                                           MFD_CLOEXEC | MFD_ALLOW_SEALING), -1};
+    if (file.theirs >= 0) file.ours = borrow_descriptor(work->pid, file.theirs);
+    if (file.ours >= 0 && fstat(file.ours, &info) == 0 && !info.st_size && !info.st_nlink &&
+        fcntl(file.ours, F_GET_SEALS) >= 0)
+        return file;
+    close_shared(work, file);
+    return (struct shared_file){-1, -1};
+}
+
+static uint64_t open_library(struct work *work, const char *path) {
+    struct lp_borrowed *borrowed = &work->borrowed;
+    struct lp_memory *memory = &work->load->objects->remote.memory;
+    uint64_t handle = lp_borrowed_call(borrowed, work->functions[LP_DLOPEN], lp_borrowed_text(borrowed, path),
+                                       RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE, 0);
+    free(work->load->problem);
+    work->load->problem = NULL;
+    if (handle) return handle;
+    char text[512]; /* asking also clears the error, which the program must not find */
+    uint64_t error = lp_borrowed_call(borrowed, work->functions[LP_DLERROR], 0, 0, 0);
+    lp_remote_look(&work->load->objects->remote, work->pid, NULL);
+    lp_peek_text(memory, error, text, sizeof text);
+    work->load->problem = lp_format("its loader refused luaprof's library, as it does in a chroot "
+                                    "without /proc or with an older glibc (%s)", text);
+    return 0;
+}
+
+static bool sees_our_file(pid_t pid, const char *path) {
+    struct stat ours, theirs;
+    char *inside = lp_format("/proc/%d/root%s", pid, path);
+    bool same = stat(path, &ours) == 0 && stat(inside, &theirs) == 0 &&
+                ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino;
+    free(inside);
+    return same;
+}
+
+/* The loader remembers a library by its path. This spelling is one that the program will not use
+ * for a descriptor of its own. */
+static uint64_t open_copy(struct work *work) {
+    struct shared_file file = open_shared(work, LP_LIBRARY_STEM ".so");
+    int source = open(work->load->library, O_RDONLY | O_CLOEXEC);
+    uint64_t handle = 0;
+    ssize_t sent = -1;
+    while (file.ours >= 0 && (sent = sendfile(file.ours, source, NULL, INT32_MAX)) > 0) {
+    }
+    if (source >= 0) close(source);
+    char *path = lp_format("/proc/thread-self/fd/../fd/./%d", file.theirs);
+    if (sent == 0) handle = open_library(work, path);
+    free(path);
+    close_shared(work, file);
+    return handle;
+}
+
+static uint64_t find_control(struct work *work) {
+    struct lp_borrowed *borrowed = &work->borrowed;
+    const char *library = work->load->library;
+    uint64_t handle = sees_our_file(work->pid, library) ? open_library(work, library) : 0;
+    if (!handle) handle = open_copy(work);
+    if (!handle) return 0;
+    uint64_t control = lp_borrowed_call(borrowed, work->functions[LP_DLSYM], handle,
+                                        lp_borrowed_text(borrowed, LP_CONTROL_SYMBOL), 0);
+    return borrowed->failure ? 0 : control;
+}
+
+static uint32_t chunks_for(pid_t pid, uint32_t wanted) {
+    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+    uint32_t count = MOST_CHUNKS;
+    if (wanted && wanted <= MOST_CHUNKS && wanted % FEWEST_CHUNKS == 0) return wanted;
+    prlimit(pid, RLIMIT_AS, NULL, &limit);
+    while (count > FEWEST_CHUNKS && 2 * lp_pool_size(count) > limit.rlim_cur / LIMIT_SHARE) count /= 2;
+    return count;
+}
+
+static void start(struct work *work, const struct lp_control *control) {
+    struct lp_load *load = work->load;
+    struct shared_file file = open_shared(work, "luaprof-pool");
+    uint32_t chunks = chunks_for(work->pid, control->chunks);
+    if (file.ours < 0) return;
+    load->pool = lp_collector_make_pool(load->collector, file.ours, chunks);
+    if (!load->pool) load->problem = lp_format("no memory can be shared with it (%s)", strerror(errno));
+    load->list = lp_objects_list(load->objects);
+    uint64_t result = load->pool ? lp_borrowed_call(&work->borrowed, (uint64_t)control->start, (uint64_t)file.theirs, chunks, 0)
+                                 : UINT64_MAX;
+    close_shared(work, file);
+    load->is_busy = result == LP_START_BUSY;
+    if (result == LP_START_NO_MEMORY) load->problem = lp_copy("it has no address space to spare");
+    if (!load->pool || (result == LP_STARTED && !work->borrowed.failure)) return;
+    lp_pool_destroy(load->pool);
+    load->pool = NULL;
+}
+
+void lp_load(struct lp_load *load, struct lp_tracee *thread) {
+    struct lp_objects *objects = load->objects;
+    struct work work = {load, .functions = objects->functions, .pid = objects->maps.pid};
+    struct lp_control control = {0};
+    lp_borrow(&work.borrowed, thread, objects);
+    if (!objects->control) objects->control = find_control(&work);
+    if (objects->control && pread(load->memory, &control, sizeof control, (off_t)objects->control) > 0 &&
+        control.version == LP_WIRE_VERSION)
+        start(&work, &control);
+    lp_borrowed_return(&work.borrowed);
+    if (load->pool || load->is_busy || load->problem) return;
+    load->problem = lp_copy(work.borrowed.failure ? work.borrowed.failure
+                            : objects->control && control.version != LP_WIRE_VERSION
+                                ? "it holds the library of another version of luaprof until it is restarted"
+                                : "it cannot make a memfd: it may have no descriptor to spare");
+}

@@ -1,0 +1,233 @@
+#include "cli/attach/machine.h"
+
+#include <stdlib.h>
+
+#ifdef __x86_64__
+
+#include <cpuid.h>
+#include <elf.h>
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/user.h>
+#include <ucontext.h>
+
+#include "src/base/alloc.h"
+
+/* The kernel's own results for a call that it will restart. */
+enum { RESTART_SYS = 512, RESTART_NO_INTR, RESTART_NO_HANDLER, RESTART_BLOCK = 516 };
+
+#define RED_ZONE 128
+#define SYSCALL_SIZE 2
+#define DIRECTION_FLAG 0x400
+#define SETXID_SIGNAL 33 /* glibc's: a thread that calls setuid waits for it under a lock */
+
+/* In an XSAVE area. */
+#define SOFTWARE_BYTES 464
+#define LEGACY_SIZE 512
+#define HEADER_END 576
+
+const bool lp_machine_is_supported = true;
+
+#define STUB_END 10
+const uint8_t lp_machine_stub[LP_STUB_SIZE] = {
+    0x48, 0x89, 0xc7,                /* mov %rax, %rdi */
+    0xb8, SYS_rt_sigreturn, 0, 0, 0, /* mov $SYS_rt_sigreturn, %eax */
+    0x0f, 0x05,                      /* syscall */
+};
+
+struct lp_context {
+    pid_t tid;
+    struct user_regs_struct registers;
+    uint64_t mask;
+    struct iovec vectors;
+    int vector_set;
+    uint64_t stub, frame, scratch;
+    uint64_t result;
+    bool is_leaving; /* the stub's system call has been replaced, and has yet to end */
+};
+
+/* These fail with EINTR after any stop, although they have done nothing. */
+static bool fails_after_stop(long number) {
+    static const long numbers[] = {
+        SYS_epoll_wait, SYS_epoll_pwait, 441 /* epoll_pwait2 */, 426 /* io_uring_enter */,
+        SYS_rt_sigtimedwait, SYS_semop, SYS_semtimedop, SYS_io_getevents, SYS_read, SYS_readv,
+        SYS_write, SYS_writev, SYS_recvfrom, SYS_recvmsg, SYS_recvmmsg, SYS_sendto, SYS_sendmsg,
+        SYS_sendmmsg, SYS_sendfile, SYS_splice, SYS_accept, SYS_accept4, SYS_connect};
+    for (size_t i = 0; i < LP_COUNT(numbers); i++)
+        if (numbers[i] == number) return true;
+    return false;
+}
+
+static bool will_restart(const struct user_regs_struct *registers) {
+    long error = -(long)registers->rax;
+    return (long)registers->orig_rax >= 0 &&
+           ((error >= RESTART_SYS && error <= RESTART_NO_HANDLER) || error == RESTART_BLOCK);
+}
+
+bool lp_machine_position(pid_t tid, bool hide, struct lp_position *position) {
+    struct user_regs_struct r;
+    if (ptrace(PTRACE_GETREGS, tid, NULL, &r) != 0) return false;
+    if (hide && (long)r.rax == -EINTR && fails_after_stop((long)r.orig_rax)) {
+        r.rax = (uint64_t)-RESTART_NO_HANDLER; /* a signal's handler still makes it fail */
+        ptrace(PTRACE_SETREGS, tid, NULL, &r);
+    }
+    *position = (struct lp_position){r.rip, r.rsp, will_restart(&r) ? (long)r.orig_rax : -1, r.rsi,
+                                     {r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8,
+                                      r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15, r.rip}};
+    return true;
+}
+
+/* The kernel tells the size only by how much of a buffer it fills. */
+static bool save_vectors(struct lp_context *context) {
+    context->vector_set = NT_X86_XSTATE;
+    for (size_t size = 4096;; size *= 2) {
+        free(context->vectors.iov_base);
+        context->vectors = (struct iovec){lp_alloc(size + sizeof(uint32_t)), size};
+        if (ptrace(PTRACE_GETREGSET, context->tid, NT_X86_XSTATE, &context->vectors) != 0) break;
+        if (context->vectors.iov_len < size) return true;
+    }
+    context->vector_set = NT_PRFPREG;
+    return errno == ENODEV && ptrace(PTRACE_GETREGSET, context->tid, NT_PRFPREG, &context->vectors) == 0;
+}
+
+/* A signal frame may not be larger than the features that the thread is allowed. */
+static size_t vectors_for_frame(const struct lp_context *context, uint8_t *out) {
+    const uint32_t end_mark = FP_XSTATE_MAGIC2;
+    struct _fpx_sw_bytes software = {FP_XSTATE_MAGIC1, .xstate_size = HEADER_END};
+    memcpy(out, context->vectors.iov_base, context->vectors.iov_len);
+    if (context->vector_set != NT_X86_XSTATE) return LEGACY_SIZE;
+    memcpy(&software.xstate_bv, out + LEGACY_SIZE, sizeof software.xstate_bv);
+    for (unsigned feature = 2, size, offset, c, d; feature < 64; feature++)
+        if (software.xstate_bv >> feature & 1 && __get_cpuid_count(0xd, feature, &size, &offset, &c, &d))
+            software.xstate_size = LP_MAX(software.xstate_size, offset + size);
+    software.xstate_bv |= 3; /* MXCSR is loaded only with these */
+    software.extended_size = software.xstate_size + sizeof end_mark;
+    memcpy(out + SOFTWARE_BYTES, &software, sizeof software);
+    memcpy(out + software.xstate_size, &end_mark, sizeof end_mark);
+    return software.extended_size;
+}
+
+static ucontext_t frame_of(const struct lp_context *context, uint64_t vectors) {
+    struct user_regs_struct r = context->registers;
+    if (will_restart(&r)) { /* no one will do it after a sigreturn */
+        r.rax = r.orig_rax;
+        r.rip -= SYSCALL_SIZE;
+    }
+    const uint64_t registers[] = {r.r8, r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15, r.rdi, r.rsi,
+                                  r.rbp, r.rbx, r.rdx, r.rax, r.rcx, r.rsp, r.rip, r.eflags, r.cs | r.ss << 48};
+    /* Flags that make no sense leave the alternate signal stack as it is. */
+    ucontext_t frame = {.uc_stack.ss_flags = SS_ONSTACK | SS_DISABLE};
+    memcpy(frame.uc_mcontext.gregs, registers, sizeof registers);
+    memcpy(&frame.uc_sigmask, &context->mask, sizeof context->mask);
+    frame.uc_mcontext.fpregs = (fpregset_t)vectors;
+    return frame;
+}
+
+static bool store(pid_t tid, uint64_t address, const void *bytes, size_t size) {
+    return process_vm_writev(tid, &(struct iovec){(void *)bytes, size}, 1,
+                             &(struct iovec){(void *)address, size}, 1, 0) == (ssize_t)size;
+}
+
+static bool store_frame(struct lp_context *context) {
+    uint8_t *vectors = lp_alloc(context->vectors.iov_len + sizeof(uint32_t));
+    size_t size = vectors_for_frame(context, vectors);
+    uint64_t place = (context->registers.rsp - RED_ZONE - size) & -UINT64_C(64);
+    ucontext_t frame = frame_of(context, place);
+    context->scratch = place - LP_SCRATCH_SIZE;
+    context->frame = (context->scratch - sizeof frame) & -UINT64_C(16);
+    bool stored = store(context->tid, place, vectors, size) &&
+                  store(context->tid, context->frame, &frame, sizeof frame) &&
+                  store(context->tid, context->frame - 8, &context->stub, 8);
+    free(vectors);
+    return stored;
+}
+
+struct lp_context *lp_context_save(pid_t tid, uint64_t stub) {
+    struct lp_context *context = lp_alloc(sizeof *context);
+    *context = (struct lp_context){.tid = tid, .stub = stub};
+    if (ptrace(PTRACE_GETREGS, tid, NULL, &context->registers) == 0 &&
+        ptrace(PTRACE_GETSIGMASK, tid, sizeof context->mask, &context->mask) == 0 &&
+        save_vectors(context) && store_frame(context))
+        return context;
+    lp_context_free(context);
+    return NULL;
+}
+
+uint64_t lp_context_scratch(const struct lp_context *context) {
+    return context->scratch;
+}
+
+/* The program's handlers wait until its thread is its own again. A fault that is blocked would
+ * reset its handler. */
+static uint64_t mask_for_call(void) {
+    static const int open[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS, SETXID_SIGNAL};
+    uint64_t mask = UINT64_MAX;
+    for (size_t i = 0; i < LP_COUNT(open); i++) mask &= ~(UINT64_C(1) << (open[i] - 1));
+    return mask;
+}
+
+bool lp_context_call(struct lp_context *context, uint64_t function, const uint64_t arguments[3]) {
+    struct user_regs_struct r = context->registers;
+    uint64_t mask = mask_for_call();
+    r.rip = function;
+    r.rsp = context->frame - 8;
+    r.rdi = arguments[0];
+    r.rsi = arguments[1];
+    r.rdx = arguments[2];
+    r.rax = 0;
+    r.orig_rax = UINT64_MAX;
+    r.eflags &= ~(uint64_t)DIRECTION_FLAG;
+    return ptrace(PTRACE_SETREGS, context->tid, NULL, &r) == 0 &&
+           ptrace(PTRACE_SETSIGMASK, context->tid, sizeof mask, &mask) == 0;
+}
+
+/* A real sigreturn would forget how much of a timed wait is left, so it becomes a getpid, after
+ * which the stub would start again. */
+bool lp_context_has_returned(struct lp_context *context, uint64_t *result) {
+    struct user_regs_struct r;
+    if (context->is_leaving) {
+        context->is_leaving = false;
+        *result = context->result;
+        return true;
+    }
+    if (ptrace(PTRACE_GETREGS, context->tid, NULL, &r) != 0 || r.rip != context->stub + STUB_END)
+        return false;
+    context->result = r.rdi;
+    r.orig_rax = SYS_getpid;
+    r.rip = context->stub;
+    context->is_leaving = ptrace(PTRACE_SETREGS, context->tid, NULL, &r) == 0;
+    return false;
+}
+
+bool lp_context_restore(const struct lp_context *context) {
+    struct iovec vectors = context->vectors;
+    return ptrace(PTRACE_SETREGSET, context->tid, context->vector_set, &vectors) == 0 &&
+           ptrace(PTRACE_SETSIGMASK, context->tid, sizeof context->mask, &context->mask) == 0 &&
+           ptrace(PTRACE_SETREGS, context->tid, NULL, &context->registers) == 0;
+}
+
+void lp_context_free(struct lp_context *context) {
+    free(context->vectors.iov_base);
+    free(context);
+}
+
+#else
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
+const bool lp_machine_is_supported = false;
+const uint8_t lp_machine_stub[LP_STUB_SIZE];
+
+bool lp_machine_position(pid_t tid, bool hide, struct lp_position *position) { abort(); }
+struct lp_context *lp_context_save(pid_t tid, uint64_t stub) { abort(); }
+uint64_t lp_context_scratch(const struct lp_context *context) { abort(); }
+bool lp_context_call(struct lp_context *context, uint64_t function, const uint64_t arguments[3]) { abort(); }
+bool lp_context_has_returned(struct lp_context *context, uint64_t *result) { abort(); }
+bool lp_context_restore(const struct lp_context *context) { abort(); }
+void lp_context_free(struct lp_context *context) { abort(); }
+
+#endif

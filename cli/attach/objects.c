@@ -1,0 +1,275 @@
+#include "cli/attach/objects.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <gelf.h>
+#include <link.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "src/wire/attach.h"
+#include "src/wire/calls.h"
+
+#define PAGE 4096
+#define MAX_OBJECTS 8192
+
+bool lp_ranges_have(const lp_ranges *ranges, uint64_t address) {
+    LP_EACH (range, *ranges)
+        if (lp_range_has(*range, address)) return true;
+    return false;
+}
+
+/* libdw reads from the process what has no file, if it is named as deleted or as the vDSO. */
+static int find_elf(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base,
+                    char **file, Elf **elf) {
+    const struct lp_maps *maps = *data;
+    const struct lp_mapping *mapping = lp_mapping_at(maps, base);
+    char *path = mapping->inode ? lp_mapping_file(maps, mapping) : NULL, alias[32] = "/ (deleted)";
+    int fd = path ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+    (void)name;
+    free(path);
+    if (!mapping->inode) snprintf(alias, sizeof alias, "[vdso: %d]", maps->pid);
+    return fd >= 0 ? fd : dwfl_linux_proc_find_elf(module, data, alias, base, file, elf);
+}
+
+/* The standard search may ask a server. */
+static int find_no_debug_file(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base,
+                              const char *file, const char *link, GElf_Word sum, char **found) {
+    (void)module, (void)data, (void)name, (void)base, (void)file, (void)link, (void)sum, (void)found;
+    return -1;
+}
+
+static pid_t no_next_thread(Dwfl *dwfl, void *objects, void **thread) {
+    (void)dwfl, (void)objects, (void)thread;
+    return 0;
+}
+
+static bool get_thread(Dwfl *dwfl, pid_t tid, void *objects, void **thread) {
+    (void)dwfl, (void)tid;
+    *thread = objects;
+    return true;
+}
+
+static bool read_word(Dwfl *dwfl, Dwarf_Addr address, Dwarf_Word *word, void *objects) {
+    struct lp_memory *memory = &((struct lp_objects *)objects)->remote.memory;
+    (void)dwfl;
+    return memory->read(memory, address, word, sizeof *word);
+}
+
+static bool set_registers(Dwfl_Thread *thread, void *objects) {
+    return dwfl_thread_state_registers(thread, 0, LP_UNWIND_REGISTERS,
+                                       ((struct lp_objects *)objects)->unwinding->unwind);
+}
+
+static struct lp_range range_around(const struct lp_maps *maps, const struct lp_mapping *code) {
+    const struct lp_mapping *first = code, *last = code, *end = maps->all.items + maps->all.count;
+    while (first->offset && first > maps->all.items && lp_mapping_same_file(first - 1, code)) first--;
+    while (last + 1 < end && last[1].offset && lp_mapping_same_file(last + 1, code)) last++;
+    return (struct lp_range){first->start, last->end};
+}
+
+static void add_object(struct lp_objects *objects, const struct lp_mapping *code) {
+    struct lp_range range = range_around(&objects->maps, code);
+    const char *name = basename(code->path);
+    Dwfl_Module *module = dwfl_report_module(objects->dwfl, code->path, range.start, range.end);
+    void **data;
+    if (!module) return;
+    dwfl_module_info(module, &data, NULL, NULL, NULL, NULL, NULL, NULL);
+    *data = &objects->maps;
+    if (!code->inode) objects->vdso = range;
+    if (strstr(name, LP_LIBRARY_STEM)) objects->library = range;
+    if (!objects->loader.end && (!strncmp(name, "ld-linux", 8) || !strncmp(name, "ld-2.", 5)))
+        objects->loader = range;
+}
+
+typedef void symbol_visitor(struct lp_objects *objects, const char *name, struct lp_range range);
+
+static void visit_symbols(struct lp_objects *objects, uint64_t inside, symbol_visitor *visit) {
+    Dwfl_Module *module = inside ? dwfl_addrmodule(objects->dwfl, inside) : NULL;
+    for (int i = module ? dwfl_module_getsymtab(module) : 0; i-- > 1;) {
+        GElf_Sym symbol;
+        GElf_Addr address;
+        char plain[64];
+        const char *name = dwfl_module_getsym_info(module, i, &symbol, &address, NULL, NULL, NULL);
+        if (!name || symbol.st_shndx == SHN_UNDEF || GELF_ST_TYPE(symbol.st_info) == STT_TLS) continue;
+        *(char *)mempcpy(plain, name, LP_MIN(strcspn(name, "@"), sizeof plain - 1)) = '\0';
+        visit(objects, plain, (struct lp_range){address, address + symbol.st_size});
+    }
+}
+
+static struct lp_range object_at(const struct lp_objects *objects, uint64_t address) {
+    struct lp_range range = {0, 0};
+    Dwfl_Module *module = dwfl_addrmodule(objects->dwfl, address);
+    if (module) dwfl_module_info(module, NULL, &range.start, &range.end, NULL, NULL, NULL, NULL);
+    return range;
+}
+
+static void in_loader(struct lp_objects *objects, const char *name, struct lp_range range) {
+    if (strcmp(name, "_r_debug") == 0) objects->debug = range.start;
+    if (strcmp(name, "_rtld_global") == 0) objects->loader_data = range;
+}
+
+static void in_library(struct lp_objects *objects, const char *name, struct lp_range range) {
+    if (strcmp(name, LP_CONTROL_SYMBOL) == 0) objects->control = range.start;
+}
+
+static bool is_plain(const char *name) {
+    static const char *const others[] = {"syscall", "sched_yield", "clock_gettime", "clock",
+                                         "gettimeofday", "time", "getpid", "getrusage"};
+    static const char *const allocating[] = {"getaddrinfo", "popen", "pclose", "system"};
+    for (size_t i = 0; i < LP_COUNT(others); i++)
+        if (strcmp(name, others[i]) == 0) return true;
+    for (size_t i = 0; i < LP_COUNT(allocating); i++)
+        if (strcmp(name, allocating[i]) == 0) return false;
+    for (int call = 1; call < LP_CALL_COUNT; call++)
+        if (strcmp(name, lp_calls[call].name) == 0) return strncmp(name, "pthread_", 8) != 0 || strstr(name, "_mutex_");
+    return false;
+}
+
+static void in_libc(struct lp_objects *objects, const char *name, struct lp_range range) {
+    static const char *const names[LP_LIBC_FUNCTIONS] = {"dlopen", "dlsym", "dlerror", "syscall",
+                                                         "__errno_location"};
+    for (int i = 0; i < LP_LIBC_FUNCTIONS; i++)
+        if (strcmp(name, names[i]) == 0) objects->functions[i] = range.start;
+    if (is_plain(name)) *LP_APPEND(objects->plain) = range;
+}
+
+static void in_allocator(struct lp_objects *objects, const char *name, struct lp_range range) {
+    size_t length = strlen(name);
+    if (strncmp(name, "lua", 3) == 0 && lp_mapping_at(&objects->maps, range.start) &&
+        lp_mapping_at(&objects->maps, range.start)->rights[2] == 'x')
+        objects->lua = (struct lp_range){objects->lua.end ? LP_MIN(objects->lua.start, range.start) : range.start,
+                                         LP_MAX(objects->lua.end, range.end)};
+    else if (strstr(name, "alloc") || strstr(name, "memalign") || (length >= 4 && !strcmp(name + length - 4, "free")))
+        *LP_APPEND(objects->allocating) = range;
+}
+
+static void in_any(struct lp_objects *objects, const char *name, struct lp_range range) {
+    if (!objects->allocator.end && strcmp(name, "malloc") == 0)
+        objects->allocator = object_at(objects, range.start);
+    if (strcmp(name, "gnu_get_libc_version") == 0) objects->libc = object_at(objects, range.start);
+}
+
+static uint64_t link_field(struct lp_objects *objects, uint64_t link, size_t offset) {
+    return lp_peek(&objects->remote.memory, link + offset, 8);
+}
+
+static uint64_t first_link(struct lp_objects *objects) {
+    lp_remote_look(&objects->remote, objects->maps.pid, NULL);
+    return objects->debug ? link_field(objects, objects->debug, offsetof(struct r_debug, r_map)) : 0;
+}
+
+uint64_t lp_objects_list(struct lp_objects *objects) {
+    uint64_t link = first_link(objects), hash = 0;
+    if (lp_peek_int(&objects->remote.memory, objects->debug + offsetof(struct r_debug, r_state)) != RT_CONSISTENT)
+        return 0;
+    for (int count = 0; link && count < MAX_OBJECTS; count++) {
+        hash = lp_mix(hash, link_field(objects, link, offsetof(struct link_map, l_ld)));
+        link = link_field(objects, link, offsetof(struct link_map, l_next));
+    }
+    return hash;
+}
+
+/* Its locks are recursive mutexes, at places that differ between releases. */
+bool lp_objects_loader_is_busy(struct lp_objects *objects) {
+    struct lp_memory *memory = &objects->remote.memory;
+    pthread_mutex_t mutex;
+    lp_remote_look(&objects->remote, objects->maps.pid, NULL);
+    for (uint64_t at = objects->loader_data.start; at + sizeof mutex <= objects->loader_data.end; at += 8)
+        if (memory->read(memory, at, &mutex, sizeof mutex) && mutex.__data.__kind == PTHREAD_MUTEX_RECURSIVE_NP &&
+            (mutex.__data.__lock == 1 || mutex.__data.__lock == 2) && mutex.__data.__count &&
+            mutex.__data.__owner > 0 && mutex.__data.__nusers == 1 && !mutex.__data.__list.__prev)
+            return true;
+    return false;
+}
+
+/* The rest of the last page of an object's code. */
+static uint64_t spare_code_in(struct lp_objects *objects, struct lp_range object) {
+    Dwfl_Module *module = object.end ? dwfl_addrmodule(objects->dwfl, object.start) : NULL;
+    GElf_Addr bias = 0;
+    GElf_Phdr segment;
+    Elf *elf = module ? dwfl_module_getelf(module, &bias) : NULL;
+    for (int i = 0; elf && gelf_getphdr(elf, i, &segment); i++) {
+        uint64_t end = (bias + segment.p_vaddr + segment.p_memsz + 15) & -UINT64_C(16);
+        if (segment.p_type == PT_LOAD && segment.p_flags & PF_X && end % PAGE) return end;
+    }
+    return 0;
+}
+
+static int load_unwind_tables(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr start,
+                              void *unused) {
+    Dwarf_Addr bias;
+    (void)data, (void)name, (void)start, (void)unused;
+    dwfl_module_eh_cfi(module, &bias);
+    return DWARF_CB_OK;
+}
+
+/* The loader binds malloc to the first object that has one, which is libc at the latest. */
+static void read_symbols(struct lp_objects *objects) {
+    visit_symbols(objects, objects->loader.start, in_loader);
+    visit_symbols(objects, objects->library.start, in_library);
+    objects->list = lp_objects_list(objects);
+    uint64_t link = first_link(objects);
+    for (int count = 0; link && !objects->libc.end && count < MAX_OBJECTS; count++) {
+        visit_symbols(objects, link_field(objects, link, offsetof(struct link_map, l_ld)), in_any);
+        link = link_field(objects, link, offsetof(struct link_map, l_next));
+    }
+    visit_symbols(objects, objects->libc.start, in_libc);
+    visit_symbols(objects, objects->allocator.start, in_allocator);
+    objects->spare_code = spare_code_in(objects, objects->libc);
+    if (!objects->spare_code) objects->spare_code = spare_code_in(objects, objects->loader);
+    if (objects->libc.end) dwfl_getmodules(objects->dwfl, load_unwind_tables, NULL, 0);
+}
+
+struct lp_objects *lp_objects_read(pid_t pid) {
+    static const Dwfl_Callbacks files = {find_elf, find_no_debug_file};
+    static const Dwfl_Thread_Callbacks threads = {no_next_thread, get_thread, read_word, set_registers};
+    struct lp_objects *objects = lp_alloc(sizeof *objects);
+    int error = lp_maps_read(&objects->maps, pid);
+    objects->dwfl = lp_must(dwfl_begin(&files));
+    LP_EACH (mapping, objects->maps.all)
+        if (lp_mapping_starts_code(&objects->maps, mapping) || strcmp(mapping->path, "[vdso]") == 0)
+            add_object(objects, mapping);
+    dwfl_report_end(objects->dwfl, NULL, NULL);
+    if (!error && dwfl_attach_state(objects->dwfl, NULL, pid, &threads, objects)) {
+        read_symbols(objects);
+        return objects;
+    }
+    lp_objects_free(objects);
+    errno = error ? error : ENOEXEC;
+    return NULL;
+}
+
+void lp_objects_free(struct lp_objects *objects) {
+    if (!objects) return;
+    dwfl_end(objects->dwfl);
+    lp_maps_free(&objects->maps);
+    free(objects->allocating.items);
+    free(objects->plain.items);
+    free(objects);
+}
+
+struct unwinding {
+    Dwfl *dwfl;
+    struct lp_c_frame *frames;
+    size_t count, most;
+};
+
+static int add_frame(Dwfl_Frame *frame, void *data) {
+    struct unwinding *unwinding = data;
+    Dwarf_Addr pc;
+    bool is_exact;
+    if (!dwfl_frame_pc(frame, &pc, &is_exact)) return DWARF_CB_ABORT;
+    unwinding->frames[unwinding->count] = (struct lp_c_frame){pc - !is_exact, is_exact && unwinding->count};
+    return ++unwinding->count < unwinding->most && dwfl_addrmodule(unwinding->dwfl, pc) ? DWARF_CB_OK : DWARF_CB_ABORT;
+}
+
+size_t lp_objects_unwind(struct lp_objects *objects, pid_t tid, const struct lp_position *position,
+                         struct lp_c_frame *frames, size_t most) {
+    struct unwinding unwinding = {objects->dwfl, frames, 0, most};
+    objects->unwinding = position;
+    lp_remote_look(&objects->remote, tid, NULL);
+    dwfl_getthread_frames(objects->dwfl, tid, add_frame, &unwinding);
+    return unwinding.count;
+}

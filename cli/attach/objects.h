@@ -1,0 +1,66 @@
+/* objects.h: the program and libraries of another process, as far as loading ours depends on them.
+ * All is read while the process runs, so that little is left for when a thread stands still. */
+#ifndef LP_ATTACH_OBJECTS_H
+#define LP_ATTACH_OBJECTS_H
+
+#include <elfutils/libdwfl.h>
+
+#include "cli/attach/machine.h"
+#include "cli/collect/remote.h"
+#include "cli/inspect/maps.h"
+
+#define LP_LIBRARY_STEM "libluaprof-preload"
+
+enum lp_libc_function { LP_DLOPEN, LP_DLSYM, LP_DLERROR, LP_SYSCALL, LP_ERRNO_LOCATION, LP_LIBC_FUNCTIONS };
+
+struct lp_range {
+    uint64_t start, end;
+};
+
+typedef LP_ARRAY(struct lp_range) lp_ranges;
+
+struct lp_objects {
+    struct lp_maps maps;
+    Dwfl *dwfl;
+    struct lp_remote remote;
+    const struct lp_position *unwinding;
+
+    struct lp_range loader, libc, vdso, library; /* the last is ours; each may be empty */
+    struct lp_range allocator;                   /* the object whose malloc the loader calls */
+    struct lp_range lua;                         /* the code of a Lua in that object */
+    lp_ranges allocating;                        /* its functions that allocate or free */
+    lp_ranges plain;                             /* those of libc that take no lock of their own */
+    struct lp_range loader_data;
+    uint64_t debug;                              /* the loader's struct r_debug */
+    uint64_t functions[LP_LIBC_FUNCTIONS];
+    uint64_t spare_code; /* LP_STUB_SIZE bytes that can run, and that nothing uses */
+    uint64_t control;    /* in our library */
+    uint64_t list;       /* lp_objects_list, when this was read */
+};
+
+static inline bool lp_range_has(struct lp_range range, uint64_t address) {
+    return address >= range.start && address < range.end;
+}
+
+bool lp_ranges_have(const lp_ranges *ranges, uint64_t address);
+
+/* Returns NULL, with errno, if the process cannot be read. */
+struct lp_objects *lp_objects_read(pid_t pid);
+void lp_objects_free(struct lp_objects *objects);
+
+/* A hash of the loader's list as it is now; 0 while that is changing. */
+uint64_t lp_objects_list(struct lp_objects *objects);
+
+/* Whether some thread holds a lock of the loader. */
+bool lp_objects_loader_is_busy(struct lp_objects *objects);
+
+struct lp_c_frame {
+    uint64_t pc;         /* within the call, for all but the first */
+    bool is_interrupted; /* by a signal */
+};
+
+/* The C frames of a stopped thread, innermost first, as far as the first that is in no object. */
+size_t lp_objects_unwind(struct lp_objects *objects, pid_t tid, const struct lp_position *position,
+                         struct lp_c_frame *frames, size_t most);
+
+#endif

@@ -1,0 +1,82 @@
+#include "cli/attach/safety.h"
+
+#include <linux/futex.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#define MAX_FRAMES 512
+#define STACK_FOR_LOADER (64 << 10)
+#define STACK_FOR_FRAME (20 << 10) /* enough on the main stack, which the kernel extends */
+#define START_FRAMES 2 /* of libc, below every thread's own */
+
+struct chain {
+    const struct lp_objects *objects;
+    struct lp_c_frame frames[MAX_FRAMES];
+    size_t count;
+};
+
+/* Only a stack with a guard below it shows where it ends. */
+static bool has_stack_room(const struct lp_maps *maps, uint64_t sp) {
+    const struct lp_mapping *stack = lp_mapping_at(maps, sp);
+    if (!stack) return false;
+    if (strcmp(stack->path, "[stack]") == 0) return sp - stack->start >= STACK_FOR_FRAME;
+    bool guarded = stack > maps->all.items && stack[-1].end == stack->start && stack[-1].rights[0] == '-';
+    return guarded && sp - stack->start >= STACK_FOR_LOADER;
+}
+
+static bool is_in_libc(const struct chain *chain, size_t at) {
+    return at < chain->count && (lp_range_has(chain->objects->libc, chain->frames[at].pc) ||
+                                 lp_range_has(chain->objects->vdso, chain->frames[at].pc));
+}
+
+static bool is_ours(const struct chain *chain, size_t at) {
+    return at < chain->count && lp_range_has(chain->objects->library, chain->frames[at].pc);
+}
+
+/* Locks wait with the plain operation. Conditions, semaphores and joins use another. */
+static bool waits_for_lock(const struct lp_position *position) {
+    return position->syscall == SYS_futex &&
+           ((int)position->second_argument & FUTEX_CMD_MASK) != FUTEX_WAIT_BITSET;
+}
+
+/* libc may hold any lock while it calls back: in fork, exit or dl_iterate_phdr. */
+static bool is_in_callback(const struct chain *chain, size_t from) {
+    while (from < chain->count && !is_in_libc(chain, from)) from++;
+    size_t end = from;
+    while (is_in_libc(chain, end)) end++;
+    return end - from > START_FRAMES || chain->count - end > 1;
+}
+
+/* Another allocator may have nameless helpers anywhere in its object, which may be the program. */
+static bool may_be_in_allocator(const struct chain *chain, bool is_idle) {
+    const struct lp_objects *objects = chain->objects;
+    bool in_object = false;
+    for (size_t i = 0; i < chain->count; i++) {
+        if (lp_ranges_have(&objects->allocating, chain->frames[i].pc)) return true;
+        in_object |= lp_range_has(objects->allocator, chain->frames[i].pc);
+    }
+    if (!in_object || is_idle || objects->allocator.start == objects->libc.start) return false;
+    /* An allocator calls neither Lua nor another library than libc. */
+    uint64_t pc = chain->frames[0].pc;
+    return is_in_libc(chain, 0) || (lp_range_has(objects->allocator, pc) && !lp_range_has(objects->lua, pc));
+}
+
+bool lp_is_safe_point(struct lp_objects *objects, const struct lp_tracee *thread) {
+    const struct lp_position *position = &thread->position;
+    struct chain chain = {objects};
+    if (thread->stop != LP_STOP_OURS || !has_stack_room(&objects->maps, position->sp)) return false;
+    chain.count = lp_objects_unwind(objects, thread->tid, position, chain.frames, MAX_FRAMES);
+    for (size_t i = 0; i < chain.count; i++)
+        if (chain.frames[i].is_interrupted || lp_range_has(objects->loader, chain.frames[i].pc))
+            return false;
+
+    bool is_asleep = position->syscall >= 0, is_idle = is_asleep && !waits_for_lock(position);
+    size_t call = 0; /* the frames of the call into libc that it is in, our wrappers included */
+    while (is_in_libc(&chain, call) || (is_asleep && is_ours(&chain, call))) call++;
+    size_t outermost = call;
+    while (outermost && !is_in_libc(&chain, outermost - 1)) outermost--;
+    if (outermost && !is_idle && !lp_ranges_have(&objects->plain, chain.frames[outermost - 1].pc))
+        return false;
+    return chain.count && !is_ours(&chain, call) && !is_in_callback(&chain, call) &&
+           !may_be_in_allocator(&chain, is_idle) && !lp_objects_loader_is_busy(objects);
+}

@@ -1,0 +1,53 @@
+/* join.h: brings processes that are running already into a collector's recording. */
+#ifndef LP_COLLECT_JOIN_H
+#define LP_COLLECT_JOIN_H
+
+#include "cli/collect/collector.h"
+#include "cli/inspect/inspect.h"
+
+struct lp_shared_pool;
+
+/* A collector with no pool and no command. Returns NULL, with errno, if perf events are refused
+ * although they were asked for. */
+struct lp_collector *lp_collector_new_empty(enum lp_scheduler_choice choice);
+
+/* Makes a pool for an arrival in an empty memfd, which stays the caller's. Returns NULL, with
+ * errno. */
+struct lp_shared_pool *lp_collector_make_pool(const struct lp_collector *collector, int fd,
+                                              uint32_t chunks);
+
+/* The pool goes once no thread uses it. */
+void lp_collector_release_pool(struct lp_shared_pool *pool);
+
+/* Whether a file that some process has mapped is one of our pools. */
+bool lp_collector_has_pool(const struct lp_collector *collector, dev_t device, uint64_t inode);
+
+/* Trusts a process and its descendants from now on, and has the kernel follow their threads. This
+ * takes a while, and so comes before the process is joined. */
+void lp_collector_expect(struct lp_collector *collector, pid_t pid);
+
+/* The process has ended, and its id may be given to a stranger. */
+void lp_collector_forget(struct lp_collector *collector, pid_t pid);
+
+struct lp_stack_pointer {
+    pid_t tid;
+    uint64_t sp;
+};
+
+struct lp_arrival {
+    pid_t pid;
+    uint64_t image; /* as its library states it; 0 if it is watched from outside only */
+    uint64_t since; /* the monotonic time from which its hooks were in place */
+    struct lp_inspection *inspection;
+    struct lp_shared_pool *pool;              /* becomes the collector's; NULL without an image */
+    LP_ARRAY(struct lp_stack_pointer) stacks; /* of the threads that were stopped */
+};
+
+/* Records the process from `since` on, with the coroutines that it had by then. No tick may have
+ * come between. A process that was watched from outside may arrive again with an image. */
+void lp_collector_join(struct lp_collector *collector, const struct lp_arrival *arrival);
+
+/* The next process that has our library, or 0. `cursor` starts at 0. */
+pid_t lp_collector_next_process(const struct lp_collector *collector, size_t *cursor);
+
+#endif
