@@ -1,5 +1,7 @@
 #include "cli/inspect/groups.h"
 
+#include "src/lua/thread.h"
+
 struct grouping {
     struct lp_groups *groups;
     const struct lp_inspection *inspection;
@@ -46,6 +48,19 @@ static int by_c_frame(const void *a, const void *b) {
                          ((const struct lp_found_state *)a)->c_frame);
 }
 
+/* The threads are looked at after the stacks. One that has moved in between was running. */
+static enum lp_state state_of_innermost(const struct lp_inspection *inspection,
+                                        const struct lp_found_state *state,
+                                        const struct lp_found_thread *thread) {
+    const struct lp_lua_layout *layout = &inspection->runtimes.items[state->runtime].layout;
+    struct lp_memory *memory = &inspection->remote->memory;
+    lp_remote_look(inspection->remote, inspection->reader, NULL);
+    if (!lp_lua_is_active(layout, memory, state->address) ||
+        lp_peek(memory, state->address + layout->state[LP_L_CALL], 8) != state->call)
+        return LP_ON_CPU;
+    return thread ? thread->state : LP_SUSPENDED;
+}
+
 /* `inner` is the active state of the same global state with the next lower C frame, or NULL. A
  * state in no protected call has no C frame, and is outside all the others. */
 static void add_active(struct grouping *grouping, const struct lp_found_state *state,
@@ -55,7 +70,7 @@ static void add_active(struct grouping *grouping, const struct lp_found_state *s
                                                     lp_mapping_at(maps, state->c_frame));
     const struct lp_found_thread *thread =
         lp_thread_of(&grouping->groups->threads, resumes ? inner : state);
-    add(grouping, state, resumes ? LP_RESUMING : thread ? thread->state : LP_SUSPENDED, thread);
+    add(grouping, state, resumes ? LP_RESUMING : state_of_innermost(grouping->inspection, state, thread), thread);
 }
 
 /* The states from `first` to `end` share a global state. */

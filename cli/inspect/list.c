@@ -91,8 +91,10 @@ static bool read_state(struct listing *listing, struct lp_memory *memory,
         lp_lua_global(view.layout, memory, view.state) != state->global)
         return true; /* freed meanwhile */
     state->status = status_of(&view);
-    if (state->status == LP_FOUND_ACTIVE)
-        state->c_frame = lp_lua_c_frame(view.layout, memory, view.state);
+    if (state->status == LP_FOUND_ACTIVE) {
+state->c_frame = lp_lua_c_frame(view.layout, memory, view.state);
+state->call = lp_peek(memory, view.state + view.layout->state[LP_L_CALL], 8);
+}
     if (state->status != LP_FOUND_IDLE) return read_stack(listing, &view, state);
     if (!state->is_main)
         state->body = lp_frames_body(&view, lp_lua_pending_body(view.layout, memory, view.state));

@@ -46,6 +46,10 @@ def status_field(pid, name):
     return int(re.search(rf"{name}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
 
 
+def children_of(pid):
+    return Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+
+
 def wait_for_sleep(pid):
     def states():
         return {harness.process_state(task.name) for task in Path(f"/proc/{pid}/task").iterdir()}
@@ -85,7 +89,7 @@ class DumpCase(harness.Case):
         return dump
 
     def stripped_static(self, runtime):
-        program = runtime.build_static("runtimes/run_script.c", ("-static", "-s", "-Wl,--gc-sections"))
+        program = runtime.build_static("runtimes/run_script.c", ("-static", "-s", "-Wl,--gc-sections", "-Wl,--no-warnings"))
         self.assertEqual(harness.execute("nm", program).stdout, "")
         return program
 
@@ -138,6 +142,16 @@ class Runtimes(DumpCase):
         self.assertEqual({thread["tid"] for thread in dump["coroutines"][1]["threads"]}, workers)
         # Reading the untouched arena would take 16,000 kB of page tables.
         self.assertLess(status_field(min(workers), "VmPTE") - page_tables, 100)
+
+
+class Chains(harness.Case):
+    @runtimes.for_each([*runtimes.ARCHIVES, runtimes.BY_NAME["liblua5.5.0"]])
+    def test_from_the_main_thread_to_the_one_that_runs(self, runtime):
+        parts = ("fit", "function", "global", "layout", "thread", "walk")
+        sources = [str(harness.SOURCE / f"src/lua/{part}.c") for part in parts]
+        flags = (f"-I{harness.SOURCE}", "-Wno-missing-field-initializers", *sources)
+        done = harness.execute(runtime.build("runtimes/resume_chain.c", flags))
+        self.assertEqual((done.returncode, done.stdout, done.stderr), (0, "followed\n", ""))
 
 
 class Running(DumpCase):
@@ -224,11 +238,23 @@ class Settings(DumpCase):
     def test_under_luaprof_run(self):
         command = [*LUA_54.command, harness.staged(PARKED)]
         launcher = self.target(harness.LUAPROF, "run", "-o", self.folder / "run", "--", *command)
-        children = Path(f"/proc/{launcher.pid}/task/{launcher.pid}/children").read_text().split()
+        children = children_of(launcher.pid)
         (pid,) = [pid for pid in children if Path(f"/proc/{pid}/comm").read_text() == "lua5.4\n"]
         wait_for_sleep(pid)
         self.check_parked(pid, LUA_54, user={})
         self.assertIn("no Lua was found", self.execute(launcher.pid, user={}).stderr)
+
+    def test_in_other_namespaces(self):
+        harness.need_root()
+        unshare = [harness.need_program("unshare"), "--mount", "--pid", "--kill-child"]
+        if harness.execute(*unshare, "true").returncode:
+            self.skipTest("may not make namespaces")
+        inside = 'mount -t tmpfs none "$1" && cp "$2" "$3" "$1" && exec "$1/lua5.4" "$1/parked.lua"'
+        files = (self.folder, *LUA_54.command, harness.TESTS / PARKED)
+        outer = self.target(*unshare, "sh", "-c", inside, "sh", *files, cwd="/")
+        (pid,) = children_of(outer.pid)
+        wait_for_sleep(pid)
+        self.check_parked(pid, LUA_54, user={})
 
     def test_in_a_chroot(self):
         harness.need_root()
