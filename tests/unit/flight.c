@@ -31,6 +31,8 @@ static struct live *start(size_t most, uint64_t threshold) {
     live->recorder = lp_recorder_new(live->fd);
     struct lp_model *model = lp_recorder_model(live->recorder);
     story_add_stacks(&model->names);
+    const char *source = "\n\n\n\n\n\n\n\n\n\n\nline_12()\n";
+    lp_names_add_source(&model->names, lp_names_text(&model->names, "app.lua"), source, strlen(source));
     live->lens.names = &model->names;
     lp_incidents_init(&live->incidents, &live->lens, threshold, most);
     lp_stalls_listen(&live->stalls, model, &live->lens, &live->incidents.listener, threshold);
@@ -169,7 +171,7 @@ static void report_from(struct live *live, uint64_t offset, struct lp_report *re
     close(copy.fd);
 }
 
-TEST(window_knows_the_loop_and_the_threshold_from_before_it) {
+TEST(window_knows_the_loop_the_threshold_and_the_source_from_before_it) {
     struct live *live = start(10, 5 * LP_MS);
     struct lp_report report;
     put(live, RESUME(0, 1, 1));
@@ -186,6 +188,9 @@ TEST(window_knows_the_loop_and_the_threshold_from_before_it) {
     report_from(live, offset, &report);
     ck_assert_uint_eq(report.findings.list.count, 1);
     ck_assert_uint_eq(report.findings.list.items[0].tally.max_ns, 8 * LP_MS);
+    const struct lp_names *names = &report.model.names;
+    uint32_t file = lp_function_of(names, lp_frame_of(names, IN_WORKER)->function)->file;
+    ck_assert_pstr_eq(lp_line_of(names, file, 12), "line_12()");
     lp_report_free(&report);
     stop(live);
 }
