@@ -1,6 +1,4 @@
 /* attach.c: luaprof attach. */
-#include <string.h>
-
 #include "cli/attach/attachment.h"
 #include "cli/message.h"
 #include "cli/results.h"
@@ -29,16 +27,14 @@ static bool record(struct lp_attachment *attachment, struct lp_results *results,
     struct lp_collector *collector = lp_attachment_collector(attachment);
     uint64_t end =
         options->duration ? lp_clock_ns(CLOCK_MONOTONIC) + options->duration : UINT64_MAX;
-    bool kept = false;
     lp_results_begin(results, options, collector);
     if (!options->quiet) announce(attachment, options);
     do {
-        if (!kept && lp_attachment_has_recorded(attachment) && !(kept = lp_results_keep(results)))
-            return false;
+        if (lp_attachment_has_recorded(attachment) && !lp_results_keep(results)) return false;
         lp_results_step(results);
     } while (lp_clock_ns(CLOCK_MONOTONIC) < end && !lp_collector_error(collector) &&
              lp_attachment_step(attachment, end, -1));
-    if (lp_attachment_has_recorded(attachment)) return kept || lp_results_keep(results);
+    if (lp_attachment_has_recorded(attachment)) return lp_results_keep(results);
     lp_complain("no process named %s could be attached to", options->name);
     return false;
 }
@@ -57,11 +53,7 @@ static int run(const struct lp_options *options) {
     bool kept = lp_attachment_begin(attachment, results.recording.fd) &&
                 record(attachment, &results, options);
     int error = lp_attachment_finish(attachment);
-    if (error)
-        lp_complain("cannot write %s: %s; the recording ends there", results.recording.path,
-                    strerror(error));
-    if (kept) lp_results_publish(&results, options);
-    lp_results_close(&results);
+    lp_results_finish(&results, options, error);
     return kept && !error ? 0 : LP_EXIT_USAGE;
 }
 

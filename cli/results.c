@@ -52,9 +52,11 @@ void lp_results_step(struct lp_results *results) {
 }
 
 bool lp_results_keep(struct lp_results *results) {
+    if (results->is_kept || results->has_failed) return results->is_kept;
     int error = lp_output_commit(&results->recording, NULL);
     if (error) lp_complain("cannot write %s: %s", results->recording.path, strerror(error));
-    return !error;
+    results->has_failed = error;
+    return results->is_kept = !error;
 }
 
 static bool write_statemap(const struct lp_results *results, struct lp_recording *recording,
@@ -104,7 +106,7 @@ static void print_summary(const struct lp_results *results, struct lp_report *re
     free(text);
 }
 
-void lp_results_publish(struct lp_results *results, const struct lp_options *options) {
+static void publish(struct lp_results *results, const struct lp_options *options) {
     struct lp_recording recording = {results->recording.fd, 0};
     struct lp_report report;
     struct lp_plan plan;
@@ -127,6 +129,14 @@ void lp_results_publish(struct lp_results *results, const struct lp_options *opt
         lp_model_free(&report.model);
     else
         lp_report_free(&report);
+}
+
+void lp_results_finish(struct lp_results *results, const struct lp_options *options, int error) {
+    if (error)
+        lp_complain("cannot write %s: %s; the recording ends there", results->recording.path,
+                    strerror(error));
+    if (results->is_kept) publish(results, options);
+    lp_results_close(results);
 }
 
 void lp_results_close(struct lp_results *results) {

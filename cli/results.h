@@ -9,6 +9,7 @@ struct lp_results {
     struct lp_output recording;
     char *name, *statemap_path;
     struct lp_flight *flight; /* NULL unless the options ask for it */
+    bool is_kept, has_failed;
 };
 
 /* Checks that both files can be written, and opens the recording. Complains if not. */
@@ -20,11 +21,13 @@ void lp_results_begin(struct lp_results *results, const struct lp_options *optio
                       struct lp_collector *collector);
 void lp_results_step(struct lp_results *results);
 
-/* Gives the recording its name, and so replaces an earlier one. Complains if it cannot. */
+/* Gives the recording its name, and so replaces an earlier one. Only the first call tries, and
+ * complains if it cannot. */
 bool lp_results_keep(struct lp_results *results);
 
-/* After lp_collector_finish: writes the statemap and prints the summary. Complains of a failure. */
-void lp_results_publish(struct lp_results *results, const struct lp_options *options);
+/* After lp_collector_finish, with its error. Of a recording that was kept, it writes the statemap
+ * and prints the summary. Complains of a failure, and closes the results. */
+void lp_results_finish(struct lp_results *results, const struct lp_options *options, int error);
 
 void lp_results_close(struct lp_results *results);
 

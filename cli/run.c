@@ -1,8 +1,6 @@
 /* run.c: luaprof run. */
 #include <errno.h>
-
 #include <string.h>
-
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -22,7 +20,6 @@ struct session {
     struct lp_collector *collector;
     struct lp_relay relay;
     struct lp_results results;
-    bool kept, failed;
 };
 
 static _Noreturn void abandon(struct session *session, enum lp_exit status) {
@@ -81,11 +78,6 @@ static void start(struct session *session, const char *library) {
     free(program);
 }
 
-static void keep(struct session *session) {
-    if (!session->kept) session->failed |= !lp_results_keep(&session->results);
-    session->kept = true;
-}
-
 static bool is_over(const struct session *session) {
     const struct lp_relay *relay = &session->relay;
     return relay->ended && (!session->options->wait_children || relay->alone || relay->interrupted);
@@ -97,7 +89,7 @@ static void record(struct session *session) {
     while (!is_over(session) && now < end && !lp_collector_error(session->collector)) {
         uint64_t next = lp_collector_tick(session->collector);
         if (lp_collector_has_contact(session->collector) || now > began + STARTED_AFTER)
-            keep(session);
+            lp_results_keep(&session->results);
         lp_results_step(&session->results);
         lp_relay_wait(&session->relay, LP_MIN(next, end));
         now = lp_clock_ns(CLOCK_MONOTONIC);
@@ -107,8 +99,9 @@ static void record(struct session *session) {
 /* The loader ends with status 127 when a library is missing. That run has not started either. */
 static bool has_started(const struct session *session) {
     const struct lp_relay *relay = &session->relay;
-    return session->kept || lp_collector_has_contact(session->collector) || !relay->ended ||
-           !WIFEXITED(relay->wait_status) || WEXITSTATUS(relay->wait_status) != LP_EXIT_NOT_FOUND;
+    return session->results.is_kept || lp_collector_has_contact(session->collector) ||
+           !relay->ended || !WIFEXITED(relay->wait_status) ||
+           WEXITSTATUS(relay->wait_status) != LP_EXIT_NOT_FOUND;
 }
 
 static void finish(struct session *session) {
@@ -120,12 +113,8 @@ static void finish(struct session *session) {
             session->options->wait_children ? "They go on unrecorded."
                                             : "To follow a daemon, use --wait-children.");
     int error = lp_collector_finish(session->collector, relay->ended ? &relay->wait_status : NULL);
-    if (error)
-        lp_complain("cannot write %s: %s; the recording ends there",
-                    session->results.recording.path, strerror(error));
-    keep(session);
-    if (!session->failed) lp_results_publish(&session->results, session->options);
-    lp_results_close(&session->results);
+    lp_results_keep(&session->results);
+    lp_results_finish(&session->results, session->options, error);
 }
 
 static int run(const struct lp_options *options) {

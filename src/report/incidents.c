@@ -11,7 +11,7 @@
 
 static char *label_of(struct lp_lens *lens, const struct lp_finding *stall) {
     char *place = lp_stack_label(lens->names, lens, stall->stack, 1);
-    char *call = stall->call ? lp_call_label(stall->call, stall->target) : NULL;
+    char *call = stall->call ? lp_short_call_label(stall->call, stall->target) : NULL;
     char *label = lp_format("%s%s%s%s%s", lp_finding_kind_name(stall->kind), place[0] ? " in " : "",
                             place, call ? ": " : "", call ? call : "");
     free(call);

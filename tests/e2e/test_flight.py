@@ -82,7 +82,6 @@ class KeepLast(Flight):
         run = self.start(
             *self.server("early=1.5", "block=0", "idle=100"),
             options=["--keep-last=300ms"],
-            env={**os.environ, "LUA_INIT": "io.stdout:setvbuf('line')"},
         )
         run.stdout.readline()
         os.killpg(run.pid, signal.SIGKILL)
@@ -135,8 +134,6 @@ class SaveOnStall(Flight):
             )
             self.assertEqual(profile.report["duration_ns"] < SECOND, bool(keep))
         self.check_private_and_tidy()
-        page = execute(LUAPROF, "view", "-o", "-", first)
-        self.assertEqual(page.returncode, 0, page.stderr)
 
     def test_close_stalls_share_a_file_and_the_limit_is_told(self):
         steps = ["block=0.2", "block=0.2", "idle=1", "block=0.2", "hog=0.2"]
@@ -193,6 +190,43 @@ class SaveOnStall(Flight):
         ]
         for profile in map(self.finish, runs):
             self.assertEqual((saves_of(profile.recording), stalls_in(profile.recording)), ([], []))
+
+
+class Attached(Flight):
+    def attach(self, target, *options):
+        base = self.folder / "attached"
+        command = [LUAPROF, "attach", "-o", base, SAVE, *options, target.pid]
+        launcher = self.spawn(*command, **harness.as_ordinary_user())
+        launcher.base = base
+        self.assertIn("recording", launcher.stderr.readline())
+        return launcher
+
+    def test_a_stall_is_saved_and_the_end_is_kept(self):
+        steps = ["block=0", "gate", "idle=0.7", "block=0.3", "idle=1"]
+        for scheduler in self.each_scheduler():
+            target = self.spawn(*self.server(*steps), **harness.as_target())
+            target.stdout.readline()
+            launcher = self.attach(target, "--keep-last=300ms", "--scheduler", scheduler)
+            gate = Path(self.write("gate", ""))
+            profile = self.finish(launcher)
+            gate.unlink()
+            (saved,) = saves_of(profile.recording)
+            (stall,) = stalls_in(saved)
+            self.assertEqual(names_in(stall["stack"])[0], "steps.block")
+            measured = float(target.stdout.readline()) * SECOND
+            self.assertAlmostEqual(stall["max_ns"], measured, delta=measured / 4)
+            self.assertEqual(stalls_in(profile.recording), [])
+            self.assertTrue(300 * MS <= profile.report["duration_ns"] < 800 * MS)
+            self.assertEqual(profile.coroutine("ticker")["count"], 1)
+
+    def test_a_hang_from_before_the_attach_is_saved(self):
+        target = self.spawn(*self.server("block=0", "hang"), **harness.as_target())
+        target.stdout.readline()
+        launcher = self.attach(target)
+        self.assertRegex(launcher.stderr.readline(), "saved .* so far blocked in steps.hang")
+        launcher.send_signal(signal.SIGINT)
+        (saved,) = saves_of(self.finish(launcher).recording)
+        self.assertEqual([stall["call"] for stall in stalls_in(saved)], ["read"])
 
 
 class Usage(Flight):

@@ -2,6 +2,7 @@
 -- It prints each stall's own measure of its length, in seconds.
 local socket, scheduler = require("socket"), require("scheduler")
 local steps, done = {}, false
+io.stdout:setvbuf("line")
 
 local function ticker()
   while not done do scheduler.sleep(0.002) end
@@ -19,6 +20,10 @@ function steps.hog(seconds)
   local start, x = os.clock(), 0
   while os.clock() < start + seconds do for i = 1, 50000 do x = (x + i) % 7 end end
   print(os.clock() - start)
+end
+
+function steps.gate()
+  while not io.open("gate") do scheduler.sleep(0.01) end
 end
 
 function steps.hang() io.read() end
