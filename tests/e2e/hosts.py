@@ -47,7 +47,9 @@ def read_http_reply(stream):
     while header := stream.readline().strip().lower():
         if header.startswith(b"content-length:"):
             length = int(header.split(b":")[1])
-    assert len(stream.read(length)) == length
+    body = stream.read(length)
+    assert len(body) == length
+    return body
 
 
 def redis_request(*words):
@@ -58,6 +60,17 @@ def redis_request(*words):
 def read_redis_reply(stream):
     reply = stream.readline()
     assert reply[:1] in (b":", b"+"), reply
+
+
+def exchange(streams, request, read_reply, count):
+    """Sends `count` requests, in rounds of one on each stream, and returns the replies."""
+    replies = []
+    for sent in range(0, count, len(streams)):
+        for stream in streams[: count - sent]:
+            stream.write(request)
+            stream.flush()
+        replies += [read_reply(stream) for stream in streams[: count - sent]]
+    return replies
 
 
 class Session:
@@ -77,6 +90,9 @@ class Session:
 
     def start(self, *command, **environment):
         words = [harness.LUAPROF, "run", "-o", self.folder / "run", *self.options, "--", *command]
+        self.launch(words, environment)
+
+    def launch(self, words, environment, **options):
         with open(self.folder / "out", "w") as out, open(self.folder / "err", "w") as err:
             self.launcher = subprocess.Popen(
                 words,
@@ -86,6 +102,7 @@ class Session:
                 stdout=out,
                 stderr=err,
                 start_new_session=True,
+                **options,
             )
 
     def output(self, name):
@@ -103,14 +120,8 @@ class Session:
             return connection.makefile("rwb")
 
     def send(self, request, read_reply, count):
-        """Sends `count` requests, in rounds of one on each connection."""
         streams = [self.connect() for _ in range(min(count, CONNECTIONS))]
-        for sent in range(0, count, CONNECTIONS):
-            for stream in streams[: count - sent]:
-                stream.write(request)
-                stream.flush()
-            for stream in streams[: count - sent]:
-                read_reply(stream)
+        exchange(streams, request, read_reply, count)
         for stream in streams:
             stream.close()
 
@@ -146,13 +157,24 @@ class Session:
             self.launcher.wait()
 
 
-def cqueues(session):
+class BareSession(Session):
+    """An ordinary user's host with no luaprof, so `launcher` is the host itself."""
+
+    def start(self, *command, **environment):
+        self.launch(command, environment, **harness.as_target())
+
+
+def start_cqueues(session):
     session.start(need_module("cqueues"), session.scripts / "server.lua")
+
+
+def cqueues(session):
+    start_cqueues(session)
     session.load("/item")
     session.send(http_request("/quit"), read_http_reply, 1)
 
 
-def haproxy(session, production):
+def start_haproxy(session, production=False):
     """In production a master re-executes itself, and its worker takes a chroot and a new user."""
     command = [need_cached(DEBIAN / "usr/sbin/haproxy"), "-db"]
     environment = {"SCRIPT": str(session.scripts / "app.lua")}
@@ -162,6 +184,10 @@ def haproxy(session, production):
         environment["JAIL"] = tempfile.mkdtemp(dir=session.folder)
     need_module("socket")
     session.start(*command, "-f", session.scripts / "haproxy.cfg", **environment)
+
+
+def haproxy(session, production):
+    start_haproxy(session, production)
     session.load("/")
     session.signal_host(signal.SIGUSR1)
 
@@ -170,11 +196,11 @@ def luv(session):
     session.start(need_module("luv"), session.scripts / "app.lua")
 
 
-def neovim(session):
+def neovim(session, script="app.lua"):
     homes = ("HOME", "TMPDIR", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME")
     command = [harness.need_program("nvim"), "--headless", "-u", "NONE", "-i", "NONE", "-n"]
     environment = dict.fromkeys((*homes, "XDG_RUNTIME_DIR"), str(session.folder))
-    session.start(*command, "-c", f"luafile {session.scripts}/app.lua", **environment)
+    session.start(*command, "-c", f"luafile {session.scripts}/{script}", **environment)
 
 
 def nginx(session):
@@ -238,3 +264,32 @@ def run(case, name, bug="", options=(), requests=None):
         return session.finish()
     finally:
         session.abandon()
+
+
+# name: how it starts, requests, the body of each reply
+SERVERS = {
+    "cqueues": (start_cqueues, 6400, ",".join(str(i * i) for i in range(1, 51))),
+    "haproxy": (start_haproxy, 1600, str(sum(i % 7 for i in range(1, 10001)))),
+    "neovim": (lambda session: neovim(session, "server.lua"), 4000, "90"),
+}
+
+
+class Server:
+    """A host that an ordinary user runs until the test ends, with connections that stay open.
+
+    The bugs are those of `run`, and "block" and "hog" for neovim.
+    """
+
+    def __init__(self, case, name, bug=""):
+        start, self.requests, self.body = SERVERS[name]
+        self.session = BareSession(case.folder, name, (), self.requests, {"BUG": bug})
+        case.addCleanup(self.session.abandon)
+        start(self.session)
+        self.pid = self.session.launcher.pid
+        self.streams = [case.enterContext(self.session.connect()) for _ in range(CONNECTIONS)]
+        self.serve(CONNECTIONS)
+
+    def serve(self, count):
+        """Sends requests, and checks each reply."""
+        replies = exchange(self.streams, http_request("/item"), read_http_reply, count)
+        assert replies == [self.body.encode()] * count, set(replies)

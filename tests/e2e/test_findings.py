@@ -531,24 +531,27 @@ class Leaks(Scripts):
 
 Planted = collections.namedtuple("Planted", "name host bug kind guilty")
 Sound = collections.namedtuple("Sound", "name")
+PLANTED = [
+    Planted("cqueues-block", "cqueues", "block", "blocked", "lookup_owner"),
+    Planted("cqueues-hog", "cqueues", "hog", "hog", "export_report"),
+    Planted("cqueues-leak", "cqueues", "leak", "leak", "await_audit_ack"),
+    Planted("haproxy-block", "haproxy", "block", "blocked", "retry_backoff"),
+]
+
+
+def check_comes_first(case, profile, planted):
+    # A pause of the machine may be a stall of its own, but is not the same one twice.
+    repeated = [finding for finding in profile.report["findings"] if finding["count"] > 1]
+    case.assertTrue(repeated, profile.process.stderr)
+    case.assertEqual(repeated[0]["kind"], planted.kind)
+    case.assertIn(planted.guilty, names_in(repeated[0]["stack"]))
+    case.assertRegex(profile.process.stderr, rf"\n{planted.kind.upper()} .*\s+{planted.guilty} ")
 
 
 class Hosts(harness.Case):
-    @runtimes.for_each(
-        [
-            Planted("cqueues-block", "cqueues", "block", "blocked", "lookup_owner"),
-            Planted("cqueues-hog", "cqueues", "hog", "hog", "export_report"),
-            Planted("cqueues-leak", "cqueues", "leak", "leak", "await_audit_ack"),
-            Planted("haproxy-block", "haproxy", "block", "blocked", "retry_backoff"),
-        ]
-    )
+    @runtimes.for_each(PLANTED)
     def test_planted_bug_comes_first(self, row):
-        profile = hosts.run(self, row.host, bug=row.bug)
-        # A pause of the machine may be a stall of its own, but is not the same one twice.
-        first = next(finding for finding in profile.report["findings"] if finding["count"] > 1)
-        self.assertEqual(first["kind"], row.kind)
-        self.assertIn(row.guilty, names_in(first["stack"]))
-        self.assertRegex(profile.process.stderr, rf"\n{row.kind.upper()} .*\s+{row.guilty} ")
+        check_comes_first(self, hosts.run(self, row.host, bug=row.bug), row)
 
     @runtimes.for_each([Sound(name) for name in ("cqueues", "haproxy", "luv", "neovim", "redis")])
     def test_nothing_is_found_without_a_bug(self, row):

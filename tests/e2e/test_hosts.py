@@ -8,7 +8,7 @@ import runtimes
 
 
 def line_of(script, text):
-    lines = (harness.TESTS / "hosts" / script).read_text().splitlines()
+    lines = (harness.TESTS / "hosts" / script).read_text().splitlines(keepends=True)
     (number,) = [number for number, line in enumerate(lines, 1) if text in line]
     return number
 
