@@ -84,7 +84,7 @@ cli_luaprof_SOURCES = \
 	cli/doctor.c cli/dump.c cli/export.c cli/flight.c cli/flight.h cli/input.c cli/input.h \
 	cli/main.c cli/message.c cli/message.h cli/options.c cli/options.h cli/output.c \
 	cli/output.h cli/program.c cli/program.h cli/report.c cli/results.c cli/results.h \
-	cli/run.c cli/view.c
+	cli/run.c cli/top.c cli/view.c
 cli_luaprof_SOURCES += \
 	cli/attach/access.c cli/attach/access.h cli/attach/attachment.c cli/attach/attachment.h \
 	cli/attach/borrow.c cli/attach/borrow.h cli/attach/edits.c cli/attach/edits.h \
@@ -112,6 +112,9 @@ cli_luaprof_SOURCES += \
 cli_luaprof_SOURCES += \
 	cli/launch/child.c cli/launch/child.h cli/launch/library.c cli/launch/library.h \
 	cli/launch/relay.c cli/launch/relay.h
+cli_luaprof_SOURCES += \
+	cli/top/page.c cli/top/page.h cli/top/panels.c cli/top/panels.h cli/top/terminal.c \
+	cli/top/terminal.h
 nodist_cli_luaprof_SOURCES = cli/page.c
 cli_luaprof_CPPFLAGS = $(AM_CPPFLAGS) -DLP_LIBRARY_FOLDER='"$(pkglibdir)"' \
 	-DLP_LIBRARY_FROM_PROGRAM='"$(shell realpath -ms --relative-to="$(bindir)" "$(pkglibdir)")"'

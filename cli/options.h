@@ -41,7 +41,7 @@ struct lp_command {
     int (*run)(const struct lp_options *options);
 };
 
-extern const struct lp_command lp_run_command, lp_attach_command, lp_report_command,
+extern const struct lp_command lp_run_command, lp_attach_command, lp_top_command, lp_report_command,
     lp_view_command, lp_export_command, lp_dump_command, lp_doctor_command;
 
 /* `arguments` starts with the command's name. Exits on --help and on bad usage. */

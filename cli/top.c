@@ -1,0 +1,138 @@
+/* top.c: luaprof top. */
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "cli/attach/attachment.h"
+#include "cli/message.h"
+#include "cli/top/page.h"
+#include "src/record/writer.h"
+#include "src/wire/stamp.h"
+
+#define WARM_UP (200 * LP_MS)
+#define FIRST_INTERVAL (300 * LP_MS)
+#define INTERVAL LP_SECOND
+
+static volatile sig_atomic_t wants_suspension;
+
+static void note_suspension(int number) {
+    (void)number;
+    wants_suspension = true;
+}
+
+/* Returns false to quit. */
+static bool read_keys(struct lp_page *page) {
+    bool pressed = false;
+    for (int key; (key = lp_terminal_key()) != LP_KEY_NONE; pressed = true) {
+        if (key == 'q' || key == LP_KEY_HANGUP) return false;
+        lp_page_press(page, key);
+    }
+    if (pressed) lp_page_draw(page);
+    return true;
+}
+
+/* An interval from time 0 is left out: its threads were only found in the course of it. */
+static void update(struct lp_page *page, struct lp_glance glance) {
+    if (!glance.begin || (page->is_paused && page->scene.glance.end)) {
+        lp_glance_free(&glance);
+        return;
+    }
+    lp_glance_free(&page->scene.glance);
+    page->scene.glance = glance;
+    lp_page_draw(page);
+}
+
+/* Returns whether it was Ctrl-Z that ended it. */
+static bool show(struct lp_attachment *attachment, struct lp_recent *recent, struct lp_page *page) {
+    uint64_t due = lp_clock_ns(CLOCK_MONOTONIC) + WARM_UP;
+    lp_page_draw(page);
+    while (lp_attachment_step(attachment, due, STDIN_FILENO) && read_keys(page)) {
+        uint64_t now = lp_clock_ns(CLOCK_MONOTONIC);
+        if (wants_suspension) return true;
+        if (now < due) continue;
+        update(page,
+               lp_recent_take(recent, lp_collector_present(lp_attachment_collector(attachment))));
+        due = now + (page->scene.glance.end ? INTERVAL : FIRST_INTERVAL);
+    }
+    return false;
+}
+
+/* Returns as `show` does, detached and with the terminal restored. */
+static bool watch(struct lp_attachment *attachment, const struct lp_options *options,
+                  struct lp_page *page) {
+    if (!lp_attachment_begin(attachment, -1)) {
+        lp_attachment_finish(attachment);
+        exit(LP_EXIT_USAGE);
+    }
+    struct lp_model *model =
+        lp_recorder_model(lp_collector_recorder(lp_attachment_collector(attachment)));
+    struct lp_recent *recent = lp_recent_new(model, options->analysis);
+    page->name = lp_attachment_name(attachment);
+    page->pid = lp_attachment_pid(attachment);
+    page->scene.run = &model->run;
+    page->scene.lens = lp_recent_lens(recent);
+    page->scene.stall_threshold = lp_stall_threshold(options->analysis);
+    lp_terminal_enter();
+    bool suspends = show(attachment, recent, page);
+    lp_attachment_finish(attachment);
+    lp_terminal_leave();
+    lp_glance_free(&page->scene.glance);
+    lp_recent_free(recent);
+    return suspends;
+}
+
+/* The attachment has left signals blocked, and a stopped job must yield to `kill`. */
+static void suspend(const sigset_t *mask) {
+    sigprocmask(SIG_SETMASK, mask, NULL);
+    wants_suspension = false;
+    signal(SIGTSTP, SIG_DFL);
+    raise(SIGTSTP);
+    lp_terminal_await();
+}
+
+/* Unlike its pid, a process's open folder in /proc cannot come to mean another. */
+static int open_process(pid_t pid) {
+    char *path = lp_format("/proc/%d", pid);
+    int folder = open(path, O_PATH | O_CLOEXEC);
+    free(path);
+    return folder;
+}
+
+/* A zombie has a folder, but no program. */
+static bool has_ended(int process) {
+    char first;
+    return readlinkat(process, "exe", &first, 1) < 0 && errno != EACCES;
+}
+
+static int run(const struct lp_options *options) {
+    struct lp_page page = {0};
+    int process = -1;
+    sigset_t mask;
+    if (!options->operands[0] || options->operands[1])
+        lp_fail("top needs one process id, as in 'luaprof top 1234'");
+    sigprocmask(SIG_SETMASK, NULL, &mask);
+    lp_terminal_check();
+    lp_terminal_await();
+    do {
+        signal(SIGTSTP, note_suspension);
+        struct lp_attachment *attachment = lp_attachment_new(options);
+        if (process < 0) process = open_process(lp_attachment_pid(attachment));
+        if (!watch(attachment, options, &page)) break;
+        suspend(&mask);
+    } while (!has_ended(process));
+    if (has_ended(process)) lp_complain("process %d has ended", page.pid);
+    close(process);
+    return 0;
+}
+
+const struct lp_command lp_top_command = {
+    "top",
+    "PID",
+    "watch a running program live",
+    "Attaches to the process PID and shows, each second, its latest stalls, its coroutines by "
+    "body function, its hot functions and its threads. Writes no file. Keys: q quits; p pauses; "
+    "c, b and n sort by CPU, blocking and count; w sorts functions with their callees; Tab or 0 "
+    "to 5 choose a view, in which the arrows scroll.",
+    LP_ANALYSE_OPTIONS | LP_INJECT_OPTIONS,
+    run};

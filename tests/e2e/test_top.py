@@ -1,0 +1,300 @@
+"""`luaprof top` in a real terminal: an ordinary user's shell in tmux, on a socket of its own."""
+
+import os
+import pty
+import re
+import shutil
+import signal
+import time
+from pathlib import Path
+
+import harness
+import hosts
+import runtimes
+
+PANELS = ("STALL", "COROUTINE", "FUNCTION", "THREAD")
+COLOUR = r"\x1b\[(\d+;)*3[1-7][;m]"
+ODD_NAMES = r"""
+    local names = { "\27]2;title\7\27[2J\27[31m.lua", "日本語.lua", ("語"):rep(40), "\255%n" }
+    local all = {}
+    for i, name in ipairs(names) do
+      all[i] = coroutine.wrap(load("coroutine.yield()", "@" .. name))
+      all[i]()
+    end
+    print("ready") io.stdout:flush() io.read()
+"""
+
+
+def rows(screen, panel):
+    """The lines under a panel's heading."""
+    found = re.search(rf"^{panel}\b.*\n((?:(?!{'|'.join(PANELS)}|q quit).+\n)*)", screen, re.M)
+    return found[1].splitlines() if found else []
+
+
+def first_names(screen, panel):
+    return [row.split()[0] for row in rows(screen, panel)]
+
+
+class Terminal(harness.Case):
+    def tmux(self, *words):
+        environment = {"PATH": os.environ["PATH"], "HOME": str(self.folder), "LC_ALL": "C.UTF-8"}
+        options = {"env": environment, "cwd": self.folder, **harness.as_ordinary_user()}
+        program = [harness.need_program("tmux"), "-u", "-f", os.devnull, "-S", self.folder / "tmux"]
+        done = harness.execute(*program, *words, **options)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        return done.stdout
+
+    def ask(self, variables):
+        return self.tmux("display-message", "-p", variables).strip()
+
+    def press(self, *keys):
+        self.tmux("send-keys", *keys)
+
+    def resize(self, columns, lines):
+        self.tmux("resize-window", "-x", columns, "-y", lines)
+
+    def see(self, wanted, *options):
+        """Waits for a screen that matches a pattern or a function, and returns it."""
+        matches = wanted if callable(wanted) else re.compile(wanted, re.M).search
+        deadline = time.monotonic() + harness.TIMEOUT
+        while not matches(screen := self.tmux("capture-pane", "-p", *options)):
+            if time.monotonic() > deadline:
+                self.fail(f"gave up waiting, with\n{screen}and the program at {self.target.poll()}")
+            time.sleep(0.02)
+        return screen
+
+    def see_first(self, panel, name):
+        return self.see(lambda screen: first_names(screen, panel)[:1] == [name])
+
+    def start_target(self, script=None, runtime=runtimes.BY_NAME["lua5.4"]):
+        hosts.need_module("socket")
+        shutil.copy(harness.TESTS / "programs/scheduler.lua", self.folder)
+        script = script or harness.staged("programs/busy_server.lua")
+        self.target = self.spawn(*runtime.command, script, stderr=None, **harness.as_target())
+        self.assertEqual(self.target.stdout.readline(), "ready\n")
+
+    def start_top(self, options="", variables=""):
+        """The shell is dash, which would not repair a terminal's modes."""
+        shell = ["env", "PS1=$ ", harness.need_program("dash"), "-i"]
+        self.tmux("new-session", "-d", "-x", 80, "-y", 24, *shell, ";", "set", "status", "off")
+        self.addCleanup(self.tmux, "kill-server")
+        self.resize(80, 24)
+        self.see(r"^\$")
+        self.modes = self.terminal_modes()
+        self.press(f"{variables} {harness.LUAPROF} top {options} {self.target.pid}", "Enter")
+        self.see("^THREAD")
+        shell_pid = self.ask("#{pane_pid}")
+        self.top = int(Path(f"/proc/{shell_pid}/task/{shell_pid}/children").read_text())
+
+    def terminal_modes(self):
+        stty = harness.execute("stty", "-g", "-F", self.ask("#{pane_tty}")).stdout
+        return stty, self.ask("#{alternate_on} #{cursor_flag} #{keypad_cursor_flag}")
+
+    def check_restored(self, status=0):
+        self.see(r"^\$$")
+        self.assertEqual(self.terminal_modes(), self.modes)
+        self.press("echo status $?", "Enter")
+        self.assertIn(f"status {status}\n", self.see(r"^status \d"))
+
+    def check_detached(self):
+        """The program works, and a second attach, which would otherwise be refused, sees it."""
+        base = self.folder / "after"
+        words = ["attach", "--duration=100ms", "-o", base, self.target.pid]
+        done = harness.execute(harness.LUAPROF, *words, **harness.as_ordinary_user())
+        self.assertEqual(done.returncode, 0, done.stderr)
+        self.assertEqual(harness.Profile(base).coroutine("idler")["count"], 50)
+        self.write("quit", "")
+        self.assertEqual(self.target.wait(), 0)
+
+
+class Screen(Terminal):
+    @runtimes.for_each([runtimes.BY_NAME[name] for name in ("lua5.4", "luajit")])
+    def test_first_sight(self, runtime):
+        self.start_target(runtime=runtime)
+        self.start_top("--library scheduler.lua")
+        self.see_first("FUNCTION", "crunch")
+        screen = self.see_first("COROUTINE", "cruncher")
+        self.assertRegex(screen, rf"^{runtime.name} {self.target.pid}, {runtime.version}")
+        self.assertRegex(screen, r"CPU [\d.]+% on 1 thread: 1 \w+.*\n53 coroutines, 0 new/s")
+        self.assertRegex(screen, r"\nidler \S+ +- +- +50  await_client \w+\.\.\.:12\n")
+        self.assertRegex(screen, r"\nq quit  p pause.*sort")
+        (thread,) = rows(screen, "THREAD")
+        self.assertEqual(thread.split()[:2], [runtime.name, str(self.target.pid)])
+        shares = [float(share) for share in re.findall(r"([\d.]+)%", thread)]
+        self.assertAlmostEqual(sum(shares), 100, delta=3)
+        self.assertEqual(
+            {path.name for path in self.folder.iterdir()}, {"scheduler.lua", "tmux"}, "no file"
+        )
+
+    def test_sorting_and_views(self):
+        self.start_target()
+        self.start_top()
+        for key, name in (("n", "idler"), ("b", "napper"), ("c", "cruncher")):
+            self.press(key)
+            self.see_first("COROUTINE", name)
+        self.press("w")
+        self.see(r"^FUNCTION.* \*WITH CALLEES\ncruncher ")
+        self.press("Tab", "Tab", "n")
+        self.see(lambda screen: [name for name in PANELS if name in screen] == ["COROUTINE"])
+        self.resize(80, 5)
+        self.see(r"^COROUTINE \(2 of 4\).*\nidler")
+        self.press(*["Down"] * 5)
+        self.see(r"^COROUTINE \(3-4 of 4\)")
+        self.press("Up")
+        self.see(r"^COROUTINE \(2-3 of 4\)")
+
+    def test_a_stall_is_seen_while_it_lasts_and_afterwards(self):
+        self.start_target()
+        self.start_top("--stall 300ms")
+        self.see("^none seen over 300 ms")
+        self.write("block", "")
+        self.see(r"^read_settings .* BLOCKED .* now  read on a pipe")
+        self.assertRegex(self.see(r"^clerk \S+ +- +100% +1$"), "1 thread: 1 in I/O")
+        self.see(COLOUR + ".*read_settings", "-e")
+        print(file=self.target.stdin, flush=True)
+        screen = self.see(r"^read_settings .* BLOCKED +[\d.]+ m?s +[\d.]+ .?s  read on a pipe")
+        self.assertIn("1 stall over 300 ms so far", screen)
+
+    def test_a_pause_holds_only_the_display(self):
+        self.start_target()
+        self.start_top("--stall 300ms", "NO_COLOR=1")
+        self.press("p")
+        paused = self.see("^PAUSED")
+        order = Path(self.write("block", ""))
+        harness.wait_until(lambda: not order.exists(), "the program to block")
+        time.sleep(1.2)  # the stall itself, which is longer than an interval
+        print(file=self.target.stdin, flush=True)
+        self.assertEqual(self.tmux("capture-pane", "-p"), paused)
+        self.press("p")
+        self.assertNotRegex(self.see(r"read_settings .* BLOCKED .*s  read", "-e"), COLOUR)
+
+    def test_any_size_will_do(self):
+        self.start_target()
+        self.start_top()
+        for columns, lines in ((1, 1), (2, 30), (200, 1), (7, 3), (20, 6), (40, 12)):
+            self.resize(columns, lines)
+            self.press(*"123450")
+            self.see(r"\Alu" if columns > 1 else r"\A\n\Z")
+        self.see(r"^q quit  p pause  Tab view  c b n w sort$")
+        self.resize(160, 50)
+        screen = self.see(r"\A(.*\n){49}q quit.*arrows scroll")
+        self.assertEqual(len(rows(screen, "COROUTINE")), 4)
+
+    def check_odd_names(self, locale, *expected):
+        self.start_target(self.write("odd.lua", ODD_NAMES))
+        self.start_top(variables=f"LC_ALL={locale}")
+        screen = self.see(lambda screen: len(rows(screen, "COROUTINE")) == 4)
+        for name in expected:
+            self.assertIn(f"\nmain chunk {name}", screen)
+        for row in rows(screen, "COROUTINE"):
+            cells = re.sub("[日本語]", "..", row)
+            self.assertEqual(cells[35:55].split(), ["-", "-", "1"], screen)
+            self.assertEqual(cells[54], "1", screen)
+        self.assertNotEqual(self.ask("#{pane_title}"), "title")
+
+    def test_program_text_stays_text(self):
+        self.check_odd_names(
+            "C.UTF-8", "\ufffd]2;title", "日本語.lua", "語" * 7 + "...", "\ufffd%n"
+        )
+
+    def test_a_locale_without_utf8_gets_ascii(self):
+        self.check_odd_names("C", "?]2;title", "???.lua", "?%n")
+
+
+class Endings(Terminal):
+    def setUp(self):
+        super().setUp()
+        self.start_target()
+        self.start_top()
+        self.assertNotEqual(self.terminal_modes(), self.modes)
+
+    def check_ended(self):
+        self.check_restored()
+        self.check_detached()
+
+    def test_q(self):
+        self.press("q")
+        self.check_ended()
+
+    def test_control_c(self):
+        self.press("C-c")
+        self.check_ended()
+
+    def test_sigterm(self):
+        os.kill(self.top, signal.SIGTERM)
+        self.check_ended()
+
+    def test_sighup(self):
+        os.kill(self.top, signal.SIGHUP)
+        self.check_ended()
+
+    def test_the_terminal_goes_away(self):
+        self.tmux("new-window", "cat", "-", ";", "kill-window", "-a")
+        harness.wait_until(lambda: harness.process_state(self.top) in (None, "Z"), "top's end")
+        self.check_detached()
+
+    def test_the_program_ends(self):
+        self.write("quit", "")
+        self.see(f"^luaprof: process {self.target.pid} has ended")
+        self.check_restored()
+        self.assertEqual(self.target.wait(), 0)
+
+    def suspend(self):
+        self.press("C-z")
+        self.check_restored(128 + signal.SIGTSTP)
+
+    def test_control_z_and_fg(self):
+        self.suspend()
+        self.press("bg", "Enter")
+        self.see(r"^\$ bg\n.*\n(.*\n)?\$$")
+        harness.wait_until(lambda: harness.process_state(self.top) == "T", "top to stop")
+        self.assertEqual(self.terminal_modes(), self.modes)
+        self.resize(100, 30)
+        self.write("grow", "")
+        self.press("fg", "Enter")
+        self.see(r"^idler .* 51 (.*\n)+q quit.*arrows scroll")
+        self.press("n")
+        self.see_first("COROUTINE", "idler")
+        self.press("q")
+        self.see(r"^\$ fg")
+        self.assertEqual(self.terminal_modes(), self.modes)
+
+    def test_control_z_detaches(self):
+        self.suspend()
+        self.check_detached()
+        self.press("fg", "Enter")
+        self.see(f"^luaprof: process {self.target.pid} has ended")
+
+    def test_a_stopped_top_can_be_killed(self):
+        self.suspend()
+        os.kill(self.top, signal.SIGTERM)
+        os.kill(self.top, signal.SIGCONT)
+        harness.wait_until(lambda: harness.process_state(self.top) in (None, "Z"), "top's end")
+
+
+class Refusals(Terminal):
+    def check_refused(self, message, terminal=("stdin", "stdout"), operands=None, **variables):
+        self.start_target()
+        ends = pty.openpty()
+        for end in ends:
+            self.addCleanup(os.close, end)
+        streams = {name: ends[1] for name in terminal}
+        words = [harness.LUAPROF, "top", *([self.target.pid] if operands is None else operands)]
+        top = self.spawn(*words, env=variables, **streams)
+        self.assertRegex(top.stderr.read(), rf"\Aluaprof: .*{message}.*\n\Z")
+        self.assertEqual(top.wait(), 2)
+        self.assertNotIn("luaprof-preload", Path(f"/proc/{self.target.pid}/maps").read_text())
+
+    def test_without_a_terminal(self):
+        self.check_refused("standard output is not", ["stdin"], TERM="xterm")
+        self.check_refused("standard input is not", ["stdout"], TERM="xterm")
+
+    def test_without_a_usable_type_of_terminal(self):
+        self.check_refused("TERM is not set")
+        self.check_refused("'no-such-terminal' is not a known", TERM="no-such-terminal")
+        self.check_refused("'dumb' terminal cannot move", TERM="dumb")
+
+    def test_without_one_process(self):
+        self.check_refused("one process id", operands=[], TERM="xterm")
+        self.check_refused("one process id", operands=["x", "y"], TERM="xterm")
+        self.check_refused("not-a-pid", operands=["not-a-pid"], TERM="xterm")
