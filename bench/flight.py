@@ -52,7 +52,9 @@ def measure(folder: Path, workload: str, seconds: int, keep: str) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=int, default=15, help="of the shorter run")
+    parser.add_argument(
+        "--seconds", type=int, default=20, help="of the shorter; 4 times what is kept"
+    )
     parser.add_argument("--keep-last", default="5s")
     parser.add_argument("--workload", choices=WORKLOADS, action="append")
     arguments = parser.parse_args()
