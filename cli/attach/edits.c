@@ -83,7 +83,8 @@ static bool is_in_the_way(const struct lp_edits *edits, const struct lp_halt *ha
         ssize_t size =
             pread(memory, stack, sizeof stack, (off_t)(thread->position.sp & -UINT64_C(8)));
         found |= is_displaced(&insides, bounds, thread->position.pc);
-        for (ssize_t i = 0; i < size / 8; i++) found |= is_displaced(&insides, bounds, stack[i]);
+        for (ssize_t i = 0; i + LP_SAVED_PC_WORDS <= size / 8; i++)
+            found |= is_displaced(&insides, bounds, stack[i]) && lp_machine_is_saved_pc(stack + i);
     }
     free(insides.items);
     return found;

@@ -22,6 +22,7 @@ enum { RESTART_SYS = 512, RESTART_NO_INTR, RESTART_NO_HANDLER, RESTART_BLOCK = 5
 
 #define RED_ZONE 128
 #define SYSCALL_SIZE 2
+#define USER_CODE_SEGMENT 0x33
 #define DIRECTION_FLAG 0x400
 #define SETXID_SIGNAL 33 /* glibc's: a thread that calls setuid waits for it under a lock */
 
@@ -34,9 +35,12 @@ const bool lp_machine_is_supported = true;
 
 #define STUB_END 10
 const uint8_t lp_machine_stub[LP_STUB_SIZE] = {
-    0x48, 0x89, 0xc7,                /* mov %rax, %rdi */
-    0xb8, SYS_rt_sigreturn, 0, 0, 0, /* mov $SYS_rt_sigreturn, %eax */
-    0x0f, 0x05,                      /* syscall */
+    0x48, 0x89,
+    0xc7, /* mov %rax, %rdi */
+    0xb8, SYS_rt_sigreturn,
+    0,    0,
+    0,          /* mov $SYS_rt_sigreturn, %eax */
+    0x0f, 0x05, /* syscall */
 };
 
 struct lp_context {
@@ -52,11 +56,29 @@ struct lp_context {
 
 /* These fail with EINTR after any stop, although they have done nothing. */
 static bool fails_after_stop(long number) {
-    static const long numbers[] = {
-        SYS_epoll_wait, SYS_epoll_pwait, 441 /* epoll_pwait2 */, 426 /* io_uring_enter */,
-        SYS_rt_sigtimedwait, SYS_semop, SYS_semtimedop, SYS_io_getevents, SYS_read, SYS_readv,
-        SYS_write, SYS_writev, SYS_recvfrom, SYS_recvmsg, SYS_recvmmsg, SYS_sendto, SYS_sendmsg,
-        SYS_sendmmsg, SYS_sendfile, SYS_splice, SYS_accept, SYS_accept4, SYS_connect};
+    static const long numbers[] = {SYS_epoll_wait,
+                                   SYS_epoll_pwait,
+                                   441 /* epoll_pwait2 */,
+                                   426 /* io_uring_enter */,
+                                   SYS_rt_sigtimedwait,
+                                   SYS_semop,
+                                   SYS_semtimedop,
+                                   SYS_io_getevents,
+                                   SYS_read,
+                                   SYS_readv,
+                                   SYS_write,
+                                   SYS_writev,
+                                   SYS_recvfrom,
+                                   SYS_recvmsg,
+                                   SYS_recvmmsg,
+                                   SYS_sendto,
+                                   SYS_sendmsg,
+                                   SYS_sendmmsg,
+                                   SYS_sendfile,
+                                   SYS_splice,
+                                   SYS_accept,
+                                   SYS_accept4,
+                                   SYS_connect};
     for (size_t i = 0; i < LP_COUNT(numbers); i++)
         if (numbers[i] == number) return true;
     return false;
@@ -75,10 +97,17 @@ bool lp_machine_position(pid_t tid, bool hide, struct lp_position *position) {
         r.rax = (uint64_t)-RESTART_NO_HANDLER; /* a signal's handler still makes it fail */
         ptrace(PTRACE_SETREGS, tid, NULL, &r);
     }
-    *position = (struct lp_position){r.rip, r.rsp, will_restart(&r) ? (long)r.orig_rax : -1, r.rsi,
+    *position = (struct lp_position){r.rip,
+                                     r.rsp,
+                                     will_restart(&r) ? (long)r.orig_rax : -1,
+                                     r.rsi,
                                      {r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8,
                                       r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15, r.rip}};
     return true;
+}
+
+bool lp_machine_is_saved_pc(const uint64_t *words) {
+    return (uint16_t)words[REG_CSGSFS - REG_RIP] == USER_CODE_SEGMENT;
 }
 
 /* The kernel tells the size only by how much of a buffer it fills. */
@@ -91,7 +120,8 @@ static bool save_vectors(struct lp_context *context) {
         if (context->vectors.iov_len < size) return true;
     }
     context->vector_set = NT_PRFPREG;
-    return errno == ENODEV && ptrace(PTRACE_GETREGSET, context->tid, NT_PRFPREG, &context->vectors) == 0;
+    return errno == ENODEV &&
+           ptrace(PTRACE_GETREGSET, context->tid, NT_PRFPREG, &context->vectors) == 0;
 }
 
 /* A signal frame may not be larger than the features that the thread is allowed. */
@@ -102,7 +132,8 @@ static size_t vectors_for_frame(const struct lp_context *context, uint8_t *out) 
     if (context->vector_set != NT_X86_XSTATE) return LEGACY_SIZE;
     memcpy(&software.xstate_bv, out + LEGACY_SIZE, sizeof software.xstate_bv);
     for (unsigned feature = 2, size, offset, c, d; feature < 64; feature++)
-        if (software.xstate_bv >> feature & 1 && __get_cpuid_count(0xd, feature, &size, &offset, &c, &d))
+        if (software.xstate_bv >> feature & 1 &&
+            __get_cpuid_count(0xd, feature, &size, &offset, &c, &d))
             software.xstate_size = LP_MAX(software.xstate_size, offset + size);
     software.xstate_bv |= 3; /* MXCSR is loaded only with these */
     software.extended_size = software.xstate_size + sizeof end_mark;
@@ -117,8 +148,25 @@ static ucontext_t frame_of(const struct lp_context *context, uint64_t vectors) {
         r.rax = r.orig_rax;
         r.rip -= SYSCALL_SIZE;
     }
-    const uint64_t registers[] = {r.r8, r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15, r.rdi, r.rsi,
-                                  r.rbp, r.rbx, r.rdx, r.rax, r.rcx, r.rsp, r.rip, r.eflags, r.cs | r.ss << 48};
+    const uint64_t registers[] = {r.r8,
+                                  r.r9,
+                                  r.r10,
+                                  r.r11,
+                                  r.r12,
+                                  r.r13,
+                                  r.r14,
+                                  r.r15,
+                                  r.rdi,
+                                  r.rsi,
+                                  r.rbp,
+                                  r.rbx,
+                                  r.rdx,
+                                  r.rax,
+                                  r.rcx,
+                                  r.rsp,
+                                  r.rip,
+                                  r.eflags,
+                                  r.cs | r.ss << 48};
     /* Flags that make no sense leave the alternate signal stack as it is. */
     ucontext_t frame = {.uc_stack.ss_flags = SS_ONSTACK | SS_DISABLE};
     memcpy(frame.uc_mcontext.gregs, registers, sizeof registers);
@@ -222,12 +270,30 @@ void lp_context_free(struct lp_context *context) {
 const bool lp_machine_is_supported = false;
 const uint8_t lp_machine_stub[LP_STUB_SIZE];
 
-bool lp_machine_position(pid_t tid, bool hide, struct lp_position *position) { abort(); }
-struct lp_context *lp_context_save(pid_t tid, uint64_t stub) { abort(); }
-uint64_t lp_context_scratch(const struct lp_context *context) { abort(); }
-bool lp_context_call(struct lp_context *context, uint64_t function, const uint64_t arguments[3]) { abort(); }
-bool lp_context_has_returned(struct lp_context *context, uint64_t *result) { abort(); }
-bool lp_context_restore(const struct lp_context *context) { abort(); }
-void lp_context_free(struct lp_context *context) { abort(); }
+bool lp_machine_is_saved_pc(const uint64_t *words) {
+    abort();
+}
+
+bool lp_machine_position(pid_t tid, bool hide, struct lp_position *position) {
+    abort();
+}
+struct lp_context *lp_context_save(pid_t tid, uint64_t stub) {
+    abort();
+}
+uint64_t lp_context_scratch(const struct lp_context *context) {
+    abort();
+}
+bool lp_context_call(struct lp_context *context, uint64_t function, const uint64_t arguments[3]) {
+    abort();
+}
+bool lp_context_has_returned(struct lp_context *context, uint64_t *result) {
+    abort();
+}
+bool lp_context_restore(const struct lp_context *context) {
+    abort();
+}
+void lp_context_free(struct lp_context *context) {
+    abort();
+}
 
 #endif

@@ -9,6 +9,7 @@
 #include <sys/types.h>
 
 #define LP_UNWIND_REGISTERS 17
+#define LP_SAVED_PC_WORDS 3
 #define LP_STUB_SIZE 16
 #define LP_SCRATCH_SIZE 4352 /* bytes of the thread's stack, for the texts of a call */
 
@@ -23,6 +24,9 @@ struct lp_position {
 
 /* With `hide`, a system call that our stop has made fail with EINTR will be made again instead. */
 bool lp_machine_position(pid_t tid, bool hide, struct lp_position *position);
+
+/* Whether LP_SAVED_PC_WORDS words of a stack start with the pc of a signal frame. */
+bool lp_machine_is_saved_pc(const uint64_t *words);
 
 /* All of a thread's state. A copy lies on its stack as a signal frame, and every call returns into
  * a stub that leaves through that frame. So should we die, the thread restores itself. */

@@ -174,6 +174,9 @@ static void attempt(struct lp_target *target, const struct lp_attaching *attachi
         refuse(target, lp_copy(SECOND_ATTACH));
     } else if (load.is_busy || load.problem) {
         stay_outside(target, attaching, load.is_busy ? SECOND_ATTACH : load.problem, NEVER);
+    } else if (load.pool || !thread) {
+        try_later(target, attaching,
+                  "its threads could not all be stopped where their code may be changed");
     } else {
         try_later(
             target, attaching,

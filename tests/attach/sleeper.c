@@ -1,0 +1,72 @@
+/* sleeper.c: sleeps in the call that its argument names, and says how that ended. Each ends when
+ * the input does, or at SIGUSR1, or else after one second. */
+#define _GNU_SOURCE
+#include <errno.h>
+#include <poll.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/select.h>
+#include <sys/socket.h>
+#include <time.h>
+#include <unistd.h>
+
+#define LONG_MS 1000000
+
+static void on_signal(int number) {
+    (void)number;
+}
+
+static long sleep_in(const char *call, const sigset_t *wake) {
+    struct epoll_event event = {EPOLLIN, {0}};
+    struct timespec second = {1, 0}, soon;
+    sigset_t none;
+    sem_t never;
+    int epoll = epoll_create1(0), ends[2];
+    char byte;
+    sigemptyset(&none);
+    epoll_ctl(epoll, EPOLL_CTL_ADD, STDIN_FILENO, &event);
+    socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
+    setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){LONG_MS, 0},
+               sizeof(struct timeval));
+    sem_init(&never, 0, 0);
+    clock_gettime(CLOCK_REALTIME, &soon);
+    soon.tv_sec++;
+    if (!strcmp(call, "read")) return read(STDIN_FILENO, &byte, 1);
+    if (!strcmp(call, "epoll_wait")) return epoll_wait(epoll, &event, 1, LONG_MS);
+    if (!strcmp(call, "sigtimedwait"))
+        return sigtimedwait(wake, NULL, &(struct timespec){LONG_MS, 0});
+    if (!strcmp(call, "epoll_pwait")) return epoll_pwait(epoll_create1(0), &event, 1, -1, &none);
+    if (!strcmp(call, "sigsuspend")) return sigsuspend(&none);
+    if (!strcmp(call, "nanosleep")) return nanosleep(&second, NULL);
+    if (!strcmp(call, "poll")) return poll(&(struct pollfd){ends[0], POLLIN, 0}, 1, 1000);
+    if (!strcmp(call, "select")) return select(0, NULL, NULL, NULL, &(struct timeval){1, 0});
+    if (!strcmp(call, "sem_timedwait")) return sem_timedwait(&never, &soon);
+    if (fork() == 0) _exit(read(STDIN_FILENO, &byte, 1) != 0 || write(ends[1], "", 1) != 1);
+    return recv(ends[0], &byte, 1, 0);
+}
+
+int main(int count, char **arguments) {
+    sigset_t wake, mask;
+    struct timespec before, after;
+    sigemptyset(&wake);
+    sigaddset(&wake, SIGUSR1);
+    sigprocmask(SIG_SETMASK, &wake, NULL);
+    signal(SIGUSR1, on_signal);
+    puts("ok");
+    fflush(stdout);
+    clock_gettime(CLOCK_MONOTONIC, &before);
+    errno = 0;
+    long result = sleep_in(arguments[count - 1], &wake);
+    int error = errno;
+    clock_gettime(CLOCK_MONOTONIC, &after);
+    sigemptyset(&mask);
+    sigprocmask(SIG_SETMASK, NULL, &mask);
+    int own_mask = sigismember(&mask, SIGUSR1) && !sigismember(&mask, SIGUSR2);
+    long ms = (after.tv_sec - before.tv_sec) * 1000 + (after.tv_nsec - before.tv_nsec) / 1000000;
+    printf("%ld %d %d %ld\n", result, error, own_mask, ms);
+    fflush(stdout);
+    return pause();
+}

@@ -1,0 +1,129 @@
+"""What the tests of attach share. Targets and luaprof both run as an ordinary user."""
+
+import collections
+import signal
+import struct
+from pathlib import Path
+
+import harness
+
+PPOLL = 271
+Mapping = collections.namedtuple("Mapping", "start end rights path")
+
+
+def mappings(pid):
+    found = []
+    for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+        extent, rights, _, _, _, *path = line.split(maxsplit=5)
+        found.append(Mapping(*(int(end, 16) for end in extent.split("-")), rights, "".join(path)))
+    return found
+
+
+def has_library(pid):
+    return any("libluaprof" in mapping.path for mapping in mappings(pid))
+
+
+def own_bytes(pid):
+    """The code and data of the program and its own libraries, by mapping."""
+    own = [m for m in mappings(pid) if m.path.startswith("/") and "luaprof-p" not in m.path]
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        return {
+            m: memory.seek(m.start) and memory.read(m.end - m.start)
+            for m in own
+            if m.rights[0] == "r" and "/locale/" not in m.path and "gconv" not in m.path
+        }
+
+
+def constants(pid):
+    return {mapping: data for mapping, data in own_bytes(pid).items() if "w" not in mapping.rights}
+
+
+def pointers_into_library(pid):
+    (code,) = [m for m in mappings(pid) if "libluaprof" in m.path and "x" in m.rights]
+    return sum(
+        code.start <= word < code.end
+        for mapping, data in own_bytes(pid).items()
+        if "x" not in mapping.rights
+        for (word,) in struct.iter_unpack("Q", data)
+    )
+
+
+def await_hooks(attach, pid):
+    """For a process that luaprof hooks after its first line. It polls only between its tasks."""
+    call = Path(f"/proc/{attach.pid}/syscall")
+    harness.wait_until(lambda: has_library(pid) and pointers_into_library(pid), "the hooks")
+    harness.wait_until(lambda: call.read_text().startswith(f"{PPOLL} "), "luaprof to go on")
+
+
+def outside_warnings(profile):
+    return [warning for warning in profile.report["warnings"] if "from outside" in warning]
+
+
+class Case(harness.Case):
+    def target(self, *command, **options):
+        """Starts a program, and waits for its first line."""
+        process = self.spawn(*command, **(options or harness.as_target()))
+        process.said = process.stdout.readline()
+        self.assertTrue(process.said.startswith("ok"), process.said or process.stderr.read())
+        return process
+
+    def tell(self, target, line):
+        print(line, file=target.stdin, flush=True)
+        answer = target.stdout.readline()
+        self.assertTrue(answer.startswith("ok"), answer or target.stderr.read())
+        return answer
+
+    def end(self, target, status=0):
+        output, errors = target.communicate()
+        self.assertEqual((target.returncode, errors), (status, ""))
+        return output
+
+    def begin(self, *words, user=None):
+        """Starts luaprof attach."""
+        self.runs += 1
+        base = self.folder / f"attach{self.runs}"
+        user = harness.as_ordinary_user() if user is None else user
+        process = self.spawn(harness.LUAPROF, "attach", "-o", base, *words, **user)
+        process.base = base
+        return process
+
+    def attach(self, *words, user=None):
+        """The same, and waits until it records."""
+        process = self.begin(*words, user=user)
+        said = process.stderr.readline()
+        self.assertTrue(said.startswith("luaprof: recording"), said)
+        return process
+
+    def detach(self, process):
+        process.send_signal(signal.SIGINT)
+        return self.finish(process)
+
+    def cycle(self, pid, *options):
+        """A brief recording, which must have had the library."""
+        base = self.folder / "cycle"
+        words = ["attach", "--duration=1ms", "-o", base, *options, pid]
+        done = harness.execute(harness.LUAPROF, *words, **harness.as_ordinary_user())
+        self.assertEqual(done.returncode, 0, done.stderr)
+        self.assertNotRegex(done.stderr, "from outside|stay in place")
+
+    def refusal(self, *words, user=None):
+        process = self.begin(*words, user=user)
+        errors = process.communicate()[1]
+        self.assertEqual(process.returncode, 2, errors)
+        self.assertEqual(len(errors.splitlines()), 1, errors)
+        self.assertEqual(list(self.folder.glob(f"{process.base.name}.*")), [])
+        return errors
+
+    def puppet(self, *command, **options):
+        command = command or ["lua5.4"]
+        return self.target(*command, harness.staged("attach/puppet.lua"), **options)
+
+    def check_records(self, puppet, *words, user=None):
+        """Attaches to a puppet, and finds its coroutines and exact resumes."""
+        process = self.attach(*(words or [puppet.pid]), user=user)
+        self.tell(puppet, "resume 1000")
+        profile = self.detach(process)
+        self.assertEqual(outside_warnings(profile), [])
+        self.assertEqual((profile.coroutine("step")["resumes"], profile.resumes), (1000, 1000))
+        self.assertEqual(profile.coroutine("parked")["count"], 50)
+        return profile

@@ -1,0 +1,188 @@
+"""Attaching and detaching leave a program as it was, whatever it is doing."""
+
+import errno
+import os
+import random
+import re
+import select
+import signal
+import time
+from pathlib import Path
+
+import attaching
+import harness
+import runtimes
+from attaching import outside_warnings
+
+CYCLES = 200
+
+
+def memory_kb(pid):
+    status = Path(f"/proc/{pid}/status").read_text()
+    return {name: int(size) for name, size in re.findall(r"(\w+):\s+(\d+) kB", status)}
+
+
+class Busy(attaching.Case):
+    def busy(self):
+        return self.target(harness.compile_c("attach/busy.c", flags=("-O2",)))
+
+    def test_many_cycles(self):
+        target = self.busy()
+        for cycle in range(CYCLES):
+            self.cycle(target.pid, "--scheduler", self.each_scheduler()[cycle % 2 - 1])
+            if cycle == 9:
+                early = memory_kb(target.pid), len(attaching.mappings(target.pid))
+        late = memory_kb(target.pid)
+        # The library that it keeps loading and unloading takes some of each.
+        for name in ("VmSize", "VmRSS"):
+            self.assertLess(late[name], early[0][name] + 1024, name)
+        self.assertLess(len(attaching.mappings(target.pid)), early[1] + 10)
+        self.assertEqual(self.end(target), "all results were right\n")
+
+    def test_luaprof_killed_while_it_has_a_thread(self):
+        target, chance = self.busy(), random.Random(6)
+        status = Path(f"/proc/{target.pid}/status")
+        for _ in range(30):
+            process = self.begin("-q", "--duration=1ms", target.pid)
+            while process.poll() is None and "TracerPid:\t0" in status.read_text():
+                pass
+            time.sleep(chance.random() / 1000)
+            process.kill()
+            process.wait()
+        self.cycle(target.pid)
+        self.assertEqual(self.end(target), "all results were right\n")
+
+    def test_a_target_that_ends_meanwhile(self):
+        chance = random.Random(6)
+        for round_number in range(20):
+            target = self.busy()
+            process = self.begin("--duration=20ms", target.pid)
+            time.sleep(chance.random() / 10)
+            if round_number % 2:
+                target.kill()
+            self.end(target, -signal.SIGKILL if round_number % 2 else 0)
+            errors = process.communicate()[1]
+            self.assertIn(process.returncode, (0, 2), errors)
+            if process.returncode:
+                self.assertRegex(errors, "has ended|is ending|no process")
+
+
+class Sleeping(attaching.Case):
+    def sleeper(self, call):
+        return self.target(harness.compile_c("attach/sleeper.c", None), call)
+
+    def outcome(self, sleeper):
+        """The call's result and errno, and the milliseconds that it took."""
+        result, error, own_mask, ms = map(int, sleeper.stdout.readline().split())
+        self.assertTrue(own_mask)
+        return (result, error), ms
+
+    def test_waits_go_on(self):
+        for call, expected in (
+            ("read", (0, 0)),
+            ("epoll_wait", (1, 0)),
+            ("recv", (1, 0)),
+            ("sigtimedwait", (signal.SIGUSR1, 0)),
+            ("epoll_pwait", (-1, errno.EINTR)),
+            ("sigsuspend", (-1, errno.EINTR)),
+        ):
+            with self.subTest(call):
+                sleeper = self.sleeper(call)
+                self.cycle(sleeper.pid)
+                self.cycle(sleeper.pid)
+                self.assertEqual(select.select([sleeper.stdout], [], [], 0)[0], [])
+                sleeper.stdin.close()
+                sleeper.send_signal(signal.SIGUSR1)
+                self.assertEqual(self.outcome(sleeper)[0], expected)
+
+    def test_timeouts_neither_shrink_nor_begin_again(self):
+        timed_out = (-1, errno.ETIMEDOUT)
+        calls = {"nanosleep": (0, 0), "poll": (0, 0), "select": (0, 0), "sem_timedwait": timed_out}
+        sleepers = {call: self.sleeper(call) for call in calls}
+        outputs = [sleeper.stdout for sleeper in sleepers.values()]
+
+        def all_woke():
+            self.cycle(*(sleeper.pid for sleeper in sleepers.values()))
+            return len(select.select(outputs, [], [], 0)[0]) == len(outputs)
+
+        harness.wait_until(all_woke, "the timeouts")
+        for call, sleeper in sleepers.items():
+            outcome, ms = self.outcome(sleeper)
+            self.assertEqual(outcome, calls[call], call)
+            self.assertGreaterEqual(ms, 999, call)
+
+
+class Stopped(attaching.Case):
+    def stop(self, puppet):
+        puppet.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, puppet.pid, os.WSTOPPED)
+
+    def test_it_is_attached_to_once_it_goes_on(self):
+        puppet = self.puppet()
+        self.stop(puppet)
+        process = self.attach(puppet.pid)
+        self.assertEqual(harness.process_state(puppet.pid), "T")
+        puppet.send_signal(signal.SIGCONT)
+        attaching.await_hooks(process, puppet.pid)
+        self.tell(puppet, "resume 10")
+        profile = self.detach(process)
+        self.assertEqual((profile.resumes, profile.coroutine("parked")["count"]), (10, 50))
+        self.assertIn("it is stopped", outside_warnings(profile)[0])
+
+    def test_it_stays_stopped_through_a_detach(self):
+        puppet = self.puppet()
+        before = attaching.constants(puppet.pid)
+        process = self.attach(puppet.pid)
+        self.stop(puppet)
+        self.detach(process)
+        harness.wait_until(lambda: harness.process_state(puppet.pid) == "T", "the stop to last")
+        self.assertTrue(attaching.constants(puppet.pid) == before)
+        puppet.send_signal(signal.SIGCONT)
+        self.check_records(puppet)
+
+
+class Locked(attaching.Case):
+    def check_waits_for_a_safe_point(self, *words):
+        target = self.target(harness.compile_c("attach/held_lock.c", flags=("-s",)), *words)
+        process = self.attach(target.pid)
+        self.assertFalse(attaching.has_library(target.pid))
+        self.tell(target, "go on")
+        attaching.await_hooks(process, target.pid)
+        for _ in range(5):
+            self.tell(target, "resume")
+        profile = self.detach(process)
+        self.assertGreaterEqual(profile.resumes, 4)
+        self.assertIn("safe point", outside_warnings(profile)[0])
+        self.end(target)
+
+    def test_a_thread_inside_malloc(self):
+        self.check_waits_for_a_safe_point("malloc")
+
+    def test_another_thread_inside_the_loader(self):
+        self.check_waits_for_a_safe_point("loader", "with a sleeper")
+
+
+class Restored(attaching.Case):
+    @runtimes.for_each([runtimes.BY_NAME[name] for name in ("lua5.4", "liblua5.4", "luajit")])
+    def test_code_pointers_and_descriptors(self, runtime):
+        puppet = self.puppet(*runtime.command)
+        before, descriptors = attaching.constants(puppet.pid), os.listdir(f"/proc/{puppet.pid}/fd")
+        process = self.attach(puppet.pid)
+        self.tell(puppet, "spin 0.01")
+        self.assertFalse(attaching.constants(puppet.pid) == before)
+        self.assertGreater(attaching.pointers_into_library(puppet.pid), 0)
+        self.detach(process)
+        self.assertTrue(attaching.constants(puppet.pid) == before)
+        self.assertEqual(attaching.pointers_into_library(puppet.pid), 0)
+        self.assertEqual(os.listdir(f"/proc/{puppet.pid}/fd"), descriptors)
+
+    def test_after_luaprof_was_killed(self):
+        puppet = self.puppet()
+        before = attaching.constants(puppet.pid)
+        process = self.attach(puppet.pid)
+        process.kill()
+        process.wait()
+        self.tell(puppet, "resume 1000000")
+        self.assertLess(memory_kb(puppet.pid)["RssShmem"], 1024)
+        self.check_records(puppet)
+        self.assertTrue(attaching.constants(puppet.pid) == before)
