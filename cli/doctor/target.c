@@ -7,6 +7,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cli/attach/obstacles.h"
+#include "cli/attach/target.h"
 #include "cli/collect/procfs.h"
 #include "cli/doctor/checks.h"
 #include "cli/inspect/maps.h"
@@ -172,11 +174,26 @@ static bool check_mappings(const struct lp_maps *maps) {
     return found;
 }
 
+static void check_attaching(pid_t pid) {
+    struct lp_target target = lp_target_open(pid);
+    if (!target.problem) target.objects = lp_objects_read(pid);
+    const char *why =
+        target.problem ? NULL : lp_obstacle_to_loading(pid, target.objects, false).why;
+    if (target.problem)
+        lp_check_result(false, "attaching", "refused: %s.", target.problem);
+    else if (why)
+        lp_check_result(false, "attaching",
+                        "from outside only, with no coroutines' states, because %s.", why);
+    else
+        lp_check_result(true, "attaching", "luaprof attach can load its library");
+    lp_target_close(&target);
+}
+
 void lp_check_process(pid_t pid) {
     struct lp_task_status status = {.name = "?"};
     char path[PATH_MAX];
     lp_task_status(pid, pid, &status);
-    lp_check_heading("Process %d (%s), if it were started by luaprof run", pid, status.name);
+    lp_check_heading("Process %d (%s)", pid, status.name);
     int refusal = lp_memory_refusal(pid);
     if (refusal)
         lp_check_result(
@@ -186,6 +203,7 @@ void lp_check_process(pid_t pid) {
             strerror(refusal));
     else
         lp_check_result(true, "memory access", "its Lua stacks can be read from outside");
+    check_attaching(pid);
     if (lp_read_link(path, sizeof path, "/proc/%d/exe", pid) && !check_loading(path)) return;
     struct lp_maps maps;
     int error = lp_maps_read(&maps, pid);

@@ -56,7 +56,9 @@ class Existing(attaching.Case):
         for scheduler in self.each_scheduler():
             puppet = self.puppet()
             harness.wait_until(lambda p=puppet: harness.process_state(p.pid) == "S", "the read")
-            profile = self.finish(self.attach("--scheduler", scheduler, "--duration=200ms", puppet.pid))
+            profile = self.finish(
+                self.attach("--scheduler", scheduler, "--duration=200ms", puppet.pid)
+            )
             (finding,) = [f for f in profile.report["findings"] if f["kind"] == "blocked"]
             self.assertEqual(finding["call"], "read")
             self.assertEqual(harness.names_in(finding["stack"]), ["obey", "reader"])
@@ -162,6 +164,14 @@ class Confined(attaching.Case):
 
     def test_a_seccomp_filter_keeps_it_outside(self):
         self.check_outside(self.confined("harsh"), "seccomp.*--inject")
+
+    def test_doctor_tells_beforehand(self):
+        for puppet, line in (
+            (self.puppet(), "ok +attaching"),
+            (self.confined("harsh"), "GAP +attaching +from outside only"),
+        ):
+            words = [harness.LUAPROF, "doctor", puppet.pid]
+            self.assertRegex(harness.execute(*words, **harness.as_ordinary_user()).stdout, line)
 
     def test_inject_takes_the_risk(self):
         puppet = self.confined("mild")
