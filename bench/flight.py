@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Shows that --keep-last bounds disk and memory: the peaks of a run, and of one ten times longer."""
+"""The peak disk and memory of a run with --keep-last, and of one ten times longer."""
 
 import argparse
 import contextlib

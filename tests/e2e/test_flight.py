@@ -181,7 +181,7 @@ class SaveOnStall(Flight):
 
     def test_an_idle_loop_is_no_stall(self):
         loops = {
-            "cqueues": "local c = require 'cqueues' local q = c.new() q:wrap(c.sleep, 1.3) q:loop()",
+            "cqueues": "local c = require 'cqueues' c.new():wrap(c.sleep, 1.3):loop()",
             "luv": "local uv = require 'luv' uv.new_timer():start(1300, 0, os.time) uv.run()",
         }
         runs = [
