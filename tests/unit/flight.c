@@ -32,7 +32,8 @@ static struct live *start(size_t most, uint64_t threshold) {
     struct lp_model *model = lp_recorder_model(live->recorder);
     story_add_stacks(&model->names);
     const char *source = "\n\n\n\n\n\n\n\n\n\n\nline_12()\n";
-    lp_names_add_source(&model->names, lp_names_text(&model->names, "app.lua"), source, strlen(source));
+    lp_names_add_source(&model->names, lp_names_text(&model->names, "app.lua"), source,
+                        strlen(source));
     live->lens.names = &model->names;
     lp_incidents_init(&live->incidents, &live->lens, threshold, most);
     lp_stalls_listen(&live->stalls, model, &live->lens, &live->incidents.listener, threshold);
