@@ -175,6 +175,12 @@ static void check(struct dump *dump) {
         *LP_APPEND(dump->warnings) =
             "Coroutines may be missing: the collector's list could not be read to its end. If the "
             "program is busy, try again, or stop it meanwhile with SIGSTOP.";
+    bool lacks_stacks = false;
+    LP_EACH (group, dump->groups.all) lacks_stacks |= !group->stack;
+    if (lacks_stacks)
+        *LP_APPEND(dump->warnings) =
+            "Some stacks are missing: they changed under every reading, or this Lua's structures "
+            "differ too much from the stock ones.";
 }
 
 static int run(const struct lp_options *options) {

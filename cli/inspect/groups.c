@@ -9,8 +9,8 @@ struct grouping {
 };
 
 static uint64_t key_of(const struct lp_group *group) {
-    uint64_t key =
-        lp_mix(lp_mix(lp_pair(group->stack, group->state), group->is_main), group->started);
+    uint32_t kind = (uint32_t)group->state << 2 | (uint32_t)group->is_main << 1 | group->started;
+    uint64_t key = lp_mix(0, lp_pair(group->stack, kind));
     return group->wait ? lp_hash_text(lp_mix(key, group->wait->call), group->wait->target) : key;
 }
 
@@ -70,7 +70,8 @@ static void add_active(struct grouping *grouping, const struct lp_found_state *s
                                                     lp_mapping_at(maps, state->c_frame));
     const struct lp_found_thread *thread =
         lp_thread_of(&grouping->groups->threads, resumes ? inner : state);
-    add(grouping, state, resumes ? LP_RESUMING : state_of_innermost(grouping->inspection, state, thread), thread);
+    add(grouping, state,
+        resumes ? LP_RESUMING : state_of_innermost(grouping->inspection, state, thread), thread);
 }
 
 /* The states from `first` to `end` share a global state. */

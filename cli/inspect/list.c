@@ -16,7 +16,10 @@
 #define LEAST_WALKS 4
 #define MOST_WHOLE_WALKS 3
 #define COUNTERS_SIZE 128 /* the start of a global state, which each allocation changes */
-#define MAX_ROUNDS 32
+#define HEADER_SIZE 10    /* of an object of PUC Lua */
+#define MAX_MISFITS 128   /* each is a long search for a layout */
+#define MAX_ROUNDS 64
+#define RESTING_ROUNDS 3 /* after these, only a state that runs is worth another */
 #define MAX_REREADS 16384
 
 struct listing {
@@ -24,6 +27,7 @@ struct listing {
     struct lp_symbols_cache *symbols;
     struct lp_map known;
     uint64_t deadline;
+    unsigned misfits[UINT8_MAX]; /* by runtime: the stacks in a row that no layout has fitted */
     struct lp_found_state main;
     struct lp_found_runtime *runtime;
     LP_ARRAY(uint64_t) walked;  /* the coroutines that the last walk met */
@@ -62,9 +66,11 @@ static bool find_spin(const struct lp_lua_view *view, struct lp_frames *reading)
     return false;
 }
 
-static bool read_stack(const struct listing *listing, const struct lp_lua_view *view,
+static bool read_stack(struct listing *listing, const struct lp_lua_view *view,
                        struct lp_found_state *state) {
     struct lp_frames reading;
+    unsigned *misfits = &listing->misfits[state->runtime];
+    if (*misfits == MAX_MISFITS) return true;
     bool jit = view->layout->family == LP_LUA_JIT;
     bool runs = jit && state->status == LP_FOUND_ACTIVE &&
                 lp_jit_current(view->layout, view->memory, view->state) == view->state;
@@ -77,6 +83,7 @@ static bool read_stack(const struct listing *listing, const struct lp_lua_view *
     state->estimated = reading.position.estimated || torn || spins;
     if (state->stack && !state->is_main)
         state->body = lp_frames_body(view, reading.frames[reading.count - 1]);
+    *misfits = state->stack || view->layout->trust == LP_TRUST_ALL ? 0 : *misfits + 1;
     return state->stack && !torn;
 }
 
@@ -92,9 +99,9 @@ static bool read_state(struct listing *listing, struct lp_memory *memory,
         return true; /* freed meanwhile */
     state->status = status_of(&view);
     if (state->status == LP_FOUND_ACTIVE) {
-state->c_frame = lp_lua_c_frame(view.layout, memory, view.state);
-state->call = lp_peek(memory, view.state + view.layout->state[LP_L_CALL], 8);
-}
+        state->c_frame = lp_lua_c_frame(view.layout, memory, view.state);
+        state->call = lp_peek(memory, view.state + view.layout->state[LP_L_CALL], 8);
+    }
     if (state->status != LP_FOUND_IDLE) return read_stack(listing, &view, state);
     if (!state->is_main)
         state->body = lp_frames_body(&view, lp_lua_pending_body(view.layout, memory, view.state));
@@ -133,6 +140,11 @@ static void follow_resume(struct listing *listing, struct lp_memory *memory, uin
     *LP_APPEND(listing->pending) = place;
 }
 
+/* A coroutine that is only being made, or was freed, may look active, but is in no call. */
+static bool is_running(const struct lp_found_state *state) {
+    return state->status == LP_FOUND_ACTIVE && (state->c_frame || state->is_main);
+}
+
 /* The first round learns which memory the next must fetch at once. */
 static void read_pending(struct listing *listing) {
     struct lp_inspection *inspection = listing->inspection;
@@ -145,7 +157,8 @@ static void read_pending(struct listing *listing) {
         settled = round > 0;
         for (size_t i = 0; i < listing->pending.count; i++) {
             struct lp_found_state *state = &inspection->states.items[listing->pending.items[i]];
-            settled &= read_state(listing, memory, state);
+            settled &= read_state(listing, memory, state) ||
+                       (round >= RESTING_ROUNDS && !is_running(state));
             if (state->status == LP_FOUND_ACTIVE) follow_resume(listing, memory, state->address);
         }
     }
@@ -156,8 +169,7 @@ static void read_pending(struct listing *listing) {
 static void drop_freed(struct listing *listing) {
     LP_EACH (place, listing->pending) {
         struct lp_found_state *state = &listing->inspection->states.items[*place];
-        if (!state->stack && state->status != LP_FOUND_ACTIVE &&
-            listing->runtime->layout.trust == LP_TRUST_ALL)
+        if (!state->stack && !is_running(state) && listing->runtime->layout.trust == LP_TRUST_ALL)
             state->status = LP_FOUND_IDLE;
     }
 }
@@ -202,11 +214,31 @@ static unsigned walk_until_sure(struct listing *listing, bool *last_is_whole) {
     }
 }
 
+/* A field added to all objects moves the status too, which no single state shows. It is the byte
+ * that says "yielded" in most coroutines that have frames and are not running. */
+static void fit_status(struct listing *listing) {
+    struct lp_lua_layout *layout = &listing->runtime->layout;
+    struct lp_memory *memory = &listing->inspection->pages.memory;
+    size_t yields[UINT8_MAX] = {0};
+    if (layout->family == LP_LUA_JIT ||
+        layout->state[LP_L_TOP] == lp_lua_stock_layout(layout->family, 0).state[LP_L_TOP])
+        return;
+    LP_EACH (state, listing->walked)
+        if (lp_lua_has_frames(layout, memory, *state) && !lp_lua_c_frame(layout, memory, *state))
+            for (unsigned at = HEADER_SIZE; at < layout->state[LP_L_TOP]; at++)
+                yields[at] += lp_peek(memory, *state + at, 1) == LP_LUA_YIELD &&
+                              !lp_peek(memory, listing->main.address + at, 1);
+    for (unsigned at = HEADER_SIZE; at < layout->state[LP_L_TOP]; at++)
+        if (yields[at] > yields[layout->state[LP_L_STATUS]])
+            layout->state[LP_L_STATUS] = (uint8_t)at;
+}
+
 /* One that the last walk missed was either freed or leapt over. It counts if all others met it. */
 static void list_global(struct listing *listing) {
     bool last_is_whole;
     unsigned whole = walk_until_sure(listing, &last_is_whole);
     unsigned needed = last_is_whole ? LP_MAX(whole - 1, 2) : whole;
+    fit_status(listing);
     add(listing, listing->main.address);
     if (last_is_whole || !whole)
         for (size_t i = listing->walked.count; i > 0; i--)
@@ -214,8 +246,10 @@ static void list_global(struct listing *listing) {
     for (size_t i = 0; i < listing->votes.capacity; i++)
         if (listing->votes.entries[i].value >= needed) add(listing, listing->votes.entries[i].key);
     read_pending(listing);
-drop_freed(listing);
-if (!whole && lp_lua_is_open(&listing->runtime->layout, &listing->inspection->pages.memory, listing->main.address)) listing->inspection->is_whole = false;
+    drop_freed(listing);
+    if (!whole && lp_lua_is_open(&listing->runtime->layout, &listing->inspection->pages.memory,
+                                 listing->main.address))
+        listing->inspection->is_whole = false;
     listing->pending.count = 0;
     lp_map_free(&listing->votes);
     lp_map_free(&listing->places);

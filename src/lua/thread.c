@@ -21,14 +21,19 @@ uint64_t lp_lua_c_frame(const struct lp_lua_layout *layout, struct lp_memory *me
     return lp_peek(memory, state + layout->first_call - (layout->family == LP_LUA_52 ? 16 : 8), 8);
 }
 
+bool lp_lua_has_frames(const struct lp_lua_layout *layout, struct lp_memory *memory,
+                       uint64_t state) {
+    struct lp_lua_walk walk = lp_lua_walk(layout, memory, state, false);
+    return walk.at != (layout->first_call ? state + layout->first_call : walk.bottom);
+}
+
 bool lp_lua_is_active(const struct lp_lua_layout *layout, struct lp_memory *memory,
                       uint64_t state) {
     if (!lp_lua_is_thread(layout, memory, state) ||
         lp_peek(memory, state + layout->state[LP_L_STATUS], 1))
         return false;
     if (layout->family == LP_LUA_JIT) return lp_lua_c_frame(layout, memory, state) != 0;
-    struct lp_lua_walk walk = lp_lua_walk(layout, memory, state, false);
-    return walk.at != (layout->family == LP_LUA_51 ? walk.bottom : state + layout->first_call);
+    return lp_lua_has_frames(layout, memory, state);
 }
 
 uint64_t lp_jit_current(const struct lp_lua_layout *layout, struct lp_memory *memory,

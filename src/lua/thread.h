@@ -8,6 +8,9 @@
 bool lp_lua_is_thread(const struct lp_lua_layout *layout, struct lp_memory *memory,
                       uint64_t object);
 
+bool lp_lua_has_frames(const struct lp_lua_layout *layout, struct lp_memory *memory,
+                       uint64_t state);
+
 /* Whether it is running, or waiting for one that it resumed. */
 bool lp_lua_is_active(const struct lp_lua_layout *layout, struct lp_memory *memory, uint64_t state);
 

@@ -89,7 +89,8 @@ class DumpCase(harness.Case):
         return dump
 
     def stripped_static(self, runtime):
-        program = runtime.build_static("runtimes/run_script.c", ("-static", "-s", "-Wl,--gc-sections", "-Wl,--no-warnings"))
+        flags = ("-static", "-s", "-Wl,--gc-sections", "-Wl,--no-warnings")
+        program = runtime.build_static("runtimes/run_script.c", flags)
         self.assertEqual(harness.execute("nm", program).stdout, "")
         return program
 
@@ -236,6 +237,8 @@ class Settings(DumpCase):
         self.assertIn("\x1b[2J\ufffd", self.dump(target.pid)["coroutines"][0]["stack"][1]["file"])
 
     def test_under_luaprof_run(self):
+        if Path("/proc/sys/kernel/yama").exists():
+            harness.need_root()  # the launcher's child has not let us trace it
         command = [*LUA_54.command, harness.staged(PARKED)]
         launcher = self.target(harness.LUAPROF, "run", "-o", self.folder / "run", "--", *command)
         children = children_of(launcher.pid)

@@ -15,7 +15,7 @@ local function passing()
   coroutine.yield()
 end
 
-local held, tables, recent = {}, {}, {}
+local held, tables, recent = {}, {}, {} -- luacheck: ignore recent
 for i = 1, count do
   held[i] = coroutine.create(parked)
   coroutine.resume(held[i])

@@ -56,7 +56,7 @@ int main(void) {
         luaL_openlibs(L);
         CHECK(!luaL_loadbuffer(L, script, sizeof script - 1, "=bank") && !lua_pcall(L, 0, 0, 0));
     }
-    for (int i = 0; i < STATES; i++) lua_close(states[2 * i]);
+    for (int i = 0; i < 2 * STATES; i += 2) lua_close(states[i]);
     pthread_barrier_init(&each_has_one, NULL, 3);
     for (int i = 0; i < 2; i++) {
         pthread_t thread;

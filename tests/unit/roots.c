@@ -10,7 +10,7 @@
 #define FIRST (BASE + 4096)
 #define SPACING UINT64_C(256)
 #define OBJECTS 40 /* every fourth is a coroutine */
-#define OBJECT(i) (FIRST + (i) * SPACING)
+#define OBJECT(i) (FIRST + (i)*SPACING)
 
 /* A heap of Lua 5.4, as far as its list of objects goes. */
 static uint8_t heap[1 << 14];
