@@ -4,6 +4,8 @@
  * walk, or make it leap over some objects. States that are running, or that the copy shows torn,
  * are read again together, in as short a time as can be.
  */
+#include <unistd.h>
+
 #include "cli/collect/clock.h"
 #include "cli/collect/frames.h"
 #include "cli/inspect/inspect.h"
@@ -13,6 +15,7 @@
 #include "src/lua/thread.h"
 
 #define PATIENCE (1000 * LP_MS) /* for all walks beyond the least */
+#define PAUSE_US 2000
 #define LEAST_WALKS 4
 #define MOST_WHOLE_WALKS 3
 #define COUNTERS_SIZE 128 /* the start of a global state, which each allocation changes */
@@ -198,6 +201,11 @@ static bool vote(struct listing *listing) {
     return listing->votes.count == listing->walked.count;
 }
 
+static bool is_open(struct listing *listing) {
+    return lp_lua_is_open(&listing->runtime->layout, &listing->inspection->pages.memory,
+                          listing->main.address);
+}
+
 /* Returns the number of whole walks. */
 static unsigned walk_until_sure(struct listing *listing, bool *last_is_whole) {
     unsigned whole = 0;
@@ -206,9 +214,12 @@ static unsigned walk_until_sure(struct listing *listing, bool *last_is_whole) {
         *last_is_whole = walk(listing, &still);
         whole += *last_is_whole;
         bool agrees = *last_is_whole && vote(listing);
-        if (*last_is_whole ? still || (agrees && whole > 1) || whole == MOST_WHOLE_WALKS
-                           : still && walks >= LEAST_WALKS && !whole)
+        if (*last_is_whole && (still || (agrees && whole > 1) || whole == MOST_WHOLE_WALKS))
             return whole;
+        if (still) { /* the program may have lost its CPU in the middle of a change */
+            if (walks >= LEAST_WALKS && !is_open(listing)) return whole;
+            if (lp_clock_ns(CLOCK_MONOTONIC) < listing->deadline) usleep(PAUSE_US);
+        }
         if (lp_clock_ns(CLOCK_MONOTONIC) > listing->deadline && (whole || walks >= LEAST_WALKS))
             return whole;
     }
@@ -247,9 +258,7 @@ static void list_global(struct listing *listing) {
         if (listing->votes.entries[i].value >= needed) add(listing, listing->votes.entries[i].key);
     read_pending(listing);
     drop_freed(listing);
-    if (!whole && lp_lua_is_open(&listing->runtime->layout, &listing->inspection->pages.memory,
-                                 listing->main.address))
-        listing->inspection->is_whole = false;
+    if (!whole && is_open(listing)) listing->inspection->is_whole = false;
     listing->pending.count = 0;
     lp_map_free(&listing->votes);
     lp_map_free(&listing->places);

@@ -63,8 +63,9 @@ static unsigned step(const struct lp_lua_layout *layout, struct lp_memory *memor
     unsigned type = lp_lua_object_type(layout, memory, object);
     census->at = 0;
     census->whole = object == census->main;
-    if (census->whole || type < LP_T_STRING || type > LAST_TYPE || object == census->landmark ||
-        ++census->steps > MAX_OBJECTS)
+    bool is_object = (type >= LP_T_STRING && type <= LAST_TYPE) ||
+                     !census->steps; /* the newest may not have its type yet */
+    if (census->whole || !is_object || object == census->landmark || ++census->steps > MAX_OBJECTS)
         return 0;
     if (!(census->steps & (census->steps - 1))) census->landmark = object;
     census->at = lp_lua_reference(layout, memory, object);

@@ -199,7 +199,8 @@ class Running(DumpCase):
         script = harness.staged("programs/churn.lua")
         target = self.target(*runtime.command, script, 1000, 3000, "tasks", *mode)
         for _ in range(5):
-            groups = self.dump(target.pid)["coroutines"]
+            # A coroutine that is caught as it starts has no stack, which gives a warning.
+            groups = json.loads(self.execute("--json", target.pid).stdout)["coroutines"]
             parked = [group for group in groups if "parked" in harness.names_in(group["stack"])]
             self.assertEqual(sum(group["count"] for group in parked), 1000)
 

@@ -84,6 +84,12 @@ TEST(a_census_knows_when_it_was_cut_short) {
     }
 }
 
+TEST(a_census_passes_an_object_that_is_being_made) {
+    build(0);
+    store(OBJECT(0) + 8, 0);
+    EXPECT(count(LP_LUA_54) == OBJECTS / 4 - 1, "the newest has no type");
+}
+
 TEST(a_closed_state_is_not_open) {
     struct lp_lua_layout layout = layout_of(LP_LUA_54);
     build(0);
