@@ -1,20 +1,17 @@
-#include <dirent.h>
 #include <errno.h>
-#include <stdio.h>
 
+#include "cli/collect/procfs.h"
 #include "cli/inspect/internal.h"
 
 /* A process whose first thread has ended shows its memory only through the others. */
 static int read_maps(struct lp_inspection *inspection) {
-    char folder[32];
+
     int error = lp_maps_read(&inspection->maps, inspection->pid);
     if (error || inspection->maps.all.count) return error;
-    snprintf(folder, sizeof folder, "/proc/%d/task", inspection->pid);
-    DIR *listing = opendir(folder);
-    for (const struct dirent *entry;
-         listing && !inspection->maps.all.count && (entry = readdir(listing));)
-        lp_maps_read(&inspection->maps, (pid_t)strtol(entry->d_name, NULL, 10));
-    if (listing) closedir(listing);
+    pid_t *tids = lp_list_threads(inspection->pid);
+    for (const pid_t *tid = tids; *tid && !inspection->maps.all.count; tid++)
+        lp_maps_read(&inspection->maps, *tid);
+    free(tids);
     return inspection->maps.all.count ? 0 : ESRCH;
 }
 

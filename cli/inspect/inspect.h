@@ -30,7 +30,7 @@ struct lp_found_state {
     uint64_t address, global;
     uint64_t c_frame;     /* of an active one: an address on the C stack that runs it, lower for one
                              that runs inside another; or 0 */
-    uint64_t call; /* of an active one: its innermost frame, to tell later whether it has moved */
+    uint64_t call;        /* of an active one: its innermost frame */
     uint32_t stack, body; /* 0 if there is none; a body is a stack of one frame */
     uint8_t runtime;      /* its place in `runtimes` */
     uint8_t status;       /* enum lp_found_status */

@@ -14,7 +14,8 @@
 #include "src/lua/spin.h"
 #include "src/lua/thread.h"
 
-#define PATIENCE (1000 * LP_MS) /* for all walks beyond the least */
+#define PATIENCE (1000 * LP_MS)       /* for walks that only confirm one */
+#define LAST_PATIENCE (10000 * LP_MS) /* for a first whole walk */
 #define PAUSE_US 2000
 #define LEAST_WALKS 4
 #define MOST_WHOLE_WALKS 3
@@ -29,7 +30,7 @@ struct listing {
     struct lp_inspection *inspection;
     struct lp_symbols_cache *symbols;
     struct lp_map known;
-    uint64_t deadline;
+    uint64_t began;
     unsigned misfits[UINT8_MAX]; /* by runtime: the stacks in a row that no layout has fitted */
     struct lp_found_state main;
     struct lp_found_runtime *runtime;
@@ -206,6 +207,10 @@ static bool is_open(struct listing *listing) {
                           listing->main.address);
 }
 
+static bool is_hopeless(struct listing *listing, uint64_t spent, bool still) {
+    return spent > LAST_PATIENCE || (still && !is_open(listing));
+}
+
 /* Returns the number of whole walks. */
 static unsigned walk_until_sure(struct listing *listing, bool *last_is_whole) {
     unsigned whole = 0;
@@ -216,12 +221,10 @@ static unsigned walk_until_sure(struct listing *listing, bool *last_is_whole) {
         bool agrees = *last_is_whole && vote(listing);
         if (*last_is_whole && (still || (agrees && whole > 1) || whole == MOST_WHOLE_WALKS))
             return whole;
-        if (still) { /* the program may have lost its CPU in the middle of a change */
-            if (walks >= LEAST_WALKS && !is_open(listing)) return whole;
-            if (lp_clock_ns(CLOCK_MONOTONIC) < listing->deadline) usleep(PAUSE_US);
-        }
-        if (lp_clock_ns(CLOCK_MONOTONIC) > listing->deadline && (whole || walks >= LEAST_WALKS))
+        uint64_t spent = lp_clock_ns(CLOCK_MONOTONIC) - listing->began;
+        if (whole ? spent > PATIENCE : walks >= LEAST_WALKS && is_hopeless(listing, spent, still))
             return whole;
+        if (still) usleep(PAUSE_US); /* it may have lost its CPU in the middle of a change */
     }
 }
 
@@ -265,8 +268,7 @@ static void list_global(struct listing *listing) {
 }
 
 void lp_inspection_list(struct lp_inspection *inspection, struct lp_symbols_cache *symbols) {
-    struct listing listing = {inspection, symbols,
-                              .deadline = lp_clock_ns(CLOCK_MONOTONIC) + PATIENCE};
+    struct listing listing = {inspection, symbols, .began = lp_clock_ns(CLOCK_MONOTONIC)};
     inspection->states.count = 0;
     inspection->is_whole = true;
     LP_EACH (main, inspection->mains) {

@@ -12,7 +12,7 @@
 #define MAX_MAPPING (UINT64_C(1) << 40) /* larger ones are a sanitizer's shadow */
 #define IN_USE (UINT64_C(3) << 62)      /* in pagemap: present or swapped */
 #define ALLOCATOR_END 96                /* a global state holds its allocator before this */
-#define FUNCTIONS_END 384 /* and its other C functions before this */
+#define FUNCTIONS_END 384               /* and its other C functions before this */
 #define TRIES 16
 
 struct search {

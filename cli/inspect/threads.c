@@ -1,8 +1,5 @@
 #include "cli/inspect/threads.h"
 
-#include <dirent.h>
-#include <stdio.h>
-
 #include "cli/collect/procfs.h"
 
 /* The line ends in the stack pointer and the program counter, or is "running". */
@@ -39,13 +36,10 @@ static void add_thread(struct lp_found_threads *threads, pid_t tid) {
 }
 
 void lp_threads_read(struct lp_found_threads *threads, const struct lp_inspection *inspection) {
-    char folder[32];
+    pid_t *tids = lp_list_threads(inspection->pid);
     *threads = (struct lp_found_threads){inspection};
-    snprintf(folder, sizeof folder, "/proc/%d/task", inspection->pid);
-    DIR *listing = opendir(folder);
-    for (const struct dirent *entry; listing && (entry = readdir(listing));)
-        if (entry->d_name[0] != '.') add_thread(threads, (pid_t)strtol(entry->d_name, NULL, 10));
-    if (listing) closedir(listing);
+    for (const pid_t *tid = tids; *tid; tid++) add_thread(threads, *tid);
+    free(tids);
 }
 
 static bool is_first_stack(const struct lp_mapping *stack) {
