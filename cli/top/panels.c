@@ -145,12 +145,27 @@ char *lp_threads_line(const struct lp_scene *scene) {
                      lp_show_count(alive).text, alive == 1 ? "" : "s", states);
 }
 
-char *lp_coroutines_line(const struct lp_scene *scene) {
-    uint64_t alive = 0, stalls = scene->glance.stall_count;
+/* Without hooks, a count of 0 would be false. */
+static bool sees_coroutines(const struct lp_scene *scene) {
+    LP_EACH (runtime, scene->run->runtimes)
+        if (runtime->route != LP_ROUTE_NONE) return true;
+    return scene->glance.groups.count;
+}
+
+static char *coroutine_totals(const struct lp_scene *scene) {
+    uint64_t alive = 0;
+    if (!sees_coroutines(scene)) return lp_copy("coroutines are not seen");
     LP_EACH (group, scene->glance.groups) alive += group->count;
-    return lp_format("%s coroutine%s, %s new/s, %s resumes/s; %s stall%s over %s so far",
-                     lp_show_count(alive).text, alive == 1 ? "" : "s",
-                     per_second(scene, scene->glance.started).text,
-                     per_second(scene, scene->glance.resumes).text, lp_show_count(stalls).text,
-                     stalls == 1 ? "" : "s", lp_show_time(scene->stall_threshold).text);
+    return lp_format("%s coroutine%s, %s new/s, %s resumes/s", lp_show_count(alive).text,
+                     alive == 1 ? "" : "s", per_second(scene, scene->glance.started).text,
+                     per_second(scene, scene->glance.resumes).text);
+}
+
+char *lp_coroutines_line(const struct lp_scene *scene) {
+    uint64_t stalls = scene->glance.stall_count;
+    char *totals = coroutine_totals(scene);
+    char *line = lp_format("%s; %s stall%s over %s so far", totals, lp_show_count(stalls).text,
+                           stalls == 1 ? "" : "s", lp_show_time(scene->stall_threshold).text);
+    free(totals);
+    return line;
 }

@@ -66,11 +66,12 @@ class Terminal(harness.Case):
     def see_first(self, panel, name):
         return self.see(lambda screen: first_names(screen, panel)[:1] == [name])
 
-    def start_target(self, script=None, runtime=runtimes.BY_NAME["lua5.4"]):
+    def start_target(self, script=None, runtime=runtimes.BY_NAME["lua5.4"], before=()):
         hosts.need_module("socket")
         shutil.copy(harness.TESTS / "programs/scheduler.lua", self.folder)
         script = script or harness.staged("programs/busy_server.lua")
-        self.target = self.spawn(*runtime.command, script, stderr=None, **harness.as_target())
+        command = [*before, *runtime.command, script]
+        self.target = self.spawn(*command, stderr=None, **harness.as_target())
         self.assertEqual(self.target.stdout.readline(), "ready\n")
 
     def start_top(self, options="", variables=""):
@@ -179,6 +180,22 @@ class Screen(Terminal):
         self.resize(160, 50)
         screen = self.see(r"\A(.*\n){49}q quit.*arrows scroll")
         self.assertEqual(len(rows(screen, "COROUTINE")), 4)
+
+    def test_watching_from_outside_is_said(self):
+        self.start_target(before=[harness.compile_c("programs/no_perf.c", None)])
+        self.start_top()
+        screen = self.see_first("FUNCTION", "crunch")
+        self.assertRegex(" ".join(screen.split()), "warning: .* watched from outside.*--inject")
+        self.assertIn("coroutines are not seen", screen)
+        self.resize(40, 12)
+        self.see("press 5")
+        self.press("5")
+        self.see("missing")
+
+    def test_inject_sees_into_a_program_with_a_seccomp_filter(self):
+        self.start_target(before=[harness.compile_c("programs/no_perf.c", None)])
+        self.start_top("--inject")
+        self.assertNotIn("from outside", self.see_first("COROUTINE", "cruncher"))
 
     def check_odd_names(self, locale, *expected):
         self.start_target(self.write("odd.lua", ODD_NAMES))
