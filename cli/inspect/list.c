@@ -14,7 +14,7 @@
 #include "src/lua/spin.h"
 #include "src/lua/thread.h"
 
-#define PATIENCE (1000 * LP_MS)       /* for walks that only confirm one */
+#define PATIENCE (500 * LP_MS)        /* for walks that only confirm one */
 #define LAST_PATIENCE (10000 * LP_MS) /* for a first whole walk */
 #define PAUSE_US 2000
 #define LEAST_WALKS 4

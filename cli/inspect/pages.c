@@ -56,16 +56,17 @@ static const uint8_t *bytes_at(struct lp_pages *pages, uint64_t address) {
 }
 
 static bool pages_read(struct lp_memory *memory, uint64_t address, void *out, size_t size) {
+    const uint8_t *word =
+        size == 8 && address % 8 == 0 ? bytes_at((struct lp_pages *)memory, address) : NULL;
+    if (word) { /* the usual case, without a call */
+        memcpy(out, word, 8);
+        return true;
+    }
     while (size) {
         size_t part = LP_MIN(size, LP_PAGE - address % LP_PAGE);
         const uint8_t *bytes = bytes_at((struct lp_pages *)memory, address);
         if (!bytes) return false;
-        if (part == 8) /* the usual sizes, without a call */
-            out = mempcpy(out, bytes, 8);
-        else if (part == 1)
-            out = mempcpy(out, bytes, 1);
-        else
-            out = mempcpy(out, bytes, part);
+        out = mempcpy(out, bytes, part);
         address += part;
         size -= part;
     }

@@ -130,7 +130,9 @@ class Runtimes(DumpCase):
 
     @runtimes.for_each([*runtimes.ARCHIVES, runtimes.BY_NAME["liblua5.5.0"]])
     def test_many_states_and_a_deadlock(self, runtime):
-        target = self.sleeper(runtime.build("runtimes/many_states.c"))
+        target = self.target(runtime.build("runtimes/many_states.c"))
+        harness.wait_until(lambda: harness.process_state(target.pid) == "Z", "its first thread")
+        wait_for_sleep(target.pid)
         workers = {int(task.name) for task in Path(f"/proc/{target.pid}/task").iterdir()}
         workers.remove(target.pid)
         page_tables = status_field(min(workers), "VmPTE")
