@@ -48,11 +48,14 @@ static bool adopt(struct search *search, struct lp_found_runtime *runtime, uint6
     for (int try = 0; try < TRIES; try++) {
         struct lp_lua_layout layout = runtime->layout;
         if (try) lp_remote_look(inspection->remote, inspection->reader, NULL);
-        if (!layout.trust) lp_lua_fit(&layout, search->memory, main, false);
+        layout.trust = LP_TRUST_NONE; /* the fit is also the test that this is a state */
+        lp_lua_fit(&layout, search->memory, main, false);
         if (!layout.trust || lp_lua_global(&layout, search->memory, main) != global ||
+            (runtime->layout.trust &&
+             memcmp(layout.state, runtime->layout.state, sizeof layout.state) != 0) ||
             !lp_lua_is_open(&layout, search->memory, main))
             continue;
-        runtime->layout = layout;
+        if (!runtime->layout.trust) runtime->layout = layout;
         *LP_APPEND(inspection->mains) =
             (struct lp_found_state){main, global, .is_main = true,
                                     .runtime = (uint8_t)(runtime - inspection->runtimes.items)};

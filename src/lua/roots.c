@@ -31,18 +31,25 @@ static uint64_t global_around(const uint8_t *bytes, uint64_t address, unsigned f
     return global < address && address - global < MAX_GLOBAL_SIZE ? global : 0;
 }
 
+/* From 5.2 no object follows the main thread. */
+static bool has_main_header(enum lp_lua_family family, const uint8_t *bytes) {
+    return bytes[8] == LP_T_THREAD && (family == LP_LUA_51 || !word(bytes, 8));
+}
+
 uint64_t lp_lua_main_signature(enum lp_lua_family family, const uint8_t *bytes, uint64_t address) {
     if (family == LP_LUA_JIT) {
         uint64_t wide = bytes[9] == LP_JIT_THREAD ? global_after(bytes, address, 16, 8) : 0;
         return wide || bytes[5] != LP_JIT_THREAD ? wide : global_after(bytes, address, 8, 4);
     }
-    /* From 5.2 no object follows the main thread. */
-    if (bytes[8] != LP_T_THREAD || (family != LP_LUA_51 && word(bytes, 8))) return 0;
+    if (!has_main_header(family, bytes)) return 0;
     unsigned stock = lp_lua_stock_layout(family, 0).state[LP_L_GLOBAL];
     uint64_t global = 0;
-    for (unsigned field = stock; !global && field <= stock + MAX_SHIFT; field += 8)
-        global = family == LP_LUA_55 ? global_around(bytes, address, field)
-                                     : global_after(bytes, address, field, 8);
+    for (unsigned shift = 0; !global && shift <= MAX_SHIFT; shift += 8) {
+        /* What lies just before a main thread of 5.5 could pass for one with more fields. */
+        if (shift && family == LP_LUA_55 && has_main_header(family, bytes + shift)) return 0;
+        global = family == LP_LUA_55 ? global_around(bytes, address, stock + shift)
+                                     : global_after(bytes, address, stock + shift, 8);
+    }
     return global;
 }
 

@@ -68,6 +68,14 @@ TEST(only_the_main_thread_has_the_signature) {
     EXPECT(!lp_lua_main_signature(LP_LUA_54, heap + 64, MAIN + 8), "a copy is taken for it");
 }
 
+TEST(the_bytes_before_a_main_thread_of_55_are_not_one) {
+    build(0);
+    store(MAIN + 24, BASE);
+    store(MAIN - 8, 0x55550008); /* a pointer whose low byte is a thread's type */
+    EXPECT(lp_lua_main_signature(LP_LUA_55, heap + 64, MAIN) == BASE, "the thread itself");
+    EXPECT(!lp_lua_main_signature(LP_LUA_55, heap + 48, MAIN - 16), "what precedes it");
+}
+
 TEST(a_census_finds_a_moved_list) {
     for (unsigned shift = 0; shift <= 64; shift += 8) {
         build(shift);
