@@ -5,9 +5,11 @@ local function waker()
   local co = coroutine.running()
   return function(...) assert(coroutine.resume(co, ...)) end
 end
-local function sleep(ms)
-  vim.defer_fn(waker(), ms)
+local function sleep(ms) -- vim.defer_fn now and then waits until 'updatetime' has passed
+  local timer = vim.loop.new_timer()
+  timer:start(ms, 0, waker())
   coroutine.yield()
+  timer:close()
 end
 local function receive(client)
   local wake = waker()
