@@ -122,7 +122,8 @@ static char *finding_figures(const struct lp_finding *finding) {
 }
 
 static char *finding_cause(const struct page *page, const struct lp_finding *finding) {
-    if (finding->kind == LP_FOUND_BLOCKED) return lp_short_call_label(finding->call, finding->target);
+    if (finding->kind == LP_FOUND_BLOCKED)
+        return lp_short_call_label(finding->call, finding->target);
     if (finding->kind == LP_FOUND_LEAK) return lp_copy("unconfirmed: they may await the collector");
     if (lp_lead_frame(&page->report->lens, finding->stack) == finding->stack)
         return lp_copy("computed without yielding");
