@@ -47,6 +47,7 @@ const Elf64_Sym *lp_dynamic_next_definition(const char *name, uint64_t *bias) {
     bool preloaded = lp_dynamic_is_preloaded();
     for (const struct link_map *map = preloaded ? self->l_next : _r_debug.r_map; map;
          map = !preloaded && is_libc(map) ? NULL : map->l_next) {
+        if (!preloaded && !is_libc(map)) continue;
         const Elf64_Sym *symbol =
             lp_dynamic_lookup((struct lp_dynamic){map->l_ld, map->l_addr}, name);
         *bias = map->l_addr;
@@ -163,19 +164,22 @@ uint64_t *lp_dynamic_next_weak_slot(struct lp_dynamic object, size_t *cursor) {
 
 /* An object without a PLT calls through the slots that give its functions' addresses. In any other
  * those are left alone, since the program may compare the addresses with older copies. */
-const uint64_t *lp_dynamic_next_call_slot(struct lp_dynamic object, size_t *cursor, const char **name) {
+const uint64_t *lp_dynamic_next_call_slot(struct lp_dynamic object, size_t *cursor,
+                                          const char **name) {
     bool has_plt = value_of(object, DT_PLTRELSZ) > FEW_CALLS * sizeof(Elf64_Rela);
     const Elf64_Sym *symbols = table_of(object, DT_SYMTAB);
     const Elf64_Rela *calls = table_of(object, DT_JMPREL), *others = table_of(object, DT_RELA);
     size_t call_count = calls ? value_of(object, DT_PLTRELSZ) / sizeof *calls : 0;
-    size_t count = call_count + (others && !has_plt ? value_of(object, DT_RELASZ) / sizeof *calls : 0);
+    size_t count =
+        call_count + (others && !has_plt ? value_of(object, DT_RELASZ) / sizeof *calls : 0);
     while (symbols && *cursor < count) {
         size_t at = (*cursor)++;
         const Elf64_Rela *next = at < call_count ? &calls[at] : &others[at - call_count];
         if (!ELF64_R_SYM(next->r_info) || next->r_offset % sizeof(uint64_t) ||
             (at >= call_count && ELF64_R_TYPE(next->r_info) != ADDRESS_SLOT))
             continue;
-        *name = (const char *)table_of(object, DT_STRTAB) + symbols[ELF64_R_SYM(next->r_info)].st_name;
+        *name =
+            (const char *)table_of(object, DT_STRTAB) + symbols[ELF64_R_SYM(next->r_info)].st_name;
         return (const uint64_t *)(object.bias + next->r_offset);
     }
     return NULL;

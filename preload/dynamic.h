@@ -25,7 +25,8 @@ const struct link_map *lp_dynamic_self(void);
 /* Whether the program started with us. If not, we were loaded by an attachment. */
 bool lp_dynamic_is_preloaded(void);
 
-/* What our wrapper of `name` stands in front of, among the objects loaded at start; or NULL. */
+/* What our wrapper of `name` stands in front of, or NULL. After an attachment that is libc's own: a
+ * function that only shares the name may take other arguments. */
 const Elf64_Sym *lp_dynamic_next_definition(const char *name, uint64_t *bias);
 
 /* The default version of a symbol that the object defines, or NULL. */
@@ -41,7 +42,8 @@ const Elf64_Sym *lp_dynamic_reference(struct lp_dynamic object, const char *name
 uint64_t *lp_dynamic_next_weak_slot(struct lp_dynamic object, size_t *cursor);
 
 /* The same for the slots through which the object calls a function, with its name. */
-const uint64_t *lp_dynamic_next_call_slot(struct lp_dynamic object, size_t *cursor, const char **name);
+const uint64_t *lp_dynamic_next_call_slot(struct lp_dynamic object, size_t *cursor,
+                                          const char **name);
 
 /* The version that a symbol of the object has or asks for, or NULL. */
 const char *lp_dynamic_version(struct lp_dynamic object, const Elf64_Sym *symbol);

@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "preload/attach.h"
 #include "preload/interpose.h"
 #include "preload/lua_hooks.h"
 #include "preload/stdio_waits.h"
@@ -28,9 +29,10 @@ void lp_follow_threads_and_forks(void) {
 }
 
 __attribute__((constructor)) static void start(void) {
-    if (!lp_dynamic_self() || !lp_dynamic_is_preloaded()) return;
     int saved = errno;
-    if (lp_session_open()) {
+    if (!lp_dynamic_self() || !lp_dynamic_is_preloaded()) {
+        lp_attach_prepare();
+    } else if (lp_session_open()) {
         lp_follow_threads_and_forks();
         lp_runtimes_start();
         lp_interpose_trim();

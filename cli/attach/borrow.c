@@ -2,8 +2,9 @@
 
 #include <string.h>
 #include <sys/ptrace.h>
-#include <sys/uio.h>
+#include <sys/syscall.h>
 
+#include "cli/collect/procfs.h"
 #include "src/wire/stamp.h"
 
 #define LONGEST_CALL (5 * LP_SECOND)
@@ -18,65 +19,114 @@ static bool exchange_stub(struct lp_borrowed *borrowed) {
     return true;
 }
 
-void lp_borrow(struct lp_borrowed *borrowed, struct lp_tracee *thread,
-               const struct lp_objects *objects) {
-    *borrowed = (struct lp_borrowed){thread, .stub = objects->spare_code};
+/* Our calls start with no error of the loader's, and so leave the program's message alone. */
+static void save_errors(struct lp_borrowed *borrowed) {
+    const struct lp_objects *objects = borrowed->objects;
+    uint64_t own = lp_borrowed_call(borrowed, objects->functions[LP_ERRNO_LOCATION], 0, 0, 0);
+    uint64_t loaders = own - objects->errno_offset + objects->dlerror_offset;
+    if (!lp_halt_peek(borrowed->thread, own, sizeof(int), &borrowed->own_errno.value)) return;
+    borrowed->own_errno.address = own;
+    if (objects->dlerror_offset &&
+        lp_halt_peek(borrowed->thread, loaders, 8, &borrowed->own_dlerror.value) &&
+        lp_halt_poke(borrowed->thread, loaders, 8, 0))
+        borrowed->own_dlerror.address = loaders;
+}
+
+void lp_borrow(struct lp_borrowed *borrowed, struct lp_tracee *thread, struct lp_objects *objects) {
+    *borrowed = (struct lp_borrowed){thread, objects, .stub = objects->spare_code};
     memcpy(borrowed->displaced, lp_machine_stub, LP_STUB_SIZE);
     borrowed->context = lp_context_save(thread->tid, borrowed->stub);
     if (!borrowed->context || !exchange_stub(borrowed)) {
-        borrowed->failure = "its memory cannot be written";
+        borrowed->failure = "no thread's stack had room for its registers";
+        borrowed->may_succeed_later = true;
         borrowed->stub = 0;
         return;
     }
     thread->runs_our_code = true;
-    uint64_t address = lp_borrowed_call(borrowed, objects->functions[LP_ERRNO_LOCATION], 0, 0, 0);
-    if (lp_halt_peek(thread, address, sizeof(int), &borrowed->own_errno))
-        borrowed->errno_address = address;
+    save_errors(borrowed);
 }
 
 /* A signal that our own code has caused is not the program's to handle. */
 static bool is_fault(const struct lp_tracee *thread) {
     siginfo_t info;
     return thread->stop == LP_STOP_SIGNAL && thread->signal != SIGSTOP &&
-           ptrace(PTRACE_GETSIGINFO, thread->tid, NULL, &info) == 0 && info.si_code > 0;
+           thread->signal != SIGURG && ptrace(PTRACE_GETSIGINFO, thread->tid, NULL, &info) == 0 &&
+           info.si_code > 0;
+}
+
+static bool is_wait_for_loader(const struct lp_borrowed *borrowed, long number, uint64_t futex) {
+    return number == SYS_futex && lp_range_has(borrowed->objects->loader_data, futex);
+}
+
+/* Another thread got into the loader first, and its constructors may need a lock that this one
+ * holds. dlopen has done nothing yet, so it can simply be left. */
+static bool is_locked_out(struct lp_borrowed *borrowed) {
+    struct lp_tracee *thread = borrowed->thread;
+    uint64_t arguments[LP_SYSCALL_WORDS] = {0};
+    long number = lp_sleeping_syscall(thread->tid, thread->tid, arguments);
+    return is_wait_for_loader(borrowed, number, arguments[0]) && lp_halt_again(thread) &&
+           thread->stop == LP_STOP_OURS &&
+           is_wait_for_loader(borrowed, thread->position.syscall, thread->position.arguments[0]) &&
+           !lp_objects_holds_loader(borrowed->objects, thread->tid);
+}
+
+/* Returns NULL, or why the call has not returned. */
+static const char *await_return(struct lp_borrowed *borrowed, bool is_dlopen, uint64_t *result) {
+    struct lp_tracee *thread = borrowed->thread;
+    uint64_t deadline = lp_clock_ns(CLOCK_MONOTONIC) + LONGEST_CALL;
+    lp_halt_continue(thread);
+    for (uint64_t now; (now = lp_clock_ns(CLOCK_MONOTONIC)) < deadline;) {
+        if (!lp_halt_await(thread, now + LP_MS) && is_dlopen && is_locked_out(borrowed)) {
+            borrowed->may_succeed_later = true;
+            return "its loader was at work";
+        }
+        if (thread->stop == LP_STOP_GONE) return "it ended";
+        if (thread->stop == LP_STOP_AWAITED) continue;
+        if (thread->signal == SIGURG && lp_context_has_returned(borrowed->context, result))
+            return NULL;
+        if (is_fault(thread))
+            return thread->signal == SIGSYS ? "its seccomp filter trapped a call"
+                                            : "its loader crashed";
+        lp_halt_continue(thread);
+    }
+    borrowed->is_abandoned = true;
+    return "its loader did not finish in time";
 }
 
 uint64_t lp_borrowed_call(struct lp_borrowed *borrowed, uint64_t function, uint64_t a, uint64_t b,
                           uint64_t c) {
-    struct lp_tracee *thread = borrowed->thread;
-    uint64_t deadline = lp_clock_ns(CLOCK_MONOTONIC) + LONGEST_CALL, result;
-    if (borrowed->failure) return UINT64_MAX;
-    bool called = lp_context_call(borrowed->context, function, (uint64_t[]){a, b, c});
-    while (called && lp_halt_continue(thread, PTRACE_SYSCALL, deadline) && !is_fault(thread))
-        if (thread->stop == LP_STOP_SYSCALL && lp_context_has_returned(borrowed->context, &result))
-            return result;
-    borrowed->is_abandoned = thread->stop == LP_STOP_AWAITED;
-    borrowed->failure = borrowed->is_abandoned          ? "its loader did not finish in time"
-                        : thread->stop == LP_STOP_GONE ? "it ended"
-                        : thread->signal == SIGSYS     ? "its seccomp filter trapped a call"
-                                                       : "its loader crashed";
-    thread->signal = 0;
-    return UINT64_MAX;
+    uint64_t result = UINT64_MAX;
+    /* After dlopen was left, a descriptor can still be closed. */
+    bool cleans_up = borrowed->may_succeed_later && borrowed->stub &&
+                     function == borrowed->objects->functions[LP_SYSCALL];
+    const char *failure = "it ended";
+    if (borrowed->failure && !cleans_up) return result;
+    if (lp_context_call(borrowed->context, function, (uint64_t[]){a, b, c}))
+        failure =
+            await_return(borrowed, function == borrowed->objects->functions[LP_DLOPEN], &result);
+    if (failure) borrowed->failure = failure;
+    borrowed->thread->signal = 0;
+    return result;
 }
 
 uint64_t lp_borrowed_text(struct lp_borrowed *borrowed, const char *text) {
-    if (borrowed->failure) return 0;
-    size_t size = strlen(text) + 1;
-    uint64_t place = lp_context_scratch(borrowed->context);
-    if (size > LP_SCRATCH_SIZE ||
-        process_vm_writev(borrowed->thread->tid, &(struct iovec){(void *)text, size}, 1,
-                          &(struct iovec){(void *)place, size}, 1, 0) != (ssize_t)size)
-        borrowed->failure = "its memory cannot be written";
-    return place;
+    return borrowed->failure ? 0 : lp_context_text(borrowed->context, text);
 }
 
-/* The last stop takes the thread back to where the kernel decides on restarting its call. */
-void lp_borrowed_return(struct lp_borrowed *borrowed) {
+static void restore(struct lp_borrowed *borrowed) {
     struct lp_tracee *thread = borrowed->thread;
-    if (borrowed->errno_address && !borrowed->is_abandoned)
-        lp_halt_poke(thread, borrowed->errno_address, sizeof(int), borrowed->own_errno);
-    if (borrowed->stub && !borrowed->is_abandoned && lp_context_restore(borrowed->context))
-        exchange_stub(borrowed);
-    if (borrowed->stub) lp_halt_again(thread);
+    if (borrowed->own_errno.address)
+        lp_halt_poke(thread, borrowed->own_errno.address, sizeof(int), borrowed->own_errno.value);
+    if (borrowed->own_dlerror.address)
+        lp_halt_poke(thread, borrowed->own_dlerror.address, 8, borrowed->own_dlerror.value);
+    if (lp_context_restore(borrowed->context)) exchange_stub(borrowed);
+    lp_machine_position(thread->tid, false, &thread->position);
+}
+
+void lp_borrowed_return(struct lp_borrowed *borrowed) {
+    if (borrowed->is_abandoned)
+        lp_halt_again(borrowed->thread);
+    else if (borrowed->stub)
+        restore(borrowed);
     if (borrowed->context) lp_context_free(borrowed->context);
 }

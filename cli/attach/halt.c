@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/ptrace.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "cli/collect/procfs.h"
@@ -12,7 +14,6 @@
  * meanwhile, so the wait is short at first, and longer each time that it has failed. */
 #define LEAST_PATIENCE (10 * LP_MS)
 #define MOST_PATIENCE (640 * LP_MS)
-#define SYSCALL_TRAP (SIGTRAP | 0x80)
 
 static uint64_t patience = LEAST_PATIENCE;
 static bool has_stragglers;
@@ -27,13 +28,12 @@ static void note_stop(struct lp_tracee *thread, int status) {
     if (!WIFSTOPPED(status) || event == PTRACE_EVENT_EXIT) {
         ptrace(PTRACE_DETACH, thread->tid, NULL, NULL);
         thread->stop = LP_STOP_GONE;
-    } else if (number == SYSCALL_TRAP) {
-        thread->stop = LP_STOP_SYSCALL;
     } else {
         thread->stop = !event ? LP_STOP_SIGNAL : number == SIGTRAP ? LP_STOP_OURS : LP_STOP_GROUP;
         thread->signal = event ? 0 : number;
         bool hide = thread->stop != LP_STOP_GROUP && !thread->runs_our_code;
-        if (!lp_machine_position(thread->tid, hide, &thread->position)) thread->stop = LP_STOP_AWAITED;
+        if (!lp_machine_position(thread->tid, hide, &thread->position))
+            thread->stop = LP_STOP_AWAITED;
     }
 }
 
@@ -58,10 +58,22 @@ static bool await(struct lp_tracee *threads, size_t count, uint64_t deadline) {
     }
 }
 
+bool lp_is_in_transfer(pid_t pid, pid_t tid) {
+    uint64_t arguments[LP_SYSCALL_WORDS];
+    long number = lp_sleeping_syscall(pid, tid, arguments);
+    return number == SYS_write || number == SYS_writev || number == SYS_sendto ||
+           number == SYS_sendmsg || (number == SYS_recvfrom && arguments[3] & MSG_WAITALL) ||
+           (number == SYS_recvmsg && arguments[2] & MSG_WAITALL);
+}
+
 void lp_halt_begin(struct lp_halt *halt, pid_t pid) {
     sigset_t all;
     sigfillset(&all);
     *halt = (struct lp_halt){.pid = pid};
+    pid_t *tids = lp_list_threads(pid);
+    for (const pid_t *tid = tids; *tid; tid++)
+        if (lp_is_in_transfer(pid, *tid)) lp_map_put(&halt->spared, (uint64_t)*tid, 1);
+    free(tids);
     sigprocmask(SIG_BLOCK, &all, &halt->own_mask);
     signal(SIGCHLD, SIG_DFL); /* were it ignored, no stop would be signalled */
 }
@@ -73,7 +85,7 @@ static bool is_ending(pid_t pid, pid_t tid) {
 
 /* A straggler is ours already, so only the second request tells. */
 static bool interrupt(struct lp_halt *halt, pid_t tid) {
-    int error = ptrace(PTRACE_SEIZE, tid, NULL, PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXIT) ? errno : 0;
+    int error = ptrace(PTRACE_SEIZE, tid, NULL, PTRACE_O_TRACEEXIT) ? errno : 0;
     bool ours = ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) == 0;
     if (!ours && error && !is_ending(halt->pid, tid)) halt->refusal = error;
     *LP_APPEND(halt->threads) = (struct lp_tracee){tid, ours ? LP_STOP_AWAITED : LP_STOP_GONE};
@@ -91,19 +103,38 @@ struct lp_tracee *lp_halt_thread(struct lp_halt *halt, pid_t tid) {
     return stopped ? &halt->threads.items[halt->threads.count - 1] : NULL;
 }
 
+static bool has_stopped_thread(const struct lp_halt *halt) {
+    LP_EACH (thread, halt->threads)
+        if (thread->stop != LP_STOP_GONE) return true;
+    return false;
+}
+
+/* While the main thread is traced, the kernel wakes another for a signal that the process ignores.
+ * So it is the last to be stopped, and the first to be let go. */
+static void interrupt_others(struct lp_halt *halt, struct lp_map *known) {
+    pid_t *tids = lp_list_threads(halt->pid);
+    size_t count = 0;
+    while (tids[count]) count++;
+    while (count-- && !halt->refusal) {
+        pid_t tid = tids[count];
+        if (lp_map_get(known, (uint64_t)tid) ||
+            (lp_map_get(&halt->spared, (uint64_t)tid) && (count || has_stopped_thread(halt)) &&
+             lp_is_in_transfer(halt->pid, tid)))
+            continue;
+        interrupt(halt, tid);
+        lp_map_put(known, (uint64_t)tid, 1);
+    }
+    free(tids);
+}
+
 /* Until all have stopped, any may start another. */
 bool lp_halt_all(struct lp_halt *halt) {
     struct lp_map known = {0};
     bool stopped = true;
     LP_EACH (thread, halt->threads) lp_map_put(&known, (uint64_t)thread->tid, 1);
     for (size_t count = SIZE_MAX; stopped && count != known.count;) {
-        pid_t *tids = lp_list_threads(halt->pid);
         count = known.count;
-        for (const pid_t *tid = tids; *tid && !halt->refusal; tid++) {
-            if (!lp_map_get(&known, (uint64_t)*tid)) interrupt(halt, *tid);
-            lp_map_put(&known, (uint64_t)*tid, 1);
-        }
-        free(tids);
+        interrupt_others(halt, &known);
         stopped = await_all(halt, now() + patience);
     }
     lp_map_free(&known);
@@ -111,17 +142,18 @@ bool lp_halt_all(struct lp_halt *halt) {
     return stopped;
 }
 
-bool lp_halt_continue(struct lp_tracee *thread, int request, uint64_t deadline) {
-    ptrace(request, thread->tid, NULL, thread->signal);
+void lp_halt_continue(struct lp_tracee *thread) {
+    ptrace(PTRACE_CONT, thread->tid, NULL, thread->signal);
     thread->stop = LP_STOP_AWAITED;
-    return await(thread, 1, deadline) && thread->stop != LP_STOP_GONE;
+}
+
+bool lp_halt_await(struct lp_tracee *thread, uint64_t deadline) {
+    return await(thread, 1, deadline);
 }
 
 bool lp_halt_again(struct lp_tracee *thread) {
-    if (thread->stop == LP_STOP_GONE) return false;
     ptrace(PTRACE_INTERRUPT, thread->tid, NULL, NULL);
-    if (thread->stop != LP_STOP_AWAITED) return lp_halt_continue(thread, PTRACE_CONT, now() + MOST_PATIENCE);
-    return await(thread, 1, now() + MOST_PATIENCE) && thread->stop != LP_STOP_GONE;
+    return await(thread, 1, now() + MOST_PATIENCE);
 }
 
 /* ptrace moves whole words, so they are taken from where none crosses into another page. */
@@ -152,14 +184,20 @@ bool lp_halt_poke(const struct lp_tracee *thread, uint64_t address, size_t size,
 
 static bool let_go(const struct lp_tracee *thread) {
     return thread->stop == LP_STOP_GONE ||
-           (thread->stop != LP_STOP_AWAITED && ptrace(PTRACE_DETACH, thread->tid, NULL, thread->signal) == 0);
+           (thread->stop != LP_STOP_AWAITED &&
+            ptrace(PTRACE_DETACH, thread->tid, NULL, thread->signal) == 0);
 }
 
-/* A thread that is let go may take our CPU, so those that only go back to sleep are first. */
+/* A thread that is let go may take our CPU, so those that only go back to sleep come early. */
+static int turn_of(const struct lp_halt *halt, const struct lp_tracee *thread) {
+    return thread->tid == halt->pid ? 0 : thread->position.syscall >= 0 ? 1 : 2;
+}
+
 void lp_halt_release(struct lp_halt *halt) {
-    for (int asleep = 1; asleep >= 0; asleep--)
+    for (int turn = 0; turn <= 2; turn++)
         LP_EACH (thread, halt->threads)
-            if ((thread->position.syscall >= 0) == asleep) has_stragglers |= !let_go(thread);
+            if (turn_of(halt, thread) == turn) has_stragglers |= !let_go(thread);
+    lp_map_free(&halt->spared);
     free(halt->threads.items);
     sigprocmask(SIG_SETMASK, &halt->own_mask, NULL);
 }

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <link.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -12,6 +13,7 @@
 #include <unistd.h>
 
 #include "cli/collect/pools.h"
+#include "cli/program.h"
 #include "src/wire/attach.h"
 
 #define MOST_CHUNKS (LP_POOL_MAX_CHUNKS / 2) /* the library reserves room for two pools */
@@ -31,7 +33,8 @@ struct shared_file {
 };
 
 static int call_system(struct work *work, long number, uint64_t a, uint64_t b) {
-    return (int)lp_borrowed_call(&work->borrowed, work->functions[LP_SYSCALL], (uint64_t)number, a, b);
+    return (int)lp_borrowed_call(&work->borrowed, work->functions[LP_SYSCALL], (uint64_t)number, a,
+                                 b);
 }
 
 static int borrow_descriptor(pid_t pid, int fd) {
@@ -56,8 +59,10 @@ static void close_shared(struct work *work, struct shared_file file) {
 /* The process could name any file of its own. Only an empty memfd is written to. */
 static struct shared_file open_shared(struct work *work, const char *name) {
     struct stat info;
-    struct shared_file file = {call_system(work, SYS_memfd_create, lp_borrowed_text(&work->borrowed, name),
-                                           MFD_CLOEXEC | MFD_ALLOW_SEALING), -1};
+    struct shared_file file = {call_system(work, SYS_memfd_create,
+                                           lp_borrowed_text(&work->borrowed, name),
+                                           MFD_CLOEXEC | MFD_ALLOW_SEALING),
+                               -1};
     if (file.theirs >= 0) file.ours = borrow_descriptor(work->pid, file.theirs);
     if (file.ours >= 0 && fstat(file.ours, &info) == 0 && !info.st_size && !info.st_nlink &&
         fcntl(file.ours, F_GET_SEALS) >= 0)
@@ -69,17 +74,21 @@ static struct shared_file open_shared(struct work *work, const char *name) {
 static uint64_t open_library(struct work *work, const char *path) {
     struct lp_borrowed *borrowed = &work->borrowed;
     struct lp_memory *memory = &work->load->objects->remote.memory;
-    uint64_t handle = lp_borrowed_call(borrowed, work->functions[LP_DLOPEN], lp_borrowed_text(borrowed, path),
+    uint64_t copy = lp_borrowed_text(borrowed, path);
+    if (!copy) return 0;
+    uint64_t handle = lp_borrowed_call(borrowed, work->functions[LP_DLOPEN], copy,
                                        RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE, 0);
     free(work->load->problem);
     work->load->problem = NULL;
     if (handle) return handle;
-    char text[512]; /* asking also clears the error, which the program must not find */
+    char text[512];
     uint64_t error = lp_borrowed_call(borrowed, work->functions[LP_DLERROR], 0, 0, 0);
     lp_remote_look(&work->load->objects->remote, work->pid, NULL);
     lp_peek_text(memory, error, text, sizeof text);
+    lp_borrowed_call(borrowed, work->functions[LP_DLERROR], 0, 0, 0); /* frees the message */
     work->load->problem = lp_format("its loader refused luaprof's library, as it does in a chroot "
-                                    "without /proc or with an older glibc (%s)", text);
+                                    "without /proc or with an older glibc (%s)",
+                                    text);
     return 0;
 }
 
@@ -109,15 +118,28 @@ static uint64_t open_copy(struct work *work) {
     return handle;
 }
 
+static uint64_t control_offset(const char *library) {
+    struct lp_image image;
+    uint64_t offset = 0;
+    if (!lp_program_open(library, &image)) return 0;
+    struct lp_symbols symbols = lp_image_symbols(&image, SHT_DYNSYM);
+    for (size_t i = 0; i < symbols.count; i++)
+        if (symbols.table[i].st_name < symbols.names_size &&
+            strcmp(symbols.names + symbols.table[i].st_name, LP_CONTROL_SYMBOL) == 0)
+            offset = symbols.table[i].st_value;
+    lp_program_close(&image);
+    return offset;
+}
+
+/* The handle is the library's place in the loader's list. */
 static uint64_t find_control(struct work *work) {
-    struct lp_borrowed *borrowed = &work->borrowed;
     const char *library = work->load->library;
-    uint64_t handle = sees_our_file(work->pid, library) ? open_library(work, library) : 0;
+    uint64_t handle = sees_our_file(work->pid, library) ? open_library(work, library) : 0, bias;
     if (!handle) handle = open_copy(work);
-    if (!handle) return 0;
-    uint64_t control = lp_borrowed_call(borrowed, work->functions[LP_DLSYM], handle,
-                                        lp_borrowed_text(borrowed, LP_CONTROL_SYMBOL), 0);
-    return borrowed->failure ? 0 : control;
+    if (!handle || work->borrowed.failure ||
+        !lp_halt_peek(work->borrowed.thread, handle + offsetof(struct link_map, l_addr), 8, &bias))
+        return 0;
+    return bias + control_offset(library);
 }
 
 static uint32_t chunks_for(pid_t pid, uint32_t wanted) {
@@ -125,7 +147,8 @@ static uint32_t chunks_for(pid_t pid, uint32_t wanted) {
     uint32_t count = MOST_CHUNKS;
     if (wanted && wanted <= MOST_CHUNKS && wanted % FEWEST_CHUNKS == 0) return wanted;
     prlimit(pid, RLIMIT_AS, NULL, &limit);
-    while (count > FEWEST_CHUNKS && 2 * lp_pool_size(count) > limit.rlim_cur / LIMIT_SHARE) count /= 2;
+    while (count > FEWEST_CHUNKS && 2 * lp_pool_size(count) > limit.rlim_cur / LIMIT_SHARE)
+        count /= 2;
     return count;
 }
 
@@ -135,9 +158,11 @@ static void start(struct work *work, const struct lp_control *control) {
     uint32_t chunks = chunks_for(work->pid, control->chunks);
     if (file.ours < 0) return;
     load->pool = lp_collector_make_pool(load->collector, file.ours, chunks);
-    if (!load->pool) load->problem = lp_format("no memory can be shared with it (%s)", strerror(errno));
+    if (!load->pool)
+        load->problem = lp_format("no memory can be shared with it (%s)", strerror(errno));
     load->list = lp_objects_list(load->objects);
-    uint64_t result = load->pool ? lp_borrowed_call(&work->borrowed, (uint64_t)control->start, (uint64_t)file.theirs, chunks, 0)
+    uint64_t result = load->pool ? lp_borrowed_call(&work->borrowed, (uint64_t)control->start,
+                                                    (uint64_t)file.theirs, chunks, 0)
                                  : UINT64_MAX;
     close_shared(work, file);
     load->is_busy = result == LP_START_BUSY;
@@ -153,13 +178,16 @@ void lp_load(struct lp_load *load, struct lp_tracee *thread) {
     struct lp_control control = {0};
     lp_borrow(&work.borrowed, thread, objects);
     if (!objects->control) objects->control = find_control(&work);
-    if (objects->control && pread(load->memory, &control, sizeof control, (off_t)objects->control) > 0 &&
+    if (objects->control &&
+        pread(load->memory, &control, sizeof control, (off_t)objects->control) > 0 &&
         control.version == LP_WIRE_VERSION)
         start(&work, &control);
     lp_borrowed_return(&work.borrowed);
+    load->may_succeed_later = work.borrowed.may_succeed_later;
     if (load->pool || load->is_busy || load->problem) return;
-    load->problem = lp_copy(work.borrowed.failure ? work.borrowed.failure
-                            : objects->control && control.version != LP_WIRE_VERSION
-                                ? "it holds the library of another version of luaprof until it is restarted"
-                                : "it cannot make a memfd: it may have no descriptor to spare");
+    load->problem =
+        lp_copy(work.borrowed.failure ? work.borrowed.failure
+                : objects->control && control.version != LP_WIRE_VERSION
+                    ? "it holds the library of another version of luaprof until it is restarted"
+                    : "it cannot make a memfd: it may have no descriptor to spare");
 }

@@ -16,6 +16,7 @@ struct lp_load {
     uint64_t list;               /* lp_objects_list, before it planned its edits */
     bool is_busy;                /* it is recording for someone else */
     char *problem;               /* or else why it has not started; for the caller to free */
+    bool may_succeed_later;
 };
 
 void lp_load(struct lp_load *load, struct lp_tracee *thread);

@@ -21,6 +21,7 @@
 enum { RESTART_SYS = 512, RESTART_NO_INTR, RESTART_NO_HANDLER, RESTART_BLOCK = 516 };
 
 #define RED_ZONE 128
+#define TEXT_ROOM 512
 #define SYSCALL_SIZE 2
 #define USER_CODE_SEGMENT 0x33
 #define DIRECTION_FLAG 0x400
@@ -33,15 +34,16 @@ enum { RESTART_SYS = 512, RESTART_NO_INTR, RESTART_NO_HANDLER, RESTART_BLOCK = 5
 
 const bool lp_machine_is_supported = true;
 
-#define STUB_END 10
+#define STUB_RAISED 24
+// clang-format off
 const uint8_t lp_machine_stub[LP_STUB_SIZE] = {
-    0x48, 0x89,
-    0xc7, /* mov %rax, %rdi */
-    0xb8, SYS_rt_sigreturn,
-    0,    0,
-    0,          /* mov $SYS_rt_sigreturn, %eax */
-    0x0f, 0x05, /* syscall */
+    0x48, 0x89, 0xc2,                            /* mov %rax, %rdx */
+    0xb8, SYS_gettid, 0, 0, 0, 0x0f, 0x05,       /* mov $SYS_gettid, %eax; syscall */
+    0x89, 0xc7, 0xbe, SIGURG, 0, 0, 0,           /* mov %eax, %edi; mov $SIGURG, %esi */
+    0xb8, SYS_tkill, 0, 0, 0, 0x0f, 0x05,        /* mov $SYS_tkill, %eax; syscall */
+    0xb8, SYS_rt_sigreturn, 0, 0, 0, 0x0f, 0x05, /* mov $SYS_rt_sigreturn, %eax; syscall */
 };
+// clang-format on
 
 struct lp_context {
     pid_t tid;
@@ -49,9 +51,8 @@ struct lp_context {
     uint64_t mask;
     struct iovec vectors;
     int vector_set;
-    uint64_t stub, frame, scratch;
-    uint64_t result;
-    bool is_leaving; /* the stub's system call has been replaced, and has yet to end */
+    uint64_t stub, frame;
+    uint64_t text; /* the room above the frame */
 };
 
 /* These fail with EINTR after any stop, although they have done nothing. */
@@ -100,7 +101,7 @@ bool lp_machine_position(pid_t tid, bool hide, struct lp_position *position) {
     *position = (struct lp_position){r.rip,
                                      r.rsp,
                                      will_restart(&r) ? (long)r.orig_rax : -1,
-                                     r.rsi,
+                                     {r.rdi, r.rsi},
                                      {r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8,
                                       r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15, r.rip}};
     return true;
@@ -185,8 +186,9 @@ static bool store_frame(struct lp_context *context) {
     size_t size = vectors_for_frame(context, vectors);
     uint64_t place = (context->registers.rsp - RED_ZONE - size) & -UINT64_C(64);
     ucontext_t frame = frame_of(context, place);
-    context->scratch = place - LP_SCRATCH_SIZE;
-    context->frame = (context->scratch - sizeof frame) & -UINT64_C(16);
+    context->text = place - TEXT_ROOM;
+    context->frame = (context->text - sizeof frame) & -UINT64_C(16);
+    ptrace(PTRACE_PEEKDATA, context->tid, context->frame - 8, NULL); /* may extend the main stack */
     bool stored = store(context->tid, place, vectors, size) &&
                   store(context->tid, context->frame, &frame, sizeof frame) &&
                   store(context->tid, context->frame - 8, &context->stub, 8);
@@ -205,14 +207,16 @@ struct lp_context *lp_context_save(pid_t tid, uint64_t stub) {
     return NULL;
 }
 
-uint64_t lp_context_scratch(const struct lp_context *context) {
-    return context->scratch;
+uint64_t lp_context_text(struct lp_context *context, const char *text) {
+    size_t size = strlen(text) + 1;
+    return size <= TEXT_ROOM && store(context->tid, context->text, text, size) ? context->text : 0;
 }
 
 /* The program's handlers wait until its thread is its own again. A fault that is blocked would
  * reset its handler. */
 static uint64_t mask_for_call(void) {
-    static const int open[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS, SETXID_SIGNAL};
+    static const int open[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE,
+                               SIGTRAP, SIGSYS, SIGURG, SETXID_SIGNAL};
     uint64_t mask = UINT64_MAX;
     for (size_t i = 0; i < LP_COUNT(open); i++) mask &= ~(UINT64_C(1) << (open[i] - 1));
     return mask;
@@ -233,24 +237,15 @@ bool lp_context_call(struct lp_context *context, uint64_t function, const uint64
            ptrace(PTRACE_SETSIGMASK, context->tid, sizeof mask, &mask) == 0;
 }
 
-/* A real sigreturn would forget how much of a timed wait is left, so it becomes a getpid, after
- * which the stub would start again. */
-bool lp_context_has_returned(struct lp_context *context, uint64_t *result) {
+bool lp_context_has_returned(const struct lp_context *context, uint64_t *result) {
     struct user_regs_struct r;
-    if (context->is_leaving) {
-        context->is_leaving = false;
-        *result = context->result;
-        return true;
-    }
-    if (ptrace(PTRACE_GETREGS, context->tid, NULL, &r) != 0 || r.rip != context->stub + STUB_END)
+    if (ptrace(PTRACE_GETREGS, context->tid, NULL, &r) != 0 || r.rip != context->stub + STUB_RAISED)
         return false;
-    context->result = r.rdi;
-    r.orig_rax = SYS_getpid;
-    r.rip = context->stub;
-    context->is_leaving = ptrace(PTRACE_SETREGS, context->tid, NULL, &r) == 0;
-    return false;
+    *result = r.rdx;
+    return true;
 }
 
+/* Better than the stub's sigreturn, which forgets how much of a timed wait is left. */
 bool lp_context_restore(const struct lp_context *context) {
     struct iovec vectors = context->vectors;
     return ptrace(PTRACE_SETREGSET, context->tid, context->vector_set, &vectors) == 0 &&
@@ -280,13 +275,13 @@ bool lp_machine_position(pid_t tid, bool hide, struct lp_position *position) {
 struct lp_context *lp_context_save(pid_t tid, uint64_t stub) {
     abort();
 }
-uint64_t lp_context_scratch(const struct lp_context *context) {
+uint64_t lp_context_text(struct lp_context *context, const char *text) {
     abort();
 }
 bool lp_context_call(struct lp_context *context, uint64_t function, const uint64_t arguments[3]) {
     abort();
 }
-bool lp_context_has_returned(struct lp_context *context, uint64_t *result) {
+bool lp_context_has_returned(const struct lp_context *context, uint64_t *result) {
     abort();
 }
 bool lp_context_restore(const struct lp_context *context) {

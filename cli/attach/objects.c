@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "cli/collect/procfs.h"
 #include "src/wire/attach.h"
 #include "src/wire/calls.h"
 
@@ -36,7 +37,8 @@ static int find_elf(Dwfl_Module *module, void **data, const char *name, Dwarf_Ad
 /* The standard search may ask a server. */
 static int find_no_debug_file(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base,
                               const char *file, const char *link, GElf_Word sum, char **found) {
-    (void)module, (void)data, (void)name, (void)base, (void)file, (void)link, (void)sum, (void)found;
+    (void)module, (void)data, (void)name, (void)base, (void)file, (void)link, (void)sum,
+        (void)found;
     return -1;
 }
 
@@ -64,7 +66,8 @@ static bool set_registers(Dwfl_Thread *thread, void *objects) {
 
 static struct lp_range range_around(const struct lp_maps *maps, const struct lp_mapping *code) {
     const struct lp_mapping *first = code, *last = code, *end = maps->all.items + maps->all.count;
-    while (first->offset && first > maps->all.items && lp_mapping_same_file(first - 1, code)) first--;
+    while (first->offset && first > maps->all.items && lp_mapping_same_file(first - 1, code))
+        first--;
     while (last + 1 < end && last[1].offset && lp_mapping_same_file(last + 1, code)) last++;
     return (struct lp_range){first->start, last->end};
 }
@@ -92,7 +95,8 @@ static void visit_symbols(struct lp_objects *objects, uint64_t inside, symbol_vi
         GElf_Addr address;
         char plain[64];
         const char *name = dwfl_module_getsym_info(module, i, &symbol, &address, NULL, NULL, NULL);
-        if (!name || symbol.st_shndx == SHN_UNDEF || GELF_ST_TYPE(symbol.st_info) == STT_TLS) continue;
+        if (!name || symbol.st_shndx == SHN_UNDEF) continue;
+        if (GELF_ST_TYPE(symbol.st_info) == STT_TLS) address = symbol.st_value;
         *(char *)mempcpy(plain, name, LP_MIN(strcspn(name, "@"), sizeof plain - 1)) = '\0';
         visit(objects, plain, (struct lp_range){address, address + symbol.st_size});
     }
@@ -115,23 +119,28 @@ static void in_library(struct lp_objects *objects, const char *name, struct lp_r
 }
 
 static bool is_plain(const char *name) {
-    static const char *const others[] = {"syscall", "sched_yield", "clock_gettime", "clock",
-                                         "gettimeofday", "time", "getpid", "getrusage"};
+    static const char *const others[] = {"syscall", "sched_yield",  "clock_gettime",
+                                         "clock",   "gettimeofday", "time",
+                                         "getpid",  "getrusage"};
     static const char *const allocating[] = {"getaddrinfo", "popen", "pclose", "system"};
     for (size_t i = 0; i < LP_COUNT(others); i++)
         if (strcmp(name, others[i]) == 0) return true;
     for (size_t i = 0; i < LP_COUNT(allocating); i++)
         if (strcmp(name, allocating[i]) == 0) return false;
     for (int call = 1; call < LP_CALL_COUNT; call++)
-        if (strcmp(name, lp_calls[call].name) == 0) return strncmp(name, "pthread_", 8) != 0 || strstr(name, "_mutex_");
+        if (strcmp(name, lp_calls[call].name) == 0)
+            return strncmp(name, "pthread_", 8) != 0 || strstr(name, "_mutex_");
     return false;
 }
 
 static void in_libc(struct lp_objects *objects, const char *name, struct lp_range range) {
-    static const char *const names[LP_LIBC_FUNCTIONS] = {"dlopen", "dlsym", "dlerror", "syscall",
+    static const char *const names[LP_LIBC_FUNCTIONS] = {"dlopen", "dlerror", "syscall",
                                                          "__errno_location"};
     for (int i = 0; i < LP_LIBC_FUNCTIONS; i++)
         if (strcmp(name, names[i]) == 0) objects->functions[i] = range.start;
+    if (strcmp(name, "__libc_start_main") == 0) objects->main_start = range;
+    if (strcmp(name, "errno") == 0) objects->errno_offset = range.start;
+    if (strcmp(name, "__libc_dlerror_result") == 0) objects->dlerror_offset = range.start;
     if (is_plain(name)) *LP_APPEND(objects->plain) = range;
 }
 
@@ -139,9 +148,11 @@ static void in_allocator(struct lp_objects *objects, const char *name, struct lp
     size_t length = strlen(name);
     if (strncmp(name, "lua", 3) == 0 && lp_mapping_at(&objects->maps, range.start) &&
         lp_mapping_at(&objects->maps, range.start)->rights[2] == 'x')
-        objects->lua = (struct lp_range){objects->lua.end ? LP_MIN(objects->lua.start, range.start) : range.start,
+        objects->lua = (struct lp_range){objects->lua.end ? LP_MIN(objects->lua.start, range.start)
+                                                          : range.start,
                                          LP_MAX(objects->lua.end, range.end)};
-    else if (strstr(name, "alloc") || strstr(name, "memalign") || (length >= 4 && !strcmp(name + length - 4, "free")))
+    else if (strstr(name, "alloc") || strstr(name, "memalign") ||
+             (length >= 4 && !strcmp(name + length - 4, "free")))
         *LP_APPEND(objects->allocating) = range;
 }
 
@@ -157,12 +168,14 @@ static uint64_t link_field(struct lp_objects *objects, uint64_t link, size_t off
 
 static uint64_t first_link(struct lp_objects *objects) {
     lp_remote_look(&objects->remote, objects->maps.pid, NULL);
-    return objects->debug ? link_field(objects, objects->debug, offsetof(struct r_debug, r_map)) : 0;
+    return objects->debug ? link_field(objects, objects->debug, offsetof(struct r_debug, r_map))
+                          : 0;
 }
 
 uint64_t lp_objects_list(struct lp_objects *objects) {
     uint64_t link = first_link(objects), hash = 0;
-    if (lp_peek_int(&objects->remote.memory, objects->debug + offsetof(struct r_debug, r_state)) != RT_CONSISTENT)
+    if (lp_peek_int(&objects->remote.memory, objects->debug + offsetof(struct r_debug, r_state)) !=
+        RT_CONSISTENT)
         return 0;
     for (int count = 0; link && count < MAX_OBJECTS; count++) {
         hash = lp_mix(hash, link_field(objects, link, offsetof(struct link_map, l_ld)));
@@ -172,14 +185,18 @@ uint64_t lp_objects_list(struct lp_objects *objects) {
 }
 
 /* Its locks are recursive mutexes, at places that differ between releases. */
-bool lp_objects_loader_is_busy(struct lp_objects *objects) {
+bool lp_objects_holds_loader(struct lp_objects *objects, pid_t tid) {
+    long owner = tid ? lp_status_field(tid, "NSpid") : 0;
     struct lp_memory *memory = &objects->remote.memory;
     pthread_mutex_t mutex;
     lp_remote_look(&objects->remote, objects->maps.pid, NULL);
-    for (uint64_t at = objects->loader_data.start; at + sizeof mutex <= objects->loader_data.end; at += 8)
-        if (memory->read(memory, at, &mutex, sizeof mutex) && mutex.__data.__kind == PTHREAD_MUTEX_RECURSIVE_NP &&
+    for (uint64_t at = objects->loader_data.start; at + sizeof mutex <= objects->loader_data.end;
+         at += 8)
+        if (memory->read(memory, at, &mutex, sizeof mutex) &&
+            mutex.__data.__kind == PTHREAD_MUTEX_RECURSIVE_NP &&
             (mutex.__data.__lock == 1 || mutex.__data.__lock == 2) && mutex.__data.__count &&
-            mutex.__data.__owner > 0 && mutex.__data.__nusers == 1 && !mutex.__data.__list.__prev)
+            mutex.__data.__owner > 0 && (owner <= 0 || mutex.__data.__owner == owner) &&
+            mutex.__data.__nusers == 1 && !mutex.__data.__list.__prev)
             return true;
     return false;
 }
@@ -191,7 +208,8 @@ static uint64_t spare_code_in(struct lp_objects *objects, struct lp_range object
     GElf_Phdr segment;
     Elf *elf = module ? dwfl_module_getelf(module, &bias) : NULL;
     for (int i = 0; elf && gelf_getphdr(elf, i, &segment); i++) {
-        uint64_t end = (bias + segment.p_vaddr + segment.p_memsz + 15) & -UINT64_C(16);
+        uint64_t end =
+            (bias + segment.p_vaddr + segment.p_memsz + LP_STUB_SIZE - 1) & -(uint64_t)LP_STUB_SIZE;
         if (segment.p_type == PT_LOAD && segment.p_flags & PF_X && end % PAGE) return end;
     }
     return 0;
@@ -224,8 +242,10 @@ static void read_symbols(struct lp_objects *objects) {
 
 struct lp_objects *lp_objects_read(pid_t pid) {
     static const Dwfl_Callbacks files = {find_elf, find_no_debug_file};
-    static const Dwfl_Thread_Callbacks threads = {no_next_thread, get_thread, read_word, set_registers};
+    static const Dwfl_Thread_Callbacks threads = {no_next_thread, get_thread, read_word,
+                                                  set_registers};
     struct lp_objects *objects = lp_alloc(sizeof *objects);
+    pid = lp_live_thread(pid);
     int error = lp_maps_read(&objects->maps, pid);
     objects->dwfl = lp_must(dwfl_begin(&files));
     LP_EACH (mapping, objects->maps.all)
@@ -261,8 +281,11 @@ static int add_frame(Dwfl_Frame *frame, void *data) {
     Dwarf_Addr pc;
     bool is_exact;
     if (!dwfl_frame_pc(frame, &pc, &is_exact)) return DWARF_CB_ABORT;
-    unwinding->frames[unwinding->count] = (struct lp_c_frame){pc - !is_exact, is_exact && unwinding->count};
-    return ++unwinding->count < unwinding->most && dwfl_addrmodule(unwinding->dwfl, pc) ? DWARF_CB_OK : DWARF_CB_ABORT;
+    unwinding->frames[unwinding->count] =
+        (struct lp_c_frame){pc - !is_exact, is_exact && unwinding->count};
+    return ++unwinding->count < unwinding->most && dwfl_addrmodule(unwinding->dwfl, pc)
+               ? DWARF_CB_OK
+               : DWARF_CB_ABORT;
 }
 
 size_t lp_objects_unwind(struct lp_objects *objects, pid_t tid, const struct lp_position *position,

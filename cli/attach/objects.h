@@ -11,7 +11,7 @@
 
 #define LP_LIBRARY_STEM "libluaprof-preload"
 
-enum lp_libc_function { LP_DLOPEN, LP_DLSYM, LP_DLERROR, LP_SYSCALL, LP_ERRNO_LOCATION, LP_LIBC_FUNCTIONS };
+enum lp_libc_function { LP_DLOPEN, LP_DLERROR, LP_SYSCALL, LP_ERRNO_LOCATION, LP_LIBC_FUNCTIONS };
 
 struct lp_range {
     uint64_t start, end;
@@ -31,8 +31,10 @@ struct lp_objects {
     lp_ranges allocating;                        /* its functions that allocate or free */
     lp_ranges plain;                             /* those of libc that take no lock of their own */
     struct lp_range loader_data;
-    uint64_t debug;                              /* the loader's struct r_debug */
+    uint64_t debug; /* the loader's struct r_debug */
     uint64_t functions[LP_LIBC_FUNCTIONS];
+    struct lp_range main_start;            /* the function of libc that calls main */
+    uint64_t errno_offset, dlerror_offset; /* in its thread-local data; the second may be 0 */
     uint64_t spare_code; /* LP_STUB_SIZE bytes that can run, and that nothing uses */
     uint64_t control;    /* in our library */
     uint64_t list;       /* lp_objects_list, when this was read */
@@ -51,8 +53,8 @@ void lp_objects_free(struct lp_objects *objects);
 /* A hash of the loader's list as it is now; 0 while that is changing. */
 uint64_t lp_objects_list(struct lp_objects *objects);
 
-/* Whether some thread holds a lock of the loader. */
-bool lp_objects_loader_is_busy(struct lp_objects *objects);
+/* Whether a thread, or with 0 any, holds a lock of the loader. */
+bool lp_objects_holds_loader(struct lp_objects *objects, pid_t tid);
 
 struct lp_c_frame {
     uint64_t pc;         /* within the call, for all but the first */

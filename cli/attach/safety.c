@@ -6,7 +6,6 @@
 
 #define MAX_FRAMES 512
 #define STACK_FOR_LOADER (64 << 10)
-#define STACK_FOR_FRAME (20 << 10) /* enough on the main stack, which the kernel extends */
 #define START_FRAMES 2 /* of libc, below every thread's own */
 
 struct chain {
@@ -14,15 +13,6 @@ struct chain {
     struct lp_c_frame frames[MAX_FRAMES];
     size_t count;
 };
-
-/* Only a stack with a guard below it shows where it ends. */
-static bool has_stack_room(const struct lp_maps *maps, uint64_t sp) {
-    const struct lp_mapping *stack = lp_mapping_at(maps, sp);
-    if (!stack) return false;
-    if (strcmp(stack->path, "[stack]") == 0) return sp - stack->start >= STACK_FOR_FRAME;
-    bool guarded = stack > maps->all.items && stack[-1].end == stack->start && stack[-1].rights[0] == '-';
-    return guarded && sp - stack->start >= STACK_FOR_LOADER;
-}
 
 static bool is_in_libc(const struct chain *chain, size_t at) {
     return at < chain->count && (lp_range_has(chain->objects->libc, chain->frames[at].pc) ||
@@ -33,10 +23,35 @@ static bool is_ours(const struct chain *chain, size_t at) {
     return at < chain->count && lp_range_has(chain->objects->library, chain->frames[at].pc);
 }
 
+/* Whether the frames go down to where the thread began. A fiber's do not. */
+static bool is_whole(const struct chain *chain) {
+    return chain->count >= START_FRAMES &&
+           (lp_range_has(chain->objects->main_start, chain->frames[chain->count - 2].pc) ||
+            (is_in_libc(chain, chain->count - 1) && is_in_libc(chain, chain->count - 2)));
+}
+
+/* A fiber's stack may be a few kilobytes anywhere. Frames that end in compiled Lua, or on the main
+ * stack in code without unwind tables, are given the benefit of the doubt. The kernel extends the
+ * main stack; any other shows its end only by a guard. */
+static bool has_stack_room(const struct chain *chain, uint64_t sp) {
+    const struct lp_maps *maps = &chain->objects->maps;
+    const struct lp_mapping *stack = lp_mapping_at(maps, sp);
+    const struct lp_mapping *code = lp_mapping_at(maps, chain->frames[chain->count - 1].pc);
+    bool ends_in_trace =
+        code && !code->inode && code->rights[2] == 'x' && !is_in_libc(chain, chain->count - 2);
+    if (!stack) return false;
+    if (strcmp(stack->path, "[stack]") == 0)
+        return is_whole(chain) ||
+               (!is_in_libc(chain, chain->count - 1) && !is_in_libc(chain, chain->count - 2));
+    bool guarded =
+        stack > maps->all.items && stack[-1].end == stack->start && stack[-1].rights[0] == '-';
+    return (is_whole(chain) || ends_in_trace) && guarded && sp - stack->start >= STACK_FOR_LOADER;
+}
+
 /* Locks wait with the plain operation. Conditions, semaphores and joins use another. */
 static bool waits_for_lock(const struct lp_position *position) {
     return position->syscall == SYS_futex &&
-           ((int)position->second_argument & FUTEX_CMD_MASK) != FUTEX_WAIT_BITSET;
+           ((int)position->arguments[1] & FUTEX_CMD_MASK) != FUTEX_WAIT_BITSET;
 }
 
 /* libc may hold any lock while it calls back: in fork, exit or dl_iterate_phdr. */
@@ -58,13 +73,14 @@ static bool may_be_in_allocator(const struct chain *chain, bool is_idle) {
     if (!in_object || is_idle || objects->allocator.start == objects->libc.start) return false;
     /* An allocator calls neither Lua nor another library than libc. */
     uint64_t pc = chain->frames[0].pc;
-    return is_in_libc(chain, 0) || (lp_range_has(objects->allocator, pc) && !lp_range_has(objects->lua, pc));
+    return is_in_libc(chain, 0) ||
+           (lp_range_has(objects->allocator, pc) && !lp_range_has(objects->lua, pc));
 }
 
 bool lp_is_safe_point(struct lp_objects *objects, const struct lp_tracee *thread) {
     const struct lp_position *position = &thread->position;
     struct chain chain = {objects};
-    if (thread->stop != LP_STOP_OURS || !has_stack_room(&objects->maps, position->sp)) return false;
+    if (thread->stop != LP_STOP_OURS) return false;
     chain.count = lp_objects_unwind(objects, thread->tid, position, chain.frames, MAX_FRAMES);
     for (size_t i = 0; i < chain.count; i++)
         if (chain.frames[i].is_interrupted || lp_range_has(objects->loader, chain.frames[i].pc))
@@ -78,5 +94,5 @@ bool lp_is_safe_point(struct lp_objects *objects, const struct lp_tracee *thread
     if (outermost && !is_idle && !lp_ranges_have(&objects->plain, chain.frames[outermost - 1].pc))
         return false;
     return chain.count && !is_ours(&chain, call) && !is_in_callback(&chain, call) &&
-           !may_be_in_allocator(&chain, is_idle) && !lp_objects_loader_is_busy(objects);
+           !may_be_in_allocator(&chain, is_idle) && has_stack_room(&chain, position->sp);
 }

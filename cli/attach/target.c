@@ -20,7 +20,9 @@
 /* Each attempt restarts the timeouts of some waits, so after a first burst they become rare. */
 #define EAGER_FOR (2 * LP_SECOND)
 #define QUICK_ATTEMPTS 100
+#define MAIN_TURN 4
 #define QUICK_PAUSE LP_MS
+#define TRANSFER_PATIENCE LP_SECOND
 #define WHILE_STOPPED (20 * LP_MS)
 #define QUICK_INSPECTION (50 * LP_MS)
 #define DETACH_PATIENCE (5 * LP_SECOND)
@@ -38,7 +40,7 @@ static void refuse(struct lp_target *target, char *problem) {
 
 struct lp_target lp_target_open(pid_t pid) {
     struct lp_task_status status = {.name = "?"};
-    char *path = lp_format("/proc/%d/mem", pid), *problem;
+    char *path = lp_format("/proc/%d/mem", lp_live_thread(pid)), *problem;
     struct lp_target target = {pid, .memory = open(path, O_RDONLY | O_CLOEXEC)};
     if (target.memory < 0 || lp_target_is_over(&target))
         refuse(&target, lp_access_problem(pid, target.memory < 0 ? errno : ESRCH));
@@ -123,14 +125,48 @@ static void try_later(struct lp_target *target, const struct lp_attaching *attac
         stay_outside(target, attaching, why, now() + spent / 4);
 }
 
-/* The main thread, which has a large stack and an arena already, and each of the others in turn. */
+/* Stands for where a thread sleeps; 0 if it runs. */
+static uint64_t sleep_of(pid_t pid, pid_t tid) {
+    uint64_t words[LP_SYSCALL_WORDS] = {0};
+    if (lp_sleeping_syscall(pid, tid, words) < 0) return 0;
+    return lp_mix(lp_mix(words[LP_SYSCALL_WORDS - 2], 0), words[LP_SYSCALL_WORDS - 1]);
+}
+
+static void note_unsafe_sleep(struct lp_target *target, const struct lp_tracee *thread) {
+    if (thread->stop == LP_STOP_OURS && thread->position.syscall >= 0)
+        lp_map_put(&target->unsafe_sleeps,
+                   lp_mix(lp_mix(thread->position.sp, 0), thread->position.pc), 1);
+}
+
+/* Each thread in turn, the main one last. A stop may start a timeout again, so one that still
+ * sleeps where it was refused is left alone. Returns 0 if there is none. */
 static pid_t next_candidate(struct lp_target *target) {
-    pid_t *tids = lp_list_threads(target->pid);
-    size_t count = 0, turn = target->attempts++;
+    pid_t *tids = lp_list_threads(target->pid), found = 0;
+    size_t count = 0;
     while (tids[count]) count++;
-    pid_t tid = turn % 2 && count ? tids[(turn / 2 + 1) % count] : target->pid;
+    for (size_t left = count; left && !found; left--) {
+        size_t turn = target->turns++;
+        pid_t tid =
+            tids[turn % MAIN_TURN == MAIN_TURN - 1 ? 0 : (turn - turn / MAIN_TURN + 1) % count];
+        if (!lp_map_get(&target->unsafe_sleeps, sleep_of(target->pid, tid)) &&
+            (now() > target->first_attempt + TRANSFER_PATIENCE ||
+             !lp_is_in_transfer(target->pid, tid)))
+            found = tid;
+    }
     free(tids);
-    return tid;
+    return found;
+}
+
+/* Returns the thread, stopped, if it may be borrowed. */
+static struct lp_tracee *halt_at_safe_point(struct lp_target *target, struct lp_halt *halt) {
+    pid_t tid = lp_objects_holds_loader(target->objects, 0) ? 0 : next_candidate(target);
+    struct lp_tracee *thread = tid ? lp_halt_thread(halt, tid) : NULL;
+    if (!thread || lp_target_is_over(target)) return NULL;
+    if (lp_is_safe_point(target->objects, thread))
+        return lp_objects_holds_loader(target->objects, 0) ? NULL : thread;
+    if (lp_mapping_at(&target->objects->maps, thread->position.sp))
+        note_unsafe_sleep(target, thread);
+    return NULL;
 }
 
 /* Returns whether the hooks are in place. A library loaded since the plan would go unnoticed. */
@@ -154,11 +190,10 @@ static void attempt(struct lp_target *target, const struct lp_attaching *attachi
                            target->memory};
     struct lp_arrival arrival = {0};
     struct lp_halt halt;
-    pid_t tid = next_candidate(target);
     lp_halt_begin(&halt, target->pid);
-    struct lp_tracee *thread = lp_halt_thread(&halt, tid);
-    if (thread && !lp_target_is_over(target) && lp_is_safe_point(target->objects, thread))
-        lp_load(&load, thread);
+    struct lp_tracee *thread = halt_at_safe_point(target, &halt);
+    if (thread) lp_load(&load, thread);
+    if (thread && !thread->runs_our_code) note_unsafe_sleep(target, thread);
     bool placed = load.pool && place_hooks(target, &halt, &load, &arrival);
     lp_halt_release(&halt);
 
@@ -172,15 +207,17 @@ static void attempt(struct lp_target *target, const struct lp_attaching *attachi
         target->next_attempt = NEVER;
     } else if (load.is_busy && target->state == LP_TARGET_NEW) {
         refuse(target, lp_copy(SECOND_ATTACH));
+    } else if (load.may_succeed_later) {
+        try_later(target, attaching, load.problem);
     } else if (load.is_busy || load.problem) {
         stay_outside(target, attaching, load.is_busy ? SECOND_ATTACH : load.problem, NEVER);
-    } else if (load.pool || !thread) {
+    } else if (load.pool) {
         try_later(target, attaching,
                   "its threads could not all be stopped where their code may be changed");
     } else {
-        try_later(
-            target, attaching,
-            "no thread was found at a safe point, outside malloc, the loader and signal handlers");
+        try_later(target, attaching,
+                  "no thread was found at a safe point: on its own stack, and outside malloc, the "
+                  "loader and signal handlers");
     }
     free(load.problem);
     free(arrival.stacks.items);
@@ -214,6 +251,7 @@ void lp_target_advance(struct lp_target *target, const struct lp_attaching *atta
         return;
     }
     refresh_objects(target);
+    target->attempts++;
     struct lp_obstacle obstacle =
         lp_obstacle_to_loading(target->pid, target->objects, attaching->inject);
     if (!obstacle.why)
@@ -271,5 +309,6 @@ void lp_target_close(struct lp_target *target) {
     if (target->memory >= 0) close(target->memory);
     lp_inspection_free(&target->inspection);
     lp_objects_free(target->objects);
+    lp_map_free(&target->unsafe_sleeps);
     free(target->problem);
 }

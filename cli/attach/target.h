@@ -28,9 +28,10 @@ struct lp_target {
     struct lp_objects *objects;
     struct lp_inspection inspection;
     bool has_lasting_inspection;
-    struct lp_shared_pool *pool; /* NULL if it was forked with its parent's */
+    struct lp_shared_pool *pool;          /* NULL if it was forked with its parent's */
     uint64_t first_attempt, next_attempt; /* monotonic times */
-    unsigned attempts;
+    unsigned attempts, turns;
+    struct lp_map unsafe_sleeps; /* places where a sleeping thread was refused */
 };
 
 /* The state is LP_TARGET_NEW or LP_TARGET_REFUSED. */

@@ -84,7 +84,7 @@ enum lp_kinship lp_kinship_of(pid_t pid, pid_t tid, const struct lp_map *roots) 
         if (!lp_task_status(pid, tid, &status))
             return syscall(SYS_tgkill, pid, tid, 0) != 0 && errno == ESRCH ? LP_GONE : LP_STRANGER;
         if (lp_map_get(roots, (uint64_t)pid)) return LP_DESCENDANT;
-/* If an ancestor ends meanwhile, the process has a new parent: start again. */
+        /* If an ancestor ends meanwhile, the process has a new parent: start again. */
         while (status.parent > 0 && !is_ancestor(status.parent, roots) && ++steps < 4096)
             if (!lp_task_status(status.parent, status.parent, &status)) break;
         if (is_ancestor(status.parent, roots)) return LP_DESCENDANT;
@@ -114,9 +114,21 @@ pid_t *lp_list_threads(pid_t pid) {
     return ids.items;
 }
 
+pid_t lp_live_thread(pid_t pid) {
+    struct lp_task_status status;
+    pid_t *tids = lp_list_threads(pid), *tid = tids;
+    while (*tid &&
+           (!lp_task_status(pid, *tid, &status) || status.state == 'Z' || status.state == 'X'))
+        tid++;
+    pid_t found = *tid ? *tid : pid;
+    free(tids);
+    return found;
+}
+
 static pid_t find_inner(pid_t pid, uint64_t namespace, pid_t inner) {
     pid_t *ids = lp_list_threads(pid), *id = ids;
-    while (*id && ((namespace && lp_pid_namespace(*id) != namespace) || lp_status_field(*id, "NSpid") != inner))
+    while (*id && ((namespace && lp_pid_namespace(*id) != namespace) ||
+                   lp_status_field(*id, "NSpid") != inner))
         id++;
     pid_t found = *id;
     free(ids);
@@ -141,8 +153,10 @@ pid_t lp_latest_pid(void) {
 /* A wait with a timeout goes on under this number after a stop, and only its arguments tell. */
 static long restarted_call(const uint64_t arguments[3]) {
     uint64_t futex_wait = arguments[1] & (uint64_t)FUTEX_CMD_MASK;
-    if (arguments[0] <= CLOCK_TAI && !arguments[1] && arguments[2] > INT32_MAX) return SYS_clock_nanosleep;
-    if (arguments[1] >= FUTEX_PRIVATE_FLAG && (futex_wait == FUTEX_WAIT || futex_wait == FUTEX_WAIT_BITSET))
+    if (arguments[0] <= CLOCK_TAI && !arguments[1] && arguments[2] > INT32_MAX)
+        return SYS_clock_nanosleep;
+    if (arguments[1] >= FUTEX_PRIVATE_FLAG &&
+        (futex_wait == FUTEX_WAIT || futex_wait == FUTEX_WAIT_BITSET))
         return SYS_futex;
 #ifdef SYS_poll
     if (arguments[1] <= INT32_MAX && arguments[2] <= UINT32_MAX) return SYS_poll;
@@ -150,12 +164,12 @@ static long restarted_call(const uint64_t arguments[3]) {
     return SYS_nanosleep;
 }
 
-long lp_sleeping_syscall(pid_t pid, pid_t tid, uint64_t arguments[3]) {
+long lp_sleeping_syscall(pid_t pid, pid_t tid, uint64_t arguments[LP_SYSCALL_WORDS]) {
     char text[256], *at;
     lp_read_file(text, sizeof text, "/proc/%d/task/%d/syscall", pid, tid);
     long number = strtol(text, &at, 10);
     if (at == text) return -1; /* "running" */
-    for (int i = 0; i < 3; i++) arguments[i] = strtoull(at, &at, 16);
+    for (int i = 0; i < LP_SYSCALL_WORDS; i++) arguments[i] = strtoull(at, &at, 16);
     return number == SYS_restart_syscall ? restarted_call(arguments) : number;
 }
 

@@ -7,9 +7,9 @@
 #include <sys/types.h>
 
 #include "src/base/alloc.h"
+#include "src/base/map.h"
 #include "src/lua/memory.h"
 #include "src/wire/calls.h"
-#include "src/base/map.h"
 
 /* Reads a small file as text, and returns its length. On failure it is empty, and errno is set. */
 size_t lp_read_file(char *out, size_t size, const char *format, ...) LP_PRINTF(3, 4);
@@ -53,8 +53,13 @@ pid_t lp_outer_tid(pid_t pid, pid_t inner);
 /* The id that the kernel gave out last, or 0. */
 pid_t lp_latest_pid(void);
 
+/* A thread of the process that has not ended: the first, unless that has. */
+pid_t lp_live_thread(pid_t pid);
+
+#define LP_SYSCALL_WORDS 8 /* six arguments, the stack pointer and the pc */
+
 /* The system call that a sleeping thread is in, or -1. */
-long lp_sleeping_syscall(pid_t pid, pid_t tid, uint64_t arguments[3]);
+long lp_sleeping_syscall(pid_t pid, pid_t tid, uint64_t arguments[LP_SYSCALL_WORDS]);
 
 /* The file, pipe or peer behind another process's descriptor. */
 void lp_descriptor_name(pid_t pid, pid_t tid, int fd, char *out, size_t size);

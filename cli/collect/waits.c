@@ -75,7 +75,7 @@ static bool is_stopped(const struct lp_track *track) {
 }
 
 static void examine_sleep(struct lp_collector *collector, struct lp_track *track) {
-    uint64_t arguments[3] = {0}, subject;
+    uint64_t arguments[LP_SYSCALL_WORDS] = {0}, subject;
     char target[LP_MAX_TARGET];
     track->sleep_examined = true;
     if (!track->may_read || track->queues[LP_QUEUE_THREAD].latest > track->cpu_since) return;

@@ -13,7 +13,7 @@ static uint64_t stack_pointer_of(pid_t pid, pid_t tid) {
 }
 
 static void name_call(const struct lp_inspection *inspection, struct lp_found_thread *thread) {
-    uint64_t arguments[3] = {0}, subject = 0;
+    uint64_t arguments[LP_SYSCALL_WORDS] = {0}, subject = 0;
     long number = lp_sleeping_syscall(inspection->pid, thread->tid, arguments);
     thread->call = lp_call_of_syscall(number, arguments, &subject);
     thread->state = thread->stopped ? LP_BLOCKED : lp_state_of_call(lp_calls[thread->call].kind);
