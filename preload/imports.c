@@ -34,8 +34,8 @@ static void find(struct import *import, const char *name) {
     uint64_t bias = 0;
     const Elf64_Sym *symbol = lp_dynamic_next_definition(name, &bias);
     if (own && symbol && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC)
-        *import = (struct import){symbol, bias, bias + symbol->st_value,
-                                  self->l_addr + own->st_value};
+        *import =
+            (struct import){symbol, bias, bias + symbol->st_value, self->l_addr + own->st_value};
 }
 
 /* A slot holds a wrapper if the last launcher was killed. Several names may share a function. */

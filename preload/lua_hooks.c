@@ -211,7 +211,8 @@ void lp_hooks_at_exit(void) {
 
 /* Whether the loader sends the library's own calls of a function through our export. */
 static bool is_interposed(const struct lp_runtime *runtime, enum lp_api hook) {
-    return !lp_attach_has_begun() && runtime->exported && (runtime->from_start || !lp_runtimes.watching) &&
+    return !lp_attach_has_begun() && runtime->exported &&
+           (runtime->from_start || !lp_runtimes.watching) &&
            lp_dynamic_reference(lp_dynamic_of(&runtime->image), lp_api_names[hook]);
 }
 
@@ -246,8 +247,9 @@ void lp_hooks_install(struct lp_runtime *runtime) {
     for (int hook = 0; hook < LP_API_HOOKS; hook++) {
         patches[hook] = (struct lp_patch){.handler = (uint64_t)handlers[hook],
                                           .declined = may_patch ? "its code was not found"
-                                                                : "it was loaded unwatched", .edit = lp_attach_edit(edits + (size_t)hook)};
- if (patches[hook].edit) patches[hook].edit->size = 0;
+                                                                : "it was loaded unwatched",
+                                          .edit = lp_attach_edit(edits + (size_t)hook)};
+        if (patches[hook].edit) patches[hook].edit->size = 0;
         if (may_patch && hook != LP_API_lua_yieldk)
             patches[hook].function = lp_image_hook_code(&runtime->image, &runtime->api, hook);
     }

@@ -51,8 +51,9 @@ static bool write_jump(uint64_t function, struct lp_site site, uint64_t to, stru
     uint64_t from = function + site.offset;
     size_t size = lp_code_jump(from, to, jump);
     if (size && edit)
-        *edit = (struct lp_edit){from, lp_peek(NULL, from, size), lp_peek(NULL, (uint64_t)jump, size),
-                                 (uint32_t)size, (uint32_t)site.length};
+        *edit =
+            (struct lp_edit){from, lp_peek(NULL, from, size), lp_peek(NULL, (uint64_t)jump, size),
+                             (uint32_t)size, (uint32_t)site.length};
     if (size && edit && is_deferred) return true;
     if (!size || !protect(from, size, PROT_READ | PROT_WRITE | PROT_EXEC)) return false;
     uint64_t word_at = from & ~UINT64_C(7), word;
@@ -90,7 +91,8 @@ void *lp_patch_prepare(struct lp_patch *patches, size_t count, uint64_t tag) {
 
 void lp_patch_apply(struct lp_patch *patches, size_t count, void *page) {
     for (size_t i = 0; i < count; i++)
-        if (patches[i].original && !write_jump(patches[i].function.address, patches[i].site, (uint64_t)page + i * CELL_SIZE, patches[i].edit))
+        if (patches[i].original && !write_jump(patches[i].function.address, patches[i].site,
+                                               (uint64_t)page + i * CELL_SIZE, patches[i].edit))
             patches[i].declined = forbidden;
 }
 

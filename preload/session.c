@@ -10,9 +10,6 @@
 #include "src/lua/memory.h"
 #include "src/wire/stamp.h"
 
-/* Under an address-space limit the pool takes at most this fraction of it. */
-#define LIMIT_SHARE 16
-#define SMALLEST_POOL 64 /* chunks */
 #define LARGEST_PAGE ((size_t)65536)
 
 static struct lp_process idle;
@@ -24,7 +21,7 @@ static uint64_t last_image, last_namespace;
 static bool fits_limit(size_t size) {
     struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
     getrlimit(RLIMIT_AS, &limit);
-    return size <= limit.rlim_cur / LIMIT_SHARE;
+    return size <= limit.rlim_cur / LP_POOL_LIMIT_SHARE;
 }
 
 static void use_pool(struct lp_pool_header *header, uint32_t count) {
@@ -36,7 +33,7 @@ static void use_pool(struct lp_pool_header *header, uint32_t count) {
 
 static bool attach(unsigned long id, uint64_t key, unsigned long count) {
     struct shmid_ds segment;
-    if (count == 0 || count % SMALLEST_POOL || count > LP_POOL_MAX_CHUNKS) return false;
+    if (count == 0 || count % LP_POOL_MIN_CHUNKS || count > LP_POOL_MAX_CHUNKS) return false;
     size_t size = lp_pool_size((uint32_t)count);
     if (!fits_limit(size) || shmctl((int)id, IPC_STAT, &segment) != 0 || segment.shm_segsz != size)
         return false;
@@ -92,17 +89,26 @@ bool lp_session_open(void) {
     return true;
 }
 
+/* After mlockall, a mapping that can be used is filled at once. */
+static void *map_unlocked(void *place, size_t size, int flags, int fd) {
+    void *memory = mmap(place, size, PROT_NONE, flags | MAP_NORESERVE, fd, 0);
+    if (memory != MAP_FAILED) munlock(memory, size);
+    return memory;
+}
+
 /* A thread may have been preempted in a write to the last pool. So pools take turns in the two
  * halves of one range, and the last stays mapped, though without its memory. */
 static void *map_in_turn(int fd, size_t size) {
     static char *range;
     size = (size + LARGEST_PAGE - 1) & -LARGEST_PAGE;
-    char *fresh = range ? range : mmap(NULL, 2 * size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (fresh == MAP_FAILED) return fresh;
-    range = fresh;
+    char *reserved = range ? range : map_unlocked(NULL, 2 * size, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+    if (reserved == MAP_FAILED) return reserved;
+    range = reserved;
     madvise(range + lp_session.number % 2 * size, size, MADV_REMOVE);
-    return mmap(range + (lp_session.number + 1) % 2 * size, size, PROT_READ | PROT_WRITE,
-                MAP_SHARED | MAP_FIXED, fd, 0);
+    void *pool =
+        map_unlocked(range + (lp_session.number + 1) % 2 * size, size, MAP_SHARED | MAP_FIXED, fd);
+    return pool == MAP_FAILED || mprotect(pool, size, PROT_READ | PROT_WRITE) == 0 ? pool
+                                                                                   : MAP_FAILED;
 }
 
 bool lp_session_open_file(int fd, uint32_t count) {
@@ -119,7 +125,7 @@ bool lp_session_open_file(int fd, uint32_t count) {
 }
 
 bool lp_session_has_room(void) {
-    return fits_limit(lp_pool_size(SMALLEST_POOL));
+    return fits_limit(lp_pool_size(LP_POOL_MIN_CHUNKS));
 }
 
 void lp_session_fit_limit(void) {
@@ -136,7 +142,7 @@ bool lp_session_identify(struct lp_identity *identity) {
     struct lp_process *process = lp_session.process;
     /* After an exec or a fork there is only this thread. */
     if (!LP_LOAD(process->image) && LP_LOAD(lp_session.recording)) begin_image(process);
-identity->pid = process->pid;
+    identity->pid = process->pid;
     identity->pid_namespace = process->pid_namespace;
     identity->parent_image = process->parent_image;
     identity->image = last_image;
@@ -155,5 +161,5 @@ bool lp_session_poll(void) {
 
 void lp_session_stop(void) {
     LP_STORE(lp_session.recording, NULL);
-LP_STORE(lp_session.process->image, 0);
+    LP_STORE(lp_session.process->image, 0);
 }

@@ -19,7 +19,7 @@ struct lp_session {
     enum lp_clock clock;
     uint64_t slow_call;
     struct lp_pool_header *_Atomic recording; /* the pool's, or NULL */
-    uint32_t number; /* rises with each attachment */
+    uint32_t number;                          /* rises with each attachment */
 };
 
 extern LP_HIDDEN struct lp_session lp_session;

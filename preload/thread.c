@@ -39,8 +39,11 @@ static bool claim_slot(void) {
     }
     struct lp_usage usage;
     struct lp_slot *slot = &pool.slots[number - 1];
-    lp_self = (struct lp_thread){
-        .image = NO_IMAGE, .state = lp_self.session == lp_session.number ? lp_self.state : 0, .slot = slot, .session = lp_session.number, .joining = true};
+    lp_self = (struct lp_thread){.image = NO_IMAGE,
+                                 .state = lp_self.session == lp_session.number ? lp_self.state : 0,
+                                 .slot = slot,
+                                 .session = lp_session.number,
+                                 .joining = true};
     lp_thread_usage(&usage);
     identity.tid = (int32_t)lp_syscall(SYS_gettid, 0, 0, 0, 0);
     identity.cpu_ns = lp_clock_ns(CLOCK_THREAD_CPUTIME_ID);

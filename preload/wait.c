@@ -72,6 +72,7 @@ static uint64_t running_state(void) {
 }
 
 static LP_NOINLINE void record(enum lp_call call, uint64_t subject, uint64_t begin, uint64_t end) {
+    if (begin < lp_self.slot->identity.stamp) return; /* it began in an earlier attachment */
     int saved = errno;
     struct lp_long_wait wait = {.begin_stamp = begin, .call = call};
     bool has_usage = lp_session_poll() && lp_thread_usage(&wait.usage);

@@ -30,13 +30,10 @@ struct lp_attachment {
     char first_name[NAME_LENGTH + 2];
     int signals;
     bool is_interrupted;
+    size_t missed; /* processes that ended before they were attached to */
     uint64_t next_tending, next_scan;
     uint64_t last_alive; /* when a process was last being recorded; 0 if none has been */
 };
-
-static uint64_t now(void) {
-    return lp_clock_ns(CLOCK_MONOTONIC);
-}
 
 static bool has_target(const struct lp_attachment *attachment, pid_t pid) {
     LP_EACH (target, attachment->targets)
@@ -51,14 +48,14 @@ static bool has_name(pid_t pid, const char *name) {
 }
 
 static void add_named(struct lp_attachment *attachment) {
-    uint64_t began = now();
+    uint64_t began = lp_monotonic();
     pid_t *pids = lp_list_threads(0);
     for (const pid_t *pid = pids; *pid; pid++)
         if (*pid != getpid() && !has_target(attachment, *pid) &&
             has_name(*pid, attachment->options->name))
             *LP_APPEND(attachment->targets) = lp_target_open(*pid);
     free(pids);
-    attachment->next_scan = now() + SCAN_BUDGET * (now() - began);
+    attachment->next_scan = lp_monotonic() + SCAN_BUDGET * (lp_monotonic() - began);
 }
 
 /* With --name, one process that we may not have is no reason to leave the others. */
@@ -159,6 +156,7 @@ static void drop_ended(struct lp_attachment *attachment) {
         struct lp_target *target = &attachment->targets.items[i];
         bool is_renamed = name && target->state == LP_TARGET_NEW && !has_name(target->pid, name);
         if (!lp_target_is_over(target) && !is_renamed) continue;
+        attachment->missed += target->state == LP_TARGET_NEW && !is_renamed;
         if (target->pool) lp_collector_release_pool(target->pool);
         lp_target_close(target);
         *target = lp_target_open(target->pid);
@@ -184,15 +182,16 @@ static void warn_of_refusals(struct lp_attachment *attachment) {
 static uint64_t tend(struct lp_attachment *attachment) {
     struct lp_target *first = NULL;
     lp_halt_release_stragglers();
-    if (now() >= attachment->next_tending) {
+    if (lp_monotonic() >= attachment->next_tending) {
         drop_ended(attachment);
-        if (attachment->options->name && now() >= attachment->next_scan) add_named(attachment);
-        attachment->next_tending = now() + TEND_INTERVAL;
+        if (attachment->options->name && lp_monotonic() >= attachment->next_scan)
+            add_named(attachment);
+        attachment->next_tending = lp_monotonic() + TEND_INTERVAL;
     }
     LP_EACH (target, attachment->targets)
         if (!first || target->next_attempt < first->next_attempt) first = target;
     if (first) lp_target_advance(first, &attachment->attaching);
-    if (lp_attachment_count(attachment)) attachment->last_alive = now();
+    if (lp_attachment_count(attachment)) attachment->last_alive = lp_monotonic();
     uint64_t due = attachment->next_tending;
     LP_EACH (target, attachment->targets) due = LP_MIN(due, target->next_attempt);
     return due;
@@ -201,11 +200,17 @@ static uint64_t tend(struct lp_attachment *attachment) {
 static void wait_for(struct lp_attachment *attachment, uint64_t deadline, int input) {
     struct pollfd events[] = {{attachment->signals, POLLIN, 0}, {input, POLLIN, 0}};
     struct signalfd_siginfo info;
-    uint64_t left = deadline - LP_MIN(deadline, now());
+    uint64_t now = lp_monotonic(), left = deadline > now ? deadline - now : 0;
     ppoll(events, LP_COUNT(events),
           &(struct timespec){(time_t)(left / LP_SECOND), (long)(left % LP_SECOND)}, NULL);
     if (events[0].revents && read(attachment->signals, &info, sizeof info) > 0)
         attachment->is_interrupted = true;
+}
+
+/* Returns the earlier of `due` and the next tick's time. */
+static uint64_t tick(struct lp_attachment *attachment, uint64_t due) {
+    uint64_t next = lp_collector_tick(attachment->attaching.collector);
+    return LP_MIN(due, next);
 }
 
 static bool has_new_target(const struct lp_attachment *attachment) {
@@ -222,8 +227,7 @@ bool lp_attachment_begin(struct lp_attachment *attachment, int fd) {
     while (!attachment->is_interrupted) {
         uint64_t due = tend(attachment);
         if (!has_new_target(attachment) || (name && attachment->last_alive)) break;
-        if (attachment->last_alive)
-            due = LP_MIN(due, lp_collector_tick(attachment->attaching.collector));
+        if (attachment->last_alive) due = tick(attachment, due);
         wait_for(attachment, due, -1);
     }
     char *problem = refusal(attachment);
@@ -240,14 +244,14 @@ static bool expects_more(const struct lp_attachment *attachment) {
     const struct lp_options *options = attachment->options;
     if (lp_attachment_count(attachment) || has_new_target(attachment)) return true;
     return options->name && (options->duration || !attachment->last_alive ||
-                             now() < attachment->last_alive + RESTART_GRACE);
+                             lp_monotonic() < attachment->last_alive + RESTART_GRACE);
 }
 
 bool lp_attachment_step(struct lp_attachment *attachment, uint64_t deadline, int input) {
     uint64_t due = tend(attachment);
     warn_of_refusals(attachment);
     if (!expects_more(attachment)) return false;
-    due = LP_MIN(due, lp_collector_tick(attachment->attaching.collector));
+    due = tick(attachment, due);
     wait_for(attachment, LP_MIN(due, deadline), input);
     return !attachment->is_interrupted;
 }
@@ -262,14 +266,43 @@ static void add_children(struct lp_attachment *attachment) {
         if (target->state == LP_TARGET_NEW) lp_target_inherits(target, collector);
 }
 
+static bool is_hooked(const struct lp_attachment *attachment, pid_t pid) {
+    LP_EACH (target, attachment->targets)
+        if (target->pid == pid) return target->state == LP_TARGET_HOOKED;
+    return false;
+}
+
+/* Those that were forked after the recording had ended, and before their parent's detach. */
+static void detach_late_children(const struct lp_attachment *attachment) {
+    pid_t *pids = lp_list_threads(0);
+    for (const pid_t *pid = pids; *pid; pid++) {
+        struct lp_task_status status;
+        if (*pid == getpid() || has_target(attachment, *pid) ||
+            !lp_task_status(*pid, *pid, &status) || !is_hooked(attachment, status.parent) ||
+            !has_name(status.parent, status.name))
+            continue;
+        struct lp_target child = lp_target_open(*pid);
+        if (child.state == LP_TARGET_NEW) child.state = LP_TARGET_HOOKED;
+        lp_target_detach(&child);
+        lp_target_close(&child);
+    }
+    free(pids);
+}
+
 /* The recording ends first, so that it holds neither our pause nor a time without hooks. */
 int lp_attachment_finish(struct lp_attachment *attachment) {
+    struct lp_collector *collector = attachment->attaching.collector;
+    if (attachment->missed && attachment->options->name)
+        lp_collector_warn(
+            collector,
+            "Processes named %s that ended before they could be attached to: at least %zu. "
+            "To record short ones, start their parent with 'luaprof run'.",
+            attachment->options->name, attachment->missed);
     add_children(attachment);
-    int error = lp_collector_finish(attachment->attaching.collector, NULL);
-    LP_EACH (target, attachment->targets) {
-        lp_target_detach(target);
-        lp_target_close(target);
-    }
+    int error = lp_collector_finish(collector, NULL);
+    LP_EACH (target, attachment->targets) lp_target_detach(target);
+    detach_late_children(attachment);
+    LP_EACH (target, attachment->targets) lp_target_close(target);
     lp_halt_release_stragglers();
     close(attachment->signals);
     free(attachment->targets.items);

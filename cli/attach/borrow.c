@@ -8,6 +8,8 @@
 #include "src/wire/stamp.h"
 
 #define LONGEST_CALL (5 * LP_SECOND)
+#define LONGEST_MALLOC (250 * LP_MS)
+#define TRIAL_SIZE 100000 /* past the caches that take no lock */
 
 static bool exchange_stub(struct lp_borrowed *borrowed) {
     for (size_t i = 0; i < LP_COUNT(borrowed->displaced); i++) {
@@ -32,6 +34,19 @@ static void save_errors(struct lp_borrowed *borrowed) {
         borrowed->own_dlerror.address = loaders;
 }
 
+/* The frames may have misled us. Should the thread hold the allocator's lock, or be one that cannot
+ * allocate, it is better to learn so before the loader has taken locks of its own. */
+static void try_allocator(struct lp_borrowed *borrowed) {
+    const struct lp_objects *objects = borrowed->objects;
+    if (borrowed->failure || !lp_has_own_allocator(objects) || !objects->free) return;
+    uint64_t block = lp_borrowed_call(borrowed, objects->malloc, TRIAL_SIZE, 0, 0);
+    if (borrowed->failure) {
+        borrowed->failure = "its own allocator could not be called";
+        borrowed->may_succeed_later = true;
+    }
+    lp_borrowed_call(borrowed, objects->free, block, 0, 0);
+}
+
 void lp_borrow(struct lp_borrowed *borrowed, struct lp_tracee *thread, struct lp_objects *objects) {
     *borrowed = (struct lp_borrowed){thread, objects, .stub = objects->spare_code};
     memcpy(borrowed->displaced, lp_machine_stub, LP_STUB_SIZE);
@@ -44,6 +59,7 @@ void lp_borrow(struct lp_borrowed *borrowed, struct lp_tracee *thread, struct lp
     }
     thread->runs_our_code = true;
     save_errors(borrowed);
+    try_allocator(borrowed);
 }
 
 /* A signal that our own code has caused is not the program's to handle. */
@@ -70,16 +86,36 @@ static bool is_locked_out(struct lp_borrowed *borrowed) {
            !lp_objects_holds_loader(borrowed->objects, thread->tid);
 }
 
+static uint64_t cpu_time(pid_t tid) {
+    char text[96];
+    lp_read_file(text, sizeof text, "/proc/%d/task/%d/schedstat", tid, tid);
+    return strtoull(text, NULL, 10);
+}
+
+/* It sleeps or spins, and is not merely waiting for a CPU. */
+static bool is_stuck(struct lp_tracee *thread, uint64_t cpu_before) {
+    uint64_t arguments[LP_SYSCALL_WORDS];
+    return (lp_sleeping_syscall(thread->tid, thread->tid, arguments) >= 0 ||
+            cpu_time(thread->tid) > cpu_before + LONGEST_MALLOC / 2) &&
+           lp_halt_again(thread) && thread->stop == LP_STOP_OURS;
+}
+
 /* Returns NULL, or why the call has not returned. */
-static const char *await_return(struct lp_borrowed *borrowed, bool is_dlopen, uint64_t *result) {
+static const char *await_return(struct lp_borrowed *borrowed, uint64_t function, uint64_t *result) {
+    bool is_dlopen = function == borrowed->objects->functions[LP_DLOPEN],
+         is_trial = function == borrowed->objects->malloc;
+    uint64_t cpu_before = is_trial ? cpu_time(borrowed->thread->tid) : 0;
     struct lp_tracee *thread = borrowed->thread;
-    uint64_t deadline = lp_clock_ns(CLOCK_MONOTONIC) + LONGEST_CALL;
+    uint64_t began = lp_monotonic();
     lp_halt_continue(thread);
-    for (uint64_t now; (now = lp_clock_ns(CLOCK_MONOTONIC)) < deadline;) {
+    for (uint64_t now; (now = lp_monotonic()) < began + LONGEST_CALL;) {
         if (!lp_halt_await(thread, now + LP_MS) && is_dlopen && is_locked_out(borrowed)) {
-            borrowed->may_succeed_later = true;
+            borrowed->may_succeed_later = borrowed->is_locked_out = true;
             return "its loader was at work";
         }
+        if (thread->stop == LP_STOP_AWAITED && is_trial && now > began + LONGEST_MALLOC &&
+            is_stuck(thread, cpu_before))
+            return "its allocator is locked";
         if (thread->stop == LP_STOP_GONE) return "it ended";
         if (thread->stop == LP_STOP_AWAITED) continue;
         if (thread->signal == SIGURG && lp_context_has_returned(borrowed->context, result))
@@ -97,13 +133,12 @@ uint64_t lp_borrowed_call(struct lp_borrowed *borrowed, uint64_t function, uint6
                           uint64_t c) {
     uint64_t result = UINT64_MAX;
     /* After dlopen was left, a descriptor can still be closed. */
-    bool cleans_up = borrowed->may_succeed_later && borrowed->stub &&
-                     function == borrowed->objects->functions[LP_SYSCALL];
+    bool cleans_up =
+        borrowed->is_locked_out && function == borrowed->objects->functions[LP_SYSCALL];
     const char *failure = "it ended";
     if (borrowed->failure && !cleans_up) return result;
     if (lp_context_call(borrowed->context, function, (uint64_t[]){a, b, c}))
-        failure =
-            await_return(borrowed, function == borrowed->objects->functions[LP_DLOPEN], &result);
+        failure = await_return(borrowed, function, &result);
     if (failure) borrowed->failure = failure;
     borrowed->thread->signal = 0;
     return result;

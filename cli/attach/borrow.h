@@ -15,7 +15,7 @@ struct lp_borrowed {
         uint64_t address, value;
     } own_errno, own_dlerror;
     const char *failure; /* why no more calls are made */
-    bool may_succeed_later;
+    bool may_succeed_later, is_locked_out;
     bool is_abandoned; /* it is still in a call, and will restore itself */
 };
 

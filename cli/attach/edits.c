@@ -25,6 +25,15 @@ bool lp_edits_read(struct lp_edits *edits, int memory, uint64_t control) {
     return true;
 }
 
+bool lp_edits_stand(const struct lp_edits *edits, int memory) {
+    LP_EACH (edit, edits->all) {
+        uint64_t value = 0;
+        if (pread(memory, &value, edit->size, (off_t)edit->address) > 0 && value == edit->after)
+            return true;
+    }
+    return false;
+}
+
 static void add_bindings_in(struct lp_edits *edits, int memory, const struct lp_mapping *data,
                             const struct lp_map *wrappers) {
     size_t size = LP_MIN(data->end - data->start, LARGEST_DATA);

@@ -15,6 +15,9 @@ struct lp_edits {
 /* `memory` is /proc/PID/mem, and `control` the address of the library's. Free `all.items`. */
 bool lp_edits_read(struct lp_edits *edits, int memory, uint64_t control);
 
+/* Whether any has been made, and not undone. */
+bool lp_edits_stand(const struct lp_edits *edits, int memory);
+
 /* Adds the slots that the loader has bound to wrappers while the edits stood. */
 void lp_edits_add_bindings(struct lp_edits *edits, int memory, const struct lp_maps *maps);
 

@@ -18,10 +18,6 @@
 static uint64_t patience = LEAST_PATIENCE;
 static bool has_stragglers;
 
-static uint64_t now(void) {
-    return lp_clock_ns(CLOCK_MONOTONIC);
-}
-
 static void note_stop(struct lp_tracee *thread, int status) {
     int event = status >> 16, number = WSTOPSIG(status);
     thread->signal = 0;
@@ -51,7 +47,7 @@ static bool await(struct lp_tracee *threads, size_t count, uint64_t deadline) {
     sigemptyset(&child);
     sigaddset(&child, SIGCHLD);
     for (;;) {
-        bool all = true, late = now() >= deadline;
+        bool all = true, late = lp_monotonic() >= deadline;
         for (size_t i = 0; i < count; i++) all &= has_stopped(&threads[i]);
         if (all || late) return all;
         sigtimedwait(&child, NULL, &(struct timespec){0, LP_MS});
@@ -99,7 +95,7 @@ static bool await_all(struct lp_halt *halt, uint64_t deadline) {
 }
 
 struct lp_tracee *lp_halt_thread(struct lp_halt *halt, pid_t tid) {
-    bool stopped = interrupt(halt, tid) && await_all(halt, now() + patience);
+    bool stopped = interrupt(halt, tid) && await_all(halt, lp_monotonic() + patience);
     return stopped ? &halt->threads.items[halt->threads.count - 1] : NULL;
 }
 
@@ -135,7 +131,7 @@ bool lp_halt_all(struct lp_halt *halt) {
     for (size_t count = SIZE_MAX; stopped && count != known.count;) {
         count = known.count;
         interrupt_others(halt, &known);
-        stopped = await_all(halt, now() + patience);
+        stopped = await_all(halt, lp_monotonic() + patience);
     }
     lp_map_free(&known);
     if (stopped) patience = LEAST_PATIENCE;
@@ -153,7 +149,7 @@ bool lp_halt_await(struct lp_tracee *thread, uint64_t deadline) {
 
 bool lp_halt_again(struct lp_tracee *thread) {
     ptrace(PTRACE_INTERRUPT, thread->tid, NULL, NULL);
-    return await(thread, 1, now() + MOST_PATIENCE);
+    return await(thread, 1, lp_monotonic() + MOST_PATIENCE);
 }
 
 /* ptrace moves whole words, so they are taken from where none crosses into another page. */

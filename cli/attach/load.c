@@ -17,8 +17,6 @@
 #include "src/wire/attach.h"
 
 #define MOST_CHUNKS (LP_POOL_MAX_CHUNKS / 2) /* the library reserves room for two pools */
-#define FEWEST_CHUNKS 64
-#define LIMIT_SHARE 16 /* of an address-space limit, that we may take */
 
 struct work {
     struct lp_load *load;
@@ -86,9 +84,9 @@ static uint64_t open_library(struct work *work, const char *path) {
     lp_remote_look(&work->load->objects->remote, work->pid, NULL);
     lp_peek_text(memory, error, text, sizeof text);
     lp_borrowed_call(borrowed, work->functions[LP_DLERROR], 0, 0, 0); /* frees the message */
-    work->load->problem = lp_format("its loader refused luaprof's library, as it does in a chroot "
-                                    "without /proc or with an older glibc (%s)",
-                                    text);
+    work->load->problem =
+        lp_format("its loader refused luaprof's library (%s)%s", text,
+                  strstr(text, "No such file") ? ", as happens in a chroot without /proc" : "");
     return 0;
 }
 
@@ -145,9 +143,10 @@ static uint64_t find_control(struct work *work) {
 static uint32_t chunks_for(pid_t pid, uint32_t wanted) {
     struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
     uint32_t count = MOST_CHUNKS;
-    if (wanted && wanted <= MOST_CHUNKS && wanted % FEWEST_CHUNKS == 0) return wanted;
+    if (wanted && wanted <= MOST_CHUNKS && wanted % LP_POOL_MIN_CHUNKS == 0) return wanted;
     prlimit(pid, RLIMIT_AS, NULL, &limit);
-    while (count > FEWEST_CHUNKS && 2 * lp_pool_size(count) > limit.rlim_cur / LIMIT_SHARE)
+    while (count > LP_POOL_MIN_CHUNKS &&
+           2 * lp_pool_size(count) > limit.rlim_cur / LP_POOL_LIMIT_SHARE)
         count /= 2;
     return count;
 }
@@ -166,7 +165,9 @@ static void start(struct work *work, const struct lp_control *control) {
                                  : UINT64_MAX;
     close_shared(work, file);
     load->is_busy = result == LP_START_BUSY;
-    if (result == LP_START_NO_MEMORY) load->problem = lp_copy("it has no address space to spare");
+    if (result == LP_START_NO_MEMORY)
+        load->problem =
+            lp_copy("its limit on address space or on locked memory leaves no room for ours");
     if (!load->pool || (result == LP_STARTED && !work->borrowed.failure)) return;
     lp_pool_destroy(load->pool);
     load->pool = NULL;
@@ -177,8 +178,9 @@ void lp_load(struct lp_load *load, struct lp_tracee *thread) {
     struct work work = {load, .functions = objects->functions, .pid = objects->maps.pid};
     struct lp_control control = {0};
     lp_borrow(&work.borrowed, thread, objects);
-    if (!objects->control) objects->control = find_control(&work);
-    if (objects->control &&
+    load->is_unsafe = work.borrowed.failure;
+    if (!objects->control && !load->is_unsafe) objects->control = find_control(&work);
+    if (objects->control && !load->is_unsafe &&
         pread(load->memory, &control, sizeof control, (off_t)objects->control) > 0 &&
         control.version == LP_WIRE_VERSION)
         start(&work, &control);

@@ -12,11 +12,11 @@ struct lp_load {
     int memory;          /* /proc/PID/mem */
 
     /* Set by lp_load. */
-    struct lp_shared_pool *pool; /* NULL unless the library has started */
-    uint64_t list;               /* lp_objects_list, before it planned its edits */
-    bool is_busy;                /* it is recording for someone else */
-    char *problem;               /* or else why it has not started; for the caller to free */
-    bool may_succeed_later;
+    struct lp_shared_pool *pool;       /* NULL unless the library has started */
+    uint64_t list;                     /* lp_objects_list, before it planned its edits */
+    bool is_busy;                      /* it is recording for someone else */
+    char *problem;                     /* or else why it has not started; for the caller to free */
+    bool may_succeed_later, is_unsafe; /* the second: not at this place */
 };
 
 void lp_load(struct lp_load *load, struct lp_tracee *thread);

@@ -146,14 +146,23 @@ static void in_libc(struct lp_objects *objects, const char *name, struct lp_rang
 
 static void in_allocator(struct lp_objects *objects, const char *name, struct lp_range range) {
     size_t length = strlen(name);
-    if (strncmp(name, "lua", 3) == 0 && lp_mapping_at(&objects->maps, range.start) &&
-        lp_mapping_at(&objects->maps, range.start)->rights[2] == 'x')
-        objects->lua = (struct lp_range){objects->lua.end ? LP_MIN(objects->lua.start, range.start)
-                                                          : range.start,
-                                         LP_MAX(objects->lua.end, range.end)};
-    else if (strstr(name, "alloc") || strstr(name, "memalign") ||
-             (length >= 4 && !strcmp(name + length - 4, "free")))
+    if (strcmp(name, "malloc") == 0) objects->malloc = range.start;
+    if (strcmp(name, "free") == 0) objects->free = range.start;
+    if (strcmp(name, "__tsan_init") == 0) objects->has_thread_sanitizer = true;
+    if (strncmp(name, "lua", 3) != 0 && (strstr(name, "alloc") || strstr(name, "memalign") ||
+                                         (length >= 4 && !strcmp(name + length - 4, "free"))))
         *LP_APPEND(objects->allocating) = range;
+}
+
+/* A Lua's files are linked side by side, so what lies between its own functions is its own. */
+static void in_lua(struct lp_objects *objects, const char *name, struct lp_range range) {
+    static const char *const names[] = {"lua_gettop",    "lua_resume",   "lua_close",
+                                        "luaL_newstate", "luaopen_base", "luaopen_table"};
+    struct lp_range *lua = &objects->luas.items[objects->luas.count - 1];
+    for (size_t i = 0; i < LP_COUNT(names); i++)
+        if (strcmp(name, names[i]) == 0)
+            *lua = (struct lp_range){lua->end ? LP_MIN(lua->start, range.start) : range.start,
+                                     LP_MAX(lua->end, range.end)};
 }
 
 static void in_any(struct lp_objects *objects, const char *name, struct lp_range range) {
@@ -215,11 +224,16 @@ static uint64_t spare_code_in(struct lp_objects *objects, struct lp_range object
     return 0;
 }
 
-static int load_unwind_tables(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr start,
-                              void *unused) {
+static int prepare_object(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr start,
+                          void *all) {
+    struct lp_objects *objects = all;
     Dwarf_Addr bias;
-    (void)data, (void)name, (void)start, (void)unused;
+    (void)data;
     dwfl_module_eh_cfi(module, &bias);
+    if (!lp_has_own_allocator(objects) || strstr(name, LP_LIBRARY_STEM)) return DWARF_CB_OK;
+    struct lp_range *lua = LP_APPEND(objects->luas);
+    visit_symbols(objects, start, in_lua);
+    if (lua->end && strncmp(basename(name), "liblua", 6) == 0) *lua = object_at(objects, start);
     return DWARF_CB_OK;
 }
 
@@ -230,6 +244,7 @@ static void read_symbols(struct lp_objects *objects) {
     objects->list = lp_objects_list(objects);
     uint64_t link = first_link(objects);
     for (int count = 0; link && !objects->libc.end && count < MAX_OBJECTS; count++) {
+        objects->allocator_is_library |= count && !objects->allocator.end;
         visit_symbols(objects, link_field(objects, link, offsetof(struct link_map, l_ld)), in_any);
         link = link_field(objects, link, offsetof(struct link_map, l_next));
     }
@@ -237,7 +252,7 @@ static void read_symbols(struct lp_objects *objects) {
     visit_symbols(objects, objects->allocator.start, in_allocator);
     objects->spare_code = spare_code_in(objects, objects->libc);
     if (!objects->spare_code) objects->spare_code = spare_code_in(objects, objects->loader);
-    if (objects->libc.end) dwfl_getmodules(objects->dwfl, load_unwind_tables, NULL, 0);
+    if (objects->libc.end) dwfl_getmodules(objects->dwfl, prepare_object, objects, 0);
 }
 
 struct lp_objects *lp_objects_read(pid_t pid) {

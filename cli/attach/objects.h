@@ -27,9 +27,11 @@ struct lp_objects {
 
     struct lp_range loader, libc, vdso, library; /* the last is ours; each may be empty */
     struct lp_range allocator;                   /* the object whose malloc the loader calls */
-    struct lp_range lua;                         /* the code of a Lua in that object */
-    lp_ranges allocating;                        /* its functions that allocate or free */
-    lp_ranges plain;                             /* those of libc that take no lock of their own */
+    uint64_t malloc, free;
+    bool allocator_is_library, has_thread_sanitizer;
+    lp_ranges luas;       /* code that is certainly a Lua's, if that object is not libc */
+    lp_ranges allocating; /* its functions that allocate or free */
+    lp_ranges plain;      /* those of libc that take no lock of their own */
     struct lp_range loader_data;
     uint64_t debug; /* the loader's struct r_debug */
     uint64_t functions[LP_LIBC_FUNCTIONS];
@@ -39,6 +41,10 @@ struct lp_objects {
     uint64_t control;    /* in our library */
     uint64_t list;       /* lp_objects_list, when this was read */
 };
+
+static inline bool lp_has_own_allocator(const struct lp_objects *objects) {
+    return objects->allocator.start != objects->libc.start;
+}
 
 static inline bool lp_range_has(struct lp_range range, uint64_t address) {
     return address >= range.start && address < range.end;

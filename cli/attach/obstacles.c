@@ -14,12 +14,14 @@ static const char *confinement(pid_t pid, bool inject) {
         lp_read_file(text, sizeof text, "/proc/%d/task/%d/status", pid, *tid);
         const char *line = strstr(text, "\nSeccomp:");
         long mode = line ? strtol(line + strlen("\nSeccomp:"), NULL, 10) : 0;
-        if (mode == SECCOMP_MODE_STRICT) why = "it is in strict seccomp mode, where loading anything would kill it";
+        if (mode == SECCOMP_MODE_STRICT)
+            why = "it is in strict seccomp mode, where loading anything would kill it";
         if (mode == SECCOMP_MODE_FILTER && !inject)
             why = "its seccomp filter might kill it for a call that we inject; if the filter is as "
                   "mild as Docker's, add --inject";
         if (strstr(text, "\nx86_Thread_features:\tshstk"))
-            why = "it has a shadow stack, which forbids injected calls; start it with 'luaprof run'";
+            why =
+                "it has a shadow stack, which forbids injected calls; start it with 'luaprof run'";
     }
     free(tids);
     return why;
@@ -27,19 +29,29 @@ static const char *confinement(pid_t pid, bool inject) {
 
 static struct lp_obstacle in_objects(const struct lp_objects *objects) {
     if (!objects->loader.end)
-        return (struct lp_obstacle){"it is linked statically, or not with glibc, and can load no library of ours"};
-    if (!objects->libc.end || !objects->list) return (struct lp_obstacle){"its loader is at work", true};
+        return (struct lp_obstacle){
+            "it is linked statically, or not with glibc, and can load no library of ours"};
+    if (!objects->libc.end || !objects->list)
+        return (struct lp_obstacle){"its loader is at work", true};
     for (int i = 0; i < LP_LIBC_FUNCTIONS; i++)
         if (!objects->functions[i])
-            return (struct lp_obstacle){"its glibc is older than 2.34; start it with 'luaprof run'"};
+            return (struct lp_obstacle){
+                "its glibc is older than 2.34; start it with 'luaprof run'"};
+    if (objects->has_thread_sanitizer)
+        return (struct lp_obstacle){
+            "ThreadSanitizer would report the memory that it shares with us"};
     if (objects->library.end && !objects->control)
-        return (struct lp_obstacle){"it holds the library of an older luaprof until it is restarted"};
-    return (struct lp_obstacle){objects->spare_code ? NULL : "its C library has no room for a call to return to"};
+        return (struct lp_obstacle){
+            "it holds the library of an older luaprof until it is restarted"};
+    return (struct lp_obstacle){
+        objects->spare_code ? NULL : "its C library has no room for a call to return to"};
 }
 
-struct lp_obstacle lp_obstacle_to_loading(pid_t pid, const struct lp_objects *objects, bool inject) {
+struct lp_obstacle lp_obstacle_to_loading(pid_t pid, const struct lp_objects *objects,
+                                          bool inject) {
     if (!lp_machine_is_supported)
-        return (struct lp_obstacle){"luaprof loads its library into running programs only on x86-64"};
+        return (struct lp_obstacle){
+            "luaprof loads its library into running programs only on x86-64"};
     if (!objects) return (struct lp_obstacle){"its program and libraries cannot be read", true};
     struct lp_obstacle obstacle = in_objects(objects);
     return obstacle.why ? obstacle : (struct lp_obstacle){confinement(pid, inject)};

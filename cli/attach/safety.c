@@ -62,19 +62,20 @@ static bool is_in_callback(const struct chain *chain, size_t from) {
     return end - from > START_FRAMES || chain->count - end > 1;
 }
 
-/* Another allocator may have nameless helpers anywhere in its object, which may be the program. */
+/* Another allocator may have nameless helpers in any object, and threads of its own. So a thread
+ * that is not idle must be in Lua's own code, or in what LuaJIT has compiled. */
 static bool may_be_in_allocator(const struct chain *chain, bool is_idle) {
     const struct lp_objects *objects = chain->objects;
-    bool in_object = false;
+    bool is_its_thread = objects->allocator_is_library;
     for (size_t i = 0; i < chain->count; i++) {
         if (lp_ranges_have(&objects->allocating, chain->frames[i].pc)) return true;
-        in_object |= lp_range_has(objects->allocator, chain->frames[i].pc);
+        is_its_thread &=
+            is_in_libc(chain, i) || lp_range_has(objects->allocator, chain->frames[i].pc);
     }
-    if (!in_object || is_idle || objects->allocator.start == objects->libc.start) return false;
-    /* An allocator calls neither Lua nor another library than libc. */
-    uint64_t pc = chain->frames[0].pc;
-    return is_in_libc(chain, 0) ||
-           (lp_range_has(objects->allocator, pc) && !lp_range_has(objects->lua, pc));
+    if (!lp_has_own_allocator(objects)) return false;
+    const struct lp_mapping *code = lp_mapping_at(&objects->maps, chain->frames[0].pc);
+    return is_its_thread || !(is_idle || lp_ranges_have(&objects->luas, chain->frames[0].pc) ||
+                              (code && !code->path[0]));
 }
 
 bool lp_is_safe_point(struct lp_objects *objects, const struct lp_tracee *thread) {

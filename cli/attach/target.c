@@ -28,10 +28,6 @@
 #define DETACH_PATIENCE (5 * LP_SECOND)
 #define NEVER UINT64_MAX
 
-static uint64_t now(void) {
-    return lp_clock_ns(CLOCK_MONOTONIC);
-}
-
 static void refuse(struct lp_target *target, char *problem) {
     target->state = LP_TARGET_REFUSED;
     target->problem = problem;
@@ -84,10 +80,10 @@ static void forget_inspection(struct lp_target *target) {
  * one is made again after them, since a young process may only just have made its state. */
 static void inspect(struct lp_target *target) {
     if (target->has_lasting_inspection) return;
-    uint64_t began = now();
+    uint64_t began = lp_monotonic();
     forget_inspection(target);
     lp_inspection_open(&target->inspection, target->pid);
-    target->has_lasting_inspection = now() - began > QUICK_INSPECTION;
+    target->has_lasting_inspection = lp_monotonic() - began > QUICK_INSPECTION;
 }
 
 static void arrive(struct lp_target *target, const struct lp_attaching *attaching,
@@ -111,18 +107,18 @@ static void stay_outside(struct lp_target *target, const struct lp_attaching *at
                       target->name, target->pid,
                       next_attempt == NEVER ? "" : " until luaprof's library can be loaded", why);
     if (target->state == LP_TARGET_NEW)
-        arrive(target, attaching, (struct lp_arrival){.since = now()});
+        arrive(target, attaching, (struct lp_arrival){.since = lp_monotonic()});
     target->state = LP_TARGET_OUTSIDE;
 }
 
 static void try_later(struct lp_target *target, const struct lp_attaching *attaching,
                       const char *why) {
-    uint64_t spent = now() - target->first_attempt;
+    uint64_t spent = lp_monotonic() - target->first_attempt;
     if (spent < EAGER_FOR)
         target->next_attempt =
-            now() + (target->attempts < QUICK_ATTEMPTS ? QUICK_PAUSE : spent / 20);
+            lp_monotonic() + (target->attempts < QUICK_ATTEMPTS ? QUICK_PAUSE : spent / 20);
     else
-        stay_outside(target, attaching, why, now() + spent / 4);
+        stay_outside(target, attaching, why, lp_monotonic() + spent / 4);
 }
 
 /* Stands for where a thread sleeps; 0 if it runs. */
@@ -133,7 +129,7 @@ static uint64_t sleep_of(pid_t pid, pid_t tid) {
 }
 
 static void note_unsafe_sleep(struct lp_target *target, const struct lp_tracee *thread) {
-    if (thread->stop == LP_STOP_OURS && thread->position.syscall >= 0)
+    if (thread->position.syscall >= 0)
         lp_map_put(&target->unsafe_sleeps,
                    lp_mix(lp_mix(thread->position.sp, 0), thread->position.pc), 1);
 }
@@ -149,7 +145,7 @@ static pid_t next_candidate(struct lp_target *target) {
         pid_t tid =
             tids[turn % MAIN_TURN == MAIN_TURN - 1 ? 0 : (turn - turn / MAIN_TURN + 1) % count];
         if (!lp_map_get(&target->unsafe_sleeps, sleep_of(target->pid, tid)) &&
-            (now() > target->first_attempt + TRANSFER_PATIENCE ||
+            (lp_monotonic() > target->first_attempt + TRANSFER_PATIENCE ||
              !lp_is_in_transfer(target->pid, tid)))
             found = tid;
     }
@@ -164,7 +160,7 @@ static struct lp_tracee *halt_at_safe_point(struct lp_target *target, struct lp_
     if (!thread || lp_target_is_over(target)) return NULL;
     if (lp_is_safe_point(target->objects, thread))
         return lp_objects_holds_loader(target->objects, 0) ? NULL : thread;
-    if (lp_mapping_at(&target->objects->maps, thread->position.sp))
+    if (thread->stop == LP_STOP_OURS && lp_mapping_at(&target->objects->maps, thread->position.sp))
         note_unsafe_sleep(target, thread);
     return NULL;
 }
@@ -178,8 +174,7 @@ static bool place_hooks(struct lp_target *target, struct lp_halt *halt, const st
                   lp_objects_list(target->objects) == load->list &&
                   lp_edits_make(&edits, halt, target->memory);
     free(edits.all.items);
-    *arrival =
-        (struct lp_arrival){.image = edits.control.image, .since = now(), .pool = load->pool};
+    *arrival = (struct lp_arrival){.image = edits.control.image, .pool = load->pool};
     LP_EACH (thread, halt->threads)
         *LP_APPEND(arrival->stacks) = (struct lp_stack_pointer){thread->tid, thread->position.sp};
     return placed;
@@ -193,10 +188,11 @@ static void attempt(struct lp_target *target, const struct lp_attaching *attachi
     lp_halt_begin(&halt, target->pid);
     struct lp_tracee *thread = halt_at_safe_point(target, &halt);
     if (thread) lp_load(&load, thread);
-    if (thread && !thread->runs_our_code) note_unsafe_sleep(target, thread);
+    if (load.is_unsafe) note_unsafe_sleep(target, thread);
     bool placed = load.pool && place_hooks(target, &halt, &load, &arrival);
     lp_halt_release(&halt);
 
+    arrival.since = lp_monotonic();
     if (load.pool && !placed) lp_pool_destroy(load.pool);
     if (halt.refusal && !load.problem && !(load.problem = lp_tracer_problem(target->pid)))
         load.problem = lp_access_problem(target->pid, halt.refusal);
@@ -237,17 +233,17 @@ static void refresh_objects(struct lp_target *target) {
 }
 
 void lp_target_advance(struct lp_target *target, const struct lp_attaching *attaching) {
-    if (now() < target->next_attempt) return;
+    if (lp_monotonic() < target->next_attempt) return;
     if (!target->first_attempt) {
         if (lp_target_inherits(target, attaching->collector)) return;
         lp_collector_expect(attaching->collector, target->pid);
         inspect(target);
-        target->first_attempt = now();
+        target->first_attempt = lp_monotonic();
     }
     /* Its other threads might hold a lock, and would never give it up. */
     if (is_stopped(target->pid)) {
-        target->first_attempt = now();
-        stay_outside(target, attaching, "it is stopped", now() + WHILE_STOPPED);
+        target->first_attempt = lp_monotonic();
+        stay_outside(target, attaching, "it is stopped", lp_monotonic() + WHILE_STOPPED);
         return;
     }
     refresh_objects(target);
@@ -269,8 +265,9 @@ static bool undo_hooks(struct lp_target *target, int *refusal) {
     struct lp_objects *objects = lp_objects_read(target->pid);
     struct lp_edits edits = {{0}};
     struct lp_halt halt;
-    bool undone = objects && lp_edits_read(&edits, target->memory, objects->control);
-    if (undone) {
+    bool undone =
+        objects && (!objects->control || lp_edits_read(&edits, target->memory, objects->control));
+    if (undone && lp_edits_stand(&edits, target->memory)) {
         lp_edits_add_bindings(&edits, target->memory, &objects->maps);
         lp_halt_begin(&halt, target->pid);
         if ((undone = lp_halt_all(&halt)) && !lp_target_is_over(target))
@@ -284,7 +281,7 @@ static bool undo_hooks(struct lp_target *target, int *refusal) {
 }
 
 void lp_target_detach(struct lp_target *target) {
-    uint64_t deadline = now() + DETACH_PATIENCE;
+    uint64_t deadline = lp_monotonic() + DETACH_PATIENCE;
     int refusal = 0;
     while (target->state == LP_TARGET_HOOKED && !lp_target_is_over(target) &&
            !undo_hooks(target, &refusal)) {
@@ -292,7 +289,7 @@ void lp_target_detach(struct lp_target *target) {
             usleep(LP_MS / LP_US);
             lp_halt_release_stragglers();
         }
-        if (!refusal && now() < deadline) continue;
+        if (!refusal && lp_monotonic() < deadline) continue;
         char *problem = lp_tracer_problem(target->pid);
         if (!problem)
             problem = refusal ? lp_access_problem(target->pid, refusal)

@@ -1,7 +1,8 @@
 /* adopt.c: gives each newly claimed slot a track and a process image.
  *
  * Ids in a slot are only claims. The launcher looks into a process only once /proc has shown it
- * to be a descendant, or one that it attached to, or a worker could have a root launcher read any process for it.
+ * to be a descendant, or one that it attached to, or a worker could have a root launcher read any
+ * process for it.
  */
 #include <limits.h>
 #include <string.h>
@@ -33,8 +34,8 @@ void lp_image_free(struct lp_collector *collector, struct lp_process_image *imag
 }
 
 struct lp_process_image *lp_image_new(struct lp_collector *collector,
-                                          const struct lp_identity *identity,
-                                          const struct lp_track *track) {
+                                      const struct lp_identity *identity,
+                                      const struct lp_track *track) {
     struct lp_process_image *image = lp_alloc(sizeof *image);
     const struct lp_process_image *parent = lp_image_find(collector, identity->parent_image);
     char folder[PATH_MAX] = "";
@@ -72,7 +73,8 @@ static struct lp_track *track_for(struct lp_collector *collector, struct lp_iden
     }
     uint64_t born = time > identity->cpu_ns ? time - identity->cpu_ns : 0;
     enum lp_source_of_cpu source = lp_source_for(collector, identity->pid);
-    struct lp_track *track = lp_track_new(collector, identity->pid, identity->tid, source == LP_FROM_PERF ? time : born,
+    struct lp_track *track =
+        lp_track_new(collector, identity->pid, identity->tid, source == LP_FROM_PERF ? time : born,
                      kinship == LP_STRANGER ? LP_FROM_ITSELF : source);
     track->may_read = kinship == LP_DESCENDANT;
     if (kinship == LP_GONE) track->gone_at = lp_time_now(&collector->timebase);
@@ -85,7 +87,8 @@ static void adopt(struct lp_collector *collector, struct claim *claim) {
     struct lp_task_status status;
     if (track->stream.slot) lp_track_exec(collector, track, time);
     struct lp_process_image *image = lp_image_find(collector, claim->identity.image);
-    if (!image || image->pid != track->pid) image = lp_image_new(collector, &claim->identity, track);
+    if (!image || image->pid != track->pid)
+        image = lp_image_new(collector, &claim->identity, track);
     if (track->image != image) lp_track_enter_image(track, image, time);
     track->stream = (struct lp_stream){.pool = claim->pool, .slot = claim->slot};
     track->next_found_look = 0;
@@ -109,7 +112,7 @@ static int earliest_first(const void *a, const void *b) {
 void lp_adopt_slots(struct lp_collector *collector) {
     LP_ARRAY(struct claim) claims = {0};
     for (size_t i = collector->pools.count; i--;) {
- struct lp_shared_pool *pool = collector->pools.items[i];
+        struct lp_shared_pool *pool = collector->pools.items[i];
         for (size_t word = 0; word < pool->map.count / 64; word++)
             for (uint64_t bits = pool->map.header->slots_taken[word] & ~pool->adopted[word]; bits;
                  bits &= bits - 1) {

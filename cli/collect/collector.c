@@ -9,8 +9,6 @@
 #include "cli/collect/internal.h"
 #include "cli/collect/procfs.h"
 
-#define SMALL_POOL 64 /* chunks, for a process with little address space */
-
 #define MERGE_SLICE 32768            /* items between two looks at the pools */
 #define MAX_QUEUED (6u << 20)        /* beyond this many items, events wait in the pools */
 #define FLUSH_INTERVAL (250 * LP_MS) /* what a killed launcher can lose, besides the lag */
@@ -19,7 +17,7 @@ static bool add_pool(struct lp_collector *collector, uint32_t count) {
     struct lp_shared_pool *pool = lp_pool_create(count, &collector->timebase);
     if (!pool) return false;
     *LP_APPEND(collector->pools) = pool;
-size_t length = strlen(collector->pools_variable);
+    size_t length = strlen(collector->pools_variable);
     snprintf(collector->pools_variable + length, sizeof collector->pools_variable - length,
              "%s%x:%" PRIx64 ":%x", length ? "," : "", pool->id, pool->key, count);
     return true;
@@ -34,9 +32,10 @@ struct lp_collector *lp_collector_alloc(void) {
 
 struct lp_collector *lp_collector_new(void) {
     struct lp_collector *collector = lp_collector_alloc();
-    for (uint32_t count = LP_POOL_MAX_CHUNKS; count > SMALL_POOL && !add_pool(collector, count);)
+    for (uint32_t count = LP_POOL_MAX_CHUNKS;
+         count > LP_POOL_MIN_CHUNKS && !add_pool(collector, count);)
         count /= 2;
-    if (add_pool(collector, SMALL_POOL) || collector->pools.count) return collector;
+    if (add_pool(collector, LP_POOL_MIN_CHUNKS) || collector->pools.count) return collector;
     free(collector);
     return NULL;
 }
@@ -56,12 +55,22 @@ int lp_collector_watch(struct lp_collector *collector, pid_t child,
     return choice == LP_CHOOSE_PERF && !collector->perf ? errno : 0;
 }
 
+void lp_collector_set_origin(struct lp_collector *collector, uint64_t monotonic) {
+    struct utsname system = {.nodename = ""};
+    uname(&system);
+    collector->timebase.origin = monotonic;
+    lp_record_fact(collector, (struct lp_event){.kind = LP_EVENT_BEGIN,
+                                                .value = lp_clock_ns(CLOCK_REALTIME) -
+                                                         (lp_monotonic() - monotonic),
+                                                .text = system.nodename});
+}
+
 void lp_collector_begin(struct lp_collector *collector, int fd, char *const *command,
                         pid_t helper) {
-    struct utsname system = {.nodename = ""};
+
     const char *program = basename(command[0]);
     char schedstat[96];
-    uname(&system);
+
     if (collector->rate) lp_sampler_begin();
     collector->recorder = lp_recorder_new(fd);
     collector->symbols.names = collector->names = &lp_recorder_model(collector->recorder)->names;
@@ -69,10 +78,7 @@ void lp_collector_begin(struct lp_collector *collector, int fd, char *const *com
     collector->pid_namespace = lp_pid_namespace(getpid());
     collector->kernel_tick = lp_poll_staleness();
     lp_read_file(schedstat, sizeof schedstat, "/proc/%d/schedstat", collector->root);
-    collector->timebase.origin = lp_clock_ns(CLOCK_MONOTONIC);
-    lp_record_fact(collector, (struct lp_event){.kind = LP_EVENT_BEGIN,
-                                                .value = lp_clock_ns(CLOCK_REALTIME),
-                                                .text = system.nodename});
+    lp_collector_set_origin(collector, lp_monotonic());
     for (size_t i = 0; command[i]; i++)
         lp_record_fact(collector, (struct lp_event){
                                       .kind = LP_EVENT_ARGUMENT, .value = i, .text = command[i]});
@@ -201,7 +207,7 @@ int lp_collector_finish(struct lp_collector *collector, const int *wait_status) 
     take_in(collector);
     /* Now the slots and chunks of live threads can be freed. */
     LP_EACH (pool, collector->pools) lp_pool_close(*pool);
-LP_EACH (track, collector->tracks) lp_track_retire(collector, *track, collector->now);
+    LP_EACH (track, collector->tracks) lp_track_retire(collector, *track, collector->now);
     lp_merge(collector, UINT64_MAX, SIZE_MAX);
     record_losses(collector);
     lp_warn_at_end(collector);

@@ -149,11 +149,14 @@ static void merge_found_item(struct lp_collector *collector, struct lp_track *tr
         handle = begin(collector, track->merging_image, &other);
         collector->coroutines.items[handle].is_unhooked = true;
         if (item->small)
-            lp_recorder_put(collector->recorder, &(struct lp_event){item->time, LP_EVENT_YIELD, .coroutine = handle, .stack = item->stack});
+            lp_recorder_put(collector->recorder,
+                            &(struct lp_event){item->time, LP_EVENT_YIELD, .coroutine = handle,
+                                               .stack = item->stack});
     } else if (!handle || !collector->coroutines.items[handle].is_unhooked) {
         return;
     } else if (item->kind == LP_ITEM_FOUND_RUNNING) {
-        lp_recorder_put(collector->recorder, &(struct lp_event){item->time, LP_EVENT_ENTER, track->handle, handle});
+        lp_recorder_put(collector->recorder,
+                        &(struct lp_event){item->time, LP_EVENT_ENTER, track->handle, handle});
     } else if (item->kind == LP_ITEM_FOUND_LEFT) {
         other.kind = item->small;
         merge_switch(collector, track, &other, handle);

@@ -54,7 +54,8 @@ static void read_runtime(struct lp_collector *collector, struct lp_process_image
     const char *declined = strchr(file, '\0') + 1;
     if (record->number >= LP_MAX_RUNTIMES || record->family >= LP_LUA_FAMILIES) return;
     image->runtimes[record->number] = (struct lp_remote_runtime){
-        lp_lua_stock_layout(record->family, record->release), record->loads_address, .is_hooked = record->route != LP_ROUTE_NONE};
+        lp_lua_stock_layout(record->family, record->release), record->loads_address,
+        .is_hooked = record->route != LP_ROUTE_NONE};
     char *text = lp_format("%.*s\n%s", (int)strcspn(version, "\n"), version, file);
     lp_record_fact(collector, (struct lp_event){.kind = LP_EVENT_RUNTIME,
                                                 .value = (uint32_t)image->pid,

@@ -23,7 +23,6 @@
 /* A call is taken from the slot once it is this old. Shorter ones arrive as records. */
 #define LP_ANNOUNCE_AFTER (5 * LP_MS)
 
-
 #define LP_PREFETCHES 4096
 
 struct lp_remote_runtime {
@@ -76,8 +75,8 @@ struct lp_stream {
         uint32_t id : 28, type : 4; /* a text, function or stack; the record type that defined it */
     } * places;
     LP_ARRAY(struct lp_frame) frames; /* of the stack being described */
-    
-    bool has_waited, has_exited;      /* in this tick; ever */
+
+    bool has_waited, has_exited; /* in this tick; ever */
 };
 
 enum { LP_QUEUE_THREAD, LP_QUEUE_KERNEL, LP_QUEUE_OBSERVED, LP_QUEUE_FOUND, LP_QUEUES };
@@ -105,7 +104,7 @@ struct lp_track {
     enum lp_source_of_cpu source;
     enum lp_cpu cpu;
     uint64_t born, cpu_since;
-    uint64_t entered; /* its image */
+    uint64_t entered;         /* its image */
     uint64_t unreached_since; /* while it has no slot */
     uint64_t gone_at;         /* when it was found to have ended; 0 if it was not */
     uint64_t seen_call_stamp; /* in the slot, just before the stream was drained */
@@ -116,7 +115,7 @@ struct lp_track {
     int schedstat_fd, stat_fd;
     uint64_t next_poll, next_status, stack_start, polled_cpu_ns;
     uint64_t sampled_at;
-    uint32_t turns; /* the slot's, at the last sample */
+    uint32_t turns;                       /* the slot's, at the last sample */
     LP_ARRAY(struct lp_found_link) found; /* outermost first */
     uint64_t next_found_look;
     /* merge */
@@ -130,7 +129,7 @@ struct lp_track {
 struct lp_known_coroutine {
     uint64_t address;
     uint32_t global, previous, next;
-    bool exists; /* the census has listed it */
+    bool exists;      /* the census has listed it */
     bool is_unhooked; /* it was found by an attachment, and no hook has seen it since */
 };
 
@@ -177,6 +176,8 @@ struct lp_collector {
 
 /* collector.c */
 struct lp_collector *lp_collector_alloc(void);
+void lp_collector_set_origin(struct lp_collector *collector,
+                             uint64_t monotonic); /* before any tick */
 
 /* tracks.c: the lives of threads and processes. */
 enum lp_source_of_cpu lp_source_for(const struct lp_collector *collector, pid_t pid);
@@ -194,7 +195,9 @@ void lp_tracks_sweep(struct lp_collector *collector);
 /* adopt.c: finds the slots that threads have claimed. */
 void lp_adopt_slots(struct lp_collector *collector);
 struct lp_process_image *lp_image_find(const struct lp_collector *collector, uint64_t token);
-struct lp_process_image *lp_image_new(struct lp_collector *collector, const struct lp_identity *identity, const struct lp_track *track);
+struct lp_process_image *lp_image_new(struct lp_collector *collector,
+                                      const struct lp_identity *identity,
+                                      const struct lp_track *track);
 void lp_image_free(struct lp_collector *collector, struct lp_process_image *image);
 
 /* stream.c: reads a thread's records. */
@@ -248,7 +251,7 @@ void lp_survey(struct lp_collector *collector);
 void lp_apply_verdicts(struct lp_collector *collector);
 
 /* perf.c: the kernel's context-switch events. */
-struct lp_perf *lp_perf_open(pid_t pid); /* NULL, with errno, if refused */
+struct lp_perf *lp_perf_open(pid_t pid);                  /* NULL, with errno, if refused */
 bool lp_perf_add_thread(struct lp_perf *perf, pid_t tid); /* one that is running; sets errno */
 size_t lp_perf_mark(struct lp_perf *perf);
 void lp_perf_undo(struct lp_perf *perf, size_t mark); /* drops the threads added since */

@@ -88,6 +88,7 @@ static struct lp_track *begin_track(struct lp_collector *collector, pid_t pid, p
 }
 
 void lp_collector_join(struct lp_collector *collector, const struct lp_arrival *arrival) {
+    if (!collector->now) lp_collector_set_origin(collector, arrival->since);
     uint64_t time = lp_time_of_monotonic(&collector->timebase, arrival->since);
     struct lp_identity identity = {.image = arrival->image ? arrival->image : arrival->since};
     struct lp_process_image *image = NULL;

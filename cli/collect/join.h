@@ -37,7 +37,7 @@ struct lp_stack_pointer {
 struct lp_arrival {
     pid_t pid;
     uint64_t image; /* as its library states it; 0 if it is watched from outside only */
-    uint64_t since; /* the monotonic time from which its hooks were in place */
+    uint64_t since; /* the monotonic time at which it went on with its hooks in place */
     struct lp_inspection *inspection;
     struct lp_shared_pool *pool;              /* becomes the collector's; NULL without an image */
     LP_ARRAY(struct lp_stack_pointer) stacks; /* of the threads that were stopped */

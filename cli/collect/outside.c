@@ -87,10 +87,13 @@ static struct lp_outside look_once(struct lp_collector *collector, struct lp_tra
     struct lp_remote_runtime *runtime =
         &image->runtimes[(tagged >> LP_RUNTIME_SHIFT) % LP_MAX_RUNTIMES];
     struct look look = {
-        collector, track, &collector->remote.memory, &runtime->layout, tagged & LP_ADDRESS_MASK, tagged, in_slot};
+        collector, track,  &collector->remote.memory, &runtime->layout, tagged & LP_ADDRESS_MASK,
+        tagged,    in_slot};
     struct lp_outside found = {LP_TORN, .state = look.state};
-    if (!tagged && image->is_outside && !track->found.count) return (struct lp_outside){LP_UNREADABLE};
-    if (!tagged) return (struct lp_outside){LP_NOT_IN_LUA, .time = lp_time_now(&collector->timebase)};
+    if (!tagged && image->is_outside && !track->found.count)
+        return (struct lp_outside){LP_UNREADABLE};
+    if (!tagged)
+        return (struct lp_outside){LP_NOT_IN_LUA, .time = lp_time_now(&collector->timebase)};
     if (!track->may_read || image->refuses_reading || !runtime->layout.family)
         return (struct lp_outside){LP_UNREADABLE};
     read_stack(&look, runtime, last_try, &found);

@@ -64,7 +64,8 @@ static int open_event(pid_t pid, int cpu, bool from_exec) {
                                          .size = sizeof attributes,
                                          .config = PERF_COUNT_SW_DUMMY,
                                          .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME,
-                                         .disabled = from_exec, .enable_on_exec = from_exec,
+                                         .disabled = from_exec,
+                                         .enable_on_exec = from_exec,
                                          .inherit = 1,
                                          .exclude_kernel = 1,
                                          .exclude_hv = 1,
@@ -204,7 +205,8 @@ static void on_fork(struct lp_collector *collector, const struct record *record)
 static void on_comm(struct lp_collector *collector, const struct record *record) {
     struct lp_track *track =
         track_of(collector, record->body.comm.pid, record->body.comm.tid, record->time);
-    if (record->header.misc & PERF_RECORD_MISC_COMM_EXEC && !(track->image && track->entered > record->time))
+    if (record->header.misc & PERF_RECORD_MISC_COMM_EXEC &&
+        !(track->image && track->entered > record->time))
         lp_track_exec(collector, track, record->time);
     lp_track_set_name(track, record->time, record->body.comm.name);
 }
@@ -256,7 +258,9 @@ static void apply(struct lp_collector *collector, const struct record *record) {
         if (track) lp_track_retire(collector, track, record->time);
         break;
     case PERF_RECORD_SWITCH:
-        if (track && track->source == LP_FROM_PERF && record->time >= track->born && !collector->perf->blind) on_switch(track, record);
+        if (track && track->source == LP_FROM_PERF && record->time >= track->born &&
+            !collector->perf->blind)
+            on_switch(track, record);
         break;
     default: break;
     }

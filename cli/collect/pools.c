@@ -62,7 +62,8 @@ static struct lp_shared_pool *open_pool(void *memory, uint32_t count, int id,
 
 struct lp_shared_pool *lp_pool_create(uint32_t count, const struct lp_timebase *timebase) {
     void *place = reserve(count);
-    int id = place ? shmget(IPC_PRIVATE, lp_pool_size(count), IPC_CREAT | SHM_NORESERVE | 0600) : -1;
+    int id =
+        place ? shmget(IPC_PRIVATE, lp_pool_size(count), IPC_CREAT | SHM_NORESERVE | 0600) : -1;
     bool mapped = id >= 0 && shmat(id, place, SHM_REMAP) == place;
     int saved = errno;
     if (id >= 0) shmctl(id, IPC_RMID, NULL);

@@ -9,8 +9,8 @@
 
 struct lp_shared_pool {
     struct lp_pool map;
-    int id;         /* of a System V segment, or -1 */
-    dev_t device;   /* of a file */
+    int id;       /* of a System V segment, or -1 */
+    dev_t device; /* of a file */
     uint64_t inode, key;
     uint64_t adopted[LP_POOL_MAX_CHUNKS / 64]; /* the slots that have a track */
     uint64_t unseen;                           /* the header's count, as last read */

@@ -14,9 +14,9 @@ enum lp_item_kind {
     LP_ITEM_YIELD,
     LP_ITEM_RETURN,
     LP_ITEM_FAIL,
-    LP_ITEM_FOUND,         /* `small` is 1 if the stack is of a yield, and 0 if it is the body */
+    LP_ITEM_FOUND, /* `small` is 1 if the stack is of a yield, and 0 if it is the body */
     LP_ITEM_FOUND_RUNNING,
-    LP_ITEM_FOUND_LEFT,    /* `small` is the kind of item that a hook would have made */
+    LP_ITEM_FOUND_LEFT, /* `small` is the kind of item that a hook would have made */
     LP_ITEM_EXISTS,
     LP_ITEM_CENSUS_END, /* these two have a global state's */
     LP_ITEM_STATE_CLOSED,

@@ -62,8 +62,10 @@ void lp_warn_if_unreached(struct lp_collector *collector, const struct lp_track 
     lp_collector_warn(
         collector, "%s was out of reach, so only its threads' states are recorded. %s",
         track->name[0] ? track->name : "A process",
-        !collector->root ? "Attaching does not follow a program that the process starts; attach to that too, or use --name."
- : collector->has_left_environment ? "It may have been started after a chroot, a change of user or a seccomp "
+        !collector->root ? "Attaching does not follow a program that the process starts; attach to "
+                           "that too, or use --name."
+        : collector->has_left_environment
+            ? "It may have been started after a chroot, a change of user or a seccomp "
               "filter had put luaprof's library out of reach; start luaprof inside "
               "those."
             : "It is static or setuid, runs as another user, or was started without "

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #define LP_COUNT(array) (sizeof(array) / sizeof *(array))
+/* These two may evaluate an argument twice. */
 #define LP_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define LP_MAX(a, b) ((a) > (b) ? (a) : (b))
 #define LP_PRINTF(text, first) __attribute__((format(printf, text, first)))

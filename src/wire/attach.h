@@ -27,7 +27,8 @@ enum {
     LP_MAX_EDITS = 8192
 };
 
-/* While the edits stand, the loader binds `real` as `wrapper`, so that may spread to other slots. */
+/* While the edits stand, the loader binds `real` as `wrapper`, so that may spread to other slots.
+ */
 struct lp_redirect {
     uint64_t real, wrapper;
 };

@@ -24,6 +24,8 @@
 #define LP_POOLS_VARIABLE "LUAPROF_POOLS"
 
 #define LP_POOL_MAX_CHUNKS 4096 /* a pool has a multiple of 64 chunks, and as many slots */
+#define LP_POOL_MIN_CHUNKS 64
+#define LP_POOL_LIMIT_SHARE 16 /* pools take at most this fraction of an address-space limit */
 #define LP_CHUNK_SIZE 32768
 #define LP_CHUNK_CAPACITY (LP_CHUNK_SIZE - 64)
 
@@ -39,9 +41,9 @@ struct lp_pool_header {
     uint32_t version;
     uint32_t clock; /* enum lp_clock: what a stamp counts */
     uint64_t key;
-    uint64_t slow_call;      /* a call shorter than this many stamps cannot have blocked */
+    uint64_t slow_call;        /* a call shorter than this many stamps cannot have blocked */
     _Atomic uint32_t launcher; /* see lp_pool_is_open */
-    _Atomic uint64_t unseen; /* events of threads that found no free slot */
+    _Atomic uint64_t unseen;   /* events of threads that found no free slot */
     _Alignas(64) _Atomic uint64_t slots_taken[LP_POOL_MAX_CHUNKS / 64];
     _Atomic uint64_t chunks_taken[LP_POOL_MAX_CHUNKS / 64];
 };

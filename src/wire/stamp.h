@@ -17,6 +17,10 @@ static inline uint64_t lp_clock_ns(clockid_t clock) {
     return (uint64_t)now.tv_sec * LP_SECOND + (uint64_t)now.tv_nsec;
 }
 
+static inline uint64_t lp_monotonic(void) {
+    return lp_clock_ns(CLOCK_MONOTONIC);
+}
+
 static inline uint64_t lp_stamp(enum lp_clock clock) {
 #ifdef __x86_64__
     if (__builtin_expect(clock == LP_CLOCK_COUNTER, 1)) return __builtin_ia32_rdtsc();

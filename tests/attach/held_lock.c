@@ -13,6 +13,8 @@
 
 void *__libc_malloc(size_t size); // NOLINT(bugprone-reserved-identifier)
 
+void __libc_free(void *block); // NOLINT(bugprone-reserved-identifier)
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static void await_line(void) {
@@ -21,12 +23,21 @@ static void await_line(void) {
     while (byte != '\n') CHECK(read(STDIN_FILENO, &byte, 1) == 1);
 }
 
-void *malloc(size_t size) {
+__attribute__((noinline)) static void *allocate(size_t size) {
     pthread_mutex_lock(&lock);
     if (size == WAITING_SIZE) await_line();
     void *block = __libc_malloc(size);
     pthread_mutex_unlock(&lock);
     return block;
+}
+
+/* When optimised, this leaves no frame. */
+void *malloc(size_t size) {
+    return allocate(size);
+}
+
+void free(void *block) {
+    __libc_free(block);
 }
 
 static int wait_in_loader(struct dl_phdr_info *info, size_t size, void *unused) {

@@ -25,7 +25,7 @@ end
 coroutine.resume(worker)
 
 local function obey()
-    print("ok", #held)
+    print("ok", os.clock(), #held)
     io.stdout:flush()
     local line = io.read()
     if not line then os.exit(0) end

@@ -73,6 +73,11 @@ class Case(harness.Case):
         self.assertTrue(answer.startswith("ok"), answer or target.stderr.read())
         return answer
 
+    def cpu_for(self, puppet, line):
+        """The nanoseconds of CPU that a puppet measures for obeying a line."""
+        before = float(self.tell(puppet, "wait").split()[1])
+        return (float(self.tell(puppet, line).split()[1]) - before) * 1000 * harness.MS
+
     def end(self, target, status=0):
         output, errors = target.communicate()
         self.assertEqual((target.returncode, errors), (status, ""))

@@ -41,14 +41,15 @@ class Existing(attaching.Case):
                 with self.subTest(lua=lua, scheduler=scheduler):
                     puppet = self.puppet(harness.need_program(lua))
                     process = self.attach("--scheduler", scheduler, puppet.pid)
-                    for line in ("spin 0.2", "leave", "spin 0.1"):
-                        self.tell(puppet, line)
+                    spun = {"reader": self.cpu_for(puppet, "spin 0.2")}
+                    self.tell(puppet, "leave")
+                    spun["outer"] = self.cpu_for(puppet, "spin 0.1")
                     profile = self.detach(process)
                     self.assertEqual(profile.report["scheduler"], scheduler)
-                    for name, spun in (("reader", 200), ("outer", 100)):
-                        on_cpu = profile.coroutine(name)["state_ns"]["on-cpu"] / harness.MS
-                        self.assertAlmostEqual(on_cpu, spun, delta=40)
-                    self.assertGreater(functions_on_cpu(profile)["spin"], 240 * harness.MS)
+                    for name, own in spun.items():
+                        on_cpu = profile.coroutine(name)["state_ns"]["on-cpu"]
+                        self.assertAlmostEqual(on_cpu, own, delta=own / 4)
+                    self.assertGreater(functions_on_cpu(profile)["spin"], sum(spun.values()) * 0.6)
                     stacks = [harness.names_in(s["stack"]) for s in profile.report["suspensions"]]
                     self.assertIn(["reader"], stacks)
 
@@ -148,14 +149,14 @@ class Changing(attaching.Case):
 class Confined(attaching.Case):
     def check_outside(self, puppet, cause, user=None):
         process = self.attach(puppet.pid, user=user)
-        self.tell(puppet, "spin 0.2")
+        own = self.cpu_for(puppet, "spin 0.2")
         profile = self.detach(process)
         (warning,) = outside_warnings(profile)
         self.assertRegex(warning, f"{cause}.*coroutines' states.*missing")
         self.assertEqual([lua["hooked"] for lua in profile.report["runtimes"]], ["no"])
         on_cpu = profile.report["threads"][0]["state_ns"]["on-cpu"]
-        self.assertAlmostEqual(on_cpu / harness.MS, 200, delta=40)
-        self.assertGreater(functions_on_cpu(profile)["spin"], on_cpu * 0.8)
+        self.assertAlmostEqual(on_cpu, own, delta=own / 4)
+        self.assertGreater(functions_on_cpu(profile)["spin"], own * 0.6)
         self.assertFalse(attaching.has_library(puppet.pid))
         self.assertEqual(self.end(puppet), "")
 

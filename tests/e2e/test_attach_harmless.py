@@ -1,5 +1,6 @@
 """Attaching and detaching leave a program as it was, whatever it is doing."""
 
+import collections
 import errno
 import os
 import random
@@ -15,6 +16,7 @@ import runtimes
 from attaching import outside_warnings
 
 CYCLES = 200
+Mode = collections.namedtuple("Mode", "name")
 
 
 def memory_kb(pid):
@@ -158,8 +160,50 @@ class Locked(attaching.Case):
     def test_a_thread_inside_malloc(self):
         self.check_waits_for_a_safe_point("malloc")
 
+    def test_a_thread_inside_a_nameless_helper_of_malloc(self):
+        target = self.target(harness.compile_c("attach/held_lock.c", flags=("-s", "-O2")), "malloc")
+        self.detach(self.attach(target.pid))
+        self.tell(target, "go on")
+        self.cycle(target.pid)
+        self.end(target)
+
     def test_another_thread_inside_the_loader(self):
         self.check_waits_for_a_safe_point("loader", "with a sleeper")
+
+
+class Awkward(attaching.Case):
+    """Each program checks itself once its input ends."""
+
+    def program(self):
+        return harness.compile_c("attach/awkward.c", None, ("-O2", "-Wl,-z,now"))
+
+    def awkward(self, mode):
+        return self.target(self.program(), mode)
+
+    @runtimes.for_each([Mode(name) for name in ("dlerror", "transfer", "main_ends")])
+    def test_unchanged(self, mode):
+        target = self.awkward(mode.name)
+        if mode.name == "transfer":
+            calls = Path(f"/proc/{target.pid}/task")
+            harness.wait_until(
+                lambda: any(call.read_text().startswith("1 ") for call in calls.glob("*/syscall")),
+                "the write",
+            )
+        self.cycle(target.pid)
+        self.cycle(target.pid)
+        self.assertEqual(self.end(target), "right\n")
+
+    def test_no_memory_of_ours_is_locked(self):
+        harness.need_root()  # an ordinary user may not lock enough for the library to start
+        target = self.target(self.program(), "locked", user=0)
+        self.assertEqual(outside_warnings(self.detach(self.attach(target.pid, user={}))), [])
+        self.assertEqual(self.end(target), "right\n")
+
+    def test_a_fibers_stack_is_not_used(self):
+        target = self.awkward("fiber")
+        (warning,) = outside_warnings(self.detach(self.attach(target.pid)))
+        self.assertIn("its own stack", warning)
+        self.assertEqual(self.end(target), "right\n")
 
 
 class Restored(attaching.Case):
