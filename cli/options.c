@@ -23,6 +23,7 @@ enum key {
     KEEP_LAST,
     SAVE_ON_STALL,
     MAX_SAVES,
+    COUNT_INSTRUCTIONS,
     WAIT_CHILDREN,
     NAME,
     INJECT,
@@ -55,6 +56,9 @@ static const struct entry {
     {LP_RECORD_OPTIONS, SAVE_ON_STALL, "save-on-stall", "TIME",
      "save the time around each stall longer than TIME as NAME-stall-N.luaprof, as it happens"},
     {LP_RECORD_OPTIONS, MAX_SAVES, "max-saves", "N", "save at most N such files (default 10)"},
+    {LP_RECORD_OPTIONS, COUNT_INSTRUCTIONS, "count-instructions", NULL,
+     "count Lua's instructions exactly; this sets a Lua hook, which the program can see, and slows "
+     "it many times over"},
     {LP_RUN_OPTIONS, WAIT_CHILDREN, "wait-children", NULL,
      "record until every process that the command started has ended, as a daemon needs"},
     {LP_ATTACH_OPTIONS, NAME, "name", "COMM",
@@ -154,6 +158,7 @@ static void apply(const struct lp_command *command, enum key key, char *value,
     case MAX_SAVES:
         options->max_saves = count_value("max-saves", value, "files", 1, MOST_SAVES);
         break;
+    case COUNT_INSTRUCTIONS: options->count_instructions = true; break;
     case STALL: options->analysis.stall = time_value("stall", value, false); break;
     case WAIT_CHILDREN: options->wait_children = true; break;
     case LIBRARY: *LP_APPEND(options->libraries) = value; break;

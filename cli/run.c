@@ -128,6 +128,7 @@ static int run(const struct lp_options *options) {
     if (!(session.collector = lp_collector_new()))
         lp_fail("cannot make System V shared memory: %s; see 'luaprof doctor'", strerror(errno));
     lp_collector_set_rate(session.collector, options->rate);
+    lp_collector_count_instructions(session.collector, options->count_instructions);
     start(&session, library);
     free(library);
     record(&session);

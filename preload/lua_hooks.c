@@ -2,6 +2,7 @@
 
 #include "preload/attach.h"
 #include "preload/census.h"
+#include "preload/count.h"
 #include "preload/patch.h"
 #include "preload/stacks.h"
 #include "preload/writer.h"
@@ -32,22 +33,24 @@ static inline int status_of(uint64_t tagged) {
     return (int)lp_peek(NULL, state + LP_LOAD(runtime->layout)->state[LP_L_STATUS], 1);
 }
 
-/* Out of line, so that the thread's data is looked up afresh after the real call. */
-static LP_NOINLINE void restore_state(uint64_t outer) {
-    if (lp_thread_ready()) lp_thread_run(outer);
+/* Out of line, so that the thread's data is looked up afresh after the real call. `left` is 0 for
+ * a state that is gone. */
+static LP_NOINLINE void restore_state(uint64_t outer, uint64_t left) {
+    if (!lp_thread_ready()) return;
+    if (LP_UNLIKELY(lp_session.counts) && left) lp_count_leave(left);
+    lp_thread_run(outer);
 }
 
 static LP_NOINLINE bool has_frames(const struct lp_runtime *runtime, uint64_t state) {
     _Alignas(16) char record[DEBUG_RECORD_SIZE];
-    uint64_t get_stack = runtime->api.address[LP_API_lua_getstack];
-    return get_stack &&
-           ((int (*)(uint64_t, int, void *))(runtime->image.bias + get_stack))(state, 0, record);
+    return runtime->api.address[LP_API_lua_getstack] &&
+           LP_LUA_CALL(runtime, lua_getstack, int (*)(uint64_t, int, void *))(state, 0, record);
 }
 
 /* Whether a PUC state that is not suspended has a function to start, and is not running. */
 static bool can_start(const struct lp_runtime *runtime, uint64_t state, int arguments) {
-    uint64_t get_top = runtime->api.address[LP_API_lua_gettop];
-    return (!get_top || ((int (*)(uint64_t))(runtime->image.bias + get_top))(state) > arguments) &&
+    return (!runtime->api.address[LP_API_lua_gettop] ||
+            LP_LUA_CALL(runtime, lua_gettop, int (*)(uint64_t))(state) > arguments) &&
            !has_frames(runtime, state);
 }
 
@@ -70,6 +73,7 @@ static LP_NOINLINE bool record_start(uint64_t tagged, long b, long c) {
 
 static LP_NOINLINE void record_end(uint64_t tagged, uint64_t outer, int result) {
     if (!lp_thread_ready()) return;
+    if (LP_UNLIKELY(lp_session.counts)) lp_count_leave(tagged);
     uint64_t stamp = lp_now();
     lp_thread_run(outer);
     if (LP_LIKELY(result == LP_LUA_YIELD)) {
@@ -100,6 +104,7 @@ static long return_after_longjmp(long result) {
 
 LP_INLINE long resume(HOOK_PARAMETERS) {
     if (!lp_thread_ready()) return CALL_REAL();
+    if (LP_UNLIKELY(lp_session.counts)) lp_count_enter(tagged);
     int status = status_of(tagged);
     if (LP_LIKELY(status == LP_LUA_YIELD))
         write_event(lp_now(), LP_RECORD_RESUME, tagged);
@@ -139,9 +144,10 @@ static LP_NOINLINE long enter_other(HOOK_PARAMETERS) {
     if (!lp_thread_ready()) return CALL_REAL();
     uint64_t outer = lp_self.state;
     if (!outer && !is_from_found_state(tagged)) lp_slot_turn(lp_self.slot);
+    if (LP_UNLIKELY(lp_session.counts)) lp_count_enter(tagged);
     lp_thread_run(tagged);
     long result = CALL_REAL();
-    restore_state(outer);
+    restore_state(outer, hook == LP_API_lua_close ? 0 : tagged);
     return result;
 }
 
@@ -159,6 +165,7 @@ LP_INLINE long reset(HOOK_PARAMETERS) {
         !lp_thread_ready())
         return CALL_REAL();
     if (status_of(tagged) != LP_LUA_YIELD) return enter_other(hook, tagged, b, c, d, e, f);
+    if (lp_session.counts) lp_count_enter(tagged);
     write_event(lp_now(), LP_RECORD_CLOSE, tagged);
     long result = enter_other(hook, tagged, b, c, d, e, f);
     bool failed = (int)result > LP_LUA_YIELD;
@@ -172,10 +179,11 @@ LP_INLINE long close(HOOK_PARAMETERS) {
     const struct lp_lua_layout *layout = LP_LOAD(lp_runtime_of(tagged)->layout);
     uint64_t global = layout->trust ? lp_lua_global(layout, NULL, tagged & LP_ADDRESS_MASK) : 0;
     bool is_running = lp_self.state == tagged;
+    if (is_running && lp_session.counts && lp_thread_ready()) lp_count_leave(tagged);
     if (global && LP_LOAD(unfinished) >= CENSUS_FROM && lp_thread_ready())
         lp_census(layout, global);
     long result = enter_other(hook, tagged, b, c, d, e, f);
-    if (is_running) restore_state(0);
+    if (is_running) restore_state(0, 0);
     if (global && lp_thread_ready()) write_event(lp_now(), LP_RECORD_STATE_CLOSED, global);
     return result;
 }
@@ -228,6 +236,11 @@ static void settle_route(struct lp_runtime *runtime, const struct lp_patch *patc
     enum lp_api loads = jit ? LP_API_lua_loadx : LP_API_lua_load;
     if (runtime->route && patches[loads].declined && !is_interposed(runtime, loads))
         lp_write_notice(LP_NOTICE_NO_LOAD_HOOK);
+    enum lp_api calls =
+        runtime->api.address[LP_API_lua_pcallk] ? LP_API_lua_pcallk : LP_API_lua_pcall;
+    if (lp_session.counts &&
+        (!runtime->route || (patches[calls].declined && !is_interposed(runtime, calls))))
+        lp_write_notice(LP_NOTICE_UNCOUNTED);
 }
 
 /* An interposed library is patched as well, for callers that got its functions from dlsym. */

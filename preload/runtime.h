@@ -21,7 +21,9 @@ struct lp_runtime {
     struct lp_lua_layout layouts[LP_TRUST_ALL + 1];
     _Atomic uint32_t layouts_taken; /* a bit for each */
     _Atomic uint32_t misfits;
-    _Atomic bool reads_yields, reads_bodies; /* `layout` has read one, so they need no probe */
+    /* `layout` has read one, so they need no probe. */
+    _Atomic bool reads_yields, reads_bodies, reads_hooked;
+    _Atomic uint32_t jit_mode; /* the offset of LuaJIT's dispatch mode in its global state, or 0 */
 
     struct lp_image image; /* without segments, the entry is free */
     struct lp_lua_api api;
@@ -48,6 +50,10 @@ extern LP_HIDDEN struct lp_runtimes lp_runtimes;
 static inline struct lp_runtime *lp_runtime_of(uint64_t tagged_state) {
     return &lp_runtimes.all[tagged_state >> LP_RUNTIME_SHIFT];
 }
+
+/* One of the functions that are called and not hooked. It must be there. */
+#define LP_LUA_CALL(runtime, name, type)                                                           \
+    ((type)((runtime)->image.bias + (runtime)->api.address[LP_API_##name]))
 
 /* Hooks the Luas that are loaded, and those that will be. In the constructor or an attachment's
  * start. */

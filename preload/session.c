@@ -29,6 +29,7 @@ static void use_pool(struct lp_pool_header *header, uint32_t count) {
     lp_session.pool = lp_pool_at(header, count);
     lp_session.clock = header->clock == LP_CLOCK_COUNTER ? LP_CLOCK_COUNTER : LP_CLOCK_MONOTONIC;
     lp_session.slow_call = header->slow_call;
+    lp_session.counts = header->counts;
 }
 
 static bool attach(unsigned long id, uint64_t key, unsigned long count) {

@@ -18,6 +18,7 @@ struct lp_session {
     struct lp_pool pool;
     enum lp_clock clock;
     uint64_t slow_call;
+    bool counts;                              /* instructions */
     struct lp_pool_header *_Atomic recording; /* the pool's, or NULL */
     uint32_t number;                          /* rises with each attachment */
 };

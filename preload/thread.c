@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
+#include "preload/count.h"
 #include "preload/writer.h"
 
 #define NO_IMAGE 1         /* no process has it, so a new thread is not ready */
@@ -91,6 +92,7 @@ bool lp_thread_usage(struct lp_usage *usage) {
 void lp_thread_exit(void) {
     int saved = errno;
     struct lp_long_exit exit;
+    if (lp_session.counts && lp_thread_ready()) lp_count_exit();
     if (lp_thread_ready() && lp_thread_usage(&exit.usage) && lp_writer_begin()) {
         char name[17] = "";
         lp_syscall(SYS_prctl, PR_GET_NAME, (long)name, 0, 0);

@@ -18,6 +18,11 @@ struct lp_thread {
     uint64_t cpu_ns, sleeps, preemptions; /* at the last lp_thread_usage */
     volatile uint32_t writing;            /* 1, plus the writes refused meanwhile */
     uint32_t evictions, session;
+    struct {
+        _Atomic uint64_t *counters; /* by place */
+        uint64_t call, code;        /* of the last instruction */
+        uint32_t place, unsent, with_jit;
+    } count;
     bool joining;
 };
 

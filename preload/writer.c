@@ -90,13 +90,17 @@ bool lp_write_long(uint64_t stamp, enum lp_record_type type, const void *payload
     return true;
 }
 
-uint64_t *lp_writer_cache(void) {
-    if (lp_self.cache) return lp_self.cache;
+void *lp_writer_scratch(_Atomic uint32_t *link) {
     uint32_t number = claim_chunk();
     if (!number) return NULL;
-    LP_STORE(lp_self.slot->cache_chunk, number);
-    void *memory = lp_session.pool.chunks[number - 1].data;
-    return lp_self.cache = memset(memory, 0, LP_CACHE_PLACES * sizeof(uint64_t));
+    void *memory = memset(lp_session.pool.chunks[number - 1].data, 0, LP_CHUNK_CAPACITY);
+    LP_STORE(*link, number);
+    return memory;
+}
+
+uint64_t *lp_writer_cache(void) {
+    if (!lp_self.cache) lp_self.cache = lp_writer_scratch(&lp_self.slot->cache_chunk);
+    return lp_self.cache;
 }
 
 void lp_write_notice(enum lp_notice notice) {

@@ -57,6 +57,10 @@ bool lp_write_long(uint64_t stamp, enum lp_record_type type, const void *payload
 /* The thread's cache of LP_CACHE_PLACES keys, or NULL if no chunk is free for it. */
 uint64_t *lp_writer_cache(void);
 
+/* Claims a zeroed chunk that is freed with the slot, and notes it at `link`. NULL if none is free.
+ */
+void *lp_writer_scratch(_Atomic uint32_t *link);
+
 /* Unlike the rest, called outside a write, on any thread. */
 void lp_write_notice(enum lp_notice notice);
 

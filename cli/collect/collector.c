@@ -44,6 +44,11 @@ void lp_collector_set_rate(struct lp_collector *collector, unsigned rate) {
     collector->rate = rate;
 }
 
+void lp_collector_count_instructions(struct lp_collector *collector, bool counts) {
+    collector->counts = counts;
+    LP_EACH (pool, collector->pools) (*pool)->map.header->counts = counts;
+}
+
 const char *lp_collector_pools(const struct lp_collector *collector) {
     return collector->pools_variable;
 }
@@ -67,10 +72,8 @@ void lp_collector_set_origin(struct lp_collector *collector, uint64_t monotonic)
 
 void lp_collector_begin(struct lp_collector *collector, int fd, char *const *command,
                         pid_t helper) {
-
     const char *program = basename(command[0]);
     char schedstat[96];
-
     if (collector->rate) lp_sampler_begin();
     collector->recorder = lp_recorder_new(fd);
     collector->symbols.names = collector->names = &lp_recorder_model(collector->recorder)->names;
@@ -87,6 +90,11 @@ void lp_collector_begin(struct lp_collector *collector, int fd, char *const *com
                                                                          : LP_SCHEDULER_PROC});
     lp_record_fact(collector,
                    (struct lp_event){.kind = LP_EVENT_SAMPLING, .value = collector->rate});
+    if (collector->counts)
+        lp_record_fact(collector, (struct lp_event){.kind = LP_EVENT_COUNTING, .text = ""});
+    if (collector->counts && !collector->root)
+        lp_warn_miscount(collector, "code that was running at the attach is counted only from its "
+                                    "next resume or protected call; use `luaprof run`");
     if (!collector->root) return;
     struct lp_track *root = lp_track_new(collector, collector->root, collector->root, 0,
                                          collector->perf ? LP_FROM_PERF : LP_FROM_PROC);
@@ -121,7 +129,11 @@ static void take_in(struct lp_collector *collector) {
         track->ledger.floor = LP_MAX(track->ledger.floor, collector->merged);
         track->stream.has_waited = false;
         track->seen_call_stamp = track->stream.slot ? track->stream.slot->call_stamp : 0;
-        if (track->stream.slot) lp_stream_drain(collector, track);
+        if (!track->stream.slot) continue;
+        if (collector->counts && collector->now >= track->stream.next_count)
+            lp_counts_read(collector, track);
+        else
+            lp_stream_drain(collector, track);
     }
     if (collector->perf)
         lp_perf_read(collector);

@@ -26,6 +26,9 @@ struct lp_collector *lp_collector_new(void);
 /* Samples a second of each running thread; 0 for none. Before lp_collector_begin. */
 void lp_collector_set_rate(struct lp_collector *collector, unsigned rate);
 
+/* Whether the processes set a Lua hook that counts instructions. Before lp_collector_begin. */
+void lp_collector_count_instructions(struct lp_collector *collector, bool counts);
+
 /* The value of LP_POOLS_VARIABLE for the processes to be recorded. */
 const char *lp_collector_pools(const struct lp_collector *collector);
 

@@ -40,12 +40,14 @@ static void read_frame(struct lp_collector *collector, struct lp_stream *stream,
 
 static void read_stack_end(struct lp_collector *collector, struct lp_stream *stream,
                            const struct lp_long_stack_end *record) {
-    uint32_t stack = 0;
+    uint32_t stack = id_at(stream, record->caller, LP_LONG_STACK_END);
     while (stream->frames.count) {
         struct lp_frame frame = stream->frames.items[--stream->frames.count];
         stack = lp_names_stack(collector->names, stack, frame.function, frame.line);
     }
     set_place(stream, record->place, LP_LONG_STACK_END, stack);
+    if (record->counted_from)
+        lp_counts_assign(collector, stream, record->place, record->counted_from - 1, stack);
 }
 
 static void read_runtime(struct lp_collector *collector, struct lp_process_image *image,

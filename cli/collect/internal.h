@@ -75,7 +75,11 @@ struct lp_stream {
         uint32_t id : 28, type : 4; /* a text, function or stack; the record type that defined it */
     } * places;
     LP_ARRAY(struct lp_frame) frames; /* of the stack being described */
-
+    struct lp_counted {
+        uint64_t seen; /* the counter's value, as far as it has been recorded */
+        uint32_t stack;
+    } * counted; /* by place */
+    uint64_t next_count;
     bool has_waited, has_exited; /* in this tick; ever */
 };
 
@@ -164,7 +168,7 @@ struct lp_collector {
     uint64_t scan_times[2];    /* when each of those was the latest */
     LP_ARRAY(char *) programs; /* the files of the first few processes, to explain a lack of Lua */
     uint64_t lost, late;       /* not yet recorded */
-    bool has_contact, excused, has_left_environment;
+    bool has_contact, excused, has_left_environment, counts;
     /* merge */
     uint64_t merged, flushed; /* all up to these times is recorded, and is in the file */
     LP_ARRAY(struct lp_known_coroutine) coroutines;
@@ -207,6 +211,11 @@ void lp_stream_close(struct lp_stream *stream);
 /* descriptions.c: the long records that are not events. */
 void lp_read_description(struct lp_collector *collector, struct lp_track *track, unsigned type,
                          const void *payload);
+
+/* counts.c: counted instructions. The second drains the stream too. */
+void lp_counts_assign(struct lp_collector *collector, struct lp_stream *stream, uint32_t place,
+                      uint64_t from, uint32_t stack);
+void lp_counts_read(struct lp_collector *collector, struct lp_track *track);
 
 /* waits.c: names the calls that threads sleep in. */
 void lp_waits_record(struct lp_collector *collector, struct lp_track *track,
@@ -280,6 +289,7 @@ void lp_warn_notice(struct lp_collector *collector, const struct lp_process_imag
                     enum lp_notice notice);
 void lp_warn_if_unreached(struct lp_collector *collector, const struct lp_track *track,
                           uint64_t time);
+void lp_warn_miscount(struct lp_collector *collector, const char *reason);
 void lp_note_program(struct lp_collector *collector, pid_t pid);
 void lp_warn_at_end(struct lp_collector *collector);
 

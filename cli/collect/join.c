@@ -19,7 +19,9 @@ struct lp_collector *lp_collector_new_empty(enum lp_scheduler_choice choice) {
 
 struct lp_shared_pool *lp_collector_make_pool(const struct lp_collector *collector, int fd,
                                               uint32_t chunks) {
-    return lp_pool_in_file(fd, chunks, &collector->timebase);
+    struct lp_shared_pool *pool = lp_pool_in_file(fd, chunks, &collector->timebase);
+    if (pool) pool->map.header->counts = collector->counts;
+    return pool;
 }
 
 void lp_collector_release_pool(struct lp_shared_pool *pool) {

@@ -88,6 +88,9 @@ static void put_thread_item(struct lp_collector *collector, struct lp_track *tra
         event.kind = LP_EVENT_SAMPLE;
         event.coroutine = payer_of(collector, track, item);
         break;
+    case LP_ITEM_COUNTED:
+        event = (struct lp_event){.kind = LP_EVENT_THREAD_INSTRUCTIONS, .value = item->address};
+        break;
     case LP_ITEM_HEAP: put_heap(collector, track, item); return;
     case LP_ITEM_WAIT: put_wait(collector, track, item); return;
     case LP_ITEM_NAME:

@@ -105,6 +105,7 @@ void lp_pool_free_chunk(struct lp_shared_pool *pool, uint32_t number) {
 void lp_pool_free_slot(struct lp_shared_pool *pool, struct lp_slot *slot) {
     size_t index = (size_t)(slot - pool->map.slots);
     lp_pool_free_chunk(pool, slot->cache_chunk);
+    lp_pool_free_chunk(pool, slot->count_chunk);
     memset(slot, 0, sizeof *slot);
     pool->adopted[index / 64] &= all_but(index);
     atomic_fetch_and(&pool->map.header->slots_taken[index / 64], all_but(index));

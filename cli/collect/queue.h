@@ -20,10 +20,11 @@ enum lp_item_kind {
     LP_ITEM_EXISTS,
     LP_ITEM_CENSUS_END, /* these two have a global state's */
     LP_ITEM_STATE_CLOSED,
-    LP_ITEM_CPU,    /* `small` is an enum lp_cpu */
-    LP_ITEM_GAP,    /* `small` is 1 or 0 */
-    LP_ITEM_SAMPLE, /* `small` is its flags, and `address` the lua_State's */
-    LP_ITEM_HEAP,   /* `address` is the bytes in use, and `global` the state's number */
+    LP_ITEM_CPU,     /* `small` is an enum lp_cpu */
+    LP_ITEM_GAP,     /* `small` is 1 or 0 */
+    LP_ITEM_SAMPLE,  /* `small` is its flags, and `address` the lua_State's */
+    LP_ITEM_HEAP,    /* `address` is the bytes in use, and `global` the state's number */
+    LP_ITEM_COUNTED, /* `address` is a number of instructions */
     LP_ITEM_WAIT_END,
     LP_ITEM_END,
     LP_ITEM_WAIT,  /* owns a struct lp_queued_wait */

@@ -42,7 +42,8 @@ static inline void read_short(struct lp_track *track, uint64_t time, uint64_t wo
                                       [LP_RECORD_STATE_CLOSED] = LP_ITEM_STATE_CLOSED,
                                       [LP_RECORD_INHERITED] = LP_ITEM_INHERITED,
                                       [LP_RECORD_EXISTS] = LP_ITEM_EXISTS,
-                                      [LP_RECORD_CENSUS_END] = LP_ITEM_CENSUS_END};
+                                      [LP_RECORD_CENSUS_END] = LP_ITEM_CENSUS_END,
+                                      [LP_RECORD_COUNTED] = LP_ITEM_COUNTED};
     unsigned kind = kinds[lp_word_kind(word)];
     if (lp_word_kind(word) == LP_RECORD_REFUSED)
         refuse(track, (struct lp_item){time, lp_word_large(word)});
@@ -146,6 +147,7 @@ void lp_stream_close(struct lp_stream *stream) {
     lp_pool_free_chunk(stream->pool, stream->chunk);
     lp_pool_free_slot(stream->pool, stream->slot);
     free(stream->places);
+    free(stream->counted);
     free(stream->frames.items);
     *stream = (struct lp_stream){0};
 }

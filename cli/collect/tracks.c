@@ -72,7 +72,7 @@ void lp_track_enter_image(struct lp_track *track, struct lp_process_image *image
 static void release_slot(struct lp_collector *collector, struct lp_track *track, uint64_t time) {
     if (!track->image) return;
     if (track->stream.slot) {
-        lp_stream_drain(collector, track);
+        lp_counts_read(collector, track);
         lp_stream_close(&track->stream);
     }
     track->image = NULL;

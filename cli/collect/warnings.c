@@ -29,6 +29,23 @@ void lp_collector_excuse(struct lp_collector *collector, const char *warning) {
     lp_collector_warn(collector, "%s", warning);
 }
 
+void lp_warn_miscount(struct lp_collector *collector, const char *reason) {
+    if (!collector->counts) return;
+    lp_record_fact(collector, (struct lp_event){.kind = LP_EVENT_COUNTING, .text = reason});
+    lp_collector_warn(collector, "The count of instructions cannot be trusted: %s.", reason);
+}
+
+static const char *const miscounts[LP_NOTICE_COUNT] = {
+    [LP_NOTICE_OWN_HOOK] = "the program sets or removes a Lua hook of its own, and a state has "
+                           "only one; turn that off, or measure time",
+    [LP_NOTICE_COMPILED] = "LuaJIT's compiler is on, and compiled code calls no hook; use `luajit "
+                           "-joff` or jit.off(), or measure time",
+    [LP_NOTICE_UNCOUNTED] = "a Lua lacks lua_sethook, or its lua_pcall cannot be hooked; use a "
+                            "stock Lua, or measure time",
+    [LP_NOTICE_MANY_RUNTIMES] = "not every copy of Lua is recorded",
+    [LP_NOTICE_CONFINED] = "a process forbade what recording needs",
+};
+
 void lp_warn_notice(struct lp_collector *collector, const struct lp_process_image *image,
                     enum lp_notice notice) {
     static const char *const texts[LP_NOTICE_COUNT] = {
@@ -48,7 +65,8 @@ void lp_warn_notice(struct lp_collector *collector, const struct lp_process_imag
     };
     if (notice == LP_NOTICE_UNREADABLE)
         collector->has_left_environment = true; /* only matters if a program is then started */
-    else
+    if (miscounts[notice]) lp_warn_miscount(collector, miscounts[notice]);
+    if (texts[notice])
         lp_collector_warn(collector, "%s %s", image->name[0] ? image->name : "A process",
                           texts[notice]);
 }

@@ -26,6 +26,8 @@
     X(lua_status, )                                                                                \
     X(lua_gettop, )                                                                                \
     X(lua_getstack, )                                                                              \
+    X(lua_sethook, )                                                                               \
+    X(lua_gethook, )                                                                               \
     X(lua_ident, )                                                                                 \
     X(lua_rotate, )                                                                                \
     X(lua_newuserdatauv, )                                                                         \

@@ -69,7 +69,12 @@ enum lp_field {
     /* stack: its wait's; value: enum lp_loop_flag; extra: a key of that wait's place */           \
     X(LOOP, LP_THREAD | LP_COROUTINE | LP_STACK | LP_VALUE | LP_EXTRA)                             \
     /* value: stalls longer than this were looked for while recording */                           \
-    X(STALL_LIMIT, LP_VALUE)
+    X(STALL_LIMIT, LP_VALUE)                                                                       \
+    /* instructions are counted; text: why the count cannot be trusted, if so */                   \
+    X(COUNTING, LP_TEXT)                                                                           \
+    /* the same instructions twice: those lately run at a stack, and on a thread */                \
+    X(STACK_INSTRUCTIONS, LP_STACK | LP_VALUE)                                                     \
+    X(THREAD_INSTRUCTIONS, LP_THREAD | LP_VALUE)
 
 enum lp_event_kind {
     LP_EVENT_NONE,

@@ -255,6 +255,11 @@ static void apply_to_thread(struct lp_model *model, struct lp_thread *thread,
         if (thread->state == LP_ON_CPU || thread->state == LP_RUNNABLE)
             take_sample(model, thread, event);
         break;
+    case LP_EVENT_THREAD_INSTRUCTIONS:
+        if (thread->top)
+            NOTIFY(model, coroutine_instructions, &model->coroutines.items[thread->top],
+                   event->value);
+        break;
     case LP_EVENT_GAP:
         if (event->value) lose_coroutines(model, thread);
         thread->in_gap = event->value;
@@ -270,7 +275,7 @@ static void recall(const struct lp_model *model, const struct lp_event *event) {
 }
 
 void lp_model_apply(struct lp_model *model, const struct lp_event *event) {
-    if (event->kind <= LP_EVENT_END) {
+    if (event->kind <= LP_EVENT_END || event->kind == LP_EVENT_COUNTING) {
         bool outside = event->time < model->window.begin || event->time > model->window.end;
         if (event->kind != LP_EVENT_LOST || !outside) lp_run_apply(&model->run, event);
         return;
@@ -301,6 +306,9 @@ void lp_model_apply(struct lp_model *model, const struct lp_event *event) {
         if (coroutine) coroutine->is_held = true;
         break;
     case LP_EVENT_COUNTER: NOTIFY(model, counter, event->text, event->value); break;
+    case LP_EVENT_STACK_INSTRUCTIONS:
+        NOTIFY(model, stack_instructions, event->stack, event->value);
+        break;
     case LP_EVENT_LOOP:
         if (thread && (coroutine || !event->coroutine)) recall(model, event);
         break;

@@ -88,6 +88,9 @@ struct lp_observer {
     void (*slice_end)(struct lp_observer *, const struct lp_thread *, const struct lp_coroutine *);
     void (*sample)(struct lp_observer *, const struct lp_thread *, const struct lp_sample *);
     void (*counter)(struct lp_observer *, const char *name, uint64_t value);
+    void (*stack_instructions)(struct lp_observer *, uint32_t stack, uint64_t count);
+    void (*coroutine_instructions)(struct lp_observer *, const struct lp_coroutine *,
+                                   uint64_t count);
     void (*wait_end)(struct lp_observer *, const struct lp_thread *);
     void (*thread_end)(struct lp_observer *, const struct lp_thread *);
     void (*coroutine_end)(struct lp_observer *, const struct lp_coroutine *, enum lp_fate);

@@ -59,6 +59,10 @@ void lp_run_apply(struct lp_run *run, const struct lp_event *event) {
         run->lost += event->value;
         run->late += event->extra;
         break;
+    case LP_EVENT_COUNTING:
+        run->counts_instructions = true;
+        if (!run->miscount && event->text[0]) run->miscount = lp_copy(event->text);
+        break;
     case LP_EVENT_END:
         run->complete = true;
         run->has_status = event->value != 0;
@@ -76,6 +80,9 @@ void lp_run_snapshot(const struct lp_run *run, uint64_t time, struct lp_sink *si
                                            .text = run->command.items[i]});
     sink->put(sink, &(struct lp_event){time, LP_EVENT_SCHEDULER, .value = run->scheduler});
     sink->put(sink, &(struct lp_event){time, LP_EVENT_SAMPLING, .value = run->rate});
+    if (run->counts_instructions)
+        sink->put(sink, &(struct lp_event){time, LP_EVENT_COUNTING,
+                                           .text = run->miscount ? run->miscount : ""});
     LP_EACH (runtime, run->runtimes) {
         char *text = lp_format("%s\n%s", runtime->version, runtime->file);
         sink->put(sink, &(struct lp_event){time, LP_EVENT_RUNTIME, .value = (uint32_t)runtime->pid,
@@ -101,5 +108,6 @@ void lp_run_free(struct lp_run *run) {
     free(run->command.items);
     free(run->runtimes.items);
     free(run->warnings.items);
+    free(run->miscount);
     free(run->host);
 }

@@ -25,12 +25,15 @@ struct lp_run {
     LP_ARRAY(struct lp_run_runtime) runtimes;
     LP_ARRAY(char *) warnings;
     uint64_t lost, late;
+    bool counts_instructions;
+    char *miscount;  /* why that count cannot be trusted, as part of a sentence; else NULL */
     bool complete;   /* the recording has its end */
     bool has_status; /* the command ended within it */
     int wait_status;
 };
 
-/* Takes in an event of a kind up to LP_EVENT_END. Repeated facts are kept once. */
+/* Takes in an event of a kind up to LP_EVENT_END, or LP_EVENT_COUNTING. Repeated facts are kept
+ * once. */
 void lp_run_apply(struct lp_run *run, const struct lp_event *event);
 
 /* Repeats all facts but the losses and the end. */

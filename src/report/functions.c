@@ -16,6 +16,12 @@ static void on_sample(struct lp_observer *observer, const struct lp_thread *thre
     functions->torn += (sample->flags & LP_SAMPLE_TORN) != 0;
 }
 
+static void on_instructions(struct lp_observer *observer, uint32_t stack, uint64_t count) {
+    struct lp_functions *functions = (struct lp_functions *)observer;
+    LP_AT(functions->stacks, stack)->instructions += count;
+    functions->instructions += count;
+}
+
 static void on_counter(struct lp_observer *observer, const char *name, uint64_t value) {
     struct lp_functions *functions = (struct lp_functions *)observer;
     uint64_t key = lp_hash_text(0, name);
@@ -31,8 +37,10 @@ static void on_counter(struct lp_observer *observer, const char *name, uint64_t 
     counter->max = LP_MAX(counter->max, value);
 }
 
-static int by_self_time(const void *left, const void *right) {
+static int by_own_cost(const void *left, const void *right) {
     const struct lp_function_total *a = left, *b = right;
+    if (a->self_instructions != b->self_instructions)
+        return LP_DESCENDING(a->self_instructions, b->self_instructions);
     return a->self_ns != b->self_ns ? LP_DESCENDING(a->self_ns, b->self_ns)
                                     : LP_DESCENDING(a->total_ns, b->total_ns);
 }
@@ -46,14 +54,16 @@ static void add_stack(struct lp_functions *functions, uint32_t stack) {
         if (at == stack) {
             total->self_ns += time.cpu_ns;
             total->estimated_ns += time.estimated_ns;
+            total->self_instructions += time.instructions;
         }
-        if (total->function != stack) total->total_ns += time.cpu_ns;
+        if (total->function == stack) continue;
+        total->total_ns += time.cpu_ns;
+        total->total_instructions += time.instructions;
         total->function = stack;
     }
 }
 
 static void add_unsampled(struct lp_functions *functions) {
-
     for (uint32_t body = 0; body < functions->stacks.count; body++) {
         uint64_t time = functions->stacks.items[body].unsampled_ns;
         if (time)
@@ -65,18 +75,21 @@ void lp_functions_rank(struct lp_functions *functions) {
     size_t kept = 0;
     add_unsampled(functions);
     for (uint32_t stack = 1; stack < functions->stacks.count; stack++)
-        if (functions->stacks.items[stack].cpu_ns) add_stack(functions, stack);
+        if (functions->stacks.items[stack].cpu_ns || functions->stacks.items[stack].instructions)
+            add_stack(functions, stack);
     LP_EACH (total, functions->functions) {
         total->function = (uint32_t)(total - functions->functions.items);
-        if (total->total_ns) functions->functions.items[kept++] = *total;
+        if (total->total_ns || total->total_instructions)
+            functions->functions.items[kept++] = *total;
     }
     functions->functions.count = kept;
-    LP_SORT(functions->functions, by_self_time);
+    LP_SORT(functions->functions, by_own_cost);
 }
 
 void lp_functions_restart(struct lp_functions *functions) {
     functions->stacks.count = functions->functions.count = 0;
     functions->samples = functions->torn = functions->estimated = functions->cpu_ns = 0;
+    functions->instructions = 0;
 }
 
 static void on_finish(struct lp_observer *observer) {
@@ -84,9 +97,11 @@ static void on_finish(struct lp_observer *observer) {
 }
 
 void lp_functions_init(struct lp_functions *functions, struct lp_model *model) {
-    *functions = (struct lp_functions){
-        .observer = {.sample = on_sample, .counter = on_counter, .finish = on_finish},
-        .names = &model->names};
+    *functions = (struct lp_functions){.observer = {.sample = on_sample,
+                                                    .counter = on_counter,
+                                                    .stack_instructions = on_instructions,
+                                                    .finish = on_finish},
+                                       .names = &model->names};
     lp_model_observe(model, &functions->observer);
 }
 

@@ -1,4 +1,5 @@
-/* functions.h: CPU time by function, from the samples; and the range of each counter. */
+/* functions.h: CPU time by function, from the samples; counted instructions; and the range of each
+ * counter. */
 #ifndef LP_REPORT_FUNCTIONS_H
 #define LP_REPORT_FUNCTIONS_H
 
@@ -8,10 +9,12 @@ struct lp_function_total {
     uint32_t function;
     uint64_t self_ns, total_ns; /* a recursive function counts once in its total */
     uint64_t estimated_ns;      /* the part of `self_ns` in which its frame was an estimate */
+    uint64_t self_instructions, total_instructions;
 };
 
 struct lp_stack_total {
     uint64_t cpu_ns, estimated_ns;
+    uint64_t instructions; /* such stacks have no lines; at stack 0, those whose stack is unknown */
     uint64_t unsampled_ns; /* of the coroutines with this body; at stack 0, outside them */
 };
 
@@ -24,8 +27,9 @@ struct lp_functions {
     struct lp_observer observer;
     struct lp_names *names;
     LP_ARRAY(struct lp_stack_total) stacks; /* by stack */
-    uint64_t samples, torn, estimated, cpu_ns;
-    LP_ARRAY(struct lp_function_total) functions; /* after the finish; by self time */
+    uint64_t samples, torn, estimated, cpu_ns, instructions;
+    LP_ARRAY(struct lp_function_total)
+    functions; /* after the finish; by own instructions or time */
     LP_ARRAY(struct lp_counter_total) counters;
     struct lp_map counter_index;
 };

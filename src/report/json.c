@@ -1,4 +1,4 @@
-/* json.c: the report for scripts. docs/report.md lists its members, which are an interface.
+/* json.c: the report for scripts. docs/formats.md lists its members, which are an interface.
  *
  * Each item of a list is built and written alone, so memory does not grow with the report.
  */
@@ -46,6 +46,11 @@ static void add_tally(cJSON *item, struct lp_tally tally) {
     lp_json_integer(item, "max_ns", tally.max_ns);
 }
 
+static void add_instructions(const struct lp_report *report, cJSON *item, const char *key,
+                             uint64_t count) {
+    if (report->model.run.counts_instructions) lp_json_integer(item, key, count);
+}
+
 static cJSON *function_json(const struct lp_names *names, uint32_t function) {
     return lp_function_json(names, function, lp_function_of(names, function)->defined);
 }
@@ -77,6 +82,10 @@ static void write_run(const struct lp_report *report, FILE *out) {
     lp_json_integer(head, "late_events", run->late);
     lp_json_text(head, "scheduler", run->scheduler == LP_SCHEDULER_PERF ? "perf" : "proc");
     add_samples(head, report);
+    if (run->counts_instructions) {
+        lp_json_integer(head, "instructions", report->functions.instructions);
+        lp_json_add(head, "instructions_exact", cJSON_CreateBool(!run->miscount && !run->lost));
+    }
     cJSON *warnings = lp_json_add(head, "warnings", cJSON_CreateArray());
     LP_EACH (warning, run->warnings) lp_json_text(warnings, NULL, *warning);
     for (cJSON *member = head->child; member; member = member->next) {
@@ -124,6 +133,7 @@ static void write_coroutines(const struct lp_report *report, struct list *list) 
         lp_json_integer(item, "longest_slice_ns", group->longest_slice_ns);
         lp_json_integer(item, "lifetime_ns", group->lifetime_ns);
         add_states(item, group->state_ns);
+        add_instructions(report, item, "instructions", group->instructions);
         put(list, item);
     }
 }
@@ -169,6 +179,8 @@ static void write_functions(const struct lp_report *report, struct list *list) {
         lp_json_integer(item, "self_ns", total->self_ns);
         lp_json_integer(item, "total_ns", total->total_ns);
         lp_json_integer(item, "estimated_ns", total->estimated_ns);
+        add_instructions(report, item, "instructions", total->self_instructions);
+        add_instructions(report, item, "total_instructions", total->total_instructions);
         put(list, item);
     }
 }

@@ -205,6 +205,26 @@ static void print_functions(const struct page *page) {
     if (marked) print_note(page, "~ estimated: some of it may belong to the caller");
 }
 
+static void print_instructions(const struct page *page) {
+    const struct lp_functions *functions = &page->report->functions;
+    struct lp_table table = {.alignment = "lrrr"};
+    char note[120];
+    size_t rows = 0;
+    add_headings(&table, (const char *[]){"FUNCTION", "INSTRUCTIONS", "SHARE", "WITH CALLEES"});
+    LP_EACH (total, functions->functions) {
+        if (rows++ == page->rows[FUNCTIONS] || !total->self_instructions) break;
+        lp_table_take(&table, lp_function_row_label(page->names, total->function));
+        lp_table_add(&table, lp_show_count(total->self_instructions).text);
+        lp_table_take(&table, lp_format("%.0f%%", 100.0 * (double)total->self_instructions /
+                                                      (double)functions->instructions));
+        lp_table_add(&table, lp_show_count(total->total_instructions).text);
+    }
+    print_table(page, &table);
+    snprintf(note, sizeof note, "%s in all, counted by a Lua hook, which inflates all times",
+             lp_show_count(functions->instructions).text);
+    print_note(page, note);
+}
+
 static char *site_label(const struct page *page, const struct lp_task *task) {
     if (!task->suspended_ns || !task->site) return lp_copy("");
     char *frame = lp_frame_label(page->names, task->site);
@@ -377,7 +397,10 @@ static void print_sections(const struct page *page) {
     print_findings(page);
     print_tasks(page);
     print_failures(page);
-    print_functions(page);
+    if (page->report->model.run.counts_instructions)
+        print_instructions(page);
+    else
+        print_functions(page);
     print_waits(page);
     print_threads(page);
 }

@@ -35,6 +35,11 @@ static void on_coroutine_span(struct lp_observer *observer, const struct lp_coro
         lp_tally_add(&LP_AT(totals->suspensions, span->stack)->tally, span->end - span->begin);
 }
 
+static void on_instructions(struct lp_observer *observer, const struct lp_coroutine *coroutine,
+                            uint64_t count) {
+    group_of((struct lp_totals *)observer, coroutine)->instructions += count;
+}
+
 static void on_coroutine_end(struct lp_observer *observer, const struct lp_coroutine *coroutine,
                              enum lp_fate fate) {
     struct lp_totals *totals = (struct lp_totals *)observer;
@@ -115,6 +120,7 @@ static void on_finish(struct lp_observer *observer) {
 void lp_totals_init(struct lp_totals *totals, struct lp_model *model) {
     *totals = (struct lp_totals){.observer = {.thread_span = on_thread_span,
                                               .coroutine_span = on_coroutine_span,
+                                              .coroutine_instructions = on_instructions,
                                               .wait_end = on_wait_end,
                                               .thread_end = on_thread_end,
                                               .coroutine_end = on_coroutine_end,

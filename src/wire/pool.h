@@ -17,7 +17,7 @@
 #include <stdint.h>
 
 /* Raise on any change to a file in this folder. */
-#define LP_WIRE_VERSION 2
+#define LP_WIRE_VERSION 3
 
 /* Names the pools, largest first, as comma-separated "ID:KEY:CHUNKS" in hexadecimal. ID is a
  * System V segment, and KEY tells it from a later segment with the same id. */
@@ -43,6 +43,7 @@ struct lp_pool_header {
     uint64_t key;
     uint64_t slow_call;        /* a call shorter than this many stamps cannot have blocked */
     _Atomic uint32_t launcher; /* see lp_pool_is_open */
+    uint32_t counts;           /* Lua instructions are to be counted */
     _Atomic uint64_t unseen;   /* events of threads that found no free slot */
     _Alignas(64) _Atomic uint64_t slots_taken[LP_POOL_MAX_CHUNKS / 64];
     _Atomic uint64_t chunks_taken[LP_POOL_MAX_CHUNKS / 64];
@@ -70,6 +71,7 @@ struct lp_slot {
     /* Chunk numbers here and in lp_chunk count from 1, so that 0 is none. */
     _Atomic uint32_t first_chunk;
     _Atomic uint32_t cache_chunk; /* scratch memory of the thread, freed with the slot */
+    _Atomic uint32_t count_chunk; /* instructions so far, by place (records.h); freed with it too */
 
     _Alignas(64) _Atomic uint64_t state; /* the tagged state that is running, or 0 */
     _Atomic uint64_t call_stamp;         /* when the wrapped call began; 0 outside one */

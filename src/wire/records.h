@@ -10,6 +10,10 @@
  *
  *   STACK_BEGIN { [ [SOURCE] FUNCTION ] FRAME } STACK_END              innermost frame first
  *
+ * Instructions are counted in shared memory, so that a kill or an exec loses none. Each place has a
+ * counter, which only rises. A counted stack's STACK_END says from which value on it is that
+ * stack's.
+ *
  * Texts end in a NUL and follow the payload's structure.
  */
 #ifndef LP_WIRE_RECORDS_H
@@ -33,7 +37,8 @@ enum lp_record_kind {
     LP_RECORD_STATE_CLOSED, /* the address is the global state's */
     LP_RECORD_INHERITED,    /* the state that was running at the fork; perhaps no coroutine */
     LP_RECORD_EXISTS,       /* a coroutine that has not been collected when its state closes */
-    LP_RECORD_CENSUS_END    /* all of those have been listed; the address is the global state's */
+    LP_RECORD_CENSUS_END,   /* all of those have been listed; the address is the global state's */
+    LP_RECORD_COUNTED, /* in place of an address, the instructions since the last such record */
 };
 
 enum lp_record_type {
@@ -119,6 +124,9 @@ enum lp_notice {
     LP_NOTICE_MANY_RUNTIMES, /* more than LP_MAX_RUNTIMES */
     LP_NOTICE_CONFINED,      /* the process forbade what recording needs */
     LP_NOTICE_UNREADABLE,    /* the process can no longer read the library */
+    LP_NOTICE_OWN_HOOK,      /* the program set or removed a Lua hook, so instructions are missed */
+    LP_NOTICE_COMPILED,      /* LuaJIT's compiler is on, and compiled code calls no hook */
+    LP_NOTICE_UNCOUNTED,     /* a Lua lacks what counting needs */
     LP_NOTICE_COUNT
 };
 
@@ -146,6 +154,8 @@ struct lp_long_frame {
 
 struct lp_long_stack_end {
     uint32_t place;
+    uint32_t caller;       /* the place of a stack that lies beyond the frames, or 0 */
+    uint64_t counted_from; /* plus 1; 0 for a stack that is not counted */
 };
 
 #endif

@@ -1,0 +1,62 @@
+/* describe.h: the thread's cache of what the launcher has been told, and the telling.
+ *
+ * A thing is looked up by a key, and described only when the key is new. All of these are called
+ * within a write, and give place 0 on failure. They may change errno.
+ */
+#ifndef LP_DESCRIBE_H
+#define LP_DESCRIBE_H
+
+#include "preload/probe.h"
+#include "preload/runtime.h"
+#include "preload/writer.h"
+#include "src/lua/walk.h"
+
+enum lp_key_kind { LP_STACK_KEY = 1, LP_BODY_KEY, LP_FUNCTION_KEY, LP_SOURCE_KEY, LP_COUNT_KEY };
+
+static inline uint64_t lp_first_key(enum lp_key_kind kind, const struct lp_lua_layout *layout) {
+    uint64_t loads = atomic_load_explicit(&lp_runtimes.loads, memory_order_relaxed);
+    return lp_mix(loads << 8 | layout->trust << 4, kind);
+}
+
+/* A key may be at either of two neighbouring places. */
+static inline unsigned lp_first_place(uint64_t key) {
+    return 2 + 2 * (unsigned)((key >> 32) * (LP_CACHE_PLACES / 2 - 1) >> 32);
+}
+
+static inline unsigned lp_cache_find(uint64_t key) {
+    unsigned place = lp_first_place(key);
+    if (LP_UNLIKELY(!lp_self.cache)) return 0;
+    return lp_self.cache[place] == key ? place : lp_self.cache[place + 1] == key ? place + 1 : 0;
+}
+
+/* The place that a new key is to take. The thread must have a cache. */
+unsigned lp_cache_vacancy(uint64_t key);
+
+/* One description in progress. */
+struct lp_description {
+    struct lp_probe probe;
+    struct lp_lua_layout layout;
+    uint64_t state;
+    bool broken; /* a record found no room */
+};
+
+/* Checks the runtime's layout against the state, as far as that is still needed. `whole` says that
+ * the state is certainly consistent, so that a misfit is the layout's. */
+bool lp_describe_start(struct lp_description *task, uint64_t tagged, bool yielded, bool whole);
+
+/* Keeps what a further check of the task's layout has learnt, and returns `fits`. */
+bool lp_describe_note_fit(struct lp_runtime *runtime, const struct lp_description *task, bool fits,
+                          bool whole);
+
+/* The same for a walk of a whole stack. Sets `known` once the runtime's own layout reads such. */
+void lp_describe_note_walk(struct lp_runtime *runtime, const struct lp_description *task,
+                           bool readable, _Atomic bool *known);
+
+/* A stack is its beginning, its frames from the innermost, and its end, which returns its place. */
+bool lp_describe_stack_begin(void);
+bool lp_describe_frame(struct lp_description *task, struct lp_lua_frame frame,
+                       struct lp_lua_frame caller);
+unsigned lp_describe_stack_end(struct lp_description *task, struct lp_long_stack_end end,
+                               uint64_t key);
+
+#endif

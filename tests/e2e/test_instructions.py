@@ -1,0 +1,130 @@
+"""--count-instructions: exact counts, and a warning wherever they cannot be."""
+
+import signal
+
+import harness
+import runtimes
+
+COUNT = ("--count-instructions",)
+WORK = ("sum", "fibonacci", "even", "odd", "before", "fail", "tail", "brief", "steady", "work")
+SPIN = "local function spin(n) for _ = 1, n do end end "
+LUAJIT = [runtime for runtime in runtimes.INTERPRETERS if runtime.is_jit]
+ONE_OF_EACH = [runtimes.BY_NAME[name] for name in ("lua5.1", "lua5.4", "luajit")]
+
+
+def function(profile, name):
+    (found,) = [item for item in profile.report["functions"] if item["function"]["name"] == name]
+    return found
+
+
+class Counts(harness.Case):
+    def count(self, *command, **options):
+        return self.profile(*command, options=COUNT, **options)
+
+    def assert_exact(self, profile):
+        report = profile.report
+        self.assertTrue(report["instructions_exact"], report["warnings"])
+        by_function = sum(item["instructions"] for item in report["functions"])
+        self.assertEqual(by_function, report["instructions"])
+
+    def assert_distrusted(self, profile, why):
+        self.assertFalse(profile.report["instructions_exact"])
+        self.assertRegex(
+            " ".join(profile.report["warnings"]), f"instructions cannot be trusted.*{why}"
+        )
+
+    @runtimes.for_each(runtimes.ALL)
+    def test_equal_to_luas_own(self, runtime):
+        command = [*runtime.command, harness.staged("programs/counted.lua")]
+        rows = map(str.split, harness.execute(*command, "self", check=True).stdout.splitlines())
+        own = {(kind, int(line)): int(count) for kind, line, count in rows}
+        profile = self.count(*command, **harness.as_ordinary_user())
+        self.assert_exact(profile)
+        for item in (function(profile, name) for name in WORK):
+            self.assertEqual(item["instructions"], own["function", item["function"]["defined"]])
+        for group in (profile.coroutine(name) for name in ("brief", "steady")):
+            self.assertEqual(group["instructions"], own["body", group["body"]["defined"]])
+            self.assertEqual(
+                function(profile, group["name"])["total_instructions"], group["instructions"]
+            )
+        both = function(profile, "even")["instructions"] + function(profile, "odd")["instructions"]
+        self.assertEqual(function(profile, "even")["total_instructions"], both)
+
+    def test_off_by_default(self):
+        profile = self.profile("lua5.4", "-e", "assert(not debug.gethook())")
+        self.assertNotIn("instructions", profile.report)
+
+    def test_the_summary_and_the_help_name_the_hook(self):
+        summary = self.count("lua5.4", "-e", SPIN + "spin(12345)").process.stderr
+        self.assertRegex(summary, r"INSTRUCTIONS.*\nspin .* 12,3\d\d ")
+        self.assertIn("Lua hook", summary)
+        self.assertRegex(harness.execute(harness.LUAPROF, "run", "-h").stdout, r"sets a Lua\s+hook")
+
+    def test_none_is_lost_however_the_program_ends(self):
+        ends = {
+            "": 0,
+            "os.exit(0)": 0,
+            "os.exit(0, true)": 0,
+            "os.execute('kill -9 $PPID; exec sleep 1')": -signal.SIGKILL,
+        }
+        counts = set()
+        for end, status in ends.items():
+            script = self.write(
+                "a.lua", f"{SPIN}\ncoroutine.wrap(function() spin(5000) {end} end)()"
+            )
+            profile = self.count("lua5.4", script, status=status)
+            self.assert_exact(profile)
+            counts.add(function(profile, "spin")["instructions"])
+            if not status:
+                self.assertGreater(profile.report["coroutines"][0]["instructions"], 5000)
+        self.assertEqual(len(counts), 1)
+
+    def test_more_stacks_than_the_cache_holds(self):
+        lines = [f"f[{i}] = function(k) return (f[k] and f[k](0)) end" for i in range(1, 101)]
+        loop = "for _ = 1, 2 do for i = 1, 100 do for k = 1, 100 do f[i](k) end end end"
+        profile = self.count(
+            "lua5.4", self.write("a.lua", "\n".join(["local f = {}", *lines, loop]))
+        )
+        self.assert_exact(profile)
+        found = [item for item in profile.report["functions"] if item["function"]["defined"]]
+        self.assertEqual(len(found), 100)
+        self.assertEqual(len({item["instructions"] for item in found}), 1)
+
+    @runtimes.for_each(ONE_OF_EACH)
+    def test_a_hook_of_the_programs_is_left_alone(self, runtime):
+        own = "local n = 0 debug.sethook(function() n = n + 1 end, '', 100) spin(50) "
+        ends = ("", "debug.sethook()", "os.exit(0)")
+        for end in ends:
+            check = "coroutine.wrap(spin)(1) for _ = 1, 30 do spin(9) end assert(n > 0) "
+            script = self.write("a.lua", "if jit then jit.off() end " + SPIN + own + check + end)
+            self.assert_distrusted(self.count(*runtime.command, script), "hook of its own")
+
+    @runtimes.for_each(LUAJIT)
+    def test_compiled_code(self, runtime):
+        hot_function = "local function f(n) if n > 0 then f(n - 1) f(n - 1) end end f(14)"
+        for code in (SPIN + "spin(1e6)", hot_function):
+            self.assert_distrusted(self.count(*runtime.command, "-e", code), "compiler is on")
+            self.assert_exact(self.count(*runtime.command, "-joff", "-e", code))
+
+    def test_the_hook_goes_when_the_recording_ends(self):
+        code = "while debug.gethook() do end print('gone')"
+        done = self.profile("lua5.4", "-e", code, options=(*COUNT, "--duration=200ms"))
+        self.assertEqual(done.process.stdout, "gone\n")
+
+    def test_attach(self):
+        code = """local function look() return debug.gethook() end
+            print() io.flush()
+            repeat until coroutine.wrap(look)()
+            print() io.flush()
+            repeat until not coroutine.wrap(look)()"""
+        target = self.spawn("lua5.4", self.write("a.lua", code), **harness.as_target())
+        target.stdout.readline()
+        words = ("attach", *COUNT, "-o", self.folder / "a", target.pid)
+        attach = self.spawn(harness.LUAPROF, *words, **harness.as_ordinary_user())
+        attach.base = self.folder / "a"
+        target.stdout.readline()
+        attach.send_signal(signal.SIGINT)
+        profile = self.finish(attach)
+        self.assertEqual(target.wait(), 0)
+        self.assertGreater(function(profile, "look")["instructions"], 0)
+        self.assert_distrusted(profile, "running at the attach")
