@@ -31,6 +31,9 @@ src_libluaprof_a_SOURCES += \
 	src/export/statemap.c src/export/statemap.h src/export/svg.c src/export/svg.h \
 	src/export/trace.c src/export/trace.h src/export/weights.c src/export/weights.h
 src_libluaprof_a_SOURCES += \
+	src/gate/junit.c src/gate/markdown.c src/gate/outcome.c src/gate/outcome.h \
+	src/gate/soundness.c src/gate/soundness.h
+src_libluaprof_a_SOURCES += \
 	src/model/event.h src/model/model.c src/model/model.h src/model/names.c src/model/names.h \
 	src/model/run.c src/model/run.h src/model/snapshot.c src/model/state.c src/model/state.h
 src_libluaprof_a_SOURCES += \
@@ -83,10 +86,10 @@ endif
 bin_PROGRAMS = cli/luaprof
 cli_luaprof_SOURCES = \
 	cli/attach.c cli/descriptors.c cli/descriptors.h cli/destination.c cli/destination.h \
-	cli/doctor.c cli/dump.c cli/export.c cli/flight.c cli/flight.h cli/input.c cli/input.h \
-	cli/main.c cli/message.c cli/message.h cli/options.c cli/options.h cli/output.c \
-	cli/output.h cli/program.c cli/program.h cli/report.c cli/results.c cli/results.h \
-	cli/run.c cli/top.c cli/view.c
+	cli/doctor.c cli/dump.c cli/export.c cli/flight.c cli/flight.h cli/gate.c cli/gate.h \
+	cli/input.c cli/input.h cli/main.c cli/message.c cli/message.h cli/options.c cli/options.h \
+	cli/output.c cli/output.h cli/program.c cli/program.h cli/report.c cli/results.c \
+	cli/results.h cli/run.c cli/top.c cli/view.c
 cli_luaprof_SOURCES += \
 	cli/attach/access.c cli/attach/access.h cli/attach/attachment.c cli/attach/attachment.h \
 	cli/attach/borrow.c cli/attach/borrow.h cli/attach/edits.c cli/attach/edits.h \
@@ -113,7 +116,8 @@ cli_luaprof_SOURCES += \
 	cli/inspect/texts.c cli/inspect/texts.h cli/inspect/threads.c cli/inspect/threads.h
 cli_luaprof_SOURCES += \
 	cli/launch/child.c cli/launch/child.h cli/launch/library.c cli/launch/library.h \
-	cli/launch/relay.c cli/launch/relay.h
+	cli/launch/relay.c cli/launch/relay.h cli/launch/session.c cli/launch/session.h \
+	cli/launch/trial.c cli/launch/trial.h
 cli_luaprof_SOURCES += \
 	cli/top/page.c cli/top/page.h cli/top/panels.c cli/top/panels.h cli/top/terminal.c \
 	cli/top/terminal.h

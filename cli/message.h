@@ -5,7 +5,9 @@
 #include "src/report/table.h"
 
 enum lp_exit {
-    LP_EXIT_USAGE = 2, /* bad usage or input */
+    LP_EXIT_BROKEN = 1, /* a budget is broken, or there is a regression */
+    LP_EXIT_USAGE = 2,  /* bad usage or input */
+    LP_EXIT_NO_VERDICT = 3,
     LP_EXIT_RUN = 125, /* `run` itself failed; the lower statuses are its command's */
     LP_EXIT_CANNOT_EXECUTE = 126,
     LP_EXIT_NOT_FOUND = 127,

@@ -35,6 +35,8 @@ enum key {
     FORMAT,
     WEIGHT,
     EXACT,
+    JUNIT,
+    MARKDOWN,
 };
 
 static const struct entry {
@@ -81,6 +83,9 @@ static const struct entry {
      "report what holds its thread for longer than TIME (default 20ms)"},
     {LP_ANALYSE_OPTIONS, LIBRARY, "library", "GLOB",
      "treat matching files as library code, and blame their callers; may be repeated"},
+    {LP_CI_OPTIONS, JUNIT, "junit", "FILE", "also write the result as JUnit XML"},
+    {LP_CI_OPTIONS, MARKDOWN, "markdown", "FILE",
+     "also write the result as Markdown, for a pull request"},
     {LP_WINDOW_OPTIONS, BEGIN, "begin", "TIME", "start TIME into the recording"},
     {LP_WINDOW_OPTIONS, DURATION, "duration", "TIME", "cover only TIME"},
     {~0u, HELP, "help", NULL, "print this help"},
@@ -172,6 +177,8 @@ static void apply(const struct lp_command *command, enum key key, char *value,
     case JSON: options->json = true; break;
     case FORMAT: options->format = value; break;
     case WEIGHT: options->weight = value; break;
+    case JUNIT: options->junit = value; break;
+    case MARKDOWN: options->markdown = value; break;
     case EXACT: options->exact = true; break;
     }
 }

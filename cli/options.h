@@ -17,6 +17,7 @@ enum lp_option_group {
     LP_NO_OPTIONS = 128, /* but --help */
     LP_ATTACH_OPTIONS = 256,
     LP_INJECT_OPTIONS = 512,
+    LP_CI_OPTIONS = 1 << 10,
     LP_DUMP_OPTIONS = 1 << 14,
 };
 
@@ -26,6 +27,7 @@ struct lp_options {
     uint64_t duration; /* of the recording or the window; 0 for no limit */
     uint64_t begin;
     bool no_open;
+    const char *junit, *markdown;
     unsigned rate;
     uint64_t keep_last, save_on_stall; /* 0 for neither */
     unsigned max_saves;

@@ -18,6 +18,13 @@ static char *base_name(const struct lp_options *options, const char *program, pi
     return name;
 }
 
+char *lp_results_path(const struct lp_options *options, const char *program, pid_t pid) {
+    char *name = base_name(options, program, pid),
+         *path = lp_format("%s" LP_RECORDING_SUFFIX, name);
+    free(name);
+    return path;
+}
+
 static bool open_or_complain(struct lp_output *output, const char *path) {
     const char *problem = lp_output_open(output, path);
     if (problem) lp_complain("cannot write %s: %s", path, problem);
@@ -27,7 +34,7 @@ static bool open_or_complain(struct lp_output *output, const char *path) {
 bool lp_results_open(struct lp_results *results, const struct lp_options *options,
                      const char *program, pid_t pid) {
     char *name = base_name(options, program, pid);
-    char *path = lp_format("%s" LP_RECORDING_SUFFIX, name);
+    char *path = lp_results_path(options, program, pid);
     struct lp_output trial;
     *results = (struct lp_results){{.fd = -1}, name, lp_format("%s" LP_STATEMAP_SUFFIX, name)};
     bool is_folder = name[strlen(name) - 1] == '/';
@@ -38,6 +45,10 @@ bool lp_results_open(struct lp_results *results, const struct lp_options *option
     if (opened) lp_output_close(&trial);
     free(path);
     return opened;
+}
+
+void lp_results_borrow(struct lp_results *results, int fd) {
+    *results = (struct lp_results){.recording = {lp_copy("a temporary recording"), NULL, fd}};
 }
 
 void lp_results_begin(struct lp_results *results, const struct lp_options *options,
@@ -135,7 +146,7 @@ void lp_results_finish(struct lp_results *results, const struct lp_options *opti
     if (error)
         lp_complain("cannot write %s: %s; the recording ends there", results->recording.path,
                     strerror(error));
-    if (results->is_kept) publish(results, options);
+    if (results->is_kept && results->name) publish(results, options);
     lp_results_close(results);
 }
 

@@ -16,6 +16,12 @@ struct lp_results {
 bool lp_results_open(struct lp_results *results, const struct lp_options *options,
                      const char *program, pid_t pid);
 
+/* In place of lp_results_open: only a recording, in a file without a name that is open at `fd`. */
+void lp_results_borrow(struct lp_results *results, int fd);
+
+/* The recording that lp_results_open makes, for the caller to free. */
+char *lp_results_path(const struct lp_options *options, const char *program, pid_t pid);
+
 /* Just after lp_collector_begin, and after each lp_collector_tick: they run the flight recorder. */
 void lp_results_begin(struct lp_results *results, const struct lp_options *options,
                       struct lp_collector *collector);

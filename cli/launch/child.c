@@ -36,6 +36,9 @@ static _Noreturn void run_child(int channel, char *const *command, const char *l
         setenv(LP_POOLS_VARIABLE, pools, 1);
     }
     if (read(channel, &go, 1) != 1) _exit(LP_EXIT_RUN);
+    if (inheritance->streams.input) dup2(inheritance->streams.input, STDIN_FILENO);
+    if (inheritance->streams.output) dup2(inheritance->streams.output, STDOUT_FILENO);
+    if (inheritance->streams.errors) dup2(inheritance->streams.errors, STDERR_FILENO);
     sigaction(SIGCHLD, &inheritance->child_action, NULL);
     sigprocmask(SIG_SETMASK, &inheritance->mask, NULL);
     execvp(command[0], command);

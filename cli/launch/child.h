@@ -5,10 +5,17 @@
 #include <signal.h>
 #include <sys/types.h>
 
-/* What the launcher changes for itself, and the child must get back. */
+/* Descriptors above 2 to take the place of the command's standard streams; 0 leaves one as it is.
+ */
+struct lp_streams {
+    int input, output, errors;
+};
+
+/* What the launcher changes for itself, and the child must get back; and its streams. */
 struct lp_inheritance {
     sigset_t mask;
     struct sigaction child_action;
+    struct lp_streams streams;
 };
 
 struct lp_child {

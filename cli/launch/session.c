@@ -1,0 +1,149 @@
+#include "cli/launch/session.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "cli/descriptors.h"
+#include "cli/launch/library.h"
+#include "cli/launch/relay.h"
+#include "cli/message.h"
+#include "cli/program.h"
+#include "cli/results.h"
+#include "src/wire/stamp.h"
+
+/* A program that lives this long has started, even if it never loads the library. */
+#define STARTED_AFTER (200 * LP_MS)
+
+struct session {
+    const struct lp_options *options;
+    const struct lp_session_setup *setup;
+    struct lp_collector *collector;
+    struct lp_relay relay;
+    struct lp_results results;
+};
+
+static _Noreturn void abandon(struct session *session, enum lp_exit status) {
+    lp_results_close(&session->results);
+    _exit(status);
+}
+
+static void watch(struct session *session, struct lp_child *child, bool is_privileged) {
+    enum lp_scheduler_choice choice = session->options->scheduler;
+    if (is_privileged && choice == LP_CHOOSE_AUTO)
+        choice = LP_CHOOSE_PROC; /* exec would end perf */
+    int error = lp_collector_watch(session->collector, child->pid, choice);
+    if (!error) return;
+    lp_complain(
+        "--scheduler perf: the kernel refuses perf events (%s); use --scheduler proc, or see "
+        "'luaprof doctor'",
+        strerror(error));
+    lp_child_cancel(child);
+    abandon(session, LP_EXIT_RUN);
+}
+
+static bool open_results(struct session *session, pid_t pid) {
+    int scratch = session->setup->scratch;
+    if (!scratch)
+        return lp_results_open(&session->results, session->options, session->options->operands[0],
+                               pid);
+    lp_results_borrow(&session->results, scratch);
+    return true;
+}
+
+static void start(struct session *session, const char *library) {
+    char *const *command = session->options->operands;
+    char *program = lp_program_find(command[0]);
+    char *obstacle = program ? lp_program_obstacle(program) : NULL;
+    struct lp_inheritance inheritance = {.streams = session->setup->streams};
+    lp_relay_prepare(&session->relay, &inheritance);
+    /* The loader of a 32-bit program would complain of the library. */
+    struct lp_child child =
+        lp_child_fork(command, program && lp_program_is_32_bit(program) ? NULL : library,
+                      lp_collector_pools(session->collector), &inheritance);
+    if (!open_results(session, child.pid)) {
+        lp_child_cancel(&child);
+        abandon(session, LP_EXIT_RUN);
+    }
+    lp_relay_start(&session->relay, child.pid);
+    lp_raise_descriptor_limit();
+    watch(session, &child, program && lp_program_is_privileged(program));
+    lp_collector_begin(session->collector, session->results.recording.fd, command,
+                       session->relay.witness);
+    lp_results_begin(&session->results, session->options, session->collector);
+    if (obstacle) lp_collector_excuse(session->collector, obstacle);
+    int error = lp_collector_error(session->collector);
+    if (error) {
+        lp_complain("cannot write %s: %s", session->results.recording.path, strerror(error));
+        lp_child_cancel(&child);
+        abandon(session, LP_EXIT_RUN);
+    }
+    if ((error = lp_child_release(&child))) {
+        lp_complain("cannot run %s: %s", command[0],
+                    error == ENOENT && program ? "its interpreter was not found" : strerror(error));
+        abandon(session, error == ENOENT ? LP_EXIT_NOT_FOUND : LP_EXIT_CANNOT_EXECUTE);
+    }
+    lp_drop_inherited_descriptors();
+    free(obstacle);
+    free(program);
+}
+
+static bool is_over(const struct session *session) {
+    const struct lp_relay *relay = &session->relay;
+    return relay->ended && (!session->options->wait_children || relay->alone || relay->interrupted);
+}
+
+static void record(struct session *session) {
+    uint64_t began = lp_clock_ns(CLOCK_MONOTONIC), now = began;
+    uint64_t end = session->options->duration ? began + session->options->duration : UINT64_MAX;
+    while (!is_over(session) && now < end && !lp_collector_error(session->collector)) {
+        uint64_t next = lp_collector_tick(session->collector);
+        if (lp_collector_has_contact(session->collector) || now > began + STARTED_AFTER)
+            lp_results_keep(&session->results);
+        lp_results_step(&session->results);
+        lp_relay_wait(&session->relay, LP_MIN(next, end));
+        now = lp_clock_ns(CLOCK_MONOTONIC);
+    }
+}
+
+/* The loader ends with status 127 when a library is missing. That run has not started either. */
+static bool has_started(const struct session *session) {
+    const struct lp_relay *relay = &session->relay;
+    return session->results.is_kept || lp_collector_has_contact(session->collector) ||
+           !relay->ended || !WIFEXITED(relay->wait_status) ||
+           WEXITSTATUS(relay->wait_status) != LP_EXIT_NOT_FOUND;
+}
+
+static bool finish(struct session *session) {
+    const struct lp_relay *relay = &session->relay;
+    if (!has_started(session)) abandon(session, LP_EXIT_NOT_FOUND);
+    if (relay->ended && !relay->alone)
+        lp_collector_warn(
+            session->collector, "Processes were left running when the recording ended. %s",
+            session->options->wait_children ? "They go on unrecorded."
+                                            : "To follow a daemon, use --wait-children.");
+    int error = lp_collector_finish(session->collector, relay->ended ? &relay->wait_status : NULL);
+    bool kept = lp_results_keep(&session->results);
+    lp_results_finish(&session->results, session->options, error);
+    return kept;
+}
+
+struct lp_session_end lp_session_run(const struct lp_options *options,
+                                     struct lp_session_setup setup) {
+    struct session session = {.options = options, .setup = &setup};
+    char *problem;
+    lp_reserve_standard_descriptors();
+    char *library = lp_find_library(&problem);
+    if (!library) lp_fail("%s", problem);
+    if (!(session.collector = lp_collector_new()))
+        lp_fail("cannot make System V shared memory: %s; see 'luaprof doctor'", strerror(errno));
+    lp_collector_set_rate(session.collector, options->rate);
+    lp_collector_count_instructions(session.collector, options->count_instructions);
+    start(&session, library);
+    free(library);
+    record(&session);
+    bool kept = finish(&session);
+    while (!is_over(&session)) lp_relay_wait(&session.relay, UINT64_MAX);
+    return (struct lp_session_end){session.relay.wait_status, kept};
+}
