@@ -98,25 +98,41 @@ static void print_threads(const struct lp_group *group) {
         put(LP_FAINT, " and %zu more", group->threads.count - MAX_NAMED_THREADS);
 }
 
+static void print_frame(const struct lp_names *names, const struct lp_frame *frame, int width) {
+    const struct lp_function *function = lp_function_of(names, frame->function);
+    int used = put(NULL, "    %s", lp_function_name(names, frame->function)) - 4;
+    char *line = lp_format(":%d", frame->line ? frame->line : function->defined);
+    char *place = function->origin == LP_FROM_FILE ? lp_copy(lp_text_of(names, function->file))
+                                                   : lp_place_label(names, frame->function, 0);
+    if (function->origin != LP_FROM_NOWHERE)
+        put(LP_FAINT, "%*s  %s%s", LP_MAX(width - used, 0), "", place,
+            frame->line || function->defined ? line : "");
+    free(place);
+    free(line);
+}
+
+/* Moves `stack` past the frames that equal its innermost, and returns their number. */
+static unsigned pass_recursion(const struct lp_names *names, uint32_t *stack) {
+    const struct lp_frame *first = lp_frame_of(names, *stack);
+    unsigned count = 0;
+    for (const struct lp_frame *frame = first;
+         *stack && frame->function == first->function && frame->line == first->line;
+         frame = lp_frame_of(names, *stack = frame->caller))
+        count++;
+    return count;
+}
+
 static void print_stack(const struct lp_names *names, uint32_t stack) {
     int width = 0;
     for (uint32_t at = stack; at; at = lp_frame_of(names, at)->caller) {
         int length = (int)strlen(lp_function_name(names, lp_frame_of(names, at)->function));
         if (length <= MAX_NAME_WIDTH) width = LP_MAX(width, length);
     }
-    for (; stack; stack = lp_frame_of(names, stack)->caller) {
-        const struct lp_frame *frame = lp_frame_of(names, stack);
-        const struct lp_function *function = lp_function_of(names, frame->function);
-        int used = put(NULL, "    %s", lp_function_name(names, frame->function)) - 4;
-        char *line = lp_format(":%d", frame->line ? frame->line : function->defined);
-        char *place = function->origin == LP_FROM_FILE ? lp_copy(lp_text_of(names, function->file))
-                                                       : lp_place_label(names, frame->function, 0);
-        if (function->origin != LP_FROM_NOWHERE)
-            put(LP_FAINT, "%*s  %s%s", LP_MAX(width - used, 0), "", place,
-                frame->line || function->defined ? line : "");
+    while (stack) {
+        print_frame(names, lp_frame_of(names, stack), width);
+        unsigned count = pass_recursion(names, &stack);
+        if (count > 1) put(NULL, "  (%u frames)", count);
         putchar('\n');
-        free(place);
-        free(line);
     }
 }
 

@@ -197,6 +197,18 @@ class Running(DumpCase):
     def test_endless_loops_in_luajits_interpreter(self):
         self.check_endless_loops([harness.need_program("luajit"), "-joff"])
 
+    @runtimes.for_each(runtimes.INTERPRETERS)
+    def test_stuck_in_a_message_handler(self, runtime):
+        text = (
+            f"local function report() {READY} io.read() end\n"
+            "local function task() xpcall(error, report) end\n"
+        )
+        for call, others in (("task()", []), ("coroutine.wrap(task)()", ["resuming"])):
+            target = self.sleeper(*runtime.command, self.write("handler.lua", text + call))
+            found = rows(self.dump(target.pid))
+            self.assertEqual([state for _, state, _ in found], ["off-cpu-io", *others])
+            self.assertEqual([line for _, line in found[0][2][:2]], [2, 3])
+
     def check_busy(self, runtime, *mode):
         script = harness.staged("programs/churn.lua")
         target = self.target(*runtime.command, script, 1000, 3000, "tasks", *mode)
@@ -230,6 +242,14 @@ class Settings(DumpCase):
             ],
         )
         self.assertIn("1 coroutine: off-cpu-io in read on a pipe, thread", others[3])
+
+    def test_a_recursion_takes_one_line(self):
+        text = f"local function dig(n) if n > 0 then dig(n - 1) else {READY} io.read() end end dig(40)"
+        target = self.sleeper(*LUA_54.command, "-e", text)
+        lines = self.execute(target.pid).stdout.splitlines()
+        self.assertEqual(
+            [line.split(":")[-1] for line in lines if "dig" in line], ["2", "1  (40 frames)"]
+        )
 
     def test_names_stay_text(self):
         text = f'load([[{READY} io.read()]], "=\\27[2J\\255")()'
