@@ -56,7 +56,7 @@ class Terminal(harness.Case):
     def see(self, wanted, *options):
         """Waits for a screen that matches a pattern or a function, and returns it."""
         matches = wanted if callable(wanted) else re.compile(wanted, re.M).search
-        deadline = time.monotonic() + harness.TIMEOUT
+        deadline = time.monotonic() + harness.TIMEOUT / 4  # before the watchdog ends the program
         while not matches(screen := self.tmux("capture-pane", "-p", *options)):
             if time.monotonic() > deadline:
                 self.fail(f"gave up waiting, with\n{screen}and the program at {self.target.poll()}")
