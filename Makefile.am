@@ -45,9 +45,9 @@ src_libluaprof_a_SOURCES += \
 	src/report/incidents.h src/report/json.c src/report/leaks.c src/report/leaks.h \
 	src/report/loops.c src/report/loops.h src/report/recent.c src/report/recent.h \
 	src/report/report.c src/report/report.h src/report/stalls.c src/report/stalls.h \
-	src/report/stretch.c src/report/stretch.h src/report/summary.c src/report/table.c \
-	src/report/table.h src/report/tasks.c src/report/tasks.h src/report/totals.c \
-	src/report/totals.h
+	src/report/stalls_internal.h src/report/stalls_live.c src/report/stretch.c \
+	src/report/stretch.h src/report/summary.c src/report/table.c src/report/table.h \
+	src/report/tasks.c src/report/tasks.h src/report/totals.c src/report/totals.h
 src_libluaprof_a_SOURCES += \
 	src/sched/ledger.c src/sched/ledger.h
 src_libluaprof_a_SOURCES += \

@@ -1,37 +1,10 @@
 /* stalls.c: a coroutine's slice is known exactly. Lua that runs outside one, or in one that is
  * itself the loop, is only known by its samples: those with no turn between them are one callback.
  */
-#include "src/report/stalls.h"
-
-#include "src/report/stretch.h"
+#include "src/report/stalls_internal.h"
 
 #define MAX_SUSPECTS 256
-
-/* For a listener: */
-#define MAX_KEPT 256                            /* stalls in any one list */
-#define RESUMES_FOLLOW UINT64_C(100000000)      /* this soon after a wait, if it was a loop's */
-#define LONGEST_FIRST_WAIT UINT64_C(3000000000) /* that may yet prove to be a loop's */
-
-struct lp_stall_thread {
-    struct lp_stretch samples;
-    uint64_t callback_begin, callback_ns;
-    uint64_t unseen_ns; /* since its last sample: the callback's only if no turn has come */
-    bool in_callback;
-    uint64_t last_resumed;           /* from outside any slice */
-    bool drives_generator;           /* the running coroutine is part of a callback */
-    uint64_t busy_since, busy_until; /* the latest slices that followed each other closely */
-    /* Stalls outside coroutines, from before the loop's first wait and from after. They count once
-     * the loop proves to have been waiting for them. */
-    struct lp_findings before_loop, since_loop;
-    struct lp_findings doubtful; /* for a listener: waits that may yet prove to be the loop's */
-};
-
-struct lp_stall_slice {
-    uint64_t cpu_ns; /* with that of the coroutines that it ran for itself, such as generators */
-    uint64_t last_resumed, last_resumed_at; /* the last of those, and when */
-    bool last_was_waiting;                  /* since before this slice */
-    bool is_loop;
-};
+#define MAX_KEPT 256 /* stalls in any one list, for a listener */
 
 struct lp_suspect {
     struct lp_finding hog;
@@ -45,8 +18,7 @@ static struct lp_stall_slice *running_slice(struct lp_stalls *stalls,
     return slice && !slice->is_loop ? slice : NULL;
 }
 
-/* These three take over the stall's texts. */
-static void confirm(struct lp_stalls *stalls, struct lp_finding stall) {
+void lp_stall_confirm(struct lp_stalls *stalls, struct lp_finding stall) {
     if (stalls->listener) {
         stalls->listener->found(stalls->listener, &stall);
         if (stalls->found.list.count == MAX_KEPT) lp_findings_free(&stalls->found);
@@ -54,7 +26,8 @@ static void confirm(struct lp_stalls *stalls, struct lp_finding stall) {
     lp_findings_add(&stalls->found, stall);
 }
 
-/* A listener is told of each case, so for it they are kept apart while there is room. */
+/* This and the next take over the stall's texts. A listener is told of each case, so for it they
+ * are kept apart while there is room. */
 static void hold(const struct lp_stalls *stalls, struct lp_findings *pending,
                  struct lp_finding stall) {
     if (!stalls->listener) {
@@ -72,9 +45,8 @@ static void add_callback_stall(struct lp_stalls *stalls, const struct lp_thread 
     hold(stalls, has_loop ? &own->since_loop : &own->before_loop, stall);
 }
 
-/* `fallback` is the stack to show without samples. */
-static struct lp_finding hog_of(struct lp_stalls *stalls, const struct lp_thread *thread,
-                                uint64_t begin, uint64_t cpu_ns, uint32_t fallback) {
+struct lp_finding lp_hog_of(struct lp_stalls *stalls, const struct lp_thread *thread,
+                            uint64_t begin, uint64_t cpu_ns, uint32_t fallback) {
     struct lp_blame blame =
         lp_stretch_blame(&LP_AT(stalls->threads, thread->handle)->samples, stalls->lens, begin);
     uint32_t stack = blame.stack ? blame.stack : fallback;
@@ -91,9 +63,9 @@ static struct lp_finding hog_of(struct lp_stalls *stalls, const struct lp_thread
 static void end_callback(struct lp_stalls *stalls, const struct lp_thread *thread) {
     struct lp_stall_thread *own = LP_AT(stalls->threads, thread->handle);
     if (own->in_callback && own->callback_ns > stalls->threshold) {
-        struct lp_finding hog = hog_of(stalls, thread, own->callback_begin, own->callback_ns, 0);
+        struct lp_finding hog = lp_hog_of(stalls, thread, own->callback_begin, own->callback_ns, 0);
         if (own->drives_generator) /* whose stack cannot show that it lies within the loop */
-            confirm(stalls, hog);
+            lp_stall_confirm(stalls, hog);
         else
             add_callback_stall(stalls, thread, hog);
     }
@@ -101,28 +73,26 @@ static void end_callback(struct lp_stalls *stalls, const struct lp_thread *threa
     own->samples.count = 0;
 }
 
-enum doubt { NO_DOUBT, MAY_BE_START_UP, MAY_BE_SHUT_DOWN };
-
-static bool was_callback(struct lp_stalls *stalls, const struct lp_thread *thread,
-                         const struct lp_finding *stall, enum doubt doubt) {
+bool lp_stall_was_callback(struct lp_stalls *stalls, const struct lp_thread *thread,
+                           const struct lp_finding *stall, enum lp_doubt doubt) {
     const struct lp_model *model = stalls->observer.model;
     if (!doubt || lp_loops_contain(&stalls->loops, model, thread->handle, stall->stack))
         return true;
-    return doubt == MAY_BE_SHUT_DOWN &&
+    return doubt == LP_MAY_BE_SHUT_DOWN &&
            (lp_findings_have(&stalls->found, stall) ||
             lp_loops_may_contain(&stalls->loops, model, thread->handle, stall->stack));
 }
 
-static bool is_at_loops_site(const struct lp_stalls *stalls, const struct lp_finding *stall) {
+bool lp_stall_is_loops(const struct lp_stalls *stalls, const struct lp_finding *stall) {
     return stall->kind == LP_FOUND_BLOCKED && lp_map_get(&stalls->loops.sites, stall->key);
 }
 
-static void confirm_callbacks(struct lp_stalls *stalls, const struct lp_thread *thread,
-                              struct lp_findings *pending, enum doubt doubt) {
+void lp_stalls_confirm_callbacks(struct lp_stalls *stalls, const struct lp_thread *thread,
+                                 struct lp_findings *pending, enum lp_doubt doubt) {
     LP_EACH (stall, pending->list)
-        if (!(stalls->listener && is_at_loops_site(stalls, stall)) &&
-            was_callback(stalls, thread, stall, doubt)) {
-            confirm(stalls, *stall);
+        if (!(stalls->listener && lp_stall_is_loops(stalls, stall)) &&
+            lp_stall_was_callback(stalls, thread, stall, doubt)) {
+            lp_stall_confirm(stalls, *stall);
             stall->call = stall->target = NULL;
         }
     lp_findings_free(pending);
@@ -136,7 +106,7 @@ static void confirm_suspects(struct lp_stalls *stalls, int32_t pid, uint32_t thr
     LP_EACH (suspect, stalls->suspects)
         if (suspect->pid == pid && (!thread || suspect->thread == thread) &&
             suspect->hog.begin >= waiting_since && suspect->hog.end >= ended_from)
-            confirm(stalls, suspect->hog);
+            lp_stall_confirm(stalls, suspect->hog);
         else
             stalls->suspects.items[kept++] = *suspect;
     stalls->suspects.count = kept;
@@ -146,13 +116,13 @@ static void on_loop_wait(struct lp_stalls *stalls, const struct lp_thread *threa
     struct lp_stall_thread *own = LP_AT(stalls->threads, thread->handle);
     if (thread->top) LP_AT(stalls->slices, thread->top)->is_loop = true;
     if (own->before_loop.list.count)
-        confirm_callbacks(stalls, thread, &own->before_loop, MAY_BE_START_UP);
-    if (own->since_loop.list.count) confirm_callbacks(stalls, thread, &own->since_loop, NO_DOUBT);
+        lp_stalls_confirm_callbacks(stalls, thread, &own->before_loop, LP_MAY_BE_START_UP);
+    if (own->since_loop.list.count)
+        lp_stalls_confirm_callbacks(stalls, thread, &own->since_loop, LP_NO_DOUBT);
     confirm_suspects(stalls, thread->pid, thread->handle, 0, 0);
 }
 
-/* Returns whether the wait is the loop's. */
-static bool note_wait(struct lp_stalls *stalls, const struct lp_thread *thread) {
+bool lp_stalls_note_wait(struct lp_stalls *stalls, const struct lp_thread *thread) {
     enum lp_call_kind kind = thread->wait.kind;
     if (kind == LP_KIND_EPOLL || kind == LP_KIND_POLL || kind == LP_KIND_SLEEP)
         if (!running_slice(stalls, thread)) end_callback(stalls, thread);
@@ -161,14 +131,13 @@ static bool note_wait(struct lp_stalls *stalls, const struct lp_thread *thread) 
     return true;
 }
 
-static bool blocks_lua(const struct lp_stalls *stalls, const struct lp_thread *thread,
-                       uint64_t asleep_ns) {
+bool lp_wait_blocks_lua(const struct lp_stalls *stalls, const struct lp_thread *thread,
+                        uint64_t asleep_ns) {
     return asleep_ns > stalls->threshold && (thread->top || thread->wait.stack);
 }
 
-/* Its texts are the wait's own. */
-static struct lp_finding blocked_of(const struct lp_stalls *stalls, const struct lp_thread *thread,
-                                    uint64_t asleep_ns) {
+struct lp_finding lp_blocked_of(const struct lp_stalls *stalls, const struct lp_thread *thread,
+                                uint64_t asleep_ns) {
     const struct lp_model *model = stalls->observer.model;
     const struct lp_wait *wait = &thread->wait;
     uint32_t stack = wait->stack ? wait->stack : model->coroutines.items[thread->top].body;
@@ -185,8 +154,10 @@ static struct lp_finding blocked_of(const struct lp_stalls *stalls, const struct
 
 static void on_wait_end(struct lp_observer *observer, const struct lp_thread *thread) {
     struct lp_stalls *stalls = (struct lp_stalls *)observer;
-    if (note_wait(stalls, thread) || !blocks_lua(stalls, thread, thread->wait.asleep_ns)) return;
-    struct lp_finding stall = blocked_of(stalls, thread, thread->wait.asleep_ns);
+    if (lp_stalls_note_wait(stalls, thread) ||
+        !lp_wait_blocks_lua(stalls, thread, thread->wait.asleep_ns))
+        return;
+    struct lp_finding stall = lp_blocked_of(stalls, thread, thread->wait.asleep_ns);
     stall.call = lp_copy(stall.call);
     stall.target = lp_copy(stall.target);
     if (!thread->top)
@@ -194,7 +165,7 @@ static void on_wait_end(struct lp_observer *observer, const struct lp_thread *th
     else if (stalls->listener && stalls->loops.threads.items[thread->handle].may_resume)
         hold(stalls, &LP_AT(stalls->threads, thread->handle)->doubtful, stall);
     else
-        confirm(stalls, stall);
+        lp_stall_confirm(stalls, stall);
 }
 
 static void extend_callback(struct lp_stalls *stalls, const struct lp_thread *thread,
@@ -283,7 +254,7 @@ static void on_resume(struct lp_observer *observer, const struct lp_thread *thre
 static void suspect(struct lp_stalls *stalls, const struct lp_thread *thread,
                     struct lp_finding hog) {
     if (LP_AT(stalls->loops.threads, thread->handle)->has_waited) {
-        confirm(stalls, hog);
+        lp_stall_confirm(stalls, hog);
         return;
     }
     struct lp_suspect *place = NULL;
@@ -308,7 +279,7 @@ static void on_slice_end(struct lp_observer *observer, const struct lp_thread *t
         end_callback(stalls, thread);
     } else if (slice.cpu_ns > stalls->threshold) {
         suspect(stalls, thread,
-                hog_of(stalls, thread, coroutine->slice_begin, slice.cpu_ns, coroutine->body));
+                lp_hog_of(stalls, thread, coroutine->slice_begin, slice.cpu_ns, coroutine->body));
         slice.cpu_ns = 0;
         holder->in_callback = false; /* or it would be counted twice */
     }
@@ -329,9 +300,8 @@ static void on_coroutine_end(struct lp_observer *observer, const struct lp_corou
     }
 }
 
-/* Where the loop is the host's, all Lua since its first wait is a callback. */
-static enum doubt doubt_at_end(const struct lp_thread_loop *loop) {
-    return loop->stack ? MAY_BE_SHUT_DOWN : NO_DOUBT;
+enum lp_doubt lp_doubt_at_end(const struct lp_thread_loop *loop) {
+    return loop->stack ? LP_MAY_BE_SHUT_DOWN : LP_NO_DOUBT;
 }
 
 static void on_thread_end(struct lp_observer *observer, const struct lp_thread *thread) {
@@ -339,8 +309,8 @@ static void on_thread_end(struct lp_observer *observer, const struct lp_thread *
     struct lp_stall_thread *own = LP_AT(stalls->threads, thread->handle);
     struct lp_thread_loop *loop = LP_AT(stalls->loops.threads, thread->handle);
     end_callback(stalls, thread);
-    confirm_callbacks(stalls, thread, &own->doubtful, NO_DOUBT);
-    confirm_callbacks(stalls, thread, &own->since_loop, doubt_at_end(loop));
+    lp_stalls_confirm_callbacks(stalls, thread, &own->doubtful, LP_NO_DOUBT);
+    lp_stalls_confirm_callbacks(stalls, thread, &own->since_loop, lp_doubt_at_end(loop));
     lp_findings_free(&own->before_loop);
     if (stalls->left_waiting_pid == thread->pid)
         confirm_suspects(stalls, thread->pid, 0, 0, stalls->left_waiting);
@@ -353,7 +323,7 @@ static void on_thread_end(struct lp_observer *observer, const struct lp_thread *
 static void on_finish(struct lp_observer *observer) {
     struct lp_stalls *stalls = (struct lp_stalls *)observer;
     LP_EACH (stall, stalls->found.list)
-        if (!is_at_loops_site(stalls, stall)) {
+        if (!lp_stall_is_loops(stalls, stall)) {
             lp_findings_add(stalls->findings, *stall);
             stall->call = stall->target = NULL;
         }
@@ -398,95 +368,6 @@ void lp_stalls_init(struct lp_stalls *stalls, struct lp_model *model, struct lp_
                                  .threshold = threshold ? threshold : LP_DEFAULT_STALL,
                                  .may_lower = !threshold};
     lp_model_observe(model, &stalls->observer);
-}
-
-void lp_stalls_listen(struct lp_stalls *stalls, struct lp_model *model, struct lp_lens *lens,
-                      struct lp_stall_listener *listener, uint64_t threshold) {
-    lp_stalls_init(stalls, model, lens, NULL, threshold);
-    stalls->observer.finish = NULL;
-    stalls->listener = listener;
-}
-
-/* What goes on is judged as the report would judge it if the recording ended now. */
-static void tell_going_on(struct lp_stalls *stalls, const struct lp_thread *thread,
-                          struct lp_finding stall, bool is_callback, uint64_t now) {
-    const struct lp_thread_loop *loop = LP_AT(stalls->loops.threads, thread->handle);
-    stall.end = now;
-    if (!is_callback ||
-        (loop->has_waited && was_callback(stalls, thread, &stall, doubt_at_end(loop))))
-        stalls->listener->goes_on(stalls->listener, &stall);
-}
-
-static void look_at_wait(struct lp_stalls *stalls, const struct lp_thread *thread,
-                         enum lp_whose_wait whose, uint64_t now) {
-    uint64_t asleep_ns =
-        thread->wait.asleep_ns + (lp_state_is_asleep(thread->state) ? now - thread->since : 0);
-    if (blocks_lua(stalls, thread, asleep_ns) &&
-        (whose == LP_NOT_THE_LOOPS || asleep_ns > LONGEST_FIRST_WAIT))
-        tell_going_on(stalls, thread, blocked_of(stalls, thread, asleep_ns), !thread->top, now);
-}
-
-static bool has_waiting_coroutine(const struct lp_model *model, int32_t pid) {
-    LP_EACH (each, model->coroutines)
-        if (each->ordinal && each->pid == pid && each->state == LP_SUSPENDED && each->has_yielded)
-            return true;
-    return false;
-}
-
-static void look_at_slices(struct lp_stalls *stalls, const struct lp_thread *thread, uint64_t now) {
-    const struct lp_model *model = stalls->observer.model;
-    const struct lp_coroutine *all = model->coroutines.items;
-    uint64_t cpu_ns = thread->top && thread->state == LP_ON_CPU ? now - all[thread->top].since : 0;
-    for (uint32_t at = thread->top; at && !LP_AT(stalls->slices, at)->is_loop;
-         at = all[at].resumer) {
-        if ((cpu_ns += stalls->slices.items[at].cpu_ns) <= stalls->threshold) continue;
-        if (LP_AT(stalls->loops.threads, thread->handle)->has_waited ||
-            has_waiting_coroutine(model, thread->pid))
-            tell_going_on(stalls, thread,
-                          hog_of(stalls, thread, all[at].slice_begin, cpu_ns, all[at].body), false,
-                          now);
-        return;
-    }
-}
-
-/* A loop that is never idle makes no wait to confirm them. */
-static void confirm_evident(struct lp_stalls *stalls, const struct lp_thread *thread,
-                            struct lp_findings *pending, uint64_t now) {
-    enum doubt doubt = doubt_at_end(LP_AT(stalls->loops.threads, thread->handle));
-    size_t kept = 0;
-    LP_EACH (stall, pending->list)
-        if (now > stall->end + RESUMES_FOLLOW && !is_at_loops_site(stalls, stall) &&
-            was_callback(stalls, thread, stall, doubt))
-            confirm(stalls, *stall);
-        else
-            pending->list.items[kept++] = *stall;
-    pending->list.count = kept;
-}
-
-static void look_at_thread(struct lp_stalls *stalls, const struct lp_thread *thread, uint64_t now) {
-    struct lp_stall_thread *own = LP_AT(stalls->threads, thread->handle);
-    enum lp_whose_wait whose = thread->wait.call
-                                   ? lp_loops_judge(&stalls->loops, stalls->observer.model, thread)
-                                   : LP_NOT_THE_LOOPS;
-    if (whose == LP_THE_LOOPS) note_wait(stalls, thread);
-    if (own->doubtful.list.count && now > own->doubtful.list.items[0].end + RESUMES_FOLLOW)
-        confirm_callbacks(stalls, thread, &own->doubtful, NO_DOUBT);
-    confirm_evident(stalls, thread, &own->since_loop, now);
-    if (whose == LP_THE_LOOPS || !stalls->listener->goes_on) return;
-    if (thread->wait.call) look_at_wait(stalls, thread, whose, now);
-    if (whose == LP_MAYBE_THE_LOOPS && thread->top) return;
-    look_at_slices(stalls, thread, now);
-    if (own->in_callback && own->callback_ns > stalls->threshold &&
-        !lp_state_is_asleep(thread->state))
-        tell_going_on(stalls, thread,
-                      hog_of(stalls, thread, own->callback_begin, own->callback_ns, 0),
-                      !own->drives_generator, now);
-}
-
-void lp_stalls_look(struct lp_stalls *stalls, uint64_t now) {
-    const struct lp_model *model = stalls->observer.model;
-    LP_EACH (thread, model->threads)
-        if (thread->ordinal) look_at_thread(stalls, thread, LP_MAX(now, model->now));
 }
 
 void lp_stalls_free(struct lp_stalls *stalls) {
