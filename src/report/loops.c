@@ -15,6 +15,7 @@ static void note_loop(struct lp_loops *loops, struct lp_thread_loop *loop,
     if (place.waiter < loop->trial.waiter) lp_map_remove(&loops->sites, loop->trial.site);
     lp_map_put(&loops->sites, place.site, 1);
     loop->has_waited = true;
+    loop->proven = loop->call_count;
     loop->owner = place.waiter;
     loop->stack = stack;
     loop->site = place.site;
@@ -119,11 +120,40 @@ bool lp_loops_contain(struct lp_loops *loops, const struct lp_model *model, uint
     return loop && stack == loop;
 }
 
+/* The frame at which `stack` parts from that of the wait by a call on another line, or 0. An
+ * innermost frame will not do, since its line may be stale. */
+static uint32_t call_beside(const struct lp_names *names, uint32_t wait, uint32_t stack) {
+    for (uint32_t at = lp_frame_of(names, stack)->caller; at && wait && at != wait;) {
+        const struct lp_frame *own = lp_frame_of(names, at), *waits = lp_frame_of(names, wait);
+        if (own->caller == waits->caller) return own->function == waits->function ? at : 0;
+        if (own->depth >= waits->depth) at = own->caller;
+        if (waits->depth >= own->depth) wait = waits->caller;
+    }
+    return 0;
+}
+
+static bool is_among(const uint32_t *calls, size_t count, uint32_t call) {
+    for (size_t i = 0; i < count; i++)
+        if (calls[i] == call) return true;
+    return false;
+}
+
+void lp_loops_see(struct lp_loops *loops, const struct lp_model *model, uint32_t thread,
+                  uint32_t stack) {
+    struct lp_thread_loop *loop = LP_AT(loops->threads, thread);
+    if (loop->call_count == LP_LOOP_CALLS) return;
+    uint32_t call = call_beside(&model->names, loop->stack, stack);
+    if (call && !is_among(loop->calls, loop->call_count, call))
+        loop->calls[loop->call_count++] = call;
+}
+
 /* A main chunk does not count: all that follows its loop lies within it too. */
 bool lp_loops_may_contain(struct lp_loops *loops, const struct lp_model *model, uint32_t thread,
                           uint32_t stack) {
     const struct lp_names *names = &model->names;
-    const struct lp_frame *waits = lp_frame_of(names, LP_AT(loops->threads, thread)->stack);
+    const struct lp_thread_loop *loop = LP_AT(loops->threads, thread);
+    if (is_among(loop->calls, loop->proven, call_beside(names, loop->stack, stack))) return true;
+    const struct lp_frame *waits = lp_frame_of(names, loop->stack);
     while (waits->caller && lp_function_of(names, waits->function)->origin == LP_FROM_C)
         waits = lp_frame_of(names, waits->caller);
     if (!lp_function_of(names, waits->function)->defined) return false;

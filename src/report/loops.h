@@ -10,6 +10,8 @@
 
 #include "src/model/model.h"
 
+#define LP_LOOP_CALLS 32
+
 /* A place where a coroutine waits; its ordinal is 0 outside coroutines. */
 struct lp_waiting_place {
     uint64_t site, waiter;
@@ -27,6 +29,10 @@ struct lp_thread_loop {
     uint64_t last_begin;
     uint32_t last_stack;
     bool may_resume, is_repeated;
+    /* Frames that have called something other than the wait. A wait has followed the first
+     * `proven`, so those are within the loop. */
+    uint32_t calls[LP_LOOP_CALLS];
+    uint8_t call_count, proven;
 };
 
 struct lp_loops {
@@ -52,11 +58,16 @@ bool lp_loops_wait(struct lp_loops *loops, const struct lp_model *model,
 bool lp_loops_resume(struct lp_loops *loops, const struct lp_model *model,
                      const struct lp_thread *thread, const struct lp_coroutine *coroutine);
 
+/* The thread was seen at this stack, outside the coroutines that its loop runs. */
+void lp_loops_see(struct lp_loops *loops, const struct lp_model *model, uint32_t thread,
+                  uint32_t stack);
+
 /* Whether a stack lies within the function that runs the thread's loop, as a callback's does. */
 bool lp_loops_contain(struct lp_loops *loops, const struct lp_model *model, uint32_t thread,
                       uint32_t stack);
 
-/* Whether it lies within the Lua function that waits, as that of a loop written in Lua may. */
+/* Whether it lies within the Lua function that waits, as that of a loop written in Lua may; or
+ * within a call that the loop has been seen to make between two waits. */
 bool lp_loops_may_contain(struct lp_loops *loops, const struct lp_model *model, uint32_t thread,
                           uint32_t stack);
 

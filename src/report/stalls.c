@@ -175,6 +175,7 @@ static void extend_callback(struct lp_stalls *stalls, const struct lp_thread *th
         end_callback(stalls, thread);
     own->unseen_ns += sample->cpu_ns;
     if (!in_lua) return;
+    lp_loops_see(&stalls->loops, stalls->observer.model, thread->handle, sample->stack);
     if (own->in_callback) {
         own->callback_ns += own->unseen_ns;
     } else { /* the time before its first sample may be another callback's */

@@ -153,6 +153,24 @@ class SaveOnStall(Flight):
         self.assertEqual(saves_of(self.finish(run).recording), [saved])
         self.assertGreater(stalls_in(saved)[0]["max_ns"], early["max_ns"] + 250 * MS)
 
+    def test_a_last_callback_of_a_loop_in_the_main_chunk_is_told_from_what_follows_it(self):
+        text = """
+            local socket = require("socket")
+            local function handle(seconds)
+              local stop = os.clock() + seconds
+              while os.clock() < stop do end
+            end
+            for turn = 1, 41 do
+              socket.select(nil, nil, 0.002)
+              handle(turn == 41 and tonumber(arg[1]) or 0.005)
+            end
+            handle(tonumber(arg[2]))
+        """
+        command = [hosts.need_module("socket"), self.write("loop.lua", text)]
+        (saved,) = saves_of(self.profile(*command, "0.4", "0", options=[SAVE]).recording)
+        self.assertIn("handle", names_in(self.check_stall(saved, "hog", 0.4)[1]["stack"]))
+        self.assertEqual(saves_of(self.profile(*command, "0", "0.4", options=[SAVE]).recording), [])
+
     def test_a_stall_that_the_exit_cuts_is_saved_quietly(self):
         profile = self.profile(*self.server("fatal=0.3"), options=[SAVE, "-q"], status=3)
         (saved,) = saves_of(profile.recording)
