@@ -244,8 +244,8 @@ class Settings(DumpCase):
         self.assertIn("1 coroutine: off-cpu-io in read on a pipe, thread", others[3])
 
     def test_a_recursion_takes_one_line(self):
-        text = f"local function dig(n) if n > 0 then dig(n - 1) else {READY} io.read() end end dig(40)"
-        target = self.sleeper(*LUA_54.command, "-e", text)
+        text = f"local function dig(n) if n > 0 then dig(n - 1) else {READY} io.read() end end"
+        target = self.sleeper(*LUA_54.command, "-e", f"{text} dig(40)")
         lines = self.execute(target.pid).stdout.splitlines()
         self.assertEqual(
             [line.split(":")[-1] for line in lines if "dig" in line], ["2", "1  (40 frames)"]

@@ -117,7 +117,7 @@ class Screen(Terminal):
         screen = self.see_first("COROUTINE", "cruncher")
         self.assertRegex(screen, rf"^{runtime.name} {self.target.pid}, {runtime.version}")
         self.assertRegex(screen, r"CPU [\d.]+% on 1 thread: 1 \w+.*\n53 coroutines, 0 new/s")
-        self.assertRegex(screen, r"\nidler \S+ +- +- +50  await_client \w+\.\.\.:12\n")
+        self.assertRegex(screen, r"\nidler \S+ +- +- +50  await_client \w+\.\.\.:14\n")
         self.assertRegex(screen, r"\nq quit  p pause.*sort")
         (thread,) = rows(screen, "THREAD")
         self.assertEqual(thread.split()[:2], [runtime.name, str(self.target.pid)])

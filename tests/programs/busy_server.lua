@@ -9,8 +9,14 @@ local function crunch(seconds)
   return sum
 end
 
+local held = {} -- luacheck: ignore held (or Lua would collect those that are parked)
+
 local function await_client() scheduler.park() end
-local function idler() await_client() end
+
+local function idler()
+  held[coroutine.running()] = true
+  await_client()
+end
 
 local function cruncher()
   while true do
@@ -39,5 +45,5 @@ end
 
 for _ = 1, 50 do scheduler.spawn(idler) end
 for _, body in ipairs({ cruncher, napper, clerk }) do scheduler.spawn(body) end
-scheduler.spawn(function() print("ready"); io.stdout:flush() end)
+scheduler.spawn(function() collectgarbage(); print("ready"); io.stdout:flush() end)
 scheduler.run()
