@@ -25,6 +25,12 @@ src_libluaprof_a_SOURCES = \
 	src/base/alloc.c src/base/alloc.h src/base/json.c src/base/json.h src/base/map.c \
 	src/base/map.h src/base/text.c src/base/text.h
 src_libluaprof_a_SOURCES += \
+	src/compare/comparison.c src/compare/comparison.h src/compare/elapsed.c \
+	src/compare/elapsed.h src/compare/flame.c src/compare/flame.h src/compare/import.c \
+	src/compare/import.h src/compare/json.c src/compare/match.c src/compare/match.h \
+	src/compare/present.c src/compare/present.h src/compare/ranks.c src/compare/ranks.h \
+	src/compare/side.c src/compare/side.h
+src_libluaprof_a_SOURCES += \
 	src/export/folded.c src/export/folded.h src/export/formats.c src/export/formats.h \
 	src/export/picture.c src/export/picture.h src/export/plan.c src/export/plan.h \
 	src/export/pprof.c src/export/pprof.h src/export/protobuf.c src/export/protobuf.h \
@@ -85,11 +91,11 @@ endif
 
 bin_PROGRAMS = cli/luaprof
 cli_luaprof_SOURCES = \
-	cli/attach.c cli/descriptors.c cli/descriptors.h cli/destination.c cli/destination.h \
-	cli/doctor.c cli/dump.c cli/export.c cli/flight.c cli/flight.h cli/gate.c cli/gate.h \
-	cli/input.c cli/input.h cli/main.c cli/message.c cli/message.h cli/options.c cli/options.h \
-	cli/output.c cli/output.h cli/program.c cli/program.h cli/report.c cli/results.c \
-	cli/results.h cli/run.c cli/top.c cli/view.c
+	cli/attach.c cli/compare.c cli/descriptors.c cli/descriptors.h cli/destination.c \
+	cli/destination.h cli/doctor.c cli/dump.c cli/export.c cli/flight.c cli/flight.h \
+	cli/gate.c cli/gate.h cli/input.c cli/input.h cli/main.c cli/message.c cli/message.h \
+	cli/options.c cli/options.h cli/output.c cli/output.h cli/program.c cli/program.h \
+	cli/report.c cli/results.c cli/results.h cli/run.c cli/top.c cli/view.c
 cli_luaprof_SOURCES += \
 	cli/attach/access.c cli/attach/access.h cli/attach/attachment.c cli/attach/attachment.h \
 	cli/attach/borrow.c cli/attach/borrow.h cli/attach/edits.c cli/attach/edits.h \

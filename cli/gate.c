@@ -8,13 +8,13 @@
 #include "cli/message.h"
 #include "cli/output.h"
 
-static bool is_standard_output(const char *path) {
+bool lp_gate_is_standard_output(const char *path) {
     return path && (strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0);
 }
 
 static bool is_stream(const char *path) {
     struct stat info;
-    return is_standard_output(path) || strcmp(path, "/dev/stderr") == 0 ||
+    return lp_gate_is_standard_output(path) || strcmp(path, "/dev/stderr") == 0 ||
            strncmp(path, "/dev/fd/", 8) == 0 ||
            (stat(path, &info) == 0 && !S_ISREG(info.st_mode) && !S_ISDIR(info.st_mode));
 }
@@ -49,7 +49,7 @@ static struct lp_output open_file(const char *path) {
 }
 
 void lp_gate_try_path(const char *path, const char *const *others) {
-    if (!path || is_standard_output(path)) return;
+    if (!path || lp_gate_is_standard_output(path)) return;
     if (!path[0]) lp_fail("the name of a file to write is empty");
     if (is_stream(path)) {
         if (access(path, W_OK) != 0) lp_fail("cannot write %s: %s", path, strerror(errno));
@@ -85,7 +85,7 @@ static int write_file(const char *path, const char *text) {
 }
 
 static int write_stream(const char *path, const char *text) {
-    FILE *stream = is_standard_output(path) ? stdout : fopen(path, "ae");
+    FILE *stream = lp_gate_is_standard_output(path) ? stdout : fopen(path, "ae");
     if (!stream) return errno;
     int error = fputs(text, stream) < 0 || fflush(stream) != 0 ? errno : 0;
     if (stream != stdout) fclose(stream);
@@ -115,7 +115,8 @@ int lp_gate_finish(const struct lp_options *options, struct lp_outcome *outcome,
     int status = statuses[outcome->verdict];
     write_as(options->junit, outcome, lp_outcome_write_junit);
     write_as(options->markdown, outcome, lp_outcome_write_markdown);
-    if (terminal && (is_standard_output(options->junit) || is_standard_output(options->markdown)))
+    if (terminal && (lp_gate_is_standard_output(options->junit) ||
+                     lp_gate_is_standard_output(options->markdown)))
         terminal = stderr;
     if (terminal) lp_outcome_print(outcome, lp_screen_of(terminal), terminal);
     lp_finish_output();

@@ -6,6 +6,9 @@
 #include "cli/options.h"
 #include "src/gate/outcome.h"
 
+/* `path` may be NULL. */
+bool lp_gate_is_standard_output(const char *path);
+
 /* Before any workload runs: fails unless `path`, if it is not NULL, can be written and is none of
  * `others`, which ends in NULL. */
 void lp_gate_try_path(const char *path, const char *const *others);

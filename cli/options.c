@@ -5,11 +5,13 @@
 
 #include "cli/message.h"
 #include "src/base/text.h"
+#include "src/compare/ranks.h"
 
 #define HELP_INDENT 26
 #define HELP_WIDTH 80
 #define LEAST_KEPT UINT64_C(100000000)
 #define LEAST_SAVED_STALL UINT64_C(1000000)
+#define DEFAULT_THRESHOLD 5
 #define DEFAULT_SAVES 10
 #define MOST_SAVES 100000
 
@@ -35,6 +37,9 @@ enum key {
     FORMAT,
     WEIGHT,
     EXACT,
+    RUNS,
+    THRESHOLD,
+    FLAMEGRAPH,
     JUNIT,
     MARKDOWN,
 };
@@ -58,7 +63,7 @@ static const struct entry {
     {LP_RECORD_OPTIONS, SAVE_ON_STALL, "save-on-stall", "TIME",
      "save the time around each stall longer than TIME as NAME-stall-N.luaprof, as it happens"},
     {LP_RECORD_OPTIONS, MAX_SAVES, "max-saves", "N", "save at most N such files (default 10)"},
-    {LP_RECORD_OPTIONS, COUNT_INSTRUCTIONS, "count-instructions", NULL,
+    {LP_RECORD_OPTIONS | LP_COMPARE_OPTIONS, COUNT_INSTRUCTIONS, "count-instructions", NULL,
      "count Lua's instructions exactly; this sets a Lua hook, which the program can see, and slows "
      "it many times over"},
     {LP_RUN_OPTIONS, WAIT_CHILDREN, "wait-children", NULL,
@@ -72,6 +77,13 @@ static const struct entry {
     {LP_VIEW_OPTIONS, NO_OPEN, "no-open", NULL, "do not open a browser"},
     {LP_REPORT_OPTIONS, JSON, "json", NULL, "print the whole report as JSON"},
     {LP_DUMP_OPTIONS, JSON, "json", NULL, "print the groups as JSON"},
+    {LP_COMPARE_OPTIONS, RUNS, "runs", "N",
+     "measure each command N times (default 30, and at least 5 for a verdict; by instructions, 3)"},
+    {LP_COMPARE_OPTIONS, THRESHOLD, "threshold", "PERCENT",
+     "call a smaller change the same (default 5)"},
+    {LP_COMPARE_OPTIONS, JSON, "json", NULL, "print the result as JSON"},
+    {LP_COMPARE_OPTIONS, FLAMEGRAPH, "flamegraph", "FILE",
+     "also write a differential flame graph, as SVG"},
     {LP_EXPORT_OPTIONS, FORMAT, "format", "FORMAT",
      "what to write: statemap, svg, trace, pprof or folded"},
     {LP_EXPORT_OPTIONS, WEIGHT, "weight", "KIND",
@@ -81,7 +93,7 @@ static const struct entry {
     {LP_EXPORT_OPTIONS, OUTPUT, "output", "FILE", "write to FILE (default, or -: standard output)"},
     {LP_ANALYSE_OPTIONS, STALL, "stall", "TIME",
      "report what holds its thread for longer than TIME (default 20ms)"},
-    {LP_ANALYSE_OPTIONS, LIBRARY, "library", "GLOB",
+    {LP_ANALYSE_OPTIONS | LP_COMPARE_OPTIONS, LIBRARY, "library", "GLOB",
      "treat matching files as library code, and blame their callers; may be repeated"},
     {LP_CI_OPTIONS, JUNIT, "junit", "FILE", "also write the result as JUnit XML"},
     {LP_CI_OPTIONS, MARKDOWN, "markdown", "FILE",
@@ -135,6 +147,15 @@ static unsigned count_value(const char *option, const char *text, const char *un
     return (unsigned)count;
 }
 
+static double threshold_value(const char *text) {
+    char *end;
+    size_t digits = strspn(text, "0123456789.");
+    double percent = strtod(text, &end);
+    if (!digits || end != text + digits || end[*end == '%'] || percent > 1e6)
+        lp_fail("--threshold: '%s' is not a percentage, such as 5 or 0.5", text);
+    return percent;
+}
+
 static enum lp_scheduler_choice scheduler_value(const char *text) {
     if (strcmp(text, "auto") == 0) return LP_CHOOSE_AUTO;
     if (strcmp(text, "perf") == 0) return LP_CHOOSE_PERF;
@@ -175,6 +196,9 @@ static void apply(const struct lp_command *command, enum key key, char *value,
     case NO_OPEN: options->no_open = true; break;
     case BEGIN: options->begin = time_value("begin", value, true); break;
     case JSON: options->json = true; break;
+    case RUNS: options->runs = count_value("runs", value, "runs", 1, LP_MOST_RUNS); break;
+    case THRESHOLD: options->threshold = threshold_value(value); break;
+    case FLAMEGRAPH: options->flamegraph = value; break;
     case FORMAT: options->format = value; break;
     case WEIGHT: options->weight = value; break;
     case JUNIT: options->junit = value; break;
@@ -212,7 +236,7 @@ void lp_parse_options(const struct lp_command *command, int count, char **argume
         if (entry->key < DURATION) *letter++ = (char)entry->key;
         if (entry->key < DURATION && entry->value) *letter++ = ':';
     }
-    *options = (struct lp_options){.rate = LP_DEFAULT_RATE};
+    *options = (struct lp_options){.rate = LP_DEFAULT_RATE, .threshold = DEFAULT_THRESHOLD};
     for (int key; (key = getopt_long(count, arguments, shorts, longs, NULL)) != -1;) {
         if (key == '?' || key == ':') reject(command, key, arguments[optind - 1]);
         apply(command, (enum key)key, optarg, options);

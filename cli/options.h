@@ -18,6 +18,7 @@ enum lp_option_group {
     LP_ATTACH_OPTIONS = 256,
     LP_INJECT_OPTIONS = 512,
     LP_CI_OPTIONS = 1 << 10,
+    LP_COMPARE_OPTIONS = 1 << 12,
     LP_DUMP_OPTIONS = 1 << 14,
 };
 
@@ -31,6 +32,9 @@ struct lp_options {
     unsigned rate;
     uint64_t keep_last, save_on_stall; /* 0 for neither */
     unsigned max_saves;
+    unsigned runs; /* 0 for the default */
+    double threshold;
+    const char *flamegraph;
     enum lp_scheduler_choice scheduler;
     struct lp_analysis_options analysis;
     LP_ARRAY(char *) libraries;
@@ -44,7 +48,7 @@ struct lp_command {
 };
 
 extern const struct lp_command lp_run_command, lp_attach_command, lp_top_command, lp_report_command,
-    lp_view_command, lp_export_command, lp_dump_command, lp_doctor_command;
+    lp_view_command, lp_export_command, lp_dump_command, lp_compare_command, lp_doctor_command;
 
 /* `arguments` starts with the command's name. Exits on --help and on bad usage. */
 void lp_parse_options(const struct lp_command *command, int count, char **arguments,

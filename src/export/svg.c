@@ -56,7 +56,7 @@ static char *shortened(char *text, size_t length) {
     return clean;
 }
 
-static void put_escaped(FILE *out, const char *clean) {
+void lp_svg_escape(FILE *out, const char *clean) {
     for (; *clean; clean++)
         if (strchr("<>&\"'", *clean))
             fprintf(out, "&#%d;", *clean);
@@ -66,7 +66,7 @@ static void put_escaped(FILE *out, const char *clean) {
 
 static void put_text(struct page *page, int x, int y, const char *style, const char *clean) {
     fprintf(page->out, "<text x=\"%d\" y=\"%d\" %s>", x, y, style);
-    put_escaped(page->out, clean);
+    lp_svg_escape(page->out, clean);
     fputs("</text>\n", page->out);
 }
 
@@ -255,7 +255,7 @@ static void draw_heading(struct page *page, const char *clean, size_t shown, uin
     page->y += HEADING_PITCH - ROW_PITCH;
     fprintf(page->out, "<text x=\"%d\" y=\"%d\"><tspan font-weight=\"600\">", MARGIN,
             page->y + TEXT_DROP);
-    put_escaped(page->out, clean);
+    lp_svg_escape(page->out, clean);
     fputs("</tspan>", page->out);
     if (shown < all)
         fprintf(page->out, " <tspan dx=\"6\" " PLAIN ">%zu of %s</tspan>", shown,

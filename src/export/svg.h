@@ -12,4 +12,7 @@
 /* `totals` observed the same replay as the picture's plan. */
 void lp_write_svg(const struct lp_picture *picture, const struct lp_totals *totals, FILE *out);
 
+/* Writes text that is clean for a terminal as XML. */
+void lp_svg_escape(FILE *out, const char *clean);
+
 #endif

@@ -206,6 +206,7 @@ char *lp_replay(struct lp_recording *recording, struct lp_model *model) {
     reader.zstd = lp_must(ZSTD_createDCtx());
     enum block_status status = read_blocks(&reader);
     recording->length = reader.time;
+    recording->origin = reader.origin;
     ZSTD_freeDCtx(reader.zstd);
     free(reader.stored.items);
     free(reader.raw.items);

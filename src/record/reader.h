@@ -10,6 +10,7 @@ struct lp_recording {
     int fd;
     uint64_t size;
     uint64_t length; /* in nanoseconds; set by a replay */
+    uint64_t origin; /* likewise: how much of the run's start the flight recorder dropped */
 };
 
 /* Replays the model's window and finishes the model. Returns NULL, or why the file is no usable

@@ -1,0 +1,274 @@
+/* compare.c: luaprof compare. */
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/descriptors.h"
+#include "cli/gate.h"
+#include "cli/launch/trial.h"
+#include "cli/message.h"
+#include "cli/program.h"
+#include "src/compare/flame.h"
+#include "src/compare/present.h"
+#include "src/gate/soundness.h"
+
+#define RUNS_BY_TIME 30
+#define RUNS_BY_INSTRUCTIONS 3
+#define BLANKS " \t"
+#define SHELL_SYNTAX "\n|&;<>()$`\\\"'*?[~#{!"
+#define LAST_WORDS 2000 /* bytes of a failed command's standard error */
+
+static const char *const side_names[] = {"BASE", "NEW"};
+
+struct job {
+    const struct lp_options *options;
+    char *recordings[2]; /* their paths, or NULL for commands */
+    struct lp_comparison comparison;
+    struct lp_outcome outcome;
+};
+
+/* One replayed recording. It must not move. */
+struct replay {
+    struct lp_report report;
+    struct lp_elapsed elapsed;
+    bool has_beginning;
+};
+
+static void replay_input(struct replay *replay, struct lp_input input,
+                         const struct lp_options *options) {
+    lp_report_init(&replay->report, LP_WHOLE, options->analysis);
+    lp_elapsed_init(&replay->elapsed, &replay->report.model);
+    lp_input_check(&input, lp_replay(&input.recording, &replay->report.model));
+    replay->has_beginning = !input.recording.origin;
+    lp_input_close(&input);
+}
+
+static char *flaw_of(const struct job *job, const struct replay *replay) {
+    const struct lp_model *model = &replay->report.model;
+    char *flaw = lp_unsound(&model->run);
+    if (flaw || !job->comparison.by_instructions) return flaw;
+    if ((flaw = lp_uncounted(&model->run))) return flaw;
+    if (model->run.has_status && replay->has_beginning) return NULL;
+    return lp_copy("The recording holds only a part of its run, so its count depends on the "
+                   "machine's speed.");
+}
+
+/* Frees `flaw`. Returns whether there was none. */
+static bool admit(struct job *job, int side, char *flaw) {
+    if (!flaw) return true;
+    lp_outcome_refuse(&job->outcome, lp_format("%s, '%s': %s", side_names[side],
+                                               job->options->operands[side], flaw));
+    free(flaw);
+    return false;
+}
+
+static void keep(struct job *job, int side, const struct replay *replay) {
+    lp_side_add(&job->comparison.sides[side], &replay->report, &replay->elapsed,
+                job->comparison.by_instructions);
+    if (job->comparison.sides[side].trials.count > 1) return; /* they would say it again */
+    LP_EACH (warning, replay->report.model.run.warnings)
+        lp_outcome_note(&job->outcome, "%s", *warning);
+}
+
+static bool read_recordings(struct job *job) {
+    struct replay replays[2];
+    bool is_sound = true;
+    for (int side = 0; side < 2; side++) {
+        replay_input(&replays[side], lp_input_open((char *[]){job->recordings[side], NULL}),
+                     job->options);
+        /* Counting inflates times, so one counted recording rules out a comparison of those. */
+        job->comparison.by_instructions |= replays[side].report.model.run.counts_instructions;
+    }
+    for (int side = 0; side < 2; side++) {
+        is_sound = is_sound && admit(job, side, flaw_of(job, &replays[side]));
+        if (is_sound) keep(job, side, &replays[side]);
+        lp_report_free(&replays[side].report);
+    }
+    return is_sound;
+}
+
+/* Erases the line with a NULL `text`. */
+static void show_progress(const char *text) {
+    const char *terminal = getenv("TERM");
+    if (isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0))
+        fprintf(stderr, "\r\033[K%s", text ? text : "");
+}
+
+static void repeat_last_words(int errors, int side) {
+    char text[LAST_WORDS + 1] = "", *rest = text;
+    off_t size = lseek(errors, 0, SEEK_END), from = LP_MAX(size - LAST_WORDS, 0);
+    if (pread(errors, text, LAST_WORDS, from) <= 0) return;
+    if (from && strchr(text, '\n')) rest = strchr(text, '\n');
+    for (const char *line; (line = strsep(&rest, "\n"));)
+        if (line[0]) lp_complain("%s said: %s", side_names[side], line);
+}
+
+/* A shell that waits for the command adds its own wake-ups to the time, so plain words go without
+ * one. The array, in one block with its words, is for the caller to free. */
+static char **words_of(char *command) {
+    size_t length = strlen(command), most = length / 2 + 4, count = 0;
+    char **words = lp_alloc(most * sizeof *words + length + 1);
+    char *rest = memcpy(words + most, command, length);
+    for (char *word; (word = strsep(&rest, BLANKS));)
+        if (word[0]) words[count++] = word;
+    char *program = count && !strpbrk(command, SHELL_SYNTAX) ? lp_program_find(words[0]) : NULL;
+    if (!program) memcpy(words, (char *[]){"/bin/sh", "-c", command, NULL}, 4 * sizeof *words);
+    free(program);
+    return words;
+}
+
+static bool run_once(struct job *job, int side, bool is_kept) {
+    int errors = memfd_create("luaprof-errors", MFD_CLOEXEC);
+    if (errors < 0) lp_fail("cannot make a temporary file: %s", strerror(errno));
+    char **command = words_of(job->options->operands[side]);
+    struct lp_trial_setup setup = {command, .is_silent = true, .streams.errors = errors};
+    struct lp_input input;
+    char *flaw = lp_trial_run(job->options, setup, &input);
+    if (flaw) {
+        show_progress(NULL);
+        repeat_last_words(errors, side);
+    } else {
+        struct replay replay;
+        replay_input(&replay, input, job->options);
+        if (!(flaw = flaw_of(job, &replay)) && is_kept) keep(job, side, &replay);
+        lp_report_free(&replay.report);
+    }
+    close(errors);
+    free(command);
+    return admit(job, side, flaw);
+}
+
+/* Pair 0 warms caches up. Of each further two pairs one starts with BASE, so that neither a steady
+ * drift nor coming second favours a side. Chance says which, lest a rhythm of the machine's does.
+ */
+static bool run_commands(struct job *job) {
+    unsigned runs = job->options->runs;
+    unsigned seed = (unsigned)getpid(), first = LP_BASE;
+    bool is_sound = true;
+    if (!runs) runs = job->comparison.by_instructions ? RUNS_BY_INSTRUCTIONS : RUNS_BY_TIME;
+    lp_reserve_standard_descriptors();
+    for (unsigned turn = 0; is_sound && turn < 2 * (runs + 1); turn++) {
+        unsigned pair = turn / 2;
+        if (pair && turn % 2 == 0) first = pair % 2 ? (unsigned)rand_r(&seed) >> 8 & 1 : !first;
+        int side = (int)((first + turn) % 2);
+        char *text = pair ? lp_format("Run %u of %u: %s ", pair, runs, side_names[side])
+                          : lp_format("Warming up: %s ", side_names[side]);
+        show_progress(text);
+        free(text);
+        is_sound = run_once(job, side, pair > 0);
+    }
+    show_progress(NULL);
+    return is_sound;
+}
+
+static bool is_file(const char *path) {
+    struct stat info;
+    return stat(path, &info) == 0 && S_ISREG(info.st_mode);
+}
+
+/* The recording that an operand names, for the caller to free; NULL if it is a command. */
+static char *recording_named(const char *word) {
+    const char *dot = strrchr(word, '.');
+    bool has_suffix = dot && strcmp(dot, LP_RECORDING_SUFFIX) == 0;
+    if (!word[strspn(word, " \t\n")]) lp_fail("BASE and NEW must not be empty");
+    if (is_file(word) && (has_suffix || access(word, X_OK) != 0)) {
+        if (dot && strcmp(dot, ".lua") == 0)
+            lp_fail("%s is a script; give the whole command as one word, as in 'lua5.4 %s'", word,
+                    word);
+        return lp_copy(word);
+    }
+    char *full = lp_format("%s" LP_RECORDING_SUFFIX, word);
+    if (!is_file(word) && is_file(full)) return full;
+    free(full);
+    if (strpbrk(word, BLANKS SHELL_SYNTAX)) return NULL;
+    char *program = lp_program_find(word);
+    if (!program)
+        lp_fail(has_suffix ? "there is no recording %s" : "%s is neither a recording nor a program",
+                word);
+    free(program);
+    return NULL;
+}
+
+static void read_operands(struct job *job) {
+    char *const *words = job->options->operands;
+    if (!words[0] || !words[1] || words[2])
+        lp_fail("compare needs two recordings, or two commands that are each quoted as one word, "
+                "as in: luaprof compare 'lua5.4 old/app.lua' 'lua5.4 new/app.lua'");
+    for (int side = 0; side < 2; side++) job->recordings[side] = recording_named(words[side]);
+    bool is_base = job->recordings[LP_BASE];
+    if (is_base != (job->recordings[LP_NEW] != NULL))
+        lp_fail("%s is a recording, but '%s' is not; give two recordings or two commands",
+                words[!is_base], words[is_base]);
+    if (is_base && job->options->runs)
+        lp_fail("--runs is for two commands; a recording is one run");
+}
+
+static void check_outputs(const struct job *job) {
+    const struct lp_options *options = job->options;
+    const char *outputs[] = {options->junit, options->markdown, options->flamegraph};
+    const char *inputs[] = {job->recordings[LP_BASE], job->recordings[LP_NEW], NULL};
+    lp_gate_prepare(options, inputs);
+    lp_gate_try_path(options->flamegraph, inputs);
+    for (size_t i = 0; i < LP_COUNT(outputs); i++) {
+        if (outputs[i] != options->flamegraph)
+            lp_gate_try_path(options->flamegraph, (const char *[]){outputs[i], NULL});
+        if (options->json && lp_gate_is_standard_output(outputs[i]))
+            lp_fail("--json takes standard output; name a file in place of %s", outputs[i]);
+    }
+}
+
+static void write_flame_graph(const struct job *job) {
+    char *text = NULL;
+    size_t size = 0;
+    FILE *out = lp_must(open_memstream(&text, &size));
+    lp_flame_write(&job->comparison, job->options->operands, out);
+    fclose(out);
+    lp_gate_write(job->options->flamegraph, text);
+    free(text);
+}
+
+static void judge(struct job *job) {
+    lp_comparison_judge(&job->comparison);
+    lp_comparison_present(&job->comparison, &job->outcome);
+    if (job->options->flamegraph) write_flame_graph(job);
+    if (job->comparison.ruling != LP_UNDECIDED) return;
+    lp_outcome_refuse(&job->outcome,
+                      job->recordings[LP_BASE]
+                          ? lp_copy("One time on each side cannot tell a change from noise. Record "
+                                    "with --count-instructions, or compare two commands.")
+                          : lp_format("By time, a rank test needs at least --runs %d to tell a "
+                                      "change from noise.",
+                                      LP_FEWEST_RUNS));
+}
+
+static int run(const struct lp_options *options) {
+    struct job job = {options, .outcome.command = "compare"};
+    read_operands(&job);
+    check_outputs(&job);
+    lp_comparison_init(&job.comparison);
+    job.comparison.by_instructions = options->count_instructions;
+    job.comparison.threshold = options->threshold;
+    job.comparison.libraries = options->analysis.libraries;
+    if ((job.recordings[LP_BASE] ? read_recordings : run_commands)(&job)) judge(&job);
+    if (options->json) lp_comparison_write_json(&job.comparison, &job.outcome, stdout);
+    if (options->json && job.outcome.verdict == LP_NO_VERDICT)
+        lp_complain("%s", job.outcome.headline);
+    lp_comparison_free(&job.comparison);
+    free(job.recordings[LP_BASE]);
+    free(job.recordings[LP_NEW]);
+    FILE *terminal = lp_gate_is_standard_output(options->flamegraph) ? stderr : stdout;
+    return lp_gate_finish(options, &job.outcome, options->json ? NULL : terminal);
+}
+
+const struct lp_command lp_compare_command = {
+    "compare",
+    "BASE NEW",
+    "tell whether a change made a program slower, and name the function",
+    "BASE and NEW are two shell commands, each quoted as one word, or two recordings. Commands are "
+    "run in turns after a warm-up, with no input and their output discarded. Time spent waiting "
+    "for a CPU does not count. Recordings get a verdict only if their instructions were counted. "
+    "Exits with 0 for same or faster, 1 for slower, 2 for bad usage and 3 for no verdict.",
+    LP_COMPARE_OPTIONS | LP_CI_OPTIONS,
+    run};

@@ -1,0 +1,79 @@
+/* comparison.h: judges the runs of two versions, and finds what accounts for their difference. */
+#ifndef LP_COMPARE_COMPARISON_H
+#define LP_COMPARE_COMPARISON_H
+
+#include "src/base/text.h"
+#include "src/compare/ranks.h"
+#include "src/compare/side.h"
+
+/* The chance that equal programs are told apart. It is shared among the totals that are judged, and
+ * again among the rows of each list. */
+#define LP_COMPARE_RISK 0.02
+#define LP_FEWEST_RUNS 5 /* with which a rank test can reach a total's share of that */
+
+enum { LP_BASE, LP_NEW };
+
+enum lp_ruling { LP_SAME, LP_FASTER, LP_SLOWER, LP_UNDECIDED };
+
+extern const char *const lp_ruling_names[];
+
+struct lp_difference {
+    double medians[2];
+    struct lp_shift shift; /* counts that need no rank test get a `p` of NAN */
+    bool is_clear;         /* beyond what noise explains */
+};
+
+struct lp_total_change {
+    enum lp_measure measure;
+    struct lp_difference difference;
+    enum lp_ruling ruling;
+};
+
+/* A function's cost is its own and that of the library code that it calls. */
+struct lp_change {
+    uint32_t function;
+    struct lp_difference difference;
+    bool has_cost[2];
+    uint32_t within; /* the library function that has most of the change, or 0 */
+    uint32_t under;  /* the one of several callers that has nearly all of it, or 0 */
+};
+
+/* The largest added cost first, the largest saving last; without what did not change. */
+struct lp_changes {
+    struct lp_change *items;
+    size_t count, capacity;
+};
+
+struct lp_stack_change {
+    double means[2]; /* of its own cost; unlike medians, they add up */
+};
+
+struct lp_comparison {
+    /* The caller sets these, and adds as many runs to one side as to the other. */
+    struct lp_side sides[2];
+    bool by_instructions;
+    double threshold; /* in percent */
+    char *const *libraries;
+    /* All ids below are of `names`. */
+    const struct lp_names *names;
+    size_t runs;
+    enum lp_ruling ruling;
+    LP_ARRAY(struct lp_total_change) totals;
+    struct lp_changes functions, coroutines;
+    LP_ARRAY(struct lp_stack_change) stacks; /* by stack */
+};
+
+void lp_comparison_init(struct lp_comparison *comparison);
+
+/* Once, with at least one run on each side. Too few runs leave time undecided. */
+void lp_comparison_judge(struct lp_comparison *comparison);
+
+void lp_comparison_free(struct lp_comparison *comparison);
+
+/* `amount` as a percentage of the base's median. What had no cost has changed by 100%. */
+double lp_percent_of(const struct lp_difference *difference, double amount);
+
+/* A time or a count, as the comparison's costs are. */
+struct lp_figure lp_show_cost(const struct lp_comparison *comparison, double amount);
+
+#endif

@@ -1,0 +1,71 @@
+#include "src/compare/side.h"
+
+#include "src/compare/match.h"
+
+void lp_side_init(struct lp_side *side) {
+    *side = (struct lp_side){0};
+    lp_names_init(&side->names);
+}
+
+void lp_side_free(struct lp_side *side) {
+    LP_EACH (trial, side->trials) {
+        free(trial->stacks.items);
+        free(trial->bodies.items);
+    }
+    free(side->trials.items);
+    lp_names_free(&side->names);
+}
+
+static void add_stacks(struct lp_costs *costs, struct lp_import *import,
+                       const struct lp_functions *functions, bool by_instructions) {
+    for (uint32_t stack = 0; stack < functions->stacks.count; stack++) {
+        const struct lp_stack_total *total = &functions->stacks.items[stack];
+        uint64_t amount = by_instructions ? total->instructions : total->cpu_ns;
+        if (!amount && !total->cpu_ns) continue;
+        /* Only samples bring the source by which functions are matched, so theirs go in any case.
+         */
+        uint32_t copy =
+            stack ? lp_import_stack(import, stack) : lp_names_stack(import->to, 0, 0, 0);
+        if (amount) *LP_APPEND(*costs) = (struct lp_cost){copy, amount};
+    }
+}
+
+/* A wait with no Lua stack is an idle thread's, or a shell's for its child. */
+static void add_waits(struct lp_costs *costs, struct lp_import *import,
+                      const struct lp_totals *totals) {
+    LP_EACH (wait, totals->waits) {
+        if (!wait->stack) continue;
+        char *name = lp_format("(asleep in %s)", wait->call[0] ? wait->call : "an unknown call");
+        struct lp_function remark = {lp_names_text(import->to, name), .origin = LP_FROM_NOWHERE};
+        uint32_t caller = lp_import_stack(import, wait->stack);
+        uint32_t stack =
+            lp_names_stack(import->to, caller, lp_names_function(import->to, remark), 0);
+        *LP_APPEND(*costs) = (struct lp_cost){stack, wait->tally.total_ns};
+        free(name);
+    }
+}
+
+void lp_side_add(struct lp_side *side, const struct lp_report *report,
+                 const struct lp_elapsed *elapsed, bool by_instructions) {
+    struct lp_import import = {&report->model.names, &side->names};
+    struct lp_trial trial = {{elapsed->ns, elapsed->cpu_ns, report->functions.instructions}};
+    add_stacks(&trial.stacks, &import, &report->functions, by_instructions);
+    if (!by_instructions) add_waits(&trial.stacks, &import, &report->totals);
+    LP_EACH (group, report->totals.groups) {
+        uint64_t held = group->state_ns[LP_ON_CPU] + lp_asleep_ns(group->state_ns);
+        *LP_APPEND(trial.bodies) = (struct lp_cost){lp_import_function(&import, group->body),
+                                                    by_instructions ? group->instructions : held};
+    }
+    *LP_APPEND(side->trials) = trial;
+    lp_import_free(&import);
+}
+
+void lp_side_translate(struct lp_side *base, struct lp_side *new) {
+    struct lp_import import = {&base->names, &new->names};
+    lp_match_functions(&import);
+    LP_EACH (trial, base->trials) {
+        LP_EACH (cost, trial->stacks) cost->id = lp_import_stack(&import, cost->id);
+        LP_EACH (cost, trial->bodies) cost->id = lp_import_function(&import, cost->id);
+    }
+    lp_import_free(&import);
+}
