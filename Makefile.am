@@ -22,8 +22,13 @@ endif
 ARFLAGS = cr
 noinst_LIBRARIES = src/libluaprof.a
 src_libluaprof_a_SOURCES = \
-	src/base/alloc.c src/base/alloc.h src/base/json.c src/base/json.h src/base/map.c \
-	src/base/map.h src/base/text.c src/base/text.h
+	src/base/alloc.c src/base/alloc.h src/base/json.c src/base/json.h src/base/load.c \
+	src/base/load.h src/base/map.c src/base/map.h src/base/text.c src/base/text.h
+src_libluaprof_a_SOURCES += \
+	src/budget/blame.c src/budget/blame.h src/budget/budget.c src/budget/budget.h \
+	src/budget/definitions.c src/budget/definitions.h src/budget/draft.c src/budget/draft.h \
+	src/budget/gauge.c src/budget/gauge.h src/budget/judge.c src/budget/judge.h \
+	src/budget/match.c src/budget/match.h src/budget/read.c
 src_libluaprof_a_SOURCES += \
 	src/compare/comparison.c src/compare/comparison.h src/compare/elapsed.c \
 	src/compare/elapsed.h src/compare/flame.c src/compare/flame.h src/compare/import.c \
@@ -91,11 +96,11 @@ endif
 
 bin_PROGRAMS = cli/luaprof
 cli_luaprof_SOURCES = \
-	cli/attach.c cli/compare.c cli/descriptors.c cli/descriptors.h cli/destination.c \
-	cli/destination.h cli/doctor.c cli/dump.c cli/export.c cli/flight.c cli/flight.h \
-	cli/gate.c cli/gate.h cli/input.c cli/input.h cli/main.c cli/message.c cli/message.h \
-	cli/options.c cli/options.h cli/output.c cli/output.h cli/program.c cli/program.h \
-	cli/report.c cli/results.c cli/results.h cli/run.c cli/top.c cli/view.c
+	cli/attach.c cli/check.c cli/compare.c cli/descriptors.c cli/descriptors.h \
+	cli/destination.c cli/destination.h cli/doctor.c cli/dump.c cli/export.c cli/flight.c \
+	cli/flight.h cli/gate.c cli/gate.h cli/input.c cli/input.h cli/main.c cli/message.c \
+	cli/message.h cli/options.c cli/options.h cli/output.c cli/output.h cli/program.c \
+	cli/program.h cli/report.c cli/results.c cli/results.h cli/run.c cli/top.c cli/view.c
 cli_luaprof_SOURCES += \
 	cli/attach/access.c cli/attach/access.h cli/attach/attachment.c cli/attach/attachment.h \
 	cli/attach/borrow.c cli/attach/borrow.h cli/attach/edits.c cli/attach/edits.h \

@@ -109,15 +109,20 @@ static void write_as(const char *path, const struct lp_outcome *outcome,
     free(text);
 }
 
+FILE *lp_gate_terminal(const struct lp_options *options) {
+    return lp_gate_is_standard_output(options->junit) ||
+                   lp_gate_is_standard_output(options->markdown)
+               ? stderr
+               : stdout;
+}
+
 int lp_gate_finish(const struct lp_options *options, struct lp_outcome *outcome, FILE *terminal) {
     static const int statuses[] = {
         [LP_PASSED] = 0, [LP_FAILED_GATE] = LP_EXIT_BROKEN, [LP_NO_VERDICT] = LP_EXIT_NO_VERDICT};
     int status = statuses[outcome->verdict];
     write_as(options->junit, outcome, lp_outcome_write_junit);
     write_as(options->markdown, outcome, lp_outcome_write_markdown);
-    if (terminal && (lp_gate_is_standard_output(options->junit) ||
-                     lp_gate_is_standard_output(options->markdown)))
-        terminal = stderr;
+    if (terminal == stdout) terminal = lp_gate_terminal(options);
     if (terminal) lp_outcome_print(outcome, lp_screen_of(terminal), terminal);
     lp_finish_output();
     lp_outcome_free(outcome);

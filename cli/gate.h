@@ -20,6 +20,9 @@ void lp_gate_prepare(const struct lp_options *options, const char *const *inputs
  * user's step of a job may have to read it. "-" is standard output. */
 void lp_gate_write(const char *path, const char *text);
 
+/* Standard output, unless --junit or --markdown takes that. */
+FILE *lp_gate_terminal(const struct lp_options *options);
+
 /* Prints the outcome on `terminal`, unless that is NULL, writes --junit and --markdown, and frees
  * it. Returns the exit status. */
 int lp_gate_finish(const struct lp_options *options, struct lp_outcome *outcome, FILE *terminal);

@@ -40,6 +40,8 @@ enum key {
     RUNS,
     THRESHOLD,
     FLAMEGRAPH,
+    BUDGET,
+    WRITE_BUDGET,
     JUNIT,
     MARKDOWN,
 };
@@ -49,6 +51,9 @@ static const struct entry {
     enum key key;
     const char *name, *value, *help;
 } entries[] = {
+    {LP_CHECK_OPTIONS, BUDGET, "budget", "FILE", "the limits to hold the run to, as JSON"},
+    {LP_CHECK_OPTIONS, WRITE_BUDGET, "write-budget", "FILE",
+     "write a budget with headroom from this run"},
     {LP_RECORD_OPTIONS, OUTPUT, "output", "NAME",
      "write NAME.luaprof and NAME.json (default: luaprof-COMMAND-PID)"},
     {LP_RECORD_OPTIONS, QUIET, "quiet", NULL, "print only luaprof's own failures"},
@@ -66,7 +71,7 @@ static const struct entry {
     {LP_RECORD_OPTIONS | LP_COMPARE_OPTIONS, COUNT_INSTRUCTIONS, "count-instructions", NULL,
      "count Lua's instructions exactly; this sets a Lua hook, which the program can see, and slows "
      "it many times over"},
-    {LP_RUN_OPTIONS, WAIT_CHILDREN, "wait-children", NULL,
+    {LP_RUN_OPTIONS | LP_CHECK_OPTIONS, WAIT_CHILDREN, "wait-children", NULL,
      "record until every process that the command started has ended, as a daemon needs"},
     {LP_ATTACH_OPTIONS, NAME, "name", "COMM",
      "attach to every process of this name, as ps shows it, and to those that start later"},
@@ -201,6 +206,8 @@ static void apply(const struct lp_command *command, enum key key, char *value,
     case FLAMEGRAPH: options->flamegraph = value; break;
     case FORMAT: options->format = value; break;
     case WEIGHT: options->weight = value; break;
+    case BUDGET: options->budget = value; break;
+    case WRITE_BUDGET: options->write_budget = value; break;
     case JUNIT: options->junit = value; break;
     case MARKDOWN: options->markdown = value; break;
     case EXACT: options->exact = true; break;
@@ -237,6 +244,8 @@ void lp_parse_options(const struct lp_command *command, int count, char **argume
         if (entry->key < DURATION && entry->value) *letter++ = ':';
     }
     *options = (struct lp_options){.rate = LP_DEFAULT_RATE, .threshold = DEFAULT_THRESHOLD};
+    for (int i = count - 1; i > 0; i--) /* getopt leaves what follows it in place */
+        if (strcmp(arguments[i], "--") == 0) options->workload = arguments + i + 1;
     for (int key; (key = getopt_long(count, arguments, shorts, longs, NULL)) != -1;) {
         if (key == '?' || key == ':') reject(command, key, arguments[optind - 1]);
         apply(command, (enum key)key, optarg, options);

@@ -18,6 +18,7 @@ enum lp_option_group {
     LP_ATTACH_OPTIONS = 256,
     LP_INJECT_OPTIONS = 512,
     LP_CI_OPTIONS = 1 << 10,
+    LP_CHECK_OPTIONS = 1 << 11,
     LP_COMPARE_OPTIONS = 1 << 12,
     LP_DUMP_OPTIONS = 1 << 14,
 };
@@ -29,6 +30,7 @@ struct lp_options {
     uint64_t begin;
     bool no_open;
     const char *junit, *markdown;
+    const char *budget, *write_budget;
     unsigned rate;
     uint64_t keep_last, save_on_stall; /* 0 for neither */
     unsigned max_saves;
@@ -39,6 +41,7 @@ struct lp_options {
     struct lp_analysis_options analysis;
     LP_ARRAY(char *) libraries;
     char **operands; /* ends in NULL */
+    char **workload; /* those of them that follow "--"; NULL without it */
 };
 
 struct lp_command {
@@ -48,7 +51,8 @@ struct lp_command {
 };
 
 extern const struct lp_command lp_run_command, lp_attach_command, lp_top_command, lp_report_command,
-    lp_view_command, lp_export_command, lp_dump_command, lp_compare_command, lp_doctor_command;
+    lp_view_command, lp_export_command, lp_dump_command, lp_check_command, lp_compare_command,
+    lp_doctor_command;
 
 /* `arguments` starts with the command's name. Exits on --help and on bad usage. */
 void lp_parse_options(const struct lp_command *command, int count, char **arguments,

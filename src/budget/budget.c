@@ -1,0 +1,81 @@
+#include "src/budget/budget.h"
+
+#include "src/base/json.h"
+
+const struct lp_quantity_key lp_quantities[LP_QUANTITIES] = {
+    [LP_STALL_TIME] = {"max_stall", LP_NANOSECONDS, true, false},
+    [LP_LEAKED] = {"max_leaked", LP_PIECES, true, false},
+    [LP_FAILURES] = {"max_failed", LP_PIECES, true, false},
+    [LP_CPU_TIME] = {"max_cpu", LP_NANOSECONDS, true, true},
+    [LP_CPU_PERCENT] = {"max_cpu_percent", LP_PERCENT, false, true},
+    [LP_BLOCKED_TIME] = {"max_blocked", LP_NANOSECONDS, false, true},
+    [LP_RESUMES] = {"max_resumes", LP_PIECES, false, true},
+    [LP_INSTRUCTIONS] = {"max_instructions", LP_PIECES, true, true},
+};
+
+const char *const lp_scope_keys[LP_SCOPES] = {"run", "coroutines", "functions"};
+
+static void put_limits(FILE *out, const struct lp_entry *entry, const char *first,
+                       const char *next) {
+    for (int quantity = 0; quantity < LP_QUANTITIES; quantity++) {
+        double most = entry->most[quantity];
+        if (!entry->has[quantity]) continue;
+        fprintf(out, "%s\"%s\": ", first, lp_quantities[quantity].key);
+        if (lp_quantities[quantity].unit == LP_NANOSECONDS)
+            fprintf(out, "\"%.15g%s\"", most / (most < 1e9 ? 1e6 : 1e9), most < 1e9 ? "ms" : "s");
+        else
+            fprintf(out, "%.16g", most);
+        first = next;
+    }
+}
+
+static void put_entry(FILE *out, const struct lp_entry *entry) {
+    cJSON *match = lp_must(cJSON_CreateString(entry->match));
+    char *quoted = lp_must(cJSON_PrintUnformatted(match));
+    fprintf(out, "\n    {\"match\": %s", quoted);
+    put_limits(out, entry, ", ", ", ");
+    fputs(entry->is_optional ? ", \"optional\": true}" : "}", out);
+    cJSON_free(quoted);
+    cJSON_Delete(match);
+}
+
+char *lp_budget_text(const struct lp_budget *budget) {
+    char *text = NULL;
+    size_t size = 0;
+    FILE *out = lp_must(open_memstream(&text, &size));
+    fputc('{', out);
+    put_limits(out, budget->entries.items, "\n  ", ",\n  ");
+    for (enum lp_scope scope = LP_OF_COROUTINES; scope < LP_SCOPES; scope++) {
+        size_t count = 0;
+        LP_EACH (entry, budget->entries) {
+            if (entry->scope != scope) continue;
+            if (ftell(out) > 1) fputc(',', out);
+            if (!count++) fprintf(out, "\n  \"%s\": [", lp_scope_keys[scope]);
+            put_entry(out, entry);
+        }
+        if (count) fputs("\n  ]", out);
+    }
+    fputs("\n}\n", out);
+    fclose(out);
+    return text;
+}
+
+bool lp_budget_limits(const struct lp_budget *budget, enum lp_quantity quantity) {
+    LP_EACH (entry, budget->entries)
+        if (entry->has[quantity]) return true;
+    return false;
+}
+
+void lp_budget_free(struct lp_budget *budget) {
+    LP_EACH (entry, budget->entries) free(entry->match);
+    free(budget->entries.items);
+    *budget = (struct lp_budget){0};
+}
+
+struct lp_figure lp_show_quantity(enum lp_quantity quantity, double value) {
+    struct lp_figure figure;
+    if (lp_quantities[quantity].unit == LP_NANOSECONDS) return lp_show_time((uint64_t)value);
+    if (lp_quantities[quantity].unit == LP_PIECES) return lp_show_count((uint64_t)value);
+    snprintf(figure.text, sizeof figure.text, "%.*g%%", value < 999 ? 3 : 6, value);
+    return figure;
+}

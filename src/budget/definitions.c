@@ -1,0 +1,102 @@
+#include "src/budget/definitions.h"
+
+#include <fnmatch.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "src/base/load.h"
+#include "src/budget/match.h"
+#include "src/lua/memory.h"
+#include "src/report/frames.h"
+#include "src/source/naming.h"
+
+#define LARGEST_SOURCE (8 << 20)
+
+struct source_file {
+    char *path;
+    size_t size;
+};
+
+struct sources {
+    LP_ARRAY(struct source_file) files;
+    struct lp_map known;
+};
+
+static void add_file(struct sources *sources, const char *path) {
+    struct stat info;
+    if (stat(path, &info) != 0 || !S_ISREG(info.st_mode) || !info.st_size ||
+        info.st_size > LARGEST_SOURCE)
+        return;
+    uint64_t key = lp_mix(lp_mix(info.st_dev, 0), info.st_ino);
+    if (lp_map_get(&sources->known, key)) return;
+    lp_map_put(&sources->known, key, 1);
+    *LP_APPEND(sources->files) = (struct source_file){lp_copy(path), (size_t)info.st_size};
+}
+
+/* The program's package.path is not known, so the usual places are tried. */
+static void add_module(struct sources *sources, const char *from, char *module) {
+    char *beside = lp_format("%.*s", (int)(basename(from) - from), from);
+    const char *const folders[] = {"", beside, "src/", "lib/", "lua/"};
+    for (char *dot = module; (dot = strchr(dot, '.'));) *dot = '/';
+    for (size_t i = 0; i < 2 * LP_COUNT(folders); i++) {
+        char *path = lp_format("%s%s%s.lua", folders[i / 2], module, i % 2 ? "/init" : "");
+        add_file(sources, path);
+        free(path);
+    }
+    free(beside);
+}
+
+static void add_required(struct sources *sources, const char *from, const char *source) {
+    while ((source = strstr(source, "require"))) {
+        source += strlen("require");
+        source += strspn(source, " \t(,");
+        if (*source != '"' && *source != '\'') continue;
+        char *module = lp_format("%.*s", (int)strcspn(source + 1, "\"'\n"), source + 1);
+        add_module(sources, from, module);
+        free(module);
+    }
+}
+
+static char *definition_in(const char *glob, const char *file, struct lp_slice source) {
+    struct lp_names names;
+    char *label = NULL;
+    const char *end = source.text + source.length;
+    lp_names_init(&names);
+    for (int32_t number = 1; !label && source.text < end; number++) {
+        struct lp_slice name;
+        if (lp_name_in_line(lp_source_line(source, 1), true, &name)) {
+            char *text = lp_format("%.*s", (int)name.length, name.text);
+            struct lp_function function = {lp_names_text(&names, text), lp_names_text(&names, file),
+                                           number};
+            uint32_t id = lp_names_function(&names, function);
+            if (lp_matches(glob, &names, id)) label = lp_function_label(&names, id);
+            free(text);
+        }
+        source.text = lp_source_line(source, 2).text;
+        source.length = (size_t)(end - source.text);
+    }
+    lp_names_free(&names);
+    return label;
+}
+
+char *lp_find_definition(const char *glob, const struct lp_model *model) {
+    struct sources sources = {0};
+    char *label = NULL;
+    LP_EACH (function, model->names.functions)
+        if (function->origin == LP_FROM_FILE)
+            add_file(&sources, lp_text_of(&model->names, function->file));
+    LP_EACH (word, model->run.command)
+        if (fnmatch("*.lua", *word, 0) == 0) add_file(&sources, *word);
+    for (size_t i = 0; !label && i < sources.files.count; i++) {
+        struct source_file file = sources.files.items[i];
+        char *source = lp_load_file(file.path, file.size, &file.size);
+        if (!source) continue;
+        label = definition_in(glob, file.path, (struct lp_slice){source, file.size});
+        add_required(&sources, file.path, source);
+        free(source);
+    }
+    LP_EACH (file, sources.files) free(file->path);
+    free(sources.files.items);
+    lp_map_free(&sources.known);
+    return label;
+}

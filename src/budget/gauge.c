@@ -1,0 +1,238 @@
+#include "src/budget/gauge.h"
+
+#include "src/budget/match.h"
+#include "src/lua/memory.h"
+
+#define LESSER_STALL 4                       /* times shorter than --stall */
+#define LITTLE_UNSAMPLED UINT64_C(100000000) /* nanoseconds */
+
+/* Each nanosecond and each resume is in exactly one of these. */
+struct lp_cost {
+    bool in_coroutine;
+    uint32_t body, stack; /* a function and a stack */
+    uint64_t cpu_ns, asleep_ns, resumes;
+    uint64_t wait_site;
+};
+
+/* What happens at no known stack goes to the body. */
+static struct lp_cost *cost_of(struct lp_observer *observer, bool in_coroutine, uint32_t body,
+                               uint32_t stack) {
+    struct lp_gauge *gauge = (struct lp_gauge *)observer;
+    uint64_t key = lp_pair(body + in_coroutine, stack);
+    uint32_t number = lp_map_get(&gauge->cost_index, key);
+    if (!number) {
+        *LP_APPEND(gauge->costs) =
+            (struct lp_cost){in_coroutine, lp_frame_of(&observer->model->names, body)->function,
+                             stack ? stack : body};
+        lp_map_put(&gauge->cost_index, key, number = (uint32_t)gauge->costs.count);
+    }
+    return &gauge->costs.items[number - 1];
+}
+
+static void on_sample(struct lp_observer *observer, const struct lp_thread *thread,
+                      const struct lp_sample *sample) {
+    (void)thread;
+    cost_of(observer, sample->in_coroutine, sample->body, sample->stack)->cpu_ns += sample->cpu_ns;
+    if (!sample->stack) ((struct lp_gauge *)observer)->unsampled_ns += sample->cpu_ns;
+}
+
+static void on_resume(struct lp_observer *observer, const struct lp_thread *thread,
+                      const struct lp_coroutine *coroutine) {
+    (void)thread;
+    cost_of(observer, true, coroutine->body, coroutine->stack)->resumes++;
+}
+
+/* A wait's stack may be known only at its end. */
+static void on_wait_end(struct lp_observer *observer, const struct lp_thread *thread) {
+    if (!thread->wait.asleep_ns) return;
+    uint32_t body = thread->top ? observer->model->coroutines.items[thread->top].body : 0;
+    struct lp_cost *cost = cost_of(observer, thread->top, body, thread->wait.stack);
+    cost->asleep_ns += thread->wait.asleep_ns;
+    cost->wait_site = lp_site_of(&thread->wait);
+}
+
+static void on_coroutine_span(struct lp_observer *observer, const struct lp_coroutine *coroutine,
+                              const struct lp_span *span) {
+    if (lp_state_is_asleep(span->state) && !span->wait)
+        cost_of(observer, true, coroutine->body, 0)->asleep_ns += span->end - span->begin;
+}
+
+static void on_coroutine_end(struct lp_observer *observer, const struct lp_coroutine *coroutine,
+                             enum lp_fate fate) {
+    if (fate == LP_FATE_COLLECTED)
+        lp_map_put(&((struct lp_gauge *)observer)->collected, coroutine->stack, 1);
+}
+
+void lp_gauge_init(struct lp_gauge *gauge, struct lp_analysis_options options, uint64_t max_stall) {
+    uint64_t usual = lp_stall_threshold(options);
+    struct lp_report *report = &gauge->report;
+    *gauge = (struct lp_gauge){.observer = {.coroutine_span = on_coroutine_span,
+                                            .resume = on_resume,
+                                            .sample = on_sample,
+                                            .wait_end = on_wait_end,
+                                            .coroutine_end = on_coroutine_end}};
+    options.stall = max_stall ? max_stall : usual;
+    lp_report_init(report, LP_WHOLE, options);
+    lp_stalls_init(&gauge->lesser_stalls, &report->model, &report->lens, &gauge->lesser,
+                   LP_MAX(LP_MIN(usual, options.stall) / LESSER_STALL, 1));
+    lp_model_observe(&report->model, &gauge->observer);
+}
+
+/* What a function is to the entry that is being read. */
+enum role { MATCHES = 1, IS_BODY = 2, IS_SOUGHT = 4 };
+
+struct search {
+    struct lp_gauge *gauge;
+    const struct lp_names *names;
+    bool of_coroutines;
+    uint8_t *roles; /* by function */
+    uint64_t heaviest[LP_QUANTITIES];
+    struct lp_reading reading;
+};
+
+static bool is_within(const struct search *search, uint32_t stack) {
+    for (; stack; stack = lp_frame_of(search->names, stack)->caller)
+        if (search->roles[lp_frame_of(search->names, stack)->function] & IS_SOUGHT) return true;
+    return false;
+}
+
+static uint32_t root_of(const struct lp_names *names, uint32_t stack) {
+    while (lp_frame_of(names, stack)->caller) stack = lp_frame_of(names, stack)->caller;
+    return lp_frame_of(names, stack)->function;
+}
+
+static bool is_whole(const struct search *search, uint32_t body) {
+    return search->of_coroutines &&
+           (search->roles[body] & (MATCHES | IS_BODY)) == (MATCHES | IS_BODY);
+}
+
+static void seek_task(struct search *search, uint32_t body, uint32_t stack) {
+    if (search->roles[body] != IS_BODY) return;
+    uint32_t task = lp_task_of(&search->gauge->report.lens, body, stack);
+    if (!(search->roles[task] & MATCHES)) return;
+    search->roles[task] |= IS_SOUGHT;
+    search->reading.has_match = search->reading.is_sampled = true;
+}
+
+/* A body that matches counts whole. In the other coroutines, the tasks that match are sought. */
+static void seek_coroutines(struct search *search) {
+    const struct lp_report *report = &search->gauge->report;
+    LP_EACH (group, report->totals.groups) {
+        search->roles[group->body] |= IS_BODY;
+        search->reading.has_match |= is_whole(search, group->body);
+    }
+    LP_EACH (cost, search->gauge->costs)
+        if (cost->in_coroutine) seek_task(search, cost->body, cost->stack);
+    for (uint32_t stack = 1; stack < report->functions.stacks.count; stack++)
+        if (report->functions.stacks.items[stack].instructions)
+            seek_task(search, root_of(search->names, stack), stack);
+}
+
+static void seek(struct search *search, const char *glob) {
+    for (uint32_t function = 1; function < search->names->functions.count; function++) {
+        if (!lp_matches(glob, search->names, function)) continue;
+        search->roles[function] = search->of_coroutines ? MATCHES : MATCHES | IS_SOUGHT;
+        search->reading.has_match |= !search->of_coroutines;
+    }
+    search->reading.is_sampled = !search->of_coroutines;
+    if (search->of_coroutines) seek_coroutines(search);
+}
+
+static void weigh(struct search *search, enum lp_quantity quantity, uint32_t stack,
+                  uint64_t amount) {
+    if (!stack || amount <= search->heaviest[quantity]) return;
+    search->heaviest[quantity] = amount;
+    search->reading.heaviest[quantity] = stack;
+}
+
+static void add(struct search *search, enum lp_quantity quantity, uint32_t stack, uint64_t amount) {
+    search->reading.amounts[quantity] += (double)amount;
+    weigh(search, quantity, stack, amount);
+}
+
+static void add_costs(struct search *search, bool takes_all) {
+    const struct lp_loops *loops = &search->gauge->report.stalls.loops;
+    LP_EACH (cost, search->gauge->costs) {
+        if (search->of_coroutines && !cost->in_coroutine) continue;
+        if (!takes_all && !is_whole(search, cost->body) && !is_within(search, cost->stack))
+            continue;
+        add(search, LP_CPU_TIME, cost->stack, cost->cpu_ns);
+        add(search, LP_BLOCKED_TIME, cost->stack, cost->asleep_ns);
+        add(search, LP_RESUMES, cost->stack, cost->resumes);
+        search->reading.has_idled |= cost->wait_site && lp_map_get(&loops->sites, cost->wait_site);
+    }
+}
+
+/* A counted stack does not say whose it is, but for its outermost frame. */
+static void add_instructions(struct search *search, bool takes_all) {
+    const struct lp_report *report = &search->gauge->report;
+    LP_EACH (group, report->totals.groups)
+        if (is_whole(search, group->body)) add(search, LP_INSTRUCTIONS, 0, group->instructions);
+    for (uint32_t stack = 0; stack < report->functions.stacks.count; stack++) {
+        uint64_t count = report->functions.stacks.items[stack].instructions;
+        if (!count) continue;
+        if (is_whole(search, root_of(search->names, stack)))
+            weigh(search, LP_INSTRUCTIONS, stack, count);
+        else if (takes_all || is_within(search, stack))
+            add(search, LP_INSTRUCTIONS, stack, count);
+    }
+}
+
+static void add_findings(struct search *search) {
+    const struct lp_report *report = &search->gauge->report;
+    const struct lp_finding *stall = lp_longest_stall(&report->findings, false);
+    if (!stall) stall = lp_longest_stall(&search->gauge->lesser, false);
+    if (stall) add(search, LP_STALL_TIME, stall->stack, stall->tally.max_ns);
+    LP_EACH (finding, report->findings.list)
+        if (lp_gauge_counts_leak(search->gauge, finding))
+            add(search, LP_LEAKED, finding->stack, finding->tally.count);
+    add(search, LP_FAILURES, 0, report->totals.failed);
+}
+
+struct lp_reading lp_gauge_read(struct lp_gauge *gauge, const struct lp_entry *entry) {
+    const struct lp_names *names = &gauge->report.model.names;
+    struct search search = {gauge, names, entry->scope == LP_OF_COROUTINES,
+                            lp_alloc(names->functions.count)};
+    struct lp_reading *reading = &search.reading;
+    bool is_run = reading->has_match = entry->scope == LP_OF_RUN;
+    if (is_run)
+        add_findings(&search);
+    else
+        seek(&search, entry->match);
+    add_costs(&search, is_run);
+    add_instructions(&search, is_run);
+    reading->amounts[LP_CPU_PERCENT] =
+        100 * (reading->amounts[LP_CPU_TIME] / (double)LP_MAX(gauge->report.functions.cpu_ns, 1));
+    reading->heaviest[LP_CPU_PERCENT] = reading->heaviest[LP_CPU_TIME];
+    free(search.roles);
+    return *reading;
+}
+
+const struct lp_finding *lp_longest_stall(const struct lp_findings *findings, bool only_blocked) {
+    const struct lp_finding *longest = NULL;
+    LP_EACH (finding, findings->list)
+        if ((finding->kind == LP_FOUND_BLOCKED ||
+             (finding->kind == LP_FOUND_HOG && !only_blocked)) &&
+            (!longest || finding->tally.max_ns > longest->tally.max_ns))
+            longest = finding;
+    return longest;
+}
+
+bool lp_gauge_counts_leak(const struct lp_gauge *gauge, const struct lp_finding *finding) {
+    return finding->kind == LP_FOUND_LEAK &&
+           (finding->confirmed || !lp_map_get(&gauge->collected, finding->stack));
+}
+
+bool lp_gauge_has_samples(const struct lp_gauge *gauge) {
+    return gauge->report.model.run.rate &&
+           gauge->unsampled_ns <= LP_MAX(gauge->report.functions.cpu_ns / 2, LITTLE_UNSAMPLED);
+}
+
+void lp_gauge_free(struct lp_gauge *gauge) {
+    lp_stalls_free(&gauge->lesser_stalls);
+    lp_findings_free(&gauge->lesser);
+    lp_report_free(&gauge->report);
+    free(gauge->costs.items);
+    lp_map_free(&gauge->cost_index);
+    lp_map_free(&gauge->collected);
+}

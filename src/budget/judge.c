@@ -1,0 +1,240 @@
+#include "src/budget/judge.h"
+
+#include "src/budget/blame.h"
+#include "src/budget/definitions.h"
+#include "src/gate/soundness.h"
+
+#define FEW_SAMPLES 100
+
+#define INFLATED                                                                                   \
+    "Counting instructions slowed the program, so this limit needs a run without "                 \
+    "--count-instructions."
+
+struct ruling {
+    enum lp_verdict verdict;
+    double amount;
+    bool is_inflated;               /* which is why there is no verdict */
+    const struct lp_finding *stall; /* that broke max_stall */
+};
+
+struct court {
+    struct lp_outcome *outcome;
+    struct lp_table *table;
+    size_t counts[LP_NO_VERDICT + 1];
+    char
+        *first[LP_NO_VERDICT + 1]; /* the first broken limit, and the first reason for no verdict */
+    char *unmatched;
+};
+
+uint64_t lp_stall_limit(const struct lp_budget *budget) {
+    const struct lp_entry *run = budget->entries.items;
+    return run->has[LP_STALL_TIME] ? (uint64_t)LP_MAX(run->most[LP_STALL_TIME], 1) : 0;
+}
+
+static bool is_cpu(enum lp_quantity quantity) {
+    return quantity == LP_CPU_TIME || quantity == LP_CPU_PERCENT;
+}
+
+static bool lacks_samples(const struct lp_gauge *gauge, const struct lp_reading *reading,
+                          enum lp_quantity quantity) {
+    return is_cpu(quantity) && reading->is_sampled && !lp_gauge_has_samples(gauge);
+}
+
+/* Counting only adds CPU time. So a time that is within its limit all the same has passed, and a
+ * call that blocked has failed. A share may have moved either way. */
+static struct ruling rule(const struct lp_gauge *gauge, const struct lp_entry *entry,
+                          const struct lp_reading *reading, enum lp_quantity quantity) {
+    const struct lp_run *run = &gauge->report.model.run;
+    struct ruling ruling = {LP_NO_VERDICT, reading->amounts[quantity]};
+    bool is_over = ruling.amount > entry->most[quantity];
+    if (quantity == LP_INSTRUCTIONS && (!run->counts_instructions || run->miscount)) return ruling;
+    if (lacks_samples(gauge, reading, quantity)) return ruling;
+    if (quantity == LP_STALL_TIME && is_over) {
+        ruling.stall = lp_longest_stall(&gauge->report.findings, run->counts_instructions);
+        if (!ruling.stall)
+            ruling.stall = lp_longest_stall(&gauge->lesser, run->counts_instructions);
+        if (ruling.stall && (double)ruling.stall->tally.max_ns > entry->most[quantity])
+            return (struct ruling){LP_FAILED_GATE, (double)ruling.stall->tally.max_ns, false,
+                                   ruling.stall};
+    }
+    ruling.is_inflated = run->counts_instructions &&
+                         (quantity == LP_CPU_PERCENT ||
+                          (is_over && (quantity == LP_CPU_TIME || quantity == LP_STALL_TIME)));
+    if (!ruling.is_inflated) ruling.verdict = is_over ? LP_FAILED_GATE : LP_PASSED;
+    return ruling;
+}
+
+bool lp_needs_timing(const struct lp_budget *budget, struct lp_gauge *gauge) {
+    LP_EACH (entry, budget->entries) {
+        struct lp_reading reading = lp_gauge_read(gauge, entry);
+        for (enum lp_quantity quantity = 0; quantity < LP_QUANTITIES; quantity++)
+            if (entry->has[quantity] && rule(gauge, entry, &reading, quantity).is_inflated)
+                return true;
+    }
+    return false;
+}
+
+static char *why_open(const struct lp_gauge *gauge, enum lp_quantity quantity,
+                      struct ruling ruling) {
+    if (quantity == LP_INSTRUCTIONS) return lp_uncounted(&gauge->report.model.run);
+    if (ruling.is_inflated) return lp_copy(INFLATED);
+    return lp_copy(
+        gauge->report.model.run.rate
+            ? "Most of the CPU time has no samples, which this limit needs; see 'luaprof doctor'."
+            : "This limit needs samples, and --rate 0 takes none.");
+}
+
+/* What a pass rests on, where that is less than it seems. */
+static void qualify(struct lp_outcome *outcome, const struct lp_gauge *gauge,
+                    const struct lp_reading *reading, enum lp_quantity quantity) {
+    const struct lp_report *report = &gauge->report;
+    if (report->model.run.counts_instructions &&
+        (quantity == LP_CPU_TIME || quantity == LP_STALL_TIME))
+        lp_outcome_note(
+            outcome,
+            "Counting instructions slowed the program: its own times are shorter than these.");
+    if (quantity == LP_STALL_TIME && !lp_gauge_has_samples(gauge))
+        lp_outcome_note(outcome,
+                        "Without samples, max_stall misses a hog that runs outside any coroutine.");
+    if (is_cpu(quantity) && reading->is_sampled && report->functions.samples < FEW_SAMPLES)
+        lp_outcome_note(
+            outcome,
+            "CPU time by function rests on only %s samples. For a steady verdict run for "
+            "longer, raise --rate, or limit instructions.",
+            lp_show_count(report->functions.samples).text);
+    if (quantity != LP_LEAKED) return;
+    LP_EACH (finding, report->findings.list)
+        if (finding->kind == LP_FOUND_LEAK && !lp_gauge_counts_leak(gauge, finding))
+            lp_outcome_note(outcome,
+                            "An unconfirmed leak of %s coroutines is not counted, since Lua "
+                            "collected others that were left at the same place.",
+                            lp_show_count(finding->tally.count).text);
+}
+
+static char *subject_of(const struct lp_entry *entry) {
+    if (!entry->match) return lp_copy("the run");
+    return lp_format("%s %s", entry->scope == LP_OF_COROUTINES ? "coroutine" : "function",
+                     entry->match);
+}
+
+static char *measured(const struct lp_gauge *gauge, enum lp_quantity quantity,
+                      struct ruling ruling) {
+    if (ruling.verdict == LP_NO_VERDICT) return lp_copy("-");
+    if (quantity == LP_STALL_TIME && ruling.amount == 0)
+        return lp_format("under %s", lp_show_time(gauge->lesser_stalls.threshold).text);
+    return lp_copy(lp_show_quantity(quantity, ruling.amount).text);
+}
+
+static char *detail_of(struct lp_gauge *gauge, const struct lp_reading *reading,
+                       enum lp_quantity quantity, struct ruling ruling) {
+    if (ruling.verdict == LP_PASSED) return lp_copy("");
+    if (ruling.verdict == LP_NO_VERDICT) return why_open(gauge, quantity, ruling);
+    return ruling.stall ? lp_blame_stall(gauge, ruling.stall)
+                        : lp_blame_amount(gauge, reading, quantity);
+}
+
+static void judge_limit(struct court *court, struct lp_gauge *gauge, const struct lp_entry *entry,
+                        const struct lp_reading *reading, enum lp_quantity quantity) {
+    static const char *const words[] = {
+        [LP_PASSED] = "ok", [LP_FAILED_GATE] = "BROKEN", [LP_NO_VERDICT] = "NO VERDICT"};
+    struct ruling ruling = rule(gauge, entry, reading, quantity);
+    struct lp_figure most = lp_show_quantity(quantity, entry->most[quantity]);
+    const char *key = lp_quantities[quantity].key;
+    char *subject = subject_of(entry), *amount = measured(gauge, quantity, ruling);
+    char *name = entry->match ? lp_format("%s of %s", key, subject) : lp_copy(key);
+    char *detail = detail_of(gauge, reading, quantity, ruling);
+    char *message = ruling.verdict == LP_NO_VERDICT
+                        ? lp_format("%s: %s", name, detail)
+                        : lp_format("%s: %s, with %s allowed.%s%s", name, amount, most.text,
+                                    detail[0] ? " " : "", detail);
+    const char *cells[] = {words[ruling.verdict], subject, key, amount, most.text};
+    for (size_t i = 0; i < LP_COUNT(cells); i++) lp_table_add(court->table, cells[i]);
+    lp_outcome_case(court->outcome, ruling.verdict, name, "%s", message);
+    if (ruling.verdict != LP_PASSED) lp_outcome_note(court->outcome, "%s", message);
+    if (ruling.verdict != LP_NO_VERDICT) qualify(court->outcome, gauge, reading, quantity);
+    if (!court->counts[ruling.verdict]++)
+        court->first[ruling.verdict] = lp_copy(ruling.verdict == LP_NO_VERDICT ? message : name);
+    free(message);
+    free(detail);
+    free(name);
+    free(amount);
+    free(subject);
+}
+
+/* Counts miss no Lua function that ran, so with them an unseen one did not. */
+static bool excuse(struct court *court, struct lp_gauge *gauge, const struct lp_entry *entry) {
+    const struct lp_model *model = &gauge->report.model;
+    bool may_escape =
+        entry->scope == LP_OF_FUNCTIONS && (!model->run.counts_instructions || model->run.miscount);
+    char *label = may_escape ? lp_find_definition(entry->match, model) : NULL;
+    bool is_blind = may_escape && !lp_gauge_has_samples(gauge) &&
+                    (entry->has[LP_CPU_TIME] || entry->has[LP_CPU_PERCENT]);
+    bool lacks_counts = may_escape && entry->has[LP_INSTRUCTIONS];
+    bool is_excused =
+        label || entry->is_optional || is_blind || lacks_counts; /* those two get no verdict */
+    if (is_excused && !is_blind && !lacks_counts)
+        lp_outcome_note(court->outcome,
+                        label ? "%s is in the source but was never seen running, so it counts as 0."
+                              : "The optional \"%s\" matches nothing, so it counts as 0.",
+                        label ? label : entry->match);
+    free(label);
+    return is_excused;
+}
+
+static void reject(struct court *court, struct lp_gauge *gauge, const struct lp_entry *entry) {
+    char *hint = lp_blame_match(gauge, entry), *subject = subject_of(entry),
+         *earlier = court->unmatched;
+    char *message = lp_format("\"%s\" in \"%s\" matches nothing. %s", entry->match,
+                              lp_scope_keys[entry->scope], hint);
+    lp_outcome_case(court->outcome, LP_NO_VERDICT, subject, "%s", message);
+    court->unmatched = lp_format("%s %s", earlier ? earlier : "The budget is wrong:", message);
+    free(earlier);
+    free(message);
+    free(subject);
+    free(hint);
+}
+
+static void judge_entry(struct court *court, struct lp_gauge *gauge, struct lp_gauge *timed,
+                        const struct lp_entry *entry) {
+    struct lp_reading reading = lp_gauge_read(gauge, entry);
+    struct lp_reading times = timed ? lp_gauge_read(timed, entry) : reading;
+    if (!reading.has_match && !times.has_match && !excuse(court, gauge, entry)) {
+        reject(court, gauge, entry);
+        return;
+    }
+    for (enum lp_quantity quantity = 0; quantity < LP_QUANTITIES; quantity++) {
+        bool is_timed = timed && lp_quantities[quantity].unit != LP_PIECES;
+        if (entry->has[quantity])
+            judge_limit(court, is_timed ? timed : gauge, entry, is_timed ? &times : &reading,
+                        quantity);
+    }
+}
+
+static void conclude(const struct court *court) {
+    size_t broken = court->counts[LP_FAILED_GATE], open = court->counts[LP_NO_VERDICT];
+    size_t all = court->counts[LP_PASSED] + broken + open;
+    if (court->unmatched)
+        lp_outcome_conclude(court->outcome, LP_NO_VERDICT, "%s", court->unmatched);
+    else if (broken)
+        lp_outcome_conclude(
+            court->outcome, LP_FAILED_GATE, "Budget broken in %zu of %zu limit%s: %s%s.", broken,
+            all, all == 1 ? "" : "s", court->first[LP_FAILED_GATE], broken > 1 ? " and more" : "");
+    else if (open)
+        lp_outcome_refuse(court->outcome, lp_copy(court->first[LP_NO_VERDICT]));
+    else
+        lp_outcome_conclude(court->outcome, LP_PASSED, "Within the budget: %zu limit%s.", all,
+                            all == 1 ? " holds" : "s hold");
+}
+
+bool lp_judge(const struct lp_budget *budget, struct lp_gauge *gauge, struct lp_gauge *timed,
+              struct lp_outcome *outcome) {
+    static const char *const headings[] = {"RESULT", "OF", "LIMIT", "MEASURED", "ALLOWED"};
+    struct court court = {outcome, lp_outcome_table(outcome, "lllrr")};
+    for (size_t i = 0; i < LP_COUNT(headings); i++) lp_table_add(court.table, headings[i]);
+    LP_EACH (entry, budget->entries) judge_entry(&court, gauge, timed, entry);
+    conclude(&court);
+    bool is_matched = !court.unmatched;
+    for (size_t i = 0; i < LP_COUNT(court.first); i++) free(court.first[i]);
+    free(court.unmatched);
+    return is_matched;
+}

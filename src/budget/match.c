@@ -1,0 +1,57 @@
+#include "src/budget/match.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+#include "src/base/text.h"
+#include "src/report/frames.h"
+
+/* A name with brackets may be written as it is. */
+static bool fits(const char *glob, const char *text) {
+    return strcmp(glob, text) == 0 || fnmatch(glob, text, 0) == 0;
+}
+
+static bool fits_place(const char *glob, const char *file, int32_t defined) {
+    char *place = lp_format("%s:%d", file, defined);
+    bool found = fits(glob, place) || (place[0] == '=' && fits(glob, place + 1));
+    for (const char *slash = place; !found && (slash = strchr(slash, '/'));)
+        found = fits(glob, ++slash);
+    free(place);
+    return found;
+}
+
+bool lp_matches(const char *glob, const struct lp_names *names, uint32_t id) {
+    const struct lp_function *function = lp_function_of(names, id);
+    if (fits(glob, lp_function_name(names, id))) return true;
+    if (function->origin <= LP_FROM_CHUNK &&
+        fits_place(glob, lp_text_of(names, function->file), function->defined))
+        return true;
+    if (!strchr(glob, ' ')) return false;
+    char *label = lp_function_row_label(names, id);
+    bool found = fits(glob, label);
+    free(label);
+    return found;
+}
+
+/* NULL for a text that JSON cannot hold. */
+static char *literal(const char *text, const char *suffix) {
+    char *clean = lp_clean(text, LP_FOR_JSON);
+    bool is_valid = strcmp(clean, text) == 0;
+    free(clean);
+    if (!is_valid) return NULL;
+    char *glob = lp_alloc(2 * strlen(text) + strlen(suffix) + 1), *out = glob;
+    for (; *text; text++) {
+        if (strchr("*?[\\", *text)) *out++ = '\\';
+        *out++ = *text;
+    }
+    stpcpy(out, suffix);
+    return glob;
+}
+
+char *lp_lasting_match(const struct lp_names *names, uint32_t id) {
+    const struct lp_function *function = lp_function_of(names, id);
+    const char *file = lp_text_of(names, function->file);
+    if (function->name && (function->defined || function->origin == LP_FROM_C))
+        return literal(lp_text_of(names, function->name), "");
+    return function->origin == LP_FROM_FILE ? literal(basename(file), ":*") : NULL;
+}
