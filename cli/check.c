@@ -91,9 +91,10 @@ static bool measure(struct check *check, struct lp_input *input, struct lp_gauge
     lp_input_check(input, lp_replay(&input->recording, &gauge->report.model));
     lp_report_conclude(&gauge->report);
     LP_EACH (warning, run->warnings) lp_outcome_note(&check->outcome, "%s", *warning);
-    if (gauge->report.model.window.begin)
+    if (input->recording.origin)
         lp_outcome_note(&check->outcome,
-                        "The recording lacks the start of the run; only the rest is judged.");
+                        "The recording lacks the first %s of the run; only the rest is judged.",
+                        lp_show_time(input->recording.origin).text);
     char *reason = lp_unsound(run);
     if (!reason && check->options.write_budget && run->counts_instructions)
         reason = lp_uncounted(run);
