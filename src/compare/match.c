@@ -254,6 +254,13 @@ static bool moved_with_neighbour(const struct file *file, size_t index, int64_t 
            moved_by(&members[below], shift);
 }
 
+/* Whether the functions at these places, paired or not, look like one that moved by `shift`. */
+static bool line_up(const struct file *file, size_t base, size_t new, int64_t shift) {
+    if (base >= file->members.count || new >= file->partner->members.count) return false;
+    const struct member *a = &file->members.items[base], *b = &file->partner->members.items[new];
+    return a->function->defined && shift_of(a, b) == shift && strcmp(a->name, b->name) == 0;
+}
+
 static double score_by_name(const void *context, size_t base, size_t new) {
     const struct file *file = context;
     const struct member *a = &file->members.items[base], *b = &file->partner->members.items[new];
@@ -268,9 +275,12 @@ static double score_by_evidence(const void *context, size_t base, size_t new) {
     /* A name may come from a call, and so differ from run to run. */
     if (strcmp(a->name, b->name) != 0) return is_unchanged;
     bool keeps_rank = a->namesakes == b->namesakes && a->rank == b->rank;
-    double evidence = 6 * likeness(file, a, b) + 3 * is_unchanged + 2 * keeps_rank +
-                      2.5 * moved_with_neighbour(file, base, shift_of(a, b)) + !shift_of(a, b);
-    double distance = (double)llabs(shift_of(a, b));
+    int64_t shift = shift_of(a, b);
+    int in_line = line_up(file, base - 1, new - 1, shift) + line_up(file, base + 1, new + 1, shift);
+    double evidence = 6 * likeness(file, a, b) + 3 * is_unchanged +
+                      2.5 * moved_with_neighbour(file, base, shift) + 2 * keeps_rank +
+                      1.2 * in_line + !shift;
+    double distance = (double)llabs(shift);
     /* One that keeps its rank may have been rewritten, so nothing speaks enough against it. */
     return evidence > 0 || keeps_rank ? LP_MAX(evidence, 0) + 0.1 / (1 + distance) : 0;
 }
