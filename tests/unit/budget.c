@@ -122,36 +122,35 @@ static void play_worker(void) {
 }
 
 static const struct {
-    const char *budget;
+    const char *budget, *message;
     enum lp_verdict verdict;
-    const char *message;
     bool counts, has_no_samples;
 } verdicts[] = {
 #define OF(scope, match, limit) "{\"" scope "\": [{\"match\": \"" match "\", " limit "}]}"
-    {"{\"max_stall\": \"30ms\"}", LP_PASSED, "30 ms"},
-    {"{\"max_stall\": \"29ms\"}", LP_FAILED_GATE,
-     "read on /etc/hosts, 1 time, at worker app.lua:12"},
-    {"{\"max_stall\": \"29ms\"}", LP_FAILED_GATE, "read on", .counts = true},
-    {"{\"max_failed\": 0}", LP_FAILED_GATE, "worker app.lua:10"},
-    {"{\"max_instructions\": 1000}", LP_NO_VERDICT, "--count-instructions"},
-    {OF("functions", "worker", "\"max_cpu\": \"12ms\""), LP_PASSED, ": 12 ms"},
-    {OF("functions", "worker", "\"max_cpu\": \"11ms\""), LP_FAILED_GATE, "receive app.lua:23"},
-    {OF("functions", "app.lua:*", "\"max_cpu\": \"12ms\""), LP_PASSED, ": 12 ms"},
-    {OF("functions", "receive", "\"max_cpu_percent\": 7.9"), LP_FAILED_GATE, ": 8%"},
-    {OF("functions", "receive", "\"max_blocked\": 0"), LP_PASSED, ": 0"},
-    {OF("functions", "receive", "\"max_resumes\": 0"), LP_FAILED_GATE, ": 1,"},
-    {OF("functions", "worker", "\"max_blocked\": \"29ms\""), LP_FAILED_GATE, ": 30 ms"},
-    {OF("functions", "worker", "\"max_cpu\": \"1s\""), LP_NO_VERDICT, "--rate 0",
+    {"{\"max_stall\": \"30ms\"}", "30 ms", LP_PASSED},
+    {"{\"max_stall\": \"29ms\"}", "read on /etc/hosts, 1 time, at worker app.lua:12",
+     LP_FAILED_GATE},
+    {"{\"max_stall\": \"29ms\"}", "read on", LP_FAILED_GATE, .counts = true},
+    {"{\"max_failed\": 0}", "worker app.lua:10", LP_FAILED_GATE},
+    {"{\"max_instructions\": 1000}", "--count-instructions", LP_NO_VERDICT},
+    {OF("functions", "worker", "\"max_cpu\": \"12ms\""), ": 12 ms", LP_PASSED},
+    {OF("functions", "worker", "\"max_cpu\": \"11ms\""), "receive app.lua:23", LP_FAILED_GATE},
+    {OF("functions", "app.lua:*", "\"max_cpu\": \"12ms\""), ": 12 ms", LP_PASSED},
+    {OF("functions", "receive", "\"max_cpu_percent\": 7.9"), ": 8%", LP_FAILED_GATE},
+    {OF("functions", "receive", "\"max_blocked\": 0"), ": 0", LP_PASSED},
+    {OF("functions", "receive", "\"max_resumes\": 0"), ": 1,", LP_FAILED_GATE},
+    {OF("functions", "worker", "\"max_blocked\": \"29ms\""), ": 30 ms", LP_FAILED_GATE},
+    {OF("functions", "worker", "\"max_cpu\": \"1s\""), "--rate 0", LP_NO_VERDICT,
      .has_no_samples = true},
-    {OF("functions", "worker", "\"max_cpu\": \"1s\""), LP_PASSED, ": 12 ms", .counts = true},
-    {OF("functions", "worker", "\"max_cpu\": \"1ms\""), LP_NO_VERDICT, "slowed", .counts = true},
-    {OF("functions", "worker", "\"max_cpu_percent\": 99"), LP_NO_VERDICT, "slowed", .counts = true},
-    {OF("functions", "work", "\"max_cpu\": \"1s\""), LP_NO_VERDICT, "nearest is \"worker\""},
-    {OF("functions", "work", "\"max_cpu\": \"1s\", \"optional\": true"), LP_PASSED, ": 0"},
-    {OF("coroutines", "worker", "\"max_cpu\": \"11ms\""), LP_FAILED_GATE, ": 12 ms",
+    {OF("functions", "worker", "\"max_cpu\": \"1s\""), ": 12 ms", LP_PASSED, .counts = true},
+    {OF("functions", "worker", "\"max_cpu\": \"1ms\""), "slowed", LP_NO_VERDICT, .counts = true},
+    {OF("functions", "worker", "\"max_cpu_percent\": 99"), "slowed", LP_NO_VERDICT, .counts = true},
+    {OF("functions", "work", "\"max_cpu\": \"1s\""), "nearest is \"worker\"", LP_NO_VERDICT},
+    {OF("functions", "work", "\"max_cpu\": \"1s\", \"optional\": true"), ": 0", LP_PASSED},
+    {OF("coroutines", "worker", "\"max_cpu\": \"11ms\""), ": 12 ms", LP_FAILED_GATE,
      .has_no_samples = true},
-    {OF("coroutines", "worker", "\"max_resumes\": 2"), LP_PASSED, ": 2,"},
-    {OF("coroutines", "receive", "\"max_resumes\": 2"), LP_NO_VERDICT, "move the entry"},
+    {OF("coroutines", "worker", "\"max_resumes\": 2"), ": 2,", LP_PASSED},
+    {OF("coroutines", "receive", "\"max_resumes\": 2"), "move the entry", LP_NO_VERDICT},
 };
 
 TEST_EACH(a_limit_is_judged, LP_COUNT(verdicts)) {
