@@ -117,8 +117,10 @@ static _Noreturn void print_help(const struct lp_command *command) {
     for (const struct entry *entry = entries; entry < entries + LP_COUNT(entries); entry++) {
         if (!(entry->groups & command->groups)) continue;
         int width = entry->key < DURATION ? printf("  -%c, ", entry->key) : printf("      ");
-        width += printf("--%s %s", entry->name, entry->value ? entry->value : "");
-        printf("%*s", HELP_INDENT - width, "");
+        width += printf("--%s%s%s", entry->name, entry->value ? " " : "",
+                        entry->value ? entry->value : "");
+        if (width >= HELP_INDENT) putchar('\n');
+        printf("%*s", width < HELP_INDENT ? HELP_INDENT - width : HELP_INDENT, "");
         lp_print_wrapped(stdout, screen, HELP_INDENT, entry->help);
         takes_time |= entry->value && strcmp(entry->value, "TIME") == 0;
     }
