@@ -190,9 +190,9 @@ static void attempt(struct lp_target *target, const struct lp_attaching *attachi
     if (thread) lp_load(&load, thread);
     if (load.is_unsafe) note_unsafe_sleep(target, thread);
     bool placed = load.pool && place_hooks(target, &halt, &load, &arrival);
+    arrival.since = lp_monotonic(); /* before any hook can run */
     lp_halt_release(&halt);
 
-    arrival.since = lp_monotonic();
     if (load.pool && !placed) lp_pool_destroy(load.pool);
     if (halt.refusal && !load.problem && !(load.problem = lp_tracer_problem(target->pid)))
         load.problem = lp_access_problem(target->pid, halt.refusal);
