@@ -198,6 +198,7 @@ static void on_fork(struct lp_collector *collector, const struct record *record)
     const struct lp_track *parent = lp_track_find(collector, record->body.task.parent_tid);
     struct lp_track *track =
         track_of(collector, record->body.task.pid, record->body.task.tid, record->time);
+    track->born = LP_MIN(track->born, record->time); /* its slot may have been seen first */
     set_cpu(track, record->time, collector->perf->blind ? LP_CPU_UNKNOWN : LP_CPU_PREEMPTED);
     if (parent && !track->name[0]) lp_track_set_name(track, record->time, parent->name);
 }

@@ -97,3 +97,13 @@ class Perf(Checks, Case):
 
 class Proc(Checks, Case):
     scheduler = "proc"
+
+
+class ShortThreads(Case):
+    def test_a_thread_is_on_cpu_from_its_start(self):
+        program = compile_c("programs/short_threads.c", None)
+        for scheduler in self.each_scheduler():
+            profile = self.profile(program, options=(f"--scheduler={scheduler}",))
+            threads = [item for item in profile.report["threads"] if item["tid"] != item["pid"]]
+            cpu = sum(thread["state_ns"].get("on-cpu", 0) for thread in threads)
+            self.assertAlmostEqual(cpu / int(profile.process.stdout), 1, delta=0.15, msg=scheduler)
