@@ -3,3 +3,4 @@ std = "max"
 max_line_length = 100
 
 files["examples"] = { std = "lua54" }
+files["api/types"] = { unused = false, unused_args = false } -- declarations

@@ -45,8 +45,9 @@ src_libluaprof_a_SOURCES += \
 	src/gate/junit.c src/gate/markdown.c src/gate/outcome.c src/gate/outcome.h \
 	src/gate/soundness.c src/gate/soundness.h
 src_libluaprof_a_SOURCES += \
-	src/model/event.h src/model/model.c src/model/model.h src/model/names.c src/model/names.h \
-	src/model/run.c src/model/run.h src/model/snapshot.c src/model/state.c src/model/state.h
+	src/model/event.h src/model/marks.c src/model/marks.h src/model/model.c src/model/model.h \
+	src/model/names.c src/model/names.h src/model/run.c src/model/run.h src/model/snapshot.c \
+	src/model/state.c src/model/state.h
 src_libluaprof_a_SOURCES += \
 	src/record/excerpt.c src/record/excerpt.h src/record/format.h src/record/reader.c \
 	src/record/reader.h src/record/writer.c src/record/writer.h
@@ -54,11 +55,13 @@ src_libluaprof_a_SOURCES += \
 	src/report/findings.c src/report/findings.h src/report/frames.c src/report/frames.h \
 	src/report/functions.c src/report/functions.h src/report/incidents.c \
 	src/report/incidents.h src/report/json.c src/report/leaks.c src/report/leaks.h \
-	src/report/loops.c src/report/loops.h src/report/recent.c src/report/recent.h \
-	src/report/report.c src/report/report.h src/report/stalls.c src/report/stalls.h \
-	src/report/stalls_internal.h src/report/stalls_live.c src/report/stretch.c \
-	src/report/stretch.h src/report/summary.c src/report/table.c src/report/table.h \
-	src/report/tasks.c src/report/tasks.h src/report/totals.c src/report/totals.h
+	src/report/loops.c src/report/loops.h src/report/marks.c src/report/marks.h \
+	src/report/recent.c src/report/recent.h src/report/report.c src/report/report.h \
+	src/report/stalls.c src/report/stalls.h src/report/stalls_internal.h \
+	src/report/stalls_live.c src/report/stretch.c src/report/stretch.h src/report/summary.c \
+	src/report/summary_marks.c src/report/summary_marks.h src/report/table.c \
+	src/report/table.h src/report/tasks.c src/report/tasks.h src/report/totals.c \
+	src/report/totals.h src/report/zones.c src/report/zones.h
 src_libluaprof_a_SOURCES += \
 	src/sched/ledger.c src/sched/ledger.h
 src_libluaprof_a_SOURCES += \
@@ -75,8 +78,9 @@ src_libluaprof_a_SOURCES += $(guest_sources)
 preloaddir = $(pkglibdir)
 preload_PROGRAMS = preload/libluaprof-preload.so
 preload_libluaprof_preload_so_SOURCES = \
-	preload/attach.c preload/attach.h preload/census.c preload/census.h preload/confine.c \
-	preload/confine.h preload/count.c preload/count.h preload/count_stacks.c \
+	preload/api.h preload/api_calls.c preload/api_calls.h preload/api_errors.c \
+	preload/api_link.c preload/attach.c preload/attach.h preload/census.c preload/census.h \
+	preload/confine.c preload/confine.h preload/count.c preload/count.h preload/count_stacks.c \
 	preload/count_stacks.h preload/describe.c preload/describe.h preload/dynamic.c \
 	preload/dynamic.h preload/guest.h preload/imports.c preload/imports.h preload/interpose.c \
 	preload/interpose.h preload/limits.c preload/lua_hooks.c preload/lua_hooks.h \
@@ -113,11 +117,12 @@ cli_luaprof_SOURCES += \
 	cli/collect/collector.h cli/collect/coroutines.c cli/collect/counts.c \
 	cli/collect/descriptions.c cli/collect/found.c cli/collect/frames.c cli/collect/frames.h \
 	cli/collect/heaps.c cli/collect/internal.h cli/collect/join.c cli/collect/join.h \
-	cli/collect/merge.c cli/collect/outside.c cli/collect/perf.c cli/collect/polling.c \
-	cli/collect/pools.c cli/collect/pools.h cli/collect/procfs.c cli/collect/procfs.h \
-	cli/collect/queue.c cli/collect/queue.h cli/collect/remote.c cli/collect/remote.h \
-	cli/collect/sampler.c cli/collect/stream.c cli/collect/survey.c cli/collect/symbols.c \
-	cli/collect/symbols.h cli/collect/tracks.c cli/collect/waits.c cli/collect/warnings.c
+	cli/collect/marks.c cli/collect/merge.c cli/collect/outside.c cli/collect/perf.c \
+	cli/collect/polling.c cli/collect/pools.c cli/collect/pools.h cli/collect/procfs.c \
+	cli/collect/procfs.h cli/collect/queue.c cli/collect/queue.h cli/collect/remote.c \
+	cli/collect/remote.h cli/collect/sampler.c cli/collect/stream.c cli/collect/survey.c \
+	cli/collect/symbols.c cli/collect/symbols.h cli/collect/tracks.c cli/collect/waits.c \
+	cli/collect/warnings.c cli/collect/zones.c
 cli_luaprof_SOURCES += \
 	cli/doctor/checks.h cli/doctor/machine.c cli/doctor/target.c
 cli_luaprof_SOURCES += \
@@ -146,4 +151,5 @@ CLEANFILES = cli/page.c
 cli/page.c: $(srcdir)/cli/viewer/embed.sh $(viewer)
 	$(AM_V_GEN)$(MKDIR_P) cli && $(SHELL) $^ >$@.new && mv $@.new $@
 
+include $(srcdir)/api/api.am
 include $(srcdir)/project.am

@@ -37,5 +37,5 @@ AS_IF([test "$enable_sanitizers" = yes],
   [SANITIZERS="-fsanitize=address,undefined -fno-sanitize-recover=all"])
 AC_SUBST([SANITIZERS])
 
-AC_CONFIG_FILES([Makefile])
+AC_CONFIG_FILES([Makefile api/luaprof.pc])
 AC_OUTPUT

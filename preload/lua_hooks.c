@@ -1,5 +1,6 @@
 #include "preload/lua_hooks.h"
 
+#include "preload/api.h"
 #include "preload/attach.h"
 #include "preload/census.h"
 #include "preload/count.h"
@@ -140,13 +141,21 @@ LP_INLINE void note_callback(uint64_t tagged, uint64_t caller) {
         lp_slot_turn(lp_self.slot);
 }
 
+LP_INLINE long call_in(HOOK_PARAMETERS) {
+    bool is_protected =
+        hook == LP_API_lua_pcallk || hook == LP_API_lua_pcall || hook == LP_API_lua_cpcall;
+    if (is_protected && LP_UNLIKELY(LP_LOAD(lp_session.has_api)) && LP_LOAD(lp_session.recording))
+        return lp_api_protected_call(hook, tagged, b, c, d, e, f);
+    return CALL_REAL();
+}
+
 static LP_NOINLINE long enter_other(HOOK_PARAMETERS) {
     if (!lp_thread_ready()) return CALL_REAL();
     uint64_t outer = lp_self.state;
     if (!outer && !is_from_found_state(tagged)) lp_slot_turn(lp_self.slot);
     if (LP_UNLIKELY(lp_session.counts)) lp_count_enter(tagged);
     lp_thread_run(tagged);
-    long result = CALL_REAL();
+    long result = call_in(hook, tagged, b, c, d, e, f);
     restore_state(outer, hook == LP_API_lua_close ? 0 : tagged);
     return result;
 }
@@ -156,7 +165,17 @@ LP_INLINE long enter(HOOK_PARAMETERS) {
     bool is_running = lp_self.state == tagged;
     if ((hook == LP_API_lua_pcallk || hook == LP_API_lua_pcall) && (is_running || !lp_self.state))
         note_callback(tagged, (uint64_t)__builtin_return_address(0));
-    return LP_LIKELY(is_running) ? CALL_REAL() : enter_other(hook, tagged, b, c, d, e, f);
+    return LP_LIKELY(is_running) ? call_in(hook, tagged, b, c, d, e, f)
+                                 : enter_other(hook, tagged, b, c, d, e, f);
+}
+
+/* Such handlers cannot yield, so this stays on its thread. */
+static LP_NOINLINE long reset_failed(HOOK_PARAMETERS) {
+    uint64_t outer = lp_self.failed_state;
+    lp_self.failed_state = tagged & LP_ADDRESS_MASK;
+    long result = enter_other(hook, tagged, b, c, d, e, f);
+    lp_self.failed_state = outer;
+    return result;
 }
 
 /* coroutine.close. LuaJIT has none; OpenResty's lua_resetthread runs no code. */
@@ -164,6 +183,7 @@ LP_INLINE long reset(HOOK_PARAMETERS) {
     if (lp_self.state == tagged || lp_runtime_of(tagged)->api.family == LP_LUA_JIT ||
         !lp_thread_ready())
         return CALL_REAL();
+    if (status_of(tagged) > LP_LUA_YIELD) return reset_failed(hook, tagged, b, c, d, e, f);
     if (status_of(tagged) != LP_LUA_YIELD) return enter_other(hook, tagged, b, c, d, e, f);
     if (lp_session.counts) lp_count_enter(tagged);
     write_event(lp_now(), LP_RECORD_CLOSE, tagged);

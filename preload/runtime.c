@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "preload/api.h"
 #include "preload/attach.h"
 #include "preload/lua_hooks.h"
 #include "preload/patch.h"
@@ -106,6 +107,7 @@ static void examine(const struct dl_phdr_info *info) {
     struct lp_image image = lp_loaded_image(info);
     struct lp_dynamic object = lp_dynamic_of(&image);
     struct lp_lua_api api = {0};
+    if (LP_LOAD(lp_session.recording)) lp_api_link(&image);
     if (object.entries == _DYNAMIC || entry_with(image.segments)) return;
     bool exported = exports_lua(object), is_program = !info->dlpi_name[0];
     if (exported) lp_image_find_lua(&image, lp_dynamic_symbols(object), &api);

@@ -79,6 +79,7 @@ static void begin_image(struct lp_process *process) {
     process->pid = getpid();
     process->pid_namespace = last_namespace;
     process->parent_image = last_image;
+    LP_STORE(process->lines_taken, LP_LOAD(lp_session.pool.header->lines_sent));
     last_image = lp_mix(lp_clock_ns(CLOCK_MONOTONIC), (uint64_t)process->pid << 40) | 2;
     LP_STORE(process->image, last_image);
 }

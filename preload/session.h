@@ -10,7 +10,8 @@ struct lp_process {
     _Atomic uint64_t image; /* 0 until a thread joins, and once recording has stopped */
     int32_t pid;
     uint64_t pid_namespace, parent_image;
-    _Atomic uint32_t announced; /* a bit for each runtime that the launcher knows of */
+    _Atomic uint32_t announced;   /* a bit for each runtime that the launcher knows of */
+    _Atomic uint32_t lines_taken; /* of the console */
 };
 
 struct lp_session {
@@ -19,6 +20,7 @@ struct lp_session {
     enum lp_clock clock;
     uint64_t slow_call;
     bool counts;                              /* instructions */
+    _Atomic bool has_api;                     /* some object uses luaprof.h */
     struct lp_pool_header *_Atomic recording; /* the pool's, or NULL */
     uint32_t number;                          /* rises with each attachment */
 };

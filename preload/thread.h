@@ -8,8 +8,9 @@
 
 /* Small, because thread-local data comes out of each thread's stack. */
 struct lp_thread {
-    uint64_t image; /* equals the process's while this thread records */
-    uint64_t state; /* the tagged state that is running; may be stale after a longjmp */
+    uint64_t image;        /* equals the process's while this thread records */
+    uint64_t state;        /* the tagged state that is running; may be stale after a longjmp */
+    uint64_t failed_state; /* the address of a coroutine that is being closed after an error */
     struct lp_slot *slot;
     struct lp_chunk *chunk;
     uint32_t used, limit; /* in the chunk; a limit of 0 sends the next write down the slow path */

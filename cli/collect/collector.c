@@ -181,6 +181,15 @@ uint64_t lp_collector_tick(struct lp_collector *collector) {
     return done ? collector->timebase.origin + collector->next_intake : 0;
 }
 
+void lp_collector_send_line(struct lp_collector *collector, const char *line) {
+    LP_EACH (pool, collector->pools) {
+        struct lp_pool_header *header = (*pool)->map.header;
+        uint32_t sent = header->lines_sent;
+        snprintf(header->lines[sent % LP_CONSOLE_LINES], LP_CONSOLE_LINE, "%s", line);
+        header->lines_sent = sent + 1;
+    }
+}
+
 uint64_t lp_collector_present(const struct lp_collector *collector) {
     return collector->merged;
 }
@@ -211,6 +220,8 @@ static void release(struct lp_collector *collector) {
     free(collector->free_coroutines.items);
     free(collector->free_threads.items);
     free(collector->verdicts.items);
+    free(collector->zones.items);
+    lp_map_free(&collector->labels);
     free(collector);
 }
 

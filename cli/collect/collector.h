@@ -49,6 +49,10 @@ uint64_t lp_collector_tick(struct lp_collector *collector);
 /* The time in the recording up to which the recorder has had all events. */
 uint64_t lp_collector_present(const struct lp_collector *collector);
 
+/* Offers a line to each process, for luaprof_input. It is cut to LP_CONSOLE_LINE, and is lost if
+ * LP_CONSOLE_LINES - 1 more follow before the program has taken it. */
+void lp_collector_send_line(struct lp_collector *collector, const char *line);
+
 /* Whether any process has loaded the library. */
 bool lp_collector_has_contact(const struct lp_collector *collector);
 

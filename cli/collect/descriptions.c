@@ -10,11 +10,6 @@ static void set_place(struct lp_stream *stream, uint32_t place, unsigned type, u
     stream->places[place] = (struct lp_place){id, type};
 }
 
-static uint32_t id_at(const struct lp_stream *stream, uint32_t place, unsigned type) {
-    bool known = place < LP_CACHE_PLACES && stream->places && stream->places[place].type == type;
-    return known ? stream->places[place].id : 0;
-}
-
 static void read_function(struct lp_collector *collector, struct lp_track *track,
                           const struct lp_long_function *record) {
     struct lp_symbols_cache *symbols = &collector->symbols;
@@ -22,7 +17,7 @@ static void read_function(struct lp_collector *collector, struct lp_track *track
     uint32_t function =
         record->source
             ? lp_symbols_lua_function(symbols, where,
-                                      id_at(&track->stream, record->source, LP_LONG_SOURCE),
+                                      lp_stream_id(&track->stream, record->source, LP_LONG_SOURCE),
                                       record->defined, record->shape)
             : lp_symbols_c_function(symbols, (const char *)(record + 1));
     set_place(&track->stream, record->place, LP_LONG_FUNCTION, function);
@@ -30,7 +25,7 @@ static void read_function(struct lp_collector *collector, struct lp_track *track
 
 static void read_frame(struct lp_collector *collector, struct lp_stream *stream,
                        const struct lp_long_frame *record) {
-    uint32_t function = record->function ? id_at(stream, record->function, LP_LONG_FUNCTION)
+    uint32_t function = record->function ? lp_stream_id(stream, record->function, LP_LONG_FUNCTION)
                                          : lp_symbols_gap(&collector->symbols);
     function = lp_symbols_called_as(&collector->symbols, function, (const char *)(record + 1));
     if (stream->frames.count < LP_MAX_FRAMES)
@@ -40,7 +35,7 @@ static void read_frame(struct lp_collector *collector, struct lp_stream *stream,
 
 static void read_stack_end(struct lp_collector *collector, struct lp_stream *stream,
                            const struct lp_long_stack_end *record) {
-    uint32_t stack = id_at(stream, record->caller, LP_LONG_STACK_END);
+    uint32_t stack = lp_stream_id(stream, record->caller, LP_LONG_STACK_END);
     while (stream->frames.count) {
         struct lp_frame frame = stream->frames.items[--stream->frames.count];
         stack = lp_names_stack(collector->names, stack, frame.function, frame.line);
@@ -81,6 +76,9 @@ void lp_read_description(struct lp_collector *collector, struct lp_track *track,
     case LP_LONG_SOURCE:
         set_place(stream, source->place, type,
                   lp_names_text(collector->names, (const char *)(source + 1)));
+        break;
+    case LP_LONG_LABEL:
+        set_place(stream, source->place, type, lp_label_of(collector, (const char *)(source + 1)));
         break;
     case LP_LONG_FUNCTION: read_function(collector, track, payload); break;
     case LP_LONG_STACK_BEGIN: stream->frames.count = 0; break;

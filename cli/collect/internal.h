@@ -63,6 +63,7 @@ struct lp_process_image {
     struct lp_map coroutines; /* a lua_State's address to its handle */
     struct lp_map states;     /* a global state's key to the handle of one of its coroutines */
     uint64_t coroutine_count;
+    uint64_t frame_mark; /* the time of the last plus 1 */
 };
 
 /* The reader's position in a thread's chunks, and its copy of the thread's cache. */
@@ -126,7 +127,7 @@ struct lp_track {
     struct lp_process_image *merging_image;
     uint64_t coroutine_count; /* of the image before */
     uint32_t handle;
-    bool ended;
+    bool ended, is_named; /* by the program, which outranks the kernel */
 };
 
 /* A coroutine that has a handle. Those of one global state form a list. */
@@ -135,6 +136,14 @@ struct lp_known_coroutine {
     uint32_t global, previous, next;
     bool exists;      /* the census has listed it */
     bool is_unhooked; /* it was found by an attachment, and no hook has seen it since */
+};
+
+/* What the collector knows of an open zone besides the model. */
+struct lp_open_zone {
+    uint64_t stamp;        /* short */
+    uint32_t stack, guard; /* where it began, and the frame there that a pcall called; or 0 */
+    uint32_t too_deep;     /* zones within it that are not recorded */
+    uint8_t kind, samples_outside;
 };
 
 /* What a survey found, to be recorded when the merge reaches the time of the look. */
@@ -168,6 +177,7 @@ struct lp_collector {
     uint64_t scan_times[2];    /* when each of those was the latest */
     LP_ARRAY(char *) programs; /* the files of the first few processes, to explain a lack of Lua */
     uint64_t lost, late;       /* not yet recorded */
+    struct lp_map labels;      /* by the hash of their text */
     bool has_contact, excused, has_left_environment, counts;
     /* merge */
     uint64_t merged, flushed; /* all up to these times is recorded, and is in the file */
@@ -176,6 +186,8 @@ struct lp_collector {
     uint32_t thread_count;
     LP_ARRAY(struct lp_verdict) verdicts;
     uint64_t next_survey;
+    LP_ARRAY(struct lp_open_zone) zones; /* by the model's number */
+    unsigned misuses;                    /* a bit for each that was warned of */
 };
 
 /* collector.c */
@@ -211,6 +223,30 @@ void lp_stream_close(struct lp_stream *stream);
 /* descriptions.c: the long records that are not events. */
 void lp_read_description(struct lp_collector *collector, struct lp_track *track, unsigned type,
                          const void *payload);
+
+/* The id that a record of `type` put at a place, or 0. */
+static inline uint32_t lp_stream_id(const struct lp_stream *stream, uint64_t place, unsigned type) {
+    bool known = place < LP_CACHE_PLACES && stream->places && stream->places[place].type == type;
+    return known ? stream->places[place].id : 0;
+}
+
+/* marks.c: what the program says of itself, in either stage. The payload is a private copy. */
+enum lp_misuse { LP_STRAY_END, LP_TOO_DEEP, LP_TOO_MANY_LABELS, LP_NOT_A_NUMBER };
+void lp_warn_misuse(struct lp_collector *collector, enum lp_misuse misuse, uint32_t label);
+uint32_t lp_label_of(struct lp_collector *collector, const char *text);
+void lp_read_mark(struct lp_collector *collector, struct lp_track *track, uint64_t time,
+                  unsigned type, const void *payload, size_t size);
+void lp_merge_mark(struct lp_collector *collector, struct lp_track *track,
+                   const struct lp_item *item);
+
+/* zones.c: matches the ends of zones with their beginnings. */
+void lp_merge_zone_item(struct lp_collector *collector, struct lp_track *track,
+                        const struct lp_item *item);
+/* Before a yield or a sample is recorded, whose stack may show that an error has ended zones. */
+void lp_zones_see(struct lp_collector *collector, struct lp_track *track,
+                  const struct lp_item *item);
+/* The thread's program has been replaced, or has ended. */
+void lp_zones_abandon(struct lp_collector *collector, struct lp_track *track, uint64_t time);
 
 /* counts.c: counted instructions. The second drains the stream too. */
 void lp_counts_assign(struct lp_collector *collector, struct lp_stream *stream, uint32_t place,

@@ -35,6 +35,8 @@ static void change_image(struct lp_collector *collector, struct lp_track *track,
     track->merging_image = image;
     if (image) image->coroutine_count = LP_MAX(image->coroutine_count, track->coroutine_count);
     if (!old) return;
+    lp_zones_abandon(collector, track, time);
+    track->is_named = false;
     track->coroutine_count = old->coroutine_count;
     if (--old->references) return;
     lp_end_coroutines(collector, old, time);
@@ -94,8 +96,9 @@ static void put_thread_item(struct lp_collector *collector, struct lp_track *tra
     case LP_ITEM_HEAP: put_heap(collector, track, item); return;
     case LP_ITEM_WAIT: put_wait(collector, track, item); return;
     case LP_ITEM_NAME:
-        put(collector, track, item->time,
-            (struct lp_event){.kind = LP_EVENT_THREAD_NAME, .text = lp_item_data(item)});
+        if (!track->is_named)
+            put(collector, track, item->time,
+                (struct lp_event){.kind = LP_EVENT_THREAD_NAME, .text = lp_item_data(item)});
         free(lp_item_data(item));
         return;
     case LP_ITEM_IMAGE:
@@ -130,8 +133,14 @@ static size_t take_run(struct lp_collector *collector, struct cursor cursor, uin
             item->time = collector->merged;
         }
         collector->merged = item->time;
+        if (collector->zones.count && (item->kind == LP_ITEM_YIELD || item->kind == LP_ITEM_SAMPLE))
+            lp_zones_see(collector, cursor.track, item);
         if (item->kind >= LP_ITEM_START && item->kind <= LP_ITEM_STATE_CLOSED)
             lp_merge_coroutine_item(collector, cursor.track, item);
+        else if (item->kind > LP_ITEM_CAUGHT)
+            lp_merge_mark(collector, cursor.track, item);
+        else if (item->kind >= LP_ITEM_ZONE)
+            lp_merge_zone_item(collector, cursor.track, item);
         else
             put_thread_item(collector, cursor.track, item);
     }

@@ -30,6 +30,16 @@ enum lp_item_kind {
     LP_ITEM_WAIT,  /* owns a struct lp_queued_wait */
     LP_ITEM_NAME,  /* owns a text */
     LP_ITEM_IMAGE, /* holds a reference to a struct lp_process_image, or NULL */
+    /* From here on, what the program says of itself. `stack` is a label, which is a function. */
+    LP_ITEM_ZONE, /* `small` is its kind, `global` a Lua stack or 0, `address` its short stamp */
+    LP_ITEM_ZONE_END, /* the same */
+    LP_ITEM_CAUGHT,   /* `address` is the short stamp of the protected call */
+    LP_ITEM_COUNT,    /* in these two, `address` and `global` are the halves of lp_gauge_bits */
+    LP_ITEM_GAUGE,
+    LP_ITEM_GIVEN_NAME, /* `small` is 1 if it is the thread's in any case */
+    LP_ITEM_FRAME,
+    LP_ITEM_LOG,      /* owns a text */
+    LP_ITEM_GPU_ZONE, /* owns a struct lp_long_gpu_zone; `stack` is its path */
 };
 
 struct lp_item {

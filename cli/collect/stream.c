@@ -8,9 +8,7 @@
 #define PAYLOAD_PADDING 64
 
 static inline uint32_t stack_at(const struct lp_stream *stream, uint64_t place) {
-    bool known = place < LP_CACHE_PLACES && stream->places &&
-                 stream->places[place].type == LP_LONG_STACK_END;
-    return known ? stream->places[place].id : 0;
+    return lp_stream_id(stream, place, LP_LONG_STACK_END);
 }
 
 static inline void push(struct lp_track *track, struct lp_item item) {
@@ -58,6 +56,20 @@ static inline void read_short(struct lp_track *track, uint64_t time, uint64_t wo
     if (track->source != LP_FROM_PERF) lp_ledger_activity(&track->ledger, time);
 }
 
+static inline void read_zone(struct lp_track *track, uint64_t time, struct lp_record record) {
+    uint64_t large = lp_word_large(record.word);
+    struct lp_item item = {time, large, LP_ITEM_CAUGHT};
+    if (lp_word_kind(record.word) != LP_RECORD_CAUGHT)
+        item = (struct lp_item){
+            time,
+            lp_short_stamp(record.stamp),
+            lp_word_kind(record.word) == LP_RECORD_ZONE ? LP_ITEM_ZONE : LP_ITEM_ZONE_END,
+            large & 0xff,
+            lp_stream_id(&track->stream, lp_word_small(record.word), LP_LONG_LABEL),
+            stack_at(&track->stream, large >> 8)};
+    push(track, item);
+}
+
 static void open_gap(struct lp_collector *collector, struct lp_track *track, uint64_t stamp) {
     if (!stamp || stamp == track->stream.gap_stamp) return;
     track->stream.gap_stamp = stamp;
@@ -98,7 +110,11 @@ static void read_long(struct lp_collector *collector, struct lp_track *track, ui
         open_gap(collector, track, copy.lost.begin_stamp);
         push(track, (struct lp_item){time, .kind = LP_ITEM_GAP});
         break;
-    default: lp_read_description(collector, track, type, copy.bytes);
+    default:
+        if (type > LP_LONG_LABEL)
+            lp_read_mark(collector, track, time, type, copy.bytes, size);
+        else
+            lp_read_description(collector, track, type, copy.bytes);
     }
 }
 
@@ -108,9 +124,12 @@ static void read_chunk(struct lp_collector *collector, struct lp_track *track,
     used = LP_MIN(used, LP_CHUNK_CAPACITY);
     while (at + sizeof(struct lp_record) <= used) {
         const volatile struct lp_record *record = (const void *)(chunk->data + at);
-        uint64_t time = lp_time_of_stamp(&collector->timebase, record->stamp), word = record->word;
+        uint64_t stamp = record->stamp, word = record->word;
+        uint64_t time = lp_time_of_stamp(&collector->timebase, stamp);
         at += sizeof *record;
-        if (lp_word_kind(word) != LP_RECORD_LONG) {
+        if (lp_word_kind(word) >= LP_RECORD_ZONE) {
+            read_zone(track, time, (struct lp_record){stamp, word});
+        } else if (lp_word_kind(word) != LP_RECORD_LONG) {
             read_short(track, time, word);
         } else if (lp_record_padded(lp_word_large(word)) <= used - at) {
             read_long(collector, track, time, lp_word_small(word), chunk->data + at,

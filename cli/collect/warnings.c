@@ -62,6 +62,8 @@ void lp_warn_notice(struct lp_collector *collector, const struct lp_process_imag
         [LP_NOTICE_CONFINED] = "forbade itself calls that recording needs (seccomp), or limited "
                                "its address space to under 33 MB. From then on only its threads' "
                                "states are recorded; lift that restriction to see the rest.",
+        [LP_NOTICE_NEWER_API] = "has code that was built with the luaprof.h of a later luaprof. "
+                                "Its zones and counters are missing; record it with that version.",
     };
     if (notice == LP_NOTICE_UNREADABLE)
         collector->has_left_environment = true; /* only matters if a program is then started */
@@ -69,6 +71,23 @@ void lp_warn_notice(struct lp_collector *collector, const struct lp_process_imag
     if (texts[notice])
         lp_collector_warn(collector, "%s %s", image->name[0] ? image->name : "A process",
                           texts[notice]);
+}
+
+void lp_warn_misuse(struct lp_collector *collector, enum lp_misuse misuse, uint32_t label) {
+    static const char *const texts[] = {
+        [LP_STRAY_END] = "The program ended a zone when none was open in that coroutine or thread. "
+                         "The call was ignored; look for an end_zone without its begin_zone",
+        [LP_TOO_DEEP] =
+            "Zones more than 256 deep are not recorded. Look for a begin_zone without its end_zone",
+        [LP_TOO_MANY_LABELS] = "The program gave more than 65,536 names to zones, counters and "
+                               "coroutines, so the rest are shown as one. Keep ids out of names",
+        [LP_NOT_A_NUMBER] =
+            "A counter was given a value that is not a finite number, which was ignored"};
+    if (collector->misuses >> misuse & 1) return;
+    collector->misuses |= 1u << misuse;
+    const char *name = lp_text_of(collector->names, lp_function_of(collector->names, label)->name);
+    lp_collector_warn(collector, name[0] ? "%s (first seen at \"%s\")." : "%s.%s", texts[misuse],
+                      name);
 }
 
 void lp_warn_if_unreached(struct lp_collector *collector, const struct lp_track *track,

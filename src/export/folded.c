@@ -28,16 +28,9 @@ static char *frame_text(const struct folder *folder, uint32_t stack) {
     return text;
 }
 
-/* Fills `path` from the innermost frame, and returns the depth. */
-static size_t path_of(const struct lp_names *names, uint32_t stack, uint32_t path[LP_MAX_DEPTH]) {
-    size_t depth = 0;
-    for (; stack; stack = lp_frame_of(names, stack)->caller) path[depth++] = stack;
-    return depth;
-}
-
 static uint32_t fold(struct folder *folder, uint32_t stack) {
     uint32_t path[LP_MAX_DEPTH], caller = 0;
-    for (size_t depth = path_of(folder->names, stack, path); depth--;) {
+    for (size_t depth = lp_stack_path(folder->names, stack, path); depth--;) {
         uint32_t *known = LP_AT(folder->stacks, path[depth]);
         if (!*known) {
             char *text = frame_text(folder, path[depth]);
@@ -52,7 +45,7 @@ static uint32_t fold(struct folder *folder, uint32_t stack) {
 
 static void write_line(const struct lp_names *folded, uint32_t stack, uint64_t ns, FILE *out) {
     uint32_t path[LP_MAX_DEPTH];
-    for (size_t depth = path_of(folded, stack, path); depth--;) {
+    for (size_t depth = lp_stack_path(folded, stack, path); depth--;) {
         fputs(lp_text_of(folded, lp_frame_of(folded, path[depth])->function), out);
         fputc(depth ? ';' : ' ', out);
     }

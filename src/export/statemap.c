@@ -232,7 +232,7 @@ static void on_coroutine_end(struct lp_observer *observer, const struct lp_corou
     struct writer *writer = (struct writer *)observer;
     struct drawn *drawn = coroutine_row(writer, coroutine);
     if (!drawn) return;
-    uint32_t body = lp_frame_of(writer->names, coroutine->body)->function;
+    uint32_t body = lp_shown_as(writer->names, coroutine);
     close_row(writer, drawn, lp_function_label(writer->names, body),
               fate == LP_FATE_FAILED ? LP_FAILED : LP_DEAD);
 }

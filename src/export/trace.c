@@ -139,8 +139,7 @@ static void on_thread_end(struct lp_observer *observer, const struct lp_thread *
 static void on_coroutine_end(struct lp_observer *observer, const struct lp_coroutine *coroutine,
                              enum lp_fate fate) {
     struct writer *writer = (struct writer *)observer;
-    char *body =
-        lp_function_label(writer->names, lp_frame_of(writer->names, coroutine->body)->function);
+    char *body = lp_function_label(writer->names, lp_shown_as(writer->names, coroutine));
     char *name = lp_format("%s co%" PRIu64, body, coroutine->number);
     write_name(writer, "thread_name", coroutine_track(coroutine), name);
     free(name);
@@ -152,13 +151,14 @@ static void on_coroutine_end(struct lp_observer *observer, const struct lp_corou
     write_event(writer, event, observer->model->now);
 }
 
-static void on_counter(struct lp_observer *observer, const char *name, uint64_t value) {
+static void on_counter(struct lp_observer *observer, const char *name, double value) {
     struct writer *writer = (struct writer *)observer;
     struct track track = {0, COUNTERS_PID, COUNTERS_PID};
     if (!writer->has_counters) write_name(writer, "process_name", track, "Counters");
     writer->has_counters = true;
     cJSON *event = new_event("C", name, track);
-    lp_json_integer(lp_json_add(event, "args", cJSON_CreateObject()), "value", value);
+    lp_json_add(lp_json_add(event, "args", cJSON_CreateObject()), "value",
+                cJSON_CreateNumber(value));
     write_event(writer, event, observer->model->now);
 }
 

@@ -74,7 +74,20 @@ enum lp_field {
     X(COUNTING, LP_TEXT)                                                                           \
     /* the same instructions twice: those lately run at a stack, and on a thread */                \
     X(STACK_INSTRUCTIONS, LP_STACK | LP_VALUE)                                                     \
-    X(THREAD_INSTRUCTIONS, LP_THREAD | LP_VALUE)
+    X(THREAD_INSTRUCTIONS, LP_THREAD | LP_VALUE)                                                   \
+    /* a zone of the coroutine, or without one of the thread; stack: its path of labels */         \
+    X(ZONE, LP_THREAD | LP_COROUTINE | LP_STACK)                                                   \
+    /* their innermost one ends; value: enum lp_zone_ending */                                     \
+    X(ZONE_END, LP_THREAD | LP_COROUTINE | LP_VALUE)                                               \
+    /* stack: its path; value: how long ago it began; extra: its length */                         \
+    X(GPU_ZONE, LP_THREAD | LP_STACK | LP_VALUE | LP_EXTRA)                                        \
+    /* a counter of the program's own; stack: its label; value: lp_gauge_bits */                   \
+    X(GAUGE, LP_STACK | LP_VALUE)                                                                  \
+    /* a frame ends; value: its length */                                                          \
+    X(FRAME, LP_THREAD | LP_VALUE)                                                                 \
+    X(LOG, LP_THREAD | LP_COROUTINE | LP_TEXT)                                                     \
+    /* stack: its body, under the name that the program has given it; 0 for its own again */       \
+    X(COROUTINE_NAME, LP_COROUTINE | LP_STACK)
 
 enum lp_event_kind {
     LP_EVENT_NONE,
@@ -101,6 +114,32 @@ enum lp_fate {
     LP_FATE_COLLECTED, /* the program dropped it */
     LP_FATE_OUTLIVED,  /* its state, its process or the recording ended first */
 };
+
+enum lp_zone_ending {
+    LP_ZONE_CLOSED,     /* by its own end */
+    LP_ZONE_FAILED,     /* by an error */
+    LP_ZONE_UNBALANCED, /* by the end of an outer zone, or of its coroutine */
+    LP_ZONE_OUTLIVED,   /* its thread or the window ended first */
+    LP_ZONE_CUT,        /* its coroutine was still suspended at the end, or events were lost */
+    LP_ZONE_ENDINGS
+};
+
+/* With the bytes reversed, round numbers are stored short. */
+static inline uint64_t lp_gauge_bits(double value) {
+    union {
+        double value;
+        uint64_t bits;
+    } both = {.value = value};
+    return __builtin_bswap64(both.bits);
+}
+
+static inline double lp_gauge_value(uint64_t bits) {
+    union {
+        double value;
+        uint64_t bits;
+    } both = {.bits = __builtin_bswap64(bits)};
+    return both.value;
+}
 
 struct lp_event {
     uint64_t time;

@@ -3,20 +3,14 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "src/model/marks.h"
+
 /* A sample stands for at most this many sampling periods, or this long. */
 #define SAMPLE_REACH 20
 #define LEAST_SAMPLE_REACH UINT64_C(50000000)
 
 /* A Lua may be told of this long before the first thread of its process. */
 #define THREAD_FOLLOWS UINT64_C(1000000000)
-
-#define NOTIFY(model, callback, ...)                                                               \
-    for (struct lp_observer *observer = listeners(model); observer; observer = observer->next)     \
-        if (observer->callback) observer->callback(observer, __VA_ARGS__)
-
-static inline struct lp_observer *listeners(const struct lp_model *model) {
-    return model->now >= model->window.begin ? model->observers : NULL;
-}
 
 void lp_model_init(struct lp_model *model, struct lp_window window) {
     *model = (struct lp_model){.window = window};
@@ -47,13 +41,13 @@ static inline struct lp_span thread_span(const struct lp_model *model,
 }
 
 static inline void close_span(struct lp_model *model, struct lp_coroutine *coroutine) {
-    if (listeners(model)) {
+    if (lp_listeners(model)) {
         struct lp_span span = {LP_MAX(coroutine->since, model->window.begin), model->now,
                                coroutine->state, 0, NULL};
         if (span.state == LP_SUSPENDED) span.stack = coroutine->stack;
         if (span.state == LP_ON_CPU)
             span = thread_span(model, &model->threads.items[coroutine->thread], coroutine->since);
-        NOTIFY(model, coroutine_span, coroutine, &span);
+        LP_NOTIFY(model, coroutine_span, coroutine, &span);
     }
     coroutine->since = model->now;
 }
@@ -66,8 +60,11 @@ static inline uint64_t *unsampled(struct lp_model *model, struct lp_thread *thre
 
 /* Before the thread's state or its coroutine changes. */
 static inline void account(struct lp_model *model, struct lp_thread *thread) {
-    if (thread->state == LP_ON_CPU && model->observers)
-        *unsampled(model, thread, thread->top) += lp_model_since(model, thread->accounted);
+    if (thread->state == LP_ON_CPU && model->observers) {
+        uint64_t ns = lp_model_since(model, thread->accounted);
+        *unsampled(model, thread, thread->top) += ns;
+        if (model->open_zones) lp_zones_charge(model, thread, ns);
+    }
     thread->accounted = model->now;
 }
 
@@ -77,7 +74,7 @@ static void close_thread_span(struct lp_model *model, struct lp_thread *thread) 
     if (span.wait) thread->wait.asleep_ns += lp_model_since(model, thread->since);
     account(model, thread);
     if (thread->top) close_span(model, &model->coroutines.items[thread->top]);
-    NOTIFY(model, thread_span, thread, &span);
+    LP_NOTIFY(model, thread_span, thread, &span);
     thread->since = model->now;
 }
 
@@ -98,7 +95,7 @@ static void update_state(struct lp_model *model, struct lp_thread *thread) {
 static void end_wait(struct lp_model *model, struct lp_thread *thread) {
     if (!thread->wait.call) return;
     if (lp_state_is_asleep(thread->state)) close_thread_span(model, thread);
-    NOTIFY(model, wait_end, thread);
+    LP_NOTIFY(model, wait_end, thread);
     free(thread->wait.call);
     thread->wait = (struct lp_wait){0};
     thread->state = state_of(thread);
@@ -120,7 +117,7 @@ static inline void leave_thread(struct lp_model *model, struct lp_coroutine *cor
     struct lp_thread *thread = &model->threads.items[coroutine->thread];
     uint32_t *link = &thread->top;
     account(model, thread);
-    NOTIFY(model, slice_end, thread, coroutine);
+    LP_NOTIFY(model, slice_end, thread, coroutine);
     while (*link != coroutine->handle) link = &model->coroutines.items[*link].resumer;
     if (link == &thread->top && coroutine->resumer) {
         struct lp_coroutine *resumer = &model->coroutines.items[coroutine->resumer];
@@ -144,7 +141,7 @@ static inline void stop(struct lp_model *model, struct lp_coroutine *coroutine) 
 static inline void enter(struct lp_model *model, struct lp_thread *thread,
                          struct lp_coroutine *coroutine, bool is_resume) {
     if (is_resume && thread->wait.call) end_wait(model, thread);
-    if (is_resume) NOTIFY(model, resume, thread, coroutine);
+    if (is_resume) LP_NOTIFY(model, resume, thread, coroutine);
     stop(model, coroutine);
     account(model, thread);
     coroutine->is_held = false;
@@ -163,6 +160,7 @@ static inline void enter(struct lp_model *model, struct lp_thread *thread,
 
 static void lose(struct lp_model *model, struct lp_coroutine *coroutine) {
     stop(model, coroutine);
+    lp_zones_end(model, NULL, coroutine, LP_ZONE_CUT);
     coroutine->state = LP_UNKNOWN;
 }
 
@@ -174,8 +172,13 @@ static void lose_coroutines(struct lp_model *model, struct lp_thread *thread) {
 
 static void end_coroutine(struct lp_model *model, struct lp_coroutine *coroutine,
                           enum lp_fate fate) {
+    static const enum lp_zone_ending endings[] = {[LP_FATE_FINISHED] = LP_ZONE_UNBALANCED,
+                                                  [LP_FATE_FAILED] = LP_ZONE_FAILED,
+                                                  [LP_FATE_COLLECTED] = LP_ZONE_CUT,
+                                                  [LP_FATE_OUTLIVED] = LP_ZONE_CUT};
     stop(model, coroutine);
-    NOTIFY(model, coroutine_end, coroutine, fate);
+    if (coroutine->zone) lp_zones_end(model, NULL, coroutine, endings[fate]);
+    LP_NOTIFY(model, coroutine_end, coroutine, fate);
     coroutine->ordinal = 0;
     model->live_coroutines--;
 }
@@ -193,16 +196,17 @@ static void take_sample(struct lp_model *model, struct lp_thread *thread,
         struct lp_sample beyond = {
             0, 0, *owed - sample.cpu_ns, sample.in_coroutine, sample.body, coroutine};
         *owed = 0;
-        if (beyond.cpu_ns) NOTIFY(model, sample, thread, &beyond);
+        if (beyond.cpu_ns) LP_NOTIFY(model, sample, thread, &beyond);
     }
-    NOTIFY(model, sample, thread, &sample);
+    LP_NOTIFY(model, sample, thread, &sample);
 }
 
 static void end_thread(struct lp_model *model, struct lp_thread *thread) {
     lose_coroutines(model, thread);
     close_thread_span(model, thread);
-    NOTIFY(model, sample, thread, &(struct lp_sample){.cpu_ns = thread->unsampled_ns});
-    NOTIFY(model, thread_end, thread);
+    lp_zones_end(model, thread, NULL, LP_ZONE_OUTLIVED);
+    LP_NOTIFY(model, sample, thread, &(struct lp_sample){.cpu_ns = thread->unsampled_ns});
+    LP_NOTIFY(model, thread_end, thread);
     thread->ordinal = 0;
 }
 
@@ -257,16 +261,26 @@ static void apply_to_thread(struct lp_model *model, struct lp_thread *thread,
         break;
     case LP_EVENT_THREAD_INSTRUCTIONS:
         if (thread->top)
-            NOTIFY(model, coroutine_instructions, &model->coroutines.items[thread->top],
-                   event->value);
+            LP_NOTIFY(model, coroutine_instructions, &model->coroutines.items[thread->top],
+                      event->value);
         break;
     case LP_EVENT_GAP:
         if (event->value) lose_coroutines(model, thread);
         thread->in_gap = event->value;
         update_state(model, thread);
+        if (event->value) lp_zones_end(model, thread, NULL, LP_ZONE_CUT);
         break;
     default: break;
     }
+}
+
+/* The time so far belongs to the zones, and to the name, as they were. */
+static void apply_mark(struct lp_model *model, struct lp_thread *thread,
+                       struct lp_coroutine *coroutine, const struct lp_event *event) {
+    if (thread) account(model, thread);
+    if (coroutine && event->kind == LP_EVENT_COROUTINE_NAME && coroutine->state == LP_ON_CPU)
+        close_span(model, coroutine);
+    lp_marks_apply(model, thread, coroutine, event);
 }
 
 static void recall(const struct lp_model *model, const struct lp_event *event) {
@@ -305,9 +319,9 @@ void lp_model_apply(struct lp_model *model, const struct lp_event *event) {
     case LP_EVENT_HELD:
         if (coroutine) coroutine->is_held = true;
         break;
-    case LP_EVENT_COUNTER: NOTIFY(model, counter, event->text, event->value); break;
+    case LP_EVENT_COUNTER: LP_NOTIFY(model, counter, event->text, (double)event->value); break;
     case LP_EVENT_STACK_INSTRUCTIONS:
-        NOTIFY(model, stack_instructions, event->stack, event->value);
+        LP_NOTIFY(model, stack_instructions, event->stack, event->value);
         break;
     case LP_EVENT_LOOP:
         if (thread && (coroutine || !event->coroutine)) recall(model, event);
@@ -315,20 +329,25 @@ void lp_model_apply(struct lp_model *model, const struct lp_event *event) {
     case LP_EVENT_STALL_LIMIT: recall(model, event); break;
     case LP_EVENT_THREAD: add_thread(model, event); break;
     default:
-        if (thread) apply_to_thread(model, thread, event);
+        if (event->kind >= LP_EVENT_ZONE)
+            apply_mark(model, thread, coroutine, event);
+        else if (thread)
+            apply_to_thread(model, thread, event);
     }
 }
 
 void lp_model_finish(struct lp_model *model, uint64_t time) {
+    model->is_cut_short = time > model->window.end;
     model->now = LP_MAX(model->now, LP_MIN(time, model->window.end));
     model->window.end = LP_MAX(model->now, model->window.begin);
+    lp_gauges_repeat(model);
     LP_EACH (coroutine, model->coroutines)
         if (coroutine->ordinal) end_coroutine(model, coroutine, LP_FATE_OUTLIVED);
     LP_EACH (thread, model->threads)
         if (thread->ordinal) end_thread(model, thread);
     for (uint32_t body = 0; body < model->unsampled_ns.count; body++) {
         struct lp_sample rest = {0, 0, model->unsampled_ns.items[body], true, body};
-        if (rest.cpu_ns) NOTIFY(model, sample, NULL, &rest);
+        if (rest.cpu_ns) LP_NOTIFY(model, sample, NULL, &rest);
     }
     for (struct lp_observer *observer = model->observers; observer; observer = observer->next)
         if (observer->finish) observer->finish(observer);
@@ -353,6 +372,9 @@ void lp_model_forget_runtimes(struct lp_model *model) {
 void lp_model_free(struct lp_model *model) {
     LP_EACH (thread, model->threads) free(thread->wait.call);
     free(model->unsampled_ns.items);
+    free(model->zones.items);
+    free(model->gauges.items);
+    lp_map_free(&model->gauge_index);
     free(model->threads.items);
     free(model->coroutines.items);
     lp_run_free(&model->run);

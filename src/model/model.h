@@ -33,7 +33,8 @@ struct lp_thread {
     uint64_t unsampled_ns; /* outside coroutines */
     uint32_t handle;
     int32_t pid, tid;
-    uint32_t top; /* the coroutine that is running */
+    uint32_t top;  /* the coroutine that is running */
+    uint32_t zone; /* the innermost that is open outside coroutines */
     enum lp_cpu cpu;
     enum lp_state state;
     bool in_gap;
@@ -48,6 +49,8 @@ struct lp_coroutine {
     uint32_t handle;
     int32_t pid;
     uint32_t body;            /* a stack of one frame */
+    uint32_t label;           /* the same, under the name that the program has given it; else 0 */
+    uint32_t zone;            /* the innermost that is open */
     uint32_t stack;           /* where it last yielded */
     uint32_t thread, resumer; /* while it runs or resumes another */
     uint8_t state;            /* enum lp_state; LP_ON_CPU stands for its thread's, whichever */
@@ -76,6 +79,28 @@ struct lp_sample {
     const struct lp_coroutine *coroutine; /* NULL outside one, and at the finish */
 };
 
+/* A path is a stack of labels, which are functions from nowhere. Those of a GPU have a shape of 1.
+ */
+struct lp_zone {
+    uint32_t path;
+    uint32_t outer; /* the open zone around it; for a free one, the next that is free */
+    uint64_t begin;
+    uint64_t cpu_ns; /* of its owner and of the coroutines that it resumed, within the window */
+};
+
+/* Clipped to the window. A GPU's is told some time after its end. */
+struct lp_zone_span {
+    uint32_t path;
+    uint64_t begin, end, cpu_ns;
+    enum lp_zone_ending ending;
+    bool on_gpu;
+};
+
+struct lp_gauge {
+    uint32_t label;
+    double value;
+};
+
 struct lp_model;
 
 /* Any callback may be NULL. The entity is passed as it was during the span. */
@@ -87,7 +112,15 @@ struct lp_observer {
     void (*resume)(struct lp_observer *, const struct lp_thread *, const struct lp_coroutine *);
     void (*slice_end)(struct lp_observer *, const struct lp_thread *, const struct lp_coroutine *);
     void (*sample)(struct lp_observer *, const struct lp_thread *, const struct lp_sample *);
-    void (*counter)(struct lp_observer *, const char *name, uint64_t value);
+    void (*counter)(struct lp_observer *, const char *name, double value);
+    /* Inner zones come first. It is the coroutine's, and the thread is NULL; or the thread's. */
+    void (*zone)(struct lp_observer *, const struct lp_thread *, const struct lp_coroutine *,
+                 const struct lp_zone_span *);
+    void (*frame)(struct lp_observer *, const struct lp_thread *, uint64_t length);
+    void (*log)(struct lp_observer *, const struct lp_thread *, const struct lp_coroutine *,
+                const char *text);
+    void (*rename)(struct lp_observer *,
+                   const struct lp_coroutine *); /* before its label changes */
     void (*stack_instructions)(struct lp_observer *, uint32_t stack, uint64_t count);
     void (*coroutine_instructions)(struct lp_observer *, const struct lp_coroutine *,
                                    uint64_t count);
@@ -106,10 +139,15 @@ struct lp_model {
     struct lp_names names;
     struct lp_run run;
     struct lp_window window; /* its end is exact after lp_model_finish */
+    bool is_cut_short;       /* the recording goes on after the window */
     uint64_t now, entities, live_coroutines;
     LP_ARRAY(struct lp_thread) threads; /* by handle */
     LP_ARRAY(struct lp_coroutine) coroutines;
     LP_ARRAY(uint64_t) unsampled_ns; /* by body */
+    LP_ARRAY(struct lp_zone) zones;  /* counted from 1 */
+    uint32_t free_zone, open_zones;
+    LP_ARRAY(struct lp_gauge) gauges;
+    struct lp_map gauge_index; /* a label to its place in `gauges` plus 1 */
     struct lp_observer *observers;
 };
 
@@ -129,6 +167,12 @@ void lp_model_snapshot(const struct lp_model *model, struct lp_sink *sink);
 void lp_model_forget_runtimes(struct lp_model *model);
 
 void lp_model_free(struct lp_model *model);
+
+/* The function by which a coroutine is shown. */
+static inline uint32_t lp_shown_as(const struct lp_names *names,
+                                   const struct lp_coroutine *coroutine) {
+    return lp_frame_of(names, coroutine->label ? coroutine->label : coroutine->body)->function;
+}
 
 /* The part of the time from `begin` until now that lies in the window. */
 static inline uint64_t lp_model_since(const struct lp_model *model, uint64_t begin) {

@@ -85,6 +85,14 @@ static inline const struct lp_frame *lp_frame_of(const struct lp_names *names, u
     return &names->stacks.items[stack];
 }
 
+/* Fills `path` from the innermost frame, and returns the depth. */
+static inline size_t lp_stack_path(const struct lp_names *names, uint32_t stack,
+                                   uint32_t path[LP_MAX_DEPTH]) {
+    size_t depth = 0;
+    for (; stack; stack = lp_frame_of(names, stack)->caller) path[depth++] = stack;
+    return depth;
+}
+
 static inline const struct lp_function *lp_function_of(const struct lp_names *names,
                                                        uint32_t function) {
     return &names->functions.items[function];

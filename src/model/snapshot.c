@@ -6,6 +6,19 @@ static void put(const struct lp_model *model, struct lp_sink *sink, struct lp_ev
     sink->put(sink, &event);
 }
 
+static void put_zones(const struct lp_model *model, struct lp_sink *sink, uint32_t innermost,
+                      struct lp_event owner) {
+    LP_ARRAY(uint32_t) paths = {0};
+    for (uint32_t at = innermost; at; at = model->zones.items[at].outer)
+        *LP_APPEND(paths) = model->zones.items[at].path;
+    owner.kind = LP_EVENT_ZONE;
+    while (paths.count) {
+        owner.stack = paths.items[--paths.count];
+        put(model, sink, owner);
+    }
+    free(paths.items);
+}
+
 static void put_coroutine(const struct lp_model *model, const struct lp_coroutine *coroutine,
                           struct lp_sink *sink) {
     put(model, sink,
@@ -25,6 +38,12 @@ static void put_coroutine(const struct lp_model *model, const struct lp_coroutin
                               .value = coroutine->has_yielded});
     if (coroutine->is_held)
         put(model, sink, (struct lp_event){.kind = LP_EVENT_HELD, .coroutine = coroutine->handle});
+    if (coroutine->label)
+        put(model, sink,
+            (struct lp_event){.kind = LP_EVENT_COROUTINE_NAME,
+                              .coroutine = coroutine->handle,
+                              .stack = coroutine->label});
+    put_zones(model, sink, coroutine->zone, (struct lp_event){.coroutine = coroutine->handle});
 }
 
 static void put_running(const struct lp_model *model, const struct lp_thread *thread,
@@ -51,6 +70,7 @@ static void put_thread(const struct lp_model *model, const struct lp_thread *thr
     if (thread->in_gap) put(model, sink, (struct lp_event){0, LP_EVENT_GAP, handle, .value = 1});
     put(model, sink, (struct lp_event){0, LP_EVENT_CPU, handle, .value = thread->cpu});
     put_running(model, thread, sink);
+    put_zones(model, sink, thread->zone, (struct lp_event){.thread = handle});
     if (!thread->wait.call) return;
     char *text = lp_format("%s\n%s", thread->wait.call, thread->wait.target);
     put(model, sink,
@@ -65,6 +85,11 @@ void lp_model_snapshot(const struct lp_model *model, struct lp_sink *sink) {
         if (coroutine->ordinal) put_coroutine(model, coroutine, sink);
     LP_EACH (thread, model->threads)
         if (thread->ordinal) put_thread(model, thread, sink);
+    LP_EACH (gauge, model->gauges)
+        put(model, sink,
+            (struct lp_event){.kind = LP_EVENT_GAUGE,
+                              .stack = gauge->label,
+                              .value = lp_gauge_bits(gauge->value)});
     for (struct lp_observer *observer = model->observers; observer; observer = observer->next)
         if (observer->retell) observer->retell(observer, sink);
 }

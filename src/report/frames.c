@@ -37,6 +37,7 @@ bool lp_is_users(struct lp_lens *lens, uint32_t id) {
         bool library = matches((const char *const *)lens->globs, file + (!is_file && *file == '='));
         for (const char *const *glob = installed; is_file && *glob; glob++)
             library |= fnmatch(*glob, file, 0) == 0;
+        library |= strcmp(file, "=(luaprof)") == 0; /* the chunks of our own modules */
         *verdict = library ? LIBRARY : USERS;
     }
     return *verdict == USERS;

@@ -22,21 +22,6 @@ static void on_instructions(struct lp_observer *observer, uint32_t stack, uint64
     functions->instructions += count;
 }
 
-static void on_counter(struct lp_observer *observer, const char *name, uint64_t value) {
-    struct lp_functions *functions = (struct lp_functions *)observer;
-    uint64_t key = lp_hash_text(0, name);
-    if (!lp_map_get(&functions->counter_index, key)) {
-        *LP_APPEND(functions->counters) =
-            (struct lp_counter_total){lp_copy(name), value, value, value};
-        lp_map_put(&functions->counter_index, key, (uint32_t)functions->counters.count);
-    }
-    struct lp_counter_total *counter =
-        &functions->counters.items[lp_map_get(&functions->counter_index, key) - 1];
-    counter->last = value;
-    counter->min = LP_MIN(counter->min, value);
-    counter->max = LP_MAX(counter->max, value);
-}
-
 static int by_own_cost(const void *left, const void *right) {
     const struct lp_function_total *a = left, *b = right;
     if (a->self_instructions != b->self_instructions)
@@ -98,7 +83,7 @@ static void on_finish(struct lp_observer *observer) {
 
 void lp_functions_init(struct lp_functions *functions, struct lp_model *model) {
     *functions = (struct lp_functions){.observer = {.sample = on_sample,
-                                                    .counter = on_counter,
+
                                                     .stack_instructions = on_instructions,
                                                     .finish = on_finish},
                                        .names = &model->names};
@@ -106,9 +91,6 @@ void lp_functions_init(struct lp_functions *functions, struct lp_model *model) {
 }
 
 void lp_functions_free(struct lp_functions *functions) {
-    LP_EACH (counter, functions->counters) free(counter->name);
-    free(functions->counters.items);
     free(functions->stacks.items);
     free(functions->functions.items);
-    lp_map_free(&functions->counter_index);
 }

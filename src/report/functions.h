@@ -1,5 +1,4 @@
-/* functions.h: CPU time by function, from the samples; counted instructions; and the range of each
- * counter. */
+/* functions.h: CPU time by function, from the samples; and counted instructions. */
 #ifndef LP_REPORT_FUNCTIONS_H
 #define LP_REPORT_FUNCTIONS_H
 
@@ -18,11 +17,6 @@ struct lp_stack_total {
     uint64_t unsampled_ns; /* of the coroutines with this body; at stack 0, outside them */
 };
 
-struct lp_counter_total {
-    char *name;
-    uint64_t last, min, max;
-};
-
 struct lp_functions {
     struct lp_observer observer;
     struct lp_names *names;
@@ -30,8 +24,6 @@ struct lp_functions {
     uint64_t samples, torn, estimated, cpu_ns, instructions;
     LP_ARRAY(struct lp_function_total)
     functions; /* after the finish; by own instructions or time */
-    LP_ARRAY(struct lp_counter_total) counters;
-    struct lp_map counter_index;
 };
 
 void lp_functions_init(struct lp_functions *functions, struct lp_model *model);

@@ -63,6 +63,17 @@ static void add_samples(cJSON *head, const struct lp_report *report) {
     lp_json_integer(samples, "torn", report->functions.torn);
 }
 
+static void add_frames(cJSON *head, const struct lp_frame_times *times) {
+    cJSON *frames = lp_json_add(head, "frames", object());
+    lp_json_integer(frames, "count", times->count);
+    lp_json_integer(frames, "p50_ns", lp_frame_percentile(times, 50));
+    lp_json_integer(frames, "p90_ns", lp_frame_percentile(times, 90));
+    lp_json_integer(frames, "p99_ns", lp_frame_percentile(times, 99));
+    lp_json_integer(frames, "max_ns", times->max_ns);
+    lp_json_integer(frames, "total_ns", times->total_ns);
+    lp_json_integer(frames, "worst_end_ns", times->worst_end);
+}
+
 static void write_run(const struct lp_report *report, FILE *out) {
     const struct lp_model *model = &report->model;
     const struct lp_run *run = &model->run;
@@ -82,6 +93,7 @@ static void write_run(const struct lp_report *report, FILE *out) {
     lp_json_integer(head, "late_events", run->late);
     lp_json_text(head, "scheduler", run->scheduler == LP_SCHEDULER_PERF ? "perf" : "proc");
     add_samples(head, report);
+    add_frames(head, &report->marks.frames);
     if (run->counts_instructions) {
         lp_json_integer(head, "instructions", report->functions.instructions);
         lp_json_add(head, "instructions_exact", cJSON_CreateBool(!run->miscount && !run->lost));
@@ -124,7 +136,7 @@ static void write_coroutines(const struct lp_report *report, struct list *list) 
     const struct lp_names *names = &report->model.names;
     LP_EACH (group, report->totals.groups) {
         cJSON *item = object();
-        lp_json_text(item, "name", lp_function_name(names, group->body));
+        lp_json_text(item, "name", lp_function_name(names, group->shown_as));
         lp_json_add(item, "body", function_json(names, group->body));
         lp_json_integer(item, "count", group->count);
         lp_json_integer(item, "resumes", group->resumes);
@@ -207,12 +219,44 @@ static void write_findings(const struct lp_report *report, struct list *list) {
 }
 
 static void write_counters(const struct lp_report *report, struct list *list) {
-    LP_EACH (counter, report->functions.counters) {
+    LP_EACH (counter, report->marks.counters) {
         cJSON *item = object();
         lp_json_text(item, "name", counter->name);
-        lp_json_integer(item, "last", counter->last);
-        lp_json_integer(item, "min", counter->min);
-        lp_json_integer(item, "max", counter->max);
+        lp_json_add(item, "last", cJSON_CreateNumber(counter->last));
+        lp_json_add(item, "min", cJSON_CreateNumber(counter->min));
+        lp_json_add(item, "max", cJSON_CreateNumber(counter->max));
+        put(list, item);
+    }
+}
+
+static void write_zones(const struct lp_report *report, struct list *list) {
+    const struct lp_names *names = &report->model.names;
+    LP_EACH (zone, report->zones.list) {
+        cJSON *item = object(), *path = lp_json_add(item, "path", cJSON_CreateArray());
+        uint32_t steps[LP_MAX_DEPTH];
+        for (size_t depth = lp_stack_path(names, zone->path, steps); depth--;)
+            lp_json_text(path, NULL, lp_zone_name(names, steps[depth]));
+        lp_json_integer(item, "count", zone->wall.count);
+        lp_json_integer(item, "wall_ns", zone->wall.total_ns);
+        lp_json_integer(item, "cpu_ns", zone->cpu_ns);
+        lp_json_integer(item, "max_ns", zone->wall.max_ns);
+        lp_json_integer(item, "failed", zone->endings[LP_ZONE_FAILED]);
+        lp_json_integer(item, "unbalanced", zone->endings[LP_ZONE_UNBALANCED]);
+        lp_json_integer(item, "unfinished",
+                        zone->endings[LP_ZONE_OUTLIVED] + zone->endings[LP_ZONE_CUT]);
+        lp_json_add(item, "gpu", cJSON_CreateBool(zone->on_gpu));
+        put(list, item);
+    }
+}
+
+static void write_log(const struct lp_report *report, struct list *list) {
+    LP_EACH (line, report->marks.log) {
+        cJSON *item = object();
+        lp_json_integer(item, "time_ns", line->time);
+        lp_json_text(item, "text", line->text);
+        lp_json_integer(item, "pid", (uint32_t)line->pid);
+        lp_json_integer(item, "tid", (uint32_t)line->tid);
+        if (line->coroutine) lp_json_integer(item, "coroutine", line->coroutine);
         put(list, item);
     }
 }
@@ -221,11 +265,17 @@ void lp_report_write_json(const struct lp_report *report, FILE *out) {
     static const struct {
         const char *name;
         void (*write)(const struct lp_report *, struct list *);
-    } lists[] = {{"runtimes", write_runtimes},       {"threads", write_threads},
-                 {"coroutines", write_coroutines},   {"tasks", write_tasks},
-                 {"suspensions", write_suspensions}, {"waits", write_waits},
-                 {"functions", write_functions},     {"findings", write_findings},
-                 {"counters", write_counters}};
+    } lists[] = {{"runtimes", write_runtimes},
+                 {"threads", write_threads},
+                 {"coroutines", write_coroutines},
+                 {"tasks", write_tasks},
+                 {"suspensions", write_suspensions},
+                 {"waits", write_waits},
+                 {"functions", write_functions},
+                 {"findings", write_findings},
+                 {"zones", write_zones},
+                 {"counters", write_counters},
+                 {"log", write_log}};
     write_run(report, out);
     for (size_t i = 0; i < LP_COUNT(lists); i++) {
         struct list list = begin_list(out, lists[i].name);

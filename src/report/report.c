@@ -13,6 +13,8 @@ void lp_report_init(struct lp_report *report, struct lp_window window,
     lp_totals_init(&report->totals, &report->model);
     lp_tasks_init(&report->tasks, &report->model, &report->lens, &report->stalls.loops);
     lp_functions_init(&report->functions, &report->model);
+    lp_zones_init(&report->zones, &report->model);
+    lp_marks_init(&report->marks, &report->model);
     report->findings = (struct lp_findings){0};
     lp_stalls_init(&report->stalls, &report->model, &report->lens, &report->findings,
                    options.stall);
@@ -29,6 +31,12 @@ void lp_report_conclude(struct lp_report *report) {
                     "next. Times by function are rough; record for longer.",
                     lp_show_count(functions->torn).text,
                     lp_show_count(functions->torn + functions->samples).text);
+    lp_zones_warn(&report->zones, &report->model);
+    if (report->marks.log_dropped)
+        lp_run_warn(run,
+                    "The log's first %s lines are left out of the report. --begin and --duration "
+                    "show any part.",
+                    lp_show_count(report->marks.log_dropped).text);
     if (run->lost)
         lp_run_warn(run,
                     "%s events were lost, so counts are too low and the gaps are shown as "
@@ -42,6 +50,8 @@ void lp_report_conclude(struct lp_report *report) {
 }
 
 void lp_report_free(struct lp_report *report) {
+    lp_marks_free(&report->marks);
+    lp_zones_free(&report->zones);
     lp_leaks_free(&report->leaks);
     lp_stalls_free(&report->stalls);
     lp_findings_free(&report->findings);

@@ -4,10 +4,12 @@
 
 #include "src/report/functions.h"
 #include "src/report/leaks.h"
+#include "src/report/marks.h"
 #include "src/report/stalls.h"
 #include "src/report/table.h"
 #include "src/report/tasks.h"
 #include "src/report/totals.h"
+#include "src/report/zones.h"
 
 struct lp_analysis_options {
     char *const *libraries; /* globs, ending in NULL; may be NULL */
@@ -27,6 +29,8 @@ struct lp_report {
     struct lp_findings findings;
     struct lp_stalls stalls;
     struct lp_leaks leaks;
+    struct lp_zones zones;
+    struct lp_marks marks;
 };
 
 /* Makes the report ready for lp_replay into its model. It must not move afterwards. */

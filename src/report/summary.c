@@ -3,7 +3,7 @@
 #include <sys/wait.h>
 
 #include "src/base/text.h"
-#include "src/report/report.h"
+#include "src/report/summary_marks.h"
 
 #define SCREEN_LINES 21 /* `run` adds three of its own */
 #define FINDING_FRAMES 4
@@ -14,12 +14,12 @@
 #define SLIGHT 100            /* a row needs one part in this many of its table's time */
 #define SHORTEST_WAIT 1000000 /* nanoseconds in all, for a wait to be worth a row */
 
-enum section { FINDINGS, TASKS, FUNCTIONS, WAITS, THREADS, SECTIONS };
+enum section { FINDINGS, TASKS, FUNCTIONS, WAITS, THREADS, ZONES, SECTIONS };
 
 /* The rows of each section: all that the first allows, or the first that fits the screen. */
 static const size_t allowances[][SECTIONS] = {
-    {4, 5, 6, 3, 4}, {4, 4, 5, 2, 2}, {4, 3, 4, 1, 1}, {4, 3, 4, 0, 1},
-    {4, 3, 3, 0, 1}, {4, 3, 3, 0, 0}, {4, 2, 2, 0, 0},
+    {4, 5, 6, 3, 4, 10}, {4, 4, 5, 2, 2, 9}, {4, 3, 4, 1, 1, 8}, {4, 3, 4, 0, 1, 7},
+    {4, 3, 3, 0, 1, 7},  {4, 3, 3, 0, 0, 6}, {4, 2, 2, 0, 0, 6},
 };
 
 struct page {
@@ -395,6 +395,7 @@ static void print_warnings(const struct page *page) {
 static void print_sections(const struct page *page) {
     print_heading(page);
     print_findings(page);
+    lp_summarise_marks(page->report, page->rows[ZONES], page->screen, page->out);
     print_tasks(page);
     print_failures(page);
     if (page->report->model.run.counts_instructions)

@@ -16,10 +16,6 @@ struct lp_task_runner {
     uint64_t cpu_ns;     /* since then */
 };
 
-static uint32_t body_of(const struct lp_tasks *tasks, const struct lp_coroutine *coroutine) {
-    return lp_frame_of(&tasks->observer.model->names, coroutine->body)->function;
-}
-
 static uint32_t task_number(struct lp_tasks *tasks, uint32_t body, uint32_t function) {
     uint32_t number = lp_map_get(&tasks->task_index, lp_pair(body, function));
     if (number) return number;
@@ -28,10 +24,14 @@ static uint32_t task_number(struct lp_tasks *tasks, uint32_t body, uint32_t func
     return (uint32_t)tasks->tasks.count;
 }
 
-static uint32_t stack_number(struct lp_tasks *tasks, uint32_t body, uint32_t stack) {
+/* A name that the program gave stands for the body, and is the task whatever the stack. */
+static uint32_t stack_number(struct lp_tasks *tasks, const struct lp_coroutine *coroutine,
+                             uint32_t stack) {
+    uint32_t body = lp_shown_as(tasks->lens->names, coroutine);
     uint32_t number = lp_map_get(&tasks->stack_index, lp_pair(body, stack));
     if (number) return number;
-    uint32_t task = task_number(tasks, body, lp_task_of(tasks->lens, body, stack));
+    uint32_t task =
+        task_number(tasks, body, coroutine->label ? body : lp_task_of(tasks->lens, body, stack));
     *LP_APPEND(tasks->stacks) = (struct lp_task_stack){stack, task};
     lp_map_put(&tasks->stack_index, lp_pair(body, stack), (uint32_t)tasks->stacks.count);
     return (uint32_t)tasks->stacks.count;
@@ -42,7 +42,7 @@ static uint32_t stack_number(struct lp_tasks *tasks, uint32_t body, uint32_t sta
 static struct lp_task_stack *see(struct lp_tasks *tasks, const struct lp_coroutine *coroutine,
                                  struct lp_task_runner *runner, uint32_t stack) {
     if (!runner->seen || tasks->stacks.items[runner->seen - 1].stack != stack)
-        runner->seen = stack_number(tasks, body_of(tasks, coroutine), stack);
+        runner->seen = stack_number(tasks, coroutine, stack);
     struct lp_task_stack *seen = &tasks->stacks.items[runner->seen - 1];
     struct lp_task *task = &tasks->tasks.items[seen->task - 1], *payer = task;
     if (seen->task != runner->task) {
@@ -80,21 +80,30 @@ static void on_sample(struct lp_observer *observer, const struct lp_thread *thre
                       const struct lp_sample *sample) {
     struct lp_tasks *tasks = (struct lp_tasks *)observer;
     (void)thread;
-    if (!sample->in_coroutine || !sample->stack) return;
-    uint32_t seen = stack_number(
-        tasks, lp_frame_of(&observer->model->names, sample->body)->function, sample->stack);
+    if (!sample->coroutine || !sample->stack) return;
+    uint32_t seen = stack_number(tasks, sample->coroutine, sample->stack);
     struct lp_task *task = &tasks->tasks.items[tasks->stacks.items[seen - 1].task - 1];
     task->samples++;
     task->sampled_ns += sample->cpu_ns;
 }
 
-static void on_coroutine_end(struct lp_observer *observer, const struct lp_coroutine *coroutine,
-                             enum lp_fate fate) {
-    struct lp_tasks *tasks = (struct lp_tasks *)observer;
+static void end_task(struct lp_tasks *tasks, const struct lp_coroutine *coroutine) {
     struct lp_task_runner *runner = LP_AT(tasks->runners, coroutine->handle);
-    (void)fate;
     see(tasks, coroutine, runner, runner->seen ? tasks->stacks.items[runner->seen - 1].stack : 0);
     *runner = (struct lp_task_runner){0};
+}
+
+static void on_coroutine_end(struct lp_observer *observer, const struct lp_coroutine *coroutine,
+                             enum lp_fate fate) {
+    (void)fate;
+    end_task((struct lp_tasks *)observer, coroutine);
+}
+
+/* The little that a coroutine does before it first names itself goes to that name. */
+static void on_rename(struct lp_observer *observer, const struct lp_coroutine *coroutine) {
+    struct lp_tasks *tasks = (struct lp_tasks *)observer;
+    if (coroutine->label || LP_AT(tasks->runners, coroutine->handle)->seen)
+        end_task(tasks, coroutine);
 }
 
 /* Only at the end is it known which waits were an event loop's own. */
@@ -186,6 +195,7 @@ void lp_tasks_init(struct lp_tasks *tasks, struct lp_model *model, struct lp_len
                    const struct lp_loops *loops) {
     *tasks = (struct lp_tasks){.observer = {.coroutine_span = on_coroutine_span,
                                             .sample = on_sample,
+                                            .rename = on_rename,
                                             .coroutine_end = on_coroutine_end,
                                             .finish = on_finish},
                                .lens = lens,

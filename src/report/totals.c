@@ -44,6 +44,11 @@ static void on_coroutine_end(struct lp_observer *observer, const struct lp_corou
                              enum lp_fate fate) {
     struct lp_totals *totals = (struct lp_totals *)observer;
     struct lp_group_total *group = group_of(totals, coroutine);
+    const struct lp_names *names = &observer->model->names;
+    uint32_t shown_as = lp_shown_as(names, coroutine);
+    group->shown_as = !group->count || group->shown_as == shown_as
+                          ? shown_as
+                          : lp_frame_of(names, coroutine->body)->function;
     group->count++;
     group->resumes += coroutine->resumes;
     group->failed += fate == LP_FATE_FAILED;

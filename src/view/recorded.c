@@ -190,11 +190,12 @@ static void on_sample(struct lp_observer *observer, const struct lp_thread *thre
     lp_view_samples_add(&builder->samples, kept);
 }
 
-static void on_counter(struct lp_observer *observer, const char *name, uint64_t value) {
+static void on_counter(struct lp_observer *observer, const char *name, double value) {
     struct builder *builder = (struct builder *)observer;
     for (size_t i = 1; i < LP_COUNT(builder->tracks) && builder->tracks[i].name; i++)
         if (strcmp(builder->tracks[i].name, name) == 0)
-            lp_counter_track_set(&builder->tracks[i], builder->window, observer->model->now, value);
+            lp_counter_track_set(&builder->tracks[i], builder->window, observer->model->now,
+                                 (uint64_t)LP_MAX(value, 0));
 }
 
 static int largest_first(const void *a, const void *b) {
@@ -213,9 +214,9 @@ static void prepare(struct builder *builder) {
                        lp_map_get(&builder->only_tasks, task->body) ? SEVERAL : task->function);
     builder->tracks[0].name = "live coroutines";
     builder->tracks[0].unit = "";
-    LP_SORT(report->functions.counters, largest_first);
-    for (size_t i = 0; i < HEAP_TRACKS && i < report->functions.counters.count; i++) {
-        builder->tracks[1 + i].name = report->functions.counters.items[i].name;
+    LP_SORT(report->marks.counters, largest_first);
+    for (size_t i = 0; i < HEAP_TRACKS && i < report->marks.counters.count; i++) {
+        builder->tracks[1 + i].name = report->marks.counters.items[i].name;
         builder->tracks[1 + i].unit = "bytes";
     }
 }

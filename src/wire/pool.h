@@ -17,7 +17,7 @@
 #include <stdint.h>
 
 /* Raise on any change to a file in this folder. */
-#define LP_WIRE_VERSION 3
+#define LP_WIRE_VERSION 4
 
 /* Names the pools, largest first, as comma-separated "ID:KEY:CHUNKS" in hexadecimal. ID is a
  * System V segment, and KEY tells it from a later segment with the same id. */
@@ -35,6 +35,9 @@
 #define LP_RUNTIME_SHIFT 56
 #define LP_MAX_RUNTIMES 16
 
+#define LP_CONSOLE_LINES 8
+#define LP_CONSOLE_LINE 256
+
 enum lp_clock { LP_CLOCK_MONOTONIC, LP_CLOCK_COUNTER };
 
 struct lp_pool_header {
@@ -47,6 +50,9 @@ struct lp_pool_header {
     _Atomic uint64_t unseen;   /* events of threads that found no free slot */
     _Alignas(64) _Atomic uint64_t slots_taken[LP_POOL_MAX_CHUNKS / 64];
     _Atomic uint64_t chunks_taken[LP_POOL_MAX_CHUNKS / 64];
+    /* From the launcher: a ring of lines for the program. The count rises after each is written. */
+    _Atomic uint32_t lines_sent;
+    char lines[LP_CONSOLE_LINES][LP_CONSOLE_LINE];
 };
 
 /* `launcher` is a robust futex. It holds the launcher's id until that wants no more, or until the

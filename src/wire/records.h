@@ -19,12 +19,15 @@
 #ifndef LP_WIRE_RECORDS_H
 #define LP_WIRE_RECORDS_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #define LP_CACHE_PLACES 4032 /* as many 8-byte keys as fit in a chunk, rounded down */
 #define LP_MAX_SOURCE 24576  /* longer chunk names are cut; all three count the NUL */
 #define LP_MAX_NAME 128
 #define LP_MAX_TARGET 512
+#define LP_MAX_LABEL 256 /* a name that the program gives */
+#define LP_MAX_LOG 8192
 
 enum lp_record_kind {
     LP_RECORD_LONG = 1,
@@ -38,7 +41,10 @@ enum lp_record_kind {
     LP_RECORD_INHERITED,    /* the state that was running at the fork; perhaps no coroutine */
     LP_RECORD_EXISTS,       /* a coroutine that has not been collected when its state closes */
     LP_RECORD_CENSUS_END,   /* all of those have been listed; the address is the global state's */
-    LP_RECORD_COUNTED, /* in place of an address, the instructions since the last such record */
+    LP_RECORD_COUNTED,  /* in place of an address, the instructions since the last such record */
+    LP_RECORD_ZONE,     /* with a label's place for a stack, and lp_zone_word for an address */
+    LP_RECORD_ZONE_END, /* with lp_zone_word */
+    LP_RECORD_CAUGHT,   /* a protected call failed; with lp_short_stamp of its beginning */
 };
 
 enum lp_record_type {
@@ -53,6 +59,14 @@ enum lp_record_type {
     LP_LONG_STACK_BEGIN,
     LP_LONG_FRAME,
     LP_LONG_STACK_END,
+    LP_LONG_LABEL, /* as a source */
+    LP_LONG_COUNT, /* these two are an lp_long_value */
+    LP_LONG_GAUGE,
+    LP_LONG_NAME, /* a lp_long_source alone, of a label or 0; for the coroutine if there is one */
+    LP_LONG_THREAD_NAME, /* the same */
+    LP_LONG_FRAME_MARK,
+    LP_LONG_LOG, /* a text alone */
+    LP_LONG_GPU_ZONE,
 };
 
 struct lp_record {
@@ -78,6 +92,20 @@ static inline uint64_t lp_word_large(uint64_t word) {
 
 static inline uint64_t lp_record_padded(uint64_t payload_size) {
     return (payload_size + 15) & ~UINT64_C(15);
+}
+
+/* `kind` is as in luaprof.h. `stack` is a place, where errors can only be inferred from it. */
+static inline uint64_t lp_zone_word(unsigned kind, unsigned stack) {
+    return stack << 8 | (kind & 0xff);
+}
+
+/* Enough of a stamp to order two that are days apart. */
+static inline uint64_t lp_short_stamp(uint64_t stamp) {
+    return stamp << 12 >> 16;
+}
+
+static inline bool lp_short_stamp_follows(uint64_t later, uint64_t earlier) {
+    return (int64_t)((later - earlier) << 16) > 0;
 }
 
 /* The thread's CPU time, and how it left the CPU since the last such reading. */
@@ -127,6 +155,7 @@ enum lp_notice {
     LP_NOTICE_OWN_HOOK,      /* the program set or removed a Lua hook, so instructions are missed */
     LP_NOTICE_COMPILED,      /* LuaJIT's compiler is on, and compiled code calls no hook */
     LP_NOTICE_UNCOUNTED,     /* a Lua lacks what counting needs */
+    LP_NOTICE_NEWER_API,     /* an object was built with a later luaprof.h */
     LP_NOTICE_COUNT
 };
 
@@ -156,6 +185,16 @@ struct lp_long_stack_end {
     uint32_t place;
     uint32_t caller;       /* the place of a stack that lies beyond the frames, or 0 */
     uint64_t counted_from; /* plus 1; 0 for a stack that is not counted */
+};
+
+struct lp_long_value {
+    double value;
+    uint32_t label;
+};
+
+/* Times are monotonic. Texts: the names of its path, from the outermost. */
+struct lp_long_gpu_zone {
+    uint64_t begin, end;
 };
 
 #endif

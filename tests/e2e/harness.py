@@ -31,10 +31,12 @@ PR_SET_PTRACER = 0x59616D61
 STAGE = Path(tempfile.mkdtemp(prefix="luaprof-tests-"))
 STAGE.chmod(0o755)
 atexit.register(shutil.rmtree, STAGE, ignore_errors=True)
-for part in ("cli/luaprof", "preload/libluaprof-preload.so"):
-    (STAGE / part).parent.mkdir()
+for part in ("cli/luaprof", "preload/libluaprof-preload.so", "api/luaprof.so", "api/profile.so"):
+    (STAGE / part).parent.mkdir(exist_ok=True)
     shutil.copy(BUILD / part, STAGE / part)
 LUAPROF = str(STAGE / "cli/luaprof")
+WITH_MODULES = {**os.environ, "LUA_CPATH": f"{STAGE}/api/?.so;;"}
+API_FLAGS = (f"-I{SOURCE}/api",)
 
 
 def need(present, what):
@@ -192,6 +194,13 @@ class Profile:
         found = [thread for thread in self.report["threads"] if thread["name"] == name]
         assert len(found) == 1, (name, self.report["threads"])
         return {**found[0], "entity": "{pid}/{tid}".format(**found[0])}
+
+    def zones(self):
+        """The report's zones by their paths, such as "outer/inner"."""
+        return {"/".join(zone["path"]): zone for zone in self.report["zones"]}
+
+    def counters(self):
+        return {counter["name"]: counter for counter in self.report["counters"]}
 
     def rows(self, name):
         """The statemap's entities for the coroutines whose body has this name."""

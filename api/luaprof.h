@@ -1,0 +1,141 @@
+/* luaprof.h: lets a program name what matters to it: zones, counters, frames, a log.
+ *
+ * This header is all there is; nothing is linked. Unless luaprof is recording the process, each
+ * call is one test of a pointer. With LUAPROF_DISABLE defined, or away from 64-bit Linux, the calls
+ * compile to nothing.
+ *
+ * Any thread may make any call. None blocks, fails or changes errno. Texts are copied; a name is
+ * cut at 255 bytes, and a line of the log at 8,191.
+ */
+#ifndef LUAPROF_H
+#define LUAPROF_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The calls that luaprof provides, for bindings. Programs use the functions further down. Later
+ * versions only add to the end. */
+#define LUAPROF_VERSION 1
+#define LUAPROF_LINE_SIZE 256
+
+/* An end closes the innermost open zone of its own kind, and all within that. */
+enum { LUAPROF_PLAIN, LUAPROF_SCOPED, LUAPROF_PROFILE, LUAPROF_FAILED = 4 /* added to an end */ };
+
+struct luaprof_calls {
+    int (*is_recording)(void);
+    /* `state` is the lua_State that called, or NULL. */
+    void (*begin_zone)(const char *name, size_t length, unsigned kind, void *state);
+    void (*end_zone)(unsigned kind, void *state);
+    void (*count)(const char *name, size_t length, double delta);
+    void (*gauge)(const char *name, size_t length, double value);
+    void (*frame)(void);
+    void (*log)(const char *text, size_t length);
+    void (*name)(const char *text, size_t length, int of_thread);
+    int (*input)(char *line);
+    /* Work that a GPU has finished. `path` is the names from the outermost, each with its NUL.
+     * Times are nanoseconds of CLOCK_MONOTONIC. */
+    void (*gpu_zone)(const char *path, size_t size, uint64_t begin, uint64_t end);
+};
+
+#if defined(__linux__) && defined(__LP64__) && defined(__GNUC__) && !defined(LUAPROF_DISABLE)
+#define LUAPROF_TEXT_OF(number) #number
+#define LUAPROF_TEXT(number) LUAPROF_TEXT_OF(number)
+
+/* Each program or library has its own. luaprof finds it by the note, and sets it. */
+extern const struct luaprof_calls *volatile luaprof_link;
+__attribute__((weak, used, visibility("hidden"))) const struct luaprof_calls *volatile luaprof_link;
+__asm__(".pushsection .note.luaprof, \"a\", %note\n"
+        ".balign 4\n"
+        ".long 8, 4, " LUAPROF_TEXT(LUAPROF_VERSION) "\n"
+                                                     ".asciz \"luaprof\"\n"
+                                                     ".long luaprof_link - .\n"
+                                                     ".popsection");
+#define LUAPROF_LINK luaprof_link
+#else
+#define LUAPROF_LINK ((const struct luaprof_calls *)0)
+#endif
+
+#define LUAPROF_CALL(call)                                                                         \
+    do {                                                                                           \
+        const struct luaprof_calls *luaprof = LUAPROF_LINK;                                        \
+        if (luaprof) luaprof->call;                                                                \
+    } while (0)
+
+static inline size_t luaprof_length(const char *text) {
+    return text ? strlen(text) : 0;
+}
+
+/* Whether the calls are recorded now, for a program that would skip preparing them. */
+static inline int luaprof_is_recording(void) {
+    const struct luaprof_calls *luaprof = LUAPROF_LINK;
+    return luaprof && luaprof->is_recording();
+}
+
+/* Zones nest. They belong to the Lua coroutine that is running, or else to the thread. */
+static inline void luaprof_begin_zone(const char *name) {
+    LUAPROF_CALL(begin_zone(name, luaprof_length(name), LUAPROF_PLAIN, NULL));
+}
+
+static inline void luaprof_end_zone(void) {
+    LUAPROF_CALL(end_zone(LUAPROF_PLAIN, NULL));
+}
+
+/* A counter starts at 0. The first adds to it, and the second sets it. */
+static inline void luaprof_count(const char *name, double delta) {
+    LUAPROF_CALL(count(name, luaprof_length(name), delta));
+}
+
+static inline void luaprof_gauge(const char *name, double value) {
+    LUAPROF_CALL(gauge(name, luaprof_length(name), value));
+}
+
+/* Ends a frame, and begins the next. */
+static inline void luaprof_frame(void) {
+    LUAPROF_CALL(frame());
+}
+
+static inline void luaprof_log(const char *text) {
+    LUAPROF_CALL(log(text, luaprof_length(text)));
+}
+
+/* Names the Lua coroutine that is running, or else the thread. */
+static inline void luaprof_name(const char *text) {
+    LUAPROF_CALL(name(text, luaprof_length(text), 0));
+}
+
+/* Takes the next line that was typed into the console of `--live`. Returns 0 if there is none. */
+static inline int luaprof_input(char line[LUAPROF_LINE_SIZE]) {
+    const struct luaprof_calls *luaprof = LUAPROF_LINK;
+    return luaprof && luaprof->input(line);
+}
+
+#ifdef __GNUC__
+static inline char luaprof_begin_scope(const char *name) {
+    LUAPROF_CALL(begin_zone(name, luaprof_length(name), LUAPROF_SCOPED, NULL));
+    return 0;
+}
+
+static inline void luaprof_end_scope(const char *scope) {
+    (void)scope;
+    LUAPROF_CALL(end_zone(LUAPROF_SCOPED, NULL));
+}
+
+#define LUAPROF_JOINED(a, b) a##b
+#define LUAPROF_JOIN(a, b) LUAPROF_JOINED(a, b)
+
+/* A zone from here to the end of the block. */
+#define luaprof_zone(name)                                                                         \
+    __attribute__((cleanup(luaprof_end_scope), unused)) const char LUAPROF_JOIN(                   \
+        luaprof_scope_, __COUNTER__) = luaprof_begin_scope(name)
+#endif
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,167 @@
+/* zones.c: decides which zones an end or an error closes. The model holds those that are open.
+ *
+ * Where an error cannot be seen (preload/api_errors.c), a zone comes with its Lua stack, and is
+ * taken to have failed once a later stack shows that the pcall around its beginning is over.
+ */
+#include <string.h>
+
+#define LUAPROF_DISABLE
+#include "api/luaprof.h"
+#include "cli/collect/internal.h"
+
+#define SAMPLES_TO_TRUST 3 /* in a row, since one of LuaJIT's may lack a frame */
+
+/* The coroutine that is running on a thread, or the thread itself. */
+struct owner {
+    struct lp_collector *collector;
+    const struct lp_model *model;
+    uint32_t thread, coroutine;
+    uint64_t time;
+};
+
+static struct owner owner_on(struct lp_collector *collector, const struct lp_track *track,
+                             uint64_t time) {
+    const struct lp_model *model = lp_recorder_model(collector->recorder);
+    return (struct owner){collector, model, track->handle, model->threads.items[track->handle].top,
+                          time};
+}
+
+static uint32_t innermost(const struct owner *owner) {
+    return owner->coroutine ? owner->model->coroutines.items[owner->coroutine].zone
+                            : owner->model->threads.items[owner->thread].zone;
+}
+
+static uint32_t outer_of(const struct owner *owner, uint32_t zone) {
+    return owner->model->zones.items[zone].outer;
+}
+
+static struct lp_open_zone *details(const struct owner *owner, uint32_t zone) {
+    return LP_AT(owner->collector->zones, zone);
+}
+
+static void end_innermost(const struct owner *owner, enum lp_zone_ending ending) {
+    lp_recorder_put(owner->collector->recorder,
+                    &(struct lp_event){owner->time, LP_EVENT_ZONE_END, owner->thread,
+                                       owner->coroutine, .value = ending});
+}
+
+static void end_through(const struct owner *owner, uint32_t zone, enum lp_zone_ending within,
+                        enum lp_zone_ending ending) {
+    while (innermost(owner) != zone) end_innermost(owner, within);
+    end_innermost(owner, ending);
+}
+
+static bool is_protected_call(const struct lp_names *names, uint32_t stack) {
+    const struct lp_function *function = lp_function_of(names, lp_frame_of(names, stack)->function);
+    const char *name = lp_text_of(names, function->name);
+    return function->origin == LP_FROM_C && strcmp(name + (name[0] == 'x'), "pcall") == 0;
+}
+
+/* A pcall of the API's own function, or of one that ends in it, is meant to return at once. */
+static uint32_t guard_in(const struct lp_names *names, uint32_t stack) {
+    if (lp_frame_of(names, stack)->depth > LP_INNER_FRAMES) return 0;
+    for (uint32_t at = lp_frame_of(names, stack)->caller; at; at = lp_frame_of(names, at)->caller)
+        if (is_protected_call(names, lp_frame_of(names, at)->caller)) return at;
+    return 0;
+}
+
+/* A zone's end may be a tail call, but a beginning under another function is in another pcall. */
+static bool is_outside(const struct lp_names *names, const struct lp_open_zone *zone,
+                       uint32_t stack, bool begins) {
+    const struct lp_frame *guard = lp_frame_of(names, zone->guard);
+    uint32_t called = 0;
+    if (!zone->guard || !stack || lp_frame_of(names, stack)->depth > LP_INNER_FRAMES) return false;
+    for (; stack > guard->caller; stack = lp_frame_of(names, stack)->caller)
+        called = lp_frame_of(names, stack)->function;
+    return stack != guard->caller || (begins && called != guard->function);
+}
+
+/* `label` is that of a zone that begins at the stack, or 0. To be there again is to start over. */
+static void end_failed(const struct owner *owner, uint32_t stack, uint32_t label) {
+    const struct lp_names *names = owner->collector->names;
+    uint32_t failed = 0;
+    for (uint32_t at = innermost(owner); at && details(owner, at)->guard;
+         at = outer_of(owner, at)) {
+        const struct lp_open_zone *zone = details(owner, at);
+        bool again = zone->stack == stack &&
+                     lp_frame_of(names, owner->model->zones.items[at].path)->function == label;
+        if (again || is_outside(names, zone, stack, label)) failed = at;
+    }
+    if (failed) end_through(owner, failed, LP_ZONE_FAILED, LP_ZONE_FAILED);
+}
+
+static void begin(const struct owner *owner, const struct lp_item *item) {
+    struct lp_collector *collector = owner->collector;
+    uint32_t outer = innermost(owner), within = outer ? owner->model->zones.items[outer].path : 0;
+    uint32_t label = item->stack ? item->stack : lp_label_of(collector, "");
+    uint32_t path = lp_names_stack(collector->names, within, label, 0);
+    if (path != within)
+        lp_recorder_put(
+            collector->recorder,
+            &(struct lp_event){owner->time, LP_EVENT_ZONE, owner->thread, owner->coroutine, path});
+    if (innermost(owner) != outer) {
+        *details(owner, innermost(owner)) = (struct lp_open_zone){
+            item->address, item->global,
+            item->global ? guard_in(collector->names, item->global) : 0, .kind = item->small};
+    } else if (outer) {
+        details(owner, outer)->too_deep++;
+        lp_warn_misuse(collector, LP_TOO_DEEP, label);
+    }
+}
+
+/* The beginning may have come before the attach or the fork, or been lost. */
+static bool may_lack_beginnings(const struct owner *owner, const struct lp_process_image *image) {
+    return !owner->collector->root || !image || image->parent_token || owner->collector->lost ||
+           owner->model->run.lost;
+}
+
+static void end(const struct owner *owner, const struct lp_track *track, unsigned kind,
+                bool failed) {
+    uint32_t zone = innermost(owner);
+    if (zone && details(owner, zone)->too_deep) {
+        details(owner, zone)->too_deep--;
+        return;
+    }
+    while (zone && details(owner, zone)->kind != kind) zone = outer_of(owner, zone);
+    if (zone)
+        end_through(owner, zone, failed ? LP_ZONE_FAILED : LP_ZONE_UNBALANCED,
+                    failed ? LP_ZONE_FAILED : LP_ZONE_CLOSED);
+    else if (kind == LUAPROF_PLAIN && !may_lack_beginnings(owner, track->merging_image))
+        lp_warn_misuse(owner->collector, LP_STRAY_END, 0);
+}
+
+void lp_merge_zone_item(struct lp_collector *collector, struct lp_track *track,
+                        const struct lp_item *item) {
+    struct owner owner = owner_on(collector, track, item->time);
+    if (item->global) end_failed(&owner, item->global, item->stack);
+    if (item->kind == LP_ITEM_ZONE)
+        begin(&owner, item);
+    else if (item->kind == LP_ITEM_ZONE_END)
+        end(&owner, track, item->small & ~LUAPROF_FAILED, item->small & LUAPROF_FAILED);
+    else
+        while (innermost(&owner) &&
+               lp_short_stamp_follows(details(&owner, innermost(&owner))->stamp, item->address))
+            end_innermost(&owner, LP_ZONE_FAILED);
+}
+
+void lp_zones_see(struct lp_collector *collector, struct lp_track *track,
+                  const struct lp_item *item) {
+    struct owner owner = owner_on(collector, track, item->time);
+    uint32_t number = innermost(&owner);
+    if (!number || !details(&owner, number)->guard || !item->stack || !track->merging_image ||
+        lp_map_get(&track->merging_image->coroutines, item->address) != owner.coroutine)
+        return;
+    struct lp_open_zone *zone = details(&owner, number);
+    if (item->kind == LP_ITEM_SAMPLE) {
+        zone->samples_outside =
+            is_outside(collector->names, zone, item->stack, false) ? zone->samples_outside + 1 : 0;
+        if (zone->samples_outside < SAMPLES_TO_TRUST) return;
+    }
+    end_failed(&owner, item->stack, 0);
+}
+
+void lp_zones_abandon(struct lp_collector *collector, struct lp_track *track, uint64_t time) {
+    struct owner owner = owner_on(collector, track, time);
+    owner.coroutine = 0;
+    while (innermost(&owner)) end_innermost(&owner, LP_ZONE_OUTLIVED);
+}

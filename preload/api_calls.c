@@ -1,0 +1,159 @@
+#include "preload/api_calls.h"
+
+#include "preload/describe.h"
+#include "preload/stacks.h"
+
+_Static_assert(LUAPROF_LINE_SIZE == LP_CONSOLE_LINE, "a line fits");
+
+static inline bool begin_write(void) {
+    return lp_thread_ready() && lp_writer_begin();
+}
+
+/* By its bytes, since a buffer may hold another name each time. The last word overlaps the one
+ * before. */
+static inline uint64_t key_of(const char *text, size_t length) {
+    uint64_t at = (uint64_t)text, key = length << 8 | LP_LABEL_KEY, last = 0;
+    key *= UINT64_C(0x9e3779b97f4a7c15);
+    for (size_t done = 0; done + 8 < length; done += 8)
+        key = lp_mix(key, lp_peek(NULL, at + done, 8));
+    if (length >= 8)
+        last = lp_peek(NULL, at + length - 8, 8);
+    else if (length >= 4)
+        last = lp_peek(NULL, at, 4) << 32 | lp_peek(NULL, at + length - 4, 4);
+    else if (length)
+        last = lp_peek(NULL, at, 1) << 16 | lp_peek(NULL, at + length / 2, 1) << 8 |
+               lp_peek(NULL, at + length - 1, 1);
+    return lp_mix(key, last) | 1;
+}
+
+/* A long record that ends in a text, which need not end in a NUL. */
+static bool write_text(uint64_t stamp, enum lp_record_type type, const void *head, size_t size,
+                       const char *text, size_t length) {
+    char *out = lp_write_reserve(size + length + 1);
+    if (!out) {
+        lp_writer_lose(stamp ? stamp : lp_now());
+        return false;
+    }
+    if (size) memcpy(out, head, size);
+    if (length) memcpy(out + size, text, length);
+    out[size + length] = '\0';
+    lp_write_commit(stamp, type, size + length + 1);
+    return true;
+}
+
+static LP_NOINLINE unsigned describe_label(const char *text, size_t length, uint64_t key) {
+    if (!lp_writer_cache()) return 0;
+    struct lp_long_source head = {lp_cache_vacancy(key)};
+    if (!write_text(0, LP_LONG_LABEL, &head, sizeof head, text, length)) return 0;
+    lp_self.cache[head.place] = key;
+    return head.place;
+}
+
+LP_INLINE unsigned label_of(const char *text, size_t length) {
+    if (LP_UNLIKELY(length >= LP_MAX_LABEL)) length = LP_MAX_LABEL - 1;
+    uint64_t key = key_of(text, length);
+    unsigned place = lp_cache_find(key);
+    return LP_LIKELY(place) ? place : describe_label(text, length, key);
+}
+
+static int is_recording(void) {
+    return lp_session_poll();
+}
+
+/* Only where api_errors.c cannot see an error. */
+static unsigned stack_of(uint64_t state) {
+    if (state != (lp_self.state & LP_ADDRESS_MASK)) return 0;
+    enum lp_lua_family family = lp_runtime_of(lp_self.state)->api.family;
+    if (family == LP_LUA_JIT) return lp_stack_at_yield(lp_self.state); /* the same inside C */
+    return family == LP_LUA_52 ? lp_stack_at_wait(lp_self.state) : 0;
+}
+
+/* A coroutine that failed runs its __close handlers later, when its zones have been closed. */
+static LP_NOINLINE void write_lua_zone(enum lp_record_kind record, const char *name, size_t length,
+                                       unsigned kind, uint64_t state) {
+    if (state == lp_self.failed_state || !begin_write()) return;
+    unsigned stack = stack_of(state), label = record == LP_RECORD_ZONE ? label_of(name, length) : 0;
+    lp_write_short(lp_now(), record, label, lp_zone_word(kind, stack));
+    lp_writer_end();
+}
+
+static void begin_zone(const char *name, size_t length, unsigned kind, void *state) {
+    if (state) {
+        write_lua_zone(LP_RECORD_ZONE, name, length, kind, (uint64_t)state);
+    } else if (begin_write()) {
+        uint64_t stamp = lp_now(); /* first, so that the rest runs while the clock is read */
+        lp_write_short(stamp, LP_RECORD_ZONE, label_of(name, length), lp_zone_word(kind, 0));
+        lp_writer_end();
+    }
+}
+
+static void end_zone(unsigned kind, void *state) {
+    if (state) {
+        write_lua_zone(LP_RECORD_ZONE_END, NULL, 0, kind, (uint64_t)state);
+    } else if (begin_write()) {
+        lp_write_short(lp_now(), LP_RECORD_ZONE_END, 0, lp_zone_word(kind, 0));
+        lp_writer_end();
+    }
+}
+
+static void write_value(enum lp_record_type type, const char *name, size_t length, double value) {
+    if (!begin_write()) return;
+    struct lp_long_value record = {value, label_of(name, length)};
+    lp_write_long(lp_now(), type, &record, sizeof record, NULL);
+    lp_writer_end();
+}
+
+static void count(const char *name, size_t length, double delta) {
+    write_value(LP_LONG_COUNT, name, length, delta);
+}
+
+static void gauge(const char *name, size_t length, double value) {
+    write_value(LP_LONG_GAUGE, name, length, value);
+}
+
+static void write_event(enum lp_record_type type, const void *head, size_t size, const char *text,
+                        size_t length) {
+    if (!begin_write()) return;
+    write_text(lp_now(), type, head, size, text, length < LP_MAX_LOG ? length : LP_MAX_LOG - 1);
+    lp_writer_end();
+}
+
+static void frame(void) {
+    write_event(LP_LONG_FRAME_MARK, NULL, 0, NULL, 0);
+}
+
+static void log_text(const char *text, size_t length) {
+    write_event(LP_LONG_LOG, NULL, 0, text, length);
+}
+
+static void name(const char *text, size_t length, int of_thread) {
+    if (!begin_write()) return;
+    struct lp_long_source record = {length ? label_of(text, length) : 0};
+    lp_write_long(lp_now(), of_thread ? LP_LONG_THREAD_NAME : LP_LONG_NAME, &record, sizeof record,
+                  NULL);
+    lp_writer_end();
+}
+
+static void gpu_zone(const char *path, size_t size, uint64_t begin, uint64_t end) {
+    struct lp_long_gpu_zone record = {begin, end};
+    if (size) write_event(LP_LONG_GPU_ZONE, &record, sizeof record, path, size - 1);
+}
+
+/* One thread of each process gets a line. One that is overtaken by the ring is lost. */
+static int input(char *line) {
+    if (!lp_thread_ready()) return 0;
+    const struct lp_pool_header *header = lp_session.pool.header;
+    _Atomic uint32_t *taken = &lp_session.process->lines_taken;
+    uint32_t next = LP_LOAD(*taken), sent = LP_LOAD(header->lines_sent);
+    uint32_t number = sent - next < LP_CONSOLE_LINES ? next : sent - (LP_CONSOLE_LINES - 1);
+    if (next == sent || !lp_pool_is_open(header) ||
+        !atomic_compare_exchange_strong(taken, &next, number + 1))
+        return 0;
+    memcpy(line, header->lines[number % LP_CONSOLE_LINES], LP_CONSOLE_LINE);
+    line[LP_CONSOLE_LINE - 1] = '\0';
+    atomic_thread_fence(memory_order_acquire);
+    return LP_LOAD(header->lines_sent) - number < LP_CONSOLE_LINES;
+}
+
+const struct luaprof_calls lp_api_calls = {is_recording, begin_zone, end_zone, count, gauge,
+                                           frame,        log_text,   name,     input, gpu_zone};

@@ -1,0 +1,55 @@
+/* api_link.c: an object that uses luaprof.h has a note that leads to its pointer. */
+#include "preload/api.h"
+#include "preload/api_calls.h"
+#include "preload/attach.h"
+#include "preload/patch.h"
+#include "preload/writer.h"
+
+#define OWNER "luaprof"
+
+static bool is_writable(const struct lp_image *image, uint64_t address) {
+    for (size_t i = 0; i < image->segment_count; i++) {
+        const Elf64_Phdr *segment = &image->segments[i];
+        if (segment->p_type == PT_LOAD && segment->p_flags & PF_W &&
+            address - image->bias - segment->p_vaddr < segment->p_memsz)
+            return address % sizeof(void *) == 0;
+    }
+    return false;
+}
+
+/* The note's type is the header's version, and its content the distance to the pointer. */
+static void link_by(const struct lp_image *image, const Elf64_Nhdr *note, const uint8_t *content) {
+    uint64_t address = (uint64_t)content + (uint64_t)(int64_t)lp_peek_int(NULL, (uint64_t)content);
+    if (note->n_type > LUAPROF_VERSION) lp_write_notice(LP_NOTICE_NEWER_API);
+    if (note->n_type > LUAPROF_VERSION || !is_writable(image, address)) return;
+    LP_STORE(lp_session.has_api, true);
+    if (lp_patch_is_deferred())
+        lp_attach_point((void *)address, 0, (uint64_t)&lp_api_calls);
+    else
+        *(const struct luaprof_calls *volatile *)address = &lp_api_calls;
+}
+
+/* Each of the object's source files has left the same note, so the first is enough. */
+static bool search(const struct lp_image *image, const Elf64_Phdr *segment) {
+    struct lp_code notes = lp_image_bytes(image, segment->p_vaddr, PF_R);
+    uint64_t step = segment->p_align == 8 ? 8 : 4;
+    uint64_t size = notes.size < segment->p_filesz ? notes.size : segment->p_filesz;
+    for (uint64_t at = 0; at + sizeof(Elf64_Nhdr) <= size;) {
+        Elf64_Nhdr note;
+        memcpy(&note, notes.bytes + at, sizeof note);
+        const uint8_t *name = notes.bytes + at + sizeof note;
+        uint64_t content = (at + sizeof note + note.n_namesz + step - 1) & -step;
+        at = (content + note.n_descsz + step - 1) & -step;
+        if (content + note.n_descsz > size || note.n_namesz != sizeof OWNER || note.n_descsz < 4 ||
+            memcmp(name, OWNER, sizeof OWNER) != 0)
+            continue;
+        link_by(image, &note, notes.bytes + content);
+        return true;
+    }
+    return false;
+}
+
+void lp_api_link(const struct lp_image *image) {
+    for (size_t i = 0; i < image->segment_count; i++)
+        if (image->segments[i].p_type == PT_NOTE && search(image, &image->segments[i])) return;
+}

@@ -1,0 +1,30 @@
+/* marks.h: the part of the model that holds what the program says of itself: zones and gauges. */
+#ifndef LP_MODEL_MARKS_H
+#define LP_MODEL_MARKS_H
+
+#include "src/model/model.h"
+
+static inline struct lp_observer *lp_listeners(const struct lp_model *model) {
+    return model->now >= model->window.begin ? model->observers : NULL;
+}
+
+#define LP_NOTIFY(model, callback, ...)                                                            \
+    for (struct lp_observer *observer = lp_listeners(model); observer; observer = observer->next)  \
+        if (observer->callback) observer->callback(observer, __VA_ARGS__)
+
+/* Takes in an event from LP_EVENT_ZONE on. Either entity may be NULL; the CPU time of both has
+ * been charged. */
+void lp_marks_apply(struct lp_model *model, struct lp_thread *thread,
+                    struct lp_coroutine *coroutine, const struct lp_event *event);
+
+/* Adds CPU time to the zones that are open on a thread. */
+void lp_zones_charge(struct lp_model *model, const struct lp_thread *thread, uint64_t ns);
+
+/* Ends all zones of the coroutine, or if that is NULL, of the thread. */
+void lp_zones_end(struct lp_model *model, struct lp_thread *thread, struct lp_coroutine *coroutine,
+                  enum lp_zone_ending ending);
+
+/* Tells each gauge's value once more, since it may have been set before the window. */
+void lp_gauges_repeat(const struct lp_model *model);
+
+#endif

@@ -1,0 +1,290 @@
+"""The modules "luaprof" and "profile", and luaprof.h."""
+
+import shutil
+import signal
+
+import harness
+import runtimes
+from harness import MS
+
+LUAS = [*runtimes.INTERPRETERS, *(runtimes.BY_NAME[n] for n in ("liblua5.4", "libluajit"))]
+WITH_CLOSE = [runtimes.BY_NAME[name] for name in ("lua5.4", "lua5.5.0", "liblua5.4-c++")]
+SEES_NO_ERRORS = [runtimes.BY_NAME[name] for name in ("luajit", "lua5.2")]
+PRELUDE = "local lp = require 'luaprof' "
+
+
+def counts(profile, key="count"):
+    return {path: zone[key] for path, zone in profile.zones().items() if zone[key]}
+
+
+class Api(harness.Case):
+    def record(self, *command, **options):
+        return self.profile(*command, env=harness.WITH_MODULES, **options)
+
+    def record_code(self, code, lua=("lua5.4",), **options):
+        return self.record(*lua, self.write("a.lua", PRELUDE + code), **options)
+
+    def assert_near(self, ns, expected):
+        self.assertAlmostEqual(ns, expected, delta=0.15 * expected + 5 * MS)
+
+    def warnings(self, profile):
+        return " ".join(
+            text for text in profile.report["warnings"] if "one" in text or "counter" in text
+        )
+
+
+class Lua(Api):
+    @runtimes.for_each(LUAS)
+    def test_every_call(self, runtime):
+        command = [*runtime.command, harness.staged("programs/zones.lua")]
+        alone = harness.execute(*command, env=harness.WITH_MODULES)
+        self.assertEqual(alone.stdout.split()[2:], ["false", "nil"], alone.stderr)
+        profile = self.record(*command, **harness.as_ordinary_user())
+        own, others, recording, _ = profile.process.stdout.split()
+        own, others, zones = float(own) * 1e9, float(others) * 1e9, profile.zones()
+        self.assertEqual(recording, "true")
+        expected = {"task": 2, "task/step": 6, "update": 4, "draw": 4, "tiny": 1000}
+        self.assertEqual(counts(profile), expected)
+        self.assertNotIn("zone", self.warnings(profile))
+        for path in ("task", "task/step", "update"):
+            self.assert_near(zones[path]["cpu_ns"], own)
+        self.assert_near(zones["draw"]["cpu_ns"], others)
+        self.assertGreater(zones["task"]["wall_ns"], own + others)
+        counters = {name: (c["last"], c["min"], c["max"]) for name, c in profile.counters().items()}
+        self.assertEqual(counters["ticks"], (1000, 1, 1000))
+        self.assertEqual(counters["half"], (-500, -500, -0.5))
+        self.assertEqual(counters["level"], (-500, -500, 499))
+        frames = profile.report["frames"]
+        self.assertEqual(frames["count"], 4)
+        self.assert_near(frames["total_ns"], zones["update"]["wall_ns"] + zones["draw"]["wall_ns"])
+        self.assertTrue(20 * MS <= frames["p50_ns"] <= frames["p99_ns"] == frames["max_ns"])
+        log = [(line["text"], "coroutine" in line) for line in profile.report["log"]]
+        self.assertEqual(log, [("first", False), ('<second>\n"\ufffd', True)])
+        profile.thread("director")
+        tasks = {task["function"]["name"]: task for task in profile.report["tasks"]}
+        self.assertEqual((tasks["worker 1"]["count"], tasks["worker 2"]["count"]), (1, 1))
+        self.assertIn("worker 2 zones.lua", " ".join(profile.statemap.descriptions.values()))
+        self.assertRegex(profile.process.stderr, r"(?s)FRAMES   4 .*ticks 1000.*\n  step +6 ")
+
+    @runtimes.for_each(LUAS)
+    def test_errors(self, runtime):
+        profile = self.record(*runtime.command, harness.staged("programs/zone_errors.lua"))
+        failed = {"cut": 1, "cut/deeper": 1}
+        closed = {"resumer": 1, "resumer/next": 1}
+        for scene in ("main", "coroutine"):
+            failed |= {f"{scene}/cut": 103, f"{scene}/cut/deeper": 103, f"{scene}/other": 1}
+            closed |= {scene: 1, f"{scene}/next": 2, f"{scene}/kept": 1, f"{scene}/kept/next": 1}
+        self.assertEqual(counts(profile), failed | closed)
+        self.assertEqual(counts(profile, "failed"), failed)
+        self.assertIn("416 zones were closed by an error", self.warnings(profile))
+
+    @runtimes.for_each(SEES_NO_ERRORS)
+    def test_an_unseen_error_is_found_by_samples(self, runtime):
+        code = """coroutine.wrap(function()
+            pcall(function() lp.begin_zone('cut') error() end)
+            repeat for _ = 1, 1e4 do end until os.clock() > 0.4 end)()"""
+        zone = self.record_code(code, runtime.command).zones()["cut"]
+        self.assertEqual(zone["failed"], 1)
+        self.assertLess(zone["cpu_ns"], 300 * MS)
+
+    @runtimes.for_each(WITH_CLOSE)
+    def test_to_be_closed(self, runtime):
+        code = """
+            local function work(fails)
+                local _ <close> = lp.zone('scope')
+                local _ <close> = setmetatable({}, {__close = lp.end_zone})
+                lp.begin_zone('guarded')
+                if coroutine.isyieldable() then coroutine.yield() end
+                assert(not fails)
+            end
+            local _ <close> = lp.zone('all')
+            lp.begin_zone('plain')
+            work() pcall(work, true)
+            local wrapped = coroutine.wrap(work)
+            wrapped(true) assert(not pcall(wrapped))
+            local co = coroutine.create(work)
+            coroutine.resume(co) coroutine.close(co)
+            wrapped = coroutine.wrap(function() return pcall(work, true) end)
+            wrapped() assert(wrapped() == false)
+            do local _ <close> = lp.zone('last') lp.begin_zone('forgotten') end
+            lp.end_zone()"""
+        profile = self.record_code(code, runtime.command)
+        inner = {"scope": 2, "scope/guarded": 2, "last": 1, "last/forgotten": 1}
+        expected = {"all": 1, "all/plain": 1, "scope": 3, "scope/guarded": 3}
+        self.assertEqual(
+            counts(profile), expected | {f"all/plain/{p}": n for p, n in inner.items()}
+        )
+        self.assertEqual(
+            counts(profile, "failed"), {"all/plain/scope": 1, "scope": 2, "scope/guarded": 1}
+        )
+        self.assertEqual(counts(profile, "unbalanced"), {"all/plain/last/forgotten": 1})
+
+    def test_a_zone_may_outlast_a_pcall_that_returns(self):
+        code = "pcall(function() lp.begin_zone('a') end) pcall(error) pcall(function() lp.end_zone() end)"
+        profile = self.record_code(code)
+        self.assertEqual((counts(profile), counts(profile, "failed")), ({"a": 1}, {}))
+
+    def test_misuse_is_reported_and_never_fatal(self):
+        cases = {
+            "lp.end_zone()": "none was open",
+            "lp.begin_zone('a')": 'still open.*"a"',
+            "coroutine.wrap(lp.begin_zone)('a')": 'left open.*"a"',
+            "for _ = 1, 300 do lp.begin_zone('a') end for _ = 1, 300 do lp.end_zone() end": "^Zones more than 256 deep[^(]*\\(first seen at .a.\\)\\.$",
+            "lp.gauge('g', {}) lp.count('g', 0/0) lp.gauge('g')": 'not a finite number.*"g"',
+            "for i = 1, 70000 do lp.count(i) end": "more than 65,536 names",
+        }
+        for code, warning in cases.items():
+            with self.subTest(code):
+                self.assertRegex(self.warnings(self.record_code(code)), warning)
+
+    def test_any_name(self):
+        code = (
+            "for _, n in ipairs{'', 12, {}, ('x'):rep(999)} do lp.begin_zone(n) lp.end_zone() end"
+        )
+        self.assertEqual(
+            set(counts(self.record_code(code))), {"(no name)", "12", "table", "x" * 255}
+        )
+
+    def test_a_pool_names_its_tasks(self):
+        code = """local co = coroutine.wrap(function() while true do lp.name(coroutine.yield()) end end)
+            co() co('read') co('write') co('read')"""
+        profile = self.record_code(code)
+        tasks = {task["function"]["name"]: task["count"] for task in profile.report["tasks"]}
+        self.assertEqual((tasks["read"], tasks["write"]), (2, 1))
+        self.assertEqual(profile.coroutine("read")["resumes"], 4)
+
+    def test_a_window_has_what_began_before_it(self):
+        code = """lp.gauge('g', 7) lp.begin_zone('all')
+            local step = coroutine.wrap(function()
+                lp.name('stepper') lp.begin_zone('long')
+                while true do lp.begin_zone('a') lp.end_zone() coroutine.yield() end
+            end)
+            for _ = 1, 400000 do step() end
+            lp.log('late') os.execute('sleep 0.1') lp.end_zone()"""
+        profile = self.record_code(code)
+        begin = profile.report["log"][0]["time_ns"] + MS
+        report = profile.report_with(f"--begin={begin}ns", "--duration=10ms")
+        walls = {zone["path"][0]: zone["wall_ns"] for zone in report["zones"]}
+        self.assertEqual(walls, {"all": 10 * MS, "long": 10 * MS})
+        self.assertIn({"name": "g", "last": 7, "min": 7, "max": 7}, report["counters"])
+        self.assertEqual(report["coroutines"][0]["name"], "stepper")
+        self.assertNotIn("zone", " ".join(report["warnings"]))
+
+    def test_luajit_compiles_the_calls_away(self):
+        code = """for _ = 1, 1e5 do lp.begin_zone('a') lp.zone('b'):close() lp.count('c') lp.end_zone() end
+            for i = 1, 9 do print((require('jit.util').traceinfo(i) or {}).linktype) end"""
+        script = self.write("a.lua", PRELUDE + code)
+        done = harness.execute(harness.need_program("luajit"), script, env=harness.WITH_MODULES)
+        self.assertIn("loop", done.stdout, done.stderr)
+        self.assertNotIn("stitch", done.stdout)
+
+    @runtimes.for_each([runtimes.BY_NAME[name] for name in ("lua5.4", "luajit")])
+    def test_attach(self, runtime):
+        code = """print() io.flush()
+            for _ = 1, 2 do
+                lp.begin_zone('before') repeat os.time() until lp.is_recording() lp.end_zone()
+                for _ = 1, 100 do lp.begin_zone('during') lp.end_zone() end
+                print() io.flush()
+                repeat until not lp.is_recording()
+            end"""
+        command = [*runtime.command, self.write("a.lua", PRELUDE + code)]
+        target = self.spawn(*command, env=harness.WITH_MODULES, **harness.as_target())
+        target.stdout.readline()
+        for base in (self.folder / "first", self.folder / "second"):
+            words = (harness.LUAPROF, "attach", "-o", base, target.pid)
+            attach = self.spawn(*words, **harness.as_ordinary_user())
+            attach.base = base
+            target.stdout.readline()
+            attach.send_signal(signal.SIGINT)
+            profile = self.finish(attach)
+            self.assertEqual(counts(profile), {"during": 100})
+            self.assertNotIn("zone", self.warnings(profile))
+        self.assertEqual(target.wait(), 0)
+
+
+class Profile(Api):
+    @runtimes.for_each(runtimes.INTERPRETERS)
+    def test_with_and_without_the_launcher(self, runtime):
+        command = [*runtime.command, harness.staged("programs/profile.lua")]
+        profile = self.record(*command)
+        for done in (profile.process, harness.execute(*command, env=harness.WITH_MODULES)):
+            self.assertEqual(done.returncode, 0, done.stderr)
+            rows = [[float(word) for word in line.split()] for line in done.stdout.splitlines()]
+            self.assertEqual(len(rows), 3)
+            for said, own in rows:
+                self.assert_near(said * 1e9, own * 1e9)
+        self.assertEqual(counts(profile), {"profile": 5})
+        files = {frame["file"] for task in profile.report["tasks"] for frame in [task["function"]]}
+        self.assertNotIn("=(luaprof)", files)
+
+
+class C(Api):
+    def check(self, program):
+        self.assertEqual(harness.execute(program).stdout.split()[2], "0")
+        profile = self.profile(program, **harness.as_ordinary_user())
+        moving, nap, recording = map(int, profile.process.stdout.split())
+        zones = profile.zones()
+        self.assertEqual(recording, 1)
+        names = {f"many/{i:0{1 + i % 20}}": 1 for i in range(5000)}
+        self.assertEqual(
+            counts(profile), {"moving": 1, "thread": 2, "nap": 1, "many": 5000} | names
+        )
+        self.assert_near(zones["moving"]["cpu_ns"], moving)
+        self.assertGreater(zones["moving"]["wall_ns"], moving + 30 * MS)
+        self.assert_near(zones["nap"]["wall_ns"], nap)
+        self.assertLess(zones["nap"]["cpu_ns"], nap / 4)
+        self.assertEqual(profile.counters()["shared"]["last"], 1000)
+        self.assertEqual([line["text"] for line in profile.report["log"]], ["done", ""])
+        self.assertEqual([t["name"] for t in profile.report["threads"]].count("mover"), 2)
+
+    def test_every_call(self):
+        self.check(harness.compile_c("programs/zones.c", flags=harness.API_FLAGS))
+
+    def test_however_it_is_linked(self):
+        flags = ("-no-pie", "-fno-pic", "-flto", "-ffunction-sections", "-Wl,--gc-sections", "-s")
+        self.check(harness.compile_c("programs/zones.c", flags=harness.API_FLAGS + flags))
+
+    def test_disabled(self):
+        flags = (*harness.API_FLAGS, "-DLUAPROF_DISABLE")
+        self.assertEqual(
+            counts(self.profile(harness.compile_c("programs/zones.c", flags=flags))), {}
+        )
+
+    def test_the_header_suits_c99_and_cpp(self):
+        source = self.write("a.c", '#include <luaprof.h>\nint main(void) { luaprof_zone("a"); }\n')
+        for compiler in (("cc", "-std=c99"), (harness.need_program("g++"), "-xc++")):
+            strict = ("-Wall", "-Wextra", "-Wpedantic", "-Werror", *harness.API_FLAGS)
+            harness.execute(*compiler, *strict, source, "-o", self.folder / "a", check=True)
+            self.assertEqual(counts(self.profile(self.folder / "a")), {"a": 1})
+
+
+class Shipping(Api):
+    def test_the_rockspec(self):
+        source = shutil.copytree(harness.SOURCE / "api", self.folder / "api")
+        tree = self.folder / "tree"
+        words = ("make", "--lua-version=5.3", "--deps-mode=none", f"--tree={tree}")
+        done = harness.execute(harness.need_program("luarocks"), *words, cwd=source)
+        self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
+        env = {**harness.WITH_MODULES, "LUA_CPATH": f"{tree}/lib/lua/5.3/?.so"}
+        code = (
+            PRELUDE
+            + "local p = require 'profile' lp.begin_zone('a') p.start() p.stop() lp.end_zone()"
+        )
+        self.assertEqual(
+            counts(self.profile("lua5.3", "-e", code, env=env)), {"a": 1, "a/profile": 1}
+        )
+
+    def test_the_annotations_list_every_function(self):
+        code = """for _, name in ipairs{'luaprof', 'profile'} do
+            local real, declared = require(name), dofile(arg[1] .. name .. '.lua')
+            for key in pairs(real) do assert(declared[key], key) end
+            for key in pairs(declared) do assert(real[key], key) end end"""
+        words = ("lua5.4", self.write("a.lua", code), f"{harness.SOURCE}/api/types/")
+        self.assertEqual(harness.execute(*words, env=harness.WITH_MODULES).stderr, "")
+
+    def test_the_example(self):
+        example = shutil.copy(harness.SOURCE / "examples/game.lua", self.folder)
+        profile = self.record("lua5.4", example, "30")
+        self.assertEqual(profile.report["frames"]["count"], 30)
+        self.assertEqual(profile.zones()["update/physics"]["count"], 30)
+        self.assertGreater(profile.counters()["enemies"]["max"], 0)
