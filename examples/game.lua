@@ -63,7 +63,7 @@ end
 local function draw()
     local _ <close> = luaprof.zone("draw")
     local sprites = {}
-    for enemy in pairs(enemies) do sprites[#sprites + 1] = ("%.3f,%.3f"):format(enemy.x, enemy.y) end
+    for enemy in pairs(enemies) do sprites[#sprites + 1] = ("%f,%f"):format(enemy.x, enemy.y) end
     table.sort(sprites)
     luaprof.gauge("enemies", #sprites)
 end

@@ -1,6 +1,6 @@
 ---@meta luaprof
 
----Zones, counters and frames for the luaprof profiler. Unless it is recording, the calls do nothing.
+---Zones, counters and frames for the luaprof profiler. Without it, the calls do nothing.
 ---@class luaprof
 local luaprof = {}
 

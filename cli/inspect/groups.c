@@ -1,6 +1,6 @@
 #include "cli/inspect/groups.h"
 
-#include "cli/inspect/internal.h"
+#include "src/lua/thread.h"
 
 struct grouping {
     struct lp_groups *groups;
@@ -55,7 +55,7 @@ static enum lp_state state_of_innermost(const struct lp_inspection *inspection,
     const struct lp_lua_layout *layout = &inspection->runtimes.items[state->runtime].layout;
     struct lp_memory *memory = &inspection->remote->memory;
     lp_remote_look(inspection->remote, inspection->reader, NULL);
-    if (lp_found_status_of(layout, memory, state->address) != LP_FOUND_ACTIVE ||
+    if (!lp_lua_is_active(layout, memory, state->address) ||
         lp_peek(memory, state->address + layout->state[LP_L_CALL], 8) != state->call)
         return LP_ON_CPU;
     return thread ? thread->state : LP_SUSPENDED;

@@ -1,4 +1,4 @@
-/* internal.h: what the files of the inspection share. */
+/* internal.h: the steps of lp_inspection_open. */
 #ifndef LP_INSPECT_INTERNAL_H
 #define LP_INSPECT_INTERNAL_H
 
@@ -9,9 +9,5 @@ void lp_find_runtimes(struct lp_inspection *inspection);
 
 /* search.c: fills `mains` from the writable memory. */
 void lp_find_mains(struct lp_inspection *inspection);
-
-/* list.c: of a lua_State. */
-enum lp_found_status lp_found_status_of(const struct lp_lua_layout *layout,
-                                        struct lp_memory *memory, uint64_t state);
 
 #endif

@@ -8,7 +8,7 @@
 
 #include "cli/collect/clock.h"
 #include "cli/collect/frames.h"
-#include "cli/inspect/internal.h"
+#include "cli/inspect/inspect.h"
 #include "src/lua/fit.h"
 #include "src/lua/roots.h"
 #include "src/lua/spin.h"
@@ -40,14 +40,12 @@ struct listing {
     LP_ARRAY(uint32_t) pending; /* places to read again */
 };
 
-/* LuaJIT gives a state the status of an error while a message handler runs on it. */
-enum lp_found_status lp_found_status_of(const struct lp_lua_layout *layout,
-                                        struct lp_memory *memory, uint64_t state) {
+static enum lp_found_status status_of(const struct lp_lua_layout *layout, struct lp_memory *memory,
+                                      uint64_t state) {
     uint64_t status = lp_peek(memory, state + layout->state[LP_L_STATUS], 1);
-    if (!status) return lp_lua_is_active(layout, memory, state) ? LP_FOUND_ACTIVE : LP_FOUND_IDLE;
     if (status == LP_LUA_YIELD) return LP_FOUND_SUSPENDED;
-    return layout->family == LP_LUA_JIT && lp_lua_c_frame(layout, memory, state) ? LP_FOUND_ACTIVE
-                                                                                 : LP_FOUND_FAILED;
+    if (lp_lua_is_active(layout, memory, state)) return LP_FOUND_ACTIVE;
+    return status ? LP_FOUND_FAILED : LP_FOUND_IDLE;
 }
 
 /* In LuaJIT's interpreter, a callee whose results were not wanted stays on the stack after it has
@@ -104,7 +102,7 @@ static bool read_state(struct listing *listing, struct lp_memory *memory,
     if (!lp_lua_is_thread(view.layout, memory, view.state) ||
         lp_lua_global(view.layout, memory, view.state) != state->global)
         return true; /* freed meanwhile */
-    state->status = lp_found_status_of(view.layout, memory, view.state);
+    state->status = status_of(view.layout, memory, view.state);
     if (state->status == LP_FOUND_ACTIVE) {
         state->c_frame = lp_lua_c_frame(view.layout, memory, view.state);
         state->call = lp_peek(memory, view.state + view.layout->state[LP_L_CALL], 8);

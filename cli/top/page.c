@@ -42,8 +42,8 @@ static void draw_title(const struct lp_page *page, struct area *area) {
 /* The longest that fits. */
 static void draw_keys(int row, int columns) {
     static const char *const lines[] = {
-        "q quit  p pause  Tab next view  arrows scroll  sort: c CPU  b blocking  n count  w with "
-        "callees",
+        ("q quit  p pause  Tab next view  arrows scroll  sort: c CPU  b blocking  n count  w with "
+         "callees"),
         "q quit  p pause  Tab view  sort: c CPU  b blocking  n count  w with callees",
         "q quit  p pause  Tab view  c b n w sort", "q quit"};
     size_t i = 0;

@@ -29,11 +29,12 @@ bool lp_lua_has_frames(const struct lp_lua_layout *layout, struct lp_memory *mem
 
 bool lp_lua_is_active(const struct lp_lua_layout *layout, struct lp_memory *memory,
                       uint64_t state) {
-    if (!lp_lua_is_thread(layout, memory, state) ||
-        lp_peek(memory, state + layout->state[LP_L_STATUS], 1))
-        return false;
-    if (layout->family == LP_LUA_JIT) return lp_lua_c_frame(layout, memory, state) != 0;
-    return lp_lua_has_frames(layout, memory, state);
+    uint64_t status = lp_peek(memory, state + layout->state[LP_L_STATUS], 1);
+    if (!lp_lua_is_thread(layout, memory, state)) return false;
+    /* LuaJIT gives a state the status of an error while a message handler runs on it. */
+    if (layout->family == LP_LUA_JIT)
+        return status != LP_LUA_YIELD && lp_lua_c_frame(layout, memory, state);
+    return !status && lp_lua_has_frames(layout, memory, state);
 }
 
 uint64_t lp_jit_current(const struct lp_lua_layout *layout, struct lp_memory *memory,

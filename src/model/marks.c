@@ -51,13 +51,13 @@ static void tell_gpu_zone(struct lp_model *model, const struct lp_thread *thread
     if (span.begin <= span.end) LP_NOTIFY(model, zone, thread, NULL, &span);
 }
 
-static void tell_gauge(const struct lp_model *model, struct lp_gauge gauge) {
+static void tell_gauge(const struct lp_model *model, struct lp_set_value gauge) {
     const struct lp_names *names = &model->names;
     uint32_t name = lp_function_of(names, lp_frame_of(names, gauge.label)->function)->name;
     LP_NOTIFY(model, counter, lp_text_of(names, name), gauge.value);
 }
 
-static void set_gauge(struct lp_model *model, struct lp_gauge gauge) {
+static void set_gauge(struct lp_model *model, struct lp_set_value gauge) {
     if (!isfinite(gauge.value)) return;
     uint32_t number = lp_map_get(&model->gauge_index, gauge.label);
     if (!number)
@@ -86,7 +86,7 @@ void lp_marks_apply(struct lp_model *model, struct lp_thread *thread,
         if (thread && event->stack) tell_gpu_zone(model, thread, event);
         break;
     case LP_EVENT_GAUGE:
-        set_gauge(model, (struct lp_gauge){event->stack, lp_gauge_value(event->value)});
+        set_gauge(model, (struct lp_set_value){event->stack, lp_gauge_value(event->value)});
         break;
     case LP_EVENT_FRAME:
         if (thread) LP_NOTIFY(model, frame, thread, event->value);

@@ -96,7 +96,7 @@ struct lp_zone_span {
     bool on_gpu;
 };
 
-struct lp_gauge {
+struct lp_set_value {
     uint32_t label;
     double value;
 };
@@ -146,7 +146,7 @@ struct lp_model {
     LP_ARRAY(uint64_t) unsampled_ns; /* by body */
     LP_ARRAY(struct lp_zone) zones;  /* counted from 1 */
     uint32_t free_zone, open_zones;
-    LP_ARRAY(struct lp_gauge) gauges;
+    LP_ARRAY(struct lp_set_value) gauges;
     struct lp_map gauge_index; /* a label to its place in `gauges` plus 1 */
     struct lp_observer *observers;
 };

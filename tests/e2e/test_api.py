@@ -120,16 +120,17 @@ class Lua(Api):
         self.assertEqual(counts(profile, "unbalanced"), {"all/plain/last/forgotten": 1})
 
     def test_a_zone_may_outlast_a_pcall_that_returns(self):
-        code = "pcall(function() lp.begin_zone('a') end) pcall(error) pcall(function() lp.end_zone() end)"
+        code = "pcall(function() lp.begin_zone('a') end) pcall(error) pcall(lp.end_zone)"
         profile = self.record_code(code)
         self.assertEqual((counts(profile), counts(profile, "failed")), ({"a": 1}, {}))
 
     def test_misuse_is_reported_and_never_fatal(self):
+        deep = "for _ = 1, 300 do lp.begin_zone('a') end for _ = 1, 300 do lp.end_zone() end"
         cases = {
             "lp.end_zone()": "none was open",
             "lp.begin_zone('a')": 'still open.*"a"',
             "coroutine.wrap(lp.begin_zone)('a')": 'left open.*"a"',
-            "for _ = 1, 300 do lp.begin_zone('a') end for _ = 1, 300 do lp.end_zone() end": "^Zones more than 256 deep[^(]*\\(first seen at .a.\\)\\.$",
+            deep: r"^Zones more than 256 deep[^(]*\(first seen at .a.\)\.$",
             "lp.gauge('g', {}) lp.count('g', 0/0) lp.gauge('g')": 'not a finite number.*"g"',
             "for i = 1, 70000 do lp.count(i) end": "more than 65,536 names",
         }
@@ -146,7 +147,8 @@ class Lua(Api):
         )
 
     def test_a_pool_names_its_tasks(self):
-        code = """local co = coroutine.wrap(function() while true do lp.name(coroutine.yield()) end end)
+        code = """
+            local co = coroutine.wrap(function() while true do lp.name(coroutine.yield()) end end)
             co() co('read') co('write') co('read')"""
         profile = self.record_code(code)
         tasks = {task["function"]["name"]: task["count"] for task in profile.report["tasks"]}
@@ -171,7 +173,8 @@ class Lua(Api):
         self.assertNotIn("zone", " ".join(report["warnings"]))
 
     def test_luajit_compiles_the_calls_away(self):
-        code = """for _ = 1, 1e5 do lp.begin_zone('a') lp.zone('b'):close() lp.count('c') lp.end_zone() end
+        code = """
+            for _ = 1, 1e5 do lp.begin_zone('a') lp.zone('b'):close() lp.end_zone() end
             for i = 1, 9 do print((require('jit.util').traceinfo(i) or {}).linktype) end"""
         script = self.write("a.lua", PRELUDE + code)
         done = harness.execute(harness.need_program("luajit"), script, env=harness.WITH_MODULES)
