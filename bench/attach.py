@@ -19,7 +19,7 @@ from functools import partial
 
 sys.dont_write_bytecode = True
 
-from run import HERE, LUAPROF, Failure  # noqa: E402
+from rig import HERE, LUAPROF, Failure  # noqa: E402
 
 LONGEST_PAUSE = 0.020
 MOST_SLOWDOWN = 0.02

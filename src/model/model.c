@@ -296,6 +296,7 @@ void lp_model_apply(struct lp_model *model, const struct lp_event *event) {
     }
     if (event->time >= model->window.end) return;
     model->now = LP_MAX(model->now, event->time);
+    model->events += model->now >= model->window.begin;
     struct lp_thread *thread = thread_at(model, event->thread);
     struct lp_coroutine *coroutine = coroutine_at(model, event->coroutine);
     switch (event->kind) {

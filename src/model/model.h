@@ -141,6 +141,7 @@ struct lp_model {
     struct lp_window window; /* its end is exact after lp_model_finish */
     bool is_cut_short;       /* the recording goes on after the window */
     uint64_t now, entities, live_coroutines;
+    uint64_t events;                    /* within the window */
     LP_ARRAY(struct lp_thread) threads; /* by handle */
     LP_ARRAY(struct lp_coroutine) coroutines;
     LP_ARRAY(uint64_t) unsampled_ns; /* by body */

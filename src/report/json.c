@@ -89,6 +89,7 @@ static void write_run(const struct lp_report *report, FILE *out) {
         lp_json_integer(head, "exit_status", WEXITSTATUS(run->wait_status));
     if (run->has_status && WIFSIGNALED(run->wait_status))
         lp_json_integer(head, "signal", WTERMSIG(run->wait_status));
+    lp_json_integer(head, "events", model->events);
     lp_json_integer(head, "lost_events", run->lost);
     lp_json_integer(head, "late_events", run->late);
     lp_json_text(head, "scheduler", run->scheduler == LP_SCHEDULER_PERF ? "perf" : "proc");

@@ -1,0 +1,41 @@
+/* calls.c: one kind of call, COUNT times. Prints the CPU seconds that they took. */
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "src/wire/stamp.h"
+
+static int there[2], back[2];
+
+static void *echo(void *unused) {
+    for (char byte; read(there[0], &byte, 1) == 1 && write(back[1], &byte, 1) == 1;) continue;
+    return unused;
+}
+
+static bool repeat(const char *kind, long count) {
+    pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    int zeros = open("/dev/zero", O_RDONLY);
+    char byte = 0;
+    if (strcmp(kind, "clock") == 0)
+        for (; count; count--) __asm__ volatile("" : : "r"(lp_stamp(LP_CLOCK_COUNTER)));
+    if (strcmp(kind, "mutex") == 0)
+        while (count && !pthread_mutex_lock(&mutex) && !pthread_mutex_unlock(&mutex)) count--;
+    if (strcmp(kind, "read") == 0)
+        while (count && read(zeros, &byte, 1) == 1) count--;
+    if (strcmp(kind, "block") == 0)
+        while (count && write(there[1], &byte, 1) == 1 && read(back[0], &byte, 1) == 1) count--;
+    return count == 0;
+}
+
+int main(int count, char **arguments) {
+    pthread_t thread;
+    if (count != 3 || pipe(there) || pipe(back) || pthread_create(&thread, NULL, echo, NULL))
+        return 2;
+    uint64_t start = lp_clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+    if (!repeat(arguments[1], strtol(arguments[2], NULL, 10))) return 1;
+    printf("%f\n", (double)(lp_clock_ns(CLOCK_PROCESS_CPUTIME_ID) - start) / LP_SECOND);
+    return 0;
+}

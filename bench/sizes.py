@@ -1,0 +1,129 @@
+"""What luaprof itself takes, from an empty script to very many events and coroutines."""
+
+import statistics
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from rig import (
+    BUILD,
+    HERE,
+    LUAPROF,
+    SCHEDULERS,
+    WORK,
+    Failure,
+    Row,
+    excess,
+    execute,
+    in_turns,
+    profiled,
+)
+
+MB = 1e6
+SWITCHES = 10_000_000
+
+
+def medians(measure: Callable[[str], list[float]], rounds: int) -> list[list[float]]:
+    """For each figure that `measure` gives, its median with each scheduler."""
+    results = in_turns({name: partial(measure, name) for name in SCHEDULERS}, rounds)
+    by_scheduler = [
+        list(map(statistics.median, zip(*results[name], strict=True))) for name in SCHEDULERS
+    ]
+    return [list(pair) for pair in zip(*by_scheduler, strict=True)]
+
+
+def empty(rounds: int) -> Iterator[Row]:
+    command = ["lua5.4", "/dev/null"]
+
+    def recorded(scheduler: str) -> float:
+        with profiled(command, scheduler) as run:
+            return run.seconds
+
+    modes = {"bare": lambda: execute(command).seconds} | {
+        name: partial(recorded, name) for name in SCHEDULERS
+    }
+    times = in_turns(modes, 5 * rounds)
+    cells = [f"{excess(times[name], times['bare']) * 1e3:.1f} ms" for name in SCHEDULERS]
+    yield Row("Start and finish around an empty script", "30 ms", cells)
+
+
+def flat_out(_: int) -> Iterator[Row]:
+    """Every switch is either recorded or counted as lost."""
+    cells = []
+    for scheduler in SCHEDULERS:
+        with profiled(
+            [BUILD / "bench/host", HERE / "flat_out.lua", 10], scheduler, "-q", THREADS="2"
+        ) as run:
+            made = 2 * sum(map(int, run.output.split()))
+            kept = 2 * sum(group["resumes"] for group in run.report["coroutines"])
+            lost = run.report["lost_events"]
+            if abs(kept + lost - made) > made / 1e4:  # a gap may part a resume from its yield
+                raise Failure(
+                    f"of {made:,} events, {kept:,} were kept and {lost:,} counted as lost"
+                )
+            cells.append(f"{lost / made:.0%} of {made / 1e6:.0f} million lost")
+    yield Row("Two threads switching flat out for 10 s", "all losses counted", cells)
+
+
+def growth(kind: str, count: int, scheduler: str) -> list[float]:
+    then = "io.stdout:write(require('socket').gettime())"
+    command = ["lua5.4", "-e", f"loadfile([[{WORK}]])('{kind}', {count}) {then}"]
+    with profiled(command, scheduler, watch_memory=True) as run:
+        report = execute([LUAPROF, "report", str(run.recording)], watch_memory=True)
+        if run.report["lost_events"]:
+            raise Failure(f"{run.report['lost_events']:,} events were lost")
+        middle = f"--begin={run.report['duration_ns'] * 99 // 100}ns"
+        window = execute([LUAPROF, "report", middle, str(run.recording)])
+        rate = run.report["events"] / report.seconds
+        return [
+            run.ended - float(run.output.split()[1]),
+            rate,
+            run.peak_bytes,
+            report.peak_bytes,
+            window.seconds,
+        ]
+
+
+def long_runs(kind: str, count: int, things: str, rounds: int) -> Iterator[Row]:
+    small = medians(partial(growth, kind, count), 1 + rounds // 3)
+    large = medians(partial(growth, kind, 10 * count), 1)
+    limits = ("2 s", "10") if kind == "switch" else ("", "")
+    rows = [
+        (
+            f"From the exit to both files, after {count // 10**6} million {things}; and ten times that",
+            limits[0],
+            1,
+            "{:.2f}; {:.1f} s",
+        ),
+        ("`report` of those, in million events a second", limits[1], 1e6, "{:.0f}; {:.0f}"),
+        ("The launcher's memory", "no growth", MB, "{:.0f}; {:.0f} MB"),
+        ("The memory of `report`", "no growth", MB, "{:.0f}; {:.0f} MB"),
+        ("`report` of the last hundredth", "", 1e-3, "{:.0f}; {:.0f} ms"),
+    ]
+    for (work, limit, unit, form), first, second in zip(rows, small, large, strict=True):
+        yield Row(
+            work,
+            limit,
+            [form.format(a / unit, b / unit) for a, b in zip(first, second, strict=True)],
+        )
+
+
+def crowd(_: int) -> Iterator[Row]:
+    def measure(scheduler: str) -> list[float]:
+        with profiled(
+            ["lua5.4", HERE / "crowd.lua", 10**6, 3 * 10**6], scheduler, watch_memory=True
+        ) as run:
+            if run.report["coroutines"][0]["count"] != 10**6:
+                raise Failure("coroutines were lost")
+            return [run.peak_bytes]
+
+    cells = [f"{peak / MB:.0f} MB" for peak in medians(measure, 1)[0]]
+    yield Row("The launcher's memory with a million live coroutines", "400 MB", cells)
+
+
+GROUPS = {
+    "empty": empty,
+    "flat-out": flat_out,
+    "events": partial(long_runs, "switch", SWITCHES, "switches"),
+    "finished": partial(long_runs, "churn", 10**6, "coroutines"),
+    "crowd": crowd,
+}
