@@ -128,28 +128,6 @@ static LP_NOINLINE void arm_and_find_jit_mode(uint64_t tagged) {
     errno = saved;
 }
 
-void lp_count_enter(uint64_t tagged_state) {
-    const struct lp_runtime *runtime = lp_runtime_of(tagged_state);
-    send();
-    if (!can_count(runtime)) {
-        notify(LP_NOTICE_UNCOUNTED);
-    } else if (hook_of(tagged_state)) {
-        if (hook_of(tagged_state) != hooks[tagged_state >> LP_RUNTIME_SHIFT])
-            notify(LP_NOTICE_OWN_HOOK);
-    } else if (runtime->api.family == LP_LUA_JIT && !LP_LOAD(runtime->jit_mode)) {
-        arm_and_find_jit_mode(tagged_state);
-    } else {
-        arm(tagged_state);
-    }
-}
-
-void lp_count_leave(uint64_t tagged_state) {
-    send();
-    if (can_count(lp_runtime_of(tagged_state)) &&
-        hook_of(tagged_state) != hooks[tagged_state >> LP_RUNTIME_SHIFT])
-        notify(LP_NOTICE_OWN_HOOK);
-}
-
 /* The running state may be stale, after a longjmp. */
 static bool exists(uint64_t tagged) {
     int saved = errno;
@@ -166,6 +144,40 @@ static bool exists(uint64_t tagged) {
                           bytes, sizeof bytes);
     errno = saved;
     return found;
+}
+
+/* LuaJIT has one hook for all coroutines. Setting it again would hide that it had been removed. */
+static LP_NOINLINE void arm_jit(uint64_t tagged) {
+    uint64_t running = lp_self.state;
+    if (running && lp_runtime_of(running) == lp_runtime_of(tagged) && exists(running) &&
+        !hook_of(running))
+        notify(LP_NOTICE_OWN_HOOK);
+    if (LP_LOAD(lp_runtime_of(tagged)->jit_mode))
+        arm(tagged);
+    else
+        arm_and_find_jit_mode(tagged);
+}
+
+void lp_count_enter(uint64_t tagged_state) {
+    const struct lp_runtime *runtime = lp_runtime_of(tagged_state);
+    send();
+    if (!can_count(runtime)) {
+        notify(LP_NOTICE_UNCOUNTED);
+    } else if (hook_of(tagged_state)) {
+        if (hook_of(tagged_state) != hooks[tagged_state >> LP_RUNTIME_SHIFT])
+            notify(LP_NOTICE_OWN_HOOK);
+    } else if (runtime->api.family == LP_LUA_JIT) {
+        arm_jit(tagged_state);
+    } else {
+        arm(tagged_state);
+    }
+}
+
+void lp_count_leave(uint64_t tagged_state) {
+    send();
+    if (can_count(lp_runtime_of(tagged_state)) &&
+        hook_of(tagged_state) != hooks[tagged_state >> LP_RUNTIME_SHIFT])
+        notify(LP_NOTICE_OWN_HOOK);
 }
 
 void lp_count_exit(void) {

@@ -99,6 +99,11 @@ class Counts(harness.Case):
             script = self.write("a.lua", "if jit then jit.off() end " + SPIN + own + check + end)
             self.assert_distrusted(self.count(*runtime.command, script), "hook of its own")
 
+    @runtimes.for_each(ONE_OF_EACH)
+    def test_a_removed_hook_is_noticed_after_a_later_resume(self, runtime):
+        code = "if jit then jit.off() end debug.sethook() spin(1e4) coroutine.wrap(spin)(1)"
+        self.assert_distrusted(self.count(*runtime.command, "-e", SPIN + code), "hook of its own")
+
     @runtimes.for_each(LUAJIT)
     def test_compiled_code(self, runtime):
         hot_function = "local function f(n) if n > 0 then f(n - 1) f(n - 1) end end f(14)"
