@@ -1,6 +1,7 @@
 /* check.c: luaprof check. */
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
@@ -127,11 +128,20 @@ static void judge_with_second_run(struct check *check, struct lp_gauge *counted)
     free(name);
 }
 
-/* A second run must get the same input: a file can be read again, and what is in a pipe cannot. */
-static bool can_repeat_input(off_t position) {
+/* POLLIN if a pipe or socket holds input, and POLLHUP once its writer is gone. */
+static int piped_input(void) {
+    struct pollfd input = {STDIN_FILENO, POLLIN};
     int waiting = 0;
-    return position >= 0 || isatty(STDIN_FILENO) || ioctl(STDIN_FILENO, FIONREAD, &waiting) != 0 ||
-           !waiting;
+    if (isatty(STDIN_FILENO) || poll(&input, 1, 0) < 0) return 0;
+    ioctl(STDIN_FILENO, FIONREAD, &waiting);
+    return (waiting ? POLLIN : 0) | (input.revents && !waiting ? POLLHUP : 0);
+}
+
+/* A second run must get the same input. A file can be read again. A pipe must have stayed empty,
+ * and one that was closed during the first run may not have. */
+static bool rewind_input(off_t position, int piped_before) {
+    if (position >= 0) return lseek(STDIN_FILENO, position, SEEK_SET) >= 0;
+    return piped_before != POLLIN && piped_input() == piped_before;
 }
 
 static void hold_to_budget(struct check *check) {
@@ -140,17 +150,21 @@ static void hold_to_budget(struct check *check) {
     off_t position = lseek(STDIN_FILENO, 0, SEEK_CUR);
     bool starts_counting = options->workload && !options->count_instructions &&
                            lp_budget_limits(&check->budget, LP_INSTRUCTIONS);
-    bool may_repeat = starts_counting && can_repeat_input(position);
+    int piped = piped_input();
     options->count_instructions |= starts_counting;
     if (starts_counting && !options->quiet)
         lp_complain(
             "counting instructions, since the budget has max_instructions; this sets a Lua hook");
     if (options->workload && !record(check, options, &check->input)) return;
     if (measure(check, &check->input, &gauge)) {
-        if (may_repeat && lp_needs_timing(&check->budget, &gauge)) {
-            if (position >= 0) lseek(STDIN_FILENO, position, SEEK_SET);
+        bool needs_timing = starts_counting && lp_needs_timing(&check->budget, &gauge);
+        if (needs_timing && rewind_input(position, piped)) {
             judge_with_second_run(check, &gauge);
         } else {
+            if (needs_timing)
+                lp_outcome_note(&check->outcome,
+                                "A second run, for the times, would lack the piped input. Put the "
+                                "pipeline into the command, or add </dev/null.");
             check->is_misnamed = !lp_judge(&check->budget, &gauge, NULL, &check->outcome);
         }
     }

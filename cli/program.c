@@ -139,3 +139,18 @@ bool lp_program_hides_lua(const char *path) {
     lp_program_close(&image);
     return hides;
 }
+
+bool lp_program_has_lua(const char *path) {
+    struct lp_image image;
+    struct lp_lua_api api;
+    if (!lp_program_open(path, &image)) return false;
+    struct lp_symbols symbols = lp_image_symbols(&image, SHT_DYNSYM);
+    bool has = lp_program_find_lua(&image, &api) != LP_NO_LUA;
+    for (size_t i = 0; !has && i < symbols.count; i++) {
+        size_t at = symbols.table[i].st_name;
+        const char *name = at < symbols.names_size ? symbols.names + at : "";
+        has = strcmp(name, "luaL_newstate") == 0 || strcmp(name, "lua_newstate") == 0;
+    }
+    lp_program_close(&image);
+    return has;
+}

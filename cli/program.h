@@ -33,4 +33,7 @@ enum lp_lua_presence { LP_NO_LUA, LP_HIDDEN_LUA, LP_LISTED_LUA, LP_EXPORTED_LUA 
 enum lp_lua_presence lp_program_find_lua(const struct lp_image *image, struct lp_lua_api *api);
 bool lp_program_hides_lua(const char *path);
 
+/* Inside it, or in a library that it calls. */
+bool lp_program_has_lua(const char *path);
+
 #endif

@@ -111,6 +111,7 @@ struct lp_track {
     uint64_t born, cpu_since;
     uint64_t entered;         /* its image */
     uint64_t unreached_since; /* while it has no slot */
+    char *program;            /* its file, as last seen while it had no slot; or NULL */
     uint64_t gone_at;         /* when it was found to have ended; 0 if it was not */
     uint64_t seen_call_stamp; /* in the slot, just before the stream was drained */
     uint64_t call_stamp;      /* of the call that was announced from the slot */
@@ -323,6 +324,7 @@ void lp_end_coroutines(struct lp_collector *collector, struct lp_process_image *
 /* warnings.c: says what could not be seen. */
 void lp_warn_notice(struct lp_collector *collector, const struct lp_process_image *image,
                     enum lp_notice notice);
+void lp_note_unreached(struct lp_track *track); /* after what may have been an exec */
 void lp_warn_if_unreached(struct lp_collector *collector, const struct lp_track *track,
                           uint64_t time);
 void lp_warn_miscount(struct lp_collector *collector, const char *reason);

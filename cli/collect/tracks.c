@@ -54,6 +54,7 @@ struct lp_track *lp_track_new(struct lp_collector *collector, pid_t pid, pid_t t
 void lp_track_set_name(struct lp_track *track, uint64_t time, const char *name) {
     if (!name[0] || strncmp(track->name, name, sizeof track->name - 1) == 0) return;
     snprintf(track->name, sizeof track->name, "%s", name);
+    lp_note_unreached(track);
     if (track->image && track->pid == track->tid)
         memcpy(track->image->name, track->name, sizeof track->name);
     lp_queue_push(&track->queues[LP_QUEUE_OBSERVED],
@@ -93,11 +94,14 @@ void lp_track_exec(struct lp_collector *collector, struct lp_track *track, uint6
             (*other)->source != LP_FROM_ITSELF)
             lp_track_retire(collector, *other, time);
     lp_track_leave_image(collector, track, time);
+    lp_note_unreached(track);
 }
 
 void lp_track_retire(struct lp_collector *collector, struct lp_track *track, uint64_t time) {
     if (track->retired) return;
     lp_warn_if_unreached(collector, track, time);
+    free(track->program);
+    track->program = NULL;
     release_slot(collector, track, time);
     for (int i = 0; i < LP_QUEUES; i++) time = LP_MAX(time, track->queues[i].latest + 1);
     lp_queue_push(&track->queues[LP_QUEUE_THREAD], (struct lp_item){time, .kind = LP_ITEM_END});

@@ -11,22 +11,37 @@
 /* The loader takes less than this to reach our constructor. */
 #define UNREACHED_AFTER (100 * LP_MS)
 
-void lp_collector_warn(struct lp_collector *collector, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    char *text = lp_vformat(format, arguments);
-    va_end(arguments);
+/* Frees `text`. A blind spot is Lua that ran unrecorded, which rules out a gate's verdict. */
+static void warn(struct lp_collector *collector, bool is_blind_spot, char *text) {
+    const struct lp_run *run = &lp_recorder_model(collector->recorder)->run;
     bool known = false;
-    LP_EACH (warning, lp_recorder_model(collector->recorder)->run.warnings)
-        known |= strcmp(*warning, text) == 0;
+    LP_EACH (warning, run->warnings) known |= strcmp(*warning, text) == 0;
     if (!known)
         lp_record_fact(collector, (struct lp_event){.kind = LP_EVENT_WARNING, .text = text});
+    if (is_blind_spot && !run->blind_spot)
+        lp_record_fact(collector, (struct lp_event){.kind = LP_EVENT_BLIND_SPOT, .text = text});
     free(text);
 }
 
+void lp_collector_warn(struct lp_collector *collector, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    warn(collector, false, lp_vformat(format, arguments));
+    va_end(arguments);
+}
+
+/* Without a `path`, which /proc keeps back for a setuid program, the name is looked up. */
+static bool has_lua(const char *path, const char *name) {
+    char *found = path ? NULL : lp_program_find(name);
+    bool has = (path || found) && lp_program_has_lua(path ? path : found);
+    free(found);
+    return has;
+}
+
 void lp_collector_excuse(struct lp_collector *collector, const char *warning) {
+    const struct lp_run *run = &lp_recorder_model(collector->recorder)->run;
     collector->excused = true;
-    lp_collector_warn(collector, "%s", warning);
+    warn(collector, run->command.count && has_lua(NULL, run->command.items[0]), lp_copy(warning));
 }
 
 void lp_warn_miscount(struct lp_collector *collector, const char *reason) {
@@ -45,6 +60,17 @@ static const char *const miscounts[LP_NOTICE_COUNT] = {
     [LP_NOTICE_MANY_RUNTIMES] = "not every copy of Lua is recorded",
     [LP_NOTICE_CONFINED] = "a process forbade what recording needs",
 };
+
+/* A forked child tells of the Lua that it inherited only once it runs that. */
+static bool may_have_lua(struct lp_collector *collector, const struct lp_process_image *image) {
+    for (size_t forks = 0; image && forks <= collector->images.count; forks++) {
+        for (size_t i = 0; i < LP_MAX_RUNTIMES; i++)
+            if (image->runtimes[i].layout.family != LP_LUA_NONE) return true;
+        if (!image->parent_token) return false;
+        image = lp_image_find(collector, image->parent_token);
+    }
+    return true;
+}
 
 void lp_warn_notice(struct lp_collector *collector, const struct lp_process_image *image,
                     enum lp_notice notice) {
@@ -67,10 +93,14 @@ void lp_warn_notice(struct lp_collector *collector, const struct lp_process_imag
     };
     if (notice == LP_NOTICE_UNREADABLE)
         collector->has_left_environment = true; /* only matters if a program is then started */
-    if (miscounts[notice]) lp_warn_miscount(collector, miscounts[notice]);
+    bool is_blind_spot = notice == LP_NOTICE_CONFINED
+                             ? may_have_lua(collector, image)
+                             : notice == LP_NOTICE_MANY_RUNTIMES || notice == LP_NOTICE_LAYOUT;
+    if (miscounts[notice] && (is_blind_spot || notice != LP_NOTICE_CONFINED))
+        lp_warn_miscount(collector, miscounts[notice]);
     if (texts[notice])
-        lp_collector_warn(collector, "%s %s", image->name[0] ? image->name : "A process",
-                          texts[notice]);
+        warn(collector, is_blind_spot,
+             lp_format("%s %s", image->name[0] ? image->name : "A process", texts[notice]));
 }
 
 void lp_warn_misuse(struct lp_collector *collector, enum lp_misuse misuse, uint32_t label) {
@@ -90,14 +120,22 @@ void lp_warn_misuse(struct lp_collector *collector, enum lp_misuse misuse, uint3
                       name);
 }
 
+void lp_note_unreached(struct lp_track *track) {
+    char path[PATH_MAX];
+    if (track->image || track->retired || track->pid != track->tid || !track->may_read) return;
+    free(track->program);
+    track->program =
+        lp_read_link(path, sizeof path, "/proc/%d/exe", track->pid) ? lp_copy(path) : NULL;
+}
+
 void lp_warn_if_unreached(struct lp_collector *collector, const struct lp_track *track,
                           uint64_t time) {
     bool is_root = track->pid == collector->root;
     if (track->image || track->pid != track->tid || (is_root && collector->excused) ||
         time < track->unreached_since + UNREACHED_AFTER)
         return;
-    lp_collector_warn(
-        collector, "%s was out of reach, so only its threads' states are recorded. %s",
+    char *text = lp_format(
+        "%s was out of reach, so only its threads' states are recorded. %s",
         track->name[0] ? track->name : "A process",
         !collector->root ? "Attaching does not follow a program that the process starts; attach to "
                            "that too, or use --name."
@@ -108,6 +146,7 @@ void lp_warn_if_unreached(struct lp_collector *collector, const struct lp_track 
             : "It is static or setuid, runs as another user, or was started without "
               "LD_PRELOAD and LUAPROF_POOLS; pass both on, or run it under luaprof "
               "directly.");
+    warn(collector, has_lua(track->program, track->name), text);
 }
 
 static void note_path(struct lp_collector *collector, const char *path) {
@@ -134,7 +173,7 @@ void lp_warn_at_end(struct lp_collector *collector) {
     if (collector->root && !collector->excused) note_command(collector, run->command.items[0]);
     LP_EACH (path, collector->programs)
         if (lp_program_hides_lua(*path)) {
-            lp_collector_warn(collector, "%s " LP_NO_SYMBOLS, *path);
+            warn(collector, true, lp_format("%s " LP_NO_SYMBOLS, *path));
             explained = true;
         }
     if (explained) return;

@@ -1,5 +1,7 @@
 #include "src/budget/judge.h"
 
+#include <math.h>
+
 #include "src/budget/blame.h"
 #include "src/budget/definitions.h"
 #include "src/gate/soundness.h"
@@ -21,8 +23,9 @@ struct court {
     struct lp_outcome *outcome;
     struct lp_table *table;
     size_t counts[LP_NO_VERDICT + 1];
-    char
-        *first[LP_NO_VERDICT + 1]; /* the first broken limit, and the first reason for no verdict */
+    char *worst; /* the limit that is exceeded by the largest factor */
+    double factor;
+    char *open; /* the first reason for no verdict */
     char *unmatched;
 };
 
@@ -133,6 +136,15 @@ static char *detail_of(struct lp_gauge *gauge, const struct lp_reading *reading,
                         : lp_blame_amount(gauge, reading, quantity);
 }
 
+/* A regression breaks the limits of its callers and of the run too, but its own by most. */
+static void rank(struct court *court, const char *name, double amount, double most) {
+    double factor = most > 0 ? amount / most : INFINITY;
+    if (court->worst && factor <= court->factor) return;
+    free(court->worst);
+    court->worst = lp_copy(name);
+    court->factor = factor;
+}
+
 static void judge_limit(struct court *court, struct lp_gauge *gauge, const struct lp_entry *entry,
                         const struct lp_reading *reading, enum lp_quantity quantity) {
     static const char *const words[] = {
@@ -152,8 +164,9 @@ static void judge_limit(struct court *court, struct lp_gauge *gauge, const struc
     lp_outcome_case(court->outcome, ruling.verdict, name, "%s", message);
     if (ruling.verdict != LP_PASSED) lp_outcome_note(court->outcome, "%s", message);
     if (ruling.verdict != LP_NO_VERDICT) qualify(court->outcome, gauge, reading, quantity);
-    if (!court->counts[ruling.verdict]++)
-        court->first[ruling.verdict] = lp_copy(ruling.verdict == LP_NO_VERDICT ? message : name);
+    if (ruling.verdict == LP_FAILED_GATE) rank(court, name, ruling.amount, entry->most[quantity]);
+    if (ruling.verdict == LP_NO_VERDICT && !court->open) court->open = lp_copy(message);
+    court->counts[ruling.verdict]++;
     free(message);
     free(detail);
     free(name);
@@ -216,11 +229,11 @@ static void conclude(const struct court *court) {
     if (court->unmatched)
         lp_outcome_conclude(court->outcome, LP_NO_VERDICT, "%s", court->unmatched);
     else if (broken)
-        lp_outcome_conclude(
-            court->outcome, LP_FAILED_GATE, "Budget broken in %zu of %zu limit%s: %s%s.", broken,
-            all, all == 1 ? "" : "s", court->first[LP_FAILED_GATE], broken > 1 ? " and more" : "");
+        lp_outcome_conclude(court->outcome, LP_FAILED_GATE,
+                            "Budget broken in %zu of %zu limit%s%s %s.", broken, all,
+                            all == 1 ? "" : "s", broken > 1 ? ", most of all" : ":", court->worst);
     else if (open)
-        lp_outcome_refuse(court->outcome, lp_copy(court->first[LP_NO_VERDICT]));
+        lp_outcome_refuse(court->outcome, lp_copy(court->open));
     else
         lp_outcome_conclude(court->outcome, LP_PASSED, "Within the budget: %zu limit%s.", all,
                             all == 1 ? " holds" : "s hold");
@@ -234,7 +247,8 @@ bool lp_judge(const struct lp_budget *budget, struct lp_gauge *gauge, struct lp_
     LP_EACH (entry, budget->entries) judge_entry(&court, gauge, timed, entry);
     conclude(&court);
     bool is_matched = !court.unmatched;
-    for (size_t i = 0; i < LP_COUNT(court.first); i++) free(court.first[i]);
+    free(court.worst);
+    free(court.open);
     free(court.unmatched);
     return is_matched;
 }

@@ -21,7 +21,7 @@ static char *unseen_lua(const struct lp_run *run) {
             return lp_format("%s in process %d could not be hooked, so its coroutines were not "
                              "seen; 'luaprof doctor PROGRAM' tells why.",
                              runtime->version, runtime->pid);
-    return NULL;
+    return run->blind_spot ? lp_format("Some Lua was not recorded: %s", run->blind_spot) : NULL;
 }
 
 char *lp_unsound(const struct lp_run *run) {

@@ -7,7 +7,8 @@
 
 char *lp_workload_failure(int wait_status);
 
-/* A failed workload, a cut-off recording, lost events, or a Lua that was not found or hooked. */
+/* A failed workload, a cut-off recording, lost events, or a Lua that was not found, hooked or
+ * recorded. */
 char *lp_unsound(const struct lp_run *run);
 
 /* For a verdict by instructions: they were not counted, or counted wrongly. */

@@ -87,7 +87,9 @@ enum lp_field {
     X(FRAME, LP_THREAD | LP_VALUE)                                                                 \
     X(LOG, LP_THREAD | LP_COROUTINE | LP_TEXT)                                                     \
     /* stack: its body, under the name that the program has given it; 0 for its own again */       \
-    X(COROUTINE_NAME, LP_COROUTINE | LP_STACK)
+    X(COROUTINE_NAME, LP_COROUTINE | LP_STACK)                                                     \
+    /* text: which Lua ran unrecorded, and why */                                                  \
+    X(BLIND_SPOT, LP_TEXT)
 
 enum lp_event_kind {
     LP_EVENT_NONE,

@@ -289,7 +289,7 @@ static void recall(const struct lp_model *model, const struct lp_event *event) {
 }
 
 void lp_model_apply(struct lp_model *model, const struct lp_event *event) {
-    if (event->kind <= LP_EVENT_END || event->kind == LP_EVENT_COUNTING) {
+    if (lp_run_takes(event->kind)) {
         bool outside = event->time < model->window.begin || event->time > model->window.end;
         if (event->kind != LP_EVENT_LOST || !outside) lp_run_apply(&model->run, event);
         return;

@@ -63,6 +63,9 @@ void lp_run_apply(struct lp_run *run, const struct lp_event *event) {
         run->counts_instructions = true;
         if (!run->miscount && event->text[0]) run->miscount = lp_copy(event->text);
         break;
+    case LP_EVENT_BLIND_SPOT:
+        if (!run->blind_spot) run->blind_spot = lp_copy(event->text);
+        break;
     case LP_EVENT_END:
         run->complete = true;
         run->has_status = event->value != 0;
@@ -83,6 +86,8 @@ void lp_run_snapshot(const struct lp_run *run, uint64_t time, struct lp_sink *si
     if (run->counts_instructions)
         sink->put(sink, &(struct lp_event){time, LP_EVENT_COUNTING,
                                            .text = run->miscount ? run->miscount : ""});
+    if (run->blind_spot)
+        sink->put(sink, &(struct lp_event){time, LP_EVENT_BLIND_SPOT, .text = run->blind_spot});
     LP_EACH (runtime, run->runtimes) {
         char *text = lp_format("%s\n%s", runtime->version, runtime->file);
         sink->put(sink, &(struct lp_event){time, LP_EVENT_RUNTIME, .value = (uint32_t)runtime->pid,
@@ -109,5 +114,6 @@ void lp_run_free(struct lp_run *run) {
     free(run->runtimes.items);
     free(run->warnings.items);
     free(run->miscount);
+    free(run->blind_spot);
     free(run->host);
 }

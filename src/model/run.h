@@ -26,14 +26,18 @@ struct lp_run {
     LP_ARRAY(char *) warnings;
     uint64_t lost, late;
     bool counts_instructions;
-    char *miscount;  /* why that count cannot be trusted, as part of a sentence; else NULL */
-    bool complete;   /* the recording has its end */
-    bool has_status; /* the command ended within it */
+    char *miscount;   /* why that count cannot be trusted, as part of a sentence; else NULL */
+    char *blind_spot; /* the first warning that some Lua ran unrecorded; else NULL */
+    bool complete;    /* the recording has its end */
+    bool has_status;  /* the command ended within it */
     int wait_status;
 };
 
-/* Takes in an event of a kind up to LP_EVENT_END, or LP_EVENT_COUNTING. Repeated facts are kept
- * once. */
+static inline bool lp_run_takes(enum lp_event_kind kind) {
+    return kind <= LP_EVENT_END || kind == LP_EVENT_COUNTING || kind == LP_EVENT_BLIND_SPOT;
+}
+
+/* For an event of such a kind. Repeated facts are kept once. */
 void lp_run_apply(struct lp_run *run, const struct lp_event *event);
 
 /* Repeats all facts but the losses and the end. */

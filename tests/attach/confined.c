@@ -25,6 +25,7 @@ int main(int count, char **arguments) {
     lua_State *L = new_lua();
     CHECK(count == 3 && luaL_loadfile(L, arguments[2]) == 0);
     if (!strcmp(arguments[1], "harsh")) die_of(SYS_memfd_create);
+    if (!strcmp(arguments[1], "unrecordable")) die_of(SYS_getrusage);
     if (!strcmp(arguments[1], "mild")) die_of(SYS_reboot);
     if (!strcmp(arguments[1], "chroot")) CHECK(chroot(".") == 0);
     if (!strcmp(arguments[1], "undumpable")) CHECK(prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) == 0);

@@ -112,6 +112,13 @@ class Verdicts(Check):
         self.assertIn("slowed", self.check(3, both, "kept").text)
         self.assertIn("not counted", self.check(3, both, "kept-timed").text)
 
+    def test_the_headline_has_the_limit_that_is_exceeded_most(self):
+        spins = "local function %s() for _ = 1, %d do end end "
+        self.write("work.lua", spins % ("big", 9000) + spins % ("grown", 2000) + "big() grown()")
+        budget = {"max_instructions": 10_500, **functions("grown", max_instructions=1100)}
+        done = self.check(1, budget, "--", "lua5.4", "work.lua")
+        self.assertIn("most of all max_instructions of function grown", done.text)
+
     def test_the_cqueues_host_passes_a_budget_that_each_bug_breaks(self):
         for bug in ("", *checking.CULPRITS):
             with self.subTest(bug):
@@ -140,6 +147,40 @@ class NoVerdict(Check):
         recording = Path(self.profile(*APP[1:]).recording)
         recording.write_bytes(recording.read_bytes()[:-5])
         self.refused("cut off", ANY, recording)
+
+    def test_lost_events(self):
+        # The workload stops its recorder, and resumes more often than the shared memory holds.
+        flood = "local step = coroutine.wrap(function() while true do coroutine.yield() end end)"
+        script = f"kill -STOP $PPID; lua5.4 -e '{flood} for _ = 1, 6e6 do step() end'"
+        self.refused("events were lost", ANY, "--", "sh", "-c", f"{script}; kill -CONT $PPID")
+
+    def test_a_lua_that_is_not_recorded_beside_one_that_is(self):
+        self.write("wait.lua", "os.execute('sleep 0.3')")
+        shared = harness.compile_c("runtimes/run_script.c")
+        for scheduler in self.each_scheduler():
+            run = (f"--scheduler={scheduler}", "--", "sh", "-c")
+            for program in (harness.need_program("lua5.4"), shared):
+                with self.subTest(scheduler=scheduler, program=program):
+                    script = f"lua5.4 -v; env -i {program} wait.lua"
+                    self.refused("was out of reach", ANY, *run, script)
+            self.check(0, ANY, *run, "lua5.4 -v; env -i sleep 0.3")
+
+    def test_a_process_that_confines_itself(self):
+        host = harness.compile_c("attach/confined.c")
+        self.write("fail.lua", "coroutine.resume(coroutine.create(error))")
+        self.check(1, ANY, "--", host, "mild", "fail.lua")
+        self.refused("seccomp", ANY, "-o", "kept", "--", host, "unrecordable", "fail.lua")
+        self.refused("seccomp", ANY, "kept.luaprof")
+        self.check(0, ANY, "--", "sh", "-c", "lua5.4 -v; exec sh -c 'ulimit -v 30000'")
+
+    def test_input_that_a_second_run_would_lack(self):
+        self.write("read.lua", "print() io.flush() for _ = 1, io.read('n') or 0 do end")
+        self.write("budget.json", json.dumps({"max_instructions": 1e9, "max_cpu": "1ns"}))
+        process = self.spawn(LUAPROF, "check", "--budget=budget.json", "--", "lua5.4", "read.lua")
+        process.stdout.readline()
+        output, _ = process.communicate("1000")
+        self.assertEqual(process.returncode, 3, output)
+        self.assertIn("lack the piped input", " ".join(output.split()))
 
     def test_limits_that_cannot_be_measured(self):
         self.refused("--rate 0", functions("render", max_cpu="1s"), "--rate=0", *APP)
