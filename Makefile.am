@@ -67,10 +67,10 @@ src_libluaprof_a_SOURCES += \
 src_libluaprof_a_SOURCES += \
 	src/source/naming.c src/source/naming.h
 src_libluaprof_a_SOURCES += \
-	src/view/crowd.c src/view/crowd.h src/view/foreign.c src/view/foreign.h \
-	src/view/recorded.c src/view/recorded.h src/view/report.c src/view/series.c \
-	src/view/series.h src/view/sheet.c src/view/sheet.h src/view/statemap_file.c \
-	src/view/statemap_file.h
+	src/view/crowd.c src/view/crowd.h src/view/foreign.c src/view/foreign.h src/view/marks.c \
+	src/view/marks.h src/view/recorded.c src/view/recorded.h src/view/report.c \
+	src/view/series.c src/view/series.h src/view/sheet.c src/view/sheet.h \
+	src/view/statemap_file.c src/view/statemap_file.h src/view/zones.c src/view/zones.h
 src_libluaprof_a_SOURCES += $(guest_sources)
 
 # The preloaded library is linked like a program, which spares libtool. It binds at load, because
@@ -144,8 +144,9 @@ cli_luaprof_LDADD = src/libluaprof.a $(DEPS_LIBS)
 
 # The viewer's scripts, each after those that it imports.
 viewer = $(addprefix $(srcdir)/cli/viewer/,page.html style.css \
-	dom.js format.js palette.js data.js stacks.js state.js lines.js raster.js scales.js timeline.js \
-	details.js pointer.js profile.js flame.js table.js findings.js controls.js main.js)
+	dom.js format.js palette.js data.js stacks.js state.js lanes.js marks.js lines.js raster.js \
+	zones.js timeline.js jumps.js tracks.js scales.js details.js pointer.js profile.js flame.js \
+	table.js zone_tree.js log.js panels.js findings.js controls.js main.js)
 CLEANFILES = cli/page.c
 
 cli/page.c: $(srcdir)/cli/viewer/embed.sh $(viewer)

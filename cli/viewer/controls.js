@@ -1,9 +1,11 @@
 // The header, the toolbar, the legend and the keyboard.
 import { extent, sheets } from "./data.js";
-import { byId, make, swatch } from "./dom.js";
+import { byId, make, swatch, themeColour } from "./dom.js";
 import { showCount, showTime } from "./format.js";
 import { groupBy } from "./lines.js";
+import { allLanes, ENDINGS } from "./lanes.js";
 import { asPixels, stateColours } from "./palette.js";
+import { choosePanel, openPanel, watchPanels } from "./panels.js";
 import { changeView, invalidate, panView, view, zoomView } from "./state.js";
 import { LINE_HEIGHT } from "./timeline.js";
 
@@ -39,6 +41,9 @@ export function applyTheme() {
   );
   if (sheets.some(({ rows }) => rows.some((row) => row.failed)))
     byId("legend").append(make("span", "✕ failed"));
+  const zoneSheets = [...new Set(allLanes.map(({ sheet }) => sheet))];
+  if (zoneSheets.some(({ endings }) => endings[ENDINGS.indexOf("failed")].some(Boolean)))
+    byId("legend").append(make("span", swatch(themeColour("error")), "zone closed by an error"));
   sortMenu.replaceChildren(
     new Option("Usual order", ""),
     ...names.map((name) => new Option(`Most time ${name}`, name)),
@@ -49,7 +54,10 @@ export function showControls() {
   if (searchBox.value !== view.search) searchBox.value = view.search;
   sortMenu.value = view.sort;
   for (const tab of byId("profile").querySelectorAll("[data-weight]")) {
-    tab.setAttribute("aria-selected", `${tab.getAttribute("data-weight") === view.weight}`);
+    tab.setAttribute(
+      "aria-selected",
+      `${!openPanel() && tab.getAttribute("data-weight") === view.weight}`,
+    );
   }
   byId("as-flame").setAttribute("aria-pressed", `${!view.table}`);
   byId("as-table").setAttribute("aria-pressed", `${view.table}`);
@@ -99,8 +107,10 @@ const KEYS = [
 
 /** @param {KeyboardEvent} event */
 function onKey(event) {
-  if (event.target === searchBox && ["Enter", "Escape"].includes(event.key)) searchBox.blur();
-  const isTyping = event.target === searchBox || event.target === sortMenu || helpDialog.open;
+  const { target } = event;
+  const box = target instanceof HTMLInputElement && target.type !== "checkbox" ? target : null;
+  if (box?.type === "search" && ["Enter", "Escape"].includes(event.key)) box.blur();
+  const isTyping = box || target === sortMenu || helpDialog.open;
   const action = KEYS.find(([keys]) => keys.includes(event.key.toLowerCase()))?.[1];
   if (!action || isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
   event.preventDefault();
@@ -109,6 +119,7 @@ function onKey(event) {
 
 export function watchControls() {
   addEventListener("keydown", onKey);
+  watchPanels();
   darkPreference.onchange = () => invalidate("theme");
   searchBox.oninput = () => changeView({ search: searchBox.value, scroll: 0 });
   sortMenu.onchange = () => changeView({ sort: sortMenu.value, scroll: 0 });
@@ -119,8 +130,9 @@ export function watchControls() {
   byId("as-flame").onclick = () => changeView({ table: false });
   byId("as-table").onclick = () => changeView({ table: true });
   for (const tab of byId("profile").querySelectorAll("[data-weight]")) {
-    tab.addEventListener("click", () =>
-      changeView({ weight: tab.getAttribute("data-weight") ?? "cpu" }),
-    );
+    tab.addEventListener("click", () => {
+      choosePanel("");
+      changeView({ weight: tab.getAttribute("data-weight") ?? "cpu" });
+    });
   }
 }

@@ -34,6 +34,13 @@
  * @property {[string, string, number, number][]} [functions] name, file, first line, is the user's
  * @property {{name: string, unit: string, values: number[]}[]} [counters]
  * @property {number} [sampleGrain]
+ * @property {number} [zoneGrain] shorter zones are joined
+ * @property {{count: number, total: number, run: number, percentiles: number[]}} [frames]
+ * @property {{name: string, values: number[][]}[]} [gauges] the program's counters. A value is its
+ *   time and itself; several that were joined also have their last time, lowest and highest.
+ * @property {number} [gaugeGrain]
+ * @property {[number, string, string][]} [log] time, entity and text
+ * @property {number} [logDropped] lines before those
  */
 
 /**
@@ -43,12 +50,16 @@
  * @property {Row[]} rows
  * @property {Float64Array} begin by piece
  * @property {Float64Array} end
+ * @property {Float64Array} reach the latest end so far in the row, which is the same
  * @property {Float64Array} weight
  * @property {Uint32Array} tag
  * @property {Uint8Array} mixed
  * @property {Uint8Array} stateOf by tag
  * @property {number[]} stacks the caller, function and line of each
  * @property {number[]} samples the time, thread's row + 1, coroutine's row + 1, stack and weight
+ * @property {number[]} zones for lanes.js to read
+ * @property {number[]} names
+ * @property {number[]} frames for marks.js to read
  * @property {string[]} colours by state
  * @property {Uint32Array} pixels
  */
@@ -73,6 +84,7 @@
 
 export const THREAD_ROW = 1;
 export const COROUTINE_ROW = 2;
+export const GPU_ROW = 3;
 
 class NumberReader {
   /** @param {string} base64 */
@@ -131,25 +143,34 @@ function readPieces(row, numbers) {
  */
 function readSheet(facts, numbers, place) {
   const pieces = facts.rows.reduce((sum, row) => sum + row[7], 0);
+  const end = new Float64Array(pieces);
   /** @type {Sheet} */
   const sheet = {
     facts,
     rows: [],
     begin: new Float64Array(pieces),
-    end: new Float64Array(pieces),
+    end,
+    reach: end,
     weight: new Float64Array(pieces),
     tag: new Uint32Array(pieces),
     mixed: new Uint8Array(pieces),
     stateOf: Uint8Array.from([0, ...facts.tags.map(([state]) => state)]),
     stacks: [0, 0, 0],
     samples: [],
+    zones: [],
+    names: [],
+    frames: [],
     colours: [],
     pixels: new Uint32Array(),
   };
   let limit = 0;
+  const taken = new Set();
   sheet.rows = facts.rows.map(
     ([entity, label, process, group, kind, members, failed, count], index) => {
-      const names = { key: `${place}.${index}`, entity, label, process, group };
+      // By its entity if it can be, so that it is the same in a later sheet.
+      const key = `${place}.${facts.run && entity && !taken.has(entity) ? entity : index}`;
+      taken.add(entity);
+      const names = { key, entity, label, process, group };
       const parts = {
         first: limit,
         limit: (limit += count),
@@ -161,8 +182,8 @@ function readSheet(facts, numbers, place) {
       return row;
     },
   );
-  numbers.part(sheet.stacks);
-  numbers.part(sheet.samples);
+  for (const part of [sheet.stacks, sheet.samples, sheet.zones, sheet.names, sheet.frames])
+    numbers.part(part);
   for (let at = 0, time = 0; at < sheet.samples.length; at += 5) {
     time += sheet.samples[at];
     sheet.samples[at] = facts.offset + time;
@@ -170,37 +191,62 @@ function readSheet(facts, numbers, place) {
   return sheet;
 }
 
-const embeddedNumbers = document.querySelectorAll("script.numbers");
-
-export const sheets = [...document.querySelectorAll("script.facts")].map((script, place) =>
-  readSheet(
-    JSON.parse(script.textContent ?? ""),
-    new NumberReader(embeddedNumbers[place].textContent ?? ""),
-    place,
-  ),
-);
-
-const earliest = Math.min(...sheets.map(({ facts }) => facts.offset + facts.begin));
+/** @type {Sheet[]} */
+export const sheets = [];
 
 /** All the time that any input covers. */
-export const extent = {
-  begin: earliest,
-  end: Math.max(earliest + 1, ...sheets.map(({ facts }) => facts.offset + facts.end)),
-};
+export const extent = { begin: 0, end: 1 };
+
+/** @type {(() => void)[]} */
+const dataListeners = [];
+
+/** @param {() => void} listener is called now, and whenever the sheets have been replaced */
+export function onData(listener) {
+  dataListeners.push(listener);
+  listener();
+}
+
+/** @param {ParentNode} root holds the sheets that take the place of those so far */
+export function loadSheets(root) {
+  const numbers = root.querySelectorAll("script.numbers");
+  const read = [...root.querySelectorAll("script.facts")].map((script, place) =>
+    readSheet(
+      JSON.parse(script.textContent ?? ""),
+      new NumberReader(numbers[place].textContent ?? ""),
+      place,
+    ),
+  );
+  sheets.splice(0, sheets.length, ...read);
+  extent.begin = Math.min(...sheets.map(({ facts }) => facts.offset + facts.begin));
+  extent.end = Math.max(extent.begin + 1, ...sheets.map(({ facts }) => facts.offset + facts.end));
+  for (const listener of dataListeners) listener();
+}
+
+loadSheets(document);
 
 /**
- * The row's first piece that ends after `time`, or its limit.
- * @param {Row} row
- * @param {number} time
+ * The first index from which `holds` is true, or `limit`.
+ * @param {number} first
+ * @param {number} limit
+ * @param {(index: number) => boolean} holds
  */
-export function pieceAfter(row, time) {
-  let [low, high] = [row.first, row.limit];
+export function firstWhere(first, limit, holds) {
+  let [low, high] = [first, limit];
   while (low < high) {
     const middle = (low + high) >>> 1;
-    if (row.sheet.end[middle] > time) high = middle;
+    if (holds(middle)) high = middle;
     else low = middle + 1;
   }
   return low;
+}
+
+/**
+ * The first piece of a row or a lane that ends after `time`, or its limit.
+ * @param {{first: number, limit: number, sheet: {reach: Float64Array}}} row
+ * @param {number} time
+ */
+export function pieceAfter({ first, limit, sheet }, time) {
+  return firstWhere(first, limit, (piece) => sheet.reach[piece] > time);
 }
 
 /**

@@ -11,7 +11,7 @@ import { frameAt, stackView } from "./stacks.js";
 const TOOLTIP_FRAMES = 8;
 
 /** @param {Row} row */
-function rowName(row) {
+export function rowName(row) {
   return [row.group, row.label, row.entity].filter(Boolean).join(" · ");
 }
 

@@ -20,6 +20,21 @@ export function make(name, ...children) {
   return element;
 }
 
+/**
+ * @param {string[]} headings
+ * @param {HTMLElement[]} rows
+ * @param {number} all how many there are, with those that were left out
+ */
+export function makeTable(headings, rows, all) {
+  const body = make("tbody", ...rows);
+  if (all > rows.length) body.append(make("tr", make("td.faint", `and ${all - rows.length} more`)));
+  return make(
+    "table",
+    make("thead", make("tr", ...headings.map((text) => make("th", text)))),
+    body,
+  );
+}
+
 /** @param {string} colour */
 export function swatch(colour) {
   const element = make("span.swatch");

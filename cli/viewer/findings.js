@@ -1,23 +1,30 @@
 // The list of findings, and the way from one to its worst case.
-import { COROUTINE_ROW, eachPiece, sheets } from "./data.js";
+import { COROUTINE_ROW, eachPiece, onData, sheets } from "./data.js";
 import { byId, make } from "./dom.js";
 import { showCount, showMoment, showTime } from "./format.js";
 import { lineByKey } from "./lines.js";
+import { choosePanel } from "./panels.js";
 import { frameAt, stackView } from "./stacks.js";
 import { changeView, view } from "./state.js";
 import { reveal } from "./timeline.js";
 
-const allFindings = sheets.flatMap((sheet) =>
-  (sheet.facts.findings ?? []).map((finding) => {
+/** @param {import("./data.js").Sheet} sheet */
+function casesOf(sheet) {
+  return (sheet.facts.findings ?? []).map((finding) => {
     const range = {
       begin: sheet.facts.offset + finding.begin,
       end: sheet.facts.offset + finding.end,
     };
     return { ...finding, sheet, range };
-  }),
-);
+  });
+}
 
-/** @typedef {(typeof allFindings)[number]} Case */
+/** @typedef {ReturnType<typeof casesOf>[number]} Case */
+
+/** @type {Case[]} */
+let allFindings = [];
+
+onData(() => (allFindings = sheets.flatMap(casesOf)));
 
 /** @param {Case} finding */
 function figuresOf({ kind, count, total, worst }) {
@@ -68,6 +75,7 @@ function goToFinding(index) {
   const group = own?.ancestors.at(-1);
   const line = finding.kind === "leak" && group?.key.startsWith("g") ? group : own;
   if (own) reveal(own);
+  choosePanel("");
   changeView({
     finding: index,
     range: { begin: finding.range.begin - margin, end: finding.range.end + margin },

@@ -37,6 +37,19 @@ export function showCount(count) {
   return Math.round(count).toLocaleString("en-US");
 }
 
+/**
+ * Any value of a counter.
+ * @param {number} value
+ * @param {number} digits that are significant, at most
+ */
+export function showNumber(value, digits = 15) {
+  const size = Math.abs(value);
+  if (size >= 1e15 || (size && size < 1e-4))
+    return value.toExponential(digits - 1).replace(/\.?0*e/, "e");
+  const notation = size >= 1e5 && digits < 6 ? "compact" : "standard";
+  return value.toLocaleString("en-US", { maximumSignificantDigits: digits, notation });
+}
+
 /** @param {number} bytes */
 export function showBytes(bytes) {
   const power = Math.min(Math.floor(Math.log(Math.max(bytes, 1)) / Math.log(1024)), 3);

@@ -1,7 +1,8 @@
 // Arranges the rows as a tree of inputs, processes and body functions, and lists the lines that
 // its folds, the search and the order leave to be drawn.
-import { COROUTINE_ROW, sheets } from "./data.js";
+import { COROUTINE_ROW, GPU_ROW, onData, sheets } from "./data.js";
 import { showCount } from "./format.js";
+import { hashOf, lanesOf, zoneName } from "./lanes.js";
 import { frameAt } from "./stacks.js";
 import { view } from "./state.js";
 
@@ -17,6 +18,8 @@ import { view } from "./state.js";
  * @property {Line[]} children none for a row's own line
  * @property {Line[]} ancestors
  * @property {boolean} foldedAtFirst
+ * @property {import("./lanes.js").Lane} [lane] what it shows in the place of states
+ * @property {Line[]} [laneLines] those that follow a row's own
  */
 
 const LARGE_GROUP = 24; // rows; a larger group starts folded
@@ -39,13 +42,38 @@ export function groupBy(items, nameOf) {
 }
 
 /**
+ * A row's only name is its label, and needs no lane.
+ * @param {Row} row
+ * @returns {Line[]}
+ */
+function laneLines(row) {
+  const lanes = lanesOf(row).filter(
+    ({ depth, first, limit, sheet }) =>
+      depth ||
+      (!row.members && sheet.tag.subarray(first, limit).some((tag) => tag !== sheet.tag[first])),
+  );
+  return lanes.map((lane, at) => ({
+    key: row.key,
+    label: lane.depth ? (lanes[at - 1]?.depth ? "" : "zones") : "names",
+    note: "",
+    rows: [row],
+    children: [],
+    ancestors: [],
+    foldedAtFirst: false,
+    lane,
+  }));
+}
+
+/**
  * @param {Row} row
  * @returns {Line}
  */
 function rowLine(row) {
   const id = row.process ? row.entity.replace(/^\d+\//, "") : row.entity;
   const label = row.members ? `${showCount(row.members)} others, together` : row.label || id;
-  const note = row.failed ? "failed" : row.label && id;
+  const note = row.failed ? "failed" : row.label && id.replace(/^gpu/, "");
+  const lanes = laneLines(row);
+  const own = row.kind === GPU_ROW ? lanes.shift()?.lane : undefined;
   return {
     key: row.key,
     label,
@@ -53,7 +81,9 @@ function rowLine(row) {
     rows: [row],
     children: [],
     ancestors: [],
-    foldedAtFirst: false,
+    foldedAtFirst: lanes.length > LARGE_GROUP,
+    lane: own,
+    laneLines: lanes,
   };
 }
 
@@ -66,9 +96,11 @@ function rowLine(row) {
  */
 function groupLine(level, label, children, foldedAtFirst) {
   const rows = children.flatMap((child) => child.rows);
-  const note = showCount(rows.reduce((sum, row) => sum + (row.members || 1), 0));
+  const counted = rows.filter((row) => row.kind !== GPU_ROW);
+  const note = showCount(counted.reduce((sum, row) => sum + (row.members || 1), 0));
+  const name = hashOf(level === "g" || level === "t" ? rows[0].process + label : label);
   return {
-    key: `${level}${rows[0].key}`,
+    key: `${level}${sheets.indexOf(rows[0].sheet)}.${name.toString(36)}`,
     label,
     note,
     rows,
@@ -76,6 +108,18 @@ function groupLine(level, label, children, foldedAtFirst) {
     ancestors: [],
     foldedAtFirst,
   };
+}
+
+/**
+ * If the program gave them all one name, that comes first.
+ * @param {string} body
+ * @param {Row[]} members
+ */
+function bodyLine(body, members) {
+  const line = groupLine("g", body, members.map(rowLine), members.length > LARGE_GROUP);
+  const [name, ...others] = new Set(members.map((row) => row.label).filter(Boolean));
+  const isNamed = name && !others.length && members[0].sheet.facts.run && !body.startsWith(name);
+  return isNamed ? { ...line, label: `${name} · ${body}` } : line;
 }
 
 /** @param {Row[]} rows of one process */
@@ -88,14 +132,9 @@ function processLines(rows) {
     (row) => row.group,
   );
   const groups = bodies.map(([body, members]) => {
-    if (members.length > 1)
-      return groupLine(
-        "g",
-        body || "coroutines",
-        members.map(rowLine),
-        members.length > LARGE_GROUP,
-      );
+    if (members.length > 1) return bodyLine(body || "coroutines", members);
     const line = rowLine(members[0]);
+    if (members[0].label && members[0].sheet.facts.run) return line;
     return { ...line, label: body || line.label, note: line.note || line.label };
   });
   const isCrowded = threads.length > LARGE_GROUP && rows[0].process;
@@ -140,23 +179,34 @@ function linkLines(lines, ancestors) {
     line.ancestors = ancestors;
     lineByKey.set(line.key, line);
     if (line.children.length) linkLines(line.children, [...ancestors, line]);
+    for (const laneLine of line.laneLines ?? []) laneLine.ancestors = [...ancestors, line];
   }
   return lines;
 }
 
-const topLines = linkLines(
-  sheets.flatMap((sheet) => {
-    const lines = gatherRepeats(sheetLines(sheet));
-    const label = [sheet.facts.host, sheet.facts.title || sheet.facts.path]
-      .filter(Boolean)
-      .join(": ");
-    return sheets.length > 1 && lines.length ? [groupLine("s", label, lines, false)] : lines;
-  }),
-  [],
-);
+/** @param {Sheet} sheet */
+function inputLines(sheet) {
+  const lines = gatherRepeats(sheetLines(sheet));
+  const label = [sheet.facts.host, sheet.facts.title || sheet.facts.path]
+    .filter(Boolean)
+    .join(": ");
+  return sheets.length > 1 && lines.length ? [groupLine("s", label, lines, false)] : lines;
+}
+
+/** @type {Line[]} */
+let topLines = [];
+
+/** @type {{text: string, rows: Set<Row> | null}} */
+let lastSearch = { text: "", rows: null };
+
+onData(() => {
+  lineByKey.clear();
+  topLines = linkLines(sheets.flatMap(inputLines), []);
+  lastSearch = { text: "", rows: null };
+});
 
 /**
- * The rows in which the text is a name, a call, or a frame of any stack.
+ * The rows in which the text is a name, a zone, a call, or a frame of any stack.
  * @param {Sheet} sheet
  * @param {string} text in lower case
  */
@@ -171,6 +221,9 @@ function matchingRows(sheet, text) {
     false,
     ...sheet.facts.tags.map(([, stack, call, note]) => inStack[stack] || has(call) || has(note)),
   ];
+  const inName = inStack.map((_, path) => path > 0 && has(zoneName(sheet, path)));
+  /** @param {import("./lanes.js").Lane} lane */
+  const inLane = (lane) => lane.sheet.tag.subarray(lane.first, lane.limit).some((at) => inName[at]);
   const sampled = new Set();
   for (let at = 0; at < sheet.samples.length; at += 5) {
     if (inStack[sheet.samples[at + 3]])
@@ -180,12 +233,10 @@ function matchingRows(sheet, text) {
     (row) =>
       [row.entity, row.label, row.process, row.group].some(has) ||
       sampled.has(row.index) ||
+      lanesOf(row).some(inLane) ||
       sheet.tag.subarray(row.first, row.limit).some((tag) => inTag[tag]),
   );
 }
-
-/** @type {{text: string, rows: Set<Row> | null}} */
-let lastSearch = { text: "", rows: null };
 
 /** The rows that the search finds, or null without one. */
 export function foundRows() {
@@ -210,7 +261,7 @@ export function shownRows(line) {
 
 /** @param {Line} line */
 export function isFolded(line) {
-  const fewFound = foundRows() !== null && shownRows(line).length <= LARGE_GROUP;
+  const fewFound = foundRows() !== null && !line.laneLines && shownRows(line).length <= LARGE_GROUP;
   return (line.foldedAtFirst && !fewFound) !== view.flipped.includes(line.key);
 }
 
@@ -234,6 +285,6 @@ export function listLines(lines = topLines) {
   return shown
     .sort((a, b) => b.time - a.time)
     .flatMap(({ line }) =>
-      line.children.length && !isFolded(line) ? [line, ...listLines(line.children)] : [line],
+      isFolded(line) ? [line] : [line, ...(line.laneLines ?? listLines(line.children))],
     );
 }

@@ -26,6 +26,15 @@ const SPARE_COLOURS = [
   "#777777",
 ];
 
+/** Light and dark. They are soft, since names are written on them, and none is an error's red. */
+const ZONE_PALETTES = [
+  ["#a9c8f0", "#f5d08a", "#c9b6ec", "#a5dcc0", "#f0b9d6", "#9ed9e3", "#d5dd8e", "#dcc3ab"],
+  ["#2f5a94", "#7d5c16", "#5f4796", "#256b4c", "#853d64", "#1c6673", "#5a6419", "#6e5238"],
+];
+
+export const zonePalette = () =>
+  ZONE_PALETTES[+(document.documentElement.dataset.theme === "dark")];
+
 /**
  * A file with states of its own keeps its colours.
  * @param {[string, string][]} states names and colours

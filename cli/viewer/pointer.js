@@ -1,13 +1,24 @@
 // The mouse on the timeline: zoom, drag, measure and hover.
 import { extent } from "./data.js";
-import { describeStates } from "./details.js";
+import { describeStates, rowName } from "./details.js";
 import { byId, make, showTooltip } from "./dom.js";
-import { counterAt } from "./scales.js";
+import { trackAt } from "./scales.js";
 import { changeView, panView, view, zoomView } from "./state.js";
 import { drawnRows, lineAt, LINE_HEIGHT, timeAt } from "./timeline.js";
+import { describeZones } from "./zones.js";
 
 const LEAST_DRAG = 3; // pixels; less is a click
 const ZOOM_PER_PIXEL = 0.003;
+
+/** @param {MouseEvent} event */
+function pixelUnder(event) {
+  return { begin: timeAt(event.clientX - 0.5), end: timeAt(event.clientX + 0.5) };
+}
+
+/** @param {MouseEvent} event */
+function trackUnder(event) {
+  return timeAt(event.clientX) >= view.range.begin ? trackAt(event.offsetY) : undefined;
+}
 
 /**
  * @param {MouseEvent} event
@@ -15,8 +26,10 @@ const ZOOM_PER_PIXEL = 0.003;
  */
 function statesUnder(event, isBrief) {
   const line = lineAt(event.offsetY);
-  const pixel = { begin: timeAt(event.clientX - 0.5), end: timeAt(event.clientX + 0.5) };
-  return line ? describeStates(line.label, drawnRows(line), pixel, isBrief) : [];
+  if (!line?.lane)
+    return line ? describeStates(line.label, drawnRows(line), pixelUnder(event), isBrief) : [];
+  const zones = describeZones(line.lane, pixelUnder(event));
+  return zones.length ? [make("p.faint", rowName(line.rows[0])), ...zones] : [];
 }
 
 /** @param {WheelEvent} event */
@@ -86,18 +99,18 @@ export function watchPointer() {
     hover: (event) => statesUnder(event, true),
     click: (event) => {
       const content = statesUnder(event, false);
-      if (content.length) byId("details").replaceChildren(make("h2", "State"), ...content);
+      const lane = lineAt(event.offsetY)?.lane;
+      const heading = lane ? (lane.depth ? "Zone" : "Name") : "State";
+      if (content.length) byId("details").replaceChildren(make("h2", heading), ...content);
     },
   });
   followPointer(byId("scales"), {
     selects: true,
-    hover: (event) => {
-      const text =
-        timeAt(event.clientX) >= view.range.begin &&
-        counterAt(event.offsetY, timeAt(event.clientX));
-      return text ? [make("p", text)] : [];
+    hover: (event) => trackUnder(event)?.describe(pixelUnder(event)) ?? [],
+    click: (event) => {
+      changeView({ selection: null });
+      trackUnder(event)?.click?.(pixelUnder(event));
     },
-    click: () => changeView({ selection: null }),
   });
   const labels = byId("labels");
   labels.onscroll = () => {

@@ -2,7 +2,7 @@
 // the states in it, one above the other, and the least of them still gets a pixel.
 import { pieceAfter } from "./data.js";
 
-/** @typedef {import("./data.js").Row} Row */
+/** @typedef {import("./data.js").Row | import("./lanes.js").Lane} Row */
 
 export class Band {
   /**
@@ -15,7 +15,7 @@ export class Band {
     /** Each state's time in each column; and where its pieces start and stop covering whole ones. */
     this.amounts = new Float64Array();
     this.steps = new Float64Array();
-    /** @type {Set<import("./data.js").Sheet>} those with a mixture too wide to pass for detail */
+    /** @type {Set<Row["sheet"]>} those with a mixture too wide to pass for detail */
     this.coarse = new Set();
   }
 
@@ -82,8 +82,9 @@ export class Band {
    * @param {Row[]} rows
    * @param {Uint32Array} image `height` lines of `width` pixels
    * @param {number} height
+   * @param {number} least the time, in columns, that fills one; with less it is only partly filled
    */
-  paint(rows, image, height) {
+  paint(rows, image, height, least = 0) {
     const states = this.measure(rows);
     const { amounts, width } = this;
     const { pixels } = rows[0].sheet;
@@ -96,14 +97,13 @@ export class Band {
         if (amount > 0) left++;
       }
       let y = height;
+      total = Math.max(total, least);
       for (let i = 0, sum = 0; left && y > 0; i++) {
         const amount = amounts[states[i] * (width + 2) + x];
         if (!(amount > 0)) continue;
         sum += amount;
         left--;
-        const top = left
-          ? Math.min(Math.max(Math.round(height * (1 - sum / total)), left), y - 1)
-          : 0;
+        const top = Math.min(Math.max(Math.round(height * (1 - sum / total)), left), y - 1);
         const pixel = pixels[states[i]];
         while (y > top) image[--y * width + x] = pixel;
       }

@@ -1,59 +1,36 @@
-// The time axis, and the counter tracks under it.
-import { sheets } from "./data.js";
+// The time axis, and the layout of the tracks under it.
 import { byId, prepareCanvas, themeColour } from "./dom.js";
-import { showBytes, showCount, showMoment } from "./format.js";
+import { showMoment } from "./format.js";
 import { view } from "./state.js";
+import { listTracks } from "./tracks.js";
+import { fitted } from "./zones.js";
+
+/** @typedef {import("./tracks.js").Track} Track */
 
 export const AXIS_HEIGHT = 22;
-const TRACK_HEIGHT = 30;
-const MOST_TRACKS = 4;
 const TICK_SPACING = 110; // pixels, at least
+const TRACKS_SHARE = 0.33; // of the window's height; more tracks are made lower
+const LEAST_TRACK_HEIGHT = 13;
 
-/** The inputs take turns, so that each gets its first counters shown. */
-const counterTracks = sheets
-  .flatMap(({ facts }) =>
-    (facts.counters ?? []).map((counter, rank) => ({ ...counter, facts, rank })),
-  )
-  .sort((a, b) => a.rank - b.rank)
-  .slice(0, MOST_TRACKS);
+/** @type {{track: Track, top: number, height: number}[]} */
+let placedTracks = [];
 
-/** @typedef {(typeof counterTracks)[number]} Track */
-
-/**
- * The highest value from one time to another, or 0 outside the input.
- * @param {Track} track
- * @param {number} from
- * @param {number} to
- */
-function highest({ values, facts }, from, to) {
-  /** @param {number} time */
-  const slot = (time) =>
-    Math.floor(((time - facts.offset - facts.begin) / (facts.end - facts.begin)) * values.length);
-  let most = 0;
-  for (let at = Math.max(slot(from), 0); at <= Math.min(slot(to), values.length - 1); at++)
-    most = Math.max(most, values[at]);
-  return most;
+/** @param {number} y from the top of the axis */
+export function trackAt(y) {
+  return placedTracks.find(({ top, height }) => y >= top && y < top + height)?.track;
 }
 
-/**
- * @param {Track} track
- * @param {number} value
- */
-function showValue(track, value) {
-  return track.unit === "bytes" ? showBytes(value) : showCount(value);
-}
-
-/**
- * What a track says at a point, or nothing.
- * @param {number} y from the top of the axis
- * @param {number} time
- */
-export function counterAt(y, time) {
-  const track = counterTracks[Math.floor((y - AXIS_HEIGHT) / TRACK_HEIGHT)];
-  if (!track) return "";
-  const value = highest(track, time, time);
-  const isUnread = track.unit === "bytes" && !value; // no heap is empty
-  return `${track.name}: ${isUnread ? "no reading here" : showValue(track, value)}`;
+/** Returns the height of all. */
+function placeTracks() {
+  const tracks = listTracks();
+  const wanted = tracks.reduce((sum, track) => sum + track.height, 0);
+  const scale = Math.min(Math.max(innerHeight * TRACKS_SHARE, 120) / wanted, 1);
+  let bottom = AXIS_HEIGHT;
+  placedTracks = tracks.map((track) => {
+    const height = Math.max(Math.round(track.height * scale), LEAST_TRACK_HEIGHT);
+    return { track, height, top: (bottom += height) - height };
+  });
+  return bottom;
 }
 
 /** @param {number} least nanoseconds between two ticks */
@@ -86,40 +63,36 @@ function drawAxis(context, width) {
 /**
  * @param {CanvasRenderingContext2D} context with 0 at the track's top left
  * @param {Track} track
- * @param {number} labelWidth
- * @param {number} width
+ * @param {{labelWidth: number, width: number, height: number}} size
  */
-function drawTrack(context, track, labelWidth, width) {
-  const { begin, end } = view.range;
-  const step = (end - begin) / width;
-  const peak = highest(track, begin, end);
-  const height = TRACK_HEIGHT - 4;
+function drawTrack(context, track, { labelWidth, width, height }) {
   context.fillStyle = themeColour("accent");
   context.globalAlpha = 0.45;
-  for (let x = 0; x < width && peak; x++) {
-    const bar = (height * highest(track, begin + x * step, begin + (x + 1) * step)) / peak;
-    context.fillRect(x, height - bar, 1, bar);
-  }
+  const scale = track.draw(context, width, height);
   context.globalAlpha = 1;
-  const scale = `≤ ${showValue(track, peak)}`;
   const room = context.measureText(scale).width + 6;
+  const nameRoom = labelWidth - room - 16;
   context.fillStyle = themeColour("faint");
   context.fillText(scale, -room, height / 2);
   context.fillStyle = themeColour("text");
-  context.fillText(track.name, 10 - labelWidth, height / 2, labelWidth - room - 16);
+  context.fillText(
+    fitted(context, track.name, nameRoom * 1.3),
+    10 - labelWidth,
+    height / 2,
+    nameRoom,
+  );
 }
 
 export function drawScales() {
-  const { context, width } = prepareCanvas(
-    "scales",
-    AXIS_HEIGHT + counterTracks.length * TRACK_HEIGHT,
-  );
+  const canvas = prepareCanvas("scales", placeTracks());
+  const { context } = canvas;
   const labelWidth = byId("labels").offsetWidth;
+  const width = Math.max(canvas.width - labelWidth, 1);
   context.translate(labelWidth, 0);
-  drawAxis(context, width - labelWidth);
+  drawAxis(context, width);
   context.translate(0, AXIS_HEIGHT + 2);
-  for (const track of counterTracks) {
-    drawTrack(context, track, labelWidth, width - labelWidth);
-    context.translate(0, TRACK_HEIGHT);
+  for (const { track, height } of placedTracks) {
+    drawTrack(context, track, { labelWidth, width, height: height - 4 });
+    context.translate(0, height);
   }
 }

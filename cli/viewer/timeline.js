@@ -3,8 +3,10 @@ import { extent, sheets } from "./data.js";
 import { byId, make, prepareCanvas, themeColour } from "./dom.js";
 import { quoteForShell, showMoment, showTime } from "./format.js";
 import { isFolded, listLines, shownRows, sortTime } from "./lines.js";
+import { asPixels, zonePalette } from "./palette.js";
 import { Band } from "./raster.js";
 import { changeView, toggled, view } from "./state.js";
+import { annotateLane } from "./zones.js";
 
 /** @typedef {import("./lines.js").Line} Line */
 
@@ -14,6 +16,10 @@ const INDENT = 12;
 
 /** @type {Line[]} */
 let listedLines = [];
+let markedMoment = -1;
+
+/** @param {number} time at which a line is drawn down the timeline */
+export const markMoment = (time) => (markedMoment = time);
 
 /** @param {number} y from the top of the canvas */
 export function lineAt(y) {
@@ -52,12 +58,13 @@ export function arrangeLines() {
  */
 export function reveal(line) {
   changeView({ search: "" });
-  for (const group of line.ancestors.filter(isFolded))
+  for (const group of [...line.ancestors, ...(line.laneLines ? [line] : [])].filter(isFolded))
     changeView({ flipped: toggled(view.flipped, group.key) });
   arrangeLines();
   const top = listedLines.indexOf(line) * LINE_HEIGHT;
   const height = byId("labels").clientHeight;
-  changeView({ scroll: top + LINE_HEIGHT > height ? Math.round(top - height / 3) : 0 });
+  const bottom = top + (1 + (line.laneLines?.length ?? 0)) * LINE_HEIGHT;
+  changeView({ scroll: bottom > height ? Math.round(top - height / 3) : 0 });
 }
 
 /**
@@ -67,22 +74,25 @@ export function reveal(line) {
  */
 function labelFor(line, index, inSight) {
   const isGroup = line.children.length > 0;
-  const arrow = make("span.arrow", isGroup ? (isFolded(line) ? "▸" : "▾") : "");
-  const note = view.sort ? showTime(sortTime(line)) : line.note;
-  const group = line.ancestors.at(-1);
+  const isLane = !isGroup && !line.laneLines;
+  const canFold = isGroup || Boolean(line.laneLines?.length);
+  const arrow = make("span.arrow", canFold ? (isFolded(line) ? "▸" : "▾") : "");
+  const note = view.sort && !line.lane ? showTime(sortTime(line)) : line.note;
+  const group = line.label ? line.ancestors.at(-1) : undefined;
   const name =
     group && !isGroup && !inSight.includes(group) ? `${line.label} · ${group.label}` : line.label;
   const label = make("div.label", arrow, make("span", name), make("span.faint", note));
+  label.classList.toggle("lane", isLane);
   label.style.top = `${index * LINE_HEIGHT}px`;
   label.style.paddingLeft = `${line.ancestors.length * INDENT}px`;
   label.title = line.label;
   label.setAttribute("role", "treeitem");
   label.setAttribute("aria-level", `${line.ancestors.length + 1}`);
   label.setAttribute("aria-selected", `${view.rows.includes(line.key)}`);
-  if (isGroup) label.setAttribute("aria-expanded", `${!isFolded(line)}`);
+  if (canFold) label.setAttribute("aria-expanded", `${!isFolded(line)}`);
   label.onclick = (event) => {
     const isOnly = view.rows.length === 1 && view.rows[0] === line.key;
-    if (isGroup && event.target === arrow) changeView({ flipped: toggled(view.flipped, line.key) });
+    if (canFold && event.target === arrow) changeView({ flipped: toggled(view.flipped, line.key) });
     else
       changeView({
         rows: event.ctrlKey || event.metaKey || isOnly ? toggled(view.rows, line.key) : [line.key],
@@ -91,17 +101,17 @@ function labelFor(line, index, inSight) {
   return label;
 }
 
-/** @param {boolean} isLacking */
-function offerDetail(isLacking) {
+/** @param {string[]} lacking the kinds of things that lack detail */
+function offerDetail(lacking) {
   // The command counts from the earliest input that it names; a window may have left out others.
   const origin = Math.min(...sheets.map(({ facts }) => facts.offset));
   const begin = Math.floor(view.range.begin);
   const files = sheets.map(({ facts }) => quoteForShell(facts.path)).join(" ");
   const command = `luaprof view -o detail.html --begin ${begin - origin}ns --duration ${Math.ceil(view.range.end) - begin}ns ${files}`;
   const isZoomed = view.range.end - view.range.begin < extent.end - extent.begin;
-  byId("coarse").hidden = !(isLacking && isZoomed);
+  byId("coarse").hidden = !(lacking.length && isZoomed);
   byId("coarse").replaceChildren(
-    "Some states here are merged. For full detail: ",
+    `Some ${lacking.join(" and ") || "states"} here are merged. For full detail: `,
     make("code", command),
   );
 }
@@ -128,18 +138,28 @@ function drawBands(lines, offset) {
   const band = new Band(Math.max(Math.round(width * scale), 1), view.range);
   const image = new ImageData(band.width, Math.round((LINE_HEIGHT - BAND_GAP) * scale));
   const pixels = new Uint32Array(image.data.buffer);
+  const zonePixels = asPixels(zonePalette());
   context.fillStyle = themeColour("text");
   lines.forEach((line, index) => {
     const rows = drawnRows(line);
     const top = offset + index * LINE_HEIGHT;
     if (!rows.length) return;
-    band.paint(rows, pixels.fill(0), image.height);
+    const { lane } = line;
+    if (lane) lane.sheet.pixels = zonePixels;
+    band.paint(lane ? [lane] : rows, pixels.fill(0), image.height, lane ? 1 : 0);
     context.putImageData(image, 0, Math.round((top + BAND_GAP / 2) * scale));
-    markFailures(context, line, top);
+    if (!lane) markFailures(context, line, top);
+    else
+      annotateLane(context, lane, {
+        top: top + BAND_GAP / 2,
+        width,
+        height: LINE_HEIGHT - BAND_GAP,
+      });
   });
   if (!listedLines.length)
     context.fillText(view.search ? "Nothing matches the search." : "There are no states.", 8, 16);
-  offerDetail(band.coarse.size > 0);
+  const kinds = [...band.coarse].map((sheet) => ("facts" in sheet ? "states" : "zones"));
+  offerDetail([...new Set(kinds)]);
 }
 
 export function drawTimeline() {
@@ -163,6 +183,8 @@ export function drawSelection() {
     ? `${showTime(selection.end - selection.begin)} selected`
     : "";
   byId("zoom-selection").hidden = !selection;
+  byId("moment").hidden = markedMoment < range.begin || markedMoment > range.end;
+  byId("moment").style.left = `${byId("labels").offsetWidth + xOf(markedMoment)}px`;
   byId("selection").hidden =
     !selection || selection.end < range.begin || selection.begin > range.end;
   if (!selection) return;

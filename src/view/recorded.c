@@ -4,7 +4,9 @@
 #include <string.h>
 
 #include "src/view/crowd.h"
+#include "src/view/marks.h"
 #include "src/view/series.h"
+#include "src/view/zones.h"
 
 #define MAX_TAGS 30000      /* beyond these, waits lose their targets; beyond twice, their stacks */
 #define MAX_CROWD_TAGS 1500 /* in all crowds; beyond these, only states are told apart */
@@ -12,11 +14,17 @@
 #define HEAP_TRACKS 3
 #define SEVERAL UINT32_MAX
 
+/* A page has room for so many states to each zone, and to each frame, value, name or line. */
+#define STATES_A_ZONE 6
+#define STATES_A_MARK 24
+
 /* Where an entity's spans go. */
 struct place {
     uint64_t ordinal;
-    uint32_t row;   /* plus 1; 0 for a thread that is left out */
-    uint32_t crowd; /* plus 1; 0 for an entity with its own row */
+    uint32_t row;     /* plus 1; 0 for a thread that is left out */
+    uint32_t crowd;   /* plus 1; 0 for an entity with its own row */
+    uint32_t gpu_row; /* plus 1; 0 until a thread has a GPU zone */
+    uint64_t renamed; /* when a coroutine's name last changed, or 0 */
 };
 
 struct builder {
@@ -31,6 +39,8 @@ struct builder {
     size_t crowd_tags;
     uint64_t live_at_start; /* coroutines that are older than the window */
     struct lp_view_samples samples;
+    struct lp_view_zones zones, names;
+    struct lp_view_marks marks;
     struct lp_counter_track tracks[1 + HEAP_TRACKS]; /* live coroutines, then the largest heaps */
 };
 
@@ -168,10 +178,44 @@ static void on_resume(struct lp_observer *observer, const struct lp_thread *thre
                              observer->model->live_coroutines);
 }
 
+static uint32_t gpu_row(struct builder *builder, const struct lp_thread *thread) {
+    struct place *place = thread_place(builder, thread), own = {0};
+    if (place->gpu_row || !place->row) return place->gpu_row;
+    struct lp_sheet_row *row = new_row(builder, &own, LP_ROW_GPU, thread->pid);
+    row->entity = lp_format("%d/gpu%d", thread->pid, thread->tid);
+    row->label = lp_copy("GPU");
+    return place->gpu_row = own.row;
+}
+
+static void on_zone(struct lp_observer *observer, const struct lp_thread *thread,
+                    const struct lp_coroutine *coroutine, const struct lp_zone_span *span) {
+    struct builder *builder = (struct builder *)observer;
+    const struct place *place =
+        coroutine ? coroutine_place(builder, coroutine) : thread_place(builder, thread);
+    lp_view_zones_add(&builder->zones, span->on_gpu ? gpu_row(builder, thread) : place->row,
+                      place->crowd, span);
+}
+
+/* The time under a name is kept as a zone is. */
+static void end_name(struct lp_observer *observer, const struct lp_coroutine *coroutine) {
+    struct builder *builder = (struct builder *)observer;
+    struct place *place = coroutine_place(builder, coroutine);
+    uint64_t begin = LP_MAX(place->renamed, LP_MAX(coroutine->born, builder->window.begin));
+    place->renamed = observer->model->now;
+    if (!coroutine->label) return;
+    lp_view_zones_add(&builder->names, place->row, place->crowd,
+                      &(struct lp_zone_span){coroutine->label, begin, place->renamed});
+    if (place->crowd) return;
+    char **label = &builder->sheet->rows.items[place->row - 1].label;
+    free(*label);
+    *label = lp_copy(lp_zone_name(&observer->model->names, coroutine->label));
+}
+
 static void on_coroutine_end(struct lp_observer *observer, const struct lp_coroutine *coroutine,
                              enum lp_fate fate) {
     struct builder *builder = (struct builder *)observer;
     uint32_t row = coroutine_place(builder, coroutine)->row;
+    end_name(observer, coroutine);
     builder->sheet->rows.items[row - 1].failed |= fate == LP_FATE_FAILED;
     builder->live_at_start += coroutine->born <= builder->window.begin;
     lp_counter_track_set(&builder->tracks[0], builder->window, observer->model->now,
@@ -215,10 +259,25 @@ static void prepare(struct builder *builder) {
     builder->tracks[0].name = "live coroutines";
     builder->tracks[0].unit = "";
     LP_SORT(report->marks.counters, largest_first);
-    for (size_t i = 0; i < HEAP_TRACKS && i < report->marks.counters.count; i++) {
-        builder->tracks[1 + i].name = report->marks.counters.items[i].name;
-        builder->tracks[1 + i].unit = "bytes";
+    size_t tracks = 1, data = builder->plan->limits.data;
+    LP_EACH (counter, report->marks.counters) {
+        if (tracks == LP_COUNT(builder->tracks) || !lp_counter_is_heap(counter->name)) continue;
+        builder->tracks[tracks].name = counter->name;
+        builder->tracks[tracks++].unit = "bytes";
     }
+    builder->zones = (struct lp_view_zones){builder->window, data / STATES_A_ZONE};
+    builder->names = (struct lp_view_zones){builder->window, data / STATES_A_MARK};
+}
+
+static void finish_zones(struct builder *builder) {
+    struct lp_sheet *sheet = builder->sheet;
+    struct lp_model *model = &builder->report->model;
+    lp_json_integer(sheet->facts, "zoneGrain", builder->zones.grain);
+    if (builder->zones.is_full || builder->names.is_full)
+        lp_run_warn(&model->run, "There are too many different zones or names to draw them all "
+                                 "under their rows. --begin and --duration show any part.");
+    lp_view_zones_finish(&builder->zones, &model->names, &sheet->parts[LP_PART_ZONES]);
+    lp_view_zones_finish(&builder->names, &model->names, &sheet->parts[LP_PART_NAMES]);
 }
 
 static void finish(struct builder *builder) {
@@ -232,6 +291,8 @@ static void finish(struct builder *builder) {
     LP_EACH (crowd, builder->crowds)
         lp_crowd_finish(crowd, builder->window, &sheet->rows.items[crowd->row - 1]);
     lp_view_samples_finish(&builder->samples, sheet);
+    lp_view_marks_finish(&builder->marks);
+    finish_zones(builder);
     if (plan->best_threads.offered > plan->best_threads.count)
         lp_run_warn(&builder->report->model.run,
                     "Only the %zu busiest of %" PRIu64 " threads are shown.",
@@ -255,6 +316,8 @@ static char *build(struct lp_sheet *sheet, struct lp_recording *recording, struc
                                              .resume = on_resume,
                                              .sample = on_sample,
                                              .counter = on_counter,
+                                             .zone = on_zone,
+                                             .rename = end_name,
                                              .thread_end = on_thread_end,
                                              .coroutine_end = on_coroutine_end};
     builder->sheet = sheet;
@@ -264,6 +327,8 @@ static char *build(struct lp_sheet *sheet, struct lp_recording *recording, struc
     prepare(builder);
     lp_model_init(&model, window);
     lp_model_observe(&model, &builder->observer);
+    lp_view_marks_init(&builder->marks, &model, sheet, &report->marks,
+                       plan->limits.data / STATES_A_MARK);
     char *problem = lp_replay(recording, &model);
     finish(builder);
     lp_model_free(&model);

@@ -82,9 +82,9 @@ static void add_names(struct lp_sheet *sheet, struct lp_report *report) {
         lp_json_integer(item, NULL, lp_is_users(&report->lens, id));
     }
     for (uint32_t id = 1; id < names->stacks.count; id++) {
-        lp_put_number(&sheet->stacks, lp_frame_of(names, id)->caller);
-        lp_put_number(&sheet->stacks, lp_frame_of(names, id)->function);
-        lp_put_number(&sheet->stacks, (uint64_t)lp_frame_of(names, id)->line);
+        const struct lp_frame *frame = lp_frame_of(names, id);
+        LP_PUT_NUMBERS(&sheet->parts[LP_PART_STACKS], frame->caller, frame->function,
+                       (uint64_t)frame->line);
     }
 }
 

@@ -38,9 +38,8 @@ void lp_view_samples_add(struct lp_view_samples *samples, struct lp_view_sample 
 void lp_view_samples_finish(struct lp_view_samples *samples, struct lp_sheet *sheet) {
     uint64_t time = 0;
     LP_EACH (sample, samples->list) {
-        uint64_t numbers[] = {sample->time - time, sample->thread_row, sample->coroutine_row,
-                              sample->stack, sample->cpu_ns};
-        for (size_t i = 0; i < LP_COUNT(numbers); i++) lp_put_number(&sheet->samples, numbers[i]);
+        LP_PUT_NUMBERS(&sheet->parts[LP_PART_SAMPLES], sample->time - time, sample->thread_row,
+                       sample->coroutine_row, sample->stack, sample->cpu_ns);
         time = sample->time;
     }
     lp_json_integer(sheet->facts, "sampleGrain", samples->grain);

@@ -140,7 +140,7 @@ static void append(struct lp_bytes *all, const struct lp_bytes *more) {
     memcpy(all->items + at, more->items, more->count);
 }
 
-/* The numbers are those of each row, then the stacks and the samples, each after its size. */
+/* The numbers are those of each row, then of each part, after its size. */
 void lp_sheet_write(struct lp_sheet *sheet, FILE *out) {
     cJSON *rows = lp_json_add(sheet->facts, "rows", cJSON_CreateArray());
     struct lp_bytes all = {0};
@@ -149,10 +149,10 @@ void lp_sheet_write(struct lp_sheet *sheet, FILE *out) {
         describe_row(rows, row);
         append(&all, &row->bytes);
     }
-    lp_put_number(&all, sheet->stacks.count);
-    append(&all, &sheet->stacks);
-    lp_put_number(&all, sheet->samples.count);
-    append(&all, &sheet->samples);
+    for (size_t i = 0; i < LP_SHEET_PARTS; i++) {
+        lp_put_number(&all, sheet->parts[i].count);
+        append(&all, &sheet->parts[i]);
+    }
     fputs("<script type=\"application/json\" class=\"facts\">", out);
     write_json(sheet->facts, out);
     fputs("</script>\n<script type=\"text/plain\" class=\"numbers\">", out);
@@ -172,8 +172,7 @@ void lp_sheet_free(struct lp_sheet *sheet) {
         free(row->parts.items);
     }
     free(sheet->rows.items);
-    free(sheet->stacks.items);
-    free(sheet->samples.items);
+    for (size_t i = 0; i < LP_SHEET_PARTS; i++) free(sheet->parts[i].items);
     cJSON_Delete(sheet->facts);
     *sheet = (struct lp_sheet){0};
 }

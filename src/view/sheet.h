@@ -24,7 +24,24 @@ struct lp_bytes {
 
 void lp_put_number(struct lp_bytes *bytes, uint64_t number);
 
-enum lp_row_kind { LP_ROW_OTHER, LP_ROW_THREAD, LP_ROW_COROUTINE };
+#define LP_PUT_NUMBERS(bytes, ...)                                                                 \
+    do {                                                                                           \
+        const uint64_t lp_numbers[] = {__VA_ARGS__};                                               \
+        for (size_t lp_at = 0; lp_at < LP_COUNT(lp_numbers); lp_at++)                              \
+            lp_put_number(bytes, lp_numbers[lp_at]);                                               \
+    } while (0)
+
+enum lp_row_kind { LP_ROW_OTHER, LP_ROW_THREAD, LP_ROW_COROUTINE, LP_ROW_GPU };
+
+/* The numbers that follow the rows. */
+enum lp_sheet_part {
+    LP_PART_STACKS,  /* caller, function and line of each, from id 1 */
+    LP_PART_SAMPLES, /* time step, thread's row + 1, coroutine's row + 1, stack, weight */
+    LP_PART_ZONES,   /* see zones.h */
+    LP_PART_NAMES,   /* the same: the time for which a coroutine had each given name */
+    LP_PART_FRAMES,  /* see marks.h */
+    LP_SHEET_PARTS
+};
 
 struct lp_piece {
     uint64_t begin, end;
@@ -58,8 +75,7 @@ struct lp_sheet {
     cJSON *tags;
     uint32_t tag_count;
     LP_ARRAY(struct lp_sheet_row) rows;
-    struct lp_bytes stacks;  /* caller, function and line of each, from id 1 */
-    struct lp_bytes samples; /* time step, thread's row + 1, coroutine's row + 1, stack, weight */
+    struct lp_bytes parts[LP_SHEET_PARTS];
 };
 
 /* `offset` is the time from the earliest input's start to this one's. */

@@ -35,7 +35,7 @@ const changes = {
     await page?.context().close();
     page = await browser.newPage({ viewport: { width: 1400, height: 820 }, colorScheme });
     problems = [];
-    const url = pathToFileURL(path).href;
+    const url = path.startsWith("http:") ? path : pathToFileURL(path).href;
     page.on("console", (message) => problems.push(`console: ${message.text()}`));
     page.on("pageerror", (error) => problems.push(`error: ${error.stack}`));
     page.on("dialog", (dialog) => problems.push("a dialog opened") && dialog.dismiss());

@@ -1,0 +1,53 @@
+// The ways from a frame, a zone or a line of the log to its place in the timeline.
+import { extent } from "./data.js";
+import { byId, make } from "./dom.js";
+import { showMoment } from "./format.js";
+import { lineByKey } from "./lines.js";
+import { lengthOf } from "./marks.js";
+import { changeView, view } from "./state.js";
+import { markMoment, reveal } from "./timeline.js";
+import { describeZone } from "./zones.js";
+
+const JUMP_MARGIN = 0.15; // of the length, on each side
+const AROUND_A_LINE = 1 / 20; // of the whole, at most
+
+/** @param {import("./state.js").Range} range */
+export function goToRange(range) {
+  const margin = lengthOf(range) * JUMP_MARGIN;
+  const selection = { begin: Math.max(range.begin, extent.begin), end: range.end };
+  changeView({
+    range: { begin: selection.begin - margin, end: range.end + margin },
+    selection: lengthOf(selection) > 0 ? selection : null,
+  });
+}
+
+/** @param {import("./data.js").Row | undefined} row */
+function revealRow(row) {
+  const line = lineByKey.get(row?.key ?? "");
+  if (line) reveal(line);
+}
+
+/**
+ * Goes to the longest zone of an entry.
+ * @param {{lane: import("./lanes.js").Lane, entry: number}} place
+ */
+export function goToZone({ lane, entry }) {
+  const begin = lane.sheet.longestBegin[entry];
+  revealRow(lane.row);
+  goToRange({ begin, end: begin + lane.sheet.longest[entry] });
+  byId("details").replaceChildren(make("h2", "Longest zone"), ...describeZone(lane, entry));
+}
+
+/** @param {import("./marks.js").LogLine} line */
+export function goToLogLine({ sheet, time, entity, text }) {
+  const half = Math.min(lengthOf(view.range), lengthOf(extent) * AROUND_A_LINE) / 2;
+  const row = sheet.rows.find((other) => other.entity === entity);
+  revealRow(row);
+  markMoment(time);
+  changeView({ range: { begin: time - half, end: time + half }, selection: null });
+  byId("details").replaceChildren(
+    make("h2", "Log"),
+    make("p.faint", [showMoment(time, 1e3), row?.label, entity].filter(Boolean).join(" · ")),
+    make("p.note", text),
+  );
+}

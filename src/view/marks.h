@@ -1,0 +1,40 @@
+/* marks.h: a program's frames, counters and log, at a size that a page can hold.
+ *
+ * Each is exact while it fits. Past that, frames are joined in runs that keep their worst, a
+ * counter's values that are close in time keep their lowest, highest and last, and the log loses
+ * its first lines.
+ *
+ * A run of frames is written as LEB128 numbers: the step from the last run's end, its length and
+ * its count; and for more than one frame, the worst's length and how long before the end it ended.
+ */
+#ifndef LP_VIEW_MARKS_H
+#define LP_VIEW_MARKS_H
+
+#include "src/report/marks.h"
+#include "src/view/sheet.h"
+
+struct lp_frame_run {
+    uint64_t begin, end, count, worst, worst_end;
+};
+
+struct lp_view_marks {
+    struct lp_observer observer;
+    struct lp_sheet *sheet;
+    const struct lp_marks *totals;
+    size_t room; /* in runs of frames, in values of all counters, and in lines */
+    struct lp_frame_run run;
+    uint64_t frames_a_run, last_run_end;
+    LP_ARRAY(struct lp_view_counter) counters;
+    struct lp_map counter_index;
+    size_t values;
+    uint64_t grain; /* values within so long of each other are joined */
+};
+
+/* Observes the second replay, after the one that made `totals`. */
+void lp_view_marks_init(struct lp_view_marks *marks, struct lp_model *model, struct lp_sheet *sheet,
+                        const struct lp_marks *totals, size_t room);
+
+/* Moves them into the sheet. */
+void lp_view_marks_finish(struct lp_view_marks *marks);
+
+#endif
