@@ -163,6 +163,10 @@ static void judge_limit(struct court *court, struct lp_gauge *gauge, const struc
     for (size_t i = 0; i < LP_COUNT(cells); i++) lp_table_add(court->table, cells[i]);
     lp_outcome_case(court->outcome, ruling.verdict, name, "%s", message);
     if (ruling.verdict != LP_PASSED) lp_outcome_note(court->outcome, "%s", message);
+    if (quantity == LP_CPU_PERCENT && entry->most[quantity] > 100)
+        lp_outcome_note(court->outcome,
+                        "%s can never be broken: it is a share of all CPU time, so at most 100.",
+                        name);
     if (ruling.verdict != LP_NO_VERDICT) qualify(court->outcome, gauge, reading, quantity);
     if (ruling.verdict == LP_FAILED_GATE) rank(court, name, ruling.amount, entry->most[quantity]);
     if (ruling.verdict == LP_NO_VERDICT && !court->open) court->open = lp_copy(message);

@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 
 import checking
 import harness
+import runtimes
 from harness import LUAPROF
 
 # Far above any pause of the machine, and below the planted stalls.
@@ -93,6 +94,10 @@ class Verdicts(Check):
                 most = amount - status if key == "max_resumes" else f"{amount - status}ns"
                 self.check(status, {scope: [{"match": match, key: most}]}, profile.recording)
 
+    def test_a_share_that_nothing_can_exceed_is_pointed_out(self):
+        done = self.check(0, functions("render", max_cpu_percent=300), *APP)
+        self.assertIn("max_cpu_percent of function render can never be broken", done.text)
+
     def test_a_function_that_no_sample_saw(self):
         self.write("lib/cheap/init.lua", "local M = {}\nfunction M.add() end\nreturn M")
         self.write("main.lua", "package.path = 'lib/?/init.lua' require('cheap').add()")
@@ -161,9 +166,15 @@ class NoVerdict(Check):
             run = (f"--scheduler={scheduler}", "--", "sh", "-c")
             for program in (harness.need_program("lua5.4"), shared):
                 with self.subTest(scheduler=scheduler, program=program):
-                    script = f"lua5.4 -v; env -i {program} wait.lua"
+                    script = f"lua5.4 -v; sleep 0.2; LD_PRELOAD= exec {program} wait.lua"
                     self.refused("was out of reach", ANY, *run, script)
             self.check(0, ANY, *run, "lua5.4 -v; env -i sleep 0.3")
+
+    def test_a_lua_without_symbols_beside_one_with_them(self):
+        host = runtimes.BY_NAME["liblua5.4"].build_static("runtimes/run_script.c", ("-s",))
+        self.write("spawn.lua", "os.execute('lua5.4 -v; sleep 0.5; lua5.4 -v')")
+        for options in ((), ("-o", "kept", "--keep-last=100ms")):
+            self.refused("no symbols", ANY, *options, "--", host, "spawn.lua")
 
     def test_a_process_that_confines_itself(self):
         host = harness.compile_c("attach/confined.c")
