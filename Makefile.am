@@ -114,15 +114,16 @@ cli_luaprof_SOURCES += \
 	cli/attach/target.c cli/attach/target.h
 cli_luaprof_SOURCES += \
 	cli/collect/adopt.c cli/collect/clock.c cli/collect/clock.h cli/collect/collector.c \
-	cli/collect/collector.h cli/collect/coroutines.c cli/collect/counts.c \
-	cli/collect/descriptions.c cli/collect/found.c cli/collect/frames.c cli/collect/frames.h \
-	cli/collect/heaps.c cli/collect/internal.h cli/collect/join.c cli/collect/join.h \
-	cli/collect/marks.c cli/collect/merge.c cli/collect/outside.c cli/collect/perf.c \
-	cli/collect/polling.c cli/collect/pools.c cli/collect/pools.h cli/collect/procfs.c \
-	cli/collect/procfs.h cli/collect/queue.c cli/collect/queue.h cli/collect/remote.c \
-	cli/collect/remote.h cli/collect/sampler.c cli/collect/stream.c cli/collect/survey.c \
-	cli/collect/symbols.c cli/collect/symbols.h cli/collect/tracks.c cli/collect/waits.c \
-	cli/collect/warnings.c cli/collect/zones.c
+	cli/collect/collector.h cli/collect/console.c cli/collect/console.h \
+	cli/collect/coroutines.c cli/collect/counts.c cli/collect/descriptions.c \
+	cli/collect/found.c cli/collect/frames.c cli/collect/frames.h cli/collect/heaps.c \
+	cli/collect/internal.h cli/collect/join.c cli/collect/join.h cli/collect/marks.c \
+	cli/collect/merge.c cli/collect/outside.c cli/collect/perf.c cli/collect/polling.c \
+	cli/collect/pools.c cli/collect/pools.h cli/collect/procfs.c cli/collect/procfs.h \
+	cli/collect/queue.c cli/collect/queue.h cli/collect/remote.c cli/collect/remote.h \
+	cli/collect/sampler.c cli/collect/stream.c cli/collect/survey.c cli/collect/symbols.c \
+	cli/collect/symbols.h cli/collect/tracks.c cli/collect/waits.c cli/collect/warnings.c \
+	cli/collect/zones.c
 cli_luaprof_SOURCES += \
 	cli/doctor/checks.h cli/doctor/machine.c cli/doctor/target.c
 cli_luaprof_SOURCES += \
@@ -135,10 +136,15 @@ cli_luaprof_SOURCES += \
 	cli/launch/relay.c cli/launch/relay.h cli/launch/session.c cli/launch/session.h \
 	cli/launch/trial.c cli/launch/trial.h
 cli_luaprof_SOURCES += \
+	cli/live/board.c cli/live/board.h cli/live/feed.c cli/live/feed.h cli/live/guard.c \
+	cli/live/guard.h cli/live/http.c cli/live/http.h cli/live/live.c cli/live/live.h \
+	cli/live/mhd.c cli/live/mhd.h cli/live/server.c cli/live/server.h cli/live/tail.c \
+	cli/live/tail.h
+cli_luaprof_SOURCES += \
 	cli/top/page.c cli/top/page.h cli/top/panels.c cli/top/panels.h cli/top/terminal.c \
 	cli/top/terminal.h
-nodist_cli_luaprof_SOURCES = cli/page.c
-cli_luaprof_CPPFLAGS = $(AM_CPPFLAGS) -DLP_LIBRARY_FOLDER='"$(pkglibdir)"' \
+nodist_cli_luaprof_SOURCES = cli/page.c cli/live_page.c
+cli_luaprof_CPPFLAGS = $(AM_CPPFLAGS) $(MHD_CFLAGS) -DLP_LIBRARY_FOLDER='"$(pkglibdir)"' \
 	-DLP_LIBRARY_FROM_PROGRAM='"$(shell realpath -ms --relative-to="$(bindir)" "$(pkglibdir)")"'
 cli_luaprof_LDADD = src/libluaprof.a $(DEPS_LIBS)
 
@@ -151,6 +157,10 @@ CLEANFILES = cli/page.c
 
 cli/page.c: $(srcdir)/cli/viewer/embed.sh $(viewer)
 	$(AM_V_GEN)$(MKDIR_P) cli && $(SHELL) $^ >$@.new && mv $@.new $@
+
+CLEANFILES += cli/live_page.c
+cli/live_page.c: $(addprefix $(srcdir)/cli/viewer/,live.sh embed.sh live.html live.css live.js) $(viewer)
+	$(AM_V_GEN)$(MKDIR_P) cli && $(SHELL) $< $(viewer) >$@.new && mv $@.new $@
 
 include $(srcdir)/api/api.am
 include $(srcdir)/project.am

@@ -16,6 +16,8 @@ AM_CONDITIONAL([X86_64], [test "$host_cpu" = x86_64])
 
 m4_pattern_forbid([^PKG_CHECK_MODULES], [install pkg-config, then run autoreconf again])
 PKG_CHECK_MODULES([DEPS], [libcjson libzstd >= 1.4 zlib libdw ncursesw])
+dnl Only its header: --live loads the library when it is asked for.
+PKG_CHECK_MODULES([MHD], [libmicrohttpd >= 0.9.71])
 
 dnl Only the tests and the benchmark need these.
 PKG_CHECK_MODULES([LUA], [lua5.4], [have_lua=yes], [have_lua=no])

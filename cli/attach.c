@@ -1,5 +1,6 @@
 /* attach.c: luaprof attach. */
 #include "cli/attach/attachment.h"
+#include "cli/live/live.h"
 #include "cli/message.h"
 #include "cli/results.h"
 #include "src/base/text.h"
@@ -23,15 +24,17 @@ static void announce(const struct lp_attachment *attachment, const struct lp_opt
 /* An earlier recording of the name is replaced only once there is a process to record. Returns
  * whether this one has its name. */
 static bool record(struct lp_attachment *attachment, struct lp_results *results,
-                   const struct lp_options *options) {
+                   struct lp_live *live, const struct lp_options *options) {
     struct lp_collector *collector = lp_attachment_collector(attachment);
     uint64_t end =
         options->duration ? lp_clock_ns(CLOCK_MONOTONIC) + options->duration : UINT64_MAX;
     lp_results_begin(results, options, collector);
     if (!options->quiet) announce(attachment, options);
+    lp_live_begin(live, collector, &results->recording);
     do {
         if (lp_attachment_has_recorded(attachment) && !lp_results_keep(results)) return false;
         lp_results_step(results);
+        lp_live_step(live);
     } while (lp_clock_ns(CLOCK_MONOTONIC) < end && !lp_collector_error(collector) &&
              lp_attachment_step(attachment, end, -1));
     if (lp_attachment_has_recorded(attachment)) return lp_results_keep(results);
@@ -43,6 +46,7 @@ static int run(const struct lp_options *options) {
     struct lp_results results;
     if (!options->operands[0] == !options->name)
         lp_fail("attach needs either process ids or --name, as in 'luaprof attach 1234'");
+    struct lp_live *live = lp_live_open(options);
     struct lp_attachment *attachment = lp_attachment_new(options);
     bool opened = lp_results_open(&results, options, lp_attachment_name(attachment),
                                   lp_attachment_pid(attachment));
@@ -51,8 +55,10 @@ static int run(const struct lp_options *options) {
         exit(LP_EXIT_USAGE);
     }
     bool kept = lp_attachment_begin(attachment, results.recording.fd) &&
-                record(attachment, &results, options);
+                record(attachment, &results, live, options);
+    lp_live_stop(live);
     int error = lp_attachment_finish(attachment);
+    lp_live_end(live, NULL);
     lp_results_finish(&results, options, error);
     return kept && !error ? 0 : LP_EXIT_USAGE;
 }

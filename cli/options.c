@@ -26,6 +26,7 @@ enum key {
     SAVE_ON_STALL,
     MAX_SAVES,
     COUNT_INSTRUCTIONS,
+    LIVE,
     WAIT_CHILDREN,
     NAME,
     INJECT,
@@ -71,6 +72,8 @@ static const struct entry {
     {LP_RECORD_OPTIONS | LP_COMPARE_OPTIONS, COUNT_INSTRUCTIONS, "count-instructions", NULL,
      "count Lua's instructions exactly; this sets a Lua hook, which the program can see, and slows "
      "it many times over"},
+    {LP_RUN_OPTIONS | LP_ATTACH_OPTIONS, LIVE, "live", "[=PORT]",
+     "serve a live page of the last seconds, with a console, on 127.0.0.1 (default: a free port)"},
     {LP_RUN_OPTIONS | LP_CHECK_OPTIONS, WAIT_CHILDREN, "wait-children", NULL,
      "record until every process that the command started has ended, as a daemon needs"},
     {LP_ATTACH_OPTIONS, NAME, "name", "COMM",
@@ -108,6 +111,12 @@ static const struct entry {
     {~0u, HELP, "help", NULL, "print this help"},
 };
 
+static int value_kind(const struct entry *entry) {
+    return !entry->value            ? no_argument
+           : entry->value[0] == '[' ? optional_argument
+                                    : required_argument;
+}
+
 static _Noreturn void print_help(const struct lp_command *command) {
     struct lp_screen screen = {HELP_WIDTH, false};
     bool takes_time = false;
@@ -117,7 +126,7 @@ static _Noreturn void print_help(const struct lp_command *command) {
     for (const struct entry *entry = entries; entry < entries + LP_COUNT(entries); entry++) {
         if (!(entry->groups & command->groups)) continue;
         int width = entry->key < DURATION ? printf("  -%c, ", entry->key) : printf("      ");
-        width += printf("--%s%s%s", entry->name, entry->value ? " " : "",
+        width += printf("--%s%s%s", entry->name, value_kind(entry) == required_argument ? " " : "",
                         entry->value ? entry->value : "");
         if (width >= HELP_INDENT) putchar('\n');
         printf("%*s", width < HELP_INDENT ? HELP_INDENT - width : HELP_INDENT, "");
@@ -152,6 +161,13 @@ static unsigned count_value(const char *option, const char *text, const char *un
         lp_fail("--%s: '%s' is not a whole number of %s from %u to %u", option, text, unit, least,
                 most);
     return (unsigned)count;
+}
+
+static unsigned port_value(const char *text) {
+    unsigned long port = strtoul(text, NULL, 10);
+    if (!text[0] || text[strspn(text, "0123456789")] || port > UINT16_MAX)
+        lp_fail("--live: '%s' is not a port; write a number up to 65535, as in --live=8080", text);
+    return (unsigned)port;
 }
 
 static double threshold_value(const char *text) {
@@ -193,6 +209,10 @@ static void apply(const struct lp_command *command, enum key key, char *value,
         break;
     case COUNT_INSTRUCTIONS: options->count_instructions = true; break;
     case STALL: options->analysis.stall = time_value("stall", value, false); break;
+    case LIVE:
+        options->live = true;
+        options->live_port = value ? port_value(value) : 0;
+        break;
     case WAIT_CHILDREN: options->wait_children = true; break;
     case LIBRARY: *LP_APPEND(options->libraries) = value; break;
     case NAME:
@@ -241,7 +261,7 @@ void lp_parse_options(const struct lp_command *command, int count, char **argume
     char *letter = stpcpy(shorts, command->groups & LP_RUN_OPTIONS ? "+:" : ":");
     for (const struct entry *entry = entries; entry < entries + LP_COUNT(entries); entry++) {
         if (!(entry->groups & command->groups)) continue;
-        *next++ = (struct option){entry->name, entry->value != NULL, NULL, (int)entry->key};
+        *next++ = (struct option){entry->name, value_kind(entry), NULL, (int)entry->key};
         if (entry->key < DURATION) *letter++ = (char)entry->key;
         if (entry->key < DURATION && entry->value) *letter++ = ':';
     }

@@ -29,6 +29,8 @@ struct lp_options {
     uint64_t duration; /* of the recording or the window; 0 for no limit */
     uint64_t begin;
     bool no_open;
+    bool live;
+    unsigned live_port; /* 0 for any that is free */
     const char *junit, *markdown;
     const char *budget, *write_budget;
     unsigned rate;

@@ -142,7 +142,7 @@ static void gpu_zone(const char *path, size_t size, uint64_t begin, uint64_t end
 /* One thread of each process gets a line. One that is overtaken by the ring is lost. */
 static int input(char *line) {
     if (!lp_thread_ready()) return 0;
-    const struct lp_pool_header *header = lp_session.pool.header;
+    struct lp_pool_header *header = lp_session.pool.header;
     _Atomic uint32_t *taken = &lp_session.process->lines_taken;
     uint32_t next = LP_LOAD(*taken), sent = LP_LOAD(header->lines_sent);
     uint32_t number = sent - next < LP_CONSOLE_LINES ? next : sent - (LP_CONSOLE_LINES - 1);
@@ -152,7 +152,9 @@ static int input(char *line) {
     memcpy(line, header->lines[number % LP_CONSOLE_LINES], LP_CONSOLE_LINE);
     line[LP_CONSOLE_LINE - 1] = '\0';
     atomic_thread_fence(memory_order_acquire);
-    return LP_LOAD(header->lines_sent) - number < LP_CONSOLE_LINES;
+    bool is_whole = LP_LOAD(header->lines_sent) - number < LP_CONSOLE_LINES;
+    if (is_whole) header->lines_taken = number + 1;
+    return is_whole;
 }
 
 const struct luaprof_calls lp_api_calls = {is_recording, begin_zone, end_zone, count, gauge,

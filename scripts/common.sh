@@ -4,7 +4,7 @@
 # No package that is named here or by a caller may start a service.
 
 BUILD_PACKAGES=(gcc libc6-dev make autoconf automake pkg-config libcjson-dev libzstd-dev zlib1g-dev
-    libdw-dev libncurses-dev)
+    libdw-dev libncurses-dev libmicrohttpd-dev)
 BUILD=$(realpath -m "${LUAPROF_BUILD:-build}")
 
 say() {

@@ -8,6 +8,7 @@
 #include "cli/descriptors.h"
 #include "cli/launch/library.h"
 #include "cli/launch/relay.h"
+#include "cli/live/live.h"
 #include "cli/message.h"
 #include "cli/program.h"
 #include "cli/results.h"
@@ -22,6 +23,7 @@ struct session {
     struct lp_collector *collector;
     struct lp_relay relay;
     struct lp_results results;
+    struct lp_live *live;
 };
 
 static _Noreturn void abandon(struct session *session, enum lp_exit status) {
@@ -79,6 +81,7 @@ static void start(struct session *session, const char *library) {
         lp_child_cancel(&child);
         abandon(session, LP_EXIT_RUN);
     }
+    lp_live_begin(session->live, session->collector, &session->results.recording);
     if ((error = lp_child_release(&child))) {
         lp_complain("cannot run %s: %s", command[0],
                     error == ENOENT && program ? "its interpreter was not found" : strerror(error));
@@ -89,9 +92,14 @@ static void start(struct session *session, const char *library) {
     free(program);
 }
 
+static bool is_alone(const struct session *session) {
+    return session->relay.alone || lp_live_is_only_child(session->live);
+}
+
 static bool is_over(const struct session *session) {
     const struct lp_relay *relay = &session->relay;
-    return relay->ended && (!session->options->wait_children || relay->alone || relay->interrupted);
+    return relay->ended &&
+           (!session->options->wait_children || is_alone(session) || relay->interrupted);
 }
 
 static void record(struct session *session) {
@@ -102,6 +110,7 @@ static void record(struct session *session) {
         if (lp_collector_has_contact(session->collector) || now > began + STARTED_AFTER)
             lp_results_keep(&session->results);
         lp_results_step(&session->results);
+        lp_live_step(session->live);
         lp_relay_wait(&session->relay, LP_MIN(next, end));
         now = lp_clock_ns(CLOCK_MONOTONIC);
     }
@@ -118,12 +127,16 @@ static bool has_started(const struct session *session) {
 static bool finish(struct session *session) {
     const struct lp_relay *relay = &session->relay;
     if (!has_started(session)) abandon(session, LP_EXIT_NOT_FOUND);
-    if (relay->ended && !relay->alone)
+    if (relay->ended && !is_alone(session))
         lp_collector_warn(
             session->collector, "Processes were left running when the recording ended. %s",
             session->options->wait_children ? "They go on unrecorded."
                                             : "To follow a daemon, use --wait-children.");
-    int error = lp_collector_finish(session->collector, relay->ended ? &relay->wait_status : NULL);
+    const int *wait_status = relay->ended ? &relay->wait_status : NULL;
+    lp_live_stop(session->live);
+    int error = lp_collector_finish(session->collector, wait_status);
+    lp_live_end(session->live, wait_status);
+    session->live = NULL;
     bool kept = lp_results_keep(&session->results);
     lp_results_finish(&session->results, session->options, error);
     return kept;
@@ -136,6 +149,7 @@ struct lp_session_end lp_session_run(const struct lp_options *options,
     lp_reserve_standard_descriptors();
     char *library = lp_find_library(&problem);
     if (!library) lp_fail("%s", problem);
+    session.live = lp_live_open(options);
     if (!(session.collector = lp_collector_new()))
         lp_fail("cannot make System V shared memory: %s; see 'luaprof doctor'", strerror(errno));
     lp_collector_set_rate(session.collector, options->rate);

@@ -53,6 +53,7 @@ struct lp_pool_header {
     /* From the launcher: a ring of lines for the program. The count rises after each is written. */
     _Atomic uint32_t lines_sent;
     char lines[LP_CONSOLE_LINES][LP_CONSOLE_LINE];
+    _Atomic uint32_t lines_taken; /* by the process that took one last */
 };
 
 /* `launcher` is a robust futex. It holds the launcher's id until that wants no more, or until the

@@ -1,0 +1,36 @@
+/* live.h: the launcher's side of --live.
+ *
+ * A process of its own serves the page, from the recording's file, so that nothing a browser does
+ * can hold up the recording or the launcher's end. Once it has started, the launcher never waits
+ * for it. Each call but the first does nothing for NULL.
+ */
+#ifndef LP_LIVE_LIVE_H
+#define LP_LIVE_LIVE_H
+
+#include "cli/options.h"
+#include "cli/output.h"
+
+struct lp_live;
+
+/* Returns NULL without --live, and fails if the page cannot be served. It forks, so call it before
+ * there is a collector or a target. */
+struct lp_live *lp_live_open(const struct lp_options *options);
+
+/* The server is no child of ours, unless we are the first process of a container. */
+bool lp_live_is_only_child(const struct lp_live *live);
+
+/* After lp_collector_begin. Prints the page's address. Both arguments are lent until the end. */
+void lp_live_begin(struct lp_live *live, struct lp_collector *collector,
+                   const struct lp_output *recording);
+
+/* After each tick of the collector. */
+void lp_live_step(struct lp_live *live);
+
+/* Just before lp_collector_finish: a console line may be what has ended the program. */
+void lp_live_stop(struct lp_live *live);
+
+/* After lp_collector_finish. Frees the port and `live`. `wait_status` is the command's, or NULL if
+ * that is not known to have ended. */
+void lp_live_end(struct lp_live *live, const int *wait_status);
+
+#endif
