@@ -24,7 +24,14 @@ extern "C" {
 #define LUAPROF_LINE_SIZE 256
 
 /* An end closes the innermost open zone of its own kind, and all within that. */
-enum { LUAPROF_PLAIN, LUAPROF_SCOPED, LUAPROF_PROFILE, LUAPROF_FAILED = 4 /* added to an end */ };
+enum { LUAPROF_PLAIN, LUAPROF_SCOPED, LUAPROF_PROFILE, LUAPROF_SAMPLE };
+
+/* Added to a kind. */
+enum {
+    LUAPROF_FAILED = 4,    /* of an end */
+    LUAPROF_RECURSIVE = 8, /* of a beginning: directly within a zone of its name, is part of that */
+    LUAPROF_ROOT = 16      /* of a beginning: first closes the open zones of its kind */
+};
 
 struct luaprof_calls {
     int (*is_recording)(void);
@@ -40,6 +47,7 @@ struct luaprof_calls {
     /* Work that a GPU has finished. `path` is the names from the outermost, each with its NUL.
      * Times are nanoseconds of CLOCK_MONOTONIC. */
     void (*gpu_zone)(const char *path, size_t size, uint64_t begin, uint64_t end);
+    int (*has_console)(void); /* whether `input` may come to give a line */
 };
 
 #if defined(__linux__) && defined(__LP64__) && defined(__GNUC__) && !defined(LUAPROF_DISABLE)

@@ -157,5 +157,10 @@ static int input(char *line) {
     return is_whole;
 }
 
-const struct luaprof_calls lp_api_calls = {is_recording, begin_zone, end_zone, count, gauge,
-                                           frame,        log_text,   name,     input, gpu_zone};
+static int has_console(void) {
+    return lp_thread_ready() && lp_session.pool.header->has_console;
+}
+
+const struct luaprof_calls lp_api_calls = {is_recording, begin_zone, end_zone,   count,
+                                           gauge,        frame,      log_text,   name,
+                                           input,        gpu_zone,   has_console};

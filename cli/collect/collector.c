@@ -49,6 +49,10 @@ void lp_collector_count_instructions(struct lp_collector *collector, bool counts
     LP_EACH (pool, collector->pools) (*pool)->map.header->counts = counts;
 }
 
+void lp_collector_open_console(struct lp_collector *collector) {
+    LP_EACH (pool, collector->pools) (*pool)->map.header->has_console = true;
+}
+
 const char *lp_collector_pools(const struct lp_collector *collector) {
     return collector->pools_variable;
 }

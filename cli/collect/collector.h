@@ -29,6 +29,9 @@ void lp_collector_set_rate(struct lp_collector *collector, unsigned rate);
 /* Whether the processes set a Lua hook that counts instructions. Before lp_collector_begin. */
 void lp_collector_count_instructions(struct lp_collector *collector, bool counts);
 
+/* Tells the processes that lp_collector_send_line may be called. Before lp_collector_begin. */
+void lp_collector_open_console(struct lp_collector *collector);
+
 /* The value of LP_POOLS_VARIABLE for the processes to be recorded. */
 const char *lp_collector_pools(const struct lp_collector *collector);
 

@@ -9,6 +9,7 @@
 #include "api/luaprof.h"
 #include "cli/collect/internal.h"
 
+#define KIND_BITS (LUAPROF_FAILED - 1)
 #define SAMPLES_TO_TRUST 3 /* in a row, since one of LuaJIT's may lack a frame */
 
 /* The coroutine that is running on a thread, or the thread itself. */
@@ -90,19 +91,33 @@ static void end_failed(const struct owner *owner, uint32_t stack, uint32_t label
     if (failed) end_through(owner, failed, LP_ZONE_FAILED, LP_ZONE_FAILED);
 }
 
+static void end_all_of(const struct owner *owner, unsigned kind) {
+    uint32_t outermost = 0;
+    for (uint32_t at = innermost(owner); at; at = outer_of(owner, at))
+        if (details(owner, at)->kind == kind) outermost = at;
+    if (outermost) end_through(owner, outermost, LP_ZONE_UNBALANCED, LP_ZONE_UNBALANCED);
+}
+
 static void begin(const struct owner *owner, const struct lp_item *item) {
     struct lp_collector *collector = owner->collector;
+    if (item->small & LUAPROF_ROOT) end_all_of(owner, item->small & KIND_BITS);
     uint32_t outer = innermost(owner), within = outer ? owner->model->zones.items[outer].path : 0;
     uint32_t label = item->stack ? item->stack : lp_label_of(collector, "");
+    if (item->small & LUAPROF_RECURSIVE && outer &&
+        lp_frame_of(collector->names, within)->function == label) {
+        details(owner, outer)->too_deep++;
+        return;
+    }
     uint32_t path = lp_names_stack(collector->names, within, label, 0);
     if (path != within)
         lp_recorder_put(
             collector->recorder,
             &(struct lp_event){owner->time, LP_EVENT_ZONE, owner->thread, owner->coroutine, path});
     if (innermost(owner) != outer) {
-        *details(owner, innermost(owner)) = (struct lp_open_zone){
-            item->address, item->global,
-            item->global ? guard_in(collector->names, item->global) : 0, .kind = item->small};
+        *details(owner, innermost(owner)) =
+            (struct lp_open_zone){item->address, item->global,
+                                  item->global ? guard_in(collector->names, item->global) : 0,
+                                  .kind = item->small & KIND_BITS};
     } else if (outer) {
         details(owner, outer)->too_deep++;
         lp_warn_misuse(collector, LP_TOO_DEEP, label);
@@ -126,7 +141,8 @@ static void end(const struct owner *owner, const struct lp_track *track, unsigne
     if (zone)
         end_through(owner, zone, failed ? LP_ZONE_FAILED : LP_ZONE_UNBALANCED,
                     failed ? LP_ZONE_FAILED : LP_ZONE_CLOSED);
-    else if (kind == LUAPROF_PLAIN && !may_lack_beginnings(owner, track->merging_image))
+    else if ((kind == LUAPROF_PLAIN || kind == LUAPROF_SAMPLE) &&
+             !may_lack_beginnings(owner, track->merging_image))
         lp_warn_misuse(owner->collector, LP_STRAY_END, 0);
 }
 
@@ -137,7 +153,7 @@ void lp_merge_zone_item(struct lp_collector *collector, struct lp_track *track,
     if (item->kind == LP_ITEM_ZONE)
         begin(&owner, item);
     else if (item->kind == LP_ITEM_ZONE_END)
-        end(&owner, track, item->small & ~LUAPROF_FAILED, item->small & LUAPROF_FAILED);
+        end(&owner, track, item->small & KIND_BITS, item->small & LUAPROF_FAILED);
     else
         while (innermost(&owner) &&
                lp_short_stamp_follows(details(&owner, innermost(&owner))->stamp, item->address))
