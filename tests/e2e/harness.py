@@ -31,7 +31,8 @@ PR_SET_PTRACER = 0x59616D61
 STAGE = Path(tempfile.mkdtemp(prefix="luaprof-tests-"))
 STAGE.chmod(0o755)
 atexit.register(shutil.rmtree, STAGE, ignore_errors=True)
-for part in ("cli/luaprof", "preload/libluaprof-preload.so", "api/luaprof.so", "api/profile.so"):
+LIBRARIES = ("api/luaprof.so", "api/profile.so", "api/libluaprof-remotery.so")
+for part in ("cli/luaprof", "preload/libluaprof-preload.so", *LIBRARIES):
     (STAGE / part).parent.mkdir(exist_ok=True)
     shutil.copy(BUILD / part, STAGE / part)
 LUAPROF = str(STAGE / "cli/luaprof")

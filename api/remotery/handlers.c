@@ -1,0 +1,183 @@
+#include "api/remotery/handlers.h"
+
+#include <pthread.h>
+
+#include "api/remotery/luajit.h"
+#include "api/remotery/properties.h"
+
+#define MAX_DUE_SAMPLES ((size_t)4 * LP_RMT_MAX_SAMPLES)
+#define TREES_A_CALL 1024        /* so that other threads cannot keep one serving for ever */
+#define FRAME_PATIENCE 250000000 /* ns for which a line waits for the next frame */
+
+/* A handler, as it was last seen in the settings. */
+struct handler {
+    lp_rmt_function *_Atomic function; /* set last */
+    struct lp_rmt_luajit luajit;
+    pthread_t owner;
+    _Atomic pthread_t runner;     /* the thread that is in it, or 0, */
+    const void *_Atomic run_from; /* and the frame that called it */
+};
+
+static struct handler for_input, for_trees, for_snapshots;
+static _Atomic pthread_t setter;
+static struct lp_rmt_queue due_trees;
+static _Atomic bool are_trees_due, is_snapshot_due;
+static _Atomic uint64_t frames, last_frame;
+
+static void notice(struct handler *handler, lp_rmt_function *function) {
+    if (handler->function == function) return;
+    struct lp_rmt_luajit luajit = lp_rmt_luajit_of(function);
+    lp_rmt_lock();
+    if (handler->function != function) {
+        handler->luajit = luajit;
+        handler->owner = setter;
+        handler->function = function;
+    }
+    lp_rmt_unlock();
+}
+
+/* The program writes to the settings whenever it likes. */
+static void notice_all(void) {
+    notice(&for_input, (lp_rmt_function *)lp_rmt.settings.input_handler);
+    notice(&for_trees, (lp_rmt_function *)lp_rmt.settings.sampletree_handler);
+    notice(&for_snapshots, (lp_rmt_function *)lp_rmt.settings.snapshot_callback);
+}
+
+void lp_rmt_handlers_may_change(void) {
+    notice_all();
+    setter = pthread_self();
+}
+
+/* The handler's function, if this call may run it. */
+static lp_rmt_function *usable(const struct handler *handler, struct lp_rmt_call call) {
+    lp_rmt_function *function = handler->function;
+    if (!function || !handler->luajit.entry) return function;
+    bool is_safe = lp_rmt_luajit_interprets(handler->luajit.entry, call.code) &&
+                   pthread_equal(handler->owner, pthread_self());
+    return is_safe ? function : NULL;
+}
+
+static void stay_usable(const struct handler *handler) {
+    if (handler->luajit.entry) lp_rmt_luajit_stay_interpreted(&handler->luajit, handler->function);
+}
+
+/* An error may have left the handler, and then the thread's stack is back above it. */
+static bool is_within(const struct handler *handler, struct lp_rmt_call call) {
+    return handler->runner == pthread_self() &&
+           (uintptr_t)call.stack < (uintptr_t)handler->run_from;
+}
+
+/* As in Remotery, a handler runs on one thread at a time, and not within itself. */
+static bool enter(struct handler *handler, struct lp_rmt_call call, const void *frame) {
+    pthread_t runner = handler->runner;
+    if (runner && (runner != pthread_self() || is_within(handler, call))) return false;
+    if (!atomic_compare_exchange_strong(&handler->runner, &runner, pthread_self())) return false;
+    handler->run_from = frame;
+    return true;
+}
+
+static void leave(struct handler *handler) {
+    handler->runner = 0;
+    notice_all(); /* it may have set handlers */
+}
+
+bool lp_rmt_is_from_tree_handler(struct lp_rmt_call call) {
+    return for_trees.runner && is_within(&for_trees, call);
+}
+
+void lp_rmt_send(rmtSampleTree *tree) {
+    if (!tree) return;
+    lp_rmt_lock();
+    bool fits = due_trees.samples + tree->size <= MAX_DUE_SAMPLES;
+    if (fits) lp_rmt_queue_add(&due_trees, tree);
+    are_trees_due = true;
+    lp_rmt_unlock();
+    if (fits) return;
+    lp_rmt_tree_free(tree);
+    lp_rmt_warn("luaprof: sample trees are dropped, since sampletree_handler is too slow or its "
+                "thread makes no interpreted call");
+}
+
+static rmtSampleTree *next_tree(void) {
+    lp_rmt_lock();
+    rmtSampleTree *tree = lp_rmt_queue_take(&due_trees);
+    are_trees_due = due_trees.first != NULL;
+    lp_rmt_unlock();
+    return tree;
+}
+
+/* Returns whether there may be more. */
+static __attribute__((noinline)) bool serve_tree(struct lp_rmt_call call) {
+    static rmtSampleTree *shown; /* not on the stack, which an error may unwind */
+    void (*handle)(void *, rmtSampleTree *) = (void *)usable(&for_trees, call);
+    if (!handle || !enter(&for_trees, call, __builtin_frame_address(0))) return false;
+    lp_rmt_tree_free(shown);
+    shown = next_tree();
+    if (shown) handle(lp_rmt.settings.sampletree_context, shown);
+    leave(&for_trees);
+    return true;
+}
+
+static void serve_snapshot(struct lp_rmt_call call, enum lp_rmt_occasion occasion) {
+    void (*handle)(void *, rmtProperty *) = (void *)usable(&for_snapshots, call);
+    if (occasion == LP_RMT_SNAPSHOT) is_snapshot_due = for_snapshots.function != NULL;
+    if (!handle || !is_snapshot_due || !atomic_exchange(&is_snapshot_due, false)) return;
+    if (occasion == LP_RMT_SNAPSHOT) stay_usable(&for_snapshots);
+    if (lp_rmt_root_property.firstChild)
+        handle(lp_rmt.settings.snapshot_context, &lp_rmt_root_property);
+    notice_all();
+}
+
+static bool has_console(void) {
+    const struct luaprof_calls *luaprof = LUAPROF_LINK;
+    return luaprof && luaprof->has_console();
+}
+
+/* A call that runs a LuaJIT callback stays out of compiled code, so the rarest is chosen: the
+ * frame's, if the program marks frames. That one also without a console, which an attach may add.
+ */
+static bool takes_lua_input(enum lp_rmt_occasion occasion) {
+    if (occasion == LP_RMT_FRAME) {
+        frames++;
+        last_frame = lp_rmt_now();
+        stay_usable(&for_input);
+        return true;
+    }
+    if (!has_console()) return false;
+    const struct lp_rmt_thread *thread = lp_rmt_thread();
+    if (frames < 2 || (thread && lp_rmt_builder_is_idle(&thread->cpu))) stay_usable(&for_input);
+    return frames < 2 || occasion == LP_RMT_LAST_CALL || lp_rmt_now() - last_frame > FRAME_PATIENCE;
+}
+
+/* Returns whether there was one. */
+static __attribute__((noinline)) bool serve_line(struct lp_rmt_call call) {
+    char line[LUAPROF_LINE_SIZE];
+    void (*handle)(const char *, void *) = (void *)usable(&for_input, call);
+    if (!handle || !enter(&for_input, call, __builtin_frame_address(0))) return false;
+    bool has_line = luaprof_input(line);
+    if (has_line) handle(line, lp_rmt.settings.input_handler_context);
+    leave(&for_input);
+    return has_line;
+}
+
+void lp_rmt_serve(struct lp_rmt_call call, enum lp_rmt_occasion occasion) {
+    const rmtSettings *settings = &lp_rmt.settings;
+    if (!settings->input_handler && !settings->sampletree_handler && !settings->snapshot_callback)
+        return;
+    LP_RMT_KEEP_ERRNO;
+    notice_all();
+    serve_snapshot(call, occasion);
+
+    if (occasion == LP_RMT_SAMPLE_END && usable(&for_trees, call)) stay_usable(&for_trees);
+    size_t most = occasion == LP_RMT_LAST_CALL ? MAX_DUE_SAMPLES : TREES_A_CALL;
+    while (most && are_trees_due && serve_tree(call)) most--;
+
+    if (!usable(&for_input, call) || (for_input.luajit.entry && !takes_lua_input(occasion))) return;
+    while (has_console() && serve_line(call)) continue;
+}
+
+void lp_rmt_handlers_reset(void) {
+    while (are_trees_due) lp_rmt_tree_free(next_tree());
+    is_snapshot_due = false;
+    frames = 0;
+}
