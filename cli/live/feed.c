@@ -8,7 +8,7 @@
 #include "src/view/recorded.h"
 #include "src/wire/pool.h"
 
-#define LIMITS ((struct lp_limits){60000, 500, 500})
+#define LIMITS ((struct lp_limits){120000, 500, 500})
 #define LOG_LINES 1000
 #define LOG_BYTES (256u << 10)
 

@@ -172,8 +172,8 @@ void lp_live_end(struct lp_live *live, const int *wait_status) {
     write_ending(live->site.board, wait_status);
     /* Unlike a close, this frees the port even while the server sends its last sheet. */
     shutdown(live->site.listener, SHUT_RDWR);
-    shutdown(live->site.channel, SHUT_RDWR);
     close(live->site.listener);
+    shutdown(live->site.channel, SHUT_RDWR); /* a close could discard what it has yet to read */
     munmap(live->site.board, sizeof *live->site.board);
     free(live);
 }

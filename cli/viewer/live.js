@@ -4,6 +4,7 @@ import { showHeader } from "./controls.js";
 import { extent, loadSheets } from "./data.js";
 import { byId, make } from "./dom.js";
 import { listFindings } from "./findings.js";
+import { showTime } from "./format.js";
 import { marks } from "./marks.js";
 import { choosePanel } from "./panels.js";
 import { changeView, invalidate, onViewChange, view, within } from "./state.js";
@@ -87,9 +88,21 @@ function noticeInspection() {
   const { begin, end } = view.range;
   const isWhole = end - begin >= extent.end - extent.begin;
   const hasMoved = begin !== live.placed.begin || end !== live.placed.end;
-  if (hasMoved) live.zoom = isWhole ? Infinity : end - begin;
+  // A jump to a finding or a frame selects it, and its zoom suits nothing else.
+  if (hasMoved) live.zoom = isWhole || view.selection ? Infinity : end - begin;
   live.placed = { begin, end };
   if ((hasMoved && !isWhole) || view.selection) pauseLive();
+}
+
+/** Else a stall that has left the window would seem never to have happened. */
+function nameWindow() {
+  if (!extent.begin) return;
+  const length = showTime(extent.end - extent.begin);
+  byId("findings").querySelector("h2")?.append(` in the last ${length}`);
+  byId("facts").textContent = `${byId("facts").textContent}`.replace(
+    `· ${length}`,
+    `· the last ${length} of ${showTime(extent.end)}`,
+  );
 }
 
 /** @param {Document} reply */
@@ -98,6 +111,7 @@ function showSheet(reply) {
   followPresent();
   showHeader();
   listFindings();
+  nameWindow();
   invalidate("theme", "search", "finding");
 }
 
@@ -219,7 +233,8 @@ function watchLiveControls() {
     .querySelector("dl")
     ?.append(make("dt", "P"), make("dd", "Pause or resume; zooming and selecting pause too"));
   byId("live-pause").onclick = togglePause;
-  byId("states").addEventListener("pointerdown", pauseLive);
+  for (const id of ["states", "flame", "details", "log-list"])
+    byId(id).addEventListener("pointerdown", pauseLive);
   consoleBox.onkeydown = onConsoleKey;
   addEventListener("pointerdown", () => (live.isHeld = true));
   for (const name of ["pointerup", "pointercancel", "pointerover", "change"])
@@ -235,6 +250,7 @@ function watchLiveControls() {
   });
 }
 
+nameWindow();
 watchLiveControls();
 changeView({ range: extent, selection: null }); // those of the URL have passed
 showLiveStatus();

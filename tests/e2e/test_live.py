@@ -216,6 +216,14 @@ class Guard(Case):
             self.assertIn("already in use", self.refusal(f"--live={port}", puppet.pid))
             self.assertFalse(attaching.has_library(puppet.pid))
 
+    def test_only_live_needs_the_library(self):
+        self.write("lib/libmicrohttpd.so.12", "")
+        broken = {**os.environ, "LD_LIBRARY_PATH": str(self.folder / "lib")}
+        done = execute(LUAPROF, "run", "--live", "echo", "ran", cwd=self.folder, env=broken)
+        self.assertEqual((done.returncode, done.stdout), (125, ""))
+        self.assertIn("cannot load libmicrohttpd", done.stderr)
+        self.profile("true", env=broken)
+
 
 class Console(Case):
     def test_no_line_is_cut_or_lost_in_silence(self):
@@ -262,6 +270,10 @@ class Window(Case):
         self.tell(process, "luaprof.log('early') luaprof.gauge('set once', 4711) churn(1000000)")
         wait_until(lambda: live.facts()["begin"] > live.facts()["log"][0][0], "the window to move")
         self.assertLess(self.check_outlives_the_window(live)["run"]["resumes"], 1000000)
+        page = browser.shared()
+        page.open(live.url)
+        self.assertRegex(page.text("#findings h2"), "(?i)findings in the last")
+        self.assertRegex(page.text("#facts"), "the last .* of ")
 
     def test_follows_the_file_that_keep_last_replaces(self):
         process, live = self.watch(OBEYER, "--keep-last=100ms")
@@ -279,6 +291,15 @@ class Harmless(Case):
         self.assertEqual(profile.process.stdout, plain)
         self.assertNotIn("left running", profile.process.stderr)
         self.assertNotIn("luaprof-live", [thread["name"] for thread in profile.report["threads"]])
+
+    def test_the_first_process_of_a_container_does_not_wait_for_its_server(self):
+        container = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
+        if execute(*container, "true").returncode:
+            self.skipTest("needs a pid namespace")
+        run = [LUAPROF, "run", "--live", "--wait-children", "sh", "-c", "(sleep 0.2; echo late) &"]
+        done = execute(*container, *run, cwd=self.folder)
+        self.assertEqual((done.returncode, done.stdout), (0, "late\n"), done.stderr)
+        self.assertNotIn("left running", done.stderr)
 
     def test_clients_that_never_read_lose_no_event(self):
         process, live = self.watch(OBEYER)
