@@ -48,13 +48,13 @@ struct lp_pool_header {
     _Atomic uint32_t launcher; /* see lp_pool_is_open */
     uint32_t counts;           /* Lua instructions are to be counted */
     _Atomic uint64_t unseen;   /* events of threads that found no free slot */
+    uint32_t has_console;      /* lines may be sent */
+    _Atomic uint32_t lines_sent;
+    _Atomic uint32_t lines_taken; /* by the process that took one last */
     _Alignas(64) _Atomic uint64_t slots_taken[LP_POOL_MAX_CHUNKS / 64];
     _Atomic uint64_t chunks_taken[LP_POOL_MAX_CHUNKS / 64];
-    /* From the launcher: a ring of lines for the program. The count rises after each is written. */
-    _Atomic uint32_t lines_sent;
+    /* The launcher's ring of lines for the program. `lines_sent` rises after each is written. */
     char lines[LP_CONSOLE_LINES][LP_CONSOLE_LINE];
-    uint32_t has_console;         /* lines may be sent */
-    _Atomic uint32_t lines_taken; /* by the process that took one last */
 };
 
 /* `launcher` is a robust futex. It holds the launcher's id until that wants no more, or until the
