@@ -41,7 +41,7 @@ static enum lp_weight weight_of(const char *name) {
     if (!name) return LP_WEIGHT_CPU;
     for (enum lp_weight weight = 0; weight < LP_WEIGHT_COUNT; weight++)
         if (strcmp(lp_weight_infos[weight].name, name) == 0) return weight;
-    lp_fail("--weight: '%s' is not cpu, blocked or suspended", name);
+    lp_fail("--weight: '%s' is not cpu, blocked, suspended, zone-wall, zone-cpu or zone-gpu", name);
 }
 
 static void write_export(struct lp_export *job, const struct lp_input *input, const char *path) {

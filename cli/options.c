@@ -95,7 +95,8 @@ static const struct entry {
     {LP_EXPORT_OPTIONS, FORMAT, "format", "FORMAT",
      "what to write: statemap, svg, trace, pprof or folded"},
     {LP_EXPORT_OPTIONS, WEIGHT, "weight", "KIND",
-     "the time that pprof and folded add up: cpu (default), blocked or suspended"},
+     "the time that pprof and folded add up: cpu (default), blocked, suspended, zone-wall, "
+     "zone-cpu or zone-gpu"},
     {LP_EXPORT_OPTIONS, EXACT, "exact", NULL,
      "keep every row and state of a statemap, however many"},
     {LP_EXPORT_OPTIONS, OUTPUT, "output", "FILE", "write to FILE (default, or -: standard output)"},

@@ -39,15 +39,14 @@ export function goToZone({ lane, entry }) {
 }
 
 /** @param {import("./marks.js").LogLine} line */
-export function goToLogLine({ sheet, time, entity, text }) {
+export function goToLogLine({ row, time, speaker, text }) {
   const half = Math.min(lengthOf(view.range), lengthOf(extent) * AROUND_A_LINE) / 2;
-  const row = sheet.rows.find((other) => other.entity === entity);
   revealRow(row);
   markMoment(time);
   changeView({ range: { begin: time - half, end: time + half }, selection: null });
   byId("details").replaceChildren(
     make("h2", "Log"),
-    make("p.faint", [showMoment(time, 1e3), row?.label, entity].filter(Boolean).join(" · ")),
+    make("p.faint", `${showMoment(time, 1e3)} · ${speaker}`),
     make("p.note", text),
   );
 }

@@ -1,6 +1,6 @@
 // Reads zones and given names; src/view/zones.h has the format. A lane is one depth of one row. An
 // entry in it is one zone, or several that were joined.
-import { onData, sheets } from "./data.js";
+import { onData, pieceAfter, sheets } from "./data.js";
 
 /** @typedef {import("./data.js").Row} Row */
 /** @typedef {import("./data.js").Sheet} Sheet */
@@ -36,6 +36,19 @@ export const lanesOf = (row) => lanesByRow.get(row) ?? [];
  */
 export function zoneName(sheet, path) {
   return sheet.facts.functions?.[sheet.stacks[3 * path + 1]][0] ?? "";
+}
+
+/**
+ * A thread's name, or the one that the program had given a coroutine at some time.
+ * @param {Row} row
+ * @param {number} time
+ */
+export function nameAt(row, time) {
+  const lane = lanesOf(row).find(({ depth }) => !depth);
+  if (!lane) return row.label;
+  const entry = pieceAfter(lane, time - 1);
+  const isKnown = entry < lane.limit && lane.sheet.begin[entry] <= time && !lane.sheet.mixed[entry];
+  return isKnown ? zoneName(row.sheet, lane.sheet.tag[entry]) : "";
 }
 
 /** @param {string} text */

@@ -15,11 +15,6 @@ const LONGEST_LOG_TEXT = 400; // a click shows all
 let listedLog = [];
 /** @type {LogLine | undefined} */
 let chosenLogLine;
-/** @type {Map<string, string>} */
-let entityNames = new Map();
-
-/** @param {LogLine} line */
-const speakerOf = ({ entity }) => `${entityNames.get(entity) ?? ""} ${entity}`.trim();
 
 /**
  * @param {LogLine} line
@@ -30,7 +25,7 @@ function logButton(line, index) {
   const button = make(
     line.time >= begin && line.time <= end ? "button.entry" : "button.entry.faint",
     make("span.faint", showMoment(line.time, 1e3)),
-    make("span.faint", speakerOf(line)),
+    make("span.faint", line.speaker),
     make("span", line.text.slice(0, LONGEST_LOG_TEXT)),
   );
   const isChosen = line.time === chosenLogLine?.time && line.text === chosenLogLine.text;
@@ -56,9 +51,8 @@ export function drawLog(filter) {
   const box = byId("log");
   const wasAtEnd = listedLog.length > 0 && box.scrollTop + box.clientHeight >= box.scrollHeight - 2;
   const top = listedLog[Math.floor(box.scrollTop / LINE_HEIGHT)];
-  entityNames = new Map(sheets.flatMap(({ rows }) => rows.map((row) => [row.entity, row.label])));
   listedLog = marks.log.filter(
-    (line) => !filter || `${speakerOf(line)} ${line.text}`.toLowerCase().includes(filter),
+    (line) => !filter || `${line.speaker} ${line.text}`.toLowerCase().includes(filter),
   );
   const place = listedLog.findIndex(({ time, text }) => time === top?.time && text === top.text);
   const scroll = place < 0 ? 0 : place * LINE_HEIGHT + (box.scrollTop % LINE_HEIGHT);

@@ -1,12 +1,14 @@
 // The frames, counters and log of all inputs; src/view/marks.h has the format.
 import { firstWhere, onData, sheets } from "./data.js";
+import { nameAt } from "./lanes.js";
 
+/** @typedef {import("./data.js").Row} Row */
 /** @typedef {import("./data.js").Sheet} Sheet */
 /** @typedef {import("./state.js").Range} Range */
 /** @typedef {{begin: number, end: number, count: number, worst: Range}} FrameRun */
 /** @typedef {{sheet: Sheet, runs: FrameRun[], worst: Range, widest: number}} Frames */
 /** @typedef {{sheet: Sheet, name: string, values: number[][]}} Gauge */
-/** @typedef {{sheet: Sheet, time: number, entity: string, text: string}} LogLine */
+/** @typedef {{row?: Row, time: number, speaker: string, text: string}} LogLine */
 
 export const marks = {
   frames: /** @type {Frames[]} */ ([]),
@@ -85,7 +87,11 @@ export function valuesIn({ sheet, values }, range) {
 /** @param {Sheet} sheet */
 function readLog(sheet) {
   const { log = [], offset } = sheet.facts;
-  return log.map(([time, entity, text]) => ({ sheet, time: offset + time, entity, text }));
+  const rows = new Map(sheet.rows.map((row) => [row.entity, row]));
+  return log.map(([since, entity, text]) => {
+    const [row, time] = [rows.get(entity), offset + since];
+    return { row, time, speaker: `${row ? nameAt(row, time) : ""} ${entity}`.trim(), text };
+  });
 }
 
 onData(() => {

@@ -97,8 +97,8 @@ function gaugeTrack(gauge) {
         context.globalAlpha = 0.9;
         context.fillRect(x, high, 1, low - high + 1);
       }
-      const highest = showNumber(all.high, 3);
-      return all.low < 0 ? `${showNumber(all.low, 3)} to ${highest}` : `≤ ${highest}`;
+      const highest = showNumber(all.high, 5);
+      return all.low < 0 ? `${showNumber(all.low, 5)} to ${highest}` : `≤ ${highest}`;
     },
     describe(pixel) {
       const here = valuesIn(gauge, pixel);

@@ -28,11 +28,12 @@ static char *write_statemap(struct lp_export *job, FILE *out) {
 static void observe_for_svg(struct lp_export *job) {
     lp_plan_init(&job->plan, &job->model, LP_SVG_LIMITS);
     lp_totals_init(&job->totals, &job->model);
+    lp_zones_init(&job->zones, &job->model);
 }
 
 static char *write_svg(struct lp_export *job, FILE *out) {
     struct lp_picture picture;
-    char *problem = lp_picture_take(&picture, job->recording, job->window, &job->plan);
+    char *problem = lp_picture_take(&picture, job->recording, job->window, &job->plan, &job->zones);
     if (!problem) lp_write_svg(&picture, &job->totals, out);
     free(picture.rows.items);
     return problem;
@@ -92,6 +93,7 @@ char *lp_export_write(struct lp_export *job, FILE *out) {
 void lp_export_free(struct lp_export *job) {
     free(job->note);
     lp_weights_free(&job->weights);
+    lp_zones_free(&job->zones);
     lp_totals_free(&job->totals);
     lp_plan_free(&job->plan);
     lp_model_free(&job->model);

@@ -11,6 +11,7 @@
 #include "src/export/weights.h"
 #include "src/record/reader.h"
 #include "src/report/totals.h"
+#include "src/report/zones.h"
 
 enum lp_format_trait { LP_TAKES_WEIGHT = 1, LP_TAKES_EXACT = 2, LP_IS_BINARY = 4 };
 
@@ -26,6 +27,7 @@ struct lp_export {
     struct lp_model model;
     struct lp_plan plan;
     struct lp_totals totals;
+    struct lp_zones zones;
     struct lp_weights weights;
     char *note; /* what the user should know of the output; may be NULL */
 };

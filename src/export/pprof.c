@@ -115,7 +115,8 @@ static void add_label(struct writer *writer, struct lp_message *sample, const ch
     lp_message_take(sample, SAMPLE_LABEL, &label);
 }
 
-static void add_sample(struct writer *writer, const struct lp_weighted_stack *item) {
+static void add_sample(struct writer *writer, enum lp_weight weight,
+                       const struct lp_weighted_stack *item) {
     const struct lp_names *names = writer->names;
     struct lp_message sample = {0}, list = {0};
     for (uint32_t at = item->stack; at; at = lp_frame_of(names, at)->caller)
@@ -126,7 +127,7 @@ static void add_sample(struct writer *writer, const struct lp_weighted_stack *it
     lp_message_take(&sample, SAMPLE_VALUES, &list);
     char *body = lp_function_label(names, lp_frame_of(names, item->body)->function);
     add_label(writer, &sample, "coroutine", item->in_coroutine ? body : "(none)");
-    add_label(writer, &sample, "state", lp_states[item->state].name);
+    if (!lp_weighs_zones(weight)) add_label(writer, &sample, "state", lp_states[item->state].name);
     lp_message_take(&writer->profile, PROFILE_SAMPLE, &sample);
     free(body);
 }
@@ -185,7 +186,7 @@ void lp_write_pprof(const struct lp_weights *weights, FILE *out) {
     add_mapping(&writer, &model->run);
     add_run(&writer, model);
     LP_EACH (item, weights->stacks) {
-        add_sample(&writer, item);
+        add_sample(&writer, weights->weight, item);
         if (writer.profile.count >= CHUNK) drain(&writer, Z_NO_FLUSH);
     }
     drain(&writer, Z_FINISH);

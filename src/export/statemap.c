@@ -6,9 +6,11 @@
 #include "src/base/text.h"
 #include "src/lua/memory.h"
 #include "src/report/frames.h"
+#include "src/report/zones.h"
 
 #define TITLE_WIDTH 120
 #define TAG_FRAMES 16
+#define MANY_TAGS 100000 /* further ones have no zone and no given name */
 #define SECOND UINT64_C(1000000000)
 
 /* An entity that is being written. */
@@ -24,6 +26,11 @@ struct drawn {
     uint64_t begin, count;
     uint64_t state_ns[LP_STATE_COUNT], longest[LP_STATE_COUNT];
     uint32_t tags[LP_STATE_COUNT];
+};
+
+/* What the program had said of an entity during a span. Either may be 0. */
+struct given {
+    uint32_t label, zone;
 };
 
 struct writer {
@@ -75,14 +82,30 @@ static void write_metadata(const struct lp_model *model, const struct lp_plan *p
 }
 
 /* The tag is readable by itself, and its number keeps it unique. */
-static char *define_tag(struct writer *writer, const struct lp_span *span) {
+static char *tag_text(const struct writer *writer, const struct lp_span *span, struct given given,
+                      const char *place) {
+    const char *parts[] = {given.label ? lp_zone_name(writer->names, given.label) : "",
+                           given.zone ? lp_zone_name(writer->names, given.zone) : "",
+                           span->wait ? span->wait->call : "", place};
+    char *text = lp_copy("");
+    for (size_t i = 0; i < LP_COUNT(parts); i++) {
+        char *longer = lp_format("%s%s%s", text, text[0] && parts[i][0] ? " " : "", parts[i]);
+        free(text);
+        text = longer;
+    }
+    char *numbered = lp_format("%s#%zu", text, writer->tags.count + 1);
+    char *tag = lp_clean(numbered, LP_FOR_STATEMAP);
+    free(numbered);
+    free(text);
+    return tag;
+}
+
+static char *define_tag(struct writer *writer, const struct lp_span *span, struct given given) {
     const struct lp_names *names = writer->names;
     uint32_t lead = lp_lead_frame(&writer->lens, span->stack);
     const struct lp_frame *frame = lp_frame_of(names, lead);
     char *place = lp_place_label(names, frame->function, frame->line);
-    char *text = lp_format("%s%s%s#%zu", span->wait ? span->wait->call : "",
-                           span->wait && lead ? " " : "", place, writer->tags.count + 1);
-    char *tag = lp_clean(text, LP_FOR_STATEMAP);
+    char *tag = tag_text(writer, span, given, place);
     cJSON *definition = lp_must(cJSON_CreateObject());
     lp_json_integer(definition, "state", span->state);
     lp_json_text(definition, "tag", tag);
@@ -93,20 +116,30 @@ static char *define_tag(struct writer *writer, const struct lp_span *span) {
         add_clean(definition, "line", place);
         take_clean(definition, "stack", lp_stack_label(names, NULL, span->stack, TAG_FRAMES));
     }
+    if (given.label) add_clean(definition, "name", lp_zone_name(names, given.label));
+    if (given.zone) add_clean(definition, "zone", lp_zone_name(names, given.zone));
     lp_json_write_line(writer->out, definition);
     free(place);
-    free(text);
     return tag;
 }
 
-static uint32_t tag_of(struct writer *writer, const struct lp_span *span) {
-    if (!span->stack && !span->wait) return 0;
-    uint64_t key = lp_pair(span->state, span->stack);
-    if (span->wait)
-        key = lp_hash_text(lp_hash_text(lp_mix(key, 0), span->wait->call), span->wait->target);
+static uint64_t key_of(const struct lp_span *span, struct given given) {
+    uint64_t key =
+        lp_mix(lp_mix(lp_pair(span->state, span->stack), 0), lp_pair(given.label, given.zone));
+    return span->wait ? lp_hash_text(lp_hash_text(key, span->wait->call), span->wait->target) : key;
+}
+
+/* Zones begin and end within a span on a CPU, so only a wait or a yield has one innermost zone. */
+static uint32_t tag_of(struct writer *writer, const struct lp_span *span, struct given given) {
+    bool has_place = span->stack || span->wait;
+    if (!has_place) given.zone = 0;
+    if (writer->tags.count >= MANY_TAGS && !lp_map_get(&writer->tag_index, key_of(span, given)))
+        given = (struct given){0};
+    if (!has_place && !given.label) return 0;
+    uint64_t key = key_of(span, given);
     uint32_t number = lp_map_get(&writer->tag_index, key);
     if (number) return number;
-    char *tag = define_tag(writer, span);
+    char *tag = define_tag(writer, span, given);
     *LP_APPEND(writer->tags) = tag;
     lp_map_put(&writer->tag_index, key, (uint32_t)writer->tags.count);
     return (uint32_t)writer->tags.count;
@@ -143,19 +176,20 @@ static void flush_run(struct writer *writer, struct drawn *drawn) {
     drawn->count = 0;
 }
 
-static inline void draw(struct writer *writer, struct drawn *drawn, const struct lp_span *span) {
+static inline void draw(struct writer *writer, struct drawn *drawn, const struct lp_span *span,
+                        struct given given) {
     uint64_t length = span->end - span->begin;
     if (!drawn || !length) return;
     if (drawn->run == 1 || length >= drawn->long_span) {
         flush_run(writer, drawn);
-        write_datum(writer, drawn, span->begin, span->state, tag_of(writer, span));
+        write_datum(writer, drawn, span->begin, span->state, tag_of(writer, span, given));
         return;
     }
     if (!drawn->count++) drawn->begin = span->begin;
     drawn->state_ns[span->state] += length;
     if (length > drawn->longest[span->state]) {
         drawn->longest[span->state] = length;
-        drawn->tags[span->state] = tag_of(writer, span);
+        drawn->tags[span->state] = tag_of(writer, span, given);
     }
     if (drawn->count == drawn->run) flush_run(writer, drawn);
 }
@@ -196,16 +230,29 @@ static inline struct drawn *coroutine_row(struct writer *writer,
     return row->drawn;
 }
 
+static uint32_t path_of(const struct lp_model *model, uint32_t zone) {
+    return zone ? model->zones.items[zone].path : 0;
+}
+
+/* That of the code that it runs, which may be a coroutine's. */
+static uint32_t innermost_zone(const struct lp_model *model, const struct lp_thread *thread) {
+    for (uint32_t at = thread->top; at; at = model->coroutines.items[at].resumer)
+        if (model->coroutines.items[at].zone) return model->coroutines.items[at].zone;
+    return thread->zone;
+}
+
 static void on_thread_span(struct lp_observer *observer, const struct lp_thread *thread,
                            const struct lp_span *span) {
     struct writer *writer = (struct writer *)observer;
-    draw(writer, thread_row(writer, thread), span);
+    uint32_t zone = path_of(observer->model, innermost_zone(observer->model, thread));
+    draw(writer, thread_row(writer, thread), span, (struct given){0, zone});
 }
 
 static void on_coroutine_span(struct lp_observer *observer, const struct lp_coroutine *coroutine,
                               const struct lp_span *span) {
     struct writer *writer = (struct writer *)observer;
-    draw(writer, coroutine_row(writer, coroutine), span);
+    draw(writer, coroutine_row(writer, coroutine), span,
+         (struct given){coroutine->label, path_of(observer->model, coroutine->zone)});
 }
 
 /* Entities end in order of time, so the file's last datum is its latest, as the renderer needs. */

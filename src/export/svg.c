@@ -28,6 +28,7 @@ enum { TITLE_LENGTH = 84, HOST_LENGTH = 40, HEADING_LENGTH = 70, LABEL_LENGTH = 
 #define MOST_TICKS 9
 #define INK "#1F2328"
 #define FAINT "#59636E"
+#define ZONE_COLOUR "#8F7BC9"
 #define RULE "#D8DEE4"
 
 /* From the bottom of a column to its top. Colour-blind readers can tell these colours apart. */
@@ -195,22 +196,30 @@ static void stack_column(const double shares[LP_STATE_COUNT], uint8_t tops[LAYER
     for (int i = 0; i < LAYERS; i++) tops[i] = (uint8_t)(steps[i] + (i ? tops[i - 1] : 0));
 }
 
-/* The area under the layer's top. The layers below it are drawn over that. */
-static void draw_layer(FILE *out, const struct lp_picture_row *row,
-                       uint8_t tops[LP_PICTURE_COLUMNS][LAYERS], int layer) {
-    enum lp_state state = layers[layer].state;
+/* Ends a path element with the area under some tops. */
+static void end_with_outline(FILE *out, const uint8_t tops[LP_PICTURE_COLUMNS]) {
     int height = 0, since = 0;
-    fprintf(out, "<path data-state=\"%s\" data-ns=\"%" PRIu64 "\" fill=\"%s\" d=\"M0 0",
-            lp_states[state].name, row->state_ns[state], layers[layer].colour);
+    fputs(" d=\"M0 0", out);
     for (int column = 0; column <= LP_PICTURE_COLUMNS; column++) {
-        bool occurs = column < LP_PICTURE_COLUMNS && row->shares[column][state] > 0;
-        int top = occurs ? tops[column][layer] : 0;
+        int top = column < LP_PICTURE_COLUMNS ? tops[column] : 0;
         if (top == height) continue;
         fprintf(out, "h%dV%d", column - since, top);
         height = top;
         since = column;
     }
     fputs("z\"/>\n", out);
+}
+
+/* The area under the layer's top. The layers below it are drawn over that. */
+static void draw_layer(FILE *out, const struct lp_picture_row *row,
+                       uint8_t tops[LP_PICTURE_COLUMNS][LAYERS], int layer) {
+    enum lp_state state = layers[layer].state;
+    uint8_t own[LP_PICTURE_COLUMNS];
+    for (int column = 0; column < LP_PICTURE_COLUMNS; column++)
+        own[column] = row->shares[column][state] > 0 ? tops[column][layer] : 0;
+    fprintf(out, "<path data-state=\"%s\" data-ns=\"%" PRIu64 "\" fill=\"%s\"",
+            lp_states[state].name, row->state_ns[state], layers[layer].colour);
+    end_with_outline(out, own);
 }
 
 static void draw_states(struct page *page, const struct lp_picture_row *row) {
@@ -236,10 +245,17 @@ static void draw_figures(struct page *page, const uint64_t state_ns[LP_STATE_COU
                      lp_show_time(figures[i]).text);
 }
 
+static char *row_label(const struct page *page, const struct lp_picture_row *row,
+                       const char *entity) {
+    if (!row->is_coroutine) return lp_format("%" PRIu64 " %s", row->number, row->name);
+    if (!row->label) return lp_copy(entity);
+    return lp_format("co%" PRIu64 " %s", row->number,
+                     lp_zone_name(&page->model->names, row->label));
+}
+
 static void draw_row(struct page *page, const struct lp_picture_row *row) {
     char *entity = lp_format("%d/%s%" PRIu64, row->pid, row->is_coroutine ? "co" : "", row->number);
-    char *label =
-        row->is_coroutine ? lp_copy(entity) : lp_format("%" PRIu64 " %s", row->number, row->name);
+    char *label = row_label(page, row, entity);
     fprintf(page->out, "<g data-entity=\"%s\">\n", entity);
     take_text(page, MARGIN + 8, page->y + TEXT_DROP, PLAIN, shortened(label, LABEL_LENGTH));
     draw_states(page, row);
@@ -249,7 +265,8 @@ static void draw_row(struct page *page, const struct lp_picture_row *row) {
     free(entity);
 }
 
-/* Its figures are those of the whole group, with the rows that are left out. */
+/* Its figures are those of the whole group, with the rows that are left out. `state_ns` may be
+ * NULL. */
 static void draw_heading(struct page *page, const char *clean, size_t shown, uint64_t all,
                          const uint64_t state_ns[LP_STATE_COUNT]) {
     page->y += HEADING_PITCH - ROW_PITCH;
@@ -261,7 +278,8 @@ static void draw_heading(struct page *page, const char *clean, size_t shown, uin
         fprintf(page->out, " <tspan dx=\"6\" " PLAIN ">%zu of %s</tspan>", shown,
                 lp_show_count(all).text);
     fputs("</text>\n", page->out);
-    if (all > 1) draw_figures(page, state_ns, "font-weight=\"600\" text-anchor=\"end\"");
+    if (all > 1 && state_ns)
+        draw_figures(page, state_ns, "font-weight=\"600\" text-anchor=\"end\"");
     page->y += ROW_PITCH;
 }
 
@@ -308,6 +326,42 @@ static void draw_group(struct page *page, const struct lp_group_total *group) {
     free(body);
 }
 
+/* A column is filled as far as the zone was open in it, anywhere. */
+static void draw_zone(struct page *page, const struct lp_picture_zone *zone) {
+    const struct lp_names *names = &page->model->names;
+    const struct lp_zone_total *total = zone->total;
+    int indent = (int)LP_MIN(lp_frame_of(names, total->path)->depth - 1, LP_PICTURE_ZONES);
+    char *label = lp_format("%s%s", total->on_gpu && !indent ? "GPU: " : "",
+                            lp_zone_name(names, total->path));
+    uint8_t tops[LP_PICTURE_COLUMNS];
+    for (int column = 0; column < LP_PICTURE_COLUMNS; column++) {
+        int steps = (int)(LP_MIN(zone->shares[column], 1) * STEPS + 0.5);
+        tops[column] = (uint8_t)(zone->shares[column] > 0 ? LP_MAX(steps, LEAST_STEPS) : 0);
+    }
+    take_text(page, MARGIN + 8 + indent * LETTER_WIDTH, page->y + TEXT_DROP, PLAIN,
+              shortened(label, (size_t)(LABEL_LENGTH - indent)));
+    fprintf(page->out,
+            "<path data-wall-ns=\"%" PRIu64
+            "\" transform=\"translate(%d %d) scale(1 -.5)\" fill=\"" ZONE_COLOUR "\"",
+            total->wall.total_ns, LEFT, page->y + ROW_HEIGHT);
+    end_with_outline(page->out, tops);
+    if (!total->on_gpu)
+        put_text(page, RIGHT + FIGURE_WIDTH, page->y + TEXT_DROP, FIGURE,
+                 lp_show_time(total->cpu_ns).text);
+    put_text(page, RIGHT + 2 * FIGURE_WIDTH, page->y + TEXT_DROP, FIGURE,
+             lp_show_time(total->wall.total_ns).text);
+    page->y += ROW_PITCH;
+}
+
+static void draw_zones(struct page *page) {
+    const struct lp_picture *picture = page->picture;
+    if (!picture->zone_count) return;
+    draw_heading(page, "Zones", picture->zone_count, picture->all_zones, NULL);
+    put_text(page, RIGHT + FIGURE_WIDTH, page->y - ROW_PITCH + TEXT_DROP, FIGURE, "on CPU");
+    put_text(page, RIGHT + 2 * FIGURE_WIDTH, page->y - ROW_PITCH + TEXT_DROP, FIGURE, "wall");
+    for (size_t i = 0; i < picture->zone_count; i++) draw_zone(page, &picture->zones[i]);
+}
+
 static void draw_notes(struct page *page) {
     const struct lp_run *run = &page->model->run;
     struct lp_window window = page->picture->window;
@@ -350,6 +404,7 @@ void lp_write_svg(const struct lp_picture *picture, const struct lp_totals *tota
     draw_axis(&page);
     draw_threads(&page);
     LP_EACH (group, totals->groups) draw_group(&page, group);
+    draw_zones(&page);
     draw_notes(&page);
     if (fclose(page.out) != 0) lp_must(NULL);
     write_document(content, page.y, out);

@@ -3,7 +3,8 @@
 #include "src/lua/memory.h"
 
 const struct lp_weight_info lp_weight_infos[LP_WEIGHT_COUNT] = {
-    {"cpu", "samples"}, {"blocked", "waits"}, {"suspended", "suspensions"}};
+    {"cpu", "samples"},     {"blocked", "waits"},  {"suspended", "suspensions"},
+    {"zone-wall", "zones"}, {"zone-cpu", "zones"}, {"zone-gpu", "zones"}};
 
 /* The item's remark is only lent. */
 static void add(struct lp_observer *observer, struct lp_weighted_stack item) {
@@ -15,6 +16,7 @@ static void add(struct lp_observer *observer, struct lp_weighted_stack item) {
     if (number) {
         weights->stacks.items[number - 1].count += item.count;
         weights->stacks.items[number - 1].ns += item.ns;
+        weights->stacks.items[number - 1].inner_ns += item.inner_ns;
         return;
     }
     if (item.remark) item.remark = lp_copy(item.remark);
@@ -50,6 +52,17 @@ static void on_coroutine_span(struct lp_observer *observer, const struct lp_coro
                       LP_SUSPENDED, span->stack ? NULL : "(unknown)", 1, span->end - span->begin});
 }
 
+static void on_zone(struct lp_observer *observer, const struct lp_thread *thread,
+                    const struct lp_coroutine *coroutine, const struct lp_zone_span *span) {
+    enum lp_weight weight = ((struct lp_weights *)observer)->weight;
+    uint64_t ns = weight == LP_WEIGHT_ZONE_CPU ? span->cpu_ns : span->end - span->begin;
+    uint32_t outer = lp_frame_of(&observer->model->names, span->path)->caller;
+    uint32_t body = coroutine ? coroutine->body : 0;
+    if (span->on_gpu != (weight == LP_WEIGHT_ZONE_GPU)) return;
+    add(observer, (struct lp_weighted_stack){span->path, body, !thread, .count = 1, .ns = ns});
+    if (outer) add(observer, (struct lp_weighted_stack){outer, body, !thread, .inner_ns = ns});
+}
+
 static uint32_t with_remark(struct lp_names *names, uint32_t stack, const char *text) {
     struct lp_function remark = {lp_names_text(names, text), .origin = LP_FROM_NOWHERE};
     return lp_names_stack(names, stack, lp_names_function(names, remark), 0);
@@ -62,7 +75,9 @@ static void on_finish(struct lp_observer *observer) {
         if (item->remark) item->stack = with_remark(weights->names, item->stack, item->remark);
         free(item->remark);
         item->remark = NULL;
-        if (item->ns) weights->stacks.items[kept++] = *item;
+        item->ns -= LP_MIN(item->ns, item->inner_ns); /* a GPU's inner zones may overlap */
+        if (item->ns || (item->count && lp_weighs_zones(weights->weight)))
+            weights->stacks.items[kept++] = *item;
     }
     weights->stacks.count = kept;
 }
@@ -71,7 +86,10 @@ void lp_weights_init(struct lp_weights *weights, struct lp_model *model, enum lp
     static const struct lp_observer observers[LP_WEIGHT_COUNT] = {
         [LP_WEIGHT_CPU] = {.sample = on_sample, .finish = on_finish},
         [LP_WEIGHT_BLOCKED] = {.wait_end = on_wait_end, .finish = on_finish},
-        [LP_WEIGHT_SUSPENDED] = {.coroutine_span = on_coroutine_span, .finish = on_finish}};
+        [LP_WEIGHT_SUSPENDED] = {.coroutine_span = on_coroutine_span, .finish = on_finish},
+        [LP_WEIGHT_ZONE_WALL] = {.zone = on_zone, .finish = on_finish},
+        [LP_WEIGHT_ZONE_CPU] = {.zone = on_zone, .finish = on_finish},
+        [LP_WEIGHT_ZONE_GPU] = {.zone = on_zone, .finish = on_finish}};
     *weights = (struct lp_weights){observers[weight], &model->names, weight};
     lp_model_observe(model, &weights->observer);
 }

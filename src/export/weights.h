@@ -1,13 +1,26 @@
 /* weights.h: adds up one kind of time by stack, body function and state, as profiles need it.
  *
- * The sums are those of the report's functions, waits or suspensions.
+ * The sums are those of the report's functions, waits, suspensions or zones. A zone's stack is
+ * its path, and its time is that which no inner zone has.
  */
 #ifndef LP_EXPORT_WEIGHTS_H
 #define LP_EXPORT_WEIGHTS_H
 
 #include "src/model/model.h"
 
-enum lp_weight { LP_WEIGHT_CPU, LP_WEIGHT_BLOCKED, LP_WEIGHT_SUSPENDED, LP_WEIGHT_COUNT };
+enum lp_weight {
+    LP_WEIGHT_CPU,
+    LP_WEIGHT_BLOCKED,
+    LP_WEIGHT_SUSPENDED,
+    LP_WEIGHT_ZONE_WALL,
+    LP_WEIGHT_ZONE_CPU,
+    LP_WEIGHT_ZONE_GPU,
+    LP_WEIGHT_COUNT
+};
+
+static inline bool lp_weighs_zones(enum lp_weight weight) {
+    return weight >= LP_WEIGHT_ZONE_WALL;
+}
 
 struct lp_weight_info {
     const char *name, *counted; /* "blocked" time is spent in "waits" */
@@ -22,13 +35,14 @@ struct lp_weighted_stack {
     enum lp_state state;
     char *remark; /* becomes the innermost frame at the finish; may be NULL */
     uint64_t count, ns;
+    uint64_t inner_ns; /* of the zones within it; taken off at the finish */
 };
 
 struct lp_weights {
     struct lp_observer observer;
     struct lp_names *names;
     enum lp_weight weight;
-    LP_ARRAY(struct lp_weighted_stack) stacks; /* after the finish, only those that took time */
+    LP_ARRAY(struct lp_weighted_stack) stacks; /* after the finish, only those with time or zones */
     struct lp_map index;
 };
 

@@ -322,12 +322,13 @@ class Usage(Export):
             self.assertEqual(done.stdout, self.export(form, *PART).read_bytes())
 
     def test_options_that_make_no_sense(self):
+        weights = "cpu, blocked, suspended, zone-wall, zone-cpu or zone-gpu"
         weight = "--weight is only for --format pprof or folded"
         exact = "--exact is only for --format statemap"
         for options, message in (
             *((f"--format={form} --weight=cpu", weight) for form in FORMATS[:3]),
             *((f"--format={form} --exact", exact) for form in FORMATS[1:]),
-            ("--format=folded --weight=wall", "--weight: 'wall' is not cpu, blocked or suspended"),
+            ("--format=folded --weight=wall", f"--weight: 'wall' is not {weights}"),
             ("--format=gif", "--format: 'gif' is not statemap, svg, trace, pprof or folded"),
         ):
             done = self.run_export(*options.split())

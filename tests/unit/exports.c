@@ -82,7 +82,7 @@ TEST_EACH(weights_add_up_to_the_report, SEEDS) {
     LP_EACH (function, functions.functions) expected[LP_WEIGHT_CPU] += function->self_ns;
     LP_EACH (wait, totals.waits) expected[LP_WEIGHT_BLOCKED] += wait->tally.total_ns;
     LP_EACH (place, totals.suspensions) expected[LP_WEIGHT_SUSPENDED] += place->tally.total_ns;
-    for (enum lp_weight weight = 0; weight < LP_WEIGHT_COUNT; weight++) {
+    for (enum lp_weight weight = 0; !lp_weighs_zones(weight); weight++) {
         ck_assert_uint_gt(expected[weight], 0);
         ck_assert_uint_eq(sum_of_lines(export_as("folded", weight, story, window).text),
                           expected[weight]);

@@ -1,0 +1,201 @@
+#include "src/export/trace_marks.h"
+
+#include "src/report/zones.h"
+
+#define FIRST_MARK_ID 1000000000 /* above those of coroutines */
+
+struct gpu_zone {
+    uint64_t begin, end;
+    uint32_t path, depth;
+};
+
+struct lp_zone_owner {
+    struct lp_trace_track track;         /* its tid is 0 until there is a zone */
+    uint64_t cpu_ns;                     /* of its outermost zones that have ended */
+    LP_ARRAY(struct gpu_zone) gpu_zones; /* they come in any order, so wait for the thread's end */
+};
+
+struct lp_frame_track {
+    struct lp_trace_track track;
+    uint64_t end;
+};
+
+struct gpu_track {
+    struct lp_trace_track track;
+    LP_ARRAY(struct gpu_zone) open;
+};
+
+static struct lp_trace_track new_track(struct lp_trace_marks *marks, int32_t pid) {
+    return (struct lp_trace_track){FIRST_MARK_ID + marks->tracks++, pid};
+}
+
+static void take_track_name(struct lp_trace_marks *marks, struct lp_trace_track track, char *name) {
+    lp_trace_name(marks->out, "thread_name", track, name);
+    free(name);
+}
+
+static const char *label_of(struct lp_trace_marks *marks, uint32_t path) {
+    char **label = LP_AT(marks->labels, path);
+    if (*label) return *label;
+    char *name = lp_trace_given_name(lp_zone_name(marks->names, path));
+    cJSON *list = lp_must(cJSON_CreateArray());
+    lp_trace_text(list, NULL, name);
+    *label = lp_must(cJSON_PrintUnformatted(list->child));
+    cJSON_Delete(list);
+    free(name);
+    return *label;
+}
+
+static void write_edge(struct lp_trace_marks *marks, struct lp_trace_track track, char phase,
+                       uint64_t time, uint32_t path, const uint64_t *cpu_ns) {
+    lp_trace_edge(marks->out, track,
+                  (struct lp_trace_edge){phase, time, label_of(marks, path), "{}", cpu_ns});
+    marks->slices += phase == 'B';
+}
+
+/* Zones are told at their ends, so the begins of a zone and of those around it are written then.
+ * An outer zone gets no CPU time while an inner one is open. Returns the clock at the begin. */
+static uint64_t begin_zones(struct lp_trace_marks *marks, const struct lp_zone_owner *owner,
+                            uint32_t innermost) {
+    const struct lp_model *model = marks->observer.model;
+    const struct lp_zone *zones = model->zones.items;
+    LP_ARRAY(uint32_t) unwritten = {0};
+    for (uint32_t at = innermost; at && !*LP_AT(marks->begun, at); at = zones[at].outer)
+        *LP_APPEND(unwritten) = at;
+    for (size_t i = unwritten.count; i--;) {
+        uint32_t at = unwritten.items[i], outer = zones[at].outer;
+        uint64_t clock =
+            outer ? marks->begun.items[outer] - 1 + zones[outer].cpu_ns : owner->cpu_ns;
+        marks->begun.items[at] = clock + 1;
+        write_edge(marks, owner->track, 'B', LP_MAX(zones[at].begin, model->window.begin),
+                   zones[at].path, &clock);
+    }
+    free(unwritten.items);
+    return marks->begun.items[innermost] - 1;
+}
+
+static void on_zone(struct lp_observer *observer, const struct lp_thread *thread,
+                    const struct lp_coroutine *coroutine, const struct lp_zone_span *span) {
+    struct lp_trace_marks *marks = (struct lp_trace_marks *)observer;
+    struct lp_zone_owner *owner = coroutine ? LP_AT(marks->coroutines, coroutine->handle)
+                                            : LP_AT(marks->threads, thread->handle);
+    if (span->on_gpu) {
+        *LP_APPEND(owner->gpu_zones) = (struct gpu_zone){
+            span->begin, span->end, span->path, lp_frame_of(marks->names, span->path)->depth};
+        return;
+    }
+    uint32_t innermost = coroutine ? coroutine->zone : thread->zone;
+    if (!owner->track.tid)
+        owner->track = new_track(marks, coroutine ? coroutine->pid : thread->pid);
+    uint64_t clock = begin_zones(marks, owner, innermost) + span->cpu_ns;
+    marks->begun.items[innermost] = 0;
+    if (!observer->model->zones.items[innermost].outer) owner->cpu_ns = clock;
+    write_edge(marks, owner->track, 'E', span->end, span->path, &clock);
+    if (span->ending == LP_ZONE_FAILED || span->ending == LP_ZONE_UNBALANCED)
+        lp_trace_instant(marks->out, owner->track, span->end,
+                         span->ending == LP_ZONE_FAILED ? "zone failed" : "zone unbalanced", "zone",
+                         lp_zone_name(marks->names, span->path));
+}
+
+static int outer_first(const void *left, const void *right) {
+    const struct gpu_zone *a = left, *b = right;
+    if (a->begin != b->begin) return LP_DESCENDING(b->begin, a->begin);
+    return a->end != b->end ? LP_DESCENDING(a->end, b->end) : LP_DESCENDING(b->depth, a->depth);
+}
+
+/* Ends the track's zones that are over when `next` begins. Returns whether it nests in the rest. */
+static bool make_way(struct lp_trace_marks *marks, struct gpu_track *gpu, struct gpu_zone next) {
+    for (; gpu->open.count; gpu->open.count--) {
+        struct gpu_zone top = gpu->open.items[gpu->open.count - 1];
+        if (top.end > next.begin) return next.end <= top.end && next.depth > top.depth;
+        write_edge(marks, gpu->track, 'E', top.end, top.path, NULL);
+    }
+    return true;
+}
+
+/* Work that overlaps without nesting goes to further tracks. */
+static void write_gpu_zones(struct lp_trace_marks *marks, struct lp_zone_owner *owner,
+                            const struct lp_thread *thread, const char *name) {
+    LP_ARRAY(struct gpu_track) gpus = {0};
+    LP_SORT(owner->gpu_zones, outer_first);
+    LP_EACH (zone, owner->gpu_zones) {
+        size_t at = 0;
+        while (at < gpus.count && !make_way(marks, &gpus.items[at], *zone)) at++;
+        struct gpu_track *gpu = LP_AT(gpus, at);
+        if (!gpu->track.tid) gpu->track = new_track(marks, thread->pid);
+        *LP_APPEND(gpu->open) = *zone;
+        write_edge(marks, gpu->track, 'B', zone->begin, zone->path, NULL);
+    }
+    LP_EACH (gpu, gpus) {
+        make_way(marks, gpu, (struct gpu_zone){UINT64_MAX});
+        take_track_name(marks, gpu->track, lp_format("%s GPU", name));
+        free(gpu->open.items);
+    }
+    free(gpus.items);
+}
+
+static void end_owner(struct lp_trace_marks *marks, struct lp_zone_owner *owner, char *name) {
+    if (owner->track.tid) take_track_name(marks, owner->track, lp_format("%s zones", name));
+    free(owner->gpu_zones.items);
+    free(name);
+    *owner = (struct lp_zone_owner){0};
+}
+
+static void on_thread_end(struct lp_observer *observer, const struct lp_thread *thread) {
+    struct lp_trace_marks *marks = (struct lp_trace_marks *)observer;
+    struct lp_zone_owner *owner = LP_AT(marks->threads, thread->handle);
+    char *name = lp_trace_thread_name(thread);
+    write_gpu_zones(marks, owner, thread, name);
+    end_owner(marks, owner, name);
+}
+
+static void on_coroutine_end(struct lp_observer *observer, const struct lp_coroutine *coroutine,
+                             enum lp_fate fate) {
+    struct lp_trace_marks *marks = (struct lp_trace_marks *)observer;
+    struct lp_zone_owner *owner = LP_AT(marks->coroutines, coroutine->handle);
+    (void)fate;
+    if (owner->track.tid) end_owner(marks, owner, lp_trace_coroutine_name(marks->names, coroutine));
+}
+
+static void on_frame(struct lp_observer *observer, const struct lp_thread *thread,
+                     uint64_t length) {
+    struct lp_trace_marks *marks = (struct lp_trace_marks *)observer;
+    uint64_t now = observer->model->now;
+    uint32_t number = lp_map_get(&marks->frame_index, (uint32_t)thread->pid);
+    if (!number) {
+        struct lp_frame_track added = {new_track(marks, thread->pid),
+                                       observer->model->window.begin};
+        lp_trace_name(marks->out, "thread_name", added.track, "Frames");
+        *LP_APPEND(marks->frames) = added;
+        number = (uint32_t)marks->frames.count;
+        lp_map_put(&marks->frame_index, (uint32_t)thread->pid, number);
+    }
+    struct lp_frame_track *frames = &marks->frames.items[number - 1];
+    uint64_t begin = now - LP_MIN(length, now - frames->end);
+    lp_trace_edge(marks->out, frames->track, (struct lp_trace_edge){'B', begin, "\"frame\"", "{}"});
+    lp_trace_edge(marks->out, frames->track, (struct lp_trace_edge){'E', now, "\"frame\"", "{}"});
+    frames->end = now;
+    marks->slices++;
+}
+
+void lp_trace_marks_init(struct lp_trace_marks *marks, struct lp_model *model,
+                         const struct lp_names *names, FILE *out) {
+    *marks = (struct lp_trace_marks){{.zone = on_zone,
+                                      .frame = on_frame,
+                                      .thread_end = on_thread_end,
+                                      .coroutine_end = on_coroutine_end},
+                                     names,
+                                     out};
+    lp_model_observe(model, &marks->observer);
+}
+
+void lp_trace_marks_free(struct lp_trace_marks *marks) {
+    LP_EACH (owner, marks->threads) free(owner->gpu_zones.items);
+    LP_EACH (label, marks->labels) cJSON_free(*label);
+    free(marks->threads.items);
+    free(marks->coroutines.items);
+    free(marks->begun.items);
+    free(marks->labels.items);
+    free(marks->frames.items);
+    lp_map_free(&marks->frame_index);
+}
