@@ -119,6 +119,7 @@ void lp_live_begin(struct lp_live *live, struct lp_collector *collector,
                    const struct lp_output *recording) {
     if (!live) return;
     live->collector = collector;
+    lp_collector_open_console(collector);
     live->recording = recording;
     live->observer.log = on_log;
     lp_model_observe(lp_recorder_model(lp_collector_recorder(collector)), &live->observer);

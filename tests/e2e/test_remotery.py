@@ -6,6 +6,7 @@ from pathlib import Path
 
 import harness
 import runtimes
+import watching
 
 LIBRARY = harness.STAGE / "api/libluaprof-remotery.so"
 LUAJITS = [runtimes.BY_NAME[name] for name in ("luajit", "libluajit", "openresty")]
@@ -124,6 +125,42 @@ class Properties(Remotery):
         for name, value in values.items():
             found = counters[f"game/types/{name}"]["last"]
             self.assertAlmostEqual(found, value, delta=abs(value) * 1e-12)
+
+
+class Console(Remotery):
+    def converse(self, live, program, *lines):
+        for line in lines:
+            live.send(line)
+            self.assertEqual(program.stdout.readline(), line + "\n")
+
+    @runtimes.for_each(INTERPRETERS)
+    def test_lines_reach_a_hot_loop(self, runtime):
+        for loop in ("frames", "samples", "wrapped", "properties"):
+            with self.subTest(loop):
+                command = (*runtime.command, script("console"), loop)
+                process = self.start(*command, options=("-q", "--live"), **self.options)
+                live = watching.Live(process)
+                self.assertEqual(process.stdout.readline(), "hot\n")
+                self.converse(live, process, "spawn <3>", "quit")
+                zones = counts(self.finish(process))
+                self.assertEqual(sum(zones[path] for path in zones if "command" in path), 2)
+
+    def test_lines_reach_a_game_that_was_hot_before_the_attach(self):
+        options = self.options | harness.as_target()
+        game = self.spawn("luajit", script("console"), "frames", **options)
+        self.assertEqual(game.stdout.readline(), "hot\n")
+        command = (harness.LUAPROF, "attach", "-q", "--live", "-o", "attached", game.pid)
+        launcher = self.spawn(*command, **harness.as_ordinary_user())
+        self.converse(watching.Live(launcher), game, "late", "quit")
+        self.assertEqual((game.wait(), launcher.wait()), (0, 0))
+
+    def test_a_handler_in_c(self):
+        program = harness.compile_c("remotery/threads.c", None, LINKED)
+        process = self.start(program, "console", options=("-q", "--live"), **self.options)
+        live = watching.Live(process)
+        self.assertEqual(process.stdout.readline(), "2000 4000 4\n")
+        self.converse(live, process, "quit")
+        self.finish(process)
 
 
 class OpenGL(Remotery):

@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "api/remotery/abi.h"
 
@@ -74,7 +75,10 @@ int main(int count, char **arguments) {
     _rmt_PropertySnapshotAll();
     printf("%d %d %d\n", trees, calls, members);
     fflush(stdout);
-    while (!is_done) _rmt_LogText("");
+    while (!is_done) {
+        _rmt_LogText("");
+        usleep(1000);
+    }
     DestroyGlobalInstance(instance);
     return 0;
 }
