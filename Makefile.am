@@ -48,8 +48,8 @@ src_libluaprof_a_SOURCES += \
 	src/gate/soundness.c src/gate/soundness.h
 src_libluaprof_a_SOURCES += \
 	src/model/event.h src/model/marks.c src/model/marks.h src/model/model.c src/model/model.h \
-	src/model/names.c src/model/names.h src/model/run.c src/model/run.h src/model/snapshot.c \
-	src/model/state.c src/model/state.h
+	src/model/names.c src/model/names.h src/model/notify.h src/model/run.c src/model/run.h \
+	src/model/snapshot.c src/model/state.c src/model/state.h
 src_libluaprof_a_SOURCES += \
 	src/record/excerpt.c src/record/excerpt.h src/record/format.h src/record/reader.c \
 	src/record/reader.h src/record/writer.c src/record/writer.h

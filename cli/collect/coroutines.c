@@ -112,10 +112,9 @@ static void merge_state_item(struct lp_collector *collector, struct lp_process_i
     }
 }
 
-static inline void merge_switch(struct lp_collector *collector, struct lp_track *track,
-                                const struct lp_item *item, uint32_t handle) {
+static void merge_switch(struct lp_collector *collector, struct lp_track *track,
+                         const struct lp_item *item, uint32_t handle) {
     struct lp_process_image *image = track->merging_image;
-    struct lp_event event = {item->time, LP_EVENT_RESUME, track->handle, .stack = 0};
     if (item->kind == LP_ITEM_INHERITED && !parents_coroutine(collector, image, item->address))
         return;
     if (item->kind == LP_ITEM_START) {
@@ -127,17 +126,13 @@ static inline void merge_switch(struct lp_collector *collector, struct lp_track 
     if (item->kind == LP_ITEM_RETURN || item->kind == LP_ITEM_FAIL) {
         end(collector, image, handle, item->time,
             item->kind == LP_ITEM_FAIL ? LP_FATE_FAILED : LP_FATE_FINISHED);
-        return;
+    } else if (item->kind == LP_ITEM_CLOSE || item->kind == LP_ITEM_INHERITED) {
+        collector->coroutines.items[handle].is_unhooked = false;
+        lp_recorder_put(collector->recorder,
+                        &(struct lp_event){item->time, LP_EVENT_ENTER, track->handle, handle});
+    } else {
+        lp_merge_known_switch(collector, track, item, handle);
     }
-    collector->coroutines.items[handle].is_unhooked = false;
-    event.coroutine = handle;
-    if (item->kind == LP_ITEM_CLOSE || item->kind == LP_ITEM_INHERITED) event.kind = LP_EVENT_ENTER;
-    if (item->kind == LP_ITEM_YIELD) {
-        event.kind = LP_EVENT_YIELD;
-        event.thread = 0;
-        event.stack = item->stack;
-    }
-    lp_recorder_put(collector->recorder, &event);
 }
 
 /* What a hook has told of the coroutine outranks what was seen from outside. */
@@ -164,10 +159,8 @@ static void merge_found_item(struct lp_collector *collector, struct lp_track *tr
 }
 
 void lp_merge_coroutine_item(struct lp_collector *collector, struct lp_track *track,
-                             const struct lp_item *item) {
+                             const struct lp_item *item, uint32_t handle) {
     struct lp_process_image *image = track->merging_image;
-    if (!image) return;
-    uint32_t handle = lp_map_get(&image->coroutines, item->address);
     if (item->kind <= LP_ITEM_FAIL)
         merge_switch(collector, track, item, handle);
     else if (item->kind < LP_ITEM_EXISTS)

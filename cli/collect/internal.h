@@ -312,9 +312,21 @@ uint64_t lp_poll_staleness(void);
 /* merge.c: records the queues up to `until`, or `most` items of them. Returns whether all. */
 bool lp_merge(struct lp_collector *collector, uint64_t until, size_t most);
 
-/* coroutines.c: gives each coroutine its identity. */
+/* coroutines.c: gives each coroutine its identity. `handle` is of the one that has been at the
+ * item's address in the track's image, or 0. */
 void lp_merge_coroutine_item(struct lp_collector *collector, struct lp_track *track,
-                             const struct lp_item *item);
+                             const struct lp_item *item, uint32_t handle);
+
+/* The item is a yield, or else a resume. */
+static inline void lp_merge_known_switch(struct lp_collector *collector,
+                                         const struct lp_track *track, const struct lp_item *item,
+                                         uint32_t handle) {
+    collector->coroutines.items[handle].is_unhooked = false;
+    if (item->kind == LP_ITEM_YIELD)
+        lp_recorder_yield(collector->recorder, item->time, handle, item->stack);
+    else
+        lp_recorder_resume(collector->recorder, item->time, track->handle, handle);
+}
 /* The suspended coroutine has been collected, or not. */
 void lp_coroutine_exists(struct lp_collector *collector, struct lp_process_image *image,
                          uint32_t handle, bool exists);

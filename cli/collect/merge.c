@@ -116,6 +116,27 @@ static void put_thread_item(struct lp_collector *collector, struct lp_track *tra
     put(collector, track, item->time, event);
 }
 
+static inline void put_item(struct lp_collector *collector, struct lp_track *track,
+                            const struct lp_item *item) {
+    unsigned kind = item->kind;
+    if (collector->zones.count && (kind == LP_ITEM_YIELD || kind == LP_ITEM_SAMPLE))
+        lp_zones_see(collector, track, item);
+    if (kind >= LP_ITEM_START && kind <= LP_ITEM_STATE_CLOSED) {
+        if (!track->merging_image) return;
+        uint32_t handle = lp_map_get(&track->merging_image->coroutines, item->address);
+        if (handle && (kind == LP_ITEM_RESUME || kind == LP_ITEM_YIELD))
+            lp_merge_known_switch(collector, track, item, handle);
+        else
+            lp_merge_coroutine_item(collector, track, item, handle);
+    } else if (kind > LP_ITEM_CAUGHT) {
+        lp_merge_mark(collector, track, item);
+    } else if (kind >= LP_ITEM_ZONE) {
+        lp_merge_zone_item(collector, track, item);
+    } else {
+        put_thread_item(collector, track, item);
+    }
+}
+
 /* Takes items up to `until` from one queue, and returns how many. */
 static size_t take_run(struct lp_collector *collector, struct cursor cursor, uint64_t until,
                        size_t most) {
@@ -133,16 +154,7 @@ static size_t take_run(struct lp_collector *collector, struct cursor cursor, uin
             item->time = collector->merged;
         }
         collector->merged = item->time;
-        if (collector->zones.count && (item->kind == LP_ITEM_YIELD || item->kind == LP_ITEM_SAMPLE))
-            lp_zones_see(collector, cursor.track, item);
-        if (item->kind >= LP_ITEM_START && item->kind <= LP_ITEM_STATE_CLOSED)
-            lp_merge_coroutine_item(collector, cursor.track, item);
-        else if (item->kind > LP_ITEM_CAUGHT)
-            lp_merge_mark(collector, cursor.track, item);
-        else if (item->kind >= LP_ITEM_ZONE)
-            lp_merge_zone_item(collector, cursor.track, item);
-        else
-            put_thread_item(collector, cursor.track, item);
+        put_item(collector, cursor.track, item);
     }
     return count;
 }

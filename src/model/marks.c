@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "src/model/notify.h"
+
 #define MAX_OPEN_ZONES (1u << 26)
 
 static uint32_t *innermost(struct lp_thread *thread, struct lp_coroutine *coroutine) {

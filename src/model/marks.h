@@ -4,14 +4,6 @@
 
 #include "src/model/model.h"
 
-static inline struct lp_observer *lp_listeners(const struct lp_model *model) {
-    return model->now >= model->window.begin ? model->observers : NULL;
-}
-
-#define LP_NOTIFY(model, callback, ...)                                                            \
-    for (struct lp_observer *observer = lp_listeners(model); observer; observer = observer->next)  \
-        if (observer->callback) observer->callback(observer, __VA_ARGS__)
-
 /* Takes in an event from LP_EVENT_ZONE on. Either entity may be NULL; the CPU time of both has
  * been charged. */
 void lp_marks_apply(struct lp_model *model, struct lp_thread *thread,

@@ -3,7 +3,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "src/lua/memory.h"
 #include "src/model/marks.h"
+#include "src/model/notify.h"
 
 /* A sample stands for at most this many sampling periods, or this long. */
 #define SAMPLE_REACH 20
@@ -21,6 +23,16 @@ void lp_model_observe(struct lp_model *model, struct lp_observer *observer) {
     observer->model = model;
     observer->next = model->observers;
     model->observers = observer;
+    for (size_t number = 0; number < LP_COUNT(model->audiences); number++) {
+        struct lp_observer **audience = model->audiences[number];
+        void (*callback)(void);
+        memcpy(&callback, (char *)observer + number * sizeof callback, sizeof callback);
+        if (!callback) continue;
+        if (audience[LP_MAX_OBSERVERS - 1]) abort();
+        memmove(audience + 1, audience, LP_MAX_OBSERVERS * sizeof *audience);
+        audience[0] = observer;
+    }
+    model->needs_cpu |= observer->sample || observer->zone;
 }
 
 static inline struct lp_thread *thread_at(const struct lp_model *model, uint32_t handle) {
@@ -40,8 +52,8 @@ static inline struct lp_span thread_span(const struct lp_model *model,
                             waits ? thread->wait.stack : 0, waits ? &thread->wait : NULL};
 }
 
-static inline void close_span(struct lp_model *model, struct lp_coroutine *coroutine) {
-    if (lp_listeners(model)) {
+LP_INLINE void close_span(struct lp_model *model, struct lp_coroutine *coroutine) {
+    if (LP_IS_HEARD(model, coroutine_span)) {
         struct lp_span span = {LP_MAX(coroutine->since, model->window.begin), model->now,
                                coroutine->state, 0, NULL};
         if (span.state == LP_SUSPENDED) span.stack = coroutine->stack;
@@ -59,8 +71,8 @@ static inline uint64_t *unsampled(struct lp_model *model, struct lp_thread *thre
 }
 
 /* Before the thread's state or its coroutine changes. */
-static inline void account(struct lp_model *model, struct lp_thread *thread) {
-    if (thread->state == LP_ON_CPU && model->observers) {
+LP_INLINE void account(struct lp_model *model, struct lp_thread *thread) {
+    if (thread->state == LP_ON_CPU && model->needs_cpu) {
         uint64_t ns = lp_model_since(model, thread->accounted);
         *unsampled(model, thread, thread->top) += ns;
         if (model->open_zones) lp_zones_charge(model, thread, ns);
@@ -113,7 +125,7 @@ static void begin_wait(struct lp_model *model, struct lp_thread *thread,
 }
 
 /* Takes a coroutine off its thread. With C fibers it need not be the last one resumed. */
-static inline void leave_thread(struct lp_model *model, struct lp_coroutine *coroutine) {
+LP_INLINE void leave_thread(struct lp_model *model, struct lp_coroutine *coroutine) {
     struct lp_thread *thread = &model->threads.items[coroutine->thread];
     uint32_t *link = &thread->top;
     account(model, thread);
@@ -131,15 +143,15 @@ static inline void leave_thread(struct lp_model *model, struct lp_coroutine *cor
 }
 
 /* Closes the coroutine's span, and whatever it was doing on a thread. */
-static inline void stop(struct lp_model *model, struct lp_coroutine *coroutine) {
+LP_INLINE void stop(struct lp_model *model, struct lp_coroutine *coroutine) {
     struct lp_thread *thread = &model->threads.items[coroutine->thread];
     if (coroutine->state == LP_ON_CPU && thread->wait.call) end_wait(model, thread);
     close_span(model, coroutine);
     if (coroutine->thread) leave_thread(model, coroutine);
 }
 
-static inline void enter(struct lp_model *model, struct lp_thread *thread,
-                         struct lp_coroutine *coroutine, bool is_resume) {
+LP_INLINE void enter(struct lp_model *model, struct lp_thread *thread,
+                     struct lp_coroutine *coroutine, bool is_resume) {
     if (is_resume && thread->wait.call) end_wait(model, thread);
     if (is_resume) LP_NOTIFY(model, resume, thread, coroutine);
     stop(model, coroutine);
@@ -288,30 +300,50 @@ static void recall(const struct lp_model *model, const struct lp_event *event) {
         if (observer->recall) observer->recall(observer, event);
 }
 
-void lp_model_apply(struct lp_model *model, const struct lp_event *event) {
+static inline bool advance(struct lp_model *model, uint64_t time) {
+    if (time >= model->window.end) return false;
+    model->now = LP_MAX(model->now, time);
+    model->events += model->now >= model->window.begin;
+    return true;
+}
+
+void lp_model_resume(struct lp_model *model, uint64_t time, uint32_t thread_handle,
+                     uint32_t handle) {
+    if (!advance(model, time)) return;
+    struct lp_thread *thread = thread_at(model, thread_handle);
+    struct lp_coroutine *coroutine = coroutine_at(model, handle);
+    if (thread && coroutine) enter(model, thread, coroutine, true);
+    if (!thread_handle && coroutine) lose(model, coroutine);
+}
+
+void lp_model_yield(struct lp_model *model, uint64_t time, uint32_t handle, uint32_t stack) {
+    struct lp_coroutine *coroutine = coroutine_at(model, handle);
+    if (!advance(model, time) || !coroutine) return;
+    stop(model, coroutine);
+    coroutine->state = LP_SUSPENDED;
+    coroutine->stack = stack;
+    coroutine->has_yielded = true;
+}
+
+static void apply_enter(struct lp_model *model, struct lp_thread *thread,
+                        struct lp_coroutine *coroutine, const struct lp_event *event) {
+    if (thread) enter(model, thread, coroutine, false);
+    if (!event->thread) lose(model, coroutine);
+    coroutine->has_yielded |= event->value & 1;
+}
+
+void lp_model_apply_other(struct lp_model *model, const struct lp_event *event) {
     if (lp_run_takes(event->kind)) {
         bool outside = event->time < model->window.begin || event->time > model->window.end;
         if (event->kind != LP_EVENT_LOST || !outside) lp_run_apply(&model->run, event);
         return;
     }
-    if (event->time >= model->window.end) return;
-    model->now = LP_MAX(model->now, event->time);
-    model->events += model->now >= model->window.begin;
+    if (!advance(model, event->time)) return;
     struct lp_thread *thread = thread_at(model, event->thread);
     struct lp_coroutine *coroutine = coroutine_at(model, event->coroutine);
     switch (event->kind) {
-    case LP_EVENT_RESUME:
     case LP_EVENT_ENTER:
-        if (thread && coroutine) enter(model, thread, coroutine, event->kind == LP_EVENT_RESUME);
-        if (!event->thread && coroutine) lose(model, coroutine);
-        if (coroutine && event->kind == LP_EVENT_ENTER) coroutine->has_yielded |= event->value & 1;
-        break;
-    case LP_EVENT_YIELD:
-        if (!coroutine) break;
-        stop(model, coroutine);
-        coroutine->state = LP_SUSPENDED;
-        coroutine->stack = event->stack;
-        coroutine->has_yielded = true;
+        if (coroutine) apply_enter(model, thread, coroutine, event);
         break;
     case LP_EVENT_COROUTINE: add_coroutine(model, event); break;
     case LP_EVENT_COROUTINE_END:

@@ -103,7 +103,8 @@ struct lp_set_value {
 
 struct lp_model;
 
-/* Any callback may be NULL. The entity is passed as it was during the span. */
+/* Any callback may be NULL, and none may be set after lp_model_observe. The entity is passed as it
+ * was during the span. */
 struct lp_observer {
     void (*thread_span)(struct lp_observer *, const struct lp_thread *, const struct lp_span *);
     void (*coroutine_span)(struct lp_observer *, const struct lp_coroutine *,
@@ -135,6 +136,9 @@ struct lp_observer {
     struct lp_observer *next;
 };
 
+#define LP_MAX_OBSERVERS 15
+#define LP_CALLBACK_NUMBER(name) (offsetof(struct lp_observer, name) / sizeof(void (*)(void)))
+
 struct lp_model {
     struct lp_names names;
     struct lp_run run;
@@ -149,14 +153,29 @@ struct lp_model {
     uint32_t free_zone, open_zones;
     LP_ARRAY(struct lp_set_value) gauges;
     struct lp_map gauge_index; /* a label to its place in `gauges` plus 1 */
+    bool needs_cpu;            /* of samples or zones */
     struct lp_observer *observers;
+    /* For each callback, those that have it, the latest first; then NULL. */
+    struct lp_observer *audiences[LP_CALLBACK_NUMBER(model)][LP_MAX_OBSERVERS + 1];
 };
 
 void lp_model_init(struct lp_model *model, struct lp_window window);
 void lp_model_observe(struct lp_model *model, struct lp_observer *observer);
 
+/* The parts of lp_model_apply. Nearly all events are of the first two kinds. */
+void lp_model_resume(struct lp_model *model, uint64_t time, uint32_t thread, uint32_t coroutine);
+void lp_model_yield(struct lp_model *model, uint64_t time, uint32_t coroutine, uint32_t stack);
+void lp_model_apply_other(struct lp_model *model, const struct lp_event *event);
+
 /* The event's stack must be in the model's names. Events after the window are ignored. */
-void lp_model_apply(struct lp_model *model, const struct lp_event *event);
+static inline void lp_model_apply(struct lp_model *model, const struct lp_event *event) {
+    if (event->kind == LP_EVENT_RESUME)
+        lp_model_resume(model, event->time, event->thread, event->coroutine);
+    else if (event->kind == LP_EVENT_YIELD)
+        lp_model_yield(model, event->time, event->coroutine, event->stack);
+    else
+        lp_model_apply_other(model, event);
+}
 
 /* Ends all that is alive, at `time` or at the window's end. */
 void lp_model_finish(struct lp_model *model, uint64_t time);

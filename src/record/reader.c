@@ -24,8 +24,9 @@ struct cursor {
 };
 
 /* A number that is missing reads as 0, so that later versions may add to a record. */
-static inline uint64_t take(struct cursor *cursor) {
+LP_INLINE uint64_t take(struct cursor *cursor) {
     uint64_t number = 0;
+    if (__builtin_expect(cursor->at < cursor->end && *cursor->at < 0x80, 1)) return *cursor->at++;
     for (unsigned shift = 0; cursor->at < cursor->end; shift += 7) {
         uint8_t byte = *cursor->at++;
         number |= (uint64_t)(byte & 0x7f) << (shift & 63);
@@ -89,8 +90,7 @@ static bool read_definition(struct reader *reader, unsigned kind, struct cursor 
                 : define_stack)(&reader->model->names, (uint32_t)id, &fields);
 }
 
-static inline bool read_event(struct reader *reader, unsigned kind, uint64_t time,
-                              struct cursor cursor) {
+static bool read_event(struct reader *reader, unsigned kind, uint64_t time, struct cursor cursor) {
     unsigned fields = lp_event_fields[kind];
     struct lp_event event = {time, kind, .text = ""};
     if (fields & LP_THREAD) event.thread = (uint32_t)take(&cursor);
@@ -105,6 +105,28 @@ static inline bool read_event(struct reader *reader, unsigned kind, uint64_t tim
     return true;
 }
 
+/* Its two numbers are a thread and a coroutine, or a coroutine and a stack. */
+LP_INLINE bool read_switch(struct lp_model *model, unsigned kind, uint64_t time,
+                           struct cursor fields) {
+    uint32_t first = (uint32_t)take(&fields), second = (uint32_t)take(&fields);
+    if (kind == LP_EVENT_RESUME)
+        lp_model_resume(model, time, first, second);
+    else if (is_defined(&model->names, second))
+        lp_model_yield(model, time, first, second);
+    else
+        return false;
+    return true;
+}
+
+LP_INLINE bool read_record(struct reader *reader, unsigned kind, uint64_t time,
+                           struct cursor fields) {
+    if (kind >= LP_EVENT_COUNT) return read_definition(reader, kind, fields);
+    if (reader->skip_snapshot) return true;
+    if (kind == LP_EVENT_RESUME || kind == LP_EVENT_YIELD)
+        return read_switch(reader->model, kind, time, fields);
+    return read_event(reader, kind, time, fields);
+}
+
 static bool read_records(struct reader *reader, const struct lp_block_header *header) {
     struct cursor records = {reader->raw.items, reader->raw.items + header->records_size};
     struct cursor times = {records.end, records.end + header->times_size};
@@ -117,10 +139,7 @@ static bool read_records(struct reader *reader, const struct lp_block_header *he
         struct cursor fields = {records.at, records.at + size};
         records.at += size;
         time += step;
-        if (kind >= LP_EVENT_COUNT
-                ? !read_definition(reader, kind, fields)
-                : !reader->skip_snapshot && !read_event(reader, kind, time, fields))
-            return false;
+        if (!read_record(reader, kind, time, fields)) return false;
     }
     return true;
 }

@@ -86,7 +86,7 @@ static inline bool block_is_full(const struct lp_recorder *recorder) {
 }
 
 /* Returns where the record's numbers go. One byte is left for its size. */
-static inline uint8_t *begin_record(struct lp_recorder *recorder, unsigned kind, uint64_t time) {
+LP_INLINE uint8_t *begin_record(struct lp_recorder *recorder, unsigned kind, uint64_t time) {
     if (block_is_full(recorder)) write_block(recorder);
     time = LP_MAX(time, recorder->time);
     recorder->times_end = put_number(recorder->times_end, time - recorder->time);
@@ -95,7 +95,7 @@ static inline uint8_t *begin_record(struct lp_recorder *recorder, unsigned kind,
     return recorder->records_end + 2;
 }
 
-static inline void end_record(struct lp_recorder *recorder, uint8_t *out, const char *text) {
+LP_INLINE void end_record(struct lp_recorder *recorder, uint8_t *out, const char *text) {
     uint8_t *body = recorder->records_end + 2;
     size_t size = (size_t)(out - body);
     if (!text) {
@@ -192,7 +192,7 @@ static void define_renamed(struct lp_recorder *recorder) {
             define_function(recorder, id);
 }
 
-static inline void put_event(struct lp_recorder *recorder, const struct lp_event *event) {
+LP_INLINE void put_event(struct lp_recorder *recorder, const struct lp_event *event) {
     unsigned fields = lp_event_fields[event->kind];
     if (event->stack && *LP_AT(recorder->stack_segments, event->stack) != recorder->segment)
         define_stack(recorder, event->stack);
@@ -247,12 +247,26 @@ struct lp_model *lp_recorder_model(struct lp_recorder *recorder) {
     return &recorder->model;
 }
 
-void lp_recorder_put(struct lp_recorder *recorder, const struct lp_event *event) {
+LP_INLINE void record(struct lp_recorder *recorder, const struct lp_event *event) {
     if (recorder->segment_bytes > SEGMENT_LEAST &&
         recorder->segment_bytes > SEGMENT_FACTOR * recorder->snapshot_bytes)
         lp_recorder_cut(recorder);
     if (recorder->fd >= 0) put_event(recorder, event);
     lp_model_apply(&recorder->model, event);
+}
+
+void lp_recorder_put(struct lp_recorder *recorder, const struct lp_event *event) {
+    record(recorder, event);
+}
+
+void lp_recorder_resume(struct lp_recorder *recorder, uint64_t time, uint32_t thread,
+                        uint32_t coroutine) {
+    record(recorder, &(struct lp_event){time, LP_EVENT_RESUME, thread, coroutine});
+}
+
+void lp_recorder_yield(struct lp_recorder *recorder, uint64_t time, uint32_t coroutine,
+                       uint32_t stack) {
+    record(recorder, &(struct lp_event){time, LP_EVENT_YIELD, 0, coroutine, stack});
 }
 
 void lp_recorder_flush(struct lp_recorder *recorder, uint64_t time) {
@@ -273,7 +287,7 @@ int lp_recorder_error(const struct lp_recorder *recorder) {
 /* The last block repeats the facts of the run, for a reader that stops at a window's end. */
 static void write_end(struct lp_recorder *recorder, const struct lp_event *end) {
     lp_run_snapshot(&recorder->model.run, end->time, &recorder->snapshot_sink);
-    put_event(recorder, end);
+    put_snapshot_event(&recorder->snapshot_sink, end);
     recorder->flags |= LP_BLOCK_LAST;
     write_block(recorder);
 }
