@@ -106,7 +106,8 @@ cli_luaprof_SOURCES = \
 	cli/destination.c cli/destination.h cli/doctor.c cli/dump.c cli/export.c cli/flight.c \
 	cli/flight.h cli/gate.c cli/gate.h cli/input.c cli/input.h cli/main.c cli/message.c \
 	cli/message.h cli/options.c cli/options.h cli/output.c cli/output.h cli/program.c \
-	cli/program.h cli/report.c cli/results.c cli/results.h cli/run.c cli/top.c cli/view.c
+	cli/program.h cli/progress.c cli/progress.h cli/report.c cli/results.c cli/results.h \
+	cli/run.c cli/top.c cli/view.c
 cli_luaprof_SOURCES += \
 	cli/attach/access.c cli/attach/access.h cli/attach/attachment.c cli/attach/attachment.h \
 	cli/attach/borrow.c cli/attach/borrow.h cli/attach/edits.c cli/attach/edits.h \
@@ -148,7 +149,7 @@ cli_luaprof_SOURCES += \
 nodist_cli_luaprof_SOURCES = cli/page.c cli/live_page.c
 cli_luaprof_CPPFLAGS = $(AM_CPPFLAGS) $(MHD_CFLAGS) -DLP_LIBRARY_FOLDER='"$(pkglibdir)"' \
 	-DLP_LIBRARY_FROM_PROGRAM='"$(shell realpath -ms --relative-to="$(bindir)" "$(pkglibdir)")"'
-cli_luaprof_LDADD = src/libluaprof.a $(DEPS_LIBS)
+cli_luaprof_LDADD = src/libluaprof.a $(DEPS_LIBS) -lpthread
 
 # The viewer's scripts, each after those that it imports.
 viewer = $(addprefix $(srcdir)/cli/viewer/,page.html style.css \

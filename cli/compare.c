@@ -10,6 +10,7 @@
 #include "cli/launch/trial.h"
 #include "cli/message.h"
 #include "cli/program.h"
+#include "cli/progress.h"
 #include "src/compare/flame.h"
 #include "src/compare/present.h"
 #include "src/gate/soundness.h"
@@ -89,13 +90,6 @@ static bool read_recordings(struct job *job) {
     return is_sound;
 }
 
-/* Erases the line with a NULL `text`. */
-static void show_progress(const char *text) {
-    const char *terminal = getenv("TERM");
-    if (isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0))
-        fprintf(stderr, "\r\033[K%s", text ? text : "");
-}
-
 static void repeat_last_words(int errors, int side) {
     char text[LAST_WORDS + 1] = "", *rest = text;
     off_t size = lseek(errors, 0, SEEK_END), from = LP_MAX(size - LAST_WORDS, 0);
@@ -127,7 +121,7 @@ static bool run_once(struct job *job, int side, bool is_kept) {
     struct lp_input input;
     char *flaw = lp_trial_run(job->options, setup, &input);
     if (flaw) {
-        show_progress(NULL);
+        lp_progress_show(NULL);
         repeat_last_words(errors, side);
     } else {
         struct replay replay;
@@ -155,11 +149,11 @@ static bool run_commands(struct job *job) {
         int side = (int)((first + turn) % 2);
         char *text = pair ? lp_format("Run %u of %u: %s ", pair, runs, side_names[side])
                           : lp_format("Warming up: %s ", side_names[side]);
-        show_progress(text);
+        lp_progress_show(text);
         free(text);
         is_sound = run_once(job, side, pair > 0);
     }
-    show_progress(NULL);
+    lp_progress_show(NULL);
     return is_sound;
 }
 

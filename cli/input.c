@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "cli/message.h"
+#include "cli/progress.h"
 
 static char *newest_recording(void) {
     glob_t found = {0};
@@ -46,7 +47,8 @@ struct lp_input lp_input_open(char *const *operands) {
     char *path = operands[0] ? named_recording(operands[0]) : newest_recording();
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0) lp_fail("cannot open %s: %s", path, strerror(errno));
-    return (struct lp_input){path, {fd, 0}};
+    lp_progress_begin();
+    return (struct lp_input){path, {fd, .progress = lp_progress_of_replay}};
 }
 
 void lp_input_check(const struct lp_input *input, char *problem) {

@@ -1,13 +1,17 @@
 #include "cli/results.h"
 
+#include <pthread.h>
 #include <string.h>
 
 #include "cli/flight.h"
 #include "cli/input.h"
 #include "cli/message.h"
+#include "cli/progress.h"
 #include "src/export/statemap.h"
+#include "src/record/writer.h"
 
 #define MAX_PROGRAM_NAME 64
+#define CROWD 100000
 
 /* "-o a.luaprof" means "-o a". */
 static char *base_name(const struct lp_options *options, const char *program, pid_t pid) {
@@ -53,12 +57,14 @@ void lp_results_borrow(struct lp_results *results, int fd) {
 
 void lp_results_begin(struct lp_results *results, const struct lp_options *options,
                       struct lp_collector *collector) {
+    results->model = lp_recorder_model(lp_collector_recorder(collector));
     if (options->keep_last || options->save_on_stall)
         results->flight = lp_flight_new(options, results->name, &results->recording,
                                         lp_collector_recorder(collector));
 }
 
 void lp_results_step(struct lp_results *results) {
+    results->most_coroutines = results->model->coroutines.count;
     if (results->flight) lp_flight_step(results->flight);
 }
 
@@ -117,29 +123,52 @@ static void print_summary(const struct lp_results *results, struct lp_report *re
     free(text);
 }
 
-static void publish(struct lp_results *results, const struct lp_options *options) {
-    struct lp_recording recording = {results->recording.fd, 0};
+struct analysis {
+    struct lp_recording recording;
     struct lp_report report;
-    struct lp_plan plan;
+    char *problem;
+};
+
+static void *analyse(void *job) {
+    struct analysis *analysis = job;
+    analysis->problem = lp_replay(&analysis->recording, &analysis->report.model);
+    return NULL;
+}
+
+/* The statemap takes two replays, and the summary one that is about as long as both. They run side
+ * by side, unless a crowd of coroutines makes each take much memory. */
+static void publish(struct lp_results *results, const struct lp_options *options) {
     if (results->flight) lp_flight_finish(results->flight);
-    if (options->quiet)
-        lp_model_init(&report.model, LP_WHOLE);
-    else
-        lp_report_init(&report, LP_WHOLE, options->analysis);
-    lp_plan_init(&plan, &report.model, LP_DEFAULT_LIMITS);
-    char *problem = lp_replay(&recording, &report.model);
+    struct lp_recording recording = {results->recording.fd,
+                                     .progress = options->quiet ? NULL : lp_progress_of_replay};
+    struct analysis analysis = {{recording.fd}};
+    struct lp_model model;
+    struct lp_plan plan;
+    pthread_t thread;
+    lp_progress_begin();
+    lp_report_init(&analysis.report, LP_WHOLE, options->analysis);
+    bool is_beside = !options->quiet && results->most_coroutines < CROWD &&
+                     pthread_create(&thread, NULL, analyse, &analysis) == 0;
+    lp_model_init(&model, LP_WHOLE);
+    lp_plan_init(&plan, &model, LP_DEFAULT_LIMITS);
+    char *problem = lp_replay(&recording, &model);
     if (problem) lp_complain("cannot read %s: %s", results->recording.path, problem);
-    bool written = !problem && write_statemap(results, &recording, &report.model, &plan);
-    if (!problem && !options->quiet) {
-        lp_report_conclude(&report);
-        print_summary(results, &report, written ? &plan : NULL);
+    bool written = !problem && write_statemap(results, &recording, &model, &plan);
+    lp_model_free(&model);
+    if (is_beside) {
+        pthread_join(thread, NULL);
+    } else if (!problem && !options->quiet) {
+        analysis.recording = recording;
+        analyse(&analysis);
+    }
+    if (!problem && !analysis.problem && !options->quiet) {
+        lp_report_conclude(&analysis.report);
+        print_summary(results, &analysis.report, written ? &plan : NULL);
     }
     free(problem);
+    free(analysis.problem);
     lp_plan_free(&plan);
-    if (options->quiet)
-        lp_model_free(&report.model);
-    else
-        lp_report_free(&report);
+    lp_report_free(&analysis.report);
 }
 
 void lp_results_finish(struct lp_results *results, const struct lp_options *options, int error) {

@@ -8,7 +8,9 @@
 struct lp_results {
     struct lp_output recording;
     char *name, *statemap_path;
-    struct lp_flight *flight; /* NULL unless the options ask for it */
+    struct lp_flight *flight;     /* NULL unless the options ask for it */
+    const struct lp_model *model; /* the collector's, while that lasts */
+    size_t most_coroutines;       /* alive at once */
     bool is_kept, has_failed;
 };
 

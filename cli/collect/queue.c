@@ -1,10 +1,11 @@
 #include "cli/collect/queue.h"
 
+/* In place, since a large ring and its copy would be the launcher's peak of memory. An item either
+ * keeps its place or moves into the new half. */
 void lp_queue_grow(struct lp_queue *queue) {
-    struct lp_queue old = *queue;
-    queue->capacity = old.capacity ? 2 * old.capacity : 8;
-    queue->items = lp_must(reallocarray(NULL, queue->capacity, sizeof *queue->items));
-    for (size_t at = old.head; at != old.tail; at++)
-        *lp_queue_at(queue, at) = *lp_queue_at(&old, at);
-    free(old.items);
+    size_t old = queue->capacity;
+    queue->capacity = old ? 2 * old : 8;
+    queue->items = lp_must(reallocarray(queue->items, queue->capacity, sizeof *queue->items));
+    for (size_t at = queue->head; at != queue->tail; at++)
+        if (at & old) *lp_queue_at(queue, at) = queue->items[at & (old - 1)];
 }

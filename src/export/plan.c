@@ -145,6 +145,8 @@ bool lp_share_data(struct lp_row *rows, size_t count, uint64_t data) {
 
 static void on_finish(struct lp_observer *observer) {
     struct lp_plan *plan = (struct lp_plan *)observer;
+    free(plan->live_coroutines.items);
+    plan->live_coroutines.items = NULL;
     choose_rows(plan);
     plan->coarse = lp_share_data(plan->rows.items, plan->rows.count, plan->limits.data);
 }

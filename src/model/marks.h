@@ -16,7 +16,7 @@ void lp_zones_charge(struct lp_model *model, const struct lp_thread *thread, uin
 void lp_zones_end(struct lp_model *model, struct lp_thread *thread, struct lp_coroutine *coroutine,
                   enum lp_zone_ending ending);
 
-/* Tells each gauge's value once more, since it may have been set before the window. */
+/* Tells each gauge's value. */
 void lp_gauges_repeat(const struct lp_model *model);
 
 #endif

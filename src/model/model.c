@@ -300,9 +300,18 @@ static void recall(const struct lp_model *model, const struct lp_event *event) {
         if (observer->recall) observer->recall(observer, event);
 }
 
+/* A gauge that was set before the window has its value from the window's start. */
+static inline void pass_to(struct lp_model *model, uint64_t time) {
+    if (__builtin_expect(model->now < model->window.begin, 0) && time >= model->window.begin) {
+        model->now = model->window.begin;
+        lp_gauges_repeat(model);
+    }
+    model->now = LP_MAX(model->now, time);
+}
+
 static inline bool advance(struct lp_model *model, uint64_t time) {
     if (time >= model->window.end) return false;
-    model->now = LP_MAX(model->now, time);
+    pass_to(model, time);
     model->events += model->now >= model->window.begin;
     return true;
 }
@@ -371,9 +380,8 @@ void lp_model_apply_other(struct lp_model *model, const struct lp_event *event) 
 
 void lp_model_finish(struct lp_model *model, uint64_t time) {
     model->is_cut_short = time > model->window.end;
-    model->now = LP_MAX(model->now, LP_MIN(time, model->window.end));
+    pass_to(model, LP_MIN(time, model->window.end));
     model->window.end = LP_MAX(model->now, model->window.begin);
-    lp_gauges_repeat(model);
     LP_EACH (coroutine, model->coroutines)
         if (coroutine->ordinal) end_coroutine(model, coroutine, LP_FATE_OUTLIVED);
     LP_EACH (thread, model->threads)
@@ -384,6 +392,8 @@ void lp_model_finish(struct lp_model *model, uint64_t time) {
     }
     for (struct lp_observer *observer = model->observers; observer; observer = observer->next)
         if (observer->finish) observer->finish(observer);
+    free(model->coroutines.items); /* a second replay may need the room */
+    memset(&model->coroutines, 0, sizeof model->coroutines);
 }
 
 void lp_model_forget_runtimes(struct lp_model *model) {

@@ -196,6 +196,7 @@ static enum block_status read_blocks(struct reader *reader) {
         if ((last || header.begin <= reader->model->window.end) && !read_block(reader, at, &header))
             return DAMAGED;
         reader->time = header.end;
+        if (reader->file->progress) reader->file->progress((double)at / (double)reader->file->size);
         if (last) return WHOLE;
     }
 }
@@ -224,6 +225,7 @@ char *lp_replay(struct lp_recording *recording, struct lp_model *model) {
     if (problem) return problem;
     reader.zstd = lp_must(ZSTD_createDCtx());
     enum block_status status = read_blocks(&reader);
+    if (recording->progress) recording->progress(1);
     recording->length = reader.time;
     recording->origin = reader.origin;
     ZSTD_freeDCtx(reader.zstd);

@@ -11,6 +11,8 @@ struct lp_recording {
     uint64_t size;
     uint64_t length; /* in nanoseconds; set by a replay */
     uint64_t origin; /* likewise: how much of the run's start the flight recorder dropped */
+    /* May be NULL. Told how far a replay has come, from 0, and of its end by 1. */
+    void (*progress)(double part);
 };
 
 /* Replays the model's window and finishes the model. Returns NULL, or why the file is no usable
