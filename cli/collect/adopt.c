@@ -9,6 +9,7 @@
 
 #include "cli/collect/internal.h"
 #include "cli/collect/procfs.h"
+#include "src/base/load.h"
 
 struct claim {
     struct lp_shared_pool *pool;
@@ -81,6 +82,18 @@ static struct lp_track *track_for(struct lp_collector *collector, struct lp_iden
     return track;
 }
 
+/* Polling sees an exec by its new stack, and so would miss one from before the first look. A map
+ * of over 32 KB is not that of a program just started. */
+static bool has_left_its_pool(const struct lp_collector *collector, const struct lp_track *track) {
+    if (!collector->root || track->source != LP_FROM_PROC || track->pid != track->tid) return false;
+    size_t size;
+    char *path = lp_format("/proc/%d/maps", track->pid), *maps = lp_load_file(path, 1 << 15, &size);
+    bool has_left = maps && size && !strstr(maps, "/SYSV");
+    free(maps);
+    free(path);
+    return has_left;
+}
+
 static void adopt(struct lp_collector *collector, struct claim *claim) {
     uint64_t time = lp_time_of_stamp(&collector->timebase, claim->identity.stamp);
     struct lp_track *track = track_for(collector, &claim->identity, time);
@@ -97,7 +110,7 @@ static void adopt(struct lp_collector *collector, struct claim *claim) {
     track->stack_start = track->next_poll = track->next_status = 0;
     if (track->may_read && lp_task_status(track->pid, track->tid, &status)) {
         lp_track_set_name(track, time, status.name);
-        track->stack_start = status.stack_start;
+        track->stack_start = has_left_its_pool(collector, track) ? 1 : status.stack_start;
     }
     if (!image->name[0]) memcpy(image->name, track->name, sizeof image->name);
     collector->has_contact = true;

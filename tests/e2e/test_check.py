@@ -166,7 +166,7 @@ class NoVerdict(Check):
             run = (f"--scheduler={scheduler}", "--", "sh", "-c")
             for program in (harness.need_program("lua5.4"), shared):
                 with self.subTest(scheduler=scheduler, program=program):
-                    script = f"lua5.4 -v; sleep 0.2; LD_PRELOAD= exec {program} wait.lua"
+                    script = f"lua5.4 -v; env -i {program} wait.lua"
                     self.refused("was out of reach", ANY, *run, script)
             self.check(0, ANY, *run, "lua5.4 -v; env -i sleep 0.3")
 
