@@ -8,6 +8,7 @@
 #define MAX_CACHED_FRAMES 65536
 #define TRIES 6
 #define MAX_DROPPED_FRAMES 2
+#define HEAP_INTERVAL (4 * LP_MS) /* a look at it takes a system call of its own */
 
 struct look {
     struct lp_collector *collector;
@@ -65,18 +66,19 @@ static void read_stack(const struct look *look, struct lp_remote_runtime *runtim
     if (!look->layout->trust) return;
     lp_frames_read(&view, &runtime->jit, &reading);
     bool switched = reading.yielded || state_in_slot(look->track) != look->in_slot;
+    forget_old_frames(look, runtime);
     lp_remote_keep_prefetch(&collector->remote);
     if (switched && reading.first + 1 < reading.count &&
         reading.frames[reading.first].kind == LP_FRAME_C)
         reading.first++;
     if (last_try ? reading.first > MAX_DROPPED_FRAMES : switched || reading.first) return;
-    forget_old_frames(look, runtime);
     found->stack = lp_frames_describe(&view, &reading);
     found->estimated = found->stack && (reading.position.estimated || switched || reading.first);
     found->result = found->stack ? LP_IN_LUA : reading.count ? LP_TORN : LP_NOT_IN_LUA;
     uint64_t global = lp_lua_global(look->layout, look->memory, look->state);
-    if (found->stack)
-        lp_heap_look(collector, look->track, lp_heap_add(look->track->image, look->tagged, global));
+    struct lp_heap *heap = found->stack ? lp_heap_add(image, look->tagged, global) : NULL;
+    if (heap && (!heap->looked_at || heap->looked_at + HEAP_INTERVAL <= collector->now))
+        lp_heap_look(collector, look->track, heap);
 }
 
 static struct lp_outside look_once(struct lp_collector *collector, struct lp_track *track,

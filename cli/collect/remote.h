@@ -1,7 +1,8 @@
 /* remote.h: another process's memory, read while it runs.
  *
  * Memory is fetched in blocks, which are kept for one look. A look starts by fetching, in one
- * system call, the blocks that the last look needed: that is cheaper, and tears less.
+ * system call, the blocks that the last look needed: that is cheaper, and tears less. Of those it
+ * takes only the cache lines that have been needed, since the program must win each one back.
  */
 #ifndef LP_COLLECT_REMOTE_H
 #define LP_COLLECT_REMOTE_H
@@ -15,8 +16,8 @@
 #define LP_PREFETCH_BLOCKS 64
 
 struct lp_prefetch {
-    uint64_t owner; /* for the caller, to tell whose they are */
-    uint64_t blocks[LP_PREFETCH_BLOCKS];
+    uint64_t owner;                      /* for the caller, to tell whose they are */
+    uint64_t blocks[LP_PREFETCH_BLOCKS]; /* an address, plus a bit for each of its lines */
     unsigned count;
 };
 
@@ -29,7 +30,9 @@ struct lp_remote {
     struct lp_remote_block {
         uint64_t address;
         unsigned look;
-        bool readable, used;
+        bool readable;
+        uint8_t fetched, needed; /* lines */
+        uint8_t listed;          /* its place in `used` plus 1 */
     } blocks[LP_REMOTE_BLOCKS];
     unsigned char data[LP_REMOTE_BLOCKS][LP_REMOTE_BLOCK];
 };
