@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -50,7 +50,11 @@ class Run:
 
     @cached_property
     def report(self) -> dict[str, Any]:
-        return json.loads(execute([LUAPROF, "report", "--json", str(self.recording)]).output)
+        return report_of(self.recording)
+
+
+def report_of(recording: Path | None) -> dict[str, Any]:
+    return json.loads(execute([LUAPROF, "report", "--json", str(recording)]).output)
 
 
 def cpu_seconds_of(pid: int) -> float:
@@ -117,3 +121,12 @@ def ratio(values: list[float], bases: list[float]) -> float:
 
 def excess(values: list[float], bases: list[float]) -> float:
     return statistics.median(value - base for value, base in zip(values, bases, strict=True))
+
+
+def medians(measure: Callable[[str], list[float]], rounds: int) -> list[list[float]]:
+    """For each figure that `measure` gives, its median with each scheduler."""
+    results = in_turns({name: partial(measure, name) for name in SCHEDULERS}, rounds)
+    by_scheduler = [
+        list(map(statistics.median, zip(*results[name], strict=True))) for name in SCHEDULERS
+    ]
+    return [list(pair) for pair in zip(*by_scheduler, strict=True)]

@@ -1,79 +1,88 @@
-"""What real hosts and the launcher spend under wrk's load, and how large the recording grows."""
+"""What real hosts and the launcher spend under wrk's load, and how large the recording grows.
+
+A host under luaprof and a twin without it get short bursts of load in turns, since the machine's
+speed changes from second to second by more than luaprof costs.
+"""
 
 import re
 import shutil
 import signal
 import statistics
+import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from rig import HERE, SCHEDULERS, Row, cpu_seconds_of, execute, in_turns, ratio
+from rig import HERE, Row, cpu_seconds_of, in_turns, medians, ratio, report_of
 
 sys.path.insert(0, str(HERE.parent / "tests/e2e"))
 
 import hosts  # noqa: E402
 
-SECONDS = 2
+BURST = 0.15  # seconds
+
+Start = Callable[[hosts.Session], None]
 
 
 @dataclass(frozen=True)
-class Load:
+class Burst:
     request_seconds: float  # of the host's CPU
-    launcher_share: float = 0
-    event_bytes: float = 0
+    launcher_share: float
 
 
-def host_under(launcher: int) -> int:
-    """The command is the launcher's first child."""
-    return int(Path(f"/proc/{launcher}/task/{launcher}/children").read_text().split()[0])
+def burst(session: hosts.Session) -> Burst:
+    host = launcher = session.launcher.pid
+    if not isinstance(session, hosts.BareSession):  # the command is the launcher's first child
+        host = int(Path(f"/proc/{launcher}/task/{launcher}/children").read_text().split()[0])
+    start, host_before, launcher_before = time.monotonic(), *map(cpu_seconds_of, (host, launcher))
+    words = ["wrk", "-t1", f"-c{hosts.CONNECTIONS}", f"http://{hosts.LOOPBACK}:{session.port}/item"]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as wrk:
+        time.sleep(BURST)
+        wrk.send_signal(signal.SIGINT)
+        share = (cpu_seconds_of(launcher) - launcher_before) / (time.monotonic() - start)
+        requests = int(re.findall(r"(\d+) requests in", wrk.communicate()[0])[0])
+    return Burst((cpu_seconds_of(host) - host_before) / requests, share)
 
 
-def load(session: hosts.Session, is_bare: bool) -> Load:
-    session.load("/item")  # once it listens, and to warm it up
-    launcher = session.launcher.pid
-    host = launcher if is_bare else host_under(launcher)
-    before = cpu_seconds_of(host), cpu_seconds_of(launcher)
-    url = f"http://{hosts.LOOPBACK}:{session.port}/item"
-    run = execute(["wrk", "-t1", f"-c{hosts.CONNECTIONS}", f"-d{SECONDS}s", url])
-    spent = cpu_seconds_of(host) - before[0], cpu_seconds_of(launcher) - before[1]
-    requests = int(re.findall(r"(\d+) requests in", run.output)[0])
-    session.launcher.send_signal(signal.SIGTERM)
-    session.launcher.wait()
-    if is_bare:
-        return Load(spent[0] / requests)
-    run.recording = session.folder / "run.luaprof"
-    size = run.recording.stat().st_size
-    return Load(spent[0] / requests, spent[1] / run.seconds, size / run.report["events"])
-
-
-def serve(name: str, start: Callable[[hosts.Session], None], scheduler: str | None) -> Load:
+@contextmanager
+def serving(name: str, start: Start, scheduler: str | None) -> Iterator[hosts.Session]:
     folder = Path(tempfile.mkdtemp(prefix="luaprof-bench-"))
     folder.chmod(0o777)
     kind = hosts.Session if scheduler else hosts.BareSession
     session = kind(folder, name, ("-q", f"--scheduler={scheduler}"), 200, {})
     try:
         start(session)
-        return load(session, not scheduler)
+        session.load("/item")  # once it listens, and to warm it up
+        yield session
     finally:
         session.abandon()
         shutil.rmtree(folder)
 
 
-def rows(name: str, start: Callable[[hosts.Session], None], rounds: int) -> Iterator[Row]:
-    modes = {mode or "bare": partial(serve, name, start, mode) for mode in (None, *SCHEDULERS)}
-    loads = in_turns(modes, rounds)
-    spent = {mode: [load.request_seconds for load in loads[mode]] for mode in modes}
-    bare = statistics.median(spent["bare"]) * 1e6
-    cells = [f"{ratio(spent[mode], spent['bare']) - 1:+.1%}" for mode in SCHEDULERS]
-    yield Row(f"The {name} host's CPU for a request ({bare:.0f} us)", "+5%", cells)
-    shares = [statistics.median(load.launcher_share for load in loads[mode]) for mode in SCHEDULERS]
+def measure(name: str, start: Start, scheduler: str) -> list[float]:
+    """The bare host's seconds for a request, the ratio, the launcher's share, an event's bytes."""
+    with serving(name, start, None) as bare, serving(name, start, scheduler) as recorded:
+        bursts = in_turns({"bare": partial(burst, bare), "own": partial(burst, recorded)}, 10)
+        recorded.launcher.terminate()
+        recorded.launcher.wait()
+        recording = recorded.folder / "run.luaprof"
+        size = recording.stat().st_size / report_of(recording)["events"]
+    bases, own = ([burst.request_seconds for burst in bursts[key]] for key in ("bare", "own"))
+    share = statistics.median(burst.launcher_share for burst in bursts["own"])
+    return [statistics.median(bases), ratio(own, bases), share, size]
+
+
+def rows(name: str, start: Start, rounds: int) -> Iterator[Row]:
+    bases, ratios, shares, sizes = medians(partial(measure, name, start), rounds)
+    work = f"The {name} host's CPU for a request ({statistics.mean(bases) * 1e6:.0f} us)"
+    yield Row(work, "+5%", [f"{ratio - 1:+.1%}" for ratio in ratios])
     yield Row("The launcher's CPU beside it", "10% of a core", [f"{share:.1%}" for share in shares])
-    sizes = [statistics.median(load.event_bytes for load in loads[mode]) for mode in SCHEDULERS]
-    yield Row("Its recording, in bytes for an event", "6", [f"{size:.2f}" for size in sizes])
+    yield Row("Its recording, in bytes for an event", "6", [f"{size:.1f}" for size in sizes])
 
 
 GROUPS = {

@@ -1,7 +1,6 @@
 """What luaprof itself takes, from an empty script to very many events and coroutines."""
 
-import statistics
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 from rig import (
@@ -15,20 +14,12 @@ from rig import (
     excess,
     execute,
     in_turns,
+    medians,
     profiled,
 )
 
 MB = 1e6
 SWITCHES = 10_000_000
-
-
-def medians(measure: Callable[[str], list[float]], rounds: int) -> list[list[float]]:
-    """For each figure that `measure` gives, its median with each scheduler."""
-    results = in_turns({name: partial(measure, name) for name in SCHEDULERS}, rounds)
-    by_scheduler = [
-        list(map(statistics.median, zip(*results[name], strict=True))) for name in SCHEDULERS
-    ]
-    return [list(pair) for pair in zip(*by_scheduler, strict=True)]
 
 
 def empty(rounds: int) -> Iterator[Row]:
@@ -89,7 +80,7 @@ def long_runs(kind: str, count: int, things: str, rounds: int) -> Iterator[Row]:
     limits = ("2 s", "10") if kind == "switch" else ("", "")
     rows = [
         (
-            f"From the exit to both files, after {count // 10**6} million {things}; and ten times that",
+            f"Exit to both files, after {count // 10**6} million {things}, and ten times that",
             limits[0],
             1,
             "{:.2f}; {:.1f} s",
