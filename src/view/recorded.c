@@ -14,7 +14,7 @@
 #define HEAP_TRACKS 3
 #define SEVERAL UINT32_MAX
 
-/* A page has room for so many states to each zone, and to each frame, value, name or line. */
+/* A page has room for so many states to each zone or name, and to each frame, value or line. */
 #define STATES_A_ZONE 6
 #define STATES_A_MARK 24
 
@@ -266,7 +266,7 @@ static void prepare(struct builder *builder) {
         builder->tracks[tracks++].unit = "bytes";
     }
     builder->zones = (struct lp_view_zones){builder->window, data / STATES_A_ZONE};
-    builder->names = (struct lp_view_zones){builder->window, data / STATES_A_MARK};
+    builder->names = builder->zones;
 }
 
 static void finish_zones(struct builder *builder) {

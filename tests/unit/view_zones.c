@@ -61,7 +61,7 @@ TEST_EACH(joined_zones_keep_their_sums, 4) {
     struct lp_view_zones zones = {{0, ZONES * PITCH}, ROOM};
     struct sums put = {.longest = PITCH - 1, .longest_begin = ZONES / 3 * PITCH};
     for (uint32_t i = 0; i < ZONES; i++) {
-        uint64_t length = i == ZONES / 3 ? put.longest : i * 7919 % (PITCH / 2);
+        uint64_t length = i == ZONES / 3 ? put.longest : i * UINT64_C(7919) % (PITCH / 2);
         struct lp_zone_span span = {1 + i % 7 % STORY_STACKS, i * PITCH, i * PITCH + length,
                                     length / 3, i % 11 ? LP_ZONE_CLOSED : LP_ZONE_FAILED};
         lp_view_zones_add(&zones, 1 + i % rows, _i == 3, &span);
