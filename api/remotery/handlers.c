@@ -137,16 +137,18 @@ static bool has_console(void) {
  * frame's, if the program marks frames. That one also without a console, which an attach may add.
  */
 static bool takes_lua_input(enum lp_rmt_occasion occasion) {
+    if (occasion != LP_RMT_FRAME && !has_console()) return false;
+    const struct lp_rmt_thread *thread = lp_rmt_thread();
+    bool is_rare = occasion == LP_RMT_FRAME || occasion == LP_RMT_LAST_CALL;
+    bool stays = is_rare || frames < 2 || (thread && lp_rmt_builder_is_idle(&thread->cpu));
+    bool takes = is_rare || frames < 2 || lp_rmt_now() - last_frame > FRAME_PATIENCE;
+    if (!(stays || takes) || !lp_rmt_is_mapped(for_input.function)) return false;
+    if (stays) stay_usable(&for_input);
     if (occasion == LP_RMT_FRAME) {
         frames++;
         last_frame = lp_rmt_now();
-        stay_usable(&for_input);
-        return true;
     }
-    if (!has_console()) return false;
-    const struct lp_rmt_thread *thread = lp_rmt_thread();
-    if (frames < 2 || (thread && lp_rmt_builder_is_idle(&thread->cpu))) stay_usable(&for_input);
-    return frames < 2 || occasion == LP_RMT_LAST_CALL || lp_rmt_now() - last_frame > FRAME_PATIENCE;
+    return takes;
 }
 
 /* Returns whether there was one. */

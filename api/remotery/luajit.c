@@ -49,11 +49,9 @@ static struct stub read_stub(uint64_t at) {
 }
 #endif
 
-/* A handler outlives its code when the program closes its Lua. */
-static struct stub stub_of(lp_rmt_function *function) {
+bool lp_rmt_is_mapped(lp_rmt_function *function) {
     uintptr_t page = (uintptr_t)function & -(uintptr_t)getpagesize();
-    bool is_gone = msync((void *)page, 1, MS_ASYNC) != 0 && errno == ENOMEM;
-    return is_gone ? (struct stub){0} : read_stub((uintptr_t)function);
+    return msync((void *)page, 1, MS_ASYNC) == 0 || errno != ENOMEM;
 }
 
 /* From the interpreter's own object, which the host may have opened with RTLD_LOCAL. */
@@ -75,7 +73,8 @@ static void find_hook_calls(struct lp_rmt_luajit *luajit) {
 }
 
 struct lp_rmt_luajit lp_rmt_luajit_of(lp_rmt_function *function) {
-    struct lp_rmt_luajit luajit = {function ? stub_of(function).entry : 0};
+    struct lp_rmt_luajit luajit = {0};
+    if (function && lp_rmt_is_mapped(function)) luajit.entry = read_stub((uintptr_t)function).entry;
     if (luajit.entry) find_hook_calls(&luajit);
     return luajit;
 }
@@ -84,7 +83,7 @@ struct lp_rmt_luajit lp_rmt_luajit_of(lp_rmt_function *function) {
  * it would restart a count hook's countdown. */
 void lp_rmt_luajit_stay_interpreted(const struct lp_rmt_luajit *luajit, lp_rmt_function *callback) {
     if (!luajit->set_hook) return;
-    struct stub stub = stub_of(callback);
+    struct stub stub = read_stub((uintptr_t)callback);
     if (stub.entry != luajit->entry) return;
     struct lp_lua_layout layout = {.family = LP_LUA_JIT, .reference = stub.reference};
     struct lp_lua_global global = lp_lua_global_at(&layout, NULL, stub.global);

@@ -16,6 +16,9 @@ struct lp_rmt_luajit {
     lp_rmt_function *set_hook, *get_hook, *get_hook_mask; /* NULL if it exports none */
 };
 
+/* A handler outlives its code when the program closes its Lua. This is a system call. */
+bool lp_rmt_is_mapped(lp_rmt_function *function);
+
 /* Reads the function's code. Takes the loader's lock. */
 struct lp_rmt_luajit lp_rmt_luajit_of(lp_rmt_function *function);
 

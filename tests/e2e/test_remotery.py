@@ -154,6 +154,21 @@ class Console(Remotery):
         self.converse(watching.Live(launcher), game, "late", "quit")
         self.assertEqual((game.wait(), launcher.wait()), (0, 0))
 
+    def test_a_handler_may_outlive_its_lua(self):
+        code = """
+            local ffi, C = require("ffi"), require("binding").C
+            ffi.cdef([[void *luaL_newstate(void), luaL_openlibs(void *), lua_close(void *);
+                int luaL_loadstring(void *, const char *), lua_pcall(void *, int, int, int);]])
+            C.CreateGlobalInstance()
+            local other = ffi.C.luaL_newstate()
+            ffi.C.luaL_openlibs(other)
+            ffi.C.luaL_loadstring(other, [[local rmt = require("binding")
+                rmt.settings.input_handler = print rmt.C._rmt_MarkFrame()]])
+            assert(ffi.C.lua_pcall(other, 0, 0, 0) == 0)
+            ffi.C.lua_close(other)
+            print(C._rmt_MarkFrame())"""
+        self.assertEqual(self.alone("luajit", "-e", code), "0\n")
+
     def test_a_handler_in_c(self):
         program = harness.compile_c("remotery/threads.c", None, LINKED)
         process = self.start(program, "console", options=("-q", "--live"), **self.options)

@@ -6,12 +6,19 @@ local instance = C.CreateGlobalInstance()
 local function frames(count)
     for _ = 1, count do
         rmt.open("frame")
-        for _ = 1, 500 do rmt.leaf("item", rmt.AGGREGATE) end
+        for _ = 1, 500 do
+            rmt.open("item", rmt.AGGREGATE)
+            rmt.close()
+        end
         rmt.close()
     end
 end
 
-if arg[1] == "late" then frames(500) end
+if arg[1] == "late" then
+    frames(500)
+else
+    jit.off(frames) -- so the wrappers are compiled on their own, and serve the root's end too
+end
 local trees = rmt.gather()
 for frame = 1, 200 do
     frames(1)
