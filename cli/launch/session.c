@@ -147,9 +147,9 @@ struct lp_session_end lp_session_run(const struct lp_options *options,
     struct session session = {.options = options, .setup = &setup};
     char *problem;
     lp_reserve_standard_descriptors();
+    session.live = lp_live_open(options);
     char *library = lp_find_library(&problem);
     if (!library) lp_fail("%s", problem);
-    session.live = lp_live_open(options);
     if (!(session.collector = lp_collector_new()))
         lp_fail("cannot make System V shared memory: %s; see 'luaprof doctor'", strerror(errno));
     lp_collector_set_rate(session.collector, options->rate);

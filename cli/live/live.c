@@ -77,8 +77,9 @@ static void start_server(struct lp_site *site) {
 }
 
 struct lp_live *lp_live_open(const struct lp_options *options) {
+    static struct lp_live only;
+    struct lp_live *live = &only;
     if (!options->live) return NULL;
-    struct lp_live *live = lp_alloc(sizeof *live);
     live->site.analysis = options->analysis;
     lp_reserve_standard_descriptors();
     listen_on(live, options->live_port);
@@ -176,5 +177,4 @@ void lp_live_end(struct lp_live *live, const int *wait_status) {
     close(live->site.listener);
     shutdown(live->site.channel, SHUT_RDWR); /* a close could discard what it has yet to read */
     munmap(live->site.board, sizeof *live->site.board);
-    free(live);
 }

@@ -12,8 +12,8 @@
 
 struct lp_live;
 
-/* Returns NULL without --live, and fails if the page cannot be served. It forks, so call it before
- * there is a collector or a target. */
+/* Returns NULL without --live, and fails if the page cannot be served. It forks, so call it once,
+ * before there is a collector or a target. */
 struct lp_live *lp_live_open(const struct lp_options *options);
 
 /* The server is no child of ours, unless we are the first process of a container. */
@@ -29,8 +29,8 @@ void lp_live_step(struct lp_live *live);
 /* Just before lp_collector_finish: a console line may be what has ended the program. */
 void lp_live_stop(struct lp_live *live);
 
-/* After lp_collector_finish. Frees the port and `live`. `wait_status` is the command's, or NULL if
- * that is not known to have ended. */
+/* After lp_collector_finish. Frees the port, and is the last call. `wait_status` is the command's,
+ * or NULL if that is not known to have ended. */
 void lp_live_end(struct lp_live *live, const int *wait_status);
 
 #endif
