@@ -126,6 +126,14 @@ class Marks(Case):
         self.assertAlmostEqual(sum(self.span(page, "range")) / 2, logged_at("frame 4"), delta=2)
         self.assertEqual(len(page.texts("#moment")), 1)
 
+    def test_a_window_knows_the_values_from_before_it(self):
+        begin = logged_at("frame 4")
+        self.view(f"--begin={begin}ns", marked().recording)
+        page = self.reopen(f"#selection={begin + 1}-{begin + MS}")
+        page.click("#show-counters")
+        counters = table(page, "counters")
+        self.assertEqual((counters["constant"], counters["balance"]), (["7"] * 3, ["-5.75"] * 3))
+
     def test_names(self):
         page = self.open(marked().recording)
         self.assertIn("job three", page.labels())
