@@ -1,5 +1,6 @@
 """What luaprof itself takes, from an empty script to very many events and coroutines."""
 
+import os
 from collections.abc import Iterator
 from functools import partial
 
@@ -37,22 +38,32 @@ def empty(rounds: int) -> Iterator[Row]:
     yield Row("Start and finish around an empty script", "30 ms", cells)
 
 
+def losses(scheduler: str, cpus: list[int]) -> str:
+    """Every switch must be either recorded or counted as lost."""
+    command = [
+        "taskset",
+        "-c",
+        ",".join(map(str, cpus)),
+        BUILD / "bench/host",
+        HERE / "flat_out.lua",
+        10,
+    ]
+    with profiled(command, scheduler, "-q", THREADS="2") as run:
+        made = 2 * sum(map(int, run.output.split()))
+        kept = 2 * sum(group["resumes"] for group in run.report["coroutines"])
+        lost = run.report["lost_events"]
+    if abs(kept + lost - made) > made / 1e4:  # a gap may part a resume from its yield
+        raise Failure(f"of {made:,} events, {kept:,} were kept and {lost:,} counted as lost")
+    return f"{f'{lost / made:.1%}' if lost else 'none'} of {made / 1e6:.0f} million lost"
+
+
 def flat_out(_: int) -> Iterator[Row]:
-    """Every switch is either recorded or counted as lost."""
-    cells = []
-    for scheduler in SCHEDULERS:
-        with profiled(
-            [BUILD / "bench/host", HERE / "flat_out.lua", 10], scheduler, "-q", THREADS="2"
-        ) as run:
-            made = 2 * sum(map(int, run.output.split()))
-            kept = 2 * sum(group["resumes"] for group in run.report["coroutines"])
-            lost = run.report["lost_events"]
-            if abs(kept + lost - made) > made / 1e4:  # a gap may part a resume from its yield
-                raise Failure(
-                    f"of {made:,} events, {kept:,} were kept and {lost:,} counted as lost"
-                )
-            cells.append(f"{lost / made:.0%} of {made / 1e6:.0f} million lost")
-    yield Row("Two threads switching flat out for 10 s", "all losses counted", cells)
+    cpus = sorted(os.sched_getaffinity(0))
+    work = "Two threads switching flat out for 10 s, with a CPU left for luaprof"
+    yield Row(work, "no loss", [losses(name, cpus[1:] or cpus) for name in SCHEDULERS])
+    yield Row(
+        "The same on every CPU", "losses counted", [losses(name, cpus) for name in SCHEDULERS]
+    )
 
 
 def growth(kind: str, count: int, scheduler: str) -> list[float]:

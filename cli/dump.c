@@ -4,6 +4,7 @@
 #include "cli/inspect/groups.h"
 #include "cli/message.h"
 #include "cli/options.h"
+#include "cli/progress.h"
 #include "src/base/text.h"
 #include "src/report/frames.h"
 
@@ -166,12 +167,14 @@ static void inspect(struct dump *dump, pid_t pid) {
     struct lp_inspection *inspection = &dump->inspection;
     struct lp_symbols_cache symbols = {&dump->names};
     struct lp_task_status after;
+    lp_progress_begin();
     int error = lp_inspection_open(inspection, pid);
     if (error) lp_fail("cannot read process %d: %s", pid, lp_access_problem(pid, error));
     lp_task_status(pid, inspection->reader, &dump->status);
     lp_inspection_list(inspection, &symbols);
     lp_groups_make(&dump->groups, inspection);
     lp_symbols_free(&symbols);
+    lp_progress_show(NULL);
     if (!lp_task_status(pid, inspection->reader, &after) ||
         after.stack_start != dump->status.stack_start)
         lp_fail("process %d ended, or started another program, while it was being read", pid);

@@ -9,6 +9,7 @@
 #include "cli/collect/internal.h"
 #include "cli/collect/procfs.h"
 
+#define MERGE_INTERVAL (8 * LP_MS)   /* each visits every queue */
 #define MERGE_SLICE 32768            /* items between two looks at the pools */
 #define MAX_QUEUED (6u << 20)        /* beyond this many items, events wait in the pools */
 #define FLUSH_INTERVAL (250 * LP_MS) /* what a killed launcher can lose, besides the lag */
@@ -124,6 +125,12 @@ static void observe(struct lp_collector *collector, struct lp_track *track) {
         lp_track_retire(collector, track, track->ledger.active);
 }
 
+/* It still sleeps in the call that was announced, and so has written nothing. */
+static bool is_dormant(const struct lp_track *track) {
+    return track->call_stamp && track->seen_call_stamp == track->call_stamp &&
+           track->cpu == LP_CPU_ASLEEP && !track->stream.counted;
+}
+
 /* Slots come before the kernel's records, so that a thread is adopted before its exit is seen. */
 static void take_in(struct lp_collector *collector) {
     collector->now = lp_timebase_update(&collector->timebase);
@@ -133,7 +140,7 @@ static void take_in(struct lp_collector *collector) {
         track->ledger.floor = LP_MAX(track->ledger.floor, collector->merged);
         track->stream.has_waited = false;
         track->seen_call_stamp = track->stream.slot ? track->stream.slot->call_stamp : 0;
-        if (!track->stream.slot) continue;
+        if (!track->stream.slot || is_dormant(track)) continue;
         if (collector->counts && collector->now >= track->stream.next_count)
             lp_counts_read(collector, track);
         else
@@ -162,19 +169,16 @@ static void record_losses(struct lp_collector *collector) {
     collector->lost = collector->late = 0;
 }
 
-uint64_t lp_collector_tick(struct lp_collector *collector) {
-    bool crowded = queued_items(collector) > MAX_QUEUED;
-    if (!crowded && lp_time_now(&collector->timebase) >= collector->next_intake) {
-        take_in(collector);
-        uint64_t next_sample = lp_sample_threads(collector);
-        collector->next_intake =
-            next_sample < collector->now + 2 * LP_TICK ? next_sample : collector->now + LP_TICK;
-    }
-    uint64_t lag = crowded ? 0 : LP_LAG;
+/* Records a slice of what is due, and notes when to go on. */
+static void merge(struct lp_collector *collector) {
+    uint64_t lag = collector->is_crowded ? 0 : LP_LAG;
     uint64_t until = collector->now > lag ? collector->now - lag : 0;
     bool done = lp_merge(collector, until, MERGE_SLICE);
-    if (crowded && done) take_in(collector); /* all that is queued claims to lie in the future */
+    /* Then all that is queued claims to lie in the future. */
+    if (collector->is_crowded && done) take_in(collector);
     if (done) collector->merged = LP_MAX(collector->merged, until);
+    collector->is_crowded = queued_items(collector) > MAX_QUEUED;
+    collector->next_merge = done && !collector->is_crowded ? collector->now + MERGE_INTERVAL : 0;
     lp_apply_verdicts(collector);
     if (done) lp_survey(collector);
     record_losses(collector);
@@ -182,7 +186,17 @@ uint64_t lp_collector_tick(struct lp_collector *collector) {
         lp_recorder_flush(collector->recorder, collector->merged);
         collector->flushed = LP_MAX(collector->merged, 1);
     }
-    return done ? collector->timebase.origin + collector->next_intake : 0;
+}
+
+uint64_t lp_collector_tick(struct lp_collector *collector) {
+    if (!collector->is_crowded && lp_time_now(&collector->timebase) >= collector->next_intake) {
+        take_in(collector);
+        uint64_t next_sample = lp_sample_threads(collector);
+        collector->next_intake =
+            next_sample < collector->now + 2 * LP_TICK ? next_sample : collector->now + LP_TICK;
+    }
+    if (collector->now >= collector->next_merge) merge(collector);
+    return collector->next_merge ? collector->timebase.origin + collector->next_intake : 0;
 }
 
 void lp_collector_send_line(struct lp_collector *collector, const char *line) {

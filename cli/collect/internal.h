@@ -39,9 +39,8 @@ struct lp_heap {
     uint64_t bytes, next_counter;
     uint64_t mark, looked_at;                 /* see lp_lua_collection_mark */
     uint64_t changed_after[LP_MARKS_TO_FREE]; /* the looks before its last changes, oldest first */
-    uint64_t surveyed_at;
-    uint32_t surveyed; /* the coroutine at which the last survey stopped */
-    bool has_census;   /* it is closing, and has listed its coroutines itself */
+    uint32_t surveyed;                        /* the coroutine at which the last survey stopped */
+    bool has_census; /* it is closing, and has listed its coroutines itself */
 };
 
 /* A process, from a fork or an exec to the next exec or its end. */
@@ -57,6 +56,7 @@ struct lp_process_image {
     uint64_t loads;       /* the count for which `frames` holds */
     LP_ARRAY(struct lp_heap) heaps;
     struct lp_map heap_numbers; /* a global state's key to its place in `heaps` plus 1 */
+    uint64_t surveyed_at;
     bool refuses_reading;
     bool is_outside; /* it has no library of ours */
     /* merge */
@@ -186,7 +186,8 @@ struct lp_collector {
     LP_ARRAY(uint32_t) free_coroutines, free_threads;
     uint32_t thread_count;
     LP_ARRAY(struct lp_verdict) verdicts;
-    uint64_t next_survey;
+    uint64_t next_merge, next_survey; /* the first is 0 while the merge is behind */
+    bool is_crowded;
     LP_ARRAY(struct lp_open_zone) zones; /* by the model's number */
     unsigned misuses;                    /* a bit for each that was warned of */
 };

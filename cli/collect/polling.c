@@ -136,6 +136,13 @@ void lp_poll_track(struct lp_collector *collector, struct lp_track *track) {
     if (now < track->next_poll || (is_in_new_call(track) && now < track->next_status)) return;
     struct lp_reading reading = {0};
     bool has_reading = read_schedstat(collector, track, &reading);
+    /* Nothing befalls a sleeping thread without its running. */
+    if (has_reading && track->ledger.asleep && reading.cpu_ns == track->polled_cpu_ns &&
+        reading.slices == track->ledger.slices && now < track->next_status) {
+        reading.asleep = true;
+        apply_reading(collector, track, reading);
+        return;
+    }
     char state = 'R';
     if (!has_reading || reading.cpu_ns == track->polled_cpu_ns || track->call_stamp ||
         track->ledger.asleep || now >= track->next_status)

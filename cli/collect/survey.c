@@ -101,12 +101,14 @@ void lp_survey(struct lp_collector *collector) {
     uint64_t began = lp_clock_ns(CLOCK_THREAD_CPUTIME_ID);
     LP_EACH (each, collector->tracks) {
         struct lp_track *track = *each;
-        if (!track->image || !track->may_read || track->image->refuses_reading) continue;
+        if (!track->image || !track->may_read || track->image->refuses_reading ||
+            track->image->surveyed_at == collector->now)
+            continue;
+        track->image->surveyed_at = collector->now;
         LP_EACH (heap, track->image->heaps) {
             struct survey survey = {collector, track, heap,
                                     &track->image->runtimes[heap->runtime].layout};
-            if (heap->surveyed_at == collector->now || !survey.layout->family) continue;
-            heap->surveyed_at = collector->now;
+            if (!survey.layout->family) continue;
             pick(&survey);
             if (survey.handles.count) look(&survey);
             free(survey.handles.items);

@@ -1,4 +1,5 @@
 #include "cli/inspect/pages.h"
+#include "cli/progress.h"
 
 #include <sys/mman.h>
 #include <sys/uio.h>
@@ -30,6 +31,7 @@ static void reserve(struct lp_pages *pages) {
 }
 
 static uint32_t fetch(struct lp_pages *pages, uint64_t block) {
+    lp_progress("reading its objects", -1);
     if (!pages->data) reserve(pages);
     if (pages->readable.count == pages->most) lp_pages_forget(pages);
     uint8_t *data = pages->data + pages->readable.count * BLOCK;

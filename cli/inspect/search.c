@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "cli/inspect/internal.h"
+#include "cli/progress.h"
 #include "src/lua/fit.h"
 #include "src/lua/roots.h"
 
@@ -84,6 +85,7 @@ static void examine(struct search *search, const uint8_t *bytes, uint64_t addres
 static void search_run(struct search *search, uint64_t start, size_t size, bool more) {
     size_t done = lp_copy_from(search->inspection->reader, start, search->bytes,
                                size + (more ? LP_MAIN_REACH : 0));
+    lp_progress("searching its memory", -1);
     size = LP_MIN(size, done);
     memset(search->bytes + done, 0, size + LP_MAIN_REACH - done);
     for (size_t at = 0; at < size; at += 8)
