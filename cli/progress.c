@@ -45,8 +45,7 @@ void lp_progress(const char *what, double part) {
 
 void lp_progress_of_replay(double part) {
     char what[48];
-    snprintf(what, sizeof what, passes ? "reading the recording, pass %u" : "reading the recording",
-             passes + 1);
+    snprintf(what, sizeof what, passes ? "reading, pass %u" : "reading", passes + 1);
     lp_progress(what, part);
     passes += part >= 1;
 }

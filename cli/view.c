@@ -32,7 +32,8 @@ static void parse_statemap(struct source *source, size_t size) {
         mmap(NULL, size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, source->input.recording.fd, 0);
     if (text == MAP_FAILED) lp_fail("cannot read %s: %s", source->input.path, strerror(errno));
     source->statemap = lp_alloc(sizeof *source->statemap);
-    lp_input_check(&source->input, lp_statemap_parse(source->statemap, text, size));
+    lp_input_check(&source->input, lp_statemap_parse(source->statemap, text, size,
+                                                     source->input.recording.progress));
     munmap(text, size);
     source->start = source->statemap->start;
     source->length = source->statemap->end;

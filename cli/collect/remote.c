@@ -37,6 +37,7 @@ static unsigned lines_between(size_t first, size_t end) {
 static void fetch(struct lp_remote *remote, const uint64_t *wanted, size_t count) {
     struct iovec here[LP_PREFETCH_BLOCKS], there[LP_PREFETCH_BLOCKS];
     struct lp_remote_block *blocks[LP_PREFETCH_BLOCKS];
+    if (!count) return;
     for (size_t i = 0; i < count; i++) {
         uint64_t address = wanted[i] & -(uint64_t)LP_REMOTE_BLOCK;
         size_t first = first_line(wanted[i] & ALL_LINES), end = end_line(wanted[i] & ALL_LINES);

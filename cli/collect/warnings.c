@@ -169,7 +169,7 @@ static void note_command(struct lp_collector *collector, const char *command) {
 
 void lp_warn_at_end(struct lp_collector *collector) {
     const struct lp_run *run = &lp_recorder_model(collector->recorder)->run;
-    bool explained = collector->excused || run->runtimes.count;
+    bool explained = collector->excused || run->runtimes.count || collector->labels.count;
     if (collector->root && !collector->excused) note_command(collector, run->command.items[0]);
     LP_EACH (path, collector->programs)
         if (lp_program_hides_lua(*path)) {

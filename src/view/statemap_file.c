@@ -7,6 +7,8 @@
 #define MAX_TIME (UINT64_C(1) << 62)
 #define SECOND UINT64_C(1000000000)
 
+#define PROGRESS_STEP 4096 /* objects */
+
 struct parser {
     struct lp_statemap_file *file;
     const char *begin, *at, *end;
@@ -242,7 +244,8 @@ static char *read_fully(struct parser *parser) {
     return problem;
 }
 
-char *lp_statemap_parse(struct lp_statemap_file *file, const char *text, size_t size) {
+char *lp_statemap_parse(struct lp_statemap_file *file, const char *text, size_t size,
+                        void (*progress)(double part)) {
     struct parser parser = {file, text, text, text + size, text};
     char *problem = NULL;
     *file = (struct lp_statemap_file){0};
@@ -252,12 +255,15 @@ char *lp_statemap_parse(struct lp_statemap_file *file, const char *text, size_t 
         return fault(&parser, "the file is UTF-16 or binary; a statemap is UTF-8");
     if (size >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0) parser.at += 3;
     skip_to(&parser, '[');
-    while (!problem) {
+    for (size_t count = 1; !problem; count++) {
+        if (progress && count % PROGRESS_STEP == 0)
+            progress((double)(parser.at - text) / (double)size);
         while (skip_to(&parser, ',') || skip_to(&parser, ']')) {
         }
         if ((parser.object = parser.at) == parser.end) break;
         if (!file->state_count || !read_quickly(&parser, &problem)) problem = read_fully(&parser);
     }
+    if (progress) progress(1);
     return problem || file->state_count
                ? problem
                : fault(&parser, "the file has no metadata, nor anything else");

@@ -35,8 +35,10 @@ struct lp_statemap_file {
     struct lp_map tag_notes;             /* a state and a tag to the text of their definition */
 };
 
-/* Returns NULL, or "line N: the cause" for the caller to free. Free the file either way. */
-char *lp_statemap_parse(struct lp_statemap_file *file, const char *text, size_t size);
+/* Returns NULL, or "line N: the cause" for the caller to free. Free the file either way.
+ * `progress` is as in lp_recording. */
+char *lp_statemap_parse(struct lp_statemap_file *file, const char *text, size_t size,
+                        void (*progress)(double part));
 
 void lp_statemap_file_free(struct lp_statemap_file *file);
 

@@ -76,5 +76,5 @@ class LongRecordings(harness.Case):
         shown = b""
         while not shown.endswith(b"end"):
             shown += os.read(ours, 4096)
-        self.assertRegex(shown, rb"luaprof: reading the recording: \d+%\r\x1b\[Kend$")
+        self.assertRegex(shown, rb"luaprof: reading: \d+%\r\x1b\[Kend$")
         self.assertEqual(harness.execute(*words, env=environment).stderr, "")
