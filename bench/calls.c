@@ -1,4 +1,4 @@
-/* calls.c: one kind of call, COUNT times. Prints the CPU seconds that they took. */
+/* calls.c: one kind of call, COUNT times. Prints the CPU seconds, for each line of input. */
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -8,7 +8,7 @@
 
 #include "src/wire/stamp.h"
 
-static int there[2], back[2];
+static int zeros, there[2], back[2];
 
 static void *echo(void *unused) {
     for (char byte; read(there[0], &byte, 1) == 1 && write(back[1], &byte, 1) == 1;) continue;
@@ -17,7 +17,6 @@ static void *echo(void *unused) {
 
 static bool repeat(const char *kind, long count) {
     pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-    int zeros = open("/dev/zero", O_RDONLY);
     char byte = 0;
     if (strcmp(kind, "clock") == 0)
         for (; count; count--) __asm__ volatile("" : : "r"(lp_stamp(LP_CLOCK_COUNTER)));
@@ -32,10 +31,14 @@ static bool repeat(const char *kind, long count) {
 
 int main(int count, char **arguments) {
     pthread_t thread;
-    if (count != 3 || pipe(there) || pipe(back) || pthread_create(&thread, NULL, echo, NULL))
+    zeros = open("/dev/zero", O_RDONLY);
+    if (count < 3 || pipe(there) || pipe(back) || pthread_create(&thread, NULL, echo, NULL))
         return 2;
-    uint64_t start = lp_clock_ns(CLOCK_PROCESS_CPUTIME_ID);
-    if (!repeat(arguments[1], strtol(arguments[2], NULL, 10))) return 1;
-    printf("%f\n", (double)(lp_clock_ns(CLOCK_PROCESS_CPUTIME_ID) - start) / LP_SECOND);
+    while (getchar() != EOF) {
+        uint64_t start = lp_clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+        if (!repeat(arguments[1], strtol(arguments[2], NULL, 10))) return 1;
+        printf("%f\n", (double)(lp_clock_ns(CLOCK_PROCESS_CPUTIME_ID) - start) / LP_SECOND);
+        fflush(stdout);
+    }
     return 0;
 }

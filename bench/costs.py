@@ -1,60 +1,80 @@
-"""What one operation costs the program. Each workload times itself, in its own CPU time."""
+"""What one operation costs the program. Each workload times itself, in its own CPU time.
 
+One copy of the program is started for each mode, and they take turns at bursts of some 20 ms. So
+they meet the same machine, whose speed changes from second to second.
+"""
+
+import os
 import statistics
+import subprocess
+import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from rig import (
     BUILD,
     HERE,
+    LUAPROF,
     SCHEDULERS,
     WORK,
     Failure,
     Row,
-    Words,
     excess,
     execute,
     in_turns,
     profiled,
     ratio,
+    report_of,
 )
 
-Timing = Callable[[list[str], int], float]  # a command and a count, to nanoseconds for each
+BURSTS = 10
+
+Burst = Callable[[], float]  # gives the nanoseconds for each operation
+Mode = Callable[[list[str], int], AbstractContextManager[Burst]]
 
 
-def alone(command: Words, count: int, **environment: str) -> float:
-    return float(execute([*command, count], **environment).output.split()[0]) * 1e9 / count
+@contextmanager
+def alone(command: list[str], count: int, **environment: str) -> Iterator[Burst]:
+    def burst() -> float:
+        assert process.stdin and process.stdout
+        process.stdin.write(b"\n")
+        seconds = process.stdout.readline()
+        if not seconds:
+            raise Failure(f"{command[0]} ended with {process.wait()}")
+        return float(seconds) * 1e9 / count
+
+    words, pipe = [*command, str(count), "on request"], subprocess.PIPE
+    with subprocess.Popen(words, 0, None, pipe, pipe, env=os.environ | environment) as process:
+        burst()  # to warm it up
+        yield burst
 
 
-def recorded(scheduler: str, command: Words, count: int, options: tuple[str, ...] = ()) -> float:
-    with profiled([*command, count], scheduler, "-q", *options) as run:
-        if run.report["lost_events"]:
-            raise Failure(f"{run.report['lost_events']:,} events were lost, which is cheaper")
-        return float(run.output) * 1e9 / count
+@contextmanager
+def recorded(option: str, command: list[str], count: int) -> Iterator[Burst]:
+    with tempfile.TemporaryDirectory(prefix="luaprof-bench-") as folder:
+        with alone(
+            [LUAPROF, "run", "-qo", f"{folder}/run", option, "--", *command], count
+        ) as burst:
+            yield burst
+        if report_of(Path(folder, "run.luaprof"))["lost_events"]:
+            raise Failure("events were lost, which is cheaper than recording them")
 
 
-def cpu_clock(command: list[str], count: int) -> float:
+def cpu_clock(command: list[str], count: int) -> AbstractContextManager[Burst]:
     install = f"assert(package.loadlib([[{BUILD}/bench/cpu_clock.so]], 'cpu_clock_install'))()"
     return alone(command, count // 10, LUA_INIT=install)
 
 
-def sethook(command: list[str], count: int) -> float:
-    return alone(command, count, LUA_INIT=f"dofile [[{HERE}/sethook.lua]]")
-
-
-def jit_profiler(command: list[str], count: int) -> float:
-    return alone([command[0], "-jp=Fi1,/dev/null", *command[1:]], count)
-
-
-def counted(command: list[str], count: int) -> float:
-    return recorded("proc", command, count // 10, ("--count-instructions",))
-
-
 CPU_CLOCK = ("CPU clock", cpu_clock)
-SETHOOK = ("`debug.sethook`", sethook)
-JIT_PROFILER = ("`-jp`", jit_profiler)
-COUNTED = ("`--count-instructions`", counted)
+SETHOOK = ("`debug.sethook`", partial(alone, LUA_INIT=f"dofile [[{HERE}/sethook.lua]]"))
+JIT_PROFILER = ("`-jp`", lambda words, n: alone([words[0], "-jp=Fi1,/dev/null", *words[1:]], n))
+COUNTED = (
+    "`--count-instructions`",
+    lambda words, n: recorded("--count-instructions", words, n // 10),
+)
 
 
 @dataclass(frozen=True)
@@ -62,22 +82,29 @@ class Cost:
     work: str
     limit: str
     command: list[str]
-    count: int
-    others: tuple[tuple[str, Timing], ...] = ()
+    count: int  # in a burst
+    others: tuple[tuple[str, Mode], ...] = ()
+
+    def measure(self, rounds: int) -> dict[str, list[float]]:
+        """Each round has new processes, since their addresses move their speed too."""
+        own = {name: partial(recorded, f"--scheduler={name}") for name in SCHEDULERS}
+        modes = {"bare": alone, **own, **dict(self.others)}
+        times: dict[str, list[float]] = {name: [] for name in modes}
+        for _ in range(rounds):
+            with ExitStack() as stack:
+                bursts = {
+                    name: stack.enter_context(mode(self.command, self.count))
+                    for name, mode in modes.items()
+                }
+                for name, more in in_turns(bursts, BURSTS).items():
+                    times[name] += more
+        return times
 
     def __call__(self, rounds: int) -> Iterator[Row]:
-        modes = {
-            "bare": alone,
-            **{name: partial(recorded, name) for name in SCHEDULERS},
-            **dict(self.others),
-        }
-        times = in_turns(
-            {name: partial(mode, self.command, self.count) for name, mode in modes.items()},
-            3 * rounds,
-        )
+        times = self.measure(2 * rounds)
         bare = times["bare"]
         cells = [
-            f"{ratio(times[name], bare):.3f} × ({excess(times[name], bare):+,.0f} ns)"
+            f"{ratio(times[name], bare):.3f} ×, {excess(times[name], bare):+,.0f} ns"
             for name in SCHEDULERS
         ]
         others = ", ".join(f"{name} {ratio(times[name], bare):.2f} ×" for name, _ in self.others)
@@ -126,34 +153,34 @@ GROUPS = {
         "Resume and yield on 5.4, four frames deep",
         "1.5 ×",
         lua("lua5.4", "switch"),
-        2_000_000,
+        200_000,
         (CPU_CLOCK, SETHOOK),
     ),
     "switch-shared": Cost(
-        "The same on the shared liblua5.4", "1.5 ×", lua(SHARED, "switch"), 2_000_000
+        "The same on the shared liblua5.4", "1.5 ×", lua(SHARED, "switch"), 200_000
     ),
     "switch-luajit": Cost(
-        "The same on LuaJIT", "adds no more", lua("luajit", "switch"), 2_000_000, (JIT_PROFILER,)
+        "The same on LuaJIT", "adds no more", lua("luajit", "switch"), 200_000, (JIT_PROFILER,)
     ),
     "compute": Cost(
-        "Lua that computes, on 5.4", "1.02 ×", lua("lua5.4", "compute"), 300_000, (SETHOOK, COUNTED)
+        "Lua that computes, on 5.4", "1.02 ×", lua("lua5.4", "compute"), 30_000, (SETHOOK, COUNTED)
     ),
     "compute-luajit": Cost(
-        "The same on LuaJIT", "1.02 ×", lua("luajit", "compute"), 1_000_000, (JIT_PROFILER,)
+        "The same on LuaJIT", "1.02 ×", lua("luajit", "compute"), 100_000, (JIT_PROFILER,)
     ),
-    "pcall": Cost("`pcall`", "1.15 ×", lua("lua5.4", "pcall"), 3_000_000),
+    "pcall": Cost("`pcall`", "1.15 ×", lua("lua5.4", "pcall"), 300_000),
     "pcall-shared": Cost(
-        "The same on the shared liblua5.4", "1.15 ×", lua(SHARED, "pcall"), 3_000_000
+        "The same on the shared liblua5.4", "1.15 ×", lua(SHARED, "pcall"), 300_000
     ),
-    "write": Cost("Buffered `io.write`", "1.15 ×", lua("lua5.4", "write"), 2_000_000),
-    "lines": Cost("Buffered `io.lines`", "1.15 ×", lua("lua5.4", "lines"), 1_000_000),
-    "clock": Cost("One clock read, for scale", "", calls("clock"), 2_000_000),
+    "write": Cost("Buffered `io.write`", "1.15 ×", lua("lua5.4", "write"), 200_000),
+    "lines": Cost("Buffered `io.lines`", "1.15 ×", lua("lua5.4", "lines"), 100_000),
+    "clock": Cost("One clock read, for scale", "", calls("clock"), 200_000),
     "mutex": Cost(
-        "Uncontended mutex lock and unlock", "adds under a clock read", calls("mutex"), 10_000_000
+        "Uncontended mutex lock and unlock", "adds under a clock read", calls("mutex"), 1_000_000
     ),
-    "read": Cost("A `read` that does not block", "1.15 ×", calls("read"), 1_000_000),
+    "read": Cost("A `read` that does not block", "1.15 ×", calls("read"), 100_000),
     "block": Cost(
-        "A byte to another thread and back, which blocks twice", "", calls("block"), 10_000
+        "A byte to another thread and back, which blocks twice", "", calls("block"), 1_000
     ),
     "zones": zones,
 }

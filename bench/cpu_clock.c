@@ -3,15 +3,14 @@
  *
  * It replaces coroutine.resume, because a static Lua's lua_resume cannot be interposed.
  */
-#include <inttypes.h>
 #include <lua.h>
-#include <stdio.h>
+#include <stdint.h>
 #include <time.h>
 
 int cpu_clock_install(lua_State *lua);
 
 static lua_CFunction real_resume;
-static uint64_t resumes, total_ns;
+static volatile uint64_t total_ns;
 
 static uint64_t cpu_ns(void) {
     struct timespec now;
@@ -23,7 +22,6 @@ static int timed_resume(lua_State *lua) {
     uint64_t start = cpu_ns();
     int results = real_resume(lua);
     total_ns += cpu_ns() - start;
-    resumes++;
     return results;
 }
 
@@ -34,8 +32,4 @@ int cpu_clock_install(lua_State *lua) {
     lua_pushcfunction(lua, timed_resume);
     lua_setfield(lua, -3, "resume");
     return 0;
-}
-
-__attribute__((destructor)) static void report(void) {
-    fprintf(stderr, "%" PRIu64 " resumes, %" PRIu64 " ns\n", resumes, total_ns);
 }

@@ -1,5 +1,6 @@
--- One kind of work, COUNT times. Prints the CPU seconds that it took.
-local kind, count = ...
+-- One kind of work, COUNT times. Prints the CPU seconds that it took. With a third argument it
+-- does so for each line of input.
+local kind, count, on_request = ...
 count = assert(tonumber(count), "usage: work.lua KIND COUNT")
 local resume, yield = coroutine.resume, coroutine.yield
 local prepare = {}
@@ -71,6 +72,10 @@ function prepare.lines()
 end
 
 local work = prepare[kind]()
-local start = os.clock()
-work()
-print(os.clock() - start)
+repeat
+    if on_request and not io.read() then break end
+    local start = os.clock()
+    work()
+    io.stdout:write(os.clock() - start, "\n")
+    io.stdout:flush()
+until not on_request

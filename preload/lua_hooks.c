@@ -91,11 +91,13 @@ static LP_NOINLINE void record_end(uint64_t tagged, uint64_t outer, int result) 
 }
 
 /* A yield is a longjmp, after which the processor mispredicts every return. As a tail call, this
- * leaves the hook by a jump, which it does predict. A shadow stack forbids that. */
-#if defined(__x86_64__) && !(defined(__CET__) && __CET__ & 2)
+ * leaves the hook by a jump, which it does predict. A shadow stack forbids that; without one,
+ * rdssp does nothing. */
+#ifdef __x86_64__
 __attribute__((naked, noinline)) static long return_after_longjmp(long result
                                                                   __attribute__((unused))) {
-    __asm__("mov %rdi, %rax; pop %rcx; jmp *%rcx");
+    __asm__("mov %rdi, %rax; xor %ecx, %ecx; rdsspq %rcx; test %rcx, %rcx; jnz 1f;"
+            "pop %rcx; notrack jmp *%rcx; 1: ret");
 }
 #else
 static long return_after_longjmp(long result) {
