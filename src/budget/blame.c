@@ -61,7 +61,9 @@ char *lp_blame_amount(struct lp_gauge *gauge, const struct lp_reading *reading,
 static uint32_t near_miss(const struct lp_names *names, const char *match) {
     char *glob = lp_format("*%s*", match);
     uint32_t function = (uint32_t)names->functions.count - 1;
-    while (function && !lp_matches(glob, names, function)) function--;
+    while (function && (lp_function_of(names, function)->origin == LP_FROM_NOWHERE ||
+                        !lp_matches(glob, names, function)))
+        function--;
     free(glob);
     return function;
 }
@@ -72,6 +74,8 @@ char *lp_blame_match(struct lp_gauge *gauge, const struct lp_entry *entry) {
     if (lp_gauge_read(gauge, &as_function).has_match)
         return lp_copy(
             "It is a function, but no coroutine's body or task: move the entry to \"functions\".");
+    if (lp_gauge_read(gauge, &(struct lp_entry){LP_OF_COROUTINES, entry->match}).has_match)
+        return lp_copy("It is a name that the program gave: move the entry to \"coroutines\".");
     uint32_t near = near_miss(names, entry->match);
     if (!near)
         return lp_copy("'luaprof report --json' lists the names. If it need not be seen in every "

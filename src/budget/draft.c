@@ -115,9 +115,9 @@ struct lp_budget lp_draft_budget(struct lp_gauge *gauge, uint64_t least_stall) {
     struct lp_report *report = &gauge->report;
     struct lp_budget budget = {0};
     add_run(gauge, &budget, least_stall);
-    LP_EACH (task, report->tasks.tasks)
+    LP_EACH (task, report->tasks.tasks) /* a name that the program gave may hold an id */
         if (is_notable(gauge, task->cpu_ns, 0))
-            consider(gauge, &budget, LP_OF_COROUTINES, task->function);
+            consider(gauge, &budget, LP_OF_COROUTINES, lp_gauge_unnamed(gauge, task->function));
     LP_EACH (total, report->functions.functions) {
         const struct lp_function *function = lp_function_of(&report->model.names, total->function);
         if (function->name && function->defined && lp_is_users(&report->lens, total->function) &&

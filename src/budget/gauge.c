@@ -10,43 +10,65 @@
 struct lp_cost {
     bool in_coroutine;
     uint32_t body, stack; /* a function and a stack */
+    uint32_t name;        /* the function that stands for a name which the program gave, or 0 */
     uint64_t cpu_ns, asleep_ns, resumes;
+    uint64_t instructions; /* only under a name */
     uint64_t wait_site;
 };
 
 /* What happens at no known stack goes to the body. */
 static struct lp_cost *cost_of(struct lp_observer *observer, bool in_coroutine, uint32_t body,
-                               uint32_t stack) {
+                               uint32_t label, uint32_t stack) {
     struct lp_gauge *gauge = (struct lp_gauge *)observer;
-    uint64_t key = lp_pair(body + in_coroutine, stack);
+    const struct lp_names *names = &observer->model->names;
+    uint64_t key = lp_pair((label ? label : body) + in_coroutine, stack);
     uint32_t number = lp_map_get(&gauge->cost_index, key);
     if (!number) {
         *LP_APPEND(gauge->costs) =
-            (struct lp_cost){in_coroutine, lp_frame_of(&observer->model->names, body)->function,
-                             stack ? stack : body};
+            (struct lp_cost){in_coroutine, lp_frame_of(names, body)->function, stack ? stack : body,
+                             lp_frame_of(names, label)->function};
         lp_map_put(&gauge->cost_index, key, number = (uint32_t)gauge->costs.count);
     }
     return &gauge->costs.items[number - 1];
 }
 
+static struct lp_cost *cost_in(struct lp_observer *observer, const struct lp_coroutine *coroutine,
+                               uint32_t stack) {
+    return cost_of(observer, true, coroutine->body, coroutine->label, stack);
+}
+
 static void on_sample(struct lp_observer *observer, const struct lp_thread *thread,
                       const struct lp_sample *sample) {
     (void)thread;
-    cost_of(observer, sample->in_coroutine, sample->body, sample->stack)->cpu_ns += sample->cpu_ns;
+    uint32_t label = sample->coroutine ? sample->coroutine->label : 0;
+    cost_of(observer, sample->in_coroutine, sample->body, label, sample->stack)->cpu_ns +=
+        sample->cpu_ns;
     if (!sample->stack) ((struct lp_gauge *)observer)->unsampled_ns += sample->cpu_ns;
 }
 
 static void on_resume(struct lp_observer *observer, const struct lp_thread *thread,
                       const struct lp_coroutine *coroutine) {
     (void)thread;
-    cost_of(observer, true, coroutine->body, coroutine->stack)->resumes++;
+    cost_in(observer, coroutine, coroutine->stack)->resumes++;
+}
+
+static void on_instructions(struct lp_observer *observer, const struct lp_coroutine *coroutine,
+                            uint64_t count) {
+    if (coroutine->label) cost_in(observer, coroutine, 0)->instructions += count;
+}
+
+/* So that a name is known even if nothing was spent under it. */
+static void note_name(struct lp_observer *observer, const struct lp_coroutine *coroutine) {
+    if (coroutine->label) cost_in(observer, coroutine, 0);
 }
 
 /* A wait's stack may be known only at its end. */
 static void on_wait_end(struct lp_observer *observer, const struct lp_thread *thread) {
     if (!thread->wait.asleep_ns) return;
-    uint32_t body = thread->top ? observer->model->coroutines.items[thread->top].body : 0;
-    struct lp_cost *cost = cost_of(observer, thread->top, body, thread->wait.stack);
+    struct lp_cost *cost =
+        thread->top
+            ? cost_in(observer, &observer->model->coroutines.items[thread->top], thread->wait.stack)
+            : cost_of(observer, false, 0, 0, thread->wait.stack);
     cost->asleep_ns += thread->wait.asleep_ns;
     cost->wait_site = lp_site_of(&thread->wait);
 }
@@ -54,11 +76,12 @@ static void on_wait_end(struct lp_observer *observer, const struct lp_thread *th
 static void on_coroutine_span(struct lp_observer *observer, const struct lp_coroutine *coroutine,
                               const struct lp_span *span) {
     if (lp_state_is_asleep(span->state) && !span->wait)
-        cost_of(observer, true, coroutine->body, 0)->asleep_ns += span->end - span->begin;
+        cost_in(observer, coroutine, 0)->asleep_ns += span->end - span->begin;
 }
 
 static void on_coroutine_end(struct lp_observer *observer, const struct lp_coroutine *coroutine,
                              enum lp_fate fate) {
+    note_name(observer, coroutine);
     if (fate == LP_FATE_COLLECTED)
         lp_map_put(&((struct lp_gauge *)observer)->collected, coroutine->stack, 1);
 }
@@ -69,6 +92,8 @@ void lp_gauge_init(struct lp_gauge *gauge, struct lp_analysis_options options, u
     *gauge = (struct lp_gauge){.observer = {.coroutine_span = on_coroutine_span,
                                             .resume = on_resume,
                                             .sample = on_sample,
+                                            .rename = note_name,
+                                            .coroutine_instructions = on_instructions,
                                             .wait_end = on_wait_end,
                                             .coroutine_end = on_coroutine_end}};
     options.stall = max_stall ? max_stall : usual;
@@ -79,7 +104,7 @@ void lp_gauge_init(struct lp_gauge *gauge, struct lp_analysis_options options, u
 }
 
 /* What a function is to the entry that is being read. */
-enum role { MATCHES = 1, IS_BODY = 2, IS_SOUGHT = 4 };
+enum role { MATCHES = 1, IS_BODY = 2, IS_SOUGHT = 4, IS_NAME = 8, GOES_BY_NAME = 16 };
 
 struct search {
     struct lp_gauge *gauge;
@@ -114,12 +139,18 @@ static void seek_task(struct search *search, uint32_t body, uint32_t stack) {
     search->reading.has_match = search->reading.is_sampled = true;
 }
 
-/* A body that matches counts whole. In the other coroutines, the tasks that match are sought. */
+/* A body that matches counts whole, as does one whose coroutines all have a name that matches. In
+ * the other coroutines the names that match are sought, or else the tasks. */
 static void seek_coroutines(struct search *search) {
     const struct lp_report *report = &search->gauge->report;
     LP_EACH (group, report->totals.groups) {
-        search->roles[group->body] |= IS_BODY;
+        search->roles[group->body] |= IS_BODY | (search->roles[group->shown_as] & MATCHES);
         search->reading.has_match |= is_whole(search, group->body);
+    }
+    LP_EACH (cost, search->gauge->costs) {
+        if (!(search->roles[cost->name] & MATCHES) || is_whole(search, cost->body)) continue;
+        search->roles[cost->body] |= GOES_BY_NAME;
+        search->reading.has_match = search->reading.is_sampled = true;
     }
     LP_EACH (cost, search->gauge->costs)
         if (cost->in_coroutine) seek_task(search, cost->body, cost->stack);
@@ -128,11 +159,19 @@ static void seek_coroutines(struct search *search) {
             seek_task(search, root_of(search->names, stack), stack);
 }
 
+/* What the program calls a zone, a counter or a coroutine is kept as a function, but is none. */
+static bool is_code(const struct search *search, uint32_t function) {
+    return lp_function_of(search->names, function)->origin != LP_FROM_NOWHERE &&
+           !(search->roles[function] & IS_NAME);
+}
+
 static void seek(struct search *search, const char *glob) {
+    LP_EACH (cost, search->gauge->costs)
+        if (cost->name) search->roles[cost->name] = IS_NAME;
     for (uint32_t function = 1; function < search->names->functions.count; function++) {
         if (!lp_matches(glob, search->names, function)) continue;
-        search->roles[function] = search->of_coroutines ? MATCHES : MATCHES | IS_SOUGHT;
-        search->reading.has_match |= !search->of_coroutines;
+        search->roles[function] |= search->of_coroutines ? MATCHES : MATCHES | IS_SOUGHT;
+        search->reading.has_match |= !search->of_coroutines && is_code(search, function);
     }
     search->reading.is_sampled = !search->of_coroutines;
     if (search->of_coroutines) seek_coroutines(search);
@@ -150,12 +189,23 @@ static void add(struct search *search, enum lp_quantity quantity, uint32_t stack
     weigh(search, quantity, stack, amount);
 }
 
+static bool goes_by_name(const struct search *search, uint32_t body) {
+    return search->roles[body] & GOES_BY_NAME;
+}
+
+static bool is_sought(const struct search *search, const struct lp_cost *cost) {
+    if (goes_by_name(search, cost->body)) return search->roles[cost->name] & MATCHES;
+    return is_whole(search, cost->body) || is_within(search, cost->stack);
+}
+
 static void add_costs(struct search *search, bool takes_all) {
     const struct lp_loops *loops = &search->gauge->report.stalls.loops;
     LP_EACH (cost, search->gauge->costs) {
         if (search->of_coroutines && !cost->in_coroutine) continue;
-        if (!takes_all && !is_whole(search, cost->body) && !is_within(search, cost->stack))
-            continue;
+        if (!takes_all && !is_sought(search, cost)) continue;
+        search->reading.has_match = true;
+        if (goes_by_name(search, cost->body))
+            add(search, LP_INSTRUCTIONS, cost->stack, cost->instructions);
         add(search, LP_CPU_TIME, cost->stack, cost->cpu_ns);
         add(search, LP_BLOCKED_TIME, cost->stack, cost->asleep_ns);
         add(search, LP_RESUMES, cost->stack, cost->resumes);
@@ -170,7 +220,7 @@ static void add_instructions(struct search *search, bool takes_all) {
         if (is_whole(search, group->body)) add(search, LP_INSTRUCTIONS, 0, group->instructions);
     for (uint32_t stack = 0; stack < report->functions.stacks.count; stack++) {
         uint64_t count = report->functions.stacks.items[stack].instructions;
-        if (!count) continue;
+        if (!count || goes_by_name(search, root_of(search->names, stack))) continue;
         if (is_whole(search, root_of(search->names, stack)))
             weigh(search, LP_INSTRUCTIONS, stack, count);
         else if (takes_all || is_within(search, stack))
@@ -206,6 +256,12 @@ struct lp_reading lp_gauge_read(struct lp_gauge *gauge, const struct lp_entry *e
     reading->heaviest[LP_CPU_PERCENT] = reading->heaviest[LP_CPU_TIME];
     free(search.roles);
     return *reading;
+}
+
+uint32_t lp_gauge_unnamed(const struct lp_gauge *gauge, uint32_t task) {
+    LP_EACH (cost, gauge->costs)
+        if (task && cost->name == task) return cost->body;
+    return task;
 }
 
 const struct lp_finding *lp_longest_stall(const struct lp_findings *findings, bool only_blocked) {

@@ -10,7 +10,7 @@ struct lp_gauge {
     struct lp_report report; /* its stalls are those beyond the limit */
     struct lp_stalls lesser_stalls;
     struct lp_findings lesser;
-    LP_ARRAY(struct lp_cost) costs; /* by body and stack */
+    LP_ARRAY(struct lp_cost) costs; /* by body, name and stack */
     struct lp_map cost_index;
     struct lp_map collected; /* the stacks at which a suspended coroutine was */
     uint64_t unsampled_ns;
@@ -31,6 +31,9 @@ struct lp_reading {
 void lp_gauge_init(struct lp_gauge *gauge, struct lp_analysis_options options, uint64_t max_stall);
 
 struct lp_reading lp_gauge_read(struct lp_gauge *gauge, const struct lp_entry *entry);
+
+/* A task's own function, or for a name that the program gave, the body of its coroutines. */
+uint32_t lp_gauge_unnamed(const struct lp_gauge *gauge, uint32_t task);
 
 /* The longest of these findings; NULL if there is none. With `only_blocked`, hogs are left out. */
 const struct lp_finding *lp_longest_stall(const struct lp_findings *findings, bool only_blocked);

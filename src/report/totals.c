@@ -40,15 +40,25 @@ static void on_instructions(struct lp_observer *observer, const struct lp_corout
     group_of((struct lp_totals *)observer, coroutine)->instructions += count;
 }
 
+static void note_name(struct lp_totals *totals, const struct lp_coroutine *coroutine) {
+    struct lp_group_total *group = group_of(totals, coroutine);
+    const struct lp_names *names = &totals->observer.model->names;
+    uint32_t shown_as = lp_shown_as(names, coroutine);
+    group->shown_as = !group->shown_as || group->shown_as == shown_as
+                          ? shown_as
+                          : lp_frame_of(names, coroutine->body)->function;
+}
+
+/* A pool is not shown as its last job. */
+static void on_rename(struct lp_observer *observer, const struct lp_coroutine *coroutine) {
+    if (coroutine->label) note_name((struct lp_totals *)observer, coroutine);
+}
+
 static void on_coroutine_end(struct lp_observer *observer, const struct lp_coroutine *coroutine,
                              enum lp_fate fate) {
     struct lp_totals *totals = (struct lp_totals *)observer;
     struct lp_group_total *group = group_of(totals, coroutine);
-    const struct lp_names *names = &observer->model->names;
-    uint32_t shown_as = lp_shown_as(names, coroutine);
-    group->shown_as = !group->count || group->shown_as == shown_as
-                          ? shown_as
-                          : lp_frame_of(names, coroutine->body)->function;
+    note_name(totals, coroutine);
     group->count++;
     group->resumes += coroutine->resumes;
     group->failed += fate == LP_FATE_FAILED;
@@ -127,6 +137,7 @@ void lp_totals_init(struct lp_totals *totals, struct lp_model *model) {
                                               .coroutine_span = on_coroutine_span,
                                               .coroutine_instructions = on_instructions,
                                               .wait_end = on_wait_end,
+                                              .rename = on_rename,
                                               .thread_end = on_thread_end,
                                               .coroutine_end = on_coroutine_end,
                                               .finish = on_finish}};

@@ -24,7 +24,7 @@ struct lp_thread_total {
 /* All coroutines with one body function. */
 struct lp_group_total {
     uint32_t body;
-    uint32_t shown_as; /* the name that the program gave them all; else the body */
+    uint32_t shown_as; /* the one name that the program gave them all; else the body */
     uint64_t count, resumes, failed, unfinished, longest_slice_ns, lifetime_ns, instructions;
     uint64_t state_ns[LP_STATE_COUNT];
 };
