@@ -63,7 +63,8 @@ struct lp_process_image {
     struct lp_map coroutines; /* a lua_State's address to its handle */
     struct lp_map states;     /* a global state's key to the handle of one of its coroutines */
     uint64_t coroutine_count;
-    uint64_t frame_mark; /* the time of the last plus 1 */
+    uint64_t frame_mark;   /* the time of the last plus 1 */
+    uint32_t frame_thread; /* that made it */
 };
 
 /* The reader's position in a thread's chunks, and its copy of the thread's cache. */
@@ -240,6 +241,9 @@ void lp_read_mark(struct lp_collector *collector, struct lp_track *track, uint64
                   unsigned type, const void *payload, size_t size);
 void lp_merge_mark(struct lp_collector *collector, struct lp_track *track,
                    const struct lp_item *item);
+
+/* Drops the frame that a thread has begun, since marks may be lost in its gap. */
+void lp_frame_abandon(const struct lp_track *track);
 
 /* zones.c: matches the ends of zones with their beginnings. */
 void lp_merge_zone_item(struct lp_collector *collector, struct lp_track *track,

@@ -99,11 +99,19 @@ static struct lp_event name_event(struct lp_collector *collector, struct lp_trac
 }
 
 /* A process's first mark only begins a frame. */
-static struct lp_event frame_event(struct lp_process_image *image, uint64_t time) {
-    uint64_t last = image ? image->frame_mark : 0;
-    if (image) image->frame_mark = time + 1;
+static struct lp_event frame_event(const struct lp_track *track, uint64_t time) {
+    struct lp_process_image *image = track->merging_image;
+    if (!image) return (struct lp_event){0};
+    uint64_t last = image->frame_mark;
+    image->frame_mark = time + 1;
+    image->frame_thread = track->handle;
     return (struct lp_event){.kind = last ? LP_EVENT_FRAME : LP_EVENT_NONE,
                              .value = time + 1 - last};
+}
+
+void lp_frame_abandon(const struct lp_track *track) {
+    struct lp_process_image *image = track->merging_image;
+    if (image && image->frame_thread == track->handle) image->frame_mark = 0;
 }
 
 static struct lp_event gpu_event(const struct lp_collector *collector, const struct lp_item *item) {
@@ -124,7 +132,7 @@ void lp_merge_mark(struct lp_collector *collector, struct lp_track *track,
     if (item->kind == LP_ITEM_GIVEN_NAME)
         event = name_event(collector, track, item);
     else if (item->kind == LP_ITEM_FRAME)
-        event = frame_event(track->merging_image, item->time);
+        event = frame_event(track, item->time);
     else if (item->kind == LP_ITEM_GPU_ZONE)
         event = gpu_event(collector, item);
     else if (item->kind == LP_ITEM_LOG)

@@ -84,7 +84,10 @@ static void put_thread_item(struct lp_collector *collector, struct lp_track *tra
     struct lp_event event = {.value = item->small, .stack = item->stack};
     switch (item->kind) {
     case LP_ITEM_CPU: event.kind = LP_EVENT_CPU; break;
-    case LP_ITEM_GAP: event.kind = LP_EVENT_GAP; break;
+    case LP_ITEM_GAP:
+        lp_frame_abandon(track);
+        event.kind = LP_EVENT_GAP;
+        break;
     case LP_ITEM_WAIT_END: event.kind = LP_EVENT_WAIT_END; break;
     case LP_ITEM_SAMPLE:
         event.kind = LP_EVENT_SAMPLE;

@@ -28,12 +28,12 @@ static void begin_zone(struct lp_model *model, uint32_t *link, uint32_t path) {
 }
 
 static void end_zone(struct lp_model *model, struct lp_thread *thread,
-                     struct lp_coroutine *coroutine, enum lp_zone_ending ending) {
+                     struct lp_coroutine *coroutine, enum lp_zone_ending ending, uint64_t end) {
     uint32_t *link = innermost(thread, coroutine), number = *link;
     struct lp_zone *zone = &model->zones.items[number];
-    struct lp_zone_span span = {zone->path, LP_MAX(zone->begin, model->window.begin), model->now,
+    struct lp_zone_span span = {zone->path, LP_MAX(zone->begin, model->window.begin), end,
                                 zone->cpu_ns, ending};
-    LP_NOTIFY(model, zone, coroutine ? NULL : thread, coroutine, &span);
+    if (span.begin <= span.end) LP_NOTIFY(model, zone, coroutine ? NULL : thread, coroutine, &span);
     model->zones.items[ *link = zone->outer].cpu_ns += zone->cpu_ns;
     zone->outer = model->free_zone;
     model->free_zone = number;
@@ -42,7 +42,13 @@ static void end_zone(struct lp_model *model, struct lp_thread *thread,
 
 void lp_zones_end(struct lp_model *model, struct lp_thread *thread, struct lp_coroutine *coroutine,
                   enum lp_zone_ending ending) {
-    while (*innermost(thread, coroutine)) end_zone(model, thread, coroutine, ending);
+    while (*innermost(thread, coroutine)) end_zone(model, thread, coroutine, ending, model->now);
+}
+
+void lp_zones_drop(struct lp_model *model, struct lp_coroutine *coroutine) {
+    while (coroutine->zone)
+        end_zone(model, NULL, coroutine, LP_ZONE_CUT,
+                 LP_MAX(coroutine->since, model->zones.items[coroutine->zone].begin));
 }
 
 static void tell_gpu_zone(struct lp_model *model, const struct lp_thread *thread,
@@ -82,7 +88,7 @@ void lp_marks_apply(struct lp_model *model, struct lp_thread *thread,
         break;
     case LP_EVENT_ZONE_END:
         if (has_owner && *innermost(thread, coroutine))
-            end_zone(model, thread, coroutine, LP_MIN(event->value, LP_ZONE_CUT));
+            end_zone(model, thread, coroutine, LP_MIN(event->value, LP_ZONE_CUT), model->now);
         break;
     case LP_EVENT_GPU_ZONE:
         if (thread && event->stack) tell_gpu_zone(model, thread, event);

@@ -16,6 +16,9 @@ void lp_zones_charge(struct lp_model *model, const struct lp_thread *thread, uin
 void lp_zones_end(struct lp_model *model, struct lp_thread *thread, struct lp_coroutine *coroutine,
                   enum lp_zone_ending ending);
 
+/* Ends the zones of a suspended coroutine at its last yield, as it was never going to go on. */
+void lp_zones_drop(struct lp_model *model, struct lp_coroutine *coroutine);
+
 /* Tells each gauge's value. */
 void lp_gauges_repeat(const struct lp_model *model);
 

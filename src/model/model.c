@@ -182,12 +182,24 @@ static void lose_coroutines(struct lp_model *model, struct lp_thread *thread) {
     while (thread->top) lose(model, &model->coroutines.items[thread->top]);
 }
 
+/* In a gap a thread may run any coroutine of its process, and end that one's zones unseen. */
+static void cut_zones(struct lp_model *model, struct lp_thread *thread) {
+    lp_zones_end(model, thread, NULL, LP_ZONE_CUT);
+    for (size_t i = 0; model->open_zones && i < model->coroutines.count; i++) {
+        struct lp_coroutine *coroutine = &model->coroutines.items[i];
+        if (coroutine->zone && !coroutine->thread && coroutine->pid == thread->pid)
+            lp_zones_end(model, NULL, coroutine, LP_ZONE_CUT);
+    }
+}
+
 static void end_coroutine(struct lp_model *model, struct lp_coroutine *coroutine,
                           enum lp_fate fate) {
     static const enum lp_zone_ending endings[] = {[LP_FATE_FINISHED] = LP_ZONE_UNBALANCED,
                                                   [LP_FATE_FAILED] = LP_ZONE_FAILED,
                                                   [LP_FATE_COLLECTED] = LP_ZONE_CUT,
                                                   [LP_FATE_OUTLIVED] = LP_ZONE_CUT};
+    if (fate == LP_FATE_COLLECTED && coroutine->state == LP_SUSPENDED)
+        lp_zones_drop(model, coroutine);
     stop(model, coroutine);
     if (coroutine->zone) lp_zones_end(model, NULL, coroutine, endings[fate]);
     LP_NOTIFY(model, coroutine_end, coroutine, fate);
@@ -280,7 +292,7 @@ static void apply_to_thread(struct lp_model *model, struct lp_thread *thread,
         if (event->value) lose_coroutines(model, thread);
         thread->in_gap = event->value;
         update_state(model, thread);
-        if (event->value) lp_zones_end(model, thread, NULL, LP_ZONE_CUT);
+        if (event->value) cut_zones(model, thread);
         break;
     default: break;
     }
