@@ -4,6 +4,7 @@ local luaprof, scope, link = ...
 
 ---@return table|false ffi LuaJIT's FFI, if the compiler is on
 local function compiled_ffi()
+    local package = _G and rawget and rawget(_G, "package") -- strict globals would raise an error
     local loaded = package and package.loaded
     if not (link and loaded and loaded.jit and loaded.jit.status()) then return false end
     local found, ffi = pcall(require, "ffi")
@@ -14,18 +15,20 @@ end
 local ffi = compiled_ffi()
 if ffi then
     local halves = ffi.cast("volatile int32_t *", link)
-    local absent = { is_recording = false }
-    for key, call in pairs(luaprof) do
-        local otherwise = absent[key]
-        luaprof[key] = function(first, second)
-            if halves[0] == 0 and halves[1] == 0 then return otherwise end
-            return call(first, second)
+
+    ---@param call function
+    ---@return function
+    local function guarded(call)
+        return function(first, second)
+            if halves[0] ~= 0 or halves[1] ~= 0 then return call(first, second) end
         end
     end
-    local close = scope.close
-    function scope.close()
-        if halves[0] ~= 0 or halves[1] ~= 0 then return close() end
-    end
+
+    for key, call in pairs(luaprof) do luaprof[key] = guarded(call) end
+    scope.close = guarded(scope.close)
+    local input, is_recording = luaprof.input, luaprof.is_recording
+    function luaprof.input() return (input()) end
+    function luaprof.is_recording() return is_recording() or false end
 end
 
 local begin_scope = luaprof.zone

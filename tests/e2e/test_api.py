@@ -1,5 +1,6 @@
 """The modules "luaprof" and "profile", and luaprof.h."""
 
+import json
 import shutil
 import signal
 
@@ -138,6 +139,24 @@ class Lua(Api):
             with self.subTest(code):
                 self.assertRegex(self.warnings(self.record_code(code)), warning)
 
+    @runtimes.for_each(runtimes.INTERPRETERS)
+    def test_results_are_the_same_without_the_launcher(self, runtime):
+        code = """print(lp.frame()) print(lp.log('a')) print(lp.zone('a'):close())
+            print(lp.input()) print(type(lp.is_recording()))"""
+        command = [*runtime.command, self.write("a.lua", PRELUDE + code)]
+        alone = harness.execute(*command, env=harness.WITH_MODULES)
+        for done in (alone, self.record(*command).process):
+            self.assertEqual(done.stdout, "\n\n\nnil\nboolean\n", done.stderr)
+
+    def test_a_host_may_open_it_in_a_strict_sandbox(self):
+        code = """local open = package.loadlib(arg[1], 'luaopen_luaprof')
+            package, require = nil
+            setmetatable(_G, {__index = function(_, name) error('no global ' .. name) end})
+            open().zone('a'):close()"""
+        for lua in ("lua5.1", "lua5.4", "luajit"):
+            words = (self.write("a.lua", code), harness.STAGE / "api/luaprof.so")
+            self.assertEqual(counts(self.profile(harness.need_program(lua), *words)), {"a": 1})
+
     def test_any_name(self):
         code = (
             "for _, n in ipairs{'', 12, {}, ('x'):rep(999)} do lp.begin_zone(n) lp.end_zone() end"
@@ -153,7 +172,62 @@ class Lua(Api):
         profile = self.record_code(code)
         tasks = {task["function"]["name"]: task["count"] for task in profile.report["tasks"]}
         self.assertEqual((tasks["read"], tasks["write"]), (2, 1))
-        self.assertEqual(profile.coroutine("read")["resumes"], 4)
+        (pool,) = profile.report["coroutines"]
+        self.assertEqual((pool["name"], pool["resumes"]), (pool["body"]["name"], 4))
+
+    def test_a_budget_matches_given_names(self):
+        code = """
+            local function think() lp.name('enemy') coroutine.yield() end
+            local function serve(job)
+                while true do
+                    lp.name(job)
+                    for _ = 1, job == 'write' and 5000 or 0 do end
+                    job = coroutine.yield()
+                end
+            end
+            for _ = 1, 5 do local step = coroutine.wrap(think) step() step() end
+            local pool = coroutine.wrap(serve)
+            pool('read') pool('write') pool('read') pool('read')
+            lp.begin_zone('update') lp.end_zone()"""
+        profile = self.record_code(code, options=["--count-instructions"])
+        cases = [
+            ("coroutines", "enemy", "max_resumes", 10, 0),
+            ("coroutines", "enemy", "max_resumes", 9, 1),
+            ("coroutines", "think", "max_resumes", 9, 1),
+            ("coroutines", "*", "max_resumes", 14, 0),
+            ("coroutines", "read", "max_resumes", 2, 0),
+            ("coroutines", "read", "max_resumes", 1, 1),
+            ("coroutines", "read", "max_instructions", 1000, 0),
+            ("coroutines", "write", "max_instructions", 5000, 1),
+            ("coroutines", "write", "max_instructions", 6000, 0),
+            ("functions", "enemy", "max_resumes", 0, 2),
+            ("functions", "update", "max_resumes", 0, 2),
+        ]
+        for scope, match, key, most, status in cases:
+            with self.subTest(scope=scope, match=match, key=key, most=most):
+                budget = self.write("b.json", json.dumps({scope: [{"match": match, key: most}]}))
+                done = harness.execute(
+                    harness.LUAPROF, "check", "--budget", budget, profile.recording
+                )
+                self.assertEqual(done.returncode, status, done.stdout + done.stderr)
+
+    def test_a_frame_with_lost_events_is_left_out(self):
+        """The log fills the shared memory, but for the end of a chunk where marks still fit."""
+        code = """print() io.flush() io.read()
+            local line = ('x'):rep(8000)
+            lp.frame()
+            for _ = 1, 20000 do lp.log(line) end
+            lp.frame() lp.frame() print() io.flush()"""
+        run = self.start("lua5.4", self.write("a.lua", PRELUDE + code), env=harness.WITH_MODULES)
+        run.stdout.readline()
+        run.send_signal(signal.SIGSTOP)
+        harness.wait_until(lambda: harness.process_state(run.pid) == "T", "the stop")
+        print(file=run.stdin, flush=True)
+        run.stdout.readline()
+        run.send_signal(signal.SIGCONT)
+        report = self.finish(run).report
+        self.assertGreater(report["lost_events"], 0)
+        self.assertEqual(report["frames"]["count"], 1)
 
     def test_a_window_has_what_began_before_it(self):
         code = """lp.gauge('g', 7) lp.begin_zone('all')
