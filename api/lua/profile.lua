@@ -11,6 +11,8 @@ local MAIN = {} -- stands for the main thread, which Lua 5.1 does not give
 -- By coroutine: its seconds until it was last suspended, and the clock when it went on.
 local spent = setmetatable({}, { __mode = "k" })
 local since = setmetatable({}, { __mode = "k" })
+-- By coroutine: the clock at a yield that has not returned. If it runs all the same, that failed.
+local left = setmetatable({}, { __mode = "k" })
 
 ---@param co thread|table
 local function pause(co, ...)
@@ -20,8 +22,16 @@ end
 
 ---@param co thread|table
 local function go_on(co, ...)
-    if spent[co] and not since[co] then since[co] = thread_seconds() end
+    if spent[co] and not since[co] then since[co], left[co] = thread_seconds(), nil end
     return ...
+end
+
+---@param co thread|table the one that is running
+local function pause_own(co)
+    local from = since[co] or left[co]
+    if not from then return end
+    local now = thread_seconds()
+    spent[co], since[co], left[co] = spent[co] + (now - from), nil, now
 end
 
 local profile = {}
@@ -38,10 +48,10 @@ end
 function profile.stop()
     local co = running() or MAIN
     if not spent[co] then error("profile.stop was called without profile.start", 2) end
-    pause(co)
+    pause_own(co)
     end_zone()
     local seconds = spent[co]
-    spent[co] = nil
+    spent[co], left[co] = nil, nil
     return seconds
 end
 
@@ -55,7 +65,7 @@ end
 
 function profile.yield(...)
     local co = running() or MAIN
-    pause(co)
+    pause_own(co)
     return go_on(co, yield(...))
 end
 

@@ -287,10 +287,10 @@ class Profile(Api):
         for done in (profile.process, harness.execute(*command, env=harness.WITH_MODULES)):
             self.assertEqual(done.returncode, 0, done.stderr)
             rows = [[float(word) for word in line.split()] for line in done.stdout.splitlines()]
-            self.assertEqual(len(rows), 3)
+            self.assertEqual(len(rows), 4)
             for said, own in rows:
                 self.assert_near(said * 1e9, own * 1e9)
-        self.assertEqual(counts(profile), {"profile": 5})
+        self.assertEqual(counts(profile), {"profile": 6})
         files = {frame["file"] for task in profile.report["tasks"] for frame in [task["function"]]}
         self.assertNotIn("=(luaprof)", files)
 

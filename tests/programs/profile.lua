@@ -31,6 +31,11 @@ measure(profile.resume, profile.yield)
 measure(profile.resume, coroutine.yield)
 measure(coroutine.resume, profile.yield)
 
+profile.start()
+assert(not pcall(profile.yield)) -- the clock goes on
+local burnt = burn(0.03)
+print(profile.stop(), burnt)
+
 assert(select(2, pcall(profile.stop)):find("without"))
 profile.start()
 assert(select(2, pcall(profile.start)):find("more than once"))
