@@ -22,7 +22,7 @@ enum lp_key_kind {
 
 static inline uint64_t lp_first_key(enum lp_key_kind kind, const struct lp_lua_layout *layout) {
     uint64_t loads = atomic_load_explicit(&lp_runtimes.loads, memory_order_relaxed);
-    return lp_mix(loads << 8 | layout->trust << 4, kind);
+    return (loads << 8 | layout->trust << 4 | kind) * UINT64_C(0x9e3779b97f4a7c15);
 }
 
 /* A key may be at either of two neighbouring places. */

@@ -30,8 +30,10 @@ static inline void write_event(uint64_t stamp, enum lp_record_kind kind, uint64_
 static inline int status_of(uint64_t tagged) {
     const struct lp_runtime *runtime = lp_runtime_of(tagged);
     uint64_t state = tagged & LP_ADDRESS_MASK;
-    if (LP_LIKELY(runtime->status)) return runtime->status(state);
-    return (int)lp_peek(NULL, state + LP_LOAD(runtime->layout)->state[LP_L_STATUS], 1);
+    const struct lp_lua_layout *layout = LP_LOAD(runtime->layout);
+    if (LP_UNLIKELY(!LP_LOAD(runtime->reads_yields)) && runtime->status)
+        return runtime->status(state);
+    return (int)lp_peek(NULL, state + layout->state[LP_L_STATUS], 1);
 }
 
 /* Out of line, so that the thread's data is looked up afresh after the real call. `left` is 0 for
@@ -106,6 +108,7 @@ static long return_after_longjmp(long result) {
 #endif
 
 LP_INLINE long resume(HOOK_PARAMETERS) {
+    e = f = 0; /* no resume has so many arguments, so these need not be kept */
     if (!lp_thread_ready()) return CALL_REAL();
     if (LP_UNLIKELY(lp_session.counts)) lp_count_enter(tagged);
     int status = status_of(tagged);

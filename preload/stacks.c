@@ -6,6 +6,8 @@
 #include "src/lua/fit.h"
 #include "src/lua/running.h"
 
+#define QUICK_JIT_BYTES 8192 /* of stack */
+
 /* Describes `frame` and, if there is a walk, the frames that follow it. */
 static unsigned describe(struct lp_description *task, struct lp_lua_frame frame,
                          struct lp_lua_walk *walk, uint64_t key) {
@@ -19,9 +21,14 @@ static unsigned describe(struct lp_description *task, struct lp_lua_frame frame,
     return lp_describe_stack_end(task, (struct lp_long_stack_end){lp_cache_vacancy(key)}, key);
 }
 
+/* Leaner than lp_mix: only a key's high bits choose its place. */
+LP_INLINE uint64_t add_word(uint64_t key, uint64_t word) {
+    return ((key << 32 | key >> 32) ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+}
+
 /* A saved pc stands for its function and line. */
 LP_INLINE uint64_t add_frame(uint64_t key, struct lp_lua_frame frame) {
-    return lp_mix(key, frame.pc ? frame.pc : frame.function);
+    return add_word(key, frame.pc ? frame.pc : frame.function);
 }
 
 /* Returns 0 if a frame is not a function. */
@@ -36,7 +43,8 @@ LP_INLINE uint64_t stack_key(const struct lp_lua_layout *layout, struct lp_memor
     }
 }
 
-static LP_NOINLINE unsigned checked_stack(uint64_t tagged, bool yielded) {
+/* `quick` is the key to keep the stack under, or 0. */
+static LP_NOINLINE unsigned checked_stack(uint64_t tagged, bool yielded, uint64_t quick) {
     int saved = errno;
     struct lp_runtime *runtime = lp_runtime_of(tagged);
     struct lp_description task;
@@ -49,6 +57,7 @@ static LP_NOINLINE unsigned checked_stack(uint64_t tagged, bool yielded) {
         key = stack_key(&task.layout, memory, task.state, walk);
         if (yielded) lp_describe_note_walk(runtime, &task, key != 0, &runtime->reads_yields);
     }
+    if (key && quick) key = quick;
     unsigned place = key ? lp_cache_find(key) : 0;
     if (key && !place)
         place =
@@ -57,18 +66,16 @@ static LP_NOINLINE unsigned checked_stack(uint64_t tagged, bool yielded) {
     return place;
 }
 
-/* The key of a stack that is not deep, else 0. Constant arguments leave one lean loop for each. */
-LP_INLINE uint64_t quick_key(const struct lp_lua_layout *actual, enum lp_lua_family family,
-                             unsigned reference, uint64_t state) {
+/* This and the next give a key for a stack that is not deep, else 0. A constant `family` leaves one
+ * lean loop for each. */
+LP_INLINE uint64_t quick_puc_key(const struct lp_lua_layout *actual, enum lp_lua_family family,
+                                 uint64_t state) {
     struct lp_lua_layout layout = *actual;
     layout.family = family;
-    layout.reference = (uint8_t)reference;
     struct lp_lua_walk walk = lp_lua_walk(&layout, NULL, state, true);
     uint64_t key = lp_first_key(LP_STACK_KEY, actual);
-    walk.pc_is_enough = true;
     for (int depth = 0; depth < LP_INNER_FRAMES; depth++) {
-        struct lp_lua_frame frame = family == LP_LUA_JIT ? lp_jit_step(&layout, NULL, &walk)
-                                                         : lp_puc_step(&layout, NULL, &walk);
+        struct lp_lua_frame frame = lp_puc_step(&layout, NULL, &walk);
         if (frame.kind == LP_FRAME_END) return key | 1;
         if (frame.kind == LP_FRAME_BAD) break;
         key = add_frame(key, frame);
@@ -76,31 +83,58 @@ LP_INLINE uint64_t quick_key(const struct lp_lua_layout *actual, enum lp_lua_fam
     return 0;
 }
 
+/* A link that is a pc tells the frame below. Only a frame with none above it is looked into. */
+LP_INLINE uint64_t quick_jit_key(const struct lp_lua_layout *actual, uint64_t state) {
+    const struct lp_lua_layout layout = {LP_LUA_JIT, .reference = 8, .closure = actual->closure};
+    uint64_t bottom = lp_peek(NULL, state + actual->state[LP_L_STACK], 8) + 8;
+    uint64_t at = lp_peek(NULL, state + actual->state[LP_L_CALL], 8) - 8;
+    uint64_t key = lp_first_key(LP_STACK_KEY, actual), type = LP_LINK_TYPE;
+    if (at - bottom > QUICK_JIT_BYTES) return 0;
+    while (at > bottom) {
+        if (type != LP_LINK_VARARG && type != LP_LINK_CONTINUATION)
+            key = add_word(
+                key,
+                lp_jit_function(&layout, NULL, lp_jit_frame_object(&layout, NULL, at)).function);
+        uint64_t link = lp_jit_link(&layout, NULL, at);
+        for (; !(link & LP_LINK_NOT_LUA); link = lp_jit_link(&layout, NULL, at)) {
+            if (!link) return 0;
+            key = add_word(key, link);
+            if ((at -= lp_jit_link_distance(&layout, NULL, link)) <= bottom) return 0;
+        }
+        type = link & LP_LINK_TYPE;
+        if (link == type) return 0;
+        if (type == LP_LINK_CONTINUATION)
+            key = add_word(key, lp_jit_link(&layout, NULL, at - lp_jit_frame_size(&layout)));
+        at -= link - type;
+    }
+    return key | 1;
+}
+
 static LP_NOINLINE unsigned unusual_stack(uint64_t tagged, const struct lp_lua_layout *layout) {
     uint64_t state = tagged & LP_ADDRESS_MASK;
     uint64_t key = stack_key(layout, NULL, state, lp_lua_walk(layout, NULL, state, true));
     unsigned place = key ? lp_cache_find(key) : 0;
-    return place ? place : checked_stack(tagged, true);
+    return place ? place : checked_stack(tagged, true, 0);
 }
 
 unsigned lp_stack_at_yield(uint64_t tagged_state) {
     const struct lp_runtime *runtime = lp_runtime_of(tagged_state);
-    if (LP_UNLIKELY(!LP_LOAD(runtime->reads_yields))) return checked_stack(tagged_state, true);
+    if (LP_UNLIKELY(!LP_LOAD(runtime->reads_yields))) return checked_stack(tagged_state, true, 0);
     const struct lp_lua_layout *layout = LP_LOAD(runtime->layout);
     uint64_t state = tagged_state & LP_ADDRESS_MASK, key = 0;
-    if (LP_UNLIKELY(layout->reference != 8)) return unusual_stack(tagged_state, layout);
     if (layout->family == LP_LUA_JIT)
-        key = quick_key(layout, LP_LUA_JIT, 8, state);
+        key = LP_LIKELY(layout->reference == 8) ? quick_jit_key(layout, state) : 0;
     else if (layout->family == LP_LUA_51)
-        key = quick_key(layout, LP_LUA_51, 8, state);
+        key = quick_puc_key(layout, LP_LUA_51, state);
     else /* from 5.2 on, only offsets differ */
-        key = quick_key(layout, LP_LUA_54, 8, state);
-    unsigned place = key ? lp_cache_find(key) : 0;
-    return LP_LIKELY(place) ? place : unusual_stack(tagged_state, layout);
+        key = quick_puc_key(layout, LP_LUA_54, state);
+    if (LP_UNLIKELY(!key)) return unusual_stack(tagged_state, layout);
+    unsigned place = lp_cache_find(key);
+    return LP_LIKELY(place) ? place : checked_stack(tagged_state, true, key);
 }
 
 unsigned lp_stack_at_wait(uint64_t tagged_state) {
-    return tagged_state ? checked_stack(tagged_state, false) : 0;
+    return tagged_state ? checked_stack(tagged_state, false, 0) : 0;
 }
 
 /* The slot of the function that a coroutine starts with, or 0 if LuaJIT has none. */

@@ -32,7 +32,6 @@ struct lp_lua_walk {
     uint64_t bottom;   /* 5.1: the first CallInfo; LuaJIT: the lowest link */
     uint64_t pc, slot; /* of the next frame, where it does not hold them itself */
     unsigned depth;
-    bool pc_is_enough; /* a frame that has a pc need not have its function */
 };
 
 /* The function in a stack slot of PUC Lua. */
@@ -109,7 +108,6 @@ LP_INLINE struct lp_lua_frame lp_jit_step(const struct lp_lua_layout *layout,
         walk->pc = link & LP_LINK_NOT_LUA ? 0 : link;
         if ((link & LP_LINK_TYPE) == LP_LINK_CONTINUATION)
             walk->pc = lp_jit_link(layout, memory, frame - lp_jit_frame_size(layout));
-        if (pc && walk->pc_is_enough) return (struct lp_lua_frame){LP_FRAME_LUA, 0, pc, 0};
         uint64_t object = lp_jit_frame_object(layout, memory, frame);
         if (lp_lua_object_type(layout, memory, object) == LP_JIT_THREAD) continue; /* a dummy */
         struct lp_lua_frame found = lp_jit_function(layout, memory, object);
