@@ -114,10 +114,12 @@ static void begin(const struct owner *owner, const struct lp_item *item) {
             collector->recorder,
             &(struct lp_event){owner->time, LP_EVENT_ZONE, owner->thread, owner->coroutine, path});
     if (innermost(owner) != outer) {
-        *details(owner, innermost(owner)) =
-            (struct lp_open_zone){item->address, item->global,
-                                  item->global ? guard_in(collector->names, item->global) : 0,
-                                  .kind = item->small & KIND_BITS};
+        /* One from C has no stack, and fails with the zone around it. */
+        uint32_t guard = item->global ? guard_in(collector->names, item->global)
+                         : outer      ? details(owner, outer)->guard
+                                      : 0;
+        *details(owner, innermost(owner)) = (struct lp_open_zone){
+            item->address, item->global, guard, .kind = item->small & KIND_BITS};
     } else if (outer) {
         details(owner, outer)->too_deep++;
         lp_warn_misuse(collector, LP_TOO_DEEP, label);

@@ -88,6 +88,19 @@ class Lua(Api):
         self.assertEqual(zone["failed"], 1)
         self.assertLess(zone["cpu_ns"], 300 * MS)
 
+    @runtimes.for_each([*SEES_NO_ERRORS, runtimes.BY_NAME["lua5.4"]])
+    def test_an_error_from_within_a_zone_of_c(self, runtime):
+        code = """local fail = package.loadlib(arg[1], 'fail_in_zone')
+            coroutine.wrap(function()
+                for _ = 1, 3 do pcall(function() lp.begin_zone('lua') fail() end) end
+                lp.begin_zone('next') lp.end_zone()
+            end)()"""
+        flags = ("-shared", "-fPIC", *harness.API_FLAGS)
+        module = harness.compile_c("programs/failing_zone.c", None, flags)
+        profile = self.record(*runtime.command, self.write("a.lua", PRELUDE + code), module)
+        self.assertEqual(counts(profile), {"lua": 3, "lua/c": 3, "next": 1})
+        self.assertEqual(counts(profile, "failed"), {"lua": 3, "lua/c": 3})
+
     @runtimes.for_each(WITH_CLOSE)
     def test_to_be_closed(self, runtime):
         code = """
