@@ -1,5 +1,6 @@
 /* marks.c: the counters, frames, log lines and names that a program gives, and its GPU's zones. */
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "cli/collect/internal.h"
@@ -8,8 +9,8 @@
 #define GIVEN_NAME 0x80000000u /* in a function's shape, beside the name */
 
 uint32_t lp_label_of(struct lp_collector *collector, const char *text) {
-    char cut[LP_MAX_LABEL] = "";
-    strncat(cut, text[0] ? text : "(no name)", sizeof cut - 1);
+    char cut[LP_MAX_LABEL];
+    snprintf(cut, sizeof cut, "%s", text[0] ? text : "(no name)");
     uint64_t key = lp_hash_text(0, cut);
     uint32_t label = lp_map_get(&collector->labels, key);
     if (label) return label;
