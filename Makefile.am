@@ -51,8 +51,9 @@ src_libluaprof_a_SOURCES += \
 	src/model/names.c src/model/names.h src/model/notify.h src/model/run.c src/model/run.h \
 	src/model/snapshot.c src/model/state.c src/model/state.h
 src_libluaprof_a_SOURCES += \
-	src/record/excerpt.c src/record/excerpt.h src/record/format.h src/record/reader.c \
-	src/record/reader.h src/record/writer.c src/record/writer.h
+	src/record/excerpt.c src/record/excerpt.h src/record/format.h src/record/ids.c \
+	src/record/ids.h src/record/reader.c src/record/reader.h src/record/writer.c \
+	src/record/writer.h
 src_libluaprof_a_SOURCES += \
 	src/report/findings.c src/report/findings.h src/report/frames.c src/report/frames.h \
 	src/report/functions.c src/report/functions.h src/report/incidents.c \

@@ -4,11 +4,15 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/message.h"
 #include "cli/progress.h"
+#include "src/record/format.h"
+
+#define LARGEST_PIPED_GB 1
 
 static char *newest_recording(void) {
     glob_t found = {0};
@@ -35,18 +39,43 @@ static char *newest_recording(void) {
 
 /* The NAME of `run -o NAME` stands for its recording. */
 static char *named_recording(const char *name) {
+    if (strcmp(name, "-") == 0) return lp_copy("/dev/stdin");
     char *full = lp_format("%s" LP_RECORDING_SUFFIX, name);
     if (access(name, F_OK) != 0 && access(full, F_OK) == 0) return full;
     free(full);
     return lp_copy(name);
 }
 
+/* So that a wrong stream is refused at once, however long it is. */
+static bool may_be_input(char first) {
+    return first == LP_FORMAT_MAGIC[0] || (first && strchr("{[ \t\r\n\xef", first));
+}
+
+/* Readers go over a file more than once, so what a pipe brings is kept. Closes the pipe. */
+static int spool(int pipe, const char *path) {
+    static char part[1 << 16];
+    int fd = memfd_create("luaprof-input", MFD_CLOEXEC);
+    fcntl(pipe, F_SETFL, 0);
+    for (ssize_t size, total = 0; (size = read(pipe, part, sizeof part)); total += size) {
+        if (fd < 0 || size < 0 || write(fd, part, (size_t)size) != size)
+            lp_fail("cannot read %s: %s", path, strerror(errno));
+        if (total + size > (ssize_t)LARGEST_PIPED_GB << 30)
+            lp_fail("cannot read %s: a pipe may bring at most %d GB; save it as a file", path,
+                    LARGEST_PIPED_GB);
+        if (!total && !may_be_input(part[0])) break;
+    }
+    close(pipe);
+    return fd;
+}
+
 struct lp_input lp_input_open(char *const *operands) {
     if (operands[0] && operands[1])
         lp_fail("one recording at a time: '%s' is a second", operands[1]);
     char *path = operands[0] ? named_recording(operands[0]) : newest_recording();
+    struct stat info;
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0) lp_fail("cannot open %s: %s", path, strerror(errno));
+    if (fstat(fd, &info) == 0 && S_ISFIFO(info.st_mode)) fd = spool(fd, path);
     lp_progress_begin();
     return (struct lp_input){path, {fd, .progress = lp_progress_of_replay}};
 }

@@ -12,7 +12,8 @@ struct lp_input {
     struct lp_recording recording;
 };
 
-/* Opens the only operand, or without one the newest recording in the current folder. */
+/* Opens the only operand, or without one the newest recording in the current folder. It may
+ * be a pipe, and "-" is standard input. */
 struct lp_input lp_input_open(char *const *operands);
 
 /* Fails if `problem`, from a replay of the input, is not NULL. */

@@ -28,8 +28,7 @@ struct source {
 };
 
 static void parse_statemap(struct source *source, size_t size) {
-    void *text =
-        mmap(NULL, size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, source->input.recording.fd, 0);
+    void *text = mmap(NULL, size, PROT_READ, MAP_PRIVATE, source->input.recording.fd, 0);
     if (text == MAP_FAILED) lp_fail("cannot read %s: %s", source->input.path, strerror(errno));
     source->statemap = lp_alloc(sizeof *source->statemap);
     lp_input_check(&source->input, lp_statemap_parse(source->statemap, text, size,

@@ -15,6 +15,14 @@ const struct lp_quantity_key lp_quantities[LP_QUANTITIES] = {
 
 const char *const lp_scope_keys[LP_SCOPES] = {"run", "coroutines", "functions"};
 
+/* Never with an exponent, which a time may not have. */
+static void put_time(FILE *out, double ns) {
+    if (ns > 0 && ns < 1e3)
+        fprintf(out, "\"%.0fns\"", ns);
+    else
+        fprintf(out, "\"%.15g%s\"", ns / (ns < 1e9 ? 1e6 : 1e9), ns < 1e9 ? "ms" : "s");
+}
+
 static void put_limits(FILE *out, const struct lp_entry *entry, const char *first,
                        const char *next) {
     for (int quantity = 0; quantity < LP_QUANTITIES; quantity++) {
@@ -22,7 +30,7 @@ static void put_limits(FILE *out, const struct lp_entry *entry, const char *firs
         if (!entry->has[quantity]) continue;
         fprintf(out, "%s\"%s\": ", first, lp_quantities[quantity].key);
         if (lp_quantities[quantity].unit == LP_NANOSECONDS)
-            fprintf(out, "\"%.15g%s\"", most / (most < 1e9 ? 1e6 : 1e9), most < 1e9 ? "ms" : "s");
+            put_time(out, most);
         else
             fprintf(out, "%.16g", most);
         first = next;

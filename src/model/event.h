@@ -66,7 +66,7 @@ enum lp_field {
     /* a suspended coroutine has outlived two collections, so the program holds on to it */        \
     X(HELD, LP_COROUTINE)                                                                          \
     /* in a snapshot: the thread has an event loop, run by the coroutine if any; */                \
-    /* stack: its wait's; value: enum lp_loop_flag; extra: a key of that wait's place */           \
+    /* stack: its wait's; value: enum lp_loop_flag; extra: that wait's lp_site_key */              \
     X(LOOP, LP_THREAD | LP_COROUTINE | LP_STACK | LP_VALUE | LP_EXTRA)                             \
     /* value: stalls longer than this were looked for while recording */                           \
     X(STALL_LIMIT, LP_VALUE)                                                                       \

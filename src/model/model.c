@@ -127,16 +127,19 @@ static void begin_wait(struct lp_model *model, struct lp_thread *thread,
 /* Takes a coroutine off its thread. With C fibers it need not be the last one resumed. */
 LP_INLINE void leave_thread(struct lp_model *model, struct lp_coroutine *coroutine) {
     struct lp_thread *thread = &model->threads.items[coroutine->thread];
-    uint32_t *link = &thread->top;
+    struct lp_coroutine *all = model->coroutines.items, *resumer = &all[coroutine->resumer];
     account(model, thread);
     LP_NOTIFY(model, slice_end, thread, coroutine);
-    while (*link != coroutine->handle) link = &model->coroutines.items[*link].resumer;
-    if (link == &thread->top && coroutine->resumer) {
-        struct lp_coroutine *resumer = &model->coroutines.items[coroutine->resumer];
-        close_span(model, resumer);
-        resumer->state = LP_ON_CPU;
+    if (thread->top != coroutine->handle) {
+        all[coroutine->resumed].resumer = coroutine->resumer;
+        resumer->resumed = coroutine->resumed;
+    } else {
+        if (coroutine->resumer) {
+            close_span(model, resumer);
+            resumer->state = LP_ON_CPU;
+        }
+        thread->top = coroutine->resumer;
     }
-    *link = coroutine->resumer;
     uint64_t slice = lp_model_since(model, coroutine->slice_begin);
     coroutine->longest_slice = LP_MAX(coroutine->longest_slice, slice);
     coroutine->thread = coroutine->resumer = 0;
@@ -161,6 +164,7 @@ LP_INLINE void enter(struct lp_model *model, struct lp_thread *thread,
         struct lp_coroutine *resumer = &model->coroutines.items[thread->top];
         close_span(model, resumer);
         resumer->state = LP_RESUMING;
+        resumer->resumed = coroutine->handle;
     }
     coroutine->state = LP_ON_CPU;
     coroutine->thread = thread->handle;

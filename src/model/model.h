@@ -26,6 +26,11 @@ struct lp_wait {
     uint64_t asleep_ns; /* within the window */
 };
 
+/* Tells apart the places where threads wait. Recordings store it. */
+static inline uint64_t lp_site_key(uint32_t stack, const char *call) {
+    return lp_hash_text(stack, call);
+}
+
 struct lp_thread {
     uint64_t ordinal; /* numbers all entities of a replay from 1; 0 while the handle is free */
     uint64_t born, since;
@@ -53,6 +58,7 @@ struct lp_coroutine {
     uint32_t zone;            /* the innermost that is open */
     uint32_t stack;           /* where it last yielded */
     uint32_t thread, resumer; /* while it runs or resumes another */
+    uint32_t resumed;         /* while it resumes another */
     uint8_t state;            /* enum lp_state; LP_ON_CPU stands for its thread's, whichever */
     bool has_yielded;
     bool is_held; /* see LP_EVENT_HELD */

@@ -19,6 +19,15 @@
 #define LP_MAX_BLOCK (4u << 20) /* before compression */
 #define LP_MAX_RECORD_TEXT (256u << 10)
 
+/* A file unpacks to at most so many times its size, and the allowance. That ties the time and the
+ * memory of reading to its size. The writer pads a block that would be smaller. */
+#define LP_MAX_EXPANSION 128
+#define LP_EXPANSION_ALLOWANCE (16u << 20)
+
+/* Threads, their loops and their Luas cost a reader most. A file has no more of them than it has
+ * bytes, and these. */
+#define LP_THREAD_ALLOWANCE 65536
+
 struct lp_file_header {
     char magic[12];
     uint32_t version;
@@ -26,7 +35,8 @@ struct lp_file_header {
 
 enum lp_block_flag { LP_BLOCK_OPENS_SEGMENT = 1, LP_BLOCK_LAST = 2 };
 
-/* Followed by one zstd frame, with its checksum: the records, then a time step for each. */
+/* Followed by one zstd frame, with its checksum: the records, then a time step for each. A
+ * skippable frame may pad it. */
 struct lp_block_header {
     uint32_t flags;
     uint32_t stored_size, records_size, times_size;

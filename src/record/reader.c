@@ -7,12 +7,16 @@
 
 #include "src/base/text.h"
 #include "src/record/format.h"
+#include "src/record/ids.h"
 
 struct reader {
     struct lp_recording *file;
     struct lp_model *model;
     ZSTD_DCtx *zstd;
     LP_ARRAY(uint8_t) stored, raw;
+    struct lp_ids threads, coroutines, texts, functions, stacks;
+    uint64_t costly;    /* records that LP_THREAD_ALLOWANCE is for */
+    char *excess;       /* the limit that the file breaks, or NULL */
     uint64_t origin;    /* where the first block begins, which is read as time 0 */
     uint64_t time;      /* up to which the recording has been read */
     bool has_present;   /* a snapshot has been applied */
@@ -36,85 +40,142 @@ LP_INLINE uint64_t take(struct cursor *cursor) {
 }
 
 static const char *take_text(struct cursor *cursor) {
-    return memchr(cursor->at, '\0', (size_t)(cursor->end - cursor->at)) ? (const char *)cursor->at
-                                                                        : "";
+    size_t size = LP_MIN((size_t)(cursor->end - cursor->at), LP_MAX_RECORD_TEXT);
+    return memchr(cursor->at, '\0', size) ? (const char *)cursor->at : "";
 }
 
-static bool define_text(struct lp_names *names, uint32_t id, struct cursor *fields) {
-    char **text = LP_AT(names->texts, id);
+static bool exceed(struct reader *reader, uint64_t limit, const char *what) {
+    reader->excess = lp_format("it has more than %s %s, which is the limit; it is damaged, or "
+                               "luaprof did not write it",
+                               lp_show_count(limit).text, what);
+    return false;
+}
+
+/* Takes an id that is being defined, and gives its number. Returns false for a bad one. */
+static bool take_new(struct reader *reader, struct cursor *fields, struct lp_ids *ids,
+                     uint32_t limit, const char *what, uint32_t *number) {
+    uint64_t id = take(fields);
+    if (id >= limit) return exceed(reader, limit - 1, what);
+    *number = lp_ids_define(ids, (uint32_t)id);
+    return id != 0;
+}
+
+static bool define_text(struct reader *reader, struct cursor *fields) {
+    uint32_t id;
+    if (!take_new(reader, fields, &reader->texts, LP_MAX_IDS, "texts", &id)) return false;
+    char **text = LP_AT(reader->model->names.texts, id);
     if (!*text) *text = lp_copy(take_text(fields));
     return true;
 }
 
-static bool define_function(struct lp_names *names, uint32_t id, struct cursor *fields) {
-    uint64_t name = take(fields), file = take(fields), defined = take(fields);
-    uint64_t shape = take(fields), origin = take(fields);
+static bool define_function(struct reader *reader, struct cursor *fields) {
+    struct lp_names *names = &reader->model->names;
+    uint32_t id;
+    if (!take_new(reader, fields, &reader->functions, LP_MAX_IDS, "functions", &id)) return false;
+    uint32_t name = lp_ids_find(&reader->texts, take(fields));
+    uint32_t file = lp_ids_find(&reader->texts, take(fields));
+    uint64_t defined = take(fields), shape = take(fields), origin = take(fields);
     if (name >= names->texts.count || file >= names->texts.count) return false;
     *LP_AT(names->functions, id) =
-        (struct lp_function){(uint32_t)name, (uint32_t)file, (int32_t)(defined & INT32_MAX),
-                             (uint32_t)shape, LP_MIN(origin, LP_FROM_NOWHERE)};
+        (struct lp_function){name, file, (int32_t)(defined & INT32_MAX), (uint32_t)shape,
+                             LP_MIN(origin, LP_FROM_NOWHERE)};
     return true;
 }
 
-static bool is_defined(const struct lp_names *names, uint64_t stack) {
+static bool is_defined(const struct lp_names *names, uint32_t stack) {
     return !stack || (stack < names->stacks.count && names->stacks.items[stack].depth);
 }
 
-static bool define_stack(struct lp_names *names, uint32_t id, struct cursor *fields) {
-    uint64_t caller = take(fields), function = take(fields), line = take(fields);
+static bool define_stack(struct reader *reader, struct cursor *fields) {
+    struct lp_names *names = &reader->model->names;
+    uint32_t id;
+    if (!take_new(reader, fields, &reader->stacks, LP_MAX_IDS, "stacks", &id)) return false;
+    uint32_t caller = lp_ids_find(&reader->stacks, take(fields));
+    uint32_t function = lp_ids_find(&reader->functions, take(fields));
+    int32_t line = (int32_t)(take(fields) & INT32_MAX);
     if (is_defined(names, id)) return true;
     if (caller >= id || !is_defined(names, caller) || function >= names->functions.count)
         return false;
     uint32_t depth = names->stacks.items[caller].depth + 1;
-    if (depth > LP_MAX_DEPTH) return false;
-    *LP_AT(names->stacks, id) =
-        (struct lp_frame){(uint32_t)caller, (uint32_t)function, (int32_t)(line & INT32_MAX), depth};
+    if (depth > LP_MAX_DEPTH) return exceed(reader, LP_MAX_DEPTH, "frames in a stack");
+    *LP_AT(names->stacks, id) = (struct lp_frame){caller, function, line, depth};
     return true;
 }
 
+static void define_line(struct reader *reader, struct cursor *fields) {
+    uint32_t file = lp_ids_find(&reader->texts, take(fields)), line = (uint32_t)take(fields);
+    lp_names_add_line(&reader->model->names, file, line, take_text(fields));
+}
+
 static bool read_definition(struct reader *reader, unsigned kind, struct cursor fields) {
-    if (kind == LP_SNAPSHOT_END) {
+    switch (kind) {
+    case LP_DEFINE_TEXT: return define_text(reader, &fields);
+    case LP_DEFINE_FUNCTION: return define_function(reader, &fields);
+    case LP_DEFINE_STACK: return define_stack(reader, &fields);
+    case LP_DEFINE_LINE: define_line(reader, &fields); break;
+    case LP_SNAPSHOT_END:
         reader->has_present = true;
         reader->skip_snapshot = false;
+        break;
+    default: break;
     }
-    if (kind == LP_DEFINE_LINE) {
-        uint32_t file = (uint32_t)take(&fields), line = (uint32_t)take(&fields);
-        lp_names_add_line(&reader->model->names, file, line, take_text(&fields));
-    }
-    if (kind < LP_DEFINE_TEXT || kind > LP_DEFINE_STACK) return true;
-    uint64_t id = take(&fields);
-    if (!id || id >= LP_MAX_IDS) return false;
-    return (kind == LP_DEFINE_TEXT ? define_text
-            : kind == LP_DEFINE_FUNCTION
-                ? define_function
-                : define_stack)(&reader->model->names, (uint32_t)id, &fields);
+    return true;
+}
+
+/* Defines the handle that a new thread or coroutine starts with. Returns false past a limit. */
+static bool admit(struct reader *reader, unsigned kind, struct cursor fields) {
+    uint64_t most = LP_THREAD_ALLOWANCE + reader->file->size;
+    uint32_t handle;
+    if (kind == LP_EVENT_COROUTINE)
+        take_new(reader, &fields, &reader->coroutines, LP_MAX_COROUTINES, "coroutines at once",
+                 &handle);
+    else if (++reader->costly > most)
+        exceed(reader, most, "threads and Luas for its size");
+    else if (kind == LP_EVENT_THREAD)
+        take_new(reader, &fields, &reader->threads, LP_MAX_THREADS, "threads at once", &handle);
+    return !reader->excess;
+}
+
+/* A loop's key was made of the id of its stack, which may have another number here. */
+static uint64_t key_of_loop(const struct lp_event *event, uint64_t stack_id) {
+    for (size_t call = 0; stack_id != event->stack && call < LP_CALL_COUNT; call++)
+        if (lp_site_key((uint32_t)stack_id, lp_calls[call].name) == event->extra)
+            return lp_site_key(event->stack, lp_calls[call].name);
+    return event->extra;
 }
 
 static bool read_event(struct reader *reader, unsigned kind, uint64_t time, struct cursor cursor) {
     unsigned fields = lp_event_fields[kind];
     struct lp_event event = {time, kind, .text = ""};
-    if (fields & LP_THREAD) event.thread = (uint32_t)take(&cursor);
-    if (fields & LP_COROUTINE) event.coroutine = (uint32_t)take(&cursor);
-    if (fields & LP_STACK) event.stack = (uint32_t)take(&cursor);
+    uint64_t stack_id = 0;
+    bool is_limited = kind == LP_EVENT_COROUTINE || kind == LP_EVENT_THREAD ||
+                      kind == LP_EVENT_RUNTIME || kind == LP_EVENT_LOOP;
+    if (is_limited && !admit(reader, kind, cursor)) return false;
+    if (fields & LP_THREAD) event.thread = lp_ids_find(&reader->threads, take(&cursor));
+    if (fields & LP_COROUTINE) event.coroutine = lp_ids_find(&reader->coroutines, take(&cursor));
+    if (fields & LP_STACK) event.stack = lp_ids_find(&reader->stacks, stack_id = take(&cursor));
     if (fields & LP_VALUE) event.value = take(&cursor);
     if (fields & LP_EXTRA) event.extra = take(&cursor);
     if (fields & LP_TEXT) event.text = take_text(&cursor);
     if (kind == LP_EVENT_BEGIN) event.value += reader->origin;
+    if (kind == LP_EVENT_LOOP) event.extra = key_of_loop(&event, stack_id);
     if (!is_defined(&reader->model->names, event.stack)) return false;
     lp_model_apply(reader->model, &event);
     return true;
 }
 
 /* Its two numbers are a thread and a coroutine, or a coroutine and a stack. */
-LP_INLINE bool read_switch(struct lp_model *model, unsigned kind, uint64_t time,
+LP_INLINE bool read_switch(struct reader *reader, unsigned kind, uint64_t time,
                            struct cursor fields) {
-    uint32_t first = (uint32_t)take(&fields), second = (uint32_t)take(&fields);
-    if (kind == LP_EVENT_RESUME)
-        lp_model_resume(model, time, first, second);
-    else if (is_defined(&model->names, second))
-        lp_model_yield(model, time, first, second);
-    else
-        return false;
+    uint64_t first = take(&fields), second = take(&fields);
+    if (kind == LP_EVENT_RESUME) {
+        lp_model_resume(reader->model, time, lp_ids_find(&reader->threads, first),
+                        lp_ids_find(&reader->coroutines, second));
+        return true;
+    }
+    uint32_t stack = lp_ids_find(&reader->stacks, second);
+    if (!is_defined(&reader->model->names, stack)) return false;
+    lp_model_yield(reader->model, time, lp_ids_find(&reader->coroutines, first), stack);
     return true;
 }
 
@@ -123,7 +184,7 @@ LP_INLINE bool read_record(struct reader *reader, unsigned kind, uint64_t time,
     if (kind >= LP_EVENT_COUNT) return read_definition(reader, kind, fields);
     if (reader->skip_snapshot) return true;
     if (kind == LP_EVENT_RESUME || kind == LP_EVENT_YIELD)
-        return read_switch(reader->model, kind, time, fields);
+        return read_switch(reader, kind, time, fields);
     return read_event(reader, kind, time, fields);
 }
 
@@ -174,14 +235,20 @@ static bool read_block(struct reader *reader, uint64_t offset,
            read_records(reader, header);
 }
 
-/* The offset of the last segment that opens before the window. */
-static uint64_t find_start(const struct reader *reader) {
-    struct lp_block_header header;
-    uint64_t start = sizeof(struct lp_file_header);
+/* The offset of the last segment that opens before the window. The headers also tell, before
+ * anything is unpacked, whether that would be too much. */
+static uint64_t find_start(struct reader *reader) {
+    struct lp_block_header header = {0};
+    uint64_t start = sizeof(struct lp_file_header), unpacked = 0;
+    uint64_t most = LP_EXPANSION_ALLOWANCE + LP_MAX_EXPANSION * reader->file->size;
     for (uint64_t at = start;
-         read_header(reader, at, &header) == WHOLE && header.begin < reader->model->window.begin;
-         at += sizeof header + header.stored_size)
-        if (header.flags & LP_BLOCK_OPENS_SEGMENT) start = at;
+         !(header.flags & LP_BLOCK_LAST) && read_header(reader, at, &header) == WHOLE;
+         at += sizeof header + header.stored_size) {
+        if (header.flags & LP_BLOCK_OPENS_SEGMENT && header.begin < reader->model->window.begin)
+            start = at;
+        unpacked += (uint64_t)header.records_size + header.times_size;
+    }
+    if (unpacked > most) exceed(reader, most, "bytes of records for its size");
     return start;
 }
 
@@ -189,7 +256,8 @@ static enum block_status read_blocks(struct reader *reader) {
     struct lp_block_header header;
     if (read_header(reader, sizeof(struct lp_file_header), &header) == WHOLE)
         reader->origin = header.begin;
-    for (uint64_t at = find_start(reader);; at += sizeof header + header.stored_size) {
+    for (uint64_t at = find_start(reader); !reader->excess;
+         at += sizeof header + header.stored_size) {
         enum block_status status = read_header(reader, at, &header);
         if (status != WHOLE) return status;
         bool last = header.flags & LP_BLOCK_LAST;
@@ -199,6 +267,18 @@ static enum block_status read_blocks(struct reader *reader) {
         if (reader->file->progress) reader->file->progress((double)at / (double)reader->file->size);
         if (last) return WHOLE;
     }
+    return DAMAGED;
+}
+
+static void release(struct reader *reader) {
+    ZSTD_freeDCtx(reader->zstd);
+    free(reader->stored.items);
+    free(reader->raw.items);
+    lp_map_free(&reader->threads.others);
+    lp_map_free(&reader->coroutines.others);
+    lp_map_free(&reader->texts.others);
+    lp_map_free(&reader->functions.others);
+    lp_map_free(&reader->stacks.others);
 }
 
 static char *check_file(struct reader *reader) {
@@ -228,9 +308,8 @@ char *lp_replay(struct lp_recording *recording, struct lp_model *model) {
     if (recording->progress) recording->progress(1);
     recording->length = reader.time;
     recording->origin = reader.origin;
-    ZSTD_freeDCtx(reader.zstd);
-    free(reader.stored.items);
-    free(reader.raw.items);
+    release(&reader);
+    if (reader.excess) return reader.excess;
     if (!reader.has_present)
         return lp_copy(status == DAMAGED ? "its first block is damaged"
                                          : "it is cut off before its first event");

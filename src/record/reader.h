@@ -17,7 +17,8 @@ struct lp_recording {
 
 /* Replays the model's window and finishes the model. Returns NULL, or why the file is no usable
  * recording, for the caller to free. A cut-off or damaged file is read as far as it is whole, and
- * the model's run says so. */
+ * the model's run says so. Ids and handles need not be the recorder's, but are the same in each
+ * replay of a window. */
 char *lp_replay(struct lp_recording *recording, struct lp_model *model);
 
 #endif

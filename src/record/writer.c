@@ -47,6 +47,15 @@ static void write_all(struct lp_recorder *recorder, const void *bytes, size_t si
     }
 }
 
+/* Adds a skippable frame to a block of `size` bytes, if it needs one, and returns the new size. */
+static size_t pad(uint8_t *block, size_t size, size_t unpacked) {
+    size_t least = unpacked / LP_MAX_EXPANSION + 1;
+    if (size >= least) return size;
+    uint32_t frame[] = {ZSTD_MAGIC_SKIPPABLE_START, (uint32_t)(least - size)};
+    memset(mempcpy(block + size, frame, sizeof frame), 0, frame[1]);
+    return least + sizeof frame;
+}
+
 static void write_block(struct lp_recorder *recorder) {
     struct lp_block_header header = {
         .flags = recorder->flags,
@@ -63,6 +72,7 @@ static void write_block(struct lp_recorder *recorder) {
          ZSTD_compressStream2(recorder->zstd, &out, &times, ZSTD_e_end)) &&
         !recorder->error)
         recorder->error = ENOMEM;
+    out.pos = pad(recorder->stored, out.pos, records.size + times.size);
     header.stored_size = (uint32_t)(out.pos - sizeof header);
     header.check = lp_block_check(&header);
     memcpy(recorder->stored, &header, sizeof header);

@@ -18,7 +18,7 @@ static const char *const installed[] = {"*/share/lua/*",    "*/lib/lua/*",   "*/
 /* A glob may leave out the folders before it. */
 static bool matches(const char *const *globs, const char *file) {
     for (; globs && *globs; globs++)
-        for (const char *at = file; at; at = strchr(at + 1, '/'))
+        for (const char *at = file; at; at = *at ? strchr(at + 1, '/') : NULL)
             if (fnmatch(*globs, at + (at > file), 0) == 0) return true;
     return false;
 }

@@ -41,7 +41,7 @@ struct lp_loops {
 };
 
 static inline uint64_t lp_site_of(const struct lp_wait *wait) {
-    return lp_hash_text(wait->stack, wait->call);
+    return lp_site_key(wait->stack, wait->call);
 }
 
 enum lp_whose_wait { LP_NOT_THE_LOOPS, LP_MAYBE_THE_LOOPS, LP_THE_LOOPS };

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "src/base/text.h"
+
 #define MAX_PLAIN 256 /* bytes of an entity or a tag that the quick reader takes */
 #define MAX_TIME (UINT64_C(1) << 62)
 #define SECOND UINT64_C(1000000000)
@@ -228,10 +230,20 @@ static char *read_object(struct parser *parser, const cJSON *object) {
     return problem;
 }
 
+/* cJSON stops at the last byte that it was given, or in a string that goes on past it. */
+static bool ran_out(const char *stop, const char *end) {
+    return end - stop <= (ptrdiff_t)sizeof "false" ||
+           (stop[-1] == '"' && !memchr(stop, '\n', (size_t)(end - stop)));
+}
+
 static char *read_fully(struct parser *parser) {
     if (*parser->object != '{') return fault(parser, "a JSON object should start here");
-    cJSON *object = cJSON_ParseWithLengthOpts(
-        parser->object, (size_t)(parser->end - parser->object), &parser->at, false);
+    size_t left = (size_t)(parser->end - parser->object), most = (size_t)LP_MAX_OBJECT_MB << 20;
+    cJSON *object =
+        cJSON_ParseWithLengthOpts(parser->object, LP_MIN(left, most), &parser->at, false);
+    if (!object && left > most && ran_out(parser->at, parser->object + most))
+        return fault(parser, "the object here is larger than %d MB, so this is no statemap",
+                     LP_MAX_OBJECT_MB);
     if (!object) {
         bool cut_off = !memchr(parser->object, '}', (size_t)(parser->end - parser->object)) ||
                        parser->at + 1 >= parser->end;
@@ -250,6 +262,9 @@ char *lp_statemap_parse(struct lp_statemap_file *file, const char *text, size_t 
     char *problem = NULL;
     *file = (struct lp_statemap_file){0};
     lp_names_init(&file->names);
+    if (size > (size_t)LP_MAX_STATEMAP_GB << 30)
+        return lp_format("it is no recording, and a statemap has at most %d GB",
+                         LP_MAX_STATEMAP_GB);
     if (size >= 2 &&
         (!memcmp(text, "\xff\xfe", 2) || !memcmp(text, "\xfe\xff", 2) || !text[0] || !text[1]))
         return fault(&parser, "the file is UTF-16 or binary; a statemap is UTF-8");
@@ -262,6 +277,9 @@ char *lp_statemap_parse(struct lp_statemap_file *file, const char *text, size_t 
         }
         if ((parser.object = parser.at) == parser.end) break;
         if (!file->state_count || !read_quickly(&parser, &problem)) problem = read_fully(&parser);
+        if (!problem && file->entities.count > LP_MAX_ENTITIES)
+            problem = fault(&parser, "there are more than %s entities; export a shorter window",
+                            lp_show_count(LP_MAX_ENTITIES).text);
     }
     if (progress) progress(1);
     return problem || file->state_count

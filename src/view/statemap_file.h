@@ -10,6 +10,9 @@
 #include "src/model/names.h"
 
 #define LP_MAX_STATES 256
+#define LP_MAX_ENTITIES 1000000
+#define LP_MAX_OBJECT_MB 4 /* parsed, one may take forty times that */
+#define LP_MAX_STATEMAP_GB 2
 
 struct lp_datum {
     uint64_t time;

@@ -31,6 +31,14 @@ TEST(a_budget_is_read_and_written_again) {
     lp_budget_free(&budget);
 }
 
+TEST(a_tiny_time_is_written_as_it_can_be_read) {
+    read_budget("{\"max_cpu\": \"0.02us\"}");
+    char *text = lp_budget_text(&budget);
+    ck_assert_str_eq(text, "{\n  \"max_cpu\": \"20ns\"\n}\n");
+    free(text);
+    lp_budget_free(&budget);
+}
+
 static const struct {
     const char *text, *named;
 } wrong_budgets[] = {

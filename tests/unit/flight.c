@@ -18,10 +18,12 @@ struct live {
     struct lp_lens lens;
     struct lp_stalls stalls;
     struct lp_incidents incidents;
+    uint32_t stack_offset;
 };
 
 static void put(struct live *live, struct lp_event event) {
     event.time *= LP_MS;
+    if (event.stack) event.stack += live->stack_offset;
     lp_recorder_put(live->recorder, &event);
 }
 
@@ -172,8 +174,10 @@ static void report_from(struct live *live, uint64_t offset, struct lp_report *re
     close(copy.fd);
 }
 
-TEST(window_knows_the_loop_the_threshold_and_the_source_from_before_it) {
+/* The second time, the reader renumbers the stacks. */
+TEST_EACH(window_knows_the_loop_the_threshold_and_the_source_from_before_it, 2) {
     struct live *live = start(10, 5 * LP_MS);
+    live->stack_offset = _i ? story_add_late_stacks(&lp_recorder_model(live->recorder)->names) : 0;
     struct lp_report report;
     put(live, RESUME(0, 1, 1));
     turn_of_loop(live, 0, 1000);

@@ -1,4 +1,5 @@
 #include "src/source/naming.h"
+#include "src/report/frames.h"
 #include "tests/unit/unit.h"
 
 static struct lp_slice slice_of(const char *text) {
@@ -70,4 +71,18 @@ TEST(name_lies_within_any_line) {
                    "outside: %s", text);
         free((char *)line.text);
     }
+}
+
+/* Its label is empty, and what lies after it in memory is no part of it. */
+TEST(a_chunk_named_only_by_an_equals_sign_matches_no_library) {
+    struct lp_names names;
+    lp_names_init(&names);
+    uint32_t file = lp_names_text(&names, "=");
+    free(names.texts.items[file]);
+    names.texts.items[file] = exact_copy("=\0/lib", sizeof "=\0/lib");
+    uint32_t id = lp_names_function(&names, (struct lp_function){0, file, 1, 0, LP_FROM_CHUNK});
+    struct lp_lens lens = {.names = &names, .globs = (char *[]){"lib", NULL}};
+    ck_assert(lp_is_users(&lens, id));
+    free(lens.verdicts.items);
+    lp_names_free(&names);
 }

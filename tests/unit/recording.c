@@ -2,10 +2,9 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
-#include <zstd.h>
 
-#include "src/record/format.h"
 #include "src/record/writer.h"
+#include "tests/unit/forge.h"
 #include "tests/unit/story.h"
 #include "tests/unit/unit.h"
 
@@ -14,13 +13,16 @@ struct bytes {
     size_t count, capacity;
 };
 
-static struct bytes record(struct story story, size_t cut_every) {
-    struct lp_recording recording = story_record(story, cut_every);
+static struct bytes bytes_of(struct lp_recording recording) {
     size_t size = (size_t)lseek(recording.fd, 0, SEEK_END);
     struct bytes file = {lp_alloc(size), size, size};
     ck_assert_int_eq(pread(recording.fd, file.items, size, 0), size);
     close(recording.fd);
     return file;
+}
+
+static struct bytes record(struct story story, size_t cut_every) {
+    return bytes_of(story_record(story, cut_every));
 }
 
 /* Returns NULL if the file is refused, and then `problem`, if given, must be in the reason. */
@@ -172,20 +174,12 @@ TEST(damaged_byte_is_noticed_or_harmless) {
 
 /* A file of one block with good checksums, which ends at time 100. */
 static struct bytes forge(const uint8_t *raw, size_t records_size, size_t times_size) {
-    struct lp_file_header start = {.version = LP_FORMAT_VERSION};
-    struct lp_block_header header = {LP_BLOCK_OPENS_SEGMENT | LP_BLOCK_LAST,
-                                     0,
-                                     (uint32_t)records_size,
-                                     (uint32_t)times_size,
-                                     0,
-                                     100};
-    size_t offset = sizeof start + sizeof header, room = ZSTD_compressBound(4096);
-    uint8_t *bytes = lp_alloc(offset + room);
-    header.stored_size = ZSTD_compress(bytes + offset, room, raw, records_size + times_size, 1);
-    header.check = lp_block_check(&header);
-    memcpy(start.magic, LP_FORMAT_MAGIC, sizeof start.magic);
-    memcpy(mempcpy(bytes, &start, sizeof start), &header, sizeof header);
-    return (struct bytes){bytes, offset + header.stored_size, offset + room};
+    struct lp_recording file = forge_file();
+    forge_block(&file,
+                (struct lp_block_header){LP_BLOCK_OPENS_SEGMENT | LP_BLOCK_LAST, 0,
+                                         (uint32_t)records_size, (uint32_t)times_size, 0, 100},
+                raw);
+    return bytes_of(file);
 }
 
 TEST(unknown_kinds_and_added_fields_are_skipped) {

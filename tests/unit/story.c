@@ -59,6 +59,17 @@ void story_add_stacks(struct lp_names *names) {
     ck_assert_uint_eq(last, IN_RECEIVE);
 }
 
+uint32_t story_add_late_stacks(struct lp_names *names) {
+    for (int32_t line = 1; line < 50000; line++) lp_names_stack(names, 0, 0, line);
+    uint32_t offset = (uint32_t)names->stacks.count - 1;
+    for (uint32_t id = 1; id <= STORY_STACKS; id++) {
+        struct lp_frame copy = *lp_frame_of(names, id);
+        if (copy.caller) copy.caller += offset;
+        *LP_APPEND(names->stacks) = copy;
+    }
+    return offset;
+}
+
 struct tally *story_play(struct story story, struct lp_window window) {
     struct tally *tally = tally_new(window);
     story_add_stacks(&tally->model.names);

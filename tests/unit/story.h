@@ -13,6 +13,10 @@ enum { WORKER_BODY = 1, RARE_BODY, IN_WORKER, IN_RECEIVE, STORY_STACKS = IN_RECE
 
 void story_add_stacks(struct lp_names *names);
 
+/* After those, very many that nothing uses, and then copies of them. Returns what to add to an id
+ * to get its copy's. */
+uint32_t story_add_late_stacks(struct lp_names *names);
+
 /* A thread's tid and a coroutine's number are their handles. */
 #define EVENT(at, name, ...) ((struct lp_event){.time = (at), .kind = LP_EVENT_##name, __VA_ARGS__})
 #define THREAD(at, id) EVENT(at, THREAD, .thread = (id), .value = STORY_PID, .extra = (id))

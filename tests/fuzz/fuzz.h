@@ -1,0 +1,47 @@
+/* fuzz.h: the fuzz targets, and what they share. A fault shows as a sanitizer's report, a hang, a
+ * huge allocation or a failed REQUIRE. */
+#ifndef LP_TESTS_FUZZ_H
+#define LP_TESTS_FUZZ_H
+
+#include <stdio.h>
+#include <string.h>
+
+#include "src/budget/budget.h"
+#include "src/record/reader.h"
+
+#define REQUIRE(condition)                                                                         \
+    do {                                                                                           \
+        if (condition) break;                                                                      \
+        fprintf(stderr, "%s:%d: not so: %s\n", __FILE__, __LINE__, #condition);                    \
+        abort();                                                                                   \
+    } while (0)
+
+struct target {
+    const char *name;
+    void (*take)(const uint8_t *bytes, size_t size);
+    void (*sow)(void); /* calls add_seed */
+};
+
+extern const struct target budget_target, chunks_target, elf_target, recording_target, stack_target,
+    statemap_target;
+
+void add_seed(const void *bytes, size_t size);
+
+static inline void add_text_seed(const char *text) {
+    add_seed(text, strlen(text));
+}
+
+/* Where output goes that nothing looks at. */
+extern FILE *nowhere;
+
+/* outputs.c: each replays a recording, and writes what a command would. */
+bool try_report(struct lp_recording *recording, struct lp_window window); /* false if refused */
+void try_exports(struct lp_recording *recording, struct lp_window window, unsigned variant);
+void try_sheet(struct lp_recording *recording, struct lp_window window, bool is_small);
+void try_budget(struct lp_recording *recording, const struct lp_budget *budget); /* NULL: a draft */
+void try_comparison(struct lp_recording *recording, struct lp_window window, bool by_instructions);
+
+/* recording.c: a recording with every kind of event. The caller closes its file. */
+struct lp_recording sample_recording(void);
+
+#endif

@@ -1,0 +1,148 @@
+/* outputs.c: all that the commands make of a recording. */
+#include "src/base/json.h"
+#include "src/budget/draft.h"
+#include "src/budget/judge.h"
+#include "src/compare/flame.h"
+#include "src/compare/present.h"
+#include "src/export/formats.h"
+#include "src/gate/soundness.h"
+#include "src/view/recorded.h"
+#include "src/view/statemap_file.h"
+#include "tests/fuzz/fuzz.h"
+
+static const struct lp_analysis_options analysis = {(char *[]){"lib*", NULL}};
+static const struct lp_screen screen = {60, true};
+
+struct text {
+    FILE *out;
+    char *bytes;
+    size_t size;
+};
+
+static FILE *text_open(struct text *text) {
+    return text->out = lp_must(open_memstream(&text->bytes, &text->size));
+}
+
+static void require_json(struct text *text) {
+    fclose(text->out);
+    cJSON *json = cJSON_ParseWithOpts(text->bytes, NULL, true);
+    REQUIRE(json);
+    cJSON_Delete(json);
+    free(text->bytes);
+}
+
+static void require_statemap(struct text *text) {
+    struct lp_statemap_file file;
+    fclose(text->out);
+    char *problem = lp_statemap_parse(&file, text->bytes, text->size, NULL);
+    if (problem) fprintf(stderr, "%s\n", problem);
+    REQUIRE(!problem);
+    lp_statemap_file_free(&file);
+    free(text->bytes);
+}
+
+static uint64_t sum_of(const uint64_t state_ns[LP_STATE_COUNT]) {
+    uint64_t sum = 0;
+    for (int state = 0; state < LP_STATE_COUNT; state++) sum += state_ns[state];
+    return sum;
+}
+
+bool try_report(struct lp_recording *recording, struct lp_window window) {
+    struct lp_report report;
+    struct text json;
+    lp_report_init(&report, window, analysis);
+    char *problem = lp_replay(recording, &report.model);
+    if (!problem) {
+        lp_report_conclude(&report);
+        LP_EACH (thread, report.totals.threads)
+            REQUIRE(sum_of(thread->state_ns) == thread->end - thread->begin);
+        LP_EACH (group, report.totals.groups)
+            REQUIRE(sum_of(group->state_ns) == group->lifetime_ns);
+        lp_report_write_json(&report, text_open(&json));
+        require_json(&json);
+        lp_report_write_summary(&report, screen, nowhere);
+    }
+    bool is_read = !problem;
+    free(problem);
+    lp_report_free(&report);
+    return is_read;
+}
+
+void try_exports(struct lp_recording *recording, struct lp_window window, unsigned variant) {
+    for (const struct lp_export_format *format = lp_export_formats; format->name; format++) {
+        struct lp_export job = {format, recording, window, variant % LP_WEIGHT_COUNT, variant & 1};
+        bool is_trace = !strcmp(format->name, "trace"), is_map = !strcmp(format->name, "statemap");
+        struct text text;
+        REQUIRE(!lp_export_read(&job));
+        REQUIRE(!lp_export_write(&job, is_trace || is_map ? text_open(&text) : nowhere));
+        if (is_trace) require_json(&text);
+        if (is_map) require_statemap(&text);
+        lp_export_free(&job);
+    }
+}
+
+void try_sheet(struct lp_recording *recording, struct lp_window window, bool is_small) {
+    struct lp_limits limits = is_small ? (struct lp_limits){30, 2, 2} : LP_VIEW_LIMITS;
+    struct lp_sheet sheet;
+    lp_sheet_init(&sheet, "fuzz.luaprof", 0);
+    REQUIRE(!lp_sheet_of_recording(&sheet, recording, window, analysis, limits));
+    lp_sheet_write(&sheet, nowhere);
+}
+
+static void write_outcome(struct lp_outcome *outcome) {
+    lp_outcome_print(outcome, screen, nowhere);
+    lp_outcome_write_junit(outcome, nowhere);
+    lp_outcome_write_markdown(outcome, nowhere);
+    lp_outcome_free(outcome);
+}
+
+void try_budget(struct lp_recording *recording, const struct lp_budget *budget) {
+    struct lp_outcome outcome = {"check"};
+    struct lp_budget draft = {0};
+    struct lp_gauge gauge;
+    lp_gauge_init(&gauge, analysis, budget ? lp_stall_limit(budget) : 1000);
+    char *problem = lp_replay(recording, &gauge.report.model);
+    if (!problem) {
+        lp_report_conclude(&gauge.report);
+        free(lp_unsound(&gauge.report.model.run));
+        free(lp_uncounted(&gauge.report.model.run));
+        draft = lp_draft_budget(&gauge, LP_DEFAULT_STALL);
+        free(lp_budget_text(&draft));
+        lp_judge(budget ? budget : &draft, &gauge, NULL, &outcome);
+        write_outcome(&outcome);
+    }
+    free(problem);
+    lp_budget_free(&draft);
+    lp_gauge_free(&gauge);
+}
+
+static void add_trial(struct lp_comparison *comparison, int side, struct lp_recording *recording,
+                      struct lp_window window) {
+    struct lp_report report;
+    struct lp_elapsed elapsed;
+    lp_report_init(&report, window, analysis);
+    lp_elapsed_init(&elapsed, &report.model);
+    REQUIRE(!lp_replay(recording, &report.model));
+    lp_side_add(&comparison->sides[side], &report, &elapsed, comparison->by_instructions);
+    lp_report_free(&report);
+}
+
+/* The recording is compared with its own start. */
+void try_comparison(struct lp_recording *recording, struct lp_window window, bool by_instructions) {
+    struct lp_comparison comparison;
+    struct lp_outcome outcome = {"compare"};
+    struct text json;
+    lp_comparison_init(&comparison);
+    comparison.by_instructions = by_instructions;
+    add_trial(&comparison, LP_BASE, recording,
+              (struct lp_window){window.begin, window.begin + recording->length / 2 + 1});
+    add_trial(&comparison, LP_NEW, recording, window);
+    lp_comparison_judge(&comparison);
+    lp_comparison_present(&comparison, &outcome);
+    if (comparison.ruling == LP_UNDECIDED) lp_outcome_refuse(&outcome, lp_copy("Too few runs."));
+    lp_flame_write(&comparison, (char *[]){"base", "new"}, nowhere);
+    lp_comparison_write_json(&comparison, &outcome, text_open(&json));
+    require_json(&json);
+    write_outcome(&outcome);
+    lp_comparison_free(&comparison);
+}
