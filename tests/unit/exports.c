@@ -1,41 +1,12 @@
 #include <cjson/cJSON.h>
-#include <unistd.h>
-#include <zlib.h>
 
-#include "src/export/formats.h"
 #include "src/export/picture.h"
 #include "src/export/protobuf.h"
-#include "src/report/functions.h"
-#include "tests/unit/story.h"
+#include "tests/unit/exported.h"
 #include "tests/unit/unit.h"
 
 #define SEEDS 8
 #define SAMPLE(at, id) EVENT(at, SAMPLE, .thread = 1, .coroutine = (id), .stack = IN_RECEIVE)
-
-struct output {
-    char *text;
-    size_t size;
-};
-
-/* The text is for the caller to free. */
-static struct output export_as(const char *format, enum lp_weight weight, struct story story,
-                               struct lp_window window) {
-    struct lp_recording recording = story_record(story, 0);
-    struct lp_export job = {lp_export_formats, &recording, window, weight};
-    struct output output;
-    while (strcmp(job.format->name, format) != 0) job.format++;
-    FILE *out = open_memstream(&output.text, &output.size);
-    ck_assert_pstr_eq(lp_export_read(&job), NULL);
-    ck_assert_pstr_eq(lp_export_write(&job, out), NULL);
-    fclose(out);
-    lp_export_free(&job);
-    close(recording.fd);
-    return output;
-}
-
-static struct lp_window window_for(struct story story, int seed) {
-    return seed % 2 ? (struct lp_window){story.end / 3, story.end / 3 * 2} : LP_WHOLE;
-}
 
 static void expect_folded(struct story story, enum lp_weight weight, const char *expected) {
     char *text = export_as("folded", weight, story, LP_WHOLE).text;
@@ -57,43 +28,6 @@ TEST(folded_stacks_of_each_weight) {
     free(story.items);
 }
 
-static uint64_t sum_of_lines(char *text) {
-    uint64_t sum = 0;
-    for (char *rest = text, *line; *(line = strsep(&rest, "\n"));)
-        sum += strtoull(strrchr(line, ' ') + 1, NULL, 10);
-    free(text);
-    return sum;
-}
-
-TEST_EACH(weights_add_up_to_the_report, SEEDS) {
-    struct story story = story_random((uint64_t)_i, 4000);
-    for (size_t i = 20; i < story.count; i += 7)
-        story.items[i] = SAMPLE(story.items[i].time, (uint32_t)i % 3);
-    struct lp_window window = window_for(story, _i);
-    struct lp_recording recording = story_record(story, 0);
-    struct lp_model model;
-    struct lp_totals totals;
-    struct lp_functions functions;
-    uint64_t expected[LP_WEIGHT_COUNT] = {0};
-    lp_model_init(&model, window);
-    lp_totals_init(&totals, &model);
-    lp_functions_init(&functions, &model);
-    ck_assert_pstr_eq(lp_replay(&recording, &model), NULL);
-    LP_EACH (function, functions.functions) expected[LP_WEIGHT_CPU] += function->self_ns;
-    LP_EACH (wait, totals.waits) expected[LP_WEIGHT_BLOCKED] += wait->tally.total_ns;
-    LP_EACH (place, totals.suspensions) expected[LP_WEIGHT_SUSPENDED] += place->tally.total_ns;
-    for (enum lp_weight weight = 0; !lp_weighs_zones(weight); weight++) {
-        ck_assert_uint_gt(expected[weight], 0);
-        ck_assert_uint_eq(sum_of_lines(export_as("folded", weight, story, window).text),
-                          expected[weight]);
-    }
-    lp_functions_free(&functions);
-    lp_totals_free(&totals);
-    lp_model_free(&model);
-    close(recording.fd);
-    free(story.items);
-}
-
 TEST(protobuf_wire_format) {
     static const uint8_t expected[] = {0x08, 0xac, 0x02, 0x1a, 0x00, 0x82, 0x01, 0x0a, 0xff,
                                        0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0x01};
@@ -108,31 +42,6 @@ TEST(protobuf_wire_format) {
     free(message.items);
 }
 
-static uint64_t read_varint(const uint8_t **at) {
-    uint64_t value = 0;
-    for (int shift = 0;; shift += 7) {
-        value |= (uint64_t)(**at & 0x7f) << shift;
-        if (!(*(*at)++ & 0x80)) return value;
-    }
-}
-
-static size_t count_samples(struct output output) {
-    static uint8_t plain[1 << 22];
-    z_stream zlib = {(uint8_t *)output.text, (uInt)output.size, 0, plain, sizeof plain};
-    const uint8_t *at = plain;
-    size_t samples = 0;
-    ck_assert_int_eq(inflateInit2(&zlib, 16 + MAX_WBITS), Z_OK);
-    ck_assert_int_eq(inflate(&zlib, Z_FINISH), Z_STREAM_END);
-    while (at < zlib.next_out) {
-        uint64_t key = read_varint(&at), value = read_varint(&at);
-        samples += key >> 3 == 2;
-        if (key & 2) at += value;
-    }
-    ck_assert_ptr_eq(at, zlib.next_out);
-    inflateEnd(&zlib);
-    return samples;
-}
-
 TEST(a_profile_of_many_chunks_is_whole) {
     enum { CALLS = 20000 };
     static char calls[CALLS][24];
@@ -143,19 +52,9 @@ TEST(a_profile_of_many_chunks_is_whole) {
         *LP_APPEND(story) = WAIT((uint64_t)i, 1, LP_KIND_IO, calls[i]);
     }
     struct output output = export_as("pprof", LP_WEIGHT_BLOCKED, story, LP_WHOLE);
-    ck_assert_uint_eq(count_samples(output), CALLS);
+    ck_assert_uint_eq(pprof_totals(output).samples, CALLS);
     free(output.text);
     free(story.items);
-}
-
-static enum lp_state state_named(const char *name) {
-    enum lp_state state = 0;
-    while (strcmp(lp_states[state].name, name) != 0) state++;
-    return state;
-}
-
-static uint64_t time_of(const cJSON *event) {
-    return (uint64_t)(cJSON_GetObjectItem(event, "ts")->valuedouble * 1000 + 0.5);
 }
 
 /* Checks that the slices of each track touch. */
@@ -165,7 +64,8 @@ static void add_slices(const cJSON *trace, uint64_t state_ns[LP_STATE_COUNT]) {
     cJSON_ArrayForEach(event, cJSON_GetObjectItem(trace, "traceEvents")) {
         if (strcmp(cJSON_GetObjectItem(event, "ph")->valuestring, "B") != 0) continue;
         uint64_t tid = (uint64_t)cJSON_GetObjectItem(event, "tid")->valueint;
-        uint64_t begin = time_of(event), end = time_of(event->next), last = lp_map_get(&ends, tid);
+        uint64_t begin = trace_time(event, "ts"), end = trace_time(event->next, "ts"),
+                 last = lp_map_get(&ends, tid);
         EXPECT(begin < end && (!last || last == begin), "track %" PRIu64 " jumps", tid);
         lp_map_put(&ends, tid, (uint32_t)end);
         state_ns[state_named(cJSON_GetObjectItem(event, "name")->valuestring)] += end - begin;
@@ -175,8 +75,8 @@ static void add_slices(const cJSON *trace, uint64_t state_ns[LP_STATE_COUNT]) {
 
 TEST_EACH(a_trace_has_every_span, SEEDS) {
     struct story story = story_random((uint64_t)_i, 2000);
-    struct tally *truth = story_play(story, window_for(story, _i));
-    char *text = export_as("trace", 0, story, window_for(story, _i)).text;
+    struct tally *truth = story_play(story, story_window(story, _i));
+    char *text = export_as("trace", 0, story, story_window(story, _i)).text;
     cJSON *trace = cJSON_Parse(text);
     uint64_t found[LP_STATE_COUNT] = {0};
     ck_assert_ptr_nonnull(trace);
@@ -229,7 +129,7 @@ TEST(a_column_is_shared_in_proportion) {
 
 TEST_EACH(a_picture_stays_small_and_within_its_rows, 2) {
     struct story story = story_random((uint64_t)_i, 100000);
-    struct output svg = export_as("svg", 0, story, window_for(story, _i));
+    struct output svg = export_as("svg", 0, story, story_window(story, _i));
     size_t rows = 0;
     for (const char *at = svg.text; (at = strstr(at, "data-entity")); at++) rows++;
     for (const char *at = svg.text; (at = strchr(at, 'V')); at++)

@@ -153,7 +153,7 @@ static void expect_sum(const struct totals *whole, const struct totals *first,
 
 /* The tally itself checks that each entity's states add up to its lifetime. */
 TEST_EACH(windows_add_up_to_the_whole_for_any_events, 8) {
-    struct story story = story_random((uint64_t)_i, 5000);
+    struct story story = story_marked((uint64_t)_i, 5000);
     uint64_t middle = story.items[story.count / 10 * (size_t)(_i + 1)].time;
     struct tally *whole = story_play(story, LP_WHOLE);
     struct tally *first = story_play(story, (struct lp_window){0, middle});
@@ -166,6 +166,70 @@ TEST_EACH(windows_add_up_to_the_whole_for_any_events, 8) {
     tally_free(whole);
     tally_free(first);
     tally_free(second);
+    free(story.items);
+}
+
+/* What a thread's coroutines have done since its last span. */
+struct held {
+    uint64_t begin, end;
+    unsigned states; /* a bit for each */
+};
+
+struct holders {
+    struct lp_observer observer;
+    LP_ARRAY(struct held) threads; /* by handle */
+    uint64_t held_ns;
+};
+
+static void on_holder(struct lp_observer *observer, const struct lp_coroutine *coroutine,
+                      const struct lp_span *span) {
+    if (span->state > LP_RUNNABLE || span->begin == span->end) return;
+    struct holders *holders = (struct holders *)observer;
+    struct held *held = LP_AT(holders->threads, coroutine->thread);
+    EXPECT(coroutine->thread && span->begin >= held->end, "two run at %" PRIu64, span->begin);
+    *held = (struct held){held->states ? held->begin : span->begin, span->end,
+                          held->states | 1u << span->state};
+    holders->held_ns += span->end - span->begin;
+}
+
+static void on_held(struct lp_observer *observer, const struct lp_thread *thread,
+                    const struct lp_span *span) {
+    struct held *held = LP_AT(((struct holders *)observer)->threads, thread->handle);
+    EXPECT(!held->states || (held->states == 1u << span->state && held->begin >= span->begin &&
+                             held->end <= span->end),
+           "a coroutine lacks its thread's state at %" PRIu64, held->begin);
+    held->states = 0;
+}
+
+/* Each coroutine that has a thread is once in its chain, and only the last resumed runs. */
+static void expect_chains(const struct lp_model *model) {
+    size_t unlisted = 0;
+    LP_EACH (each, model->coroutines) unlisted += each->ordinal && each->thread;
+    LP_EACH (thread, model->threads)
+        for (uint32_t at = thread->top; at; at = model->coroutines.items[at].resumer) {
+            const struct lp_coroutine *each = &model->coroutines.items[at];
+            EXPECT(unlisted-- && each->ordinal && each->thread == thread->handle &&
+                       each->state == (at == thread->top ? LP_ON_CPU : LP_RESUMING),
+                   "a chain is broken at %" PRIu64, model->now);
+        }
+    EXPECT(!unlisted, "a coroutine is in no chain at %" PRIu64, model->now);
+}
+
+TEST_EACH(a_thread_runs_one_coroutine_at_a_time, 8) {
+    struct story story = story_marked((uint64_t)_i, 5000);
+    struct holders holders = {{.thread_span = on_held, .coroutine_span = on_holder}};
+    struct lp_model model;
+    lp_model_init(&model, story_window(story, _i));
+    story_add_stacks(&model.names);
+    lp_model_observe(&model, &holders.observer);
+    LP_EACH (event, story) {
+        lp_model_apply(&model, event);
+        expect_chains(&model);
+    }
+    lp_model_finish(&model, story.end);
+    ck_assert_uint_gt(holders.held_ns, story.end / 20);
+    lp_model_free(&model);
+    free(holders.threads.items);
     free(story.items);
 }
 

@@ -44,6 +44,50 @@ struct story story_random(uint64_t seed, size_t count) {
     return story;
 }
 
+/* Begins a zone, or ends one, as the model's present allows. */
+static struct lp_event zone_event(const struct lp_model *model, uint64_t *seed, uint32_t thread,
+                                  uint32_t id) {
+    uint32_t open = id ? model->coroutines.items[id].zone : model->threads.items[thread].zone;
+    bool begins = !open || (!model->zones.items[open].outer && random_below(seed, 2));
+    return (struct lp_event){model->now,
+                             begins ? LP_EVENT_ZONE : LP_EVENT_ZONE_END,
+                             thread,
+                             id,
+                             begins ? (open ? IN_RECEIVE : IN_WORKER) : 0,
+                             begins ? 0 : random_below(seed, LP_ZONE_OUTLIVED)};
+}
+
+static struct lp_event random_mark(const struct lp_model *model, uint64_t *seed) {
+    uint32_t thread = 1 + random_below(seed, THREADS), id = model->threads.items[thread].top;
+    uint32_t stack = random_below(seed, STORY_STACKS + 1), roll = random_below(seed, 16);
+    uint64_t at = model->now, value = random_below(seed, 5000);
+    if (roll < 8) return zone_event(model, seed, thread, id);
+    if (roll < 12) return (struct lp_event){at, LP_EVENT_SAMPLE, thread, id, stack};
+    if (roll < 13) return EVENT(at, COROUTINE_NAME, .coroutine = id, .stack = stack % IN_RECEIVE);
+    if (roll < 14)
+        return (struct lp_event){at, LP_EVENT_GPU_ZONE, thread, 0, RARE_BODY, value, 900};
+    if (roll < 15) return EVENT(at, FRAME, .thread = thread, .value = value);
+    return EVENT(at, GAUGE, .stack = WORKER_BODY, .value = lp_gauge_bits((double)value));
+}
+
+struct story story_marked(uint64_t seed, size_t count) {
+    struct story plain = story_random(seed, count), story = {.end = plain.end};
+    struct lp_model model;
+    lp_model_init(&model, LP_WHOLE);
+    story_add_stacks(&model.names);
+    LP_EACH (event, plain) {
+        *LP_APPEND(story) = *event;
+        lp_model_apply(&model, event);
+        if (story.count < THREADS + COROUTINES || random_below(&seed, 2)) continue;
+        struct lp_event mark = random_mark(&model, &seed);
+        *LP_APPEND(story) = mark;
+        lp_model_apply(&model, &mark);
+    }
+    lp_model_free(&model);
+    free(plain.items);
+    return story;
+}
+
 static uint32_t add_function(struct lp_names *names, const char *name, int32_t defined) {
     struct lp_function function = {.name = lp_names_text(names, name), .defined = defined};
     function.file = lp_names_text(names, "app.lua");

@@ -44,6 +44,15 @@ struct story story_of(const struct lp_event *events, size_t count, uint64_t end)
 /* Events of a few threads and coroutines, in an order that need not make sense. */
 struct story story_random(uint64_t seed, size_t count);
 
+/* The same, with samples, zones, given names, frames and counters among them. A zone's path is
+ * IN_WORKER, or IN_RECEIVE within that, as the collector would have it. A GPU's is RARE_BODY. */
+struct story story_marked(uint64_t seed, size_t count);
+
+/* The whole for an even seed, and its middle third for an odd one. */
+static inline struct lp_window story_window(struct story story, int seed) {
+    return seed % 2 ? (struct lp_window){story.end / 3, story.end / 3 * 2} : LP_WHOLE;
+}
+
 /* The finished tally of the story's window, with no recording between. */
 struct tally *story_play(struct story story, struct lp_window window);
 
