@@ -151,6 +151,8 @@ nodist_cli_luaprof_SOURCES = cli/page.c cli/live_page.c
 cli_luaprof_CPPFLAGS = $(AM_CPPFLAGS) $(MHD_CFLAGS) -DLP_LIBRARY_FOLDER='"$(pkglibdir)"' \
 	-DLP_LIBRARY_FROM_PROGRAM='"$(shell realpath -ms --relative-to="$(bindir)" "$(pkglibdir)")"'
 cli_luaprof_LDADD = src/libluaprof.a $(DEPS_LIBS) -lpthread
+# It holds those folders, which another run of configure may change.
+$(filter %-library.o,$(cli_luaprof_OBJECTS)): Makefile
 
 # The viewer's scripts, each after those that it imports.
 viewer = $(addprefix $(srcdir)/cli/viewer/,page.html style.css \

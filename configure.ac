@@ -3,7 +3,7 @@ AC_INIT([luaprof], [0.1.0])
 AC_CONFIG_SRCDIR([cli/main.c])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CANONICAL_HOST
-AM_INIT_AUTOMAKE([1.14 foreign subdir-objects -Wall -Wno-portability])
+AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 
 AC_PROG_CC
@@ -46,5 +46,5 @@ AS_IF([test "$enable_sanitizers" = yes],
 AM_CONDITIONAL([HAVE_FUZZER], [test "$have_fuzzer" = yes])
 AC_SUBST([SANITIZERS])
 
-AC_CONFIG_FILES([Makefile api/luaprof.pc])
+AC_CONFIG_FILES([Makefile])
 AC_OUTPUT

@@ -280,13 +280,14 @@ void lp_hooks_install(struct lp_runtime *runtime) {
     }
     /* Without the loader's notice, other threads may already be running a new library. */
     bool may_patch = runtime->from_start || lp_runtimes.watching || lp_patch_is_deferred();
+    const char *declined = may_patch ? "its code was not found" : "it was loaded unwatched";
     size_t edits = LP_EDIT_RUNTIMES + (runtime->tag >> LP_RUNTIME_SHIFT) * LP_EDITS_A_RUNTIME;
     _Static_assert((int)LP_API_HOOKS <= (int)LP_EDITS_A_RUNTIME, "each hook has a place");
     for (int hook = 0; hook < LP_API_HOOKS; hook++) {
-        patches[hook] = (struct lp_patch){.handler = (uint64_t)handlers[hook],
-                                          .declined = may_patch ? "its code was not found"
-                                                                : "it was loaded unwatched",
-                                          .edit = lp_attach_edit(edits + (size_t)hook)};
+        patches[hook] =
+            (struct lp_patch){.handler = (uint64_t)handlers[hook],
+                              .declined = lp_code_unsupported ? lp_code_unsupported : declined,
+                              .edit = lp_attach_edit(edits + (size_t)hook)};
         if (patches[hook].edit) patches[hook].edit->size = 0;
         if (may_patch && hook != LP_API_lua_yieldk)
             patches[hook].function = lp_image_hook_code(&runtime->image, &runtime->api, hook);

@@ -3,8 +3,14 @@
 #
 # No package that is named here or by a caller may start a service.
 
-BUILD_PACKAGES=(gcc libc6-dev make autoconf automake pkg-config libcjson-dev libzstd-dev zlib1g-dev
-    libdw-dev libncurses-dev libmicrohttpd-dev)
+LIBRARY_PACKAGES=(libcjson-dev libzstd-dev zlib1g-dev libdw-dev libncurses-dev libmicrohttpd-dev)
+BUILD_PACKAGES=(gcc libc6-dev make autoconf automake pkg-config "${LIBRARY_PACKAGES[@]}")
+TEST_PACKAGES=("${BUILD_PACKAGES[@]}" check python3 g++ wrk curl
+    lua5.{1,2,3,4} liblua5.1-0-dev liblua5.{2,3,4}-dev lua-{socket,cqueues,luv,lpeg})
+LINT_PACKAGES=(git clang-format clang-tidy shellcheck lua-check mandoc libzydis-dev)
+RELEASE_PACKAGES=(git clang libclang-rt-dev)
+PACKAGE_PACKAGES=(build-essential debhelper lintian)
+AARCH64_PACKAGES=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user)
 BUILD=$(realpath -m "${LUAPROF_BUILD:-build}")
 
 say() {
@@ -17,16 +23,12 @@ die() {
 }
 
 # A package also counts if another provides it, as pkgconf does for pkg-config.
-is_installed() {
-    dpkg-query -W -f '${db:Status-Status} ${Package}, ${Provides},\n' |
-        awk -v name="$1" '$1 == "installed" && (index($0, " " name ",") || index($0, " " name " (")) {
-            found = 1
-        } END { exit !found }'
-}
-
 missing_from() {
-    local package
-    for package; do is_installed "$package" || echo "$package"; done
+    dpkg-query -W -f '${db:Status-Status} ${Package} ${Provides}\n' | tr -d , |
+        awk -v wanted="$*" '$1 == "installed" { for (i = 2; i <= NF; i++) found[$i] } END {
+            count = split(wanted, names)
+            for (i = 1; i <= count; i++) if (!(names[i] in found)) print names[i]
+        }'
 }
 
 apt_get() {
@@ -88,4 +90,17 @@ build_in() {
 
 make_in() {
     make --silent --no-print-directory -j"$(nproc)" -C "$@"
+}
+
+# Unpacks the release archive of the configured build as $WORK/luaprof. Any user can read $WORK,
+# and it goes when the script ends.
+unpack_release() {
+    WORK=$(mktemp -d --tmpdir luaprof-release.XXXXXX)
+    trap 'chmod -R u+w "$WORK"; rm -rf "$WORK"' EXIT
+    chmod 755 "$WORK"
+    [[ -f $BUILD/Makefile ]] || build_in "$BUILD"
+    make_in "$BUILD" dist distdir="${WORK##*/}"
+    mkdir "$WORK/luaprof"
+    tar -xzf "$BUILD/${WORK##*/}.tar.gz" -C "$WORK/luaprof" --strip-components=1
+    rm "$BUILD/${WORK##*/}.tar.gz"
 }

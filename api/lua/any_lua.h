@@ -43,11 +43,16 @@ OPTIONAL int luaL_loadbufferx(lua_State *L, const char *code, size_t size, const
 
 #define MODULE __attribute__((visibility("default")))
 
+/* With link-time optimization the assembler runs late, and gets no -I. */
+#ifndef API_FOLDER
+#define API_FOLDER ""
+#endif
+
 /* Defines `name`, the text of a file under api/. */
 #define EMBED(name, file)                                                                          \
     extern __attribute__((visibility("hidden"))) const char name[];                                \
     __asm__(".pushsection .rodata\n.globl " #name "\n.hidden " #name "\n" #name                    \
-            ": .incbin \"" file "\"\n.byte 0\n.popsection")
+            ": .incbin \"" API_FOLDER file "\"\n.byte 0\n.popsection")
 
 static inline double number_at(lua_State *L, int index) {
     return lua_tonumber ? lua_tonumber(L, index) : lua_tonumberx(L, index, NULL);

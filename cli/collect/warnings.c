@@ -79,8 +79,8 @@ void lp_warn_notice(struct lp_collector *collector, const struct lp_process_imag
                              "States are recorded, but function names and stacks are missing; a "
                              "stock build of Lua gives them.",
         [LP_NOTICE_NO_DLOPEN] = "cannot be watched as it loads libraries (a debugger is attached, "
-                                "or code may not be written). A Lua that it loads later is seen "
-                                "only if that is a shared PUC Lua.",
+                                "code may not be written, or this is not x86-64). A Lua that it "
+                                "loads later is seen only if that is a shared PUC Lua.",
         [LP_NOTICE_NO_LOAD_HOOK] = "has a Lua whose lua_load cannot be hooked. If it reloads code, "
                                    "a stack may keep the names of the code before.",
         [LP_NOTICE_MANY_RUNTIMES] = "has more than 16 copies of Lua loaded. The others are not "

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cli/attach/machine.h"
 #include "cli/collect/internal.h"
 #include "cli/collect/procfs.h"
 #include "cli/doctor/checks.h"
@@ -117,17 +118,25 @@ static void check_memory(pid_t child) {
 }
 
 static void check_patching(void) {
-    uint8_t jump[LP_CODE_MAX];
-    if (lp_code_jump(0, 0, jump) && lp_may_write_code())
-        lp_check_result(true, "code patching", "works, as a static Lua and LuaJIT need");
+    if (lp_code_unsupported)
+        lp_check_result(false, "code patching",
+                        "%s, so coroutines are seen only in a shared PUC Lua, not in a static one "
+                        "or LuaJIT. Link the program to one.",
+                        lp_code_unsupported);
+    else if (!lp_may_write_code())
+        lp_check_result(false, "code patching",
+                        "the system forbids writing to code, so coroutines are seen only in a "
+                        "shared PUC Lua. Link the program to one, or lift the ban "
+                        "(MemoryDenyWriteExecute, SELinux).");
     else
-        lp_check_result(
-            false, "code patching",
-            "%s, so coroutines are seen only in a shared PUC Lua. Link the program to "
-            "one%s.",
-            lp_code_jump(0, 0, jump) ? "the system forbids writing to code"
-                                     : "is done only on x86-64",
-            lp_code_jump(0, 0, jump) ? ", or lift the ban (MemoryDenyWriteExecute, SELinux)" : "");
+        lp_check_result(true, "code patching", "works, as a static Lua and LuaJIT need");
+}
+
+static void check_injection(void) {
+    if (!lp_machine_is_supported)
+        lp_check_result(false, "attaching",
+                        "the library is loaded into running programs only on x86-64, so attach and "
+                        "top see no coroutines' states. Start the program with 'luaprof run'.");
 }
 
 void lp_check_machine(void) {
@@ -145,6 +154,7 @@ void lp_check_machine(void) {
     check_scheduler(child);
     check_memory(child);
     check_patching();
+    check_injection();
     kill(child, SIGKILL);
     waitpid(child, NULL, 0);
 }

@@ -18,6 +18,7 @@ static const char *patch_obstacle(const struct lp_image *image, const struct lp_
     struct lp_code code = lp_image_hook_code(image, api, LP_API_lua_resume);
     uint8_t moved[LP_CODE_MAX];
     struct lp_site site;
+    if (lp_code_unsupported) return lp_code_unsupported;
     if (!code.size) return "its code was not found";
     const char *declined = lp_code_move_entry(code, code.address + 4096, moved, &site);
     return declined || lp_may_write_code() ? declined : "the system forbids writing to code";
@@ -129,15 +130,31 @@ static bool check_libraries(const char *path) {
         }
     }
     if (listing) fclose(listing);
-    if (child) waitpid(child, NULL, 0);
-    return found;
+    int status = 0;
+    if (child) waitpid(child, &status, 0);
+    if (found || (child && !status)) return found;
+    lp_check_result(false, "libraries",
+                    "the loader does not list them. Start it, and ask 'luaprof doctor PID'.");
+    return true;
+}
+
+static bool is_for_this_processor(const struct lp_image *image) {
+    extern const Elf64_Ehdr __ehdr_start; /* our own */
+    return ((const Elf64_Ehdr *)image->file)->e_machine == __ehdr_start.e_machine;
 }
 
 void lp_check_program(const char *path) {
     struct lp_image image;
     lp_check_heading("Program %s", path);
     if (lp_program_open(path, &image)) {
+        bool is_native = is_for_this_processor(&image);
         lp_program_close(&image);
+        if (!is_native) {
+            lp_check_result(
+                false, "loading",
+                "it is for another processor. Use a luaprof that is built for that one.");
+            return;
+        }
     } else if (!lp_program_is_32_bit(path)) {
         lp_check_result(false, "loading",
                         "this is not a readable program, nor a script with a #! line. Name the "

@@ -15,8 +15,8 @@
 
 /* Relative to the program, so that an installed tree can be moved; then where it was installed. */
 static char *locate(void) {
-    static const char *const places[] = {"../preload", "../lib/luaprof", "../lib64/luaprof",
-                                         LP_LIBRARY_FROM_PROGRAM};
+    static const char *const places[] = {"../preload", LP_LIBRARY_FROM_PROGRAM, "../lib/luaprof",
+                                         "../lib64/luaprof"};
     char self[PATH_MAX], *found = NULL;
     if (!lp_read_link(self, sizeof self, "/proc/self/exe") &&
         !realpath((const char *)getauxval(AT_EXECFN), self))

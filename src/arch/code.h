@@ -9,6 +9,9 @@
 
 #define LP_CODE_MAX 64 /* no function here writes more to `out` */
 
+/* NULL, or why no code is patched on this processor. */
+extern const char *const lp_code_unsupported;
+
 /* A function's bytes, and the address at which they run. */
 struct lp_code {
     const uint8_t *bytes;

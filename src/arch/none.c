@@ -1,7 +1,7 @@
 /* none.c: processors whose code is not patched. Interposition alone serves them. */
 #include "src/arch/code.h"
 
-static const char unsupported[] = "code is only patched on x86-64";
+const char *const lp_code_unsupported = "code is only patched on x86-64";
 
 size_t lp_code_movable(const uint8_t *bytes, size_t size) {
     (void)bytes, (void)size;
@@ -11,12 +11,12 @@ size_t lp_code_movable(const uint8_t *bytes, size_t size) {
 const char *lp_code_move_entry(struct lp_code function, uint64_t to, uint8_t *out,
                                struct lp_site *site) {
     (void)function, (void)to, (void)out, (void)site;
-    return unsupported;
+    return lp_code_unsupported;
 }
 
 const char *lp_code_empty_site(struct lp_code function, struct lp_site *site) {
     (void)function, (void)site;
-    return unsupported;
+    return lp_code_unsupported;
 }
 
 void lp_code_stub(uint64_t tag, uint64_t handler, uint8_t *out) {
@@ -35,5 +35,5 @@ uint64_t lp_code_next_branch(struct lp_code function, size_t *offset) {
 
 bool lp_code_is_vm_resume(struct lp_code function) {
     (void)function;
-    return 0;
+    return false;
 }

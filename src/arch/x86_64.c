@@ -6,6 +6,8 @@
 
 #define JUMP_SIZE 5
 
+const char *const lp_code_unsupported = NULL;
+
 static const uint8_t endbr64[] = {0xf3, 0x0f, 0x1e, 0xfa};
 
 enum flow { STRAIGHT, ALWAYS, SOMETIMES };

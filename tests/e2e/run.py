@@ -2,24 +2,129 @@
 """Runs the end-to-end tests against the build in LUAPROF_BUILD.
 
 Arguments name the tests to run, as in `test_launcher` or `test_launcher.Signals.test_term`.
+Modules that may share the machine run two at a time, unless LUAPROF_JOBS is 1.
 """
 
+import multiprocessing
+import os
 import sys
+import time
 import unittest
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 sys.dont_write_bytecode = True
 
+# The others measure time, lose events under load, or count something across the machine.
+MAY_SHARE = {
+    "test_api",
+    "test_attach",
+    "test_attach_harmless",
+    "test_completion",
+    "test_coroutines",
+    "test_docs",
+    "test_doctor",
+    "test_dump",
+    "test_export_marks",
+    "test_exports",
+    "test_install",
+    "test_instructions",
+    "test_launcher",
+    "test_output",
+    "test_remotery",
+    "test_runtimes",
+    "test_transparency",
+    "test_view",
+    "test_view_marks",
+}
+SLOWEST_SHOWN = 10
+
+
+class Outcome(NamedTuple):
+    test: str
+    verdict: str  # passed, failed or skipped
+    seconds: float
+    details: str
+
+
+class Recorder(unittest.TestResult):
+    """Prints whole lines, since two processes share the output. A test's time includes that of
+    the fixtures before it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.outcomes: list[Outcome] = []
+        self.since = time.monotonic()
+
+    def conclude(self, name: str) -> None:
+        problems = [f"{test}\n{trace}" for test, trace in self.errors + self.failures]
+        problems += [f"{test}\nunexpected success\n" for test in self.unexpectedSuccesses]
+        reasons = "; ".join(reason for _, reason in self.skipped)
+        verdict = "failed" if problems else "skipped" if self.skipped else "passed"
+        now = time.monotonic()
+        self.outcomes.append(Outcome(name, verdict, now - self.since, "\n".join(problems)))
+        print(f"{verdict:7} {now - self.since:5.1f} s  {name} {reasons}".rstrip() + "\n", end="")
+        sys.stdout.flush()
+        self.since = now
+        self.errors, self.failures, self.skipped, self.unexpectedSuccesses = [], [], [], []
+
+    def conclude_fixtures(self) -> None:
+        """A class or a module can fail or be skipped outside any test."""
+        for fixture, _ in (self.errors + self.failures + self.skipped)[:1]:
+            self.conclude(fixture.id())
+
+    def startTest(self, test: unittest.TestCase) -> None:
+        self.conclude_fixtures()
+
+    def stopTest(self, test: unittest.TestCase) -> None:
+        self.conclude(test.id())
+
+
+def run(name: str) -> list[Outcome]:
+    recorder = Recorder()
+    unittest.defaultTestLoader.loadTestsFromName(name).run(recorder)
+    recorder.conclude_fixtures()
+    return recorder.outcomes
+
+
+def run_all(names: list[str]) -> Iterator[list[Outcome]]:
+    jobs = int(os.environ.get("LUAPROF_JOBS", min(2, len(os.sched_getaffinity(0)))))
+    shared = [name for name in names if name.partition(".")[0] in MAY_SHARE]
+    if jobs < 2 or len(shared) < 2:
+        yield from map(run, names)
+        return
+    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as workers:
+        yield from workers.map(run, shared)
+    yield from map(run, (name for name in names if name not in shared))
+
+
+def print_slowest(outcomes: list[Outcome]) -> None:
+    modules, tests = Counter(), Counter()
+    for outcome in outcomes:
+        modules[outcome.test.partition(".")[0]] += outcome.seconds
+        tests[outcome.test] += outcome.seconds
+    for title, times in (("modules", modules), ("tests", tests)):
+        if len(times) > SLOWEST_SHOWN:
+            print(f"\nThe slowest {title}:")
+            for name, seconds in times.most_common(SLOWEST_SHOWN):
+                print(f"{seconds:7.1f} s  {name}")
+
 
 def main(names: list[str]) -> int:
-    loader = unittest.defaultTestLoader
-    suite = loader.loadTestsFromNames(names) if names else loader.discover(Path(__file__).parent)
-    result = unittest.TextTestRunner(stream=sys.stdout, verbosity=2).run(suite)
-    broken = {getattr(test, "test_case", test).id() for test, _ in result.failures + result.errors}
-    whole_skips = sum(not hasattr(test, "test_case") for test, _ in result.skipped)
-    passed = max(result.testsRun - len(broken) - whole_skips, 0)
-    print(f"{passed} passed, {len(broken)} failed, {len(result.skipped)} skipped")
-    return 0 if result.wasSuccessful() and result.testsRun else 1
+    start = time.monotonic()
+    names = names or sorted(path.stem for path in Path(__file__).parent.glob("test_*.py"))
+    outcomes = [outcome for part in run_all(names) for outcome in part]
+    print_slowest(outcomes)
+    for outcome in outcomes:
+        if outcome.verdict == "failed":
+            print(f"\n{'=' * 70}\nFAILED: {outcome.details}")
+    counts = Counter(outcome.verdict for outcome in outcomes)
+    print(f"\nRan {len(outcomes)} tests in {time.monotonic() - start:.0f} s")
+    print(", ".join(f"{counts[verdict]} {verdict}" for verdict in ("passed", "failed", "skipped")))
+    return 0 if outcomes and not counts["failed"] else 1
 
 
 if __name__ == "__main__":
