@@ -87,9 +87,9 @@ def rivals() -> Iterator[None]:
 
 
 def without_perf(folder: Path) -> list[str]:
-    program = folder / "no_perf"
-    subprocess.run(["cc", "-o", program, SOURCE / "tests/programs/no_perf.c"], check=True)
-    return [str(program)]
+    program = folder / "refuse"
+    subprocess.run(["cc", "-o", program, SOURCE / "tests/programs/refuse.c"], check=True)
+    return [str(program), "perf_event_open", "--"]
 
 
 def is_right(result: Any, function: str) -> bool:

@@ -89,6 +89,11 @@ def compile_c(source, package="lua5.4", flags=()):
     return str(program)
 
 
+def refusing(*calls):
+    """A prefix for a command, under which these calls of programs/refuse.c fail."""
+    return [compile_c("programs/refuse.c", None), *calls, "--"]
+
+
 def compile_module(source, package="lua5.4"):
     """Builds a Lua module that links no Lua, and returns an environment for `require` of it."""
     module = compile_c(source, None, ("-shared", "-fPIC", *package_flags(package, "--cflags")))

@@ -56,7 +56,7 @@ class Check(harness.Case):
 class Verdicts(Check):
     def test_each_fault_is_named_for_an_ordinary_user_without_perf_events(self):
         budget = {"max_stall": STALL, "max_leaked": 0, "max_failed": 0}
-        options = {"before": [harness.compile_c("programs/no_perf.c", None)]}
+        options = {"before": harness.refusing("perf_event_open")}
         options |= harness.as_ordinary_user()
         self.check(0, budget, *APP, **options)
         self.assertEqual(self.files(), ["app.lua", "budget.json"])
@@ -145,8 +145,8 @@ class NoVerdict(Check):
         self.refused("status 5", ANY, "--duration=1ms", "--", "sh", "-c", "sleep 0.1; exit 5")
         self.refused("could not be started", ANY, "--", "./absent")
         self.refused("No Lua", functions("f", max_cpu="1s"), "-q", "--", "true")
-        forbid = harness.compile_c("runtimes/forbid_code_writes.c", None)
-        self.refused("could not be hooked", ANY, *SHORT, before=[forbid])
+        forbid = harness.refusing("code_writes")
+        self.refused("could not be hooked", ANY, *SHORT, before=forbid)
 
     def test_a_cut_off_recording(self):
         recording = Path(self.profile(*APP[1:]).recording)

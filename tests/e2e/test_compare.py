@@ -6,7 +6,7 @@ import pty
 import shlex
 import xml.etree.ElementTree as ET
 
-from harness import LUAPROF, Case, as_ordinary_user, compile_c, execute, need_program
+from harness import LUAPROF, Case, as_ordinary_user, execute, need_program, refusing
 
 PROGRAM = """\
 local function steady() local n = 0 for i = 1, 9000 do n = n + i end end
@@ -51,7 +51,7 @@ class Compare(Case):
         return name + ".luaprof"
 
     def test_a_small_regression_is_named_across_renames_without_root_or_perf(self):
-        confined = {"prefix": [compile_c("programs/no_perf.c", None)], **as_ordinary_user()}
+        confined = {"prefix": refusing("perf_event_open"), **as_ordinary_user()}
         result = self.counted("--threshold=1", self.base, self.new, status=1, **confined)
         self.assertEqual((result["verdict"], names(result)), ("slower", ["render"]))
         (render,) = result["functions"]

@@ -13,9 +13,9 @@ WAITING = "print('ready') io.stdout:flush() io.read()"
 
 
 class DoctorCase(harness.Case):
-    def doctor(self, *subject, under=None, **options):
+    def doctor(self, *subject, refused=(), **options):
         """The lines of each section: the machine's, then the subject's. Wrapping is undone."""
-        wrapper = [harness.compile_c(f"runtimes/{under}.c", None)] if under else []
+        wrapper = harness.refusing(*refused) if refused else []
         done = harness.execute(*wrapper, harness.LUAPROF, "doctor", *subject, **options)
         self.assertEqual((done.returncode, done.stderr), (0, ""))
         unwrapped = re.sub(r"\n {8,}", " ", done.stdout)
@@ -33,15 +33,15 @@ class Machine(DoctorCase):
         self.assertIn(f" {'ok' if harness.perf_is_allowed() else 'GAP'} scheduler events", machine)
 
     def test_strict_container(self):
-        (machine,) = self.doctor(under="forbid_inspection")
+        (machine,) = self.doctor(refused=["perf_event_open", "process_vm_readv"])
         self.assertRegex(machine, "GAP scheduler events .*To have them")
         self.assertRegex(machine, "GAP memory access .*SYS_PTRACE")
 
     def test_code_writes_refused(self):
-        machine, program = self.doctor("lua5.4", under="forbid_code_writes")
+        machine, program = self.doctor("lua5.4", refused=["code_writes"])
         self.assertRegex(machine, "GAP code patching .*shared PUC Lua")
         self.assertRegex(program, "GAP hook route .*forbids writing to code")
-        linked = self.of(*BY_NAME["liblua5.4"].command, under="forbid_code_writes")
+        linked = self.of(*BY_NAME["liblua5.4"].command, refused=["code_writes"])
         self.assertIn("ok hook route interposed\n", linked)
 
     def test_missing_library(self):
@@ -95,7 +95,7 @@ class Program(DoctorCase):
         self.assertRegex(self.of("true"), "GAP Lua version no Lua .*doctor PID")
 
     def test_statically_linked(self):
-        program = harness.compile_c("runtimes/forbid_inspection.c", None, ("-static",))
+        program = harness.compile_c("programs/refuse.c", None, ("-static",))
         self.assertRegex(self.of(program), "GAP loading .*statically linked.*shared C library")
 
     def test_setuid(self):

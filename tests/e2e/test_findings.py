@@ -381,9 +381,9 @@ class Presentation(Scripts):
             scheduler.spawn(ticker) scheduler.spawn(worker) scheduler.run()
         """
         self.run_scheduled(source)
-        refuse = harness.compile_c("programs/no_perf.c", None, ("-DREFUSED=SYS_process_vm_readv",))
+        refuse = harness.refusing("process_vm_readv")
         base = self.folder / "refused"
-        command = [refuse, harness.LUAPROF, "run", "-o", base, "lua5.4", "app.lua"]
+        command = [*refuse, harness.LUAPROF, "run", "-o", base, "lua5.4", "app.lua"]
         profile = harness.Profile(base, harness.execute(*command, cwd=self.folder))
         profile.report = profile.report_with(STALL)
         self.assertRegex(" ".join(profile.report["warnings"]), "CPU stacks.* are missing")

@@ -29,6 +29,7 @@ from harness import (
     need_root,
     perf_is_allowed,
     process_state,
+    refusing,
     wait_until,
 )
 
@@ -441,17 +442,17 @@ class Settings(Launch):
         self.assertEqual(self.check_run(LUAPROF), "perf" if perf_is_allowed() else "proc")
 
     def test_perf_events_refused(self):
-        no_perf = compile_c("programs/no_perf.c", None)
-        self.assertEqual(self.check_run(no_perf, LUAPROF), "proc")
-        done = execute(no_perf, LUAPROF, "run", "--scheduler=perf", "echo", cwd=self.folder)
+        no_perf = refusing("perf_event_open")
+        self.assertEqual(self.check_run(*no_perf, LUAPROF), "proc")
+        done = execute(*no_perf, LUAPROF, "run", "--scheduler=perf", "echo", cwd=self.folder)
         self.assert_refused(done, 125, "--scheduler proc")
 
     def test_ordinary_user(self):
         self.check_run(LUAPROF, cwd=self.folder, **as_ordinary_user())
 
     def test_ordinary_user_in_a_container(self):
-        no_perf = compile_c("programs/no_perf.c", None)
-        self.check_run(no_perf, LUAPROF, cwd=self.folder, **as_ordinary_user())
+        no_perf = refusing("perf_event_open")
+        self.check_run(*no_perf, LUAPROF, cwd=self.folder, **as_ordinary_user())
 
     def test_from_the_build_tree(self):
         self.check_run(BUILD / "cli/luaprof")

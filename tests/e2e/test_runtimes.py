@@ -199,9 +199,9 @@ class CodeWritesRefused(RuntimeCase):
     load = LoadedLater.load
 
     def confined(self, *command):
-        forbid = harness.compile_c("runtimes/forbid_code_writes.c", None)
+        forbid = harness.refusing("code_writes")
         base = self.folder / "confined"
-        done = harness.execute(forbid, harness.LUAPROF, "run", "-o", base, "--", *command)
+        done = harness.execute(*forbid, harness.LUAPROF, "run", "-o", base, "--", *command)
         self.assertEqual(done.returncode, 0, done.stderr)
         return harness.Profile(base, done)
 
@@ -225,8 +225,8 @@ class CodeWritesRefused(RuntimeCase):
         self.check_only_threads(profile, "forbids writing to code")
 
     def test_refused_by_the_command_itself(self):
-        forbid = harness.compile_c("runtimes/forbid_code_writes.c", None)
-        self.check_program(self.profile(forbid, *BY_NAME["liblua5.4"].command, self.program))
+        forbid = harness.refusing("code_writes")
+        self.check_program(self.profile(*forbid, *BY_NAME["liblua5.4"].command, self.program))
 
 
 class HostsOfOurOwn(harness.Case):

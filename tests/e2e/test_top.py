@@ -182,7 +182,7 @@ class Screen(Terminal):
         self.assertEqual(len(rows(screen, "COROUTINE")), 4)
 
     def test_watching_from_outside_is_said(self):
-        self.start_target(before=[harness.compile_c("programs/no_perf.c", None)])
+        self.start_target(before=harness.refusing("perf_event_open"))
         self.start_top()
         screen = self.see_first("FUNCTION", "crunch")
         self.assertRegex(" ".join(screen.split()), "warning: .* watched from outside.*--inject")
@@ -193,7 +193,7 @@ class Screen(Terminal):
         self.see("missing")
 
     def test_inject_sees_into_a_program_with_a_seccomp_filter(self):
-        self.start_target(before=[harness.compile_c("programs/no_perf.c", None)])
+        self.start_target(before=harness.refusing("perf_event_open"))
         self.start_top("--inject")
         self.assertNotIn("from outside", self.see_first("COROUTINE", "cruncher"))
 
