@@ -2,11 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "src/base/alloc.h"
+#include "src/wire/stamp.h"
 
 /* In a sticky folder such as /tmp, only the owner of a file may replace it. */
 static bool may_replace(const char *folder, const struct stat *file) {
@@ -24,14 +26,62 @@ static const char *check_existing(const char *path, const char *folder) {
     return may_replace(folder, &info) ? NULL : "it belongs to another user";
 }
 
+static void do_nothing(int number) {
+    (void)number;
+}
+
+/* Then a write past a limit on file size fails, and can be reported. A program that we start would
+ * inherit SIG_IGN, but not a handler. */
+static void survive_file_limit(void) {
+    struct sigaction action;
+    if (sigaction(SIGXFSZ, NULL, &action) == 0 && action.sa_handler == SIG_DFL)
+        sigaction(SIGXFSZ, &(struct sigaction){.sa_handler = do_nothing}, NULL);
+}
+
+struct own_link {
+    char path[32];
+};
+
+static struct own_link link_to(int fd) {
+    struct own_link link;
+    snprintf(link.path, sizeof link.path, "/proc/self/fd/%d", fd);
+    return link;
+}
+
+/* A file without a name gets one through /proc. */
+static bool create(struct lp_output *output, const char *folder) {
+    output->fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    if (output->fd >= 0 && access(link_to(output->fd).path, F_OK) == 0) return true;
+    if (output->fd >= 0) close(output->fd);
+    output->fd = mkostemp(output->temporary, O_CLOEXEC);
+    return output->is_linked = output->fd >= 0;
+}
+
+static bool link_as(const struct lp_output *output, const char *path) {
+    return linkat(AT_FDCWD, link_to(output->fd).path, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0;
+}
+
+/* A link cannot replace a file, so for that it has the temporary name between two calls. */
+static bool give_name(struct lp_output *output) {
+    if (!output->is_linked) {
+        if (link_as(output, output->path)) return true;
+        if (errno != EEXIST) return false;
+        char *random = output->temporary + strlen(output->temporary) - strlen("XXXXXX");
+        uint64_t attempt = lp_monotonic();
+        do sprintf(random, "%06x", (unsigned)(attempt++ & 0xffffff));
+        while (!(output->is_linked = link_as(output, output->temporary)) && errno == EEXIST);
+    }
+    return output->is_linked && rename(output->temporary, output->path) == 0;
+}
+
 const char *lp_output_open(struct lp_output *output, const char *path) {
     const char *slash = strrchr(path, '/');
     char *folder = slash ? lp_format("%.*s", (int)(slash - path + 1), path) : lp_copy("./");
     const char *problem = check_existing(path, folder);
     *output = (struct lp_output){lp_copy(path), lp_format("%s.luaprof-XXXXXX", folder), -1};
+    survive_file_limit();
+    if (!problem && !create(output, folder)) problem = strerror(errno);
     free(folder);
-    if (!problem && (output->fd = mkostemp(output->temporary, O_CLOEXEC)) < 0)
-        problem = strerror(errno);
     if (problem) lp_output_close(output);
     return problem;
 }
@@ -49,14 +99,14 @@ int lp_output_commit(struct lp_output *output, FILE *stream) {
         if (fclose(stream) != 0 && !error) error = errno;
         if (error) return error;
     }
-    if (output->temporary && rename(output->temporary, output->path) != 0) return errno;
+    if (output->temporary && !give_name(output)) return errno;
     free(output->temporary);
     output->temporary = NULL;
     return 0;
 }
 
 void lp_output_close(struct lp_output *output) {
-    if (output->fd >= 0 && output->temporary) unlink(output->temporary);
+    if (output->is_linked && output->temporary) unlink(output->temporary);
     if (output->fd >= 0) close(output->fd);
     free(output->temporary);
     free(output->path);

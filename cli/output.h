@@ -8,8 +8,10 @@
 
 struct lp_output {
     char *path;
-    char *temporary; /* NULL once committed */
+    char *temporary; /* a name to use on the way; NULL once committed */
     int fd;
+    bool is_linked; /* under that name. Where the system allows, it has none, so a kill leaves none.
+                     */
 };
 
 /* Returns NULL, or why `path` cannot be written. */
