@@ -10,6 +10,7 @@
 #include "src/record/ids.h"
 
 struct reader {
+    int write_error; /* that the last block read tells of */
     struct lp_recording *file;
     struct lp_model *model;
     ZSTD_DCtx *zstd;
@@ -264,6 +265,7 @@ static enum block_status read_blocks(struct reader *reader) {
         if ((last || header.begin <= reader->model->window.end) && !read_block(reader, at, &header))
             return DAMAGED;
         reader->time = header.end;
+        reader->write_error = (int)(header.flags >> LP_BLOCK_ERROR_SHIFT);
         if (reader->file->progress) reader->file->progress((double)at / (double)reader->file->size);
         if (last) return WHOLE;
     }
@@ -320,6 +322,10 @@ char *lp_replay(struct lp_recording *recording, struct lp_model *model) {
         model->run.complete = false;
         lp_run_warn(&model->run, "The recording is %s after %s; what follows is missing.",
                     status == DAMAGED ? "damaged" : "cut off", lp_show_time(reader.time).text);
+        if (reader.write_error)
+            lp_run_warn(&model->run,
+                        "No more could be written (%s). Make room, or use --keep-last.",
+                        strerror(reader.write_error));
     }
     lp_model_finish(model, reader.time);
     return NULL;

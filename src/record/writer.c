@@ -26,7 +26,8 @@ struct lp_recorder {
     struct lp_model model;
     ZSTD_CCtx *zstd;
     int fd, error;
-    uint32_t flags; /* of the block being filled */
+    uint32_t flags;                 /* of the block being filled */
+    struct lp_block_header written; /* the last that is whole in the file */
     uint64_t block_begin, time;
     uint8_t *records, *records_end, *times, *times_end, *stored;
     size_t stored_capacity;
@@ -37,7 +38,8 @@ struct lp_recorder {
     struct lp_map lines; /* the files and lines that this segment has defined */
 };
 
-static void write_all(struct lp_recorder *recorder, const void *bytes, size_t size) {
+/* Returns how much is left unwritten. */
+static size_t write_all(struct lp_recorder *recorder, const void *bytes, size_t size) {
     while (size && recorder->fd >= 0 && !recorder->error) {
         ssize_t written = write(recorder->fd, bytes, size);
         if (written < 0 && errno != EINTR) recorder->error = errno;
@@ -45,6 +47,27 @@ static void write_all(struct lp_recorder *recorder, const void *bytes, size_t si
         bytes = (const char *)bytes + written;
         size -= (size_t)written;
     }
+    return size;
+}
+
+/* A full disk has room for nothing new, so the cause goes into the last whole block's header. */
+static void note_failure(const struct lp_recorder *recorder, size_t surplus) {
+    struct lp_block_header header = recorder->written;
+    off_t end = lseek(recorder->fd, 0, SEEK_CUR) - (off_t)surplus;
+    header.flags |= (uint32_t)recorder->error << LP_BLOCK_ERROR_SHIFT;
+    header.check = lp_block_check(&header);
+    if (header.stored_size && ftruncate(recorder->fd, end) == 0)
+        (void)!pwrite(recorder->fd, &header, sizeof header,
+                      end - (off_t)(header.stored_size + sizeof header));
+}
+
+static void store_block(struct lp_recorder *recorder, struct lp_block_header header, size_t size) {
+    if (recorder->error || recorder->fd < 0) return;
+    size_t left = write_all(recorder, memcpy(recorder->stored, &header, sizeof header), size);
+    if (left)
+        note_failure(recorder, size - left);
+    else
+        recorder->written = header;
 }
 
 /* Adds a skippable frame to a block of `size` bytes, if it needs one, and returns the new size. */
@@ -75,8 +98,7 @@ static void write_block(struct lp_recorder *recorder) {
     out.pos = pad(recorder->stored, out.pos, records.size + times.size);
     header.stored_size = (uint32_t)(out.pos - sizeof header);
     header.check = lp_block_check(&header);
-    memcpy(recorder->stored, &header, sizeof header);
-    write_all(recorder, recorder->stored, out.pos);
+    store_block(recorder, header, out.pos);
     recorder->segment_bytes += header.records_size;
     recorder->records_end = recorder->records;
     recorder->times_end = recorder->times;
@@ -304,11 +326,14 @@ static void write_end(struct lp_recorder *recorder, const struct lp_event *end) 
 
 int lp_recorder_end_copy(struct lp_recorder *recorder, int fd) {
     int own_fd = recorder->fd, own_error = recorder->error;
+    struct lp_block_header own_written = recorder->written;
+    recorder->written.stored_size = 0;
     recorder->fd = fd;
     write_end(recorder, &(struct lp_event){recorder->time, LP_EVENT_END});
     int error = recorder->error;
     recorder->fd = own_fd;
     recorder->error = own_error;
+    recorder->written = own_written;
     return error;
 }
 
