@@ -89,10 +89,10 @@ preload_libluaprof_preload_so_SOURCES = \
 	preload/interpose.h preload/limits.c preload/lua_hooks.c preload/lua_hooks.h \
 	preload/patch.c preload/patch.h preload/probe.c preload/probe.h preload/raw_syscall.c \
 	preload/reach.c preload/reach.h preload/real.c preload/runtime.c preload/runtime.h \
-	preload/session.c preload/session.h preload/stacks.c preload/stacks.h preload/start.c \
-	preload/start.h preload/stdio_waits.c preload/stdio_waits.h preload/thread.c \
-	preload/thread.h preload/wait.c preload/wait.h preload/wrappers.c preload/writer.c \
-	preload/writer.h
+	preload/sanitizer.c preload/sanitizer.h preload/session.c preload/session.h \
+	preload/stacks.c preload/stacks.h preload/start.c preload/start.h preload/stdio_waits.c \
+	preload/stdio_waits.h preload/thread.c preload/thread.h preload/wait.c preload/wait.h \
+	preload/wrappers.c preload/writer.c preload/writer.h
 preload_libluaprof_preload_so_SOURCES += $(guest_sources)
 preload_libluaprof_preload_so_CFLAGS = $(COMMON_CFLAGS) -fPIC -fvisibility=hidden \
 	-fasynchronous-unwind-tables -fno-plt
@@ -119,15 +119,15 @@ cli_luaprof_SOURCES += \
 cli_luaprof_SOURCES += \
 	cli/collect/adopt.c cli/collect/clock.c cli/collect/clock.h cli/collect/collector.c \
 	cli/collect/collector.h cli/collect/console.c cli/collect/console.h \
-	cli/collect/coroutines.c cli/collect/counts.c cli/collect/descriptions.c \
-	cli/collect/found.c cli/collect/frames.c cli/collect/frames.h cli/collect/heaps.c \
-	cli/collect/internal.h cli/collect/join.c cli/collect/join.h cli/collect/marks.c \
-	cli/collect/merge.c cli/collect/outside.c cli/collect/perf.c cli/collect/polling.c \
-	cli/collect/pools.c cli/collect/pools.h cli/collect/procfs.c cli/collect/procfs.h \
-	cli/collect/queue.c cli/collect/queue.h cli/collect/remote.c cli/collect/remote.h \
-	cli/collect/sampler.c cli/collect/stream.c cli/collect/survey.c cli/collect/symbols.c \
-	cli/collect/symbols.h cli/collect/tracks.c cli/collect/waits.c cli/collect/warnings.c \
-	cli/collect/zones.c
+	cli/collect/coroutines.c cli/collect/counts.c cli/collect/damage.c \
+	cli/collect/descriptions.c cli/collect/found.c cli/collect/frames.c cli/collect/frames.h \
+	cli/collect/heaps.c cli/collect/internal.h cli/collect/join.c cli/collect/join.h \
+	cli/collect/marks.c cli/collect/merge.c cli/collect/outside.c cli/collect/perf.c \
+	cli/collect/polling.c cli/collect/pools.c cli/collect/pools.h cli/collect/procfs.c \
+	cli/collect/procfs.h cli/collect/queue.c cli/collect/queue.h cli/collect/remote.c \
+	cli/collect/remote.h cli/collect/sampler.c cli/collect/stream.c cli/collect/survey.c \
+	cli/collect/symbols.c cli/collect/symbols.h cli/collect/tracks.c cli/collect/waits.c \
+	cli/collect/warnings.c cli/collect/zones.c
 cli_luaprof_SOURCES += \
 	cli/doctor/checks.h cli/doctor/machine.c cli/doctor/target.c
 cli_luaprof_SOURCES += \

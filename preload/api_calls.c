@@ -151,8 +151,7 @@ static int input(char *line) {
         return 0;
     memcpy(line, header->lines[number % LP_CONSOLE_LINES], LP_CONSOLE_LINE);
     line[LP_CONSOLE_LINE - 1] = '\0';
-    atomic_thread_fence(memory_order_acquire);
-    bool is_whole = LP_LOAD(header->lines_sent) - number < LP_CONSOLE_LINES;
+    bool is_whole = header->line_seals[number % LP_CONSOLE_LINES] == lp_line_seal(number, line);
     if (is_whole) header->lines_taken = number + 1;
     return is_whole;
 }

@@ -1,14 +1,17 @@
 #include "preload/session.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/shm.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "src/lua/memory.h"
 #include "src/wire/stamp.h"
+#include "src/wire/text.h"
 
 #define LARGEST_PAGE ((size_t)65536)
 
@@ -32,16 +35,41 @@ static void use_pool(struct lp_pool_header *header, uint32_t count) {
     lp_session.counts = header->counts;
 }
 
-static bool attach(unsigned long id, uint64_t key, unsigned long count) {
+static void *map_segment(unsigned long id, size_t size) {
     struct shmid_ds segment;
+    bool fits = shmctl((int)id, IPC_STAT, &segment) == 0 && segment.shm_segsz == size;
+    return fits ? shmat((int)id, NULL, 0) : MAP_FAILED;
+}
+
+/* The holder may be gone, and its id another's, so the file's name is checked before it is opened.
+ */
+static void *map_held_file(unsigned long holder, unsigned long id, size_t size) {
+    static const char expected[] = "/memfd:" LP_POOL_FILE " (deleted)";
+    char path[64] = "/proc/", name[sizeof expected + 1] = "";
+    struct stat info;
+    lp_append_number(path, sizeof path, holder);
+    lp_append(path, sizeof path, "/fd/");
+    lp_append_number(path, sizeof path, id);
+    lp_syscall(SYS_readlinkat, AT_FDCWD, (long)path, (long)name, sizeof expected);
+    if (strcmp(name, expected) != 0) return MAP_FAILED;
+    int fd = (int)lp_syscall(SYS_openat, AT_FDCWD, (long)path, O_RDWR | O_CLOEXEC, 0);
+    if (fd < 0) return MAP_FAILED;
+    void *memory = fstat(fd, &info) == 0 && (size_t)info.st_size == size
+                       ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)
+                       : MAP_FAILED;
+    lp_syscall(SYS_close, fd, 0, 0, 0);
+    return memory;
+}
+
+static bool attach(unsigned long holder, unsigned long id, uint64_t key, unsigned long count) {
     if (count == 0 || count % LP_POOL_MIN_CHUNKS || count > LP_POOL_MAX_CHUNKS) return false;
     size_t size = lp_pool_size((uint32_t)count);
-    if (!fits_limit(size) || shmctl((int)id, IPC_STAT, &segment) != 0 || segment.shm_segsz != size)
-        return false;
-    struct lp_pool_header *header = shmat((int)id, NULL, 0);
+    if (!fits_limit(size)) return false;
+    struct lp_pool_header *header =
+        holder ? map_held_file(holder, id, size) : map_segment(id, size);
     if (header == MAP_FAILED) return false;
     if (header->key != key || header->version != LP_WIRE_VERSION || !lp_pool_is_open(header)) {
-        shmdt(header);
+        munmap(header, size);
         return false;
     }
     use_pool(header, (uint32_t)count);
@@ -57,9 +85,10 @@ static unsigned long next_number(const char **text) {
 
 static bool attach_any(const char *pools) {
     while (pools && *pools) {
+        unsigned long holder = next_number(&pools);
         unsigned long id = next_number(&pools);
         uint64_t key = next_number(&pools);
-        if (attach(id, key, next_number(&pools))) return true;
+        if (attach(holder, id, key, next_number(&pools))) return true;
     }
     return false;
 }
@@ -133,7 +162,7 @@ bool lp_session_has_room(void) {
 void lp_session_fit_limit(void) {
     if (lp_session.number || fits_limit(lp_pool_size(lp_session.pool.count))) return;
     lp_session_stop();
-    shmdt(lp_session.pool.header);
+    munmap(lp_session.pool.header, lp_pool_size(lp_session.pool.count));
     lp_session.pool = (struct lp_pool){0};
     if (!attach_any(getenv(LP_POOLS_VARIABLE))) return;
     LP_STORE(lp_session.process->announced, 0);

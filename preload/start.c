@@ -8,6 +8,7 @@
 #include "preload/attach.h"
 #include "preload/interpose.h"
 #include "preload/lua_hooks.h"
+#include "preload/sanitizer.h"
 #include "preload/stdio_waits.h"
 #include "preload/writer.h"
 
@@ -30,6 +31,7 @@ void lp_follow_threads_and_forks(void) {
 
 __attribute__((constructor)) static void start(void) {
     int saved = errno;
+    lp_sanitizer_has_started();
     if (!lp_dynamic_self() || !lp_dynamic_is_preloaded()) {
         lp_attach_prepare();
     } else if (lp_session_open()) {
@@ -46,11 +48,4 @@ __attribute__((constructor)) static void start(void) {
 __attribute__((destructor)) static void finish(void) {
     lp_hooks_at_exit();
     lp_thread_exit();
-}
-
-/* AddressSanitizer asks the process for this, and otherwise refuses to run behind a preload. */
-LP_EXPORT const char *__asan_default_options(void);
-
-const char *__asan_default_options(void) {
-    return "verify_asan_link_order=0";
 }

@@ -38,6 +38,7 @@ static bool claim_slot(void) {
         atomic_fetch_add(&pool.header->unseen, 1);
         return false;
     }
+    atomic_fetch_add(&pool.header->slot_claims, 1);
     struct lp_usage usage;
     struct lp_slot *slot = &pool.slots[number - 1];
     lp_self = (struct lp_thread){.image = NO_IMAGE,
@@ -51,7 +52,7 @@ static bool claim_slot(void) {
     identity.stamp = lp_now();
     slot->identity = identity;
     LP_STORE(slot->state, lp_self.state);
-    LP_STORE(slot->live, 1);
+    LP_STORE(slot->live, lp_identity_seal(&identity));
     if (exit_key < INLINE_KEYS) pthread_setspecific(exit_key, slot);
     lp_self.image = identity.image;
     return true;

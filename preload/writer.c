@@ -6,7 +6,7 @@
  * return makes this many events. */
 #define ABANDONED_AFTER 1024
 
-_Static_assert(LP_CACHE_PLACES * sizeof(uint64_t) <= LP_CHUNK_CAPACITY, "the cache fits a chunk");
+_Static_assert(LP_CACHE_PLACES * sizeof(uint64_t) < LP_CHUNK_CAPACITY, "the cache fits a chunk");
 
 static void count_loss(void) {
     LP_STORE(lp_self.slot->lost, ++lp_self.lost);
@@ -29,7 +29,9 @@ bool lp_writer_interrupted(void) {
 
 static uint32_t claim_chunk(void) {
     if (!lp_session_poll()) return 0;
-    return lp_claim_bit(lp_session.pool.header->chunks_taken, lp_session.pool.count);
+    uint32_t number = lp_claim_bit(lp_session.pool.header->chunks_taken, lp_session.pool.count);
+    if (number) atomic_fetch_add(&lp_session.pool.header->chunk_claims, 1);
+    return number;
 }
 
 static bool next_chunk(void) {
@@ -39,6 +41,7 @@ static bool next_chunk(void) {
     lp_self.chunk = &lp_session.pool.chunks[number - 1];
     lp_self.used = 0;
     LP_STORE(*link, number);
+    LP_STORE(lp_self.slot->links, LP_LOAD(lp_self.slot->links) + 1);
     return true;
 }
 
@@ -93,7 +96,8 @@ bool lp_write_long(uint64_t stamp, enum lp_record_type type, const void *payload
 void *lp_writer_scratch(_Atomic uint32_t *link) {
     uint32_t number = claim_chunk();
     if (!number) return NULL;
-    void *memory = memset(lp_session.pool.chunks[number - 1].data, 0, LP_CHUNK_CAPACITY);
+    unsigned char *memory = memset(lp_session.pool.chunks[number - 1].data, 0, LP_CHUNK_CAPACITY);
+    memory[LP_CHUNK_CAPACITY - 1] = LP_SCRATCH_SEAL;
     LP_STORE(*link, number);
     return memory;
 }

@@ -146,14 +146,15 @@ static uint32_t chunks_for(pid_t pid, uint32_t wanted) {
     if (wanted && wanted <= MOST_CHUNKS && wanted % LP_POOL_MIN_CHUNKS == 0) return wanted;
     prlimit(pid, RLIMIT_AS, NULL, &limit);
     while (count > LP_POOL_MIN_CHUNKS &&
-           2 * lp_pool_size(count) > limit.rlim_cur / LP_POOL_LIMIT_SHARE)
+           (2 * lp_pool_size(count) > limit.rlim_cur / LP_POOL_LIMIT_SHARE ||
+            !lp_pool_fits_file_limit(count)))
         count /= 2;
     return count;
 }
 
 static void start(struct work *work, const struct lp_control *control) {
     struct lp_load *load = work->load;
-    struct shared_file file = open_shared(work, "luaprof-pool");
+    struct shared_file file = open_shared(work, LP_POOL_FILE);
     uint32_t chunks = chunks_for(work->pid, control->chunks);
     if (file.ours < 0) return;
     load->pool = lp_collector_make_pool(load->collector, file.ours, chunks);

@@ -31,6 +31,9 @@ static struct lp_obstacle in_objects(const struct lp_objects *objects) {
     if (!objects->loader.end)
         return (struct lp_obstacle){
             "it is linked statically, or not with glibc, and can load no library of ours"};
+    if (objects->remote.refusal)
+        return (struct lp_obstacle){"process_vm_readv is refused; allow it in the seccomp filter "
+                                    "that luaprof runs under (Docker: --cap-add SYS_PTRACE)"};
     if (!objects->libc.end || !objects->list)
         return (struct lp_obstacle){"its loader is at work", true};
     for (int i = 0; i < LP_LIBC_FUNCTIONS; i++)

@@ -95,17 +95,25 @@ static void arrive(struct lp_target *target, const struct lp_attaching *attachin
     forget_inspection(target);
 }
 
+static void withdraw_warning(struct lp_target *target, const struct lp_attaching *attaching) {
+    if (target->warning) lp_collector_withdraw(attaching->collector, target->warning);
+    free(target->warning);
+    target->warning = NULL;
+}
+
 static void stay_outside(struct lp_target *target, const struct lp_attaching *attaching,
                          const char *why, uint64_t next_attempt) {
     target->next_attempt = next_attempt;
     if (lp_target_is_over(target) || (target->state == LP_TARGET_OUTSIDE && next_attempt != NEVER))
         return;
-    lp_collector_warn(attaching->collector,
-                      "%s (%d) is watched from outside%s, because %s. Threads' states, long waits "
-                      "and CPU stacks are recorded; coroutines' states, resumes, leaks and short "
-                      "waits are missing.",
-                      target->name, target->pid,
-                      next_attempt == NEVER ? "" : " until luaprof's library can be loaded", why);
+    withdraw_warning(target, attaching);
+    target->warning =
+        lp_format("%s (%d) is watched from outside%s, because %s. Threads' states, long waits "
+                  "and CPU stacks are recorded; coroutines' states, resumes, leaks and short "
+                  "waits are missing.",
+                  target->name, target->pid,
+                  next_attempt == NEVER ? "" : " until luaprof's library can be loaded", why);
+    lp_collector_warn(attaching->collector, "%s", target->warning);
     if (target->state == LP_TARGET_NEW)
         arrive(target, attaching, (struct lp_arrival){.since = lp_monotonic()});
     target->state = LP_TARGET_OUTSIDE;
@@ -197,6 +205,7 @@ static void attempt(struct lp_target *target, const struct lp_attaching *attachi
     if (halt.refusal && !load.problem && !(load.problem = lp_tracer_problem(target->pid)))
         load.problem = lp_access_problem(target->pid, halt.refusal);
     if (placed) {
+        withdraw_warning(target, attaching);
         arrive(target, attaching, arrival);
         target->pool = load.pool;
         target->state = LP_TARGET_HOOKED;
@@ -308,4 +317,5 @@ void lp_target_close(struct lp_target *target) {
     lp_objects_free(target->objects);
     lp_map_free(&target->unsafe_sleeps);
     free(target->problem);
+    free(target->warning);
 }

@@ -24,7 +24,8 @@ struct lp_target {
     char name[17];
     enum lp_target_state state;
     char *problem;
-    int memory; /* /proc/PID/mem, whose lock keeps a second luaprof out */
+    char *warning; /* that it is watched from outside, or NULL */
+    int memory;    /* /proc/PID/mem, whose lock keeps a second luaprof out */
     struct lp_objects *objects;
     struct lp_inspection inspection;
     bool has_lasting_inspection;

@@ -5,7 +5,9 @@
  * process for it.
  */
 #include <limits.h>
+#include <signal.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cli/collect/internal.h"
 #include "cli/collect/procfs.h"
@@ -15,7 +17,10 @@ struct claim {
     struct lp_shared_pool *pool;
     struct lp_slot *slot;
     struct lp_identity identity;
+    uint32_t seal;
 };
+
+typedef LP_ARRAY(struct claim) claim_list;
 
 struct lp_process_image *lp_image_find(const struct lp_collector *collector, uint64_t token) {
     for (size_t i = collector->images.count; i--;)
@@ -64,13 +69,22 @@ static bool translate(const struct lp_collector *collector, struct lp_identity *
     return true;
 }
 
+/* Without /proc, a thread is ours if its process is. Of another, perf events are about to tell. */
+static enum lp_kinship kinship_of(const struct lp_collector *collector, pid_t pid, pid_t tid) {
+    enum lp_kinship kinship = lp_kinship_of(pid, tid, &collector->roots);
+    if (kinship != LP_STRANGER || lp_has_proc() || tgkill(pid, tid, 0) != 0) return kinship;
+    const struct lp_track *leader = lp_track_find(collector, pid);
+    if (leader && leader->may_read) return LP_DESCENDANT;
+    return collector->perf && pid != 1 && pid != getpid() ? LP_UNPROVEN : LP_STRANGER;
+}
+
 static struct lp_track *track_for(struct lp_collector *collector, struct lp_identity *identity,
                                   uint64_t time) {
     enum lp_kinship kinship = LP_STRANGER;
     if (translate(collector, identity) && identity->pid > 0 && identity->tid > 0) {
         struct lp_track *known = lp_track_find(collector, identity->tid);
         if (known && known->pid == identity->pid) return known;
-        if (!known) kinship = lp_kinship_of(identity->pid, identity->tid, &collector->roots);
+        if (!known) kinship = kinship_of(collector, identity->pid, identity->tid);
     }
     uint64_t born = time > identity->cpu_ns ? time - identity->cpu_ns : 0;
     enum lp_source_of_cpu source = lp_source_for(collector, identity->pid);
@@ -88,7 +102,7 @@ static bool has_left_its_pool(const struct lp_collector *collector, const struct
     if (!collector->root || track->source != LP_FROM_PROC || track->pid != track->tid) return false;
     size_t size;
     char *path = lp_format("/proc/%d/maps", track->pid), *maps = lp_load_file(path, 1 << 15, &size);
-    bool has_left = maps && size && !strstr(maps, "/SYSV");
+    bool has_left = maps && size && !strstr(maps, "/SYSV") && !strstr(maps, LP_POOL_FILE);
     free(maps);
     free(path);
     return has_left;
@@ -103,7 +117,8 @@ static void adopt(struct lp_collector *collector, struct claim *claim) {
     if (!image || image->pid != track->pid)
         image = lp_image_new(collector, &claim->identity, track);
     if (track->image != image) lp_track_enter_image(track, image, time);
-    track->stream = (struct lp_stream){.pool = claim->pool, .slot = claim->slot};
+    track->stream =
+        (struct lp_stream){.pool = claim->pool, .slot = claim->slot, .seal = claim->seal};
     track->next_found_look = 0;
     if (track->source != LP_FROM_PERF && time >= track->born)
         lp_ledger_usage(&track->ledger, time, (struct lp_usage){claim->identity.cpu_ns, 0, 1});
@@ -121,22 +136,31 @@ static int earliest_first(const void *a, const void *b) {
                          ((const struct claim *)a)->identity.stamp);
 }
 
+static void list_claims(struct lp_collector *collector, struct lp_shared_pool *pool,
+                        claim_list *claims) {
+    for (size_t word = 0; word < pool->map.count / 64; word++)
+        for (uint64_t bits = pool->map.header->slots_taken[word] & ~pool->adopted[word];
+             bits && !pool->is_damaged; bits &= bits - 1) {
+            struct lp_slot *slot = &pool->map.slots[word * 64 + (size_t)__builtin_ctzll(bits)];
+            uint32_t seal = slot->live;
+            if (!seal) continue;
+            struct claim claim = {pool, slot, slot->identity, seal};
+            if (seal != lp_identity_seal(&claim.identity)) {
+                lp_pool_condemn(collector, pool);
+                return;
+            }
+            pool->adopted[word] |= bits & -bits;
+            *LP_APPEND(*claims) = claim;
+        }
+}
+
 /* In order of time, since a thread that forks and then calls exec claims two. */
 void lp_adopt_slots(struct lp_collector *collector) {
-    LP_ARRAY(struct claim) claims = {0};
+    claim_list claims = {0};
     for (size_t i = collector->pools.count; i--;) {
         struct lp_shared_pool *pool = collector->pools.items[i];
-        for (size_t word = 0; word < pool->map.count / 64; word++)
-            for (uint64_t bits = pool->map.header->slots_taken[word] & ~pool->adopted[word]; bits;
-                 bits &= bits - 1) {
-                struct lp_slot *slot = &pool->map.slots[word * 64 + (size_t)__builtin_ctzll(bits)];
-                if (!slot->live) continue;
-                pool->adopted[word] |= bits & -bits;
-                *LP_APPEND(claims) = (struct claim){pool, slot, slot->identity};
-            }
-        uint64_t unseen = pool->map.header->unseen;
-        if (unseen > pool->unseen) collector->lost += (uint32_t)(unseen - pool->unseen);
-        pool->unseen = unseen;
+        lp_audit_pool(collector, pool);
+        list_claims(collector, pool, &claims);
         if (!pool->is_released || lp_pool_is_in_use(pool)) continue;
         lp_pool_destroy(pool);
         collector->pools.items[i] = collector->pools.items[--collector->pools.count];

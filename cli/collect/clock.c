@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cli/collect/procfs.h"
+#include "src/base/alloc.h"
 
 #define LEAST_BASELINE (100 * LP_US)
 
@@ -28,6 +29,8 @@ void lp_timebase_init(struct lp_timebase *timebase) {
     *timebase = (struct lp_timebase){
         .clock = strcmp(source, "tsc\n") == 0 ? LP_CLOCK_COUNTER : LP_CLOCK_MONOTONIC, .rate = 1};
     timebase->oldest = timebase->older = read_pair(timebase->clock);
+    timebase->first_monotonic = timebase->oldest.monotonic;
+    timebase->least_stamp = timebase->oldest.stamp;
     do lp_timebase_update(timebase);
     while (timebase->latest.monotonic - timebase->oldest.monotonic < LEAST_BASELINE);
 }
@@ -35,6 +38,8 @@ void lp_timebase_init(struct lp_timebase *timebase) {
 /* The rate is measured over the last second or two, so that it follows the kernel's slewing. */
 uint64_t lp_timebase_update(struct lp_timebase *timebase) {
     struct lp_clock_pair now = timebase->latest = read_pair(timebase->clock);
+    timebase->least_stamp = LP_MIN(timebase->least_stamp, now.stamp);
+    timebase->greatest_stamp = LP_MAX(timebase->greatest_stamp, now.stamp);
     if (now.monotonic - timebase->older.monotonic > LP_SECOND) {
         timebase->oldest = timebase->older;
         timebase->older = now;
@@ -43,4 +48,12 @@ uint64_t lp_timebase_update(struct lp_timebase *timebase) {
         timebase->rate = (double)(now.monotonic - timebase->oldest.monotonic) /
                          (double)(now.stamp - timebase->oldest.stamp);
     return lp_time_of_monotonic(timebase, now.monotonic);
+}
+
+/* We may have been stopped since the last update, so the clock is asked again. */
+bool lp_is_possible_stamp(const struct lp_timebase *timebase, uint64_t stamp) {
+    if (stamp >= timebase->least_stamp && stamp <= timebase->greatest_stamp) return true;
+    uint64_t now = lp_stamp(timebase->clock);
+    return stamp + LP_STAMP_SLACK >= LP_MIN(timebase->least_stamp, now) &&
+           stamp <= LP_MAX(timebase->greatest_stamp, now) + LP_STAMP_SLACK;
 }

@@ -4,6 +4,8 @@
 
 #include "src/wire/stamp.h"
 
+#define LP_STAMP_SLACK (UINT64_C(1) << 30) /* stamps: a second at most */
+
 struct lp_clock_pair {
     uint64_t stamp, monotonic;
 };
@@ -12,7 +14,9 @@ struct lp_timebase {
     enum lp_clock clock;
     uint64_t origin; /* the monotonic time of the recording's 0 */
     struct lp_clock_pair latest, older, oldest;
-    double rate; /* nanoseconds a stamp */
+    uint64_t first_monotonic;             /* before any pool was made */
+    uint64_t least_stamp, greatest_stamp; /* read so far; a suspend may set the counter back */
+    double rate;                          /* nanoseconds a stamp */
 };
 
 /* Uses the processor's counter where the kernel trusts it as its own clock. */
@@ -29,12 +33,25 @@ static inline uint64_t lp_time_now(const struct lp_timebase *timebase) {
     return lp_time_of_monotonic(timebase, lp_clock_ns(CLOCK_MONOTONIC));
 }
 
+/* Whether the clock may have shown this since lp_timebase_init. */
+bool lp_is_possible_stamp(const struct lp_timebase *timebase, uint64_t stamp);
+
+/* True of nearly all stamps, and only of possible ones or those a few seconds off. */
+static inline bool lp_is_recent_stamp(const struct lp_timebase *timebase, uint64_t stamp) {
+    return stamp - timebase->latest.stamp + 3 * LP_STAMP_SLACK < 4 * LP_STAMP_SLACK;
+}
+
+static inline uint64_t lp_time_of_recent_stamp(const struct lp_timebase *timebase, uint64_t stamp) {
+    double ahead = (double)(int64_t)(stamp - timebase->latest.stamp) * timebase->rate;
+    int64_t time = (int64_t)(timebase->latest.monotonic - timebase->origin) + (int64_t)ahead;
+    return time > 0 ? (uint64_t)time : 0;
+}
+
 /* A stamp is untrusted: one far from the present gives the present. */
 static inline uint64_t lp_time_of_stamp(const struct lp_timebase *timebase, uint64_t stamp) {
     double ahead = (double)(int64_t)(stamp - timebase->latest.stamp) * timebase->rate;
-    if (ahead > 10.0 * LP_SECOND || ahead < -1e18) ahead = 0;
-    int64_t time = (int64_t)(timebase->latest.monotonic - timebase->origin) + (int64_t)ahead;
-    return time > 0 ? (uint64_t)time : 0;
+    bool is_far = ahead > 10.0 * LP_SECOND || ahead < -1e18;
+    return lp_time_of_recent_stamp(timebase, is_far ? timebase->latest.stamp : stamp);
 }
 
 #endif

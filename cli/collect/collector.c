@@ -14,14 +14,22 @@
 #define MAX_QUEUED (6u << 20)        /* beyond this many items, events wait in the pools */
 #define FLUSH_INTERVAL (250 * LP_MS) /* what a killed launcher can lose, besides the lag */
 
-static bool add_pool(struct lp_collector *collector, uint32_t count) {
-    struct lp_shared_pool *pool = lp_pool_create(count, &collector->timebase);
+typedef struct lp_shared_pool *pool_maker(uint32_t count, const struct lp_timebase *timebase);
+
+static bool add_pool(struct lp_collector *collector, pool_maker *make, uint32_t count) {
+    struct lp_shared_pool *pool = make(count, &collector->timebase);
     if (!pool) return false;
     *LP_APPEND(collector->pools) = pool;
     size_t length = strlen(collector->pools_variable);
     snprintf(collector->pools_variable + length, sizeof collector->pools_variable - length,
-             "%s%x:%" PRIx64 ":%x", length ? "," : "", pool->id, pool->key, count);
+             "%s%x:%x:%" PRIx64 ":%x", length ? "," : "", pool->holder, pool->id, pool->key, count);
     return true;
+}
+
+static bool add_large_pool(struct lp_collector *collector, pool_maker *make) {
+    for (uint32_t count = LP_POOL_MAX_CHUNKS; count > LP_POOL_MIN_CHUNKS; count /= 2)
+        if (add_pool(collector, make, count)) return true;
+    return false;
 }
 
 struct lp_collector *lp_collector_alloc(void) {
@@ -33,12 +41,10 @@ struct lp_collector *lp_collector_alloc(void) {
 
 struct lp_collector *lp_collector_new(void) {
     struct lp_collector *collector = lp_collector_alloc();
-    for (uint32_t count = LP_POOL_MAX_CHUNKS;
-         count > LP_POOL_MIN_CHUNKS && !add_pool(collector, count);)
-        count /= 2;
-    if (add_pool(collector, LP_POOL_MIN_CHUNKS) || collector->pools.count) return collector;
-    free(collector);
-    return NULL;
+    if (!add_large_pool(collector, lp_pool_create)) add_large_pool(collector, lp_pool_create_held);
+    if (!add_pool(collector, lp_pool_create, LP_POOL_MIN_CHUNKS))
+        add_pool(collector, lp_pool_create_held, LP_POOL_MIN_CHUNKS);
+    return collector;
 }
 
 void lp_collector_set_rate(struct lp_collector *collector, unsigned rate) {
@@ -83,7 +89,7 @@ void lp_collector_begin(struct lp_collector *collector, int fd, char *const *com
     collector->recorder = lp_recorder_new(fd);
     collector->symbols.names = collector->names = &lp_recorder_model(collector->recorder)->names;
     collector->helper = helper;
-    collector->pid_namespace = lp_pid_namespace(getpid());
+    collector->pid_namespace = lp_pid_namespace(0);
     collector->kernel_tick = lp_poll_staleness();
     lp_read_file(schedstat, sizeof schedstat, "/proc/%d/schedstat", collector->root);
     lp_collector_set_origin(collector, lp_monotonic());
@@ -101,6 +107,7 @@ void lp_collector_begin(struct lp_collector *collector, int fd, char *const *com
         lp_warn_miscount(collector, "code that was running at the attach is counted only from its "
                                     "next resume or protected call; use `luaprof run`");
     if (!collector->root) return;
+    if (!lp_has_proc()) lp_warn_no_proc(collector);
     struct lp_track *root = lp_track_new(collector, collector->root, collector->root, 0,
                                          collector->perf ? LP_FROM_PERF : LP_FROM_PROC);
     lp_ledger_start(&root->ledger, 0, strtoull(schedstat, NULL, 10));
@@ -116,6 +123,7 @@ static void observe(struct lp_collector *collector, struct lp_track *track) {
         uint64_t seen = LP_MAX(track->ledger.active, track->queues[LP_QUEUE_THREAD].latest);
         lp_track_retire(collector, track, seen);
     }
+    lp_track_shun_damage(collector, track);
     if (track->retired || track->gone_at) return;
     lp_found_observe(collector, track);
     lp_waits_observe(collector, track);
@@ -200,10 +208,13 @@ uint64_t lp_collector_tick(struct lp_collector *collector) {
 }
 
 void lp_collector_send_line(struct lp_collector *collector, const char *line) {
+    char cut[LP_CONSOLE_LINE] = "";
+    strncat(cut, line, sizeof cut - 1);
     LP_EACH (pool, collector->pools) {
         struct lp_pool_header *header = (*pool)->map.header;
-        uint32_t sent = header->lines_sent;
-        snprintf(header->lines[sent % LP_CONSOLE_LINES], LP_CONSOLE_LINE, "%s", line);
+        uint32_t sent = (*pool)->lines_sent++;
+        memcpy(header->lines[sent % LP_CONSOLE_LINES], cut, sizeof cut);
+        header->line_seals[sent % LP_CONSOLE_LINES] = lp_line_seal(sent, cut);
         header->lines_sent = sent + 1;
     }
 }
@@ -216,7 +227,7 @@ bool lp_collector_has_contact(const struct lp_collector *collector) {
     /* A claim that no tick has seen yet is still in its pool. */
     bool claimed = false;
     LP_EACH (pool, collector->pools) claimed |= (*pool)->map.header->slots_taken[0] != 0;
-    return collector->has_contact || claimed;
+    return collector->has_contact || collector->has_damage || claimed;
 }
 
 int lp_collector_error(const struct lp_collector *collector) {

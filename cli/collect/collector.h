@@ -20,7 +20,7 @@ enum lp_scheduler_choice { LP_CHOOSE_AUTO, LP_CHOOSE_PERF, LP_CHOOSE_PROC };
 struct lp_collector;
 struct lp_recorder;
 
-/* Makes the shared memory. Returns NULL, with errno, if the system has none to give. */
+/* Makes the shared memory. If the system has none to give, lp_collector_pools is empty. */
 struct lp_collector *lp_collector_new(void);
 
 /* Samples a second of each running thread; 0 for none. Before lp_collector_begin. */
@@ -63,6 +63,9 @@ bool lp_collector_has_contact(const struct lp_collector *collector);
 int lp_collector_error(const struct lp_collector *collector);
 
 void lp_collector_warn(struct lp_collector *collector, const char *format, ...) LP_PRINTF(2, 3);
+
+/* A warning is no longer true. The recording keeps it, since it was true of an earlier part. */
+void lp_collector_withdraw(struct lp_collector *collector, const char *warning);
 
 /* Records why the command itself cannot be seen into, in place of more general warnings. */
 void lp_collector_excuse(struct lp_collector *collector, const char *warning);

@@ -72,6 +72,7 @@ struct lp_stream {
     struct lp_shared_pool *pool;
     struct lp_slot *slot; /* NULL if the thread has none */
     uint32_t chunk, offset;
+    uint32_t seal, links; /* the slot's when it was adopted; the chunks entered */
     uint64_t lost, gap_stamp;
     struct lp_place {
         uint32_t id : 28, type : 4; /* a text, function or stack; the record type that defined it */
@@ -159,7 +160,7 @@ struct lp_verdict {
 struct lp_collector {
     struct lp_timebase timebase;
     LP_ARRAY(struct lp_shared_pool *) pools;
-    char pools_variable[96];
+    char pools_variable[128];
     struct lp_recorder *recorder;
     struct lp_names *names;
     /* intake */
@@ -180,7 +181,7 @@ struct lp_collector {
     LP_ARRAY(char *) programs; /* the files of the first few processes, to explain a lack of Lua */
     uint64_t lost, late;       /* not yet recorded */
     struct lp_map labels;      /* by the hash of their text */
-    bool has_contact, excused, has_left_environment, counts;
+    bool has_contact, excused, has_left_environment, has_damage, has_inner_luaprof, counts;
     /* merge */
     uint64_t merged, flushed; /* all up to these times is recorded, and is in the file */
     LP_ARRAY(struct lp_known_coroutine) coroutines;
@@ -218,6 +219,14 @@ struct lp_process_image *lp_image_new(struct lp_collector *collector,
                                       const struct lp_identity *identity,
                                       const struct lp_track *track);
 void lp_image_free(struct lp_collector *collector, struct lp_process_image *image);
+
+/* damage.c: gives up a pool that the program has written over. */
+void lp_pool_condemn(struct lp_collector *collector, struct lp_shared_pool *pool);
+void lp_audit_pool(struct lp_collector *collector, struct lp_shared_pool *pool);
+bool lp_is_slot_sound(const struct lp_collector *collector, const struct lp_stream *stream);
+bool lp_is_possible_loss(const struct lp_collector *collector, uint64_t known, uint64_t stated);
+/* Takes its slot from a track in such a pool. Not within a drain. */
+void lp_track_shun_damage(struct lp_collector *collector, struct lp_track *track);
 
 /* stream.c: reads a thread's records. */
 void lp_stream_drain(struct lp_collector *collector, struct lp_track *track);
@@ -345,6 +354,8 @@ void lp_note_unreached(struct lp_track *track); /* after what may have been an e
 void lp_warn_if_unreached(struct lp_collector *collector, const struct lp_track *track,
                           uint64_t time);
 void lp_warn_miscount(struct lp_collector *collector, const char *reason);
+void lp_warn_damage(struct lp_collector *collector);
+void lp_warn_no_proc(struct lp_collector *collector);
 void lp_note_program(struct lp_collector *collector, pid_t pid);
 void lp_warn_at_end(struct lp_collector *collector);
 

@@ -199,6 +199,7 @@ static void on_fork(struct lp_collector *collector, const struct record *record)
     struct lp_track *track =
         track_of(collector, record->body.task.pid, record->body.task.tid, record->time);
     track->born = LP_MIN(track->born, record->time); /* its slot may have been seen first */
+    track->may_read |= !lp_has_proc() && track->pid == record->body.task.pid;
     set_cpu(track, record->time, collector->perf->blind ? LP_CPU_UNKNOWN : LP_CPU_PREEMPTED);
     if (parent && !track->name[0]) lp_track_set_name(track, record->time, parent->name);
 }

@@ -25,7 +25,7 @@ uint64_t lp_poll_staleness(void) {
 /* Keeps the file open, so that it can never come to describe another thread with the same id. */
 static bool read_task_file(const struct lp_track *track, int *fd, const char *name, char *out,
                            size_t size) {
-    if (*fd < 0) {
+    if (*fd < 0 && lp_has_proc()) {
         snprintf(out, size, "/proc/%d/task/%d/%s", track->pid, track->tid, name);
         *fd = open(out, O_RDONLY | O_CLOEXEC);
     }

@@ -6,11 +6,13 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 #include <sys/shm.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "cli/collect/procfs.h"
 #include "src/base/alloc.h"
 
 /* To block and come back takes two context switches, which take longer than this. */
@@ -55,8 +57,8 @@ static struct lp_shared_pool *open_pool(void *memory, uint32_t count, int id,
     header->version = LP_WIRE_VERSION;
     header->clock = timebase->clock;
     header->key = pool->key;
-    header->slow_call = (uint64_t)(SLOW_CALL_NS / timebase->rate);
-    header->launcher = (uint32_t)getpid();
+    header->slow_call = pool->slow_call = (uint64_t)(SLOW_CALL_NS / timebase->rate);
+    header->launcher = pool->launcher = (uint32_t)getpid();
     return pool;
 }
 
@@ -84,9 +86,32 @@ struct lp_shared_pool *lp_pool_in_file(int fd, uint32_t count, const struct lp_t
         unmap(place, count);
         return NULL;
     }
+    fchmod(fd, 0600);
     struct lp_shared_pool *pool = open_pool(place, count, -1, timebase);
     pool->device = info.st_dev;
     pool->inode = info.st_ino;
+    return pool;
+}
+
+bool lp_pool_fits_file_limit(uint32_t count) {
+    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+    getrlimit(RLIMIT_FSIZE, &limit);
+    return lp_pool_size(count) <= limit.rlim_cur;
+}
+
+struct lp_shared_pool *lp_pool_create_held(uint32_t count, const struct lp_timebase *timebase) {
+    if (!lp_has_proc() || !lp_pool_fits_file_limit(count)) {
+        errno = lp_has_proc() ? EFBIG : ENOENT;
+        return NULL;
+    }
+    int fd = memfd_create(LP_POOL_FILE, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    struct lp_shared_pool *pool = fd < 0 ? NULL : lp_pool_in_file(fd, count, timebase);
+    if (!pool) {
+        if (fd >= 0) close(fd);
+        return NULL;
+    }
+    pool->id = fd;
+    pool->holder = getpid();
     return pool;
 }
 
@@ -94,9 +119,18 @@ static uint64_t all_but(size_t index) {
     return ~(UINT64_C(1) << index % 64);
 }
 
+bool lp_pool_enter_chunk(struct lp_shared_pool *pool, uint32_t number) {
+    uint32_t index = number - 1;
+    if (index >= pool->map.count || pool->being_read[index / 64] & ~all_but(index)) return false;
+    pool->being_read[index / 64] |= ~all_but(index);
+    return true;
+}
+
 void lp_pool_free_chunk(struct lp_shared_pool *pool, uint32_t number) {
     uint32_t index = number - 1;
     if (index >= pool->map.count) return;
+    pool->being_read[index / 64] &= all_but(index);
+    pool->chunks_freed++;
     pool->map.chunks[index].used = 0;
     pool->map.chunks[index].next = 0;
     atomic_fetch_and(&pool->map.header->chunks_taken[index / 64], all_but(index));
@@ -107,18 +141,20 @@ void lp_pool_free_slot(struct lp_shared_pool *pool, struct lp_slot *slot) {
     lp_pool_free_chunk(pool, slot->cache_chunk);
     lp_pool_free_chunk(pool, slot->count_chunk);
     memset(slot, 0, sizeof *slot);
+    pool->slots_freed++;
     pool->adopted[index / 64] &= all_but(index);
     atomic_fetch_and(&pool->map.header->slots_taken[index / 64], all_but(index));
 }
 
 bool lp_pool_is_in_use(const struct lp_shared_pool *pool) {
     for (size_t word = 0; word < pool->map.count / 64; word++)
-        if (pool->adopted[word] || pool->map.header->slots_taken[word]) return true;
+        if (pool->adopted[word] || (!pool->is_damaged && pool->map.header->slots_taken[word]))
+            return true;
     return false;
 }
 
 void lp_pool_close(struct lp_shared_pool *pool) {
-    pool->map.header->launcher = 0;
+    pool->map.header->launcher = pool->launcher = 0;
 }
 
 void lp_pool_destroy(struct lp_shared_pool *pool) {
@@ -127,8 +163,9 @@ void lp_pool_destroy(struct lp_shared_pool *pool) {
     lp_pool_close(pool);
     while (before->next != entry) before = before->next;
     before->next = entry->next;
-    if (pool->id < 0 || (shmctl(pool->id, IPC_STAT, &segment) == 0 && segment.shm_nattch > 1))
+    if (pool->inode || (shmctl(pool->id, IPC_STAT, &segment) == 0 && segment.shm_nattch > 1))
         madvise(pool->map.header, lp_pool_size(pool->map.count), MADV_REMOVE);
     unmap(pool->map.header, pool->map.count);
+    if (pool->holder) close(pool->id);
     free(pool);
 }

@@ -9,24 +9,38 @@
 
 struct lp_shared_pool {
     struct lp_pool map;
-    int id;       /* of a System V segment, or -1 */
+    int id;       /* of a System V segment, or of a file that we hold open; else -1 */
+    pid_t holder; /* we, in the second case */
     dev_t device; /* of a file */
     uint64_t inode, key;
     uint64_t adopted[LP_POOL_MAX_CHUNKS / 64]; /* the slots that have a track */
     uint64_t unseen;                           /* the header's count, as last read */
-    bool is_released;
+    /* What the header must agree with: */
+    uint64_t being_read[LP_POOL_MAX_CHUNKS / 64]; /* the chunk that each stream stands in */
+    uint64_t slow_call;
+    uint32_t launcher, lines_sent, slots_freed, chunks_freed;
+    bool is_released, is_damaged;
 };
 
-/* A segment that only this user can map, and that goes away with its last user. Both return NULL
- * and set errno on failure. */
+/* A segment that only this user can map, and that goes away with its last user. All three return
+ * NULL and set errno on failure. */
 struct lp_shared_pool *lp_pool_create(uint32_t count, const struct lp_timebase *timebase);
+
+/* Where segments are refused: a memfd, which processes of this user open through /proc. */
+struct lp_shared_pool *lp_pool_create_held(uint32_t count, const struct lp_timebase *timebase);
 
 /* In an empty memfd that can be sealed. */
 struct lp_shared_pool *lp_pool_in_file(int fd, uint32_t count, const struct lp_timebase *timebase);
 
-/* Chunks count from 1. A number that is not the pool's is ignored. */
+/* Chunks count from 1. Returns false if the number is not the pool's, or is being read already. */
+bool lp_pool_enter_chunk(struct lp_shared_pool *pool, uint32_t number);
+
+/* A number that is not the pool's is ignored. */
 void lp_pool_free_chunk(struct lp_shared_pool *pool, uint32_t number);
 void lp_pool_free_slot(struct lp_shared_pool *pool, struct lp_slot *slot);
+
+/* Whether a file of a pool of this size is within our limit on file size. */
+bool lp_pool_fits_file_limit(uint32_t count);
 
 bool lp_pool_is_in_use(const struct lp_shared_pool *pool);
 

@@ -28,9 +28,27 @@ static size_t terminate(char *out, ssize_t length) {
     return length > 0 ? (size_t)length : 0;
 }
 
+bool lp_has_proc(void) {
+    static enum { UNASKED, ABSENT, PRESENT } answer;
+    if (answer == UNASKED) {
+        char own[16];
+        terminate(own, readlink("/proc/self", own, sizeof own - 1));
+        answer = strtol(own, NULL, 10) == getpid() ? PRESENT : ABSENT;
+    }
+    return answer == PRESENT;
+}
+
+/* In the /proc of another pid namespace, an id means another process. */
+static bool is_misleading(const char *path) {
+    bool misleads =
+        strncmp(path, "/proc/", 6) == 0 && path[6] >= '0' && path[6] <= '9' && !lp_has_proc();
+    if (misleads) errno = ENOENT;
+    return misleads;
+}
+
 size_t lp_read_file(char *out, size_t size, const char *format, ...) {
     FORMAT_PATH(path, format);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    int fd = is_misleading(path) ? -1 : open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0) return terminate(out, 0);
     ssize_t length = read(fd, out, size - 1);
     int saved = errno;
@@ -41,7 +59,7 @@ size_t lp_read_file(char *out, size_t size, const char *format, ...) {
 
 size_t lp_read_link(char *out, size_t size, const char *format, ...) {
     FORMAT_PATH(path, format);
-    return terminate(out, readlink(path, out, size - 1));
+    return terminate(out, is_misleading(path) ? -1 : readlink(path, out, size - 1));
 }
 
 /* The name is in parentheses, and may itself hold any character. */
@@ -94,17 +112,17 @@ enum lp_kinship lp_kinship_of(pid_t pid, pid_t tid, const struct lp_map *roots) 
 }
 
 uint64_t lp_pid_namespace(pid_t pid) {
-    char path[48];
+    char path[48] = "/proc/self/ns/pid";
     struct stat info;
-    snprintf(path, sizeof path, "/proc/%d/ns/pid", pid);
-    return stat(path, &info) == 0 ? info.st_ino : 0;
+    if (pid) snprintf(path, sizeof path, "/proc/%d/ns/pid", pid);
+    return !is_misleading(path) && stat(path, &info) == 0 ? info.st_ino : 0;
 }
 
 pid_t *lp_list_threads(pid_t pid) {
     char folder[48] = "/proc";
     LP_ARRAY(pid_t) ids = {0};
     if (pid) snprintf(folder, sizeof folder, "/proc/%d/task", pid);
-    DIR *listing = opendir(folder);
+    DIR *listing = lp_has_proc() ? opendir(folder) : NULL;
     for (const struct dirent *entry; listing && (entry = readdir(listing));) {
         pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
         if (id > 0) *LP_APPEND(ids) = id;

@@ -11,6 +11,9 @@
 #include "src/lua/memory.h"
 #include "src/wire/calls.h"
 
+/* Whether /proc is there, and is that of our pid namespace. If not, no process is found in it. */
+bool lp_has_proc(void);
+
 /* Reads a small file as text, and returns its length. On failure it is empty, and errno is set. */
 size_t lp_read_file(char *out, size_t size, const char *format, ...) LP_PRINTF(3, 4);
 
@@ -35,7 +38,7 @@ static inline bool lp_task_is_stopped(const struct lp_task_status *status) {
 /* The last number on a line of /proc/ID/status, such as "Tgid" or "NSpid"; -1 if there is none. */
 long lp_status_field(pid_t id, const char *field);
 
-enum lp_kinship { LP_DESCENDANT, LP_STRANGER, LP_GONE };
+enum lp_kinship { LP_DESCENDANT, LP_STRANGER, LP_GONE, LP_UNPROVEN };
 
 /* Whether a thread is in one of `roots`, or in a process that descends from one or from us. */
 enum lp_kinship lp_kinship_of(pid_t pid, pid_t tid, const struct lp_map *roots);
@@ -43,7 +46,7 @@ enum lp_kinship lp_kinship_of(pid_t pid, pid_t tid, const struct lp_map *roots);
 /* The ids of a process's threads, or with 0 of all processes; then 0. For the caller to free. */
 pid_t *lp_list_threads(pid_t pid);
 
-/* The inode of a process's pid namespace, or 0. */
+/* The inode of a process's pid namespace, or with 0 of ours; 0 if it is unknown. */
 uint64_t lp_pid_namespace(pid_t pid);
 
 /* Our id for a process that is `inner` in its own namespace, and for one of its threads; or 0. */

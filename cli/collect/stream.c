@@ -31,7 +31,7 @@ static void refuse(struct lp_track *track, struct lp_item item) {
     push(track, item);
 }
 
-static inline void read_short(struct lp_track *track, uint64_t time, uint64_t word) {
+static inline bool read_short(struct lp_track *track, uint64_t time, uint64_t word) {
     static const uint8_t kinds[16] = {[LP_RECORD_RESUME] = LP_ITEM_RESUME,
                                       [LP_RECORD_CLOSE] = LP_ITEM_CLOSE,
                                       [LP_RECORD_YIELD] = LP_ITEM_YIELD,
@@ -45,7 +45,7 @@ static inline void read_short(struct lp_track *track, uint64_t time, uint64_t wo
     unsigned kind = kinds[lp_word_kind(word)];
     if (lp_word_kind(word) == LP_RECORD_REFUSED)
         refuse(track, (struct lp_item){time, lp_word_large(word)});
-    if (!kind) return;
+    if (!kind) return lp_word_kind(word) == LP_RECORD_REFUSED;
     /* Filled in place: this runs for every switch. */
     struct lp_item *item = lp_queue_add(&track->queues[LP_QUEUE_THREAD], time);
     item->address = lp_word_large(word);
@@ -54,6 +54,7 @@ static inline void read_short(struct lp_track *track, uint64_t time, uint64_t wo
     item->stack = stack_at(&track->stream, lp_word_small(word));
     item->global = 0;
     if (track->source != LP_FROM_PERF) lp_ledger_activity(&track->ledger, time);
+    return true;
 }
 
 static inline void read_zone(struct lp_track *track, uint64_t time, struct lp_record record) {
@@ -77,7 +78,7 @@ static void open_gap(struct lp_collector *collector, struct lp_track *track, uin
                                  .small = 1});
 }
 
-static void read_long(struct lp_collector *collector, struct lp_track *track, uint64_t time,
+static bool read_long(struct lp_collector *collector, struct lp_track *track, uint64_t time,
                       unsigned type, const void *shared, size_t size) {
     static union {
         char bytes[LP_CHUNK_CAPACITY + PAYLOAD_PADDING];
@@ -96,6 +97,9 @@ static void read_long(struct lp_collector *collector, struct lp_track *track, ui
                               stack_at(stream, copy.start.body), lp_global_key(copy.start.global)});
         break;
     case LP_LONG_WAIT:
+        if (copy.wait.call >= LP_CALL_COUNT ||
+            !lp_is_possible_stamp(&collector->timebase, copy.wait.begin_stamp))
+            return false;
         lp_waits_record(collector, track, &copy.wait, time, stack_at(stream, copy.wait.stack),
                         copy.bytes + sizeof copy.wait);
         stream->has_waited = true;
@@ -111,54 +115,89 @@ static void read_long(struct lp_collector *collector, struct lp_track *track, ui
         push(track, (struct lp_item){time, .kind = LP_ITEM_GAP});
         break;
     default:
+        if (!type || type > LP_LONG_GPU_ZONE) return false;
         if (type > LP_LONG_LABEL)
             lp_read_mark(collector, track, time, type, copy.bytes, size);
         else
             lp_read_description(collector, track, type, copy.bytes);
     }
+    return true;
 }
 
-static void read_chunk(struct lp_collector *collector, struct lp_track *track,
-                       const struct lp_chunk *chunk) {
-    uint32_t used = chunk->used, at = track->stream.offset;
-    used = LP_MIN(used, LP_CHUNK_CAPACITY);
-    while (at + sizeof(struct lp_record) <= used) {
+/* Descriptions have a stamp of 0. */
+static bool is_possible_record(const struct lp_collector *collector, struct lp_record record) {
+    return record.stamp ? lp_is_possible_stamp(&collector->timebase, record.stamp)
+                        : lp_word_kind(record.word) == LP_RECORD_LONG;
+}
+
+/* This and those that it calls return false at what the library cannot have written. */
+static bool read_chunk(struct lp_collector *collector, struct lp_track *track,
+                       const struct lp_chunk *chunk, uint32_t used) {
+    const struct lp_timebase *timebase = &collector->timebase;
+    uint32_t at = track->stream.offset;
+    if (used > LP_CHUNK_CAPACITY || used % sizeof(struct lp_record)) return false;
+    while (at < used) {
         const volatile struct lp_record *record = (const void *)(chunk->data + at);
-        uint64_t stamp = record->stamp, word = record->word;
-        uint64_t time = lp_time_of_stamp(&collector->timebase, stamp);
+        uint64_t stamp = record->stamp, word = record->word, time;
+        if (lp_is_recent_stamp(timebase, stamp))
+            time = lp_time_of_recent_stamp(timebase, stamp);
+        else if (is_possible_record(collector, (struct lp_record){stamp, word}))
+            time = lp_time_of_stamp(timebase, stamp);
+        else
+            return false;
         at += sizeof *record;
         if (lp_word_kind(word) >= LP_RECORD_ZONE) {
             read_zone(track, time, (struct lp_record){stamp, word});
         } else if (lp_word_kind(word) != LP_RECORD_LONG) {
-            read_short(track, time, word);
-        } else if (lp_record_padded(lp_word_large(word)) <= used - at) {
-            read_long(collector, track, time, lp_word_small(word), chunk->data + at,
-                      lp_word_large(word));
+            if (!read_short(track, time, word)) return false;
+        } else if (lp_record_padded(lp_word_large(word)) <= used - at &&
+                   read_long(collector, track, time, lp_word_small(word), chunk->data + at,
+                             lp_word_large(word))) {
             at += (uint32_t)lp_record_padded(lp_word_large(word));
         } else {
-            collector->lost++;
-            at = (used + 15) & ~15u;
+            return false;
         }
     }
     track->stream.offset = at;
+    return true;
+}
+
+static bool enter_chunk(struct lp_stream *stream, uint32_t number) {
+    if (!lp_pool_enter_chunk(stream->pool, number)) return false;
+    lp_pool_free_chunk(stream->pool, stream->chunk);
+    stream->chunk = number;
+    stream->offset = 0;
+    stream->links++;
+    return true;
+}
+
+static bool read_chunks(struct lp_collector *collector, struct lp_track *track) {
+    struct lp_stream *stream = &track->stream;
+    struct lp_pool pool = stream->pool->map;
+    uint32_t links = stream->slot->links, first = stream->slot->first_chunk;
+    if (!stream->chunk && first && !enter_chunk(stream, first)) return false;
+    for (uint32_t steps = 0; stream->chunk && steps < pool.count; steps++) {
+        const struct lp_chunk *chunk = &pool.chunks[stream->chunk - 1];
+        uint32_t next = chunk->next, used = chunk->used;
+        if (!read_chunk(collector, track, chunk, used) || stream->pool->is_damaged) return false;
+        if (!next) break;
+        if (used != stream->offset || !enter_chunk(stream, next)) return false;
+    }
+    return (int32_t)(stream->links - links) >= 0; /* else the list ends too soon */
 }
 
 void lp_stream_drain(struct lp_collector *collector, struct lp_track *track) {
     struct lp_stream *stream = &track->stream;
-    struct lp_pool pool = stream->pool->map;
     uint64_t lost = stream->slot->lost, lost_since = stream->slot->lost_since;
-    if (!stream->chunk) stream->chunk = stream->slot->first_chunk;
-    for (uint32_t steps = 0; stream->chunk - 1 < pool.count && steps < pool.count; steps++) {
-        const struct lp_chunk *chunk = &pool.chunks[stream->chunk - 1];
-        uint32_t next = chunk->next;
-        read_chunk(collector, track, chunk);
-        if (!next) break;
-        lp_pool_free_chunk(stream->pool, stream->chunk);
-        stream->chunk = next;
-        stream->offset = 0;
+    if (stream->pool->is_damaged || !lp_is_slot_sound(collector, stream) ||
+        !lp_is_possible_loss(collector, stream->lost, lost) ||
+        (lost_since && !lp_is_possible_stamp(&collector->timebase, lost_since)) ||
+        !read_chunks(collector, track)) {
+        lp_pool_condemn(collector, stream->pool);
+        return;
     }
     if (lost_since > stream->gap_stamp) open_gap(collector, track, lost_since);
-    if (lost > stream->lost) collector->lost += (uint32_t)(lost - stream->lost);
+    collector->lost += lost - stream->lost;
     stream->lost = lost;
 }
 

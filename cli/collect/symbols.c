@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/collect/procfs.h"
 #include "src/lua/function.h"
 #include "src/source/naming.h"
 #include "src/wire/records.h"
@@ -40,7 +41,7 @@ static struct lp_slice source_file(struct lp_symbols_cache *cache, struct lp_whe
         free(file->content);
         *file = (struct lp_source_file){.path = path_id};
         if (!(!absolute && where.folder[0] && load(file, lp_format("%s/%s", where.folder, path))) &&
-            !(where.pid &&
+            !(where.pid && lp_has_proc() &&
               load(file, lp_format("/proc/%d/%s/%s", where.pid, absolute ? "root" : "cwd", path))))
             load(file, lp_copy(path));
     }

@@ -32,7 +32,6 @@ void lp_waits_record(struct lp_collector *collector, struct lp_track *track,
                      const char *target) {
     struct lp_queue *queue = &track->queues[LP_QUEUE_THREAD];
     uint64_t begin = lp_time_of_stamp(&collector->timebase, wait->begin_stamp);
-    if (wait->call >= LP_CALL_COUNT) return;
     bool announced = track->call_stamp && wait->begin_stamp == track->call_stamp;
     if (wait->usage.sleeps && announced) correct_announcement(track, stack, target);
     if (wait->usage.sleeps && !announced) push_wait(queue, begin, wait->call, stack, target);

@@ -5,6 +5,7 @@
 #include "cli/collect/internal.h"
 #include "cli/collect/procfs.h"
 #include "cli/program.h"
+#include "src/base/text.h"
 
 #define MAX_PROGRAMS 16
 
@@ -30,6 +31,18 @@ void lp_collector_warn(struct lp_collector *collector, const char *format, ...) 
     va_end(arguments);
 }
 
+void lp_collector_withdraw(struct lp_collector *collector, const char *warning) {
+    struct lp_run *run = &lp_recorder_model(collector->recorder)->run;
+    size_t kept = 0;
+    LP_EACH (known, run->warnings) {
+        if (strcmp(*known, warning) == 0)
+            free(*known);
+        else
+            run->warnings.items[kept++] = *known;
+    }
+    run->warnings.count = kept;
+}
+
 /* Without a `path`, which /proc keeps back for a setuid program, the name is looked up. */
 static bool has_lua(const char *path, const char *name) {
     char *found = path ? NULL : lp_program_find(name);
@@ -48,6 +61,28 @@ void lp_warn_miscount(struct lp_collector *collector, const char *reason) {
     if (!collector->counts) return;
     lp_record_fact(collector, (struct lp_event){.kind = LP_EVENT_COUNTING, .text = reason});
     lp_collector_warn(collector, "The count of instructions cannot be trusted: %s.", reason);
+}
+
+void lp_warn_damage(struct lp_collector *collector) {
+    if (collector->has_damage) return;
+    collector->has_damage = true;
+    warn(collector, true,
+         lp_format("The data is damaged: after %s the program wrote over the memory that it shares "
+                   "with luaprof. From there on its states are unknown, and its events are missing "
+                   "and not counted. Look for a stray write, as with AddressSanitizer.",
+                   lp_show_time(collector->merged).text));
+    lp_warn_miscount(collector, "the program wrote over the counters or the events");
+}
+
+void lp_warn_no_proc(struct lp_collector *collector) {
+    lp_collector_warn(
+        collector,
+        "/proc is not mounted for this pid namespace, so the files that calls wait "
+        "for have no names, and sleeps outside the C library no cause.%s Mount /proc.",
+        collector->perf ? ""
+                        : " Without perf events too, time that a thread was preempted "
+                          "may be shown as CPU time, and only the first process has "
+                          "CPU stacks.");
 }
 
 static const char *const miscounts[LP_NOTICE_COUNT] = {
@@ -132,6 +167,7 @@ void lp_warn_if_unreached(struct lp_collector *collector, const struct lp_track 
                           uint64_t time) {
     bool is_root = track->pid == collector->root;
     if (track->image || track->pid != track->tid || (is_root && collector->excused) ||
+        collector->has_damage || (collector->root && !collector->pools.count) ||
         time < track->unreached_since + UNREACHED_AFTER)
         return;
     char *text = lp_format(
@@ -139,6 +175,8 @@ void lp_warn_if_unreached(struct lp_collector *collector, const struct lp_track 
         track->name[0] ? track->name : "A process",
         !collector->root ? "Attaching does not follow a program that the process starts; attach to "
                            "that too, or use --name."
+        : collector->has_inner_luaprof
+            ? "It may have been started by another luaprof, whose recording then has it."
         : collector->has_left_environment
             ? "It may have been started after a chroot, a change of user or a seccomp "
               "filter had put luaprof's library out of reach; start luaprof inside "
@@ -150,6 +188,7 @@ void lp_warn_if_unreached(struct lp_collector *collector, const struct lp_track 
 }
 
 static void note_path(struct lp_collector *collector, const char *path) {
+    collector->has_inner_luaprof |= strcmp(basename(path), "luaprof") == 0;
     LP_EACH (known, collector->programs)
         if (strcmp(*known, path) == 0) return;
     if (collector->programs.count < MAX_PROGRAMS) *LP_APPEND(collector->programs) = lp_copy(path);
@@ -169,7 +208,8 @@ static void note_command(struct lp_collector *collector, const char *command) {
 
 void lp_warn_at_end(struct lp_collector *collector) {
     const struct lp_run *run = &lp_recorder_model(collector->recorder)->run;
-    bool explained = collector->excused || run->runtimes.count || collector->labels.count;
+    bool explained = collector->excused || collector->has_damage || run->runtimes.count ||
+                     collector->labels.count;
     if (collector->root && !collector->excused) note_command(collector, run->command.items[0]);
     LP_EACH (path, collector->programs)
         if (lp_program_hides_lua(*path)) {

@@ -70,12 +70,16 @@ static void check_shared_memory(void) {
     lp_timebase_init(&timebase);
     struct lp_shared_pool *pool = lp_pool_create(LP_POOL_MAX_CHUNKS, &timebase);
     if (!pool) {
-        lp_check_result(
-            false, "shared memory",
-            "a segment of %zu MB is refused (%s). A smaller one loses events sooner, and "
-            "without one nothing can be recorded. Allow shmget, and raise kernel.shmmax "
-            "and kernel.shmall.",
-            lp_pool_size(LP_POOL_MAX_CHUNKS) >> 20, strerror(errno));
+        const char *cause = strerror(errno);
+        pool = lp_pool_create_held(LP_POOL_MIN_CHUNKS, &timebase);
+        lp_check_result(false, "shared memory",
+                        "a segment of %zu MB is refused (%s). A smaller one loses events sooner. "
+                        "Without one, %s. Allow shmget, and raise kernel.shmmax, kernel.shmall and "
+                        "kernel.shmmni.",
+                        lp_pool_size(LP_POOL_MAX_CHUNKS) >> 20, cause,
+                        pool ? "luaprof uses a memfd, which programs reach only through /proc"
+                             : "only threads' states are recorded, since a memfd fails too");
+        if (pool) lp_pool_destroy(pool);
         return;
     }
     lp_pool_destroy(pool);

@@ -17,6 +17,7 @@ static void name_call(const struct lp_inspection *inspection, struct lp_found_th
     long number = lp_sleeping_syscall(inspection->pid, thread->tid, arguments);
     thread->call = lp_call_of_syscall(number, arguments, &subject);
     thread->state = thread->stopped ? LP_BLOCKED : lp_state_of_call(lp_calls[thread->call].kind);
+    if (!inspection->remote) return; /* its memory could not be read */
     lp_remote_look(inspection->remote, inspection->reader, NULL);
     lp_subject_name(&inspection->remote->memory, inspection->pid, thread->tid,
                     lp_calls[thread->call].subject, subject, thread->target, sizeof thread->target);

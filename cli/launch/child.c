@@ -71,17 +71,20 @@ void lp_child_cancel(struct lp_child *child) {
 }
 
 /* All that luaprof opens is close-on-exec, and nothing inherited can be. */
+static void drop_if_inherited(int fd, int null) {
+    if (fd == STDERR_FILENO || fcntl(fd, F_GETFD) != 0) return;
+    if (fd > STDERR_FILENO)
+        close(fd);
+    else if (null >= 0)
+        dup2(null, fd);
+}
+
 void lp_drop_inherited_descriptors(void) {
     int null = open("/dev/null", O_RDWR | O_CLOEXEC);
     DIR *listing = opendir("/proc/self/fd");
-    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
-        int fd = (int)strtol(entry->d_name, NULL, 10);
-        if (entry->d_name[0] == '.' || fd == STDERR_FILENO || fcntl(fd, F_GETFD) != 0) continue;
-        if (fd > STDERR_FILENO)
-            close(fd);
-        else if (null >= 0)
-            dup2(null, fd);
-    }
+    for (const struct dirent *entry; listing && (entry = readdir(listing));)
+        if (entry->d_name[0] != '.') drop_if_inherited((int)strtol(entry->d_name, NULL, 10), null);
+    for (int fd = 0; !listing && fd < FD_SETSIZE; fd++) drop_if_inherited(fd, null);
     if (listing) closedir(listing);
     if (null >= 0) close(null);
 }

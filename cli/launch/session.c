@@ -12,6 +12,7 @@
 #include "cli/message.h"
 #include "cli/program.h"
 #include "cli/results.h"
+#include "src/record/writer.h"
 #include "src/wire/stamp.h"
 
 /* A program that lives this long has started, even if it never loads the library. */
@@ -58,12 +59,15 @@ static void start(struct session *session, const char *library) {
     char *const *command = session->options->operands;
     char *program = lp_program_find(command[0]);
     char *obstacle = program ? lp_program_obstacle(program) : NULL;
+    const char *pools = lp_collector_pools(session->collector);
+    if (!obstacle && !pools[0])
+        obstacle = lp_copy("No memory can be shared with the program, so only its threads' states "
+                           "are recorded. `luaprof doctor` tells why.");
     struct lp_inheritance inheritance = {.streams = session->setup->streams};
     lp_relay_prepare(&session->relay, &inheritance);
     /* The loader of a 32-bit program would complain of the library. */
-    struct lp_child child =
-        lp_child_fork(command, program && lp_program_is_32_bit(program) ? NULL : library,
-                      lp_collector_pools(session->collector), &inheritance);
+    if (!pools[0] || (program && lp_program_is_32_bit(program))) library = NULL;
+    struct lp_child child = lp_child_fork(command, library, pools, &inheritance);
     if (!open_results(session, child.pid)) {
         lp_child_cancel(&child);
         abandon(session, LP_EXIT_RUN);
@@ -75,6 +79,7 @@ static void start(struct session *session, const char *library) {
                        session->relay.witness);
     lp_results_begin(&session->results, session->options, session->collector);
     if (obstacle) lp_collector_excuse(session->collector, obstacle);
+    lp_recorder_flush(lp_collector_recorder(session->collector), 0); /* now the file opens */
     int error = lp_collector_error(session->collector);
     if (error) {
         lp_complain("cannot write %s: %s", session->results.recording.path, strerror(error));
@@ -150,8 +155,7 @@ struct lp_session_end lp_session_run(const struct lp_options *options,
     session.live = lp_live_open(options);
     char *library = lp_find_library(&problem);
     if (!library) lp_fail("%s", problem);
-    if (!(session.collector = lp_collector_new()))
-        lp_fail("cannot make System V shared memory: %s; see 'luaprof doctor'", strerror(errno));
+    session.collector = lp_collector_new();
     lp_collector_set_rate(session.collector, options->rate);
     lp_collector_count_instructions(session.collector, options->count_instructions);
     start(&session, library);

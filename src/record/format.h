@@ -35,12 +35,11 @@ struct lp_file_header {
 
 enum lp_block_flag { LP_BLOCK_OPENS_SEGMENT = 1, LP_BLOCK_LAST = 2 };
 
-/* Followed by one zstd frame, with its checksum: the records, then a time step for each. A
- * skippable frame may pad it. */
 /* Above this, the flags hold the errno with which writing the next block failed, or 0. */
 #define LP_BLOCK_ERROR_SHIFT 16
 
-/* Followed by one zstd frame, with its checksum: the records, then a time step for each. */
+/* Followed by one zstd frame, with its checksum: the records, then a time step for each. A
+ * skippable frame may pad it. */
 struct lp_block_header {
     uint32_t flags;
     uint32_t stored_size, records_size, times_size;

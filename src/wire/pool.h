@@ -6,7 +6,8 @@
  * or the chunk's header.
  *
  * Neither side trusts what it reads here. Each keeps the geometry and its own positions in
- * private memory, and checks every index and length against them.
+ * private memory, and checks every index and length against them. Seals and counts of claims add
+ * nothing new: they let the reader tell when the program has written here.
  */
 #ifndef LP_WIRE_POOL_H
 #define LP_WIRE_POOL_H
@@ -17,11 +18,13 @@
 #include <stdint.h>
 
 /* Raise on any change to a file in this folder. */
-#define LP_WIRE_VERSION 4
+#define LP_WIRE_VERSION 5
 
-/* Names the pools, largest first, as comma-separated "ID:KEY:CHUNKS" in hexadecimal. ID is a
- * System V segment, and KEY tells it from a later segment with the same id. */
+/* Names the pools, largest first, as comma-separated "HOLDER:ID:KEY:CHUNKS" in hexadecimal. ID is a
+ * System V segment if HOLDER is 0, and else a descriptor of that process, for a memfd of
+ * LP_POOL_FILE. KEY tells it from a later pool with the same id. */
 #define LP_POOLS_VARIABLE "LUAPROF_POOLS"
+#define LP_POOL_FILE "luaprof-pool"
 
 #define LP_POOL_MAX_CHUNKS 4096 /* a pool has a multiple of 64 chunks, and as many slots */
 #define LP_POOL_MIN_CHUNKS 64
@@ -53,9 +56,22 @@ struct lp_pool_header {
     _Atomic uint32_t lines_taken; /* by the process that took one last */
     _Alignas(64) _Atomic uint64_t slots_taken[LP_POOL_MAX_CHUNKS / 64];
     _Atomic uint64_t chunks_taken[LP_POOL_MAX_CHUNKS / 64];
+    _Atomic uint32_t slot_claims, chunk_claims; /* ever; each rises just after a bit is set */
     /* The launcher's ring of lines for the program. `lines_sent` rises after each is written. */
     char lines[LP_CONSOLE_LINES][LP_CONSOLE_LINE];
+    uint32_t line_seals[LP_CONSOLE_LINES];
 };
+
+/* A checksum that is never 0. */
+static inline uint32_t lp_seal_step(uint32_t seal, uint64_t value) {
+    return (uint32_t)((value + seal) * UINT64_C(0x9e3779b97f4a7c15) >> 32) | 1;
+}
+
+static inline uint32_t lp_line_seal(uint32_t number, const char *line) {
+    uint32_t seal = lp_seal_step(1, number);
+    while (*line) seal = lp_seal_step(seal, (uint64_t)(unsigned char)*line++ << 32);
+    return seal;
+}
 
 /* `launcher` is a robust futex. It holds the launcher's id until that wants no more, or until the
  * kernel finds it dead. */
@@ -73,8 +89,16 @@ struct lp_identity {
     uint64_t cpu_ns;        /* the thread's CPU time then */
 };
 
+static inline uint32_t lp_identity_seal(const struct lp_identity *identity) {
+    uint32_t seal =
+        lp_seal_step(1, (uint64_t)(uint32_t)identity->pid << 32 | (uint32_t)identity->tid);
+    seal = lp_seal_step(lp_seal_step(seal, identity->pid_namespace), identity->image);
+    seal = lp_seal_step(lp_seal_step(seal, identity->parent_image), identity->stamp);
+    return lp_seal_step(seal, identity->cpu_ns);
+}
+
 struct lp_slot {
-    _Alignas(64) _Atomic uint32_t live; /* set once `identity` is complete */
+    _Alignas(64) _Atomic uint32_t live; /* the seal of `identity`, once that is complete */
     struct lp_identity identity;
     /* Chunk numbers here and in lp_chunk count from 1, so that 0 is none. */
     _Atomic uint32_t first_chunk;
@@ -91,6 +115,7 @@ struct lp_slot {
     /* From the launcher: the tagged state that has been running since before an attachment, and
      * so stands for a `state` of 0. */
     _Atomic uint64_t found_state;
+    _Atomic uint32_t links; /* chunks ever on the list; rises just after one is added */
 };
 
 /* The host calls into Lua, or its event loop looks for work. Samples with no turn between them
@@ -105,6 +130,9 @@ struct lp_chunk {
     _Atomic uint32_t next; /* set once `used` is final */
     _Alignas(64) unsigned char data[LP_CHUNK_CAPACITY];
 };
+
+/* The last byte of a chunk of scratch memory. */
+#define LP_SCRATCH_SEAL 0xa5
 
 /* One side's private view of a mapped pool. */
 struct lp_pool {

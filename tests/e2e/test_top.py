@@ -192,6 +192,15 @@ class Screen(Terminal):
         self.press("5")
         self.see("missing")
 
+    def test_the_warning_goes_once_the_library_is_loaded(self):
+        self.start_target()
+        self.target.send_signal(signal.SIGSTOP)
+        harness.wait_until(lambda: harness.process_state(self.target.pid) == "T", "the stop")
+        self.start_top()
+        self.see("from outside until")
+        self.target.send_signal(signal.SIGCONT)
+        self.see(lambda screen: "cruncher" in screen and "from outside" not in screen)
+
     def test_inject_sees_into_a_program_with_a_seccomp_filter(self):
         self.start_target(before=harness.refusing("perf_event_open"))
         self.start_top("--inject")

@@ -26,12 +26,13 @@ static const struct call {
              {"code_writes", SYS_mprotect, PROT_EXEC}};
 
 static bool install(const struct call *call) {
-    struct sock_filter steps[] = {LOAD(nr),
-                                  BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call->number, 0, 3),
-                                  LOAD(args[2]),
-                                  BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, call->flags, 0, !!call->flags),
-                                  BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-                                  BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+    struct sock_filter steps[] = {
+        LOAD(nr),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call->number, 0, 3),
+        LOAD(args[2]),
+        BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, call->flags, 0, !!call->flags),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
     struct sock_fprog filter = {sizeof steps / sizeof *steps, steps};
     return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
            prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0;
