@@ -3,6 +3,8 @@
 #include "preload/describe.h"
 #include "preload/stacks.h"
 
+#define DEEP_STACK_BYTES 32768
+
 _Static_assert(LUAPROF_LINE_SIZE == LP_CONSOLE_LINE, "a line fits");
 
 static inline bool begin_write(void) {
@@ -60,12 +62,22 @@ static int is_recording(void) {
     return lp_session_poll();
 }
 
-/* Only where api_errors.c cannot see an error. */
+/* Such a stack is slow to read, and has too many frames for the launcher to go by. */
+static bool is_deep(const struct lp_lua_layout *layout, uint64_t state) {
+    if (!layout->trust) return false;
+    uint64_t bottom = lp_lua_reference(layout, NULL, state + layout->state[LP_L_STACK]);
+    return lp_peek(NULL, state + layout->state[LP_L_TOP], 8) - bottom > DEEP_STACK_BYTES;
+}
+
+/* Only where api_errors.c cannot see an error. LuaJIT's is the same inside C as at a yield. */
 static unsigned stack_of(uint64_t state) {
     if (state != (lp_self.state & LP_ADDRESS_MASK)) return 0;
-    enum lp_lua_family family = lp_runtime_of(lp_self.state)->api.family;
-    if (family == LP_LUA_JIT) return lp_stack_at_yield(lp_self.state); /* the same inside C */
-    return family == LP_LUA_52 ? lp_stack_at_wait(lp_self.state) : 0;
+    const struct lp_runtime *runtime = lp_runtime_of(lp_self.state);
+    enum lp_lua_family family = runtime->api.family;
+    if ((family != LP_LUA_JIT && family != LP_LUA_52) || is_deep(LP_LOAD(runtime->layout), state))
+        return 0;
+    return family == LP_LUA_JIT ? lp_stack_at_yield(lp_self.state)
+                                : lp_stack_at_wait(lp_self.state);
 }
 
 /* A coroutine that failed runs its __close handlers later, when its zones have been closed. */

@@ -98,6 +98,16 @@ static void end_all_of(const struct owner *owner, unsigned kind) {
     if (outermost) end_through(owner, outermost, LP_ZONE_UNBALANCED, LP_ZONE_UNBALANCED);
 }
 
+/* A zone from C, or from deep in Lua, has no stack to go by, and fails with the one around it. */
+static struct lp_open_zone describe(const struct owner *owner, const struct lp_item *item,
+                                    uint32_t outer) {
+    uint32_t guard = item->global ? guard_in(owner->collector->names, item->global) : 0;
+    struct lp_open_zone zone = {item->address, guard ? item->global : 0, guard,
+                                .kind = item->small & KIND_BITS};
+    if (!guard && outer) zone.guard = details(owner, outer)->guard;
+    return zone;
+}
+
 static void begin(const struct owner *owner, const struct lp_item *item) {
     struct lp_collector *collector = owner->collector;
     if (item->small & LUAPROF_ROOT) end_all_of(owner, item->small & KIND_BITS);
@@ -114,12 +124,7 @@ static void begin(const struct owner *owner, const struct lp_item *item) {
             collector->recorder,
             &(struct lp_event){owner->time, LP_EVENT_ZONE, owner->thread, owner->coroutine, path});
     if (innermost(owner) != outer) {
-        /* One from C has no stack, and fails with the zone around it. */
-        uint32_t guard = item->global ? guard_in(collector->names, item->global)
-                         : outer      ? details(owner, outer)->guard
-                                      : 0;
-        *details(owner, innermost(owner)) = (struct lp_open_zone){
-            item->address, item->global, guard, .kind = item->small & KIND_BITS};
+        *details(owner, innermost(owner)) = describe(owner, item, outer);
     } else if (outer) {
         details(owner, outer)->too_deep++;
         lp_warn_misuse(collector, LP_TOO_DEEP, label);

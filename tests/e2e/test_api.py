@@ -101,6 +101,22 @@ class Lua(Api):
         self.assertEqual(counts(profile), {"lua": 3, "lua/c": 3, "next": 1})
         self.assertEqual(counts(profile, "failed"), {"lua": 3, "lua/c": 3})
 
+    @runtimes.for_each([*SEES_NO_ERRORS, runtimes.BY_NAME["lua5.4"]])
+    def test_an_error_deep_in_a_recursion(self, runtime):
+        code = """local function dive(name, depth)
+                lp.begin_zone(name)
+                if depth > 1 then dive(name, depth - 1) else assert(name == 'good') end
+                lp.end_zone()
+            end
+            coroutine.wrap(function()
+                pcall(dive, 'good', 5000) pcall(dive, 'bad', 5000)
+                lp.begin_zone('next') lp.end_zone()
+            end)()"""
+        profile = self.record_code(code, runtime.command)
+        good, bad = ({"/".join([name] * n): 1 for n in range(1, 257)} for name in ("good", "bad"))
+        self.assertEqual(counts(profile), good | bad | {"next": 1})
+        self.assertEqual(counts(profile, "failed"), bad)
+
     @runtimes.for_each(WITH_CLOSE)
     def test_to_be_closed(self, runtime):
         code = """
