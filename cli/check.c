@@ -48,6 +48,8 @@ static void check_usage(const struct lp_options *options) {
 static void read_budget(const char *path, struct lp_budget *budget) {
     size_t size;
     char *text = lp_load_file(path, LARGEST_BUDGET, &size);
+    if (!text && errno == EFBIG)
+        lp_fail("the budget %s: it is larger than %u MB", path, LARGEST_BUDGET >> 20);
     if (!text) lp_fail("cannot read the budget %s: %s", path, strerror(errno));
     char *problem = lp_budget_read(budget, text, size);
     if (problem) lp_fail("the budget %s: %s", path, problem);

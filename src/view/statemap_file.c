@@ -237,6 +237,10 @@ static bool ran_out(const char *stop, const char *end) {
 }
 
 static char *read_fully(struct parser *parser) {
+    if (*parser->object != '{' && !parser->file->state_count)
+        return fault(
+            parser,
+            "it is not a luaprof recording, and no statemap: a JSON object should start here");
     if (*parser->object != '{') return fault(parser, "a JSON object should start here");
     size_t left = (size_t)(parser->end - parser->object), most = (size_t)LP_MAX_OBJECT_MB << 20;
     cJSON *object =

@@ -20,6 +20,9 @@ struct target {
     const char *name;
     void (*take)(const uint8_t *bytes, size_t size);
     void (*sow)(void); /* calls add_seed */
+    /* May be NULL. Makes a change that libFuzzer's own would rarely hit on; returns the new size.
+     */
+    size_t (*mutate)(uint8_t *bytes, size_t size, size_t room, uint64_t seed);
 };
 
 extern const struct target budget_target, chunks_target, elf_target, recording_target, stack_target,

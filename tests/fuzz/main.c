@@ -10,6 +10,8 @@ FILE *nowhere;
 
 int LLVMFuzzerInitialize(int *count, char ***arguments);
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
+size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t room, unsigned seed);
+size_t LLVMFuzzerMutate(uint8_t *bytes, size_t size, size_t room);
 
 void add_seed(const void *bytes, size_t size) {
     static unsigned count;
@@ -39,4 +41,9 @@ int LLVMFuzzerInitialize(int *count, char ***arguments) {
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     target->take(bytes, size);
     return 0;
+}
+
+size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t room, unsigned seed) {
+    return target->mutate && seed % 4 ? target->mutate(bytes, size, room, seed)
+                                      : LLVMFuzzerMutate(bytes, size, room);
 }

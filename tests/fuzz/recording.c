@@ -14,6 +14,7 @@
 #include "src/view/sheet.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/forge.h"
+#include "tests/unit/unit.h"
 
 #define MS UINT64_C(1000000)
 
@@ -200,4 +201,48 @@ static void sow(void) {
     close(file.fd);
 }
 
-const struct target recording_target = {"recording", take, sow};
+/* Where a record starts, from `at` on, after at most `count` of them. */
+static size_t skip_records(const uint8_t *bytes, size_t size, size_t at, size_t count) {
+    while (count-- && at + 3 <= size && at + 3 + bytes[at + 1] <= size) at += 3u + bytes[at + 1];
+    return at;
+}
+
+/* Its ids are mostly those of the seeds, and its other numbers near a power of two. */
+static void make_record(struct lp_bytes *out, uint64_t *seed) {
+    static const uint8_t fields[] = {LP_THREAD, LP_COROUTINE, LP_STACK,
+                                     LP_VALUE,  LP_EXTRA,     LP_TEXT};
+    unsigned kind = random_below(seed, LP_EVENT_COUNT + 5);
+    unsigned has = kind < LP_EVENT_COUNT ? lp_event_fields[kind] : ~0u;
+    if (kind >= LP_EVENT_COUNT) kind += LP_DEFINE_TEXT - LP_EVENT_COUNT;
+    append(out, (uint8_t[]){(uint8_t)kind, 0, (uint8_t)random_below(seed, 128)}, 3);
+    for (size_t i = 0; i < LP_COUNT(fields); i++) {
+        bool is_large = !random_below(seed, fields[i] < LP_VALUE ? 16 : 2);
+        uint64_t large = (UINT64_C(2) << (random_below(seed, 64) | 7 * random_below(seed, 2))) -
+                         random_below(seed, 2);
+        if (has & fields[i]) lp_put_number(out, is_large ? large : random_below(seed, 3 + i));
+    }
+    if (has & LP_TEXT) *LP_APPEND(*out) = 0;
+    out->items[1] = (uint8_t)(out->count - 3);
+}
+
+/* Takes out a record, or puts in a new one or a copy of some others. */
+static size_t mutate(uint8_t *bytes, size_t size, size_t room, uint64_t seed) {
+    if (size < 2) return size;
+    size_t at = skip_records(bytes, size, 2, random_below(&seed, size / 6 + 1));
+    size_t from = skip_records(bytes, size, 2, random_below(&seed, size / 6 + 1));
+    size_t rest = skip_records(bytes, size, at, !random_below(&seed, 3));
+    size_t copied = skip_records(bytes, size, from, 1u << random_below(&seed, 6)) - from;
+    struct lp_bytes more = {0};
+    if (rest == at && random_below(&seed, 3))
+        make_record(&more, &seed);
+    else if (rest == at)
+        append(&more, bytes + from, copied);
+    append(&more, bytes + rest, size - rest);
+    size = LP_MIN(at + more.count, room);
+    if (more.count) memcpy(bytes + at, more.items, size - at);
+    free(more.items);
+    if (!random_below(&seed, 4)) random_fill(&seed, bytes, 1 + random_below(&seed, 2));
+    return size;
+}
+
+const struct target recording_target = {"recording", take, sow, mutate};
