@@ -81,7 +81,11 @@ struct lp_input lp_input_open(char *const *operands) {
 }
 
 void lp_input_check(const struct lp_input *input, char *problem) {
-    if (problem) lp_fail("cannot read %s: %s", input->path, problem);
+    char cause[512];
+    if (!problem) return;
+    snprintf(cause, sizeof cause, "%s", problem);
+    free(problem);
+    lp_fail("cannot read %s: %s", input->path, cause);
 }
 
 void lp_input_close(struct lp_input *input) {

@@ -51,10 +51,11 @@ static void open_source(struct source *source, char *path) {
     }
     struct lp_model model;
     lp_model_init(&model, (struct lp_window){0, 1});
-    lp_input_check(&source->input, lp_replay(&source->input.recording, &model));
+    char *problem = lp_replay(&source->input.recording, &model);
     source->start = model.run.wall_start;
     source->length = source->input.recording.length;
     lp_model_free(&model);
+    lp_input_check(&source->input, problem);
 }
 
 /* The inputs share the size of one page. Returns whether any of this one lies in the window. */
@@ -131,11 +132,13 @@ static void close_source(struct source *source) {
 }
 
 static int run(const struct lp_options *options) {
+    static struct source *volatile sources; /* a failure exits with both, which is no leak */
+    static char *volatile path;
     size_t count = 1;
     while (options->operands[0] && options->operands[count]) count++;
-    struct source *sources = lp_alloc(count * sizeof *sources);
+    sources = lp_alloc(count * sizeof *sources);
     for (size_t i = 0; i < count; i++) open_source(&sources[i], options->operands[i]);
-    char *path = options->output ? lp_copy(options->output) : page_name(sources[0].input.path);
+    path = options->output ? lp_copy(options->output) : page_name(sources[0].input.path);
     for (size_t i = 0; i < count; i++) lp_refuse_to_replace(path, sources[i].input.recording.fd);
     make_sheets(sources, count, options);
     struct lp_destination destination = lp_destination_open(path);

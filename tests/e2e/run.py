@@ -23,6 +23,7 @@ MAY_SHARE = {
     "test_api",
     "test_attach",
     "test_attach_harmless",
+    "test_bad_input",
     "test_completion",
     "test_coroutines",
     "test_docs",

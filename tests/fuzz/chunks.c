@@ -11,14 +11,14 @@
 
 #include "cli/collect/internal.h"
 #include "src/report/report.h"
-#include "src/view/sheet.h"
 #include "tests/fuzz/fuzz.h"
+#include "tests/unit/unit.h"
 
 #define THREADS 3
 #define START (100 * LP_SECOND)
 
 /* In a word's small number. The word's large one and the stamp are its operands. */
-enum action { TICK, SWITCH_THREAD, NEXT_CHUNK, SCRIBBLE_ON_SLOT, SCRIBBLE_ON_CHUNK, ACTIONS };
+enum action { TICK, SWITCH_THREAD, NEXT_CHUNK, CALL, COUNT, SCRIBBLE, ACTIONS };
 
 struct program {
     struct lp_collector *collector;
@@ -26,6 +26,7 @@ struct program {
     uint32_t thread, chunks[THREADS], chunks_taken; /* indexes */
 };
 
+static bool was_condemned;
 static uint64_t made_up_time; /* 0 outside the collector */
 
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names
@@ -48,64 +49,102 @@ int __wrap_stat(const char *path, struct stat *info) {
 }
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
+/* Past the pool's size it gives out chunks again, as no library would. */
+static uint32_t claim_chunk(struct program *program) {
+    uint32_t index = program->chunks_taken++ % program->pool.count;
+    program->pool.header->chunks_taken[0] |= UINT64_C(1) << index;
+    program->pool.header->chunk_claims++;
+    return index;
+}
+
 /* The threads have no pid, so they are nobody's that could be read. Two share a process. */
 static struct program begin(int fd) {
     made_up_time = START;
     struct lp_collector *collector = lp_collector_alloc();
-    collector->timebase = (struct lp_timebase){LP_CLOCK_MONOTONIC, .rate = 1};
+    collector->timebase = (struct lp_timebase){LP_CLOCK_MONOTONIC, .first_monotonic = START,
+                                               .least_stamp = START, .rate = 1};
     collector->scan_times[1] = UINT64_MAX / 2;
     struct lp_shared_pool *pool = lp_must(lp_pool_create(LP_POOL_MIN_CHUNKS, &collector->timebase));
     *LP_APPEND(collector->pools) = pool;
     lp_collector_set_rate(collector, 0);
     lp_collector_count_instructions(collector, true);
     lp_collector_begin(collector, fd, (char *[]){"fuzz", NULL}, 0);
-    struct program program = {collector, pool->map, .chunks_taken = THREADS};
+    struct program program = {collector, pool->map};
     for (uint32_t i = 0; i < THREADS; i++) {
         struct lp_slot *slot = &pool->map.slots[i];
         slot->identity = (struct lp_identity){.image = 1 + i / 2, .parent_image = i / 2, START};
-        slot->first_chunk = (program.chunks[i] = i) + 1;
-        slot->live = 1;
+        slot->first_chunk = (program.chunks[i] = claim_chunk(&program)) + 1;
+        slot->live = lp_identity_seal(&slot->identity);
         pool->map.header->slots_taken[0] |= 1u << i;
+        pool->map.header->slot_claims++;
     }
     lp_collector_tick(collector);
     return program;
 }
 
-static void scribble(void *place, size_t size, uint64_t offset, uint64_t value) {
-    memcpy((char *)place + offset % (size / 8) * 8, &value, sizeof value);
+/* Nearly all are possible ones, since the first that is not ends the reading. */
+static uint64_t stamp_of(uint64_t value) {
+    return value >> 56 == 0xff ? ~value : START + value % LP_STAMP_SLACK;
+}
+
+static void count(struct program *program, struct lp_slot *slot, uint64_t place, uint64_t value) {
+    if (!slot->count_chunk) slot->count_chunk = claim_chunk(program) + 1;
+    uint8_t *counters = program->pool.chunks[(slot->count_chunk - 1) % program->pool.count].data;
+    counters[LP_CHUNK_CAPACITY - 1] = LP_SCRATCH_SEAL;
+    memcpy(counters + place % LP_CACHE_PLACES * sizeof value, &value, sizeof value);
+}
+
+/* Anywhere in the pool's header, the slot after its identity, or the start of the chunk. */
+static void scribble(struct program *program, struct lp_slot *slot, struct lp_chunk *chunk,
+                     uint64_t place, uint32_t value) {
+    size_t after = offsetof(struct lp_slot, first_chunk);
+    char *starts[] = {(char *)program->pool.header, (char *)slot + after, (char *)chunk};
+    size_t sizes[] = {sizeof *program->pool.header, sizeof *slot - after, 256};
+    memcpy(starts[place % 3] + place / 3 * sizeof value % sizes[place % 3], &value, sizeof value);
 }
 
 static void act(struct program *program, enum action action, uint64_t operand, uint64_t value) {
     struct lp_slot *slot = &program->pool.slots[program->thread];
     struct lp_chunk *chunk = &program->pool.chunks[program->chunks[program->thread]];
-    size_t claim = offsetof(struct lp_slot, first_chunk) & ~(size_t)7;
-    if (action == TICK) {
+    switch (action) {
+    case TICK:
         made_up_time += operand % 256 * LP_MS;
         lp_collector_tick(program->collector);
+        break;
+    case SWITCH_THREAD: program->thread = operand % THREADS; break;
+    case NEXT_CHUNK:
+        chunk->next = (program->chunks[program->thread] = claim_chunk(program)) + 1;
+        break;
+    case CALL:
+        slot->call = operand % LP_CALL_COUNT;
+        slot->call_stamp = slot->call ? stamp_of(value) : 0;
+        break;
+    case COUNT: count(program, slot, operand, value); break;
+    default: scribble(program, slot, chunk, operand, (uint32_t)value);
     }
-    if (action == SWITCH_THREAD) program->thread = operand % THREADS;
-    if (action == NEXT_CHUNK && program->chunks_taken < program->pool.count)
-        chunk->next = (program->chunks[program->thread] = program->chunks_taken++) + 1;
-    if (action == SCRIBBLE_ON_SLOT)
-        scribble((char *)slot + claim, sizeof *slot - claim, operand, value);
-    if (action == SCRIBBLE_ON_CHUNK) scribble(chunk, sizeof *chunk, operand, value);
 }
 
-static void write_records(struct program *program, const uint8_t *at, const uint8_t *end) {
-    for (struct lp_record record; end - at >= (ptrdiff_t)sizeof record;) {
+static size_t record_size(const uint8_t *at, size_t left) {
+    struct lp_record record = {0, 0};
+    if (left >= sizeof record) memcpy(&record, at, sizeof record);
+    bool is_long = lp_word_kind(record.word) == LP_RECORD_LONG;
+    return sizeof record + (is_long ? lp_record_padded(lp_word_large(record.word)) : 0);
+}
+
+static void write_records(struct program *program, const uint8_t *at, size_t left) {
+    for (size_t size; left >= sizeof(struct lp_record); at += size, left -= size) {
         struct lp_chunk *chunk = &program->pool.chunks[program->chunks[program->thread]];
+        struct lp_record record;
         memcpy(&record, at, sizeof record);
-        unsigned kind = lp_word_kind(record.word);
-        uint64_t large = lp_word_large(record.word);
-        size_t size = sizeof record + (kind == LP_RECORD_LONG ? lp_record_padded(large) : 0);
-        size = LP_MIN(size, (size_t)(end - at));
-        if (!kind) {
-            act(program, lp_word_small(record.word) % ACTIONS, large, record.stamp);
+        size = LP_MIN(record_size(at, left), left);
+        if (!lp_word_kind(record.word)) {
+            act(program, lp_word_small(record.word) % ACTIONS, lp_word_large(record.word),
+                record.stamp);
         } else if (chunk->used + size <= LP_CHUNK_CAPACITY) {
-            memcpy(chunk->data + chunk->used, at, size);
+            record.stamp = stamp_of(record.stamp);
+            memcpy(memcpy(chunk->data + chunk->used, at, size), &record, sizeof record);
             chunk->used += (uint32_t)size;
         }
-        at += size;
     }
 }
 
@@ -113,7 +152,9 @@ static void take(const uint8_t *bytes, size_t size) {
     struct lp_recording recording = {.fd = memfd_create("recording", 0)};
     struct program program = begin(recording.fd);
     struct lp_model model;
-    write_records(&program, bytes, bytes + size);
+    write_records(&program, bytes, size);
+    lp_collector_tick(program.collector);
+    was_condemned = program.collector->has_damage;
     REQUIRE(lp_collector_finish(program.collector, &(int){0}) == 0);
     made_up_time = 0;
     lp_model_init(&model, LP_WHOLE);
@@ -123,20 +164,19 @@ static void take(const uint8_t *bytes, size_t size) {
     close(recording.fd);
 }
 
-static struct lp_bytes seed;
+static struct lp_bytes input;
 
 static void put(unsigned kind, unsigned small, uint64_t large) {
-    struct lp_record record = {START + LP_MS + seed.count * 20 * LP_US,
-                               lp_word(kind, small, large)};
-    memcpy(LP_AT(seed, seed.count + sizeof record - 1) + 1 - sizeof record, &record, sizeof record);
+    struct lp_record record = {LP_MS + input.count * 20 * LP_US, lp_word(kind, small, large)};
+    append(&input, &record, sizeof record);
 }
 
 static void put_long(unsigned type, const void *head, size_t size, const char *text,
                      size_t length) {
     put(LP_RECORD_LONG, type, size + length);
-    size_t start = seed.count;
-    LP_AT(seed, start + lp_record_padded(size + length) - 1);
-    memcpy(mempcpy(seed.items + start, head, size), text, length);
+    append(&input, head, size);
+    append(&input, text, length);
+    append(&input, (char[16]){0}, lp_record_padded(size + length) - size - length);
 }
 
 #define PUT(type, name, text, ...)                                                                 \
@@ -187,14 +227,27 @@ static void sow(void) {
         put(0, TICK, 70);
         put(0, NEXT_CHUNK, 0);
         put_marks();
-        put(0, SCRIBBLE_ON_SLOT, 2 + thread);
+        put(0, COUNT, 5);
+        put(0, CALL, thread);
         PUT(NOTICE, notice, "", thread);
         PUT(LOST, lost, "", START);
         for (unsigned kind = LP_RECORD_REFUSED; kind <= LP_RECORD_CENSUS_END; kind++)
             put(kind, 0, kind % 3 == 2 ? 0x9000 : 0x1000);
         PUT(EXIT, exit, "name", {2 * LP_MS});
-        add_seed(seed.items, seed.count);
+        take(input.items, input.count);
+        REQUIRE(!was_condemned); /* or nothing after the first record would be tried */
+        add_seed(input.items, input.count);
     }
 }
 
-const struct target chunks_target = {"chunks", take, sow};
+/* A short record or an action, with the addresses and places of the seeds. */
+static void make_record(struct lp_bytes *out, uint64_t *seed) {
+    static const uint64_t larges[] = {0, 1, 2, 3, 70, 0x501, 0x402, 0x1000, 0x1000, 0x2000, 0x9000};
+    unsigned kind = random_below(seed, 16), small = random_below(seed, 7);
+    uint64_t large = larges[random_below(seed, LP_COUNT(larges))];
+    struct lp_record record = {random_below(seed, 100 * LP_MS),
+                               lp_word(kind == LP_RECORD_LONG ? 0 : kind, small, large)};
+    append(out, &record, sizeof record);
+}
+
+const struct target chunks_target = {"chunks", take, sow, 0, record_size, make_record};

@@ -8,6 +8,7 @@
 
 #include "src/budget/budget.h"
 #include "src/record/reader.h"
+#include "src/view/sheet.h"
 
 #define REQUIRE(condition)                                                                         \
     do {                                                                                           \
@@ -20,9 +21,10 @@ struct target {
     const char *name;
     void (*take)(const uint8_t *bytes, size_t size);
     void (*sow)(void); /* calls add_seed */
-    /* May be NULL. Makes a change that libFuzzer's own would rarely hit on; returns the new size.
-     */
-    size_t (*mutate)(uint8_t *bytes, size_t size, size_t room, uint64_t seed);
+    /* For an input that is a head and records, which byte mutations rarely move whole; else 0. */
+    size_t head_size;
+    size_t (*record_size)(const uint8_t *record, size_t left); /* more than `left` if it is cut */
+    void (*make_record)(struct lp_bytes *out, uint64_t *seed);
 };
 
 extern const struct target budget_target, chunks_target, elf_target, recording_target, stack_target,
@@ -33,6 +35,8 @@ void add_seed(const void *bytes, size_t size);
 static inline void add_text_seed(const char *text) {
     add_seed(text, strlen(text));
 }
+
+void append(struct lp_bytes *bytes, const void *more, size_t size);
 
 /* Where output goes that nothing looks at. */
 extern FILE *nowhere;

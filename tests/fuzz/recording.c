@@ -11,7 +11,6 @@
 #include <zstd.h>
 
 #include "src/record/writer.h"
-#include "src/view/sheet.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/forge.h"
 #include "tests/unit/unit.h"
@@ -25,10 +24,6 @@ struct block {
     struct lp_block_header header;
     struct lp_bytes records, times;
 };
-
-static void append(struct lp_bytes *bytes, const uint8_t *more, size_t size) {
-    for (size_t i = 0; i < size; i++) *LP_APPEND(*bytes) = more[i];
-}
 
 /* From nothing to years. */
 static uint64_t step_of(uint8_t code) {
@@ -201,10 +196,8 @@ static void sow(void) {
     close(file.fd);
 }
 
-/* Where a record starts, from `at` on, after at most `count` of them. */
-static size_t skip_records(const uint8_t *bytes, size_t size, size_t at, size_t count) {
-    while (count-- && at + 3 <= size && at + 3 + bytes[at + 1] <= size) at += 3u + bytes[at + 1];
-    return at;
+static size_t record_size(const uint8_t *record, size_t left) {
+    return left < 3 ? 3 : 3u + record[1];
 }
 
 /* Its ids are mostly those of the seeds, and its other numbers near a power of two. */
@@ -225,24 +218,4 @@ static void make_record(struct lp_bytes *out, uint64_t *seed) {
     out->items[1] = (uint8_t)(out->count - 3);
 }
 
-/* Takes out a record, or puts in a new one or a copy of some others. */
-static size_t mutate(uint8_t *bytes, size_t size, size_t room, uint64_t seed) {
-    if (size < 2) return size;
-    size_t at = skip_records(bytes, size, 2, random_below(&seed, size / 6 + 1));
-    size_t from = skip_records(bytes, size, 2, random_below(&seed, size / 6 + 1));
-    size_t rest = skip_records(bytes, size, at, !random_below(&seed, 3));
-    size_t copied = skip_records(bytes, size, from, 1u << random_below(&seed, 6)) - from;
-    struct lp_bytes more = {0};
-    if (rest == at && random_below(&seed, 3))
-        make_record(&more, &seed);
-    else if (rest == at)
-        append(&more, bytes + from, copied);
-    append(&more, bytes + rest, size - rest);
-    size = LP_MIN(at + more.count, room);
-    if (more.count) memcpy(bytes + at, more.items, size - at);
-    free(more.items);
-    if (!random_below(&seed, 4)) random_fill(&seed, bytes, 1 + random_below(&seed, 2));
-    return size;
-}
-
-const struct target recording_target = {"recording", take, sow, mutate};
+const struct target recording_target = {"recording", take, sow, 2, record_size, make_record};
