@@ -22,6 +22,7 @@ TESTS = Path(__file__).resolve().parent.parent
 SOURCE = TESTS.parent
 BUILD = Path(os.environ.get("LUAPROF_BUILD", SOURCE / "build")).resolve()
 SCHEDULERS = ("perf", "proc")
+LUAS = {"lua5.1", "lua5.2", "lua5.3", "lua5.4", "luajit"}
 NOBODY = 65534
 TIMEOUT = 120  # seconds; only ends a hang
 MS = 1_000_000
@@ -100,12 +101,28 @@ def compile_module(source, package="lua5.4"):
     return {**os.environ, "LUA_CPATH": str(Path(module).parent / "?")}
 
 
+def copy(source, target):
+    """A copy of a file or a folder that may be changed, as `make distcheck`'s source may not."""
+    made = Path((shutil.copytree if source.is_dir() else shutil.copy)(source, target))
+    for path in (made, *made.rglob("*")):
+        path.chmod(path.stat().st_mode | 0o200)
+    return str(made)
+
+
 @functools.cache
 def staged(source):
     """A copy of tests/SOURCE that an ordinary user can read."""
-    copy = STAGE / "files" / source
-    copy.parent.mkdir(parents=True, exist_ok=True)
-    return str(shutil.copy(TESTS / source, copy))
+    target = STAGE / "files" / source
+    target.parent.mkdir(parents=True, exist_ok=True)
+    return copy(TESTS / source, target)
+
+
+def words_of(command):
+    """As text. A test that names a Lua needs it."""
+    words = [str(word) for word in command]
+    for lua in LUAS.intersection(words):
+        need_program(lua)
+    return words
 
 
 def execute(*command, **options):
@@ -113,8 +130,7 @@ def execute(*command, **options):
     defaults = {"capture_output": True, "text": True, "errors": "surrogateescape"}
     if "input" not in options:
         defaults["stdin"] = subprocess.DEVNULL
-    words = [str(word) for word in command]
-    return subprocess.run(words, **{"timeout": TIMEOUT, **defaults, **options})
+    return subprocess.run(words_of(command), **{"timeout": TIMEOUT, **defaults, **options})
 
 
 @functools.cache
@@ -256,7 +272,7 @@ class Case(unittest.TestCase):
 
     def spawn(self, *command, **popen_options):
         """Starts a process in a group of its own, with text pipes, and ends it afterwards."""
-        words = [str(word) for word in command]
+        words = words_of(command)
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         defaults = {**pipes, "text": True, "cwd": self.folder, "start_new_session": True}
         process = subprocess.Popen(words, **{**defaults, **popen_options})

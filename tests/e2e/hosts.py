@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shutil
 import signal
 import socket
 import subprocess
@@ -78,7 +77,7 @@ class Session:
 
     def __init__(self, folder, name, options, requests, environment):
         self.folder, self.options, self.requests = folder, options, requests
-        self.scripts = Path(shutil.copytree(harness.TESTS / "hosts" / name, folder / name))
+        self.scripts = Path(harness.copy(harness.TESTS / "hosts" / name, folder / name))
         self.port = free_port()
         self.launcher = None
         self.environment = {

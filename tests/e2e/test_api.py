@@ -1,7 +1,6 @@
 """The modules "luaprof" and "profile", and luaprof.h."""
 
 import json
-import shutil
 import signal
 
 import harness
@@ -366,7 +365,7 @@ class C(Api):
 
 class Shipping(Api):
     def test_the_rockspec(self):
-        source = shutil.copytree(harness.SOURCE / "api", self.folder / "api")
+        source = harness.copy(harness.SOURCE / "api", self.folder / "api")
         tree = self.folder / "tree"
         words = ("make", "--lua-version=5.3", "--deps-mode=none", f"--tree={tree}")
         done = harness.execute(harness.need_program("luarocks"), *words, cwd=source)
@@ -389,7 +388,7 @@ class Shipping(Api):
         self.assertEqual(harness.execute(*words, env=harness.WITH_MODULES).stderr, "")
 
     def test_the_example(self):
-        example = shutil.copy(harness.SOURCE / "examples/game.lua", self.folder)
+        example = harness.copy(harness.SOURCE / "examples/game.lua", self.folder)
         profile = self.record("lua5.4", example, "30")
         self.assertEqual(profile.report["frames"]["count"], 30)
         self.assertEqual(profile.zones()["update/physics"]["count"], 30)

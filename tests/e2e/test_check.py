@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import signal
 from pathlib import Path
 from xml.etree import ElementTree
@@ -32,7 +31,7 @@ class Check(harness.Case):
     def setUp(self):
         super().setUp()
         harness.need_program("lua5.4")
-        shutil.copy(harness.TESTS / "programs/budgeted.lua", self.folder / "app.lua")
+        harness.copy(harness.TESTS / "programs/budgeted.lua", self.folder / "app.lua")
 
     def luaprof(self, status, *words, before=(), **options):
         done = harness.execute(*before, LUAPROF, "check", *words, cwd=self.folder, **options)

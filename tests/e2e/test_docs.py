@@ -15,7 +15,7 @@ import runtimes
 PAGES = [harness.SOURCE / "README.md", *sorted((harness.SOURCE / "docs").glob("*.md"))]
 
 # These build or install, which test_install.py does.
-BUILDS = re.compile(r"(sudo )?(scripts/|autoreconf|\./configure|make |dpkg|apt|tar |cd )")
+BUILDS = re.compile(r"(sudo )?(scripts/|autoreconf|\./configure|make\b|dpkg|apt|tar |cd )")
 
 APP = """local function handler() for _ = 1, 20000 do end coroutine.yield() end
 for _ = 1, 50 do coroutine.wrap(handler)() end
@@ -67,7 +67,7 @@ class Commands(harness.Case):
 
     def setUp(self):
         super().setUp()
-        shutil.copytree(harness.SOURCE / "examples", self.folder / "examples")
+        harness.copy(harness.SOURCE / "examples", self.folder / "examples")
         (self.folder / "tests").symlink_to(harness.TESTS)
         for name in ("app.lua", "server.lua", "old/app.lua", "new/app.lua"):
             self.write(name, APP)
@@ -97,6 +97,7 @@ class Commands(harness.Case):
             command = command.replace("1234", str(self.start_server().pid))
         if "my-server" in command:
             self.start_server()
+            command = command.replace("--duration 30s", "--duration 1s")
         if "TOKEN" in command:
             live = self.start("cat", options=("--live",))
             port, token = re.findall(r":(\d+)/\?token=(\w+)", live.stderr.readline())[0]

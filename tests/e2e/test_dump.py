@@ -285,7 +285,7 @@ class Settings(DumpCase):
     def test_in_a_chroot(self):
         harness.need_root()
         shutil.copy(self.stripped_static(runtimes.BY_NAME["liblua5.4"]), self.folder / "host")
-        shutil.copy(harness.TESTS / PARKED, self.folder / "app.lua")
+        harness.copy(harness.TESTS / PARKED, self.folder / "app.lua")
         chroot = harness.need_program("chroot")
         target = self.sleeper(chroot, self.folder, "/host", "/app.lua", cwd="/")
         self.check_parked(target.pid, LUA_54, user={})

@@ -5,7 +5,6 @@ A pause of the machine looks like a stall, so these tests set the limit far abov
 
 import collections
 import os
-import shutil
 import subprocess
 import textwrap
 
@@ -52,7 +51,7 @@ class Scripts(harness.Case):
 
     def run_scheduled(self, source, **options):
         hosts.need_module("socket")
-        shutil.copy(harness.TESTS / "programs/scheduler.lua", self.folder)
+        harness.copy(harness.TESTS / "programs/scheduler.lua", self.folder)
         return self.run_lua(SCHEDULED + textwrap.dedent(source), **options)
 
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import signal
 import time
 from pathlib import Path
@@ -37,7 +36,7 @@ def summary_of(profile):
 
 class Flight(harness.Case):
     def server(self, *steps):
-        shutil.copy(harness.TESTS / "programs/scheduler.lua", self.folder)
+        harness.copy(harness.TESTS / "programs/scheduler.lua", self.folder)
         return [hosts.need_module("socket"), harness.staged("programs/flight.lua"), *steps]
 
     def check_private_and_tidy(self):

@@ -3,7 +3,6 @@
 import os
 import pty
 import re
-import shutil
 import signal
 import time
 from pathlib import Path
@@ -68,7 +67,7 @@ class Terminal(harness.Case):
 
     def start_target(self, script=None, runtime=runtimes.BY_NAME["lua5.4"], before=()):
         hosts.need_module("socket")
-        shutil.copy(harness.TESTS / "programs/scheduler.lua", self.folder)
+        harness.copy(harness.TESTS / "programs/scheduler.lua", self.folder)
         script = script or harness.staged("programs/busy_server.lua")
         command = [*before, *runtime.command, script]
         self.target = self.spawn(*command, stderr=None, **harness.as_target())
