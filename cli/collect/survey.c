@@ -51,11 +51,8 @@ static bool list_threads(struct lp_collector *collector, struct lp_lua_global gl
     struct lp_lua_objects objects = {.at = lp_lua_first_object(global, memory)};
     while (objects.at && lp_time_now(&collector->timebase) < collector->now + MAX_WALK) {
         objects.left = MAX_OBJECTS;
-        for (uint64_t state;
-             objects.left && (state = lp_lua_next_thread(global, memory, &objects));) {
+        for (uint64_t state; (state = lp_lua_next_thread(global, memory, &objects));)
             lp_map_put(threads, state, 1);
-            objects.left--;
-        }
     }
     return objects.whole;
 }

@@ -4,6 +4,8 @@
 
 #define FIRST_MARK_ID 1000000000 /* above those of coroutines */
 
+#define GPU_TRACKS_TRIED 64 /* or a pile of overlapping zones would take quadratic time */
+
 struct gpu_zone {
     uint64_t begin, end;
     uint32_t path, depth;
@@ -119,7 +121,7 @@ static void write_gpu_zones(struct lp_trace_marks *marks, struct lp_zone_owner *
     LP_ARRAY(struct gpu_track) gpus = {0};
     LP_SORT(owner->gpu_zones, outer_first);
     LP_EACH (zone, owner->gpu_zones) {
-        size_t at = 0;
+        size_t at = gpus.count - LP_MIN(gpus.count, GPU_TRACKS_TRIED);
         while (at < gpus.count && !make_way(marks, &gpus.items[at], *zone)) at++;
         struct gpu_track *gpu = LP_AT(gpus, at);
         if (!gpu->track.tid) gpu->track = new_track(marks, thread->pid);

@@ -91,8 +91,9 @@ static bool is_last_thread(struct lp_lua_global global, uint64_t state) {
 
 uint64_t lp_lua_next_thread(struct lp_lua_global global, struct lp_memory *memory,
                             struct lp_lua_objects *objects) {
-    for (; objects->at && objects->left; objects->left--) {
+    while (objects->at && objects->left) {
         uint64_t object = objects->at;
+        objects->left--;
         unsigned type = lp_lua_object_type(global.layout, memory, object);
         bool last = is_last_thread(global, object);
         objects->at =

@@ -22,7 +22,7 @@
 /* A file unpacks to at most so many times its size, and the allowance. That ties the time and the
  * memory of reading to its size. The writer pads a block that would be smaller. */
 #define LP_MAX_EXPANSION 128
-#define LP_EXPANSION_ALLOWANCE (16u << 20)
+#define LP_EXPANSION_ALLOWANCE (4u << 20)
 
 /* Threads, their loops and their Luas cost a reader most. A file has no more of them than it has
  * bytes, and these. */

@@ -236,6 +236,14 @@ static bool ran_out(const char *stop, const char *end) {
            (stop[-1] == '"' && !memchr(stop, '\n', (size_t)(end - stop)));
 }
 
+/* In the file's last object, that stops cJSON where a missing end would. */
+static bool has_comma_before_brace(const struct parser *parser) {
+    const char *at = memrchr(parser->object, '}', (size_t)(parser->end - parser->object));
+    while (at && (unsigned char)*--at <= ' ') {
+    }
+    return at && *at == ',';
+}
+
 static char *read_fully(struct parser *parser) {
     if (*parser->object != '{' && !parser->file->state_count)
         return fault(
@@ -250,7 +258,7 @@ static char *read_fully(struct parser *parser) {
                      LP_MAX_OBJECT_MB);
     if (!object) {
         bool cut_off = !memchr(parser->object, '}', (size_t)(parser->end - parser->object)) ||
-                       parser->at + 1 >= parser->end;
+                       (parser->at + 1 >= parser->end && !has_comma_before_brace(parser));
         if (!cut_off) parser->object = parser->at;
         return fault(parser,
                      cut_off ? "the file ends inside this object" : "this is not valid JSON");

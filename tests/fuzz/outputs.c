@@ -116,27 +116,34 @@ void try_budget(struct lp_recording *recording, const struct lp_budget *budget) 
     lp_gauge_free(&gauge);
 }
 
-static void add_trial(struct lp_comparison *comparison, int side, struct lp_recording *recording,
+static bool add_trial(struct lp_comparison *comparison, int side, struct lp_recording *recording,
                       struct lp_window window) {
     struct lp_report report;
     struct lp_elapsed elapsed;
     lp_report_init(&report, window, analysis);
     lp_elapsed_init(&elapsed, &report.model);
-    REQUIRE(!lp_replay(recording, &report.model));
-    lp_side_add(&comparison->sides[side], &report, &elapsed, comparison->by_instructions);
+    char *problem = lp_replay(recording, &report.model);
+    bool is_read = !problem;
+    if (is_read)
+        lp_side_add(&comparison->sides[side], &report, &elapsed, comparison->by_instructions);
+    else
+        free(elapsed.edges.items);
+    free(problem);
     lp_report_free(&report);
+    return is_read;
 }
 
-/* The recording is compared with its own start. */
+/* The recording is compared with its own start, if that can be read alone. */
 void try_comparison(struct lp_recording *recording, struct lp_window window, bool by_instructions) {
     struct lp_comparison comparison;
     struct lp_outcome outcome = {"compare"};
     struct text json;
     lp_comparison_init(&comparison);
     comparison.by_instructions = by_instructions;
-    add_trial(&comparison, LP_BASE, recording,
-              (struct lp_window){window.begin, window.begin + recording->length / 2 + 1});
-    add_trial(&comparison, LP_NEW, recording, window);
+    struct lp_window start = {window.begin, window.begin + recording->length / 2 + 1};
+    REQUIRE(add_trial(&comparison, LP_BASE, recording, start) ||
+            add_trial(&comparison, LP_BASE, recording, window));
+    REQUIRE(add_trial(&comparison, LP_NEW, recording, window));
     lp_comparison_judge(&comparison);
     lp_comparison_present(&comparison, &outcome);
     if (comparison.ruling == LP_UNDECIDED) lp_outcome_refuse(&outcome, lp_copy("Too few runs."));

@@ -5,8 +5,8 @@
 #include "src/record/writer.h"
 #include "src/view/sheet.h"
 #include "src/view/statemap_file.h"
+#include "tests/unit/exported.h"
 #include "tests/unit/forge.h"
-#include "tests/unit/story.h"
 #include "tests/unit/unit.h"
 
 #define RECORD(records, kind, ...)                                                                 \
@@ -154,6 +154,22 @@ TEST(a_long_chain_of_resumes_ends) {
     lp_model_free(&model);
 }
 
+/* The same, if each were tried on every track. */
+TEST(a_pile_of_gpu_zones_is_exported) {
+    enum { ZONES = 300000 };
+    struct story story = STORY(10, THREAD(0, 1));
+    while (story.count <= ZONES)
+        *LP_APPEND(story) = (struct lp_event){9, LP_EVENT_GPU_ZONE, 1, 0, RARE_BODY, 5, 5};
+    struct output output = export_as("trace", 0, story, LP_WHOLE);
+    size_t found = 0;
+    for (char *at = output.text;
+         (at = memmem(at + 1, output.size - (size_t)(at + 1 - output.text), "\"rare\"", 6));)
+        found++;
+    ck_assert_uint_eq(found, (size_t)2 * ZONES);
+    free(output.text);
+    free(story.items);
+}
+
 #define METADATA "{\"start\":[0,0],\"states\":{\"a\":{\"value\":0}}}\n"
 
 /* `row` may have its number in it. */
@@ -185,6 +201,11 @@ TEST(a_huge_object_is_no_statemap) {
 TEST(a_slip_in_a_large_statemap_is_still_called_one) {
     expect_statemap_fault(METADATA "{\"time\":0\n", "{\"time\":#,\"entity\":\"a\",\"state\":0}\n",
                           200000, "line 3: this is not valid JSON");
+}
+
+TEST(a_comma_too_many_at_the_end_is_no_cut) {
+    expect_statemap_fault(METADATA "{\"time\":0, }\n", "", 0, "line 2: this is not valid JSON");
+    expect_statemap_fault(METADATA "{\"a\":{\"b\":0}", "", 0, "line 2: the file ends inside");
 }
 
 TEST(too_many_entities_are_refused) {

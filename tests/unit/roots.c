@@ -1,5 +1,6 @@
 #include "src/lua/roots.h"
 
+#include "src/lua/global.h"
 #include "src/lua/spin.h"
 #include "src/lua/thread.h"
 #include "tests/unit/unit.h"
@@ -96,6 +97,18 @@ TEST(a_census_passes_an_object_that_is_being_made) {
     build(0);
     store(OBJECT(0) + 8, 0);
     EXPECT(count(LP_LUA_54) == OBJECTS / 4 - 1, "the newest has no type");
+}
+
+TEST(a_walk_round_a_circle_of_coroutines_ends) {
+    struct lp_lua_layout layout = layout_of(LP_LUA_54);
+    struct lp_lua_objects objects = {FIRST, .left = 10};
+    size_t found = 0;
+    build(0);
+    store(FIRST, FIRST);
+    store(FIRST + 8, LP_T_THREAD);
+    struct lp_lua_global global = lp_lua_global_at(&layout, &memory, GLOBAL);
+    while (found <= 10 && lp_lua_next_thread(global, &memory, &objects)) found++;
+    ck_assert(found == 10 && !objects.whole);
 }
 
 TEST(a_closed_state_is_not_open) {
