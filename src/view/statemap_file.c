@@ -248,7 +248,7 @@ static char *read_fully(struct parser *parser) {
     if (*parser->object != '{' && !parser->file->state_count)
         return fault(
             parser,
-            "it is not a luaprof recording, and no statemap: a JSON object should start here");
+            "a JSON object should start here; it is not a luaprof recording, nor a statemap");
     if (*parser->object != '{') return fault(parser, "a JSON object should start here");
     size_t left = (size_t)(parser->end - parser->object), most = (size_t)LP_MAX_OBJECT_MB << 20;
     cJSON *object =

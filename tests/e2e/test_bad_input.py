@@ -158,7 +158,8 @@ class Costly(Files):
             record(YIELD, coroutine, name),
         ]
         report = self.assert_read(self.file("sparse.luaprof", recording(block(b"".join(records)))))
-        self.assertEqual([(c["body"]["name"], c["resumes"]) for c in report["coroutines"]], [("f", 1)])
+        [found] = report["coroutines"]
+        self.assertEqual((found["body"]["name"], found["resumes"]), ("f", 1))
 
     def test_a_real_crowd_fits_the_same(self):
         run = self.profile(need_program("lua5.4"), self.write("crowd.lua", CROWD))

@@ -75,8 +75,10 @@ void try_exports(struct lp_recording *recording, struct lp_window window, unsign
         struct text text;
         REQUIRE(!lp_export_read(&job));
         REQUIRE(!lp_export_write(&job, is_trace || is_map ? text_open(&text) : nowhere));
-        if (is_trace) require_json(&text);
-        if (is_map) require_statemap(&text);
+        if (is_trace)
+            require_json(&text);
+        else if (is_map)
+            require_statemap(&text);
         lp_export_free(&job);
     }
 }

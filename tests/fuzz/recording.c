@@ -68,8 +68,8 @@ static void take(const uint8_t *bytes, size_t size) {
     unsigned choices = bytes[0];
     struct lp_window window = LP_WHOLE;
     struct lp_recording file = wrap(bytes + 2, bytes + size, choices & IS_CUT_OFF);
-    if (bytes[1]) window.begin = (bytes[1] & 15) * 40 * MS;
-    if (bytes[1] >> 4) window.end = window.begin + (bytes[1] >> 4) * 40 * MS;
+    if (bytes[1]) window.begin = 40 * MS * (bytes[1] & 15);
+    if (bytes[1] >> 4) window.end = window.begin + 40 * MS * (bytes[1] >> 4);
     if (try_report(&file, window)) switch (choices >> COMMAND_SHIFT & 3) {
         case 0: try_exports(&file, window, choices & 7); break;
         case 1: try_sheet(&file, window, choices & IS_SMALL); break;

@@ -128,7 +128,7 @@ TEST(the_most_monotonous_program_is_still_read) {
     static char line[LP_MAX_LOG];
     struct story story = STORY(1, THREAD(0, 1));
     memset(line, 'x', sizeof line - 1);
-    while (story.count < 2 * LP_EXPANSION_ALLOWANCE / sizeof line)
+    while (story.count < (size_t)2 * LP_EXPANSION_ALLOWANCE / sizeof line)
         *LP_APPEND(story) = EVENT(0, LOG, .thread = 1, .text = line);
     struct lp_recording file = story_record(story, 0);
     struct tally *tally = tally_new(LP_WHOLE);
