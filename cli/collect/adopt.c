@@ -142,8 +142,8 @@ static void list_claims(struct lp_collector *collector, struct lp_shared_pool *p
         for (uint64_t bits = pool->map.header->slots_taken[word] & ~pool->adopted[word];
              bits && !pool->is_damaged; bits &= bits - 1) {
             struct lp_slot *slot = &pool->map.slots[word * 64 + (size_t)__builtin_ctzll(bits)];
-            uint32_t seal = slot->live;
-            if (!seal) continue;
+            uint32_t links = slot->links, seal = slot->live; /* a thread seals, and then links */
+            if (!seal && !links) continue;
             struct claim claim = {pool, slot, slot->identity, seal};
             if (seal != lp_identity_seal(&claim.identity)) {
                 lp_pool_condemn(collector, pool);

@@ -128,7 +128,7 @@ static void observe(struct lp_collector *collector, struct lp_track *track) {
     lp_found_observe(collector, track);
     lp_waits_observe(collector, track);
     if (track->source == LP_FROM_PROC) lp_poll_track(collector, track);
-    if (track->source == LP_FROM_ITSELF && track->stream.has_exited &&
+    if (track->source == LP_FROM_ITSELF && track->stream.has_exited && !track->seen_call_stamp &&
         track->ledger.active + LP_LAG / 2 < collector->now)
         lp_track_retire(collector, track, track->ledger.active);
 }
@@ -209,7 +209,7 @@ uint64_t lp_collector_tick(struct lp_collector *collector) {
 
 void lp_collector_send_line(struct lp_collector *collector, const char *line) {
     char cut[LP_CONSOLE_LINE] = "";
-    strncat(cut, line, sizeof cut - 1);
+    snprintf(cut, sizeof cut, "%s", line);
     LP_EACH (pool, collector->pools) {
         struct lp_pool_header *header = (*pool)->map.header;
         uint32_t sent = (*pool)->lines_sent++;

@@ -22,13 +22,13 @@ bool lp_is_possible_loss(const struct lp_collector *collector, uint64_t known, u
 /* A writer counts its claim just after making it, so a few may be uncounted. */
 static bool is_bitmap_sound(const _Atomic uint64_t *bits, const _Atomic uint32_t *claims,
                             const uint64_t *in_use, uint32_t freed, uint32_t count) {
-    int64_t taken = 0;
+    int64_t least = (int32_t)(*claims - freed), taken = 0;
     for (size_t word = 0; word < count / 64; word++) {
         uint64_t value = bits[word];
         if (in_use[word] & ~value) return false;
         if (value) taken += __builtin_popcountll(value);
     }
-    return taken <= (int64_t)(int32_t)(*claims - freed) + count / 4;
+    return taken >= least && taken <= (int64_t)(int32_t)(*claims - freed) + count / 4;
 }
 
 static bool is_header_sound(const struct lp_collector *collector,

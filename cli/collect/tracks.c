@@ -72,10 +72,9 @@ void lp_track_enter_image(struct lp_track *track, struct lp_process_image *image
 /* The thread will write no more to its slot. */
 static void release_slot(struct lp_collector *collector, struct lp_track *track, uint64_t time) {
     if (!track->image) return;
-    if (track->stream.slot) {
-        lp_counts_read(collector, track);
-        lp_stream_close(&track->stream);
-    }
+    if (track->stream.slot) lp_counts_read(collector, track);
+    lp_track_shun_damage(collector, track);
+    if (track->stream.slot) lp_stream_close(&track->stream);
     track->image = NULL;
     track->call_stamp = 0;
     track->found.count = 0;

@@ -66,11 +66,12 @@ void lp_warn_miscount(struct lp_collector *collector, const char *reason) {
 void lp_warn_damage(struct lp_collector *collector) {
     if (collector->has_damage) return;
     collector->has_damage = true;
-    warn(collector, true,
-         lp_format("The data is damaged: after %s the program wrote over the memory that it shares "
-                   "with luaprof. From there on its states are unknown, and its events are missing "
-                   "and not counted. Look for a stray write, as with AddressSanitizer.",
-                   lp_show_time(collector->merged).text));
+    warn(
+        collector, true,
+        lp_format("The data is damaged: some time after %s, the program wrote over the memory that "
+                  "it shares with luaprof. From then on its states are unknown, and its events are "
+                  "missing and not counted. Look for a stray write, as with AddressSanitizer.",
+                  lp_show_time(collector->merged).text));
     lp_warn_miscount(collector, "the program wrote over the counters or the events");
 }
 

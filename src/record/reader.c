@@ -324,7 +324,7 @@ char *lp_replay(struct lp_recording *recording, struct lp_model *model) {
                     status == DAMAGED ? "damaged" : "cut off", lp_show_time(reader.time).text);
         if (reader.write_error)
             lp_run_warn(&model->run,
-                        "No more could be written (%s). Make room, or use --keep-last.",
+                        "No more could be written (%s). Make room, or raise the limit.",
                         strerror(reader.write_error));
     }
     lp_model_finish(model, reader.time);

@@ -29,6 +29,7 @@ MAY_SHARE = {
     "test_docs",
     "test_doctor",
     "test_dump",
+    "test_faults",
     "test_export_marks",
     "test_exports",
     "test_install",

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import attaching
 import harness
+import runtimes
 from harness import LUAPROF, Profile, as_ordinary_user, execute, wait_until
 
 RESUME = "local function steps() while true do coroutine.yield() end end "
@@ -93,7 +94,7 @@ class Garbage(Case):
         self.assertLessEqual(profile.resumes, resumes)
         self.assertLessEqual({group["name"] for group in report["coroutines"]}, {"worker"})
         self.assertLessEqual({thread["name"] for thread in report["threads"]}, {"lua5.4", "sh", ""})
-        self.assertEqual(report["lost_events"], 0)
+        self.assertLessEqual(report["lost_events"], 2 * resumes)
         self.assertLess(report["duration_ns"], harness.TIMEOUT * 1000 * harness.MS)
 
     def cases(self, parts, hows):
@@ -109,6 +110,28 @@ class Garbage(Case):
                 profile, resumes = self.run_scribbled(*case)
                 if case[0] != "chunks" or profile.resumes != resumes:  # it may miss what is unread
                     self.assert_no_fiction(profile, resumes)
+
+    def test_over_events_that_are_still_unread(self):
+        for *words, scheduler in self.cases(("chunks", "slots", "slot bits"), ("random", "zeros")):
+            run = self.start(*self.command(*words, 2), options=[scheduler], env=self.environment)
+            run.stdout.readline()
+            run.send_signal(signal.SIGSTOP)
+            wait_until(lambda pid=run.pid: harness.process_state(pid) == "T", "the stop")
+            print(file=run.stdin, flush=True)
+            resumes = int(run.stdout.readline())
+            run.send_signal(signal.SIGCONT)
+            self.assert_no_fiction(self.finish(run, 3), resumes)
+
+    def test_the_rest_is_unknown_and_not_blamed(self):
+        source = SHORT.replace(ENDING, "io.read() ")
+        source += "require('scribbler')('all', 'random', 1) os.execute('sleep 0.3') step()"
+        run = self.start(*lua(source), env=self.environment)
+        wait_until(Path(f"{run.base}.luaprof").exists, "the recording")
+        wait_until(lambda: resumes_in(self.report(run.base)) == 100, "the resumes")
+        profile = self.finish(run)
+        self.assertGreater(profile.thread("lua5.4")["state_ns"]["unknown"], 200 * harness.MS)
+        self.assertEqual((profile.resumes, profile.report["findings"]), (100, []))
+        self.assertNotIn("none lost", profile.process.stderr)
 
     def test_stray_words_that_look_possible(self):
         for case in self.cases(("header", "slots", "chunks", "all"), ["words"]):
@@ -179,6 +202,17 @@ class NoRoom(Case):
                 if (copy / "out.json").exists():
                     Profile(copy / "out")
 
+    def test_attach_on_a_full_disk(self):
+        puppet = self.puppet()
+        prefix = self.inside("mkdir disk; mount -t tmpfs -o size=64k tmpfs disk")
+        script = '"$@"; status=$?; cp disk/out.luaprof .; exit $status'
+        words = ["sh", "-c", script, "sh", LUAPROF, "attach", "-o", "disk/out", puppet.pid]
+        process = self.spawn(*prefix, *words)
+        while process.poll() is None:
+            self.tell(puppet, "resume 10000")
+        self.assertEqual((process.returncode, self.end(puppet)), (2, ""))
+        self.assert_cut_off(self.report(self.folder / "out"), "No space left")
+
     def test_file_size_limit(self):
         for size in (1000, 200_000):
             settings = {"preexec_fn": limiting_files(size), **as_ordinary_user()}
@@ -191,11 +225,15 @@ class NoRoom(Case):
         self.assertEqual((done.returncode, done.stdout, self.files()), (125, "", []))
 
     def test_attach_under_a_file_size_limit(self):
+        """The pool is a file too. The first limit leaves room for the smallest."""
         puppet = self.puppet()
         user = {"preexec_fn": limiting_files(2_200_000), **as_ordinary_user()}
         process = self.attach(puppet.pid, user=user)
+        execute(
+            "prlimit", f"--pid={process.pid}", "--fsize=50000", check=True, **as_ordinary_user()
+        )
         while process.poll() is None:
-            self.tell(puppet, "resume 50000")
+            self.tell(puppet, "resume 10000")
         self.assertEqual((process.returncode, self.end(puppet)), (2, ""))
         self.assert_cut_off(self.report(process.base), "File too large")
 
@@ -356,6 +394,21 @@ class Surroundings(Case):
                 self.assertIn(cause, warnings_in(profile.report))
             else:
                 self.assertEqual((profile.resumes, profile.report["scheduler"]), (100, "proc"))
+
+    def test_attach_to_a_program_that_may_not_write_code(self):
+        puppet = self.puppet(*harness.refusing("code_writes"), "lua5.4")
+        process = self.attach("--inject", puppet.pid)
+        self.tell(puppet, "resume 100")
+        self.assertRegex(warnings_in(self.detach(process).report), "not hooked.*writing to code")
+        self.assertEqual(self.end(puppet), "")
+
+    def test_attach_beside_a_sanitizer_or_another_preload(self):
+        host = harness.compile_c("programs/lua_host.c", flags=("-fsanitize=address",))
+        jemalloc = f"LD_PRELOAD={runtimes.library_file('libjemalloc.so.2')}"
+        for command in (["ASAN_OPTIONS=detect_leaks=0", host], [jemalloc, "lua5.4"]):
+            puppet = self.puppet("env", *command)
+            self.check_records(puppet)
+            self.assertEqual(self.end(puppet), "")
 
     def test_under_another_luaprof(self):
         for scheduler in self.each_scheduler():
