@@ -38,6 +38,7 @@ static void use_pool(struct lp_pool_header *header, uint32_t count) {
 static void *map_segment(unsigned long id, size_t size) {
     struct shmid_ds segment;
     bool fits = shmctl((int)id, IPC_STAT, &segment) == 0 && segment.shm_segsz == size;
+    if (fits && !segment.shm_cpid) last_namespace = LP_INNER_NAMESPACE; /* it hides the launcher */
     return fits ? shmat((int)id, NULL, 0) : MAP_FAILED;
 }
 
@@ -104,8 +105,11 @@ static void map_process(void) {
 
 static void begin_image(struct lp_process *process) {
     struct stat namespace;
-    if (stat("/proc/self/ns/pid", &namespace) == 0) last_namespace = namespace.st_ino;
     process->pid = getpid();
+    if (stat("/proc/self/ns/pid", &namespace) == 0)
+        last_namespace = namespace.st_ino;
+    else if (last_image && process->pid == 1)
+        last_namespace = LP_INNER_NAMESPACE;
     process->pid_namespace = last_namespace;
     process->parent_image = last_image;
     LP_STORE(process->lines_taken, LP_LOAD(lp_session.pool.header->lines_sent));

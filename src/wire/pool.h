@@ -79,10 +79,12 @@ static inline bool lp_pool_is_open(const struct lp_pool_header *header) {
     return atomic_load_explicit(&header->launcher, memory_order_acquire) & 0x3fffffff;
 }
 
+#define LP_INNER_NAMESPACE 1 /* not the launcher's, and without a /proc to tell which */
+
 /* Ids are those that the thread sees, in its own pid namespace. */
 struct lp_identity {
     int32_t pid, tid;
-    uint64_t pid_namespace; /* inode, or 0 if unknown */
+    uint64_t pid_namespace; /* inode, LP_INNER_NAMESPACE, or 0 if unknown */
     uint64_t image;         /* differs after each fork and exec */
     uint64_t parent_image;  /* after a fork, the parent's; after an exec, 0 */
     uint64_t stamp;         /* when the slot was claimed */

@@ -312,9 +312,10 @@ class Killed(Case):
 
 class Surroundings(Case):
     FAMILY = RESUME + (
-        "for _ = 1, 100 do step() end "
+        "for _ = 1, 50 do step() end "
         f"os.execute({json.dumps('lua5.4 -e ' + shlex.quote(SHORT) + ' >/dev/null; sleep 0.15')}) "
-        "local stop = os.clock() + 0.1 while os.clock() < stop do end" + ENDING
+        "local stop = os.clock() + 0.1 while os.clock() < stop do end "
+        "for _ = 1, 50 do step() end" + ENDING
     )
 
     def check_family(self, prefix, warning=None, **options):
@@ -344,6 +345,17 @@ class Surroundings(Case):
 
     def test_first_process_of_a_container(self):
         self.check_family(self.inside(":", "--pid", "--fork", "--mount-proc", "--ipc"))
+
+    def test_a_sandbox_with_its_own_ids_and_no_proc(self):
+        """Outside, its ids mean other threads or none, whose ends must not pass for its own."""
+        hide = 'mount -t tmpfs tmpfs /proc; exec unshare --pid --fork sh -c \'"$@"; exit\' sh "$@"'
+        sandbox = self.inside(hide)
+        outside = ["unshare", "--pid", "--fork", "--mount-proc"]  # where small ids are in use
+        for scheduler in self.each_scheduler():
+            words = [f"--scheduler={scheduler}", *sandbox, *lua(self.FAMILY)]
+            profile = Profile(*self.run_behind(outside, *words))
+            self.assertEqual(profile.resumes, 200)
+            self.assertNotIn("damaged", warnings_in(profile.report))
 
     def test_attach_without_proc(self):
         puppet = self.puppet()
