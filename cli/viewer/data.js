@@ -28,7 +28,8 @@
  * @property {[string, string][]} states names and colours
  * @property {[number, number, string, string][]} tags state, stack, call and note, from tag 1
  * @property {[string, string, string, string, number, number, number, number][]} rows
- * @property {{lua: string, resumes: number, lost: number, stall: number, warnings: string[]}} [run]
+ * @property {{lua: string, resumes: number, lost: number, hasBlindSpot: boolean,
+ *   stall: number, warnings: string[]}} [run]
  * @property {Finding[]} [findings]
  * @property {Record<number, {first: number, lines: string[]}>} [sources] by stack
  * @property {[string, string, number, number][]} [functions] name, file, first line, is the user's
