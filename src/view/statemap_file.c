@@ -151,8 +151,8 @@ static char *read_metadata(struct parser *parser, const cJSON *object) {
         return fault(parser,
                      "a statemap starts with its metadata, which has \"start\" and \"states\"");
     if (!cJSON_IsArray(start) || !whole_of(cJSON_GetArrayItem(start, 0), &seconds) ||
-        !whole_of(cJSON_GetArrayItem(start, 1), &nanoseconds) || seconds >= MAX_TIME / SECOND ||
-        nanoseconds >= MAX_TIME)
+        !whole_of(cJSON_GetArrayItem(start, 1), &nanoseconds) || seconds > UINT64_MAX / SECOND ||
+        nanoseconds > UINT64_MAX - seconds * SECOND)
         return fault(parser, "\"start\" must be [seconds, nanoseconds] since 1970");
     if (cJSON_GetArraySize(states) > LP_MAX_STATES)
         return fault(parser, "there are more than %d states", LP_MAX_STATES);

@@ -77,6 +77,13 @@ static void try_walk(struct garbage *garbage) {
     try_frames(garbage, lp_lua_walk(LUA, garbage->state, garbage->choices & HAS_YIELDED));
 }
 
+/* As if the inner frames of a deep stack had been passed. */
+static void try_deep_walk(struct garbage *garbage) {
+    struct lp_lua_walk walk = lp_lua_walk(LUA, garbage->state, false);
+    walk.depth = LP_INNER_FRAMES;
+    try_frames(garbage, walk);
+}
+
 static void try_running(struct garbage *garbage) {
     try_frames(garbage, lp_lua_walk_in_call(LUA, garbage->state));
 }
@@ -143,8 +150,8 @@ static void try_roots(struct garbage *garbage) {
 }
 
 static void (*const parts[])(struct garbage *) = {
-    try_walk,    try_running, try_any_line, try_any_name, try_any_loop,
-    try_any_fit, try_module,  try_thread,   try_heap,     try_roots};
+    try_walk,   try_running, try_any_line, try_any_name, try_any_loop, try_any_fit,
+    try_module, try_thread,  try_heap,     try_roots,    try_deep_walk};
 
 static void take(const uint8_t *bytes, size_t size) {
     struct head head;
@@ -172,6 +179,28 @@ static void add_memory(struct head head, const uint8_t *bytes, size_t size) {
     free(input);
 }
 
+/* Of LuaJIT, which fake_lua.c cannot build, just one function. The state's address is its
+ * closure's. It calls a local variable. */
+static void add_jit_function(struct head head) {
+    enum { CODE_AT = 256, NAMES_AT = 320, LINES_AT = 336 };
+    const struct lp_lua_layout layout =
+        head.family ? lp_lua_stock_layout(LP_LUA_JIT, 0) : lp_lua_narrow_jit_layout();
+    const uint32_t proto = CODE_AT - layout.proto[LP_P_CODE];
+    const uint32_t words[][2] = {{0, FAKE_BASE + CODE_AT + 12},
+                                 {layout.closure, FAKE_BASE + CODE_AT},
+                                 {proto + layout.proto[LP_P_CODE_SIZE], 4},
+                                 {proto + layout.proto[LP_P_LINES], FAKE_BASE + LINES_AT},
+                                 {proto + layout.proto[LP_P_LOCALS], FAKE_BASE + NAMES_AT},
+                                 {CODE_AT + 4, 0x0112},     /* MOV 1, 0 */
+                                 {CODE_AT + 8, 0x01010142}, /* CALL 1 */
+                                 {NAMES_AT, 0x04000066}};   /* "f", from 0 for 4 instructions */
+    uint8_t bytes[384] = {0};
+    for (size_t i = 0; i < LP_COUNT(words); i++) memcpy(bytes + words[i][0], &words[i][1], 4);
+    bytes[proto + layout.reference + 1] = LP_JIT_PROTO;
+    head.state = 0;
+    add_memory(head, bytes, sizeof bytes);
+}
+
 /* A family starts from the nearest one that fake_lua.c can build, and from a flow of zeros. */
 static void sow(void) {
     static const uint8_t zeros[256];
@@ -183,6 +212,7 @@ static void sow(void) {
                                 (uint32_t)(lua->state - FAKE_BASE)};
             if (!part) head.choices |= IS_FITTED;
             add_memory(head, lua->bytes, lua->used);
+            if (family % LP_LUA_JIT == 0) add_jit_function(head);
             head.choices |= FLOWS;
             add_memory(head, zeros, sizeof zeros);
         }

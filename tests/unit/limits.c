@@ -208,6 +208,17 @@ TEST(a_comma_too_many_at_the_end_is_no_cut) {
     expect_statemap_fault(METADATA "{\"a\":{\"b\":0}", "", 0, "line 2: the file ends inside");
 }
 
+TEST(a_statemap_from_any_wall_clock_reads_back) {
+    struct story story = STORY(9, EVENT(0, BEGIN, .value = UINT64_MAX, .text = ""), THREAD(0, 1));
+    struct output output = export_as("statemap", 0, story, LP_WHOLE);
+    struct lp_statemap_file file;
+    ck_assert_pstr_eq(lp_statemap_parse(&file, output.text, output.size, NULL), NULL);
+    ck_assert_uint_eq(file.start, UINT64_MAX);
+    lp_statemap_file_free(&file);
+    free(output.text);
+    free(story.items);
+}
+
 TEST(too_many_entities_are_refused) {
     expect_statemap_fault(METADATA, "{\"time\":0,\"entity\":\"#\",\"state\":0}\n",
                           LP_MAX_ENTITIES + 1, "line 1000002: there are more than 1,000,000");
