@@ -37,12 +37,14 @@ AC_ARG_ENABLE([sanitizers],
   [AS_HELP_STRING([--enable-sanitizers], [build all but the preloaded library with ASan and UBSan])])
 AS_IF([test "$enable_sanitizers" = yes],
   [SANITIZERS="-fsanitize=address,undefined -fno-sanitize-recover=all"])
-dnl With clang, such a build also tells libFuzzer what each input reaches.
+dnl With clang, such a build also tells libFuzzer what each input reaches. The depth of the
+dnl stack is left out, since it differs from run to run.
 have_fuzzer=no
 AS_IF([test "$enable_sanitizers" = yes],
   [AC_COMPILE_IFELSE([AC_LANG_PROGRAM([[#ifndef __clang__
 #error
-#endif]])], [have_fuzzer=yes SANITIZERS="$SANITIZERS -fsanitize=fuzzer-no-link"])])
+#endif]])], [have_fuzzer=yes
+    SANITIZERS="$SANITIZERS -fsanitize=fuzzer-no-link -fno-sanitize-coverage=stack-depth"])])
 AM_CONDITIONAL([HAVE_FUZZER], [test "$have_fuzzer" = yes])
 AC_SUBST([SANITIZERS])
 

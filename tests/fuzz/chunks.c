@@ -60,7 +60,7 @@ static uint32_t claim_chunk(struct program *program) {
 /* The threads have no pid, so they are nobody's that could be read. Two share a process. */
 static struct program begin(int fd) {
     made_up_time = START;
-    struct lp_collector *collector = lp_collector_alloc();
+    struct lp_collector *collector = lp_alloc(sizeof *collector); /* with no look at the TSC */
     collector->timebase = (struct lp_timebase){LP_CLOCK_MONOTONIC, .first_monotonic = START,
                                                .least_stamp = START, .rate = 1};
     collector->scan_times[1] = UINT64_MAX / 2;
