@@ -179,9 +179,12 @@ static void put_long(unsigned type, const void *head, size_t size, const char *t
     append(&input, (char[16]){0}, lp_record_padded(size + length) - size - length);
 }
 
+/* Static, so that its padding is zeros and the seeds are the same every time. */
 #define PUT(type, name, text, ...)                                                                 \
-    put_long(LP_LONG_##type, &(struct lp_long_##name){__VA_ARGS__}, sizeof(struct lp_long_##name), \
-             text, sizeof(text))
+    do {                                                                                           \
+        static const struct lp_long_##name head = {__VA_ARGS__};                                   \
+        put_long(LP_LONG_##type, &head, sizeof head, text, sizeof(text));                          \
+    } while (0)
 
 static void put_names(void) {
     PUT(RUNTIME, runtime, "Lua 5.4.6\0lua\0", 0, 0, LP_LUA_54, 6, LP_ROUTE_PATCHED);
@@ -197,8 +200,9 @@ static void put_names(void) {
     PUT(STACK_END, stack_end, "", 5, 4, 1);
 }
 
-static void put_coroutine(uint64_t state, unsigned ending) {
-    PUT(START, start, "", state, 0x9000, 4);
+static void put_coroutine(unsigned ending) {
+    const uint64_t state = 0x1000;
+    PUT(START, start, "", 0x1000, 0x9000, 4);
     put(LP_RECORD_ZONE, 6, lp_zone_word(1, 5));
     PUT(NAME, source, "", 6);
     put(LP_RECORD_YIELD, 5, state);
@@ -222,14 +226,14 @@ static void sow(void) {
     for (unsigned thread = 0; thread < THREADS; thread++) {
         put(0, SWITCH_THREAD, thread);
         put_names();
-        put_coroutine(0x1000, LP_RECORD_YIELD + thread);
+        put_coroutine(LP_RECORD_YIELD + thread);
         PUT(WAIT, wait, "/file", START + LP_MS, {LP_MS, 1, 1}, 1, 5);
         put(0, TICK, 70);
         put(0, NEXT_CHUNK, 0);
         put_marks();
         put(0, COUNT, 5);
         put(0, CALL, thread);
-        PUT(NOTICE, notice, "", thread);
+        PUT(NOTICE, notice, "", LP_NOTICE_LAYOUT);
         PUT(LOST, lost, "", START);
         for (unsigned kind = LP_RECORD_REFUSED; kind <= LP_RECORD_CENSUS_END; kind++)
             put(kind, 0, kind % 3 == 2 ? 0x9000 : 0x1000);
