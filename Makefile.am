@@ -5,14 +5,14 @@ AM_CFLAGS = $(COMMON_CFLAGS) $(SANITIZERS) $(DEPS_CFLAGS)
 
 # What both the target and the launcher run.
 guest_sources = \
-	src/wire/attach.h src/wire/calls.c src/wire/calls.def src/wire/calls.h src/wire/peer.c \
-	src/wire/peer.h src/wire/pool.h src/wire/records.h src/wire/stamp.h src/wire/text.h \
-	src/lua/api.c src/lua/api.h src/lua/call_site.c src/lua/fit.c src/lua/fit.h \
-	src/lua/function.c src/lua/function.h src/lua/global.c src/lua/global.h src/lua/layout.c \
-	src/lua/layout.h src/lua/memory.h src/lua/modules.c src/lua/names.h src/lua/roots.c \
-	src/lua/roots.h src/lua/running.c src/lua/running.h src/lua/spin.c src/lua/spin.h \
-	src/lua/thread.c src/lua/thread.h src/lua/walk.c src/lua/walk.h src/elf/image.c \
-	src/elf/image.h src/arch/code.h
+	src/wire/attach.h src/wire/calls.c src/wire/calls.def src/wire/calls.h src/wire/mix.h \
+	src/wire/peer.c src/wire/peer.h src/wire/pool.h src/wire/records.h src/wire/stamp.h \
+	src/wire/text.h src/lua/api.c src/lua/api.h src/lua/call_site.c src/lua/fit.c \
+	src/lua/fit.h src/lua/function.c src/lua/function.h src/lua/global.c src/lua/global.h \
+	src/lua/layout.c src/lua/layout.h src/lua/memory.h src/lua/modules.c src/lua/names.h \
+	src/lua/roots.c src/lua/roots.h src/lua/running.c src/lua/running.h src/lua/spin.c \
+	src/lua/spin.h src/lua/thread.c src/lua/thread.h src/lua/walk.c src/lua/walk.h \
+	src/elf/image.c src/elf/image.h src/arch/code.h
 if X86_64
 guest_sources += src/arch/x86_64.c
 else
@@ -103,12 +103,8 @@ endif
 
 bin_PROGRAMS = cli/luaprof
 cli_luaprof_SOURCES = \
-	cli/attach.c cli/check.c cli/compare.c cli/descriptors.c cli/descriptors.h \
-	cli/destination.c cli/destination.h cli/doctor.c cli/dump.c cli/export.c cli/flight.c \
-	cli/flight.h cli/gate.c cli/gate.h cli/input.c cli/input.h cli/main.c cli/message.c \
-	cli/message.h cli/options.c cli/options.h cli/output.c cli/output.h cli/program.c \
-	cli/program.h cli/progress.c cli/progress.h cli/report.c cli/results.c cli/results.h \
-	cli/run.c cli/top.c cli/view.c
+	cli/attach.c cli/check.c cli/compare.c cli/doctor.c cli/dump.c cli/export.c cli/main.c \
+	cli/report.c cli/run.c cli/top.c cli/view.c
 cli_luaprof_SOURCES += \
 	cli/attach/access.c cli/attach/access.h cli/attach/attachment.c cli/attach/attachment.h \
 	cli/attach/borrow.c cli/attach/borrow.h cli/attach/edits.c cli/attach/edits.h \
@@ -120,14 +116,15 @@ cli_luaprof_SOURCES += \
 	cli/collect/adopt.c cli/collect/clock.c cli/collect/clock.h cli/collect/collector.c \
 	cli/collect/collector.h cli/collect/console.c cli/collect/console.h \
 	cli/collect/coroutines.c cli/collect/counts.c cli/collect/damage.c \
-	cli/collect/descriptions.c cli/collect/found.c cli/collect/frames.c cli/collect/frames.h \
-	cli/collect/heaps.c cli/collect/internal.h cli/collect/join.c cli/collect/join.h \
-	cli/collect/marks.c cli/collect/merge.c cli/collect/outside.c cli/collect/perf.c \
-	cli/collect/polling.c cli/collect/pools.c cli/collect/pools.h cli/collect/procfs.c \
-	cli/collect/procfs.h cli/collect/queue.c cli/collect/queue.h cli/collect/remote.c \
-	cli/collect/remote.h cli/collect/sampler.c cli/collect/stream.c cli/collect/survey.c \
-	cli/collect/symbols.c cli/collect/symbols.h cli/collect/tracks.c cli/collect/waits.c \
+	cli/collect/descriptions.c cli/collect/found.c cli/collect/heaps.c cli/collect/internal.h \
+	cli/collect/join.c cli/collect/join.h cli/collect/marks.c cli/collect/merge.c \
+	cli/collect/outside.c cli/collect/perf.c cli/collect/polling.c cli/collect/pools.c \
+	cli/collect/pools.h cli/collect/queue.c cli/collect/queue.h cli/collect/sampler.c \
+	cli/collect/stream.c cli/collect/survey.c cli/collect/tracks.c cli/collect/waits.c \
 	cli/collect/warnings.c cli/collect/zones.c
+cli_luaprof_SOURCES += \
+	cli/common/flight.c cli/common/flight.h cli/common/gate.c cli/common/gate.h \
+	cli/common/options.c cli/common/options.h cli/common/results.c cli/common/results.h
 cli_luaprof_SOURCES += \
 	cli/doctor/checks.h cli/doctor/machine.c cli/doctor/target.c
 cli_luaprof_SOURCES += \
@@ -135,6 +132,10 @@ cli_luaprof_SOURCES += \
 	cli/inspect/internal.h cli/inspect/list.c cli/inspect/maps.c cli/inspect/maps.h \
 	cli/inspect/pages.c cli/inspect/pages.h cli/inspect/runtimes.c cli/inspect/search.c \
 	cli/inspect/texts.c cli/inspect/texts.h cli/inspect/threads.c cli/inspect/threads.h
+cli_luaprof_SOURCES += \
+	cli/io/descriptors.c cli/io/descriptors.h cli/io/destination.c cli/io/destination.h \
+	cli/io/input.c cli/io/input.h cli/io/message.c cli/io/message.h cli/io/output.c \
+	cli/io/output.h cli/io/progress.c cli/io/progress.h
 cli_luaprof_SOURCES += \
 	cli/launch/child.c cli/launch/child.h cli/launch/library.c cli/launch/library.h \
 	cli/launch/relay.c cli/launch/relay.h cli/launch/session.c cli/launch/session.h \
@@ -144,6 +145,10 @@ cli_luaprof_SOURCES += \
 	cli/live/guard.h cli/live/http.c cli/live/http.h cli/live/live.c cli/live/live.h \
 	cli/live/mhd.c cli/live/mhd.h cli/live/server.c cli/live/server.h cli/live/tail.c \
 	cli/live/tail.h
+cli_luaprof_SOURCES += \
+	cli/process/frames.c cli/process/frames.h cli/process/procfs.c cli/process/procfs.h \
+	cli/process/program.c cli/process/program.h cli/process/remote.c cli/process/remote.h \
+	cli/process/symbols.c cli/process/symbols.h
 cli_luaprof_SOURCES += \
 	cli/top/page.c cli/top/page.h cli/top/panels.c cli/top/panels.h cli/top/terminal.c \
 	cli/top/terminal.h

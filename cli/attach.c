@@ -1,8 +1,8 @@
 /* attach.c: luaprof attach. */
 #include "cli/attach/attachment.h"
+#include "cli/common/results.h"
+#include "cli/io/message.h"
 #include "cli/live/live.h"
-#include "cli/message.h"
-#include "cli/results.h"
 #include "src/base/text.h"
 #include "src/wire/stamp.h"
 

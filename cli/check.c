@@ -7,10 +7,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/gate.h"
+#include "cli/common/gate.h"
+#include "cli/common/results.h"
+#include "cli/io/message.h"
 #include "cli/launch/trial.h"
-#include "cli/message.h"
-#include "cli/results.h"
 #include "src/base/load.h"
 #include "src/budget/draft.h"
 #include "src/budget/judge.h"

@@ -5,12 +5,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/descriptors.h"
-#include "cli/gate.h"
+#include "cli/common/gate.h"
+#include "cli/io/descriptors.h"
+#include "cli/io/message.h"
+#include "cli/io/progress.h"
 #include "cli/launch/trial.h"
-#include "cli/message.h"
-#include "cli/program.h"
-#include "cli/progress.h"
+#include "cli/process/program.h"
 #include "src/compare/flame.h"
 #include "src/compare/present.h"
 #include "src/gate/soundness.h"

@@ -4,10 +4,10 @@
 #include <signal.h>
 #include <string.h>
 
+#include "cli/common/options.h"
 #include "cli/doctor/checks.h"
-#include "cli/message.h"
-#include "cli/options.h"
-#include "cli/program.h"
+#include "cli/io/message.h"
+#include "cli/process/program.h"
 
 static int run(const struct lp_options *options) {
     const char *subject = options->operands[0];

@@ -1,10 +1,12 @@
 /* dump.c: luaprof dump. */
+#include <string.h>
+
 #include "cli/attach/access.h"
-#include "cli/collect/procfs.h"
+#include "cli/common/options.h"
 #include "cli/inspect/groups.h"
-#include "cli/message.h"
-#include "cli/options.h"
-#include "cli/progress.h"
+#include "cli/io/message.h"
+#include "cli/io/progress.h"
+#include "cli/process/procfs.h"
 #include "src/base/text.h"
 #include "src/report/frames.h"
 

@@ -1,6 +1,6 @@
 /* run.c: luaprof run. */
+#include "cli/io/message.h"
 #include "cli/launch/session.h"
-#include "cli/message.h"
 
 static int run(const struct lp_options *options) {
     if (!options->operands[0])

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "cli/attach/attachment.h"
-#include "cli/message.h"
+#include "cli/io/message.h"
 #include "cli/top/page.h"
 #include "src/record/writer.h"
 #include "src/wire/stamp.h"

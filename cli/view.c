@@ -7,10 +7,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/destination.h"
-#include "cli/input.h"
-#include "cli/message.h"
-#include "cli/options.h"
+#include "cli/common/options.h"
+#include "cli/io/destination.h"
+#include "cli/io/input.h"
+#include "cli/io/message.h"
 
 #include "src/base/text.h"
 #include "src/record/format.h"

@@ -10,8 +10,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "cli/collect/procfs.h"
-#include "cli/message.h"
+#include "cli/io/message.h"
+#include "cli/process/procfs.h"
 
 #define WITH_CAPABILITY "as root, or with CAP_SYS_PTRACE (Docker: --cap-add SYS_PTRACE)"
 

@@ -10,10 +10,10 @@
 #include "cli/attach/access.h"
 #include "cli/attach/halt.h"
 #include "cli/attach/target.h"
-#include "cli/collect/procfs.h"
-#include "cli/descriptors.h"
+#include "cli/io/descriptors.h"
+#include "cli/io/message.h"
 #include "cli/launch/library.h"
-#include "cli/message.h"
+#include "cli/process/procfs.h"
 #include "src/wire/stamp.h"
 
 #define NAME_LENGTH 15 /* that the kernel keeps */

@@ -4,7 +4,7 @@
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 
-#include "cli/collect/procfs.h"
+#include "cli/process/procfs.h"
 #include "src/wire/stamp.h"
 
 #define LONGEST_CALL (5 * LP_SECOND)

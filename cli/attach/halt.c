@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "cli/collect/procfs.h"
+#include "cli/process/procfs.h"
 #include "src/wire/stamp.h"
 
 /* A thread stops only once it has a CPU, and not while it waits for a disk. The others stand still

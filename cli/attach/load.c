@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #include "cli/collect/pools.h"
-#include "cli/program.h"
+#include "cli/process/program.h"
 #include "src/wire/attach.h"
 
 #define MOST_CHUNKS (LP_POOL_MAX_CHUNKS / 2) /* the library reserves room for two pools */

@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "cli/collect/procfs.h"
+#include "cli/process/procfs.h"
 #include "src/wire/attach.h"
 #include "src/wire/calls.h"
 

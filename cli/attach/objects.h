@@ -6,8 +6,8 @@
 #include <elfutils/libdwfl.h>
 
 #include "cli/attach/machine.h"
-#include "cli/collect/remote.h"
 #include "cli/inspect/maps.h"
+#include "cli/process/remote.h"
 
 #define LP_LIBRARY_STEM "libluaprof-preload"
 

@@ -3,7 +3,7 @@
 #include <linux/seccomp.h>
 #include <string.h>
 
-#include "cli/collect/procfs.h"
+#include "cli/process/procfs.h"
 
 /* Each thread has its own, and our hooks would run on all. */
 static const char *confinement(pid_t pid, bool inject) {

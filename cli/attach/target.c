@@ -12,8 +12,8 @@
 #include "cli/attach/obstacles.h"
 #include "cli/attach/safety.h"
 #include "cli/collect/pools.h"
-#include "cli/collect/procfs.h"
-#include "cli/message.h"
+#include "cli/io/message.h"
+#include "cli/process/procfs.h"
 
 #define SECOND_ATTACH "another luaprof is recording it; end that first, or use 'luaprof dump'"
 

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "cli/collect/internal.h"
-#include "cli/collect/procfs.h"
+#include "cli/process/procfs.h"
 #include "src/base/load.h"
 
 struct claim {

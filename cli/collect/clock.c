@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "cli/collect/procfs.h"
+#include "cli/process/procfs.h"
 #include "src/base/alloc.h"
 
 #define LEAST_BASELINE (100 * LP_US)

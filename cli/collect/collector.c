@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "cli/collect/internal.h"
-#include "cli/collect/procfs.h"
+#include "cli/process/procfs.h"
 
 #define MERGE_INTERVAL (8 * LP_MS)   /* each visits every queue */
 #define MERGE_SLICE 32768            /* items between two looks at the pools */

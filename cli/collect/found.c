@@ -3,10 +3,10 @@
  * Suspended coroutines are simply recorded. Those that were running had been entered past no hook,
  * so no hook will see them leave: each thread keeps a chain of them, which is watched from outside.
  */
-#include "cli/collect/frames.h"
 #include "cli/collect/internal.h"
 #include "cli/collect/join.h"
 #include "cli/inspect/threads.h"
+#include "cli/process/frames.h"
 #include "src/lua/thread.h"
 
 #define MAIN_INTERVAL (20 * LP_MS) /* between looks at a state whose leaving makes no event */

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "cli/collect/internal.h"
-#include "cli/collect/procfs.h"
+#include "cli/process/procfs.h"
 
 struct lp_collector *lp_collector_new_empty(enum lp_scheduler_choice choice) {
     /* Events on ourselves, which are never enabled, hold the rings for all that come later. */

@@ -1,8 +1,8 @@
 /* outside.c: reads the Lua stack of a thread from the launcher. */
 #include <string.h>
 
-#include "cli/collect/frames.h"
 #include "cli/collect/internal.h"
+#include "cli/process/frames.h"
 #include "src/lua/fit.h"
 
 #define MAX_CACHED_FRAMES 65536

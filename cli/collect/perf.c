@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #include "cli/collect/internal.h"
-#include "cli/collect/procfs.h"
+#include "cli/process/procfs.h"
 
 #define RING_BYTES (512 << 10) /* what an ordinary user may lock for each CPU */
 #define ALL_RINGS_BYTES (16 << 20)

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "cli/collect/internal.h"
-#include "cli/collect/procfs.h"
+#include "cli/process/procfs.h"
 
 #define SLOWEST_POLL (LP_LAG * 2 / 3)
 #define SLOWEST_STATUS (250 * LP_MS)

@@ -12,7 +12,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "cli/collect/procfs.h"
+#include "cli/process/procfs.h"
 #include "src/base/alloc.h"
 
 /* To block and come back takes two context switches, which take longer than this. */

@@ -5,7 +5,7 @@
  * A sleep that no wrapper saw is named by its system call.
  */
 #include "cli/collect/internal.h"
-#include "cli/collect/procfs.h"
+#include "cli/process/procfs.h"
 
 /* Shorter sleeps outside a wrapper are over before they can be looked at. */
 #define EXAMINE_AFTER (LP_TICK / 2)

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "cli/collect/internal.h"
-#include "cli/collect/procfs.h"
-#include "cli/program.h"
+#include "cli/process/procfs.h"
+#include "cli/process/program.h"
 #include "src/base/text.h"
 
 #define MAX_PROGRAMS 16

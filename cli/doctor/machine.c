@@ -8,10 +8,10 @@
 
 #include "cli/attach/machine.h"
 #include "cli/collect/internal.h"
-#include "cli/collect/procfs.h"
 #include "cli/doctor/checks.h"
+#include "cli/io/message.h"
 #include "cli/launch/library.h"
-#include "cli/message.h"
+#include "cli/process/procfs.h"
 #include "src/arch/code.h"
 
 #define TEXT_COLUMN 26

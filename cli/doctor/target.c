@@ -9,10 +9,10 @@
 
 #include "cli/attach/obstacles.h"
 #include "cli/attach/target.h"
-#include "cli/collect/procfs.h"
 #include "cli/doctor/checks.h"
 #include "cli/inspect/maps.h"
-#include "cli/program.h"
+#include "cli/process/procfs.h"
+#include "cli/process/program.h"
 
 static const char *patch_obstacle(const struct lp_image *image, const struct lp_lua_api *api) {
     struct lp_code code = lp_image_hook_code(image, api, LP_API_lua_resume);

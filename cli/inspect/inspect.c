@@ -1,7 +1,7 @@
 #include <errno.h>
 
-#include "cli/collect/procfs.h"
 #include "cli/inspect/internal.h"
+#include "cli/process/procfs.h"
 
 /* A process whose first thread has ended shows its memory only through the others. */
 static int read_maps(struct lp_inspection *inspection) {

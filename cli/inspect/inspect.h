@@ -4,10 +4,10 @@
 #ifndef LP_INSPECT_H
 #define LP_INSPECT_H
 
-#include "cli/collect/remote.h"
-#include "cli/collect/symbols.h"
 #include "cli/inspect/maps.h"
 #include "cli/inspect/pages.h"
+#include "cli/process/remote.h"
+#include "cli/process/symbols.h"
 #include "src/lua/running.h"
 
 struct lp_found_runtime {

@@ -4,15 +4,16 @@
  * walk, or make it leap over some objects. States that are running, or that the copy shows torn,
  * are read again together, in as short a time as can be.
  */
+#include <string.h>
 #include <unistd.h>
 
-#include "cli/collect/clock.h"
-#include "cli/collect/frames.h"
 #include "cli/inspect/inspect.h"
+#include "cli/process/frames.h"
 #include "src/lua/fit.h"
 #include "src/lua/roots.h"
 #include "src/lua/spin.h"
 #include "src/lua/thread.h"
+#include "src/wire/stamp.h"
 
 #define PATIENCE (500 * LP_MS)        /* for walks that only confirm one */
 #define LAST_PATIENCE (10000 * LP_MS) /* for a first whole walk */

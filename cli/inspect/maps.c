@@ -9,7 +9,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "cli/collect/procfs.h"
+#include "cli/process/procfs.h"
 
 /* "START-END RIGHTS OFFSET MAJOR:MINOR INODE PATH" */
 static void add_line(struct lp_maps *maps, char *at) {

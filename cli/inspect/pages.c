@@ -1,6 +1,7 @@
 #include "cli/inspect/pages.h"
-#include "cli/progress.h"
+#include "cli/io/progress.h"
 
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/uio.h>
 #include <unistd.h>

@@ -1,7 +1,9 @@
 /* runtimes.c: finds the Luas among the files that a process has loaded. */
+#include <string.h>
+
 #include "cli/inspect/internal.h"
 #include "cli/inspect/texts.h"
-#include "cli/program.h"
+#include "cli/process/program.h"
 
 #define MAX_RUNTIMES UINT8_MAX
 #define MAX_COPY (UINT64_C(1) << 30)

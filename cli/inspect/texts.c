@@ -1,5 +1,7 @@
 #include "cli/inspect/texts.h"
 
+#include <string.h>
+
 #include "src/wire/text.h"
 
 /* A Lua is of the first version here whose message it has. The linker may drop the text that states

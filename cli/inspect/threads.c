@@ -1,6 +1,8 @@
 #include "cli/inspect/threads.h"
 
-#include "cli/collect/procfs.h"
+#include <string.h>
+
+#include "cli/process/procfs.h"
 
 /* The line ends in the stack pointer and the program counter, or is "running". */
 static uint64_t stack_pointer_of(pid_t pid, pid_t tid) {

@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cli/message.h"
+#include "cli/io/message.h"
 #include "src/wire/pool.h"
 
 /* Ours goes first, to see calls before any other wrapper. Under another luaprof, ours replaces

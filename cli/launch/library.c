@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/collect/procfs.h"
+#include "cli/process/procfs.h"
 #include "src/base/map.h"
 
 #define LIBRARY "libluaprof-preload.so"

@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cli/message.h"
+#include "cli/io/message.h"
 #include "src/wire/stamp.h"
 
 #define WITNESS_PATIENCE_MS 1000

@@ -1,6 +1,7 @@
 #include "cli/live/http.h"
 
 #include <poll.h>
+#include <string.h>
 
 #include "cli/live/mhd.h"
 #include "src/wire/pool.h"

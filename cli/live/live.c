@@ -11,10 +11,10 @@
 #include <unistd.h>
 
 #include "cli/collect/console.h"
-#include "cli/collect/procfs.h"
-#include "cli/descriptors.h"
+#include "cli/io/descriptors.h"
+#include "cli/io/message.h"
 #include "cli/live/server.h"
-#include "cli/message.h"
+#include "cli/process/procfs.h"
 #include "src/record/writer.h"
 #include "src/wire/stamp.h"
 

@@ -7,8 +7,8 @@
 #ifndef LP_LIVE_LIVE_H
 #define LP_LIVE_LIVE_H
 
-#include "cli/options.h"
-#include "cli/output.h"
+#include "cli/common/options.h"
+#include "cli/io/output.h"
 
 struct lp_live;
 

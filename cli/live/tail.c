@@ -1,5 +1,6 @@
 #include "cli/live/tail.h"
 
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>

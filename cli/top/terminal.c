@@ -10,7 +10,7 @@
 #include <unistd.h>
 #include <wchar.h>
 
-#include "cli/message.h"
+#include "cli/io/message.h"
 #include "src/base/text.h"
 
 #include <term.h> /* last: it defines common words, such as `columns` */

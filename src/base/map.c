@@ -1,7 +1,7 @@
 #include "src/base/map.h"
 
 #include "src/base/alloc.h"
-#include "src/lua/memory.h"
+#include "src/wire/mix.h"
 
 static void grow(struct lp_map *map) {
     struct lp_map old = *map;

@@ -6,9 +6,9 @@
 
 #include "src/base/load.h"
 #include "src/budget/match.h"
-#include "src/lua/memory.h"
 #include "src/report/frames.h"
 #include "src/source/naming.h"
+#include "src/wire/mix.h"
 
 #define LARGEST_SOURCE (8 << 20)
 

@@ -1,7 +1,7 @@
 #include "src/budget/gauge.h"
 
 #include "src/budget/match.h"
-#include "src/lua/memory.h"
+#include "src/wire/mix.h"
 
 #define LESSER_STALL 4                       /* times shorter than --stall */
 #define LITTLE_UNSAMPLED UINT64_C(100000000) /* nanoseconds */

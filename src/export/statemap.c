@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "src/base/text.h"
-#include "src/lua/memory.h"
 #include "src/report/frames.h"
 #include "src/report/zones.h"
+#include "src/wire/mix.h"
 
 #define TITLE_WIDTH 120
 #define TAG_FRAMES 16

@@ -1,9 +1,9 @@
 #include "src/export/trace.h"
 
 #include "src/export/trace_marks.h"
-#include "src/lua/memory.h"
 #include "src/report/frames.h"
 #include "src/report/zones.h"
+#include "src/wire/mix.h"
 
 #define COUNTERS_PID LP_FIRST_SPARE_ID
 #define STACK_FRAMES 32

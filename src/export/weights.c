@@ -1,6 +1,6 @@
 #include "src/export/weights.h"
 
-#include "src/lua/memory.h"
+#include "src/wire/mix.h"
 
 const struct lp_weight_info lp_weight_infos[LP_WEIGHT_COUNT] = {
     {"cpu", "samples"},     {"blocked", "waits"},  {"suspended", "suspensions"},

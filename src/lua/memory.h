@@ -11,7 +11,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#define LP_INLINE static inline __attribute__((always_inline))
+#include "src/wire/mix.h"
 
 struct lp_memory {
     bool (*read)(struct lp_memory *memory, uint64_t address, void *out, size_t size);
@@ -47,11 +47,6 @@ static inline size_t lp_peek_text(struct lp_memory *memory, uint64_t address, ch
     }
     out[length] = '\0';
     return length;
-}
-
-static inline uint64_t lp_mix(uint64_t hash, uint64_t value) {
-    hash = (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15);
-    return hash ^ hash >> 29;
 }
 
 #endif

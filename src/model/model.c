@@ -3,9 +3,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "src/lua/memory.h"
 #include "src/model/marks.h"
 #include "src/model/notify.h"
+#include "src/wire/mix.h"
 
 /* A sample stands for at most this many sampling periods, or this long. */
 #define SAMPLE_REACH 20

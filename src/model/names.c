@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "src/lua/memory.h"
+#include "src/wire/mix.h"
 
 #define MAX_SOURCE_BYTES (64u << 20)
 #define ITEM_BYTES 96 /* about what an item takes, with its places in tables */

@@ -9,9 +9,10 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
-#include "src/lua/memory.h"
 #include "src/model/event.h"
+#include "src/wire/mix.h"
 
 #define LP_FORMAT_MAGIC "\x89luaprof\r\n\x1a\n"
 #define LP_FORMAT_VERSION 1

@@ -1,6 +1,7 @@
 #include "src/record/reader.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zstd.h>

@@ -1,6 +1,6 @@
 #include "src/report/findings.h"
 
-#include "src/lua/memory.h"
+#include "src/wire/mix.h"
 
 /* To rank leaks among stalls, a leaked coroutine counts as this many nanoseconds of stall. */
 #define LEAK_WEIGHT 250000

@@ -1,6 +1,6 @@
 #include "src/report/tasks.h"
 
-#include "src/lua/memory.h"
+#include "src/wire/mix.h"
 
 #define ENOUGH_SAMPLES 20
 

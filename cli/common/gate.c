@@ -1,12 +1,12 @@
-#include "cli/gate.h"
+#include "cli/common/gate.h"
 
 #include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/message.h"
-#include "cli/output.h"
+#include "cli/io/message.h"
+#include "cli/io/output.h"
 
 bool lp_gate_is_standard_output(const char *path) {
     return path && (strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0);

@@ -1,10 +1,10 @@
-#include "cli/destination.h"
+#include "cli/io/destination.h"
 
 #include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
 
-#include "cli/message.h"
+#include "cli/io/message.h"
 
 static bool is_standard_output(const char *path) {
     return !path || strcmp(path, "-") == 0;

@@ -1,4 +1,4 @@
-#include "cli/descriptors.h"
+#include "cli/io/descriptors.h"
 
 #include <fcntl.h>
 #include <sys/resource.h>

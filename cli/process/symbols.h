@@ -3,8 +3,8 @@
  * A Lua function takes its name from its defining line. If the source cannot be read, it takes the
  * first name that it is seen to be called by.
  */
-#ifndef LP_COLLECT_SYMBOLS_H
-#define LP_COLLECT_SYMBOLS_H
+#ifndef LP_PROCESS_SYMBOLS_H
+#define LP_PROCESS_SYMBOLS_H
 
 #include <sys/types.h>
 

@@ -4,8 +4,8 @@
  * system call, the blocks that the last look needed: that is cheaper, and tears less. Of those it
  * takes only the cache lines that have been needed, since the program must win each one back.
  */
-#ifndef LP_COLLECT_REMOTE_H
-#define LP_COLLECT_REMOTE_H
+#ifndef LP_PROCESS_REMOTE_H
+#define LP_PROCESS_REMOTE_H
 
 #include <sys/types.h>
 

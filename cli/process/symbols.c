@@ -1,11 +1,11 @@
-#include "cli/collect/symbols.h"
+#include "cli/process/symbols.h"
 
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/collect/procfs.h"
+#include "cli/process/procfs.h"
 #include "src/lua/function.h"
 #include "src/source/naming.h"
 #include "src/wire/records.h"

@@ -7,8 +7,8 @@
 #ifndef LP_CLI_FLIGHT_H
 #define LP_CLI_FLIGHT_H
 
-#include "cli/options.h"
-#include "cli/output.h"
+#include "cli/common/options.h"
+#include "cli/io/output.h"
 #include "src/record/writer.h"
 
 struct lp_flight;

@@ -1,12 +1,12 @@
-#include "cli/results.h"
+#include "cli/common/results.h"
 
 #include <pthread.h>
 #include <string.h>
 
-#include "cli/flight.h"
-#include "cli/input.h"
-#include "cli/message.h"
-#include "cli/progress.h"
+#include "cli/common/flight.h"
+#include "cli/io/input.h"
+#include "cli/io/message.h"
+#include "cli/io/progress.h"
 #include "src/export/statemap.h"
 #include "src/record/writer.h"
 

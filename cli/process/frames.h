@@ -1,8 +1,8 @@
 /* frames.h: reads the frames of a lua_State in another process, and turns them into a stack. */
-#ifndef LP_COLLECT_FRAMES_H
-#define LP_COLLECT_FRAMES_H
+#ifndef LP_PROCESS_FRAMES_H
+#define LP_PROCESS_FRAMES_H
 
-#include "cli/collect/symbols.h"
+#include "cli/process/symbols.h"
 #include "src/lua/running.h"
 
 /* A state, and all that it takes to name its frames. */

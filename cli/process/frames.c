@@ -1,4 +1,4 @@
-#include "cli/collect/frames.h"
+#include "cli/process/frames.h"
 
 #include "src/lua/fit.h"
 #include "src/lua/function.h"

@@ -1,4 +1,4 @@
-#include "cli/flight.h"
+#include "cli/common/flight.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -6,8 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/input.h"
-#include "cli/message.h"
+#include "cli/io/input.h"
+#include "cli/io/message.h"
 #include "src/base/text.h"
 #include "src/record/excerpt.h"
 #include "src/record/format.h"

@@ -1,4 +1,4 @@
-#include "cli/message.h"
+#include "cli/io/message.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "cli/input.h"
+#include "cli/io/input.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -8,8 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/message.h"
-#include "cli/progress.h"
+#include "cli/io/message.h"
+#include "cli/io/progress.h"
 #include "src/record/format.h"
 
 #define LARGEST_PIPED_GB 1

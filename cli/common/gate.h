@@ -3,7 +3,7 @@
 #ifndef LP_CLI_GATE_H
 #define LP_CLI_GATE_H
 
-#include "cli/options.h"
+#include "cli/common/options.h"
 #include "src/gate/outcome.h"
 
 /* `path` may be NULL. */

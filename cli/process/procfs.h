@@ -1,6 +1,6 @@
 /* procfs.h: what /proc says of other processes. Any of it may be missing or refused. */
-#ifndef LP_COLLECT_PROCFS_H
-#define LP_COLLECT_PROCFS_H
+#ifndef LP_PROCESS_PROCFS_H
+#define LP_PROCESS_PROCFS_H
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -63,9 +63,6 @@ pid_t lp_live_thread(pid_t pid);
 
 /* The system call that a sleeping thread is in, or -1. */
 long lp_sleeping_syscall(pid_t pid, pid_t tid, uint64_t arguments[LP_SYSCALL_WORDS]);
-
-/* The file, pipe or peer behind another process's descriptor. */
-void lp_descriptor_name(pid_t pid, pid_t tid, int fd, char *out, size_t size);
 
 /* What a thread's call waits on; empty if it is unknown. `memory` is that process's. */
 void lp_subject_name(struct lp_memory *memory, pid_t pid, pid_t tid, enum lp_subject kind,

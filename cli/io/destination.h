@@ -2,7 +2,7 @@
 #ifndef LP_CLI_DESTINATION_H
 #define LP_CLI_DESTINATION_H
 
-#include "cli/output.h"
+#include "cli/io/output.h"
 
 /* A regular file appears whole or not at all. Anything else is written in place. */
 struct lp_destination {

@@ -1,4 +1,4 @@
-#include "cli/program.h"
+#include "cli/process/program.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -9,7 +9,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "cli/collect/procfs.h"
+#include "cli/process/procfs.h"
 
 #define MAX_INTERPRETERS 4
 

@@ -1,6 +1,7 @@
-#include "cli/collect/remote.h"
+#include "cli/process/remote.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/uio.h>
 
 #include "src/base/alloc.h"

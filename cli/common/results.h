@@ -2,8 +2,8 @@
 #ifndef LP_CLI_RESULTS_H
 #define LP_CLI_RESULTS_H
 
-#include "cli/options.h"
-#include "cli/output.h"
+#include "cli/common/options.h"
+#include "cli/io/output.h"
 
 struct lp_results {
     struct lp_output recording;

@@ -1,9 +1,9 @@
-#include "cli/options.h"
+#include "cli/common/options.h"
 
 #include <getopt.h>
 #include <string.h>
 
-#include "cli/message.h"
+#include "cli/io/message.h"
 #include "src/base/text.h"
 #include "src/compare/ranks.h"
 

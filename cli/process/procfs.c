@@ -1,4 +1,4 @@
-#include "cli/collect/procfs.h"
+#include "cli/process/procfs.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -206,7 +206,8 @@ static void name_peer(pid_t pid, int fd, char *out, size_t size) {
 #endif
 }
 
-void lp_descriptor_name(pid_t pid, pid_t tid, int fd, char *out, size_t size) {
+/* The file, pipe or peer behind another process's descriptor. */
+static void name_descriptor(pid_t pid, pid_t tid, int fd, char *out, size_t size) {
     if (!lp_read_link(out, size, "/proc/%d/task/%d/fd/%d", pid, tid, fd))
         snprintf(out, size, "fd %d", fd);
     else if (strncmp(out, "socket:", 7) == 0)
@@ -226,5 +227,5 @@ void lp_subject_name(struct lp_memory *memory, pid_t pid, pid_t tid, enum lp_sub
     if (kind == LP_SUBJECT_PATH) lp_peek_text(memory, subject, out, size);
     if (kind == LP_SUBJECT_ADDRESS) name_address(memory, subject, out, size);
     if (kind == LP_SUBJECT_POLL && !memory->read(memory, subject, &fd, sizeof fd)) return;
-    if (fd >= 0) lp_descriptor_name(pid, tid, fd, out, size);
+    if (fd >= 0) name_descriptor(pid, tid, fd, out, size);
 }
