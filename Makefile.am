@@ -135,7 +135,7 @@ cli_luaprof_SOURCES += \
 cli_luaprof_SOURCES += \
 	cli/io/descriptors.c cli/io/descriptors.h cli/io/destination.c cli/io/destination.h \
 	cli/io/input.c cli/io/input.h cli/io/message.c cli/io/message.h cli/io/output.c \
-	cli/io/output.h cli/io/progress.c cli/io/progress.h
+	cli/io/output.h cli/io/path.c cli/io/path.h cli/io/progress.c cli/io/progress.h
 cli_luaprof_SOURCES += \
 	cli/launch/child.c cli/launch/child.h cli/launch/library.c cli/launch/library.h \
 	cli/launch/relay.c cli/launch/relay.h cli/launch/session.c cli/launch/session.h \

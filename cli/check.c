@@ -9,6 +9,7 @@
 
 #include "cli/common/gate.h"
 #include "cli/common/results.h"
+#include "cli/io/destination.h"
 #include "cli/io/message.h"
 #include "cli/launch/trial.h"
 #include "src/base/load.h"
@@ -69,12 +70,12 @@ static void prepare_files(struct check *check) {
         check->recording = lp_results_path(options, options->workload[0], getpid());
         check->statemap =
             lp_format("%.*s" LP_STATEMAP_SUFFIX, stem_length(check->recording), check->recording);
-        lp_gate_try_path(check->recording, (const char *[]){budget, NULL});
-        lp_gate_try_path(check->statemap, (const char *[]){budget, NULL});
+        lp_destination_try(check->recording, (const char *[]){budget, NULL});
+        lp_destination_try(check->statemap, (const char *[]){budget, NULL});
     }
     const char *files[] = {budget, options->workload ? check->recording : check->input.path,
                            check->statemap, NULL};
-    lp_gate_try_path(options->write_budget, files + 1);
+    lp_destination_try(options->write_budget, files + 1);
     lp_gate_prepare(options, files);
 }
 
@@ -113,7 +114,7 @@ static void judge_with_second_run(struct check *check, struct lp_gauge *counted)
                      ? lp_format("%.*s-timed", stem_length(check->recording), check->recording)
                      : NULL;
     char *statemap = name ? lp_format("%s" LP_STATEMAP_SUFFIX, name) : NULL;
-    lp_gate_try_path(statemap, (const char *[]){options.budget, NULL});
+    lp_destination_try(statemap, (const char *[]){options.budget, NULL});
     options.count_instructions = false;
     options.output = name;
     if (!options.quiet)
@@ -177,9 +178,7 @@ static void hold_to_budget(struct check *check) {
 static void keep_earlier(struct check *check, const char *path, const char *text) {
     struct stat info;
     size_t size;
-    if (strcmp(path, "-") == 0 || strncmp(path, "/dev/", 5) == 0 || stat(path, &info) != 0 ||
-        !S_ISREG(info.st_mode) || !info.st_size)
-        return;
+    if (lp_is_stream(path) || stat(path, &info) != 0 || !info.st_size) return;
     char *earlier = lp_load_file(path, strlen(text), &size);
     bool is_kept = earlier && strcmp(earlier, text) == 0;
     free(earlier);
@@ -200,8 +199,10 @@ static void save_budget(struct check *check, const struct lp_gauge *gauge) {
     const char *path = check->options.write_budget;
     const struct lp_report *report = &gauge->report;
     char *text = lp_budget_text(&check->budget);
-    keep_earlier(check, path, text);
-    lp_gate_write(path, text);
+    struct lp_destination destination = lp_destination_open(path, LP_PUBLIC);
+    fputs(text, destination.stream);
+    if (fflush(destination.stream) == 0) keep_earlier(check, path, text);
+    lp_destination_close(&destination);
     free(text);
     if (report->model.run.counts_instructions)
         lp_outcome_note(&check->outcome,
@@ -250,7 +251,7 @@ static int finish(struct check *check) {
     const struct lp_options *options = &check->options;
     struct lp_outcome *outcome = &check->outcome;
     FILE *terminal = options->quiet ? NULL : lp_gate_terminal(options);
-    if (terminal && lp_gate_is_standard_output(options->write_budget)) terminal = stderr;
+    if (terminal && lp_is_standard_output(options->write_budget)) terminal = stderr;
     if (outcome->verdict == LP_FAILED_GATE && options->workload && !check->recording)
         lp_outcome_note(
             outcome, "To look closer, add -o NAME, which keeps the recording for 'luaprof view'.");

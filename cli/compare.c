@@ -7,6 +7,7 @@
 
 #include "cli/common/gate.h"
 #include "cli/io/descriptors.h"
+#include "cli/io/destination.h"
 #include "cli/io/message.h"
 #include "cli/io/progress.h"
 #include "cli/launch/trial.h"
@@ -167,6 +168,7 @@ static char *recording_named(const char *word) {
     const char *dot = strrchr(word, '.');
     bool has_suffix = dot && strcmp(dot, LP_RECORDING_SUFFIX) == 0;
     if (!word[strspn(word, " \t\n")]) lp_fail("BASE and NEW must not be empty");
+    if (lp_is_stream(word)) return lp_copy(word);
     if (is_file(word) && (has_suffix || access(word, X_OK) != 0)) {
         if (dot && strcmp(dot, ".lua") == 0)
             lp_fail("%s is a script; give the whole command as one word, as in 'lua5.4 %s'", word,
@@ -204,23 +206,19 @@ static void check_outputs(const struct job *job) {
     const char *outputs[] = {options->junit, options->markdown, options->flamegraph};
     const char *inputs[] = {job->recordings[LP_BASE], job->recordings[LP_NEW], NULL};
     lp_gate_prepare(options, inputs);
-    lp_gate_try_path(options->flamegraph, inputs);
+    lp_destination_try(options->flamegraph, inputs);
     for (size_t i = 0; i < LP_COUNT(outputs); i++) {
         if (outputs[i] != options->flamegraph)
-            lp_gate_try_path(options->flamegraph, (const char *[]){outputs[i], NULL});
-        if (options->json && lp_gate_is_standard_output(outputs[i]))
+            lp_destination_try(options->flamegraph, (const char *[]){outputs[i], NULL});
+        if (options->json && lp_is_standard_output(outputs[i]))
             lp_fail("--json takes standard output; name a file in place of %s", outputs[i]);
     }
 }
 
 static void write_flame_graph(const struct job *job) {
-    char *text = NULL;
-    size_t size = 0;
-    FILE *out = lp_must(open_memstream(&text, &size));
-    lp_flame_write(&job->comparison, job->options->operands, out);
-    fclose(out);
-    lp_gate_write(job->options->flamegraph, text);
-    free(text);
+    struct lp_destination destination = lp_destination_open(job->options->flamegraph, LP_PUBLIC);
+    lp_flame_write(&job->comparison, job->options->operands, destination.stream);
+    lp_destination_close(&destination);
 }
 
 static void judge(struct job *job) {
@@ -252,7 +250,7 @@ static int run(const struct lp_options *options) {
     lp_comparison_free(&job.comparison);
     free(job.recordings[LP_BASE]);
     free(job.recordings[LP_NEW]);
-    FILE *terminal = lp_gate_is_standard_output(options->flamegraph) ? stderr : stdout;
+    FILE *terminal = lp_is_standard_output(options->flamegraph) ? stderr : stdout;
     return lp_gate_finish(options, &job.outcome, options->json ? NULL : terminal);
 }
 

@@ -46,7 +46,7 @@ static enum lp_weight weight_of(const char *name) {
 
 static void write_export(struct lp_export *job, const struct lp_input *input, const char *path) {
     lp_refuse_to_replace(path, input->recording.fd);
-    struct lp_destination destination = lp_destination_open(path);
+    struct lp_destination destination = lp_destination_open(path, LP_PRIVATE);
     if (job->format->traits & LP_IS_BINARY && isatty(fileno(destination.stream)))
         lp_fail("%s is a binary format, and the output is a terminal; use -o FILE or a pipe",
                 job->format->name);
@@ -63,7 +63,7 @@ static int run(const struct lp_options *options) {
     struct lp_input input = lp_input_open(options->operands);
     job.recording = &input.recording;
     lp_input_check(&input, lp_export_read(&job));
-    write_export(&job, &input, options->output);
+    write_export(&job, &input, options->output ? options->output : "-");
     if (job.note) lp_complain("%s", job.note);
     if (job.model.run.lost && job.format->traits & LP_TAKES_WEIGHT)
         lp_complain("%s events were lost, so the profile's times are too low",

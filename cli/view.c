@@ -11,7 +11,6 @@
 #include "cli/io/destination.h"
 #include "cli/io/input.h"
 #include "cli/io/message.h"
-
 #include "src/base/text.h"
 #include "src/record/format.h"
 #include "src/view/foreign.h"
@@ -141,7 +140,7 @@ static int run(const struct lp_options *options) {
     path = options->output ? lp_copy(options->output) : page_name(sources[0].input.path);
     for (size_t i = 0; i < count; i++) lp_refuse_to_replace(path, sources[i].input.recording.fd);
     make_sheets(sources, count, options);
-    struct lp_destination destination = lp_destination_open(path);
+    struct lp_destination destination = lp_destination_open(path, LP_PRIVATE);
     write_page(sources, count, destination.stream);
     if (lp_destination_close(&destination)) {
         lp_complain("wrote %s", path);

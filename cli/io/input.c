@@ -3,16 +3,19 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/io/message.h"
+#include "cli/io/path.h"
 #include "cli/io/progress.h"
 #include "src/record/format.h"
 
 #define LARGEST_PIPED_GB 1
+#define WRITER_WAIT_MS 1000 /* for one to open a named pipe */
 
 static char *newest_recording(void) {
     glob_t found = {0};
@@ -51,19 +54,28 @@ static bool may_be_input(char first) {
     return first == LP_FORMAT_MAGIC[0] || (first && strchr("{[ \t\r\n\xef", first));
 }
 
+static ssize_t read_part(int pipe, char *part, size_t most) {
+    ssize_t size;
+    while ((size = read(pipe, part, most)) < 0 && errno == EAGAIN)
+        poll(&(struct pollfd){pipe, POLLIN}, 1, -1);
+    return size;
+}
+
 /* Readers go over a file more than once, so what a pipe brings is kept. Closes the pipe. */
 static int spool(int pipe, const char *path) {
     static char part[1 << 16];
     int fd = memfd_create("luaprof-input", MFD_CLOEXEC);
-    fcntl(pipe, F_SETFL, 0);
-    for (ssize_t size, total = 0; (size = read(pipe, part, sizeof part)); total += size) {
+    ssize_t size, total = 0;
+    poll(&(struct pollfd){pipe, POLLIN}, 1, WRITER_WAIT_MS);
+    while ((size = read_part(pipe, part, sizeof part))) {
         if (fd < 0 || size < 0 || write(fd, part, (size_t)size) != size)
             lp_fail("cannot read %s: %s", path, strerror(errno));
-        if (total + size > (ssize_t)LARGEST_PIPED_GB << 30)
+        if ((total += size) > (ssize_t)LARGEST_PIPED_GB << 30)
             lp_fail("cannot read %s: a pipe may bring at most %d GB; save it as a file", path,
                     LARGEST_PIPED_GB);
-        if (!total && !may_be_input(part[0])) break;
+        if (total == size && !may_be_input(part[0])) break;
     }
+    if (!total) lp_fail("cannot read %s: nothing was written to it", path);
     close(pipe);
     return fd;
 }
@@ -73,9 +85,10 @@ struct lp_input lp_input_open(char *const *operands) {
         lp_fail("one recording at a time: '%s' is a second", operands[1]);
     char *path = operands[0] ? named_recording(operands[0]) : newest_recording();
     struct stat info;
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    int fd = lp_path_open(path, O_RDONLY | O_NONBLOCK);
     if (fd < 0) lp_fail("cannot open %s: %s", path, strerror(errno));
-    if (fstat(fd, &info) == 0 && S_ISFIFO(info.st_mode)) fd = spool(fd, path);
+    if (fstat(fd, &info) == 0 && (S_ISFIFO(info.st_mode) || S_ISSOCK(info.st_mode)))
+        fd = spool(fd, path);
     lp_progress_begin();
     return (struct lp_input){path, {fd, .progress = lp_progress_of_replay}};
 }

@@ -95,7 +95,7 @@ FILE *lp_output_stream(const struct lp_output *output) {
 
 int lp_output_commit(struct lp_output *output, FILE *stream) {
     if (stream) {
-        int error = fflush(stream) != 0 || ferror(stream) ? errno : 0;
+        int error = fflush(stream) != 0 || ferror(stream) ? (errno ? errno : EIO) : 0;
         if (fclose(stream) != 0 && !error) error = errno;
         if (error) return error;
     }

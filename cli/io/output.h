@@ -10,8 +10,7 @@ struct lp_output {
     char *path;
     char *temporary; /* a name to use on the way; NULL once committed */
     int fd;
-    bool is_linked; /* under that name. Where the system allows, it has none, so a kill leaves none.
-                     */
+    bool is_linked; /* under that name; where the system allows it has none, for a kill to leave */
 };
 
 /* Returns NULL, or why `path` cannot be written. */

@@ -36,6 +36,7 @@ MAY_SHARE = {
     "test_instructions",
     "test_launcher",
     "test_output",
+    "test_paths",
     "test_remotery",
     "test_runtimes",
     "test_transparency",

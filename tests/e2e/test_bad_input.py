@@ -1,7 +1,6 @@
 """Files that are wrong, old, piped, or made to be costly, through every command that reads one."""
 
 import json
-import os
 import resource
 import struct
 
@@ -86,11 +85,9 @@ class Files(Case):
 class Wrong(Files):
     def test_one_line_and_status_2(self):
         (self.folder / "folder.luaprof").mkdir()
-        os.mkfifo(self.folder / "fifo.luaprof")
         causes = {
             "missing.luaprof": "",
             "folder.luaprof": "",
-            "fifo.luaprof": "",
             self.file("empty.luaprof", b""): "is empty",
             self.file("text.luaprof", b"Dear reader,\n" * 100): "not a luaprof recording",
             self.file("picture.luaprof", b"\x89PNG\r\n\x1a\n" + bytes(99)): "not a luaprof rec",

@@ -206,9 +206,8 @@ class BadInput(Output):
         self.write("empty", "")
         self.write("text", "not a recording\n" * 100)
         (self.folder / "folder").mkdir()
-        os.mkfifo(self.folder / "fifo")
         for command in (["report"], ["report", "--json"], ["export", "--format=statemap"]):
-            for name in ("missing", "empty", "text", "folder", "fifo", "run1.json"):
+            for name in ("missing", "empty", "text", "folder", "run1.json"):
                 self.assert_refused([*command, name], name)
 
     def test_damaged_recordings(self):
