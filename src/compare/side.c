@@ -36,10 +36,7 @@ static void add_waits(struct lp_costs *costs, struct lp_import *import,
     LP_EACH (wait, totals->waits) {
         if (!wait->stack) continue;
         char *name = lp_format("(asleep in %s)", wait->call[0] ? wait->call : "an unknown call");
-        struct lp_function remark = {lp_names_text(import->to, name), .origin = LP_FROM_NOWHERE};
-        uint32_t caller = lp_import_stack(import, wait->stack);
-        uint32_t stack =
-            lp_names_stack(import->to, caller, lp_names_function(import->to, remark), 0);
+        uint32_t stack = lp_names_remark(import->to, lp_import_stack(import, wait->stack), name);
         *LP_APPEND(*costs) = (struct lp_cost){stack, wait->tally.total_ns};
         free(name);
     }

@@ -63,16 +63,11 @@ static void on_zone(struct lp_observer *observer, const struct lp_thread *thread
     if (outer) add(observer, (struct lp_weighted_stack){outer, body, !thread, .inner_ns = ns});
 }
 
-static uint32_t with_remark(struct lp_names *names, uint32_t stack, const char *text) {
-    struct lp_function remark = {lp_names_text(names, text), .origin = LP_FROM_NOWHERE};
-    return lp_names_stack(names, stack, lp_names_function(names, remark), 0);
-}
-
 static void on_finish(struct lp_observer *observer) {
     struct lp_weights *weights = (struct lp_weights *)observer;
     size_t kept = 0;
     LP_EACH (item, weights->stacks) {
-        if (item->remark) item->stack = with_remark(weights->names, item->stack, item->remark);
+        if (item->remark) item->stack = lp_names_remark(weights->names, item->stack, item->remark);
         free(item->remark);
         item->remark = NULL;
         item->ns -= LP_MIN(item->ns, item->inner_ns); /* a GPU's inner zones may overlap */

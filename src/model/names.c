@@ -5,6 +5,7 @@
 #include "src/wire/mix.h"
 
 #define MAX_SOURCE_BYTES (64u << 20)
+#define LINES_A_START 16
 #define ITEM_BYTES 96 /* about what an item takes, with its places in tables */
 
 void lp_names_init(struct lp_names *names) {
@@ -16,7 +17,10 @@ void lp_names_init(struct lp_names *names) {
 
 void lp_names_free(struct lp_names *names) {
     LP_EACH (text, names->texts) free(*text);
-    LP_EACH (source, names->sources) free(*source);
+    LP_EACH (source, names->sources) {
+        free(source->text);
+        free(source->starts);
+    }
     LP_EACH (line, names->lines) free(*line);
     free(names->sources.items);
     free(names->lines.items);
@@ -97,17 +101,42 @@ uint32_t lp_names_stack(struct lp_names *names, uint32_t caller, uint32_t functi
     return id;
 }
 
+uint32_t lp_names_remark(struct lp_names *names, uint32_t caller, const char *text) {
+    struct lp_function remark = {lp_names_text(names, text), .origin = LP_FROM_NOWHERE};
+    return lp_names_stack(names, caller, lp_names_function(names, remark), 0);
+}
+
 uint32_t lp_names_unsampled(struct lp_names *names, uint32_t body) {
-    struct lp_function remark = {lp_names_text(names, LP_NOT_SAMPLED), .origin = LP_FROM_NOWHERE};
-    return lp_names_stack(names, body, lp_names_function(names, remark), 0);
+    return lp_names_remark(names, body, LP_NOT_SAMPLED);
+}
+
+static struct lp_slice line_from(const struct lp_source *source, uint32_t start, uint32_t later) {
+    return lp_source_line((struct lp_slice){source->text + start, source->size - start}, later + 1);
 }
 
 void lp_names_add_source(struct lp_names *names, uint32_t file, const char *content, size_t size) {
-    if (*LP_AT(names->sources, file) || names->source_bytes + size > MAX_SOURCE_BYTES ||
+    struct lp_source *source = LP_AT(names->sources, file);
+    LP_ARRAY(uint32_t) starts = {0};
+    if (source->text || names->source_bytes + size > MAX_SOURCE_BYTES ||
         memchr(content, '\0', size)) /* compiled code, or no code at all */
         return;
-    names->sources.items[file] = lp_must(strndup(content, size));
+    *source = (struct lp_source){lp_must(strndup(content, size)), .size = (uint32_t)size};
+    for (uint32_t at = 0;
+         (at = (uint32_t)(line_from(source, at, LINES_A_START).text - source->text)) < size;)
+        *LP_APPEND(starts) = at;
+    source->starts = starts.items;
+    source->start_count = (uint32_t)starts.count;
     names->source_bytes += size;
+}
+
+struct lp_slice lp_names_source_line(const struct lp_names *names, uint32_t file, uint32_t line) {
+    const struct lp_source *source =
+        file < names->sources.count ? &names->sources.items[file] : NULL;
+    uint32_t part = (line - 1) / LINES_A_START;
+    if (!source || !source->text || part > source->start_count) return (struct lp_slice){0};
+    struct lp_slice found =
+        line_from(source, part ? source->starts[part - 1] : 0, (line - 1) % LINES_A_START);
+    return found.text < source->text + source->size ? found : (struct lp_slice){0};
 }
 
 void lp_names_add_line(struct lp_names *names, uint32_t file, uint32_t line, const char *text) {

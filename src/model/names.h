@@ -11,6 +11,7 @@
 
 #include "src/base/alloc.h"
 #include "src/base/map.h"
+#include "src/source/naming.h"
 
 #define LP_MAX_IDS (1u << 26)
 #define LP_MAX_DEPTH 256
@@ -41,13 +42,19 @@ struct lp_frame {
     uint32_t depth;
 };
 
+struct lp_source {
+    char *text;
+    uint32_t *starts; /* of every so many lines, so that finding one costs the same anywhere */
+    uint32_t size, start_count;
+};
+
 struct lp_names {
     LP_ARRAY(char *) texts;
     LP_ARRAY(struct lp_function) functions;
     LP_ARRAY(struct lp_frame) stacks;
     struct lp_map text_ids, function_ids, stack_ids;
     /* While recording, whole source files; in a replay, the lines around each frame. */
-    LP_ARRAY(char *) sources; /* by the file's text */
+    LP_ARRAY(struct lp_source) sources; /* by the file's text */
     size_t source_bytes;
     LP_ARRAY(char *) lines;
     struct lp_map line_index; /* a file and a line to its place in `lines` plus 1 */
@@ -66,11 +73,17 @@ uint32_t lp_names_text(struct lp_names *names, const char *text);
 uint32_t lp_names_function(struct lp_names *names, struct lp_function function);
 uint32_t lp_names_stack(struct lp_names *names, uint32_t caller, uint32_t function, int32_t line);
 
+/* `caller` with one more frame, which is a remark. */
+uint32_t lp_names_remark(struct lp_names *names, uint32_t caller, const char *text);
+
 /* The stack that shows CPU time which no sample stands for, under a body or, with 0, alone. */
 uint32_t lp_names_unsampled(struct lp_names *names, uint32_t body);
 
 /* Keeps a copy of a file's first content, while there is room. */
 void lp_names_add_source(struct lp_names *names, uint32_t file, const char *content, size_t size);
+
+/* A line of such a file, counted from 1. Its text is NULL if there is none. */
+struct lp_slice lp_names_source_line(const struct lp_names *names, uint32_t file, uint32_t line);
 
 void lp_names_add_line(struct lp_names *names, uint32_t file, uint32_t line, const char *text);
 

@@ -246,8 +246,10 @@ static uint64_t find_start(struct reader *reader) {
     for (uint64_t at = start;
          !(header.flags & LP_BLOCK_LAST) && read_header(reader, at, &header) == WHOLE;
          at += sizeof header + header.stored_size) {
-        if (header.flags & LP_BLOCK_OPENS_SEGMENT && header.begin < reader->model->window.begin)
+        if (header.flags & LP_BLOCK_OPENS_SEGMENT && header.begin < reader->model->window.begin) {
             start = at;
+            reader->time = header.begin;
+        }
         unpacked += (uint64_t)header.records_size + header.times_size;
     }
     if (unpacked > most) exceed(reader, most, "bytes of records for its size");
@@ -313,12 +315,15 @@ char *lp_replay(struct lp_recording *recording, struct lp_model *model) {
     recording->origin = reader.origin;
     release(&reader);
     if (reader.excess) return reader.excess;
-    if (!reader.has_present)
+    if (!reader.has_present && !reader.time)
         return lp_copy(status == DAMAGED ? "its first block is damaged"
                                          : "it is cut off before its first event");
-    if (model->window.begin && model->window.begin >= reader.time)
-        return lp_format("the window begins at %s, but the recording is only %s long",
-                         lp_show_time(model->window.begin).text, lp_show_time(reader.time).text);
+    if (!reader.has_present || (model->window.begin && model->window.begin >= reader.time))
+        return lp_format(
+            status == WHOLE     ? "the window begins at %s, but the recording is only %s long"
+            : status == DAMAGED ? "the window begins at %s, but the recording is damaged after %s"
+                                : "the window begins at %s, but the recording is cut off after %s",
+            lp_show_time(model->window.begin).text, lp_show_time(reader.time).text);
     if (status != WHOLE) {
         model->run.complete = false;
         lp_run_warn(&model->run, "The recording is %s after %s; what follows is missing.",

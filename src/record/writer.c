@@ -7,7 +7,6 @@
 #include <zstd.h>
 
 #include "src/record/format.h"
-#include "src/source/naming.h"
 
 #define BLOCK_TARGET (256u << 10)
 #define MAX_NUMBERS 6
@@ -180,21 +179,16 @@ static void define_function(struct lp_recorder *recorder, uint32_t id) {
 static void define_lines(struct lp_recorder *recorder, const struct lp_frame *frame) {
     const struct lp_names *names = &recorder->model.names;
     uint32_t file = lp_function_of(names, frame->function)->file;
-    const char *source = file < names->sources.count ? names->sources.items[file] : NULL;
-    uint32_t first = (uint32_t)LP_MAX(frame->line - LP_CONTEXT_LINES, 1), from = 1;
-    if (!source || frame->line <= 0) return;
-    struct lp_slice rest = {source, 0};
+    uint32_t first = (uint32_t)LP_MAX(frame->line - LP_CONTEXT_LINES, 1);
+    if (frame->line <= 0) return;
     for (uint32_t line = first; line <= (uint32_t)frame->line + LP_CONTEXT_LINES; line++) {
         if (lp_map_get(&recorder->lines, lp_pair(file, line))) continue;
-        lp_map_put(&recorder->lines, lp_pair(file, line), 1);
-        if (from == 1) rest.length = strlen(source);
-        struct lp_slice found = lp_source_line(rest, line - from + 1);
-        if (found.text == rest.text + rest.length) return;
+        struct lp_slice found = lp_names_source_line(names, file, line);
+        if (!found.text) return;
         char text[MAX_LINE + 1];
         snprintf(text, sizeof text, "%.*s", (int)LP_MIN(found.length, MAX_LINE), found.text);
         put_record(recorder, LP_DEFINE_LINE, (uint64_t[]){file, line}, 2, text);
-        rest = (struct lp_slice){found.text, rest.length - (size_t)(found.text - rest.text)};
-        from = line;
+        lp_map_put(&recorder->lines, lp_pair(file, line), 1);
     }
 }
 

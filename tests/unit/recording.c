@@ -1,5 +1,6 @@
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -170,6 +171,53 @@ TEST(damaged_byte_is_noticed_or_harmless) {
     }
     free(file.items);
     free(story.items);
+}
+
+TEST_EACH(a_window_in_the_lost_part_is_told_where_the_recording_ends, 2) {
+    struct story story = spaced_story();
+    struct bytes file = record(story, 40);
+    struct lp_block_header header;
+    size_t segment = 0;
+    for (size_t at = sizeof(struct lp_file_header), next; at < file.count; at = next) {
+        next = block_after(file, at, &header);
+        if (header.flags & LP_BLOCK_OPENS_SEGMENT) segment = at;
+    }
+    size_t end = block_after(file, segment, &header);
+    file.items[end - 1] ^= 1;
+    if (_i) file.count = end - 1;
+    struct lp_window window = {header.begin + 1, UINT64_MAX};
+    ck_assert_ptr_null(replay(file, window, _i ? "is cut off after" : "is damaged after"));
+    free(file.items);
+    free(story.items);
+}
+
+/* If each line were sought from the file's start, this would take many minutes. */
+TEST(lines_are_kept_from_anywhere_in_a_huge_source) {
+    enum { LINES = 1000001, STEP = 25 };
+    static const char *const ends[] = {"\n", "\r\n", "\r", "\n\r", "\n"};
+    char *source = lp_alloc((size_t)LINES * 10), *end = source;
+    for (int line = 1; line <= LINES; line++) end += sprintf(end, "%d%s", line, ends[line % 5]);
+    struct lp_recording file = {.fd = memfd_create("recording", 0)};
+    struct lp_recorder *recorder = lp_recorder_new(file.fd);
+    struct lp_names *names = &lp_recorder_model(recorder)->names;
+    uint32_t text = lp_names_text(names, "huge.lua");
+    uint32_t function = lp_names_function(names, (struct lp_function){.file = text});
+    lp_names_add_source(names, text, source, (size_t)(end - source));
+    for (int32_t line = 1; line <= LINES; line += STEP)
+        lp_recorder_yield(recorder, 0, 1, lp_names_stack(names, 0, function, line));
+    ck_assert_int_eq(lp_recorder_close(recorder, NULL), 0);
+    struct lp_model model;
+    lp_model_init(&model, LP_WHOLE);
+    ck_assert_pstr_eq(lp_replay(&file, &model), NULL);
+    for (uint32_t line = 1; line <= LINES + STEP; line++) {
+        const char *kept = lp_line_of(&model.names, text, line);
+        bool is_near =
+            line <= LINES && (line - 1 + LP_CONTEXT_LINES) % STEP <= 2 * LP_CONTEXT_LINES;
+        EXPECT(is_near ? kept && strtoul(kept, NULL, 10) == line : !kept, "line %u", line);
+    }
+    lp_model_free(&model);
+    close(file.fd);
+    free(source);
 }
 
 /* A file of one block with good checksums, which ends at time 100. */
