@@ -7,11 +7,11 @@
 #include "src/report/frames.h"
 #include "src/report/zones.h"
 #include "src/wire/mix.h"
+#include "src/wire/stamp.h"
 
 #define TITLE_WIDTH 120
 #define TAG_FRAMES 16
 #define MANY_TAGS 100000 /* further ones have no zone and no given name */
-#define SECOND UINT64_C(1000000000)
 
 /* An entity that is being written. */
 struct row {
@@ -62,8 +62,8 @@ static void write_metadata(const struct lp_model *model, const struct lp_plan *p
     char *shortfall = plan ? lp_plan_shortfall(plan) : NULL;
     cJSON *metadata = lp_must(cJSON_CreateObject());
     cJSON *times = lp_json_add(metadata, "start", cJSON_CreateArray());
-    lp_json_integer(times, NULL, start / SECOND);
-    lp_json_integer(times, NULL, start % SECOND);
+    lp_json_integer(times, NULL, start / LP_SECOND);
+    lp_json_integer(times, NULL, start % LP_SECOND);
     lp_shorten(command, TITLE_WIDTH);
     take_clean(metadata, "title",
                shortfall ? lp_format("%s (%s)", command, shortfall) : lp_copy(command));

@@ -83,7 +83,6 @@ static void on_finish(struct lp_observer *observer) {
 
 void lp_functions_init(struct lp_functions *functions, struct lp_model *model) {
     *functions = (struct lp_functions){.observer = {.sample = on_sample,
-
                                                     .stack_instructions = on_instructions,
                                                     .finish = on_finish},
                                        .names = &model->names};

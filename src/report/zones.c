@@ -10,7 +10,8 @@ const char *lp_zone_name(const struct lp_names *names, uint32_t path) {
     return lp_text_of(names, lp_function_of(names, lp_frame_of(names, path)->function)->name);
 }
 
-char *lp_zone_label(const struct lp_names *names, uint32_t path) {
+/* "outer > inner", for the caller to free. */
+static char *label_of(const struct lp_names *names, uint32_t path) {
     char *label = lp_copy(lp_zone_name(names, path));
     for (int depth = 1; depth <= LABEL_DEPTH && (path = lp_frame_of(names, path)->caller);
          depth++) {
@@ -35,7 +36,6 @@ static void on_zone(struct lp_observer *observer, const struct lp_thread *thread
                     const struct lp_coroutine *coroutine, const struct lp_zone_span *span) {
     struct lp_zone_total *total = total_of((struct lp_zones *)observer, span->path);
     (void)thread, (void)coroutine;
-    if (span->end - span->begin >= total->wall.max_ns) total->worst_begin = span->begin;
     lp_tally_add(&total->wall, span->end - span->begin);
     total->cpu_ns += span->cpu_ns;
     total->endings[span->ending]++;
@@ -81,7 +81,7 @@ static void warn_of(const struct lp_zones *zones, struct lp_model *model,
         if (zone->endings[ending] >= worst->endings[ending]) worst = zone;
     }
     if (!count) return;
-    char *label = lp_zone_label(&model->names, worst->path);
+    char *label = label_of(&model->names, worst->path);
     lp_run_warn(&model->run, "%s zone%s %s, %s \"%s\".%s", lp_show_count(count).text,
                 count == 1 ? " was" : "s were", what,
                 count == worst->endings[ending] ? "namely" : "among them", label, remedy);

@@ -8,7 +8,6 @@ struct lp_zone_total {
     uint32_t path;
     struct lp_tally wall;
     uint64_t cpu_ns;
-    uint64_t worst_begin; /* of the longest */
     uint64_t endings[LP_ZONE_ENDINGS];
     bool on_gpu;
 };
@@ -29,8 +28,5 @@ void lp_zones_free(struct lp_zones *zones);
 
 /* The innermost name of a path. */
 const char *lp_zone_name(const struct lp_names *names, uint32_t path);
-
-/* "outer > inner", for the caller to free. */
-char *lp_zone_label(const struct lp_names *names, uint32_t path);
 
 #endif

@@ -4,10 +4,10 @@
 #include <string.h>
 
 #include "src/base/text.h"
+#include "src/wire/stamp.h"
 
 #define MAX_PLAIN 256 /* bytes of an entity or a tag that the quick reader takes */
 #define MAX_TIME (UINT64_C(1) << 62)
-#define SECOND UINT64_C(1000000000)
 
 #define PROGRESS_STEP 4096 /* objects */
 
@@ -151,12 +151,12 @@ static char *read_metadata(struct parser *parser, const cJSON *object) {
         return fault(parser,
                      "a statemap starts with its metadata, which has \"start\" and \"states\"");
     if (!cJSON_IsArray(start) || !whole_of(cJSON_GetArrayItem(start, 0), &seconds) ||
-        !whole_of(cJSON_GetArrayItem(start, 1), &nanoseconds) || seconds > UINT64_MAX / SECOND ||
-        nanoseconds > UINT64_MAX - seconds * SECOND)
+        !whole_of(cJSON_GetArrayItem(start, 1), &nanoseconds) || seconds > UINT64_MAX / LP_SECOND ||
+        nanoseconds > UINT64_MAX - seconds * LP_SECOND)
         return fault(parser, "\"start\" must be [seconds, nanoseconds] since 1970");
     if (cJSON_GetArraySize(states) > LP_MAX_STATES)
         return fault(parser, "there are more than %d states", LP_MAX_STATES);
-    file->start = seconds * SECOND + nanoseconds;
+    file->start = seconds * LP_SECOND + nanoseconds;
     file->title = text_id(file, member(object, "title"));
     file->host = text_id(file, member(object, "host"));
     file->state_count = (uint32_t)cJSON_GetArraySize(states);

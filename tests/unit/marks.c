@@ -52,7 +52,6 @@ TEST(a_zone_has_the_time_within_it_and_no_cpu_while_asleep) {
     EXPECT_ZONE(OUTER, 80, 60, CLOSED);
     EXPECT_ZONE(INNER, 34, 14, CLOSED);
     ck_assert(zone(INNER)->wall.count == 2 && zone(INNER)->wall.max_ns == 30);
-    ck_assert_uint_eq(zone(INNER)->worst_begin, 20);
     ck_assert(zone(OUTER) + 1 == zone(INNER) && zone(INNER) + 1 == zone(OTHER));
     ck_assert(!warns_of("zone"));
     lp_report_free(&report);
