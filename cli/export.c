@@ -69,7 +69,7 @@ static int run(const struct lp_options *options) {
         lp_complain("%s events were lost, so the profile's times are too low",
                     lp_show_count(job.model.run.lost).text);
     if (!job.model.run.complete)
-        lp_complain("%s is cut off; what it holds was exported", input.path);
+        lp_complain("%s is cut off or damaged; what comes before that was exported", input.path);
     lp_export_free(&job);
     lp_input_close(&input);
     return 0;

@@ -52,7 +52,8 @@ bool lp_results_open(struct lp_results *results, const struct lp_options *option
 }
 
 void lp_results_borrow(struct lp_results *results, int fd) {
-    *results = (struct lp_results){.recording = {lp_copy("a temporary recording"), NULL, fd}};
+    char *name = lp_copy("a temporary recording in $TMPDIR, or else /tmp");
+    *results = (struct lp_results){.recording = {name, NULL, fd}};
 }
 
 void lp_results_begin(struct lp_results *results, const struct lp_options *options,

@@ -40,18 +40,30 @@ static char *newest_recording(void) {
     return path;
 }
 
+/* Of a recording or a statemap. So a wrong stream is refused at once, however long it is. */
+static bool may_be_input(char first) {
+    return first == LP_FORMAT_MAGIC[0] || (first && strchr("{[ \t\r\n\xef", first));
+}
+
+/* A program, or its folder, often has the name that its recording was given. */
+static bool is_something_else(const char *name) {
+    struct stat info;
+    char first = 0;
+    if (stat(name, &info) != 0 || S_ISDIR(info.st_mode)) return true;
+    int fd = S_ISREG(info.st_mode) ? open(name, O_RDONLY | O_CLOEXEC) : -1;
+    if (fd < 0) return false;
+    bool is_else = read(fd, &first, 1) == 1 && !may_be_input(first);
+    close(fd);
+    return is_else;
+}
+
 /* The NAME of `run -o NAME` stands for its recording. */
 static char *named_recording(const char *name) {
     if (strcmp(name, "-") == 0) return lp_copy("/dev/stdin");
     char *full = lp_format("%s" LP_RECORDING_SUFFIX, name);
-    if (access(name, F_OK) != 0 && access(full, F_OK) == 0) return full;
+    if (access(full, F_OK) == 0 && is_something_else(name)) return full;
     free(full);
     return lp_copy(name);
-}
-
-/* So that a wrong stream is refused at once, however long it is. */
-static bool may_be_input(char first) {
-    return first == LP_FORMAT_MAGIC[0] || (first && strchr("{[ \t\r\n\xef", first));
 }
 
 static ssize_t read_part(int pipe, char *part, size_t most) {

@@ -85,6 +85,14 @@ class Outputs(Paths):
 
 
 class Inputs(Paths):
+    def test_a_name_that_the_program_or_its_folder_has_too(self):
+        expected = self.luaprof("report", GOOD).stdout
+        self.write("folder/main.lua", "")
+        self.write("script", "#!/usr/bin/env lua\n")
+        for name in ("folder", "script"):
+            (self.folder / f"{name}.luaprof").symlink_to(GOOD)
+            self.assertEqual(self.luaprof("report", name).stdout, expected)
+
     def test_a_socket_or_a_pipe_of_another_user(self):
         expected = self.luaprof("report", GOOD).stdout
         for name in ("-", "/dev/stdin"):
