@@ -7,14 +7,13 @@
 #include "preload/dynamic.h"
 #include "preload/guest.h"
 
-static const char *default_options(void) {
+/* It asks the process for this. */
+LP_EXPORT const char *lp_asan_options(void) __asm__("__asan_default_options");
+
+const char *lp_asan_options(void) {
     return "verify_asan_link_order=0";
 }
 
-/* It asks the process for this. */
-LP_EXPORT const char *__asan_default_options(void) __attribute__((alias("default_options")));
-
-static const char *(*const volatile in_force)(void) = __asan_default_options;
 static char *own_name; /* while it is hidden */
 
 static bool contains(const char *text, const char *part) {
@@ -22,6 +21,23 @@ static bool contains(const char *text, const char *part) {
         for (size_t i = 0; text[i] == part[i]; i++)
             if (!part[i + 1]) return true;
     return false;
+}
+
+/* Our own reference to the name would not tell, since -Bsymbolic binds that to ours. */
+static bool defines_options(const struct link_map *map) {
+    struct lp_symbols symbols = lp_dynamic_symbols((struct lp_dynamic){map->l_ld, map->l_addr});
+    for (size_t i = 1; i < symbols.count; i++)
+        if (symbols.table[i].st_shndx != SHN_UNDEF &&
+            contains(symbols.names + symbols.table[i].st_name, "__asan_default_options"))
+            return true;
+    return false;
+}
+
+static const struct link_map *sanitizer_after(const struct link_map *map) {
+    while (map && !contains(map->l_name, "libasan.so") &&
+           !contains(map->l_name, "libclang_rt.asan"))
+        map = map->l_next;
+    return map;
 }
 
 static void restore_name(void) {
@@ -33,12 +49,10 @@ static void restore_name(void) {
  * resolver of an indirect function runs early enough, and it may call nothing in libc. */
 __attribute__((used)) static lp_function *borrow_name(void) {
     struct link_map *self = (struct link_map *)lp_dynamic_self();
-    if (!self || in_force == default_options) return restore_name;
-    for (const struct link_map *map = self->l_next; map && !own_name; map = map->l_next) {
-        if (!contains(map->l_name, "libasan.so") && !contains(map->l_name, "libclang_rt.asan"))
-            continue;
+    const struct link_map *sanitizer = self ? sanitizer_after(self->l_next) : NULL;
+    if (sanitizer && defines_options(_r_debug.r_map)) {
         own_name = self->l_name;
-        self->l_name = map->l_name;
+        self->l_name = sanitizer->l_name;
     }
     return restore_name;
 }
