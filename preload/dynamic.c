@@ -42,18 +42,24 @@ bool lp_dynamic_is_preloaded(void) {
     return map && map->l_ld == _DYNAMIC;
 }
 
+static const Elf64_Sym *defined_in(const struct link_map *map, const char *name, uint64_t *bias) {
+    const Elf64_Sym *symbol = lp_dynamic_lookup((struct lp_dynamic){map->l_ld, map->l_addr}, name);
+    *bias = map->l_addr;
+    return symbol && symbol->st_value ? symbol : NULL;
+}
+
+const Elf64_Sym *lp_dynamic_in_libc(const char *name, uint64_t *bias) {
+    const struct link_map *map = _r_debug.r_map;
+    while (map && !is_libc(map)) map = map->l_next;
+    return map ? defined_in(map, name, bias) : NULL;
+}
+
 const Elf64_Sym *lp_dynamic_next_definition(const char *name, uint64_t *bias) {
-    const struct link_map *self = lp_dynamic_self();
-    bool preloaded = lp_dynamic_is_preloaded();
-    for (const struct link_map *map = preloaded ? self->l_next : _r_debug.r_map; map;
-         map = !preloaded && is_libc(map) ? NULL : map->l_next) {
-        if (!preloaded && !is_libc(map)) continue;
-        const Elf64_Sym *symbol =
-            lp_dynamic_lookup((struct lp_dynamic){map->l_ld, map->l_addr}, name);
-        *bias = map->l_addr;
-        if (symbol && symbol->st_value) return symbol;
-    }
-    return NULL;
+    if (!lp_dynamic_is_preloaded()) return lp_dynamic_in_libc(name, bias);
+    const Elf64_Sym *symbol = NULL;
+    for (const struct link_map *map = lp_dynamic_self()->l_next; map && !symbol; map = map->l_next)
+        symbol = defined_in(map, name, bias);
+    return symbol;
 }
 
 static uint64_t value_of(struct lp_dynamic object, int64_t tag) {

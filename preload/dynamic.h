@@ -25,6 +25,9 @@ const struct link_map *lp_dynamic_self(void);
 /* Whether the program started with us. If not, we were loaded by an attachment. */
 bool lp_dynamic_is_preloaded(void);
 
+/* The C library's own definition of `name`, whatever stands in front of it; or NULL. */
+const Elf64_Sym *lp_dynamic_in_libc(const char *name, uint64_t *bias);
+
 /* What our wrapper of `name` stands in front of, or NULL. After an attachment that is libc's own: a
  * function that only shares the name may take other arguments. */
 const Elf64_Sym *lp_dynamic_next_definition(const char *name, uint64_t *bias);

@@ -96,6 +96,7 @@ SAMPLES = [
     *on(LIBRARIES, "hook_yields.c"),
     *on(ONE, "inheritance.c"),
     *on(ONE, "mutex_kinds.c"),
+    *on(ONE, "own_clock.c"),
     *on(BOTH, "own_malloc.c", resumes=2),
     *on(BOTH, "own_timers.c"),
     *on(BOTH, "pid_namespace.c"),
