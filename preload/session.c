@@ -120,6 +120,7 @@ static void begin_image(struct lp_process *process) {
 bool lp_session_open(void) {
     if (!attach_any(getenv(LP_POOLS_VARIABLE))) return false;
     map_process();
+    begin_image(lp_session.process); /* first, since other constructors may have started threads */
     LP_STORE(lp_session.recording, lp_session.pool.header);
     return true;
 }
@@ -175,7 +176,7 @@ void lp_session_fit_limit(void) {
 
 bool lp_session_identify(struct lp_identity *identity) {
     struct lp_process *process = lp_session.process;
-    /* After an exec or a fork there is only this thread. */
+    /* After a fork or a change of pool there is only this thread. */
     if (!LP_LOAD(process->image) && LP_LOAD(lp_session.recording)) begin_image(process);
     identity->pid = process->pid;
     identity->pid_namespace = process->pid_namespace;

@@ -8,8 +8,10 @@
 
 _Static_assert(LP_CACHE_PLACES * sizeof(uint64_t) < LP_CHUNK_CAPACITY, "the cache fits a chunk");
 
+/* In one step, or a signal handler's losses could make the count fall. */
 static void count_loss(void) {
-    LP_STORE(lp_self.slot->lost, ++lp_self.lost);
+    lp_self.lost++;
+    atomic_fetch_add_explicit(&lp_self.slot->lost, 1, memory_order_relaxed);
 }
 
 void lp_writer_lose(uint64_t stamp) {

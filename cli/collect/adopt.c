@@ -78,11 +78,24 @@ static enum lp_kinship kinship_of(const struct lp_collector *collector, pid_t pi
     return collector->perf && pid != 1 && pid != getpid() ? LP_UNPROVEN : LP_STRANGER;
 }
 
+/* The track of the thread that claimed a slot at `time`. An earlier thread with its id is retired.
+ * Only the first thread of a process claims a second slot, after an exec. */
+static struct lp_track *holder_of_id(struct lp_collector *collector,
+                                     const struct lp_identity *identity, uint64_t time) {
+    struct lp_track *known = lp_track_find(collector, identity->tid);
+    if (!known) return NULL;
+    bool is_earlier = (known->gone_at && known->gone_at < time) ||
+                      (known->pid == identity->pid ? known->stream.slot && known->tid != known->pid
+                                                   : lp_task_is_gone(known->pid, known->tid));
+    if (is_earlier) lp_track_retire(collector, known, 0);
+    return is_earlier ? NULL : known;
+}
+
 static struct lp_track *track_for(struct lp_collector *collector, struct lp_identity *identity,
                                   uint64_t time) {
     enum lp_kinship kinship = LP_STRANGER;
     if (translate(collector, identity) && identity->pid > 0 && identity->tid > 0) {
-        struct lp_track *known = lp_track_find(collector, identity->tid);
+        struct lp_track *known = holder_of_id(collector, identity, time);
         if (known && known->pid == identity->pid) return known;
         if (!known) kinship = kinship_of(collector, identity->pid, identity->tid);
     }
@@ -154,16 +167,20 @@ static void list_claims(struct lp_collector *collector, struct lp_shared_pool *p
         }
 }
 
-/* In order of time, since a thread that forks and then calls exec claims two. */
+/* In order of time, since a thread that forks and then calls exec claims two. A pass may find the
+ * second after it has gone by the first, so the last pass is one that finds nothing. */
 void lp_adopt_slots(struct lp_collector *collector) {
     claim_list claims = {0};
     for (size_t i = collector->pools.count; i--;) {
         struct lp_shared_pool *pool = collector->pools.items[i];
         lp_audit_pool(collector, pool);
-        list_claims(collector, pool, &claims);
         if (!pool->is_released || lp_pool_is_in_use(pool)) continue;
         lp_pool_destroy(pool);
         collector->pools.items[i] = collector->pools.items[--collector->pools.count];
+    }
+    for (size_t found = SIZE_MAX; found != claims.count;) {
+        found = claims.count;
+        LP_EACH (pool, collector->pools) list_claims(collector, *pool, &claims);
     }
     LP_SORT(claims, earliest_first);
     LP_EACH (claim, claims) adopt(collector, claim);

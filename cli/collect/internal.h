@@ -208,6 +208,8 @@ struct lp_track *lp_track_new(struct lp_collector *collector, pid_t pid, pid_t t
                               enum lp_source_of_cpu source);
 void lp_track_set_cpu(struct lp_track *track, uint64_t time, enum lp_cpu cpu);
 void lp_track_set_name(struct lp_track *track, uint64_t time, const char *name);
+void lp_track_end_siblings(struct lp_collector *collector, const struct lp_track *track,
+                           uint64_t time);
 void lp_track_exec(struct lp_collector *collector, struct lp_track *track, uint64_t time);
 void lp_track_retire(struct lp_collector *collector, struct lp_track *track, uint64_t time);
 void lp_tracks_sweep(struct lp_collector *collector);

@@ -207,10 +207,22 @@ static void on_fork(struct lp_collector *collector, const struct record *record)
 static void on_comm(struct lp_collector *collector, const struct record *record) {
     struct lp_track *track =
         track_of(collector, record->body.comm.pid, record->body.comm.tid, record->time);
-    if (record->header.misc & PERF_RECORD_MISC_COMM_EXEC &&
-        !(track->image && track->entered > record->time))
+    bool is_exec = record->header.misc & PERF_RECORD_MISC_COMM_EXEC;
+    if (is_exec && track->image && track->entered > record->time)
+        lp_track_end_siblings(collector, track, record->time);
+    else if (is_exec)
         lp_track_exec(collector, track, record->time);
     lp_track_set_name(track, record->time, record->body.comm.name);
+}
+
+/* The id may have passed on, to a new thread or to one that called exec, whose slot came first. */
+static void on_end(struct lp_collector *collector, const struct record *record) {
+    struct lp_track *track = lp_track_find(collector, record->body.task.tid);
+    if (!track) return;
+    if (track->entered <= record->time)
+        lp_track_retire(collector, track, record->time);
+    else if (lp_task_is_gone(track->pid, track->tid))
+        track->gone_at = collector->now; /* in case this record was its own after all */
 }
 
 /* A thread that has slept in a known call ever since was not one to switch. Any other may be. */
@@ -231,11 +243,9 @@ static void recover(struct lp_collector *collector) {
         struct lp_track *track = *each;
         struct lp_task_status status;
         if (track->retired || track->source != LP_FROM_PERF) continue;
-        bool known = lp_task_status(track->pid, track->tid, &status);
-        if (known ? status.state == 'Z' || status.state == 'X'
-                  : syscall(SYS_tgkill, track->pid, track->tid, 0) != 0 && errno == ESRCH)
+        if (lp_task_is_gone(track->pid, track->tid))
             track->gone_at = collector->now;
-        else if (known && track->cpu == LP_CPU_UNKNOWN)
+        else if (track->cpu == LP_CPU_UNKNOWN && lp_task_status(track->pid, track->tid, &status))
             set_cpu(track, collector->now, status.state == 'R' ? LP_CPU_RUNNING : LP_CPU_ASLEEP);
     }
 }
@@ -255,10 +265,7 @@ static void apply(struct lp_collector *collector, const struct record *record) {
     case PERF_RECORD_COMM: on_comm(collector, record); break;
     case PERF_RECORD_LOST: collector->lost += record->body.lost.count - 1; break;
     case RECORD_FULL: go_blind(collector, record->time); break;
-    case PERF_RECORD_EXIT:
-        track = lp_track_find(collector, record->body.task.tid);
-        if (track) lp_track_retire(collector, track, record->time);
-        break;
+    case PERF_RECORD_EXIT: on_end(collector, record); break;
     case PERF_RECORD_SWITCH:
         if (track && track->source == LP_FROM_PERF && record->time >= track->born &&
             !collector->perf->blind)

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "cli/collect/internal.h"
+#include "cli/process/procfs.h"
 
 struct lp_track *lp_track_find(const struct lp_collector *collector, pid_t tid) {
     uint32_t number = lp_map_get(&collector->track_of_tid, (uint64_t)tid);
@@ -87,11 +88,19 @@ void lp_track_leave_image(struct lp_collector *collector, struct lp_track *track
     lp_queue_push(&track->queues[LP_QUEUE_THREAD], (struct lp_item){time, .kind = LP_ITEM_IMAGE});
 }
 
-void lp_track_exec(struct lp_collector *collector, struct lp_track *track, uint64_t time) {
+/* An exec ends the other threads. One that still runs is the new program's, whose libraries may
+ * start threads before ours has claimed a slot. */
+void lp_track_end_siblings(struct lp_collector *collector, const struct lp_track *track,
+                           uint64_t time) {
     LP_EACH (other, collector->tracks)
         if ((*other)->pid == track->pid && *other != track && (*other)->born < time &&
-            (*other)->source != LP_FROM_ITSELF)
+            (*other)->source != LP_FROM_ITSELF && !(*other)->retired &&
+            lp_task_is_gone(track->pid, (*other)->tid))
             lp_track_retire(collector, *other, time);
+}
+
+void lp_track_exec(struct lp_collector *collector, struct lp_track *track, uint64_t time) {
+    lp_track_end_siblings(collector, track, time);
     lp_track_leave_image(collector, track, time);
     lp_note_unreached(track);
 }

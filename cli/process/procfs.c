@@ -81,6 +81,12 @@ bool lp_task_status(pid_t pid, pid_t tid, struct lp_task_status *status) {
     return lp_parse_task_status(text, status);
 }
 
+bool lp_task_is_gone(pid_t pid, pid_t tid) {
+    struct lp_task_status status;
+    if (lp_task_status(pid, tid, &status)) return status.state == 'Z' || status.state == 'X';
+    return syscall(SYS_tgkill, pid, tid, 0) != 0 && errno == ESRCH;
+}
+
 long lp_status_field(pid_t id, const char *field) {
     char text[8192], key[32];
     snprintf(key, sizeof key, "\n%s:", field);

@@ -35,6 +35,9 @@ static inline bool lp_task_is_stopped(const struct lp_task_status *status) {
     return status->state == 'T' || status->state == 't';
 }
 
+/* Whether a thread will run no more. One that /proc hides may still do so. */
+bool lp_task_is_gone(pid_t pid, pid_t tid);
+
 /* The last number on a line of /proc/ID/status, such as "Tgid" or "NSpid"; -1 if there is none. */
 long lp_status_field(pid_t id, const char *field);
 

@@ -1,14 +1,28 @@
 """Threads have their names, births and deaths, from either scheduler source."""
 
+import json
 import os
 import signal
 import time
 from pathlib import Path
 
-from harness import MS, Case, compile_c, need_program, perf_is_allowed, process_state, wait_until
+from harness import (
+    LUAPROF,
+    MS,
+    Case,
+    Profile,
+    compile_c,
+    execute,
+    need_program,
+    perf_is_allowed,
+    process_state,
+    wait_until,
+)
 
 # How far a birth, or the end of a sleep, may be from where the program saw it.
 SLACK = 10 * MS
+
+RESUME = "local step = coroutine.wrap(function() while true do coroutine.yield() end end) "
 
 
 class Checks:
@@ -64,6 +78,54 @@ class Checks:
         self.assertIn("off-cpu-waiting", profile.thread("lua5.4")["state_ns"])
         thread_rows = [row for row in profile.statemap.entities if "/co" not in row]
         self.assertEqual(len(thread_rows), len(profile.report["threads"]))
+
+    def test_such_an_exec_while_the_launcher_is_stopped(self):
+        """The end of the first thread is then read after the slot of the one that took its id."""
+        wait = "print() io.flush() io.read() "
+        source = RESUME + "step() " + wait + "for _ = 1, 9 do step() end"
+        command = [
+            compile_c("programs/lives.c", None),
+            "exec",
+            need_program("lua5.4"),
+            "-e",
+            source,
+        ]
+        shell = ["sh", "-c", 'echo; read -r line; exec "$@"', "sh"]
+        run = self.start(*shell, *command, options=["--scheduler", self.scheduler])
+        run.stdout.readline()
+        wait_until(Path(f"{run.base}.luaprof").exists, "the recording")
+        run.send_signal(signal.SIGSTOP)
+        wait_until(lambda: process_state(run.pid) == "T", "the stop")
+        print(file=run.stdin, flush=True)
+        run.stdout.readline()
+        run.send_signal(signal.SIGCONT)
+        report = [LUAPROF, "report", "--json", f"{run.base}.luaprof"]
+        wait_until(lambda: json.loads(execute(*report).stdout)["coroutines"], "the first resume")
+        self.assertEqual(self.finish(run).resumes, 10)
+
+    def test_a_thread_that_a_library_starts_before_ours_is_ready(self):
+        library = compile_c("programs/early_thread.c", None, ("-shared", "-fPIC"))
+        source = RESUME + "for _ = 1, 10 do step() for _ = 1, 3e4 do end end"
+        once = 'LD_PRELOAD=$LD_PRELOAD:$0 sh -c \'exec "$@"\' sh "$@"'
+        command = ["sh", "-c", f"for i in $(seq 25); do {once}; done", library]
+        options = ["--scheduler", self.scheduler]
+        profile = self.profile(*command, "lua5.4", "-e", source, options=options)
+        self.assertEqual(profile.resumes, 250)
+        self.assertNotIn("damaged", profile.process.stderr)
+
+    def test_an_id_that_passes_to_another_thread(self):
+        unshare = [need_program("unshare"), "--pid", "--fork", "--mount-proc"]
+        if execute(*unshare, "true").returncode != 0:
+            self.skipTest("namespaces cannot be made here")
+        base, program = self.folder / "out", compile_c("programs/lives.c", None)
+        options = ["-o", base, "--scheduler", self.scheduler]
+        done = execute(*unshare, LUAPROF, "run", *options, program, "one-id")
+        if done.returncode == 77:
+            self.skipTest("the next id cannot be chosen here")
+        report = Profile(base).report
+        self.assertIn("poll", [wait["call"] for wait in report["waits"]])
+        self.assertEqual(sum(row["tid"] == row["pid"] for row in report["threads"]), 1)
+        self.assertNotIn("damaged", done.stderr)
 
     def test_stopped_thread_is_blocked(self):
         source = "print(io.open('/proc/self/stat'):read('n')); io.flush(); while true do end"

@@ -1,5 +1,6 @@
 /* lives.c: threads that are born, named and ended in the ways that argv[1] picks. */
 #define _GNU_SOURCE
+#include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -74,11 +75,25 @@ static void cut_short(void) {
     usleep(300000);
 }
 
+/* As the first child in a pid namespace of its own, where it may choose the next id. */
+static void share_an_id(void) {
+    if (getppid() != 1) abort();
+    for (int i = 0; i < 50; i++) {
+        FILE *last = fopen("/proc/sys/kernel/ns_last_pid", "w");
+        if (!last || fputs("99", last) < 0 || fclose(last)) exit(77);
+        pthread_join(start(nothing, NULL), NULL);
+        usleep(100);
+    }
+    usleep(60000);
+    poll(NULL, 0, 60);
+}
+
 int main(int count, char **arguments) {
     if (count < 2) return 2;
     command = arguments + 2;
     if (!strcmp(arguments[1], "one-by-one")) one_by_one();
     if (!strcmp(arguments[1], "cut-short")) cut_short();
+    if (!strcmp(arguments[1], "one-id")) share_an_id();
     if (!strcmp(arguments[1], "brief"))
         for (int i = 0; i < 500; i++) pthread_join(start(nothing, NULL), NULL);
     if (!strcmp(arguments[1], "exec")) pthread_join(start(call_exec, NULL), NULL);
