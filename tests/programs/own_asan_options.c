@@ -15,5 +15,5 @@ int main(int count, char **arguments) {
     volatile char *volatile freed = malloc(1);
     free((void *)freed);
     (void)arguments;
-    return count > 1 ? *freed : 3;
+    return count > 1 ? *freed : 3; // NOLINT(clang-analyzer-unix.Malloc): for ASan to find
 }

@@ -18,7 +18,10 @@ static struct lp_pool find_pool(lua_State *L) {
         if (strstr(line, "/SYSV") || strstr(line, LP_POOL_FILE))
             sscanf(line, "%lx-%lx", &begin, &end);
     fclose(maps);
-    if (!begin) luaL_error(L, "there is no pool");
+    if (!begin) {
+        luaL_error(L, "there is no pool");
+        abort();
+    }
     return lp_pool_at((void *)begin, (end - begin - LP_POOL_HEADER_SIZE) /
                                          (sizeof(struct lp_slot) + sizeof(struct lp_chunk)));
 }

@@ -162,9 +162,9 @@ TEST(a_pile_of_gpu_zones_is_exported) {
         *LP_APPEND(story) = (struct lp_event){9, LP_EVENT_GPU_ZONE, 1, 0, RARE_BODY, 5, 5};
     struct output output = export_as("trace", 0, story, LP_WHOLE);
     size_t found = 0;
-    for (char *at = output.text;
-         (at = memmem(at + 1, output.size - (size_t)(at + 1 - output.text), "\"rare\"", 6));)
-        found++;
+    /* Under ASan, each call of strstr or memmem would check all the rest. */
+    for (const char *at = output.text; *at; at++)
+        found += *at == '"' && strncmp(at, "\"rare\"", 6) == 0;
     ck_assert_uint_eq(found, (size_t)2 * ZONES);
     free(output.text);
     free(story.items);
