@@ -250,8 +250,22 @@ static void recover(struct lp_collector *collector) {
     }
 }
 
-static void on_switch(struct lp_track *track, const struct record *record) {
+/* In a virtual machine a thread can lose its CPU with no switch. Only its CPU time shows that. */
+static void audit(struct lp_collector *collector, struct lp_track *track, uint64_t time) {
+    char schedstat[96];
+    lp_read_file(schedstat, sizeof schedstat, "/proc/%d/task/%d/schedstat", track->pid, track->tid);
+    uint64_t cpu_ns = strtoull(schedstat, NULL, 10);
+    uint64_t now = lp_time_now(&collector->timebase);
+    if (cpu_ns) lp_ledger_audit(&track->ledger, time, cpu_ns, now - LP_MIN(time, now));
+}
+
+/* A slice cannot be corrected once it is over, so one that the launcher missed is audited first. */
+static void on_switch(struct lp_collector *collector, struct lp_track *track,
+                      const struct record *record) {
     uint16_t misc = record->header.misc;
+    if (track->cpu == LP_CPU_RUNNING && track->ledger.audited &&
+        record->time > track->ledger.checked + 2 * AUDIT_INTERVAL)
+        audit(collector, track, record->time);
     set_cpu(track, record->time,
             !(misc & PERF_RECORD_MISC_SWITCH_OUT)        ? LP_CPU_RUNNING
             : misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? LP_CPU_PREEMPTED
@@ -269,7 +283,7 @@ static void apply(struct lp_collector *collector, const struct record *record) {
     case PERF_RECORD_SWITCH:
         if (track && track->source == LP_FROM_PERF && record->time >= track->born &&
             !collector->perf->blind)
-            on_switch(track, record);
+            on_switch(collector, track, record);
         break;
     default: break;
     }
@@ -280,18 +294,15 @@ static int earliest_first(const void *left, const void *right) {
     return a->time != b->time ? LP_DESCENDING(b->time, a->time) : LP_DESCENDING(b->order, a->order);
 }
 
-/* In a virtual machine a thread can lose its CPU with no switch. Only its CPU time shows that. */
-static void audit(struct lp_collector *collector, struct lp_track *track) {
-    char schedstat[96];
-    bool has_run = track->cpu == LP_CPU_RUNNING || track->stream.has_waited;
+/* One that shares the launcher's CPU is never seen running, only just preempted. */
+static void audit_if_due(struct lp_collector *collector, struct lp_track *track) {
+    bool has_run = track->cpu == LP_CPU_RUNNING || track->stream.has_waited ||
+                   (track->cpu == LP_CPU_PREEMPTED && track->cpu_since + LP_TICK > collector->now);
     if (track->retired || track->source != LP_FROM_PERF || !has_run ||
         collector->now < track->next_poll)
         return;
     track->next_poll = collector->now + AUDIT_INTERVAL;
-    lp_read_file(schedstat, sizeof schedstat, "/proc/%d/task/%d/schedstat", track->pid, track->tid);
-    uint64_t cpu_ns = strtoull(schedstat, NULL, 10);
-    uint64_t late = lp_time_now(&collector->timebase) - collector->now;
-    if (cpu_ns) lp_ledger_audit(&track->ledger, collector->now, cpu_ns, late);
+    audit(collector, track, collector->now);
 }
 
 void lp_perf_read(struct lp_collector *collector) {
@@ -301,5 +312,5 @@ void lp_perf_read(struct lp_collector *collector) {
     LP_SORT(perf->records, earliest_first);
     LP_EACH (record, perf->records) apply(collector, record);
     if (perf->blind) recover(collector);
-    LP_EACH (track, collector->tracks) audit(collector, *track);
+    LP_EACH (track, collector->tracks) audit_if_due(collector, *track);
 }

@@ -237,9 +237,9 @@ void lp_ledger_audit(struct lp_ledger *ledger, uint64_t time, uint64_t cpu_ns, u
     if (ledger->audited) ledger->credit += positive(-shortfall(ledger, least));
     if (!ledger->audited || shortfall(ledger, least) < 0) ledger->cpu_ns = (int64_t)least;
     ledger->audited = true;
-    if (ledger->asleep) return;
-    charge(ledger, before(positive(shortfall(ledger, cpu_ns)), ledger->staleness), 0,
-           LP_CPU_PREEMPTED, before(time, ledger->staleness), time);
+    if (!ledger->asleep)
+        charge(ledger, before(positive(shortfall(ledger, cpu_ns)), ledger->staleness), 0,
+               LP_CPU_PREEMPTED, before(time, ledger->staleness), time);
     /* What does not fit was taken from earlier slices, whose code may have been another's. */
     ledger->cpu_ns =
         LP_MIN(ledger->cpu_ns, (int64_t)(cpu_ns + ledger->staleness + LP_LEDGER_NOISE));

@@ -21,7 +21,6 @@ sys.dont_write_bytecode = True
 # The others measure time, lose events under load, or count something across the machine.
 MAY_SHARE = {
     "test_api",
-    "test_attach",
     "test_attach_harmless",
     "test_bad_input",
     "test_completion",
