@@ -48,6 +48,16 @@ static struct lp_slice source_file(struct lp_symbols_cache *cache, struct lp_whe
     return (struct lp_slice){file->content ? file->content : "", file->size};
 }
 
+/* The recording's copy has an index of its lines, but the file may have been edited since. */
+static struct lp_slice defining_line(const struct lp_names *names, struct lp_function function,
+                                     struct lp_slice source) {
+    struct lp_slice line = lp_names_source_line(names, function.file, (uint32_t)function.defined);
+    const struct lp_source *kept = line.text ? &names->sources.items[function.file] : NULL;
+    if (kept && kept->size == source.length && memcmp(kept->text, source.text, kept->size) == 0)
+        return line;
+    return lp_source_line(source, function.defined);
+}
+
 static enum progress name_from_source(struct lp_symbols_cache *cache, struct lp_whereabouts where,
                                       struct lp_function function) {
     const char *file = lp_text_of(cache->names, function.file);
@@ -55,8 +65,8 @@ static enum progress name_from_source(struct lp_symbols_cache *cache, struct lp_
     if (function.origin == LP_FROM_FILE) source = source_file(cache, where, function.file);
     if (source.length) lp_names_add_source(cache->names, function.file, source.text, source.length);
     if (function.defined) {
-        if (!lp_name_in_line(lp_source_line(source, function.defined),
-                             function.shape & LP_SHAPE_HAS_CHILDREN, &name))
+        struct lp_slice line = defining_line(cache->names, function, source);
+        if (!lp_name_in_line(line, function.shape & LP_SHAPE_HAS_CHILDREN, &name))
             return OPEN_TO_CALL_SITES;
     }
     char *text = lp_format("%.*s", (int)LP_MIN(name.length, LP_MAX_NAME), name.text);
