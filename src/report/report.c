@@ -31,6 +31,9 @@ void lp_report_conclude(struct lp_report *report) {
                     "next. Times by function are rough; record for longer.",
                     lp_show_count(functions->torn).text,
                     lp_show_count(functions->torn + functions->samples).text);
+    if (report->totals.lifetime_ns == UINT64_MAX)
+        lp_run_warn(run, "The coroutines lived for more than 584 years in all, so sums of their "
+                         "suspended time may be wrong. --begin and --duration choose a part.");
     lp_zones_warn(&report->zones, &report->model);
     if (report->marks.log_dropped)
         lp_run_warn(run,

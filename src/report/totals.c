@@ -64,7 +64,9 @@ static void on_coroutine_end(struct lp_observer *observer, const struct lp_corou
     group->failed += fate == LP_FATE_FAILED;
     group->unfinished += fate == LP_FATE_COLLECTED || fate == LP_FATE_OUTLIVED;
     group->longest_slice_ns = LP_MAX(group->longest_slice_ns, coroutine->longest_slice);
-    group->lifetime_ns += lp_model_since(observer->model, coroutine->born);
+    uint64_t lifetime = lp_model_since(observer->model, coroutine->born);
+    group->lifetime_ns += lifetime;
+    totals->lifetime_ns += LP_MIN(lifetime, UINT64_MAX - totals->lifetime_ns);
     if (fate == LP_FATE_OUTLIVED && coroutine->state == LP_SUSPENDED && coroutine->has_yielded)
         LP_AT(totals->suspensions, coroutine->stack)->pending++;
 }

@@ -52,6 +52,7 @@ struct lp_totals {
     LP_ARRAY(struct lp_wait_total) waits;
     struct lp_map wait_index;
     uint64_t resumes, coroutines, failed;
+    uint64_t lifetime_ns; /* of all coroutines, which no other sum exceeds; it stops at the top */
 };
 
 void lp_totals_init(struct lp_totals *totals, struct lp_model *model);

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "src/record/writer.h"
+#include "src/report/report.h"
 #include "src/view/sheet.h"
 #include "src/view/statemap_file.h"
 #include "tests/unit/exported.h"
@@ -154,7 +155,20 @@ TEST(a_long_chain_of_resumes_ends) {
     lp_model_free(&model);
 }
 
-/* The same, if each were tried on every track. */
+TEST_EACH(a_sum_of_times_that_overflows_is_pointed_out, 2) {
+    const uint64_t century = UINT64_C(36525) * 86400 * 1000000000;
+    struct lp_report report;
+    lp_report_init(&report, LP_WHOLE, (struct lp_analysis_options){0});
+    lp_model_apply(&report.model, &THREAD(0, 1));
+    for (int id = 1; id <= 5 + _i; id++) lp_model_apply(&report.model, &COROUTINE(0, id, 0));
+    lp_model_finish(&report.model, century);
+    lp_report_conclude(&report);
+    ck_assert_uint_eq(report.model.run.warnings.count, _i);
+    if (_i) ck_assert_ptr_nonnull(strstr(report.model.run.warnings.items[0], "584 years"));
+    lp_report_free(&report);
+}
+
+/* If each were tried on every track, this would take many minutes. */
 TEST(a_pile_of_gpu_zones_is_exported) {
     enum { ZONES = 300000 };
     struct story story = STORY(10, THREAD(0, 1));
