@@ -4,6 +4,7 @@
 #include "cli/io/message.h"
 #include "cli/live/live.h"
 #include "src/base/text.h"
+#include "src/record/writer.h"
 #include "src/wire/stamp.h"
 
 static void announce(const struct lp_attachment *attachment, const struct lp_options *options) {
@@ -29,6 +30,7 @@ static bool record(struct lp_attachment *attachment, struct lp_results *results,
     uint64_t end =
         options->duration ? lp_clock_ns(CLOCK_MONOTONIC) + options->duration : UINT64_MAX;
     lp_results_begin(results, options, collector);
+    lp_recorder_flush(lp_collector_recorder(collector), 0); /* it must open once it has a name */
     if (!options->quiet) announce(attachment, options);
     lp_live_begin(live, collector, &results->recording);
     do {
