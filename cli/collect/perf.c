@@ -264,7 +264,7 @@ static void on_switch(struct lp_collector *collector, struct lp_track *track,
                       const struct record *record) {
     uint16_t misc = record->header.misc;
     if (track->cpu == LP_CPU_RUNNING && track->ledger.audited &&
-        record->time > track->ledger.checked + 2 * AUDIT_INTERVAL)
+        record->time > track->ledger.checked + 2 * LP_TICK)
         audit(collector, track, record->time);
     set_cpu(track, record->time,
             !(misc & PERF_RECORD_MISC_SWITCH_OUT)        ? LP_CPU_RUNNING
