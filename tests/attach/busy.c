@@ -3,6 +3,7 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -90,6 +91,7 @@ static void *await_input(void *unused) {
 int main(void) {
     void (*const works[])(void) = {run_lua, run_lua, allocate, churn};
     pthread_t threads[5];
+    mallopt(M_TRIM_THRESHOLD, 64 << 20); /* or its size would swing by megabytes */
     signal(SIGUSR1, on_signal);
     for (int i = 0; i < 4; i++)
         CHECK(pthread_create(&threads[i], NULL, repeat, (void *)works[i]) == 0);

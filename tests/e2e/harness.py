@@ -152,6 +152,12 @@ def process_state(pid):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
 
 
+def stolen_ns():
+    """What a hypervisor has taken from all CPUs so far."""
+    ticks = int(Path("/proc/stat").read_text().split()[8])
+    return ticks * 1000 * MS // os.sysconf("SC_CLK_TCK")
+
+
 def end_group(leader):
     """Until its leader has been waited for, a group's id cannot be anyone else's."""
     if leader.returncode is None:
@@ -241,6 +247,12 @@ class Case(unittest.TestCase):
         self.folder.chmod(0o777)
         self.addCleanup(shutil.rmtree, self.folder, ignore_errors=True)
         self.runs = 0
+        self.stolen_before = stolen_ns()
+
+    def assert_time(self, shown, own, margin):
+        """Against the program's own figure. Time stolen from a brief slice may show as CPU time."""
+        stolen = stolen_ns() - self.stolen_before
+        self.assertAlmostEqual(shown, own, delta=margin + stolen)
 
     def write(self, name, text):
         path = self.folder / name

@@ -25,7 +25,7 @@ class Api(harness.Case):
         return self.record(*lua, self.write("a.lua", PRELUDE + code), **options)
 
     def assert_near(self, ns, expected):
-        self.assertAlmostEqual(ns, expected, delta=0.15 * expected + 5 * MS)
+        self.assert_time(ns, expected, 0.15 * expected + 5 * MS)
 
     def warnings(self, profile):
         return " ".join(

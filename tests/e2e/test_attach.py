@@ -48,7 +48,7 @@ class Existing(attaching.Case):
                     self.assertEqual(profile.report["scheduler"], scheduler)
                     for name, own in spun.items():
                         on_cpu = profile.coroutine(name)["state_ns"]["on-cpu"]
-                        self.assertAlmostEqual(on_cpu, own, delta=own / 4)
+                        self.assert_time(on_cpu, own, own / 4)
                     self.assertGreater(functions_on_cpu(profile)["spin"], sum(spun.values()) * 0.6)
                     stacks = [harness.names_in(s["stack"]) for s in profile.report["suspensions"]]
                     self.assertIn(["reader"], stacks)
@@ -155,7 +155,7 @@ class Confined(attaching.Case):
         self.assertRegex(warning, f"{cause}.*coroutines' states.*missing")
         self.assertEqual([lua["hooked"] for lua in profile.report["runtimes"]], ["no"])
         on_cpu = profile.report["threads"][0]["state_ns"]["on-cpu"]
-        self.assertAlmostEqual(on_cpu, own, delta=own / 4)
+        self.assert_time(on_cpu, own, own / 4)
         self.assertGreater(functions_on_cpu(profile)["spin"], own * 0.6)
         self.assertFalse(attaching.has_library(puppet.pid))
         self.assertEqual(self.end(puppet), "")

@@ -292,7 +292,7 @@ class Callbacks(Scripts):
             local uv = require("luv")
             local function at(ms, callback) uv.new_timer():start(ms, 0, callback) end
             local function shells_out() os.execute("sleep 0.1") end
-            local function computes() return burn(0.13) + 1 end
+            local function computes() return burn(0.3) + 1 end
             local function quick() return burn(0.002) + 1 end
             local function start_up() os.execute("sleep 0.1") return burn(0.1) + 1 end
             local function last() at(100, quick) end
