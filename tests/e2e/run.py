@@ -18,10 +18,12 @@ from typing import NamedTuple
 
 sys.dont_write_bytecode = True
 
-# The others measure time, lose events under load, or count something across the machine.
-MAY_SHARE = {
-    "test_api",
+# The slowest first. The others measure time, lose events under load, or count across the machine.
+MAY_SHARE = (
+    "test_transparency",
+    "test_view",
     "test_attach_harmless",
+    "test_api",
     "test_bad_input",
     "test_completion",
     "test_coroutines",
@@ -38,10 +40,8 @@ MAY_SHARE = {
     "test_paths",
     "test_remotery",
     "test_runtimes",
-    "test_transparency",
-    "test_view",
     "test_view_marks",
-}
+)
 SLOWEST_SHOWN = 10
 
 
@@ -94,7 +94,7 @@ def run(name: str) -> list[Outcome]:
 
 def run_all(names: list[str]) -> Iterator[list[Outcome]]:
     jobs = int(os.environ.get("LUAPROF_JOBS", min(2, len(os.sched_getaffinity(0)))))
-    shared = [name for name in names if name.partition(".")[0] in MAY_SHARE]
+    shared = [name for module in MAY_SHARE for name in names if name.partition(".")[0] == module]
     if jobs < 2 or len(shared) < 2:
         yield from map(run, names)
         return
