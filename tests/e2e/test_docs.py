@@ -14,7 +14,7 @@ import runtimes
 
 PAGES = [harness.SOURCE / "README.md", *sorted((harness.SOURCE / "docs").glob("*.md"))]
 
-# These build or install, which .ci/run, its scripts and test_install.py do.
+# These build or install, which the scripts/check* and test_install.py do.
 BUILDS = re.compile(r"(sudo )?(scripts/|autoreconf|\./configure|make\b|dpkg|apt|tar |cd )")
 
 APP = """local function handler() for _ = 1, 20000 do end coroutine.yield() end
