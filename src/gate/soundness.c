@@ -14,6 +14,8 @@ char *lp_workload_failure(int wait_status) {
 }
 
 static char *unseen_lua(const struct lp_run *run) {
+    if (!run->runtimes.count && run->blind_spot)
+        return lp_format("No Lua was found in the workload. %s", run->blind_spot);
     if (!run->runtimes.count)
         return lp_copy("No Lua was found in the workload; 'luaprof doctor PROGRAM' tells why.");
     LP_EACH (runtime, run->runtimes)

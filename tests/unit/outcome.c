@@ -60,6 +60,8 @@ TEST(each_fault_of_a_recording_allows_no_verdict) {
     expect_in(lp_unsound(&run), "Lua 5.1 in process 2");
     run.runtimes.count = 0;
     expect_in(lp_unsound(&run), "No Lua");
+    run.blind_spot = "The data is damaged.";
+    expect_in(lp_unsound(&run), "damaged");
     run.lost = 1234;
     expect_in(lp_unsound(&run), "1,234 events were lost");
     run.complete = false;
