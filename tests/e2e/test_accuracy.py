@@ -3,7 +3,7 @@
 import os
 import subprocess
 
-from harness import MS, Case, compile_module, need_program, staged
+from harness import MS, Case, compile_module, need_program, staged, stolen_ns
 
 TOLERANCE = {"perf": 0.10, "proc": 0.15}
 RIVALS = 3
@@ -41,11 +41,14 @@ class Accuracy(Case):
             self.add_rivals()
         for scheduler in self.each_scheduler():
             with self.subTest(scheduler=scheduler):
+                before = stolen_ns()
                 figures = self.figures(kind, scheduler)
+                stolen = stolen_ns() - before
                 self.assertEqual(len(figures), count)
                 for name, state, truth, shown in figures:
                     self.assertGreaterEqual(truth, 150 * MS)
-                    margin = truth * TOLERANCE[scheduler]
+                    # Some of what a hypervisor takes is charged to a neighbouring slice.
+                    margin = truth * TOLERANCE[scheduler] + stolen / 4
                     about = (name, state, shown)
                     self.assertAlmostEqual(shown.get(state, 0), truth, delta=margin, msg=about)
                 if contended:

@@ -168,4 +168,5 @@ class ShortThreads(Case):
             profile = self.profile(program, options=(f"--scheduler={scheduler}",))
             threads = [item for item in profile.report["threads"] if item["tid"] != item["pid"]]
             cpu = sum(thread["state_ns"].get("on-cpu", 0) for thread in threads)
-            self.assertAlmostEqual(cpu / int(profile.process.stdout), 1, delta=0.15, msg=scheduler)
+            own = int(profile.process.stdout)
+            self.assert_time(cpu, own, 0.15 * own)

@@ -271,7 +271,7 @@ class Endings(Terminal):
     def test_control_z_and_fg(self):
         self.suspend()
         self.press("bg", "Enter")
-        self.see(r"^\$ bg\n.*\n(.*\n)?\$$")
+        self.see(r"^\$ bg\n(.+\n)+\$$")
         harness.wait_until(lambda: harness.process_state(self.top) == "T", "top to stop")
         self.assertEqual(self.terminal_modes(), self.modes)
         self.resize(100, 30)
