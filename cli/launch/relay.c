@@ -67,6 +67,9 @@ void lp_relay_start(struct lp_relay *relay, pid_t command) {
     close(ends[1]);
     relay->witness = witness > 0 ? witness : 0;
     relay->witness_channel = ends[0];
+    /* Any answer shows that it has taken its name. No signal has the number 0. */
+    char byte = 0;
+    if (relay->witness && send(ends[0], &byte, 1, MSG_NOSIGNAL) == 1) recv(ends[0], &byte, 1, 0);
 }
 
 static void dismiss_witness(struct lp_relay *relay) {
