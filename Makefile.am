@@ -1,6 +1,6 @@
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)
 # Vector moves of small structures stall on the stores that have just filled them.
-COMMON_CFLAGS = -std=c11 -fno-tree-slp-vectorize $(WARNINGS)
+COMMON_CFLAGS = -std=c11 -fno-tree-slp-vectorize $(ALIGN_JUMPS) $(WARNINGS)
 AM_CFLAGS = $(COMMON_CFLAGS) $(SANITIZERS) $(DEPS_CFLAGS)
 
 # What both the target and the launcher run.

@@ -33,6 +33,19 @@ AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as er
 AS_IF([test "$enable_werror" = yes], [WARNINGS="$WARNINGS -Werror"])
 AC_SUBST([WARNINGS])
 
+dnl Intel's Skylake family decodes a jump again each time if it touches a 32-byte boundary. The
+dnl first spelling is clang's, and the second gcc's.
+AC_MSG_CHECKING([how to keep jumps off 32-byte boundaries])
+given_cflags=$CFLAGS
+for ALIGN_JUMPS in "-malign-branch-boundary=32 -malign-branch=fused,jcc,jmp,call,ret,indirect" \
+    -Wa,-mbranches-within-32B-boundaries,-malign-branch=fused+jcc+jmp+call+ret+indirect ""; do
+  CFLAGS="$given_cflags -Werror $ALIGN_JUMPS"
+  AC_LINK_IFELSE([AC_LANG_PROGRAM()], [break])
+done
+CFLAGS=$given_cflags
+AC_MSG_RESULT([${ALIGN_JUMPS:-no way}])
+AC_SUBST([ALIGN_JUMPS])
+
 AC_ARG_ENABLE([sanitizers],
   [AS_HELP_STRING([--enable-sanitizers], [build all but the preloaded library with ASan and UBSan])])
 AS_IF([test "$enable_sanitizers" = yes],
