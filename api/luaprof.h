@@ -48,6 +48,11 @@ struct luaprof_calls {
      * Times are nanoseconds of CLOCK_MONOTONIC. */
     void (*gpu_zone)(const char *path, size_t size, uint64_t begin, uint64_t end);
     int (*has_console)(void); /* whether `input` may come to give a line */
+    /* Quicker ways to begin_zone and end_zone, for two kinds and no state. */
+    void (*begin_plain)(const char *name, size_t length);
+    void (*end_plain)(void);
+    void (*begin_scoped)(const char *name, size_t length);
+    void (*end_scoped)(void);
 };
 
 #if defined(__linux__) && defined(__LP64__) && defined(__GNUC__) && !defined(LUAPROF_DISABLE)
@@ -86,11 +91,11 @@ static inline int luaprof_is_recording(void) {
 
 /* Zones nest. They belong to the Lua coroutine that is running, or else to the thread. */
 static inline void luaprof_begin_zone(const char *name) {
-    LUAPROF_CALL(begin_zone(name, luaprof_length(name), LUAPROF_PLAIN, NULL));
+    LUAPROF_CALL(begin_plain(name, luaprof_length(name)));
 }
 
 static inline void luaprof_end_zone(void) {
-    LUAPROF_CALL(end_zone(LUAPROF_PLAIN, NULL));
+    LUAPROF_CALL(end_plain());
 }
 
 /* A counter starts at 0. The first adds to it, and the second sets it. */
@@ -124,13 +129,13 @@ static inline int luaprof_input(char line[LUAPROF_LINE_SIZE]) {
 
 #ifdef __GNUC__
 static inline char luaprof_begin_scope(const char *name) {
-    LUAPROF_CALL(begin_zone(name, luaprof_length(name), LUAPROF_SCOPED, NULL));
+    LUAPROF_CALL(begin_scoped(name, luaprof_length(name)));
     return 0;
 }
 
 static inline void luaprof_end_scope(const char *scope) {
     (void)scope;
-    LUAPROF_CALL(end_zone(LUAPROF_SCOPED, NULL));
+    LUAPROF_CALL(end_scoped());
 }
 
 #define LUAPROF_JOINED(a, b) a##b

@@ -4,6 +4,7 @@
 #include "preload/stacks.h"
 
 #define DEEP_STACK_BYTES 32768
+#define SHORT_NAME 16 /* bytes */
 
 _Static_assert(LUAPROF_LINE_SIZE == LP_CONSOLE_LINE, "a line fits");
 
@@ -11,21 +12,36 @@ static inline bool begin_write(void) {
     return lp_thread_ready() && lp_writer_begin();
 }
 
-/* By its bytes, since a buffer may hold another name each time. The last word overlaps the one
- * before. */
-static inline uint64_t key_of(const char *text, size_t length) {
-    uint64_t at = (uint64_t)text, key = length << 8 | LP_LABEL_KEY, last = 0;
-    key *= UINT64_C(0x9e3779b97f4a7c15);
-    for (size_t done = 0; done + 8 < length; done += 8)
-        key = lp_mix(key, lp_peek(NULL, at + done, 8));
-    if (length >= 8)
+/* Both halves of a product. The constants are short, for shorter code, and no UTF-8 cancels one. */
+LP_INLINE uint64_t fold(uint64_t first, uint64_t second) {
+    __extension__ unsigned __int128 product = first ^ UINT64_C(0xffffffff9e3779b9);
+    product *= second ^ UINT64_C(0xffffffffc2b2ae3d);
+    return (uint64_t)(product >> 64) ^ (uint64_t)product;
+}
+
+/* A name is known by its bytes, since a buffer may hold another each time. Two words that may
+ * overlap cover a short one. */
+LP_INLINE uint64_t short_key(uint64_t at, size_t length) {
+    uint64_t first = 0, last = 0;
+    if (LP_LIKELY(length >= 8)) {
+        first = lp_peek(NULL, at, 8);
         last = lp_peek(NULL, at + length - 8, 8);
-    else if (length >= 4)
-        last = lp_peek(NULL, at, 4) << 32 | lp_peek(NULL, at + length - 4, 4);
-    else if (length)
-        last = lp_peek(NULL, at, 1) << 16 | lp_peek(NULL, at + length / 2, 1) << 8 |
-               lp_peek(NULL, at + length - 1, 1);
-    return lp_mix(key, last) | 1;
+    } else if (length >= 4) {
+        first = lp_peek(NULL, at, 4);
+        last = lp_peek(NULL, at + length - 4, 4);
+    } else if (length) {
+        first = lp_peek(NULL, at, 1) << 8 | lp_peek(NULL, at + length / 2, 1);
+        last = lp_peek(NULL, at + length - 1, 1);
+    }
+    return fold(first, last) + length + 1;
+}
+
+LP_INLINE uint64_t key_of(const char *text, size_t length) {
+    uint64_t at = (uint64_t)text, last = at + length - SHORT_NAME, key = length;
+    if (length <= SHORT_NAME) return short_key(at, length);
+    for (; at < last; at += SHORT_NAME)
+        key = fold(key, 0) ^ fold(lp_peek(NULL, at, 8), lp_peek(NULL, at + 8, 8));
+    return fold(key, 0) + short_key(last, SHORT_NAME);
 }
 
 /* A long record that ends in a text, which need not end in a NUL. */
@@ -81,31 +97,63 @@ static unsigned stack_of(uint64_t state) {
 }
 
 /* A coroutine that failed runs its __close handlers later, when its zones have been closed. */
-static LP_NOINLINE void write_lua_zone(enum lp_record_kind record, const char *name, size_t length,
-                                       unsigned kind, uint64_t state) {
-    if (state == lp_self.failed_state || !begin_write()) return;
-    unsigned stack = stack_of(state), label = record == LP_RECORD_ZONE ? label_of(name, length) : 0;
+static LP_NOINLINE void write_zone(enum lp_record_kind record, const char *name, size_t length,
+                                   unsigned kind, uint64_t state) {
+    if ((state && state == lp_self.failed_state) || !begin_write()) return;
+    unsigned stack = state ? stack_of(state) : 0;
+    unsigned label = record == LP_RECORD_ZONE ? label_of(name, length) : 0;
     lp_write_short(lp_now(), record, label, lp_zone_word(kind, stack));
     lp_writer_end();
 }
 
-static void begin_zone(const char *name, size_t length, unsigned kind, void *state) {
-    if (state) {
-        write_lua_zone(LP_RECORD_ZONE, name, length, kind, (uint64_t)state);
-    } else if (begin_write()) {
-        uint64_t stamp = lp_now(); /* first, so that the rest runs while the clock is read */
-        lp_write_short(stamp, LP_RECORD_ZONE, label_of(name, length), lp_zone_word(kind, 0));
+/* This and the next call nothing, and return false where they would have to. A zone from C costs
+ * little but its instructions, so saving registers would show. */
+LP_INLINE bool begin_quickly(const char *name, size_t length, unsigned kind) {
+    if (!lp_writer_begin_quick()) return false;
+    uint64_t key = key_of(name, length);
+    size_t label = lp_first_place(key);
+    if (LP_UNLIKELY(lp_self.cache[label] != key) && lp_self.cache[label ^= 1] != key) {
         lp_writer_end();
+        return false;
     }
+    lp_write_quick(LP_RECORD_ZONE, (unsigned)label, lp_zone_word(kind, 0));
+    return true;
 }
 
-static void end_zone(unsigned kind, void *state) {
-    if (state) {
-        write_lua_zone(LP_RECORD_ZONE_END, NULL, 0, kind, (uint64_t)state);
-    } else if (begin_write()) {
-        lp_write_short(lp_now(), LP_RECORD_ZONE_END, 0, lp_zone_word(kind, 0));
-        lp_writer_end();
-    }
+LP_INLINE bool end_quickly(unsigned kind) {
+    if (!lp_writer_begin_quick()) return false;
+    lp_write_quick(LP_RECORD_ZONE_END, 0, lp_zone_word(kind, 0));
+    return true;
+}
+
+static LP_NOINLINE void begin_zone(const char *name, size_t length, unsigned kind, void *state) {
+    if (state || length >= LP_MAX_LABEL || !begin_quickly(name, length, kind))
+        write_zone(LP_RECORD_ZONE, name, length, kind, (uint64_t)state);
+}
+
+static LP_NOINLINE void end_zone(unsigned kind, void *state) {
+    if (state || !end_quickly(kind)) write_zone(LP_RECORD_ZONE_END, NULL, 0, kind, (uint64_t)state);
+}
+
+LP_INLINE void begin_c_zone(const char *name, size_t length, unsigned kind) {
+    if (LP_UNLIKELY(length > SHORT_NAME || !begin_quickly(name, length, kind)))
+        begin_zone(name, length, kind, NULL);
+}
+
+static void begin_plain(const char *name, size_t length) {
+    begin_c_zone(name, length, LUAPROF_PLAIN);
+}
+
+static void end_plain(void) {
+    if (LP_UNLIKELY(!end_quickly(LUAPROF_PLAIN))) end_zone(LUAPROF_PLAIN, NULL);
+}
+
+static void begin_scoped(const char *name, size_t length) {
+    begin_c_zone(name, length, LUAPROF_SCOPED);
+}
+
+static void end_scoped(void) {
+    if (LP_UNLIKELY(!end_quickly(LUAPROF_SCOPED))) end_zone(LUAPROF_SCOPED, NULL);
 }
 
 static void write_value(enum lp_record_type type, const char *name, size_t length, double value) {
@@ -172,6 +220,6 @@ static int has_console(void) {
     return lp_thread_ready() && lp_session.pool.header->has_console;
 }
 
-const struct luaprof_calls lp_api_calls = {is_recording, begin_zone, end_zone,   count,
-                                           gauge,        frame,      log_text,   name,
-                                           input,        gpu_zone,   has_console};
+const struct luaprof_calls lp_api_calls = {
+    is_recording, begin_zone, end_zone,    count,       gauge,     frame,        log_text,  name,
+    input,        gpu_zone,   has_console, begin_plain, end_plain, begin_scoped, end_scoped};

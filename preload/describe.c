@@ -7,7 +7,7 @@
 #define MAX_MISFITS 16 /* then the layout is given up */
 
 unsigned lp_cache_vacancy(uint64_t key) {
-    unsigned place = lp_first_place(key);
+    unsigned place = (unsigned)lp_first_place(key);
     if (!lp_self.cache[place] || !lp_self.cache[place + 1]) return place + !!lp_self.cache[place];
     return place + (unsigned)(lp_mix(++lp_self.evictions, key) >> 63);
 }

@@ -26,14 +26,15 @@ static inline uint64_t lp_first_key(enum lp_key_kind kind, const struct lp_lua_l
 }
 
 /* A key may be at either of two neighbouring places. */
-static inline unsigned lp_first_place(uint64_t key) {
-    return 2 + 2 * (unsigned)((key >> 32) * (LP_CACHE_PLACES / 2 - 1) >> 32);
+static inline size_t lp_first_place(uint64_t key) {
+    return 2 + 2 * ((key >> 32) * (LP_CACHE_PLACES / 2 - 1) >> 32);
 }
 
 static inline unsigned lp_cache_find(uint64_t key) {
-    unsigned place = lp_first_place(key);
+    unsigned place = (unsigned)lp_first_place(key);
     if (LP_UNLIKELY(!lp_self.cache)) return 0;
-    return lp_self.cache[place] == key ? place : lp_self.cache[place + 1] == key ? place + 1 : 0;
+    if (LP_LIKELY(lp_self.cache[place] == key)) return place;
+    return lp_self.cache[place + 1] == key ? place + 1 : 0;
 }
 
 /* The place that a new key is to take. The thread must have a cache. */

@@ -13,7 +13,7 @@
 #define INLINE_KEYS 32     /* glibc allocates for the values of later keys */
 #define PENDING_STARTS 256 /* threads created and not yet running */
 
-_Thread_local struct lp_thread lp_self = {.image = NO_IMAGE};
+_Thread_local struct lp_thread lp_self = {.image = NO_IMAGE, .quick_image = NO_IMAGE};
 
 static pthread_key_t exit_key = INLINE_KEYS;
 
@@ -42,6 +42,7 @@ static bool claim_slot(void) {
     struct lp_usage usage;
     struct lp_slot *slot = &pool.slots[number - 1];
     lp_self = (struct lp_thread){.image = NO_IMAGE,
+                                 .quick_image = NO_IMAGE,
                                  .state = lp_self.session == lp_session.number ? lp_self.state : 0,
                                  .slot = slot,
                                  .session = lp_session.number,

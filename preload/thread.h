@@ -9,16 +9,18 @@
 /* Small, because thread-local data comes out of each thread's stack. */
 struct lp_thread {
     uint64_t image;        /* equals the process's while this thread records */
+    uint64_t quick_image;  /* the same, once it has a cache, if the clock is the counter */
     uint64_t state;        /* the tagged state that is running; may be stale after a longjmp */
     uint64_t failed_state; /* the address of a coroutine that is being closed after an error */
     struct lp_slot *slot;
     struct lp_chunk *chunk;
-    uint32_t used, limit; /* in the chunk; a limit of 0 sends the next write down the slow path */
-    uint64_t *cache;      /* the key of what was described at each place */
+    size_t used, limit; /* in the chunk; a limit of 0 sends the next write down the slow path */
+    uint64_t *cache;    /* the key of what was described at each place */
     uint64_t lost, lost_since;
     uint64_t cpu_ns, sleeps, preemptions; /* at the last lp_thread_usage */
-    volatile uint32_t writing;            /* 1, plus the writes refused meanwhile */
+    volatile uint64_t writing;            /* 1, plus the writes refused meanwhile */
     uint32_t evictions, session;
+    uint32_t awake_calls; /* brief I/O calls since one was found to have slept */
     struct {
         _Atomic uint64_t *counters; /* by place */
         uint64_t call, code;        /* of the last instruction */
@@ -32,10 +34,13 @@ extern LP_HIDDEN _Thread_local struct lp_thread lp_self __attribute__((tls_model
 /* Claims a slot. Preserves errno. */
 bool lp_thread_join(void);
 
+static inline uint64_t lp_process_image(void) {
+    return atomic_load_explicit(&lp_session.process->image, memory_order_relaxed);
+}
+
 /* Whether this thread records. Ask again after any call that may fork or switch threads. */
 static inline bool lp_thread_ready(void) {
-    uint64_t image = atomic_load_explicit(&lp_session.process->image, memory_order_relaxed);
-    return LP_LIKELY(lp_self.image == image) || lp_thread_join();
+    return LP_LIKELY(lp_self.image == lp_process_image()) || lp_thread_join();
 }
 
 static inline uint64_t lp_now(void) {

@@ -77,8 +77,8 @@ void *lp_write_reserve(size_t most) {
 void lp_write_commit(uint64_t stamp, enum lp_record_type type, size_t size) {
     *(struct lp_record *)(lp_self.chunk->data + lp_self.used) =
         (struct lp_record){stamp, lp_word(LP_RECORD_LONG, type, size)};
-    lp_self.used += (uint32_t)long_size(size);
-    LP_STORE(lp_self.chunk->used, lp_self.used);
+    lp_self.used += long_size(size);
+    LP_STORE(lp_self.chunk->used, (uint32_t)lp_self.used);
 }
 
 bool lp_write_long(uint64_t stamp, enum lp_record_type type, const void *payload, size_t size,
@@ -105,7 +105,9 @@ void *lp_writer_scratch(_Atomic uint32_t *link) {
 }
 
 uint64_t *lp_writer_cache(void) {
-    if (!lp_self.cache) lp_self.cache = lp_writer_scratch(&lp_self.slot->cache_chunk);
+    if (lp_self.cache) return lp_self.cache;
+    lp_self.cache = lp_writer_scratch(&lp_self.slot->cache_chunk);
+    if (lp_self.cache && lp_session.clock == LP_CLOCK_COUNTER) lp_self.quick_image = lp_self.image;
     return lp_self.cache;
 }
 

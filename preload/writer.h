@@ -8,6 +8,7 @@
 #define LP_WRITER_H
 
 #include "preload/thread.h"
+#include "src/wire/mix.h"
 
 /* The launcher was the last to touch a chunk, so its memory is asked for this many bytes early. */
 #define LP_WRITE_AHEAD 512
@@ -30,20 +31,50 @@ static inline void lp_writer_end(void) {
 
 void lp_writer_lose(uint64_t stamp);
 
+/* For a short record: all sizes are multiples of that. */
+static inline bool lp_writer_has_room(void) {
+    return lp_self.used < lp_self.limit;
+}
+
+/* The counter is read last, so that the loads before it finish meanwhile. The record is whole
+ * before it counts, since a signal handler may jump away at any point. */
+LP_INLINE void lp_writer_put(bool reads_counter, struct lp_record record) {
+    struct lp_chunk *chunk = lp_self.chunk;
+    struct lp_record *place = (struct lp_record *)(chunk->data + lp_self.used);
+    size_t used = lp_self.used + sizeof record;
+    __builtin_prefetch(place + LP_WRITE_AHEAD / sizeof record, 1);
+    place->word = record.word;
+    atomic_signal_fence(memory_order_seq_cst);
+    place->stamp = reads_counter ? lp_stamp(LP_CLOCK_COUNTER) : record.stamp;
+    atomic_signal_fence(memory_order_seq_cst);
+    lp_self.used = used;
+    LP_STORE(chunk->used, (uint32_t)used);
+}
+
 static inline void lp_write_short(uint64_t stamp, enum lp_record_kind kind, unsigned stack,
                                   uint64_t address) {
-    if (LP_UNLIKELY(lp_self.used + sizeof(struct lp_record) > lp_self.limit) &&
-        !lp_writer_make_room(sizeof(struct lp_record))) {
+    if (LP_LIKELY(lp_writer_has_room()) || lp_writer_make_room(sizeof(struct lp_record)))
+        lp_writer_put(false, (struct lp_record){stamp, lp_word(kind, stack, address)});
+    else
         lp_writer_lose(stamp);
-        return;
-    }
-    struct lp_chunk *chunk = lp_self.chunk;
-    uint32_t at = lp_self.used;
-    *(struct lp_record *)(chunk->data + at) =
-        (struct lp_record){stamp, lp_word(kind, stack, address)};
-    __builtin_prefetch(chunk->data + at + LP_WRITE_AHEAD, 1);
-    lp_self.used = at + sizeof(struct lp_record);
-    LP_STORE(chunk->used, at + sizeof(struct lp_record));
+}
+
+/* Begins a write if the thread is ready, has a cache and room for a short record, and stamps with
+ * the counter. Otherwise does nothing. Images are random, so one comparison also rules out a write
+ * in progress. */
+static inline bool lp_writer_begin_quick(void) {
+    if (LP_UNLIKELY(lp_self.quick_image + lp_self.writing != lp_process_image())) return false;
+    lp_self.writing = 1;
+    atomic_signal_fence(memory_order_seq_cst);
+    if (LP_LIKELY(lp_writer_has_room())) return true;
+    lp_writer_end();
+    return false;
+}
+
+/* Stamps one record, and ends such a write. */
+static inline void lp_write_quick(enum lp_record_kind kind, unsigned stack, uint64_t address) {
+    lp_writer_put(true, (struct lp_record){0, lp_word(kind, stack, address)});
+    lp_writer_end();
 }
 
 /* A long record in two steps, for a payload that is built in place. NULL if there is no room. */

@@ -349,6 +349,22 @@ class C(Api):
         flags = ("-no-pie", "-fno-pic", "-flto", "-ffunction-sections", "-Wl,--gc-sections", "-s")
         self.check(harness.compile_c("programs/zones.c", flags=harness.API_FLAGS + flags))
 
+    def test_names_that_differ_in_one_byte(self):
+        program = harness.compile_c("programs/zone_names.c", None, harness.API_FLAGS)
+        lengths = range(1, 51)
+        names = ["a" * n for n in lengths]
+        names += ["a" * i + "b" + "a" * (n - i - 1) for n in lengths for i in range(n)]
+        self.assertEqual(counts(self.profile(program)), dict.fromkeys(names, 3))
+
+    def test_a_jump_out_of_a_write_leaves_no_half_record(self):
+        profile = self.profile(harness.compile_c("programs/zone_jumps.c", None, harness.API_FLAGS))
+        if profile.process.stdout != "1\n":
+            self.skipTest("reading the clock cannot be made to fault here")
+        lost = profile.report["lost_events"]
+        self.assertNotIn("damaged", " ".join(profile.report["warnings"]))
+        self.assertIn(lost, range(1, 1025))
+        self.assertEqual(counts(profile), {"brief": 2001 - lost // 2})
+
     def test_disabled(self):
         flags = (*harness.API_FLAGS, "-DLUAPROF_DISABLE")
         self.assertEqual(

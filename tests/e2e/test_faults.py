@@ -336,6 +336,17 @@ class Surroundings(Case):
     def test_small_or_no_dev_shm(self):
         self.check_family(self.inside("mount -t tmpfs -o size=4k,ro tmpfs /dev/shm"))
 
+    def test_a_clock_other_than_the_counter(self):
+        """As in many virtual machines."""
+        clock = "/sys/devices/system/clocksource/clocksource0/current_clocksource"
+        prefix = self.inside(f"mount --bind {self.write('clock', 'kvm-clock')} {clock}")
+        self.check_family(prefix)
+        program = harness.compile_c("programs/zones.c", flags=harness.API_FLAGS)
+        done = execute(*prefix, LUAPROF, "run", "-o", self.folder / "zones", program)
+        profile = Profile(self.folder / "zones", done)
+        self.assertEqual((profile.zones()["many"]["count"], profile.report["warnings"]), (5000, []))
+        self.assertGreaterEqual(profile.zones()["nap"]["wall_ns"], 100 * harness.MS)
+
     def test_no_proc(self):
         self.check_family(self.inside("mount -t tmpfs tmpfs /proc"), "/proc is not mounted")
         self.assertEqual(self.files(), ["out.json", "out.luaprof"])
