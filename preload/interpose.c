@@ -91,15 +91,19 @@ static inline bool is_handled(const struct lp_runtime *runtime, enum lp_api hook
            (hook != LP_API_lua_resume || runtime->api.family != LP_LUA_JIT);
 }
 
+/* The arguments wait in memory, or the usual case would pay for saving registers too. */
 #define DEFINE_EXPORT(name, handler)                                                               \
     LP_EXPORT lp_lua_call name;                                                                    \
     long name(uint64_t state, long b, long c, long d, long e, long f) {                            \
         struct lp_runtime *runtime = LP_LOAD(lp_runtimes.sole);                                    \
-        if (LP_UNLIKELY(!runtime))                                                                 \
-            runtime = resolve(LP_API_##name, (uint64_t)__builtin_return_address(0));               \
-        if (LP_UNLIKELY(!is_handled(runtime, LP_API_##name)))                                      \
-            return unhandled(runtime, LP_API_##name)(state, b, c, d, e, f);                        \
-        return lp_hook_##name(state | runtime->tag, b, c, d, e, f);                                \
+        if (LP_LIKELY(is_handled(runtime, LP_API_##name)))                                         \
+            return lp_hook_##name(state | runtime->tag, b, c, d, e, f);                            \
+        volatile long kept[] = {(long)state, b, c, d, e, f};                                       \
+        if (!runtime) runtime = resolve(LP_API_##name, (uint64_t)__builtin_return_address(0));     \
+        bool handled = is_handled(runtime, LP_API_##name);                                         \
+        uint64_t tag = handled ? runtime->tag : 0;                                                 \
+        lp_lua_call *next = handled ? lp_hook_##name : unhandled(runtime, LP_API_##name);          \
+        return next((uint64_t)kept[0] | tag, kept[1], kept[2], kept[3], kept[4], kept[5]);         \
     }
 LP_LUA_HOOKS(DEFINE_EXPORT)
 

@@ -27,13 +27,16 @@ static inline void write_event(uint64_t stamp, enum lp_record_kind kind, uint64_
     lp_writer_end();
 }
 
+static inline int stored_status(uint64_t tagged) {
+    const struct lp_lua_layout *layout = LP_LOAD(lp_runtime_of(tagged)->layout);
+    return (int)lp_peek(NULL, (tagged & LP_ADDRESS_MASK) + layout->state[LP_L_STATUS], 1);
+}
+
 static inline int status_of(uint64_t tagged) {
     const struct lp_runtime *runtime = lp_runtime_of(tagged);
-    uint64_t state = tagged & LP_ADDRESS_MASK;
-    const struct lp_lua_layout *layout = LP_LOAD(runtime->layout);
     if (LP_UNLIKELY(!LP_LOAD(runtime->reads_yields)) && runtime->status)
-        return runtime->status(state);
-    return (int)lp_peek(NULL, state + layout->state[LP_L_STATUS], 1);
+        return runtime->status(tagged & LP_ADDRESS_MASK);
+    return stored_status(tagged);
 }
 
 /* Out of line, so that the thread's data is looked up afresh after the real call. `left` is 0 for
@@ -74,7 +77,7 @@ static LP_NOINLINE bool record_start(uint64_t tagged, long b, long c) {
     return has_body;
 }
 
-static LP_NOINLINE void record_end(uint64_t tagged, uint64_t outer, int result) {
+LP_INLINE void record_end(uint64_t tagged, uint64_t outer, int result) {
     if (!lp_thread_ready()) return;
     if (LP_UNLIKELY(lp_session.counts)) lp_count_leave(tagged);
     uint64_t stamp = lp_now();
@@ -107,22 +110,44 @@ static long return_after_longjmp(long result) {
 }
 #endif
 
-LP_INLINE long resume(HOOK_PARAMETERS) {
-    e = f = 0; /* no resume has so many arguments, so these need not be kept */
-    if (!lp_thread_ready()) return CALL_REAL();
-    if (LP_UNLIKELY(lp_session.counts)) lp_count_enter(tagged);
-    int status = status_of(tagged);
-    if (LP_LIKELY(status == LP_LUA_YIELD))
-        write_event(lp_now(), LP_RECORD_RESUME, tagged);
-    else if (status != 0 || !record_start(tagged, b, c))
-        return CALL_REAL();
-    uint64_t outer = lp_self.state;
-    lp_thread_run(tagged);
-    long result = CALL_REAL();
+/* Out of line, like restore_state. */
+static LP_NOINLINE long end_resume(uint64_t tagged, uint64_t outer, long result) {
     record_end(tagged, outer, (int)result);
     if (LP_LIKELY((int)result == LP_LUA_YIELD && lp_runtime_of(tagged)->api.family != LP_LUA_JIT))
         return return_after_longjmp(result);
     return result;
+}
+
+/* No resume has more arguments than these. */
+LP_INLINE long call_resume(uint64_t tagged, long b, long c, long d) {
+    return lp_runtime_of(tagged)->real[LP_API_lua_resume](tagged & LP_ADDRESS_MASK, b, c, d, 0, 0);
+}
+
+LP_INLINE long run_resume(uint64_t tagged, long b, long c, long d) {
+    uint64_t outer = lp_self.state;
+    lp_thread_run(tagged);
+    return end_resume(tagged, outer, call_resume(tagged, b, c, d));
+}
+
+static LP_NOINLINE long resume_any(uint64_t tagged, long b, long c, long d) {
+    if (!lp_thread_ready()) return call_resume(tagged, b, c, d);
+    if (LP_UNLIKELY(lp_session.counts)) lp_count_enter(tagged);
+    int status = status_of(tagged);
+    if (status == LP_LUA_YIELD)
+        write_event(lp_now(), LP_RECORD_RESUME, tagged);
+    else if (status != 0 || !record_start(tagged, b, c))
+        return call_resume(tagged, b, c, d);
+    return run_resume(tagged, b, c, d);
+}
+
+/* The usual case calls nothing before Lua, and so need not keep the arguments. */
+LP_INLINE long resume(HOOK_PARAMETERS) {
+    (void)hook, (void)e, (void)f;
+    if (LP_UNLIKELY(!LP_LOAD(lp_runtime_of(tagged)->reads_yields) || lp_session.counts ||
+                    stored_status(tagged) != LP_LUA_YIELD || !lp_writer_begin_quick()))
+        return resume_any(tagged, b, c, d);
+    lp_write_quick(LP_RECORD_RESUME, 0, tagged & LP_ADDRESS_MASK);
+    return run_resume(tagged, b, c, d);
 }
 
 /* The return of lua_resume ends the slice. This only notes who yields, which is not the last

@@ -73,12 +73,19 @@ LP_INLINE uint64_t quick_puc_key(const struct lp_lua_layout *actual, enum lp_lua
     struct lp_lua_layout layout = *actual;
     layout.family = family;
     struct lp_lua_walk walk = lp_lua_walk(&layout, NULL, state, true);
+    /* The first step is apart, so that the loop knows nothing of what is special about it. */
+    struct lp_lua_frame frame = lp_puc_step(&layout, NULL, &walk);
     uint64_t key = lp_first_key(LP_STACK_KEY, actual);
-    for (int depth = 0; depth < LP_INNER_FRAMES; depth++) {
-        struct lp_lua_frame frame = lp_puc_step(&layout, NULL, &walk);
-        if (frame.kind == LP_FRAME_END) return key | 1;
-        if (frame.kind == LP_FRAME_BAD) break;
-        key = add_frame(key, frame);
+    if (LP_UNLIKELY(frame.kind == LP_FRAME_END || frame.kind == LP_FRAME_BAD)) return 0;
+    key = add_frame(key, frame);
+    for (int left = LP_INNER_FRAMES - 1; left; left--) {
+        frame = lp_puc_step(&layout, NULL, &walk);
+        if (LP_LIKELY(frame.kind == LP_FRAME_LUA)) /* a caller always has a pc */
+            key = add_word(key, frame.pc);
+        else if (frame.kind == LP_FRAME_C)
+            key = add_word(key, frame.function);
+        else
+            return frame.kind == LP_FRAME_END ? key | 1 : 0;
     }
     return 0;
 }
@@ -110,27 +117,42 @@ LP_INLINE uint64_t quick_jit_key(const struct lp_lua_layout *actual, uint64_t st
     return key | 1;
 }
 
-static LP_NOINLINE unsigned unusual_stack(uint64_t tagged, const struct lp_lua_layout *layout) {
+static LP_NOINLINE unsigned unusual_stack(uint64_t tagged) {
+    const struct lp_lua_layout *layout = LP_LOAD(lp_runtime_of(tagged)->layout);
     uint64_t state = tagged & LP_ADDRESS_MASK;
     uint64_t key = stack_key(layout, NULL, state, lp_lua_walk(layout, NULL, state, true));
     unsigned place = key ? lp_cache_find(key) : 0;
     return place ? place : checked_stack(tagged, true, 0);
 }
 
+LP_INLINE unsigned stack_of_key(uint64_t tagged, uint64_t key) {
+    if (LP_UNLIKELY(!key)) return unusual_stack(tagged);
+    unsigned place = lp_cache_find(key);
+    return LP_LIKELY(place) ? place : checked_stack(tagged, true, key);
+}
+
+/* Each of these three is a function, so that it saves only the registers that it needs. */
+static LP_NOINLINE unsigned jit_stack(uint64_t tagged, const struct lp_lua_layout *layout) {
+    if (LP_UNLIKELY(layout->reference != 8)) return unusual_stack(tagged);
+    return stack_of_key(tagged, quick_jit_key(layout, tagged & LP_ADDRESS_MASK));
+}
+
+static LP_NOINLINE unsigned old_puc_stack(uint64_t tagged, const struct lp_lua_layout *layout) {
+    return stack_of_key(tagged, quick_puc_key(layout, LP_LUA_51, tagged & LP_ADDRESS_MASK));
+}
+
+/* From 5.2 on, only offsets differ. */
+static LP_NOINLINE unsigned puc_stack(uint64_t tagged, const struct lp_lua_layout *layout) {
+    return stack_of_key(tagged, quick_puc_key(layout, LP_LUA_54, tagged & LP_ADDRESS_MASK));
+}
+
 unsigned lp_stack_at_yield(uint64_t tagged_state) {
     const struct lp_runtime *runtime = lp_runtime_of(tagged_state);
     if (LP_UNLIKELY(!LP_LOAD(runtime->reads_yields))) return checked_stack(tagged_state, true, 0);
     const struct lp_lua_layout *layout = LP_LOAD(runtime->layout);
-    uint64_t state = tagged_state & LP_ADDRESS_MASK, key = 0;
-    if (layout->family == LP_LUA_JIT)
-        key = LP_LIKELY(layout->reference == 8) ? quick_jit_key(layout, state) : 0;
-    else if (layout->family == LP_LUA_51)
-        key = quick_puc_key(layout, LP_LUA_51, state);
-    else /* from 5.2 on, only offsets differ */
-        key = quick_puc_key(layout, LP_LUA_54, state);
-    if (LP_UNLIKELY(!key)) return unusual_stack(tagged_state, layout);
-    unsigned place = lp_cache_find(key);
-    return LP_LIKELY(place) ? place : checked_stack(tagged_state, true, key);
+    if (layout->family == LP_LUA_JIT) return jit_stack(tagged_state, layout);
+    return layout->family == LP_LUA_51 ? old_puc_stack(tagged_state, layout)
+                                       : puc_stack(tagged_state, layout);
 }
 
 unsigned lp_stack_at_wait(uint64_t tagged_state) {

@@ -41,7 +41,8 @@ LP_INLINE struct lp_lua_frame lp_puc_function(const struct lp_lua_layout *layout
     unsigned tag = lp_peek(memory, slot + 8, 1);
     if (layout->family == LP_LUA_51 && tag == LP_T_FUNCTION)
         tag = lp_peek(memory, value + 10, 1) ? LP_TAG_C_CLOSURE : LP_TAG_LUA_CLOSURE;
-    if (tag == LP_TAG_LUA_CLOSURE) return (struct lp_lua_frame){LP_FRAME_LUA, value, 0, 0};
+    if (__builtin_expect(tag == LP_TAG_LUA_CLOSURE, 1))
+        return (struct lp_lua_frame){LP_FRAME_LUA, value, 0, 0};
     if (tag == LP_TAG_C_CLOSURE)
         value = lp_peek(memory, value + layout->closure, 8);
     else if (tag != LP_TAG_LIGHT_FUNCTION)
