@@ -43,7 +43,8 @@ void lp_report_conclude(struct lp_report *report) {
     if (run->lost)
         lp_run_warn(run,
                     "%s events were lost, so counts are too low and the gaps are shown as "
-                    "\"unknown\". Leave luaprof a free CPU, or record fewer threads at once.",
+                    "\"unknown\". Leave luaprof a free CPU, or record fewer threads at once. "
+                    "A signal handler also loses its events if it interrupts the writing of one.",
                     lp_show_count(run->lost).text);
     if (run->late > FEW_LATE_EVENTS)
         lp_run_warn(run,
