@@ -14,6 +14,12 @@
 
 #define VERY_SLOW 50 /* times a slow call: beside that, reading the CPU clock costs nothing */
 
+/* A server's sends and reads are slow without ever blocking, and asking the kernel after each would
+ * be most of luaprof's cost. So once this many brief ones in a row have not slept, only one in
+ * SPOT_CHECK is asked about. The answer covers the calls before it too. */
+#define TRUSTED_AFTER 1024
+#define SPOT_CHECK 17 /* a prime, so that it seldom keeps step with the program's loop */
+
 static void name_descriptor(int fd, char *out) {
     if (fd < 0) return;
     lp_peer_name(fd, out, LP_MAX_TARGET);
@@ -73,9 +79,15 @@ static uint64_t running_state(void) {
 
 static LP_NOINLINE void record(enum lp_call call, uint64_t subject, uint64_t begin, uint64_t end) {
     if (begin < lp_self.slot->identity.stamp) return; /* it began in an earlier attachment */
+    bool is_io = lp_calls[call].kind == LP_KIND_IO;
+    bool is_brief = end - begin < VERY_SLOW * lp_session.slow_call;
+    if (is_io && is_brief && ++lp_self.awake_calls > TRUSTED_AFTER &&
+        lp_self.awake_calls % SPOT_CHECK)
+        return;
     int saved = errno;
     struct lp_long_wait wait = {.begin_stamp = begin, .call = call};
     bool has_usage = lp_session_poll() && lp_thread_usage(&wait.usage);
+    if (is_io && wait.usage.sleeps > (is_brief ? 0 : 1)) lp_self.awake_calls = 0;
     if (has_usage && !wait.usage.sleeps) {
         record_preemption(&wait, end);
     } else if (has_usage && lp_writer_begin()) {

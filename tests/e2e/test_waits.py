@@ -80,6 +80,15 @@ class Checks:
     def test_calls_that_last(self):
         self.check_every_call(300)
 
+    def test_calls_that_never_block_are_only_spot_checked(self):
+        program = compile_c("programs/brief_calls.c", None, ("-rdynamic",))
+        profile = self.profile(program, options=self.options)
+        reads, asked, lasted, stray, calls, slept = map(int, profile.process.stdout.split())
+        self.assertLessEqual(asked, (1 + stray) * 1024 + lasted + reads // 16)
+        self.assertGreater(asked, 0)
+        seen = sum(wait["count"] for wait in profile.report["waits"] if wait["call"] == "readv")
+        self.assertGreaterEqual(seen, slept - 100 - calls // 50)
+
     def wait_in_lua(self, statement):
         """Runs a statement on line 2 of a function `load_it`, in a coroutine `task`."""
         source = f"""\
