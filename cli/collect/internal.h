@@ -165,6 +165,7 @@ struct lp_collector {
     struct lp_names *names;
     /* intake */
     uint64_t now, next_intake, next_sample, random;
+    bool samples_slowly; /* the last round took enough time to be worth measuring */
     unsigned rate;
     pid_t root, helper;  /* of `run` */
     struct lp_map roots; /* the processes attached to, each with its lp_source_of_cpu plus 1 */
@@ -324,6 +325,11 @@ void lp_perf_close(struct lp_perf *perf);
 void lp_poll_track(struct lp_collector *collector, struct lp_track *track);
 void lp_poll_new_tasks(struct lp_collector *collector);
 uint64_t lp_poll_staleness(void);
+
+/* Keeps the file open at `fd`, so that it never comes to describe another thread with the same id.
+ */
+bool lp_read_task_file(const struct lp_track *track, int *fd, const char *name, char *out,
+                       size_t size);
 
 /* merge.c: records the queues up to `until`, or `most` items of them. Returns whether all. */
 bool lp_merge(struct lp_collector *collector, uint64_t until, size_t most);

@@ -18,6 +18,7 @@
 #define RING_BYTES (512 << 10) /* what an ordinary user may lock for each CPU */
 #define ALL_RINGS_BYTES (16 << 20)
 #define AUDIT_INTERVAL (4 * LP_MS)
+#define MOST_KEPT_FILES 256 /* so that many threads leave descriptors for the rest */
 #define LARGEST_RECORD 128
 #define RECORD_FULL UINT32_MAX /* a type of our own */
 
@@ -253,7 +254,11 @@ static void recover(struct lp_collector *collector) {
 /* In a virtual machine a thread can lose its CPU with no switch. Only its CPU time shows that. */
 static void audit(struct lp_collector *collector, struct lp_track *track, uint64_t time) {
     char schedstat[96];
-    lp_read_file(schedstat, sizeof schedstat, "/proc/%d/task/%d/schedstat", track->pid, track->tid);
+    lp_read_task_file(track, &track->schedstat_fd, "schedstat", schedstat, sizeof schedstat);
+    if (track->schedstat_fd > MOST_KEPT_FILES) {
+        close(track->schedstat_fd);
+        track->schedstat_fd = -1;
+    }
     uint64_t cpu_ns = strtoull(schedstat, NULL, 10);
     uint64_t now = lp_time_now(&collector->timebase);
     if (cpu_ns) lp_ledger_audit(&track->ledger, time, cpu_ns, now - LP_MIN(time, now));

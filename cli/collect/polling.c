@@ -22,9 +22,8 @@ uint64_t lp_poll_staleness(void) {
     return (uint64_t)tick.tv_nsec + LP_MS;
 }
 
-/* Keeps the file open, so that it can never come to describe another thread with the same id. */
-static bool read_task_file(const struct lp_track *track, int *fd, const char *name, char *out,
-                           size_t size) {
+bool lp_read_task_file(const struct lp_track *track, int *fd, const char *name, char *out,
+                       size_t size) {
     if (*fd < 0 && lp_has_proc()) {
         snprintf(out, size, "/proc/%d/task/%d/%s", track->pid, track->tid, name);
         *fd = open(out, O_RDONLY | O_CLOEXEC);
@@ -37,7 +36,8 @@ static bool read_task_file(const struct lp_track *track, int *fd, const char *na
 static bool read_schedstat(struct lp_collector *collector, struct lp_track *track,
                            struct lp_reading *reading) {
     char text[96], *at = text;
-    if (!read_task_file(track, &track->schedstat_fd, "schedstat", text, sizeof text)) return false;
+    if (!lp_read_task_file(track, &track->schedstat_fd, "schedstat", text, sizeof text))
+        return false;
     reading->time = lp_time_now(&collector->timebase);
     reading->cpu_ns = strtoull(at, &at, 10);
     reading->delay_ns = strtoull(at, &at, 10);
@@ -61,7 +61,7 @@ static void retire(struct lp_collector *collector, struct lp_track *track) {
 static char read_status(struct lp_collector *collector, struct lp_track *track) {
     char text[1024];
     struct lp_task_status status;
-    if (!read_task_file(track, &track->stat_fd, "stat", text, sizeof text) ||
+    if (!lp_read_task_file(track, &track->stat_fd, "stat", text, sizeof text) ||
         !lp_parse_task_status(text, &status))
         return 0;
     if (status.stack_start && track->stack_start && status.stack_start != track->stack_start)

@@ -70,14 +70,21 @@ static bool has_run(const struct lp_track *track) {
     return track->cpu != LP_CPU_ASLEEP;
 }
 
+/* Returns the CPU time that it took, where that may limit the rate: reading it is a system call. */
+static uint64_t sample_all(struct lp_collector *collector, uint64_t period) {
+    bool measures = collector->samples_slowly;
+    uint64_t began = lp_monotonic(), cpu = measures ? lp_clock_ns(CLOCK_THREAD_CPUTIME_ID) : 0;
+    LP_EACH (track, collector->tracks)
+        if ((*track)->image && has_run(*track)) sample(collector, *track);
+    collector->samples_slowly = BUDGET * (lp_monotonic() - began) > period / 4;
+    return measures ? lp_clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu : 0;
+}
+
 /* The intervals are random, so that work with a period of its own is not always met, or missed. */
 uint64_t lp_sample_threads(struct lp_collector *collector) {
     if (!collector->rate) return UINT64_MAX;
     if (collector->now < collector->next_sample) return collector->next_sample;
-    uint64_t began = lp_clock_ns(CLOCK_THREAD_CPUTIME_ID), period = LP_SECOND / collector->rate;
-    LP_EACH (track, collector->tracks)
-        if ((*track)->image && has_run(*track)) sample(collector, *track);
-    uint64_t spent = lp_clock_ns(CLOCK_THREAD_CPUTIME_ID) - began;
+    uint64_t period = LP_SECOND / collector->rate, spent = sample_all(collector, period);
     collector->random = lp_mix(collector->random, collector->now);
     uint64_t interval = period / 2 + (collector->random >> 8) % period;
     /* Counted from when it was due, so that waking late does not lower the rate. */
