@@ -20,7 +20,7 @@ extern "C" {
 
 /* The calls that luaprof provides, for bindings. Programs use the functions further down. Later
  * versions only add to the end. */
-#define LUAPROF_VERSION 1
+#define LUAPROF_VERSION 2
 #define LUAPROF_LINE_SIZE 256
 
 /* An end closes the innermost open zone of its own kind, and all within that. */

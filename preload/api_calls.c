@@ -1,47 +1,15 @@
 #include "preload/api_calls.h"
 
 #include "preload/describe.h"
+#include "preload/name_key.h"
 #include "preload/stacks.h"
 
 #define DEEP_STACK_BYTES 32768
-#define SHORT_NAME 16 /* bytes */
 
 _Static_assert(LUAPROF_LINE_SIZE == LP_CONSOLE_LINE, "a line fits");
 
 static inline bool begin_write(void) {
     return lp_thread_ready() && lp_writer_begin();
-}
-
-/* Both halves of a product. The constants are short, for shorter code, and no UTF-8 cancels one. */
-LP_INLINE uint64_t fold(uint64_t first, uint64_t second) {
-    __extension__ unsigned __int128 product = first ^ UINT64_C(0xffffffff9e3779b9);
-    product *= second ^ UINT64_C(0xffffffffc2b2ae3d);
-    return (uint64_t)(product >> 64) ^ (uint64_t)product;
-}
-
-/* A name is known by its bytes, since a buffer may hold another each time. Two words that may
- * overlap cover a short one. */
-LP_INLINE uint64_t short_key(uint64_t at, size_t length) {
-    uint64_t first = 0, last = 0;
-    if (LP_LIKELY(length >= 8)) {
-        first = lp_peek(NULL, at, 8);
-        last = lp_peek(NULL, at + length - 8, 8);
-    } else if (length >= 4) {
-        first = lp_peek(NULL, at, 4);
-        last = lp_peek(NULL, at + length - 4, 4);
-    } else if (length) {
-        first = lp_peek(NULL, at, 1) << 8 | lp_peek(NULL, at + length / 2, 1);
-        last = lp_peek(NULL, at + length - 1, 1);
-    }
-    return fold(first, last) + length + 1;
-}
-
-LP_INLINE uint64_t key_of(const char *text, size_t length) {
-    uint64_t at = (uint64_t)text, last = at + length - SHORT_NAME, key = length;
-    if (length <= SHORT_NAME) return short_key(at, length);
-    for (; at < last; at += SHORT_NAME)
-        key = fold(key, 0) ^ fold(lp_peek(NULL, at, 8), lp_peek(NULL, at + 8, 8));
-    return fold(key, 0) + short_key(last, SHORT_NAME);
 }
 
 /* A long record that ends in a text, which need not end in a NUL. */
@@ -61,7 +29,7 @@ static bool write_text(uint64_t stamp, enum lp_record_type type, const void *hea
 
 static LP_NOINLINE unsigned describe_label(const char *text, size_t length, uint64_t key) {
     if (!lp_writer_cache()) return 0;
-    struct lp_long_source head = {lp_cache_vacancy(key)};
+    struct lp_long_source head = {lp_cache_vacancy_at(lp_name_place(key))};
     if (!write_text(0, LP_LONG_LABEL, &head, sizeof head, text, length)) return 0;
     lp_self.cache[head.place] = key;
     return head.place;
@@ -69,8 +37,8 @@ static LP_NOINLINE unsigned describe_label(const char *text, size_t length, uint
 
 LP_INLINE unsigned label_of(const char *text, size_t length) {
     if (LP_UNLIKELY(length >= LP_MAX_LABEL)) length = LP_MAX_LABEL - 1;
-    uint64_t key = key_of(text, length);
-    unsigned place = lp_cache_find(key);
+    uint64_t key = lp_name_key(text, length);
+    unsigned place = (unsigned)lp_cache_find_at(lp_name_place(key), key);
     return LP_LIKELY(place) ? place : describe_label(text, length, key);
 }
 
@@ -110,9 +78,9 @@ static LP_NOINLINE void write_zone(enum lp_record_kind record, const char *name,
  * little but its instructions, so saving registers would show. */
 LP_INLINE bool begin_quickly(const char *name, size_t length, unsigned kind) {
     if (!lp_writer_begin_quick()) return false;
-    uint64_t key = key_of(name, length);
-    size_t label = lp_first_place(key);
-    if (LP_UNLIKELY(lp_self.cache[label] != key) && lp_self.cache[label ^= 1] != key) {
+    uint64_t key = lp_name_key(name, length);
+    size_t label = lp_cache_find_at(lp_name_place(key), key);
+    if (LP_UNLIKELY(!label)) {
         lp_writer_end();
         return false;
     }
@@ -136,7 +104,7 @@ static LP_NOINLINE void end_zone(unsigned kind, void *state) {
 }
 
 LP_INLINE void begin_c_zone(const char *name, size_t length, unsigned kind) {
-    if (LP_UNLIKELY(length > SHORT_NAME || !begin_quickly(name, length, kind)))
+    if (LP_UNLIKELY(length > LP_SHORT_NAME || !begin_quickly(name, length, kind)))
         begin_zone(name, length, kind, NULL);
 }
 

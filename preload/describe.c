@@ -6,10 +6,10 @@
 
 #define MAX_MISFITS 16 /* then the layout is given up */
 
-unsigned lp_cache_vacancy(uint64_t key) {
-    unsigned place = (unsigned)lp_first_place(key);
+unsigned lp_cache_vacancy_at(size_t first_place) {
+    unsigned place = (unsigned)first_place;
     if (!lp_self.cache[place] || !lp_self.cache[place + 1]) return place + !!lp_self.cache[place];
-    return place + (unsigned)(lp_mix(++lp_self.evictions, key) >> 63);
+    return place + (unsigned)(lp_mix(++lp_self.evictions, (uint64_t)place << 32) >> 63);
 }
 
 /* A description counts as sent only once its last record is published. */

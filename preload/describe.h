@@ -11,14 +11,7 @@
 #include "preload/writer.h"
 #include "src/lua/walk.h"
 
-enum lp_key_kind {
-    LP_STACK_KEY = 1,
-    LP_BODY_KEY,
-    LP_FUNCTION_KEY,
-    LP_SOURCE_KEY,
-    LP_COUNT_KEY,
-    LP_LABEL_KEY
-};
+enum lp_key_kind { LP_STACK_KEY = 1, LP_BODY_KEY, LP_FUNCTION_KEY, LP_SOURCE_KEY, LP_COUNT_KEY };
 
 static inline uint64_t lp_first_key(enum lp_key_kind kind, const struct lp_lua_layout *layout) {
     uint64_t loads = atomic_load_explicit(&lp_runtimes.loads, memory_order_relaxed);
@@ -30,15 +23,22 @@ static inline size_t lp_first_place(uint64_t key) {
     return 2 + 2 * ((key >> 32) * (LP_CACHE_PLACES / 2 - 1) >> 32);
 }
 
-static inline unsigned lp_cache_find(uint64_t key) {
-    unsigned place = (unsigned)lp_first_place(key);
+LP_INLINE size_t lp_cache_find_at(size_t first_place, uint64_t key) {
     if (LP_UNLIKELY(!lp_self.cache)) return 0;
-    if (LP_LIKELY(lp_self.cache[place] == key)) return place;
-    return lp_self.cache[place + 1] == key ? place + 1 : 0;
+    if (LP_LIKELY(lp_self.cache[first_place] == key)) return first_place;
+    return lp_self.cache[first_place + 1] == key ? first_place + 1 : 0;
 }
 
-/* The place that a new key is to take. The thread must have a cache. */
-unsigned lp_cache_vacancy(uint64_t key);
+static inline unsigned lp_cache_find(uint64_t key) {
+    return (unsigned)lp_cache_find_at(lp_first_place(key), key);
+}
+
+/* Which of its two places a new key is to take. The thread must have a cache. */
+unsigned lp_cache_vacancy_at(size_t first_place);
+
+static inline unsigned lp_cache_vacancy(uint64_t key) {
+    return lp_cache_vacancy_at(lp_first_place(key));
+}
 
 /* One description in progress. */
 struct lp_description {

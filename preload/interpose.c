@@ -98,12 +98,12 @@ static inline bool is_handled(const struct lp_runtime *runtime, enum lp_api hook
         struct lp_runtime *runtime = LP_LOAD(lp_runtimes.sole);                                    \
         if (LP_LIKELY(is_handled(runtime, LP_API_##name)))                                         \
             return lp_hook_##name(state | runtime->tag, b, c, d, e, f);                            \
-        volatile long kept[] = {(long)state, b, c, d, e, f};                                       \
+        volatile long a2 = (long)state, b2 = b, c2 = c, d2 = d, e2 = e, f2 = f;                    \
         if (!runtime) runtime = resolve(LP_API_##name, (uint64_t)__builtin_return_address(0));     \
         bool handled = is_handled(runtime, LP_API_##name);                                         \
         uint64_t tag = handled ? runtime->tag : 0;                                                 \
         lp_lua_call *next = handled ? lp_hook_##name : unhandled(runtime, LP_API_##name);          \
-        return next((uint64_t)kept[0] | tag, kept[1], kept[2], kept[3], kept[4], kept[5]);         \
+        return next((uint64_t)a2 | tag, b2, c2, d2, e2, f2);                                       \
     }
 LP_LUA_HOOKS(DEFINE_EXPORT)
 

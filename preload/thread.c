@@ -56,11 +56,19 @@ static bool claim_slot(void) {
     LP_STORE(slot->live, lp_identity_seal(&identity));
     if (exit_key < INLINE_KEYS) pthread_setspecific(exit_key, slot);
     lp_self.image = identity.image;
+    if (lp_session.clock == LP_CLOCK_COUNTER) lp_self.quick_image = identity.image;
+    return true;
+}
+
+/* A signal handler may fork, and return in the child to a write that needs the thread as it was. */
+static bool is_within_write(void) {
+    if (!lp_self.writing || ++lp_self.writing >= LP_ABANDONED_AFTER) return false;
+    atomic_fetch_add(&lp_session.pool.header->unseen, 1);
     return true;
 }
 
 bool lp_thread_join(void) {
-    if (lp_self.joining || !lp_session_poll()) return false;
+    if (lp_self.joining || !lp_session_poll() || is_within_write()) return false;
     int saved = errno;
     lp_self.joining = true;
     atomic_signal_fence(memory_order_seq_cst);

@@ -9,7 +9,7 @@
 /* Small, because thread-local data comes out of each thread's stack. */
 struct lp_thread {
     uint64_t image;        /* equals the process's while this thread records */
-    uint64_t quick_image;  /* the same, once it has a cache, if the clock is the counter */
+    uint64_t quick_image;  /* the same, if the clock is the counter */
     uint64_t state;        /* the tagged state that is running; may be stale after a longjmp */
     uint64_t failed_state; /* the address of a coroutine that is being closed after an error */
     struct lp_slot *slot;
@@ -20,7 +20,10 @@ struct lp_thread {
     uint64_t cpu_ns, sleeps, preemptions; /* at the last lp_thread_usage */
     volatile uint64_t writing;            /* 1, plus the writes refused meanwhile */
     uint32_t evictions, session;
-    uint32_t awake_calls; /* brief I/O calls since one was found to have slept */
+    struct {
+        uint32_t calls, misses; /* brief I/O calls since one slept; times that trust was wrong */
+        bool has_skipped;       /* since the last lp_thread_usage of a wait */
+    } awake;
     struct {
         _Atomic uint64_t *counters; /* by place */
         uint64_t call, code;        /* of the last instruction */

@@ -16,8 +16,10 @@
 
 /* A server's sends and reads are slow without ever blocking, and asking the kernel after each would
  * be most of luaprof's cost. So once this many brief ones in a row have not slept, only one in
- * SPOT_CHECK is asked about. The answer covers the calls before it too. */
+ * SPOT_CHECK is asked about. A sleep that was passed over shows in the next answer, and doubles the
+ * number. */
 #define TRUSTED_AFTER 1024
+#define MOST_DOUBLINGS 6
 #define SPOT_CHECK 17 /* a prime, so that it seldom keeps step with the program's loop */
 
 static void name_descriptor(int fd, char *out) {
@@ -77,17 +79,33 @@ static uint64_t running_state(void) {
     return known ? found : 0;
 }
 
+static bool may_skip_brief_io(void) {
+    return ++lp_self.awake.calls > (uint32_t)TRUSTED_AFTER << lp_self.awake.misses &&
+           lp_self.awake.calls % SPOT_CHECK;
+}
+
+/* Learns from the sleeps since the last answer. Returns whether this call may be blamed for them.
+ */
+static bool review_sleeps(uint32_t sleeps, bool is_brief_io) {
+    bool has_missed = lp_self.awake.has_skipped && sleeps > (is_brief_io ? 0 : 1);
+    lp_self.awake.has_skipped = false;
+    if (has_missed || (is_brief_io && sleeps)) lp_self.awake.calls = 0;
+    if (has_missed && lp_self.awake.misses < MOST_DOUBLINGS) lp_self.awake.misses++;
+    return !has_missed || !is_brief_io;
+}
+
 static LP_NOINLINE void record(enum lp_call call, uint64_t subject, uint64_t begin, uint64_t end) {
     if (begin < lp_self.slot->identity.stamp) return; /* it began in an earlier attachment */
-    bool is_io = lp_calls[call].kind == LP_KIND_IO;
-    bool is_brief = end - begin < VERY_SLOW * lp_session.slow_call;
-    if (is_io && is_brief && ++lp_self.awake_calls > TRUSTED_AFTER &&
-        lp_self.awake_calls % SPOT_CHECK)
+    bool is_brief_io =
+        lp_calls[call].kind == LP_KIND_IO && end - begin < VERY_SLOW * lp_session.slow_call;
+    if (is_brief_io && may_skip_brief_io()) {
+        lp_self.awake.has_skipped = true;
         return;
+    }
     int saved = errno;
     struct lp_long_wait wait = {.begin_stamp = begin, .call = call};
-    bool has_usage = lp_session_poll() && lp_thread_usage(&wait.usage);
-    if (is_io && wait.usage.sleeps > (is_brief ? 0 : 1)) lp_self.awake_calls = 0;
+    bool has_usage = lp_session_poll() && lp_thread_usage(&wait.usage) &&
+                     review_sleeps(wait.usage.sleeps, is_brief_io);
     if (has_usage && !wait.usage.sleeps) {
         record_preemption(&wait, end);
     } else if (has_usage && lp_writer_begin()) {

@@ -2,10 +2,6 @@
 
 #include <string.h>
 
-/* A handler that leaves by longjmp abandons the write that it interrupted. No handler that will
- * return makes this many events. */
-#define ABANDONED_AFTER 1024
-
 _Static_assert(LP_CACHE_PLACES * sizeof(uint64_t) < LP_CHUNK_CAPACITY, "the cache fits a chunk");
 
 /* In one step, or a signal handler's losses could make the count fall. */
@@ -21,7 +17,7 @@ void lp_writer_lose(uint64_t stamp) {
 }
 
 bool lp_writer_interrupted(void) {
-    if (++lp_self.writing < ABANDONED_AFTER) {
+    if (++lp_self.writing < LP_ABANDONED_AFTER) {
         count_loss();
         return true;
     }
@@ -105,9 +101,7 @@ void *lp_writer_scratch(_Atomic uint32_t *link) {
 }
 
 uint64_t *lp_writer_cache(void) {
-    if (lp_self.cache) return lp_self.cache;
-    lp_self.cache = lp_writer_scratch(&lp_self.slot->cache_chunk);
-    if (lp_self.cache && lp_session.clock == LP_CLOCK_COUNTER) lp_self.quick_image = lp_self.image;
+    if (!lp_self.cache) lp_self.cache = lp_writer_scratch(&lp_self.slot->cache_chunk);
     return lp_self.cache;
 }
 

@@ -13,6 +13,10 @@
 /* The launcher was the last to touch a chunk, so its memory is asked for this many bytes early. */
 #define LP_WRITE_AHEAD 512
 
+/* A handler that leaves by longjmp abandons the write that it interrupted. No handler that will
+ * return makes this many events. */
+#define LP_ABANDONED_AFTER 1024
+
 bool lp_writer_interrupted(void);
 bool lp_writer_make_room(size_t size);
 
@@ -36,16 +40,16 @@ static inline bool lp_writer_has_room(void) {
     return lp_self.used < lp_self.limit;
 }
 
-/* The counter is read last, so that the loads before it finish meanwhile. The record is whole
- * before it counts, since a signal handler may jump away at any point. */
-LP_INLINE void lp_writer_put(bool reads_counter, struct lp_record record) {
+/* A quick write reads the counter last, so that the loads before it finish meanwhile. The record is
+ * whole before it counts, since a signal handler may jump away at any point. */
+LP_INLINE void lp_writer_put(bool is_quick, struct lp_record record) {
     struct lp_chunk *chunk = lp_self.chunk;
     struct lp_record *place = (struct lp_record *)(chunk->data + lp_self.used);
     size_t used = lp_self.used + sizeof record;
-    __builtin_prefetch(place + LP_WRITE_AHEAD / sizeof record, 1);
+    if (!is_quick) __builtin_prefetch(place + LP_WRITE_AHEAD / sizeof record, 1);
     place->word = record.word;
     atomic_signal_fence(memory_order_seq_cst);
-    place->stamp = reads_counter ? lp_stamp(LP_CLOCK_COUNTER) : record.stamp;
+    place->stamp = is_quick ? lp_stamp(LP_CLOCK_COUNTER) : record.stamp;
     atomic_signal_fence(memory_order_seq_cst);
     lp_self.used = used;
     LP_STORE(chunk->used, (uint32_t)used);
@@ -59,9 +63,9 @@ static inline void lp_write_short(uint64_t stamp, enum lp_record_kind kind, unsi
         lp_writer_lose(stamp);
 }
 
-/* Begins a write if the thread is ready, has a cache and room for a short record, and stamps with
- * the counter. Otherwise does nothing. Images are random, so one comparison also rules out a write
- * in progress. */
+/* Begins a write if the thread is ready, has room for a short record and stamps with the counter.
+ * Otherwise does nothing. Images are random, so one comparison also rules out a write in progress.
+ */
 static inline bool lp_writer_begin_quick(void) {
     if (LP_UNLIKELY(lp_self.quick_image + lp_self.writing != lp_process_image())) return false;
     lp_self.writing = 1;

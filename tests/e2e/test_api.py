@@ -365,6 +365,10 @@ class C(Api):
         self.assertIn(lost, range(1, 1025))
         self.assertEqual(counts(profile), {"brief": 2001 - lost // 2})
 
+    def test_a_handler_may_fork_in_a_write_and_return(self):
+        program = harness.compile_c("programs/zone_forks.c", None, harness.API_FLAGS)
+        self.assertEqual(self.profile(program).process.stdout, "0 of 100 children failed\n")
+
     def test_disabled(self):
         flags = (*harness.API_FLAGS, "-DLUAPROF_DISABLE")
         self.assertEqual(

@@ -1,5 +1,6 @@
 """A wait has the right state, and a tag with its call, its file, pipe or peer, and its stack."""
 
+import collections
 import os
 import re
 import signal
@@ -80,14 +81,25 @@ class Checks:
     def test_calls_that_last(self):
         self.check_every_call(300)
 
-    def test_calls_that_never_block_are_only_spot_checked(self):
+    def brief_calls(self, mode):
+        """Returns the program's figures, and the waits of each call."""
         program = compile_c("programs/brief_calls.c", None, ("-rdynamic",))
-        profile = self.profile(program, options=self.options)
-        reads, asked, lasted, stray, calls, slept = map(int, profile.process.stdout.split())
-        self.assertLessEqual(asked, (1 + stray) * 1024 + lasted + reads // 16)
+        profile = self.profile(program, mode, options=self.options)
+        seen = collections.Counter()
+        for wait in profile.report["waits"]:
+            seen[wait["call"]] += wait["count"]
+        return map(int, profile.process.stdout.split()), seen
+
+    def test_calls_that_never_block_are_only_spot_checked(self):
+        (reads, asked, lasted, stray, calls, slept), seen = self.brief_calls("suddenly")
+        self.assertLessEqual(asked, (1024 << 1 + min(stray, 6)) - 1024 + lasted + reads // 16)
         self.assertGreater(asked, 0)
-        seen = sum(wait["count"] for wait in profile.report["waits"] if wait["call"] == "readv")
-        self.assertGreaterEqual(seen, slept - 100 - calls // 50)
+        self.assertGreaterEqual(seen["readv"], slept - 100 - calls // 50)
+
+    def test_rare_sleeps_end_the_spot_checks(self):
+        (slept, stray), seen = self.brief_calls("rarely")
+        self.assertGreaterEqual(seen["readv"], slept - 7)
+        self.assertLessEqual(seen["pread"], stray + 7)
 
     def wait_in_lua(self, statement):
         """Runs a statement on line 2 of a function `load_it`, in a coroutine `task`."""

@@ -1,11 +1,13 @@
-/* brief_calls.c: many reads that are slow and never block, and then many that block briefly. Link
- * it with -rdynamic: it counts luaprof's calls of getrusage by standing in for that. */
+/* brief_calls.c: reads that are slow and never block, and others that block briefly, `suddenly` or
+ * `rarely`. Link it with -rdynamic: it counts luaprof's calls of getrusage by standing in for that.
+ */
 #define _GNU_SOURCE
 #include <fcntl.h>
-#include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/timerfd.h>
 #include <sys/uio.h>
 #include <time.h>
 #include <unistd.h>
@@ -14,8 +16,8 @@
 #define SLEEPS 1000
 #define LONG_NS 90000
 
-static _Thread_local long asked;
-static int there[2], back[2];
+static long asked;
+static int zero, timer;
 
 int getrusage(__rusage_who_t who, struct rusage *usage) {
     asked++;
@@ -34,32 +36,46 @@ static long now(void) {
     return time.tv_sec * 1000000000L + time.tv_nsec;
 }
 
-static void *echo(void *unused) {
-    for (char byte; read(there[0], &byte, 1) == 1;) {
-        for (long start = now(); now() - start < 10000;) continue;
-        if (write(back[1], &byte, 1) != 1) break;
-    }
-    return unused;
+static void read_zeros(void) {
+    static char buffer[1 << 18];
+    if (pread(zero, buffer, sizeof buffer, 0) < 0) exit(1);
 }
 
-int main(void) {
-    static char buffer[1 << 18];
-    pthread_t thread;
-    if (pipe(there) || pipe(back) || pthread_create(&thread, NULL, echo, NULL)) return 1;
-    int zero = open("/dev/zero", O_RDONLY);
+/* Returns whether it slept. */
+static int nap(void) {
+    long expiries, before = sleeps();
+    timerfd_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 25000}, NULL);
+    if (readv(timer, &(struct iovec){&expiries, sizeof expiries}, 1) < 0) exit(1);
+    return sleeps() > before;
+}
+
+/* Prints the calls before the sleeps, luaprof's questions about them, and how many of them lasted
+ * or slept. Then the calls that came after, and how many of those slept. */
+static void suddenly(void) {
     long slept = sleeps(), lasted = 0, rounds = 0;
     asked = 0;
     for (int i = 0; i < READS; i++) {
         long start = now();
-        if (pread(zero, buffer, sizeof buffer, 0) < 0) return 1;
+        read_zeros();
         lasted += now() - start > LONG_NS;
     }
     printf("%d %ld %ld %ld\n", READS, asked, lasted, sleeps() - slept);
-    for (slept = 0; slept < SLEEPS; rounds++) {
-        if (write(there[1], buffer, 1) != 1) return 1;
-        long before = sleeps();
-        if (readv(back[0], &(struct iovec){buffer, 1}, 1) != 1) return 1;
-        slept += sleeps() > before;
+    for (slept = 0; slept < SLEEPS; rounds++) slept += nap();
+    printf("%ld %ld\n", rounds, slept);
+}
+
+/* Prints the sleeps in the naps, and elsewhere. */
+static void rarely(void) {
+    long before = sleeps(), slept = 0;
+    for (int round = 0; round < 20; round++) {
+        for (int i = 0; i < 1100; i++) read_zeros();
+        slept += nap();
     }
-    printf("%ld %ld\n", 2 * rounds, slept);
+    printf("%ld %ld\n", slept, sleeps() - before - slept);
+}
+
+int main(int count, char **words) {
+    zero = open("/dev/zero", O_RDONLY);
+    timer = timerfd_create(CLOCK_MONOTONIC, 0);
+    (words[count - 1][0] == 's' ? suddenly : rarely)();
 }
