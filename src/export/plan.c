@@ -20,12 +20,14 @@ static void on_thread_span(struct lp_observer *observer, const struct lp_thread 
     if (span->state == LP_ON_CPU) row->held_ns += span->end - span->begin;
 }
 
-static void on_coroutine_span(struct lp_observer *observer, const struct lp_coroutine *coroutine,
-                              const struct lp_span *span) {
+LP_INLINE void on_coroutine_span(struct lp_observer *observer, const struct lp_coroutine *coroutine,
+                                 const struct lp_span *span) {
     struct lp_row *row = LP_AT(((struct lp_plan *)observer)->live_coroutines, coroutine->handle);
     count_span(row, span);
     if (span->state <= LP_BLOCKED) row->held_ns += span->end - span->begin;
 }
+
+LP_SLICE_AS_SPANS
 
 static void offer(struct lp_best_rows *best, size_t limit, struct lp_row row) {
     size_t at = 0;
@@ -154,6 +156,7 @@ static void on_finish(struct lp_observer *observer) {
 void lp_plan_init(struct lp_plan *plan, struct lp_model *model, struct lp_limits limits) {
     *plan = (struct lp_plan){.observer = {.thread_span = on_thread_span,
                                           .coroutine_span = on_coroutine_span,
+                                          .whole_slice = on_whole_slice,
                                           .thread_end = on_thread_end,
                                           .coroutine_end = on_coroutine_end,
                                           .finish = on_finish},

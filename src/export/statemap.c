@@ -248,12 +248,14 @@ static void on_thread_span(struct lp_observer *observer, const struct lp_thread 
     draw(writer, thread_row(writer, thread), span, (struct given){0, zone});
 }
 
-static void on_coroutine_span(struct lp_observer *observer, const struct lp_coroutine *coroutine,
-                              const struct lp_span *span) {
+LP_INLINE void on_coroutine_span(struct lp_observer *observer, const struct lp_coroutine *coroutine,
+                                 const struct lp_span *span) {
     struct writer *writer = (struct writer *)observer;
     draw(writer, coroutine_row(writer, coroutine), span,
          (struct given){coroutine->label, path_of(observer->model, coroutine->zone)});
 }
+
+LP_SLICE_AS_SPANS
 
 /* Entities end in order of time, so the file's last datum is its latest, as the renderer needs. */
 static void close_row(struct writer *writer, struct drawn *drawn, char *description,
@@ -289,6 +291,7 @@ char *lp_write_statemap(struct lp_recording *recording, struct lp_window window,
     struct lp_model model;
     struct writer writer = {.observer = {.thread_span = on_thread_span,
                                          .coroutine_span = on_coroutine_span,
+                                         .whole_slice = on_whole_slice,
                                          .thread_end = on_thread_end,
                                          .coroutine_end = on_coroutine_end},
                             .plan = plan,

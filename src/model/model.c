@@ -33,6 +33,8 @@ void lp_model_observe(struct lp_model *model, struct lp_observer *observer) {
         audience[0] = observer;
     }
     model->needs_cpu |= observer->sample || observer->zone;
+    model->needs_steps |= !observer->whole_slice &&
+                          (observer->coroutine_span || observer->resume || observer->slice_end);
 }
 
 static inline struct lp_thread *thread_at(const struct lp_model *model, uint32_t handle) {
@@ -348,6 +350,47 @@ void lp_model_yield(struct lp_model *model, uint64_t time, uint32_t handle, uint
     coroutine->state = LP_SUSPENDED;
     coroutine->stack = stack;
     coroutine->has_yielded = true;
+}
+
+/* Within the window, a thread that runs nothing else takes up a coroutine that was suspended. */
+static inline bool is_plain(const struct lp_model *model, const struct lp_whole_slice *slice,
+                            const struct lp_thread *thread, const struct lp_coroutine *coroutine) {
+    return model->window.begin <= model->now && model->now <= slice->begin &&
+           slice->end < model->window.end && !model->open_zones && thread && !thread->top &&
+           !thread->wait.call && thread->state == LP_ON_CPU && coroutine &&
+           coroutine->state == LP_SUSPENDED;
+}
+
+static inline bool is_refused(const struct lp_model *model, const struct lp_coroutine *coroutine,
+                              const struct lp_whole_slice *slice) {
+    for (struct lp_observer *const *each = LP_AUDIENCE(model, refuses_slice); *each; each++)
+        if ((*each)->refuses_slice(*each, coroutine, slice)) return true;
+    return false;
+}
+
+void lp_model_slice(struct lp_model *model, const struct lp_whole_slice *slice) {
+    struct lp_thread *thread = thread_at(model, slice->thread);
+    struct lp_coroutine *coroutine = coroutine_at(model, slice->coroutine);
+    if (model->needs_steps || !is_plain(model, slice, thread, coroutine) ||
+        is_refused(model, coroutine, slice)) {
+        lp_model_resume(model, slice->begin, slice->thread, slice->coroutine);
+        lp_model_yield(model, slice->end, slice->coroutine, slice->stack);
+        return;
+    }
+    LP_NOTIFY(model, whole_slice, coroutine, slice);
+    uint64_t length = slice->end - slice->begin;
+    if (model->needs_cpu) {
+        thread->unsampled_ns += slice->begin - LP_MAX(thread->accounted, model->window.begin);
+        *LP_AT(model->unsampled_ns, coroutine->body) += length;
+    }
+    model->events += 2;
+    model->now = thread->accounted = coroutine->since = slice->end;
+    coroutine->slice_begin = slice->begin;
+    coroutine->resumes++;
+    coroutine->longest_slice = LP_MAX(coroutine->longest_slice, length);
+    coroutine->stack = slice->stack;
+    coroutine->has_yielded = true;
+    coroutine->is_held = false;
 }
 
 static void apply_enter(struct lp_model *model, struct lp_thread *thread,

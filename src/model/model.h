@@ -10,6 +10,7 @@
 #include "src/model/names.h"
 #include "src/model/run.h"
 #include "src/model/state.h"
+#include "src/wire/mix.h"
 
 struct lp_window {
     uint64_t begin, end;
@@ -107,6 +108,12 @@ struct lp_set_value {
     double value;
 };
 
+/* A resume and the yield that is the very next event, as it mostly is. */
+struct lp_whole_slice {
+    uint64_t begin, end;
+    uint32_t thread, coroutine, stack;
+};
+
 struct lp_model;
 
 /* Any callback may be NULL, and none may be set after lp_model_observe. The entity is passed as it
@@ -118,6 +125,13 @@ struct lp_observer {
     /* Before a resume, and after a coroutine's last span on a thread. */
     void (*resume)(struct lp_observer *, const struct lp_thread *, const struct lp_coroutine *);
     void (*slice_end)(struct lp_observer *, const struct lp_thread *, const struct lp_coroutine *);
+    /* Stands for the resume, the two spans and the slice's end, if all observers of those have it
+     * and none refuses. The thread is on a CPU and runs no other coroutine. All is as before the
+     * resume. */
+    void (*whole_slice)(struct lp_observer *, const struct lp_coroutine *,
+                        const struct lp_whole_slice *);
+    bool (*refuses_slice)(struct lp_observer *, const struct lp_coroutine *,
+                          const struct lp_whole_slice *);
     void (*sample)(struct lp_observer *, const struct lp_thread *, const struct lp_sample *);
     void (*counter)(struct lp_observer *, const char *name, double value);
     /* Inner zones come first. It is the coroutine's, and the thread is NULL; or the thread's. */
@@ -160,6 +174,7 @@ struct lp_model {
     LP_ARRAY(struct lp_set_value) gauges;
     struct lp_map gauge_index; /* a label to its place in `gauges` plus 1 */
     bool needs_cpu;            /* of samples or zones */
+    bool needs_steps;          /* an observer cannot take a whole slice */
     struct lp_observer *observers;
     /* For each callback, those that have it, the latest first; then NULL. */
     struct lp_observer *audiences[LP_CALLBACK_NUMBER(model)][LP_MAX_OBSERVERS + 1];
@@ -172,6 +187,9 @@ void lp_model_observe(struct lp_model *model, struct lp_observer *observer);
 void lp_model_resume(struct lp_model *model, uint64_t time, uint32_t thread, uint32_t coroutine);
 void lp_model_yield(struct lp_model *model, uint64_t time, uint32_t coroutine, uint32_t stack);
 void lp_model_apply_other(struct lp_model *model, const struct lp_event *event);
+
+/* The same as a resume and then a yield, but quicker. */
+void lp_model_slice(struct lp_model *model, const struct lp_whole_slice *slice);
 
 /* The event's stack must be in the model's names. Events after the window are ignored. */
 static inline void lp_model_apply(struct lp_model *model, const struct lp_event *event) {
@@ -199,6 +217,17 @@ static inline uint32_t lp_shown_as(const struct lp_names *names,
                                    const struct lp_coroutine *coroutine) {
     return lp_frame_of(names, coroutine->label ? coroutine->label : coroutine->body)->function;
 }
+
+/* Defines on_whole_slice, for an observer whose inlined on_coroutine_span is all that it needs. */
+#define LP_SLICE_AS_SPANS                                                                          \
+    static void on_whole_slice(struct lp_observer *observer, const struct lp_coroutine *coroutine, \
+                               const struct lp_whole_slice *slice) {                               \
+        struct lp_span before = {LP_MAX(coroutine->since, observer->model->window.begin),          \
+                                 slice->begin, LP_SUSPENDED, coroutine->stack, NULL};              \
+        struct lp_span within = {slice->begin, slice->end, LP_ON_CPU, 0, NULL};                    \
+        on_coroutine_span(observer, coroutine, &before);                                           \
+        on_coroutine_span(observer, coroutine, &within);                                           \
+    }
 
 /* The part of the time from `begin` until now that lies in the window. */
 static inline uint64_t lp_model_since(const struct lp_model *model, uint64_t begin) {

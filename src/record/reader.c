@@ -10,6 +10,8 @@
 #include "src/record/format.h"
 #include "src/record/ids.h"
 
+#define SLACK 64 /* bytes after a block, more than read_slices looks ahead */
+
 struct reader {
     int write_error; /* that the last block read tells of */
     struct lp_recording *file;
@@ -190,12 +192,60 @@ LP_INLINE bool read_record(struct reader *reader, unsigned kind, uint64_t time,
     return read_event(reader, kind, time, fields);
 }
 
+/* A number of up to three bytes, with no look at the end. A longer one comes out as LONGER or more.
+ */
+#define LONGER (1u << 21)
+LP_INLINE uint32_t take_short(const uint8_t **at) {
+    uint32_t number = *(*at)++;
+    if (__builtin_expect(number < 0x80, 1)) return number;
+    number += (*(*at)++ << 7) - 0x80;
+    return number < 0x4000 ? number : number + (*(*at)++ << 14) - 0x4000;
+}
+
+/* Reads on while a resume is followed by that coroutine's yield, and nothing about either is
+ * unusual. Returns the time that it has come to. */
+static __attribute__((noinline)) uint64_t read_slices(const struct reader *reader,
+                                                      struct cursor *records, struct cursor *times,
+                                                      uint64_t time, uint64_t end) {
+    while (*records->at == LP_EVENT_RESUME) {
+        const uint8_t *first = records->at, *at = first + 2, *steps = times->at;
+        struct lp_whole_slice slice;
+        slice.thread = take_short(&at);
+        slice.coroutine = take_short(&at);
+        const uint8_t *second = at;
+        if (second != first + 2 + first[1] || *second != LP_EVENT_YIELD) break;
+        at += 2;
+        if (take_short(&at) != slice.coroutine) break;
+        slice.stack = take_short(&at);
+        uint32_t before = take_short(&steps), length = take_short(&steps);
+        slice.begin = time + before;
+        slice.end = slice.begin + length;
+        if ((slice.thread | slice.coroutine | slice.stack | before | length) >= LONGER ||
+            at != second + 2 + second[1] || at > records->end || steps > times->end ||
+            slice.end > end)
+            break;
+        slice.thread = lp_ids_find(&reader->threads, slice.thread);
+        slice.coroutine = lp_ids_find(&reader->coroutines, slice.coroutine);
+        slice.stack = lp_ids_find(&reader->stacks, slice.stack);
+        if (!is_defined(&reader->model->names, slice.stack)) break;
+        records->at = at;
+        times->at = steps;
+        time = slice.end;
+        lp_model_slice(reader->model, &slice);
+    }
+    return time;
+}
+
 static bool read_records(struct reader *reader, const struct lp_block_header *header) {
     struct cursor records = {reader->raw.items, reader->raw.items + header->records_size};
     struct cursor times = {records.end, records.end + header->times_size};
     uint64_t time = header->begin;
     if (header->flags & LP_BLOCK_OPENS_SEGMENT) reader->skip_snapshot = reader->has_present;
     while (records.at < records.end) {
+        if (*records.at == LP_EVENT_RESUME && !reader->skip_snapshot) {
+            time = read_slices(reader, &records, &times, time, header->end);
+            if (records.at == records.end) break;
+        }
         unsigned kind = *records.at++;
         uint64_t size = take(&records), step = take(&times);
         if (size > (uint64_t)(records.end - records.at) || step > header->end - time) return false;
@@ -230,7 +280,7 @@ static bool read_block(struct reader *reader, uint64_t offset,
                        const struct lp_block_header *header) {
     size_t size = (size_t)header->records_size + header->times_size;
     LP_AT(reader->stored, header->stored_size);
-    LP_AT(reader->raw, size);
+    LP_AT(reader->raw, size + SLACK);
     return read_at(reader, offset + sizeof *header, reader->stored.items, header->stored_size) &&
            ZSTD_decompressDCtx(reader->zstd, reader->raw.items, size, reader->stored.items,
                                header->stored_size) == size &&

@@ -47,7 +47,8 @@ static struct lp_leak_site *known_site(const struct lp_leaks *leaks, uint32_t st
     return &leaks->sites.items[leaks->site_numbers.items[stack] - 1];
 }
 
-static struct lp_leak_site *site_of(struct lp_leaks *leaks, const struct lp_coroutine *coroutine) {
+static inline struct lp_leak_site *site_of(struct lp_leaks *leaks,
+                                           const struct lp_coroutine *coroutine) {
     uint32_t *number = LP_AT(leaks->site_numbers, coroutine->stack);
     if (!*number) {
         uint32_t task = lp_task_of(leaks->lens, body_of(leaks, coroutine), coroutine->stack);
@@ -68,7 +69,7 @@ static bool was_woken_at(const struct lp_arrival *arrival, uint32_t stack) {
     return false;
 }
 
-static void note_woken(struct lp_leaks *leaks, struct lp_arrival *arrival, uint32_t stack) {
+static inline void note_woken(struct lp_leaks *leaks, struct lp_arrival *arrival, uint32_t stack) {
     uint32_t *places = arrival->woken_at;
     if (was_woken_at(arrival, stack)) return;
     arrival->changed_task |=
@@ -161,26 +162,40 @@ static void judge_survivors(struct lp_leaks *leaks) {
     leaks->survivors.count = 0;
 }
 
-static void on_resume(struct lp_observer *observer, const struct lp_thread *thread,
-                      const struct lp_coroutine *coroutine) {
-    struct lp_leaks *leaks = (struct lp_leaks *)observer;
-    (void)thread;
+LP_INLINE void note_resume(struct lp_leaks *leaks, const struct lp_coroutine *coroutine,
+                           uint64_t time) {
     if (leaks->survivors.count) judge_survivors(leaks);
     leaks->resumes++;
     if (!coroutine->has_yielded) return;
-    note_ended(site_of(leaks, coroutine), observer->model->now - coroutine->since);
+    note_ended(site_of(leaks, coroutine), time - coroutine->since);
     note_woken(leaks, LP_AT(leaks->coroutines, coroutine->handle), coroutine->stack);
 }
 
 /* The span before the end has been closed by then, so its start is kept here. */
-static void on_slice_end(struct lp_observer *observer, const struct lp_thread *thread,
-                         const struct lp_coroutine *coroutine) {
-    struct lp_leaks *leaks = (struct lp_leaks *)observer;
+LP_INLINE void note_arrival(struct lp_leaks *leaks, const struct lp_coroutine *coroutine,
+                            uint64_t time) {
     uint64_t *at = LP_AT(leaks->coroutines, coroutine->handle)->at;
-    (void)thread;
-    at[BY_TIME] = observer->model->now;
+    at[BY_TIME] = time;
     at[BY_RESUMES] = leaks->resumes;
     at[BY_FINISHES] = leaks->finishes;
+}
+
+static void on_resume(struct lp_observer *observer, const struct lp_thread *thread,
+                      const struct lp_coroutine *coroutine) {
+    (void)thread;
+    note_resume((struct lp_leaks *)observer, coroutine, observer->model->now);
+}
+
+static void on_slice_end(struct lp_observer *observer, const struct lp_thread *thread,
+                         const struct lp_coroutine *coroutine) {
+    (void)thread;
+    note_arrival((struct lp_leaks *)observer, coroutine, observer->model->now);
+}
+
+static void on_whole_slice(struct lp_observer *observer, const struct lp_coroutine *coroutine,
+                           const struct lp_whole_slice *slice) {
+    note_resume((struct lp_leaks *)observer, coroutine, slice->begin);
+    note_arrival((struct lp_leaks *)observer, coroutine, slice->end);
 }
 
 static void add_survivor(struct lp_leaks *leaks, const struct lp_coroutine *coroutine,
@@ -217,6 +232,7 @@ void lp_leaks_init(struct lp_leaks *leaks, struct lp_model *model, struct lp_len
                    struct lp_findings *findings) {
     *leaks = (struct lp_leaks){.observer = {.resume = on_resume,
                                             .slice_end = on_slice_end,
+                                            .whole_slice = on_whole_slice,
                                             .coroutine_end = on_coroutine_end,
                                             .finish = on_finish},
                                .findings = findings,

@@ -105,7 +105,7 @@ bool lp_loops_resume(struct lp_loops *loops, const struct lp_model *model,
     struct lp_thread_loop *loop = LP_AT(loops->threads, thread->handle);
     const struct lp_coroutine *resumer = running(model, thread);
     if (!loop->may_resume || (resumer ? resumer->ordinal : 0) != loop->last.waiter) return false;
-    bool wakes = coroutine->has_yielded && coroutine->since <= loop->last_begin;
+    bool wakes = lp_has_slept_through(loop, coroutine);
     if (!wakes && !(resumer && loop->is_repeated && !coroutine->has_yielded)) return false;
     note_loop(loops, loop, loop->last, loop->last_stack);
     if (resumer && !loop->is_repeated) loop->trial = loop->last;

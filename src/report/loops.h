@@ -54,6 +54,11 @@ enum lp_whose_wait lp_loops_judge(struct lp_loops *loops, const struct lp_model 
 bool lp_loops_wait(struct lp_loops *loops, const struct lp_model *model,
                    const struct lp_thread *thread);
 
+static inline bool lp_has_slept_through(const struct lp_thread_loop *loop,
+                                        const struct lp_coroutine *coroutine) {
+    return coroutine->has_yielded && coroutine->since <= loop->last_begin;
+}
+
 /* Returns whether this resume shows the wait before it to have been the loop's. */
 bool lp_loops_resume(struct lp_loops *loops, const struct lp_model *model,
                      const struct lp_thread *thread, const struct lp_coroutine *coroutine);

@@ -212,14 +212,13 @@ static void on_coroutine_span(struct lp_observer *observer, const struct lp_coro
  *
  * A coroutine cannot be seen before it starts. Those that take turns are taken to have been
  * waiting since the thread became busy. */
-static void note_dispatch(struct lp_stalls *stalls, const struct lp_thread *thread,
-                          const struct lp_coroutine *coroutine) {
+LP_INLINE void note_dispatch(struct lp_stalls *stalls, const struct lp_thread *thread,
+                             const struct lp_coroutine *coroutine, uint64_t now) {
     struct lp_stall_thread *own = LP_AT(stalls->threads, thread->handle);
-    uint64_t now = stalls->observer.model->now;
     bool again = own->last_resumed == coroutine->ordinal;
     own->last_resumed = coroutine->ordinal;
     bool drives = again && LP_AT(stalls->loops.threads, thread->handle)->uses_epoll;
-    if (!drives) end_callback(stalls, thread);
+    if (!drives && (own->in_callback || own->samples.count)) end_callback(stalls, thread);
     own->drives_generator = drives;
     if (now - own->busy_until > stalls->threshold) own->busy_since = now;
     if (!again && coroutine->has_yielded && stalls->suspects.count)
@@ -239,15 +238,20 @@ static void note_nested_resume(struct lp_stall_slice *slice, const struct lp_cor
     slice->last_was_waiting = was_waiting;
 }
 
+static inline void note_wake(struct lp_stalls *stalls, const struct lp_thread *thread,
+                             const struct lp_coroutine *coroutine) {
+    if (coroutine->has_yielded && stalls->suspects.count)
+        confirm_suspects(stalls, thread->pid, 0, coroutine->since, 0);
+}
+
 static void on_resume(struct lp_observer *observer, const struct lp_thread *thread,
                       const struct lp_coroutine *coroutine) {
     struct lp_stalls *stalls = (struct lp_stalls *)observer;
     struct lp_stall_slice *slice = running_slice(stalls, thread);
-    if (!slice) note_dispatch(stalls, thread, coroutine);
+    if (!slice) note_dispatch(stalls, thread, coroutine, observer->model->now);
     if (lp_loops_resume(&stalls->loops, observer->model, thread, coroutine))
         on_loop_wait(stalls, thread);
-    if (coroutine->has_yielded && stalls->suspects.count)
-        confirm_suspects(stalls, thread->pid, 0, coroutine->since, 0);
+    note_wake(stalls, thread, coroutine);
     if ((slice = running_slice(stalls, thread)))
         note_nested_resume(slice, &observer->model->coroutines.items[thread->top], coroutine);
 }
@@ -289,6 +293,27 @@ static void on_slice_end(struct lp_observer *observer, const struct lp_thread *t
     own->cpu_ns += slice.is_loop ? 0 : slice.cpu_ns;
     own->last_resumed = coroutine->ordinal;
     own->last_resumed_at = coroutine->slice_begin;
+}
+
+/* One that may be a stall, end one, or tell of the loop. */
+static bool refuses_slice(struct lp_observer *observer, const struct lp_coroutine *coroutine,
+                          const struct lp_whole_slice *slice) {
+    const struct lp_stalls *stalls = (const struct lp_stalls *)observer;
+    if (slice->end - slice->begin > stalls->threshold || slice->thread >= stalls->threads.count ||
+        slice->thread >= stalls->loops.threads.count)
+        return true;
+    const struct lp_thread_loop *loop = &stalls->loops.threads.items[slice->thread];
+    return stalls->threads.items[slice->thread].in_callback ||
+           (loop->may_resume && lp_has_slept_through(loop, coroutine));
+}
+
+static void on_whole_slice(struct lp_observer *observer, const struct lp_coroutine *coroutine,
+                           const struct lp_whole_slice *slice) {
+    struct lp_stalls *stalls = (struct lp_stalls *)observer;
+    const struct lp_thread *thread = &observer->model->threads.items[slice->thread];
+    note_dispatch(stalls, thread, coroutine, slice->begin);
+    note_wake(stalls, thread, coroutine);
+    stalls->threads.items[slice->thread].busy_until = slice->end;
 }
 
 /* A hog that runs until the end leaves the others waiting for good. */
@@ -357,6 +382,8 @@ void lp_stalls_init(struct lp_stalls *stalls, struct lp_model *model, struct lp_
     *stalls = (struct lp_stalls){.observer = {.coroutine_span = on_coroutine_span,
                                               .resume = on_resume,
                                               .slice_end = on_slice_end,
+                                              .whole_slice = on_whole_slice,
+                                              .refuses_slice = refuses_slice,
                                               .sample = on_sample,
                                               .wait_end = on_wait_end,
                                               .thread_end = on_thread_end,

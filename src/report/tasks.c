@@ -39,8 +39,8 @@ static uint32_t stack_number(struct lp_tasks *tasks, const struct lp_coroutine *
 
 /* The coroutine is seen at a stack. A return to its body ends the task before, which so gets the
  * CPU time since; any other stack begins or continues a task, which gets it. */
-static struct lp_task_stack *see(struct lp_tasks *tasks, const struct lp_coroutine *coroutine,
-                                 struct lp_task_runner *runner, uint32_t stack) {
+LP_INLINE struct lp_task_stack *see(struct lp_tasks *tasks, const struct lp_coroutine *coroutine,
+                                    struct lp_task_runner *runner, uint32_t stack) {
     if (!runner->seen || tasks->stacks.items[runner->seen - 1].stack != stack)
         runner->seen = stack_number(tasks, coroutine, stack);
     struct lp_task_stack *seen = &tasks->stacks.items[runner->seen - 1];
@@ -56,8 +56,8 @@ static struct lp_task_stack *see(struct lp_tasks *tasks, const struct lp_corouti
     return seen;
 }
 
-static void on_coroutine_span(struct lp_observer *observer, const struct lp_coroutine *coroutine,
-                              const struct lp_span *span) {
+LP_INLINE void on_coroutine_span(struct lp_observer *observer, const struct lp_coroutine *coroutine,
+                                 const struct lp_span *span) {
     struct lp_tasks *tasks = (struct lp_tasks *)observer;
     struct lp_task_runner *runner = LP_AT(tasks->runners, coroutine->handle);
     uint64_t length = span->end - span->begin;
@@ -75,6 +75,8 @@ static void on_coroutine_span(struct lp_observer *observer, const struct lp_coro
         if (span->wait) seen->wait_site = lp_site_of(span->wait);
     }
 }
+
+LP_SLICE_AS_SPANS
 
 static void on_sample(struct lp_observer *observer, const struct lp_thread *thread,
                       const struct lp_sample *sample) {
@@ -194,6 +196,7 @@ static void on_finish(struct lp_observer *observer) {
 void lp_tasks_init(struct lp_tasks *tasks, struct lp_model *model, struct lp_lens *lens,
                    const struct lp_loops *loops) {
     *tasks = (struct lp_tasks){.observer = {.coroutine_span = on_coroutine_span,
+                                            .whole_slice = on_whole_slice,
                                             .sample = on_sample,
                                             .rename = on_rename,
                                             .coroutine_end = on_coroutine_end,

@@ -27,13 +27,15 @@ static inline struct lp_group_total *group_of(struct lp_totals *totals,
                  lp_frame_of(&totals->observer.model->names, coroutine->body)->function);
 }
 
-static void on_coroutine_span(struct lp_observer *observer, const struct lp_coroutine *coroutine,
-                              const struct lp_span *span) {
+LP_INLINE void on_coroutine_span(struct lp_observer *observer, const struct lp_coroutine *coroutine,
+                                 const struct lp_span *span) {
     struct lp_totals *totals = (struct lp_totals *)observer;
     group_of(totals, coroutine)->state_ns[span->state] += span->end - span->begin;
     if (span->state == LP_SUSPENDED && coroutine->has_yielded)
         lp_tally_add(&LP_AT(totals->suspensions, span->stack)->tally, span->end - span->begin);
 }
+
+LP_SLICE_AS_SPANS
 
 static void on_instructions(struct lp_observer *observer, const struct lp_coroutine *coroutine,
                             uint64_t count) {
@@ -137,6 +139,7 @@ static void on_finish(struct lp_observer *observer) {
 void lp_totals_init(struct lp_totals *totals, struct lp_model *model) {
     *totals = (struct lp_totals){.observer = {.thread_span = on_thread_span,
                                               .coroutine_span = on_coroutine_span,
+                                              .whole_slice = on_whole_slice,
                                               .coroutine_instructions = on_instructions,
                                               .wait_end = on_wait_end,
                                               .rename = on_rename,
