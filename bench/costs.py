@@ -135,7 +135,7 @@ def zones(rounds: int) -> Iterator[Row]:
 
     modes = {"bare": without, **{name: partial(with_luaprof, name) for name in SCHEDULERS}}
     ratios = {
-        name: statistics.median(values) for name, values in in_turns(modes, 1 + rounds // 3).items()
+        name: statistics.median(values) for name, values in in_turns(modes, 2 * rounds).items()
     }
     yield Row(
         "A zone from C, against two clock reads",

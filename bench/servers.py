@@ -67,7 +67,7 @@ def serving(name: str, start: Start, scheduler: str | None) -> Iterator[hosts.Se
 def measure(name: str, start: Start, scheduler: str) -> list[float]:
     """The bare host's seconds for a request, the ratio, the launcher's share, an event's bytes."""
     with serving(name, start, None) as bare, serving(name, start, scheduler) as recorded:
-        bursts = in_turns({"bare": partial(burst, bare), "own": partial(burst, recorded)}, 10)
+        bursts = in_turns({"bare": partial(burst, bare), "own": partial(burst, recorded)}, 20)
         recorded.launcher.terminate()
         recorded.launcher.wait()
         recording = recorded.folder / "run.luaprof"

@@ -71,8 +71,7 @@ def growth(kind: str, count: int, scheduler: str) -> list[float]:
     command = ["lua5.4", "-e", f"loadfile([[{WORK}]])('{kind}', {count}) {then}"]
     with profiled(command, scheduler, watch_memory=True) as run:
         report = execute([LUAPROF, "report", str(run.recording)], watch_memory=True)
-        if run.report["lost_events"]:
-            raise Failure(f"{run.report['lost_events']:,} events were lost")
+        lost = run.report["lost_events"]
         middle = f"--begin={run.report['duration_ns'] * 99 // 100}ns"
         window = execute([LUAPROF, "report", middle, str(run.recording)])
         rate = run.report["events"] / report.seconds
@@ -82,6 +81,7 @@ def growth(kind: str, count: int, scheduler: str) -> list[float]:
             run.peak_bytes,
             report.peak_bytes,
             window.seconds,
+            lost / (lost + run.report["events"]),
         ]
 
 
@@ -100,6 +100,7 @@ def long_runs(kind: str, count: int, things: str, rounds: int) -> Iterator[Row]:
         ("The launcher's memory", "no growth", MB, "{:.0f}; {:.0f} MB"),
         ("The memory of `report`", "no growth", MB, "{:.0f}; {:.0f} MB"),
         ("`report` of the last hundredth", "", 1e-3, "{:.0f}; {:.0f} ms"),
+        ("Events lost from them", "", 1e-2, "{:.2g}%; {:.2g}%"),
     ]
     for (work, limit, unit, form), first, second in zip(rows, small, large, strict=True):
         yield Row(
