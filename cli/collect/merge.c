@@ -140,6 +140,26 @@ static inline void put_item(struct lp_collector *collector, struct lp_track *tra
     }
 }
 
+/* Records a resume together with the next item of its queue, if that is its yield and is due. */
+static inline bool put_slice(struct lp_collector *collector, struct cursor cursor,
+                             const struct lp_item *resume, uint64_t until) {
+    if (resume->kind != LP_ITEM_RESUME || cursor.queue->head == cursor.queue->tail) return false;
+    const struct lp_item *next = lp_queue_at(cursor.queue, cursor.queue->head);
+    const struct lp_process_image *image = cursor.track->merging_image;
+    if (next->kind != LP_ITEM_YIELD || next->address != resume->address || next->time > until ||
+        next->time < resume->time || collector->zones.count || !image)
+        return false;
+    uint32_t handle = lp_map_get(&image->coroutines, resume->address);
+    if (!handle) return false;
+    cursor.queue->head++;
+    collector->merged = next->time;
+    collector->coroutines.items[handle].is_unhooked = false;
+    lp_recorder_slice(collector->recorder,
+                      &(struct lp_whole_slice){resume->time, next->time, cursor.track->handle,
+                                               handle, next->stack});
+    return true;
+}
+
 /* Takes items up to `until` from one queue, and returns how many. */
 static size_t take_run(struct lp_collector *collector, struct cursor cursor, uint64_t until,
                        size_t most) {
@@ -157,7 +177,10 @@ static size_t take_run(struct lp_collector *collector, struct cursor cursor, uin
             item->time = collector->merged;
         }
         collector->merged = item->time;
-        put_item(collector, cursor.track, item);
+        if (count < most && put_slice(collector, cursor, item, until))
+            count++;
+        else
+            put_item(collector, cursor.track, item);
     }
     return count;
 }

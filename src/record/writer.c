@@ -274,10 +274,14 @@ struct lp_model *lp_recorder_model(struct lp_recorder *recorder) {
     return &recorder->model;
 }
 
-LP_INLINE void record(struct lp_recorder *recorder, const struct lp_event *event) {
+LP_INLINE void cut_if_due(struct lp_recorder *recorder) {
     if (recorder->segment_bytes > SEGMENT_LEAST &&
         recorder->segment_bytes > SEGMENT_FACTOR * recorder->snapshot_bytes)
         lp_recorder_cut(recorder);
+}
+
+LP_INLINE void record(struct lp_recorder *recorder, const struct lp_event *event) {
+    cut_if_due(recorder);
     if (recorder->fd >= 0) put_event(recorder, event);
     lp_model_apply(&recorder->model, event);
 }
@@ -294,6 +298,17 @@ void lp_recorder_resume(struct lp_recorder *recorder, uint64_t time, uint32_t th
 void lp_recorder_yield(struct lp_recorder *recorder, uint64_t time, uint32_t coroutine,
                        uint32_t stack) {
     record(recorder, &(struct lp_event){time, LP_EVENT_YIELD, 0, coroutine, stack});
+}
+
+void lp_recorder_slice(struct lp_recorder *recorder, const struct lp_whole_slice *slice) {
+    cut_if_due(recorder);
+    if (recorder->fd >= 0) {
+        put_event(recorder, &(struct lp_event){slice->begin, LP_EVENT_RESUME, slice->thread,
+                                               slice->coroutine});
+        put_event(recorder, &(struct lp_event){slice->end, LP_EVENT_YIELD, 0, slice->coroutine,
+                                               slice->stack});
+    }
+    lp_model_slice(&recorder->model, slice);
 }
 
 void lp_recorder_flush(struct lp_recorder *recorder, uint64_t time) {

@@ -15,11 +15,12 @@ struct lp_model *lp_recorder_model(struct lp_recorder *recorder);
 /* An event's time is raised, if need be, to that of the one before. */
 void lp_recorder_put(struct lp_recorder *recorder, const struct lp_event *event);
 
-/* The same, and quicker, for the two commonest. */
+/* The same, and quicker, for the two commonest and for both in a row. */
 void lp_recorder_resume(struct lp_recorder *recorder, uint64_t time, uint32_t thread,
                         uint32_t coroutine);
 void lp_recorder_yield(struct lp_recorder *recorder, uint64_t time, uint32_t coroutine,
                        uint32_t stack);
+void lp_recorder_slice(struct lp_recorder *recorder, const struct lp_whole_slice *slice);
 
 /* Writes out all that it holds, as the whole story up to `time`. */
 void lp_recorder_flush(struct lp_recorder *recorder, uint64_t time);

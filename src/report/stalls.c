@@ -295,12 +295,12 @@ static void on_slice_end(struct lp_observer *observer, const struct lp_thread *t
     own->last_resumed_at = coroutine->slice_begin;
 }
 
-/* One that may be a stall, end one, or tell of the loop. */
+/* One that may be a stall, end one, or tell of the loop. A listener goes by the model's time. */
 static bool refuses_slice(struct lp_observer *observer, const struct lp_coroutine *coroutine,
                           const struct lp_whole_slice *slice) {
     const struct lp_stalls *stalls = (const struct lp_stalls *)observer;
-    if (slice->end - slice->begin > stalls->threshold || slice->thread >= stalls->threads.count ||
-        slice->thread >= stalls->loops.threads.count)
+    if (stalls->listener || slice->end - slice->begin > stalls->threshold ||
+        slice->thread >= stalls->threads.count || slice->thread >= stalls->loops.threads.count)
         return true;
     const struct lp_thread_loop *loop = &stalls->loops.threads.items[slice->thread];
     return stalls->threads.items[slice->thread].in_callback ||
