@@ -81,7 +81,10 @@ static LP_NOINLINE void on_instruction(uint64_t state, const struct lp_runtime *
         return;
     }
     if (!is_same_frame(runtime, state) && !find_counter(state | runtime->tag)) return;
-    _Atomic uint64_t *counter = &lp_self.count.counters[lp_self.count.place];
+    atomic_signal_fence(memory_order_seq_cst);
+    _Atomic uint64_t *counters = lp_self.count.counters;
+    if (LP_UNLIKELY(!counters)) return; /* a signal handler has forked meanwhile */
+    _Atomic uint64_t *counter = &counters[lp_self.count.place];
     LP_STORE(*counter, LP_LOAD(*counter) + 1);
     if (runtime->api.family == LP_LUA_JIT) watch_jit(runtime, state);
     if (LP_UNLIKELY(++lp_self.count.unsent >= MOST_UNSENT) && lp_session_poll()) send();

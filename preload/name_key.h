@@ -5,6 +5,7 @@
 
 #include "preload/guest.h"
 #include "src/lua/memory.h"
+#include "src/wire/records.h"
 
 #define LP_SHORT_NAME 16 /* bytes */
 
@@ -42,6 +43,7 @@ LP_INLINE uint64_t lp_name_key(const char *text, size_t length) {
 /* The first of the key's two places. Names keep to half of the cache, which a mask can pick from.
  */
 LP_INLINE size_t lp_name_place(uint64_t key) {
+    _Static_assert(2 + 0x7ff < LP_CACHE_PLACES, "both places are in the cache");
     return 2 + (key & 0x7fe);
 }
 

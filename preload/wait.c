@@ -16,8 +16,7 @@
 
 /* A server's sends and reads are slow without ever blocking, and asking the kernel after each would
  * be most of luaprof's cost. So once this many brief ones in a row have not slept, only one in
- * SPOT_CHECK is asked about. A sleep that was passed over shows in the next answer, and doubles the
- * number. */
+ * SPOT_CHECK is asked about. A sleep that proves to have been passed over doubles the number. */
 #define TRUSTED_AFTER 1024
 #define MOST_DOUBLINGS 6
 #define SPOT_CHECK 17 /* a prime, so that it seldom keeps step with the program's loop */

@@ -165,7 +165,7 @@ struct lp_collector {
     struct lp_names *names;
     /* intake */
     uint64_t now, next_intake, next_sample, random;
-    bool samples_slowly; /* the last round took enough time to be worth measuring */
+    unsigned rounds_to_measure; /* of sampling, after one that was slow */
     unsigned rate;
     pid_t root, helper;  /* of `run` */
     struct lp_map roots; /* the processes attached to, each with its lp_source_of_cpu plus 1 */

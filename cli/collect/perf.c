@@ -18,7 +18,7 @@
 #define RING_BYTES (512 << 10) /* what an ordinary user may lock for each CPU */
 #define ALL_RINGS_BYTES (16 << 20)
 #define AUDIT_INTERVAL (4 * LP_MS)
-#define MOST_KEPT_FILES 256 /* so that many threads leave descriptors for the rest */
+#define HIGHEST_KEPT_FD 256 /* so that many threads leave descriptors for the rest */
 #define LARGEST_RECORD 128
 #define RECORD_FULL UINT32_MAX /* a type of our own */
 
@@ -255,7 +255,7 @@ static void recover(struct lp_collector *collector) {
 static void audit(struct lp_collector *collector, struct lp_track *track, uint64_t time) {
     char schedstat[96];
     lp_read_task_file(track, &track->schedstat_fd, "schedstat", schedstat, sizeof schedstat);
-    if (track->schedstat_fd > MOST_KEPT_FILES) {
+    if (track->schedstat_fd > HIGHEST_KEPT_FD) {
         close(track->schedstat_fd);
         track->schedstat_fd = -1;
     }

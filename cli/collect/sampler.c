@@ -72,11 +72,12 @@ static bool has_run(const struct lp_track *track) {
 
 /* Returns the CPU time that it took, where that may limit the rate: reading it is a system call. */
 static uint64_t sample_all(struct lp_collector *collector, uint64_t period) {
-    bool measures = collector->samples_slowly;
+    bool measures = collector->rounds_to_measure;
+    collector->rounds_to_measure -= measures;
     uint64_t began = lp_monotonic(), cpu = measures ? lp_clock_ns(CLOCK_THREAD_CPUTIME_ID) : 0;
     LP_EACH (track, collector->tracks)
         if ((*track)->image && has_run(*track)) sample(collector, *track);
-    collector->samples_slowly = BUDGET * (lp_monotonic() - began) > period / 4;
+    if (BUDGET * (lp_monotonic() - began) > period / 4) collector->rounds_to_measure = 100;
     return measures ? lp_clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu : 0;
 }
 

@@ -50,7 +50,7 @@ struct lp_pool_header {
     uint64_t slow_call;        /* a call shorter than this many stamps cannot have blocked */
     _Atomic uint32_t launcher; /* see lp_pool_is_open */
     uint32_t counts;           /* Lua instructions are to be counted */
-    _Atomic uint64_t unseen;   /* events of threads that found no free slot */
+    _Atomic uint64_t unseen;   /* events of threads that could not claim a slot */
     uint32_t has_console;      /* lines may be sent */
     _Atomic uint32_t lines_sent;
     _Atomic uint32_t lines_taken; /* by the process that took one last */

@@ -97,9 +97,9 @@ class Checks:
         self.assertGreaterEqual(seen["readv"], slept - 100 - calls // 50)
 
     def test_rare_sleeps_end_the_spot_checks(self):
-        (slept, stray), seen = self.brief_calls("rarely")
+        (slept, stray, lasted), seen = self.brief_calls("rarely")
         self.assertGreaterEqual(seen["readv"], slept - 7)
-        self.assertLessEqual(seen["pread"], stray + 7)
+        self.assertLessEqual(seen["pread"], stray + lasted)
 
     def wait_in_lua(self, statement):
         """Runs a statement on line 2 of a function `load_it`, in a coroutine `task`."""

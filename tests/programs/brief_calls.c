@@ -36,9 +36,12 @@ static long now(void) {
     return time.tv_sec * 1000000000L + time.tv_nsec;
 }
 
-static void read_zeros(void) {
+/* Returns whether it lasted. */
+static int read_zeros(void) {
     static char buffer[1 << 18];
+    long start = now();
     if (pread(zero, buffer, sizeof buffer, 0) < 0) exit(1);
+    return now() - start > LONG_NS;
 }
 
 /* Returns whether it slept. */
@@ -54,24 +57,20 @@ static int nap(void) {
 static void suddenly(void) {
     long slept = sleeps(), lasted = 0, rounds = 0;
     asked = 0;
-    for (int i = 0; i < READS; i++) {
-        long start = now();
-        read_zeros();
-        lasted += now() - start > LONG_NS;
-    }
+    for (int i = 0; i < READS; i++) lasted += read_zeros();
     printf("%d %ld %ld %ld\n", READS, asked, lasted, sleeps() - slept);
     for (slept = 0; slept < SLEEPS; rounds++) slept += nap();
     printf("%ld %ld\n", rounds, slept);
 }
 
-/* Prints the sleeps in the naps, and elsewhere. */
+/* Prints the sleeps in the naps, and elsewhere; then the reads that lasted just after a nap. */
 static void rarely(void) {
-    long before = sleeps(), slept = 0;
+    long before = sleeps(), slept = 0, lasted = 0;
     for (int round = 0; round < 20; round++) {
-        for (int i = 0; i < 1100; i++) read_zeros();
+        for (int i = 0; i < 1100; i++) lasted += read_zeros() && i < 100;
         slept += nap();
     }
-    printf("%ld %ld\n", slept, sleeps() - before - slept);
+    printf("%ld %ld %ld\n", slept, sleeps() - before - slept, lasted);
 }
 
 int main(int count, char **words) {

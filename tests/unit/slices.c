@@ -29,6 +29,24 @@ static void add_slice(struct story *story, uint32_t thread, uint32_t id, uint64_
     *LP_APPEND(*story) = EVENT(story->end, YIELD, .coroutine = id, .stack = roll % 9 ? stack : 0);
 }
 
+/* Within another coroutine's slice, a zone of its own or a wait. */
+static void add_covered_slice(struct story *story, uint32_t thread, uint32_t id, uint64_t *seed,
+                              bool is_parted) {
+    uint32_t kind = random_below(seed, 3), outer = id % 4 + 1;
+    struct lp_event opening[] = {
+        RESUME(story->end, thread, outer),
+        EVENT(story->end, ZONE, .thread = thread, .coroutine = id, .stack = IN_WORKER),
+        WAIT(story->end, thread, LP_KIND_EPOLL, "wait\n")};
+    *LP_APPEND(*story) = opening[kind];
+    add_slice(story, thread, id, seed, is_parted);
+    struct lp_event closing[] = {YIELD(story->end, outer),
+                                 EVENT(story->end, ZONE_END, .thread = thread, .coroutine = id),
+                                 CPU(story->end, thread, ASLEEP)};
+    *LP_APPEND(*story) = closing[kind];
+    story->end += 50;
+    *LP_APPEND(*story) = CPU(story->end, thread, RUNNING);
+}
+
 static struct story story_of_slices(uint64_t seed, bool is_parted) {
     struct story story = {0};
     bool is_long = seed < 4; /* in a short one, a single slice decides whether there is a finding */
@@ -53,6 +71,8 @@ static struct story story_of_slices(uint64_t seed, bool is_parted) {
                                       .value = STORY_PID, .extra = COROUTINES + 1 + step);
         else if (roll < samples + 12)
             *LP_APPEND(story) = EVENT(at, CPU, .thread = thread, .value = roll == samples + 7);
+        else if (roll < samples + 16)
+            add_covered_slice(&story, thread, id, &seed, is_parted);
         else
             add_slice(&story, thread, id, &seed, is_parted);
     }
@@ -60,7 +80,13 @@ static struct story story_of_slices(uint64_t seed, bool is_parted) {
     return story;
 }
 
-static size_t findings;
+static size_t findings, whole_slices;
+
+static void count_slice(struct lp_observer *observer, const struct lp_coroutine *coroutine,
+                        const struct lp_whole_slice *slice) {
+    (void)observer, (void)coroutine, (void)slice;
+    whole_slices++;
+}
 
 /* The report and the statemap. */
 static char *results_of(int seed, bool is_parted) {
@@ -70,17 +96,20 @@ static char *results_of(int seed, bool is_parted) {
     struct lp_report report;
     struct lp_plan plan;
     struct lp_limits limits = LP_DEFAULT_LIMITS;
+    struct lp_observer counter = {.whole_slice = count_slice};
     char *text;
     size_t size;
     FILE *out = open_memstream(&text, &size);
     limits.data = 1500;
     lp_report_init(&report, window, (struct lp_analysis_options){.stall = STALL});
     lp_plan_init(&plan, &report.model, limits);
-    ck_assert(!report.model.needs_steps);
+    lp_model_observe(&report.model, &counter);
     ck_assert_pstr_eq(lp_replay(&recording, &report.model), NULL);
     lp_report_conclude(&report);
     findings += report.findings.list.count;
-    report.model.events = 0;
+    LP_EACH (event, story)
+        report.model.events -= event->kind == LP_EVENT_HELD && !event->coroutine &&
+                               event->time >= window.begin && event->time < window.end;
     lp_report_write_json(&report, out);
     ck_assert_pstr_eq(lp_write_statemap(&recording, window, &report.model, &plan, out), NULL);
     fclose(out);
@@ -103,4 +132,5 @@ TEST(whole_slices_change_no_result) {
         free(parted);
     }
     ck_assert_uint_gt(findings, 100);
+    ck_assert_uint_gt(whole_slices, 5000);
 }
