@@ -2,8 +2,8 @@
  * and returns to the zone that was interrupted. */
 #include <signal.h>
 #include <stdio.h>
-#include <sys/time.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include <luaprof.h>
@@ -11,9 +11,10 @@
 #define CHILDREN 100
 
 static volatile sig_atomic_t is_child, children, failures;
+static timer_t timer;
 
 static void set_timer(void) {
-    setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 100}, NULL);
+    timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 100000}, NULL);
 }
 
 static void on_timer(int status) {
@@ -28,6 +29,7 @@ static void on_timer(int status) {
 
 int main(void) {
     signal(SIGALRM, on_timer);
+    if (timer_create(CLOCK_MONOTONIC, NULL, &timer)) return 1;
     set_timer();
     while (children < CHILDREN && !is_child) {
         luaprof_zone("some zone");

@@ -6,7 +6,7 @@
 #include "tests/unit/story.h"
 #include "tests/unit/unit.h"
 
-#define STALL 4000
+#define STALL UINT64_C(4000)
 #define COROUTINES 200 /* so that some handles take two bytes */
 
 static void add_wait(struct story *story, uint32_t thread, uint64_t *seed) {
