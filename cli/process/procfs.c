@@ -169,7 +169,9 @@ pid_t lp_outer_tid(pid_t pid, pid_t inner) {
 
 pid_t lp_latest_pid(void) {
     char text[128];
-    lp_read_file(text, sizeof text, "/proc/loadavg");
+    static int fd = -1; /* kept open, since it is read every few milliseconds */
+    if (fd < 0) fd = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
+    terminate(text, fd < 0 ? -1 : pread(fd, text, sizeof text - 1, 0));
     const char *last = strrchr(text, ' ');
     return last ? (pid_t)strtol(last, NULL, 10) : 0;
 }
