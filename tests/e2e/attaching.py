@@ -1,6 +1,7 @@
 """What the tests of attach share. Targets and luaprof both run as an ordinary user."""
 
 import collections
+import errno
 import signal
 import struct
 from pathlib import Path
@@ -48,10 +49,23 @@ def pointers_into_library(pid):
     )
 
 
+def shows_hooks(pid):
+    """False too while the mappings are changing: the loader maps the library piece by piece, and
+    the library maps the program's files for a moment to read their symbols."""
+    try:
+        return pointers_into_library(pid) > 0
+    except ValueError:
+        return False
+    except OSError as error:
+        if error.errno != errno.EIO:
+            raise
+        return False
+
+
 def await_hooks(attach, pid):
     """For a process that luaprof hooks after its first line. It polls only between its tasks."""
     call = Path(f"/proc/{attach.pid}/syscall")
-    harness.wait_until(lambda: has_library(pid) and pointers_into_library(pid), "the hooks")
+    harness.wait_until(lambda: shows_hooks(pid), "the hooks")
     harness.wait_until(lambda: call.read_text().startswith(f"{PPOLL} "), "luaprof to go on")
 
 
