@@ -7,12 +7,22 @@
 /* Of a very long list, an item is tried only against so many on each side of its own place. */
 #define REACH 200
 
+#define SHORT_LINE 5
+
+/* One of a function's first lines, without its indentation. */
+struct head_line {
+    uint32_t hash;
+    bool is_known, is_short;
+};
+
 struct member {
     uint32_t id;
     const struct lp_function *function;
     const char *name;
     uint32_t namesakes, rank; /* in its file, itself included; and its place among them */
     const struct member *partner;
+    const struct member *above, *below; /* the nearest that were paired by name, or NULL */
+    struct head_line head[LP_HEAD_LINES];
 };
 
 struct file {
@@ -78,9 +88,21 @@ static uint32_t count_named(const struct file *file, const char *name) {
     return lp_map_get(&file->namesakes, lp_hash_text(0, name));
 }
 
+static void read_head(const struct lp_names *names, struct member *member) {
+    const struct lp_function *function = member->function;
+    for (uint32_t i = 0; i < LP_HEAD_LINES; i++) {
+        const char *text = lp_line_of(names, function->file, (uint32_t)function->defined + i);
+        if (!text) continue;
+        text += strspn(text, " \t");
+        member->head[i] =
+            (struct head_line){(uint32_t)lp_hash_text(0, text), true, strlen(text) < SHORT_LINE};
+    }
+}
+
 static void index_members(struct file *file) {
     LP_SORT(file->members, by_line);
     LP_EACH (member, file->members) {
+        read_head(file->names, member);
         member->rank = count_named(file, member->name);
         lp_map_put(&file->namesakes, lp_hash_text(0, member->name), member->rank + 1);
     }
@@ -216,21 +238,16 @@ static void pair_files(const struct version versions[2]) {
     pair_files_by(versions, true, score_last_chunks);
 }
 
-static const char *head_line(const struct file *file, const struct member *member, uint32_t i) {
-    const struct lp_function *function = member->function;
-    const char *text = lp_line_of(file->names, function->file, (uint32_t)function->defined + i);
-    return text ? text + strspn(text, " \t") : NULL;
-}
-
 /* From -1 to 1: how alike two functions begin. Earlier lines weigh more, since later ones may be
  * past the end, and short ones such as "end" not at all. */
-static double likeness(const struct file *file, const struct member *a, const struct member *b) {
+static double likeness(const struct member *a, const struct member *b) {
     double all = 0, alike = 0;
     for (uint32_t i = 0; i < LP_HEAD_LINES; i++) {
-        const char *was = head_line(file, a, i), *is = head_line(file->partner, b, i);
-        if (!was || !is || (strlen(was) < 5 && strlen(is) < 5)) continue;
-        all += 1.0 / (i + 1);
-        alike += (strcmp(was, is) == 0 ? 1.0 : -1.0) / (i + 1);
+        struct head_line was = a->head[i], is = b->head[i];
+        if (!was.is_known || !is.is_known || (was.is_short && is.is_short)) continue;
+        double weight = 1.0 / (i + 1);
+        all += weight;
+        alike += was.hash == is.hash ? weight : -weight;
     }
     return all > 0 ? alike / LP_MAX(all, 1.5) : 0;
 }
@@ -239,19 +256,21 @@ static int64_t shift_of(const struct member *a, const struct member *b) {
     return (int64_t)b->function->defined - a->function->defined;
 }
 
-static bool moved_by(const struct member *member, int64_t shift) {
-    return member->partner && shift_of(member, member->partner) == shift;
+static void find_neighbours(struct file *file) {
+    const struct member *above = NULL, *below = NULL;
+    for (size_t i = 0; i < file->members.count; i++) {
+        struct member *lower = &file->members.items[i];
+        struct member *upper = &file->members.items[file->members.count - 1 - i];
+        lower->above = above;
+        upper->below = below;
+        /* The main chunk stays at line 0 whatever moves. */
+        if (lower->partner && lower->function->defined) above = lower;
+        if (upper->partner) below = upper;
+    }
 }
 
-/* Whether it moved as far as the nearest paired function above or below it. */
-static bool moved_with_neighbour(const struct file *file, size_t index, int64_t shift) {
-    const struct member *members = file->members.items;
-    size_t above = index, below = index, end = LP_MIN(file->members.count, index + REACH);
-    while (above && !members[above].partner && index - above < REACH) above--;
-    while (below + 1 < end && !members[below].partner) below++;
-    /* The main chunk stays at line 0 whatever moves. */
-    return (members[above].function->defined && moved_by(&members[above], shift)) ||
-           moved_by(&members[below], shift);
+static bool moved_by(const struct member *member, int64_t shift) {
+    return member && shift_of(member, member->partner) == shift;
 }
 
 /* Whether the functions at these places, paired or not, look like one that moved by `shift`. */
@@ -277,9 +296,9 @@ static double score_by_evidence(const void *context, size_t base, size_t new) {
     bool keeps_rank = a->namesakes == b->namesakes && a->rank == b->rank;
     int64_t shift = shift_of(a, b);
     int in_line = line_up(file, base - 1, new - 1, shift) + line_up(file, base + 1, new + 1, shift);
-    double evidence = 6 * likeness(file, a, b) + 3 * is_unchanged +
-                      2.5 * moved_with_neighbour(file, base, shift) + 2 * keeps_rank +
-                      1.2 * in_line + !shift;
+    bool with_neighbour = moved_by(a->above, shift) || moved_by(a->below, shift);
+    double evidence = 6 * likeness(a, b) + 3 * is_unchanged + 2.5 * with_neighbour +
+                      2 * keeps_rank + 1.2 * in_line + !shift;
     double distance = (double)llabs(shift);
     /* One that keeps its rank may have been rewritten, so nothing speaks enough against it. */
     return evidence > 0 || keeps_rank ? LP_MAX(evidence, 0) + 0.1 / (1 + distance) : 0;
@@ -302,6 +321,7 @@ void lp_match_functions(struct lp_import *import) {
     LP_EACH (file, versions[0].files) {
         if (!file->partner) continue;
         pair_members_by(file, score_by_name);
+        find_neighbours(file);
         pair_members_by(file, score_by_evidence);
         LP_EACH (member, file->members)
             if (member->partner) *LP_AT(import->functions, member->id) = member->partner->id;
