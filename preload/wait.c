@@ -16,7 +16,7 @@
 
 /* A server's sends and reads are slow without ever blocking, and asking the kernel after each would
  * be most of luaprof's cost. So once this many brief ones in a row have not slept, only one in
- * SPOT_CHECK is asked about. A sleep that proves to have been passed over doubles the number. */
+ * SPOT_CHECK is asked about. A sleep that may have been passed over doubles the number. */
 #define TRUSTED_AFTER 1024
 #define MOST_DOUBLINGS 6
 #define SPOT_CHECK 17 /* a prime, so that it seldom keeps step with the program's loop */
@@ -115,8 +115,14 @@ static LP_NOINLINE void record(enum lp_call call, uint64_t subject, uint64_t beg
     errno = saved;
 }
 
+/* Most calls make no event. So in the child of a handler that forked within a write, they count
+ * neither as lost nor as a sign that the write was abandoned. */
+static inline bool is_ready_for_call(void) {
+    return LP_LIKELY(lp_self.image == lp_process_image()) || (!lp_self.writing && lp_thread_join());
+}
+
 uint64_t lp_wait_begin(enum lp_call call, uint64_t subject) {
-    if (!lp_thread_ready()) return 0;
+    if (!is_ready_for_call()) return 0;
     uint64_t stamp = lp_now();
     if (lp_calls[call].kind >= LP_KIND_POLL) lp_slot_turn(lp_self.slot);
     LP_STORE(lp_self.slot->call, call);

@@ -1,5 +1,5 @@
-/* zone_forks.c: zones, and a signal handler that forks. Each child makes a call that luaprof wraps,
- * and returns to the zone that was interrupted. */
+/* zone_forks.c: zones, and a signal handler that forks. Each child makes many calls that luaprof
+ * wraps, and returns to the zone that was interrupted. */
 #include <signal.h>
 #include <stdio.h>
 #include <sys/wait.h>
@@ -9,6 +9,7 @@
 #include <luaprof.h>
 
 #define CHILDREN 100
+#define CALLS 1100
 
 static volatile sig_atomic_t is_child, children, failures;
 static timer_t timer;
@@ -20,7 +21,7 @@ static void set_timer(void) {
 static void on_timer(int status) {
     pid_t child = fork();
     if (!child) {
-        is_child = write(STDOUT_FILENO, "", 0) <= 0;
+        for (int i = 0; i < CALLS; i++) is_child = write(STDOUT_FILENO, "", 0) <= 0;
         return;
     }
     failures += waitpid(child, &status, 0) != child || status;
