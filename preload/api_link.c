@@ -17,20 +17,14 @@ static bool is_writable(const struct lp_image *image, uint64_t address) {
     return false;
 }
 
-/* The note's type is the header's version, and its content the distance to the pointer. */
-static void link_by(const struct lp_image *image, const Elf64_Nhdr *note, const uint8_t *content) {
-    uint64_t address = (uint64_t)content + (uint64_t)(int64_t)lp_peek_int(NULL, (uint64_t)content);
-    if (note->n_type > LUAPROF_VERSION) lp_write_notice(LP_NOTICE_NEWER_API);
-    if (note->n_type > LUAPROF_VERSION || !is_writable(image, address)) return;
-    LP_STORE(lp_session.has_api, true);
-    if (lp_patch_is_deferred())
-        lp_attach_point((void *)address, 0, (uint64_t)&lp_api_calls);
-    else
-        *(const struct luaprof_calls *volatile *)address = &lp_api_calls;
-}
+/* What an object's notes say. Each source file leaves one, and all lead to the same pointer. */
+struct noted {
+    uint64_t address;
+    uint32_t version; /* of the latest header among them */
+};
 
-/* Each of the object's source files has left the same note, so the first is enough. */
-static bool search(const struct lp_image *image, const Elf64_Phdr *segment) {
+/* A note's type is the header's version, and its content the distance to the pointer. */
+static void search(const struct lp_image *image, const Elf64_Phdr *segment, struct noted *noted) {
     struct lp_code notes = lp_image_bytes(image, segment->p_vaddr, PF_R);
     uint64_t step = segment->p_align == 8 ? 8 : 4;
     uint64_t size = notes.size < segment->p_filesz ? notes.size : segment->p_filesz;
@@ -41,15 +35,23 @@ static bool search(const struct lp_image *image, const Elf64_Phdr *segment) {
         uint64_t content = (at + sizeof note + note.n_namesz + step - 1) & -step;
         at = (content + note.n_descsz + step - 1) & -step;
         if (content + note.n_descsz > size || note.n_namesz != sizeof OWNER || note.n_descsz < 4 ||
-            memcmp(name, OWNER, sizeof OWNER) != 0)
+            memcmp(name, OWNER, sizeof OWNER) != 0 || note.n_type <= noted->version)
             continue;
-        link_by(image, &note, notes.bytes + content);
-        return true;
+        uint64_t from = (uint64_t)(notes.bytes + content);
+        *noted = (struct noted){from + (uint64_t)(int64_t)lp_peek_int(NULL, from), note.n_type};
     }
-    return false;
 }
 
 void lp_api_link(const struct lp_image *image) {
+    struct noted noted = {0};
     for (size_t i = 0; i < image->segment_count; i++)
-        if (image->segments[i].p_type == PT_NOTE && search(image, &image->segments[i])) return;
+        if (image->segments[i].p_type == PT_NOTE) search(image, &image->segments[i], &noted);
+    if (noted.version > LUAPROF_VERSION) lp_write_notice(LP_NOTICE_NEWER_API);
+    if (!noted.version || noted.version > LUAPROF_VERSION || !is_writable(image, noted.address))
+        return;
+    LP_STORE(lp_session.has_api, true);
+    if (lp_patch_is_deferred())
+        lp_attach_point((void *)noted.address, 0, (uint64_t)&lp_api_calls);
+    else
+        *(const struct luaprof_calls *volatile *)noted.address = &lp_api_calls;
 }

@@ -1,6 +1,7 @@
 """The modules "luaprof" and "profile", and luaprof.h."""
 
 import json
+import re
 import signal
 
 import harness
@@ -367,7 +368,22 @@ class C(Api):
 
     def test_a_handler_may_fork_in_a_write_and_return(self):
         program = harness.compile_c("programs/zone_forks.c", None, harness.API_FLAGS)
-        self.assertEqual(self.profile(program).process.stdout, "0 of 100 children failed\n")
+        profile = self.profile(program)
+        self.assertEqual(profile.process.stdout, "0 of 100 children failed\n")
+        self.assertLess(
+            profile.report["lost_events"], 1000, "calls that never blocked count as lost"
+        )
+
+    def test_one_file_with_a_later_header_keeps_the_program_unlinked(self):
+        """All files of a program share one pointer, and that one might call past the table."""
+        header = (harness.SOURCE / "api/luaprof.h").read_text()
+        later = self.write("later.c", re.sub(r"(#define LUAPROF_VERSION) \d+", r"\1 99", header))
+        present = self.write("a.c", '#include <luaprof.h>\nint main(void) { luaprof_zone("a"); }\n')
+        for sources in ((present, later), (later, present)):
+            harness.execute("cc", *harness.API_FLAGS, *sources, "-o", self.folder / "a", check=True)
+            profile = self.profile(self.folder / "a")
+            self.assertEqual(counts(profile), {})
+            self.assertIn("a later luaprof", " ".join(profile.report["warnings"]))
 
     def test_disabled(self):
         flags = (*harness.API_FLAGS, "-DLUAPROF_DISABLE")
