@@ -79,19 +79,40 @@ static void dismiss_witness(struct lp_relay *relay) {
     relay->witness = 0;
 }
 
-/* The kernel signals a group's newest member first, so the witness has it by the time we do. */
+/* A terminal signals the whole group. */
+static bool is_from_keyboard(const struct signalfd_siginfo *info) {
+    int number = (int)info->ssi_signo;
+    return info->ssi_code == SI_KERNEL &&
+           (number == SIGINT || number == SIGQUIT || number == SIGTSTP);
+}
+
+/* The kernel signals a group's newest member first, so the witness has it by the time we do. Two
+ * in quick succession may become one there. */
 static bool went_to_group(struct lp_relay *relay, const struct signalfd_siginfo *info) {
     struct pollfd answer = {relay->witness_channel, POLLIN, 0};
     char byte = (char)info->ssi_signo;
     if (relay->witness && send(answer.fd, &byte, 1, MSG_NOSIGNAL) == 1 &&
         poll(&answer, 1, WITNESS_PATIENCE_MS) == 1 && read(answer.fd, &byte, 1) == 1)
-        return byte;
+        return byte || is_from_keyboard(info);
     dismiss_witness(relay);
     return info->ssi_code == SI_KERNEL && info->ssi_signo != SIGHUP;
 }
 
 static bool asks_to_end(int number) {
     return number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT;
+}
+
+static bool asks_to_stop(int number) {
+    return number == SIGTSTP || number == SIGTTIN || number == SIGTTOU;
+}
+
+/* A SIGCONT discards a waiting stop and the reverse, so the witness may have lost this one. */
+static bool is_called_off(int number) {
+    sigset_t later;
+    sigpending(&later);
+    if (asks_to_stop(number)) return sigismember(&later, SIGCONT);
+    return number == SIGCONT && (sigismember(&later, SIGTSTP) || sigismember(&later, SIGTTIN) ||
+                                 sigismember(&later, SIGTTOU));
 }
 
 static void pass_on(struct lp_relay *relay, const struct signalfd_siginfo *info) {
@@ -102,9 +123,10 @@ static void pass_on(struct lp_relay *relay, const struct signalfd_siginfo *info)
         relay->interrupted |= asks_to_end(number);
         return;
     }
-    if (number == SIGTSTP || number == SIGTTIN || number == SIGTTOU) relay->asked_to_stop = true;
+    if (asks_to_stop(number)) relay->asked_to_stop = true;
     if (number == SIGCONT) relay->asked_to_stop = false;
     if (went_to_group(relay, info) && getpgid(relay->command) == getpgrp()) return;
+    if (is_called_off(number)) return;
     /* What the command tells its parent, such as that it is ready, is not for itself. */
     if (from_process && (pid_t)info->ssi_pid == relay->command && !asks_to_end(number)) return;
     if (info->ssi_code == SI_QUEUE)

@@ -11,9 +11,9 @@ import shutil
 import signal
 import subprocess
 import termios
-import time
 from pathlib import Path
 
+from attaching import PPOLL
 from harness import (
     BUILD,
     LUAPROF,
@@ -25,6 +25,7 @@ from harness import (
     compile_c,
     compile_module,
     execute,
+    need,
     need_program,
     need_root,
     perf_is_allowed,
@@ -138,6 +139,31 @@ class Status(Launch):
         self.assertEqual(Profile(self.folder / "run1").resumes, 100)
 
 
+def children_of(pid):
+    path = Path(f"/proc/{pid}/task/{pid}/children")
+    need(path.exists(), "a kernel that lists children")
+    return [int(child) for child in path.read_text().split()]
+
+
+def await_signals_taken(*pids):
+    statuses = [Path(f"/proc/{pid}/status") for pid in pids]
+    wait_until(
+        lambda: all(re.search(r"ShdPnd:\s+0+\n", status.read_text()) for status in statuses),
+        "the signals to be taken",
+    )
+
+
+def hold_witness(launcher, command):
+    """Stops it, as a busy machine might. luaprof waits a second for its answer."""
+    wait_until(lambda: len(children_of(launcher)) == 2, "the witness")
+    (witness,) = set(children_of(launcher)) - {command}
+    call = Path(f"/proc/{launcher}/syscall")
+    wait_until(lambda: call.read_text().startswith(f"{PPOLL} "), "luaprof to go on")
+    os.kill(witness, signal.SIGSTOP)
+    wait_until(lambda: process_state(witness) == "T", "the witness to stop")
+    return witness
+
+
 class Signals(Launch):
     def start_listener(self):
         run = self.start(compile_c("programs/signals.c", None))
@@ -149,7 +175,7 @@ class Signals(Launch):
         for name in ("SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGWINCH", "SIGRTMIN") * 2:
             send(run.pid, signal.Signals[name])
             self.assertEqual(int(run.stdout.readline()), signal.Signals[name])
-            time.sleep(0.02)
+            await_signals_taken(run.pid, *children_of(run.pid))
         send(run.pid, signal.SIGTERM)
         self.assertEqual(self.finish(run).process.stdout, f"{signal.SIGTERM.value}\n")
 
@@ -161,14 +187,22 @@ class Signals(Launch):
 
     def test_to_all_that_are_called_luaprof(self):
         def send(launcher, number):
-            children = Path(f"/proc/{launcher}/task/{launcher}/children").read_text().split()
-            for pid in [*map(int, children), launcher]:
+            for pid in [*children_of(launcher), launcher]:
                 if Path(f"/proc/{pid}/cmdline").read_text().startswith(LUAPROF):
                     os.kill(pid, number)
 
-        if not Path("/proc/thread-self/children").exists():
-            self.skipTest("this kernel does not list children")
         self.check_each_arrives_once(send)
+
+    def test_a_stop_that_is_called_off_is_not_passed_on(self):
+        """The kernel discards the witness's SIGTSTP for the SIGCONT."""
+        run, pid = self.start_listener()
+        hold_witness(run.pid, pid)
+        for number in (signal.SIGTSTP, signal.SIGCONT):
+            os.killpg(run.pid, number)
+            self.assertEqual(int(run.stdout.readline()), number)
+            await_signals_taken(run.pid)
+        os.kill(run.pid, signal.SIGTERM)
+        self.assertEqual(self.finish(run).process.stdout, f"{signal.SIGTERM.value}\n")
 
     def test_unhandled_signal_ends_both(self):
         for send in (os.kill, os.killpg):
@@ -227,11 +261,15 @@ class Terminal(Launch):
 
     def test_ctrl_c_reaches_the_program_once(self):
         pid = self.launch(compile_c("programs/signals.c", None))
-        for _ in range(5):
+        launcher = os.getpgid(pid)
+        witness = hold_witness(launcher, pid)  # the first two become one there
+        for press in range(5):
             self.type("\x03")
             self.expect(rf"\A{signal.SIGINT.value}\r\n")
-            time.sleep(0.05)
-        os.kill(pid, signal.SIGTERM)
+            if press == 1:
+                os.kill(witness, signal.SIGCONT)
+            await_signals_taken(launcher)
+        os.kill(launcher, signal.SIGTERM)
         self.assertEqual(self.expect("(.*)prompt>")[1], f"{signal.SIGTERM.value}\r\n")
 
     def test_ctrl_c_ends_the_job(self):
