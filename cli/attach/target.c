@@ -80,10 +80,11 @@ static void forget_inspection(struct lp_target *target) {
  * one is made again after them, since a young process may only just have made its state. */
 static void inspect(struct lp_target *target) {
     if (target->has_lasting_inspection) return;
-    uint64_t began = lp_monotonic();
+    uint64_t began = lp_clock_ns(CLOCK_THREAD_CPUTIME_ID); /* waiting for a CPU makes none long */
     forget_inspection(target);
     lp_inspection_open(&target->inspection, target->pid);
-    target->has_lasting_inspection = lp_monotonic() - began > QUICK_INSPECTION;
+    target->has_lasting_inspection =
+        lp_clock_ns(CLOCK_THREAD_CPUTIME_ID) - began > QUICK_INSPECTION;
 }
 
 static void arrive(struct lp_target *target, const struct lp_attaching *attaching,
