@@ -77,8 +77,7 @@ static char *refusal(pid_t pid, int error) {
 
 char *lp_access_problem(pid_t pid, int error) {
     struct lp_task_status status;
-    if (!lp_task_status(pid, lp_live_thread(pid), &status) || status.state == 'Z' ||
-        status.state == 'X')
+    if (!lp_task_status(pid, lp_live_thread(pid), &status) || status.is_ending)
         return lp_copy("it has ended");
     if (error == ESRCH || error == ENOENT) return lp_copy("it is a kernel thread, or is ending");
     return error == EPERM || error == EACCES ? refusal(pid, error) : lp_copy(strerror(error));

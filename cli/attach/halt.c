@@ -76,7 +76,7 @@ void lp_halt_begin(struct lp_halt *halt, pid_t pid) {
 
 static bool is_ending(pid_t pid, pid_t tid) {
     struct lp_task_status status;
-    return !lp_task_status(pid, tid, &status) || status.state == 'Z' || status.state == 'X';
+    return !lp_task_status(pid, tid, &status) || lp_task_is_dead(&status);
 }
 
 /* A straggler is ours already, so only the second request tells. */

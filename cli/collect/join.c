@@ -75,8 +75,7 @@ static struct lp_track *begin_track(struct lp_collector *collector, pid_t pid, p
                                     uint64_t time) {
     struct lp_task_status status;
     char schedstat[96];
-    if (!lp_task_status(pid, tid, &status) || status.state == 'Z' || status.state == 'X')
-        return NULL;
+    if (!lp_task_status(pid, tid, &status) || lp_task_is_dead(&status)) return NULL;
     struct lp_track *track = lp_track_new(collector, pid, tid, time, lp_source_for(collector, pid));
     lp_track_set_name(track, time, status.name);
     track->stack_start = status.stack_start;

@@ -163,7 +163,7 @@ static void consider(struct lp_collector *collector, pid_t tid) {
     pid_t pid = (pid_t)lp_status_field(tid, "Tgid");
     struct lp_task_status status;
     if (pid <= 0 || lp_kinship_of(pid, tid, &collector->roots) != LP_DESCENDANT ||
-        !lp_task_status(pid, tid, &status) || status.state == 'Z' || status.state == 'X')
+        !lp_task_status(pid, tid, &status) || lp_task_is_dead(&status))
         return;
     LP_EACH (other, collector->tracks) /* retired early, and not yet gone */
         if ((*other)->tid == tid) return;

@@ -16,6 +16,8 @@
 
 #include "src/wire/peer.h"
 
+#define PF_EXITING 4 /* among the kernel's flags of a task */
+
 #define FORMAT_PATH(path, format)                                                                  \
     char path[PATH_MAX];                                                                           \
     va_list arguments;                                                                             \
@@ -62,6 +64,12 @@ size_t lp_read_link(char *out, size_t size, const char *format, ...) {
     return terminate(out, is_misleading(path) ? -1 : readlink(path, out, size - 1));
 }
 
+/* A number in a stat line, or 0. `at` is the space before field 3. */
+static uint64_t stat_field(const char *at, int number) {
+    for (int field = 3; at && field < number; field++) at = strchr(at + 1, ' ');
+    return at ? strtoull(at, NULL, 10) : 0;
+}
+
 /* The name is in parentheses, and may itself hold any character. */
 bool lp_parse_task_status(const char *stat_text, struct lp_task_status *status) {
     const char *open = strchr(stat_text, '('), *close = strrchr(stat_text, ')');
@@ -69,9 +77,8 @@ bool lp_parse_task_status(const char *stat_text, struct lp_task_status *status) 
     snprintf(status->name, sizeof status->name, "%.*s", (int)(close - open - 1), open + 1);
     status->state = close[2];
     status->parent = (pid_t)strtol(close + 3, NULL, 10);
-    const char *at = close + 1; /* the space before field 3 */
-    for (int field = 3; at && field < 28; field++) at = strchr(at + 1, ' ');
-    status->stack_start = at ? strtoull(at, NULL, 10) : 0;
+    status->is_ending = stat_field(close + 1, 9) & PF_EXITING || lp_task_is_dead(status);
+    status->stack_start = stat_field(close + 1, 28);
     return true;
 }
 
@@ -83,7 +90,7 @@ bool lp_task_status(pid_t pid, pid_t tid, struct lp_task_status *status) {
 
 bool lp_task_is_gone(pid_t pid, pid_t tid) {
     struct lp_task_status status;
-    if (lp_task_status(pid, tid, &status)) return status.state == 'Z' || status.state == 'X';
+    if (lp_task_status(pid, tid, &status)) return lp_task_is_dead(&status);
     return syscall(SYS_tgkill, pid, tid, 0) != 0 && errno == ESRCH;
 }
 
@@ -141,9 +148,7 @@ pid_t *lp_list_threads(pid_t pid) {
 pid_t lp_live_thread(pid_t pid) {
     struct lp_task_status status;
     pid_t *tids = lp_list_threads(pid), *tid = tids;
-    while (*tid &&
-           (!lp_task_status(pid, *tid, &status) || status.state == 'Z' || status.state == 'X'))
-        tid++;
+    while (*tid && (!lp_task_status(pid, *tid, &status) || status.is_ending)) tid++;
     pid_t found = *tid ? *tid : pid;
     free(tids);
     return found;

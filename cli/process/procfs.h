@@ -22,13 +22,18 @@ size_t lp_read_link(char *out, size_t size, const char *format, ...) LP_PRINTF(3
 
 struct lp_task_status {
     char name[17];
-    char state; /* R, S, D, T, t, Z or X */
+    char state;     /* R, S, D, T, t, Z or X */
+    bool is_ending; /* from the start of its exit, which gives up its memory long before it is Z */
     pid_t parent;
     uint64_t stack_start; /* differs after an exec; 0 if hidden */
 };
 
 bool lp_parse_task_status(const char *stat_text, struct lp_task_status *status);
 bool lp_task_status(pid_t pid, pid_t tid, struct lp_task_status *status);
+
+static inline bool lp_task_is_dead(const struct lp_task_status *status) {
+    return status->state == 'Z' || status->state == 'X';
+}
 
 /* By a signal or a debugger. */
 static inline bool lp_task_is_stopped(const struct lp_task_status *status) {
@@ -59,7 +64,7 @@ pid_t lp_outer_tid(pid_t pid, pid_t inner);
 /* The id that the kernel gave out last, or 0. */
 pid_t lp_latest_pid(void);
 
-/* A thread of the process that has not ended: the first, unless that has. */
+/* A thread of the process that is not ending: the first, unless that is. */
 pid_t lp_live_thread(pid_t pid);
 
 #define LP_SYSCALL_WORDS 8 /* six arguments, the stack pointer and the pc */

@@ -28,6 +28,11 @@ TIMEOUT = 120  # seconds; only ends a hang
 MS = 1_000_000
 PR_SET_PTRACER = 0x59616D61
 
+# A background job or nohup ignores these, and so would every program that a test starts.
+for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP, signal.SIGTTIN):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
+
 # An ordinary user can read the stage, wherever the checkout is.
 STAGE = Path(tempfile.mkdtemp(prefix="luaprof-tests-"))
 STAGE.chmod(0o755)
@@ -249,10 +254,13 @@ class Case(unittest.TestCase):
         self.runs = 0
         self.stolen_before = stolen_ns()
 
+    def stolen(self):
+        """Since the test began. While its CPU is taken, luaprof samples nothing."""
+        return stolen_ns() - self.stolen_before
+
     def assert_time(self, shown, own, margin):
         """Against the program's own figure. Time stolen from a brief slice may show as CPU time."""
-        stolen = stolen_ns() - self.stolen_before
-        self.assertAlmostEqual(shown, own, delta=margin + stolen)
+        self.assertAlmostEqual(shown, own, delta=margin + self.stolen())
 
     def write(self, name, text):
         path = self.folder / name

@@ -11,8 +11,9 @@ import runtimes
 from attaching import outside_warnings
 
 
-def functions_on_cpu(profile):
-    return {entry["function"]["name"]: entry["total_ns"] for entry in profile.report["functions"]}
+def check_sampled(case, profile, spun):
+    totals = {entry["function"]["name"]: entry["total_ns"] for entry in profile.report["functions"]}
+    case.assertGreater(totals.get("spin", 0), spun * 0.6 - case.stolen())
 
 
 class Existing(attaching.Case):
@@ -49,7 +50,7 @@ class Existing(attaching.Case):
                     for name, own in spun.items():
                         on_cpu = profile.coroutine(name)["state_ns"]["on-cpu"]
                         self.assert_time(on_cpu, own, own / 4)
-                    self.assertGreater(functions_on_cpu(profile)["spin"], sum(spun.values()) * 0.6)
+                    check_sampled(self, profile, sum(spun.values()))
                     stacks = [harness.names_in(s["stack"]) for s in profile.report["suspensions"]]
                     self.assertIn(["reader"], stacks)
 
@@ -156,7 +157,7 @@ class Confined(attaching.Case):
         self.assertEqual([lua["hooked"] for lua in profile.report["runtimes"]], ["no"])
         on_cpu = profile.report["threads"][0]["state_ns"]["on-cpu"]
         self.assert_time(on_cpu, own, own / 4)
-        self.assertGreater(functions_on_cpu(profile)["spin"], own * 0.6)
+        check_sampled(self, profile, own)
         self.assertFalse(attaching.has_library(puppet.pid))
         self.assertEqual(self.end(puppet), "")
 
@@ -223,6 +224,14 @@ class Refusals(attaching.Case):
             ([ended.pid], f"no process {ended.pid}"),
         ):
             self.assertIn(cause, self.refusal(*words))
+
+    def test_a_process_that_is_ending(self):
+        """It has no memory left, and is not yet a zombie."""
+        pid = self.target(harness.compile_c("attach/ending.c", None)).said.split()[1]
+        if pid == "without":
+            self.skipTest("namespaces cannot be made here")
+        self.assertNotEqual(harness.process_state(pid), "Z")
+        self.assertIn("it has ended", self.refusal(pid))
 
     def test_a_second_attach(self):
         puppet = self.puppet()
