@@ -286,17 +286,18 @@ class Lua(Api):
 
     @runtimes.for_each([runtimes.BY_NAME[name] for name in ("lua5.4", "luajit")])
     def test_attach(self, runtime):
-        code = """print() io.flush()
+        code = """
             for _ = 1, 2 do
-                lp.begin_zone('before') repeat os.time() until lp.is_recording() lp.end_zone()
+                lp.begin_zone('before') print() io.flush()
+                repeat os.time() until lp.is_recording() lp.end_zone()
                 for _ = 1, 100 do lp.begin_zone('during') lp.end_zone() end
                 print() io.flush()
                 repeat until not lp.is_recording()
             end"""
         command = [*runtime.command, self.write("a.lua", PRELUDE + code)]
         target = self.spawn(*command, env=harness.WITH_MODULES, **harness.as_target())
-        target.stdout.readline()
         for base in (self.folder / "first", self.folder / "second"):
+            target.stdout.readline()
             words = (harness.LUAPROF, "attach", "-o", base, target.pid)
             attach = self.spawn(*words, **harness.as_ordinary_user())
             attach.base = base

@@ -86,7 +86,8 @@ class Commands(harness.Case):
     def start_server(self):
         """Its name is this test's alone."""
         program = self.folder / self.folder.name
-        shutil.copy(harness.need_program("lua5.4"), program)
+        if not program.exists():  # an earlier server may not have let go of it yet
+            shutil.copy(harness.need_program("lua5.4"), program)
         server = self.spawn(program, "-e", SERVER, preexec_fn=harness.as_target()["preexec_fn"])
         server.stdout.readline()
         return server

@@ -1,6 +1,7 @@
 """Whatever goes wrong around it, the program ends as it would alone, what was recorded opens, and
 the report says what happened."""
 
+import contextlib
 import json
 import os
 import random
@@ -277,8 +278,10 @@ class Killed(Case):
         self.assertEqual(run.stdout.read(), "own\n")
 
         def outputs():
-            links = Path(f"/proc/{run.pid}/fd").iterdir()
-            return {path for link in links if f"{self.folder}/" in (path := os.path.realpath(link))}
+            paths = set()
+            with contextlib.suppress(FileNotFoundError):  # it is closing descriptors meanwhile
+                paths = set(map(os.readlink, Path(f"/proc/{run.pid}/fd").iterdir()))
+            return {path for path in paths if f"{self.folder}/" in path}
 
         wait_until(lambda: run.poll() is not None or len(outputs()) > 1, "the statemap's file")
         run.kill()
@@ -313,8 +316,9 @@ class Killed(Case):
 class Surroundings(Case):
     FAMILY = RESUME + (
         "for _ = 1, 50 do step() end "
+        "while os.clock() < 0.05 do end "
         f"os.execute({json.dumps('lua5.4 -e ' + shlex.quote(SHORT) + ' >/dev/null; sleep 0.15')}) "
-        "local stop = os.clock() + 0.1 while os.clock() < stop do end "
+        "while os.clock() < 0.1 do end "
         "for _ = 1, 50 do step() end" + ENDING
     )
 

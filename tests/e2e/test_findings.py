@@ -184,12 +184,12 @@ class Hogs(Scripts):
             (hog,) = profile.report["findings"]
             self.assertEqual((hog["kind"], hog["count"]), ("hog", 1))
             self.assertEqual(names_in(hog["stack"]), ["burn", "crunch", "worker"])
-            self.assertAlmostEqual(hog["max_ns"] / (500 * MS), 1, delta=0.2)
+            self.assert_time(hog["max_ns"], 500 * MS, 100 * MS)
 
     def test_two_callers_of_one_helper_are_two_hogs(self):
         source = """
-            local function export() burn(0.1) end
-            local function rank() burn(0.1) end
+            local function export() burn(0.3) end
+            local function rank() burn(0.3) end
             local function worker() export() scheduler.sleep(0.01) rank() end
             scheduler.spawn(ticker) scheduler.spawn(worker) scheduler.run()
         """
@@ -198,7 +198,7 @@ class Hogs(Scripts):
 
     def test_a_hog_ahead_of_coroutines_that_have_not_started(self):
         source = """
-            local function first() burn(0.1) end
+            local function first() burn(0.3) end
             local function other() coroutine.yield() end
             local a, b = coroutine.wrap(other), coroutine.wrap(other)
             coroutine.wrap(first)() a() b() a() b()
@@ -210,7 +210,7 @@ class Hogs(Scripts):
             local function numbers() while true do burn(0.002) coroutine.yield(1) end end
             local function worker()
               scheduler.sleep(0.01)
-              local take, stop = coroutine.wrap(numbers), os.clock() + 0.12
+              local take, stop = coroutine.wrap(numbers), os.clock() + 0.3
               while os.clock() < stop do take() end
             end
             scheduler.spawn(ticker) scheduler.spawn(worker) scheduler.run()
@@ -219,7 +219,7 @@ class Hogs(Scripts):
 
     def test_a_hog_that_is_cut_off_by_the_end(self):
         source = """
-            local function forever() scheduler.sleep(0.01) burn(0.12) os.exit(0) end
+            local function forever() scheduler.sleep(0.01) burn(0.3) os.exit(0) end
             scheduler.spawn(function() scheduler.park() end)
             local co = coroutine.create(forever)
             scheduler.run() coroutine.resume(co) coroutine.resume(co)
@@ -310,7 +310,7 @@ class Callbacks(Scripts):
     def test_that_drives_a_generator(self):
         source = """
             local uv = require("luv")
-            local function rows() while os.clock() < 0.15 do coroutine.yield(burn(0.001)) end end
+            local function rows() while os.clock() < 0.3 do coroutine.yield(burn(0.001)) end end
             uv.new_timer():start(100, 0, function() for _ in coroutine.wrap(rows) do end end)
             uv.run()
         """
@@ -319,7 +319,7 @@ class Callbacks(Scripts):
 
     def test_after_the_last_wait_of_a_select_loop(self):
         source = """
-            local function on_ready() burn(0.13) end
+            local function on_ready() burn(0.3) end
             local function shut_down() os.execute("sleep 0.1") end
             local function loop() socket.select(nil, nil, 0.05) on_ready() end
             loop() shut_down()
@@ -328,7 +328,7 @@ class Callbacks(Scripts):
 
     def test_of_a_host_that_sleeps_between_frames(self):
         source = """
-            local function spike() burn(0.13) end
+            local function spike() burn(0.3) end
             return function(frame) if frame == 4 then spike() end end
         """
         host = harness.compile_c("programs/frame_loop.c")

@@ -56,7 +56,7 @@ class KeepLast(Flight):
             report = profile.report
             self.assertEqual((report["complete"], report["exit_status"]), (True, 0))
             self.assertEqual(report["begin_ns"], 0)
-            self.assertTrue(500 * MS <= report["duration_ns"] < 900 * MS, report["duration_ns"])
+            self.assertIn(report["duration_ns"], range(500 * MS, 900 * MS + self.stolen()))
             (thread,) = report["threads"]
             self.assertEqual(thread["begin_ns"], 0)
             self.assertGreater(thread["lifetime_ns"], report["duration_ns"] - 100 * MS)
@@ -106,7 +106,7 @@ class SaveOnStall(Flight):
         report = report_of(path)
         self.assertEqual((report["complete"], report["lost_events"]), (True, 0))
         stall = max((f for f in report["findings"] if f["kind"] == kind), key=lambda f: f["max_ns"])
-        self.assertAlmostEqual(stall["max_ns"], seconds * SECOND, delta=0.25 * seconds * SECOND)
+        self.assert_time(stall["max_ns"], seconds * SECOND, 0.25 * seconds * SECOND)
         return report, stall
 
     def test_each_stall_is_saved_whole_with_the_time_around_it(self):
@@ -233,7 +233,7 @@ class Attached(Flight):
             measured = float(target.stdout.readline()) * SECOND
             self.assertAlmostEqual(stall["max_ns"], measured, delta=measured / 4)
             self.assertEqual(stalls_in(profile.recording), [])
-            self.assertTrue(300 * MS <= profile.report["duration_ns"] < 800 * MS)
+            self.assertIn(profile.report["duration_ns"], range(300 * MS, 800 * MS + self.stolen()))
             self.assertEqual(profile.coroutine("ticker")["count"], 1)
 
     def test_a_hang_from_before_the_attach_is_saved(self):

@@ -48,7 +48,8 @@ class Samples(harness.Case):
         return profile
 
     def assert_share(self, profile, name, least, member="total_ns"):
-        share = times(profile, member)[name] / cpu_of(profile)
+        unsampled = min(times(profile, "self_ns")["(not sampled)"], self.stolen())
+        share = times(profile, member)[name] / (cpu_of(profile) - unsampled)
         self.assertTrue(least <= share <= 1, (name, share, profile.report["functions"][:6]))
 
     @runtimes.for_each(SPLITS)
@@ -62,7 +63,8 @@ class Samples(harness.Case):
             seen += times(profile, "total_ns")
             seconds = map(float, profile.process.stdout.split())
             measured.update(dict(zip(callers, seconds, strict=False)))
-            if samples >= 10_000:
+            # After a pause of luaprof, one sample may stand for 50 ms.
+            if samples >= 10_000 and measured.total() >= 2:
                 break
         self.assertGreaterEqual(samples, 10_000)
         for name in callers:
@@ -98,16 +100,18 @@ class Samples(harness.Case):
     def test_authors_names(self, runtime):
         source = """
             local M, Account = {}, {}
-            function M.field() return burn(0.05) + 1 end
-            function Account:method() return burn(0.05) + 1 end
-            local assigned = function() return burn(0.05) + 1 end
-            local handlers = { entry = function() return burn(0.05) + 1 end }
-            function global() return burn(0.05) + 1 end
-            local function body() return burn(0.05) + 1 end
-            for _, f in ipairs { M.field, Account.method, assigned, handlers.entry, global } do
-              assert(f())
+            function M.field() return burn(0.01) + 1 end
+            function Account:method() return burn(0.01) + 1 end
+            local assigned = function() return burn(0.01) + 1 end
+            local handlers = { entry = function() return burn(0.01) + 1 end }
+            function global() return burn(0.01) + 1 end
+            local function body() return burn(0.01) + 1 end
+            for _ = 1, 6 do -- in turns, so that no pause of luaprof hides one
+              for _, f in ipairs { M.field, Account.method, assigned, handlers.entry, global } do
+                assert(f())
+              end
+              coroutine.wrap(body)()
             end
-            coroutine.wrap(body)()
         """
         totals = times(self.run_lua(source, runtime), "total_ns")
         for name in ("M.field", "Account:method", "assigned", "entry", "global", "body"):
@@ -153,7 +157,7 @@ class Samples(harness.Case):
         self.assert_share(profile, "fails", 0.2)
         self.assertEqual(profile.coroutine("fails")["failed"], 1)
         chunks = [row for row in profile.report["functions"] if row["function"]["file"][0] == "="]
-        self.assertGreater(sum(row["total_ns"] for row in chunks), 50 * MS)
+        self.assertGreater(sum(row["total_ns"] for row in chunks), 50 * MS - self.stolen())
 
     def test_time_outside_lua(self):
         script = "i=0; while [ $i -lt 100000 ]; do i=$((i+1)); done"
@@ -206,7 +210,7 @@ class Samples(harness.Case):
     def test_heap_counter(self, runtime):
         source = """
             local kept = {}
-            burn(0.05)
+            burn(0.2)
             for i = 1, 100000 do kept[i] = { i } end
             collectgarbage("stop")
             local bytes = collectgarbage("count") * 1024

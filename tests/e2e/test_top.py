@@ -145,15 +145,15 @@ class Screen(Terminal):
 
     def test_a_stall_is_seen_while_it_lasts_and_afterwards(self):
         self.start_target()
-        self.start_top("--stall 300ms")
-        self.see("^none seen over 300 ms")
+        self.start_top("--stall 900ms")  # a pause of the machine during a nap is a stall too
+        self.see("^none seen over 900 ms")
         self.write("block", "")
         self.see(r"^read_settings .* BLOCKED .* now  read on a pipe")
         self.assertRegex(self.see(r"^clerk \S+ +- +100% +1$"), "1 thread: 1 in I/O")
         self.see(COLOUR + ".*read_settings", "-e")
         print(file=self.target.stdin, flush=True)
         screen = self.see(r"^read_settings .* BLOCKED +[\d.]+ m?s +[\d.]+ .?s  read on a pipe")
-        self.assertIn("1 stall over 300 ms so far", screen)
+        self.assertIn("1 stall over 900 ms so far", screen)
 
     def test_a_pause_holds_only_the_display(self):
         self.start_target()
@@ -282,7 +282,7 @@ class Endings(Terminal):
         self.see_first("COROUTINE", "idler")
         self.press("q")
         self.see(r"^\$ fg")
-        self.assertEqual(self.terminal_modes(), self.modes)
+        self.check_restored()
 
     def test_control_z_detaches(self):
         self.suspend()

@@ -2,6 +2,7 @@
 local luaprof = require("luaprof")
 
 local HOSTILE = "</script><img src=x onerror=alert(1)>\"'&\\\27[2J\255"
+local ONCE_ASLEEP = 'until read -r _ _ state _ </proc/$PPID/stat; [ "$state" = S ]; do :; done; '
 
 local function spin(seconds)
     local stop = os.clock() + seconds
@@ -38,7 +39,7 @@ for frame = 1, 8 do
     if frame % 2 == 0 then pool() end
     luaprof.end_zone()
     luaprof.begin_zone(HOSTILE)
-    if frame == 3 then io.popen("sleep 0.02"):read("a") end
+    if frame == 3 then io.popen(ONCE_ASLEEP .. "sleep 0.02"):read("a") end
     luaprof.end_zone()
     luaprof.count("balance", -1.5)
     luaprof.gauge(HOSTILE, frame % 2 == 0 and 1e308 or -1e308)
