@@ -28,6 +28,7 @@ void lp_relay_prepare(struct lp_relay *relay, struct lp_inheritance *inheritance
     sigprocmask(SIG_SETMASK, &all, &inheritance->mask);
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &inheritance->child_action);
     *relay = (struct lp_relay){.signals = signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK)};
+    sigemptyset(&relay->witnessed);
     if (relay->signals < 0) lp_fail("cannot watch for signals: %s", strerror(errno));
     /* Orphans stay our descendants, so that we may read their memory and can wait for them. */
     prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0);
@@ -45,6 +46,21 @@ static void take_name(const char *name) {
     prctl(PR_SET_NAME, name, 0, 0, 0);
 }
 
+static bool asks_to_stop(int number) {
+    return number == SIGTSTP || number == SIGTTIN || number == SIGTTOU;
+}
+
+/* A SIGCONT discards a waiting stop and the reverse, so this one may have been discarded. */
+static bool is_called_off(int number) {
+    sigset_t later;
+    sigpending(&later);
+    if (asks_to_stop(number)) return sigismember(&later, SIGCONT);
+    return number == SIGCONT && (sigismember(&later, SIGTSTP) || sigismember(&later, SIGTTIN) ||
+                                 sigismember(&later, SIGTTOU));
+}
+
+enum answer { NOT_SEEN, SEEN, CALLED_OFF };
+
 /* Asked about a signal, it says whether it has one of that number waiting, and forgets it. */
 static _Noreturn void be_witness(int channel) {
     take_name("signal-witness");
@@ -52,8 +68,10 @@ static _Noreturn void be_witness(int channel) {
     closefrom(STDOUT_FILENO);
     for (char number; read(STDIN_FILENO, &number, 1) == 1;) {
         sigset_t set = only(number);
-        char got = (char)(sigtimedwait(&set, NULL, &(struct timespec){0, 0}) == number);
-        if (write(STDIN_FILENO, &got, 1) != 1) break;
+        char answer = SEEN;
+        if (sigtimedwait(&set, NULL, &(struct timespec){0, 0}) != number)
+            answer = is_called_off(number) ? CALLED_OFF : NOT_SEEN;
+        if (write(STDIN_FILENO, &answer, 1) != 1) break;
     }
     _exit(0);
 }
@@ -86,33 +104,28 @@ static bool is_from_keyboard(const struct signalfd_siginfo *info) {
            (number == SIGINT || number == SIGQUIT || number == SIGTSTP);
 }
 
-/* The kernel signals a group's newest member first, so the witness has it by the time we do. Two
- * in quick succession may become one there. */
+/* The witness may have lost it: to a later one that we hold too, or by taking two as one. */
+static bool weigh_answer(struct lp_relay *relay, const struct signalfd_siginfo *info,
+                         enum answer answer) {
+    int number = (int)info->ssi_signo;
+    if (answer == SEEN) sigaddset(&relay->witnessed, number);
+    return answer == SEEN || (answer == CALLED_OFF && is_called_off(number)) ||
+           (is_from_keyboard(info) && sigismember(&relay->witnessed, number));
+}
+
+/* The kernel signals a group's newest member first, so the witness has it by the time we do. */
 static bool went_to_group(struct lp_relay *relay, const struct signalfd_siginfo *info) {
     struct pollfd answer = {relay->witness_channel, POLLIN, 0};
     char byte = (char)info->ssi_signo;
     if (relay->witness && send(answer.fd, &byte, 1, MSG_NOSIGNAL) == 1 &&
         poll(&answer, 1, WITNESS_PATIENCE_MS) == 1 && read(answer.fd, &byte, 1) == 1)
-        return byte || is_from_keyboard(info);
+        return weigh_answer(relay, info, (enum answer)byte);
     dismiss_witness(relay);
     return info->ssi_code == SI_KERNEL && info->ssi_signo != SIGHUP;
 }
 
 static bool asks_to_end(int number) {
     return number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT;
-}
-
-static bool asks_to_stop(int number) {
-    return number == SIGTSTP || number == SIGTTIN || number == SIGTTOU;
-}
-
-/* A SIGCONT discards a waiting stop and the reverse, so the witness may have lost this one. */
-static bool is_called_off(int number) {
-    sigset_t later;
-    sigpending(&later);
-    if (asks_to_stop(number)) return sigismember(&later, SIGCONT);
-    return number == SIGCONT && (sigismember(&later, SIGTSTP) || sigismember(&later, SIGTTIN) ||
-                                 sigismember(&later, SIGTTOU));
 }
 
 static void pass_on(struct lp_relay *relay, const struct signalfd_siginfo *info) {
@@ -126,7 +139,6 @@ static void pass_on(struct lp_relay *relay, const struct signalfd_siginfo *info)
     if (asks_to_stop(number)) relay->asked_to_stop = true;
     if (number == SIGCONT) relay->asked_to_stop = false;
     if (went_to_group(relay, info) && getpgid(relay->command) == getpgrp()) return;
-    if (is_called_off(number)) return;
     /* What the command tells its parent, such as that it is ready, is not for itself. */
     if (from_process && (pid_t)info->ssi_pid == relay->command && !asks_to_end(number)) return;
     if (info->ssi_code == SI_QUEUE)

@@ -16,6 +16,7 @@ struct lp_relay {
     int signals;
     pid_t command, witness;
     int witness_channel;
+    sigset_t witnessed; /* a first Ctrl-C may have come before the command and the witness did */
     bool asked_to_stop;
     bool ended; /* the command has; then `wait_status` is set */
     int wait_status;

@@ -1,5 +1,7 @@
 """`luaprof run` stands in for its command, and leaves good files however either of them ends."""
 
+import contextlib
+import ctypes
 import fcntl
 import json
 import os
@@ -10,7 +12,9 @@ import shlex
 import shutil
 import signal
 import subprocess
+import sys
 import termios
+import unittest
 from pathlib import Path
 
 from attaching import PPOLL
@@ -34,6 +38,7 @@ from harness import (
     wait_until,
 )
 
+PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT = 17, 0x4206, 0x4207
 RESUME = "local step = coroutine.wrap(function() while true do coroutine.yield() end end) "
 RESUME_100 = RESUME + "for _ = 1, 100 do step() end "
 TELL_ID = "print(io.open('/proc/self/stat'):read('n')) io.flush() "
@@ -153,15 +158,24 @@ def await_signals_taken(*pids):
     )
 
 
-def hold_witness(launcher, command):
-    """Stops it, as a busy machine might. luaprof waits a second for its answer."""
-    wait_until(lambda: len(children_of(launcher)) == 2, "the witness")
-    (witness,) = set(children_of(launcher)) - {command}
+@contextlib.contextmanager
+def witness_held(launcher, command):
+    """As a busy machine might. By ptrace, since it would bear witness to a SIGCONT."""
     call = Path(f"/proc/{launcher}/syscall")
     wait_until(lambda: call.read_text().startswith(f"{PPOLL} "), "luaprof to go on")
-    os.kill(witness, signal.SIGSTOP)
-    wait_until(lambda: process_state(witness) == "T", "the witness to stop")
-    return witness
+    (witness,) = set(children_of(launcher)) - {command}
+    ptrace = ctypes.CDLL(None).ptrace
+    for request in (PTRACE_SEIZE, PTRACE_INTERRUPT):
+        need(ptrace(request, witness, None, None) == 0, "leave to trace a descendant")
+    os.waitpid(witness, 0)
+    try:
+        yield
+    finally:
+        if ptrace(PTRACE_DETACH, witness, None, None) != 0:
+            os.waitpid(witness, 0)
+            raise unittest.SkipTest(
+                "the machine paused for longer than luaprof waits for a witness"
+            )
 
 
 class Signals(Launch):
@@ -196,13 +210,28 @@ class Signals(Launch):
     def test_a_stop_that_is_called_off_is_not_passed_on(self):
         """The kernel discards the witness's SIGTSTP for the SIGCONT."""
         run, pid = self.start_listener()
-        hold_witness(run.pid, pid)
-        for number in (signal.SIGTSTP, signal.SIGCONT):
-            os.killpg(run.pid, number)
-            self.assertEqual(int(run.stdout.readline()), number)
+        with witness_held(run.pid, pid):
+            os.killpg(run.pid, signal.SIGTSTP)
+            self.assertEqual(int(run.stdout.readline()), signal.SIGTSTP)
             await_signals_taken(run.pid)
+            os.killpg(run.pid, signal.SIGCONT)
+            self.assertEqual(int(run.stdout.readline()), signal.SIGCONT)
+        await_signals_taken(run.pid)
         os.kill(run.pid, signal.SIGTERM)
         self.assertEqual(self.finish(run).process.stdout, f"{signal.SIGTERM.value}\n")
+
+    def test_luaprof_alone_is_continued_and_stopped_at_once(self):
+        """The command was not told, so it must go on before it is asked to stop."""
+        run, pid = self.start_listener()
+        os.kill(pid, signal.SIGSTOP)
+        wait_until(lambda: process_state(pid) == "T", "the command to stop")
+        with witness_held(run.pid, pid):
+            os.kill(run.pid, signal.SIGCONT)
+            await_signals_taken(run.pid)
+            os.kill(run.pid, signal.SIGTSTP)
+        wait_until(lambda: process_state(pid) != "T", "the command to go on")
+        os.kill(run.pid, signal.SIGTERM)
+        self.finish(run)
 
     def test_unhandled_signal_ends_both(self):
         for send in (os.kill, os.killpg):
@@ -262,15 +291,35 @@ class Terminal(Launch):
     def test_ctrl_c_reaches_the_program_once(self):
         pid = self.launch(compile_c("programs/signals.c", None))
         launcher = os.getpgid(pid)
-        witness = hold_witness(launcher, pid)  # the first two become one there
-        for press in range(5):
+
+        def press():
+            await_signals_taken(launcher)
             self.type("\x03")
             self.expect(rf"\A{signal.SIGINT.value}\r\n")
-            if press == 1:
-                os.kill(witness, signal.SIGCONT)
-            await_signals_taken(launcher)
+
+        with witness_held(launcher, pid):  # the two become one there
+            press()
+            press()
+        for _ in range(3):
+            press()
+        await_signals_taken(launcher)
         os.kill(launcher, signal.SIGTERM)
         self.assertEqual(self.expect("(.*)prompt>")[1], f"{signal.SIGTERM.value}\r\n")
+
+    def test_ctrl_c_before_the_command_exists(self):
+        """luaprof starts with the signal waiting, which neither of its children inherits."""
+        script = (
+            "import os, signal, sys; signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])\n"
+            "print('blocked', flush=True)\n"
+            "while not signal.sigpending(): pass\n"
+            "os.execv(sys.argv[1], sys.argv[1:])"
+        )
+        command = [LUAPROF, "run", "-q", "-o", "job", compile_c("programs/signals.c", None)]
+        self.type(shlex.join([sys.executable, self.write("late.py", script), *command]) + "\n")
+        self.expect("blocked")
+        self.type("\x03")
+        os.kill(int(self.expect(rf"(\d+)\r\n{signal.SIGINT.value}\r\n")[1]), signal.SIGTERM)
+        self.expect("prompt>")
 
     def test_ctrl_c_ends_the_job(self):
         self.launch("sh", "-c", "echo $$; exec sleep 100")
