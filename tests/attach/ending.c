@@ -9,8 +9,8 @@
 
 static pid_t idle_child(void) {
     pid_t child = fork();
-    while (!child) pause();
-    return child;
+    if (child) return child;
+    for (;;) pause();
 }
 
 int main(void) {

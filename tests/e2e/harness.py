@@ -258,6 +258,11 @@ class Case(unittest.TestCase):
         """Since the test began. While its CPU is taken, luaprof samples nothing."""
         return stolen_ns() - self.stolen_before
 
+    def unsampled(self, profile):
+        """The CPU time that has no sample, as far as stolen time explains it."""
+        rows = [r for r in profile.report["functions"] if r["function"]["name"] == "(not sampled)"]
+        return min(sum(row["self_ns"] for row in rows), self.stolen())
+
     def assert_time(self, shown, own, margin):
         """Against the program's own figure. Time stolen from a brief slice may show as CPU time."""
         self.assertAlmostEqual(shown, own, delta=margin + self.stolen())

@@ -48,8 +48,7 @@ class Samples(harness.Case):
         return profile
 
     def assert_share(self, profile, name, least, member="total_ns"):
-        unsampled = min(times(profile, "self_ns")["(not sampled)"], self.stolen())
-        share = times(profile, member)[name] / (cpu_of(profile) - unsampled)
+        share = times(profile, member)[name] / (cpu_of(profile) - self.unsampled(profile))
         self.assertTrue(least <= share <= 1, (name, share, profile.report["functions"][:6]))
 
     @runtimes.for_each(SPLITS)
@@ -157,7 +156,9 @@ class Samples(harness.Case):
         self.assert_share(profile, "fails", 0.2)
         self.assertEqual(profile.coroutine("fails")["failed"], 1)
         chunks = [row for row in profile.report["functions"] if row["function"]["file"][0] == "="]
-        self.assertGreater(sum(row["total_ns"] for row in chunks), 50 * MS - self.stolen())
+        self.assertGreater(
+            sum(row["total_ns"] for row in chunks), 50 * MS - self.unsampled(profile)
+        )
 
     def test_time_outside_lua(self):
         script = "i=0; while [ $i -lt 100000 ]; do i=$((i+1)); done"
