@@ -53,6 +53,9 @@ struct luaprof_calls {
     void (*end_plain)(void);
     void (*begin_scoped)(const char *name, size_t length);
     void (*end_scoped)(void);
+    /* Quicker still. `key` is an odd hash of the name's bytes, and no other name may have it. */
+    void (*begin_plain_keyed)(const char *name, size_t length, uint64_t key);
+    void (*begin_scoped_keyed)(const char *name, size_t length, uint64_t key);
 };
 
 #if defined(__linux__) && defined(__LP64__) && defined(__GNUC__) && !defined(LUAPROF_DISABLE)
@@ -83,6 +86,39 @@ static inline size_t luaprof_length(const char *text) {
     return text ? strlen(text) : 0;
 }
 
+#if defined(__OPTIMIZE__) && (defined(__clang__) || (defined(__GNUC__) && __GNUC__ >= 8))
+/* The key of a name of up to 64 bytes that the compiler knows; otherwise 0. No code is left of it.
+ */
+static inline uint64_t luaprof_key(const char *name, size_t length) {
+    uint64_t key = UINT64_C(0xc2b2ae3d27d4eb4f);
+    size_t at;
+    if (!__builtin_constant_p(length) || length > 64) return 0;
+#ifndef __clang__
+#pragma GCC unroll 64
+#endif
+    for (at = 0; at < length; at++) {
+        key = (key ^ (name[at] & 0xff)) * UINT64_C(0x9e3779b97f4a7c15);
+        key ^= key >> 32;
+    }
+    return __builtin_constant_p(key) ? key | 1 : 0;
+}
+#else
+#define luaprof_key(name, length) 0
+#endif
+
+#define LUAPROF_BEGIN(call, name)                                                                  \
+    do {                                                                                           \
+        const struct luaprof_calls *luaprof = LUAPROF_LINK;                                        \
+        if (luaprof) {                                                                             \
+            size_t luaprof_size = luaprof_length(name);                                            \
+            uint64_t luaprof_hash = luaprof_key(name, luaprof_size);                               \
+            if (luaprof_hash)                                                                      \
+                luaprof->call##_keyed(name, luaprof_size, luaprof_hash);                           \
+            else                                                                                   \
+                luaprof->call(name, luaprof_size);                                                 \
+        }                                                                                          \
+    } while (0)
+
 /* Whether the calls are recorded now, for a program that would skip preparing them. */
 static inline int luaprof_is_recording(void) {
     const struct luaprof_calls *luaprof = LUAPROF_LINK;
@@ -91,7 +127,7 @@ static inline int luaprof_is_recording(void) {
 
 /* Zones nest. They belong to the Lua coroutine that is running, or else to the thread. */
 static inline void luaprof_begin_zone(const char *name) {
-    LUAPROF_CALL(begin_plain(name, luaprof_length(name)));
+    LUAPROF_BEGIN(begin_plain, name);
 }
 
 static inline void luaprof_end_zone(void) {
@@ -129,7 +165,7 @@ static inline int luaprof_input(char line[LUAPROF_LINE_SIZE]) {
 
 #ifdef __GNUC__
 static inline char luaprof_begin_scope(const char *name) {
-    LUAPROF_CALL(begin_scoped(name, luaprof_length(name)));
+    LUAPROF_BEGIN(begin_scoped, name);
     return 0;
 }
 

@@ -25,6 +25,7 @@ from rig import (
     excess,
     execute,
     in_turns,
+    medians,
     profiled,
     ratio,
     report_of,
@@ -122,29 +123,24 @@ def calls(kind: str) -> list[str]:
 def zones(rounds: int) -> Iterator[Row]:
     """The program itself takes turns between zones, clock reads and empty calls."""
 
-    def with_luaprof(scheduler: str) -> float:
+    def with_luaprof(scheduler: str) -> list[float]:
         with profiled([BUILD / "bench/zone"], scheduler, "-q") as run:
-            zone, clock, _, count = map(float, run.output.split())
+            literal, clock, _, variable, count = map(float, run.output.split())
             if sum(zone["count"] for zone in run.report["zones"]) != count:
                 raise Failure("zones were lost")
-            return zone / clock
+            return [literal / clock, variable / clock]
 
     def without() -> float:
-        zone, _, empty, _ = map(float, execute([BUILD / "bench/zone"]).output.split())
+        zone, _, empty, _, _ = map(float, execute([BUILD / "bench/zone"]).output.split())
         return zone / empty
 
-    modes = {"bare": without, **{name: partial(with_luaprof, name) for name in SCHEDULERS}}
-    ratios = {
-        name: statistics.median(values) for name, values in in_turns(modes, 2 * rounds).items()
-    }
-    yield Row(
-        "A zone from C, against two clock reads",
-        "1.6 ×",
-        [f"{ratios[name]:.2f} ×" for name in SCHEDULERS],
+    literal, variable = (
+        [f"{ratio:.2f} ×" for ratio in ratios] for ratios in medians(with_luaprof, 2 * rounds)
     )
-    yield Row(
-        "The same without luaprof, against two empty calls", "1 ×", [f"{ratios['bare']:.2f} ×"] * 2
-    )
+    bare = statistics.median(without() for _ in range(2 * rounds))
+    yield Row("A zone from C, against two clock reads", "1.6 ×", literal)
+    yield Row("The same without luaprof, against two empty calls", "1 ×", [f"{bare:.2f} ×"] * 2)
+    yield Row("A zone whose name is in a variable, against two clock reads", "", variable)
 
 
 SHARED = f"{BUILD}/bench/host"

@@ -1,6 +1,6 @@
-/* zone.c: times a zone of luaprof.h, two reads of the clock that luaprof uses, and two empty calls,
- * in turns. Prints the median nanoseconds of each. It rests between rounds, so that the launcher
- * keeps up and every zone is recorded. */
+/* zone.c: times a zone of luaprof.h, two reads of the clock that luaprof uses, two empty calls,
+ * and a zone whose name the compiler cannot know, in turns. Prints the median nanoseconds of each.
+ * It rests between rounds, so that the launcher keeps up and every zone is recorded. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -11,7 +11,9 @@
 #define BATCH 20000
 #define ROUNDS 201
 
-enum { ZONE, CLOCK, EMPTY, KINDS };
+enum { ZONE, CLOCK, EMPTY, VARIABLE, KINDS };
+
+static const char *volatile variable_name = "update physics";
 
 __attribute__((noinline)) static void empty(const char *name) {
     __asm__ volatile("" : : "r"(name) : "memory");
@@ -31,6 +33,10 @@ static double time_batch(int kind) {
         empty("update physics");
         empty(NULL);
     }
+    for (int i = 0; kind == VARIABLE && i < BATCH; i++) {
+        luaprof_begin_zone(variable_name);
+        luaprof_end_zone();
+    }
     return (double)(lp_monotonic() - start) / BATCH;
 }
 
@@ -46,12 +52,12 @@ int main(void) {
             int kind = (round + turn) % KINDS;
             times[kind][round] = time_batch(kind);
         }
-        usleep(5000);
+        usleep(10000);
     }
     for (int kind = 0; kind < KINDS; kind++) {
         qsort(times[kind], ROUNDS, sizeof **times, ascending);
         printf("%.2f ", times[kind][ROUNDS / 2]);
     }
-    printf("%d\n", ROUNDS * BATCH);
+    printf("%d\n", 2 * ROUNDS * BATCH);
     return 0;
 }

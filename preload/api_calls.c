@@ -35,9 +35,10 @@ static LP_NOINLINE unsigned describe_label(const char *text, size_t length, uint
     return head.place;
 }
 
-LP_INLINE unsigned label_of(const char *text, size_t length) {
+/* Without a key, makes one. */
+LP_INLINE unsigned label_of(const char *text, size_t length, uint64_t key) {
     if (LP_UNLIKELY(length >= LP_MAX_LABEL)) length = LP_MAX_LABEL - 1;
-    uint64_t key = lp_name_key(text, length);
+    if (!key) key = lp_name_key(text, length);
     unsigned place = (unsigned)lp_cache_find_at(lp_name_place(key), key);
     return LP_LIKELY(place) ? place : describe_label(text, length, key);
 }
@@ -66,19 +67,20 @@ static unsigned stack_of(uint64_t state) {
 
 /* A coroutine that failed runs its __close handlers later, when its zones have been closed. */
 static LP_NOINLINE void write_zone(enum lp_record_kind record, const char *name, size_t length,
-                                   unsigned kind, uint64_t state) {
+                                   uint64_t key, unsigned kind, uint64_t state) {
     if ((state && state == lp_self.failed_state) || !begin_write()) return;
     unsigned stack = state ? stack_of(state) : 0;
-    unsigned label = record == LP_RECORD_ZONE ? label_of(name, length) : 0;
+    unsigned label = record == LP_RECORD_ZONE ? label_of(name, length, key) : 0;
     lp_write_short(lp_now(), record, label, lp_zone_word(kind, stack));
     lp_writer_end();
 }
 
 /* This and the next call nothing, and return false where they would have to. A zone from C costs
  * little but its instructions, so saving registers would show. */
-LP_INLINE bool begin_quickly(const char *name, size_t length, unsigned kind) {
+LP_INLINE bool begin_quickly(const char *name, size_t length, const uint64_t *given_key,
+                             unsigned kind) {
     if (!lp_writer_begin_quick()) return false;
-    uint64_t key = lp_name_key(name, length);
+    uint64_t key = given_key ? *given_key : lp_name_key(name, length);
     size_t label = lp_cache_find_at(lp_name_place(key), key);
     if (LP_UNLIKELY(!label)) {
         lp_writer_end();
@@ -95,16 +97,17 @@ LP_INLINE bool end_quickly(unsigned kind) {
 }
 
 static LP_NOINLINE void begin_zone(const char *name, size_t length, unsigned kind, void *state) {
-    if (state || length >= LP_MAX_LABEL || !begin_quickly(name, length, kind))
-        write_zone(LP_RECORD_ZONE, name, length, kind, (uint64_t)state);
+    if (state || length >= LP_MAX_LABEL || !begin_quickly(name, length, NULL, kind))
+        write_zone(LP_RECORD_ZONE, name, length, 0, kind, (uint64_t)state);
 }
 
 static LP_NOINLINE void end_zone(unsigned kind, void *state) {
-    if (state || !end_quickly(kind)) write_zone(LP_RECORD_ZONE_END, NULL, 0, kind, (uint64_t)state);
+    if (state || !end_quickly(kind))
+        write_zone(LP_RECORD_ZONE_END, NULL, 0, 0, kind, (uint64_t)state);
 }
 
 LP_INLINE void begin_c_zone(const char *name, size_t length, unsigned kind) {
-    if (LP_UNLIKELY(length > LP_SHORT_NAME || !begin_quickly(name, length, kind)))
+    if (LP_UNLIKELY(length > LP_SHORT_NAME || !begin_quickly(name, length, NULL, kind)))
         begin_zone(name, length, kind, NULL);
 }
 
@@ -124,9 +127,19 @@ static void end_scoped(void) {
     if (LP_UNLIKELY(!end_quickly(LUAPROF_SCOPED))) end_zone(LUAPROF_SCOPED, NULL);
 }
 
+static void begin_plain_keyed(const char *name, size_t length, uint64_t key) {
+    if (LP_UNLIKELY(!begin_quickly(name, length, &key, LUAPROF_PLAIN)))
+        write_zone(LP_RECORD_ZONE, name, length, key, LUAPROF_PLAIN, 0);
+}
+
+static void begin_scoped_keyed(const char *name, size_t length, uint64_t key) {
+    if (LP_UNLIKELY(!begin_quickly(name, length, &key, LUAPROF_SCOPED)))
+        write_zone(LP_RECORD_ZONE, name, length, key, LUAPROF_SCOPED, 0);
+}
+
 static void write_value(enum lp_record_type type, const char *name, size_t length, double value) {
     if (!begin_write()) return;
-    struct lp_long_value record = {value, label_of(name, length)};
+    struct lp_long_value record = {value, label_of(name, length, 0)};
     lp_write_long(lp_now(), type, &record, sizeof record, NULL);
     lp_writer_end();
 }
@@ -156,7 +169,7 @@ static void log_text(const char *text, size_t length) {
 
 static void name(const char *text, size_t length, int of_thread) {
     if (!begin_write()) return;
-    struct lp_long_source record = {length ? label_of(text, length) : 0};
+    struct lp_long_source record = {length ? label_of(text, length, 0) : 0};
     lp_write_long(lp_now(), of_thread ? LP_LONG_THREAD_NAME : LP_LONG_NAME, &record, sizeof record,
                   NULL);
     lp_writer_end();
@@ -188,6 +201,20 @@ static int has_console(void) {
     return lp_thread_ready() && lp_session.pool.header->has_console;
 }
 
-const struct luaprof_calls lp_api_calls = {
-    is_recording, begin_zone, end_zone,    count,       gauge,     frame,        log_text,  name,
-    input,        gpu_zone,   has_console, begin_plain, end_plain, begin_scoped, end_scoped};
+const struct luaprof_calls lp_api_calls = {is_recording,
+                                           begin_zone,
+                                           end_zone,
+                                           count,
+                                           gauge,
+                                           frame,
+                                           log_text,
+                                           name,
+                                           input,
+                                           gpu_zone,
+                                           has_console,
+                                           begin_plain,
+                                           end_plain,
+                                           begin_scoped,
+                                           end_scoped,
+                                           begin_plain_keyed,
+                                           begin_scoped_keyed};

@@ -358,6 +358,28 @@ class C(Api):
         names += ["a" * i + "b" + "a" * (n - i - 1) for n in lengths for i in range(n)]
         self.assertEqual(counts(self.profile(program)), dict.fromkeys(names, 3))
 
+    def test_names_that_the_compiler_hashes(self):
+        long = ("0123456789" * 7)[:61]
+        names = [
+            "a",
+            "aa",
+            "ab",
+            "ba",
+            "é",
+            "è",
+            *(long + end for end in ("abc", "abd", "abcd", "abce")),
+        ]
+        source, program = harness.TESTS / "programs/zone_literals.c", self.folder / "a"
+        flags = ("-O2", "-Wall", "-Wextra", "-Wconversion", "-Werror", *harness.API_FLAGS)
+        for compiler in ("gcc", "clang"):
+            with self.subTest(compiler):
+                harness.execute(
+                    harness.need_program(compiler), *flags, source, "-o", program, check=True
+                )
+                profile = self.profile(program)
+                self.assertEqual(profile.process.stdout, "2\n")
+                self.assertEqual(counts(profile), dict.fromkeys(names, 6))
+
     def test_a_jump_out_of_a_write_leaves_no_half_record(self):
         profile = self.profile(harness.compile_c("programs/zone_jumps.c", None, harness.API_FLAGS))
         if profile.process.stdout != "1\n":
