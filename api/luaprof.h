@@ -89,7 +89,11 @@ static inline size_t luaprof_length(const char *text) {
 #if defined(__OPTIMIZE__) && (defined(__clang__) || (defined(__GNUC__) && __GNUC__ >= 8))
 /* The key of a name of up to 64 bytes that the compiler knows; otherwise 0. No code is left of it.
  */
-static inline uint64_t luaprof_key(const char *name, size_t length) {
+#ifdef __clang__
+__attribute__((no_sanitize("integer")))
+#endif
+static inline __attribute__((always_inline)) uint64_t
+luaprof_key(const char *name, size_t length) {
     uint64_t key = UINT64_C(0xc2b2ae3d27d4eb4f);
     size_t at;
     if (!__builtin_constant_p(length) || length > 64) return 0;

@@ -371,10 +371,11 @@ class C(Api):
         ]
         source, program = harness.TESTS / "programs/zone_literals.c", self.folder / "a"
         flags = ("-O2", "-Wall", "-Wextra", "-Wconversion", "-Werror", *harness.API_FLAGS)
-        for compiler in ("gcc", "clang"):
-            with self.subTest(compiler):
+        trapping = ("-fsanitize=integer", "-fsanitize-trap=integer")
+        for compiler, *more in (["gcc"], ["clang"], ["clang", *trapping]):
+            with self.subTest(compiler, more=more):
                 harness.execute(
-                    harness.need_program(compiler), *flags, source, "-o", program, check=True
+                    harness.need_program(compiler), *flags, *more, source, "-o", program, check=True
                 )
                 profile = self.profile(program)
                 self.assertEqual(profile.process.stdout, "2\n")
