@@ -139,6 +139,7 @@ static void pass_on(struct lp_relay *relay, const struct signalfd_siginfo *info)
     if (asks_to_stop(number)) relay->asked_to_stop = true;
     if (number == SIGCONT) relay->asked_to_stop = false;
     if (went_to_group(relay, info) && getpgid(relay->command) == getpgrp()) return;
+    if (asks_to_stop(number) && is_called_off(number)) return; /* it may have had the SIGCONT */
     /* What the command tells its parent, such as that it is ready, is not for itself. */
     if (from_process && (pid_t)info->ssi_pid == relay->command && !asks_to_end(number)) return;
     if (info->ssi_code == SI_QUEUE)
