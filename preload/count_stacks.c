@@ -75,11 +75,11 @@ static LP_NOINLINE unsigned checked_stack(uint64_t tagged, struct path *path) {
 
 unsigned lp_counted_stack(uint64_t tagged_state) {
     const struct lp_runtime *runtime = lp_runtime_of(tagged_state);
+    bool reads_hooked = LP_LOAD(runtime->reads_hooked);
     const struct lp_lua_layout *layout = LP_LOAD(runtime->layout);
     struct path path;
     unsigned place = 0;
-    if (LP_LOAD(runtime->reads_hooked) &&
-        read_frames(layout, NULL, tagged_state & LP_ADDRESS_MASK, &path))
+    if (reads_hooked && read_frames(layout, NULL, tagged_state & LP_ADDRESS_MASK, &path))
         place = lp_cache_find(fold(layout, NULL, &path));
     return place ? place : checked_stack(tagged_state, &path);
 }

@@ -95,15 +95,22 @@ unsigned lp_describe_stack_end(struct lp_description *task, struct lp_long_stack
                   key);
 }
 
-/* Each level of trust is written once, by the first thread there. */
+/* Each thread has a copy of its own, since one that came first may be preempted for long, or be
+ * left behind by a fork. */
+static void publish(struct lp_runtime *runtime, const struct lp_lua_layout *layout) {
+    const struct lp_lua_layout *best = LP_LOAD(runtime->layout);
+    if (layout->trust <= best->trust) return;
+    uint32_t number = atomic_fetch_add(&runtime->layouts_taken[layout->trust], 1);
+    if (number >= LP_LAYOUT_COPIES) return;
+    struct lp_lua_layout *copy = &runtime->layouts[layout->trust][number];
+    *copy = *layout;
+    while (copy->trust > best->trust)
+        if (atomic_compare_exchange_strong(&runtime->layout, &best, copy)) return;
+}
+
 bool lp_describe_note_fit(struct lp_runtime *runtime, const struct lp_description *task, bool fits,
                           bool whole) {
-    unsigned trust = task->layout.trust;
-    if (trust > LP_LOAD(runtime->layout)->trust &&
-        !(atomic_fetch_or(&runtime->layouts_taken, 1u << trust) >> trust & 1)) {
-        runtime->layouts[trust] = task->layout;
-        LP_STORE(runtime->layout, &runtime->layouts[trust]);
-    }
+    publish(runtime, &task->layout);
     if (!fits && whole && atomic_fetch_add(&runtime->misfits, 1) == 0) {
         struct lp_long_notice notice = {LP_NOTICE_LAYOUT};
         lp_write_long(0, LP_LONG_NOTICE, &notice, sizeof notice, NULL);
@@ -124,6 +131,8 @@ bool lp_describe_start(struct lp_description *task, uint64_t tagged, bool yielde
 void lp_describe_note_walk(struct lp_runtime *runtime, const struct lp_description *task,
                            bool readable, _Atomic bool *known) {
     if (LP_LOAD(*known) || !lp_describe_note_fit(runtime, task, readable, true)) return;
-    if (memcmp(task->layout.call, LP_LOAD(runtime->layout)->call, sizeof task->layout.call) == 0)
+    const struct lp_lua_layout *shared = LP_LOAD(runtime->layout);
+    if (shared->trust >= task->layout.trust &&
+        memcmp(task->layout.call, shared->call, sizeof shared->call) == 0)
         LP_STORE(*known, true);
 }

@@ -91,8 +91,8 @@ static void add(const struct dl_phdr_info *info, const struct lp_image *image,
             runtime->real[hook] = (lp_lua_call *)(image->bias + api->address[hook]);
     if (api->address[LP_API_lua_status])
         runtime->status = (int (*)(uint64_t))(image->bias + api->address[LP_API_lua_status]);
-    runtime->layouts[LP_TRUST_NONE] = lp_lua_stock_layout(api->family, api->release);
-    LP_STORE(runtime->layout, &runtime->layouts[LP_TRUST_NONE]);
+    runtime->layouts[LP_TRUST_NONE][0] = lp_lua_stock_layout(api->family, api->release);
+    LP_STORE(runtime->layout, runtime->layouts[LP_TRUST_NONE]);
     runtime->api = *api;
     runtime->path = path_of(info);
     runtime->fingerprint = fingerprint_of(info);

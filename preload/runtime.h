@@ -14,14 +14,15 @@
  * registers on suits them all, in every version. */
 typedef long lp_lua_call(uint64_t state, long b, long c, long d, long e, long f);
 
+/* So many threads may be publishing a layout of the same trust at once. */
+#define LP_LAYOUT_COPIES 16
+
 struct lp_runtime {
     lp_lua_call *real[LP_API_HOOKS]; /* the functions themselves, past any patch */
     int (*status)(uint64_t state);
-    const struct lp_lua_layout *_Atomic layout; /* the most trusted of `layouts` */
-    struct lp_lua_layout layouts[LP_TRUST_ALL + 1];
-    _Atomic uint32_t layouts_taken; /* a bit for each */
+    const struct lp_lua_layout *_Atomic layout; /* its trust only rises */
     _Atomic uint32_t misfits;
-    /* `layout` has read one, so they need no probe. */
+    /* `layout` has read one, so they need no probe. Load it after these. */
     _Atomic bool reads_yields, reads_bodies, reads_hooked;
     _Atomic uint32_t jit_mode; /* the offset of LuaJIT's dispatch mode in its global state, or 0 */
 
@@ -34,6 +35,10 @@ struct lp_runtime {
     enum lp_route route;
     const char *declined; /* why the route is none */
     bool exported, from_start, hooked, present;
+
+    /* What `layout` points to, by trust. Each is written once. */
+    _Atomic uint32_t layouts_taken[LP_TRUST_ALL + 1];
+    struct lp_lua_layout layouts[LP_TRUST_ALL + 1][LP_LAYOUT_COPIES];
 };
 
 struct lp_runtimes {

@@ -186,7 +186,8 @@ static LP_NOINLINE unsigned checked_body(uint64_t tagged, uint64_t slot) {
         if (!lp_describe_note_fit(runtime, &task,
                                   lp_lua_fit_function(&task.layout, memory, body.function), true))
             return 0;
-        LP_STORE(runtime->reads_bodies, true);
+        if (LP_LOAD(runtime->layout)->trust >= task.layout.trust)
+            LP_STORE(runtime->reads_bodies, true);
     }
     uint64_t key = body_key(&task.layout, memory, body);
     unsigned place = lp_cache_find(key);
@@ -200,12 +201,13 @@ bool lp_stack_of_body(uint64_t tagged_state, long arguments, struct lp_long_star
         struct lp_description task;
         lp_describe_start(&task, tagged_state, false, true);
     }
+    bool reads_bodies = LP_LOAD(runtime->reads_bodies);
     const struct lp_lua_layout *layout = LP_LOAD(runtime->layout);
     uint64_t slot = layout->trust ? body_slot(layout, start->state, arguments) : 0;
     if (slot) {
         start->global = lp_lua_global(layout, NULL, start->state);
         start->body = 0;
-        if (LP_LIKELY(LP_LOAD(runtime->reads_bodies)))
+        if (LP_LIKELY(reads_bodies))
             start->body =
                 lp_cache_find(body_key(layout, NULL, lp_lua_function_in(layout, NULL, slot)));
         if (!start->body) start->body = checked_body(tagged_state, slot);

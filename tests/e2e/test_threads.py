@@ -18,6 +18,7 @@ from harness import (
     process_state,
     wait_until,
 )
+from runtimes import BY_NAME, for_each
 
 # How far a birth, or the end of a sleep, may be from where the program saw it.
 SLACK = 10 * MS
@@ -171,3 +172,17 @@ class ShortThreads(Case):
             cpu = sum(thread["state_ns"].get("on-cpu", 0) for thread in threads)
             own = int(profile.process.stdout)
             self.assert_time(cpu, own, 0.15 * own)
+
+
+class FirstCoroutines(Case):
+    """A process learns its Lua's layout from them, on whichever threads they run."""
+
+    @for_each([BY_NAME["liblua5.4"], BY_NAME["libluajit"]])
+    def test_a_thread_that_is_held_up_hides_nothing_of_another(self, runtime):
+        profile = self.profile(runtime.build("programs/overtaken.c"))
+        processes = int(profile.process.stdout)
+        self.assertGreater(processes, 3)
+        groups = [(group["name"], group["count"]) for group in profile.report["coroutines"]]
+        self.assertEqual(groups, [("task", 2 * processes)])
+        (site,) = profile.report["suspensions"]
+        self.assertEqual((site["stack"][-1]["line"], site["count"]), (2, 2 * processes))
