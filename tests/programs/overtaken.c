@@ -2,8 +2,11 @@
  * same script from start to end. The first child process holds it after its first locked
  * instruction, the next after its second, and so on until there are no more. Prints how many
  * children there were. For x86-64, whose trap flag lets a thread step through itself.
+ *
+ * Only instructions of luaprof count: the other thread could need a lock of libc.
  */
 #define _GNU_SOURCE
+#include <link.h>
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
@@ -12,6 +15,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -31,6 +35,17 @@ static const char script[] = "local function task()\n"
 static sem_t may_overtake;
 static atomic_bool is_stepping, has_overtaken;
 static atomic_int locks_left;
+static uintptr_t code_start, code_size;
+
+static int find_code(struct dl_phdr_info *info, size_t size, void *unused) {
+    (void)size, (void)unused;
+    for (int i = 0; strstr(info->dlpi_name, "libluaprof") && i < info->dlpi_phnum; i++) {
+        if (!(info->dlpi_phdr[i].p_flags & PF_X)) continue;
+        code_start = info->dlpi_addr + info->dlpi_phdr[i].p_vaddr;
+        code_size = info->dlpi_phdr[i].p_memsz;
+    }
+    return 0;
+}
 
 /* It may interrupt luaprof, so it makes no call that is recorded. */
 static void let_overtake(void) {
@@ -43,7 +58,8 @@ static void on_step(int number, siginfo_t *info, void *context) {
     greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
     if (locks_left == 0) let_overtake();
     if (is_stepping && locks_left > 0) {
-        locks_left -= *(const unsigned char *)registers[REG_RIP] == LOCK_PREFIX;
+        uintptr_t next = (uintptr_t)registers[REG_RIP];
+        locks_left -= next - code_start < code_size && *(const unsigned char *)next == LOCK_PREFIX;
         registers[REG_EFL] |= TRAP_FLAG;
     } else {
         registers[REG_EFL] &= ~TRAP_FLAG;
@@ -80,6 +96,7 @@ static int race(int locks) {
 int main(void) {
     struct sigaction action = {.sa_sigaction = on_step, .sa_flags = SA_SIGINFO};
     sigaction(SIGTRAP, &action, NULL);
+    dl_iterate_phdr(find_code, NULL);
     int children = 0, status;
     do {
         children++;
