@@ -10,10 +10,15 @@
 #define FRAME_PATIENCE 250000000 /* ns for which a line waits for the next frame */
 
 /* A handler, as it was last seen in the settings. */
-struct handler {
-    lp_rmt_function *_Atomic function; /* set last */
+struct binding {
+    lp_rmt_function *function;
     struct lp_rmt_luajit luajit;
     pthread_t owner;
+};
+
+struct handler {
+    struct binding binding;       /* written under the lock, */
+    _Atomic unsigned changes;     /* while this is odd */
     _Atomic pthread_t runner;     /* the thread that is in it, or 0, */
     const void *_Atomic run_from; /* and the frame that called it */
 };
@@ -24,23 +29,45 @@ static struct lp_rmt_queue due_trees;
 static _Atomic bool are_trees_due, is_snapshot_due;
 static _Atomic uint64_t frames, last_frame;
 
-static void notice(struct handler *handler, lp_rmt_function *function) {
-    if (handler->function == function) return;
+/* Each call of each thread comes here, so the lock is taken only during a change. */
+static inline struct binding binding_of(const struct handler *handler) {
+    unsigned changes = handler->changes;
+    struct binding binding = handler->binding;
+    atomic_thread_fence(memory_order_acquire);
+    if (changes % 2 == 0 && changes == handler->changes) return binding;
+    lp_rmt_lock();
+    binding = handler->binding;
+    lp_rmt_unlock();
+    return binding;
+}
+
+static inline lp_rmt_function *setting_of(const struct handler *handler) {
+    if (handler == &for_input) return (lp_rmt_function *)lp_rmt.settings.input_handler;
+    return handler == &for_trees ? (lp_rmt_function *)lp_rmt.settings.sampletree_handler
+                                 : (lp_rmt_function *)lp_rmt.settings.snapshot_callback;
+}
+
+static void rebind(struct handler *handler, lp_rmt_function *function) {
     struct lp_rmt_luajit luajit = lp_rmt_luajit_of(function);
     lp_rmt_lock();
-    if (handler->function != function) {
-        handler->luajit = luajit;
-        handler->owner = setter;
-        handler->function = function;
+    if (setting_of(handler) == function && handler->binding.function != function) {
+        handler->changes++;
+        handler->binding = (struct binding){function, luajit, setter};
+        handler->changes++;
     }
     lp_rmt_unlock();
 }
 
+static inline void notice(struct handler *handler) {
+    lp_rmt_function *function = setting_of(handler);
+    if (function != binding_of(handler).function) rebind(handler, function);
+}
+
 /* The program writes to the settings whenever it likes. */
 static void notice_all(void) {
-    notice(&for_input, (lp_rmt_function *)lp_rmt.settings.input_handler);
-    notice(&for_trees, (lp_rmt_function *)lp_rmt.settings.sampletree_handler);
-    notice(&for_snapshots, (lp_rmt_function *)lp_rmt.settings.snapshot_callback);
+    notice(&for_input);
+    notice(&for_trees);
+    notice(&for_snapshots);
 }
 
 void lp_rmt_handlers_may_change(void) {
@@ -48,17 +75,19 @@ void lp_rmt_handlers_may_change(void) {
     setter = pthread_self();
 }
 
-/* The handler's function, if this call may run it. */
-static lp_rmt_function *usable(const struct handler *handler, struct lp_rmt_call call) {
-    lp_rmt_function *function = handler->function;
-    if (!function || !handler->luajit.entry) return function;
-    bool is_safe = lp_rmt_luajit_interprets(handler->luajit.entry, call.code) &&
-                   pthread_equal(handler->owner, pthread_self());
-    return is_safe ? function : NULL;
+/* The handler, without its function unless this call may run it. */
+static inline struct binding usable(const struct handler *handler, struct lp_rmt_call call) {
+    struct binding binding = binding_of(handler);
+    bool is_safe =
+        !binding.luajit.entry || (lp_rmt_luajit_interprets(binding.luajit.entry, call.code) &&
+                                  pthread_equal(binding.owner, pthread_self()));
+    if (!is_safe) binding.function = NULL;
+    return binding;
 }
 
-static void stay_usable(const struct handler *handler) {
-    if (handler->luajit.entry) lp_rmt_luajit_stay_interpreted(&handler->luajit, handler->function);
+static void stay_usable(struct binding binding) {
+    if (binding.function && binding.luajit.entry)
+        lp_rmt_luajit_stay_interpreted(&binding.luajit, binding.function);
 }
 
 /* An error may have left the handler, and then the thread's stack is back above it. */
@@ -109,7 +138,7 @@ static rmtSampleTree *next_tree(void) {
 /* Returns whether there may be more. */
 static __attribute__((noinline)) bool serve_tree(struct lp_rmt_call call) {
     static rmtSampleTree *shown; /* not on the stack, which an error may unwind */
-    void (*handle)(void *, rmtSampleTree *) = (void *)usable(&for_trees, call);
+    void (*handle)(void *, rmtSampleTree *) = (void *)usable(&for_trees, call).function;
     if (!handle || !enter(&for_trees, call, __builtin_frame_address(0))) return false;
     lp_rmt_tree_free(shown);
     shown = next_tree();
@@ -119,10 +148,11 @@ static __attribute__((noinline)) bool serve_tree(struct lp_rmt_call call) {
 }
 
 static void serve_snapshot(struct lp_rmt_call call, enum lp_rmt_occasion occasion) {
-    void (*handle)(void *, rmtProperty *) = (void *)usable(&for_snapshots, call);
-    if (occasion == LP_RMT_SNAPSHOT) is_snapshot_due = for_snapshots.function != NULL;
+    struct binding binding = usable(&for_snapshots, call);
+    void (*handle)(void *, rmtProperty *) = (void *)binding.function;
+    if (occasion == LP_RMT_SNAPSHOT) is_snapshot_due = binding_of(&for_snapshots).function != NULL;
     if (!handle || !is_snapshot_due || !atomic_exchange(&is_snapshot_due, false)) return;
-    if (occasion == LP_RMT_SNAPSHOT) stay_usable(&for_snapshots);
+    if (occasion == LP_RMT_SNAPSHOT) stay_usable(binding);
     if (lp_rmt_root_property.firstChild)
         handle(lp_rmt.settings.snapshot_context, &lp_rmt_root_property);
     notice_all();
@@ -136,14 +166,14 @@ static bool has_console(void) {
 /* A call that runs a LuaJIT callback stays out of compiled code, so the rarest is chosen: the
  * frame's, if the program marks frames. That one also without a console, which an attach may add.
  */
-static bool takes_lua_input(enum lp_rmt_occasion occasion) {
+static bool takes_lua_input(struct binding binding, enum lp_rmt_occasion occasion) {
     if (occasion != LP_RMT_FRAME && !has_console()) return false;
     const struct lp_rmt_thread *thread = lp_rmt_thread();
     bool is_rare = occasion == LP_RMT_FRAME || occasion == LP_RMT_LAST_CALL;
     bool stays = is_rare || frames < 2 || (thread && lp_rmt_builder_is_idle(&thread->cpu));
     bool takes = is_rare || frames < 2 || lp_rmt_now() - last_frame > FRAME_PATIENCE;
-    if (!(stays || takes) || !lp_rmt_is_mapped(for_input.function)) return false;
-    if (stays) stay_usable(&for_input);
+    if (!(stays || takes) || !lp_rmt_is_mapped(binding.function)) return false;
+    if (stays) stay_usable(binding);
     if (occasion == LP_RMT_FRAME) {
         frames++;
         last_frame = lp_rmt_now();
@@ -154,7 +184,7 @@ static bool takes_lua_input(enum lp_rmt_occasion occasion) {
 /* Returns whether there was one. */
 static __attribute__((noinline)) bool serve_line(struct lp_rmt_call call) {
     char line[LUAPROF_LINE_SIZE];
-    void (*handle)(const char *, void *) = (void *)usable(&for_input, call);
+    void (*handle)(const char *, void *) = (void *)usable(&for_input, call).function;
     if (!handle || !enter(&for_input, call, __builtin_frame_address(0))) return false;
     bool has_line = luaprof_input(line);
     if (has_line) handle(line, lp_rmt.settings.input_handler_context);
@@ -170,16 +200,18 @@ void lp_rmt_serve(struct lp_rmt_call call, enum lp_rmt_occasion occasion) {
     notice_all();
     serve_snapshot(call, occasion);
 
-    if (occasion == LP_RMT_SAMPLE_END && usable(&for_trees, call)) stay_usable(&for_trees);
+    if (occasion == LP_RMT_SAMPLE_END) stay_usable(usable(&for_trees, call));
     size_t most = occasion == LP_RMT_LAST_CALL ? MAX_DUE_SAMPLES : TREES_A_CALL;
     while (most && are_trees_due && serve_tree(call)) most--;
 
-    if (!usable(&for_input, call) || (for_input.luajit.entry && !takes_lua_input(occasion))) return;
+    struct binding input = usable(&for_input, call);
+    if (!input.function || (input.luajit.entry && !takes_lua_input(input, occasion))) return;
     while (has_console() && serve_line(call)) continue;
 }
 
 void lp_rmt_handlers_reset(void) {
-    while (are_trees_due) lp_rmt_tree_free(next_tree());
+    while (due_trees.first) lp_rmt_tree_free(lp_rmt_queue_take(&due_trees));
+    are_trees_due = false;
     is_snapshot_due = false;
     frames = 0;
 }

@@ -38,7 +38,7 @@ bool lp_rmt_is_from_tree_handler(struct lp_rmt_call call);
 /* Takes this thread for the one that sets handlers from now on. */
 void lp_rmt_handlers_may_change(void);
 
-/* Forgets what is due. */
+/* Forgets what is due. Under the lock. */
 void lp_rmt_handlers_reset(void);
 
 #endif

@@ -69,12 +69,12 @@ static void destroy(const Remotery *instance, struct lp_rmt_call call) {
     lp_rmt_opengl_collect();
     lp_rmt_serve(call, LP_RMT_LAST_CALL);
     lp_rmt_lock();
-    bool is_last = creations && --creations == 0;
-    if (is_last) lp_rmt.current = NULL;
+    if (creations && --creations == 0) {
+        lp_rmt.current = NULL;
+        lp_rmt_handlers_reset();
+        lp_rmt_properties_reset();
+    }
     lp_rmt_unlock();
-    if (!is_last) return;
-    lp_rmt_handlers_reset();
-    lp_rmt_properties_reset();
 }
 
 void _rmt_DestroyGlobalInstance(Remotery *instance) {

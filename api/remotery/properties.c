@@ -192,11 +192,9 @@ void _rmt_PropertyFrameResetAll(void) {
 }
 
 void lp_rmt_properties_reset(void) {
-    lp_rmt_lock();
     for (struct entry *entry = first; entry; entry = entry->next) entry->is_listed = false;
     first = last = NULL;
     forget_members(&lp_rmt_root_property);
     frame = 0;
     takes_snapshots = false;
-    lp_rmt_unlock();
 }

@@ -6,7 +6,8 @@
 
 extern rmtProperty lp_rmt_root_property;
 
-/* Forgets them all, without touching them: the program may have freed them already. */
+/* Forgets them all, without touching them: the program may have freed them already. Under the
+ * lock. */
 void lp_rmt_properties_reset(void);
 
 #endif

@@ -111,6 +111,10 @@ class Samples(Remotery):
             print(#trees, trees[1].text)"""
         self.assertEqual(self.alone("luajit", "-e", code), "0 2000\tjob(part*2)\n")
 
+    def test_a_lua_handler_that_is_changing_stays_off_other_threads(self):
+        threads = harness.compile_c("remotery/threads.c", None, ("-shared", "-fPIC", *LINKED))
+        self.assertEqual(self.alone("luajit", script("toggle"), threads), "0\n")
+
 
 class Properties(Remotery):
     @runtimes.for_each(LUAJITS)
