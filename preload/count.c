@@ -23,12 +23,6 @@ typedef void lua_hook(uint64_t state, void *record);
 typedef void set_hook(uint64_t state, lua_hook *hook, int mask, int count);
 typedef lua_hook *get_hook(uint64_t state);
 
-/* Once for each image, since it would otherwise come at each instruction. */
-static LP_NOINLINE void notify(enum lp_notice notice) {
-    static _Atomic uint64_t told[LP_NOTICE_COUNT];
-    if (atomic_exchange(&told[notice], lp_self.image) != lp_self.image) lp_write_notice(notice);
-}
-
 static void send(void) {
     if (!lp_self.count.unsent || !lp_writer_begin()) return;
     lp_write_short(lp_now(), LP_RECORD_COUNTED, 0, lp_self.count.unsent);
@@ -67,10 +61,10 @@ static LP_NOINLINE void watch_jit(const struct lp_runtime *runtime, uint64_t sta
     const struct lp_lua_layout *layout = LP_LOAD(runtime->layout);
     uint32_t mode = LP_LOAD(runtime->jit_mode);
     if (!mode || !layout->trust)
-        notify(LP_NOTICE_UNCOUNTED);
+        lp_write_notice(LP_NOTICE_UNCOUNTED);
     else if (lp_peek(NULL, lp_lua_global(layout, NULL, state) + mode, 1) & JIT_IS_ON &&
              ++lp_self.count.with_jit > JIT_GRACE)
-        notify(LP_NOTICE_COMPILED);
+        lp_write_notice(LP_NOTICE_COMPILED);
 }
 
 /* After the recording, each state loses its hook at its next instruction. */
@@ -154,7 +148,7 @@ static LP_NOINLINE void arm_jit(uint64_t tagged) {
     uint64_t running = lp_self.state;
     if (running && lp_runtime_of(running) == lp_runtime_of(tagged) && exists(running) &&
         !hook_of(running))
-        notify(LP_NOTICE_OWN_HOOK);
+        lp_write_notice(LP_NOTICE_OWN_HOOK);
     if (LP_LOAD(lp_runtime_of(tagged)->jit_mode))
         arm(tagged);
     else
@@ -165,10 +159,10 @@ void lp_count_enter(uint64_t tagged_state) {
     const struct lp_runtime *runtime = lp_runtime_of(tagged_state);
     send();
     if (!can_count(runtime)) {
-        notify(LP_NOTICE_UNCOUNTED);
+        lp_write_notice(LP_NOTICE_UNCOUNTED);
     } else if (hook_of(tagged_state)) {
         if (hook_of(tagged_state) != hooks[tagged_state >> LP_RUNTIME_SHIFT])
-            notify(LP_NOTICE_OWN_HOOK);
+            lp_write_notice(LP_NOTICE_OWN_HOOK);
     } else if (runtime->api.family == LP_LUA_JIT) {
         arm_jit(tagged_state);
     } else {
@@ -180,7 +174,7 @@ void lp_count_leave(uint64_t tagged_state) {
     send();
     if (can_count(lp_runtime_of(tagged_state)) &&
         hook_of(tagged_state) != hooks[tagged_state >> LP_RUNTIME_SHIFT])
-        notify(LP_NOTICE_OWN_HOOK);
+        lp_write_notice(LP_NOTICE_OWN_HOOK);
 }
 
 void lp_count_exit(void) {

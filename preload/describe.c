@@ -111,9 +111,9 @@ static void publish(struct lp_runtime *runtime, const struct lp_lua_layout *layo
 bool lp_describe_note_fit(struct lp_runtime *runtime, const struct lp_description *task, bool fits,
                           bool whole) {
     publish(runtime, &task->layout);
-    if (!fits && whole && atomic_fetch_add(&runtime->misfits, 1) == 0) {
-        struct lp_long_notice notice = {LP_NOTICE_LAYOUT};
-        lp_write_long(0, LP_LONG_NOTICE, &notice, sizeof notice, NULL);
+    if (!fits && whole) {
+        atomic_fetch_add(&runtime->misfits, 1);
+        lp_writer_notice(LP_NOTICE_LAYOUT);
     }
     return fits;
 }
@@ -123,7 +123,10 @@ bool lp_describe_start(struct lp_description *task, uint64_t tagged, bool yielde
     *task = (struct lp_description){lp_probe_new(), *LP_LOAD(runtime->layout),
                                     tagged & LP_ADDRESS_MASK, false};
     if (task->layout.trust == LP_TRUST_ALL) return true;
-    if (LP_LOAD(runtime->misfits) >= MAX_MISFITS) return false;
+    if (LP_LOAD(runtime->misfits) >= MAX_MISFITS) {
+        lp_writer_notice(LP_NOTICE_LAYOUT); /* it may have been given up in an earlier recording */
+        return false;
+    }
     return lp_describe_note_fit(
         runtime, task, lp_lua_fit(&task->layout, &task->probe.memory, task->state, yielded), whole);
 }

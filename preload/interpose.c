@@ -13,9 +13,12 @@
 
 struct search {
     uint64_t caller;
-    enum lp_api hook;
+    const char *name;
+    struct lp_dynamic object; /* the caller's */
+    /* If it names the function, the answer holds for its later calls. */
+    const Elf64_Sym *reference;
     struct lp_runtime *best;
-    bool bound; /* the caller names the function, so the answer holds for its later calls */
+    int score;
 };
 
 static bool contains(const struct lp_image *image, uint64_t address) {
@@ -39,26 +42,27 @@ static int merit(const struct lp_runtime *runtime, struct lp_dynamic caller,
     return lp_dynamic_needs(caller, library) ? 4 : running ? 3 : 2;
 }
 
-static void choose(struct search *search, struct lp_dynamic caller) {
-    const char *name = lp_api_names[search->hook];
-    const Elf64_Sym *reference = lp_dynamic_reference(caller, name);
-    int best = 0;
-    for (int i = 0; i < LP_MAX_RUNTIMES; i++) {
-        struct lp_runtime *runtime = &lp_runtimes.all[i];
-        int score = runtime->exported ? merit(runtime, caller, reference, name) : 0;
-        if (score <= best) continue;
-        best = score;
-        search->best = runtime;
-    }
-    search->bound = reference != NULL;
+/* The table lags behind the loader, so only a Lua that is on the loader's list may be read. */
+static int consider(struct dl_phdr_info *info, size_t size, void *data) {
+    struct search *search = data;
+    struct lp_runtime *runtime = lp_runtime_with(info->dlpi_phdr);
+    (void)size;
+    int score = runtime && runtime->exported
+                    ? merit(runtime, search->object, search->reference, search->name)
+                    : 0;
+    if (score <= search->score) return 0;
+    search->score = score;
+    search->best = runtime;
+    return 0;
 }
 
-static int choose_if_caller(struct dl_phdr_info *info, size_t size, void *data) {
+static int find_caller(struct dl_phdr_info *info, size_t size, void *data) {
     struct search *search = data;
     struct lp_image image = lp_loaded_image(info);
     (void)size;
     if (!contains(&image, search->caller)) return 0;
-    choose(search, lp_dynamic_of(&image));
+    search->object = lp_dynamic_of(&image);
+    search->reference = lp_dynamic_reference(search->object, search->name);
     return 1;
 }
 
@@ -73,9 +77,10 @@ static LP_NOINLINE struct lp_runtime *resolve(enum lp_api hook, uint64_t caller)
     _Atomic uint64_t *entry = &cache[lp_mix(caller, hook) % CACHED_CALLERS];
     uint64_t key = caller << 12 | (LP_LOAD(lp_runtimes.changes) & 0xfff), known = LP_LOAD(*entry);
     if (known / LP_MAX_RUNTIMES == key) return &lp_runtimes.all[known % LP_MAX_RUNTIMES];
-    struct search search = {caller, hook, NULL, false};
-    if (!dl_iterate_phdr(choose_if_caller, &search)) choose(&search, (struct lp_dynamic){NULL, 0});
-    if (search.best && search.bound)
+    struct search search = {.caller = caller, .name = lp_api_names[hook]};
+    dl_iterate_phdr(find_caller, &search);
+    dl_iterate_phdr(consider, &search);
+    if (search.best && search.reference)
         LP_STORE(*entry, key * LP_MAX_RUNTIMES + (uint64_t)(search.best - lp_runtimes.all));
     return search.best;
 }

@@ -284,8 +284,8 @@ static void settle_route(struct lp_runtime *runtime, const struct lp_patch *patc
     else
         runtime->declined = resumes->declined;
     enum lp_api loads = jit ? LP_API_lua_loadx : LP_API_lua_load;
-    if (runtime->route && patches[loads].declined && !is_interposed(runtime, loads))
-        lp_write_notice(LP_NOTICE_NO_LOAD_HOOK);
+    runtime->misses_loads =
+        runtime->route && patches[loads].declined && !is_interposed(runtime, loads);
     enum lp_api calls =
         runtime->api.address[LP_API_lua_pcallk] ? LP_API_lua_pcallk : LP_API_lua_pcall;
     if (lp_session.counts &&
@@ -298,7 +298,6 @@ void lp_hooks_install(struct lp_runtime *runtime) {
 #define HOOK_ADDRESS(name, handler) lp_hook_##name,
     static lp_lua_call *const handlers[LP_API_HOOKS] = {LP_LUA_HOOKS(HOOK_ADDRESS)};
     struct lp_patch patches[LP_API_HOOKS];
-    runtime->hooked = true;
     if (!runtime->api.family) {
         runtime->declined = "its version is not supported";
         return;

@@ -60,7 +60,7 @@ static void search_symbol_table(const struct lp_image *loaded, const char *path,
     munmap(bytes, size);
 }
 
-static struct lp_runtime *entry_with(const Elf64_Phdr *segments) {
+struct lp_runtime *lp_runtime_with(const Elf64_Phdr *segments) {
     for (int i = 0; i < LP_MAX_RUNTIMES; i++)
         if (lp_runtimes.all[i].image.segments == segments) return &lp_runtimes.all[i];
     return NULL;
@@ -79,7 +79,7 @@ static const char *path_of(const struct dl_phdr_info *info) {
 
 static void add(const struct dl_phdr_info *info, const struct lp_image *image,
                 const struct lp_lua_api *api, bool exported) {
-    struct lp_runtime *runtime = entry_with(NULL);
+    struct lp_runtime *runtime = lp_runtime_with(NULL);
     if (!runtime) {
         lp_write_notice(LP_NOTICE_MANY_RUNTIMES);
         return;
@@ -108,7 +108,7 @@ static void examine(const struct dl_phdr_info *info) {
     struct lp_dynamic object = lp_dynamic_of(&image);
     struct lp_lua_api api = {0};
     if (LP_LOAD(lp_session.recording)) lp_api_link(&image);
-    if (object.entries == _DYNAMIC || entry_with(image.segments)) return;
+    if (object.entries == _DYNAMIC || lp_runtime_with(image.segments)) return;
     bool exported = exports_lua(object), is_program = !info->dlpi_name[0];
     if (exported) lp_image_find_lua(&image, lp_dynamic_symbols(object), &api);
     if (!api.family && LP_LOAD(lp_session.recording) &&
@@ -120,7 +120,7 @@ static void examine(const struct dl_phdr_info *info) {
 
 /* Unless we are watching, a library may have gone and another come since the last refresh. */
 static int mark_present(struct dl_phdr_info *info, size_t size, void *count) {
-    struct lp_runtime *runtime = entry_with(info->dlpi_phdr);
+    struct lp_runtime *runtime = lp_runtime_with(info->dlpi_phdr);
     (void)size;
     if (runtime && runtime->fingerprint == fingerprint_of(info)) {
         runtime->present = true;
@@ -148,7 +148,8 @@ static uint64_t forget_unloaded(void) {
         struct lp_runtime *runtime = &lp_runtimes.all[i];
         if (runtime->present || !runtime->image.segments) continue;
         runtime->image.segments = NULL;
-        runtime->exported = runtime->hooked = false;
+        runtime->exported = false;
+        runtime->hooked = false;
         lp_patch_free(runtime->trampolines);
     }
     return count;
@@ -161,8 +162,9 @@ static void hook_new_runtimes(void) {
         struct lp_runtime *runtime = &lp_runtimes.all[i];
         if (!runtime->image.segments) continue;
         if (runtime->exported && exporters++ == 0) sole = runtime;
-        if (!runtime->hooked && runtime->api.version[0] && LP_LOAD(lp_session.recording))
-            lp_hooks_install(runtime);
+        if (runtime->hooked || !runtime->api.version[0] || !LP_LOAD(lp_session.recording)) continue;
+        lp_hooks_install(runtime);
+        runtime->hooked = true;
     }
     LP_STORE(lp_runtimes.sole, exporters == 1 && lp_runtimes.complete ? sole : NULL);
     lp_runtimes_announce_now();
@@ -237,6 +239,7 @@ void lp_runtimes_announce(void) {
         size += put_text(out + size, runtime->path);
         size += put_text(out + size, runtime->declined);
         lp_write_commit(0, LP_LONG_RUNTIME, size);
+        if (runtime->misses_loads) lp_writer_notice(LP_NOTICE_NO_LOAD_HOOK);
         atomic_fetch_or(&lp_session.process->announced, 1u << i);
     }
 }

@@ -34,7 +34,9 @@ struct lp_runtime {
     void *trampolines;
     enum lp_route route;
     const char *declined; /* why the route is none */
-    bool exported, from_start, hooked, present;
+    bool exported, from_start, present;
+    bool misses_loads;   /* its lua_load is not hooked */
+    _Atomic bool hooked; /* set last: any thread may then announce it */
 
     /* What `layout` points to, by trust. Each is written once. */
     _Atomic uint32_t layouts_taken[LP_TRUST_ALL + 1];
@@ -55,6 +57,9 @@ extern LP_HIDDEN struct lp_runtimes lp_runtimes;
 static inline struct lp_runtime *lp_runtime_of(uint64_t tagged_state) {
     return &lp_runtimes.all[tagged_state >> LP_RUNTIME_SHIFT];
 }
+
+/* The entry of the object that has these segments, or NULL. Under the loader's lock. */
+struct lp_runtime *lp_runtime_with(const Elf64_Phdr *segments);
 
 /* One of the functions that are called and not hooked. It must be there. */
 #define LP_LUA_CALL(runtime, name, type)                                                           \

@@ -105,9 +105,16 @@ uint64_t *lp_writer_cache(void) {
     return lp_self.cache;
 }
 
-void lp_write_notice(enum lp_notice notice) {
+void lp_writer_notice(enum lp_notice notice) {
+    static _Atomic uint64_t told[LP_NOTICE_COUNT];
     struct lp_long_notice payload = {notice};
+    if (LP_LOAD(told[notice]) != lp_self.image &&
+        lp_write_long(0, LP_LONG_NOTICE, &payload, sizeof payload, NULL))
+        LP_STORE(told[notice], lp_self.image);
+}
+
+void lp_write_notice(enum lp_notice notice) {
     if (!lp_thread_ready() || !lp_writer_begin()) return;
-    lp_write_long(0, LP_LONG_NOTICE, &payload, sizeof payload, NULL);
+    lp_writer_notice(notice);
     lp_writer_end();
 }

@@ -96,7 +96,10 @@ uint64_t *lp_writer_cache(void);
  */
 void *lp_writer_scratch(_Atomic uint32_t *link);
 
-/* Unlike the rest, called outside a write, on any thread. */
+/* Writes a notice, unless this image has done so. It may be called at every event. */
+void lp_writer_notice(enum lp_notice notice);
+
+/* The same, but unlike the rest, called outside a write, on any thread. */
 void lp_write_notice(enum lp_notice notice);
 
 #endif

@@ -65,6 +65,17 @@ class Existing(attaching.Case):
             self.assertEqual(finding["call"], "read")
             self.assertEqual(harness.names_in(finding["stack"]), ["obey", "reader"])
 
+    def test_each_recording_warns_of_what_a_lua_lacks(self):
+        target = self.target(harness.compile_c("runtimes/alien.c", None))
+        for _ in range(2):
+            attach = self.attach(target.pid)
+            self.tell(target, "resume")
+            profile = self.detach(attach)
+            self.assertEqual(profile.resumes, 100)
+            for warning in ("structures differ too much", "lua_load cannot be hooked"):
+                self.assertIn(warning, " ".join(profile.report["warnings"]))
+        self.end(target)
+
     def test_a_program_that_run_has_stopped_recording(self):
         words = ["run", "-q", "--duration=1s", "-o", self.folder / "run", "sh", "-c"]
         script = f"echo ok $$; exec lua5.4 {harness.staged('attach/puppet.lua')}"

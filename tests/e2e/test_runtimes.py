@@ -180,6 +180,13 @@ class LoadedLater(RuntimeCase):
         steps = self.load("liblua5.5.0", "liblua5.4.8", "run")[1:]
         self.check_program(self.profile(host, *steps), runs=2)
 
+    def test_coming_and_going_while_another_thread_runs_a_linked_version(self):
+        host = BY_NAME["liblua5.4"].build("runtimes/unloader.c")
+        profile = self.profile(host, BY_NAME["liblua5.3"].shared_object, 3000)
+        routes = {(found["version"][:7], found["hooked"]) for found in profile.report["runtimes"]}
+        self.assertEqual(routes, {("Lua 5.4", "interposed"), ("Lua 5.3", "patched")})
+        self.assertEqual(runtimes.blind_spots(profile), [])
+
     def test_too_many_copies_are_reported(self):
         library = BY_NAME["liblua5.4"].shared_object
         copies = [shutil.copy(library, self.folder / f"copy{i}.so") for i in range(18)]
