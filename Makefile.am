@@ -87,7 +87,7 @@ preload_libluaprof_preload_so_SOURCES = \
 	preload/count_stacks.h preload/describe.c preload/describe.h preload/dynamic.c \
 	preload/dynamic.h preload/guest.h preload/imports.c preload/imports.h preload/interpose.c \
 	preload/interpose.h preload/limits.c preload/lua_hooks.c preload/lua_hooks.h \
-	preload/name_key.h \
+	preload/loader_lock.c preload/loader_lock.h preload/name_key.h \
 	preload/patch.c preload/patch.h preload/probe.c preload/probe.h preload/raw_syscall.c \
 	preload/reach.c preload/reach.h preload/real.c preload/runtime.c preload/runtime.h \
 	preload/sanitizer.c preload/sanitizer.h preload/session.c preload/session.h \

@@ -1,17 +1,14 @@
 #include "preload/attach.h"
 
 #include <errno.h>
-#include <pthread.h>
-#include <sys/syscall.h>
 
 #include "preload/imports.h"
+#include "preload/loader_lock.h"
 #include "preload/lua_hooks.h"
 #include "preload/patch.h"
 #include "preload/start.h"
 #include "preload/stdio_waits.h"
 #include "preload/thread.h"
-
-#define FORK_PATIENCE 2000 /* naps */
 
 static long start(int fd, uint32_t chunks);
 
@@ -39,35 +36,6 @@ void lp_attach_redirect(uint64_t real, uint64_t wrapper) {
             (struct lp_redirect){real, wrapper};
 }
 
-/* A child forked while `start` reads the loader's list would inherit its lock, held for good. So
- * each waits for the other, though not without end. */
-static _Atomic int forks, starts;
-
-static void enter_when_none(_Atomic int *own, _Atomic int *others) {
-    int saved = errno;
-    for (int naps = 0; ++*own && *others && naps < FORK_PATIENCE; naps++) {
-        --*own;
-        lp_syscall(SYS_ppoll, 0, 0, (long)&(struct timespec){0, 50000}, 0);
-    }
-    errno = saved;
-}
-
-static void before_fork(void) {
-    enter_when_none(&forks, &starts);
-}
-
-static void after_fork_in_parent(void) {
-    forks--;
-}
-
-static void after_fork_in_child(void) {
-    forks = starts = 0;
-}
-
-void lp_attach_prepare(void) {
-    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
-}
-
 static void plan_edits(void) {
     has_begun = true;
     luaprof_control.edit_count = LP_EDIT_POINTERS;
@@ -82,7 +50,7 @@ static void plan_edits(void) {
 static long start(int fd, uint32_t chunks) {
     if (lp_session_poll()) return LP_START_BUSY;
     int saved = errno;
-    enter_when_none(&starts, &forks);
+    lp_loader_walk_begin();
     bool opened = lp_session_open_file(fd, chunks);
     if (opened) {
         luaprof_control.chunks = chunks;
@@ -92,7 +60,7 @@ static long start(int fd, uint32_t chunks) {
         plan_edits();
         lp_runtimes_announce_now();
     }
-    starts--;
+    lp_loader_walk_end();
     errno = saved;
     return opened ? LP_STARTED : LP_START_NO_MEMORY;
 }

@@ -5,9 +5,6 @@
 #include "preload/guest.h"
 #include "src/wire/attach.h"
 
-/* In the constructor of a library that an attachment has loaded. */
-void lp_attach_prepare(void);
-
 /* Whether the launcher makes the edits, as it does from the first attachment on. */
 bool lp_attach_has_begun(void);
 

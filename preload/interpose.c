@@ -5,6 +5,7 @@
 
 #include <unistd.h>
 
+#include "preload/loader_lock.h"
 #include "preload/lua_hooks.h"
 #include "preload/patch.h"
 #include "preload/thread.h"
@@ -78,8 +79,10 @@ static LP_NOINLINE struct lp_runtime *resolve(enum lp_api hook, uint64_t caller)
     uint64_t key = caller << 12 | (LP_LOAD(lp_runtimes.changes) & 0xfff), known = LP_LOAD(*entry);
     if (known / LP_MAX_RUNTIMES == key) return &lp_runtimes.all[known % LP_MAX_RUNTIMES];
     struct search search = {.caller = caller, .name = lp_api_names[hook]};
+    lp_loader_walk_begin();
     dl_iterate_phdr(find_caller, &search);
     dl_iterate_phdr(consider, &search);
+    lp_loader_walk_end();
     if (search.best && search.reference)
         LP_STORE(*entry, key * LP_MAX_RUNTIMES + (uint64_t)(search.best - lp_runtimes.all));
     return search.best;

@@ -10,6 +10,7 @@
 
 #include "preload/api.h"
 #include "preload/attach.h"
+#include "preload/loader_lock.h"
 #include "preload/lua_hooks.h"
 #include "preload/patch.h"
 #include "preload/writer.h"
@@ -188,7 +189,9 @@ static int refresh_locked(struct dl_phdr_info *info, size_t size, void *everythi
 
 void lp_runtimes_refresh(void) {
     int saved = errno;
+    lp_loader_walk_begin();
     dl_iterate_phdr(refresh_locked, NULL);
+    lp_loader_walk_end();
     errno = saved;
 }
 

@@ -5,8 +5,8 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "preload/attach.h"
 #include "preload/interpose.h"
+#include "preload/loader_lock.h"
 #include "preload/lua_hooks.h"
 #include "preload/sanitizer.h"
 #include "preload/stdio_waits.h"
@@ -29,12 +29,8 @@ void lp_follow_threads_and_forks(void) {
     lp_thread_ready();
 }
 
-__attribute__((constructor)) static void start(void) {
-    int saved = errno;
-    lp_sanitizer_has_started();
-    if (!lp_dynamic_self() || !lp_dynamic_is_preloaded()) {
-        lp_attach_prepare();
-    } else if (lp_session_open()) {
+static void start_preloaded(void) {
+    if (lp_session_open()) {
         lp_follow_threads_and_forks();
         lp_runtimes_start();
         lp_interpose_trim();
@@ -42,6 +38,13 @@ __attribute__((constructor)) static void start(void) {
     } else {
         lp_interpose_retire();
     }
+}
+
+__attribute__((constructor)) static void start(void) {
+    int saved = errno;
+    lp_sanitizer_has_started();
+    lp_loader_watch_forks();
+    if (lp_dynamic_self() && lp_dynamic_is_preloaded()) start_preloaded();
     errno = saved;
 }
 

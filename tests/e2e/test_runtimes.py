@@ -187,6 +187,10 @@ class LoadedLater(RuntimeCase):
         self.assertEqual(routes, {("Lua 5.4", "interposed"), ("Lua 5.3", "patched")})
         self.assertEqual(runtimes.blind_spots(profile), [])
 
+    def test_forking_while_another_thread_calls_one_of_two(self):
+        host = BY_NAME["liblua5.4"].build("runtimes/forker.c")
+        self.assertEqual(self.profile(host, BY_NAME["liblua5.3"].shared_object).resumes, 50)
+
     def test_too_many_copies_are_reported(self):
         library = BY_NAME["liblua5.4"].shared_object
         copies = [shutil.copy(library, self.folder / f"copy{i}.so") for i in range(18)]
@@ -225,6 +229,9 @@ class CodeWritesRefused(RuntimeCase):
     def test_one_version_after_another(self):
         steps = [step for runtime in PUC_LIBRARIES for step in (runtime.name, "run", "close")]
         self.check_program(self.confined(*self.load(*steps)), runs=len(PUC_LIBRARIES))
+
+    def test_forking_while_another_thread_calls_lua(self):
+        self.assertEqual(self.confined(BY_NAME["liblua5.4"].build("runtimes/forker.c")).resumes, 50)
 
     def test_static_lua_is_declined_with_the_reason(self):
         profile = self.confined(*BY_NAME["lua5.4"].command, self.program)

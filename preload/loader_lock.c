@@ -1,0 +1,50 @@
+#include "preload/loader_lock.h"
+
+#include <errno.h>
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+
+#include "preload/guest.h"
+
+#define PATIENCE 2000 /* naps */
+
+static _Atomic int forks, walks;
+
+/* By a call that no sandbox refuses to a program with threads. */
+static void nap(void) {
+    int saved = errno, word = 0;
+    lp_syscall(SYS_futex, (long)&word, FUTEX_WAIT_PRIVATE, 0, (long)&(struct timespec){0, 50000});
+    errno = saved;
+}
+
+/* A walk gives way, since threads may walk at every call into Lua. */
+void lp_loader_walk_begin(void) {
+    walks++;
+    for (int naps = 0; forks > 0 && naps < PATIENCE; naps++) {
+        walks--;
+        nap();
+        walks++;
+    }
+}
+
+void lp_loader_walk_end(void) {
+    walks--;
+}
+
+static void before_fork(void) {
+    forks++;
+    for (int naps = 0; walks > 0 && naps < PATIENCE; naps++) nap();
+}
+
+static void after_fork_in_parent(void) {
+    forks--;
+}
+
+static void after_fork_in_child(void) {
+    forks = walks = 0;
+}
+
+void lp_loader_watch_forks(void) {
+    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+}
