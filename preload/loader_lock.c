@@ -7,9 +7,13 @@
 
 #include "preload/guest.h"
 
-#define PATIENCE 2000 /* naps */
+#define WALK_PATIENCE 2000 /* naps */
+#define FORK_PATIENCE 20000
 
 static _Atomic int forks, walks;
+
+/* The fork may itself be waiting for calls into Lua, in a handler of the program's. */
+static _Atomic bool is_fork_overdue;
 
 /* By a call that no sandbox refuses to a program with threads. */
 static void nap(void) {
@@ -21,7 +25,8 @@ static void nap(void) {
 /* A walk gives way, since threads may walk at every call into Lua. */
 void lp_loader_walk_begin(void) {
     walks++;
-    for (int naps = 0; forks > 0 && naps < PATIENCE; naps++) {
+    for (int naps = 0; forks > 0 && !is_fork_overdue; naps++) {
+        if (naps >= WALK_PATIENCE) is_fork_overdue = true;
         walks--;
         nap();
         walks++;
@@ -33,8 +38,9 @@ void lp_loader_walk_end(void) {
 }
 
 static void before_fork(void) {
+    is_fork_overdue = false;
     forks++;
-    for (int naps = 0; walks > 0 && naps < PATIENCE; naps++) nap();
+    for (int naps = 0; walks > 0 && naps < FORK_PATIENCE; naps++) nap();
 }
 
 static void after_fork_in_parent(void) {

@@ -1,5 +1,5 @@
 /* forker.c: forks 50 children, which each resume a coroutine once, while another thread keeps
- * calling into Lua. A child that hangs makes it fail.
+ * calling into Lua, as does a handler of an earlier fork. A child that hangs makes it fail.
  *
  *   forker [LIBRARY]    loads that too
  */
@@ -19,6 +19,7 @@
 /* A caller that does not import the function is looked up anew at each call. */
 static __typeof__(lua_pcallk) *call;
 static atomic_bool is_done;
+static int calls_in_handler = 10000;
 
 static lua_State *load(const char *script) {
     lua_State *L = luaL_newstate();
@@ -38,6 +39,20 @@ static void *keep_calling(void *L) {
     return NULL;
 }
 
+static void before_fork(void) {
+    if (!calls_in_handler) return;
+    lua_State *L = load("");
+    for (; calls_in_handler > 0; calls_in_handler--)
+        if (run(L)) exit(1);
+    lua_close(L);
+}
+
+/* A handler that is registered before luaprof's runs after it. */
+static void watch_forks(void) {
+    pthread_atfork(before_fork, NULL, NULL);
+}
+__attribute__((section(".preinit_array"), used)) static void (*const first)(void) = watch_forks;
+
 int main(int argc, char **argv) {
     pthread_t other;
     lua_State *L = load("coroutine.wrap(function() end)()");
@@ -45,6 +60,8 @@ int main(int argc, char **argv) {
     if (argc > 1 && !dlopen(argv[1], RTLD_NOW | RTLD_LOCAL)) return 2;
     if (pthread_create(&other, NULL, keep_calling, load(""))) return 1;
     int status = 0;
+    if (fork() == 0) _exit(0); /* luaprof has given up on keeping its lock out of this child */
+    wait(NULL);
     for (int i = 0; i < 50 && status == 0; i++) {
         if (fork() == 0) {
             alarm(PATIENCE);
