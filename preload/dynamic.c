@@ -42,6 +42,13 @@ bool lp_dynamic_is_preloaded(void) {
     return map && map->l_ld == _DYNAMIC;
 }
 
+bool lp_dynamic_is_permanent(struct lp_dynamic object) {
+    const struct link_map *map = _r_debug.r_map;
+    uint64_t loader = lp_dynamic_loader()->r_ldbase;
+    while (map && map->l_ld != object.entries && map->l_addr != loader) map = map->l_next;
+    return map && map->l_ld == object.entries;
+}
+
 static const Elf64_Sym *defined_in(const struct link_map *map, const char *name, uint64_t *bias) {
     const Elf64_Sym *symbol = lp_dynamic_lookup((struct lp_dynamic){map->l_ld, map->l_addr}, name);
     *bias = map->l_addr;

@@ -25,6 +25,10 @@ const struct link_map *lp_dynamic_self(void);
 /* Whether the program started with us. If not, we were loaded by an attachment. */
 bool lp_dynamic_is_preloaded(void);
 
+/* Whether it is listed before the loader. Such an object came with the program, and not from a
+ * constructor's dlopen, so it is never unloaded. */
+bool lp_dynamic_is_permanent(struct lp_dynamic object);
+
 /* The C library's own definition of `name`, whatever stands in front of it; or NULL. */
 const Elf64_Sym *lp_dynamic_in_libc(const char *name, uint64_t *bias);
 

@@ -71,8 +71,7 @@ static LP_NOINLINE struct lp_runtime *resolve(enum lp_api hook, uint64_t caller)
     /* An entry is the caller, the low bits of `changes`, and the runtime's number. */
     static _Atomic uint64_t cache[CACHED_CALLERS];
     struct lp_runtime *first = &lp_runtimes.all[0];
-    if (first->from_start && first->exported && contains(&first->image, caller) &&
-        first->real[hook])
+    if (first->permanent && first->exported && contains(&first->image, caller) && first->real[hook])
         return first;
     if (!lp_runtimes.complete) lp_runtimes_refresh();
     _Atomic uint64_t *entry = &cache[lp_mix(caller, hook) % CACHED_CALLERS];

@@ -14,6 +14,7 @@
 #include "preload/lua_hooks.h"
 #include "preload/patch.h"
 #include "preload/writer.h"
+#include "src/wire/text.h"
 
 struct lp_runtimes lp_runtimes;
 
@@ -75,7 +76,8 @@ static uint64_t fingerprint_of(const struct dl_phdr_info *info) {
 }
 
 static const char *path_of(const struct dl_phdr_info *info) {
-    return info->dlpi_name[0] ? info->dlpi_name : (const char *)getauxval(AT_EXECFN);
+    const char *path = info->dlpi_name[0] ? info->dlpi_name : (const char *)getauxval(AT_EXECFN);
+    return path ? path : "";
 }
 
 static void add(const struct dl_phdr_info *info, const struct lp_image *image,
@@ -95,11 +97,12 @@ static void add(const struct dl_phdr_info *info, const struct lp_image *image,
     runtime->layouts[LP_TRUST_NONE][0] = lp_lua_stock_layout(api->family, api->release);
     LP_STORE(runtime->layout, runtime->layouts[LP_TRUST_NONE]);
     runtime->api = *api;
-    runtime->path = path_of(info);
+    lp_append(runtime->path, sizeof runtime->path, path_of(info));
     runtime->fingerprint = fingerprint_of(info);
     runtime->tag = (uint64_t)number << LP_RUNTIME_SHIFT;
     runtime->exported = exported;
     runtime->from_start = !started;
+    runtime->permanent = lp_dynamic_is_permanent(lp_dynamic_of(image));
     runtime->image = *image;
     atomic_fetch_and(&lp_session.process->announced, ~(1u << number));
 }
@@ -123,10 +126,7 @@ static void examine(const struct dl_phdr_info *info) {
 static int mark_present(struct dl_phdr_info *info, size_t size, void *count) {
     struct lp_runtime *runtime = lp_runtime_with(info->dlpi_phdr);
     (void)size;
-    if (runtime && runtime->fingerprint == fingerprint_of(info)) {
-        runtime->present = true;
-        runtime->path = path_of(info);
-    }
+    if (runtime && runtime->fingerprint == fingerprint_of(info)) runtime->present = true;
     ++*(uint64_t *)count;
     return 0;
 }

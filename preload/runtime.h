@@ -28,13 +28,13 @@ struct lp_runtime {
 
     struct lp_image image; /* without segments, the entry is free */
     struct lp_lua_api api;
-    const char *path;
-    uint64_t fingerprint; /* tells it from another library loaded at the same address */
-    uint64_t tag;         /* the runtime's number, as tagged states carry it */
+    char path[LP_MAX_TARGET]; /* the loader frees its own before we learn of an unloading */
+    uint64_t fingerprint;     /* tells it from another library loaded at the same address */
+    uint64_t tag;             /* the runtime's number, as tagged states carry it */
     void *trampolines;
     enum lp_route route;
     const char *declined; /* why the route is none */
-    bool exported, from_start, present;
+    bool exported, from_start, permanent, present;
     bool misses_loads;   /* its lua_load is not hooked */
     _Atomic bool hooked; /* set last: any thread may then announce it */
 

@@ -230,6 +230,12 @@ class CodeWritesRefused(RuntimeCase):
         steps = [step for runtime in PUC_LIBRARIES for step in (runtime.name, "run", "close")]
         self.check_program(self.confined(*self.load(*steps)), runs=len(PUC_LIBRARIES))
 
+    def test_unloading_one_that_was_loaded_before_luaprof_started(self):
+        early = f'-DEARLY="{BY_NAME["liblua5.3"].shared_object}"'
+        host = harness.compile_c("runtimes/load_libraries.c", None, (early,))
+        steps = self.load("run", "close", "liblua5.2", "run")[1:]
+        self.check_program(self.confined(host, *steps), runs=2)
+
     def test_forking_while_another_thread_calls_lua(self):
         self.assertEqual(self.confined(BY_NAME["liblua5.4"].build("runtimes/forker.c")).resumes, 50)
 

@@ -1,7 +1,8 @@
 /* load_libraries.c: a host that links no Lua, and loads any number with RTLD_LOCAL.
  *
  * load_libraries SCRIPT STEP...: a path loads that library, "run" runs the script in each that is
- * loaded, and "close" unloads them all.
+ * loaded, and "close" unloads them all. With -DEARLY="PATH", that one is loaded before any
+ * library's constructor runs.
  */
 #include <dlfcn.h>
 #include <stdio.h>
@@ -31,9 +32,22 @@ static int run(void *library, const char *script) {
     return failed;
 }
 
+static void *libraries[MAX_LIBRARIES];
+static int count;
+
+#ifdef EARLY
+extern char **environ;
+
+static void load_early(int argc, char **argv, char **environment) {
+    (void)argc, (void)argv;
+    environ = environment; /* libc has not set it yet, and dlopen passes it on */
+    libraries[count++] = dlopen(EARLY, MODE);
+}
+__attribute__((section(".preinit_array"), used)) static __typeof__(load_early) *first = load_early;
+#endif
+
 int main(int argc, char **argv) {
-    void *libraries[MAX_LIBRARIES];
-    int count = 0, failures = 0;
+    int failures = 0;
     for (int step = 2; step < argc && count < MAX_LIBRARIES; step++) {
         if (strcmp(argv[step], "run") == 0) {
             for (int i = 0; i < count; i++) failures += run(libraries[i], argv[1]);
