@@ -121,7 +121,7 @@ struct lp_recorder *lp_collector_recorder(struct lp_collector *collector) {
 static void observe(struct lp_collector *collector, struct lp_track *track) {
     if (track->gone_at && track->gone_at < collector->now) {
         uint64_t seen = LP_MAX(track->ledger.active, track->queues[LP_QUEUE_THREAD].latest);
-        lp_track_retire(collector, track, seen);
+        lp_track_retire(collector, track, LP_MAX(seen, track->lived_until));
     }
     lp_track_shun_damage(collector, track);
     if (track->retired || track->gone_at) return;

@@ -115,6 +115,7 @@ struct lp_track {
     uint64_t unreached_since; /* while it has no slot */
     char *program;            /* its file, as last seen while it had no slot; or NULL */
     uint64_t gone_at;         /* when it was found to have ended; 0 if it was not */
+    uint64_t lived_until;     /* the earliest end that it is then given */
     uint64_t seen_call_stamp; /* in the slot, just before the stream was drained */
     uint64_t call_stamp;      /* of the call that was announced from the slot */
     size_t call_position;     /* its item */

@@ -245,7 +245,7 @@ static void recover(struct lp_collector *collector) {
         struct lp_task_status status;
         if (track->retired || track->source != LP_FROM_PERF) continue;
         if (lp_task_is_gone(track->pid, track->tid))
-            track->gone_at = collector->now;
+            track->gone_at = lp_time_now(&collector->timebase);
         else if (track->cpu == LP_CPU_UNKNOWN && lp_task_status(track->pid, track->tid, &status))
             set_cpu(track, collector->now, status.state == 'R' ? LP_CPU_RUNNING : LP_CPU_ASLEEP);
     }

@@ -49,12 +49,17 @@ static bool exists(const struct lp_track *track) {
     return syscall(SYS_tgkill, track->pid, track->tid, 0) == 0 || errno != ESRCH;
 }
 
-/* A thread that recorded its exit ended then. Otherwise it ended since it was last seen. */
+/* A thread that recorded its exit ended then. Otherwise it ended since it was last seen, and
+ * stays for a tick, since it may have claimed a slot that has not been adopted. */
 static void retire(struct lp_collector *collector, struct lp_track *track) {
     if (track->stream.slot) lp_stream_drain(collector, track);
     uint64_t seen = LP_MAX(track->ledger.active, track->ledger.checked);
-    lp_track_retire(collector, track,
-                    track->stream.has_exited ? seen : LP_MAX(seen, collector->now));
+    if (track->stream.has_exited) {
+        lp_track_retire(collector, track, seen);
+    } else {
+        track->lived_until = LP_MAX(seen, collector->now);
+        track->gone_at = lp_time_now(&collector->timebase);
+    }
 }
 
 /* Returns the thread's state, or 0 if it cannot be read. Notices new names and execs. */

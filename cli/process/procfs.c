@@ -82,16 +82,24 @@ bool lp_parse_task_status(const char *stat_text, struct lp_task_status *status) 
     return true;
 }
 
+static bool has_vanished(pid_t pid, pid_t tid) {
+    return syscall(SYS_tgkill, pid, tid, 0) != 0 && errno == ESRCH;
+}
+
+/* A thread that vanishes while its line is made has a line all the same, with no parent. */
 bool lp_task_status(pid_t pid, pid_t tid, struct lp_task_status *status) {
     char text[1024];
+    struct lp_task_status found;
     lp_read_file(text, sizeof text, "/proc/%d/task/%d/stat", pid, tid);
-    return lp_parse_task_status(text, status);
+    if (!lp_parse_task_status(text, &found) || (!found.parent && has_vanished(pid, tid)))
+        return false;
+    *status = found;
+    return true;
 }
 
 bool lp_task_is_gone(pid_t pid, pid_t tid) {
     struct lp_task_status status;
-    if (lp_task_status(pid, tid, &status)) return lp_task_is_dead(&status);
-    return syscall(SYS_tgkill, pid, tid, 0) != 0 && errno == ESRCH;
+    return lp_task_status(pid, tid, &status) ? lp_task_is_dead(&status) : has_vanished(pid, tid);
 }
 
 long lp_status_field(pid_t id, const char *field) {
@@ -113,7 +121,7 @@ enum lp_kinship lp_kinship_of(pid_t pid, pid_t tid, const struct lp_map *roots) 
     struct lp_task_status status;
     for (int steps = 0; steps < 4096; steps++) {
         if (!lp_task_status(pid, tid, &status))
-            return syscall(SYS_tgkill, pid, tid, 0) != 0 && errno == ESRCH ? LP_GONE : LP_STRANGER;
+            return has_vanished(pid, tid) ? LP_GONE : LP_STRANGER;
         if (lp_map_get(roots, (uint64_t)pid)) return LP_DESCENDANT;
         /* If an ancestor ends meanwhile, the process has a new parent: start again. */
         while (status.parent > 0 && !is_ancestor(status.parent, roots) && ++steps < 4096)

@@ -33,7 +33,9 @@ class Multitudes(harness.Case):
 
     def test_more_threads_come_and_go_than_the_pool_has_slots(self):
         for scheduler in self.each_scheduler():
-            early, late = map(int, self.multitude("churn", 5000, scheduler).process.stdout.split())
+            profile = self.multitude("churn", 5000, scheduler)
+            self.assertEqual(len(profile.report["threads"]), 5001)
+            early, late = map(int, profile.process.stdout.split())
             self.assertLess(late, early + SLACK_KB)
 
     def test_code_loaded_without_end(self):

@@ -58,6 +58,11 @@ class Checks:
         self.assertEqual(len(profile.report["threads"]), 501)
         self.assertEqual({thread["name"] for thread in profile.report["threads"]}, {"lives"})
 
+    def test_one_that_ends_on_its_first_turn_is_counted_once(self):
+        program = compile_c("programs/crowded_threads.c", None)
+        profile = self.profile(program, options=["--scheduler", self.scheduler])
+        self.assertEqual(len(profile.report["threads"]), 1 + 6 + 2000)
+
     def test_cancelled_and_abandoned(self):
         profile = self.lives("cut-short")
         cancelled, abandoned = profile.thread("cancelled"), profile.thread("abandoned")
