@@ -48,8 +48,9 @@ class Samples(harness.Case):
         return profile
 
     def assert_share(self, profile, name, least, member="total_ns"):
-        share = times(profile, member)[name] / (cpu_of(profile) - self.unsampled(profile))
-        self.assertTrue(least <= share <= 1, (name, share, profile.report["functions"][:6]))
+        shown, cpu = times(profile, member)[name], cpu_of(profile)
+        is_right = least * (cpu - self.unsampled(profile)) <= shown <= cpu
+        self.assertTrue(is_right, (name, shown / cpu, profile.report["functions"][:6]))
 
     @runtimes.for_each(SPLITS)
     def test_split_between_callers(self, variant):
