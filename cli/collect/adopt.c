@@ -78,16 +78,21 @@ static enum lp_kinship kinship_of(const struct lp_collector *collector, pid_t pi
     return collector->perf && pid != 1 && pid != getpid() ? LP_UNPROVEN : LP_STRANGER;
 }
 
+/* Its end may be noted late, but an id that lives again is certainly another thread's. */
+static bool has_passed_id_on(const struct lp_track *track, uint64_t time) {
+    return track->gone_at && (track->gone_at < time || !lp_task_is_gone(track->pid, track->tid));
+}
+
 /* The track of the thread that claimed a slot at `time`. An earlier thread with its id is retired.
  * Only the first thread of a process claims a second slot, after an exec. */
 static struct lp_track *holder_of_id(struct lp_collector *collector,
                                      const struct lp_identity *identity, uint64_t time) {
     struct lp_track *known = lp_track_find(collector, identity->tid);
     if (!known) return NULL;
-    bool is_earlier = (known->gone_at && known->gone_at < time) ||
+    bool is_earlier = has_passed_id_on(known, time) ||
                       (known->pid == identity->pid ? known->stream.slot && known->tid != known->pid
                                                    : lp_task_is_gone(known->pid, known->tid));
-    if (is_earlier) lp_track_retire(collector, known, 0);
+    if (is_earlier) lp_track_retire(collector, known, known->lived_until);
     return is_earlier ? NULL : known;
 }
 

@@ -76,7 +76,7 @@ static uint64_t sample_all(struct lp_collector *collector, uint64_t period) {
     collector->rounds_to_measure -= measures;
     uint64_t began = lp_monotonic(), cpu = measures ? lp_clock_ns(CLOCK_THREAD_CPUTIME_ID) : 0;
     LP_EACH (track, collector->tracks)
-        if ((*track)->image && has_run(*track)) sample(collector, *track);
+        if ((*track)->image && !(*track)->gone_at && has_run(*track)) sample(collector, *track);
     if (BUDGET * (lp_monotonic() - began) > period / 4) collector->rounds_to_measure = 100;
     return measures ? lp_clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu : 0;
 }
