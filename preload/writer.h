@@ -40,13 +40,23 @@ static inline bool lp_writer_has_room(void) {
     return lp_self.used < lp_self.limit;
 }
 
+/* Takes the memory ahead out of the launcher's cache. Between processor dies, a store that has to
+ * do so itself doubles the cost of an event. On x86-64 the builtin would ask only to read. */
+LP_INLINE void lp_writer_prefetch(const struct lp_record *place) {
+#ifdef __x86_64__
+    __asm__ volatile("prefetchw %c1(%0)" : : "r"(place), "i"(LP_WRITE_AHEAD));
+#else
+    __builtin_prefetch(place + LP_WRITE_AHEAD / sizeof *place, 1);
+#endif
+}
+
 /* A quick write reads the counter last, so that the loads before it finish meanwhile. The record is
  * whole before it counts, since a signal handler may jump away at any point. */
 LP_INLINE void lp_writer_put(bool is_quick, struct lp_record record) {
     struct lp_chunk *chunk = lp_self.chunk;
     struct lp_record *place = (struct lp_record *)(chunk->data + lp_self.used);
     size_t used = lp_self.used + sizeof record;
-    if (!is_quick) __builtin_prefetch(place + LP_WRITE_AHEAD / sizeof record, 1);
+    lp_writer_prefetch(place);
     place->word = record.word;
     atomic_signal_fence(memory_order_seq_cst);
     place->stamp = is_quick ? lp_stamp(LP_CLOCK_COUNTER) : record.stamp;
