@@ -5,7 +5,8 @@ AM_CFLAGS = $(COMMON_CFLAGS) $(SANITIZERS) $(DEPS_CFLAGS)
 
 # What both the target and the launcher run.
 guest_sources = \
-	src/wire/attach.h src/wire/calls.c src/wire/calls.def src/wire/calls.h src/wire/mix.h \
+	src/wire/attach.h src/wire/calls.c src/wire/calls.def src/wire/calls.h \
+	src/wire/descriptions.h src/wire/mix.h \
 	src/wire/peer.c src/wire/peer.h src/wire/pool.h src/wire/records.h src/wire/stamp.h \
 	src/wire/text.h src/lua/api.c src/lua/api.h src/lua/call_site.c src/lua/fit.c \
 	src/lua/fit.h src/lua/function.c src/lua/function.h src/lua/global.c src/lua/global.h \
