@@ -11,7 +11,7 @@ guest_sources = \
 	src/wire/text.h src/lua/api.c src/lua/api.h src/lua/call_site.c src/lua/fit.c \
 	src/lua/fit.h src/lua/function.c src/lua/function.h src/lua/global.c src/lua/global.h \
 	src/lua/layout.c src/lua/layout.h src/lua/memory.h src/lua/modules.c src/lua/names.h \
-	src/lua/roots.c src/lua/roots.h src/lua/running.c src/lua/running.h src/lua/spin.c \
+	src/lua/require.h src/lua/roots.c src/lua/roots.h src/lua/running.c src/lua/running.h src/lua/spin.c \
 	src/lua/spin.h src/lua/thread.c src/lua/thread.h src/lua/walk.c src/lua/walk.h \
 	src/elf/image.c src/elf/image.h src/arch/code.h
 if X86_64
@@ -57,15 +57,18 @@ src_libluaprof_a_SOURCES += \
 	src/record/writer.h
 src_libluaprof_a_SOURCES += \
 	src/report/findings.c src/report/findings.h src/report/frames.c src/report/frames.h \
-	src/report/functions.c src/report/functions.h src/report/incidents.c \
-	src/report/incidents.h src/report/json.c src/report/leaks.c src/report/leaks.h \
-	src/report/loops.c src/report/loops.h src/report/marks.c src/report/marks.h \
-	src/report/recent.c src/report/recent.h src/report/report.c src/report/report.h \
-	src/report/stalls.c src/report/stalls.h src/report/stalls_internal.h \
-	src/report/stalls_live.c src/report/stretch.c src/report/stretch.h src/report/summary.c \
-	src/report/summary_marks.c src/report/summary_marks.h src/report/table.c \
-	src/report/table.h src/report/tasks.c src/report/tasks.h src/report/totals.c \
-	src/report/totals.h src/report/zones.c src/report/zones.h
+	src/report/functions.c src/report/functions.h src/report/holds.c src/report/holds.h \
+	src/report/incidents.c src/report/incidents.h src/report/journal.c src/report/journal.h \
+	src/report/json.c src/report/latency.c src/report/latency.h src/report/leaks.c \
+	src/report/leaks.h src/report/makeup.c src/report/makeup.h src/report/marks.c \
+	src/report/marks.h src/report/modules.c src/report/modules.h src/report/places.c \
+	src/report/places.h src/report/recent.c src/report/recent.h src/report/report.c \
+	src/report/report.h src/report/sites.c src/report/sites.h src/report/stalls.c \
+	src/report/stalls.h src/report/summary.c src/report/summary_lines.c \
+	src/report/summary_lines.h src/report/summary_zones.c src/report/summary_zones.h \
+	src/report/table.c src/report/table.h src/report/tasks.c src/report/tasks.h \
+	src/report/totals.c src/report/totals.h src/report/wording.c src/report/wording.h \
+	src/report/zones.c src/report/zones.h
 src_libluaprof_a_SOURCES += \
 	src/sched/ledger.c src/sched/ledger.h
 src_libluaprof_a_SOURCES += \
@@ -86,7 +89,8 @@ preload_libluaprof_preload_so_SOURCES = \
 	preload/api_link.c preload/attach.c preload/attach.h preload/census.c preload/census.h \
 	preload/confine.c preload/confine.h preload/count.c preload/count.h preload/count_stacks.c \
 	preload/count_stacks.h preload/describe.c preload/describe.h preload/dynamic.c \
-	preload/dynamic.h preload/guest.h preload/imports.c preload/imports.h preload/interpose.c \
+	preload/dynamic.h preload/entries.c preload/entries.h preload/modules.c preload/modules.h \
+	preload/guest.h preload/imports.c preload/imports.h preload/interpose.c \
 	preload/interpose.h preload/limits.c preload/lua_hooks.c preload/lua_hooks.h \
 	preload/loader_lock.c preload/loader_lock.h preload/name_key.h \
 	preload/patch.c preload/patch.h preload/probe.c preload/probe.h preload/raw_syscall.c \

@@ -18,9 +18,9 @@ static void list_coroutines(struct lp_lua_global global, struct lp_memory *memor
     if (!objects.at || !lp_writer_begin()) return;
     uint64_t stamp = lp_now(), lost = lp_self.lost;
     for (uint64_t state; (state = lp_lua_next_thread(global, memory, &objects));)
-        lp_write_short(stamp, LP_RECORD_EXISTS, 0, state);
+        lp_write_short(stamp, LP_RECORD_STATE, LP_STATE_EXISTS, state);
     if (objects.whole && lp_self.lost == lost)
-        lp_write_short(stamp, LP_RECORD_CENSUS_END, 0, global.address);
+        lp_write_short(stamp, LP_RECORD_STATE, LP_STATE_CENSUS_END, global.address);
     lp_writer_end();
 }
 

@@ -4,6 +4,8 @@
 #include "preload/attach.h"
 #include "preload/census.h"
 #include "preload/count.h"
+#include "preload/entries.h"
+#include "preload/modules.h"
 #include "preload/patch.h"
 #include "preload/stacks.h"
 #include "preload/writer.h"
@@ -24,6 +26,12 @@ static _Atomic int64_t unfinished;
 static inline void write_event(uint64_t stamp, enum lp_record_kind kind, uint64_t tagged) {
     if (!lp_writer_begin()) return;
     lp_write_short(stamp, kind, 0, tagged & LP_ADDRESS_MASK);
+    lp_writer_end();
+}
+
+static void write_news(enum lp_state_news news, uint64_t tagged) {
+    if (!lp_thread_ready() || !lp_writer_begin()) return;
+    lp_write_short(lp_now(), LP_RECORD_STATE, news, tagged & LP_ADDRESS_MASK);
     lp_writer_end();
 }
 
@@ -157,32 +165,32 @@ LP_INLINE long yield(HOOK_PARAMETERS) {
     return CALL_REAL();
 }
 
-/* A call from Lua that has been running since before an attachment is no turn of the host's. */
+/* Lua that has been running since before an attachment makes calls of its own, with no state set. */
 static inline bool is_from_found_state(uint64_t tagged) {
     return LP_UNLIKELY(LP_LOAD(lp_self.slot->found_state)) &&
            has_frames(lp_runtime_of(tagged), tagged & LP_ADDRESS_MASK);
 }
 
-/* A protected call from another object than the Lua is how a loop such as luv's runs a callback. */
-LP_INLINE void note_callback(uint64_t tagged, uint64_t caller) {
+LP_INLINE bool is_luas_own(uint64_t tagged, uint64_t code) {
     uint64_t own =
         lp_runtime_of(tagged)->image.bias + lp_runtime_of(tagged)->api.address[LP_API_lua_resume];
-    if (LP_UNLIKELY(caller - own + LUA_CODE_REACH > 2 * LUA_CODE_REACH) && lp_thread_ready())
-        lp_slot_turn(lp_self.slot);
+    return code - own + LUA_CODE_REACH <= 2 * LUA_CODE_REACH;
+}
+
+LP_INLINE bool is_protected(enum lp_api hook) {
+    return hook == LP_API_lua_pcallk || hook == LP_API_lua_pcall || hook == LP_API_lua_cpcall;
 }
 
 LP_INLINE long call_in(HOOK_PARAMETERS) {
-    bool is_protected =
-        hook == LP_API_lua_pcallk || hook == LP_API_lua_pcall || hook == LP_API_lua_cpcall;
-    if (is_protected && LP_UNLIKELY(LP_LOAD(lp_session.has_api)) && LP_LOAD(lp_session.recording))
+    if (is_protected(hook) && LP_UNLIKELY(LP_LOAD(lp_session.has_api)) &&
+        LP_LOAD(lp_session.recording))
         return lp_api_protected_call(hook, tagged, b, c, d, e, f);
     return CALL_REAL();
 }
 
-static LP_NOINLINE long enter_other(HOOK_PARAMETERS) {
-    if (!lp_thread_ready()) return CALL_REAL();
+/* On a ready thread. */
+LP_INLINE long run_state(HOOK_PARAMETERS) {
     uint64_t outer = lp_self.state;
-    if (!outer && !is_from_found_state(tagged)) lp_slot_turn(lp_self.slot);
     if (LP_UNLIKELY(lp_session.counts)) lp_count_enter(tagged);
     lp_thread_run(tagged);
     long result = call_in(hook, tagged, b, c, d, e, f);
@@ -190,13 +198,44 @@ static LP_NOINLINE long enter_other(HOOK_PARAMETERS) {
     return result;
 }
 
-/* Lua's own pcall comes through here too, and must stay cheap. */
+static LP_NOINLINE long enter_other(HOOK_PARAMETERS) {
+    return lp_thread_ready() ? run_state(hook, tagged, b, c, d, e, f) : CALL_REAL();
+}
+
+static LP_NOINLINE long call_back(HOOK_PARAMETERS) {
+    if (!lp_thread_ready()) return CALL_REAL();
+    struct lp_entry entry;
+    lp_entry_begin(&entry, tagged, hook == LP_API_lua_cpcall ? -1 : (int)b);
+    long result = lp_self.state == tagged ? call_in(hook, tagged, b, c, d, e, f)
+                                          : run_state(hook, tagged, b, c, d, e, f);
+    lp_entry_end(&entry, tagged);
+    return result;
+}
+
+static LP_NOINLINE long enter_outermost(HOOK_PARAMETERS) {
+    if (!lp_thread_ready()) return CALL_REAL();
+    return is_from_found_state(tagged) ? enter_other(hook, tagged, b, c, d, e, f)
+                                       : call_back(hook, tagged, b, c, d, e, f);
+}
+
+static LP_NOINLINE long call_for_module(HOOK_PARAMETERS) {
+    uint64_t name = lp_module_sought(tagged, (int)b), begin = lp_thread_ready() ? lp_now() : 0;
+    long result = lp_self.state == tagged ? CALL_REAL() : enter_other(hook, tagged, b, c, d, e, f);
+    lp_module_record(tagged, name, begin);
+    return result;
+}
+
+/* Lua's own pcall and sort come through here too, and must stay cheap. A protected call from
+ * another object is how a loop such as luv's runs a callback; one that may yield is none. */
 LP_INLINE long enter(HOOK_PARAMETERS) {
-    bool is_running = lp_self.state == tagged;
-    if ((hook == LP_API_lua_pcallk || hook == LP_API_lua_pcall) && (is_running || !lp_self.state))
-        note_callback(tagged, (uint64_t)__builtin_return_address(0));
-    return LP_LIKELY(is_running) ? call_in(hook, tagged, b, c, d, e, f)
-                                 : enter_other(hook, tagged, b, c, d, e, f);
+    bool is_own = is_luas_own(tagged, (uint64_t)__builtin_return_address(0));
+    if (is_protected(hook) && LP_UNLIKELY(!is_own) && !(hook == LP_API_lua_pcallk && f))
+        return call_back(hook, tagged, b, c, d, e, f);
+    if (!is_protected(hook) && is_own && LP_UNLIKELY(lp_module_sought(tagged, (int)b)))
+        return call_for_module(hook, tagged, b, c, d, e, f);
+    if (LP_LIKELY(lp_self.state == tagged)) return call_in(hook, tagged, b, c, d, e, f);
+    return lp_self.state ? enter_other(hook, tagged, b, c, d, e, f)
+                         : enter_outermost(hook, tagged, b, c, d, e, f);
 }
 
 /* Such handlers cannot yield, so this stays on its thread. */
@@ -234,7 +273,7 @@ LP_INLINE long close(HOOK_PARAMETERS) {
         lp_census(layout, global);
     long result = enter_other(hook, tagged, b, c, d, e, f);
     if (is_running) restore_state(0, 0);
-    if (global && lp_thread_ready()) write_event(lp_now(), LP_RECORD_STATE_CLOSED, global);
+    if (global) write_news(LP_STATE_CLOSED, global);
     return result;
 }
 
@@ -243,6 +282,7 @@ LP_INLINE long close(HOOK_PARAMETERS) {
 LP_INLINE long load(HOOK_PARAMETERS) {
     long result = CALL_REAL();
     atomic_fetch_add_explicit(&lp_runtimes.loads, 1, memory_order_relaxed);
+    lp_entries_learn_layout(tagged);
     return result;
 }
 
@@ -257,8 +297,7 @@ void lp_hooks_assume_unfinished(void) {
 }
 
 void lp_hooks_after_fork(void) {
-    if (lp_self.state && lp_thread_ready())
-        write_event(lp_now(), LP_RECORD_INHERITED, lp_self.state);
+    if (lp_self.state) write_news(LP_STATE_INHERITED, lp_self.state);
 }
 
 void lp_hooks_at_exit(void) {

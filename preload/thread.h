@@ -29,6 +29,14 @@ struct lp_thread {
         uint64_t call, code;        /* of the last instruction */
         uint32_t place, unsent, with_jit;
     } count;
+    struct {
+        uint64_t frame; /* on the C stack, of the innermost */
+        uint32_t depth;
+    } entry;            /* the open calls into Lua */
+    struct {
+        uint64_t since; /* a stamp */
+        uint32_t count;
+    } placed_polls;
     bool joining;
 };
 

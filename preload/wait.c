@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
+#include "preload/entries.h"
 #include "preload/probe.h"
 #include "preload/runtime.h"
 #include "preload/stacks.h"
@@ -20,6 +21,11 @@
 #define TRUSTED_AFTER 1024
 #define MOST_DOUBLINGS 6
 #define SPOT_CHECK 17 /* a prime, so that it seldom keeps step with the program's loop */
+
+/* A loop that is never idle polls too often to have its stack read each time. So many in a row are
+ * read, and then none until the period is over. The row is longer than most turns have polls. */
+#define PLACED_POLLS 4
+#define PLACING_PERIOD 2000 /* times a slow call */
 
 static void name_descriptor(int fd, char *out) {
     if (fd < 0) return;
@@ -93,16 +99,41 @@ static bool review_sleeps(uint32_t sleeps, bool is_brief_io) {
     return !has_missed || !is_brief_io;
 }
 
-static LP_NOINLINE void record(enum lp_call call, uint64_t subject, uint64_t begin, uint64_t end) {
-    if (begin < lp_self.slot->identity.stamp) return; /* it began in an earlier attachment */
+/* Whether a loop may look for work in this call. A poll of one descriptor from Lua is how a socket
+ * library reads. */
+static inline bool may_end_turn(enum lp_call call, uint64_t subject) {
+    enum lp_call_kind kind = lp_calls[call].kind;
+    if (kind == LP_KIND_IO)
+        return lp_self.state &&
+               (call == LP_CALL_accept || call == LP_CALL_accept4 || call == LP_CALL_recvfrom);
+    if (kind == LP_KIND_POLL && lp_calls[call].subject == LP_SUBJECT_POLL)
+        return !subject || !lp_self.state;
+    return kind == LP_KIND_SLEEP || (kind >= LP_KIND_POLL && !lp_is_input(call, subject));
+}
+
+static LP_NOINLINE void record_poll(enum lp_call call, uint64_t begin) {
+    if (begin < lp_self.slot->identity.stamp || !lp_writer_begin()) return;
+    if (begin - lp_self.placed_polls.since > PLACING_PERIOD * lp_session.slow_call) {
+        lp_self.placed_polls.since = begin;
+        lp_self.placed_polls.count = 0;
+    }
+    bool placed = lp_self.placed_polls.count++ < PLACED_POLLS;
+    lp_write_short(begin, LP_RECORD_POLL, placed ? lp_stack_at_wait(running_state()) : 0,
+                   lp_poll_word(call, placed));
+    lp_writer_end();
+}
+
+/* Returns whether the call slept, and so is recorded as a wait. */
+static LP_NOINLINE bool record(enum lp_call call, uint64_t subject, uint64_t begin, uint64_t end) {
+    if (begin < lp_self.slot->identity.stamp) return false; /* it began in an earlier attachment */
     bool is_brief_io =
         lp_calls[call].kind == LP_KIND_IO && end - begin < VERY_SLOW * lp_session.slow_call;
     if (is_brief_io && may_skip_brief_io()) {
         lp_self.awake.has_skipped = true;
-        return;
+        return false;
     }
     int saved = errno;
-    struct lp_long_wait wait = {.begin_stamp = begin, .call = call};
+    struct lp_long_wait wait = {.begin_stamp = begin, .call = call, .is_input = lp_is_input(call, subject)};
     bool has_usage = lp_session_poll() && lp_thread_usage(&wait.usage) &&
                      review_sleeps(wait.usage.sleeps, is_brief_io);
     if (has_usage && !wait.usage.sleeps) {
@@ -113,6 +144,7 @@ static LP_NOINLINE void record(enum lp_call call, uint64_t subject, uint64_t beg
         lp_writer_end();
     }
     errno = saved;
+    return has_usage && wait.usage.sleeps;
 }
 
 /* Most calls make no event. So in the child of a handler that forked within a write, they count
@@ -123,8 +155,8 @@ static inline bool is_ready_for_call(void) {
 
 uint64_t lp_wait_begin(enum lp_call call, uint64_t subject) {
     if (!is_ready_for_call()) return 0;
+    if (lp_calls[call].kind >= LP_KIND_POLL) lp_entries_check(__builtin_frame_address(0));
     uint64_t stamp = lp_now();
-    if (lp_calls[call].kind >= LP_KIND_POLL) lp_slot_turn(lp_self.slot);
     LP_STORE(lp_self.slot->call, call);
     LP_STORE(lp_self.slot->call_subject, subject);
     LP_STORE(lp_self.slot->call_stamp, stamp);
@@ -135,7 +167,8 @@ uint64_t lp_wait_begin(enum lp_call call, uint64_t subject) {
 void lp_wait_end(enum lp_call call, uint64_t subject, uint64_t begin_stamp) {
     if (!begin_stamp || !lp_thread_ready()) return;
     uint64_t end = lp_now();
-    if (LP_UNLIKELY(end - begin_stamp > lp_session.slow_call))
-        record(call, subject, begin_stamp, end);
+    bool has_slept = LP_UNLIKELY(end - begin_stamp > lp_session.slow_call) &&
+                     record(call, subject, begin_stamp, end);
+    if (!has_slept && may_end_turn(call, subject)) record_poll(call, begin_stamp);
     LP_STORE(lp_self.slot->call_stamp, 0);
 }

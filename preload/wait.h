@@ -1,7 +1,8 @@
 /* wait.h: brackets a call that may block.
  *
- * A call that does not block only touches the slot. One that did is recorded when it returns;
- * until then the launcher sees it in the slot. Nothing is held between the two functions, so the
+ * A call that blocked is recorded when it returns; until then the launcher sees it in the slot. One
+ * that did not only touches the slot, unless it is of a kind in which loops look for work.
+ * Nothing is held between the two functions, so the
  * call need not return. Both preserve errno, and neither trusts a pointer in `subject`.
  */
 #ifndef LP_WAIT_H

@@ -14,6 +14,8 @@
 #define MAX_QUEUED (6u << 20)        /* beyond this many items, events wait in the pools */
 #define FLUSH_INTERVAL (250 * LP_MS) /* what a killed launcher can lose, besides the lag */
 
+#define LONG_PAUSE (40 * LP_MS)
+
 typedef struct lp_shared_pool *pool_maker(uint32_t count, const struct lp_timebase *timebase);
 
 static bool add_pool(struct lp_collector *collector, pool_maker *make, uint32_t count) {
@@ -141,7 +143,9 @@ static bool is_dormant(const struct lp_track *track) {
 
 /* Slots come before the kernel's records, so that a thread is adopted before its exit is seen. */
 static void take_in(struct lp_collector *collector) {
+    uint64_t last = collector->now;
     collector->now = lp_timebase_update(&collector->timebase);
+    if (collector->now - last > LONG_PAUSE) collector->pause = (struct lp_gap){last, collector->now};
     lp_adopt_slots(collector);
     LP_EACH (each, collector->tracks) {
         struct lp_track *track = *each;

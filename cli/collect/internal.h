@@ -119,12 +119,13 @@ struct lp_track {
     uint64_t seen_call_stamp; /* in the slot, just before the stream was drained */
     uint64_t call_stamp;      /* of the call that was announced from the slot */
     size_t call_position;     /* its item */
+    uint64_t stop_check;      /* stands for the sleep that was last checked for a stop */
+    bool is_stopped;
     bool in_unwrapped_call, sleep_examined, may_read, retired;
     char name[17];
     int schedstat_fd, stat_fd;
     uint64_t next_poll, next_status, stack_start, polled_cpu_ns;
     uint64_t sampled_at;
-    uint32_t turns;                       /* the slot's, at the last sample */
     LP_ARRAY(struct lp_found_link) found; /* outermost first */
     uint64_t next_found_look;
     /* merge */
@@ -166,6 +167,7 @@ struct lp_collector {
     struct lp_names *names;
     /* intake */
     uint64_t now, next_intake, next_sample, random;
+    struct lp_gap pause;        /* the last long one between two ticks */
     unsigned rounds_to_measure; /* of sampling, after one that was slow */
     unsigned rate;
     pid_t root, helper;  /* of `run` */

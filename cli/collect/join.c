@@ -78,6 +78,8 @@ static struct lp_track *begin_track(struct lp_collector *collector, pid_t pid, p
     if (!lp_task_status(pid, tid, &status) || lp_task_is_dead(&status)) return NULL;
     struct lp_track *track = lp_track_new(collector, pid, tid, time, lp_source_for(collector, pid));
     lp_track_set_name(track, time, status.name);
+    lp_queue_push(&track->queues[LP_QUEUE_OBSERVED],
+                  (struct lp_item){time, .kind = LP_ITEM_FOUND_THREAD});
     track->stack_start = status.stack_start;
     lp_read_file(schedstat, sizeof schedstat, "/proc/%d/task/%d/schedstat", pid, tid);
     lp_ledger_start(&track->ledger,

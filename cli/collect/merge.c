@@ -36,6 +36,8 @@ static void change_image(struct lp_collector *collector, struct lp_track *track,
     if (image) image->coroutine_count = LP_MAX(image->coroutine_count, track->coroutine_count);
     if (!old) return;
     lp_zones_abandon(collector, track, time);
+    if (lp_recorder_model(collector->recorder)->threads.items[track->handle].calls)
+        put(collector, track, time, (struct lp_event){.kind = LP_EVENT_DEPTH});
     track->is_named = false;
     track->coroutine_count = old->coroutine_count;
     if (--old->references) return;
@@ -52,11 +54,19 @@ static void put_wait(struct lp_collector *collector, const struct lp_track *trac
     put(collector, track, item->time,
         (struct lp_event){.kind = LP_EVENT_WAIT,
                           .stack = wait->stack,
-                          .value = lp_calls[wait->call].kind,
+                          .value = lp_calls[wait->call].kind | (wait->is_input ? LP_WAIT_ON_INPUT : 0),
                           .text = text});
     free(text);
     free(wait->target);
     free(wait);
+}
+
+static void put_module(struct lp_collector *collector, const struct lp_track *track,
+                       const struct lp_item *item) {
+    struct lp_queued_module *module = lp_item_data(item);
+    put(collector, track, item->time,
+        (struct lp_event){.kind = LP_EVENT_MODULE, .value = module->length, .text = module->name});
+    free(module);
 }
 
 static void put_heap(struct lp_collector *collector, const struct lp_track *track,
@@ -96,6 +106,16 @@ static void put_thread_item(struct lp_collector *collector, struct lp_track *tra
     case LP_ITEM_COUNTED:
         event = (struct lp_event){.kind = LP_EVENT_THREAD_INSTRUCTIONS, .value = item->address};
         break;
+    case LP_ITEM_DEPTH:
+        event = (struct lp_event){.kind = LP_EVENT_DEPTH, .stack = item->stack, .value = item->address};
+        break;
+    case LP_ITEM_POLL:
+        event.kind = LP_EVENT_POLL;
+        event.value = lp_calls[item->address >> 1].kind;
+        event.text = item->address & 1 ? lp_calls[item->address >> 1].name : "";
+        break;
+    case LP_ITEM_FOUND_THREAD: event.kind = LP_EVENT_UNDER_WAY; break;
+    case LP_ITEM_MODULE: put_module(collector, track, item); return;
     case LP_ITEM_HEAP: put_heap(collector, track, item); return;
     case LP_ITEM_WAIT: put_wait(collector, track, item); return;
     case LP_ITEM_NAME:

@@ -25,10 +25,14 @@ enum lp_item_kind {
     LP_ITEM_SAMPLE,  /* `small` is its flags, and `address` the lua_State's */
     LP_ITEM_HEAP,    /* `address` is the bytes in use, and `global` the state's number */
     LP_ITEM_COUNTED, /* `address` is a number of instructions */
+    LP_ITEM_DEPTH,   /* `address` is the number of open calls into Lua; `stack` one that ended */
+    LP_ITEM_POLL,    /* `address` is an lp_poll_word */
+    LP_ITEM_FOUND_THREAD,
     LP_ITEM_WAIT_END,
     LP_ITEM_END,
     LP_ITEM_WAIT,  /* owns a struct lp_queued_wait */
     LP_ITEM_NAME,  /* owns a text */
+    LP_ITEM_MODULE, /* owns a struct lp_queued_module */
     LP_ITEM_IMAGE, /* holds a reference to a struct lp_process_image, or NULL */
     /* From here on, what the program says of itself. `stack` is a label, which is a function. */
     LP_ITEM_ZONE, /* `small` is its kind, `global` a Lua stack or 0, `address` its short stamp */
@@ -52,7 +56,13 @@ struct lp_item {
 struct lp_queued_wait {
     enum lp_call call;
     uint32_t stack;
+    bool is_input;
     char *target;
+};
+
+struct lp_queued_module {
+    uint64_t length;
+    char name[];
 };
 
 /* A ring. Positions only rise, and are taken modulo its capacity. */

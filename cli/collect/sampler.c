@@ -1,5 +1,6 @@
 /* sampler.c: reads the Lua stack of each running thread, without stopping it. */
 #include <sched.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -38,6 +39,9 @@ static uint32_t place_nameless(struct lp_collector *collector, uint32_t stack) {
     struct lp_frame frame = *lp_frame_of(names, stack), caller = *lp_frame_of(names, frame.caller);
     const struct lp_function *function = lp_function_of(names, frame.function);
     if (function->origin != LP_FROM_C || function->name || !frame.caller) return stack;
+    if (strcmp(lp_function_name(names, caller.function), "require") == 0)
+        return lp_names_stack(names, frame.caller,
+                              lp_symbols_c_function(&collector->symbols, "(loading a module)"), 0);
     char *place = caller.line > 0 ? lp_place_label(names, caller.function, caller.line)
                                   : lp_copy(lp_function_name(names, caller.function));
     char *name = lp_format("(C function called %s %s)", caller.line > 0 ? "at" : "by", place);
@@ -47,8 +51,12 @@ static uint32_t place_nameless(struct lp_collector *collector, uint32_t stack) {
     return lp_names_stack(names, frame.caller, placed, 0);
 }
 
+/* Without the library, a short wait leaves no record. */
+static bool may_have_turned(const struct lp_track *track) {
+    return track->image->is_outside && track->cpu_since > track->sampled_at;
+}
+
 static void sample(struct lp_collector *collector, struct lp_track *track) {
-    uint32_t turns = track->stream.slot ? track->stream.slot->turns : 0;
     struct lp_outside found = lp_outside_look(collector, track);
     if (found.result == LP_UNREADABLE) return;
     if (found.stack) found.stack = place_nameless(collector, found.stack);
@@ -57,11 +65,10 @@ static void sample(struct lp_collector *collector, struct lp_track *track) {
                                      lp_symbols_remark(&collector->symbols, LP_OUTSIDE_LUA), 0);
     unsigned flags = (found.estimated ? LP_SAMPLE_ESTIMATED : 0) |
                      (found.result == LP_TORN ? LP_SAMPLE_TORN : 0) |
-                     (turns != track->turns ? LP_SAMPLE_NEW_TURN : 0);
+                     (may_have_turned(track) ? LP_SAMPLE_NEW_TURN : 0);
     lp_queue_push(&track->queues[LP_QUEUE_OBSERVED],
                   (struct lp_item){found.time, found.state, .kind = LP_ITEM_SAMPLE, .small = flags,
                                    .stack = found.stack});
-    track->turns = turns;
     track->sampled_at = found.time;
 }
 

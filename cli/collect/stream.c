@@ -7,6 +7,8 @@
 /* Room for the largest record, and for zeros after it, which end any text. */
 #define PAYLOAD_PADDING 64
 
+#define BRIEF_CALLS (50 * LP_US)
+
 static inline uint32_t stack_at(const struct lp_stream *stream, uint64_t place) {
     return lp_stream_id(stream, place, LP_LONG_STACK_END);
 }
@@ -31,21 +33,51 @@ static void refuse(struct lp_track *track, struct lp_item item) {
     push(track, item);
 }
 
+/* A host may call Lua millions of times a second. A call that has just ended joins the one before
+ * it, while the two are brief and nothing lies between. */
+static inline void read_depth(struct lp_track *track, struct lp_item item) {
+    struct lp_queue *queue = &track->queues[LP_QUEUE_THREAD];
+    bool joins = queue->tail - queue->head >= 3;
+    for (size_t back = 1; joins && back <= 3; back++) {
+        const struct lp_item *earlier = lp_queue_at(queue, queue->tail - back);
+        joins = earlier->kind == LP_ITEM_DEPTH && earlier->address == item.address + back % 2 &&
+                earlier->time + BRIEF_CALLS > item.time;
+    }
+    if (joins) queue->tail -= 2;
+    push(track, item);
+}
+
+static bool read_other_short(struct lp_track *track, uint64_t time, uint64_t word) {
+    static const uint8_t news[LP_STATE_NEWS] = {[LP_STATE_CLOSED] = LP_ITEM_STATE_CLOSED,
+                                                [LP_STATE_INHERITED] = LP_ITEM_INHERITED,
+                                                [LP_STATE_EXISTS] = LP_ITEM_EXISTS,
+                                                [LP_STATE_CENSUS_END] = LP_ITEM_CENSUS_END};
+    uint64_t large = lp_word_large(word);
+    unsigned small = lp_word_small(word);
+    uint32_t stack = stack_at(&track->stream, small);
+    switch (lp_word_kind(word)) {
+    case LP_RECORD_REFUSED: refuse(track, (struct lp_item){time, large}); return true;
+    case LP_RECORD_STATE:
+        if (small < LP_STATE_NEWS) push(track, (struct lp_item){time, large, news[small]});
+        return small < LP_STATE_NEWS;
+    case LP_RECORD_DEPTH:
+        read_depth(track, (struct lp_item){time, large, LP_ITEM_DEPTH, 0, stack});
+        return true;
+    case LP_RECORD_POLL:
+        if (large >> 1 >= LP_CALL_COUNT) return false;
+        push(track, (struct lp_item){time, large, LP_ITEM_POLL, 0, stack});
+        return true;
+    default: return false;
+    }
+}
+
 static inline bool read_short(struct lp_track *track, uint64_t time, uint64_t word) {
-    static const uint8_t kinds[16] = {[LP_RECORD_RESUME] = LP_ITEM_RESUME,
-                                      [LP_RECORD_CLOSE] = LP_ITEM_CLOSE,
-                                      [LP_RECORD_YIELD] = LP_ITEM_YIELD,
-                                      [LP_RECORD_RETURN] = LP_ITEM_RETURN,
-                                      [LP_RECORD_FAIL] = LP_ITEM_FAIL,
-                                      [LP_RECORD_STATE_CLOSED] = LP_ITEM_STATE_CLOSED,
-                                      [LP_RECORD_INHERITED] = LP_ITEM_INHERITED,
-                                      [LP_RECORD_EXISTS] = LP_ITEM_EXISTS,
-                                      [LP_RECORD_CENSUS_END] = LP_ITEM_CENSUS_END,
-                                      [LP_RECORD_COUNTED] = LP_ITEM_COUNTED};
+    static const uint8_t kinds[16] = {
+        [LP_RECORD_RESUME] = LP_ITEM_RESUME, [LP_RECORD_CLOSE] = LP_ITEM_CLOSE,
+        [LP_RECORD_YIELD] = LP_ITEM_YIELD,   [LP_RECORD_RETURN] = LP_ITEM_RETURN,
+        [LP_RECORD_FAIL] = LP_ITEM_FAIL,     [LP_RECORD_COUNTED] = LP_ITEM_COUNTED};
     unsigned kind = kinds[lp_word_kind(word)];
-    if (lp_word_kind(word) == LP_RECORD_REFUSED)
-        refuse(track, (struct lp_item){time, lp_word_large(word)});
-    if (!kind) return lp_word_kind(word) == LP_RECORD_REFUSED;
+    if (!kind) return read_other_short(track, time, word);
     /* Filled in place: this runs for every switch. */
     struct lp_item *item = lp_queue_add(&track->queues[LP_QUEUE_THREAD], time);
     item->address = lp_word_large(word);
@@ -78,6 +110,13 @@ static void open_gap(struct lp_collector *collector, struct lp_track *track, uin
                                  .small = 1});
 }
 
+static void read_module(struct lp_track *track, uint64_t begin, uint64_t end, const char *name) {
+    struct lp_queued_module *module = lp_alloc(sizeof *module + strlen(name) + 1);
+    module->length = end - LP_MIN(begin, end);
+    stpcpy(module->name, name);
+    push(track, (struct lp_item){end, (uintptr_t)module, LP_ITEM_MODULE});
+}
+
 static bool read_long(struct lp_collector *collector, struct lp_track *track, uint64_t time,
                       unsigned type, const void *shared, size_t size) {
     static union {
@@ -86,6 +125,7 @@ static bool read_long(struct lp_collector *collector, struct lp_track *track, ui
         struct lp_long_wait wait;
         struct lp_long_exit exit;
         struct lp_long_lost lost;
+        struct lp_long_module module;
     } copy;
     struct lp_stream *stream = &track->stream;
     memset(mempcpy(copy.bytes, shared, size), 0, PAYLOAD_PADDING);
@@ -113,6 +153,11 @@ static bool read_long(struct lp_collector *collector, struct lp_track *track, ui
     case LP_LONG_LOST:
         open_gap(collector, track, copy.lost.begin_stamp);
         push(track, (struct lp_item){time, .kind = LP_ITEM_GAP});
+        break;
+    case LP_LONG_MODULE:
+        if (!lp_is_possible_stamp(&collector->timebase, copy.module.begin_stamp)) return false;
+        read_module(track, lp_time_of_stamp(&collector->timebase, copy.module.begin_stamp), time,
+                    copy.bytes + sizeof copy.module);
         break;
     default:
         if (!type || type > LP_LONG_GPU_ZONE) return false;

@@ -10,11 +10,25 @@
 /* Shorter sleeps outside a wrapper are over before they can be looked at. */
 #define EXAMINE_AFTER (LP_TICK / 2)
 
-static void push_wait(struct lp_queue *queue, uint64_t time, enum lp_call call, uint32_t stack,
-                      const char *target) {
-    struct lp_queued_wait *wait = lp_alloc(sizeof *wait);
-    *wait = (struct lp_queued_wait){call, stack, lp_copy(target)};
-    lp_queue_push(queue, (struct lp_item){time, (uintptr_t)wait, .kind = LP_ITEM_WAIT});
+#define STOP_CHECK_AFTER (2 * LP_TICK)
+#define SAME_MOMENT (5 * LP_MS)
+
+static void push_wait(struct lp_queue *queue, uint64_t time, struct lp_queued_wait wait) {
+    struct lp_queued_wait *copy = lp_alloc(sizeof *copy);
+    *copy = wait;
+    copy->target = lp_copy(wait.target);
+    lp_queue_push(queue, (struct lp_item){time, (uintptr_t)copy, .kind = LP_ITEM_WAIT});
+}
+
+static bool is_near(uint64_t a, uint64_t b) {
+    return LP_MAX(a, b) - LP_MIN(a, b) < SAME_MOMENT;
+}
+
+/* Ctrl-Z, or a frozen container, stops the launcher too, which then cannot see the stop. A call
+ * that began and ended with its own pause is taken for that, and not for a wait. */
+static bool was_frozen(const struct lp_collector *collector, uint64_t begin, uint64_t end) {
+    return collector->pause.end && is_near(begin, collector->pause.begin) &&
+           is_near(end, collector->pause.end);
 }
 
 /* What the thread itself saw is the better account, if the announcement can still be changed. */
@@ -34,7 +48,9 @@ void lp_waits_record(struct lp_collector *collector, struct lp_track *track,
     uint64_t begin = lp_time_of_stamp(&collector->timebase, wait->begin_stamp);
     bool announced = track->call_stamp && wait->begin_stamp == track->call_stamp;
     if (wait->usage.sleeps && announced) correct_announcement(track, stack, target);
-    if (wait->usage.sleeps && !announced) push_wait(queue, begin, wait->call, stack, target);
+    if (wait->usage.sleeps && !announced && !was_frozen(collector, begin, end))
+        push_wait(queue, begin,
+                  (struct lp_queued_wait){wait->call, stack, wait->is_input, (char *)target});
     track->call_stamp = 0;
     lp_queue_push(queue, (struct lp_item){end, .kind = LP_ITEM_WAIT_END, .stack = stack});
     if (track->source == LP_FROM_PERF) return;
@@ -57,13 +73,15 @@ static void announce(struct lp_collector *collector, struct lp_track *track, uin
     struct lp_queue *queue = &track->queues[LP_QUEUE_THREAD];
     uint32_t call = slot->call;
     char target[LP_MAX_TARGET];
-    if (call >= LP_CALL_COUNT) return;
-    name_subject(collector, track, lp_calls[call].subject, slot->call_subject, target);
+    uint64_t subject = slot->call_subject;
+    if (call >= LP_CALL_COUNT || was_frozen(collector, begin, collector->now)) return;
+    name_subject(collector, track, lp_calls[call].subject, subject, target);
     uint32_t stack = lp_outside_stack(collector, track);
     if (slot->call_stamp != stamp) return; /* it ended meanwhile, and its record will come */
     track->call_stamp = stamp;
     track->call_position = queue->tail;
-    push_wait(queue, begin, call, stack, target);
+    push_wait(queue, begin,
+              (struct lp_queued_wait){call, stack, lp_is_input(call, subject), target});
     if (track->source != LP_FROM_PERF) lp_ledger_activity(&track->ledger, begin);
 }
 
@@ -71,6 +89,25 @@ static void announce(struct lp_collector *collector, struct lp_track *track, uin
 static bool is_stopped(const struct lp_track *track) {
     struct lp_task_status status;
     return lp_task_status(track->pid, track->tid, &status) && lp_task_is_stopped(&status);
+}
+
+/* A thread runs for a moment in order to stop, and again to go on. So once for each sleep is
+ * enough, and /proc tells of a new one by the thread's count of slices. */
+static void check_for_stop(const struct lp_collector *collector, struct lp_track *track) {
+    uint64_t sleep = track->cpu_since + (track->source == LP_FROM_PERF ? 0 : track->ledger.slices);
+    if (track->cpu != LP_CPU_ASLEEP) track->is_stopped = false;
+    if (track->cpu != LP_CPU_ASLEEP || track->source == LP_FROM_ITSELF ||
+        track->stop_check == sleep || track->cpu_since + STOP_CHECK_AFTER > collector->now)
+        return;
+    bool is_new = track->cpu_since >= collector->merged;
+    bool was_stopped = track->is_stopped;
+    track->stop_check = sleep;
+    track->is_stopped = is_stopped(track);
+    if (track->is_stopped || was_stopped)
+        lp_queue_push(&track->queues[LP_QUEUE_KERNEL],
+                      (struct lp_item){is_new ? track->cpu_since : collector->now,
+                                       .kind = LP_ITEM_CPU,
+                                       .small = track->is_stopped ? LP_CPU_STOPPED : LP_CPU_ASLEEP});
 }
 
 static void examine_sleep(struct lp_collector *collector, struct lp_track *track) {
@@ -84,12 +121,14 @@ static void examine_sleep(struct lp_collector *collector, struct lp_track *track
     name_subject(collector, track, lp_calls[call].subject, subject, target);
     uint32_t stack = lp_outside_stack(collector, track);
     if ((!call && !stack) || (track->stream.slot && track->stream.slot->call_stamp)) return;
-    push_wait(&track->queues[LP_QUEUE_KERNEL], track->cpu_since, call, stack, target);
+    push_wait(&track->queues[LP_QUEUE_KERNEL], track->cpu_since,
+              (struct lp_queued_wait){call, stack, lp_is_input(call, subject), target});
     track->in_unwrapped_call = true;
 }
 
 void lp_waits_observe(struct lp_collector *collector, struct lp_track *track) {
     uint64_t call_stamp = track->stream.slot ? track->seen_call_stamp : 0;
+    check_for_stop(collector, track);
     if (track->call_stamp && track->call_stamp != call_stamp) { /* it never blocked, or returned */
         lp_queue_push(
             &track->queues[LP_QUEUE_THREAD],

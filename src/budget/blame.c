@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "src/budget/match.h"
+#include "src/report/wording.h"
 
 #define FRAMES 4
 
@@ -27,14 +28,31 @@ char *lp_blame_stall(struct lp_gauge *gauge, const struct lp_finding *stall) {
 }
 
 static char *blame_leak(struct lp_gauge *gauge, uint32_t stack) {
-    bool is_confirmed = false;
-    LP_EACH (finding, gauge->report.findings.list)
-        is_confirmed |= finding->stack == stack && finding->confirmed;
-    return placed(
-        gauge, "Most never woke at", stack,
-        is_confirmed
-            ? ""
-            : " (unconfirmed: if they only await Lua's collector, a longer run shows that)");
+    const struct lp_finding *leak = gauge->report.findings.list.items;
+    while (leak->kind != LP_FOUND_LEAK || leak->stack != stack) leak++;
+    char *cause = lp_finding_cause(&gauge->report.lens, leak), *after = lp_format(" (%s)", cause);
+    char *text = placed(gauge, leak->woken ? "Most never ended, at" : "Most never woke at", stack, after);
+    free(after);
+    free(cause);
+    return text;
+}
+
+static char *blame_start_up(struct lp_report *report) {
+    const struct lp_start_up *start_up = lp_longest_start_up(&report->stalls);
+    char *parts = lp_parts_text(&report->lens, &start_up->parts, start_up->duration_ns);
+    char *text = lp_format("It was mostly %s", parts);
+    free(parts);
+    return text;
+}
+
+/* The stall that lies within the worst frame, if there is one. */
+static char *blame_frame(struct lp_gauge *gauge) {
+    const struct lp_latency *frames = lp_report_frames(&gauge->report);
+    uint64_t begin = frames->worst_end - LP_MIN(frames->max_ns, frames->worst_end);
+    LP_EACH (stall, gauge->lesser.list)
+        if (lp_is_stall(stall) && stall->end > begin && stall->begin < frames->worst_end)
+            return lp_blame_stall(gauge, stall);
+    return lp_format("The worst frame began at %s", lp_show_time(begin).text);
 }
 
 static char *blame_failures(const struct lp_report *report) {
@@ -53,7 +71,10 @@ static char *blame_failures(const struct lp_report *report) {
 char *lp_blame_amount(struct lp_gauge *gauge, const struct lp_reading *reading,
                       enum lp_quantity quantity) {
     if (quantity == LP_FAILURES) return blame_failures(&gauge->report);
-    if (quantity == LP_LEAKED) return blame_leak(gauge, reading->heaviest[quantity]);
+    if (quantity == LP_START_UP_TIME) return blame_start_up(&gauge->report);
+    if (quantity == LP_FRAME_TIME) return blame_frame(gauge);
+    if (quantity == LP_LEAKED && reading->heaviest[quantity])
+        return blame_leak(gauge, reading->heaviest[quantity]);
     return placed(gauge, "The largest part is at", reading->heaviest[quantity], "");
 }
 

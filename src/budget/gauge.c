@@ -199,7 +199,7 @@ static bool is_sought(const struct search *search, const struct lp_cost *cost) {
 }
 
 static void add_costs(struct search *search, bool takes_all) {
-    const struct lp_loops *loops = &search->gauge->report.stalls.loops;
+    const struct lp_sites *sites = &search->gauge->report.stalls.sites;
     LP_EACH (cost, search->gauge->costs) {
         if (search->of_coroutines && !cost->in_coroutine) continue;
         if (!takes_all && !is_sought(search, cost)) continue;
@@ -209,7 +209,7 @@ static void add_costs(struct search *search, bool takes_all) {
         add(search, LP_CPU_TIME, cost->stack, cost->cpu_ns);
         add(search, LP_BLOCKED_TIME, cost->stack, cost->asleep_ns);
         add(search, LP_RESUMES, cost->stack, cost->resumes);
-        search->reading.has_idled |= cost->wait_site && lp_map_get(&loops->sites, cost->wait_site);
+        search->reading.has_idled |= lp_site_is_idle(sites, cost->wait_site);
     }
 }
 
@@ -233,6 +233,9 @@ static void add_findings(struct search *search) {
     const struct lp_finding *stall = lp_longest_stall(&report->findings, false);
     if (!stall) stall = lp_longest_stall(&search->gauge->lesser, false);
     if (stall) add(search, LP_STALL_TIME, stall->stack, stall->tally.max_ns);
+    const struct lp_start_up *start_up = lp_longest_start_up(&report->stalls);
+    if (start_up) add(search, LP_START_UP_TIME, 0, start_up->duration_ns);
+    add(search, LP_FRAME_TIME, 0, lp_report_frames(report)->max_ns);
     LP_EACH (finding, report->findings.list)
         if (lp_gauge_counts_leak(search->gauge, finding))
             add(search, LP_LEAKED, finding->stack, finding->tally.count);
@@ -267,8 +270,7 @@ uint32_t lp_gauge_unnamed(const struct lp_gauge *gauge, uint32_t task) {
 const struct lp_finding *lp_longest_stall(const struct lp_findings *findings, bool only_blocked) {
     const struct lp_finding *longest = NULL;
     LP_EACH (finding, findings->list)
-        if ((finding->kind == LP_FOUND_BLOCKED ||
-             (finding->kind == LP_FOUND_HOG && !only_blocked)) &&
+        if (lp_is_stall(finding) && (finding->kind == LP_FOUND_BLOCKED || !only_blocked) &&
             (!longest || finding->tally.max_ns > longest->tally.max_ns))
             longest = finding;
     return longest;
@@ -276,7 +278,7 @@ const struct lp_finding *lp_longest_stall(const struct lp_findings *findings, bo
 
 bool lp_gauge_counts_leak(const struct lp_gauge *gauge, const struct lp_finding *finding) {
     return finding->kind == LP_FOUND_LEAK &&
-           (finding->confirmed || !lp_map_get(&gauge->collected, finding->stack));
+           (finding->is_held || !lp_map_get(&gauge->collected, finding->stack));
 }
 
 bool lp_gauge_has_samples(const struct lp_gauge *gauge) {

@@ -38,6 +38,14 @@ static bool is_cpu(enum lp_quantity quantity) {
     return quantity == LP_CPU_TIME || quantity == LP_CPU_PERCENT;
 }
 
+static bool needs_loop(enum lp_quantity quantity) {
+    return quantity == LP_START_UP_TIME || quantity == LP_FRAME_TIME;
+}
+
+static bool grows_by_counting(enum lp_quantity quantity) {
+    return quantity == LP_CPU_TIME || quantity == LP_STALL_TIME || needs_loop(quantity);
+}
+
 static bool lacks_samples(const struct lp_gauge *gauge, const struct lp_reading *reading,
                           enum lp_quantity quantity) {
     return is_cpu(quantity) && reading->is_sampled && !lp_gauge_has_samples(gauge);
@@ -52,6 +60,7 @@ static struct ruling rule(const struct lp_gauge *gauge, const struct lp_entry *e
     bool is_over = ruling.amount > entry->most[quantity];
     if (quantity == LP_INSTRUCTIONS && (!run->counts_instructions || run->miscount)) return ruling;
     if (lacks_samples(gauge, reading, quantity)) return ruling;
+    if (needs_loop(quantity) && ruling.amount == 0) return ruling;
     if (quantity == LP_STALL_TIME && is_over) {
         ruling.stall = lp_longest_stall(&gauge->report.findings, run->counts_instructions);
         if (!ruling.stall)
@@ -62,7 +71,7 @@ static struct ruling rule(const struct lp_gauge *gauge, const struct lp_entry *e
     }
     ruling.is_inflated = run->counts_instructions &&
                          (quantity == LP_CPU_PERCENT ||
-                          (is_over && (quantity == LP_CPU_TIME || quantity == LP_STALL_TIME)));
+                          (is_over && grows_by_counting(quantity)));
     if (!ruling.is_inflated) ruling.verdict = is_over ? LP_FAILED_GATE : LP_PASSED;
     return ruling;
 }
@@ -81,6 +90,10 @@ static char *why_open(const struct lp_gauge *gauge, enum lp_quantity quantity,
                       struct ruling ruling) {
     if (quantity == LP_INSTRUCTIONS) return lp_uncounted(&gauge->report.model.run);
     if (ruling.is_inflated) return lp_copy(INFLATED);
+    if (quantity == LP_START_UP_TIME)
+        return lp_copy("The recording does not show a program that starts and then runs a loop.");
+    if (quantity == LP_FRAME_TIME)
+        return lp_copy("The program did not pace itself in frames, nor call luaprof.frame().");
     return lp_copy(
         gauge->report.model.run.rate
             ? "Most of the CPU time has no samples, which this limit needs; see 'luaprof doctor'."
@@ -91,14 +104,12 @@ static char *why_open(const struct lp_gauge *gauge, enum lp_quantity quantity,
 static void qualify(struct lp_outcome *outcome, const struct lp_gauge *gauge,
                     const struct lp_reading *reading, enum lp_quantity quantity) {
     const struct lp_report *report = &gauge->report;
-    if (report->model.run.counts_instructions &&
-        (quantity == LP_CPU_TIME || quantity == LP_STALL_TIME))
+    if (report->model.run.counts_instructions && grows_by_counting(quantity))
         lp_outcome_note(
             outcome,
             "Counting instructions slowed the program: its own times are shorter than these.");
-    if (quantity == LP_STALL_TIME && !lp_gauge_has_samples(gauge))
-        lp_outcome_note(outcome,
-                        "Without samples, max_stall misses a hog that runs outside any coroutine.");
+    if (quantity == LP_STALL_TIME && !lp_stalls_were_judged(&report->stalls))
+        lp_outcome_note(outcome, "The program had no loop or tasks, so max_stall judged nothing.");
     if (is_cpu(quantity) && reading->is_sampled && report->functions.samples < FEW_SAMPLES)
         lp_outcome_note(
             outcome,
@@ -123,8 +134,10 @@ static char *subject_of(const struct lp_entry *entry) {
 static char *measured(const struct lp_gauge *gauge, enum lp_quantity quantity,
                       struct ruling ruling) {
     if (ruling.verdict == LP_NO_VERDICT) return lp_copy("-");
+    if (quantity == LP_STALL_TIME && !lp_stalls_were_judged(&gauge->report.stalls))
+        return lp_copy("no loop");
     if (quantity == LP_STALL_TIME && ruling.amount == 0)
-        return lp_format("under %s", lp_show_time(gauge->lesser_stalls.threshold).text);
+        return lp_format("under %s", lp_show_time(gauge->lesser_stalls.rules.threshold).text);
     return lp_copy(lp_show_quantity(quantity, ruling.amount).text);
 }
 

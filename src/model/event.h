@@ -44,7 +44,8 @@ enum lp_field {
     X(THREAD_END, LP_THREAD)                                                                       \
     /* value: enum lp_cpu */                                                                       \
     X(CPU, LP_THREAD | LP_VALUE)                                                                   \
-    /* value: enum lp_call_kind; text: the call, a newline, and its file, pipe or peer */          \
+    /* value: enum lp_call_kind, perhaps with LP_WAIT_ON_INPUT; */ \
+    /* text: the call, a newline, and its file, pipe or peer */          \
     X(WAIT, LP_THREAD | LP_STACK | LP_VALUE | LP_TEXT)                                             \
     /* stack: the wait's, if it was unknown at its start */                                        \
     X(WAIT_END, LP_THREAD | LP_STACK)                                                              \
@@ -66,7 +67,8 @@ enum lp_field {
     /* a suspended coroutine has outlived two collections, so the program holds on to it */        \
     X(HELD, LP_COROUTINE)                                                                          \
     /* in a snapshot: the thread has an event loop, run by the coroutine if any; */                \
-    /* stack: its wait's; value: enum lp_loop_flag; extra: that wait's lp_site_key */              \
+    /* stack: its wait's; value: enum lp_loop_flag, and from bit 8 that wait's level plus 1; */ \
+    /* extra: its lp_site_key */              \
     X(LOOP, LP_THREAD | LP_COROUTINE | LP_STACK | LP_VALUE | LP_EXTRA)                             \
     /* value: stalls longer than this were looked for while recording */                           \
     X(STALL_LIMIT, LP_VALUE)                                                                       \
@@ -89,7 +91,16 @@ enum lp_field {
     /* stack: its body, under the name that the program has given it; 0 for its own again */       \
     X(COROUTINE_NAME, LP_COROUTINE | LP_STACK)                                                     \
     /* text: which Lua ran unrecorded, and why */                                                  \
-    X(BLIND_SPOT, LP_TEXT)
+    X(BLIND_SPOT, LP_TEXT) \
+    /* value: how many calls from C into Lua are now open; stack: the callee of one that ended */ \
+    X(DEPTH, LP_THREAD | LP_STACK | LP_VALUE) \
+    /* a wait that did not sleep; value: enum lp_call_kind; */ \
+    /* text: the call, or empty if its stack was not read */ \
+    X(POLL, LP_THREAD | LP_STACK | LP_VALUE | LP_TEXT) \
+    /* a call that `require` made has returned; value: its length; text: the module */ \
+    X(MODULE, LP_THREAD | LP_VALUE | LP_TEXT) \
+    /* the thread began before the recording, or the segment, did */ \
+    X(UNDER_WAY, LP_THREAD)
 
 enum lp_event_kind {
     LP_EVENT_NONE,
@@ -100,15 +111,23 @@ enum lp_event_kind {
 enum lp_scheduler { LP_SCHEDULER_PROC, LP_SCHEDULER_PERF };
 
 /* What the kernel says of a thread. */
-enum lp_cpu { LP_CPU_RUNNING, LP_CPU_PREEMPTED, LP_CPU_ASLEEP, LP_CPU_UNKNOWN };
+enum lp_cpu {
+    LP_CPU_RUNNING,
+    LP_CPU_PREEMPTED,
+    LP_CPU_ASLEEP,
+    LP_CPU_UNKNOWN,
+    LP_CPU_STOPPED /* by a signal or a debugger */
+};
+
+#define LP_WAIT_ON_INPUT 0x100 /* for standard input, and for nothing else */
 
 enum lp_sample_flag {
     LP_SAMPLE_ESTIMATED = 1, /* the innermost frame is */
     LP_SAMPLE_TORN = 2,      /* the stack changed under every read, so there is none */
-    LP_SAMPLE_NEW_TURN = 4,  /* since the last sample the host or its loop has had control */
+    LP_SAMPLE_NEW_TURN = 4,  /* a turn of the loop may have ended, unrecorded, since the last */
 };
 
-enum lp_loop_flag { LP_LOOP_USES_EPOLL = 1, LP_LOOP_IN_COROUTINE = 2 };
+enum lp_loop_flag { LP_LOOP_POLLS = 1, LP_LOOP_IN_COROUTINE = 2, LP_LOOP_IS_PACED = 4 };
 
 enum lp_fate {
     LP_FATE_FINISHED, /* it returned, or was closed */

@@ -14,6 +14,8 @@
 /* A Lua may be told of this long before the first thread of its process. */
 #define THREAD_FOLLOWS UINT64_C(1000000000)
 
+#define MAX_CALLS 1000 /* Lua allows 200 */
+
 void lp_model_init(struct lp_model *model, struct lp_window window) {
     *model = (struct lp_model){.window = window};
     lp_names_init(&model->names);
@@ -49,7 +51,7 @@ static inline struct lp_coroutine *coroutine_at(const struct lp_model *model, ui
 
 static inline struct lp_span thread_span(const struct lp_model *model,
                                          const struct lp_thread *thread, uint64_t since) {
-    bool waits = thread->wait.call && lp_state_is_asleep(thread->state);
+    bool waits = thread->wait.call && thread->cpu == LP_CPU_ASLEEP && lp_state_is_asleep(thread->state);
     return (struct lp_span){LP_MAX(since, model->window.begin), model->now, thread->state,
                             waits ? thread->wait.stack : 0, waits ? &thread->wait : NULL};
 }
@@ -94,16 +96,25 @@ static void close_thread_span(struct lp_model *model, struct lp_thread *thread) 
 
 static enum lp_state state_of(const struct lp_thread *thread) {
     if (thread->in_gap || thread->cpu == LP_CPU_UNKNOWN) return LP_UNKNOWN;
+    if (thread->cpu == LP_CPU_STOPPED) return LP_BLOCKED;
     if (thread->cpu != LP_CPU_ASLEEP)
         return thread->cpu == LP_CPU_RUNNING ? LP_ON_CPU : LP_RUNNABLE;
     return lp_state_of_call(thread->wait.kind);
 }
 
-static void update_state(struct lp_model *model, struct lp_thread *thread) {
-    enum lp_state state = state_of(thread);
-    if (state == thread->state) return;
-    close_thread_span(model, thread);
+/* A stop looks like other sleeps, but is no part of a wait. */
+static void update_state(struct lp_model *model, struct lp_thread *thread, enum lp_cpu cpu) {
+    struct lp_thread changed = {.cpu = cpu, .in_gap = thread->in_gap, .wait = thread->wait};
+    enum lp_state state = state_of(&changed);
+    if (state != thread->state || (cpu == LP_CPU_STOPPED) != (thread->cpu == LP_CPU_STOPPED))
+        close_thread_span(model, thread);
+    thread->cpu = cpu;
     thread->state = state;
+}
+
+static enum lp_call_kind kind_of(const struct lp_event *event) {
+    uint64_t kind = event->value & ~(uint64_t)LP_WAIT_ON_INPUT;
+    return kind < LP_KIND_COUNT ? kind : LP_KIND_OTHER;
 }
 
 static void end_wait(struct lp_model *model, struct lp_thread *thread) {
@@ -121,8 +132,8 @@ static void begin_wait(struct lp_model *model, struct lp_thread *thread,
     if (lp_state_is_asleep(thread->state)) close_thread_span(model, thread);
     char *call = lp_copy(event->text), *target = strchrnul(call, '\n');
     if (*target) *target++ = '\0';
-    enum lp_call_kind kind = event->value < LP_KIND_COUNT ? event->value : LP_KIND_OTHER;
-    thread->wait = (struct lp_wait){call, target, kind, event->stack, model->now, 0};
+    thread->wait = (struct lp_wait){call, target, kind_of(event), event->value & LP_WAIT_ON_INPUT,
+                                    event->stack, model->now};
     thread->state = state_of(thread);
 }
 
@@ -145,6 +156,7 @@ LP_INLINE void leave_thread(struct lp_model *model, struct lp_coroutine *corouti
     uint64_t slice = lp_model_since(model, coroutine->slice_begin);
     coroutine->longest_slice = LP_MAX(coroutine->longest_slice, slice);
     coroutine->thread = coroutine->resumer = 0;
+    thread->resumes--;
 }
 
 /* Closes the coroutine's span, and whatever it was doing on a thread. */
@@ -174,6 +186,7 @@ LP_INLINE void enter(struct lp_model *model, struct lp_thread *thread,
     coroutine->slice_begin = model->now;
     coroutine->resumes += is_resume && model->now >= model->window.begin;
     thread->top = coroutine->handle;
+    thread->resumes++;
 }
 
 static void lose(struct lp_model *model, struct lp_coroutine *coroutine) {
@@ -277,9 +290,20 @@ static void apply_to_thread(struct lp_model *model, struct lp_thread *thread,
         break;
     case LP_EVENT_THREAD_END: end_thread(model, thread); break;
     case LP_EVENT_CPU:
-        thread->cpu = LP_MIN(event->value, LP_CPU_UNKNOWN);
-        update_state(model, thread);
+        update_state(model, thread, event->value <= LP_CPU_STOPPED ? event->value : LP_CPU_UNKNOWN);
         break;
+    case LP_EVENT_DEPTH:
+        end_wait(model, thread);
+        LP_NOTIFY(model, depth, thread, (uint32_t)LP_MIN(event->value, MAX_CALLS), event->stack);
+        thread->calls = (uint32_t)LP_MIN(event->value, MAX_CALLS);
+        break;
+    case LP_EVENT_POLL:
+        LP_NOTIFY(model, poll, thread,
+                  &(struct lp_wait){(char *)event->text, "", kind_of(event), false, event->stack,
+                                    model->now});
+        break;
+    case LP_EVENT_MODULE: LP_NOTIFY(model, module, thread, event->text, event->value); break;
+    case LP_EVENT_UNDER_WAY: thread->is_under_way = true; break;
     case LP_EVENT_WAIT: begin_wait(model, thread, event); break;
     case LP_EVENT_WAIT_END:
         if (event->stack) thread->wait.stack = event->stack;
@@ -297,7 +321,7 @@ static void apply_to_thread(struct lp_model *model, struct lp_thread *thread,
     case LP_EVENT_GAP:
         if (event->value) lose_coroutines(model, thread);
         thread->in_gap = event->value;
-        update_state(model, thread);
+        update_state(model, thread, thread->cpu);
         if (event->value) cut_zones(model, thread);
         break;
     default: break;
@@ -430,7 +454,7 @@ void lp_model_apply_other(struct lp_model *model, const struct lp_event *event) 
     case LP_EVENT_STALL_LIMIT: recall(model, event); break;
     case LP_EVENT_THREAD: add_thread(model, event); break;
     default:
-        if (event->kind >= LP_EVENT_ZONE)
+        if (event->kind >= LP_EVENT_ZONE && event->kind <= LP_EVENT_COROUTINE_NAME)
             apply_mark(model, thread, coroutine, event);
         else if (thread)
             apply_to_thread(model, thread, event);

@@ -22,6 +22,7 @@ struct lp_wait {
     char *call;         /* NULL outside a wait */
     const char *target; /* its file, pipe or peer; may be empty */
     enum lp_call_kind kind;
+    bool is_input; /* see LP_WAIT_ON_INPUT */
     uint32_t stack;
     uint64_t begin;
     uint64_t asleep_ns; /* within the window */
@@ -41,9 +42,10 @@ struct lp_thread {
     int32_t pid, tid;
     uint32_t top;  /* the coroutine that is running */
     uint32_t zone; /* the innermost that is open outside coroutines */
+    uint32_t calls, resumes; /* that are open: from C into Lua, and of coroutines */
     enum lp_cpu cpu;
     enum lp_state state;
-    bool in_gap;
+    bool in_gap, is_under_way; /* see LP_EVENT_UNDER_WAY */
     struct lp_wait wait;
     char name[32];
 };
@@ -146,6 +148,12 @@ struct lp_observer {
     void (*coroutine_instructions)(struct lp_observer *, const struct lp_coroutine *,
                                    uint64_t count);
     void (*wait_end)(struct lp_observer *, const struct lp_thread *);
+    /* Before the thread's `calls` become `depth`. */
+    void (*depth)(struct lp_observer *, const struct lp_thread *, uint32_t depth, uint32_t callee);
+    /* A wait that did not sleep. Its call is empty if its stack was not read. */
+    void (*poll)(struct lp_observer *, const struct lp_thread *, const struct lp_wait *);
+    void (*module)(struct lp_observer *, const struct lp_thread *, const char *name,
+                   uint64_t length);
     void (*thread_end)(struct lp_observer *, const struct lp_thread *);
     void (*coroutine_end)(struct lp_observer *, const struct lp_coroutine *, enum lp_fate);
     void (*finish)(struct lp_observer *);

@@ -69,13 +69,16 @@ static void put_thread(const struct lp_model *model, const struct lp_thread *thr
     put(model, sink, (struct lp_event){0, LP_EVENT_THREAD_NAME, handle, .text = thread->name});
     if (thread->in_gap) put(model, sink, (struct lp_event){0, LP_EVENT_GAP, handle, .value = 1});
     put(model, sink, (struct lp_event){0, LP_EVENT_CPU, handle, .value = thread->cpu});
+    if (model->now) put(model, sink, (struct lp_event){0, LP_EVENT_UNDER_WAY, handle});
+    if (thread->calls)
+        put(model, sink, (struct lp_event){0, LP_EVENT_DEPTH, handle, .value = thread->calls});
     put_running(model, thread, sink);
     put_zones(model, sink, thread->zone, (struct lp_event){.thread = handle});
     if (!thread->wait.call) return;
     char *text = lp_format("%s\n%s", thread->wait.call, thread->wait.target);
     put(model, sink,
         (struct lp_event){0, LP_EVENT_WAIT, handle, .stack = thread->wait.stack,
-                          .value = thread->wait.kind, .text = text});
+                          .value = thread->wait.kind | (thread->wait.is_input ? LP_WAIT_ON_INPUT : 0), .text = text});
     free(text);
 }
 

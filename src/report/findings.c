@@ -4,23 +4,60 @@
 
 /* To rank leaks among stalls, a leaked coroutine counts as this many nanoseconds of stall. */
 #define LEAK_WEIGHT 250000
-#define UNCONFIRMED_WEIGHT 50000
+#define UNHELD_WEIGHT 50000
 
 const char *lp_finding_kind_name(enum lp_finding_kind kind) {
     return kind == LP_FOUND_BLOCKED ? "blocked" : kind == LP_FOUND_HOG ? "hog" : "leak";
 }
 
-void lp_finding_free(const struct lp_finding *finding) {
+const char *lp_part_kind_name(enum lp_part_kind kind) {
+    return kind == LP_PART_CPU ? "cpu" : kind == LP_PART_WAIT ? "wait" : "runnable";
+}
+
+static int largest_first(const void *a, const void *b) {
+    return LP_DESCENDING(((const struct lp_part *)a)->total_ns,
+                         ((const struct lp_part *)b)->total_ns);
+}
+
+void lp_parts_sort(struct lp_parts *parts) {
+    LP_SORT(*parts, largest_first);
+}
+
+void lp_parts_free(struct lp_parts *parts) {
+    LP_EACH (part, *parts) {
+        free(part->call);
+        free(part->target);
+    }
+    free(parts->items);
+    *parts = (struct lp_parts){0};
+}
+
+static char *copy_if_any(const char *text) {
+    return text ? lp_copy(text) : NULL;
+}
+
+struct lp_finding lp_finding_copy(const struct lp_finding *finding) {
+    struct lp_finding copy = *finding;
+    copy.call = copy_if_any(finding->call);
+    copy.target = copy_if_any(finding->target);
+    copy.parts = (struct lp_parts){0};
+    LP_EACH (part, finding->parts) {
+        struct lp_part *own = LP_APPEND(copy.parts);
+        *own = *part;
+        own->call = copy_if_any(part->call);
+        own->target = copy_if_any(part->target);
+    }
+    return copy;
+}
+
+void lp_finding_free(struct lp_finding *finding) {
     free(finding->call);
     free(finding->target);
+    lp_parts_free(&finding->parts);
 }
 
 static uint64_t key_of(const struct lp_finding *finding) {
-    return lp_mix(lp_mix(finding->kind, 0), finding->key);
-}
-
-bool lp_findings_have(const struct lp_findings *findings, const struct lp_finding *cases) {
-    return lp_map_get(&findings->index, key_of(cases)) != 0;
+    return lp_mix(lp_mix(finding->kind, finding->share > 0), finding->key);
 }
 
 void lp_findings_add(struct lp_findings *findings, struct lp_finding cases) {
@@ -38,14 +75,21 @@ void lp_findings_add(struct lp_findings *findings, struct lp_finding cases) {
     }
     known->tally.count += lesser.tally.count;
     known->tally.total_ns += lesser.tally.total_ns;
-    known->confirmed |= lesser.confirmed;
+    known->is_held |= lesser.is_held;
+    known->may_time_out |= lesser.may_time_out;
+    known->confirmed = known->is_held && !known->may_time_out;
     known->per_second += lesser.per_second;
+    known->share = LP_MAX(known->share, lesser.share);
+    known->woken += lesser.woken;
+    known->started += lesser.started;
+    known->ended += lesser.ended;
+    known->span_ns = LP_MAX(known->span_ns, lesser.span_ns);
     lp_finding_free(&lesser);
 }
 
 static uint64_t weight(const struct lp_finding *finding) {
     if (finding->kind != LP_FOUND_LEAK) return finding->tally.total_ns;
-    return finding->tally.count * (finding->confirmed ? LEAK_WEIGHT : UNCONFIRMED_WEIGHT);
+    return finding->tally.count * (finding->is_held ? LEAK_WEIGHT : UNHELD_WEIGHT);
 }
 
 static int worst_first(const void *a, const void *b) {

@@ -7,6 +7,30 @@
 
 enum lp_finding_kind { LP_FOUND_BLOCKED, LP_FOUND_HOG, LP_FOUND_LEAK };
 
+enum lp_part_kind { LP_PART_CPU, LP_PART_WAIT, LP_PART_RUNNABLE };
+
+/* Some of the time of a stall, or of start-up. */
+struct lp_part {
+    enum lp_part_kind kind;
+    uint32_t stack;
+    uint64_t total_ns;
+    uint64_t count;      /* of waits */
+    char *call, *target; /* NULL unless it is a wait */
+    bool estimated;      /* the innermost frame is */
+};
+
+struct lp_parts {
+    struct lp_part *items;
+    size_t count, capacity;
+};
+
+const char *lp_part_kind_name(enum lp_part_kind kind);
+
+/* The largest first. */
+void lp_parts_sort(struct lp_parts *parts);
+
+void lp_parts_free(struct lp_parts *parts);
+
 struct lp_finding {
     enum lp_finding_kind kind;
     uint64_t key;          /* cases of one kind with one key are one finding */
@@ -16,13 +40,28 @@ struct lp_finding {
     uint64_t begin, end;
     char *call, *target; /* NULL unless it is blocked */
     bool estimated;      /* the innermost frame is */
+    struct lp_parts parts;
+    bool is_ongoing; /* it had not ended when the recording did */
+    /* Of waits that are each too short to be a stall, the part of their loop's time; else 0. */
+    double share;
     /* Of a leak: */
-    bool confirmed;
+    bool is_held;      /* the program is known to keep them */
+    bool may_time_out; /* a long timeout would look the same */
+    bool confirmed;    /* the first holds, and the second does not */
+    uint64_t woken;    /* how many of them have been resumed at this stack */
+    uint64_t started, ended, span_ns; /* of all with their body, and in what time */
     double per_second;
 };
 
-/* Frees its texts. */
-void lp_finding_free(const struct lp_finding *finding);
+static inline bool lp_is_stall(const struct lp_finding *finding) {
+    return finding->kind != LP_FOUND_LEAK && !(finding->share > 0);
+}
+
+/* With texts and parts of its own. */
+struct lp_finding lp_finding_copy(const struct lp_finding *finding);
+
+/* Frees its texts and parts. */
+void lp_finding_free(struct lp_finding *finding);
 
 /* Start it zeroed. */
 struct lp_findings {
@@ -32,9 +71,6 @@ struct lp_findings {
 
 /* Adds cases, and takes over their texts. */
 void lp_findings_add(struct lp_findings *findings, struct lp_finding cases);
-
-/* Whether these cases would join a finding that is there. */
-bool lp_findings_have(const struct lp_findings *findings, const struct lp_finding *cases);
 
 /* Worst first. Nothing may be added afterwards. */
 void lp_findings_sort(struct lp_findings *findings);

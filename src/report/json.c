@@ -63,15 +63,43 @@ static void add_samples(cJSON *head, const struct lp_report *report) {
     lp_json_integer(samples, "torn", report->functions.torn);
 }
 
-static void add_frames(cJSON *head, const struct lp_frame_times *times) {
+static void add_frames(cJSON *head, const struct lp_latency *times) {
     cJSON *frames = lp_json_add(head, "frames", object());
     lp_json_integer(frames, "count", times->count);
-    lp_json_integer(frames, "p50_ns", lp_frame_percentile(times, 50));
-    lp_json_integer(frames, "p90_ns", lp_frame_percentile(times, 90));
-    lp_json_integer(frames, "p99_ns", lp_frame_percentile(times, 99));
+    lp_json_integer(frames, "p50_ns", lp_percentile(times, 50));
+    lp_json_integer(frames, "p90_ns", lp_percentile(times, 90));
+    lp_json_integer(frames, "p99_ns", lp_percentile(times, 99));
     lp_json_integer(frames, "max_ns", times->max_ns);
     lp_json_integer(frames, "total_ns", times->total_ns);
     lp_json_integer(frames, "worst_end_ns", times->worst_end);
+}
+
+static void add_stack(cJSON *item, const struct lp_names *names, uint32_t stack, bool estimated) {
+    cJSON *frames = lp_json_add(item, "stack", lp_stack_json(names, stack));
+    if (estimated && frames->child) lp_json_add(frames->child, "estimated", cJSON_CreateTrue());
+}
+
+static void add_parts(cJSON *owner, const struct lp_names *names, const struct lp_parts *parts) {
+    cJSON *list = lp_json_add(owner, "parts", cJSON_CreateArray());
+    LP_EACH (part, *parts) {
+        cJSON *item = lp_json_add(list, NULL, object());
+        lp_json_text(item, "kind", lp_part_kind_name(part->kind));
+        add_stack(item, names, part->stack, part->estimated);
+        lp_json_integer(item, "total_ns", part->total_ns);
+        lp_json_text(item, "call", part->call ? part->call : "");
+        if (part->kind != LP_PART_WAIT) continue;
+        lp_json_text(item, "target", part->target);
+        lp_json_integer(item, "count", part->count);
+    }
+}
+
+static void add_start_up(cJSON *head, const struct lp_report *report) {
+    static const struct lp_start_up unseen;
+    const struct lp_start_up *start_up = lp_longest_start_up(&report->stalls);
+    cJSON *item = lp_json_add(head, "startup", object());
+    if (!start_up) start_up = &unseen;
+    lp_json_integer(item, "duration_ns", start_up->duration_ns);
+    add_parts(item, &report->model.names, &start_up->parts);
 }
 
 static void write_run(const struct lp_report *report, FILE *out) {
@@ -93,8 +121,10 @@ static void write_run(const struct lp_report *report, FILE *out) {
     lp_json_integer(head, "lost_events", run->lost);
     lp_json_integer(head, "late_events", run->late);
     lp_json_text(head, "scheduler", run->scheduler == LP_SCHEDULER_PERF ? "perf" : "proc");
+    lp_json_add(head, "stalls_judged", cJSON_CreateBool(lp_stalls_were_judged(&report->stalls)));
     add_samples(head, report);
-    add_frames(head, &report->marks.frames);
+    add_frames(head, lp_report_frames(report));
+    add_start_up(head, report);
     if (run->counts_instructions) {
         lp_json_integer(head, "instructions", report->functions.instructions);
         lp_json_add(head, "instructions_exact", cJSON_CreateBool(!run->miscount && !run->lost));
@@ -202,10 +232,7 @@ static void write_findings(const struct lp_report *report, struct list *list) {
     LP_EACH (finding, report->findings.list) {
         cJSON *item = object();
         lp_json_text(item, "kind", lp_finding_kind_name(finding->kind));
-        cJSON *stack =
-            lp_json_add(item, "stack", lp_stack_json(&report->model.names, finding->stack));
-        if (finding->estimated && stack->child)
-            lp_json_add(stack->child, "estimated", cJSON_CreateTrue());
+        add_stack(item, &report->model.names, finding->stack, finding->estimated);
         add_tally(item, finding->tally);
         lp_json_integer(item, "begin_ns", finding->begin);
         lp_json_integer(item, "end_ns", finding->end);
@@ -214,7 +241,40 @@ static void write_findings(const struct lp_report *report, struct list *list) {
         if (finding->kind == LP_FOUND_LEAK) {
             lp_json_add(item, "confirmed", cJSON_CreateBool(finding->confirmed));
             lp_json_add(item, "per_second", cJSON_CreateNumber(finding->per_second));
+            lp_json_integer(item, "started", finding->started);
+            lp_json_integer(item, "ended", finding->ended);
+        } else if (lp_is_stall(finding)) {
+            lp_json_add(item, "ongoing", cJSON_CreateBool(finding->is_ongoing));
+        } else {
+            lp_json_add(item, "share", cJSON_CreateNumber(finding->share));
         }
+        add_parts(item, &report->model.names, &finding->parts);
+        put(list, item);
+    }
+}
+
+static void write_loops(const struct lp_report *report, struct list *list) {
+    LP_EACH (loop, report->stalls.loops) {
+        const struct lp_latency *lag = &loop->figures.turns;
+        if (!loop->figures.has_loop) continue;
+        cJSON *item = object();
+        lp_json_integer(item, "pid", (uint32_t)loop->pid);
+        lp_json_integer(item, "tid", (uint32_t)loop->tid);
+        cJSON *turns = lp_json_add(item, "turns", object());
+        lp_json_integer(turns, "count", lag->count);
+        lp_json_integer(turns, "p50_ns", lp_percentile(lag, 50));
+        lp_json_integer(turns, "p99_ns", lp_percentile(lag, 99));
+        lp_json_integer(turns, "max_ns", lag->max_ns);
+        put(list, item);
+    }
+}
+
+static void write_modules(const struct lp_report *report, struct list *list) {
+    LP_EACH (module, report->modules.list) {
+        cJSON *item = object();
+        lp_json_text(item, "name", module->name);
+        lp_json_integer(item, "total_ns", module->total_ns);
+        lp_json_integer(item, "self_ns", module->self_ns);
         put(list, item);
     }
 }
@@ -274,6 +334,8 @@ void lp_report_write_json(const struct lp_report *report, FILE *out) {
                  {"waits", write_waits},
                  {"functions", write_functions},
                  {"findings", write_findings},
+                 {"loops", write_loops},
+                 {"modules", write_modules},
                  {"zones", write_zones},
                  {"counters", write_counters},
                  {"log", write_log}};

@@ -3,10 +3,6 @@
 #include <fnmatch.h>
 #include <string.h>
 
-#define PRECISION                                                                                  \
-    8 /* a bucket of the histogram holds lengths that agree in so many bits and one                \
-       */
-
 static void on_counter(struct lp_observer *observer, const char *name, double value) {
     struct lp_marks *marks = (struct lp_marks *)observer;
     uint64_t key = lp_hash_text(0, name);
@@ -25,35 +21,10 @@ bool lp_counter_is_heap(const char *name) {
     return fnmatch("Lua heap [0-9]*/[0-9]*", name, 0) == 0;
 }
 
-static size_t bucket_of(uint64_t ns) {
-    unsigned shift = ns >> (PRECISION + 1) ? 63 - PRECISION - (unsigned)__builtin_clzll(ns) : 0;
-    return ((size_t)shift << PRECISION) + (ns >> shift);
-}
-
-static uint64_t middle_of(size_t bucket) {
-    size_t shift = bucket >> (PRECISION + 1) ? (bucket >> PRECISION) - 1 : 0;
-    return ((bucket - (shift << PRECISION)) << shift) + (UINT64_C(1) << shift) / 2;
-}
-
 static void on_frame(struct lp_observer *observer, const struct lp_thread *thread,
                      uint64_t length) {
-    struct lp_frame_times *frames = &((struct lp_marks *)observer)->frames;
     (void)thread;
-    ++*LP_AT(frames->histogram, bucket_of(length));
-    frames->count++;
-    frames->total_ns += length;
-    if (length < frames->max_ns) return;
-    frames->max_ns = length;
-    frames->worst_end = observer->model->now;
-}
-
-uint64_t lp_frame_percentile(const struct lp_frame_times *frames, unsigned percent) {
-    uint64_t rank = (frames->count * percent + 99) / 100, seen = 0;
-    if (rank == frames->count) return frames->max_ns;
-    size_t bucket = 0;
-    while ((seen += frames->histogram.items[bucket]) < rank) bucket++;
-    uint64_t middle = middle_of(bucket);
-    return LP_MIN(middle, frames->max_ns);
+    lp_latency_add(&((struct lp_marks *)observer)->frames, length, observer->model->now);
 }
 
 static void trim_log(struct lp_marks *marks) {
@@ -93,7 +64,7 @@ void lp_marks_free(struct lp_marks *marks) {
     LP_EACH (counter, marks->counters) free(counter->name);
     LP_EACH (line, marks->log) free(line->text);
     free(marks->counters.items);
-    free(marks->frames.histogram.items);
+    lp_latency_free(&marks->frames);
     free(marks->log.items);
     lp_map_free(&marks->counter_index);
 }

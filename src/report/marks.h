@@ -3,6 +3,7 @@
 #define LP_REPORT_MARKS_H
 
 #include "src/model/model.h"
+#include "src/report/latency.h"
 
 #define LP_LOG_LINES 100000 /* the last so many are kept, within LP_LOG_BYTES */
 #define LP_LOG_BYTES (32u << 20)
@@ -10,12 +11,6 @@
 struct lp_counter_total {
     char *name;
     double last, min, max;
-};
-
-struct lp_frame_times {
-    uint64_t count, total_ns, max_ns;
-    uint64_t worst_end; /* when the longest ended */
-    LP_ARRAY(uint64_t) histogram;
 };
 
 struct lp_log_line {
@@ -28,7 +23,7 @@ struct lp_marks {
     struct lp_observer observer;
     LP_ARRAY(struct lp_counter_total) counters;
     struct lp_map counter_index;
-    struct lp_frame_times frames;
+    struct lp_latency frames;
     LP_ARRAY(struct lp_log_line) log;
     size_t log_bytes;
     uint64_t log_dropped; /* earlier lines */
@@ -36,9 +31,6 @@ struct lp_marks {
 
 void lp_marks_init(struct lp_marks *marks, struct lp_model *model);
 void lp_marks_free(struct lp_marks *marks);
-
-/* The length that `percent` of the frames do not pass, to within 0.2%. 0 without frames. */
-uint64_t lp_frame_percentile(const struct lp_frame_times *frames, unsigned percent);
 
 /* Whether it is a Lua heap's, in bytes, and not one of the program's own. */
 bool lp_counter_is_heap(const char *name);

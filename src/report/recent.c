@@ -68,10 +68,8 @@ static struct lp_recent_group *group_of(struct lp_recent *recent,
 }
 
 static bool is_loops_wait(struct lp_recent *recent, uint32_t handle) {
-    const struct lp_model *model = recent->observer.model;
-    const struct lp_thread *thread = &model->threads.items[handle];
-    return thread->wait.call &&
-           lp_loops_judge(&recent->stalls.loops, model, thread) == LP_THE_LOOPS;
+    const struct lp_wait *wait = &recent->observer.model->threads.items[handle].wait;
+    return wait->call && lp_site_is_idle(&recent->stalls.sites, lp_site_of(wait));
 }
 
 static void on_coroutine_span(struct lp_observer *observer, const struct lp_coroutine *coroutine,
@@ -128,22 +126,16 @@ static struct lp_recent *owner_of(struct lp_stall_listener *listener) {
     return (struct lp_recent *)((char *)listener - offsetof(struct lp_recent, listener));
 }
 
-static struct lp_finding copy_of(struct lp_finding stall) {
-    if (stall.call) stall.call = lp_copy(stall.call);
-    if (stall.target) stall.target = lp_copy(stall.target);
-    return stall;
-}
-
 static void on_stall(struct lp_stall_listener *listener, const struct lp_finding *stall) {
     struct lp_recent *recent = owner_of(listener);
     struct lp_finding *place = LP_AT(recent->latest, recent->stall_count++ % LP_RECENT_STALLS);
     lp_finding_free(place);
-    *place = copy_of(*stall);
+    *place = lp_finding_copy(stall);
 }
 
 static void on_stall_in_progress(struct lp_stall_listener *listener,
                                  const struct lp_finding *stall) {
-    *LP_APPEND(owner_of(listener)->glance.stalls) = (struct lp_recent_stall){copy_of(*stall), true};
+    *LP_APPEND(owner_of(listener)->glance.stalls) = (struct lp_recent_stall){lp_finding_copy(stall), true};
 }
 
 static int latest_first(const void *left, const void *right) {
@@ -156,7 +148,7 @@ static int latest_first(const void *left, const void *right) {
 static void take_stalls(struct lp_recent *recent) {
     lp_stalls_look(&recent->stalls, recent->glance.end);
     recent->glance.stall_count = recent->stall_count + recent->glance.stalls.count;
-    LP_EACH (stall, recent->latest) LP_APPEND(recent->glance.stalls)->finding = copy_of(*stall);
+    LP_EACH (stall, recent->latest) LP_APPEND(recent->glance.stalls)->finding = lp_finding_copy(stall);
     LP_SORT(recent->glance.stalls, latest_first);
 }
 

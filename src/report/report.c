@@ -11,10 +11,11 @@ void lp_report_init(struct lp_report *report, struct lp_window window,
     lp_model_init(&report->model, window);
     report->lens = (struct lp_lens){.names = &report->model.names, .globs = options.libraries};
     lp_totals_init(&report->totals, &report->model);
-    lp_tasks_init(&report->tasks, &report->model, &report->lens, &report->stalls.loops);
+    lp_tasks_init(&report->tasks, &report->model, &report->lens, &report->stalls.sites);
     lp_functions_init(&report->functions, &report->model);
     lp_zones_init(&report->zones, &report->model);
     lp_marks_init(&report->marks, &report->model);
+    lp_modules_init(&report->modules, &report->model);
     report->findings = (struct lp_findings){0};
     lp_stalls_init(&report->stalls, &report->model, &report->lens, &report->findings,
                    options.stall);
@@ -24,6 +25,7 @@ void lp_report_init(struct lp_report *report, struct lp_window window,
 void lp_report_conclude(struct lp_report *report) {
     struct lp_run *run = &report->model.run;
     const struct lp_functions *functions = &report->functions;
+    if (lp_stalls_have_loop(&report->stalls)) lp_leaks_doubt(&report->findings, &report->lens);
     lp_findings_sort(&report->findings);
     if (functions->torn >= FEW_TORN_SAMPLES && functions->torn > functions->samples / 4)
         lp_run_warn(run,
@@ -53,7 +55,13 @@ void lp_report_conclude(struct lp_report *report) {
                     lp_show_count(run->late).text);
 }
 
+const struct lp_latency *lp_report_frames(const struct lp_report *report) {
+    const struct lp_loop *paced = lp_paced_loop(&report->stalls);
+    return paced && !report->marks.frames.count ? &paced->figures.frames : &report->marks.frames;
+}
+
 void lp_report_free(struct lp_report *report) {
+    lp_modules_free(&report->modules);
     lp_marks_free(&report->marks);
     lp_zones_free(&report->zones);
     lp_leaks_free(&report->leaks);

@@ -5,6 +5,7 @@
 #include "src/report/functions.h"
 #include "src/report/leaks.h"
 #include "src/report/marks.h"
+#include "src/report/modules.h"
 #include "src/report/stalls.h"
 #include "src/report/table.h"
 #include "src/report/tasks.h"
@@ -31,6 +32,7 @@ struct lp_report {
     struct lp_leaks leaks;
     struct lp_zones zones;
     struct lp_marks marks;
+    struct lp_modules modules;
 };
 
 /* Makes the report ready for lp_replay into its model. It must not move afterwards. */
@@ -39,6 +41,9 @@ void lp_report_init(struct lp_report *report, struct lp_window window,
 
 /* After the replay: ranks the findings, and adds the warnings that follow from the figures. */
 void lp_report_conclude(struct lp_report *report);
+
+/* Those that the program marked; failing that, those of a loop that paces itself. */
+const struct lp_latency *lp_report_frames(const struct lp_report *report);
 
 void lp_report_free(struct lp_report *report);
 

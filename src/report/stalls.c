@@ -1,413 +1,454 @@
-/* stalls.c: a coroutine's slice is known exactly. Lua that runs outside one, or in one that is
- * itself the loop, is only known by its samples: those with no turn between them are one callback.
- */
-#include "src/report/stalls_internal.h"
+#include "src/report/stalls.h"
 
-#define MAX_SUSPECTS 256
-#define MAX_KEPT 256 /* stalls in any one list, for a listener */
+#include <string.h>
+#include <sys/wait.h>
 
-struct lp_suspect {
-    struct lp_finding hog;
-    int32_t pid;
-    uint32_t thread;
+#include "src/wire/stamp.h"
+
+/* When a journal has so many steps, the older half is judged. */
+#define STEPS 8192
+#define STEPS_WITHOUT_LUA 512
+
+#define GRAIN 64                       /* times shorter than a stall */
+#define BRIEF_SLEEP (5 * LP_MS)        /* a longer one in no known call may have been a stop */
+#define AT_THE_END (2 * LP_MS)         /* of a thread */
+#define NEXT_STEP_WITHIN (10 * LP_MS)  /* or the last step is judged without it */
+#define LONGEST_FIRST_SLEEP (3 * LP_SECOND) /* that may yet prove to be a loop's */
+
+/* Brief waits are a finding from so many, and from one part in so many of their loop's time. */
+#define MANY_WAITS 10
+#define LARGE_SHARE 10
+
+struct lp_stall_thread {
+    struct lp_journal journal;
+    struct lp_holds holds;
+    uint64_t cpu_ns, runnable_ns; /* in its spans that have closed */
+    uint64_t last_left;           /* when a slice last ended, plus 1 */
+    uint32_t last_level;          /* of that slice */
+    uint64_t loop_like_end;       /* of the last wait that may_be_loop, plus 1 */
 };
 
-static struct lp_stall_slice *running_slice(struct lp_stalls *stalls,
-                                            const struct lp_thread *thread) {
-    struct lp_stall_slice *slice = thread->top ? LP_AT(stalls->slices, thread->top) : NULL;
-    return slice && !slice->is_loop ? slice : NULL;
+struct lp_last_stall {
+    struct lp_finding stall;
+    bool is_in_doubt;
+};
+
+static inline struct lp_clocks clocks_of(const struct lp_stalls *stalls,
+                                         const struct lp_stall_thread *own,
+                                         const struct lp_thread *thread, uint64_t time) {
+    uint64_t since = LP_MAX(thread->since, stalls->observer.model->window.begin);
+    uint64_t open = time - LP_MIN(since, time);
+    return (struct lp_clocks){time, own->cpu_ns + (thread->state == LP_ON_CPU ? open : 0),
+                              own->runnable_ns + (thread->state == LP_RUNNABLE ? open : 0)};
 }
 
-void lp_stall_confirm(struct lp_stalls *stalls, struct lp_finding stall) {
-    if (stalls->listener) {
-        stalls->listener->found(stalls->listener, &stall);
-        if (stalls->found.list.count == MAX_KEPT) lp_findings_free(&stalls->found);
+static const struct lp_coroutine *running(const struct lp_model *model,
+                                          const struct lp_thread *thread) {
+    return thread->top ? &model->coroutines.items[thread->top] : NULL;
+}
+
+static void judge_steps(struct lp_stalls *stalls, struct lp_stall_thread *own, size_t count) {
+    lp_places_rank(&own->journal.places, stalls->rules.lens);
+    lp_holds_take(&own->holds, &own->journal, count);
+    lp_journal_drop(&own->journal, count);
+}
+
+static struct lp_stall_thread *add_thread(struct lp_stalls *stalls,
+                                          const struct lp_thread *thread) {
+    struct lp_stall_thread *own = *LP_AT(stalls->threads, thread->handle) = lp_alloc(sizeof *own);
+    uint64_t begin = LP_MAX(thread->born, stalls->observer.model->window.begin);
+    own->journal.grain = stalls->rules.threshold / GRAIN;
+    lp_holds_begin(&own->holds, &stalls->rules, (struct lp_clocks){begin},
+                   begin == thread->born && !thread->is_under_way);
+    return own;
+}
+
+static inline struct lp_stall_thread *thread_of(struct lp_stalls *stalls,
+                                                const struct lp_thread *thread) {
+    struct lp_stall_thread *own = *LP_AT(stalls->threads, thread->handle);
+    return own ? own : add_thread(stalls, thread);
+}
+
+/* A window, a fork or an attachment may find calls and coroutines running. */
+static void catch_up(struct lp_stalls *stalls, struct lp_stall_thread *own,
+                     const struct lp_thread *thread) {
+    struct lp_journal *journal = &own->journal;
+    const struct lp_coroutine *top = running(stalls->observer.model, thread);
+    struct lp_clocks at =
+        journal->steps.count ? journal->steps.items[journal->steps.count - 1].at : own->holds.at;
+    if (top && top->slice_begin > LP_MAX(at.time, thread->since))
+        at = clocks_of(stalls, own, thread, top->slice_begin);
+    while (journal->level > thread->calls + thread->resumes) lp_journal_leave(journal, at, 0, NULL);
+    while (journal->level < thread->calls + thread->resumes) {
+        journal->level++;
+        journal->has_lua = true;
+        lp_journal_add(journal, at, top ? LP_STEP_RESUME : LP_STEP_CALL, top ? top->body : 0);
     }
-    lp_findings_add(&stalls->found, stall);
 }
 
-/* This and the next take over the stall's texts. A listener is told of each case, so for it they
- * are kept apart while there is room. */
-static void hold(const struct lp_stalls *stalls, struct lp_findings *pending,
-                 struct lp_finding stall) {
-    if (!stalls->listener) {
-        lp_findings_add(pending, stall);
-        return;
-    }
-    if (pending->list.count == MAX_KEPT) lp_findings_free(pending);
-    *LP_APPEND(pending->list) = stall;
+/* The thread's journal, ready for another step. */
+static inline struct lp_stall_thread *follow(struct lp_stalls *stalls,
+                                             const struct lp_thread *thread) {
+    struct lp_stall_thread *own = thread_of(stalls, thread);
+    size_t count = own->journal.steps.count;
+    if (count >= (own->journal.has_lua ? STEPS : STEPS_WITHOUT_LUA))
+        judge_steps(stalls, own, count / 2);
+    if (own->journal.level != thread->calls + thread->resumes) catch_up(stalls, own, thread);
+    return own;
 }
 
-static void add_callback_stall(struct lp_stalls *stalls, const struct lp_thread *thread,
-                               struct lp_finding stall) {
-    struct lp_stall_thread *own = LP_AT(stalls->threads, thread->handle);
-    bool has_loop = LP_AT(stalls->loops.threads, thread->handle)->has_waited;
-    hold(stalls, has_loop ? &own->since_loop : &own->before_loop, stall);
+static inline struct lp_clocks now_of(const struct lp_stalls *stalls,
+                                      const struct lp_stall_thread *own,
+                                      const struct lp_thread *thread) {
+    return clocks_of(stalls, own, thread, stalls->observer.model->now);
 }
 
-struct lp_finding lp_hog_of(struct lp_stalls *stalls, const struct lp_thread *thread,
-                            uint64_t begin, uint64_t cpu_ns, uint32_t fallback) {
-    struct lp_blame blame =
-        lp_stretch_blame(&LP_AT(stalls->threads, thread->handle)->samples, stalls->lens, begin);
-    uint32_t stack = blame.stack ? blame.stack : fallback;
-    uint32_t lead = lp_frame_of(stalls->lens->names, lp_lead_frame(stalls->lens, stack))->function;
-    return (struct lp_finding){LP_FOUND_HOG,
-                               blame.culprits ? blame.culprits : lp_pair(lead, 0),
-                               {1, cpu_ns, cpu_ns},
-                               stack,
-                               begin,
-                               stalls->observer.model->now,
-                               .estimated = blame.estimated || !blame.stack};
-}
+/* The observer */
 
-static void end_callback(struct lp_stalls *stalls, const struct lp_thread *thread) {
-    struct lp_stall_thread *own = LP_AT(stalls->threads, thread->handle);
-    if (own->in_callback && own->callback_ns > stalls->threshold) {
-        struct lp_finding hog = lp_hog_of(stalls, thread, own->callback_begin, own->callback_ns, 0);
-        if (own->drives_generator) /* whose stack cannot show that it lies within the loop */
-            lp_stall_confirm(stalls, hog);
-        else
-            add_callback_stall(stalls, thread, hog);
-    }
-    own->in_callback = false;
-    own->samples.count = 0;
-}
+#define FOLLOW(observer, thread)                                                                   \
+    struct lp_stalls *stalls = (struct lp_stalls *)(observer);                                     \
+    struct lp_stall_thread *own = follow(stalls, thread);                                          \
+    struct lp_clocks now = now_of(stalls, own, thread)
 
-bool lp_stall_was_callback(struct lp_stalls *stalls, const struct lp_thread *thread,
-                           const struct lp_finding *stall, enum lp_doubt doubt) {
-    const struct lp_model *model = stalls->observer.model;
-    if (!doubt || lp_loops_contain(&stalls->loops, model, thread->handle, stall->stack))
-        return true;
-    return doubt == LP_MAY_BE_SHUT_DOWN &&
-           (lp_findings_have(&stalls->found, stall) ||
-            lp_loops_may_contain(&stalls->loops, model, thread->handle, stall->stack));
-}
-
-bool lp_stall_is_loops(const struct lp_stalls *stalls, const struct lp_finding *stall) {
-    return stall->kind == LP_FOUND_BLOCKED && lp_map_get(&stalls->loops.sites, stall->key);
-}
-
-void lp_stalls_confirm_callbacks(struct lp_stalls *stalls, const struct lp_thread *thread,
-                                 struct lp_findings *pending, enum lp_doubt doubt) {
-    LP_EACH (stall, pending->list)
-        if (!(stalls->listener && lp_stall_is_loops(stalls, stall)) &&
-            lp_stall_was_callback(stalls, thread, stall, doubt)) {
-            lp_stall_confirm(stalls, *stall);
-            stall->call = stall->target = NULL;
-        }
-    lp_findings_free(pending);
-}
-
-/* Confirms the suspects of a process that began after `waiting_since`; of one thread, if given. */
-static void confirm_suspects(struct lp_stalls *stalls, int32_t pid, uint32_t thread,
-                             uint64_t waiting_since, uint64_t ended_from) {
-    size_t kept = 0;
-    if (waiting_since > stalls->latest_suspect) return;
-    LP_EACH (suspect, stalls->suspects)
-        if (suspect->pid == pid && (!thread || suspect->thread == thread) &&
-            suspect->hog.begin >= waiting_since && suspect->hog.end >= ended_from)
-            lp_stall_confirm(stalls, suspect->hog);
-        else
-            stalls->suspects.items[kept++] = *suspect;
-    stalls->suspects.count = kept;
-}
-
-static void on_loop_wait(struct lp_stalls *stalls, const struct lp_thread *thread) {
-    struct lp_stall_thread *own = LP_AT(stalls->threads, thread->handle);
-    if (thread->top) LP_AT(stalls->slices, thread->top)->is_loop = true;
-    if (own->before_loop.list.count)
-        lp_stalls_confirm_callbacks(stalls, thread, &own->before_loop, LP_MAY_BE_START_UP);
-    if (own->since_loop.list.count)
-        lp_stalls_confirm_callbacks(stalls, thread, &own->since_loop, LP_NO_DOUBT);
-    confirm_suspects(stalls, thread->pid, thread->handle, 0, 0);
-}
-
-bool lp_stalls_note_wait(struct lp_stalls *stalls, const struct lp_thread *thread) {
-    enum lp_call_kind kind = thread->wait.kind;
-    if (kind == LP_KIND_EPOLL || kind == LP_KIND_POLL || kind == LP_KIND_SLEEP)
-        if (!running_slice(stalls, thread)) end_callback(stalls, thread);
-    if (!lp_loops_wait(&stalls->loops, stalls->observer.model, thread)) return false;
-    on_loop_wait(stalls, thread);
-    return true;
-}
-
-bool lp_wait_blocks_lua(const struct lp_stalls *stalls, const struct lp_thread *thread,
-                        uint64_t asleep_ns) {
-    return asleep_ns > stalls->threshold && (thread->top || thread->wait.stack);
-}
-
-struct lp_finding lp_blocked_of(const struct lp_stalls *stalls, const struct lp_thread *thread,
-                                uint64_t asleep_ns) {
-    const struct lp_model *model = stalls->observer.model;
-    const struct lp_wait *wait = &thread->wait;
-    uint32_t stack = wait->stack ? wait->stack : model->coroutines.items[thread->top].body;
-    return (struct lp_finding){LP_FOUND_BLOCKED,
-                               wait->stack ? lp_site_of(wait) : lp_hash_text(stack, wait->call),
-                               {1, asleep_ns, asleep_ns},
-                               stack,
-                               wait->begin,
-                               model->now,
-                               wait->call,
-                               (char *)wait->target,
-                               !wait->stack};
-}
-
-static void on_wait_end(struct lp_observer *observer, const struct lp_thread *thread) {
-    struct lp_stalls *stalls = (struct lp_stalls *)observer;
-    if (lp_stalls_note_wait(stalls, thread) ||
-        !lp_wait_blocks_lua(stalls, thread, thread->wait.asleep_ns))
-        return;
-    struct lp_finding stall = lp_blocked_of(stalls, thread, thread->wait.asleep_ns);
-    stall.call = lp_copy(stall.call);
-    stall.target = lp_copy(stall.target);
-    if (!thread->top)
-        add_callback_stall(stalls, thread, stall);
-    else if (stalls->listener && stalls->loops.threads.items[thread->handle].may_resume)
-        hold(stalls, &LP_AT(stalls->threads, thread->handle)->doubtful, stall);
-    else
-        lp_stall_confirm(stalls, stall);
-}
-
-static void extend_callback(struct lp_stalls *stalls, const struct lp_thread *thread,
-                            const struct lp_sample *sample, bool in_lua) {
-    struct lp_stall_thread *own = LP_AT(stalls->threads, thread->handle);
-    if (sample->flags & LP_SAMPLE_NEW_TURN || (sample->stack && !in_lua))
-        end_callback(stalls, thread);
-    own->unseen_ns += sample->cpu_ns;
-    if (!in_lua) return;
-    lp_loops_see(&stalls->loops, stalls->observer.model, thread->handle, sample->stack);
-    if (own->in_callback) {
-        own->callback_ns += own->unseen_ns;
-    } else { /* the time before its first sample may be another callback's */
-        own->in_callback = true;
-        own->callback_begin = stalls->observer.model->now;
-        own->callback_ns = 0;
-    }
-    own->unseen_ns = 0;
-}
-
-static void on_sample(struct lp_observer *observer, const struct lp_thread *thread,
-                      const struct lp_sample *sample) {
-    struct lp_stalls *stalls = (struct lp_stalls *)observer;
-    if (!thread) return;
-    struct lp_stall_thread *own = LP_AT(stalls->threads, thread->handle);
-    const struct lp_frame *frame = lp_frame_of(&observer->model->names, sample->stack);
-    bool in_lua =
-        frame->caller ||
-        lp_function_of(&observer->model->names, frame->function)->origin != LP_FROM_NOWHERE;
-    if (!running_slice(stalls, thread) || own->drives_generator)
-        extend_callback(stalls, thread, sample, in_lua);
-    if (in_lua) lp_stretch_add(&own->samples, observer->model->now, sample);
-}
-
-static void on_coroutine_span(struct lp_observer *observer, const struct lp_coroutine *coroutine,
-                              const struct lp_span *span) {
-    if (span->state == LP_ON_CPU)
-        LP_AT(((struct lp_stalls *)observer)->slices, coroutine->handle)->cpu_ns +=
-            span->end - span->begin;
-}
-
-/* A resume from outside any slice is a scheduler's, and ends a callback. But a loop that uses
- * epoll marks its turns, so there one coroutine resumed over and over is a callback's generator.
- *
- * A coroutine cannot be seen before it starts. Those that take turns are taken to have been
- * waiting since the thread became busy. */
-LP_INLINE void note_dispatch(struct lp_stalls *stalls, const struct lp_thread *thread,
-                             const struct lp_coroutine *coroutine, uint64_t now) {
-    struct lp_stall_thread *own = LP_AT(stalls->threads, thread->handle);
-    bool again = own->last_resumed == coroutine->ordinal;
-    own->last_resumed = coroutine->ordinal;
-    bool drives = again && LP_AT(stalls->loops.threads, thread->handle)->uses_epoll;
-    if (!drives && (own->in_callback || own->samples.count)) end_callback(stalls, thread);
-    own->drives_generator = drives;
-    if (now - own->busy_until > stalls->threshold) own->busy_since = now;
-    if (!again && coroutine->has_yielded && stalls->suspects.count)
-        confirm_suspects(stalls, thread->pid, thread->handle, own->busy_since, 0);
-}
-
-/* A coroutine that resumes several others that were waiting is their scheduler. If it also yields,
- * as a nested loop does, those that began to wait within its slice are only its generators. */
-static void note_nested_resume(struct lp_stall_slice *slice, const struct lp_coroutine *resumer,
-                               const struct lp_coroutine *coroutine) {
-    bool was_waiting = coroutine->has_yielded && coroutine->since <= resumer->slice_begin;
-    bool takes_turn = coroutine->has_yielded && slice->last_resumed &&
-                      slice->last_resumed != coroutine->ordinal &&
-                      coroutine->since <= slice->last_resumed_at;
-    slice->is_loop =
-        takes_turn && (!resumer->has_yielded || (was_waiting && slice->last_was_waiting));
-    slice->last_was_waiting = was_waiting;
-}
-
-static inline void note_wake(struct lp_stalls *stalls, const struct lp_thread *thread,
-                             const struct lp_coroutine *coroutine) {
-    if (coroutine->has_yielded && stalls->suspects.count)
-        confirm_suspects(stalls, thread->pid, 0, coroutine->since, 0);
+static void on_thread_span(struct lp_observer *observer, const struct lp_thread *thread,
+                           const struct lp_span *span) {
+    uint64_t length = span->end - span->begin;
+    if (!length) return;
+    FOLLOW(observer, thread);
+    own->cpu_ns = now.cpu_ns;
+    own->runnable_ns = now.runnable_ns;
+    if (span->state == LP_UNKNOWN) lp_journal_add(&own->journal, now, LP_STEP_GAP, 0);
+    if (thread->cpu == LP_CPU_ASLEEP && lp_state_is_asleep(span->state) && !span->wait &&
+        length < BRIEF_SLEEP)
+        lp_journal_wait(&own->journal, now, &stalls->sites,
+                        &(struct lp_wait){.target = "", .begin = span->begin, .asleep_ns = length},
+                        NULL);
 }
 
 static void on_resume(struct lp_observer *observer, const struct lp_thread *thread,
                       const struct lp_coroutine *coroutine) {
-    struct lp_stalls *stalls = (struct lp_stalls *)observer;
-    struct lp_stall_slice *slice = running_slice(stalls, thread);
-    if (!slice) note_dispatch(stalls, thread, coroutine, observer->model->now);
-    if (lp_loops_resume(&stalls->loops, observer->model, thread, coroutine))
-        on_loop_wait(stalls, thread);
-    note_wake(stalls, thread, coroutine);
-    if ((slice = running_slice(stalls, thread)))
-        note_nested_resume(slice, &observer->model->coroutines.items[thread->top], coroutine);
-}
-
-static void suspect(struct lp_stalls *stalls, const struct lp_thread *thread,
-                    struct lp_finding hog) {
-    if (LP_AT(stalls->loops.threads, thread->handle)->has_waited) {
-        lp_stall_confirm(stalls, hog);
-        return;
-    }
-    struct lp_suspect *place = NULL;
-    stalls->latest_suspect = LP_MAX(stalls->latest_suspect, hog.begin);
-    if (stalls->suspects.count == MAX_SUSPECTS) { /* the least gives way */
-        place = stalls->suspects.items;
-        LP_EACH (other, stalls->suspects)
-            if (other->hog.tally.max_ns < place->hog.tally.max_ns) place = other;
-    }
-    *(place ? place : LP_APPEND(stalls->suspects)) =
-        (struct lp_suspect){hog, thread->pid, thread->handle};
+    FOLLOW(observer, thread);
+    lp_journal_resume(&own->journal, now, coroutine);
 }
 
 static void on_slice_end(struct lp_observer *observer, const struct lp_thread *thread,
                          const struct lp_coroutine *coroutine) {
-    struct lp_stalls *stalls = (struct lp_stalls *)observer;
-    struct lp_stall_slice *own = LP_AT(stalls->slices, coroutine->handle), slice = *own;
-    struct lp_stall_thread *holder = LP_AT(stalls->threads, thread->handle);
-    *own = (struct lp_stall_slice){0};
-    holder->busy_until = observer->model->now;
-    if (slice.is_loop) {
-        end_callback(stalls, thread);
-    } else if (slice.cpu_ns > stalls->threshold) {
-        suspect(stalls, thread,
-                lp_hog_of(stalls, thread, coroutine->slice_begin, slice.cpu_ns, coroutine->body));
-        slice.cpu_ns = 0;
-        holder->in_callback = false; /* or it would be counted twice */
-    }
-    if (!coroutine->resumer) return;
-    own = LP_AT(stalls->slices, coroutine->resumer);
-    own->cpu_ns += slice.is_loop ? 0 : slice.cpu_ns;
-    own->last_resumed = coroutine->ordinal;
-    own->last_resumed_at = coroutine->slice_begin;
-}
-
-/* One that may be a stall, end one, or tell of the loop. A listener goes by the model's time. */
-static bool refuses_slice(struct lp_observer *observer, const struct lp_coroutine *coroutine,
-                          const struct lp_whole_slice *slice) {
-    const struct lp_stalls *stalls = (const struct lp_stalls *)observer;
-    if (stalls->listener || slice->end - slice->begin > stalls->threshold ||
-        slice->thread >= stalls->threads.count || slice->thread >= stalls->loops.threads.count)
-        return true;
-    const struct lp_thread_loop *loop = &stalls->loops.threads.items[slice->thread];
-    return stalls->threads.items[slice->thread].in_callback ||
-           (loop->may_resume && lp_has_slept_through(loop, coroutine));
+    FOLLOW(observer, thread);
+    own->last_left = now.time + 1;
+    own->last_level = own->journal.level;
+    lp_journal_leave(&own->journal, now, coroutine->body, coroutine);
 }
 
 static void on_whole_slice(struct lp_observer *observer, const struct lp_coroutine *coroutine,
                            const struct lp_whole_slice *slice) {
     struct lp_stalls *stalls = (struct lp_stalls *)observer;
     const struct lp_thread *thread = &observer->model->threads.items[slice->thread];
-    note_dispatch(stalls, thread, coroutine, slice->begin);
-    note_wake(stalls, thread, coroutine);
-    stalls->threads.items[slice->thread].busy_until = slice->end;
+    struct lp_stall_thread *own = follow(stalls, thread);
+    lp_journal_slice(&own->journal, clocks_of(stalls, own, thread, slice->begin),
+                     slice->end - slice->begin, coroutine);
 }
 
-/* A hog that runs until the end leaves the others waiting for good. */
+static void on_depth(struct lp_observer *observer, const struct lp_thread *thread, uint32_t depth,
+                     uint32_t callee) {
+    FOLLOW(observer, thread);
+    for (uint32_t at = thread->calls; at < depth; at++) lp_journal_call(&own->journal, now);
+    for (uint32_t at = thread->calls; at > depth; at--)
+        lp_journal_leave(&own->journal, now, callee, NULL);
+}
+
+static void on_poll(struct lp_observer *observer, const struct lp_thread *thread,
+                    const struct lp_wait *wait) {
+    FOLLOW(observer, thread);
+    lp_journal_wait(&own->journal, now, &stalls->sites, wait, running(observer->model, thread));
+}
+
+/* A coroutine that has never yielded, and waits as a loop does, may be the others' loop. */
+static bool may_be_loop(const struct lp_coroutine *waiter, const struct lp_wait *wait) {
+    if (!waiter || waiter->has_yielded || !wait->call) return false;
+    enum lp_fitness fitness = lp_fitness_of(wait);
+    return fitness == LP_IDLE_FOR_MANY ||
+           (fitness == LP_IDLE_FOR_TIME && wait->asleep_ns < LONGEST_FIRST_SLEEP);
+}
+
+static void on_wait_end(struct lp_observer *observer, const struct lp_thread *thread) {
+    if (may_be_loop(running(observer->model, thread), &thread->wait))
+        thread_of((struct lp_stalls *)observer, thread)->loop_like_end = observer->model->now + 1;
+    on_poll(observer, thread, &thread->wait);
+}
+
+static void on_frame(struct lp_observer *observer, const struct lp_thread *thread,
+                     uint64_t length) {
+    (void)length;
+    FOLLOW(observer, thread);
+    lp_journal_mark(&own->journal, now);
+}
+
+static void on_sample(struct lp_observer *observer, const struct lp_thread *thread,
+                      const struct lp_sample *sample) {
+    if (!thread || !sample->stack) return;
+    FOLLOW(observer, thread);
+    own->journal.has_lua |= lp_frame_of(&observer->model->names, sample->stack)->caller != 0;
+    lp_journal_add(&own->journal, now, LP_STEP_SAMPLE, sample->stack)->flags =
+        (uint8_t)sample->flags;
+}
+
+/* Where the recording is too short to show turns, a coroutine that runs to its end leaves those
+ * that are suspended waiting for good. */
 static void on_coroutine_end(struct lp_observer *observer, const struct lp_coroutine *coroutine,
                              enum lp_fate fate) {
     struct lp_stalls *stalls = (struct lp_stalls *)observer;
     if (fate == LP_FATE_OUTLIVED && coroutine->state == LP_SUSPENDED && coroutine->has_yielded) {
-        stalls->left_waiting = observer->model->now;
+        stalls->left_waiting = observer->model->now + 1;
         stalls->left_waiting_pid = coroutine->pid;
     }
 }
 
-enum lp_doubt lp_doubt_at_end(const struct lp_thread_loop *loop) {
-    return loop->stack ? LP_MAY_BE_SHUT_DOWN : LP_NO_DOUBT;
+static void add_shares(struct lp_stalls *stalls, const struct lp_loop_figures *figures) {
+    LP_EACH (waits, figures->brief.waits) {
+        const struct lp_wait_site *site = lp_site_at(&stalls->sites, waits->site);
+        struct lp_tally tally = waits->tally;
+        if (!site->stack || tally.count < MANY_WAITS || tally.total_ns <= stalls->rules.threshold ||
+            tally.total_ns * LARGE_SHARE < figures->judged_ns)
+            continue;
+        double share = (double)tally.total_ns / (double)LP_MAX(figures->judged_ns, tally.total_ns);
+        lp_findings_add(stalls->findings,
+                        (struct lp_finding){LP_FOUND_BLOCKED, lp_site_key(site->stack, site->call),
+                                            tally, site->stack, waits->worst_end - tally.max_ns,
+                                            waits->worst_end, lp_copy(site->call),
+                                            lp_copy(waits->target ? waits->target : ""),
+                                            .share = share});
+    }
+}
+
+static void free_thread(struct lp_stall_thread *own) {
+    if (!own) return;
+    lp_journal_free(&own->journal);
+    lp_holds_free(&own->holds);
+    free(own);
 }
 
 static void on_thread_end(struct lp_observer *observer, const struct lp_thread *thread) {
-    struct lp_stalls *stalls = (struct lp_stalls *)observer;
-    struct lp_stall_thread *own = LP_AT(stalls->threads, thread->handle);
-    struct lp_thread_loop *loop = LP_AT(stalls->loops.threads, thread->handle);
-    end_callback(stalls, thread);
-    lp_stalls_confirm_callbacks(stalls, thread, &own->doubtful, LP_NO_DOUBT);
-    lp_stalls_confirm_callbacks(stalls, thread, &own->since_loop, lp_doubt_at_end(loop));
-    lp_findings_free(&own->before_loop);
-    if (stalls->left_waiting_pid == thread->pid)
-        confirm_suspects(stalls, thread->pid, 0, 0, stalls->left_waiting);
-    LP_EACH (other, stalls->suspects)
-        if (other->thread == thread->handle) other->thread = 0;
-    *loop = (struct lp_thread_loop){0};
-    *own = (struct lp_stall_thread){.samples = own->samples};
+    FOLLOW(observer, thread);
+    struct lp_loop_figures *figures = &own->holds.figures;
+    if (!own->journal.places.task_level && stalls->left_waiting_pid == thread->pid &&
+        own->last_left >= stalls->left_waiting && own->loop_like_end + AT_THE_END < own->last_left)
+        own->journal.places.task_level = own->last_level;
+    stalls->ending = now.time + 1;
+    own->holds.is_final = true;
+    judge_steps(stalls, own, own->journal.steps.count);
+    lp_holds_end(&own->holds, now);
+    stalls->ending = 0;
+    if (!stalls->listener && own->journal.has_lua && (own->holds.loop.key || figures->has_tasks)) {
+        add_shares(stalls, figures);
+        *LP_APPEND(stalls->loops) = (struct lp_loop){thread->pid, thread->tid, *figures};
+        *figures = (struct lp_loop_figures){0};
+    }
+    free_thread(own);
+    stalls->threads.items[thread->handle] = NULL;
 }
 
+static void on_found(struct lp_hold_rules *rules, struct lp_finding stall, bool is_in_doubt) {
+    struct lp_stalls *stalls =
+        (struct lp_stalls *)((char *)rules - offsetof(struct lp_stalls, rules));
+    bool is_last = stalls->ending && stall.end + AT_THE_END >= stalls->ending;
+    if (!stalls->listener && is_last) {
+        *LP_APPEND(stalls->last_stalls) = (struct lp_last_stall){stall, is_in_doubt};
+    } else if (!stalls->listener && !is_in_doubt) {
+        lp_findings_add(stalls->findings, stall);
+    } else {
+        if (!is_in_doubt) stalls->listener->found(stalls->listener, &stall);
+        lp_finding_free(&stall);
+    }
+}
+
+static int longest_turn_first(const void *a, const void *b) {
+    return LP_DESCENDING(((const struct lp_loop *)a)->figures.turns.max_ns,
+                         ((const struct lp_loop *)b)->figures.turns.max_ns);
+}
+
+/* A program that exits by itself may have been shutting down. */
 static void on_finish(struct lp_observer *observer) {
     struct lp_stalls *stalls = (struct lp_stalls *)observer;
-    LP_EACH (stall, stalls->found.list)
-        if (!lp_stall_is_loops(stalls, stall)) {
-            lp_findings_add(stalls->findings, *stall);
-            stall->call = stall->target = NULL;
-        }
+    const struct lp_model *model = observer->model;
+    bool has_exited =
+        model->run.has_status && WIFEXITED(model->run.wait_status) && !model->is_cut_short;
+    LP_EACH (last, stalls->last_stalls) {
+        last->stall.is_ongoing = !has_exited && last->stall.end + LP_SECOND / 10 >= model->now;
+        if (last->is_in_doubt && !last->stall.is_ongoing)
+            lp_finding_free(&last->stall);
+        else
+            lp_findings_add(stalls->findings, last->stall);
+    }
+    stalls->last_stalls.count = 0;
+    LP_SORT(stalls->loops, longest_turn_first);
 }
+
+/* Snapshots */
 
 static void on_retell(struct lp_observer *observer, struct lp_sink *sink) {
-    const struct lp_stalls *stalls = (struct lp_stalls *)observer;
+    struct lp_stalls *stalls = (struct lp_stalls *)observer;
     const struct lp_model *model = observer->model;
-    lp_loops_retell(&stalls->loops, model, sink);
-    if (stalls->threshold < LP_DEFAULT_STALL)
-        sink->put(sink,
-                  &(struct lp_event){model->now, LP_EVENT_STALL_LIMIT, .value = stalls->threshold});
+    for (uint32_t handle = 0; handle < stalls->threads.count; handle++) {
+        struct lp_stall_thread *own = stalls->threads.items[handle];
+        if (!own) continue;
+        lp_places_rank(&own->journal.places, stalls->rules.lens);
+        lp_places_retell(&own->journal.places, model, handle, sink);
+    }
+    if (stalls->rules.threshold < LP_DEFAULT_STALL)
+        sink->put(sink, &(struct lp_event){model->now, LP_EVENT_STALL_LIMIT,
+                                           .value = stalls->rules.threshold});
 }
 
-/* A loop that the window finds in the middle of its slice has not begun to hog. */
 static void on_recall(struct lp_observer *observer, const struct lp_event *event) {
     struct lp_stalls *stalls = (struct lp_stalls *)observer;
-    if (event->kind == LP_EVENT_LOOP) {
-        lp_loops_recall(&stalls->loops, observer->model, event);
-        if (event->coroutine && observer->model->coroutines.items[event->coroutine].thread &&
-            !observer->model->window.begin)
-            LP_AT(stalls->slices, event->coroutine)->is_loop = true;
-    } else if (stalls->may_lower && event->value) {
-        stalls->threshold = LP_MIN(stalls->threshold, event->value);
-    }
+    if (event->kind == LP_EVENT_STALL_LIMIT && stalls->may_lower && event->value)
+        stalls->rules.threshold = LP_MIN(stalls->rules.threshold, event->value);
+    if (event->kind != LP_EVENT_LOOP) return;
+    struct lp_stall_thread *own = thread_of(stalls, &observer->model->threads.items[event->thread]);
+    own->holds.start_up.goes_on = own->holds.start_up.may_resume = false;
+    lp_places_recall(&own->journal.places, event);
 }
 
 void lp_stalls_init(struct lp_stalls *stalls, struct lp_model *model, struct lp_lens *lens,
                     struct lp_findings *findings, uint64_t threshold) {
-    *stalls = (struct lp_stalls){.observer = {.coroutine_span = on_coroutine_span,
-                                              .resume = on_resume,
-                                              .slice_end = on_slice_end,
-                                              .whole_slice = on_whole_slice,
-                                              .refuses_slice = refuses_slice,
-                                              .sample = on_sample,
-                                              .wait_end = on_wait_end,
-                                              .thread_end = on_thread_end,
-                                              .coroutine_end = on_coroutine_end,
-                                              .finish = on_finish,
-                                              .retell = on_retell,
-                                              .recall = on_recall},
-                                 .findings = findings,
-                                 .lens = lens,
-                                 .threshold = threshold ? threshold : LP_DEFAULT_STALL,
-                                 .may_lower = !threshold};
+    *stalls = (struct lp_stalls){
+        .observer = {.thread_span = on_thread_span,
+                     .resume = on_resume,
+                     .slice_end = on_slice_end,
+                     .whole_slice = on_whole_slice,
+                     .sample = on_sample,
+                     .frame = on_frame,
+                     .wait_end = on_wait_end,
+                     .depth = on_depth,
+                     .poll = on_poll,
+                     .thread_end = on_thread_end,
+                     .coroutine_end = on_coroutine_end,
+                     .finish = on_finish,
+                     .retell = on_retell,
+                     .recall = on_recall},
+        .rules = {lens, &stalls->sites, threshold ? threshold : LP_DEFAULT_STALL, true, on_found},
+        .may_lower = !threshold,
+        .findings = findings};
     lp_model_observe(model, &stalls->observer);
 }
 
-void lp_stalls_free(struct lp_stalls *stalls) {
-    LP_EACH (thread, stalls->threads) {
-        free(thread->samples.items);
-        lp_findings_free(&thread->before_loop);
-        lp_findings_free(&thread->since_loop);
-        lp_findings_free(&thread->doubtful);
+/* A running program */
+
+void lp_stalls_listen(struct lp_stalls *stalls, struct lp_model *model, struct lp_lens *lens,
+                      struct lp_stall_listener *listener, uint64_t threshold) {
+    lp_stalls_init(stalls, model, lens, NULL, threshold);
+    stalls->rules.keeps_figures = false;
+    stalls->listener = listener;
+}
+
+static bool has_waiting_coroutine(const struct lp_model *model, int32_t pid) {
+    LP_EACH (each, model->coroutines)
+        if (each->ordinal && each->pid == pid && each->state == LP_SUSPENDED && each->has_yielded)
+            return true;
+    return false;
+}
+
+/* The wait that the thread is in, as it would be if it ended now. */
+static struct lp_wait wait_so_far(const struct lp_thread *thread, uint64_t now) {
+    struct lp_wait wait = thread->wait;
+    if (thread->cpu == LP_CPU_ASLEEP) wait.asleep_ns += now - thread->since;
+    return wait;
+}
+
+/* Judges all steps, but for a leave whose flags the next step may yet set. */
+static void judge_so_far(struct lp_stall_thread *own, uint64_t time, bool waits) {
+    struct lp_journal *journal = &own->journal;
+    size_t count = journal->steps.count;
+    if (count && journal->last_leave == count && !waits &&
+        time < journal->steps.items[count - 1].at.time + NEXT_STEP_WITHIN)
+        count--;
+    lp_holds_take(&own->holds, journal, count);
+    lp_journal_drop(journal, count);
+}
+
+/* `wait` is the one that the thread is in, or NULL. */
+static void tell(struct lp_stalls *stalls, struct lp_stall_thread *own, struct lp_clocks now,
+                 const struct lp_step *wait) {
+    struct lp_places *places = &own->journal.places;
+    struct lp_finding stall;
+    lp_places_rank(places, stalls->rules.lens);
+    if (!places->task_level && !lp_first_idle_place(places, stalls->rules.lens->names)) return;
+    judge_so_far(own, now.time, wait);
+    if ((wait && lp_holds_await(&own->holds, &own->journal, wait)) || !stalls->listener->goes_on ||
+        !lp_holds_peek(&own->holds, now, wait, &stall))
+        return;
+    stalls->listener->goes_on(stalls->listener, &stall);
+    lp_finding_free(&stall);
+}
+
+/* The thread is judged as if the recording ended now. A wait that is not over is noted on a copy of
+ * the places, since it will be noted again at its end. */
+static void look_at(struct lp_stalls *stalls, const struct lp_thread *thread, uint64_t time) {
+    const struct lp_model *model = stalls->observer.model;
+    const struct lp_coroutine *top = running(model, thread);
+    struct lp_stall_thread *own = follow(stalls, thread);
+    struct lp_journal *journal = &own->journal;
+    struct lp_clocks now = clocks_of(stalls, own, thread, time);
+    struct lp_wait wait = wait_so_far(thread, time);
+    if (top && !journal->places.task_level && time - top->slice_begin > stalls->rules.threshold &&
+        !may_be_loop(top, &wait) && has_waiting_coroutine(model, thread->pid))
+        journal->places.task_level = journal->level;
+    if (!wait.call) {
+        tell(stalls, own, now, NULL);
+        return;
     }
-    lp_findings_free(&stalls->found);
-    lp_loops_free(&stalls->loops);
+    struct lp_places known = journal->places;
+    memset(&journal->places.all, 0, sizeof known.all);
+    LP_EACH (place, known.all) *LP_APPEND(journal->places.all) = *place;
+    lp_journal_wait(journal, now, &stalls->sites, &wait, top);
+    struct lp_step last = journal->steps.items[--journal->steps.count];
+    tell(stalls, own, now, &last);
+    free(last.target);
+    free(journal->places.all.items);
+    journal->places = known;
+}
+
+void lp_stalls_look(struct lp_stalls *stalls, uint64_t now) {
+    const struct lp_model *model = stalls->observer.model;
+    LP_EACH (thread, model->threads)
+        if (thread->ordinal) look_at(stalls, thread, LP_MAX(now, model->now));
+}
+
+/* The results */
+
+const struct lp_start_up *lp_longest_start_up(const struct lp_stalls *stalls) {
+    const struct lp_start_up *longest = NULL;
+    LP_EACH (loop, stalls->loops)
+        if (loop->figures.start_up.duration_ns > (longest ? longest->duration_ns : 0))
+            longest = &loop->figures.start_up;
+    return longest;
+}
+
+const struct lp_loop *lp_paced_loop(const struct lp_stalls *stalls) {
+    const struct lp_loop *most = NULL;
+    LP_EACH (loop, stalls->loops)
+        if (loop->figures.frames.count > (most ? most->figures.frames.count : 0)) most = loop;
+    return most;
+}
+
+bool lp_stalls_have_loop(const struct lp_stalls *stalls) {
+    LP_EACH (loop, stalls->loops)
+        if (loop->figures.has_loop) return true;
+    return false;
+}
+
+bool lp_stalls_were_judged(const struct lp_stalls *stalls) {
+    LP_EACH (loop, stalls->loops)
+        if (loop->figures.has_tasks) return true;
+    return lp_stalls_have_loop(stalls);
+}
+
+void lp_stalls_free(struct lp_stalls *stalls) {
+    LP_EACH (own, stalls->threads) free_thread(*own);
+    LP_EACH (last, stalls->last_stalls) lp_finding_free(&last->stall);
+    LP_EACH (loop, stalls->loops) lp_loop_figures_free(&loop->figures);
     free(stalls->threads.items);
-    free(stalls->slices.items);
-    free(stalls->suspects.items);
+    free(stalls->last_stalls.items);
+    free(stalls->loops.items);
+    lp_sites_free(&stalls->sites);
 }

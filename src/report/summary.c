@@ -3,23 +3,22 @@
 #include <sys/wait.h>
 
 #include "src/base/text.h"
-#include "src/report/summary_marks.h"
+#include "src/report/summary_lines.h"
+#include "src/report/summary_zones.h"
 
 #define SCREEN_LINES 21 /* `run` adds three of its own */
-#define FINDING_FRAMES 4
-#define FINDING_INDENT 9
 #define WARNING_ROWS 4
 #define COMMAND_WIDTH 40
 #define FEW_SAMPLES 10
 #define SLIGHT 100            /* a row needs one part in this many of its table's time */
 #define SHORTEST_WAIT 1000000 /* nanoseconds in all, for a wait to be worth a row */
 
-enum section { FINDINGS, TASKS, FUNCTIONS, WAITS, THREADS, ZONES, SECTIONS };
+enum section { FINDINGS, TASKS, FUNCTIONS, WAITS, THREADS, ZONES, FIGURES, SECTIONS };
 
 /* The rows of each section: all that the first allows, or the first that fits the screen. */
 static const size_t allowances[][SECTIONS] = {
-    {4, 5, 6, 3, 4, 10}, {4, 4, 5, 2, 2, 9}, {4, 3, 4, 1, 1, 8}, {4, 3, 4, 0, 1, 7},
-    {4, 3, 3, 0, 1, 7},  {4, 3, 3, 0, 0, 6}, {4, 2, 2, 0, 0, 6},
+    {4, 5, 6, 3, 4, 10, 1}, {4, 4, 5, 2, 2, 9, 1}, {4, 3, 4, 1, 1, 8, 1}, {4, 3, 3, 1, 0, 7, 1},
+    {4, 3, 3, 0, 0, 6, 1}, {4, 2, 2, 0, 0, 6, 1}, {3, 2, 2, 0, 0, 6, 1}, {3, 2, 2, 0, 0, 6, 0},
 };
 
 struct page {
@@ -105,76 +104,6 @@ static void print_heading(const struct page *page) {
     else if (run->has_status && WEXITSTATUS(run->wait_status))
         fprintf(page->out, " · exit status %d", WEXITSTATUS(run->wait_status));
     fputc('\n', page->out);
-}
-
-static char *finding_figures(const struct lp_finding *finding) {
-    struct lp_figure count = lp_show_count(finding->tally.count);
-    if (finding->kind == LP_FOUND_LEAK && finding->per_second < 10)
-        return lp_format("%s never woke, +%.2g/s", count.text, finding->per_second);
-    if (finding->kind == LP_FOUND_LEAK)
-        return lp_format("%s never woke, +%s/s", count.text,
-                         lp_show_count((uint64_t)finding->per_second).text);
-    if (finding->tally.count == 1)
-        return lp_format("once, %s", lp_show_time(finding->tally.total_ns).text);
-    return lp_format("%s times, %s, worst %s", count.text,
-                     lp_show_time(finding->tally.total_ns).text,
-                     lp_show_time(finding->tally.max_ns).text);
-}
-
-static char *finding_cause(const struct page *page, const struct lp_finding *finding) {
-    if (finding->kind == LP_FOUND_BLOCKED)
-        return lp_short_call_label(finding->call, finding->target);
-    if (finding->kind == LP_FOUND_LEAK) return lp_copy("unconfirmed: they may await the collector");
-    if (lp_lead_frame(&page->report->lens, finding->stack) == finding->stack)
-        return lp_copy("computed without yielding");
-    uint32_t innermost = lp_frame_of(page->names, finding->stack)->function;
-    return lp_format("computed without yielding, in %s", lp_function_name(page->names, innermost));
-}
-
-static char *finding_place(const struct page *page, const struct lp_finding *finding) {
-    struct lp_lens *lens = &page->report->lens;
-    bool estimated = finding->estimated && lp_lead_frame(lens, finding->stack) == finding->stack;
-    char *stack = lp_stack_label(page->names, lens, finding->stack, FINDING_FRAMES);
-    char *place =
-        lp_format("%s%s", stack[0] ? stack : "(no Lua stack)", estimated ? " (estimated)" : "");
-    free(stack);
-    return place;
-}
-
-/* A confirmed leak needs no word of its cause, so it takes one line if that fits. */
-static void print_finding(const struct page *page, const struct lp_finding *finding) {
-    static const char *const labels[] = {"BLOCKED  ", "HOG      ", "LEAK     "};
-    char *figures = finding_figures(finding), *place = finding_place(page, finding);
-    char *cause = finding->confirmed ? lp_copy(place) : finding_cause(page, finding);
-    char *line = lp_format("%-28s   %s", figures, cause);
-    bool is_brief = finding->confirmed && FINDING_INDENT + strlen(line) <= page->screen.width;
-    lp_print_styled(page->out, page->screen, finding->kind == LP_FOUND_LEAK ? LP_YELLOW : LP_RED,
-                    labels[finding->kind]);
-    lp_print_cut(page->out, page->screen, FINDING_INDENT,
-                 finding->confirmed && !is_brief ? figures : line);
-    if (!is_brief) {
-        fprintf(page->out, "%*s", FINDING_INDENT, "");
-        lp_print_cut(page->out, page->screen, FINDING_INDENT, place);
-    }
-    free(line);
-    free(cause);
-    free(place);
-    free(figures);
-}
-
-static void print_findings(const struct page *page) {
-    const struct lp_report *report = page->report;
-    size_t all = report->findings.list.count, rows = LP_MIN(all, page->rows[FINDINGS]);
-    char note[80];
-    if (!rows && !report->totals.coroutines) return;
-    fputc('\n', page->out);
-    for (size_t i = 0; i < rows; i++) print_finding(page, &report->findings.list.items[i]);
-    snprintf(note, sizeof note, "and %s more, which `luaprof report --json` lists",
-             lp_show_count(all - rows).text);
-    if (rows < all) print_note(page, note);
-    if (!rows)
-        fprintf(page->out, "Found no stall over %s, and no leak.\n",
-                lp_show_time(report->stalls.threshold).text);
 }
 
 static bool says_little(const struct lp_function *function) {
@@ -275,14 +204,17 @@ static void print_failures(const struct page *page) {
     free(body);
 }
 
-/* An idle loop is no news, and neither is a wait that is among the findings. */
+/* An idle loop is no news, and neither is a wait that the findings account for. */
 static bool is_news(const struct lp_report *report, const struct lp_wait_total *wait) {
-    uint64_t site = lp_site_of(&(struct lp_wait){wait->call, .stack = wait->stack});
+    uint64_t site = lp_site_key(wait->stack, wait->call), told_ns = 0;
     uint64_t length = report->model.window.end - report->model.window.begin;
     if (!wait->stack || wait->tally.total_ns < LP_MAX(SHORTEST_WAIT, length / SLIGHT) ||
-        lp_map_get(&report->stalls.loops.sites, site))
+        lp_site_is_idle(&report->stalls.sites, site))
         return false;
-    return !lp_findings_have(&report->stalls.found, &(struct lp_finding){LP_FOUND_BLOCKED, site});
+    LP_EACH (finding, report->findings.list)
+        if (finding->kind == LP_FOUND_BLOCKED && finding->key == site)
+            told_ns += finding->tally.total_ns;
+    return wait->tally.total_ns > told_ns + told_ns / 10;
 }
 
 static void print_waits(const struct page *page) {
@@ -394,8 +326,9 @@ static void print_warnings(const struct page *page) {
 
 static void print_sections(const struct page *page) {
     print_heading(page);
-    print_findings(page);
-    lp_summarise_marks(page->report, page->rows[ZONES], page->screen, page->out);
+    lp_summarise_findings(page->report, page->rows[FINDINGS], page->screen, page->out);
+    lp_summarise_figures(page->report, !page->rows[FIGURES], page->screen, page->out);
+    lp_summarise_zones(page->report, page->rows[ZONES], page->screen, page->out);
     print_tasks(page);
     print_failures(page);
     if (page->report->model.run.counts_instructions)

@@ -111,7 +111,7 @@ static void on_rename(struct lp_observer *observer, const struct lp_coroutine *c
 /* Only at the end is it known which waits were an event loop's own. */
 static void add_blocking(struct lp_tasks *tasks) {
     LP_EACH (seen, tasks->stacks)
-        if (!lp_map_get(&tasks->loops->sites, seen->wait_site))
+        if (!lp_site_is_idle(tasks->sites, seen->wait_site))
             tasks->tasks.items[seen->task - 1].blocking_ns += seen->blocking_ns;
 }
 
@@ -194,7 +194,7 @@ static void on_finish(struct lp_observer *observer) {
 }
 
 void lp_tasks_init(struct lp_tasks *tasks, struct lp_model *model, struct lp_lens *lens,
-                   const struct lp_loops *loops) {
+                   const struct lp_sites *sites) {
     *tasks = (struct lp_tasks){.observer = {.coroutine_span = on_coroutine_span,
                                             .whole_slice = on_whole_slice,
                                             .sample = on_sample,
@@ -202,7 +202,7 @@ void lp_tasks_init(struct lp_tasks *tasks, struct lp_model *model, struct lp_len
                                             .coroutine_end = on_coroutine_end,
                                             .finish = on_finish},
                                .lens = lens,
-                               .loops = loops};
+                               .sites = sites};
     lp_model_observe(model, &tasks->observer);
 }
 

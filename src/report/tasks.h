@@ -5,7 +5,7 @@
 
 #include "src/model/model.h"
 #include "src/report/frames.h"
-#include "src/report/loops.h"
+#include "src/report/sites.h"
 
 struct lp_task {
     uint32_t body, function;
@@ -20,7 +20,7 @@ struct lp_task {
 struct lp_tasks {
     struct lp_observer observer;
     struct lp_lens *lens;
-    const struct lp_loops *loops;
+    const struct lp_sites *sites;
     LP_ARRAY(struct lp_task) tasks;
     LP_ARRAY(struct lp_task_stack) stacks;
     LP_ARRAY(struct lp_task_runner) runners; /* by coroutine handle */
@@ -28,7 +28,7 @@ struct lp_tasks {
 };
 
 void lp_tasks_init(struct lp_tasks *tasks, struct lp_model *model, struct lp_lens *lens,
-                   const struct lp_loops *loops);
+                   const struct lp_sites *sites);
 void lp_tasks_free(struct lp_tasks *tasks);
 
 #endif

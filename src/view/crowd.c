@@ -35,7 +35,7 @@ void lp_crowd_add(struct lp_crowd *crowd, struct lp_window window, struct lp_pie
 }
 
 void lp_crowd_finish(struct lp_crowd *crowd, struct lp_window window, struct lp_sheet_row *row) {
-    LP_ARRAY(struct lp_part) parts = {0};
+    LP_ARRAY(struct lp_row_part) parts = {0};
     uint64_t length = slot_length(window);
     for (uint64_t slot = 0, begin = window.begin; begin < window.end; slot++, begin += length) {
         parts.count = 0;
@@ -43,7 +43,7 @@ void lp_crowd_finish(struct lp_crowd *crowd, struct lp_window window, struct lp_
             if (slot) tag->slots[slot].covering += tag->slots[slot - 1].covering;
             uint64_t weight =
                 tag->slots[slot].partial_ns + (uint64_t)tag->slots[slot].covering * length;
-            if (weight) *LP_APPEND(parts) = (struct lp_part){tag->tag, 0, weight};
+            if (weight) *LP_APPEND(parts) = (struct lp_row_part){tag->tag, 0, weight};
         }
         lp_row_add_mixture(row, begin, LP_MIN(begin + length, window.end), parts.items,
                            parts.count);

@@ -41,7 +41,7 @@ static void on_frame(struct lp_observer *observer, const struct lp_thread *threa
 
 static void add_frames(struct lp_view_marks *marks) {
     static const unsigned percents[] = {50, 90, 99};
-    const struct lp_frame_times *times = &marks->totals->frames;
+    const struct lp_latency *times = &marks->totals->frames;
     if (!times->count) return;
     if (marks->run.count) write_run(marks);
     cJSON *frames = lp_json_add(marks->sheet->facts, "frames", cJSON_CreateObject());
@@ -50,7 +50,7 @@ static void add_frames(struct lp_view_marks *marks) {
     lp_json_integer(frames, "run", marks->frames_a_run);
     cJSON *percentiles = lp_json_add(frames, "percentiles", cJSON_CreateArray());
     for (size_t i = 0; i < LP_COUNT(percents); i++)
-        lp_json_integer(percentiles, NULL, lp_frame_percentile(times, percents[i]));
+        lp_json_integer(percentiles, NULL, lp_percentile(times, percents[i]));
 }
 
 static void put_value(struct lp_view_marks *marks, struct lp_view_counter *counter,

@@ -20,7 +20,7 @@ static void add_run(cJSON *facts, const struct lp_report *report) {
     lp_json_integer(about, "resumes", report->totals.resumes);
     lp_json_integer(about, "lost", run->lost);
     lp_json_add(about, "hasBlindSpot", cJSON_CreateBool(run->blind_spot != NULL));
-    lp_json_integer(about, "stall", report->stalls.threshold);
+    lp_json_integer(about, "stall", report->stalls.rules.threshold);
     cJSON *warnings = lp_json_add(about, "warnings", cJSON_CreateArray());
     LP_EACH (warning, run->warnings) lp_json_text(warnings, NULL, *warning);
 }

@@ -57,7 +57,7 @@ static void begin_piece(struct lp_sheet_row *row, uint64_t begin, uint64_t end, 
 }
 
 void lp_row_add_mixture(struct lp_sheet_row *row, uint64_t begin, uint64_t end,
-                        const struct lp_part *parts, size_t count) {
+                        const struct lp_row_part *parts, size_t count) {
     for (size_t i = 0; i < count; i++) {
         if (i)
             put_head(row, parts[i].tag, MIXTURE_PART);
@@ -75,14 +75,14 @@ static void flush_run(struct lp_sheet_row *row) {
     row->merged = row->parts.count = 0;
 }
 
-static struct lp_part *part_for(struct lp_sheet_row *row, struct lp_piece piece) {
+static struct lp_row_part *part_for(struct lp_sheet_row *row, struct lp_piece piece) {
     LP_EACH (part, row->parts)
         if (part->tag == piece.tag) return part;
     if (row->parts.count >= LP_MIXTURE_PARTS)
         LP_EACH (part, row->parts)
             if (part->state == piece.state) return part;
-    struct lp_part *part = LP_APPEND(row->parts);
-    *part = (struct lp_part){piece.tag, piece.state, 0};
+    struct lp_row_part *part = LP_APPEND(row->parts);
+    *part = (struct lp_row_part){piece.tag, piece.state, 0};
     return part;
 }
 

@@ -62,10 +62,10 @@ struct lp_sheet_row {
     uint64_t end, resumer;
     uint32_t tid;
     uint64_t merged, merged_end;
-    LP_ARRAY(struct lp_part) parts;
+    LP_ARRAY(struct lp_row_part) parts;
 };
 
-struct lp_part {
+struct lp_row_part {
     uint32_t tag, state;
     uint64_t weight;
 };
@@ -93,7 +93,7 @@ void lp_row_add(struct lp_sheet_row *row, struct lp_piece piece);
 /* For a row that is mixed throughout. `parts` may weigh more than the time from `begin` to `end`.
  */
 void lp_row_add_mixture(struct lp_sheet_row *row, uint64_t begin, uint64_t end,
-                        const struct lp_part *parts, size_t count);
+                        const struct lp_row_part *parts, size_t count);
 
 /* Writes the sheet as two script elements, and frees it. */
 void lp_sheet_write(struct lp_sheet *sheet, FILE *out);

@@ -2,6 +2,7 @@
 #ifndef LP_WIRE_CALLS_H
 #define LP_WIRE_CALLS_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -55,6 +56,11 @@ struct lp_call_info {
 };
 
 extern const struct lp_call_info lp_calls[LP_CALL_COUNT];
+
+/* Whether a call waits for standard input and for nothing else. */
+static inline bool lp_is_input(enum lp_call call, uint64_t subject) {
+    return lp_calls[call].subject == LP_SUBJECT_FD && (int)subject == 0;
+}
 
 /* The call that a system call makes, or LP_CALL_NONE if it is not known to block. `subject`
  * receives the argument that calls.def asks for. */

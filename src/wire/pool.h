@@ -18,7 +18,7 @@
 #include <stdint.h>
 
 /* Raise on any change to a file in this folder. */
-#define LP_WIRE_VERSION 5
+#define LP_WIRE_VERSION 6
 
 /* Names the pools, largest first, as comma-separated "HOLDER:ID:KEY:CHUNKS" in hexadecimal. ID is a
  * System V segment if HOLDER is 0, and else a descriptor of that process, for a memfd of
@@ -111,7 +111,6 @@ struct lp_slot {
     _Atomic uint64_t call_stamp;         /* when the wrapped call began; 0 outside one */
     _Atomic uint64_t call_subject;       /* as calls.def says */
     _Atomic uint32_t call;               /* enum lp_call */
-    _Atomic uint32_t turns;              /* see lp_slot_turn */
     _Atomic uint64_t lost;               /* events dropped so far */
     _Atomic uint64_t lost_since; /* the stamp of the first of them, while none can be written */
     /* From the launcher: the tagged state that has been running since before an attachment, and
@@ -119,13 +118,6 @@ struct lp_slot {
     _Atomic uint64_t found_state;
     _Atomic uint32_t links; /* chunks ever on the list; rises just after one is added */
 };
-
-/* The host calls into Lua, or its event loop looks for work. Samples with no turn between them
- * belong to one callback. Owning thread only. */
-static inline void lp_slot_turn(struct lp_slot *slot) {
-    uint32_t turns = atomic_load_explicit(&slot->turns, memory_order_relaxed);
-    atomic_store_explicit(&slot->turns, turns + 1, memory_order_relaxed);
-}
 
 struct lp_chunk {
     _Atomic uint32_t used; /* bytes of whole records, stored with release order */

@@ -27,14 +27,21 @@ enum lp_record_kind {
     LP_RECORD_RETURN,
     LP_RECORD_FAIL,
     LP_RECORD_REFUSED,      /* Lua refused the resume that was recorded last */
-    LP_RECORD_STATE_CLOSED, /* the address is the global state's */
-    LP_RECORD_INHERITED,    /* the state that was running at the fork; perhaps no coroutine */
-    LP_RECORD_EXISTS,       /* a coroutine that has not been collected when its state closes */
-    LP_RECORD_CENSUS_END,   /* all of those have been listed; the address is the global state's */
+    LP_RECORD_STATE,   /* with an lp_state_news for a stack */
+    LP_RECORD_DEPTH,   /* for an address, the open calls into Lua; after a long one, its callee */
+    LP_RECORD_POLL,    /* a wait that did not sleep; with lp_poll_word for an address */
     LP_RECORD_COUNTED,  /* in place of an address, the instructions since the last such record */
     LP_RECORD_ZONE,     /* with a label's place for a stack, and lp_zone_word for an address */
     LP_RECORD_ZONE_END, /* with lp_zone_word */
     LP_RECORD_CAUGHT,   /* a protected call failed; with lp_short_stamp of its beginning */
+};
+
+enum lp_state_news {
+    LP_STATE_CLOSED,     /* the address is the global state's */
+    LP_STATE_INHERITED,  /* it was running at the fork; perhaps no coroutine */
+    LP_STATE_EXISTS,     /* a coroutine that has not been collected when its state closes */
+    LP_STATE_CENSUS_END, /* all of those have been listed; the address is the global state's */
+    LP_STATE_NEWS
 };
 
 enum lp_record_type {
@@ -42,6 +49,7 @@ enum lp_record_type {
     LP_LONG_WAIT,
     LP_LONG_EXIT,
     LP_LONG_LOST,
+    LP_LONG_MODULE,
     LP_LONG_RUNTIME,
     LP_LONG_NOTICE,
     LP_LONG_SOURCE,
@@ -89,6 +97,11 @@ static inline uint64_t lp_zone_word(unsigned kind, unsigned stack) {
     return stack << 8 | (kind & 0xff);
 }
 
+/* A poll that is not `placed` has no stack, because too many came just before it. */
+static inline uint64_t lp_poll_word(unsigned call, bool placed) {
+    return call << 1 | placed;
+}
+
 /* Enough of a stamp to order two that are days apart. */
 static inline uint64_t lp_short_stamp(uint64_t stamp) {
     return stamp << 12 >> 16;
@@ -114,7 +127,14 @@ struct lp_long_start {
 struct lp_long_wait {
     uint64_t begin_stamp;
     struct lp_usage usage;
-    uint32_t call, stack;
+    uint16_t call;
+    uint8_t is_input; /* see lp_is_input */
+    uint32_t stack;
+};
+
+/* A call that `require` made, written at its end. Text: the module's name. */
+struct lp_long_module {
+    uint64_t begin_stamp;
 };
 
 /* The thread is about to end. Text: its name. */

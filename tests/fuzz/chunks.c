@@ -235,8 +235,12 @@ static void sow(void) {
         put(0, CALL, thread);
         PUT(NOTICE, notice, "", LP_NOTICE_LAYOUT);
         PUT(LOST, lost, "", START);
-        for (unsigned kind = LP_RECORD_REFUSED; kind <= LP_RECORD_CENSUS_END; kind++)
-            put(kind, 0, kind % 3 == 2 ? 0x9000 : 0x1000);
+        PUT(MODULE, module, "socket", START);
+        put(LP_RECORD_REFUSED, 0, 0x1000);
+        for (unsigned news = 0; news < LP_STATE_NEWS; news++)
+            put(LP_RECORD_STATE, news, news % 3 ? 0x1000 : 0x9000);
+        for (unsigned step = 1; step <= 4; step++) put(LP_RECORD_DEPTH, 5, step % 2);
+        put(LP_RECORD_POLL, 5, lp_poll_word(LP_CALL_select, true));
         PUT(EXIT, exit, "name", {2 * LP_MS});
         take(input.items, input.count);
         REQUIRE(!was_condemned); /* or nothing after the first record would be tried */

@@ -155,13 +155,13 @@ TEST_EACH(frame_percentiles_are_within_their_precision, 5) {
     }
     story.end++;
     play(story, LP_WHOLE);
-    const struct lp_frame_times *frames = &report.marks.frames;
+    const struct lp_latency *frames = &report.marks.frames;
     ck_assert(frames->count == count && frames->max_ns == worst && frames->worst_end == worst_end);
     qsort(lengths, count, sizeof *lengths, ascending);
     for (unsigned percent = 1; percent <= 100; percent++) {
         size_t rank = (count * percent + 99) / 100;
         double exact = (double)lengths[rank - 1];
-        ck_assert_double_eq_tol((double)lp_frame_percentile(frames, percent), exact, exact / 500);
+        ck_assert_double_eq_tol((double)lp_percentile(frames, percent), exact, exact / 500);
     }
     lp_report_free(&report);
 }

@@ -1,0 +1,170 @@
+#include "src/report/wording.h"
+
+#include <string.h>
+
+#include "src/base/text.h"
+
+#define LARGE 10 /* one part in so many */
+
+/* Appends to a text that may be NULL. */
+static LP_PRINTF(2, 3) char *append(char *text, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *end = lp_vformat(format, arguments), *both = lp_format("%s%s", text ? text : "", end);
+    va_end(arguments);
+    free(end);
+    free(text);
+    return both;
+}
+
+/* The verdict */
+
+static bool has_hooks(const struct lp_run *run) {
+    LP_EACH (runtime, run->runtimes)
+        if (runtime->route) return true;
+    return false;
+}
+
+/* A figure below the verdict may be longer than any hold. */
+static char *explain_lag(char *text, const struct lp_report *report) {
+    const struct lp_latency *frames = lp_report_frames(report);
+    uint64_t threshold = report->stalls.rules.threshold;
+    uint64_t turn = report->stalls.loops.count ? report->stalls.loops.items->figures.turns.max_ns : 0;
+    bool is_frame = frames->max_ns > lp_percentile(frames, 50) + threshold;
+    if (!is_frame && turn <= threshold) return text;
+    return append(text, " The longest %s, %s, was made of shorter holds or of time off the CPU.",
+                  is_frame ? "frame" : "turn", lp_show_time(is_frame ? frames->max_ns : turn).text);
+}
+
+struct counts {
+    uint64_t stalls, blocking_places, leaked;
+};
+
+static struct counts count_findings(const struct lp_findings *findings) {
+    struct counts counts = {0};
+    LP_EACH (finding, findings->list) {
+        if (finding->kind == LP_FOUND_LEAK) counts.leaked += finding->tally.count;
+        if (lp_is_stall(finding)) counts.stalls += finding->tally.count;
+        counts.blocking_places += finding->share > 0;
+    }
+    return counts;
+}
+
+static char *append_count(char *text, uint64_t count, const char *noun) {
+    return append(text, "%s %s%s", count ? lp_show_count(count).text : "no", noun,
+                  count > 1 ? "s" : "");
+}
+
+static char *append_stalls(char *text, const struct lp_report *report, struct counts counts) {
+    const struct lp_start_up *start_up = lp_longest_start_up(&report->stalls);
+    uint64_t threshold = report->stalls.rules.threshold;
+    if (counts.blocking_places)
+        text = append(append_count(text, counts.blocking_places, "call"), " that often block%s, ",
+                      counts.blocking_places > 1 ? "" : "s");
+    return append(append_count(text, counts.stalls, "stall"), " over %s%s",
+                  lp_show_time(threshold).text,
+                  start_up && start_up->duration_ns > threshold ? " after start-up" : "");
+}
+
+char *lp_verdict_text(const struct lp_report *report) {
+    const struct lp_run *run = &report->model.run;
+    struct counts counts = count_findings(&report->findings);
+    bool has_stalls = lp_stalls_were_judged(&report->stalls), has_leaks = has_hooks(run);
+    if (!run->runtimes.count) return lp_copy("Saw no Lua, so stalls and leaks were not judged.");
+    if (!has_stalls && !has_leaks)
+        return lp_copy("Saw no loop, and could not follow coroutines, so stalls and leaks were not "
+                       "judged.");
+    char *text = lp_copy("Found ");
+    if (has_stalls) text = append(append_stalls(text, report, counts), "%s", has_leaks ? ", and " : "");
+    if (has_leaks) text = append_count(text, counts.leaked, "leaked coroutine");
+    text = append(text, "%s%s.", run->lost || run->blind_spot ? ", in what was recorded" : "",
+                  !has_stalls  ? "; no loop or tasks, so stalls were not judged"
+                  : !has_leaks ? "; coroutines could not be followed, so leaks were not judged"
+                               : "");
+    return has_stalls && !counts.stalls ? explain_lag(text, report) : text;
+}
+
+/* Findings */
+
+static char *leak_figures(const struct lp_finding *leak) {
+    const char *what = 2 * leak->woken > leak->tally.count ? "never ended" : "never woke";
+    struct lp_figure count = lp_show_count(leak->tally.count);
+    if (leak->per_second < 10) return lp_format("%s %s, +%.2g/s", count.text, what, leak->per_second);
+    return lp_format("%s %s, +%s/s", count.text, what, lp_show_count((uint64_t)leak->per_second).text);
+}
+
+char *lp_finding_figures(const struct lp_finding *finding) {
+    struct lp_tally tally = finding->tally;
+    if (finding->kind == LP_FOUND_LEAK) return leak_figures(finding);
+    if (tally.count == 1)
+        return lp_format("once, %s%s", lp_show_time(tally.total_ns).text,
+                         finding->is_ongoing ? " so far" : "");
+    return lp_format("%s times, %s, worst %s%s", lp_show_count(tally.count).text,
+                     lp_show_time(tally.total_ns).text, lp_show_time(tally.max_ns).text,
+                     finding->is_ongoing ? " so far" : "");
+}
+
+static char *leak_cause(const struct lp_finding *leak) {
+    char *text = lp_format("%s started in %s, %s ended", lp_show_count(leak->started).text,
+                           lp_show_time(leak->span_ns).text,
+                           leak->ended ? lp_show_count(leak->ended).text : "none");
+    if (leak->confirmed) return text;
+    return append(text, "; unconfirmed: %s",
+                  leak->may_time_out ? "a long timeout would look the same"
+                                     : "they may await the collector");
+}
+
+static char *call_text(const char *call, const char *target, uint64_t count) {
+    char *label = call[0] ? lp_short_call_label(call, target) : lp_copy("unnamed waits");
+    char *text = count > 1 && call[0] ? lp_format("%s × %s", lp_show_count(count).text, label)
+                                      : lp_copy(label);
+    free(label);
+    return text;
+}
+
+char *lp_finding_cause(struct lp_lens *lens, const struct lp_finding *finding) {
+    if (finding->kind == LP_FOUND_LEAK) return leak_cause(finding);
+    if (finding->share > 0)
+        return append(call_text(finding->call, finding->target, 1), ", %.0f%% of the loop's time",
+                      100 * finding->share);
+    if (finding->kind == LP_FOUND_BLOCKED)
+        return call_text(finding->call, finding->target, finding->parts.items->count);
+    if (lp_lead_frame(lens, finding->stack) == finding->stack)
+        return lp_copy("computed without yielding");
+    uint32_t innermost = lp_frame_of(lens->names, finding->stack)->function;
+    return lp_format("computed without yielding, in %s", lp_function_name(lens->names, innermost));
+}
+
+/* Parts */
+
+char *lp_part_text(struct lp_lens *lens, const struct lp_part *part) {
+    char *place = lp_stack_label(lens->names, lens, part->stack, 1);
+    char *text = lp_copy(lp_show_time(part->total_ns).text);
+    if (part->kind == LP_PART_WAIT) {
+        char *call = call_text(part->call, part->target, part->count);
+        text = append(text, " %s", call);
+        free(call);
+    } else {
+        text = append(text, " %s", part->kind == LP_PART_CPU ? "CPU" : "preempted");
+    }
+    if (place[0]) text = append(text, " %s%s", strcmp(place, LP_OUTSIDE_LUA) == 0 ? "" : "in ", place);
+    free(place);
+    return text;
+}
+
+size_t lp_large_parts(const struct lp_parts *parts, uint64_t whole_ns) {
+    size_t count = 0;
+    LP_EACH (part, *parts) count += part->total_ns >= whole_ns / LARGE;
+    return count;
+}
+
+char *lp_parts_text(struct lp_lens *lens, const struct lp_parts *parts, uint64_t whole_ns) {
+    char *text = lp_copy("");
+    size_t count = LP_MIN(LP_MAX(lp_large_parts(parts, whole_ns), 1), parts->count);
+    for (size_t i = 0; i < count; i++) {
+        char *part = lp_part_text(lens, &parts->items[i]);
+        text = append(text, "%s%s", i ? " · " : "", part);
+        free(part);
+    }
+    return text;
+}
