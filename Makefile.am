@@ -42,6 +42,7 @@ src_libluaprof_a_SOURCES += \
 	src/export/pprof.c src/export/pprof.h src/export/protobuf.c src/export/protobuf.h \
 	src/export/statemap.c src/export/statemap.h src/export/svg.c src/export/svg.h \
 	src/export/trace.c src/export/trace.h src/export/trace_events.c src/export/trace_events.h \
+	src/export/trace_loops.c src/export/trace_loops.h \
 	src/export/trace_marks.c src/export/trace_marks.h src/export/weights.c \
 	src/export/weights.h
 src_libluaprof_a_SOURCES += \

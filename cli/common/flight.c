@@ -61,7 +61,8 @@ static struct segment *segment_at(const struct lp_flight *flight, uint64_t time)
 
 static uint64_t segment_length(const struct lp_flight *flight) {
     uint64_t kept = flight->options->keep_last ? flight->options->keep_last : UINT64_MAX;
-    uint64_t longest = flight->options->save_on_stall ? LP_INCIDENT_MARGIN : LONGEST_SEGMENT;
+    bool is_excerpted = flight->options->save_on_stall || flight->options->live;
+    uint64_t longest = is_excerpted ? LP_INCIDENT_MARGIN : LONGEST_SEGMENT;
     uint64_t usual = LP_MAX(LP_MIN(kept / SEGMENTS_KEPT, longest), SHORTEST_SEGMENT);
     uint64_t live = flight->observer.model->live_coroutines;
     uint64_t crowded = LP_MIN(live * EASY_PER_COROUTINE, kept / 4);

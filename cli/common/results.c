@@ -59,7 +59,7 @@ void lp_results_borrow(struct lp_results *results, int fd) {
 void lp_results_begin(struct lp_results *results, const struct lp_options *options,
                       struct lp_collector *collector) {
     results->model = lp_recorder_model(lp_collector_recorder(collector));
-    if (options->keep_last || options->save_on_stall)
+    if (options->keep_last || options->save_on_stall || options->live)
         results->flight = lp_flight_new(options, results->name, &results->recording,
                                         lp_collector_recorder(collector));
 }

@@ -4,15 +4,14 @@
 /**
  * @typedef {object} Finding
  * @property {"blocked" | "hog" | "leak"} kind
- * @property {number} count
- * @property {number} total
+ * @property {string} figures
+ * @property {string} cause
+ * @property {string[]} parts of the worst case
  * @property {number} worst
  * @property {number} begin of the worst case
  * @property {number} end
  * @property {number} stack
  * @property {number} lead the part of the stack from the user's innermost frame
- * @property {string} call
- * @property {boolean} confirmed
  * @property {boolean} estimated
  */
 
@@ -29,7 +28,7 @@
  * @property {[number, number, string, string][]} tags state, stack, call and note, from tag 1
  * @property {[string, string, string, string, number, number, number, number][]} rows
  * @property {{lua: string, resumes: number, lost: number, hasBlindSpot: boolean,
- *   stall: number, warnings: string[]}} [run]
+ *   verdict: string, figures: [string, string][], warnings: string[]}} [run]
  * @property {Finding[]} [findings]
  * @property {Record<number, {first: number, lines: string[]}>} [sources] by stack
  * @property {[string, string, number, number][]} [functions] name, file, first line, is the user's

@@ -1,7 +1,7 @@
 // The list of findings, and the way from one to its worst case.
 import { COROUTINE_ROW, eachPiece, onData, sheets } from "./data.js";
 import { byId, make } from "./dom.js";
-import { showCount, showMoment, showTime } from "./format.js";
+import { showMoment, showTime } from "./format.js";
 import { lineByKey } from "./lines.js";
 import { choosePanel } from "./panels.js";
 import { frameAt, stackView } from "./stacks.js";
@@ -25,22 +25,6 @@ function casesOf(sheet) {
 let allFindings = [];
 
 onData(() => (allFindings = sheets.flatMap(casesOf)));
-
-/** @param {Case} finding */
-function figuresOf({ kind, count, total, worst }) {
-  if (kind === "leak") return `${showCount(count)} never woke`;
-  return count === 1
-    ? `once, ${showTime(total)}`
-    : `${showCount(count)} times, ${showTime(total)}, worst ${showTime(worst)}`;
-}
-
-/** @param {Case} finding */
-function causeOf({ kind, call, confirmed }) {
-  if (kind !== "leak") return kind === "hog" ? "computed without yielding" : call;
-  return confirmed
-    ? "suspended here, and still referenced"
-    : "unconfirmed: they may only await the collector";
-}
 
 /**
  * The row that spent most of the worst case at the finding's stack; a coroutine before its thread.
@@ -94,11 +78,11 @@ function findingButton(finding, index) {
   const button = make(
     "button.finding",
     make(`span.kind.${finding.kind}`, finding.kind),
-    figuresOf(finding),
+    finding.figures,
     make("code", place),
     make(
       "span.faint",
-      [causeOf(finding), sheets.length > 1 && finding.sheet.facts.host].filter(Boolean).join(" · "),
+      [finding.cause, sheets.length > 1 && finding.sheet.facts.host].filter(Boolean).join(" · "),
     ),
   );
   button.onclick = () => goToFinding(index);
@@ -108,12 +92,15 @@ function findingButton(finding, index) {
 export function listFindings() {
   const runs = sheets.flatMap(({ facts }) => facts.run ?? []);
   const warnings = [...new Set(runs.flatMap((run) => run.warnings))];
-  const none = runs.length
-    ? `Found no stall over ${showTime(runs[0].stall)}, and no leak.`
-    : "A statemap file has no findings or flame graphs; a luaprof recording has.";
+  const verdicts = runs.length
+    ? [...new Set(runs.map((run) => run.verdict))]
+    : ["A statemap file has no findings or flame graphs; a luaprof recording has."];
+  const figures = runs.length === 1 ? runs[0].figures : [];
   byId("findings").replaceChildren(
     make("h2", "Findings"),
-    ...(allFindings.length ? allFindings.map(findingButton) : [make("p", none)]),
+    ...verdicts.map((verdict) => make("p.verdict", verdict)),
+    ...allFindings.map(findingButton),
+    ...figures.map(([label, text]) => make("p.figure", make("b", label), " ", text)),
     ...warnings.map((warning) => make("p.warning", warning)),
   );
 }
@@ -133,11 +120,14 @@ export function showFinding() {
   const moment = showMoment(finding.range.begin, finding.worst / 10);
   const when =
     finding.kind === "leak"
-      ? `The oldest has waited since ${moment}.`
+      ? `The oldest came at ${moment}.`
       : `${showTime(finding.worst)}, from ${moment}.`;
   byId("details").replaceChildren(
     make("h2", "Worst case"),
     make("p", when, finding.estimated ? " The innermost frame is estimated." : ""),
+    ...(finding.parts.length > 1
+      ? [make("ul.parts", ...finding.parts.map((part) => make("li", part)))]
+      : []),
     stackView(finding.sheet, finding.stack, { open: finding.lead }),
   );
 }

@@ -39,9 +39,14 @@ static char *write_svg(struct lp_export *job, FILE *out) {
     return problem;
 }
 
+static void observe_for_trace(struct lp_export *job) {
+    job->lens.names = &job->model.names;
+    lp_stalls_init(&job->stalls, &job->model, &job->lens, &job->findings, 0);
+}
+
 static char *write_trace(struct lp_export *job, FILE *out) {
     uint64_t slices;
-    char *problem = lp_write_trace(job->recording, job->window, &job->model, &slices, out);
+    char *problem = lp_write_trace(job->recording, job->window, &job->stalls, &slices, out);
     if (slices > MANY_SLICES)
         job->note = lp_format("the trace has %s slices, which may be too many for a browser; "
                               "--begin and --duration choose a part",
@@ -74,7 +79,7 @@ static char *write_folded(struct lp_export *job, FILE *out) {
 const struct lp_export_format lp_export_formats[] = {
     {"statemap", LP_TAKES_EXACT, observe_for_statemap, write_statemap},
     {"svg", 0, observe_for_svg, write_svg},
-    {"trace", 0, NULL, write_trace},
+    {"trace", 0, observe_for_trace, write_trace},
     {"pprof", LP_TAKES_WEIGHT | LP_IS_BINARY, observe_weights, write_pprof},
     {"folded", LP_TAKES_WEIGHT, observe_weights, write_folded},
     {NULL},
@@ -93,6 +98,9 @@ char *lp_export_write(struct lp_export *job, FILE *out) {
 void lp_export_free(struct lp_export *job) {
     free(job->note);
     lp_weights_free(&job->weights);
+    lp_stalls_free(&job->stalls);
+    lp_findings_free(&job->findings);
+    free(job->lens.verdicts.items);
     lp_zones_free(&job->zones);
     lp_totals_free(&job->totals);
     lp_plan_free(&job->plan);

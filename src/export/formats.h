@@ -10,6 +10,7 @@
 #include "src/export/plan.h"
 #include "src/export/weights.h"
 #include "src/record/reader.h"
+#include "src/report/stalls.h"
 #include "src/report/totals.h"
 #include "src/report/zones.h"
 
@@ -29,6 +30,9 @@ struct lp_export {
     struct lp_totals totals;
     struct lp_zones zones;
     struct lp_weights weights;
+    struct lp_lens lens;
+    struct lp_findings findings;
+    struct lp_stalls stalls;
     char *note; /* what the user should know of the output; may be NULL */
 };
 

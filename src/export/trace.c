@@ -1,5 +1,6 @@
 #include "src/export/trace.h"
 
+#include "src/export/trace_loops.h"
 #include "src/export/trace_marks.h"
 #include "src/report/frames.h"
 #include "src/report/zones.h"
@@ -147,7 +148,8 @@ static void write_head(const struct lp_run *run, FILE *out) {
 }
 
 char *lp_write_trace(struct lp_recording *recording, struct lp_window window,
-                     const struct lp_model *first, uint64_t *slices, FILE *out) {
+                     const struct lp_stalls *stalls, uint64_t *slices, FILE *out) {
+    const struct lp_model *first = stalls->observer.model;
     struct lp_model model;
     struct lp_trace_marks marks;
     struct writer writer = {.observer = {.thread_span = on_thread_span,
@@ -163,8 +165,8 @@ char *lp_write_trace(struct lp_recording *recording, struct lp_window window,
     lp_model_observe(&model, &writer.observer);
     lp_trace_marks_init(&marks, &model, &first->names, out);
     char *problem = lp_replay(recording, &model);
+    *slices = writer.slices + marks.slices + lp_trace_loops(stalls, !marks.frames.count, out);
     fputs("\n],\"displayTimeUnit\":\"ns\"}\n", out);
-    *slices = writer.slices + marks.slices;
     lp_trace_marks_free(&marks);
     lp_model_free(&model);
     LP_EACH (text, writer.details) cJSON_free(*text);

@@ -169,7 +169,7 @@ static void report(struct lp_holds *holds, struct lp_clocks at, enum certainty c
     enum verdict verdict = judge(holds, &stall, certainty);
     if (verdict == STALL) holds->stalled_until = at.time;
     if (verdict)
-        holds->rules->found(holds->rules, stall, verdict == IN_DOUBT);
+        holds->rules->found(holds, stall, verdict == IN_DOUBT);
     else
         lp_finding_free(&stall);
 }
@@ -196,6 +196,7 @@ static bool has_loop(const struct lp_holds *holds, uint64_t time) {
 /* The level of the loop, or of whatever resumes the tasks. */
 static uint32_t base_level(const struct lp_holds *holds, uint64_t time) {
     if (has_loop(holds, time)) return holds->loop.level;
+    if (holds->start_up.goes_on && holds->expects_loop) return holds->first.level;
     return holds->task_level ? holds->task_level - 1 : UINT32_MAX;
 }
 
@@ -244,28 +245,32 @@ static bool breaks_hold(const struct lp_holds *holds, const struct lp_step *step
     }
 }
 
-/* A scheduler that has yet to sleep has finished its first turn when tasks take turns. */
-static void note_first_round(struct lp_holds *holds, const struct lp_step *step) {
-    if (!holds->start_up.goes_on || !holds->expects_loop || !(step->flags & LP_STEP_TURN) ||
-        step->level != holds->first.level + 1 || holds->first.kind == LP_KIND_EPOLL ||
-        holds->first.key == LP_PLACE_OF_MARKS)
-        return;
+/* A scheduler that runs its tasks before it first waits, and so is spinning until then. */
+static bool is_first_round(const struct lp_holds *holds, const struct lp_step *step) {
+    return holds->start_up.goes_on && holds->expects_loop && !holds->loop.key &&
+           step->level == holds->first.level + 1 && holds->first.wakes &&
+           holds->first.kind != LP_KIND_EPOLL;
+}
+
+/* Its first turn is over when the tasks take turns. */
+static void end_first_round(struct lp_holds *holds, struct lp_clocks at) {
     holds->loop = holds->first;
     holds->loop.is_paced = false;
-    end_start_up(holds, step->at);
+    end_start_up(holds, at);
 }
 
 static void take_entry(struct lp_holds *holds, const struct lp_step *step) {
     struct lp_hold *hold = &holds->hold;
     holds->level = step->level;
     holds->entered_cpu[step->level % LP_LEVELS] = step->at.cpu_ns;
-    note_first_round(holds, step);
+    if (step->flags & LP_STEP_TURN && is_first_round(holds, step)) end_first_round(holds, step->at);
     if (!breaks_hold(holds, step)) return;
     uint64_t origin = hold->kind == LP_HOLD_SLICE ? hold->origin : step->at.time;
     bool has_polled = hold->kind == LP_HOLD_SLICE;
     bool wakes_task = step->amount > step->at.time - hold->begin.time;
     close_hold(holds, step->at, is_over(holds) && !wakes_task ? AFTER_LAST_WAIT : SURE);
     open_hold(holds, step->at, step->kind == LP_STEP_CALL ? LP_HOLD_CALL : LP_HOLD_SLICE);
+    if (step->flags & LP_STEP_AMONG && is_first_round(holds, step)) hold->kind = LP_HOLD_SLICE;
     hold->origin = origin;
     hold->has_polled = has_polled;
     if (hold->kind == LP_HOLD_SLICE) hold->body = step->what;

@@ -44,6 +44,8 @@ struct lp_loop_figures {
     bool has_loop, has_tasks;
 };
 
+struct lp_holds;
+
 /* The same for all threads. */
 struct lp_hold_rules {
     struct lp_lens *lens;
@@ -52,7 +54,7 @@ struct lp_hold_rules {
     bool keeps_figures;
     /* Takes over the stall. One that is in doubt came after the loop's last wait, and may be the
      * program shutting down. */
-    void (*found)(struct lp_hold_rules *, struct lp_finding stall, bool is_in_doubt);
+    void (*found)(struct lp_holds *, struct lp_finding stall, bool is_in_doubt);
 };
 
 /* Start it zeroed, and then call lp_holds_begin. */

@@ -56,8 +56,9 @@ static inline void add_resume(struct lp_journal *journal, struct lp_clocks at, u
 }
 
 void lp_journal_resume(struct lp_journal *journal, struct lp_clocks at,
-                       const struct lp_coroutine *coroutine) {
-    add_resume(journal, at, note_resume(journal, journal->level + 1, coroutine), coroutine);
+                       const struct lp_coroutine *coroutine, bool is_among_others) {
+    unsigned flags = note_resume(journal, journal->level + 1, coroutine);
+    add_resume(journal, at, flags | (is_among_others ? LP_STEP_AMONG : 0), coroutine);
 }
 
 /* Only a coroutine that is resumed a second time is known to have yielded. */

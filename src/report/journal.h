@@ -18,6 +18,7 @@ enum lp_step_flag {
     LP_STEP_AGAIN = 1,    /* on a leave and a resume: one coroutine, with no wait between */
     LP_STEP_FOLLOWED = 2, /* on a leave: the next call or resume came at once */
     LP_STEP_TURN = 4,     /* on a resume: coroutines are taking turns */
+    LP_STEP_AMONG = 8,    /* on a resume: some other coroutine is suspended */
 };
 
 /* A thread's running totals. */
@@ -58,7 +59,7 @@ struct lp_journal {
 
 void lp_journal_call(struct lp_journal *journal, struct lp_clocks at);
 void lp_journal_resume(struct lp_journal *journal, struct lp_clocks at,
-                       const struct lp_coroutine *coroutine);
+                       const struct lp_coroutine *coroutine, bool is_among_others);
 
 /* `coroutine` is NULL for a call. */
 void lp_journal_leave(struct lp_journal *journal, struct lp_clocks at, uint32_t function,

@@ -135,8 +135,9 @@ static bool is_candidate(const struct lp_places *places, const struct lp_place *
     if (is_a_tasks(places, place)) return false;
     if (place->fitness == LP_IDLE_IF_STEADY) return follows_display(place);
     if (place->fitness == LP_IDLE_FOR_ONE) return place->sleeps >= AGAIN || place->wakes;
-    return place->waits >= AGAIN || place->wakes || place->kind == LP_KIND_EPOLL ||
-           (place->fitness == LP_IDLE_FOR_MANY && place->dispatches);
+    if (place->fitness == LP_IDLE_FOR_MANY)
+        return place->waits > 1 || place->dispatches || place->kind == LP_KIND_EPOLL;
+    return place->waits >= AGAIN || place->wakes || place->dispatches > 1;
 }
 
 /* A host may wait a few times before it runs a script, and that is no loop. */
@@ -278,15 +279,14 @@ static bool outranks(struct lp_lens *lens, const struct lp_place *a, const struc
 
 /* A few waits before the loop, such as those for a server to come up, are part of start-up. */
 static bool is_prelude(const struct lp_places *places, const struct lp_place *place) {
-    if (is_substantial(place) || place->key == LP_PLACE_OF_MARKS) return false;
+    if (is_substantial(place) || place->key == LP_PLACE_OF_MARKS ||
+        (place->is_proven && place->dispatches))
+        return false;
     LP_EACH (later, places->all) {
         if (!later->is_candidate || later->first < place->last || later == place) continue;
-        bool is_outer = later->level < place->level;
-        if (later->level > place->level && place->is_proven &&
-            (place->dispatches || !later->dispatches))
-            continue;
-        if (is_outer || (later->is_proven && !place->dispatches &&
-                         (later->waits > place->waits || later->fitness > place->fitness)))
+        bool is_busier = later->waits > place->waits || later->fitness > place->fitness;
+        bool may_be_hang = later->level > place->level && place->is_proven && !later->dispatches;
+        if (later->level < place->level || (later->is_proven && is_busier && !may_be_hang))
             return true;
     }
     return false;

@@ -20,8 +20,10 @@
 #define LARGE_SHARE 10
 
 struct lp_stall_thread {
-    struct lp_journal journal;
     struct lp_holds holds;
+    struct lp_journal journal;
+    struct lp_stalls *stalls;
+    int32_t pid, tid;
     uint64_t cpu_ns, runnable_ns; /* in its spans that have closed */
     uint64_t last_left;           /* when a slice last ended, plus 1 */
     uint32_t last_level;          /* of that slice */
@@ -30,6 +32,7 @@ struct lp_stall_thread {
 
 struct lp_last_stall {
     struct lp_finding stall;
+    int32_t pid, tid;
     bool is_in_doubt;
 };
 
@@ -57,6 +60,9 @@ static struct lp_stall_thread *add_thread(struct lp_stalls *stalls,
                                           const struct lp_thread *thread) {
     struct lp_stall_thread *own = *LP_AT(stalls->threads, thread->handle) = lp_alloc(sizeof *own);
     uint64_t begin = LP_MAX(thread->born, stalls->observer.model->window.begin);
+    own->stalls = stalls;
+    own->pid = thread->pid;
+    own->tid = thread->tid;
     own->journal.grain = stalls->rules.threshold / GRAIN;
     lp_holds_begin(&own->holds, &stalls->rules, (struct lp_clocks){begin},
                    begin == thread->born && !thread->is_under_way);
@@ -128,7 +134,8 @@ static void on_thread_span(struct lp_observer *observer, const struct lp_thread 
 static void on_resume(struct lp_observer *observer, const struct lp_thread *thread,
                       const struct lp_coroutine *coroutine) {
     FOLLOW(observer, thread);
-    lp_journal_resume(&own->journal, now, coroutine);
+    lp_journal_resume(&own->journal, now, coroutine,
+                      observer->model->live_coroutines > thread->resumes + 1);
 }
 
 static void on_slice_end(struct lp_observer *observer, const struct lp_thread *thread,
@@ -247,14 +254,21 @@ static void on_thread_end(struct lp_observer *observer, const struct lp_thread *
     stalls->threads.items[thread->handle] = NULL;
 }
 
-static void on_found(struct lp_hold_rules *rules, struct lp_finding stall, bool is_in_doubt) {
-    struct lp_stalls *stalls =
-        (struct lp_stalls *)((char *)rules - offsetof(struct lp_stalls, rules));
-    bool is_last = stalls->ending && stall.end + AT_THE_END >= stalls->ending;
-    if (!stalls->listener && is_last) {
-        *LP_APPEND(stalls->last_stalls) = (struct lp_last_stall){stall, is_in_doubt};
+static void keep(struct lp_stalls *stalls, struct lp_last_stall found) {
+    const struct lp_finding *stall = &found.stall;
+    *LP_APPEND(stalls->cases) = (struct lp_stall_case){found.pid,    found.tid,    stall->kind,
+                                                       stall->stack, stall->begin, stall->end};
+    lp_findings_add(stalls->findings, found.stall);
+}
+
+static void on_found(struct lp_holds *holds, struct lp_finding stall, bool is_in_doubt) {
+    const struct lp_stall_thread *own = (struct lp_stall_thread *)holds;
+    struct lp_stalls *stalls = own->stalls;
+    struct lp_last_stall found = {stall, own->pid, own->tid, is_in_doubt};
+    if (!stalls->listener && stalls->ending && stall.end + AT_THE_END >= stalls->ending) {
+        *LP_APPEND(stalls->last_stalls) = found;
     } else if (!stalls->listener && !is_in_doubt) {
-        lp_findings_add(stalls->findings, stall);
+        keep(stalls, found);
     } else {
         if (!is_in_doubt) stalls->listener->found(stalls->listener, &stall);
         lp_finding_free(&stall);
@@ -277,7 +291,7 @@ static void on_finish(struct lp_observer *observer) {
         if (last->is_in_doubt && !last->stall.is_ongoing)
             lp_finding_free(&last->stall);
         else
-            lp_findings_add(stalls->findings, last->stall);
+            keep(stalls, *last);
     }
     stalls->last_stalls.count = 0;
     LP_SORT(stalls->loops, longest_turn_first);
@@ -303,7 +317,7 @@ static void on_recall(struct lp_observer *observer, const struct lp_event *event
     struct lp_stalls *stalls = (struct lp_stalls *)observer;
     if (event->kind == LP_EVENT_STALL_LIMIT && stalls->may_lower && event->value)
         stalls->rules.threshold = LP_MIN(stalls->rules.threshold, event->value);
-    if (event->kind != LP_EVENT_LOOP) return;
+    if (event->kind != LP_EVENT_LOOP || observer->model->now > observer->model->window.begin) return;
     struct lp_stall_thread *own = thread_of(stalls, &observer->model->threads.items[event->thread]);
     own->holds.start_up.goes_on = own->holds.start_up.may_resume = false;
     lp_places_recall(&own->journal.places, event);
@@ -449,6 +463,7 @@ void lp_stalls_free(struct lp_stalls *stalls) {
     LP_EACH (loop, stalls->loops) lp_loop_figures_free(&loop->figures);
     free(stalls->threads.items);
     free(stalls->last_stalls.items);
+    free(stalls->cases.items);
     free(stalls->loops.items);
     lp_sites_free(&stalls->sites);
 }

@@ -24,6 +24,14 @@ struct lp_loop {
     struct lp_loop_figures figures;
 };
 
+/* One stall, where a finding is all those of one kind at one place. */
+struct lp_stall_case {
+    int32_t pid, tid;
+    enum lp_finding_kind kind;
+    uint32_t stack;
+    uint64_t begin, end;
+};
+
 struct lp_stalls {
     struct lp_observer observer;
     struct lp_hold_rules rules;
@@ -36,6 +44,7 @@ struct lp_stalls {
     uint64_t ending;       /* the time plus 1, while a thread's end is being judged */
     uint64_t left_waiting; /* when a process last ended with a suspended coroutine, plus 1 */
     int32_t left_waiting_pid;
+    LP_ARRAY(struct lp_stall_case) cases; /* each thread's in order of time */
     LP_ARRAY(struct lp_loop) loops; /* at the finish, the longest turn first */
 };
 

@@ -4,13 +4,10 @@
 
 #include "src/base/text.h"
 #include "src/report/wording.h"
-#include "src/wire/stamp.h"
 
 #define INDENT 9
 #define FINDING_FRAMES 4
 #define MOST_COUNTERS 6
-#define MOST_MODULES 4
-#define NOTABLE (10 * LP_MS) /* of start-up, or of all modules */
 
 static void print_indented(FILE *out, struct lp_screen screen, char *text) {
     fprintf(out, "%*s", INDENT, "");
@@ -72,64 +69,15 @@ void lp_summarise_findings(struct lp_report *report, size_t rows, struct lp_scre
 
 /* Figures. Each of these gives NULL if it has nothing to say. */
 
-static char *latency_text(const struct lp_latency *latency) {
-    if (!latency->count) return NULL;
-    return lp_format(
-        "%s · median %s · 99th percentile %s · worst %s, at %s",
-        lp_show_count(latency->count).text, lp_show_time(lp_percentile(latency, 50)).text,
-        lp_show_time(lp_percentile(latency, 99)).text, lp_show_time(latency->max_ns).text,
-        lp_show_time(latency->worst_end - LP_MIN(latency->max_ns, latency->worst_end)).text);
-}
-
-/* Frames say the same of a loop that has them. */
-static char *turns_line(const struct lp_report *report) {
-    const struct lp_loop *worst = report->stalls.loops.items;
-    if (!report->stalls.loops.count || !worst->figures.has_loop || lp_report_frames(report)->count)
-        return NULL;
-    return latency_text(&worst->figures.turns);
-}
-
-static char *start_up_line(struct lp_report *report) {
-    const struct lp_start_up *start_up = lp_longest_start_up(&report->stalls);
-    if (!start_up || start_up->duration_ns < NOTABLE) return NULL;
-    char *parts = lp_parts_text(&report->lens, &start_up->parts, start_up->duration_ns);
-    char *line = lp_format("%s: %s", lp_show_time(start_up->duration_ns).text, parts);
-    free(parts);
-    return line;
-}
-
-static char *add_item(char *line, const char *name, const char *figure) {
-    char *longer = lp_format("%s%s%s %s", line ? line : "", line ? " · " : "", name, figure);
-    free(line);
-    return longer;
-}
-
-static int by_self_time(const void *a, const void *b) {
-    return LP_DESCENDING(((const struct lp_module *)a)->self_ns,
-                         ((const struct lp_module *)b)->self_ns);
-}
-
-/* By their own time, or the one that loads all the others would always lead. */
-static char *modules_line(const struct lp_modules *modules) {
-    LP_ARRAY(struct lp_module) sorted = {0};
-    uint64_t sum = 0;
-    char *line = NULL;
-    LP_EACH (module, modules->list) sum += (*LP_APPEND(sorted) = *module).self_ns;
-    LP_SORT(sorted, by_self_time);
-    for (size_t i = 0; sum >= NOTABLE && i < LP_MIN(sorted.count, MOST_MODULES); i++)
-        if (!i || 100 * sorted.items[i].self_ns >= sum)
-            line = add_item(line, sorted.items[i].name, lp_show_time(sorted.items[i].self_ns).text);
-    free(sorted.items);
-    return line;
-}
-
 static char *counters_line(const struct lp_marks *marks) {
-    char *line = NULL, figure[32];
+    char *line = NULL;
     size_t shown = 0;
     LP_EACH (counter, marks->counters) {
         if (lp_counter_is_heap(counter->name) || shown++ >= MOST_COUNTERS) continue;
-        snprintf(figure, sizeof figure, "%.10g", counter->last);
-        line = add_item(line, counter->name, figure);
+        char *longer = lp_format("%s%s%s %.10g", line ? line : "", line ? " · " : "", counter->name,
+                                 counter->last);
+        free(line);
+        line = longer;
     }
     return line;
 }
@@ -147,10 +95,10 @@ void lp_summarise_figures(struct lp_report *report, bool is_brief, struct lp_scr
     struct {
         const char *label;
         char *text;
-    } lines[] = {{"TURNS    ", is_brief ? NULL : turns_line(report)},
-                 {"FRAMES   ", latency_text(lp_report_frames(report))},
-                 {"START-UP ", is_brief ? NULL : start_up_line(report)},
-                 {"MODULES  ", is_brief ? NULL : modules_line(&report->modules)},
+    } lines[] = {{"TURNS    ", is_brief ? NULL : lp_turns_text(report)},
+                 {"FRAMES   ", lp_latency_text(lp_report_frames(report))},
+                 {"START-UP ", is_brief ? NULL : lp_start_up_text(report)},
+                 {"MODULES  ", is_brief ? NULL : lp_modules_text(&report->modules)},
                  {"COUNTERS ", counters_line(&report->marks)},
                  {"LOG      ", log_line(&report->marks)}};
     for (size_t i = 0, shown = 0; i < LP_COUNT(lines); i++) {

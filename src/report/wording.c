@@ -3,8 +3,11 @@
 #include <string.h>
 
 #include "src/base/text.h"
+#include "src/wire/stamp.h"
 
 #define LARGE 10 /* one part in so many */
+#define MOST_MODULES 4
+#define NOTABLE (10 * LP_MS) /* of start-up, or of all modules */
 
 /* Appends to a text that may be NULL. */
 static LP_PRINTF(2, 3) char *append(char *text, const char *format, ...) {
@@ -63,7 +66,7 @@ static char *append_stalls(char *text, const struct lp_report *report, struct co
                       counts.blocking_places > 1 ? "" : "s");
     return append(append_count(text, counts.stalls, "stall"), " over %s%s",
                   lp_show_time(threshold).text,
-                  start_up && start_up->duration_ns > threshold ? " after start-up" : "");
+                  !counts.stalls && start_up && start_up->duration_ns > threshold ? " after start-up" : "");
 }
 
 char *lp_verdict_text(const struct lp_report *report) {
@@ -167,4 +170,51 @@ char *lp_parts_text(struct lp_lens *lens, const struct lp_parts *parts, uint64_t
         free(part);
     }
     return text;
+}
+
+/* Figures */
+
+char *lp_latency_text(const struct lp_latency *latency) {
+    if (!latency->count) return NULL;
+    return lp_format(
+        "%s · median %s · 99th percentile %s · worst %s, at %s",
+        lp_show_count(latency->count).text, lp_show_time(lp_percentile(latency, 50)).text,
+        lp_show_time(lp_percentile(latency, 99)).text, lp_show_time(latency->max_ns).text,
+        lp_show_time(latency->worst_end - LP_MIN(latency->max_ns, latency->worst_end)).text);
+}
+
+/* Frames say the same of a loop that has them. */
+char *lp_turns_text(const struct lp_report *report) {
+    const struct lp_loop *worst = report->stalls.loops.items;
+    if (!report->stalls.loops.count || !worst->figures.has_loop || lp_report_frames(report)->count)
+        return NULL;
+    return lp_latency_text(&worst->figures.turns);
+}
+
+char *lp_start_up_text(struct lp_report *report) {
+    const struct lp_start_up *start_up = lp_longest_start_up(&report->stalls);
+    if (!start_up || start_up->duration_ns < NOTABLE) return NULL;
+    char *parts = lp_parts_text(&report->lens, &start_up->parts, start_up->duration_ns);
+    char *line = lp_format("%s: %s", lp_show_time(start_up->duration_ns).text, parts);
+    free(parts);
+    return line;
+}
+
+static int by_self_time(const void *a, const void *b) {
+    return LP_DESCENDING(((const struct lp_module *)a)->self_ns,
+                         ((const struct lp_module *)b)->self_ns);
+}
+
+/* By their own time, or the one that loads all the others would always lead. */
+char *lp_modules_text(const struct lp_modules *modules) {
+    LP_ARRAY(struct lp_module) sorted = {0};
+    uint64_t sum = 0;
+    char *line = NULL;
+    LP_EACH (module, modules->list) sum += (*LP_APPEND(sorted) = *module).self_ns;
+    LP_SORT(sorted, by_self_time);
+    for (size_t i = 0; sum >= NOTABLE && i < LP_MIN(sorted.count, MOST_MODULES); i++)
+        if (!i || 100 * sorted.items[i].self_ns >= sum)
+            line = append(line, "%s%s %s", i ? " · " : "", sorted.items[i].name, lp_show_time(sorted.items[i].self_ns).text);
+    free(sorted.items);
+    return line;
 }

@@ -25,4 +25,10 @@ char *lp_parts_text(struct lp_lens *lens, const struct lp_parts *parts, uint64_t
 /* How many those are. */
 size_t lp_large_parts(const struct lp_parts *parts, uint64_t whole_ns);
 
+/* A line of figures each; NULL if there is nothing worth a line. */
+char *lp_latency_text(const struct lp_latency *latency);
+char *lp_turns_text(const struct lp_report *report);
+char *lp_start_up_text(struct lp_report *report);
+char *lp_modules_text(const struct lp_modules *modules);
+
 #endif

@@ -27,22 +27,27 @@ static void write_run(struct lp_view_marks *marks) {
 
 /* A frame may have begun before the recording, where that has lost its start. Its begin then wraps
  * around, and its length is still right. */
-static void on_frame(struct lp_observer *observer, const struct lp_thread *thread,
-                     uint64_t length) {
-    struct lp_view_marks *marks = (struct lp_view_marks *)observer;
+static void add_frame(struct lp_view_marks *marks, uint64_t now, uint64_t length) {
     struct lp_frame_run *run = &marks->run;
-    uint64_t now = observer->model->now;
-    (void)thread;
     if (!run->count || length > now - run->begin) run->begin = now - length;
     run->end = now;
     if (length >= run->worst) run->worst = length, run->worst_end = now;
     if (++run->count == marks->frames_a_run) write_run(marks);
 }
 
+static void on_frame(struct lp_observer *observer, const struct lp_thread *thread,
+                     uint64_t length) {
+    (void)thread;
+    add_frame((struct lp_view_marks *)observer, observer->model->now, length);
+}
+
 static void add_frames(struct lp_view_marks *marks) {
     static const unsigned percents[] = {50, 90, 99};
-    const struct lp_latency *times = &marks->totals->frames;
+    const struct lp_latency *times = lp_report_frames(marks->report);
     if (!times->count) return;
+    if (!marks->report->marks.frames.count)
+        LP_EACH (frame, lp_paced_loop(&marks->report->stalls)->figures.each_frame)
+            add_frame(marks, frame->end, frame->length);
     if (marks->run.count) write_run(marks);
     cJSON *frames = lp_json_add(marks->sheet->facts, "frames", cJSON_CreateObject());
     lp_json_integer(frames, "count", times->count);
@@ -117,7 +122,7 @@ static void add_counters(struct lp_view_marks *marks) {
 }
 
 static void add_log(const struct lp_view_marks *marks) {
-    const struct lp_marks *totals = marks->totals;
+    const struct lp_marks *totals = &marks->report->marks;
     size_t first = totals->log.count;
     for (size_t bytes = 0; first && totals->log.count - first < marks->room &&
                            bytes < marks->room * LOG_BYTES_A_LINE;)
@@ -137,10 +142,10 @@ static void add_log(const struct lp_view_marks *marks) {
 }
 
 void lp_view_marks_init(struct lp_view_marks *marks, struct lp_model *model, struct lp_sheet *sheet,
-                        const struct lp_marks *totals, size_t room) {
+                        const struct lp_report *report, size_t room) {
     *marks = (struct lp_view_marks){
-        {.counter = on_counter, .frame = on_frame}, sheet, totals, LP_MAX(room, 1)};
-    marks->frames_a_run = (totals->frames.count + marks->room - 1) / marks->room;
+        {.counter = on_counter, .frame = on_frame}, sheet, report, LP_MAX(room, 1)};
+    marks->frames_a_run = (lp_report_frames(report)->count + marks->room - 1) / marks->room;
     lp_model_observe(model, &marks->observer);
 }
 

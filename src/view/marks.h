@@ -10,7 +10,7 @@
 #ifndef LP_VIEW_MARKS_H
 #define LP_VIEW_MARKS_H
 
-#include "src/report/marks.h"
+#include "src/report/report.h"
 #include "src/view/sheet.h"
 
 struct lp_frame_run {
@@ -20,7 +20,7 @@ struct lp_frame_run {
 struct lp_view_marks {
     struct lp_observer observer;
     struct lp_sheet *sheet;
-    const struct lp_marks *totals;
+    const struct lp_report *report;
     size_t room; /* in runs of frames, in values of all counters, and in lines */
     struct lp_frame_run run;
     uint64_t frames_a_run, last_run_end;
@@ -30,9 +30,9 @@ struct lp_view_marks {
     uint64_t grain; /* values within so long of each other are joined */
 };
 
-/* Observes the second replay, after the one that made `totals`. */
+/* Observes the second replay, after the one that made `report`. */
 void lp_view_marks_init(struct lp_view_marks *marks, struct lp_model *model, struct lp_sheet *sheet,
-                        const struct lp_marks *totals, size_t room);
+                        const struct lp_report *report, size_t room);
 
 /* Moves them into the sheet. */
 void lp_view_marks_finish(struct lp_view_marks *marks);

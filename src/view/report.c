@@ -1,4 +1,5 @@
 /* report.c: what the page shows of a report. */
+#include "src/report/wording.h"
 #include "src/view/recorded.h"
 
 #define MAX_FINDINGS 100
@@ -8,7 +9,14 @@ static void take_text(cJSON *parent, const char *key, char *text) {
     free(text);
 }
 
-static void add_run(cJSON *facts, const struct lp_report *report) {
+static void add_figure(cJSON *figures, const char *label, char *text) {
+    if (!text) return;
+    cJSON *pair = lp_json_add(figures, NULL, cJSON_CreateArray());
+    lp_json_text(pair, NULL, label);
+    take_text(pair, NULL, text);
+}
+
+static void add_run(cJSON *facts, struct lp_report *report) {
     const struct lp_run *run = &report->model.run;
     take_text(facts, "title", lp_run_command_line(run));
     lp_json_text(facts, "host", run->host ? run->host : "");
@@ -20,7 +28,11 @@ static void add_run(cJSON *facts, const struct lp_report *report) {
     lp_json_integer(about, "resumes", report->totals.resumes);
     lp_json_integer(about, "lost", run->lost);
     lp_json_add(about, "hasBlindSpot", cJSON_CreateBool(run->blind_spot != NULL));
-    lp_json_integer(about, "stall", report->stalls.rules.threshold);
+    take_text(about, "verdict", lp_verdict_text(report));
+    cJSON *figures = lp_json_add(about, "figures", cJSON_CreateArray());
+    add_figure(figures, "Turns", lp_turns_text(report));
+    add_figure(figures, "Start-up", lp_start_up_text(report));
+    add_figure(figures, "Modules", lp_modules_text(&report->modules));
     cJSON *warnings = lp_json_add(about, "warnings", cJSON_CreateArray());
     LP_EACH (warning, run->warnings) lp_json_text(warnings, NULL, *warning);
 }
@@ -53,17 +65,16 @@ static void add_findings(cJSON *facts, struct lp_report *report) {
         const struct lp_finding *finding = &report->findings.list.items[i];
         cJSON *item = lp_json_add(list, NULL, cJSON_CreateObject());
         lp_json_text(item, "kind", lp_finding_kind_name(finding->kind));
-        lp_json_integer(item, "count", finding->tally.count);
-        lp_json_integer(item, "total", finding->tally.total_ns);
+        take_text(item, "figures", lp_finding_figures(finding));
+        take_text(item, "cause", lp_finding_cause(&report->lens, finding));
         lp_json_integer(item, "worst", finding->tally.max_ns);
         lp_json_integer(item, "begin", finding->begin);
         lp_json_integer(item, "end", finding->end);
         lp_json_integer(item, "stack", finding->stack);
         lp_json_integer(item, "lead", lp_lead_frame(&report->lens, finding->stack));
-        lp_json_add(item, "confirmed", cJSON_CreateBool(finding->confirmed));
         lp_json_add(item, "estimated", cJSON_CreateBool(finding->estimated));
-        take_text(item, "call",
-                  finding->call ? lp_call_label(finding->call, finding->target) : lp_copy(""));
+        cJSON *parts = lp_json_add(item, "parts", cJSON_CreateArray());
+        LP_EACH (part, finding->parts) take_text(parts, NULL, lp_part_text(&report->lens, part));
         for (uint32_t at = finding->stack; at; at = lp_frame_of(names, at)->caller)
             add_source(sources, &added, names, at);
     }
