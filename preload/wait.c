@@ -111,8 +111,9 @@ static inline bool may_end_turn(enum lp_call call, uint64_t subject) {
     return kind == LP_KIND_SLEEP || (kind >= LP_KIND_POLL && !lp_is_input(call, subject));
 }
 
+/* One that a signal handler makes within a write is no turn of a loop, and so no loss. */
 static LP_NOINLINE void record_poll(enum lp_call call, uint64_t begin) {
-    if (begin < lp_self.slot->identity.stamp || !lp_writer_begin()) return;
+    if (lp_self.writing || begin < lp_self.slot->identity.stamp || !lp_writer_begin()) return;
     if (begin - lp_self.placed_polls.since > PLACING_PERIOD * lp_session.slow_call) {
         lp_self.placed_polls.since = begin;
         lp_self.placed_polls.count = 0;

@@ -335,16 +335,33 @@ static struct lp_site_waits waits_of(const struct lp_step *step) {
         step->what, {1, step->amount, step->amount}, step->at.time, step->target};
 }
 
-/* With no loop, waiting for input is all that the program has to do. */
+/* With no loop, a generator that waits for standard input keeps nobody from anything. */
 static void add_wait(const struct lp_holds *holds, struct lp_hold *hold,
                      const struct lp_step *step) {
     const struct lp_wait_site *site = lp_site_at(holds->rules->sites, step->what);
     struct lp_site_waits waits = waits_of(step);
     hold->has_polled |= site->kind >= LP_KIND_POLL;
-    if (!hold->kind || !step->amount || (site->is_input && !holds->loop.key)) return;
+    if (!hold->kind || !step->amount || (site->is_input && site->handed_on && !holds->loop.key)) return;
     waits.delays_others = site->stack && (step->level > base_level(holds, step->at.time) ||
                                           holds->loop.fitness == LP_IDLE_FOR_MANY);
     lp_makeup_add_waits(&hold->makeup, &waits);
+}
+
+/* With no loop and no turns, a coroutine is still a task, unless it is a generator. Nobody is known
+ * to wait for it, so only a long call counts, and alone. */
+static bool blocks_lone_task(const struct lp_holds *holds, const struct lp_step *wait) {
+    return wait->amount > holds->rules->threshold && wait->flags & LP_STEP_IN_COROUTINE &&
+           !holds->expects_loop && !holds->loop.key && !holds->task_level &&
+           !lp_site_at(holds->rules->sites, wait->what)->handed_on;
+}
+
+static struct lp_finding lone_stall_of(const struct lp_holds *holds, const struct lp_step *wait) {
+    struct lp_hold hold = {LP_HOLD_SLICE, {wait->begin}};
+    struct lp_site_waits waits = waits_of(wait);
+    lp_makeup_add_waits(&hold.makeup, &waits);
+    struct lp_finding stall = stall_of(holds, &hold, (struct lp_clocks){wait->at.time});
+    lp_makeup_free(&hold.makeup);
+    return stall;
 }
 
 /* The thread's clocks when a wait began. */
@@ -405,6 +422,9 @@ static void take_wait(struct lp_holds *holds, const struct lp_journal *journal,
     const struct lp_place *place = idle_place_of(holds, journal, step);
     if (place) {
         take_idle_wait(holds, journal, step, place);
+    } else if (blocks_lone_task(holds, step)) {
+        holds->figures.has_tasks = true;
+        holds->rules->found(holds, lone_stall_of(holds, step), false);
     } else {
         see_stack(holds, lp_site_at(holds->rules->sites, step->what)->stack);
         add_wait(holds, &holds->hold, step);
@@ -455,7 +475,7 @@ static void catch_up(struct lp_holds *holds, const struct lp_places *places) {
     const struct lp_place *loop = lp_place_with(places, holds->loop.key);
     uint32_t level = holds->loop.level;
     holds->task_level = places->task_level;
-    holds->figures.has_tasks = places->task_level != 0;
+    holds->figures.has_tasks |= places->task_level != 0;
     holds->expects_loop = first && (first->is_proven || !places->task_level);
     if (first) holds->first = *first;
     if (loop) {
@@ -490,6 +510,10 @@ bool lp_holds_peek(struct lp_holds *holds, struct lp_clocks now, const struct lp
     if (holds->start_up.may_resume && !holds->start_up.asleep_ns && holds->expects_loop && !holds->loop.stack &&
         !holds->loop.is_proven)
         return false;
+    if (wait && blocks_lone_task(holds, wait)) {
+        *stall = lone_stall_of(holds, wait);
+        return true;
+    }
     hold.makeup = (struct lp_makeup){.samples = holds->hold.makeup.samples};
     LP_EACH (waits, holds->hold.makeup.waits) lp_makeup_add_waits(&hold.makeup, waits);
     if (wait) add_wait(holds, &hold, wait);

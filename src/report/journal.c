@@ -119,6 +119,7 @@ void lp_journal_wait(struct lp_journal *journal, struct lp_clocks at, struct lp_
     struct lp_step *step = lp_journal_add(journal, at, LP_STEP_WAIT, own.site);
     step->begin = wait->begin;
     step->amount = wait->asleep_ns;
+    step->flags = waiter ? LP_STEP_IN_COROUTINE : 0;
     if (wait->asleep_ns && wait->target[0]) step->target = lp_copy(wait->target);
 }
 

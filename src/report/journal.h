@@ -19,6 +19,7 @@ enum lp_step_flag {
     LP_STEP_FOLLOWED = 2, /* on a leave: the next call or resume came at once */
     LP_STEP_TURN = 4,     /* on a resume: coroutines are taking turns */
     LP_STEP_AMONG = 8,    /* on a resume: some other coroutine is suspended */
+    LP_STEP_IN_COROUTINE = 16, /* on a wait */
 };
 
 /* A thread's running totals. */

@@ -23,6 +23,11 @@ static bool starts_with(const char *text, const char *start) {
     return strncmp(text, start, strlen(start)) == 0;
 }
 
+bool lp_is_reading(const struct lp_wait *wait) {
+    return wait->kind == LP_KIND_IO ? strstr(wait->call, "read") || starts_with(wait->call, "recv")
+                                    : wait->kind == LP_KIND_POLL && wait->target[0];
+}
+
 /* Lua that waits for one descriptor is reading it, unless that is a device or a local server. */
 static enum lp_fitness fitness_of_reading(const struct lp_wait *wait) {
     const char *target = wait->target;
@@ -47,7 +52,7 @@ enum lp_fitness lp_fitness_of(const struct lp_wait *wait) {
                                                                   : LP_IDLE_FOR_TIME;
     case LP_KIND_IO:
         if (strcmp(call, "accept") == 0 || strcmp(call, "recvfrom") == 0) return LP_IDLE_FOR_ONE;
-        return starts_with(call, "re") ? fitness_of_reading(wait) : LP_NEVER_IDLE;
+        return lp_is_reading(wait) ? fitness_of_reading(wait) : LP_NEVER_IDLE;
     case LP_KIND_OTHER: return wait->stack ? LP_IDLE_IF_STEADY : LP_IDLE_FOR_ONE;
     default: return LP_NEVER_IDLE;
     }

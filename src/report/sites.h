@@ -22,6 +22,7 @@ struct lp_wait_site {
     char *call;
     enum lp_call_kind kind;
     bool is_input; /* see LP_WAIT_ON_INPUT; of the last wait */
+    uint64_t handed_on; /* slices that read here, and then yielded as a generator does */
     bool is_idle;  /* some wait here was a loop's idle wait */
 };
 
@@ -44,6 +45,9 @@ static inline struct lp_wait_site *lp_site_at(struct lp_sites *sites, uint32_t n
 
 /* `key` is an lp_site_key. */
 bool lp_site_is_idle(const struct lp_sites *sites, uint64_t key);
+
+/* Whether it is a read of one file, pipe or peer. */
+bool lp_is_reading(const struct lp_wait *wait);
 
 enum lp_fitness lp_fitness_of(const struct lp_wait *wait);
 

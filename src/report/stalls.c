@@ -13,6 +13,7 @@
 #define BRIEF_SLEEP (5 * LP_MS)        /* a longer one in no known call may have been a stop */
 #define AT_THE_END (2 * LP_MS)         /* of a thread */
 #define NEXT_STEP_WITHIN (10 * LP_MS)  /* or the last step is judged without it */
+#define HINDSIGHT (300 * LP_MS) /* that a listener has, while no loop is known */
 #define LONGEST_FIRST_SLEEP (3 * LP_SECOND) /* that may yet prove to be a loop's */
 
 /* Brief waits are a finding from so many, and from one part in so many of their loop's time. */
@@ -27,6 +28,8 @@ struct lp_stall_thread {
     uint64_t cpu_ns, runnable_ns; /* in its spans that have closed */
     uint64_t last_left;           /* when a slice last ended, plus 1 */
     uint32_t last_level;          /* of that slice */
+    uint64_t reader;              /* the coroutine that has read in its slice, or 0 */
+    uint32_t read_site;
     uint64_t loop_like_end;       /* of the last wait that may_be_loop, plus 1 */
 };
 
@@ -141,6 +144,9 @@ static void on_resume(struct lp_observer *observer, const struct lp_thread *thre
 static void on_slice_end(struct lp_observer *observer, const struct lp_thread *thread,
                          const struct lp_coroutine *coroutine) {
     FOLLOW(observer, thread);
+    stalls->handed_on = own->reader == coroutine->ordinal ? own->read_site : 0;
+    lp_site_at(&stalls->sites, stalls->handed_on)->handed_on += stalls->handed_on != 0;
+    if (stalls->handed_on) own->reader = 0;
     own->last_left = now.time + 1;
     own->last_level = own->journal.level;
     lp_journal_leave(&own->journal, now, coroutine->body, coroutine);
@@ -178,8 +184,14 @@ static bool may_be_loop(const struct lp_coroutine *waiter, const struct lp_wait 
 }
 
 static void on_wait_end(struct lp_observer *observer, const struct lp_thread *thread) {
-    if (may_be_loop(running(observer->model, thread), &thread->wait))
-        thread_of((struct lp_stalls *)observer, thread)->loop_like_end = observer->model->now + 1;
+    struct lp_stalls *stalls = (struct lp_stalls *)observer;
+    struct lp_stall_thread *own = thread_of(stalls, thread);
+    const struct lp_coroutine *waiter = running(observer->model, thread);
+    if (may_be_loop(waiter, &thread->wait)) own->loop_like_end = observer->model->now + 1;
+    if (waiter && lp_is_reading(&thread->wait)) {
+        own->reader = waiter->ordinal;
+        own->read_site = lp_site_number(&stalls->sites, &thread->wait);
+    }
     on_poll(observer, thread, &thread->wait);
 }
 
@@ -204,6 +216,10 @@ static void on_sample(struct lp_observer *observer, const struct lp_thread *thre
 static void on_coroutine_end(struct lp_observer *observer, const struct lp_coroutine *coroutine,
                              enum lp_fate fate) {
     struct lp_stalls *stalls = (struct lp_stalls *)observer;
+    const struct lp_model *model = observer->model;
+    bool is_alone = model->live_coroutines == 1 && stalls->left_waiting <= model->now;
+    if (coroutine->state == LP_ON_CPU && stalls->handed_on && !(fate == LP_FATE_OUTLIVED && is_alone))
+        lp_site_at(&stalls->sites, stalls->handed_on)->handed_on--; /* that was no yield */
     if (fate == LP_FATE_OUTLIVED && coroutine->state == LP_SUSPENDED && coroutine->has_yielded) {
         stalls->left_waiting = observer->model->now + 1;
         stalls->left_waiting_pid = coroutine->pid;
@@ -369,10 +385,11 @@ static struct lp_wait wait_so_far(const struct lp_thread *thread, uint64_t now) 
     return wait;
 }
 
-/* Judges all steps, but for a leave whose flags the next step may yet set. */
-static void judge_so_far(struct lp_stall_thread *own, uint64_t time, bool waits) {
+/* Judges the steps up to `until`, but for a leave whose flags the next step may yet set. */
+static void judge_so_far(struct lp_stall_thread *own, uint64_t time, uint64_t until, bool waits) {
     struct lp_journal *journal = &own->journal;
     size_t count = journal->steps.count;
+    while (count && journal->steps.items[count - 1].at.time > until) count--;
     if (count && journal->last_leave == count && !waits &&
         time < journal->steps.items[count - 1].at.time + NEXT_STEP_WITHIN)
         count--;
@@ -380,14 +397,16 @@ static void judge_so_far(struct lp_stall_thread *own, uint64_t time, bool waits)
     lp_journal_drop(journal, count);
 }
 
-/* `wait` is the one that the thread is in, or NULL. */
+/* `wait` is the one that the thread is in, or NULL. It `is_evident` if no loop or generator would
+ * wait like that. */
 static void tell(struct lp_stalls *stalls, struct lp_stall_thread *own, struct lp_clocks now,
-                 const struct lp_step *wait) {
+                 const struct lp_step *wait, bool is_evident) {
     struct lp_places *places = &own->journal.places;
     struct lp_finding stall;
     lp_places_rank(places, stalls->rules.lens);
-    if (!places->task_level && !lp_first_idle_place(places, stalls->rules.lens->names)) return;
-    judge_so_far(own, now.time, wait);
+    bool is_known = places->task_level || lp_first_idle_place(places, stalls->rules.lens->names);
+    judge_so_far(own, now.time, now.time - (is_known ? 0 : LP_MIN(HINDSIGHT, now.time)), wait);
+    if (!is_known && !is_evident) return;
     if ((wait && lp_holds_await(&own->holds, &own->journal, wait)) || !stalls->listener->goes_on ||
         !lp_holds_peek(&own->holds, now, wait, &stall))
         return;
@@ -408,7 +427,7 @@ static void look_at(struct lp_stalls *stalls, const struct lp_thread *thread, ui
         !may_be_loop(top, &wait) && has_waiting_coroutine(model, thread->pid))
         journal->places.task_level = journal->level;
     if (!wait.call) {
-        tell(stalls, own, now, NULL);
+        tell(stalls, own, now, NULL, false);
         return;
     }
     struct lp_places known = journal->places;
@@ -416,7 +435,7 @@ static void look_at(struct lp_stalls *stalls, const struct lp_thread *thread, ui
     LP_EACH (place, known.all) *LP_APPEND(journal->places.all) = *place;
     lp_journal_wait(journal, now, &stalls->sites, &wait, top);
     struct lp_step last = journal->steps.items[--journal->steps.count];
-    tell(stalls, own, now, &last);
+    tell(stalls, own, now, &last, !may_be_loop(top, &wait) && !lp_is_reading(&wait));
     free(last.target);
     free(journal->places.all.items);
     journal->places = known;

@@ -44,6 +44,7 @@ struct lp_stalls {
     uint64_t ending;       /* the time plus 1, while a thread's end is being judged */
     uint64_t left_waiting; /* when a process last ended with a suspended coroutine, plus 1 */
     int32_t left_waiting_pid;
+    uint32_t handed_on; /* the site at which the slice that ended last had read, or 0 */
     LP_ARRAY(struct lp_stall_case) cases; /* each thread's in order of time */
     LP_ARRAY(struct lp_loop) loops; /* at the finish, the longest turn first */
 };
