@@ -32,9 +32,7 @@ LP_INLINE uint64_t fold(const struct lp_lua_layout *layout, struct lp_memory *me
     uint64_t key = lp_first_key(LP_COUNT_KEY, layout), kept[LP_MAX_FRAMES];
     size_t count = 0;
     for (size_t i = path->count; i--;) {
-        uint64_t code = path->frames[i].function;
-        if (path->frames[i].kind == LP_FRAME_LUA)
-            code = lp_lua_reference(layout, memory, code + layout->closure);
+        uint64_t code = lp_function_key(layout, memory, path->frames[i]);
         bool repeats = i ? is_among(kept, count, code) : count && kept[count - 1] == code;
         if (!repeats) key = lp_mix(key, kept[count++] = code) | 1;
         path->keys[i] = repeats ? 0 : key;

@@ -1,10 +1,14 @@
 #include "preload/describe.h"
 
+#include "preload/name_key.h"
+#include "src/lua/clues.h"
 #include "src/lua/fit.h"
 #include "src/lua/function.h"
 #include "src/lua/names.h"
 
 #define MAX_MISFITS 16 /* then the layout is given up */
+
+struct lp_closure_index lp_closures;
 
 unsigned lp_cache_vacancy_at(size_t first_place) {
     unsigned place = (unsigned)first_place;
@@ -41,22 +45,31 @@ static unsigned describe_lua_function(struct lp_description *task,
     uint64_t key = lp_mix(lp_first_key(LP_FUNCTION_KEY, &task->layout), function->proto);
     unsigned place = lp_cache_find(key);
     if (place) return place;
-    struct lp_long_function record = {.source = describe_source(task, function->source),
-                                      .defined = function->defined,
-                                      .shape = function->shape};
-    if (task->broken) return 0;
-    record.place = lp_cache_vacancy(key);
-    return settle(task, lp_write_long(0, LP_LONG_FUNCTION, &record, sizeof record, ""),
-                  record.place, key);
+    unsigned source = describe_source(task, function->source);
+    struct lp_long_function *out = NULL;
+    if (!task->broken) out = lp_write_reserve(sizeof *out + LP_MAX_CLUES * sizeof(struct lp_clue));
+    place = lp_cache_vacancy(key);
+    if (out) {
+        size_t count =
+            lp_lua_clues(&task->layout, &task->probe.memory, function, (struct lp_clue *)(out + 1));
+        *out = (struct lp_long_function){
+            place,           source,         function->defined, function->last_defined,
+            function->shape, (uint32_t)count};
+        lp_write_commit(0, LP_LONG_FUNCTION, sizeof *out + count * sizeof(struct lp_clue));
+    }
+    return settle(task, out != NULL, place, key);
 }
 
-static unsigned describe_c_function(struct lp_description *task, uint64_t function) {
-    uint64_t key = lp_mix(lp_mix(LP_LOAD(lp_runtimes.changes), LP_FUNCTION_KEY), function);
-    unsigned place = lp_cache_find(key);
+/* A closure is looked up each time, which is quick, and those of one name share a place. */
+static unsigned describe_c_function(struct lp_description *task, struct lp_lua_frame frame) {
+    uint64_t key = lp_mix(lp_mix(LP_LOAD(lp_runtimes.changes), LP_FUNCTION_KEY), frame.function);
+    unsigned place = frame.closure ? 0 : lp_cache_find(key);
     if (place) return place;
     char name[LP_MAX_NAME];
-    lp_lua_module_name(&task->layout, &task->probe.memory, task->state, function, name,
-                       sizeof name);
+    task->key_is_stale |= lp_lua_module_name(&task->layout, &task->probe.memory, &lp_closures,
+                                             task->state, frame, name, sizeof name);
+    if (frame.closure && (place = lp_cache_find(key ^= lp_name_key(name, strlen(name)))))
+        return place;
     struct lp_long_function record = {.place = lp_cache_vacancy(key)};
     return settle(task, lp_write_long(0, LP_LONG_FUNCTION, &record, sizeof record, name),
                   record.place, key);
@@ -74,7 +87,7 @@ bool lp_describe_frame(struct lp_description *task, struct lp_lua_frame frame,
         record.line =
             lp_lua_line(&task->layout, memory, &function, lp_lua_position(&function, frame.pc));
     } else if (frame.kind == LP_FRAME_C) {
-        record.function = describe_c_function(task, frame.function);
+        record.function = describe_c_function(task, frame);
     } else if (frame.kind != LP_FRAME_GAP) {
         return false;
     }
@@ -89,10 +102,11 @@ bool lp_describe_stack_begin(void) {
     return lp_write_long(0, LP_LONG_STACK_BEGIN, NULL, 0, NULL);
 }
 
+/* A stale key may be that of other stacks by now, so the place is kept under one that none has. */
 unsigned lp_describe_stack_end(struct lp_description *task, struct lp_long_stack_end end,
                                uint64_t key) {
     return settle(task, lp_write_long(0, LP_LONG_STACK_END, &end, sizeof end, NULL), end.place,
-                  key);
+                  task->key_is_stale ? ~key : key);
 }
 
 /* Each thread has a copy of its own, since one that came first may be preempted for long, or be

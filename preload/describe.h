@@ -9,13 +9,22 @@
 #include "preload/probe.h"
 #include "preload/runtime.h"
 #include "preload/writer.h"
-#include "src/lua/walk.h"
+#include "src/lua/modules.h"
 
 enum lp_key_kind { LP_STACK_KEY = 1, LP_BODY_KEY, LP_FUNCTION_KEY, LP_SOURCE_KEY, LP_COUNT_KEY };
 
 static inline uint64_t lp_first_key(enum lp_key_kind kind, const struct lp_lua_layout *layout) {
     uint64_t loads = atomic_load_explicit(&lp_runtimes.loads, memory_order_relaxed);
     return (loads << 8 | layout->trust << 4 | kind) * UINT64_C(0x9e3779b97f4a7c15);
+}
+
+extern LP_HIDDEN struct lp_closure_index lp_closures;
+
+/* What stands for a frame's function in a key. The closures of one prototype are one function. */
+LP_INLINE uint64_t lp_function_key(const struct lp_lua_layout *layout, struct lp_memory *memory,
+                                   struct lp_lua_frame frame) {
+    if (frame.kind != LP_FRAME_LUA) return lp_lua_c_key(layout, memory, &lp_closures, frame);
+    return lp_lua_reference(layout, memory, frame.function + layout->closure);
 }
 
 /* A key may be at either of two neighbouring places. */
@@ -45,7 +54,8 @@ struct lp_description {
     struct lp_probe probe;
     struct lp_lua_layout layout;
     uint64_t state;
-    bool broken; /* a record found no room */
+    bool broken;       /* a record found no room */
+    bool key_is_stale; /* `lp_closures` has changed since the stack's key was made */
 };
 
 /* Checks the runtime's layout against the state, as far as that is still needed. `whole` says that

@@ -27,8 +27,9 @@ LP_INLINE uint64_t add_word(uint64_t key, uint64_t word) {
 }
 
 /* A saved pc stands for its function and line. */
-LP_INLINE uint64_t add_frame(uint64_t key, struct lp_lua_frame frame) {
-    return add_word(key, frame.pc ? frame.pc : frame.function);
+LP_INLINE uint64_t add_frame(const struct lp_lua_layout *layout, struct lp_memory *memory,
+                             uint64_t key, struct lp_lua_frame frame) {
+    return add_word(key, frame.pc ? frame.pc : lp_lua_c_key(layout, memory, &lp_closures, frame));
 }
 
 /* Returns 0 if a frame is not a function. */
@@ -39,7 +40,7 @@ LP_INLINE uint64_t stack_key(const struct lp_lua_layout *layout, struct lp_memor
         struct lp_lua_frame frame = lp_lua_next_frame(layout, memory, state, &walk);
         if (frame.kind == LP_FRAME_END) return key | 1;
         if (frame.kind == LP_FRAME_BAD) return 0;
-        key = add_frame(key, frame);
+        key = add_frame(layout, memory, key, frame);
     }
 }
 
@@ -77,13 +78,13 @@ LP_INLINE uint64_t quick_puc_key(const struct lp_lua_layout *actual, enum lp_lua
     struct lp_lua_frame frame = lp_puc_step(&layout, NULL, &walk);
     uint64_t key = lp_first_key(LP_STACK_KEY, actual);
     if (LP_UNLIKELY(frame.kind == LP_FRAME_END || frame.kind == LP_FRAME_BAD)) return 0;
-    key = add_frame(key, frame);
+    key = add_frame(&layout, NULL, key, frame);
     for (int left = LP_INNER_FRAMES - 1; left; left--) {
         frame = lp_puc_step(&layout, NULL, &walk);
         if (LP_LIKELY(frame.kind == LP_FRAME_LUA)) /* a caller always has a pc */
             key = add_word(key, frame.pc);
         else if (frame.kind == LP_FRAME_C)
-            key = add_word(key, frame.function);
+            key = add_frame(&layout, NULL, key, frame);
         else
             return frame.kind == LP_FRAME_END ? key | 1 : 0;
     }
@@ -99,9 +100,8 @@ LP_INLINE uint64_t quick_jit_key(const struct lp_lua_layout *actual, uint64_t st
     if (at - bottom > QUICK_JIT_BYTES) return 0;
     while (at > bottom) {
         if (type != LP_LINK_VARARG && type != LP_LINK_CONTINUATION)
-            key = add_word(
-                key,
-                lp_jit_function(&layout, NULL, lp_jit_frame_object(&layout, NULL, at)).function);
+            key = add_frame(&layout, NULL, key,
+                            lp_jit_function(&layout, NULL, lp_jit_frame_object(&layout, NULL, at)));
         uint64_t link = lp_jit_link(&layout, NULL, at);
         for (; !(link & LP_LINK_NOT_LUA); link = lp_jit_link(&layout, NULL, at)) {
             if (!link) return 0;
@@ -170,9 +170,7 @@ static uint64_t body_slot(const struct lp_lua_layout *layout, uint64_t state, lo
 
 static uint64_t body_key(const struct lp_lua_layout *layout, struct lp_memory *memory,
                          struct lp_lua_frame body) {
-    uint64_t code = body.function; /* closures of one prototype are one body */
-    if (body.kind == LP_FRAME_LUA) code = lp_lua_reference(layout, memory, code + layout->closure);
-    return lp_mix(lp_first_key(LP_BODY_KEY, layout), code);
+    return lp_mix(lp_first_key(LP_BODY_KEY, layout), lp_function_key(layout, memory, body));
 }
 
 static LP_NOINLINE unsigned checked_body(uint64_t tagged, uint64_t slot) {

@@ -14,12 +14,12 @@ static void read_function(struct lp_collector *collector, struct lp_track *track
                           const struct lp_long_function *record) {
     struct lp_symbols_cache *symbols = &collector->symbols;
     struct lp_whereabouts where = {track->may_read ? track->pid : 0, track->image->folder};
-    uint32_t function =
-        record->source
-            ? lp_symbols_lua_function(symbols, where,
-                                      lp_stream_id(&track->stream, record->source, LP_LONG_SOURCE),
-                                      record->defined, record->shape)
-            : lp_symbols_c_function(symbols, (const char *)(record + 1));
+    struct lp_loaded_function loaded = {record->defined, record->last_defined, record->shape,
+                                        (const struct lp_clue *)(record + 1),
+                                        LP_MIN(record->clue_count, LP_MAX_CLUES)};
+    uint32_t chunk = lp_stream_id(&track->stream, record->source, LP_LONG_SOURCE);
+    uint32_t function = record->source ? lp_symbols_lua_function(symbols, where, chunk, loaded)
+                                       : lp_symbols_c_function(symbols, (const char *)(record + 1));
     set_place(&track->stream, record->place, LP_LONG_FUNCTION, function);
 }
 

@@ -1,28 +1,67 @@
 #include "cli/process/frames.h"
 
-#include "src/lua/fit.h"
-#include "src/lua/function.h"
-#include "src/lua/names.h"
-#include "src/wire/records.h"
+#include <sys/uio.h>
 
-static uint32_t describe_lua_function(const struct lp_lua_view *view,
-                                      const struct lp_lua_function *function) {
-    static char chunk[LP_MAX_SOURCE];
-    lp_peek_text(view->memory, lp_lua_text(view->layout, view->memory, function->source), chunk,
-                 sizeof chunk);
-    return lp_symbols_lua_function(view->symbols, view->where,
-                                   lp_names_text(view->symbols->names, chunk), function->defined,
-                                   function->shape);
+#include "src/lua/clues.h"
+#include "src/lua/fit.h"
+#include "src/lua/names.h"
+
+/* Memory that remembers whether a read has failed. */
+struct watched {
+    struct lp_memory memory, *inner;
+    bool has_failed;
+};
+
+static bool watched_read(struct lp_memory *memory, uint64_t address, void *out, size_t size) {
+    struct watched *watched = (struct watched *)memory;
+    bool is_read = watched->inner->read(watched->inner, address, out, size);
+    watched->has_failed |= !is_read;
+    return is_read;
 }
 
-/* The search of the modules is long, so its result has an entry of its own among the frames. */
-static uint32_t describe_c_function(const struct lp_lua_view *view, uint64_t code) {
-    uint32_t function = lp_map_get(view->known, code);
+/* Clues from a function that was freed, or from a process that ended, while they were read would
+ * make its file look changed. So the prototype is read once more, past any copy of the memory. */
+static bool is_still_there(const struct lp_lua_view *view, uint64_t proto, bool has_failed) {
+    const struct lp_lua_layout *layout = view->layout;
+    size_t type = layout->family == LP_LUA_JIT ? layout->reference + 1u : 8;
+    size_t defined = layout->proto[LP_P_DEFINED], lines = layout->proto[LP_P_LINES];
+    uint8_t before[UINT8_MAX + 8], now[sizeof before];
+    struct iovec here = {now, LP_MAX(defined, lines) + 8}, there = {(void *)proto, here.iov_len};
+    if (process_vm_readv(view->where.pid, &here, 1, &there, 1, 0) != (ssize_t)here.iov_len ||
+        !view->memory->read(view->memory, proto, before, here.iov_len))
+        return !has_failed;
+    return now[type] == before[type] && memcmp(now + defined, before + defined, 8) == 0 &&
+           memcmp(now + lines, before + lines, layout->reference) == 0;
+}
+
+/* Returns false if the function has gone. Its result has an entry of its own among the frames. */
+static bool describe_lua_function(const struct lp_lua_view *view,
+                                  const struct lp_lua_function *function, uint32_t *id) {
+    static char chunk[LP_MAX_SOURCE];
+    struct lp_clue clues[LP_MAX_CLUES];
+    struct watched watched = {{watched_read}, view->memory};
+    if ((*id = lp_map_get(view->known, function->proto))) return true;
+    lp_peek_text(view->memory, lp_lua_text(view->layout, view->memory, function->source), chunk,
+                 sizeof chunk);
+    size_t count = lp_lua_clues(view->layout, &watched.memory, function, clues);
+    if (!is_still_there(view, function->proto, watched.has_failed)) return false;
+    struct lp_loaded_function loaded = {function->defined, function->last_defined, function->shape,
+                                        clues, count};
+    *id = lp_symbols_lua_function(view->symbols, view->where,
+                                  lp_names_text(view->symbols->names, chunk), loaded);
+    if (*id) lp_map_put(view->known, function->proto, *id);
+    return true;
+}
+
+/* So has that of a search of the modules. A closure needs none, since the index has it. */
+static uint32_t describe_c_function(const struct lp_lua_view *view, struct lp_lua_frame frame) {
+    uint32_t function = frame.closure ? 0 : lp_map_get(view->known, frame.function);
     if (function) return function;
     char name[LP_MAX_NAME];
-    lp_lua_module_name(view->layout, view->memory, view->state, code, name, sizeof name);
+    lp_lua_module_name(view->layout, view->memory, &view->symbols->closures, view->state, frame,
+                       name, sizeof name);
     function = lp_symbols_c_function(view->symbols, name);
-    if (function) lp_map_put(view->known, code, function);
+    if (function && !frame.closure) lp_map_put(view->known, frame.function, function);
     return function;
 }
 
@@ -37,14 +76,14 @@ static uint32_t describe_frame(const struct lp_lua_view *view, struct lp_lua_fra
     if (frame.kind == LP_FRAME_GAP)
         return lp_names_stack(view->symbols->names, 0, lp_symbols_gap(symbols), 0);
     if (frame.kind == LP_FRAME_C) {
-        function = describe_c_function(view, frame.function);
+        function = describe_c_function(view, frame);
     } else {
         if (!lp_lua_fit_function(view->layout, view->memory, frame.function) ||
             !lp_lua_function(view->layout, view->memory, frame.function, &found))
             return 0;
         int32_t position = lp_lua_position(&found, frame.pc);
         if (position < 0 && frame.call) return 0; /* LuaJIT may not show a pc */
-        function = describe_lua_function(view, &found);
+        if (!describe_lua_function(view, &found, &function)) return 0;
         line = lp_lua_line(view->layout, view->memory, &found, position);
     }
     lp_lua_call_site_name(view->layout, view->memory, frame, caller, name, sizeof name);
@@ -52,15 +91,23 @@ static uint32_t describe_frame(const struct lp_lua_view *view, struct lp_lua_fra
                           line);
 }
 
+static uint64_t frame_key(const struct lp_lua_view *view, struct lp_lua_frame frame,
+                          struct lp_lua_frame caller) {
+    uint64_t identity = frame.pc;
+    if (frame.kind != LP_FRAME_LUA)
+        identity = lp_lua_c_key(view->layout, view->memory, &view->symbols->closures, frame);
+    else if (!frame.pc) /* closures come and go; their code stays */
+        identity =
+            lp_lua_reference(view->layout, view->memory, frame.function + view->layout->closure);
+    return lp_mix(lp_mix(identity, frame.kind), caller.pc);
+}
+
+/* Describing a C closure may change its key. */
 static uint32_t cached_frame(const struct lp_lua_view *view, struct lp_lua_frame frame,
                              struct lp_lua_frame caller) {
-    uint64_t identity = frame.pc ? frame.pc : frame.function;
-    if (frame.kind == LP_FRAME_LUA && !frame.pc) /* closures come and go; their code stays */
-        identity = lp_lua_reference(view->layout, view->memory, identity + view->layout->closure);
-    uint64_t key = lp_mix(lp_mix(identity, frame.kind), caller.pc);
-    uint32_t stack = lp_map_get(view->known, key);
+    uint32_t stack = lp_map_get(view->known, frame_key(view, frame, caller));
     if (!stack && (stack = describe_frame(view, frame, caller)))
-        lp_map_put(view->known, key, stack);
+        lp_map_put(view->known, frame_key(view, frame, caller), stack);
     return stack;
 }
 
@@ -84,8 +131,8 @@ uint32_t lp_frames_describe(const struct lp_lua_view *view, const struct lp_fram
 
 uint32_t lp_frames_body(const struct lp_lua_view *view, struct lp_lua_frame body) {
     if (body.kind != LP_FRAME_LUA && body.kind != LP_FRAME_C) return 0;
-    return cached_frame(view, (struct lp_lua_frame){body.kind, body.function, 0, 0},
-                        (struct lp_lua_frame){LP_FRAME_END, 0, 0, 0});
+    body.pc = body.call = 0;
+    return cached_frame(view, body, (struct lp_lua_frame){LP_FRAME_END, 0, 0, 0});
 }
 
 void lp_frames_read(const struct lp_lua_view *view, struct lp_jit_offsets *jit,

@@ -1,95 +1,119 @@
 #include "cli/process/symbols.h"
 
-#include <fcntl.h>
-#include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
+#include <inttypes.h>
 
-#include "cli/process/procfs.h"
-#include "src/lua/function.h"
-#include "src/source/naming.h"
-#include "src/wire/records.h"
+#define MAX_CHANGED_FILES 3 /* that a warning names */
 
-#define MAX_SOURCE_FILE (16 << 20)
+/* Code that is made at run time may put ever new functions at one place. Past so many, they have no
+ * lines, and those of one name count as one. */
+#define MAX_VARIANTS 8
 
-enum progress { UNSEEN, OPEN_TO_CALL_SITES, SETTLED };
+#define MAX_LATE_DEFINITIONS (1 << 20)
 
-/* The path is the target's word. Only a regular file is opened: opening a device may act on it. */
-static bool load(struct lp_source_file *file, char *path) {
-    struct stat info;
-    bool regular = stat(path, &info) == 0 && S_ISREG(info.st_mode) && info.st_size > 0 &&
-                   info.st_size <= MAX_SOURCE_FILE;
-    int fd = regular ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY) : -1;
-    free(path);
-    if (fd < 0) return false;
-    file->content = lp_alloc((size_t)info.st_size);
-    ssize_t size = read(fd, file->content, (size_t)info.st_size);
-    file->size = size > 0 ? (size_t)size : 0;
-    close(fd);
+static struct lp_slice slice_of(const char *text) {
+    return (struct lp_slice){text, strlen(text)};
+}
+
+static uint32_t variant_for(const char *name) {
+    return (uint32_t)lp_hash_text(0, name) | 1;
+}
+
+static void note_change(struct lp_symbols_cache *cache, uint32_t file) {
+    LP_EACH (known, cache->changed)
+        if (*known == file) return;
+    if (cache->changed.count <= MAX_CHANGED_FILES) *LP_APPEND(cache->changed) = file;
+}
+
+/* A file's first text is kept under its name, and a later one under its hash. */
+static uint32_t keep_source(struct lp_names *names, uint32_t file, struct lp_edition *edition) {
+    struct lp_slice source = edition->outline.source;
+    if (lp_names_add_source(names, file, source.text, source.length)) return file;
+    char *hash = lp_format("@%016" PRIx64, edition->hash);
+    uint32_t text = lp_names_text(names, hash);
+    free(hash);
+    return text && lp_names_add_source(names, text, source.text, source.length) ? text
+                                                                                : LP_NO_SOURCE;
+}
+
+static uint64_t definition_key(uint32_t file, uint32_t words, struct lp_slice name) {
+    name = lp_last_part(name);
+    return lp_mix(lp_mix(lp_pair(file, words), 0), lp_word_key(name.text, name.length));
+}
+
+static void note_late_definitions(struct lp_symbols_cache *cache, uint32_t file,
+                                  const struct lp_outline *outline) {
+    if (cache->late_definitions.count > MAX_LATE_DEFINITIONS) lp_map_free(&cache->late_definitions);
+    LP_EACH (each, outline->definitions)
+        lp_map_put(&cache->late_definitions, definition_key(file, each->words, each->name), 1);
+}
+
+static uint32_t source_for(struct lp_symbols_cache *cache, uint32_t file,
+                           struct lp_edition *edition) {
+    if (!edition) return LP_NO_SOURCE;
+    if (!edition->label) {
+        edition->label = keep_source(cache->names, file, edition);
+        if (edition->is_late) note_late_definitions(cache, file, &edition->outline);
+    }
+    return edition->label == file ? 0 : edition->label;
+}
+
+/* Whether a function is one of the first few at its place. */
+static bool admit(struct lp_symbols_cache *cache, struct lp_function function,
+                  const struct lp_edition *edition) {
+    uint64_t place = lp_mix(lp_mix(function.shape, 0), lp_pair(function.file, function.defined));
+    uint64_t key = lp_mix(lp_mix(place, function.variant), edition ? edition->hash : 0);
+    if (lp_map_get(&cache->variants, key)) return true;
+    uint32_t count = lp_map_get(&cache->variants, place);
+    if (count == MAX_VARIANTS) return false;
+    if (cache->variants.count > 2 * cache->names->functions.count) return true; /* it is full */
+    lp_map_put(&cache->variants, place, count + 1);
+    lp_map_put(&cache->variants, key, 1);
     return true;
 }
 
-/* The process may have changed its folder or its root since it loaded the file, or have ended. */
-static struct lp_slice source_file(struct lp_symbols_cache *cache, struct lp_whereabouts where,
-                                   uint32_t path_id) {
-    struct lp_source_file *file = cache->files;
-    while (file < cache->files + LP_CACHED_SOURCES && file->path != path_id) file++;
-    if (file == cache->files + LP_CACHED_SOURCES) {
-        const char *path = lp_text_of(cache->names, path_id);
-        bool absolute = path[0] == '/';
-        file = &cache->files[cache->next_file++ % LP_CACHED_SOURCES];
-        free(file->content);
-        *file = (struct lp_source_file){.path = path_id};
-        if (!(!absolute && where.folder[0] && load(file, lp_format("%s/%s", where.folder, path))) &&
-            !(where.pid && lp_has_proc() &&
-              load(file, lp_format("/proc/%d/%s/%s", where.pid, absolute ? "root" : "cwd", path))))
-            load(file, lp_copy(path));
+static uint32_t identify(struct lp_symbols_cache *cache, struct lp_function function,
+                         struct lp_sourcing found, uint64_t fingerprint) {
+    struct lp_choice choice = found.choice;
+    struct lp_naming naming = {LP_BY_SOURCE, choice.words};
+    if (!function.defined || choice.likeness == LP_SAME_FUNCTION) {
+        struct lp_slice slice = function.defined ? choice.name : slice_of("main chunk");
+        char *name = lp_format("%.*s", (int)LP_MIN(slice.length, LP_MAX_NAME), slice.text);
+        function.name = lp_names_text(cache->names, name);
+        function.variant = variant_for(name);
+        free(name);
+    } else {
+        naming.how = LP_BY_FIRST_CALL;
+        function.variant = (uint32_t)lp_mix(fingerprint, choice.is_disputed ? found.newest : 0) | 1;
     }
-    return (struct lp_slice){file->content ? file->content : "", file->size};
-}
-
-/* The recording's copy has an index of its lines, but the file may have been edited since. */
-static struct lp_slice defining_line(const struct lp_names *names, struct lp_function function,
-                                     struct lp_slice source) {
-    struct lp_slice line = lp_names_source_line(names, function.file, (uint32_t)function.defined);
-    const struct lp_source *kept = line.text ? &names->sources.items[function.file] : NULL;
-    if (kept && kept->size == source.length && memcmp(kept->text, source.text, kept->size) == 0)
-        return line;
-    return lp_source_line(source, function.defined);
-}
-
-static enum progress name_from_source(struct lp_symbols_cache *cache, struct lp_whereabouts where,
-                                      struct lp_function function) {
-    const char *file = lp_text_of(cache->names, function.file);
-    struct lp_slice source = {file, file[0] == '=' ? 0 : strlen(file)}, name = {"main chunk", 10};
-    if (function.origin == LP_FROM_FILE) source = source_file(cache, where, function.file);
-    if (source.length) lp_names_add_source(cache->names, function.file, source.text, source.length);
-    if (function.defined) {
-        struct lp_slice line = defining_line(cache->names, function, source);
-        if (!lp_name_in_line(line, function.shape & LP_SHAPE_HAS_CHILDREN, &name))
-            return OPEN_TO_CALL_SITES;
+    if (admit(cache, function, choice.edition)) {
+        function.source = source_for(cache, function.file, choice.edition);
+    } else if (naming.how == LP_BY_FIRST_CALL) {
+        naming.how = LP_BY_EACH_CALL;
+        function.variant = 0;
     }
-    char *text = lp_format("%.*s", (int)LP_MIN(name.length, LP_MAX_NAME), name.text);
-    function.name = lp_names_text(cache->names, text);
-    lp_names_function(cache->names, function);
-    free(text);
-    return SETTLED;
+    uint32_t id = lp_names_function(cache->names, function);
+    if (id) *LP_AT(cache->namings, id) = naming;
+    return id;
 }
 
 uint32_t lp_symbols_lua_function(struct lp_symbols_cache *cache, struct lp_whereabouts where,
-                                 uint32_t chunk, int32_t defined, uint32_t shape) {
+                                 uint32_t chunk, struct lp_loaded_function loaded) {
     const char *text = lp_text_of(cache->names, chunk);
-    struct lp_function function = {0, chunk, LP_MAX(defined, 0), shape, LP_FROM_CHUNK};
+    struct lp_sourcing found = {0};
+    loaded.defined = LP_MAX(loaded.defined, 0);
+    lp_take_fingerprint(&loaded);
+    struct lp_function function = {0,           chunk, loaded.defined, loaded.shape, LP_FROM_CHUNK,
+                                   LP_NO_SOURCE};
     if (text[0] == '@' && text[1]) {
         function.file = lp_names_text(cache->names, text + 1);
         function.origin = LP_FROM_FILE;
     } else if (!text[0]) {
         function.file = lp_names_text(cache->names, "=?"); /* as Lua calls a stripped chunk */
     }
-    uint32_t id = lp_names_function(cache->names, function);
-    if (*LP_AT(cache->progress, id) == UNSEEN)
-        cache->progress.items[id] = name_from_source(cache, where, function);
-    return id;
+    if (function.file && text[0] && text[0] != '=' && loaded.clue_count)
+        found = lp_sources_find(&cache->sources, where, text, &loaded);
+    if (found.has_changed) note_change(cache, function.file);
+    return identify(cache, function, found, loaded.fingerprint);
 }
 
 uint32_t lp_symbols_c_function(struct lp_symbols_cache *cache, const char *name) {
@@ -108,16 +132,47 @@ uint32_t lp_symbols_gap(struct lp_symbols_cache *cache) {
     return lp_symbols_remark(cache, "(frames left out)");
 }
 
+/* An edit may move a function to the lines of one that looks the same. Only a call tells then. */
+static bool is_look_alike(const struct lp_symbols_cache *cache, struct lp_function function,
+                          uint32_t words, const char *called) {
+    uint64_t key = definition_key(function.file, words, slice_of(called));
+    struct lp_slice own = slice_of(lp_text_of(cache->names, function.name));
+    return function.defined && lp_map_get(&cache->late_definitions, key) &&
+           key != definition_key(function.file, words, own);
+}
+
 uint32_t lp_symbols_called_as(struct lp_symbols_cache *cache, uint32_t id, const char *name) {
     struct lp_function function = *lp_function_of(cache->names, id);
-    if (function.name || !name[0]) return id;
-    if (function.origin == LP_FROM_C) return lp_symbols_c_function(cache, name);
-    if (*LP_AT(cache->progress, id) != OPEN_TO_CALL_SITES) return id;
+    struct lp_naming naming = *LP_AT(cache->namings, id);
+    if (!name[0]) return id;
+    if (function.origin == LP_FROM_C)
+        return function.name ? id : lp_symbols_c_function(cache, name);
+    if (naming.how == LP_BY_SOURCE && is_look_alike(cache, function, naming.words, name)) {
+        note_change(cache, function.file);
+        function.source = LP_NO_SOURCE;
+    } else if (naming.how < LP_BY_FIRST_CALL || function.name) {
+        return id;
+    }
+    if (naming.how != LP_BY_FIRST_CALL) function.variant = variant_for(name);
     function.name = lp_names_text(cache->names, name);
     return lp_names_function(cache->names, function);
 }
 
+char *lp_symbols_next_warning(struct lp_symbols_cache *cache) {
+    if (cache->warned == cache->changed.count) return NULL;
+    const char *file = lp_text_of(cache->names, cache->changed.items[cache->warned++]);
+    if (cache->warned > MAX_CHANGED_FILES)
+        return lp_copy("More files have changed since they were loaded.");
+    return lp_format("%s has changed since it was loaded, or is not the file that was loaded. "
+                     "Functions that differ from it are named after their calls, and their source "
+                     "is not shown.",
+                     file);
+}
+
 void lp_symbols_free(struct lp_symbols_cache *cache) {
-    for (size_t i = 0; i < LP_CACHED_SOURCES; i++) free(cache->files[i].content);
-    free(cache->progress.items);
+    lp_sources_free(&cache->sources);
+    lp_map_free(&cache->variants);
+    lp_map_free(&cache->late_definitions);
+    free(cache->namings.items);
+    free(cache->changed.items);
 }

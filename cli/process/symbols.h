@@ -1,37 +1,35 @@
 /* symbols.h: turns what a stack reader found into functions with names.
  *
- * A Lua function takes its name from its defining line. If the source cannot be read, it takes the
- * first name that it is seen to be called by.
+ * A Lua function takes its name and its lines from the text that it was compiled from. If that
+ * cannot be found, it has no lines, and takes the first name that it is seen to be called by.
  */
 #ifndef LP_PROCESS_SYMBOLS_H
 #define LP_PROCESS_SYMBOLS_H
 
-#include <sys/types.h>
-
+#include "cli/process/sources.h"
+#include "src/lua/modules.h"
 #include "src/model/names.h"
 
-#define LP_CACHED_SOURCES 16
+struct lp_naming {
+    enum { LP_UNNAMED, LP_BY_SOURCE, LP_BY_FIRST_CALL, LP_BY_EACH_CALL } how;
+    uint32_t words; /* of its definition */
+};
 
+/* Start it zeroed, apart from `names`. */
 struct lp_symbols_cache {
     struct lp_names *names;
-    LP_ARRAY(uint8_t) progress; /* by function: how far its naming has come */
-    struct lp_source_file {
-        uint32_t path; /* a text */
-        char *content; /* NULL if it cannot be read */
-        size_t size;
-    } files[LP_CACHED_SOURCES];
-    unsigned next_file;
+    LP_ARRAY(struct lp_naming) namings; /* by function */
+    struct lp_map late_definitions;     /* of files that were written after their program began */
+    struct lp_map variants; /* the functions that have been at one place; their number */
+    struct lp_sources sources;
+    struct lp_closure_index closures;
+    LP_ARRAY(uint32_t) changed; /* the first few files that lacked a function of theirs */
+    size_t warned;              /* of those */
 };
 
-/* Where to look for a process's source files. */
-struct lp_whereabouts {
-    pid_t pid; /* 0 if it may not be looked into */
-    const char *folder;
-};
-
-/* `chunk` is the text of the chunk name, as Lua holds it. */
+/* `chunk` is the text of the chunk name, as Lua holds it. The fingerprint need not be set. */
 uint32_t lp_symbols_lua_function(struct lp_symbols_cache *cache, struct lp_whereabouts where,
-                                 uint32_t chunk, int32_t defined, uint32_t shape);
+                                 uint32_t chunk, struct lp_loaded_function loaded);
 
 /* `name` is empty if no module holds the function. */
 uint32_t lp_symbols_c_function(struct lp_symbols_cache *cache, const char *name);
@@ -42,6 +40,9 @@ uint32_t lp_symbols_gap(struct lp_symbols_cache *cache);
 
 /* The function to show for one that was called by `name`, which may be empty. */
 uint32_t lp_symbols_called_as(struct lp_symbols_cache *cache, uint32_t function, const char *name);
+
+/* The next warning that a file has changed, for the caller to free; or NULL. */
+char *lp_symbols_next_warning(struct lp_symbols_cache *cache);
 
 void lp_symbols_free(struct lp_symbols_cache *cache);
 

@@ -7,7 +7,7 @@
 #include "src/base/load.h"
 #include "src/budget/match.h"
 #include "src/report/frames.h"
-#include "src/source/naming.h"
+#include "src/source/outline.h"
 #include "src/wire/mix.h"
 
 #define LARGEST_SOURCE (8 << 20)
@@ -58,33 +58,45 @@ static void add_required(struct sources *sources, const char *from, const char *
 }
 
 static char *definition_in(const char *glob, const char *file, struct lp_slice source) {
+    struct lp_outline outline = lp_outline_of(source);
     struct lp_names names;
     char *label = NULL;
-    const char *end = source.text + source.length;
     lp_names_init(&names);
-    for (int32_t number = 1; !label && source.text < end; number++) {
-        struct lp_slice name;
-        if (lp_name_in_line(lp_source_line(source, 1), true, &name)) {
-            char *text = lp_format("%.*s", (int)name.length, name.text);
-            struct lp_function function = {lp_names_text(&names, text), lp_names_text(&names, file),
-                                           number};
-            uint32_t id = lp_names_function(&names, function);
-            if (lp_matches(glob, &names, id)) label = lp_function_label(&names, id);
-            free(text);
-        }
-        source.text = lp_source_line(source, 2).text;
-        source.length = (size_t)(end - source.text);
+    for (uint32_t i = 0; !label && i < outline.definitions.count; i++) {
+        const struct lp_definition_in_text *definition = &outline.definitions.items[i];
+        char *text = lp_format("%.*s", (int)definition->name.length, definition->name.text);
+        struct lp_function function = {lp_names_text(&names, text), lp_names_text(&names, file),
+                                       definition->line, i};
+        uint32_t id = lp_names_function(&names, function);
+        if (lp_matches(glob, &names, id) || lp_matches_other_name(glob, &names, id))
+            label = lp_function_label(&names, id);
+        free(text);
     }
     lp_names_free(&names);
+    lp_outline_free(&outline);
     return label;
+}
+
+/* A host may name its chunks from a folder on its command line. */
+static void add_chunk(struct sources *sources, const struct lp_run *run, const char *file) {
+    add_file(sources, file);
+    for (size_t i = 1; file[0] != '/' && i < run->command.count; i++) {
+        char *path = lp_format("%s/%s", run->command.items[i], file);
+        add_file(sources, path);
+        free(path);
+    }
 }
 
 char *lp_find_definition(const char *glob, const struct lp_model *model) {
     struct sources sources = {0};
     char *label = NULL;
-    LP_EACH (function, model->names.functions)
-        if (function->origin == LP_FROM_FILE)
-            add_file(&sources, lp_text_of(&model->names, function->file));
+    struct lp_map chunks = {0};
+    LP_EACH (function, model->names.functions) {
+        if (function->origin != LP_FROM_FILE || lp_map_get(&chunks, function->file)) continue;
+        lp_map_put(&chunks, function->file, 1);
+        add_chunk(&sources, &model->run, lp_text_of(&model->names, function->file));
+    }
+    lp_map_free(&chunks);
     LP_EACH (word, model->run.command)
         if (fnmatch("*.lua", *word, 0) == 0) add_file(&sources, *word);
     for (size_t i = 0; !label && i < sources.files.count; i++) {

@@ -5,6 +5,7 @@
 
 #include "src/base/text.h"
 #include "src/report/frames.h"
+#include "src/source/outline.h"
 
 /* A name with brackets may be written as it is. */
 static bool fits(const char *glob, const char *text) {
@@ -31,6 +32,36 @@ bool lp_matches(const char *glob, const struct lp_names *names, uint32_t id) {
     bool found = fits(glob, label);
     free(label);
     return found;
+}
+
+/* A place may follow the name after a space. */
+static const char *last_part(const char *name) {
+    return lp_last_part((struct lp_slice){name, strcspn(name, " ")}).text;
+}
+
+/* A last part of only wildcards, as in "World.*", would match every function. */
+bool lp_matches_other_name(const char *glob, const struct lp_names *names, uint32_t id) {
+    const struct lp_function *function = lp_function_of(names, id);
+    const char *name = lp_text_of(names, function->name), *part = last_part(glob);
+    if (function->origin == LP_FROM_NOWHERE || !name[0] || strchr(name, ' ')) return false;
+    if (last_part(name) == name)
+        return function->source == LP_NO_SOURCE && strcspn(part, "*?[ ") == strcspn(part, " ") &&
+               lp_matches(part, names, id);
+    char *label = lp_function_label(names, id);
+    bool found = fits(glob, last_part(name)) || (strchr(glob, ' ') && fits(glob, last_part(label)));
+    free(label);
+    return found;
+}
+
+static bool matches_either_name(const char *glob, const struct lp_names *names, uint32_t id) {
+    return lp_matches(glob, names, id) || lp_matches_other_name(glob, names, id);
+}
+
+lp_matcher *lp_matcher_for(const char *glob, const struct lp_names *names) {
+    for (uint32_t id = 1; id < names->functions.count; id++)
+        if (lp_function_of(names, id)->origin != LP_FROM_NOWHERE && lp_matches(glob, names, id))
+            return lp_matches;
+    return matches_either_name;
 }
 
 /* NULL for a text that JSON cannot hold. */

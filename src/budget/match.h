@@ -8,6 +8,15 @@
  * them. */
 bool lp_matches(const char *glob, const struct lp_names *names, uint32_t function);
 
+/* By the name that it would have in another run. A function is "World.step" where its source is
+ * found, and "step", after its call, where that is not. */
+bool lp_matches_other_name(const char *glob, const struct lp_names *names, uint32_t function);
+
+typedef bool lp_matcher(const char *glob, const struct lp_names *names, uint32_t function);
+
+/* The first of those two if the glob matches any function by it, and else both. */
+lp_matcher *lp_matcher_for(const char *glob, const struct lp_names *names);
+
 /* A glob for the function that survives edits which move lines, for the caller to free. For one
  * without a name, that is its whole file. NULL if there is none. */
 char *lp_lasting_match(const struct lp_names *names, uint32_t function);

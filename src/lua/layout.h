@@ -80,6 +80,10 @@ struct lp_lua_layout lp_lua_stock_layout(enum lp_lua_family family, unsigned rel
 /* LuaJIT built without GC64, the default before 2019. */
 struct lp_lua_layout lp_lua_narrow_jit_layout(void);
 
+LP_INLINE uint64_t lp_lua_value_size(const struct lp_lua_layout *layout) {
+    return layout->family == LP_LUA_JIT ? 8 : LP_VALUE_SIZE;
+}
+
 /* The type byte of a collectable object. */
 LP_INLINE unsigned lp_lua_object_type(const struct lp_lua_layout *layout, struct lp_memory *memory,
                                       uint64_t object) {

@@ -51,10 +51,6 @@ uint64_t lp_jit_current(const struct lp_lua_layout *layout, struct lp_memory *me
     return 0;
 }
 
-static uint64_t value_size(const struct lp_lua_layout *layout) {
-    return layout->family == LP_LUA_JIT ? 8 : LP_VALUE_SIZE;
-}
-
 static uint64_t thread_in(const struct lp_lua_layout *layout, struct lp_memory *memory,
                           uint64_t slot) {
     if (layout->family != LP_LUA_JIT)
@@ -75,7 +71,7 @@ static bool runs_inside(const struct lp_lua_layout *layout, struct lp_memory *me
 static uint64_t resumed_among(const struct lp_lua_layout *layout, struct lp_memory *memory,
                               uint64_t state, uint64_t first, uint64_t count) {
     for (uint64_t i = 0; i < count && i < MAX_VALUES; i++) {
-        uint64_t thread = thread_in(layout, memory, first + i * value_size(layout));
+        uint64_t thread = thread_in(layout, memory, first + i * lp_lua_value_size(layout));
         if (runs_inside(layout, memory, thread, state)) return thread;
     }
     return 0;
@@ -84,13 +80,12 @@ static uint64_t resumed_among(const struct lp_lua_layout *layout, struct lp_memo
 /* `base` is the first value of the state's innermost frame, whose function is a C closure or 0. */
 static uint64_t resumed_in_frame(const struct lp_lua_layout *layout, struct lp_memory *memory,
                                  uint64_t state, uint64_t base, uint64_t closure) {
-    bool jit = layout->family == LP_LUA_JIT;
     uint64_t top = lp_peek(memory, state + layout->state[LP_L_TOP], 8);
-    uint64_t found = resumed_among(layout, memory, state, base, (top - base) / value_size(layout));
+    uint64_t found =
+        resumed_among(layout, memory, state, base, (top - base) / lp_lua_value_size(layout));
     if (found || !closure) return found;
-    unsigned count_at = jit ? layout->reference + 3u : layout->family == LP_LUA_51 ? 11 : 10;
-    return resumed_among(layout, memory, state, closure + layout->closure + (jit ? 16 : 8),
-                         lp_peek(memory, closure + count_at, 1));
+    return resumed_among(layout, memory, state, lp_lua_c_upvalues(layout, closure),
+                         lp_lua_c_upvalue_count(layout, memory, closure));
 }
 
 static uint64_t jit_resumed_by(const struct lp_lua_layout *layout, struct lp_memory *memory,

@@ -25,6 +25,7 @@ struct lp_lua_frame {
     uint64_t function; /* a Lua closure, a C function's code, or the number of a LuaJIT builtin */
     uint64_t pc;       /* of the next instruction, or 0 */
     uint64_t call;     /* PUC Lua: the CallInfo */
+    uint64_t closure;  /* of a C function that has upvalues, or 0 */
 };
 
 struct lp_lua_walk {
@@ -33,6 +34,24 @@ struct lp_lua_walk {
     uint64_t pc, slot; /* of the next frame, where it does not hold them itself */
     unsigned depth;
 };
+
+/* The address of a C closure's first upvalue, and their number. */
+LP_INLINE uint64_t lp_lua_c_upvalues(const struct lp_lua_layout *layout, uint64_t closure) {
+    return closure + layout->closure + (layout->family == LP_LUA_JIT ? 16 : 8);
+}
+
+LP_INLINE unsigned lp_lua_c_upvalue_count(const struct lp_lua_layout *layout,
+                                          struct lp_memory *memory, uint64_t closure) {
+    if (layout->family == LP_LUA_JIT) return lp_peek(memory, closure + layout->reference + 3, 1);
+    return lp_peek(memory, closure + (layout->family == LP_LUA_51 ? 11 : 10), 1);
+}
+
+LP_INLINE struct lp_lua_frame lp_lua_c_closure(const struct lp_lua_layout *layout,
+                                               struct lp_memory *memory, uint64_t closure,
+                                               uint64_t function) {
+    return (struct lp_lua_frame){LP_FRAME_C, function, 0, 0,
+                                 lp_lua_c_upvalue_count(layout, memory, closure) ? closure : 0};
+}
 
 /* The function in a stack slot of PUC Lua. */
 LP_INLINE struct lp_lua_frame lp_puc_function(const struct lp_lua_layout *layout,
@@ -44,9 +63,8 @@ LP_INLINE struct lp_lua_frame lp_puc_function(const struct lp_lua_layout *layout
     if (__builtin_expect(tag == LP_TAG_LUA_CLOSURE, 1))
         return (struct lp_lua_frame){LP_FRAME_LUA, value, 0, 0};
     if (tag == LP_TAG_C_CLOSURE)
-        value = lp_peek(memory, value + layout->closure, 8);
-    else if (tag != LP_TAG_LIGHT_FUNCTION)
-        return (struct lp_lua_frame){LP_FRAME_BAD, 0, 0, 0};
+        return lp_lua_c_closure(layout, memory, value, lp_peek(memory, value + layout->closure, 8));
+    if (tag != LP_TAG_LIGHT_FUNCTION) return (struct lp_lua_frame){LP_FRAME_BAD, 0, 0, 0};
     return (struct lp_lua_frame){LP_FRAME_C, value, 0, 0};
 }
 
@@ -57,7 +75,7 @@ LP_INLINE struct lp_lua_frame lp_jit_function(const struct lp_lua_layout *layout
     uint64_t builtin = lp_peek(memory, closure + layout->reference + 2, 1);
     if (builtin == 0) return (struct lp_lua_frame){LP_FRAME_LUA, closure, 0, 0};
     if (builtin == 1) builtin = lp_peek(memory, closure + layout->closure + 8, 8);
-    return (struct lp_lua_frame){LP_FRAME_C, builtin, 0, 0};
+    return lp_lua_c_closure(layout, memory, closure, builtin);
 }
 
 /* The function in a value of any Lua; LP_FRAME_BAD for other types. */

@@ -5,7 +5,6 @@
 #include "src/wire/mix.h"
 
 #define MAX_SOURCE_BYTES (64u << 20)
-#define LINES_A_START 16
 #define ITEM_BYTES 96 /* about what an item takes, with its places in tables */
 
 void lp_names_init(struct lp_names *names) {
@@ -64,13 +63,16 @@ uint32_t lp_names_text(struct lp_names *names, const char *text) {
 
 uint32_t lp_names_function(struct lp_names *names, struct lp_function function) {
     bool by_name = function.origin >= LP_FROM_C;
-    uint64_t hash = lp_mix(lp_mix(by_name ? function.name : function.shape, 0),
-                           lp_pair(function.file, (uint32_t)function.defined));
+    uint64_t hash =
+        lp_mix(lp_mix(by_name ? function.name : function.shape, lp_pair(function.variant, 0)),
+               lp_pair(lp_source_of(&function), (uint32_t)function.defined));
+    hash = lp_mix(hash, function.file);
     uint32_t id;
     for (; (id = lp_map_get(&names->function_ids, hash)); hash++) {
         struct lp_function *known = &names->functions.items[id];
         if (known->file != function.file || known->defined != function.defined ||
             known->shape != function.shape || known->origin != function.origin ||
+            known->source != function.source || known->variant != function.variant ||
             (by_name && known->name != function.name))
             continue;
         if (!known->name && function.name) {
@@ -110,33 +112,33 @@ uint32_t lp_names_unsampled(struct lp_names *names, uint32_t body) {
     return lp_names_remark(names, body, LP_NOT_SAMPLED);
 }
 
-static struct lp_slice line_from(const struct lp_source *source, uint32_t start, uint32_t later) {
-    return lp_source_line((struct lp_slice){source->text + start, source->size - start}, later + 1);
+static void index_lines(struct lp_source *source) {
+    LP_ARRAY(uint32_t) starts = {0};
+    for (struct lp_slice rest = {source->text, source->size}; rest.length;)
+        *LP_APPEND(starts) = (uint32_t)(lp_take_line(&rest).text - source->text);
+    source->line_count = (uint32_t)starts.count;
+    *LP_APPEND(starts) = source->size;
+    source->starts = lp_must(realloc(starts.items, starts.count * sizeof *starts.items));
 }
 
-void lp_names_add_source(struct lp_names *names, uint32_t file, const char *content, size_t size) {
+bool lp_names_add_source(struct lp_names *names, uint32_t file, const char *content, size_t size) {
     struct lp_source *source = LP_AT(names->sources, file);
-    LP_ARRAY(uint32_t) starts = {0};
-    if (source->text || names->source_bytes + size > MAX_SOURCE_BYTES ||
-        memchr(content, '\0', size)) /* compiled code, or no code at all */
-        return;
+    if (source->text) return source->size == size && memcmp(source->text, content, size) == 0;
+    if (names->source_bytes + size > MAX_SOURCE_BYTES || memchr(content, '\0', size)) return false;
     *source = (struct lp_source){lp_must(strndup(content, size)), .size = (uint32_t)size};
-    for (uint32_t at = 0;
-         (at = (uint32_t)(line_from(source, at, LINES_A_START).text - source->text)) < size;)
-        *LP_APPEND(starts) = at;
-    source->starts = starts.items;
-    source->start_count = (uint32_t)starts.count;
+    index_lines(source);
     names->source_bytes += size;
+    return true;
 }
 
 struct lp_slice lp_names_source_line(const struct lp_names *names, uint32_t file, uint32_t line) {
     const struct lp_source *source =
         file < names->sources.count ? &names->sources.items[file] : NULL;
-    uint32_t part = (line - 1) / LINES_A_START;
-    if (!source || !source->text || part > source->start_count) return (struct lp_slice){0};
-    struct lp_slice found =
-        line_from(source, part ? source->starts[part - 1] : 0, (line - 1) % LINES_A_START);
-    return found.text < source->text + source->size ? found : (struct lp_slice){0};
+    if (!source || line - 1 >= source->line_count) return (struct lp_slice){0};
+    const char *start = source->text + source->starts[line - 1];
+    const char *end = source->text + source->starts[line];
+    while (end > start && lp_is_break(end[-1])) end--;
+    return (struct lp_slice){start, (size_t)(end - start)};
 }
 
 void lp_names_add_line(struct lp_names *names, uint32_t file, uint32_t line, const char *text) {

@@ -11,9 +11,10 @@
 
 #include "src/base/alloc.h"
 #include "src/base/map.h"
-#include "src/source/naming.h"
+#include "src/source/lines.h"
 
 #define LP_MAX_IDS (1u << 26)
+#define LP_NO_SOURCE LP_MAX_IDS
 #define LP_MAX_DEPTH 256
 #define LP_CONTEXT_LINES 4 /* kept on each side of a frame's line */
 
@@ -34,6 +35,10 @@ struct lp_function {
     int32_t defined;
     uint32_t shape; /* tells apart functions of one line */
     enum lp_origin origin;
+    /* A file may have had several texts. `source` is the text under which the lines of this
+     * function's are kept, or 0 if that is `file`, or LP_NO_SOURCE. */
+    uint32_t source;
+    uint32_t variant; /* tells apart functions that were loaded at one place at different times */
 };
 
 struct lp_frame {
@@ -44,8 +49,8 @@ struct lp_frame {
 
 struct lp_source {
     char *text;
-    uint32_t *starts; /* of every so many lines, so that finding one costs the same anywhere */
-    uint32_t size, start_count;
+    uint32_t *starts; /* of each line, and then the size */
+    uint32_t size, line_count;
 };
 
 struct lp_names {
@@ -79,8 +84,9 @@ uint32_t lp_names_remark(struct lp_names *names, uint32_t caller, const char *te
 /* The stack that shows CPU time which no sample stands for, under a body or, with 0, alone. */
 uint32_t lp_names_unsampled(struct lp_names *names, uint32_t body);
 
-/* Keeps a copy of a file's first content, while there is room. */
-void lp_names_add_source(struct lp_names *names, uint32_t file, const char *content, size_t size);
+/* Keeps a copy of the first content that is given for a text, while there is room. Returns whether
+ * this is the content that is kept. */
+bool lp_names_add_source(struct lp_names *names, uint32_t file, const char *content, size_t size);
 
 /* A line of such a file, counted from 1. Its text is NULL if there is none. */
 struct lp_slice lp_names_source_line(const struct lp_names *names, uint32_t file, uint32_t line);
@@ -89,6 +95,11 @@ void lp_names_add_line(struct lp_names *names, uint32_t file, uint32_t line, con
 
 /* NULL if the recording does not hold it. */
 const char *lp_line_of(const struct lp_names *names, uint32_t file, uint32_t line);
+
+/* What to give as `file` for the lines of a function. */
+static inline uint32_t lp_source_of(const struct lp_function *function) {
+    return function->source ? function->source : function->file;
+}
 
 static inline const char *lp_text_of(const struct lp_names *names, uint32_t text) {
     return names->texts.items[text] ? names->texts.items[text] : "";

@@ -58,10 +58,10 @@ static inline uint64_t lp_block_check(const struct lp_block_header *header) {
 /* Kinds of record below these are events. */
 enum lp_definition {
     LP_DEFINE_TEXT = 128, /* id, text */
-    LP_DEFINE_FUNCTION,   /* id, name, file, defined, shape, origin */
+    LP_DEFINE_FUNCTION,   /* id, name, file, defined, shape, origin, source, variant */
     LP_DEFINE_STACK,      /* id, caller, function, line */
     LP_SNAPSHOT_END,
-    LP_DEFINE_LINE, /* file, line, text */
+    LP_DEFINE_LINE, /* a function's file or source, line, text */
 };
 
 #define LP_EVENT_FIELDS(name, fields) fields,

@@ -79,10 +79,16 @@ static bool define_function(struct reader *reader, struct cursor *fields) {
     uint32_t name = lp_ids_find(&reader->texts, take(fields));
     uint32_t file = lp_ids_find(&reader->texts, take(fields));
     uint64_t defined = take(fields), shape = take(fields), origin = take(fields);
+    uint32_t source = lp_ids_find(&reader->texts, take(fields)), variant = (uint32_t)take(fields);
+    if (source >= names->texts.count) source = LP_NO_SOURCE;
     if (name >= names->texts.count || file >= names->texts.count) return false;
-    *LP_AT(names->functions, id) =
-        (struct lp_function){name, file, (int32_t)(defined & INT32_MAX), (uint32_t)shape,
-                             LP_MIN(origin, LP_FROM_NOWHERE)};
+    *LP_AT(names->functions, id) = (struct lp_function){name,
+                                                        file,
+                                                        (int32_t)(defined & INT32_MAX),
+                                                        (uint32_t)shape,
+                                                        LP_MIN(origin, LP_FROM_NOWHERE),
+                                                        source,
+                                                        variant};
     return true;
 }
 

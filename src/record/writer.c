@@ -9,7 +9,7 @@
 #include "src/record/format.h"
 
 #define BLOCK_TARGET (256u << 10)
-#define MAX_NUMBERS 6
+#define MAX_NUMBERS 8
 #define MAX_LINE 200 /* bytes of a source line */
 #define MAX_RECORD (16 + 10 * MAX_NUMBERS + LP_MAX_RECORD_TEXT)
 
@@ -166,19 +166,22 @@ static void define_function(struct lp_recorder *recorder, uint32_t id) {
     *defined = (struct defined_function){recorder->segment, function->name};
     define_text(recorder, function->name);
     define_text(recorder, function->file);
+    if (function->source != LP_NO_SOURCE) define_text(recorder, function->source);
     uint64_t numbers[] = {id,
                           function->name,
                           function->file,
                           (uint32_t)function->defined,
                           function->shape,
-                          function->origin};
+                          function->origin,
+                          function->source,
+                          function->variant};
     put_record(recorder, LP_DEFINE_FUNCTION, numbers, LP_COUNT(numbers), NULL);
 }
 
 /* The source around a frame, so that reading needs no source files. */
 static void define_lines(struct lp_recorder *recorder, const struct lp_frame *frame) {
     const struct lp_names *names = &recorder->model.names;
-    uint32_t file = lp_function_of(names, frame->function)->file;
+    uint32_t file = lp_source_of(lp_function_of(names, frame->function));
     uint32_t first = (uint32_t)LP_MAX(frame->line - LP_CONTEXT_LINES, 1);
     if (frame->line <= 0) return;
     for (uint32_t line = first; line <= (uint32_t)frame->line + LP_CONTEXT_LINES; line++) {

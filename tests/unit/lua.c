@@ -2,6 +2,7 @@
 
 #include "src/lua/fit.h"
 #include "src/lua/function.h"
+#include "src/lua/modules.h"
 #include "src/lua/names.h"
 #include "tests/unit/fake_lua.h"
 #include "tests/unit/unit.h"
@@ -21,7 +22,8 @@ static void describe(const struct lp_lua_layout *layout, struct fake_lua *lua,
     char name[32], text[64];
     lp_lua_call_site_name(layout, memory, frame, caller, name, sizeof name);
     if (frame.kind == LP_FRAME_C) {
-        lp_lua_module_name(layout, memory, lua->state, frame.function, text, sizeof text);
+        static struct lp_closure_index index;
+        lp_lua_module_name(layout, memory, &index, lua->state, frame, text, sizeof text);
         snprintf(out, 160, "%s [%s]", name, text);
     } else if (frame.kind == LP_FRAME_LUA &&
                lp_lua_function(layout, memory, frame.function, &function)) {

@@ -220,6 +220,33 @@ TEST(lines_are_kept_from_anywhere_in_a_huge_source) {
     free(source);
 }
 
+TEST(each_text_of_a_file_keeps_its_own_lines) {
+    static const char *const lines[] = {"first()", "second()", NULL};
+    struct lp_recording file = {.fd = memfd_create("recording", 0)};
+    struct lp_recorder *recorder = lp_recorder_new(file.fd);
+    struct lp_names *names = &lp_recorder_model(recorder)->names;
+    uint32_t path = lp_names_text(names, "a.lua"), later = lp_names_text(names, "@2");
+    uint32_t sources[] = {0, later, LP_NO_SOURCE};
+    ck_assert(lp_names_add_source(names, path, lines[0], strlen(lines[0])));
+    ck_assert(!lp_names_add_source(names, path, lines[1], strlen(lines[1])));
+    ck_assert(lp_names_add_source(names, later, lines[1], strlen(lines[1])));
+    for (size_t i = 0; i < LP_COUNT(sources); i++) {
+        struct lp_function function = {.file = path, .source = sources[i]};
+        lp_recorder_yield(recorder, 0, 1,
+                          lp_names_stack(names, 0, lp_names_function(names, function), 1));
+    }
+    ck_assert_int_eq(lp_recorder_close(recorder, NULL), 0);
+    struct lp_model model;
+    lp_model_init(&model, LP_WHOLE);
+    ck_assert_pstr_eq(lp_replay(&file, &model), NULL);
+    for (uint32_t i = 0; i < LP_COUNT(sources); i++) {
+        uint32_t source = lp_source_of(lp_function_of(&model.names, i + 1));
+        ck_assert_pstr_eq(lp_line_of(&model.names, source, 1), lines[i]);
+    }
+    lp_model_free(&model);
+    close(file.fd);
+}
+
 /* A file of one block with good checksums, which ends at time 100. */
 static struct bytes forge(const uint8_t *raw, size_t records_size, size_t times_size) {
     struct lp_recording file = forge_file();

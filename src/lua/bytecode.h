@@ -1,0 +1,50 @@
+/* bytecode.h: the instructions, constants and variables of a loaded function, in any Lua. */
+#ifndef LP_LUA_BYTECODE_H
+#define LP_LUA_BYTECODE_H
+
+#include "src/lua/function.h"
+
+struct lp_bytecode {
+    const struct lp_lua_layout *layout;
+    struct lp_memory *memory; /* checked, never NULL */
+    struct lp_lua_function function;
+};
+
+enum lp_action {
+    LP_DOES_OTHER,
+    LP_DOES_CALL,
+    LP_SETS_NOTHING,
+    LP_GETS_LOCAL,
+    LP_GETS_UPVALUE,
+    LP_GETS_FIELD /* or a global, or a method */
+};
+
+struct lp_instruction {
+    enum lp_action action;
+    uint32_t target;  /* the register that it sets, or calls */
+    uint32_t operand; /* the register, upvalue or constant that says what it gets */
+};
+
+uint32_t lp_code_word(const struct lp_bytecode *code, int32_t position);
+struct lp_instruction lp_instruction_at(const struct lp_bytecode *code, int32_t position);
+
+/* `field` is one of the prototype's pointers, or one of its counts. */
+uint64_t lp_proto_array(const struct lp_bytecode *code, int field);
+uint32_t lp_proto_count(const struct lp_bytecode *code, int field);
+
+/* Each gives the address of a text, or 0. */
+uint64_t lp_constant_text(const struct lp_bytecode *code, uint64_t index);
+uint64_t lp_upvalue_name(const struct lp_bytecode *code, uint64_t index);
+
+/* Start it zeroed. Of the locals that live at a position, the nth is in register n. */
+struct lp_local {
+    uint64_t name;      /* the address of a text, or 0 */
+    int64_t first, end; /* the positions at which it lives */
+    uint64_t next;
+    uint32_t count;
+};
+
+/* Moves on in the order of declaration. Returns false after the last. */
+bool lp_next_local(const struct lp_bytecode *code, struct lp_local *local);
+
+#endif
