@@ -9,7 +9,7 @@
 #include "src/wire/stamp.h"
 
 #define MAX_SOURCE_FILE (16 << 20)
-#define MAX_BYTES (64 << 20) /* past this, all texts are forgotten and read again */
+#define MAX_BYTES (64 << 20) /* of other chunks' texts; past it, all are forgotten */
 #define MAX_HOMES 8
 #define START_TIME_FIELD 22
 #define STAMPS LP_MAX_EDITIONS
@@ -178,7 +178,9 @@ static void forget_texts(struct lp_sources *sources) {
 
 static struct lp_chunk_texts *texts_of(struct lp_sources *sources, const char *chunk) {
     uint64_t key = lp_hash_text(0, chunk);
-    if (sources->bytes > MAX_BYTES) forget_texts(sources);
+    uint32_t place = lp_map_get(&sources->places, key);
+    size_t own = place ? sources->chunks.items[place - 1]->editions.bytes : 0;
+    if (sources->bytes - own > MAX_BYTES) forget_texts(sources);
     if (!lp_map_get(&sources->places, key)) {
         *LP_APPEND(sources->chunks) = lp_alloc(sizeof(struct lp_chunk_texts));
         lp_map_put(&sources->places, key, (uint32_t)sources->chunks.count);
