@@ -8,6 +8,7 @@
 
 #include "cli/process/procfs.h"
 #include "src/wire/mix.h"
+#include "src/wire/text.h"
 
 /* The search runs between samples, so it is kept short. */
 #define MAX_FOLDERS 4096
@@ -110,7 +111,7 @@ void lp_folders_add_process(struct lp_folders *folders, struct lp_whereabouts wh
     if (lp_map_get(&folders->visited, key)) return;
     if (folders->visited.count == MAX_FOLDERS) lp_map_free(&folders->visited);
     lp_map_put(&folders->visited, key, 1);
-    strncat(first, where.folder, sizeof first - 1);
+    lp_append(first, sizeof first, where.folder);
     if (!getcwd(own, sizeof own)) own[0] = '\0';
     if (where.pid) {
         lp_read_link(present, sizeof present, "/proc/%d/cwd", where.pid);

@@ -189,12 +189,14 @@ static struct lp_chunk_texts *texts_of(struct lp_sources *sources, const char *c
     return sources->chunks.items[lp_map_get(&sources->places, key) - 1];
 }
 
-/* A chunk may be named after a text in another language, from which its Lua was made. */
-static bool should_match(const char *chunk, const struct lp_editions *editions) {
+/* A chunk may be named after a text in another language, from which its Lua was made. And a host
+ * may put code of its own around a file, which changes only the main chunk. */
+static bool should_match(const char *chunk, const struct lp_editions *editions, bool is_main) {
     const struct lp_edition *newest = &editions->list.items[editions->list.count - 1];
     bool has_matched = false;
     LP_EACH (edition, editions->list) has_matched |= edition->claims.count > 0;
-    if (chunk[0] != '@' || newest->outline.is_foreign) return false;
+    if (chunk[0] != '@' || newest->outline.is_foreign || (is_main && !newest->is_late))
+        return false;
     return fnmatch("*.lua", chunk, 0) == 0 || !strchr(basename(chunk), '.') ||
            (has_matched && editions->list.count > 1);
 }
@@ -212,7 +214,8 @@ struct lp_sourcing lp_sources_find(struct lp_sources *sources, struct lp_whereab
     if (!editions->list.count) return (struct lp_sourcing){0};
     struct lp_choice choice = lp_editions_choose(editions, function);
     return (struct lp_sourcing){choice,
-                                choice.likeness == LP_OTHER_TEXT && should_match(chunk, editions),
+                                choice.likeness == LP_OTHER_TEXT &&
+                                    should_match(chunk, editions, !function->defined),
                                 editions->list.items[editions->list.count - 1].hash};
 }
 

@@ -183,7 +183,9 @@ class UnchangedFiles(harness.Case):
     def test_minified(self, runtime):
         names = [f"f{number}" for number in range(20)]
         text = "".join(f"function {name}()print'{name}'end " for name in names)
-        self.assert_named(runtime.command, text + "for i=0,19 do coroutine.wrap(_G['f'..i])()end", names)
+        self.assert_named(
+            runtime.command, text + "for i=0,19 do coroutine.wrap(_G['f'..i])()end", names
+        )
 
     @runtimes.for_each(INTERPRETERS[3:5])
     def test_constants_that_the_compiler_put_in(self, runtime):
@@ -204,14 +206,27 @@ class UnchangedFiles(harness.Case):
         report = self.profile("lua5.4", "-e", code).report
         self.assertEqual((yields_by_function(report), changed_files(report)), ({"step": 2}, []))
 
+    def test_a_file_that_its_host_wraps_in_a_function(self):
+        self.write("page.lua", "local function render() coroutine.yield() end\nrender()")
+        code = """
+            local text = "return function(request) " .. io.open("page.lua"):read("a") .. "\\nend"
+            coroutine.wrap(load(text, "@page.lua")())()"""
+        report = self.profile("lua5.4", "-e", code, options=["--count-instructions"]).report
+        self.assertEqual((yields_by_function(report), changed_files(report)), ({"render": 1}, []))
+
     def test_50000_functions_in_one_file(self):
-        count = 50000
-        lines = (f"function M.f{number}() coroutine.yield() end\n" for number in range(1, count + 1))
+        """The switches that follow do not fit the shared memory. They come slowly enough for a
+        luaprof that reads the file a few times, and not for one that reads it for each function."""
+        count, comment = 50000, "-" * 200
+        lines = (
+            f"function M.f{number}() coroutine.yield() end {comment}\n"
+            for number in range(1, count + 1)
+        )
         self.write("big.lua", f"local M = {{}} {''.join(lines)} return M")
         code = """
             for _, f in pairs(dofile("big.lua")) do local step = coroutine.wrap(f) step() step() end
             local step = coroutine.wrap(function() while true do coroutine.yield() end end)
-            for _ = 1, 5e6 do step() end"""
+            for _ = 1, 4.5e6 do step() for _ = 1, 60 do end end"""
         base = self.folder / "big"
         harness.execute(LUAPROF, "run", "-o", base, "lua5.4", "-e", code, cwd=self.folder)
         report = json.loads(harness.execute(LUAPROF, "report", "--json", base).stdout)
@@ -307,7 +322,9 @@ class ChangedFiles(attaching.Case):
         harness.wait_until(has_seen_the_old, "the first name")
         self.write("module.lua", module)
         report = self.finish(process).report
-        bodies = [(row["name"], row["body"]["defined"], row["count"]) for row in report["coroutines"]]
+        bodies = [
+            (row["name"], row["body"]["defined"], row["count"]) for row in report["coroutines"]
+        ]
         self.assertCountEqual(bodies, [("M.cheap", 3, 2), ("M.costly", 3, 2), ("M.costly", 4, 1)])
         self.assertEqual(changed_files(report), [])
 
@@ -317,7 +334,8 @@ class ChangedFiles(attaching.Case):
             for i = 1, 100 do
                 local name = i % 2 == 0 and "even" or "odd"
                 local text = "local function %s() coroutine.yield(%d) end %s()"
-                coroutine.wrap((loadstring or load)(text:format(name, 1000000 + i, name), "=rule"))()
+                text = text:format(name, 1000000 + i, name)
+                coroutine.wrap((loadstring or load)(text, "=rule"))()
             end"""
         report = self.profile(*runtime.command, self.write("a.lua", code)).report
         self.assertEqual(yields_by_function(report), {"even": 50, "odd": 50})
@@ -332,7 +350,9 @@ class Folders(harness.Case):
     def setUp(self):
         super().setUp()
         self.write("games/one/main.lua", self.GAME)
-        self.write("elsewhere/main.lua", "-- another program\n" + self.GAME.replace("World", "Other"))
+        self.write(
+            "elsewhere/main.lua", "-- another program\n" + self.GAME.replace("World", "Other")
+        )
 
     def host(self, game):
         """Names its chunk from the game's folder, as LÖVE does."""
