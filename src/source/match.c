@@ -167,8 +167,8 @@ static bool is_implied(const struct trial *trial, const struct lp_clue *clue) {
 
 static bool text_matches(const struct lp_outline *outline,
                          const struct lp_loaded_function *function, struct lp_lexer lexer,
-                         size_t inner) {
-    struct trial trial = {outline, function};
+                         size_t inner, unsigned excused) {
+    struct trial trial = {outline, function, .excused = excused};
     for (size_t i = 0; i < function->clue_count; i++) {
         const struct lp_clue *clue = &function->clues[i];
         add_to_filter(&trial, clue->key);
@@ -208,7 +208,7 @@ static bool definition_matches(const struct lp_outline *outline,
         return false;
     lexer.end += strlen("end");
     return parameters_match(function, lexer, definition->is_method) &&
-           text_matches(outline, function, lexer, number + 1);
+           text_matches(outline, function, lexer, number + 1, 0);
 }
 
 /* The number of the first definition that starts on or after a line. */
@@ -252,15 +252,17 @@ void lp_take_fingerprint(struct lp_loaded_function *function) {
     function->fingerprint = hash;
 }
 
-/* Some hosts wrap a whole file in a function, which they start on its first line. */
+/* Some hosts wrap a whole file in a function, with variables of their own. */
 struct lp_match lp_match_in(const struct lp_outline *outline,
                             const struct lp_loaded_function *function) {
     struct lp_match match = {LP_OTHER_TEXT};
     if (function->defined) match = match_definitions(outline, function);
-    if (match.likeness || function->defined > 1 ||
+    bool may_wrap = function->defined == 1 && function->last_defined >= outline->last_line;
+    if (match.likeness || (function->defined && !may_wrap) ||
         (outline->definitions.count > 0) != (function->shape & LP_SHAPE_HAS_CHILDREN) ||
-        !text_matches(outline, function, lp_lexer_for(outline->source), 0))
+        !text_matches(outline, function, lp_lexer_for(outline->source), 0,
+                      may_wrap ? 1 << LP_CLUE_LOCAL | 1 << LP_CLUE_UPVALUE : 0))
         return match;
-    if (function->defined) return (struct lp_match){LP_SAME_LINES, {"", 0}, outline->source};
+    if (may_wrap) return (struct lp_match){LP_SAME_LINES, {"", 0}, outline->source};
     return (struct lp_match){LP_SAME_FUNCTION, {"main chunk", 10}, outline->source};
 }

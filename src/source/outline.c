@@ -119,6 +119,7 @@ struct lp_outline lp_outline_of(struct lp_slice source) {
     struct reading reading = {&outline, lp_lexer_for(source)};
     for (struct lp_token token; (token = next_token(&reading.lexer)).kind;)
         read_token(&reading, token);
+    outline.last_line = reading.before[0].line;
     free(reading.open.items);
     free(reading.functions.items);
     return outline;

@@ -21,6 +21,7 @@ struct lp_outline {
     struct lp_slice source;
     LP_ARRAY(struct lp_definition_in_text) definitions; /* in the order of the text, so by line */
     struct lp_map constants; /* the keys of the words that are declared `<const>` */
+    int32_t last_line;       /* that has a token */
     bool is_foreign;         /* it has signs that no Lua has */
 };
 

@@ -207,7 +207,7 @@ class UnchangedFiles(harness.Case):
         self.assertEqual((yields_by_function(report), changed_files(report)), ({"step": 2}, []))
 
     def test_a_file_that_its_host_wraps_in_a_function(self):
-        self.write("page.lua", "local function render() coroutine.yield() end\nrender()")
+        self.write("page.lua", "local function render() coroutine.yield() end\nrender()\n")
         code = """
             local text = "return function(request) " .. io.open("page.lua"):read("a") .. "\\nend"
             coroutine.wrap(load(text, "@page.lua")())()"""
