@@ -11,6 +11,7 @@ guest_sources = \
 	src/wire/text.h src/lua/api.c src/lua/api.h src/lua/call_site.c src/lua/fit.c \
 	src/lua/fit.h src/lua/function.c src/lua/function.h src/lua/global.c src/lua/global.h \
 	src/lua/layout.c src/lua/layout.h src/lua/memory.h src/lua/modules.c src/lua/names.h \
+	src/lua/bytecode.c src/lua/bytecode.h src/lua/clues.c src/lua/clues.h src/lua/modules.h \
 	src/lua/require.h src/lua/roots.c src/lua/roots.h src/lua/running.c src/lua/running.h src/lua/spin.c \
 	src/lua/spin.h src/lua/thread.c src/lua/thread.h src/lua/walk.c src/lua/walk.h \
 	src/elf/image.c src/elf/image.h src/arch/code.h
@@ -73,7 +74,9 @@ src_libluaprof_a_SOURCES += \
 src_libluaprof_a_SOURCES += \
 	src/sched/ledger.c src/sched/ledger.h
 src_libluaprof_a_SOURCES += \
-	src/source/naming.c src/source/naming.h
+	src/source/editions.c src/source/editions.h src/source/lines.c src/source/lines.h \
+	src/source/match.c src/source/match.h src/source/outline.c src/source/outline.h \
+	src/source/tokens.c src/source/tokens.h
 src_libluaprof_a_SOURCES += \
 	src/view/crowd.c src/view/crowd.h src/view/foreign.c src/view/foreign.h src/view/marks.c \
 	src/view/marks.h src/view/recorded.c src/view/recorded.h src/view/report.c \
@@ -155,6 +158,7 @@ cli_luaprof_SOURCES += \
 cli_luaprof_SOURCES += \
 	cli/process/frames.c cli/process/frames.h cli/process/procfs.c cli/process/procfs.h \
 	cli/process/program.c cli/process/program.h cli/process/remote.c cli/process/remote.h \
+	cli/process/folders.c cli/process/folders.h cli/process/sources.c cli/process/sources.h \
 	cli/process/symbols.c cli/process/symbols.h
 cli_luaprof_SOURCES += \
 	cli/top/page.c cli/top/page.h cli/top/panels.c cli/top/panels.h cli/top/terminal.c \

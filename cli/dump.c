@@ -175,6 +175,8 @@ static void inspect(struct dump *dump, pid_t pid) {
     lp_task_status(pid, inspection->reader, &dump->status);
     lp_inspection_list(inspection, &symbols);
     lp_groups_make(&dump->groups, inspection);
+    for (char *warning; (warning = lp_symbols_next_warning(&symbols)); free(warning))
+        *LP_APPEND(dump->warnings) = lp_text_of(&dump->names, lp_names_text(&dump->names, warning));
     lp_symbols_free(&symbols);
     lp_progress_show(NULL);
     if (!lp_task_status(pid, inspection->reader, &after) ||

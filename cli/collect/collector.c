@@ -181,6 +181,11 @@ static void record_losses(struct lp_collector *collector) {
     collector->lost = collector->late = 0;
 }
 
+static void record_changed_files(struct lp_collector *collector) {
+    for (char *warning; (warning = lp_symbols_next_warning(&collector->symbols)); free(warning))
+        lp_collector_warn(collector, "%s", warning);
+}
+
 /* Records a slice of what is due, and notes when to go on. */
 static void merge(struct lp_collector *collector) {
     uint64_t lag = collector->is_crowded ? 0 : LP_LAG;
@@ -194,6 +199,7 @@ static void merge(struct lp_collector *collector) {
     lp_apply_verdicts(collector);
     if (done) lp_survey(collector);
     record_losses(collector);
+    record_changed_files(collector);
     if (collector->merged >= collector->flushed + FLUSH_INTERVAL || !collector->flushed) {
         lp_recorder_flush(collector->recorder, collector->merged);
         collector->flushed = LP_MAX(collector->merged, 1);
@@ -266,6 +272,7 @@ int lp_collector_finish(struct lp_collector *collector, const int *wait_status) 
     LP_EACH (track, collector->tracks) lp_track_retire(collector, *track, collector->now);
     lp_merge(collector, UINT64_MAX, SIZE_MAX);
     record_losses(collector);
+    record_changed_files(collector);
     lp_warn_at_end(collector);
     struct lp_event end = {collector->merged, LP_EVENT_END,
                            .value = wait_status ? (uint64_t)*wait_status + 1 : 0};

@@ -131,7 +131,7 @@ struct lp_track {
     /* merge */
     struct lp_process_image *merging_image;
     uint64_t coroutine_count; /* of the image before */
-    uint32_t handle;
+    uint32_t handle, last_coroutine; /* the second is the handle of the one that it ran last */
     bool ended, is_named; /* by the program, which outranks the kernel */
 };
 

@@ -89,6 +89,18 @@ static uint32_t payer_of(const struct lp_collector *collector, const struct lp_t
     return top && model->coroutines.items[top].slice_begin + SETTLED < sample->time ? top : 0;
 }
 
+/* A gap that begins just after a yield most likely hides more of that coroutine. */
+static void doubt_last_coroutine(struct lp_collector *collector, const struct lp_track *track,
+                                 uint64_t time) {
+    const struct lp_model *model = lp_recorder_model(collector->recorder);
+    if (!track->last_coroutine || track->last_coroutine >= model->coroutines.count) return;
+    const struct lp_coroutine *last = &model->coroutines.items[track->last_coroutine];
+    if (last->ordinal && last->pid == track->pid && last->state == LP_SUSPENDED &&
+        last->since + SETTLED > time)
+        lp_recorder_put(collector->recorder,
+                        &(struct lp_event){time, LP_EVENT_ENTER, 0, last->handle, .value = 1});
+}
+
 static void put_thread_item(struct lp_collector *collector, struct lp_track *track,
                             const struct lp_item *item) {
     struct lp_event event = {.value = item->small, .stack = item->stack};
@@ -96,6 +108,7 @@ static void put_thread_item(struct lp_collector *collector, struct lp_track *tra
     case LP_ITEM_CPU: event.kind = LP_EVENT_CPU; break;
     case LP_ITEM_GAP:
         lp_frame_abandon(track);
+        if (item->small) doubt_last_coroutine(collector, track, item->time);
         event.kind = LP_EVENT_GAP;
         break;
     case LP_ITEM_WAIT_END: event.kind = LP_EVENT_WAIT_END; break;
@@ -147,6 +160,7 @@ static inline void put_item(struct lp_collector *collector, struct lp_track *tra
     if (kind >= LP_ITEM_START && kind <= LP_ITEM_STATE_CLOSED) {
         if (!track->merging_image) return;
         uint32_t handle = lp_map_get(&track->merging_image->coroutines, item->address);
+        track->last_coroutine = handle;
         if (handle && (kind == LP_ITEM_RESUME || kind == LP_ITEM_YIELD))
             lp_merge_known_switch(collector, track, item, handle);
         else
@@ -172,6 +186,7 @@ static inline bool put_slice(struct lp_collector *collector, struct cursor curso
     uint32_t handle = lp_map_get(&image->coroutines, resume->address);
     if (!handle) return false;
     cursor.queue->head++;
+    cursor.track->last_coroutine = handle;
     collector->merged = next->time;
     collector->coroutines.items[handle].is_unhooked = false;
     lp_recorder_slice(collector->recorder,

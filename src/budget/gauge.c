@@ -168,8 +168,9 @@ static bool is_code(const struct search *search, uint32_t function) {
 static void seek(struct search *search, const char *glob) {
     LP_EACH (cost, search->gauge->costs)
         if (cost->name) search->roles[cost->name] = IS_NAME;
+    lp_matcher *matches = lp_matcher_for(glob, search->names);
     for (uint32_t function = 1; function < search->names->functions.count; function++) {
-        if (!lp_matches(glob, search->names, function)) continue;
+        if (!matches(glob, search->names, function)) continue;
         search->roles[function] |= search->of_coroutines ? MATCHES : MATCHES | IS_SOUGHT;
         search->reading.has_match |= !search->of_coroutines && is_code(search, function);
     }

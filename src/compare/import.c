@@ -19,7 +19,8 @@ uint32_t lp_import_function(struct lp_import *import, uint32_t id) {
     if (strncmp(name, NAMED_BY_PLACE, strlen(NAMED_BY_PLACE)) == 0) name = "(C function)";
     copy.name = lp_names_text(import->to, name);
     copy.file = lp_names_text(import->to, lp_text_of(import->from, function->file));
-    import_head(import, function->file, copy);
+    copy.source = 0;
+    import_head(import, lp_source_of(function), copy);
     return import->functions.items[id] = lp_names_function(import->to, copy);
 }
 

@@ -364,7 +364,7 @@ static bool may_time_out(struct lp_lens *lens, uint32_t stack) {
     uint32_t lead = lp_lead_frame(lens, stack);
     for (uint32_t at = stack; at; at = lp_frame_of(names, at)->caller) {
         const struct lp_frame *frame = lp_frame_of(names, at);
-        const char *line = lp_line_of(names, lp_function_of(names, frame->function)->file,
+        const char *line = lp_line_of(names, lp_source_of(lp_function_of(names, frame->function)),
                                       (uint32_t)frame->line);
         if (speaks_of_time(lp_function_name(names, frame->function)) ||
             (at == lead && (!line || !strstr(line, "()"))))

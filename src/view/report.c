@@ -41,7 +41,7 @@ static void add_run(cJSON *facts, struct lp_report *report) {
 static void add_source(cJSON *sources, struct lp_map *added, const struct lp_names *names,
                        uint32_t stack) {
     const struct lp_frame *frame = lp_frame_of(names, stack);
-    uint32_t file = lp_function_of(names, frame->function)->file;
+    uint32_t file = lp_source_of(lp_function_of(names, frame->function));
     uint32_t line = (uint32_t)LP_MAX(frame->line - LP_CONTEXT_LINES, 1);
     char key[16];
     if (lp_map_get(added, stack) || !lp_line_of(names, file, (uint32_t)frame->line)) return;

@@ -5,9 +5,11 @@
  * Memory that FLOWS answers each read, wherever it is, with the next bytes. That is the program
  * changing everything under the reader, and it lets the fuzzer pass one check at a time in any Lua.
  */
+#include "src/lua/clues.h"
 #include "src/lua/fit.h"
 #include "src/lua/function.h"
 #include "src/lua/global.h"
+#include "src/lua/modules.h"
 #include "src/lua/names.h"
 #include "src/lua/roots.h"
 #include "src/lua/running.h"
@@ -50,6 +52,7 @@ static void try_line(struct garbage *garbage, struct lp_lua_frame frame) {
     struct lp_lua_function function;
     char text[24];
     if (!lp_lua_function(LUA, frame.function, &function)) return;
+    REQUIRE(lp_lua_clues(LUA, &function, (struct lp_clue[LP_MAX_CLUES]){{0}}) <= LP_MAX_CLUES);
     lp_lua_line(LUA, &function, lp_lua_position(&function, frame.pc));
     lp_peek_text(&garbage->memory, lp_lua_text(LUA, function.source), text, sizeof text);
 }
@@ -114,7 +117,10 @@ static void try_any_fit(struct garbage *garbage) {
 
 static void try_module(struct garbage *garbage) {
     char text[24];
-    lp_lua_module_name(LUA, garbage->state, FAKE_YIELD, text, sizeof text);
+    static struct lp_closure_index index;
+    struct lp_lua_frame frame = {LP_FRAME_C, FAKE_YIELD,
+                                 .closure = garbage->state & 8 ? FAKE_BASE : 0};
+    lp_lua_module_name(LUA, &index, garbage->state, frame, text, sizeof text);
     REQUIRE(strlen(text) < sizeof text);
 }
 
