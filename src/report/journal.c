@@ -78,7 +78,7 @@ void lp_journal_leave(struct lp_journal *journal, struct lp_clocks at, uint32_t 
 }
 
 void lp_journal_slice(struct lp_journal *journal, struct lp_clocks at, uint64_t length,
-                      const struct lp_coroutine *coroutine) {
+                      const struct lp_coroutine *coroutine, bool is_among_others) {
     struct lp_clocks end = {at.time + length, at.cpu_ns + length, at.runnable_ns};
     unsigned flags = note_resume(journal, journal->level + 1, coroutine);
     size_t count = journal->steps.count;
@@ -91,7 +91,7 @@ void lp_journal_slice(struct lp_journal *journal, struct lp_clocks at, uint64_t 
         note_run(journal, journal->level + 1, coroutine);
         return;
     }
-    add_resume(journal, at, flags, coroutine);
+    add_resume(journal, at, flags | (is_among_others ? LP_STEP_AMONG : 0), coroutine);
     lp_journal_leave(journal, end, coroutine->body, coroutine);
 }
 

@@ -68,7 +68,7 @@ void lp_journal_leave(struct lp_journal *journal, struct lp_clocks at, uint32_t 
 
 /* A resume and its yield, on a thread that runs throughout. */
 void lp_journal_slice(struct lp_journal *journal, struct lp_clocks at, uint64_t length,
-                      const struct lp_coroutine *coroutine);
+                      const struct lp_coroutine *coroutine, bool is_among_others);
 
 /* A wait has ended. Its call is NULL for a sleep in no known call, and empty for a poll whose stack
  * was not read. `waiter` is the coroutine that runs, or NULL. */

@@ -158,7 +158,9 @@ static void on_whole_slice(struct lp_observer *observer, const struct lp_corouti
     const struct lp_thread *thread = &observer->model->threads.items[slice->thread];
     struct lp_stall_thread *own = follow(stalls, thread);
     lp_journal_slice(&own->journal, clocks_of(stalls, own, thread, slice->begin),
-                     slice->end - slice->begin, coroutine);
+                     slice->end - slice->begin, coroutine, observer->model->live_coroutines > 1);
+    own->last_left = slice->end + 1;
+    own->last_level = own->journal.level + 1;
 }
 
 static void on_depth(struct lp_observer *observer, const struct lp_thread *thread, uint32_t depth,

@@ -106,7 +106,7 @@ class Blocked(Scripts):
     def test_a_new_handlers_select_is_not_a_loop(self):
         source = """
             local function handler() socket.select(nil, nil, 0.11) end
-            scheduler.spawn(handler) scheduler.spawn(handler) scheduler.spawn(ticker)
+            scheduler.spawn(ticker) scheduler.spawn(handler) scheduler.spawn(handler)
             scheduler.run()
         """
         self.assertEqual(culprits(self.run_scheduled(source)), [("blocked", 2, "handler")])
@@ -117,7 +117,7 @@ class Blocked(Scripts):
             local function handler() socket.sleep(0.11) listener() end
             local function later() scheduler.sleep(0.1) scheduler.spawn(handler) end
             listener()
-            scheduler.spawn(handler) scheduler.spawn(later) scheduler.run()
+            scheduler.spawn(later) scheduler.spawn(handler) scheduler.run()
         """
         self.assertEqual(culprits(self.run_scheduled(source)), [("blocked", 2, "handler")])
 
@@ -319,9 +319,14 @@ class Callbacks(Scripts):
 
     def test_after_the_last_wait_of_a_select_loop(self):
         source = """
-            local function on_ready() burn(0.3) end
+            local function on_ready(seconds) burn(seconds) end
             local function shut_down() os.execute("sleep 0.1") end
-            local function loop() socket.select(nil, nil, 0.05) on_ready() end
+            local function loop()
+              for turn = 1, 3 do
+                socket.select(nil, nil, 0.05)
+                on_ready(turn == 3 and 0.3 or 0.02)
+              end
+            end
             loop() shut_down()
         """
         self.assertEqual(culprits(self.run_scheduled(source)), [("hog", 1, "on_ready")])
@@ -376,7 +381,9 @@ class Presentation(Scripts):
 
     def test_without_access_to_memory(self):
         source = """
-            local function worker() scheduler.sleep(0.01) burn(0.1) os.execute("sleep 0.1") end
+            local function worker()
+              scheduler.sleep(0.01) burn(0.1) scheduler.sleep(0.01) os.execute("sleep 0.1")
+            end
             scheduler.spawn(ticker) scheduler.spawn(worker) scheduler.run()
         """
         self.run_scheduled(source)
@@ -501,18 +508,24 @@ class Leaks(Scripts):
         source = """
             local function worker() while true do coroutine.yield() end end
             local function silent() coroutine.yield() end
-            local function connection() while true do coroutine.yield() end end
+            local function connection() repeat until coroutine.yield() end
             local pool, kept = {}, {}
             local function open(body)
               kept[#kept + 1] = coroutine.wrap(body)
               kept[#kept]()
               return kept[#kept]
             end
+            local connections = {}
             for i = 1, 50 do pool[i] = open(worker) open(worker) open(silent) end
-            local function step(round) pool[round % 50 + 1]() open(connection)() end
+            local function step(round)
+              pool[round % 50 + 1]()
+              connections[round] = open(connection)
+              connections[round]()
+              if round > 40 then connections[round - 40]("close") end
+            end
         """
         profile = self.run_steadily(source)
-        self.assertEqual(sum(row["pending"] for row in profile.report["suspensions"]), 350)
+        self.assertEqual(sum(row["pending"] for row in profile.report["suspensions"]), 190)
         self.assertEqual(profile.report["findings"], [])
 
     def test_a_leak_without_collections_is_unconfirmed(self):

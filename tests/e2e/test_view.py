@@ -108,7 +108,8 @@ class Recordings(Case):
         page.hover("blocker", 0.5)
         for part in ("off-cpu-io", "read on pipe:", "lookup app.lua:8", "On thread lua5.4"):
             self.assertIn(part, page.text("#tooltip"))
-        self.assert_time(page.text("#scope"), finding["total_ns"])
+        self.assert_time(page.text("#scope"), finding["parts"][0]["total_ns"])
+        self.assertRegex(page.text(".parts"), r"read on a pipe in lookup.*\n.* CPU in spin")
 
     def test_zoom_drag_keys_and_the_url(self):
         profile = self.record(APP)

@@ -69,7 +69,7 @@ static void wake(struct live *live, uint64_t at) {
 
 static void block(struct live *live, uint64_t from, uint64_t to) {
     put(live, RESUME(from, 1, 2));
-    fall_asleep(live, from, LP_KIND_IO, "read\n/etc/hosts");
+    fall_asleep(live, from, LP_KIND_IO, "write\n/etc/hosts");
     wake(live, to);
     put(live, YIELD(to, 2));
 }
@@ -89,7 +89,7 @@ TEST(close_stalls_share_an_incident_and_the_rest_are_counted) {
     ck_assert(first && first->is_closed && first->stalls == 2);
     ck_assert_uint_eq(lp_incident_from(first), 500 * LP_MS);
     ck_assert_uint_eq(first->worst.length, 300 * LP_MS);
-    ck_assert_str_eq(first->worst.label, "blocked in worker app.lua:12: read on /etc/hosts");
+    ck_assert_str_eq(first->worst.label, "blocked in worker app.lua:12: write on /etc/hosts");
     for (uint64_t at = 3000; at < 9000; at += 2000) {
         block(live, at, at + 200);
         ck_assert_int_eq(due(live, at + 1000) != NULL, at == 3000);
@@ -108,6 +108,7 @@ TEST(endless_stream_of_stalls_is_saved_in_parts) {
         if (incident) saved += incident->stalls;
     }
     ck_assert_uint_ge(saved, 80);
+    lp_stalls_look(&live->stalls, 21 * LP_SECOND);
     for (const struct lp_incident *each; (each = lp_incidents_due(&live->incidents, UINT64_MAX));)
         saved += each->stalls;
     ck_assert_uint_eq(saved, 100);
@@ -134,9 +135,14 @@ TEST(hang_is_saved_as_it_grows_and_given_up_once) {
     stop(live);
 }
 
+static void idle(struct live *live, uint64_t at) {
+    put(live, LOOP_WAIT(at, 1, LP_KIND_SLEEP, "nanosleep"));
+    put(live, CPU(at, 1, ASLEEP));
+}
+
 /* A loop that runs in a coroutine, and is only known by the resume after its sleep. */
 static void turn_of_loop(struct live *live, uint64_t from, uint64_t to) {
-    fall_asleep(live, from, LP_KIND_SLEEP, "nanosleep");
+    idle(live, from);
     for (uint64_t at = from; at < to; at += 50) ck_assert_ptr_null(due(live, at));
     wake(live, to);
     put(live, RESUME(to, 1, 2));
@@ -183,7 +189,7 @@ TEST_EACH(window_knows_the_loop_the_threshold_and_the_source_from_before_it, 2) 
     turn_of_loop(live, 0, 1000);
     turn_of_loop(live, 1000, 2000);
     uint64_t offset = cut(live);
-    fall_asleep(live, 2000, LP_KIND_SLEEP, "nanosleep");
+    idle(live, 2000);
     wake(live, 3000);
     report_from(live, offset, &report);
     ck_assert_uint_eq(report.model.window.end, LP_SECOND);

@@ -8,9 +8,9 @@
 #define WAIT_END(at, on) EVENT(at, WAIT_END, .thread = (on))
 #define SAMPLE(at, where) EVENT(at, SAMPLE, .thread = 1, .coroutine = 1, .stack = (where))
 
-/* An event loop on thread 1, which has waited once, and a coroutine that it runs from 20 on. */
+/* An event loop on thread 1, which has slept once, and a coroutine that it runs from 20 on. */
 #define LOOP_RESUMES_WORKER                                                                        \
-    THREAD(0, 1), WAIT(0, 1, LP_KIND_EPOLL, "epoll_wait\n"), WAIT_END(10, 1),                      \
+    THREAD(0, 1), LOOP_WAIT(0, 1, LP_KIND_EPOLL, "epoll_wait\n"), CPU(5, 1, ASLEEP), CPU(10, 1, RUNNING), WAIT_END(10, 1),                      \
         COROUTINE(20, 1, WORKER_BODY), RESUME(20, 1, 1)
 
 static struct lp_model model;
@@ -158,14 +158,14 @@ TEST(a_stall_is_in_progress_and_then_over) {
     take(5100);
     ck_assert_uint_eq(glance.stalls.count, 1);
     ck_assert(glance.stalls.items[0].in_progress);
-    ck_assert_uint_eq(glance.stalls.items[0].finding.tally.total_ns, 5000);
+    ck_assert_uint_eq(glance.stalls.items[0].finding.tally.total_ns, 5080);
     ck_assert_uint_eq(glance.groups.items[0].blocking_ns, 5000);
     PLAY(CPU(6100, 1, RUNNING), WAIT_END(6100, 1), YIELD(6100, 1), RESUME(6200, 1, 1));
     take(9000);
     ck_assert_uint_eq(glance.stall_count, 2);
     ck_assert(glance.stalls.items[0].in_progress && !glance.stalls.items[1].in_progress);
     ck_assert_int_eq(glance.stalls.items[0].finding.kind, LP_FOUND_HOG);
-    ck_assert_uint_eq(glance.stalls.items[1].finding.tally.total_ns, 6000);
+    ck_assert_uint_eq(glance.stalls.items[1].finding.tally.total_ns, 6080);
     ck_assert_str_eq(glance.stalls.items[1].finding.target, "/a");
     stop();
 }
@@ -176,7 +176,7 @@ TEST(only_the_latest_stalls_are_kept) {
     PLAY(LOOP_RESUMES_WORKER);
     for (int i = 0; i < 1050; i++) {
         at += 2000;
-        PLAY(YIELD(at, 1), RESUME(at, 1, 1));
+        PLAY(YIELD(at, 1), LOOP_WAIT(at, 1, LP_KIND_EPOLL, "epoll_wait\n"), WAIT_END(at, 1), RESUME(at, 1, 1));
     }
     take(at);
     ck_assert_uint_eq(glance.stall_count, 1050);
