@@ -108,7 +108,8 @@ static inline bool may_end_turn(enum lp_call call, uint64_t subject) {
                (call == LP_CALL_accept || call == LP_CALL_accept4 || call == LP_CALL_recvfrom);
     if (kind == LP_KIND_POLL && lp_calls[call].subject == LP_SUBJECT_POLL)
         return !subject || !lp_self.state;
-    return kind == LP_KIND_SLEEP || (kind >= LP_KIND_POLL && !lp_is_input(call, subject));
+    if (kind == LP_KIND_POLL) return (int)subject != 0; /* or it is a prompt's */
+    return kind == LP_KIND_SLEEP || kind == LP_KIND_EPOLL;
 }
 
 /* One that a signal handler makes within a write is no turn of a loop, and so no loss. */

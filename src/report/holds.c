@@ -371,28 +371,32 @@ static struct lp_clocks start_of(const struct lp_holds *holds, const struct lp_s
                               LP_MIN(wait->at.runnable_ns, holds->at.runnable_ns + passed)};
 }
 
-static void note_frame(struct lp_holds *holds, const struct lp_journal *journal,
-                       const struct lp_step *step) {
-    const struct lp_place *pace = lp_place_with(&journal->places, holds->frame_key);
-    if (!holds->loop.is_paced || step->kind == LP_STEP_MARK) return;
-    if (!pace || pace->last < step->begin) {
-        holds->frame_key = holds->loop.key;
-        holds->frame_begin = 0;
-    }
-    if (holds->frame_key != holds->loop.key) return;
-    add_frame(holds, step->at.time);
-    uint64_t length = holds->frame_begin ? step->at.time + 1 - holds->frame_begin : 0;
+static void end_frame(struct lp_holds *holds, uint64_t end) {
+    uint64_t length = holds->frame_begin ? end + 1 - holds->frame_begin : 0;
+    add_frame(holds, end);
     holds->frame_period = holds->frame_period ? LP_MIN(length, holds->frame_period * 5 / 4) : length;
-    holds->frame_begin = step->at.time + 1;
+    holds->frame_begin = end + 1;
 }
 
-static void take_idle_wait(struct lp_holds *holds, const struct lp_journal *journal,
-                           const struct lp_step *step, const struct lp_place *place) {
+/* A frame may wait twice, for the display and for its time. Another place sets the pace from when
+ * it has waited twice in a row. */
+static void note_frame(struct lp_holds *holds, const struct lp_step *step) {
+    uint32_t key = holds->loop.key;
+    if (!holds->loop.is_paced || step->kind == LP_STEP_MARK) return;
+    if (key != holds->frame_key && key == holds->last_paced) end_frame(holds, holds->last_paced_end);
+    if (!holds->frame_key || key == holds->last_paced) holds->frame_key = key;
+    if (key == holds->frame_key) end_frame(holds, step->at.time);
+    holds->last_paced = key;
+    holds->last_paced_end = step->at.time;
+}
+
+static void take_idle_wait(struct lp_holds *holds, const struct lp_step *step, const struct lp_place *place) {
     struct lp_clocks begin = start_of(holds, step);
     bool is_same_loop = place->first <= holds->loop.until;
     bool is_one_wait = place->key == holds->loop.key && step->what != holds->turn_site;
     close_hold(holds, begin, is_same_loop ? SURE : AFTER_LAST_WAIT);
     if (place->stack != holds->loop.stack) holds->call_count = 0;
+    if (!is_same_loop && holds->stalled_until != begin.time) holds->frame_begin = 0;
     holds->proven = holds->call_count;
     holds->loop = *place;
     holds->loop.level = step->level;
@@ -404,7 +408,7 @@ static void take_idle_wait(struct lp_holds *holds, const struct lp_journal *jour
         holds->turn_begin = step->at.time + 1;
         holds->turn_site = step->what;
     }
-    if (!holds->start_up.goes_on) note_frame(holds, journal, step);
+    if (!holds->start_up.goes_on) note_frame(holds, step);
     open_hold(holds, step->at, LP_NO_HOLD);
 }
 
@@ -421,7 +425,7 @@ static void take_wait(struct lp_holds *holds, const struct lp_journal *journal,
                       const struct lp_step *step) {
     const struct lp_place *place = idle_place_of(holds, journal, step);
     if (place) {
-        take_idle_wait(holds, journal, step, place);
+        take_idle_wait(holds, step, place);
     } else if (blocks_lone_task(holds, step)) {
         holds->figures.has_tasks = true;
         holds->rules->found(holds, lone_stall_of(holds, step), false);

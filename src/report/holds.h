@@ -69,7 +69,8 @@ struct lp_holds {
     uint32_t level, task_level;
     uint64_t entered_cpu[LP_LEVELS];
     uint64_t turn_begin, frame_begin, frame_period; /* the first two are times plus 1, or 0 */
-    uint32_t turn_site, frame_key;
+    uint32_t turn_site, frame_key, last_paced; /* the last two are keys of places */
+    uint64_t last_paced_end;
     /* Frames of the loop's function that have called something other than the wait. An idle wait
      * has followed the first `proven`, so those are within the loop. */
     uint32_t calls[LP_LOOP_CALLS];

@@ -104,7 +104,7 @@ void lp_journal_wait(struct lp_journal *journal, struct lp_clocks at, struct lp_
     if (is_unread)
         own = *last;
     else if (wait->call)
-        own = (struct lp_last_poll){lp_site_number(sites, wait), lp_fitness_of(wait)};
+        own = (struct lp_last_poll){lp_site_number(sites, wait), lp_fitness_of(sites->names, wait)};
     uint32_t stack = lp_site_at(sites, own.site)->stack;
     uint64_t site = lp_site_at(sites, own.site)->key;
     if (own.fitness >= LP_IDLE_FOR_ONE) {

@@ -121,7 +121,9 @@ static bool is_paced(const struct lp_place *place) {
     if (place->key == LP_PLACE_OF_MARKS) return true;
     if (place->kind == LP_KIND_SLEEP)
         return place->waits >= OFTEN / 2 && 2 * place->even_sleeps >= place->waits;
-    return place->fitness != LP_IDLE_FOR_MANY && follows_display(place);
+    bool is_for_work = place->fitness == LP_IDLE_FOR_MANY ||
+                       (place->fitness == LP_IDLE_FOR_ONE && place->kind == LP_KIND_POLL);
+    return !is_for_work && follows_display(place);
 }
 
 /* A coroutine that never yields, and wakes others after its waits, is their scheduler. */
@@ -133,7 +135,7 @@ static bool is_a_tasks(const struct lp_places *places, const struct lp_place *pl
 static bool is_candidate(const struct lp_places *places, const struct lp_place *place) {
     if (place->is_known || place->key == LP_PLACE_OF_MARKS) return true;
     if (is_a_tasks(places, place)) return false;
-    if (place->fitness == LP_IDLE_IF_STEADY) return follows_display(place);
+    if (place->fitness == LP_IDLE_IF_STEADY) return follows_display(place) || (place->kind == LP_KIND_POLL && place->dispatches >= OFTEN);
     if (place->fitness == LP_IDLE_FOR_ONE) return place->sleeps >= AGAIN || place->wakes;
     if (place->fitness == LP_IDLE_FOR_MANY)
         return place->waits > 1 || place->dispatches || place->kind == LP_KIND_EPOLL;
@@ -189,6 +191,14 @@ bool lp_lies_in_loop(const struct lp_names *names, uint32_t wait, uint32_t stack
     return fork.b && fork.a == wait && lp_frame_of(names, wait)->caller;
 }
 
+void lp_places_see(struct lp_places *places, const struct lp_names *names, uint32_t stack) {
+    struct lp_place *place = (struct lp_place *)lp_place_with(places, places->latest);
+    if (!place || !place->stack) return;
+    struct fork fork = fork_of(names, place->stack, stack);
+    uint32_t waiter = lp_frame_of(names, place->stack)->caller;
+    place->own_work += fork.b && (fork.a == place->stack || (fork.a == waiter && is_one_function(names, fork)));
+}
+
 /* How far a wait lies below the function that it shares with another. */
 struct distance {
     uint32_t lua, users; /* frames */
@@ -231,7 +241,7 @@ static int compare(uint64_t a, uint64_t b) {
 
 /* Both are called by the loop's own function. */
 static int compare_siblings(const struct lp_place *a, const struct lp_place *b) {
-    if (LP_MIN(a->fitness, b->fitness) >= LP_IDLE_FOR_TIME || is_in_every_frame(a, b) ||
+    if (LP_MIN(a->fitness, b->fitness) >= LP_IDLE_FOR_ONE || is_in_every_frame(a, b) ||
         is_in_every_frame(b, a))
         return 0;
     return compare(a->fitness, b->fitness);
@@ -243,12 +253,26 @@ static bool share_helper(const struct lp_names *names, uint32_t a, uint32_t b) {
     return lp_frame_of(names, a)->function == lp_frame_of(names, b)->function;
 }
 
+/* A function that works and waits by turns, as each scene of a game may. */
+static bool is_own_loop(const struct lp_place *place) {
+    return place->own_work >= AGAIN && 4 * place->repeats >= 3 * place->waits;
+}
+
 /* The loop's waits surround all others, and it spends longest in them. */
 static int compare_cousins(const struct lp_names *names, const struct lp_place *a,
                            const struct lp_place *b) {
     uint64_t span_a = a->last - a->first, span_b = b->last - b->first;
-    if (share_helper(names, a->stack, b->stack)) return 0;
+    if (share_helper(names, a->stack, b->stack) || (is_own_loop(a) && is_own_loop(b))) return 0;
     return is_like(span_a, span_b) ? compare(a->asleep_ns, b->asleep_ns) : compare(span_a, span_b);
+}
+
+/* In a call from compiled code LuaJIT shows only the function in which the trace starts. */
+static bool is_compiled_form(const struct lp_names *names, const struct lp_place *compiled,
+                             const struct lp_place *other) {
+    uint32_t innermost = lp_frame_of(names, compiled->stack)->function;
+    return compiled->stack && lp_function_of(names, innermost)->origin < LP_FROM_C &&
+           compiled->kind == other->kind &&
+           is_like(compiled->asleep_ns / compiled->waits, other->asleep_ns / other->waits);
 }
 
 static int compare_stacks(struct lp_lens *lens, const struct lp_place *a,
@@ -257,10 +281,11 @@ static int compare_stacks(struct lp_lens *lens, const struct lp_place *a,
     struct distance to_b = distance_of(lens, b->stack, a->stack);
     struct fork fork = fork_of(lens->names, a->stack, b->stack);
     if (!fork.a != !fork.b) return compare(!fork.a, !fork.b); /* one calls the other back */
+    if (is_compiled_form(lens->names, a, b) || is_compiled_form(lens->names, b, a)) return 0;
     if (!to_a.lua && !to_b.lua) return compare_siblings(a, b);
     int order = compare(swamps(a, b), swamps(b, a));
     if (!order) order = compare(to_b.lua && serves(a, b), to_a.lua && serves(b, a));
-    if (!order) order = compare(a->fitness >= LP_IDLE_FOR_TIME, b->fitness >= LP_IDLE_FOR_TIME);
+    if (!order) order = compare(a->fitness >= LP_IDLE_FOR_ONE, b->fitness >= LP_IDLE_FOR_ONE);
     if (!order) order = compare(to_b.users, to_a.users);
     if (!order) order = compare(to_b.lua, to_a.lua);
     if (!order) order = compare(a->fitness, b->fitness);

@@ -26,6 +26,7 @@ struct lp_place {
     uint64_t repeats;          /* waits with no other place's since the last */
     uint64_t dispatches, wakes; /* waits after which it ran a callback or task; woke a task */
     uint64_t even_periods, even_sleeps; /* waits whose period, or length, was like the last */
+    uint64_t own_work; /* samples after its waits, in the function that waits */
     uint64_t period, last_sleep, last_begin;
     bool in_coroutine, has_yielded; /* the coroutine that waited, before one of its waits */
     bool is_known;                  /* a snapshot says that it is a loop's */
@@ -67,6 +68,9 @@ struct lp_place *lp_places_visit(struct lp_places *places, uint32_t key,
 
 /* A callback or a coroutine begins at `level`. One that had yielded did so at `since`. */
 void lp_places_dispatch(struct lp_places *places, uint32_t level, bool has_yielded, uint64_t since);
+
+/* The thread was seen computing. */
+void lp_places_see(struct lp_places *places, const struct lp_names *names, uint32_t stack);
 
 /* A snapshot tells of a loop, in an LP_EVENT_LOOP. */
 void lp_places_recall(struct lp_places *places, const struct lp_event *event);

@@ -39,12 +39,18 @@ static enum lp_fitness fitness_of_reading(const struct lp_wait *wait) {
     return is_remote || starts_with(target, "pipe:") ? LP_NEVER_IDLE : LP_IDLE_IF_STEADY;
 }
 
-enum lp_fitness lp_fitness_of(const struct lp_wait *wait) {
+/* By the FFI, or by a function that says so; and not to read within some other function. */
+static bool is_asked_to_poll(const struct lp_names *names, uint32_t stack) {
+    const struct lp_function *innermost = lp_function_of(names, lp_frame_of(names, stack)->function);
+    return stack && (innermost->origin < LP_FROM_C || strstr(lp_text_of(names, innermost->name), "poll"));
+}
+
+enum lp_fitness lp_fitness_of(const struct lp_names *names, const struct lp_wait *wait) {
     const char *call = wait->call;
     if (wait->is_input) return LP_NEVER_IDLE;
     switch (wait->kind) {
     case LP_KIND_EPOLL: return LP_IDLE_FOR_MANY;
-    case LP_KIND_POLL: return wait->target[0] ? fitness_of_reading(wait) : LP_IDLE_FOR_MANY;
+    case LP_KIND_POLL: return !wait->target[0] || is_asked_to_poll(names, wait->stack) ? LP_IDLE_FOR_MANY : fitness_of_reading(wait);
     case LP_KIND_SLEEP: return LP_IDLE_FOR_TIME;
     case LP_KIND_LOCK:
         return strstr(call, "lock") && !strstr(call, "clockwait") ? LP_NEVER_IDLE

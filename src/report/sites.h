@@ -26,8 +26,9 @@ struct lp_wait_site {
     bool is_idle;  /* some wait here was a loop's idle wait */
 };
 
-/* Start it zeroed. */
+/* Start it zeroed, but for `names`. */
 struct lp_sites {
+    const struct lp_names *names;
     LP_ARRAY(struct lp_wait_site) all;
     struct lp_map numbers; /* by lp_site_key */
 };
@@ -49,7 +50,7 @@ bool lp_site_is_idle(const struct lp_sites *sites, uint64_t key);
 /* Whether it is a read of one file, pipe or peer. */
 bool lp_is_reading(const struct lp_wait *wait);
 
-enum lp_fitness lp_fitness_of(const struct lp_wait *wait);
+enum lp_fitness lp_fitness_of(const struct lp_names *names, const struct lp_wait *wait);
 
 void lp_sites_free(struct lp_sites *sites);
 

@@ -178,9 +178,9 @@ static void on_poll(struct lp_observer *observer, const struct lp_thread *thread
 }
 
 /* A coroutine that has never yielded, and waits as a loop does, may be the others' loop. */
-static bool may_be_loop(const struct lp_coroutine *waiter, const struct lp_wait *wait) {
+static bool may_be_loop(const struct lp_stalls *stalls, const struct lp_coroutine *waiter, const struct lp_wait *wait) {
     if (!waiter || waiter->has_yielded || !wait->call) return false;
-    enum lp_fitness fitness = lp_fitness_of(wait);
+    enum lp_fitness fitness = lp_fitness_of(stalls->sites.names, wait);
     return fitness == LP_IDLE_FOR_MANY ||
            (fitness == LP_IDLE_FOR_TIME && wait->asleep_ns < LONGEST_FIRST_SLEEP);
 }
@@ -189,7 +189,7 @@ static void on_wait_end(struct lp_observer *observer, const struct lp_thread *th
     struct lp_stalls *stalls = (struct lp_stalls *)observer;
     struct lp_stall_thread *own = thread_of(stalls, thread);
     const struct lp_coroutine *waiter = running(observer->model, thread);
-    if (may_be_loop(waiter, &thread->wait)) own->loop_like_end = observer->model->now + 1;
+    if (may_be_loop(stalls, waiter, &thread->wait)) own->loop_like_end = observer->model->now + 1;
     if (waiter && lp_is_reading(&thread->wait)) {
         own->reader = waiter->ordinal;
         own->read_site = lp_site_number(&stalls->sites, &thread->wait);
@@ -209,6 +209,7 @@ static void on_sample(struct lp_observer *observer, const struct lp_thread *thre
     if (!thread || !sample->stack) return;
     FOLLOW(observer, thread);
     own->journal.has_lua |= lp_frame_of(&observer->model->names, sample->stack)->caller != 0;
+    lp_places_see(&own->journal.places, &observer->model->names, sample->stack);
     lp_journal_add(&own->journal, now, LP_STEP_SAMPLE, sample->stack)->flags =
         (uint8_t)sample->flags;
 }
@@ -359,6 +360,7 @@ void lp_stalls_init(struct lp_stalls *stalls, struct lp_model *model, struct lp_
                      .retell = on_retell,
                      .recall = on_recall},
         .rules = {lens, &stalls->sites, threshold ? threshold : LP_DEFAULT_STALL, true, on_found},
+        .sites.names = &model->names,
         .may_lower = !threshold,
         .findings = findings};
     lp_model_observe(model, &stalls->observer);
@@ -426,7 +428,7 @@ static void look_at(struct lp_stalls *stalls, const struct lp_thread *thread, ui
     struct lp_clocks now = clocks_of(stalls, own, thread, time);
     struct lp_wait wait = wait_so_far(thread, time);
     if (top && !journal->places.task_level && time - top->slice_begin > stalls->rules.threshold &&
-        !may_be_loop(top, &wait) && has_waiting_coroutine(model, thread->pid))
+        !may_be_loop(stalls, top, &wait) && has_waiting_coroutine(model, thread->pid))
         journal->places.task_level = journal->level;
     if (!wait.call) {
         tell(stalls, own, now, NULL, false);
@@ -437,7 +439,7 @@ static void look_at(struct lp_stalls *stalls, const struct lp_thread *thread, ui
     LP_EACH (place, known.all) *LP_APPEND(journal->places.all) = *place;
     lp_journal_wait(journal, now, &stalls->sites, &wait, top);
     struct lp_step last = journal->steps.items[--journal->steps.count];
-    tell(stalls, own, now, &last, !may_be_loop(top, &wait) && !lp_is_reading(&wait));
+    tell(stalls, own, now, &last, !may_be_loop(stalls, top, &wait) && !lp_is_reading(&wait));
     free(last.target);
     free(journal->places.all.items);
     journal->places = known;

@@ -57,9 +57,14 @@ struct lp_call_info {
 
 extern const struct lp_call_info lp_calls[LP_CALL_COUNT];
 
+/* A select of the first descriptor alone is for standard input. A prompt gives it no timeout. */
+static inline uint64_t lp_select_subject(int count, const void *timeout) {
+    return count != 1 ? UINT64_MAX : (uint64_t)(timeout != NULL) << 32;
+}
+
 /* Whether a call waits for standard input and for nothing else. */
 static inline bool lp_is_input(enum lp_call call, uint64_t subject) {
-    return lp_calls[call].subject == LP_SUBJECT_FD && (int)subject == 0;
+    return lp_calls[call].subject == LP_SUBJECT_FD && !subject;
 }
 
 /* The call that a system call makes, or LP_CALL_NONE if it is not known to block. `subject`
