@@ -195,11 +195,24 @@ def luv(session):
     session.start(need_module("luv"), session.scripts / "app.lua")
 
 
-def neovim(session, script="app.lua"):
+def private_homes(session):
     homes = ("HOME", "TMPDIR", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME")
+    return dict.fromkeys((*homes, "XDG_RUNTIME_DIR"), str(session.folder))
+
+
+def love(session):
+    session.start(harness.need_program("love"), session.scripts, **private_homes(session))
+
+
+def neovim(session, script="app.lua"):
     command = [harness.need_program("nvim"), "--headless", "-u", "NONE", "-i", "NONE", "-n"]
-    environment = dict.fromkeys((*homes, "XDG_RUNTIME_DIR"), str(session.folder))
-    session.start(*command, "-c", f"luafile {session.scripts}/{script}", **environment)
+    session.start(*command, "-c", f"luafile {session.scripts}/{script}", **private_homes(session))
+
+
+def neovim_start(session):
+    folder = session.scripts / "start"
+    command = [harness.need_program("nvim"), "--clean", "--headless", "-u", folder / "init.lua"]
+    session.start(*command, "-c", "q", CONFIGURATION=str(folder), **private_homes(session))
 
 
 def nginx(session):
@@ -240,8 +253,10 @@ HOSTS = {
     "cqueues": ("cqueues", cqueues, 6400),
     "haproxy": ("haproxy", lambda session: haproxy(session, production=False), 1600),
     "haproxy-production": ("haproxy", lambda session: haproxy(session, production=True), 1600),
+    "love": ("love", love, 350),
     "luv": ("luv", luv, 800),
     "neovim": ("neovim", neovim, 160),
+    "neovim-start": ("neovim", neovim_start, 0),
     "nginx": ("nginx", nginx, 3200),
     "prosody": ("prosody", lambda session: prosody(session, daemon=False), 1600),
     "prosody-daemon": ("prosody", lambda session: prosody(session, daemon=True), 1600),
@@ -252,7 +267,7 @@ HOSTS = {
 def run(case, name, bug="", options=(), requests=None):
     """Runs a host to its end, and returns a harness.Profile that also has `requests`.
 
-    The bugs are "block" (cqueues, haproxy, nginx), "hog" and "leak" (cqueues).
+    The bugs are "block" (cqueues, haproxy, nginx), "hog" (cqueues, love) and "leak" (cqueues).
     """
     scripts, drive, usual_requests = HOSTS[name]
     folder = Path(tempfile.mkdtemp(dir=case.folder))

@@ -397,6 +397,16 @@ class Presentation(Scripts):
         self.assertCountEqual(summary(profile), [("blocked", "worker"), ("hog", "worker")])
 
 
+Visitor = collections.namedtuple("Visitor", "name waits confirmed")
+VISITORS = [
+    Visitor("never woken", "never:wait()", True),
+    Visitor("woken once", "cqueues.sleep(0.001)\nnever:wait()", True),
+    Visitor("ticking", "while true do cqueues.sleep(0.02) end", False),
+    Visitor("ticking in two places", "repeat cqueues.sleep(0.01)\ncqueues.sleep(0.01) until false", False),
+    Visitor("with a timeout", "never:wait(60)", False),
+]
+
+
 class Leaks(Scripts):
     # Calls `step` 200 times, over 0.2 s of CPU.
     STEADILY = """
@@ -528,6 +538,42 @@ class Leaks(Scripts):
         self.assertEqual(sum(row["pending"] for row in profile.report["suspensions"]), 190)
         self.assertEqual(profile.report["findings"], [])
 
+    TIMED = """
+        local cqueues = require("cqueues")
+        local loop, never = cqueues.new(), require("cqueues.condition").new()
+        local function visitor()
+          WAITS
+        end
+        loop:wrap(function()
+          for _ = 1, 100 do
+            loop:wrap(visitor)
+            cqueues.sleep(0.003)
+            collectgarbage()
+          end
+          os.exit(0)
+        end)
+        assert(loop:loop())
+    """
+
+    @runtimes.for_each(VISITORS)
+    def test_a_rising_number(self, row):
+        hosts.need_module("cqueues")
+        for scheduler in self.each_scheduler():
+            source = self.TIMED.replace("WAITS", row.waits)
+            profile = self.run_lua(source, options=["--scheduler", scheduler])
+            (leak,) = profile.report["findings"]
+            self.assertIn("visitor", names_in(leak["stack"]))
+            self.assertGreater(leak["count"], 80)
+            self.assertEqual((leak["started"], leak["ended"]), (100, 0))
+            self.assertEqual(leak["confirmed"], row.confirmed)
+            self.assertRegex(profile.process.stderr, r"100 started in .*, none ended")
+            self.assertEqual("a long timeout" in profile.process.stderr, not row.confirmed)
+
+    def test_a_steady_number(self):
+        hosts.need_module("cqueues")
+        source = self.TIMED.replace("WAITS", "for _ = 1, 6 do cqueues.sleep(0.01) end")
+        self.assertEqual(self.run_lua(source).report["findings"], [])
+
     def test_a_leak_without_collections_is_unconfirmed(self):
         source = """
             collectgarbage("stop")
@@ -549,6 +595,7 @@ PLANTED = [
     Planted("cqueues-leak", "cqueues", "leak", "leak", "await_audit_ack"),
     Planted("haproxy-block", "haproxy", "block", "blocked", "retry_backoff"),
 ]
+SOUND = ("cqueues", "haproxy", "love", "luv", "neovim", "nginx", "prosody", "redis")
 
 
 def check_comes_first(case, profile, planted):
@@ -565,7 +612,7 @@ class Hosts(harness.Case):
     def test_planted_bug_comes_first(self, row):
         check_comes_first(self, hosts.run(self, row.host, bug=row.bug), row)
 
-    @runtimes.for_each([Sound(name) for name in ("cqueues", "haproxy", "luv", "neovim", "redis")])
+    @runtimes.for_each([Sound(name) for name in SOUND])
     def test_nothing_is_found_without_a_bug(self, row):
         # The limit is far above any pause of the machine, and below the length of the run.
         profile = hosts.run(self, row.name)

@@ -1,0 +1,2 @@
+-- luacheck: read globals vim
+return { name = vim.fn.system({ "sleep", "0.6" }) }
