@@ -29,10 +29,12 @@ void lp_leave_environment(const char *library) {
     if (!atomic_exchange(&unreachable, library)) lp_write_notice(LP_NOTICE_UNREADABLE);
 }
 
-/* An environment that the program copied earlier still names our library. The copies are on the
- * stack, since this may be a vfork child. */
-static LP_NOINLINE int execute_without_us(const char *path, char *const *arguments,
-                                          char *const *environment) {
+bool lp_has_left_environment(void) {
+    return unreachable;
+}
+
+/* The copies are on the stack, since this may be a vfork child. */
+int lp_execute_without_us(const char *path, char *const *arguments, char *const *environment) {
     size_t count = 0, found = SIZE_MAX;
     for (; environment[count]; count++)
         if (strncmp(environment[count], "LD_PRELOAD=", 11) == 0) found = count;
@@ -43,11 +45,6 @@ static LP_NOINLINE int execute_without_us(const char *path, char *const *argumen
     entries[found] = memcpy(entry, environment[found], entry_size);
     remove_from_list(entry, unreachable);
     return LP_REAL(execve)(path, arguments, entries);
-}
-
-LP_EXPORT int execve(const char *path, char *const *arguments, char *const *environment) {
-    if (unreachable && environment) return execute_without_us(path, arguments, environment);
-    return LP_REAL(execve)(path, arguments, environment);
 }
 
 static int after_restriction(int result) {

@@ -1,9 +1,10 @@
-/* perf.c: births, deaths, names and context switches from the kernel.
+/* perf.c: births, deaths, names, mapped code and context switches from the kernel.
  *
  * A dummy software event on each CPU follows the command and all its descendants. It takes no
  * samples, needs no privilege at perf_event_paranoid 2, and leaves no descriptor in the target.
  */
 #include <errno.h>
+#include <limits.h>
 #include <linux/perf_event.h>
 #include <poll.h>
 #include <string.h>
@@ -19,7 +20,8 @@
 #define ALL_RINGS_BYTES (16 << 20)
 #define AUDIT_INTERVAL (4 * LP_MS)
 #define HIGHEST_KEPT_FD 256 /* so that many threads leave descriptors for the rest */
-#define LARGEST_RECORD 128
+#define LARGEST_RECORD (PATH_MAX + 128)
+#define MAPPING_FIELDS 32      /* the bytes of such a record before its path */
 #define RECORD_FULL UINT32_MAX /* a type of our own */
 
 struct ring {
@@ -44,6 +46,7 @@ struct record {
         struct {
             uint64_t id, count;
         } lost;
+        char *path; /* of a mapping; ours to free */
     } body;
 };
 
@@ -73,6 +76,7 @@ static int open_event(pid_t pid, int cpu, bool from_exec) {
                                          .comm = 1,
                                          .comm_exec = 1,
                                          .task = 1,
+                                         .mmap = 1,
                                          .sample_id_all = 1,
                                          .context_switch = 1,
                                          .use_clockid = 1,
@@ -153,6 +157,12 @@ static void copy_out(const struct ring *ring, uint64_t position, void *out, size
     memcpy(mempcpy(out, data + offset, first), data, size - first);
 }
 
+static char *copy_path(const struct ring *ring, uint64_t body, size_t size) {
+    char *path = lp_alloc(size);
+    copy_out(ring, body + MAPPING_FIELDS, path, size - MAPPING_FIELDS);
+    return path;
+}
+
 /* The kernel reports a loss with the next record that fits, which is late, or never. So the first
  * lost record is counted here, from the time of the last that was kept. */
 static void note_full_ring(struct lp_collector *collector, uint64_t time) {
@@ -174,6 +184,8 @@ static void read_ring(struct lp_collector *collector, const struct ring *ring) {
         record.time = lp_time_of_monotonic(&collector->timebase, trailer.time);
         if (record.time > collector->now) break;
         copy_out(ring, tail + sizeof record.header, &record.body, LP_MIN(body, sizeof record.body));
+        if (record.header.type == PERF_RECORD_MMAP)
+            record.body.path = copy_path(ring, tail + sizeof record.header, body);
         record.pid = trailer.pid;
         record.tid = trailer.tid;
         *LP_APPEND(collector->perf->records) = record;
@@ -209,6 +221,8 @@ static void on_comm(struct lp_collector *collector, const struct record *record)
     struct lp_track *track =
         track_of(collector, record->body.comm.pid, record->body.comm.tid, record->time);
     bool is_exec = record->header.misc & PERF_RECORD_MISC_COMM_EXEC;
+    if (is_exec && track->unreached.files.count)
+        lp_unreached_judge(collector, track, record->time, true);
     if (is_exec && track->image && track->entered > record->time)
         lp_track_end_siblings(collector, track, record->time);
     else if (is_exec)
@@ -220,10 +234,18 @@ static void on_comm(struct lp_collector *collector, const struct record *record)
 static void on_end(struct lp_collector *collector, const struct record *record) {
     struct lp_track *track = lp_track_find(collector, record->body.task.tid);
     if (!track) return;
-    if (track->entered <= record->time)
+    if (track->entered <= record->time) {
+        lp_unreached_judge(collector, track, record->time, true);
         lp_track_retire(collector, track, record->time);
-    else if (lp_task_is_gone(track->pid, track->tid))
+    } else if (lp_task_is_gone(track->pid, track->tid)) {
         track->gone_at = collector->now; /* in case this record was its own after all */
+    }
+}
+
+static void on_mapping(struct lp_collector *collector, const struct record *record) {
+    struct lp_track *leader = lp_track_find(collector, record->pid);
+    if (leader) lp_unreached_see_file(leader, record->body.path);
+    free(record->body.path);
 }
 
 /* A thread that has slept in a known call ever since was not one to switch. Any other may be. */
@@ -282,6 +304,7 @@ static void apply(struct lp_collector *collector, const struct record *record) {
     switch (record->header.type) {
     case PERF_RECORD_FORK: on_fork(collector, record); break;
     case PERF_RECORD_COMM: on_comm(collector, record); break;
+    case PERF_RECORD_MMAP: on_mapping(collector, record); break;
     case PERF_RECORD_LOST: collector->lost += record->body.lost.count - 1; break;
     case RECORD_FULL: go_blind(collector, record->time); break;
     case PERF_RECORD_EXIT: on_end(collector, record); break;

@@ -39,7 +39,7 @@ struct lp_track *lp_track_new(struct lp_collector *collector, pid_t pid, pid_t t
     track->tid = tid;
     track->source = source;
     track->may_read = source != LP_FROM_ITSELF;
-    track->born = track->unreached_since = born;
+    track->born = track->unreached.since = born;
     track->schedstat_fd = track->stat_fd = -1;
     track->ledger.change = on_ledger_change;
     track->ledger.staleness = collector->kernel_tick;
@@ -55,7 +55,7 @@ struct lp_track *lp_track_new(struct lp_collector *collector, pid_t pid, pid_t t
 void lp_track_set_name(struct lp_track *track, uint64_t time, const char *name) {
     if (!name[0] || strncmp(track->name, name, sizeof track->name - 1) == 0) return;
     snprintf(track->name, sizeof track->name, "%s", name);
-    lp_note_unreached(track);
+    lp_unreached_look(track);
     if (track->image && track->pid == track->tid)
         memcpy(track->image->name, track->name, sizeof track->name);
     lp_queue_push(&track->queues[LP_QUEUE_OBSERVED],
@@ -66,6 +66,7 @@ void lp_track_enter_image(struct lp_track *track, struct lp_process_image *image
     image->references++;
     track->image = image;
     track->entered = time;
+    lp_unreached_restart(track, time);
     lp_queue_push(&track->queues[LP_QUEUE_THREAD],
                   (struct lp_item){time, (uintptr_t)image, .kind = LP_ITEM_IMAGE});
 }
@@ -79,7 +80,7 @@ static void release_slot(struct lp_collector *collector, struct lp_track *track,
     track->image = NULL;
     track->call_stamp = 0;
     track->found.count = 0;
-    track->unreached_since = time;
+    lp_unreached_restart(track, time);
 }
 
 void lp_track_leave_image(struct lp_collector *collector, struct lp_track *track, uint64_t time) {
@@ -102,14 +103,14 @@ void lp_track_end_siblings(struct lp_collector *collector, const struct lp_track
 void lp_track_exec(struct lp_collector *collector, struct lp_track *track, uint64_t time) {
     lp_track_end_siblings(collector, track, time);
     lp_track_leave_image(collector, track, time);
-    lp_note_unreached(track);
+    lp_unreached_restart(track, time);
+    lp_unreached_look(track);
 }
 
 void lp_track_retire(struct lp_collector *collector, struct lp_track *track, uint64_t time) {
     if (track->retired) return;
-    lp_warn_if_unreached(collector, track, time);
-    free(track->program);
-    track->program = NULL;
+    lp_unreached_judge(collector, track, time, false);
+    lp_unreached_restart(track, time);
     release_slot(collector, track, time);
     for (int i = 0; i < LP_QUEUES; i++) time = LP_MAX(time, track->queues[i].latest + 1);
     lp_queue_push(&track->queues[LP_QUEUE_THREAD], (struct lp_item){time, .kind = LP_ITEM_END});

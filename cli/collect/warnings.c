@@ -7,10 +7,7 @@
 #include "cli/process/program.h"
 #include "src/base/text.h"
 
-#define MAX_PROGRAMS 16
-
-/* The loader takes less than this to reach our constructor. */
-#define UNREACHED_AFTER (100 * LP_MS)
+#define MAX_PROGRAMS 1024
 
 /* Frees `text`. A blind spot is Lua that ran unrecorded, which rules out a gate's verdict. */
 static void warn(struct lp_collector *collector, bool is_blind_spot, char *text) {
@@ -43,18 +40,17 @@ void lp_collector_withdraw(struct lp_collector *collector, const char *warning) 
     run->warnings.count = kept;
 }
 
-/* Without a `path`, which /proc keeps back for a setuid program, the name is looked up. */
-static bool has_lua(const char *path, const char *name) {
-    char *found = path ? NULL : lp_program_find(name);
-    bool has = (path || found) && lp_program_has_lua(path ? path : found);
-    free(found);
-    return has;
+void lp_warn_blind_spot(struct lp_collector *collector, const char *text) {
+    warn(collector, true, lp_copy(text));
 }
 
 void lp_collector_excuse(struct lp_collector *collector, const char *warning) {
     const struct lp_run *run = &lp_recorder_model(collector->recorder)->run;
+    char *path = run->command.count ? lp_program_find(run->command.items[0]) : NULL;
     collector->excused = true;
-    warn(collector, run->command.count && has_lua(NULL, run->command.items[0]), lp_copy(warning));
+    warn(collector, path && lp_contents_of(&collector->unreached.files, path).has_lua,
+         lp_copy(warning));
+    free(path);
 }
 
 void lp_warn_miscount(struct lp_collector *collector, const char *reason) {
@@ -156,39 +152,7 @@ void lp_warn_misuse(struct lp_collector *collector, enum lp_misuse misuse, uint3
                       name);
 }
 
-void lp_note_unreached(struct lp_track *track) {
-    char path[PATH_MAX];
-    if (track->image || track->retired || track->pid != track->tid || !track->may_read) return;
-    free(track->program);
-    track->program =
-        lp_read_link(path, sizeof path, "/proc/%d/exe", track->pid) ? lp_copy(path) : NULL;
-}
-
-void lp_warn_if_unreached(struct lp_collector *collector, const struct lp_track *track,
-                          uint64_t time) {
-    bool is_root = track->pid == collector->root;
-    if (track->image || track->pid != track->tid || (is_root && collector->excused) ||
-        collector->has_damage || (collector->root && !collector->pools.count) ||
-        time < track->unreached_since + UNREACHED_AFTER)
-        return;
-    char *text = lp_format(
-        "%s was out of reach, so only its threads' states are recorded. %s",
-        track->name[0] ? track->name : "A process",
-        !collector->root ? "Attaching does not follow a program that the process starts; attach to "
-                           "that too, or use --name."
-        : collector->has_inner_luaprof
-            ? "It may have been started by another luaprof, whose recording then has it."
-        : collector->has_left_environment
-            ? "It may have been started after a chroot, a change of user or a seccomp "
-              "filter had put luaprof's library out of reach; start luaprof inside "
-              "those."
-            : "It is static or setuid, runs as another user, or was started without "
-              "LD_PRELOAD and LUAPROF_POOLS; pass both on, or run it under luaprof "
-              "directly.");
-    warn(collector, has_lua(track->program, track->name), text);
-}
-
-static void note_path(struct lp_collector *collector, const char *path) {
+void lp_note_path(struct lp_collector *collector, const char *path) {
     collector->has_inner_luaprof |= strcmp(basename(path), "luaprof") == 0;
     LP_EACH (known, collector->programs)
         if (strcmp(*known, path) == 0) return;
@@ -197,17 +161,18 @@ static void note_path(struct lp_collector *collector, const char *path) {
 
 void lp_note_program(struct lp_collector *collector, pid_t pid) {
     char path[PATH_MAX];
-    if (lp_read_link(path, sizeof path, "/proc/%d/exe", pid)) note_path(collector, path);
+    if (lp_read_link(path, sizeof path, "/proc/%d/exe", pid)) lp_note_path(collector, path);
 }
 
 /* A short command may have ended before /proc was asked about it. */
 static void note_command(struct lp_collector *collector, const char *command) {
     char path[PATH_MAX], *program = lp_program_find(command);
-    if (program && realpath(program, path)) note_path(collector, path);
+    if (program && realpath(program, path)) lp_note_path(collector, path);
     free(program);
 }
 
 void lp_warn_at_end(struct lp_collector *collector) {
+    lp_unreached_settle(collector, true);
     const struct lp_run *run = &lp_recorder_model(collector->recorder)->run;
     bool explained = collector->excused || collector->has_damage || run->runtimes.count ||
                      collector->labels.count;

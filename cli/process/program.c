@@ -81,17 +81,20 @@ bool lp_program_is_privileged(const char *path) {
            (getuid() != 0 && getxattr(path, "security.capability", NULL, 0) > 0);
 }
 
+bool lp_program_dynamic_entry(const struct lp_image *image, size_t index, Elf64_Dyn *entry) {
+    const Elf64_Phdr *segment = lp_image_segment(image, PT_DYNAMIC);
+    if (!segment) return false;
+    struct lp_code dynamic = lp_image_bytes(image, segment->p_vaddr, PF_R);
+    if (index >= dynamic.size / sizeof *entry) return false;
+    memcpy(entry, dynamic.bytes + index * sizeof *entry, sizeof *entry);
+    return entry->d_tag != DT_NULL;
+}
+
 /* The dynamic loader, run as a program, has no interpreter either, but has a name as a library. */
 static bool is_static(const struct lp_image *image) {
-    const Elf64_Phdr *segment = lp_image_segment(image, PT_DYNAMIC);
-    struct lp_code dynamic = {NULL, 0, 0};
-    if (segment) dynamic = lp_image_bytes(image, segment->p_vaddr, PF_R);
-    for (size_t at = 0; at + sizeof(Elf64_Dyn) <= dynamic.size; at += sizeof(Elf64_Dyn)) {
-        Elf64_Dyn entry;
-        memcpy(&entry, dynamic.bytes + at, sizeof entry);
+    Elf64_Dyn entry;
+    for (size_t i = 0; lp_program_dynamic_entry(image, i, &entry); i++)
         if (entry.d_tag == DT_SONAME || entry.d_tag == DT_NEEDED) return false;
-        if (entry.d_tag == DT_NULL) break;
-    }
     return !lp_image_segment(image, PT_INTERP);
 }
 
@@ -138,19 +141,4 @@ bool lp_program_hides_lua(const char *path) {
     bool hides = lp_program_find_lua(&image, &api) == LP_HIDDEN_LUA;
     lp_program_close(&image);
     return hides;
-}
-
-bool lp_program_has_lua(const char *path) {
-    struct lp_image image;
-    struct lp_lua_api api;
-    if (!lp_program_open(path, &image)) return false;
-    struct lp_symbols symbols = lp_image_symbols(&image, SHT_DYNSYM);
-    bool has = lp_program_find_lua(&image, &api) != LP_NO_LUA;
-    for (size_t i = 0; !has && i < symbols.count; i++) {
-        size_t at = symbols.table[i].st_name;
-        const char *name = at < symbols.names_size ? symbols.names + at : "";
-        has = strcmp(name, "luaL_newstate") == 0 || strcmp(name, "lua_newstate") == 0;
-    }
-    lp_program_close(&image);
-    return has;
 }

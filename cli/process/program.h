@@ -14,6 +14,9 @@
 bool lp_program_open(const char *path, struct lp_image *image);
 void lp_program_close(struct lp_image *image);
 
+/* Returns false at the end of the dynamic section. Count `index` up from 0. */
+bool lp_program_dynamic_entry(const struct lp_image *image, size_t index, Elf64_Dyn *entry);
+
 /* The file that the kernel would load for a command: found in PATH, and for a script its
  * interpreter. For the caller to free; NULL if there is none. */
 char *lp_program_find(const char *command);
@@ -32,8 +35,5 @@ enum lp_lua_presence { LP_NO_LUA, LP_HIDDEN_LUA, LP_LISTED_LUA, LP_EXPORTED_LUA 
 
 enum lp_lua_presence lp_program_find_lua(const struct lp_image *image, struct lp_lua_api *api);
 bool lp_program_hides_lua(const char *path);
-
-/* Inside it, or in a library that it calls. */
-bool lp_program_has_lua(const char *path);
 
 #endif

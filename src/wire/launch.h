@@ -1,0 +1,15 @@
+/* launch.h: the record of a program that a process starts, LP_LONG_LAUNCH. */
+#ifndef LP_WIRE_LAUNCH_H
+#define LP_WIRE_LAUNCH_H
+
+#include <stdint.h>
+
+/* Texts: the file's path, empty if unknown; and, unless `inherits`, the argument after a first
+ * argument of "-c". That one may hold secrets, so it is looked at and never recorded. */
+struct lp_long_launch {
+    uint64_t device, inode; /* of the file */
+    int32_t pid;            /* that runs it, or 0 if unknown */
+    uint32_t inherits;      /* it is given the library and a pool that it can map */
+};
+
+#endif
