@@ -1,9 +1,10 @@
 -- Workers that parse, score and render records. Usage: compare.lua RECORDS
 -- bench/compare.py plants a regression by raising EXTRA in a copy.
-local EXTRA = { parse = 0, score = 0, render = 0 }
+local EXTRA = { parse = 0, score = 0, render = 0, scan = 0 }
+local PADDING = (" "):rep(math.floor(2000 * (1 + EXTRA.scan))) -- its length adds no instructions
 
 local function parse(line)
-    local sum = 0
+    local sum = PADDING:find("%d") or 0
     for _ = 1, 20 * (1 + EXTRA.parse) do
         for word in line:gmatch("%d+") do
             sum = sum + tonumber(word)

@@ -19,6 +19,7 @@ LUAPROF = Path(os.environ.get("LUAPROF_BUILD", SOURCE / "build")) / "cli/luaprof
 PROGRAM = (SOURCE / "bench/compare.lua").read_text()
 FUNCTIONS = ("parse", "score", "render")
 COUNTING = ("--count-instructions", "--threshold=1")
+BY_FUNCTION = "--function-threshold=10"
 # It comes and goes, so that the load differs from one run to the next.
 RIVAL = """
 import random, time
@@ -36,21 +37,28 @@ class Part(NamedTuple):
     planted: float  # percent
     comparisons: int
     most_wrong: float  # as a share of the comparisons
+    kind: str = "added"  # or "in C", or "moved": the other functions save as much
 
 
 PARTS = {
     "same-count": Part(COUNTING, 20, 0, 100, 0),
     "slower-count": Part(COUNTING, 20, 3, 20, 0),
+    "slower-in-c": Part(COUNTING, 100, 50, 20, 1 / 20, "in C"),
+    "same-count-functions": Part((*COUNTING, BY_FUNCTION), 20, 0, 100, 0),
+    "same-time-functions": Part((BY_FUNCTION,), 300, 0, 40, 2 / 40),
+    "moved-time": Part((BY_FUNCTION,), 300, 50, 20, 2 / 20, "moved"),
     "same-time": Part((), 300, 0, 40, 2 / 40),
     "slower-time": Part((), 300, 20, 20, 2 / 20),
 }
 
 
-def checkout(folder: Path, part: Part, function: str = "", extra: float = 0) -> list[str]:
+def checkout(folder: Path, part: Part, **extras: float) -> list[str]:
     """A copy in a folder of its own. In a changed one the lines have moved too."""
     script = Path(tempfile.mkdtemp(dir=folder)) / "app.lua"
-    changed = "\n\n\n" + PROGRAM.replace(f"{function} = 0", f"{function} = {extra:.4f}", 1)
-    script.write_text(changed if function else PROGRAM)
+    text = "\n\n\n" + PROGRAM if extras else PROGRAM
+    for name, extra in extras.items():
+        text = text.replace(f"{name} = 0", f"{name} = {extra:.4f}", 1)
+    script.write_text(text)
     return ["lua5.4", str(script), str(part.records)]
 
 
@@ -65,15 +73,31 @@ def bare_cpu_time(command: list[str]) -> float:
     return usage.ru_utime + usage.ru_stime
 
 
-def plant(folder: Path, part: Part, function: str) -> list[str]:
-    """Doubles the function's work to learn its share; for time, without luaprof."""
-    base, doubled = checkout(folder, part), checkout(folder, part, function, 1)
-    if part.options:
-        share = compare([], [*COUNTING], base, doubled)["totals"]["instructions"]["change_percent"]
-    else:
-        ratios = [bare_cpu_time(doubled) / bare_cpu_time(base) for _ in range(31)]
-        share = 100 * (statistics.median(ratios) - 1)
-    return checkout(folder, part, function, part.planted / share)
+def share_of(folder: Path, part: Part, knob: str) -> float:
+    """Doubles some work to learn its percentage; for time, without luaprof."""
+    base, doubled = checkout(folder, part), checkout(folder, part, **{knob: 1})
+    if COUNTING[0] in part.options and part.kind != "in C":
+        result = compare([], [*COUNTING], base, doubled)
+        return float(result["totals"]["instructions"]["change_percent"])
+    ratios = [bare_cpu_time(doubled) / bare_cpu_time(base) for _ in range(31)]
+    return 100 * (statistics.median(ratios) - 1)
+
+
+def plant(folder: Path, part: Part) -> list[tuple[str, list[str]]]:
+    """Each changed version, with the function that is to be named."""
+    if part.kind == "in C":
+        return [
+            ("parse", checkout(folder, part, scan=part.planted / share_of(folder, part, "scan")))
+        ]
+    shares = {function: share_of(folder, part, function) for function in FUNCTIONS}
+    versions = []
+    for function, share in shares.items():
+        extras = {function: part.planted / share}
+        if part.kind == "moved":
+            saved = part.planted / 100 * share / (sum(shares.values()) - share)
+            extras = {**dict.fromkeys(FUNCTIONS, -saved), function: part.planted / 100}
+        versions.append((function, checkout(folder, part, **extras)))
+    return versions
 
 
 @contextlib.contextmanager
@@ -100,6 +124,13 @@ def is_right(result: Any, function: str) -> bool:
     )
 
 
+def measured(result: Any, part: Part) -> list[float]:
+    found = result["functions"] if part.kind == "moved" else result["totals"].values()
+    if part.kind == "in C":
+        found = list(found)[1:]
+    return [change["change_percent"] for change in found][:1]
+
+
 def measure(name: str, folder: Path, arguments: argparse.Namespace) -> bool:
     part = PARTS[name]
     count = arguments.comparisons or part.comparisons
@@ -107,12 +138,12 @@ def measure(name: str, folder: Path, arguments: argparse.Namespace) -> bool:
     prefix = [] if arguments.perf else without_perf(folder)
     base, news = checkout(folder, part), [("", checkout(folder, part))]
     if part.planted:
-        news = [(function, plant(folder, part, function)) for function in FUNCTIONS]
+        news = plant(folder, part)
     wrong, changes = 0, []
     with rivals():
         for function, new in (news * count)[:count]:
             result = compare(prefix, options, base, new)
-            changes += [total["change_percent"] for total in result["totals"].values()][:1]
+            changes += measured(result, part)
             if not is_right(result, function):
                 wrong += 1
                 print(f"  wrong, with {function or 'nothing'} changed: {result['reason']}")

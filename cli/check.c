@@ -147,6 +147,14 @@ static bool rewind_input(off_t position, int piped_before) {
     return piped_before != POLLIN && piped_input() == piped_before;
 }
 
+static void note_uncounted_work(struct check *check) {
+    if (check->outcome.verdict == LP_PASSED && lp_budget_limits(&check->budget, LP_INSTRUCTIONS) &&
+        !lp_budget_limits(&check->budget, LP_CPU_TIME))
+        lp_outcome_note(&check->outcome,
+                        "Time in C functions and the collector was not checked: max_instructions "
+                        "leaves it out. To limit it, add max_cpu.");
+}
+
 static void hold_to_budget(struct check *check) {
     struct lp_options *options = &check->options;
     struct lp_gauge gauge;
@@ -170,6 +178,7 @@ static void hold_to_budget(struct check *check) {
                                 "pipeline into the command, or add </dev/null.");
             check->is_misnamed = !lp_judge(&check->budget, &gauge, NULL, &check->outcome);
         }
+        note_uncounted_work(check);
     }
     lp_gauge_free(&gauge);
 }
@@ -206,7 +215,8 @@ static void save_budget(struct check *check, const struct lp_gauge *gauge) {
     free(text);
     if (report->model.run.counts_instructions)
         lp_outcome_note(&check->outcome,
-                        "Counting slows Lua, so this budget has no limits on time.");
+                        "Counting slows Lua, so this budget has no limits on time. Add max_cpu for "
+                        "the work in C functions, which instructions leave out.");
     else if (check->budget.entries.items[0].most[LP_STALL_TIME] >
              3.0 * (double)lp_stall_threshold(check->options.analysis))
         lp_outcome_note(

@@ -6,10 +6,22 @@
 #include "src/compare/ranks.h"
 #include "src/compare/side.h"
 
-/* The chance that equal programs are told apart. It is shared among the totals that are judged, and
- * again among the rows of each list. */
-#define LP_COMPARE_RISK 0.02
-#define LP_FEWEST_RUNS 5 /* with which a rank test can reach a total's share of that */
+#define LP_FEWEST_RUNS 5 /* with which a rank test can reach a total's share of the usual risk */
+
+/* What it takes for a change to count. */
+struct lp_rules {
+    /* The chance that equal programs are told apart. It is shared among the totals that are judged,
+     * and again among the functions. */
+    double risk;
+    double threshold;          /* in percent */
+    double function_threshold; /* INFINITY if only the totals decide */
+    double least;              /* a change of up to this cost never counts */
+};
+
+struct lp_rules lp_usual_rules(double threshold, double function_threshold);
+
+/* For times that are judged beside a count, whose verdict noise must not upset. */
+struct lp_rules lp_wary_rules(struct lp_rules usual);
 
 enum { LP_BASE, LP_NEW };
 
@@ -52,7 +64,7 @@ struct lp_comparison {
     /* The caller sets these, and adds as many runs to one side as to the other. */
     struct lp_side sides[2];
     bool by_instructions;
-    double threshold; /* in percent */
+    struct lp_rules rules;
     char *const *libraries;
     /* All ids below are of `names`. */
     const struct lp_names *names;
@@ -60,10 +72,17 @@ struct lp_comparison {
     enum lp_ruling ruling;
     LP_ARRAY(struct lp_total_change) totals;
     struct lp_changes functions, coroutines;
+    /* Those beyond the function threshold. Here a function that only one side has is part of its
+     * caller, so that moving code into a new function neither fails nor hides. */
+    struct lp_changes slower_functions;
+    enum lp_ruling function_ruling;
     LP_ARRAY(struct lp_stack_change) stacks; /* by stack */
 };
 
 void lp_comparison_init(struct lp_comparison *comparison);
+
+/* Whether more runs are unlikely to make NEW slower, or to clear it. Before lp_comparison_judge. */
+bool lp_comparison_is_settled(struct lp_comparison *comparison);
 
 /* Once, with at least one run on each side. Too few runs leave time undecided. */
 void lp_comparison_judge(struct lp_comparison *comparison);
@@ -72,6 +91,9 @@ void lp_comparison_free(struct lp_comparison *comparison);
 
 /* `amount` as a percentage of the base's median. What had no cost has changed by 100%. */
 double lp_percent_of(const struct lp_difference *difference, double amount);
+
+/* Whether the interval reaches a change that would count. */
+bool lp_may_be_slower(const struct lp_difference *difference, const struct lp_rules *rules);
 
 /* A time or a count, as the comparison's costs are. */
 struct lp_figure lp_show_cost(const struct lp_comparison *comparison, double amount);

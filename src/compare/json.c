@@ -52,6 +52,7 @@ static void add_changes(cJSON *list, const char *key, const struct lp_names *nam
 static void add_total(cJSON *item, const struct lp_comparison *comparison,
                       const struct lp_total_change *total) {
     lp_json_text(item, "verdict", lp_ruling_names[total->ruling]);
+    lp_json_add(item, "threshold_percent", cJSON_CreateNumber(comparison->rules.threshold));
     add_difference(item, &total->difference);
     for (int side = 0; side < 2; side++) {
         cJSON *runs = lp_json_add(item, side ? "new_runs" : "base_runs", cJSON_CreateArray());
@@ -60,17 +61,30 @@ static void add_total(cJSON *item, const struct lp_comparison *comparison,
     }
 }
 
-void lp_comparison_write_json(const struct lp_comparison *comparison,
-                              const struct lp_outcome *outcome, FILE *out) {
+static void add_totals(cJSON *totals, const struct lp_comparison *comparison) {
+    LP_EACH (total, comparison->totals)
+        add_total(add_object(totals, measure_keys[total->measure]), comparison, total);
+}
+
+void lp_result_write_json(const struct lp_result *result, const struct lp_outcome *outcome,
+                          FILE *out) {
+    const struct lp_comparison *comparison = lp_result_lead(result);
+    enum lp_ruling ruling = outcome->verdict == LP_NO_VERDICT ? LP_UNDECIDED : comparison->ruling;
+    double function_threshold = result->counted.rules.function_threshold;
     cJSON *root = lp_must(cJSON_CreateObject());
-    lp_json_text(root, "verdict", lp_ruling_names[comparison->ruling]);
+    lp_json_text(root, "verdict", lp_ruling_names[ruling]);
     lp_json_text(root, "reason", outcome->headline);
     lp_json_text(root, "by", comparison->by_instructions ? "instructions" : "time");
     lp_json_integer(root, "runs", comparison->runs);
-    lp_json_add(root, "threshold_percent", cJSON_CreateNumber(comparison->threshold));
+    lp_json_add(root, "threshold_percent", cJSON_CreateNumber(result->counted.rules.threshold));
+    lp_json_add(root, "function_threshold_percent",
+                isfinite(function_threshold) ? cJSON_CreateNumber(function_threshold)
+                                             : cJSON_CreateNull());
     cJSON *totals = add_object(root, "totals");
-    LP_EACH (total, comparison->totals)
-        add_total(add_object(totals, measure_keys[total->measure]), comparison, total);
+    add_totals(totals, &result->counted);
+    add_totals(totals, &result->timed);
+    add_changes(lp_json_add(root, "slower_functions", cJSON_CreateArray()), "function",
+                comparison->names, &comparison->slower_functions);
     add_changes(lp_json_add(root, "functions", cJSON_CreateArray()), "function", comparison->names,
                 &comparison->functions);
     add_changes(lp_json_add(root, "coroutines", cJSON_CreateArray()), "body", comparison->names,

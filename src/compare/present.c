@@ -57,7 +57,7 @@ static void add_case(const struct lp_comparison *comparison, const struct lp_tot
                     lp_show_cost(comparison, difference->medians[LP_BASE]).text,
                     lp_show_cost(comparison, difference->medians[LP_NEW]).text,
                     show_percent(percent_changed(difference)).text, interval,
-                    comparison->threshold);
+                    comparison->rules.threshold);
 }
 
 static void add_totals(const struct lp_comparison *comparison, struct lp_outcome *outcome) {
@@ -65,8 +65,9 @@ static void add_totals(const struct lp_comparison *comparison, struct lp_outcome
     bool is_ranked = !isnan(comparison->totals.items[0].difference.shift.p);
     char *heading =
         comparison->runs > 1 ? lp_format("MEDIAN OF %zu", comparison->runs) : lp_copy("TOTAL");
-    add_headings(table, heading,
-                 (const char *[]){"CHANGE", is_ranked ? "99% INTERVAL" : "RANGE", "VERDICT", NULL});
+    char *bounds = is_ranked ? lp_format("%g%% INTERVAL", 100 - 100 * comparison->rules.risk / 2)
+                             : lp_copy("RANGE");
+    add_headings(table, heading, (const char *[]){"CHANGE", bounds, "VERDICT", NULL});
     LP_EACH (total, comparison->totals) {
         char *interval = interval_of(comparison, &total->difference);
         add_case(comparison, total, interval, outcome);
@@ -76,6 +77,7 @@ static void add_totals(const struct lp_comparison *comparison, struct lp_outcome
         lp_table_take(table, interval);
         lp_table_add(table, lp_ruling_names[total->ruling]);
     }
+    free(bounds);
     free(heading);
 }
 
@@ -118,69 +120,145 @@ static bool is_shown(const struct lp_changes *changes, size_t index) {
 }
 
 static void add_changes(const struct lp_comparison *comparison, const struct lp_changes *changes,
-                        struct lp_outcome *outcome) {
-    bool of_functions = changes == &comparison->functions, has_remarks = false;
+                        const char *heading, struct lp_outcome *outcome) {
+    bool shows_all = changes == &comparison->slower_functions, has_remarks = false;
     if (!changes->count) return;
     for (size_t i = 0; i < changes->count; i++)
-        has_remarks |=
-            is_shown(changes, i) && (changes->items[i].within || changes->items[i].under);
+        has_remarks |= (shows_all || is_shown(changes, i)) &&
+                       (changes->items[i].within || changes->items[i].under);
     struct lp_table *table = lp_outcome_table(outcome, has_remarks ? "lrrrrl" : "lrrrr");
-    add_headings(table, of_functions ? "FUNCTION" : "COROUTINE",
+    add_headings(table, heading,
                  (const char *[]){"ADDED", "CHANGE", has_remarks ? "MOSTLY" : NULL, NULL});
     for (size_t i = 0; i < changes->count; i++) {
         const struct lp_change *change = &changes->items[i];
-        if (!is_shown(changes, i)) continue;
+        if (!shows_all && !is_shown(changes, i)) continue;
         add_row(table, comparison, change);
         if (has_remarks) lp_table_take(table, remark_on(comparison->names, change));
         if (!change->difference.is_clear) lp_outcome_note(outcome, "~ may be noise.");
     }
 }
 
-static void note_doubt(const struct lp_comparison *comparison, struct lp_outcome *outcome) {
-    double most = 0;
-    LP_EACH (total, comparison->totals)
-        most = LP_MAX(most, lp_percent_of(&total->difference, total->difference.shift.high));
-    if (most > comparison->threshold)
-        lp_outcome_note(outcome,
-                        "The runs vary too much to rule out a regression of up to %.1f%%. More "
-                        "--runs%s would narrow that.",
-                        most, comparison->by_instructions ? "" : ", or --count-instructions,");
+/* As ", in table.insert", or "". For the caller to free. */
+static char *mostly_in(const struct lp_names *names, const struct lp_change *change) {
+    char *remark = remark_on(names, &(struct lp_change){.within = change->within});
+    char *text = lp_format("%s%s", !remark[0] ? "" : remark[0] == '(' ? " " : ", ", remark);
+    free(remark);
+    return text;
 }
 
-/* The function with the largest change in the verdict's direction, as the end of a sentence. */
-static char *cause_of(const struct lp_comparison *comparison) {
-    const struct lp_changes *changes = &comparison->functions;
-    bool is_slower = comparison->ruling == LP_SLOWER;
-    if (!changes->count) return lp_copy("");
-    const struct lp_change *change = &changes->items[is_slower ? 0 : changes->count - 1];
-    if ((change->difference.shift.estimate > 0) != is_slower) return lp_copy("");
+static char *growth_of(const struct lp_comparison *comparison, const struct lp_change *change) {
+    const struct lp_difference *difference = &change->difference;
     char *label = lp_function_row_label(comparison->names, change->function);
-    char *text = lp_format("; %s %s most", label, is_slower ? "added" : "saved");
+    char *within = mostly_in(comparison->names, change);
+    char *text = lp_format("%s went from %s to %s%s", label,
+                           lp_show_cost(comparison, difference->medians[LP_BASE]).text,
+                           lp_show_cost(comparison, difference->medians[LP_NEW]).text, within);
+    free(within);
     free(label);
     return text;
 }
 
-static void conclude(const struct lp_comparison *comparison, struct lp_outcome *outcome) {
-    if (comparison->ruling == LP_SAME) {
-        note_doubt(comparison, outcome);
-        lp_outcome_conclude(outcome, LP_PASSED, "Same: no clear change of more than %g%% in %s.",
-                            comparison->threshold,
-                            measure_names[comparison->totals.items->measure]);
-        return;
+static void add_function_case(const struct lp_comparison *comparison, struct lp_outcome *outcome) {
+    const char *name =
+        comparison->by_instructions ? "instructions by function" : "time by function";
+    double threshold = comparison->rules.function_threshold;
+    if (!isfinite(threshold) || comparison->function_ruling == LP_UNDECIDED) return;
+    char *list = lp_copy("");
+    LP_EACH (change, comparison->slower_functions) {
+        char *growth = growth_of(comparison, change), *longer = lp_format("%s; %s", list, growth);
+        free(growth);
+        free(list);
+        list = longer;
     }
-    const struct lp_total_change *total = comparison->totals.items;
-    while (total->ruling != comparison->ruling) total++;
-    bool is_slower = total->ruling == LP_SLOWER;
-    char *cause = cause_of(comparison);
-    lp_outcome_conclude(outcome, is_slower ? LP_FAILED_GATE : LP_PASSED, "%s: %s %s%s.",
-                        is_slower ? "Slower" : "Faster", measure_names[total->measure],
-                        show_percent(percent_changed(&total->difference)).text, cause);
-    free(cause);
+    lp_outcome_case(outcome, list[0] ? LP_FAILED_GATE : LP_PASSED, name,
+                    "%zu slower by more than %g%%%s", comparison->slower_functions.count, threshold,
+                    list);
+    free(list);
 }
 
-void lp_comparison_present(const struct lp_comparison *comparison, struct lp_outcome *outcome) {
-    add_totals(comparison, outcome);
-    add_changes(comparison, &comparison->functions, outcome);
-    add_changes(comparison, &comparison->coroutines, outcome);
-    if (comparison->ruling != LP_UNDECIDED) conclude(comparison, outcome);
+static void note_doubt(const struct lp_comparison *comparison, const char *advice,
+                       struct lp_outcome *outcome) {
+    double most = 0;
+    LP_EACH (total, comparison->totals)
+        if (lp_may_be_slower(&total->difference, &comparison->rules))
+            most = LP_MAX(most, lp_percent_of(&total->difference, total->difference.shift.high));
+    if (most > 0)
+        lp_outcome_note(outcome,
+                        "The runs vary too much to rule out a regression of up to %.1f%% in %s. %s "
+                        "would narrow that.",
+                        most, measure_names[comparison->totals.items->measure], advice);
+}
+
+char *lp_cause_of(const struct lp_comparison *comparison, bool is_slower) {
+    const struct lp_changes *changes = &comparison->functions;
+    if (!changes->count) return lp_copy("");
+    const struct lp_change *change = &changes->items[is_slower ? 0 : changes->count - 1];
+    if ((change->difference.shift.estimate > 0) != is_slower) return lp_copy("");
+    char *label = lp_function_row_label(comparison->names, change->function);
+    char *within = mostly_in(comparison->names, change);
+    char *text = lp_format("; %s %s most%s", label, is_slower ? "added" : "saved", within);
+    free(within);
+    free(label);
+    return text;
+}
+
+/* It names all that was checked, and no more. */
+static void conclude_same(const struct lp_result *result, struct lp_outcome *outcome) {
+    const struct lp_comparison *lead = lp_result_lead(result);
+    char times[64] = "", functions[64] = "";
+    note_doubt(lead,
+               lead->by_instructions ? "More --runs" : "More --runs, or --count-instructions,",
+               outcome);
+    if (lead->by_instructions && result->timed.runs) {
+        note_doubt(&result->timed, "Comparing by time, with more --runs,", outcome);
+        snprintf(times, sizeof times, ", or %g%% in time", result->timed.rules.threshold);
+    }
+    if (isfinite(lead->rules.function_threshold))
+        snprintf(functions, sizeof functions, "; no function is clearly over %g%% slower",
+                 lead->rules.function_threshold);
+    lp_outcome_conclude(outcome, LP_PASSED, "Same: no clear change of more than %g%% in %s%s%s.",
+                        lead->rules.threshold, measure_names[lead->totals.items->measure], times,
+                        functions);
+}
+
+static void conclude_by_function(const struct lp_comparison *comparison,
+                                 struct lp_outcome *outcome) {
+    const struct lp_changes *slower = &comparison->slower_functions;
+    char *growth = growth_of(comparison, slower->items);
+    lp_outcome_conclude(outcome, LP_FAILED_GATE,
+                        "Slower: %zu function%s by more than %g%% in %s; %s.", slower->count,
+                        slower->count == 1 ? "" : "s", comparison->rules.function_threshold,
+                        measure_names[comparison->totals.items->measure], growth);
+    free(growth);
+}
+
+static void conclude_change(const struct lp_comparison *comparison, struct lp_outcome *outcome) {
+    bool is_slower = comparison->ruling == LP_SLOWER;
+    LP_EACH (total, comparison->totals) {
+        if (total->ruling != comparison->ruling) continue;
+        char *cause = lp_cause_of(comparison, is_slower);
+        lp_outcome_conclude(outcome, is_slower ? LP_FAILED_GATE : LP_PASSED, "%s: %s %s%s.",
+                            is_slower ? "Slower" : "Faster", measure_names[total->measure],
+                            show_percent(percent_changed(&total->difference)).text, cause);
+        free(cause);
+        return;
+    }
+    conclude_by_function(comparison, outcome);
+}
+
+void lp_result_present(const struct lp_result *result, struct lp_outcome *outcome) {
+    const struct lp_comparison *lead = lp_result_lead(result);
+    const struct lp_comparison *both[] = {&result->counted, &result->timed};
+    for (size_t i = 0; i < LP_COUNT(both); i++) {
+        if (!both[i]->runs) continue;
+        add_totals(both[i], outcome);
+        add_function_case(both[i], outcome);
+    }
+    add_changes(lead, &lead->slower_functions, "OVER THE THRESHOLD", outcome);
+    add_changes(lead, &lead->functions, "FUNCTION", outcome);
+    add_changes(lead, &lead->coroutines, "COROUTINE", outcome);
+    if (lead->ruling == LP_SAME)
+        conclude_same(result, outcome);
+    else if (lead->ruling != LP_UNDECIDED)
+        conclude_change(lead, outcome);
 }

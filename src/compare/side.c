@@ -42,10 +42,18 @@ static void add_waits(struct lp_costs *costs, struct lp_import *import,
     }
 }
 
+static uint64_t time_in_c(const struct lp_names *names, const struct lp_functions *functions) {
+    uint64_t sum = 0;
+    LP_EACH (total, functions->functions)
+        if (lp_function_of(names, total->function)->origin == LP_FROM_C) sum += total->self_ns;
+    return sum;
+}
+
 void lp_side_add(struct lp_side *side, const struct lp_report *report,
                  const struct lp_elapsed *elapsed, bool by_instructions) {
     struct lp_import import = {&report->model.names, &side->names};
     struct lp_trial trial = {{elapsed->ns, elapsed->cpu_ns, report->functions.instructions}};
+    trial.in_c_ns = time_in_c(&report->model.names, &report->functions);
     add_stacks(&trial.stacks, &import, &report->functions, by_instructions);
     if (!by_instructions) add_waits(&trial.stacks, &import, &report->totals);
     LP_EACH (group, report->totals.groups) {

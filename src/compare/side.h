@@ -21,6 +21,7 @@ struct lp_costs {
 struct lp_trial {
     uint64_t totals[LP_MEASURE_COUNT];
     struct lp_costs stacks, bodies; /* by stack; by the body function of coroutines */
+    uint64_t in_c_ns;               /* the CPU time of samples in C functions */
 };
 
 struct lp_side {

@@ -22,9 +22,29 @@ local function worker() steady() render() handlers[1]() handlers[2]() end
 coroutine.wrap(worker)()
 """
 
+# Each runs the same instructions whatever the size is.
+UNCOUNTED = {
+    "table.insert": "local t = {} for i = 1, 3000 do table.insert(t, i - (i - 1) * size, i) end",
+    "string.gsub": "local text = ('x'):rep(1 + 3e5 * size) text:gsub('.', '%0%0')",
+    "collectgarbage": "local t = {} for i = 1, 3000 do t[i] = {} end local how = {[0] = 'count', "
+    "'collect'} for _ = 1, 600 do collectgarbage(how[size]) end",
+    "socket.sleep": "require('socket').sleep(0.06 * size)",
+}
+PARENT = """
+    local parent = io.open("/proc/self/stat"):read():match("%) . (%d+)")
+    io.open("seen", "a"):write(io.open("/proc/" .. parent .. "/comm"):read("a")):close()"""
+SHIFTING = """\
+local function spin(n) for _ = 1, n do n = n + 1 end end
+local function parse(n) for _ = 1, %d do n = n + 1 end end
+local function render(n) for _ = 1, %d do n = n + 1 end %s end
+parse(0) render(0)
+"""
 
-def names(result, key="function"):
-    return [item[key]["name"] for item in result["coroutines" if key == "body" else "functions"]]
+
+def names(result, listed="functions"):
+    return [
+        item["body" if listed == "coroutines" else "function"]["name"] for item in result[listed]
+    ]
 
 
 class Compare(Case):
@@ -58,7 +78,7 @@ class Compare(Case):
         self.assertEqual(render["function"]["defined"], 4)
         self.assertAlmostEqual(render["change_percent"], 30, delta=0.5)
         self.assertEqual(render["added"], result["totals"]["instructions"]["added"])
-        self.assertEqual(names(result, "body"), ["worker"])
+        self.assertEqual(names(result, "coroutines"), ["worker"])
         self.assertEqual(sorted(os.listdir(self.folder)), ["new", "old"])
 
     def test_the_threshold_and_the_direction(self):
@@ -88,7 +108,12 @@ class Compare(Case):
         base, new = (f"echo {side} >> order; {self.base}" for side in "BN")
         self.assertEqual(self.counted("--runs=6", base, new, status=0)["runs"], 6)
         order = (self.folder / "order").read_text().replace("\n", "")
-        self.assertRegex(order, "^BN(BNNB|NBBN){3}$")
+        self.assertRegex(order, "^BN(BNNB|NBBN){6,}(BN|NB)?$")
+
+    def test_both_commands_get_a_shell_if_one_needs_it(self):
+        self.write("parent.lua", PARENT)
+        self.compare("--runs=1", "lua5.4 parent.lua", "cd . && lua5.4 parent.lua", status=3)
+        self.assertEqual(len(set((self.folder / "seen").read_text().split())), 1)
 
     def test_a_count_that_varies_is_no_alarm(self):
         self.write("vary.lua", "for _ = 1, io.open('tally'):seek('end') % 3 * 500 + 5000 do end")
@@ -115,6 +140,74 @@ class Compare(Case):
         first = self.result("--runs=5", "lua5.4 a.lua", "lua5.4 b.lua", status=1)["functions"][0]
         self.assertEqual(first["function"]["name"], "scrub")
         self.assertEqual(first["mostly_in"]["name"], "string.gsub")
+
+    def uncounted(self, work):
+        self.write("c.lua", f"local size = tonumber(arg[1])\nlocal function job() {work} end job()")
+        return "lua5.4 c.lua 0", "lua5.4 c.lua 1"
+
+    def test_a_count_does_not_pass_time_that_it_leaves_out(self):
+        for callee, work in UNCOUNTED.items():
+            with self.subTest(callee):
+                result = self.counted("--threshold=1", *self.uncounted(work), status=1)
+                self.assertEqual(result["totals"]["instructions"]["added"], 0)
+                self.assertEqual((result["verdict"], result["by"]), ("slower", "time"))
+                self.assertIn(callee.split(".")[-1], result["functions"][0]["mostly_in"]["name"])
+                self.assertRegex(result["reason"], r"^Slower: .*; job c.lua:2 added most, in ")
+
+    def test_fewer_instructions_do_not_excuse_more_time(self):
+        work = f"for _ = 1, 3e4 * (1 - size) do end {UNCOUNTED['socket.sleep']}"
+        result = self.counted(*self.uncounted(work), status=1)
+        self.assertEqual(result["totals"]["instructions"]["verdict"], "faster")
+
+    def test_counted_recordings_whose_times_disagree_get_no_verdict(self):
+        base, new = self.uncounted("require('socket').sleep(size)")
+        old = self.record("old", base, "--count-instructions")
+        slow = self.record("slow", new, "--count-instructions")
+        self.assertRegex(self.result(old, slow, status=3)["reason"], "twice.*job c.lua:2 added")
+        self.assertIn("can hide", self.result(slow, slow, status=0)["notes"][0])
+
+    def shifted(self, *versions):
+        return [f"lua5.4 {self.write(f'{i}/a.lua', SHIFTING % v)}" for i, v in enumerate(versions)]
+
+    def test_one_slower_function_fails_in_every_output(self):
+        pair = self.shifted((4000, 1000, ""), (3500, 1500, ""))
+        self.assertEqual(self.counted(*pair, status=0)["function_threshold_percent"], None)
+        self.assertIn(
+            "no function", self.counted("--function-threshold=51", *pair, status=0)["reason"]
+        )
+        files = ("--junit=j.xml", "--markdown=m.md", "--function-threshold=49%")
+        result = self.counted(*files, *pair, status=1)
+        self.assertEqual(result["totals"]["instructions"]["added"], 0)
+        self.assertEqual(names(result, listed="slower_functions"), ["render"])
+        told = r"render a.lua:3 went from [\d,]+ to"
+        self.assertRegex(result["reason"], f"^Slower: 1 function by more than 49% .*{told}")
+        self.assertIn("OVER THE THRESHOLD", (self.folder / "m.md").read_text())
+        (failure,) = ET.parse(self.folder / "j.xml").findall(".//failure")
+        self.assertRegex(failure.text, told)
+
+    def test_a_function_of_one_side_is_part_of_its_caller(self):
+        base, moved, grown = self.shifted(
+            (4000, 1000, ""), (4000, 0, "spin(1000)"), (3000, 1000, "spin(1000)")
+        )
+        self.counted("--function-threshold=20", base, moved, status=0)
+        self.counted("--function-threshold=20", moved, base, status=0)
+        (slower,) = self.counted("--function-threshold=20", base, grown, status=1)[
+            "slower_functions"
+        ]
+        self.assertEqual(
+            [slower[key]["name"] for key in ("function", "mostly_in")], ["render", "spin"]
+        )
+
+    def test_one_slower_function_by_time(self):
+        code = """
+            local function fetch(time) require('socket').sleep(time) end
+            local function store(time) require('socket').sleep(time) end
+            fetch(arg[1] / 1000) store(arg[2] / 1000)"""
+        self.write("a.lua", code)
+        options = ("--threshold=1000", "--function-threshold=50", "--runs=7")
+        result = self.result(*options, "lua5.4 a.lua 80 5", "lua5.4 a.lua 5 80", status=1)
+        self.assertEqual(result["totals"]["time"]["verdict"], "same")
+        self.assertEqual(names(result, listed="slower_functions")[0], "store")
 
     def test_too_few_runs_get_no_verdict(self):
         done = self.compare("--runs=4", self.base, self.new, status=3)
@@ -161,6 +254,7 @@ class Compare(Case):
             (["--runs=3", old, old], "--runs is for two commands"),
             (["--runs=0", touch, touch], "--runs"),
             (["--threshold=-1", touch, touch], "not a percentage"),
+            (["--function-threshold=x", touch, touch], "--function-threshold: 'x' is not a perc"),
             (["--flamegraph=no/such.svg", touch, touch], "cannot write no/such.svg"),
             (["--flamegraph", old, old, old], "cannot write old.luaprof"),
             (["--flamegraph=x", "--junit=x", touch, touch], "cannot write x"),

@@ -1,3 +1,4 @@
+#include <math.h>
 #include <stdio.h>
 
 #include "src/compare/comparison.h"
@@ -126,7 +127,7 @@ TEST_EACH(a_change_must_be_both_clear_and_large, 10 * LP_COUNT(rulings)) {
     uint64_t seed = (uint64_t)_i;
     struct lp_comparison comparison;
     lp_comparison_init(&comparison);
-    comparison.threshold = 5;
+    comparison.rules = lp_usual_rules(5, INFINITY);
     comparison.by_instructions = row->by_instructions;
     for (unsigned i = 0; i < 2 * row->runs; i++)
         add_run(&comparison.sides[i % 2], 700 + random_below(&seed, row->noise + 1),
@@ -139,5 +140,67 @@ TEST_EACH(a_change_must_be_both_clear_and_large, 10 * LP_COUNT(rulings)) {
         ck_assert_str_eq(lp_function_name(comparison.names, first->within), "string.rep");
         ck_assert_double_eq(first->difference.shift.estimate, row->added);
     }
+    lp_comparison_free(&comparison);
+}
+
+/* `steady` saves what `render` adds, so the totals stay the same. */
+static const struct {
+    unsigned runs, noise;
+    int moved;
+    double threshold;
+    enum lp_ruling ruling;
+    bool by_instructions;
+} moves[] = {
+    {20, 20, 90, 20, LP_SLOWER},     {20, 20, 90, 40, LP_SAME},
+    {20, 20, 0, 0, LP_SAME},         {20, 1, 9, 1, LP_SAME}, /* under a hundredth of the whole */
+    {1, 0, 9, 1, LP_SLOWER, true},   {1, 0, 60, 20, LP_SAME, true},
+    {1, 0, 61, 20, LP_SLOWER, true}, {1, 0, 1, 0, LP_SAME, true},
+};
+
+TEST_EACH(one_function_can_fail_a_comparison, 10 * LP_COUNT(moves)) {
+    const __typeof__(*moves) *row = &moves[_i / 10];
+    uint64_t seed = (uint64_t)_i;
+    struct lp_comparison comparison;
+    lp_comparison_init(&comparison);
+    comparison.rules = lp_usual_rules(5, row->threshold);
+    comparison.by_instructions = row->by_instructions;
+    for (unsigned i = 0; i < 2 * row->runs; i++) {
+        uint64_t moved = i % 2 ? (uint64_t)row->moved : 0;
+        add_run(&comparison.sides[i % 2], 700 - moved + random_below(&seed, row->noise + 1),
+                300 + moved, 0);
+    }
+    lp_comparison_judge(&comparison);
+    ck_assert_int_eq(comparison.totals.items->ruling, LP_SAME);
+    ck_assert_int_eq(comparison.ruling, row->ruling);
+    ck_assert_uint_eq(comparison.slower_functions.count, row->ruling == LP_SLOWER);
+    LP_EACH (change, comparison.slower_functions)
+        ck_assert_str_eq(lp_function_name(comparison.names, change->function), "render");
+    lp_comparison_free(&comparison);
+}
+
+/* Of 1000 units; the noise is in units too. */
+static const struct {
+    uint64_t unit_ns;
+    unsigned runs, noise, added;
+    bool is_settled;
+    enum lp_ruling ruling;
+} beside_counts[] = {
+    {100000, 7, 10, 0, true, LP_SAME},       {100000, 7, 10, 80, true, LP_SAME},
+    {100000, 7, 10, 120, true, LP_SLOWER},   {100000, 6, 10, 900, false, LP_UNDECIDED},
+    {100000, 30, 200, 900, true, LP_SLOWER}, {1000, 7, 10, 900, true, LP_SAME},
+};
+
+TEST_EACH(times_beside_a_count_need_a_larger_change, LP_COUNT(beside_counts)) {
+    const __typeof__(*beside_counts) *row = &beside_counts[_i];
+    uint64_t seed = (uint64_t)_i;
+    struct lp_comparison comparison;
+    lp_comparison_init(&comparison);
+    comparison.rules = lp_wary_rules(lp_usual_rules(1, INFINITY));
+    for (unsigned i = 0; i < 2 * row->runs; i++)
+        add_run(&comparison.sides[i % 2], (700 + random_below(&seed, row->noise)) * row->unit_ns,
+                (300 + i % 2 * row->added) * row->unit_ns, 0);
+    ck_assert_int_eq(lp_comparison_is_settled(&comparison), row->is_settled);
+    lp_comparison_judge(&comparison);
+    ck_assert_int_eq(comparison.ruling, row->ruling);
     lp_comparison_free(&comparison);
 }
