@@ -133,3 +133,12 @@ class Counts(harness.Case):
         self.assertEqual(target.wait(), 0)
         self.assertGreater(function(profile, "look")["instructions"], 0)
         self.assert_distrusted(profile, "running at the attach")
+
+
+class Budgets(harness.Case):
+    def test_a_pass_by_instructions_alone_says_what_it_leaves_out(self):
+        for limits, is_said in (("", True), (', "max_cpu": "1m"', False)):
+            budget = self.write("budget.json", f'{{"max_instructions": 1000{limits}}}')
+            words = ("check", "--budget", budget, "--", "lua5.4", "-e", "x = 1")
+            done = harness.execute(harness.LUAPROF, *words, check=True)
+            self.assertEqual("Time in C functions" in done.stdout, is_said, done.stdout)
