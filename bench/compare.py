@@ -46,7 +46,7 @@ PARTS = {
     "slower-in-c": Part(COUNTING, 100, 50, 20, 1 / 20, "in C"),
     "same-count-functions": Part((*COUNTING, BY_FUNCTION), 20, 0, 100, 0),
     "same-time-functions": Part((BY_FUNCTION,), 300, 0, 40, 2 / 40),
-    "moved-time": Part((BY_FUNCTION,), 300, 50, 20, 2 / 20, "moved"),
+    "moved-time": Part((BY_FUNCTION,), 1000, 50, 20, 2 / 20, "moved"),
     "same-time": Part((), 300, 0, 40, 2 / 40),
     "slower-time": Part((), 300, 20, 20, 2 / 20),
 }

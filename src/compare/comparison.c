@@ -339,6 +339,7 @@ static void judge_functions(struct judge *judge) {
         const struct lp_difference *difference = &change->difference;
         if (!is_large(difference, difference->shift.estimate, threshold, least)) continue;
         if (difference->is_clear) *LP_APPEND(*slower) = *change;
+        if (!difference->is_clear && !comparison->suspect) comparison->suspect = change->function;
         is_open |= !isfinite(difference->shift.low);
     }
     explain(judge, slower, false);

@@ -76,6 +76,7 @@ struct lp_comparison {
      * caller, so that moving code into a new function neither fails nor hides. */
     struct lp_changes slower_functions;
     enum lp_ruling function_ruling;
+    uint32_t suspect; /* of those that seem beyond it but may be noise, the costliest; or 0 */
     LP_ARRAY(struct lp_stack_change) stacks; /* by stack */
 };
 

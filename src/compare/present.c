@@ -158,6 +158,16 @@ static char *growth_of(const struct lp_comparison *comparison, const struct lp_c
     return text;
 }
 
+static void note_suspect(const struct lp_comparison *comparison, struct lp_outcome *outcome) {
+    if (!comparison->suspect) return;
+    char *label = lp_function_row_label(comparison->names, comparison->suspect);
+    lp_outcome_note(outcome,
+                    "%s seems to be over --function-threshold in %s, but that may be noise. A "
+                    "longer workload would tell.",
+                    label, measure_names[comparison->totals.items->measure]);
+    free(label);
+}
+
 static void add_function_case(const struct lp_comparison *comparison, struct lp_outcome *outcome) {
     const char *name =
         comparison->by_instructions ? "instructions by function" : "time by function";
@@ -253,6 +263,7 @@ void lp_result_present(const struct lp_result *result, struct lp_outcome *outcom
         if (!both[i]->runs) continue;
         add_totals(both[i], outcome);
         add_function_case(both[i], outcome);
+        note_suspect(both[i], outcome);
     }
     add_changes(lead, &lead->slower_functions, "OVER THE THRESHOLD", outcome);
     add_changes(lead, &lead->functions, "FUNCTION", outcome);

@@ -209,6 +209,14 @@ class Compare(Case):
         self.assertEqual(result["totals"]["time"]["verdict"], "same")
         self.assertEqual(names(result, listed="slower_functions")[0], "store")
 
+    def test_a_function_that_seems_slower_in_too_few_runs_is_not_passed(self):
+        naps = "".join(f"local function {f}(t) require('socket').sleep(t) end\n" for f in "abc")
+        self.write("a.lua", naps + "a(0.02) b(arg[1] / 1000) c(arg[2] / 1000)")
+        options = ("--threshold=1000", "--function-threshold=50", "--runs=5")
+        result = self.result(*options, "lua5.4 a.lua 60 5", "lua5.4 a.lua 5 60", status=3)
+        self.assertIn("more --runs", result["reason"])
+        self.assertRegex(result["notes"][-1], "^c a.lua:3 seems to be over")
+
     def test_too_few_runs_get_no_verdict(self):
         done = self.compare("--runs=4", self.base, self.new, status=3)
         self.assertRegex(done.stdout, r"(?s)CPU time .*No verdict.*at least --runs 5")
