@@ -6,7 +6,7 @@ AM_CFLAGS = $(COMMON_CFLAGS) $(SANITIZERS) $(DEPS_CFLAGS)
 # What both the target and the launcher run.
 guest_sources = \
 	src/wire/attach.h src/wire/calls.c src/wire/calls.def src/wire/calls.h \
-	src/wire/descriptions.h src/wire/mix.h \
+	src/wire/descriptions.h src/wire/launch.h src/wire/mix.h \
 	src/wire/peer.c src/wire/peer.h src/wire/pool.h src/wire/records.h src/wire/stamp.h \
 	src/wire/text.h src/lua/api.c src/lua/api.h src/lua/call_site.c src/lua/fit.c \
 	src/lua/fit.h src/lua/function.c src/lua/function.h src/lua/global.c src/lua/global.h \
@@ -36,7 +36,7 @@ src_libluaprof_a_SOURCES += \
 	src/compare/elapsed.h src/compare/flame.c src/compare/flame.h src/compare/import.c \
 	src/compare/import.h src/compare/json.c src/compare/match.c src/compare/match.h \
 	src/compare/present.c src/compare/present.h src/compare/ranks.c src/compare/ranks.h \
-	src/compare/side.c src/compare/side.h
+	src/compare/result.c src/compare/result.h src/compare/side.c src/compare/side.h
 src_libluaprof_a_SOURCES += \
 	src/export/folded.c src/export/folded.h src/export/formats.c src/export/formats.h \
 	src/export/picture.c src/export/picture.h src/export/plan.c src/export/plan.h \
@@ -96,6 +96,7 @@ preload_libluaprof_preload_so_SOURCES = \
 	preload/dynamic.h preload/entries.c preload/entries.h preload/modules.c preload/modules.h \
 	preload/guest.h preload/imports.c preload/imports.h preload/interpose.c \
 	preload/interpose.h preload/limits.c preload/lua_hooks.c preload/lua_hooks.h \
+	preload/exec.c preload/launch.c preload/launch.h \
 	preload/loader_lock.c preload/loader_lock.h preload/name_key.h \
 	preload/patch.c preload/patch.h preload/probe.c preload/probe.h preload/raw_syscall.c \
 	preload/reach.c preload/reach.h preload/real.c preload/runtime.c preload/runtime.h \
@@ -131,7 +132,7 @@ cli_luaprof_SOURCES += \
 	cli/collect/outside.c cli/collect/perf.c cli/collect/polling.c cli/collect/pools.c \
 	cli/collect/pools.h cli/collect/queue.c cli/collect/queue.h cli/collect/sampler.c \
 	cli/collect/stream.c cli/collect/survey.c cli/collect/tracks.c cli/collect/waits.c \
-	cli/collect/warnings.c cli/collect/zones.c
+	cli/collect/unreached.c cli/collect/unreached.h cli/collect/warnings.c cli/collect/zones.c
 cli_luaprof_SOURCES += \
 	cli/common/flight.c cli/common/flight.h cli/common/gate.c cli/common/gate.h \
 	cli/common/options.c cli/common/options.h cli/common/results.c cli/common/results.h
@@ -156,6 +157,7 @@ cli_luaprof_SOURCES += \
 	cli/live/mhd.c cli/live/mhd.h cli/live/server.c cli/live/server.h cli/live/tail.c \
 	cli/live/tail.h
 cli_luaprof_SOURCES += \
+	cli/process/contents.c cli/process/contents.h \
 	cli/process/frames.c cli/process/frames.h cli/process/procfs.c cli/process/procfs.h \
 	cli/process/program.c cli/process/program.h cli/process/remote.c cli/process/remote.h \
 	cli/process/folders.c cli/process/folders.h cli/process/sources.c cli/process/sources.h \

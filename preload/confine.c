@@ -120,8 +120,9 @@ void lp_confine_before_filter(uint64_t filter_address) {
                                      SYS_clock_gettime,
                                      SYS_newfstatat,
                                      -1};
-    static const long to_start[] = {SYS_shmat,     SYS_shmctl,   SYS_munmap,    SYS_madvise,
-                                    SYS_prlimit64, SYS_mprotect, SYS_faccessat, -1};
+    static const long to_start[] = {SYS_shmat,     SYS_shmctl,    SYS_munmap,
+                                    SYS_madvise,   SYS_prlimit64, SYS_mprotect,
+                                    SYS_faccessat, SYS_geteuid,   -1};
     static const long to_patch[] = {SYS_mprotect, -1};
     int saved = errno;
     const struct link_map *self = lp_dynamic_self();

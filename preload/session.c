@@ -42,15 +42,20 @@ static void *map_segment(unsigned long id, size_t size) {
     return fits ? shmat((int)id, NULL, 0) : MAP_FAILED;
 }
 
+static void name_held_file(unsigned long holder, unsigned long id, char *path, size_t size) {
+    lp_append(path, size, "/proc/");
+    lp_append_number(path, size, holder);
+    lp_append(path, size, "/fd/");
+    lp_append_number(path, size, id);
+}
+
 /* The holder may be gone, and its id another's, so the file's name is checked before it is opened.
  */
 static void *map_held_file(unsigned long holder, unsigned long id, size_t size) {
     static const char expected[] = "/memfd:" LP_POOL_FILE " (deleted)";
-    char path[64] = "/proc/", name[sizeof expected + 1] = "";
+    char path[64] = "", name[sizeof expected + 1] = "";
     struct stat info;
-    lp_append_number(path, sizeof path, holder);
-    lp_append(path, sizeof path, "/fd/");
-    lp_append_number(path, sizeof path, id);
+    name_held_file(holder, id, path, sizeof path);
     lp_syscall(SYS_readlinkat, AT_FDCWD, (long)path, (long)name, sizeof expected);
     if (strcmp(name, expected) != 0) return MAP_FAILED;
     int fd = (int)lp_syscall(SYS_openat, AT_FDCWD, (long)path, O_RDWR | O_CLOEXEC, 0);
@@ -90,6 +95,29 @@ static bool attach_any(const char *pools) {
         unsigned long id = next_number(&pools);
         uint64_t key = next_number(&pools);
         if (attach(holder, id, key, next_number(&pools))) return true;
+    }
+    return false;
+}
+
+/* Capabilities may end with the exec, so only the user counts. */
+static bool may_map_later(unsigned long holder, unsigned long id) {
+    char path[64] = "";
+    struct shmid_ds segment;
+    struct stat info;
+    name_held_file(holder, id, path, sizeof path);
+    if (holder ? lp_syscall(SYS_newfstatat, AT_FDCWD, (long)path, (long)&info, 0) != 0
+               : shmctl((int)id, IPC_STAT, &segment) != 0)
+        return false;
+    uid_t user = (uid_t)lp_syscall(SYS_geteuid, 0, 0, 0, 0);
+    return !user || user == (holder ? info.st_uid : segment.shm_perm.uid);
+}
+
+bool lp_session_can_be_joined(const char *pools) {
+    while (*pools) {
+        unsigned long holder = next_number(&pools);
+        unsigned long id = next_number(&pools);
+        if (next_number(&pools) == lp_session.pool.header->key) return may_map_later(holder, id);
+        next_number(&pools);
     }
     return false;
 }

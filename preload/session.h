@@ -30,6 +30,10 @@ extern LP_HIDDEN struct lp_session lp_session;
 /* Maps a pool that the environment names. Constructor only. */
 bool lp_session_open(void);
 
+/* Whether a program that is started from here, with this value of LP_POOLS_VARIABLE, can map our
+ * pool. Only while recording. */
+bool lp_session_can_be_joined(const char *pools);
+
 /* Maps an attachment's pool. Other threads may be running, and may still write to the last one. */
 bool lp_session_open_file(int fd, uint32_t count);
 

@@ -163,6 +163,7 @@ static void take_in(struct lp_collector *collector) {
     else
         lp_poll_new_tasks(collector);
     LP_EACH (track, collector->tracks) observe(collector, *track);
+    lp_unreached_settle(collector, false);
 }
 
 static size_t queued_items(const struct lp_collector *collector) {
@@ -250,6 +251,7 @@ static void release(struct lp_collector *collector) {
     lp_map_free(&collector->roots);
     if (collector->perf) lp_perf_close(collector->perf);
     LP_EACH (path, collector->programs) free(*path);
+    lp_unreached_free(&collector->unreached);
     lp_symbols_free(&collector->symbols);
     lp_map_free(&collector->track_of_tid);
     free(collector->programs.items);

@@ -10,6 +10,7 @@
 #include "cli/collect/collector.h"
 #include "cli/collect/pools.h"
 #include "cli/collect/queue.h"
+#include "cli/collect/unreached.h"
 #include "cli/process/remote.h"
 #include "cli/process/symbols.h"
 #include "src/lua/global.h"
@@ -108,12 +109,11 @@ struct lp_track {
     /* intake */
     struct lp_stream stream;
     struct lp_process_image *image;
+    struct lp_unreached_program unreached; /* while it has no image */
     enum lp_source_of_cpu source;
     enum lp_cpu cpu;
     uint64_t born, cpu_since;
     uint64_t entered;         /* its image */
-    uint64_t unreached_since; /* while it has no slot */
-    char *program;            /* its file, as last seen while it had no slot; or NULL */
     uint64_t gone_at;         /* when it was found to have ended; 0 if it was not */
     uint64_t lived_until;     /* the earliest end that it is then given */
     uint64_t seen_call_stamp; /* in the slot, just before the stream was drained */
@@ -177,6 +177,7 @@ struct lp_collector {
     LP_ARRAY(struct lp_track *) tracks;
     struct lp_map track_of_tid; /* to its index in `tracks` plus 1; without those retired */
     LP_ARRAY(struct lp_process_image *) images;
+    struct lp_unreached unreached;
     struct lp_symbols_cache symbols;
     struct lp_remote remote;
     struct lp_prefetch prefetches[LP_PREFETCHES]; /* by a hash of the lua_State's address */
@@ -361,13 +362,12 @@ void lp_end_coroutines(struct lp_collector *collector, struct lp_process_image *
 /* warnings.c: says what could not be seen. */
 void lp_warn_notice(struct lp_collector *collector, const struct lp_process_image *image,
                     enum lp_notice notice);
-void lp_note_unreached(struct lp_track *track); /* after what may have been an exec */
-void lp_warn_if_unreached(struct lp_collector *collector, const struct lp_track *track,
-                          uint64_t time);
+void lp_warn_blind_spot(struct lp_collector *collector, const char *text);
 void lp_warn_miscount(struct lp_collector *collector, const char *reason);
 void lp_warn_damage(struct lp_collector *collector);
 void lp_warn_no_proc(struct lp_collector *collector);
 void lp_note_program(struct lp_collector *collector, pid_t pid);
+void lp_note_path(struct lp_collector *collector, const char *path);
 void lp_warn_at_end(struct lp_collector *collector);
 
 /* Records an event that belongs to no thread, at the time that the merge has reached. */

@@ -150,6 +150,7 @@ static bool read_long(struct lp_collector *collector, struct lp_track *track, ui
         stream->has_exited = true;
         track->next_poll = 0;
         break;
+    case LP_LONG_LAUNCH: lp_unreached_read_launch(collector, track, time, copy.bytes); break;
     case LP_LONG_LOST:
         open_gap(collector, track, copy.lost.begin_stamp);
         push(track, (struct lp_item){time, .kind = LP_ITEM_GAP});

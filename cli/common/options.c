@@ -1,6 +1,7 @@
 #include "cli/common/options.h"
 
 #include <getopt.h>
+#include <math.h>
 #include <string.h>
 
 #include "cli/io/message.h"
@@ -40,6 +41,7 @@ enum key {
     EXACT,
     RUNS,
     THRESHOLD,
+    FUNCTION_THRESHOLD,
     FLAMEGRAPH,
     BUDGET,
     WRITE_BUDGET,
@@ -89,6 +91,8 @@ static const struct entry {
      "measure each command N times (default 30, and at least 5 for a verdict; by instructions, 3)"},
     {LP_COMPARE_OPTIONS, THRESHOLD, "threshold", "PERCENT",
      "call a smaller change the same (default 5)"},
+    {LP_COMPARE_OPTIONS, FUNCTION_THRESHOLD, "function-threshold", "PERCENT",
+     "also fail if one function is slower by more than PERCENT, even if the total is the same"},
     {LP_COMPARE_OPTIONS, JSON, "json", NULL, "print the result as JSON"},
     {LP_COMPARE_OPTIONS, FLAMEGRAPH, "flamegraph", "FILE",
      "also write a differential flame graph, as SVG"},
@@ -171,12 +175,12 @@ static unsigned port_value(const char *text) {
     return (unsigned)port;
 }
 
-static double threshold_value(const char *text) {
+static double percent_value(const char *option, const char *text) {
     char *end;
     size_t digits = strspn(text, "0123456789.");
     double percent = strtod(text, &end);
     if (!digits || end != text + digits || end[*end == '%'] || percent > 1e6)
-        lp_fail("--threshold: '%s' is not a percentage, such as 5 or 0.5", text);
+        lp_fail("--%s: '%s' is not a percentage, such as 5 or 0.5", option, text);
     return percent;
 }
 
@@ -225,7 +229,10 @@ static void apply(const struct lp_command *command, enum key key, char *value,
     case BEGIN: options->begin = time_value("begin", value, true); break;
     case JSON: options->json = true; break;
     case RUNS: options->runs = count_value("runs", value, "runs", 1, LP_MOST_RUNS); break;
-    case THRESHOLD: options->threshold = threshold_value(value); break;
+    case THRESHOLD: options->threshold = percent_value("threshold", value); break;
+    case FUNCTION_THRESHOLD:
+        options->function_threshold = percent_value("function-threshold", value);
+        break;
     case FLAMEGRAPH: options->flamegraph = value; break;
     case FORMAT: options->format = value; break;
     case WEIGHT: options->weight = value; break;
@@ -266,7 +273,8 @@ void lp_parse_options(const struct lp_command *command, int count, char **argume
         if (entry->key < DURATION) *letter++ = (char)entry->key;
         if (entry->key < DURATION && entry->value) *letter++ = ':';
     }
-    *options = (struct lp_options){.rate = LP_DEFAULT_RATE, .threshold = DEFAULT_THRESHOLD};
+    *options = (struct lp_options){
+        .rate = LP_DEFAULT_RATE, .threshold = DEFAULT_THRESHOLD, .function_threshold = INFINITY};
     for (int i = count - 1; i > 0; i--) /* getopt leaves what follows it in place */
         if (strcmp(arguments[i], "--") == 0) options->workload = arguments + i + 1;
     for (int key; (key = getopt_long(count, arguments, shorts, longs, NULL)) != -1;) {

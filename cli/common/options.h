@@ -38,6 +38,7 @@ struct lp_options {
     unsigned max_saves;
     unsigned runs; /* 0 for the default */
     double threshold;
+    double function_threshold; /* INFINITY for none */
     const char *flamegraph;
     enum lp_scheduler_choice scheduler;
     struct lp_analysis_options analysis;

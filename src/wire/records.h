@@ -16,7 +16,7 @@
 #include "src/wire/descriptions.h"
 
 #define LP_MAX_TARGET 512 /* longer texts are cut; all three count the NUL */
-#define LP_MAX_LABEL 256 /* a name that the program gives */
+#define LP_MAX_LABEL 256  /* a name that the program gives */
 #define LP_MAX_LOG 8192
 
 enum lp_record_kind {
@@ -65,6 +65,7 @@ enum lp_record_type {
     LP_LONG_FRAME_MARK,
     LP_LONG_LOG, /* a text alone */
     LP_LONG_GPU_ZONE,
+    LP_LONG_LAUNCH, /* see launch.h */
 };
 
 struct lp_record {

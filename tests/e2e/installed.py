@@ -23,7 +23,8 @@ SCRIPT = """
 EXPORTS = """
     lua_call lua_callk lua_close lua_closethread lua_cpcall lua_load lua_loadx lua_pcall lua_pcallk
     lua_resetthread lua_resume lua_yieldk
-    chroot execve pivot_root prctl prlimit prlimit64 pthread_create setns setresuid setreuid
+    execl execle execlp execv execve execveat execvp execvpe fexecve posix_spawn posix_spawnp
+    chroot pivot_root prctl prlimit prlimit64 pthread_create setns setresuid setreuid
     setrlimit setrlimit64 setuid syscall
     __asan_default_options luaprof_control
 """.split()

@@ -19,7 +19,7 @@ SHORT = ("--", "lua5.4", "-e", "coroutine.wrap(print)('ran')")
 ANY = {"max_failed": 0}
 STEADY_APP = """
 local function parse() for _ = 1, 1e5 do end end
-coroutine.wrap(function() parse() for _ = 1, 100 do ("x"):rep(1e6) end end)()
+coroutine.wrap(function() parse() for _ = 1, 10 do ("x"):rep(1e6) end end)()
 """
 
 

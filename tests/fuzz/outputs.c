@@ -137,21 +137,21 @@ static bool add_trial(struct lp_comparison *comparison, int side, struct lp_reco
 
 /* The recording is compared with its own start, if that can be read alone. */
 void try_comparison(struct lp_recording *recording, struct lp_window window, bool by_instructions) {
-    struct lp_comparison comparison;
+    struct lp_result result;
+    struct lp_comparison *comparison = by_instructions ? &result.counted : &result.timed;
     struct lp_outcome outcome = {"compare"};
     struct text json;
-    lp_comparison_init(&comparison);
-    comparison.by_instructions = by_instructions;
+    lp_result_init(&result, by_instructions, lp_usual_rules(0, 0), NULL);
     struct lp_window start = {window.begin, window.begin + recording->length / 2 + 1};
-    REQUIRE(add_trial(&comparison, LP_BASE, recording, start) ||
-            add_trial(&comparison, LP_BASE, recording, window));
-    REQUIRE(add_trial(&comparison, LP_NEW, recording, window));
-    lp_comparison_judge(&comparison);
-    lp_comparison_present(&comparison, &outcome);
-    if (comparison.ruling == LP_UNDECIDED) lp_outcome_refuse(&outcome, lp_copy("Too few runs."));
-    lp_flame_write(&comparison, (char *[]){"base", "new"}, nowhere);
-    lp_comparison_write_json(&comparison, &outcome, text_open(&json));
+    REQUIRE(add_trial(comparison, LP_BASE, recording, start) ||
+            add_trial(comparison, LP_BASE, recording, window));
+    REQUIRE(add_trial(comparison, LP_NEW, recording, window));
+    lp_comparison_judge(comparison);
+    lp_result_present(&result, &outcome);
+    if (comparison->ruling == LP_UNDECIDED) lp_outcome_refuse(&outcome, lp_copy("Too few runs."));
+    lp_flame_write(comparison, (char *[]){"base", "new"}, nowhere);
+    lp_result_write_json(&result, &outcome, text_open(&json));
     require_json(&json);
     write_outcome(&outcome);
-    lp_comparison_free(&comparison);
+    lp_result_free(&result);
 }
