@@ -4,7 +4,6 @@
 
 #include "preload/describe.h"
 #include "src/lua/fit.h"
-#include "src/lua/require.h"
 
 #define LONG_CALL 500 /* times a slow call; only then is the callee worth naming */
 
@@ -22,7 +21,7 @@ void lp_entries_abandon(void) {
 static void copy_callee(struct lp_entry *entry, uint64_t tagged, int arguments) {
     const struct lp_lua_layout *layout = LP_LOAD(lp_runtime_of(tagged)->layout);
     if (!layout->trust || arguments < 0) return;
-    uint64_t size = lp_value_size(layout);
+    uint64_t size = lp_lua_value_size(layout);
     uint64_t top = lp_peek(NULL, (tagged & LP_ADDRESS_MASK) + layout->state[LP_L_TOP], 8);
     uint64_t slot = top - ((uint64_t)arguments + 1) * size;
     entry->callee[0] = lp_peek(NULL, slot, 8);

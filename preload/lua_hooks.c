@@ -177,6 +177,10 @@ LP_INLINE bool is_luas_own(uint64_t tagged, uint64_t code) {
     return code - own + LUA_CODE_REACH <= 2 * LUA_CODE_REACH;
 }
 
+LP_INLINE bool is_jit(uint64_t tagged) {
+    return lp_runtime_of(tagged)->api.family == LP_LUA_JIT;
+}
+
 LP_INLINE bool is_protected(enum lp_api hook) {
     return hook == LP_API_lua_pcallk || hook == LP_API_lua_pcall || hook == LP_API_lua_cpcall;
 }
@@ -219,7 +223,7 @@ static LP_NOINLINE long enter_outermost(HOOK_PARAMETERS) {
 }
 
 static LP_NOINLINE long call_for_module(HOOK_PARAMETERS) {
-    uint64_t name = lp_module_sought(tagged, (int)b), begin = lp_thread_ready() ? lp_now() : 0;
+    uint64_t name = lp_module_sought(tagged, is_jit(tagged) ? 1 : (int)b), begin = lp_thread_ready() ? lp_now() : 0;
     long result = lp_self.state == tagged ? CALL_REAL() : enter_other(hook, tagged, b, c, d, e, f);
     lp_module_record(tagged, name, begin);
     return result;
@@ -228,10 +232,13 @@ static LP_NOINLINE long call_for_module(HOOK_PARAMETERS) {
 /* Lua's own pcall and sort come through here too, and must stay cheap. A protected call from
  * another object is how a loop such as luv's runs a callback; one that may yield is none. */
 LP_INLINE long enter(HOOK_PARAMETERS) {
+    if (hook == LP_API_lua_callk && is_jit(tagged)) /* lj_vm_call: `require` may skip lua_call */
+        return lp_module_sought(tagged, 1) ? call_for_module(hook, tagged, b, c, d, e, f)
+                                           : CALL_REAL();
     bool is_own = is_luas_own(tagged, (uint64_t)__builtin_return_address(0));
     if (is_protected(hook) && LP_UNLIKELY(!is_own) && !(hook == LP_API_lua_pcallk && f))
         return call_back(hook, tagged, b, c, d, e, f);
-    if (!is_protected(hook) && is_own && LP_UNLIKELY(lp_module_sought(tagged, (int)b)))
+    if (!is_protected(hook) && is_own && !is_jit(tagged) && LP_UNLIKELY(lp_module_sought(tagged, (int)b)))
         return call_for_module(hook, tagged, b, c, d, e, f);
     if (LP_LIKELY(lp_self.state == tagged)) return call_in(hook, tagged, b, c, d, e, f);
     return lp_self.state ? enter_other(hook, tagged, b, c, d, e, f)

@@ -67,7 +67,7 @@ export function showHeader() {
   const [{ facts }] = sheets;
   const title = sheets.length > 1 ? `${sheets.length} inputs` : facts.title || facts.path;
   const run = sheets.length > 1 ? undefined : facts.run;
-  const whole = run?.hasBlindSpot ? "some Lua unrecorded" : "none lost";
+  const whole = run?.hasBlindSpot ? "Lua may be unrecorded" : "none lost";
   const lost = run?.lost ? `${showCount(run.lost)} events lost` : whole;
   const hosts = new Set(sheets.map((sheet) => sheet.facts.host));
   const parts = [

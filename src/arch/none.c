@@ -33,7 +33,7 @@ uint64_t lp_code_next_branch(struct lp_code function, size_t *offset) {
     return 0;
 }
 
-bool lp_code_is_vm_resume(struct lp_code function) {
-    (void)function;
+bool lp_code_is_vm_entry(struct lp_code function, enum lp_vm_entry entry) {
+    (void)function, (void)entry;
     return false;
 }

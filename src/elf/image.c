@@ -2,7 +2,7 @@
 
 #include "src/wire/text.h"
 
-#define VM_RESUME_SIZE 96 /* no branch within it leads back to its start */
+#define VM_ENTRY_SIZE 96 /* no branch within it leads back to its start */
 
 static const void *file_part(const struct lp_image *image, uint64_t offset, uint64_t size,
                              size_t alignment) {
@@ -111,18 +111,32 @@ bool lp_image_mentions_lua(const struct lp_image *image) {
     return find_text(image, message).size > 0;
 }
 
+static struct lp_code code_of(const struct lp_image *image, const struct lp_lua_api *api,
+                              enum lp_api function) {
+    struct lp_code code = lp_image_bytes(image, api->address[function], PF_R | PF_X);
+    if (!api->address[function] || code.size < api->size[function])
+        return (struct lp_code){NULL, 0, 0};
+    code.size = api->size[function];
+    return code;
+}
+
+/* The entries to LuaJIT's interpreter have no symbols, but the API's functions branch to them. */
+static struct lp_code vm_entry_of(const struct lp_image *image, struct lp_code caller,
+                                  enum lp_vm_entry entry) {
+    size_t offset = 0;
+    for (uint64_t target; (target = lp_code_next_branch(caller, &offset));) {
+        struct lp_code callee = lp_image_bytes(image, target - image->bias, PF_R | PF_X);
+        if (callee.size >= VM_ENTRY_SIZE && lp_code_is_vm_entry(callee, entry))
+            return (struct lp_code){callee.bytes, VM_ENTRY_SIZE, callee.address};
+    }
+    return (struct lp_code){NULL, 0, 0};
+}
+
 struct lp_code lp_image_hook_code(const struct lp_image *image, const struct lp_lua_api *api,
                                   enum lp_api hook) {
-    struct lp_code none = {NULL, 0, 0};
-    struct lp_code code = lp_image_bytes(image, api->address[hook], PF_R | PF_X);
-    if (!api->address[hook] || code.size < api->size[hook]) return none;
-    code.size = api->size[hook];
-    if (api->family != LP_LUA_JIT || hook != LP_API_lua_resume) return code;
-    size_t offset = 0;
-    for (uint64_t target; (target = lp_code_next_branch(code, &offset));) {
-        struct lp_code callee = lp_image_bytes(image, target - image->bias, PF_R | PF_X);
-        if (callee.size >= VM_RESUME_SIZE && lp_code_is_vm_resume(callee))
-            return (struct lp_code){callee.bytes, VM_RESUME_SIZE, callee.address};
-    }
-    return none;
+    if (api->family == LP_LUA_JIT && hook == LP_API_lua_resume)
+        return vm_entry_of(image, code_of(image, api, hook), LP_VM_RESUME);
+    if (api->family == LP_LUA_JIT && hook == LP_API_lua_callk)
+        return vm_entry_of(image, code_of(image, api, LP_API_lua_call), LP_VM_CALL);
+    return code_of(image, api, hook);
 }

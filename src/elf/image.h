@@ -55,7 +55,8 @@ void lp_image_find_lua(const struct lp_image *image, struct lp_symbols symbols,
 bool lp_image_mentions_lua(const struct lp_image *image);
 
 /* The code to patch for a hook, at its loaded address; empty if there is none. In LuaJIT every
- * resume passes through lj_vm_resume, which has no symbol, and only some through lua_resume. */
+ * resume passes through lj_vm_resume, which has no symbol, and only some through lua_resume.
+ * It has no lua_callk, and that hook is for lj_vm_call, into which lua_call may be inlined. */
 struct lp_code lp_image_hook_code(const struct lp_image *image, const struct lp_lua_api *api,
                                   enum lp_api hook);
 

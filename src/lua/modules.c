@@ -140,7 +140,8 @@ static int name_at(const struct search *search, struct place place, char name[NA
 
 /* Tables list their keys in a different order on each run, so ties go to the shortest name. */
 static bool is_better(const struct search *search, struct place place, struct place best) {
-    if (!best.field || best.field == place.field) return !best.field;
+    if (!best.field || (best.field == place.field && best.module == place.module))
+        return !best.field;
     char name[NAME_SIZE], best_name[NAME_SIZE];
     int rank = name_at(search, place, name), best_rank = name_at(search, best, best_name);
     return rank != best_rank ? rank < best_rank : strcmp(name, best_name) < 0;

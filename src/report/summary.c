@@ -98,7 +98,7 @@ static void print_heading(const struct page *page) {
     if (run->lost)
         fprintf(page->out, "%s events lost", lp_show_count(run->lost).text);
     else
-        fputs(run->blind_spot ? "some Lua unrecorded" : "none lost", page->out);
+        fputs(run->blind_spot ? "Lua may be unrecorded" : "none lost", page->out);
     if (run->has_status && WIFSIGNALED(run->wait_status))
         fprintf(page->out, " · ended by signal %d", WTERMSIG(run->wait_status));
     else if (run->has_status && WEXITSTATUS(run->wait_status))

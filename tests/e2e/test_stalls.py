@@ -128,9 +128,8 @@ class Loops(Scripts):
 
     def each_profile(self, source, *options, **others):
         for scheduler in self.each_scheduler():
-            with self.subTest(scheduler):
-                chosen = ["--scheduler", scheduler, *options]
-                yield self.run_lua(SOCKET + textwrap.dedent(source), options=chosen, **others)
+            chosen = ["--scheduler", scheduler, *options]
+            yield self.run_lua(SOCKET + textwrap.dedent(source), options=chosen, **others)
 
     def check(self, profile, **limits):
         budget = self.write("budget.json", json.dumps(limits))
@@ -141,8 +140,10 @@ class Sick(Loops):
     @runtimes.for_each(PAIRS)
     def test_a_stall_of(self, row):
         for profile in self.each_profile(row.makeup.source + "\n" + row.loop.source):
-            self.assertEqual(culprits(profile), [(row.makeup.kind, 3, row.makeup.guilty)])
+            found = [(each["kind"], each["count"]) for each in profile.report["findings"]]
+            self.assertEqual(found, [(row.makeup.kind, 3)], profile.process.stderr)
             (stall,), own = profile.report["findings"], float(profile.process.stdout)
+            self.assertIn(row.makeup.guilty, names_in(stall["stack"]))
             self.assertTrue(80 * MS < stall["max_ns"] < own + 10 * MS, (stall, own))
             self.assertEqual(sum(part["total_ns"] for part in stall["parts"]), stall["max_ns"])
             self.assertEqual(stall["stack"], stall["parts"][0]["stack"])
@@ -216,11 +217,13 @@ class Sick(Loops):
     def test_neovim_waiting_for_a_command(self):
         source = """
             local function branch() return vim.fn.system({ "sleep", "0.09" }) .. "" end
-            local function again(left)
+            local left = 3
+            local function again()
               branch()
-              if left > 0 then vim.defer_fn(function() again(left - 1) end, 20) else vim.cmd("qa!") end
+              left = left - 1
+              if left > 0 then vim.defer_fn(again, 20) else vim.cmd("qa!") end
             end
-            vim.defer_fn(function() again(2) end, 200)
+            vim.defer_fn(again, 200)
         """
         nvim = [harness.need_program("nvim"), "--clean", "--headless", "-n"]
         profile = self.profile(*nvim, "-c", "luafile " + self.write("app.lua", source))
@@ -249,6 +252,14 @@ class Sick(Loops):
         total, outlier = profile.report["findings"]
         self.assertGreater(total["total_ns"], 250 * MS)
         self.assertEqual((outlier["count"], "share" in outlier), (1, False))
+
+
+class Naming(Loops):
+    def test_a_module_with_two_names_gives_its_functions_the_shorter(self):
+        for _ in range(8):  # Lua orders a table anew in each run
+            profile = self.run_lua(SOCKET + "socket.sleep(0.001)")
+            names = [wait["stack"][0]["name"] for wait in profile.report["waits"] if wait["stack"]]
+            self.assertEqual([name for name in names if "sleep" in name], ["socket.sleep"])
 
 
 class Healthy(Loops):
