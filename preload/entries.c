@@ -46,9 +46,9 @@ static LP_NOINLINE unsigned describe_callee(const struct lp_entry *entry, uint64
     struct lp_lua_frame callee = lp_lua_function_in(&task.layout, memory, (uint64_t)entry->callee);
     if (callee.kind != LP_FRAME_LUA || !lp_lua_fit_function(&task.layout, memory, callee.function))
         return 0;
-    uint64_t key = lp_mix(lp_first_key(LP_BODY_KEY, &task.layout),
-                          lp_lua_reference(&task.layout, memory,
-                                           callee.function + task.layout.closure));
+    uint64_t key =
+        lp_mix(lp_first_key(LP_BODY_KEY, &task.layout),
+               lp_lua_reference(&task.layout, memory, callee.function + task.layout.closure));
     unsigned place = lp_cache_find(key);
     if (place || !lp_describe_stack_begin() ||
         !lp_describe_frame(&task, callee, (struct lp_lua_frame){LP_FRAME_END}))

@@ -165,7 +165,8 @@ LP_INLINE long yield(HOOK_PARAMETERS) {
     return CALL_REAL();
 }
 
-/* Lua that has been running since before an attachment makes calls of its own, with no state set. */
+/* Lua that has been running since before an attachment makes calls of its own, with no state set.
+ */
 static inline bool is_from_found_state(uint64_t tagged) {
     return LP_UNLIKELY(LP_LOAD(lp_self.slot->found_state)) &&
            has_frames(lp_runtime_of(tagged), tagged & LP_ADDRESS_MASK);
@@ -223,7 +224,8 @@ static LP_NOINLINE long enter_outermost(HOOK_PARAMETERS) {
 }
 
 static LP_NOINLINE long call_for_module(HOOK_PARAMETERS) {
-    uint64_t name = lp_module_sought(tagged, is_jit(tagged) ? 1 : (int)b), begin = lp_thread_ready() ? lp_now() : 0;
+    uint64_t name = lp_module_sought(tagged, is_jit(tagged) ? 1 : (int)b),
+             begin = lp_thread_ready() ? lp_now() : 0;
     long result = lp_self.state == tagged ? CALL_REAL() : enter_other(hook, tagged, b, c, d, e, f);
     lp_module_record(tagged, name, begin);
     return result;
@@ -238,7 +240,8 @@ LP_INLINE long enter(HOOK_PARAMETERS) {
     bool is_own = is_luas_own(tagged, (uint64_t)__builtin_return_address(0));
     if (is_protected(hook) && LP_UNLIKELY(!is_own) && !(hook == LP_API_lua_pcallk && f))
         return call_back(hook, tagged, b, c, d, e, f);
-    if (!is_protected(hook) && is_own && !is_jit(tagged) && LP_UNLIKELY(lp_module_sought(tagged, (int)b)))
+    if (!is_protected(hook) && is_own && !is_jit(tagged) &&
+        LP_UNLIKELY(lp_module_sought(tagged, (int)b)))
         return call_for_module(hook, tagged, b, c, d, e, f);
     if (LP_LIKELY(lp_self.state == tagged)) return call_in(hook, tagged, b, c, d, e, f);
     return lp_self.state ? enter_other(hook, tagged, b, c, d, e, f)

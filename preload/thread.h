@@ -32,7 +32,7 @@ struct lp_thread {
     struct {
         uint64_t frame; /* on the C stack, of the innermost */
         uint32_t depth;
-    } entry;            /* the open calls into Lua */
+    } entry; /* the open calls into Lua */
     struct {
         uint64_t since; /* a stamp */
         uint32_t count;

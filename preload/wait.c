@@ -135,7 +135,8 @@ static LP_NOINLINE bool record(enum lp_call call, uint64_t subject, uint64_t beg
         return false;
     }
     int saved = errno;
-    struct lp_long_wait wait = {.begin_stamp = begin, .call = call, .is_input = lp_is_input(call, subject)};
+    struct lp_long_wait wait = {
+        .begin_stamp = begin, .call = call, .is_input = lp_is_input(call, subject)};
     bool has_usage = lp_session_poll() && lp_thread_usage(&wait.usage) &&
                      review_sleeps(wait.usage.sleeps, is_brief_io);
     if (has_usage && !wait.usage.sleeps) {

@@ -145,7 +145,8 @@ static bool is_dormant(const struct lp_track *track) {
 static void take_in(struct lp_collector *collector) {
     uint64_t last = collector->now;
     collector->now = lp_timebase_update(&collector->timebase);
-    if (collector->now - last > LONG_PAUSE) collector->pause = (struct lp_gap){last, collector->now};
+    if (collector->now - last > LONG_PAUSE)
+        collector->pause = (struct lp_gap){last, collector->now};
     lp_adopt_slots(collector);
     LP_EACH (each, collector->tracks) {
         struct lp_track *track = *each;

@@ -130,9 +130,9 @@ struct lp_track {
     uint64_t next_found_look;
     /* merge */
     struct lp_process_image *merging_image;
-    uint64_t coroutine_count; /* of the image before */
+    uint64_t coroutine_count;        /* of the image before */
     uint32_t handle, last_coroutine; /* the second is the handle of the one that it ran last */
-    bool ended, is_named; /* by the program, which outranks the kernel */
+    bool ended, is_named;            /* by the program, which outranks the kernel */
 };
 
 /* A coroutine that has a handle. Those of one global state form a list. */

@@ -54,7 +54,8 @@ static void put_wait(struct lp_collector *collector, const struct lp_track *trac
     put(collector, track, item->time,
         (struct lp_event){.kind = LP_EVENT_WAIT,
                           .stack = wait->stack,
-                          .value = lp_calls[wait->call].kind | (wait->is_input ? LP_WAIT_ON_INPUT : 0),
+                          .value =
+                              lp_calls[wait->call].kind | (wait->is_input ? LP_WAIT_ON_INPUT : 0),
                           .text = text});
     free(text);
     free(wait->target);
@@ -120,7 +121,8 @@ static void put_thread_item(struct lp_collector *collector, struct lp_track *tra
         event = (struct lp_event){.kind = LP_EVENT_THREAD_INSTRUCTIONS, .value = item->address};
         break;
     case LP_ITEM_DEPTH:
-        event = (struct lp_event){.kind = LP_EVENT_DEPTH, .stack = item->stack, .value = item->address};
+        event =
+            (struct lp_event){.kind = LP_EVENT_DEPTH, .stack = item->stack, .value = item->address};
         break;
     case LP_ITEM_POLL:
         event.kind = LP_EVENT_POLL;

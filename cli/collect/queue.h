@@ -30,10 +30,10 @@ enum lp_item_kind {
     LP_ITEM_FOUND_THREAD,
     LP_ITEM_WAIT_END,
     LP_ITEM_END,
-    LP_ITEM_WAIT,  /* owns a struct lp_queued_wait */
-    LP_ITEM_NAME,  /* owns a text */
+    LP_ITEM_WAIT,   /* owns a struct lp_queued_wait */
+    LP_ITEM_NAME,   /* owns a text */
     LP_ITEM_MODULE, /* owns a struct lp_queued_module */
-    LP_ITEM_IMAGE, /* holds a reference to a struct lp_process_image, or NULL */
+    LP_ITEM_IMAGE,  /* holds a reference to a struct lp_process_image, or NULL */
     /* From here on, what the program says of itself. `stack` is a label, which is a function. */
     LP_ITEM_ZONE, /* `small` is its kind, `global` a Lua stack or 0, `address` its short stamp */
     LP_ITEM_ZONE_END, /* the same */

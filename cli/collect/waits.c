@@ -104,10 +104,10 @@ static void check_for_stop(const struct lp_collector *collector, struct lp_track
     track->stop_check = sleep;
     track->is_stopped = is_stopped(track);
     if (track->is_stopped || was_stopped)
-        lp_queue_push(&track->queues[LP_QUEUE_KERNEL],
-                      (struct lp_item){is_new ? track->cpu_since : collector->now,
-                                       .kind = LP_ITEM_CPU,
-                                       .small = track->is_stopped ? LP_CPU_STOPPED : LP_CPU_ASLEEP});
+        lp_queue_push(
+            &track->queues[LP_QUEUE_KERNEL],
+            (struct lp_item){is_new ? track->cpu_since : collector->now, .kind = LP_ITEM_CPU,
+                             .small = track->is_stopped ? LP_CPU_STOPPED : LP_CPU_ASLEEP});
 }
 
 static void examine_sleep(struct lp_collector *collector, struct lp_track *track) {

@@ -44,7 +44,8 @@ size_t lp_code_jump(uint64_t from, uint64_t to, uint8_t *out);
 /* The target of the next possible jump or call at or after *offset, or 0. Advances *offset. */
 uint64_t lp_code_next_branch(struct lp_code function, size_t *offset);
 
-/* The entries to LuaJIT's interpreter, lj_vm_call and lj_vm_resume, by the frame that each makes. */
+/* The entries to LuaJIT's interpreter, lj_vm_call and lj_vm_resume, by the frame that each makes.
+ */
 enum lp_vm_entry { LP_VM_CALL = 1, LP_VM_RESUME = 5 };
 
 /* Whether `function` starts as that entry does. */

@@ -203,7 +203,7 @@ uint64_t lp_code_next_branch(struct lp_code function, size_t *offset) {
 
 bool lp_code_is_vm_entry(struct lp_code function, enum lp_vm_entry entry) {
     static const uint8_t saves[] = {0x55, 0x53, 0x41, 0x57, 0x41, 0x56}; /* rbp rbx r15 r14 */
-    const uint8_t frame_type[] = {0xbb, entry, 0, 0, 0}; /* mov $entry, %ebx */
+    const uint8_t frame_type[] = {0xbb, entry, 0, 0, 0};                 /* mov $entry, %ebx */
     size_t at = entry_offset(function);
     return function.size >= at + 64 && !memcmp(function.bytes + at, saves, sizeof saves) &&
            memmem(function.bytes + at, 64, frame_type, sizeof frame_type);

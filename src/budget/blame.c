@@ -31,7 +31,8 @@ static char *blame_leak(struct lp_gauge *gauge, uint32_t stack) {
     const struct lp_finding *leak = gauge->report.findings.list.items;
     while (leak->kind != LP_FOUND_LEAK || leak->stack != stack) leak++;
     char *cause = lp_finding_cause(&gauge->report.lens, leak), *after = lp_format(" (%s)", cause);
-    char *text = placed(gauge, leak->woken ? "Most never ended, at" : "Most never woke at", stack, after);
+    char *text =
+        placed(gauge, leak->woken ? "Most never ended, at" : "Most never woke at", stack, after);
     free(after);
     free(cause);
     return text;

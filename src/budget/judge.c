@@ -70,8 +70,7 @@ static struct ruling rule(const struct lp_gauge *gauge, const struct lp_entry *e
                                    ruling.stall};
     }
     ruling.is_inflated = run->counts_instructions &&
-                         (quantity == LP_CPU_PERCENT ||
-                          (is_over && grows_by_counting(quantity)));
+                         (quantity == LP_CPU_PERCENT || (is_over && grows_by_counting(quantity)));
     if (!ruling.is_inflated) ruling.verdict = is_over ? LP_FAILED_GATE : LP_PASSED;
     return ruling;
 }

@@ -8,7 +8,8 @@
 #include "src/report/stalls.h"
 
 /* Replays the recording a second time, as lp_write_statemap does, and counts what it writes in
- * `slices`. `stalls` observed the first replay. Returns NULL, or what is wrong with the recording, for the caller to free. */
+ * `slices`. `stalls` observed the first replay. Returns NULL, or what is wrong with the recording,
+ * for the caller to free. */
 char *lp_write_trace(struct lp_recording *recording, struct lp_window window,
                      const struct lp_stalls *stalls, uint64_t *slices, FILE *out);
 

@@ -50,8 +50,8 @@ uint64_t lp_trace_loops(const struct lp_stalls *stalls, bool with_frames, FILE *
     LP_EACH (loop, stalls->loops) write_loop(&tracks, loop, with_frames);
     LP_EACH (stall, stalls->cases) {
         char *place = lp_stack_label(lens->names, lens, stall->stack, 1);
-        char *name = lp_format("%s%s%s", lp_finding_kind_name(stall->kind), place[0] ? " in " : "",
-                               place);
+        char *name =
+            lp_format("%s%s%s", lp_finding_kind_name(stall->kind), place[0] ? " in " : "", place);
         write_slice(&tracks, track_of(&tracks, stall->pid, stall->tid, "Stalls"), name,
                     stall->begin, stall->end);
         free(name);

@@ -44,8 +44,8 @@ enum lp_field {
     X(THREAD_END, LP_THREAD)                                                                       \
     /* value: enum lp_cpu */                                                                       \
     X(CPU, LP_THREAD | LP_VALUE)                                                                   \
-    /* value: enum lp_call_kind, perhaps with LP_WAIT_ON_INPUT; */ \
-    /* text: the call, a newline, and its file, pipe or peer */          \
+    /* value: enum lp_call_kind, perhaps with LP_WAIT_ON_INPUT; */                                 \
+    /* text: the call, a newline, and its file, pipe or peer */                                    \
     X(WAIT, LP_THREAD | LP_STACK | LP_VALUE | LP_TEXT)                                             \
     /* stack: the wait's, if it was unknown at its start */                                        \
     X(WAIT_END, LP_THREAD | LP_STACK)                                                              \
@@ -67,8 +67,8 @@ enum lp_field {
     /* a suspended coroutine has outlived two collections, so the program holds on to it */        \
     X(HELD, LP_COROUTINE)                                                                          \
     /* in a snapshot: the thread has an event loop, run by the coroutine if any; */                \
-    /* stack: its wait's; value: enum lp_loop_flag, and from bit 8 that wait's level plus 1; */ \
-    /* extra: its lp_site_key */              \
+    /* stack: its wait's; value: enum lp_loop_flag, and from bit 8 that wait's level plus 1; */    \
+    /* extra: its lp_site_key */                                                                   \
     X(LOOP, LP_THREAD | LP_COROUTINE | LP_STACK | LP_VALUE | LP_EXTRA)                             \
     /* value: stalls longer than this were looked for while recording */                           \
     X(STALL_LIMIT, LP_VALUE)                                                                       \
@@ -91,15 +91,15 @@ enum lp_field {
     /* stack: its body, under the name that the program has given it; 0 for its own again */       \
     X(COROUTINE_NAME, LP_COROUTINE | LP_STACK)                                                     \
     /* text: which Lua ran unrecorded, and why */                                                  \
-    X(BLIND_SPOT, LP_TEXT) \
-    /* value: how many calls from C into Lua are now open; stack: the callee of one that ended */ \
-    X(DEPTH, LP_THREAD | LP_STACK | LP_VALUE) \
-    /* a wait that did not sleep; value: enum lp_call_kind; */ \
-    /* text: the call, or empty if its stack was not read */ \
-    X(POLL, LP_THREAD | LP_STACK | LP_VALUE | LP_TEXT) \
-    /* a call that `require` made has returned; value: its length; text: the module */ \
-    X(MODULE, LP_THREAD | LP_VALUE | LP_TEXT) \
-    /* the thread began before the recording, or the segment, did */ \
+    X(BLIND_SPOT, LP_TEXT)                                                                         \
+    /* value: how many calls from C into Lua are now open; stack: the callee of one that ended */  \
+    X(DEPTH, LP_THREAD | LP_STACK | LP_VALUE)                                                      \
+    /* a wait that did not sleep; value: enum lp_call_kind; */                                     \
+    /* text: the call, or empty if its stack was not read */                                       \
+    X(POLL, LP_THREAD | LP_STACK | LP_VALUE | LP_TEXT)                                             \
+    /* a call that `require` made has returned; value: its length; text: the module */             \
+    X(MODULE, LP_THREAD | LP_VALUE | LP_TEXT)                                                      \
+    /* the thread began before the recording, or the segment, did */                               \
     X(UNDER_WAY, LP_THREAD)
 
 enum lp_event_kind {

@@ -51,7 +51,8 @@ static inline struct lp_coroutine *coroutine_at(const struct lp_model *model, ui
 
 static inline struct lp_span thread_span(const struct lp_model *model,
                                          const struct lp_thread *thread, uint64_t since) {
-    bool waits = thread->wait.call && thread->cpu == LP_CPU_ASLEEP && lp_state_is_asleep(thread->state);
+    bool waits =
+        thread->wait.call && thread->cpu == LP_CPU_ASLEEP && lp_state_is_asleep(thread->state);
     return (struct lp_span){LP_MAX(since, model->window.begin), model->now, thread->state,
                             waits ? thread->wait.stack : 0, waits ? &thread->wait : NULL};
 }
@@ -132,8 +133,8 @@ static void begin_wait(struct lp_model *model, struct lp_thread *thread,
     if (lp_state_is_asleep(thread->state)) close_thread_span(model, thread);
     char *call = lp_copy(event->text), *target = strchrnul(call, '\n');
     if (*target) *target++ = '\0';
-    thread->wait = (struct lp_wait){call, target, kind_of(event), event->value & LP_WAIT_ON_INPUT,
-                                    event->stack, model->now};
+    thread->wait = (struct lp_wait){
+        call, target, kind_of(event), event->value & LP_WAIT_ON_INPUT, event->stack, model->now};
     thread->state = state_of(thread);
 }
 

@@ -40,8 +40,8 @@ struct lp_thread {
     uint64_t unsampled_ns; /* outside coroutines */
     uint32_t handle;
     int32_t pid, tid;
-    uint32_t top;  /* the coroutine that is running */
-    uint32_t zone; /* the innermost that is open outside coroutines */
+    uint32_t top;            /* the coroutine that is running */
+    uint32_t zone;           /* the innermost that is open outside coroutines */
     uint32_t calls, resumes; /* that are open: from C into Lua, and of coroutines */
     enum lp_cpu cpu;
     enum lp_state state;

@@ -78,7 +78,9 @@ static void put_thread(const struct lp_model *model, const struct lp_thread *thr
     char *text = lp_format("%s\n%s", thread->wait.call, thread->wait.target);
     put(model, sink,
         (struct lp_event){0, LP_EVENT_WAIT, handle, .stack = thread->wait.stack,
-                          .value = thread->wait.kind | (thread->wait.is_input ? LP_WAIT_ON_INPUT : 0), .text = text});
+                          .value =
+                              thread->wait.kind | (thread->wait.is_input ? LP_WAIT_ON_INPUT : 0),
+                          .text = text});
     free(text);
 }
 

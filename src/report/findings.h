@@ -45,10 +45,10 @@ struct lp_finding {
     /* Of waits that are each too short to be a stall, the part of their loop's time; else 0. */
     double share;
     /* Of a leak: */
-    bool is_held;      /* the program is known to keep them */
-    bool may_time_out; /* a long timeout would look the same */
-    bool confirmed;    /* the first holds, and the second does not */
-    uint64_t woken;    /* how many of them have been resumed at this stack */
+    bool is_held;                     /* the program is known to keep them */
+    bool may_time_out;                /* a long timeout would look the same */
+    bool confirmed;                   /* the first holds, and the second does not */
+    uint64_t woken;                   /* how many of them have been resumed at this stack */
     uint64_t started, ended, span_ns; /* of all with their body, and in what time */
     double per_second;
 };

@@ -79,7 +79,8 @@ static bool is_start_up_file(const struct lp_holds *holds, uint32_t callee) {
 
 static bool is_lua(const struct lp_names *names, uint32_t stack) {
     const struct lp_frame *frame = lp_frame_of(names, stack);
-    return frame->caller || (stack && lp_function_of(names, frame->function)->origin != LP_FROM_NOWHERE);
+    return frame->caller ||
+           (stack && lp_function_of(names, frame->function)->origin != LP_FROM_NOWHERE);
 }
 
 static bool is_among(const uint32_t *calls, size_t count, uint32_t call) {
@@ -133,7 +134,8 @@ static struct lp_finding stall_of(const struct lp_holds *holds, const struct lp_
     return stall;
 }
 
-static bool is_long(const struct lp_holds *holds, const struct lp_hold *hold, struct lp_clocks end) {
+static bool is_long(const struct lp_holds *holds, const struct lp_hold *hold,
+                    struct lp_clocks end) {
     return hold->kind &&
            end.cpu_ns - hold->begin.cpu_ns + hold->makeup.asleep_ns > holds->rules->threshold;
 }
@@ -301,7 +303,8 @@ static void take_leave(struct lp_holds *holds, const struct lp_step *step) {
             step->flags & LP_STEP_FOLLOWED)
             return;
         holds->has_left_frames = true;
-        close_hold(holds, step->at, step->level == base && holds->loop.dispatches ? SURE : AFTER_LAST_WAIT);
+        close_hold(holds, step->at,
+                   step->level == base && holds->loop.dispatches ? SURE : AFTER_LAST_WAIT);
     } else if (hold->kind == LP_HOLD_STRETCH) {
         if (step->level >= base) return;
         close_hold(holds, step->at, is_over(holds) ? AFTER_LAST_WAIT : SURE);
@@ -322,10 +325,9 @@ static void take_sample(struct lp_holds *holds, const struct lp_step *step) {
     see_stack(holds, step->what);
     for (size_t i = 0; i < LP_COUNT(both); i++) {
         if (i ? !holds->start_up.may_resume : !holds->hold.kind) continue;
-        lp_makeup_add_sample(&both[i]->makeup,
-                             (struct lp_weighted_sample){step->at.cpu_ns - both[i]->sampled_cpu,
-                                                         step->what,
-                                                         step->flags & LP_SAMPLE_ESTIMATED});
+        lp_makeup_add_sample(&both[i]->makeup, (struct lp_weighted_sample){
+                                                   step->at.cpu_ns - both[i]->sampled_cpu,
+                                                   step->what, step->flags & LP_SAMPLE_ESTIMATED});
         both[i]->sampled_cpu = step->at.cpu_ns;
     }
 }
@@ -341,7 +343,8 @@ static void add_wait(const struct lp_holds *holds, struct lp_hold *hold,
     const struct lp_wait_site *site = lp_site_at(holds->rules->sites, step->what);
     struct lp_site_waits waits = waits_of(step);
     hold->has_polled |= site->kind >= LP_KIND_POLL;
-    if (!hold->kind || !step->amount || (site->is_input && site->handed_on && !holds->loop.key)) return;
+    if (!hold->kind || !step->amount || (site->is_input && site->handed_on && !holds->loop.key))
+        return;
     waits.delays_others = site->stack && (step->level > base_level(holds, step->at.time) ||
                                           holds->loop.fitness == LP_IDLE_FOR_MANY);
     lp_makeup_add_waits(&hold->makeup, &waits);
@@ -374,7 +377,8 @@ static struct lp_clocks start_of(const struct lp_holds *holds, const struct lp_s
 static void end_frame(struct lp_holds *holds, uint64_t end) {
     uint64_t length = holds->frame_begin ? end + 1 - holds->frame_begin : 0;
     add_frame(holds, end);
-    holds->frame_period = holds->frame_period ? LP_MIN(length, holds->frame_period * 5 / 4) : length;
+    holds->frame_period =
+        holds->frame_period ? LP_MIN(length, holds->frame_period * 5 / 4) : length;
     holds->frame_begin = end + 1;
 }
 
@@ -383,14 +387,16 @@ static void end_frame(struct lp_holds *holds, uint64_t end) {
 static void note_frame(struct lp_holds *holds, const struct lp_step *step) {
     uint32_t key = holds->loop.key;
     if (!holds->loop.is_paced || step->kind == LP_STEP_MARK) return;
-    if (key != holds->frame_key && key == holds->last_paced) end_frame(holds, holds->last_paced_end);
+    if (key != holds->frame_key && key == holds->last_paced)
+        end_frame(holds, holds->last_paced_end);
     if (!holds->frame_key || key == holds->last_paced) holds->frame_key = key;
     if (key == holds->frame_key) end_frame(holds, step->at.time);
     holds->last_paced = key;
     holds->last_paced_end = step->at.time;
 }
 
-static void take_idle_wait(struct lp_holds *holds, const struct lp_step *step, const struct lp_place *place) {
+static void take_idle_wait(struct lp_holds *holds, const struct lp_step *step,
+                           const struct lp_place *place) {
     struct lp_clocks begin = start_of(holds, step);
     bool is_same_loop = place->first <= holds->loop.until;
     bool is_one_wait = place->key == holds->loop.key && step->what != holds->turn_site;
@@ -461,7 +467,8 @@ static inline void take(struct lp_holds *holds, const struct lp_journal *journal
         break;
     default: take_wait(holds, journal, step);
     }
-    if (holds->loop.key || holds->task_level) holds->figures.judged_ns += step->at.time - holds->at.time;
+    if (holds->loop.key || holds->task_level)
+        holds->figures.judged_ns += step->at.time - holds->at.time;
     holds->at = step->at;
 }
 
@@ -511,8 +518,8 @@ bool lp_holds_peek(struct lp_holds *holds, struct lp_clocks now, const struct lp
                    struct lp_finding *stall) {
     struct lp_hold hold = holds->hold;
     bool is_stall = false;
-    if (holds->start_up.may_resume && !holds->start_up.asleep_ns && holds->expects_loop && !holds->loop.stack &&
-        !holds->loop.is_proven)
+    if (holds->start_up.may_resume && !holds->start_up.asleep_ns && holds->expects_loop &&
+        !holds->loop.stack && !holds->loop.is_proven)
         return false;
     if (wait && blocks_lone_task(holds, wait)) {
         *stall = lone_stall_of(holds, wait);

@@ -62,14 +62,14 @@ struct lp_holds {
     struct lp_hold_rules *rules;
     struct lp_loop_figures figures;
     struct lp_hold hold;
-    struct lp_place loop; /* of the last idle wait; its key is 0 before the first */
+    struct lp_place loop;  /* of the last idle wait; its key is 0 before the first */
     struct lp_place first; /* of the first, if `expects_loop` */
-    struct lp_clocks at;  /* of the last step */
+    struct lp_clocks at;   /* of the last step */
     uint64_t stalled_until;
     uint32_t level, task_level;
     uint64_t entered_cpu[LP_LEVELS];
     uint64_t turn_begin, frame_begin, frame_period; /* the first two are times plus 1, or 0 */
-    uint32_t turn_site, frame_key, last_paced; /* the last two are keys of places */
+    uint32_t turn_site, frame_key, last_paced;      /* the last two are keys of places */
     uint64_t last_paced_end;
     /* Frames of the loop's function that have called something other than the wait. An idle wait
      * has followed the first `proven`, so those are within the loop. */
@@ -91,7 +91,8 @@ void lp_holds_begin(struct lp_holds *holds, struct lp_hold_rules *rules, struct 
 /* Judges the first so many steps, by places that have just been ranked. */
 void lp_holds_take(struct lp_holds *holds, const struct lp_journal *journal, size_t count);
 
-/* For a wait that is not over, after all steps. If it is idle, ends the open hold and returns true. */
+/* For a wait that is not over, after all steps. If it is idle, ends the open hold and returns true.
+ */
 bool lp_holds_await(struct lp_holds *holds, const struct lp_journal *journal,
                     const struct lp_step *wait);
 

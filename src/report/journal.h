@@ -15,10 +15,10 @@ enum lp_step_kind {
 };
 
 enum lp_step_flag {
-    LP_STEP_AGAIN = 1,    /* on a leave and a resume: one coroutine, with no wait between */
-    LP_STEP_FOLLOWED = 2, /* on a leave: the next call or resume came at once */
-    LP_STEP_TURN = 4,     /* on a resume: coroutines are taking turns */
-    LP_STEP_AMONG = 8,    /* on a resume: some other coroutine is suspended */
+    LP_STEP_AGAIN = 1,         /* on a leave and a resume: one coroutine, with no wait between */
+    LP_STEP_FOLLOWED = 2,      /* on a leave: the next call or resume came at once */
+    LP_STEP_TURN = 4,          /* on a resume: coroutines are taking turns */
+    LP_STEP_AMONG = 8,         /* on a resume: some other coroutine is suspended */
     LP_STEP_IN_COROUTINE = 16, /* on a wait */
 };
 

@@ -194,8 +194,9 @@ static void judge(struct lp_leaks *leaks, const struct lp_survivor *all, size_t 
     size_t old = 0, tasks = 0; /* when those from before the window came is not known */
     while (old < count && all[old].at[BY_TIME] <= leaks->observer.model->window.begin) old++;
     if (count - old < LEAST_COUNT) return;
-    if (all[0].lingers || site->rewoken >= count ? !still_grows(all + old, count - old, until)
-                                                 : !keeps_coming(leaks, all + old, count - old, until))
+    if (all[0].lingers || site->rewoken >= count
+            ? !still_grows(all + old, count - old, until)
+            : !keeps_coming(leaks, all + old, count - old, until))
         return;
     struct lp_finding leak = leak_of(leaks, all, count, old);
     for (size_t i = 0; i < count; i++) tasks += all[i].has_waited;
@@ -236,7 +237,8 @@ static void judge_survivors(struct lp_leaks *leaks) {
     leaks->survivors.count = 0;
 }
 
-static void note_start(struct lp_leaks *leaks, const struct lp_coroutine *coroutine, uint64_t time) {
+static void note_start(struct lp_leaks *leaks, const struct lp_coroutine *coroutine,
+                       uint64_t time) {
     struct lp_leak_body *body = LP_AT(leaks->bodies, body_of(leaks, coroutine));
     if (!body->started++) body->first_start = time;
 }

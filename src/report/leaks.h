@@ -11,7 +11,7 @@ struct lp_leaks {
     uint64_t resumes, finishes;
     LP_ARRAY(struct lp_arrival) coroutines; /* by coroutine handle */
     LP_ARRAY(struct lp_leak_site) sites;
-    LP_ARRAY(struct lp_leak_body) bodies; /* by function */
+    LP_ARRAY(struct lp_leak_body) bodies;   /* by function */
     LP_ARRAY(uint32_t) site_numbers;        /* by stack: its place in `sites` plus 1 */
     LP_ARRAY(struct lp_survivor) survivors; /* all of which ended at `survivors_end` */
     uint64_t survivors_end;

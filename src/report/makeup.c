@@ -133,7 +133,8 @@ static void add_cpu(struct lp_parts *parts, const struct lp_makeup *makeup,
         *LP_APPEND(*parts) = part;
         given += part.total_ns;
     }
-    if (!groups.count || rest.total_ns) rest.total_ns = context.cpu_ns - LP_MIN(given, context.cpu_ns);
+    if (!groups.count || rest.total_ns)
+        rest.total_ns = context.cpu_ns - LP_MIN(given, context.cpu_ns);
     if (rest.total_ns) *LP_APPEND(*parts) = rest;
     free(groups.items);
 }

@@ -135,7 +135,9 @@ static bool is_a_tasks(const struct lp_places *places, const struct lp_place *pl
 static bool is_candidate(const struct lp_places *places, const struct lp_place *place) {
     if (place->is_known || place->key == LP_PLACE_OF_MARKS) return true;
     if (is_a_tasks(places, place)) return false;
-    if (place->fitness == LP_IDLE_IF_STEADY) return follows_display(place) || (place->kind == LP_KIND_POLL && place->dispatches >= OFTEN);
+    if (place->fitness == LP_IDLE_IF_STEADY)
+        return follows_display(place) ||
+               (place->kind == LP_KIND_POLL && place->dispatches >= OFTEN);
     if (place->fitness == LP_IDLE_FOR_ONE) return place->sleeps >= AGAIN || place->wakes;
     if (place->fitness == LP_IDLE_FOR_MANY)
         return place->waits > 1 || place->dispatches || place->kind == LP_KIND_EPOLL;
@@ -196,7 +198,8 @@ void lp_places_see(struct lp_places *places, const struct lp_names *names, uint3
     if (!place || !place->stack) return;
     struct fork fork = fork_of(names, place->stack, stack);
     uint32_t waiter = lp_frame_of(names, place->stack)->caller;
-    place->own_work += fork.b && (fork.a == place->stack || (fork.a == waiter && is_one_function(names, fork)));
+    place->own_work +=
+        fork.b && (fork.a == place->stack || (fork.a == waiter && is_one_function(names, fork)));
 }
 
 /* How far a wait lies below the function that it shares with another. */

@@ -23,18 +23,18 @@ struct lp_place {
     enum lp_call_kind kind;
     uint64_t first, last; /* the start of its first wait, and the end of its last */
     uint64_t waits, sleeps, asleep_ns;
-    uint64_t repeats;          /* waits with no other place's since the last */
+    uint64_t repeats;           /* waits with no other place's since the last */
     uint64_t dispatches, wakes; /* waits after which it ran a callback or task; woke a task */
     uint64_t even_periods, even_sleeps; /* waits whose period, or length, was like the last */
-    uint64_t own_work; /* samples after its waits, in the function that waits */
+    uint64_t own_work;                  /* samples after its waits, in the function that waits */
     uint64_t period, last_sleep, last_begin;
     bool in_coroutine, has_yielded; /* the coroutine that waited, before one of its waits */
     bool is_known;                  /* a snapshot says that it is a loop's */
     /* From lp_places_rank: */
     bool is_candidate;
-    bool is_proven; /* to be a loop that runs Lua */
-    bool is_paced;  /* it is where frames wait for their time */
-    uint64_t until; /* the end of the last wait here, or at a place that takes turns with it */
+    bool is_proven;  /* to be a loop that runs Lua */
+    bool is_paced;   /* it is where frames wait for their time */
+    uint64_t until;  /* the end of the last wait here, or at a place that takes turns with it */
     uint32_t rivals; /* a bit for each place that lies further out */
 };
 
@@ -59,7 +59,8 @@ struct lp_visit {
 
 /* Calls with one Lua stack are one place. */
 static inline uint32_t lp_place_key(uint64_t site, uint32_t stack, uint32_t level) {
-    return stack ? stack : UINT32_C(1) << 31 | LP_MIN(level, LP_LEVELS) << 26 | (uint32_t)(site >> 38);
+    return stack ? stack
+                 : UINT32_C(1) << 31 | LP_MIN(level, LP_LEVELS) << 26 | (uint32_t)(site >> 38);
 }
 
 /* Returns the place, which lasts until the next call; NULL if it can never be idle. */

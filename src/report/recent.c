@@ -135,7 +135,8 @@ static void on_stall(struct lp_stall_listener *listener, const struct lp_finding
 
 static void on_stall_in_progress(struct lp_stall_listener *listener,
                                  const struct lp_finding *stall) {
-    *LP_APPEND(owner_of(listener)->glance.stalls) = (struct lp_recent_stall){lp_finding_copy(stall), true};
+    *LP_APPEND(owner_of(listener)->glance.stalls) =
+        (struct lp_recent_stall){lp_finding_copy(stall), true};
 }
 
 static int latest_first(const void *left, const void *right) {
@@ -148,7 +149,8 @@ static int latest_first(const void *left, const void *right) {
 static void take_stalls(struct lp_recent *recent) {
     lp_stalls_look(&recent->stalls, recent->glance.end);
     recent->glance.stall_count = recent->stall_count + recent->glance.stalls.count;
-    LP_EACH (stall, recent->latest) LP_APPEND(recent->glance.stalls)->finding = lp_finding_copy(stall);
+    LP_EACH (stall, recent->latest)
+        LP_APPEND(recent->glance.stalls)->finding = lp_finding_copy(stall);
     LP_SORT(recent->glance.stalls, latest_first);
 }
 

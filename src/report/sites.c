@@ -7,7 +7,8 @@ uint32_t lp_site_number(struct lp_sites *sites, const struct lp_wait *wait) {
     uint32_t number = lp_map_get(&sites->numbers, lp_site_of(wait));
     if (!number) {
         number = (uint32_t)LP_MAX(sites->all.count, 1);
-        *lp_site_at(sites, number) = (struct lp_wait_site){lp_site_of(wait), wait->stack, lp_copy(wait->call), wait->kind};
+        *lp_site_at(sites, number) =
+            (struct lp_wait_site){lp_site_of(wait), wait->stack, lp_copy(wait->call), wait->kind};
         lp_map_put(&sites->numbers, lp_site_of(wait), number);
     }
     sites->all.items[number].is_input = wait->is_input;
@@ -41,8 +42,10 @@ static enum lp_fitness fitness_of_reading(const struct lp_wait *wait) {
 
 /* By the FFI, or by a function that says so; and not to read within some other function. */
 static bool is_asked_to_poll(const struct lp_names *names, uint32_t stack) {
-    const struct lp_function *innermost = lp_function_of(names, lp_frame_of(names, stack)->function);
-    return stack && (innermost->origin < LP_FROM_C || strstr(lp_text_of(names, innermost->name), "poll"));
+    const struct lp_function *innermost =
+        lp_function_of(names, lp_frame_of(names, stack)->function);
+    return stack &&
+           (innermost->origin < LP_FROM_C || strstr(lp_text_of(names, innermost->name), "poll"));
 }
 
 enum lp_fitness lp_fitness_of(const struct lp_names *names, const struct lp_wait *wait) {
@@ -50,7 +53,9 @@ enum lp_fitness lp_fitness_of(const struct lp_names *names, const struct lp_wait
     if (wait->is_input) return LP_NEVER_IDLE;
     switch (wait->kind) {
     case LP_KIND_EPOLL: return LP_IDLE_FOR_MANY;
-    case LP_KIND_POLL: return !wait->target[0] || is_asked_to_poll(names, wait->stack) ? LP_IDLE_FOR_MANY : fitness_of_reading(wait);
+    case LP_KIND_POLL:
+        return !wait->target[0] || is_asked_to_poll(names, wait->stack) ? LP_IDLE_FOR_MANY
+                                                                        : fitness_of_reading(wait);
     case LP_KIND_SLEEP: return LP_IDLE_FOR_TIME;
     case LP_KIND_LOCK:
         return strstr(call, "lock") && !strstr(call, "clockwait") ? LP_NEVER_IDLE

@@ -21,9 +21,9 @@ struct lp_wait_site {
     uint32_t stack;
     char *call;
     enum lp_call_kind kind;
-    bool is_input; /* see LP_WAIT_ON_INPUT; of the last wait */
+    bool is_input;      /* see LP_WAIT_ON_INPUT; of the last wait */
     uint64_t handed_on; /* slices that read here, and then yielded as a generator does */
-    bool is_idle;  /* some wait here was a loop's idle wait */
+    bool is_idle;       /* some wait here was a loop's idle wait */
 };
 
 /* Start it zeroed, but for `names`. */

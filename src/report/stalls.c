@@ -9,11 +9,11 @@
 #define STEPS 8192
 #define STEPS_WITHOUT_LUA 512
 
-#define GRAIN 64                       /* times shorter than a stall */
-#define BRIEF_SLEEP (5 * LP_MS)        /* a longer one in no known call may have been a stop */
-#define AT_THE_END (2 * LP_MS)         /* of a thread */
-#define NEXT_STEP_WITHIN (10 * LP_MS)  /* or the last step is judged without it */
-#define HINDSIGHT (300 * LP_MS) /* that a listener has, while no loop is known */
+#define GRAIN 64                            /* times shorter than a stall */
+#define BRIEF_SLEEP (5 * LP_MS)             /* a longer one in no known call may have been a stop */
+#define AT_THE_END (2 * LP_MS)              /* of a thread */
+#define NEXT_STEP_WITHIN (10 * LP_MS)       /* or the last step is judged without it */
+#define HINDSIGHT (300 * LP_MS)             /* that a listener has, while no loop is known */
 #define LONGEST_FIRST_SLEEP (3 * LP_SECOND) /* that may yet prove to be a loop's */
 
 /* Brief waits are a finding from so many, and from one part in so many of their loop's time. */
@@ -30,7 +30,7 @@ struct lp_stall_thread {
     uint32_t last_level;          /* of that slice */
     uint64_t reader;              /* the coroutine that has read in its slice, or 0 */
     uint32_t read_site;
-    uint64_t loop_like_end;       /* of the last wait that may_be_loop, plus 1 */
+    uint64_t loop_like_end; /* of the last wait that may_be_loop, plus 1 */
 };
 
 struct lp_last_stall {
@@ -178,7 +178,8 @@ static void on_poll(struct lp_observer *observer, const struct lp_thread *thread
 }
 
 /* A coroutine that has never yielded, and waits as a loop does, may be the others' loop. */
-static bool may_be_loop(const struct lp_stalls *stalls, const struct lp_coroutine *waiter, const struct lp_wait *wait) {
+static bool may_be_loop(const struct lp_stalls *stalls, const struct lp_coroutine *waiter,
+                        const struct lp_wait *wait) {
     if (!waiter || waiter->has_yielded || !wait->call) return false;
     enum lp_fitness fitness = lp_fitness_of(stalls->sites.names, wait);
     return fitness == LP_IDLE_FOR_MANY ||
@@ -221,7 +222,8 @@ static void on_coroutine_end(struct lp_observer *observer, const struct lp_corou
     struct lp_stalls *stalls = (struct lp_stalls *)observer;
     const struct lp_model *model = observer->model;
     bool is_alone = model->live_coroutines == 1 && stalls->left_waiting <= model->now;
-    if (coroutine->state == LP_ON_CPU && stalls->handed_on && !(fate == LP_FATE_OUTLIVED && is_alone))
+    if (coroutine->state == LP_ON_CPU && stalls->handed_on &&
+        !(fate == LP_FATE_OUTLIVED && is_alone))
         lp_site_at(&stalls->sites, stalls->handed_on)->handed_on--; /* that was no yield */
     if (fate == LP_FATE_OUTLIVED && coroutine->state == LP_SUSPENDED && coroutine->has_yielded) {
         stalls->left_waiting = observer->model->now + 1;
@@ -336,7 +338,8 @@ static void on_recall(struct lp_observer *observer, const struct lp_event *event
     struct lp_stalls *stalls = (struct lp_stalls *)observer;
     if (event->kind == LP_EVENT_STALL_LIMIT && stalls->may_lower && event->value)
         stalls->rules.threshold = LP_MIN(stalls->rules.threshold, event->value);
-    if (event->kind != LP_EVENT_LOOP || observer->model->now > observer->model->window.begin) return;
+    if (event->kind != LP_EVENT_LOOP || observer->model->now > observer->model->window.begin)
+        return;
     struct lp_stall_thread *own = thread_of(stalls, &observer->model->threads.items[event->thread]);
     own->holds.start_up.goes_on = own->holds.start_up.may_resume = false;
     lp_places_recall(&own->journal.places, event);

@@ -46,7 +46,7 @@ struct lp_stalls {
     int32_t left_waiting_pid;
     uint32_t handed_on; /* the site at which the slice that ended last had read, or 0 */
     LP_ARRAY(struct lp_stall_case) cases; /* each thread's in order of time */
-    LP_ARRAY(struct lp_loop) loops; /* at the finish, the longest turn first */
+    LP_ARRAY(struct lp_loop) loops;       /* at the finish, the longest turn first */
 };
 
 /* A `threshold` of 0 stands for the default. */

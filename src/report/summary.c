@@ -18,7 +18,7 @@ enum section { FINDINGS, TASKS, FUNCTIONS, WAITS, THREADS, ZONES, FIGURES, SECTI
 /* The rows of each section: all that the first allows, or the first that fits the screen. */
 static const size_t allowances[][SECTIONS] = {
     {4, 5, 6, 3, 4, 10, 1}, {4, 4, 5, 2, 2, 9, 1}, {4, 3, 4, 1, 1, 8, 1}, {4, 3, 3, 1, 0, 7, 1},
-    {4, 3, 3, 0, 0, 6, 1}, {4, 2, 2, 0, 0, 6, 1}, {3, 2, 2, 0, 0, 6, 1}, {3, 2, 2, 0, 0, 6, 0},
+    {4, 3, 3, 0, 0, 6, 1},  {4, 2, 2, 0, 0, 6, 1}, {3, 2, 2, 0, 0, 6, 1}, {3, 2, 2, 0, 0, 6, 0},
 };
 
 struct page {

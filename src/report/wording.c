@@ -32,7 +32,8 @@ static bool has_hooks(const struct lp_run *run) {
 static char *explain_lag(char *text, const struct lp_report *report) {
     const struct lp_latency *frames = lp_report_frames(report);
     uint64_t threshold = report->stalls.rules.threshold;
-    uint64_t turn = report->stalls.loops.count ? report->stalls.loops.items->figures.turns.max_ns : 0;
+    uint64_t turn =
+        report->stalls.loops.count ? report->stalls.loops.items->figures.turns.max_ns : 0;
     bool is_frame = frames->max_ns > lp_percentile(frames, 50) + threshold;
     if (!is_frame && turn <= threshold) return text;
     return append(text, " The longest %s, %s, was made of shorter holds or of time off the CPU.",
@@ -64,9 +65,9 @@ static char *append_stalls(char *text, const struct lp_report *report, struct co
     if (counts.blocking_places)
         text = append(append_count(text, counts.blocking_places, "call"), " that often block%s, ",
                       counts.blocking_places > 1 ? "" : "s");
-    return append(append_count(text, counts.stalls, "stall"), " over %s%s",
-                  lp_show_time(threshold).text,
-                  !counts.stalls && start_up && start_up->duration_ns > threshold ? " after start-up" : "");
+    return append(
+        append_count(text, counts.stalls, "stall"), " over %s%s", lp_show_time(threshold).text,
+        !counts.stalls && start_up && start_up->duration_ns > threshold ? " after start-up" : "");
 }
 
 char *lp_verdict_text(const struct lp_report *report) {
@@ -78,7 +79,8 @@ char *lp_verdict_text(const struct lp_report *report) {
         return lp_copy("Saw no loop, and could not follow coroutines, so stalls and leaks were not "
                        "judged.");
     char *text = lp_copy("Found ");
-    if (has_stalls) text = append(append_stalls(text, report, counts), "%s", has_leaks ? ", and " : "");
+    if (has_stalls)
+        text = append(append_stalls(text, report, counts), "%s", has_leaks ? ", and " : "");
     if (has_leaks) text = append_count(text, counts.leaked, "leaked coroutine");
     text = append(text, "%s%s.", run->lost || run->blind_spot ? ", in what was recorded" : "",
                   !has_stalls  ? "; no loop or tasks, so stalls were not judged"
@@ -92,8 +94,10 @@ char *lp_verdict_text(const struct lp_report *report) {
 static char *leak_figures(const struct lp_finding *leak) {
     const char *what = 2 * leak->woken > leak->tally.count ? "never ended" : "never woke";
     struct lp_figure count = lp_show_count(leak->tally.count);
-    if (leak->per_second < 10) return lp_format("%s %s, +%.2g/s", count.text, what, leak->per_second);
-    return lp_format("%s %s, +%s/s", count.text, what, lp_show_count((uint64_t)leak->per_second).text);
+    if (leak->per_second < 10)
+        return lp_format("%s %s, +%.2g/s", count.text, what, leak->per_second);
+    return lp_format("%s %s, +%s/s", count.text, what,
+                     lp_show_count((uint64_t)leak->per_second).text);
 }
 
 char *lp_finding_figures(const struct lp_finding *finding) {
@@ -150,7 +154,8 @@ char *lp_part_text(struct lp_lens *lens, const struct lp_part *part) {
     } else {
         text = append(text, " %s", part->kind == LP_PART_CPU ? "CPU" : "preempted");
     }
-    if (place[0]) text = append(text, " %s%s", strcmp(place, LP_OUTSIDE_LUA) == 0 ? "" : "in ", place);
+    if (place[0])
+        text = append(text, " %s%s", strcmp(place, LP_OUTSIDE_LUA) == 0 ? "" : "in ", place);
     free(place);
     return text;
 }
@@ -177,8 +182,8 @@ char *lp_parts_text(struct lp_lens *lens, const struct lp_parts *parts, uint64_t
 char *lp_latency_text(const struct lp_latency *latency) {
     if (!latency->count) return NULL;
     return lp_format(
-        "%s · median %s · 99th percentile %s · worst %s, at %s",
-        lp_show_count(latency->count).text, lp_show_time(lp_percentile(latency, 50)).text,
+        "%s · median %s · 99th percentile %s · worst %s, at %s", lp_show_count(latency->count).text,
+        lp_show_time(lp_percentile(latency, 50)).text,
         lp_show_time(lp_percentile(latency, 99)).text, lp_show_time(latency->max_ns).text,
         lp_show_time(latency->worst_end - LP_MIN(latency->max_ns, latency->worst_end)).text);
 }
@@ -214,7 +219,8 @@ char *lp_modules_text(const struct lp_modules *modules) {
     LP_SORT(sorted, by_self_time);
     for (size_t i = 0; sum >= NOTABLE && i < LP_MIN(sorted.count, MOST_MODULES); i++)
         if (!i || 100 * sorted.items[i].self_ns >= sum)
-            line = append(line, "%s%s %s", i ? " · " : "", sorted.items[i].name, lp_show_time(sorted.items[i].self_ns).text);
+            line = append(line, "%s%s %s", i ? " · " : "", sorted.items[i].name,
+                          lp_show_time(sorted.items[i].self_ns).text);
     free(sorted.items);
     return line;
 }

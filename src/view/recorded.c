@@ -327,8 +327,7 @@ static char *build(struct lp_sheet *sheet, struct lp_recording *recording, struc
     prepare(builder);
     lp_model_init(&model, window);
     lp_model_observe(&model, &builder->observer);
-    lp_view_marks_init(&builder->marks, &model, sheet, report,
-                       plan->limits.data / STATES_A_MARK);
+    lp_view_marks_init(&builder->marks, &model, sheet, report, plan->limits.data / STATES_A_MARK);
     char *problem = lp_replay(recording, &model);
     finish(builder);
     lp_model_free(&model);

@@ -47,7 +47,8 @@ enum lp_call lp_call_of_syscall(long number, const uint64_t arguments[3], uint64
     enum lp_call call = call_of(number);
     bool polls_several = lp_calls[call].subject == LP_SUBJECT_POLL && arguments[1] != 1;
     *subject = polls_several ? 0 : arguments[call == LP_CALL_openat];
-    if (call == LP_CALL_select || call == LP_CALL_pselect) *subject = lp_select_subject((int)arguments[0], NULL);
+    if (call == LP_CALL_select || call == LP_CALL_pselect)
+        *subject = lp_select_subject((int)arguments[0], NULL);
     if (call == LP_CALL_connect) *subject = lp_address_subject(arguments[1], arguments[2]);
     return call;
 }

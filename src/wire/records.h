@@ -26,10 +26,10 @@ enum lp_record_kind {
     LP_RECORD_YIELD, /* with the stack */
     LP_RECORD_RETURN,
     LP_RECORD_FAIL,
-    LP_RECORD_REFUSED,      /* Lua refused the resume that was recorded last */
-    LP_RECORD_STATE,   /* with an lp_state_news for a stack */
-    LP_RECORD_DEPTH,   /* for an address, the open calls into Lua; after a long one, its callee */
-    LP_RECORD_POLL,    /* a wait that did not sleep; with lp_poll_word for an address */
+    LP_RECORD_REFUSED,  /* Lua refused the resume that was recorded last */
+    LP_RECORD_STATE,    /* with an lp_state_news for a stack */
+    LP_RECORD_DEPTH,    /* for an address, the open calls into Lua; after a long one, its callee */
+    LP_RECORD_POLL,     /* a wait that did not sleep; with lp_poll_word for an address */
     LP_RECORD_COUNTED,  /* in place of an address, the instructions since the last such record */
     LP_RECORD_ZONE,     /* with a label's place for a stack, and lp_zone_word for an address */
     LP_RECORD_ZONE_END, /* with lp_zone_word */

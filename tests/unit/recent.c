@@ -10,8 +10,8 @@
 
 /* An event loop on thread 1, which has slept once, and a coroutine that it runs from 20 on. */
 #define LOOP_RESUMES_WORKER                                                                        \
-    THREAD(0, 1), LOOP_WAIT(0, 1, LP_KIND_EPOLL, "epoll_wait\n"), CPU(5, 1, ASLEEP), CPU(10, 1, RUNNING), WAIT_END(10, 1),                      \
-        COROUTINE(20, 1, WORKER_BODY), RESUME(20, 1, 1)
+    THREAD(0, 1), LOOP_WAIT(0, 1, LP_KIND_EPOLL, "epoll_wait\n"), CPU(5, 1, ASLEEP),               \
+        CPU(10, 1, RUNNING), WAIT_END(10, 1), COROUTINE(20, 1, WORKER_BODY), RESUME(20, 1, 1)
 
 static struct lp_model model;
 static struct lp_recent *recent;
@@ -176,7 +176,8 @@ TEST(only_the_latest_stalls_are_kept) {
     PLAY(LOOP_RESUMES_WORKER);
     for (int i = 0; i < 1050; i++) {
         at += 2000;
-        PLAY(YIELD(at, 1), LOOP_WAIT(at, 1, LP_KIND_EPOLL, "epoll_wait\n"), WAIT_END(at, 1), RESUME(at, 1, 1));
+        PLAY(YIELD(at, 1), LOOP_WAIT(at, 1, LP_KIND_EPOLL, "epoll_wait\n"), WAIT_END(at, 1),
+             RESUME(at, 1, 1));
     }
     take(at);
     ck_assert_uint_eq(glance.stall_count, 1050);

@@ -27,7 +27,7 @@ uint32_t story_add_late_stacks(struct lp_names *names);
 #define END(at, id, fate) EVENT(at, COROUTINE_END, .coroutine = (id), .value = LP_FATE_##fate)
 #define CPU(at, on, cpu) EVENT(at, CPU, .thread = (on), .value = LP_CPU_##cpu)
 #define GAP(at, on, opens) EVENT(at, GAP, .thread = (on), .value = (opens))
-#define LOOP_WAIT(at, on, call_kind, call) \
+#define LOOP_WAIT(at, on, call_kind, call)                                                         \
     EVENT(at, WAIT, .thread = (on), .value = (call_kind), .text = (call), .stack = RARE_BODY)
 #define WAIT(at, on, call_kind, call)                                                              \
     EVENT(at, WAIT, .thread = (on), .stack = IN_WORKER, .value = (call_kind), .text = (call))
