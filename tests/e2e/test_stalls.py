@@ -177,7 +177,9 @@ class Sick(Loops):
 
     def test_a_long_frame_of_short_slices(self):
         source = """
-            local function think(busy) while true do busy = coroutine.yield(busy and burn(0.003)) end end
+            local function think(busy)
+              while true do busy = coroutine.yield(busy and burn(0.003)) end
+            end
             local actors = {}
             for i = 1, 30 do actors[i] = coroutine.wrap(think) end
             for frame = 1, 50 do
@@ -275,8 +277,9 @@ class Healthy(Loops):
 
     def test_a_generator_over_standard_input(self):
         source = """
-            local function words(line) for word in line:gmatch("%S+") do coroutine.yield(word) end end
-            for line in coroutine.wrap(function() for l in io.lines() do coroutine.yield(l) end end) do
+            local function words(line) for w in line:gmatch("%S+") do coroutine.yield(w) end end
+            local function lines() for line in io.lines() do coroutine.yield(line) end end
+            for line in coroutine.wrap(lines) do
               for word in coroutine.wrap(words), line do assert(word) end
             end
         """
@@ -396,7 +399,9 @@ class Frames(Loops):
         broken = self.check(profile, max_frame="90ms")
         self.assertEqual(broken.returncode, 1)
         self.assertRegex(broken.stdout, r"(?s)max_frame.*burn\s+app.lua")
-        trace = json.loads(execute(LUAPROF, "export", "--format=trace", "-o-", profile.recording).stdout)
+        trace = json.loads(
+            execute(LUAPROF, "export", "--format=trace", "-o-", profile.recording).stdout
+        )
         begun = collections.Counter(e["name"] for e in trace["traceEvents"] if e["ph"] == "B")
         self.assertEqual((begun["frame"], begun["start-up"]), (40, 1))
         self.assertIn("hog in burn", " ".join(begun))

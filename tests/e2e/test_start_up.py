@@ -53,7 +53,9 @@ class Modules(attaching.Case):
         self.assertRegex(profile.process.stderr, r"MODULES .*inner \d+ ms")
 
     def test_under_an_attachment(self):
-        source = "print('ok') io.flush() io.read() require('outer') print('ok') io.flush() io.read()"
+        source = (
+            "print('ok') io.flush() io.read() require('outer') print('ok') io.flush() io.read()"
+        )
         target = self.target("lua5.4", "-e", source)
         attachment = self.attach(target.pid)
         self.tell(target, "")
@@ -76,7 +78,9 @@ class Neovim(harness.Case):
             self.assertEqual(list(modules_of(profile))[0], "branch")
             self.assertIn("keymaps", modules_of(profile))
             wait = next(part for part in start_up["parts"] if part["kind"] == "wait")
-            self.assertEqual((wait["call"], names_in(wait["stack"])[0]), ("epoll_wait", "main chunk"))
+            self.assertEqual(
+                (wait["call"], names_in(wait["stack"])[0]), ("epoll_wait", "main chunk")
+            )
             self.assertIn("branch.lua", str(wait["stack"]))
             self.assertTrue(590 * MS < wait["total_ns"] < start_up["duration_ns"], start_up)
             self.assertRegex(profile.process.stderr, r"START-UP .*\nMODULES  branch ")
