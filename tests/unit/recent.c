@@ -160,7 +160,8 @@ TEST(a_stall_is_in_progress_and_then_over) {
     ck_assert(glance.stalls.items[0].in_progress);
     ck_assert_uint_eq(glance.stalls.items[0].finding.tally.total_ns, 5080);
     ck_assert_uint_eq(glance.groups.items[0].blocking_ns, 5000);
-    PLAY(CPU(6100, 1, RUNNING), WAIT_END(6100, 1), YIELD(6100, 1), RESUME(6200, 1, 1));
+    PLAY(CPU(6100, 1, RUNNING), WAIT_END(6100, 1), YIELD(6100, 1),
+         LOOP_WAIT(6100, 1, LP_KIND_EPOLL, "epoll_wait\n"), WAIT_END(6200, 1), RESUME(6200, 1, 1));
     take(9000);
     ck_assert_uint_eq(glance.stall_count, 2);
     ck_assert(glance.stalls.items[0].in_progress && !glance.stalls.items[1].in_progress);
