@@ -90,7 +90,8 @@ preloaddir = $(pkglibdir)
 preload_PROGRAMS = preload/libluaprof-preload.so
 preload_libluaprof_preload_so_SOURCES = \
 	preload/api.h preload/api_calls.c preload/api_calls.h preload/api_errors.c \
-	preload/api_link.c preload/attach.c preload/attach.h preload/census.c preload/census.h \
+	preload/api_link.c preload/aside.c preload/aside.h preload/closing.c preload/closing.def preload/targets.c \
+	preload/targets.h preload/attach.c preload/attach.h preload/census.c preload/census.h \
 	preload/confine.c preload/confine.h preload/count.c preload/count.h preload/count_stacks.c \
 	preload/count_stacks.h preload/describe.c preload/describe.h preload/dynamic.c \
 	preload/dynamic.h preload/entries.c preload/entries.h preload/modules.c preload/modules.h \
@@ -131,7 +132,7 @@ cli_luaprof_SOURCES += \
 	cli/collect/join.c cli/collect/join.h cli/collect/marks.c cli/collect/merge.c \
 	cli/collect/outside.c cli/collect/perf.c cli/collect/polling.c cli/collect/pools.c \
 	cli/collect/pools.h cli/collect/queue.c cli/collect/queue.h cli/collect/sampler.c \
-	cli/collect/stream.c cli/collect/survey.c cli/collect/tracks.c cli/collect/waits.c \
+	cli/collect/targets.c cli/collect/targets.h cli/collect/stream.c cli/collect/survey.c cli/collect/tracks.c cli/collect/waits.c \
 	cli/collect/unreached.c cli/collect/unreached.h cli/collect/warnings.c cli/collect/zones.c
 cli_luaprof_SOURCES += \
 	cli/common/flight.c cli/common/flight.h cli/common/gate.c cli/common/gate.h \

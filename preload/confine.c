@@ -4,9 +4,11 @@
 #include <linux/audit.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
+#include "preload/aside.h"
 #include "preload/dynamic.h"
 #include "preload/patch.h"
 #include "preload/probe.h"
@@ -21,6 +23,7 @@
 #endif
 
 #define MAX_STEPS (4 * BPF_MAXINSNS)
+#define INLINE_REACH 48 /* bytes */
 #define MAX_PATHS 32 /* waiting to be followed */
 
 static _Atomic bool has_filter;
@@ -106,10 +109,12 @@ static bool are_harmless(uint64_t filter, const long *numbers) {
 static void give_up(void) {
     lp_write_notice(LP_NOTICE_CONFINED);
     lp_session_stop();
+    lp_aside_await_others();
 }
 
 void lp_confine_before_filter(uint64_t filter_address) {
     static const long to_record[] = {SYS_rt_sigprocmask,
+ SYS_sigaltstack,
                                      SYS_getrusage,
                                      SYS_getpeername,
                                      SYS_getsockname,
@@ -134,6 +139,40 @@ void lp_confine_before_filter(uint64_t filter_address) {
     errno = saved;
 }
 
+/* Whether code holds a system call of its own, soon after the number of one that sets a filter. */
+static bool may_filter_inline(struct lp_code code) {
+#ifdef __x86_64__
+    static const uint32_t numbers[] = {SYS_seccomp, SYS_prctl};
+    const uint8_t *end = code.bytes + code.size;
+    for (const uint8_t *at = code.bytes; (at = memmem(at, (size_t)(end - at), "\x0f\x05", 2)); at++) {
+        size_t reach = at - code.bytes < INLINE_REACH ? (size_t)(at - code.bytes) : INLINE_REACH;
+        for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
+            if (memmem(at - reach, reach, &numbers[i], sizeof *numbers)) return true;
+    }
+#endif
+    (void)code;
+    return false;
+}
+
+static int search_if_caller(struct dl_phdr_info *info, size_t size, void *caller) {
+    (void)size;
+    for (const Elf64_Phdr *part = info->dlpi_phdr; part < info->dlpi_phdr + info->dlpi_phnum; part++) {
+        uint64_t start = info->dlpi_addr + part->p_vaddr;
+        if (part->p_type == PT_LOAD && part->p_flags & PF_R && (uint64_t)caller - start < part->p_filesz)
+            return may_filter_inline((struct lp_code){(const uint8_t *)start, part->p_filesz}) ? 2 : 1;
+    }
+    return 0;
+}
+
+/* An ordinary user must give up new privileges before setting a filter. If the code that does so
+ * may then set one past our wrappers, what it forbids cannot be known. */
+static void before_any_filter(void *caller) {
+    int saved = errno;
+    if (LP_LOAD(lp_session.recording) && dl_iterate_phdr(search_if_caller, caller) == 2)
+        lp_confine_before_filter(0);
+    errno = saved;
+}
+
 /* The header declares prctl as variadic; the supported ABIs pass its arguments alike. */
 LP_EXPORT int lp_prctl(int option, unsigned long a, unsigned long b, unsigned long c,
                        unsigned long d) __asm__("prctl");
@@ -142,6 +181,7 @@ int lp_prctl(int option, unsigned long a, unsigned long b, unsigned long c, unsi
     /* Libraries pass no filter to ask whether filters work. */
     if (option == PR_SET_SECCOMP && (a == SECCOMP_MODE_STRICT || b))
         lp_confine_before_filter(a == SECCOMP_MODE_STRICT ? 0 : b);
+    if (option == PR_SET_NO_NEW_PRIVS) before_any_filter(__builtin_return_address(0));
     if (option == PR_SET_TSC && a == PR_TSC_SIGSEGV) give_up();
     return LP_REAL(prctl)(option, a, b, c, d);
 }

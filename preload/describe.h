@@ -11,7 +11,7 @@
 #include "preload/writer.h"
 #include "src/lua/modules.h"
 
-enum lp_key_kind { LP_STACK_KEY = 1, LP_BODY_KEY, LP_FUNCTION_KEY, LP_SOURCE_KEY, LP_COUNT_KEY };
+enum lp_key_kind { LP_STACK_KEY = 1, LP_BODY_KEY, LP_FUNCTION_KEY, LP_SOURCE_KEY, LP_COUNT_KEY, LP_TARGET_KEY };
 
 static inline uint64_t lp_first_key(enum lp_key_kind kind, const struct lp_lua_layout *layout) {
     uint64_t loads = atomic_load_explicit(&lp_runtimes.loads, memory_order_relaxed);

@@ -1,7 +1,6 @@
 #include "preload/entries.h"
 
-#include <errno.h>
-
+#include "preload/aside.h"
 #include "preload/describe.h"
 #include "src/lua/fit.h"
 
@@ -13,25 +12,31 @@ static void set_depth(uint64_t stamp, uint32_t depth, unsigned callee) {
 }
 
 void lp_entries_abandon(void) {
+    lp_self.switches_stacks = true;
     if (!lp_writer_begin()) return;
     set_depth(lp_now(), 0, 0);
     lp_writer_end();
 }
 
-static void copy_callee(struct lp_entry *entry, uint64_t tagged, int arguments) {
+static void note_callee(struct lp_entry *entry, uint64_t tagged, int arguments) {
     const struct lp_lua_layout *layout = LP_LOAD(lp_runtime_of(tagged)->layout);
     if (!layout->trust || arguments < 0) return;
-    uint64_t size = lp_lua_value_size(layout);
     uint64_t top = lp_peek(NULL, (tagged & LP_ADDRESS_MASK) + layout->state[LP_L_TOP], 8);
-    uint64_t slot = top - ((uint64_t)arguments + 1) * size;
-    entry->callee[0] = lp_peek(NULL, slot, 8);
-    entry->callee[1] = lp_peek(NULL, slot + size - 8, 8);
+    struct lp_lua_frame callee = lp_lua_function_in(
+        layout, NULL, top - ((uint64_t)arguments + 1) * lp_lua_value_size(layout));
+    if (callee.kind != LP_FRAME_LUA) return;
+    entry->callee = callee.function;
+    entry->code = lp_lua_reference(layout, NULL, callee.function + layout->closure);
+}
+
+static uint64_t key_of(const struct lp_entry *entry, uint64_t tagged) {
+    return lp_mix(lp_first_key(LP_BODY_KEY, LP_LOAD(lp_runtime_of(tagged)->layout)), entry->code);
 }
 
 void lp_entry_begin(struct lp_entry *entry, uint64_t tagged_state, int arguments) {
     lp_entries_check(entry);
     *entry = (struct lp_entry){lp_now(), lp_self.entry.frame, .outer_depth = lp_self.entry.depth};
-    copy_callee(entry, tagged_state, arguments);
+    note_callee(entry, tagged_state, arguments);
     if (!lp_writer_begin()) return;
     lp_self.entry.frame = (uint64_t)entry;
     set_depth(entry->stamp, entry->outer_depth + 1, 0);
@@ -39,32 +44,31 @@ void lp_entry_begin(struct lp_entry *entry, uint64_t tagged_state, int arguments
 }
 
 /* The function may have been collected by now, so it is only probed. */
-static LP_NOINLINE unsigned describe_callee(const struct lp_entry *entry, uint64_t tagged) {
+static uint64_t describe_callee(uint64_t address, uint64_t tagged, uint64_t c) {
+    const struct lp_entry *entry = (const struct lp_entry *)address;
+    (void)c;
     struct lp_description task;
-    if (!lp_describe_start(&task, tagged, false, false) || !entry->callee[0]) return 0;
-    struct lp_memory *memory = &task.probe.memory;
-    struct lp_lua_frame callee = lp_lua_function_in(&task.layout, memory, (uint64_t)entry->callee);
-    if (callee.kind != LP_FRAME_LUA || !lp_lua_fit_function(&task.layout, memory, callee.function))
-        return 0;
-    uint64_t key =
-        lp_mix(lp_first_key(LP_BODY_KEY, &task.layout),
-               lp_lua_reference(&task.layout, memory, callee.function + task.layout.closure));
-    unsigned place = lp_cache_find(key);
-    if (place || !lp_describe_stack_begin() ||
+    struct lp_lua_frame callee = {LP_FRAME_LUA, entry->callee};
+    if (!lp_describe_start(&task, tagged, false, false) ||
+        !lp_lua_fit_function(&task.layout, &task.probe.memory, entry->callee) ||
+        lp_lua_reference(&task.layout, &task.probe.memory, entry->callee + task.layout.closure) != entry->code ||
+        !lp_describe_stack_begin() ||
         !lp_describe_frame(&task, callee, (struct lp_lua_frame){LP_FRAME_END}))
-        return place;
+        return 0;
+    uint64_t key = key_of(entry, tagged);
     return lp_describe_stack_end(&task, (struct lp_long_stack_end){lp_cache_vacancy(key)}, key);
+}
+
+static LP_NOINLINE unsigned callee_of(const struct lp_entry *entry, uint64_t tagged) {
+    unsigned place = lp_cache_find(key_of(entry, tagged));
+    return place || !entry->code ? place : (unsigned)lp_aside(describe_callee, (uint64_t)entry, tagged, 0);
 }
 
 void lp_entry_end(const struct lp_entry *entry, uint64_t tagged_state) {
     if (!lp_thread_ready() || !lp_writer_begin()) return;
     uint64_t stamp = lp_now();
-    unsigned callee = 0;
-    if (LP_UNLIKELY(stamp - entry->stamp > LONG_CALL * lp_session.slow_call)) {
-        int saved = errno;
-        callee = describe_callee(entry, tagged_state);
-        errno = saved;
-    }
+    bool is_long = stamp - entry->stamp > LONG_CALL * lp_session.slow_call;
+    unsigned callee = LP_UNLIKELY(is_long) ? callee_of(entry, tagged_state) : 0;
     if (lp_self.entry.depth > entry->outer_depth) {
         lp_self.entry.frame = entry->outer_frame;
         set_depth(stamp, entry->outer_depth, callee);
@@ -72,17 +76,16 @@ void lp_entry_end(const struct lp_entry *entry, uint64_t tagged_state) {
     lp_writer_end();
 }
 
-static LP_NOINLINE void fit_layout(uint64_t tagged) {
-    int saved = errno;
+static uint64_t fit_layout(uint64_t tagged, uint64_t b, uint64_t c) {
     struct lp_description task;
-    lp_describe_start(&task, tagged, false, false);
-    errno = saved;
+    (void)b, (void)c;
+    return lp_describe_start(&task, tagged, false, false);
 }
 
 void lp_entries_learn_layout(uint64_t tagged_state) {
     if (LP_LOAD(lp_runtime_of(tagged_state)->layout)->trust || !lp_thread_ready() ||
         !lp_writer_begin())
         return;
-    fit_layout(tagged_state);
+    lp_aside(fit_layout, tagged_state, 0, 0);
     lp_writer_end();
 }

@@ -12,7 +12,7 @@
 /* Lives in the frame that makes the call. */
 struct lp_entry {
     uint64_t stamp, outer_frame;
-    uint64_t callee[2]; /* a copy of the Lua value, or zeros */
+    uint64_t callee, code; /* a Lua closure and what it runs, or 0 */
     uint32_t outer_depth;
 };
 

@@ -10,6 +10,9 @@ static const char *const names[] = {
 #define LP_LOCK(name, ...) #name,
 #define LP_BY_HAND(...)
 #include "src/wire/calls.def"
+#define LP_CLOSING(result, name, ...) #name,
+#include "preload/closing.def"
+    "connect", "pclose",
     "syscall", "prctl",       "pthread_create", "execl",  "execle",  "execlp",
     "execv",   "execve",      "execveat",       "execvp", "execvpe", "fexecve",
     "popen",   "posix_spawn", "posix_spawnp",   "system"};

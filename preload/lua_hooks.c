@@ -56,7 +56,7 @@ static LP_NOINLINE void restore_state(uint64_t outer, uint64_t left) {
 }
 
 static LP_NOINLINE bool has_frames(const struct lp_runtime *runtime, uint64_t state) {
-    _Alignas(16) char record[DEBUG_RECORD_SIZE];
+    static _Alignas(16) char record[DEBUG_RECORD_SIZE]; /* which nobody reads */
     return runtime->api.address[LP_API_lua_getstack] &&
            LP_LUA_CALL(runtime, lua_getstack, int (*)(uint64_t, int, void *))(state, 0, record);
 }
@@ -161,7 +161,10 @@ LP_INLINE long resume(HOOK_PARAMETERS) {
 /* The return of lua_resume ends the slice. This only notes who yields, which is not the last
  * coroutine resumed when the host switches between C fibers. */
 LP_INLINE long yield(HOOK_PARAMETERS) {
-    if (LP_UNLIKELY(lp_self.state != tagged) && lp_thread_ready()) lp_thread_run(tagged);
+    if (LP_UNLIKELY(lp_self.state != tagged) && lp_thread_ready()) {
+        lp_self.switches_stacks |= lp_self.state != 0;
+        lp_thread_run(tagged);
+    }
     return CALL_REAL();
 }
 
@@ -197,8 +200,10 @@ LP_INLINE long call_in(HOOK_PARAMETERS) {
 LP_INLINE long run_state(HOOK_PARAMETERS) {
     uint64_t outer = lp_self.state;
     if (LP_UNLIKELY(lp_session.counts)) lp_count_enter(tagged);
+    if (outer && !is_protected(hook)) lp_self.unsure_state = tagged;
     lp_thread_run(tagged);
     long result = call_in(hook, tagged, b, c, d, e, f);
+    if (outer && !is_protected(hook)) lp_self.unsure_state = 0;
     restore_state(outer, hook == LP_API_lua_close ? 0 : tagged);
     return result;
 }
@@ -283,6 +288,7 @@ LP_INLINE long close(HOOK_PARAMETERS) {
         lp_census(layout, global);
     long result = enter_other(hook, tagged, b, c, d, e, f);
     if (is_running) restore_state(0, 0);
+    lp_self.sure_found_state = 0;
     if (global) write_news(LP_STATE_CLOSED, global);
     return result;
 }

@@ -1,9 +1,11 @@
 /* raw_syscall.c: the wrapper of syscall(), through which runtimes and libuv wait on futexes. */
+#include <errno.h>
 #include <linux/futex.h>
 #include <linux/seccomp.h>
 #include <sys/syscall.h>
 
 #include "preload/confine.h"
+#include "preload/targets.h"
 #include "preload/wait.h"
 
 #define FUTEX_LOCK_PI_2 13 /* newer than some kernel headers */
@@ -21,6 +23,9 @@ static bool futex_waits(long operation) {
 /* Out of line, so that syscall itself can tail-call: clone and vfork return on another stack. */
 static LP_NOINLINE enum lp_call classify(long number, long a, long b, long c) {
     uint64_t subject;
+    if (number == SYS_close || number == SYS_dup3 || number == SYS_connect)
+        lp_target_changes((int)(number == SYS_dup3 ? b : a));
+    if (number == SYS_close_range) lp_target_changes(-1);
     if (number == SYS_seccomp && (int)a == SECCOMP_SET_MODE_STRICT && !(int)b)
         lp_confine_before_filter(0);
     if (number == SYS_seccomp && (int)a == SECCOMP_SET_MODE_FILTER && c)
@@ -37,6 +42,7 @@ static LP_NOINLINE long waiting_syscall(long number, long a, long b, long c, lon
         lp_call_of_syscall(number, (uint64_t[]){(uint64_t)a, (uint64_t)b, (uint64_t)c}, &subject);
     uint64_t begin = lp_wait_begin(call, subject);
     long result = LP_REAL(syscall)(number, a, b, c, d, e, f);
+    if (result < 0 && errno != EINTR && lp_calls[call].subject == LP_SUBJECT_POLL) subject = 0;
     lp_wait_end(call, subject, begin);
     return result;
 }

@@ -7,6 +7,7 @@
 #define LP_RUNTIME_H
 
 #include "preload/dynamic.h"
+#include "src/lua/running.h"
 #include "src/wire/pool.h"
 #include "src/wire/records.h"
 
@@ -23,7 +24,8 @@ struct lp_runtime {
     const struct lp_lua_layout *_Atomic layout; /* its trust only rises */
     _Atomic uint32_t misfits;
     /* `layout` has read one, so they need no probe. Load it after these. */
-    _Atomic bool reads_yields, reads_bodies, reads_hooked;
+    _Atomic bool reads_yields, reads_bodies, reads_hooked, reads_waits;
+    struct lp_jit_offsets jit; /* set before `reads_waits` */
     _Atomic uint32_t jit_mode; /* the offset of LuaJIT's dispatch mode in its global state, or 0 */
 
     struct lp_image image; /* without segments, the entry is free */

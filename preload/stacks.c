@@ -1,12 +1,12 @@
 #include "preload/stacks.h"
 
-#include <errno.h>
-
+#include "preload/aside.h"
 #include "preload/describe.h"
 #include "src/lua/fit.h"
 #include "src/lua/running.h"
 
 #define QUICK_JIT_BYTES 8192 /* of stack */
+#define SMALL_STACK 100000   /* bytes, which no allocator gives a mapping of their own */
 
 /* Describes `frame` and, if there is a walk, the frames that follow it. */
 static unsigned describe(struct lp_description *task, struct lp_lua_frame frame,
@@ -44,9 +44,21 @@ LP_INLINE uint64_t stack_key(const struct lp_lua_layout *layout, struct lp_memor
     }
 }
 
+/* A stack has been read in a call, so the next may be read without probes. */
+static void learn_from_wait(struct lp_runtime *runtime, struct lp_description *task,
+                            uint64_t tagged) {
+    const struct lp_lua_layout *shared = LP_LOAD(runtime->layout);
+    if (memcmp(shared, &task->layout, sizeof *shared) != 0 || shared->trust != LP_TRUST_ALL) return;
+    if (!lp_self.state) lp_self.sure_found_state = tagged;
+    if (shared->family == LP_LUA_JIT && !LP_LOAD(runtime->reads_waits)) {
+        runtime->jit = lp_jit_offsets_of(shared, &task->probe.memory, task->state);
+        if (!runtime->jit.base) return;
+    }
+    LP_STORE(runtime->reads_waits, true);
+}
+
 /* `quick` is the key to keep the stack under, or 0. */
-static LP_NOINLINE unsigned checked_stack(uint64_t tagged, bool yielded, uint64_t quick) {
-    int saved = errno;
+static uint64_t check_stack(uint64_t tagged, uint64_t yielded, uint64_t quick) {
     struct lp_runtime *runtime = lp_runtime_of(tagged);
     struct lp_description task;
     struct lp_memory *memory = &task.probe.memory;
@@ -63,17 +75,21 @@ static LP_NOINLINE unsigned checked_stack(uint64_t tagged, bool yielded, uint64_
     if (key && !place)
         place =
             describe(&task, lp_lua_next_frame(&task.layout, memory, task.state, &walk), &walk, key);
-    errno = saved;
+    if (key && !yielded) learn_from_wait(runtime, &task, tagged);
     return place;
+}
+
+static inline unsigned checked_stack(uint64_t tagged, bool yielded, uint64_t quick) {
+    return (unsigned)lp_aside(check_stack, tagged, yielded, quick);
 }
 
 /* This and the next give a key for a stack that is not deep, else 0. A constant `family` leaves one
  * lean loop for each. */
 LP_INLINE uint64_t quick_puc_key(const struct lp_lua_layout *actual, enum lp_lua_family family,
-                                 uint64_t state) {
+                                 uint64_t state, bool yielded) {
     struct lp_lua_layout layout = *actual;
     layout.family = family;
-    struct lp_lua_walk walk = lp_lua_walk(&layout, NULL, state, true);
+    struct lp_lua_walk walk = lp_lua_walk(&layout, NULL, state, yielded);
     /* The first step is apart, so that the loop knows nothing of what is special about it. */
     struct lp_lua_frame frame = lp_puc_step(&layout, NULL, &walk);
     uint64_t key = lp_first_key(LP_STACK_KEY, actual);
@@ -92,10 +108,10 @@ LP_INLINE uint64_t quick_puc_key(const struct lp_lua_layout *actual, enum lp_lua
 }
 
 /* A link that is a pc tells the frame below. Only a frame with none above it is looked into. */
-LP_INLINE uint64_t quick_jit_key(const struct lp_lua_layout *actual, uint64_t state) {
+LP_INLINE uint64_t quick_jit_key(const struct lp_lua_layout *actual, uint64_t state, uint64_t base) {
     const struct lp_lua_layout layout = {LP_LUA_JIT, .reference = 8, .closure = actual->closure};
     uint64_t bottom = lp_peek(NULL, state + actual->state[LP_L_STACK], 8) + 8;
-    uint64_t at = lp_peek(NULL, state + actual->state[LP_L_CALL], 8) - 8;
+    uint64_t at = base - 8;
     uint64_t key = lp_first_key(LP_STACK_KEY, actual), type = LP_LINK_TYPE;
     if (at - bottom > QUICK_JIT_BYTES) return 0;
     while (at > bottom) {
@@ -134,16 +150,17 @@ LP_INLINE unsigned stack_of_key(uint64_t tagged, uint64_t key) {
 /* Each of these three is a function, so that it saves only the registers that it needs. */
 static LP_NOINLINE unsigned jit_stack(uint64_t tagged, const struct lp_lua_layout *layout) {
     if (LP_UNLIKELY(layout->reference != 8)) return unusual_stack(tagged);
-    return stack_of_key(tagged, quick_jit_key(layout, tagged & LP_ADDRESS_MASK));
+    uint64_t state = tagged & LP_ADDRESS_MASK;
+    return stack_of_key(tagged, quick_jit_key(layout, state, lp_peek(NULL, state + layout->state[LP_L_CALL], 8)));
 }
 
 static LP_NOINLINE unsigned old_puc_stack(uint64_t tagged, const struct lp_lua_layout *layout) {
-    return stack_of_key(tagged, quick_puc_key(layout, LP_LUA_51, tagged & LP_ADDRESS_MASK));
+    return stack_of_key(tagged, quick_puc_key(layout, LP_LUA_51, tagged & LP_ADDRESS_MASK, true));
 }
 
 /* From 5.2 on, only offsets differ. */
 static LP_NOINLINE unsigned puc_stack(uint64_t tagged, const struct lp_lua_layout *layout) {
-    return stack_of_key(tagged, quick_puc_key(layout, LP_LUA_54, tagged & LP_ADDRESS_MASK));
+    return stack_of_key(tagged, quick_puc_key(layout, LP_LUA_54, tagged & LP_ADDRESS_MASK, true));
 }
 
 unsigned lp_stack_at_yield(uint64_t tagged_state) {
@@ -155,8 +172,53 @@ unsigned lp_stack_at_yield(uint64_t tagged_state) {
                                        : puc_stack(tagged_state, layout);
 }
 
-unsigned lp_stack_at_wait(uint64_t tagged_state) {
-    return tagged_state ? checked_stack(tagged_state, false, 0) : 0;
+/* A wait may come from a signal handler, or from the allocator while Lua moves its stack. The old
+ * one is then still readable if it is small, and the frames may hold offsets for a moment. */
+LP_INLINE bool is_steady(const struct lp_lua_layout *layout, uint64_t state) {
+    uint64_t first = lp_lua_reference(layout, NULL, state + layout->state[LP_L_STACK]);
+    uint64_t last = lp_lua_reference(layout, NULL, state + layout->state[LP_L_LAST]);
+    uint64_t at = lp_peek(NULL, state + layout->state[LP_L_CALL], 8);
+    if (lp_lua_object_type(layout, NULL, state) != (layout->family == LP_LUA_JIT ? LP_JIT_THREAD : LP_T_THREAD) ||
+        lp_peek(NULL, state + layout->state[LP_L_STATUS], 1) || last - first > SMALL_STACK)
+        return false;
+    if (layout->family != LP_LUA_JIT) at = lp_peek(NULL, at + layout->call[LP_CI_FUNC], 8);
+    return at - first <= last - first;
+}
+
+/* These two give a key without a system call, or 0 where that would not be safe. */
+static LP_NOINLINE uint64_t puc_wait_key(const struct lp_lua_layout *layout, uint64_t state) {
+    if (!is_steady(layout, state)) return 0;
+    return layout->family == LP_LUA_51 ? quick_puc_key(layout, LP_LUA_51, state, false)
+                                       : quick_puc_key(layout, LP_LUA_54, state, false);
+}
+
+static LP_NOINLINE uint64_t jit_wait_key(const struct lp_runtime *runtime,
+                                         const struct lp_lua_layout *layout, uint64_t state) {
+    if (layout->reference != 8 || !is_steady(layout, state)) return 0;
+    uint32_t trace;
+    uint64_t base = lp_jit_base_in_call(layout, runtime->jit, state, &trace);
+    uint64_t key = base ? quick_jit_key(layout, state, base) : 0;
+    return key ? add_word(key, trace) | 1 : 0;
+}
+
+/* The launcher's word is probed once, like any state that may be gone. */
+unsigned lp_stack_at_wait(void) {
+    uint64_t tagged = lp_self.state, key = 0;
+    bool is_sure = tagged != lp_self.unsure_state && !lp_self.switches_stacks;
+    if (!tagged) {
+        tagged = LP_LOAD(lp_self.slot->found_state);
+        is_sure = tagged == lp_self.sure_found_state;
+        if (!tagged || tagged >> LP_RUNTIME_SHIFT >= LP_MAX_RUNTIMES || !lp_runtime_of(tagged)->route)
+            return 0;
+    }
+    const struct lp_runtime *runtime = lp_runtime_of(tagged);
+    if (is_sure && LP_LOAD(runtime->reads_waits)) {
+        const struct lp_lua_layout *layout = LP_LOAD(runtime->layout);
+        key = layout->family == LP_LUA_JIT ? jit_wait_key(runtime, layout, tagged & LP_ADDRESS_MASK)
+                                           : puc_wait_key(layout, tagged & LP_ADDRESS_MASK);
+    }
+    unsigned place = key ? lp_cache_find(key) : 0;
+    return place ? place : checked_stack(tagged, false, key);
 }
 
 /* The slot of the function that a coroutine starts with, or 0 if LuaJIT has none. */
@@ -173,7 +235,14 @@ static uint64_t body_key(const struct lp_lua_layout *layout, struct lp_memory *m
     return lp_mix(lp_first_key(LP_BODY_KEY, layout), lp_function_key(layout, memory, body));
 }
 
-static LP_NOINLINE unsigned checked_body(uint64_t tagged, uint64_t slot) {
+static uint64_t fit_state(uint64_t tagged, uint64_t b, uint64_t c) {
+    struct lp_description task;
+    (void)b, (void)c;
+    return lp_describe_start(&task, tagged, false, true);
+}
+
+static uint64_t check_body(uint64_t tagged, uint64_t slot, uint64_t c) {
+    (void)c;
     struct lp_runtime *runtime = lp_runtime_of(tagged);
     struct lp_description task;
     struct lp_memory *memory = &task.probe.memory;
@@ -194,11 +263,7 @@ static LP_NOINLINE unsigned checked_body(uint64_t tagged, uint64_t slot) {
 
 bool lp_stack_of_body(uint64_t tagged_state, long arguments, struct lp_long_start *start) {
     const struct lp_runtime *runtime = lp_runtime_of(tagged_state);
-    int saved = errno;
-    if (!LP_LOAD(runtime->layout)->trust) {
-        struct lp_description task;
-        lp_describe_start(&task, tagged_state, false, true);
-    }
+    if (!LP_LOAD(runtime->layout)->trust) lp_aside(fit_state, tagged_state, 0, 0);
     bool reads_bodies = LP_LOAD(runtime->reads_bodies);
     const struct lp_lua_layout *layout = LP_LOAD(runtime->layout);
     uint64_t slot = layout->trust ? body_slot(layout, start->state, arguments) : 0;
@@ -208,8 +273,7 @@ bool lp_stack_of_body(uint64_t tagged_state, long arguments, struct lp_long_star
         if (LP_LIKELY(reads_bodies))
             start->body =
                 lp_cache_find(body_key(layout, NULL, lp_lua_function_in(layout, NULL, slot)));
-        if (!start->body) start->body = checked_body(tagged_state, slot);
+        if (!start->body) start->body = lp_aside(check_body, tagged_state, slot, 0);
     }
-    errno = saved;
     return slot || !layout->trust;
 }

@@ -12,8 +12,8 @@
 /* For a state that has just yielded, and so is known to be whole. */
 unsigned lp_stack_at_yield(uint64_t tagged_state);
 
-/* For a state that may be gone, or in the middle of a change. */
-unsigned lp_stack_at_wait(uint64_t tagged_state);
+/* For the state that the thread runs, if any. It may be gone, or in the middle of a change. */
+unsigned lp_stack_at_wait(void);
 
 /* Fills in `global` and `body` for a coroutine about to start. `arguments` is their number, or
  * in LuaJIT the address of the first. Returns false if there is nothing below them to call. */

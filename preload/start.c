@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "preload/aside.h"
 #include "preload/interpose.h"
 #include "preload/loader_lock.h"
 #include "preload/lua_hooks.h"
@@ -15,6 +16,8 @@
 /* A child forked without handlers joins at its first wrapped call instead. */
 static void after_fork(void) {
     memset(lp_session.process, 0, sizeof *lp_session.process);
+    lp_aside_after_fork();
+    lp_writer_after_fork();
     lp_runtimes_announce_now();
     lp_hooks_after_fork();
 }

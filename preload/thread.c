@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
+#include "preload/aside.h"
 #include "preload/count.h"
 #include "preload/writer.h"
 
@@ -29,6 +30,13 @@ uint32_t lp_claim_bit(_Atomic uint64_t *bits, uint32_t count) {
     return 0;
 }
 
+static struct lp_usage read_usage(void) {
+    struct rusage now = {0};
+    lp_syscall(SYS_getrusage, RUSAGE_THREAD, (long)&now, 0, 0);
+    return (struct lp_usage){lp_clock_ns(CLOCK_THREAD_CPUTIME_ID), (uint32_t)now.ru_nvcsw,
+                             (uint32_t)now.ru_nivcsw};
+}
+
 static bool claim_slot(void) {
     struct lp_pool pool = lp_session.pool;
     struct lp_identity identity = {0};
@@ -39,17 +47,18 @@ static bool claim_slot(void) {
         return false;
     }
     atomic_fetch_add(&pool.header->slot_claims, 1);
-    struct lp_usage usage;
+    struct lp_usage usage = read_usage();
     struct lp_slot *slot = &pool.slots[number - 1];
     lp_self = (struct lp_thread){.image = NO_IMAGE,
                                  .quick_image = NO_IMAGE,
                                  .state = lp_self.session == lp_session.number ? lp_self.state : 0,
                                  .slot = slot,
+.sleeps = usage.sleeps,
+.preemptions = usage.preemptions,
                                  .session = lp_session.number,
                                  .joining = true};
-    lp_thread_usage(&usage);
     identity.tid = (int32_t)lp_syscall(SYS_gettid, 0, 0, 0, 0);
-    identity.cpu_ns = lp_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    identity.cpu_ns = usage.cpu_ns;
     identity.stamp = lp_now();
     slot->identity = identity;
     LP_STORE(slot->state, lp_self.state);
@@ -60,54 +69,44 @@ static bool claim_slot(void) {
     return true;
 }
 
-/* A signal handler may fork, and return in the child to a write that needs the thread as it was. */
-static bool is_within_write(void) {
-    if (!lp_self.writing || ++lp_self.writing >= LP_ABANDONED_AFTER) return false;
-    atomic_fetch_add(&lp_session.pool.header->unseen, 1);
-    return true;
+static uint64_t join(uint64_t a, uint64_t b, uint64_t c) {
+    (void)a, (void)b, (void)c;
+    lp_writer_forget_fork();
+    return claim_slot();
 }
 
+/* A signal handler may fork, and return in the child to a write that needs the thread as it was. */
 bool lp_thread_join(void) {
-    if (lp_self.joining || !lp_session_poll() || is_within_write()) return false;
-    int saved = errno;
+    if (lp_self.joining || !lp_session_poll()) return false;
+    if (lp_self.writing && !lp_writer_is_abandoned(__builtin_frame_address(0))) {
+        atomic_fetch_add(&lp_session.pool.header->unseen, 1);
+        return false;
+    }
     lp_self.joining = true;
     atomic_signal_fence(memory_order_seq_cst);
-    bool joined = claim_slot();
+    bool joined = lp_aside(join, 0, 0, 0);
     atomic_signal_fence(memory_order_seq_cst);
     lp_self.joining = false;
-    errno = saved;
     return joined;
 }
 
-static uint64_t nanoseconds(struct timeval time) {
-    return (uint64_t)time.tv_sec * LP_SECOND + (uint64_t)time.tv_usec * LP_US;
-}
-
-bool lp_thread_usage(struct lp_usage *usage) {
-    struct rusage now;
-    *usage = (struct lp_usage){0};
-    if (getrusage(RUSAGE_THREAD, &now) != 0) return false;
-    usage->cpu_ns = nanoseconds(now.ru_utime) + nanoseconds(now.ru_stime);
-    /* A vfork child has its parent's thread-local data, and counters that start afresh. */
-    if (usage->cpu_ns < lp_self.cpu_ns || (uint64_t)now.ru_nvcsw < lp_self.sleeps) return false;
-    usage->sleeps = (uint32_t)((uint64_t)now.ru_nvcsw - lp_self.sleeps);
-    usage->preemptions = (uint32_t)((uint64_t)now.ru_nivcsw - lp_self.preemptions);
-    lp_self.cpu_ns = usage->cpu_ns;
-    lp_self.sleeps = (uint64_t)now.ru_nvcsw;
-    if (usage->sleeps) lp_self.preemptions = (uint64_t)now.ru_nivcsw;
-    return true;
+static uint64_t record_exit(uint64_t a, uint64_t b, uint64_t c) {
+    struct lp_long_exit exit = {read_usage()};
+    char name[17] = "";
+    (void)a, (void)b, (void)c;
+    if (lp_syscall(SYS_getpid, 0, 0, 0, 0) != lp_session.process->pid) return 0; /* after vfork */
+    exit.usage.sleeps -= lp_self.sleeps;
+    exit.usage.preemptions -= lp_self.preemptions;
+    lp_syscall(SYS_prctl, PR_GET_NAME, (long)name, 0, 0);
+    return lp_write_long(lp_now(), LP_LONG_EXIT, &exit, sizeof exit, name);
 }
 
 /* The slot stays the thread's, because later destructors may still call wrappers. */
 void lp_thread_exit(void) {
     int saved = errno;
-    struct lp_long_exit exit;
     if (lp_session.counts && lp_thread_ready()) lp_count_exit();
-    if (lp_thread_ready() && lp_thread_usage(&exit.usage) && lp_writer_begin()) {
-        char name[17] = "";
-        lp_syscall(SYS_prctl, PR_GET_NAME, (long)name, 0, 0);
-        exit.usage.cpu_ns = lp_clock_ns(CLOCK_THREAD_CPUTIME_ID);
-        lp_write_long(lp_now(), LP_LONG_EXIT, &exit, sizeof exit, name);
+    if (lp_thread_ready() && lp_writer_begin()) {
+        lp_aside(record_exit, 0, 0, 0);
         lp_writer_end();
     }
     errno = saved;

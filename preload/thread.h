@@ -17,13 +17,12 @@ struct lp_thread {
     size_t used, limit; /* in the chunk; a limit of 0 sends the next write down the slow path */
     uint64_t *cache;    /* the key of what was described at each place */
     uint64_t lost, lost_since;
-    uint64_t cpu_ns, sleeps, preemptions; /* at the last lp_thread_usage */
-    volatile uint64_t writing;            /* 1, plus the writes refused meanwhile */
-    uint32_t evictions, session;
-    struct {
-        uint32_t calls, misses; /* brief I/O calls since one slept; times that trust was wrong */
-        bool has_skipped;       /* since the last lp_thread_usage of a wait */
-    } awake;
+    uint64_t unsure_state;        /* one that an error may have left, and Lua have freed since */
+    uint64_t sure_found_state;    /* the launcher's word, once it has been probed */
+    uint32_t sleeps, preemptions; /* when it joined */
+    volatile uint64_t writing;    /* the frame of the write in progress, or 0 */
+    uint32_t refusals;            /* of other writes, during that one */
+    uint32_t evictions, session, last_unnamed;
     struct {
         _Atomic uint64_t *counters; /* by place */
         uint64_t call, code;        /* of the last instruction */
@@ -33,10 +32,7 @@ struct lp_thread {
         uint64_t frame; /* on the C stack, of the innermost */
         uint32_t depth;
     } entry; /* the open calls into Lua */
-    struct {
-        uint64_t since; /* a stamp */
-        uint32_t count;
-    } placed_polls;
+    bool switches_stacks; /* so `state` may be any that it once ran */
     bool joining;
 };
 
@@ -63,9 +59,6 @@ static inline void lp_thread_run(uint64_t tagged_state) {
     lp_self.state = tagged_state;
     LP_STORE(lp_self.slot->state, tagged_state);
 }
-
-/* Reads the thread's CPU time and switch counts. Returns false in a vfork child. */
-bool lp_thread_usage(struct lp_usage *usage);
 
 /* Sets the first clear bit of `count`, and returns its number counting from 1, or 0. */
 uint32_t lp_claim_bit(_Atomic uint64_t *bits, uint32_t count);

@@ -1,7 +1,8 @@
 /* wait.h: brackets a call that may block.
  *
- * A call that blocked is recorded when it returns; until then the launcher sees it in the slot. One
- * that did not only touches the slot, unless it is of a kind in which loops look for work.
+ * A slow call is recorded when it returns; until then the launcher sees it in the slot. A quick one
+ * only touches the slot, unless it is of a kind in which loops look for work. Once the thread, the
+ * stack and the descriptor are known, neither makes a system call.
  * Nothing is held between the two functions, so the
  * call need not return. Both preserve errno, and neither trusts a pointer in `subject`.
  */

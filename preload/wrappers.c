@@ -16,6 +16,7 @@
     WRAPPER(result, name, parameters) {                                                            \
         uint64_t about = (uint64_t)(value), begin = lp_wait_begin(LP_CALL_##name, about);          \
         result returned = LP_REAL_AS(wrap_##name, #name) arguments;                                \
+        if (LP_SUBJECT_##subject == LP_SUBJECT_POLL && (long)returned < 0 && errno != EINTR) about = 0; \
         lp_wait_end(LP_CALL_##name, about, begin);                                                 \
         return returned;                                                                           \
     }

@@ -1,6 +1,13 @@
 #include "preload/writer.h"
 
+#include <errno.h>
+#include <signal.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#define LEAST_SIGNAL_FRAME 900 /* bytes */
+#define MOST_REFUSALS 1024
 
 _Static_assert(LP_CACHE_PLACES * sizeof(uint64_t) < LP_CHUNK_CAPACITY, "the cache fits a chunk");
 
@@ -16,23 +23,63 @@ void lp_writer_lose(uint64_t stamp) {
     lp_self.limit = 0;
 }
 
-bool lp_writer_interrupted(void) {
-    if (++lp_self.writing < LP_ABANDONED_AFTER) {
+/* A handler that will return runs on the stack for signals, or else below the write, beyond the
+ * registers that the kernel has saved. And none makes very many events. */
+bool lp_writer_is_abandoned(const void *frame) {
+    stack_t stack = {0};
+    if (++lp_self.refusals >= MOST_REFUSALS) return true;
+    if ((uint64_t)frame + LEAST_SIGNAL_FRAME < lp_self.writing) return false;
+    int saved = errno;
+    bool is_known = lp_syscall(SYS_sigaltstack, 0, (long)&stack, 0, 0) == 0;
+    errno = saved;
+    return is_known && !(stack.ss_flags & SS_ONSTACK);
+}
+
+bool lp_writer_interrupted(const void *frame) {
+    if (!lp_writer_is_abandoned(frame)) {
         count_loss();
         return true;
     }
+    lp_self.refusals = 0;
+    lp_self.switches_stacks = true;
     lp_writer_lose(lp_now());
     return false;
 }
 
+/* The child goes back to a write that points into its parent's chunk. So that address gets memory
+ * of no consequence, until the write is over. */
+static void *decoy;
+
+void lp_writer_after_fork(void) {
+    if (!lp_self.writing || !LP_LOAD(lp_session.recording) || decoy) return;
+    struct lp_pool pool = lp_session.pool;
+    size_t size = lp_pool_size(pool.count);
+    void *moved = mremap(pool.header, 0, size, MREMAP_MAYMOVE);
+    if (mmap(pool.header, size, PROT_READ | PROT_WRITE,
+             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0) == MAP_FAILED ||
+        moved == MAP_FAILED) {
+        lp_session_stop();
+        return;
+    }
+    decoy = pool.header;
+    lp_session.pool = lp_pool_at(moved, pool.count);
+    LP_STORE(lp_session.recording, moved);
+}
+
+void lp_writer_forget_fork(void) {
+    if (decoy) munmap(decoy, lp_pool_size(lp_session.pool.count));
+    decoy = NULL;
+}
+
 static uint32_t claim_chunk(void) {
-    if (!lp_session_poll()) return 0;
+    if (!lp_session_poll() || decoy) return 0;
     uint32_t number = lp_claim_bit(lp_session.pool.header->chunks_taken, lp_session.pool.count);
     if (number) atomic_fetch_add(&lp_session.pool.header->chunk_claims, 1);
     return number;
 }
 
 static bool next_chunk(void) {
+    lp_self.refusals = 0;
     uint32_t number = claim_chunk();
     if (!number) return false;
     _Atomic uint32_t *link = lp_self.chunk ? &lp_self.chunk->next : &lp_self.slot->first_chunk;

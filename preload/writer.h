@@ -13,17 +13,32 @@
 /* The launcher was the last to touch a chunk, so its memory is asked for this many bytes early. */
 #define LP_WRITE_AHEAD 512
 
-/* A handler that leaves by longjmp abandons the write that it interrupted. No handler that will
- * return makes this many events. */
-#define LP_ABANDONED_AFTER 1024
+/* Whether the write in progress was left by a handler's jump, if another begins at `frame`. */
+bool lp_writer_is_abandoned(const void *frame);
 
-bool lp_writer_interrupted(void);
+/* Counts the loss of one of the two, and returns whether that is the new one. */
+bool lp_writer_interrupted(const void *frame);
+
+/* In a forked child, and before it next joins. A handler may have forked within a write. */
+void lp_writer_after_fork(void);
+void lp_writer_forget_fork(void);
+
 bool lp_writer_make_room(size_t size);
 
+LP_INLINE const void *lp_stack_pointer(void) {
+    const void *pointer;
+#ifdef __x86_64__
+    __asm__("mov %%rsp, %0" : "=r"(pointer));
+#else
+    __asm__("mov %0, sp" : "=r"(pointer));
+#endif
+    return pointer;
+}
+
 /* Returns false, and counts a loss, in a signal handler that interrupted another write. */
-static inline bool lp_writer_begin(void) {
-    if (LP_UNLIKELY(lp_self.writing) && lp_writer_interrupted()) return false;
-    lp_self.writing = 1;
+LP_INLINE bool lp_writer_begin(void) {
+    if (LP_UNLIKELY(lp_self.writing) && lp_writer_interrupted(lp_stack_pointer())) return false;
+    lp_self.writing = (uint64_t)lp_stack_pointer();
     atomic_signal_fence(memory_order_seq_cst);
     return true;
 }
@@ -78,7 +93,7 @@ static inline void lp_write_short(uint64_t stamp, enum lp_record_kind kind, unsi
  */
 static inline bool lp_writer_begin_quick(void) {
     if (LP_UNLIKELY(lp_self.quick_image + lp_self.writing != lp_process_image())) return false;
-    lp_self.writing = 1;
+    lp_self.writing = (uint64_t)lp_stack_pointer();
     atomic_signal_fence(memory_order_seq_cst);
     if (LP_LIKELY(lp_writer_has_room())) return true;
     lp_writer_end();

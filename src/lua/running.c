@@ -2,9 +2,6 @@
 
 #include "src/lua/global.h"
 
-/* The VM's state is the number of the running trace, or one of these complemented. */
-enum { IN_INTERPRETER, IN_C, IN_COLLECTOR, IN_TRACE_EXIT };
-
 #define GLOBAL_SIZE 512   /* holds `cur_L`, which `jit_base` follows */
 #define COMPILER_END 2048 /* the compiler's state, with the table of traces, lies before this */
 #define MAX_ARGUMENTS 64  /* how far above a C or vararg function its callee is looked for */
@@ -18,6 +15,17 @@ static uint64_t trace_base(const struct lp_lua_global *global, struct lp_memory 
         if (lp_lua_reference(layout, memory, global->address + at) == state)
             offsets->base = (uint16_t)(at + layout->reference);
     return offsets->base ? lp_lua_reference(layout, memory, global->address + offsets->base) : 0;
+}
+
+struct lp_jit_offsets lp_jit_offsets_of(const struct lp_lua_layout *layout, struct lp_memory *memory,
+                                        uint64_t state) {
+    struct lp_jit_offsets offsets = {0};
+    struct lp_lua_global global =
+        lp_lua_global_at(layout, memory, lp_lua_global(layout, memory, state));
+    if (!global.fields) return offsets;
+    trace_base(&global, memory, &offsets, state);
+    offsets.vm_state = global.fields->vm_state;
+    return offsets;
 }
 
 static uint64_t trace_in(const struct lp_lua_layout *layout, struct lp_memory *memory,
@@ -119,18 +127,18 @@ struct lp_jit_position lp_jit_position(const struct lp_lua_layout *layout, struc
     struct lp_lua_global global =
         lp_lua_global_at(layout, memory, lp_lua_global(layout, memory, state));
     int32_t vm = global.fields ? lp_peek_int(memory, global.address + global.fields->vm_state)
-                               : ~IN_INTERPRETER;
+                               : ~LP_IN_INTERPRETER;
     uint64_t base = global.fields ? trace_base(&global, memory, offsets, state) : 0;
     if (lp_peek(memory, state + layout->state[LP_L_STATUS], 1) == LP_LUA_YIELD) return position;
     if (vm > 0 && base) {
         position.walk = lp_jit_walk_from(layout, memory, state, base);
         position.walk.pc = trace_pc(&global, memory, offsets, (uint64_t)vm, position.walk.at);
-    } else if (vm >= 0 || ~vm == IN_INTERPRETER) {
+    } else if (vm >= 0 || ~vm == LP_IN_INTERPRETER) {
         position.walk.at = climb(layout, memory, position.walk.bottom);
         position.estimated = true;
-    } else if (~vm != IN_C) {
-        position.work = ~vm == IN_COLLECTOR   ? LP_JIT_COLLECTS
-                        : ~vm > IN_TRACE_EXIT ? LP_JIT_COMPILES
+    } else if (~vm != LP_IN_C) {
+        position.work = ~vm == LP_IN_COLLECTOR   ? LP_JIT_COLLECTS
+                        : ~vm > LP_IN_TRACE_EXIT ? LP_JIT_COMPILES
                                               : LP_JIT_RUNS_LUA;
         if (base) position.walk = lp_jit_walk_from(layout, memory, state, base);
     }

@@ -11,7 +11,28 @@
 /* Offsets from the global state, learnt on the way. Start them at 0. */
 struct lp_jit_offsets {
     uint16_t base, traces;
+    uint16_t vm_state; /* only from lp_jit_offsets_of */
 };
+
+/* The VM's state is the number of the running trace, or one of these complemented. */
+enum { LP_IN_INTERPRETER, LP_IN_C, LP_IN_COLLECTOR, LP_IN_TRACE_EXIT };
+
+/* Those of `base` and of the VM's state, from a state that is running. `base` is 0 if unknown. */
+struct lp_jit_offsets lp_jit_offsets_of(const struct lp_lua_layout *layout, struct lp_memory *memory,
+                                        uint64_t state);
+
+/* The base of the innermost frame of a state of this process, if its thread is in a call to C; else
+ * 0. `trace` is the compiled trace that made the call, or 0. */
+LP_INLINE uint64_t lp_jit_base_in_call(const struct lp_lua_layout *layout,
+                                       struct lp_jit_offsets offsets, uint64_t state,
+                                       uint32_t *trace) {
+    uint64_t global = lp_lua_global(layout, NULL, state);
+    int32_t vm = lp_peek_int(NULL, global + offsets.vm_state);
+    *trace = vm > 0 ? (uint32_t)vm : 0;
+    if (~vm == LP_IN_C) return lp_peek(NULL, state + layout->state[LP_L_CALL], 8);
+    bool runs_it = lp_lua_reference(layout, NULL, global + offsets.base - layout->reference) == state;
+    return vm > 0 && runs_it ? lp_lua_reference(layout, NULL, global + offsets.base) : 0;
+}
 
 enum lp_jit_work { LP_JIT_RUNS_LUA, LP_JIT_COLLECTS, LP_JIT_COMPILES };
 

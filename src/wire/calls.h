@@ -55,6 +55,8 @@ struct lp_call_info {
     enum lp_subject subject;
 };
 
+_Static_assert(LP_CALL_COUNT <= UINT8_MAX, "a call fits in a byte");
+
 extern const struct lp_call_info lp_calls[LP_CALL_COUNT];
 
 /* A select of the first descriptor alone is for standard input. A prompt gives it no timeout. */

@@ -18,7 +18,7 @@
 #include <stdint.h>
 
 /* Raise on any change to a file in this folder. */
-#define LP_WIRE_VERSION 6
+#define LP_WIRE_VERSION 7
 
 /* Names the pools, largest first, as comma-separated "HOLDER:ID:KEY:CHUNKS" in hexadecimal. ID is a
  * System V segment if HOLDER is 0, and else a descriptor of that process, for a memfd of

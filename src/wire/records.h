@@ -29,7 +29,7 @@ enum lp_record_kind {
     LP_RECORD_REFUSED,  /* Lua refused the resume that was recorded last */
     LP_RECORD_STATE,    /* with an lp_state_news for a stack */
     LP_RECORD_DEPTH,    /* for an address, the open calls into Lua; after a long one, its callee */
-    LP_RECORD_POLL,     /* a wait that did not sleep; with lp_poll_word for an address */
+    LP_RECORD_POLL,     /* a wait that was too quick to sleep; its call for an address */
     LP_RECORD_COUNTED,  /* in place of an address, the instructions since the last such record */
     LP_RECORD_ZONE,     /* with a label's place for a stack, and lp_zone_word for an address */
     LP_RECORD_ZONE_END, /* with lp_zone_word */
@@ -50,6 +50,7 @@ enum lp_record_type {
     LP_LONG_EXIT,
     LP_LONG_LOST,
     LP_LONG_MODULE,
+    LP_LONG_TARGET, /* as a source: the file, pipe or peer of waits */
     LP_LONG_RUNTIME,
     LP_LONG_NOTICE,
     LP_LONG_SOURCE,
@@ -98,11 +99,6 @@ static inline uint64_t lp_zone_word(unsigned kind, unsigned stack) {
     return stack << 8 | (kind & 0xff);
 }
 
-/* A poll that is not `placed` has no stack, because too many came just before it. */
-static inline uint64_t lp_poll_word(unsigned call, bool placed) {
-    return call << 1 | placed;
-}
-
 /* Enough of a stamp to order two that are days apart. */
 static inline uint64_t lp_short_stamp(uint64_t stamp) {
     return stamp << 12 >> 16;
@@ -112,7 +108,7 @@ static inline bool lp_short_stamp_follows(uint64_t later, uint64_t earlier) {
     return (int64_t)((later - earlier) << 16) > 0;
 }
 
-/* The thread's CPU time, and how it left the CPU since the last such reading. */
+/* The thread's CPU time, and how often it has left the CPU since it joined. */
 struct lp_usage {
     uint64_t cpu_ns;
     uint32_t sleeps, preemptions;
@@ -124,13 +120,13 @@ struct lp_long_start {
     uint64_t body; /* a stack of one frame */
 };
 
-/* A wrapped call that blocked, written at its end. Text: its file, pipe or peer. */
+/* A wrapped call that was slow, and so may have slept, written at its end. */
 struct lp_long_wait {
     uint64_t begin_stamp;
-    struct lp_usage usage;
-    uint16_t call;
-    uint8_t is_input; /* see lp_is_input */
-    uint32_t stack;
+    uint16_t stack, target; /* places */
+    uint8_t call;
+    uint8_t is_input;     /* see lp_is_input */
+    uint8_t may_end_turn; /* it is a poll if it did not sleep */
 };
 
 /* A call that `require` made, written at its end. Text: the module's name. */
