@@ -58,6 +58,7 @@ src_libluaprof_a_SOURCES += \
 	src/record/ids.h src/record/reader.c src/record/reader.h src/record/writer.c \
 	src/record/writer.h
 src_libluaprof_a_SOURCES += \
+	src/report/extent.c src/report/extent.h \
 	src/report/findings.c src/report/findings.h src/report/frames.c src/report/frames.h \
 	src/report/functions.c src/report/functions.h src/report/holds.c src/report/holds.h \
 	src/report/incidents.c src/report/incidents.h src/report/journal.c src/report/journal.h \

@@ -7,7 +7,7 @@
 static void set_place(struct lp_stream *stream, uint32_t place, unsigned type, uint32_t id) {
     if (!place || place >= LP_CACHE_PLACES) return;
     if (!stream->places) stream->places = lp_alloc(LP_CACHE_PLACES * sizeof *stream->places);
-    stream->places[place] = (struct lp_place){id, type};
+    stream->places[place] = (struct lp_described){id, type};
 }
 
 static void read_function(struct lp_collector *collector, struct lp_track *track,

@@ -75,7 +75,7 @@ struct lp_stream {
     uint32_t chunk, offset;
     uint32_t seal, links; /* the slot's when it was adopted; the chunks entered */
     uint64_t lost, gap_stamp;
-    struct lp_place {
+    struct lp_described {
         uint32_t id : 28, type : 4; /* a text, function or stack; the record type that defined it */
     } * places;
     LP_ARRAY(struct lp_frame) frames; /* of the stack being described */
@@ -113,14 +113,14 @@ struct lp_track {
     enum lp_source_of_cpu source;
     enum lp_cpu cpu;
     uint64_t born, cpu_since;
-    uint64_t entered;         /* its image */
-    uint64_t gone_at;         /* when it was found to have ended; 0 if it was not */
-    uint64_t lived_until;     /* the earliest end that it is then given */
-    uint64_t seen_call_stamp; /* in the slot, just before the stream was drained */
-    uint64_t call_stamp;      /* of the call that was announced from the slot */
-    size_t call_position;     /* its item */
-    uint64_t stop_check;      /* stands for the sleep that was last checked for a stop */
-    bool is_stopped;
+    uint64_t entered;            /* its image */
+    uint64_t gone_at;            /* when it was found to have ended; 0 if it was not */
+    uint64_t lived_until;        /* the earliest end that it is then given */
+    uint64_t seen_call_stamp;    /* in the slot, just before the stream was drained */
+    uint64_t call_stamp;         /* of the call that was announced from the slot */
+    size_t call_position;        /* its item */
+    uint64_t stop_check;         /* stands for the sleep that was last checked for a stop */
+    bool is_stopped, has_exited; /* the second by running its exit handlers */
     bool in_unwrapped_call, sleep_examined, may_read, retired;
     char name[17];
     int schedstat_fd, stat_fd;

@@ -147,7 +147,7 @@ static void put_thread_item(struct lp_collector *collector, struct lp_track *tra
         change_image(collector, track, NULL, item->time);
         *LP_APPEND(collector->free_threads) = track->handle;
         track->ended = true;
-        event.kind = LP_EVENT_THREAD_END;
+        event = (struct lp_event){.kind = LP_EVENT_THREAD_END, .value = !track->has_exited};
         break;
     default: return;
     }

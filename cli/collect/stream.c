@@ -147,7 +147,7 @@ static bool read_long(struct lp_collector *collector, struct lp_track *track, ui
     case LP_LONG_EXIT:
         lp_track_set_name(track, time, copy.bytes + sizeof copy.exit);
         if (track->source != LP_FROM_PERF) lp_ledger_usage(&track->ledger, time, copy.exit.usage);
-        stream->has_exited = true;
+        stream->has_exited = track->has_exited = true;
         track->next_poll = 0;
         break;
     case LP_LONG_LAUNCH: lp_unreached_read_launch(collector, track, time, copy.bytes); break;

@@ -117,6 +117,7 @@ static void examine_sleep(struct lp_collector *collector, struct lp_track *track
     if (!track->may_read || track->queues[LP_QUEUE_THREAD].latest > track->cpu_since) return;
     if (is_stopped(track)) return;
     long number = lp_sleeping_syscall(track->pid, track->tid, arguments);
+    if (number == LP_TASK_RUNS) return; /* its stack is no longer that of the sleep */
     enum lp_call call = lp_call_of_syscall(number, arguments, &subject);
     name_subject(collector, track, lp_calls[call].subject, subject, target);
     uint32_t stack = lp_outside_stack(collector, track);

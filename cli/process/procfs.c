@@ -207,7 +207,7 @@ long lp_sleeping_syscall(pid_t pid, pid_t tid, uint64_t arguments[LP_SYSCALL_WOR
     char text[256], *at;
     lp_read_file(text, sizeof text, "/proc/%d/task/%d/syscall", pid, tid);
     long number = strtol(text, &at, 10);
-    if (at == text) return -1; /* "running" */
+    if (at == text) return text[0] ? LP_TASK_RUNS : -1;
     for (int i = 0; i < LP_SYSCALL_WORDS; i++) arguments[i] = strtoull(at, &at, 16);
     return number == SYS_restart_syscall ? restarted_call(arguments) : number;
 }

@@ -69,7 +69,10 @@ pid_t lp_live_thread(pid_t pid);
 
 #define LP_SYSCALL_WORDS 8 /* six arguments, the stack pointer and the pc */
 
-/* The system call that a sleeping thread is in, or -1. */
+#define LP_TASK_RUNS (-2)
+
+/* The system call that a sleeping thread is in. It is negative if there is none, or the thread does
+ * not sleep. */
 long lp_sleeping_syscall(pid_t pid, pid_t tid, uint64_t arguments[LP_SYSCALL_WORDS]);
 
 /* What a thread's call waits on; empty if it is unknown. `memory` is that process's. */

@@ -20,6 +20,8 @@ uint32_t lp_import_function(struct lp_import *import, uint32_t id) {
     copy.name = lp_names_text(import->to, name);
     copy.file = lp_names_text(import->to, lp_text_of(import->from, function->file));
     copy.source = 0;
+    /* A sample that catches Lua freeing a function makes a variant of it, in that run alone. */
+    if (copy.origin == LP_FROM_FILE) copy.variant = 0;
     import_head(import, lp_source_of(function), copy);
     return import->functions.items[id] = lp_names_function(import->to, copy);
 }

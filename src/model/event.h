@@ -41,7 +41,8 @@ enum lp_field {
     /* value: the pid; extra: the tid */                                                           \
     X(THREAD, LP_THREAD | LP_VALUE | LP_EXTRA)                                                     \
     X(THREAD_NAME, LP_THREAD | LP_TEXT)                                                            \
-    X(THREAD_END, LP_THREAD)                                                                       \
+    /* value: 1 if it was cut off: killed, or still running at the end of the recording */         \
+    X(THREAD_END, LP_THREAD | LP_VALUE)                                                            \
     /* value: enum lp_cpu */                                                                       \
     X(CPU, LP_THREAD | LP_VALUE)                                                                   \
     /* value: enum lp_call_kind, perhaps with LP_WAIT_ON_INPUT; */                                 \

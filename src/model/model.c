@@ -289,7 +289,10 @@ static void apply_to_thread(struct lp_model *model, struct lp_thread *thread,
     case LP_EVENT_THREAD_NAME:
         snprintf(thread->name, sizeof thread->name, "%s", event->text);
         break;
-    case LP_EVENT_THREAD_END: end_thread(model, thread); break;
+    case LP_EVENT_THREAD_END:
+        thread->is_cut_off = event->value;
+        end_thread(model, thread);
+        break;
     case LP_EVENT_CPU:
         update_state(model, thread, event->value <= LP_CPU_STOPPED ? event->value : LP_CPU_UNKNOWN);
         break;
@@ -469,7 +472,10 @@ void lp_model_finish(struct lp_model *model, uint64_t time) {
     LP_EACH (coroutine, model->coroutines)
         if (coroutine->ordinal) end_coroutine(model, coroutine, LP_FATE_OUTLIVED);
     LP_EACH (thread, model->threads)
-        if (thread->ordinal) end_thread(model, thread);
+        if (thread->ordinal) {
+            thread->is_cut_off = true;
+            end_thread(model, thread);
+        }
     for (uint32_t body = 0; body < model->unsampled_ns.count; body++) {
         struct lp_sample rest = {0, 0, model->unsampled_ns.items[body], true, body};
         if (rest.cpu_ns) LP_NOTIFY(model, sample, NULL, &rest);

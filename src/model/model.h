@@ -45,6 +45,7 @@ struct lp_thread {
     uint32_t calls, resumes; /* that are open: from C into Lua, and of coroutines */
     enum lp_cpu cpu;
     enum lp_state state;
+    bool is_cut_off;           /* see LP_EVENT_THREAD_END */
     bool in_gap, is_under_way; /* see LP_EVENT_UNDER_WAY */
     struct lp_wait wait;
     char name[32];

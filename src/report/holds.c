@@ -8,7 +8,8 @@
 #define START_UP_WAITS 200
 #define START_UP_SLEEP (50 * LP_MS)
 
-#define SETTLED 10 /* waits, after which Lua that the end cuts off is taken to be the loop's */
+#define SAME_CALL (50 * LP_US) /* within which a library tries, polls and tries again */
+#define SETTLED 3 /* waits, after which Lua that the end cuts off is taken to be the loop's */
 
 enum certainty { SURE, AFTER_LAST_WAIT };
 
@@ -99,7 +100,7 @@ static void see_stack(struct lp_holds *holds, uint32_t stack) {
 static bool is_within_loop(const struct lp_holds *holds, uint32_t stack) {
     const struct lp_names *names = names_of(holds);
     if (!holds->loop.stack) return is_lua(names, stack);
-    return lp_lies_in_loop(names, holds->loop.stack, stack) ||
+    return lp_is_in_loop_of(names, &holds->loop, stack) ||
            is_among(holds->calls, holds->proven, lp_call_beside(names, holds->loop.stack, stack));
 }
 
@@ -170,6 +171,8 @@ static void report(struct lp_holds *holds, struct lp_clocks at, enum certainty c
     struct lp_finding stall = stall_of(holds, &holds->hold, at);
     enum verdict verdict = judge(holds, &stall, certainty);
     if (verdict == STALL) holds->stalled_until = at.time;
+    if (verdict != STALL && certainty != SURE && is_lua(names_of(holds), stall.stack))
+        holds->figures.unjudged_ns = LP_MAX(holds->figures.unjudged_ns, stall.tally.max_ns);
     if (verdict)
         holds->rules->found(holds, stall, verdict == IN_DOUBT);
     else
@@ -399,7 +402,9 @@ static void take_idle_wait(struct lp_holds *holds, const struct lp_step *step,
                            const struct lp_place *place) {
     struct lp_clocks begin = start_of(holds, step);
     bool is_same_loop = place->first <= holds->loop.until;
-    bool is_one_wait = place->key == holds->loop.key && step->what != holds->turn_site;
+    bool is_one_wait = place->key == holds->loop.key && step->what != holds->turn_site &&
+                       begin.cpu_ns - holds->hold.begin.cpu_ns < SAME_CALL &&
+                       !holds->hold.makeup.asleep_ns;
     close_hold(holds, begin, is_same_loop ? SURE : AFTER_LAST_WAIT);
     if (place->stack != holds->loop.stack) holds->call_count = 0;
     if (!is_same_loop && holds->stalled_until != begin.time) holds->frame_begin = 0;

@@ -40,6 +40,7 @@ struct lp_loop_figures {
     LP_ARRAY(struct lp_frame_time) each_frame;
     struct lp_start_up start_up; /* its duration is 0 if it was not seen */
     uint64_t judged_ns;          /* the time after start-up in which it had a loop or tasks */
+    uint64_t unjudged_ns;        /* the longest hold that seemed to follow the end of a loop */
     struct lp_makeup brief;      /* the waits of the holds that were no stalls */
     bool has_loop, has_tasks;
 };

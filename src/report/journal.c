@@ -11,7 +11,7 @@ static inline size_t slot_of(uint32_t level) {
 }
 
 static inline void follow_leave(struct lp_journal *journal, uint64_t time, unsigned flags) {
-    if (!journal->last_leave) return;
+    if (!journal->last_leave || journal->last_leave > journal->steps.count) return;
     struct lp_step *leave = &journal->steps.items[journal->last_leave - 1];
     leave->flags |=
         (flags & LP_STEP_AGAIN) | (time - leave->at.time < AT_ONCE ? LP_STEP_FOLLOWED : 0);

@@ -138,7 +138,8 @@ static bool is_candidate(const struct lp_places *places, const struct lp_place *
     if (place->fitness == LP_IDLE_IF_STEADY)
         return follows_display(place) ||
                (place->kind == LP_KIND_POLL && place->dispatches >= OFTEN);
-    if (place->fitness == LP_IDLE_FOR_ONE) return place->sleeps >= AGAIN || place->wakes;
+    if (place->fitness == LP_IDLE_FOR_ONE)
+        return place->sleeps >= AGAIN || place->wakes || (place->stack && place->waits >= OFTEN);
     if (place->fitness == LP_IDLE_FOR_MANY)
         return place->waits > 1 || place->dispatches || place->kind == LP_KIND_EPOLL;
     return place->waits >= AGAIN || place->wakes || place->dispatches > 1;
@@ -159,47 +160,13 @@ static bool is_substantial(const struct lp_place *place) {
 
 /* Two stacks */
 
-struct fork {
-    uint32_t a, b; /* the frames that are the first to differ, or 0 where a stack has ended */
-};
-
-static struct fork fork_of(const struct lp_names *names, uint32_t a, uint32_t b) {
-    struct fork fork = {0, 0};
-    while (a != b) {
-        uint32_t depth_a = lp_frame_of(names, a)->depth, depth_b = lp_frame_of(names, b)->depth;
-        if (depth_a >= depth_b) a = lp_frame_of(names, fork.a = a)->caller;
-        if (depth_b >= depth_a) b = lp_frame_of(names, fork.b = b)->caller;
-    }
-    return fork;
-}
-
-static bool is_one_function(const struct lp_names *names, struct fork fork) {
-    return fork.a && fork.b &&
-           lp_frame_of(names, fork.a)->function == lp_frame_of(names, fork.b)->function;
-}
-
-/* An innermost frame will not do, since its line may be stale. */
-uint32_t lp_call_beside(const struct lp_names *names, uint32_t wait, uint32_t stack) {
-    struct fork fork = fork_of(names, wait, stack);
-    return is_one_function(names, fork) && fork.b != stack ? fork.b : 0;
-}
-
-bool lp_lies_in_loop(const struct lp_names *names, uint32_t wait, uint32_t stack) {
-    struct fork fork = fork_of(names, wait, stack);
-    if (!fork.a) return fork.b != 0;
-    if (is_one_function(names, fork))
-        return lp_frame_of(names, fork.b)->line > 0 && fork.b != stack &&
-               lp_frame_of(names, fork.b)->line < lp_frame_of(names, fork.a)->line;
-    return fork.b && fork.a == wait && lp_frame_of(names, wait)->caller;
-}
-
 void lp_places_see(struct lp_places *places, const struct lp_names *names, uint32_t stack) {
     struct lp_place *place = (struct lp_place *)lp_place_with(places, places->latest);
     if (!place || !place->stack) return;
-    struct fork fork = fork_of(names, place->stack, stack);
+    struct lp_fork fork = lp_fork_of(names, place->stack, stack);
     uint32_t waiter = lp_frame_of(names, place->stack)->caller;
     place->own_work +=
-        fork.b && (fork.a == place->stack || (fork.a == waiter && is_one_function(names, fork)));
+        fork.b && (fork.a == place->stack || (fork.a == waiter && lp_is_one_function(names, fork)));
 }
 
 /* How far a wait lies below the function that it shares with another. */
@@ -208,11 +175,11 @@ struct distance {
 };
 
 static struct distance distance_of(struct lp_lens *lens, uint32_t stack, uint32_t other) {
-    struct fork fork = fork_of(lens->names, stack, other);
+    struct lp_fork fork = lp_fork_of(lens->names, stack, other);
     struct distance distance = {0, 0};
     if (!fork.a) return distance;
     uint32_t shared =
-        is_one_function(lens->names, fork) ? fork.a : lp_frame_of(lens->names, fork.a)->caller;
+        lp_is_one_function(lens->names, fork) ? fork.a : lp_frame_of(lens->names, fork.a)->caller;
     for (; stack != shared; stack = lp_frame_of(lens->names, stack)->caller) {
         uint32_t function = lp_frame_of(lens->names, stack)->function;
         distance.lua += lp_function_of(lens->names, function)->origin <= LP_FROM_CHUNK;
@@ -242,8 +209,15 @@ static int compare(uint64_t a, uint64_t b) {
     return (a > b) - (a < b);
 }
 
+/* It comes now and then between the other's sleeps, and wakes no task. */
+static bool interrupts(const struct lp_place *rare, const struct lp_place *usual) {
+    return usual->sleeps >= 4 * rare->waits && usual->fitness >= rare->fitness &&
+           2 * rare->repeats < rare->waits && 2 * rare->wakes < rare->waits;
+}
+
 /* Both are called by the loop's own function. */
 static int compare_siblings(const struct lp_place *a, const struct lp_place *b) {
+    if (interrupts(a, b) || interrupts(b, a)) return interrupts(b, a) ? 1 : -1;
     if (LP_MIN(a->fitness, b->fitness) >= LP_IDLE_FOR_ONE || is_in_every_frame(a, b) ||
         is_in_every_frame(b, a))
         return 0;
@@ -282,7 +256,7 @@ static int compare_stacks(struct lp_lens *lens, const struct lp_place *a,
                           const struct lp_place *b) {
     struct distance to_a = distance_of(lens, a->stack, b->stack);
     struct distance to_b = distance_of(lens, b->stack, a->stack);
-    struct fork fork = fork_of(lens->names, a->stack, b->stack);
+    struct lp_fork fork = lp_fork_of(lens->names, a->stack, b->stack);
     if (!fork.a != !fork.b) return compare(!fork.a, !fork.b); /* one calls the other back */
     if (is_compiled_form(lens->names, a, b) || is_compiled_form(lens->names, b, a)) return 0;
     if (!to_a.lua && !to_b.lua) return compare_siblings(a, b);
@@ -296,7 +270,7 @@ static int compare_stacks(struct lp_lens *lens, const struct lp_place *a,
 }
 
 static bool outranks(struct lp_lens *lens, const struct lp_place *a, const struct lp_place *b) {
-    if (b->key == LP_PLACE_OF_MARKS) return false;
+    if (b->key == LP_PLACE_OF_MARKS || (a->fitness == LP_IDLE_FOR_ONE && !a->sleeps)) return false;
     if (a->key == LP_PLACE_OF_MARKS)
         return b->fitness < LP_IDLE_FOR_MANY && !b->is_paced && 2 * b->waits < a->waits;
     if (is_substantial(b) && !(a->is_proven && (a->sleeps || is_substantial(a))) &&
@@ -306,12 +280,18 @@ static bool outranks(struct lp_lens *lens, const struct lp_place *a, const struc
 }
 
 /* A few waits before the loop, such as those for a server to come up, are part of start-up. */
-static bool is_prelude(const struct lp_places *places, const struct lp_place *place) {
-    if (is_substantial(place) || place->key == LP_PLACE_OF_MARKS ||
-        (place->is_proven && place->dispatches))
+static bool is_prelude(const struct lp_places *places, const struct lp_names *names,
+                       const struct lp_place *place) {
+    /* The loop that follows may run a callback before its own first wait. */
+    bool retries = !place->is_known && place->kind == LP_KIND_SLEEP && place->dispatches <= 1 &&
+                   place->asleep_ns >= place->waits * DISPLAY_MOST;
+    if (place->key == LP_PLACE_OF_MARKS ||
+        (!retries && (is_substantial(place) || (place->is_proven && place->dispatches))))
         return false;
     LP_EACH (later, places->all) {
-        if (!later->is_candidate || later->first < place->last || later == place) continue;
+        if (!later->is_candidate || later->first < place->last || later == place ||
+            (place->stack && lp_is_in_loop_of(names, place, later->stack)))
+            continue;
         bool is_busier = later->waits > place->waits || later->fitness > place->fitness;
         bool may_be_hang = later->level > place->level && place->is_proven && !later->dispatches;
         if (later->level < place->level || (later->is_proven && is_busier && !may_be_hang))
@@ -330,15 +310,27 @@ static void find_rivals(struct lp_places *places, struct lp_lens *lens, struct l
     }
 }
 
+/* At the start and the end of an attachment, a wait or two may have no stack. */
+static uint32_t twin_of(const struct lp_places *places, const struct lp_place *place) {
+    const struct lp_place *twin = NULL;
+    if (place->stack || place->waits > AGAIN + 1 || place->key == LP_PLACE_OF_MARKS) return 0;
+    LP_EACH (other, places->all)
+        if (other->stack && other->level == place->level && other->kind == place->kind &&
+            (!twin || other->waits > twin->waits))
+            twin = other;
+    return twin ? twin->key : 0;
+}
+
 void lp_places_rank(struct lp_places *places, struct lp_lens *lens) {
     LP_EACH (place, places->all) {
-        place->is_candidate = is_candidate(places, place);
+        place->twin = twin_of(places, place);
+        place->is_candidate = !place->twin && is_candidate(places, place);
         place->is_proven = is_proven(place);
         place->is_paced = is_paced(place) || (place->is_known && place->is_paced);
         place->until = place->last;
         place->rivals = 0;
     }
-    LP_EACH (place, places->all) place->is_candidate &= !is_prelude(places, place);
+    LP_EACH (place, places->all) place->is_candidate &= !is_prelude(places, lens->names, place);
     LP_EACH (place, places->all)
         if (place->is_candidate) find_rivals(places, lens, place);
 }
@@ -349,13 +341,17 @@ static bool holds_sway(const struct lp_names *names, const struct lp_place *oute
     if (time < outer->first) return !is_substantial(inner) && !inner->dispatches;
     if (time <= outer->last) return true;
     if (!outer->is_proven) return false;
-    if (!outer->stack || lp_lies_in_loop(names, outer->stack, inner->stack)) return true;
+    /* Just after an attach, a loop in Lua waits without a stack until its state has been found. */
+    if (!outer->stack && inner->stack && inner->level == outer->level && inner->dispatches)
+        return false;
+    if (!outer->stack || lp_is_in_loop_of(names, outer, inner->stack)) return true;
     return inner->level > outer->level && outer->dispatches && inner->wakes < OFTEN;
 }
 
 const struct lp_place *lp_idle_place(const struct lp_places *places, const struct lp_names *names,
                                      uint32_t key, uint64_t time) {
     const struct lp_place *place = lp_place_with(places, key);
+    if (place && place->twin) place = lp_place_with(places, place->twin);
     if (!place || !place->is_candidate) return NULL;
     for (uint32_t rivals = place->rivals; rivals; rivals &= rivals - 1)
         if (holds_sway(names, &places->all.items[__builtin_ctz(rivals)], place, time)) return NULL;
@@ -366,7 +362,7 @@ const struct lp_place *lp_first_idle_place(const struct lp_places *places,
                                            const struct lp_names *names) {
     const struct lp_place *first = NULL;
     LP_EACH (place, places->all)
-        if ((!first || place->first < first->first) &&
+        if (!place->twin && (!first || place->first < first->first) &&
             lp_idle_place(places, names, place->key, place->first))
             first = place;
     return first;

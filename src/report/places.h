@@ -8,6 +8,7 @@
 #ifndef LP_REPORT_PLACES_H
 #define LP_REPORT_PLACES_H
 
+#include "src/report/extent.h"
 #include "src/report/frames.h"
 #include "src/report/sites.h"
 
@@ -35,6 +36,7 @@ struct lp_place {
     bool is_proven;  /* to be a loop that runs Lua */
     bool is_paced;   /* it is where frames wait for their time */
     uint64_t until;  /* the end of the last wait here, or at a place that takes turns with it */
+    uint32_t twin;   /* the key of the place that this is, but for a stack that was not read */
     uint32_t rivals; /* a bit for each place that lies further out */
 };
 
@@ -93,11 +95,11 @@ const struct lp_place *lp_place_with(const struct lp_places *places, uint32_t ke
 const struct lp_place *lp_first_idle_place(const struct lp_places *places,
                                            const struct lp_names *names);
 
-/* Whether code at `stack` must be part of the loop that waits at `wait`, if it runs after a wait:
- * the wait calls it back, or the loop's function calls it from a line no later than the wait's. */
-bool lp_lies_in_loop(const struct lp_names *names, uint32_t wait, uint32_t stack);
-
-/* The frame at which `stack` parts from `wait` by a call on another line, or 0. */
-uint32_t lp_call_beside(const struct lp_names *names, uint32_t wait, uint32_t stack);
+/* Whether code that runs after a wait at the place is part of its loop. */
+static inline bool lp_is_in_loop_of(const struct lp_names *names, const struct lp_place *place,
+                                    uint32_t stack) {
+    bool is_a_pause = place->kind != LP_KIND_EPOLL && 2 * place->dispatches < place->waits;
+    return lp_lies_in_loop(names, place->stack, is_a_pause, stack);
+}
 
 #endif

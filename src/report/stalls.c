@@ -1,7 +1,6 @@
 #include "src/report/stalls.h"
 
 #include <string.h>
-#include <sys/wait.h>
 
 #include "src/wire/stamp.h"
 
@@ -36,7 +35,6 @@ struct lp_stall_thread {
 struct lp_last_stall {
     struct lp_finding stall;
     int32_t pid, tid;
-    bool is_in_doubt;
 };
 
 static inline struct lp_clocks clocks_of(const struct lp_stalls *stalls,
@@ -261,11 +259,11 @@ static void on_thread_end(struct lp_observer *observer, const struct lp_thread *
     if (!own->journal.places.task_level && stalls->left_waiting_pid == thread->pid &&
         own->last_left >= stalls->left_waiting && own->loop_like_end + AT_THE_END < own->last_left)
         own->journal.places.task_level = own->last_level;
-    stalls->ending = now.time + 1;
+    stalls->cut_off = thread->is_cut_off ? now.time + 1 : 0;
     own->holds.is_final = true;
     judge_steps(stalls, own, own->journal.steps.count);
     lp_holds_end(&own->holds, now);
-    stalls->ending = 0;
+    stalls->cut_off = 0;
     if (!stalls->listener && own->journal.has_lua && (own->holds.loop.key || figures->has_tasks)) {
         add_shares(stalls, figures);
         *LP_APPEND(stalls->loops) = (struct lp_loop){thread->pid, thread->tid, *figures};
@@ -285,10 +283,12 @@ static void keep(struct lp_stalls *stalls, struct lp_last_stall found) {
 static void on_found(struct lp_holds *holds, struct lp_finding stall, bool is_in_doubt) {
     const struct lp_stall_thread *own = (struct lp_stall_thread *)holds;
     struct lp_stalls *stalls = own->stalls;
-    struct lp_last_stall found = {stall, own->pid, own->tid, is_in_doubt};
-    if (!stalls->listener && stalls->ending && stall.end + AT_THE_END >= stalls->ending) {
+    struct lp_last_stall found = {stall, own->pid, own->tid};
+    found.stall.is_ongoing = stalls->cut_off && stall.end + AT_THE_END >= stalls->cut_off;
+    is_in_doubt &= !found.stall.is_ongoing;
+    if (!stalls->listener && is_in_doubt) {
         *LP_APPEND(stalls->last_stalls) = found;
-    } else if (!stalls->listener && !is_in_doubt) {
+    } else if (!stalls->listener) {
         keep(stalls, found);
     } else {
         if (!is_in_doubt) stalls->listener->found(stalls->listener, &stall);
@@ -301,19 +301,16 @@ static int longest_turn_first(const void *a, const void *b) {
                          ((const struct lp_loop *)b)->figures.turns.max_ns);
 }
 
-/* A program that exits by itself may have been shutting down. */
+/* A program that ends well was shutting down. One that fails may have been interrupted. */
 static void on_finish(struct lp_observer *observer) {
     struct lp_stalls *stalls = (struct lp_stalls *)observer;
     const struct lp_model *model = observer->model;
-    bool has_exited =
-        model->run.has_status && WIFEXITED(model->run.wait_status) && !model->is_cut_short;
-    LP_EACH (last, stalls->last_stalls) {
-        last->stall.is_ongoing = !has_exited && last->stall.end + LP_SECOND / 10 >= model->now;
-        if (last->is_in_doubt && !last->stall.is_ongoing)
-            lp_finding_free(&last->stall);
-        else
+    LP_EACH (last, stalls->last_stalls)
+        if (model->run.has_status && model->run.wait_status &&
+            last->stall.end + LP_SECOND / 10 >= model->now)
             keep(stalls, *last);
-    }
+        else
+            lp_finding_free(&last->stall);
     stalls->last_stalls.count = 0;
     LP_SORT(stalls->loops, longest_turn_first);
 }

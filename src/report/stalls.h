@@ -41,7 +41,7 @@ struct lp_stalls {
     struct lp_stall_listener *listener;         /* NULL in a replay */
     LP_ARRAY(struct lp_stall_thread *) threads; /* by handle */
     LP_ARRAY(struct lp_last_stall) last_stalls; /* what they are depends on how the run ended */
-    uint64_t ending;       /* the time plus 1, while a thread's end is being judged */
+    uint64_t cut_off;      /* the time plus 1, while the end of a thread that was is being judged */
     uint64_t left_waiting; /* when a process last ended with a suspended coroutine, plus 1 */
     int32_t left_waiting_pid;
     uint32_t handed_on; /* the site at which the slice that ended last had read, or 0 */

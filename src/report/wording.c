@@ -40,6 +40,14 @@ static char *explain_lag(char *text, const struct lp_report *report) {
                   is_frame ? "frame" : "turn", lp_show_time(is_frame ? frames->max_ns : turn).text);
 }
 
+static char *mention_aftermath(char *text, const struct lp_report *report) {
+    uint64_t longest = 0;
+    LP_EACH (loop, report->stalls.loops) longest = LP_MAX(longest, loop->figures.unjudged_ns);
+    if (!longest) return text;
+    return append(text, " %s of Lua after a loop's last wait was not judged.",
+                  lp_show_time(longest).text);
+}
+
 struct counts {
     uint64_t stalls, blocking_places, leaked;
 };
@@ -86,7 +94,8 @@ char *lp_verdict_text(const struct lp_report *report) {
                   !has_stalls  ? "; no loop or tasks, so stalls were not judged"
                   : !has_leaks ? "; coroutines could not be followed, so leaks were not judged"
                                : "");
-    return has_stalls && !counts.stalls ? explain_lag(text, report) : text;
+    return has_stalls && !counts.stalls ? mention_aftermath(explain_lag(text, report), report)
+                                        : text;
 }
 
 /* Findings */

@@ -254,6 +254,7 @@ class Speedscope(Export):
         self.assertEqual(sum(pprof["self"].values()), total_of(report, "suspended"))
         self.assertEqual(pprof["unit"], "nanoseconds")
         found = collections.Counter()
+        tracks = [t for t in tracks if not re.search(r"(Start-up|Stalls) of thread", t["name"])]
         for track in tracks:
             for name, microseconds in track["self"].items():
                 found[name.split(" ")[0]] += round(microseconds * 1000)

@@ -175,6 +175,31 @@ class Sick(Loops):
             self.assertEqual(culprits(profile), [("blocked", 3, "napper")])
             self.assertEqual(profile.report["loops"], [])
 
+    def test_the_last_turn_and_a_rare_sleep_beside_the_idle_wait(self):
+        source = """
+            local function report() burn(0.09) end
+            for turn = 1, 60 do
+              socket.select(nil, nil, 0.002)
+              if turn % 15 == 7 then socket.sleep(0.09) end
+              if turn == 60 then report() end
+            end
+        """
+        for profile in self.each_profile(source):
+            found = [("blocked", 4, "main chunk"), ("hog", 1, "report")]
+            self.assertEqual(culprits(profile), found)
+
+    def test_a_server_whose_requests_are_all_queued(self):
+        source = """
+            local server, clients = assert(socket.bind("127.0.0.1", 0, 50)), {}
+            local function handle(number) if number % 15 == 0 then burn(0.09) end end
+            local _, port = server:getsockname()
+            for i = 1, 40 do clients[i] = assert(socket.connect("127.0.0.1", port)) end
+            for i = 1, 40 do server:accept():close() handle(i) end
+        """
+        for profile in self.each_profile(source):
+            self.assertEqual(culprits(profile), [("hog", 2, "handle")])
+            self.assertGreater(profile.report["loops"][0]["turns"]["count"], 30)
+
     def test_a_long_frame_of_short_slices(self):
         source = """
             local function think(busy)
@@ -315,6 +340,20 @@ class Healthy(Loops):
         profile = self.assert_sound(source, "Found no stall over 70 ms after start-up")
         self.assertGreater(profile.report["startup"]["duration_ns"], 160 * MS)
 
+    def test_waiting_for_a_database_is_start_up(self):
+        profile = self.assert_sound(
+            """
+            local uv, ticks = require("luv"), 0
+            local function await_database() for _ = 1, 11 do socket.sleep(0.1) end end
+            await_database() burn(0.08)
+            local timer = uv.new_timer()
+            timer:start(5, 5, function() ticks = ticks + 1 if ticks == 20 then timer:close() end end)
+            uv.run() burn(0.08)
+        """,
+            "of Lua after a loop's last wait was not judged",
+        )
+        self.assertGreater(profile.report["startup"]["duration_ns"], 1180 * MS)
+
     def test_scenes_with_loops_of_their_own(self):
         self.assert_sound("""
             local function menu() for _ = 1, 25 do burn(0.002) socket.sleep(0.002) end end
@@ -452,6 +491,27 @@ class Unfinished(Loops, attaching.Case):
         profile = self.finish(run, -signal.SIGTERM)
         self.assert_ongoing(profile.report)
         self.assertRegex(profile.process.stderr, r"BLOCKED  once, .* so far")
+
+    def test_of_a_loop_in_lua_under_a_wrapper_that_ends_well(self):
+        source = """
+            local function stuck()
+              local stop = socket.gettime() + 0.4
+              while socket.gettime() < stop do socket.sleep(0.002) end
+              os.execute("kill -KILL $PPID")
+            end
+            local function poll() socket.select(nil, nil, 0.002) end
+            local function handle(turn) if turn == 20 then stuck() end end
+            for turn = 1, 100 do poll() handle(turn) end
+        """
+        for profile in self.each_profile(source, before=["sh", "-c", '"$@"; true', "sh"]):
+            self.assert_ongoing(profile.report)
+
+    def test_an_attachment_finds_none_in_an_idle_loop(self):
+        source = SOCKET + "print('ok') io.flush() while true do socket.select(nil, nil, 0.01) end"
+        target = self.target(*LUA.command, "-e", source)
+        for _ in range(6):
+            attachment = self.attach("--duration=250ms", target.pid)
+            self.assertEqual(self.finish(attachment).report_with(STALL)["findings"], [])
 
     def test_when_an_attachment_ends(self):
         target = self.target(*LUA.command, self.write("app.lua", self.HANG))

@@ -33,6 +33,12 @@ APP = """
 """
 
 
+def middle_of_read(profile):
+    spans = [s for s in profile.spans(profile.rows("blocker")[0]) if s.state == "off-cpu-io"]
+    read = max(spans, key=lambda span: span.end - span.begin)
+    return (read.begin + read.end) // 2
+
+
 def nanoseconds(text):
     number, unit = re.search(r"([\d.]+) (h|min|ms|µs|ns|s)\b", text).groups()
     return float(number) * UNITS[unit]
@@ -94,7 +100,7 @@ class Recordings(Case):
         finding = next(f for f in profile.report["findings"] if f["call"] == "read")
         page = self.open(profile.recording)
         self.assertRegex(
-            page.text(".finding"), r"BLOCKED.*once.*\nlookup app.lua:8\nread on a pipe"
+            page.text(".finding"), r"BLOCKED.*once.*\nlookup app.lua:8\n(2 × )?read on a pipe"
         )
         page.click(".finding:has-text('read on a pipe')")
         self.assertIn("the guilty line", page.text(".source .here"))
@@ -103,9 +109,12 @@ class Recordings(Case):
         self.assertEqual(
             page.texts(".label[aria-selected=true] span:nth-child(2)"), ["blocker app.lua:12"]
         )
-        self.assertEqual(set(page.column("blocker", 0.5)), {IN_IO})
-        self.assertEqual(set(page.column("idler", 0.5)), {SUSPENDED})
-        page.hover("blocker", 0.5)
+        shown = page.position().get("range", f"0-{profile.report['duration_ns']}")
+        begin, end = (int(time) for time in shown.split("-"))
+        middle = (middle_of_read(profile) - begin) / (end - begin)
+        self.assertEqual(set(page.column("blocker", middle)), {IN_IO})
+        self.assertEqual(set(page.column("idler", middle)), {SUSPENDED})
+        page.hover("blocker", middle)
         for part in ("off-cpu-io", "read on pipe:", "lookup app.lua:8", "On thread lua5.4"):
             self.assertIn(part, page.text("#tooltip"))
         self.assert_time(page.text("#scope"), finding["parts"][0]["total_ns"])
@@ -197,8 +206,7 @@ class Recordings(Case):
 
     def test_counters_in_a_window_that_opens_during_a_stall(self):
         profile = self.record(APP)
-        finding = next(f for f in profile.report["findings"] if f["call"] == "read")
-        middle = (finding["begin_ns"] + finding["end_ns"]) // 2
+        middle = middle_of_read(profile)
         page = self.open(profile.recording, f"--begin={middle}ns", "--duration=10ms")
         page.click("#scales", {"position": {"x": 600, "y": 36}})
         self.assertEqual(page.text("#tooltip"), "live coroutines: 31")

@@ -138,7 +138,7 @@ struct lp_recording sample_recording(void) {
         {0, LP_EVENT_THREAD, 2, .value = 7, .extra = 8},
         {0, LP_EVENT_GAP, 2, .value = 1},
         {0, LP_EVENT_LOST},
-        {0, LP_EVENT_LOOP, 1, .value = LP_LOOP_USES_EPOLL},
+        {0, LP_EVENT_LOOP, 1, .value = LP_LOOP_POLLS},
         {0, LP_EVENT_STALL_LIMIT, .value = 50 * MS},
     };
     struct lp_recording file = {.fd = memfd_create("recording", 0)};

@@ -63,12 +63,14 @@ static void add_slices(const cJSON *trace, uint64_t state_ns[LP_STATE_COUNT]) {
     const cJSON *event;
     cJSON_ArrayForEach(event, cJSON_GetObjectItem(trace, "traceEvents")) {
         if (strcmp(cJSON_GetObjectItem(event, "ph")->valuestring, "B") != 0) continue;
+        enum lp_state state = state_named(cJSON_GetObjectItem(event, "name")->valuestring);
+        if (state == LP_STATE_COUNT) continue; /* a stall, or start-up */
         uint64_t tid = (uint64_t)cJSON_GetObjectItem(event, "tid")->valueint;
         uint64_t begin = trace_time(event, "ts"), end = trace_time(event->next, "ts"),
                  last = lp_map_get(&ends, tid);
         EXPECT(begin < end && (!last || last == begin), "track %" PRIu64 " jumps", tid);
         lp_map_put(&ends, tid, (uint32_t)end);
-        state_ns[state_named(cJSON_GetObjectItem(event, "name")->valuestring)] += end - begin;
+        state_ns[state] += end - begin;
     }
     lp_map_free(&ends);
 }
