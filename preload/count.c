@@ -2,13 +2,19 @@
 
 #include <errno.h>
 
+#include "preload/count_disguise.h"
 #include "preload/count_stacks.h"
 #include "preload/probe.h"
 #include "preload/runtime.h"
 #include "preload/writer.h"
 #include "src/lua/walk.h"
 
-#define MASK_COUNT 8      /* in every version */
+/* In every version. */
+#define MASK_RETURN 2
+#define MASK_COUNT 8
+#define EVENT_RETURN 1
+#define EVENT_COUNT 3
+
 #define MOST_UNSENT 65536 /* what a killed program's coroutine may lack */
 #define STATE_SIZE 256    /* more than any lua_State */
 
@@ -19,9 +25,11 @@
 #define JIT_IS_ON 0x11
 #define JIT_GRACE 50 /* instructions, to reach a jit.off(); no loop is hot so soon */
 
-typedef void lua_hook(uint64_t state, void *record);
+/* A record starts with its event. */
+typedef void lua_hook(uint64_t state, int *record);
 typedef void set_hook(uint64_t state, lua_hook *hook, int mask, int count);
 typedef lua_hook *get_hook(uint64_t state);
+typedef int lua_function(uint64_t state);
 
 static void send(void) {
     if (!lp_self.count.unsent || !lp_writer_begin()) return;
@@ -29,6 +37,9 @@ static void send(void) {
     lp_self.count.unsent = 0;
     lp_writer_end();
 }
+
+static void disguise_in_jit(uint64_t tagged);
+static bool has_our_hook(uint64_t tagged);
 
 static LP_NOINLINE bool find_counter(uint64_t tagged) {
     if (!lp_writer_begin()) return false;
@@ -39,6 +50,7 @@ static LP_NOINLINE bool find_counter(uint64_t tagged) {
     else
         lp_writer_lose(lp_now());
     lp_writer_end();
+    if (lp_runtime_of(tagged)->api.family == LP_LUA_JIT) disguise_in_jit(tagged);
     return lp_self.count.counters;
 }
 
@@ -84,18 +96,53 @@ static LP_NOINLINE void on_instruction(uint64_t state, const struct lp_runtime *
     if (LP_UNLIKELY(++lp_self.count.unsent >= MOST_UNSENT) && lp_session_poll()) send();
 }
 
-/* A hook is not told which Lua calls it, so each runtime has its own. */
+/* debug.gethook may have left its results on top of the stack. */
+static void hide_hook(uint64_t tagged) {
+    uint64_t described = lp_disguise_subject(tagged);
+    if (described && has_our_hook(described)) lp_disguise_results(tagged);
+}
+
+static LP_NOINLINE void on_return(uint64_t tagged, int *record) {
+    if (lp_disguise_may_be_results(tagged, record)) hide_hook(tagged);
+}
+
+/* LuaJIT calls no hook when a C function returns. There, this stands in for debug.gethook. */
+static lua_function *_Atomic jit_gethooks[LP_MAX_RUNTIMES];
+
+static int on_gethook(uint64_t state, int number) {
+    int results = LP_LOAD(jit_gethooks[number])(state);
+    if (results == LP_HOOK_RESULTS) hide_hook(state | (uint64_t)number << LP_RUNTIME_SHIFT);
+    return results;
+}
+
+/* Neither function is told which Lua calls it, so each runtime has its own. */
 #define EACH_RUNTIME(X)                                                                            \
     X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11) X(12) X(13) X(14) X(15)
 #define DEFINE_HOOK(number)                                                                        \
-    static void hook_##number(uint64_t state, void *record) {                                      \
-        (void)record;                                                                              \
-        on_instruction(state, &lp_runtimes.all[number]);                                           \
+    static void hook_##number(uint64_t state, int *record) {                                       \
+        if (LP_LIKELY(*record == EVENT_COUNT))                                                     \
+            on_instruction(state, &lp_runtimes.all[number]);                                       \
+        else if (*record == EVENT_RETURN)                                                          \
+            on_return(state | lp_runtimes.all[number].tag, record);                                \
+    }                                                                                              \
+    static int gethook_##number(uint64_t state) {                                                  \
+        return on_gethook(state, number);                                                          \
     }
 #define HOOK_ADDRESS(number) hook_##number,
 EACH_RUNTIME(DEFINE_HOOK)
 static lua_hook *const hooks[] = {EACH_RUNTIME(HOOK_ADDRESS)};
 _Static_assert(sizeof hooks / sizeof *hooks == LP_MAX_RUNTIMES, "each runtime has a hook");
+
+#define GETHOOK_ADDRESS(number) gethook_##number,
+static lua_function *const gethooks[] = {EACH_RUNTIME(GETHOOK_ADDRESS)};
+
+static void disguise_in_jit(uint64_t tagged) {
+    size_t number = tagged >> LP_RUNTIME_SHIFT;
+    lua_function **code = (lua_function **)lp_disguise_find_jit_gethook(tagged);
+    if (!code || *code == gethooks[number]) return;
+    LP_STORE(jit_gethooks[number], *code);
+    *code = gethooks[number];
+}
 
 static bool can_count(const struct lp_runtime *runtime) {
     return runtime->api.address[LP_API_lua_sethook] && runtime->api.address[LP_API_lua_gethook];
@@ -105,9 +152,16 @@ static lua_hook *hook_of(uint64_t tagged) {
     return LP_LUA_CALL(lp_runtime_of(tagged), lua_gethook, get_hook *)(tagged & LP_ADDRESS_MASK);
 }
 
+static bool has_our_hook(uint64_t tagged) {
+    return hook_of(tagged) == hooks[tagged >> LP_RUNTIME_SHIFT];
+}
+
 static void arm(uint64_t tagged) {
-    LP_LUA_CALL(lp_runtime_of(tagged), lua_sethook, set_hook *)
-    (tagged & LP_ADDRESS_MASK, hooks[tagged >> LP_RUNTIME_SHIFT], MASK_COUNT, 1);
+    const struct lp_runtime *runtime = lp_runtime_of(tagged);
+    bool sees_returns = runtime->api.family != LP_LUA_JIT && lp_can_disguise(runtime);
+    int mask = MASK_COUNT | (sees_returns ? MASK_RETURN : 0);
+    LP_LUA_CALL(runtime, lua_sethook, set_hook *)
+    (tagged & LP_ADDRESS_MASK, hooks[tagged >> LP_RUNTIME_SHIFT], mask, 1);
 }
 
 /* The mask of hooks is the byte that setting ours changes, and the mode changes with it. */
@@ -161,8 +215,7 @@ void lp_count_enter(uint64_t tagged_state) {
     if (!can_count(runtime)) {
         lp_write_notice(LP_NOTICE_UNCOUNTED);
     } else if (hook_of(tagged_state)) {
-        if (hook_of(tagged_state) != hooks[tagged_state >> LP_RUNTIME_SHIFT])
-            lp_write_notice(LP_NOTICE_OWN_HOOK);
+        if (!has_our_hook(tagged_state)) lp_write_notice(LP_NOTICE_OWN_HOOK);
     } else if (runtime->api.family == LP_LUA_JIT) {
         arm_jit(tagged_state);
     } else {
@@ -172,8 +225,7 @@ void lp_count_enter(uint64_t tagged_state) {
 
 void lp_count_leave(uint64_t tagged_state) {
     send();
-    if (can_count(lp_runtime_of(tagged_state)) &&
-        hook_of(tagged_state) != hooks[tagged_state >> LP_RUNTIME_SHIFT])
+    if (can_count(lp_runtime_of(tagged_state)) && !has_our_hook(tagged_state))
         lp_write_notice(LP_NOTICE_OWN_HOOK);
 }
 

@@ -1,7 +1,8 @@
 /* count.h: counts Lua's instructions, with a hook on each. The one place that sets a Lua hook.
  *
- * A hook of the program's own is never replaced. Whatever makes the count wrong is told to the
- * launcher. All of these are for a ready thread outside a write, while lp_session.counts is set.
+ * A hook of the program's own is never replaced, and debug.gethook does not show ours. Whatever
+ * makes the count wrong is told to the launcher. All of these are for a ready thread outside a
+ * write, while lp_session.counts is set.
  */
 #ifndef LP_COUNT_H
 #define LP_COUNT_H

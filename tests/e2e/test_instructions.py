@@ -3,6 +3,7 @@
 import signal
 
 import harness
+import hosts
 import runtimes
 
 COUNT = ("--count-instructions",)
@@ -15,6 +16,11 @@ ONE_OF_EACH = [runtimes.BY_NAME[name] for name in ("lua5.1", "lua5.4", "luajit")
 def function(profile, name):
     (found,) = [item for item in profile.report["functions"] if item["function"]["name"] == name]
     return found
+
+
+def with_hooked():
+    """An environment with a module that sees luaprof's hook, as debug.gethook does not."""
+    return harness.compile_module("programs/hooked.c")
 
 
 class Counts(harness.Case):
@@ -51,7 +57,7 @@ class Counts(harness.Case):
         self.assertEqual(function(profile, "even")["total_instructions"], both)
 
     def test_off_by_default(self):
-        profile = self.profile("lua5.4", "-e", "assert(not debug.gethook())")
+        profile = self.profile("lua5.4", "-e", "assert(not require('hooked')())", env=with_hooked())
         self.assertNotIn("instructions", profile.report)
 
     def test_the_summary_and_the_help_name_the_hook(self):
@@ -104,6 +110,26 @@ class Counts(harness.Case):
         code = "if jit then jit.off() end debug.sethook() spin(1e4) coroutine.wrap(spin)(1)"
         self.assert_distrusted(self.count(*runtime.command, "-e", SPIN + code), "hook of its own")
 
+    @runtimes.for_each(runtimes.ALL)
+    def test_the_program_sees_only_its_own_hook(self, runtime):
+        code = """local gethook, co = debug.gethook, coroutine.create(function() end)
+            local function show(hook, mask, count) print(type(hook), mask, count) end
+            show(gethook())
+            show(gethook(co))
+            show(select(2, pcall(gethook)))
+            show(coroutine.wrap(function() return gethook() end)())
+            show((function() return "external hook", "r", 1 end)())
+            debug.sethook(co, gethook())
+            debug.sethook(gethook())
+            debug.sethook(function() end, "r", 1)
+            show(gethook())"""
+        command = (*runtime.command, self.write("a.lua", code))
+        alone = harness.execute(*command, check=True).stdout
+        self.assertEqual(self.count(*command).process.stdout, alone)
+
+    def test_prosody_passes_its_hook_on_to_each_coroutine(self):
+        self.assert_exact(hosts.run(self, "prosody", options=COUNT, requests=32))
+
     @runtimes.for_each(LUAJIT)
     def test_compiled_code(self, runtime):
         hot_function = "local function f(n) if n > 0 then f(n - 1) f(n - 1) end end f(14)"
@@ -112,17 +138,20 @@ class Counts(harness.Case):
             self.assert_exact(self.count(*runtime.command, "-joff", "-e", code))
 
     def test_the_hook_goes_when_the_recording_ends(self):
-        code = "while debug.gethook() do end print('gone')"
-        done = self.profile("lua5.4", "-e", code, options=(*COUNT, "--duration=200ms"))
+        code = "while require('hooked')() do end print('gone')"
+        options = (*COUNT, "--duration=200ms")
+        done = self.profile("lua5.4", "-e", code, options=options, env=with_hooked())
         self.assertEqual(done.process.stdout, "gone\n")
 
     def test_attach(self):
-        code = """local function look() return debug.gethook() end
+        code = """local hooked, gethook = require("hooked"), debug.gethook
+            local function look() assert(not gethook()) return hooked() end
             print() io.flush()
             repeat until coroutine.wrap(look)()
             print() io.flush()
             repeat until not coroutine.wrap(look)()"""
-        target = self.spawn("lua5.4", self.write("a.lua", code), **harness.as_target())
+        script = self.write("a.lua", code)
+        target = self.spawn("lua5.4", script, env=with_hooked(), **harness.as_target())
         target.stdout.readline()
         words = ("attach", *COUNT, "-o", self.folder / "a", target.pid)
         attach = self.spawn(harness.LUAPROF, *words, **harness.as_ordinary_user())
