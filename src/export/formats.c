@@ -1,14 +1,20 @@
 #include "src/export/formats.h"
 
-#include "src/base/text.h"
+#include "src/export/conceal.h"
 #include "src/export/folded.h"
 #include "src/export/pprof.h"
 #include "src/export/statemap.h"
 #include "src/export/svg.h"
 #include "src/export/trace.h"
 
-/* Some hundred megabytes, and a browser holds no text of more than 512. */
-#define MANY_SLICES 1000000
+/* Frees `shortfall`, which may be NULL. */
+static void note_shortfall(struct lp_export *job, char *shortfall) {
+    if (shortfall)
+        job->note = lp_format("the %s was reduced, and has %s; --exact with --begin and --duration "
+                              "gives full detail",
+                              job->format->name, shortfall);
+    free(shortfall);
+}
 
 static void observe_for_statemap(struct lp_export *job) {
     if (!job->exact) lp_plan_init(&job->plan, &job->model, LP_DEFAULT_LIMITS);
@@ -16,12 +22,7 @@ static void observe_for_statemap(struct lp_export *job) {
 
 static char *write_statemap(struct lp_export *job, FILE *out) {
     const struct lp_plan *plan = job->exact ? NULL : &job->plan;
-    char *shortfall = plan ? lp_plan_shortfall(plan) : NULL;
-    if (shortfall)
-        job->note =
-            lp_format("the statemap has %s; --exact with --begin and --duration gives full detail",
-                      shortfall);
-    free(shortfall);
+    if (plan) note_shortfall(job, lp_plan_shortfall(plan));
     return lp_write_statemap(job->recording, job->window, &job->model, plan, out);
 }
 
@@ -42,16 +43,15 @@ static char *write_svg(struct lp_export *job, FILE *out) {
 static void observe_for_trace(struct lp_export *job) {
     job->lens.names = &job->model.names;
     lp_stalls_init(&job->stalls, &job->model, &job->lens, &job->findings, 0);
+    if (!job->exact) lp_plan_init(&job->plan, &job->model, LP_TRACE_LIMITS);
 }
 
 static char *write_trace(struct lp_export *job, FILE *out) {
-    uint64_t slices;
-    char *problem = lp_write_trace(job->recording, job->window, &job->stalls, &slices, out);
-    if (slices > MANY_SLICES)
-        job->note = lp_format("the trace has %s slices, which may be too many for a browser; "
-                              "--begin and --duration choose a part",
-                              lp_show_count(slices).text);
-    return problem;
+    struct lp_trace trace = {job->recording, job->window, &job->stalls};
+    char *problem = job->exact ? NULL : lp_fit_trace(&trace, &job->plan, LP_TRACE_BYTES);
+    if (problem) return problem;
+    note_shortfall(job, lp_trace_shortfall(&trace.detail));
+    return lp_write_trace(&trace, out);
 }
 
 static void observe_weights(struct lp_export *job) {
@@ -79,7 +79,7 @@ static char *write_folded(struct lp_export *job, FILE *out) {
 const struct lp_export_format lp_export_formats[] = {
     {"statemap", LP_TAKES_EXACT, observe_for_statemap, write_statemap},
     {"svg", 0, observe_for_svg, write_svg},
-    {"trace", 0, observe_for_trace, write_trace},
+    {"trace", LP_TAKES_EXACT, observe_for_trace, write_trace},
     {"pprof", LP_TAKES_WEIGHT | LP_IS_BINARY, observe_weights, write_pprof},
     {"folded", LP_TAKES_WEIGHT, observe_weights, write_folded},
     {NULL},
@@ -92,6 +92,7 @@ char *lp_export_read(struct lp_export *job) {
 }
 
 char *lp_export_write(struct lp_export *job, FILE *out) {
+    if (!job->shows_secrets) lp_conceal(&job->model);
     return job->format->write(job, out);
 }
 

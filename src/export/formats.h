@@ -24,6 +24,7 @@ struct lp_export {
     struct lp_window window;
     enum lp_weight weight;
     bool exact;
+    bool shows_secrets; /* see conceal.h */
     /* The first replay, and those of its observers that the format needs: */
     struct lp_model model;
     struct lp_plan plan;

@@ -68,7 +68,7 @@ static void write_metadata(const struct lp_model *model, const struct lp_plan *p
     take_clean(metadata, "title",
                shortfall ? lp_format("%s (%s)", command, shortfall) : lp_copy(command));
     add_clean(metadata, "host", model->run.host ? model->run.host : "");
-    lp_json_text(metadata, "entityKind", "Thread or coroutine");
+    lp_json_text(metadata, "entityKind", LP_STATEMAP_ENTITY_KIND);
     cJSON *states = lp_json_add(metadata, "states", cJSON_CreateObject());
     for (unsigned value = 0; value < LP_STATE_COUNT; value++) {
         cJSON *state = lp_json_add(states, lp_states[value].name, cJSON_CreateObject());

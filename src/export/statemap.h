@@ -7,6 +7,8 @@
 #include "src/export/plan.h"
 #include "src/record/reader.h"
 
+#define LP_STATEMAP_ENTITY_KIND "Thread or coroutine"
+
 /* Replays the recording a second time. `first` is the finished model of the first replay,
  * with the window that it began with in `window`. Without a plan every span is written. Returns
  * NULL, or what is wrong with the recording, for the caller to free. */

@@ -1,13 +1,24 @@
 #include "src/export/trace.h"
 
+#include "src/export/trace_counters.h"
 #include "src/export/trace_loops.h"
 #include "src/export/trace_marks.h"
 #include "src/report/frames.h"
 #include "src/report/zones.h"
 #include "src/wire/mix.h"
 
-#define COUNTERS_PID LP_FIRST_SPARE_ID
 #define STACK_FRAMES 32
+#define FEWEST_STATES 1000 /* below this, what cannot be reduced outweighs them */
+
+/* A thread or a coroutine. Where its spans are merged, each state's time goes into one slice. */
+struct row {
+    uint64_t ordinal;
+    bool is_left_out;
+    uint64_t run, long_span; /* as in struct lp_row */
+    struct merged {
+        uint64_t begin, count, state_ns[LP_STATE_COUNT];
+    } * merged; /* NULL for an exact row */
+};
 
 struct thread {
     uint64_t ordinal;
@@ -18,11 +29,11 @@ struct writer {
     struct lp_observer observer;
     const struct lp_names *names; /* of the first replay, which knows the names learnt late */
     FILE *out;
-    uint64_t slices;
-    LP_ARRAY(struct thread) threads; /* by handle */
-    LP_ARRAY(char *) details;        /* the arguments of slices, as JSON */
+    struct lp_trace_detail *detail;
+    LP_ARRAY(struct row) thread_rows, coroutine_rows; /* by handle */
+    LP_ARRAY(struct thread) threads;                  /* by handle */
+    LP_ARRAY(char *) details;                         /* the arguments of slices, as JSON */
     struct lp_map detail_index, used_tids;
-    bool has_counters;
 };
 
 static char *describe(const struct lp_names *names, const struct lp_span *span, uint32_t label) {
@@ -51,16 +62,66 @@ static const char *details_of(struct writer *writer, const struct lp_span *span,
     return writer->details.items[number - 1];
 }
 
-/* `label` is a coroutine's given name, or 0. */
-static void write_slice(struct writer *writer, struct lp_trace_track track,
-                        const struct lp_span *span, uint32_t label) {
+static void write_slice(FILE *out, struct lp_trace_track track, const struct lp_span *span,
+                        const char *details) {
     char name[32];
-    if (span->end == span->begin) return;
-    const char *details = details_of(writer, span, label);
     snprintf(name, sizeof name, "\"%s\"", lp_states[span->state].name);
-    lp_trace_edge(writer->out, track, (struct lp_trace_edge){'B', span->begin, name, details});
-    lp_trace_edge(writer->out, track, (struct lp_trace_edge){'E', span->end, name, details});
-    writer->slices++;
+    lp_trace_edge(out, track, (struct lp_trace_edge){'B', span->begin, name, details});
+    lp_trace_edge(out, track, (struct lp_trace_edge){'E', span->end, name, details});
+}
+
+static struct row *row_at(const struct writer *writer, struct row *row, uint64_t ordinal) {
+    const struct lp_plan *plan = writer->detail->plan;
+    if (row->ordinal == ordinal) return row;
+    uint32_t number = plan ? lp_map_get(&plan->row_index, ordinal) : 0;
+    *row = (struct row){ordinal, plan && !number};
+    if (!number || plan->rows.items[number - 1].run == 1) return row;
+    row->run = plan->rows.items[number - 1].run;
+    row->long_span = plan->rows.items[number - 1].long_span;
+    row->merged = lp_alloc(sizeof *row->merged);
+    return row;
+}
+
+static struct row *thread_row(struct writer *writer, const struct lp_thread *thread) {
+    return row_at(writer, LP_AT(writer->thread_rows, thread->handle), thread->ordinal);
+}
+
+static struct row *coroutine_row(struct writer *writer, const struct lp_coroutine *coroutine) {
+    return row_at(writer, LP_AT(writer->coroutine_rows, coroutine->handle), coroutine->ordinal);
+}
+
+static void flush_merged(FILE *out, struct lp_trace_track track, struct merged *merged) {
+    if (!merged || !merged->count) return;
+    for (enum lp_state state = 0; state < LP_STATE_COUNT; state++) {
+        struct lp_span span = {merged->begin, merged->begin + merged->state_ns[state], state};
+        if (span.end > span.begin) write_slice(out, track, &span, "{\"merged\":true}");
+        merged->begin = span.end;
+    }
+    *merged = (struct merged){0};
+}
+
+/* `label` is a coroutine's given name, or 0. */
+static void add_span(struct writer *writer, const struct row *row, struct lp_trace_track track,
+                     const struct lp_span *span, uint32_t label) {
+    struct merged *merged = row->merged;
+    uint64_t length = span->end - span->begin;
+    if (!length || row->is_left_out || ferror_unlocked(writer->out)) return;
+    if (!merged || length >= row->long_span) {
+        flush_merged(writer->out, track, merged);
+        write_slice(writer->out, track, span, details_of(writer, span, label));
+        return;
+    }
+    if (!merged->count++) merged->begin = span->begin;
+    merged->state_ns[span->state] += length;
+    if (merged->count == row->run) flush_merged(writer->out, track, merged);
+}
+
+/* Returns whether it has a track. */
+static bool end_row(FILE *out, struct row *row, struct lp_trace_track track) {
+    flush_merged(out, track, row->merged);
+    free(row->merged);
+    row->merged = NULL;
+    return !row->is_left_out;
 }
 
 /* The kernel gives ids out again, and two lives must not share a track. */
@@ -82,17 +143,20 @@ static struct lp_trace_track coroutine_track(const struct lp_coroutine *coroutin
 static void on_thread_span(struct lp_observer *observer, const struct lp_thread *thread,
                            const struct lp_span *span) {
     struct writer *writer = (struct writer *)observer;
-    write_slice(writer, thread_track(writer, thread), span, 0);
+    add_span(writer, thread_row(writer, thread), thread_track(writer, thread), span, 0);
 }
 
 static void on_coroutine_span(struct lp_observer *observer, const struct lp_coroutine *coroutine,
                               const struct lp_span *span) {
-    write_slice((struct writer *)observer, coroutine_track(coroutine), span, coroutine->label);
+    struct writer *writer = (struct writer *)observer;
+    add_span(writer, coroutine_row(writer, coroutine), coroutine_track(coroutine), span,
+             coroutine->label);
 }
 
 static void on_thread_end(struct lp_observer *observer, const struct lp_thread *thread) {
     struct writer *writer = (struct writer *)observer;
     struct lp_trace_track track = thread_track(writer, thread);
+    if (!end_row(writer->out, thread_row(writer, thread), track)) return;
     char *name = lp_trace_thread_name(thread);
     lp_trace_name(writer->out, "thread_name", track, name);
     if (thread->tid == thread->pid) lp_trace_name(writer->out, "process_name", track, name);
@@ -102,6 +166,7 @@ static void on_thread_end(struct lp_observer *observer, const struct lp_thread *
 static void on_coroutine_end(struct lp_observer *observer, const struct lp_coroutine *coroutine,
                              enum lp_fate fate) {
     struct writer *writer = (struct writer *)observer;
+    if (!end_row(writer->out, coroutine_row(writer, coroutine), coroutine_track(coroutine))) return;
     char *name = lp_trace_coroutine_name(writer->names, coroutine);
     lp_trace_name(writer->out, "thread_name", coroutine_track(coroutine), name);
     free(name);
@@ -113,66 +178,88 @@ static void on_coroutine_end(struct lp_observer *observer, const struct lp_corou
 static void on_log(struct lp_observer *observer, const struct lp_thread *thread,
                    const struct lp_coroutine *coroutine, const char *text) {
     struct writer *writer = (struct writer *)observer;
+    if (writer->detail->census.lines++ < writer->detail->first_line) return;
+    bool has_track = coroutine && !coroutine_row(writer, coroutine)->is_left_out;
     lp_trace_instant(writer->out,
-                     coroutine ? coroutine_track(coroutine) : thread_track(writer, thread),
+                     has_track ? coroutine_track(coroutine) : thread_track(writer, thread),
                      observer->model->now, "log", "text", text);
 }
 
-static void on_counter(struct lp_observer *observer, const char *name, double value) {
-    struct writer *writer = (struct writer *)observer;
-    struct lp_trace_track track = {COUNTERS_PID, COUNTERS_PID};
-    if (!writer->has_counters) lp_trace_name(writer->out, "process_name", track, "Counters");
-    writer->has_counters = true;
-    char *shown = lp_trace_given_name(name);
-    cJSON *event = lp_trace_event("C", shown, track);
-    free(shown);
-    lp_json_add(lp_json_add(event, "args", cJSON_CreateObject()), "value",
-                cJSON_CreateNumber(value));
-    lp_trace_write(writer->out, event, observer->model->now);
-}
-
 /* The first event, so that each other can start with a comma. It says what was recorded. */
-static void write_head(const struct lp_run *run, FILE *out) {
+static void write_head(const struct lp_run *run, const struct lp_trace_detail *detail, FILE *out) {
     cJSON *event = lp_trace_event("M", "luaprof", (struct lp_trace_track){0});
     cJSON *facts = lp_json_add(event, "args", cJSON_CreateObject());
-    char *command = lp_run_command_line(run);
+    char *command = lp_run_command_line(run), *shortfall = lp_trace_shortfall(detail);
     lp_json_integer(event, "ts", 0);
     lp_trace_text(facts, "command", command);
     lp_trace_text(facts, "host", run->host ? run->host : "");
     lp_json_integer(facts, "start_ns", run->wall_start);
+    if (shortfall) lp_trace_text(facts, "reduced", shortfall);
     char *text = lp_must(cJSON_PrintUnformatted(event));
     fprintf(out, "{\"traceEvents\":[\n%s", text);
     cJSON_free(text);
     cJSON_Delete(event);
+    free(shortfall);
     free(command);
 }
 
-char *lp_write_trace(struct lp_recording *recording, struct lp_window window,
-                     const struct lp_stalls *stalls, uint64_t *slices, FILE *out) {
-    const struct lp_model *first = stalls->observer.model;
+static void free_writer(struct writer *writer) {
+    LP_EACH (text, writer->details) cJSON_free(*text);
+    LP_EACH (row, writer->thread_rows) free(row->merged);
+    LP_EACH (row, writer->coroutine_rows) free(row->merged);
+    free(writer->thread_rows.items);
+    free(writer->coroutine_rows.items);
+    free(writer->details.items);
+    free(writer->threads.items);
+    lp_map_free(&writer->detail_index);
+    lp_map_free(&writer->used_tids);
+}
+
+char *lp_write_trace(struct lp_trace *trace, FILE *out) {
+    const struct lp_model *first = trace->stalls->observer.model;
+    struct lp_trace_detail *detail = &trace->detail;
     struct lp_model model;
     struct lp_trace_marks marks;
+    struct lp_trace_counters counters;
     struct writer writer = {.observer = {.thread_span = on_thread_span,
                                          .coroutine_span = on_coroutine_span,
-                                         .counter = on_counter,
                                          .log = on_log,
                                          .thread_end = on_thread_end,
                                          .coroutine_end = on_coroutine_end},
                             .names = &first->names,
-                            .out = out};
-    write_head(&first->run, out);
-    lp_model_init(&model, window);
+                            .out = out,
+                            .detail = detail};
+    write_head(&first->run, detail, out);
+    detail->census = (struct lp_trace_census){0};
+    lp_model_init(&model, trace->window);
     lp_model_observe(&model, &writer.observer);
-    lp_trace_marks_init(&marks, &model, &first->names, out);
-    char *problem = lp_replay(recording, &model);
-    *slices = writer.slices + marks.slices + lp_trace_loops(stalls, !marks.frames.count, out);
+    lp_trace_marks_init(&marks, &model, &first->names, detail, out);
+    lp_trace_counters_init(&counters, &model, detail, out);
+    char *problem = lp_replay(trace->recording, &model);
+    lp_trace_counters_finish(&counters);
+    lp_trace_loops(trace->stalls, !marks.frames.count, detail, out);
     fputs("\n],\"displayTimeUnit\":\"ns\"}\n", out);
     lp_trace_marks_free(&marks);
     lp_model_free(&model);
-    LP_EACH (text, writer.details) cJSON_free(*text);
-    free(writer.details.items);
-    free(writer.threads.items);
-    lp_map_free(&writer.detail_index);
-    lp_map_free(&writer.used_tids);
+    free_writer(&writer);
     return problem;
+}
+
+/* A stream that keeps nothing, and fails as a full disk does. */
+static ssize_t use_room(void *cookie, const char *bytes, size_t size) {
+    int64_t *room = cookie;
+    (void)bytes;
+    return (*room -= (int64_t)size) >= 0 ? (ssize_t)size : 0;
+}
+
+/* Sizes follow from the program's names and the depth of its stacks, so they are tried out. */
+char *lp_fit_trace(struct lp_trace *trace, struct lp_plan *plan, uint64_t bytes) {
+    for (uint64_t states = plan->limits.data;; states /= 2) {
+        int64_t room = (int64_t)bytes;
+        FILE *out = lp_must(fopencookie(&room, "w", (cookie_io_functions_t){.write = use_room}));
+        char *problem = lp_write_trace(trace, out);
+        fclose(out);
+        if (problem || room >= 0 || states < FEWEST_STATES) return problem;
+        lp_trace_reduce(&trace->detail, plan, states);
+    }
 }

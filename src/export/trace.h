@@ -1,16 +1,30 @@
-/* trace.h: streams every span as Chrome trace JSON, with a track for each thread and coroutine. */
+/* trace.h: streams spans as Chrome trace JSON, with a track for each thread and coroutine. */
 #ifndef LP_EXPORT_TRACE_H
 #define LP_EXPORT_TRACE_H
 
 #include <stdio.h>
 
+#include "src/export/trace_detail.h"
 #include "src/record/reader.h"
 #include "src/report/stalls.h"
 
-/* Replays the recording a second time, as lp_write_statemap does, and counts what it writes in
- * `slices`. `stalls` observed the first replay. Returns NULL, or what is wrong with the recording,
- * for the caller to free. */
-char *lp_write_trace(struct lp_recording *recording, struct lp_window window,
-                     const struct lp_stalls *stalls, uint64_t *slices, FILE *out);
+/* A browser holds no text of over 512 MB, and its tools need several times a trace's size. */
+#define LP_TRACE_BYTES 100000000
+#define LP_TRACE_LIMITS ((struct lp_limits){250000, 5000, 5000})
+
+struct lp_trace {
+    struct lp_recording *recording;
+    struct lp_window window;
+    const struct lp_stalls *stalls; /* observed the first replay */
+    struct lp_trace_detail detail;
+};
+
+/* Both replay the recording again, as lp_write_statemap does. They return NULL, or what is wrong
+ * with it, for the caller to free. */
+
+/* Lowers the detail until the trace has at most `bytes`. `plan` observed the first replay. */
+char *lp_fit_trace(struct lp_trace *trace, struct lp_plan *plan, uint64_t bytes);
+
+char *lp_write_trace(struct lp_trace *trace, FILE *out);
 
 #endif

@@ -41,6 +41,7 @@ void lp_trace_write(FILE *out, cJSON *event, uint64_t time) {
 }
 
 void lp_trace_name(FILE *out, const char *kind, struct lp_trace_track track, const char *name) {
+    if (ferror_unlocked(out)) return;
     cJSON *event = lp_trace_event("M", kind, track);
     lp_trace_text(lp_json_add(event, "args", cJSON_CreateObject()), "name", name);
     lp_trace_write(out, event, 0);
@@ -48,6 +49,7 @@ void lp_trace_name(FILE *out, const char *kind, struct lp_trace_track track, con
 
 void lp_trace_instant(FILE *out, struct lp_trace_track track, uint64_t time, const char *name,
                       const char *key, const char *text) {
+    if (ferror_unlocked(out)) return;
     cJSON *event = lp_trace_event("I", name, track);
     lp_json_text(event, "s", "t"); /* its scope is the track */
     cJSON *arguments = lp_json_add(event, "args", cJSON_CreateObject());
@@ -56,6 +58,7 @@ void lp_trace_instant(FILE *out, struct lp_trace_track track, uint64_t time, con
 }
 
 void lp_trace_edge(FILE *out, struct lp_trace_track track, struct lp_trace_edge edge) {
+    if (ferror_unlocked(out)) return;
     fprintf(out,
             ",\n{\"ts\":" MICROSECONDS ",\"ph\":\"%c\",\"name\":%s,\"cat\":\"luaprof\","
             "\"pid\":%" PRIu32 ",\"tid\":%" PRIu64 ",\"args\":%s",

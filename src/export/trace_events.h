@@ -1,4 +1,5 @@
-/* trace_events.h: writes single events of Chrome trace JSON. Each follows another, and a comma. */
+/* trace_events.h: writes single events of Chrome trace JSON. Each follows another, and a comma.
+ * Once the stream has failed, they spare themselves the work. */
 #ifndef LP_EXPORT_TRACE_EVENTS_H
 #define LP_EXPORT_TRACE_EVENTS_H
 

@@ -8,8 +8,8 @@
 
 struct tracks {
     FILE *out;
+    struct lp_trace_detail *detail;
     struct lp_map ids; /* a thread and a kind of track to its number */
-    uint64_t slices;
 };
 
 static struct lp_trace_track track_of(struct tracks *tracks, int32_t pid, int32_t tid,
@@ -30,25 +30,27 @@ static void write_slice(struct tracks *tracks, struct lp_trace_track track, cons
                         uint64_t begin, uint64_t end) {
     lp_trace_write(tracks->out, lp_trace_event("B", name, track), begin);
     lp_trace_write(tracks->out, lp_trace_event("E", name, track), end);
-    tracks->slices++;
 }
 
 static void write_loop(struct tracks *tracks, const struct lp_loop *loop, bool with_frames) {
     const struct lp_start_up *start_up = &loop->figures.start_up;
-    if (start_up->duration_ns)
+    if (start_up->duration_ns && lp_trace_keeps(tracks->detail, start_up->duration_ns))
         write_slice(tracks, track_of(tracks, loop->pid, loop->tid, "Start-up"), "start-up",
                     start_up->begin, start_up->begin + start_up->duration_ns);
     if (!with_frames) return;
     LP_EACH (frame, loop->figures.each_frame)
-        write_slice(tracks, track_of(tracks, loop->pid, loop->tid, "Frames"), "frame",
-                    frame->end - frame->length, frame->end);
+        if (lp_trace_keeps(tracks->detail, frame->length))
+            write_slice(tracks, track_of(tracks, loop->pid, loop->tid, "Frames"), "frame",
+                        frame->end - frame->length, frame->end);
 }
 
-uint64_t lp_trace_loops(const struct lp_stalls *stalls, bool with_frames, FILE *out) {
-    struct tracks tracks = {out};
+void lp_trace_loops(const struct lp_stalls *stalls, bool with_frames,
+                    struct lp_trace_detail *detail, FILE *out) {
+    struct tracks tracks = {out, detail};
     struct lp_lens *lens = stalls->rules.lens;
     LP_EACH (loop, stalls->loops) write_loop(&tracks, loop, with_frames);
     LP_EACH (stall, stalls->cases) {
+        if (!lp_trace_keeps(detail, stall->end - stall->begin)) continue;
         char *place = lp_stack_label(lens->names, lens, stall->stack, 1);
         char *name =
             lp_format("%s%s%s", lp_finding_kind_name(stall->kind), place[0] ? " in " : "", place);
@@ -58,5 +60,4 @@ uint64_t lp_trace_loops(const struct lp_stalls *stalls, bool with_frames, FILE *
         free(place);
     }
     lp_map_free(&tracks.ids);
-    return tracks.slices;
 }

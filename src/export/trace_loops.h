@@ -5,9 +5,11 @@
 
 #include <stdio.h>
 
+#include "src/export/trace_detail.h"
 #include "src/report/stalls.h"
 
-/* `stalls` has finished. Returns the number of slices. */
-uint64_t lp_trace_loops(const struct lp_stalls *stalls, bool with_frames, FILE *out);
+/* `stalls` has finished. */
+void lp_trace_loops(const struct lp_stalls *stalls, bool with_frames,
+                    struct lp_trace_detail *detail, FILE *out);
 
 #endif

@@ -52,7 +52,6 @@ static void write_edge(struct lp_trace_marks *marks, struct lp_trace_track track
                        uint64_t time, uint32_t path, const uint64_t *cpu_ns) {
     lp_trace_edge(marks->out, track,
                   (struct lp_trace_edge){phase, time, label_of(marks, path), "{}", cpu_ns});
-    marks->slices += phase == 'B';
 }
 
 /* Zones are told at their ends, so the begins of a zone and of those around it are written then.
@@ -81,12 +80,15 @@ static void on_zone(struct lp_observer *observer, const struct lp_thread *thread
     struct lp_trace_marks *marks = (struct lp_trace_marks *)observer;
     struct lp_zone_owner *owner = coroutine ? LP_AT(marks->coroutines, coroutine->handle)
                                             : LP_AT(marks->threads, thread->handle);
+    bool is_kept = lp_trace_keeps(marks->detail, span->end - span->begin);
     if (span->on_gpu) {
-        *LP_APPEND(owner->gpu_zones) = (struct gpu_zone){
-            span->begin, span->end, span->path, lp_frame_of(marks->names, span->path)->depth};
+        if (is_kept)
+            *LP_APPEND(owner->gpu_zones) = (struct gpu_zone){
+                span->begin, span->end, span->path, lp_frame_of(marks->names, span->path)->depth};
         return;
     }
     uint32_t innermost = coroutine ? coroutine->zone : thread->zone;
+    if (!is_kept && !*LP_AT(marks->begun, innermost)) return;
     if (!owner->track.tid)
         owner->track = new_track(marks, coroutine ? coroutine->pid : thread->pid);
     uint64_t clock = begin_zones(marks, owner, innermost) + span->cpu_ns;
@@ -174,19 +176,20 @@ static void on_frame(struct lp_observer *observer, const struct lp_thread *threa
     }
     struct lp_frame_track *frames = &marks->frames.items[number - 1];
     uint64_t begin = now - LP_MIN(length, now - frames->end);
+    frames->end = now;
+    if (!lp_trace_keeps(marks->detail, now - begin)) return;
     lp_trace_edge(marks->out, frames->track, (struct lp_trace_edge){'B', begin, "\"frame\"", "{}"});
     lp_trace_edge(marks->out, frames->track, (struct lp_trace_edge){'E', now, "\"frame\"", "{}"});
-    frames->end = now;
-    marks->slices++;
 }
 
 void lp_trace_marks_init(struct lp_trace_marks *marks, struct lp_model *model,
-                         const struct lp_names *names, FILE *out) {
+                         const struct lp_names *names, struct lp_trace_detail *detail, FILE *out) {
     *marks = (struct lp_trace_marks){{.zone = on_zone,
                                       .frame = on_frame,
                                       .thread_end = on_thread_end,
                                       .coroutine_end = on_coroutine_end},
                                      names,
+                                     detail,
                                      out};
     lp_model_observe(model, &marks->observer);
 }

@@ -6,13 +6,15 @@
 #ifndef LP_EXPORT_TRACE_MARKS_H
 #define LP_EXPORT_TRACE_MARKS_H
 
+#include "src/export/trace_detail.h"
 #include "src/export/trace_events.h"
 
 struct lp_trace_marks {
     struct lp_observer observer;
     const struct lp_names *names;
+    struct lp_trace_detail *detail;
     FILE *out;
-    uint64_t slices, tracks;
+    uint64_t tracks;
     LP_ARRAY(struct lp_zone_owner) threads, coroutines; /* by handle */
     LP_ARRAY(uint64_t) begun; /* by open zone: once its begin is written, the CPU clock plus 1 */
     LP_ARRAY(char *) labels;  /* by path, as JSON */
@@ -22,7 +24,7 @@ struct lp_trace_marks {
 
 /* `names` are those of the first replay. */
 void lp_trace_marks_init(struct lp_trace_marks *marks, struct lp_model *model,
-                         const struct lp_names *names, FILE *out);
+                         const struct lp_names *names, struct lp_trace_detail *detail, FILE *out);
 
 void lp_trace_marks_free(struct lp_trace_marks *marks);
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "src/export/conceal.h"
 #include "src/view/crowd.h"
 #include "src/view/marks.h"
 #include "src/view/series.h"
@@ -345,6 +346,8 @@ char *lp_sheet_of_recording(struct lp_sheet *sheet, struct lp_recording *recordi
     char *problem = lp_replay(recording, &report.model);
     if (!problem) {
         lp_report_conclude(&report);
+        if (!sheet->shows_secrets) lp_conceal(&report.model);
+        sheet->is_cut_off = !report.model.run.complete;
         problem = build(sheet, recording, window, &report, &plan);
     }
     lp_plan_free(&plan);

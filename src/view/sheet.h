@@ -73,6 +73,8 @@ struct lp_row_part {
 struct lp_sheet {
     cJSON *facts; /* all that the page gets as JSON; `tags` and `rows` are added here */
     cJSON *tags;
+    bool shows_secrets; /* set it before a recording is added; see src/export/conceal.h */
+    bool is_cut_off;    /* the recording is, or it is damaged */
     uint32_t tag_count;
     LP_ARRAY(struct lp_sheet_row) rows;
     struct lp_bytes parts[LP_SHEET_PARTS];

@@ -217,7 +217,7 @@ class Trace(Export):
             threads = {(track["tid"], track["name"]): track["state_ns"] for track in tracks}
             for thread in report["threads"]:
                 self.assertEqual(
-                    threads.get((thread["tid"], thread["name"]), {}), thread["state_ns"]
+                    threads.get((thread["tid"], thread["name"] or "thread"), {}), thread["state_ns"]
                 )
             coroutines = [track for track in tracks if re.search(r" co\d+$", track["name"] or "")]
             self.assertEqual(len(coroutines), sum(group["count"] for group in report["coroutines"]))
@@ -254,6 +254,7 @@ class Speedscope(Export):
         self.assertEqual(sum(pprof["self"].values()), total_of(report, "suspended"))
         self.assertEqual(pprof["unit"], "nanoseconds")
         found = collections.Counter()
+        tracks = [track for track in tracks if not re.search(r" of thread \d+", track["name"])]
         for track in tracks:
             for name, microseconds in track["self"].items():
                 found[name.split(" ")[0]] += round(microseconds * 1000)
@@ -288,7 +289,7 @@ class Picture(Export):
             self.assertEqual(rows, {name: threads[name] for name in rows})
 
     def test_words(self):
-        _, texts = self.draw()
+        _, texts = self.draw("--full-command")
         self.assertEqual(texts[0], "lua5.4 exported.lua </svg>\ufffd\ufffd")
         for word in ("on-cpu", "off-cpu-io", "suspended", "failed"):
             self.assertIn(word, texts)
@@ -324,10 +325,10 @@ class Usage(Export):
     def test_options_that_make_no_sense(self):
         weights = "cpu, blocked, suspended, zone-wall, zone-cpu or zone-gpu"
         weight = "--weight is only for --format pprof or folded"
-        exact = "--exact is only for --format statemap"
+        exact = "--exact is only for --format statemap or trace"
         for options, message in (
             *((f"--format={form} --weight=cpu", weight) for form in FORMATS[:3]),
-            *((f"--format={form} --exact", exact) for form in FORMATS[1:]),
+            *((f"--format={form} --exact", exact) for form in ("svg", "pprof", "folded")),
             ("--format=folded --weight=wall", f"--weight: 'wall' is not {weights}"),
             ("--format=gif", "--format: 'gif' is not statemap, svg, trace, pprof or folded"),
         ):

@@ -236,7 +236,7 @@ class Recordings(Case):
               resume() resume()
             end
         """
-        page = self.open(self.record(source, "<i>&amp;.lua").recording)
+        page = self.open("--full-command", self.record(source, "<i>&amp;.lua").recording)
         self.assertEqual(page.text("#title").split()[-1], "<i>&amp;.lua")
         self.assertIn("</script><img src=x onerror=alert(1)>", page.text("#findings"))
         page.click(".finding:has-text('[string')")

@@ -2,6 +2,9 @@
 
 #include "src/export/picture.h"
 #include "src/export/protobuf.h"
+#include <unistd.h>
+
+#include "src/export/trace.h"
 #include "tests/unit/exported.h"
 #include "tests/unit/unit.h"
 
@@ -90,6 +93,50 @@ TEST_EACH(a_trace_has_every_span, SEEDS) {
     cJSON_Delete(trace);
     tally_free(truth);
     free(text);
+    free(story.items);
+}
+
+static void expect_slices_to_end(const cJSON *trace) {
+    struct lp_map depths = {0};
+    const cJSON *event;
+    size_t open = 0;
+    cJSON_ArrayForEach(event, cJSON_GetObjectItem(trace, "traceEvents")) {
+        char phase = cJSON_GetObjectItem(event, "ph")->valuestring[0];
+        uint64_t tid = (uint64_t)cJSON_GetObjectItem(event, "tid")->valuedouble;
+        uint32_t depth = LP_MAX(lp_map_get(&depths, tid), 1) + (phase == 'B') - (phase == 'E');
+        EXPECT(depth, "track %" PRIu64 " ends a slice that has not begun", tid);
+        lp_map_put(&depths, tid, depth);
+        open = open + (phase == 'B') - (phase == 'E');
+    }
+    ck_assert_uint_eq(open, 0);
+    lp_map_free(&depths);
+}
+
+TEST_EACH(a_trace_is_reduced_until_it_fits, 4) {
+    enum { BYTES = 400000 };
+    struct story story = story_marked((uint64_t)_i, 60000);
+    struct lp_recording recording = story_record(story, 0);
+    struct lp_export job = {lp_export_formats, &recording, story_window(story, _i)};
+    struct lp_trace trace = {&recording, job.window, &job.stalls};
+    struct output output;
+    while (strcmp(job.format->name, "trace") != 0) job.format++;
+    lp_model_init(&job.model, job.window);
+    job.format->observe(&job);
+    job.plan.limits = (struct lp_limits){8000, 20, 20};
+    ck_assert_pstr_eq(lp_replay(&recording, &job.model), NULL);
+    ck_assert_pstr_eq(lp_fit_trace(&trace, &job.plan, BYTES), NULL);
+    FILE *out = open_memstream(&output.text, &output.size);
+    ck_assert_pstr_eq(lp_write_trace(&trace, out), NULL);
+    fclose(out);
+    ck_assert_ptr_nonnull(trace.detail.plan);
+    ck_assert_uint_le(output.size, BYTES);
+    cJSON *parsed = cJSON_Parse(output.text);
+    ck_assert_ptr_nonnull(parsed);
+    expect_slices_to_end(parsed);
+    cJSON_Delete(parsed);
+    lp_export_free(&job);
+    close(recording.fd);
+    free(output.text);
     free(story.items);
 }
 
