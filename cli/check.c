@@ -77,6 +77,7 @@ static void prepare_files(struct check *check) {
                            check->statemap, NULL};
     lp_destination_try(options->write_budget, files + 1);
     lp_gate_prepare(options, files);
+    if (options->workload) lp_gate_spare_command(options, options->workload);
 }
 
 /* Returns whether there is a recording; if not, the outcome says why. */
@@ -93,6 +94,7 @@ static bool measure(struct check *check, struct lp_input *input, struct lp_gauge
     lp_gauge_init(gauge, check->options.analysis,
                   check->budget.entries.count ? lp_stall_limit(&check->budget) : 0);
     lp_input_check(input, lp_replay(&input->recording, &gauge->report.model));
+    lp_gate_spare_sources(&check->options, &gauge->report.model);
     lp_report_conclude(&gauge->report);
     LP_EACH (warning, run->warnings) lp_outcome_note(&check->outcome, "%s", *warning);
     if (input->recording.origin)
@@ -275,6 +277,7 @@ static int finish(struct check *check) {
 
 static int run(const struct lp_options *options) {
     struct check check = {*options, .outcome = {"check"}};
+    check.options.discards = false; /* without -o it leaves no files either */
     check_usage(options);
     if (options->budget) read_budget(options->budget, &check.budget);
     prepare_files(&check);

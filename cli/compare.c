@@ -14,6 +14,7 @@
 #include "cli/process/program.h"
 #include "src/compare/flame.h"
 #include "src/compare/present.h"
+#include "src/export/conceal.h"
 #include "src/gate/soundness.h"
 
 #define RUNS_BY_TIME 30
@@ -31,6 +32,7 @@ static const unsigned timed_looks[] = {7, 12, 20, RUNS_BY_TIME};
 struct job {
     const struct lp_options *options;
     char *recordings[2]; /* their paths, or NULL for commands */
+    char *labels[2];     /* the operands, as far as they may be published */
     struct lp_result result;
     bool uses_shell;      /* it adds its own time, so both commands get one or neither */
     unsigned seed, first; /* for the order of the runs */
@@ -49,6 +51,7 @@ static void replay_input(struct replay *replay, struct lp_input input,
     lp_report_init(&replay->report, LP_WHOLE, options->analysis);
     lp_elapsed_init(&replay->elapsed, &replay->report.model);
     lp_input_check(&input, lp_replay(&input.recording, &replay->report.model));
+    lp_gate_spare_sources(options, &replay->report.model);
     replay->has_beginning = !input.recording.origin;
     lp_input_close(&input);
 }
@@ -66,8 +69,8 @@ static char *flaw_of(const struct replay *replay, bool by_instructions) {
 /* Frees `flaw`. Returns whether there was none. */
 static bool admit(struct job *job, int side, char *flaw) {
     if (!flaw) return true;
-    lp_outcome_refuse(&job->outcome, lp_format("%s, '%s': %s", side_names[side],
-                                               job->options->operands[side], flaw));
+    lp_outcome_refuse(&job->outcome,
+                      lp_format("%s, '%s': %s", side_names[side], job->labels[side], flaw));
     free(flaw);
     return false;
 }
@@ -249,7 +252,10 @@ static void read_operands(struct job *job) {
     if (!words[0] || !words[1] || words[2])
         lp_fail("compare needs two recordings, or two commands that are each quoted as one word, "
                 "as in: luaprof compare 'lua5.4 old/app.lua' 'lua5.4 new/app.lua'");
-    for (int side = 0; side < 2; side++) job->recordings[side] = recording_named(words[side]);
+    for (int side = 0; side < 2; side++) {
+        job->recordings[side] = recording_named(words[side]);
+        job->labels[side] = (job->recordings[side] ? lp_copy : lp_conceal_command)(words[side]);
+    }
     bool is_base = job->recordings[LP_BASE];
     if (is_base != (job->recordings[LP_NEW] != NULL))
         lp_fail("%s is a recording, but '%s' is not; give two recordings or two commands",
@@ -264,6 +270,11 @@ static void check_outputs(const struct job *job) {
     const char *inputs[] = {job->recordings[LP_BASE], job->recordings[LP_NEW], NULL};
     lp_gate_prepare(options, inputs);
     lp_destination_try(options->flamegraph, inputs);
+    for (int side = 0; side < 2 && !job->recordings[side]; side++) {
+        char **command = words_of(options->operands[side], false);
+        lp_gate_spare_command(options, command);
+        free(command);
+    }
     for (size_t i = 0; i < LP_COUNT(outputs); i++) {
         if (outputs[i] != options->flamegraph)
             lp_destination_try(options->flamegraph, (const char *[]){outputs[i], NULL});
@@ -274,7 +285,7 @@ static void check_outputs(const struct job *job) {
 
 static void write_flame_graph(const struct job *job) {
     struct lp_destination destination = lp_destination_open(job->options->flamegraph, LP_PUBLIC);
-    lp_flame_write(lp_result_lead(&job->result), job->options->operands, destination.stream);
+    lp_flame_write(lp_result_lead(&job->result), job->labels, destination.stream);
     lp_destination_close(&destination);
 }
 
@@ -320,8 +331,10 @@ static int run(const struct lp_options *options) {
     if (options->json && job.outcome.verdict == LP_NO_VERDICT)
         lp_complain("%s", job.outcome.headline);
     lp_result_free(&job.result);
-    free(job.recordings[LP_BASE]);
-    free(job.recordings[LP_NEW]);
+    for (int side = 0; side < 2; side++) {
+        free(job.recordings[side]);
+        free(job.labels[side]);
+    }
     FILE *terminal = lp_is_standard_output(options->flamegraph) ? stderr : stdout;
     return lp_gate_finish(options, &job.outcome, options->json ? NULL : terminal);
 }

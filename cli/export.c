@@ -6,6 +6,7 @@
 #include "cli/io/destination.h"
 #include "cli/io/input.h"
 #include "cli/io/message.h"
+#include "cli/io/spare.h"
 #include "src/base/text.h"
 #include "src/export/formats.h"
 
@@ -45,7 +46,8 @@ static enum lp_weight weight_of(const char *name) {
 }
 
 static void write_export(struct lp_export *job, const struct lp_input *input, const char *path) {
-    lp_refuse_to_replace(path, input->recording.fd);
+    lp_spare_input(path, input->recording.fd);
+    lp_spare_sources(path, &job->model);
     struct lp_destination destination = lp_destination_open(path, LP_PRIVATE);
     if (job->format->traits & LP_IS_BINARY && isatty(fileno(destination.stream)))
         lp_fail("%s is a binary format, and the output is a terminal; use -o FILE or a pipe",
@@ -60,6 +62,7 @@ static int run(const struct lp_options *options) {
     struct lp_export job = {.format = format_of(options), .window = lp_window_of(options)};
     job.weight = weight_of(options->weight);
     job.exact = options->exact;
+    job.shows_secrets = options->full_command;
     struct lp_input input = lp_input_open(options->operands);
     job.recording = &input.recording;
     lp_input_check(&input, lp_export_read(&job));
@@ -82,6 +85,7 @@ const struct lp_command lp_export_command = {
     "Writes a recording, or a window of it, in another format: statemap (JSON), svg (a still "
     "picture), trace (for Perfetto), pprof, or folded (stacks and their nanoseconds, for flame "
     "graphs). FILE defaults to the newest recording in the current folder. A statemap is exact up "
-    "to a million data and 1,000 coroutine rows; past that it is reduced, unless --exact is given.",
+    "to a million data and 1,000 coroutine rows, and a trace up to 100 MB; past that they are "
+    "reduced, unless --exact is given.",
     LP_EXPORT_OPTIONS | LP_WINDOW_OPTIONS,
     run};

@@ -11,6 +11,7 @@
 #include "cli/io/destination.h"
 #include "cli/io/input.h"
 #include "cli/io/message.h"
+#include "cli/io/spare.h"
 #include "src/base/text.h"
 #include "src/record/format.h"
 #include "src/view/foreign.h"
@@ -68,12 +69,16 @@ static bool make_sheet(struct source *source, uint64_t origin, size_t sharers,
     window = (struct lp_window){window.begin - LP_MIN(window.begin, offset), window.end - offset};
     limits.data /= sharers;
     lp_sheet_init(&source->sheet, source->input.path, offset);
+    source->sheet.shows_secrets = options->full_command;
     if (source->statemap)
         lp_sheet_of_statemap(&source->sheet, source->statemap, window, LP_FOREIGN_PIECES / sharers);
     else
         lp_input_check(&source->input,
                        lp_sheet_of_recording(&source->sheet, &source->input.recording, window,
                                              options->analysis, limits));
+    if (source->sheet.is_cut_off)
+        lp_complain("%s is cut off or damaged; the page shows what comes before that",
+                    source->input.path);
     return true;
 }
 
@@ -102,6 +107,24 @@ static char *page_name(const char *input) {
     const char *name = basename(input), *dot = strrchr(name, '.');
     return lp_format("%.*s.html", (int)(dot && dot > name ? dot - name : (ptrdiff_t)strlen(name)),
                      name);
+}
+
+/* Only a whole replay names all of a recording's sources. A new file or a page needs none. */
+static void spare_source(struct source *source, const char *path) {
+    struct lp_model model;
+    lp_spare_input(path, source->input.recording.fd);
+    if (source->statemap || !lp_foreign(path, LP_A_PAGE)) return;
+    lp_model_init(&model, LP_WHOLE);
+    lp_input_check(&source->input, lp_replay(&source->input.recording, &model));
+    lp_spare_sources(path, &model);
+    lp_model_free(&model);
+}
+
+static void spare_files(struct source *sources, size_t count, const char *path, bool is_derived) {
+    const char *problem = is_derived ? lp_foreign(path, LP_A_PAGE) : NULL;
+    if (problem) lp_fail("cannot write %s: %s", path, problem);
+    lp_spare_command(path, (char *[]){NULL});
+    for (size_t i = 0; i < count; i++) spare_source(&sources[i], path);
 }
 
 static bool is_set(const char *variable) {
@@ -138,7 +161,7 @@ static int run(const struct lp_options *options) {
     sources = lp_alloc(count * sizeof *sources);
     for (size_t i = 0; i < count; i++) open_source(&sources[i], options->operands[i]);
     path = options->output ? lp_copy(options->output) : page_name(sources[0].input.path);
-    for (size_t i = 0; i < count; i++) lp_refuse_to_replace(path, sources[i].input.recording.fd);
+    spare_files(sources, count, path, !options->output);
     make_sheets(sources, count, options);
     struct lp_destination destination = lp_destination_open(path, LP_PRIVATE);
     write_page(sources, count, destination.stream);

@@ -8,6 +8,7 @@
 
 #include "cli/io/input.h"
 #include "cli/io/message.h"
+#include "cli/io/spare.h"
 #include "src/base/text.h"
 #include "src/record/excerpt.h"
 #include "src/record/format.h"
@@ -42,7 +43,7 @@ struct lp_flight {
     uint64_t now, next_look;
     LP_ARRAY(struct segment) segments; /* those that may still be wanted */
     uint64_t file_begin, next_trim;
-    unsigned saves;
+    unsigned saves;     /* the number of the last */
     uint64_t unwritten; /* stalls */
     bool has_complained_of_trim, has_warned_of_names;
     /* The copy that is under way, if `output` is open: */
@@ -50,6 +51,7 @@ struct lp_flight {
     struct lp_excerpt excerpt;
     bool is_trim;
     size_t incident;
+    unsigned number;
 };
 
 /* The last that begins by `time`, or else the first. */
@@ -156,8 +158,19 @@ static void give_up_save(struct lp_flight *flight, const struct lp_incident *inc
     if (incident->is_closed && !incident->number) flight->unwritten += LP_MAX(incident->stalls, 1);
 }
 
+/* A number is passed over if something other than a recording has its name. */
+static unsigned next_number(const struct lp_flight *flight) {
+    for (unsigned number = flight->saves + 1;; number++) {
+        char *path = path_of(flight, number);
+        bool is_free = !lp_foreign(path, LP_A_RECORDING);
+        free(path);
+        if (is_free) return number;
+    }
+}
+
 static void start_save(struct lp_flight *flight, const struct lp_incident *incident) {
-    char *path = path_of(flight, incident->number ? incident->number : flight->saves + 1);
+    flight->number = incident->number ? incident->number : next_number(flight);
+    char *path = path_of(flight, flight->number);
     if (flight->recorder) lp_recorder_flush(flight->recorder, 0);
     const char *problem =
         start_copy(flight, path, segment_at(flight, lp_incident_from(incident)), false);
@@ -173,7 +186,7 @@ static void end_save(struct lp_flight *flight, int error) {
     struct lp_incident *incident = &flight->incidents.list.items[flight->incident];
     if (error) give_up_save(flight, incident, flight->output.path, strerror(error));
     if (error || incident->number) return;
-    incident->number = ++flight->saves;
+    incident->number = flight->saves = flight->number;
     if (flight->options->quiet || !flight->recorder) return; /* the summary is about to say it */
     char *text = describe(flight, incident);
     lp_complain("saved %s", text);
@@ -184,11 +197,17 @@ static bool is_copying(const struct lp_flight *flight) {
     return flight->output.fd >= 0;
 }
 
+/* A recording whose name has gone to another file must not take it back. It goes on without one. */
+static bool has_lost_name(const struct lp_flight *flight) {
+    return !lp_output_has_name(flight->recording) && access(flight->recording->path, F_OK) == 0;
+}
+
 static void go_on_copying(struct lp_flight *flight) {
     if (flight->is_trim) lp_excerpt_extend(&flight->excerpt);
     if (!lp_excerpt_step(&flight->excerpt)) return;
     int error = flight->excerpt.error;
-    if (!error) error = lp_output_commit(&flight->output, NULL);
+    if (!error && !(flight->is_trim && has_lost_name(flight)))
+        error = lp_output_commit(&flight->output, NULL);
     (flight->is_trim ? end_trim : end_save)(flight, error);
     lp_output_close(&flight->output);
 }

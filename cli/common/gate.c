@@ -2,11 +2,25 @@
 
 #include "cli/io/destination.h"
 #include "cli/io/message.h"
+#include "cli/io/spare.h"
+
+#define OUTPUTS(options)                                                                           \
+    { (options)->junit, (options)->markdown, (options)->flamegraph, (options)->write_budget }
 
 void lp_gate_prepare(const struct lp_options *options, const char *const *inputs) {
     lp_destination_try(options->junit, inputs);
     lp_destination_try(options->markdown, inputs);
     lp_destination_try(options->junit, (const char *[]){options->markdown, NULL});
+}
+
+void lp_gate_spare_command(const struct lp_options *options, char *const *command) {
+    const char *outputs[] = OUTPUTS(options);
+    for (size_t i = 0; i < LP_COUNT(outputs); i++) lp_spare_command(outputs[i], command);
+}
+
+void lp_gate_spare_sources(const struct lp_options *options, const struct lp_model *model) {
+    const char *outputs[] = OUTPUTS(options);
+    for (size_t i = 0; i < LP_COUNT(outputs); i++) lp_spare_sources(outputs[i], model);
 }
 
 static void write_as(const char *path, const struct lp_outcome *outcome,

@@ -10,6 +10,11 @@
  * `inputs`, which ends in NULL. */
 void lp_gate_prepare(const struct lp_options *options, const char *const *inputs);
 
+/* Fails if a file that the options name for writing belongs to the program: for a command that is
+ * yet to run, which ends in NULL, and for one that was recorded. */
+void lp_gate_spare_command(const struct lp_options *options, char *const *command);
+void lp_gate_spare_sources(const struct lp_options *options, const struct lp_model *model);
+
 /* Standard output, unless --junit or --markdown takes that. */
 FILE *lp_gate_terminal(const struct lp_options *options);
 

@@ -3,8 +3,11 @@
 #include <getopt.h>
 #include <math.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "cli/io/message.h"
+#include "cli/io/path.h"
 #include "src/base/text.h"
 #include "src/compare/ranks.h"
 
@@ -39,6 +42,7 @@ enum key {
     FORMAT,
     WEIGHT,
     EXACT,
+    FULL_COMMAND,
     RUNS,
     THRESHOLD,
     FUNCTION_THRESHOLD,
@@ -58,7 +62,7 @@ static const struct entry {
     {LP_CHECK_OPTIONS, WRITE_BUDGET, "write-budget", "FILE",
      "write a budget with headroom from this run"},
     {LP_RECORD_OPTIONS, OUTPUT, "output", "NAME",
-     "write NAME.luaprof and NAME.json (default: luaprof-COMMAND-PID)"},
+     "write NAME.luaprof and NAME.json (default: luaprof-COMMAND-PID; /dev/null: no files)"},
     {LP_RECORD_OPTIONS, QUIET, "quiet", NULL, "print only luaprof's own failures"},
     {LP_RECORD_OPTIONS, DURATION, "duration", "TIME",
      "end the recording after TIME, and let the program go on"},
@@ -72,8 +76,7 @@ static const struct entry {
      "save the time around each stall longer than TIME as NAME-stall-N.luaprof, as it happens"},
     {LP_RECORD_OPTIONS, MAX_SAVES, "max-saves", "N", "save at most N such files (default 10)"},
     {LP_RECORD_OPTIONS | LP_COMPARE_OPTIONS, COUNT_INSTRUCTIONS, "count-instructions", NULL,
-     "count Lua's instructions exactly; this sets a Lua hook, which the program can see, and slows "
-     "it many times over"},
+     "count Lua's instructions exactly; this sets a Lua hook, and slows Lua many times over"},
     {LP_RUN_OPTIONS | LP_ATTACH_OPTIONS, LIVE, "live", "[=PORT]",
      "serve a live page of the last seconds, with a console, on 127.0.0.1 (default: a free port)"},
     {LP_RUN_OPTIONS | LP_CHECK_OPTIONS, WAIT_CHILDREN, "wait-children", NULL,
@@ -101,8 +104,9 @@ static const struct entry {
     {LP_EXPORT_OPTIONS, WEIGHT, "weight", "KIND",
      "the time that pprof and folded add up: cpu (default), blocked, suspended, zone-wall, "
      "zone-cpu or zone-gpu"},
-    {LP_EXPORT_OPTIONS, EXACT, "exact", NULL,
-     "keep every row and state of a statemap, however many"},
+    {LP_EXPORT_OPTIONS, EXACT, "exact", NULL, "keep all of a statemap or a trace, however large"},
+    {LP_VIEW_OPTIONS | LP_EXPORT_OPTIONS, FULL_COMMAND, "full-command", NULL,
+     "show the command's arguments and the code that was given to load, which may hold secrets"},
     {LP_EXPORT_OPTIONS, OUTPUT, "output", "FILE", "write to FILE (default, or -: standard output)"},
     {LP_ANALYSE_OPTIONS, STALL, "stall", "TIME",
      "report what holds its thread for longer than TIME (default 20ms)"},
@@ -241,6 +245,7 @@ static void apply(const struct lp_command *command, enum key key, char *value,
     case JUNIT: options->junit = value; break;
     case MARKDOWN: options->markdown = value; break;
     case EXACT: options->exact = true; break;
+    case FULL_COMMAND: options->full_command = true; break;
     }
 }
 
@@ -259,6 +264,23 @@ static void settle_saves(struct lp_options *options) {
         lp_fail("--save-on-stall: no stall of %s fits into a --duration of %s",
                 lp_show_time(options->save_on_stall).text, lp_show_time(options->duration).text);
     if (!options->max_saves) options->max_saves = DEFAULT_SAVES;
+}
+
+/* The NAME of a recording gets suffixes, so it cannot stand for a stream. */
+static void settle_name(struct lp_options *options) {
+    struct stat info, null;
+    const char *name = options->output;
+    if (!name) return;
+    bool is_descriptor = lp_path_descriptor(name, STDOUT_FILENO) >= 0;
+    if (!is_descriptor && (stat(name, &info) != 0 || !S_ISCHR(info.st_mode))) return;
+    if (is_descriptor || stat("/dev/null", &null) != 0 || info.st_rdev != null.st_rdev)
+        lp_fail("-o %s: a recording cannot go to a stream; give a NAME for NAME.luaprof and "
+                "NAME.json, or /dev/null for no files",
+                name);
+    if (options->keep_last || options->save_on_stall)
+        lp_fail("-o %s leaves no files, but --keep-last and --save-on-stall need them", name);
+    options->discards = true;
+    options->output = NULL;
 }
 
 void lp_parse_options(const struct lp_command *command, int count, char **arguments,
@@ -282,6 +304,7 @@ void lp_parse_options(const struct lp_command *command, int count, char **argume
         apply(command, (enum key)key, optarg, options);
     }
     settle_saves(options);
+    if (command->groups & LP_RECORD_OPTIONS) settle_name(options);
     *LP_APPEND(options->libraries) = NULL;
     options->analysis.libraries = options->libraries.items;
     options->operands = arguments + optind;

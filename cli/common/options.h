@@ -25,7 +25,8 @@ enum lp_option_group {
 
 struct lp_options {
     const char *output, *format, *weight, *name;
-    bool quiet, json, exact, wait_children, inject, count_instructions;
+    bool discards; /* -o /dev/null of a recording; `output` is then NULL */
+    bool quiet, json, exact, full_command, wait_children, inject, count_instructions;
     uint64_t duration; /* of the recording or the window; 0 for no limit */
     uint64_t begin;
     bool no_open;

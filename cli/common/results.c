@@ -1,13 +1,19 @@
 #include "cli/common/results.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cli/common/flight.h"
 #include "cli/io/input.h"
 #include "cli/io/message.h"
 #include "cli/io/progress.h"
+#include "cli/io/spare.h"
+#include "src/export/conceal.h"
 #include "src/export/statemap.h"
+#include "src/record/excerpt.h"
+#include "src/record/format.h"
 #include "src/record/writer.h"
 
 #define MAX_PROGRAM_NAME 64
@@ -29,26 +35,37 @@ char *lp_results_path(const struct lp_options *options, const char *program, pid
     return path;
 }
 
-static bool open_or_complain(struct lp_output *output, const char *path) {
-    const char *problem = lp_output_open(output, path);
+static bool complain_of(const char *path, const char *problem) {
     if (problem) lp_complain("cannot write %s: %s", path, problem);
     return !problem;
 }
 
-bool lp_results_open(struct lp_results *results, const struct lp_options *options,
-                     const char *program, pid_t pid) {
-    char *name = base_name(options, program, pid);
-    char *path = lp_results_path(options, program, pid);
+static bool open_or_complain(struct lp_output *output, const char *path, enum lp_product product) {
+    const char *problem = lp_foreign(path, product);
+    return complain_of(path, problem ? problem : lp_output_open(output, path));
+}
+
+/* Takes `name`. */
+static bool open_files(struct lp_results *results, char *name) {
+    char *path = lp_format("%s" LP_RECORDING_SUFFIX, name);
     struct lp_output trial;
     *results = (struct lp_results){{.fd = -1}, name, lp_format("%s" LP_STATEMAP_SUFFIX, name)};
     bool is_folder = name[strlen(name) - 1] == '/';
     if (is_folder)
         lp_complain("-o %s names a folder; add a name for the files, as in %srun", name, name);
-    bool opened = !is_folder && open_or_complain(&results->recording, path) &&
-                  open_or_complain(&trial, results->statemap_path);
+    bool opened = !is_folder && open_or_complain(&results->recording, path, LP_A_RECORDING) &&
+                  open_or_complain(&trial, results->statemap_path, LP_A_STATEMAP);
     if (opened) lp_output_close(&trial);
     free(path);
     return opened;
+}
+
+bool lp_results_open(struct lp_results *results, const struct lp_options *options,
+                     const char *program, pid_t pid) {
+    if (!options->discards) return open_files(results, base_name(options, program, pid));
+    int fd = lp_output_scratch(), error = errno;
+    lp_results_borrow(results, fd);
+    return complain_of(results->recording.path, fd < 0 ? strerror(error) : NULL);
 }
 
 void lp_results_borrow(struct lp_results *results, int fd) {
@@ -69,26 +86,107 @@ void lp_results_step(struct lp_results *results) {
     if (results->flight) lp_flight_step(results->flight);
 }
 
-bool lp_results_keep(struct lp_results *results) {
-    if (results->is_kept || results->has_failed) return results->is_kept;
-    int error = lp_output_commit(&results->recording, NULL);
-    if (error) lp_complain("cannot write %s: %s", results->recording.path, strerror(error));
-    results->has_failed = error;
-    return results->is_kept = !error;
+static void remove_statemap(const struct lp_results *results) {
+    if (!lp_foreign(results->statemap_path, LP_A_STATEMAP)) unlink(results->statemap_path);
 }
 
-static bool write_statemap(const struct lp_results *results, struct lp_recording *recording,
-                           const struct lp_model *model, const struct lp_plan *plan) {
+/* The earlier statemap goes first, in case of a kill. Another run may have been writing one. */
+static const char *take_name(struct lp_results *results) {
+    const char *problem = lp_foreign(results->recording.path, LP_A_RECORDING);
+    if (problem) return problem;
+    remove_statemap(results);
+    int error = lp_output_commit(&results->recording, NULL);
+    if (error) return strerror(error);
+    remove_statemap(results);
+    return NULL;
+}
+
+bool lp_results_keep(struct lp_results *results) {
+    if (results->is_kept || results->has_failed) return results->is_kept;
+    results->is_kept = !results->name || complain_of(results->recording.path, take_name(results));
+    results->has_failed = !results->is_kept;
+    return results->is_kept;
+}
+
+/* A file that has lost its last name cannot be given another, so it is copied. */
+static bool copy_recording(int from, struct lp_results *to) {
+    struct lp_excerpt copy =
+        lp_excerpt_start(from, sizeof(struct lp_file_header), to->recording.fd);
+    while (!lp_excerpt_step(&copy)) {
+    }
+    return complain_of(to->recording.path, copy.error ? strerror(copy.error) : NULL) &&
+           lp_results_keep(to);
+}
+
+/* For a recording whose name has gone to another file. */
+static void keep_elsewhere(struct lp_results *results) {
+    struct lp_results other;
+    if (open_files(&other, lp_format("%s-%d", results->name, getpid())) &&
+        copy_recording(results->recording.fd, &other)) {
+        lp_complain("%s was replaced meanwhile, as by another run; this recording is %s",
+                    results->recording.path, other.recording.path);
+        struct lp_results displaced = *results;
+        results->recording = other.recording;
+        results->statemap_path = other.statemap_path;
+        other.recording = displaced.recording;
+        other.statemap_path = displaced.statemap_path;
+    }
+    lp_results_close(&other);
+}
+
+/* Returns whether the recording is still where it was put. */
+static bool check_name(struct lp_results *results) {
+    if (lp_output_has_name(&results->recording)) return true;
+    if (access(results->recording.path, F_OK) == 0)
+        keep_elsewhere(results);
+    else
+        lp_complain("%s was moved or removed meanwhile, so it gets no statemap",
+                    results->recording.path);
+    return false;
+}
+
+/* If another run takes the recording's name at this moment, one of the two removes the statemap. */
+static const char *name_statemap(const struct lp_results *results, struct lp_output *output,
+                                 FILE *stream) {
+    static const char lost[] = "its recording was replaced or removed meanwhile";
+    if (!lp_output_has_name(&results->recording)) {
+        fclose(stream);
+        return lost;
+    }
+    int error = lp_output_commit(output, stream);
+    if (error) return strerror(error);
+    if (lp_output_has_name(&results->recording)) return NULL;
+    if (lp_output_has_name(output)) unlink(output->path);
+    return lost;
+}
+
+static bool write_planned(const struct lp_results *results, struct lp_recording *recording,
+                          const struct lp_model *model, const struct lp_plan *plan) {
     struct lp_output output;
-    if (!open_or_complain(&output, results->statemap_path)) return false;
+    if (!open_or_complain(&output, results->statemap_path, LP_A_STATEMAP)) return false;
     FILE *stream = lp_output_stream(&output);
     char *problem = lp_write_statemap(recording, LP_WHOLE, model, plan, stream);
-    int error = problem ? fclose(stream) : lp_output_commit(&output, stream);
-    if (problem || error)
-        lp_complain("cannot write %s: %s", output.path, problem ? problem : strerror(error));
+    if (problem) fclose(stream);
+    bool written =
+        complain_of(output.path, problem ? problem : name_statemap(results, &output, stream));
     lp_output_close(&output);
     free(problem);
-    return !problem && !error;
+    return written;
+}
+
+/* Returns whether it was written. Either way `plan` is for lp_plan_free. */
+static bool write_statemap(const struct lp_results *results, struct lp_recording *recording,
+                           struct lp_plan *plan) {
+    struct lp_model model;
+    lp_model_init(&model, LP_WHOLE);
+    lp_plan_init(plan, &model, LP_DEFAULT_LIMITS);
+    char *problem = lp_replay(recording, &model);
+    if (problem) lp_complain("cannot read %s: %s", results->recording.path, problem);
+    lp_conceal(&model);
+    bool written = !problem && write_planned(results, recording, &model, plan);
+    lp_model_free(&model);
+    free(problem);
+    return written;
 }
 
 static void print_files(const struct lp_results *results, const struct lp_plan *plan,
@@ -117,7 +215,7 @@ static void print_summary(const struct lp_results *results, struct lp_report *re
     FILE *out = lp_must(open_memstream(&text, &size));
     fputc('\n', out);
     lp_report_write_summary(report, screen, out);
-    if (plan) print_files(results, plan, screen, out);
+    if (plan && lp_output_has_name(&results->recording)) print_files(results, plan, screen, out);
     if (results->flight) lp_flight_print(results->flight, screen, out);
     fclose(out);
     fwrite(text, 1, size, stderr);
@@ -139,45 +237,42 @@ static void *analyse(void *job) {
 /* The statemap takes two replays, and the summary one that is about as long as both. They run side
  * by side, unless a crowd of coroutines makes each take much memory. */
 static void publish(struct lp_results *results, const struct lp_options *options) {
-    if (results->flight) lp_flight_finish(results->flight);
     struct lp_recording recording = {results->recording.fd,
                                      .progress = options->quiet ? NULL : lp_progress_of_replay};
     struct analysis analysis = {{recording.fd}};
-    struct lp_model model;
-    struct lp_plan plan;
+    struct lp_plan plan = {0};
     pthread_t thread;
     lp_progress_begin();
     lp_report_init(&analysis.report, LP_WHOLE, options->analysis);
     bool is_beside = !options->quiet && results->most_coroutines < CROWD &&
                      pthread_create(&thread, NULL, analyse, &analysis) == 0;
-    lp_model_init(&model, LP_WHOLE);
-    lp_plan_init(&plan, &model, LP_DEFAULT_LIMITS);
-    char *problem = lp_replay(&recording, &model);
-    if (problem) lp_complain("cannot read %s: %s", results->recording.path, problem);
-    bool written = !problem && write_statemap(results, &recording, &model, &plan);
-    lp_model_free(&model);
+    bool written = results->name && lp_output_has_name(&results->recording) &&
+                   write_statemap(results, &recording, &plan);
     if (is_beside) {
         pthread_join(thread, NULL);
-    } else if (!problem && !options->quiet) {
+    } else if (!options->quiet) {
         analysis.recording = recording;
         analyse(&analysis);
     }
-    if (!problem && !analysis.problem && !options->quiet) {
+    if (!analysis.problem && !options->quiet) {
         lp_report_conclude(&analysis.report);
         print_summary(results, &analysis.report, written ? &plan : NULL);
     }
-    free(problem);
     free(analysis.problem);
     lp_plan_free(&plan);
     lp_report_free(&analysis.report);
 }
 
-void lp_results_finish(struct lp_results *results, const struct lp_options *options, int error) {
+bool lp_results_finish(struct lp_results *results, const struct lp_options *options, int error) {
     if (error)
         lp_complain("cannot write %s: %s; the recording ends there", results->recording.path,
                     strerror(error));
-    if (results->is_kept && results->name) publish(results, options);
+    bool has_files = results->is_kept && results->name;
+    if (has_files && results->flight) lp_flight_finish(results->flight);
+    bool is_there = has_files ? check_name(results) : results->is_kept;
+    if (has_files || (results->is_kept && options->discards)) publish(results, options);
     lp_results_close(results);
+    return is_there;
 }
 
 void lp_results_close(struct lp_results *results) {

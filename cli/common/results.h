@@ -1,4 +1,8 @@
-/* results.h: the two files of a recording session, and the summary that follows them. */
+/* results.h: the two files of a recording session, and the summary that follows them.
+ *
+ * NAME.json is either missing or made from the NAME.luaprof beside it, even if luaprof is killed or
+ * another run takes the same name.
+ */
 #ifndef LP_CLI_RESULTS_H
 #define LP_CLI_RESULTS_H
 
@@ -7,14 +11,15 @@
 
 struct lp_results {
     struct lp_output recording;
-    char *name, *statemap_path;
+    char *name, *statemap_path;   /* NULL if no files are to be left */
     struct lp_flight *flight;     /* NULL unless the options ask for it */
     const struct lp_model *model; /* the collector's, while that lasts */
     size_t most_coroutines;       /* alive at once */
     bool is_kept, has_failed;
 };
 
-/* Checks that both files can be written, and opens the recording. Complains if not. */
+/* Checks that both files can be written, in place of none but luaprof's own, and opens the
+ * recording. Complains if not. */
 bool lp_results_open(struct lp_results *results, const struct lp_options *options,
                      const char *program, pid_t pid);
 
@@ -34,8 +39,9 @@ void lp_results_step(struct lp_results *results);
 bool lp_results_keep(struct lp_results *results);
 
 /* After lp_collector_finish, with its error. Of a recording that was kept, it writes the statemap
- * and prints the summary. Complains of a failure, and closes the results. */
-void lp_results_finish(struct lp_results *results, const struct lp_options *options, int error);
+ * and prints the summary. Complains of a failure, and closes the results. Returns whether
+ * the recording is where it was asked for. */
+bool lp_results_finish(struct lp_results *results, const struct lp_options *options, int error);
 
 void lp_results_close(struct lp_results *results);
 

@@ -23,13 +23,6 @@ bool lp_is_stream(const char *path) {
            (stat(path, &info) == 0 && !S_ISREG(info.st_mode) && !S_ISDIR(info.st_mode));
 }
 
-void lp_refuse_to_replace(const char *path, int fd) {
-    struct stat info, source;
-    if (!lp_is_stream(path) && stat(path, &info) == 0 && fstat(fd, &source) == 0 &&
-        info.st_dev == source.st_dev && info.st_ino == source.st_ino)
-        lp_fail("cannot write %s: it is the recording itself", path);
-}
-
 static void refuse_same(const char *path, const char *other) {
     char *left = lp_path_resolve(path), *right = lp_path_resolve(other);
     bool is_same = strcmp(left, right) == 0;

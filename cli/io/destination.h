@@ -23,9 +23,6 @@ bool lp_is_standard_output(const char *path);
 /* A descriptor, a pipe or a device. */
 bool lp_is_stream(const char *path);
 
-/* Fails if `path` is the input that is open at `fd`. */
-void lp_refuse_to_replace(const char *path, int fd);
-
 /* Before any workload runs: fails unless `path`, if it is not NULL, can be written as LP_PUBLIC and
  * is none of `others`, which ends in NULL. */
 void lp_destination_try(const char *path, const char *const *others);

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -103,6 +104,19 @@ int lp_output_commit(struct lp_output *output, FILE *stream) {
     free(output->temporary);
     output->temporary = NULL;
     return 0;
+}
+
+bool lp_output_has_name(const struct lp_output *output) {
+    struct stat own, named;
+    return fstat(output->fd, &own) == 0 && stat(output->path, &named) == 0 &&
+           own.st_dev == named.st_dev && own.st_ino == named.st_ino;
+}
+
+int lp_output_scratch(void) {
+    const char *folder = getenv("TMPDIR");
+    int fd = open(folder && folder[0] ? folder : "/tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    survive_file_limit();
+    return fd >= 0 ? fd : memfd_create("luaprof", MFD_CLOEXEC);
 }
 
 void lp_output_close(struct lp_output *output) {

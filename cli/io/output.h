@@ -23,7 +23,13 @@ FILE *lp_output_stream(const struct lp_output *output);
  * Returns 0 or an errno. The descriptor stays open. */
 int lp_output_commit(struct lp_output *output, FILE *stream);
 
+/* Whether the path leads to this file. After the commit, anyone may have removed or replaced it. */
+bool lp_output_has_name(const struct lp_output *output);
+
 /* Removes the file unless it was committed. */
 void lp_output_close(struct lp_output *output);
+
+/* A file without a name in $TMPDIR, or else /tmp, or else in memory. Returns -1 with errno. */
+int lp_output_scratch(void);
 
 #endif
