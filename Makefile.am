@@ -38,11 +38,14 @@ src_libluaprof_a_SOURCES += \
 	src/compare/present.c src/compare/present.h src/compare/ranks.c src/compare/ranks.h \
 	src/compare/result.c src/compare/result.h src/compare/side.c src/compare/side.h
 src_libluaprof_a_SOURCES += \
+	src/export/conceal.c src/export/conceal.h \
 	src/export/folded.c src/export/folded.h src/export/formats.c src/export/formats.h \
 	src/export/picture.c src/export/picture.h src/export/plan.c src/export/plan.h \
 	src/export/pprof.c src/export/pprof.h src/export/protobuf.c src/export/protobuf.h \
 	src/export/statemap.c src/export/statemap.h src/export/svg.c src/export/svg.h \
 	src/export/trace.c src/export/trace.h src/export/trace_events.c src/export/trace_events.h \
+	src/export/trace_counters.c src/export/trace_counters.h \
+	src/export/trace_detail.c src/export/trace_detail.h \
 	src/export/trace_loops.c src/export/trace_loops.h \
 	src/export/trace_marks.c src/export/trace_marks.h src/export/weights.c \
 	src/export/weights.h
@@ -93,6 +96,7 @@ preload_libluaprof_preload_so_SOURCES = \
 	preload/api.h preload/api_calls.c preload/api_calls.h preload/api_errors.c \
 	preload/api_link.c preload/attach.c preload/attach.h preload/census.c preload/census.h \
 	preload/confine.c preload/confine.h preload/count.c preload/count.h preload/count_stacks.c \
+	preload/count_disguise.c preload/count_disguise.h \
 	preload/count_stacks.h preload/describe.c preload/describe.h preload/dynamic.c \
 	preload/dynamic.h preload/entries.c preload/entries.h preload/modules.c preload/modules.h \
 	preload/guest.h preload/imports.c preload/imports.h preload/interpose.c \
@@ -147,7 +151,8 @@ cli_luaprof_SOURCES += \
 cli_luaprof_SOURCES += \
 	cli/io/descriptors.c cli/io/descriptors.h cli/io/destination.c cli/io/destination.h \
 	cli/io/input.c cli/io/input.h cli/io/message.c cli/io/message.h cli/io/output.c \
-	cli/io/output.h cli/io/path.c cli/io/path.h cli/io/progress.c cli/io/progress.h
+	cli/io/output.h cli/io/path.c cli/io/path.h cli/io/progress.c cli/io/progress.h \
+	cli/io/spare.c cli/io/spare.h
 cli_luaprof_SOURCES += \
 	cli/launch/child.c cli/launch/child.h cli/launch/library.c cli/launch/library.h \
 	cli/launch/relay.c cli/launch/relay.h cli/launch/session.c cli/launch/session.h \
