@@ -1,24 +1,16 @@
-/* x86_64.c: just enough of the instruction set to move a function's first instructions. */
+/* x86_64.c: moves a function's first instructions, and writes jumps. */
 #include "src/arch/code.h"
 
 #include <stdbool.h>
 #include <string.h>
+
+#include "src/arch/x86_64_decode.h"
 
 #define JUMP_SIZE 5
 
 const char *const lp_code_unsupported = NULL;
 
 static const uint8_t endbr64[] = {0xf3, 0x0f, 0x1e, 0xfa};
-
-enum flow { STRAIGHT, ALWAYS, SOMETIMES };
-
-struct instruction {
-    size_t length;      /* 0 if it may not be moved */
-    size_t relative_at; /* the offset of a 32-bit displacement from rip, or 0 */
-    enum flow flow;
-    uint8_t condition;
-    int32_t distance; /* of a branch, from the instruction's end */
-};
 
 static int32_t load32(const uint8_t *bytes) {
     int32_t value;
@@ -33,60 +25,46 @@ static bool store_distance(uint8_t *out, uint64_t from, uint64_t to) {
     return narrow == distance;
 }
 
-static struct instruction decode_branch(const uint8_t *code) {
-    if (code[0] == 0xe9) return (struct instruction){5, 0, ALWAYS, 0, load32(code + 1)};
-    if (code[0] == 0xeb) return (struct instruction){2, 0, ALWAYS, 0, (int8_t)code[1]};
-    if ((code[0] & 0xf0) == 0x70)
-        return (struct instruction){2, 0, SOMETIMES, code[0] & 15, (int8_t)code[1]};
-    if (code[0] == 0x0f && (code[1] & 0xf0) == 0x80)
-        return (struct instruction){6, 0, SOMETIMES, code[1] & 15, load32(code + 2)};
-    return (struct instruction){0};
+static bool is_jump(struct lp_x86_instruction found) {
+    return !found.map && (found.opcode == 0xe9 || found.opcode == 0xeb);
 }
 
-/* An instruction whose ModRM byte is at `at`. */
-static struct instruction with_operand(const uint8_t *code, size_t at, size_t immediate) {
-    unsigned mode = code[at] >> 6, base = code[at] & 7;
-    struct instruction result = {.length = at + 1 + immediate};
-    if (mode == 3) return result;
-    if (mode == 0 && base == 5) result.relative_at = at + 1;
-    if (base == 4) {
-        result.length++;
-        base = code[at + 1] & 7;
-    }
-    result.length += mode == 1 ? 1 : mode == 2 || base == 5 ? 4 : 0;
-    return result;
+static bool is_conditional_jump(struct lp_x86_instruction found) {
+    return found.is_branch && (found.opcode & 0xf0) == (found.map ? 0x80 : 0x70);
 }
 
-/* Pushes, moves and integer arithmetic, with at most an fs and a REX prefix. */
-static struct instruction decode_plain(const uint8_t *code) {
-    size_t at = code[0] == 0x64;
-    bool wide = (code[at] & 0xf8) == 0x48;
-    if ((code[at] & 0xf0) == 0x40) at++;
-    uint8_t op = code[at++];
-    unsigned extension = code[at] >> 3 & 7;
-    if ((op & 0xf8) == 0x50) return (struct instruction){.length = at};
-    if ((op & 0xf8) == 0xb8) return (struct instruction){.length = at + (wide ? 8 : 4)};
-    if ((op < 0x40 && (op & 7) < 4) || op == 0x63 || op == 0x84 || op == 0x85 ||
-        (op >= 0x88 && op <= 0x8b) || (op == 0x8d && code[at] < 0xc0))
-        return with_operand(code, at, 0);
-    if (op == 0x80 || op == 0x83 || (op == 0xc1 && extension != 6) ||
-        ((op == 0xf6 || op == 0xc6) && extension == 0))
-        return with_operand(code, at, 1);
-    if (op == 0x81 || (op == 0xc7 && extension == 0)) return with_operand(code, at, 4);
-    if (op == 0x0f && (code[at] & 0xf6) == 0xb6) return with_operand(code, at + 1, 0);
-    return (struct instruction){0};
+/* Pushes, pops, moves, integer arithmetic and padding. */
+static bool is_plain(struct lp_x86_instruction found) {
+    unsigned op = found.opcode, extension = found.modrm >> 3 & 7;
+    if (op == 0x8d) return found.modrm < 0xc0;
+    if (op == 0xc6 || op == 0xc7) return extension == 0;
+    if (op == 0xfe || op == 0xff) return extension < 2 || (op == 0xff && extension == 6);
+    return op < 0x60 || op == 0x63 || (op >= 0x68 && op <= 0x6b) || (op >= 0x80 && op <= 0x8b) ||
+           (op >= 0x90 && op <= 0x99) || op == 0xa8 || op == 0xa9 || (op >= 0xb0 && op <= 0xc1) ||
+           (op >= 0xd0 && op <= 0xd3) || op == 0xf6 || op == 0xf7;
 }
 
-static struct instruction decode(const uint8_t *bytes, size_t size) {
-    uint8_t code[16] = {0};
-    memcpy(code, bytes, size < sizeof code ? size : sizeof code);
-    struct instruction result = decode_branch(code);
-    if (!result.length) result = decode_plain(code);
-    return result.length <= size ? result : (struct instruction){0};
+/* Padding, conditional moves and sets, widening moves, and moving or clearing a vector. */
+static bool is_plain_after_0f(struct lp_x86_instruction found) {
+    unsigned op = found.opcode;
+    return op == 0x1f || (op & 0xf0) == 0x40 || (op & 0xf0) == 0x90 || op == 0xaf ||
+           (op & 0xf6) == 0xb6 || (op & 0xfe) == 0x10 || (op & 0xfe) == 0x28 || op == 0x57 ||
+           (op & 0xee) == 0x6e || op == 0xef;
+}
+
+/* A call is never moved, since nothing could unwind through its new place. */
+static bool is_movable(struct lp_x86_instruction found) {
+    bool is_vector_move = found.map == 1 && ((found.opcode & 0xfe) == 0x10 || found.opcode == 0x6f);
+    unsigned allowed = LP_X86_SEGMENT | (found.is_branch ? 0 : LP_X86_OPERAND_SIZE) |
+                       (is_vector_move ? LP_X86_REPEAT : 0);
+    if (!found.length || found.prefixes & ~allowed || found.map > 1) return false;
+    if (found.is_branch) return is_jump(found) || is_conditional_jump(found);
+    return found.map ? is_plain_after_0f(found) : is_plain(found);
 }
 
 size_t lp_code_movable(const uint8_t *bytes, size_t size) {
-    return decode(bytes, size).length;
+    struct lp_x86_instruction found = lp_x86_decode(bytes, size);
+    return is_movable(found) ? found.length : 0;
 }
 
 static size_t entry_offset(struct lp_code function) {
@@ -95,44 +73,28 @@ static size_t entry_offset(struct lp_code function) {
                : 0;
 }
 
-/* The length of a common instruction that is never moved, or 0: calls, returns, pops, padding,
- * conditional moves and sets, and moves of vectors. */
-static size_t other_length(const uint8_t *bytes, size_t size) {
-    uint8_t code[16] = {0};
-    memcpy(code, bytes, size < sizeof code ? size : sizeof code);
-    size_t at = (code[0] & 0xf0) == 0x40;
-    uint8_t op = code[at++], second = code[at];
-    if (op == 0xe8) return at + 4;
-    if (op == 0xc3 || op == 0xc9 || op == 0x90 || op == 0x98 || (op & 0xf8) == 0x58) return at;
-    if (op == 0xff) return with_operand(code, at, 0).length;
-    bool has_operand = second == 0x1f || (second & 0xf0) == 0x40 || (second & 0xf0) == 0x90 ||
-                       (second & 0xfe) == 0x10 || (second & 0xfe) == 0x28;
-    return op == 0x0f && has_operand ? with_operand(code, at + 1, 0).length : 0;
-}
-
 /* From the first instruction that is not understood, any bytes that could be a branch count. */
 static bool is_branch_target(struct lp_code function, struct lp_site site) {
-    size_t step = 1;
-    for (size_t at = site.offset; at < function.size; at += step ? step : 1) {
-        struct instruction found = decode(function.bytes + at, function.size - at);
+    bool is_in_step = true;
+    for (size_t at = site.offset; at < function.size;) {
+        struct lp_x86_instruction found = lp_x86_decode(function.bytes + at, function.size - at);
         size_t target = at + found.length + (size_t)(int64_t)found.distance;
-        if (found.flow != STRAIGHT && target > site.offset && target < site.offset + site.length)
+        if (found.is_branch && target > site.offset && target < site.offset + site.length)
             return true;
-        if (step)
-            step =
-                found.length ? found.length : other_length(function.bytes + at, function.size - at);
+        is_in_step &= found.length > 0;
+        at += is_in_step ? found.length : 1;
     }
     return false;
 }
 
 /* Returns the length written, or 0 if something is out of reach from `to`. */
-static size_t move(const uint8_t *bytes, struct instruction moved, uint64_t from, uint64_t to,
-                   uint8_t *out) {
+static size_t move(const uint8_t *bytes, struct lp_x86_instruction moved, uint64_t from,
+                   uint64_t to, uint8_t *out) {
     uint64_t end = from + moved.length, target = end + (uint64_t)(int64_t)moved.distance;
-    if (moved.flow == ALWAYS) return lp_code_jump(to, target, out);
-    if (moved.flow == SOMETIMES) {
+    if (is_jump(moved)) return lp_code_jump(to, target, out);
+    if (moved.is_branch) {
         out[0] = 0x0f;
-        out[1] = 0x80 | moved.condition;
+        out[1] = 0x80 | (moved.opcode & 15);
         return store_distance(out + 2, to + 6, target) ? 6 : 0;
     }
     memcpy(out, bytes, moved.length);
@@ -146,8 +108,8 @@ const char *lp_code_move_entry(struct lp_code function, uint64_t to, uint8_t *ou
     static const char too_far[] = "there is no free memory near its code";
     size_t at = site->offset = entry_offset(function), written = 0;
     while (at < site->offset + JUMP_SIZE) {
-        struct instruction next = decode(function.bytes + at, function.size - at);
-        if (!next.length || (next.flow == ALWAYS && at + next.length < site->offset + JUMP_SIZE))
+        struct lp_x86_instruction next = lp_x86_decode(function.bytes + at, function.size - at);
+        if (!is_movable(next) || (is_jump(next) && at + next.length < site->offset + JUMP_SIZE))
             return at < function.size && function.bytes[at] == 0xcc
                        ? "a debugger has a breakpoint on it"
                        : "it starts with instructions that cannot be moved safely";

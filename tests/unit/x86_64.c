@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "src/arch/x86_64_decode.h"
 #include "src/elf/image.h"
 #include "tests/unit/unit.h"
 
@@ -25,7 +26,9 @@ static struct decoded decode(struct lp_code code, size_t at) {
     ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
     ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
     if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, code.bytes + at, code.size - at,
-                                             &instruction, operands)))
+                                             &instruction, operands)) ||
+        instruction.encoding == ZYDIS_INSTRUCTION_ENCODING_MVEX ||
+        instruction.meta.isa_ext == ZYDIS_ISA_EXT_KNC) /* of a coprocessor */
         return (struct decoded){0};
     struct decoded found = {instruction.length, instruction.mnemonic};
     found.is_branch = instruction.raw.imm[0].is_relative;
@@ -37,12 +40,26 @@ static struct decoded decode(struct lp_code code, size_t at) {
     return found;
 }
 
+/* xbegin's target is where a transaction goes on, which our decoder has no need to know. */
+static void check_parts(struct lp_code code, size_t at, struct decoded truth, uint64_t start) {
+    struct lp_x86_instruction ours = lp_x86_decode(code.bytes + at, code.size - at);
+    int32_t distance = ours.distance;
+    if (ours.relative_at) memcpy(&distance, code.bytes + at + ours.relative_at, sizeof distance);
+    uint64_t target = code.address + at + ours.length + (uint64_t)(int64_t)distance;
+    EXPECT(ours.length == truth.length, "%016" PRIx64 " is not %zu bytes long", start, ours.length);
+    if (truth.mnemonic == ZYDIS_MNEMONIC_XBEGIN || ours.prefixes & LP_X86_ADDRESS_SIZE) return;
+    EXPECT(ours.is_branch == truth.is_branch && (!truth.target || target == truth.target),
+           "%016" PRIx64 " has another target", start);
+}
+
 static size_t checked_length(struct lp_code code, size_t at) {
+    struct decoded truth = decode(code, at);
     size_t length = lp_code_movable(code.bytes + at, code.size - at);
     uint64_t start = 0;
     memcpy(&start, code.bytes + at, LP_MIN(code.size - at, sizeof start));
-    EXPECT(!length || length == decode(code, at).length, "%016" PRIx64 " is not %zu bytes long",
-           __builtin_bswap64(start), length);
+    start = __builtin_bswap64(start);
+    if (truth.length) check_parts(code, at, truth, start);
+    EXPECT(!length || length == truth.length, "%016" PRIx64 " may not be moved", start);
     return length;
 }
 
@@ -73,9 +90,33 @@ static const char *checked_move(struct lp_code function, uint64_t to, struct lp_
 }
 
 /* Every opcode and ModRM byte, behind each kind of prefix, with random bytes after. */
-TEST(movable_instructions_have_their_true_length) {
-    static const char *const prefixes[] = {"",     "\x41",     "\x48", "\x64",    "\x64\x4c",
-                                           "\x0f", "\x48\x0f", "\x66", "\x48\x64"};
+TEST(instructions_have_their_true_length) {
+    static const char *const prefixes[] = {"",
+                                           "\x41",
+                                           "\x48",
+                                           "\x64\x4c",
+                                           "\x66",
+                                           "\x66\x48",
+                                           "\x48\x66",
+                                           "\x67",
+                                           "\xf3",
+                                           "\x0f",
+                                           "\x48\x0f",
+                                           "\x66\x0f",
+                                           "\xf2\x0f",
+                                           "\xf3\x0f",
+                                           "\x66\x0f\x38",
+                                           "\x66\x0f\x3a",
+                                           "\xc5\xf8",
+                                           "\xc5\xf9",
+                                           "\xc4\xe2\x79",
+                                           "\xc4\xe3\x79",
+                                           "\x8f\xe8\x78",
+                                           "\x8f\xea\x78",
+                                           "\x62\xf1\x7d\x48",
+                                           "\x62\xf2\x7d\x48",
+                                           "\x62\xf3\x7d\x48",
+                                           "\x62\xf5\x7c\x48"};
     uint64_t seed = 1, accepted = 0;
     for (size_t round = 0; round < LP_COUNT(prefixes) << 16; round++) {
         uint8_t bytes[16];
@@ -116,6 +157,11 @@ static const struct {
     {BYTES("\x55\xe8\x00\x00\x00\x00\xc3"), 4096, "cannot be moved"}, /* a call */
     {BYTES("\x31\xc0\xc3"), 4096, "cannot be moved"},
     {BYTES("\x55\x53\x48\x89\xfb\x75\xfb\xc3"), 4096, "its own first"},
+    {BYTES("\x55\x53\x48\x89\xfb\x66\x3d\x00\x01\xe2\xf7"), 4096, "its own first"}, /* a loop */
+    {BYTES("\x55\x53\x48\x89\xfb\x06\xb8\x75\xf9\x00\x00"), 4096, "its own first"}, /* no opcode */
+    /* cmp $256,%ax, and then a pshuflw whose last bytes look like a jump back */
+    {BYTES("\x55\x53\x48\x89\xfb\x66\x3d\x00\x01\xf2\x0f\x70\xf5\x00\xc3"), 4096, ""},
+    {BYTES("\x8a\x07\x3c\x01\x74\x01\x90\xc3"), 4096, ""}, /* cmp $1,%al */
 };
 
 TEST_EACH(doubtful_entry_is_declined_with_the_reason, LP_COUNT(entries)) {
@@ -131,7 +177,7 @@ TEST_EACH(doubtful_entry_is_declined_with_the_reason, LP_COUNT(entries)) {
 static void check_function(struct lp_code function, const char *path, enum lp_api hook) {
     struct lp_site site;
     const char *declined = checked_move(function, function.address + (1 << 29), &site);
-    EXPECT(!declined || hook != LP_API_lua_resume, "%s: lua_resume: %s", path, declined);
+    EXPECT(!declined, "%s: %s: %s", path, lp_api_names[hook], declined);
     for (size_t at = 0; at < function.size; at++) checked_length(function, at);
     struct decoded next;
     for (size_t at = 0; !declined && (next = decode(function, at)).length; at += next.length) {
@@ -172,7 +218,7 @@ static bool check_file(const char *path) {
 TEST(hooked_functions_of_every_installed_lua_move_truly) {
     const char *hosts = getenv("LUAPROF_TEST_HOSTS"); /* of scripts/install-test-hosts */
     char *pattern =
-        lp_format("{/usr,/usr/local,%s/*{,/usr}}/{bin/{lua,redis}*,lib{,/*}/liblua*.so*}",
+        lp_format("{/usr,/usr/local,%s/*{,/usr}}/{bin/{lua,redis,valkey}*,lib{,/*}/liblua*.so*}",
                   hosts ? hosts : "/var/cache/luaprof-test-hosts");
     glob_t files;
     size_t luas = 0;
