@@ -7,11 +7,11 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "cli/io/message.h"
 #include "cli/process/procfs.h"
+#include "cli/process/yama.h"
 
 #define WITH_CAPABILITY "as root, or with CAP_SYS_PTRACE (Docker: --cap-add SYS_PTRACE)"
 
@@ -28,12 +28,6 @@ pid_t lp_parse_pid(const char *text) {
     if (group != pid) lp_fail("%d is a thread; its process is %d", pid, group);
     if (pid == getpid()) lp_fail("process %d is this luaprof itself", pid);
     return pid;
-}
-
-static bool may_trace_all(void) {
-    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
-    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {{0}};
-    return syscall(SYS_capget, &header, sets) == 0 && sets[0].effective >> CAP_SYS_PTRACE & 1;
 }
 
 /* The kernel gives root the files of a process that is not dumpable. */
@@ -53,13 +47,12 @@ static char *other_owner(uid_t owner) {
 }
 
 static char *refusal(pid_t pid, int error) {
-    char scope[8];
+    enum lp_yama scope = lp_yama_scope();
     long owner = lp_status_field(pid, "Uid");
-    lp_read_file(scope, sizeof scope, "/proc/sys/kernel/yama/ptrace_scope");
-    if (scope[0] == '3')
+    if (scope == LP_YAMA_NOBODY)
         return lp_copy("Yama forbids all tracing (kernel.yama.ptrace_scope is 3) until a reboot; "
                        "start the program with 'luaprof run'");
-    if (may_trace_all())
+    if (lp_has_capability(CAP_SYS_PTRACE))
         return lp_format("%s, even with CAP_SYS_PTRACE; allow ptrace in the seccomp, AppArmor or "
                          "SELinux policy that luaprof runs under",
                          strerror(error));
@@ -67,10 +60,10 @@ static char *refusal(pid_t pid, int error) {
     if (!is_dumpable(pid))
         return lp_copy(
             "it is not dumpable, as after a change of user; run luaprof " WITH_CAPABILITY);
-    if (scope[0] > '0')
-        return lp_format("Yama forbids it (kernel.yama.ptrace_scope is %c); set that to 0, or run "
+    if (scope != LP_YAMA_OWNER)
+        return lp_format("Yama forbids it (kernel.yama.ptrace_scope is %d); set that to 0, or run "
                          "luaprof " WITH_CAPABILITY,
-                         scope[0]);
+                         scope);
     return lp_copy("it has another group, more capabilities, or is not dumpable; run "
                    "luaprof " WITH_CAPABILITY);
 }

@@ -82,7 +82,8 @@ static bool is_locked_out(struct lp_borrowed *borrowed) {
     long number = lp_sleeping_syscall(thread->tid, thread->tid, arguments);
     return is_wait_for_loader(borrowed, number, arguments[0]) && lp_halt_again(thread) &&
            thread->stop == LP_STOP_OURS &&
-           is_wait_for_loader(borrowed, thread->position.syscall, thread->position.arguments[0]) &&
+           is_wait_for_loader(borrowed, thread->position.syscall,
+                              thread->position.call.arguments[0]) &&
            !lp_objects_holds_loader(borrowed->objects, thread->tid);
 }
 
@@ -155,7 +156,7 @@ static void restore(struct lp_borrowed *borrowed) {
     if (borrowed->own_dlerror.address)
         lp_halt_poke(thread, borrowed->own_dlerror.address, 8, borrowed->own_dlerror.value);
     if (lp_context_restore(borrowed->context)) exchange_stub(borrowed);
-    lp_machine_position(thread->tid, false, &thread->position);
+    lp_machine_position(thread->tid, thread->room, &thread->position);
 }
 
 void lp_borrowed_return(struct lp_borrowed *borrowed) {

@@ -99,20 +99,17 @@ static bool is_in_the_way(const struct lp_edits *edits, const struct lp_halt *ha
     return found;
 }
 
+/* A thread that is spared may wake at any time. So code comes first, before it can get that far. */
 static void exchange(const struct lp_edits *edits, const struct lp_halt *halt, bool undo) {
-    const struct lp_tracee *any = NULL;
-    LP_EACH (thread, halt->threads)
-        if (thread->stop != LP_STOP_GONE) any = thread;
-    LP_EACH (edit, edits->all) {
-        uint64_t value;
-        if (any && lp_halt_peek(any, edit->address, edit->size, &value) &&
-            value == (undo ? edit->after : edit->before))
-            lp_halt_poke(any, edit->address, edit->size, undo ? edit->before : edit->after);
-    }
+    for (int is_code = 1; is_code >= 0; is_code--)
+        LP_EACH (edit, edits->all)
+            if ((edit->displaced > 0) == is_code)
+                lp_halt_exchange(halt, edit->address, edit->size, undo ? edit->after : edit->before,
+                                 undo ? edit->before : edit->after);
 }
 
 bool lp_edits_make(const struct lp_edits *edits, const struct lp_halt *halt, int memory) {
-    if (is_in_the_way(edits, halt, memory)) return false;
+    if (is_in_the_way(edits, halt, memory) || !lp_halt_holds(halt)) return false;
     exchange(edits, halt, false);
     return true;
 }

@@ -1,11 +1,11 @@
 #include "cli/attach/halt.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/ptrace.h>
-#include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "cli/process/procfs.h"
 #include "src/wire/stamp.h"
@@ -16,7 +16,12 @@
 #define MOST_PATIENCE (640 * LP_MS)
 
 static uint64_t patience = LEAST_PATIENCE;
-static bool has_stragglers;
+static LP_ARRAY(struct lp_tracee) stragglers;
+
+static void mend(struct lp_tracee *thread) {
+    thread->since = lp_monotonic();
+    lp_mend_call(thread->pid, thread->tid, thread->room, &thread->position);
+}
 
 static void note_stop(struct lp_tracee *thread, int status) {
     int event = status >> 16, number = WSTOPSIG(status);
@@ -27,9 +32,10 @@ static void note_stop(struct lp_tracee *thread, int status) {
     } else {
         thread->stop = !event ? LP_STOP_SIGNAL : number == SIGTRAP ? LP_STOP_OURS : LP_STOP_GROUP;
         thread->signal = event ? 0 : number;
-        bool hide = thread->stop != LP_STOP_GROUP && !thread->runs_our_code;
-        if (!lp_machine_position(thread->tid, hide, &thread->position))
+        if (!lp_machine_position(thread->tid, thread->room, &thread->position))
             thread->stop = LP_STOP_AWAITED;
+        else if (thread->stop != LP_STOP_GROUP && !thread->runs_our_code)
+            mend(thread);
     }
 }
 
@@ -54,21 +60,57 @@ static bool await(struct lp_tracee *threads, size_t count, uint64_t deadline) {
     }
 }
 
-bool lp_is_in_transfer(pid_t pid, pid_t tid) {
-    uint64_t arguments[LP_SYSCALL_WORDS];
-    long number = lp_sleeping_syscall(pid, tid, arguments);
-    return number == SYS_write || number == SYS_writev || number == SYS_sendto ||
-           number == SYS_sendmsg || (number == SYS_recvfrom && arguments[3] & MSG_WAITALL) ||
-           (number == SYS_recvmsg && arguments[2] & MSG_WAITALL);
+static enum lp_stop_cost cost_of(pid_t pid, pid_t tid, uint64_t words[LP_SYSCALL_WORDS]) {
+    struct lp_syscall call = {lp_sleeping_syscall(pid, tid, words)};
+    if (call.number < 0) return LP_COSTS_NOTHING;
+    memcpy(call.arguments, words, sizeof call.arguments);
+    return lp_cost_of_stop(pid, tid, &call);
 }
 
-void lp_halt_begin(struct lp_halt *halt, pid_t pid) {
+enum lp_stop_cost lp_halt_cost(pid_t pid, pid_t tid) {
+    uint64_t words[LP_SYSCALL_WORDS];
+    return cost_of(pid, tid, words);
+}
+
+static long switches_of(pid_t tid) {
+    return lp_status_field(tid, "voluntary_ctxt_switches");
+}
+
+static bool still_sleeps(pid_t pid, const struct lp_sleeper *sleeper) {
+    uint64_t words[LP_SYSCALL_WORDS];
+    return switches_of(sleeper->tid) == sleeper->switches &&
+           lp_sleeping_syscall(pid, sleeper->tid, words) >= 0;
+}
+
+bool lp_halt_holds(const struct lp_halt *halt) {
+    LP_EACH (sleeper, halt->spared)
+        if (!still_sleeps(halt->pid, sleeper)) return false;
+    return true;
+}
+
+/* Some kernels let only ptrace write to code. */
+static int open_memory(pid_t tid, uint64_t room) {
+    char *path = lp_format("/proc/%d/mem", tid), byte;
+    int memory = open(path, O_RDWR | O_CLOEXEC);
+    off_t unused = (off_t)(room + LP_SPARE_CODE_SIZE - 1);
+    free(path);
+    if (memory < 0 || (pread(memory, &byte, 1, unused) > 0 && pwrite(memory, &byte, 1, unused) > 0))
+        return memory;
+    close(memory);
+    return -1;
+}
+
+void lp_halt_begin(struct lp_halt *halt, pid_t pid, uint64_t room, enum lp_stop_cost spare) {
     sigset_t all;
+    uint64_t words[LP_SYSCALL_WORDS];
     sigfillset(&all);
-    *halt = (struct lp_halt){.pid = pid};
+    *halt = (struct lp_halt){pid, room, .memory = -1};
     pid_t *tids = lp_list_threads(pid);
     for (const pid_t *tid = tids; *tid; tid++)
-        if (lp_is_in_transfer(pid, *tid)) lp_map_put(&halt->spared, (uint64_t)*tid, 1);
+        if (cost_of(pid, *tid, words) >= spare)
+            *LP_APPEND(halt->spared) =
+                (struct lp_sleeper){*tid, switches_of(*tid), words[LP_SYSCALL_WORDS - 2]};
+    if (halt->spared.count) halt->memory = open_memory(halt->spared.items[0].tid, room);
     free(tids);
     sigprocmask(SIG_BLOCK, &all, &halt->own_mask);
     signal(SIGCHLD, SIG_DFL); /* were it ignored, no stop would be signalled */
@@ -79,12 +121,21 @@ static bool is_ending(pid_t pid, pid_t tid) {
     return !lp_task_status(pid, tid, &status) || lp_task_is_dead(&status);
 }
 
+static struct lp_sleeper *sleeper_of(const struct lp_halt *halt, pid_t tid) {
+    LP_EACH (sleeper, halt->spared)
+        if (sleeper->tid == tid) return sleeper;
+    return NULL;
+}
+
 /* A straggler is ours already, so only the second request tells. */
 static bool interrupt(struct lp_halt *halt, pid_t tid) {
+    struct lp_sleeper *sleeper = sleeper_of(halt, tid);
+    if (sleeper) *sleeper = halt->spared.items[--halt->spared.count];
     int error = ptrace(PTRACE_SEIZE, tid, NULL, PTRACE_O_TRACEEXIT) ? errno : 0;
     bool ours = ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) == 0;
     if (!ours && error && !is_ending(halt->pid, tid)) halt->refusal = error;
-    *LP_APPEND(halt->threads) = (struct lp_tracee){tid, ours ? LP_STOP_AWAITED : LP_STOP_GONE};
+    *LP_APPEND(halt->threads) =
+        (struct lp_tracee){halt->pid, tid, halt->room, ours ? LP_STOP_AWAITED : LP_STOP_GONE};
     return ours;
 }
 
@@ -99,10 +150,10 @@ struct lp_tracee *lp_halt_thread(struct lp_halt *halt, pid_t tid) {
     return stopped ? &halt->threads.items[halt->threads.count - 1] : NULL;
 }
 
-static bool has_stopped_thread(const struct lp_halt *halt) {
+static const struct lp_tracee *any_stopped(const struct lp_halt *halt) {
     LP_EACH (thread, halt->threads)
-        if (thread->stop != LP_STOP_GONE) return true;
-    return false;
+        if (thread->stop != LP_STOP_GONE) return thread;
+    return NULL;
 }
 
 /* While the main thread is traced, the kernel wakes another for a signal that the process ignores.
@@ -113,9 +164,10 @@ static void interrupt_others(struct lp_halt *halt, struct lp_map *known) {
     while (tids[count]) count++;
     while (count-- && !halt->refusal) {
         pid_t tid = tids[count];
+        const struct lp_sleeper *sleeper = sleeper_of(halt, tid);
+        bool can_write = halt->memory >= 0 || count || any_stopped(halt);
         if (lp_map_get(known, (uint64_t)tid) ||
-            (lp_map_get(&halt->spared, (uint64_t)tid) && (count || has_stopped_thread(halt)) &&
-             lp_is_in_transfer(halt->pid, tid)))
+            (sleeper && can_write && still_sleeps(halt->pid, sleeper)))
             continue;
         interrupt(halt, tid);
         lp_map_put(known, (uint64_t)tid, 1);
@@ -178,10 +230,25 @@ bool lp_halt_poke(const struct lp_tracee *thread, uint64_t address, size_t size,
     return ptrace(PTRACE_POKEDATA, thread->tid, place, word) == 0;
 }
 
+void lp_halt_exchange(const struct lp_halt *halt, uint64_t address, size_t size, uint64_t expected,
+                      uint64_t value) {
+    const struct lp_tracee *thread = any_stopped(halt);
+    uint64_t found = 0;
+    bool is_read = thread ? lp_halt_peek(thread, address, size, &found)
+                          : pread(halt->memory, &found, size, (off_t)address) > 0;
+    if (!is_read || found != expected) return;
+    if (thread)
+        lp_halt_poke(thread, address, size, value);
+    else
+        (void)!pwrite(halt->memory, &value, size, (off_t)address);
+}
+
 static bool let_go(const struct lp_tracee *thread) {
-    return thread->stop == LP_STOP_GONE ||
-           (thread->stop != LP_STOP_AWAITED &&
-            ptrace(PTRACE_DETACH, thread->tid, NULL, thread->signal) == 0);
+    if (thread->stop == LP_STOP_GONE || thread->stop == LP_STOP_AWAITED)
+        return thread->stop == LP_STOP_GONE;
+    if (thread->since)
+        lp_deduct_pause(thread->tid, &thread->position, lp_monotonic() - thread->since);
+    return ptrace(PTRACE_DETACH, thread->tid, NULL, thread->signal) == 0;
 }
 
 /* A thread that is let go may take our CPU, so those that only go back to sleep come early. */
@@ -192,18 +259,19 @@ static int turn_of(const struct lp_halt *halt, const struct lp_tracee *thread) {
 void lp_halt_release(struct lp_halt *halt) {
     for (int turn = 0; turn <= 2; turn++)
         LP_EACH (thread, halt->threads)
-            if (turn_of(halt, thread) == turn) has_stragglers |= !let_go(thread);
-    lp_map_free(&halt->spared);
+            if (turn_of(halt, thread) == turn && !let_go(thread)) *LP_APPEND(stragglers) = *thread;
+    if (halt->memory >= 0) close(halt->memory);
+    free(halt->spared.items);
     free(halt->threads.items);
     sigprocmask(SIG_SETMASK, &halt->own_mask, NULL);
 }
 
 void lp_halt_release_stragglers(void) {
-    struct lp_tracee thread = {0};
-    int status;
-    while (has_stragglers && (thread.tid = waitpid(-1, &status, WNOHANG | __WALL)) > 0) {
-        note_stop(&thread, status);
-        let_go(&thread);
+    for (size_t i = stragglers.count; i--;) {
+        struct lp_tracee *thread = &stragglers.items[i];
+        if (has_stopped(thread) && let_go(thread))
+            *thread = stragglers.items[--stragglers.count];
+        else
+            thread->stop = LP_STOP_AWAITED;
     }
-    if (thread.tid < 0) has_stragglers = false;
 }

@@ -8,9 +8,8 @@
 
 #include <signal.h>
 
-#include "cli/attach/machine.h"
+#include "cli/attach/interrupted.h"
 #include "src/base/alloc.h"
-#include "src/base/map.h"
 
 enum lp_stop {
     LP_STOP_AWAITED, /* it has not stopped yet */
@@ -22,32 +21,46 @@ enum lp_stop {
 };
 
 struct lp_tracee {
-    pid_t tid;
+    pid_t pid, tid;
+    uint64_t room; /* its process's spare code */
     enum lp_stop stop;
     int signal;
+    uint64_t since;     /* when we stopped it in a call or code of its own, or 0 */
     bool runs_our_code; /* so its system calls are not the program's */
     struct lp_position position;
 };
 
+/* A thread that is left to sleep, since a stop would disturb its call. It runs no code either. */
+struct lp_sleeper {
+    pid_t tid;
+    long switches; /* so far */
+    uint64_t sp;
+};
+
 struct lp_halt {
     pid_t pid;
+    uint64_t room;
     int refusal; /* the errno with which the kernel refused a thread */
+    int memory;  /* through which code is written while no thread is stopped, or -1 */
     LP_ARRAY(struct lp_tracee) threads;
-    struct lp_map spared; /* see lp_is_in_transfer */
+    LP_ARRAY(struct lp_sleeper) spared;
     sigset_t own_mask;
 };
 
-/* Whether a thread sleeps in a call that a stop might end with only part of its bytes moved. */
-bool lp_is_in_transfer(pid_t pid, pid_t tid);
+enum lp_stop_cost lp_halt_cost(pid_t pid, pid_t tid);
 
-void lp_halt_begin(struct lp_halt *halt, pid_t pid);
+/* `room` is the process's spare code. Threads whose stop costs at least `spare` are spared for as
+ * long as they sleep. */
+void lp_halt_begin(struct lp_halt *halt, pid_t pid, uint64_t room, enum lp_stop_cost spare);
 
 /* The thread, valid until the next halt; or NULL if it did not stop in time. */
 struct lp_tracee *lp_halt_thread(struct lp_halt *halt, pid_t tid);
 
-/* Returns whether all threads have stopped in time. One that is in a transfer is left to sleep, as
- * long as there is another: it runs no code either. */
+/* Returns whether all threads that are not spared have stopped in time. */
 bool lp_halt_all(struct lp_halt *halt);
+
+/* Whether all that are spared still sleep. */
+bool lp_halt_holds(const struct lp_halt *halt);
 
 /* Lets a thread go on, with its `signal`. */
 void lp_halt_continue(struct lp_tracee *thread);
@@ -61,6 +74,10 @@ bool lp_halt_again(struct lp_tracee *thread);
 /* Both reach read-only memory too. `size` is at most 8. */
 bool lp_halt_peek(const struct lp_tracee *thread, uint64_t address, size_t size, uint64_t *value);
 bool lp_halt_poke(const struct lp_tracee *thread, uint64_t address, size_t size, uint64_t value);
+
+/* After lp_halt_all: replaces a value if it is the one expected. */
+void lp_halt_exchange(const struct lp_halt *halt, uint64_t address, size_t size, uint64_t expected,
+                      uint64_t value);
 
 void lp_halt_release(struct lp_halt *halt);
 

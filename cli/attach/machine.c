@@ -11,7 +11,6 @@
 #include <string.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 #include <sys/user.h>
 #include <ucontext.h>
 
@@ -20,7 +19,6 @@
 /* The kernel's own results for a call that it will restart. */
 enum { RESTART_SYS = 512, RESTART_NO_INTR, RESTART_NO_HANDLER, RESTART_BLOCK = 516 };
 
-#define RED_ZONE 128
 #define TEXT_ROOM 512
 #define SYSCALL_SIZE 2
 #define USER_CODE_SEGMENT 0x33
@@ -43,7 +41,29 @@ const uint8_t lp_machine_stub[LP_STUB_SIZE] = {
     0xb8, SYS_tkill, 0, 0, 0, 0x0f, 0x05,        /* mov $SYS_tkill, %eax; syscall */
     0xb8, SYS_rt_sigreturn, 0, 0, 0, 0x0f, 0x05, /* mov $SYS_rt_sigreturn, %eax; syscall */
 };
+
+static const uint8_t finishing_stub[LP_SPARE_CODE_SIZE - LP_STUB_SIZE] = {
+    0x0f, 0x05,                   /* 1: syscall */
+    0x48, 0x85, 0xc0, 0x7e, 28,   /*    test %rax, %rax; jle 2f */
+    0x48, 0x01, 0x44, 0x24, 40,   /*    add %rax, done */
+    0x48, 0x29, 0x04, 0x24,       /*    sub %rax, first_size */
+    0x75, 17,                     /*    jne 2f */
+    0x48, 0x8b, 0x74, 0x24, 8,    /*    mov second_step[0], %rsi */
+    0x48, 0x8b, 0x54, 0x24, 16,   /*    mov second_step[1], %rdx */
+    0x48, 0x8b, 0x44, 0x24, 24,   /*    mov number, %rax */
+    0xeb, (uint8_t)-35,           /*    jmp 1b */
+    0x48, 0x83, 0xc4, 40,         /* 2: add $40, %rsp */
+    0x58, 0x5e, 0x5a,             /*    pop %rax; pop %rsi; pop %rdx */
+    0x41, 0x5a, 0x41, 0x58, 0x9d, /*    pop %r10; pop %r8; popf */
+    0x59, 0x5c, 0xff, 0xe1,       /*    pop %rcx; pop %rsp; jmp *%rcx, which any call spoils */
+};
 // clang-format on
+
+/* At the stack pointer, while that stub runs. */
+struct finishing_frame {
+    uint64_t first_size, second_step[2], number, own_number, done;
+    uint64_t rsi, rdx, r10, r8, flags, rip, rsp; /* of the program's own call */
+};
 
 struct lp_context {
     pid_t tid;
@@ -55,56 +75,95 @@ struct lp_context {
     uint64_t text; /* the room above the frame */
 };
 
-/* These fail with EINTR after any stop, although they have done nothing. */
-static bool fails_after_stop(long number) {
-    static const long numbers[] = {SYS_epoll_wait,
-                                   SYS_epoll_pwait,
-                                   441 /* epoll_pwait2 */,
-                                   426 /* io_uring_enter */,
-                                   SYS_rt_sigtimedwait,
-                                   SYS_semop,
-                                   SYS_semtimedop,
-                                   SYS_io_getevents,
-                                   SYS_read,
-                                   SYS_readv,
-                                   SYS_write,
-                                   SYS_writev,
-                                   SYS_recvfrom,
-                                   SYS_recvmsg,
-                                   SYS_recvmmsg,
-                                   SYS_sendto,
-                                   SYS_sendmsg,
-                                   SYS_sendmmsg,
-                                   SYS_sendfile,
-                                   SYS_splice,
-                                   SYS_accept,
-                                   SYS_accept4,
-                                   SYS_connect};
-    for (size_t i = 0; i < LP_COUNT(numbers); i++)
-        if (numbers[i] == number) return true;
-    return false;
-}
-
 static bool will_restart(const struct user_regs_struct *registers) {
     long error = -(long)registers->rax;
     return (long)registers->orig_rax >= 0 &&
            ((error >= RESTART_SYS && error <= RESTART_NO_HANDLER) || error == RESTART_BLOCK);
 }
 
-bool lp_machine_position(pid_t tid, bool hide, struct lp_position *position) {
+/* The instruction leaves its own end in rcx. The kernel keeps the call's number for longer: also
+ * once it has wound the thread back for a restart, or has sent it to a handler. */
+static bool is_leaving_call(const struct user_regs_struct *registers) {
+    return (long)registers->orig_rax >= 0 && registers->rcx == registers->rip;
+}
+
+/* One whose rest has met an end or an error is leaving no call that could go on. */
+static bool read_own_registers(pid_t tid, uint64_t room, struct user_regs_struct *r) {
+    struct finishing_frame frame;
+    if (ptrace(PTRACE_GETREGS, tid, NULL, r) != 0) return false;
+    if (r->rip != room + LP_STUB_SIZE + SYSCALL_SIZE || !is_leaving_call(r) ||
+        !lp_fetch(tid, r->rsp, &frame, sizeof frame))
+        return true;
+    long result = (long)r->rax;
+    r->orig_rax = result > 0 || result == -EINTR || will_restart(r) ? frame.own_number : UINT64_MAX;
+    r->rax = frame.done + (uint64_t)LP_MAX(result, 0);
+    r->rsi = frame.rsi;
+    r->rdx = frame.rdx;
+    r->r10 = frame.r10;
+    r->r8 = frame.r8;
+    r->eflags = frame.flags;
+    r->rip = r->rcx = frame.rip;
+    r->rsp = frame.rsp;
+    return true;
+}
+
+bool lp_machine_position(pid_t tid, uint64_t room, struct lp_position *position) {
     struct user_regs_struct r;
-    if (ptrace(PTRACE_GETREGS, tid, NULL, &r) != 0) return false;
-    if (hide && (long)r.rax == -EINTR && fails_after_stop((long)r.orig_rax)) {
-        r.rax = (uint64_t)-RESTART_NO_HANDLER; /* a signal's handler still makes it fail */
-        ptrace(PTRACE_SETREGS, tid, NULL, &r);
-    }
+    if (!read_own_registers(tid, room, &r)) return false;
     *position = (struct lp_position){r.rip,
                                      r.rsp,
+                                     {is_leaving_call(&r) ? (long)r.orig_rax : -1,
+                                      {r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9},
+                                      (long)r.rax},
                                      will_restart(&r) ? (long)r.orig_rax : -1,
-                                     {r.rdi, r.rsi},
                                      {r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8,
                                       r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15, r.rip}};
     return true;
+}
+
+/* A signal's handler still makes a repeated call fail. */
+void lp_machine_repeat(pid_t tid, bool repeat) {
+    ptrace(PTRACE_POKEUSER, tid, offsetof(struct user, regs.rax),
+           repeat ? -(long)RESTART_NO_HANDLER : -(long)EINTR);
+}
+
+static bool place_finishing_stub(pid_t tid, uint64_t address) {
+    for (size_t at = 0; at < sizeof finishing_stub; at += 8) {
+        uint64_t word;
+        memcpy(&word, finishing_stub + at, sizeof word);
+        if (ptrace(PTRACE_POKEDATA, tid, address + at, word) != 0) return false;
+    }
+    return true;
+}
+
+/* The thread is left as if it had been stopped in the first step. So a signal's handler ends the
+ * transfer, as it would have. */
+bool lp_machine_finish(pid_t tid, uint64_t room, const struct lp_rest *rest) {
+    struct user_regs_struct r;
+    if (!read_own_registers(tid, room, &r)) return false;
+    struct finishing_frame frame = {rest->first_size,
+                                    {rest->steps[1][0], rest->steps[1][1]},
+                                    (uint64_t)rest->number,
+                                    r.orig_rax,
+                                    rest->done,
+                                    .rsi = r.rsi,
+                                    r.rdx,
+                                    r.r10,
+                                    r.r8,
+                                    r.eflags,
+                                    r.rip,
+                                    r.rsp};
+    r.rip = r.rcx = room + LP_STUB_SIZE + SYSCALL_SIZE;
+    r.rsp = (rest->stack - sizeof frame) & -UINT64_C(16);
+    r.orig_rax = (uint64_t)rest->number;
+    r.rax = (uint64_t)-RESTART_NO_HANDLER;
+    r.rsi = rest->steps[0][0];
+    r.rdx = rest->steps[0][1];
+    r.r10 = rest->fourth;
+    r.r8 = 0;                                  /* no address */
+    ptrace(PTRACE_PEEKDATA, tid, r.rsp, NULL); /* may extend the main stack */
+    return place_finishing_stub(tid, room + LP_STUB_SIZE) &&
+           lp_store(tid, r.rsp, &frame, sizeof frame) && ptrace(PTRACE_SETREGS, tid, NULL, &r) == 0;
 }
 
 bool lp_machine_is_saved_pc(const uint64_t *words) {
@@ -143,9 +202,17 @@ static size_t vectors_for_frame(const struct lp_context *context, uint8_t *out) 
     return software.extended_size;
 }
 
+/* The kernel does, for the restart, and forgets it at a sigreturn. */
+static bool keeps_deadline(const struct user_regs_struct *r) {
+    return will_restart(r) && (long)r->rax == -RESTART_BLOCK &&
+           (r->orig_rax != SYS_poll || (int)r->rdx >= 0);
+}
+
 static ucontext_t frame_of(const struct lp_context *context, uint64_t vectors) {
     struct user_regs_struct r = context->registers;
-    if (will_restart(&r)) { /* no one will do it after a sigreturn */
+    if (keeps_deadline(&r)) {
+        r.rax = (uint64_t)-EINTR;
+    } else if (will_restart(&r)) { /* no one will do it after a sigreturn */
         r.rax = r.orig_rax;
         r.rip -= SYSCALL_SIZE;
     }
@@ -176,22 +243,17 @@ static ucontext_t frame_of(const struct lp_context *context, uint64_t vectors) {
     return frame;
 }
 
-static bool store(pid_t tid, uint64_t address, const void *bytes, size_t size) {
-    return process_vm_writev(tid, &(struct iovec){(void *)bytes, size}, 1,
-                             &(struct iovec){(void *)address, size}, 1, 0) == (ssize_t)size;
-}
-
 static bool store_frame(struct lp_context *context) {
     uint8_t *vectors = lp_alloc(context->vectors.iov_len + sizeof(uint32_t));
     size_t size = vectors_for_frame(context, vectors);
-    uint64_t place = (context->registers.rsp - RED_ZONE - size) & -UINT64_C(64);
+    uint64_t place = (context->registers.rsp - LP_RED_ZONE - size) & -UINT64_C(64);
     ucontext_t frame = frame_of(context, place);
     context->text = place - TEXT_ROOM;
     context->frame = (context->text - sizeof frame) & -UINT64_C(16);
     ptrace(PTRACE_PEEKDATA, context->tid, context->frame - 8, NULL); /* may extend the main stack */
-    bool stored = store(context->tid, place, vectors, size) &&
-                  store(context->tid, context->frame, &frame, sizeof frame) &&
-                  store(context->tid, context->frame - 8, &context->stub, 8);
+    bool stored = lp_store(context->tid, place, vectors, size) &&
+                  lp_store(context->tid, context->frame, &frame, sizeof frame) &&
+                  lp_store(context->tid, context->frame - 8, &context->stub, 8);
     free(vectors);
     return stored;
 }
@@ -209,7 +271,8 @@ struct lp_context *lp_context_save(pid_t tid, uint64_t stub) {
 
 uint64_t lp_context_text(struct lp_context *context, const char *text) {
     size_t size = strlen(text) + 1;
-    return size <= TEXT_ROOM && store(context->tid, context->text, text, size) ? context->text : 0;
+    return size <= TEXT_ROOM && lp_store(context->tid, context->text, text, size) ? context->text
+                                                                                  : 0;
 }
 
 /* The program's handlers wait until its thread is its own again. A fault that is blocked would
@@ -269,7 +332,13 @@ bool lp_machine_is_saved_pc(const uint64_t *words) {
     abort();
 }
 
-bool lp_machine_position(pid_t tid, bool hide, struct lp_position *position) {
+bool lp_machine_position(pid_t tid, uint64_t room, struct lp_position *position) {
+    abort();
+}
+void lp_machine_repeat(pid_t tid, bool repeat) {
+    abort();
+}
+bool lp_machine_finish(pid_t tid, uint64_t room, const struct lp_rest *rest) {
     abort();
 }
 struct lp_context *lp_context_save(pid_t tid, uint64_t stub) {

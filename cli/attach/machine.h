@@ -7,22 +7,59 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>
+#include <sys/uio.h>
 
 #define LP_UNWIND_REGISTERS 17
 #define LP_SAVED_PC_WORDS 3
+#define LP_RED_ZONE 128
 #define LP_STUB_SIZE 32
+#define LP_SPARE_CODE_SIZE 96 /* for that stub, and then the one that finishes a transfer */
 
 extern const bool lp_machine_is_supported;
 
+static inline bool lp_fetch(pid_t tid, uint64_t address, void *out, size_t size) {
+    return process_vm_readv(tid, &(struct iovec){out, size}, 1,
+                            &(struct iovec){(void *)address, size}, 1, 0) == (ssize_t)size;
+}
+
+static inline bool lp_store(pid_t tid, uint64_t address, const void *bytes, size_t size) {
+    return process_vm_writev(tid, &(struct iovec){(void *)bytes, size}, 1,
+                             &(struct iovec){(void *)address, size}, 1, 0) == (ssize_t)size;
+}
+
+struct lp_syscall {
+    long number; /* -1 for none */
+    uint64_t arguments[6];
+    long result;
+};
+
 struct lp_position {
     uint64_t pc, sp;
-    long syscall; /* the one in which it slept when we stopped it, or -1 */
-    uint64_t arguments[2];
+    struct lp_syscall call;               /* the one that it is leaving */
+    long syscall;                         /* its number if the thread slept in it, or else -1 */
     uint64_t unwind[LP_UNWIND_REGISTERS]; /* by DWARF's numbers */
 };
 
-/* With `hide`, a system call that our stop has made fail with EINTR will be made again instead. */
-bool lp_machine_position(pid_t tid, bool hide, struct lp_position *position);
+/* `room` is the process's spare code. A thread that is finishing a transfer there appears to be
+ * leaving its own call, with the bytes so far. */
+bool lp_machine_position(pid_t tid, uint64_t room, struct lp_position *position);
+
+/* Has the call that the thread is leaving made again, or else fail with EINTR. */
+void lp_machine_repeat(pid_t tid, bool repeat);
+
+/* The one or two calls that move what a transfer has left, on its descriptor. */
+struct lp_rest {
+    long number;
+    uint64_t steps[2][2]; /* the second and third arguments of each */
+    uint64_t fourth;
+    uint64_t first_size; /* the result after which the second is made; 0 if there is none */
+    uint64_t done;       /* bytes so far */
+    uint64_t stack;      /* what lies below is free */
+};
+
+/* Has the thread make them, and then return the sum from its own call. It needs us no more for
+ * that, and so the stub stays in the spare code. */
+bool lp_machine_finish(pid_t tid, uint64_t room, const struct lp_rest *rest);
 
 /* Whether LP_SAVED_PC_WORDS words of a stack start with the pc of a signal frame. */
 bool lp_machine_is_saved_pc(const uint64_t *words);

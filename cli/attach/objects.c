@@ -219,7 +219,9 @@ static uint64_t spare_code_in(struct lp_objects *objects, struct lp_range object
     for (int i = 0; elf && gelf_getphdr(elf, i, &segment); i++) {
         uint64_t end =
             (bias + segment.p_vaddr + segment.p_memsz + LP_STUB_SIZE - 1) & -(uint64_t)LP_STUB_SIZE;
-        if (segment.p_type == PT_LOAD && segment.p_flags & PF_X && end % PAGE) return end;
+        if (segment.p_type == PT_LOAD && segment.p_flags & PF_X && end % PAGE &&
+            end % PAGE + LP_SPARE_CODE_SIZE <= PAGE)
+            return end;
     }
     return 0;
 }

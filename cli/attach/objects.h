@@ -37,7 +37,7 @@ struct lp_objects {
     uint64_t functions[LP_LIBC_FUNCTIONS];
     struct lp_range main_start;            /* the function of libc that calls main */
     uint64_t errno_offset, dlerror_offset; /* in its thread-local data; the second may be 0 */
-    uint64_t spare_code; /* LP_STUB_SIZE bytes that can run, and that nothing uses */
+    uint64_t spare_code; /* LP_SPARE_CODE_SIZE bytes that can run, and that nothing uses */
     uint64_t control;    /* in our library */
     uint64_t list;       /* lp_objects_list, when this was read */
 };

@@ -51,7 +51,7 @@ static bool has_stack_room(const struct chain *chain, uint64_t sp) {
 /* Locks wait with the plain operation. Conditions, semaphores and joins use another. */
 static bool waits_for_lock(const struct lp_position *position) {
     return position->syscall == SYS_futex &&
-           ((int)position->arguments[1] & FUTEX_CMD_MASK) != FUTEX_WAIT_BITSET;
+           ((int)position->call.arguments[1] & FUTEX_CMD_MASK) != FUTEX_WAIT_BITSET;
 }
 
 /* libc may hold any lock while it calls back: in fork, exit or dl_iterate_phdr. */

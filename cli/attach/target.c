@@ -17,12 +17,12 @@
 
 #define SECOND_ATTACH "another luaprof is recording it; end that first, or use 'luaprof dump'"
 
-/* Each attempt restarts the timeouts of some waits, so after a first burst they become rare. */
+/* Each attempt may end a timed wait early, so after a first burst they become rare. */
 #define EAGER_FOR (2 * LP_SECOND)
 #define QUICK_ATTEMPTS 100
 #define MAIN_TURN 4
 #define QUICK_PAUSE LP_MS
-#define TRANSFER_PATIENCE LP_SECOND
+#define ERROR_PATIENCE LP_SECOND
 #define WHILE_STOPPED (20 * LP_MS)
 #define QUICK_INSPECTION (50 * LP_MS)
 #define DETACH_PATIENCE (5 * LP_SECOND)
@@ -143,8 +143,14 @@ static void note_unsafe_sleep(struct lp_target *target, const struct lp_tracee *
                    lp_mix(lp_mix(thread->position.sp, 0), thread->position.pc), 1);
 }
 
-/* Each thread in turn, the main one last. A stop may start a timeout again, so one that still
- * sleeps where it was refused is left alone. Returns 0 if there is none. */
+static bool is_worth_a_stop(const struct lp_target *target, pid_t tid) {
+    bool is_late = lp_monotonic() > target->first_attempt + ERROR_PATIENCE;
+    return !lp_map_get(&target->unsafe_sleeps, sleep_of(target->pid, tid)) &&
+           lp_halt_cost(target->pid, tid) <= (is_late ? LP_COSTS_ERROR : LP_COSTS_LITTLE);
+}
+
+/* Each thread in turn, the main one last. A stop may end a timed wait, so one that still sleeps
+ * where it was refused is left alone. Returns 0 if there is none. */
 static pid_t next_candidate(struct lp_target *target) {
     pid_t *tids = lp_list_threads(target->pid), found = 0;
     size_t count = 0;
@@ -153,10 +159,7 @@ static pid_t next_candidate(struct lp_target *target) {
         size_t turn = target->turns++;
         pid_t tid =
             tids[turn % MAIN_TURN == MAIN_TURN - 1 ? 0 : (turn - turn / MAIN_TURN + 1) % count];
-        if (!lp_map_get(&target->unsafe_sleeps, sleep_of(target->pid, tid)) &&
-            (lp_monotonic() > target->first_attempt + TRANSFER_PATIENCE ||
-             !lp_is_in_transfer(target->pid, tid)))
-            found = tid;
+        if (is_worth_a_stop(target, tid)) found = tid;
     }
     free(tids);
     return found;
@@ -186,6 +189,8 @@ static bool place_hooks(struct lp_target *target, struct lp_halt *halt, const st
     *arrival = (struct lp_arrival){.image = edits.control.image, .pool = load->pool};
     LP_EACH (thread, halt->threads)
         *LP_APPEND(arrival->stacks) = (struct lp_stack_pointer){thread->tid, thread->position.sp};
+    LP_EACH (sleeper, halt->spared)
+        *LP_APPEND(arrival->stacks) = (struct lp_stack_pointer){sleeper->tid, sleeper->sp};
     return placed;
 }
 
@@ -194,7 +199,7 @@ static void attempt(struct lp_target *target, const struct lp_attaching *attachi
                            target->memory};
     struct lp_arrival arrival = {0};
     struct lp_halt halt;
-    lp_halt_begin(&halt, target->pid);
+    lp_halt_begin(&halt, target->pid, target->objects->spare_code, LP_COSTS_ERROR);
     struct lp_tracee *thread = halt_at_safe_point(target, &halt);
     if (thread) lp_load(&load, thread);
     if (load.is_unsafe) note_unsafe_sleep(target, thread);
@@ -223,7 +228,7 @@ static void attempt(struct lp_target *target, const struct lp_attaching *attachi
     } else {
         try_later(target, attaching,
                   "no thread was found at a safe point: on its own stack, and outside malloc, the "
-                  "loader and signal handlers");
+                  "loader, signal handlers and transfers that a stop would cut short");
     }
     free(load.problem);
     free(arrival.stacks.items);
@@ -279,7 +284,7 @@ static bool undo_hooks(struct lp_target *target, int *refusal) {
         objects && (!objects->control || lp_edits_read(&edits, target->memory, objects->control));
     if (undone && lp_edits_stand(&edits, target->memory)) {
         lp_edits_add_bindings(&edits, target->memory, &objects->maps);
-        lp_halt_begin(&halt, target->pid);
+        lp_halt_begin(&halt, target->pid, objects->spare_code, LP_COSTS_LITTLE);
         if ((undone = lp_halt_all(&halt)) && !lp_target_is_over(target))
             lp_edits_undo(&edits, &halt);
         lp_halt_release(&halt);

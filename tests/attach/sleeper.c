@@ -1,15 +1,19 @@
 /* sleeper.c: sleeps in the call that its argument names, and says how that ended. Each ends when
- * the input does, or at SIGUSR1, or else after one second. */
+ * the input does, or at SIGUSR1, or else after one second. A name that starts with "timed_" gives
+ * a timeout that no test outlasts to a call that otherwise has none. */
 #define _GNU_SOURCE
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/select.h>
 #include <sys/socket.h>
+#include <termios.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -19,7 +23,22 @@ static void on_signal(int number) {
     (void)number;
 }
 
-static long sleep_in(const char *call, const sigset_t *wake) {
+static long read_timed_terminal(void) {
+    struct termios modes;
+    char byte;
+    int master = posix_openpt(O_RDWR | O_NOCTTY);
+    int terminal = unlockpt(master) == 0 ? open(ptsname(master), O_RDWR | O_NOCTTY) : -1;
+    if (tcgetattr(terminal, &modes) != 0) return -1;
+    cfmakeraw(&modes);
+    modes.c_cc[VMIN] = 0;
+    modes.c_cc[VTIME] = 255;
+    tcsetattr(terminal, TCSANOW, &modes);
+    return read(terminal, &byte, 1);
+}
+
+static long sleep_in(const char *name, const sigset_t *wake) {
+    int is_timed = !strncmp(name, "timed_", 6);
+    const char *call = is_timed ? name + 6 : name;
     struct epoll_event event = {EPOLLIN, {0}};
     struct timespec second = {1, 0}, soon;
     sigset_t none;
@@ -29,19 +48,21 @@ static long sleep_in(const char *call, const sigset_t *wake) {
     sigemptyset(&none);
     epoll_ctl(epoll, EPOLL_CTL_ADD, STDIN_FILENO, &event);
     socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
-    setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){LONG_MS, 0},
+    setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){is_timed ? LONG_MS : 0, 0},
                sizeof(struct timeval));
     sem_init(&never, 0, 0);
     clock_gettime(CLOCK_REALTIME, &soon);
     soon.tv_sec++;
     if (!strcmp(call, "read")) return read(STDIN_FILENO, &byte, 1);
-    if (!strcmp(call, "epoll_wait")) return epoll_wait(epoll, &event, 1, LONG_MS);
+    if (!strcmp(call, "epoll_wait")) return epoll_wait(epoll, &event, 1, is_timed ? LONG_MS : -1);
     if (!strcmp(call, "sigtimedwait"))
-        return sigtimedwait(wake, NULL, &(struct timespec){LONG_MS, 0});
+        return sigtimedwait(wake, NULL, is_timed ? &(struct timespec){LONG_MS, 0} : NULL);
+    if (!strcmp(call, "terminal")) return read_timed_terminal();
     if (!strcmp(call, "epoll_pwait")) return epoll_pwait(epoll_create1(0), &event, 1, -1, &none);
     if (!strcmp(call, "sigsuspend")) return sigsuspend(&none);
     if (!strcmp(call, "nanosleep")) return nanosleep(&second, NULL);
     if (!strcmp(call, "poll")) return poll(&(struct pollfd){ends[0], POLLIN, 0}, 1, 1000);
+    if (!strcmp(call, "ppoll")) return ppoll(NULL, 0, &second, NULL);
     if (!strcmp(call, "select")) return select(0, NULL, NULL, NULL, &(struct timeval){1, 0});
     if (!strcmp(call, "sem_timedwait")) return sem_timedwait(&never, &soon);
     if (fork() == 0) _exit(read(STDIN_FILENO, &byte, 1) != 0 || write(ends[1], "", 1) != 1);

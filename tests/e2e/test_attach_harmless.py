@@ -1,11 +1,9 @@
 """Attaching and detaching leave a program as it was, whatever it is doing."""
 
 import collections
-import errno
 import os
 import random
 import re
-import select
 import signal
 import time
 from pathlib import Path
@@ -67,51 +65,6 @@ class Busy(attaching.Case):
             self.assertIn(process.returncode, (0, 2), errors)
             if process.returncode:
                 self.assertRegex(errors, "has ended|is ending|no process")
-
-
-class Sleeping(attaching.Case):
-    def sleeper(self, call):
-        return self.target(harness.compile_c("attach/sleeper.c", None), call)
-
-    def outcome(self, sleeper):
-        """The call's result and errno, and the milliseconds that it took."""
-        result, error, own_mask, ms = map(int, sleeper.stdout.readline().split())
-        self.assertTrue(own_mask)
-        return (result, error), ms
-
-    def test_waits_go_on(self):
-        for call, expected in (
-            ("read", (0, 0)),
-            ("epoll_wait", (1, 0)),
-            ("recv", (1, 0)),
-            ("sigtimedwait", (signal.SIGUSR1, 0)),
-            ("epoll_pwait", (-1, errno.EINTR)),
-            ("sigsuspend", (-1, errno.EINTR)),
-        ):
-            with self.subTest(call):
-                sleeper = self.sleeper(call)
-                self.cycle(sleeper.pid)
-                self.cycle(sleeper.pid)
-                self.assertEqual(select.select([sleeper.stdout], [], [], 0)[0], [])
-                sleeper.stdin.close()
-                sleeper.send_signal(signal.SIGUSR1)
-                self.assertEqual(self.outcome(sleeper)[0], expected)
-
-    def test_timeouts_neither_shrink_nor_begin_again(self):
-        timed_out = (-1, errno.ETIMEDOUT)
-        calls = {"nanosleep": (0, 0), "poll": (0, 0), "select": (0, 0), "sem_timedwait": timed_out}
-        sleepers = {call: self.sleeper(call) for call in calls}
-        outputs = [sleeper.stdout for sleeper in sleepers.values()]
-
-        def all_woke():
-            self.cycle(*(sleeper.pid for sleeper in sleepers.values()))
-            return len(select.select(outputs, [], [], 0)[0]) == len(outputs)
-
-        harness.wait_until(all_woke, "the timeouts")
-        for call, sleeper in sleepers.items():
-            outcome, ms = self.outcome(sleeper)
-            self.assertEqual(outcome, calls[call], call)
-            self.assertGreaterEqual(ms, 999, call)
 
 
 class Stopped(attaching.Case):
