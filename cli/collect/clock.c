@@ -38,6 +38,7 @@ void lp_timebase_init(struct lp_timebase *timebase) {
 /* The rate is measured over the last second or two, so that it follows the kernel's slewing. */
 uint64_t lp_timebase_update(struct lp_timebase *timebase) {
     struct lp_clock_pair now = timebase->latest = read_pair(timebase->clock);
+    timebase->epoch = lp_epoch();
     timebase->least_stamp = LP_MIN(timebase->least_stamp, now.stamp);
     timebase->greatest_stamp = LP_MAX(timebase->greatest_stamp, now.stamp);
     if (now.monotonic - timebase->older.monotonic > LP_SECOND) {

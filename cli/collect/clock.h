@@ -14,6 +14,7 @@ struct lp_timebase {
     enum lp_clock clock;
     uint64_t origin; /* the monotonic time of the recording's 0 */
     struct lp_clock_pair latest, older, oldest;
+    uint64_t epoch;                       /* lp_epoch, at the latest pair */
     uint64_t first_monotonic;             /* before any pool was made */
     uint64_t least_stamp, greatest_stamp; /* read so far; a suspend may set the counter back */
     double rate;                          /* nanoseconds a stamp */
@@ -24,6 +25,12 @@ void lp_timebase_init(struct lp_timebase *timebase);
 
 /* Takes a new pair of readings, and returns the recording's time now. */
 uint64_t lp_timebase_update(struct lp_timebase *timebase);
+
+static inline void lp_timebase_publish(const struct lp_timebase *timebase,
+                                       struct lp_beacon *beacon) {
+    atomic_store_explicit(&beacon->epoch, timebase->epoch, memory_order_relaxed);
+    atomic_store_explicit(&beacon->monotonic, timebase->latest.monotonic, memory_order_release);
+}
 
 static inline uint64_t lp_time_of_monotonic(const struct lp_timebase *timebase, uint64_t time) {
     return time > timebase->origin ? time - timebase->origin : 0;

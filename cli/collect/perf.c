@@ -3,32 +3,22 @@
  * A dummy software event on each CPU follows the command and all its descendants. It takes no
  * samples, needs no privilege at perf_event_paranoid 2, and leaves no descriptor in the target.
  */
-#include <errno.h>
 #include <limits.h>
-#include <linux/perf_event.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "cli/collect/internal.h"
+#include "cli/collect/rings.h"
 #include "cli/process/procfs.h"
 
-#define RING_BYTES (512 << 10) /* what an ordinary user may lock for each CPU */
-#define ALL_RINGS_BYTES (16 << 20)
+#define CPU_INTERVAL (100 * LP_MS)
 #define AUDIT_INTERVAL (4 * LP_MS)
 #define HIGHEST_KEPT_FD 256 /* so that many threads leave descriptors for the rest */
 #define LARGEST_RECORD (PATH_MAX + 128)
 #define MAPPING_FIELDS 32      /* the bytes of such a record before its path */
 #define RECORD_FULL UINT32_MAX /* a type of our own */
-
-struct ring {
-    struct perf_event_mmap_page *page;
-    size_t size; /* of the data that follow the page */
-    int fd, cpu;
-};
 
 struct record {
     uint64_t time;
@@ -57,66 +47,25 @@ struct trailer {
 };
 
 struct lp_perf {
-    LP_ARRAY(struct ring) rings;
+    struct lp_rings rings;
+    uint64_t next_look_at_cpus;
     LP_ARRAY(struct record) records;
     LP_ARRAY(struct pollfd) added; /* the events of threads that were running already */
+    struct lp_map earlier;         /* processes that were forked before an attach was done */
     bool blind; /* a ring was full by now, so the other rings tell only half of the story */
 };
 
-static int open_event(pid_t pid, int cpu, bool from_exec) {
-    struct perf_event_attr attributes = {.type = PERF_TYPE_SOFTWARE,
-                                         .size = sizeof attributes,
-                                         .config = PERF_COUNT_SW_DUMMY,
-                                         .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME,
-                                         .disabled = from_exec,
-                                         .enable_on_exec = from_exec,
-                                         .inherit = 1,
-                                         .exclude_kernel = 1,
-                                         .exclude_hv = 1,
-                                         .comm = 1,
-                                         .comm_exec = 1,
-                                         .task = 1,
-                                         .mmap = 1,
-                                         .sample_id_all = 1,
-                                         .context_switch = 1,
-                                         .use_clockid = 1,
-                                         .clockid = CLOCK_MONOTONIC};
-    return (int)syscall(SYS_perf_event_open, &attributes, pid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
-}
-
-static bool add_ring(struct lp_perf *perf, int fd, int cpu, size_t size) {
-    size_t page = (size_t)getpagesize();
-    for (; size >= 8 * page; size /= 2) {
-        void *memory = mmap(NULL, page + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-        if (memory == MAP_FAILED) continue;
-        *LP_APPEND(perf->rings) = (struct ring){memory, size, fd, cpu};
-        return true;
-    }
-    close(fd);
-    errno = ENOMEM;
-    return false;
-}
-
 struct lp_perf *lp_perf_open(pid_t pid) {
+    struct lp_rings rings;
+    if (!lp_rings_open(&rings, pid)) return NULL;
     struct lp_perf *perf = lp_alloc(sizeof *perf);
-    long cpus = sysconf(_SC_NPROCESSORS_CONF);
-    size_t size = RING_BYTES;
-    while (size > RING_BYTES / 8 && size * (size_t)cpus > ALL_RINGS_BYTES) size /= 2;
-    int cpu = 0;
-    for (; cpu < cpus; cpu++) {
-        int fd = open_event(pid, cpu, true);
-        if (fd < 0 ? errno != ENODEV : !add_ring(perf, fd, cpu, size)) break;
-    }
-    if (cpu == cpus && perf->rings.count) return perf;
-    int saved = errno;
-    lp_perf_close(perf);
-    errno = saved;
-    return NULL;
+    perf->rings = rings;
+    return perf;
 }
 
 bool lp_perf_add_thread(struct lp_perf *perf, pid_t tid) {
-    LP_EACH (ring, perf->rings) {
-        int fd = open_event(tid, ring->cpu, false);
+    LP_EACH (ring, perf->rings.all) {
+        int fd = lp_open_perf_event(tid, ring->cpu, false);
         if (fd < 0) return false;
         *LP_APPEND(perf->added) = (struct pollfd){.fd = fd};
         if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) != 0) return false;
@@ -142,22 +91,19 @@ void lp_perf_undo(struct lp_perf *perf, size_t mark) {
 void lp_perf_close(struct lp_perf *perf) {
     lp_perf_undo(perf, 0);
     free(perf->added.items);
-    LP_EACH (ring, perf->rings) {
-        munmap(ring->page, (size_t)getpagesize() + ring->size);
-        close(ring->fd);
-    }
-    free(perf->rings.items);
+    lp_rings_close(&perf->rings);
+    lp_map_free(&perf->earlier);
     free(perf->records.items);
     free(perf);
 }
 
-static void copy_out(const struct ring *ring, uint64_t position, void *out, size_t size) {
+static void copy_out(const struct lp_ring *ring, uint64_t position, void *out, size_t size) {
     const char *data = (const char *)ring->page + ring->page->data_offset;
     size_t offset = position & (ring->size - 1), first = LP_MIN(size, ring->size - offset);
     memcpy(mempcpy(out, data + offset, first), data, size - first);
 }
 
-static char *copy_path(const struct ring *ring, uint64_t body, size_t size) {
+static char *copy_path(const struct lp_ring *ring, uint64_t body, size_t size) {
     char *path = lp_alloc(size);
     copy_out(ring, body + MAPPING_FIELDS, path, size - MAPPING_FIELDS);
     return path;
@@ -172,7 +118,7 @@ static void note_full_ring(struct lp_collector *collector, uint64_t time) {
 }
 
 /* Later records stay in the ring: one on another CPU that precedes them may not be visible yet. */
-static void read_ring(struct lp_collector *collector, const struct ring *ring) {
+static void read_ring(struct lp_collector *collector, const struct lp_ring *ring) {
     uint64_t head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);
     uint64_t first = ring->page->data_tail, tail = first, latest = 0;
     while (tail < head) {
@@ -181,7 +127,8 @@ static void read_ring(struct lp_collector *collector, const struct ring *ring) {
         copy_out(ring, tail, &record.header, sizeof record.header);
         size_t body = record.header.size - sizeof record.header - sizeof trailer;
         copy_out(ring, tail + record.header.size - sizeof trailer, &trailer, sizeof trailer);
-        record.time = lp_time_of_monotonic(&collector->timebase, trailer.time);
+        record.time = lp_time_of_monotonic(&collector->timebase,
+                                           trailer.time + collector->perf->rings.clock_offset);
         if (record.time > collector->now) break;
         copy_out(ring, tail + sizeof record.header, &record.body, LP_MIN(body, sizeof record.body));
         if (record.header.type == PERF_RECORD_MMAP)
@@ -207,8 +154,29 @@ static struct lp_track *track_of(struct lp_collector *collector, pid_t pid, pid_
     return track ? track : lp_track_new(collector, pid, tid, time, LP_FROM_PERF);
 }
 
+static bool is_earlier(const struct lp_collector *collector, pid_t pid) {
+    return lp_map_get(&collector->perf->earlier, (uint64_t)pid) && !lp_track_find(collector, pid);
+}
+
+/* Events are opened some time before the attach, and one CPU after another. What starts meanwhile
+ * may inherit only some, and is no more part of the recording than what started before. */
+static bool precedes_attach(const struct lp_collector *collector, const struct lp_track *parent,
+                            const struct record *record) {
+    pid_t pid = record->body.task.parent_pid;
+    if (lp_track_find(collector, record->body.task.tid)) return false;
+    if (!lp_map_get(&collector->roots, (uint64_t)pid)) return is_earlier(collector, pid);
+    return !collector->root && (!parent || record->time <= parent->born);
+}
+
 static void on_fork(struct lp_collector *collector, const struct record *record) {
     const struct lp_track *parent = lp_track_find(collector, record->body.task.parent_tid);
+    struct lp_map *earlier = &collector->perf->earlier;
+    if (precedes_attach(collector, parent, record)) {
+        if (record->body.task.pid == record->body.task.tid)
+            lp_map_put(earlier, (uint64_t)record->body.task.pid, 1);
+        return;
+    }
+    lp_map_remove(earlier, (uint64_t)record->body.task.tid);
     struct lp_track *track =
         track_of(collector, record->body.task.pid, record->body.task.tid, record->time);
     track->born = LP_MIN(track->born, record->time); /* its slot may have been seen first */
@@ -218,6 +186,7 @@ static void on_fork(struct lp_collector *collector, const struct record *record)
 }
 
 static void on_comm(struct lp_collector *collector, const struct record *record) {
+    if (is_earlier(collector, record->body.comm.pid)) return;
     struct lp_track *track =
         track_of(collector, record->body.comm.pid, record->body.comm.tid, record->time);
     bool is_exec = record->header.misc & PERF_RECORD_MISC_COMM_EXEC;
@@ -233,6 +202,7 @@ static void on_comm(struct lp_collector *collector, const struct record *record)
 /* The id may have passed on, to a new thread or to one that called exec, whose slot came first. */
 static void on_end(struct lp_collector *collector, const struct record *record) {
     struct lp_track *track = lp_track_find(collector, record->body.task.tid);
+    lp_map_remove(&collector->perf->earlier, (uint64_t)record->body.task.tid);
     if (!track) return;
     if (track->entered <= record->time) {
         lp_unreached_judge(collector, track, record->time, true);
@@ -333,10 +303,22 @@ static void audit_if_due(struct lp_collector *collector, struct lp_track *track)
     audit(collector, track, collector->now);
 }
 
+static void look_at_cpus(struct lp_collector *collector) {
+    struct lp_perf *perf = collector->perf;
+    if (!perf->rings.lacks_cpus || collector->now < perf->next_look_at_cpus) return;
+    perf->next_look_at_cpus = collector->now + CPU_INTERVAL;
+    if (!lp_rings_miss_a_cpu(&perf->rings)) return;
+    perf->next_look_at_cpus = UINT64_MAX;
+    lp_warn_blind_spot(collector,
+                       "A CPU came online during the recording, and the states of threads that "
+                       "ran on it are wrong. Record again, or use --scheduler proc.");
+}
+
 void lp_perf_read(struct lp_collector *collector) {
     struct lp_perf *perf = collector->perf;
     perf->records.count = 0;
-    LP_EACH (ring, perf->rings) read_ring(collector, ring);
+    LP_EACH (ring, perf->rings.all) read_ring(collector, ring);
+    look_at_cpus(collector);
     LP_SORT(perf->records, earliest_first);
     LP_EACH (record, perf->records) apply(collector, record);
     if (perf->blind) recover(collector);

@@ -12,6 +12,7 @@
 #include "cli/io/message.h"
 #include "cli/launch/library.h"
 #include "cli/process/procfs.h"
+#include "cli/process/yama.h"
 #include "src/arch/code.h"
 
 #define TEXT_COLUMN 26
@@ -87,35 +88,47 @@ static void check_shared_memory(void) {
                     timebase.clock == LP_CLOCK_COUNTER ? "the TSC" : "CLOCK_MONOTONIC");
 }
 
+static const char *remedy_for_perf(int error) {
+    char paranoid[16];
+    lp_read_file(paranoid, sizeof paranoid, "/proc/sys/kernel/perf_event_paranoid");
+    if (error == ENOMEM)
+        return "allow more locked memory (ulimit -l, or kernel.perf_event_mlock_kb), or end this "
+               "user's other profilers";
+    if (error == EMFILE || error == ENFILE) return "allow more open files (ulimit -n)";
+    if (strtol(paranoid, NULL, 10) > 2) return "set kernel.perf_event_paranoid to 2";
+    if (lp_status_field(getpid(), "Seccomp") != 0)
+        return "allow perf_event_open in the seccomp filter (Docker: --cap-add PERFMON)";
+    return error == EACCES || error == EPERM ? "allow them in the SELinux or AppArmor policy"
+                                             : "use a kernel that has CONFIG_PERF_EVENTS";
+}
+
 static void check_scheduler(pid_t child) {
-    char paranoid[16], schedstat[96];
+    char schedstat[96];
     struct lp_perf *perf = lp_perf_open(child);
     if (perf) {
         lp_perf_close(perf);
         lp_check_result(true, "scheduler events", "perf events report each context switch");
         return;
     }
-    const char *cause = strerror(errno);
-    lp_read_file(paranoid, sizeof paranoid, "/proc/sys/kernel/perf_event_paranoid");
+    const char *cause = strerror(errno), *remedy = remedy_for_perf(errno);
     bool has_proc = lp_read_file(schedstat, sizeof schedstat, "/proc/self/schedstat") > 0;
-    lp_check_result(
-        false, "scheduler events", "perf events are refused (%s). %s To have them, %s.", cause,
-        has_proc ? "luaprof uses /proc, and estimates when threads were preempted."
-                 : "/proc has no schedstat either, so preempted time may show as CPU.",
-        strtol(paranoid, NULL, 10) > 2
-            ? "set kernel.perf_event_paranoid to 2"
-            : "allow perf_event_open in the seccomp filter (Docker: --cap-add PERFMON)");
+    lp_check_result(false, "scheduler events", "perf events are refused (%s). %s To have them, %s.",
+                    cause,
+                    has_proc ? "luaprof uses /proc, and estimates when threads were preempted."
+                             : "/proc has no schedstat either, so preempted time may show as CPU.",
+                    remedy);
 }
 
 static void check_memory(pid_t child) {
     int refusal = lp_memory_refusal(child);
+    const char *yama = lp_yama_advice();
     if (refusal)
         lp_check_result(
             false, "memory access",
             "process_vm_readv is refused (%s). States work, but there are no CPU stacks "
-            "and leaks are unconfirmed. Allow it in the seccomp filter (Docker: --cap-add "
-            "SYS_PTRACE), or set kernel.yama.ptrace_scope to 1 or less.",
-            strerror(refusal));
+            "and leaks are unconfirmed. %s",
+            strerror(refusal),
+            yama ? yama : "Allow it in the seccomp filter (Docker: --cap-add SYS_PTRACE).");
     else
         lp_check_result(true, "memory access",
                         "the Lua stacks of a child can be read from outside");

@@ -98,6 +98,14 @@ class Changing(attaching.Case):
             self.assertEqual(self.detach(process).resumes, 7)
             self.assertEqual(attaching.pointers_into_library(host.pid), 0)
 
+    def test_children_forked_during_the_attach_are_not_out_of_reach(self):
+        host = self.target(harness.compile_c("attach/forking.c"), "300")
+        for scheduler in self.each_scheduler():
+            process = self.attach("--scheduler", scheduler, "--duration=200ms", host.pid)
+            report = self.finish(process).report
+            self.assertEqual([text for text in report["warnings"] if "reach" in text], [])
+            self.assertGreater(len(report["threads"]), 1)
+
     def test_a_forked_child_is_recorded_and_restored(self):
         host, library = self.host(), runtimes.BY_NAME["liblua5.4"].shared_object
         self.tell(host, library)

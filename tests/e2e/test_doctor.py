@@ -2,8 +2,10 @@
 
 import os
 import re
+import resource
 import shutil
 import subprocess
+from pathlib import Path
 
 import harness
 import runtimes
@@ -62,6 +64,64 @@ class Machine(DoctorCase):
                 done = harness.execute(harness.LUAPROF, "doctor", *words)
                 self.assertEqual((done.returncode, done.stdout), (2, ""))
                 self.assertIn(complaint, done.stderr)
+
+
+class OrdinaryUser(DoctorCase):
+    """With no locked memory of a process's own, and a user whose allowance no other test takes."""
+
+    def setUp(self):
+        super().setUp()
+        harness.need_root()
+        if harness.execute(harness.need_program("unshare"), "--mount", "true").returncode:
+            self.skipTest("needs namespaces")
+        user = 1_000_000 + os.getpid()
+        self.become = ["setpriv", f"--reuid={user}", f"--regid={user}", "--clear-groups"]
+        self.limit = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_MEMLOCK, (0, 0))}
+
+    def luaprof(self, *words, mounts="true"):
+        script = f'{mounts} && exec "$@"'
+        return [
+            "unshare",
+            "--mount",
+            "sh",
+            "-c",
+            script,
+            "-",
+            *self.become,
+            harness.LUAPROF,
+            *words,
+        ]
+
+    def output(self, *words, **mounts):
+        done = harness.execute(*self.luaprof(*words, **mounts), cwd=self.folder, **self.limit)
+        return " ".join((done.stdout + done.stderr).split())
+
+    def need_perf_events(self):
+        paranoid = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
+        if not harness.perf_is_allowed() or not 0 <= paranoid <= 2:
+            self.skipTest("needs perf events for ordinary users, within an allowance")
+
+    def test_several_have_perf_events_until_the_allowance_is_spent(self):
+        self.need_perf_events()
+        for count in range(100):
+            words = ["run", "--scheduler=perf", f"-o{count}", "--", "lua5.4", "-e", WAITING]
+            if not self.spawn(*self.luaprof(*words), **self.limit).stdout.readline():
+                break
+        self.assertGreaterEqual(count, 3)
+        self.assertRegex(self.output("doctor"), "GAP scheduler events .*ulimit -l")
+
+    def test_few_of_the_possible_cpus_are_online(self):
+        self.need_perf_events()
+        mounts = f"mount --bind {self.write('cpus', '0-4095')} /sys/devices/system/cpu/possible"
+        self.assertIn("ok scheduler events", self.output("doctor", mounts=mounts))
+
+    def test_yama_is_named(self):
+        self.write("kernel/yama/ptrace_scope", "2")
+        mounts = f"mount --bind {self.folder}/kernel /proc/sys/kernel"
+        self.become += harness.refusing("process_vm_readv")
+        spin = ["lua5.4", "-e", "while os.clock() < 0.2 do end"]
+        for words in (["doctor"], ["run", "--", *spin]):
+            self.assertIn("ptrace_scope is 2", self.output(*words, mounts=mounts))
 
 
 class Program(DoctorCase):
