@@ -125,7 +125,7 @@ class Transfers(attaching.Case):
         target.send_signal(signal.SIGUSR1)
         self.assertEqual(target.stdout.readline(), "part\n")
 
-    def test_a_peer_that_leaves_raises_no_sigpipe(self):
+    def test_a_peer_that_leaves_ends_one(self):
         for call in ("write", "writev", "send"):
             target = self.transfer(call, "unix")
             self.cycle(target.pid)
