@@ -16,7 +16,7 @@ guest_sources = \
 	src/lua/spin.h src/lua/thread.c src/lua/thread.h src/lua/walk.c src/lua/walk.h \
 	src/elf/image.c src/elf/image.h src/arch/code.h
 if X86_64
-guest_sources += src/arch/x86_64.c
+guest_sources += src/arch/x86_64.c src/arch/x86_64_decode.c src/arch/x86_64_decode.h
 else
 guest_sources += src/arch/none.c
 endif
@@ -127,14 +127,15 @@ cli_luaprof_SOURCES += \
 	cli/attach/halt.c cli/attach/halt.h cli/attach/load.c cli/attach/load.h \
 	cli/attach/machine.c cli/attach/machine.h cli/attach/objects.c cli/attach/objects.h \
 	cli/attach/obstacles.c cli/attach/obstacles.h cli/attach/safety.c cli/attach/safety.h \
-	cli/attach/target.c cli/attach/target.h
+	cli/attach/channel.c cli/attach/channel.h cli/attach/interrupted.c cli/attach/interrupted.h \
+	cli/attach/target.c cli/attach/target.h cli/attach/transfer.c cli/attach/transfer.h
 cli_luaprof_SOURCES += \
 	cli/collect/adopt.c cli/collect/clock.c cli/collect/clock.h cli/collect/collector.c \
 	cli/collect/collector.h cli/collect/console.c cli/collect/console.h \
 	cli/collect/coroutines.c cli/collect/counts.c cli/collect/damage.c \
 	cli/collect/descriptions.c cli/collect/found.c cli/collect/heaps.c cli/collect/internal.h \
 	cli/collect/join.c cli/collect/join.h cli/collect/marks.c cli/collect/merge.c \
-	cli/collect/outside.c cli/collect/perf.c cli/collect/polling.c cli/collect/pools.c \
+	cli/collect/outside.c cli/collect/perf.c cli/collect/rings.c cli/collect/rings.h cli/collect/polling.c cli/collect/pools.c \
 	cli/collect/pools.h cli/collect/queue.c cli/collect/queue.h cli/collect/sampler.c \
 	cli/collect/stream.c cli/collect/survey.c cli/collect/tracks.c cli/collect/waits.c \
 	cli/collect/unreached.c cli/collect/unreached.h cli/collect/warnings.c cli/collect/zones.c
@@ -167,7 +168,8 @@ cli_luaprof_SOURCES += \
 	cli/process/frames.c cli/process/frames.h cli/process/procfs.c cli/process/procfs.h \
 	cli/process/program.c cli/process/program.h cli/process/remote.c cli/process/remote.h \
 	cli/process/folders.c cli/process/folders.h cli/process/sources.c cli/process/sources.h \
-	cli/process/symbols.c cli/process/symbols.h
+	cli/process/symbols.c cli/process/symbols.h \
+	cli/process/yama.c cli/process/yama.h
 cli_luaprof_SOURCES += \
 	cli/top/page.c cli/top/page.h cli/top/panels.c cli/top/panels.h cli/top/terminal.c \
 	cli/top/terminal.h

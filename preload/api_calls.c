@@ -176,7 +176,8 @@ static void name(const char *text, size_t length, int of_thread) {
 }
 
 static void gpu_zone(const char *path, size_t size, uint64_t begin, uint64_t end) {
-    struct lp_long_gpu_zone record = {begin, end};
+    if (!lp_thread_ready()) return;
+    struct lp_long_gpu_zone record = {begin + lp_self.clock_shift, end + lp_self.clock_shift};
     if (size) write_event(LP_LONG_GPU_ZONE, &record, sizeof record, path, size - 1);
 }
 

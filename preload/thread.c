@@ -50,6 +50,7 @@ static bool claim_slot(void) {
     lp_thread_usage(&usage);
     identity.tid = (int32_t)lp_syscall(SYS_gettid, 0, 0, 0, 0);
     identity.cpu_ns = lp_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    lp_self.clock_shift = lp_clock_shift(&pool.header->beacon);
     identity.stamp = lp_now();
     slot->identity = identity;
     LP_STORE(slot->state, lp_self.state);

@@ -17,6 +17,7 @@ struct lp_thread {
     size_t used, limit; /* in the chunk; a limit of 0 sends the next write down the slow path */
     uint64_t *cache;    /* the key of what was described at each place */
     uint64_t lost, lost_since;
+    uint64_t clock_shift;
     uint64_t cpu_ns, sleeps, preemptions; /* at the last lp_thread_usage */
     volatile uint64_t writing;            /* 1, plus the writes refused meanwhile */
     uint32_t evictions, session;
@@ -55,7 +56,8 @@ static inline bool lp_thread_ready(void) {
 }
 
 static inline uint64_t lp_now(void) {
-    return lp_stamp(lp_session.clock);
+    if (LP_LIKELY(lp_session.clock == LP_CLOCK_COUNTER)) return lp_stamp(LP_CLOCK_COUNTER);
+    return lp_monotonic() + lp_self.clock_shift;
 }
 
 /* Ready threads only. */

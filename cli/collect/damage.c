@@ -52,6 +52,7 @@ void lp_audit_pool(struct lp_collector *collector, struct lp_shared_pool *pool) 
         lp_pool_close(pool); /* more garbage may have opened it again */
         return;
     }
+    lp_timebase_publish(&collector->timebase, &pool->map.header->beacon);
     collector->lost += unseen - pool->unseen;
     pool->unseen = unseen;
 }

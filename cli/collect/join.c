@@ -13,7 +13,6 @@ struct lp_collector *lp_collector_new_empty(enum lp_scheduler_choice choice) {
     if (!perf && choice == LP_CHOOSE_PERF) return NULL;
     struct lp_collector *collector = lp_collector_alloc();
     collector->perf = perf;
-    collector->scanned_pid = collector->latest_pid = lp_latest_pid();
     return collector;
 }
 
@@ -91,7 +90,10 @@ static struct lp_track *begin_track(struct lp_collector *collector, pid_t pid, p
 }
 
 void lp_collector_join(struct lp_collector *collector, const struct lp_arrival *arrival) {
-    if (!collector->now) lp_collector_set_origin(collector, arrival->since);
+    if (!collector->now) {
+        lp_collector_set_origin(collector, arrival->since);
+        collector->scanned_pid = collector->latest_pid = lp_latest_pid();
+    }
     uint64_t time = lp_time_of_monotonic(&collector->timebase, arrival->since);
     struct lp_identity identity = {.image = arrival->image ? arrival->image : arrival->since};
     struct lp_process_image *image = NULL;

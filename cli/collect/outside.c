@@ -3,6 +3,7 @@
 
 #include "cli/collect/internal.h"
 #include "cli/process/frames.h"
+#include "cli/process/yama.h"
 #include "src/lua/fit.h"
 
 #define MAX_CACHED_FRAMES 65536
@@ -23,13 +24,16 @@ static uint64_t state_in_slot(const struct lp_track *track) {
 }
 
 static void note_refusal(struct lp_collector *collector, struct lp_process_image *image) {
+    const char *yama = lp_yama_advice();
     image->refuses_reading = true;
     lp_collector_warn(collector,
                       "The memory of %s cannot be read (%s). States are complete, but CPU stacks, "
                       "heap sizes and the stacks of unfinished waits are missing, and leaks are "
-                      "unconfirmed. Allow process_vm_readv (Docker: --cap-add SYS_PTRACE); for a "
-                      "program that changes its user, run luaprof as root.",
-                      image->name, strerror(collector->remote.refusal));
+                      "unconfirmed. %s",
+                      image->name, strerror(collector->remote.refusal),
+                      yama ? yama
+                           : "Allow process_vm_readv (Docker: --cap-add SYS_PTRACE); for a "
+                             "program that changes its user, run luaprof as root.");
 }
 
 /* Frames are known by their addresses, which new code may take over. */

@@ -13,6 +13,7 @@
 #include "cli/inspect/maps.h"
 #include "cli/process/procfs.h"
 #include "cli/process/program.h"
+#include "cli/process/yama.h"
 
 static const char *patch_obstacle(const struct lp_image *image, const struct lp_lua_api *api) {
     struct lp_code code = lp_image_hook_code(image, api, LP_API_lua_resume);
@@ -212,7 +213,10 @@ void lp_check_process(pid_t pid) {
     lp_task_status(pid, pid, &status);
     lp_check_heading("Process %d (%s)", pid, status.name);
     int refusal = lp_memory_refusal(pid);
-    if (refusal)
+    if (refusal && lp_yama_advice())
+        lp_check_result(false, "memory access", "refused (%s). %s", strerror(refusal),
+                        lp_yama_advice());
+    else if (refusal)
         lp_check_result(
             false, "memory access",
             "refused (%s). Under Yama only its ancestors may read it, as luaprof run is; "
