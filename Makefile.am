@@ -16,7 +16,7 @@ guest_sources = \
 	src/lua/spin.h src/lua/thread.c src/lua/thread.h src/lua/walk.c src/lua/walk.h \
 	src/elf/image.c src/elf/image.h src/arch/code.h
 if X86_64
-guest_sources += src/arch/x86_64.c
+guest_sources += src/arch/x86_64.c src/arch/x86_64_decode.c src/arch/x86_64_decode.h
 else
 guest_sources += src/arch/none.c
 endif
@@ -38,11 +38,14 @@ src_libluaprof_a_SOURCES += \
 	src/compare/present.c src/compare/present.h src/compare/ranks.c src/compare/ranks.h \
 	src/compare/result.c src/compare/result.h src/compare/side.c src/compare/side.h
 src_libluaprof_a_SOURCES += \
+	src/export/conceal.c src/export/conceal.h \
 	src/export/folded.c src/export/folded.h src/export/formats.c src/export/formats.h \
 	src/export/picture.c src/export/picture.h src/export/plan.c src/export/plan.h \
 	src/export/pprof.c src/export/pprof.h src/export/protobuf.c src/export/protobuf.h \
 	src/export/statemap.c src/export/statemap.h src/export/svg.c src/export/svg.h \
 	src/export/trace.c src/export/trace.h src/export/trace_events.c src/export/trace_events.h \
+	src/export/trace_counters.c src/export/trace_counters.h \
+	src/export/trace_detail.c src/export/trace_detail.h \
 	src/export/trace_loops.c src/export/trace_loops.h \
 	src/export/trace_marks.c src/export/trace_marks.h src/export/weights.c \
 	src/export/weights.h
@@ -58,6 +61,7 @@ src_libluaprof_a_SOURCES += \
 	src/record/ids.h src/record/reader.c src/record/reader.h src/record/writer.c \
 	src/record/writer.h
 src_libluaprof_a_SOURCES += \
+	src/report/extent.c src/report/extent.h \
 	src/report/findings.c src/report/findings.h src/report/frames.c src/report/frames.h \
 	src/report/functions.c src/report/functions.h src/report/holds.c src/report/holds.h \
 	src/report/incidents.c src/report/incidents.h src/report/journal.c src/report/journal.h \
@@ -72,7 +76,8 @@ src_libluaprof_a_SOURCES += \
 	src/report/totals.c src/report/totals.h src/report/wording.c src/report/wording.h \
 	src/report/zones.c src/report/zones.h
 src_libluaprof_a_SOURCES += \
-	src/sched/ledger.c src/sched/ledger.h
+	src/sched/ledger.c src/sched/ledger.h \
+	src/sched/sleeps.c src/sched/sleeps.h
 src_libluaprof_a_SOURCES += \
 	src/source/editions.c src/source/editions.h src/source/lines.c src/source/lines.h \
 	src/source/match.c src/source/match.h src/source/outline.c src/source/outline.h \
@@ -93,6 +98,7 @@ preload_libluaprof_preload_so_SOURCES = \
 	preload/api_link.c preload/aside.c preload/aside.h preload/closing.c preload/closing.def preload/targets.c \
 	preload/targets.h preload/attach.c preload/attach.h preload/census.c preload/census.h \
 	preload/confine.c preload/confine.h preload/count.c preload/count.h preload/count_stacks.c \
+	preload/count_disguise.c preload/count_disguise.h \
 	preload/count_stacks.h preload/describe.c preload/describe.h preload/dynamic.c \
 	preload/dynamic.h preload/entries.c preload/entries.h preload/modules.c preload/modules.h \
 	preload/guest.h preload/imports.c preload/imports.h preload/interpose.c \
@@ -123,14 +129,15 @@ cli_luaprof_SOURCES += \
 	cli/attach/halt.c cli/attach/halt.h cli/attach/load.c cli/attach/load.h \
 	cli/attach/machine.c cli/attach/machine.h cli/attach/objects.c cli/attach/objects.h \
 	cli/attach/obstacles.c cli/attach/obstacles.h cli/attach/safety.c cli/attach/safety.h \
-	cli/attach/target.c cli/attach/target.h
+	cli/attach/channel.c cli/attach/channel.h cli/attach/interrupted.c cli/attach/interrupted.h \
+	cli/attach/target.c cli/attach/target.h cli/attach/transfer.c cli/attach/transfer.h
 cli_luaprof_SOURCES += \
 	cli/collect/adopt.c cli/collect/clock.c cli/collect/clock.h cli/collect/collector.c \
 	cli/collect/collector.h cli/collect/console.c cli/collect/console.h \
 	cli/collect/coroutines.c cli/collect/counts.c cli/collect/damage.c \
 	cli/collect/descriptions.c cli/collect/found.c cli/collect/heaps.c cli/collect/internal.h \
 	cli/collect/join.c cli/collect/join.h cli/collect/marks.c cli/collect/merge.c \
-	cli/collect/outside.c cli/collect/perf.c cli/collect/polling.c cli/collect/pools.c \
+	cli/collect/outside.c cli/collect/perf.c cli/collect/rings.c cli/collect/rings.h cli/collect/polling.c cli/collect/pools.c \
 	cli/collect/pools.h cli/collect/queue.c cli/collect/queue.h cli/collect/sampler.c \
 	cli/collect/targets.c cli/collect/targets.h cli/collect/stream.c cli/collect/survey.c cli/collect/tracks.c cli/collect/waits.c \
 	cli/collect/unreached.c cli/collect/unreached.h cli/collect/warnings.c cli/collect/zones.c
@@ -147,7 +154,8 @@ cli_luaprof_SOURCES += \
 cli_luaprof_SOURCES += \
 	cli/io/descriptors.c cli/io/descriptors.h cli/io/destination.c cli/io/destination.h \
 	cli/io/input.c cli/io/input.h cli/io/message.c cli/io/message.h cli/io/output.c \
-	cli/io/output.h cli/io/path.c cli/io/path.h cli/io/progress.c cli/io/progress.h
+	cli/io/output.h cli/io/path.c cli/io/path.h cli/io/progress.c cli/io/progress.h \
+	cli/io/spare.c cli/io/spare.h
 cli_luaprof_SOURCES += \
 	cli/launch/child.c cli/launch/child.h cli/launch/library.c cli/launch/library.h \
 	cli/launch/relay.c cli/launch/relay.h cli/launch/session.c cli/launch/session.h \
@@ -162,7 +170,8 @@ cli_luaprof_SOURCES += \
 	cli/process/frames.c cli/process/frames.h cli/process/procfs.c cli/process/procfs.h \
 	cli/process/program.c cli/process/program.h cli/process/remote.c cli/process/remote.h \
 	cli/process/folders.c cli/process/folders.h cli/process/sources.c cli/process/sources.h \
-	cli/process/symbols.c cli/process/symbols.h
+	cli/process/symbols.c cli/process/symbols.h \
+	cli/process/yama.c cli/process/yama.h
 cli_luaprof_SOURCES += \
 	cli/top/page.c cli/top/page.h cli/top/panels.c cli/top/panels.h cli/top/terminal.c \
 	cli/top/terminal.h

@@ -39,6 +39,12 @@ static void name_address(struct lp_memory *memory, uint64_t subject, char *out) 
         lp_address_name(&address, out, LP_MAX_TARGET);
 }
 
+static uint64_t key_of_text(const char *text) {
+    uint64_t key = LP_TARGET_KEY;
+    while (*text) key = lp_mix(key, (uint8_t)*text++);
+    return key | 1;
+}
+
 /* A `key` of 0 stands for that of the text. */
 static uint64_t describe_target(uint64_t kind, uint64_t subject, uint64_t key) {
     struct lp_probe probe = lp_probe_new();
@@ -47,7 +53,7 @@ static uint64_t describe_target(uint64_t kind, uint64_t subject, uint64_t key) {
     if (kind == LP_SUBJECT_ADDRESS) name_address(&probe.memory, subject, text);
     if ((kind == LP_SUBJECT_FD && !name_descriptor((int)subject, text)) || !lp_writer_cache())
         return 0;
-    if (!key) key = lp_mix(lp_hash_text(LP_TARGET_KEY, text), LP_TARGET_KEY) | 1;
+    if (!key) key = key_of_text(text);
     struct lp_long_source record = {lp_cache_find(key)};
     if (record.place) return record.place;
     record.place = lp_cache_vacancy(key);
@@ -64,7 +70,7 @@ unsigned lp_target_of(enum lp_call call, uint64_t subject, bool has_lasted) {
     int fd = kind == LP_SUBJECT_POLL ? *(const volatile int *)subject : (int)subject;
     if (fd < 0) return 0;
     uint32_t generation = LP_LOAD(generations[fd % GENERATIONS]) + LP_LOAD(common_generation);
-    uint64_t key = lp_mix(lp_mix(lp_pair((uint32_t)fd, generation), LP_TARGET_KEY), 0) | 1;
+    uint64_t key = lp_mix(lp_mix(LP_TARGET_KEY, (uint64_t)fd), generation) | 1;
     unsigned place = lp_cache_find(key);
     bool comes_again = lp_self.last_unnamed == (uint32_t)key;
     if (place) return place;

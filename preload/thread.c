@@ -47,18 +47,16 @@ static bool claim_slot(void) {
         return false;
     }
     atomic_fetch_add(&pool.header->slot_claims, 1);
-    struct lp_usage usage = read_usage();
     struct lp_slot *slot = &pool.slots[number - 1];
     lp_self = (struct lp_thread){.image = NO_IMAGE,
                                  .quick_image = NO_IMAGE,
                                  .state = lp_self.session == lp_session.number ? lp_self.state : 0,
                                  .slot = slot,
-.sleeps = usage.sleeps,
-.preemptions = usage.preemptions,
                                  .session = lp_session.number,
                                  .joining = true};
     identity.tid = (int32_t)lp_syscall(SYS_gettid, 0, 0, 0, 0);
-    identity.cpu_ns = usage.cpu_ns;
+    identity.cpu_ns = lp_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    lp_self.clock_shift = lp_clock_shift(&pool.header->beacon);
     identity.stamp = lp_now();
     slot->identity = identity;
     LP_STORE(slot->state, lp_self.state);
@@ -95,8 +93,6 @@ static uint64_t record_exit(uint64_t a, uint64_t b, uint64_t c) {
     char name[17] = "";
     (void)a, (void)b, (void)c;
     if (lp_syscall(SYS_getpid, 0, 0, 0, 0) != lp_session.process->pid) return 0; /* after vfork */
-    exit.usage.sleeps -= lp_self.sleeps;
-    exit.usage.preemptions -= lp_self.preemptions;
     lp_syscall(SYS_prctl, PR_GET_NAME, (long)name, 0, 0);
     return lp_write_long(lp_now(), LP_LONG_EXIT, &exit, sizeof exit, name);
 }

@@ -17,11 +17,11 @@ struct lp_thread {
     size_t used, limit; /* in the chunk; a limit of 0 sends the next write down the slow path */
     uint64_t *cache;    /* the key of what was described at each place */
     uint64_t lost, lost_since;
-    uint64_t unsure_state;        /* one that an error may have left, and Lua have freed since */
-    uint64_t sure_found_state;    /* the launcher's word, once it has been probed */
-    uint32_t sleeps, preemptions; /* when it joined */
-    volatile uint64_t writing;    /* the frame of the write in progress, or 0 */
-    uint32_t refusals;            /* of other writes, during that one */
+    uint64_t clock_shift;
+    uint64_t unsure_state;     /* one that an error may have left, and Lua have freed since */
+    uint64_t sure_found_state; /* the launcher's word, once it has been probed */
+    volatile uint64_t writing; /* the frame of the write in progress, or 0 */
+    uint32_t refusals;         /* of other writes, during that one */
     uint32_t evictions, session, last_unnamed;
     struct {
         _Atomic uint64_t *counters; /* by place */
@@ -51,7 +51,8 @@ static inline bool lp_thread_ready(void) {
 }
 
 static inline uint64_t lp_now(void) {
-    return lp_stamp(lp_session.clock);
+    if (LP_LIKELY(lp_session.clock == LP_CLOCK_COUNTER)) return lp_stamp(LP_CLOCK_COUNTER);
+    return lp_monotonic() + lp_self.clock_shift;
 }
 
 /* Ready threads only. */

@@ -2,9 +2,8 @@
  *
  * A slow call is recorded when it returns; until then the launcher sees it in the slot. A quick one
  * only touches the slot, unless it is of a kind in which loops look for work. Once the thread, the
- * stack and the descriptor are known, neither makes a system call.
- * Nothing is held between the two functions, so the
- * call need not return. Both preserve errno, and neither trusts a pointer in `subject`.
+ * stack and the descriptor are known, neither makes a system call. Nothing is held between the two
+ * functions, so the call need not return. Both preserve errno, and neither trusts a pointer in `subject`.
  */
 #ifndef LP_WAIT_H
 #define LP_WAIT_H

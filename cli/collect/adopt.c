@@ -139,7 +139,7 @@ static void adopt(struct lp_collector *collector, struct claim *claim) {
         (struct lp_stream){.pool = claim->pool, .slot = claim->slot, .seal = claim->seal};
     track->next_found_look = 0;
     if (track->source != LP_FROM_PERF && time >= track->born)
-        lp_ledger_usage(&track->ledger, time, (struct lp_usage){claim->identity.cpu_ns, 0, 1});
+        lp_ledger_usage(&track->ledger, time, (struct lp_usage){claim->identity.cpu_ns});
     track->stack_start = track->next_poll = track->next_status = 0;
     if (track->may_read && lp_task_status(track->pid, track->tid, &status)) {
         lp_track_set_name(track, time, status.name);

@@ -130,6 +130,7 @@ static void observe(struct lp_collector *collector, struct lp_track *track) {
     lp_found_observe(collector, track);
     lp_waits_observe(collector, track);
     if (track->source == LP_FROM_PROC) lp_poll_track(collector, track);
+    if (track->source == LP_FROM_ITSELF) lp_ledger_guess(&track->ledger);
     if (track->source == LP_FROM_ITSELF && track->stream.has_exited && !track->seen_call_stamp &&
         track->ledger.active + LP_LAG / 2 < collector->now)
         lp_track_retire(collector, track, track->ledger.active);
@@ -253,6 +254,7 @@ static void release(struct lp_collector *collector) {
     if (collector->perf) lp_perf_close(collector->perf);
     LP_EACH (path, collector->programs) free(*path);
     lp_unreached_free(&collector->unreached);
+    lp_targets_free(&collector->targets);
     lp_symbols_free(&collector->symbols);
     lp_map_free(&collector->track_of_tid);
     free(collector->programs.items);

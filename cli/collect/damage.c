@@ -52,6 +52,7 @@ void lp_audit_pool(struct lp_collector *collector, struct lp_shared_pool *pool) 
         lp_pool_close(pool); /* more garbage may have opened it again */
         return;
     }
+    lp_timebase_publish(&collector->timebase, &pool->map.header->beacon);
     collector->lost += unseen - pool->unseen;
     pool->unseen = unseen;
 }
@@ -68,7 +69,7 @@ bool lp_is_slot_sound(const struct lp_collector *collector, const struct lp_stre
 /* The process keeps its image, so that its coroutines do not seem to end. */
 void lp_track_shun_damage(struct lp_collector *collector, struct lp_track *track) {
     if (!track->stream.slot || !track->stream.pool->is_damaged) return;
-    lp_stream_close(&track->stream);
+    lp_stream_close(collector, &track->stream);
     track->image->is_outside = track->image->refuses_reading = true;
     track->seen_call_stamp = 0;
     track->found.count = 0;

@@ -4,10 +4,11 @@
 
 #include "cli/collect/internal.h"
 
-static void set_place(struct lp_stream *stream, uint32_t place, unsigned type, uint32_t id) {
+static void set_place(struct lp_collector *collector, struct lp_stream *stream, uint32_t place, unsigned type, uint32_t id) {
     if (!place || place >= LP_CACHE_PLACES) return;
+    lp_target_release(&collector->targets, lp_stream_id(stream, place, LP_LONG_TARGET));
     if (!stream->places) stream->places = lp_alloc(LP_CACHE_PLACES * sizeof *stream->places);
-    stream->places[place] = (struct lp_place){id, type};
+    stream->places[place] = (struct lp_described){id, type};
 }
 
 static void read_function(struct lp_collector *collector, struct lp_track *track,
@@ -20,7 +21,7 @@ static void read_function(struct lp_collector *collector, struct lp_track *track
     uint32_t chunk = lp_stream_id(&track->stream, record->source, LP_LONG_SOURCE);
     uint32_t function = record->source ? lp_symbols_lua_function(symbols, where, chunk, loaded)
                                        : lp_symbols_c_function(symbols, (const char *)(record + 1));
-    set_place(&track->stream, record->place, LP_LONG_FUNCTION, function);
+    set_place(collector, &track->stream, record->place, LP_LONG_FUNCTION, function);
 }
 
 static void read_frame(struct lp_collector *collector, struct lp_stream *stream,
@@ -40,7 +41,7 @@ static void read_stack_end(struct lp_collector *collector, struct lp_stream *str
         struct lp_frame frame = stream->frames.items[--stream->frames.count];
         stack = lp_names_stack(collector->names, stack, frame.function, frame.line);
     }
-    set_place(stream, record->place, LP_LONG_STACK_END, stack);
+    set_place(collector, stream, record->place, LP_LONG_STACK_END, stack);
     if (record->counted_from)
         lp_counts_assign(collector, stream, record->place, record->counted_from - 1, stack);
 }
@@ -74,11 +75,16 @@ void lp_read_description(struct lp_collector *collector, struct lp_track *track,
     const struct lp_long_notice *notice = payload;
     switch (type) {
     case LP_LONG_SOURCE:
-        set_place(stream, source->place, type,
+        set_place(collector, stream, source->place, type,
                   lp_names_text(collector->names, (const char *)(source + 1)));
         break;
+    case LP_LONG_TARGET:
+        if (source->place && source->place < LP_CACHE_PLACES)
+            set_place(collector, stream, source->place, type,
+                      lp_target_add(&collector->targets, (const char *)(source + 1)));
+        break;
     case LP_LONG_LABEL:
-        set_place(stream, source->place, type, lp_label_of(collector, (const char *)(source + 1)));
+        set_place(collector, stream, source->place, type, lp_label_of(collector, (const char *)(source + 1)));
         break;
     case LP_LONG_FUNCTION: read_function(collector, track, payload); break;
     case LP_LONG_STACK_BEGIN: stream->frames.count = 0; break;

@@ -10,6 +10,7 @@
 #include "cli/collect/collector.h"
 #include "cli/collect/pools.h"
 #include "cli/collect/queue.h"
+#include "cli/collect/targets.h"
 #include "cli/collect/unreached.h"
 #include "cli/process/remote.h"
 #include "cli/process/symbols.h"
@@ -75,8 +76,8 @@ struct lp_stream {
     uint32_t chunk, offset;
     uint32_t seal, links; /* the slot's when it was adopted; the chunks entered */
     uint64_t lost, gap_stamp;
-    struct lp_place {
-        uint32_t id : 28, type : 4; /* a text, function or stack; the record type that defined it */
+    struct lp_described {
+        uint32_t id : 28, type : 4; /* a text, function, stack or target; the record type that defined it */
     } * places;
     LP_ARRAY(struct lp_frame) frames; /* of the stack being described */
     struct lp_counted {
@@ -113,17 +114,17 @@ struct lp_track {
     enum lp_source_of_cpu source;
     enum lp_cpu cpu;
     uint64_t born, cpu_since;
-    uint64_t entered;         /* its image */
-    uint64_t gone_at;         /* when it was found to have ended; 0 if it was not */
-    uint64_t lived_until;     /* the earliest end that it is then given */
-    uint64_t seen_call_stamp; /* in the slot, just before the stream was drained */
-    uint64_t call_stamp;      /* of the call that was announced from the slot */
-    size_t call_position;     /* its item */
-    uint64_t stop_check;      /* stands for the sleep that was last checked for a stop */
-    bool is_stopped;
+    uint64_t entered;            /* its image */
+    uint64_t gone_at;            /* when it was found to have ended; 0 if it was not */
+    uint64_t lived_until;        /* the earliest end that it is then given */
+    uint64_t seen_call_stamp;    /* in the slot, just before the stream was drained */
+    uint64_t call_stamp;         /* of the call that was announced from the slot */
+    size_t call_position;        /* its item */
+    uint64_t stop_check;         /* stands for the sleep that was last checked for a stop */
+    bool is_stopped, has_exited; /* the second by running its exit handlers */
     bool in_unwrapped_call, sleep_examined, may_read, retired;
     char name[17];
-    int schedstat_fd, stat_fd;
+    int schedstat_fd, stat_fd, status_fd;
     uint64_t next_poll, next_status, stack_start, polled_cpu_ns;
     uint64_t sampled_at;
     LP_ARRAY(struct lp_found_link) found; /* outermost first */
@@ -132,6 +133,7 @@ struct lp_track {
     struct lp_process_image *merging_image;
     uint64_t coroutine_count;        /* of the image before */
     uint32_t handle, last_coroutine; /* the second is the handle of the one that it ran last */
+    enum lp_cpu merging_cpu;
     bool ended, is_named;            /* by the program, which outranks the kernel */
 };
 
@@ -165,6 +167,7 @@ struct lp_collector {
     char pools_variable[128];
     struct lp_recorder *recorder;
     struct lp_names *names;
+    struct lp_targets targets;
     /* intake */
     uint64_t now, next_intake, next_sample, random;
     struct lp_gap pause;        /* the last long one between two ticks */
@@ -237,7 +240,7 @@ void lp_track_shun_damage(struct lp_collector *collector, struct lp_track *track
 
 /* stream.c: reads a thread's records. */
 void lp_stream_drain(struct lp_collector *collector, struct lp_track *track);
-void lp_stream_close(struct lp_stream *stream);
+void lp_stream_close(struct lp_collector *collector, struct lp_stream *stream);
 
 /* descriptions.c: the long records that are not events. */
 void lp_read_description(struct lp_collector *collector, struct lp_track *track, unsigned type,
@@ -277,8 +280,7 @@ void lp_counts_read(struct lp_collector *collector, struct lp_track *track);
 
 /* waits.c: names the calls that threads sleep in. */
 void lp_waits_record(struct lp_collector *collector, struct lp_track *track,
-                     const struct lp_long_wait *wait, uint64_t end, uint32_t stack,
-                     const char *target);
+                     const struct lp_long_wait *wait, uint64_t end);
 void lp_waits_observe(struct lp_collector *collector, struct lp_track *track);
 
 /* outside.c: reads a Lua stack from outside. */

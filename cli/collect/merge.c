@@ -1,5 +1,6 @@
 /* merge.c: records the queues of all threads as one stream, in order of time. */
 #include <stdio.h>
+#include <string.h>
 
 #include "cli/collect/internal.h"
 
@@ -47,19 +48,47 @@ static void change_image(struct lp_collector *collector, struct lp_track *track,
     lp_image_free(collector, old);
 }
 
-static void put_wait(struct lp_collector *collector, const struct lp_track *track,
-                     const struct lp_item *item) {
-    struct lp_queued_wait *wait = lp_item_data(item);
-    char *text = lp_format("%s\n%s", lp_calls[wait->call].name, wait->target);
+/* The kernel's queue holds what has not been merged, and so all of a call that begins now. */
+static bool sleeps_in_call(const struct lp_track *track) {
+    const struct lp_queue *own = &track->queues[LP_QUEUE_THREAD];
+    const struct lp_queue *kernel = &track->queues[LP_QUEUE_KERNEL];
+    uint64_t end = lp_queue_at(own, own->head)->time;
+    for (size_t at = kernel->head; at != kernel->tail; at++) {
+        const struct lp_item *item = lp_queue_at(kernel, at);
+        if (item->time >= end) break;
+        if (item->kind == LP_ITEM_CPU && item->small == LP_CPU_ASLEEP) return true;
+    }
+    return track->merging_cpu == LP_CPU_ASLEEP;
+}
+
+static void put_poll(struct lp_collector *collector, const struct lp_track *track,
+                     const struct lp_item *item, enum lp_call call) {
     put(collector, track, item->time,
-        (struct lp_event){.kind = LP_EVENT_WAIT,
-                          .stack = wait->stack,
-                          .value =
-                              lp_calls[wait->call].kind | (wait->is_input ? LP_WAIT_ON_INPUT : 0),
-                          .text = text});
-    free(text);
-    free(wait->target);
-    free(wait);
+        (struct lp_event){.kind = LP_EVENT_POLL,
+                          .stack = item->stack,
+                          .value = lp_calls[call].kind,
+                          .text = lp_calls[call].name});
+}
+
+static void put_wait(struct lp_collector *collector, struct lp_track *track,
+                     const struct lp_item *item) {
+    const struct lp_call_info *call = &lp_calls[item->small];
+    char text[2 * LP_MAX_TARGET];
+    if (item->address & LP_WAIT_IF_ASLEEP && !sleeps_in_call(track)) {
+        track->queues[LP_QUEUE_THREAD].head++;
+        if (item->address & LP_WAIT_ELSE_POLL) put_poll(collector, track, item, item->small);
+    } else {
+        const char *target = lp_target_text(&collector->targets, item->global);
+        char *end = stpcpy(stpcpy(text, call->name), "\n");
+        *(char *)mempcpy(end, target, strnlen(target, LP_MAX_TARGET)) = '\0';
+        put(collector, track, item->time,
+            (struct lp_event){
+                .kind = LP_EVENT_WAIT,
+                .stack = item->stack,
+                .value = call->kind | (item->address & LP_WAIT_IS_INPUT ? LP_WAIT_ON_INPUT : 0),
+                .text = text});
+    }
+    lp_target_release(&collector->targets, item->global);
 }
 
 static void put_module(struct lp_collector *collector, const struct lp_track *track,
@@ -106,7 +135,10 @@ static void put_thread_item(struct lp_collector *collector, struct lp_track *tra
                             const struct lp_item *item) {
     struct lp_event event = {.value = item->small, .stack = item->stack};
     switch (item->kind) {
-    case LP_ITEM_CPU: event.kind = LP_EVENT_CPU; break;
+    case LP_ITEM_CPU:
+        track->merging_cpu = item->small;
+        event.kind = LP_EVENT_CPU;
+        break;
     case LP_ITEM_GAP:
         lp_frame_abandon(track);
         if (item->small) doubt_last_coroutine(collector, track, item->time);
@@ -124,11 +156,7 @@ static void put_thread_item(struct lp_collector *collector, struct lp_track *tra
         event =
             (struct lp_event){.kind = LP_EVENT_DEPTH, .stack = item->stack, .value = item->address};
         break;
-    case LP_ITEM_POLL:
-        event.kind = LP_EVENT_POLL;
-        event.value = lp_calls[item->address >> 1].kind;
-        event.text = item->address & 1 ? lp_calls[item->address >> 1].name : "";
-        break;
+    case LP_ITEM_POLL: put_poll(collector, track, item, item->address); return;
     case LP_ITEM_FOUND_THREAD: event.kind = LP_EVENT_UNDER_WAY; break;
     case LP_ITEM_MODULE: put_module(collector, track, item); return;
     case LP_ITEM_HEAP: put_heap(collector, track, item); return;
@@ -147,7 +175,7 @@ static void put_thread_item(struct lp_collector *collector, struct lp_track *tra
         change_image(collector, track, NULL, item->time);
         *LP_APPEND(collector->free_threads) = track->handle;
         track->ended = true;
-        event.kind = LP_EVENT_THREAD_END;
+        event = (struct lp_event){.kind = LP_EVENT_THREAD_END, .value = !track->has_exited};
         break;
     default: return;
     }

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -99,7 +100,40 @@ static bool has_missed_wait(struct lp_collector *collector, struct lp_track *tra
     if (!track->stream.slot) return false;
     track->stream.has_waited = false;
     lp_stream_drain(collector, track);
-    return track->stream.has_waited;
+    return track->stream.has_waited || track->ledger.calls.count;
+}
+
+static uint64_t status_count(const char *text, const char *label) {
+    const char *at = strstr(text, label);
+    return at ? strtoull(at + strlen(label), NULL, 10) : 0;
+}
+
+/* The status is long, and not needed for a thread that has not been off its CPU. */
+static bool read_switches(struct lp_track *track, struct lp_reading *reading) {
+    static char text[1 << 14];
+    reading->sleeps = track->ledger.sleeps;
+    reading->preemptions = track->ledger.preemptions;
+    if (reading->slices == track->ledger.slices) return true;
+    if (!lp_read_task_file(track, &track->status_fd, "status", text, sizeof text)) return false;
+    reading->sleeps = status_count(text, "\nvoluntary_ctxt_switches:");
+    reading->preemptions = status_count(text, "\nnonvoluntary_ctxt_switches:");
+    reading->asleep = !strstr(text, "\nState:\tR");
+    return reading->sleeps || reading->preemptions;
+}
+
+/* The stream is drained last, so that the ledger has every call that the counts take in. */
+static void judge_calls(struct lp_collector *collector, struct lp_track *track) {
+    struct lp_reading reading = {0};
+    uint64_t begin = lp_time_now(&collector->timebase);
+    if (!read_schedstat(collector, track, &reading) || !read_switches(track, &reading)) {
+        lp_ledger_guess(&track->ledger);
+        return;
+    }
+    uint64_t stamp = track->stream.slot ? track->stream.slot->call_stamp : 0;
+    if (track->stream.slot) lp_stream_drain(collector, track);
+    reading.time = begin;
+    lp_ledger_judge(&track->ledger, reading,
+                    stamp ? lp_time_of_stamp(&collector->timebase, stamp) : 0);
 }
 
 static void warn_of_no_schedstat(struct lp_collector *collector) {
@@ -138,6 +172,7 @@ static void apply_reading(struct lp_collector *collector, struct lp_track *track
 
 void lp_poll_track(struct lp_collector *collector, struct lp_track *track) {
     uint64_t now = collector->now;
+    if (track->ledger.calls.count) judge_calls(collector, track);
     if (now < track->next_poll || (is_in_new_call(track) && now < track->next_status)) return;
     struct lp_reading reading = {0};
     bool has_reading = read_schedstat(collector, track, &reading);

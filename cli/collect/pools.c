@@ -56,6 +56,7 @@ static struct lp_shared_pool *open_pool(void *memory, uint32_t count, int id,
     struct lp_pool_header *header = pool->map.header;
     header->version = LP_WIRE_VERSION;
     header->clock = timebase->clock;
+    lp_timebase_publish(timebase, &header->beacon);
     header->key = pool->key;
     header->slow_call = pool->slow_call = (uint64_t)(SLOW_CALL_NS / timebase->rate);
     header->launcher = pool->launcher = (uint32_t)getpid();

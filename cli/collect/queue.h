@@ -26,11 +26,11 @@ enum lp_item_kind {
     LP_ITEM_HEAP,    /* `address` is the bytes in use, and `global` the state's number */
     LP_ITEM_COUNTED, /* `address` is a number of instructions */
     LP_ITEM_DEPTH,   /* `address` is the number of open calls into Lua; `stack` one that ended */
-    LP_ITEM_POLL,    /* `address` is an lp_poll_word */
+    LP_ITEM_POLL,    /* `address` is the call */
     LP_ITEM_FOUND_THREAD,
     LP_ITEM_WAIT_END,
     LP_ITEM_END,
-    LP_ITEM_WAIT,   /* owns a struct lp_queued_wait */
+    LP_ITEM_WAIT, /* `small` is the call, `address` its lp_wait_flags; refers to target `global` */
     LP_ITEM_NAME,   /* owns a text */
     LP_ITEM_MODULE, /* owns a struct lp_queued_module */
     LP_ITEM_IMAGE,  /* holds a reference to a struct lp_process_image, or NULL */
@@ -53,11 +53,10 @@ struct lp_item {
     uint32_t global; /* stands for a global state: see lp_global_key */
 };
 
-struct lp_queued_wait {
-    enum lp_call call;
-    uint32_t stack;
-    bool is_input;
-    char *target;
+enum lp_wait_flags {
+    LP_WAIT_IS_INPUT = 1,
+    LP_WAIT_IF_ASLEEP = 2, /* it counts only if the thread slept before the next item, its end */
+    LP_WAIT_ELSE_POLL = 4
 };
 
 struct lp_queued_module {

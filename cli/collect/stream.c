@@ -64,7 +64,7 @@ static bool read_other_short(struct lp_track *track, uint64_t time, uint64_t wor
         read_depth(track, (struct lp_item){time, large, LP_ITEM_DEPTH, 0, stack});
         return true;
     case LP_RECORD_POLL:
-        if (large >> 1 >= LP_CALL_COUNT) return false;
+        if (large >= LP_CALL_COUNT) return false;
         push(track, (struct lp_item){time, large, LP_ITEM_POLL, 0, stack});
         return true;
     default: return false;
@@ -140,14 +140,13 @@ static bool read_long(struct lp_collector *collector, struct lp_track *track, ui
         if (copy.wait.call >= LP_CALL_COUNT ||
             !lp_is_possible_stamp(&collector->timebase, copy.wait.begin_stamp))
             return false;
-        lp_waits_record(collector, track, &copy.wait, time, stack_at(stream, copy.wait.stack),
-                        copy.bytes + sizeof copy.wait);
+        lp_waits_record(collector, track, &copy.wait, time);
         stream->has_waited = true;
         break;
     case LP_LONG_EXIT:
         lp_track_set_name(track, time, copy.bytes + sizeof copy.exit);
         if (track->source != LP_FROM_PERF) lp_ledger_usage(&track->ledger, time, copy.exit.usage);
-        stream->has_exited = true;
+        stream->has_exited = track->has_exited = true;
         track->next_poll = 0;
         break;
     case LP_LONG_LAUNCH: lp_unreached_read_launch(collector, track, time, copy.bytes); break;
@@ -247,7 +246,9 @@ void lp_stream_drain(struct lp_collector *collector, struct lp_track *track) {
     stream->lost = lost;
 }
 
-void lp_stream_close(struct lp_stream *stream) {
+void lp_stream_close(struct lp_collector *collector, struct lp_stream *stream) {
+    for (uint32_t place = 0; stream->places && place < LP_CACHE_PLACES; place++)
+        lp_target_release(&collector->targets, lp_stream_id(stream, place, LP_LONG_TARGET));
     lp_pool_free_chunk(stream->pool, stream->chunk);
     lp_pool_free_slot(stream->pool, stream->slot);
     free(stream->places);

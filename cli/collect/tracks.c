@@ -40,7 +40,7 @@ struct lp_track *lp_track_new(struct lp_collector *collector, pid_t pid, pid_t t
     track->source = source;
     track->may_read = source != LP_FROM_ITSELF;
     track->born = track->unreached.since = born;
-    track->schedstat_fd = track->stat_fd = -1;
+    track->schedstat_fd = track->stat_fd = track->status_fd = -1;
     track->ledger.change = on_ledger_change;
     track->ledger.staleness = collector->kernel_tick;
     lp_ledger_start(&track->ledger, born, 0);
@@ -76,7 +76,7 @@ static void release_slot(struct lp_collector *collector, struct lp_track *track,
     if (!track->image) return;
     if (track->stream.slot) lp_counts_read(collector, track);
     lp_track_shun_damage(collector, track);
-    if (track->stream.slot) lp_stream_close(&track->stream);
+    if (track->stream.slot) lp_stream_close(collector, &track->stream);
     track->image = NULL;
     track->call_stamp = 0;
     track->found.count = 0;
@@ -112,12 +112,14 @@ void lp_track_retire(struct lp_collector *collector, struct lp_track *track, uin
     lp_unreached_judge(collector, track, time, false);
     lp_unreached_restart(track, time);
     release_slot(collector, track, time);
+    lp_ledger_guess(&track->ledger);
     for (int i = 0; i < LP_QUEUES; i++) time = LP_MAX(time, track->queues[i].latest + 1);
     lp_queue_push(&track->queues[LP_QUEUE_THREAD], (struct lp_item){time, .kind = LP_ITEM_END});
     if (lp_track_find(collector, track->tid) == track)
         lp_map_remove(&collector->track_of_tid, (uint64_t)track->tid);
     if (track->schedstat_fd >= 0) close(track->schedstat_fd);
     if (track->stat_fd >= 0) close(track->stat_fd);
+    if (track->status_fd >= 0) close(track->status_fd);
     track->retired = true;
 }
 
@@ -133,6 +135,7 @@ void lp_tracks_sweep(struct lp_collector *collector) {
         collector->tracks.count--;
         for (int queue = 0; queue < LP_QUEUES; queue++) free(track->queues[queue].items);
         free(track->found.items);
+        free(track->ledger.calls.items);
         free(track);
     }
 }

@@ -1,6 +1,6 @@
 /* waits.c: says why a thread sleeps.
  *
- * A wrapped call that blocked is recorded by the thread when it returns. One that lasts is
+ * A slow wrapped call is recorded by the thread when it returns. One that lasts is
  * announced earlier, from the slot, since the merge cannot wait for it and it may never return.
  * A sleep that no wrapper saw is named by its system call.
  */
@@ -13,11 +13,9 @@
 #define STOP_CHECK_AFTER (2 * LP_TICK)
 #define SAME_MOMENT (5 * LP_MS)
 
-static void push_wait(struct lp_queue *queue, uint64_t time, struct lp_queued_wait wait) {
-    struct lp_queued_wait *copy = lp_alloc(sizeof *copy);
-    *copy = wait;
-    copy->target = lp_copy(wait.target);
-    lp_queue_push(queue, (struct lp_item){time, (uintptr_t)copy, .kind = LP_ITEM_WAIT});
+static struct lp_item wait_item(uint64_t time, enum lp_call call, unsigned flags, uint32_t stack,
+                                uint32_t target) {
+    return (struct lp_item){time, flags, LP_ITEM_WAIT, call, stack, target};
 }
 
 static bool is_near(uint64_t a, uint64_t b) {
@@ -32,29 +30,35 @@ static bool was_frozen(const struct lp_collector *collector, uint64_t begin, uin
 }
 
 /* What the thread itself saw is the better account, if the announcement can still be changed. */
-static void correct_announcement(struct lp_track *track, uint32_t stack, const char *target) {
+static void correct_announcement(struct lp_collector *collector, struct lp_track *track,
+                                 uint32_t stack, uint32_t target) {
     const struct lp_queue *queue = &track->queues[LP_QUEUE_THREAD];
     if (track->call_position < queue->head) return;
-    struct lp_queued_wait *wait = lp_item_data(lp_queue_at(queue, track->call_position));
+    struct lp_item *wait = lp_queue_at(queue, track->call_position);
     if (stack) wait->stack = stack;
-    free(wait->target);
-    wait->target = lp_copy(target);
+    if (!target) return;
+    lp_target_release(&collector->targets, wait->global);
+    wait->global = lp_target_keep(&collector->targets, target);
 }
 
 void lp_waits_record(struct lp_collector *collector, struct lp_track *track,
-                     const struct lp_long_wait *wait, uint64_t end, uint32_t stack,
-                     const char *target) {
+                     const struct lp_long_wait *wait, uint64_t end) {
     struct lp_queue *queue = &track->queues[LP_QUEUE_THREAD];
     uint64_t begin = lp_time_of_stamp(&collector->timebase, wait->begin_stamp);
-    bool announced = track->call_stamp && wait->begin_stamp == track->call_stamp;
-    if (wait->usage.sleeps && announced) correct_announcement(track, stack, target);
-    if (wait->usage.sleeps && !announced && !was_frozen(collector, begin, end))
-        push_wait(queue, begin,
-                  (struct lp_queued_wait){wait->call, stack, wait->is_input, (char *)target});
+    uint32_t stack = lp_stream_id(&track->stream, wait->stack, LP_LONG_STACK_END);
+    uint32_t target = lp_stream_id(&track->stream, wait->target, LP_LONG_TARGET);
+    unsigned flags = LP_WAIT_IF_ASLEEP | (wait->is_input ? LP_WAIT_IS_INPUT : 0) |
+                     (wait->may_end_turn ? LP_WAIT_ELSE_POLL : 0);
+    if (track->call_stamp && wait->begin_stamp == track->call_stamp)
+        correct_announcement(collector, track, stack, target);
+    else if (!was_frozen(collector, begin, end))
+        lp_queue_push(queue, wait_item(begin, wait->call, flags, stack,
+                                       lp_target_keep(&collector->targets, target)));
     track->call_stamp = 0;
     lp_queue_push(queue, (struct lp_item){end, .kind = LP_ITEM_WAIT_END, .stack = stack});
     if (track->source == LP_FROM_PERF) return;
-    lp_ledger_wait(&track->ledger, begin, end, wait->usage);
+    lp_ledger_call(&track->ledger, (struct lp_slow_call){
+                                       begin, end, .moves_data = lp_calls[wait->call].kind == LP_KIND_IO});
     track->next_poll = 0;
 }
 
@@ -80,8 +84,7 @@ static void announce(struct lp_collector *collector, struct lp_track *track, uin
     if (slot->call_stamp != stamp) return; /* it ended meanwhile, and its record will come */
     track->call_stamp = stamp;
     track->call_position = queue->tail;
-    push_wait(queue, begin,
-              (struct lp_queued_wait){call, stack, lp_is_input(call, subject), target});
+    lp_queue_push(queue, wait_item(begin, call, lp_is_input(call, subject) ? LP_WAIT_IS_INPUT : 0, stack, lp_target_add(&collector->targets, target)));
     if (track->source != LP_FROM_PERF) lp_ledger_activity(&track->ledger, begin);
 }
 
@@ -117,12 +120,12 @@ static void examine_sleep(struct lp_collector *collector, struct lp_track *track
     if (!track->may_read || track->queues[LP_QUEUE_THREAD].latest > track->cpu_since) return;
     if (is_stopped(track)) return;
     long number = lp_sleeping_syscall(track->pid, track->tid, arguments);
+    if (number == LP_TASK_RUNS) return; /* its stack is no longer that of the sleep */
     enum lp_call call = lp_call_of_syscall(number, arguments, &subject);
     name_subject(collector, track, lp_calls[call].subject, subject, target);
     uint32_t stack = lp_outside_stack(collector, track);
     if ((!call && !stack) || (track->stream.slot && track->stream.slot->call_stamp)) return;
-    push_wait(&track->queues[LP_QUEUE_KERNEL], track->cpu_since,
-              (struct lp_queued_wait){call, stack, lp_is_input(call, subject), target});
+    lp_queue_push(&track->queues[LP_QUEUE_KERNEL], wait_item(track->cpu_since, call, lp_is_input(call, subject) ? LP_WAIT_IS_INPUT : 0, stack, lp_target_add(&collector->targets, target)));
     track->in_unwrapped_call = true;
 }
 

@@ -142,9 +142,8 @@ static bool finish(struct session *session) {
     int error = lp_collector_finish(session->collector, wait_status);
     lp_live_end(session->live, wait_status);
     session->live = NULL;
-    bool kept = lp_results_keep(&session->results);
-    lp_results_finish(&session->results, session->options, error);
-    return kept;
+    lp_results_keep(&session->results);
+    return lp_results_finish(&session->results, session->options, error);
 }
 
 struct lp_session_end lp_session_run(const struct lp_options *options,

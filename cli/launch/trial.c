@@ -15,9 +15,7 @@
 #include "src/gate/soundness.h"
 
 static int open_scratch(void) {
-    const char *folder = getenv("TMPDIR");
-    int fd = open(folder && folder[0] ? folder : "/tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-    if (fd < 0) fd = memfd_create("luaprof", MFD_CLOEXEC);
+    int fd = lp_output_scratch();
     if (fd < 0) lp_fail("cannot make a temporary file: %s", strerror(errno));
     return fd;
 }

@@ -28,6 +28,16 @@
     X(lua_getstack, )                                                                              \
     X(lua_sethook, )                                                                               \
     X(lua_gethook, )                                                                               \
+    X(lua_getinfo, )                                                                               \
+    X(lua_type, )                                                                                  \
+    X(lua_tolstring, )                                                                             \
+    X(lua_tothread, )                                                                              \
+    X(lua_topointer, )                                                                             \
+    X(lua_rawget, )                                                                                \
+    X(lua_settop, )                                                                                \
+    X(lua_pushnil, )                                                                               \
+    X(lua_pushstring, )                                                                            \
+    X(lua_pushinteger, )                                                                           \
     X(lua_ident, )                                                                                 \
     X(lua_rotate, )                                                                                \
     X(lua_newuserdatauv, )                                                                         \

@@ -41,7 +41,8 @@ enum lp_field {
     /* value: the pid; extra: the tid */                                                           \
     X(THREAD, LP_THREAD | LP_VALUE | LP_EXTRA)                                                     \
     X(THREAD_NAME, LP_THREAD | LP_TEXT)                                                            \
-    X(THREAD_END, LP_THREAD)                                                                       \
+    /* value: 1 if it was cut off: killed, or still running at the end of the recording */         \
+    X(THREAD_END, LP_THREAD | LP_VALUE)                                                            \
     /* value: enum lp_cpu */                                                                       \
     X(CPU, LP_THREAD | LP_VALUE)                                                                   \
     /* value: enum lp_call_kind, perhaps with LP_WAIT_ON_INPUT; */                                 \
@@ -94,8 +95,7 @@ enum lp_field {
     X(BLIND_SPOT, LP_TEXT)                                                                         \
     /* value: how many calls from C into Lua are now open; stack: the callee of one that ended */  \
     X(DEPTH, LP_THREAD | LP_STACK | LP_VALUE)                                                      \
-    /* a wait that did not sleep; value: enum lp_call_kind; */                                     \
-    /* text: the call, or empty if its stack was not read */                                       \
+    /* a wait that did not sleep; value: enum lp_call_kind; text: the call */ \
     X(POLL, LP_THREAD | LP_STACK | LP_VALUE | LP_TEXT)                                             \
     /* a call that `require` made has returned; value: its length; text: the module */             \
     X(MODULE, LP_THREAD | LP_VALUE | LP_TEXT)                                                      \

@@ -11,7 +11,7 @@ static inline size_t slot_of(uint32_t level) {
 }
 
 static inline void follow_leave(struct lp_journal *journal, uint64_t time, unsigned flags) {
-    if (!journal->last_leave) return;
+    if (!journal->last_leave || journal->last_leave > journal->steps.count) return;
     struct lp_step *leave = &journal->steps.items[journal->last_leave - 1];
     leave->flags |=
         (flags & LP_STEP_AGAIN) | (time - leave->at.time < AT_ONCE ? LP_STEP_FOLLOWED : 0);
@@ -98,26 +98,17 @@ void lp_journal_slice(struct lp_journal *journal, struct lp_clocks at, uint64_t 
 
 void lp_journal_wait(struct lp_journal *journal, struct lp_clocks at, struct lp_sites *sites,
                      const struct lp_wait *wait, const struct lp_coroutine *waiter) {
-    struct lp_last_poll *last = &journal->last_polls[slot_of(journal->level)][wait->kind];
-    struct lp_last_poll own = {0, LP_NEVER_IDLE};
-    bool is_unread = wait->call && !wait->call[0] && wait->kind != LP_KIND_OTHER;
-    if (is_unread && !last->site) return;
-    if (is_unread)
-        own = *last;
-    else if (wait->call)
-        own = (struct lp_last_poll){lp_site_number(sites, wait), lp_fitness_of(sites->names, wait)};
-    uint32_t stack = lp_site_at(sites, own.site)->stack;
-    uint64_t site = lp_site_at(sites, own.site)->key;
-    if (own.fitness >= LP_IDLE_FOR_ONE) {
-        *last = own;
-        journal->last_runs[slot_of(journal->level + 1)].is_recent = false;
-    }
+    uint32_t number = wait->call ? lp_site_number(sites, wait) : 0;
+    enum lp_fitness fitness = wait->call ? lp_fitness_of(sites->names, wait) : LP_NEVER_IDLE;
+    uint32_t stack = lp_site_at(sites, number)->stack;
+    uint64_t site = lp_site_at(sites, number)->key;
+    if (fitness >= LP_IDLE_FOR_ONE) journal->last_runs[slot_of(journal->level + 1)].is_recent = false;
     journal->has_lua |= stack != 0;
-    if (own.site)
+    if (number)
         lp_places_visit(&journal->places, lp_place_key(site, stack, journal->level),
-                        &(struct lp_visit){site, stack, journal->level, own.fitness, wait->kind,
+                        &(struct lp_visit){site, stack, journal->level, fitness, wait->kind,
                                            wait->begin, at.time, wait->asleep_ns, waiter});
-    struct lp_step *step = lp_journal_add(journal, at, LP_STEP_WAIT, own.site);
+    struct lp_step *step = lp_journal_add(journal, at, LP_STEP_WAIT, number);
     step->begin = wait->begin;
     step->amount = wait->asleep_ns;
     step->flags = waiter ? LP_STEP_IN_COROUTINE : 0;

@@ -51,10 +51,6 @@ struct lp_journal {
     uint32_t level;
     size_t last_leave; /* its place in `steps` plus 1, until the next call or resume */
     struct lp_last_run last_runs[LP_LEVELS];
-    struct lp_last_poll {
-        uint32_t site;
-        enum lp_fitness fitness;
-    } last_polls[LP_LEVELS][LP_KIND_COUNT]; /* for those whose stack was not read */
     bool has_lua;
 };
 

@@ -1,12 +1,27 @@
 #include "src/sched/ledger.h"
 
-#include "src/base/alloc.h"
+#include <string.h>
 
 #define DEAREST_SWITCH 5000 /* nanoseconds */
 
-static void change(struct lp_ledger *ledger, uint64_t time, enum lp_cpu cpu) {
+static void report(struct lp_ledger *ledger, uint64_t time, enum lp_cpu cpu) {
     ledger->floor = LP_MAX(ledger->floor, time);
     ledger->change(ledger, ledger->floor, cpu);
+}
+
+static void report_sleeps(struct lp_ledger *ledger, uint64_t until) {
+    for (; ledger->told < ledger->judged; ledger->told++) {
+        const struct lp_slow_call *call = &ledger->calls.items[ledger->told];
+        if (call->end > until) return;
+        if (!call->asleep_ns) continue;
+        report(ledger, call->end - call->asleep_ns, LP_CPU_ASLEEP);
+        report(ledger, call->end, LP_CPU_RUNNING);
+    }
+}
+
+static void change(struct lp_ledger *ledger, uint64_t time, enum lp_cpu cpu) {
+    report_sleeps(ledger, time);
+    report(ledger, time, cpu);
 }
 
 static uint64_t length_of(struct lp_gap gap) {
@@ -81,7 +96,8 @@ static size_t list_gaps(struct lp_ledger *ledger, uint64_t since, uint64_t now,
         struct lp_gap gap = {LP_MAX(ledger->gaps[i].begin, ledger->floor), ledger->gaps[i].end};
         if (!length_of(gap)) continue;
         ledger->gaps[kept++] = gap;
-        if (gap.end > since) out[count++] = gap;
+        gap.end = LP_MIN(gap.end, now);
+        if (gap.end > since && length_of(gap)) out[count++] = gap;
     }
     ledger->gap_count = kept;
     out[count++] = (struct lp_gap){LP_MAX(ledger->active, ledger->floor), now};
@@ -124,49 +140,126 @@ static int64_t shortfall(const struct lp_ledger *ledger, uint64_t cpu_ns) {
     return ledger->cpu_ns - (int64_t)cpu_ns;
 }
 
-/* Charges all that an exact reading shows. `sleeps` is how many of the usage's are explained. */
-static void settle(struct lp_ledger *ledger, uint64_t time, struct lp_usage usage,
-                   uint32_t sleeps) {
-    uint64_t previous = ledger->checked;
-    lp_ledger_activity(ledger, time);
-    advance(ledger, time);
-    enum lp_cpu cpu =
-        usage.sleeps > sleeps && !usage.preemptions ? LP_CPU_ASLEEP : LP_CPU_PREEMPTED;
-    uint64_t missing = positive(shortfall(ledger, usage.cpu_ns));
-    charge(ledger, LP_MIN(missing, ledger->doubt), 0, cpu, 0, ledger->checked);
-    charge(ledger, positive(shortfall(ledger, usage.cpu_ns)), 0, cpu,
-           ledger->doubt < missing ? previous : 0, ledger->checked);
-}
-
 /* Ends a sleep early enough to account for the CPU time used by `time`. */
 static void wake_to_match(struct lp_ledger *ledger, uint64_t time, uint64_t cpu_ns) {
     wake(ledger, before(time, positive(-shortfall(ledger, cpu_ns))));
     advance(ledger, time);
 }
 
-void lp_ledger_wait(struct lp_ledger *ledger, uint64_t begin, uint64_t end, struct lp_usage usage) {
-    if (ledger->asleep && begin <= ledger->floor) {
-        wake_to_match(ledger, end, usage.cpu_ns);
-    } else {
-        settle(ledger, begin, usage, 1);
-        begin = LP_MAX(LP_MAX(begin, ledger->checked), ledger->floor);
-        advance(ledger, begin);
-        uint64_t asleep_at = begin + positive(-shortfall(ledger, usage.cpu_ns));
-        if (asleep_at < end) {
-            advance(ledger, asleep_at);
-            change(ledger, asleep_at, usage.sleeps ? LP_CPU_ASLEEP : LP_CPU_PREEMPTED);
-            wake(ledger, end);
-        }
-        advance(ledger, end);
+/* Calls */
+
+void lp_ledger_call(struct lp_ledger *ledger, struct lp_slow_call call) {
+    if (ledger->asleep && call.begin <= ledger->floor) { /* readings have found it asleep */
+        wake(ledger, call.end);
+        ledger->slices++;
+        ledger->sleeps++;
+        return;
     }
-    ledger->active = LP_MAX(ledger->active, end);
-    ledger->knows_delay = false;
-    forgive(ledger, usage.cpu_ns);
+    lp_ledger_activity(ledger, call.begin);
+    call.begin = LP_MAX(call.begin, ledger->active);
+    if (call.end <= call.begin) return;
+    *LP_APPEND(ledger->calls) = call;
+    ledger->active = call.end;
 }
 
+/* Counts the verdicts on the first calls, and returns the end of the last sleep, or 0. */
+static uint64_t accept_verdicts(struct lp_ledger *ledger, size_t count) {
+    uint64_t woke = 0;
+    for (struct lp_slow_call *call = ledger->calls.items; count--; call++, ledger->judged++) {
+        call->asleep_ns = LP_MIN(call->asleep_ns, before(call->end, ledger->floor));
+        ledger->cpu_ns -= (int64_t)call->asleep_ns;
+        if (call->asleep_ns)
+            woke = call->end;
+        else if (call->end - call->begin > LP_LEDGER_NOISE)
+            keep_gap(ledger, (struct lp_gap){call->begin, call->end});
+    }
+    return woke;
+}
+
+static void drop_judged(struct lp_ledger *ledger) {
+    report_sleeps(ledger, UINT64_MAX);
+    ledger->calls.count -= ledger->judged;
+    memmove(ledger->calls.items, ledger->calls.items + ledger->judged,
+            ledger->calls.count * sizeof *ledger->calls.items);
+    ledger->judged = ledger->told = 0;
+}
+
+void lp_ledger_guess(struct lp_ledger *ledger) {
+    if (!ledger->calls.count) return;
+    lp_guess_sleep(ledger->calls.items, ledger->calls.count);
+    advance(ledger, ledger->calls.items[ledger->calls.count - 1].end);
+    LP_EACH (call, ledger->calls) ledger->sleeps += call->asleep_ns != 0;
+    ledger->knows_delay &= !accept_verdicts(ledger, ledger->calls.count);
+    drop_judged(ledger);
+}
+
+/* Sleeps that no call explains lapse, unless calls that are not yet judged may explain them. */
+static void note_counts(struct lp_ledger *ledger, struct lp_reading reading, size_t slept,
+                        size_t later_calls) {
+    ledger->sleeps = LP_MAX(ledger->sleeps + slept, before(reading.sleeps, later_calls));
+    ledger->sleeps = LP_MIN(ledger->sleeps, reading.sleeps);
+    ledger->slices = LP_MAX(ledger->slices + slept, before(reading.slices, later_calls));
+    ledger->slices = LP_MIN(ledger->slices, reading.slices);
+    ledger->preemptions = reading.preemptions;
+    ledger->delay_ns = reading.delay_ns;
+}
+
+/* The account is made up to a horizon. The kernel brings a thread's CPU time up to date when it
+ * switches, so the figure lags no further than the last sleep. It may also hold work after the
+ * horizon, the `slack`. */
+void lp_ledger_judge(struct lp_ledger *ledger, struct lp_reading reading, uint64_t next_call) {
+    struct lp_slow_call *calls = ledger->calls.items;
+    size_t count = 0;
+    while (count < ledger->calls.count && calls[count].end <= reading.time) count++;
+    if (!count) return;
+    size_t later_calls = ledger->calls.count - count + (next_call != 0);
+    if (count < ledger->calls.count) next_call = calls[count].begin;
+    bool is_exact = reading.asleep && next_call >= calls[count - 1].end && next_call <= reading.time;
+    uint64_t horizon = is_exact ? next_call : calls[count - 1].end, previous = ledger->checked;
+    uint64_t slack = is_exact ? 0 : reading.time - horizon;
+    advance(ledger, horizon);
+    struct lp_sleep_counts counts = {
+        LP_MIN(before(reading.sleeps, ledger->sleeps), before(reading.slices, ledger->slices)),
+        before(reading.preemptions, ledger->preemptions),
+        positive(shortfall(ledger, reading.cpu_ns) + (int64_t)slack),
+        before(reading.delay_ns, ledger->delay_ns)};
+    size_t slept = lp_share_sleep(calls, count, counts);
+    uint64_t woke = accept_verdicts(ledger, count);
+    uint64_t lag = is_exact ? 0 : LP_MIN(ledger->staleness, horizon - woke);
+    uint64_t missing = positive(shortfall(ledger, reading.cpu_ns));
+    uint64_t amount = before(missing, lag);
+    if (!slept && ledger->knows_delay) amount = LP_MAX(amount, LP_MIN(counts.delay_ns, missing));
+    bool slept_elsewhere = counts.sleeps > slept + later_calls && !counts.preemptions;
+    charge(ledger, amount, missing - amount, slept_elsewhere ? LP_CPU_ASLEEP : LP_CPU_PREEMPTED,
+           slept ? 0 : previous, horizon);
+    drop_judged(ledger);
+    note_counts(ledger, reading, slept, later_calls);
+    int64_t most = (int64_t)(ledger->staleness + slack), figure = (int64_t)reading.cpu_ns;
+    ledger->cpu_ns = LP_MAX(LP_MIN(ledger->cpu_ns, figure + most), figure - most);
+    ledger->doubt = positive(shortfall(ledger, reading.cpu_ns));
+    ledger->knows_delay = !later_calls;
+}
+
+/* Readings */
+
 void lp_ledger_usage(struct lp_ledger *ledger, uint64_t time, struct lp_usage usage) {
+    bool has_slept = usage.sleeps > ledger->sleeps + ledger->calls.count;
+    enum lp_cpu cpu =
+        has_slept && usage.preemptions <= ledger->preemptions ? LP_CPU_ASLEEP : LP_CPU_PREEMPTED;
     if (ledger->asleep) wake_to_match(ledger, time, usage.cpu_ns);
-    settle(ledger, time, usage, 0);
+    lp_ledger_activity(ledger, time);
+    lp_ledger_judge(ledger,
+                    (struct lp_reading){time, usage.cpu_ns, ledger->delay_ns,
+                                        ledger->slices + before(usage.sleeps, ledger->sleeps),
+                                        .asleep = true, .sleeps = usage.sleeps,
+                                        .preemptions = usage.preemptions},
+                    time);
+    uint64_t previous = ledger->checked;
+    advance(ledger, time);
+    uint64_t missing = positive(shortfall(ledger, usage.cpu_ns));
+    charge(ledger, LP_MIN(missing, ledger->doubt), 0, cpu, 0, ledger->checked);
+    charge(ledger, positive(shortfall(ledger, usage.cpu_ns)), 0, cpu,
+           ledger->doubt < missing ? previous : 0, ledger->checked);
     forgive(ledger, usage.cpu_ns);
 }
 
@@ -205,7 +298,7 @@ static bool has_run(const struct lp_ledger *ledger, struct lp_reading reading) {
 void lp_ledger_reading(struct lp_ledger *ledger, struct lp_reading reading) {
     uint64_t previous = ledger->checked;
     uint64_t delay = ledger->knows_delay ? before(reading.delay_ns, ledger->delay_ns) : 0;
-    if (reading.time < LP_MAX(ledger->active, ledger->checked)) return;
+    if (reading.time < LP_MAX(ledger->active, ledger->checked) || ledger->calls.count) return;
     if (!ledger->asleep) {
         advance(ledger, reading.time);
         if (reading.asleep)

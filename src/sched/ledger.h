@@ -1,8 +1,8 @@
 /* ledger.h: works out when a thread was off CPU, where the kernel does not say.
  *
  * It knows when the thread was certainly running, since it made an event, and it gets readings of
- * the thread's CPU time. Wall time that the CPU time does not cover is charged to the call that
- * blocked, if one did, and otherwise to the longest stretches without an event.
+ * the thread's CPU time. Wall time that the CPU time does not cover is charged to the calls that
+ * slept, if any did, and otherwise to the longest stretches without an event.
  *
  * Calls come in order of time, and so do the changes that it reports.
  */
@@ -12,7 +12,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "src/base/alloc.h"
 #include "src/model/event.h"
+#include "src/sched/sleeps.h"
 #include "src/wire/records.h"
 
 #define LP_LEDGER_GAPS 16
@@ -29,13 +31,15 @@ struct lp_ledger {
     uint64_t active;    /* the last event */
     uint64_t checked;   /* the last reading */
     int64_t cpu_ns;     /* the CPU time that the changes so far imply, at `checked` */
-    uint64_t delay_ns, slices;
+    uint64_t delay_ns, slices, sleeps, preemptions; /* the kernel's counts, as far as explained */
     uint64_t doubt;   /* the most time that can have been lost by `checked`, and is not charged */
     uint64_t credit;  /* CPU time that an audit found, and no switch has been moved for yet */
     bool knows_delay; /* `delay_ns` was read since the thread last slept */
     bool asleep, audited;
     struct lp_gap gaps[LP_LEDGER_GAPS]; /* the longest that may yet be charged */
     size_t gap_count;
+    LP_ARRAY(struct lp_slow_call) calls; /* that await a verdict */
+    size_t judged, told; /* of those, while changes are reported; else 0 */
 };
 
 /* A reading of /proc/PID/task/TID/schedstat, and of the thread's state. */
@@ -44,6 +48,7 @@ struct lp_reading {
     uint64_t cpu_ns, delay_ns, slices;
     bool asleep;
     bool in_call; /* asleep in a call whose start was the last activity */
+    uint64_t sleeps, preemptions; /* from its status, for lp_ledger_judge alone */
 };
 
 /* The thread is running at `time`, and has used `cpu_ns`. Set the first two members first. */
@@ -58,9 +63,15 @@ static inline void lp_ledger_activity(struct lp_ledger *ledger, uint64_t time) {
     ledger->active = time;
 }
 
-/* A call blocked, or was only preempted if its usage has no sleeps. The usage was read at its end.
- */
-void lp_ledger_wait(struct lp_ledger *ledger, uint64_t begin, uint64_t end, struct lp_usage usage);
+/* A call may have slept. Until it is judged, the ledger takes no reading. */
+void lp_ledger_call(struct lp_ledger *ledger, struct lp_slow_call call);
+
+/* Judges the calls that had ended when a reading began. `next_call` is the start of one that may have
+ * been going on then, or 0. */
+void lp_ledger_judge(struct lp_ledger *ledger, struct lp_reading reading, uint64_t next_call);
+
+/* Judges all calls, with no reading. */
+void lp_ledger_guess(struct lp_ledger *ledger);
 
 /* The running thread read its own exact usage. */
 void lp_ledger_usage(struct lp_ledger *ledger, uint64_t time, struct lp_usage usage);

@@ -43,6 +43,11 @@
 
 enum lp_clock { LP_CLOCK_MONOTONIC, LP_CLOCK_COUNTER };
 
+/* The launcher's monotonic time, and the real time at which that was 0. See lp_clock_shift. */
+struct lp_beacon {
+    _Atomic uint64_t monotonic, epoch;
+};
+
 struct lp_pool_header {
     uint32_t version;
     uint32_t clock; /* enum lp_clock: what a stamp counts */
@@ -57,6 +62,7 @@ struct lp_pool_header {
     _Alignas(64) _Atomic uint64_t slots_taken[LP_POOL_MAX_CHUNKS / 64];
     _Atomic uint64_t chunks_taken[LP_POOL_MAX_CHUNKS / 64];
     _Atomic uint32_t slot_claims, chunk_claims; /* ever; each rises just after a bit is set */
+    struct lp_beacon beacon;
     /* The launcher's ring of lines for the program. `lines_sent` rises after each is written. */
     char lines[LP_CONSOLE_LINES][LP_CONSOLE_LINE];
     uint32_t line_seals[LP_CONSOLE_LINES];

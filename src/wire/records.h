@@ -108,7 +108,7 @@ static inline bool lp_short_stamp_follows(uint64_t later, uint64_t earlier) {
     return (int64_t)((later - earlier) << 16) > 0;
 }
 
-/* The thread's CPU time, and how often it has left the CPU since it joined. */
+/* The thread's CPU time, and how often it has left the CPU. */
 struct lp_usage {
     uint64_t cpu_ns;
     uint32_t sleeps, preemptions;

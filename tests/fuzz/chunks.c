@@ -240,7 +240,7 @@ static void sow(void) {
         for (unsigned news = 0; news < LP_STATE_NEWS; news++)
             put(LP_RECORD_STATE, news, news % 3 ? 0x1000 : 0x9000);
         for (unsigned step = 1; step <= 4; step++) put(LP_RECORD_DEPTH, 5, step % 2);
-        put(LP_RECORD_POLL, 5, lp_poll_word(LP_CALL_select, true));
+        put(LP_RECORD_POLL, 5, LP_CALL_select);
         PUT(EXIT, exit, "name", {2 * LP_MS});
         take(input.items, input.count);
         REQUIRE(!was_condemned); /* or nothing after the first record would be tried */

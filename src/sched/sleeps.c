@@ -1,0 +1,59 @@
+#include "src/sched/sleeps.h"
+
+#include "src/base/alloc.h"
+
+#define LONGEST_COPY 200000 /* nanoseconds, that a call which moves data is taken to compute */
+#define ODDS_OF_WAITING 16  /* that a call sleeps, against one as slow that moves data */
+#define ROUNDS 4
+
+static uint64_t length_of(const struct lp_slow_call *call) {
+    return call->end - call->begin;
+}
+
+/* A call that is far longer than all the sleep can have been was preempted. */
+static uint64_t likelihood(const struct lp_slow_call *call, struct lp_sleep_counts counts) {
+    uint64_t asleep_ns = counts.missing_ns - LP_MIN(counts.delay_ns, counts.missing_ns);
+    if (!call->moves_data) return length_of(call) * ODDS_OF_WAITING;
+    return counts.preemptions && length_of(call) > 2 * asleep_ns + LONGEST_COPY ? 1
+                                                                               : length_of(call);
+}
+
+static int likeliest_first(const void *a, const void *b) {
+    return LP_DESCENDING((*(struct lp_slow_call *const *)a)->asleep_ns,
+                         (*(struct lp_slow_call *const *)b)->asleep_ns);
+}
+
+/* Leaves the verdicts of the likeliest calls above 0. */
+static void choose(struct lp_slow_call *calls, size_t count, struct lp_sleep_counts counts) {
+    for (size_t i = 0; i < count; i++) calls[i].asleep_ns = likelihood(&calls[i], counts);
+    if (counts.sleeps >= count) return;
+    struct lp_slow_call **ranked = lp_alloc(count * sizeof(struct lp_slow_call *));
+    for (size_t i = 0; i < count; i++) ranked[i] = &calls[i];
+    qsort(ranked, count, sizeof(struct lp_slow_call *), likeliest_first);
+    for (size_t i = counts.sleeps; i < count; i++) ranked[i]->asleep_ns = 0;
+    free(ranked);
+}
+
+/* Each call computes for the same time before it sleeps: as long as makes the total right. */
+size_t lp_share_sleep(struct lp_slow_call *calls, size_t count, struct lp_sleep_counts counts) {
+    uint64_t awake_ns = 0;
+    choose(calls, count, counts);
+    for (int round = 0; round < ROUNDS; round++) {
+        uint64_t total = 0, can_give = 0;
+        for (struct lp_slow_call *call = calls; call < calls + count; call++) {
+            if (!call->asleep_ns) continue;
+            uint64_t least = length_of(call) / 8 + 1;
+            call->asleep_ns = LP_MAX(length_of(call) - LP_MIN(awake_ns, length_of(call)), least);
+            total += call->asleep_ns;
+            can_give += call->asleep_ns > least;
+        }
+        if (total <= counts.missing_ns || !can_give) break;
+        awake_ns += (total - counts.missing_ns + can_give - 1) / can_give;
+    }
+    return LP_MIN(count, counts.sleeps);
+}
+
+void lp_guess_sleep(struct lp_slow_call *calls, size_t count) {
+    for (struct lp_slow_call *call = calls; call < calls + count; call++)
+        call->asleep_ns = !call->moves_data || length_of(call) > LONGEST_COPY ? length_of(call) : 0;
+}

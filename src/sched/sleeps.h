@@ -1,0 +1,31 @@
+/* sleeps.h: decides which of a thread's slow calls slept, and for how long, from the kernel's counts.
+ *
+ * The thread itself only times its calls, since asking the kernel after each would double its cost.
+ */
+#ifndef LP_SCHED_SLEEPS_H
+#define LP_SCHED_SLEEPS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct lp_slow_call {
+    uint64_t begin, end;
+    uint64_t asleep_ns; /* the verdict; the sleep ends with the call */
+    bool moves_data;    /* and so may be slow without sleeping */
+};
+
+/* What the kernel counted over a stretch that holds the calls. */
+struct lp_sleep_counts {
+    uint64_t sleeps, preemptions;
+    uint64_t missing_ns; /* the most time that the thread can have been off CPU */
+    uint64_t delay_ns;   /* of that, waiting for a CPU */
+};
+
+/* Returns how many slept. */
+size_t lp_share_sleep(struct lp_slow_call *calls, size_t count, struct lp_sleep_counts counts);
+
+/* Where the kernel gives no counts, as for a thread that has ended. */
+void lp_guess_sleep(struct lp_slow_call *calls, size_t count);
+
+#endif
