@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "preload/filters.h"
 #include "preload/imports.h"
 #include "preload/loader_lock.h"
 #include "preload/lua_hooks.h"
@@ -15,7 +16,8 @@ static long start(int fd, uint32_t chunks);
 static struct lp_edit edits[LP_MAX_EDITS];
 static bool has_begun;
 
-LP_EXPORT struct lp_control luaprof_control = {LP_WIRE_VERSION, .start = start, .edits = edits};
+LP_EXPORT struct lp_control luaprof_control = {LP_WIRE_VERSION, .start = start,
+                                               .release = lp_session_release, .edits = edits};
 
 bool lp_attach_has_begun(void) {
     return has_begun;
@@ -53,7 +55,7 @@ static long start(int fd, uint32_t chunks) {
     lp_loader_walk_begin();
     bool opened = lp_session_open_file(fd, chunks);
     if (opened) {
-        luaprof_control.chunks = chunks;
+        luaprof_control.filters = lp_filters_trusted();
         luaprof_control.image = LP_LOAD(lp_session.process->image);
         lp_follow_threads_and_forks();
         lp_hooks_assume_unfinished();

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "src/wire/mix.h"
+
 #define VERSION_HIDDEN 0x8000
 #define FEW_CALLS 4 /* start-up code and the compiler's own calls use a PLT even under -fno-plt */
 #ifdef __x86_64__
@@ -55,9 +57,19 @@ static const Elf64_Sym *defined_in(const struct link_map *map, const char *name,
     return symbol && symbol->st_value ? symbol : NULL;
 }
 
-const Elf64_Sym *lp_dynamic_in_libc(const char *name, uint64_t *bias) {
+static const struct link_map *libc_map(void) {
     const struct link_map *map = _r_debug.r_map;
     while (map && !is_libc(map)) map = map->l_next;
+    return map;
+}
+
+struct lp_dynamic lp_dynamic_libc(void) {
+    const struct link_map *map = libc_map();
+    return map ? (struct lp_dynamic){map->l_ld, map->l_addr} : (struct lp_dynamic){0};
+}
+
+const Elf64_Sym *lp_dynamic_in_libc(const char *name, uint64_t *bias) {
+    const struct link_map *map = libc_map();
     return map ? defined_in(map, name, bias) : NULL;
 }
 
@@ -202,7 +214,7 @@ static const void *step(const void *from, uint32_t bytes) {
     return bytes ? (const char *)from + bytes : NULL;
 }
 
-const char *lp_dynamic_version(struct lp_dynamic object, const Elf64_Sym *symbol) {
+static const char *version_of(struct lp_dynamic object, const Elf64_Sym *symbol) {
     const uint16_t *versions = table_of(object, DT_VERSYM);
     const char *names = table_of(object, DT_STRTAB);
     if (!versions) return NULL;
@@ -220,12 +232,26 @@ const char *lp_dynamic_version(struct lp_dynamic object, const Elf64_Sym *symbol
     return NULL;
 }
 
-bool lp_dynamic_needs(struct lp_dynamic object, struct lp_dynamic library) {
-    const char *names = table_of(object, DT_STRTAB), *its_names = table_of(library, DT_STRTAB);
-    uint64_t soname = value_of(library, DT_SONAME);
-    if (!names || !its_names || !soname) return false;
-    for (const Elf64_Dyn *entry = object.entries; entry->d_tag != DT_NULL; entry++)
-        if (entry->d_tag == DT_NEEDED && !strcmp(names + entry->d_un.d_val, its_names + soname))
-            return true;
+static uint64_t hash_of(const char *text) {
+    uint64_t hash = 1;
+    for (; *text; text++) hash = lp_mix(hash, (uint8_t)*text);
+    return hash | 1;
+}
+
+uint64_t lp_dynamic_version(struct lp_dynamic object, const Elf64_Sym *symbol) {
+    const char *version = version_of(object, symbol);
+    return version ? hash_of(version) : 0;
+}
+
+uint64_t lp_dynamic_name(struct lp_dynamic object) {
+    const char *names = table_of(object, DT_STRTAB);
+    uint64_t soname = value_of(object, DT_SONAME);
+    return names && soname ? hash_of(names + soname) : 0;
+}
+
+bool lp_dynamic_needs(struct lp_dynamic object, uint64_t name) {
+    const char *names = table_of(object, DT_STRTAB);
+    for (const Elf64_Dyn *entry = object.entries; names && entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == DT_NEEDED && hash_of(names + entry->d_un.d_val) == name) return true;
     return false;
 }

@@ -29,6 +29,9 @@ bool lp_dynamic_is_preloaded(void);
  * constructor's dlopen, so it is never unloaded. */
 bool lp_dynamic_is_permanent(struct lp_dynamic object);
 
+/* One without entries if the C library is not loaded yet. */
+struct lp_dynamic lp_dynamic_libc(void);
+
 /* The C library's own definition of `name`, whatever stands in front of it; or NULL. */
 const Elf64_Sym *lp_dynamic_in_libc(const char *name, uint64_t *bias);
 
@@ -52,9 +55,11 @@ uint64_t *lp_dynamic_next_weak_slot(struct lp_dynamic object, size_t *cursor);
 const uint64_t *lp_dynamic_next_call_slot(struct lp_dynamic object, size_t *cursor,
                                           const char **name);
 
-/* The version that a symbol of the object has or asks for, or NULL. */
-const char *lp_dynamic_version(struct lp_dynamic object, const Elf64_Sym *symbol);
+/* A hash of the version that a symbol of the object has or asks for, or 0. */
+uint64_t lp_dynamic_version(struct lp_dynamic object, const Elf64_Sym *symbol);
 
-bool lp_dynamic_needs(struct lp_dynamic object, struct lp_dynamic library);
+/* A hash of the name by which others need the object, or 0; and whether one needs that. */
+uint64_t lp_dynamic_name(struct lp_dynamic object);
+bool lp_dynamic_needs(struct lp_dynamic object, uint64_t name);
 
 #endif

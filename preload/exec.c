@@ -18,37 +18,59 @@
 
 typedef char *const *words;
 
+/* The environment for the new program. A copy is on the caller's stack, since this may be a vfork
+ * child. */
+#define ENVIRONMENT_FOR(launch)                                                                    \
+    (__extension__({                                                                               \
+        words given = (launch).environment;                                                        \
+        void *space =                                                                              \
+            (launch).reach.is_hidden && given ? alloca(lp_reach_copy_size(given)) : NULL;          \
+        space ? lp_reach_copy(given, space) : given;                                               \
+    }))
+
+static struct lp_launch plan(const char *file, words arguments, words environment,
+                             bool searches_path, int folder) {
+    return (struct lp_launch){file, arguments, environment, searches_path, folder, lp_reach_now()};
+}
+
+static struct lp_launch announce(const char *file, words arguments, words environment,
+                                 bool searches_path, int folder) {
+    struct lp_launch launch = plan(file, arguments, environment, searches_path, folder);
+    lp_launch_by_exec(launch);
+    return launch;
+}
+
 WRAPPER(int, execve, (const char *path, words arguments, words environment)) {
-    lp_launch_by_exec((struct lp_launch){path, arguments, environment, false, AT_FDCWD});
-    if (environment && lp_has_left_environment())
-        return lp_execute_without_us(path, arguments, environment);
-    return REAL(execve)(path, arguments, environment);
-}
-
-WRAPPER(int, execv, (const char *path, words arguments)) {
-    lp_launch_by_exec((struct lp_launch){path, arguments, environ, false, AT_FDCWD});
-    return REAL(execv)(path, arguments);
-}
-
-WRAPPER(int, execvp, (const char *file, words arguments)) {
-    lp_launch_by_exec((struct lp_launch){file, arguments, environ, true, AT_FDCWD});
-    return REAL(execvp)(file, arguments);
+    struct lp_launch launch = announce(path, arguments, environment, false, AT_FDCWD);
+    return REAL(execve)(path, arguments, ENVIRONMENT_FOR(launch));
 }
 
 WRAPPER(int, execvpe, (const char *file, words arguments, words environment)) {
-    lp_launch_by_exec((struct lp_launch){file, arguments, environment, true, AT_FDCWD});
-    return REAL(execvpe)(file, arguments, environment);
+    struct lp_launch launch = announce(file, arguments, environment, true, AT_FDCWD);
+    return REAL(execvpe)(file, arguments, ENVIRONMENT_FOR(launch));
+}
+
+WRAPPER(int, execv, (const char *path, words arguments)) {
+    struct lp_launch launch = announce(path, arguments, environ, false, AT_FDCWD);
+    return launch.reach.is_hidden ? REAL(execve)(path, arguments, ENVIRONMENT_FOR(launch))
+                                  : REAL(execv)(path, arguments);
+}
+
+WRAPPER(int, execvp, (const char *file, words arguments)) {
+    struct lp_launch launch = announce(file, arguments, environ, true, AT_FDCWD);
+    return launch.reach.is_hidden ? REAL(execvpe)(file, arguments, ENVIRONMENT_FOR(launch))
+                                  : REAL(execvp)(file, arguments);
 }
 
 WRAPPER(int, fexecve, (int fd, words arguments, words environment)) {
-    lp_launch_by_exec((struct lp_launch){"", arguments, environment, false, fd});
-    return REAL(fexecve)(fd, arguments, environment);
+    struct lp_launch launch = announce("", arguments, environment, false, fd);
+    return REAL(fexecve)(fd, arguments, ENVIRONMENT_FOR(launch));
 }
 
 WRAPPER(int, execveat,
         (int folder, const char *path, words arguments, words environment, int how)) {
-    lp_launch_by_exec((struct lp_launch){path, arguments, environment, false, folder});
-    return REAL(execveat)(folder, path, arguments, environment, how);
+    struct lp_launch launch = announce(path, arguments, environment, false, folder);
+    return REAL(execveat)(folder, path, arguments, ENVIRONMENT_FOR(launch), how);
 }
 
 /* As in the C library, `first` may be NULL with more to follow, and the array is on the stack. */
@@ -63,8 +85,8 @@ static int execute_list(const char *file, const char *first, va_list rest, bool 
     arguments[0] = (char *)first;
     for (size_t i = 1; i <= count; i++) arguments[i] = va_arg(rest, char *);
     words environment = has_environment ? va_arg(rest, words) : environ;
-    lp_launch_by_exec((struct lp_launch){file, arguments, environment, searches_path, AT_FDCWD});
-    return (searches_path ? REAL(execvpe) : REAL(execve))(file, arguments, environment);
+    struct lp_launch launch = announce(file, arguments, environment, searches_path, AT_FDCWD);
+    return (searches_path ? REAL(execvpe) : REAL(execve))(file, arguments, ENVIRONMENT_FOR(launch));
 }
 
 #define WRAP_LIST(name, searches_path, has_environment)                                            \
@@ -83,8 +105,9 @@ WRAP_LIST(execle, false, true)
     WRAPPER(int, name,                                                                             \
             (pid_t * child, const char *file, const void *actions, const void *attributes,         \
              words arguments, words environment)) {                                                \
-        int error = REAL(name)(child, file, actions, attributes, arguments, environment);          \
-        struct lp_launch launch = {file, arguments, environment, searches_path, AT_FDCWD};         \
+        struct lp_launch launch = plan(file, arguments, environment, searches_path, AT_FDCWD);     \
+        int error =                                                                                \
+            REAL(name)(child, file, actions, attributes, arguments, ENVIRONMENT_FOR(launch));      \
         if (!error) lp_launch_in_child(launch, child ? *child : 0);                                \
         return error;                                                                              \
     }
@@ -93,8 +116,9 @@ WRAP_SPAWN(posix_spawnp, true)
 
 static void launch_shell(const char *command) {
     char *arguments[] = {"sh", "-c", (char *)command, NULL};
-    if (command)
-        lp_launch_in_child((struct lp_launch){"/bin/sh", arguments, environ, false, AT_FDCWD}, 0);
+    struct lp_launch launch = plan("/bin/sh", arguments, environ, false, AT_FDCWD);
+    if (launch.reach.is_hidden) lp_reach_unlist();
+    if (command) lp_launch_in_child(launch, 0);
 }
 
 WRAPPER(int, system, (const char *command)) {

@@ -10,9 +10,10 @@ static const char *const names[] = {
 #define LP_LOCK(name, ...) #name,
 #define LP_BY_HAND(...)
 #include "src/wire/calls.def"
-    "syscall", "prctl",       "pthread_create", "execl",  "execle",  "execlp",
-    "execv",   "execve",      "execveat",       "execvp", "execvpe", "fexecve",
-    "popen",   "posix_spawn", "posix_spawnp",   "system"};
+    "syscall", "prctl",       "pthread_create", "execl",  "execle",    "execlp",
+    "execv",   "execve",      "execveat",       "execvp", "execvpe",   "fexecve",
+    "popen",   "posix_spawn", "posix_spawnp",   "system", "setrlimit", "setrlimit64",
+    "prlimit", "prlimit64",   "mlockall"};
 
 #define COUNT (sizeof names / sizeof *names)
 

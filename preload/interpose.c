@@ -1,90 +1,101 @@
 /* interpose.c: an export catches every Lua in the process, even one loaded with RTLD_LOCAL or
  * told apart only by symbol versions. With several, each call goes to the one that the dynamic
- * linker would have chosen for its caller. */
+ * linker would have chosen for its caller. That takes no lock of the loader, which a forked child
+ * may find held for good. */
 #include "preload/interpose.h"
 
 #include <unistd.h>
 
-#include "preload/loader_lock.h"
+#include "preload/callers.h"
 #include "preload/lua_hooks.h"
 #include "preload/patch.h"
 #include "preload/thread.h"
 
 #define CACHED_CALLERS 64
+#define MOST_EXPORTS 256
 
-struct search {
-    uint64_t caller;
-    const char *name;
-    struct lp_dynamic object; /* the caller's */
-    /* If it names the function, the answer holds for its later calls. */
-    const Elf64_Sym *reference;
-    struct lp_runtime *best;
-    int score;
+/* In the linker's order. A tail call hides its caller, and most likely belongs to the Lua that is
+ * running. */
+enum merit { ABSENT, OTHER_VERSION, LOADED, RUNNING, NEEDED, OWN, FROM_START };
+
+struct choice {
+    struct lp_runtime *runtime;
+    enum merit merit;
+    bool holds; /* for the caller's later calls, since it names the function */
 };
 
 static bool contains(const struct lp_image *image, uint64_t address) {
     return lp_image_bytes(image, address - image->bias, PF_X).size > 0;
 }
 
-/* In the linker's order: libraries loaded at start, then the caller and what it needs. A tail
- * call hides its caller, and most likely belongs to the Lua that is running. */
-static int merit(const struct lp_runtime *runtime, struct lp_dynamic caller,
-                 const Elf64_Sym *reference, const char *name) {
-    struct lp_dynamic library = lp_dynamic_of(&runtime->image);
-    const Elf64_Sym *definition = lp_dynamic_lookup(library, name);
-    bool running = lp_self.state && lp_runtime_of(lp_self.state) == runtime;
-    if (!definition) return 0;
-    if (!reference) return library.entries == caller.entries ? 4 : running ? 3 : 2;
-    const char *wanted = lp_dynamic_version(caller, reference);
-    const char *offered = lp_dynamic_version(library, definition);
-    if (wanted && offered && strcmp(wanted, offered) != 0) return 1;
-    if (runtime->from_start) return 6;
-    if (library.entries == caller.entries) return 5;
-    return lp_dynamic_needs(caller, library) ? 4 : running ? 3 : 2;
+static enum merit merit_of(const struct lp_runtime *runtime, enum lp_api hook,
+                           struct lp_dynamic caller, const Elf64_Sym *reference) {
+    if (!runtime->exported || !runtime->defines[hook]) return ABSENT;
+    enum merit least = lp_self.state && lp_runtime_of(lp_self.state) == runtime ? RUNNING : LOADED;
+    if (!reference) return runtime->entries == caller.entries ? OWN : least;
+    uint64_t wanted = lp_dynamic_version(caller, reference), offered = runtime->versions[hook];
+    if (wanted && offered && wanted != offered) return OTHER_VERSION;
+    if (runtime->from_start) return FROM_START;
+    if (runtime->entries == caller.entries) return OWN;
+    return lp_dynamic_needs(caller, runtime->name) ? NEEDED : least;
 }
 
-/* The table lags behind the loader, so only a Lua that is on the loader's list may be read. */
-static int consider(struct dl_phdr_info *info, size_t size, void *data) {
-    struct search *search = data;
-    struct lp_runtime *runtime = lp_runtime_with(info->dlpi_phdr);
-    (void)size;
-    int score = runtime && runtime->exported
-                    ? merit(runtime, search->object, search->reference, search->name)
-                    : 0;
-    if (score <= search->score) return 0;
-    search->score = score;
-    search->best = runtime;
-    return 0;
+static struct choice choose(enum lp_api hook, struct lp_dynamic caller) {
+    const Elf64_Sym *reference = lp_dynamic_reference(caller, lp_api_names[hook]);
+    struct choice best = {.holds = reference};
+    for (struct lp_runtime *each = lp_runtimes.all; each < lp_runtimes.all + LP_MAX_RUNTIMES;
+         each++) {
+        enum merit merit = merit_of(each, hook, caller, reference);
+        if (merit > best.merit ||
+            (merit && merit == best.merit && each->order < best.runtime->order))
+            best = (struct choice){each, merit, reference};
+    }
+    return best;
 }
 
-static int find_caller(struct dl_phdr_info *info, size_t size, void *data) {
-    struct search *search = data;
-    struct lp_image image = lp_loaded_image(info);
-    (void)size;
-    if (!contains(&image, search->caller)) return 0;
-    search->object = lp_dynamic_of(&image);
-    search->reference = lp_dynamic_reference(search->object, search->name);
-    return 1;
+/* An entry is the caller, the low bits of `changes`, whether it outlasts any change, and the
+ * runtime's number. */
+static _Atomic uint64_t choices[CACHED_CALLERS];
+
+static uint64_t key_of(uint64_t caller, bool is_final) {
+    return caller << 12 | (is_final ? 0 : (LP_LOAD(lp_runtimes.changes) & 0x7ff) << 1 | 1);
 }
 
+static struct lp_runtime *recall(enum lp_api hook, uint64_t caller, uint64_t key) {
+    uint64_t known = LP_LOAD(choices[lp_mix(caller, hook) % CACHED_CALLERS]);
+    return known / LP_MAX_RUNTIMES == key ? &lp_runtimes.all[known % LP_MAX_RUNTIMES] : NULL;
+}
+
+static struct lp_runtime *remember(enum lp_api hook, uint64_t caller, uint64_t key,
+                                   struct choice choice) {
+    if (choice.runtime && choice.holds)
+        LP_STORE(choices[lp_mix(caller, hook) % CACHED_CALLERS],
+                 key * LP_MAX_RUNTIMES + (uint64_t)(choice.runtime - lp_runtimes.all));
+    return choice.runtime;
+}
+
+/* No library that comes later can change where one that came with the program has its Lua. */
+static struct lp_runtime *resolve_for_good(enum lp_api hook, uint64_t caller) {
+    struct lp_dynamic object = lp_permanent_caller_at(caller);
+    struct choice choice = object.entries ? choose(hook, object) : (struct choice){0};
+    if (choice.merit != FROM_START || !choice.runtime->permanent) return NULL;
+    return remember(hook, caller, key_of(caller, true), choice);
+}
+
+/* Only where the loader does not tell us of changes may its list have to be read again. */
 static LP_NOINLINE struct lp_runtime *resolve(enum lp_api hook, uint64_t caller) {
-    /* An entry is the caller, the low bits of `changes`, and the runtime's number. */
-    static _Atomic uint64_t cache[CACHED_CALLERS];
-    struct lp_runtime *first = &lp_runtimes.all[0];
+    struct lp_runtime *first = &lp_runtimes.all[0], *found;
     if (first->permanent && first->exported && contains(&first->image, caller) && first->real[hook])
         return first;
-    if (!lp_runtimes.complete) lp_runtimes_refresh();
-    _Atomic uint64_t *entry = &cache[lp_mix(caller, hook) % CACHED_CALLERS];
-    uint64_t key = caller << 12 | (LP_LOAD(lp_runtimes.changes) & 0xfff), known = LP_LOAD(*entry);
-    if (known / LP_MAX_RUNTIMES == key) return &lp_runtimes.all[known % LP_MAX_RUNTIMES];
-    struct search search = {.caller = caller, .name = lp_api_names[hook]};
-    lp_loader_walk_begin();
-    dl_iterate_phdr(find_caller, &search);
-    dl_iterate_phdr(consider, &search);
-    lp_loader_walk_end();
-    if (search.best && search.reference)
-        LP_STORE(*entry, key * LP_MAX_RUNTIMES + (uint64_t)(search.best - lp_runtimes.all));
-    return search.best;
+    if (!lp_runtimes.complete) {
+        if ((found = recall(hook, caller, key_of(caller, true))) ||
+            (found = resolve_for_good(hook, caller)))
+            return found;
+        lp_runtimes_refresh();
+    }
+    uint64_t key = key_of(caller, false);
+    found = recall(hook, caller, key);
+    return found ? found : remember(hook, caller, key, choose(hook, lp_caller_at(caller)));
 }
 
 /* Where a call goes that we do not handle: LuaJIT's resumes are seen deeper down. */
@@ -114,13 +125,15 @@ static inline bool is_handled(const struct lp_runtime *runtime, enum lp_api hook
     }
 LP_LUA_HOOKS(DEFINE_EXPORT)
 
+/* The addresses of our exports that stand in front of nothing. */
+struct absent {
+    size_t count;
+    uint64_t addresses[MOST_EXPORTS];
+};
+
 static bool is_provided(enum lp_api hook) {
-    for (int i = 0; i < LP_MAX_RUNTIMES; i++) {
-        const struct lp_runtime *runtime = &lp_runtimes.all[i];
-        if (runtime->exported &&
-            lp_dynamic_lookup(lp_dynamic_of(&runtime->image), lp_api_names[hook]))
-            return true;
-    }
+    for (int i = 0; i < LP_MAX_RUNTIMES; i++)
+        if (lp_runtimes.all[i].exported && lp_runtimes.all[i].defines[hook]) return true;
     return false;
 }
 
@@ -140,42 +153,72 @@ static void clear_slot(const struct lp_image *image, uint64_t *slot) {
     }
 }
 
-/* A weak reference asks whether this Lua has a function, and the loader has answered with ours. */
-static int clear_weak_references(struct dl_phdr_info *info, size_t size, void *absent) {
+/* A weak reference asks whether there is such a function, and the loader has answered with ours. */
+static int clear_weak_references(struct dl_phdr_info *info, size_t size, void *data) {
+    const struct absent *absent = data;
     struct lp_image image = lp_loaded_image(info);
     size_t cursor = 0;
     (void)size;
     for (uint64_t *slot; (slot = lp_dynamic_next_weak_slot(lp_dynamic_of(&image), &cursor));)
-        for (int hook = 0; hook < LP_API_HOOKS && *slot; hook++)
-            if (*slot == ((const uint64_t *)absent)[hook]) clear_slot(&image, slot);
+        for (size_t i = 0; i < absent->count && *slot; i++)
+            if (*slot == absent->addresses[i]) clear_slot(&image, slot);
     return 0;
 }
 
-/* The loader passes over a symbol whose value is 0. The library is linked with its symbol table
- * on pages that hold no code. */
-static bool withdraw(bool all) {
+/* The loader passes over a symbol whose value is 0. */
+static void withdraw_symbol(struct lp_dynamic self, const Elf64_Sym *symbol,
+                            struct absent *absent) {
+    if (absent && absent->count < MOST_EXPORTS)
+        absent->addresses[absent->count++] = self.bias + symbol->st_value;
+    ((Elf64_Sym *)symbol)->st_value = 0;
+}
+
+static void withdraw_lua(struct lp_dynamic self, bool all, struct absent *absent) {
+    for (int hook = 0; hook < LP_API_HOOKS; hook++) {
+        const Elf64_Sym *symbol = lp_dynamic_lookup(self, lp_api_names[hook]);
+        bool is_absent = !is_provided(hook);
+        if (symbol && (all || is_absent)) withdraw_symbol(self, symbol, is_absent ? absent : NULL);
+    }
+}
+
+/* An older glibc lacks some calls, and has those of threads in a library of their own. */
+static void withdraw_wrappers(struct lp_dynamic self, struct absent *absent) {
+    struct lp_symbols symbols = lp_dynamic_symbols(self);
+    struct lp_dynamic libc = lp_dynamic_libc();
+    uint64_t bias;
+    for (const Elf64_Sym *symbol = symbols.table; symbol < symbols.table + symbols.count;
+         symbol++) {
+        const char *name = symbols.names + symbol->st_name;
+        if (symbol->st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC &&
+            strncmp(name, "lua_", 4) != 0 && strncmp(name, "__asan", 6) != 0 &&
+            !lp_dynamic_lookup(libc, name) && !lp_dynamic_next_definition(name, &bias))
+            withdraw_symbol(self, symbol, absent);
+    }
+}
+
+enum lua_exports { KEEP_ALL, KEEP_PROVIDED, KEEP_NONE };
+
+/* The library is linked with its symbol table on pages that hold no code. */
+static bool withdraw(enum lua_exports lua) {
     const struct link_map *map = lp_dynamic_self();
     if (!map) return false;
     struct lp_dynamic self = {map->l_ld, map->l_addr};
     struct lp_symbols symbols = lp_dynamic_symbols(self);
     size_t size = symbols.count * sizeof *symbols.table;
     if (!lp_patch_unprotect(symbols.table, size, true)) return false;
-    uint64_t absent[LP_API_HOOKS] = {0};
-    for (int hook = 0; hook < LP_API_HOOKS; hook++) {
-        Elf64_Sym *symbol = (Elf64_Sym *)lp_dynamic_lookup(self, lp_api_names[hook]);
-        if (symbol && !is_provided(hook)) absent[hook] = self.bias + symbol->st_value;
-        if (symbol && (all || absent[hook])) symbol->st_value = 0;
-    }
+    struct absent absent = {0};
+    if (lua != KEEP_ALL) withdraw_lua(self, lua == KEEP_NONE, &absent);
+    withdraw_wrappers(self, &absent);
     lp_patch_unprotect(symbols.table, size, false);
-    dl_iterate_phdr(clear_weak_references, absent);
+    if (absent.count) dl_iterate_phdr(clear_weak_references, &absent);
     return true;
 }
 
 void lp_interpose_trim(void) {
-    if (lp_runtimes.watching) withdraw(false);
+    withdraw(lp_runtimes.watching ? KEEP_PROVIDED : KEEP_ALL);
 }
 
 void lp_interpose_retire(void) {
     lp_runtimes_list();
-    if (withdraw(true)) lp_runtimes_complete();
+    if (withdraw(KEEP_NONE)) lp_runtimes_complete();
 }

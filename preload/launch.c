@@ -6,14 +6,21 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "preload/dynamic.h"
 #include "preload/probe.h"
-#include "preload/reach.h"
 #include "preload/writer.h"
 #include "src/wire/launch.h"
 #include "src/wire/text.h"
 
 #define DEFAULT_PATH "/bin:/usr/bin" /* the C library's */
+#define FIRST_PAGE 4096
+
+/* Not memcpy, since texts are read in blocks that a sanitizer would find too long. */
+static bool read_directly(struct lp_memory *memory, uint64_t address, void *out, size_t size) {
+    (void)memory;
+    if (address < FIRST_PAGE) return false;
+    for (size_t i = 0; i < size; i++) ((char *)out)[i] = ((const volatile char *)address)[i];
+    return true;
+}
 
 static uint64_t entry_of(struct lp_memory *memory, char *const *list, size_t index) {
     return lp_peek(memory, (uint64_t)list + index * sizeof *list, sizeof *list);
@@ -30,24 +37,20 @@ static uint64_t value_of(struct lp_memory *memory, char *const *environment, con
     return 0;
 }
 
-static bool find_file(int folder, const char *path, struct stat *info) {
-    return lp_syscall(SYS_newfstatat, folder, (long)path, (long)info, AT_EMPTY_PATH) == 0 &&
-           S_ISREG(info->st_mode);
-}
-
 static bool find_program(int folder, const char *path, struct stat *info) {
-    return find_file(folder, path, info) && info->st_mode & (S_IXUSR | S_IXGRP | S_IXOTH);
+    return lp_syscall(SYS_newfstatat, folder, (long)path, (long)info, AT_EMPTY_PATH) == 0 &&
+           S_ISREG(info->st_mode) && info->st_mode & (S_IXUSR | S_IXGRP | S_IXOTH);
 }
 
-static LP_NOINLINE bool inherits_recording(struct lp_memory *memory, char *const *environment) {
-    const struct link_map *self = lp_dynamic_self();
+static LP_NOINLINE bool inherits_recording(struct lp_memory *memory,
+                                           const struct lp_launch *launch) {
     char text[LP_MAX_TARGET];
-    struct stat info;
-    if (!self || lp_has_left_environment()) return false;
-    lp_peek_text(memory, value_of(memory, environment, "LD_PRELOAD="), text, sizeof text);
-    if (!strstr(text, self->l_name) || !find_file(AT_FDCWD, self->l_name, &info)) return false;
-    lp_peek_text(memory, value_of(memory, environment, LP_POOLS_VARIABLE "="), text, sizeof text);
-    return lp_session_can_be_joined(text);
+    if (launch->reach.is_hidden) return false;
+    lp_peek_text(memory, value_of(memory, launch->environment, "LD_PRELOAD="), text, sizeof text);
+    if (!lp_reach_is_listed(text)) return false;
+    lp_peek_text(memory, value_of(memory, launch->environment, LP_POOLS_VARIABLE "="), text,
+                 sizeof text);
+    return lp_session_can_be_joined(text, launch->reach.may_call);
 }
 
 /* As the C library does, this goes by the caller's own PATH. Leaves the last try in `path`. */
@@ -87,6 +90,7 @@ static LP_NOINLINE bool locate(struct lp_memory *memory, const struct lp_launch 
     struct stat info;
     lp_peek_text(memory, (uint64_t)launch->file, name, sizeof name);
     memcpy(path, name, strlen(name) + 1);
+    if (!launch->reach.may_call) return true;
     if (launch->searches_path && !strchr(name, '/')
             ? !search_path(memory, name, path, &info)
             : !find_program(launch->folder, launch->file, &info))
@@ -108,15 +112,19 @@ static void read_command(struct lp_memory *memory, char *const *arguments, char 
 
 static LP_NOINLINE void tell(const struct lp_launch *launch, pid_t pid, bool may_fail) {
     struct lp_probe probe = lp_probe_new();
+    if (!launch->reach.may_call) probe.memory.read = read_directly;
     struct {
         struct lp_long_launch record;
         char texts[2 * LP_MAX_TARGET];
-    } payload = {{.pid = pid}, ""};
+    } payload = {
+        {.pid = pid, .is_hidden = launch->reach.is_hidden, .is_unchecked = !launch->reach.may_call},
+        ""};
     if (!locate(&probe.memory, launch, payload.texts, &payload.record) && may_fail) return;
     char *command = strchr(payload.texts, '\0') + 1;
     command[0] = '\0';
-    payload.record.inherits = inherits_recording(&probe.memory, launch->environment);
-    if (!payload.record.inherits) read_command(&probe.memory, launch->arguments, command);
+    payload.record.inherits = inherits_recording(&probe.memory, launch);
+    if (!payload.record.inherits || !launch->reach.may_call)
+        read_command(&probe.memory, launch->arguments, command);
     size_t size = (size_t)(strchr(command, '\0') + 1 - (char *)&payload);
     if (!lp_writer_begin()) return;
     lp_write_long(lp_now(), LP_LONG_LAUNCH, &payload, size, NULL);
@@ -125,7 +133,8 @@ static LP_NOINLINE void tell(const struct lp_launch *launch, pid_t pid, bool may
 
 void lp_launch_by_exec(struct lp_launch launch) {
     int saved = errno;
-    if (lp_thread_ready()) tell(&launch, getpid(), true);
+    if (lp_thread_ready())
+        tell(&launch, launch.reach.may_call ? getpid() : lp_session.process->pid, true);
     errno = saved;
 }
 

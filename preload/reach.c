@@ -1,6 +1,5 @@
 #include "preload/reach.h"
 
-#include <alloca.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
@@ -9,76 +8,115 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "preload/confine.h"
 #include "preload/dynamic.h"
+#include "preload/filters.h"
 #include "preload/writer.h"
+#include "src/wire/launch.h"
 
-/* Our library's path, once a new program could not load it. */
-static const char *_Atomic unreachable;
+#define PRELOAD "LD_PRELOAD="
 
-static void remove_from_list(char *list, const char *library) {
-    char *at = strstr(list, library);
+static _Atomic bool has_left;
+static _Atomic bool has_moved; /* to another root, namespace or user */
+
+/* The file that LD_PRELOAD names: the gate, which the loader lists just after us. */
+static const char *listed_path(void) {
+    const struct link_map *self = lp_dynamic_self();
+    if (!self || !lp_dynamic_is_preloaded()) return NULL;
+    return (self->l_next && strstr(self->l_next->l_name, LP_GATE) ? self->l_next : self)->l_name;
+}
+
+static bool is_readable(const char *path) {
+    return lp_syscall(SYS_faccessat, AT_FDCWD, (long)path, R_OK, 0) == 0;
+}
+
+/* Where the kernel may not be asked, any move is taken to have hidden the library. */
+struct lp_reach lp_reach_now(void) {
+    int saved = errno;
+    const char *path = listed_path();
+    struct lp_reach reach = {!has_left && !lp_confine_has_filter() &&
+                             lp_filters_count() <= lp_filters_trusted()};
+    if (path) reach.is_hidden = reach.may_call ? !is_readable(path) : has_left || has_moved;
+    errno = saved;
+    return reach;
+}
+
+bool lp_reach_is_listed(const char *list) {
+    const char *path = listed_path();
+    return path && strstr(list, path);
+}
+
+static void remove_from_list(char *list) {
+    const char *path = listed_path();
+    char *at = path ? strstr(list, path) : NULL;
     if (!at) return;
-    const char *rest = at + strlen(library);
+    const char *rest = at + strlen(path);
     if (*rest) rest++;
     memmove(at, rest, strlen(rest) + 1);
 }
 
-void lp_leave_environment(const char *library) {
+static bool is_preload(const char *entry) {
+    return strncmp(entry, PRELOAD, sizeof PRELOAD - 1) == 0;
+}
+
+size_t lp_reach_copy_size(char *const *environment) {
+    size_t size = sizeof(char *);
+    for (; *environment; environment++)
+        size += sizeof(char *) + (is_preload(*environment) ? strlen(*environment) + 1 : 0);
+    return size;
+}
+
+char *const *lp_reach_copy(char *const *environment, void *space) {
+    size_t count = 0;
+    while (environment[count]) count++;
+    char **entries = (char **)space, *text = (char *)(entries + count + 1);
+    memcpy(space, (const void *)environment, (count + 1) * sizeof *entries);
+    for (size_t i = 0; i < count; i++) {
+        if (!is_preload(entries[i])) continue;
+        size_t size = strlen(entries[i]) + 1;
+        remove_from_list(entries[i] = memcpy(text, entries[i], size));
+        text += size;
+    }
+    return entries;
+}
+
+void lp_reach_unlist(void) {
     char *list = getenv("LD_PRELOAD");
-    if (list && strstr(list, library)) remove_from_list(list, library);
-    if (!atomic_exchange(&unreachable, library)) lp_write_notice(LP_NOTICE_UNREADABLE);
+    if (list) remove_from_list(list);
 }
 
-bool lp_has_left_environment(void) {
-    return unreachable;
+void lp_leave_environment(void) {
+    lp_reach_unlist();
+    if (!atomic_exchange(&has_left, true)) lp_write_notice(LP_NOTICE_UNREADABLE);
 }
 
-/* The copies are on the stack, since this may be a vfork child. */
-int lp_execute_without_us(const char *path, char *const *arguments, char *const *environment) {
-    size_t count = 0, found = SIZE_MAX;
-    for (; environment[count]; count++)
-        if (strncmp(environment[count], "LD_PRELOAD=", 11) == 0) found = count;
-    if (found == SIZE_MAX) return LP_REAL(execve)(path, arguments, environment);
-    size_t list_size = (count + 1) * sizeof(char *), entry_size = strlen(environment[found]) + 1;
-    char **entries = alloca(list_size), *entry = alloca(entry_size);
-    memcpy((void *)entries, (const void *)environment, list_size);
-    entries[found] = memcpy(entry, environment[found], entry_size);
-    remove_from_list(entry, unreachable);
-    return LP_REAL(execve)(path, arguments, entries);
-}
-
-static int after_restriction(int result) {
-    int saved = errno;
-    const struct link_map *self = lp_dynamic_self();
-    if (result == 0 && self &&
-        lp_syscall(SYS_faccessat, AT_FDCWD, (long)self->l_name, R_OK, 0) != 0)
-        lp_leave_environment(self->l_name);
-    errno = saved;
+static int after_move(int result) {
+    if (result == 0) has_moved = true;
     return result;
 }
 
 LP_EXPORT int chroot(const char *path) {
-    return after_restriction(LP_REAL(chroot)(path));
+    return after_move(LP_REAL(chroot)(path));
 }
 
 LP_EXPORT int pivot_root(const char *new_root, const char *old_root); /* in no header */
 
 int pivot_root(const char *new_root, const char *old_root) {
-    return after_restriction(LP_REAL(pivot_root)(new_root, old_root));
+    return after_move(LP_REAL(pivot_root)(new_root, old_root));
 }
 
 LP_EXPORT int setns(int fd, int type) {
-    return after_restriction(LP_REAL(setns)(fd, type));
+    return after_move(LP_REAL(setns)(fd, type));
 }
 
 LP_EXPORT int setuid(uid_t user) {
-    return after_restriction(LP_REAL(setuid)(user));
+    return after_move(LP_REAL(setuid)(user));
 }
 
 LP_EXPORT int setreuid(uid_t real, uid_t effective) {
-    return after_restriction(LP_REAL(setreuid)(real, effective));
+    return after_move(LP_REAL(setreuid)(real, effective));
 }
 
 LP_EXPORT int setresuid(uid_t real, uid_t effective, uid_t saved) {
-    return after_restriction(LP_REAL(setresuid)(real, effective, saved));
+    return after_move(LP_REAL(setresuid)(real, effective, saved));
 }

@@ -10,8 +10,10 @@
 
 #include "preload/api.h"
 #include "preload/attach.h"
+#include "preload/callers.h"
 #include "preload/loader_lock.h"
 #include "preload/lua_hooks.h"
+#include "preload/old_glibc.h"
 #include "preload/patch.h"
 #include "preload/writer.h"
 #include "src/wire/text.h"
@@ -54,7 +56,7 @@ static void search_symbol_table(const struct lp_image *loaded, const char *path,
     long fd = lp_syscall(SYS_openat, AT_FDCWD, (long)path, O_RDONLY | O_CLOEXEC | O_NONBLOCK, 0);
     if (fd < 0) return;
     struct stat info; /* only calls that the loader makes too, in case of a seccomp filter */
-    size_t size = fstat((int)fd, &info) == 0 ? (size_t)info.st_size : 0;
+    size_t size = lp_fstat((int)fd, &info) == 0 ? (size_t)info.st_size : 0;
     void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, (int)fd, 0);
     lp_syscall(SYS_close, fd, 0, 0, 0);
     if (bytes == MAP_FAILED) return;
@@ -62,7 +64,7 @@ static void search_symbol_table(const struct lp_image *loaded, const char *path,
     munmap(bytes, size);
 }
 
-struct lp_runtime *lp_runtime_with(const Elf64_Phdr *segments) {
+static struct lp_runtime *runtime_with(const Elf64_Phdr *segments) {
     for (int i = 0; i < LP_MAX_RUNTIMES; i++)
         if (lp_runtimes.all[i].image.segments == segments) return &lp_runtimes.all[i];
     return NULL;
@@ -80,9 +82,23 @@ static const char *path_of(const struct dl_phdr_info *info) {
     return path ? path : "";
 }
 
+static void note_exports(struct lp_runtime *runtime) {
+    static uint64_t order;
+    struct lp_dynamic library = lp_dynamic_of(&runtime->image);
+    for (int hook = 0; hook < LP_API_HOOKS; hook++) {
+        const Elf64_Sym *definition = lp_dynamic_lookup(library, lp_api_names[hook]);
+        runtime->defines[hook] = definition;
+        if (definition) runtime->versions[hook] = lp_dynamic_version(library, definition);
+    }
+    runtime->entries = library.entries;
+    runtime->name = lp_dynamic_name(library);
+    runtime->order = order++;
+    runtime->exported = true;
+}
+
 static void add(const struct dl_phdr_info *info, const struct lp_image *image,
                 const struct lp_lua_api *api, bool exported) {
-    struct lp_runtime *runtime = lp_runtime_with(NULL);
+    struct lp_runtime *runtime = runtime_with(NULL);
     if (!runtime) {
         lp_write_notice(LP_NOTICE_MANY_RUNTIMES);
         return;
@@ -100,10 +116,10 @@ static void add(const struct dl_phdr_info *info, const struct lp_image *image,
     lp_append(runtime->path, sizeof runtime->path, path_of(info));
     runtime->fingerprint = fingerprint_of(info);
     runtime->tag = (uint64_t)number << LP_RUNTIME_SHIFT;
-    runtime->exported = exported;
     runtime->from_start = !started;
     runtime->permanent = lp_dynamic_is_permanent(lp_dynamic_of(image));
     runtime->image = *image;
+    if (exported) note_exports(runtime);
     atomic_fetch_and(&lp_session.process->announced, ~(1u << number));
 }
 
@@ -112,7 +128,7 @@ static void examine(const struct dl_phdr_info *info) {
     struct lp_dynamic object = lp_dynamic_of(&image);
     struct lp_lua_api api = {0};
     if (LP_LOAD(lp_session.recording)) lp_api_link(&image);
-    if (object.entries == _DYNAMIC || lp_runtime_with(image.segments)) return;
+    if (object.entries == _DYNAMIC || runtime_with(image.segments)) return;
     bool exported = exports_lua(object), is_program = !info->dlpi_name[0];
     if (exported) lp_image_find_lua(&image, lp_dynamic_symbols(object), &api);
     if (!api.family && LP_LOAD(lp_session.recording) &&
@@ -124,7 +140,7 @@ static void examine(const struct dl_phdr_info *info) {
 
 /* Unless we are watching, a library may have gone and another come since the last refresh. */
 static int mark_present(struct dl_phdr_info *info, size_t size, void *count) {
-    struct lp_runtime *runtime = lp_runtime_with(info->dlpi_phdr);
+    struct lp_runtime *runtime = runtime_with(info->dlpi_phdr);
     (void)size;
     if (runtime && runtime->fingerprint == fingerprint_of(info)) runtime->present = true;
     ++*(uint64_t *)count;
@@ -179,6 +195,7 @@ static int refresh_locked(struct dl_phdr_info *info, size_t size, void *everythi
     uint64_t count = forget_unloaded(), added = everything ? count : info->dlpi_adds - adds;
     uint64_t old_count = count > added ? count - added : 0;
     dl_iterate_phdr(examine_after, &old_count);
+    lp_callers_update();
     adds = info->dlpi_adds;
     removals = info->dlpi_subs;
     atomic_fetch_add(&lp_runtimes.changes, 1);

@@ -1,7 +1,8 @@
 /* runtime.h: the Luas in this process.
  *
  * The table changes only under the loader's lock. Hooks read their own entry without it, since a
- * library cannot be unloaded while its code is being called.
+ * library cannot be unloaded while its code is being called. Our exports choose among all entries
+ * without it, and so go by copies, never by the memory of a library.
  */
 #ifndef LP_RUNTIME_H
 #define LP_RUNTIME_H
@@ -34,7 +35,13 @@ struct lp_runtime {
     void *trampolines;
     enum lp_route route;
     const char *declined; /* why the route is none */
-    bool exported, from_start, permanent, present;
+    /* What it exports. Its name and versions are hashes, as dynamic.h gives them. */
+    const Elf64_Dyn *entries;
+    uint64_t name, versions[LP_API_HOOKS];
+    uint64_t order; /* of loading */
+    bool defines[LP_API_HOOKS];
+    _Atomic bool exported; /* set after those */
+    bool from_start, permanent, present;
     bool misses_loads;   /* its lua_load is not hooked */
     _Atomic bool hooked; /* set last: any thread may then announce it */
 
@@ -57,9 +64,6 @@ extern LP_HIDDEN struct lp_runtimes lp_runtimes;
 static inline struct lp_runtime *lp_runtime_of(uint64_t tagged_state) {
     return &lp_runtimes.all[tagged_state >> LP_RUNTIME_SHIFT];
 }
-
-/* The entry of the object that has these segments, or NULL. Under the loader's lock. */
-struct lp_runtime *lp_runtime_with(const Elf64_Phdr *segments);
 
 /* One of the functions that are called and not hooked. It must be there. */
 #define LP_LUA_CALL(runtime, name, type)                                                           \

@@ -1,19 +1,21 @@
 #include "preload/session.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/shm.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "preload/filters.h"
+#include "preload/limits.h"
+#include "preload/old_glibc.h"
+#include "preload/window.h"
 #include "src/lua/memory.h"
 #include "src/wire/stamp.h"
 #include "src/wire/text.h"
-
-#define LARGEST_PAGE ((size_t)65536)
 
 static struct lp_process idle;
 struct lp_session lp_session = {.process = &idle};
@@ -21,15 +23,10 @@ struct lp_session lp_session = {.process = &idle};
 /* Survive a fork, for the child to start from. */
 static uint64_t last_image, last_namespace;
 
-static bool fits_limit(size_t size) {
-    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
-    getrlimit(RLIMIT_AS, &limit);
-    return size <= limit.rlim_cur / LP_POOL_LIMIT_SHARE;
-}
-
-static void use_pool(struct lp_pool_header *header, uint32_t count) {
-    madvise(header, lp_pool_size(count), MADV_DONTDUMP);
+static void use_pool(struct lp_pool_header *header, uint32_t count, size_t mapped, size_t room) {
+    madvise(header, mapped, MADV_DONTDUMP);
     lp_session.pool = lp_pool_at(header, count);
+    lp_window_open(lp_session.pool, mapped, room);
     lp_session.clock = header->clock == LP_CLOCK_COUNTER ? LP_CLOCK_COUNTER : LP_CLOCK_MONOTONIC;
     lp_session.slow_call = header->slow_call;
     lp_session.counts = header->counts;
@@ -60,7 +57,7 @@ static void *map_held_file(unsigned long holder, unsigned long id, size_t size) 
     if (strcmp(name, expected) != 0) return MAP_FAILED;
     int fd = (int)lp_syscall(SYS_openat, AT_FDCWD, (long)path, O_RDWR | O_CLOEXEC, 0);
     if (fd < 0) return MAP_FAILED;
-    void *memory = fstat(fd, &info) == 0 && (size_t)info.st_size == size
+    void *memory = lp_fstat(fd, &info) == 0 && (size_t)info.st_size == size
                        ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)
                        : MAP_FAILED;
     lp_syscall(SYS_close, fd, 0, 0, 0);
@@ -69,8 +66,8 @@ static void *map_held_file(unsigned long holder, unsigned long id, size_t size) 
 
 static bool attach(unsigned long holder, unsigned long id, uint64_t key, unsigned long count) {
     if (count == 0 || count % LP_POOL_MIN_CHUNKS || count > LP_POOL_MAX_CHUNKS) return false;
-    size_t size = lp_pool_size((uint32_t)count);
-    if (!fits_limit(size)) return false;
+    size_t size = lp_pool_size((uint32_t)count), room = lp_limits_room();
+    if (room < LP_BANK_SIZE) return false;
     struct lp_pool_header *header =
         holder ? map_held_file(holder, id, size) : map_segment(id, size);
     if (header == MAP_FAILED) return false;
@@ -78,19 +75,24 @@ static bool attach(unsigned long holder, unsigned long id, uint64_t key, unsigne
         munmap(header, size);
         return false;
     }
-    use_pool(header, (uint32_t)count);
+    use_pool(header, (uint32_t)count, size, room);
     return true;
 }
 
+/* Not strtoul, whose symbol version a newer glibc has raised. */
 static unsigned long next_number(const char **text) {
-    char *end;
-    unsigned long number = strtoul(*text, &end, 16);
-    *text = *end ? end + 1 : end;
+    static const char digits[] = "0123456789abcdef";
+    unsigned long number = 0;
+    for (const char *digit; **text && (digit = strchr(digits, *(*text)++));)
+        number = number * 16 + (unsigned long)(digit - digits);
     return number;
 }
 
 static bool attach_any(const char *pools) {
-    while (pools && *pools) {
+    if (!pools) return false;
+    lp_filters_trust((unsigned)next_number(&pools));
+    if (lp_filters_count() > lp_filters_trusted()) return false;
+    while (*pools) {
         unsigned long holder = next_number(&pools);
         unsigned long id = next_number(&pools);
         uint64_t key = next_number(&pools);
@@ -112,11 +114,14 @@ static bool may_map_later(unsigned long holder, unsigned long id) {
     return !user || user == (holder ? info.st_uid : segment.shm_perm.uid);
 }
 
-bool lp_session_can_be_joined(const char *pools) {
+bool lp_session_can_be_joined(const char *pools, bool may_call) {
+    unsigned long filters = next_number(&pools);
+    if (may_call && filters < lp_filters_trusted()) return false;
     while (*pools) {
         unsigned long holder = next_number(&pools);
         unsigned long id = next_number(&pools);
-        if (next_number(&pools) == lp_session.pool.header->key) return may_map_later(holder, id);
+        if (next_number(&pools) == lp_session.pool.header->key)
+            return !may_call || may_map_later(holder, id);
         next_number(&pools);
     }
     return false;
@@ -134,7 +139,7 @@ static void map_process(void) {
 static void begin_image(struct lp_process *process) {
     struct stat namespace;
     process->pid = getpid();
-    if (stat("/proc/self/ns/pid", &namespace) == 0)
+    if (lp_syscall(SYS_newfstatat, AT_FDCWD, (long)"/proc/self/ns/pid", (long)&namespace, 0) == 0)
         last_namespace = namespace.st_ino;
     else if (last_image && process->pid == 1)
         last_namespace = LP_INNER_NAMESPACE;
@@ -153,33 +158,31 @@ bool lp_session_open(void) {
     return true;
 }
 
-/* After mlockall, a mapping that can be used is filled at once. */
-static void *map_unlocked(void *place, size_t size, int flags, int fd) {
-    void *memory = mmap(place, size, PROT_NONE, flags | MAP_NORESERVE, fd, 0);
-    if (memory != MAP_FAILED) munlock(memory, size);
-    return memory;
-}
-
-/* A thread may have been preempted in a write to the last pool. So pools take turns in the two
- * halves of one range, and the last stays mapped, though without its memory. */
-static void *map_in_turn(int fd, size_t size) {
-    static char *range;
-    size = (size + LARGEST_PAGE - 1) & -LARGEST_PAGE;
-    char *reserved = range ? range : map_unlocked(NULL, 2 * size, MAP_PRIVATE | MAP_ANONYMOUS, -1);
-    if (reserved == MAP_FAILED) return reserved;
-    range = reserved;
-    madvise(range + lp_session.number % 2 * size, size, MADV_REMOVE);
-    void *pool =
-        map_unlocked(range + (lp_session.number + 1) % 2 * size, size, MAP_SHARED | MAP_FIXED, fd);
-    return pool == MAP_FAILED || mprotect(pool, size, PROT_READ | PROT_WRITE) == 0 ? pool
-                                                                                   : MAP_FAILED;
+/* After mlockall, a new mapping counts as locked, and one that can be used is filled at once. One
+ * that only grows is neither. */
+static void *map_unlocked(int fd, size_t size) {
+    size_t mapped = size;
+    void *memory = mmap(NULL, mapped, PROT_NONE, MAP_SHARED, fd, 0);
+    if (memory == MAP_FAILED && errno == EAGAIN)
+        memory = mmap(NULL, mapped = 1, PROT_NONE, MAP_SHARED, fd, 0);
+    if (memory == MAP_FAILED) return memory;
+    munlock(memory, mapped);
+    void *whole = mprotect(memory, mapped, PROT_READ | PROT_WRITE) == 0 ? memory : MAP_FAILED;
+    if (whole == memory && mapped < size) whole = mremap(memory, mapped, size, MREMAP_MAYMOVE);
+    if (whole == MAP_FAILED) munmap(memory, mapped);
+    return whole;
 }
 
 bool lp_session_open_file(int fd, uint32_t count) {
-    struct lp_pool_header *header = map_in_turn(fd, lp_pool_size(count));
+    size_t room = lp_limits_room();
+    if (room < LP_BANK_SIZE) return false;
+    lp_session_release();
+    size_t size = lp_window_first_size(count, room);
+    struct lp_pool_header *header = map_unlocked(fd, size);
     if (header == MAP_FAILED) return false;
+    lp_filters_trust(lp_filters_count());
     map_process();
-    use_pool(header, count);
+    use_pool(header, count, size, room);
     lp_session.number++;
     last_image = 0;
     LP_STORE(lp_session.process->announced, 0);
@@ -188,23 +191,13 @@ bool lp_session_open_file(int fd, uint32_t count) {
     return true;
 }
 
-bool lp_session_has_room(void) {
-    return fits_limit(lp_pool_size(LP_POOL_MIN_CHUNKS));
-}
-
-void lp_session_fit_limit(void) {
-    if (lp_session.number || fits_limit(lp_pool_size(lp_session.pool.count))) return;
-    lp_session_stop();
-    munmap(lp_session.pool.header, lp_pool_size(lp_session.pool.count));
-    lp_session.pool = (struct lp_pool){0};
-    if (!attach_any(getenv(LP_POOLS_VARIABLE))) return;
-    LP_STORE(lp_session.process->announced, 0);
-    LP_STORE(lp_session.recording, lp_session.pool.header);
+void lp_session_release(void) {
+    if (lp_session.pool.header && !lp_session_poll()) lp_window_close();
 }
 
 bool lp_session_identify(struct lp_identity *identity) {
     struct lp_process *process = lp_session.process;
-    /* After a fork or a change of pool there is only this thread. */
+    /* After a fork there is only this thread. */
     if (!LP_LOAD(process->image) && LP_LOAD(lp_session.recording)) begin_image(process);
     identity->pid = process->pid;
     identity->pid_namespace = process->pid_namespace;

@@ -16,7 +16,7 @@ struct lp_process {
 
 struct lp_session {
     struct lp_process *process; /* never NULL */
-    struct lp_pool pool;
+    struct lp_pool pool;        /* its slots and chunks are reached through window.h */
     enum lp_clock clock;
     uint64_t slow_call;
     bool counts;                              /* instructions */
@@ -31,18 +31,15 @@ extern LP_HIDDEN struct lp_session lp_session;
 bool lp_session_open(void);
 
 /* Whether a program that is started from here, with this value of LP_POOLS_VARIABLE, can map our
- * pool. Only while recording. */
-bool lp_session_can_be_joined(const char *pools);
+ * pool. Only while recording. Unless it `may_call` the kernel, it only looks for the pool's name.
+ */
+bool lp_session_can_be_joined(const char *pools, bool may_call);
 
 /* Maps an attachment's pool. Other threads may be running, and may still write to the last one. */
 bool lp_session_open_file(int fd, uint32_t count);
 
-/* Whether the address-space limit leaves room for the smallest pool. */
-bool lp_session_has_room(void);
-
-/* Under a new address-space limit, moves to a smaller pool or stops. Only with one thread, and
- * outside a write. To the launcher it looks like an exec. */
-void lp_session_fit_limit(void);
+/* Unless recording goes on, unmaps what no thread may still be writing to. */
+void lp_session_release(void);
 
 /* Fills in the process's part of a new thread's identity. Returns false in a vfork child. */
 bool lp_session_identify(struct lp_identity *identity);

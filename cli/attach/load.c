@@ -6,7 +6,6 @@
 #include <link.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -15,8 +14,6 @@
 #include "cli/collect/pools.h"
 #include "cli/process/program.h"
 #include "src/wire/attach.h"
-
-#define MOST_CHUNKS (LP_POOL_MAX_CHUNKS / 2) /* the library reserves room for two pools */
 
 struct work {
     struct lp_load *load;
@@ -140,22 +137,10 @@ static uint64_t find_control(struct work *work) {
     return bias + control_offset(library);
 }
 
-static uint32_t chunks_for(pid_t pid, uint32_t wanted) {
-    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
-    uint32_t count = MOST_CHUNKS;
-    if (wanted && wanted <= MOST_CHUNKS && wanted % LP_POOL_MIN_CHUNKS == 0) return wanted;
-    prlimit(pid, RLIMIT_AS, NULL, &limit);
-    while (count > LP_POOL_MIN_CHUNKS &&
-           (2 * lp_pool_size(count) > limit.rlim_cur / LP_POOL_LIMIT_SHARE ||
-            !lp_pool_fits_file_limit(count)))
-        count /= 2;
-    return count;
-}
-
 static void start(struct work *work, const struct lp_control *control) {
     struct lp_load *load = work->load;
     struct shared_file file = open_shared(work, LP_POOL_FILE);
-    uint32_t chunks = chunks_for(work->pid, control->chunks);
+    uint32_t chunks = LP_MAX(lp_pool_largest_file(), LP_POOL_MIN_CHUNKS);
     if (file.ours < 0) return;
     load->pool = lp_collector_make_pool(load->collector, file.ours, chunks);
     if (!load->pool)

@@ -28,7 +28,8 @@ static bool is_bitmap_sound(const _Atomic uint64_t *bits, const _Atomic uint32_t
         if (in_use[word] & ~value) return false;
         if (value) taken += __builtin_popcountll(value);
     }
-    return taken >= least && taken <= (int64_t)(int32_t)(*claims - freed) + count / 4;
+    return taken >= least &&
+           taken <= (int64_t)(int32_t)(*claims - freed) + LP_MIN(count, LP_POOL_USUAL_CHUNKS) / 4;
 }
 
 static bool is_header_sound(const struct lp_collector *collector,

@@ -18,6 +18,8 @@
 /* To block and come back takes two context switches, which take longer than this. */
 #define SLOW_CALL_NS 2000
 
+#define STRICT_OVERCOMMIT '2'
+
 /* When we die, the kernel walks this list and closes each pool. It finds a pool's word at a fixed
  * distance from its entry, so the entry has a private page just below the pool. */
 #define ENTRY_SIZE ((size_t)65536)
@@ -26,6 +28,17 @@ static struct robust_list_head open_pools = {
 
 static struct robust_list *entry_of(void *pool_memory) {
     return (struct robust_list *)((char *)pool_memory - ENTRY_SIZE);
+}
+
+/* More than the usual size is worth having only while it costs nothing until it is used. */
+static bool is_affordable(uint32_t count) {
+    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+    char policy[8] = "";
+    if (count <= LP_POOL_USUAL_CHUNKS) return true;
+    getrlimit(RLIMIT_AS, &limit);
+    lp_read_file(policy, sizeof policy, "/proc/sys/vm/overcommit_memory");
+    return policy[0] != STRICT_OVERCOMMIT &&
+           lp_pool_size(count) <= limit.rlim_cur / LP_POOL_LIMIT_SHARE;
 }
 
 /* Returns where the pool is to be mapped, or NULL. */
@@ -63,7 +76,8 @@ static struct lp_shared_pool *open_pool(void *memory, uint32_t count, int id,
 }
 
 struct lp_shared_pool *lp_pool_create(uint32_t count, const struct lp_timebase *timebase) {
-    void *place = reserve(count);
+    errno = ENOMEM;
+    void *place = is_affordable(count) ? reserve(count) : NULL;
     int id =
         place ? shmget(IPC_PRIVATE, lp_pool_size(count), IPC_CREAT | SHM_NORESERVE | 0600) : -1;
     bool mapped = id >= 0 && shmat(id, place, SHM_REMAP) == place;
@@ -93,14 +107,18 @@ struct lp_shared_pool *lp_pool_in_file(int fd, uint32_t count, const struct lp_t
     return pool;
 }
 
-bool lp_pool_fits_file_limit(uint32_t count) {
+uint32_t lp_pool_largest_file(void) {
     struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+    uint32_t count = LP_POOL_MAX_CHUNKS;
     getrlimit(RLIMIT_FSIZE, &limit);
-    return lp_pool_size(count) <= limit.rlim_cur;
+    while (count >= LP_POOL_MIN_CHUNKS &&
+           (lp_pool_size(count) > limit.rlim_cur || !is_affordable(count)))
+        count /= 2;
+    return count < LP_POOL_MIN_CHUNKS ? 0 : count;
 }
 
 struct lp_shared_pool *lp_pool_create_held(uint32_t count, const struct lp_timebase *timebase) {
-    if (!lp_has_proc() || !lp_pool_fits_file_limit(count)) {
+    if (!lp_has_proc() || count > lp_pool_largest_file()) {
         errno = lp_has_proc() ? EFBIG : ENOENT;
         return NULL;
     }

@@ -39,8 +39,8 @@ bool lp_pool_enter_chunk(struct lp_shared_pool *pool, uint32_t number);
 void lp_pool_free_chunk(struct lp_shared_pool *pool, uint32_t number);
 void lp_pool_free_slot(struct lp_shared_pool *pool, struct lp_slot *slot);
 
-/* Whether a file of a pool of this size is within our limit on file size. */
-bool lp_pool_fits_file_limit(uint32_t count);
+/* The chunks of the largest pool in a file that our own limits allow; 0 if they allow none. */
+uint32_t lp_pool_largest_file(void);
 
 bool lp_pool_is_in_use(const struct lp_shared_pool *pool);
 

@@ -1,8 +1,10 @@
 #include "cli/collect/unreached.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "cli/collect/internal.h"
 #include "cli/process/procfs.h"
@@ -26,7 +28,8 @@ struct lp_awaited_launch {
     char *warning;
 };
 
-static const char *remedy_for(const struct lp_collector *collector) {
+static const char *remedy_for(const struct lp_collector *collector, bool is_foreign) {
+    if (is_foreign) return "It " LP_OTHER_LIBC ".";
     if (!collector->root)
         return "Attaching does not follow a program that the process starts; attach to that too, "
                "or use --name.";
@@ -35,14 +38,15 @@ static const char *remedy_for(const struct lp_collector *collector) {
     if (collector->has_left_environment)
         return "It may have been started after a chroot, a change of user or a seccomp filter had "
                "put luaprof's library out of reach; start luaprof inside those.";
-    return "It is static or setuid, runs as another user, or was started without LD_PRELOAD and "
-           "LUAPROF_POOLS; pass both on, or run it under luaprof directly.";
+    return "It is static or setuid, runs as another user or under a seccomp filter that luaprof "
+           "could not examine, or was started without LD_PRELOAD and LUAPROF_POOLS; pass both on, "
+           "or run it under luaprof directly.";
 }
 
 static char *warning_of(const struct lp_collector *collector, const char *name,
-                        const char *consequence) {
+                        const char *consequence, bool is_foreign) {
     return lp_format("%.*s was out of reach, %s. %s", NAME_LENGTH, name[0] ? name : "A process",
-                     consequence, remedy_for(collector));
+                     consequence, remedy_for(collector, is_foreign));
 }
 
 /* What the library tells */
@@ -52,11 +56,16 @@ static bool is_file_of(const struct lp_long_launch *launch, const char *path) {
     return stat(path, &info) == 0 && info.st_dev == launch->device && info.st_ino == launch->inode;
 }
 
+/* A name is taken to be in our own PATH. */
+static bool is_same_from_here(const char *path) {
+    return path[0] == '/' || !strchr(path, '/');
+}
+
 /* The file that the kernel loads, for the caller to free; NULL if we cannot see it. The process
  * may have another root than we. */
 static char *program_of(const struct lp_track *track, const struct lp_long_launch *launch) {
     const char *path = (const char *)(launch + 1);
-    if (is_file_of(launch, path)) {
+    if (launch->is_unchecked ? is_same_from_here(path) : is_file_of(launch, path)) {
         char *program = lp_program_find(path), *real = program ? realpath(program, NULL) : NULL;
         free(program);
         return real;
@@ -99,8 +108,9 @@ static const char *danger_of(struct lp_collector *collector, const struct lp_tra
     return launch->inherits ? NULL : STARTS_OTHERS "which luaprof sees only with perf events";
 }
 
-static void await(struct lp_collector *collector, struct lp_awaited_launch launch) {
-    if (!collector->root && launch.pid > 0) {
+static void await(struct lp_collector *collector, struct lp_awaited_launch launch,
+                  bool may_arrive) {
+    if (may_arrive && launch.pid > 0) {
         *LP_APPEND(collector->unreached.awaited) = launch;
         return;
     }
@@ -112,16 +122,29 @@ void lp_unreached_read_launch(struct lp_collector *collector, const struct lp_tr
                               uint64_t time, const void *payload) {
     const struct lp_long_launch *launch = payload;
     char *program = program_of(track, launch);
-    const char *danger = NULL;
-    collector->unreached.has_lost_library |= !launch->inherits;
-    if (!launch->inherits || (program && is_obstructed(program)))
+    const char *path = (const char *)(launch + 1), *danger = NULL;
+    bool is_out = !launch->inherits || (program && is_obstructed(program));
+    bool is_foreign = program && lp_program_has_other_libc(program);
+    bool must_fail = launch->is_unchecked && !launch->is_hidden && !program && path[0] == '/' &&
+                     access(path, F_OK) != 0 && errno == ENOENT;
+    collector->unreached.has_lost_library |= is_out || launch->is_unchecked;
+    collector->has_left_environment |= launch->is_hidden;
+    if ((is_out || launch->is_unchecked) && !must_fail)
         danger = danger_of(collector, track, program, launch);
-    else if (program)
-        lp_note_path(collector, program);
+    if (!is_out && program) lp_note_path(collector, program);
     free(program);
-    if (!danger) return;
-    char *warning = warning_of(collector, basename((const char *)(launch + 1)), danger);
-    await(collector, (struct lp_awaited_launch){launch->pid, time, warning});
+    if (!danger && !is_foreign) return;
+    char *warning =
+        warning_of(collector, basename(path), danger ? danger : ONLY_STATES, is_foreign);
+    if (!danger) {
+        lp_collector_warn(collector, "%s", warning);
+        free(warning);
+        return;
+    }
+    /* A child is told of after it has started. */
+    uint64_t since = collector->root && launch->pid != track->pid ? 0 : time;
+    await(collector, (struct lp_awaited_launch){launch->pid, since, warning},
+          !collector->root || !is_out);
 }
 
 void lp_unreached_settle(struct lp_collector *collector, bool is_final) {
@@ -177,13 +200,18 @@ static struct lp_contents contents_of_track(struct lp_collector *collector,
     return contents;
 }
 
+static bool has_other_libc(const struct lp_unreached_program *program) {
+    return program->files.count && lp_program_has_other_libc(program->files.items[0]);
+}
+
 /* A short process that had the library, and that nothing kept from the pool, was killed before it
  * began, or is recorded under the ids of another namespace. Polling may catch a child before its
  * exec, so there only the library tells of short ones. */
 static bool was_short_and_unreached(const struct lp_collector *collector,
                                     const struct lp_track *track, bool is_over) {
     if (track->source != LP_FROM_PERF || !track->unreached.files.count) return false;
-    return collector->unreached.has_lost_library || (is_over && !track->unreached.has_library);
+    return collector->unreached.has_lost_library || collector->excused ||
+           (is_over && !track->unreached.has_library);
 }
 
 void lp_unreached_judge(struct lp_collector *collector, const struct lp_track *track, uint64_t time,
@@ -196,7 +224,8 @@ void lp_unreached_judge(struct lp_collector *collector, const struct lp_track *t
         return;
     struct lp_contents contents = contents_of_track(collector, track);
     char *text = warning_of(collector, track->name,
-                            contents.is_unknown && !contents.has_lua ? UNREADABLE : ONLY_STATES);
+                            contents.is_unknown && !contents.has_lua ? UNREADABLE : ONLY_STATES,
+                            has_other_libc(&track->unreached));
     if (contents.has_lua || contents.is_unknown)
         lp_warn_blind_spot(collector, text);
     else if (is_long)

@@ -32,7 +32,8 @@ struct lp_unreached {
 void lp_unreached_read_launch(struct lp_collector *collector, const struct lp_track *track,
                               uint64_t time, const void *payload);
 
-/* An attachment may yet follow a program that was started. This gives up those that have ended. */
+/* A program that was started may yet be attached to, or find that it can join. This gives up those
+ * that have ended. */
 void lp_unreached_settle(struct lp_collector *collector, bool is_final);
 
 void lp_unreached_see_file(struct lp_track *track, const char *path);

@@ -10,7 +10,13 @@
 #include <unistd.h>
 
 #include "cli/io/message.h"
+#include "cli/launch/library.h"
+#include "src/base/load.h"
+#include "src/wire/filters.h"
+#include "src/wire/launch.h"
 #include "src/wire/pool.h"
+
+#define LARGEST_STATUS (1 << 20) /* with 65,536 groups */
 
 /* Ours goes first, to see calls before any other wrapper. Under another luaprof, ours replaces
  * that one's, since a process records into one pool. */
@@ -18,7 +24,7 @@ static void set_preload(const char *library) {
     const char *old = getenv("LD_PRELOAD");
     char *list = lp_copy(library), *words = lp_copy(old ? old : ""), *rest = words;
     for (const char *word; (word = strsep(&rest, " :"));) {
-        if (!word[0] || strstr(word, "libluaprof-preload")) continue;
+        if (!word[0] || strstr(word, "libluaprof-preload") || strstr(word, LP_GATE)) continue;
         char *longer = lp_format("%s:%s", list, word);
         free(list);
         list = longer;
@@ -28,12 +34,27 @@ static void set_preload(const char *library) {
     free(list);
 }
 
+/* We have made the library's calls under our own filters, and so may it. */
+static void set_pools(const char *pools) {
+    struct lp_filter_scan scan = {.count = prctl(PR_GET_SECCOMP, 0, 0, 0, 0) != 0};
+    size_t size;
+    char *status = lp_load_file("/proc/self/status", LARGEST_STATUS, &size);
+    char *value = lp_format("%*s,%s", LP_FILTER_DIGITS, "", pools);
+    if (status) lp_filter_scan(&scan, status, size);
+    lp_filter_digits(scan.count, value);
+    setenv(LP_POOLS_VARIABLE, value, 1);
+    free(value);
+    free(status);
+}
+
 static _Noreturn void run_child(int channel, char *const *command, const char *library,
                                 const char *pools, const struct lp_inheritance *inheritance) {
     char go;
     if (library) {
-        set_preload(library);
-        setenv(LP_POOLS_VARIABLE, pools, 1);
+        char *gate = lp_gate_of(library);
+        set_preload(gate);
+        free(gate);
+        set_pools(pools);
     }
     if (read(channel, &go, 1) != 1) _exit(LP_EXIT_RUN);
     if (inheritance->streams.input) dup2(inheritance->streams.input, STDIN_FILENO);

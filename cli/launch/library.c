@@ -10,6 +10,7 @@
 
 #include "cli/process/procfs.h"
 #include "src/base/map.h"
+#include "src/wire/launch.h"
 
 #define LIBRARY "libluaprof-preload.so"
 
@@ -30,19 +31,35 @@ static char *locate(void) {
     return found ? found : realpath(LP_LIBRARY_FOLDER "/" LIBRARY, NULL);
 }
 
-/* LD_PRELOAD splits at spaces and colons, and expands $. Such a path is reached through a link,
- * which stays, because programs that outlive us still load it. */
+static char *folder_of(const char *path) {
+    return lp_format("%.*s", (int)(strrchr(path, '/') - path), path);
+}
+
+/* LD_PRELOAD splits at spaces and colons, and expands $. Such a folder is reached through a link,
+ * which stays, because programs that outlive us still load from it. */
 static char *make_alias(const char *path) {
     struct stat info;
-    char *folder = lp_format("/tmp/luaprof-%u", geteuid());
-    char *alias = lp_format("%s/%016" PRIx64 "-" LIBRARY, folder, lp_hash_text(0, path));
-    mkdir(folder, 0755);
-    bool ours = lstat(folder, &info) == 0 && S_ISDIR(info.st_mode) && info.st_uid == geteuid() &&
+    char *links = lp_format("/tmp/luaprof-%u", geteuid()), *folder = folder_of(path);
+    char *link = lp_format("%s/%016" PRIx64, links, lp_hash_text(0, folder));
+    mkdir(links, 0755);
+    bool ours = lstat(links, &info) == 0 && S_ISDIR(info.st_mode) && info.st_uid == geteuid() &&
                 !(info.st_mode & (S_IWGRP | S_IWOTH));
+    char *alias = ours && (symlink(folder, link) == 0 || errno == EEXIST)
+                      ? lp_format("%s/%s", link, basename(path))
+                      : NULL;
+    free(link);
     free(folder);
-    if (ours && (symlink(path, alias) == 0 || errno == EEXIST)) return alias;
-    free(alias);
-    return NULL;
+    free(links);
+    return alias;
+}
+
+/* A library that has been copied without its gate still serves programs of glibc. */
+char *lp_gate_of(const char *library) {
+    char *folder = folder_of(library), *gate = lp_format("%s/" LP_GATE, folder);
+    free(folder);
+    if (access(gate, R_OK) == 0) return gate;
+    free(gate);
+    return lp_copy(library);
 }
 
 char *lp_find_library(char **problem) {

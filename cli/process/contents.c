@@ -19,7 +19,8 @@
     "execl execle execlp execv execve execveat execvp execvpe fexecve popen posix_spawn "          \
     "posix_spawnp system wordexp"
 /* These have such calls only to offer them, so the program's own imports tell. */
-#define BASIC_LIBRARIES "libc.so.6 libselinux.so.1"
+#define BASIC_LIBRARIES                                                                            \
+    "libc.so.6 libc.so libc.musl-x86_64.so.1 libc.musl-aarch64.so.1 libselinux.so.1"
 #define PLAIN_BUILTINS ": [ echo exit false kill printf pwd read test true wait"
 
 struct lp_known_file {

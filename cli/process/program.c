@@ -1,6 +1,7 @@
 #include "cli/process/program.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -104,6 +105,28 @@ bool lp_program_is_32_bit(const char *path) {
            memcmp(start, ELFMAG, SELFMAG) == 0 && start[EI_CLASS] == ELFCLASS32;
 }
 
+/* musl's loader is its C library too, and may be reached by either name. */
+static bool is_other_loader(const char *path) {
+    static const char *const starts[] = {"ld-musl-", "libc.musl-", "ld-uClibc", "ld64-uClibc",
+                                         "linker64"};
+    const char *name = basename(path);
+    for (size_t i = 0; i < LP_COUNT(starts); i++)
+        if (strncmp(name, starts[i], strlen(starts[i])) == 0) return true;
+    return strcmp(name, "libc.so") == 0;
+}
+
+bool lp_program_has_other_libc(const char *path) {
+    struct lp_image image;
+    char loader[PATH_MAX] = "";
+    if (!lp_program_open(path, &image)) return false;
+    const Elf64_Phdr *segment = lp_image_segment(&image, PT_INTERP);
+    if (segment && segment->p_offset < image.file_size)
+        memcpy(loader, image.file + segment->p_offset,
+               LP_MIN(image.file_size - segment->p_offset, sizeof loader - 1));
+    lp_program_close(&image);
+    return is_other_loader(loader[0] ? loader : path);
+}
+
 static const char *obstacle_in(const char *path) {
     struct lp_image image;
     if (lp_program_is_privileged(path))
@@ -111,6 +134,7 @@ static const char *obstacle_in(const char *path) {
                "luaprof's library. Run luaprof as the program's owner, or profile a plain copy";
     if (lp_program_is_32_bit(path))
         return "is a 32-bit program, and luaprof's library is 64-bit. Build it for 64 bits";
+    if (lp_program_has_other_libc(path)) return LP_OTHER_LIBC;
     if (!lp_program_open(path, &image)) return NULL;
     bool linked_statically = is_static(&image);
     lp_program_close(&image);

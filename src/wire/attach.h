@@ -39,11 +39,13 @@ enum lp_start_result { LP_STARTED, LP_START_BUSY, LP_START_NO_MEMORY };
 
 struct lp_control {
     uint32_t version; /* LP_WIRE_VERSION; first in every version */
-    uint32_t chunks;  /* that a pool must have, or 0 if the launcher may choose */
+    uint32_t filters; /* of seccomp, under which it has survived being started */
     uint32_t edit_count, redirect_count;
     uint64_t image; /* as the process's slots will state it */
     /* At a point where the thread could call dlopen. `fd` holds a pool, and stays open. */
     long (*start)(int fd, uint32_t chunks);
+    /* Once the pool is closed, unmaps it. At the same kind of point. */
+    void (*release)(void);
     struct lp_redirect redirects[LP_MAX_REDIRECTS];
     struct lp_edit *edits;
 };

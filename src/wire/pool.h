@@ -2,8 +2,8 @@
  *
  * A pool is a header, an array of slots and an array of chunks. A thread owns one slot, which
  * says what it is doing now, and a list of chunks, which hold what it did (records.h). Threads
- * claim slots and chunks by setting a bit; only the launcher clears one, after zeroing the slot
- * or the chunk's header.
+ * claim slots and chunks by setting a bit; once the claim is counted only the launcher
+ * clears it, after zeroing the slot or the chunk's header.
  *
  * Neither side trusts what it reads here. Each keeps the geometry and its own positions in
  * private memory, and checks every index and length against them. Seals and counts of claims add
@@ -20,15 +20,17 @@
 /* Raise on any change to a file in this folder. */
 #define LP_WIRE_VERSION 6
 
-/* Names the pools, largest first, as comma-separated "HOLDER:ID:KEY:CHUNKS" in hexadecimal. ID is a
- * System V segment if HOLDER is 0, and else a descriptor of that process, for a memfd of
- * LP_POOL_FILE. KEY tells it from a later pool with the same id. */
+/* "FILTERS," and the pools, largest first, as comma-separated "HOLDER:ID:KEY:CHUNKS", all in
+ * hexadecimal. A process with more seccomp filters than FILTERS leaves them alone. ID is a System V
+ * segment if HOLDER is 0, and else a descriptor of that process, for a memfd of LP_POOL_FILE. KEY
+ * tells it from a later pool with the same id. */
 #define LP_POOLS_VARIABLE "LUAPROF_POOLS"
 #define LP_POOL_FILE "luaprof-pool"
 
-#define LP_POOL_MAX_CHUNKS 4096 /* a pool has a multiple of 64 chunks, and as many slots */
+#define LP_POOL_MAX_CHUNKS 32768  /* a pool has a multiple of 64 chunks, and as many slots */
+#define LP_POOL_USUAL_CHUNKS 4096 /* a process maps more only for over a thousand threads */
 #define LP_POOL_MIN_CHUNKS 64
-#define LP_POOL_LIMIT_SHARE 16 /* pools take at most this fraction of an address-space limit */
+#define LP_POOL_LIMIT_SHARE 16 /* a process maps at most this fraction of its address space */
 #define LP_CHUNK_SIZE 32768
 #define LP_CHUNK_CAPACITY (LP_CHUNK_SIZE - 64)
 
@@ -136,8 +138,8 @@ struct lp_pool {
     uint32_t count; /* of slots, and of chunks */
 };
 
-#define LP_POOL_HEADER_SIZE 4096
-_Static_assert(sizeof(struct lp_pool_header) <= LP_POOL_HEADER_SIZE, "the header fits its page");
+#define LP_POOL_HEADER_SIZE 12288
+_Static_assert(sizeof(struct lp_pool_header) <= LP_POOL_HEADER_SIZE, "the header fits its pages");
 _Static_assert(sizeof(struct lp_chunk) == LP_CHUNK_SIZE, "chunks are whole pages");
 
 static inline size_t lp_pool_size(uint32_t count) {

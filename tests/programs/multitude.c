@@ -46,13 +46,16 @@ static pthread_barrier_t *barrier_for(unsigned count) {
 }
 
 int main(int argc, char **argv) {
-    static pthread_t threads[1000];
+    static pthread_t threads[10000];
+    pthread_attr_t small;
     int count = argc == 3 ? (int)strtol(argv[2], NULL, 10) : 0;
     if (count < 1) return 2;
+    pthread_attr_init(&small);
+    pthread_attr_setstacksize(&small, 256 << 10);
     pthread_barrier_t *barrier = barrier_for((unsigned)count);
     for (int i = 0; i < count; i++) {
         if (argv[1][0] == 'w' && fork() == 0) exit(work(barrier) != NULL);
-        if (argv[1][0] == 't' && pthread_create(&threads[i], NULL, work, barrier)) return 1;
+        if (argv[1][0] == 't' && pthread_create(&threads[i], &small, work, barrier)) return 1;
         if (argv[1][0] != 'c') continue;
         if (pthread_create(threads, NULL, work, NULL) || pthread_join(*threads, NULL)) return 1;
         if (i == count / 10 || i == count - 1) print_memory();

@@ -13,17 +13,18 @@ struct range {
 
 static struct lp_pool find_pool(lua_State *L) {
     FILE *maps = fopen("/proc/self/maps", "r");
-    unsigned long begin = 0, end = 0;
+    unsigned long begin = 0;
     for (char line[512]; !begin && fgets(line, sizeof line, maps);)
-        if (strstr(line, "/SYSV") || strstr(line, LP_POOL_FILE))
-            sscanf(line, "%lx-%lx", &begin, &end);
+        if (strstr(line, "/SYSV") || strstr(line, LP_POOL_FILE)) sscanf(line, "%lx", &begin);
     fclose(maps);
     if (!begin) {
         luaL_error(L, "there is no pool");
         abort();
     }
-    return lp_pool_at((void *)begin, (end - begin - LP_POOL_HEADER_SIZE) /
-                                         (sizeof(struct lp_slot) + sizeof(struct lp_chunk)));
+    const char *rest = getenv(LP_POOLS_VARIABLE);
+    unsigned count = 0;
+    if (!rest || sscanf(rest, "%*x,%*x:%*x:%*x:%x", &count) != 1) count = LP_POOL_MAX_CHUNKS;
+    return lp_pool_at((void *)begin, count);
 }
 
 static struct range scratch(struct lp_pool pool, uint32_t number) {

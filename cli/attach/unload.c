@@ -1,0 +1,87 @@
+#include "cli/attach/unload.h"
+
+#include <unistd.h>
+
+#include "cli/attach/borrow.h"
+#include "cli/attach/obstacles.h"
+#include "cli/attach/safety.h"
+#include "cli/process/procfs.h"
+#include "src/wire/attach.h"
+#include "src/wire/filters.h"
+
+#define MOST_STOPS 200
+#define PAUSE_US 500
+
+struct work {
+    struct lp_objects *objects;
+    int memory;
+    struct lp_control control;
+    struct lp_map refused; /* threads that sleep where they cannot be borrowed */
+    unsigned stops;
+    bool is_over;
+};
+
+static unsigned filters_of(pid_t pid, pid_t tid) {
+    char text[8192];
+    struct lp_filter_scan scan = {.count = UINT32_MAX};
+    lp_filter_scan(&scan, text,
+                   lp_read_file(text, sizeof text, "/proc/%d/task/%d/status", pid, tid));
+    return scan.count;
+}
+
+static bool has_library(struct work *work) {
+    struct lp_control *control = &work->control;
+    return pread(work->memory, control, sizeof *control, (off_t)work->objects->control) ==
+               sizeof *control &&
+           control->version == LP_WIRE_VERSION;
+}
+
+static bool call_release(struct work *work, struct lp_tracee *thread) {
+    struct lp_borrowed borrowed;
+    lp_borrow(&borrowed, thread, work->objects);
+    lp_borrowed_call(&borrowed, (uint64_t)work->control.release, 0, 0, 0);
+    lp_borrowed_return(&borrowed);
+    return !borrowed.may_succeed_later;
+}
+
+static void try_thread(struct work *work, pid_t pid, pid_t tid) {
+    struct lp_halt halt;
+    lp_halt_begin(&halt, pid);
+    struct lp_tracee *thread = lp_halt_thread(&halt, tid);
+    if (!has_library(work)) /* it may have called exec */
+        work->is_over = true;
+    else if (thread &&
+             (thread->stop == LP_STOP_GROUP || filters_of(pid, tid) > work->control.filters))
+        lp_map_put(&work->refused, (uint64_t)tid, 1);
+    else if (thread && lp_is_safe_point(work->objects, thread))
+        work->is_over = call_release(work, thread);
+    else if (thread && thread->position.syscall >= 0)
+        lp_map_put(&work->refused, (uint64_t)tid, 1);
+    work->is_over |= halt.refusal || ++work->stops == MOST_STOPS;
+    lp_halt_release(&halt);
+}
+
+/* The main thread is last, as at an attach. */
+static void try_each_thread(struct work *work, pid_t pid) {
+    pid_t *tids = lp_list_threads(pid);
+    size_t count = 0;
+    unsigned stops = work->stops;
+    while (tids[count]) count++;
+    while (count-- && !work->is_over)
+        if (!lp_map_get(&work->refused, (uint64_t)tids[count]) &&
+            !lp_is_in_transfer(pid, tids[count]))
+            try_thread(work, pid, tids[count]);
+    work->is_over |= work->stops == stops;
+    free(tids);
+}
+
+void lp_unload(pid_t pid, int memory) {
+    struct work work = {lp_objects_read(pid), memory};
+    work.is_over = lp_obstacle_to_loading(pid, work.objects, true).why || !has_library(&work);
+    while (!work.is_over) {
+        try_each_thread(&work, pid);
+        if (!work.is_over) usleep(PAUSE_US);
+    }
+    lp_map_free(&work.refused);
+    lp_objects_free(work.objects);
+}

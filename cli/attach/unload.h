@@ -1,0 +1,11 @@
+/* unload.h: has the library in a process unmap its pool, after a detach. */
+#ifndef LP_ATTACH_UNLOAD_H
+#define LP_ATTACH_UNLOAD_H
+
+#include <sys/types.h>
+
+/* The pool must be closed. `memory` is /proc/PID/mem. Does nothing where an injected call might do
+ * harm, as under a seccomp filter that the program has installed since the attach. */
+void lp_unload(pid_t pid, int memory);
+
+#endif

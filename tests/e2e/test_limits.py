@@ -1,0 +1,185 @@
+"""Programs that another C library, a sandbox or a limit of their own must not set against us."""
+
+import resource
+import subprocess
+
+import attaching
+import harness
+import runtimes
+from harness import LUAPROF, as_ordinary_user, compile_c, execute, need, need_program
+
+MB = 1 << 20
+RESUMES_THRICE = "local step = coroutine.wrap(function() while true do coroutine.yield() end end)"
+RESUMES_THRICE += " step() step() step()"
+OLD_GLIBCS = ("2.12", "2.17", "2.28")
+
+
+def warnings_of(profile):
+    return " ".join(profile.report["warnings"])
+
+
+class OtherLibraries(harness.Case):
+    def build(self, *compiler):
+        program = self.folder / "portable"
+        source = harness.TESTS / "programs/portable.c"
+        subprocess.run([*compiler, "-O1", "-o", program, source], check=True)
+        return program
+
+    def musl(self):
+        return self.build(need_program("musl-gcc"))
+
+    def sysroot(self, version):
+        found = list(runtimes.CACHE.glob(f"glibc-{version}/*-linux-gnu/sysroot"))
+        return need(found, f"glibc {version} from scripts/install-test-hosts")[0]
+
+    def check_same(self, *command, **options):
+        alone = execute(*command, cwd=self.folder)
+        profile = self.profile(*command, **options)
+        self.assertEqual((alone.returncode, alone.stdout), (0, profile.process.stdout))
+        self.assertNotRegex(profile.process.stderr, "ld.so|Error|not found")
+        return profile
+
+    def test_a_musl_program_runs_and_hands_the_library_on(self):
+        script = self.write("thrice.lua", RESUMES_THRICE)
+        profile = self.check_same(self.musl(), f"{need_program('lua5.4')} {script}")
+        self.assertRegex(warnings_of(profile), "portable is linked with musl")
+        self.assertEqual(profile.resumes, 3)
+
+    def test_a_musl_child(self):
+        code = f"{RESUMES_THRICE} assert(os.execute('{self.musl()}'))"
+        for scheduler in self.each_scheduler():
+            profile = self.check_same("lua5.4", "-e", code, options=["--scheduler", scheduler])
+            (warning,) = profile.report["warnings"]
+            self.assertRegex(warning, "portable was out of reach.*musl")
+            self.assertEqual(profile.resumes, 3)
+
+    def test_doctor_names_musl(self):
+        self.assertRegex(execute(LUAPROF, "doctor", self.musl()).stdout, "GAP +loading .*musl")
+
+    def test_an_older_glibc(self):
+        for version in OLD_GLIBCS:
+            with self.subTest(version):
+                root = self.sysroot(version)
+                loader = next(root.glob("lib64/ld-linux*"))
+                flags = [f"--sysroot={root}", f"-B{root}/usr/lib64", f"-L{root}/usr/lib64"]
+                self.check_same(self.build("cc", *flags, f"-Wl,-I{loader},-rpath,{root}/lib64"))
+
+    def test_a_lua_on_an_older_glibc_is_recorded(self):
+        lua = runtimes.CACHE / "lua-5.4.6/bin/lua"
+        need(lua.exists(), "Lua 5.4.6 from scripts/install-test-hosts")
+        folder = self.sysroot("2.17") / "lib64"
+        loader = [next(folder.glob("ld-linux*")), "--library-path", folder]
+        profile = self.check_same(*loader, lua, "-e", RESUMES_THRICE)
+        self.assertEqual((profile.resumes, warnings_of(profile)), (3, ""))
+
+
+class Sandboxes(harness.Case):
+    def sandboxed(self, *words, **options):
+        return self.profile(compile_c("programs/sandboxed.c", None), *words, **options)
+
+    def lua(self, action):
+        command = [need_program("lua5.4"), self.write("thrice.lua", RESUMES_THRICE)]
+        return [action, " ".join(command)] if action == "system" else [action, *command]
+
+    def test_a_change_of_identity_makes_no_call(self):
+        for route in ("wrapped", "inline"):
+            self.sandboxed(route, "bare", "identity")
+
+    def test_an_exec_makes_no_call_that_a_known_filter_forbids(self):
+        self.sandboxed("wrapped", "bare", "execv", "/no/such/program", status=255)
+
+    def test_a_child_leaves_the_pool_alone_and_is_reported(self):
+        for route in ("wrapped", "inline"):
+            for action in ("posix_spawn", "execle", "execv", "system"):
+                for scheduler in self.each_scheduler():
+                    with self.subTest((route, action, scheduler)):
+                        options = ["--scheduler", scheduler]
+                        profile = self.sandboxed(
+                            route, "no_shm", *self.lua(action), options=options
+                        )
+                        self.assertRegex(warnings_of(profile), "was out of reach.*seccomp")
+
+    def test_a_child_that_no_wrapper_has_seen(self):
+        self.assertEqual(self.sandboxed("inline", "no_shm", *self.lua("raw")).resumes, 0)
+
+    def test_a_mild_filter_hides_no_child(self):
+        for action in ("execv", "system"):
+            profile = self.sandboxed("wrapped", "mild", *self.lua(action))
+            self.assertEqual(profile.resumes, 3)
+
+
+class TwoLuas(harness.Case):
+    def test_a_call_takes_no_lock_of_the_loader(self):
+        runtimes.library_file("liblua5.3.so.0")
+        self.assertEqual(self.profile(compile_c("programs/walked_fork.c"), "both").resumes, 4)
+
+    def test_nor_does_a_call_of_the_linked_one_where_code_cannot_be_patched(self):
+        runtimes.library_file("liblua5.3.so.0")
+        command = [LUAPROF, "run", "-q", compile_c("programs/walked_fork.c"), "linked"]
+        done = execute(*harness.refusing("code_writes"), *command, cwd=self.folder)
+        self.assertEqual(done.returncode, 0, done.stderr)
+
+
+def pool_size(pid):
+    return sum(m.end - m.start for m in attaching.mappings(pid) if "luaprof-pool" in m.path)
+
+
+class Memory(attaching.Case):
+    LIMITS = ("setrlimit", "syscall", "mlockall")
+
+    def setUp(self):
+        super().setUp()
+        need(resource.getrlimit(resource.RLIMIT_MEMLOCK)[1] not in range(8 * MB), "ulimit -l 8192")
+        self.program = compile_c("programs/limited.c")
+
+    def check_whole(self, profile, answer):
+        self.assertEqual(profile.resumes, int(answer.split()[1]))
+        self.assertEqual(warnings_of(profile), "")
+
+    def test_the_pool_gives_way_while_threads_write(self):
+        for how in self.LIMITS:
+            with self.subTest(how):
+                profile = self.profile(self.program, how, **as_ordinary_user())
+                self.check_whole(profile, profile.process.stdout)
+
+    def test_root_does_not_lock_the_pool(self):
+        harness.need_root()
+        profile = self.profile(self.program, "mlockall")
+        self.check_whole(profile, profile.process.stdout)
+
+    def test_so_does_that_of_an_attachment(self):
+        for how in self.LIMITS:
+            with self.subTest(how):
+                target = self.target(self.program, how, "wait")
+                attach = self.attach(target.pid)
+                answer = self.tell(target, "go")
+                self.check_whole(self.detach(attach), answer)
+
+    def test_a_detach_gives_the_pool_back(self):
+        puppet = self.puppet()
+        for _ in range(6):
+            attach = self.attach(puppet.pid)
+            self.tell(puppet, "resume 1000")
+            self.assertGreater(pool_size(puppet.pid), 16 * MB)
+            self.detach(attach)
+            self.assertLess(pool_size(puppet.pid), MB // 3)
+
+    def test_a_limit_that_luaprof_may_not_read(self):
+        harness.need_root()
+        puppet = self.puppet(need_program("prlimit"), f"--as={256 * MB}", "lua5.4")
+        setpriv = [need_program("setpriv"), "--bounding-set=-sys_resource"]
+        attach = self.spawn(*setpriv, LUAPROF, "attach", "-o", self.folder / "out", puppet.pid)
+        self.assertRegex(attach.stderr.readline(), "recording")
+        self.assertIn(pool_size(puppet.pid) // MB, range(1, 17))
+
+
+class ManyThreads(harness.Case):
+    def test_ten_thousand_at_once(self):
+        count = 10_000
+        allowed = resource.getrlimit(resource.RLIMIT_NPROC)[0]
+        need(allowed not in range(2 * count), "ulimit -u 20000")
+        profile = self.profile(compile_c("programs/multitude.c"), "threads", count)
+        group = profile.coroutine("task")
+        self.assertEqual((group["count"], group["resumes"]), (count, 10 * count))
+        self.assertEqual(len(profile.report["threads"]), count + 1)
+        self.assertEqual(warnings_of(profile), "")

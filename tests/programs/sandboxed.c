@@ -1,0 +1,90 @@
+/* sandboxed.c: installs a seccomp filter, and then changes its identity or starts a program.
+ *
+ *   sandboxed wrapped|inline FILTER ACTION [PROGRAM ARGUMENT...]
+ *
+ * The filter "bare" allows only what the action needs, "no_shm" kills for System V memory, and
+ * "mild" for nothing that matters. A program gets the environment as it was before the filter. */
+#define _GNU_SOURCE
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define NUMBER BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0)
+#define RETURN(action) BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_##action)
+#define IF_CALL(name, action) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_##name, 0, 1), RETURN(action)
+#define FILTER(steps) ((struct sock_fprog){sizeof(steps) / sizeof *(steps), steps})
+
+static struct sock_filter bare[] = {NUMBER,
+                                    IF_CALL(setuid, ALLOW),
+                                    IF_CALL(chroot, ALLOW),
+                                    IF_CALL(setns, ALLOW),
+                                    IF_CALL(execve, ALLOW),
+                                    IF_CALL(exit_group, ALLOW),
+                                    RETURN(KILL_PROCESS)};
+static struct sock_filter no_shm[] = {NUMBER, IF_CALL(shmat, KILL_PROCESS),
+                                      IF_CALL(shmctl, KILL_PROCESS), RETURN(ALLOW)};
+static struct sock_filter mild[] = {NUMBER, IF_CALL(reboot, KILL_PROCESS), RETURN(ALLOW)};
+
+static long inline_prctl(long option, long a, long b) {
+#ifdef __x86_64__
+    register long c __asm__("r10") = 0, d __asm__("r8") = 0;
+    long result = SYS_prctl;
+    __asm__ volatile("syscall"
+                     : "+a"(result)
+                     : "D"(option), "S"(a), "d"(b), "r"(c), "r"(d)
+                     : "rcx", "r11", "memory");
+#else
+    register long result __asm__("x0") = option, x1 __asm__("x1") = a, x2 __asm__("x2") = b,
+                         c __asm__("x3") = 0, d __asm__("x4") = 0, number __asm__("x8") = SYS_prctl;
+    __asm__ volatile("svc 0"
+                     : "+r"(result)
+                     : "r"(x1), "r"(x2), "r"(c), "r"(d), "r"(number)
+                     : "memory");
+#endif
+    return result;
+}
+
+static long wrapped_prctl(long option, long a, long b) {
+    return prctl((int)option, a, b, 0, 0);
+}
+
+static int start(const char *action, char **command, char **environment) {
+    pid_t child = 0;
+    int status = 1;
+    if (strcmp(action, "system") == 0) return system(command[0]) != 0;
+    if (strcmp(action, "execv") == 0) return execv(command[0], command);
+    if (strcmp(action, "posix_spawn") == 0) {
+        posix_spawn(&child, command[0], NULL, NULL, command, environment);
+    } else if ((child = fork()) == 0) {
+        if (strcmp(action, "execle") == 0)
+            execle(command[0], command[0], command[1], NULL, environment);
+        if (strcmp(action, "raw") == 0) syscall(SYS_execve, command[0], command, environment);
+        _exit(1);
+    }
+    return waitpid(child, &status, 0) != child || status != 0;
+}
+
+int main(int count, char **words) {
+    static char *environment[4096];
+    if (count < 4) return 2;
+    for (int i = 0; environ[i] && i < 4095; i++) environment[i] = strdup(environ[i]);
+    long (*control)(long, long, long) = strcmp(words[1], "inline") ? wrapped_prctl : inline_prctl;
+    struct sock_fprog filter = words[2][0] == 'b'   ? FILTER(bare)
+                               : words[2][0] == 'n' ? FILTER(no_shm)
+                                                    : FILTER(mild);
+    if (control(PR_SET_NO_NEW_PRIVS, 1, 0) ||
+        control(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, (long)&filter))
+        return 2;
+    if (strcmp(words[3], "identity") != 0) _exit(start(words[3], words + 4, environment));
+    (void)!chroot("/"); /* these may fail, as long as they return */
+    (void)!setns(-1, 0);
+    (void)!setuid(0);
+    _exit(0);
+}
