@@ -18,10 +18,12 @@ size_t lp_limits_room(void) {
 }
 
 /* A vfork child has limits of its own, and its parent's mappings. One that was forked with no
- * handlers has no id yet. */
+ * handlers has no id yet. Under a filter that nobody has examined, only munmap is risked: whatever
+ * allocates needs that, and without it the program is sure to run short. */
 static bool may_give_way(void) {
     pid_t owner = lp_session.process->pid;
-    return lp_session.pool.header && !lp_window_is_frozen() && (!owner || owner == getpid());
+    return lp_session.pool.header && !lp_window_is_frozen() &&
+           (!owner || lp_confine_has_filter() || owner == getpid());
 }
 
 static void fit(size_t room) {

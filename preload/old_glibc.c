@@ -7,7 +7,7 @@
 
 /* It may be missing: before glibc 2.34, threads are in a library that a program need not load. */
 #define CALL_IF_PRESENT(result, name, otherwise, parameters, arguments)                            \
-    LP_HIDDEN result lp_own_##name parameters __asm__(#name);                                      \
+    __attribute__((used)) LP_HIDDEN result lp_own_##name parameters __asm__(#name);                \
     result lp_own_##name parameters {                                                              \
         static lp_function *_Atomic real;                                                          \
         if (!LP_LOAD(real)) LP_STORE(real, find(#name));                                           \
@@ -33,7 +33,8 @@ int lp_fstat(int fd, struct stat *info) {
 
 /* memmove has its first version, and is the same code. The compiler must not see whom it calls. */
 void *lp_memmove(void *to, const void *from, size_t size) __asm__("memmove");
-LP_HIDDEN void *lp_own_memcpy(void *to, const void *from, size_t size) __asm__("memcpy");
+__attribute__((used)) LP_HIDDEN void *lp_own_memcpy(void *to, const void *from,
+                                                    size_t size) __asm__("memcpy");
 
 void *lp_own_memcpy(void *to, const void *from, size_t size) {
     return lp_memmove(to, from, size);

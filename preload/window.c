@@ -9,7 +9,8 @@
 
 #define BANK LP_POOL_MIN_CHUNKS /* one word of the pool's bits */
 #define USUAL_BANKS (LP_POOL_USUAL_CHUNKS / BANK)
-#define CHUNKS_A_THREAD 3 /* records, a cache and counters */
+#define CHUNKS_A_THREAD 4 /* a cache, counters, and records that are being written and read */
+#define MOST_SLOTS (LP_POOL_MAX_CHUNKS / CHUNKS_A_THREAD)
 #define FEWEST_SLOTS 1024 /* other processes of the pool take some */
 #define MOST_LEFTOVERS 256
 
@@ -141,7 +142,7 @@ static void restore_slots(size_t wanted) {
 }
 
 static size_t slots_for(size_t room) {
-    size_t count = banks_in(pool.count, room) * BANK;
+    size_t count = smaller(banks_in(pool.count, room) * BANK, MOST_SLOTS);
     return smaller(pool.count, count < FEWEST_SLOTS ? FEWEST_SLOTS : count);
 }
 
@@ -162,6 +163,7 @@ void lp_window_widen(size_t room) {
 
 void lp_window_unlock(void) {
     struct slot_counts counts = slots;
+    if (lp_confine_has_filter()) return;
     munlock(pool.header, (size_t)((char *)(pool.slots + counts.mapped) - (char *)pool.header));
     for (size_t bank = 0; bank < pool.count / BANK; bank++)
         if (LP_LOAD(banks[bank])) munlock(LP_LOAD(banks[bank]), LP_BANK_SIZE);
@@ -203,8 +205,9 @@ void lp_window_open(struct lp_pool next, size_t mapped, size_t room) {
     size_t count = smaller((mapped - offset_of_bank(pool.count, 0)) / LP_BANK_SIZE, USUAL_BANKS);
     unmap(pool.chunks + count * BANK, page_above((char *)pool.header + mapped));
     for (size_t bank = 0; bank < count; bank++) LP_STORE(banks[bank], pool.chunks + bank * BANK);
-    slots = (struct slot_counts){(uint16_t)pool.count, 0};
-    lp_window_narrow(room);
+    slots = (struct slot_counts){(uint16_t)slots_for(room), 0};
+    unmap(pool.slots + slots_for(room), pool.chunks);
+    lp_window_drop_chunks(room);
 }
 
 /* For a claim that has not been counted, and whose memory has just been unmapped. */

@@ -156,8 +156,11 @@ static int earliest_first(const void *a, const void *b) {
 
 static void list_claims(struct lp_collector *collector, struct lp_shared_pool *pool,
                         claim_list *claims) {
-    for (size_t word = 0; word < pool->map.count / 64; word++)
-        for (uint64_t bits = pool->map.header->slots_taken[word] & ~pool->adopted[word];
+    const struct lp_pool_header *header = pool->map.header;
+    size_t words = lp_pool_words_in_use(
+        header->slots_taken, (int32_t)(header->slot_claims - pool->slots_freed), pool->map.count);
+    for (size_t word = 0; word < words; word++)
+        for (uint64_t bits = header->slots_taken[word] & ~pool->adopted[word];
              bits && !pool->is_damaged; bits &= bits - 1) {
             struct lp_slot *slot = &pool->map.slots[word * 64 + (size_t)__builtin_ctzll(bits)];
             uint32_t links = slot->links, seal = slot->live; /* a thread seals, and then links */

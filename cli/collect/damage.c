@@ -23,7 +23,8 @@ bool lp_is_possible_loss(const struct lp_collector *collector, uint64_t known, u
 static bool is_bitmap_sound(const _Atomic uint64_t *bits, const _Atomic uint32_t *claims,
                             const uint64_t *in_use, uint32_t freed, uint32_t count) {
     int64_t least = (int32_t)(*claims - freed), taken = 0;
-    for (size_t word = 0; word < count / 64; word++) {
+    size_t words = lp_pool_words_in_use(bits, least, count);
+    for (size_t word = 0; word < words; word++) {
         uint64_t value = bits[word];
         if (in_use[word] & ~value) return false;
         if (value) taken += __builtin_popcountll(value);

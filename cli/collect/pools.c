@@ -164,6 +164,17 @@ void lp_pool_free_slot(struct lp_shared_pool *pool, struct lp_slot *slot) {
     atomic_fetch_and(&pool->map.header->slots_taken[index / 64], all_but(index));
 }
 
+size_t lp_pool_words_in_use(const _Atomic uint64_t *bits, int64_t claimed, uint32_t count) {
+    size_t word = 0;
+    for (uint64_t value; word < count / 64; word++) {
+        if ((value = bits[word]))
+            claimed -= __builtin_popcountll(value);
+        else if (claimed <= 0 && word >= LP_POOL_USUAL_CHUNKS / 64)
+            break;
+    }
+    return word;
+}
+
 bool lp_pool_is_in_use(const struct lp_shared_pool *pool) {
     for (size_t word = 0; word < pool->map.count / 64; word++)
         if (pool->adopted[word] || (!pool->is_damaged && pool->map.header->slots_taken[word]))

@@ -42,6 +42,9 @@ void lp_pool_free_slot(struct lp_shared_pool *pool, struct lp_slot *slot);
 /* The chunks of the largest pool in a file that our own limits allow; 0 if they allow none. */
 uint32_t lp_pool_largest_file(void);
 
+/* The words of a bitmap that are worth a look at each tick: it is large, and seldom used far. */
+size_t lp_pool_words_in_use(const _Atomic uint64_t *bits, int64_t claimed, uint32_t count);
+
 bool lp_pool_is_in_use(const struct lp_shared_pool *pool);
 
 /* From now on no slot or chunk is claimed. */

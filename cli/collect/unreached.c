@@ -26,6 +26,7 @@ struct lp_awaited_launch {
     pid_t pid;
     uint64_t time;
     char *warning;
+    bool was_gone; /* at the last look, so any slot of its has been adopted since */
 };
 
 static const char *remedy_for(const struct lp_collector *collector, bool is_foreign) {
@@ -152,7 +153,8 @@ void lp_unreached_settle(struct lp_collector *collector, bool is_final) {
     LP_EACH (launch, collector->unreached.awaited) {
         const struct lp_track *track = lp_track_find(collector, launch->pid);
         bool is_followed = track && track->entered > launch->time;
-        if (!is_followed && !is_final && !lp_task_is_gone(launch->pid, launch->pid)) {
+        if (!is_followed && !is_final && !launch->was_gone) {
+            launch->was_gone = lp_task_is_gone(launch->pid, launch->pid);
             collector->unreached.awaited.items[kept++] = *launch;
             continue;
         }
@@ -160,6 +162,10 @@ void lp_unreached_settle(struct lp_collector *collector, bool is_final) {
         free(launch->warning);
     }
     collector->unreached.awaited.count = kept;
+    if (!collector->unreached.suspicion || !collector->unreached.has_lost_library) return;
+    lp_warn_blind_spot(collector, collector->unreached.suspicion);
+    free(collector->unreached.suspicion);
+    collector->unreached.suspicion = NULL;
 }
 
 /* What the kernel tells */
@@ -207,9 +213,8 @@ static bool has_other_libc(const struct lp_unreached_program *program) {
 /* A short process that had the library, and that nothing kept from the pool, was killed before it
  * began, or is recorded under the ids of another namespace. Polling may catch a child before its
  * exec, so there only the library tells of short ones. */
-static bool was_short_and_unreached(const struct lp_collector *collector,
-                                    const struct lp_track *track, bool is_over) {
-    if (track->source != LP_FROM_PERF || !track->unreached.files.count) return false;
+static bool is_surely_unreached(const struct lp_collector *collector, const struct lp_track *track,
+                                bool is_over) {
     return collector->unreached.has_lost_library || collector->excused ||
            (is_over && !track->unreached.has_library);
 }
@@ -217,16 +222,20 @@ static bool was_short_and_unreached(const struct lp_collector *collector,
 void lp_unreached_judge(struct lp_collector *collector, const struct lp_track *track, uint64_t time,
                         bool is_over) {
     bool is_long = time >= track->unreached.since + LOADED_AFTER;
+    bool is_sure = is_long || is_surely_unreached(collector, track, is_over);
     if (track->image || track->pid != track->tid ||
         (track->pid == collector->root && collector->excused) || collector->has_damage ||
         (collector->root && !collector->pools.count) ||
-        (!is_long && !was_short_and_unreached(collector, track, is_over)))
+        (!is_long && (track->source != LP_FROM_PERF || !track->unreached.files.count)) ||
+        (!is_sure && (!is_over || collector->unreached.suspicion)))
         return;
     struct lp_contents contents = contents_of_track(collector, track);
     char *text = warning_of(collector, track->name,
                             contents.is_unknown && !contents.has_lua ? UNREADABLE : ONLY_STATES,
                             has_other_libc(&track->unreached));
-    if (contents.has_lua || contents.is_unknown)
+    if (!is_sure)
+        collector->unreached.suspicion = contents.has_lua ? lp_copy(text) : NULL;
+    else if (contents.has_lua || contents.is_unknown)
         lp_warn_blind_spot(collector, text);
     else if (is_long)
         lp_collector_warn(collector, "%s", text);
@@ -242,4 +251,5 @@ void lp_unreached_restart(struct lp_track *track, uint64_t time) {
 void lp_unreached_free(struct lp_unreached *unreached) {
     lp_contents_free(&unreached->files);
     free(unreached->awaited.items);
+    free(unreached->suspicion);
 }

@@ -26,6 +26,7 @@ struct lp_unreached {
     struct lp_contents_cache files;
     LP_ARRAY(struct lp_awaited_launch) awaited;
     bool has_lost_library; /* some program was started without it, or without its pool */
+    char *suspicion;       /* a warning that holds if that is so, which we may learn only later */
 };
 
 /* `payload` is a private copy of a LP_LONG_LAUNCH, followed by zeros. */

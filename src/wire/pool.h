@@ -27,7 +27,7 @@
 #define LP_POOLS_VARIABLE "LUAPROF_POOLS"
 #define LP_POOL_FILE "luaprof-pool"
 
-#define LP_POOL_MAX_CHUNKS 32768  /* a pool has a multiple of 64 chunks, and as many slots */
+#define LP_POOL_MAX_CHUNKS 65536  /* a pool has a multiple of 64 chunks, and as many slots */
 #define LP_POOL_USUAL_CHUNKS 4096 /* a process maps more only for over a thousand threads */
 #define LP_POOL_MIN_CHUNKS 64
 #define LP_POOL_LIMIT_SHARE 16 /* a process maps at most this fraction of its address space */
@@ -138,7 +138,7 @@ struct lp_pool {
     uint32_t count; /* of slots, and of chunks */
 };
 
-#define LP_POOL_HEADER_SIZE 12288
+#define LP_POOL_HEADER_SIZE 20480
 _Static_assert(sizeof(struct lp_pool_header) <= LP_POOL_HEADER_SIZE, "the header fits its pages");
 _Static_assert(sizeof(struct lp_chunk) == LP_CHUNK_SIZE, "chunks are whole pages");
 

@@ -24,7 +24,7 @@ EXPORTS = """
     lua_call lua_callk lua_close lua_closethread lua_cpcall lua_load lua_loadx lua_pcall lua_pcallk
     lua_resetthread lua_resume lua_yieldk
     execl execle execlp execv execve execveat execvp execvpe fexecve posix_spawn posix_spawnp
-    chroot pivot_root prctl prlimit prlimit64 pthread_create setns setresuid setreuid
+    chroot mlockall pivot_root prctl prlimit prlimit64 pthread_create setns setresuid setreuid
     setrlimit setrlimit64 setuid syscall
     __asan_default_options luaprof_control
 """.split()
@@ -62,6 +62,9 @@ class Libraries:
     def test_what_programs_load_needs_only_libc(self):
         glibc = {"libc", "libdl", "libpthread", "ld-linux-x86-64", "ld-linux-aarch64"}
         libraries = [*self.libdir.glob("luaprof/**/*.so"), *self.libdir.glob("libluaprof*.so")]
+        gate = self.libdir / "luaprof/libluaprof-gate.so"
+        self.assertEqual(needs_of(gate), set())
+        libraries.remove(gate)
         self.assertEqual(len(libraries), 4)
         for library in libraries:
             self.assertIn("libc", needs_of(library), library)
@@ -112,7 +115,7 @@ class Works(Libraries):
 
     def test_it_preloads_its_own_library(self):
         path = self.succeed(self.luaprof, "run", "-q", "printenv", "LD_PRELOAD").strip()
-        self.assertTrue(Path(path).samefile(self.libdir / "luaprof/libluaprof-preload.so"), path)
+        self.assertTrue(Path(path).samefile(self.libdir / "luaprof/libluaprof-gate.so"), path)
 
     def test_the_live_page(self):
         code = "local l = require 'luaprof' repeat line = l.input() until line print(line)"

@@ -558,11 +558,11 @@ class Settings(Launch):
         for name in ("moved", "with a space", "with:colon"):
             prefix = prefix.rename(self.folder / name)
             self.check_run(prefix / "bin/luaprof")
-            [library] = prefix.glob("**/libluaprof-preload.so")
+            [library] = prefix.glob("**/libluaprof-gate.so")
             preloaded = self.preloaded_by(prefix / "bin/luaprof")
             self.assertEqual(preloaded.resolve(), library.resolve())
-            if preloaded.is_symlink():  # made for a path that LD_PRELOAD cannot hold
-                preloaded.unlink()
+            if preloaded.parent.is_symlink():  # made for a path that LD_PRELOAD cannot hold
+                preloaded.parent.unlink()
 
     def preloaded_by(self, program):
         done = execute(program, "run", "-q", "printenv", "LD_PRELOAD", cwd=self.folder)

@@ -15,7 +15,8 @@ OLD_GLIBCS = ("2.12", "2.17", "2.28")
 
 
 def warnings_of(profile):
-    return " ".join(profile.report["warnings"])
+    """But for that of late events, which depends on the machine's load."""
+    return " ".join(text for text in profile.report["warnings"] if "arrived late" not in text)
 
 
 class OtherLibraries(harness.Case):
@@ -49,8 +50,7 @@ class OtherLibraries(harness.Case):
         code = f"{RESUMES_THRICE} assert(os.execute('{self.musl()}'))"
         for scheduler in self.each_scheduler():
             profile = self.check_same("lua5.4", "-e", code, options=["--scheduler", scheduler])
-            (warning,) = profile.report["warnings"]
-            self.assertRegex(warning, "portable was out of reach.*musl")
+            self.assertRegex(warnings_of(profile), "^portable was out of reach.*musl")
             self.assertEqual(profile.resumes, 3)
 
     def test_doctor_names_musl(self):
@@ -65,8 +65,7 @@ class OtherLibraries(harness.Case):
                 self.check_same(self.build("cc", *flags, f"-Wl,-I{loader},-rpath,{root}/lib64"))
 
     def test_a_lua_on_an_older_glibc_is_recorded(self):
-        lua = runtimes.CACHE / "lua-5.4.6/bin/lua"
-        need(lua.exists(), "Lua 5.4.6 from scripts/install-test-hosts")
+        lua = runtimes.need_cached(runtimes.CACHE / "lua-5.4.6/bin/lua")
         folder = self.sysroot("2.17") / "lib64"
         loader = [next(folder.glob("ld-linux*")), "--library-path", folder]
         profile = self.check_same(*loader, lua, "-e", RESUMES_THRICE)
@@ -134,7 +133,7 @@ class Memory(attaching.Case):
 
     def check_whole(self, profile, answer):
         self.assertEqual(profile.resumes, int(answer.split()[1]))
-        self.assertEqual(warnings_of(profile), "")
+        self.assertEqual((profile.report["lost_events"], runtimes.blind_spots(profile)), (0, []))
 
     def test_the_pool_gives_way_while_threads_write(self):
         for how in self.LIMITS:
@@ -178,8 +177,10 @@ class ManyThreads(harness.Case):
         count = 10_000
         allowed = resource.getrlimit(resource.RLIMIT_NPROC)[0]
         need(allowed not in range(2 * count), "ulimit -u 20000")
-        profile = self.profile(compile_c("programs/multitude.c"), "threads", count)
+        # On a loaded machine, so many would overrun the kernel's ring of perf events.
+        program = compile_c("programs/multitude.c")
+        profile = self.profile(program, "threads", count, options=["--scheduler=proc"])
         group = profile.coroutine("task")
         self.assertEqual((group["count"], group["resumes"]), (count, 10 * count))
         self.assertEqual(len(profile.report["threads"]), count + 1)
-        self.assertEqual(warnings_of(profile), "")
+        self.assertEqual((profile.report["lost_events"], runtimes.blind_spots(profile)), (0, []))

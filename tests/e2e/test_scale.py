@@ -31,7 +31,7 @@ class Multitudes(harness.Case):
             threads = self.multitude("workers", 64, scheduler).report["threads"]
             self.assertEqual(len({thread["pid"] for thread in threads}), 65)
 
-    def test_more_threads_come_and_go_than_the_pool_has_slots(self):
+    def test_more_threads_come_and_go_than_a_process_maps_chunks_for(self):
         for scheduler in self.each_scheduler():
             profile = self.multitude("churn", 5000, scheduler)
             self.assertEqual(len(profile.report["threads"]), 5001)

@@ -66,11 +66,15 @@ static int scribble(lua_State *L) {
         luaL_checkoption(L, 2, NULL, (const char *[]){"random", "zeros", "ones", "words", NULL});
     volatile uint32_t *words = range.begin;
     srand48(luaL_checkinteger(L, 3));
-    for (size_t i = 0; i < range.size / sizeof *words; i++)
+    struct lp_pool pool = find_pool(L);
+    for (size_t i = 0; i < range.size / sizeof *words; i++) {
+        if (words + i == (void *)(pool.slots + USED)) /* not all slots are mapped */
+            i = (size_t)((uint32_t *)pool.chunks - words);
         if (how != WORDS)
             words[i] = how == RANDOM ? (uint32_t)mrand48() : how == ONES ? UINT32_MAX : 0;
         else if (lrand48() % 100 == 0)
             words[i] = (uint32_t)mrand48() >> lrand48() % 32;
+    }
     return 0;
 }
 
