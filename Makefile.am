@@ -6,7 +6,7 @@ AM_CFLAGS = $(COMMON_CFLAGS) $(SANITIZERS) $(DEPS_CFLAGS)
 # What both the target and the launcher run.
 guest_sources = \
 	src/wire/attach.h src/wire/calls.c src/wire/calls.def src/wire/calls.h \
-	src/wire/descriptions.h src/wire/launch.h src/wire/mix.h \
+	src/wire/descriptions.h src/wire/filters.h src/wire/launch.h src/wire/mix.h \
 	src/wire/peer.c src/wire/peer.h src/wire/pool.h src/wire/records.h src/wire/stamp.h \
 	src/wire/text.h src/lua/api.c src/lua/api.h src/lua/call_site.c src/lua/fit.c \
 	src/lua/fit.h src/lua/function.c src/lua/function.h src/lua/global.c src/lua/global.h \
@@ -92,7 +92,7 @@ src_libluaprof_a_SOURCES += $(guest_sources)
 # The preloaded library is linked like a program, which spares libtool. It binds at load, because
 # lazy binding takes much stack, and its symbol table stays off the pages that hold code.
 preloaddir = $(pkglibdir)
-preload_PROGRAMS = preload/libluaprof-preload.so
+preload_PROGRAMS = preload/libluaprof-preload.so preload/libluaprof-gate.so
 preload_libluaprof_preload_so_SOURCES = \
 	preload/api.h preload/api_calls.c preload/api_calls.h preload/api_errors.c \
 	preload/api_link.c preload/aside.c preload/aside.h preload/closing.c preload/closing.def preload/targets.c \
@@ -103,6 +103,8 @@ preload_libluaprof_preload_so_SOURCES = \
 	preload/dynamic.h preload/entries.c preload/entries.h preload/modules.c preload/modules.h \
 	preload/guest.h preload/imports.c preload/imports.h preload/interpose.c \
 	preload/interpose.h preload/limits.c preload/lua_hooks.c preload/lua_hooks.h \
+	preload/callers.c preload/callers.h preload/filters.c preload/filters.h preload/limits.h \
+	preload/old_glibc.c preload/old_glibc.h preload/window.c preload/window.h \
 	preload/exec.c preload/launch.c preload/launch.h \
 	preload/loader_lock.c preload/loader_lock.h preload/name_key.h \
 	preload/patch.c preload/patch.h preload/probe.c preload/probe.h preload/raw_syscall.c \
@@ -119,6 +121,10 @@ if X86_64
 preload_libluaprof_preload_so_LDFLAGS += -Wl,--version-script=$(srcdir)/preload/x86_64.map
 endif
 
+preload_libluaprof_gate_so_SOURCES = preload/gate.c
+preload_libluaprof_gate_so_CFLAGS = $(COMMON_CFLAGS) -fPIC
+preload_libluaprof_gate_so_LDFLAGS = -shared -nostdlib -Wl,-f,'$$ORIGIN/libluaprof-preload.so'
+
 bin_PROGRAMS = cli/luaprof
 cli_luaprof_SOURCES = \
 	cli/attach.c cli/check.c cli/compare.c cli/doctor.c cli/dump.c cli/export.c cli/main.c \
@@ -130,7 +136,8 @@ cli_luaprof_SOURCES += \
 	cli/attach/machine.c cli/attach/machine.h cli/attach/objects.c cli/attach/objects.h \
 	cli/attach/obstacles.c cli/attach/obstacles.h cli/attach/safety.c cli/attach/safety.h \
 	cli/attach/channel.c cli/attach/channel.h cli/attach/interrupted.c cli/attach/interrupted.h \
-	cli/attach/target.c cli/attach/target.h cli/attach/transfer.c cli/attach/transfer.h
+	cli/attach/target.c cli/attach/target.h cli/attach/transfer.c cli/attach/transfer.h \
+	cli/attach/unload.c cli/attach/unload.h
 cli_luaprof_SOURCES += \
 	cli/collect/adopt.c cli/collect/clock.c cli/collect/clock.h cli/collect/collector.c \
 	cli/collect/collector.h cli/collect/console.c cli/collect/console.h \

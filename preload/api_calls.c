@@ -61,8 +61,7 @@ static unsigned stack_of(uint64_t state) {
     enum lp_lua_family family = runtime->api.family;
     if ((family != LP_LUA_JIT && family != LP_LUA_52) || is_deep(LP_LOAD(runtime->layout), state))
         return 0;
-    return family == LP_LUA_JIT ? lp_stack_at_yield(lp_self.state)
-                                : lp_stack_at_wait(lp_self.state);
+    return family == LP_LUA_JIT ? lp_stack_at_yield(lp_self.state) : lp_stack_at_wait();
 }
 
 /* A coroutine that failed runs its __close handlers later, when its zones have been closed. */

@@ -46,7 +46,8 @@ uint64_t lp_aside(lp_task *task, uint64_t a, uint64_t b, uint64_t c) {
                  lp_syscall(SYS_rt_sigprocmask, SIG_BLOCK, (long)&held_back, (long)&before, 8) == 0;
     uint32_t bit = holds ? claim_stack() : 0;
     is_aside |= holds;
-    result = bit ? lp_call_on(a, b, c, task, stacks[__builtin_ctz(bit)] + STACK_SIZE) : task(a, b, c);
+    result =
+        bit ? lp_call_on(a, b, c, task, stacks[__builtin_ctz(bit)] + STACK_SIZE) : task(a, b, c);
     if (bit) atomic_fetch_and(&taken, ~bit);
     if (holds) {
         is_aside = false;

@@ -9,11 +9,12 @@
 #include <sys/syscall.h>
 
 #include "preload/aside.h"
-#include "preload/dynamic.h"
+#include "preload/filters.h"
 #include "preload/patch.h"
 #include "preload/probe.h"
 #include "preload/reach.h"
 #include "preload/runtime.h"
+#include "preload/window.h"
 #include "preload/writer.h"
 
 #ifdef __x86_64__
@@ -24,7 +25,7 @@
 
 #define MAX_STEPS (4 * BPF_MAXINSNS)
 #define INLINE_REACH 48 /* bytes */
-#define MAX_PATHS 32 /* waiting to be followed */
+#define MAX_PATHS 32    /* waiting to be followed */
 
 static _Atomic bool has_filter;
 
@@ -113,28 +114,26 @@ static void give_up(void) {
 }
 
 void lp_confine_before_filter(uint64_t filter_address) {
-    static const long to_record[] = {SYS_rt_sigprocmask,
- SYS_sigaltstack,
-                                     SYS_getrusage,
-                                     SYS_getpeername,
-                                     SYS_getsockname,
-                                     SYS_readlinkat,
-                                     SYS_gettid,
-                                     SYS_getpid,
-                                     SYS_prctl,
-                                     SYS_clock_gettime,
-                                     SYS_newfstatat,
-                                     -1};
-    static const long to_start[] = {SYS_shmat,     SYS_shmctl,    SYS_munmap,
-                                    SYS_madvise,   SYS_prlimit64, SYS_mprotect,
-                                    SYS_faccessat, SYS_geteuid,   -1};
+    static const long to_record[] = {SYS_rt_sigprocmask, SYS_sigaltstack, SYS_getrusage,
+                                     SYS_getpeername,    SYS_getsockname, SYS_readlinkat,
+                                     SYS_gettid,         SYS_getpid,      SYS_prctl,
+                                     SYS_clock_gettime,  SYS_newfstatat,  -1};
+    static const long to_start[] = {
+        SYS_shmat,    SYS_shmctl,    SYS_munmap,  SYS_madvise, SYS_prlimit64,
+        SYS_mprotect, SYS_faccessat, SYS_geteuid, SYS_openat,  SYS_read,
+        SYS_close,    SYS_mremap,    SYS_munlock, -1};
+    static const long to_give_way[] = {SYS_munmap, SYS_munlock, SYS_prlimit64, SYS_getpid, -1};
     static const long to_patch[] = {SYS_mprotect, -1};
     int saved = errno;
-    const struct link_map *self = lp_dynamic_self();
     bool records = are_harmless(filter_address, to_record);
     if (!records || !are_harmless(filter_address, to_start)) has_filter = true;
-    if (self && has_filter) lp_leave_environment(self->l_name);
+    if (has_filter)
+        lp_leave_environment();
+    else
+        lp_filters_trust_another();
     if (!records) give_up();
+    lp_session_release();
+    if (!are_harmless(filter_address, to_give_way)) lp_window_freeze();
     if (!are_harmless(filter_address, to_patch)) lp_patch_forbid();
     errno = saved;
 }
@@ -144,7 +143,8 @@ static bool may_filter_inline(struct lp_code code) {
 #ifdef __x86_64__
     static const uint32_t numbers[] = {SYS_seccomp, SYS_prctl};
     const uint8_t *end = code.bytes + code.size;
-    for (const uint8_t *at = code.bytes; (at = memmem(at, (size_t)(end - at), "\x0f\x05", 2)); at++) {
+    for (const uint8_t *at = code.bytes; (at = memmem(at, (size_t)(end - at), "\x0f\x05", 2));
+         at++) {
         size_t reach = at - code.bytes < INLINE_REACH ? (size_t)(at - code.bytes) : INLINE_REACH;
         for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
             if (memmem(at - reach, reach, &numbers[i], sizeof *numbers)) return true;
@@ -156,10 +156,13 @@ static bool may_filter_inline(struct lp_code code) {
 
 static int search_if_caller(struct dl_phdr_info *info, size_t size, void *caller) {
     (void)size;
-    for (const Elf64_Phdr *part = info->dlpi_phdr; part < info->dlpi_phdr + info->dlpi_phnum; part++) {
+    for (const Elf64_Phdr *part = info->dlpi_phdr; part < info->dlpi_phdr + info->dlpi_phnum;
+         part++) {
         uint64_t start = info->dlpi_addr + part->p_vaddr;
-        if (part->p_type == PT_LOAD && part->p_flags & PF_R && (uint64_t)caller - start < part->p_filesz)
-            return may_filter_inline((struct lp_code){(const uint8_t *)start, part->p_filesz}) ? 2 : 1;
+        if (part->p_type == PT_LOAD && part->p_flags & PF_R &&
+            (uint64_t)caller - start < part->p_filesz)
+            return may_filter_inline((struct lp_code){(const uint8_t *)start, part->p_filesz}) ? 2
+                                                                                               : 1;
     }
     return 0;
 }

@@ -51,7 +51,8 @@ static uint64_t describe_callee(uint64_t address, uint64_t tagged, uint64_t c) {
     struct lp_lua_frame callee = {LP_FRAME_LUA, entry->callee};
     if (!lp_describe_start(&task, tagged, false, false) ||
         !lp_lua_fit_function(&task.layout, &task.probe.memory, entry->callee) ||
-        lp_lua_reference(&task.layout, &task.probe.memory, entry->callee + task.layout.closure) != entry->code ||
+        lp_lua_reference(&task.layout, &task.probe.memory, entry->callee + task.layout.closure) !=
+            entry->code ||
         !lp_describe_stack_begin() ||
         !lp_describe_frame(&task, callee, (struct lp_lua_frame){LP_FRAME_END}))
         return 0;
@@ -61,7 +62,8 @@ static uint64_t describe_callee(uint64_t address, uint64_t tagged, uint64_t c) {
 
 static LP_NOINLINE unsigned callee_of(const struct lp_entry *entry, uint64_t tagged) {
     unsigned place = lp_cache_find(key_of(entry, tagged));
-    return place || !entry->code ? place : (unsigned)lp_aside(describe_callee, (uint64_t)entry, tagged, 0);
+    return place || !entry->code ? place
+                                 : (unsigned)lp_aside(describe_callee, (uint64_t)entry, tagged, 0);
 }
 
 void lp_entry_end(const struct lp_entry *entry, uint64_t tagged_state) {

@@ -12,10 +12,10 @@ static const char *const names[] = {
 #include "src/wire/calls.def"
 #define LP_CLOSING(result, name, ...) #name,
 #include "preload/closing.def"
-    "connect", "pclose",
-    "syscall", "prctl",       "pthread_create", "execl",  "execle",  "execlp",
-    "execv",   "execve",      "execveat",       "execvp", "execvpe", "fexecve",
-    "popen",   "posix_spawn", "posix_spawnp",   "system"};
+    "connect",   "pclose",      "syscall", "prctl",       "pthread_create", "execl",
+    "execle",    "execlp",      "execv",   "execve",      "execveat",       "execvp",
+    "execvpe",   "fexecve",     "popen",   "posix_spawn", "posix_spawnp",   "system",
+    "setrlimit", "setrlimit64", "prlimit", "prlimit64",   "mlockall"};
 
 #define COUNT (sizeof names / sizeof *names)
 

@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 
 #include "preload/confine.h"
+#include "preload/limits.h"
 #include "preload/targets.h"
 #include "preload/wait.h"
 
@@ -48,6 +49,7 @@ static LP_NOINLINE long waiting_syscall(long number, long a, long b, long c, lon
 }
 
 long syscall(long number, long a, long b, long c, long d, long e, long f) {
+    if (lp_limits_concern(number)) return lp_limits_syscall(number, a, b, c, d);
     if (classify(number, a, b, c)) return waiting_syscall(number, a, b, c, d, e, f);
     return LP_REAL(syscall)(number, a, b, c, d, e, f);
 }

@@ -108,7 +108,8 @@ LP_INLINE uint64_t quick_puc_key(const struct lp_lua_layout *actual, enum lp_lua
 }
 
 /* A link that is a pc tells the frame below. Only a frame with none above it is looked into. */
-LP_INLINE uint64_t quick_jit_key(const struct lp_lua_layout *actual, uint64_t state, uint64_t base) {
+LP_INLINE uint64_t quick_jit_key(const struct lp_lua_layout *actual, uint64_t state,
+                                 uint64_t base) {
     const struct lp_lua_layout layout = {LP_LUA_JIT, .reference = 8, .closure = actual->closure};
     uint64_t bottom = lp_peek(NULL, state + actual->state[LP_L_STACK], 8) + 8;
     uint64_t at = base - 8;
@@ -151,7 +152,8 @@ LP_INLINE unsigned stack_of_key(uint64_t tagged, uint64_t key) {
 static LP_NOINLINE unsigned jit_stack(uint64_t tagged, const struct lp_lua_layout *layout) {
     if (LP_UNLIKELY(layout->reference != 8)) return unusual_stack(tagged);
     uint64_t state = tagged & LP_ADDRESS_MASK;
-    return stack_of_key(tagged, quick_jit_key(layout, state, lp_peek(NULL, state + layout->state[LP_L_CALL], 8)));
+    return stack_of_key(
+        tagged, quick_jit_key(layout, state, lp_peek(NULL, state + layout->state[LP_L_CALL], 8)));
 }
 
 static LP_NOINLINE unsigned old_puc_stack(uint64_t tagged, const struct lp_lua_layout *layout) {
@@ -178,7 +180,8 @@ LP_INLINE bool is_steady(const struct lp_lua_layout *layout, uint64_t state) {
     uint64_t first = lp_lua_reference(layout, NULL, state + layout->state[LP_L_STACK]);
     uint64_t last = lp_lua_reference(layout, NULL, state + layout->state[LP_L_LAST]);
     uint64_t at = lp_peek(NULL, state + layout->state[LP_L_CALL], 8);
-    if (lp_lua_object_type(layout, NULL, state) != (layout->family == LP_LUA_JIT ? LP_JIT_THREAD : LP_T_THREAD) ||
+    if (lp_lua_object_type(layout, NULL, state) !=
+            (layout->family == LP_LUA_JIT ? LP_JIT_THREAD : LP_T_THREAD) ||
         lp_peek(NULL, state + layout->state[LP_L_STATUS], 1) || last - first > SMALL_STACK)
         return false;
     if (layout->family != LP_LUA_JIT) at = lp_peek(NULL, at + layout->call[LP_CI_FUNC], 8);
@@ -208,7 +211,8 @@ unsigned lp_stack_at_wait(void) {
     if (!tagged) {
         tagged = LP_LOAD(lp_self.slot->found_state);
         is_sure = tagged == lp_self.sure_found_state;
-        if (!tagged || tagged >> LP_RUNTIME_SHIFT >= LP_MAX_RUNTIMES || !lp_runtime_of(tagged)->route)
+        if (!tagged || tagged >> LP_RUNTIME_SHIFT >= LP_MAX_RUNTIMES ||
+            !lp_runtime_of(tagged)->route)
             return 0;
     }
     const struct lp_runtime *runtime = lp_runtime_of(tagged);

@@ -8,6 +8,7 @@
 
 #include "preload/aside.h"
 #include "preload/count.h"
+#include "preload/window.h"
 #include "preload/writer.h"
 
 #define NO_IMAGE 1         /* no process has it, so a new thread is not ready */
@@ -38,16 +39,13 @@ static struct lp_usage read_usage(void) {
 }
 
 static bool claim_slot(void) {
-    struct lp_pool pool = lp_session.pool;
     struct lp_identity identity = {0};
     if (!lp_session_identify(&identity)) return false;
-    uint32_t number = lp_claim_bit(pool.header->slots_taken, pool.count);
-    if (!number) {
-        atomic_fetch_add(&pool.header->unseen, 1);
+    struct lp_slot *slot = lp_window_claim_slot();
+    if (!slot) {
+        atomic_fetch_add(&lp_session.pool.header->unseen, 1);
         return false;
     }
-    atomic_fetch_add(&pool.header->slot_claims, 1);
-    struct lp_slot *slot = &pool.slots[number - 1];
     lp_self = (struct lp_thread){.image = NO_IMAGE,
                                  .quick_image = NO_IMAGE,
                                  .state = lp_self.session == lp_session.number ? lp_self.state : 0,
@@ -56,7 +54,7 @@ static bool claim_slot(void) {
                                  .joining = true};
     identity.tid = (int32_t)lp_syscall(SYS_gettid, 0, 0, 0, 0);
     identity.cpu_ns = lp_clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    lp_self.clock_shift = lp_clock_shift(&pool.header->beacon);
+    lp_self.clock_shift = lp_clock_shift(&lp_session.pool.header->beacon);
     identity.stamp = lp_now();
     slot->identity = identity;
     LP_STORE(slot->state, lp_self.state);
@@ -69,7 +67,6 @@ static bool claim_slot(void) {
 
 static uint64_t join(uint64_t a, uint64_t b, uint64_t c) {
     (void)a, (void)b, (void)c;
-    lp_writer_forget_fork();
     return claim_slot();
 }
 

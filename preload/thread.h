@@ -22,7 +22,7 @@ struct lp_thread {
     uint64_t sure_found_state; /* the launcher's word, once it has been probed */
     volatile uint64_t writing; /* the frame of the write in progress, or 0 */
     uint32_t refusals;         /* of other writes, during that one */
-    uint32_t evictions, session, last_unnamed;
+    uint32_t chunk_number, evictions, session, last_unnamed;
     struct {
         _Atomic uint64_t *counters; /* by place */
         uint64_t call, code;        /* of the last instruction */
@@ -31,8 +31,9 @@ struct lp_thread {
     struct {
         uint64_t frame; /* on the C stack, of the innermost */
         uint32_t depth;
-    } entry; /* the open calls into Lua */
+    } entry;              /* the open calls into Lua */
     bool switches_stacks; /* so `state` may be any that it once ran */
+    bool is_diverted;     /* see lp_writer_after_fork */
     bool joining;
 };
 

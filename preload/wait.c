@@ -33,8 +33,12 @@ static LP_NOINLINE void record(enum lp_call call, uint64_t subject, uint64_t beg
             unsigned target = lp_target_of(call, subject, has_lasted);
             struct lp_long_wait *wait = lp_write_reserve(sizeof *wait);
             if (wait) {
-                *wait = (struct lp_long_wait){begin, (uint16_t)stack, (uint16_t)target, (uint8_t)call,
-                                              lp_is_input(call, subject), may_end_turn(call, subject)};
+                *wait = (struct lp_long_wait){begin,
+                                              (uint16_t)stack,
+                                              (uint16_t)target,
+                                              (uint8_t)call,
+                                              lp_is_input(call, subject),
+                                              may_end_turn(call, subject)};
                 lp_write_commit(end, LP_LONG_WAIT, sizeof *wait);
             } else {
                 lp_writer_lose(begin);

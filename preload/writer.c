@@ -3,8 +3,9 @@
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
+
+#include "preload/window.h"
 
 #define LEAST_SIGNAL_FRAME 900 /* bytes */
 #define MOST_REFUSALS 1024
@@ -46,46 +47,28 @@ bool lp_writer_interrupted(const void *frame) {
     return false;
 }
 
-/* The child goes back to a write that points into its parent's chunk. So that address gets memory
- * of no consequence, until the write is over. */
-static void *decoy;
-
 void lp_writer_after_fork(void) {
-    if (!lp_self.writing || !LP_LOAD(lp_session.recording) || decoy) return;
-    struct lp_pool pool = lp_session.pool;
-    size_t size = lp_pool_size(pool.count);
-    void *moved = mremap(pool.header, 0, size, MREMAP_MAYMOVE);
-    if (mmap(pool.header, size, PROT_READ | PROT_WRITE,
-             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0) == MAP_FAILED ||
-        moved == MAP_FAILED) {
-        lp_session_stop();
-        return;
-    }
-    decoy = pool.header;
-    lp_session.pool = lp_pool_at(moved, pool.count);
-    LP_STORE(lp_session.recording, moved);
+    if (!lp_self.writing || !LP_LOAD(lp_session.recording)) return;
+    lp_self.is_diverted = true;
+    lp_session_divert(lp_self.slot);
 }
 
-void lp_writer_forget_fork(void) {
-    if (decoy) munmap(decoy, lp_pool_size(lp_session.pool.count));
-    decoy = NULL;
-}
-
-static uint32_t claim_chunk(void) {
-    if (!lp_session_poll() || decoy) return 0;
-    uint32_t number = lp_claim_bit(lp_session.pool.header->chunks_taken, lp_session.pool.count);
-    if (number) atomic_fetch_add(&lp_session.pool.header->chunk_claims, 1);
-    return number;
+static struct lp_chunk *claim_chunk(uint32_t *number) {
+    bool may_claim = lp_session_poll() && !lp_self.is_diverted;
+    return may_claim ? lp_window_claim_chunk(lp_self.slot, number) : NULL;
 }
 
 static bool next_chunk(void) {
+    uint32_t number, last = lp_self.chunk_number;
+    struct lp_chunk *chunk = claim_chunk(&number);
     lp_self.refusals = 0;
-    uint32_t number = claim_chunk();
-    if (!number) return false;
+    if (!chunk) return false;
     _Atomic uint32_t *link = lp_self.chunk ? &lp_self.chunk->next : &lp_self.slot->first_chunk;
-    lp_self.chunk = &lp_session.pool.chunks[number - 1];
+    lp_self.chunk = chunk;
+    lp_self.chunk_number = number;
     lp_self.used = 0;
     LP_STORE(*link, number);
+    lp_window_leave_chunk(lp_self.slot, last);
     LP_STORE(lp_self.slot->links, LP_LOAD(lp_self.slot->links) + 1);
     return true;
 }
@@ -139,9 +122,10 @@ bool lp_write_long(uint64_t stamp, enum lp_record_type type, const void *payload
 }
 
 void *lp_writer_scratch(_Atomic uint32_t *link) {
-    uint32_t number = claim_chunk();
-    if (!number) return NULL;
-    unsigned char *memory = memset(lp_session.pool.chunks[number - 1].data, 0, LP_CHUNK_CAPACITY);
+    uint32_t number;
+    struct lp_chunk *chunk = claim_chunk(&number);
+    if (!chunk) return NULL;
+    unsigned char *memory = memset(chunk->data, 0, LP_CHUNK_CAPACITY);
     memory[LP_CHUNK_CAPACITY - 1] = LP_SCRATCH_SEAL;
     LP_STORE(*link, number);
     return memory;

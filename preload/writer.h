@@ -19,9 +19,9 @@ bool lp_writer_is_abandoned(const void *frame);
 /* Counts the loss of one of the two, and returns whether that is the new one. */
 bool lp_writer_interrupted(const void *frame);
 
-/* In a forked child, and before it next joins. A handler may have forked within a write. */
+/* In a forked child. If a handler forked within a write, the child goes back to that write, whose
+ * memory is its parent's. The rest of it is then diverted to memory that nobody reads. */
 void lp_writer_after_fork(void);
-void lp_writer_forget_fork(void);
 
 bool lp_writer_make_room(size_t size);
 

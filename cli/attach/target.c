@@ -11,6 +11,7 @@
 #include "cli/attach/load.h"
 #include "cli/attach/obstacles.h"
 #include "cli/attach/safety.h"
+#include "cli/attach/unload.h"
 #include "cli/collect/pools.h"
 #include "cli/io/message.h"
 #include "cli/process/procfs.h"
@@ -315,6 +316,8 @@ void lp_target_detach(struct lp_target *target) {
         free(problem);
         return;
     }
+    if (target->state == LP_TARGET_HOOKED && !lp_target_is_over(target))
+        lp_unload(target->pid, target->memory);
 }
 
 void lp_target_close(struct lp_target *target) {

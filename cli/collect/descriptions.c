@@ -4,7 +4,8 @@
 
 #include "cli/collect/internal.h"
 
-static void set_place(struct lp_collector *collector, struct lp_stream *stream, uint32_t place, unsigned type, uint32_t id) {
+static void set_place(struct lp_collector *collector, struct lp_stream *stream, uint32_t place,
+                      unsigned type, uint32_t id) {
     if (!place || place >= LP_CACHE_PLACES) return;
     lp_target_release(&collector->targets, lp_stream_id(stream, place, LP_LONG_TARGET));
     if (!stream->places) stream->places = lp_alloc(LP_CACHE_PLACES * sizeof *stream->places);
@@ -84,7 +85,8 @@ void lp_read_description(struct lp_collector *collector, struct lp_track *track,
                       lp_target_add(&collector->targets, (const char *)(source + 1)));
         break;
     case LP_LONG_LABEL:
-        set_place(collector, stream, source->place, type, lp_label_of(collector, (const char *)(source + 1)));
+        set_place(collector, stream, source->place, type,
+                  lp_label_of(collector, (const char *)(source + 1)));
         break;
     case LP_LONG_FUNCTION: read_function(collector, track, payload); break;
     case LP_LONG_STACK_BEGIN: stream->frames.count = 0; break;

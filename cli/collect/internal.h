@@ -77,7 +77,8 @@ struct lp_stream {
     uint32_t seal, links; /* the slot's when it was adopted; the chunks entered */
     uint64_t lost, gap_stamp;
     struct lp_described {
-        uint32_t id : 28, type : 4; /* a text, function, stack or target; the record type that defined it */
+        uint32_t id : 28,
+            type : 4; /* a text, function, stack or target; the record type that defined it */
     } * places;
     LP_ARRAY(struct lp_frame) frames; /* of the stack being described */
     struct lp_counted {
@@ -134,7 +135,7 @@ struct lp_track {
     uint64_t coroutine_count;        /* of the image before */
     uint32_t handle, last_coroutine; /* the second is the handle of the one that it ran last */
     enum lp_cpu merging_cpu;
-    bool ended, is_named;            /* by the program, which outranks the kernel */
+    bool ended, is_named; /* by the program, which outranks the kernel */
 };
 
 /* A coroutine that has a handle. Those of one global state form a list. */

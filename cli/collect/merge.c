@@ -82,11 +82,11 @@ static void put_wait(struct lp_collector *collector, struct lp_track *track,
         char *end = stpcpy(stpcpy(text, call->name), "\n");
         *(char *)mempcpy(end, target, strnlen(target, LP_MAX_TARGET)) = '\0';
         put(collector, track, item->time,
-            (struct lp_event){
-                .kind = LP_EVENT_WAIT,
-                .stack = item->stack,
-                .value = call->kind | (item->address & LP_WAIT_IS_INPUT ? LP_WAIT_ON_INPUT : 0),
-                .text = text});
+            (struct lp_event){.kind = LP_EVENT_WAIT,
+                              .stack = item->stack,
+                              .value = call->kind |
+                                       (item->address & LP_WAIT_IS_INPUT ? LP_WAIT_ON_INPUT : 0),
+                              .text = text});
     }
     lp_target_release(&collector->targets, item->global);
 }

@@ -31,7 +31,7 @@ enum lp_item_kind {
     LP_ITEM_WAIT_END,
     LP_ITEM_END,
     LP_ITEM_WAIT, /* `small` is the call, `address` its lp_wait_flags; refers to target `global` */
-    LP_ITEM_NAME,   /* owns a text */
+    LP_ITEM_NAME, /* owns a text */
     LP_ITEM_MODULE, /* owns a struct lp_queued_module */
     LP_ITEM_IMAGE,  /* holds a reference to a struct lp_process_image, or NULL */
     /* From here on, what the program says of itself. `stack` is a label, which is a function. */

@@ -26,13 +26,15 @@ struct lp_unreached {
     struct lp_contents_cache files;
     LP_ARRAY(struct lp_awaited_launch) awaited;
     bool has_lost_library; /* some program was started without it, or without its pool */
+    char *suspicion;       /* a warning that holds if that is so, which we may learn only later */
 };
 
 /* `payload` is a private copy of a LP_LONG_LAUNCH, followed by zeros. */
 void lp_unreached_read_launch(struct lp_collector *collector, const struct lp_track *track,
                               uint64_t time, const void *payload);
 
-/* An attachment may yet follow a program that was started. This gives up those that have ended. */
+/* A program that was started may yet be attached to, or find that it can join. This gives up those
+ * that have ended. */
 void lp_unreached_settle(struct lp_collector *collector, bool is_final);
 
 void lp_unreached_see_file(struct lp_track *track, const char *path);

@@ -57,8 +57,9 @@ void lp_waits_record(struct lp_collector *collector, struct lp_track *track,
     track->call_stamp = 0;
     lp_queue_push(queue, (struct lp_item){end, .kind = LP_ITEM_WAIT_END, .stack = stack});
     if (track->source == LP_FROM_PERF) return;
-    lp_ledger_call(&track->ledger, (struct lp_slow_call){
-                                       begin, end, .moves_data = lp_calls[wait->call].kind == LP_KIND_IO});
+    lp_ledger_call(
+        &track->ledger,
+        (struct lp_slow_call){begin, end, .moves_data = lp_calls[wait->call].kind == LP_KIND_IO});
     track->next_poll = 0;
 }
 
@@ -84,7 +85,8 @@ static void announce(struct lp_collector *collector, struct lp_track *track, uin
     if (slot->call_stamp != stamp) return; /* it ended meanwhile, and its record will come */
     track->call_stamp = stamp;
     track->call_position = queue->tail;
-    lp_queue_push(queue, wait_item(begin, call, lp_is_input(call, subject) ? LP_WAIT_IS_INPUT : 0, stack, lp_target_add(&collector->targets, target)));
+    lp_queue_push(queue, wait_item(begin, call, lp_is_input(call, subject) ? LP_WAIT_IS_INPUT : 0,
+                                   stack, lp_target_add(&collector->targets, target)));
     if (track->source != LP_FROM_PERF) lp_ledger_activity(&track->ledger, begin);
 }
 
@@ -125,7 +127,10 @@ static void examine_sleep(struct lp_collector *collector, struct lp_track *track
     name_subject(collector, track, lp_calls[call].subject, subject, target);
     uint32_t stack = lp_outside_stack(collector, track);
     if ((!call && !stack) || (track->stream.slot && track->stream.slot->call_stamp)) return;
-    lp_queue_push(&track->queues[LP_QUEUE_KERNEL], wait_item(track->cpu_since, call, lp_is_input(call, subject) ? LP_WAIT_IS_INPUT : 0, stack, lp_target_add(&collector->targets, target)));
+    lp_queue_push(&track->queues[LP_QUEUE_KERNEL],
+                  wait_item(track->cpu_since, call,
+                            lp_is_input(call, subject) ? LP_WAIT_IS_INPUT : 0, stack,
+                            lp_target_add(&collector->targets, target)));
     track->in_unwrapped_call = true;
 }
 

@@ -69,7 +69,7 @@ static void check_shared_memory(void) {
     struct lp_timebase timebase;
 
     lp_timebase_init(&timebase);
-    struct lp_shared_pool *pool = lp_pool_create(LP_POOL_MAX_CHUNKS, &timebase);
+    struct lp_shared_pool *pool = lp_pool_create(LP_POOL_USUAL_CHUNKS, &timebase);
     if (!pool) {
         const char *cause = strerror(errno);
         pool = lp_pool_create_held(LP_POOL_MIN_CHUNKS, &timebase);
@@ -77,7 +77,7 @@ static void check_shared_memory(void) {
                         "a segment of %zu MB is refused (%s). A smaller one loses events sooner. "
                         "Without one, %s. Allow shmget, and raise kernel.shmmax, kernel.shmall and "
                         "kernel.shmmni.",
-                        lp_pool_size(LP_POOL_MAX_CHUNKS) >> 20, cause,
+                        lp_pool_size(LP_POOL_USUAL_CHUNKS) >> 20, cause,
                         pool ? "luaprof uses a memfd, which programs reach only through /proc"
                              : "only threads' states are recorded, since a memfd fails too");
         if (pool) lp_pool_destroy(pool);

@@ -17,8 +17,8 @@ static uint64_t trace_base(const struct lp_lua_global *global, struct lp_memory 
     return offsets->base ? lp_lua_reference(layout, memory, global->address + offsets->base) : 0;
 }
 
-struct lp_jit_offsets lp_jit_offsets_of(const struct lp_lua_layout *layout, struct lp_memory *memory,
-                                        uint64_t state) {
+struct lp_jit_offsets lp_jit_offsets_of(const struct lp_lua_layout *layout,
+                                        struct lp_memory *memory, uint64_t state) {
     struct lp_jit_offsets offsets = {0};
     struct lp_lua_global global =
         lp_lua_global_at(layout, memory, lp_lua_global(layout, memory, state));
@@ -139,7 +139,7 @@ struct lp_jit_position lp_jit_position(const struct lp_lua_layout *layout, struc
     } else if (~vm != LP_IN_C) {
         position.work = ~vm == LP_IN_COLLECTOR   ? LP_JIT_COLLECTS
                         : ~vm > LP_IN_TRACE_EXIT ? LP_JIT_COMPILES
-                                              : LP_JIT_RUNS_LUA;
+                                                 : LP_JIT_RUNS_LUA;
         if (base) position.walk = lp_jit_walk_from(layout, memory, state, base);
     }
     return position;

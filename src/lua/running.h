@@ -18,8 +18,8 @@ struct lp_jit_offsets {
 enum { LP_IN_INTERPRETER, LP_IN_C, LP_IN_COLLECTOR, LP_IN_TRACE_EXIT };
 
 /* Those of `base` and of the VM's state, from a state that is running. `base` is 0 if unknown. */
-struct lp_jit_offsets lp_jit_offsets_of(const struct lp_lua_layout *layout, struct lp_memory *memory,
-                                        uint64_t state);
+struct lp_jit_offsets lp_jit_offsets_of(const struct lp_lua_layout *layout,
+                                        struct lp_memory *memory, uint64_t state);
 
 /* The base of the innermost frame of a state of this process, if its thread is in a call to C; else
  * 0. `trace` is the compiled trace that made the call, or 0. */
@@ -30,7 +30,8 @@ LP_INLINE uint64_t lp_jit_base_in_call(const struct lp_lua_layout *layout,
     int32_t vm = lp_peek_int(NULL, global + offsets.vm_state);
     *trace = vm > 0 ? (uint32_t)vm : 0;
     if (~vm == LP_IN_C) return lp_peek(NULL, state + layout->state[LP_L_CALL], 8);
-    bool runs_it = lp_lua_reference(layout, NULL, global + offsets.base - layout->reference) == state;
+    bool runs_it =
+        lp_lua_reference(layout, NULL, global + offsets.base - layout->reference) == state;
     return vm > 0 && runs_it ? lp_lua_reference(layout, NULL, global + offsets.base) : 0;
 }
 

@@ -95,7 +95,7 @@ enum lp_field {
     X(BLIND_SPOT, LP_TEXT)                                                                         \
     /* value: how many calls from C into Lua are now open; stack: the callee of one that ended */  \
     X(DEPTH, LP_THREAD | LP_STACK | LP_VALUE)                                                      \
-    /* a wait that did not sleep; value: enum lp_call_kind; text: the call */ \
+    /* a wait that did not sleep; value: enum lp_call_kind; text: the call */                      \
     X(POLL, LP_THREAD | LP_STACK | LP_VALUE | LP_TEXT)                                             \
     /* a call that `require` made has returned; value: its length; text: the module */             \
     X(MODULE, LP_THREAD | LP_VALUE | LP_TEXT)                                                      \

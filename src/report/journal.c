@@ -102,7 +102,8 @@ void lp_journal_wait(struct lp_journal *journal, struct lp_clocks at, struct lp_
     enum lp_fitness fitness = wait->call ? lp_fitness_of(sites->names, wait) : LP_NEVER_IDLE;
     uint32_t stack = lp_site_at(sites, number)->stack;
     uint64_t site = lp_site_at(sites, number)->key;
-    if (fitness >= LP_IDLE_FOR_ONE) journal->last_runs[slot_of(journal->level + 1)].is_recent = false;
+    if (fitness >= LP_IDLE_FOR_ONE)
+        journal->last_runs[slot_of(journal->level + 1)].is_recent = false;
     journal->has_lua |= stack != 0;
     if (number)
         lp_places_visit(&journal->places, lp_place_key(site, stack, journal->level),

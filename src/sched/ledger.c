@@ -214,7 +214,8 @@ void lp_ledger_judge(struct lp_ledger *ledger, struct lp_reading reading, uint64
     if (!count) return;
     size_t later_calls = ledger->calls.count - count + (next_call != 0);
     if (count < ledger->calls.count) next_call = calls[count].begin;
-    bool is_exact = reading.asleep && next_call >= calls[count - 1].end && next_call <= reading.time;
+    bool is_exact =
+        reading.asleep && next_call >= calls[count - 1].end && next_call <= reading.time;
     uint64_t horizon = is_exact ? next_call : calls[count - 1].end, previous = ledger->checked;
     uint64_t slack = is_exact ? 0 : reading.time - horizon;
     advance(ledger, horizon);

@@ -39,7 +39,7 @@ struct lp_ledger {
     struct lp_gap gaps[LP_LEDGER_GAPS]; /* the longest that may yet be charged */
     size_t gap_count;
     LP_ARRAY(struct lp_slow_call) calls; /* that await a verdict */
-    size_t judged, told; /* of those, while changes are reported; else 0 */
+    size_t judged, told;                 /* of those, while changes are reported; else 0 */
 };
 
 /* A reading of /proc/PID/task/TID/schedstat, and of the thread's state. */
@@ -47,7 +47,7 @@ struct lp_reading {
     uint64_t time;
     uint64_t cpu_ns, delay_ns, slices;
     bool asleep;
-    bool in_call; /* asleep in a call whose start was the last activity */
+    bool in_call;                 /* asleep in a call whose start was the last activity */
     uint64_t sleeps, preemptions; /* from its status, for lp_ledger_judge alone */
 };
 
@@ -66,8 +66,8 @@ static inline void lp_ledger_activity(struct lp_ledger *ledger, uint64_t time) {
 /* A call may have slept. Until it is judged, the ledger takes no reading. */
 void lp_ledger_call(struct lp_ledger *ledger, struct lp_slow_call call);
 
-/* Judges the calls that had ended when a reading began. `next_call` is the start of one that may have
- * been going on then, or 0. */
+/* Judges the calls that had ended when a reading began. `next_call` is the start of one that may
+ * have been going on then, or 0. */
 void lp_ledger_judge(struct lp_ledger *ledger, struct lp_reading reading, uint64_t next_call);
 
 /* Judges all calls, with no reading. */

@@ -15,7 +15,7 @@ static uint64_t likelihood(const struct lp_slow_call *call, struct lp_sleep_coun
     uint64_t asleep_ns = counts.missing_ns - LP_MIN(counts.delay_ns, counts.missing_ns);
     if (!call->moves_data) return length_of(call) * ODDS_OF_WAITING;
     return counts.preemptions && length_of(call) > 2 * asleep_ns + LONGEST_COPY ? 1
-                                                                               : length_of(call);
+                                                                                : length_of(call);
 }
 
 static int likeliest_first(const void *a, const void *b) {

@@ -1,4 +1,5 @@
-/* sleeps.h: decides which of a thread's slow calls slept, and for how long, from the kernel's counts.
+/* sleeps.h: decides which of a thread's slow calls slept, and for how long, from the kernel's
+ * counts.
  *
  * The thread itself only times its calls, since asking the kernel after each would double its cost.
  */

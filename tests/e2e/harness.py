@@ -38,7 +38,8 @@ STAGE = Path(tempfile.mkdtemp(prefix="luaprof-tests-"))
 STAGE.chmod(0o755)
 atexit.register(shutil.rmtree, STAGE, ignore_errors=True)
 LIBRARIES = ("api/luaprof.so", "api/profile.so", "api/libluaprof-remotery.so")
-for part in ("cli/luaprof", "preload/libluaprof-preload.so", *LIBRARIES):
+PRELOADED = ("preload/libluaprof-gate.so", "preload/libluaprof-preload.so")
+for part in ("cli/luaprof", *PRELOADED, *LIBRARIES):
     (STAGE / part).parent.mkdir(exist_ok=True)
     shutil.copy(BUILD / part, STAGE / part)
 LUAPROF = str(STAGE / "cli/luaprof")
