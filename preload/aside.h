@@ -11,8 +11,8 @@
 
 typedef uint64_t lp_task(uint64_t a, uint64_t b, uint64_t c);
 
-/* Returns the task's result, and preserves errno. */
-uint64_t lp_aside(lp_task *task, uint64_t a, uint64_t b, uint64_t c);
+/* Returns the task's result, or 0 if system calls must not be made. Preserves errno. */
+uint64_t lp_aside(uint64_t a, uint64_t b, uint64_t c, lp_task *task);
 
 /* Waits a moment for other threads to finish such work. */
 void lp_aside_await_others(void);

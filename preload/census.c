@@ -29,7 +29,7 @@ void lp_census(const struct lp_lua_layout *layout, uint64_t global_address) {
     struct lp_probe probe = lp_probe_new();
     struct lp_lua_global global = lp_lua_global_at(layout, &probe.memory, global_address);
     uint64_t first = lp_lua_first_object(global, &probe.memory);
-    list_coroutines(global, NULL, (struct lp_lua_objects){first, MAX_OBJECTS});
+    if (first) list_coroutines(global, NULL, (struct lp_lua_objects){first, MAX_OBJECTS});
     errno = saved;
 }
 
@@ -40,6 +40,6 @@ void lp_census_at_exit(const struct lp_lua_layout *layout, uint64_t state) {
     struct lp_lua_global global =
         lp_lua_global_at(layout, &probe.memory, lp_lua_global(layout, &probe.memory, state));
     uint64_t first = lp_lua_first_object(global, &probe.memory);
-    list_coroutines(global, &probe.memory, (struct lp_lua_objects){first, MAX_OBJECTS_AT_EXIT});
+    if (first) list_coroutines(global, &probe.memory, (struct lp_lua_objects){first, MAX_OBJECTS_AT_EXIT});
     errno = saved;
 }

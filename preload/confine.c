@@ -27,10 +27,14 @@
 #define INLINE_REACH 48 /* bytes */
 #define MAX_PATHS 32    /* waiting to be followed */
 
-static _Atomic bool has_filter;
+static _Atomic bool has_filter, is_hushed;
+
+bool lp_confine_is_hushed(void) {
+    return is_hushed;
+}
 
 bool lp_confine_has_filter(void) {
-    return has_filter;
+    return has_filter || is_hushed;
 }
 
 /* A filter is run on a call's number. Where it tests anything else, both ways are taken. */
@@ -125,6 +129,7 @@ void lp_confine_before_filter(uint64_t filter_address) {
     static const long to_give_way[] = {SYS_munmap, SYS_munlock, SYS_prlimit64, SYS_getpid, -1};
     static const long to_patch[] = {SYS_mprotect, -1};
     int saved = errno;
+    is_hushed = false; /* this is the filter for which privileges were given up */
     bool records = are_harmless(filter_address, to_record);
     if (!records || !are_harmless(filter_address, to_start)) has_filter = true;
     if (has_filter)
@@ -154,6 +159,8 @@ static bool may_filter_inline(struct lp_code code) {
     return false;
 }
 
+enum { ELSEWHERE, HARMLESS, MAY_FILTER };
+
 static int search_if_caller(struct dl_phdr_info *info, size_t size, void *caller) {
     (void)size;
     for (const Elf64_Phdr *part = info->dlpi_phdr; part < info->dlpi_phdr + info->dlpi_phnum;
@@ -161,18 +168,21 @@ static int search_if_caller(struct dl_phdr_info *info, size_t size, void *caller
         uint64_t start = info->dlpi_addr + part->p_vaddr;
         if (part->p_type == PT_LOAD && part->p_flags & PF_R &&
             (uint64_t)caller - start < part->p_filesz)
-            return may_filter_inline((struct lp_code){(const uint8_t *)start, part->p_filesz}) ? 2
-                                                                                               : 1;
+            return may_filter_inline((struct lp_code){(const uint8_t *)start, part->p_filesz})
+                       ? MAY_FILTER
+                       : HARMLESS;
     }
-    return 0;
+    return ELSEWHERE;
 }
 
 /* An ordinary user must give up new privileges before setting a filter. If the code that does so
  * may then set one past our wrappers, what it forbids cannot be known. */
 static void before_any_filter(void *caller) {
     int saved = errno;
-    if (LP_LOAD(lp_session.recording) && dl_iterate_phdr(search_if_caller, caller) == 2)
-        lp_confine_before_filter(0);
+    if (LP_LOAD(lp_session.recording) && dl_iterate_phdr(search_if_caller, caller) == MAY_FILTER) {
+        is_hushed = true;
+        lp_aside_await_others();
+    }
     errno = saved;
 }
 

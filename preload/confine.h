@@ -8,7 +8,10 @@
 /* Call before the program installs a seccomp filter; 0 is strict mode. Preserves errno. */
 void lp_confine_before_filter(uint64_t filter_address);
 
-/* Whether it has installed one that might kill it if we mapped a pool. */
+/* Whether it may have installed one that nobody has examined, so that we make no system call. */
+bool lp_confine_is_hushed(void);
+
+/* The same, or it has installed one that might kill it if we mapped a pool. */
 bool lp_confine_has_filter(void);
 
 #endif

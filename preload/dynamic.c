@@ -68,12 +68,14 @@ struct lp_dynamic lp_dynamic_libc(void) {
     return map ? (struct lp_dynamic){map->l_ld, map->l_addr} : (struct lp_dynamic){0};
 }
 
-const Elf64_Sym *lp_dynamic_in_libc(const char *name, uint64_t *bias) {
+/* This and the next are flat, since a wrapper's first call may have little stack. */
+__attribute__((flatten)) const Elf64_Sym *lp_dynamic_in_libc(const char *name, uint64_t *bias) {
     const struct link_map *map = libc_map();
     return map ? defined_in(map, name, bias) : NULL;
 }
 
-const Elf64_Sym *lp_dynamic_next_definition(const char *name, uint64_t *bias) {
+__attribute__((flatten)) const Elf64_Sym *lp_dynamic_next_definition(const char *name,
+                                                                     uint64_t *bias) {
     if (!lp_dynamic_is_preloaded()) return lp_dynamic_in_libc(name, bias);
     const Elf64_Sym *symbol = NULL;
     for (const struct link_map *map = lp_dynamic_self()->l_next; map && !symbol; map = map->l_next)

@@ -63,7 +63,7 @@ static uint64_t describe_callee(uint64_t address, uint64_t tagged, uint64_t c) {
 static LP_NOINLINE unsigned callee_of(const struct lp_entry *entry, uint64_t tagged) {
     unsigned place = lp_cache_find(key_of(entry, tagged));
     return place || !entry->code ? place
-                                 : (unsigned)lp_aside(describe_callee, (uint64_t)entry, tagged, 0);
+                                 : (unsigned)lp_aside((uint64_t)entry, tagged, 0, describe_callee);
 }
 
 void lp_entry_end(const struct lp_entry *entry, uint64_t tagged_state) {
@@ -78,6 +78,23 @@ void lp_entry_end(const struct lp_entry *entry, uint64_t tagged_state) {
     lp_writer_end();
 }
 
+static uint64_t is_suspended(uint64_t tagged, uint64_t b, uint64_t c) {
+    const struct lp_lua_layout *layout = LP_LOAD(lp_runtime_of(tagged)->layout);
+    struct lp_probe probe = lp_probe_new();
+    uint64_t status = (tagged & LP_ADDRESS_MASK) + layout->state[LP_L_STATUS];
+    (void)b, (void)c;
+    return layout->trust && lp_peek(&probe.memory, status, 1) == LP_LUA_YIELD;
+}
+
+void lp_entries_check_resume(void) {
+    if (lp_self.entry.depth || lp_self.switches_stacks || !lp_writer_begin()) return;
+    if (lp_aside(lp_self.state, 0, 0, is_suspended)) {
+        lp_writer_lose(lp_now());
+        lp_thread_run(0);
+    }
+    lp_writer_end();
+}
+
 static uint64_t fit_layout(uint64_t tagged, uint64_t b, uint64_t c) {
     struct lp_description task;
     (void)b, (void)c;
@@ -88,6 +105,6 @@ void lp_entries_learn_layout(uint64_t tagged_state) {
     if (LP_LOAD(lp_runtime_of(tagged_state)->layout)->trust || !lp_thread_ready() ||
         !lp_writer_begin())
         return;
-    lp_aside(fit_layout, tagged_state, 0, 0);
+    lp_aside(tagged_state, 0, 0, fit_layout);
     lp_writer_end();
 }

@@ -31,6 +31,10 @@ static inline void lp_entries_check(const void *frame) {
         lp_entries_abandon();
 }
 
+/* On a ready thread that calls into Lua while it seems to run another state, which a jump out of a
+ * resume may have left. Then the end of that resume counts as lost. */
+void lp_entries_check_resume(void);
+
 /* Checks the layout against a state that is whole, unless that is done. Preserves errno. */
 void lp_entries_learn_layout(uint64_t tagged_state);
 

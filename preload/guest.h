@@ -45,7 +45,24 @@ static inline lp_function *lp_real(lp_function *_Atomic *cache, const char *name
         (__typeof__(&(like)))lp_real(&cache, name);                                                \
     }))
 
-/* A system call that passes no wrapper, ours or a sanitizer's. Sets errno. */
+/* A system call that passes no wrapper, ours or a sanitizer's. An error is its negative number. */
+static inline long lp_bare_syscall(long number, long a, long b, long c, long d) {
+#ifdef __x86_64__
+    register long fourth __asm__("r10") = d, fifth __asm__("r8") = 0;
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(a), "S"(b), "d"(c), "r"(fourth), "r"(fifth)
+                     : "rcx", "r11", "memory");
+    return number;
+#else
+    register long x8 __asm__("x8") = number, x0 __asm__("x0") = a, x1 __asm__("x1") = b;
+    register long x2 __asm__("x2") = c, x3 __asm__("x3") = d, x4 __asm__("x4") = 0;
+    __asm__ volatile("svc 0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4) : "memory");
+    return x0;
+#endif
+}
+
+/* The same, but it sets errno and returns -1. */
 long lp_syscall(long number, long a, long b, long c, long d);
 
 #endif

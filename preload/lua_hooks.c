@@ -215,6 +215,7 @@ static LP_NOINLINE long enter_other(HOOK_PARAMETERS) {
 static LP_NOINLINE long call_back(HOOK_PARAMETERS) {
     if (!lp_thread_ready()) return CALL_REAL();
     struct lp_entry entry;
+    if (LP_UNLIKELY(lp_self.state && lp_self.state != tagged)) lp_entries_check_resume();
     lp_entry_begin(&entry, tagged, hook == LP_API_lua_cpcall ? -1 : (int)b);
     long result = lp_self.state == tagged ? call_in(hook, tagged, b, c, d, e, f)
                                           : run_state(hook, tagged, b, c, d, e, f);

@@ -22,6 +22,6 @@ static uint64_t write_module(uint64_t tagged, uint64_t name, uint64_t begin_stam
 void lp_module_record(uint64_t tagged_state, uint64_t name, uint64_t begin_stamp) {
     if (!lp_thread_ready() || begin_stamp < lp_self.slot->identity.stamp || !lp_writer_begin())
         return;
-    lp_aside(write_module, tagged_state, name, begin_stamp);
+    lp_aside(tagged_state, name, begin_stamp, write_module);
     lp_writer_end();
 }

@@ -1,7 +1,7 @@
 /* probe.h: reads our own process's memory where a pointer may be stale or wrong.
  *
  * The kernel is asked about each page before it is touched. A probe remembers the answers, so it
- * must live for one short task only. Changes errno.
+ * must live for one short task only.
  */
 #ifndef LP_PROBE_H
 #define LP_PROBE_H

@@ -1,4 +1,5 @@
 /* real.c: finds the functions behind our wrappers. */
+#include <errno.h>
 #include <sys/auxv.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -6,9 +7,12 @@
 
 #include "preload/dynamic.h"
 #include "preload/imports.h"
+#include "src/wire/mix.h"
 #include "src/wire/text.h"
 
-static _Noreturn void fail_lookup(const char *name) {
+#define LARGEST_ERRNO 4095
+
+static LP_NOINLINE _Noreturn void fail_lookup(const char *name) {
     char message[128] = "symbol lookup error: undefined symbol: ";
     lp_append(message, sizeof message, name);
     lp_append(message, sizeof message, "\n");
@@ -16,7 +20,8 @@ static _Noreturn void fail_lookup(const char *name) {
     _exit(127);
 }
 
-static lp_function *find(const char *name, const Elf64_Sym *(*lookup)(const char *, uint64_t *)) {
+LP_INLINE lp_function *find(const char *name,
+                            const Elf64_Sym *(*lookup)(const char *, uint64_t *)) {
     uint64_t address = 0;
     const Elf64_Sym *symbol = lookup(name, &address);
     /* Before glibc 2.34, a program without libpthread can lock a mutex, and cannot try one. */
@@ -56,5 +61,8 @@ int lp_own_clock(clockid_t clock, struct timespec *now) {
 }
 
 long lp_syscall(long number, long a, long b, long c, long d) {
-    return LP_REAL(syscall)(number, a, b, c, d, 0L, 0L);
+    long result = lp_bare_syscall(number, a, b, c, d);
+    if (result >= 0 || result < -LARGEST_ERRNO) return result;
+    errno = (int)-result;
+    return -1;
 }

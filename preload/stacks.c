@@ -80,7 +80,7 @@ static uint64_t check_stack(uint64_t tagged, uint64_t yielded, uint64_t quick) {
 }
 
 static inline unsigned checked_stack(uint64_t tagged, bool yielded, uint64_t quick) {
-    return (unsigned)lp_aside(check_stack, tagged, yielded, quick);
+    return (unsigned)lp_aside(tagged, yielded, quick, check_stack);
 }
 
 /* This and the next give a key for a stack that is not deep, else 0. A constant `family` leaves one
@@ -267,7 +267,7 @@ static uint64_t check_body(uint64_t tagged, uint64_t slot, uint64_t c) {
 
 bool lp_stack_of_body(uint64_t tagged_state, long arguments, struct lp_long_start *start) {
     const struct lp_runtime *runtime = lp_runtime_of(tagged_state);
-    if (!LP_LOAD(runtime->layout)->trust) lp_aside(fit_state, tagged_state, 0, 0);
+    if (!LP_LOAD(runtime->layout)->trust) lp_aside(tagged_state, 0, 0, fit_state);
     bool reads_bodies = LP_LOAD(runtime->reads_bodies);
     const struct lp_lua_layout *layout = LP_LOAD(runtime->layout);
     uint64_t slot = layout->trust ? body_slot(layout, start->state, arguments) : 0;
@@ -277,7 +277,7 @@ bool lp_stack_of_body(uint64_t tagged_state, long arguments, struct lp_long_star
         if (LP_LIKELY(reads_bodies))
             start->body =
                 lp_cache_find(body_key(layout, NULL, lp_lua_function_in(layout, NULL, slot)));
-        if (!start->body) start->body = lp_aside(check_body, tagged_state, slot, 0);
+        if (!start->body) start->body = lp_aside(tagged_state, slot, 0, check_body);
     }
     return slot || !layout->trust;
 }

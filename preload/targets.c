@@ -66,7 +66,7 @@ unsigned lp_target_of(enum lp_call call, uint64_t subject, bool has_lasted) {
     enum lp_subject kind = lp_calls[call].subject;
     if (kind == LP_SUBJECT_NONE || (kind == LP_SUBJECT_POLL && !subject)) return 0;
     if (kind == LP_SUBJECT_PATH || kind == LP_SUBJECT_ADDRESS)
-        return has_lasted ? (unsigned)lp_aside(describe_target, kind, subject, 0) : 0;
+        return has_lasted ? (unsigned)lp_aside(kind, subject, 0, describe_target) : 0;
     int fd = kind == LP_SUBJECT_POLL ? *(const volatile int *)subject : (int)subject;
     if (fd < 0) return 0;
     uint32_t generation = LP_LOAD(generations[fd % GENERATIONS]) + LP_LOAD(common_generation);
@@ -76,6 +76,6 @@ unsigned lp_target_of(enum lp_call call, uint64_t subject, bool has_lasted) {
     if (place) return place;
     lp_self.last_unnamed = (uint32_t)key;
     return has_lasted || comes_again
-               ? (unsigned)lp_aside(describe_target, LP_SUBJECT_FD, (uint64_t)fd, key)
+               ? (unsigned)lp_aside(LP_SUBJECT_FD, (uint64_t)fd, key, describe_target)
                : 0;
 }

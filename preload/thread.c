@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 
 #include "preload/aside.h"
+#include "preload/confine.h"
 #include "preload/count.h"
 #include "preload/window.h"
 #include "preload/writer.h"
@@ -73,13 +74,14 @@ static uint64_t join(uint64_t a, uint64_t b, uint64_t c) {
 /* A signal handler may fork, and return in the child to a write that needs the thread as it was. */
 bool lp_thread_join(void) {
     if (lp_self.joining || !lp_session_poll()) return false;
-    if (lp_self.writing && !lp_writer_is_abandoned(__builtin_frame_address(0))) {
+    if (lp_confine_is_hushed() ||
+        (lp_self.writing && !lp_writer_is_abandoned(__builtin_frame_address(0)))) {
         atomic_fetch_add(&lp_session.pool.header->unseen, 1);
         return false;
     }
     lp_self.joining = true;
     atomic_signal_fence(memory_order_seq_cst);
-    bool joined = lp_aside(join, 0, 0, 0);
+    bool joined = lp_aside(0, 0, 0, join);
     atomic_signal_fence(memory_order_seq_cst);
     lp_self.joining = false;
     return joined;
@@ -99,7 +101,7 @@ void lp_thread_exit(void) {
     int saved = errno;
     if (lp_session.counts && lp_thread_ready()) lp_count_exit();
     if (lp_thread_ready() && lp_writer_begin()) {
-        lp_aside(record_exit, 0, 0, 0);
+        lp_aside(0, 0, 0, record_exit);
         lp_writer_end();
     }
     errno = saved;

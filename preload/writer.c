@@ -1,10 +1,10 @@
 #include "preload/writer.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/syscall.h>
 
+#include "preload/confine.h"
 #include "preload/window.h"
 
 #define LEAST_SIGNAL_FRAME 900 /* bytes */
@@ -30,10 +30,9 @@ bool lp_writer_is_abandoned(const void *frame) {
     stack_t stack = {0};
     if (++lp_self.refusals >= MOST_REFUSALS) return true;
     if ((uint64_t)frame + LEAST_SIGNAL_FRAME < lp_self.writing) return false;
-    int saved = errno;
-    bool is_known = lp_syscall(SYS_sigaltstack, 0, (long)&stack, 0, 0) == 0;
-    errno = saved;
-    return is_known && !(stack.ss_flags & SS_ONSTACK);
+    return !lp_confine_is_hushed() &&
+           lp_bare_syscall(SYS_sigaltstack, 0, (long)&stack, 0, 0) == 0 &&
+           !(stack.ss_flags & SS_ONSTACK);
 }
 
 bool lp_writer_interrupted(const void *frame) {

@@ -91,6 +91,7 @@ static const char *const miscounts[LP_NOTICE_COUNT] = {
                             "stock Lua, or measure time",
     [LP_NOTICE_MANY_RUNTIMES] = "not every copy of Lua is recorded",
     [LP_NOTICE_CONFINED] = "a process forbade what recording needs",
+    [LP_NOTICE_HUSHED] = "a process may have forbidden what recording needs",
 };
 
 /* A forked child tells of the Lua that it inherited only once it runs that. */
@@ -120,6 +121,9 @@ void lp_warn_notice(struct lp_collector *collector, const struct lp_process_imag
         [LP_NOTICE_CONFINED] = "forbade itself calls that recording needs (seccomp), or limited "
                                "its address space to under 33 MB. From then on only its threads' "
                                "states are recorded; lift that restriction to see the rest.",
+        [LP_NOTICE_HUSHED] =
+            "may set a seccomp filter by an inline system call, so luaprof makes no "
+            "system calls in it. Some names, stacks and targets are missing.",
         [LP_NOTICE_NEWER_API] = "has code that was built with the luaprof.h of a later luaprof. "
                                 "Its zones and counters are missing; record it with that version.",
     };

@@ -6,6 +6,7 @@
 #define OFTEN 10     /* the same, beyond doubt */
 #define SWAMPED 30   /* waits of another place between two of its own make a place a rare one */
 #define JITTER LP_MS /* by which two like times may differ, besides a quarter */
+#define LONG_SLEEP (20 * LP_MS)
 #define LONGEST_FRAME (200 * LP_MS)
 #define DISPLAY_LEAST (4 * LP_MS) /* between two refreshes */
 #define DISPLAY_MOST (50 * LP_MS)
@@ -52,6 +53,7 @@ struct lp_place *lp_places_visit(struct lp_places *places, uint32_t key,
     }
     note_beat(place, visit);
     place->level = LP_MIN(place->level, visit->level);
+    place->slices += visit->waiter && visit->waiter->slice_begin >= place->last;
     place->last = visit->end;
     place->last_begin = visit->begin;
     place->last_sleep = visit->asleep_ns;
@@ -132,9 +134,16 @@ static bool is_a_tasks(const struct lp_places *places, const struct lp_place *pl
            (place->has_yielded || place->wakes < AGAIN);
 }
 
+/* A coroutine that Lua resumes over and over, and that does nothing but sleep long each time. */
+static bool only_sleeps(const struct lp_place *place) {
+    return place->kind == LP_KIND_SLEEP && place->level > 1 && !place->wakes &&
+           place->slices == place->waits && place->asleep_ns > place->waits * LONG_SLEEP &&
+           10 * place->asleep_ns > 9 * (place->last - place->first);
+}
+
 static bool is_candidate(const struct lp_places *places, const struct lp_place *place) {
     if (place->is_known || place->key == LP_PLACE_OF_MARKS) return true;
-    if (is_a_tasks(places, place)) return false;
+    if (is_a_tasks(places, place) || only_sleeps(place)) return false;
     if (place->fitness == LP_IDLE_IF_STEADY)
         return follows_display(place) ||
                (place->kind == LP_KIND_POLL && place->dispatches >= OFTEN);

@@ -477,7 +477,7 @@ bool lp_stalls_have_loop(const struct lp_stalls *stalls) {
 bool lp_stalls_were_judged(const struct lp_stalls *stalls) {
     LP_EACH (loop, stalls->loops)
         if (loop->figures.has_tasks) return true;
-    return lp_stalls_have_loop(stalls);
+    return stalls->cases.count || lp_stalls_have_loop(stalls);
 }
 
 void lp_stalls_free(struct lp_stalls *stalls) {

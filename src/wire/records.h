@@ -163,6 +163,7 @@ enum lp_notice {
     LP_NOTICE_COMPILED,      /* LuaJIT's compiler is on, and compiled code calls no hook */
     LP_NOTICE_UNCOUNTED,     /* a Lua lacks what counting needs */
     LP_NOTICE_NEWER_API,     /* an object was built with a later luaprof.h */
+    LP_NOTICE_HUSHED,        /* something was not described, for fear of a seccomp filter */
     LP_NOTICE_COUNT
 };
 
