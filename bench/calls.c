@@ -1,6 +1,7 @@
 /* calls.c: one kind of call, COUNT times. Prints the CPU seconds, for each line of input. */
 #include <fcntl.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,8 +30,17 @@ static bool repeat(const char *kind, long count) {
     return count == 0;
 }
 
+/* On two CPUs, the time to wake the other would hide our cost. */
+static void stay_on_one_cpu(void) {
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    sched_setaffinity(0, sizeof one, &one);
+}
+
 int main(int count, char **arguments) {
     pthread_t thread;
+    if (count > 1 && strcmp(arguments[1], "block") == 0) stay_on_one_cpu();
     zeros = open("/dev/zero", O_RDONLY);
     if (count < 3 || pipe(there) || pipe(back) || pthread_create(&thread, NULL, echo, NULL))
         return 2;

@@ -176,7 +176,7 @@ GROUPS = {
     ),
     "read": Cost("A `read` that does not block", "1.15 ×", calls("read"), 100_000),
     "block": Cost(
-        "A byte to another thread and back, which blocks twice", "", calls("block"), 1_000
+        "A byte to another thread and back, on one CPU", "1.5 ×; 1.25 ×", calls("block"), 4_000
     ),
     "zones": zones,
 }

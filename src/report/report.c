@@ -44,10 +44,10 @@ void lp_report_conclude(struct lp_report *report) {
                     lp_show_count(report->marks.log_dropped).text);
     if (run->lost)
         lp_run_warn(run,
-                    "%s events were lost, so counts are too low and the gaps are shown as "
+                    "%s %s lost, so counts are too low and the gaps are shown as "
                     "\"unknown\". Leave luaprof a free CPU, or record fewer threads at once. "
                     "A signal handler also loses its events if it interrupts the writing of one.",
-                    lp_show_count(run->lost).text);
+                    lp_show_count(run->lost).text, run->lost == 1 ? "event was" : "events were");
     if (run->late > FEW_LATE_EVENTS)
         lp_run_warn(run,
                     "%s events arrived late and are shown later than they happened. Leave luaprof "

@@ -96,7 +96,8 @@ static void print_heading(const struct page *page) {
     if (model->window.begin) fprintf(page->out, " from %s", lp_show_time(model->window.begin).text);
     fprintf(page->out, " · %s resume%s, ", lp_show_count(resumes).text, resumes == 1 ? "" : "s");
     if (run->lost)
-        fprintf(page->out, "%s events lost", lp_show_count(run->lost).text);
+        fprintf(page->out, "%s event%s lost", lp_show_count(run->lost).text,
+                run->lost == 1 ? "" : "s");
     else
         fputs(run->blind_spot ? "Lua may be unrecorded" : "none lost", page->out);
     if (run->has_status && WIFSIGNALED(run->wait_status))

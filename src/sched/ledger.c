@@ -204,6 +204,18 @@ static void note_counts(struct lp_ledger *ledger, struct lp_reading reading, siz
     ledger->delay_ns = reading.delay_ns;
 }
 
+/* The count takes in a sleep that is going on, and perhaps those of later calls. Only a call that
+ * is long enough to have slept gets one that may be theirs. */
+static uint64_t sleeps_for(const struct lp_ledger *ledger, struct lp_reading reading, size_t count,
+                           size_t later_calls) {
+    bool goes_on = reading.asleep && later_calls;
+    uint64_t sleeps = before(reading.sleeps, ledger->sleeps + goes_on), long_calls = 0;
+    for (const struct lp_slow_call *call = ledger->calls.items; count--; call++)
+        long_calls += call->end - call->begin > LP_LEDGER_NOISE;
+    sleeps = LP_MAX(before(sleeps, later_calls - goes_on), LP_MIN(sleeps, long_calls));
+    return LP_MIN(sleeps, before(reading.slices, ledger->slices));
+}
+
 /* The account is made up to a horizon. The kernel brings a thread's CPU time up to date when it
  * switches, so the figure lags no further than the last sleep. It may also hold work after the
  * horizon, the `slack`. */
@@ -212,25 +224,24 @@ void lp_ledger_judge(struct lp_ledger *ledger, struct lp_reading reading, uint64
     size_t count = 0;
     while (count < ledger->calls.count && calls[count].end <= reading.time) count++;
     if (!count) return;
-    size_t later_calls = ledger->calls.count - count + (next_call != 0);
+    size_t later_calls = ledger->calls.count - count + (next_call && !reading.is_own);
     if (count < ledger->calls.count) next_call = calls[count].begin;
     bool is_exact =
         reading.asleep && next_call >= calls[count - 1].end && next_call <= reading.time;
     uint64_t horizon = is_exact ? next_call : calls[count - 1].end, previous = ledger->checked;
     uint64_t slack = is_exact ? 0 : reading.time - horizon;
     advance(ledger, horizon);
-    struct lp_sleep_counts counts = {
-        LP_MIN(before(reading.sleeps, ledger->sleeps), before(reading.slices, ledger->slices)),
-        before(reading.preemptions, ledger->preemptions),
-        positive(shortfall(ledger, reading.cpu_ns) + (int64_t)slack),
-        before(reading.delay_ns, ledger->delay_ns)};
+    struct lp_sleep_counts counts = {sleeps_for(ledger, reading, count, later_calls),
+                                     before(reading.preemptions, ledger->preemptions),
+                                     positive(shortfall(ledger, reading.cpu_ns) + (int64_t)slack),
+                                     before(reading.delay_ns, ledger->delay_ns)};
     size_t slept = lp_share_sleep(calls, count, counts);
     uint64_t woke = accept_verdicts(ledger, count);
     uint64_t lag = is_exact ? 0 : LP_MIN(ledger->staleness, horizon - woke);
     uint64_t missing = positive(shortfall(ledger, reading.cpu_ns));
     uint64_t amount = before(missing, lag);
     if (!slept && ledger->knows_delay) amount = LP_MAX(amount, LP_MIN(counts.delay_ns, missing));
-    bool slept_elsewhere = counts.sleeps > slept + later_calls && !counts.preemptions;
+    bool slept_elsewhere = counts.sleeps > slept && !counts.preemptions;
     charge(ledger, amount, missing - amount, slept_elsewhere ? LP_CPU_ASLEEP : LP_CPU_PREEMPTED,
            slept ? 0 : previous, horizon);
     drop_judged(ledger);
@@ -252,7 +263,7 @@ void lp_ledger_usage(struct lp_ledger *ledger, uint64_t time, struct lp_usage us
     lp_ledger_judge(ledger,
                     (struct lp_reading){time, usage.cpu_ns, ledger->delay_ns,
                                         ledger->slices + before(usage.sleeps, ledger->sleeps),
-                                        .asleep = true, .sleeps = usage.sleeps,
+                                        .asleep = true, .is_own = true, .sleeps = usage.sleeps,
                                         .preemptions = usage.preemptions},
                     time);
     uint64_t previous = ledger->checked;

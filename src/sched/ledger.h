@@ -48,6 +48,7 @@ struct lp_reading {
     uint64_t cpu_ns, delay_ns, slices;
     bool asleep;
     bool in_call;                 /* asleep in a call whose start was the last activity */
+    bool is_own;                  /* the thread made it, and so is in no call */
     uint64_t sleeps, preemptions; /* from its status, for lp_ledger_judge alone */
 };
 

@@ -81,25 +81,15 @@ class Checks:
     def test_calls_that_last(self):
         self.check_every_call(300)
 
-    def brief_calls(self, mode):
-        """Returns the program's figures, and the waits of each call."""
-        program = compile_c("programs/brief_calls.c", None, ("-rdynamic",))
-        profile = self.profile(program, mode, options=self.options)
+    def test_brief_sleeps_among_slow_calls_that_never_block(self):
+        profile = self.profile(compile_c("programs/brief_calls.c", None), options=self.options)
+        slept, elsewhere = map(int, profile.process.stdout.split())
         seen = collections.Counter()
         for wait in profile.report["waits"]:
             seen[wait["call"]] += wait["count"]
-        return map(int, profile.process.stdout.split()), seen
-
-    def test_calls_that_never_block_are_only_spot_checked(self):
-        (reads, asked, lasted, stray, calls, slept), seen = self.brief_calls("suddenly")
-        self.assertLessEqual(asked, (1024 << 1 + min(stray, 6)) - 1024 + lasted + reads // 16)
-        self.assertGreater(asked, 0)
-        self.assertGreaterEqual(seen["readv"], slept - 100 - calls // 50)
-
-    def test_rare_sleeps_end_the_spot_checks(self):
-        (slept, stray, lasted), seen = self.brief_calls("rarely")
-        self.assertGreaterEqual(seen["readv"], slept - 7)
-        self.assertLessEqual(seen["pread"], stray + lasted)
+        # Without perf events, a read that was interrupted may be taken for the one that slept.
+        self.assertGreaterEqual(seen["readv"], slept if self.scheduler == "perf" else slept * 0.75)
+        self.assertLessEqual(seen["pread"], elsewhere + max(slept - seen["readv"], 0) + 2)
 
     def wait_in_lua(self, statement):
         """Runs a statement on line 2 of a function `load_it`, in a coroutine `task`."""

@@ -33,6 +33,7 @@ static void expect_account(struct account *account, uint64_t end, uint64_t preem
     on_change(&account->ledger, end, LP_CPU_RUNNING);
     ck_assert_uint_eq(account->ns[LP_CPU_PREEMPTED], preempted);
     ck_assert_uint_eq(account->ns[LP_CPU_ASLEEP], asleep);
+    free(account->ledger.calls.items);
 }
 
 TEST(lag_in_the_cpu_time_is_not_preemption) {
@@ -44,9 +45,42 @@ TEST(lag_in_the_cpu_time_is_not_preemption) {
 
 TEST(blocked_call_sleeps_for_what_its_cpu_time_lacks) {
     struct account account = open_account();
-    lp_ledger_wait(&account.ledger, 10 * MS, 50 * MS, (struct lp_usage){13 * MS, 1, 0});
+    lp_ledger_call(&account.ledger, (struct lp_slow_call){10 * MS, 50 * MS});
+    lp_ledger_usage(&account.ledger, 50 * MS, (struct lp_usage){13 * MS, 1, 0});
     expect_account(&account, 60 * MS, 0, 37 * MS);
     ck_assert_uint_eq(account.left_at, 13 * MS);
+}
+
+TEST(a_preempted_write_is_not_the_call_that_slept) {
+    struct account account = open_account();
+    lp_ledger_call(&account.ledger, (struct lp_slow_call){MS, 31 * MS, .moves_data = true});
+    lp_ledger_call(&account.ledger, (struct lp_slow_call){32 * MS, 32 * MS + 50 * US});
+    lp_ledger_judge(&account.ledger,
+                    (struct lp_reading){33 * MS, 2 * MS, 30 * MS, 2, .sleeps = 1, .preemptions = 1},
+                    0);
+    expect_account(&account, 33 * MS, 30 * MS, 50 * US);
+}
+
+TEST(slow_calls_without_a_switch_are_work) {
+    struct account account = open_account();
+    for (uint64_t time = 0; time < 20 * MS; time += MS) {
+        lp_ledger_call(&account.ledger, (struct lp_slow_call){time + US, time + 900 * US});
+        lp_ledger_judge(&account.ledger, (struct lp_reading){time + MS, (time + MS) / TICK * TICK},
+                        0);
+    }
+    expect_account(&account, 20 * MS, 0, 0);
+}
+
+TEST(brief_sleeps_leave_the_cpu_time_that_the_kernel_counts) {
+    struct account account = open_account();
+    for (uint64_t call = 1; call <= 10000; call++) { /* 10 us a round, of which 4 are work */
+        uint64_t end = call * 10 * US;
+        lp_ledger_call(&account.ledger, (struct lp_slow_call){end - 9 * US, end});
+        if (call % 100) continue;
+        lp_ledger_judge(&account.ledger,
+                        (struct lp_reading){end, call * 4 * US, 0, call, .sleeps = call}, 0);
+    }
+    expect_account(&account, 100 * MS, 0, 60 * MS);
 }
 
 TEST(lost_time_goes_to_the_longest_gap) {
@@ -113,7 +147,7 @@ TEST(audit_adds_the_cost_of_switches) {
  * delay as of its last arrival on a CPU. */
 struct kernel {
     struct account account;
-    uint64_t now, next_reading, ns[LP_CPU_UNKNOWN];
+    uint64_t now, next_reading, call_begin, ns[LP_CPU_UNKNOWN];
     struct lp_reading shown;
     struct lp_usage usage;
 };
@@ -130,21 +164,23 @@ static void pass(struct kernel *kernel, enum lp_cpu cpu, uint64_t steps, bool ma
         if (kernel->now < kernel->next_reading) continue;
         kernel->shown.time = kernel->now;
         kernel->next_reading = kernel->now + 1050 * US;
-        lp_ledger_reading(&kernel->account.ledger, kernel->shown);
+        lp_ledger_judge(&kernel->account.ledger, kernel->shown, kernel->call_begin);
+        if (!kernel->call_begin || kernel->now - kernel->call_begin > 5 * MS)
+            lp_ledger_reading(&kernel->account.ledger, kernel->shown);
     }
     kernel->shown.cpu_ns = kernel->usage.cpu_ns = kernel->ns[LP_CPU_RUNNING];
     kernel->shown.delay_ns = kernel->ns[LP_CPU_PREEMPTED];
     kernel->shown.slices += cpu != LP_CPU_RUNNING;
-    kernel->usage.preemptions += cpu == LP_CPU_PREEMPTED;
+    kernel->shown.preemptions = kernel->usage.preemptions += cpu == LP_CPU_PREEMPTED;
 }
 
 static void block(struct kernel *kernel, uint64_t steps) {
-    uint64_t begin = kernel->now;
+    uint64_t begin = kernel->call_begin = kernel->now;
     lp_ledger_activity(&kernel->account.ledger, begin);
+    kernel->shown.sleeps = ++kernel->usage.sleeps;
     pass(kernel, LP_CPU_ASLEEP, steps, false);
-    kernel->usage.sleeps++;
-    lp_ledger_wait(&kernel->account.ledger, begin, kernel->now, kernel->usage);
-    kernel->usage.sleeps = kernel->usage.preemptions = 0;
+    kernel->call_begin = 0;
+    lp_ledger_call(&kernel->account.ledger, (struct lp_slow_call){begin, kernel->now});
 }
 
 static const struct {
@@ -169,4 +205,5 @@ TEST_EACH(account_of_a_contended_thread_is_within_3_percent, LP_COUNT(workloads)
         ck_assert_msg(found >= truth * 97 / 100 && found <= truth * 103 / 100,
                       "state %d has %" PRIu64 " ns, not %" PRIu64, cpu, found, truth);
     }
+    free(kernel.account.ledger.calls.items);
 }
