@@ -88,14 +88,14 @@ static bool record(struct check *check, const struct lp_options *options, struct
     return !failure;
 }
 
-/* Returns whether the recording allows a verdict. Either way the gauge is for lp_gauge_free. */
-static bool measure(struct check *check, struct lp_input *input, struct lp_gauge *gauge) {
-    const struct lp_run *run = &gauge->report.model.run;
-    lp_gauge_init(gauge, check->options.analysis,
+/* Returns whether the recording allows a verdict. Either way the meter is for lp_meter_free. */
+static bool measure(struct check *check, struct lp_input *input, struct lp_meter *meter) {
+    const struct lp_run *run = &meter->report.model.run;
+    lp_meter_init(meter, check->options.analysis,
                   check->budget.entries.count ? lp_stall_limit(&check->budget) : 0);
-    lp_input_check(input, lp_replay(&input->recording, &gauge->report.model));
-    lp_gate_spare_sources(&check->options, &gauge->report.model);
-    lp_report_conclude(&gauge->report);
+    lp_input_check(input, lp_replay(&input->recording, &meter->report.model));
+    lp_gate_spare_sources(&check->options, &meter->report.model);
+    lp_report_conclude(&meter->report);
     LP_EACH (warning, run->warnings) lp_outcome_note(&check->outcome, "%s", *warning);
     if (input->recording.origin)
         lp_outcome_note(&check->outcome,
@@ -108,10 +108,10 @@ static bool measure(struct check *check, struct lp_input *input, struct lp_gauge
     return !reason;
 }
 
-static void judge_with_second_run(struct check *check, struct lp_gauge *counted) {
+static void judge_with_second_run(struct check *check, struct lp_meter *counted) {
     struct lp_options options = check->options;
     struct lp_input input;
-    struct lp_gauge timed;
+    struct lp_meter timed;
     char *name = check->recording
                      ? lp_format("%.*s-timed", stem_length(check->recording), check->recording)
                      : NULL;
@@ -126,7 +126,7 @@ static void judge_with_second_run(struct check *check, struct lp_gauge *counted)
             check->is_misnamed = !lp_judge(&check->budget, counted, &timed, &check->outcome);
         lp_outcome_note(&check->outcome,
                         "The times are from a second run, in which nothing was counted.");
-        lp_gauge_free(&timed);
+        lp_meter_free(&timed);
         lp_input_close(&input);
     }
     free(statemap);
@@ -159,7 +159,7 @@ static void note_uncounted_work(struct check *check) {
 
 static void hold_to_budget(struct check *check) {
     struct lp_options *options = &check->options;
-    struct lp_gauge gauge;
+    struct lp_meter meter;
     off_t position = lseek(STDIN_FILENO, 0, SEEK_CUR);
     bool starts_counting = options->workload && !options->count_instructions &&
                            lp_budget_limits(&check->budget, LP_INSTRUCTIONS);
@@ -169,20 +169,20 @@ static void hold_to_budget(struct check *check) {
         lp_complain(
             "counting instructions, since the budget has max_instructions; this sets a Lua hook");
     if (options->workload && !record(check, options, &check->input)) return;
-    if (measure(check, &check->input, &gauge)) {
-        bool needs_timing = starts_counting && lp_needs_timing(&check->budget, &gauge);
+    if (measure(check, &check->input, &meter)) {
+        bool needs_timing = starts_counting && lp_needs_timing(&check->budget, &meter);
         if (needs_timing && rewind_input(position, piped)) {
-            judge_with_second_run(check, &gauge);
+            judge_with_second_run(check, &meter);
         } else {
             if (needs_timing)
                 lp_outcome_note(&check->outcome,
                                 "A second run, for the times, would lack the piped input. Put the "
                                 "pipeline into the command, or add </dev/null.");
-            check->is_misnamed = !lp_judge(&check->budget, &gauge, NULL, &check->outcome);
+            check->is_misnamed = !lp_judge(&check->budget, &meter, NULL, &check->outcome);
         }
         note_uncounted_work(check);
     }
-    lp_gauge_free(&gauge);
+    lp_meter_free(&meter);
 }
 
 /* It may hold limits that someone chose. */
@@ -206,9 +206,9 @@ static void keep_earlier(struct check *check, const char *path, const char *text
     }
 }
 
-static void save_budget(struct check *check, const struct lp_gauge *gauge) {
+static void save_budget(struct check *check, const struct lp_meter *meter) {
     const char *path = check->options.write_budget;
-    const struct lp_report *report = &gauge->report;
+    const struct lp_report *report = &meter->report;
     char *text = lp_budget_text(&check->budget);
     struct lp_destination destination = lp_destination_open(path, LP_PUBLIC);
     fputs(text, destination.stream);
@@ -236,19 +236,19 @@ static void write_budget(struct check *check) {
     if (check->options.workload && !record(check, &check->options, &check->input)) return;
     bool is_done = false;
     for (int drafts = 0; !is_done; drafts++) {
-        struct lp_gauge gauge;
+        struct lp_meter meter;
         lp_outcome_free(&check->outcome);
         check->outcome = (struct lp_outcome){"check"};
-        is_done = !measure(check, &check->input, &gauge);
+        is_done = !measure(check, &check->input, &meter);
         if (!is_done && drafts) {
-            lp_judge(&check->budget, &gauge, NULL, &check->outcome);
-            if (check->outcome.verdict == LP_PASSED) save_budget(check, &gauge);
+            lp_judge(&check->budget, &meter, NULL, &check->outcome);
+            if (check->outcome.verdict == LP_PASSED) save_budget(check, &meter);
             is_done = check->outcome.verdict == LP_PASSED || drafts == MOST_DRAFTS;
         }
         lp_budget_free(&check->budget);
         if (!is_done)
-            check->budget = lp_draft_budget(&gauge, lp_stall_threshold(check->options.analysis));
-        lp_gauge_free(&gauge);
+            check->budget = lp_draft_budget(&meter, lp_stall_threshold(check->options.analysis));
+        lp_meter_free(&meter);
     }
 }
 

@@ -8,7 +8,7 @@
 #include "cli/io/progress.h"
 #include "cli/process/procfs.h"
 #include "src/base/text.h"
-#include "src/report/frames.h"
+#include "src/report/lens.h"
 
 #define MAX_NAMED_THREADS 4
 #define MAX_NAME_WIDTH 32
@@ -167,17 +167,17 @@ static void print_text(const struct dump *dump) {
 
 static void inspect(struct dump *dump, pid_t pid) {
     struct lp_inspection *inspection = &dump->inspection;
-    struct lp_symbols_cache symbols = {&dump->names};
+    struct lp_namer namer = {&dump->names};
     struct lp_task_status after;
     lp_progress_begin();
     int error = lp_inspection_open(inspection, pid);
     if (error) lp_fail("cannot read process %d: %s", pid, lp_access_problem(pid, error));
     lp_task_status(pid, inspection->reader, &dump->status);
-    lp_inspection_list(inspection, &symbols);
+    lp_inspection_list(inspection, &namer);
     lp_groups_make(&dump->groups, inspection);
-    for (char *warning; (warning = lp_symbols_next_warning(&symbols)); free(warning))
+    for (char *warning; (warning = lp_namer_next_warning(&namer)); free(warning))
         *LP_APPEND(dump->warnings) = lp_text_of(&dump->names, lp_names_text(&dump->names, warning));
-    lp_symbols_free(&symbols);
+    lp_namer_free(&namer);
     lp_progress_show(NULL);
     if (!lp_task_status(pid, inspection->reader, &after) ||
         after.stack_start != dump->status.stack_start)

@@ -5,7 +5,7 @@
 #include "preload/runtime.h"
 
 /* Gives our calls to an object that was built with luaprof.h. Under the loader's lock. */
-void lp_api_link(const struct lp_image *image);
+void lp_api_link(const struct lp_elf *elf);
 
 /* Makes a protected call of Lua's, and tells the launcher if it fails. It may never return. */
 long lp_api_protected_call(enum lp_api hook, uint64_t tagged_state, long b, long c, long d, long e,

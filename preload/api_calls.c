@@ -159,7 +159,7 @@ static void write_event(enum lp_record_type type, const void *head, size_t size,
 }
 
 static void frame(void) {
-    write_event(LP_LONG_FRAME_MARK, NULL, 0, NULL, 0);
+    write_event(LP_LONG_GAME_FRAME, NULL, 0, NULL, 0);
 }
 
 static void log_text(const char *text, size_t length) {

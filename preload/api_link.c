@@ -7,11 +7,11 @@
 
 #define OWNER "luaprof"
 
-static bool is_writable(const struct lp_image *image, uint64_t address) {
-    for (size_t i = 0; i < image->segment_count; i++) {
-        const Elf64_Phdr *segment = &image->segments[i];
+static bool is_writable(const struct lp_elf *elf, uint64_t address) {
+    for (size_t i = 0; i < elf->segment_count; i++) {
+        const Elf64_Phdr *segment = &elf->segments[i];
         if (segment->p_type == PT_LOAD && segment->p_flags & PF_W &&
-            address - image->bias - segment->p_vaddr < segment->p_memsz)
+            address - elf->bias - segment->p_vaddr < segment->p_memsz)
             return address % sizeof(void *) == 0;
     }
     return false;
@@ -24,8 +24,8 @@ struct noted {
 };
 
 /* A note's type is the header's version, and its content the distance to the pointer. */
-static void search(const struct lp_image *image, const Elf64_Phdr *segment, struct noted *noted) {
-    struct lp_code notes = lp_image_bytes(image, segment->p_vaddr, PF_R);
+static void search(const struct lp_elf *elf, const Elf64_Phdr *segment, struct noted *noted) {
+    struct lp_code notes = lp_elf_bytes(elf, segment->p_vaddr, PF_R);
     uint64_t step = segment->p_align == 8 ? 8 : 4;
     uint64_t size = notes.size < segment->p_filesz ? notes.size : segment->p_filesz;
     for (uint64_t at = 0; at + sizeof(Elf64_Nhdr) <= size;) {
@@ -42,12 +42,12 @@ static void search(const struct lp_image *image, const Elf64_Phdr *segment, stru
     }
 }
 
-void lp_api_link(const struct lp_image *image) {
+void lp_api_link(const struct lp_elf *elf) {
     struct noted noted = {0};
-    for (size_t i = 0; i < image->segment_count; i++)
-        if (image->segments[i].p_type == PT_NOTE) search(image, &image->segments[i], &noted);
+    for (size_t i = 0; i < elf->segment_count; i++)
+        if (elf->segments[i].p_type == PT_NOTE) search(elf, &elf->segments[i], &noted);
     if (noted.version > LUAPROF_VERSION) lp_write_notice(LP_NOTICE_NEWER_API);
-    if (!noted.version || noted.version > LUAPROF_VERSION || !is_writable(image, noted.address))
+    if (!noted.version || noted.version > LUAPROF_VERSION || !is_writable(elf, noted.address))
         return;
     LP_STORE(lp_session.has_api, true);
     if (lp_patch_is_deferred())

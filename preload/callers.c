@@ -28,11 +28,11 @@ static struct entry *entry_at(size_t index) {
     return &blocks[block][index + FIRST_BLOCK - ((size_t)FIRST_BLOCK << block)];
 }
 
-static uint64_t range_of(const struct lp_image *image) {
+static uint64_t range_of(const struct lp_elf *elf) {
     uint64_t first = UINT64_MAX, end = 0;
-    for (size_t i = 0; i < image->segment_count; i++) {
-        const Elf64_Phdr *segment = &image->segments[i];
-        uint64_t start = image->bias + segment->p_vaddr;
+    for (size_t i = 0; i < elf->segment_count; i++) {
+        const Elf64_Phdr *segment = &elf->segments[i];
+        uint64_t start = elf->bias + segment->p_vaddr;
         if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X)) continue;
         if (first == UINT64_MAX) first = start >> PAGE_SHIFT;
         end = ((start + segment->p_memsz - 1) >> PAGE_SHIFT) + 1;
@@ -62,9 +62,9 @@ static struct entry *append(void) {
 }
 
 static int note(struct dl_phdr_info *info, size_t size, void *cursor) {
-    struct lp_image image = lp_loaded_image(info);
-    struct lp_dynamic object = lp_dynamic_of(&image);
-    uint64_t range = range_of(&image);
+    struct lp_elf elf = lp_loaded_elf(info);
+    struct lp_dynamic object = lp_dynamic_of(&elf);
+    uint64_t range = range_of(&elf);
     (void)size;
     if (!range) return 0;
     struct entry *entry = find(range, cursor);

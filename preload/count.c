@@ -188,7 +188,7 @@ static bool exists(uint64_t tagged) {
     char bytes[STATE_SIZE];
     bool jit = layout->family == LP_LUA_JIT;
     bool found =
-        lp_runtime_of(tagged)->image.segments && layout->trust &&
+        lp_runtime_of(tagged)->elf.segments && layout->trust &&
         lp_lua_object_type(layout, &probe.memory, state) == (jit ? LP_JIT_THREAD : LP_T_THREAD) &&
         probe.memory.read(&probe.memory,
                           jit ? lp_lua_global(layout, &probe.memory, state) + STATE_SIZE : state,

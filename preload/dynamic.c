@@ -12,15 +12,15 @@
 #define ADDRESS_SLOT R_AARCH64_GLOB_DAT
 #endif
 
-struct lp_image lp_loaded_image(const struct dl_phdr_info *info) {
-    return (struct lp_image){
+struct lp_elf lp_loaded_elf(const struct dl_phdr_info *info) {
+    return (struct lp_elf){
         .segments = info->dlpi_phdr, .segment_count = info->dlpi_phnum, .bias = info->dlpi_addr};
 }
 
-struct lp_dynamic lp_dynamic_of(const struct lp_image *image) {
-    const Elf64_Phdr *segment = lp_image_segment(image, PT_DYNAMIC);
-    return (struct lp_dynamic){segment ? (const void *)(image->bias + segment->p_vaddr) : NULL,
-                               image->bias};
+struct lp_dynamic lp_dynamic_of(const struct lp_elf *elf) {
+    const Elf64_Phdr *segment = lp_elf_segment(elf, PT_DYNAMIC);
+    return (struct lp_dynamic){segment ? (const void *)(elf->bias + segment->p_vaddr) : NULL,
+                               elf->bias};
 }
 
 /* First asked by the constructor or before it, while the list cannot change. */

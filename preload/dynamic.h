@@ -6,15 +6,15 @@
 #include <link.h>
 
 #include "preload/guest.h"
-#include "src/elf/image.h"
+#include "src/elf/elf.h"
 
 struct lp_dynamic {
     const Elf64_Dyn *entries; /* NULL if the object has none */
     uint64_t bias;
 };
 
-struct lp_image lp_loaded_image(const struct dl_phdr_info *info);
-struct lp_dynamic lp_dynamic_of(const struct lp_image *image);
+struct lp_elf lp_loaded_elf(const struct dl_phdr_info *info);
+struct lp_dynamic lp_dynamic_of(const struct lp_elf *elf);
 
 /* What the loader publishes for debuggers. */
 const struct r_debug *lp_dynamic_loader(void);

@@ -18,7 +18,7 @@ void lp_entries_abandon(void) {
     lp_writer_end();
 }
 
-static void note_callee(struct lp_entry *entry, uint64_t tagged, int arguments) {
+static void note_callee(struct lp_call_in *entry, uint64_t tagged, int arguments) {
     const struct lp_lua_layout *layout = LP_LOAD(lp_runtime_of(tagged)->layout);
     if (!layout->trust || arguments < 0) return;
     uint64_t top = lp_peek(NULL, (tagged & LP_ADDRESS_MASK) + layout->state[LP_L_TOP], 8);
@@ -29,13 +29,13 @@ static void note_callee(struct lp_entry *entry, uint64_t tagged, int arguments) 
     entry->code = lp_lua_reference(layout, NULL, callee.function + layout->closure);
 }
 
-static uint64_t key_of(const struct lp_entry *entry, uint64_t tagged) {
+static uint64_t key_of(const struct lp_call_in *entry, uint64_t tagged) {
     return lp_mix(lp_first_key(LP_BODY_KEY, LP_LOAD(lp_runtime_of(tagged)->layout)), entry->code);
 }
 
-void lp_entry_begin(struct lp_entry *entry, uint64_t tagged_state, int arguments) {
+void lp_entry_begin(struct lp_call_in *entry, uint64_t tagged_state, int arguments) {
     lp_entries_check(entry);
-    *entry = (struct lp_entry){lp_now(), lp_self.entry.frame, .outer_depth = lp_self.entry.depth};
+    *entry = (struct lp_call_in){lp_now(), lp_self.entry.frame, .outer_depth = lp_self.entry.depth};
     note_callee(entry, tagged_state, arguments);
     if (!lp_writer_begin()) return;
     lp_self.entry.frame = (uint64_t)entry;
@@ -45,7 +45,7 @@ void lp_entry_begin(struct lp_entry *entry, uint64_t tagged_state, int arguments
 
 /* The function may have been collected by now, so it is only probed. */
 static uint64_t describe_callee(uint64_t address, uint64_t tagged, uint64_t c) {
-    const struct lp_entry *entry = (const struct lp_entry *)address;
+    const struct lp_call_in *entry = (const struct lp_call_in *)address;
     (void)c;
     struct lp_description task;
     struct lp_lua_frame callee = {LP_FRAME_LUA, entry->callee};
@@ -60,13 +60,13 @@ static uint64_t describe_callee(uint64_t address, uint64_t tagged, uint64_t c) {
     return lp_describe_stack_end(&task, (struct lp_long_stack_end){lp_cache_vacancy(key)}, key);
 }
 
-static LP_NOINLINE unsigned callee_of(const struct lp_entry *entry, uint64_t tagged) {
+static LP_NOINLINE unsigned callee_of(const struct lp_call_in *entry, uint64_t tagged) {
     unsigned place = lp_cache_find(key_of(entry, tagged));
     return place || !entry->code ? place
                                  : (unsigned)lp_aside((uint64_t)entry, tagged, 0, describe_callee);
 }
 
-void lp_entry_end(const struct lp_entry *entry, uint64_t tagged_state) {
+void lp_entry_end(const struct lp_call_in *entry, uint64_t tagged_state) {
     if (!lp_thread_ready() || !lp_writer_begin()) return;
     uint64_t stamp = lp_now();
     bool is_long = stamp - entry->stamp > LONG_CALL * lp_session.slow_call;

@@ -10,17 +10,17 @@
 #include "preload/thread.h"
 
 /* Lives in the frame that makes the call. */
-struct lp_entry {
+struct lp_call_in {
     uint64_t stamp, outer_frame;
     uint64_t callee, code; /* a Lua closure and what it runs, or 0 */
     uint32_t outer_depth;
 };
 
 /* On a ready thread. `arguments` is the number above the function, or -1 if that is not a value. */
-void lp_entry_begin(struct lp_entry *entry, uint64_t tagged_state, int arguments);
+void lp_entry_begin(struct lp_call_in *entry, uint64_t tagged_state, int arguments);
 
 /* On any thread, since the call may have forked. Preserves errno. */
-void lp_entry_end(const struct lp_entry *entry, uint64_t tagged_state);
+void lp_entry_end(const struct lp_call_in *entry, uint64_t tagged_state);
 
 void lp_entries_abandon(void);
 

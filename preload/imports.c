@@ -52,8 +52,8 @@ static void plan_slot(const uint64_t *slot, const char *name) {
 }
 
 static int plan_object(struct dl_phdr_info *info, size_t size, void *unused) {
-    struct lp_image image = lp_loaded_image(info);
-    struct lp_dynamic object = lp_dynamic_of(&image);
+    struct lp_elf elf = lp_loaded_elf(info);
+    struct lp_dynamic object = lp_dynamic_of(&elf);
     const char *name;
     size_t cursor = 0;
     (void)size, (void)unused;

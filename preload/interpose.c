@@ -24,8 +24,8 @@ struct choice {
     bool holds; /* for the caller's later calls, since it names the function */
 };
 
-static bool contains(const struct lp_image *image, uint64_t address) {
-    return lp_image_bytes(image, address - image->bias, PF_X).size > 0;
+static bool contains(const struct lp_elf *elf, uint64_t address) {
+    return lp_elf_bytes(elf, address - elf->bias, PF_X).size > 0;
 }
 
 static enum merit merit_of(const struct lp_runtime *runtime, enum lp_api hook,
@@ -85,7 +85,7 @@ static struct lp_runtime *resolve_for_good(enum lp_api hook, uint64_t caller) {
 /* Only where the loader does not tell us of changes may its list have to be read again. */
 static LP_NOINLINE struct lp_runtime *resolve(enum lp_api hook, uint64_t caller) {
     struct lp_runtime *first = &lp_runtimes.all[0], *found;
-    if (first->permanent && first->exported && contains(&first->image, caller) && first->real[hook])
+    if (first->permanent && first->exported && contains(&first->elf, caller) && first->real[hook])
         return first;
     if (!lp_runtimes.complete) {
         if ((found = recall(hook, caller, key_of(caller, true))) ||
@@ -101,7 +101,7 @@ static LP_NOINLINE struct lp_runtime *resolve(enum lp_api hook, uint64_t caller)
 /* Where a call goes that we do not handle: LuaJIT's resumes are seen deeper down. */
 static LP_NOINLINE lp_lua_call *unhandled(const struct lp_runtime *runtime, enum lp_api hook) {
     if (!runtime || !runtime->real[hook]) return (lp_lua_call *)lp_real_find(lp_api_names[hook]);
-    return (lp_lua_call *)(runtime->image.bias + runtime->api.address[hook]);
+    return (lp_lua_call *)(runtime->elf.bias + runtime->api.address[hook]);
 }
 
 static inline bool is_handled(const struct lp_runtime *runtime, enum lp_api hook) {
@@ -137,16 +137,16 @@ static bool is_provided(enum lp_api hook) {
     return false;
 }
 
-static bool is_read_only(const struct lp_image *image, const void *address) {
-    const Elf64_Phdr *constants = lp_image_segment(image, PT_GNU_RELRO);
-    uint64_t start = constants ? image->bias + constants->p_vaddr : 0, at = (uint64_t)address;
+static bool is_read_only(const struct lp_elf *elf, const void *address) {
+    const Elf64_Phdr *constants = lp_elf_segment(elf, PT_GNU_RELRO);
+    uint64_t start = constants ? elf->bias + constants->p_vaddr : 0, at = (uint64_t)address;
     return constants && at >= start &&
            at < ((start + constants->p_memsz) & -(uint64_t)getpagesize());
 }
 
-static void clear_slot(const struct lp_image *image, uint64_t *slot) {
-    if (!is_read_only(image, slot)) {
-        if (lp_image_bytes(image, (uint64_t)slot - image->bias, PF_W).size) *slot = 0;
+static void clear_slot(const struct lp_elf *elf, uint64_t *slot) {
+    if (!is_read_only(elf, slot)) {
+        if (lp_elf_bytes(elf, (uint64_t)slot - elf->bias, PF_W).size) *slot = 0;
     } else if (lp_patch_unprotect(slot, sizeof *slot, true)) {
         *slot = 0;
         lp_patch_unprotect(slot, sizeof *slot, false);
@@ -156,12 +156,12 @@ static void clear_slot(const struct lp_image *image, uint64_t *slot) {
 /* A weak reference asks whether there is such a function, and the loader has answered with ours. */
 static int clear_weak_references(struct dl_phdr_info *info, size_t size, void *data) {
     const struct absent *absent = data;
-    struct lp_image image = lp_loaded_image(info);
+    struct lp_elf elf = lp_loaded_elf(info);
     size_t cursor = 0;
     (void)size;
-    for (uint64_t *slot; (slot = lp_dynamic_next_weak_slot(lp_dynamic_of(&image), &cursor));)
+    for (uint64_t *slot; (slot = lp_dynamic_next_weak_slot(lp_dynamic_of(&elf), &cursor));)
         for (size_t i = 0; i < absent->count && *slot; i++)
-            if (*slot == absent->addresses[i]) clear_slot(&image, slot);
+            if (*slot == absent->addresses[i]) clear_slot(&elf, slot);
     return 0;
 }
 

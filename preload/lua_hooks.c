@@ -177,7 +177,7 @@ static inline bool is_from_found_state(uint64_t tagged) {
 
 LP_INLINE bool is_luas_own(uint64_t tagged, uint64_t code) {
     uint64_t own =
-        lp_runtime_of(tagged)->image.bias + lp_runtime_of(tagged)->api.address[LP_API_lua_resume];
+        lp_runtime_of(tagged)->elf.bias + lp_runtime_of(tagged)->api.address[LP_API_lua_resume];
     return code - own + LUA_CODE_REACH <= 2 * LUA_CODE_REACH;
 }
 
@@ -214,7 +214,7 @@ static LP_NOINLINE long enter_other(HOOK_PARAMETERS) {
 
 static LP_NOINLINE long call_back(HOOK_PARAMETERS) {
     if (!lp_thread_ready()) return CALL_REAL();
-    struct lp_entry entry;
+    struct lp_call_in entry;
     if (LP_UNLIKELY(lp_self.state && lp_self.state != tagged)) lp_entries_check_resume();
     lp_entry_begin(&entry, tagged, hook == LP_API_lua_cpcall ? -1 : (int)b);
     long result = lp_self.state == tagged ? call_in(hook, tagged, b, c, d, e, f)
@@ -327,7 +327,7 @@ void lp_hooks_at_exit(void) {
 static bool is_interposed(const struct lp_runtime *runtime, enum lp_api hook) {
     return !lp_attach_has_begun() && runtime->exported &&
            (runtime->from_start || !lp_runtimes.watching) &&
-           lp_dynamic_reference(lp_dynamic_of(&runtime->image), lp_api_names[hook]);
+           lp_dynamic_reference(lp_dynamic_of(&runtime->elf), lp_api_names[hook]);
 }
 
 static void settle_route(struct lp_runtime *runtime, const struct lp_patch *patches) {
@@ -370,7 +370,7 @@ void lp_hooks_install(struct lp_runtime *runtime) {
                               .edit = lp_attach_edit(edits + (size_t)hook)};
         if (patches[hook].edit) patches[hook].edit->size = 0;
         if (may_patch && hook != LP_API_lua_yieldk)
-            patches[hook].function = lp_image_hook_code(&runtime->image, &runtime->api, hook);
+            patches[hook].function = lp_elf_hook_code(&runtime->elf, &runtime->api, hook);
     }
     runtime->trampolines = lp_patch_prepare(patches, LP_API_HOOKS, runtime->tag);
     for (int hook = 0; hook < LP_API_HOOKS; hook++)

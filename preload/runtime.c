@@ -35,23 +35,23 @@ static bool exports_lua(struct lp_dynamic object) {
 
 /* The file may have been replaced since it was loaded, so its segments and the code found must
  * equal those in memory. */
-static void search_file(const struct lp_image *loaded, const void *bytes, size_t size,
+static void search_file(const struct lp_elf *loaded, const void *bytes, size_t size,
                         struct lp_lua_api *api) {
-    struct lp_image file;
+    struct lp_elf file;
     struct lp_lua_api found;
-    if (!lp_image_from_file(bytes, size, &file) || file.segment_count != loaded->segment_count ||
+    if (!lp_elf_from_file(bytes, size, &file) || file.segment_count != loaded->segment_count ||
         memcmp(file.segments, loaded->segments, file.segment_count * sizeof *file.segments) != 0)
         return;
-    lp_image_find_lua(&file, lp_image_symbols(&file, SHT_SYMTAB), &found);
+    lp_elf_find_lua(&file, lp_elf_symbols(&file, SHT_SYMTAB), &found);
     if (!found.family) return;
-    struct lp_code stored = lp_image_hook_code(&file, &found, LP_API_lua_resume);
-    struct lp_code running = lp_image_hook_code(loaded, &found, LP_API_lua_resume);
+    struct lp_code stored = lp_elf_hook_code(&file, &found, LP_API_lua_resume);
+    struct lp_code running = lp_elf_hook_code(loaded, &found, LP_API_lua_resume);
     if (stored.size && stored.size == running.size &&
         memcmp(stored.bytes, running.bytes, stored.size) == 0)
         *api = found;
 }
 
-static void search_symbol_table(const struct lp_image *loaded, const char *path,
+static void search_symbol_table(const struct lp_elf *loaded, const char *path,
                                 struct lp_lua_api *api) {
     long fd = lp_syscall(SYS_openat, AT_FDCWD, (long)path, O_RDONLY | O_CLOEXEC | O_NONBLOCK, 0);
     if (fd < 0) return;
@@ -66,7 +66,7 @@ static void search_symbol_table(const struct lp_image *loaded, const char *path,
 
 static struct lp_runtime *runtime_with(const Elf64_Phdr *segments) {
     for (int i = 0; i < LP_MAX_RUNTIMES; i++)
-        if (lp_runtimes.all[i].image.segments == segments) return &lp_runtimes.all[i];
+        if (lp_runtimes.all[i].elf.segments == segments) return &lp_runtimes.all[i];
     return NULL;
 }
 
@@ -84,7 +84,7 @@ static const char *path_of(const struct dl_phdr_info *info) {
 
 static void note_exports(struct lp_runtime *runtime) {
     static uint64_t order;
-    struct lp_dynamic library = lp_dynamic_of(&runtime->image);
+    struct lp_dynamic library = lp_dynamic_of(&runtime->elf);
     for (int hook = 0; hook < LP_API_HOOKS; hook++) {
         const Elf64_Sym *definition = lp_dynamic_lookup(library, lp_api_names[hook]);
         runtime->defines[hook] = definition;
@@ -96,7 +96,7 @@ static void note_exports(struct lp_runtime *runtime) {
     runtime->exported = true;
 }
 
-static void add(const struct dl_phdr_info *info, const struct lp_image *image,
+static void add(const struct dl_phdr_info *info, const struct lp_elf *elf,
                 const struct lp_lua_api *api, bool exported) {
     struct lp_runtime *runtime = runtime_with(NULL);
     if (!runtime) {
@@ -107,9 +107,9 @@ static void add(const struct dl_phdr_info *info, const struct lp_image *image,
     memset(runtime, 0, sizeof *runtime);
     for (int hook = 0; hook < LP_API_HOOKS; hook++)
         if (api->address[hook])
-            runtime->real[hook] = (lp_lua_call *)(image->bias + api->address[hook]);
+            runtime->real[hook] = (lp_lua_call *)(elf->bias + api->address[hook]);
     if (api->address[LP_API_lua_status])
-        runtime->status = (int (*)(uint64_t))(image->bias + api->address[LP_API_lua_status]);
+        runtime->status = (int (*)(uint64_t))(elf->bias + api->address[LP_API_lua_status]);
     runtime->layouts[LP_TRUST_NONE][0] = lp_lua_stock_layout(api->family, api->release);
     LP_STORE(runtime->layout, runtime->layouts[LP_TRUST_NONE]);
     runtime->api = *api;
@@ -117,25 +117,25 @@ static void add(const struct dl_phdr_info *info, const struct lp_image *image,
     runtime->fingerprint = fingerprint_of(info);
     runtime->tag = (uint64_t)number << LP_RUNTIME_SHIFT;
     runtime->from_start = !started;
-    runtime->permanent = lp_dynamic_is_permanent(lp_dynamic_of(image));
-    runtime->image = *image;
+    runtime->permanent = lp_dynamic_is_permanent(lp_dynamic_of(elf));
+    runtime->elf = *elf;
     if (exported) note_exports(runtime);
     atomic_fetch_and(&lp_session.process->announced, ~(1u << number));
 }
 
 static void examine(const struct dl_phdr_info *info) {
-    struct lp_image image = lp_loaded_image(info);
-    struct lp_dynamic object = lp_dynamic_of(&image);
+    struct lp_elf elf = lp_loaded_elf(info);
+    struct lp_dynamic object = lp_dynamic_of(&elf);
     struct lp_lua_api api = {0};
-    if (LP_LOAD(lp_session.recording)) lp_api_link(&image);
-    if (object.entries == _DYNAMIC || runtime_with(image.segments)) return;
+    if (LP_LOAD(lp_session.recording)) lp_api_link(&elf);
+    if (object.entries == _DYNAMIC || runtime_with(elf.segments)) return;
     bool exported = exports_lua(object), is_program = !info->dlpi_name[0];
-    if (exported) lp_image_find_lua(&image, lp_dynamic_symbols(object), &api);
+    if (exported) lp_elf_find_lua(&elf, lp_dynamic_symbols(object), &api);
     if (!api.family && LP_LOAD(lp_session.recording) &&
         (is_program || strchr(info->dlpi_name, '/')))
-        search_symbol_table(&image, is_program ? "/proc/self/exe" : info->dlpi_name, &api);
+        search_symbol_table(&elf, is_program ? "/proc/self/exe" : info->dlpi_name, &api);
     /* An object that exports only part of the API is listed too: our exports must forward to it. */
-    if (exported || api.family) add(info, &image, &api, exported && !is_program);
+    if (exported || api.family) add(info, &elf, &api, exported && !is_program);
 }
 
 /* Unless we are watching, a library may have gone and another come since the last refresh. */
@@ -163,8 +163,8 @@ static uint64_t forget_unloaded(void) {
     dl_iterate_phdr(mark_present, &count);
     for (int i = 0; i < LP_MAX_RUNTIMES; i++) {
         struct lp_runtime *runtime = &lp_runtimes.all[i];
-        if (runtime->present || !runtime->image.segments) continue;
-        runtime->image.segments = NULL;
+        if (runtime->present || !runtime->elf.segments) continue;
+        runtime->elf.segments = NULL;
         runtime->exported = false;
         runtime->hooked = false;
         lp_patch_free(runtime->trampolines);
@@ -177,7 +177,7 @@ static void hook_new_runtimes(void) {
     int exporters = 0;
     for (int i = 0; i < LP_MAX_RUNTIMES; i++) {
         struct lp_runtime *runtime = &lp_runtimes.all[i];
-        if (!runtime->image.segments) continue;
+        if (!runtime->elf.segments) continue;
         if (runtime->exported && exporters++ == 0) sole = runtime;
         if (runtime->hooked || !runtime->api.version[0] || !LP_LOAD(lp_session.recording)) continue;
         lp_hooks_install(runtime);

@@ -29,7 +29,7 @@ struct lp_runtime {
     struct lp_jit_offsets jit; /* set before `reads_waits` */
     _Atomic uint32_t jit_mode; /* the offset of LuaJIT's dispatch mode in its global state, or 0 */
 
-    struct lp_image image; /* without segments, the entry is free */
+    struct lp_elf elf; /* without segments, the entry is free */
     struct lp_lua_api api;
     char path[LP_MAX_TARGET]; /* the loader frees its own before we learn of an unloading */
     uint64_t fingerprint;     /* tells it from another library loaded at the same address */
@@ -69,7 +69,7 @@ static inline struct lp_runtime *lp_runtime_of(uint64_t tagged_state) {
 
 /* One of the functions that are called and not hooked. It must be there. */
 #define LP_LUA_CALL(runtime, name, type)                                                           \
-    ((type)((runtime)->image.bias + (runtime)->api.address[LP_API_##name]))
+    ((type)((runtime)->elf.bias + (runtime)->api.address[LP_API_##name]))
 
 /* Hooks the Luas that are loaded, and those that will be. In the constructor or an attachment's
  * start. */

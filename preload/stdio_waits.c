@@ -38,18 +38,17 @@ static void redirect(transfer **entry, transfer *real, transfer *watched) {
 
 /* In each table the write entry follows the read entry. */
 static int redirect_if_libc(struct dl_phdr_info *info, size_t size, void *unused) {
-    struct lp_image image = lp_loaded_image(info);
-    const Elf64_Sym *reader = lp_dynamic_lookup(lp_dynamic_of(&image), "_IO_file_read");
-    const Elf64_Sym *writer = lp_dynamic_lookup(lp_dynamic_of(&image), "_IO_file_write");
-    const Elf64_Phdr *constants = lp_image_segment(&image, PT_GNU_RELRO);
+    struct lp_elf elf = lp_loaded_elf(info);
+    const Elf64_Sym *reader = lp_dynamic_lookup(lp_dynamic_of(&elf), "_IO_file_read");
+    const Elf64_Sym *writer = lp_dynamic_lookup(lp_dynamic_of(&elf), "_IO_file_write");
+    const Elf64_Phdr *constants = lp_elf_segment(&elf, PT_GNU_RELRO);
     (void)size, (void)unused;
     if (!reader || !writer || !constants) return 0;
-    real_read = (transfer *)(image.bias + reader->st_value);
-    real_write = (transfer *)(image.bias + writer->st_value);
+    real_read = (transfer *)(elf.bias + reader->st_value);
+    real_write = (transfer *)(elf.bias + writer->st_value);
     /* The loader protects only whole pages, and what follows them must stay writable. */
-    uint64_t start = (image.bias + constants->p_vaddr) & ~UINT64_C(7);
-    uint64_t end =
-        (image.bias + constants->p_vaddr + constants->p_memsz) & -(uint64_t)getpagesize();
+    uint64_t start = (elf.bias + constants->p_vaddr) & ~UINT64_C(7);
+    uint64_t end = (elf.bias + constants->p_vaddr + constants->p_memsz) & -(uint64_t)getpagesize();
     bool writes = !lp_attach_has_begun();
     if (end <= start || (writes && !lp_patch_unprotect((void *)start, end - start, true))) return 1;
     for (transfer **entry = (transfer **)start; entry + 1 < (transfer **)end; entry++)

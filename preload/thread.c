@@ -16,7 +16,7 @@
 #define INLINE_KEYS 32     /* glibc allocates for the values of later keys */
 #define PENDING_STARTS 256 /* threads created and not yet running */
 
-_Thread_local struct lp_thread lp_self = {.image = NO_IMAGE, .quick_image = NO_IMAGE};
+_Thread_local struct lp_own_thread lp_self = {.image = NO_IMAGE, .quick_image = NO_IMAGE};
 
 static pthread_key_t exit_key = INLINE_KEYS;
 
@@ -47,12 +47,13 @@ static bool claim_slot(void) {
         atomic_fetch_add(&lp_session.pool.header->unseen, 1);
         return false;
     }
-    lp_self = (struct lp_thread){.image = NO_IMAGE,
-                                 .quick_image = NO_IMAGE,
-                                 .state = lp_self.session == lp_session.number ? lp_self.state : 0,
-                                 .slot = slot,
-                                 .session = lp_session.number,
-                                 .joining = true};
+    lp_self =
+        (struct lp_own_thread){.image = NO_IMAGE,
+                               .quick_image = NO_IMAGE,
+                               .state = lp_self.session == lp_session.number ? lp_self.state : 0,
+                               .slot = slot,
+                               .session = lp_session.number,
+                               .joining = true};
     identity.tid = (int32_t)lp_syscall(SYS_gettid, 0, 0, 0, 0);
     identity.cpu_ns = lp_clock_ns(CLOCK_THREAD_CPUTIME_ID);
     lp_self.clock_shift = lp_clock_shift(&lp_session.pool.header->beacon);

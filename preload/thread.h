@@ -7,7 +7,7 @@
 #include "src/wire/stamp.h"
 
 /* Small, because thread-local data comes out of each thread's stack. */
-struct lp_thread {
+struct lp_own_thread {
     uint64_t image;        /* equals the process's while this thread records */
     uint64_t quick_image;  /* the same, if the clock is the counter */
     uint64_t state;        /* the tagged state that is running; may be stale after a longjmp */
@@ -37,7 +37,8 @@ struct lp_thread {
     bool joining;
 };
 
-extern LP_HIDDEN _Thread_local struct lp_thread lp_self __attribute__((tls_model("initial-exec")));
+extern LP_HIDDEN _Thread_local struct lp_own_thread lp_self
+    __attribute__((tls_model("initial-exec")));
 
 /* Claims a slot. Preserves errno. */
 bool lp_thread_join(void);

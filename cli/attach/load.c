@@ -114,10 +114,10 @@ static uint64_t open_copy(struct work *work) {
 }
 
 static uint64_t control_offset(const char *library) {
-    struct lp_image image;
+    struct lp_elf image;
     uint64_t offset = 0;
     if (!lp_program_open(library, &image)) return 0;
-    struct lp_symbols symbols = lp_image_symbols(&image, SHT_DYNSYM);
+    struct lp_symbols symbols = lp_elf_symbols(&image, SHT_DYNSYM);
     for (size_t i = 0; i < symbols.count; i++)
         if (symbols.table[i].st_name < symbols.names_size &&
             strcmp(symbols.names + symbols.table[i].st_name, LP_CONTROL_SYMBOL) == 0)

@@ -89,7 +89,7 @@ void lp_collector_begin(struct lp_collector *collector, int fd, char *const *com
     char schedstat[96];
     if (collector->rate) lp_sampler_begin();
     collector->recorder = lp_recorder_new(fd);
-    collector->symbols.names = collector->names = &lp_recorder_model(collector->recorder)->names;
+    collector->namer.names = collector->names = &lp_recorder_model(collector->recorder)->names;
     collector->helper = helper;
     collector->pid_namespace = lp_pid_namespace(0);
     collector->kernel_tick = lp_poll_staleness();
@@ -185,7 +185,7 @@ static void record_losses(struct lp_collector *collector) {
 }
 
 static void record_changed_files(struct lp_collector *collector) {
-    for (char *warning; (warning = lp_symbols_next_warning(&collector->symbols)); free(warning))
+    for (char *warning; (warning = lp_namer_next_warning(&collector->namer)); free(warning))
         lp_collector_warn(collector, "%s", warning);
 }
 
@@ -255,7 +255,7 @@ static void release(struct lp_collector *collector) {
     LP_EACH (path, collector->programs) free(*path);
     lp_unreached_free(&collector->unreached);
     lp_targets_free(&collector->targets);
-    lp_symbols_free(&collector->symbols);
+    lp_namer_free(&collector->namer);
     lp_map_free(&collector->track_of_tid);
     free(collector->programs.items);
     free(collector->tracks.items);

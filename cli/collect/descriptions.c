@@ -14,22 +14,22 @@ static void set_place(struct lp_collector *collector, struct lp_stream *stream, 
 
 static void read_function(struct lp_collector *collector, struct lp_track *track,
                           const struct lp_long_function *record) {
-    struct lp_symbols_cache *symbols = &collector->symbols;
+    struct lp_namer *namer = &collector->namer;
     struct lp_whereabouts where = {track->may_read ? track->pid : 0, track->image->folder};
     struct lp_loaded_function loaded = {record->defined, record->last_defined, record->shape,
                                         (const struct lp_clue *)(record + 1),
                                         LP_MIN(record->clue_count, LP_MAX_CLUES)};
     uint32_t chunk = lp_stream_id(&track->stream, record->source, LP_LONG_SOURCE);
-    uint32_t function = record->source ? lp_symbols_lua_function(symbols, where, chunk, loaded)
-                                       : lp_symbols_c_function(symbols, (const char *)(record + 1));
+    uint32_t function = record->source ? lp_namer_lua_function(namer, where, chunk, loaded)
+                                       : lp_namer_c_function(namer, (const char *)(record + 1));
     set_place(collector, &track->stream, record->place, LP_LONG_FUNCTION, function);
 }
 
 static void read_frame(struct lp_collector *collector, struct lp_stream *stream,
                        const struct lp_long_frame *record) {
     uint32_t function = record->function ? lp_stream_id(stream, record->function, LP_LONG_FUNCTION)
-                                         : lp_symbols_gap(&collector->symbols);
-    function = lp_symbols_called_as(&collector->symbols, function, (const char *)(record + 1));
+                                         : lp_namer_gap(&collector->namer);
+    function = lp_namer_called_as(&collector->namer, function, (const char *)(record + 1));
     if (stream->frames.count < LP_MAX_FRAMES)
         *LP_APPEND(stream->frames) =
             (struct lp_frame){.function = function, .line = LP_MAX(record->line, 0)};

@@ -6,7 +6,7 @@
 #include "cli/collect/internal.h"
 #include "cli/collect/join.h"
 #include "cli/inspect/threads.h"
-#include "cli/process/frames.h"
+#include "cli/process/stacks.h"
 #include "src/lua/thread.h"
 
 #define MAIN_INTERVAL (20 * LP_MS) /* between looks at a state whose leaving makes no event */
@@ -136,7 +136,7 @@ void lp_found_record(struct lp_collector *collector, struct lp_process_image *im
                      const struct lp_arrival *arrival, uint64_t time) {
     struct finds finds = {collector, image, arrival, .time = time};
     struct lp_inspection *inspection = arrival->inspection;
-    lp_inspection_list(inspection, &collector->symbols);
+    lp_inspection_list(inspection, &collector->namer);
     collector->now = lp_timebase_update(&collector->timebase);
     note_recorded(&finds);
     for (size_t i = 0; i < inspection->runtimes.count && i < LP_MAX_RUNTIMES; i++)
@@ -155,7 +155,7 @@ void lp_found_record(struct lp_collector *collector, struct lp_process_image *im
 static struct lp_lua_view view_of(struct lp_collector *collector, struct lp_track *track,
                                   uint64_t tagged) {
     struct lp_process_image *image = track->image;
-    return (struct lp_lua_view){&collector->symbols,
+    return (struct lp_lua_view){&collector->namer,
                                 {track->pid, image->folder},
                                 &image->frames,
                                 &collector->remote.memory,
@@ -166,15 +166,15 @@ static struct lp_lua_view view_of(struct lp_collector *collector, struct lp_trac
 /* It has left since the last look, which is as near as can be known. */
 static void record_leaving(struct lp_collector *collector, struct lp_track *track,
                            const struct lp_lua_view *view) {
-    struct lp_frames frames;
+    struct lp_stack_reading frames;
     uint64_t status = lp_peek(view->memory, view->state + view->layout->state[LP_L_STATUS], 1);
     enum lp_item_kind how = status == LP_LUA_YIELD ? LP_ITEM_YIELD
                             : status               ? LP_ITEM_FAIL
                                                    : LP_ITEM_RETURN;
     uint32_t stack = 0;
     if (how == LP_ITEM_YIELD) {
-        lp_frames_read(view, NULL, &frames);
-        stack = lp_frames_describe(view, &frames);
+        lp_stack_read(view, NULL, &frames);
+        stack = lp_stack_describe(view, &frames);
     }
     lp_queue_push(&track->queues[LP_QUEUE_FOUND],
                   (struct lp_item){collector->now, view->state, LP_ITEM_FOUND_LEFT, how, stack});

@@ -28,7 +28,7 @@ static void note_mark(struct lp_heap *heap, uint64_t mark, uint64_t now) {
     if (heap->looked_at && mark != heap->mark) {
         memmove(heap->changed_after, heap->changed_after + 1,
                 sizeof heap->changed_after - sizeof(uint64_t));
-        heap->changed_after[LP_MARKS_TO_FREE - 1] = heap->looked_at;
+        heap->changed_after[LP_SIGNS_TO_FREE - 1] = heap->looked_at;
     }
     heap->mark = mark;
     heap->looked_at = now;
@@ -41,7 +41,7 @@ void lp_heap_look(struct lp_collector *collector, struct lp_track *track, struct
         lp_lua_global_at(&track->image->runtimes[heap->runtime].layout, memory, heap->address);
     uint64_t bytes = lp_lua_heap_bytes(global, memory);
     if (!bytes) return;
-    note_mark(heap, lp_lua_collection_mark(global, memory), collector->now);
+    note_mark(heap, lp_lua_collection_sign(global, memory), collector->now);
     if (bytes == heap->bytes || collector->now < heap->next_counter) return;
     heap->bytes = bytes;
     heap->next_counter = collector->now + COUNTER_INTERVAL;

@@ -12,8 +12,8 @@
 #include "cli/collect/queue.h"
 #include "cli/collect/targets.h"
 #include "cli/collect/unreached.h"
+#include "cli/process/namer.h"
 #include "cli/process/remote.h"
-#include "cli/process/symbols.h"
 #include "src/lua/global.h"
 #include "src/lua/running.h"
 #include "src/record/writer.h"
@@ -39,8 +39,8 @@ struct lp_heap {
     uint64_t address;
     uint8_t runtime;
     uint64_t bytes, next_counter;
-    uint64_t mark, looked_at;                 /* see lp_lua_collection_mark */
-    uint64_t changed_after[LP_MARKS_TO_FREE]; /* the looks before its last changes, oldest first */
+    uint64_t mark, looked_at;                 /* see lp_lua_collection_sign */
+    uint64_t changed_after[LP_SIGNS_TO_FREE]; /* the looks before its last changes, oldest first */
     uint32_t surveyed;                        /* the coroutine at which the last survey stopped */
     bool has_census; /* it is closing, and has listed its coroutines itself */
 };
@@ -182,7 +182,7 @@ struct lp_collector {
     struct lp_map track_of_tid; /* to its index in `tracks` plus 1; without those retired */
     LP_ARRAY(struct lp_process_image *) images;
     struct lp_unreached unreached;
-    struct lp_symbols_cache symbols;
+    struct lp_namer namer;
     struct lp_remote remote;
     struct lp_prefetch prefetches[LP_PREFETCHES]; /* by a hash of the lua_State's address */
     pid_t scanned_pid, latest_pid;
@@ -257,13 +257,13 @@ static inline uint32_t lp_stream_id(const struct lp_stream *stream, uint64_t pla
 enum lp_misuse { LP_STRAY_END, LP_TOO_DEEP, LP_TOO_MANY_LABELS, LP_NOT_A_NUMBER };
 void lp_warn_misuse(struct lp_collector *collector, enum lp_misuse misuse, uint32_t label);
 uint32_t lp_label_of(struct lp_collector *collector, const char *text);
-void lp_read_mark(struct lp_collector *collector, struct lp_track *track, uint64_t time,
-                  unsigned type, const void *payload, size_t size);
-void lp_merge_mark(struct lp_collector *collector, struct lp_track *track,
-                   const struct lp_item *item);
+void lp_read_annotation(struct lp_collector *collector, struct lp_track *track, uint64_t time,
+                        unsigned type, const void *payload, size_t size);
+void lp_merge_annotation(struct lp_collector *collector, struct lp_track *track,
+                         const struct lp_item *item);
 
 /* Drops the frame that a thread has begun, since marks may be lost in its gap. */
-void lp_frame_abandon(const struct lp_track *track);
+void lp_game_frame_abandon(const struct lp_track *track);
 
 /* zones.c: matches the ends of zones with their beginnings. */
 void lp_merge_zone_item(struct lp_collector *collector, struct lp_track *track,
@@ -323,7 +323,7 @@ void lp_apply_verdicts(struct lp_collector *collector);
 /* perf.c: the kernel's context-switch events. */
 struct lp_perf *lp_perf_open(pid_t pid);                  /* NULL, with errno, if refused */
 bool lp_perf_add_thread(struct lp_perf *perf, pid_t tid); /* one that is running; sets errno */
-size_t lp_perf_mark(struct lp_perf *perf);
+size_t lp_perf_checkpoint(struct lp_perf *perf);
 void lp_perf_undo(struct lp_perf *perf, size_t mark); /* drops the threads added since */
 void lp_perf_read(struct lp_collector *collector);
 void lp_perf_close(struct lp_perf *perf);

@@ -57,7 +57,7 @@ void lp_collector_expect(struct lp_collector *collector, pid_t pid) {
     const struct lp_track *known = lp_track_find(collector, pid);
     enum lp_source_of_cpu source = known ? known->source : LP_FROM_PROC;
     if (collector->perf && !known) {
-        size_t mark = lp_perf_mark(collector->perf);
+        size_t mark = lp_perf_checkpoint(collector->perf);
         if (watch_threads(collector->perf, pid))
             source = LP_FROM_PERF;
         else

@@ -140,7 +140,7 @@ static void put_thread_item(struct lp_collector *collector, struct lp_track *tra
         event.kind = LP_EVENT_CPU;
         break;
     case LP_ITEM_GAP:
-        lp_frame_abandon(track);
+        lp_game_frame_abandon(track);
         if (item->small) doubt_last_coroutine(collector, track, item->time);
         event.kind = LP_EVENT_GAP;
         break;
@@ -196,7 +196,7 @@ static inline void put_item(struct lp_collector *collector, struct lp_track *tra
         else
             lp_merge_coroutine_item(collector, track, item, handle);
     } else if (kind > LP_ITEM_CAUGHT) {
-        lp_merge_mark(collector, track, item);
+        lp_merge_annotation(collector, track, item);
     } else if (kind >= LP_ITEM_ZONE) {
         lp_merge_zone_item(collector, track, item);
     } else {

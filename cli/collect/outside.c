@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "cli/collect/internal.h"
-#include "cli/process/frames.h"
+#include "cli/process/stacks.h"
 #include "cli/process/yama.h"
 #include "src/lua/fit.h"
 
@@ -58,17 +58,17 @@ static void read_stack(const struct look *look, struct lp_remote_runtime *runtim
                        struct lp_outside *found) {
     struct lp_collector *collector = look->collector;
     struct lp_process_image *image = look->track->image;
-    struct lp_lua_view view = {&collector->symbols, {look->track->pid, image->folder},
-                               &image->frames,      look->memory,
-                               look->layout,        look->state};
-    struct lp_frames reading;
+    struct lp_lua_view view = {&collector->namer, {look->track->pid, image->folder},
+                               &image->frames,    look->memory,
+                               look->layout,      look->state};
+    struct lp_stack_reading reading;
     lp_remote_look(&collector->remote, look->track->tid,
                    prefetch_for(collector, look->tagged ^ look->track->image->token));
     found->time = lp_time_now(&collector->timebase);
     if (look->layout->family != LP_LUA_JIT || !look->layout->trust)
         lp_lua_fit(look->layout, look->memory, look->state, false);
     if (!look->layout->trust) return;
-    lp_frames_read(&view, &runtime->jit, &reading);
+    lp_stack_read(&view, &runtime->jit, &reading);
     bool switched = reading.yielded || state_in_slot(look->track) != look->in_slot;
     forget_old_frames(look, runtime);
     lp_remote_keep_prefetch(&collector->remote);
@@ -76,7 +76,7 @@ static void read_stack(const struct look *look, struct lp_remote_runtime *runtim
         reading.frames[reading.first].kind == LP_FRAME_C)
         reading.first++;
     if (last_try ? reading.first > MAX_DROPPED_FRAMES : switched || reading.first) return;
-    found->stack = lp_frames_describe(&view, &reading);
+    found->stack = lp_stack_describe(&view, &reading);
     found->estimated = found->stack && (reading.position.estimated || switched || reading.first);
     found->result = found->stack ? LP_IN_LUA : reading.count ? LP_TORN : LP_NOT_IN_LUA;
     uint64_t global = lp_lua_global(look->layout, look->memory, look->state);

@@ -74,7 +74,7 @@ bool lp_perf_add_thread(struct lp_perf *perf, pid_t tid) {
 }
 
 /* First drops the events whose thread has ended, with all its descendants. */
-size_t lp_perf_mark(struct lp_perf *perf) {
+size_t lp_perf_checkpoint(struct lp_perf *perf) {
     if (poll(perf->added.items, perf->added.count, 0) <= 0) return perf->added.count;
     for (size_t i = perf->added.count; i--;) {
         if (!(perf->added.items[i].revents & POLLHUP)) continue;

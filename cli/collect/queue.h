@@ -41,7 +41,7 @@ enum lp_item_kind {
     LP_ITEM_COUNT,    /* in these two, `address` and `global` are the halves of lp_gauge_bits */
     LP_ITEM_GAUGE,
     LP_ITEM_GIVEN_NAME, /* `small` is 1 if it is the thread's in any case */
-    LP_ITEM_FRAME,
+    LP_ITEM_GAME_FRAME,
     LP_ITEM_LOG,      /* owns a text */
     LP_ITEM_GPU_ZONE, /* owns a struct lp_long_gpu_zone; `stack` is its path */
 };

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "cli/collect/internal.h"
-#include "src/report/frames.h"
+#include "src/report/lens.h"
 
 /* Sampling takes at most one part in this many of the launcher's time. Deep stacks and many
  * threads then lower the rate, and each sample stands for more. */
@@ -41,11 +41,11 @@ static uint32_t place_nameless(struct lp_collector *collector, uint32_t stack) {
     if (function->origin != LP_FROM_C || function->name || !frame.caller) return stack;
     if (strcmp(lp_function_name(names, caller.function), "require") == 0)
         return lp_names_stack(names, frame.caller,
-                              lp_symbols_c_function(&collector->symbols, "(loading a module)"), 0);
+                              lp_namer_c_function(&collector->namer, "(loading a module)"), 0);
     char *place = caller.line > 0 ? lp_place_label(names, caller.function, caller.line)
                                   : lp_copy(lp_function_name(names, caller.function));
     char *name = lp_format("(C function called %s %s)", caller.line > 0 ? "at" : "by", place);
-    uint32_t placed = lp_symbols_c_function(&collector->symbols, name);
+    uint32_t placed = lp_namer_c_function(&collector->namer, name);
     free(name);
     free(place);
     return lp_names_stack(names, frame.caller, placed, 0);
@@ -62,7 +62,7 @@ static void sample(struct lp_collector *collector, struct lp_track *track) {
     if (found.stack) found.stack = place_nameless(collector, found.stack);
     if (found.result == LP_NOT_IN_LUA)
         found.stack = lp_names_stack(collector->names, 0,
-                                     lp_symbols_remark(&collector->symbols, LP_OUTSIDE_LUA), 0);
+                                     lp_namer_remark(&collector->namer, LP_OUTSIDE_LUA), 0);
     unsigned flags = (found.estimated ? LP_SAMPLE_ESTIMATED : 0) |
                      (found.result == LP_TORN ? LP_SAMPLE_TORN : 0) |
                      (may_have_turned(track) ? LP_SAMPLE_NEW_TURN : 0);

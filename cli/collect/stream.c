@@ -162,7 +162,7 @@ static bool read_long(struct lp_collector *collector, struct lp_track *track, ui
     default:
         if (!type || type > LP_LONG_GPU_ZONE) return false;
         if (type > LP_LONG_LABEL)
-            lp_read_mark(collector, track, time, type, copy.bytes, size);
+            lp_read_annotation(collector, track, time, type, copy.bytes, size);
         else
             lp_read_description(collector, track, type, copy.bytes);
     }

@@ -15,8 +15,8 @@
 #include "cli/process/program.h"
 #include "cli/process/yama.h"
 
-static const char *patch_obstacle(const struct lp_image *image, const struct lp_lua_api *api) {
-    struct lp_code code = lp_image_hook_code(image, api, LP_API_lua_resume);
+static const char *patch_obstacle(const struct lp_elf *elf, const struct lp_lua_api *api) {
+    struct lp_code code = lp_elf_hook_code(elf, api, LP_API_lua_resume);
     uint8_t moved[LP_CODE_MAX];
     struct lp_site site;
     if (lp_code_unsupported) return lp_code_unsupported;
@@ -26,10 +26,10 @@ static const char *patch_obstacle(const struct lp_image *image, const struct lp_
 }
 
 /* Whether a library calls its own lua_resume through the dynamic linker. */
-static bool binds_dynamically(const struct lp_image *image) {
-    struct lp_symbols symbols = lp_image_symbols(image, SHT_DYNSYM);
+static bool binds_dynamically(const struct lp_elf *elf) {
+    struct lp_symbols symbols = lp_elf_symbols(elf, SHT_DYNSYM);
     struct lp_relocations relocations;
-    for (size_t section = 0; (relocations = lp_image_relocations(image, &section)).table;)
+    for (size_t section = 0; (relocations = lp_elf_relocations(elf, &section)).table;)
         for (size_t i = 0; i < relocations.count; i++) {
             size_t index = ELF64_R_SYM(relocations.table[i].r_info);
             if (index < symbols.count && symbols.table[index].st_name < symbols.names_size &&
@@ -39,15 +39,15 @@ static bool binds_dynamically(const struct lp_image *image) {
     return false;
 }
 
-static void report_lua(const struct lp_image *image, const struct lp_lua_api *api, const char *name,
+static void report_lua(const struct lp_elf *elf, const struct lp_lua_api *api, const char *name,
                        bool exported) {
     lp_check_result(api->family, "Lua version", "%s, in %s%s", api->version, name,
                     !api->family ? ". Only Lua 5.1 to 5.5 and LuaJIT are supported."
                     : exported   ? ""
                                  : " (found in its symbol table; do not strip it)");
     if (!api->family) return;
-    const char *obstacle = patch_obstacle(image, api);
-    if (exported && api->family != LP_LUA_JIT && binds_dynamically(image))
+    const char *obstacle = patch_obstacle(elf, api);
+    if (exported && api->family != LP_LUA_JIT && binds_dynamically(elf))
         lp_check_result(true, "hook route", "interposed%s",
                         obstacle ? "" : ", or patched if it is loaded with dlopen");
     else if (!obstacle)
@@ -62,13 +62,13 @@ static void report_lua(const struct lp_image *image, const struct lp_lua_api *ap
 
 /* Returns whether the file has a Lua. */
 static bool check_file(const char *path, const char *name) {
-    struct lp_image image;
+    struct lp_elf elf;
     struct lp_lua_api api;
-    if (!lp_program_open(path, &image)) return false;
-    enum lp_lua_presence presence = lp_program_find_lua(&image, &api);
-    if (presence >= LP_LISTED_LUA) report_lua(&image, &api, name, presence == LP_EXPORTED_LUA);
+    if (!lp_program_open(path, &elf)) return false;
+    enum lp_lua_presence presence = lp_program_find_lua(&elf, &api);
+    if (presence >= LP_LISTED_LUA) report_lua(&elf, &api, name, presence == LP_EXPORTED_LUA);
     if (presence == LP_HIDDEN_LUA) lp_check_result(false, "Lua version", "%s " LP_NO_SYMBOLS, name);
-    lp_program_close(&image);
+    lp_program_close(&elf);
     return presence != LP_NO_LUA;
 }
 
@@ -82,9 +82,9 @@ static bool check_loading(const char *path) {
 }
 
 static char *own_loader(void) {
-    struct lp_image self;
+    struct lp_elf self;
     if (!lp_program_open("/proc/self/exe", &self)) return NULL;
-    const Elf64_Phdr *segment = lp_image_segment(&self, PT_INTERP);
+    const Elf64_Phdr *segment = lp_elf_segment(&self, PT_INTERP);
     char *loader = segment ? lp_copy((const char *)self.file + segment->p_offset) : NULL;
     lp_program_close(&self);
     return loader;
@@ -139,17 +139,17 @@ static bool check_libraries(const char *path) {
     return true;
 }
 
-static bool is_for_this_processor(const struct lp_image *image) {
+static bool is_for_this_processor(const struct lp_elf *elf) {
     extern const Elf64_Ehdr __ehdr_start; /* our own */
-    return ((const Elf64_Ehdr *)image->file)->e_machine == __ehdr_start.e_machine;
+    return ((const Elf64_Ehdr *)elf->file)->e_machine == __ehdr_start.e_machine;
 }
 
 void lp_check_program(const char *path) {
-    struct lp_image image;
+    struct lp_elf elf;
     lp_check_heading("Program %s", path);
-    if (lp_program_open(path, &image)) {
-        bool is_native = is_for_this_processor(&image);
-        lp_program_close(&image);
+    if (lp_program_open(path, &elf)) {
+        bool is_native = is_for_this_processor(&elf);
+        lp_program_close(&elf);
         if (!is_native) {
             lp_check_result(
                 false, "loading",

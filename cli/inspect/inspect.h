@@ -6,8 +6,8 @@
 
 #include "cli/inspect/maps.h"
 #include "cli/inspect/pages.h"
+#include "cli/process/namer.h"
 #include "cli/process/remote.h"
-#include "cli/process/symbols.h"
 #include "src/lua/running.h"
 
 struct lp_found_runtime {
@@ -55,7 +55,7 @@ struct lp_inspection {
 int lp_inspection_open(struct lp_inspection *inspection, pid_t pid);
 
 /* Fills `states` afresh, as quickly as it can. Stacks are ids in the cache's names. */
-void lp_inspection_list(struct lp_inspection *inspection, struct lp_symbols_cache *symbols);
+void lp_inspection_list(struct lp_inspection *inspection, struct lp_namer *namer);
 
 void lp_inspection_free(struct lp_inspection *inspection);
 

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "cli/inspect/inspect.h"
-#include "cli/process/frames.h"
+#include "cli/process/stacks.h"
 #include "src/lua/fit.h"
 #include "src/lua/roots.h"
 #include "src/lua/spin.h"
@@ -29,7 +29,7 @@
 
 struct listing {
     struct lp_inspection *inspection;
-    struct lp_symbols_cache *symbols;
+    struct lp_namer *namer;
     struct lp_map known;
     uint64_t began;
     unsigned misfits[UINT8_MAX]; /* by runtime: the stacks in a row that no layout has fitted */
@@ -51,14 +51,14 @@ static enum lp_found_status status_of(const struct lp_lua_layout *layout, struct
 
 /* In LuaJIT's interpreter, a callee whose results were not wanted stays on the stack after it has
  * returned. */
-static bool may_have_returned(const struct lp_lua_view *view, const struct lp_frames *reading,
-                              size_t i) {
+static bool may_have_returned(const struct lp_lua_view *view,
+                              const struct lp_stack_reading *reading, size_t i) {
     uint64_t pc = reading->frames[i + 1].pc;
     return reading->position.estimated && pc && lp_peek(view->memory, pc - 1, 1) == 1;
 }
 
 /* Returns whether it has moved the innermost frame to a loop that stores no position. */
-static bool find_spin(const struct lp_lua_view *view, struct lp_frames *reading) {
+static bool find_spin(const struct lp_lua_view *view, struct lp_stack_reading *reading) {
     if (view->layout->family == LP_LUA_JIT && !reading->position.estimated) return false;
     for (size_t i = reading->first; i < reading->count; i++) {
         uint64_t pc = lp_lua_silent_loop(view->layout, view->memory, reading->frames[i]);
@@ -74,7 +74,7 @@ static bool find_spin(const struct lp_lua_view *view, struct lp_frames *reading)
 
 static bool read_stack(struct listing *listing, const struct lp_lua_view *view,
                        struct lp_found_state *state) {
-    struct lp_frames reading;
+    struct lp_stack_reading reading;
     unsigned *misfits = &listing->misfits[state->runtime];
     if (*misfits == MAX_MISFITS) return true;
     bool jit = view->layout->family == LP_LUA_JIT;
@@ -82,13 +82,13 @@ static bool read_stack(struct listing *listing, const struct lp_lua_view *view,
                 lp_jit_current(view->layout, view->memory, view->state) == view->state;
     if (!runs && view->layout->trust < LP_TRUST_ALL)
         lp_lua_fit(view->layout, view->memory, view->state, state->status == LP_FOUND_SUSPENDED);
-    lp_frames_read(view, runs ? &listing->runtime->jit : NULL, &reading);
+    lp_stack_read(view, runs ? &listing->runtime->jit : NULL, &reading);
     bool torn = reading.first > 0;
     bool spins = state->status == LP_FOUND_ACTIVE && find_spin(view, &reading);
-    state->stack = lp_frames_describe(view, &reading);
+    state->stack = lp_stack_describe(view, &reading);
     state->estimated = reading.position.estimated || torn || spins;
     if (state->stack && !state->is_main)
-        state->body = lp_frames_body(view, reading.frames[reading.count - 1]);
+        state->body = lp_stack_body(view, reading.frames[reading.count - 1]);
     *misfits = state->stack || view->layout->trust == LP_TRUST_ALL ? 0 : *misfits + 1;
     return state->stack && !torn;
 }
@@ -96,8 +96,8 @@ static bool read_stack(struct listing *listing, const struct lp_lua_view *view,
 /* Returns false if what it read is torn. */
 static bool read_state(struct listing *listing, struct lp_memory *memory,
                        struct lp_found_state *state) {
-    struct lp_lua_view view = {listing->symbols, {listing->inspection->reader, ""}, &listing->known,
-                               memory,           &listing->runtime->layout,         state->address};
+    struct lp_lua_view view = {listing->namer, {listing->inspection->reader, ""}, &listing->known,
+                               memory,         &listing->runtime->layout,         state->address};
     state->status = LP_FOUND_IDLE;
     state->c_frame = state->stack = state->body = state->estimated = 0;
     if (!lp_lua_is_thread(view.layout, memory, view.state) ||
@@ -110,7 +110,7 @@ static bool read_state(struct listing *listing, struct lp_memory *memory,
     }
     if (state->status != LP_FOUND_IDLE) return read_stack(listing, &view, state);
     if (!state->is_main)
-        state->body = lp_frames_body(&view, lp_lua_pending_body(view.layout, memory, view.state));
+        state->body = lp_stack_body(&view, lp_lua_pending_body(view.layout, memory, view.state));
     return true;
 }
 
@@ -269,8 +269,8 @@ static void list_global(struct listing *listing) {
     lp_map_free(&listing->places);
 }
 
-void lp_inspection_list(struct lp_inspection *inspection, struct lp_symbols_cache *symbols) {
-    struct listing listing = {inspection, symbols, .began = lp_clock_ns(CLOCK_MONOTONIC)};
+void lp_inspection_list(struct lp_inspection *inspection, struct lp_namer *namer) {
+    struct listing listing = {inspection, namer, .began = lp_clock_ns(CLOCK_MONOTONIC)};
     inspection->states.count = 0;
     inspection->is_whole = true;
     LP_EACH (main, inspection->mains) {

@@ -9,18 +9,18 @@
 #define MAX_COPY (UINT64_C(1) << 30)
 
 static bool identify_file(const char *path, struct lp_lua_api *api) {
-    struct lp_image image;
-    if (!lp_program_open(path, &image)) return false;
-    lp_program_find_lua(&image, api);
+    struct lp_elf elf;
+    if (!lp_program_open(path, &elf)) return false;
+    lp_program_find_lua(&elf, api);
     if (!api->address[LP_API_lua_gettop])
         api->family = LP_LUA_NONE; /* it may only wrap a Lua, as our library does */
-    for (size_t i = 0; i < image.segment_count && !api->family; i++) {
-        const Elf64_Phdr *segment = &image.segments[i];
-        struct lp_code all = lp_image_bytes(&image, segment->p_vaddr, PF_R);
+    for (size_t i = 0; i < elf.segment_count && !api->family; i++) {
+        const Elf64_Phdr *segment = &elf.segments[i];
+        struct lp_code all = lp_elf_bytes(&elf, segment->p_vaddr, PF_R);
         if (segment->p_type == PT_LOAD && !(segment->p_flags & PF_W) && all.size)
             lp_lua_api_from_texts(api, all.bytes, all.size);
     }
-    lp_program_close(&image);
+    lp_program_close(&elf);
     return api->family != LP_LUA_NONE;
 }
 

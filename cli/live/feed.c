@@ -13,7 +13,7 @@
 #define LOG_LINES 1000
 #define LOG_BYTES (256u << 10)
 
-void lp_feed_init(struct lp_feed *feed, const struct lp_site *site) {
+void lp_feed_init(struct lp_feed *feed, const struct lp_web_site *site) {
     *feed = (struct lp_feed){site, .tail.fd = -1};
 }
 

@@ -6,7 +6,7 @@
 #include "cli/live/tail.h"
 
 struct lp_feed {
-    const struct lp_site *site;
+    const struct lp_web_site *site;
     struct lp_tail tail;
     char *path;
     char *sheet;         /* the last that was made, which all pages share */
@@ -17,7 +17,7 @@ struct lp_feed {
 
 enum lp_line_fate { LP_LINE_SENT, LP_LINE_LONG, LP_LINE_BROKEN, LP_LINE_NO_ROOM, LP_LINE_LATE };
 
-void lp_feed_init(struct lp_feed *feed, const struct lp_site *site);
+void lp_feed_init(struct lp_feed *feed, const struct lp_web_site *site);
 
 /* Takes over `fd`. */
 void lp_feed_follow(struct lp_feed *feed, const char *path, int fd);

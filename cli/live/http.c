@@ -25,7 +25,7 @@ struct request {
 };
 
 struct lp_http {
-    const struct lp_site *site;
+    const struct lp_web_site *site;
     struct lp_feed *feed;
     struct MHD_Daemon *daemon;
     LP_ARRAY(struct request *) requests; /* that have passed the guard */
@@ -169,7 +169,8 @@ static void on_completed(void *owner, struct MHD_Connection *connection, void **
     *context = NULL;
 }
 
-struct lp_http *lp_http_start(const struct lp_site *site, struct lp_feed *feed, char **problem) {
+struct lp_http *lp_http_start(const struct lp_web_site *site, struct lp_feed *feed,
+                              char **problem) {
     char *missing = lp_mhd_load();
     if (missing) {
         *problem = missing;

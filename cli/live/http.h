@@ -7,7 +7,7 @@
 struct lp_http;
 
 /* Returns NULL, and sets `problem`, if it cannot. */
-struct lp_http *lp_http_start(const struct lp_site *site, struct lp_feed *feed, char **problem);
+struct lp_http *lp_http_start(const struct lp_web_site *site, struct lp_feed *feed, char **problem);
 
 /* Run again once the descriptor is readable or the timeout is over; -1 is none. */
 void lp_http_run(struct lp_http *http);

@@ -22,7 +22,7 @@
 
 struct lp_live {
     struct lp_observer observer;
-    struct lp_site site;
+    struct lp_web_site site;
     unsigned port;
     struct lp_collector *collector;
     const struct lp_output *recording;
@@ -45,7 +45,7 @@ static void listen_on(struct lp_live *live, unsigned port) {
     live->port = ntohs(address.sin_port);
 }
 
-static void make_token(struct lp_site *site) {
+static void make_token(struct lp_web_site *site) {
     uint64_t random[2];
     if (getentropy(random, sizeof random) != 0)
         lp_fail("--live: cannot make a random token: %s", strerror(errno));
@@ -60,7 +60,7 @@ static pid_t fork_orphan(void) {
     return parent;
 }
 
-static void start_server(struct lp_site *site) {
+static void start_server(struct lp_web_site *site) {
     int ends[2];
     char answer[512] = "";
     site->board =

@@ -20,7 +20,7 @@
 #define WAKE_MS 50
 
 struct server {
-    const struct lp_site *site;
+    const struct lp_web_site *site;
     struct lp_feed feed;
     struct lp_http *http;
     uint64_t cpu_used, rested_at; /* when its rest makes up for that */
@@ -36,7 +36,7 @@ static void keep_only(int one, int other) {
 }
 
 /* Ctrl-C is for the program. We end when the launcher does. */
-static void step_aside(const struct lp_site *site) {
+static void step_aside(const struct lp_web_site *site) {
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
@@ -90,7 +90,7 @@ static void say_farewell(struct server *server) {
     }
 }
 
-void lp_serve(const struct lp_site *site) {
+void lp_serve(const struct lp_web_site *site) {
     struct server server = {site};
     char *problem = "";
     site->board->server = getpid();

@@ -6,7 +6,7 @@
 #include "cli/live/guard.h"
 #include "src/report/report.h"
 
-struct lp_site {
+struct lp_web_site {
     int listener, channel;
     struct lp_board *board;
     char token[LP_TOKEN_LENGTH + 1];
@@ -15,6 +15,6 @@ struct lp_site {
 
 /* Its first message on the channel is an empty string, or why it cannot serve. When the channel
  * closes it gives each open page the last sheet, and exits. */
-_Noreturn void lp_serve(const struct lp_site *site);
+_Noreturn void lp_serve(const struct lp_web_site *site);
 
 #endif

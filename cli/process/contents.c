@@ -58,11 +58,11 @@ static void read_imports(struct lp_symbols symbols, struct lp_known_file *file) 
 }
 
 /* Where the loader most likely finds the libraries of a file, as a list for the caller to free. */
-static char *library_folders(const struct lp_image *image, struct lp_symbols symbols) {
+static char *library_folders(const struct lp_elf *elf, struct lp_symbols symbols) {
     const char *own = "";
     Dl_info libc = {.dli_fname = "/"};
     Elf64_Dyn entry;
-    for (size_t i = 0; lp_program_dynamic_entry(image, i, &entry); i++)
+    for (size_t i = 0; lp_program_dynamic_entry(elf, i, &entry); i++)
         if (entry.d_tag == DT_RUNPATH || entry.d_tag == DT_RPATH)
             own = name_at(symbols, entry.d_un.d_val);
     dladdr(stdin, &libc);
@@ -85,14 +85,13 @@ static char *find_library(const char *name, const char *folders, const char *use
     return NULL;
 }
 
-static struct lp_contents read_libraries(struct lp_contents_cache *cache,
-                                         const struct lp_image *image, const char *path,
-                                         int depth) {
-    struct lp_symbols symbols = lp_image_symbols(image, SHT_DYNSYM);
+static struct lp_contents read_libraries(struct lp_contents_cache *cache, const struct lp_elf *elf,
+                                         const char *path, int depth) {
+    struct lp_symbols symbols = lp_elf_symbols(elf, SHT_DYNSYM);
     struct lp_contents contents = {.runs_more = !symbols.count}; /* no imports to go by */
-    char *folders = library_folders(image, symbols);
+    char *folders = library_folders(elf, symbols);
     Elf64_Dyn entry;
-    for (size_t i = 0; lp_program_dynamic_entry(image, i, &entry); i++) {
+    for (size_t i = 0; lp_program_dynamic_entry(elf, i, &entry); i++) {
         const char *name = name_at(symbols, entry.d_un.d_val);
         if (entry.d_tag != DT_NEEDED || is_among(name, BASIC_LIBRARIES)) continue;
         char *library = depth < DEEPEST_LIBRARY ? find_library(name, folders, path) : NULL;
@@ -106,15 +105,15 @@ static struct lp_contents read_libraries(struct lp_contents_cache *cache,
 
 static void read_file(struct lp_contents_cache *cache, const char *path, int depth,
                       struct lp_known_file *file) {
-    struct lp_image image;
+    struct lp_elf elf;
     struct lp_lua_api api;
-    file->contents.is_unknown = !lp_program_open(path, &image);
+    file->contents.is_unknown = !lp_program_open(path, &elf);
     if (file->contents.is_unknown) return;
-    file->contents.has_lua = lp_program_find_lua(&image, &api) != LP_NO_LUA;
-    file->loads_code = !lp_image_segment(&image, PT_INTERP); /* it is static, or the loader */
-    read_imports(lp_image_symbols(&image, SHT_DYNSYM), file);
-    add_contents(&file->contents, read_libraries(cache, &image, path, depth));
-    lp_program_close(&image);
+    file->contents.has_lua = lp_program_find_lua(&elf, &api) != LP_NO_LUA;
+    file->loads_code = !lp_elf_segment(&elf, PT_INTERP); /* it is static, or the loader */
+    read_imports(lp_elf_symbols(&elf, SHT_DYNSYM), file);
+    add_contents(&file->contents, read_libraries(cache, &elf, path, depth));
+    lp_program_close(&elf);
 }
 
 /* A file is entered before it is read, since libraries may need each other. */

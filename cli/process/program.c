@@ -14,7 +14,7 @@
 
 #define MAX_INTERPRETERS 4
 
-bool lp_program_open(const char *path, struct lp_image *image) {
+bool lp_program_open(const char *path, struct lp_elf *elf) {
     struct stat info;
     if (stat(path, &info) != 0 || !S_ISREG(info.st_mode)) return false;
     int fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -22,13 +22,13 @@ bool lp_program_open(const char *path, struct lp_image *image) {
     void *bytes = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
     close(fd);
     if (bytes == MAP_FAILED) return false;
-    if (lp_image_from_file(bytes, (size_t)info.st_size, image)) return true;
-    lp_program_close(image);
+    if (lp_elf_from_file(bytes, (size_t)info.st_size, elf)) return true;
+    lp_program_close(elf);
     return false;
 }
 
-void lp_program_close(struct lp_image *image) {
-    munmap((void *)image->file, image->file_size);
+void lp_program_close(struct lp_elf *elf) {
+    munmap((void *)elf->file, elf->file_size);
 }
 
 static bool is_file(const char *path) {
@@ -82,21 +82,21 @@ bool lp_program_is_privileged(const char *path) {
            (getuid() != 0 && getxattr(path, "security.capability", NULL, 0) > 0);
 }
 
-bool lp_program_dynamic_entry(const struct lp_image *image, size_t index, Elf64_Dyn *entry) {
-    const Elf64_Phdr *segment = lp_image_segment(image, PT_DYNAMIC);
+bool lp_program_dynamic_entry(const struct lp_elf *elf, size_t index, Elf64_Dyn *entry) {
+    const Elf64_Phdr *segment = lp_elf_segment(elf, PT_DYNAMIC);
     if (!segment) return false;
-    struct lp_code dynamic = lp_image_bytes(image, segment->p_vaddr, PF_R);
+    struct lp_code dynamic = lp_elf_bytes(elf, segment->p_vaddr, PF_R);
     if (index >= dynamic.size / sizeof *entry) return false;
     memcpy(entry, dynamic.bytes + index * sizeof *entry, sizeof *entry);
     return entry->d_tag != DT_NULL;
 }
 
 /* The dynamic loader, run as a program, has no interpreter either, but has a name as a library. */
-static bool is_static(const struct lp_image *image) {
+static bool is_static(const struct lp_elf *elf) {
     Elf64_Dyn entry;
-    for (size_t i = 0; lp_program_dynamic_entry(image, i, &entry); i++)
+    for (size_t i = 0; lp_program_dynamic_entry(elf, i, &entry); i++)
         if (entry.d_tag == DT_SONAME || entry.d_tag == DT_NEEDED) return false;
-    return !lp_image_segment(image, PT_INTERP);
+    return !lp_elf_segment(elf, PT_INTERP);
 }
 
 bool lp_program_is_32_bit(const char *path) {
@@ -116,28 +116,28 @@ static bool is_other_loader(const char *path) {
 }
 
 bool lp_program_has_other_libc(const char *path) {
-    struct lp_image image;
+    struct lp_elf elf;
     char loader[PATH_MAX] = "";
-    if (!lp_program_open(path, &image)) return false;
-    const Elf64_Phdr *segment = lp_image_segment(&image, PT_INTERP);
-    if (segment && segment->p_offset < image.file_size)
-        memcpy(loader, image.file + segment->p_offset,
-               LP_MIN(image.file_size - segment->p_offset, sizeof loader - 1));
-    lp_program_close(&image);
+    if (!lp_program_open(path, &elf)) return false;
+    const Elf64_Phdr *segment = lp_elf_segment(&elf, PT_INTERP);
+    if (segment && segment->p_offset < elf.file_size)
+        memcpy(loader, elf.file + segment->p_offset,
+               LP_MIN(elf.file_size - segment->p_offset, sizeof loader - 1));
+    lp_program_close(&elf);
     return is_other_loader(loader[0] ? loader : path);
 }
 
 static const char *obstacle_in(const char *path) {
-    struct lp_image image;
+    struct lp_elf elf;
     if (lp_program_is_privileged(path))
         return "is setuid, setgid or has capabilities, and the loader refuses such a program "
                "luaprof's library. Run luaprof as the program's owner, or profile a plain copy";
     if (lp_program_is_32_bit(path))
         return "is a 32-bit program, and luaprof's library is 64-bit. Build it for 64 bits";
     if (lp_program_has_other_libc(path)) return LP_OTHER_LIBC;
-    if (!lp_program_open(path, &image)) return NULL;
-    bool linked_statically = is_static(&image);
-    lp_program_close(&image);
+    if (!lp_program_open(path, &elf)) return NULL;
+    bool linked_statically = is_static(&elf);
+    lp_program_close(&elf);
     return linked_statically ? "is statically linked, so it cannot load luaprof's library. Link it "
                                "to the shared C library; Lua itself may stay static"
                              : NULL;
@@ -150,19 +150,19 @@ char *lp_program_obstacle(const char *path) {
                     : NULL;
 }
 
-enum lp_lua_presence lp_program_find_lua(const struct lp_image *image, struct lp_lua_api *api) {
-    lp_image_find_lua(image, lp_image_symbols(image, SHT_DYNSYM), api);
+enum lp_lua_presence lp_program_find_lua(const struct lp_elf *elf, struct lp_lua_api *api) {
+    lp_elf_find_lua(elf, lp_elf_symbols(elf, SHT_DYNSYM), api);
     if (api->version[0]) return LP_EXPORTED_LUA;
-    lp_image_find_lua(image, lp_image_symbols(image, SHT_SYMTAB), api);
+    lp_elf_find_lua(elf, lp_elf_symbols(elf, SHT_SYMTAB), api);
     if (api->version[0]) return LP_LISTED_LUA;
-    return lp_image_mentions_lua(image) ? LP_HIDDEN_LUA : LP_NO_LUA;
+    return lp_elf_mentions_lua(elf) ? LP_HIDDEN_LUA : LP_NO_LUA;
 }
 
 bool lp_program_hides_lua(const char *path) {
-    struct lp_image image;
+    struct lp_elf elf;
     struct lp_lua_api api;
-    if (!lp_program_open(path, &image)) return false;
-    bool hides = lp_program_find_lua(&image, &api) == LP_HIDDEN_LUA;
-    lp_program_close(&image);
+    if (!lp_program_open(path, &elf)) return false;
+    bool hides = lp_program_find_lua(&elf, &api) == LP_HIDDEN_LUA;
+    lp_program_close(&elf);
     return hides;
 }

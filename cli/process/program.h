@@ -2,7 +2,7 @@
 #ifndef LP_CLI_PROGRAM_H
 #define LP_CLI_PROGRAM_H
 
-#include "src/elf/image.h"
+#include "src/elf/elf.h"
 
 /* Follows the name of a file. */
 #define LP_NO_SYMBOLS                                                                              \
@@ -11,11 +11,11 @@
     "stacks or function names. Keep its symbol table (do not strip it), or link it with -Wl,-E."
 
 /* Maps a 64-bit ELF file. */
-bool lp_program_open(const char *path, struct lp_image *image);
-void lp_program_close(struct lp_image *image);
+bool lp_program_open(const char *path, struct lp_elf *elf);
+void lp_program_close(struct lp_elf *elf);
 
 /* Returns false at the end of the dynamic section. Count `index` up from 0. */
-bool lp_program_dynamic_entry(const struct lp_image *image, size_t index, Elf64_Dyn *entry);
+bool lp_program_dynamic_entry(const struct lp_elf *elf, size_t index, Elf64_Dyn *entry);
 
 /* The file that the kernel would load for a command: found in PATH, and for a script its
  * interpreter. For the caller to free; NULL if there is none. */
@@ -41,7 +41,7 @@ bool lp_program_has_other_libc(const char *path);
 /* A listed Lua is only in the symbol table. A hidden one shows only by its error messages. */
 enum lp_lua_presence { LP_NO_LUA, LP_HIDDEN_LUA, LP_LISTED_LUA, LP_EXPORTED_LUA };
 
-enum lp_lua_presence lp_program_find_lua(const struct lp_image *image, struct lp_lua_api *api);
+enum lp_lua_presence lp_program_find_lua(const struct lp_elf *elf, struct lp_lua_api *api);
 bool lp_program_hides_lua(const char *path);
 
 #endif

@@ -210,7 +210,7 @@ static void draw_figures(struct lp_page *page, struct area *area) {
 }
 
 void lp_page_draw(struct lp_page *page) {
-    struct lp_size size = lp_terminal_frame();
+    struct lp_size size = lp_terminal_draw();
     struct area area = {0, size.rows, size.columns};
     lp_glance_sort(&page->scene.glance, page->scene.order, page->scene.with_callees);
     if (size.rows >= ROWS_FOR_KEYS) draw_keys(--area.end, size.columns);

@@ -102,7 +102,7 @@ int lp_terminal_key(void) {
     }
 }
 
-struct lp_size lp_terminal_frame(void) {
+struct lp_size lp_terminal_draw(void) {
     erase();
     return (struct lp_size){LINES, COLS};
 }

@@ -41,7 +41,7 @@ void lp_terminal_leave(void);
 int lp_terminal_key(void);
 
 /* A frame starts blank, and is seen once it is shown. */
-struct lp_size lp_terminal_frame(void);
+struct lp_size lp_terminal_draw(void);
 void lp_terminal_show(void);
 
 /* The cells that a text takes. Any bytes will do: what cannot be shown safely is replaced. */

@@ -1,4 +1,4 @@
-// The frames, counters and log of all inputs; src/view/marks.h has the format.
+// The frames, counters and log of all inputs; src/view/annotations.h has the format.
 import { firstWhere, onData, sheets } from "./data.js";
 import { nameAt } from "./lanes.js";
 

@@ -7,32 +7,32 @@
 
 #define FRAMES 4
 
-static char *placed(struct lp_gauge *gauge, const char *before, uint32_t stack, const char *after) {
+static char *placed(struct lp_meter *meter, const char *before, uint32_t stack, const char *after) {
     if (!stack) return lp_copy("");
-    char *label = lp_stack_label(&gauge->report.model.names, &gauge->report.lens, stack, FRAMES);
+    char *label = lp_stack_label(&meter->report.model.names, &meter->report.lens, stack, FRAMES);
     char *text = lp_format("%s %s%s", before, label, after);
     free(label);
     return text;
 }
 
-char *lp_blame_stall(struct lp_gauge *gauge, const struct lp_finding *stall) {
+char *lp_blame_stall(struct lp_meter *meter, const struct lp_finding *stall) {
     char *call = stall->call ? lp_short_call_label(stall->call, stall->target) : NULL;
     char *what =
         lp_format("%s%s, %s time%s, at", call ? "Blocked in " : "A hog computed without yielding",
                   call ? call : "", lp_show_count(stall->tally.count).text,
                   stall->tally.count == 1 ? "" : "s");
-    char *text = placed(gauge, what, stall->stack, "");
+    char *text = placed(meter, what, stall->stack, "");
     free(what);
     free(call);
     return text;
 }
 
-static char *blame_leak(struct lp_gauge *gauge, uint32_t stack) {
-    const struct lp_finding *leak = gauge->report.findings.list.items;
+static char *blame_leak(struct lp_meter *meter, uint32_t stack) {
+    const struct lp_finding *leak = meter->report.findings.list.items;
     while (leak->kind != LP_FOUND_LEAK || leak->stack != stack) leak++;
-    char *cause = lp_finding_cause(&gauge->report.lens, leak), *after = lp_format(" (%s)", cause);
+    char *cause = lp_finding_cause(&meter->report.lens, leak), *after = lp_format(" (%s)", cause);
     char *text =
-        placed(gauge, leak->woken ? "Most never ended, at" : "Most never woke at", stack, after);
+        placed(meter, leak->woken ? "Most never ended, at" : "Most never woke at", stack, after);
     free(after);
     free(cause);
     return text;
@@ -47,12 +47,12 @@ static char *blame_start_up(struct lp_report *report) {
 }
 
 /* The stall that lies within the worst frame, if there is one. */
-static char *blame_frame(struct lp_gauge *gauge) {
-    const struct lp_latency *frames = lp_report_frames(&gauge->report);
+static char *blame_frame(struct lp_meter *meter) {
+    const struct lp_latency *frames = lp_report_game_frames(&meter->report);
     uint64_t begin = frames->worst_end - LP_MIN(frames->max_ns, frames->worst_end);
-    LP_EACH (stall, gauge->lesser.list)
+    LP_EACH (stall, meter->lesser.list)
         if (lp_is_stall(stall) && stall->end > begin && stall->begin < frames->worst_end)
-            return lp_blame_stall(gauge, stall);
+            return lp_blame_stall(meter, stall);
     return lp_format("The worst frame began at %s", lp_show_time(begin).text);
 }
 
@@ -69,14 +69,14 @@ static char *blame_failures(const struct lp_report *report) {
     return text;
 }
 
-char *lp_blame_amount(struct lp_gauge *gauge, const struct lp_reading *reading,
+char *lp_blame_amount(struct lp_meter *meter, const struct lp_measurement *reading,
                       enum lp_quantity quantity) {
-    if (quantity == LP_FAILURES) return blame_failures(&gauge->report);
-    if (quantity == LP_START_UP_TIME) return blame_start_up(&gauge->report);
-    if (quantity == LP_FRAME_TIME) return blame_frame(gauge);
+    if (quantity == LP_FAILURES) return blame_failures(&meter->report);
+    if (quantity == LP_START_UP_TIME) return blame_start_up(&meter->report);
+    if (quantity == LP_GAME_FRAME_TIME) return blame_frame(meter);
     if (quantity == LP_LEAKED && reading->heaviest[quantity])
-        return blame_leak(gauge, reading->heaviest[quantity]);
-    return placed(gauge, "The largest part is at", reading->heaviest[quantity], "");
+        return blame_leak(meter, reading->heaviest[quantity]);
+    return placed(meter, "The largest part is at", reading->heaviest[quantity], "");
 }
 
 /* "render" for "M.render", or "server.lua" for "server.lua:*". */
@@ -90,13 +90,13 @@ static uint32_t near_miss(const struct lp_names *names, const char *match) {
     return function;
 }
 
-char *lp_blame_match(struct lp_gauge *gauge, const struct lp_entry *entry) {
-    const struct lp_names *names = &gauge->report.model.names;
+char *lp_blame_match(struct lp_meter *meter, const struct lp_entry *entry) {
+    const struct lp_names *names = &meter->report.model.names;
     struct lp_entry as_function = {LP_OF_FUNCTIONS, entry->match};
-    if (lp_gauge_read(gauge, &as_function).has_match)
+    if (lp_meter_read(meter, &as_function).has_match)
         return lp_copy(
             "It is a function, but no coroutine's body or task: move the entry to \"functions\".");
-    if (lp_gauge_read(gauge, &(struct lp_entry){LP_OF_COROUTINES, entry->match}).has_match)
+    if (lp_meter_read(meter, &(struct lp_entry){LP_OF_COROUTINES, entry->match}).has_match)
         return lp_copy("It is a name that the program gave: move the entry to \"coroutines\".");
     uint32_t near = near_miss(names, entry->match);
     if (!near)

@@ -3,14 +3,14 @@
 #ifndef LP_BUDGET_BLAME_H
 #define LP_BUDGET_BLAME_H
 
-#include "src/budget/gauge.h"
+#include "src/budget/meter.h"
 
-char *lp_blame_stall(struct lp_gauge *gauge, const struct lp_finding *stall);
+char *lp_blame_stall(struct lp_meter *meter, const struct lp_finding *stall);
 
 /* For any quantity but a stall. */
-char *lp_blame_amount(struct lp_gauge *gauge, const struct lp_reading *reading,
+char *lp_blame_amount(struct lp_meter *meter, const struct lp_measurement *reading,
                       enum lp_quantity quantity);
 
-char *lp_blame_match(struct lp_gauge *gauge, const struct lp_entry *entry);
+char *lp_blame_match(struct lp_meter *meter, const struct lp_entry *entry);
 
 #endif

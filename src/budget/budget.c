@@ -5,7 +5,7 @@
 const struct lp_quantity_key lp_quantities[LP_QUANTITIES] = {
     [LP_STALL_TIME] = {"max_stall", LP_NANOSECONDS, true, false},
     [LP_START_UP_TIME] = {"max_startup", LP_NANOSECONDS, true, false},
-    [LP_FRAME_TIME] = {"max_frame", LP_NANOSECONDS, true, false},
+    [LP_GAME_FRAME_TIME] = {"max_frame", LP_NANOSECONDS, true, false},
     [LP_LEAKED] = {"max_leaked", LP_PIECES, true, false},
     [LP_FAILURES] = {"max_failed", LP_PIECES, true, false},
     [LP_CPU_TIME] = {"max_cpu", LP_NANOSECONDS, true, true},

@@ -10,7 +10,7 @@ enum lp_scope { LP_OF_RUN, LP_OF_COROUTINES, LP_OF_FUNCTIONS, LP_SCOPES };
 enum lp_quantity {
     LP_STALL_TIME,
     LP_START_UP_TIME,
-    LP_FRAME_TIME,
+    LP_GAME_FRAME_TIME,
     LP_LEAKED,
     LP_FAILURES,
     LP_CPU_TIME,

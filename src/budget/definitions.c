@@ -6,7 +6,7 @@
 
 #include "src/base/load.h"
 #include "src/budget/match.h"
-#include "src/report/frames.h"
+#include "src/report/lens.h"
 #include "src/source/outline.h"
 #include "src/wire/mix.h"
 

@@ -26,7 +26,7 @@ static double round_up(double value, enum lp_quantity quantity) {
     return (double)((double)rounded < value ? rounded + step : rounded);
 }
 
-static void limit(struct lp_entry *entry, const struct lp_reading *reading,
+static void limit(struct lp_entry *entry, const struct lp_measurement *reading,
                   enum lp_quantity quantity) {
     double amount = reading->amounts[quantity];
     bool stays_zero = amount == 0 && quantity == LP_LEAKED;
@@ -37,25 +37,25 @@ static void limit(struct lp_entry *entry, const struct lp_reading *reading,
     entry->has[quantity] = quantity != LP_CPU_PERCENT || entry->most[quantity] < 100;
 }
 
-static bool counts(const struct lp_gauge *gauge) {
-    return gauge->report.model.run.counts_instructions;
+static bool counts(const struct lp_meter *meter) {
+    return meter->report.model.run.counts_instructions;
 }
 
-static bool is_well_sampled(const struct lp_gauge *gauge, double cpu_ns) {
-    const struct lp_functions *all = &gauge->report.functions;
-    return lp_gauge_has_samples(gauge) &&
+static bool is_well_sampled(const struct lp_meter *meter, double cpu_ns) {
+    const struct lp_functions *all = &meter->report.functions;
+    return lp_meter_has_samples(meter) &&
            cpu_ns * (double)all->samples >= SURE_SAMPLES * (double)all->cpu_ns;
 }
 
-static void limit_entry(const struct lp_gauge *gauge, struct lp_entry *entry,
-                        const struct lp_reading *reading) {
+static void limit_entry(const struct lp_meter *meter, struct lp_entry *entry,
+                        const struct lp_measurement *reading) {
     bool of_coroutines = entry->scope == LP_OF_COROUTINES;
     if (of_coroutines) limit(entry, reading, LP_RESUMES);
-    if (counts(gauge)) {
+    if (counts(meter)) {
         limit(entry, reading, LP_INSTRUCTIONS);
         return;
     }
-    if (!reading->is_sampled || lp_gauge_has_samples(gauge)) limit(entry, reading, LP_CPU_TIME);
+    if (!reading->is_sampled || lp_meter_has_samples(meter)) limit(entry, reading, LP_CPU_TIME);
     if (!of_coroutines) limit(entry, reading, LP_CPU_PERCENT);
     if (of_coroutines && !reading->has_idled) limit(entry, reading, LP_BLOCKED_TIME);
 }
@@ -70,59 +70,59 @@ static bool has_room(const struct lp_budget *budget, const struct lp_entry *entr
     return count < MOST_ENTRIES;
 }
 
-static bool is_worthwhile(const struct lp_gauge *gauge, enum lp_scope scope,
-                          const struct lp_reading *reading) {
-    const struct lp_functions *all = &gauge->report.functions;
+static bool is_worthwhile(const struct lp_meter *meter, enum lp_scope scope,
+                          const struct lp_measurement *reading) {
+    const struct lp_functions *all = &meter->report.functions;
     const double *amounts = reading->amounts;
     if (!reading->has_match) return false;
-    if (counts(gauge)) return amounts[LP_INSTRUCTIONS] >= LEAST_SHARE * (double)all->instructions;
-    bool is_sure = !reading->is_sampled || is_well_sampled(gauge, amounts[LP_CPU_TIME]) ||
+    if (counts(meter)) return amounts[LP_INSTRUCTIONS] >= LEAST_SHARE * (double)all->instructions;
+    bool is_sure = !reading->is_sampled || is_well_sampled(meter, amounts[LP_CPU_TIME]) ||
                    (scope == LP_OF_COROUTINES && amounts[LP_RESUMES] > 0);
     return is_sure && amounts[LP_CPU_TIME] >= LEAST_SHARE * (double)all->cpu_ns;
 }
 
-static void consider(struct lp_gauge *gauge, struct lp_budget *budget, enum lp_scope scope,
+static void consider(struct lp_meter *meter, struct lp_budget *budget, enum lp_scope scope,
                      uint32_t function) {
-    struct lp_entry entry = {scope, lp_lasting_match(&gauge->report.model.names, function)};
-    struct lp_reading reading = {0};
-    if (entry.match && has_room(budget, &entry)) reading = lp_gauge_read(gauge, &entry);
-    if (!is_worthwhile(gauge, scope, &reading)) {
+    struct lp_entry entry = {scope, lp_lasting_match(&meter->report.model.names, function)};
+    struct lp_measurement reading = {0};
+    if (entry.match && has_room(budget, &entry)) reading = lp_meter_read(meter, &entry);
+    if (!is_worthwhile(meter, scope, &reading)) {
         free(entry.match);
         return;
     }
-    limit_entry(gauge, &entry, &reading);
+    limit_entry(meter, &entry, &reading);
     *LP_APPEND(budget->entries) = entry;
 }
 
-static void add_run(struct lp_gauge *gauge, struct lp_budget *budget, uint64_t least_stall) {
+static void add_run(struct lp_meter *meter, struct lp_budget *budget, uint64_t least_stall) {
     struct lp_entry *run = LP_APPEND(budget->entries);
-    struct lp_reading reading = lp_gauge_read(gauge, run);
+    struct lp_measurement reading = lp_meter_read(meter, run);
     limit(run, &reading, LP_LEAKED);
     limit(run, &reading, LP_FAILURES);
-    limit(run, &reading, counts(gauge) ? LP_INSTRUCTIONS : LP_CPU_TIME);
-    if (counts(gauge)) return;
+    limit(run, &reading, counts(meter) ? LP_INSTRUCTIONS : LP_CPU_TIME);
+    if (counts(meter)) return;
     limit(run, &reading, LP_STALL_TIME);
     run->most[LP_STALL_TIME] = LP_MAX(run->most[LP_STALL_TIME], (double)least_stall);
 }
 
 /* Reading an entry takes a pass over all stacks, so what is plainly small is not tried. */
-static bool is_notable(const struct lp_gauge *gauge, uint64_t cpu_ns, uint64_t instructions) {
-    const struct lp_functions *all = &gauge->report.functions;
+static bool is_notable(const struct lp_meter *meter, uint64_t cpu_ns, uint64_t instructions) {
+    const struct lp_functions *all = &meter->report.functions;
     return 100 * cpu_ns >= all->cpu_ns || (instructions && 100 * instructions >= all->instructions);
 }
 
-struct lp_budget lp_draft_budget(struct lp_gauge *gauge, uint64_t least_stall) {
-    struct lp_report *report = &gauge->report;
+struct lp_budget lp_draft_budget(struct lp_meter *meter, uint64_t least_stall) {
+    struct lp_report *report = &meter->report;
     struct lp_budget budget = {0};
-    add_run(gauge, &budget, least_stall);
+    add_run(meter, &budget, least_stall);
     LP_EACH (task, report->tasks.tasks) /* a name that the program gave may hold an id */
-        if (is_notable(gauge, task->cpu_ns, 0))
-            consider(gauge, &budget, LP_OF_COROUTINES, lp_gauge_unnamed(gauge, task->function));
+        if (is_notable(meter, task->cpu_ns, 0))
+            consider(meter, &budget, LP_OF_COROUTINES, lp_meter_unnamed(meter, task->function));
     LP_EACH (total, report->functions.functions) {
         const struct lp_function *function = lp_function_of(&report->model.names, total->function);
         if (function->name && function->defined && lp_is_users(&report->lens, total->function) &&
-            is_notable(gauge, total->total_ns, total->total_instructions))
-            consider(gauge, &budget, LP_OF_FUNCTIONS, total->function);
+            is_notable(meter, total->total_ns, total->total_instructions))
+            consider(meter, &budget, LP_OF_FUNCTIONS, total->function);
     }
     return budget;
 }

@@ -39,32 +39,32 @@ static bool is_cpu(enum lp_quantity quantity) {
 }
 
 static bool needs_loop(enum lp_quantity quantity) {
-    return quantity == LP_START_UP_TIME || quantity == LP_FRAME_TIME;
+    return quantity == LP_START_UP_TIME || quantity == LP_GAME_FRAME_TIME;
 }
 
 static bool grows_by_counting(enum lp_quantity quantity) {
     return quantity == LP_CPU_TIME || quantity == LP_STALL_TIME || needs_loop(quantity);
 }
 
-static bool lacks_samples(const struct lp_gauge *gauge, const struct lp_reading *reading,
+static bool lacks_samples(const struct lp_meter *meter, const struct lp_measurement *reading,
                           enum lp_quantity quantity) {
-    return is_cpu(quantity) && reading->is_sampled && !lp_gauge_has_samples(gauge);
+    return is_cpu(quantity) && reading->is_sampled && !lp_meter_has_samples(meter);
 }
 
 /* Counting only adds CPU time. So a time that is within its limit all the same has passed, and a
  * call that blocked has failed. A share may have moved either way. */
-static struct ruling rule(const struct lp_gauge *gauge, const struct lp_entry *entry,
-                          const struct lp_reading *reading, enum lp_quantity quantity) {
-    const struct lp_run *run = &gauge->report.model.run;
+static struct ruling rule(const struct lp_meter *meter, const struct lp_entry *entry,
+                          const struct lp_measurement *reading, enum lp_quantity quantity) {
+    const struct lp_run *run = &meter->report.model.run;
     struct ruling ruling = {LP_NO_VERDICT, reading->amounts[quantity]};
     bool is_over = ruling.amount > entry->most[quantity];
     if (quantity == LP_INSTRUCTIONS && (!run->counts_instructions || run->miscount)) return ruling;
-    if (lacks_samples(gauge, reading, quantity)) return ruling;
+    if (lacks_samples(meter, reading, quantity)) return ruling;
     if (needs_loop(quantity) && ruling.amount == 0) return ruling;
     if (quantity == LP_STALL_TIME && is_over) {
-        ruling.stall = lp_longest_stall(&gauge->report.findings, run->counts_instructions);
+        ruling.stall = lp_longest_stall(&meter->report.findings, run->counts_instructions);
         if (!ruling.stall)
-            ruling.stall = lp_longest_stall(&gauge->lesser, run->counts_instructions);
+            ruling.stall = lp_longest_stall(&meter->lesser, run->counts_instructions);
         if (ruling.stall && (double)ruling.stall->tally.max_ns > entry->most[quantity])
             return (struct ruling){LP_FAILED_GATE, (double)ruling.stall->tally.max_ns, false,
                                    ruling.stall};
@@ -75,34 +75,34 @@ static struct ruling rule(const struct lp_gauge *gauge, const struct lp_entry *e
     return ruling;
 }
 
-bool lp_needs_timing(const struct lp_budget *budget, struct lp_gauge *gauge) {
+bool lp_needs_timing(const struct lp_budget *budget, struct lp_meter *meter) {
     LP_EACH (entry, budget->entries) {
-        struct lp_reading reading = lp_gauge_read(gauge, entry);
+        struct lp_measurement reading = lp_meter_read(meter, entry);
         for (enum lp_quantity quantity = 0; quantity < LP_QUANTITIES; quantity++)
-            if (entry->has[quantity] && rule(gauge, entry, &reading, quantity).is_inflated)
+            if (entry->has[quantity] && rule(meter, entry, &reading, quantity).is_inflated)
                 return true;
     }
     return false;
 }
 
-static char *why_open(const struct lp_gauge *gauge, enum lp_quantity quantity,
+static char *why_open(const struct lp_meter *meter, enum lp_quantity quantity,
                       struct ruling ruling) {
-    if (quantity == LP_INSTRUCTIONS) return lp_uncounted(&gauge->report.model.run);
+    if (quantity == LP_INSTRUCTIONS) return lp_uncounted(&meter->report.model.run);
     if (ruling.is_inflated) return lp_copy(INFLATED);
     if (quantity == LP_START_UP_TIME)
         return lp_copy("The recording does not show a program that starts and then runs a loop.");
-    if (quantity == LP_FRAME_TIME)
+    if (quantity == LP_GAME_FRAME_TIME)
         return lp_copy("The program did not pace itself in frames, nor call luaprof.frame().");
     return lp_copy(
-        gauge->report.model.run.rate
+        meter->report.model.run.rate
             ? "Most of the CPU time has no samples, which this limit needs; see 'luaprof doctor'."
             : "This limit needs samples, and --rate 0 takes none.");
 }
 
 /* What a pass rests on, where that is less than it seems. */
-static void qualify(struct lp_outcome *outcome, const struct lp_gauge *gauge,
-                    const struct lp_reading *reading, enum lp_quantity quantity) {
-    const struct lp_report *report = &gauge->report;
+static void qualify(struct lp_outcome *outcome, const struct lp_meter *meter,
+                    const struct lp_measurement *reading, enum lp_quantity quantity) {
+    const struct lp_report *report = &meter->report;
     if (report->model.run.counts_instructions && grows_by_counting(quantity))
         lp_outcome_note(
             outcome,
@@ -117,7 +117,7 @@ static void qualify(struct lp_outcome *outcome, const struct lp_gauge *gauge,
             lp_show_count(report->functions.samples).text);
     if (quantity != LP_LEAKED) return;
     LP_EACH (finding, report->findings.list)
-        if (finding->kind == LP_FOUND_LEAK && !lp_gauge_counts_leak(gauge, finding))
+        if (finding->kind == LP_FOUND_LEAK && !lp_meter_counts_leak(meter, finding))
             lp_outcome_note(outcome,
                             "An unconfirmed leak of %s coroutines is not counted, since Lua "
                             "collected others that were left at the same place.",
@@ -130,22 +130,22 @@ static char *subject_of(const struct lp_entry *entry) {
                      entry->match);
 }
 
-static char *measured(const struct lp_gauge *gauge, enum lp_quantity quantity,
+static char *measured(const struct lp_meter *meter, enum lp_quantity quantity,
                       struct ruling ruling) {
     if (ruling.verdict == LP_NO_VERDICT) return lp_copy("-");
-    if (quantity == LP_STALL_TIME && !lp_stalls_were_judged(&gauge->report.stalls))
+    if (quantity == LP_STALL_TIME && !lp_stalls_were_judged(&meter->report.stalls))
         return lp_copy("no loop");
     if (quantity == LP_STALL_TIME && ruling.amount == 0)
-        return lp_format("under %s", lp_show_time(gauge->lesser_stalls.rules.threshold).text);
+        return lp_format("under %s", lp_show_time(meter->lesser_stalls.rules.threshold).text);
     return lp_copy(lp_show_quantity(quantity, ruling.amount).text);
 }
 
-static char *detail_of(struct lp_gauge *gauge, const struct lp_reading *reading,
+static char *detail_of(struct lp_meter *meter, const struct lp_measurement *reading,
                        enum lp_quantity quantity, struct ruling ruling) {
     if (ruling.verdict == LP_PASSED) return lp_copy("");
-    if (ruling.verdict == LP_NO_VERDICT) return why_open(gauge, quantity, ruling);
-    return ruling.stall ? lp_blame_stall(gauge, ruling.stall)
-                        : lp_blame_amount(gauge, reading, quantity);
+    if (ruling.verdict == LP_NO_VERDICT) return why_open(meter, quantity, ruling);
+    return ruling.stall ? lp_blame_stall(meter, ruling.stall)
+                        : lp_blame_amount(meter, reading, quantity);
 }
 
 /* A regression breaks the limits of its callers and of the run too, but its own by most. */
@@ -157,16 +157,16 @@ static void rank(struct court *court, const char *name, double amount, double mo
     court->factor = factor;
 }
 
-static void judge_limit(struct court *court, struct lp_gauge *gauge, const struct lp_entry *entry,
-                        const struct lp_reading *reading, enum lp_quantity quantity) {
+static void judge_limit(struct court *court, struct lp_meter *meter, const struct lp_entry *entry,
+                        const struct lp_measurement *reading, enum lp_quantity quantity) {
     static const char *const words[] = {
         [LP_PASSED] = "ok", [LP_FAILED_GATE] = "BROKEN", [LP_NO_VERDICT] = "NO VERDICT"};
-    struct ruling ruling = rule(gauge, entry, reading, quantity);
+    struct ruling ruling = rule(meter, entry, reading, quantity);
     struct lp_figure most = lp_show_quantity(quantity, entry->most[quantity]);
     const char *key = lp_quantities[quantity].key;
-    char *subject = subject_of(entry), *amount = measured(gauge, quantity, ruling);
+    char *subject = subject_of(entry), *amount = measured(meter, quantity, ruling);
     char *name = entry->match ? lp_format("%s of %s", key, subject) : lp_copy(key);
-    char *detail = detail_of(gauge, reading, quantity, ruling);
+    char *detail = detail_of(meter, reading, quantity, ruling);
     char *message = ruling.verdict == LP_NO_VERDICT
                         ? lp_format("%s: %s", name, detail)
                         : lp_format("%s: %s, with %s allowed.%s%s", name, amount, most.text,
@@ -179,7 +179,7 @@ static void judge_limit(struct court *court, struct lp_gauge *gauge, const struc
         lp_outcome_note(court->outcome,
                         "%s can never be broken: it is a share of all CPU time, so at most 100.",
                         name);
-    if (ruling.verdict != LP_NO_VERDICT) qualify(court->outcome, gauge, reading, quantity);
+    if (ruling.verdict != LP_NO_VERDICT) qualify(court->outcome, meter, reading, quantity);
     if (ruling.verdict == LP_FAILED_GATE) rank(court, name, ruling.amount, entry->most[quantity]);
     if (ruling.verdict == LP_NO_VERDICT && !court->open) court->open = lp_copy(message);
     court->counts[ruling.verdict]++;
@@ -191,12 +191,12 @@ static void judge_limit(struct court *court, struct lp_gauge *gauge, const struc
 }
 
 /* Counts miss no Lua function that ran, so with them an unseen one did not. */
-static bool excuse(struct court *court, struct lp_gauge *gauge, const struct lp_entry *entry) {
-    const struct lp_model *model = &gauge->report.model;
+static bool excuse(struct court *court, struct lp_meter *meter, const struct lp_entry *entry) {
+    const struct lp_model *model = &meter->report.model;
     bool may_escape =
         entry->scope == LP_OF_FUNCTIONS && (!model->run.counts_instructions || model->run.miscount);
     char *label = may_escape ? lp_find_definition(entry->match, model) : NULL;
-    bool is_blind = may_escape && !lp_gauge_has_samples(gauge) &&
+    bool is_blind = may_escape && !lp_meter_has_samples(meter) &&
                     (entry->has[LP_CPU_TIME] || entry->has[LP_CPU_PERCENT]);
     bool lacks_counts = may_escape && entry->has[LP_INSTRUCTIONS];
     bool is_excused =
@@ -210,8 +210,8 @@ static bool excuse(struct court *court, struct lp_gauge *gauge, const struct lp_
     return is_excused;
 }
 
-static void reject(struct court *court, struct lp_gauge *gauge, const struct lp_entry *entry) {
-    char *hint = lp_blame_match(gauge, entry), *subject = subject_of(entry),
+static void reject(struct court *court, struct lp_meter *meter, const struct lp_entry *entry) {
+    char *hint = lp_blame_match(meter, entry), *subject = subject_of(entry),
          *earlier = court->unmatched;
     char *message = lp_format("\"%s\" in \"%s\" matches nothing. %s", entry->match,
                               lp_scope_keys[entry->scope], hint);
@@ -223,18 +223,18 @@ static void reject(struct court *court, struct lp_gauge *gauge, const struct lp_
     free(hint);
 }
 
-static void judge_entry(struct court *court, struct lp_gauge *gauge, struct lp_gauge *timed,
+static void judge_entry(struct court *court, struct lp_meter *meter, struct lp_meter *timed,
                         const struct lp_entry *entry) {
-    struct lp_reading reading = lp_gauge_read(gauge, entry);
-    struct lp_reading times = timed ? lp_gauge_read(timed, entry) : reading;
-    if (!reading.has_match && !times.has_match && !excuse(court, gauge, entry)) {
-        reject(court, gauge, entry);
+    struct lp_measurement reading = lp_meter_read(meter, entry);
+    struct lp_measurement times = timed ? lp_meter_read(timed, entry) : reading;
+    if (!reading.has_match && !times.has_match && !excuse(court, meter, entry)) {
+        reject(court, meter, entry);
         return;
     }
     for (enum lp_quantity quantity = 0; quantity < LP_QUANTITIES; quantity++) {
         bool is_timed = timed && lp_quantities[quantity].unit != LP_PIECES;
         if (entry->has[quantity])
-            judge_limit(court, is_timed ? timed : gauge, entry, is_timed ? &times : &reading,
+            judge_limit(court, is_timed ? timed : meter, entry, is_timed ? &times : &reading,
                         quantity);
     }
 }
@@ -255,12 +255,12 @@ static void conclude(const struct court *court) {
                             all == 1 ? " holds" : "s hold");
 }
 
-bool lp_judge(const struct lp_budget *budget, struct lp_gauge *gauge, struct lp_gauge *timed,
+bool lp_judge(const struct lp_budget *budget, struct lp_meter *meter, struct lp_meter *timed,
               struct lp_outcome *outcome) {
     static const char *const headings[] = {"RESULT", "OF", "LIMIT", "MEASURED", "ALLOWED"};
     struct court court = {outcome, lp_outcome_table(outcome, "lllrr")};
     for (size_t i = 0; i < LP_COUNT(headings); i++) lp_table_add(court.table, headings[i]);
-    LP_EACH (entry, budget->entries) judge_entry(&court, gauge, timed, entry);
+    LP_EACH (entry, budget->entries) judge_entry(&court, meter, timed, entry);
     conclude(&court);
     bool is_matched = !court.unmatched;
     free(court.worst);

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "src/base/text.h"
-#include "src/report/frames.h"
+#include "src/report/lens.h"
 #include "src/source/outline.h"
 
 /* A name with brackets may be written as it is. */

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "src/base/text.h"
-#include "src/report/frames.h"
+#include "src/report/lens.h"
 
 /* Stacks that read the same are one line, so they are folded again by their frames' texts. */
 struct folder {

@@ -5,7 +5,7 @@
 
 #include "src/base/text.h"
 #include "src/export/protobuf.h"
-#include "src/report/frames.h"
+#include "src/report/lens.h"
 
 #define CHUNK (1 << 16)
 #define GZIP_WINDOW (16 + MAX_WBITS) /* the 16 asks for a gzip header */

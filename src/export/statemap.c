@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "src/base/text.h"
-#include "src/report/frames.h"
+#include "src/report/lens.h"
 #include "src/report/zones.h"
 #include "src/wire/mix.h"
 #include "src/wire/stamp.h"

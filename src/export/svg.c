@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "src/base/text.h"
-#include "src/report/frames.h"
+#include "src/report/lens.h"
 
 /* In pixels. A column of the picture is one pixel wide. */
 enum {

@@ -1,9 +1,9 @@
 #include "src/export/trace.h"
 
+#include "src/export/trace_annotations.h"
 #include "src/export/trace_counters.h"
 #include "src/export/trace_loops.h"
-#include "src/export/trace_marks.h"
-#include "src/report/frames.h"
+#include "src/report/lens.h"
 #include "src/report/zones.h"
 #include "src/wire/mix.h"
 
@@ -219,7 +219,7 @@ char *lp_write_trace(struct lp_trace *trace, FILE *out) {
     const struct lp_model *first = trace->stalls->observer.model;
     struct lp_trace_detail *detail = &trace->detail;
     struct lp_model model;
-    struct lp_trace_marks marks;
+    struct lp_trace_annotations annotations;
     struct lp_trace_counters counters;
     struct writer writer = {.observer = {.thread_span = on_thread_span,
                                          .coroutine_span = on_coroutine_span,
@@ -233,13 +233,13 @@ char *lp_write_trace(struct lp_trace *trace, FILE *out) {
     detail->census = (struct lp_trace_census){0};
     lp_model_init(&model, trace->window);
     lp_model_observe(&model, &writer.observer);
-    lp_trace_marks_init(&marks, &model, &first->names, detail, out);
+    lp_trace_annotations_init(&annotations, &model, &first->names, detail, out);
     lp_trace_counters_init(&counters, &model, detail, out);
     char *problem = lp_replay(trace->recording, &model);
     lp_trace_counters_finish(&counters);
-    lp_trace_loops(trace->stalls, !marks.frames.count, detail, out);
+    lp_trace_loops(trace->stalls, !annotations.frames.count, detail, out);
     fputs("\n],\"displayTimeUnit\":\"ns\"}\n", out);
-    lp_trace_marks_free(&marks);
+    lp_trace_annotations_free(&annotations);
     lp_model_free(&model);
     free_writer(&writer);
     return problem;

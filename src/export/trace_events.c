@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "src/base/text.h"
-#include "src/report/frames.h"
+#include "src/report/lens.h"
 
 #define CAPITALS "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define MICROSECONDS "%" PRIu64 ".%03u"

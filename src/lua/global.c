@@ -49,7 +49,7 @@ uint64_t lp_lua_heap_bytes(struct lp_lua_global global, struct lp_memory *memory
     return bytes >= 512 && bytes < UINT64_C(1) << 40 ? bytes : 0;
 }
 
-uint64_t lp_lua_collection_mark(struct lp_lua_global global, struct lp_memory *memory) {
+uint64_t lp_lua_collection_sign(struct lp_lua_global global, struct lp_memory *memory) {
     const struct lp_global_fields *fields = global.fields;
     if (!fields) return 0;
     uint64_t generational = global.layout->family == LP_LUA_52 ? 2 : 1;

@@ -28,10 +28,10 @@ uint64_t lp_lua_heap_bytes(struct lp_lua_global global, struct lp_memory *memory
 
 /* A value that changes with each collection that can free any object. Minor collections, which
  * leave old objects alone, do not change it. */
-uint64_t lp_lua_collection_mark(struct lp_lua_global global, struct lp_memory *memory);
+uint64_t lp_lua_collection_sign(struct lp_lua_global global, struct lp_memory *memory);
 
 /* An object has been freed, if it was garbage at first, once the mark has changed this often. */
-#define LP_MARKS_TO_FREE 3
+#define LP_SIGNS_TO_FREE 3
 
 /* From 5.2, freeing a coroutine resets its CallInfo, so a look at it tells whether it exists. */
 static inline bool lp_lua_shows_freeing(const struct lp_lua_layout *layout) {

@@ -87,7 +87,7 @@ enum lp_field {
     /* a counter of the program's own; stack: its label; value: lp_gauge_bits */                   \
     X(GAUGE, LP_STACK | LP_VALUE)                                                                  \
     /* a frame ends; value: its length */                                                          \
-    X(FRAME, LP_THREAD | LP_VALUE)                                                                 \
+    X(GAME_FRAME, LP_THREAD | LP_VALUE)                                                            \
     X(LOG, LP_THREAD | LP_COROUTINE | LP_TEXT)                                                     \
     /* stack: its body, under the name that the program has given it; 0 for its own again */       \
     X(COROUTINE_NAME, LP_COROUTINE | LP_STACK)                                                     \

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "src/model/marks.h"
+#include "src/model/annotations.h"
 #include "src/model/notify.h"
 #include "src/wire/mix.h"
 
@@ -333,12 +333,12 @@ static void apply_to_thread(struct lp_model *model, struct lp_thread *thread,
 }
 
 /* The time so far belongs to the zones, and to the name, as they were. */
-static void apply_mark(struct lp_model *model, struct lp_thread *thread,
-                       struct lp_coroutine *coroutine, const struct lp_event *event) {
+static void apply_annotation(struct lp_model *model, struct lp_thread *thread,
+                             struct lp_coroutine *coroutine, const struct lp_event *event) {
     if (thread) account(model, thread);
     if (coroutine && event->kind == LP_EVENT_COROUTINE_NAME && coroutine->state == LP_ON_CPU)
         close_span(model, coroutine);
-    lp_marks_apply(model, thread, coroutine, event);
+    lp_annotations_apply(model, thread, coroutine, event);
 }
 
 static void recall(const struct lp_model *model, const struct lp_event *event) {
@@ -459,7 +459,7 @@ void lp_model_apply_other(struct lp_model *model, const struct lp_event *event) 
     case LP_EVENT_THREAD: add_thread(model, event); break;
     default:
         if (event->kind >= LP_EVENT_ZONE && event->kind <= LP_EVENT_COROUTINE_NAME)
-            apply_mark(model, thread, coroutine, event);
+            apply_annotation(model, thread, coroutine, event);
         else if (thread)
             apply_to_thread(model, thread, event);
     }

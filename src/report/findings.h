@@ -2,7 +2,7 @@
 #ifndef LP_REPORT_FINDINGS_H
 #define LP_REPORT_FINDINGS_H
 
-#include "src/report/frames.h"
+#include "src/report/lens.h"
 #include "src/report/totals.h"
 
 enum lp_finding_kind { LP_FOUND_BLOCKED, LP_FOUND_HOG, LP_FOUND_LEAK };

@@ -164,7 +164,7 @@ static void add_frame(struct lp_holds *holds, uint64_t end) {
     uint64_t length = end - LP_MIN(holds->frame_begin - 1, end);
     if (!holds->rules->keeps_figures) return;
     lp_latency_add(&holds->figures.frames, length, end);
-    *LP_APPEND(holds->figures.each_frame) = (struct lp_frame_time){end, length};
+    *LP_APPEND(holds->figures.each_frame) = (struct lp_game_frame){end, length};
 }
 
 static void report(struct lp_holds *holds, struct lp_clocks at, enum certainty certainty) {
@@ -212,7 +212,7 @@ static inline void open_hold(struct lp_holds *holds, struct lp_clocks at, enum l
     enum lp_hold_kind kind = holds->level > base ? inner : LP_NO_HOLD;
     if (!in_loop && kind == LP_HOLD_CALL) kind = LP_NO_HOLD;
     if (in_loop && holds->level == base) kind = LP_HOLD_STRETCH;
-    if (in_loop && holds->loop.is_paced && !holds->has_left_frames) kind = LP_HOLD_FRAME;
+    if (in_loop && holds->loop.is_paced && !holds->has_left_frames) kind = LP_HOLD_GAME_FRAME;
     if (holds->start_up.goes_on && holds->expects_loop) kind = LP_NO_HOLD;
     reset(&holds->hold, kind, at);
 }
@@ -245,7 +245,7 @@ static bool breaks_hold(const struct lp_holds *holds, const struct lp_step *step
     case LP_HOLD_CALL: return false;
     case LP_HOLD_SLICE: return is_resume && serves_others(&holds->hold, step);
     case LP_HOLD_STRETCH: return !is_resume || runs_tasks(holds);
-    case LP_HOLD_FRAME: return is_resume && step->amount && keeps_beat(holds, step);
+    case LP_HOLD_GAME_FRAME: return is_resume && step->amount && keeps_beat(holds, step);
     default: return true;
     }
 }
@@ -300,8 +300,9 @@ static void take_leave(struct lp_holds *holds, const struct lp_step *step) {
     uint32_t base = base_level(holds, step->at.time);
     uint64_t cpu_ns = step->at.cpu_ns - holds->entered_cpu[(step->level + 1) % LP_LEVELS];
     holds->level = step->level;
-    if (step->level >= base || hold->kind == LP_HOLD_FRAME) note_body(hold, step->what, cpu_ns);
-    if (hold->kind == LP_HOLD_FRAME) { /* the last frame ends with its last Lua */
+    if (step->level >= base || hold->kind == LP_HOLD_GAME_FRAME)
+        note_body(hold, step->what, cpu_ns);
+    if (hold->kind == LP_HOLD_GAME_FRAME) { /* the last frame ends with its last Lua */
         if (!holds->is_final || !is_over(holds) || step->level > base ||
             step->flags & LP_STEP_FOLLOWED)
             return;
@@ -482,7 +483,7 @@ void lp_holds_begin(struct lp_holds *holds, struct lp_hold_rules *rules, struct 
     holds->rules = rules;
     holds->at = at;
     holds->start_up.goes_on = holds->start_up.may_resume = is_born;
-    reset(&holds->start_up.whole, LP_HOLD_FRAME, at);
+    reset(&holds->start_up.whole, LP_HOLD_GAME_FRAME, at);
 }
 
 /* Takes in what has been learnt of the places since the last steps were judged. */

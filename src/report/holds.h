@@ -12,7 +12,7 @@
 
 #define LP_LOOP_CALLS 32
 
-enum lp_hold_kind { LP_NO_HOLD, LP_HOLD_CALL, LP_HOLD_SLICE, LP_HOLD_STRETCH, LP_HOLD_FRAME };
+enum lp_hold_kind { LP_NO_HOLD, LP_HOLD_CALL, LP_HOLD_SLICE, LP_HOLD_STRETCH, LP_HOLD_GAME_FRAME };
 
 struct lp_hold {
     enum lp_hold_kind kind;
@@ -30,14 +30,14 @@ struct lp_start_up {
     struct lp_parts parts;
 };
 
-struct lp_frame_time {
+struct lp_game_frame {
     uint64_t end, length;
 };
 
 /* What is known of a thread's loop. */
 struct lp_loop_figures {
     struct lp_latency turns, frames;
-    LP_ARRAY(struct lp_frame_time) each_frame;
+    LP_ARRAY(struct lp_game_frame) each_frame;
     struct lp_start_up start_up; /* its duration is 0 if it was not seen */
     uint64_t judged_ns;          /* the time after start-up in which it had a loop or tasks */
     uint64_t unjudged_ns;        /* the longest hold that seemed to follow the end of a loop */

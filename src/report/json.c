@@ -123,7 +123,7 @@ static void write_run(const struct lp_report *report, FILE *out) {
     lp_json_text(head, "scheduler", run->scheduler == LP_SCHEDULER_PERF ? "perf" : "proc");
     lp_json_add(head, "stalls_judged", cJSON_CreateBool(lp_stalls_were_judged(&report->stalls)));
     add_samples(head, report);
-    add_frames(head, lp_report_frames(report));
+    add_frames(head, lp_report_game_frames(report));
     add_start_up(head, report);
     if (run->counts_instructions) {
         lp_json_integer(head, "instructions", report->functions.instructions);
@@ -280,7 +280,7 @@ static void write_modules(const struct lp_report *report, struct list *list) {
 }
 
 static void write_counters(const struct lp_report *report, struct list *list) {
-    LP_EACH (counter, report->marks.counters) {
+    LP_EACH (counter, report->annotations.counters) {
         cJSON *item = object();
         lp_json_text(item, "name", counter->name);
         lp_json_add(item, "last", cJSON_CreateNumber(counter->last));
@@ -311,7 +311,7 @@ static void write_zones(const struct lp_report *report, struct list *list) {
 }
 
 static void write_log(const struct lp_report *report, struct list *list) {
-    LP_EACH (line, report->marks.log) {
+    LP_EACH (line, report->annotations.log) {
         cJSON *item = object();
         lp_json_integer(item, "time_ns", line->time);
         lp_json_text(item, "text", line->text);

@@ -39,7 +39,7 @@ struct lp_leak_body {
 /* A server may sit idle long after its load, so work done is a measure of time too. */
 enum clock { BY_TIME, BY_RESUMES, BY_FINISHES, CLOCKS };
 
-struct lp_arrival {
+struct lp_newcomer {
     uint64_t at[CLOCKS]; /* its last yield */
     uint32_t woken_at[REMEMBERED];
     uint64_t last_woken;
@@ -79,13 +79,13 @@ static void note_length(struct lengths *lengths, uint64_t length) {
     lengths->by_magnitude[LP_MIN(63 - __builtin_clzll(length | 1), MAGNITUDES - 1)]++;
 }
 
-static bool was_woken_at(const struct lp_arrival *arrival, uint32_t stack) {
+static bool was_woken_at(const struct lp_newcomer *arrival, uint32_t stack) {
     for (int i = 0; i < REMEMBERED; i++)
         if (arrival->woken_at[i] == stack) return stack != 0;
     return false;
 }
 
-static inline void note_woken(struct lp_leaks *leaks, struct lp_arrival *arrival, uint32_t stack) {
+static inline void note_woken(struct lp_leaks *leaks, struct lp_newcomer *arrival, uint32_t stack) {
     uint32_t *places = arrival->woken_at;
     arrival->changed_task |=
         places[0] && known_site(leaks, places[0])->task != known_site(leaks, stack)->task;
@@ -95,7 +95,7 @@ static inline void note_woken(struct lp_leaks *leaks, struct lp_arrival *arrival
 
 /* A library's coroutine that runs one task after another. */
 static bool is_pooled(struct lp_leaks *leaks, const struct lp_coroutine *coroutine,
-                      const struct lp_arrival *arrival) {
+                      const struct lp_newcomer *arrival) {
     uint32_t task = site_of(leaks, coroutine)->task, last = arrival->woken_at[0];
     return !lp_is_users(leaks->lens, body_of(leaks, coroutine)) &&
            (arrival->changed_task || (last && known_site(leaks, last)->task != task));
@@ -252,7 +252,7 @@ LP_INLINE void note_resume(struct lp_leaks *leaks, const struct lp_coroutine *co
         return;
     }
     struct lp_leak_site *site = site_of(leaks, coroutine);
-    struct lp_arrival *arrival = LP_AT(leaks->coroutines, coroutine->handle);
+    struct lp_newcomer *arrival = LP_AT(leaks->coroutines, coroutine->handle);
     note_length(&site->suspensions, time - coroutine->since);
     arrival->has_waited |= time - coroutine->since >= TASKS_WAIT;
     arrival->last_woken = time;
@@ -292,7 +292,7 @@ static void on_whole_slice(struct lp_observer *observer, const struct lp_corouti
 /* A pool's coroutine is idle between tasks. Within one it may be stuck, wherever it woke before.
  * One that is still woken when it is old is evidently held. */
 static void add_survivor(struct lp_leaks *leaks, const struct lp_coroutine *coroutine,
-                         const struct lp_arrival *arrival) {
+                         const struct lp_newcomer *arrival) {
     const struct lp_model *model = leaks->observer.model;
     bool pooled = is_pooled(leaks, coroutine, arrival);
     uint64_t born = LP_MAX(coroutine->born, model->window.begin);
@@ -321,8 +321,8 @@ static void note_life(struct lp_leaks *leaks, const struct lp_coroutine *corouti
 static void on_coroutine_end(struct lp_observer *observer, const struct lp_coroutine *coroutine,
                              enum lp_fate fate) {
     struct lp_leaks *leaks = (struct lp_leaks *)observer;
-    struct lp_arrival *kept = LP_AT(leaks->coroutines, coroutine->handle), arrival = *kept;
-    *kept = (struct lp_arrival){0};
+    struct lp_newcomer *kept = LP_AT(leaks->coroutines, coroutine->handle), arrival = *kept;
+    *kept = (struct lp_newcomer){0};
     leaks->finishes += fate == LP_FATE_FINISHED || fate == LP_FATE_FAILED;
     if (fate != LP_FATE_OUTLIVED) note_life(leaks, coroutine);
     if (coroutine->state != LP_SUSPENDED || !coroutine->has_yielded) return;

@@ -9,7 +9,7 @@ struct lp_leaks {
     struct lp_findings *findings;
     struct lp_lens *lens;
     uint64_t resumes, finishes;
-    LP_ARRAY(struct lp_arrival) coroutines; /* by coroutine handle */
+    LP_ARRAY(struct lp_newcomer) coroutines; /* by coroutine handle */
     LP_ARRAY(struct lp_leak_site) sites;
     LP_ARRAY(struct lp_leak_body) bodies;   /* by function */
     LP_ARRAY(uint32_t) site_numbers;        /* by stack: its place in `sites` plus 1 */

@@ -9,7 +9,7 @@
 #define LP_REPORT_PLACES_H
 
 #include "src/report/extent.h"
-#include "src/report/frames.h"
+#include "src/report/lens.h"
 #include "src/report/sites.h"
 
 #define LP_MAX_PLACES 32 /* of one thread; then the one with fewest waits gives way */

@@ -14,7 +14,7 @@ void lp_report_init(struct lp_report *report, struct lp_window window,
     lp_tasks_init(&report->tasks, &report->model, &report->lens, &report->stalls.sites);
     lp_functions_init(&report->functions, &report->model);
     lp_zones_init(&report->zones, &report->model);
-    lp_marks_init(&report->marks, &report->model);
+    lp_annotations_init(&report->annotations, &report->model);
     lp_modules_init(&report->modules, &report->model);
     report->findings = (struct lp_findings){0};
     lp_stalls_init(&report->stalls, &report->model, &report->lens, &report->findings,
@@ -37,11 +37,11 @@ void lp_report_conclude(struct lp_report *report) {
         lp_run_warn(run, "The coroutines lived for more than 584 years in all, so sums of their "
                          "suspended time may be wrong. --begin and --duration choose a part.");
     lp_zones_warn(&report->zones, &report->model);
-    if (report->marks.log_dropped)
+    if (report->annotations.log_dropped)
         lp_run_warn(run,
                     "The log's first %s lines are left out of the report. --begin and --duration "
                     "show any part.",
-                    lp_show_count(report->marks.log_dropped).text);
+                    lp_show_count(report->annotations.log_dropped).text);
     if (run->lost)
         lp_run_warn(run,
                     "%s %s lost, so counts are too low and the gaps are shown as "
@@ -55,14 +55,15 @@ void lp_report_conclude(struct lp_report *report) {
                     lp_show_count(run->late).text);
 }
 
-const struct lp_latency *lp_report_frames(const struct lp_report *report) {
+const struct lp_latency *lp_report_game_frames(const struct lp_report *report) {
     const struct lp_loop *paced = lp_paced_loop(&report->stalls);
-    return paced && !report->marks.frames.count ? &paced->figures.frames : &report->marks.frames;
+    return paced && !report->annotations.frames.count ? &paced->figures.frames
+                                                      : &report->annotations.frames;
 }
 
 void lp_report_free(struct lp_report *report) {
     lp_modules_free(&report->modules);
-    lp_marks_free(&report->marks);
+    lp_annotations_free(&report->annotations);
     lp_zones_free(&report->zones);
     lp_leaks_free(&report->leaks);
     lp_stalls_free(&report->stalls);

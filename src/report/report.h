@@ -2,9 +2,9 @@
 #ifndef LP_REPORT_REPORT_H
 #define LP_REPORT_REPORT_H
 
+#include "src/report/annotations.h"
 #include "src/report/functions.h"
 #include "src/report/leaks.h"
-#include "src/report/marks.h"
 #include "src/report/modules.h"
 #include "src/report/stalls.h"
 #include "src/report/table.h"
@@ -31,7 +31,7 @@ struct lp_report {
     struct lp_stalls stalls;
     struct lp_leaks leaks;
     struct lp_zones zones;
-    struct lp_marks marks;
+    struct lp_annotations annotations;
     struct lp_modules modules;
 };
 
@@ -43,7 +43,7 @@ void lp_report_init(struct lp_report *report, struct lp_window window,
 void lp_report_conclude(struct lp_report *report);
 
 /* Those that the program marked; failing that, those of a loop that paces itself. */
-const struct lp_latency *lp_report_frames(const struct lp_report *report);
+const struct lp_latency *lp_report_game_frames(const struct lp_report *report);
 
 void lp_report_free(struct lp_report *report);
 

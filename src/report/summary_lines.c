@@ -69,10 +69,10 @@ void lp_summarise_findings(struct lp_report *report, size_t rows, struct lp_scre
 
 /* Figures. Each of these gives NULL if it has nothing to say. */
 
-static char *counters_line(const struct lp_marks *marks) {
+static char *counters_line(const struct lp_annotations *annotations) {
     char *line = NULL;
     size_t shown = 0;
-    LP_EACH (counter, marks->counters) {
+    LP_EACH (counter, annotations->counters) {
         if (lp_counter_is_heap(counter->name) || shown++ >= MOST_COUNTERS) continue;
         char *longer = lp_format("%s%s%s %.10g", line ? line : "", line ? " · " : "", counter->name,
                                  counter->last);
@@ -82,10 +82,10 @@ static char *counters_line(const struct lp_marks *marks) {
     return line;
 }
 
-static char *log_line(const struct lp_marks *marks) {
-    uint64_t count = marks->log.count + marks->log_dropped;
-    if (!marks->log.count) return NULL;
-    const char *last = marks->log.items[marks->log.count - 1].text;
+static char *log_line(const struct lp_annotations *annotations) {
+    uint64_t count = annotations->log.count + annotations->log_dropped;
+    if (!annotations->log.count) return NULL;
+    const char *last = annotations->log.items[annotations->log.count - 1].text;
     return count == 1 ? lp_copy(last)
                       : lp_format("%s lines, the last: %s", lp_show_count(count).text, last);
 }
@@ -96,11 +96,11 @@ void lp_summarise_figures(struct lp_report *report, bool is_brief, struct lp_scr
         const char *label;
         char *text;
     } lines[] = {{"TURNS    ", is_brief ? NULL : lp_turns_text(report)},
-                 {"FRAMES   ", lp_latency_text(lp_report_frames(report))},
+                 {"FRAMES   ", lp_latency_text(lp_report_game_frames(report))},
                  {"START-UP ", is_brief ? NULL : lp_start_up_text(report)},
                  {"MODULES  ", is_brief ? NULL : lp_modules_text(&report->modules)},
-                 {"COUNTERS ", counters_line(&report->marks)},
-                 {"LOG      ", log_line(&report->marks)}};
+                 {"COUNTERS ", counters_line(&report->annotations)},
+                 {"LOG      ", log_line(&report->annotations)}};
     for (size_t i = 0, shown = 0; i < LP_COUNT(lines); i++) {
         if (!lines[i].text) continue;
         if (!shown++) fputc('\n', out);

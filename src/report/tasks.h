@@ -4,7 +4,7 @@
 #define LP_REPORT_TASKS_H
 
 #include "src/model/model.h"
-#include "src/report/frames.h"
+#include "src/report/lens.h"
 #include "src/report/sites.h"
 
 struct lp_task {

@@ -30,7 +30,7 @@ static bool has_hooks(const struct lp_run *run) {
 
 /* A figure below the verdict may be longer than any hold. */
 static char *explain_lag(char *text, const struct lp_report *report) {
-    const struct lp_latency *frames = lp_report_frames(report);
+    const struct lp_latency *frames = lp_report_game_frames(report);
     uint64_t threshold = report->stalls.rules.threshold;
     uint64_t turn =
         report->stalls.loops.count ? report->stalls.loops.items->figures.turns.max_ns : 0;
@@ -200,7 +200,8 @@ char *lp_latency_text(const struct lp_latency *latency) {
 /* Frames say the same of a loop that has them. */
 char *lp_turns_text(const struct lp_report *report) {
     const struct lp_loop *worst = report->stalls.loops.items;
-    if (!report->stalls.loops.count || !worst->figures.has_loop || lp_report_frames(report)->count)
+    if (!report->stalls.loops.count || !worst->figures.has_loop ||
+        lp_report_game_frames(report)->count)
         return NULL;
     return lp_latency_text(&worst->figures.turns);
 }

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "src/export/conceal.h"
+#include "src/view/annotations.h"
 #include "src/view/crowd.h"
-#include "src/view/marks.h"
 #include "src/view/series.h"
 #include "src/view/zones.h"
 
@@ -41,7 +41,7 @@ struct builder {
     uint64_t live_at_start; /* coroutines that are older than the window */
     struct lp_view_samples samples;
     struct lp_view_zones zones, names;
-    struct lp_view_marks marks;
+    struct lp_view_annotations annotations;
     struct lp_counter_track tracks[1 + HEAP_TRACKS]; /* live coroutines, then the largest heaps */
 };
 
@@ -259,9 +259,9 @@ static void prepare(struct builder *builder) {
                        lp_map_get(&builder->only_tasks, task->body) ? SEVERAL : task->function);
     builder->tracks[0].name = "live coroutines";
     builder->tracks[0].unit = "";
-    LP_SORT(report->marks.counters, largest_first);
+    LP_SORT(report->annotations.counters, largest_first);
     size_t tracks = 1, data = builder->plan->limits.data;
-    LP_EACH (counter, report->marks.counters) {
+    LP_EACH (counter, report->annotations.counters) {
         if (tracks == LP_COUNT(builder->tracks) || !lp_counter_is_heap(counter->name)) continue;
         builder->tracks[tracks].name = counter->name;
         builder->tracks[tracks++].unit = "bytes";
@@ -292,7 +292,7 @@ static void finish(struct builder *builder) {
     LP_EACH (crowd, builder->crowds)
         lp_crowd_finish(crowd, builder->window, &sheet->rows.items[crowd->row - 1]);
     lp_view_samples_finish(&builder->samples, sheet);
-    lp_view_marks_finish(&builder->marks);
+    lp_view_annotations_finish(&builder->annotations);
     finish_zones(builder);
     if (plan->best_threads.offered > plan->best_threads.count)
         lp_run_warn(&builder->report->model.run,
@@ -328,7 +328,8 @@ static char *build(struct lp_sheet *sheet, struct lp_recording *recording, struc
     prepare(builder);
     lp_model_init(&model, window);
     lp_model_observe(&model, &builder->observer);
-    lp_view_marks_init(&builder->marks, &model, sheet, report, plan->limits.data / STATES_A_MARK);
+    lp_view_annotations_init(&builder->annotations, &model, sheet, report,
+                             plan->limits.data / STATES_A_MARK);
     char *problem = lp_replay(recording, &model);
     finish(builder);
     lp_model_free(&model);

@@ -39,7 +39,7 @@ enum lp_sheet_part {
     LP_PART_SAMPLES, /* time step, thread's row + 1, coroutine's row + 1, stack, weight */
     LP_PART_ZONES,   /* see zones.h */
     LP_PART_NAMES,   /* the same: the time for which a coroutine had each given name */
-    LP_PART_FRAMES,  /* see marks.h */
+    LP_PART_FRAMES,  /* see annotations.h */
     LP_SHEET_PARTS
 };
 

@@ -63,7 +63,7 @@ enum lp_record_type {
     LP_LONG_GAUGE,
     LP_LONG_NAME, /* a lp_long_source alone, of a label or 0; for the coroutine if there is one */
     LP_LONG_THREAD_NAME, /* the same */
-    LP_LONG_FRAME_MARK,
+    LP_LONG_GAME_FRAME,
     LP_LONG_LOG, /* a text alone */
     LP_LONG_GPU_ZONE,
     LP_LONG_LAUNCH, /* see launch.h */

@@ -212,12 +212,12 @@ static void put_coroutine(unsigned ending) {
     put(ending, 5, state);
 }
 
-static void put_marks(void) {
+static void put_annotations(void) {
     PUT(COUNT, value, "", 1.5, 6);
     PUT(GAUGE, value, "", 2, 6);
     PUT(THREAD_NAME, source, "", 6);
     PUT(GPU_ZONE, gpu_zone, "frame\0pass", START, START + LP_MS);
-    put(LP_RECORD_LONG, LP_LONG_FRAME_MARK, 0);
+    put(LP_RECORD_LONG, LP_LONG_GAME_FRAME, 0);
     put_long(LP_LONG_LOG, "", 0, "line", 5);
     put(LP_RECORD_CAUGHT, 0, 1);
 }
@@ -230,7 +230,7 @@ static void sow(void) {
         PUT(WAIT, wait, "/file", START + LP_MS, {LP_MS, 1, 1}, 1, 5);
         put(0, TICK, 70);
         put(0, NEXT_CHUNK, 0);
-        put_marks();
+        put_annotations();
         put(0, COUNT, 5);
         put(0, CALL, thread);
         PUT(NOTICE, notice, "", LP_NOTICE_LAYOUT);

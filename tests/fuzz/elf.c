@@ -1,12 +1,12 @@
 /* elf.c: a program's file, from its headers to the code that would be patched. */
-#include "src/elf/image.h"
+#include "src/elf/elf.h"
 #include "tests/fuzz/fuzz.h"
 
-static void try_hooks(const struct lp_image *image, uint32_t table) {
+static void try_hooks(const struct lp_elf *elf, uint32_t table) {
     struct lp_lua_api api;
-    lp_image_find_lua(image, lp_image_symbols(image, table), &api);
+    lp_elf_find_lua(elf, lp_elf_symbols(elf, table), &api);
     for (size_t hook = 0; hook < LP_COUNT(api.address); hook++) {
-        struct lp_code code = lp_image_hook_code(image, &api, (enum lp_api)hook);
+        struct lp_code code = lp_elf_hook_code(elf, &api, (enum lp_api)hook);
         struct lp_site site;
         uint8_t out[LP_CODE_MAX];
         if (!code.size) continue;
@@ -17,15 +17,15 @@ static void try_hooks(const struct lp_image *image, uint32_t table) {
 }
 
 static void take(const uint8_t *bytes, size_t size) {
-    struct lp_image image;
+    struct lp_elf elf;
     struct lp_relocations found;
-    if (!lp_image_from_file(bytes, size, &image)) return;
-    lp_image_segment(&image, PT_INTERP);
-    lp_image_mentions_lua(&image);
-    for (size_t section = 0; (found = lp_image_relocations(&image, &section)).table;)
+    if (!lp_elf_from_file(bytes, size, &elf)) return;
+    lp_elf_segment(&elf, PT_INTERP);
+    lp_elf_mentions_lua(&elf);
+    for (size_t section = 0; (found = lp_elf_relocations(&elf, &section)).table;)
         REQUIRE((const uint8_t *)(found.table + found.count) <= bytes + size);
-    try_hooks(&image, SHT_DYNSYM);
-    try_hooks(&image, SHT_SYMTAB);
+    try_hooks(&elf, SHT_DYNSYM);
+    try_hooks(&elf, SHT_SYMTAB);
 }
 
 struct file {

@@ -118,7 +118,7 @@ static void put_turn(struct lp_recorder *recorder, uint32_t id) {
         {0, LP_EVENT_GPU_ZONE, 1, 0, zone, 2 * MS, MS},
         {0, LP_EVENT_GAUGE, .stack = zone, .value = lp_gauge_bits(id)},
         {0, LP_EVENT_COUNTER, .value = 4096, .text = "Lua heap 7/1"},
-        {1, LP_EVENT_FRAME, 1, .value = 170 * MS},
+        {1, LP_EVENT_GAME_FRAME, 1, .value = 170 * MS},
     };
     for (size_t i = 0; i < LP_COUNT(events); i++) {
         struct lp_event event = events[i];

@@ -138,7 +138,7 @@ static void try_heap(struct garbage *garbage) {
     struct lp_memory *memory = &garbage->memory;
     struct lp_lua_global global = lp_lua_global_at(LUA, lp_lua_global(LUA, garbage->state));
     lp_lua_heap_bytes(global, memory);
-    lp_lua_collection_mark(global, memory);
+    lp_lua_collection_sign(global, memory);
     lp_lua_is_suspended(global, memory, garbage->state);
     struct lp_lua_objects objects = {lp_lua_first_object(global, memory), 100};
     while (lp_lua_next_thread(global, memory, &objects)) {

@@ -13,7 +13,7 @@ static struct lp_window window;
 static struct lp_report report;
 
 static void begin(int seed) {
-    story = story_marked((uint64_t)seed, 3000);
+    story = story_annotated((uint64_t)seed, 3000);
     window = story_window(story, seed);
     struct lp_recording recording = story_record(story, 0);
     lp_report_init(&report, window, (struct lp_analysis_options){0});

@@ -7,7 +7,7 @@
 #define MS UINT64_C(1000000)
 
 static struct lp_budget budget;
-static struct lp_gauge gauge;
+static struct lp_meter meter;
 
 static void read_budget(const char *text) {
     char *problem = lp_budget_read(&budget, text, strlen(text));
@@ -105,16 +105,16 @@ TEST(what_a_glob_matches) {
 }
 
 static void start(void) {
-    lp_gauge_init(&gauge, (struct lp_analysis_options){0},
+    lp_meter_init(&meter, (struct lp_analysis_options){0},
                   budget.entries.count ? lp_stall_limit(&budget) : 0);
-    story_add_stacks(&gauge.report.model.names);
-    gauge.report.model.run.rate = 1000;
+    story_add_stacks(&meter.report.model.names);
+    meter.report.model.run.rate = 1000;
 }
 
 static void play(struct story story) {
-    LP_EACH (event, story) lp_model_apply(&gauge.report.model, event);
-    lp_model_finish(&gauge.report.model, story.end);
-    lp_report_conclude(&gauge.report);
+    LP_EACH (event, story) lp_model_apply(&meter.report.model, event);
+    lp_model_finish(&meter.report.model, story.end);
+    lp_report_conclude(&meter.report);
     free(story.items);
 }
 
@@ -165,21 +165,21 @@ TEST_EACH(a_limit_is_judged, LP_COUNT(verdicts)) {
     struct lp_outcome outcome = {"check"};
     read_budget(verdicts[_i].budget);
     start();
-    gauge.report.model.run.counts_instructions = verdicts[_i].counts;
-    gauge.report.model.run.rate *= !verdicts[_i].has_no_samples;
+    meter.report.model.run.counts_instructions = verdicts[_i].counts;
+    meter.report.model.run.rate *= !verdicts[_i].has_no_samples;
     play_worker();
-    lp_judge(&budget, &gauge, NULL, &outcome);
+    lp_judge(&budget, &meter, NULL, &outcome);
     ck_assert_msg(outcome.verdict == verdicts[_i].verdict, "%s", outcome.headline);
     ck_assert_msg(strstr(outcome.cases.items[0].message, verdicts[_i].message), "%s",
                   outcome.cases.items[0].message);
     lp_outcome_free(&outcome);
-    lp_gauge_free(&gauge);
+    lp_meter_free(&meter);
     lp_budget_free(&budget);
 }
 
 TEST(a_pooled_task_counts_once) {
     start();
-    struct lp_names *names = &gauge.report.model.names;
+    struct lp_names *names = &meter.report.model.names;
     uint32_t pool =
         lp_names_stack(names, 0, add_function(names, "loop", "/usr/share/lua/pool.lua", 1), 0);
     uint32_t job = lp_names_stack(names, pool, add_function(names, "job", "app.lua", 40), 41);
@@ -188,14 +188,15 @@ TEST(a_pooled_task_counts_once) {
                EVENT(9 * MS, THREAD_INSTRUCTIONS, .thread = 1, .value = 30),
                EVENT(9 * MS, STACK_INSTRUCTIONS, .stack = job, .value = 20),
                EVENT(9 * MS, STACK_INSTRUCTIONS, .stack = pool, .value = 10)));
-    struct lp_reading task = lp_gauge_read(&gauge, &(struct lp_entry){LP_OF_COROUTINES, "job"});
-    struct lp_reading both = lp_gauge_read(&gauge, &(struct lp_entry){LP_OF_COROUTINES, "*.lua:*"});
+    struct lp_measurement task = lp_meter_read(&meter, &(struct lp_entry){LP_OF_COROUTINES, "job"});
+    struct lp_measurement both =
+        lp_meter_read(&meter, &(struct lp_entry){LP_OF_COROUTINES, "*.lua:*"});
     ck_assert(task.has_match && task.is_sampled && !both.is_sampled);
     ck_assert_double_eq(task.amounts[LP_CPU_TIME], 7e6);
     ck_assert_double_eq(task.amounts[LP_INSTRUCTIONS], 20);
     ck_assert_double_eq(both.amounts[LP_CPU_TIME], 9e6);
     ck_assert_double_eq(both.amounts[LP_INSTRUCTIONS], 30);
-    lp_gauge_free(&gauge);
+    lp_meter_free(&meter);
 }
 
 /* Row 0 is unconfirmed; in row 1 one was collected; in row 2 the others then prove to be held. */
@@ -211,16 +212,16 @@ TEST_EACH(an_unconfirmed_leak_counts_unless_its_like_was_collected, 3) {
         if (_i == 2) *LP_APPEND(story) = EVENT(id * MS, HELD, .coroutine = id);
     }
     play(story);
-    ck_assert_uint_eq(gauge.report.findings.list.count, 1);
-    ck_assert_double_eq(lp_gauge_read(&gauge, &(struct lp_entry){0}).amounts[LP_LEAKED],
+    ck_assert_uint_eq(meter.report.findings.list.count, 1);
+    ck_assert_double_eq(lp_meter_read(&meter, &(struct lp_entry){0}).amounts[LP_LEAKED],
                         ((double[]){40, 0, 39})[_i]);
-    lp_gauge_free(&gauge);
+    lp_meter_free(&meter);
 }
 
 TEST(a_draft_leaves_out_what_few_samples_show) {
     start();
     play_worker();
-    budget = lp_draft_budget(&gauge, LP_DEFAULT_STALL);
+    budget = lp_draft_budget(&meter, LP_DEFAULT_STALL);
     char *text = lp_budget_text(&budget);
     ck_assert_str_eq(text,
                      "{\n  \"max_stall\": \"90ms\",\n  \"max_leaked\": 0,\n  \"max_failed\": 2,\n"
@@ -229,5 +230,5 @@ TEST(a_draft_leaves_out_what_few_samples_show) {
                      "\"max_blocked\": \"190ms\", \"max_resumes\": 110}\n  ]\n}\n");
     free(text);
     lp_budget_free(&budget);
-    lp_gauge_free(&gauge);
+    lp_meter_free(&meter);
 }

@@ -116,7 +116,7 @@ static void expect_slices_to_end(const cJSON *trace) {
 
 TEST_EACH(a_trace_is_reduced_until_it_fits, 4) {
     enum { BYTES = 400000 };
-    struct story story = story_marked((uint64_t)_i, 60000);
+    struct story story = story_annotated((uint64_t)_i, 60000);
     struct lp_recording recording = story_record(story, 0);
     struct lp_export job = {lp_export_formats, &recording, story_window(story, _i)};
     struct lp_trace trace = {&recording, job.window, &job.stalls};

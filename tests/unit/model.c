@@ -153,7 +153,7 @@ static void expect_sum(const struct totals *whole, const struct totals *first,
 
 /* The tally itself checks that each entity's states add up to its lifetime. */
 TEST_EACH(windows_add_up_to_the_whole_for_any_events, 8) {
-    struct story story = story_marked((uint64_t)_i, 5000);
+    struct story story = story_annotated((uint64_t)_i, 5000);
     uint64_t middle = story.items[story.count / 10 * (size_t)(_i + 1)].time;
     struct tally *whole = story_play(story, LP_WHOLE);
     struct tally *first = story_play(story, (struct lp_window){0, middle});
@@ -216,7 +216,7 @@ static void expect_chains(const struct lp_model *model) {
 }
 
 TEST_EACH(a_thread_runs_one_coroutine_at_a_time, 8) {
-    struct story story = story_marked((uint64_t)_i, 5000);
+    struct story story = story_annotated((uint64_t)_i, 5000);
     struct holders holders = {{.thread_span = on_held, .coroutine_span = on_holder}};
     struct lp_model model;
     lp_model_init(&model, story_window(story, _i));

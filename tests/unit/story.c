@@ -57,7 +57,7 @@ static struct lp_event zone_event(const struct lp_model *model, uint64_t *seed, 
                              begins ? 0 : random_below(seed, LP_ZONE_OUTLIVED)};
 }
 
-static struct lp_event random_mark(const struct lp_model *model, uint64_t *seed) {
+static struct lp_event random_annotation(const struct lp_model *model, uint64_t *seed) {
     uint32_t thread = 1 + random_below(seed, THREADS), id = model->threads.items[thread].top;
     uint32_t stack = random_below(seed, STORY_STACKS + 1), roll = random_below(seed, 16);
     uint64_t at = model->now, value = random_below(seed, 5000);
@@ -66,11 +66,11 @@ static struct lp_event random_mark(const struct lp_model *model, uint64_t *seed)
     if (roll < 13) return EVENT(at, COROUTINE_NAME, .coroutine = id, .stack = stack % IN_RECEIVE);
     if (roll < 14)
         return (struct lp_event){at, LP_EVENT_GPU_ZONE, thread, 0, RARE_BODY, value, 900};
-    if (roll < 15) return EVENT(at, FRAME, .thread = thread, .value = value);
+    if (roll < 15) return EVENT(at, GAME_FRAME, .thread = thread, .value = value);
     return EVENT(at, GAUGE, .stack = WORKER_BODY, .value = lp_gauge_bits((double)value));
 }
 
-struct story story_marked(uint64_t seed, size_t count) {
+struct story story_annotated(uint64_t seed, size_t count) {
     struct story plain = story_random(seed, count), story = {.end = plain.end};
     struct lp_model model;
     lp_model_init(&model, LP_WHOLE);
@@ -79,7 +79,7 @@ struct story story_marked(uint64_t seed, size_t count) {
         *LP_APPEND(story) = *event;
         lp_model_apply(&model, event);
         if (story.count < THREADS + COROUTINES || random_below(&seed, 2)) continue;
-        struct lp_event mark = random_mark(&model, &seed);
+        struct lp_event mark = random_annotation(&model, &seed);
         *LP_APPEND(story) = mark;
         lp_model_apply(&model, &mark);
     }

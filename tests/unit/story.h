@@ -48,7 +48,7 @@ struct story story_random(uint64_t seed, size_t count);
 
 /* The same, with samples, zones, given names, frames and counters among them. A zone's path is
  * IN_WORKER, or IN_RECEIVE within that, as the collector would have it. A GPU's is RARE_BODY. */
-struct story story_marked(uint64_t seed, size_t count);
+struct story story_annotated(uint64_t seed, size_t count);
 
 /* The whole for an even seed, and its middle third for an odd one. */
 static inline struct lp_window story_window(struct story story, int seed) {

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "src/arch/x86_64_decode.h"
-#include "src/elf/image.h"
+#include "src/elf/elf.h"
 #include "tests/unit/unit.h"
 
 #define ORIGIN UINT64_C(0x7f0040000000)
@@ -187,12 +187,12 @@ static void check_function(struct lp_code function, const char *path, enum lp_ap
     }
 }
 
-static bool check_image(const struct lp_image *image, const char *path) {
+static bool check_elf(const struct lp_elf *elf, const char *path) {
     struct lp_lua_api api;
-    lp_image_find_lua(image, lp_image_symbols(image, SHT_DYNSYM), &api);
+    lp_elf_find_lua(elf, lp_elf_symbols(elf, SHT_DYNSYM), &api);
     if (!api.family) return false;
     for (int hook = 0; hook < LP_API_HOOKS; hook++) {
-        struct lp_code function = lp_image_hook_code(image, &api, hook);
+        struct lp_code function = lp_elf_hook_code(elf, &api, hook);
         EXPECT(function.size || !api.address[hook], "%s: no code for %s", path, lp_api_names[hook]);
         if (function.size) check_function(function, path, hook);
     }
@@ -202,15 +202,15 @@ static bool check_image(const struct lp_image *image, const char *path) {
 /* Returns whether the file holds a Lua. */
 static bool check_file(const char *path) {
     struct stat info;
-    struct lp_image image;
+    struct lp_elf elf;
     int fd = open(path, O_RDONLY | O_NOFOLLOW);
     if (fd < 0) return false;
     size_t size = fstat(fd, &info) == 0 ? (size_t)info.st_size : 0;
     const Elf64_Ehdr *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
     close(fd);
     if (bytes == MAP_FAILED) return false;
-    bool is_lua = lp_image_from_file(bytes, size, &image) && bytes->e_machine == EM_X86_64 &&
-                  check_image(&image, path);
+    bool is_lua = lp_elf_from_file(bytes, size, &elf) && bytes->e_machine == EM_X86_64 &&
+                  check_elf(&elf, path);
     munmap((void *)bytes, size);
     return is_lua;
 }

@@ -1,6 +1,6 @@
-/* marks.h: adds up what the program said of itself: counters, frames and its log. */
-#ifndef LP_REPORT_MARKS_H
-#define LP_REPORT_MARKS_H
+/* annotations.h: adds up what the program said of itself: counters, frames and its log. */
+#ifndef LP_REPORT_ANNOTATIONS_H
+#define LP_REPORT_ANNOTATIONS_H
 
 #include "src/model/model.h"
 #include "src/report/latency.h"
@@ -19,7 +19,7 @@ struct lp_log_line {
     char *text;
 };
 
-struct lp_marks {
+struct lp_annotations {
     struct lp_observer observer;
     LP_ARRAY(struct lp_counter_total) counters;
     struct lp_map counter_index;
@@ -29,8 +29,8 @@ struct lp_marks {
     uint64_t log_dropped; /* earlier lines */
 };
 
-void lp_marks_init(struct lp_marks *marks, struct lp_model *model);
-void lp_marks_free(struct lp_marks *marks);
+void lp_annotations_init(struct lp_annotations *annotations, struct lp_model *model);
+void lp_annotations_free(struct lp_annotations *annotations);
 
 /* Whether it is a Lua heap's, in bytes, and not one of the program's own. */
 bool lp_counter_is_heap(const char *name);

@@ -1,4 +1,4 @@
-#include "src/report/frames.h"
+#include "src/report/lens.h"
 
 #include <fnmatch.h>
 #include <string.h>

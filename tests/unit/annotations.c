@@ -128,8 +128,8 @@ TEST_EACH(a_gauge_keeps_its_last_finite_value, LP_COUNT(gauge_windows)) {
     play(STORY(100, THREAD(0, 1), GAUGE(10, OTHER, 7), GAUGE(20, OTHER, -3), GAUGE(30, OTHER, NAN),
                GAUGE(40, OTHER, 2), GAUGE(45, OTHER, INFINITY), GAUGE(60, OTHER, 0.5)),
          gauge_windows[_i].window);
-    const struct lp_counter_total *counter = report.marks.counters.items;
-    ck_assert_uint_eq(report.marks.counters.count, 1);
+    const struct lp_counter_total *counter = report.annotations.counters.items;
+    ck_assert_uint_eq(report.annotations.counters.count, 1);
     ck_assert_str_eq(counter->name, "rare");
     ck_assert_double_eq(counter->last, gauge_windows[_i].last);
     ck_assert_double_eq(counter->min, gauge_windows[_i].min);
@@ -150,12 +150,12 @@ TEST_EACH(frame_percentiles_are_within_their_precision, 5) {
     for (size_t i = 0; i < count; i++) {
         uint64_t bits = random_next(&seed);
         story.end += lengths[i] = 1 + (bits >> (26 + random_below(&seed, 38)));
-        *LP_APPEND(story) = EVENT(story.end, FRAME, .thread = 1, .value = lengths[i]);
+        *LP_APPEND(story) = EVENT(story.end, GAME_FRAME, .thread = 1, .value = lengths[i]);
         if (lengths[i] >= worst) worst = lengths[i], worst_end = story.end;
     }
     story.end++;
     play(story, LP_WHOLE);
-    const struct lp_latency *frames = &report.marks.frames;
+    const struct lp_latency *frames = &report.annotations.frames;
     ck_assert(frames->count == count && frames->max_ns == worst && frames->worst_end == worst_end);
     qsort(lengths, count, sizeof *lengths, ascending);
     for (unsigned percent = 1; percent <= 100; percent++) {
@@ -171,8 +171,8 @@ TEST(the_log_keeps_its_last_lines_and_says_so) {
     for (uint64_t at = 1; at < story.end; at++)
         *LP_APPEND(story) = EVENT(at, LOG, .thread = 1, .text = "line");
     play(story, LP_WHOLE);
-    ck_assert_uint_eq(report.marks.log.count, LP_LOG_LINES);
-    ck_assert_uint_eq(report.marks.log.items[0].time, 2 * LP_LOG_LINES + 1);
+    ck_assert_uint_eq(report.annotations.log.count, LP_LOG_LINES);
+    ck_assert_uint_eq(report.annotations.log.items[0].time, 2 * LP_LOG_LINES + 1);
     ck_assert(warns_of("first 200,000 lines"));
     lp_report_free(&report);
 }

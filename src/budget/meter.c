@@ -1,4 +1,4 @@
-#include "src/budget/gauge.h"
+#include "src/budget/meter.h"
 
 #include "src/budget/match.h"
 #include "src/wire/mix.h"
@@ -7,7 +7,7 @@
 #define LITTLE_UNSAMPLED UINT64_C(100000000) /* nanoseconds */
 
 /* Each nanosecond and each resume is in exactly one of these. */
-struct lp_cost {
+struct lp_usage_total {
     bool in_coroutine;
     uint32_t body, stack; /* a function and a stack */
     uint32_t name;        /* the function that stands for a name which the program gave, or 0 */
@@ -17,23 +17,23 @@ struct lp_cost {
 };
 
 /* What happens at no known stack goes to the body. */
-static struct lp_cost *cost_of(struct lp_observer *observer, bool in_coroutine, uint32_t body,
-                               uint32_t label, uint32_t stack) {
-    struct lp_gauge *gauge = (struct lp_gauge *)observer;
+static struct lp_usage_total *cost_of(struct lp_observer *observer, bool in_coroutine,
+                                      uint32_t body, uint32_t label, uint32_t stack) {
+    struct lp_meter *meter = (struct lp_meter *)observer;
     const struct lp_names *names = &observer->model->names;
     uint64_t key = lp_pair((label ? label : body) + in_coroutine, stack);
-    uint32_t number = lp_map_get(&gauge->cost_index, key);
+    uint32_t number = lp_map_get(&meter->cost_index, key);
     if (!number) {
-        *LP_APPEND(gauge->costs) =
-            (struct lp_cost){in_coroutine, lp_frame_of(names, body)->function, stack ? stack : body,
-                             lp_frame_of(names, label)->function};
-        lp_map_put(&gauge->cost_index, key, number = (uint32_t)gauge->costs.count);
+        *LP_APPEND(meter->costs) =
+            (struct lp_usage_total){in_coroutine, lp_frame_of(names, body)->function,
+                                    stack ? stack : body, lp_frame_of(names, label)->function};
+        lp_map_put(&meter->cost_index, key, number = (uint32_t)meter->costs.count);
     }
-    return &gauge->costs.items[number - 1];
+    return &meter->costs.items[number - 1];
 }
 
-static struct lp_cost *cost_in(struct lp_observer *observer, const struct lp_coroutine *coroutine,
-                               uint32_t stack) {
+static struct lp_usage_total *cost_in(struct lp_observer *observer,
+                                      const struct lp_coroutine *coroutine, uint32_t stack) {
     return cost_of(observer, true, coroutine->body, coroutine->label, stack);
 }
 
@@ -43,7 +43,7 @@ static void on_sample(struct lp_observer *observer, const struct lp_thread *thre
     uint32_t label = sample->coroutine ? sample->coroutine->label : 0;
     cost_of(observer, sample->in_coroutine, sample->body, label, sample->stack)->cpu_ns +=
         sample->cpu_ns;
-    if (!sample->stack) ((struct lp_gauge *)observer)->unsampled_ns += sample->cpu_ns;
+    if (!sample->stack) ((struct lp_meter *)observer)->unsampled_ns += sample->cpu_ns;
 }
 
 static void on_resume(struct lp_observer *observer, const struct lp_thread *thread,
@@ -65,7 +65,7 @@ static void note_name(struct lp_observer *observer, const struct lp_coroutine *c
 /* A wait's stack may be known only at its end. */
 static void on_wait_end(struct lp_observer *observer, const struct lp_thread *thread) {
     if (!thread->wait.asleep_ns) return;
-    struct lp_cost *cost =
+    struct lp_usage_total *cost =
         thread->top
             ? cost_in(observer, &observer->model->coroutines.items[thread->top], thread->wait.stack)
             : cost_of(observer, false, 0, 0, thread->wait.stack);
@@ -83,13 +83,13 @@ static void on_coroutine_end(struct lp_observer *observer, const struct lp_corou
                              enum lp_fate fate) {
     note_name(observer, coroutine);
     if (fate == LP_FATE_COLLECTED)
-        lp_map_put(&((struct lp_gauge *)observer)->collected, coroutine->stack, 1);
+        lp_map_put(&((struct lp_meter *)observer)->collected, coroutine->stack, 1);
 }
 
-void lp_gauge_init(struct lp_gauge *gauge, struct lp_analysis_options options, uint64_t max_stall) {
+void lp_meter_init(struct lp_meter *meter, struct lp_analysis_options options, uint64_t max_stall) {
     uint64_t usual = lp_stall_threshold(options);
-    struct lp_report *report = &gauge->report;
-    *gauge = (struct lp_gauge){.observer = {.coroutine_span = on_coroutine_span,
+    struct lp_report *report = &meter->report;
+    *meter = (struct lp_meter){.observer = {.coroutine_span = on_coroutine_span,
                                             .resume = on_resume,
                                             .sample = on_sample,
                                             .rename = note_name,
@@ -98,21 +98,21 @@ void lp_gauge_init(struct lp_gauge *gauge, struct lp_analysis_options options, u
                                             .coroutine_end = on_coroutine_end}};
     options.stall = max_stall ? max_stall : usual;
     lp_report_init(report, LP_WHOLE, options);
-    lp_stalls_init(&gauge->lesser_stalls, &report->model, &report->lens, &gauge->lesser,
+    lp_stalls_init(&meter->lesser_stalls, &report->model, &report->lens, &meter->lesser,
                    LP_MAX(LP_MIN(usual, options.stall) / LESSER_STALL, 1));
-    lp_model_observe(&report->model, &gauge->observer);
+    lp_model_observe(&report->model, &meter->observer);
 }
 
 /* What a function is to the entry that is being read. */
 enum role { MATCHES = 1, IS_BODY = 2, IS_SOUGHT = 4, IS_NAME = 8, GOES_BY_NAME = 16 };
 
 struct search {
-    struct lp_gauge *gauge;
+    struct lp_meter *meter;
     const struct lp_names *names;
     bool of_coroutines;
     uint8_t *roles; /* by function */
     uint64_t heaviest[LP_QUANTITIES];
-    struct lp_reading reading;
+    struct lp_measurement reading;
 };
 
 static bool is_within(const struct search *search, uint32_t stack) {
@@ -133,7 +133,7 @@ static bool is_whole(const struct search *search, uint32_t body) {
 
 static void seek_task(struct search *search, uint32_t body, uint32_t stack) {
     if (search->roles[body] != IS_BODY) return;
-    uint32_t task = lp_task_of(&search->gauge->report.lens, body, stack);
+    uint32_t task = lp_task_of(&search->meter->report.lens, body, stack);
     if (!(search->roles[task] & MATCHES)) return;
     search->roles[task] |= IS_SOUGHT;
     search->reading.has_match = search->reading.is_sampled = true;
@@ -142,17 +142,17 @@ static void seek_task(struct search *search, uint32_t body, uint32_t stack) {
 /* A body that matches counts whole, as does one whose coroutines all have a name that matches. In
  * the other coroutines the names that match are sought, or else the tasks. */
 static void seek_coroutines(struct search *search) {
-    const struct lp_report *report = &search->gauge->report;
+    const struct lp_report *report = &search->meter->report;
     LP_EACH (group, report->totals.groups) {
         search->roles[group->body] |= IS_BODY | (search->roles[group->shown_as] & MATCHES);
         search->reading.has_match |= is_whole(search, group->body);
     }
-    LP_EACH (cost, search->gauge->costs) {
+    LP_EACH (cost, search->meter->costs) {
         if (!(search->roles[cost->name] & MATCHES) || is_whole(search, cost->body)) continue;
         search->roles[cost->body] |= GOES_BY_NAME;
         search->reading.has_match = search->reading.is_sampled = true;
     }
-    LP_EACH (cost, search->gauge->costs)
+    LP_EACH (cost, search->meter->costs)
         if (cost->in_coroutine) seek_task(search, cost->body, cost->stack);
     for (uint32_t stack = 1; stack < report->functions.stacks.count; stack++)
         if (report->functions.stacks.items[stack].instructions)
@@ -166,7 +166,7 @@ static bool is_code(const struct search *search, uint32_t function) {
 }
 
 static void seek(struct search *search, const char *glob) {
-    LP_EACH (cost, search->gauge->costs)
+    LP_EACH (cost, search->meter->costs)
         if (cost->name) search->roles[cost->name] = IS_NAME;
     lp_matcher *matches = lp_matcher_for(glob, search->names);
     for (uint32_t function = 1; function < search->names->functions.count; function++) {
@@ -194,14 +194,14 @@ static bool goes_by_name(const struct search *search, uint32_t body) {
     return search->roles[body] & GOES_BY_NAME;
 }
 
-static bool is_sought(const struct search *search, const struct lp_cost *cost) {
+static bool is_sought(const struct search *search, const struct lp_usage_total *cost) {
     if (goes_by_name(search, cost->body)) return search->roles[cost->name] & MATCHES;
     return is_whole(search, cost->body) || is_within(search, cost->stack);
 }
 
 static void add_costs(struct search *search, bool takes_all) {
-    const struct lp_sites *sites = &search->gauge->report.stalls.sites;
-    LP_EACH (cost, search->gauge->costs) {
+    const struct lp_sites *sites = &search->meter->report.stalls.sites;
+    LP_EACH (cost, search->meter->costs) {
         if (search->of_coroutines && !cost->in_coroutine) continue;
         if (!takes_all && !is_sought(search, cost)) continue;
         search->reading.has_match = true;
@@ -216,7 +216,7 @@ static void add_costs(struct search *search, bool takes_all) {
 
 /* A counted stack does not say whose it is, but for its outermost frame. */
 static void add_instructions(struct search *search, bool takes_all) {
-    const struct lp_report *report = &search->gauge->report;
+    const struct lp_report *report = &search->meter->report;
     LP_EACH (group, report->totals.groups)
         if (is_whole(search, group->body)) add(search, LP_INSTRUCTIONS, 0, group->instructions);
     for (uint32_t stack = 0; stack < report->functions.stacks.count; stack++) {
@@ -230,24 +230,24 @@ static void add_instructions(struct search *search, bool takes_all) {
 }
 
 static void add_findings(struct search *search) {
-    const struct lp_report *report = &search->gauge->report;
+    const struct lp_report *report = &search->meter->report;
     const struct lp_finding *stall = lp_longest_stall(&report->findings, false);
-    if (!stall) stall = lp_longest_stall(&search->gauge->lesser, false);
+    if (!stall) stall = lp_longest_stall(&search->meter->lesser, false);
     if (stall) add(search, LP_STALL_TIME, stall->stack, stall->tally.max_ns);
     const struct lp_start_up *start_up = lp_longest_start_up(&report->stalls);
     if (start_up) add(search, LP_START_UP_TIME, 0, start_up->duration_ns);
-    add(search, LP_FRAME_TIME, 0, lp_report_frames(report)->max_ns);
+    add(search, LP_GAME_FRAME_TIME, 0, lp_report_game_frames(report)->max_ns);
     LP_EACH (finding, report->findings.list)
-        if (lp_gauge_counts_leak(search->gauge, finding))
+        if (lp_meter_counts_leak(search->meter, finding))
             add(search, LP_LEAKED, finding->stack, finding->tally.count);
     add(search, LP_FAILURES, 0, report->totals.failed);
 }
 
-struct lp_reading lp_gauge_read(struct lp_gauge *gauge, const struct lp_entry *entry) {
-    const struct lp_names *names = &gauge->report.model.names;
-    struct search search = {gauge, names, entry->scope == LP_OF_COROUTINES,
+struct lp_measurement lp_meter_read(struct lp_meter *meter, const struct lp_entry *entry) {
+    const struct lp_names *names = &meter->report.model.names;
+    struct search search = {meter, names, entry->scope == LP_OF_COROUTINES,
                             lp_alloc(names->functions.count)};
-    struct lp_reading *reading = &search.reading;
+    struct lp_measurement *reading = &search.reading;
     bool is_run = reading->has_match = entry->scope == LP_OF_RUN;
     if (is_run)
         add_findings(&search);
@@ -256,14 +256,14 @@ struct lp_reading lp_gauge_read(struct lp_gauge *gauge, const struct lp_entry *e
     add_costs(&search, is_run);
     add_instructions(&search, is_run);
     reading->amounts[LP_CPU_PERCENT] =
-        100 * (reading->amounts[LP_CPU_TIME] / (double)LP_MAX(gauge->report.functions.cpu_ns, 1));
+        100 * (reading->amounts[LP_CPU_TIME] / (double)LP_MAX(meter->report.functions.cpu_ns, 1));
     reading->heaviest[LP_CPU_PERCENT] = reading->heaviest[LP_CPU_TIME];
     free(search.roles);
     return *reading;
 }
 
-uint32_t lp_gauge_unnamed(const struct lp_gauge *gauge, uint32_t task) {
-    LP_EACH (cost, gauge->costs)
+uint32_t lp_meter_unnamed(const struct lp_meter *meter, uint32_t task) {
+    LP_EACH (cost, meter->costs)
         if (task && cost->name == task) return cost->body;
     return task;
 }
@@ -277,21 +277,21 @@ const struct lp_finding *lp_longest_stall(const struct lp_findings *findings, bo
     return longest;
 }
 
-bool lp_gauge_counts_leak(const struct lp_gauge *gauge, const struct lp_finding *finding) {
+bool lp_meter_counts_leak(const struct lp_meter *meter, const struct lp_finding *finding) {
     return finding->kind == LP_FOUND_LEAK &&
-           (finding->is_held || !lp_map_get(&gauge->collected, finding->stack));
+           (finding->is_held || !lp_map_get(&meter->collected, finding->stack));
 }
 
-bool lp_gauge_has_samples(const struct lp_gauge *gauge) {
-    return gauge->report.model.run.rate &&
-           gauge->unsampled_ns <= LP_MAX(gauge->report.functions.cpu_ns / 2, LITTLE_UNSAMPLED);
+bool lp_meter_has_samples(const struct lp_meter *meter) {
+    return meter->report.model.run.rate &&
+           meter->unsampled_ns <= LP_MAX(meter->report.functions.cpu_ns / 2, LITTLE_UNSAMPLED);
 }
 
-void lp_gauge_free(struct lp_gauge *gauge) {
-    lp_stalls_free(&gauge->lesser_stalls);
-    lp_findings_free(&gauge->lesser);
-    lp_report_free(&gauge->report);
-    free(gauge->costs.items);
-    lp_map_free(&gauge->cost_index);
-    lp_map_free(&gauge->collected);
+void lp_meter_free(struct lp_meter *meter) {
+    lp_stalls_free(&meter->lesser_stalls);
+    lp_findings_free(&meter->lesser);
+    lp_report_free(&meter->report);
+    free(meter->costs.items);
+    lp_map_free(&meter->cost_index);
+    lp_map_free(&meter->collected);
 }

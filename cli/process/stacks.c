@@ -1,4 +1,4 @@
-#include "cli/process/frames.h"
+#include "cli/process/stacks.h"
 
 #include <sys/uio.h>
 
@@ -47,8 +47,8 @@ static bool describe_lua_function(const struct lp_lua_view *view,
     if (!is_still_there(view, function->proto, watched.has_failed)) return false;
     struct lp_loaded_function loaded = {function->defined, function->last_defined, function->shape,
                                         clues, count};
-    *id = lp_symbols_lua_function(view->symbols, view->where,
-                                  lp_names_text(view->symbols->names, chunk), loaded);
+    *id = lp_namer_lua_function(view->namer, view->where, lp_names_text(view->namer->names, chunk),
+                                loaded);
     if (*id) lp_map_put(view->known, function->proto, *id);
     return true;
 }
@@ -58,9 +58,9 @@ static uint32_t describe_c_function(const struct lp_lua_view *view, struct lp_lu
     uint32_t function = frame.closure ? 0 : lp_map_get(view->known, frame.function);
     if (function) return function;
     char name[LP_MAX_NAME];
-    lp_lua_module_name(view->layout, view->memory, &view->symbols->closures, view->state, frame,
-                       name, sizeof name);
-    function = lp_symbols_c_function(view->symbols, name);
+    lp_lua_module_name(view->layout, view->memory, &view->namer->closures, view->state, frame, name,
+                       sizeof name);
+    function = lp_namer_c_function(view->namer, name);
     if (function && !frame.closure) lp_map_put(view->known, frame.function, function);
     return function;
 }
@@ -68,13 +68,13 @@ static uint32_t describe_c_function(const struct lp_lua_view *view, struct lp_lu
 /* Returns a stack of this one frame, or 0 if the frame makes no sense. */
 static uint32_t describe_frame(const struct lp_lua_view *view, struct lp_lua_frame frame,
                                struct lp_lua_frame caller) {
-    struct lp_symbols_cache *symbols = view->symbols;
+    struct lp_namer *namer = view->namer;
     struct lp_lua_function found;
     char name[LP_MAX_NAME];
     uint32_t function;
     int32_t line = 0;
     if (frame.kind == LP_FRAME_GAP)
-        return lp_names_stack(view->symbols->names, 0, lp_symbols_gap(symbols), 0);
+        return lp_names_stack(view->namer->names, 0, lp_namer_gap(namer), 0);
     if (frame.kind == LP_FRAME_C) {
         function = describe_c_function(view, frame);
     } else {
@@ -87,15 +87,14 @@ static uint32_t describe_frame(const struct lp_lua_view *view, struct lp_lua_fra
         line = lp_lua_line(view->layout, view->memory, &found, position);
     }
     lp_lua_call_site_name(view->layout, view->memory, frame, caller, name, sizeof name);
-    return lp_names_stack(view->symbols->names, 0, lp_symbols_called_as(symbols, function, name),
-                          line);
+    return lp_names_stack(view->namer->names, 0, lp_namer_called_as(namer, function, name), line);
 }
 
 static uint64_t frame_key(const struct lp_lua_view *view, struct lp_lua_frame frame,
                           struct lp_lua_frame caller) {
     uint64_t identity = frame.pc;
     if (frame.kind != LP_FRAME_LUA)
-        identity = lp_lua_c_key(view->layout, view->memory, &view->symbols->closures, frame);
+        identity = lp_lua_c_key(view->layout, view->memory, &view->namer->closures, frame);
     else if (!frame.pc) /* closures come and go; their code stays */
         identity =
             lp_lua_reference(view->layout, view->memory, frame.function + view->layout->closure);
@@ -114,11 +113,11 @@ static uint32_t cached_frame(const struct lp_lua_view *view, struct lp_lua_frame
 static uint32_t with_remark(const struct lp_lua_view *view, uint32_t stack, enum lp_jit_work work) {
     if (!stack || work == LP_JIT_RUNS_LUA) return stack;
     const char *remark = work == LP_JIT_COLLECTS ? "(garbage collector)" : "(JIT compiler)";
-    return lp_names_stack(view->symbols->names, stack, lp_symbols_remark(view->symbols, remark), 0);
+    return lp_names_stack(view->namer->names, stack, lp_namer_remark(view->namer, remark), 0);
 }
 
-uint32_t lp_frames_describe(const struct lp_lua_view *view, const struct lp_frames *reading) {
-    struct lp_names *names = view->symbols->names;
+uint32_t lp_stack_describe(const struct lp_lua_view *view, const struct lp_stack_reading *reading) {
+    struct lp_names *names = view->namer->names;
     uint32_t stack = 0;
     for (size_t i = reading->count; i > reading->first; i--) {
         uint32_t one = cached_frame(view, reading->frames[i - 1], reading->frames[i]);
@@ -129,14 +128,14 @@ uint32_t lp_frames_describe(const struct lp_lua_view *view, const struct lp_fram
     return with_remark(view, stack, reading->position.work);
 }
 
-uint32_t lp_frames_body(const struct lp_lua_view *view, struct lp_lua_frame body) {
+uint32_t lp_stack_body(const struct lp_lua_view *view, struct lp_lua_frame body) {
     if (body.kind != LP_FRAME_LUA && body.kind != LP_FRAME_C) return 0;
     body.pc = body.call = 0;
     return cached_frame(view, body, (struct lp_lua_frame){LP_FRAME_END, 0, 0, 0});
 }
 
-void lp_frames_read(const struct lp_lua_view *view, struct lp_jit_offsets *jit,
-                    struct lp_frames *reading) {
+void lp_stack_read(const struct lp_lua_view *view, struct lp_jit_offsets *jit,
+                   struct lp_stack_reading *reading) {
     const struct lp_lua_layout *layout = view->layout;
     struct lp_memory *memory = view->memory;
     uint64_t state = view->state;

@@ -1,4 +1,4 @@
-#include "src/model/marks.h"
+#include "src/model/annotations.h"
 
 #include <math.h>
 
@@ -78,8 +78,8 @@ void lp_gauges_repeat(const struct lp_model *model) {
     LP_EACH (gauge, model->gauges) tell_gauge(model, *gauge);
 }
 
-void lp_marks_apply(struct lp_model *model, struct lp_thread *thread,
-                    struct lp_coroutine *coroutine, const struct lp_event *event) {
+void lp_annotations_apply(struct lp_model *model, struct lp_thread *thread,
+                          struct lp_coroutine *coroutine, const struct lp_event *event) {
     bool has_owner = event->coroutine ? coroutine != NULL : thread != NULL;
     switch (event->kind) {
     case LP_EVENT_ZONE:
@@ -96,7 +96,7 @@ void lp_marks_apply(struct lp_model *model, struct lp_thread *thread,
     case LP_EVENT_GAUGE:
         set_gauge(model, (struct lp_set_value){event->stack, lp_gauge_value(event->value)});
         break;
-    case LP_EVENT_FRAME:
+    case LP_EVENT_GAME_FRAME:
         if (thread) LP_NOTIFY(model, frame, thread, event->value);
         break;
     case LP_EVENT_LOG:

@@ -1,13 +1,13 @@
-/* frames.h: reads the frames of a lua_State in another process, and turns them into a stack. */
-#ifndef LP_PROCESS_FRAMES_H
-#define LP_PROCESS_FRAMES_H
+/* stacks.h: reads the frames of a lua_State in another process, and turns them into a stack. */
+#ifndef LP_PROCESS_STACKS_H
+#define LP_PROCESS_STACKS_H
 
-#include "cli/process/symbols.h"
+#include "cli/process/namer.h"
 #include "src/lua/running.h"
 
 /* A state, and all that it takes to name its frames. */
 struct lp_lua_view {
-    struct lp_symbols_cache *symbols;
+    struct lp_namer *namer;
     struct lp_whereabouts where;
     struct lp_map *known; /* frames by their addresses; empty it when code may have been loaded */
     struct lp_memory *memory;
@@ -16,7 +16,7 @@ struct lp_lua_view {
 };
 
 /* One reading of a stack, not yet described. */
-struct lp_frames {
+struct lp_stack_reading {
     struct lp_lua_frame frames[LP_MAX_FRAMES + 1]; /* the one at `count` is an LP_FRAME_END */
     size_t count;
     size_t first; /* the frames before it were being entered or left */
@@ -25,13 +25,13 @@ struct lp_frames {
 };
 
 /* `jit` is NULL for a state that is known not to be the one that runs. */
-void lp_frames_read(const struct lp_lua_view *view, struct lp_jit_offsets *jit,
-                    struct lp_frames *reading);
+void lp_stack_read(const struct lp_lua_view *view, struct lp_jit_offsets *jit,
+                   struct lp_stack_reading *reading);
 
 /* The stack of the frames from `first` on; 0 if there are none, or one makes no sense. */
-uint32_t lp_frames_describe(const struct lp_lua_view *view, const struct lp_frames *reading);
+uint32_t lp_stack_describe(const struct lp_lua_view *view, const struct lp_stack_reading *reading);
 
 /* A stack of one frame, at line 0, for the function that a coroutine starts with; or 0. */
-uint32_t lp_frames_body(const struct lp_lua_view *view, struct lp_lua_frame body);
+uint32_t lp_stack_body(const struct lp_lua_view *view, struct lp_lua_frame body);
 
 #endif

@@ -1,4 +1,4 @@
-/* marks.h: a program's frames, counters and log, at a size that a page can hold.
+/* annotations.h: a program's frames, counters and log, at a size that a page can hold.
  *
  * Each is exact while it fits. Past that, frames are joined in runs that keep their worst, a
  * counter's values that are close in time keep their lowest, highest and last, and the log loses
@@ -7,22 +7,22 @@
  * A run of frames is written as LEB128 numbers: the step from the last run's end, its length and
  * its count; and for more than one frame, the worst's length and how long before the end it ended.
  */
-#ifndef LP_VIEW_MARKS_H
-#define LP_VIEW_MARKS_H
+#ifndef LP_VIEW_ANNOTATIONS_H
+#define LP_VIEW_ANNOTATIONS_H
 
 #include "src/report/report.h"
 #include "src/view/sheet.h"
 
-struct lp_frame_run {
+struct lp_game_frame_run {
     uint64_t begin, end, count, worst, worst_end;
 };
 
-struct lp_view_marks {
+struct lp_view_annotations {
     struct lp_observer observer;
     struct lp_sheet *sheet;
     const struct lp_report *report;
     size_t room; /* in runs of frames, in values of all counters, and in lines */
-    struct lp_frame_run run;
+    struct lp_game_frame_run run;
     uint64_t frames_a_run, last_run_end;
     LP_ARRAY(struct lp_view_counter) counters;
     struct lp_map counter_index;
@@ -31,10 +31,10 @@ struct lp_view_marks {
 };
 
 /* Observes the second replay, after the one that made `report`. */
-void lp_view_marks_init(struct lp_view_marks *marks, struct lp_model *model, struct lp_sheet *sheet,
-                        const struct lp_report *report, size_t room);
+void lp_view_annotations_init(struct lp_view_annotations *annotations, struct lp_model *model,
+                              struct lp_sheet *sheet, const struct lp_report *report, size_t room);
 
 /* Moves them into the sheet. */
-void lp_view_marks_finish(struct lp_view_marks *marks);
+void lp_view_annotations_finish(struct lp_view_annotations *annotations);
 
 #endif

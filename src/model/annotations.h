@@ -1,13 +1,14 @@
-/* marks.h: the part of the model that holds what the program says of itself: zones and gauges. */
-#ifndef LP_MODEL_MARKS_H
-#define LP_MODEL_MARKS_H
+/* annotations.h: the part of the model that holds what the program says of itself: zones and
+ * gauges. */
+#ifndef LP_MODEL_ANNOTATIONS_H
+#define LP_MODEL_ANNOTATIONS_H
 
 #include "src/model/model.h"
 
 /* Takes in an event from LP_EVENT_ZONE on. Either entity may be NULL; the CPU time of both has
  * been charged. */
-void lp_marks_apply(struct lp_model *model, struct lp_thread *thread,
-                    struct lp_coroutine *coroutine, const struct lp_event *event);
+void lp_annotations_apply(struct lp_model *model, struct lp_thread *thread,
+                          struct lp_coroutine *coroutine, const struct lp_event *event);
 
 /* Adds CPU time to the zones that are open on a thread. */
 void lp_zones_charge(struct lp_model *model, const struct lp_thread *thread, uint64_t ns);

@@ -1,6 +1,6 @@
-/* frames.h: which frames matter to the user, and how they are written. */
-#ifndef LP_REPORT_FRAMES_H
-#define LP_REPORT_FRAMES_H
+/* lens.h: which frames matter to the user, and how they are written. */
+#ifndef LP_REPORT_LENS_H
+#define LP_REPORT_LENS_H
 
 #include "src/base/json.h"
 #include "src/model/names.h"

@@ -1,4 +1,5 @@
-/* marks.c: the counters, frames, log lines and names that a program gives, and its GPU's zones. */
+/* annotations.c: the counters, frames, log lines and names that a program gives, and its GPU's
+ * zones. */
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -16,9 +17,9 @@ uint32_t lp_label_of(struct lp_collector *collector, const char *text) {
     if (label) return label;
     if (collector->labels.count == MAX_LABELS) {
         lp_warn_misuse(collector, LP_TOO_MANY_LABELS, 0);
-        return lp_symbols_remark(&collector->symbols, "(other names)");
+        return lp_namer_remark(&collector->namer, "(other names)");
     }
-    if ((label = lp_symbols_remark(&collector->symbols, cut)))
+    if ((label = lp_namer_remark(&collector->namer, cut)))
         lp_map_put(&collector->labels, key, label);
     return label;
 }
@@ -35,8 +36,8 @@ static uint32_t gpu_path(struct lp_collector *collector, const char *name, const
     return path;
 }
 
-void lp_read_mark(struct lp_collector *collector, struct lp_track *track, uint64_t time,
-                  unsigned type, const void *payload, size_t size) {
+void lp_read_annotation(struct lp_collector *collector, struct lp_track *track, uint64_t time,
+                        unsigned type, const void *payload, size_t size) {
     const struct lp_long_value *value = payload;
     const struct lp_long_source *name = payload;
     const struct lp_long_gpu_zone *gpu = payload;
@@ -52,8 +53,8 @@ void lp_read_mark(struct lp_collector *collector, struct lp_track *track, uint64
     } else if (type == LP_LONG_NAME || type == LP_LONG_THREAD_NAME) {
         item = (struct lp_item){time, 0, LP_ITEM_GIVEN_NAME, type == LP_LONG_THREAD_NAME,
                                 lp_stream_id(&track->stream, name->place, LP_LONG_LABEL)};
-    } else if (type == LP_LONG_FRAME_MARK) {
-        item.kind = LP_ITEM_FRAME;
+    } else if (type == LP_LONG_GAME_FRAME) {
+        item.kind = LP_ITEM_GAME_FRAME;
     } else if (type == LP_LONG_LOG) {
         item =
             (struct lp_item){time, (uintptr_t)lp_must(strndup(payload, LP_MAX_LOG)), LP_ITEM_LOG};
@@ -106,11 +107,11 @@ static struct lp_event frame_event(const struct lp_track *track, uint64_t time) 
     uint64_t last = image->frame_mark;
     image->frame_mark = time + 1;
     image->frame_thread = track->handle;
-    return (struct lp_event){.kind = last ? LP_EVENT_FRAME : LP_EVENT_NONE,
+    return (struct lp_event){.kind = last ? LP_EVENT_GAME_FRAME : LP_EVENT_NONE,
                              .value = time + 1 - last};
 }
 
-void lp_frame_abandon(const struct lp_track *track) {
+void lp_game_frame_abandon(const struct lp_track *track) {
     struct lp_process_image *image = track->merging_image;
     if (image && image->frame_thread == track->handle) image->frame_mark = 0;
 }
@@ -126,13 +127,13 @@ static struct lp_event gpu_event(const struct lp_collector *collector, const str
                              .extra = length};
 }
 
-void lp_merge_mark(struct lp_collector *collector, struct lp_track *track,
-                   const struct lp_item *item) {
+void lp_merge_annotation(struct lp_collector *collector, struct lp_track *track,
+                         const struct lp_item *item) {
     const struct lp_model *model = lp_recorder_model(collector->recorder);
     struct lp_event event;
     if (item->kind == LP_ITEM_GIVEN_NAME)
         event = name_event(collector, track, item);
-    else if (item->kind == LP_ITEM_FRAME)
+    else if (item->kind == LP_ITEM_GAME_FRAME)
         event = frame_event(track, item->time);
     else if (item->kind == LP_ITEM_GPU_ZONE)
         event = gpu_event(collector, item);

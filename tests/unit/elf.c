@@ -1,4 +1,4 @@
-#include "src/elf/image.h"
+#include "src/elf/elf.h"
 #include "tests/unit/unit.h"
 
 #define BASE 0x400000
@@ -44,10 +44,10 @@ static struct file make_file(const char *resume, const char *marker, const char 
     return file;
 }
 
-static struct lp_lua_api find_lua(const struct file *file, struct lp_image *image) {
+static struct lp_lua_api find_lua(const struct file *file, struct lp_elf *elf) {
     struct lp_lua_api api;
-    ck_assert(lp_image_from_file(file, sizeof *file, image));
-    lp_image_find_lua(image, lp_image_symbols(image, SHT_SYMTAB), &api);
+    ck_assert(lp_elf_from_file(file, sizeof *file, elf));
+    lp_elf_find_lua(elf, lp_elf_symbols(elf, SHT_SYMTAB), &api);
     return api;
 }
 
@@ -71,52 +71,52 @@ static const struct {
 
 TEST_EACH(lua_is_recognised_by_its_symbols, LP_COUNT(luas)) {
     struct file file = make_file(luas[_i].resume, luas[_i].marker, luas[_i].ident);
-    struct lp_image image;
-    struct lp_lua_api api = find_lua(&file, &image);
+    struct lp_elf elf;
+    struct lp_lua_api api = find_lua(&file, &elf);
     ck_assert_int_eq(api.family, luas[_i].family);
     ck_assert_str_eq(api.version, luas[_i].version);
 }
 
 TEST(hook_needs_a_defined_symbol_within_code) {
     struct file file = make_file("lua_resume", "main", "Lua 5.4.6");
-    struct lp_image image;
-    struct lp_lua_api api = find_lua(&file, &image);
-    struct lp_code code = lp_image_hook_code(&image, &api, LP_API_lua_resume);
+    struct lp_elf elf;
+    struct lp_lua_api api = find_lua(&file, &elf);
+    struct lp_code code = lp_elf_hook_code(&elf, &api, LP_API_lua_resume);
     ck_assert(code.bytes == file.code && code.size == sizeof file.code);
     ck_assert_uint_eq(code.address, ADDRESS(code));
-    ck_assert_uint_eq(lp_image_hook_code(&image, &api, LP_API_lua_close).size, 0);
+    ck_assert_uint_eq(lp_elf_hook_code(&elf, &api, LP_API_lua_close).size, 0);
     file.segment.p_flags = PF_R;
-    ck_assert_uint_eq(lp_image_hook_code(&image, &api, LP_API_lua_resume).size, 0);
+    ck_assert_uint_eq(lp_elf_hook_code(&elf, &api, LP_API_lua_resume).size, 0);
     file.symbols[1].st_shndx = SHN_UNDEF;
-    ck_assert_int_eq(find_lua(&file, &image).family, LP_LUA_NONE);
+    ck_assert_int_eq(find_lua(&file, &elf).family, LP_LUA_NONE);
 }
 
-static void expect_within(const struct lp_image *image, const void *part, size_t size) {
-    size_t offset = (uintptr_t)part - (uintptr_t)image->file;
-    EXPECT(!size || (offset <= image->file_size && size <= image->file_size - offset),
+static void expect_within(const struct lp_elf *elf, const void *part, size_t size) {
+    size_t offset = (uintptr_t)part - (uintptr_t)elf->file;
+    EXPECT(!size || (offset <= elf->file_size && size <= elf->file_size - offset),
            "a part lies outside the file");
 }
 
-static void expect_all_within(const struct lp_image *image, struct lp_lua_api *api) {
-    struct lp_symbols symbols = lp_image_symbols(image, SHT_SYMTAB);
+static void expect_all_within(const struct lp_elf *elf, struct lp_lua_api *api) {
+    struct lp_symbols symbols = lp_elf_symbols(elf, SHT_SYMTAB);
     struct lp_relocations relocations;
-    expect_within(image, image->segments, image->segment_count * sizeof *image->segments);
-    expect_within(image, symbols.table, symbols.count * sizeof *symbols.table);
-    expect_within(image, symbols.names, symbols.names_size);
-    for (size_t at = 0; (relocations = lp_image_relocations(image, &at)).table;)
-        expect_within(image, relocations.table, relocations.count * sizeof *relocations.table);
-    lp_image_find_lua(image, symbols, api);
-    struct lp_code code = lp_image_hook_code(image, api, LP_API_lua_resume);
-    expect_within(image, code.bytes, code.size);
-    EXPECT(!lp_image_mentions_lua(image), "it mentions no Lua");
+    expect_within(elf, elf->segments, elf->segment_count * sizeof *elf->segments);
+    expect_within(elf, symbols.table, symbols.count * sizeof *symbols.table);
+    expect_within(elf, symbols.names, symbols.names_size);
+    for (size_t at = 0; (relocations = lp_elf_relocations(elf, &at)).table;)
+        expect_within(elf, relocations.table, relocations.count * sizeof *relocations.table);
+    lp_elf_find_lua(elf, symbols, api);
+    struct lp_code code = lp_elf_hook_code(elf, api, LP_API_lua_resume);
+    expect_within(elf, code.bytes, code.size);
+    EXPECT(!lp_elf_mentions_lua(elf), "it mentions no Lua");
 }
 
 /* Returns whether the bytes still pass for a Lua. */
 static bool examine(const struct file *file, size_t size) {
     void *bytes = exact_copy(file, size);
-    struct lp_image image;
+    struct lp_elf elf;
     struct lp_lua_api api = {0};
-    if (lp_image_from_file(bytes, size, &image)) expect_all_within(&image, &api);
+    if (lp_elf_from_file(bytes, size, &elf)) expect_all_within(&elf, &api);
     free(bytes);
     return api.family != LP_LUA_NONE;
 }

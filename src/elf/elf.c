@@ -1,0 +1,140 @@
+#include "src/elf/elf.h"
+
+#include "src/wire/text.h"
+
+#define VM_ENTRY_SIZE 96 /* no branch within it leads back to its start */
+
+static const void *file_part(const struct lp_elf *elf, uint64_t offset, uint64_t size,
+                             size_t alignment) {
+    bool fits = offset <= elf->file_size && size <= elf->file_size - offset;
+    return fits && offset % alignment == 0 ? elf->file + offset : NULL;
+}
+
+bool lp_elf_from_file(const void *file, size_t size, struct lp_elf *elf) {
+    const Elf64_Ehdr *header = file;
+    *elf = (struct lp_elf){.file = file, .file_size = size};
+    if (size < sizeof *header || memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 ||
+        header->e_ident[EI_CLASS] != ELFCLASS64)
+        return false;
+    elf->segment_count = header->e_phnum;
+    elf->segments = file_part(elf, header->e_phoff, header->e_phnum * sizeof(Elf64_Phdr), 8);
+    return elf->segments != NULL;
+}
+
+const Elf64_Phdr *lp_elf_segment(const struct lp_elf *elf, uint32_t type) {
+    for (size_t i = 0; i < elf->segment_count; i++)
+        if (elf->segments[i].p_type == type) return &elf->segments[i];
+    return NULL;
+}
+
+struct lp_code lp_elf_bytes(const struct lp_elf *elf, uint64_t address, uint32_t flags) {
+    for (size_t i = 0; i < elf->segment_count; i++) {
+        const Elf64_Phdr *segment = &elf->segments[i];
+        uint64_t offset = address - segment->p_vaddr;
+        if (segment->p_type != PT_LOAD || offset >= segment->p_filesz ||
+            (segment->p_flags & flags) != flags)
+            continue;
+        const uint8_t *start = elf->file ? file_part(elf, segment->p_offset, segment->p_filesz, 1)
+                                         : (const uint8_t *)(elf->bias + segment->p_vaddr);
+        if (start)
+            return (struct lp_code){start + offset, segment->p_filesz - offset,
+                                    elf->bias + address};
+    }
+    return (struct lp_code){NULL, 0, 0};
+}
+
+static size_t sections_of(const struct lp_elf *elf, const Elf64_Shdr **sections) {
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)elf->file;
+    *sections = file_part(elf, header->e_shoff, header->e_shnum * sizeof **sections, 8);
+    return *sections ? header->e_shnum : 0;
+}
+
+struct lp_relocations lp_elf_relocations(const struct lp_elf *elf, size_t *section) {
+    const Elf64_Shdr *sections;
+    for (size_t count = sections_of(elf, &sections); *section < count;) {
+        const Elf64_Shdr *next = &sections[(*section)++];
+        const Elf64_Rela *table = file_part(elf, next->sh_offset, next->sh_size, 8);
+        if (next->sh_type == SHT_RELA && table)
+            return (struct lp_relocations){table, next->sh_size / sizeof *table};
+    }
+    return (struct lp_relocations){NULL, 0};
+}
+
+struct lp_symbols lp_elf_symbols(const struct lp_elf *elf, uint32_t type) {
+    const Elf64_Shdr *sections;
+    size_t count = sections_of(elf, &sections);
+    for (size_t i = 0; i < count; i++) {
+        if (sections[i].sh_type != type || sections[i].sh_link >= count) continue;
+        const Elf64_Shdr *names = &sections[sections[i].sh_link];
+        struct lp_symbols symbols = {file_part(elf, sections[i].sh_offset, sections[i].sh_size, 8),
+                                     sections[i].sh_size / sizeof(Elf64_Sym),
+                                     file_part(elf, names->sh_offset, names->sh_size, 1),
+                                     names->sh_size};
+        if (symbols.table && symbols.names && names->sh_size && !symbols.names[names->sh_size - 1])
+            return symbols;
+    }
+    return (struct lp_symbols){NULL, 0, NULL, 0};
+}
+
+static struct lp_code find_text(const struct lp_elf *elf, const char *text) {
+    for (size_t i = 0; i < elf->segment_count; i++) {
+        if (elf->segments[i].p_type != PT_LOAD || elf->segments[i].p_flags & PF_W) continue;
+        struct lp_code all = lp_elf_bytes(elf, elf->segments[i].p_vaddr, PF_R);
+        const uint8_t *found = all.size ? memmem(all.bytes, all.size, text, strlen(text)) : NULL;
+        if (found) return (struct lp_code){found, all.size - (size_t)(found - all.bytes), 0};
+    }
+    return (struct lp_code){NULL, 0, 0};
+}
+
+void lp_elf_find_lua(const struct lp_elf *elf, struct lp_symbols symbols, struct lp_lua_api *api) {
+    memset(api, 0, sizeof *api);
+    for (size_t i = 0; i < symbols.count; i++) {
+        const Elf64_Sym *symbol = &symbols.table[i];
+        if (symbol->st_shndx != SHN_UNDEF && symbol->st_name < symbols.names_size)
+            lp_lua_api_add(api, symbols.names + symbol->st_name, symbol->st_value, symbol->st_size);
+    }
+    struct lp_code stated = {NULL, 0, 0};
+    if (api->address[LP_API_luaJIT_setmode])
+        stated = find_text(elf, "LuaJIT 2.");
+    else if (api->address[LP_API_lua_ident])
+        stated = lp_elf_bytes(elf, api->address[LP_API_lua_ident], PF_R);
+    char ident[64] = "";
+    lp_append_part(ident, sizeof ident, (const char *)stated.bytes, stated.size);
+    lp_lua_api_identify(api, ident);
+}
+
+bool lp_elf_mentions_lua(const struct lp_elf *elf) {
+    char message[] = "Attempt to yield across "; /* so that luaprof's own files do not match */
+    *(volatile char *)message = 'a';
+    return find_text(elf, message).size > 0;
+}
+
+static struct lp_code code_of(const struct lp_elf *elf, const struct lp_lua_api *api,
+                              enum lp_api function) {
+    struct lp_code code = lp_elf_bytes(elf, api->address[function], PF_R | PF_X);
+    if (!api->address[function] || code.size < api->size[function])
+        return (struct lp_code){NULL, 0, 0};
+    code.size = api->size[function];
+    return code;
+}
+
+/* The entries to LuaJIT's interpreter have no symbols, but the API's functions branch to them. */
+static struct lp_code vm_entry_of(const struct lp_elf *elf, struct lp_code caller,
+                                  enum lp_vm_entry entry) {
+    size_t offset = 0;
+    for (uint64_t target; (target = lp_code_next_branch(caller, &offset));) {
+        struct lp_code callee = lp_elf_bytes(elf, target - elf->bias, PF_R | PF_X);
+        if (callee.size >= VM_ENTRY_SIZE && lp_code_is_vm_entry(callee, entry))
+            return (struct lp_code){callee.bytes, VM_ENTRY_SIZE, callee.address};
+    }
+    return (struct lp_code){NULL, 0, 0};
+}
+
+struct lp_code lp_elf_hook_code(const struct lp_elf *elf, const struct lp_lua_api *api,
+                                enum lp_api hook) {
+    if (api->family == LP_LUA_JIT && hook == LP_API_lua_resume)
+        return vm_entry_of(elf, code_of(elf, api, hook), LP_VM_RESUME);
+    if (api->family == LP_LUA_JIT && hook == LP_API_lua_callk)
+        return vm_entry_of(elf, code_of(elf, api, LP_API_lua_call), LP_VM_CALL);
+    return code_of(elf, api, hook);
+}
