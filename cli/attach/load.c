@@ -11,7 +11,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "cli/collect/pools.h"
+#include "cli/collect/shared/pools.h"
 #include "cli/process/program.h"
 #include "src/wire/attach.h"
 

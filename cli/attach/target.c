@@ -12,7 +12,7 @@
 #include "cli/attach/obstacles.h"
 #include "cli/attach/safety.h"
 #include "cli/attach/unload.h"
-#include "cli/collect/pools.h"
+#include "cli/collect/shared/pools.h"
 #include "cli/io/message.h"
 #include "cli/process/procfs.h"
 

@@ -8,10 +8,10 @@
 #define LP_COLLECT_INTERNAL_H
 
 #include "cli/collect/collector.h"
-#include "cli/collect/pools.h"
-#include "cli/collect/queue.h"
-#include "cli/collect/targets.h"
-#include "cli/collect/unreached.h"
+#include "cli/collect/shared/pools.h"
+#include "cli/collect/queue/queue.h"
+#include "cli/collect/queue/targets.h"
+#include "cli/collect/tracks/unreached.h"
 #include "cli/process/namer.h"
 #include "cli/process/remote.h"
 #include "src/lua/global.h"

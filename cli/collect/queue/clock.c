@@ -1,4 +1,4 @@
-#include "cli/collect/clock.h"
+#include "cli/collect/queue/clock.h"
 
 #include <string.h>
 

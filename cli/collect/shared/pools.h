@@ -1,11 +1,11 @@
 /* pools.h: the launcher's side of the shared memory. */
-#ifndef LP_COLLECT_POOLS_H
-#define LP_COLLECT_POOLS_H
+#ifndef LP_COLLECT_SHARED_POOLS_H
+#define LP_COLLECT_SHARED_POOLS_H
 
 #include <stdbool.h>
 #include <sys/types.h>
 
-#include "cli/collect/clock.h"
+#include "cli/collect/queue/clock.h"
 
 struct lp_shared_pool {
     struct lp_pool map;

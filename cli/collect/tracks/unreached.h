@@ -5,8 +5,8 @@
  * perf events show, so without them one that can start others leaves a doubt. A doubt is a blind
  * spot, as a Lua is.
  */
-#ifndef LP_COLLECT_UNREACHED_H
-#define LP_COLLECT_UNREACHED_H
+#ifndef LP_COLLECT_TRACKS_UNREACHED_H
+#define LP_COLLECT_TRACKS_UNREACHED_H
 
 #include <sys/types.h>
 

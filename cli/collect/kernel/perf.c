@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "cli/collect/internal.h"
-#include "cli/collect/rings.h"
+#include "cli/collect/kernel/rings.h"
 #include "cli/process/procfs.h"
 
 #define CPU_INTERVAL (100 * LP_MS)

@@ -1,4 +1,4 @@
-#include "cli/collect/targets.h"
+#include "cli/collect/queue/targets.h"
 
 uint32_t lp_target_add(struct lp_targets *targets, const char *text) {
     if (!text[0]) return 0;

@@ -1,6 +1,6 @@
 /* clock.h: turns the target's stamps into the recording's time. */
-#ifndef LP_COLLECT_CLOCK_H
-#define LP_COLLECT_CLOCK_H
+#ifndef LP_COLLECT_QUEUE_CLOCK_H
+#define LP_COLLECT_QUEUE_CLOCK_H
 
 #include "src/wire/stamp.h"
 

@@ -1,7 +1,7 @@
 /* targets.h: the texts of the files, pipes and peers that threads have named, each kept while a
  * thread's cache or a queued wait refers to it. Number 0 is the empty text. */
-#ifndef LP_COLLECT_TARGETS_H
-#define LP_COLLECT_TARGETS_H
+#ifndef LP_COLLECT_QUEUE_TARGETS_H
+#define LP_COLLECT_QUEUE_TARGETS_H
 
 #include <stdint.h>
 

@@ -1,6 +1,6 @@
 /* queue.h: what is known of one thread and not yet recorded, in order of time. */
-#ifndef LP_COLLECT_QUEUE_H
-#define LP_COLLECT_QUEUE_H
+#ifndef LP_COLLECT_QUEUE_QUEUE_H
+#define LP_COLLECT_QUEUE_QUEUE_H
 
 #include "src/base/alloc.h"
 #include "src/wire/calls.h"

@@ -1,4 +1,4 @@
-/* found.c: the states and coroutines that a process had before it was attached to.
+/* arrival.c: the states and coroutines that a process had before it was attached to.
  *
  * Suspended coroutines are simply recorded. Those that were running had been entered past no hook,
  * so no hook will see them leave: each thread keeps a chain of them, which is watched from outside.

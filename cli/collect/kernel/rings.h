@@ -3,8 +3,8 @@
  * They are locked memory. A user has an allowance for each online CPU, which all that user's
  * processes share, and beyond it each process has its own RLIMIT_MEMLOCK.
  */
-#ifndef LP_COLLECT_RINGS_H
-#define LP_COLLECT_RINGS_H
+#ifndef LP_COLLECT_KERNEL_RINGS_H
+#define LP_COLLECT_KERNEL_RINGS_H
 
 #include <linux/perf_event.h>
 #include <stdbool.h>

@@ -1,4 +1,4 @@
-#include "cli/collect/queue.h"
+#include "cli/collect/queue/queue.h"
 
 /* In place, since a large ring and its copy would be the launcher's peak of memory. An item either
  * keeps its place or moves into the new half. */

@@ -1,4 +1,4 @@
-/* warnings.c: says what could not be seen, and what to do about it. */
+/* notices.c: says what could not be seen, and what to do about it. */
 #include <limits.h>
 #include <string.h>
 

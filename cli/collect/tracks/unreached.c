@@ -1,4 +1,4 @@
-#include "cli/collect/unreached.h"
+#include "cli/collect/tracks/unreached.h"
 
 #include <errno.h>
 #include <limits.h>

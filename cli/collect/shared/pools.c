@@ -1,4 +1,4 @@
-#include "cli/collect/pools.h"
+#include "cli/collect/shared/pools.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "cli/collect/rings.h"
+#include "cli/collect/kernel/rings.h"
 
 #include <errno.h>
 #include <linux/capability.h>

@@ -1,4 +1,4 @@
-/* waits.c: says why a thread sleeps.
+/* sleeps.c: says why a thread sleeps.
  *
  * A slow wrapped call is recorded by the thread when it returns. One that lasts is
  * announced earlier, from the slot, since the merge cannot wait for it and it may never return.
