@@ -2,10 +2,8 @@
 #ifndef LP_COLLECT_JOIN_H
 #define LP_COLLECT_JOIN_H
 
+#include "cli/collect/arrival.h"
 #include "cli/collect/collector.h"
-#include "cli/inspect/inspect.h"
-
-struct lp_shared_pool;
 
 /* A collector with no pool and no command. Returns NULL, with errno, if perf events are refused
  * although they were asked for. */
@@ -28,20 +26,6 @@ void lp_collector_expect(struct lp_collector *collector, pid_t pid);
 
 /* The process has ended, and its id may be given to a stranger. */
 void lp_collector_forget(struct lp_collector *collector, pid_t pid);
-
-struct lp_stack_pointer {
-    pid_t tid;
-    uint64_t sp;
-};
-
-struct lp_arrival {
-    pid_t pid;
-    uint64_t image; /* as its library states it; 0 if it is watched from outside only */
-    uint64_t since; /* the monotonic time at which it went on with its hooks in place */
-    struct lp_inspection *inspection;
-    struct lp_shared_pool *pool;              /* becomes the collector's; NULL without an image */
-    LP_ARRAY(struct lp_stack_pointer) stacks; /* of the threads that were stopped */
-};
 
 /* Records the process from `since` on, with the coroutines that it had by then. No tick may have
  * come between. A process that was watched from outside may arrive again with an image. */

@@ -7,11 +7,13 @@
 #include <unistd.h>
 
 #include "cli/attach/machine.h"
-#include "cli/collect/internal.h"
+#include "cli/collect/kernel/perf.h"
+#include "cli/collect/shared/pools.h"
 #include "cli/doctor/checks.h"
 #include "cli/io/message.h"
 #include "cli/launch/library.h"
 #include "cli/process/procfs.h"
+#include "cli/process/remote.h"
 #include "cli/process/yama.h"
 #include "src/arch/code.h"
 

@@ -166,8 +166,8 @@ static void on_coroutine_end(struct lp_observer *observer, const struct lp_corou
         end_owner(annotations, owner, lp_trace_coroutine_name(annotations->names, coroutine));
 }
 
-static void on_frame(struct lp_observer *observer, const struct lp_thread *thread,
-                     uint64_t length) {
+static void on_game_frame(struct lp_observer *observer, const struct lp_thread *thread,
+                          uint64_t length) {
     struct lp_trace_annotations *annotations = (struct lp_trace_annotations *)observer;
     uint64_t now = observer->model->now;
     uint32_t number = lp_map_get(&annotations->frame_index, (uint32_t)thread->pid);
@@ -193,7 +193,7 @@ void lp_trace_annotations_init(struct lp_trace_annotations *annotations, struct 
                                const struct lp_names *names, struct lp_trace_detail *detail,
                                FILE *out) {
     *annotations = (struct lp_trace_annotations){{.zone = on_zone,
-                                                  .frame = on_frame,
+                                                  .game_frame = on_game_frame,
                                                   .thread_end = on_thread_end,
                                                   .coroutine_end = on_coroutine_end},
                                                  names,

@@ -3,15 +3,9 @@
 #ifndef LP_MODEL_ANNOTATIONS_H
 #define LP_MODEL_ANNOTATIONS_H
 
-#include "src/model/model.h"
+#include "src/model/entities.h"
 
-/* Takes in an event from LP_EVENT_ZONE on. Either entity may be NULL; the CPU time of both has
- * been charged. */
-void lp_annotations_apply(struct lp_model *model, struct lp_thread *thread,
-                          struct lp_coroutine *coroutine, const struct lp_event *event);
-
-/* Adds CPU time to the zones that are open on a thread. */
-void lp_zones_charge(struct lp_model *model, const struct lp_thread *thread, uint64_t ns);
+lp_applier lp_on_zone, lp_on_zone_end, lp_on_gpu_zone, lp_on_gauge, lp_on_game_frame, lp_on_log;
 
 /* Ends all zones of the coroutine, or if that is NULL, of the thread. */
 void lp_zones_end(struct lp_model *model, struct lp_thread *thread, struct lp_coroutine *coroutine,

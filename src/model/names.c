@@ -66,14 +66,14 @@ uint32_t lp_names_function(struct lp_names *names, struct lp_function function) 
     uint64_t hash =
         lp_mix(lp_mix(by_name ? function.name : function.shape, lp_pair(function.variant, 0)),
                lp_pair(lp_source_of(&function), (uint32_t)function.defined));
-    hash = lp_mix(hash, function.file);
+    hash = lp_mix(lp_mix(hash, function.file), function.address);
     uint32_t id;
     for (; (id = lp_map_get(&names->function_ids, hash)); hash++) {
         struct lp_function *known = &names->functions.items[id];
         if (known->file != function.file || known->defined != function.defined ||
             known->shape != function.shape || known->origin != function.origin ||
             known->source != function.source || known->variant != function.variant ||
-            (by_name && known->name != function.name))
+            known->address != function.address || (by_name && known->name != function.name))
             continue;
         if (!known->name && function.name) {
             known->name = function.name;

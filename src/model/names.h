@@ -39,6 +39,7 @@ struct lp_function {
      * function's are kept, or 0 if that is `file`, or LP_NO_SOURCE. */
     uint32_t source;
     uint32_t variant; /* tells apart functions that were loaded at one place at different times */
+    uint64_t address; /* of machine code, within the object that is its `file`; else 0 */
 };
 
 struct lp_frame {

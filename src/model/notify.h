@@ -2,7 +2,7 @@
 #ifndef LP_MODEL_NOTIFY_H
 #define LP_MODEL_NOTIFY_H
 
-#include "src/model/model.h"
+#include "src/model/entities.h"
 
 #define LP_AUDIENCE(model, callback) (model)->audiences[LP_CALLBACK_NUMBER(callback)]
 

@@ -23,7 +23,7 @@ void lp_run_warn(struct lp_run *run, const char *format, ...) {
     free(text);
 }
 
-static void add_runtime(struct lp_run *run, const struct lp_event *event) {
+static void on_runtime(struct lp_run *run, const struct lp_event *event) {
     char *version = lp_copy(event->text), *file = strchrnul(version, '\n');
     if (*file) *file++ = '\0';
     struct lp_run_runtime runtime = {
@@ -39,40 +39,55 @@ static void add_runtime(struct lp_run *run, const struct lp_event *event) {
         *LP_APPEND(run->runtimes) = runtime;
 }
 
+static void on_begin(struct lp_run *run, const struct lp_event *event) {
+    run->wall_start = event->value;
+    free(run->host);
+    run->host = lp_copy(event->text);
+}
+
+static void on_argument(struct lp_run *run, const struct lp_event *event) {
+    if (event->value == run->command.count) *LP_APPEND(run->command) = lp_copy(event->text);
+}
+
+static void on_scheduler(struct lp_run *run, const struct lp_event *event) {
+    run->scheduler = event->value ? LP_SCHEDULER_PERF : LP_SCHEDULER_PROC;
+}
+
+static void on_sampling(struct lp_run *run, const struct lp_event *event) {
+    run->rate = event->value;
+}
+
+static void on_warning(struct lp_run *run, const struct lp_event *event) {
+    add_warning(run, event->text);
+}
+
+static void on_lost(struct lp_run *run, const struct lp_event *event) {
+    run->lost += event->value;
+    run->late += event->extra;
+}
+
+static void on_counting(struct lp_run *run, const struct lp_event *event) {
+    run->counts_instructions = true;
+    if (!run->miscount && event->text[0]) run->miscount = lp_copy(event->text);
+}
+
+static void on_blind_spot(struct lp_run *run, const struct lp_event *event) {
+    if (!run->blind_spot) run->blind_spot = lp_copy(event->text);
+}
+
+static void on_end(struct lp_run *run, const struct lp_event *event) {
+    run->complete = true;
+    run->has_status = event->value != 0;
+    run->wait_status = (int)((event->value - 1) & 0xffff);
+}
+
 void lp_run_apply(struct lp_run *run, const struct lp_event *event) {
-    switch (event->kind) {
-    case LP_EVENT_BEGIN:
-        run->wall_start = event->value;
-        free(run->host);
-        run->host = lp_copy(event->text);
-        break;
-    case LP_EVENT_ARGUMENT:
-        if (event->value == run->command.count) *LP_APPEND(run->command) = lp_copy(event->text);
-        break;
-    case LP_EVENT_SCHEDULER:
-        run->scheduler = event->value ? LP_SCHEDULER_PERF : LP_SCHEDULER_PROC;
-        break;
-    case LP_EVENT_SAMPLING: run->rate = event->value; break;
-    case LP_EVENT_RUNTIME: add_runtime(run, event); break;
-    case LP_EVENT_WARNING: add_warning(run, event->text); break;
-    case LP_EVENT_LOST:
-        run->lost += event->value;
-        run->late += event->extra;
-        break;
-    case LP_EVENT_COUNTING:
-        run->counts_instructions = true;
-        if (!run->miscount && event->text[0]) run->miscount = lp_copy(event->text);
-        break;
-    case LP_EVENT_BLIND_SPOT:
-        if (!run->blind_spot) run->blind_spot = lp_copy(event->text);
-        break;
-    case LP_EVENT_END:
-        run->complete = true;
-        run->has_status = event->value != 0;
-        run->wait_status = (int)((event->value - 1) & 0xffff);
-        break;
-    default: break;
-    }
+    static void (*const appliers[LP_EVENT_COUNT])(struct lp_run *, const struct lp_event *) = {
+#define LP_FACT(name, fields, applier) [LP_EVENT_##name] = on_##applier,
+#define LP_EVENT(name, fields, applier)
+#include "src/wire/events.def"
+    };
+    if (appliers[event->kind]) appliers[event->kind](run, event);
 }
 
 void lp_run_snapshot(const struct lp_run *run, uint64_t time, struct lp_sink *sink) {

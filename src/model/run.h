@@ -33,11 +33,7 @@ struct lp_run {
     int wait_status;
 };
 
-static inline bool lp_run_takes(enum lp_event_kind kind) {
-    return kind <= LP_EVENT_END || kind == LP_EVENT_COUNTING || kind == LP_EVENT_BLIND_SPOT;
-}
-
-/* For an event of such a kind. Repeated facts are kept once. */
+/* For an LP_FACT. Repeated facts are kept once. */
 void lp_run_apply(struct lp_run *run, const struct lp_event *event);
 
 /* Repeats all facts but the losses and the end. */

@@ -58,13 +58,12 @@ static inline uint64_t lp_block_check(const struct lp_block_header *header) {
 /* Kinds of record below these are events. */
 enum lp_definition {
     LP_DEFINE_TEXT = 128, /* id, text */
-    LP_DEFINE_FUNCTION,   /* id, name, file, defined, shape, origin, source, variant */
+    LP_DEFINE_FUNCTION,   /* id, name, file, defined, shape, origin, source, variant, address */
     LP_DEFINE_STACK,      /* id, caller, function, line */
     LP_SNAPSHOT_END,
     LP_DEFINE_LINE, /* a function's file or source, line, text */
 };
 
-#define LP_EVENT_FIELDS(name, fields) fields,
-static const uint8_t lp_event_fields[LP_EVENT_COUNT] = {0, LP_EVENT_KINDS(LP_EVENT_FIELDS)};
+_Static_assert((int)LP_EVENT_COUNT <= (int)LP_DEFINE_TEXT, "events and definitions share a byte");
 
 #endif

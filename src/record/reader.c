@@ -88,7 +88,8 @@ static bool define_function(struct reader *reader, struct cursor *fields) {
                                                         (uint32_t)shape,
                                                         LP_MIN(origin, LP_FROM_NOWHERE),
                                                         source,
-                                                        variant};
+                                                        variant,
+                                                        take(fields)};
     return true;
 }
 

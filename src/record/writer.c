@@ -9,7 +9,7 @@
 #include "src/record/format.h"
 
 #define BLOCK_TARGET (256u << 10)
-#define MAX_NUMBERS 8
+#define MAX_NUMBERS 9
 #define MAX_LINE 200 /* bytes of a source line */
 #define MAX_RECORD (16 + 10 * MAX_NUMBERS + LP_MAX_RECORD_TEXT)
 
@@ -174,7 +174,8 @@ static void define_function(struct lp_recorder *recorder, uint32_t id) {
                           function->shape,
                           function->origin,
                           function->source,
-                          function->variant};
+                          function->variant,
+                          function->address};
     put_record(recorder, LP_DEFINE_FUNCTION, numbers, LP_COUNT(numbers), NULL);
 }
 
@@ -283,24 +284,26 @@ LP_INLINE void cut_if_due(struct lp_recorder *recorder) {
         lp_recorder_cut(recorder);
 }
 
-LP_INLINE void record(struct lp_recorder *recorder, const struct lp_event *event) {
+LP_INLINE void write_event(struct lp_recorder *recorder, const struct lp_event *event) {
     cut_if_due(recorder);
     if (recorder->fd >= 0) put_event(recorder, event);
-    lp_model_apply(&recorder->model, event);
 }
 
 void lp_recorder_put(struct lp_recorder *recorder, const struct lp_event *event) {
-    record(recorder, event);
+    write_event(recorder, event);
+    lp_model_apply(&recorder->model, event);
 }
 
 void lp_recorder_resume(struct lp_recorder *recorder, uint64_t time, uint32_t thread,
                         uint32_t coroutine) {
-    record(recorder, &(struct lp_event){time, LP_EVENT_RESUME, thread, coroutine});
+    write_event(recorder, &(struct lp_event){time, LP_EVENT_RESUME, thread, coroutine});
+    lp_model_resume(&recorder->model, time, thread, coroutine);
 }
 
 void lp_recorder_yield(struct lp_recorder *recorder, uint64_t time, uint32_t coroutine,
                        uint32_t stack) {
-    record(recorder, &(struct lp_event){time, LP_EVENT_YIELD, 0, coroutine, stack});
+    write_event(recorder, &(struct lp_event){time, LP_EVENT_YIELD, 0, coroutine, stack});
+    lp_model_yield(&recorder->model, time, coroutine, stack);
 }
 
 void lp_recorder_slice(struct lp_recorder *recorder, const struct lp_whole_slice *slice) {

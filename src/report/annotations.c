@@ -23,8 +23,8 @@ bool lp_counter_is_heap(const char *name) {
     return fnmatch("Lua heap [0-9]*/[0-9]*", name, 0) == 0;
 }
 
-static void on_frame(struct lp_observer *observer, const struct lp_thread *thread,
-                     uint64_t length) {
+static void on_game_frame(struct lp_observer *observer, const struct lp_thread *thread,
+                          uint64_t length) {
     (void)thread;
     lp_latency_add(&((struct lp_annotations *)observer)->frames, length, observer->model->now);
 }
@@ -59,8 +59,10 @@ static void on_finish(struct lp_observer *observer) {
 }
 
 void lp_annotations_init(struct lp_annotations *annotations, struct lp_model *model) {
-    *annotations = (struct lp_annotations){
-        .observer = {.counter = on_counter, .frame = on_frame, .log = on_log, .finish = on_finish}};
+    *annotations = (struct lp_annotations){.observer = {.counter = on_counter,
+                                                        .game_frame = on_game_frame,
+                                                        .log = on_log,
+                                                        .finish = on_finish}};
     lp_model_observe(model, &annotations->observer);
 }
 

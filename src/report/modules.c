@@ -23,15 +23,17 @@ static struct lp_module *module_named(struct lp_modules *modules, const char *na
 
 /* A load is told at its end, so those within it have been told already. */
 static void on_module(struct lp_observer *observer, const struct lp_thread *thread,
-                      const char *name, uint64_t length) {
+                      const struct lp_coroutine *coroutine, const struct lp_event *event) {
+    (void)coroutine;
+    if (event->kind != LP_EVENT_MODULE) return;
     struct lp_modules *modules = (struct lp_modules *)observer;
     struct lp_module_spans *spans = LP_AT(modules->threads, thread->handle);
     uint64_t now = observer->model->now, inner = 0;
-    length = LP_MIN(length, lp_model_since(observer->model, 0));
+    uint64_t length = LP_MIN(event->value, lp_model_since(observer->model, 0));
     while (spans->count && spans->items[spans->count - 1].end > now - length)
         inner += spans->items[--spans->count].length;
     *LP_APPEND(*spans) = (struct span){now, length};
-    struct lp_module *module = module_named(modules, name);
+    struct lp_module *module = module_named(modules, event->text);
     module->total_ns += length;
     module->self_ns += length - LP_MIN(inner, length);
 }
@@ -52,7 +54,7 @@ static void on_finish(struct lp_observer *observer) {
 
 void lp_modules_init(struct lp_modules *modules, struct lp_model *model) {
     *modules = (struct lp_modules){
-        .observer = {.module = on_module, .thread_end = on_thread_end, .finish = on_finish}};
+        .observer = {.told = on_module, .thread_end = on_thread_end, .finish = on_finish}};
     lp_model_observe(model, &modules->observer);
 }
 

@@ -196,8 +196,8 @@ static void on_wait_end(struct lp_observer *observer, const struct lp_thread *th
     on_poll(observer, thread, &thread->wait);
 }
 
-static void on_frame(struct lp_observer *observer, const struct lp_thread *thread,
-                     uint64_t length) {
+static void on_game_frame(struct lp_observer *observer, const struct lp_thread *thread,
+                          uint64_t length) {
     (void)length;
     FOLLOW(observer, thread);
     lp_journal_mark(&own->journal, now);
@@ -350,7 +350,7 @@ void lp_stalls_init(struct lp_stalls *stalls, struct lp_model *model, struct lp_
                      .slice_end = on_slice_end,
                      .whole_slice = on_whole_slice,
                      .sample = on_sample,
-                     .frame = on_frame,
+                     .game_frame = on_game_frame,
                      .wait_end = on_wait_end,
                      .depth = on_depth,
                      .poll = on_poll,

@@ -35,8 +35,8 @@ static void add_frame(struct lp_view_annotations *annotations, uint64_t now, uin
     if (++run->count == annotations->frames_a_run) write_run(annotations);
 }
 
-static void on_frame(struct lp_observer *observer, const struct lp_thread *thread,
-                     uint64_t length) {
+static void on_game_frame(struct lp_observer *observer, const struct lp_thread *thread,
+                          uint64_t length) {
     (void)thread;
     add_frame((struct lp_view_annotations *)observer, observer->model->now, length);
 }
@@ -148,7 +148,7 @@ static void add_log(const struct lp_view_annotations *annotations) {
 void lp_view_annotations_init(struct lp_view_annotations *annotations, struct lp_model *model,
                               struct lp_sheet *sheet, const struct lp_report *report, size_t room) {
     *annotations = (struct lp_view_annotations){
-        {.counter = on_counter, .frame = on_frame}, sheet, report, LP_MAX(room, 1)};
+        {.counter = on_counter, .game_frame = on_game_frame}, sheet, report, LP_MAX(room, 1)};
     annotations->frames_a_run =
         (lp_report_game_frames(report)->count + annotations->room - 1) / annotations->room;
     lp_model_observe(model, &annotations->observer);

@@ -1,11 +1,11 @@
 /* records.h: what a thread writes into its chunks.
  *
  *   stream = { short | long }
- *   short  = stamp, word(kind, stack, lua_State address)               16 bytes
+ *   short  = stamp, word(kind, small number, large number)             16 bytes
  *   long   = stamp, word(LP_RECORD_LONG, type, size), payload, padding to 16 bytes
  *
- * Texts end in a NUL and follow the payload's structure. descriptions.h has the records that
- * describe sources, functions and stacks.
+ * records.def lists the kinds and the types. Texts end in a NUL and follow the payload's structure.
+ * descriptions.h has the records that describe sources, functions and stacks.
  */
 #ifndef LP_WIRE_RECORDS_H
 #define LP_WIRE_RECORDS_H
@@ -14,27 +14,41 @@
 #include <stdint.h>
 
 #include "src/wire/descriptions.h"
+#include "src/wire/events.h"
 
 #define LP_MAX_TARGET 512 /* longer texts are cut; all three count the NUL */
 #define LP_MAX_LABEL 256  /* a name that the program gives */
 #define LP_MAX_LOG 8192
 
+/* The low four bits of a word hold the kind of a record that has a small number. The kinds that
+ * have none share the last value of those bits, and are told apart by the other twelve. */
+#define LP_BARE_RECORD 15
+
+enum {
+#define LP_BARE(name, reader) LP_BARE_NUMBER_##name,
+#include "src/wire/records.def"
+    LP_BARE_KINDS
+};
+
 enum lp_record_kind {
     LP_RECORD_LONG = 1,
-    LP_RECORD_RESUME,
-    LP_RECORD_CLOSE, /* a suspended coroutine starts to run its __close handlers */
-    LP_RECORD_YIELD, /* with the stack */
-    LP_RECORD_RETURN,
-    LP_RECORD_FAIL,
-    LP_RECORD_REFUSED,  /* Lua refused the resume that was recorded last */
-    LP_RECORD_STATE,    /* with an lp_state_news for a stack */
-    LP_RECORD_DEPTH,    /* for an address, the open calls into Lua; after a long one, its callee */
-    LP_RECORD_POLL,     /* a wait that was too quick to sleep; its call for an address */
-    LP_RECORD_COUNTED,  /* in place of an address, the instructions since the last such record */
-    LP_RECORD_ZONE,     /* with a label's place for a stack, and lp_zone_word for an address */
-    LP_RECORD_ZONE_END, /* with lp_zone_word */
-    LP_RECORD_CAUGHT,   /* a protected call failed; with lp_short_stamp of its beginning */
+#define LP_SHORT(name, reader) LP_RECORD_##name,
+#include "src/wire/records.def"
+    LP_SHORT_KINDS,
+#define LP_BARE(name, reader) LP_RECORD_##name = LP_BARE_NUMBER_##name << 4 | LP_BARE_RECORD,
+#include "src/wire/records.def"
 };
+
+enum lp_record_type {
+    LP_LONG_NONE,
+#define LP_LONG(name, reader) LP_LONG_##name,
+#include "src/wire/records.def"
+    LP_LONG_TYPES
+};
+
+_Static_assert(LP_SHORT_KINDS <= LP_BARE_RECORD, "four bits hold a kind; make one LP_BARE");
+_Static_assert(LP_BARE_KINDS <= 1 << 12 && LP_LONG_TYPES <= 1 << 12 && LP_CACHE_PLACES <= 1 << 12,
+               "each is a word's small number");
 
 enum lp_state_news {
     LP_STATE_CLOSED,     /* the address is the global state's */
@@ -42,31 +56,6 @@ enum lp_state_news {
     LP_STATE_EXISTS,     /* a coroutine that has not been collected when its state closes */
     LP_STATE_CENSUS_END, /* all of those have been listed; the address is the global state's */
     LP_STATE_NEWS
-};
-
-enum lp_record_type {
-    LP_LONG_START = 1, /* a coroutine's first resume */
-    LP_LONG_WAIT,
-    LP_LONG_EXIT,
-    LP_LONG_LOST,
-    LP_LONG_MODULE,
-    LP_LONG_TARGET, /* as a source: the file, pipe or peer of waits */
-    LP_LONG_RUNTIME,
-    LP_LONG_NOTICE,
-    LP_LONG_SOURCE,
-    LP_LONG_FUNCTION,
-    LP_LONG_STACK_BEGIN,
-    LP_LONG_FRAME,
-    LP_LONG_STACK_END,
-    LP_LONG_LABEL, /* as a source */
-    LP_LONG_COUNT, /* these two are an lp_long_value */
-    LP_LONG_GAUGE,
-    LP_LONG_NAME, /* a lp_long_source alone, of a label or 0; for the coroutine if there is one */
-    LP_LONG_THREAD_NAME, /* the same */
-    LP_LONG_GAME_FRAME,
-    LP_LONG_LOG, /* a text alone */
-    LP_LONG_GPU_ZONE,
-    LP_LONG_LAUNCH, /* see launch.h */
 };
 
 struct lp_record {
@@ -79,7 +68,7 @@ static inline uint64_t lp_word(unsigned kind, unsigned small, uint64_t large) {
 }
 
 static inline unsigned lp_word_kind(uint64_t word) {
-    return word & 0xf;
+    return word & ((word & 0xf) == LP_BARE_RECORD ? 0xffff : 0xf);
 }
 
 static inline unsigned lp_word_small(uint64_t word) {
@@ -127,6 +116,12 @@ struct lp_long_wait {
     uint8_t call;
     uint8_t is_input;     /* see lp_is_input */
     uint8_t may_end_turn; /* it is a poll if it did not sleep */
+};
+
+/* An event whose row in events.def is LP_DIRECT. Text: its own, if it has one. */
+struct lp_long_event {
+    uint64_t value, extra;
+    uint16_t kind, stack; /* the second is a place */
 };
 
 /* A call that `require` made, written at its end. Text: the module's name. */

@@ -9,7 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/collect/internal.h"
+#include "cli/collect/collector.h"
+#include "cli/collect/parts.h"
 #include "src/report/report.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/unit.h"
@@ -60,12 +61,13 @@ static uint32_t claim_chunk(struct program *program) {
 /* The threads have no pid, so they are nobody's that could be read. Two share a process. */
 static struct program begin(int fd) {
     made_up_time = START;
-    struct lp_collector *collector = lp_alloc(sizeof *collector); /* with no look at the TSC */
-    collector->timebase = (struct lp_timebase){LP_CLOCK_MONOTONIC, .first_monotonic = START,
-                                               .least_stamp = START, .rate = 1};
-    collector->scan_times[1] = UINT64_MAX / 2;
-    struct lp_shared_pool *pool = lp_must(lp_pool_create(LP_POOL_MIN_CHUNKS, &collector->timebase));
-    *LP_APPEND(collector->pools) = pool;
+    struct lp_collector *collector = lp_collector_alloc();
+    collector->intake.timebase = (struct lp_timebase){LP_CLOCK_MONOTONIC, .first_monotonic = START,
+                                                      .least_stamp = START, .rate = 1};
+    collector->scan.times[1] = UINT64_MAX / 2;
+    struct lp_shared_pool *pool =
+        lp_must(lp_pool_create(LP_POOL_MIN_CHUNKS, &collector->intake.timebase));
+    *LP_APPEND(collector->shared.pools) = pool;
     lp_collector_set_rate(collector, 0);
     lp_collector_count_instructions(collector, true);
     lp_collector_begin(collector, fd, (char *[]){"fuzz", NULL}, 0);
@@ -154,7 +156,7 @@ static void take(const uint8_t *bytes, size_t size) {
     struct lp_model model;
     write_records(&program, bytes, size);
     lp_collector_tick(program.collector);
-    was_condemned = program.collector->has_damage;
+    was_condemned = program.collector->unreached.has_damage;
     REQUIRE(lp_collector_finish(program.collector, &(int){0}) == 0);
     made_up_time = 0;
     lp_model_init(&model, LP_WHOLE);
@@ -209,7 +211,7 @@ static void put_coroutine(unsigned ending) {
     put(LP_RECORD_RESUME, 0, state);
     put(LP_RECORD_ZONE_END, 0, lp_zone_word(1, 5));
     put(LP_RECORD_COUNTED, 0, 100);
-    put(ending, 5, state);
+    put(ending, ending == LP_RECORD_RETURN ? 0 : 5, state);
 }
 
 static void put_annotations(void) {
@@ -226,8 +228,9 @@ static void sow(void) {
     for (unsigned thread = 0; thread < THREADS; thread++) {
         put(0, SWITCH_THREAD, thread);
         put_names();
-        put_coroutine(LP_RECORD_YIELD + thread);
-        PUT(WAIT, wait, "/file", START + LP_MS, {LP_MS, 1, 1}, 1, 5);
+        put_coroutine((unsigned[]){LP_RECORD_YIELD, LP_RECORD_RETURN, LP_RECORD_FAIL}[thread]);
+        PUT(TARGET, source, "/file", 7);
+        PUT(WAIT, wait, "", START + LP_MS, 5, 7, 1);
         put(0, TICK, 70);
         put(0, NEXT_CHUNK, 0);
         put_annotations();

@@ -1,30 +1,23 @@
-/* zones.c: decides which zones an end or an error closes. The model holds those that are open.
- *
- * Where an error cannot be seen (preload/api_errors.c), a zone comes with its Lua stack, and is
- * taken to have failed once a later stack shows that the pcall around its beginning is over.
- */
-#include <string.h>
+#include "cli/collect/merge/zones.h"
 
 #define LUAPROF_DISABLE
 #include "api/luaprof.h"
-#include "cli/collect/internal.h"
+#include "src/lua/walk.h"
 
 #define KIND_BITS (LUAPROF_FAILED - 1)
 #define SAMPLES_TO_TRUST 3 /* in a row, since one of LuaJIT's may lack a frame */
 
 /* The coroutine that is running on a thread, or the thread itself. */
 struct owner {
-    struct lp_collector *collector;
+    struct lp_merge *merge;
     const struct lp_model *model;
     uint32_t thread, coroutine;
     uint64_t time;
 };
 
-static struct owner owner_on(struct lp_collector *collector, const struct lp_track *track,
+static struct owner owner_on(struct lp_merge *merge, const struct lp_merged_thread *thread,
                              uint64_t time) {
-    const struct lp_model *model = lp_recorder_model(collector->recorder);
-    return (struct owner){collector, model, track->handle, model->threads.items[track->handle].top,
-                          time};
+    return (struct owner){merge, merge->model, thread->handle, lp_merge_top(merge, thread), time};
 }
 
 static uint32_t innermost(const struct owner *owner) {
@@ -37,11 +30,11 @@ static uint32_t outer_of(const struct owner *owner, uint32_t zone) {
 }
 
 static struct lp_open_zone *details(const struct owner *owner, uint32_t zone) {
-    return LP_AT(owner->collector->zones, zone);
+    return LP_AT(owner->merge->zones, zone);
 }
 
 static void end_innermost(const struct owner *owner, enum lp_zone_ending ending) {
-    lp_recorder_put(owner->collector->recorder,
+    lp_recorder_put(owner->merge->recorder,
                     &(struct lp_event){owner->time, LP_EVENT_ZONE_END, owner->thread,
                                        owner->coroutine, .value = ending});
 }
@@ -79,7 +72,7 @@ static bool is_outside(const struct lp_names *names, const struct lp_open_zone *
 
 /* `label` is that of a zone that begins at the stack, or 0. To be there again is to start over. */
 static void end_failed(const struct owner *owner, uint32_t stack, uint32_t label) {
-    const struct lp_names *names = owner->collector->names;
+    const struct lp_names *names = owner->merge->lanes->names;
     uint32_t failed = 0;
     for (uint32_t at = innermost(owner); at && details(owner, at)->guard;
          at = outer_of(owner, at)) {
@@ -101,7 +94,7 @@ static void end_all_of(const struct owner *owner, unsigned kind) {
 /* A zone from C, or from deep in Lua, has no stack to go by, and fails with the one around it. */
 static struct lp_open_zone describe(const struct owner *owner, const struct lp_item *item,
                                     uint32_t outer) {
-    uint32_t guard = item->global ? guard_in(owner->collector->names, item->global) : 0;
+    uint32_t guard = item->global ? guard_in(owner->merge->lanes->names, item->global) : 0;
     struct lp_open_zone zone = {item->address, guard ? item->global : 0, guard,
                                 .kind = item->small & KIND_BITS};
     if (!guard && outer) zone.guard = details(owner, outer)->guard;
@@ -109,35 +102,34 @@ static struct lp_open_zone describe(const struct owner *owner, const struct lp_i
 }
 
 static void begin(const struct owner *owner, const struct lp_item *item) {
-    struct lp_collector *collector = owner->collector;
+    struct lp_merge *merge = owner->merge;
     if (item->small & LUAPROF_ROOT) end_all_of(owner, item->small & KIND_BITS);
     uint32_t outer = innermost(owner), within = outer ? owner->model->zones.items[outer].path : 0;
-    uint32_t label = item->stack ? item->stack : lp_label_of(collector, "");
+    uint32_t label = item->stack ? item->stack : lp_label_of(&merge->lanes->labels, "");
     if (item->small & LUAPROF_RECURSIVE && outer &&
-        lp_frame_of(collector->names, within)->function == label) {
+        lp_frame_of(merge->lanes->names, within)->function == label) {
         details(owner, outer)->too_deep++;
         return;
     }
-    uint32_t path = lp_names_stack(collector->names, within, label, 0);
+    uint32_t path = lp_names_stack(merge->lanes->names, within, label, 0);
     if (path != within)
-        lp_recorder_put(
-            collector->recorder,
-            &(struct lp_event){owner->time, LP_EVENT_ZONE, owner->thread, owner->coroutine, path});
+        lp_recorder_put(merge->recorder, &(struct lp_event){owner->time, LP_EVENT_ZONE,
+                                                            owner->thread, owner->coroutine, path});
     if (innermost(owner) != outer) {
         *details(owner, innermost(owner)) = describe(owner, item, outer);
     } else if (outer) {
         details(owner, outer)->too_deep++;
-        lp_warn_misuse(collector, LP_TOO_DEEP, label);
+        lp_warn_misuse(&merge->lanes->labels, LP_TOO_DEEP, label);
     }
 }
 
 /* The beginning may have come before the attach or the fork, or been lost. */
-static bool may_lack_beginnings(const struct owner *owner, const struct lp_process_image *image) {
-    return !owner->collector->root || !image || image->parent_token || owner->collector->lost ||
-           owner->model->run.lost;
+static bool may_lack_beginnings(const struct owner *owner, const struct lp_merged_image *image) {
+    return !owner->merge->is_from_start || !image || image->image->parent_token ||
+           owner->merge->lanes->lost || owner->model->run.lost;
 }
 
-static void end(const struct owner *owner, const struct lp_track *track, unsigned kind,
+static void end(const struct owner *owner, const struct lp_merged_thread *thread, unsigned kind,
                 bool failed) {
     uint32_t zone = innermost(owner);
     if (zone && details(owner, zone)->too_deep) {
@@ -149,42 +141,58 @@ static void end(const struct owner *owner, const struct lp_track *track, unsigne
         end_through(owner, zone, failed ? LP_ZONE_FAILED : LP_ZONE_UNBALANCED,
                     failed ? LP_ZONE_FAILED : LP_ZONE_CLOSED);
     else if ((kind == LUAPROF_PLAIN || kind == LUAPROF_SAMPLE) &&
-             !may_lack_beginnings(owner, track->merging_image))
-        lp_warn_misuse(owner->collector, LP_STRAY_END, 0);
+             !may_lack_beginnings(owner, thread->image))
+        lp_warn_misuse(&owner->merge->lanes->labels, LP_STRAY_END, 0);
 }
 
-void lp_merge_zone_item(struct lp_collector *collector, struct lp_track *track,
-                        const struct lp_item *item) {
-    struct owner owner = owner_on(collector, track, item->time);
+/* The stack that comes with a zone's edge may show that an error has ended others. */
+static struct owner owner_at_edge(struct lp_merge *merge, const struct lp_merged_thread *thread,
+                                  const struct lp_item *item) {
+    struct owner owner = owner_on(merge, thread, item->time);
     if (item->global) end_failed(&owner, item->global, item->stack);
-    if (item->kind == LP_ITEM_ZONE)
-        begin(&owner, item);
-    else if (item->kind == LP_ITEM_ZONE_END)
-        end(&owner, track, item->small & KIND_BITS, item->small & LUAPROF_FAILED);
-    else
-        while (innermost(&owner) &&
-               lp_short_stamp_follows(details(&owner, innermost(&owner))->stamp, item->address))
-            end_innermost(&owner, LP_ZONE_FAILED);
+    return owner;
 }
 
-void lp_zones_see(struct lp_collector *collector, struct lp_track *track,
+void lp_take_zone(struct lp_merge *merge, struct lp_merged_thread *thread,
                   const struct lp_item *item) {
-    struct owner owner = owner_on(collector, track, item->time);
+    struct owner owner = owner_at_edge(merge, thread, item);
+    begin(&owner, item);
+}
+
+void lp_take_zone_end(struct lp_merge *merge, struct lp_merged_thread *thread,
+                      const struct lp_item *item) {
+    struct owner owner = owner_at_edge(merge, thread, item);
+    end(&owner, thread, item->small & KIND_BITS, item->small & LUAPROF_FAILED);
+}
+
+void lp_take_caught(struct lp_merge *merge, struct lp_merged_thread *thread,
+                    const struct lp_item *item) {
+    struct owner owner = owner_on(merge, thread, item->time);
+    while (innermost(&owner) &&
+           lp_short_stamp_follows(details(&owner, innermost(&owner))->stamp, item->address))
+        end_innermost(&owner, LP_ZONE_FAILED);
+}
+
+void lp_zones_see(struct lp_merge *merge, struct lp_merged_thread *thread,
+                  const struct lp_item *item) {
+    struct owner owner = owner_on(merge, thread, item->time);
     uint32_t number = innermost(&owner);
-    if (!number || !details(&owner, number)->guard || !item->stack || !track->merging_image ||
-        lp_map_get(&track->merging_image->coroutines, item->address) != owner.coroutine)
+    if (!number || !details(&owner, number)->guard || !item->stack || !thread->image ||
+        lp_map_get(&thread->image->coroutines, item->address) != owner.coroutine)
         return;
     struct lp_open_zone *zone = details(&owner, number);
     if (item->kind == LP_ITEM_SAMPLE) {
-        zone->samples_outside =
-            is_outside(collector->names, zone, item->stack, false) ? zone->samples_outside + 1 : 0;
+        zone->samples_outside = is_outside(merge->lanes->names, zone, item->stack, false)
+                                    ? zone->samples_outside + 1
+                                    : 0;
         if (zone->samples_outside < SAMPLES_TO_TRUST) return;
     }
     end_failed(&owner, item->stack, 0);
 }
 
-void lp_zones_abandon(struct lp_collector *collector, struct lp_track *track, uint64_t time) {
-    struct owner owner = owner_on(collector, track, time);
+void lp_zones_abandon(struct lp_merge *merge, struct lp_merged_thread *thread,
+                      const struct lp_item *item) {
+    struct owner owner = owner_on(merge, thread, item->time);
     owner.coroutine = 0;
     while (innermost(&owner)) end_innermost(&owner, LP_ZONE_OUTLIVED);
 }

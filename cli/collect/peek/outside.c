@@ -1,7 +1,9 @@
-/* outside.c: reads the Lua stack of a thread from the launcher. */
+#include "cli/collect/peek/outside.h"
+
 #include <string.h>
 
-#include "cli/collect/internal.h"
+#include "cli/collect/peek/found.h"
+#include "cli/collect/peek/heaps.h"
 #include "cli/process/stacks.h"
 #include "cli/process/yama.h"
 #include "src/lua/fit.h"
@@ -12,7 +14,7 @@
 #define HEAP_INTERVAL (4 * LP_MS) /* a look at it takes a system call of its own */
 
 struct look {
-    struct lp_collector *collector;
+    struct lp_peek *peek;
     struct lp_track *track;
     struct lp_memory *memory;
     struct lp_lua_layout *layout;
@@ -20,20 +22,20 @@ struct look {
 };
 
 static uint64_t state_in_slot(const struct lp_track *track) {
-    return track->stream.slot ? track->stream.slot->state : 0;
+    return track->slot ? track->slot->state : 0;
 }
 
-static void note_refusal(struct lp_collector *collector, struct lp_process_image *image) {
+static void note_refusal(struct lp_peek *peek, struct lp_process_image *image) {
     const char *yama = lp_yama_advice();
     image->refuses_reading = true;
-    lp_collector_warn(collector,
-                      "The memory of %s cannot be read (%s). States are complete, but CPU stacks, "
-                      "heap sizes and the stacks of unfinished waits are missing, and leaks are "
-                      "unconfirmed. %s",
-                      image->name, strerror(collector->remote.refusal),
-                      yama ? yama
-                           : "Allow process_vm_readv (Docker: --cap-add SYS_PTRACE); for a "
-                             "program that changes its user, run luaprof as root.");
+    lp_warn(peek->intake,
+            "The memory of %s cannot be read (%s). States are complete, but CPU stacks, "
+            "heap sizes and the stacks of unfinished waits are missing, and leaks are "
+            "unconfirmed. %s",
+            image->name, strerror(peek->remote.refusal),
+            yama ? yama
+                 : "Allow process_vm_readv (Docker: --cap-add SYS_PTRACE); for a "
+                   "program that changes its user, run luaprof as root.");
 }
 
 /* Frames are known by their addresses, which new code may take over. */
@@ -45,8 +47,8 @@ static void forget_old_frames(const struct look *look, const struct lp_remote_ru
     image->loads = loads;
 }
 
-static struct lp_prefetch *prefetch_for(struct lp_collector *collector, uint64_t owner) {
-    struct lp_prefetch *prefetch = &collector->prefetches[(lp_mix(owner, 0) >> 32) % LP_PREFETCHES];
+static struct lp_prefetch *prefetch_for(struct lp_peek *peek, uint64_t owner) {
+    struct lp_prefetch *prefetch = &peek->prefetches[(lp_mix(owner, 0) >> 32) % LP_PREFETCHES];
     if (prefetch->owner != owner) prefetch->count = 0;
     prefetch->owner = owner;
     return prefetch;
@@ -56,22 +58,20 @@ static struct lp_prefetch *prefetch_for(struct lp_collector *collector, uint64_t
  * a slice too short to catch is near the Lua function in which it ends. */
 static void read_stack(const struct look *look, struct lp_remote_runtime *runtime, bool last_try,
                        struct lp_outside *found) {
-    struct lp_collector *collector = look->collector;
+    struct lp_peek *peek = look->peek;
     struct lp_process_image *image = look->track->image;
-    struct lp_lua_view view = {&collector->namer, {look->track->pid, image->folder},
-                               &image->frames,    look->memory,
-                               look->layout,      look->state};
+    struct lp_lua_view view = lp_view_of(peek, look->track, look->tagged);
     struct lp_stack_reading reading;
-    lp_remote_look(&collector->remote, look->track->tid,
-                   prefetch_for(collector, look->tagged ^ look->track->image->token));
-    found->time = lp_time_now(&collector->timebase);
+    lp_remote_look(&peek->remote, look->track->tid,
+                   prefetch_for(peek, look->tagged ^ look->track->image->shared.token));
+    found->time = lp_time_now(&peek->intake->timebase);
     if (look->layout->family != LP_LUA_JIT || !look->layout->trust)
         lp_lua_fit(look->layout, look->memory, look->state, false);
     if (!look->layout->trust) return;
     lp_stack_read(&view, &runtime->jit, &reading);
     bool switched = reading.yielded || state_in_slot(look->track) != look->in_slot;
     forget_old_frames(look, runtime);
-    lp_remote_keep_prefetch(&collector->remote);
+    lp_remote_keep_prefetch(&peek->remote);
     if (switched && reading.first + 1 < reading.count &&
         reading.frames[reading.first].kind == LP_FRAME_C)
         reading.first++;
@@ -80,37 +80,36 @@ static void read_stack(const struct look *look, struct lp_remote_runtime *runtim
     found->estimated = found->stack && (reading.position.estimated || switched || reading.first);
     found->result = found->stack ? LP_IN_LUA : reading.count ? LP_TORN : LP_NOT_IN_LUA;
     uint64_t global = lp_lua_global(look->layout, look->memory, look->state);
-    struct lp_heap *heap = found->stack ? lp_heap_add(image, look->tagged, global) : NULL;
-    if (heap && (!heap->looked_at || heap->looked_at + HEAP_INTERVAL <= collector->now))
-        lp_heap_look(collector, look->track, heap);
+    struct lp_watched_heap *heap = found->stack ? lp_heap_add(image, look->tagged, global) : NULL;
+    if (heap && (!heap->looked_at || heap->looked_at + HEAP_INTERVAL <= peek->intake->now))
+        lp_heap_look(peek, look->track, heap);
 }
 
-static struct lp_outside look_once(struct lp_collector *collector, struct lp_track *track,
-                                   bool last_try) {
+static struct lp_outside look_once(struct lp_peek *peek, struct lp_track *track, bool last_try) {
     struct lp_process_image *image = track->image;
     uint64_t in_slot = state_in_slot(track);
-    uint64_t tagged = in_slot ? in_slot : lp_found_state(collector, track);
+    uint64_t tagged = in_slot ? in_slot : lp_found_state(peek, track);
     struct lp_remote_runtime *runtime =
         &image->runtimes[(tagged >> LP_RUNTIME_SHIFT) % LP_MAX_RUNTIMES];
     struct look look = {
-        collector, track,  &collector->remote.memory, &runtime->layout, tagged & LP_ADDRESS_MASK,
-        tagged,    in_slot};
+        peek,   track,  &peek->remote.memory, &runtime->layout, tagged & LP_ADDRESS_MASK,
+        tagged, in_slot};
     struct lp_outside found = {LP_TORN, .state = look.state};
     if (!tagged && image->is_outside && !track->found.count)
         return (struct lp_outside){LP_UNREADABLE};
     if (!tagged)
-        return (struct lp_outside){LP_NOT_IN_LUA, .time = lp_time_now(&collector->timebase)};
+        return (struct lp_outside){LP_NOT_IN_LUA, .time = lp_time_now(&peek->intake->timebase)};
     if (!track->may_read || image->refuses_reading || !runtime->layout.family)
         return (struct lp_outside){LP_UNREADABLE};
     read_stack(&look, runtime, last_try, &found);
-    if (!collector->remote.refusal) return found;
-    note_refusal(collector, image);
+    if (!peek->remote.refusal) return found;
+    note_refusal(peek, image);
     return (struct lp_outside){LP_UNREADABLE};
 }
 
-struct lp_outside lp_outside_look(struct lp_collector *collector, struct lp_track *track) {
+struct lp_outside lp_outside_look(struct lp_peek *peek, struct lp_track *track) {
     struct lp_outside found = {track->image ? LP_TORN : LP_UNREADABLE};
     for (int try = 1; found.result == LP_TORN && try <= TRIES; try++)
-        found = look_once(collector, track, try == TRIES);
+        found = look_once(peek, track, try == TRIES);
     return found;
 }

@@ -1,15 +1,13 @@
-/* adopt.c: gives each newly claimed slot a track and a process image.
- *
- * Ids in a slot are only claims. The launcher looks into a process only once /proc has shown it
- * to be a descendant, or one that it attached to, or a worker could have a root launcher read any
- * process for it.
- */
+#include "cli/collect/shared/adopt.h"
+
 #include <limits.h>
 #include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/collect/internal.h"
+#include "cli/collect/shared/damage.h"
+#include "cli/collect/shared/stream.h"
+#include "cli/collect/tracks/tracks.h"
 #include "cli/process/procfs.h"
 #include "src/base/load.h"
 
@@ -22,45 +20,11 @@ struct claim {
 
 typedef LP_ARRAY(struct claim) claim_list;
 
-struct lp_process_image *lp_image_find(const struct lp_collector *collector, uint64_t token) {
-    for (size_t i = collector->images.count; i--;)
-        if (collector->images.items[i]->token == token) return collector->images.items[i];
-    return NULL;
-}
-
-void lp_image_free(struct lp_collector *collector, struct lp_process_image *image) {
-    size_t at = 0;
-    while (collector->images.items[at] != image) at++;
-    collector->images.items[at] = collector->images.items[--collector->images.count];
-    lp_map_free(&image->frames);
-    lp_map_free(&image->coroutines);
-    lp_map_free(&image->states);
-    free(image->folder);
-    free(image);
-}
-
-struct lp_process_image *lp_image_new(struct lp_collector *collector,
-                                      const struct lp_identity *identity,
-                                      const struct lp_track *track) {
-    struct lp_process_image *image = lp_alloc(sizeof *image);
-    const struct lp_process_image *parent = lp_image_find(collector, identity->parent_image);
-    char folder[PATH_MAX] = "";
-    image->token = identity->image;
-    image->parent_token = identity->parent_image;
-    image->pid = track->pid;
-    if (track->may_read) lp_read_link(folder, sizeof folder, "/proc/%d/cwd", track->pid);
-    image->folder = lp_copy(!folder[0] && parent ? parent->folder : folder);
-    if (track->may_read && !identity->parent_image) lp_note_program(collector, track->pid);
-    *LP_APPEND(collector->images) = image;
-    return image;
-}
-
 /* Returns false if the ids are another namespace's, and the process cannot be found from here. */
-static bool translate(const struct lp_collector *collector, struct lp_identity *identity) {
-    if (!identity->pid_namespace || identity->pid_namespace == collector->pid_namespace)
-        return true;
-    const struct lp_process_image *image = lp_image_find(collector, identity->image);
-    pid_t pid = image ? image->pid : lp_outer_pid(identity->pid_namespace, identity->pid);
+static bool translate(const struct lp_shared *shared, struct lp_identity *identity) {
+    if (!identity->pid_namespace || identity->pid_namespace == shared->pid_namespace) return true;
+    const struct lp_process_image *image = lp_image_find(shared->intake, identity->image);
+    pid_t pid = image ? image->shared.pid : lp_outer_pid(identity->pid_namespace, identity->pid);
     if (!pid || lp_pid_namespace(pid) != identity->pid_namespace) return false;
     pid_t tid = lp_outer_tid(pid, identity->tid);
     if (!tid) return false;
@@ -70,12 +34,14 @@ static bool translate(const struct lp_collector *collector, struct lp_identity *
 }
 
 /* Without /proc, a thread is ours if its process is. Of another, perf events are about to tell. */
-static enum lp_kinship kinship_of(const struct lp_collector *collector, pid_t pid, pid_t tid) {
-    enum lp_kinship kinship = lp_kinship_of(pid, tid, &collector->roots);
+static enum lp_kinship kinship_of(const struct lp_shared *shared, pid_t pid, pid_t tid) {
+    enum lp_kinship kinship = lp_kinship_of(pid, tid, &shared->intake->roots);
     if (kinship != LP_STRANGER || lp_has_proc() || tgkill(pid, tid, 0) != 0) return kinship;
-    const struct lp_track *leader = lp_track_find(collector, pid);
+    const struct lp_track *leader = lp_track_find(shared->intake, pid);
     if (leader && leader->may_read) return LP_DESCENDANT;
-    return collector->perf && pid != 1 && pid != getpid() ? LP_UNPROVEN : LP_STRANGER;
+    return shared->intake->usual_source == LP_FROM_PERF && pid != 1 && pid != getpid()
+               ? LP_UNPROVEN
+               : LP_STRANGER;
 }
 
 /* Its end may be noted late, but an id that lives again is certainly another thread's. */
@@ -85,39 +51,40 @@ static bool has_passed_id_on(const struct lp_track *track, uint64_t time) {
 
 /* The track of the thread that claimed a slot at `time`. An earlier thread with its id is retired.
  * Only the first thread of a process claims a second slot, after an exec. */
-static struct lp_track *holder_of_id(struct lp_collector *collector,
-                                     const struct lp_identity *identity, uint64_t time) {
-    struct lp_track *known = lp_track_find(collector, identity->tid);
+static struct lp_track *holder_of_id(struct lp_shared *shared, const struct lp_identity *identity,
+                                     uint64_t time) {
+    struct lp_track *known = lp_track_find(shared->intake, identity->tid);
     if (!known) return NULL;
     bool is_earlier = has_passed_id_on(known, time) ||
-                      (known->pid == identity->pid ? known->stream.slot && known->tid != known->pid
+                      (known->pid == identity->pid ? known->slot && known->tid != known->pid
                                                    : lp_task_is_gone(known->pid, known->tid));
-    if (is_earlier) lp_track_retire(collector, known, known->lived_until);
+    if (is_earlier) lp_track_retire(shared->intake, known, known->lived_until);
     return is_earlier ? NULL : known;
 }
 
-static struct lp_track *track_for(struct lp_collector *collector, struct lp_identity *identity,
+static struct lp_track *track_for(struct lp_shared *shared, struct lp_identity *identity,
                                   uint64_t time) {
     enum lp_kinship kinship = LP_STRANGER;
-    if (translate(collector, identity) && identity->pid > 0 && identity->tid > 0) {
-        struct lp_track *known = holder_of_id(collector, identity, time);
+    if (translate(shared, identity) && identity->pid > 0 && identity->tid > 0) {
+        struct lp_track *known = holder_of_id(shared, identity, time);
         if (known && known->pid == identity->pid) return known;
-        if (!known) kinship = kinship_of(collector, identity->pid, identity->tid);
+        if (!known) kinship = kinship_of(shared, identity->pid, identity->tid);
     }
     uint64_t born = time > identity->cpu_ns ? time - identity->cpu_ns : 0;
-    enum lp_source_of_cpu source = lp_source_for(collector, identity->pid);
-    struct lp_track *track =
-        lp_track_new(collector, identity->pid, identity->tid, source == LP_FROM_PERF ? time : born,
-                     kinship == LP_STRANGER ? LP_FROM_ITSELF : source);
+    enum lp_source_of_cpu source = lp_source_for(shared->intake, identity->pid);
+    struct lp_track *track = lp_track_new(shared->intake, identity->pid, identity->tid,
+                                          source == LP_FROM_PERF ? time : born,
+                                          kinship == LP_STRANGER ? LP_FROM_ITSELF : source);
     track->may_read = kinship == LP_DESCENDANT;
-    if (kinship == LP_GONE) track->gone_at = lp_time_now(&collector->timebase);
+    if (kinship == LP_GONE) track->gone_at = lp_time_now(&shared->intake->timebase);
     return track;
 }
 
 /* Polling sees an exec by its new stack, and so would miss one from before the first look. A map
  * of over 32 KB is not that of a program just started. */
-static bool has_left_its_pool(const struct lp_collector *collector, const struct lp_track *track) {
-    if (!collector->root || track->source != LP_FROM_PROC || track->pid != track->tid) return false;
+static bool has_left_its_pool(const struct lp_shared *shared, const struct lp_track *track) {
+    if (!shared->intake->root || track->source != LP_FROM_PROC || track->pid != track->tid)
+        return false;
     size_t size;
     char *path = lp_format("/proc/%d/maps", track->pid), *maps = lp_load_file(path, 1 << 15, &size);
     bool has_left = maps && size && !strstr(maps, "/SYSV") && !strstr(maps, LP_POOL_FILE);
@@ -126,27 +93,29 @@ static bool has_left_its_pool(const struct lp_collector *collector, const struct
     return has_left;
 }
 
-static void adopt(struct lp_collector *collector, struct claim *claim) {
-    uint64_t time = lp_time_of_stamp(&collector->timebase, claim->identity.stamp);
-    struct lp_track *track = track_for(collector, &claim->identity, time);
+static void adopt(struct lp_shared *shared, struct claim *claim) {
+    uint64_t time = lp_time_of_stamp(&shared->intake->timebase, claim->identity.stamp);
+    struct lp_track *track = track_for(shared, &claim->identity, time);
     struct lp_task_status status;
-    if (track->stream.slot) lp_track_exec(collector, track, time);
-    struct lp_process_image *image = lp_image_find(collector, claim->identity.image);
-    if (!image || image->pid != track->pid)
-        image = lp_image_new(collector, &claim->identity, track);
+    if (track->slot) lp_track_exec(shared->intake, track, time);
+    struct lp_process_image *image = lp_image_find(shared->intake, claim->identity.image);
+    if (!image || image->shared.pid != track->pid) {
+        image = lp_image_new(shared->intake, &claim->identity, track);
+        if (track->may_read && !claim->identity.parent_image)
+            lp_unreached_note_program(shared->unreached, track->pid);
+    }
     if (track->image != image) lp_track_enter_image(track, image, time);
-    track->stream =
-        (struct lp_stream){.pool = claim->pool, .slot = claim->slot, .seal = claim->seal};
+    lp_stream_open(shared, track, claim->pool, claim->slot, claim->seal);
     track->next_found_look = 0;
     if (track->source != LP_FROM_PERF && time >= track->born)
         lp_ledger_usage(&track->ledger, time, (struct lp_usage){claim->identity.cpu_ns});
-    track->stack_start = track->next_poll = track->next_status = 0;
+    track->task.stack_start = track->task.next_poll = track->task.next_status = 0;
     if (track->may_read && lp_task_status(track->pid, track->tid, &status)) {
         lp_track_set_name(track, time, status.name);
-        track->stack_start = has_left_its_pool(collector, track) ? 1 : status.stack_start;
+        track->task.stack_start = has_left_its_pool(shared, track) ? 1 : status.stack_start;
     }
     if (!image->name[0]) memcpy(image->name, track->name, sizeof image->name);
-    collector->has_contact = true;
+    shared->has_contact = true;
 }
 
 static int earliest_first(const void *a, const void *b) {
@@ -154,8 +123,7 @@ static int earliest_first(const void *a, const void *b) {
                          ((const struct claim *)a)->identity.stamp);
 }
 
-static void list_claims(struct lp_collector *collector, struct lp_shared_pool *pool,
-                        claim_list *claims) {
+static void list_claims(struct lp_shared *shared, struct lp_shared_pool *pool, claim_list *claims) {
     const struct lp_pool_header *header = pool->map.header;
     size_t words = lp_pool_words_in_use(
         header->slots_taken, (int32_t)(header->slot_claims - pool->slots_freed), pool->map.count);
@@ -167,7 +135,7 @@ static void list_claims(struct lp_collector *collector, struct lp_shared_pool *p
             if (!seal && !links) continue;
             struct claim claim = {pool, slot, slot->identity, seal};
             if (seal != lp_identity_seal(&claim.identity)) {
-                lp_pool_condemn(collector, pool);
+                lp_pool_condemn(shared, pool);
                 return;
             }
             pool->adopted[word] |= bits & -bits;
@@ -177,20 +145,20 @@ static void list_claims(struct lp_collector *collector, struct lp_shared_pool *p
 
 /* In order of time, since a thread that forks and then calls exec claims two. A pass may find the
  * second after it has gone by the first, so the last pass is one that finds nothing. */
-void lp_adopt_slots(struct lp_collector *collector) {
+void lp_adopt_slots(struct lp_shared *shared) {
     claim_list claims = {0};
-    for (size_t i = collector->pools.count; i--;) {
-        struct lp_shared_pool *pool = collector->pools.items[i];
-        lp_audit_pool(collector, pool);
+    for (size_t i = shared->pools.count; i--;) {
+        struct lp_shared_pool *pool = shared->pools.items[i];
+        lp_audit_pool(shared, pool);
         if (!pool->is_released || lp_pool_is_in_use(pool)) continue;
         lp_pool_destroy(pool);
-        collector->pools.items[i] = collector->pools.items[--collector->pools.count];
+        shared->pools.items[i] = shared->pools.items[--shared->pools.count];
     }
     for (size_t found = SIZE_MAX; found != claims.count;) {
         found = claims.count;
-        LP_EACH (pool, collector->pools) list_claims(collector, *pool, &claims);
+        LP_EACH (pool, shared->pools) list_claims(shared, *pool, &claims);
     }
     LP_SORT(claims, earliest_first);
-    LP_EACH (claim, claims) adopt(collector, claim);
+    LP_EACH (claim, claims) adopt(shared, claim);
     free(claims.items);
 }

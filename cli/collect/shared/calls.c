@@ -1,0 +1,42 @@
+#include "cli/collect/shared/calls.h"
+
+/* What the thread itself saw is the better account, if the announcement can still be changed. */
+static void correct_announcement(struct lp_intake *intake, struct lp_track *track, uint32_t stack,
+                                 uint32_t target) {
+    const struct lp_queue *queue = &track->lane.queues[LP_QUEUE_THREAD];
+    if (track->call.position < queue->head) return;
+    struct lp_item *wait = lp_queue_at(queue, track->call.position);
+    if (stack) wait->stack = stack;
+    if (!target) return;
+    lp_target_release(&intake->lanes.targets, wait->global);
+    wait->global = lp_target_keep(&intake->lanes.targets, target);
+}
+
+bool lp_read_wait(struct lp_stream *stream, struct lp_payload payload) {
+    const struct lp_long_wait *wait = payload.bytes;
+    struct lp_intake *intake = stream->intake;
+    struct lp_track *track = stream->track;
+    uint64_t end = payload.time;
+    if (wait->call >= LP_CALL_COUNT || !lp_is_possible_stamp(&intake->timebase, wait->begin_stamp))
+        return false;
+    struct lp_queue *queue = &track->lane.queues[LP_QUEUE_THREAD];
+    uint64_t begin = lp_time_of_stamp(&intake->timebase, wait->begin_stamp);
+    uint32_t stack = lp_stream_stack(stream, wait->stack);
+    uint32_t target = lp_stream_id(stream, wait->target, LP_LONG_TARGET);
+    unsigned flags = LP_WAIT_IF_ASLEEP | (wait->is_input ? LP_WAIT_IS_INPUT : 0) |
+                     (wait->may_end_turn ? LP_WAIT_ELSE_POLL : 0);
+    if (track->call.stamp && wait->begin_stamp == track->call.stamp)
+        correct_announcement(intake, track, stack, target);
+    else if (!lp_was_frozen(intake, begin, end))
+        lp_queue_push(queue, lp_wait_item(begin, wait->call, flags, stack,
+                                          lp_target_keep(&intake->lanes.targets, target)));
+    track->call.stamp = 0;
+    lp_queue_push(queue, lp_brief_event(end, LP_EVENT_WAIT_END, stack, 0));
+    track->call.has_ended = true;
+    if (track->source == LP_FROM_PERF) return true;
+    lp_ledger_call(
+        &track->ledger,
+        (struct lp_slow_call){begin, end, .moves_data = lp_calls[wait->call].kind == LP_KIND_IO});
+    track->task.next_poll = 0;
+    return true;
+}
