@@ -44,17 +44,17 @@ cli_luaprof_LDADD = src/libluaprof.a $(DEPS_LIBS) -lpthread
 $(filter %-library.o,$(cli_luaprof_OBJECTS)): Makefile
 
 # The viewer's scripts, each after those that it imports.
-viewer = $(addprefix $(srcdir)/cli/viewer/,page.html style.css \
-	dom.js format.js palette.js data.js stacks.js state.js lanes.js marks.js lines.js raster.js \
-	zones.js timeline.js jumps.js tracks.js scales.js details.js pointer.js profile.js flame.js \
-	table.js zone_tree.js log.js panels.js findings.js controls.js main.js)
+viewer = $(addprefix $(srcdir)/viewer/,page.html style.css \
+	dom.js format.js palette.js data.js stacks.js state.js lanes.js annotations.js lines.js \
+	raster.js zones.js timeline.js jumps.js tracks.js scales.js details.js pointer.js profile.js \
+	flame.js table.js zone_tree.js log.js panels.js findings.js controls.js main.js)
 CLEANFILES = cli/page.c
 
-cli/page.c: $(srcdir)/cli/viewer/embed.sh $(viewer)
+cli/page.c: $(srcdir)/viewer/embed.sh $(viewer)
 	$(AM_V_GEN)$(MKDIR_P) cli && $(SHELL) $^ >$@.new && mv $@.new $@
 
 CLEANFILES += cli/live_page.c
-cli/live_page.c: $(addprefix $(srcdir)/cli/viewer/,live.sh embed.sh live.html live.css live.js) $(viewer)
+cli/live_page.c: $(addprefix $(srcdir)/viewer/,live.sh embed.sh live.html live.css live.js) $(viewer)
 	$(AM_V_GEN)$(MKDIR_P) cli && $(SHELL) $< $(viewer) >$@.new && mv $@.new $@
 
 include $(srcdir)/api/api.am

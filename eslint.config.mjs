@@ -5,7 +5,7 @@ export default [
   js.configs.recommended,
   { rules: { eqeqeq: "error", "prefer-const": "error", "no-shadow": "error" } },
   {
-    files: ["cli/viewer/*.js"],
+    files: ["viewer/*.js"],
     languageOptions: { globals: globals.browser },
     // Text from a profile must never be parsed as markup.
     rules: {

@@ -17,7 +17,7 @@
 #include "src/view/foreign.h"
 #include "src/view/recorded.h"
 
-/* The page before and after its data. The build makes them from cli/viewer/. */
+/* The page before and after its data. The build makes them from viewer/. */
 extern const char lp_page_head[], lp_page_tail[];
 
 struct source {

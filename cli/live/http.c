@@ -13,7 +13,7 @@
 #define TEXT "text/plain; charset=utf-8"
 #define JSON "application/json"
 
-/* The page before and after its data. The build makes them from cli/viewer/. */
+/* The page before and after its data. The build makes them from viewer/. */
 extern const char lp_live_page_head[], lp_live_page_tail[];
 
 struct request {

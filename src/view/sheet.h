@@ -1,4 +1,4 @@
-/* sheet.h: one input of the viewer, in the form that the page reads (cli/viewer/data.js).
+/* sheet.h: one input of the viewer, in the form that the page reads (viewer/data.js).
  *
  * A row is a series of LEB128 numbers: its first time, then pieces that touch.
  *

@@ -59,7 +59,7 @@
  * @property {number[]} samples the time, thread's row + 1, coroutine's row + 1, stack and weight
  * @property {number[]} zones for lanes.js to read
  * @property {number[]} names
- * @property {number[]} frames for marks.js to read
+ * @property {number[]} frames for annotations.js to read
  * @property {string[]} colours by state
  * @property {Uint32Array} pixels
  */

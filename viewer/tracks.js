@@ -3,7 +3,7 @@ import { firstWhere, sheets } from "./data.js";
 import { make, themeColour } from "./dom.js";
 import { showBytes, showCount, showMoment, showNumber, showTime } from "./format.js";
 import { goToLogLine, goToRange } from "./jumps.js";
-import { lengthOf, marks, nameIn, runsIn, valuesIn, worstRun } from "./marks.js";
+import { annotations, lengthOf, nameIn, runsIn, valuesIn, worstRun } from "./annotations.js";
 import { invalidate, view } from "./state.js";
 
 /** @typedef {import("./state.js").Range} Range */
@@ -74,7 +74,7 @@ function counterTrack(facts, { name, unit, values }) {
 }
 
 /**
- * @param {import("./marks.js").Gauge} gauge
+ * @param {import("./annotations.js").Gauge} gauge
  * @returns {Track}
  */
 function gaugeTrack(gauge) {
@@ -134,7 +134,7 @@ function drawPercentiles(context, [median, , rare], width, yOf) {
 /**
  * Each column shows its worst frame.
  * @param {CanvasRenderingContext2D} context
- * @param {import("./marks.js").Frames} frames
+ * @param {import("./annotations.js").Frames} frames
  * @param {number} width
  * @param {number} height
  */
@@ -167,7 +167,7 @@ function drawFrames(context, frames, width, height) {
 }
 
 /**
- * @param {import("./marks.js").Frames} frames
+ * @param {import("./annotations.js").Frames} frames
  * @returns {Track}
  */
 function framesTrack(frames) {
@@ -195,12 +195,13 @@ function framesTrack(frames) {
 }
 
 /** @param {number} time */
-const logLineAfter = (time) => firstWhere(0, marks.log.length, (at) => marks.log[at].time >= time);
+const logLineAfter = (time) =>
+  firstWhere(0, annotations.log.length, (at) => annotations.log[at].time >= time);
 
 /** @param {Range} pixel a mark is thin, so those beside it count too */
 function logLinesNear(pixel) {
   const reach = 3 * lengthOf(pixel);
-  return marks.log.slice(logLineAfter(pixel.begin - reach), logLineAfter(pixel.end + reach));
+  return annotations.log.slice(logLineAfter(pixel.begin - reach), logLineAfter(pixel.end + reach));
 }
 
 /** @type {Track} */
@@ -211,7 +212,7 @@ const logTrack = {
     context.globalAlpha = 1;
     for (let x = 0; x < width; x++) {
       const { begin, end } = pixelAt(x, width);
-      if (marks.log[logLineAfter(begin)]?.time <= end) context.fillRect(x, 1, 2, height - 2);
+      if (annotations.log[logLineAfter(begin)]?.time <= end) context.fillRect(x, 1, 2, height - 2);
     }
     return "";
   },
@@ -234,7 +235,9 @@ const gaugeChoices = new Map();
 
 /** The program's counters that have a track. */
 export function trackedGauges() {
-  return marks.gauges.filter(({ name }, rank) => gaugeChoices.get(name) ?? rank < FIRST_GAUGES);
+  return annotations.gauges.filter(
+    ({ name }, rank) => gaugeChoices.get(name) ?? rank < FIRST_GAUGES,
+  );
 }
 
 /**
@@ -253,9 +256,9 @@ export function listTracks() {
     .sort((a, b) => a.rank - b.rank)
     .slice(0, MOST_TRACKS);
   return [
-    ...marks.frames.map(framesTrack),
+    ...annotations.frames.map(framesTrack),
     ...counters.map(({ facts, own }) => counterTrack(facts, own)),
     ...trackedGauges().map(gaugeTrack),
-    ...(marks.log.length ? [logTrack] : []),
+    ...(annotations.log.length ? [logTrack] : []),
   ];
 }

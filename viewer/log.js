@@ -3,11 +3,11 @@ import { sheets } from "./data.js";
 import { byId, make } from "./dom.js";
 import { showCount, showMoment } from "./format.js";
 import { goToLogLine } from "./jumps.js";
-import { marks } from "./marks.js";
+import { annotations } from "./annotations.js";
 import { view } from "./state.js";
 import { LINE_HEIGHT } from "./timeline.js";
 
-/** @typedef {import("./marks.js").LogLine} LogLine */
+/** @typedef {import("./annotations.js").LogLine} LogLine */
 
 const LONGEST_LOG_TEXT = 400; // a click shows all
 
@@ -51,7 +51,7 @@ export function drawLog(filter) {
   const box = byId("log");
   const wasAtEnd = listedLog.length > 0 && box.scrollTop + box.clientHeight >= box.scrollHeight - 2;
   const top = listedLog[Math.floor(box.scrollTop / LINE_HEIGHT)];
-  listedLog = marks.log.filter(
+  listedLog = annotations.log.filter(
     (line) => !filter || `${line.speaker} ${line.text}`.toLowerCase().includes(filter),
   );
   const place = listedLog.findIndex(({ time, text }) => time === top?.time && text === top.text);
@@ -62,7 +62,7 @@ export function drawLog(filter) {
   const dropped = sheets.reduce((sum, { facts }) => sum + (facts.logDropped ?? 0), 0);
   return [
     filter ? `${showCount(listedLog.length)} of ` : "",
-    `${showCount(marks.log.length)} line${marks.log.length === 1 ? "" : "s"}`,
+    `${showCount(annotations.log.length)} line${annotations.log.length === 1 ? "" : "s"}`,
     dropped ? `. The ${showCount(dropped)} before them are left out.` : "",
   ].join("");
 }

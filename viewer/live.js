@@ -5,7 +5,7 @@ import { extent, loadSheets } from "./data.js";
 import { byId, make } from "./dom.js";
 import { listFindings } from "./findings.js";
 import { showTime } from "./format.js";
-import { marks } from "./marks.js";
+import { annotations } from "./annotations.js";
 import { choosePanel } from "./panels.js";
 import { changeView, invalidate, onViewChange, view, within } from "./state.js";
 
@@ -151,7 +151,7 @@ async function sendLine(text) {
   list.append(make("li", make("code", text), note));
   if (list.children.length > KEPT_CONSOLE_LINES) list.firstElementChild?.remove();
   list.scrollTop = list.scrollHeight;
-  if (marks.log.length) choosePanel("log"); // where a program answers
+  if (annotations.log.length) choosePanel("log"); // where a program answers
   invalidate("size");
   try {
     const { sent } = JSON.parse(await askServer("console", { method: "POST", body: text }));

@@ -6,7 +6,7 @@ import { showCount, showMoment, showNumber, showTime } from "./format.js";
 import { goToRange } from "./jumps.js";
 import { allLanes } from "./lanes.js";
 import { drawLog, drawLogLines } from "./log.js";
-import { lengthOf, marks, nameIn, valuesIn } from "./marks.js";
+import { annotations, lengthOf, nameIn, valuesIn } from "./annotations.js";
 import { invalidate, onViewChange, view } from "./state.js";
 import { chooseGauge, trackedGauges } from "./tracks.js";
 import { drawZoneTree } from "./zone_tree.js";
@@ -19,7 +19,7 @@ const filterBox = /** @type {HTMLInputElement} */ (byId("filter"));
 /** @param {string} filter in lower case */
 function drawCounters(filter) {
   const tracked = new Set(trackedGauges());
-  const gauges = marks.gauges.filter(({ name }) => name.toLowerCase().includes(filter));
+  const gauges = annotations.gauges.filter(({ name }) => name.toLowerCase().includes(filter));
   const rows = gauges.slice(0, MOST_COUNTERS).map((gauge) => {
     const box = /** @type {HTMLInputElement} */ (make("input"));
     box.type = "checkbox";
@@ -43,8 +43,8 @@ function drawCounters(filter) {
 
 const PANELS = [
   { name: "zones", draw: drawZoneTree, exists: () => allLanes.some((lane) => lane.depth) },
-  { name: "counters", draw: drawCounters, exists: () => marks.gauges.length > 0 },
-  { name: "log", draw: drawLog, exists: () => marks.log.length > 0 },
+  { name: "counters", draw: drawCounters, exists: () => annotations.gauges.length > 0 },
+  { name: "log", draw: drawLog, exists: () => annotations.log.length > 0 },
 ].map((panel) => ({ ...panel, filter: "" }));
 
 /** @type {string | undefined} the user's choice; "" is the profile */
@@ -89,7 +89,7 @@ function showPanels(changed) {
   else if (changed.size > +changed.has("scroll")) panelTimer ||= setTimeout(drawPanel, PANEL_DELAY);
 }
 
-/** @param {import("./marks.js").Frames} frames */
+/** @param {import("./annotations.js").Frames} frames */
 function frameSummary({ sheet, worst }) {
   const { count = 0, total = 0, run = 1, percentiles = [] } = sheet.facts.frames ?? {};
   const figures = ["median", "90%", "99%"].map((name, at) =>
@@ -127,7 +127,7 @@ export function watchPanels() {
     addEventListener(type, () => (isPressing = false));
   onViewChange(showPanels);
   onData(() => {
-    byId("frames").hidden = !marks.frames.length;
-    byId("frames").replaceChildren(...marks.frames.flatMap(frameSummary));
+    byId("frames").hidden = !annotations.frames.length;
+    byId("frames").replaceChildren(...annotations.frames.flatMap(frameSummary));
   });
 }

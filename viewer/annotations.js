@@ -10,7 +10,7 @@ import { nameAt } from "./lanes.js";
 /** @typedef {{sheet: Sheet, name: string, values: number[][]}} Gauge */
 /** @typedef {{row?: Row, time: number, speaker: string, text: string}} LogLine */
 
-export const marks = {
+export const annotations = {
   frames: /** @type {Frames[]} */ ([]),
   gauges: /** @type {Gauge[]} */ ([]),
   log: /** @type {LogLine[]} */ ([]),
@@ -95,13 +95,13 @@ function readLog(sheet) {
 }
 
 onData(() => {
-  marks.frames = sheets.filter((sheet) => sheet.frames.length).map(readFrames);
-  marks.gauges = sheets.flatMap((sheet) =>
+  annotations.frames = sheets.filter((sheet) => sheet.frames.length).map(readFrames);
+  annotations.gauges = sheets.flatMap((sheet) =>
     (sheet.facts.gauges ?? []).map(({ name, values }) => ({
       sheet,
       name: nameIn(sheet, name),
       values,
     })),
   );
-  marks.log = sheets.flatMap(readLog).sort((a, b) => a.time - b.time);
+  annotations.log = sheets.flatMap(readLog).sort((a, b) => a.time - b.time);
 });

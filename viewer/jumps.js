@@ -3,7 +3,7 @@ import { extent } from "./data.js";
 import { byId, make } from "./dom.js";
 import { showMoment } from "./format.js";
 import { lineByKey } from "./lines.js";
-import { lengthOf } from "./marks.js";
+import { lengthOf } from "./annotations.js";
 import { changeView, view } from "./state.js";
 import { markMoment, reveal } from "./timeline.js";
 import { describeZone } from "./zones.js";
@@ -38,7 +38,7 @@ export function goToZone({ lane, entry }) {
   byId("details").replaceChildren(make("h2", "Longest zone"), ...describeZone(lane, entry));
 }
 
-/** @param {import("./marks.js").LogLine} line */
+/** @param {import("./annotations.js").LogLine} line */
 export function goToLogLine({ row, time, speaker, text }) {
   const half = Math.min(lengthOf(view.range), lengthOf(extent) * AROUND_A_LINE) / 2;
   revealRow(row);
