@@ -1,8 +1,8 @@
 /* attach.c: luaprof attach. */
 #include "cli/attach/attachment.h"
-#include "cli/common/results.h"
 #include "cli/io/message.h"
 #include "cli/live/live.h"
+#include "cli/results/results.h"
 #include "src/base/text.h"
 #include "src/record/writer.h"
 #include "src/wire/stamp.h"

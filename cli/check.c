@@ -7,11 +7,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/common/gate.h"
-#include "cli/common/results.h"
 #include "cli/io/destination.h"
 #include "cli/io/message.h"
 #include "cli/launch/trial.h"
+#include "cli/results/gate.h"
+#include "cli/results/results.h"
 #include "src/base/load.h"
 #include "src/budget/draft.h"
 #include "src/budget/judge.h"

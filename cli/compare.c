@@ -5,13 +5,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/common/gate.h"
 #include "cli/io/descriptors.h"
 #include "cli/io/destination.h"
 #include "cli/io/message.h"
 #include "cli/io/progress.h"
 #include "cli/launch/trial.h"
 #include "cli/process/program.h"
+#include "cli/results/gate.h"
 #include "src/compare/flame.h"
 #include "src/compare/present.h"
 #include "src/export/conceal.h"

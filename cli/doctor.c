@@ -4,9 +4,9 @@
 #include <signal.h>
 #include <string.h>
 
-#include "cli/common/options.h"
 #include "cli/doctor/checks.h"
 #include "cli/io/message.h"
+#include "cli/options/options.h"
 #include "cli/process/program.h"
 
 static int run(const struct lp_options *options) {

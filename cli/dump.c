@@ -2,10 +2,10 @@
 #include <string.h>
 
 #include "cli/attach/access.h"
-#include "cli/common/options.h"
 #include "cli/inspect/groups.h"
 #include "cli/io/message.h"
 #include "cli/io/progress.h"
+#include "cli/options/options.h"
 #include "cli/process/procfs.h"
 #include "src/base/text.h"
 #include "src/report/lens.h"

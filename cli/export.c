@@ -2,11 +2,11 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/common/options.h"
 #include "cli/io/destination.h"
 #include "cli/io/input.h"
 #include "cli/io/message.h"
 #include "cli/io/spare.h"
+#include "cli/options/options.h"
 #include "src/base/text.h"
 #include "src/export/formats.h"
 

@@ -2,8 +2,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/common/options.h"
 #include "cli/io/message.h"
+#include "cli/options/options.h"
 
 static const struct lp_command *const commands[] = {
     &lp_run_command,     &lp_attach_command, &lp_top_command,  &lp_report_command,

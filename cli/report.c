@@ -1,7 +1,7 @@
 /* report.c: luaprof report. */
-#include "cli/common/options.h"
 #include "cli/io/input.h"
 #include "cli/io/message.h"
+#include "cli/options/options.h"
 
 static int run(const struct lp_options *options) {
     struct lp_input input = lp_input_open(options->operands);

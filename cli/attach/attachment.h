@@ -2,7 +2,7 @@
 #ifndef LP_ATTACH_ATTACHMENT_H
 #define LP_ATTACH_ATTACHMENT_H
 
-#include "cli/common/options.h"
+#include "cli/options/options.h"
 
 struct lp_attachment;
 

@@ -5,13 +5,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cli/common/results.h"
 #include "cli/io/descriptors.h"
 #include "cli/io/message.h"
 #include "cli/launch/library.h"
 #include "cli/launch/relay.h"
 #include "cli/live/live.h"
 #include "cli/process/program.h"
+#include "cli/results/results.h"
 #include "src/record/writer.h"
 #include "src/wire/stamp.h"
 

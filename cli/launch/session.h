@@ -3,8 +3,8 @@
 #ifndef LP_LAUNCH_SESSION_H
 #define LP_LAUNCH_SESSION_H
 
-#include "cli/common/options.h"
 #include "cli/launch/child.h"
+#include "cli/options/options.h"
 
 /* All zeros is `luaprof run`. */
 struct lp_session_setup {

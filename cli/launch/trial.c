@@ -8,10 +8,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cli/common/results.h"
 #include "cli/io/descriptors.h"
 #include "cli/io/message.h"
 #include "cli/launch/session.h"
+#include "cli/results/results.h"
 #include "src/gate/soundness.h"
 
 static int open_scratch(void) {

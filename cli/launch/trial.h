@@ -6,9 +6,9 @@
 #ifndef LP_LAUNCH_TRIAL_H
 #define LP_LAUNCH_TRIAL_H
 
-#include "cli/common/options.h"
 #include "cli/io/input.h"
 #include "cli/launch/child.h"
+#include "cli/options/options.h"
 
 struct lp_trial_setup {
     char **command; /* ends in NULL */

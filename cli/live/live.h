@@ -7,8 +7,8 @@
 #ifndef LP_LIVE_LIVE_H
 #define LP_LIVE_LIVE_H
 
-#include "cli/common/options.h"
 #include "cli/io/output.h"
+#include "cli/options/options.h"
 
 struct lp_live;
 

@@ -1,4 +1,4 @@
-#include "cli/common/flight.h"
+#include "cli/results/flight.h"
 
 #include <errno.h>
 #include <fcntl.h>

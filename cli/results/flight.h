@@ -4,11 +4,11 @@
  * The recording is cut into short segments, and both jobs copy the latest of those into a new file.
  * One copy is under way at a time, and each step of it is short, so that no event is lost to it.
  */
-#ifndef LP_CLI_FLIGHT_H
-#define LP_CLI_FLIGHT_H
+#ifndef LP_RESULTS_FLIGHT_H
+#define LP_RESULTS_FLIGHT_H
 
-#include "cli/common/options.h"
 #include "cli/io/output.h"
+#include "cli/options/options.h"
 #include "src/record/writer.h"
 
 struct lp_flight;

@@ -1,4 +1,4 @@
-#include "cli/common/options.h"
+#include "cli/options/options.h"
 
 #include <getopt.h>
 #include <math.h>

@@ -1,4 +1,4 @@
-#include "cli/common/gate.h"
+#include "cli/results/gate.h"
 
 #include "cli/io/destination.h"
 #include "cli/io/message.h"

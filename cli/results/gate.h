@@ -1,9 +1,9 @@
 /* gate.h: how `check` and `compare` hand in their result. A file that cannot be written ends the
  * command. */
-#ifndef LP_CLI_GATE_H
-#define LP_CLI_GATE_H
+#ifndef LP_RESULTS_GATE_H
+#define LP_RESULTS_GATE_H
 
-#include "cli/common/options.h"
+#include "cli/options/options.h"
 #include "src/gate/outcome.h"
 
 /* Before any workload runs: fails unless --junit and --markdown can be written, and are none of

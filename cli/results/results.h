@@ -3,11 +3,11 @@
  * NAME.json is either missing or made from the NAME.luaprof beside it, even if luaprof is killed or
  * another run takes the same name.
  */
-#ifndef LP_CLI_RESULTS_H
-#define LP_CLI_RESULTS_H
+#ifndef LP_RESULTS_RESULTS_H
+#define LP_RESULTS_RESULTS_H
 
-#include "cli/common/options.h"
 #include "cli/io/output.h"
+#include "cli/options/options.h"
 
 struct lp_results {
     struct lp_output recording;

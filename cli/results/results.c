@@ -1,15 +1,15 @@
-#include "cli/common/results.h"
+#include "cli/results/results.h"
 
 #include <errno.h>
 #include <pthread.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/common/flight.h"
 #include "cli/io/input.h"
 #include "cli/io/message.h"
 #include "cli/io/progress.h"
 #include "cli/io/spare.h"
+#include "cli/results/flight.h"
 #include "src/export/conceal.h"
 #include "src/export/statemap.h"
 #include "src/record/excerpt.h"

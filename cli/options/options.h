@@ -1,6 +1,6 @@
 /* options.h: the commands and their options. Both are an interface: add, and never rename. */
-#ifndef LP_CLI_OPTIONS_H
-#define LP_CLI_OPTIONS_H
+#ifndef LP_OPTIONS_OPTIONS_H
+#define LP_OPTIONS_OPTIONS_H
 
 #include "cli/collect/collector.h"
 #include "src/report/report.h"
