@@ -16,6 +16,12 @@
  */
 
 /**
+ * A state's name, and the colour that its file gives it. One of luaprof's own states also has a
+ * colour for the light theme and one for the dark.
+ * @typedef {[string, string, string?, string?]} State
+ */
+
+/**
  * What an input says of itself. Only a recording has the optional parts.
  * @typedef {object} Facts
  * @property {string} path
@@ -24,7 +30,7 @@
  * @property {number} offset
  * @property {number} begin
  * @property {number} end
- * @property {[string, string][]} states names and colours
+ * @property {State[]} states
  * @property {[number, number, string, string][]} tags state, stack, call and note, from tag 1
  * @property {[string, string, string, string, number, number, number, number][]} rows
  * @property {{lua: string, resumes: number, lost: number, hasBlindSpot: boolean,

@@ -1,20 +1,7 @@
-// The colours of states. They follow Okabe and Ito's set, which colour-blind readers can tell
-// apart; idle states are pale, so that work stands out.
+// The colours of states and zones. Those of luaprof's own states are in src/model/state.c, and
+// come with the data.
 
-/** @type {Map<string, [string, string]>} light and dark; an empty colour is not drawn */
-const STATE_COLOURS = new Map([
-  ["on-cpu", ["#009e73", "#1fb88c"]],
-  ["off-cpu-waiting", ["#a8b1bb", "#545d68"]],
-  ["off-cpu-futex", ["#cc79a7", "#cc79a7"]],
-  ["off-cpu-io", ["#e69f00", "#e69f00"]],
-  ["off-cpu-blocked", ["#d55e00", "#d55e00"]],
-  ["off-cpu-dead", ["", ""]],
-  ["off-cpu-runnable", ["#f0e442", "#f0e442"]],
-  ["suspended", ["#d3e8f7", "#17334a"]],
-  ["resuming", ["#0072b2", "#56b4e9"]],
-  ["failed", ["#000000", "#ffffff"]],
-  ["unknown", ["#777777", "#8b949e"]],
-]);
+/** For a state whose file gives it no usable colour. */
 const SPARE_COLOURS = [
   "#0072b2",
   "#e69f00",
@@ -36,14 +23,14 @@ export const zonePalette = () =>
   ZONE_PALETTES[+(document.documentElement.dataset.theme === "dark")];
 
 /**
- * A file with states of its own keeps its colours.
- * @param {[string, string][]} states names and colours
+ * A file with states of its own keeps its colours. An empty colour is not drawn.
+ * @param {import("./data.js").State[]} states
  * @param {boolean} dark
  */
 export function stateColours(states, dark) {
-  const ours = states.every(([name]) => STATE_COLOURS.has(name));
-  return states.map(([name, colour], index) => {
-    if (ours) return STATE_COLOURS.get(name)?.[+dark] ?? "";
+  const ours = states.every(([, , onLight]) => onLight !== undefined);
+  return states.map(([, colour, onLight = "", onDark = ""], index) => {
+    if (ours) return dark ? onDark : onLight;
     const isPlain = /^(#[0-9a-f]+|[a-z]+)$/i.test(colour) && CSS.supports("color", colour);
     return isPlain ? colour : SPARE_COLOURS[index % SPARE_COLOURS.length];
   });

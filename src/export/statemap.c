@@ -73,7 +73,7 @@ static void write_metadata(const struct lp_model *model, const struct lp_plan *p
     for (unsigned value = 0; value < LP_STATE_COUNT; value++) {
         cJSON *state = lp_json_add(states, lp_states[value].name, cJSON_CreateObject());
         lp_json_integer(state, "value", value);
-        lp_json_text(state, "color", lp_states[value].colour);
+        lp_json_text(state, "color", lp_states[value].statemap_colour);
     }
     lp_json_write_line(out, metadata);
     free(shortfall);

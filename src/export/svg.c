@@ -31,14 +31,10 @@ enum { TITLE_LENGTH = 84, HOST_LENGTH = 40, HEADING_LENGTH = 70, LABEL_LENGTH = 
 #define ZONE_COLOUR "#8F7BC9"
 #define RULE "#D8DEE4"
 
-/* From the bottom of a column to its top. Colour-blind readers can tell these colours apart. */
-static const struct layer {
-    enum lp_state state;
-    const char *colour;
-} layers[] = {{LP_ON_CPU, "#009E73"},  {LP_IO, "#E69F00"},       {LP_BLOCKED, "#D55E00"},
-              {LP_FUTEX, "#CC79A7"},   {LP_RUNNABLE, "#F0E442"}, {LP_RESUMING, "#0072B2"},
-              {LP_UNKNOWN, "#777777"}, {LP_WAITING, "#A8B1BB"},  {LP_SUSPENDED, "#D3E8F7"}};
-static const struct layer failure = {LP_FAILED, "#000000"};
+/* From the bottom of a column to its top. */
+static const enum lp_state layers[] = {LP_ON_CPU,  LP_IO,       LP_BLOCKED,
+                                       LP_FUTEX,   LP_RUNNABLE, LP_RESUMING,
+                                       LP_UNKNOWN, LP_WAITING,  LP_SUSPENDED};
 
 #define LAYERS ((int)LP_COUNT(layers))
 
@@ -122,14 +118,14 @@ static void draw_legend(struct page *page) {
     int x = MARGIN;
     page->y += 25;
     for (int i = 0; i <= LAYERS; i++) {
-        const struct layer *layer = i < LAYERS ? &layers[i] : &failure;
-        const char *name = lp_states[layer->state].name;
+        enum lp_state state = i < LAYERS ? layers[i] : LP_FAILED;
+        const char *name = lp_states[state].name;
         int width = 30 + LETTER_WIDTH * (int)strlen(name);
-        if (!is_shown(page->picture, layer->state)) continue;
+        if (!is_shown(page->picture, state)) continue;
         if (x + width > WIDTH - MARGIN) x = MARGIN, page->y += ROW_PITCH;
         fprintf(page->out,
                 "<rect x=\"%d\" y=\"%d\" width=\"11\" height=\"11\" rx=\"2\" fill=\"%s\"/>", x,
-                page->y - 10, layer->colour);
+                page->y - 10, lp_states[state].light_colour);
         put_text(page, x + 15, page->y, PLAIN, name);
         x += width;
     }
@@ -184,9 +180,9 @@ static int *largest_of(int steps[LAYERS]) {
 static void stack_column(const double shares[LP_STATE_COUNT], uint8_t tops[LAYERS]) {
     double whole = 0;
     int steps[LAYERS], spare = STEPS;
-    for (int i = 0; i < LAYERS; i++) whole += shares[layers[i].state];
+    for (int i = 0; i < LAYERS; i++) whole += shares[layers[i]];
     for (int i = 0; i < LAYERS; i++) {
-        double share = shares[layers[i].state];
+        double share = shares[layers[i]];
         steps[i] = share > 0 ? (int)(share / whole * STEPS + 0.5) : 0;
         if (share > 0 && steps[i] < LEAST_STEPS) steps[i] = LEAST_STEPS;
         spare -= steps[i];
@@ -213,12 +209,12 @@ static void end_with_outline(FILE *out, const uint8_t tops[LP_PICTURE_COLUMNS]) 
 /* The area under the layer's top. The layers below it are drawn over that. */
 static void draw_layer(FILE *out, const struct lp_picture_row *row,
                        uint8_t tops[LP_PICTURE_COLUMNS][LAYERS], int layer) {
-    enum lp_state state = layers[layer].state;
+    enum lp_state state = layers[layer];
     uint8_t own[LP_PICTURE_COLUMNS];
     for (int column = 0; column < LP_PICTURE_COLUMNS; column++)
         own[column] = row->shares[column][state] > 0 ? tops[column][layer] : 0;
     fprintf(out, "<path data-state=\"%s\" data-ns=\"%" PRIu64 "\" fill=\"%s\"",
-            lp_states[state].name, row->state_ns[state], layers[layer].colour);
+            lp_states[state].name, row->state_ns[state], lp_states[state].light_colour);
     end_with_outline(out, own);
 }
 
@@ -229,10 +225,11 @@ static void draw_states(struct page *page, const struct lp_picture_row *row) {
     fprintf(page->out, "<g transform=\"translate(%d %d) scale(1 -.5)\">\n", LEFT,
             page->y + ROW_HEIGHT);
     for (int layer = LAYERS; layer--;)
-        if (row->state_ns[layers[layer].state]) draw_layer(page->out, row, tops, layer);
+        if (row->state_ns[layers[layer]]) draw_layer(page->out, row, tops, layer);
     if (row->failed)
         fprintf(page->out, "<path data-state=\"failed\" fill=\"%s\" d=\"M%d 0h3V%dh-3z\"/>\n",
-                failure.colour, (int)lp_picture_column(page->picture, row->end) + 1, STEPS);
+                lp_states[LP_FAILED].light_colour,
+                (int)lp_picture_column(page->picture, row->end) + 1, STEPS);
     fputs("</g>\n", page->out);
 }
 

@@ -22,10 +22,18 @@ enum lp_state {
 };
 
 struct lp_state_info {
-    const char *name, *colour;
+    const char *name;
+    const char *statemap_colour; /* in statemap files, which other tools draw */
+    /* In our own pictures, on a light page and on a dark one; empty if the state is not drawn.
+     * They follow Okabe and Ito's set, which colour-blind readers can tell apart. Idle states are
+     * pale, so that work stands out. */
+    const char *light_colour, *dark_colour;
 };
 
 extern const struct lp_state_info lp_states[LP_STATE_COUNT];
+
+/* NULL if no state has this name. */
+const struct lp_state_info *lp_state_named(const char *name);
 
 /* Whether the state is a thread's sleep, which a coroutine shares only by holding the thread. */
 static inline bool lp_state_is_asleep(enum lp_state state) {

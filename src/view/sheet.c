@@ -25,6 +25,10 @@ void lp_sheet_add_state(struct lp_sheet *sheet, const char *name, const char *co
         lp_json_add(cJSON_GetObjectItem(sheet->facts, "states"), NULL, cJSON_CreateArray());
     lp_json_text(state, NULL, name);
     lp_json_text(state, NULL, colour);
+    const struct lp_state_info *ours = lp_state_named(name);
+    if (!ours) return;
+    lp_json_text(state, NULL, ours->light_colour);
+    lp_json_text(state, NULL, ours->dark_colour);
 }
 
 uint32_t lp_sheet_add_tag(struct lp_sheet *sheet, uint32_t state, uint32_t stack, const char *call,
