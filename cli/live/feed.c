@@ -68,7 +68,7 @@ static void replace_log(const struct lp_feed *feed, cJSON *facts) {
 
 static char *make_sheet(const struct lp_feed *feed, struct lp_sheet *sheet) {
     const struct lp_tail *tail = &feed->tail;
-    if (!tail->blocks.count) return lp_copy("nothing has been recorded");
+    if (!tail->backlog.parts.count) return lp_copy("nothing has been recorded");
     struct lp_recording copy = {lp_tail_copy(tail)};
     if (copy.fd < 0) return lp_copy(strerror(errno));
     struct lp_window window = {tail->window.begin - tail->origin, UINT64_MAX};

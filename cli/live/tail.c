@@ -1,12 +1,12 @@
 #include "cli/live/tail.h"
 
-#include <string.h>
+#include <errno.h>
 #include <sys/mman.h>
-#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <zstd.h>
 
+#include "src/record/excerpt.h"
+#include "src/record/format.h"
 #include "src/wire/stamp.h"
 
 #define LONGEST_WINDOW (10 * LP_SECOND)
@@ -16,7 +16,7 @@ void lp_tail_follow(struct lp_tail *tail, int fd) {
     if (tail->fd >= 0) close(tail->fd);
     tail->fd = fd;
     tail->size = sizeof(struct lp_file_header);
-    tail->blocks.count = 0;
+    tail->backlog.parts.count = 0;
 }
 
 static bool read_block(struct lp_tail *tail, uint64_t file_size) {
@@ -25,25 +25,26 @@ static bool read_block(struct lp_tail *tail, uint64_t file_size) {
         header.check != lp_block_check(&header) ||
         tail->size + sizeof header + header.stored_size > file_size)
         return false;
-    if (!tail->blocks.count) tail->origin = header.begin;
-    *LP_APPEND(tail->blocks) = (struct lp_tail_block){tail->size, header};
+    if (!tail->backlog.parts.count) tail->origin = header.begin;
+    *LP_APPEND(tail->backlog.parts) = (struct lp_backlog_part){
+        header.begin, tail->size, header.flags & LP_BLOCK_OPENS_SEGMENT, header.records_size};
+    tail->window.end = header.end;
     tail->size += sizeof header + header.stored_size;
     return true;
 }
 
-/* A snapshot takes no time, so a large one must not be all that the window holds. */
+/* The window reaches back by LONGEST_WINDOW or by MOST_BYTES, whichever comes first. A segment's
+ * opening snapshot covers no time, so the window goes on past a large one rather than be empty. */
 static void move_window(struct lp_tail *tail) {
-    const struct lp_tail_block *first = &tail->blocks.items[tail->blocks.count - 1];
-    uint64_t end = first->header.end, earliest = end - LP_MIN(end, LONGEST_WINDOW);
-    for (uint64_t bytes = 0; first > tail->blocks.items && first->header.begin > earliest;
-         first--) {
-        bytes += first->header.records_size;
-        if (bytes >= MOST_BYTES && first->header.begin < end) break;
+    uint64_t end = tail->window.end, earliest = end - LP_MIN(end, LONGEST_WINDOW);
+    const struct lp_backlog_part *oldest = lp_backlog_at(&tail->backlog, earliest);
+    const struct lp_backlog_part *first = lp_backlog_at(&tail->backlog, UINT64_MAX);
+    for (uint64_t bytes = 0; first > oldest; first--) {
+        bytes += first->records_size;
+        if (bytes >= MOST_BYTES && first->begin < end) break;
     }
-    tail->window = (struct lp_window){LP_MAX(earliest, first->header.begin), end};
-    while (first > tail->blocks.items && !(first->header.flags & LP_BLOCK_OPENS_SEGMENT)) first--;
-    tail->blocks.count -= (size_t)(first - tail->blocks.items);
-    memmove(tail->blocks.items, first, tail->blocks.count * sizeof *first);
+    tail->window.begin = LP_MAX(earliest, first->begin);
+    lp_backlog_keep_from(&tail->backlog, first);
 }
 
 void lp_tail_update(struct lp_tail *tail) {
@@ -51,34 +52,16 @@ void lp_tail_update(struct lp_tail *tail) {
     if (fstat(tail->fd, &info) != 0) return;
     while (read_block(tail, (uint64_t)info.st_size)) {
     }
-    if (tail->blocks.count) move_window(tail);
+    if (tail->backlog.parts.count) move_window(tail);
 }
 
-static bool copy(int from, uint64_t begin, uint64_t end, int to) {
-    for (off_t at = (off_t)begin; (uint64_t)at < end;)
-        if (sendfile(to, from, &at, end - (uint64_t)at) <= 0) return false;
-    return true;
-}
-
-static bool write_empty_block(int fd, uint64_t time, uint32_t flags) {
-    struct {
-        struct lp_block_header header;
-        char stored[ZSTD_COMPRESSBOUND(0)];
-    } block = {{flags, .begin = time, .end = time}};
-    block.header.stored_size = (uint32_t)ZSTD_compress(block.stored, sizeof block.stored, "", 0, 1);
-    block.header.check = lp_block_check(&block.header);
-    size_t size = sizeof block.header + block.header.stored_size;
-    return write(fd, &block, size) == (ssize_t)size;
-}
-
-/* A reader counts time from the first block, and without a last one calls the file cut off. */
 int lp_tail_copy(const struct lp_tail *tail) {
     int fd = memfd_create("luaprof-live", MFD_CLOEXEC);
-    if (fd < 0 || (copy(tail->fd, 0, sizeof(struct lp_file_header), fd) &&
-                   write_empty_block(fd, tail->origin, 0) &&
-                   copy(tail->fd, tail->blocks.items[0].offset, tail->size, fd) &&
-                   write_empty_block(fd, tail->window.end, LP_BLOCK_LAST)))
-        return fd;
+    if (fd < 0) return -1;
+    int error = lp_excerpt_copy_complete(tail->fd, tail->backlog.parts.items[0].offset, tail->size,
+                                         tail->origin, tail->window.end, fd);
+    if (!error) return fd;
     close(fd);
+    errno = error;
     return -1;
 }

@@ -3,12 +3,7 @@
 #define LP_LIVE_TAIL_H
 
 #include "src/model/model.h"
-#include "src/record/format.h"
-
-struct lp_tail_block {
-    uint64_t offset;
-    struct lp_block_header header;
-};
+#include "src/record/backlog.h"
 
 struct lp_tail {
     int fd;        /* -1 until there is a file */
@@ -16,7 +11,8 @@ struct lp_tail {
     /* In the run's time: where the file begins, and the window that is worth showing. */
     uint64_t origin;
     struct lp_window window;
-    LP_ARRAY(struct lp_tail_block) blocks; /* from the segment in which the window begins */
+    struct lp_backlog
+        backlog; /* a part for each block, from the segment in which the window begins */
 };
 
 /* Takes over `fd`, in place of the file so far. */

@@ -10,6 +10,7 @@
 #include "cli/io/message.h"
 #include "cli/io/spare.h"
 #include "src/base/text.h"
+#include "src/record/backlog.h"
 #include "src/record/excerpt.h"
 #include "src/record/format.h"
 #include "src/report/incidents.h"
@@ -26,10 +27,6 @@
 #define EASY_PER_COROUTINE 50000
 #define LEAST_PER_COROUTINE 2000
 
-struct segment {
-    uint64_t begin, offset;
-};
-
 struct lp_flight {
     struct lp_observer observer;
     const struct lp_options *options;
@@ -41,7 +38,7 @@ struct lp_flight {
         stalls; /* also without saves: it tells each segment which waits are a loop's */
     struct lp_incidents incidents;
     uint64_t now, next_look;
-    LP_ARRAY(struct segment) segments; /* those that may still be wanted */
+    struct lp_backlog backlog; /* a part for each segment that may still be wanted */
     uint64_t file_begin, next_trim;
     unsigned saves;     /* the number of the last */
     uint64_t unwritten; /* stalls */
@@ -54,11 +51,13 @@ struct lp_flight {
     unsigned number;
 };
 
-/* The last that begins by `time`, or else the first. */
-static struct segment *segment_at(const struct lp_flight *flight, uint64_t time) {
-    struct segment *segment = flight->segments.items + flight->segments.count - 1;
-    while (segment > flight->segments.items && segment->begin > time) segment--;
-    return segment;
+static const struct lp_backlog_part *oldest_segment(const struct lp_flight *flight) {
+    return flight->backlog.parts.items;
+}
+
+static void add_segment(struct lp_flight *flight, uint64_t offset) {
+    *LP_APPEND(flight->backlog.parts) =
+        (struct lp_backlog_part){flight->now, offset, .opens_segment = true};
 }
 
 static uint64_t segment_length(const struct lp_flight *flight) {
@@ -72,12 +71,13 @@ static uint64_t segment_length(const struct lp_flight *flight) {
 }
 
 static void cut_if_due(struct lp_flight *flight) {
-    if (flight->now < segment_at(flight, UINT64_MAX)->begin + segment_length(flight)) return;
+    if (flight->now < lp_backlog_at(&flight->backlog, UINT64_MAX)->begin + segment_length(flight))
+        return;
     if (flight->options->keep_last) lp_model_forget_runtimes(lp_recorder_model(flight->recorder));
     lp_recorder_flush(flight->recorder, flight->now);
     off_t offset = lseek(flight->recording->fd, 0, SEEK_CUR);
     lp_recorder_cut(flight->recorder);
-    if (offset > 0) *LP_APPEND(flight->segments) = (struct segment){flight->now, (uint64_t)offset};
+    if (offset > 0) add_segment(flight, (uint64_t)offset);
 }
 
 /* Without a limit to the file, stalls can be saved from as far back as one is followed. */
@@ -86,14 +86,12 @@ static void forget_segments(struct lp_flight *flight) {
         flight->options->keep_last ? flight->options->keep_last : flight->incidents.longest;
     uint64_t from = flight->now - LP_MIN(flight->now, kept);
     if (flight->recorder) from = LP_MIN(from, lp_incidents_need(&flight->incidents, flight->now));
-    const struct segment *first = segment_at(flight, from);
-    flight->segments.count -= (size_t)(first - flight->segments.items);
-    memmove(flight->segments.items, first, flight->segments.count * sizeof *first);
-    flight->incidents.kept_from = flight->segments.items[0].begin;
+    lp_backlog_keep_from(&flight->backlog, lp_backlog_at(&flight->backlog, from));
+    flight->incidents.kept_from = oldest_segment(flight)->begin;
 }
 
 static const char *start_copy(struct lp_flight *flight, const char *path,
-                              const struct segment *first, bool is_trim) {
+                              const struct lp_backlog_part *first, bool is_trim) {
     const char *problem = lp_output_open(&flight->output, path);
     if (problem) return problem;
     flight->excerpt = lp_excerpt_start(flight->recording->fd, first->offset, flight->output.fd);
@@ -111,10 +109,10 @@ static void give_up_trim(struct lp_flight *flight, const char *problem) {
 /* A recording that has no name yet must not replace an earlier one. */
 static void start_trim(struct lp_flight *flight) {
     if (!flight->options->keep_last || flight->recording->temporary ||
-        flight->segments.items[0].begin == flight->file_begin)
+        oldest_segment(flight)->begin == flight->file_begin)
         return;
     flight->next_trim = flight->now + flight->options->keep_last;
-    const char *problem = start_copy(flight, flight->recording->path, flight->segments.items, true);
+    const char *problem = start_copy(flight, flight->recording->path, oldest_segment(flight), true);
     if (problem) give_up_trim(flight, problem);
 }
 
@@ -125,14 +123,14 @@ static void end_trim(struct lp_flight *flight, int error) {
         give_up_trim(flight, strerror(error));
         return;
     }
-    flight->file_begin = flight->segments.items[0].begin;
-    LP_EACH (segment, flight->segments)
+    flight->file_begin = oldest_segment(flight)->begin;
+    LP_EACH (segment, flight->backlog.parts)
         segment->offset = lp_excerpt_offset(&flight->excerpt, segment->offset);
 }
 
 /* Waits until half the file is unwanted, so that each byte is copied about once. */
 static bool is_worth_trimming(const struct lp_flight *flight) {
-    uint64_t begin = flight->segments.items[0].begin;
+    uint64_t begin = oldest_segment(flight)->begin;
     return flight->now >= flight->next_trim && begin - flight->file_begin >= flight->now - begin;
 }
 
@@ -172,8 +170,8 @@ static void start_save(struct lp_flight *flight, const struct lp_incident *incid
     flight->number = incident->number ? incident->number : next_number(flight);
     char *path = path_of(flight, flight->number);
     if (flight->recorder) lp_recorder_flush(flight->recorder, 0);
-    const char *problem =
-        start_copy(flight, path, segment_at(flight, lp_incident_from(incident)), false);
+    const char *problem = start_copy(
+        flight, path, lp_backlog_at(&flight->backlog, lp_incident_from(incident)), false);
     flight->incident = (size_t)(incident - flight->incidents.list.items);
     if (problem)
         give_up_save(flight, incident, path, problem);
@@ -278,7 +276,7 @@ struct lp_flight *lp_flight_new(const struct lp_options *options, const char *na
                                  recorder,
                                  {&model->names, options->analysis.libraries},
                                  .output.fd = -1};
-    *LP_APPEND(flight->segments) = (struct segment){0, sizeof(struct lp_file_header)};
+    add_segment(flight, sizeof(struct lp_file_header));
     lp_model_observe(model, &flight->observer);
     lp_incidents_init(&flight->incidents, &flight->lens, threshold,
                       threshold ? options->max_saves : 0);
@@ -335,6 +333,6 @@ void lp_flight_free(struct lp_flight *flight) {
     lp_stalls_free(&flight->stalls);
     lp_incidents_free(&flight->incidents);
     free(flight->lens.verdicts.items);
-    free(flight->segments.items);
+    free(flight->backlog.parts.items);
     free(flight);
 }

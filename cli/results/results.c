@@ -112,10 +112,8 @@ bool lp_results_keep(struct lp_results *results) {
 static bool copy_recording(int from, struct lp_results *to) {
     struct lp_excerpt copy =
         lp_excerpt_start(from, sizeof(struct lp_file_header), to->recording.fd);
-    while (!lp_excerpt_step(&copy)) {
-    }
-    return complain_of(to->recording.path, copy.error ? strerror(copy.error) : NULL) &&
-           lp_results_keep(to);
+    int error = lp_excerpt_finish(&copy);
+    return complain_of(to->recording.path, error ? strerror(error) : NULL) && lp_results_keep(to);
 }
 
 /* For a recording whose name has gone to another file. */

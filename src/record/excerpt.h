@@ -11,6 +11,7 @@
 struct lp_excerpt {
     int from, to;
     uint64_t begin, at, end; /* offsets in `from` */
+    uint64_t lead;           /* the bytes of `to` that come before the first copied block */
     int error;
 };
 
@@ -24,7 +25,16 @@ void lp_excerpt_extend(struct lp_excerpt *excerpt);
 /* Copies for well under a millisecond. Returns whether it is done or has failed. */
 bool lp_excerpt_step(struct lp_excerpt *excerpt);
 
+/* Takes all remaining steps at once. Returns 0 or an errno. */
+int lp_excerpt_finish(struct lp_excerpt *excerpt);
+
 /* Where an offset of `from` lies in the copy. */
 uint64_t lp_excerpt_offset(const struct lp_excerpt *excerpt, uint64_t offset);
+
+/* Makes a complete recording in `to` of the blocks between the offsets `begin` and `end`, at once.
+ * A reader counts its time from `origin`, and it ends at the time `until`. Returns 0 or an errno.
+ */
+int lp_excerpt_copy_complete(int from, uint64_t begin, uint64_t end, uint64_t origin,
+                             uint64_t until, int to);
 
 #endif
