@@ -3,7 +3,6 @@
 #include <pthread.h>
 
 #include "api/remotery/luajit.h"
-#include "api/remotery/properties.h"
 
 #define MAX_DUE_SAMPLES ((size_t)4 * LP_RMT_MAX_SAMPLES)
 #define TREES_A_CALL 1024        /* so that other threads cannot keep one serving for ever */

@@ -9,38 +9,36 @@
 #define MAX_NESTING 64 /* which also ends a circle of parents */
 
 /* What we know of an address. Entries are never freed, so they are found without the lock. */
-struct entry {
+struct property_entry {
     rmtProperty *property;
-    struct entry *_Atomic in_bucket, *_Atomic next;
-    struct entry *group;
+    struct property_entry *_Atomic in_bucket, *_Atomic next;
+    struct property_entry *group;
     _Atomic bool is_listed;
     _Atomic bool is_unrecorded; /* it has been set since its counter was */
     char path[LP_RMT_NAME_SIZE];
 };
 
-rmtProperty lp_rmt_root_property = {true, .name = "Root Property", .description = ""};
-
-static struct entry *_Atomic buckets[1 << BUCKET_BITS];
-static struct entry *_Atomic first, *last; /* groups come before their members */
+static struct property_entry *_Atomic buckets[1 << BUCKET_BITS];
+static struct property_entry *_Atomic first, *last; /* groups come before their members */
 static _Atomic uint32_t frame;
 static _Atomic bool takes_snapshots;
 
-static struct entry *_Atomic *bucket_of(const rmtProperty *property) {
+static struct property_entry *_Atomic *bucket_of(const rmtProperty *property) {
     return &buckets[(uintptr_t)property * UINT64_C(0x9e3779b97f4a7c15) >> (64 - BUCKET_BITS)];
 }
 
-static struct entry *find(const rmtProperty *property) {
-    struct entry *entry = *bucket_of(property);
+static struct property_entry *find(const rmtProperty *property) {
+    struct property_entry *entry = *bucket_of(property);
     while (entry && entry->property != property) entry = entry->in_bucket;
     return entry;
 }
 
-static bool is_current(const struct entry *entry) {
+static bool is_current(const struct property_entry *entry) {
     return entry && entry->is_listed && entry->property->initialised;
 }
 
-static struct entry *new_entry(rmtProperty *property) {
-    struct entry *entry = calloc(1, sizeof *entry);
+static struct property_entry *new_entry(rmtProperty *property) {
+    struct property_entry *entry = calloc(1, sizeof *entry);
     if (!entry) return NULL;
     entry->property = property;
     entry->in_bucket = *bucket_of(property);
@@ -52,7 +50,7 @@ static void forget_members(rmtProperty *group) {
     group->firstChild = group->lastChild = NULL;
 }
 
-static void join_group(const struct entry *entry) {
+static void join_group(const struct property_entry *entry) {
     rmtProperty *property = entry->property;
     rmtProperty *group = entry->group ? entry->group->property : &lp_rmt_root_property;
     property->parent = group;
@@ -65,11 +63,12 @@ static void join_group(const struct entry *entry) {
 /* A property that the program has made anew in the place of another has lost its links. */
 static void join_all_again(void) {
     forget_members(&lp_rmt_root_property);
-    for (struct entry *entry = first; entry; entry = entry->next) forget_members(entry->property);
-    for (struct entry *entry = first; entry; entry = entry->next) join_group(entry);
+    for (struct property_entry *entry = first; entry; entry = entry->next)
+        forget_members(entry->property);
+    for (struct property_entry *entry = first; entry; entry = entry->next) join_group(entry);
 }
 
-static void describe(struct entry *entry, struct entry *group) {
+static void describe(struct property_entry *entry, struct property_entry *group) {
     rmtProperty *property = entry->property;
     const char *name = property->name ? property->name : "";
     uint32_t within = group ? group->property->uniqueID : 0;
@@ -82,8 +81,8 @@ static void describe(struct entry *entry, struct entry *group) {
 }
 
 /* Under the lock. Returns NULL if it nests too deep or there is no memory. */
-static struct entry *enlist(rmtProperty *property, unsigned depth) {
-    struct entry *entry = find(property), *group = NULL;
+static struct property_entry *enlist(rmtProperty *property, unsigned depth) {
+    struct property_entry *entry = find(property), *group = NULL;
     if (is_current(entry)) return entry;
     if (property->parent && property->parent != &lp_rmt_root_property) {
         group = depth < MAX_NESTING ? enlist(property->parent, depth + 1) : NULL;
@@ -106,8 +105,8 @@ static struct entry *enlist(rmtProperty *property, unsigned depth) {
     return entry;
 }
 
-static struct entry *entry_of(rmtProperty *property) {
-    struct entry *entry = find(property);
+static struct property_entry *entry_of(rmtProperty *property) {
+    struct property_entry *entry = find(property);
     if (is_current(entry)) return entry;
     LP_RMT_KEEP_ERRNO;
     lp_rmt_lock();
@@ -131,7 +130,7 @@ static double number_of(const rmtProperty *property) {
     }
 }
 
-static void record(struct entry *entry) {
+static void record(struct property_entry *entry) {
     if (entry->is_unrecorded) entry->is_unrecorded = false;
     if (entry->property->type != RMT_PropertyType_rmtGroup)
         luaprof_gauge(entry->path, number_of(entry->property));
@@ -140,7 +139,8 @@ static void record(struct entry *entry) {
 /* One that is reset each frame is recorded once a frame, so that its counter shows the totals. */
 static void note_change(rmtProperty *property, struct lp_rmt_call call) {
     if (!lp_rmt.current) return;
-    struct entry *entry = property && property != &lp_rmt_root_property ? entry_of(property) : NULL;
+    struct property_entry *entry =
+        property && property != &lp_rmt_root_property ? entry_of(property) : NULL;
     if (entry && !(property->flags & RMT_PropertyFlags_FrameReset))
         record(entry);
     else if (entry && !entry->is_unrecorded)
@@ -161,7 +161,7 @@ void _rmt_PropertyAddValue(rmtProperty *property, rmtPropertyValue added) {
 rmtError _rmt_PropertySnapshotAll(void) {
     if (!lp_rmt_require_instance()) return RMT_ERROR_REMOTERY_NOT_CREATED;
     takes_snapshots = true;
-    for (struct entry *entry = first; entry; entry = entry->next) record(entry);
+    for (struct property_entry *entry = first; entry; entry = entry->next) record(entry);
     lp_rmt_serve(LP_RMT_THIS_CALL, LP_RMT_SNAPSHOT);
     return RMT_ERROR_NONE;
 }
@@ -172,7 +172,7 @@ static bool has_changed(const rmtProperty *property) {
            memcmp(&property->value, &property->lastFrameValue, size) != 0;
 }
 
-static void end_frame(struct entry *entry) {
+static void end_frame(struct property_entry *entry) {
     rmtProperty *property = entry->property;
     if (has_changed(property)) {
         property->prevValue = property->lastFrameValue;
@@ -186,13 +186,13 @@ static void end_frame(struct entry *entry) {
 
 void _rmt_PropertyFrameResetAll(void) {
     if (!lp_rmt.current) return;
-    for (struct entry *entry = first; entry; entry = entry->next) end_frame(entry);
+    for (struct property_entry *entry = first; entry; entry = entry->next) end_frame(entry);
     frame++;
     lp_rmt_serve(LP_RMT_THIS_CALL, LP_RMT_ANY_CALL);
 }
 
 void lp_rmt_properties_reset(void) {
-    for (struct entry *entry = first; entry; entry = entry->next) entry->is_listed = false;
+    for (struct property_entry *entry = first; entry; entry = entry->next) entry->is_listed = false;
     first = last = NULL;
     forget_members(&lp_rmt_root_property);
     frame = 0;

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+rmtProperty lp_rmt_root_property = {true, .name = "Root Property", .description = ""};
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_key_t key;
 static bool has_key;

@@ -21,6 +21,7 @@ struct lp_rmt_instance {
 };
 
 extern struct lp_rmt_instance lp_rmt;
+extern rmtProperty lp_rmt_root_property;
 
 struct lp_rmt_thread {
     char name[LP_RMT_NAME_SIZE];

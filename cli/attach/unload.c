@@ -12,7 +12,7 @@
 #define MOST_STOPS 200
 #define PAUSE_US 500
 
-struct work {
+struct unloading {
     struct lp_objects *objects;
     int memory;
     struct lp_control control;
@@ -29,14 +29,14 @@ static unsigned filters_of(pid_t pid, pid_t tid) {
     return scan.count;
 }
 
-static bool has_library(struct work *work) {
+static bool has_library(struct unloading *work) {
     struct lp_control *control = &work->control;
     return pread(work->memory, control, sizeof *control, (off_t)work->objects->control) ==
                sizeof *control &&
            control->version == LP_WIRE_VERSION;
 }
 
-static bool call_release(struct work *work, struct lp_tracee *thread) {
+static bool call_release(struct unloading *work, struct lp_tracee *thread) {
     struct lp_borrowed borrowed;
     lp_borrow(&borrowed, thread, work->objects);
     lp_borrowed_call(&borrowed, (uint64_t)work->control.release, 0, 0, 0);
@@ -44,7 +44,7 @@ static bool call_release(struct work *work, struct lp_tracee *thread) {
     return !borrowed.may_succeed_later;
 }
 
-static void try_thread(struct work *work, pid_t pid, pid_t tid) {
+static void try_thread(struct unloading *work, pid_t pid, pid_t tid) {
     struct lp_halt halt;
     lp_halt_begin(&halt, pid, work->objects->spare_code, LP_COSTS_DATA);
     struct lp_tracee *thread = lp_halt_thread(&halt, tid);
@@ -62,7 +62,7 @@ static void try_thread(struct work *work, pid_t pid, pid_t tid) {
 }
 
 /* The main thread is last, as at an attach. Returns whether any was stopped. */
-static bool try_each_thread(struct work *work, pid_t pid, enum lp_stop_cost most) {
+static bool try_each_thread(struct unloading *work, pid_t pid, enum lp_stop_cost most) {
     pid_t *tids = lp_list_threads(pid);
     size_t count = 0;
     unsigned stops = work->stops;
@@ -76,7 +76,7 @@ static bool try_each_thread(struct work *work, pid_t pid, enum lp_stop_cost most
 }
 
 void lp_unload(pid_t pid, int memory) {
-    struct work work = {lp_objects_read(pid), memory};
+    struct unloading work = {lp_objects_read(pid), memory};
     work.is_over = lp_obstacle_to_loading(pid, work.objects, true).why || !has_library(&work);
     while (!work.is_over) {
         if (!try_each_thread(&work, pid, LP_COSTS_NOTHING) &&

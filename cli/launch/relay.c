@@ -59,7 +59,7 @@ static bool is_called_off(int number) {
                                  sigismember(&later, SIGTTOU));
 }
 
-enum answer { NOT_SEEN, SEEN, CALLED_OFF };
+enum witness_answer { NOT_SEEN, SEEN, CALLED_OFF };
 
 /* Asked about a signal, it says whether it has one of that number waiting, and forgets it. */
 static _Noreturn void be_witness(int channel) {
@@ -106,7 +106,7 @@ static bool is_from_keyboard(const struct signalfd_siginfo *info) {
 
 /* The witness may have lost it: to a later one that we hold too, or by taking two as one. */
 static bool weigh_answer(struct lp_relay *relay, const struct signalfd_siginfo *info,
-                         enum answer answer) {
+                         enum witness_answer answer) {
     int number = (int)info->ssi_signo;
     if (answer == SEEN) sigaddset(&relay->witnessed, number);
     return answer == SEEN || (answer == CALLED_OFF && is_called_off(number)) ||
@@ -119,7 +119,7 @@ static bool went_to_group(struct lp_relay *relay, const struct signalfd_siginfo 
     char byte = (char)info->ssi_signo;
     if (relay->witness && send(answer.fd, &byte, 1, MSG_NOSIGNAL) == 1 &&
         poll(&answer, 1, WITNESS_PATIENCE_MS) == 1 && read(answer.fd, &byte, 1) == 1)
-        return weigh_answer(relay, info, (enum answer)byte);
+        return weigh_answer(relay, info, (enum witness_answer)byte);
     dismiss_witness(relay);
     return info->ssi_code == SI_KERNEL && info->ssi_signo != SIGHUP;
 }

@@ -2,7 +2,7 @@
 #ifndef LP_LIVE_FEED_H
 #define LP_LIVE_FEED_H
 
-#include "cli/live/server.h"
+#include "cli/live/site.h"
 #include "cli/live/tail.h"
 
 struct lp_feed {

@@ -53,7 +53,7 @@ enum key {
     MARKDOWN,
 };
 
-static const struct entry {
+static const struct option_row {
     unsigned groups;
     enum key key;
     const char *name, *value, *help;
@@ -120,7 +120,7 @@ static const struct entry {
     {~0u, HELP, "help", NULL, "print this help"},
 };
 
-static int value_kind(const struct entry *entry) {
+static int value_kind(const struct option_row *entry) {
     return !entry->value            ? no_argument
            : entry->value[0] == '[' ? optional_argument
                                     : required_argument;
@@ -132,7 +132,7 @@ static _Noreturn void print_help(const struct lp_command *command) {
     printf("Usage: luaprof %s [OPTION...] %s\n\n", command->name, command->operands);
     lp_print_wrapped(stdout, screen, 0, command->details);
     printf("\nOptions:\n");
-    for (const struct entry *entry = entries; entry < entries + LP_COUNT(entries); entry++) {
+    for (const struct option_row *entry = entries; entry < entries + LP_COUNT(entries); entry++) {
         if (!(entry->groups & command->groups)) continue;
         int width = entry->key < DURATION ? printf("  -%c, ", entry->key) : printf("      ");
         width += printf("--%s%s%s", entry->name, value_kind(entry) == required_argument ? " " : "",
@@ -289,7 +289,7 @@ void lp_parse_options(const struct lp_command *command, int count, char **argume
     /* The options of `run` end at its command, which has its own. */
     char shorts[2 * LP_COUNT(entries) + 3] = "";
     char *letter = stpcpy(shorts, command->groups & LP_RUN_OPTIONS ? "+:" : ":");
-    for (const struct entry *entry = entries; entry < entries + LP_COUNT(entries); entry++) {
+    for (const struct option_row *entry = entries; entry < entries + LP_COUNT(entries); entry++) {
         if (!(entry->groups & command->groups)) continue;
         *next++ = (struct option){entry->name, value_kind(entry), NULL, (int)entry->key};
         if (entry->key < DURATION) *letter++ = (char)entry->key;

@@ -46,7 +46,7 @@ static const char two_byte_forms[] = "mmmm-.....-.-m.B"
                                      "mmmmmmmmmmmmmmmm"
                                      "mmmmmmmmmmmmmmmm";
 
-struct reader {
+struct decoder {
     uint8_t code[2 * LONGEST + 2]; /* zeros follow the bytes */
     size_t at;
     bool is_wide;
@@ -65,7 +65,7 @@ static unsigned prefix_of(uint8_t byte) {
 }
 
 /* REX counts only if it comes last. */
-static void read_prefixes(struct reader *reader) {
+static void read_prefixes(struct decoder *reader) {
     for (uint8_t byte; prefix_of(byte = reader->code[reader->at]) || (byte & 0xf0) == 0x40;) {
         reader->found.prefixes |= prefix_of(byte);
         reader->is_wide = (byte & 0xf8) == 0x48;
@@ -73,7 +73,7 @@ static void read_prefixes(struct reader *reader) {
     }
 }
 
-static void read_opcode(struct reader *reader) {
+static void read_opcode(struct decoder *reader) {
     const uint8_t *code = reader->code + reader->at;
     size_t escape = 0;
     if (code[0] == 0x0f) {
@@ -97,7 +97,7 @@ static char form_of(const struct lp_x86_instruction *found) {
     return one_byte_forms[found->opcode];
 }
 
-static void read_operand(struct reader *reader, bool is_register) {
+static void read_operand(struct decoder *reader, bool is_register) {
     uint8_t modrm = reader->found.modrm = reader->code[reader->at++];
     unsigned mode = modrm >> 6, base = modrm & 7;
     if (mode == 3 || is_register) return;
@@ -106,7 +106,7 @@ static void read_operand(struct reader *reader, bool is_register) {
     reader->at += mode == 1 ? 1 : mode == 2 || base == 5 ? 4 : 0;
 }
 
-static size_t immediate_size(const struct reader *reader, char form) {
+static size_t immediate_size(const struct decoder *reader, char form) {
     unsigned prefixes = reader->found.prefixes;
     size_t word = prefixes & LP_X86_OPERAND_SIZE && !reader->is_wide ? 2 : 4;
     bool is_test = (reader->found.modrm >> 3 & 7) < 2;
@@ -130,7 +130,7 @@ static size_t immediate_size(const struct reader *reader, char form) {
 }
 
 struct lp_x86_instruction lp_x86_decode(const uint8_t *bytes, size_t size) {
-    struct reader reader = {{0}};
+    struct decoder reader = {{0}};
     struct lp_x86_instruction *found = &reader.found;
     if (size > LONGEST) size = LONGEST;
     memcpy(reader.code, bytes, size);

@@ -106,7 +106,7 @@ void lp_meter_init(struct lp_meter *meter, struct lp_analysis_options options, u
 /* What a function is to the entry that is being read. */
 enum role { MATCHES = 1, IS_BODY = 2, IS_SOUGHT = 4, IS_NAME = 8, GOES_BY_NAME = 16 };
 
-struct search {
+struct entry_search {
     struct lp_meter *meter;
     const struct lp_names *names;
     bool of_coroutines;
@@ -115,7 +115,7 @@ struct search {
     struct lp_measurement reading;
 };
 
-static bool is_within(const struct search *search, uint32_t stack) {
+static bool is_within(const struct entry_search *search, uint32_t stack) {
     for (; stack; stack = lp_frame_of(search->names, stack)->caller)
         if (search->roles[lp_frame_of(search->names, stack)->function] & IS_SOUGHT) return true;
     return false;
@@ -126,12 +126,12 @@ static uint32_t root_of(const struct lp_names *names, uint32_t stack) {
     return lp_frame_of(names, stack)->function;
 }
 
-static bool is_whole(const struct search *search, uint32_t body) {
+static bool is_whole(const struct entry_search *search, uint32_t body) {
     return search->of_coroutines &&
            (search->roles[body] & (MATCHES | IS_BODY)) == (MATCHES | IS_BODY);
 }
 
-static void seek_task(struct search *search, uint32_t body, uint32_t stack) {
+static void seek_task(struct entry_search *search, uint32_t body, uint32_t stack) {
     if (search->roles[body] != IS_BODY) return;
     uint32_t task = lp_task_of(&search->meter->report.lens, body, stack);
     if (!(search->roles[task] & MATCHES)) return;
@@ -141,7 +141,7 @@ static void seek_task(struct search *search, uint32_t body, uint32_t stack) {
 
 /* A body that matches counts whole, as does one whose coroutines all have a name that matches. In
  * the other coroutines the names that match are sought, or else the tasks. */
-static void seek_coroutines(struct search *search) {
+static void seek_coroutines(struct entry_search *search) {
     const struct lp_report *report = &search->meter->report;
     LP_EACH (group, report->totals.groups) {
         search->roles[group->body] |= IS_BODY | (search->roles[group->shown_as] & MATCHES);
@@ -160,12 +160,12 @@ static void seek_coroutines(struct search *search) {
 }
 
 /* What the program calls a zone, a counter or a coroutine is kept as a function, but is none. */
-static bool is_code(const struct search *search, uint32_t function) {
+static bool is_code(const struct entry_search *search, uint32_t function) {
     return lp_function_of(search->names, function)->origin != LP_FROM_NOWHERE &&
            !(search->roles[function] & IS_NAME);
 }
 
-static void seek(struct search *search, const char *glob) {
+static void seek(struct entry_search *search, const char *glob) {
     LP_EACH (cost, search->meter->costs)
         if (cost->name) search->roles[cost->name] = IS_NAME;
     lp_matcher *matches = lp_matcher_for(glob, search->names);
@@ -178,28 +178,29 @@ static void seek(struct search *search, const char *glob) {
     if (search->of_coroutines) seek_coroutines(search);
 }
 
-static void weigh(struct search *search, enum lp_quantity quantity, uint32_t stack,
+static void weigh(struct entry_search *search, enum lp_quantity quantity, uint32_t stack,
                   uint64_t amount) {
     if (!stack || amount <= search->heaviest[quantity]) return;
     search->heaviest[quantity] = amount;
     search->reading.heaviest[quantity] = stack;
 }
 
-static void add(struct search *search, enum lp_quantity quantity, uint32_t stack, uint64_t amount) {
+static void add(struct entry_search *search, enum lp_quantity quantity, uint32_t stack,
+                uint64_t amount) {
     search->reading.amounts[quantity] += (double)amount;
     weigh(search, quantity, stack, amount);
 }
 
-static bool goes_by_name(const struct search *search, uint32_t body) {
+static bool goes_by_name(const struct entry_search *search, uint32_t body) {
     return search->roles[body] & GOES_BY_NAME;
 }
 
-static bool is_sought(const struct search *search, const struct lp_usage_total *cost) {
+static bool is_sought(const struct entry_search *search, const struct lp_usage_total *cost) {
     if (goes_by_name(search, cost->body)) return search->roles[cost->name] & MATCHES;
     return is_whole(search, cost->body) || is_within(search, cost->stack);
 }
 
-static void add_costs(struct search *search, bool takes_all) {
+static void add_costs(struct entry_search *search, bool takes_all) {
     const struct lp_sites *sites = &search->meter->report.stalls.sites;
     LP_EACH (cost, search->meter->costs) {
         if (search->of_coroutines && !cost->in_coroutine) continue;
@@ -215,7 +216,7 @@ static void add_costs(struct search *search, bool takes_all) {
 }
 
 /* A counted stack does not say whose it is, but for its outermost frame. */
-static void add_instructions(struct search *search, bool takes_all) {
+static void add_instructions(struct entry_search *search, bool takes_all) {
     const struct lp_report *report = &search->meter->report;
     LP_EACH (group, report->totals.groups)
         if (is_whole(search, group->body)) add(search, LP_INSTRUCTIONS, 0, group->instructions);
@@ -229,7 +230,7 @@ static void add_instructions(struct search *search, bool takes_all) {
     }
 }
 
-static void add_findings(struct search *search) {
+static void add_findings(struct entry_search *search) {
     const struct lp_report *report = &search->meter->report;
     const struct lp_finding *stall = lp_longest_stall(&report->findings, false);
     if (!stall) stall = lp_longest_stall(&search->meter->lesser, false);
@@ -245,8 +246,8 @@ static void add_findings(struct search *search) {
 
 struct lp_measurement lp_meter_read(struct lp_meter *meter, const struct lp_entry *entry) {
     const struct lp_names *names = &meter->report.model.names;
-    struct search search = {meter, names, entry->scope == LP_OF_COROUTINES,
-                            lp_alloc(names->functions.count)};
+    struct entry_search search = {meter, names, entry->scope == LP_OF_COROUTINES,
+                                  lp_alloc(names->functions.count)};
     struct lp_measurement *reading = &search.reading;
     bool is_run = reading->has_match = entry->scope == LP_OF_RUN;
     if (is_run)

@@ -38,30 +38,30 @@ struct version {
     LP_ARRAY(struct file) files;
 };
 
-struct candidate {
+struct scored_pair {
     double score;
     size_t base, new;
 };
 
-struct candidates {
-    struct candidate *items;
+struct scored_pairs {
+    struct scored_pair *items;
     size_t count, capacity;
 };
 
 static int best_first(const void *left, const void *right) {
-    const struct candidate *a = left, *b = right;
+    const struct scored_pair *a = left, *b = right;
     if (a->score != b->score) return LP_DESCENDING(a->score, b->score);
     return a->base != b->base ? LP_DESCENDING(b->base, a->base) : LP_DESCENDING(b->new, a->new);
 }
 
 /* The pairs of indices whose score is above 0, the best first. */
-static struct candidates rank_pairs(size_t base_count, size_t new_count, const void *context,
-                                    double (*score)(const void *, size_t, size_t)) {
-    struct candidates found = {0};
+static struct scored_pairs rank_pairs(size_t base_count, size_t new_count, const void *context,
+                                      double (*score)(const void *, size_t, size_t)) {
+    struct scored_pairs found = {0};
     for (size_t base = 0; base < base_count; base++) {
         size_t middle = base * new_count / base_count, end = LP_MIN(middle + REACH, new_count);
         for (size_t new = middle > REACH ? middle - REACH : 0; new < end; new ++) {
-            struct candidate candidate = {score(context, base, new), base, new};
+            struct scored_pair candidate = {score(context, base, new), base, new};
             if (candidate.score > 0) *LP_APPEND(found) = candidate;
         }
     }
@@ -216,7 +216,7 @@ static void pair_files_by(const struct version versions[2], bool only_chunks,
                           double (*score)(const void *, size_t, size_t)) {
     struct files lists[] = {unpaired(&versions[0], only_chunks),
                             unpaired(&versions[1], only_chunks)};
-    struct candidates found = rank_pairs(lists[0].count, lists[1].count, lists, score);
+    struct scored_pairs found = rank_pairs(lists[0].count, lists[1].count, lists, score);
     LP_EACH (candidate, found) {
         struct file *a = lists[0].items[candidate->base], *b = lists[1].items[candidate->new];
         if (!a->partner && !b->partner) a->partner = b, b->partner = a;
@@ -305,7 +305,7 @@ static double score_by_evidence(const void *context, size_t base, size_t new) {
 }
 
 static void pair_members_by(struct file *file, double (*score)(const void *, size_t, size_t)) {
-    struct candidates found =
+    struct scored_pairs found =
         rank_pairs(file->members.count, file->partner->members.count, file, score);
     LP_EACH (candidate, found) {
         struct member *a = &file->members.items[candidate->base];

@@ -36,7 +36,7 @@ enum { LINE_FUNCTION = 1, LINE_NUMBER };
 enum { FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_FILE = 4, FUNCTION_START };
 
 /* A message's fields may come in any order, so each thing is defined when it is first used. */
-struct writer {
+struct pprof_writer {
     const struct lp_names *names;
     struct lp_message profile; /* the part that is not yet compressed */
     struct lp_names strings;
@@ -45,7 +45,7 @@ struct writer {
     FILE *out;
 };
 
-static void drain(struct writer *writer, int flush) {
+static void drain(struct pprof_writer *writer, int flush) {
     uint8_t chunk[CHUNK];
     writer->zlib.next_in = writer->profile.items;
     writer->zlib.avail_in = (uInt)writer->profile.count;
@@ -60,7 +60,7 @@ static void drain(struct writer *writer, int flush) {
 }
 
 /* pprof prints these on a terminal as they are. */
-static uint32_t string_of(struct writer *writer, const char *text) {
+static uint32_t string_of(struct pprof_writer *writer, const char *text) {
     char *clean = lp_clean(text, LP_FOR_TERMINAL);
     size_t known = writer->strings.texts.count;
     uint32_t id = lp_names_text(&writer->strings, clean);
@@ -69,14 +69,14 @@ static uint32_t string_of(struct writer *writer, const char *text) {
     return id;
 }
 
-static uint32_t take_string(struct writer *writer, char *text) {
+static uint32_t take_string(struct pprof_writer *writer, char *text) {
     uint32_t id = string_of(writer, text);
     free(text);
     return id;
 }
 
 /* pprof tells functions apart by name alone, so the name includes the place. */
-static uint32_t function_of(struct writer *writer, uint32_t function) {
+static uint32_t function_of(struct pprof_writer *writer, uint32_t function) {
     uint32_t id = lp_map_get(&writer->functions, function);
     if (id) return id;
     lp_map_put(&writer->functions, function, id = (uint32_t)writer->functions.count + 1);
@@ -92,7 +92,7 @@ static uint32_t function_of(struct writer *writer, uint32_t function) {
     return id;
 }
 
-static uint32_t location_of(struct writer *writer, const struct lp_frame *frame) {
+static uint32_t location_of(struct pprof_writer *writer, const struct lp_frame *frame) {
     uint64_t key = lp_pair(frame->function, (uint32_t)frame->line);
     uint32_t id = lp_map_get(&writer->locations, key);
     if (id) return id;
@@ -107,7 +107,7 @@ static uint32_t location_of(struct writer *writer, const struct lp_frame *frame)
     return id;
 }
 
-static void add_label(struct writer *writer, struct lp_message *sample, const char *key,
+static void add_label(struct pprof_writer *writer, struct lp_message *sample, const char *key,
                       const char *text) {
     struct lp_message label = {0};
     lp_message_number(&label, LABEL_KEY, string_of(writer, key));
@@ -115,7 +115,7 @@ static void add_label(struct writer *writer, struct lp_message *sample, const ch
     lp_message_take(sample, SAMPLE_LABEL, &label);
 }
 
-static void add_sample(struct writer *writer, enum lp_weight weight,
+static void add_sample(struct pprof_writer *writer, enum lp_weight weight,
                        const struct lp_weighted_stack *item) {
     const struct lp_names *names = writer->names;
     struct lp_message sample = {0}, list = {0};
@@ -132,14 +132,15 @@ static void add_sample(struct writer *writer, enum lp_weight weight,
     free(body);
 }
 
-static void add_type(struct writer *writer, unsigned field, const char *name, const char *unit) {
+static void add_type(struct pprof_writer *writer, unsigned field, const char *name,
+                     const char *unit) {
     struct lp_message type = {0};
     lp_message_number(&type, TYPE_NAME, string_of(writer, name));
     lp_message_number(&type, TYPE_UNIT, string_of(writer, unit));
     lp_message_take(&writer->profile, field, &type);
 }
 
-static void add_types(struct writer *writer, enum lp_weight weight, uint64_t rate) {
+static void add_types(struct pprof_writer *writer, enum lp_weight weight, uint64_t rate) {
     const struct lp_weight_info *info = &lp_weight_infos[weight];
     bool is_sampled = weight == LP_WEIGHT_CPU && rate;
     add_type(writer, PROFILE_SAMPLE_TYPE, info->counted, "count");
@@ -150,7 +151,7 @@ static void add_types(struct writer *writer, enum lp_weight weight, uint64_t rat
 }
 
 /* Without a mapping that claims to have its symbols, pprof looks for a binary to read them from. */
-static void add_mapping(struct writer *writer, const struct lp_run *run) {
+static void add_mapping(struct pprof_writer *writer, const struct lp_run *run) {
     const char *program = run->command.count ? basename(run->command.items[0]) : "";
     struct lp_message mapping = {0};
     lp_message_number(&mapping, MAPPING_ID, THE_MAPPING);
@@ -160,7 +161,7 @@ static void add_mapping(struct writer *writer, const struct lp_run *run) {
     lp_message_take(&writer->profile, PROFILE_MAPPING, &mapping);
 }
 
-static void add_run(struct writer *writer, const struct lp_model *model) {
+static void add_run(struct pprof_writer *writer, const struct lp_model *model) {
     const struct lp_run *run = &model->run;
     struct lp_message *profile = &writer->profile;
     char *command = lp_run_command_line(run);
@@ -176,7 +177,7 @@ static void add_run(struct writer *writer, const struct lp_model *model) {
 
 void lp_write_pprof(const struct lp_weights *weights, FILE *out) {
     const struct lp_model *model = weights->observer.model;
-    struct writer writer = {.names = weights->names, .out = out};
+    struct pprof_writer writer = {.names = weights->names, .out = out};
     if (deflateInit2(&writer.zlib, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW,
                      ZLIB_MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
         lp_must(NULL);

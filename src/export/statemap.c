@@ -14,7 +14,7 @@
 #define MANY_TAGS 100000 /* further ones have no zone and no given name */
 
 /* An entity that is being written. */
-struct row {
+struct statemap_row {
     uint64_t ordinal;
     struct drawn *drawn; /* NULL if the plan leaves it out */
 };
@@ -33,13 +33,13 @@ struct given {
     uint32_t label, zone;
 };
 
-struct writer {
+struct statemap_writer {
     struct lp_observer observer;
     const struct lp_plan *plan;
     const struct lp_names *names; /* of the first replay, which knows the names learnt late */
     struct lp_lens lens;
     FILE *out;
-    LP_ARRAY(struct row) threads, coroutines; /* by handle */
+    LP_ARRAY(struct statemap_row) threads, coroutines; /* by handle */
     LP_ARRAY(char *) tags;
     struct lp_map tag_index;
     struct lp_map uses; /* of each entity's name */
@@ -82,8 +82,8 @@ static void write_metadata(const struct lp_model *model, const struct lp_plan *p
 }
 
 /* The tag is readable by itself, and its number keeps it unique. */
-static char *tag_text(const struct writer *writer, const struct lp_span *span, struct given given,
-                      const char *place) {
+static char *tag_text(const struct statemap_writer *writer, const struct lp_span *span,
+                      struct given given, const char *place) {
     const char *parts[] = {given.label ? lp_zone_name(writer->names, given.label) : "",
                            given.zone ? lp_zone_name(writer->names, given.zone) : "",
                            span->wait ? span->wait->call : "", place};
@@ -100,7 +100,8 @@ static char *tag_text(const struct writer *writer, const struct lp_span *span, s
     return tag;
 }
 
-static char *define_tag(struct writer *writer, const struct lp_span *span, struct given given) {
+static char *define_tag(struct statemap_writer *writer, const struct lp_span *span,
+                        struct given given) {
     const struct lp_names *names = writer->names;
     uint32_t lead = lp_lead_frame(&writer->lens, span->stack);
     const struct lp_frame *frame = lp_frame_of(names, lead);
@@ -130,7 +131,8 @@ static uint64_t key_of(const struct lp_span *span, struct given given) {
 }
 
 /* Zones begin and end within a span on a CPU, so only a wait or a yield has one innermost zone. */
-static uint32_t tag_of(struct writer *writer, const struct lp_span *span, struct given given) {
+static uint32_t tag_of(struct statemap_writer *writer, const struct lp_span *span,
+                       struct given given) {
     bool has_place = span->stack || span->wait;
     if (!has_place) given.zone = 0;
     if (writer->tags.count >= MANY_TAGS && !lp_map_get(&writer->tag_index, key_of(span, given)))
@@ -154,7 +156,7 @@ static char *put_number(char *out, uint64_t number) {
 }
 
 /* Written by hand, because cJSON takes 45 times as long. Clean text needs no escapes. */
-static void write_datum(struct writer *writer, const struct drawn *drawn, uint64_t time,
+static void write_datum(struct statemap_writer *writer, const struct drawn *drawn, uint64_t time,
                         enum lp_state state, uint32_t tag) {
     char line[160], *out = stpcpy(line, "{\"time\":\"");
     out = put_number(out, time - writer->observer.model->window.begin);
@@ -166,7 +168,7 @@ static void write_datum(struct writer *writer, const struct drawn *drawn, uint64
     fputs_unlocked("\"}\n", writer->out);
 }
 
-static void flush_run(struct writer *writer, struct drawn *drawn) {
+static void flush_run(struct statemap_writer *writer, struct drawn *drawn) {
     for (int state = 0; drawn->count && state < LP_STATE_COUNT; state++) {
         if (!drawn->state_ns[state]) continue;
         write_datum(writer, drawn, drawn->begin, state, drawn->tags[state]);
@@ -176,8 +178,8 @@ static void flush_run(struct writer *writer, struct drawn *drawn) {
     drawn->count = 0;
 }
 
-static inline void draw(struct writer *writer, struct drawn *drawn, const struct lp_span *span,
-                        struct given given) {
+static inline void draw(struct statemap_writer *writer, struct drawn *drawn,
+                        const struct lp_span *span, struct given given) {
     uint64_t length = span->end - span->begin;
     if (!drawn || !length) return;
     if (drawn->run == 1 || length >= drawn->long_span) {
@@ -195,7 +197,7 @@ static inline void draw(struct writer *writer, struct drawn *drawn, const struct
 }
 
 /* The kernel gives ids out again. Two lives in one row would be taken for one, or overlap. */
-static void make_unique(struct writer *writer, struct drawn *drawn) {
+static void make_unique(struct statemap_writer *writer, struct drawn *drawn) {
     uint64_t key = lp_hash_text(0, drawn->entity);
     uint32_t uses = lp_map_get(&writer->uses, key) + 1;
     size_t length = strlen(drawn->entity);
@@ -203,10 +205,10 @@ static void make_unique(struct writer *writer, struct drawn *drawn) {
     if (uses > 1) snprintf(drawn->entity + length, sizeof drawn->entity - length, ".%u", uses);
 }
 
-static void open_row(struct writer *writer, struct row *row, uint64_t ordinal, int32_t pid,
-                     const char *prefix, uint64_t number) {
+static void open_row(struct statemap_writer *writer, struct statemap_row *row, uint64_t ordinal,
+                     int32_t pid, const char *prefix, uint64_t number) {
     uint32_t planned = writer->plan ? lp_map_get(&writer->plan->row_index, ordinal) : 0;
-    *row = (struct row){ordinal, NULL};
+    *row = (struct statemap_row){ordinal, NULL};
     if (writer->plan && !planned) return;
     row->drawn = lp_alloc(sizeof *row->drawn);
     row->drawn->run = planned ? writer->plan->rows.items[planned - 1].run : 1;
@@ -215,16 +217,17 @@ static void open_row(struct writer *writer, struct row *row, uint64_t ordinal, i
     make_unique(writer, row->drawn);
 }
 
-static inline struct drawn *thread_row(struct writer *writer, const struct lp_thread *thread) {
-    struct row *row = LP_AT(writer->threads, thread->handle);
+static inline struct drawn *thread_row(struct statemap_writer *writer,
+                                       const struct lp_thread *thread) {
+    struct statemap_row *row = LP_AT(writer->threads, thread->handle);
     if (row->ordinal != thread->ordinal)
         open_row(writer, row, thread->ordinal, thread->pid, "", (uint32_t)thread->tid);
     return row->drawn;
 }
 
-static inline struct drawn *coroutine_row(struct writer *writer,
+static inline struct drawn *coroutine_row(struct statemap_writer *writer,
                                           const struct lp_coroutine *coroutine) {
-    struct row *row = LP_AT(writer->coroutines, coroutine->handle);
+    struct statemap_row *row = LP_AT(writer->coroutines, coroutine->handle);
     if (row->ordinal != coroutine->ordinal)
         open_row(writer, row, coroutine->ordinal, coroutine->pid, "co", coroutine->number);
     return row->drawn;
@@ -243,14 +246,14 @@ static uint32_t innermost_zone(const struct lp_model *model, const struct lp_thr
 
 static void on_thread_span(struct lp_observer *observer, const struct lp_thread *thread,
                            const struct lp_span *span) {
-    struct writer *writer = (struct writer *)observer;
+    struct statemap_writer *writer = (struct statemap_writer *)observer;
     uint32_t zone = path_of(observer->model, innermost_zone(observer->model, thread));
     draw(writer, thread_row(writer, thread), span, (struct given){0, zone});
 }
 
 LP_INLINE void on_coroutine_span(struct lp_observer *observer, const struct lp_coroutine *coroutine,
                                  const struct lp_span *span) {
-    struct writer *writer = (struct writer *)observer;
+    struct statemap_writer *writer = (struct statemap_writer *)observer;
     draw(writer, coroutine_row(writer, coroutine), span,
          (struct given){coroutine->label, path_of(observer->model, coroutine->zone)});
 }
@@ -258,7 +261,7 @@ LP_INLINE void on_coroutine_span(struct lp_observer *observer, const struct lp_c
 LP_SLICE_AS_SPANS
 
 /* Entities end in order of time, so the file's last datum is its latest, as the renderer needs. */
-static void close_row(struct writer *writer, struct drawn *drawn, char *description,
+static void close_row(struct statemap_writer *writer, struct drawn *drawn, char *description,
                       enum lp_state state) {
     cJSON *object = lp_must(cJSON_CreateObject());
     lp_json_text(object, "entity", drawn->entity);
@@ -270,7 +273,7 @@ static void close_row(struct writer *writer, struct drawn *drawn, char *descript
 }
 
 static void on_thread_end(struct lp_observer *observer, const struct lp_thread *thread) {
-    struct writer *writer = (struct writer *)observer;
+    struct statemap_writer *writer = (struct statemap_writer *)observer;
     struct drawn *drawn = thread_row(writer, thread);
     if (drawn)
         close_row(writer, drawn, lp_copy(thread->name[0] ? thread->name : "thread"), LP_DEAD);
@@ -278,7 +281,7 @@ static void on_thread_end(struct lp_observer *observer, const struct lp_thread *
 
 static void on_coroutine_end(struct lp_observer *observer, const struct lp_coroutine *coroutine,
                              enum lp_fate fate) {
-    struct writer *writer = (struct writer *)observer;
+    struct statemap_writer *writer = (struct statemap_writer *)observer;
     struct drawn *drawn = coroutine_row(writer, coroutine);
     if (!drawn) return;
     uint32_t body = lp_shown_as(writer->names, coroutine);
@@ -289,15 +292,15 @@ static void on_coroutine_end(struct lp_observer *observer, const struct lp_corou
 char *lp_write_statemap(struct lp_recording *recording, struct lp_window window,
                         const struct lp_model *first, const struct lp_plan *plan, FILE *out) {
     struct lp_model model;
-    struct writer writer = {.observer = {.thread_span = on_thread_span,
-                                         .coroutine_span = on_coroutine_span,
-                                         .whole_slice = on_whole_slice,
-                                         .thread_end = on_thread_end,
-                                         .coroutine_end = on_coroutine_end},
-                            .plan = plan,
-                            .names = &first->names,
-                            .lens = {.names = &first->names},
-                            .out = out};
+    struct statemap_writer writer = {.observer = {.thread_span = on_thread_span,
+                                                  .coroutine_span = on_coroutine_span,
+                                                  .whole_slice = on_whole_slice,
+                                                  .thread_end = on_thread_end,
+                                                  .coroutine_end = on_coroutine_end},
+                                     .plan = plan,
+                                     .names = &first->names,
+                                     .lens = {.names = &first->names},
+                                     .out = out};
     write_metadata(first, plan, out);
     lp_model_init(&model, window);
     lp_model_observe(&model, &writer.observer);

@@ -38,7 +38,7 @@ static const enum lp_state layers[] = {LP_ON_CPU,  LP_IO,       LP_BLOCKED,
 
 #define LAYERS ((int)LP_COUNT(layers))
 
-struct page {
+struct svg_page {
     const struct lp_picture *picture;
     const struct lp_totals *totals;
     const struct lp_model *model;
@@ -61,13 +61,13 @@ void lp_svg_escape(FILE *out, const char *clean) {
             fputc(*clean, out);
 }
 
-static void put_text(struct page *page, int x, int y, const char *style, const char *clean) {
+static void put_text(struct svg_page *page, int x, int y, const char *style, const char *clean) {
     fprintf(page->out, "<text x=\"%d\" y=\"%d\" %s>", x, y, style);
     lp_svg_escape(page->out, clean);
     fputs("</text>\n", page->out);
 }
 
-static void take_text(struct page *page, int x, int y, const char *style, char *clean) {
+static void take_text(struct svg_page *page, int x, int y, const char *style, char *clean) {
     put_text(page, x, y, style, clean);
     free(clean);
 }
@@ -90,7 +90,7 @@ static char *title_of(const struct lp_run *run) {
     return shortened(line, TITLE_LENGTH);
 }
 
-static void draw_title(struct page *page) {
+static void draw_title(struct svg_page *page) {
     const struct lp_model *model = page->model;
     char *host = shortened(lp_copy(model->run.host ? model->run.host : ""), HOST_LENGTH);
     char *threads = count_of(page->totals->threads.count, "thread");
@@ -114,7 +114,7 @@ static bool is_shown(const struct lp_picture *picture, enum lp_state state) {
     return false;
 }
 
-static void draw_legend(struct page *page) {
+static void draw_legend(struct svg_page *page) {
     int x = MARGIN;
     page->y += 25;
     for (int i = 0; i <= LAYERS; i++) {
@@ -150,7 +150,7 @@ static char *tick_label(uint64_t time, uint64_t step, uint64_t last) {
 }
 
 /* Times count from the start of the recording, as --begin does. */
-static void draw_axis(struct page *page) {
+static void draw_axis(struct svg_page *page) {
     struct lp_window window = page->picture->window;
     uint64_t step = tick_step(window.end - window.begin);
     page->y += 29;
@@ -218,7 +218,7 @@ static void draw_layer(FILE *out, const struct lp_picture_row *row,
     end_with_outline(out, own);
 }
 
-static void draw_states(struct page *page, const struct lp_picture_row *row) {
+static void draw_states(struct svg_page *page, const struct lp_picture_row *row) {
     uint8_t tops[LP_PICTURE_COLUMNS][LAYERS];
     for (int column = 0; column < LP_PICTURE_COLUMNS; column++)
         stack_column(row->shares[column], tops[column]);
@@ -233,7 +233,7 @@ static void draw_states(struct page *page, const struct lp_picture_row *row) {
     fputs("</g>\n", page->out);
 }
 
-static void draw_figures(struct page *page, const uint64_t state_ns[LP_STATE_COUNT],
+static void draw_figures(struct svg_page *page, const uint64_t state_ns[LP_STATE_COUNT],
                          const char *style) {
     uint64_t figures[] = {state_ns[LP_ON_CPU], lp_asleep_ns(state_ns)};
     for (int i = 0; i < 2; i++)
@@ -242,7 +242,7 @@ static void draw_figures(struct page *page, const uint64_t state_ns[LP_STATE_COU
                      lp_show_time(figures[i]).text);
 }
 
-static char *row_label(const struct page *page, const struct lp_picture_row *row,
+static char *row_label(const struct svg_page *page, const struct lp_picture_row *row,
                        const char *entity) {
     if (!row->is_coroutine) return lp_format("%" PRIu64 " %s", row->number, row->name);
     if (!row->label) return lp_copy(entity);
@@ -250,7 +250,7 @@ static char *row_label(const struct page *page, const struct lp_picture_row *row
                      lp_zone_name(&page->model->names, row->label));
 }
 
-static void draw_row(struct page *page, const struct lp_picture_row *row) {
+static void draw_row(struct svg_page *page, const struct lp_picture_row *row) {
     char *entity = lp_format("%d/%s%" PRIu64, row->pid, row->is_coroutine ? "co" : "", row->number);
     char *label = row_label(page, row, entity);
     fprintf(page->out, "<g data-entity=\"%s\">\n", entity);
@@ -264,7 +264,7 @@ static void draw_row(struct page *page, const struct lp_picture_row *row) {
 
 /* Its figures are those of the whole group, with the rows that are left out. `state_ns` may be
  * NULL. */
-static void draw_heading(struct page *page, const char *clean, size_t shown, uint64_t all,
+static void draw_heading(struct svg_page *page, const char *clean, size_t shown, uint64_t all,
                          const uint64_t state_ns[LP_STATE_COUNT]) {
     page->y += HEADING_PITCH - ROW_PITCH;
     fprintf(page->out, "<text x=\"%d\" y=\"%d\"><tspan font-weight=\"600\">", MARGIN,
@@ -280,7 +280,7 @@ static void draw_heading(struct page *page, const char *clean, size_t shown, uin
     page->y += ROW_PITCH;
 }
 
-static void draw_threads(struct page *page) {
+static void draw_threads(struct svg_page *page) {
     uint64_t state_ns[LP_STATE_COUNT] = {0};
     LP_EACH (thread, page->totals->threads)
         for (int state = 0; state < LP_STATE_COUNT; state++)
@@ -292,7 +292,7 @@ static void draw_threads(struct page *page) {
 }
 
 /* A body that only wraps another function says little, so that one is named too. */
-static char *group_label(const struct page *page, uint32_t body) {
+static char *group_label(const struct svg_page *page, uint32_t body) {
     const struct lp_names *names = &page->model->names;
     struct lp_lens lens = {.names = names};
     uint32_t task = body;
@@ -312,7 +312,7 @@ static char *group_label(const struct page *page, uint32_t body) {
     return both;
 }
 
-static void draw_group(struct page *page, const struct lp_group_total *group) {
+static void draw_group(struct svg_page *page, const struct lp_group_total *group) {
     size_t shown = 0;
     LP_EACH (row, page->picture->rows) shown += row->is_coroutine && row->body == group->body;
     if (!shown) return;
@@ -324,7 +324,7 @@ static void draw_group(struct page *page, const struct lp_group_total *group) {
 }
 
 /* A column is filled as far as the zone was open in it, anywhere. */
-static void draw_zone(struct page *page, const struct lp_picture_zone *zone) {
+static void draw_zone(struct svg_page *page, const struct lp_picture_zone *zone) {
     const struct lp_names *names = &page->model->names;
     const struct lp_zone_total *total = zone->total;
     int indent = (int)LP_MIN(lp_frame_of(names, total->path)->depth - 1, LP_PICTURE_ZONES);
@@ -350,7 +350,7 @@ static void draw_zone(struct page *page, const struct lp_picture_zone *zone) {
     page->y += ROW_PITCH;
 }
 
-static void draw_zones(struct page *page) {
+static void draw_zones(struct svg_page *page) {
     const struct lp_picture *picture = page->picture;
     if (!picture->zone_count) return;
     draw_heading(page, "Zones", picture->zone_count, picture->all_zones, NULL);
@@ -359,7 +359,7 @@ static void draw_zones(struct page *page) {
     for (size_t i = 0; i < picture->zone_count; i++) draw_zone(page, &picture->zones[i]);
 }
 
-static void draw_notes(struct page *page) {
+static void draw_notes(struct svg_page *page) {
     const struct lp_run *run = &page->model->run;
     struct lp_window window = page->picture->window;
     char *shortfall = lp_plan_shortfall(page->picture->plan);
@@ -394,8 +394,8 @@ static void write_document(const char *content, int height, FILE *out) {
 void lp_write_svg(const struct lp_picture *picture, const struct lp_totals *totals, FILE *out) {
     char *content = NULL;
     size_t size;
-    struct page page = {picture, totals, totals->observer.model,
-                        lp_must(open_memstream(&content, &size))};
+    struct svg_page page = {picture, totals, totals->observer.model,
+                            lp_must(open_memstream(&content, &size))};
     draw_title(&page);
     draw_legend(&page);
     draw_axis(&page);

@@ -11,7 +11,7 @@
 #define FEWEST_STATES 1000 /* below this, what cannot be reduced outweighs them */
 
 /* A thread or a coroutine. Where its spans are merged, each state's time goes into one slice. */
-struct row {
+struct trace_row {
     uint64_t ordinal;
     bool is_left_out;
     uint64_t run, long_span; /* as in struct lp_row */
@@ -25,14 +25,14 @@ struct thread {
     struct lp_trace_track track;
 };
 
-struct writer {
+struct trace_writer {
     struct lp_observer observer;
     const struct lp_names *names; /* of the first replay, which knows the names learnt late */
     FILE *out;
     struct lp_trace_detail *detail;
-    LP_ARRAY(struct row) thread_rows, coroutine_rows; /* by handle */
-    LP_ARRAY(struct thread) threads;                  /* by handle */
-    LP_ARRAY(char *) details;                         /* the arguments of slices, as JSON */
+    LP_ARRAY(struct trace_row) thread_rows, coroutine_rows; /* by handle */
+    LP_ARRAY(struct thread) threads;                        /* by handle */
+    LP_ARRAY(char *) details;                               /* the arguments of slices, as JSON */
     struct lp_map detail_index, used_tids;
 };
 
@@ -49,7 +49,8 @@ static char *describe(const struct lp_names *names, const struct lp_span *span, 
     return text;
 }
 
-static const char *details_of(struct writer *writer, const struct lp_span *span, uint32_t label) {
+static const char *details_of(struct trace_writer *writer, const struct lp_span *span,
+                              uint32_t label) {
     if (!span->stack && !span->wait && !label) return "{}";
     uint64_t key = lp_pair(label, span->stack);
     if (span->wait)
@@ -70,11 +71,12 @@ static void write_slice(FILE *out, struct lp_trace_track track, const struct lp_
     lp_trace_edge(out, track, (struct lp_trace_edge){'E', span->end, name, details});
 }
 
-static struct row *row_at(const struct writer *writer, struct row *row, uint64_t ordinal) {
+static struct trace_row *row_at(const struct trace_writer *writer, struct trace_row *row,
+                                uint64_t ordinal) {
     const struct lp_plan *plan = writer->detail->plan;
     if (row->ordinal == ordinal) return row;
     uint32_t number = plan ? lp_map_get(&plan->row_index, ordinal) : 0;
-    *row = (struct row){ordinal, plan && !number};
+    *row = (struct trace_row){ordinal, plan && !number};
     if (!number || plan->rows.items[number - 1].run == 1) return row;
     row->run = plan->rows.items[number - 1].run;
     row->long_span = plan->rows.items[number - 1].long_span;
@@ -82,11 +84,12 @@ static struct row *row_at(const struct writer *writer, struct row *row, uint64_t
     return row;
 }
 
-static struct row *thread_row(struct writer *writer, const struct lp_thread *thread) {
+static struct trace_row *thread_row(struct trace_writer *writer, const struct lp_thread *thread) {
     return row_at(writer, LP_AT(writer->thread_rows, thread->handle), thread->ordinal);
 }
 
-static struct row *coroutine_row(struct writer *writer, const struct lp_coroutine *coroutine) {
+static struct trace_row *coroutine_row(struct trace_writer *writer,
+                                       const struct lp_coroutine *coroutine) {
     return row_at(writer, LP_AT(writer->coroutine_rows, coroutine->handle), coroutine->ordinal);
 }
 
@@ -101,8 +104,8 @@ static void flush_merged(FILE *out, struct lp_trace_track track, struct merged *
 }
 
 /* `label` is a coroutine's given name, or 0. */
-static void add_span(struct writer *writer, const struct row *row, struct lp_trace_track track,
-                     const struct lp_span *span, uint32_t label) {
+static void add_span(struct trace_writer *writer, const struct trace_row *row,
+                     struct lp_trace_track track, const struct lp_span *span, uint32_t label) {
     struct merged *merged = row->merged;
     uint64_t length = span->end - span->begin;
     if (!length || row->is_left_out || ferror_unlocked(writer->out)) return;
@@ -117,7 +120,7 @@ static void add_span(struct writer *writer, const struct row *row, struct lp_tra
 }
 
 /* Returns whether it has a track. */
-static bool end_row(FILE *out, struct row *row, struct lp_trace_track track) {
+static bool end_row(FILE *out, struct trace_row *row, struct lp_trace_track track) {
     flush_merged(out, track, row->merged);
     free(row->merged);
     row->merged = NULL;
@@ -125,7 +128,8 @@ static bool end_row(FILE *out, struct row *row, struct lp_trace_track track) {
 }
 
 /* The kernel gives ids out again, and two lives must not share a track. */
-static struct lp_trace_track thread_track(struct writer *writer, const struct lp_thread *thread) {
+static struct lp_trace_track thread_track(struct trace_writer *writer,
+                                          const struct lp_thread *thread) {
     struct thread *known = LP_AT(writer->threads, thread->handle);
     if (known->ordinal == thread->ordinal) return known->track;
     uint32_t tid = (uint32_t)thread->tid;
@@ -142,19 +146,19 @@ static struct lp_trace_track coroutine_track(const struct lp_coroutine *coroutin
 
 static void on_thread_span(struct lp_observer *observer, const struct lp_thread *thread,
                            const struct lp_span *span) {
-    struct writer *writer = (struct writer *)observer;
+    struct trace_writer *writer = (struct trace_writer *)observer;
     add_span(writer, thread_row(writer, thread), thread_track(writer, thread), span, 0);
 }
 
 static void on_coroutine_span(struct lp_observer *observer, const struct lp_coroutine *coroutine,
                               const struct lp_span *span) {
-    struct writer *writer = (struct writer *)observer;
+    struct trace_writer *writer = (struct trace_writer *)observer;
     add_span(writer, coroutine_row(writer, coroutine), coroutine_track(coroutine), span,
              coroutine->label);
 }
 
 static void on_thread_end(struct lp_observer *observer, const struct lp_thread *thread) {
-    struct writer *writer = (struct writer *)observer;
+    struct trace_writer *writer = (struct trace_writer *)observer;
     struct lp_trace_track track = thread_track(writer, thread);
     if (!end_row(writer->out, thread_row(writer, thread), track)) return;
     char *name = lp_trace_thread_name(thread);
@@ -165,7 +169,7 @@ static void on_thread_end(struct lp_observer *observer, const struct lp_thread *
 
 static void on_coroutine_end(struct lp_observer *observer, const struct lp_coroutine *coroutine,
                              enum lp_fate fate) {
-    struct writer *writer = (struct writer *)observer;
+    struct trace_writer *writer = (struct trace_writer *)observer;
     if (!end_row(writer->out, coroutine_row(writer, coroutine), coroutine_track(coroutine))) return;
     char *name = lp_trace_coroutine_name(writer->names, coroutine);
     lp_trace_name(writer->out, "thread_name", coroutine_track(coroutine), name);
@@ -177,7 +181,7 @@ static void on_coroutine_end(struct lp_observer *observer, const struct lp_corou
 
 static void on_log(struct lp_observer *observer, const struct lp_thread *thread,
                    const struct lp_coroutine *coroutine, const char *text) {
-    struct writer *writer = (struct writer *)observer;
+    struct trace_writer *writer = (struct trace_writer *)observer;
     if (writer->detail->census.lines++ < writer->detail->first_line) return;
     bool has_track = coroutine && !coroutine_row(writer, coroutine)->is_left_out;
     lp_trace_instant(writer->out,
@@ -203,7 +207,7 @@ static void write_head(const struct lp_run *run, const struct lp_trace_detail *d
     free(command);
 }
 
-static void free_writer(struct writer *writer) {
+static void free_writer(struct trace_writer *writer) {
     LP_EACH (text, writer->details) cJSON_free(*text);
     LP_EACH (row, writer->thread_rows) free(row->merged);
     LP_EACH (row, writer->coroutine_rows) free(row->merged);
@@ -221,14 +225,14 @@ char *lp_write_trace(struct lp_trace *trace, FILE *out) {
     struct lp_model model;
     struct lp_trace_annotations annotations;
     struct lp_trace_counters counters;
-    struct writer writer = {.observer = {.thread_span = on_thread_span,
-                                         .coroutine_span = on_coroutine_span,
-                                         .log = on_log,
-                                         .thread_end = on_thread_end,
-                                         .coroutine_end = on_coroutine_end},
-                            .names = &first->names,
-                            .out = out,
-                            .detail = detail};
+    struct trace_writer writer = {.observer = {.thread_span = on_thread_span,
+                                               .coroutine_span = on_coroutine_span,
+                                               .log = on_log,
+                                               .thread_end = on_thread_end,
+                                               .coroutine_end = on_coroutine_end},
+                                  .names = &first->names,
+                                  .out = out,
+                                  .detail = detail};
     write_head(&first->run, detail, out);
     detail->census = (struct lp_trace_census){0};
     lp_model_init(&model, trace->window);

@@ -8,7 +8,7 @@
 #define CHUNK_LABEL_WIDTH 24
 #define PATH_WIDTH 28
 
-enum verdict { UNJUDGED, USERS, LIBRARY };
+enum ownership { UNJUDGED, USERS, LIBRARY };
 
 static const char *const installed[] = {"*/share/lua/*",    "*/lib/lua/*",   "*/lib64/lua/*",
                                         "*/share/luajit*",  "*/lualib/*",    "lualib/*",

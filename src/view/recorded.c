@@ -20,7 +20,7 @@
 #define STATES_A_MARK 24
 
 /* Where an entity's spans go. */
-struct place {
+struct entity_rows {
     uint64_t ordinal;
     uint32_t row;     /* plus 1; 0 for a thread that is left out */
     uint32_t crowd;   /* plus 1; 0 for an entity with its own row */
@@ -34,7 +34,7 @@ struct builder {
     struct lp_report *report; /* of the first replay */
     const struct lp_plan *plan;
     struct lp_window window;
-    LP_ARRAY(struct place) threads, coroutines; /* by handle */
+    LP_ARRAY(struct entity_rows) threads, coroutines; /* by handle */
     LP_ARRAY(struct lp_crowd) crowds;
     struct lp_map tag_index, crowd_index, process_names, only_tasks;
     size_t crowd_tags;
@@ -82,7 +82,7 @@ static char *group_label(const struct builder *builder, uint32_t body) {
     return label;
 }
 
-static struct lp_sheet_row *new_row(struct builder *builder, struct place *place,
+static struct lp_sheet_row *new_row(struct builder *builder, struct entity_rows *place,
                                     enum lp_row_kind kind, int32_t pid) {
     uint32_t planned = lp_map_get(&builder->plan->row_index, place->ordinal);
     struct lp_sheet_row *row = LP_APPEND(builder->sheet->rows);
@@ -94,17 +94,18 @@ static struct lp_sheet_row *new_row(struct builder *builder, struct place *place
     return row;
 }
 
-static struct place *thread_place(struct builder *builder, const struct lp_thread *thread) {
-    struct place *place = LP_AT(builder->threads, thread->handle);
+static struct entity_rows *thread_place(struct builder *builder, const struct lp_thread *thread) {
+    struct entity_rows *place = LP_AT(builder->threads, thread->handle);
     if (place->ordinal == thread->ordinal) return place;
-    *place = (struct place){thread->ordinal, 0, 0};
+    *place = (struct entity_rows){thread->ordinal, 0, 0};
     if (lp_map_get(&builder->plan->row_index, thread->ordinal))
         new_row(builder, place, LP_ROW_THREAD, thread->pid)->entity =
             lp_format("%d/%d", thread->pid, thread->tid);
     return place;
 }
 
-static void join_crowd(struct builder *builder, struct place *place, int32_t pid, uint32_t body) {
+static void join_crowd(struct builder *builder, struct entity_rows *place, int32_t pid,
+                       uint32_t body) {
     uint64_t key = lp_pair((uint32_t)pid, body);
     if (!lp_map_get(&builder->crowd_index, key) && builder->crowds.count >= MAX_CROWDS) key = 0;
     if (!(place->crowd = lp_map_get(&builder->crowd_index, key))) {
@@ -117,13 +118,13 @@ static void join_crowd(struct builder *builder, struct place *place, int32_t pid
     builder->sheet->rows.items[place->row - 1].members++;
 }
 
-static struct place *coroutine_place(struct builder *builder,
-                                     const struct lp_coroutine *coroutine) {
-    struct place *place = LP_AT(builder->coroutines, coroutine->handle);
+static struct entity_rows *coroutine_place(struct builder *builder,
+                                           const struct lp_coroutine *coroutine) {
+    struct entity_rows *place = LP_AT(builder->coroutines, coroutine->handle);
     if (place->ordinal == coroutine->ordinal) return place;
     const struct lp_names *names = &builder->report->model.names;
     uint32_t body = lp_frame_of(names, coroutine->body)->function;
-    *place = (struct place){coroutine->ordinal, 0, 0};
+    *place = (struct entity_rows){coroutine->ordinal, 0, 0};
     if (lp_map_get(&builder->plan->row_index, coroutine->ordinal)) {
         struct lp_sheet_row *row = new_row(builder, place, LP_ROW_COROUTINE, coroutine->pid);
         row->entity = lp_format("%d/co%" PRIu64, coroutine->pid, coroutine->number);
@@ -153,7 +154,7 @@ static void on_coroutine_span(struct lp_observer *observer, const struct lp_coro
                               const struct lp_span *span) {
     struct builder *builder = (struct builder *)observer;
     const struct lp_model *model = observer->model;
-    const struct place *place = coroutine_place(builder, coroutine);
+    const struct entity_rows *place = coroutine_place(builder, coroutine);
     if (span->end == span->begin) return;
     struct lp_piece piece = {span->begin, span->end, tag_of(builder, *span), span->state};
     if (coroutine->thread) piece.tid = (uint32_t)model->threads.items[coroutine->thread].tid;
@@ -180,7 +181,7 @@ static void on_resume(struct lp_observer *observer, const struct lp_thread *thre
 }
 
 static uint32_t gpu_row(struct builder *builder, const struct lp_thread *thread) {
-    struct place *place = thread_place(builder, thread), own = {0};
+    struct entity_rows *place = thread_place(builder, thread), own = {0};
     if (place->gpu_row || !place->row) return place->gpu_row;
     struct lp_sheet_row *row = new_row(builder, &own, LP_ROW_GPU, thread->pid);
     row->entity = lp_format("%d/gpu%d", thread->pid, thread->tid);
@@ -191,7 +192,7 @@ static uint32_t gpu_row(struct builder *builder, const struct lp_thread *thread)
 static void on_zone(struct lp_observer *observer, const struct lp_thread *thread,
                     const struct lp_coroutine *coroutine, const struct lp_zone_span *span) {
     struct builder *builder = (struct builder *)observer;
-    const struct place *place =
+    const struct entity_rows *place =
         coroutine ? coroutine_place(builder, coroutine) : thread_place(builder, thread);
     lp_view_zones_add(&builder->zones, span->on_gpu ? gpu_row(builder, thread) : place->row,
                       place->crowd, span);
@@ -200,7 +201,7 @@ static void on_zone(struct lp_observer *observer, const struct lp_thread *thread
 /* The time under a name is kept as a zone is. */
 static void end_name(struct lp_observer *observer, const struct lp_coroutine *coroutine) {
     struct builder *builder = (struct builder *)observer;
-    struct place *place = coroutine_place(builder, coroutine);
+    struct entity_rows *place = coroutine_place(builder, coroutine);
     uint64_t begin = LP_MAX(place->renamed, LP_MAX(coroutine->born, builder->window.begin));
     place->renamed = observer->model->now;
     if (!coroutine->label) return;
