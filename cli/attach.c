@@ -5,7 +5,13 @@
 #include "cli/results/results.h"
 #include "src/base/text.h"
 #include "src/record/writer.h"
-#include "src/wire/stamp.h"
+
+struct attach_job {
+    struct lp_attachment *attachment;
+    struct lp_tick_loop loop;
+    struct lp_results results;
+    struct lp_live *live;
+};
 
 static void announce(const struct lp_attachment *attachment, const struct lp_options *options) {
     size_t count = lp_attachment_count(attachment);
@@ -23,45 +29,46 @@ static void announce(const struct lp_attachment *attachment, const struct lp_opt
 }
 
 /* An earlier recording of the name is replaced only once there is a process to record. Returns
- * whether this one has its name. */
-static bool record(struct lp_attachment *attachment, struct lp_results *results,
-                   struct lp_live *live, const struct lp_options *options) {
-    struct lp_collector *collector = lp_attachment_collector(attachment);
-    uint64_t end =
-        options->duration ? lp_clock_ns(CLOCK_MONOTONIC) + options->duration : UINT64_MAX;
-    lp_results_begin(results, options, collector);
+ * false if that fails. */
+static bool keep_if_attached(struct attach_job *job) {
+    return !lp_attachment_has_recorded(job->attachment) || lp_results_keep(&job->results);
+}
+
+static void keep_or_end(void *job, struct lp_round *round) {
+    if (!keep_if_attached(job)) round->is_last = true;
+}
+
+/* Returns whether the recording has its name. */
+static bool record(struct attach_job *job, const struct lp_options *options) {
+    struct lp_collector *collector = lp_attachment_collector(job->attachment);
+    lp_results_begin(&job->results, options, collector, &job->loop);
     lp_recorder_flush(lp_collector_recorder(collector), 0); /* it must open once it has a name */
-    if (!options->quiet) announce(attachment, options);
-    lp_live_begin(live, collector, &results->recording);
-    do {
-        if (lp_attachment_has_recorded(attachment) && !lp_results_keep(results)) return false;
-        lp_results_step(results);
-        lp_live_step(live);
-    } while (lp_clock_ns(CLOCK_MONOTONIC) < end && !lp_collector_error(collector) &&
-             lp_attachment_step(attachment, end, -1));
-    if (lp_attachment_has_recorded(attachment)) return lp_results_keep(results);
+    if (!options->quiet) announce(job->attachment, options);
+    lp_live_begin(job->live, collector, &job->results.recording);
+    if (!keep_if_attached(job)) return false;
+    lp_tick_loop_add(&job->loop, (struct lp_chore){job, keep_or_end});
+    lp_attachment_record(job->attachment, &job->loop, -1);
+    if (lp_attachment_has_recorded(job->attachment)) return lp_results_keep(&job->results);
     lp_complain("no process named %s could be attached to", options->name);
     return false;
 }
 
 static int run(const struct lp_options *options) {
-    struct lp_results results;
+    struct attach_job job = {0};
     if (!options->operands[0] == !options->name)
         lp_fail("attach needs either process ids or --name, as in 'luaprof attach 1234'");
-    struct lp_live *live = lp_live_open(options);
-    struct lp_attachment *attachment = lp_attachment_new(options);
-    bool opened = lp_results_open(&results, options, lp_attachment_name(attachment),
-                                  lp_attachment_pid(attachment));
+    job.live = lp_live_open(options, &job.loop);
+    job.attachment = lp_attachment_new(options);
+    bool opened = lp_results_open(&job.results, options, lp_attachment_name(job.attachment),
+                                  lp_attachment_pid(job.attachment));
     if (!opened) {
-        lp_results_close(&results);
+        lp_results_close(&job.results);
         exit(LP_EXIT_USAGE);
     }
-    bool kept = lp_attachment_begin(attachment, results.recording.fd) &&
-                record(attachment, &results, live, options);
-    lp_live_stop(live);
-    int error = lp_attachment_finish(attachment);
-    lp_live_end(live, NULL);
-    lp_results_finish(&results, options, error);
+    bool kept =
+        lp_attachment_begin(job.attachment, job.results.recording.fd) && record(&job, options);
+    int error = lp_attachment_finish(job.attachment, &job.loop);
+    lp_results_finish(&job.results, options, error);
     return kept && !error ? 0 : LP_EXIT_USAGE;
 }
 

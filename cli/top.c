@@ -43,30 +43,40 @@ static void update(struct lp_page *page, struct lp_glance glance) {
     lp_page_draw(page);
 }
 
-/* Returns whether it was Ctrl-Z that ended it. */
-static bool show(struct lp_attachment *attachment, struct lp_recent *recent, struct lp_page *page) {
-    uint64_t due = lp_clock_ns(CLOCK_MONOTONIC) + WARM_UP;
-    lp_page_draw(page);
-    while (lp_attachment_step(attachment, due, STDIN_FILENO) && read_keys(page)) {
-        uint64_t now = lp_clock_ns(CLOCK_MONOTONIC);
-        if (wants_suspension) return true;
-        if (now < due) continue;
-        update(page,
-               lp_recent_take(recent, lp_collector_present(lp_attachment_collector(attachment))));
-        due = now + (page->scene.glance.end ? INTERVAL : FIRST_INTERVAL);
+struct display {
+    struct lp_page *page;
+    struct lp_collector *collector;
+    struct lp_recent *recent;
+    uint64_t next_update; /* monotonic */
+    bool suspends;
+};
+
+static void refresh(void *context, struct lp_round *round) {
+    struct display *display = context;
+    struct lp_page *page = display->page;
+    bool quits = !read_keys(page);
+    display->suspends = !quits && wants_suspension;
+    if (quits || display->suspends) {
+        round->is_last = true;
+        return;
     }
-    return false;
+    if (round->now >= display->next_update) {
+        update(page, lp_recent_take(display->recent, lp_collector_present(display->collector)));
+        display->next_update = round->now + (page->scene.glance.end ? INTERVAL : FIRST_INTERVAL);
+    }
+    lp_round_wake_by(round, display->next_update);
 }
 
-/* Returns as `show` does, detached and with the terminal restored. */
+/* Returns whether it was Ctrl-Z that ended it, once detached and with the terminal restored. */
 static bool watch(struct lp_attachment *attachment, const struct lp_options *options,
                   struct lp_page *page) {
+    struct lp_tick_loop loop = {0};
     if (!lp_attachment_begin(attachment, -1)) {
-        lp_attachment_finish(attachment);
+        lp_attachment_finish(attachment, &loop);
         exit(LP_EXIT_USAGE);
     }
-    struct lp_model *model =
-        lp_recorder_model(lp_collector_recorder(lp_attachment_collector(attachment)));
+    struct lp_collector *collector = lp_attachment_collector(attachment);
+    struct lp_model *model = lp_recorder_model(lp_collector_recorder(collector));
     struct lp_recent *recent = lp_recent_new(model, options->analysis);
     page->name = lp_attachment_name(attachment);
     page->pid = lp_attachment_pid(attachment);
@@ -74,12 +84,15 @@ static bool watch(struct lp_attachment *attachment, const struct lp_options *opt
     page->scene.lens = lp_recent_lens(recent);
     page->scene.stall_threshold = lp_stall_threshold(options->analysis);
     lp_terminal_enter();
-    bool suspends = show(attachment, recent, page);
-    lp_attachment_finish(attachment);
+    struct display display = {page, collector, recent, lp_monotonic() + WARM_UP};
+    lp_page_draw(page);
+    lp_tick_loop_add(&loop, (struct lp_chore){&display, refresh});
+    lp_attachment_record(attachment, &loop, STDIN_FILENO);
+    lp_attachment_finish(attachment, &loop);
     lp_terminal_leave();
     lp_glance_free(&page->scene.glance);
     lp_recent_free(recent);
-    return suspends;
+    return display.suspends;
 }
 
 /* The attachment has left signals blocked, and a stopped job must yield to `kill`. */

@@ -28,7 +28,7 @@ struct lp_attachment {
     LP_ARRAY(struct lp_target) targets;
     pid_t first_pid;
     char first_name[NAME_LENGTH + 2];
-    int signals;
+    int signals, input;
     bool is_interrupted;
     size_t missed; /* processes that ended before they were attached to */
     uint64_t next_tending, next_scan;
@@ -208,12 +208,6 @@ static void wait_for(struct lp_attachment *attachment, uint64_t deadline, int in
         attachment->is_interrupted = true;
 }
 
-/* Returns the earlier of `due` and the next tick's time. */
-static uint64_t tick(struct lp_attachment *attachment, uint64_t due) {
-    uint64_t next = lp_collector_tick(attachment->attaching.collector);
-    return LP_MIN(due, next);
-}
-
 static bool has_new_target(const struct lp_attachment *attachment) {
     LP_EACH (target, attachment->targets)
         if (target->state == LP_TARGET_NEW) return true;
@@ -228,8 +222,10 @@ bool lp_attachment_begin(struct lp_attachment *attachment, int fd) {
     while (!attachment->is_interrupted) {
         uint64_t due = tend(attachment);
         if (!has_new_target(attachment) || (name && attachment->last_alive)) break;
-        if (attachment->last_alive) due = tick(attachment, due);
-        wait_for(attachment, due, -1);
+        /* Those that are attached already must not fill their pools meanwhile. */
+        uint64_t tick = attachment->last_alive ? lp_collector_tick(attachment->attaching.collector)
+                                               : UINT64_MAX;
+        wait_for(attachment, LP_MIN(due, tick), -1);
     }
     char *problem = refusal(attachment);
     if (!problem && !name && !attachment->last_alive)
@@ -248,13 +244,23 @@ static bool expects_more(const struct lp_attachment *attachment) {
                              lp_monotonic() < attachment->last_alive + RESTART_GRACE);
 }
 
-bool lp_attachment_step(struct lp_attachment *attachment, uint64_t deadline, int input) {
-    uint64_t due = tend(attachment);
+static void tend_targets(void *attachment, struct lp_round *round) {
+    lp_round_wake_by(round, tend(attachment));
     warn_of_refusals(attachment);
-    if (!expects_more(attachment)) return false;
-    due = tick(attachment, due);
-    wait_for(attachment, LP_MIN(due, deadline), input);
-    return !attachment->is_interrupted;
+    round->is_last = !expects_more(attachment);
+}
+
+static void await_round(void *context, struct lp_round *round) {
+    struct lp_attachment *attachment = context;
+    wait_for(attachment, round->wake, attachment->input);
+    round->is_last = attachment->is_interrupted;
+}
+
+void lp_attachment_record(struct lp_attachment *attachment, struct lp_tick_loop *loop, int input) {
+    attachment->input = input;
+    lp_tick_loop_run(loop, attachment->attaching.collector,
+                     (struct lp_driver){attachment, tend_targets, await_round},
+                     attachment->options->duration);
 }
 
 /* Children that were forked meanwhile have the hooks too. */
@@ -291,7 +297,7 @@ static void detach_late_children(const struct lp_attachment *attachment) {
 }
 
 /* The recording ends first, so that it holds neither our pause nor a time without hooks. */
-int lp_attachment_finish(struct lp_attachment *attachment) {
+int lp_attachment_finish(struct lp_attachment *attachment, struct lp_tick_loop *loop) {
     struct lp_collector *collector = attachment->attaching.collector;
     if (attachment->missed && attachment->options->name)
         lp_collector_warn(
@@ -300,7 +306,7 @@ int lp_attachment_finish(struct lp_attachment *attachment) {
             "To record short ones, start their parent with 'luaprof run'.",
             attachment->options->name, attachment->missed);
     add_children(attachment);
-    int error = lp_collector_finish(collector, NULL);
+    int error = lp_tick_loop_finish(loop, collector, NULL);
     LP_EACH (target, attachment->targets) lp_target_detach(target);
     detach_late_children(attachment);
     LP_EACH (target, attachment->targets) lp_target_close(target);

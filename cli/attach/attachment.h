@@ -2,6 +2,7 @@
 #ifndef LP_ATTACH_ATTACHMENT_H
 #define LP_ATTACH_ATTACHMENT_H
 
+#include "cli/collect/loop.h"
 #include "cli/options/options.h"
 
 struct lp_attachment;
@@ -22,15 +23,14 @@ size_t lp_attachment_count(const struct lp_attachment *attachment);
 bool lp_attachment_has_recorded(const struct lp_attachment *attachment);
 
 /* Attaches, and starts the recording into `fd`. Threads and coroutines reach the collector's model
- * only from the first step. Complains, and returns false, if the attach is refused. */
+ * only in lp_attachment_record. Complains, and returns false, if the attach is refused. */
 bool lp_attachment_begin(struct lp_attachment *attachment, int fd);
 
-/* Does the work that is due, then waits for more: until the monotonic time `deadline` at most, or
- * until `input`, which may be -1, can be read. Returns false once a signal has asked for the end,
- * or no process is left. */
-bool lp_attachment_step(struct lp_attachment *attachment, uint64_t deadline, int input);
+/* Runs the loop until a signal asks for the end, no process is left, or the loop ends by itself.
+ * A round begins early when the descriptor `input`, which may be -1, can be read. */
+void lp_attachment_record(struct lp_attachment *attachment, struct lp_tick_loop *loop, int input);
 
-/* Detaches, completes the recording and frees the attachment. Returns as lp_collector_finish. */
-int lp_attachment_finish(struct lp_attachment *attachment);
+/* Finishes the loop, detaches and frees the attachment. Returns as lp_collector_finish. */
+int lp_attachment_finish(struct lp_attachment *attachment, struct lp_tick_loop *loop);
 
 #endif

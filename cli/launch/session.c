@@ -22,6 +22,8 @@ struct session {
     const struct lp_options *options;
     const struct lp_session_setup *setup;
     struct lp_collector *collector;
+    struct lp_tick_loop loop;
+    uint64_t began; /* when the command was let go; monotonic */
     struct lp_relay relay;
     struct lp_results results;
     struct lp_live *live;
@@ -77,7 +79,7 @@ static void start(struct session *session, const char *library) {
     watch(session, &child, program && lp_program_is_privileged(program));
     lp_collector_begin(session->collector, session->results.recording.fd, command,
                        session->relay.witness);
-    lp_results_begin(&session->results, session->options, session->collector);
+    lp_results_begin(&session->results, session->options, session->collector, &session->loop);
     if (obstacle) lp_collector_excuse(session->collector, obstacle);
     lp_recorder_flush(lp_collector_recorder(session->collector), 0); /* now the file opens */
     int error = lp_collector_error(session->collector);
@@ -107,18 +109,28 @@ static bool is_over(const struct session *session) {
            (!session->options->wait_children || is_alone(session) || relay->interrupted);
 }
 
+static void check_for_end(void *session, struct lp_round *round) {
+    round->is_last = is_over(session);
+}
+
+static void relay_signals(void *context, struct lp_round *round) {
+    struct session *session = context;
+    lp_relay_wait(&session->relay, round->wake);
+}
+
+/* An earlier recording of the name is replaced only once the command has started. */
+static void keep_once_started(void *context, struct lp_round *round) {
+    struct session *session = context;
+    if (lp_collector_has_contact(session->collector) || round->now > session->began + STARTED_AFTER)
+        lp_results_keep(&session->results);
+}
+
 static void record(struct session *session) {
-    uint64_t began = lp_clock_ns(CLOCK_MONOTONIC), now = began;
-    uint64_t end = session->options->duration ? began + session->options->duration : UINT64_MAX;
-    while (!is_over(session) && now < end && !lp_collector_error(session->collector)) {
-        uint64_t next = lp_collector_tick(session->collector);
-        if (lp_collector_has_contact(session->collector) || now > began + STARTED_AFTER)
-            lp_results_keep(&session->results);
-        lp_results_step(&session->results);
-        lp_live_step(session->live);
-        lp_relay_wait(&session->relay, LP_MIN(next, end));
-        now = lp_clock_ns(CLOCK_MONOTONIC);
-    }
+    session->began = lp_monotonic();
+    lp_tick_loop_add(&session->loop, (struct lp_chore){session, keep_once_started});
+    lp_tick_loop_run(&session->loop, session->collector,
+                     (struct lp_driver){session, check_for_end, relay_signals},
+                     session->options->duration);
 }
 
 /* The loader ends with status 127 when a library is missing. That run has not started either. */
@@ -138,9 +150,7 @@ static bool finish(struct session *session) {
             session->options->wait_children ? "They go on unrecorded."
                                             : "To follow a daemon, use --wait-children.");
     const int *wait_status = relay->ended ? &relay->wait_status : NULL;
-    lp_live_stop(session->live);
-    int error = lp_collector_finish(session->collector, wait_status);
-    lp_live_end(session->live, wait_status);
+    int error = lp_tick_loop_finish(&session->loop, session->collector, wait_status);
     session->live = NULL;
     lp_results_keep(&session->results);
     return lp_results_finish(&session->results, session->options, error);
@@ -151,7 +161,7 @@ struct lp_session_end lp_session_run(const struct lp_options *options,
     struct session session = {.options = options, .setup = &setup};
     char *problem;
     lp_reserve_standard_descriptors();
-    session.live = lp_live_open(options);
+    session.live = lp_live_open(options, &session.loop);
     char *library = lp_find_library(&problem);
     if (!library) lp_fail("%s", problem);
     session.collector = lp_collector_new();

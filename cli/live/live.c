@@ -76,19 +76,6 @@ static void start_server(struct lp_web_site *site) {
         lp_fail("--live: %s", answer[0] ? answer : "cannot start the server");
 }
 
-struct lp_live *lp_live_open(const struct lp_options *options) {
-    static struct lp_live only;
-    struct lp_live *live = &only;
-    if (!options->live) return NULL;
-    live->site.analysis = options->analysis;
-    lp_reserve_standard_descriptors();
-    listen_on(live, options->live_port);
-    make_token(&live->site);
-    start_server(&live->site);
-    live->has_adopted_server = waitpid(live->site.board->server, NULL, WNOHANG) == 0;
-    return live;
-}
-
 bool lp_live_is_only_child(const struct lp_live *live) {
     char children[32], *rest;
     return live && live->has_adopted_server &&
@@ -116,18 +103,6 @@ static void share_recording(struct lp_live *live) {
         live->shared_file = info.st_ino;
 }
 
-void lp_live_begin(struct lp_live *live, struct lp_collector *collector,
-                   const struct lp_output *recording) {
-    if (!live) return;
-    live->collector = collector;
-    lp_collector_open_console(collector);
-    live->recording = recording;
-    live->observer.log = on_log;
-    lp_model_observe(lp_recorder_model(lp_collector_recorder(collector)), &live->observer);
-    lp_live_step(live);
-    lp_complain("live at http://127.0.0.1:%u/?token=%s", live->port, live->site.token);
-}
-
 static void pass_lines(struct lp_live *live) {
     struct lp_board *board = live->site.board;
     char line[LP_CONSOLE_LINE];
@@ -143,10 +118,8 @@ static void pass_lines(struct lp_live *live) {
     board->line_limit = live->lines_offered + console.room;
 }
 
-void lp_live_step(struct lp_live *live) {
-    if (!live || live->has_lost_server) return;
-    uint64_t now = lp_clock_ns(CLOCK_MONOTONIC);
-    if (now < live->next_step) return;
+static void exchange(struct lp_live *live, uint64_t now) {
+    if (live->has_lost_server || now < live->next_step) return;
     live->next_step = now + STEP_INTERVAL;
     share_recording(live);
     pass_lines(live);
@@ -155,8 +128,15 @@ void lp_live_step(struct lp_live *live) {
     lp_complain("the server of --live has ended; the recording goes on");
 }
 
-void lp_live_stop(struct lp_live *live) {
-    if (live && live->collector) pass_lines(live);
+static void step(void *context, struct lp_round *round) {
+    exchange(context, round->now);
+    lp_round_wake_by(round, round->now + STEP_INTERVAL);
+}
+
+/* The page is told of the last console line that was taken, which may have ended the program. */
+static void stop(void *context) {
+    struct lp_live *live = context;
+    if (live->collector) pass_lines(live);
 }
 
 static void write_ending(struct lp_board *board, const int *wait_status) {
@@ -168,8 +148,8 @@ static void write_ending(struct lp_board *board, const int *wait_status) {
     free(text);
 }
 
-void lp_live_end(struct lp_live *live, const int *wait_status) {
-    if (!live) return;
+static void end(void *context, const int *wait_status) {
+    struct lp_live *live = context;
     if (live->recording) share_recording(live);
     write_ending(live->site.board, wait_status);
     /* Unlike a close, this frees the port even while the server sends its last sheet. */
@@ -177,4 +157,30 @@ void lp_live_end(struct lp_live *live, const int *wait_status) {
     close(live->site.listener);
     shutdown(live->site.channel, SHUT_RDWR); /* a close could discard what it has yet to read */
     munmap(live->site.board, sizeof *live->site.board);
+}
+
+struct lp_live *lp_live_open(const struct lp_options *options, struct lp_tick_loop *loop) {
+    static struct lp_live only;
+    struct lp_live *live = &only;
+    if (!options->live) return NULL;
+    live->site.analysis = options->analysis;
+    lp_reserve_standard_descriptors();
+    listen_on(live, options->live_port);
+    make_token(&live->site);
+    start_server(&live->site);
+    live->has_adopted_server = waitpid(live->site.board->server, NULL, WNOHANG) == 0;
+    lp_tick_loop_add(loop, (struct lp_chore){live, step, stop, end});
+    return live;
+}
+
+void lp_live_begin(struct lp_live *live, struct lp_collector *collector,
+                   const struct lp_output *recording) {
+    if (!live) return;
+    live->collector = collector;
+    lp_collector_open_console(collector);
+    live->recording = recording;
+    live->observer.log = on_log;
+    lp_model_observe(lp_recorder_model(lp_collector_recorder(collector)), &live->observer);
+    exchange(live, lp_monotonic());
+    lp_complain("live at http://127.0.0.1:%u/?token=%s", live->port, live->site.token);
 }

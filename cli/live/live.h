@@ -7,30 +7,23 @@
 #ifndef LP_LIVE_LIVE_H
 #define LP_LIVE_LIVE_H
 
+#include "cli/collect/loop.h"
 #include "cli/io/output.h"
 #include "cli/options/options.h"
 
 struct lp_live;
 
 /* Returns NULL without --live, and fails if the page cannot be served. It forks, so call it once,
- * before there is a collector or a target. */
-struct lp_live *lp_live_open(const struct lp_options *options);
+ * before there is a collector or a target. It adds a chore to `loop`, whose finish ends the page
+ * and frees the port. */
+struct lp_live *lp_live_open(const struct lp_options *options, struct lp_tick_loop *loop);
 
 /* The server is no child of ours, unless we are the first process of a container. */
 bool lp_live_is_only_child(const struct lp_live *live);
 
-/* After lp_collector_begin. Prints the page's address. Both arguments are lent until the end. */
+/* Between lp_collector_begin and lp_tick_loop_run. Prints the page's address. Both arguments are
+ * lent until the end. */
 void lp_live_begin(struct lp_live *live, struct lp_collector *collector,
                    const struct lp_output *recording);
-
-/* After each tick of the collector. */
-void lp_live_step(struct lp_live *live);
-
-/* Just before lp_collector_finish: a console line may be what has ended the program. */
-void lp_live_stop(struct lp_live *live);
-
-/* After lp_collector_finish. Frees the port, and is the last call. `wait_status` is the command's,
- * or NULL if that is not known to have ended. */
-void lp_live_end(struct lp_live *live, const int *wait_status);
 
 #endif

@@ -17,7 +17,8 @@
 #include "src/wire/stamp.h"
 
 #define LOOK_INTERVAL (50 * LP_MS)
-#define SEGMENTS_KEPT 10 /* so a tenth more is kept than was asked for, at most */
+#define COPY_INTERVAL (5 * LP_MS) /* at most, between two steps of a copy */
+#define SEGMENTS_KEPT 10          /* so a tenth more is kept than was asked for, at most */
 #define SHORTEST_SEGMENT (50 * LP_MS)
 #define LONGEST_SEGMENT (10 * LP_SECOND)
 #define NAME_BUDGET (32u << 20)
@@ -221,7 +222,7 @@ static void warn_of_names(struct lp_flight *flight) {
                                                "see it."});
 }
 
-void lp_flight_step(struct lp_flight *flight) {
+static void step(struct lp_flight *flight) {
     flight->now = lp_recorder_time(flight->recorder);
     if (is_copying(flight)) go_on_copying(flight);
     if (flight->now < flight->next_look) return;
@@ -237,6 +238,11 @@ void lp_flight_step(struct lp_flight *flight) {
     }
     forget_segments(flight);
     if (is_worth_trimming(flight)) start_trim(flight);
+}
+
+void lp_flight_step(struct lp_flight *flight, struct lp_round *round) {
+    step(flight);
+    lp_round_wake_by(round, round->now + (is_copying(flight) ? COPY_INTERVAL : LOOK_INTERVAL));
 }
 
 static void finish_copy(struct lp_flight *flight) {

@@ -7,6 +7,7 @@
 #ifndef LP_RESULTS_FLIGHT_H
 #define LP_RESULTS_FLIGHT_H
 
+#include "cli/collect/loop.h"
 #include "cli/io/output.h"
 #include "cli/options/options.h"
 #include "src/record/writer.h"
@@ -19,7 +20,7 @@ struct lp_flight *lp_flight_new(const struct lp_options *options, const char *na
                                 struct lp_output *recording, struct lp_recorder *recorder);
 
 /* After each tick of the collector. Complains of a failure, and goes on. */
-void lp_flight_step(struct lp_flight *flight);
+void lp_flight_step(struct lp_flight *flight, struct lp_round *round);
 
 /* Once the recorder is closed: saves what is left to save, and trims the recording. */
 void lp_flight_finish(struct lp_flight *flight);

@@ -73,17 +73,19 @@ void lp_results_borrow(struct lp_results *results, int fd) {
     *results = (struct lp_results){.recording = {name, NULL, fd}};
 }
 
+static void step(void *context, struct lp_round *round) {
+    struct lp_results *results = context;
+    results->most_coroutines = results->model->coroutines.count;
+    if (results->flight) lp_flight_step(results->flight, round);
+}
+
 void lp_results_begin(struct lp_results *results, const struct lp_options *options,
-                      struct lp_collector *collector) {
+                      struct lp_collector *collector, struct lp_tick_loop *loop) {
     results->model = lp_recorder_model(lp_collector_recorder(collector));
     if (options->keep_last || options->save_on_stall || options->live)
         results->flight = lp_flight_new(options, results->name, &results->recording,
                                         lp_collector_recorder(collector));
-}
-
-void lp_results_step(struct lp_results *results) {
-    results->most_coroutines = results->model->coroutines.count;
-    if (results->flight) lp_flight_step(results->flight);
+    lp_tick_loop_add(loop, (struct lp_chore){results, step});
 }
 
 static void remove_statemap(const struct lp_results *results) {

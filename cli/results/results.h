@@ -6,6 +6,7 @@
 #ifndef LP_RESULTS_RESULTS_H
 #define LP_RESULTS_RESULTS_H
 
+#include "cli/collect/loop.h"
 #include "cli/io/output.h"
 #include "cli/options/options.h"
 
@@ -29,16 +30,15 @@ void lp_results_borrow(struct lp_results *results, int fd);
 /* The recording that lp_results_open makes, for the caller to free. */
 char *lp_results_path(const struct lp_options *options, const char *program, pid_t pid);
 
-/* Just after lp_collector_begin, and after each lp_collector_tick: they run the flight recorder. */
+/* Just after lp_collector_begin. Adds the chore that runs the flight recorder. */
 void lp_results_begin(struct lp_results *results, const struct lp_options *options,
-                      struct lp_collector *collector);
-void lp_results_step(struct lp_results *results);
+                      struct lp_collector *collector, struct lp_tick_loop *loop);
 
 /* Gives the recording its name, and so replaces an earlier one. Only the first call tries, and
  * complains if it cannot. */
 bool lp_results_keep(struct lp_results *results);
 
-/* After lp_collector_finish, with its error. Of a recording that was kept, it writes the statemap
+/* After lp_tick_loop_finish, with its error. Of a recording that was kept, it writes the statemap
  * and prints the summary. Complains of a failure, and closes the results. Returns whether
  * the recording is where it was asked for. */
 bool lp_results_finish(struct lp_results *results, const struct lp_options *options, int error);
