@@ -36,6 +36,7 @@ MAY_SHARE = (
     "test_install",
     "test_instructions",
     "test_launcher",
+    "test_layers",
     "test_output",
     "test_paths",
     "test_remotery",

@@ -162,17 +162,6 @@ class Pages(harness.Case):
             prose = re.sub(r"^```yaml\n.*?^```", "", prose, flags=re.M | re.S)  # see test_check.py
             self.assertEqual(re.findall(r"^[ $]*luaprof [a-z]+ +-.*", prose, re.M), [], page.name)
 
-    def test_includes_point_the_way_that_the_architecture_says(self):
-        table = (harness.SOURCE / "docs/ARCHITECTURE.md").read_text().split("| Folder |")[1]
-        cells = re.findall(r"^\|([^|]*)\|", table.split("\n\n")[0], re.M)
-        order = re.findall(r"`(.*?)`", "".join(cells))
-        for top in ("api", "cli", "preload", "src"):
-            for file in (harness.SOURCE / top).rglob("*.[ch]"):
-                own = str(file.parent.relative_to(harness.SOURCE))
-                allowed = {*order[: order.index(own)], "lua"} - {"preload"} | {own}
-                used = re.findall(r'^#include "(.*)/', file.read_text(), re.M)
-                self.assertEqual(set(used) - allowed, set(), file)
-
     def test_links(self):
         for page in PAGES:
             for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
