@@ -56,7 +56,7 @@
  * @property {Row[]} rows
  * @property {Float64Array} begin by piece
  * @property {Float64Array} end
- * @property {Float64Array} reach the latest end so far in the row, which is the same
+ * @property {Float64Array} reach the latest end so far in the row; equal to `end` here, unlike in a lane
  * @property {Float64Array} weight
  * @property {Uint32Array} tag
  * @property {Uint8Array} mixed
@@ -173,7 +173,7 @@ function readSheet(facts, numbers, place) {
   const taken = new Set();
   sheet.rows = facts.rows.map(
     ([entity, label, process, group, kind, members, failed, count], index) => {
-      // By its entity if it can be, so that it is the same in a later sheet.
+      // A key made from the entity's name still finds the row when the live page gets new data.
       const key = `${place}.${facts.run && entity && !taken.has(entity) ? entity : index}`;
       taken.add(entity);
       const names = { key, entity, label, process, group };

@@ -42,7 +42,7 @@ export function groupBy(items, nameOf) {
 }
 
 /**
- * A row's only name is its label, and needs no lane.
+ * The lines for a row's zones and names. A name that never changes is the row's label instead.
  * @param {Row} row
  * @returns {Line[]}
  */
@@ -111,7 +111,8 @@ function groupLine(level, label, children, foldedAtFirst) {
 }
 
 /**
- * If the program gave them all one name, that comes first.
+ * The coroutines of one body function.
+ * If the program gave them all one name, that leads its label.
  * @param {string} body
  * @param {Row[]} members
  */
@@ -155,7 +156,7 @@ function sheetLines(sheet) {
 }
 
 /**
- * A server that shells out starts the same one-thread process again and again.
+ * Folds one-thread processes of one name into a group: a server that shells out starts many.
  * @param {Line[]} lines
  */
 function gatherRepeats(lines) {

@@ -19,7 +19,7 @@ const consoleBox = /** @type {HTMLInputElement} */ (byId("console"));
 
 const live = {
   isPaused: false,
-  isHeld: false, // a click must end on the element that it began on
+  isHeld: false, // a button is down, and new data would replace what is being clicked
   trouble: "", // why the last request failed
   ending: "",
   shownTime: 0,
@@ -94,7 +94,7 @@ function noticeInspection() {
   if ((hasMoved && !isWhole) || view.selection) pauseLive();
 }
 
-/** Else a stall that has left the window would seem never to have happened. */
+/** Says that the findings cover only the last seconds, since older stalls are no longer listed. */
 function nameWindow() {
   if (!extent.begin) return;
   const length = showTime(extent.end - extent.begin);
@@ -252,7 +252,7 @@ function watchLiveControls() {
 
 nameWindow();
 watchLiveControls();
-changeView({ range: extent, selection: null }); // those of the URL have passed
+changeView({ range: extent, selection: null }); // a range in the URL is out of date
 showLiveStatus();
 awaitEnd();
 followRecording();

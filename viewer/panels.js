@@ -65,7 +65,7 @@ export function choosePanel(name) {
   invalidate("panel");
 }
 
-/** A button that is replaced while it is pressed loses its click. */
+/** Waits while the mouse is down, since a button that is replaced then loses its click. */
 function drawPanel() {
   const panel = openPanel();
   panelTimer = isPressing ? setTimeout(drawPanel, PANEL_DELAY) : 0;

@@ -3,7 +3,7 @@ import { extent } from "./data.js";
 
 /** @typedef {{begin: number, end: number}} Range */
 
-// In nanoseconds. Inputs that start years apart need more, for its ends to be different numbers.
+// In nanoseconds. It grows when inputs start years apart, so that rounding cannot empty a range.
 const SHORTEST_RANGE = Math.max(50, extent.end * Number.EPSILON * 16);
 const SAVE_DELAY = 150; // milliseconds; browsers limit how often the URL may change
 

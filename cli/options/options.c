@@ -297,7 +297,7 @@ void lp_parse_options(const struct lp_command *command, int count, char **argume
     }
     *options = (struct lp_options){
         .rate = LP_DEFAULT_RATE, .threshold = DEFAULT_THRESHOLD, .function_threshold = INFINITY};
-    for (int i = count - 1; i > 0; i--) /* getopt leaves what follows it in place */
+    for (int i = count - 1; i > 0; i--) /* getopt does not move what follows "--" */
         if (strcmp(arguments[i], "--") == 0) options->workload = arguments + i + 1;
     for (int key; (key = getopt_long(count, arguments, shorts, longs, NULL)) != -1;) {
         if (key == '?' || key == ':') reject(command, key, arguments[optind - 1]);

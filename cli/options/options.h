@@ -14,7 +14,7 @@ enum lp_option_group {
     LP_REPORT_OPTIONS = 16,
     LP_EXPORT_OPTIONS = 32,
     LP_VIEW_OPTIONS = 64,
-    LP_NO_OPTIONS = 128, /* but --help */
+    LP_NO_OPTIONS = 128, /* for a command that takes only --help */
     LP_ATTACH_OPTIONS = 256,
     LP_INJECT_OPTIONS = 512,
     LP_CI_OPTIONS = 1 << 10,
@@ -35,7 +35,7 @@ struct lp_options {
     const char *junit, *markdown;
     const char *budget, *write_budget;
     unsigned rate;
-    uint64_t keep_last, save_on_stall; /* 0 for neither */
+    uint64_t keep_last, save_on_stall; /* each 0 if it was not given */
     unsigned max_saves;
     unsigned runs; /* 0 for the default */
     double threshold;

@@ -18,13 +18,15 @@
 
 #define LOOK_INTERVAL (50 * LP_MS)
 #define COPY_INTERVAL (5 * LP_MS) /* at most, between two steps of a copy */
-#define SEGMENTS_KEPT 10          /* so a tenth more is kept than was asked for, at most */
+/* --keep-last drops whole segments, so with ten of them it keeps at most a tenth too much. */
+#define SEGMENTS_KEPT 10
 #define SHORTEST_SEGMENT (50 * LP_MS)
 #define LONGEST_SEGMENT (10 * LP_SECOND)
 #define NAME_BUDGET (32u << 20)
 
-/* A snapshot lists every coroutine, so each lengthens a segment: by the first if the time kept
- * allows, and by the second in any case. In nanoseconds. */
+/* A segment opens with a snapshot of every live coroutine, so many coroutines call for longer
+ * segments. Each coroutine adds EASY_PER_COROUTINE nanoseconds, up to a quarter of --keep-last, and
+ * never fewer than LEAST_PER_COROUTINE. */
 #define EASY_PER_COROUTINE 50000
 #define LEAST_PER_COROUTINE 2000
 
@@ -35,14 +37,15 @@ struct lp_flight {
     struct lp_output *recording;
     struct lp_recorder *recorder; /* NULL once it is closed */
     struct lp_lens lens;
-    struct lp_stalls
-        stalls; /* also without saves: it tells each segment which waits are a loop's */
+    /* Needed even without --save-on-stall: it learns which waits are an event loop's idle ones,
+     * and each segment's snapshot passes that on. */
+    struct lp_stalls stalls;
     struct lp_incidents incidents;
     uint64_t now, next_look;
     struct lp_backlog backlog; /* a part for each segment that may still be wanted */
     uint64_t file_begin, next_trim;
-    unsigned saves;     /* the number of the last */
-    uint64_t unwritten; /* stalls */
+    unsigned saves;     /* the N of the latest NAME-stall-N.luaprof */
+    uint64_t unwritten; /* stalls whose file could not be written */
     bool has_complained_of_trim, has_warned_of_names;
     /* The copy that is under way, if `output` is open: */
     struct lp_output output;
@@ -81,7 +84,8 @@ static void cut_if_due(struct lp_flight *flight) {
     if (offset > 0) add_segment(flight, (uint64_t)offset);
 }
 
-/* Without a limit to the file, stalls can be saved from as far back as one is followed. */
+/* Forgets what is older than --keep-last, unless a stall that is yet to be saved needs it. Without
+ * that option, it keeps as much as the longest stall that is followed. */
 static void forget_segments(struct lp_flight *flight) {
     uint64_t kept =
         flight->options->keep_last ? flight->options->keep_last : flight->incidents.longest;
@@ -107,7 +111,8 @@ static void give_up_trim(struct lp_flight *flight, const char *problem) {
     flight->has_complained_of_trim = true;
 }
 
-/* A recording that has no name yet must not replace an earlier one. */
+/* To trim is to copy the segments that are still wanted, and rename the copy over the recording.
+ * That waits until the recording has its final name, which may still be an earlier run's file. */
 static void start_trim(struct lp_flight *flight) {
     if (!flight->options->keep_last || flight->recording->temporary ||
         oldest_segment(flight)->begin == flight->file_begin)
@@ -196,7 +201,8 @@ static bool is_copying(const struct lp_flight *flight) {
     return flight->output.fd >= 0;
 }
 
-/* A recording whose name has gone to another file must not take it back. It goes on without one. */
+/* Whether another file, such as a later run's, now has the recording's path. A trim must not
+ * replace that file, so its copy then stays unnamed. */
 static bool has_lost_name(const struct lp_flight *flight) {
     return !lp_output_has_name(flight->recording) && access(flight->recording->path, F_OK) == 0;
 }
@@ -263,7 +269,8 @@ void lp_flight_finish(struct lp_flight *flight) {
     futimens(flight->recording->fd, NULL); /* commands open the newest recording by default */
 }
 
-/* The last threads end with the recording, after the last step. */
+/* Keeps `now` up to date while the collector finishes: it ends the remaining threads after the
+ * last lp_flight_step. */
 static void on_thread_end(struct lp_observer *observer, const struct lp_thread *thread) {
     struct lp_flight *flight = (struct lp_flight *)observer;
     (void)thread;

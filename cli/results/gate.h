@@ -10,8 +10,8 @@
  * `inputs`, which ends in NULL. */
 void lp_gate_prepare(const struct lp_options *options, const char *const *inputs);
 
-/* Fails if a file that the options name for writing belongs to the program: for a command that is
- * yet to run, which ends in NULL, and for one that was recorded. */
+/* These fail if an output, such as --junit, would overwrite one of the program's own files. The
+ * first looks at a command line that ends in NULL, and the second at a recording's Lua sources. */
 void lp_gate_spare_command(const struct lp_options *options, char *const *command);
 void lp_gate_spare_sources(const struct lp_options *options, const struct lp_model *model);
 

@@ -17,7 +17,7 @@
 #include "src/record/writer.h"
 
 #define MAX_PROGRAM_NAME 64
-#define CROWD 100000
+#define CROWD 100000 /* coroutines alive at once; see publish */
 
 /* "-o a.luaprof" means "-o a". */
 static char *base_name(const struct lp_options *options, const char *program, pid_t pid) {
@@ -45,7 +45,7 @@ static bool open_or_complain(struct lp_output *output, const char *path, enum lp
     return complain_of(path, problem ? problem : lp_output_open(output, path));
 }
 
-/* Takes `name`. */
+/* The results own `name` from now on, even if this fails. */
 static bool open_files(struct lp_results *results, char *name) {
     char *path = lp_format("%s" LP_RECORDING_SUFFIX, name);
     struct lp_output trial;
@@ -92,7 +92,9 @@ static void remove_statemap(const struct lp_results *results) {
     if (!lp_foreign(results->statemap_path, LP_A_STATEMAP)) unlink(results->statemap_path);
 }
 
-/* The earlier statemap goes first, in case of a kill. Another run may have been writing one. */
+/* Renames the recording into place. The old statemap is removed before that, so that a kill cannot
+ * leave it beside the new recording. It is removed again afterwards, since another run of the same
+ * name may have written one meanwhile. */
 static const char *take_name(struct lp_results *results) {
     const char *problem = lp_foreign(results->recording.path, LP_A_RECORDING);
     if (problem) return problem;
@@ -110,7 +112,7 @@ bool lp_results_keep(struct lp_results *results) {
     return results->is_kept;
 }
 
-/* A file that has lost its last name cannot be given another, so it is copied. */
+/* Linux cannot link a file again once its last name is removed, so the recording is copied. */
 static bool copy_recording(int from, struct lp_results *to) {
     struct lp_excerpt copy =
         lp_excerpt_start(from, sizeof(struct lp_file_header), to->recording.fd);
@@ -118,7 +120,7 @@ static bool copy_recording(int from, struct lp_results *to) {
     return complain_of(to->recording.path, error ? strerror(error) : NULL) && lp_results_keep(to);
 }
 
-/* For a recording whose name has gone to another file. */
+/* Saves the recording as NAME-PID.luaprof, because another file has taken its path. */
 static void keep_elsewhere(struct lp_results *results) {
     struct lp_results other;
     if (open_files(&other, lp_format("%s-%d", results->name, getpid())) &&
@@ -145,7 +147,8 @@ static bool check_name(struct lp_results *results) {
     return false;
 }
 
-/* If another run takes the recording's name at this moment, one of the two removes the statemap. */
+/* Renames the statemap into place, unless another run has replaced the recording. That may happen
+ * during the rename, so it checks again afterwards. Returns the problem, or NULL. */
 static const char *name_statemap(const struct lp_results *results, struct lp_output *output,
                                  FILE *stream) {
     static const char lost[] = "its recording was replaced or removed meanwhile";
@@ -234,8 +237,8 @@ static void *analyse(void *job) {
     return NULL;
 }
 
-/* The statemap takes two replays, and the summary one that is about as long as both. They run side
- * by side, unless a crowd of coroutines makes each take much memory. */
+/* Writes the statemap and prints the summary. Each replays the recording, and they take about as
+ * long, so they run on two threads. With very many coroutines they take turns, to save memory. */
 static void publish(struct lp_results *results, const struct lp_options *options) {
     struct lp_recording recording = {results->recording.fd,
                                      .progress = options->quiet ? NULL : lp_progress_of_replay};

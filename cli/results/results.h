@@ -19,15 +19,16 @@ struct lp_results {
     bool is_kept, has_failed;
 };
 
-/* Checks that both files can be written, in place of none but luaprof's own, and opens the
- * recording. Complains if not. */
+/* Opens the recording. Complains and returns false if either file cannot be written, or would
+ * replace a file that luaprof did not make. */
 bool lp_results_open(struct lp_results *results, const struct lp_options *options,
                      const char *program, pid_t pid);
 
-/* In place of lp_results_open: only a recording, in a file without a name that is open at `fd`. */
+/* In place of lp_results_open, for a command that leaves no files: records into the unnamed file
+ * that is open at `fd`. */
 void lp_results_borrow(struct lp_results *results, int fd);
 
-/* The recording that lp_results_open makes, for the caller to free. */
+/* The path of the recording that lp_results_open makes, for the caller to free. */
 char *lp_results_path(const struct lp_options *options, const char *program, pid_t pid);
 
 /* Just after lp_collector_begin. Adds the chore that runs the flight recorder. */

@@ -3,7 +3,7 @@
 #include "src/base/text.h"
 
 /* There is room for so many states to each of these. */
-#define STATES_A_MARK 2
+#define STATES_AN_ANNOTATION 2
 #define STATES_A_VALUE 4
 #define STATES_A_LINE 8
 
@@ -41,7 +41,7 @@ void lp_trace_reduce(struct lp_trace_detail *detail, struct lp_plan *plan, uint6
     const struct lp_trace_census *census = &detail->census;
     plan->coarse = lp_share_data(plan->rows.items, plan->rows.count, states);
     detail->plan = plan;
-    detail->shortest = shortest_kept(census, states / STATES_A_MARK);
+    detail->shortest = shortest_kept(census, states / STATES_AN_ANNOTATION);
     detail->counter_grain =
         grain_for(census, plan->observer.model->window, states / STATES_A_VALUE);
     detail->first_line = census->lines - LP_MIN(census->lines, states / STATES_A_LINE);

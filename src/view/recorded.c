@@ -17,7 +17,7 @@
 
 /* A page has room for so many states to each zone or name, and to each frame, value or line. */
 #define STATES_A_ZONE 6
-#define STATES_A_MARK 24
+#define STATES_AN_ANNOTATION 24
 
 /* Where an entity's spans go. */
 struct entity_rows {
@@ -330,7 +330,7 @@ static char *build(struct lp_sheet *sheet, struct lp_recording *recording, struc
     lp_model_init(&model, window);
     lp_model_observe(&model, &builder->observer);
     lp_view_annotations_init(&builder->annotations, &model, sheet, report,
-                             plan->limits.data / STATES_A_MARK);
+                             plan->limits.data / STATES_AN_ANNOTATION);
     char *problem = lp_replay(recording, &model);
     finish(builder);
     lp_model_free(&model);
