@@ -7,17 +7,17 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/common/options.h"
 #include "cli/io/destination.h"
 #include "cli/io/input.h"
 #include "cli/io/message.h"
 #include "cli/io/spare.h"
+#include "cli/options/options.h"
 #include "src/base/text.h"
 #include "src/record/format.h"
 #include "src/view/foreign.h"
 #include "src/view/recorded.h"
 
-/* The page before and after its data. The build makes them from cli/viewer/. */
+/* The page before and after its data. The build makes them from viewer/. */
 extern const char lp_page_head[], lp_page_tail[];
 
 struct source {

@@ -31,18 +31,14 @@ enum { TITLE_LENGTH = 84, HOST_LENGTH = 40, HEADING_LENGTH = 70, LABEL_LENGTH = 
 #define ZONE_COLOUR "#8F7BC9"
 #define RULE "#D8DEE4"
 
-/* From the bottom of a column to its top. Colour-blind readers can tell these colours apart. */
-static const struct layer {
-    enum lp_state state;
-    const char *colour;
-} layers[] = {{LP_ON_CPU, "#009E73"},  {LP_IO, "#E69F00"},       {LP_BLOCKED, "#D55E00"},
-              {LP_FUTEX, "#CC79A7"},   {LP_RUNNABLE, "#F0E442"}, {LP_RESUMING, "#0072B2"},
-              {LP_UNKNOWN, "#777777"}, {LP_WAITING, "#A8B1BB"},  {LP_SUSPENDED, "#D3E8F7"}};
-static const struct layer failure = {LP_FAILED, "#000000"};
+/* From the bottom of a column to its top. */
+static const enum lp_state layers[] = {LP_ON_CPU,  LP_IO,       LP_BLOCKED,
+                                       LP_FUTEX,   LP_RUNNABLE, LP_RESUMING,
+                                       LP_UNKNOWN, LP_WAITING,  LP_SUSPENDED};
 
 #define LAYERS ((int)LP_COUNT(layers))
 
-struct page {
+struct svg_page {
     const struct lp_picture *picture;
     const struct lp_totals *totals;
     const struct lp_model *model;
@@ -65,13 +61,13 @@ void lp_svg_escape(FILE *out, const char *clean) {
             fputc(*clean, out);
 }
 
-static void put_text(struct page *page, int x, int y, const char *style, const char *clean) {
+static void put_text(struct svg_page *page, int x, int y, const char *style, const char *clean) {
     fprintf(page->out, "<text x=\"%d\" y=\"%d\" %s>", x, y, style);
     lp_svg_escape(page->out, clean);
     fputs("</text>\n", page->out);
 }
 
-static void take_text(struct page *page, int x, int y, const char *style, char *clean) {
+static void take_text(struct svg_page *page, int x, int y, const char *style, char *clean) {
     put_text(page, x, y, style, clean);
     free(clean);
 }
@@ -94,7 +90,7 @@ static char *title_of(const struct lp_run *run) {
     return shortened(line, TITLE_LENGTH);
 }
 
-static void draw_title(struct page *page) {
+static void draw_title(struct svg_page *page) {
     const struct lp_model *model = page->model;
     char *host = shortened(lp_copy(model->run.host ? model->run.host : ""), HOST_LENGTH);
     char *threads = count_of(page->totals->threads.count, "thread");
@@ -118,18 +114,18 @@ static bool is_shown(const struct lp_picture *picture, enum lp_state state) {
     return false;
 }
 
-static void draw_legend(struct page *page) {
+static void draw_legend(struct svg_page *page) {
     int x = MARGIN;
     page->y += 25;
     for (int i = 0; i <= LAYERS; i++) {
-        const struct layer *layer = i < LAYERS ? &layers[i] : &failure;
-        const char *name = lp_states[layer->state].name;
+        enum lp_state state = i < LAYERS ? layers[i] : LP_FAILED;
+        const char *name = lp_states[state].name;
         int width = 30 + LETTER_WIDTH * (int)strlen(name);
-        if (!is_shown(page->picture, layer->state)) continue;
+        if (!is_shown(page->picture, state)) continue;
         if (x + width > WIDTH - MARGIN) x = MARGIN, page->y += ROW_PITCH;
         fprintf(page->out,
                 "<rect x=\"%d\" y=\"%d\" width=\"11\" height=\"11\" rx=\"2\" fill=\"%s\"/>", x,
-                page->y - 10, layer->colour);
+                page->y - 10, lp_states[state].light_colour);
         put_text(page, x + 15, page->y, PLAIN, name);
         x += width;
     }
@@ -154,7 +150,7 @@ static char *tick_label(uint64_t time, uint64_t step, uint64_t last) {
 }
 
 /* Times count from the start of the recording, as --begin does. */
-static void draw_axis(struct page *page) {
+static void draw_axis(struct svg_page *page) {
     struct lp_window window = page->picture->window;
     uint64_t step = tick_step(window.end - window.begin);
     page->y += 29;
@@ -184,9 +180,9 @@ static int *largest_of(int steps[LAYERS]) {
 static void stack_column(const double shares[LP_STATE_COUNT], uint8_t tops[LAYERS]) {
     double whole = 0;
     int steps[LAYERS], spare = STEPS;
-    for (int i = 0; i < LAYERS; i++) whole += shares[layers[i].state];
+    for (int i = 0; i < LAYERS; i++) whole += shares[layers[i]];
     for (int i = 0; i < LAYERS; i++) {
-        double share = shares[layers[i].state];
+        double share = shares[layers[i]];
         steps[i] = share > 0 ? (int)(share / whole * STEPS + 0.5) : 0;
         if (share > 0 && steps[i] < LEAST_STEPS) steps[i] = LEAST_STEPS;
         spare -= steps[i];
@@ -213,30 +209,31 @@ static void end_with_outline(FILE *out, const uint8_t tops[LP_PICTURE_COLUMNS]) 
 /* The area under the layer's top. The layers below it are drawn over that. */
 static void draw_layer(FILE *out, const struct lp_picture_row *row,
                        uint8_t tops[LP_PICTURE_COLUMNS][LAYERS], int layer) {
-    enum lp_state state = layers[layer].state;
+    enum lp_state state = layers[layer];
     uint8_t own[LP_PICTURE_COLUMNS];
     for (int column = 0; column < LP_PICTURE_COLUMNS; column++)
         own[column] = row->shares[column][state] > 0 ? tops[column][layer] : 0;
     fprintf(out, "<path data-state=\"%s\" data-ns=\"%" PRIu64 "\" fill=\"%s\"",
-            lp_states[state].name, row->state_ns[state], layers[layer].colour);
+            lp_states[state].name, row->state_ns[state], lp_states[state].light_colour);
     end_with_outline(out, own);
 }
 
-static void draw_states(struct page *page, const struct lp_picture_row *row) {
+static void draw_states(struct svg_page *page, const struct lp_picture_row *row) {
     uint8_t tops[LP_PICTURE_COLUMNS][LAYERS];
     for (int column = 0; column < LP_PICTURE_COLUMNS; column++)
         stack_column(row->shares[column], tops[column]);
     fprintf(page->out, "<g transform=\"translate(%d %d) scale(1 -.5)\">\n", LEFT,
             page->y + ROW_HEIGHT);
     for (int layer = LAYERS; layer--;)
-        if (row->state_ns[layers[layer].state]) draw_layer(page->out, row, tops, layer);
+        if (row->state_ns[layers[layer]]) draw_layer(page->out, row, tops, layer);
     if (row->failed)
         fprintf(page->out, "<path data-state=\"failed\" fill=\"%s\" d=\"M%d 0h3V%dh-3z\"/>\n",
-                failure.colour, (int)lp_picture_column(page->picture, row->end) + 1, STEPS);
+                lp_states[LP_FAILED].light_colour,
+                (int)lp_picture_column(page->picture, row->end) + 1, STEPS);
     fputs("</g>\n", page->out);
 }
 
-static void draw_figures(struct page *page, const uint64_t state_ns[LP_STATE_COUNT],
+static void draw_figures(struct svg_page *page, const uint64_t state_ns[LP_STATE_COUNT],
                          const char *style) {
     uint64_t figures[] = {state_ns[LP_ON_CPU], lp_asleep_ns(state_ns)};
     for (int i = 0; i < 2; i++)
@@ -245,7 +242,7 @@ static void draw_figures(struct page *page, const uint64_t state_ns[LP_STATE_COU
                      lp_show_time(figures[i]).text);
 }
 
-static char *row_label(const struct page *page, const struct lp_picture_row *row,
+static char *row_label(const struct svg_page *page, const struct lp_picture_row *row,
                        const char *entity) {
     if (!row->is_coroutine) return lp_format("%" PRIu64 " %s", row->number, row->name);
     if (!row->label) return lp_copy(entity);
@@ -253,7 +250,7 @@ static char *row_label(const struct page *page, const struct lp_picture_row *row
                      lp_zone_name(&page->model->names, row->label));
 }
 
-static void draw_row(struct page *page, const struct lp_picture_row *row) {
+static void draw_row(struct svg_page *page, const struct lp_picture_row *row) {
     char *entity = lp_format("%d/%s%" PRIu64, row->pid, row->is_coroutine ? "co" : "", row->number);
     char *label = row_label(page, row, entity);
     fprintf(page->out, "<g data-entity=\"%s\">\n", entity);
@@ -267,7 +264,7 @@ static void draw_row(struct page *page, const struct lp_picture_row *row) {
 
 /* Its figures are those of the whole group, with the rows that are left out. `state_ns` may be
  * NULL. */
-static void draw_heading(struct page *page, const char *clean, size_t shown, uint64_t all,
+static void draw_heading(struct svg_page *page, const char *clean, size_t shown, uint64_t all,
                          const uint64_t state_ns[LP_STATE_COUNT]) {
     page->y += HEADING_PITCH - ROW_PITCH;
     fprintf(page->out, "<text x=\"%d\" y=\"%d\"><tspan font-weight=\"600\">", MARGIN,
@@ -283,7 +280,7 @@ static void draw_heading(struct page *page, const char *clean, size_t shown, uin
     page->y += ROW_PITCH;
 }
 
-static void draw_threads(struct page *page) {
+static void draw_threads(struct svg_page *page) {
     uint64_t state_ns[LP_STATE_COUNT] = {0};
     LP_EACH (thread, page->totals->threads)
         for (int state = 0; state < LP_STATE_COUNT; state++)
@@ -295,7 +292,7 @@ static void draw_threads(struct page *page) {
 }
 
 /* A body that only wraps another function says little, so that one is named too. */
-static char *group_label(const struct page *page, uint32_t body) {
+static char *group_label(const struct svg_page *page, uint32_t body) {
     const struct lp_names *names = &page->model->names;
     struct lp_lens lens = {.names = names};
     uint32_t task = body;
@@ -315,7 +312,7 @@ static char *group_label(const struct page *page, uint32_t body) {
     return both;
 }
 
-static void draw_group(struct page *page, const struct lp_group_total *group) {
+static void draw_group(struct svg_page *page, const struct lp_group_total *group) {
     size_t shown = 0;
     LP_EACH (row, page->picture->rows) shown += row->is_coroutine && row->body == group->body;
     if (!shown) return;
@@ -327,7 +324,7 @@ static void draw_group(struct page *page, const struct lp_group_total *group) {
 }
 
 /* A column is filled as far as the zone was open in it, anywhere. */
-static void draw_zone(struct page *page, const struct lp_picture_zone *zone) {
+static void draw_zone(struct svg_page *page, const struct lp_picture_zone *zone) {
     const struct lp_names *names = &page->model->names;
     const struct lp_zone_total *total = zone->total;
     int indent = (int)LP_MIN(lp_frame_of(names, total->path)->depth - 1, LP_PICTURE_ZONES);
@@ -353,7 +350,7 @@ static void draw_zone(struct page *page, const struct lp_picture_zone *zone) {
     page->y += ROW_PITCH;
 }
 
-static void draw_zones(struct page *page) {
+static void draw_zones(struct svg_page *page) {
     const struct lp_picture *picture = page->picture;
     if (!picture->zone_count) return;
     draw_heading(page, "Zones", picture->zone_count, picture->all_zones, NULL);
@@ -362,7 +359,7 @@ static void draw_zones(struct page *page) {
     for (size_t i = 0; i < picture->zone_count; i++) draw_zone(page, &picture->zones[i]);
 }
 
-static void draw_notes(struct page *page) {
+static void draw_notes(struct svg_page *page) {
     const struct lp_run *run = &page->model->run;
     struct lp_window window = page->picture->window;
     char *shortfall = lp_plan_shortfall(page->picture->plan);
@@ -397,8 +394,8 @@ static void write_document(const char *content, int height, FILE *out) {
 void lp_write_svg(const struct lp_picture *picture, const struct lp_totals *totals, FILE *out) {
     char *content = NULL;
     size_t size;
-    struct page page = {picture, totals, totals->observer.model,
-                        lp_must(open_memstream(&content, &size))};
+    struct svg_page page = {picture, totals, totals->observer.model,
+                            lp_must(open_memstream(&content, &size))};
     draw_title(&page);
     draw_legend(&page);
     draw_axis(&page);

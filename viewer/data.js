@@ -16,6 +16,12 @@
  */
 
 /**
+ * A state's name, and the colour that its file gives it. One of luaprof's own states also has a
+ * colour for the light theme and one for the dark.
+ * @typedef {[string, string, string?, string?]} State
+ */
+
+/**
  * What an input says of itself. Only a recording has the optional parts.
  * @typedef {object} Facts
  * @property {string} path
@@ -24,7 +30,7 @@
  * @property {number} offset
  * @property {number} begin
  * @property {number} end
- * @property {[string, string][]} states names and colours
+ * @property {State[]} states
  * @property {[number, number, string, string][]} tags state, stack, call and note, from tag 1
  * @property {[string, string, string, string, number, number, number, number][]} rows
  * @property {{lua: string, resumes: number, lost: number, hasBlindSpot: boolean,
@@ -50,7 +56,7 @@
  * @property {Row[]} rows
  * @property {Float64Array} begin by piece
  * @property {Float64Array} end
- * @property {Float64Array} reach the latest end so far in the row, which is the same
+ * @property {Float64Array} reach the latest end so far in the row; equal to `end` here, unlike in a lane
  * @property {Float64Array} weight
  * @property {Uint32Array} tag
  * @property {Uint8Array} mixed
@@ -59,7 +65,7 @@
  * @property {number[]} samples the time, thread's row + 1, coroutine's row + 1, stack and weight
  * @property {number[]} zones for lanes.js to read
  * @property {number[]} names
- * @property {number[]} frames for marks.js to read
+ * @property {number[]} frames for annotations.js to read
  * @property {string[]} colours by state
  * @property {Uint32Array} pixels
  */
@@ -167,7 +173,7 @@ function readSheet(facts, numbers, place) {
   const taken = new Set();
   sheet.rows = facts.rows.map(
     ([entity, label, process, group, kind, members, failed, count], index) => {
-      // By its entity if it can be, so that it is the same in a later sheet.
+      // A key made from the entity's name still finds the row when the live page gets new data.
       const key = `${place}.${facts.run && entity && !taken.has(entity) ? entity : index}`;
       taken.add(entity);
       const names = { key, entity, label, process, group };

@@ -5,7 +5,7 @@ import { extent, loadSheets } from "./data.js";
 import { byId, make } from "./dom.js";
 import { listFindings } from "./findings.js";
 import { showTime } from "./format.js";
-import { marks } from "./marks.js";
+import { annotations } from "./annotations.js";
 import { choosePanel } from "./panels.js";
 import { changeView, invalidate, onViewChange, view, within } from "./state.js";
 
@@ -19,7 +19,7 @@ const consoleBox = /** @type {HTMLInputElement} */ (byId("console"));
 
 const live = {
   isPaused: false,
-  isHeld: false, // a click must end on the element that it began on
+  isHeld: false, // a button is down, and new data would replace what is being clicked
   trouble: "", // why the last request failed
   ending: "",
   shownTime: 0,
@@ -94,7 +94,7 @@ function noticeInspection() {
   if ((hasMoved && !isWhole) || view.selection) pauseLive();
 }
 
-/** Else a stall that has left the window would seem never to have happened. */
+/** Says that the findings cover only the last seconds, since older stalls are no longer listed. */
 function nameWindow() {
   if (!extent.begin) return;
   const length = showTime(extent.end - extent.begin);
@@ -151,7 +151,7 @@ async function sendLine(text) {
   list.append(make("li", make("code", text), note));
   if (list.children.length > KEPT_CONSOLE_LINES) list.firstElementChild?.remove();
   list.scrollTop = list.scrollHeight;
-  if (marks.log.length) choosePanel("log"); // where a program answers
+  if (annotations.log.length) choosePanel("log"); // where a program answers
   invalidate("size");
   try {
     const { sent } = JSON.parse(await askServer("console", { method: "POST", body: text }));
@@ -252,7 +252,7 @@ function watchLiveControls() {
 
 nameWindow();
 watchLiveControls();
-changeView({ range: extent, selection: null }); // those of the URL have passed
+changeView({ range: extent, selection: null }); // a range in the URL is out of date
 showLiveStatus();
 awaitEnd();
 followRecording();

@@ -3,11 +3,12 @@
  * NAME.json is either missing or made from the NAME.luaprof beside it, even if luaprof is killed or
  * another run takes the same name.
  */
-#ifndef LP_CLI_RESULTS_H
-#define LP_CLI_RESULTS_H
+#ifndef LP_RESULTS_RESULTS_H
+#define LP_RESULTS_RESULTS_H
 
-#include "cli/common/options.h"
+#include "cli/collect/loop.h"
 #include "cli/io/output.h"
+#include "cli/options/options.h"
 
 struct lp_results {
     struct lp_output recording;
@@ -18,27 +19,27 @@ struct lp_results {
     bool is_kept, has_failed;
 };
 
-/* Checks that both files can be written, in place of none but luaprof's own, and opens the
- * recording. Complains if not. */
+/* Opens the recording. Complains and returns false if either file cannot be written, or would
+ * replace a file that luaprof did not make. */
 bool lp_results_open(struct lp_results *results, const struct lp_options *options,
                      const char *program, pid_t pid);
 
-/* In place of lp_results_open: only a recording, in a file without a name that is open at `fd`. */
+/* In place of lp_results_open, for a command that leaves no files: records into the unnamed file
+ * that is open at `fd`. */
 void lp_results_borrow(struct lp_results *results, int fd);
 
-/* The recording that lp_results_open makes, for the caller to free. */
+/* The path of the recording that lp_results_open makes, for the caller to free. */
 char *lp_results_path(const struct lp_options *options, const char *program, pid_t pid);
 
-/* Just after lp_collector_begin, and after each lp_collector_tick: they run the flight recorder. */
+/* Just after lp_collector_begin. Adds the chore that runs the flight recorder. */
 void lp_results_begin(struct lp_results *results, const struct lp_options *options,
-                      struct lp_collector *collector);
-void lp_results_step(struct lp_results *results);
+                      struct lp_collector *collector, struct lp_tick_loop *loop);
 
 /* Gives the recording its name, and so replaces an earlier one. Only the first call tries, and
  * complains if it cannot. */
 bool lp_results_keep(struct lp_results *results);
 
-/* After lp_collector_finish, with its error. Of a recording that was kept, it writes the statemap
+/* After lp_tick_loop_finish, with its error. Of a recording that was kept, it writes the statemap
  * and prints the summary. Complains of a failure, and closes the results. Returns whether
  * the recording is where it was asked for. */
 bool lp_results_finish(struct lp_results *results, const struct lp_options *options, int error);

@@ -1,17 +1,17 @@
 /* gate.h: how `check` and `compare` hand in their result. A file that cannot be written ends the
  * command. */
-#ifndef LP_CLI_GATE_H
-#define LP_CLI_GATE_H
+#ifndef LP_RESULTS_GATE_H
+#define LP_RESULTS_GATE_H
 
-#include "cli/common/options.h"
+#include "cli/options/options.h"
 #include "src/gate/outcome.h"
 
 /* Before any workload runs: fails unless --junit and --markdown can be written, and are none of
  * `inputs`, which ends in NULL. */
 void lp_gate_prepare(const struct lp_options *options, const char *const *inputs);
 
-/* Fails if a file that the options name for writing belongs to the program: for a command that is
- * yet to run, which ends in NULL, and for one that was recorded. */
+/* These fail if an output, such as --junit, would overwrite one of the program's own files. The
+ * first looks at a command line that ends in NULL, and the second at a recording's Lua sources. */
 void lp_gate_spare_command(const struct lp_options *options, char *const *command);
 void lp_gate_spare_sources(const struct lp_options *options, const struct lp_model *model);
 

@@ -4,11 +4,12 @@
  * The recording is cut into short segments, and both jobs copy the latest of those into a new file.
  * One copy is under way at a time, and each step of it is short, so that no event is lost to it.
  */
-#ifndef LP_CLI_FLIGHT_H
-#define LP_CLI_FLIGHT_H
+#ifndef LP_RESULTS_FLIGHT_H
+#define LP_RESULTS_FLIGHT_H
 
-#include "cli/common/options.h"
+#include "cli/collect/loop.h"
 #include "cli/io/output.h"
+#include "cli/options/options.h"
 #include "src/record/writer.h"
 
 struct lp_flight;
@@ -19,7 +20,7 @@ struct lp_flight *lp_flight_new(const struct lp_options *options, const char *na
                                 struct lp_output *recording, struct lp_recorder *recorder);
 
 /* After each tick of the collector. Complains of a failure, and goes on. */
-void lp_flight_step(struct lp_flight *flight);
+void lp_flight_step(struct lp_flight *flight, struct lp_round *round);
 
 /* Once the recorder is closed: saves what is left to save, and trims the recording. */
 void lp_flight_finish(struct lp_flight *flight);
