@@ -235,7 +235,7 @@ void lp_ledger_judge(struct lp_ledger *ledger, struct lp_reading reading, uint64
                                      before(reading.preemptions, ledger->preemptions),
                                      positive(shortfall(ledger, reading.cpu_ns) + (int64_t)slack),
                                      before(reading.delay_ns, ledger->delay_ns)};
-    size_t slept = lp_share_sleep(calls, count, counts);
+    size_t slept = lp_share_sleep(&ledger->habits, calls, count, counts);
     uint64_t woke = accept_verdicts(ledger, count);
     uint64_t lag = is_exact ? 0 : LP_MIN(ledger->staleness, horizon - woke);
     uint64_t missing = positive(shortfall(ledger, reading.cpu_ns));

@@ -39,7 +39,8 @@ struct lp_ledger {
     struct lp_gap gaps[LP_LEDGER_GAPS]; /* the longest that may yet be charged */
     size_t gap_count;
     LP_ARRAY(struct lp_slow_call) calls; /* that await a verdict */
-    size_t judged, told;                 /* of those, while changes are reported; else 0 */
+    struct lp_sleep_habits habits;
+    size_t judged, told; /* of those, while changes are reported; else 0 */
 };
 
 /* A reading of /proc/PID/task/TID/schedstat, and of the thread's state. */

@@ -3,19 +3,34 @@
 #include "src/base/alloc.h"
 
 #define LONGEST_COPY 200000 /* nanoseconds, that a call which moves data is taken to compute */
-#define ODDS_OF_WAITING 16  /* that a call sleeps, against one as slow that moves data */
 #define ROUNDS 4
 
 static uint64_t length_of(const struct lp_slow_call *call) {
     return call->end - call->begin;
 }
 
-/* A call that is far longer than all the sleep can have been was preempted. */
-static uint64_t likelihood(const struct lp_slow_call *call, struct lp_sleep_counts counts) {
+static struct lp_sleep_habit *habit_of(struct lp_sleep_habits *habits, uint32_t site) {
+    struct lp_sleep_habit *habit = &habits->all[site % LP_SLEEP_HABITS];
+    if (habit->site != site) *habit = (struct lp_sleep_habit){site};
+    return habit;
+}
+
+static void learn(struct lp_sleep_habit *habit, bool slept) {
+    if (++*(slept ? &habit->slept : &habit->awake) < UINT16_MAX) return;
+    habit->slept /= 2;
+    habit->awake /= 2;
+}
+
+/* Above 0. It goes by the kind of call, by what its site has done before, and by its length. A read
+ * or a write that is far longer than all the sleep can have been was preempted. */
+static uint64_t likelihood(struct lp_sleep_habit habit, const struct lp_slow_call *call,
+                           struct lp_sleep_counts counts) {
     uint64_t asleep_ns = counts.missing_ns - LP_MIN(counts.delay_ns, counts.missing_ns);
-    if (!call->moves_data) return length_of(call) * ODDS_OF_WAITING;
-    return counts.preemptions && length_of(call) > 2 * asleep_ns + LONGEST_COPY ? 1
-                                                                                : length_of(call);
+    uint64_t length = length_of(call), weight = LP_MIN(length, LONGEST_COPY) + length / 1024;
+    if (call->kind == LP_KIND_IO && counts.preemptions && length > 2 * asleep_ns + LONGEST_COPY)
+        return 1;
+    weight <<= call->kind == LP_KIND_SLEEP ? 16 : call->kind == LP_KIND_IO ? 8 : 12;
+    return weight / (habit.awake + 1u) * LP_MIN(habit.slept + 1u, habit.awake + 16u) + 1;
 }
 
 static int likeliest_first(const void *a, const void *b) {
@@ -24,8 +39,10 @@ static int likeliest_first(const void *a, const void *b) {
 }
 
 /* Leaves the verdicts of the likeliest calls above 0. */
-static void choose(struct lp_slow_call *calls, size_t count, struct lp_sleep_counts counts) {
-    for (size_t i = 0; i < count; i++) calls[i].asleep_ns = likelihood(&calls[i], counts);
+static void choose(struct lp_sleep_habits *habits, struct lp_slow_call *calls, size_t count,
+                   struct lp_sleep_counts counts) {
+    for (size_t i = 0; i < count; i++)
+        calls[i].asleep_ns = likelihood(*habit_of(habits, calls[i].site), &calls[i], counts);
     if (counts.sleeps >= count) return;
     struct lp_slow_call **ranked = lp_alloc(count * sizeof(struct lp_slow_call *));
     for (size_t i = 0; i < count; i++) ranked[i] = &calls[i];
@@ -35,9 +52,11 @@ static void choose(struct lp_slow_call *calls, size_t count, struct lp_sleep_cou
 }
 
 /* Each call computes for the same time before it sleeps: as long as makes the total right. */
-size_t lp_share_sleep(struct lp_slow_call *calls, size_t count, struct lp_sleep_counts counts) {
+size_t lp_share_sleep(struct lp_sleep_habits *habits, struct lp_slow_call *calls, size_t count,
+                      struct lp_sleep_counts counts) {
     uint64_t awake_ns = 0;
-    choose(calls, count, counts);
+    choose(habits, calls, count, counts);
+    for (size_t i = 0; i < count; i++) learn(habit_of(habits, calls[i].site), calls[i].asleep_ns);
     for (int round = 0; round < ROUNDS; round++) {
         uint64_t total = 0, can_give = 0;
         for (struct lp_slow_call *call = calls; call < calls + count; call++) {
@@ -55,5 +74,6 @@ size_t lp_share_sleep(struct lp_slow_call *calls, size_t count, struct lp_sleep_
 
 void lp_guess_sleep(struct lp_slow_call *calls, size_t count) {
     for (struct lp_slow_call *call = calls; call < calls + count; call++)
-        call->asleep_ns = !call->moves_data || length_of(call) > LONGEST_COPY ? length_of(call) : 0;
+        call->asleep_ns =
+            call->kind != LP_KIND_IO || length_of(call) > LONGEST_COPY ? length_of(call) : 0;
 }

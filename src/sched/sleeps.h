@@ -10,10 +10,23 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "src/wire/calls.h"
+
 struct lp_slow_call {
     uint64_t begin, end;
     uint64_t asleep_ns; /* the verdict; the sleep ends with the call */
-    bool moves_data;    /* and so may be slow without sleeping */
+    enum lp_call_kind kind;
+    uint32_t site; /* the same for calls of one function from one place */
+};
+
+#define LP_SLEEP_HABITS 32
+
+/* How often the calls of each site have slept, and not. Start it zeroed. */
+struct lp_sleep_habits {
+    struct lp_sleep_habit {
+        uint32_t site;
+        uint16_t slept, awake;
+    } all[LP_SLEEP_HABITS];
 };
 
 /* What the kernel counted over a stretch that holds the calls. */
@@ -24,7 +37,8 @@ struct lp_sleep_counts {
 };
 
 /* Returns how many slept. */
-size_t lp_share_sleep(struct lp_slow_call *calls, size_t count, struct lp_sleep_counts counts);
+size_t lp_share_sleep(struct lp_sleep_habits *habits, struct lp_slow_call *calls, size_t count,
+                      struct lp_sleep_counts counts);
 
 /* Where the kernel gives no counts, as for a thread that has ended. */
 void lp_guess_sleep(struct lp_slow_call *calls, size_t count);

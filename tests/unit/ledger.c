@@ -53,12 +53,30 @@ TEST(blocked_call_sleeps_for_what_its_cpu_time_lacks) {
 
 TEST(a_preempted_write_is_not_the_call_that_slept) {
     struct account account = open_account();
-    lp_ledger_call(&account.ledger, (struct lp_slow_call){MS, 31 * MS, .moves_data = true});
+    lp_ledger_call(&account.ledger, (struct lp_slow_call){MS, 31 * MS, .kind = LP_KIND_IO});
     lp_ledger_call(&account.ledger, (struct lp_slow_call){32 * MS, 32 * MS + 50 * US});
     lp_ledger_judge(&account.ledger,
                     (struct lp_reading){33 * MS, 2 * MS, 30 * MS, 2, .sleeps = 1, .preemptions = 1},
                     0);
     expect_account(&account, 33 * MS, 30 * MS, 50 * US);
+}
+
+TEST(a_site_that_never_sleeps_is_not_taken_for_one_that_does) {
+    struct account account = open_account();
+    for (uint64_t time = 0; time <= 100 * MS; time += MS) {
+        bool naps = time == 100 * MS; /* for 40 us, after a read that is slower than that */
+        lp_ledger_call(&account.ledger,
+                       (struct lp_slow_call){time + US, time + 90 * US, 0, LP_KIND_IO, 1});
+        if (naps)
+            lp_ledger_call(&account.ledger, (struct lp_slow_call){time + 100 * US, time + 140 * US,
+                                                                  0, LP_KIND_IO, 2});
+        lp_ledger_judge(
+            &account.ledger,
+            (struct lp_reading){time + MS, time + MS - naps * (40 * US), 0, naps, .sleeps = naps},
+            0);
+    }
+    expect_account(&account, 101 * MS, 0, 40 * US);
+    ck_assert_uint_eq(account.left_at, 100 * MS + 100 * US);
 }
 
 TEST(slow_calls_without_a_switch_are_work) {

@@ -11,39 +11,39 @@ static lp_item_taker *const takers[LP_ITEM_KINDS] = {
 #include "cli/collect/queue/items.def"
 };
 
-struct cursor {
+struct front {
     uint64_t time; /* of the queue's first item */
     struct lp_lane *lane;
     struct lp_queue *queue;
 };
 
 /* Records a resume together with the next item of its queue, if that is its yield and is due. */
-static inline bool put_slice(struct lp_merge *merge, struct cursor cursor,
+static inline bool put_slice(struct lp_merge *merge, struct front front,
                              const struct lp_item *resume, uint64_t until) {
-    if (resume->kind != LP_ITEM_RESUME || cursor.queue->head == cursor.queue->tail) return false;
-    const struct lp_item *next = lp_queue_at(cursor.queue, cursor.queue->head);
-    const struct lp_merged_image *image = cursor.lane->merged->image;
+    if (resume->kind != LP_ITEM_RESUME || front.queue->head == front.queue->tail) return false;
+    const struct lp_item *next = lp_queue_at(front.queue, front.queue->head);
+    const struct lp_merged_image *image = front.lane->merged->image;
     if (next->kind != LP_ITEM_YIELD || next->address != resume->address || next->time > until ||
         next->time < resume->time || merge->zones.count || !image)
         return false;
     uint32_t handle = lp_map_get(&image->coroutines, resume->address);
     if (!handle) return false;
-    cursor.queue->head++;
-    cursor.lane->merged->last_coroutine = handle;
+    front.queue->head++;
+    front.lane->merged->last_coroutine = handle;
     merge->lanes->merged = next->time;
     merge->coroutines.items[handle].is_unhooked = false;
     lp_recorder_slice(merge->recorder,
-                      &(struct lp_whole_slice){resume->time, next->time,
-                                               cursor.lane->merged->handle, handle, next->stack});
+                      &(struct lp_whole_slice){resume->time, next->time, front.lane->merged->handle,
+                                               handle, next->stack});
     return true;
 }
 
 /* Takes items up to `until` from one queue, and returns how many. */
-static size_t take_run(struct lp_merge *merge, struct cursor cursor, uint64_t until, size_t most) {
-    struct lp_queue *queue = cursor.queue;
+static size_t take_run(struct lp_merge *merge, struct front front, uint64_t until, size_t most) {
+    struct lp_queue *queue = front.queue;
     size_t count = 0;
-    if (!cursor.lane->merged)
-        lp_thread_begin(merge, cursor.lane, LP_MAX(cursor.time, merge->lanes->merged));
+    if (!front.lane->merged)
+        lp_thread_begin(merge, front.lane, LP_MAX(front.time, merge->lanes->merged));
     while (queue->head != queue->tail && count < most) {
         struct lp_item *item = lp_queue_at(queue, queue->head);
         if (item->time > until) break;
@@ -54,37 +54,37 @@ static size_t take_run(struct lp_merge *merge, struct cursor cursor, uint64_t un
             item->time = merge->lanes->merged;
         }
         merge->lanes->merged = item->time;
-        if (count < most && put_slice(merge, cursor, item, until))
+        if (count < most && put_slice(merge, front, item, until))
             count++;
         else
-            takers[item->kind](merge, cursor.lane->merged, item);
+            takers[item->kind](merge, front.lane->merged, item);
     }
-    if (cursor.lane->is_over) free(cursor.lane->merged);
+    if (front.lane->is_over) free(front.lane->merged);
     return count;
 }
 
-static void sift_down(struct cursor *heap, size_t count, size_t at) {
+static void sift_down(struct front *heap, size_t count, size_t at) {
     for (size_t child; (child = 2 * at + 1) < count; at = child) {
         if (child + 1 < count && heap[child + 1].time < heap[child].time) child++;
         if (heap[at].time <= heap[child].time) return;
-        struct cursor swap = heap[at];
+        struct front swap = heap[at];
         heap[at] = heap[child];
         heap[child] = swap;
     }
 }
 
-static bool is_due(struct cursor *cursor, uint64_t until) {
-    if (cursor->queue->head == cursor->queue->tail) return false;
-    cursor->time = lp_queue_at(cursor->queue, cursor->queue->head)->time;
-    return cursor->time <= until;
+static bool is_due(struct front *front, uint64_t until) {
+    if (front->queue->head == front->queue->tail) return false;
+    front->time = lp_queue_at(front->queue, front->queue->head)->time;
+    return front->time <= until;
 }
 
 bool lp_merge_lanes(struct lp_merge *merge, uint64_t until, size_t most) {
-    LP_ARRAY(struct cursor) heap = {0};
+    LP_ARRAY(struct front) heap = {0};
     LP_EACH (lane, merge->lanes->all)
         for (int i = 0; i < LP_QUEUES; i++) {
-            struct cursor cursor = {0, *lane, &(*lane)->queues[i]};
-            if (is_due(&cursor, until)) *LP_APPEND(heap) = cursor;
+            struct front front = {0, *lane, &(*lane)->queues[i]};
+            if (is_due(&front, until)) *LP_APPEND(heap) = front;
         }
     for (size_t i = heap.count / 2; i--;) sift_down(heap.items, heap.count, i);
     while (heap.count && most) {

@@ -13,7 +13,7 @@
 #define MAX_DROPPED_FRAMES 2
 #define HEAP_INTERVAL (4 * LP_MS) /* a look at it takes a system call of its own */
 
-struct look {
+struct attempt {
     struct lp_peek *peek;
     struct lp_track *track;
     struct lp_memory *memory;
@@ -39,7 +39,7 @@ static void note_refusal(struct lp_peek *peek, struct lp_process_image *image) {
 }
 
 /* Frames are known by their addresses, which new code may take over. */
-static void forget_old_frames(const struct look *look, const struct lp_remote_runtime *runtime) {
+static void forget_old_frames(const struct attempt *look, const struct lp_remote_runtime *runtime) {
     struct lp_process_image *image = look->track->image;
     uint64_t loads = lp_peek(look->memory, runtime->loads_address, 8);
     if (loads != image->loads || image->frames.count > MAX_CACHED_FRAMES)
@@ -56,7 +56,7 @@ static struct lp_prefetch *prefetch_for(struct lp_peek *peek, uint64_t owner) {
 
 /* A stack counts only if its state ran throughout the reading. The last try takes what there is:
  * a slice too short to catch is near the Lua function in which it ends. */
-static void read_stack(const struct look *look, struct lp_remote_runtime *runtime, bool last_try,
+static void read_stack(const struct attempt *look, struct lp_remote_runtime *runtime, bool last_try,
                        struct lp_outside *found) {
     struct lp_peek *peek = look->peek;
     struct lp_process_image *image = look->track->image;
@@ -91,7 +91,7 @@ static struct lp_outside look_once(struct lp_peek *peek, struct lp_track *track,
     uint64_t tagged = in_slot ? in_slot : lp_found_state(peek, track);
     struct lp_remote_runtime *runtime =
         &image->runtimes[(tagged >> LP_RUNTIME_SHIFT) % LP_MAX_RUNTIMES];
-    struct look look = {
+    struct attempt look = {
         peek,   track,  &peek->remote.memory, &runtime->layout, tagged & LP_ADDRESS_MASK,
         tagged, in_slot};
     struct lp_outside found = {LP_TORN, .state = look.state};

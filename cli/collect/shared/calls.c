@@ -34,9 +34,9 @@ bool lp_read_wait(struct lp_stream *stream, struct lp_payload payload) {
     lp_queue_push(queue, lp_brief_event(end, LP_EVENT_WAIT_END, stack, 0));
     track->call.has_ended = true;
     if (track->source == LP_FROM_PERF) return true;
-    lp_ledger_call(
-        &track->ledger,
-        (struct lp_slow_call){begin, end, .moves_data = lp_calls[wait->call].kind == LP_KIND_IO});
+    uint32_t site = (uint32_t)lp_mix(lp_pair(stack, target), wait->call);
+    lp_ledger_call(&track->ledger,
+                   (struct lp_slow_call){begin, end, 0, lp_calls[wait->call].kind, site});
     track->task.next_poll = 0;
     return true;
 }
