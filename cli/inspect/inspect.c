@@ -1,6 +1,6 @@
 #include <errno.h>
 
-#include "cli/inspect/internal.h"
+#include "cli/inspect/search.h"
 #include "cli/process/procfs.h"
 
 /* A process whose first thread has ended shows its memory only through the others. */

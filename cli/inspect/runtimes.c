@@ -1,8 +1,8 @@
 /* runtimes.c: finds the Luas among the files that a process has loaded. */
 #include <string.h>
 
-#include "cli/inspect/internal.h"
-#include "cli/inspect/texts.h"
+#include "cli/inspect/search.h"
+#include "src/lua/texts.h"
 #include "cli/process/program.h"
 
 #define MAX_RUNTIMES UINT8_MAX

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/inspect/internal.h"
+#include "cli/inspect/search.h"
 #include "cli/io/progress.h"
 #include "src/lua/fit.h"
 #include "src/lua/roots.h"

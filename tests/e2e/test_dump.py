@@ -150,7 +150,7 @@ class Runtimes(DumpCase):
 class Chains(harness.Case):
     @runtimes.for_each([*runtimes.ARCHIVES, runtimes.BY_NAME["liblua5.5.0"]])
     def test_from_the_main_thread_to_the_one_that_runs(self, runtime):
-        parts = ("fit", "function", "global", "layout", "thread", "walk")
+        parts = ("fit", "function", "global", "family", "thread", "walk")
         sources = [str(harness.SOURCE / f"src/lua/{part}.c") for part in parts]
         flags = (f"-I{harness.SOURCE}", "-Wno-missing-field-initializers", *sources)
         done = harness.execute(runtime.build("runtimes/resume_chain.c", flags))

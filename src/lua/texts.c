@@ -1,4 +1,4 @@
-#include "cli/inspect/texts.h"
+#include "src/lua/texts.h"
 
 #include <string.h>
 

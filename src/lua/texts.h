@@ -1,6 +1,6 @@
 /* texts.h: recognises a Lua that has no symbols by the texts in its constant data. */
-#ifndef LP_INSPECT_TEXTS_H
-#define LP_INSPECT_TEXTS_H
+#ifndef LP_LUA_TEXTS_H
+#define LP_LUA_TEXTS_H
 
 #include "src/lua/api.h"
 
