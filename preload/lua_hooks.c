@@ -9,6 +9,7 @@
 #include "preload/patch.h"
 #include "preload/stacks.h"
 #include "preload/writer.h"
+#include "src/lua/route.h"
 
 #define DEBUG_RECORD_SIZE 512 /* more than any lua_Debug */
 
@@ -333,12 +334,9 @@ static bool is_interposed(const struct lp_runtime *runtime, enum lp_api hook) {
 static void settle_route(struct lp_runtime *runtime, const struct lp_patch *patches) {
     const struct lp_patch *resumes = &patches[LP_API_lua_resume];
     bool jit = runtime->api.family == LP_LUA_JIT;
-    if (!jit && is_interposed(runtime, LP_API_lua_resume))
-        runtime->route = LP_ROUTE_INTERPOSED;
-    else if (!resumes->declined)
-        runtime->route = LP_ROUTE_PATCHED;
-    else
-        runtime->declined = resumes->declined;
+    runtime->route = lp_lua_route(runtime->api.family, is_interposed(runtime, LP_API_lua_resume),
+                                  resumes->declined);
+    if (!runtime->route) runtime->declined = resumes->declined;
     enum lp_api loads = jit ? LP_API_lua_loadx : LP_API_lua_load;
     runtime->misses_loads =
         runtime->route && patches[loads].declined && !is_interposed(runtime, loads);
@@ -360,7 +358,7 @@ void lp_hooks_install(struct lp_runtime *runtime) {
     }
     /* Without the loader's notice, other threads may already be running a new library. */
     bool may_patch = runtime->from_start || lp_runtimes.watching || lp_patch_is_deferred();
-    const char *declined = may_patch ? "its code was not found" : "it was loaded unwatched";
+    const char *declined = may_patch ? LP_CODE_NOT_FOUND : "it was loaded unwatched";
     size_t edits = LP_EDIT_RUNTIMES + (runtime->tag >> LP_RUNTIME_SHIFT) * LP_EDITS_A_RUNTIME;
     _Static_assert((int)LP_API_HOOKS <= (int)LP_EDITS_A_RUNTIME, "each hook has a place");
     for (int hook = 0; hook < LP_API_HOOKS; hook++) {

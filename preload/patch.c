@@ -10,7 +10,7 @@
 #define CELL_SIZE ((size_t)2 * LP_CODE_MAX) /* a stub, then a trampoline */
 #define REACH (UINT64_C(1) << 30)
 
-static const char forbidden[] = "the system forbids writing to code";
+static const char forbidden[] = LP_CODE_FORBIDDEN;
 
 static _Atomic bool is_forbidden, is_deferred;
 

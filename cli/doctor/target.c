@@ -14,15 +14,16 @@
 #include "cli/process/procfs.h"
 #include "cli/process/program.h"
 #include "cli/process/yama.h"
+#include "src/lua/route.h"
 
 static const char *patch_obstacle(const struct lp_elf *elf, const struct lp_lua_api *api) {
     struct lp_code code = lp_elf_hook_code(elf, api, LP_API_lua_resume);
     uint8_t moved[LP_CODE_MAX];
     struct lp_site site;
     if (lp_code_unsupported) return lp_code_unsupported;
-    if (!code.size) return "its code was not found";
+    if (!code.size) return LP_CODE_NOT_FOUND;
     const char *declined = lp_code_move_entry(code, code.address + 4096, moved, &site);
-    return declined || lp_may_write_code() ? declined : "the system forbids writing to code";
+    return declined || lp_may_write_code() ? declined : LP_CODE_FORBIDDEN;
 }
 
 /* Whether a library calls its own lua_resume through the dynamic linker. */
@@ -42,15 +43,16 @@ static bool binds_dynamically(const struct lp_elf *elf) {
 static void report_lua(const struct lp_elf *elf, const struct lp_lua_api *api, const char *name,
                        bool exported) {
     lp_check_result(api->family, "Lua version", "%s, in %s%s", api->version, name,
-                    !api->family ? ". Only Lua 5.1 to 5.5 and LuaJIT are supported."
+                    !api->family ? ". Only " LP_LUA_SUPPORTED " are supported."
                     : exported   ? ""
                                  : " (found in its symbol table; do not strip it)");
     if (!api->family) return;
     const char *obstacle = patch_obstacle(elf, api);
-    if (exported && api->family != LP_LUA_JIT && binds_dynamically(elf))
+    enum lp_route route = lp_lua_route(api->family, exported && binds_dynamically(elf), obstacle);
+    if (route == LP_ROUTE_INTERPOSED)
         lp_check_result(true, "hook route", "interposed%s",
                         obstacle ? "" : ", or patched if it is loaded with dlopen");
-    else if (!obstacle)
+    else if (route == LP_ROUTE_PATCHED)
         lp_check_result(true, "hook route", "patched");
     else
         lp_check_result(

@@ -1,11 +1,13 @@
+#include "cli/inspect/inspect.h"
+
 #include <errno.h>
 
+#include "cli/inspect/runtimes.h"
 #include "cli/inspect/search.h"
 #include "cli/process/procfs.h"
 
 /* A process whose first thread has ended shows its memory only through the others. */
 static int read_maps(struct lp_inspection *inspection) {
-
     int error = lp_maps_read(&inspection->maps, inspection->pid);
     if (error || inspection->maps.all.count) return error;
     pid_t *tids = lp_list_threads(inspection->pid);

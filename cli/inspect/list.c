@@ -59,7 +59,8 @@ static bool may_have_returned(const struct lp_lua_view *view,
 
 /* Returns whether it has moved the innermost frame to a loop that stores no position. */
 static bool find_spin(const struct lp_lua_view *view, struct lp_stack_reading *reading) {
-    if (view->layout->family == LP_LUA_JIT && !reading->position.estimated) return false;
+    if (lp_lua_traits_of(view->layout)->hides_running_frame && !reading->position.estimated)
+        return false;
     for (size_t i = reading->first; i < reading->count; i++) {
         uint64_t pc = lp_lua_silent_loop(view->layout, view->memory, reading->frames[i]);
         if (pc) {
@@ -77,8 +78,8 @@ static bool read_stack(struct listing *listing, const struct lp_lua_view *view,
     struct lp_stack_reading reading;
     unsigned *misfits = &listing->misfits[state->runtime];
     if (*misfits == MAX_MISFITS) return true;
-    bool jit = view->layout->family == LP_LUA_JIT;
-    bool runs = jit && state->status == LP_FOUND_ACTIVE &&
+    bool runs = lp_lua_traits_of(view->layout)->hides_running_frame &&
+                state->status == LP_FOUND_ACTIVE &&
                 lp_jit_current(view->layout, view->memory, view->state) == view->state;
     if (!runs && view->layout->trust < LP_TRUST_ALL)
         lp_lua_fit(view->layout, view->memory, view->state, state->status == LP_FOUND_SUSPENDED);
@@ -236,9 +237,7 @@ static void fit_status(struct listing *listing) {
     struct lp_lua_layout *layout = &listing->runtime->layout;
     struct lp_memory *memory = &listing->inspection->pages.memory;
     size_t yields[UINT8_MAX] = {0};
-    if (layout->family == LP_LUA_JIT ||
-        layout->state[LP_L_TOP] == lp_lua_stock_layout(layout->family, 0).state[LP_L_TOP])
-        return;
+    if (!lp_lua_status_may_have_moved(layout)) return;
     LP_EACH (state, listing->walked)
         if (lp_lua_has_frames(layout, memory, *state) && !lp_lua_c_frame(layout, memory, *state))
             for (unsigned at = HEADER_SIZE; at < layout->state[LP_L_TOP]; at++)

@@ -1,9 +1,9 @@
-/* runtimes.c: finds the Luas among the files that a process has loaded. */
+#include "cli/inspect/runtimes.h"
+
 #include <string.h>
 
-#include "cli/inspect/search.h"
-#include "src/lua/texts.h"
 #include "cli/process/program.h"
+#include "src/lua/texts.h"
 
 #define MAX_RUNTIMES UINT8_MAX
 #define MAX_COPY (UINT64_C(1) << 30)
@@ -12,16 +12,11 @@ static bool identify_file(const char *path, struct lp_lua_api *api) {
     struct lp_elf elf;
     if (!lp_program_open(path, &elf)) return false;
     lp_program_find_lua(&elf, api);
-    if (!api->address[LP_API_lua_gettop])
-        api->family = LP_LUA_NONE; /* it may only wrap a Lua, as our library does */
-    for (size_t i = 0; i < elf.segment_count && !api->family; i++) {
-        const Elf64_Phdr *segment = &elf.segments[i];
-        struct lp_code all = lp_elf_bytes(&elf, segment->p_vaddr, PF_R);
-        if (segment->p_type == PT_LOAD && !(segment->p_flags & PF_W) && all.size)
-            lp_lua_api_from_texts(api, all.bytes, all.size);
-    }
+    /* Without lua_gettop, the symbols may only be wrappers of a Lua's, as our library's are. */
+    bool found =
+        (api->family && api->address[LP_API_lua_gettop]) || lp_elf_find_lua_by_texts(&elf, api);
     lp_program_close(&elf);
-    return api->family != LP_LUA_NONE;
+    return found;
 }
 
 /* For a file that is deleted or closed to us. */

@@ -1,10 +1,10 @@
-/* search.c: finds main threads in the pages that a process has written to. */
+#include "cli/inspect/search.h"
+
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/inspect/search.h"
 #include "cli/io/progress.h"
 #include "src/lua/fit.h"
 #include "src/lua/roots.h"

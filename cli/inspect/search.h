@@ -1,13 +1,10 @@
-/* internal.h: the steps of lp_inspection_open. */
-#ifndef LP_INSPECT_INTERNAL_H
-#define LP_INSPECT_INTERNAL_H
+/* search.h: finds main threads in the pages that a process has written to. */
+#ifndef LP_INSPECT_SEARCH_H
+#define LP_INSPECT_SEARCH_H
 
-#include "cli/inspect/inspect.h"
+#include "cli/inspect/inspection.h"
 
-/* runtimes.c: fills `runtimes` from the mapped files. */
-void lp_find_runtimes(struct lp_inspection *inspection);
-
-/* search.c: fills `mains` from the writable memory. */
+/* Fills `mains`, for the Luas in `runtimes`. */
 void lp_find_mains(struct lp_inspection *inspection);
 
 #endif

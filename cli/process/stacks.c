@@ -23,7 +23,7 @@ static bool watched_read(struct lp_memory *memory, uint64_t address, void *out, 
  * make its file look changed. So the prototype is read once more, past any copy of the memory. */
 static bool is_still_there(const struct lp_lua_view *view, uint64_t proto, bool has_failed) {
     const struct lp_lua_layout *layout = view->layout;
-    size_t type = layout->family == LP_LUA_JIT ? layout->reference + 1u : 8;
+    size_t type = lp_lua_type_offset(layout);
     size_t defined = layout->proto[LP_P_DEFINED], lines = layout->proto[LP_P_LINES];
     uint8_t before[UINT8_MAX + 8], now[sizeof before];
     struct iovec here = {now, LP_MAX(defined, lines) + 8}, there = {(void *)proto, here.iov_len};
@@ -141,7 +141,7 @@ void lp_stack_read(const struct lp_lua_view *view, struct lp_jit_offsets *jit,
     uint64_t state = view->state;
     reading->yielded = lp_peek(memory, state + layout->state[LP_L_STATUS], 1) == LP_LUA_YIELD;
     reading->position =
-        jit && layout->family == LP_LUA_JIT
+        jit && lp_lua_traits_of(layout)->hides_running_frame
             ? lp_jit_position(layout, memory, jit, state)
             : (struct lp_jit_position){lp_lua_walk(layout, memory, state, reading->yielded)};
     reading->count = reading->first = 0;

@@ -12,6 +12,10 @@
 /* NULL, or why no code is patched on this processor. */
 extern const char *const lp_code_unsupported;
 
+/* Other reasons why a function is not patched. */
+#define LP_CODE_NOT_FOUND "its code was not found"
+#define LP_CODE_FORBIDDEN "the system forbids writing to code"
+
 /* A function's bytes, and the address at which they run. */
 struct lp_code {
     const uint8_t *bytes;

@@ -1,5 +1,6 @@
 #include "src/elf/elf.h"
 
+#include "src/lua/texts.h"
 #include "src/wire/text.h"
 
 #define VM_ENTRY_SIZE 96 /* no branch within it leads back to its start */
@@ -76,14 +77,28 @@ struct lp_symbols lp_elf_symbols(const struct lp_elf *elf, uint32_t type) {
     return (struct lp_symbols){NULL, 0, NULL, 0};
 }
 
-static struct lp_code find_text(const struct lp_elf *elf, const char *text) {
-    for (size_t i = 0; i < elf->segment_count; i++) {
-        if (elf->segments[i].p_type != PT_LOAD || elf->segments[i].p_flags & PF_W) continue;
-        struct lp_code all = lp_elf_bytes(elf, elf->segments[i].p_vaddr, PF_R);
-        const uint8_t *found = all.size ? memmem(all.bytes, all.size, text, strlen(text)) : NULL;
-        if (found) return (struct lp_code){found, all.size - (size_t)(found - all.bytes), 0};
+/* The next segment that cannot be written to, from number *segment on, which is moved past it. */
+static struct lp_code next_constants(const struct lp_elf *elf, size_t *segment) {
+    while (*segment < elf->segment_count) {
+        const Elf64_Phdr *next = &elf->segments[(*segment)++];
+        if (next->p_type != PT_LOAD || next->p_flags & PF_W) continue;
+        struct lp_code all = lp_elf_bytes(elf, next->p_vaddr, PF_R);
+        if (all.size) return all;
     }
     return (struct lp_code){NULL, 0, 0};
+}
+
+static void read_banner(const struct lp_elf *elf, const struct lp_lua_api *api,
+                        enum lp_lua_family guess, char out[LP_BANNER_SIZE]) {
+    struct lp_code part;
+    out[0] = '\0';
+    if (lp_lua_traits[guess].lacks_ident) {
+        for (size_t at = 0; (part = next_constants(elf, &at)).size;)
+            if (lp_lua_find_banner(guess, part.bytes, part.size, out)) return;
+    } else if (api->address[LP_API_lua_ident]) {
+        part = lp_elf_bytes(elf, api->address[LP_API_lua_ident], PF_R);
+        lp_append_part(out, LP_BANNER_SIZE, (const char *)part.bytes, part.size);
+    }
 }
 
 void lp_elf_find_lua(const struct lp_elf *elf, struct lp_symbols symbols, struct lp_lua_api *api) {
@@ -93,20 +108,25 @@ void lp_elf_find_lua(const struct lp_elf *elf, struct lp_symbols symbols, struct
         if (symbol->st_shndx != SHN_UNDEF && symbol->st_name < symbols.names_size)
             lp_lua_api_add(api, symbols.names + symbol->st_name, symbol->st_value, symbol->st_size);
     }
-    struct lp_code stated = {NULL, 0, 0};
-    if (api->address[LP_API_luaJIT_setmode])
-        stated = find_text(elf, "LuaJIT 2.");
-    else if (api->address[LP_API_lua_ident])
-        stated = lp_elf_bytes(elf, api->address[LP_API_lua_ident], PF_R);
-    char ident[64] = "";
-    lp_append_part(ident, sizeof ident, (const char *)stated.bytes, stated.size);
-    lp_lua_api_identify(api, ident);
+    if (!api->address[LP_API_lua_resume]) return;
+    char banner[LP_BANNER_SIZE];
+    enum lp_lua_family guess = lp_lua_api_guess(api);
+    read_banner(elf, api, guess, banner);
+    lp_lua_api_settle(api, guess, banner);
+}
+
+bool lp_elf_find_lua_by_texts(const struct lp_elf *elf, struct lp_lua_api *api) {
+    struct lp_code part;
+    for (size_t at = 0; (part = next_constants(elf, &at)).size;)
+        if (lp_lua_api_from_texts(api, part.bytes, part.size) && api->family) return true;
+    return false;
 }
 
 bool lp_elf_mentions_lua(const struct lp_elf *elf) {
-    char message[] = "Attempt to yield across "; /* so that luaprof's own files do not match */
-    *(volatile char *)message = 'a';
-    return find_text(elf, message).size > 0;
+    struct lp_code part;
+    for (size_t at = 0; (part = next_constants(elf, &at)).size;)
+        if (lp_lua_is_mentioned(part.bytes, part.size)) return true;
+    return false;
 }
 
 static struct lp_code code_of(const struct lp_elf *elf, const struct lp_lua_api *api,
@@ -132,9 +152,10 @@ static struct lp_code vm_entry_of(const struct lp_elf *elf, struct lp_code calle
 
 struct lp_code lp_elf_hook_code(const struct lp_elf *elf, const struct lp_lua_api *api,
                                 enum lp_api hook) {
-    if (api->family == LP_LUA_JIT && hook == LP_API_lua_resume)
+    bool in_assembly = lp_lua_traits[api->family].resumes_in_assembly;
+    if (in_assembly && hook == LP_API_lua_resume)
         return vm_entry_of(elf, code_of(elf, api, hook), LP_VM_RESUME);
-    if (api->family == LP_LUA_JIT && hook == LP_API_lua_callk)
+    if (in_assembly && hook == LP_API_lua_callk)
         return vm_entry_of(elf, code_of(elf, api, LP_API_lua_call), LP_VM_CALL);
     return code_of(elf, api, hook);
 }

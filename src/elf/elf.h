@@ -50,7 +50,9 @@ struct lp_relocations lp_elf_relocations(const struct lp_elf *elf, size_t *secti
 /* Fills `api` from the symbols. Its family stays LP_LUA_NONE unless they are a known Lua's. */
 void lp_elf_find_lua(const struct lp_elf *elf, struct lp_symbols symbols, struct lp_lua_api *api);
 
-/* Whether it holds a Lua's own texts, which remain when its symbols are stripped. */
+/* These two need no symbols; see src/lua/texts.h. The first returns whether it found a known Lua.
+ */
+bool lp_elf_find_lua_by_texts(const struct lp_elf *elf, struct lp_lua_api *api);
 bool lp_elf_mentions_lua(const struct lp_elf *elf);
 
 /* The code to patch for a hook, at its loaded address; empty if there is none. In LuaJIT every

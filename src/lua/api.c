@@ -2,11 +2,24 @@
 
 #include "src/wire/text.h"
 
+#define LATEST_RELEASE 9
+
 #define NAME(name, handler) #name,
 const char *const lp_api_names[LP_API_COUNT] = {LP_LUA_HOOKS(NAME) LP_LUA_OTHERS(NAME)};
 
 static bool is_digit(char c) {
     return c >= '0' && c <= '9';
+}
+
+static bool is_named(const char *symbol, size_t length, const char *name) {
+    return strncmp(symbol, name, length) == 0 && !name[length];
+}
+
+static void note_telling_symbol(struct lp_lua_api *api, const char *symbol, size_t length) {
+    for (int family = 0; family < LP_LUA_FAMILIES; family++)
+        for (int i = 0; i < LP_FAMILY_SYMBOLS && lp_lua_traits[family].symbols[i][0]; i++)
+            if (is_named(symbol, length, lp_lua_traits[family].symbols[i]))
+                api->seen[family] |= 1u << i;
 }
 
 void lp_lua_api_add(struct lp_lua_api *api, const char *symbol, uint64_t address, uint64_t size) {
@@ -20,53 +33,61 @@ void lp_lua_api_add(struct lp_lua_api *api, const char *symbol, uint64_t address
     }
     if (symbol[0] != 'l' || symbol[1] != 'u' || symbol[2] != 'a') return;
     if (!length) length = strlen(symbol);
+    if (address) note_telling_symbol(api, symbol, length);
     for (int i = 0; i < LP_API_COUNT; i++)
-        if (strncmp(symbol, lp_api_names[i], length) == 0 && !lp_api_names[i][length]) {
+        if (is_named(symbol, length, lp_api_names[i])) {
             api->address[i] = address;
             api->size[i] = (uint32_t)size;
         }
 }
 
-static enum lp_lua_family family_by_names(const uint64_t *has) {
-    if (has[LP_API_luaL_openselectedlibs]) return LP_LUA_55;
-    if (has[LP_API_lua_newuserdatauv]) return LP_LUA_54;
-    if (has[LP_API_lua_rotate]) return LP_LUA_53;
-    if (has[LP_API_lua_pcallk]) return LP_LUA_52;
-    /* Luau has the first two, with other arguments and other structures. */
-    return has[LP_API_lua_load] && has[LP_API_lua_pcall] && has[LP_API_lua_getstack] ? LP_LUA_51
-                                                                                     : LP_LUA_NONE;
+static bool has_symbols_of(const struct lp_lua_api *api, enum lp_lua_family family) {
+    for (int i = 0; i < LP_FAMILY_SYMBOLS; i++)
+        if (lp_lua_traits[family].symbols[i][0] && !(api->seen[family] >> i & 1)) return false;
+    return api->seen[family] != 0;
 }
 
-static void identify_puc(struct lp_lua_api *api, const char *ident) {
-    const char *stated = strstr(ident, "Lua 5.");
+enum lp_lua_family lp_lua_api_guess(const struct lp_lua_api *api) {
+    enum lp_lua_family family = LP_LUA_FAMILIES - 1;
+    while (family && !has_symbols_of(api, family)) family--;
+    return family;
+}
+
+/* `stated` starts with a version such as "Lua 5.4.6". */
+static void settle_as_stated(struct lp_lua_api *api, const char *stated) {
+    size_t word = strlen("Lua ");
+    lp_append_part(api->version, sizeof api->version, stated,
+                   word + strspn(stated + word, "0123456789."));
+    api->family = LP_LUA_NONE;
+    for (enum lp_lua_family family = LP_LUA_NONE + 1; family < LP_LUA_FAMILIES; family++) {
+        size_t length = strlen(lp_lua_traits[family].name);
+        if (strncmp(stated, lp_lua_traits[family].name, length) != 0 || is_digit(stated[length]))
+            continue;
+        const char *rest = stated + length;
+        api->family = family;
+        if (rest[0] == '.' && is_digit(rest[1]) && !is_digit(rest[2]))
+            api->release = (unsigned)(rest[1] - '0');
+    }
+}
+
+static void settle_jit(struct lp_lua_api *api, const char *banner) {
+    size_t word = strlen("LuaJIT ");
+    if (strncmp(banner, "LuaJIT ", word) != 0) banner = lp_lua_traits[LP_LUA_JIT].name;
+    lp_append_part(api->version, sizeof api->version, banner, word + strcspn(banner + word, " \n"));
+}
+
+void lp_lua_api_settle(struct lp_lua_api *api, enum lp_lua_family guess, const char *banner) {
+    api->family = guess;
     api->version[0] = '\0';
-    api->release = 9; /* unless it is stated: the latest */
-    if (stated) {
-        lp_append_part(api->version, sizeof api->version, stated,
-                       4 + strspn(stated + 4, "0123456789."));
-        if (stated[6] < '1' || stated[6] > '5' || is_digit(stated[7])) return;
-        api->family = (enum lp_lua_family)(LP_LUA_51 + stated[6] - '1');
-        if (stated[7] == '.' && is_digit(stated[8]) && !is_digit(stated[9]))
-            api->release = (unsigned)(stated[8] - '0');
+    if (guess == LP_LUA_JIT) {
+        settle_jit(api, banner);
         return;
     }
-    api->family = family_by_names(api->address);
-    lp_append(api->version, sizeof api->version, api->family ? "Lua 5." : "unknown Lua");
-    if (api->family) lp_append_number(api->version, sizeof api->version, api->family);
-}
-
-void lp_lua_api_state(struct lp_lua_api *api, bool is_jit, const char *ident) {
-    if (!is_jit) {
-        identify_puc(api, ident);
-        return;
-    }
-    api->family = LP_LUA_JIT;
-    api->version[0] = '\0';
-    if (strncmp(ident, "LuaJIT ", 7) != 0) ident = "LuaJIT 2";
-    lp_append_part(api->version, sizeof api->version, ident, 7 + strcspn(ident + 7, " \n"));
-}
-
-void lp_lua_api_identify(struct lp_lua_api *api, const char *ident) {
-    if (api->address[LP_API_lua_resume])
-        lp_lua_api_state(api, api->address[LP_API_luaJIT_setmode] != 0, ident);
+    const char *stated = strstr(banner, "Lua 5.");
+    api->release = LATEST_RELEASE;
+    if (stated)
+        settle_as_stated(api, stated);
+    else
+        lp_append(api->version, sizeof api->version,
+                  guess ? lp_lua_traits[guess].name : "unknown Lua");
 }

@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "src/lua/layout.h"
+#include "src/lua/family.h"
 
 /* X(name, handler): the functions that are hooked. */
 #define LP_LUA_HOOKS(X)                                                                            \
@@ -21,7 +21,7 @@
     X(lua_call, enter)                                                                             \
     X(lua_cpcall, enter)
 
-/* Those that are called, and those that only tell the version. */
+/* Those that are called, and the text that states the version. */
 #define LP_LUA_OTHERS(X)                                                                           \
     X(lua_status, )                                                                                \
     X(lua_gettop, )                                                                                \
@@ -38,11 +38,7 @@
     X(lua_pushnil, )                                                                               \
     X(lua_pushstring, )                                                                            \
     X(lua_pushinteger, )                                                                           \
-    X(lua_ident, )                                                                                 \
-    X(lua_rotate, )                                                                                \
-    X(lua_newuserdatauv, )                                                                         \
-    X(luaL_openselectedlibs, )                                                                     \
-    X(luaJIT_setmode, )
+    X(lua_ident, )
 
 #define LP_API_ENUM(name, handler) LP_API_##name,
 enum lp_api {
@@ -51,11 +47,15 @@ enum lp_api {
     LP_LUA_OTHERS(LP_API_ENUM) LP_API_COUNT
 };
 
+#define LP_BANNER_SIZE 64 /* of the text in which a Lua states its version, as far as it is read   \
+                           */
+
 extern const char *const lp_api_names[LP_API_COUNT];
 
 struct lp_lua_api {
     uint64_t address[LP_API_COUNT]; /* 0 if absent */
     uint32_t size[LP_API_COUNT];
+    uint8_t seen[LP_LUA_FAMILIES]; /* a bit for each of the family's telling symbols */
     enum lp_lua_family family;
     unsigned release;
     char version[48];
@@ -64,11 +64,11 @@ struct lp_lua_api {
 /* Notes one defined symbol, if it is of interest. C++ names are understood. */
 void lp_lua_api_add(struct lp_lua_api *api, const char *symbol, uint64_t address, uint64_t size);
 
-/* Settles the family and version after the last symbol. `ident` is the text in which the Lua
- * states its version, or empty. */
-void lp_lua_api_identify(struct lp_lua_api *api, const char *ident);
+/* After the last symbol: the family that they point to, or LP_LUA_NONE. */
+enum lp_lua_family lp_lua_api_guess(const struct lp_lua_api *api);
 
-/* The same for what is known to be a Lua, whatever its symbols. */
-void lp_lua_api_state(struct lp_lua_api *api, bool is_jit, const char *ident);
+/* Sets the family, release and version of what is known to be a Lua. `banner` is the text in which
+ * it states its version, or empty. A version that it states counts for more than the guess. */
+void lp_lua_api_settle(struct lp_lua_api *api, enum lp_lua_family guess, const char *banner);
 
 #endif

@@ -4,6 +4,26 @@
 
 #include "src/lua/function.h"
 
+/* LuaJIT 2.1's opcodes, under its own names. PUC Lua's are among the traits of each family. */
+enum {
+    LP_BC_IST = 14,
+    LP_BC_ISF = 15,
+    LP_BC_MOV = 18,
+    LP_BC_KSHORT = 41,
+    LP_BC_UGET = 45,
+    LP_BC_UCLO = 50,
+    LP_BC_GGET = 54,
+    LP_BC_TGETS = 57,
+    LP_BC_CALLM = 65,
+    LP_BC_CALLT = 68,
+    LP_BC_ITERC = 69,
+    LP_BC_RETM = 73,
+    LP_BC_RET1 = 76,
+    LP_BC_FORL = 79,
+    LP_BC_IFORL = 80,
+    LP_BC_JMP = 88,
+};
+
 struct lp_bytecode {
     const struct lp_lua_layout *layout;
     struct lp_memory *memory; /* checked, never NULL */

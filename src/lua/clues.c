@@ -15,8 +15,6 @@ _Static_assert(MOST_LOCALS + MOST_UPVALUES + MOST_CONSTANTS + MOST_JIT_NUMBERS +
                    LP_MAX_CLUES,
                "all clues fit");
 
-enum { T_NUMBER = 3, SET_LIST_51 = 34, FIRST_REWRITTEN_JIT = 69 };
-
 struct gathering {
     struct lp_bytecode code;
     struct lp_clue *clues;
@@ -47,12 +45,12 @@ static void add_variables(struct gathering *found) {
     const struct lp_bytecode *code = &found->code;
     struct lp_local local = {0};
     while (local.count < MOST_LOCALS && lp_next_local(code, &local)) {
-        found->is_partial |= !local.name && code->layout->family != LP_LUA_JIT;
+        found->is_partial |= !local.name && !lp_lua_is_jit(code->layout);
         add_word(found, LP_CLUE_LOCAL, local.name, 0);
     }
     uint32_t upvalues = lp_proto_count(code, LP_P_UPVALUE_COUNT);
     found->is_partial |= local.count == MOST_LOCALS || upvalues > MOST_UPVALUES;
-    if (code->layout->family != LP_LUA_JIT) /* a host may have moved them */
+    if (!lp_lua_is_jit(code->layout)) /* a host may have moved them */
         found->is_partial |= !local.count && lp_proto_count(code, LP_P_LOCAL_COUNT);
     for (uint32_t i = 0; i < upvalues && i < MOST_UPVALUES; i++)
         found->is_partial |= !add_word(found, LP_CLUE_UPVALUE, lp_upvalue_name(code, i), 0);
@@ -67,7 +65,7 @@ static void add_number(struct gathering *found, uint64_t value, bool is_integer)
         int32_t narrow_integer;
         float narrow_number;
     } as = {lp_peek(found->code.memory, value, 8)};
-    bool jit = found->code.layout->family == LP_LUA_JIT;
+    bool jit = lp_lua_is_jit(found->code.layout);
     if (jit && __builtin_isnan(as.number)) /* a tagged integer */
         add(found, LP_CLUE_NUMBER, lp_number_key(as.narrow_integer), 0);
     else if (is_integer)
@@ -80,38 +78,46 @@ static void add_number(struct gathering *found, uint64_t value, bool is_integer)
 
 static void add_constants(struct gathering *found) {
     const struct lp_bytecode *code = &found->code;
-    enum lp_lua_family family = code->layout->family;
+    bool jit = lp_lua_is_jit(code->layout);
     uint64_t constants = lp_proto_array(code, LP_P_CONSTANTS);
     uint64_t count = lp_proto_count(code, LP_P_CONSTANT_COUNT);
-    unsigned integer = family == LP_LUA_53 ? T_NUMBER | 16 : family >= LP_LUA_54 ? T_NUMBER : 0;
+    unsigned integer = lp_lua_traits_of(code->layout)->integer_tag;
     found->is_partial |= count > MOST_CONSTANTS;
     for (uint64_t i = 0; i < count; i += stride(count, MOST_CONSTANTS)) {
-        if (add_word(found, LP_CLUE_STRING, lp_constant_text(code, i), 0) || family == LP_LUA_JIT)
-            continue;
+        if (add_word(found, LP_CLUE_STRING, lp_constant_text(code, i), 0) || jit) continue;
         unsigned tag = lp_peek(code->memory, constants + i * LP_VALUE_SIZE + 8, 1);
-        if ((tag & ~16u) == T_NUMBER)
+        if ((tag & ~16u) == LP_T_NUMBER)
             add_number(found, constants + i * LP_VALUE_SIZE, tag == integer);
     }
-    if (family != LP_LUA_JIT) return;
+    if (!jit) return;
     count = lp_peek(code->memory,
                     code->function.proto + code->layout->proto[LP_P_CONSTANT_COUNT] + 4, 4);
     for (uint64_t i = 0; i < count; i += stride(count, MOST_JIT_NUMBERS))
         add_number(found, constants + 8 * i, false);
 }
 
+/* Only instructions with 7 bits of opcode have such operands. Each is stored with a bias. */
+static bool puc_immediate(const struct lp_puc_opcodes *codes, uint32_t word, int32_t *number) {
+    uint32_t op = word & 127;
+    if (codes->bits != 7) return false;
+    if (op == codes->load_integer || op == codes->load_float)
+        *number = (int32_t)(word >> 15) - 65535;
+    else if (op == codes->add_immediate)
+        *number = (int32_t)(word >> 24) - 127;
+    else if (op >= codes->first_compare_immediate && op <= codes->last_compare_immediate)
+        *number = (int32_t)(word >> 16 & 255) - 127;
+    else
+        return false;
+    return true;
+}
+
 /* Small numbers lie in the instructions that load, add or compare them. */
 static bool add_immediate(struct gathering *found, uint32_t word) {
-    enum lp_lua_family family = found->code.layout->family;
-    uint32_t op = word & (family == LP_LUA_JIT ? 255 : 127);
-    bool is_54 = family == LP_LUA_54 || family == LP_LUA_55;
+    const struct lp_lua_layout *layout = found->code.layout;
     int32_t number;
-    if (family == LP_LUA_JIT && op == 41)
+    if (lp_lua_is_jit(layout) && (word & 255) == LP_BC_KSHORT)
         number = (int16_t)(word >> 16);
-    else if (is_54 && (op == 1 || op == 2))
-        number = (int32_t)(word >> 15) - 65535;
-    else if (is_54 && (op == 21 || (op >= 61 && op <= 65)))
-        number = (int32_t)(op == 21 ? word >> 24 : word >> 16 & 255) - 127;
-    else
+    else if (!puc_immediate(&lp_lua_traits_of(layout)->opcodes, word, &number))
         return false;
     add(found, LP_CLUE_NUMBER, lp_number_key(number), 0);
     return true;
@@ -121,12 +127,12 @@ static int32_t line_at(const struct gathering *found, int32_t position) {
     return lp_lua_line(found->code.layout, found->code.memory, &found->code.function, position);
 }
 
-/* In 5.1 a plain number may follow the instruction that fills a long table. */
+/* In 5.1, a SETLIST whose operand C is 0 is followed by a number, which is no instruction. */
 static uint64_t fetched_name(const struct lp_bytecode *code, int32_t position) {
     struct lp_instruction instruction = lp_instruction_at(code, position);
     if (instruction.action != LP_GETS_FIELD) return 0;
-    if (code->layout->family == LP_LUA_51 && position &&
-        (lp_code_word(code, position - 1) & (63 | 511 << 14)) == SET_LIST_51)
+    unsigned set_list = lp_lua_traits_of(code->layout)->opcodes.set_list;
+    if (set_list && position && (lp_code_word(code, position - 1) & (63 | 511 << 14)) == set_list)
         return 0;
     return lp_constant_text(code, instruction.operand);
 }
@@ -147,9 +153,9 @@ static void add_stretch(struct gathering *found, int32_t first, int32_t end) {
 
 /* A function's header and its last return stand for nothing in the text. */
 static void add_code(struct gathering *found) {
-    enum lp_lua_family family = found->code.layout->family;
-    bool has_header =
-        family == LP_LUA_JIT || (family >= LP_LUA_54 && !found->code.function.defined);
+    const struct lp_lua_layout *layout = found->code.layout;
+    bool has_header = lp_lua_is_jit(layout) ||
+                      (lp_lua_traits_of(layout)->chunk_has_header && !found->code.function.defined);
     int32_t end = (int32_t)found->code.function.code_size - 1;
     int32_t step = (int32_t)stride((uint64_t)end, MOST_STRETCHES);
     for (int32_t at = has_header; at < end; at += step) {
@@ -158,12 +164,13 @@ static void add_code(struct gathering *found) {
     }
 }
 
-/* LuaJIT rewrites its loops, returns and headers as it compiles them. */
+/* LuaJIT rewrites its loops, returns and headers as it compiles them. Their opcodes are those
+ * from ITERC on. */
 static void add_hash(struct gathering *found) {
     uint64_t hash = 0;
     for (uint32_t at = 0; at < found->code.function.code_size && at < MOST_HASHED; at++) {
         uint32_t word = lp_code_word(&found->code, (int32_t)at);
-        if (found->code.layout->family != LP_LUA_JIT || (word & 255) < FIRST_REWRITTEN_JIT)
+        if (!lp_lua_is_jit(found->code.layout) || (word & 255) < LP_BC_ITERC)
             hash = lp_mix(hash, word);
     }
     add(found, LP_CLUE_CODE, (uint32_t)hash, 0);

@@ -54,7 +54,7 @@ static bool check_calls(struct lp_lua_layout *layout, const struct evidence *evi
     uint64_t state = evidence->object, stack_field = state + layout->state[LP_L_STACK];
     uint64_t stack = lp_peek(memory, stack_field, 8);
     uint64_t call = lp_peek(memory, state + layout->state[LP_L_CALL], 8);
-    if (layout->family == LP_LUA_51) {
+    if (lp_lua_has_call_array(layout)) {
         uint64_t first = lp_peek(memory, stack_field + LP_51_BASE_CALL, 8);
         return call >= first && (call - first) % LP_51_CALL_SIZE == 0 &&
                lp_peek(memory, first + layout->call[LP_CI_FUNC], 8) == stack;
@@ -88,8 +88,8 @@ static bool fit_links(struct lp_lua_layout *layout, const struct evidence *evide
 
 /* A running LuaJIT state's `base` is stale, so its frames prove nothing. */
 static bool check_frames(struct lp_lua_layout *layout, const struct evidence *evidence) {
-    if (layout->family == LP_LUA_JIT && !evidence->yielded) return true;
-    if (layout->family != LP_LUA_JIT && !check_calls(layout, evidence)) return false;
+    if (lp_lua_traits_of(layout)->hides_running_frame && !evidence->yielded) return true;
+    if (!lp_lua_is_jit(layout) && !check_calls(layout, evidence)) return false;
     struct lp_memory *memory = evidence->memory;
     struct lp_lua_walk walk = lp_lua_walk(layout, memory, evidence->object, evidence->yielded);
     enum lp_frame_kind kind;
@@ -109,11 +109,12 @@ static bool check_state(struct lp_lua_layout *layout, const struct evidence *evi
         top > last + STACK_SLACK || (top - stack) % 8 || (global >= stack && global <= last) ||
         !lp_peek(memory, global, 8))
         return false;
-    unsigned thread = layout->family == LP_LUA_JIT ? LP_JIT_THREAD : LP_T_THREAD;
-    return lp_lua_object_type(layout, memory, state) == thread && check_frames(layout, evidence);
+    return lp_lua_object_type(layout, memory, state) == lp_lua_thread_type(layout) &&
+           check_frames(layout, evidence);
 }
 
-/* The walk of a yielded 5.2 or 5.3 needs `extra`, so a grown CallInfo must be found at once. */
+/* A yielded state of 5.2 or 5.3 cannot be walked without LP_CI_EXTRA. So if a host has moved that
+ * field, it must be found together with the state. */
 static bool check_state_and_call(struct lp_lua_layout *layout, const struct evidence *evidence) {
     struct fields from_extra = {layout->call + LP_CI_EXTRA, LP_CI_END - LP_CI_EXTRA, 0};
     return search(layout, from_extra, check_state, evidence);
@@ -136,7 +137,7 @@ static bool fit_puc_state(struct lp_lua_layout *layout, const struct evidence *e
 static bool fit_state(struct lp_lua_layout *layout, const struct evidence *evidence) {
     if (evidence->yielded && layout->call[LP_CI_EXTRA] && check_state_and_call(layout, evidence))
         return true;
-    if (layout->family != LP_LUA_JIT) return fit_puc_state(layout, evidence);
+    if (!lp_lua_is_jit(layout)) return fit_puc_state(layout, evidence);
     if (check_state(layout, evidence)) return true;
     struct lp_lua_layout narrow = lp_lua_narrow_jit_layout();
     if (!check_state(&narrow, evidence)) return false;
@@ -173,7 +174,7 @@ static bool fit_puc_string(struct lp_lua_layout *layout, const struct evidence *
 }
 
 static bool fit_string(struct lp_lua_layout *layout, const struct evidence *evidence) {
-    if (layout->family != LP_LUA_JIT) return fit_puc_string(layout, evidence);
+    if (!lp_lua_is_jit(layout)) return fit_puc_string(layout, evidence);
     if (check_string(layout, evidence)) return true;
     struct lp_lua_layout older = *layout; /* before 2020, strings had no id */
     older.string[LP_STR_LENGTH] -= 4;
@@ -206,17 +207,17 @@ static bool check_proto(struct lp_lua_layout *layout, const struct evidence *evi
     struct lp_lua_function function;
     if (!lp_lua_function(layout, evidence->memory, evidence->object, &function) || !function.source)
         return false;
-    if (layout->family != LP_LUA_JIT && !check_arrays(layout, evidence->memory, function.proto))
+    if (!lp_lua_is_jit(layout) && !check_arrays(layout, evidence->memory, function.proto))
         return false;
     int32_t line =
         lp_lua_line(layout, evidence->memory, &function, (int32_t)function.code_size - 1);
-    if (function.defined && layout->family != LP_LUA_JIT)
+    if (function.defined && !lp_lua_is_jit(layout))
         return line == function.last_defined || line == function.last_defined - 1;
     return line > 0 && line >= function.defined;
 }
 
 static bool check_closure(struct lp_lua_layout *layout, const struct evidence *evidence) {
-    if (layout->family == LP_LUA_JIT) return check_proto(layout, evidence);
+    if (lp_lua_is_jit(layout)) return check_proto(layout, evidence);
     return search(layout, (struct fields){layout->proto, LP_P_END, LP_P_CONSTANTS}, check_proto,
                   evidence);
 }
@@ -225,7 +226,7 @@ static bool is_stripped(const struct lp_lua_layout *layout, struct lp_memory *me
                         uint64_t closure) {
     struct lp_lua_function function;
     return lp_lua_function(layout, memory, closure, &function) &&
-           (layout->family == LP_LUA_JIT ||
+           (lp_lua_is_jit(layout) ||
             !lp_peek_int(memory, function.proto + layout->proto[LP_P_LINE_COUNT])) &&
            !lp_lua_reference(layout, memory, function.proto + layout->proto[LP_P_LINES]);
 }
@@ -257,12 +258,13 @@ static bool check_pc(struct lp_lua_layout *layout, const struct evidence *eviden
            lp_lua_position(&function, pc) >= 0;
 }
 
-/* Only 5.2 and later link their CallInfos, and so let a host grow them unnoticed. */
+/* A CallInfo that a host has grown fails the state's check if it is in an array. A linked one
+ * passes that check, so its pc is checked here. */
 static bool fit_pc(struct lp_lua_layout *layout, struct lp_memory *memory,
                    struct lp_lua_frame frame) {
     struct evidence evidence = {.memory = memory, .object = frame.function, .call = frame.call};
     struct fields from_pc = {layout->call + LP_CI_PC, LP_CI_END - LP_CI_PC, 0};
-    if (layout->call[LP_CI_EXTRA] != lp_lua_stock_layout(layout->family, 1).call[LP_CI_EXTRA])
+    if (layout->call[LP_CI_EXTRA] != lp_lua_traits_of(layout)->layout.call[LP_CI_EXTRA])
         from_pc.count = 1; /* the others have moved already */
     return !layout->call[LP_CI_NEXT] || search(layout, from_pc, check_pc, &evidence);
 }
@@ -286,4 +288,9 @@ bool lp_lua_fit(struct lp_lua_layout *layout, struct lp_memory *memory, uint64_t
         layout->trust = LP_TRUST_ALL;
     }
     return true;
+}
+
+bool lp_lua_status_may_have_moved(const struct lp_lua_layout *layout) {
+    return !lp_lua_is_jit(layout) &&
+           layout->state[LP_L_TOP] != lp_lua_traits_of(layout)->layout.state[LP_L_TOP];
 }

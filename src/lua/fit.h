@@ -7,7 +7,7 @@
 #ifndef LP_LUA_FIT_H
 #define LP_LUA_FIT_H
 
-#include "src/lua/layout.h"
+#include "src/lua/family.h"
 
 /* Raises layout->trust as far as the state's frames give evidence. Returns false if they
  * contradict every guess, which for a running state may only mean that it moved meanwhile. */
@@ -16,5 +16,9 @@ bool lp_lua_fit(struct lp_lua_layout *layout, struct lp_memory *memory, uint64_t
 
 /* The same for one closure, once the state is trusted. */
 bool lp_lua_fit_function(struct lp_lua_layout *layout, struct lp_memory *memory, uint64_t closure);
+
+/* Whether the fit found bytes inserted before a state's first pointer. It cannot tell from one
+ * state whether they come before or after the status. */
+bool lp_lua_status_may_have_moved(const struct lp_lua_layout *layout);
 
 #endif

@@ -16,12 +16,9 @@ static uint64_t pointer(const struct lp_lua_layout *layout, struct lp_memory *me
 static bool ends_in_return(const struct lp_lua_layout *layout, struct lp_memory *memory,
                            const struct lp_lua_function *function) {
     uint64_t last = lp_peek(memory, function->code + (function->code_size - 1) * UINT64_C(4), 1);
-    switch (layout->family) {
-    case LP_LUA_51: return (last & 63) == 30;
-    case LP_LUA_52: return (last & 63) == 31;
-    case LP_LUA_53: return (last & 63) == 38;
-    default: return (last & 127) >= 70 && (last & 127) <= 72;
-    }
+    const struct lp_puc_opcodes *codes = &lp_lua_traits_of(layout)->opcodes;
+    uint64_t op = last & ((1u << codes->bits) - 1);
+    return op >= codes->first_return && op <= codes->last_return;
 }
 
 static bool read_puc(const struct lp_lua_layout *layout, struct lp_memory *memory, uint64_t closure,
@@ -64,7 +61,7 @@ static bool read_jit(const struct lp_lua_layout *layout, struct lp_memory *memor
 
 bool lp_lua_function(const struct lp_lua_layout *layout, struct lp_memory *memory, uint64_t closure,
                      struct lp_lua_function *function) {
-    if (!(layout->family == LP_LUA_JIT ? read_jit : read_puc)(layout, memory, closure, function))
+    if (!(lp_lua_is_jit(layout) ? read_jit : read_puc)(layout, memory, closure, function))
         return false;
     function->shape ^= (uint32_t)lp_mix(function->code_size, (uint64_t)function->last_defined << 32)
                        << 1;
@@ -121,7 +118,7 @@ int32_t lp_lua_line(const struct lp_lua_layout *layout, struct lp_memory *memory
     uint64_t lines = pointer(layout, memory, function->proto, LP_P_LINES);
     if (!lines || position < 0) return 0;
     int32_t line;
-    if (layout->family == LP_LUA_JIT)
+    if (lp_lua_is_jit(layout))
         line = jit_line(memory, function, lines, position);
     else if (layout->proto[LP_P_ANCHORS])
         line = relative_line(layout, memory, function, lines, position);
@@ -134,6 +131,7 @@ uint64_t lp_lua_text(const struct lp_lua_layout *layout, struct lp_memory *memor
                      uint64_t string) {
     if (!string || lp_lua_object_type(layout, memory, string) != LP_T_STRING) return 0;
     uint64_t text = string + layout->string[LP_STR_TEXT];
-    bool is_long = layout->family == LP_LUA_55 && lp_peek(memory, string + 8, 1) != LP_T_STRING;
+    bool is_long = lp_lua_traits_of(layout)->long_string_is_indirect &&
+                   lp_peek(memory, string + 8, 1) != LP_T_STRING;
     return is_long ? lp_peek(memory, text, 8) : text;
 }

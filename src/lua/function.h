@@ -2,7 +2,7 @@
 #ifndef LP_LUA_FUNCTION_H
 #define LP_LUA_FUNCTION_H
 
-#include "src/lua/layout.h"
+#include "src/lua/family.h"
 
 /* In `shape`: the function defines others. The remaining bits tell apart functions that start on
  * the same line, and are the same in every process. */

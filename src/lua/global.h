@@ -6,18 +6,12 @@
 #ifndef LP_LUA_GLOBAL_H
 #define LP_LUA_GLOBAL_H
 
-#include "src/lua/layout.h"
+#include "src/lua/family.h"
 
 struct lp_lua_global {
     const struct lp_lua_layout *layout;
     uint64_t address;
     const struct lp_global_fields *fields; /* NULL if they are unknown */
-};
-
-struct lp_global_fields {
-    uint8_t total, white, objects;
-    uint8_t mode, major; /* the collector's mode; from 5.4, what a major collection changes */
-    uint8_t main_thread, vm_state; /* LuaJIT */
 };
 
 struct lp_lua_global lp_lua_global_at(const struct lp_lua_layout *layout, struct lp_memory *memory,
@@ -30,7 +24,7 @@ uint64_t lp_lua_heap_bytes(struct lp_lua_global global, struct lp_memory *memory
  * leave old objects alone, do not change it. */
 uint64_t lp_lua_collection_sign(struct lp_lua_global global, struct lp_memory *memory);
 
-/* An object has been freed, if it was garbage at first, once the mark has changed this often. */
+/* An object has been freed, if it was garbage at first, once the sign has changed this often. */
 #define LP_SIGNS_TO_FREE 3
 
 /* From 5.2, freeing a coroutine resets its CallInfo, so a look at it tells whether it exists. */

@@ -11,6 +11,7 @@
 
 #include "src/lua/memory.h"
 
+/* family.c has the traits of each. The numbers pass through shared memory, so add at the end. */
 enum lp_lua_family {
     LP_LUA_NONE,
     LP_LUA_51,
@@ -22,12 +23,15 @@ enum lp_lua_family {
     LP_LUA_FAMILIES
 };
 
+#define LP_LUA_SUPPORTED "Lua 5.1 to 5.5 and LuaJIT"
+
 /* Each level includes those before it. */
 enum lp_lua_trust { LP_TRUST_NONE, LP_TRUST_STATE, LP_TRUST_FUNCTIONS, LP_TRUST_ALL };
 
 #define LP_LUA_YIELD 1 /* the status, in every version */
 
-/* Fields, by structure. In LuaJIT LP_L_CALL is `base`. */
+/* The fields of a state, a CallInfo, a string and a prototype. Apart from LP_CI_FUNC, an offset of
+ * 0 marks a field that the Lua lacks. In LuaJIT LP_L_CALL is `base`. */
 enum { LP_L_STATUS, LP_L_TOP, LP_L_GLOBAL, LP_L_CALL, LP_L_PC, LP_L_LAST, LP_L_STACK, LP_L_END };
 enum { LP_CI_FUNC, LP_CI_PREVIOUS, LP_CI_NEXT, LP_CI_PC, LP_CI_EXTRA, LP_CI_TAIL, LP_CI_END };
 enum { LP_STR_SHORT_LENGTH, LP_STR_LENGTH, LP_STR_TEXT, LP_STR_END };
@@ -65,7 +69,7 @@ struct lp_lua_layout {
 };
 
 /* Types in object headers and value tags of PUC Lua, and in object headers of LuaJIT. */
-enum { LP_T_STRING = 4, LP_T_TABLE = 5, LP_T_FUNCTION = 6, LP_T_THREAD = 8 };
+enum { LP_T_NUMBER = 3, LP_T_STRING = 4, LP_T_TABLE = 5, LP_T_FUNCTION = 6, LP_T_THREAD = 8 };
 enum { LP_JIT_STRING = 4, LP_JIT_THREAD = 6, LP_JIT_PROTO = 7, LP_JIT_FUNCTION = 8 };
 enum { LP_JIT_TRACE = 9, LP_JIT_TABLE = 11 };
 enum { LP_TAG_LUA_CLOSURE = 0x46, LP_TAG_LIGHT_FUNCTION = 0x16, LP_TAG_C_CLOSURE = 0x66 };
@@ -74,21 +78,36 @@ enum { LP_TAG_LUA_CLOSURE = 0x46, LP_TAG_LIGHT_FUNCTION = 0x16, LP_TAG_C_CLOSURE
 #define LP_51_CALL_SIZE UINT64_C(40)
 #define LP_51_BASE_CALL 16 /* from LP_L_STACK to `base_ci` */
 
-/* `release` is the third number of the version. */
-struct lp_lua_layout lp_lua_stock_layout(enum lp_lua_family family, unsigned release);
-
-/* LuaJIT built without GC64, the default before 2019. */
-struct lp_lua_layout lp_lua_narrow_jit_layout(void);
-
-LP_INLINE uint64_t lp_lua_value_size(const struct lp_lua_layout *layout) {
-    return layout->family == LP_LUA_JIT ? 8 : LP_VALUE_SIZE;
+/* These two choose between walkers, so they are not traits in a table: with a constant family in
+ * the layout, the compiler keeps only one walker. */
+LP_INLINE bool lp_lua_is_jit(const struct lp_lua_layout *layout) {
+    return layout->family == LP_LUA_JIT;
 }
 
-/* The type byte of a collectable object. */
+/* Lua 5.1 keeps its CallInfos in an array, and marks a C function in the closure, not in the
+ * value's tag. */
+LP_INLINE bool lp_lua_has_call_array(const struct lp_lua_layout *layout) {
+    return layout->family == LP_LUA_51;
+}
+
+LP_INLINE uint64_t lp_lua_value_size(const struct lp_lua_layout *layout) {
+    return lp_lua_is_jit(layout) ? 8 : LP_VALUE_SIZE;
+}
+
+/* Where a collectable object has its type byte. */
+LP_INLINE unsigned lp_lua_type_offset(const struct lp_lua_layout *layout) {
+    return lp_lua_is_jit(layout) ? layout->reference + 1u : 8;
+}
+
 LP_INLINE unsigned lp_lua_object_type(const struct lp_lua_layout *layout, struct lp_memory *memory,
                                       uint64_t object) {
-    if (layout->family == LP_LUA_JIT) return lp_peek(memory, object + layout->reference + 1, 1);
+    if (lp_lua_is_jit(layout)) return lp_peek(memory, object + layout->reference + 1, 1);
     return lp_peek(memory, object + 8, 1) & 0xf;
+}
+
+/* What lp_lua_object_type gives for a lua_State. */
+LP_INLINE unsigned lp_lua_thread_type(const struct lp_lua_layout *layout) {
+    return lp_lua_is_jit(layout) ? LP_JIT_THREAD : LP_T_THREAD;
 }
 
 LP_INLINE uint64_t lp_lua_reference(const struct lp_lua_layout *layout, struct lp_memory *memory,
@@ -100,6 +119,20 @@ LP_INLINE uint64_t lp_lua_reference(const struct lp_lua_layout *layout, struct l
 LP_INLINE uint64_t lp_jit_object(const struct lp_lua_layout *layout, struct lp_memory *memory,
                                  uint64_t slot) {
     return lp_lua_reference(layout, memory, slot) & ((UINT64_C(1) << 47) - 1);
+}
+
+/* The type of a LuaJIT value, numbered as in object headers. */
+LP_INLINE int64_t lp_jit_value_type(const struct lp_lua_layout *layout, struct lp_memory *memory,
+                                    uint64_t slot) {
+    return ~((int64_t)lp_peek(memory, slot, 8) >> (layout->reference == 8 ? 47 : 32));
+}
+
+/* The object in a value, if its type is `puc` in PUC Lua or `jit` in LuaJIT; else 0. */
+LP_INLINE uint64_t lp_lua_object_in(const struct lp_lua_layout *layout, struct lp_memory *memory,
+                                    uint64_t slot, unsigned puc, int jit) {
+    if (!lp_lua_is_jit(layout))
+        return (lp_peek(memory, slot + 8, 1) & 15) == puc ? lp_peek(memory, slot, 8) : 0;
+    return lp_jit_value_type(layout, memory, slot) == jit ? lp_jit_object(layout, memory, slot) : 0;
 }
 
 LP_INLINE uint64_t lp_lua_global(const struct lp_lua_layout *layout, struct lp_memory *memory,

@@ -10,8 +10,9 @@
 #define KEY_SIZE 64
 #define NAME_SIZE 128
 
-/* A search is long, and most closures that the index lacks are in no module. So each C function has
- * an allowance, of which a search takes 1, or more if it is in vain. Past that, few are made. */
+/* A search is slow, and most closures that the index lacks are in no module. So the closures of one
+ * C function share an allowance. A search costs 1, and COST_IN_VAIN more if it finds nothing. When
+ * the allowance is spent, only one search in ALLOWANCE is made. */
 #define ALLOWANCE 256
 #define COST_IN_VAIN 32
 
@@ -46,23 +47,18 @@ struct place {
 };
 
 static uint64_t node_size(const struct lp_lua_layout *layout) {
-    return layout->family <= LP_LUA_52 ? 40 : layout->family == LP_LUA_53 ? 32 : 24;
+    return lp_lua_traits_of(layout)->node.size;
 }
 
-/* The object of type `puc` or `jit` in a value, or 0. */
-static uint64_t object_in(const struct search *search, uint64_t value, unsigned puc, int jit) {
-    uint64_t bits = lp_peek(search->memory, value, 8);
-    if (search->layout->family != LP_LUA_JIT)
-        return (lp_peek(search->memory, value + 8, 1) & 15) == puc ? bits : 0;
-    int64_t type = (int64_t)bits >> (search->layout->reference == 8 ? 47 : 32);
-    return ~type == jit ? lp_jit_object(search->layout, search->memory, value) : 0;
+static uint64_t table_in(const struct search *search, uint64_t value) {
+    return lp_lua_object_in(search->layout, search->memory, value, LP_T_TABLE, LP_JIT_TABLE);
 }
 
 static struct nodes nodes_of(struct search *search, uint64_t value) {
     const struct lp_lua_layout *layout = search->layout;
     struct lp_memory *memory = search->memory;
-    uint64_t table = object_in(search, value, LP_T_TABLE, LP_JIT_TABLE), first, count;
-    bool jit = layout->family == LP_LUA_JIT, narrow = layout->reference == 4;
+    uint64_t table = table_in(search, value), first, count;
+    bool jit = lp_lua_is_jit(layout), narrow = layout->reference == 4;
     if (!table || lp_lua_object_type(layout, memory, table) != (jit ? LP_JIT_TABLE : LP_T_TABLE))
         return (struct nodes){0, 0};
     if (jit) {
@@ -77,16 +73,18 @@ static struct nodes nodes_of(struct search *search, uint64_t value) {
     return (struct nodes){first, first + count * node_size(layout)};
 }
 
+/* The string object that is a node's key, or 0. */
+static uint64_t key_string(const struct search *search, uint64_t node) {
+    const struct lp_lua_traits *traits = lp_lua_traits_of(search->layout);
+    uint64_t key = node + traits->node.key;
+    if (!traits->node.key_tag)
+        return lp_lua_object_in(search->layout, search->memory, key, LP_T_STRING, LP_JIT_STRING);
+    bool is_string = (lp_peek(search->memory, node + traits->node.key_tag, 1) & 15) == LP_T_STRING;
+    return is_string ? lp_peek(search->memory, key, 8) : 0;
+}
+
 static bool read_key(const struct search *search, uint64_t node, char key[KEY_SIZE]) {
-    uint64_t string;
-    if (search->layout->family == LP_LUA_54 || search->layout->family == LP_LUA_55)
-        string = (lp_peek(search->memory, node + 9, 1) & 15) == LP_T_STRING
-                     ? lp_peek(search->memory, node + 16, 8)
-                     : 0;
-    else
-        string = object_in(search, node + (search->layout->family == LP_LUA_JIT ? 8 : 16),
-                           LP_T_STRING, LP_JIT_STRING);
-    uint64_t text = lp_lua_text(search->layout, search->memory, string);
+    uint64_t text = lp_lua_text(search->layout, search->memory, key_string(search, node));
     return lp_peek_text(search->memory, text, key, KEY_SIZE) > 0;
 }
 
@@ -96,8 +94,8 @@ static struct nodes loaded_modules(struct search *search, uint64_t state) {
     for (uint64_t at = global + 16; at < global + REGISTRY_REACH; at += 8)
         for (struct nodes registry = nodes_of(search, at); registry.at < registry.end;
              registry.at += node_size(search->layout))
-            if (object_in(search, registry.at, LP_T_TABLE, LP_JIT_TABLE) &&
-                read_key(search, registry.at, key) && strcmp(key, "_LOADED") == 0)
+            if (table_in(search, registry.at) && read_key(search, registry.at, key) &&
+                strcmp(key, "_LOADED") == 0)
                 return nodes_of(search, registry.at);
     return (struct nodes){0, 0};
 }
@@ -114,7 +112,7 @@ static int rank_of(const char *module) {
 static struct search start_search(const struct lp_lua_layout *layout, struct lp_memory *memory,
                                   uint64_t state) {
     struct search search = {0};
-    size_t guesses = layout->family == LP_LUA_JIT ? 1 : sizeof table_layouts / sizeof search.table;
+    size_t guesses = lp_lua_is_jit(layout) ? 1 : sizeof table_layouts / sizeof search.table;
     for (size_t i = 0; i < guesses && !search.modules.at; i++) {
         search = (struct search){layout, memory, MAX_NODES, table_layouts[i]};
         search.modules = loaded_modules(&search, state);

@@ -12,15 +12,15 @@
 /* The first argument of the C function that is running. */
 LP_INLINE uint64_t lp_first_slot(const struct lp_lua_layout *layout, uint64_t state) {
     uint64_t call = lp_peek(NULL, state + layout->state[LP_L_CALL], 8);
-    if (layout->family == LP_LUA_JIT) return call;
+    if (lp_lua_is_jit(layout)) return call;
     return lp_peek(NULL, call + layout->call[LP_CI_FUNC], 8) + LP_VALUE_SIZE;
 }
 
 /* `type` is LP_T_STRING or LP_T_TABLE. */
 LP_INLINE bool lp_slot_holds(const struct lp_lua_layout *layout, uint64_t slot, unsigned type) {
-    if (layout->family != LP_LUA_JIT) return (lp_peek(NULL, slot + 8, 1) & 0xf) == type;
-    int64_t tag = (int64_t)lp_peek(NULL, slot, 8) >> (layout->reference == 8 ? 47 : 32);
-    return ~tag == (type == LP_T_STRING ? LP_JIT_STRING : LP_JIT_TABLE);
+    if (!lp_lua_is_jit(layout)) return (lp_peek(NULL, slot + 8, 1) & 0xf) == type;
+    return lp_jit_value_type(layout, NULL, slot) ==
+           (type == LP_T_STRING ? LP_JIT_STRING : LP_JIT_TABLE);
 }
 
 /* The string object that names the module, or 0 if the caller is another function. */
@@ -32,18 +32,18 @@ LP_INLINE uint64_t lp_lua_required(const struct lp_lua_layout *layout, uint64_t 
         !lp_slot_holds(layout, first + size, LP_T_TABLE) ||
         !lp_slot_holds(layout, top - (uint64_t)arguments * size, LP_T_STRING))
         return 0;
-    bool is_old = layout->family == LP_LUA_51 || layout->family == LP_LUA_JIT;
-    bool has_link = layout->family == LP_LUA_JIT && layout->reference == 8; /* after the callee */
-    /* name, loaded, nil, searchers, complaints, callee, name; or in a closure: name, loaded,
-     * searchers, ... */
-    bool fits = is_old ? top == first + (7 + has_link) * size &&
-                             lp_slot_holds(layout, first + 3 * size, LP_T_TABLE) &&
-                             lp_slot_holds(layout, first + 4 * size, LP_T_STRING)
-                       : lp_peek(NULL, first - 8, 1) == LP_TAG_C_CLOSURE &&
-                             lp_slot_holds(layout, first + 2 * size, LP_T_TABLE);
+    bool has_link = lp_lua_is_jit(layout) && layout->reference == 8; /* after the callee */
+    /* The stack of a closure starts with the name, package.loaded and the searchers. Otherwise it
+     * is the name, package.loaded, nil, the searchers, their complaints, the callee and the name.
+     */
+    bool fits = lp_lua_traits_of(layout)->require_is_closure
+                    ? lp_peek(NULL, first - 8, 1) == LP_TAG_C_CLOSURE &&
+                          lp_slot_holds(layout, first + 2 * size, LP_T_TABLE)
+                    : top == first + (7 + has_link) * size &&
+                          lp_slot_holds(layout, first + 3 * size, LP_T_TABLE) &&
+                          lp_slot_holds(layout, first + 4 * size, LP_T_STRING);
     if (!fits) return 0;
-    return layout->family == LP_LUA_JIT ? lp_jit_object(layout, NULL, first)
-                                        : lp_peek(NULL, first, 8);
+    return lp_lua_is_jit(layout) ? lp_jit_object(layout, NULL, first) : lp_peek(NULL, first, 8);
 }
 
 #endif

@@ -31,9 +31,8 @@ static uint64_t global_around(const uint8_t *bytes, uint64_t address, unsigned f
     return global < address && address - global < MAX_GLOBAL_SIZE ? global : 0;
 }
 
-/* From 5.2 no object follows the main thread. */
-static bool has_main_header(enum lp_lua_family family, const uint8_t *bytes) {
-    return bytes[8] == LP_T_THREAD && (family == LP_LUA_51 || !word(bytes, 8));
+static bool has_main_header(const struct lp_lua_traits *traits, const uint8_t *bytes) {
+    return bytes[8] == LP_T_THREAD && (traits->main_has_next || !word(bytes, 8));
 }
 
 uint64_t lp_lua_main_signature(enum lp_lua_family family, const uint8_t *bytes, uint64_t address) {
@@ -41,22 +40,23 @@ uint64_t lp_lua_main_signature(enum lp_lua_family family, const uint8_t *bytes, 
         uint64_t wide = bytes[9] == LP_JIT_THREAD ? global_after(bytes, address, 16, 8) : 0;
         return wide || bytes[5] != LP_JIT_THREAD ? wide : global_after(bytes, address, 8, 4);
     }
-    if (!has_main_header(family, bytes)) return 0;
-    unsigned stock = lp_lua_stock_layout(family, 0).state[LP_L_GLOBAL];
+    const struct lp_lua_traits *traits = &lp_lua_traits[family];
+    if (!has_main_header(traits, bytes)) return 0;
+    unsigned stock = traits->layout.state[LP_L_GLOBAL];
     uint64_t global = 0;
     for (unsigned shift = 0; !global && shift <= MAX_SHIFT; shift += 8) {
         /* What lies just before a main thread of 5.5 could pass for one with more fields. */
-        if (shift && family == LP_LUA_55 && has_main_header(family, bytes + shift)) return 0;
-        global = family == LP_LUA_55 ? global_around(bytes, address, stock + shift)
-                                     : global_after(bytes, address, stock + shift, 8);
+        if (shift && traits->main_is_in_global && has_main_header(traits, bytes + shift)) return 0;
+        global = traits->main_is_in_global ? global_around(bytes, address, stock + shift)
+                                           : global_after(bytes, address, stock + shift, 8);
     }
     return global;
 }
 
-/* In 5.2 and 5.3 the list ends in the registry. In the others it leads to the main thread. */
+/* Whether the list rightly ends at `object`, which it does only if that is the registry. */
 static bool is_oldest(const struct lp_lua_layout *layout, struct lp_memory *memory,
                       const struct lp_lua_census *census, uint64_t object) {
-    if (layout->family != LP_LUA_52 && layout->family != LP_LUA_53) return false;
+    if (!lp_lua_traits_of(layout)->list_ends_in_registry) return false;
     for (uint64_t at = census->global; at < census->global + REGISTRY_END; at += 8)
         if (lp_peek(memory, at, 8) == object && (lp_peek(memory, at + 8, 1) & 15) == LP_T_TABLE)
             return true;
@@ -96,8 +96,7 @@ struct lp_lua_census lp_lua_census(const struct lp_lua_layout *layout, struct lp
         uint64_t field = global.address + global.fields->objects + shift;
         census.at = lp_lua_reference(layout, memory, field);
         if (starts_well(layout, memory, census)) return census;
-        if (layout->family == LP_LUA_JIT ||
-            lp_lua_object_type(layout, memory, census.at) >= LP_T_STRING)
+        if (lp_lua_is_jit(layout) || lp_lua_object_type(layout, memory, census.at) >= LP_T_STRING)
             break; /* it is the head, and what follows is changing */
     }
     census.at = 0;
@@ -106,7 +105,7 @@ struct lp_lua_census lp_lua_census(const struct lp_lua_layout *layout, struct lp
 
 uint64_t lp_lua_census_next(const struct lp_lua_layout *layout, struct lp_memory *memory,
                             struct lp_lua_census *census) {
-    unsigned thread = layout->family == LP_LUA_JIT ? LP_JIT_THREAD : LP_T_THREAD;
+    unsigned thread = lp_lua_thread_type(layout);
     for (uint64_t object; (object = census->at);)
         if (step(layout, memory, census) == thread &&
             lp_lua_global(layout, memory, object) == census->global)
@@ -114,7 +113,8 @@ uint64_t lp_lua_census_next(const struct lp_lua_layout *layout, struct lp_memory
     return 0;
 }
 
-/* Closing empties the list. From 5.2 it leaves other pointers into it, and only the size tells. */
+/* lua_close empties the collector's list. From 5.2 the global state keeps other pointers to freed
+ * objects, which may pass for the list, so the heap's size decides. */
 bool lp_lua_is_open(const struct lp_lua_layout *layout, struct lp_memory *memory, uint64_t main) {
     if (!lp_lua_is_thread(layout, memory, main)) return false;
     if (lp_lua_is_active(layout, memory, main)) return true;

@@ -6,7 +6,7 @@
 #ifndef LP_LUA_ROOTS_H
 #define LP_LUA_ROOTS_H
 
-#include "src/lua/layout.h"
+#include "src/lua/family.h"
 
 #define LP_MAIN_REACH 1024 /* the bytes that lp_lua_main_signature looks at */
 

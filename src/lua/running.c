@@ -147,6 +147,6 @@ struct lp_jit_position lp_jit_position(const struct lp_lua_layout *layout, struc
 
 struct lp_lua_walk lp_lua_walk_in_call(const struct lp_lua_layout *layout, struct lp_memory *memory,
                                        uint64_t state) {
-    if (layout->family != LP_LUA_JIT) return lp_lua_walk(layout, memory, state, false);
+    if (!lp_lua_is_jit(layout)) return lp_lua_walk(layout, memory, state, false);
     return lp_jit_position(layout, memory, &(struct lp_jit_offsets){0, 0}, state).walk;
 }

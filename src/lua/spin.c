@@ -1,6 +1,6 @@
 #include "src/lua/spin.h"
 
-#include "src/lua/function.h"
+#include "src/lua/bytecode.h"
 
 #define WINDOW 8192 /* instructions that are looked at */
 
@@ -9,34 +9,34 @@ struct instruction {
     int64_t distance;                            /* from the next instruction */
 };
 
-static struct instruction decode_51(uint32_t code) {
-    unsigned op = code & 63;
-    if (op == 22 || op == 31)
-        return (struct instruction){op == 22 ? JUMP : FOR_LOOP, (int64_t)(code >> 14) - 0x1ffff};
-    return (struct instruction){(op >= 28 && op <= 30) || op == 33 ? LEAVES : PLAIN, 0};
-}
-
-static struct instruction decode_54(uint32_t code) {
-    unsigned op = code & 127;
-    if (op == 56) return (struct instruction){JUMP, (int64_t)(code >> 7) - 0xffffff};
-    if (op == 73) return (struct instruction){FOR_LOOP, -(int64_t)(code >> 15)};
-    return (struct instruction){(op >= 68 && op <= 72) || op == 76 ? LEAVES : PLAIN, 0};
+static struct instruction decode_puc(const struct lp_puc_opcodes *codes, uint32_t code) {
+    unsigned op = code & ((1u << codes->bits) - 1);
+    int64_t biased = (int64_t)(code >> 14) - 0x1ffff; /* any distance, with 6 bits of opcode */
+    if (op == codes->jump)
+        return (struct instruction){JUMP,
+                                    codes->bits == 6 ? biased : (int64_t)(code >> 7) - 0xffffff};
+    if (op == codes->for_loop)
+        return (struct instruction){FOR_LOOP, codes->bits == 6 ? biased : -(int64_t)(code >> 15)};
+    bool leaves = op == codes->call || op == codes->tail_call || op == codes->call_iterator ||
+                  (op >= codes->first_return && op <= codes->last_return);
+    return (struct instruction){leaves ? LEAVES : PLAIN, 0};
 }
 
 static struct instruction decode_jit(uint32_t code) {
     unsigned op = code & 255;
     int64_t distance = (int64_t)(code >> 16) - 0x8000;
-    if (op == 50 || op == 88) return (struct instruction){JUMP, distance};
-    if (op == 79 || op == 80) return (struct instruction){FOR_LOOP, distance};
-    return (struct instruction){(op >= 65 && op <= 69) || (op >= 73 && op <= 76) ? LEAVES : PLAIN,
-                                0};
+    if (op == LP_BC_UCLO || op == LP_BC_JMP) return (struct instruction){JUMP, distance};
+    if (op == LP_BC_FORL || op == LP_BC_IFORL) return (struct instruction){FOR_LOOP, distance};
+    bool leaves =
+        (op >= LP_BC_CALLM && op <= LP_BC_ITERC) || (op >= LP_BC_RETM && op <= LP_BC_RET1);
+    return (struct instruction){leaves ? LEAVES : PLAIN, 0};
 }
 
 static struct instruction decode(const struct lp_lua_layout *layout, struct lp_memory *memory,
                                  const struct lp_lua_function *function, int64_t at) {
     uint32_t code = (uint32_t)lp_peek(memory, function->code + 4 * (uint64_t)at, 4);
-    if (layout->family == LP_LUA_JIT) return decode_jit(code);
-    return layout->family == LP_LUA_51 ? decode_51(code) : decode_54(code);
+    return lp_lua_is_jit(layout) ? decode_jit(code)
+                                 : decode_puc(&lp_lua_traits_of(layout)->opcodes, code);
 }
 
 /* Any jump is taken to be conditional. A `for` loop has an end, so any other loop is preferred.
@@ -64,7 +64,7 @@ static int64_t find_loop(const struct lp_lua_layout *layout, struct lp_memory *m
 uint64_t lp_lua_silent_loop(const struct lp_lua_layout *layout, struct lp_memory *memory,
                             struct lp_lua_frame frame) {
     struct lp_lua_function function;
-    if (frame.kind != LP_FRAME_LUA || layout->family == LP_LUA_52 || layout->family == LP_LUA_53 ||
+    if (frame.kind != LP_FRAME_LUA || lp_lua_traits_of(layout)->stores_every_pc ||
         !lp_lua_function(layout, memory, frame.function, &function))
         return 0;
     int64_t from = lp_lua_position(&function, frame.pc);

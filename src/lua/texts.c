@@ -1,44 +1,39 @@
 #include "src/lua/texts.h"
 
-#include <string.h>
-
 #include "src/wire/text.h"
 
-/* A Lua is of the first version here whose message it has. The linker may drop the text that states
- * the version, but not these. Their first letters stand apart, so that this table is no Lua. */
-static const struct mark {
-    char rest[48], first;
-    char stated[24], fallback[12];
-} marks[] = {
-    {"ttempt to yield across C-call", 'a', "LuaJIT 2.", "LuaJIT 2"},
-    {"lobal '%s' already defined", 'g', "$LuaVersion: Lua 5.5", "Lua 5.5"},
-    {"ariable '%s' got a non-closable value", 'v', "$LuaVersion: Lua 5.4", "Lua 5.4"},
-    {"umber%s has no integer representation", 'n', "$LuaVersion: Lua 5.3", "Lua 5.3"},
-    {"ttempt to yield from outside a coroutine", 'a', "$LuaVersion: Lua 5.2", "Lua 5.2"},
-    {"ttempt to yield across metamethod/C-call", 'a', "$Lua: Lua 5.1", "Lua 5.1"},
-};
-
-static const char *find(const void *bytes, size_t size, const char *text) {
-    return memmem(bytes, size, text, strlen(text));
+/* `capitalised` is the message with its first letter in upper case. The write is volatile so that
+ * the compiler does not put the real message into luaprof's own files. */
+static bool has_message(const void *bytes, size_t size, const char *capitalised) {
+    if (!capitalised[0]) return false;
+    char message[sizeof lp_lua_traits->message] = "";
+    lp_append(message, sizeof message, capitalised);
+    *(volatile char *)message = (char)(capitalised[0] - 'A' + 'a');
+    return memmem(bytes, size, message, strlen(message)) != NULL;
 }
 
-static bool has_mark(const struct mark *mark, const void *bytes, size_t size) {
-    char text[1 + sizeof mark->rest] = "?";
-    lp_append(text, sizeof text, mark->rest);
-    *(volatile char *)text = mark->first;
-    return find(bytes, size, text) != NULL;
+bool lp_lua_is_mentioned(const void *bytes, size_t size) {
+    return has_message(bytes, size, "Attempt to yield across ");
+}
+
+bool lp_lua_find_banner(enum lp_lua_family family, const void *bytes, size_t size,
+                        char out[LP_BANNER_SIZE]) {
+    const char *start = lp_lua_traits[family].banner;
+    const char *found = memmem(bytes, size, start, strlen(start));
+    out[0] = '\0';
+    if (found)
+        lp_append_part(out, LP_BANNER_SIZE, found, size - (size_t)(found - (const char *)bytes));
+    return found != NULL;
 }
 
 bool lp_lua_api_from_texts(struct lp_lua_api *api, const void *bytes, size_t size) {
-    const struct mark *mark = marks, *end = marks + sizeof marks / sizeof *marks;
-    if (!find(bytes, size, "perform arithmetic on")) return false;
-    while (mark < end && !has_mark(mark, bytes, size)) mark++;
-    if (mark == end) return false;
-    char ident[64] = "";
-    const char *stated = find(bytes, size, mark->stated);
-    if (stated)
-        lp_append_part(ident, sizeof ident, stated, size - (size_t)(stated - (const char *)bytes));
+    enum lp_lua_family family = LP_LUA_FAMILIES - 1;
+    if (!has_message(bytes, size, "Perform arithmetic on")) return false;
+    while (family && !has_message(bytes, size, lp_lua_traits[family].message)) family--;
+    if (!family) return false;
+    char banner[LP_BANNER_SIZE];
+    lp_lua_find_banner(family, bytes, size, banner);
     memset(api, 0, sizeof *api);
-    lp_lua_api_state(api, mark == marks, stated ? ident : mark->fallback);
+    lp_lua_api_settle(api, family, banner);
     return true;
 }

@@ -4,21 +4,19 @@
 
 #define MAX_VALUES 32       /* of a frame or a closure, that are looked at */
 #define JIT_GLOBAL_SIZE 512 /* holds `cur_L` */
-#define ERROR_JUMP_51 104   /* from LP_L_STACK */
 
 bool lp_lua_is_thread(const struct lp_lua_layout *layout, struct lp_memory *memory,
                       uint64_t object) {
-    return lp_lua_object_type(layout, memory, object) ==
-           (layout->family == LP_LUA_JIT ? LP_JIT_THREAD : LP_T_THREAD);
+    return lp_lua_object_type(layout, memory, object) == lp_lua_thread_type(layout);
 }
 
 uint64_t lp_lua_c_frame(const struct lp_lua_layout *layout, struct lp_memory *memory,
                         uint64_t state) {
     uint64_t stack = state + layout->state[LP_L_STACK];
-    if (layout->family == LP_LUA_JIT) /* two flags are in the low bits */
+    if (lp_lua_is_jit(layout)) /* two flags are in the low bits */
         return lp_peek(memory, stack + UINT64_C(3) * layout->reference, 8) & ~UINT64_C(3);
-    if (layout->family == LP_LUA_51) return lp_peek(memory, stack + ERROR_JUMP_51, 8);
-    return lp_peek(memory, state + layout->first_call - (layout->family == LP_LUA_52 ? 16 : 8), 8);
+    uint64_t from = lp_lua_has_call_array(layout) ? stack : state + layout->first_call;
+    return lp_peek(memory, from + (uint64_t)lp_lua_traits_of(layout)->error_jump, 8);
 }
 
 bool lp_lua_has_frames(const struct lp_lua_layout *layout, struct lp_memory *memory,
@@ -32,7 +30,7 @@ bool lp_lua_is_active(const struct lp_lua_layout *layout, struct lp_memory *memo
     uint64_t status = lp_peek(memory, state + layout->state[LP_L_STATUS], 1);
     if (!lp_lua_is_thread(layout, memory, state)) return false;
     /* LuaJIT gives a state the status of an error while a message handler runs on it. */
-    if (layout->family == LP_LUA_JIT)
+    if (lp_lua_is_jit(layout))
         return status != LP_LUA_YIELD && lp_lua_c_frame(layout, memory, state);
     return !status && lp_lua_has_frames(layout, memory, state);
 }
@@ -51,14 +49,6 @@ uint64_t lp_jit_current(const struct lp_lua_layout *layout, struct lp_memory *me
     return 0;
 }
 
-static uint64_t thread_in(const struct lp_lua_layout *layout, struct lp_memory *memory,
-                          uint64_t slot) {
-    if (layout->family != LP_LUA_JIT)
-        return (lp_peek(memory, slot + 8, 1) & 15) == LP_T_THREAD ? lp_peek(memory, slot, 8) : 0;
-    int64_t type = (int64_t)lp_peek(memory, slot, 8) >> (layout->reference == 8 ? 47 : 32);
-    return ~type == LP_JIT_THREAD ? lp_jit_object(layout, memory, slot) : 0;
-}
-
 /* A function may also hold the coroutines that wait for its own. Their C frames lie above. */
 static bool runs_inside(const struct lp_lua_layout *layout, struct lp_memory *memory,
                         uint64_t inner, uint64_t outer) {
@@ -71,7 +61,8 @@ static bool runs_inside(const struct lp_lua_layout *layout, struct lp_memory *me
 static uint64_t resumed_among(const struct lp_lua_layout *layout, struct lp_memory *memory,
                               uint64_t state, uint64_t first, uint64_t count) {
     for (uint64_t i = 0; i < count && i < MAX_VALUES; i++) {
-        uint64_t thread = thread_in(layout, memory, first + i * lp_lua_value_size(layout));
+        uint64_t slot = first + i * lp_lua_value_size(layout);
+        uint64_t thread = lp_lua_object_in(layout, memory, slot, LP_T_THREAD, LP_JIT_THREAD);
         if (runs_inside(layout, memory, thread, state)) return thread;
     }
     return 0;
@@ -100,7 +91,7 @@ static uint64_t jit_resumed_by(const struct lp_lua_layout *layout, struct lp_mem
 
 uint64_t lp_lua_resumed_by(const struct lp_lua_layout *layout, struct lp_memory *memory,
                            uint64_t state) {
-    if (layout->family == LP_LUA_JIT) return jit_resumed_by(layout, memory, state);
+    if (lp_lua_is_jit(layout)) return jit_resumed_by(layout, memory, state);
     uint64_t call = lp_peek(memory, state + layout->state[LP_L_CALL], 8);
     uint64_t slot = lp_peek(memory, call + layout->call[LP_CI_FUNC], 8);
     if (lp_puc_function(layout, memory, slot).kind != LP_FRAME_C) return 0;
@@ -112,7 +103,7 @@ uint64_t lp_lua_resumed_by(const struct lp_lua_layout *layout, struct lp_memory 
 struct lp_lua_frame lp_lua_pending_body(const struct lp_lua_layout *layout,
                                         struct lp_memory *memory, uint64_t state) {
     uint64_t slot = lp_lua_reference(layout, memory, state + layout->state[LP_L_STACK]) +
-                    (layout->family == LP_LUA_JIT ? lp_jit_frame_size(layout) : LP_VALUE_SIZE);
+                    (lp_lua_is_jit(layout) ? lp_jit_frame_size(layout) : LP_VALUE_SIZE);
     if (slot >= lp_peek(memory, state + layout->state[LP_L_TOP], 8))
         return (struct lp_lua_frame){LP_FRAME_BAD, 0, 0, 0};
     return lp_lua_function_in(layout, memory, slot);

@@ -34,7 +34,7 @@ static bool skip_links(const struct lp_lua_layout *layout, struct lp_memory *mem
 
 bool lp_lua_walk_skip(const struct lp_lua_layout *layout, struct lp_memory *memory, uint64_t state,
                       struct lp_lua_walk *walk) {
-    if (layout->family == LP_LUA_JIT) return skip_links(layout, memory, walk);
-    if (layout->family == LP_LUA_51) return skip_array(walk);
+    if (lp_lua_is_jit(layout)) return skip_links(layout, memory, walk);
+    if (lp_lua_has_call_array(layout)) return skip_array(walk);
     return skip_list(layout, memory, state, walk);
 }

@@ -6,7 +6,7 @@
 #ifndef LP_LUA_WALK_H
 #define LP_LUA_WALK_H
 
-#include "src/lua/layout.h"
+#include "src/lua/family.h"
 
 #define LP_INNER_FRAMES 100
 #define LP_OUTER_FRAMES 27
@@ -37,13 +37,13 @@ struct lp_lua_walk {
 
 /* The address of a C closure's first upvalue, and their number. */
 LP_INLINE uint64_t lp_lua_c_upvalues(const struct lp_lua_layout *layout, uint64_t closure) {
-    return closure + layout->closure + (layout->family == LP_LUA_JIT ? 16 : 8);
+    return closure + layout->closure + (lp_lua_is_jit(layout) ? 16 : 8);
 }
 
 LP_INLINE unsigned lp_lua_c_upvalue_count(const struct lp_lua_layout *layout,
                                           struct lp_memory *memory, uint64_t closure) {
-    if (layout->family == LP_LUA_JIT) return lp_peek(memory, closure + layout->reference + 3, 1);
-    return lp_peek(memory, closure + (layout->family == LP_LUA_51 ? 11 : 10), 1);
+    if (lp_lua_is_jit(layout)) return lp_peek(memory, closure + layout->reference + 3, 1);
+    return lp_peek(memory, closure + (lp_lua_has_call_array(layout) ? 11 : 10), 1);
 }
 
 LP_INLINE struct lp_lua_frame lp_lua_c_closure(const struct lp_lua_layout *layout,
@@ -58,7 +58,7 @@ LP_INLINE struct lp_lua_frame lp_puc_function(const struct lp_lua_layout *layout
                                               struct lp_memory *memory, uint64_t slot) {
     uint64_t value = lp_peek(memory, slot, 8);
     unsigned tag = lp_peek(memory, slot + 8, 1);
-    if (layout->family == LP_LUA_51 && tag == LP_T_FUNCTION)
+    if (lp_lua_has_call_array(layout) && tag == LP_T_FUNCTION)
         tag = lp_peek(memory, value + 10, 1) ? LP_TAG_C_CLOSURE : LP_TAG_LUA_CLOSURE;
     if (__builtin_expect(tag == LP_TAG_LUA_CLOSURE, 1))
         return (struct lp_lua_frame){LP_FRAME_LUA, value, 0, 0};
@@ -81,9 +81,9 @@ LP_INLINE struct lp_lua_frame lp_jit_function(const struct lp_lua_layout *layout
 /* The function in a value of any Lua; LP_FRAME_BAD for other types. */
 LP_INLINE struct lp_lua_frame lp_lua_function_in(const struct lp_lua_layout *layout,
                                                  struct lp_memory *memory, uint64_t slot) {
-    if (layout->family != LP_LUA_JIT) return lp_puc_function(layout, memory, slot);
-    int64_t type = (int64_t)lp_peek(memory, slot, 8) >> (layout->reference == 8 ? 47 : 32);
-    if (~type != LP_JIT_FUNCTION) return (struct lp_lua_frame){LP_FRAME_BAD, 0, 0, 0};
+    if (!lp_lua_is_jit(layout)) return lp_puc_function(layout, memory, slot);
+    if (lp_jit_value_type(layout, memory, slot) != LP_JIT_FUNCTION)
+        return (struct lp_lua_frame){LP_FRAME_BAD, 0, 0, 0};
     return lp_jit_function(layout, memory, lp_jit_object(layout, memory, slot));
 }
 
@@ -139,7 +139,7 @@ LP_INLINE struct lp_lua_frame lp_jit_step(const struct lp_lua_layout *layout,
 LP_INLINE struct lp_lua_frame lp_puc_step(const struct lp_lua_layout *layout,
                                           struct lp_memory *memory, struct lp_lua_walk *walk) {
     uint64_t call = walk->at, previous;
-    if (layout->family == LP_LUA_51)
+    if (lp_lua_has_call_array(layout))
         previous = call > walk->bottom ? call - LP_51_CALL_SIZE : 0;
     else
         previous = lp_peek(memory, call + layout->call[LP_CI_PREVIOUS], 8);
@@ -169,8 +169,8 @@ LP_INLINE struct lp_lua_walk lp_lua_walk(const struct lp_lua_layout *layout,
                                          struct lp_memory *memory, uint64_t state, bool yielded) {
     struct lp_lua_walk walk = {.at = lp_peek(memory, state + layout->state[LP_L_CALL], 8)};
     uint64_t stack = state + layout->state[LP_L_STACK];
-    if (layout->family == LP_LUA_JIT) return lp_jit_walk_from(layout, memory, state, walk.at);
-    if (layout->family == LP_LUA_51) {
+    if (lp_lua_is_jit(layout)) return lp_jit_walk_from(layout, memory, state, walk.at);
+    if (lp_lua_has_call_array(layout)) {
         walk.bottom = lp_peek(memory, stack + LP_51_BASE_CALL, 8);
         walk.pc = lp_peek(memory, state + layout->state[LP_L_PC], 8);
     } else if (yielded && layout->call[LP_CI_EXTRA]) { /* 5.2 and 5.3 move `func` to yield */
@@ -195,8 +195,8 @@ LP_INLINE struct lp_lua_frame lp_lua_next_frame(const struct lp_lua_layout *layo
             return (struct lp_lua_frame){LP_FRAME_GAP, 0, 0, 0};
         }
     }
-    return layout->family == LP_LUA_JIT ? lp_jit_step(layout, memory, walk)
-                                        : lp_puc_step(layout, memory, walk);
+    return lp_lua_is_jit(layout) ? lp_jit_step(layout, memory, walk)
+                                 : lp_puc_step(layout, memory, walk);
 }
 
 #endif
