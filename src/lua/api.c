@@ -15,11 +15,16 @@ static bool is_named(const char *symbol, size_t length, const char *name) {
     return strncmp(symbol, name, length) == 0 && !name[length];
 }
 
+static uint32_t symbol_bit(int family, int symbol) {
+    _Static_assert(LP_LUA_FAMILIES * LP_FAMILY_SYMBOLS <= 32, "`seen` has a bit for each");
+    return UINT32_C(1) << (family * LP_FAMILY_SYMBOLS + symbol);
+}
+
 static void note_telling_symbol(struct lp_lua_api *api, const char *symbol, size_t length) {
     for (int family = 0; family < LP_LUA_FAMILIES; family++)
         for (int i = 0; i < LP_FAMILY_SYMBOLS && lp_lua_traits[family].symbols[i][0]; i++)
             if (is_named(symbol, length, lp_lua_traits[family].symbols[i]))
-                api->seen[family] |= 1u << i;
+                api->seen |= symbol_bit(family, i);
 }
 
 void lp_lua_api_add(struct lp_lua_api *api, const char *symbol, uint64_t address, uint64_t size) {
@@ -43,8 +48,9 @@ void lp_lua_api_add(struct lp_lua_api *api, const char *symbol, uint64_t address
 
 static bool has_symbols_of(const struct lp_lua_api *api, enum lp_lua_family family) {
     for (int i = 0; i < LP_FAMILY_SYMBOLS; i++)
-        if (lp_lua_traits[family].symbols[i][0] && !(api->seen[family] >> i & 1)) return false;
-    return api->seen[family] != 0;
+        if (lp_lua_traits[family].symbols[i][0] && !(api->seen & symbol_bit(family, i)))
+            return false;
+    return lp_lua_traits[family].symbols[0][0] != '\0';
 }
 
 enum lp_lua_family lp_lua_api_guess(const struct lp_lua_api *api) {
@@ -66,7 +72,7 @@ static void settle_as_stated(struct lp_lua_api *api, const char *stated) {
         const char *rest = stated + length;
         api->family = family;
         if (rest[0] == '.' && is_digit(rest[1]) && !is_digit(rest[2]))
-            api->release = (unsigned)(rest[1] - '0');
+            api->release = (uint8_t)(rest[1] - '0');
     }
 }
 

@@ -47,17 +47,18 @@ enum lp_api {
     LP_LUA_OTHERS(LP_API_ENUM) LP_API_COUNT
 };
 
-#define LP_BANNER_SIZE 64 /* of the text in which a Lua states its version, as far as it is read   \
-                           */
+#define LP_BANNER_SIZE                                                                             \
+    64 /* of the text in which a Lua states its version, as far as it is read                      \
+        */
 
 extern const char *const lp_api_names[LP_API_COUNT];
 
 struct lp_lua_api {
     uint64_t address[LP_API_COUNT]; /* 0 if absent */
     uint32_t size[LP_API_COUNT];
-    uint8_t seen[LP_LUA_FAMILIES]; /* a bit for each of the family's telling symbols */
-    enum lp_lua_family family;
-    unsigned release;
+    uint32_t seen;  /* a bit for each of the symbols in each family's traits */
+    uint8_t family; /* enum lp_lua_family */
+    uint8_t release;
     char version[48];
 };
 

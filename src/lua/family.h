@@ -46,11 +46,12 @@ struct lp_puc_opcodes {
 
 struct lp_lua_traits {
     /* How it is recognised. The linker may drop the text that states the version, but not an error
-     * message. Later families are tried first, so older ones need not have lost what tells them. */
+     * message. Later families are tried first, so symbols and a message must be new in their
+     * family, but may stay in later ones. */
     char name[12];                       /* its version, where it states none */
     char banner[24];                     /* how the text that states its version starts */
-    char symbols[LP_FAMILY_SYMBOLS][24]; /* it has all of these, and no earlier family does */
-    char message[48]; /* no earlier family has it. Capitalised, or luaprof would pass for a Lua. */
+    char symbols[LP_FAMILY_SYMBOLS][24]; /* it has all of these, which start with "lua" */
+    char message[48]; /* capitalised, or luaprof's own files would pass for a Lua */
 
     /* Where things are. */
     struct lp_lua_layout layout; /* of the latest release */
@@ -87,7 +88,8 @@ struct lp_lua_traits {
     bool gethook_gives_only_nil;   /* without a hook, debug.gethook has no further results */
 };
 
-extern const struct lp_lua_traits lp_lua_traits[LP_LUA_FAMILIES];
+extern const struct lp_lua_traits lp_lua_traits[LP_LUA_FAMILIES]
+    __attribute__((visibility("hidden")));
 
 LP_INLINE const struct lp_lua_traits *lp_lua_traits_of(const struct lp_lua_layout *layout) {
     return &lp_lua_traits[layout->family];

@@ -36,7 +36,7 @@ LP_INLINE uint64_t lp_lua_required(const struct lp_lua_layout *layout, uint64_t 
     /* The stack of a closure starts with the name, package.loaded and the searchers. Otherwise it
      * is the name, package.loaded, nil, the searchers, their complaints, the callee and the name.
      */
-    bool fits = lp_lua_traits_of(layout)->require_is_closure
+    bool fits = !lp_lua_is_jit(layout) && lp_lua_traits_of(layout)->require_is_closure
                     ? lp_peek(NULL, first - 8, 1) == LP_TAG_C_CLOSURE &&
                           lp_slot_holds(layout, first + 2 * size, LP_T_TABLE)
                     : top == first + (7 + has_link) * size &&

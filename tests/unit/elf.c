@@ -1,4 +1,5 @@
 #include "src/elf/elf.h"
+#include "src/lua/texts.h"
 #include "tests/unit/unit.h"
 
 #define BASE 0x400000
@@ -75,6 +76,38 @@ TEST_EACH(lua_is_recognised_by_its_symbols, LP_COUNT(luas)) {
     struct lp_lua_api api = find_lua(&file, &elf);
     ck_assert_int_eq(api.family, luas[_i].family);
     ck_assert_str_eq(api.version, luas[_i].version);
+}
+
+static const struct {
+    const char *texts;
+    enum lp_lua_family family;
+    const char *version;
+} stripped[] = {
+    {"attempt to yield across metamethod/C-call boundary", LP_LUA_51, "Lua 5.1"},
+    {"attempt to yield from outside a coroutine $LuaVersion: Lua 5.2.4 ", LP_LUA_52, "Lua 5.2.4"},
+    {"attempt to yield from outside a coroutine; number%s has no integer representation", LP_LUA_53,
+     "Lua 5.3"},
+    {"variable '%s' got a non-closable value; global '%s' already defined", LP_LUA_55, "Lua 5.5"},
+    {"attempt to yield across C-call boundary; LuaJIT 2.1.17 --", LP_LUA_JIT, "LuaJIT 2.1.17"},
+    {"$LuaVersion: Lua 5.4.6", LP_LUA_NONE, ""},
+};
+
+TEST_EACH(lua_is_recognised_by_its_latest_message, LP_COUNT(stripped)) {
+    struct lp_lua_api api = {0};
+    char *bytes = lp_format("perform arithmetic on; %s", stripped[_i].texts);
+    lp_lua_api_from_texts(&api, bytes, strlen(bytes));
+    free(bytes);
+    ck_assert_int_eq(api.family, stripped[_i].family);
+    ck_assert_str_eq(api.version, stripped[_i].version);
+}
+
+TEST(the_table_of_traits_is_no_lua) {
+    static const char common[] = "perform arithmetic on";
+    char bytes[sizeof lp_lua_traits + sizeof common];
+    struct lp_lua_api api;
+    memcpy(mempcpy(bytes, lp_lua_traits, sizeof lp_lua_traits), common, sizeof common);
+    ck_assert(!lp_lua_is_mentioned(bytes, sizeof bytes));
+    ck_assert(!lp_lua_api_from_texts(&api, bytes, sizeof bytes));
 }
 
 TEST(hook_needs_a_defined_symbol_within_code) {
