@@ -82,6 +82,18 @@ class Layers(harness.Case):
             if header.is_relative_to("preload") and not file.is_relative_to("preload")
         )
 
+    def test_only_the_merge_sees_the_model(self):
+        needs = defaultdict(set)
+        for file, header in includes(sources(PRODUCT)):
+            needs[file].add(header)
+        for file in (file for file in list(needs) if file.parent.parent == Path("cli/collect")):
+            seen, new = set(), {file}
+            while new:
+                seen |= new
+                new = {header for each in new for header in needs[each]} - seen
+            sees = Path("src/model/entities.h") in seen
+            self.assertTrue(not sees or file.parent.name == "merge", file)
+
     def test_no_modules_include_each_other_in_a_circle(self):
         """A module is a .c file with the .h and the .def of its name."""
         needs = defaultdict(set)

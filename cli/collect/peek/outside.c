@@ -65,7 +65,7 @@ static void read_stack(const struct attempt *look, struct lp_remote_runtime *run
     lp_remote_look(&peek->remote, look->track->tid,
                    prefetch_for(peek, look->tagged ^ look->track->image->shared.token));
     found->time = lp_time_now(&peek->intake->timebase);
-    if (look->layout->family != LP_LUA_JIT || !look->layout->trust)
+    if (!lp_lua_traits_of(look->layout)->hides_running_frame || !look->layout->trust)
         lp_lua_fit(look->layout, look->memory, look->state, false);
     if (!look->layout->trust) return;
     lp_stack_read(&view, &runtime->jit, &reading);
