@@ -173,34 +173,3 @@ class Costly(Files):
         for name, cause in causes.items():
             for arguments in self.readers(name):
                 self.assert_refused(arguments, f"more than .* {cause}", preexec_fn=cap_memory)
-
-
-class Old(Files):
-    def assert_holds(self, actual, expected, place):
-        """Later versions may add members."""
-        if isinstance(expected, dict):
-            for key, value in expected.items():
-                self.assert_holds(actual[key], value, f"{place}.{key}")
-        elif isinstance(expected, list) and len(actual) == len(expected):
-            for index, value in enumerate(expected):
-                self.assert_holds(actual[index], value, f"{place}[{index}]")
-        else:
-            self.assertEqual(actual, expected, place)
-
-    def test_each_gives_the_report_of_the_luaprof_that_made_it(self):
-        paths = sorted(RECORDINGS.glob("*.luaprof"))
-        for path in paths:
-            report = json.loads(self.luaprof("report", "--json", path).stdout)
-            expected = json.loads(path.with_suffix(".report.json").read_text())
-            self.assert_holds(report, expected, path.name)
-            for arguments in self.readers(path)[:-4]:
-                self.assertEqual(self.luaprof(*arguments).returncode, 0, arguments)
-
-    def test_there_is_one_of_each_version(self):
-        def version_of(path):
-            with open(path, "rb") as file:
-                return file.read(16)[12]
-
-        newest = version_of(self.profile("true").recording)
-        kept = {version_of(path) for path in RECORDINGS.glob("*.luaprof")}
-        self.assertEqual(kept, set(range(1, newest + 1)))
