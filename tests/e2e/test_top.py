@@ -133,7 +133,7 @@ class Screen(Terminal):
             self.press(key)
             self.see_first("COROUTINE", name)
         self.press("w")
-        self.see(r"^FUNCTION.* \*WITH CALLEES\n(crunch(er)? .*\n){2}")  # the two may tie
+        self.see(r"^FUNCTION.* \*WITH CALLEES\ncruncher .*\ncrunch ")
         self.press("Tab", "Tab", "n")
         self.see(lambda screen: [name for name in PANELS if name in screen] == ["COROUTINE"])
         self.resize(80, 5)

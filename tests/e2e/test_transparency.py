@@ -32,10 +32,10 @@ def since(version, choices):
 # One of each route. Cases that lean on Lua's own workings run on every version.
 ONE = named("liblua5.4")
 BOTH = named("liblua5.4", "libluajit")
-LIBRARIES = [runtime for runtime in runtimes.LIBRARIES if "5.4." not in runtime.name]
+LIBRARIES = [runtime for runtime in runtimes.LIBRARIES if runtime.name != "liblua5.4.6"]
 PUC_LIBRARIES = [runtime for runtime in LIBRARIES if not runtime.is_jit]
 SCRIPTS = [
-    *named("lua5.1", "lua5.2", "lua5.3", "lua5.4", "lua5.5.0", "luajit", "openresty"),
+    *named("lua5.1", "lua5.2", "lua5.3", "lua5.4", "lua5.4.8", "lua5.5.0", "luajit", "openresty"),
     *named("liblua5.4", "liblua5.4-c++"),
 ]
 

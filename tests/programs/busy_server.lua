@@ -21,6 +21,8 @@ end
 local function cruncher()
   while true do
     crunch(0.004)
+    local stop = os.clock() + 0.001 -- so that with its callees it is well ahead of crunch
+    repeat until os.clock() > stop
     scheduler.sleep(0.01)
   end
 end
