@@ -26,6 +26,7 @@ LUAS = {"lua5.1", "lua5.2", "lua5.3", "lua5.4", "luajit"}
 NOBODY = 65534
 TIMEOUT = 120  # seconds; only ends a hang
 MS = 1_000_000
+MOST_STOLEN = 50 * MS  # the most that a test allows for a hypervisor taking the CPUs away
 PR_SET_PTRACER = 0x59616D61
 
 # A background job or nohup ignores these, and so would every program that a test starts.
@@ -255,18 +256,32 @@ class Case(unittest.TestCase):
         self.runs = 0
         self.stolen_before = stolen_ns()
 
-    def stolen(self):
-        """Since the test began. While its CPU is taken, luaprof samples nothing."""
-        return stolen_ns() - self.stolen_before
-
-    def unsampled(self, profile):
-        """The CPU time that has no sample, as far as stolen time explains it."""
-        rows = [r for r in profile.report["functions"] if r["function"]["name"] == "(not sampled)"]
-        return min(sum(row["self_ns"] for row in rows), self.stolen())
+    @contextlib.contextmanager
+    def despite_steal(self):
+        """For checks that stolen time can upset. Gives the time stolen since `stolen_before`, up
+        to MOST_STOLEN. If more was stolen and a check fails, the test is skipped, even with
+        LUAPROF_STRICT: the machine is then too disturbed to judge luaprof by."""
+        stolen = stolen_ns() - self.stolen_before
+        try:
+            yield min(stolen, MOST_STOLEN)
+        except self.failureException as failure:
+            if stolen <= MOST_STOLEN:
+                raise
+            amounts = f"{stolen // MS} ms, of {MOST_STOLEN // MS} ms allowed"
+            self.skipTest(f"a hypervisor stole {amounts}, and {str(failure)[:200]}")
 
     def assert_time(self, shown, own, margin):
         """Against the program's own figure. Time stolen from a brief slice may show as CPU time."""
-        self.assertAlmostEqual(shown, own, delta=margin + self.stolen())
+        with self.despite_steal() as stolen:
+            self.assertAlmostEqual(shown, own, delta=margin + stolen)
+
+    def assert_sampled(self, profile, shown, cpu, share=1):
+        """That samples show a share of some CPU time. While its own CPU is stolen, luaprof takes
+        no samples, so that much of the time may be left as not sampled."""
+        rows = [r for r in profile.report["functions"] if r["function"]["name"] == "(not sampled)"]
+        with self.despite_steal() as stolen:
+            excused = min(sum(row["self_ns"] for row in rows), stolen)
+            self.assertGreaterEqual(shown, share * (cpu - excused), profile.report["functions"][:6])
 
     def write(self, name, text):
         path = self.folder / name

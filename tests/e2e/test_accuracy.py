@@ -5,7 +5,7 @@ import subprocess
 
 from harness import MS, Case, compile_module, need_program, staged, stolen_ns
 
-TOLERANCE = {"perf": 0.10, "proc": 0.15}
+TOLERANCE = 0.05
 RIVALS = 3
 
 
@@ -41,16 +41,14 @@ class Accuracy(Case):
             self.add_rivals()
         for scheduler in self.each_scheduler():
             with self.subTest(scheduler=scheduler):
-                before = stolen_ns()
+                self.stolen_before = stolen_ns()
                 figures = self.figures(kind, scheduler)
-                stolen = stolen_ns() - before
                 self.assertEqual(len(figures), count)
-                for name, state, truth, shown in figures:
-                    self.assertGreaterEqual(truth, 150 * MS)
-                    # Some of what a hypervisor takes is charged to a neighbouring slice.
-                    margin = truth * TOLERANCE[scheduler] + stolen / 4
-                    about = (name, state, shown)
-                    self.assertAlmostEqual(shown.get(state, 0), truth, delta=margin, msg=about)
+                self.assertGreaterEqual(min(truth for _, _, truth, _ in figures), 150 * MS)
+                with self.despite_steal():
+                    for name, state, truth, shown in figures:
+                        error = shown.get(state, 0) / truth - 1
+                        self.assertLessEqual(abs(error), TOLERANCE, (name, state, truth, shown))
                 if contended:
                     self.assertTrue(any("off-cpu-runnable" in shown for *_, shown in figures))
 

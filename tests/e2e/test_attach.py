@@ -13,7 +13,7 @@ from attaching import outside_warnings
 
 def check_sampled(case, profile, spun):
     totals = {entry["function"]["name"]: entry["total_ns"] for entry in profile.report["functions"]}
-    case.assertGreater(totals["spin"], (spun - case.unsampled(profile)) * 0.6)
+    case.assert_sampled(profile, totals["spin"], spun, 0.6)
 
 
 class Existing(attaching.Case):

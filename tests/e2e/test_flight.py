@@ -56,7 +56,8 @@ class KeepLast(Flight):
             report = profile.report
             self.assertEqual((report["complete"], report["exit_status"]), (True, 0))
             self.assertEqual(report["begin_ns"], 0)
-            self.assertIn(report["duration_ns"], range(500 * MS, 900 * MS + self.stolen()))
+            with self.despite_steal() as stolen:
+                self.assertIn(report["duration_ns"], range(500 * MS, 900 * MS + stolen))
             (thread,) = report["threads"]
             self.assertEqual(thread["begin_ns"], 0)
             self.assertGreater(thread["lifetime_ns"], report["duration_ns"] - 100 * MS)
@@ -233,7 +234,8 @@ class Attached(Flight):
             measured = float(target.stdout.readline()) * SECOND
             self.assertAlmostEqual(stall["max_ns"], measured, delta=measured / 4)
             self.assertEqual(stalls_in(profile.recording), [])
-            self.assertIn(profile.report["duration_ns"], range(300 * MS, 800 * MS + self.stolen()))
+            with self.despite_steal() as stolen:
+                self.assertIn(profile.report["duration_ns"], range(300 * MS, 800 * MS + stolen))
             self.assertEqual(profile.coroutine("ticker")["count"], 1)
 
     def test_a_hang_from_before_the_attach_is_saved(self):

@@ -49,8 +49,8 @@ class Samples(harness.Case):
 
     def assert_share(self, profile, name, least, member="total_ns"):
         shown, cpu = times(profile, member)[name], cpu_of(profile)
-        is_right = least * (cpu - self.unsampled(profile)) <= shown <= cpu
-        self.assertTrue(is_right, (name, shown / cpu, profile.report["functions"][:6]))
+        self.assertLessEqual(shown, cpu, name)
+        self.assert_sampled(profile, shown, cpu, least)
 
     @runtimes.for_each(SPLITS)
     def test_split_between_callers(self, variant):
@@ -157,9 +157,7 @@ class Samples(harness.Case):
         self.assert_share(profile, "fails", 0.2)
         self.assertEqual(profile.coroutine("fails")["failed"], 1)
         chunks = [row for row in profile.report["functions"] if row["function"]["file"][0] == "="]
-        self.assertGreater(
-            sum(row["total_ns"] for row in chunks), 50 * MS - self.unsampled(profile)
-        )
+        self.assert_sampled(profile, sum(row["total_ns"] for row in chunks), 50 * MS)
 
     def test_time_outside_lua(self):
         script = "i=0; while [ $i -lt 100000 ]; do i=$((i+1)); done"

@@ -45,7 +45,8 @@ class Checks:
             self.assertEqual(thread["pid"], main["pid"])
             self.assertGreater(thread["lifetime_ns"], 60 * MS - SLACK)
             # One that a scan of /proc finds first is dated by an earlier scan.
-            self.assertGreater(start + thread["begin_ns"], int(before) - SLACK - self.stolen())
+            with self.despite_steal() as stolen:
+                self.assertGreater(start + thread["begin_ns"], int(before) - SLACK - stolen)
             spans = profile.spans(thread["entity"])
             slept = [span for span in spans if span.state == "off-cpu-waiting"]
             self.assertLess(start + slept[-1].end, int(after) + SLACK)
