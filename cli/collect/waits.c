@@ -57,9 +57,11 @@ void lp_waits_record(struct lp_collector *collector, struct lp_track *track,
     track->call_stamp = 0;
     lp_queue_push(queue, (struct lp_item){end, .kind = LP_ITEM_WAIT_END, .stack = stack});
     if (track->source == LP_FROM_PERF) return;
+    const struct lp_call_info *call = &lp_calls[wait->call];
+    bool sends = strstr(call->name, "write") || strstr(call->name, "send");
     lp_ledger_call(
         &track->ledger,
-        (struct lp_slow_call){begin, end, .moves_data = lp_calls[wait->call].kind == LP_KIND_IO});
+        (struct lp_slow_call){begin, end, .moves_data = call->kind == LP_KIND_IO, .sends = sends});
     track->next_poll = 0;
 }
 

@@ -193,15 +193,34 @@ void lp_ledger_guess(struct lp_ledger *ledger) {
     drop_judged(ledger);
 }
 
-/* Sleeps that no call explains lapse, unless calls that are not yet judged may explain them. */
+/* Switches that no call explains lapse, unless calls that are not yet judged may explain them. */
 static void note_counts(struct lp_ledger *ledger, struct lp_reading reading, size_t slept,
                         size_t later_calls) {
     ledger->sleeps = LP_MAX(ledger->sleeps + slept, before(reading.sleeps, later_calls));
     ledger->sleeps = LP_MIN(ledger->sleeps, reading.sleeps);
     ledger->slices = LP_MAX(ledger->slices + slept, before(reading.slices, later_calls));
     ledger->slices = LP_MIN(ledger->slices, reading.slices);
-    ledger->preemptions = reading.preemptions;
+    ledger->preemptions = LP_MAX(ledger->preemptions, before(reading.preemptions, later_calls));
+    ledger->preemptions = LP_MIN(ledger->preemptions, reading.preemptions);
     ledger->delay_ns = reading.delay_ns;
+}
+
+/* Counts the calls that are long enough to have slept. Those that send are left out as far as
+ * preemptions explain their time. */
+static uint64_t count_long_calls(const struct lp_ledger *ledger, struct lp_reading reading,
+                                 size_t count) {
+    uint64_t preemptions = before(reading.preemptions, ledger->preemptions), long_calls = 0;
+    uint64_t delay = before(reading.delay_ns, ledger->delay_ns);
+    for (const struct lp_slow_call *call = ledger->calls.items; count--; call++) {
+        uint64_t excess = before(call->end - call->begin, LP_LEDGER_NOISE);
+        if (excess && call->sends && preemptions && excess <= delay) {
+            preemptions--;
+            delay -= excess;
+        } else if (excess) {
+            long_calls++;
+        }
+    }
+    return long_calls;
 }
 
 /* The count takes in a sleep that is going on, and perhaps those of later calls. Only a call that
@@ -209,9 +228,8 @@ static void note_counts(struct lp_ledger *ledger, struct lp_reading reading, siz
 static uint64_t sleeps_for(const struct lp_ledger *ledger, struct lp_reading reading, size_t count,
                            size_t later_calls) {
     bool goes_on = reading.asleep && later_calls;
-    uint64_t sleeps = before(reading.sleeps, ledger->sleeps + goes_on), long_calls = 0;
-    for (const struct lp_slow_call *call = ledger->calls.items; count--; call++)
-        long_calls += call->end - call->begin > LP_LEDGER_NOISE;
+    uint64_t sleeps = before(reading.sleeps, ledger->sleeps + goes_on);
+    uint64_t long_calls = count_long_calls(ledger, reading, count);
     sleeps = LP_MAX(before(sleeps, later_calls - goes_on), LP_MIN(sleeps, long_calls));
     return LP_MIN(sleeps, before(reading.slices, ledger->slices));
 }

@@ -4,18 +4,23 @@
 
 #define LONGEST_COPY 200000 /* nanoseconds, that a call which moves data is taken to compute */
 #define ODDS_OF_WAITING 16  /* that a call sleeps, against one as slow that moves data */
+#define SEND_COST 20000     /* nanoseconds, that a small send computes at most */
 #define ROUNDS 4
 
 static uint64_t length_of(const struct lp_slow_call *call) {
     return call->end - call->begin;
 }
 
-/* A call that is far longer than all the sleep can have been was preempted. */
+/* After a preemption, a send did not sleep if it took just as long as the wait for a CPU, and
+ * hardly if it took less. A call that is far longer than all the sleep can have been is doubtful.
+ */
 static uint64_t likelihood(const struct lp_slow_call *call, struct lp_sleep_counts counts) {
     uint64_t asleep_ns = counts.missing_ns - LP_MIN(counts.delay_ns, counts.missing_ns);
     if (!call->moves_data) return length_of(call) * ODDS_OF_WAITING;
-    return counts.preemptions && length_of(call) > 2 * asleep_ns + LONGEST_COPY ? 1
-                                                                                : length_of(call);
+    if (!counts.preemptions) return length_of(call);
+    if (call->sends && length_of(call) <= counts.delay_ns + SEND_COST)
+        return length_of(call) < counts.delay_ns ? 1 : 0;
+    return length_of(call) > 2 * asleep_ns + LONGEST_COPY ? LONGEST_COPY : length_of(call);
 }
 
 static int likeliest_first(const void *a, const void *b) {
@@ -50,7 +55,9 @@ size_t lp_share_sleep(struct lp_slow_call *calls, size_t count, struct lp_sleep_
         if (total <= counts.missing_ns || !can_give) break;
         awake_ns += (total - counts.missing_ns + can_give - 1) / can_give;
     }
-    return LP_MIN(count, counts.sleeps);
+    size_t slept = 0;
+    for (size_t i = 0; i < count; i++) slept += calls[i].asleep_ns != 0;
+    return slept;
 }
 
 void lp_guess_sleep(struct lp_slow_call *calls, size_t count) {

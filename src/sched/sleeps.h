@@ -14,6 +14,7 @@ struct lp_slow_call {
     uint64_t begin, end;
     uint64_t asleep_ns; /* the verdict; the sleep ends with the call */
     bool moves_data;    /* and so may be slow without sleeping */
+    bool sends;         /* and so may be preempted by the thread that it wakes */
 };
 
 /* What the kernel counted over a stretch that holds the calls. */

@@ -61,6 +61,41 @@ TEST(a_preempted_write_is_not_the_call_that_slept) {
     expect_account(&account, 33 * MS, 30 * MS, 50 * US);
 }
 
+static struct lp_slow_call send_call(uint64_t begin, uint64_t end) {
+    return (struct lp_slow_call){begin, end, .moves_data = true, .sends = true};
+}
+
+/* The read that follows has slept, and has been woken but has no CPU yet. */
+TEST(a_preempted_write_does_not_take_the_sleep_of_a_later_call) {
+    struct account account = open_account();
+    lp_ledger_call(&account.ledger, send_call(MS, 11 * MS));
+    lp_ledger_judge(&account.ledger,
+                    (struct lp_reading){12 * MS, MS, 10 * MS, 1, .sleeps = 1, .preemptions = 1},
+                    11 * MS);
+    expect_account(&account, 12 * MS, 10 * MS - TICK, 0); /* the CPU time may lag by a tick */
+}
+
+/* A reading has counted the preemption while the write was still going on. */
+TEST(a_preemption_is_kept_for_the_call_that_it_interrupts) {
+    struct account account = open_account();
+    lp_ledger_call(&account.ledger, (struct lp_slow_call){MS - 10 * US, MS});
+    lp_ledger_judge(&account.ledger, (struct lp_reading){2 * MS, MS, .preemptions = 1}, MS);
+    lp_ledger_call(&account.ledger, send_call(MS, 11 * MS));
+    lp_ledger_call(&account.ledger, (struct lp_slow_call){11 * MS, 12 * MS, .moves_data = true});
+    lp_ledger_judge(&account.ledger,
+                    (struct lp_reading){12 * MS, MS, 10 * MS, 2, .sleeps = 1, .preemptions = 1}, 0);
+    expect_account(&account, 12 * MS, 10 * MS, MS);
+}
+
+TEST(a_write_that_blocks_sleeps_beside_a_preemption) {
+    struct account account = open_account();
+    lp_ledger_call(&account.ledger, send_call(10 * MS, 40 * MS));
+    lp_ledger_judge(&account.ledger,
+                    (struct lp_reading){40 * MS, 6 * MS, 4 * MS, 2, .sleeps = 1, .preemptions = 1},
+                    0);
+    expect_account(&account, 40 * MS, 4 * MS, 30 * MS);
+}
+
 TEST(slow_calls_without_a_switch_are_work) {
     struct account account = open_account();
     for (uint64_t time = 0; time < 20 * MS; time += MS) {
