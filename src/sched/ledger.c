@@ -14,7 +14,8 @@ static void report_sleeps(struct lp_ledger *ledger, uint64_t until) {
         const struct lp_slow_call *call = &ledger->calls.items[ledger->told];
         if (call->end > until) return;
         if (!call->asleep_ns) continue;
-        report(ledger, call->end - call->asleep_ns, LP_CPU_ASLEEP);
+        report(ledger, call->end - call->asleep_ns,
+               call->was_preempted ? LP_CPU_PREEMPTED : LP_CPU_ASLEEP);
         report(ledger, call->end, LP_CPU_RUNNING);
     }
 }
@@ -205,33 +206,29 @@ static void note_counts(struct lp_ledger *ledger, struct lp_reading reading, siz
     ledger->delay_ns = reading.delay_ns;
 }
 
-/* Counts the calls that are long enough to have slept. Those that send are left out as far as
- * preemptions explain their time. */
-static uint64_t count_long_calls(const struct lp_ledger *ledger, struct lp_reading reading,
-                                 size_t count) {
-    uint64_t preemptions = before(reading.preemptions, ledger->preemptions), long_calls = 0;
-    uint64_t delay = before(reading.delay_ns, ledger->delay_ns);
-    for (const struct lp_slow_call *call = ledger->calls.items; count--; call++) {
-        uint64_t excess = before(call->end - call->begin, LP_LEDGER_NOISE);
-        if (excess && call->sends && preemptions && excess <= delay) {
-            preemptions--;
-            delay -= excess;
-        } else if (excess) {
-            long_calls++;
-        }
-    }
-    return long_calls;
-}
-
 /* The count takes in a sleep that is going on, and perhaps those of later calls. Only a call that
  * is long enough to have slept gets one that may be theirs. */
 static uint64_t sleeps_for(const struct lp_ledger *ledger, struct lp_reading reading, size_t count,
-                           size_t later_calls) {
+                           size_t later_calls, struct lp_sleep_counts counts) {
     bool goes_on = reading.asleep && later_calls;
-    uint64_t sleeps = before(reading.sleeps, ledger->sleeps + goes_on);
-    uint64_t long_calls = count_long_calls(ledger, reading, count);
+    uint64_t sleeps = before(reading.sleeps, ledger->sleeps + goes_on), long_calls = 0;
+    for (const struct lp_slow_call *call = ledger->calls.items; count--; call++)
+        long_calls +=
+            call->end - call->begin > LP_LEDGER_NOISE && !lp_take_preemption(call, &counts);
     sleeps = LP_MAX(before(sleeps, later_calls - goes_on), LP_MIN(sleeps, long_calls));
     return LP_MIN(sleeps, before(reading.slices, ledger->slices));
+}
+
+/* Gives sends the preemptions that explain them, which would otherwise go to the longest gaps.
+ * Returns the rest of the wait for a CPU. */
+static uint64_t preempt_sends(struct lp_slow_call *calls, size_t count,
+                              struct lp_sleep_counts counts) {
+    for (struct lp_slow_call *call = calls; call < calls + count; call++) {
+        uint64_t delay = counts.delay_ns;
+        call->was_preempted = !call->asleep_ns && lp_take_preemption(call, &counts);
+        if (call->was_preempted) call->asleep_ns = delay - counts.delay_ns;
+    }
+    return counts.delay_ns;
 }
 
 /* The account is made up to a horizon. The kernel brings a thread's CPU time up to date when it
@@ -249,11 +246,12 @@ void lp_ledger_judge(struct lp_ledger *ledger, struct lp_reading reading, uint64
     uint64_t horizon = is_exact ? next_call : calls[count - 1].end, previous = ledger->checked;
     uint64_t slack = is_exact ? 0 : reading.time - horizon;
     advance(ledger, horizon);
-    struct lp_sleep_counts counts = {sleeps_for(ledger, reading, count, later_calls),
-                                     before(reading.preemptions, ledger->preemptions),
+    struct lp_sleep_counts counts = {0, before(reading.preemptions, ledger->preemptions),
                                      positive(shortfall(ledger, reading.cpu_ns) + (int64_t)slack),
                                      before(reading.delay_ns, ledger->delay_ns)};
+    counts.sleeps = sleeps_for(ledger, reading, count, later_calls, counts);
     size_t slept = lp_share_sleep(calls, count, counts);
+    counts.delay_ns = preempt_sends(calls, count, counts);
     uint64_t woke = accept_verdicts(ledger, count);
     uint64_t lag = is_exact ? 0 : LP_MIN(ledger->staleness, horizon - woke);
     uint64_t missing = positive(shortfall(ledger, reading.cpu_ns));

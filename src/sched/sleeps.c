@@ -11,6 +11,15 @@ static uint64_t length_of(const struct lp_slow_call *call) {
     return call->end - call->begin;
 }
 
+bool lp_take_preemption(const struct lp_slow_call *call, struct lp_sleep_counts *counts) {
+    if (!call->sends || !counts->preemptions || length_of(call) <= SEND_COST ||
+        length_of(call) > counts->delay_ns + SEND_COST)
+        return false;
+    counts->preemptions--;
+    counts->delay_ns -= LP_MIN(length_of(call), counts->delay_ns);
+    return true;
+}
+
 /* After a preemption, a send did not sleep if it took just as long as the wait for a CPU, and
  * hardly if it took less. A call that is far longer than all the sleep can have been is doubtful.
  */

@@ -15,6 +15,7 @@ struct lp_slow_call {
     uint64_t asleep_ns; /* the verdict; the sleep ends with the call */
     bool moves_data;    /* and so may be slow without sleeping */
     bool sends;         /* and so may be preempted by the thread that it wakes */
+    bool was_preempted; /* then it did not sleep, and `asleep_ns` is its wait for a CPU */
 };
 
 /* What the kernel counted over a stretch that holds the calls. */
@@ -23,6 +24,9 @@ struct lp_sleep_counts {
     uint64_t missing_ns; /* the most time that the thread can have been off CPU */
     uint64_t delay_ns;   /* of that, waiting for a CPU */
 };
+
+/* Whether the call is a send whose time the preemptions explain. If so, takes one out of them. */
+bool lp_take_preemption(const struct lp_slow_call *call, struct lp_sleep_counts *counts);
 
 /* Returns how many slept. */
 size_t lp_share_sleep(struct lp_slow_call *calls, size_t count, struct lp_sleep_counts counts);

@@ -72,7 +72,7 @@ TEST(a_preempted_write_does_not_take_the_sleep_of_a_later_call) {
     lp_ledger_judge(&account.ledger,
                     (struct lp_reading){12 * MS, MS, 10 * MS, 1, .sleeps = 1, .preemptions = 1},
                     11 * MS);
-    expect_account(&account, 12 * MS, 10 * MS - TICK, 0); /* the CPU time may lag by a tick */
+    expect_account(&account, 12 * MS, 10 * MS, 0);
 }
 
 /* A reading has counted the preemption while the write was still going on. */
@@ -85,6 +85,16 @@ TEST(a_preemption_is_kept_for_the_call_that_it_interrupts) {
     lp_ledger_judge(&account.ledger,
                     (struct lp_reading){12 * MS, MS, 10 * MS, 2, .sleeps = 1, .preemptions = 1}, 0);
     expect_account(&account, 12 * MS, 10 * MS, MS);
+}
+
+TEST(a_write_keeps_its_preemption_from_a_longer_gap) {
+    struct account account = open_account();
+    lp_ledger_call(&account.ledger, send_call(8 * MS, 9 * MS));
+    lp_ledger_judge(&account.ledger, (struct lp_reading){9 * MS, 8 * MS, MS, 1, .preemptions = 1},
+                    0);
+    lp_ledger_usage(&account.ledger, 10 * MS, (struct lp_usage){9 * MS, 0, 1});
+    expect_account(&account, 10 * MS, MS, 0);
+    ck_assert_uint_eq(account.left_at, 8 * MS);
 }
 
 TEST(a_write_that_blocks_sleeps_beside_a_preemption) {
