@@ -78,7 +78,9 @@ class Old(harness.Case):
         return {
             "statemap": statemap_totals(statemap),
             "trace": trace_totals(export("--format=trace")),
-            **{each: folded_totals(export("--format=folded", "--weight", each)) for each in WEIGHTS},
+            **{
+                each: folded_totals(export("--format=folded", "--weight", each)) for each in WEIGHTS
+            },
         }
 
     @for_each(RECORDINGS)
@@ -86,7 +88,7 @@ class Old(harness.Case):
         report = json.loads(self.luaprof("report", "--json", f"{base}.luaprof"))
         expected = json.loads(Path(f"{base}.report.json").read_text())
         del expected["findings"]
-        if not expected["frames"]["count"]:
+        if "frames" in expected and not expected["frames"]["count"]:
             del expected["frames"]
         self.assert_holds(report, expected, base.name)
 
