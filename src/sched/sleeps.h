@@ -16,7 +16,9 @@ struct lp_slow_call {
     uint64_t begin, end;
     uint64_t asleep_ns; /* the verdict; the sleep ends with the call */
     enum lp_call_kind kind;
-    uint32_t site; /* the same for calls of one function from one place */
+    uint32_t site;      /* the same for calls of one function from one place */
+    bool sends;         /* and so may be preempted by the thread that it wakes */
+    bool was_preempted; /* then it did not sleep, and `asleep_ns` is its wait for a CPU */
 };
 
 #define LP_SLEEP_HABITS 32
@@ -35,6 +37,9 @@ struct lp_sleep_counts {
     uint64_t missing_ns; /* the most time that the thread can have been off CPU */
     uint64_t delay_ns;   /* of that, waiting for a CPU */
 };
+
+/* Whether the call is a send whose time the preemptions explain. If so, takes one out of them. */
+bool lp_take_preemption(const struct lp_slow_call *call, struct lp_sleep_counts *counts);
 
 /* Returns how many slept. */
 size_t lp_share_sleep(struct lp_sleep_habits *habits, struct lp_slow_call *calls, size_t count,
