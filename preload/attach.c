@@ -1,15 +1,15 @@
-#include "preload/attach.h"
+#include "preload/loader/edits.h"
 
 #include <errno.h>
 
-#include "preload/filters.h"
-#include "preload/imports.h"
-#include "preload/loader_lock.h"
-#include "preload/lua_hooks.h"
-#include "preload/patch.h"
+#include "preload/process/filters.h"
+#include "preload/loader/imports.h"
+#include "preload/loader/lock.h"
+#include "preload/lua/hooks.h"
+#include "preload/loader/patch.h"
 #include "preload/start.h"
-#include "preload/stdio_waits.h"
-#include "preload/thread.h"
+#include "preload/waits/stdio.h"
+#include "preload/core/thread.h"
 
 static long start(int fd, uint32_t chunks);
 

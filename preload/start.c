@@ -5,13 +5,13 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "preload/aside.h"
-#include "preload/interpose.h"
-#include "preload/loader_lock.h"
-#include "preload/lua_hooks.h"
-#include "preload/sanitizer.h"
-#include "preload/stdio_waits.h"
-#include "preload/writer.h"
+#include "preload/core/aside.h"
+#include "preload/routes/interpose.h"
+#include "preload/loader/lock.h"
+#include "preload/lua/hooks.h"
+#include "preload/loader/sanitizer.h"
+#include "preload/waits/stdio.h"
+#include "preload/core/writer.h"
 
 /* A child forked without handlers joins at its first wrapped call instead. */
 static void after_fork(void) {

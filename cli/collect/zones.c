@@ -1,6 +1,6 @@
 /* zones.c: decides which zones an end or an error closes. The model holds those that are open.
  *
- * Where an error cannot be seen (preload/api_errors.c), a zone comes with its Lua stack, and is
+ * Where an error cannot be seen (preload/lua/errors.c), a zone comes with its Lua stack, and is
  * taken to have failed once a later stack shows that the pcall around its beginning is over.
  */
 #include <string.h>

@@ -1,6 +1,6 @@
 #include <stdio.h>
 
-#include "preload/name_key.h"
+#include "preload/core/name_key.h"
 #include "src/wire/records.h"
 #include "tests/unit/unit.h"
 

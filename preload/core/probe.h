@@ -1,0 +1,18 @@
+/* probe.h: reads our own process's memory where a pointer may be stale or wrong.
+ *
+ * The kernel is asked about each page before it is touched. A probe remembers the answers, so it
+ * must live for one short task only.
+ */
+#ifndef LP_CORE_PROBE_H
+#define LP_CORE_PROBE_H
+
+#include "src/lua/memory.h"
+
+struct lp_probe {
+    struct lp_memory memory;
+    uint64_t readable[16]; /* page numbers */
+};
+
+struct lp_probe lp_probe_new(void);
+
+#endif

@@ -1,0 +1,56 @@
+#include "preload/loader/lock.h"
+
+#include <errno.h>
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+
+#include "preload/core/guest.h"
+
+#define WALK_PATIENCE 2000 /* naps */
+#define FORK_PATIENCE 20000
+
+static _Atomic int forks, walks;
+
+/* The fork may itself be waiting for calls into Lua, in a handler of the program's. */
+static _Atomic bool is_fork_overdue;
+
+/* By a call that no sandbox refuses to a program with threads. */
+static void nap(void) {
+    int saved = errno, word = 0;
+    lp_syscall(SYS_futex, (long)&word, FUTEX_WAIT_PRIVATE, 0, (long)&(struct timespec){0, 50000});
+    errno = saved;
+}
+
+/* A walk gives way, since threads may walk at every call into Lua. */
+void lp_loader_walk_begin(void) {
+    walks++;
+    for (int naps = 0; forks > 0 && !is_fork_overdue; naps++) {
+        if (naps >= WALK_PATIENCE) is_fork_overdue = true;
+        walks--;
+        nap();
+        walks++;
+    }
+}
+
+void lp_loader_walk_end(void) {
+    walks--;
+}
+
+static void before_fork(void) {
+    is_fork_overdue = false;
+    forks++;
+    for (int naps = 0; walks > 0 && naps < FORK_PATIENCE; naps++) nap();
+}
+
+static void after_fork_in_parent(void) {
+    forks--;
+}
+
+static void after_fork_in_child(void) {
+    forks = walks = 0;
+}
+
+void lp_loader_watch_forks(void) {
+    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+}

@@ -1,0 +1,41 @@
+#include "preload/loader/old_glibc.h"
+
+#include <errno.h>
+#include <sys/syscall.h>
+
+#include "preload/loader/dynamic.h"
+
+/* It may be missing: before glibc 2.34, threads are in a library that a program need not load. */
+#define CALL_IF_PRESENT(result, name, otherwise, parameters, arguments)                            \
+    __attribute__((used)) LP_HIDDEN result lp_own_##name parameters __asm__(#name);                \
+    result lp_own_##name parameters {                                                              \
+        static lp_function *_Atomic real;                                                          \
+        if (!LP_LOAD(real)) LP_STORE(real, find(#name));                                           \
+        return real ? ((__typeof__(&lp_own_##name))real)arguments : (otherwise);                   \
+    }
+
+static lp_function *find(const char *name) {
+    uint64_t bias = 0;
+    const Elf64_Sym *symbol = lp_dynamic_in_libc(name, &bias);
+    if (!symbol) symbol = lp_dynamic_next_definition(name, &bias);
+    return symbol ? (lp_function *)(bias + symbol->st_value) : NULL;
+}
+
+CALL_IF_PRESENT(int, fstat, (int)lp_syscall(SYS_fstat, fd, (long)info, 0, 0), (int fd, void *info),
+                (fd, info))
+CALL_IF_PRESENT(unsigned long, getauxval, 0, (unsigned long type), (type))
+CALL_IF_PRESENT(int, pthread_key_create, ENOSYS, (unsigned *key, void (*end)(void *)), (key, end))
+CALL_IF_PRESENT(int, pthread_setspecific, ENOSYS, (unsigned key, const void *value), (key, value))
+
+int lp_fstat(int fd, struct stat *info) {
+    return lp_own_fstat(fd, info);
+}
+
+/* memmove has its first version, and is the same code. The compiler must not see whom it calls. */
+void *lp_memmove(void *to, const void *from, size_t size) __asm__("memmove");
+__attribute__((used)) LP_HIDDEN void *lp_own_memcpy(void *to, const void *from,
+                                                    size_t size) __asm__("memcpy");
+
+void *lp_own_memcpy(void *to, const void *from, size_t size) {
+    return lp_memmove(to, from, size);
+}

@@ -1,0 +1,120 @@
+#include "preload/loader/patch.h"
+
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "src/lua/memory.h"
+
+#define AREA_SIZE 4096
+#define CELL_SIZE ((size_t)2 * LP_CODE_MAX) /* a stub, then a trampoline */
+#define REACH (UINT64_C(1) << 30)
+
+static const char forbidden[] = "the system forbids writing to code";
+
+static _Atomic bool is_forbidden, is_deferred;
+
+void lp_patch_defer(bool deferred) {
+    is_deferred = deferred;
+}
+
+bool lp_patch_is_deferred(void) {
+    return is_deferred;
+}
+
+void lp_patch_forbid(void) {
+    is_forbidden = true;
+}
+
+static bool protect(uint64_t start, size_t size, int protection) {
+    uint64_t page = start & ~((uint64_t)getpagesize() - 1);
+    return !is_forbidden && mprotect((void *)page, start + size - page, protection) == 0;
+}
+
+/* Only below the code: the heap grows above a program. */
+static uint8_t *map_near(uint64_t code) {
+    for (uint64_t below = 0; below < REACH && below < code; below = below * 5 / 4 + (1 << 16)) {
+        void *hint = below ? (void *)((code - below) & ~UINT64_C(0xffff)) : NULL;
+        void *area =
+            mmap(hint, AREA_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (area == MAP_FAILED) break;
+        if ((uint64_t)area - code + REACH < 2 * REACH) return area;
+        munmap(area, AREA_SIZE);
+    }
+    return NULL;
+}
+
+/* The page stays executable throughout: other threads may be running on it, and some systems
+ * never give the right back. */
+static bool write_jump(uint64_t function, struct lp_site site, uint64_t to, struct lp_edit *edit) {
+    uint8_t jump[LP_CODE_MAX];
+    uint64_t from = function + site.offset;
+    size_t size = lp_code_jump(from, to, jump);
+    if (size && edit)
+        *edit =
+            (struct lp_edit){from, lp_peek(NULL, from, size), lp_peek(NULL, (uint64_t)jump, size),
+                             (uint32_t)size, (uint32_t)site.length};
+    if (size && edit && is_deferred) return true;
+    if (!size || !protect(from, size, PROT_READ | PROT_WRITE | PROT_EXEC)) return false;
+    uint64_t word_at = from & ~UINT64_C(7), word;
+    if (from + size <= word_at + 8) {
+        memcpy(&word, (const void *)word_at, 8);
+        memcpy((char *)&word + (from - word_at), jump, size);
+        atomic_store((_Atomic uint64_t *)word_at, word);
+    } else {
+        memcpy((void *)from, jump, size);
+    }
+    protect(from, size, PROT_READ | PROT_EXEC);
+    return true;
+}
+
+void *lp_patch_prepare(struct lp_patch *patches, size_t count, uint64_t tag) {
+    uint8_t *area = NULL;
+    for (size_t i = 0; i < count && (i + 1) * CELL_SIZE <= AREA_SIZE; i++) {
+        struct lp_patch *patch = &patches[i];
+        if (!patch->function.size) continue;
+        if (!area) area = map_near(patch->function.address);
+        patch->declined = "there is no free memory near its code";
+        if (!area) continue;
+        uint8_t *stub = area + i * CELL_SIZE, *trampoline = stub + LP_CODE_MAX;
+        lp_code_stub(tag, patch->handler, stub);
+        patch->declined =
+            lp_code_move_entry(patch->function, (uint64_t)trampoline, trampoline, &patch->site);
+        if (!patch->declined) patch->original = (uint64_t)trampoline;
+    }
+    if (!area || protect((uint64_t)area, AREA_SIZE, PROT_READ | PROT_EXEC)) return area;
+    for (size_t i = 0; i < count; i++)
+        if (patches[i].original) patches[i] = (struct lp_patch){.declined = forbidden};
+    lp_patch_free(area);
+    return NULL;
+}
+
+void lp_patch_apply(struct lp_patch *patches, size_t count, void *page) {
+    for (size_t i = 0; i < count; i++)
+        if (patches[i].original && !write_jump(patches[i].function.address, patches[i].site,
+                                               (uint64_t)page + i * CELL_SIZE, patches[i].edit))
+            patches[i].declined = forbidden;
+}
+
+void lp_patch_free(void *page) {
+    if (page) munmap(page, AREA_SIZE);
+}
+
+bool lp_patch_empty(uint64_t address, lp_function *handler, struct lp_edit *edit) {
+    struct lp_site site;
+    if (!address ||
+        lp_code_empty_site((struct lp_code){(const uint8_t *)address, 32, address}, &site))
+        return false;
+    uint8_t *area = map_near(address);
+    if (!area) return false;
+    lp_code_stub(0, (uint64_t)handler, area);
+    if (protect((uint64_t)area, AREA_SIZE, PROT_READ | PROT_EXEC) &&
+        write_jump(address, site, (uint64_t)area, edit))
+        return true;
+    lp_patch_free(area);
+    return false;
+}
+
+bool lp_patch_unprotect(const void *start, size_t size, bool writable) {
+    return protect((uint64_t)start, size, writable ? PROT_READ | PROT_WRITE : PROT_READ);
+}

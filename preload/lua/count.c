@@ -1,0 +1,235 @@
+#include "preload/lua/count.h"
+
+#include <errno.h>
+
+#include "preload/lua/count_disguise.h"
+#include "preload/lua/count_stacks.h"
+#include "preload/core/probe.h"
+#include "preload/lua/runtime.h"
+#include "preload/core/writer.h"
+#include "src/lua/walk.h"
+
+/* In every version. */
+#define MASK_RETURN 2
+#define MASK_COUNT 8
+#define EVENT_RETURN 1
+#define EVENT_COUNT 3
+
+#define MOST_UNSENT 65536 /* what a killed program's coroutine may lack */
+#define STATE_SIZE 256    /* more than any lua_State */
+
+/* LuaJIT keeps its dispatch mode just after its mask of hooks, this near the start of its global
+ * state. The bit for "the compiler is on" is 0x10, and was 0x01 before 2021. Where it is not,
+ * each stands for a hook that is not ours. */
+#define JIT_MODE_REACH 320
+#define JIT_IS_ON 0x11
+#define JIT_GRACE 50 /* instructions, to reach a jit.off(); no loop is hot so soon */
+
+/* A record starts with its event. */
+typedef void lua_hook(uint64_t state, int *record);
+typedef void set_hook(uint64_t state, lua_hook *hook, int mask, int count);
+typedef lua_hook *get_hook(uint64_t state);
+typedef int lua_function(uint64_t state);
+
+static void send(void) {
+    if (!lp_self.count.unsent || !lp_writer_begin()) return;
+    lp_write_short(lp_now(), LP_RECORD_COUNTED, 0, lp_self.count.unsent);
+    lp_self.count.unsent = 0;
+    lp_writer_end();
+}
+
+static void disguise_in_jit(uint64_t tagged);
+static bool has_our_hook(uint64_t tagged);
+
+static LP_NOINLINE bool find_counter(uint64_t tagged) {
+    if (!lp_writer_begin()) return false;
+    if (!lp_self.count.counters)
+        lp_self.count.counters = lp_writer_scratch(&lp_self.slot->count_chunk);
+    if (lp_self.count.counters)
+        lp_self.count.place = lp_counted_stack(tagged);
+    else
+        lp_writer_lose(lp_now());
+    lp_writer_end();
+    if (lp_runtime_of(tagged)->api.family == LP_LUA_JIT) disguise_in_jit(tagged);
+    return lp_self.count.counters;
+}
+
+/* Whether the instruction is in the same call of the same function as the one before. */
+static inline bool is_same_frame(const struct lp_runtime *runtime, uint64_t state) {
+    if (LP_UNLIKELY(!LP_LOAD(runtime->reads_hooked))) return false;
+    const struct lp_lua_layout *layout = LP_LOAD(runtime->layout);
+    uint64_t call = lp_peek(NULL, state + layout->state[LP_L_CALL], 8);
+    uint64_t closure = layout->family == LP_LUA_JIT
+                           ? lp_jit_frame_object(layout, NULL, call - 8)
+                           : lp_peek(NULL, lp_peek(NULL, call + layout->call[LP_CI_FUNC], 8), 8);
+    uint64_t code = lp_lua_reference(layout, NULL, closure + layout->closure);
+    bool same = call == lp_self.count.call && code == lp_self.count.code;
+    lp_self.count.call = call;
+    lp_self.count.code = code;
+    return same && lp_self.count.counters;
+}
+
+static LP_NOINLINE void watch_jit(const struct lp_runtime *runtime, uint64_t state) {
+    const struct lp_lua_layout *layout = LP_LOAD(runtime->layout);
+    uint32_t mode = LP_LOAD(runtime->jit_mode);
+    if (!mode || !layout->trust)
+        lp_write_notice(LP_NOTICE_UNCOUNTED);
+    else if (lp_peek(NULL, lp_lua_global(layout, NULL, state) + mode, 1) & JIT_IS_ON &&
+             ++lp_self.count.with_jit > JIT_GRACE)
+        lp_write_notice(LP_NOTICE_COMPILED);
+}
+
+/* After the recording, each state loses its hook at its next instruction. */
+static LP_NOINLINE void on_instruction(uint64_t state, const struct lp_runtime *runtime) {
+    if (LP_UNLIKELY(!lp_thread_ready() || !lp_session.counts)) {
+        if (!LP_LOAD(lp_session.recording) || !lp_session.counts)
+            LP_LUA_CALL(runtime, lua_sethook, set_hook *)(state, NULL, 0, 0);
+        return;
+    }
+    if (!is_same_frame(runtime, state) && !find_counter(state | runtime->tag)) return;
+    atomic_signal_fence(memory_order_seq_cst);
+    _Atomic uint64_t *counters = lp_self.count.counters;
+    if (LP_UNLIKELY(!counters)) return; /* a signal handler has forked meanwhile */
+    _Atomic uint64_t *counter = &counters[lp_self.count.place];
+    LP_STORE(*counter, LP_LOAD(*counter) + 1);
+    if (runtime->api.family == LP_LUA_JIT) watch_jit(runtime, state);
+    if (LP_UNLIKELY(++lp_self.count.unsent >= MOST_UNSENT) && lp_session_poll()) send();
+}
+
+/* debug.gethook may have left its results on top of the stack. */
+static void hide_hook(uint64_t tagged) {
+    uint64_t described = lp_disguise_subject(tagged);
+    if (described && has_our_hook(described)) lp_disguise_results(tagged);
+}
+
+static LP_NOINLINE void on_return(uint64_t tagged, int *record) {
+    if (lp_disguise_may_be_results(tagged, record)) hide_hook(tagged);
+}
+
+/* LuaJIT calls no hook when a C function returns. There, this stands in for debug.gethook. */
+static lua_function *_Atomic jit_gethooks[LP_MAX_RUNTIMES];
+
+static int on_gethook(uint64_t state, int number) {
+    int results = LP_LOAD(jit_gethooks[number])(state);
+    if (results == LP_HOOK_RESULTS) hide_hook(state | (uint64_t)number << LP_RUNTIME_SHIFT);
+    return results;
+}
+
+/* Neither function is told which Lua calls it, so each runtime has its own. */
+#define EACH_RUNTIME(X)                                                                            \
+    X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11) X(12) X(13) X(14) X(15)
+#define DEFINE_HOOK(number)                                                                        \
+    static void hook_##number(uint64_t state, int *record) {                                       \
+        if (LP_LIKELY(*record == EVENT_COUNT))                                                     \
+            on_instruction(state, &lp_runtimes.all[number]);                                       \
+        else if (*record == EVENT_RETURN)                                                          \
+            on_return(state | lp_runtimes.all[number].tag, record);                                \
+    }                                                                                              \
+    static int gethook_##number(uint64_t state) {                                                  \
+        return on_gethook(state, number);                                                          \
+    }
+#define HOOK_ADDRESS(number) hook_##number,
+EACH_RUNTIME(DEFINE_HOOK)
+static lua_hook *const hooks[] = {EACH_RUNTIME(HOOK_ADDRESS)};
+_Static_assert(sizeof hooks / sizeof *hooks == LP_MAX_RUNTIMES, "each runtime has a hook");
+
+#define GETHOOK_ADDRESS(number) gethook_##number,
+static lua_function *const gethooks[] = {EACH_RUNTIME(GETHOOK_ADDRESS)};
+
+static void disguise_in_jit(uint64_t tagged) {
+    size_t number = tagged >> LP_RUNTIME_SHIFT;
+    lua_function **code = (lua_function **)lp_disguise_find_jit_gethook(tagged);
+    if (!code || *code == gethooks[number]) return;
+    LP_STORE(jit_gethooks[number], *code);
+    *code = gethooks[number];
+}
+
+static bool can_count(const struct lp_runtime *runtime) {
+    return runtime->api.address[LP_API_lua_sethook] && runtime->api.address[LP_API_lua_gethook];
+}
+
+static lua_hook *hook_of(uint64_t tagged) {
+    return LP_LUA_CALL(lp_runtime_of(tagged), lua_gethook, get_hook *)(tagged & LP_ADDRESS_MASK);
+}
+
+static bool has_our_hook(uint64_t tagged) {
+    return hook_of(tagged) == hooks[tagged >> LP_RUNTIME_SHIFT];
+}
+
+static void arm(uint64_t tagged) {
+    const struct lp_runtime *runtime = lp_runtime_of(tagged);
+    bool sees_returns = runtime->api.family != LP_LUA_JIT && lp_can_disguise(runtime);
+    int mask = MASK_COUNT | (sees_returns ? MASK_RETURN : 0);
+    LP_LUA_CALL(runtime, lua_sethook, set_hook *)
+    (tagged & LP_ADDRESS_MASK, hooks[tagged >> LP_RUNTIME_SHIFT], mask, 1);
+}
+
+/* The mask of hooks is the byte that setting ours changes, and the mode changes with it. */
+static LP_NOINLINE void arm_and_find_jit_mode(uint64_t tagged) {
+    int saved = errno;
+    struct lp_probe probe = lp_probe_new();
+    uint64_t global = lp_counted_global(tagged);
+    uint8_t before[JIT_MODE_REACH], after[JIT_MODE_REACH];
+    bool readable = probe.memory.read(&probe.memory, global, before, sizeof before);
+    arm(tagged);
+    readable = readable && probe.memory.read(&probe.memory, global, after, sizeof after);
+    for (uint32_t at = 1; readable && at < JIT_MODE_REACH; at++)
+        if ((before[at - 1] ^ after[at - 1]) == MASK_COUNT && before[at] != after[at])
+            LP_STORE(lp_runtime_of(tagged)->jit_mode, at);
+    errno = saved;
+}
+
+/* The running state may be stale, after a longjmp. */
+static bool exists(uint64_t tagged) {
+    int saved = errno;
+    const struct lp_lua_layout *layout = LP_LOAD(lp_runtime_of(tagged)->layout);
+    struct lp_probe probe = lp_probe_new();
+    uint64_t state = tagged & LP_ADDRESS_MASK;
+    char bytes[STATE_SIZE];
+    bool jit = layout->family == LP_LUA_JIT;
+    bool found =
+        lp_runtime_of(tagged)->elf.segments && layout->trust &&
+        lp_lua_object_type(layout, &probe.memory, state) == (jit ? LP_JIT_THREAD : LP_T_THREAD) &&
+        probe.memory.read(&probe.memory,
+                          jit ? lp_lua_global(layout, &probe.memory, state) + STATE_SIZE : state,
+                          bytes, sizeof bytes);
+    errno = saved;
+    return found;
+}
+
+/* LuaJIT has one hook for all coroutines. Setting it again would hide that it had been removed. */
+static LP_NOINLINE void arm_jit(uint64_t tagged) {
+    uint64_t running = lp_self.state;
+    if (running && lp_runtime_of(running) == lp_runtime_of(tagged) && exists(running) &&
+        !hook_of(running))
+        lp_write_notice(LP_NOTICE_OWN_HOOK);
+    if (LP_LOAD(lp_runtime_of(tagged)->jit_mode))
+        arm(tagged);
+    else
+        arm_and_find_jit_mode(tagged);
+}
+
+void lp_count_enter(uint64_t tagged_state) {
+    const struct lp_runtime *runtime = lp_runtime_of(tagged_state);
+    send();
+    if (!can_count(runtime)) {
+        lp_write_notice(LP_NOTICE_UNCOUNTED);
+    } else if (hook_of(tagged_state)) {
+        if (!has_our_hook(tagged_state)) lp_write_notice(LP_NOTICE_OWN_HOOK);
+    } else if (runtime->api.family == LP_LUA_JIT) {
+        arm_jit(tagged_state);
+    } else {
+        arm(tagged_state);
+    }
+}
+
+void lp_count_leave(uint64_t tagged_state) {
+    send();
+    if (can_count(lp_runtime_of(tagged_state)) && !has_our_hook(tagged_state))
+        lp_write_notice(LP_NOTICE_OWN_HOOK);
+}
+
+void lp_count_exit(void) {
+    if (lp_self.state && exists(lp_self.state)) lp_count_leave(lp_self.state);
+    send();
+}

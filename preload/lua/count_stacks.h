@@ -1,0 +1,18 @@
+/* count_stacks.h: the stack that a counted instruction belongs to.
+ *
+ * It has no lines, and holds each caller once, where that was first called. So recursion makes few
+ * stacks, and yet each function's count is exact, with and without its callees. Both of these
+ * preserve errno.
+ */
+#ifndef LP_LUA_COUNT_STACKS_H
+#define LP_LUA_COUNT_STACKS_H
+
+#include "preload/core/guest.h"
+
+/* From the hook, within a write, on a thread that has counters. 0 if the stack is unreadable. */
+unsigned lp_counted_stack(uint64_t tagged_state);
+
+/* The address of a state's global state, or 0 if its layout is not understood. Outside a write. */
+uint64_t lp_counted_global(uint64_t tagged_state);
+
+#endif

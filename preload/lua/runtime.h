@@ -1,0 +1,91 @@
+/* runtime.h: the Luas in this process.
+ *
+ * The table changes only under the loader's lock. Hooks read their own entry without it, since a
+ * library cannot be unloaded while its code is being called. Our exports choose among all entries
+ * without it, and so go by copies, never by the memory of a library.
+ */
+#ifndef LP_LUA_RUNTIME_H
+#define LP_LUA_RUNTIME_H
+
+#include "preload/loader/dynamic.h"
+#include "src/lua/running.h"
+#include "src/wire/pool.h"
+#include "src/wire/records.h"
+
+/* Every hooked function takes a lua_State first, and integers or pointers after it. Passing six
+ * registers on suits them all, in every version. */
+typedef long lp_lua_call(uint64_t state, long b, long c, long d, long e, long f);
+
+/* So many threads may be publishing a layout of the same trust at once. */
+#define LP_LAYOUT_COPIES 16
+
+struct lp_runtime {
+    lp_lua_call *real[LP_API_HOOKS]; /* the functions themselves, past any patch */
+    int (*status)(uint64_t state);
+    const struct lp_lua_layout *_Atomic layout; /* its trust only rises */
+    _Atomic uint32_t misfits;
+    /* `layout` has read one, so they need no probe. Load it after these. */
+    _Atomic bool reads_yields, reads_bodies, reads_hooked, reads_waits;
+    struct lp_jit_offsets jit; /* set before `reads_waits` */
+    _Atomic uint32_t jit_mode; /* the offset of LuaJIT's dispatch mode in its global state, or 0 */
+
+    struct lp_elf elf; /* without segments, the entry is free */
+    struct lp_lua_api api;
+    char path[LP_MAX_TARGET]; /* the loader frees its own before we learn of an unloading */
+    uint64_t fingerprint;     /* tells it from another library loaded at the same address */
+    uint64_t tag;             /* the runtime's number, as tagged states carry it */
+    void *trampolines;
+    enum lp_route route;
+    const char *declined; /* why the route is none */
+    /* What it exports. Its name and versions are hashes, as dynamic.h gives them. */
+    const Elf64_Dyn *entries;
+    uint64_t name, versions[LP_API_HOOKS];
+    uint64_t order; /* of loading */
+    bool defines[LP_API_HOOKS];
+    _Atomic bool exported; /* set after those */
+    bool from_start, permanent, present;
+    bool misses_loads;   /* its lua_load is not hooked */
+    _Atomic bool hooked; /* set last: any thread may then announce it */
+
+    /* What `layout` points to, by trust. Each is written once. */
+    _Atomic uint32_t layouts_taken[LP_TRUST_ALL + 1];
+    struct lp_lua_layout layouts[LP_TRUST_ALL + 1][LP_LAYOUT_COPIES];
+};
+
+struct lp_runtimes {
+    struct lp_runtime all[LP_MAX_RUNTIMES];
+    struct lp_runtime *_Atomic sole; /* set while exactly one can be the target of our exports */
+    _Atomic uint64_t loads; /* rises whenever code may have been loaded, by Lua or by the loader */
+    _Atomic uint32_t changes; /* rises whenever the loader's list changes */
+    bool complete;            /* every Lua that our exports can stand for is in the table */
+    bool watching;            /* the loader tells us of each change */
+};
+
+extern LP_HIDDEN struct lp_runtimes lp_runtimes;
+
+static inline struct lp_runtime *lp_runtime_of(uint64_t tagged_state) {
+    return &lp_runtimes.all[tagged_state >> LP_RUNTIME_SHIFT];
+}
+
+/* One of the functions that are called and not hooked. It must be there. */
+#define LP_LUA_CALL(runtime, name, type)                                                           \
+    ((type)((runtime)->elf.bias + (runtime)->api.address[LP_API_##name]))
+
+/* Hooks the Luas that are loaded, and those that will be. In the constructor or an attachment's
+ * start. */
+void lp_runtimes_start(void);
+
+/* Without a recording, only lists them, for our exports to forward to. Constructor only. */
+void lp_runtimes_list(void);
+
+/* Notes that the table needs no refresh before a call is forwarded. Constructor only. */
+void lp_runtimes_complete(void);
+
+/* Brings the table up to date. Takes the loader's lock, so not from a signal handler. */
+void lp_runtimes_refresh(void);
+
+/* Tells the launcher of each runtime that it does not know. Within a write, and outside one. */
+void lp_runtimes_announce(void);
+void lp_runtimes_announce_now(void);
+
+#endif

@@ -1,0 +1,22 @@
+/* stacks.h: turns a Lua stack into its place in the thread's cache.
+ *
+ * A stack is hashed each time, and described to the launcher only when the hash is new. All of
+ * these are called within a write, preserve errno, and give place 0 if the stack is unreadable.
+ */
+#ifndef LP_LUA_STACKS_H
+#define LP_LUA_STACKS_H
+
+#include "preload/core/guest.h"
+#include "src/wire/records.h"
+
+/* For a state that has just yielded, and so is known to be whole. */
+unsigned lp_stack_at_yield(uint64_t tagged_state);
+
+/* For the state that the thread runs, if any. It may be gone, or in the middle of a change. */
+unsigned lp_stack_at_wait(void);
+
+/* Fills in `global` and `body` for a coroutine about to start. `arguments` is their number, or
+ * in LuaJIT the address of the first. Returns false if there is nothing below them to call. */
+bool lp_stack_of_body(uint64_t tagged_state, long arguments, struct lp_long_start *start);
+
+#endif

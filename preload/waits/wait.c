@@ -1,0 +1,70 @@
+#include "preload/waits/wait.h"
+
+#include "preload/lua/entries.h"
+#include "preload/lua/stacks.h"
+#include "preload/waits/targets.h"
+#include "preload/core/writer.h"
+
+#define LASTING 5 /* times a slow call */
+
+/* Whether a loop may look for work in this call. A poll of one descriptor from Lua is how a socket
+ * library reads. */
+static inline bool may_end_turn(enum lp_call call, uint64_t subject) {
+    enum lp_call_kind kind = lp_calls[call].kind;
+    if (kind == LP_KIND_IO)
+        return lp_self.state &&
+               (call == LP_CALL_accept || call == LP_CALL_accept4 || call == LP_CALL_recvfrom);
+    if (kind == LP_KIND_POLL && lp_calls[call].subject == LP_SUBJECT_POLL)
+        return !subject || !lp_self.state;
+    if (kind == LP_KIND_POLL) return (int)subject != 0; /* or it is a prompt's */
+    return kind == LP_KIND_SLEEP || kind == LP_KIND_EPOLL;
+}
+
+/* Whether it slept is for the launcher to find out. A handler's brief call within a write is no
+ * loss: it has hardly slept, and is no turn of a loop. */
+static LP_NOINLINE void record(enum lp_call call, uint64_t subject, uint64_t begin, uint64_t end) {
+    bool has_lasted = end - begin > LASTING * lp_session.slow_call;
+    if (begin >= lp_self.slot->identity.stamp && (has_lasted || !lp_self.writing) &&
+        lp_session_poll() && lp_writer_begin()) {
+        unsigned stack = lp_stack_at_wait();
+        if (end - begin <= lp_session.slow_call) {
+            lp_write_short(begin, LP_RECORD_POLL, stack, call);
+        } else {
+            unsigned target = lp_target_of(call, subject, has_lasted);
+            struct lp_long_wait *wait = lp_write_reserve(sizeof *wait);
+            if (wait) {
+                *wait = (struct lp_long_wait){begin,
+                                              (uint16_t)stack,
+                                              (uint16_t)target,
+                                              (uint8_t)call,
+                                              lp_is_input(call, subject),
+                                              may_end_turn(call, subject)};
+                lp_write_commit(end, LP_LONG_WAIT, sizeof *wait);
+            } else {
+                lp_writer_lose(begin);
+            }
+        }
+        lp_writer_end();
+    }
+    LP_STORE(lp_self.slot->call_stamp, 0);
+}
+
+uint64_t lp_wait_begin(enum lp_call call, uint64_t subject) {
+    if (!lp_thread_ready()) return 0;
+    if (lp_calls[call].kind >= LP_KIND_POLL) lp_entries_check(__builtin_frame_address(0));
+    uint64_t stamp = lp_now();
+    LP_STORE(lp_self.slot->call, call);
+    LP_STORE(lp_self.slot->call_subject, subject);
+    LP_STORE(lp_self.slot->call_stamp, stamp);
+    return stamp;
+}
+
+/* The slot is cleared after the record is out, so the launcher always finds one of the two. */
+void lp_wait_end(enum lp_call call, uint64_t subject, uint64_t begin_stamp) {
+    if (!begin_stamp || !lp_thread_ready()) return;
+    uint64_t end = lp_now();
+    if (end - begin_stamp > lp_session.slow_call || may_end_turn(call, subject))
+        record(call, subject, begin_stamp, end);
+    else
+        LP_STORE(lp_self.slot->call_stamp, 0);
+}
