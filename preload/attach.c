@@ -1,59 +1,57 @@
-#include "preload/loader/edits.h"
-
+/* attach.c: the library's side of src/wire/attach.h. */
 #include <errno.h>
 
-#include "preload/process/filters.h"
+#include "preload/core/thread.h"
+#include "preload/loader/dynamic.h"
+#include "preload/loader/edits.h"
 #include "preload/loader/imports.h"
 #include "preload/loader/lock.h"
-#include "preload/lua/hooks.h"
 #include "preload/loader/patch.h"
+#include "preload/lua/hooks.h"
+#include "preload/process/filters.h"
+#include "preload/process/pools.h"
+#include "preload/routes/discover.h"
 #include "preload/start.h"
 #include "preload/waits/stdio.h"
-#include "preload/core/thread.h"
 
 static long start(int fd, uint32_t chunks);
 
+/* The functions of the C library that our wrappers stand in for after an attachment. */
+static const char *const wrapped[] = {
+#define LP_CALL(result, name, ...) #name,
+#define LP_LOCK(name, ...) #name,
+#define LP_BY_HAND(...)
+#include "src/wire/calls.def"
+#define LP_CLOSING(result, name, ...) #name,
+#include "preload/waits/closing.def"
+    "connect",   "pclose",      "syscall", "prctl",       "pthread_create", "execl",
+    "execle",    "execlp",      "execv",   "execve",      "execveat",       "execvp",
+    "execvpe",   "fexecve",     "popen",   "posix_spawn", "posix_spawnp",   "system",
+    "setrlimit", "setrlimit64", "prlimit", "prlimit64",   "mlockall"};
+
+#define WRAPPED_COUNT (sizeof wrapped / sizeof *wrapped)
+
+_Static_assert(WRAPPED_COUNT <= LP_MAX_REDIRECTS, "the launcher has room for every wrapper");
+
 static struct lp_edit edits[LP_MAX_EDITS];
-static bool has_begun;
 
 LP_EXPORT struct lp_control luaprof_control = {LP_WIRE_VERSION, .start = start,
                                                .release = lp_session_release, .edits = edits};
 
-bool lp_attach_has_begun(void) {
-    return has_begun;
-}
-
-struct lp_edit *lp_attach_edit(size_t place) {
-    return has_begun ? &edits[place] : NULL;
-}
-
-void lp_attach_point(const void *slot, uint64_t before, uint64_t after) {
-    if (luaprof_control.edit_count < LP_MAX_EDITS)
-        edits[luaprof_control.edit_count++] = (struct lp_edit){(uint64_t)slot, before, after, 8, 0};
-}
-
-void lp_attach_redirect(uint64_t real, uint64_t wrapper) {
-    if (luaprof_control.redirect_count < LP_MAX_REDIRECTS)
-        luaprof_control.redirects[luaprof_control.redirect_count++] =
-            (struct lp_redirect){real, wrapper};
-}
-
 static void plan_edits(void) {
-    has_begun = true;
-    luaprof_control.edit_count = LP_EDIT_POINTERS;
-    luaprof_control.redirect_count = 0;
+    lp_edits_begin(&luaprof_control);
     lp_patch_defer(true);
-    lp_runtimes_start();
+    lp_discover_start();
     lp_patch_defer(false);
     lp_stdio_watch();
-    if (!lp_dynamic_is_preloaded()) lp_imports_plan();
+    if (!lp_dynamic_is_preloaded()) lp_imports_plan(wrapped, WRAPPED_COUNT);
 }
 
 static long start(int fd, uint32_t chunks) {
     if (lp_session_poll()) return LP_START_BUSY;
     int saved = errno;
     lp_loader_walk_begin();
-    bool opened = lp_session_open_file(fd, chunks);
+    bool opened = lp_pools_open_file(fd, chunks);
     if (opened) {
         luaprof_control.filters = lp_filters_trusted();
         luaprof_control.image = LP_LOAD(lp_session.process->image);

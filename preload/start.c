@@ -6,12 +6,17 @@
 #include <string.h>
 
 #include "preload/core/aside.h"
-#include "preload/routes/interpose.h"
+#include "preload/core/thread.h"
+#include "preload/loader/dynamic.h"
 #include "preload/loader/lock.h"
-#include "preload/lua/hooks.h"
 #include "preload/loader/sanitizer.h"
+#include "preload/lua/hooks.h"
+#include "preload/process/pools.h"
+#include "preload/process/threads.h"
+#include "preload/routes/discover.h"
+#include "preload/routes/interpose.h"
 #include "preload/waits/stdio.h"
-#include "preload/core/writer.h"
+#include "preload/waits/targets.h"
 
 /* A child forked without handlers joins at its first wrapped call instead. */
 static void after_fork(void) {
@@ -25,17 +30,22 @@ static void after_fork(void) {
 void lp_follow_threads_and_forks(void) {
     static bool follows;
     if (!follows) {
-        lp_thread_watch_exits();
+        lp_threads_watch_exits();
         pthread_atfork(NULL, NULL, after_fork);
     }
     follows = true;
     lp_thread_ready();
 }
 
+static void forget_thread(void) {
+    lp_hooks_forget_thread();
+    lp_target_forget_thread();
+}
+
 static void start_preloaded(void) {
-    if (lp_session_open()) {
+    if (lp_pools_open()) {
         lp_follow_threads_and_forks();
-        lp_runtimes_start();
+        lp_discover_start();
         lp_interpose_trim();
         lp_stdio_watch();
     } else {
@@ -47,11 +57,12 @@ __attribute__((constructor)) static void start(void) {
     int saved = errno;
     lp_sanitizer_has_started();
     lp_loader_watch_forks();
+    lp_thread_on_join(forget_thread);
     if (lp_dynamic_self() && lp_dynamic_is_preloaded()) start_preloaded();
     errno = saved;
 }
 
 __attribute__((destructor)) static void finish(void) {
     lp_hooks_at_exit();
-    lp_thread_exit();
+    lp_threads_record_exit();
 }

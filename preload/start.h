@@ -1,6 +1,6 @@
 /* start.h: what a recording needs set up once, whether it starts with the program or later. */
-#ifndef LP_START_H
-#define LP_START_H
+#ifndef LP_PRELOAD_START_H
+#define LP_PRELOAD_START_H
 
 /* In the constructor or an attachment's start, with a session open. Joins the calling thread. */
 void lp_follow_threads_and_forks(void);

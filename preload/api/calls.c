@@ -1,8 +1,12 @@
 #include "preload/api/calls.h"
 
-#include "preload/lua/describe.h"
+#include "preload/core/cache.h"
 #include "preload/core/name_key.h"
+#include "preload/core/thread.h"
+#include "preload/lua/errors.h"
 #include "preload/lua/stacks.h"
+#include "src/lua/behaviour.h"
+#include "src/lua/live_state.h"
 
 #define DEEP_STACK_BYTES 32768
 
@@ -49,9 +53,7 @@ static int is_recording(void) {
 
 /* Such a stack is slow to read, and has too many frames for the launcher to go by. */
 static bool is_deep(const struct lp_lua_layout *layout, uint64_t state) {
-    if (!layout->trust) return false;
-    uint64_t bottom = lp_lua_reference(layout, NULL, state + layout->state[LP_L_STACK]);
-    return lp_peek(NULL, state + layout->state[LP_L_TOP], 8) - bottom > DEEP_STACK_BYTES;
+    return layout->trust && lp_lua_stack_bytes(layout, state) > DEEP_STACK_BYTES;
 }
 
 /* Only where api_errors.c cannot see an error. LuaJIT's is the same inside C as at a yield. */
@@ -59,15 +61,15 @@ static unsigned stack_of(uint64_t state) {
     if (state != (lp_self.state & LP_ADDRESS_MASK)) return 0;
     const struct lp_runtime *runtime = lp_runtime_of(lp_self.state);
     enum lp_lua_family family = runtime->api.family;
-    if ((family != LP_LUA_JIT && family != LP_LUA_52) || is_deep(LP_LOAD(runtime->layout), state))
-        return 0;
-    return family == LP_LUA_JIT ? lp_stack_at_yield(lp_self.state) : lp_stack_at_wait();
+    if (!lp_lua_hides_caught_errors(family) || is_deep(LP_LOAD(runtime->layout), state)) return 0;
+    return lp_lua_call_reads_as_yield(family) ? lp_stack_at_yield(lp_self.state)
+                                              : lp_stack_at_wait();
 }
 
 /* A coroutine that failed runs its __close handlers later, when its zones have been closed. */
 static LP_NOINLINE void write_zone(enum lp_record_kind record, const char *name, size_t length,
                                    uint64_t key, unsigned kind, uint64_t state) {
-    if ((state && state == lp_self.failed_state) || !begin_write()) return;
+    if ((state && state == lp_failed_state) || !begin_write()) return;
     unsigned stack = state ? stack_of(state) : 0;
     unsigned label = record == LP_RECORD_ZONE ? label_of(name, length, key) : 0;
     lp_write_short(lp_now(), record, label, lp_zone_word(kind, stack));

@@ -1,6 +1,6 @@
 /* calls.h: luaprof.h's table, as this library implements it. */
-#ifndef LP_API_CALLS_H
-#define LP_API_CALLS_H
+#ifndef LP_PRELOAD_API_CALLS_H
+#define LP_PRELOAD_API_CALLS_H
 
 #define LUAPROF_DISABLE /* we are not among those who call */
 #include "api/luaprof.h"

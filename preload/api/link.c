@@ -1,9 +1,10 @@
-/* link.c: an object that uses luaprof.h has a note that leads to its pointer. */
 #include "preload/api/link.h"
+
 #include "preload/api/calls.h"
+#include "preload/core/thread.h"
 #include "preload/loader/edits.h"
 #include "preload/loader/patch.h"
-#include "preload/core/writer.h"
+#include "preload/lua/errors.h"
 
 #define OWNER "luaprof"
 
@@ -46,12 +47,12 @@ void lp_api_link(const struct lp_elf *elf) {
     struct noted noted = {0};
     for (size_t i = 0; i < elf->segment_count; i++)
         if (elf->segments[i].p_type == PT_NOTE) search(elf, &elf->segments[i], &noted);
-    if (noted.version > LUAPROF_VERSION) lp_write_notice(LP_NOTICE_NEWER_API);
+    if (noted.version > LUAPROF_VERSION) lp_thread_notice(LP_NOTICE_NEWER_API);
     if (!noted.version || noted.version > LUAPROF_VERSION || !is_writable(elf, noted.address))
         return;
-    LP_STORE(lp_session.has_api, true);
+    LP_STORE(lp_errors_are_watched, true);
     if (lp_patch_is_deferred())
-        lp_attach_point((void *)noted.address, 0, (uint64_t)&lp_api_calls);
+        lp_edits_add_pointer((void *)noted.address, 0, (uint64_t)&lp_api_calls);
     else
         *(const struct luaprof_calls *volatile *)noted.address = &lp_api_calls;
 }

@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <sys/syscall.h>
 
-#include "preload/process/confine.h"
+#include "preload/core/sandbox.h"
 #include "preload/core/writer.h"
 
 #define STACKS 16 /* with none free, the caller's is used */
@@ -17,10 +17,10 @@
 
 static _Alignas(64) char stacks[STACKS][STACK_SIZE];
 static _Atomic uint32_t taken;
-static _Thread_local struct {
+static LP_THREAD_LOCAL struct {
     uint64_t mask; /* the program's */
     bool is_aside;
-} own __attribute__((tls_model("initial-exec")));
+} own;
 
 /* Calls `runner` with the first four arguments, on the stack whose end is `top`. */
 uint64_t lp_call_on(uint64_t a, uint64_t b, uint64_t c, lp_task *task, void *top,
@@ -60,7 +60,7 @@ static LP_NOINLINE uint64_t decline(void) {
 
 uint64_t lp_aside(uint64_t a, uint64_t b, uint64_t c, lp_task *task) {
     static const uint64_t held_back = HELD_BACK;
-    if (lp_confine_is_hushed()) return decline();
+    if (lp_sandbox_is_hushed()) return decline();
     if (own.is_aside ||
         lp_bare_syscall(SYS_rt_sigprocmask, SIG_BLOCK, (long)&held_back, (long)&own.mask, 8) != 0)
         return run(a, b, c, task);

@@ -4,8 +4,8 @@
  * calls. The caller may be a signal handler or a fiber with little stack to spare. And no handler
  * can then fork or jump in the middle of the work.
  */
-#ifndef LP_CORE_ASIDE_H
-#define LP_CORE_ASIDE_H
+#ifndef LP_PRELOAD_CORE_ASIDE_H
+#define LP_PRELOAD_CORE_ASIDE_H
 
 #include "preload/core/guest.h"
 

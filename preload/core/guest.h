@@ -4,9 +4,11 @@
  * signal handler, inside the program's malloc, and before our constructor. So it takes no lock,
  * allocates nothing, is no cancellation point, and uses little stack. Each entry point from the
  * program preserves errno.
+ *
+ * Keep thread-local data small, because it comes out of the stack of each thread.
  */
-#ifndef LP_CORE_GUEST_H
-#define LP_CORE_GUEST_H
+#ifndef LP_PRELOAD_CORE_GUEST_H
+#define LP_PRELOAD_CORE_GUEST_H
 
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -16,6 +18,7 @@
 #define LP_EXPORT __attribute__((visibility("default")))
 #define LP_HIDDEN __attribute__((visibility("hidden")))
 #define LP_NOINLINE __attribute__((noinline))
+#define LP_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 #define LP_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define LP_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
@@ -23,27 +26,6 @@
 #define LP_STORE(object, value) atomic_store_explicit(&(object), value, memory_order_release)
 
 typedef void lp_function(void);
-
-/* The definition that follows ours in the lookup order. Ends the process, as the loader would,
- * if there is none. */
-lp_function *lp_real_find(const char *name);
-
-static inline lp_function *lp_real(lp_function *_Atomic *cache, const char *name) {
-    lp_function *real = atomic_load_explicit(cache, memory_order_relaxed);
-    if (LP_LIKELY(real)) return real;
-    real = lp_real_find(name);
-    atomic_store_explicit(cache, real, memory_order_relaxed);
-    return real;
-}
-
-/* The function that our wrapper `name` stands in front of. */
-#define LP_REAL(name) LP_REAL_AS(name, #name)
-
-#define LP_REAL_AS(like, name)                                                                     \
-    (__extension__({                                                                               \
-        static lp_function *_Atomic cache;                                                         \
-        (__typeof__(&(like)))lp_real(&cache, name);                                                \
-    }))
 
 /* A system call that passes no wrapper, ours or a sanitizer's. An error is its negative number. */
 static inline long lp_bare_syscall(long number, long a, long b, long c, long d) {

@@ -1,7 +1,7 @@
 /* name_key.h: the key under which a thread's cache holds the name of a zone or a counter. It is
  * made from the bytes, since one buffer may hold another name each time. */
-#ifndef LP_CORE_NAME_KEY_H
-#define LP_CORE_NAME_KEY_H
+#ifndef LP_PRELOAD_CORE_NAME_KEY_H
+#define LP_PRELOAD_CORE_NAME_KEY_H
 
 #include "preload/core/guest.h"
 #include "src/lua/memory.h"

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <sys/syscall.h>
 
-#include "preload/process/confine.h"
+#include "preload/core/sandbox.h"
 #include "src/wire/pool.h"
 
 #define PAGE_SHIFT 12 /* larger pages are only asked about more often */
@@ -14,7 +14,7 @@ static bool is_readable(struct lp_probe *probe, uint64_t page) {
     uint64_t *known = &probe->readable[lp_mix(page, 0) >> 60];
     if (page == 0 || page > LP_ADDRESS_MASK >> PAGE_SHIFT) return false;
     if (*known == page) return true;
-    if (lp_confine_is_hushed() ||
+    if (lp_sandbox_is_hushed() ||
         lp_bare_syscall(SYS_rt_sigprocmask, -1, (long)(page << PAGE_SHIFT), 0, 8) != -EINVAL)
         return false;
     *known = page;

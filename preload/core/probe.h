@@ -3,8 +3,8 @@
  * The kernel is asked about each page before it is touched. A probe remembers the answers, so it
  * must live for one short task only.
  */
-#ifndef LP_CORE_PROBE_H
-#define LP_CORE_PROBE_H
+#ifndef LP_PRELOAD_CORE_PROBE_H
+#define LP_PRELOAD_CORE_PROBE_H
 
 #include "src/lua/memory.h"
 

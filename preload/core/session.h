@@ -1,6 +1,6 @@
 /* session.h: this process's part in a recording. */
-#ifndef LP_CORE_SESSION_H
-#define LP_CORE_SESSION_H
+#ifndef LP_PRELOAD_CORE_SESSION_H
+#define LP_PRELOAD_CORE_SESSION_H
 
 #include "preload/core/guest.h"
 #include "src/wire/pool.h"
@@ -20,23 +20,20 @@ struct lp_session {
     enum lp_clock clock;
     uint64_t slow_call;
     bool counts;                              /* instructions */
-    _Atomic bool has_api;                     /* some object uses luaprof.h */
     struct lp_pool_header *_Atomic recording; /* the pool's, or NULL */
     uint32_t number;                          /* rises with each attachment */
 };
 
 extern LP_HIDDEN struct lp_session lp_session;
 
-/* Maps a pool that the environment names. Constructor only. */
-bool lp_session_open(void);
+/* Begins to record into a pool of `count` chunks, whose first `mapped` bytes are mapped. `room` is
+ * as lp_window_room gave it. The first is for the constructor, and the second for an attachment. */
+void lp_session_begin(struct lp_pool_header *header, uint32_t count, size_t mapped, size_t room);
+void lp_session_begin_attached(struct lp_pool_header *header, uint32_t count, size_t mapped,
+                               size_t room);
 
-/* Whether a program that is started from here, with this value of LP_POOLS_VARIABLE, can map our
- * pool. Only while recording. Unless it `may_call` the kernel, it only looks for the pool's name.
- */
-bool lp_session_can_be_joined(const char *pools, bool may_call);
-
-/* Maps an attachment's pool. Other threads may be running, and may still write to the last one. */
-bool lp_session_open_file(int fd, uint32_t count);
+/* Notes that this process is in a PID namespace from which the launcher cannot be seen. */
+void lp_session_hides_launcher(void);
 
 /* In a forked child: maps the pool anew, and puts private memory where the slot's thread has been
  * writing. */

@@ -2,10 +2,11 @@
 
 #include <errno.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
-#include "preload/process/confine.h"
-#include "preload/core/thread.h"
+#include "preload/core/bits.h"
+#include "preload/core/sandbox.h"
 
 #define BANK LP_POOL_MIN_CHUNKS /* one word of the pool's bits */
 #define USUAL_BANKS (LP_POOL_USUAL_CHUNKS / BANK)
@@ -73,7 +74,7 @@ static size_t banks_in(uint32_t count, size_t room) {
 /* With an old size of 0, mremap maps the same shared memory again. The copy would inherit a lock
  * from mlockall, and be filled at once. */
 static void map_banks(size_t first, size_t end) {
-    if (first >= end || is_frozen || lp_confine_has_filter()) return;
+    if (first >= end || is_frozen || lp_sandbox_has_filter()) return;
     munlock(pool.header, 1);
     char *copy = mremap(pool.header, 0, offset_of_bank(pool.count, end), MREMAP_MAYMOVE);
     if (copy == MAP_FAILED) return;
@@ -131,7 +132,7 @@ static void restore_slots(size_t wanted) {
     struct slot_counts old = slots;
     uint16_t mapped = old.mapped;
     char *start = (char *)pool.header;
-    if (wanted <= mapped || is_frozen || lp_confine_has_filter()) return;
+    if (wanted <= mapped || is_frozen || lp_sandbox_has_filter()) return;
     size_t size = (size_t)((char *)(pool.slots + mapped) - start);
     if (mremap(start, size, (size_t)((char *)(pool.slots + wanted) - start), 0) == MAP_FAILED)
         return;
@@ -163,7 +164,7 @@ void lp_window_widen(size_t room) {
 
 void lp_window_unlock(void) {
     struct slot_counts counts = slots;
-    if (lp_confine_has_filter()) return;
+    if (lp_sandbox_has_filter()) return;
     munlock(pool.header, (size_t)((char *)(pool.slots + counts.mapped) - (char *)pool.header));
     for (size_t bank = 0; bank < pool.count / BANK; bank++)
         if (LP_LOAD(banks[bank])) munlock(LP_LOAD(banks[bank]), LP_BANK_SIZE);
@@ -192,6 +193,12 @@ static void retire_pool(void) {
         unmap(oldest->ranges[i].begin, oldest->ranges[i].end);
     for (size_t i = 0; i < pool.count; i++)
         if (holders[i]) holders[i] = 0;
+}
+
+size_t lp_window_room(void) {
+    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+    getrlimit(RLIMIT_AS, &limit);
+    return limit.rlim_cur / LP_POOL_LIMIT_SHARE;
 }
 
 size_t lp_window_first_size(uint32_t count, size_t room) {

@@ -5,13 +5,16 @@
  * program needs the room. No thread is stopped for that: each says which chunks it holds before it
  * touches them, and those stay where they are.
  */
-#ifndef LP_CORE_WINDOW_H
-#define LP_CORE_WINDOW_H
+#ifndef LP_PRELOAD_CORE_WINDOW_H
+#define LP_PRELOAD_CORE_WINDOW_H
 
 #include "preload/core/guest.h"
 #include "src/wire/pool.h"
 
 #define LP_BANK_SIZE ((size_t)LP_POOL_MIN_CHUNKS * LP_CHUNK_SIZE)
+
+/* The room for chunks: the bytes that the program's limit on address space leaves us. */
+size_t lp_window_room(void);
 
 /* How much of a pool must be mapped for it to be opened with a room of so many bytes. */
 size_t lp_window_first_size(uint32_t count, size_t room);

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-#include "preload/process/confine.h"
+#include "preload/core/sandbox.h"
 #include "preload/core/window.h"
 
 #define LEAST_SIGNAL_FRAME 900 /* bytes */
@@ -30,7 +30,7 @@ bool lp_writer_is_abandoned(const void *frame) {
     stack_t stack = {0};
     if (++lp_self.refusals >= MOST_REFUSALS) return true;
     if ((uint64_t)frame + LEAST_SIGNAL_FRAME < lp_self.writing) return false;
-    return !lp_confine_is_hushed() &&
+    return !lp_sandbox_is_hushed() &&
            lp_bare_syscall(SYS_sigaltstack, 0, (long)&stack, 0, 0) == 0 &&
            !(stack.ss_flags & SS_ONSTACK);
 }
@@ -141,10 +141,4 @@ void lp_writer_notice(enum lp_notice notice) {
     if (LP_LOAD(told[notice]) != lp_self.image &&
         lp_write_long(0, LP_LONG_NOTICE, &payload, sizeof payload, NULL))
         LP_STORE(told[notice], lp_self.image);
-}
-
-void lp_write_notice(enum lp_notice notice) {
-    if (!lp_thread_ready() || !lp_writer_begin()) return;
-    lp_writer_notice(notice);
-    lp_writer_end();
 }

@@ -4,11 +4,12 @@
  * the program between the two. Nothing here blocks or changes errno. With no chunk free, an event
  * is dropped and counted, and the gap is recorded when there is room again.
  */
-#ifndef LP_CORE_WRITER_H
-#define LP_CORE_WRITER_H
+#ifndef LP_PRELOAD_CORE_WRITER_H
+#define LP_PRELOAD_CORE_WRITER_H
 
-#include "preload/core/thread.h"
+#include "preload/core/self.h"
 #include "src/wire/mix.h"
+#include "src/wire/records.h"
 
 /* The launcher was the last to touch a chunk, so its memory is asked for this many bytes early. */
 #define LP_WRITE_AHEAD 512
@@ -123,8 +124,5 @@ void *lp_writer_scratch(_Atomic uint32_t *link);
 
 /* Writes a notice, unless this image has done so. It may be called at every event. */
 void lp_writer_notice(enum lp_notice notice);
-
-/* The same, but unlike the rest, called outside a write, on any thread. */
-void lp_write_notice(enum lp_notice notice);
 
 #endif

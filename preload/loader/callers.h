@@ -1,6 +1,6 @@
 /* callers.h: finds the loaded object that a call comes from, without the loader's lock. */
-#ifndef LP_LOADER_CALLERS_H
-#define LP_LOADER_CALLERS_H
+#ifndef LP_PRELOAD_LOADER_CALLERS_H
+#define LP_PRELOAD_LOADER_CALLERS_H
 
 #include "preload/loader/dynamic.h"
 

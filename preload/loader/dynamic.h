@@ -1,7 +1,7 @@
 /* dynamic.h: the dynamic section of a loaded object, read without any dl* call, since those
  * allocate, lock and reset dlerror. */
-#ifndef LP_LOADER_DYNAMIC_H
-#define LP_LOADER_DYNAMIC_H
+#ifndef LP_PRELOAD_LOADER_DYNAMIC_H
+#define LP_PRELOAD_LOADER_DYNAMIC_H
 
 #include <link.h>
 

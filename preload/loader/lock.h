@@ -4,8 +4,8 @@
  * another thread's walk would hang at its next dlopen, or in our next walk. So each waits for the
  * other, though not without end.
  */
-#ifndef LP_LOADER_LOCK_H
-#define LP_LOADER_LOCK_H
+#ifndef LP_PRELOAD_LOADER_LOCK_H
+#define LP_PRELOAD_LOADER_LOCK_H
 
 /* Constructor only. */
 void lp_loader_watch_forks(void);

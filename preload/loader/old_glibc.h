@@ -2,8 +2,8 @@
  * its glibc lacks. So the library's own calls of functions with recent versions end in
  * old_glibc.c, which finds each by its name alone. A test keeps the versions that remain old
  * enough. */
-#ifndef LP_LOADER_OLD_GLIBC_H
-#define LP_LOADER_OLD_GLIBC_H
+#ifndef LP_PRELOAD_LOADER_OLD_GLIBC_H
+#define LP_PRELOAD_LOADER_OLD_GLIBC_H
 
 struct stat;
 

@@ -3,8 +3,8 @@
  * For the constructor and the loader's notifications, when no thread is running the code.
  * An attachment defers them, and leaves them to the launcher.
  */
-#ifndef LP_LOADER_PATCH_H
-#define LP_LOADER_PATCH_H
+#ifndef LP_PRELOAD_LOADER_PATCH_H
+#define LP_PRELOAD_LOADER_PATCH_H
 
 #include "preload/core/guest.h"
 #include "src/arch/code.h"

@@ -1,5 +1,5 @@
-/* real.c: finds the functions behind our wrappers. */
-#include <errno.h>
+#include "preload/loader/real.h"
+
 #include <sys/auxv.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -9,8 +9,6 @@
 #include "preload/loader/imports.h"
 #include "src/wire/mix.h"
 #include "src/wire/text.h"
-
-#define LARGEST_ERRNO 4095
 
 static LP_NOINLINE _Noreturn void fail_lookup(const char *name) {
     char message[128] = "symbol lookup error: undefined symbol: ";
@@ -58,11 +56,4 @@ int lp_own_clock(clockid_t clock, struct timespec *now) {
     static lp_function *_Atomic real;
     if (LP_UNLIKELY(!LP_LOAD(real))) LP_STORE(real, find_clock());
     return ((__typeof__(&lp_own_clock))LP_LOAD(real))(clock, now);
-}
-
-long lp_syscall(long number, long a, long b, long c, long d) {
-    long result = lp_bare_syscall(number, a, b, c, d);
-    if (result >= 0 || result < -LARGEST_ERRNO) return result;
-    errno = (int)-result;
-    return -1;
 }

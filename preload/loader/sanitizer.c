@@ -4,8 +4,8 @@
 
 #include <link.h>
 
-#include "preload/loader/dynamic.h"
 #include "preload/core/guest.h"
+#include "preload/loader/dynamic.h"
 
 /* It asks the process for this. */
 LP_EXPORT const char *lp_asan_options(void) __asm__("__asan_default_options");

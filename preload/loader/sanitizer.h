@@ -1,6 +1,6 @@
 /* sanitizer.h: lets AddressSanitizer start behind our library. */
-#ifndef LP_LOADER_SANITIZER_H
-#define LP_LOADER_SANITIZER_H
+#ifndef LP_PRELOAD_LOADER_SANITIZER_H
+#define LP_PRELOAD_LOADER_SANITIZER_H
 
 /* First thing in the constructor. */
 void lp_sanitizer_has_started(void);

@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "preload/core/probe.h"
-#include "preload/core/writer.h"
+#include "preload/core/thread.h"
 #include "src/lua/global.h"
 
 /* lua_close is about to visit and free each object too, which takes far longer. */
@@ -40,6 +40,7 @@ void lp_census_at_exit(const struct lp_lua_layout *layout, uint64_t state) {
     struct lp_lua_global global =
         lp_lua_global_at(layout, &probe.memory, lp_lua_global(layout, &probe.memory, state));
     uint64_t first = lp_lua_first_object(global, &probe.memory);
-    if (first) list_coroutines(global, &probe.memory, (struct lp_lua_objects){first, MAX_OBJECTS_AT_EXIT});
+    if (first)
+        list_coroutines(global, &probe.memory, (struct lp_lua_objects){first, MAX_OBJECTS_AT_EXIT});
     errno = saved;
 }

@@ -3,8 +3,8 @@
  * Collection is invisible, and after lua_close it is too late to look. This is what tells a
  * leaked coroutine from one that the program dropped.
  */
-#ifndef LP_LUA_CENSUS_H
-#define LP_LUA_CENSUS_H
+#ifndef LP_PRELOAD_LUA_CENSUS_H
+#define LP_PRELOAD_LUA_CENSUS_H
 
 #include "preload/core/guest.h"
 #include "src/lua/layout.h"

@@ -2,12 +2,13 @@
 
 #include <errno.h>
 
+#include "preload/core/probe.h"
+#include "preload/core/thread.h"
 #include "preload/lua/count_disguise.h"
 #include "preload/lua/count_stacks.h"
-#include "preload/core/probe.h"
 #include "preload/lua/runtime.h"
-#include "preload/core/writer.h"
-#include "src/lua/walk.h"
+#include "src/lua/behaviour.h"
+#include "src/lua/live_state.h"
 
 /* In every version. */
 #define MASK_RETURN 2
@@ -16,7 +17,6 @@
 #define EVENT_COUNT 3
 
 #define MOST_UNSENT 65536 /* what a killed program's coroutine may lack */
-#define STATE_SIZE 256    /* more than any lua_State */
 
 /* LuaJIT keeps its dispatch mode just after its mask of hooks, this near the start of its global
  * state. The bit for "the compiler is on" is 0x10, and was 0x01 before 2021. Where it is not,
@@ -31,10 +31,22 @@ typedef void set_hook(uint64_t state, lua_hook *hook, int mask, int count);
 typedef lua_hook *get_hook(uint64_t state);
 typedef int lua_function(uint64_t state);
 
+static LP_THREAD_LOCAL struct counting {
+    _Atomic uint64_t *counters; /* in the pool; one for each place of the cache */
+    uint64_t call, code;        /* the call and the function that ran the last instruction */
+    uint32_t place;             /* of that instruction's stack */
+    uint32_t unsent;            /* instructions since the last record */
+    uint32_t with_jit;          /* instructions seen while LuaJIT's compiler was on */
+} own;
+
+void lp_count_forget_thread(void) {
+    own = (struct counting){0};
+}
+
 static void send(void) {
-    if (!lp_self.count.unsent || !lp_writer_begin()) return;
-    lp_write_short(lp_now(), LP_RECORD_COUNTED, 0, lp_self.count.unsent);
-    lp_self.count.unsent = 0;
+    if (!own.unsent || !lp_writer_begin()) return;
+    lp_write_short(lp_now(), LP_RECORD_COUNTED, 0, own.unsent);
+    own.unsent = 0;
     lp_writer_end();
 }
 
@@ -43,15 +55,14 @@ static bool has_our_hook(uint64_t tagged);
 
 static LP_NOINLINE bool find_counter(uint64_t tagged) {
     if (!lp_writer_begin()) return false;
-    if (!lp_self.count.counters)
-        lp_self.count.counters = lp_writer_scratch(&lp_self.slot->count_chunk);
-    if (lp_self.count.counters)
-        lp_self.count.place = lp_counted_stack(tagged);
+    if (!own.counters) own.counters = lp_writer_scratch(&lp_self.slot->count_chunk);
+    if (own.counters)
+        own.place = lp_counted_stack(tagged, own.counters);
     else
         lp_writer_lose(lp_now());
     lp_writer_end();
-    if (lp_runtime_of(tagged)->api.family == LP_LUA_JIT) disguise_in_jit(tagged);
-    return lp_self.count.counters;
+    if (!lp_lua_hooks_c_returns(lp_runtime_of(tagged)->api.family)) disguise_in_jit(tagged);
+    return own.counters;
 }
 
 /* Whether the instruction is in the same call of the same function as the one before. */
@@ -59,24 +70,22 @@ static inline bool is_same_frame(const struct lp_runtime *runtime, uint64_t stat
     if (LP_UNLIKELY(!LP_LOAD(runtime->reads_hooked))) return false;
     const struct lp_lua_layout *layout = LP_LOAD(runtime->layout);
     uint64_t call = lp_peek(NULL, state + layout->state[LP_L_CALL], 8);
-    uint64_t closure = layout->family == LP_LUA_JIT
-                           ? lp_jit_frame_object(layout, NULL, call - 8)
-                           : lp_peek(NULL, lp_peek(NULL, call + layout->call[LP_CI_FUNC], 8), 8);
+    uint64_t closure = lp_lua_closure_of_call(layout, call);
     uint64_t code = lp_lua_reference(layout, NULL, closure + layout->closure);
-    bool same = call == lp_self.count.call && code == lp_self.count.code;
-    lp_self.count.call = call;
-    lp_self.count.code = code;
-    return same && lp_self.count.counters;
+    bool same = call == own.call && code == own.code;
+    own.call = call;
+    own.code = code;
+    return same && own.counters;
 }
 
 static LP_NOINLINE void watch_jit(const struct lp_runtime *runtime, uint64_t state) {
     const struct lp_lua_layout *layout = LP_LOAD(runtime->layout);
     uint32_t mode = LP_LOAD(runtime->jit_mode);
     if (!mode || !layout->trust)
-        lp_write_notice(LP_NOTICE_UNCOUNTED);
+        lp_thread_notice(LP_NOTICE_UNCOUNTED);
     else if (lp_peek(NULL, lp_lua_global(layout, NULL, state) + mode, 1) & JIT_IS_ON &&
-             ++lp_self.count.with_jit > JIT_GRACE)
-        lp_write_notice(LP_NOTICE_COMPILED);
+             ++own.with_jit > JIT_GRACE)
+        lp_thread_notice(LP_NOTICE_COMPILED);
 }
 
 /* After the recording, each state loses its hook at its next instruction. */
@@ -88,12 +97,12 @@ static LP_NOINLINE void on_instruction(uint64_t state, const struct lp_runtime *
     }
     if (!is_same_frame(runtime, state) && !find_counter(state | runtime->tag)) return;
     atomic_signal_fence(memory_order_seq_cst);
-    _Atomic uint64_t *counters = lp_self.count.counters;
+    _Atomic uint64_t *counters = own.counters;
     if (LP_UNLIKELY(!counters)) return; /* a signal handler has forked meanwhile */
-    _Atomic uint64_t *counter = &counters[lp_self.count.place];
+    _Atomic uint64_t *counter = &counters[own.place];
     LP_STORE(*counter, LP_LOAD(*counter) + 1);
-    if (runtime->api.family == LP_LUA_JIT) watch_jit(runtime, state);
-    if (LP_UNLIKELY(++lp_self.count.unsent >= MOST_UNSENT) && lp_session_poll()) send();
+    if (lp_lua_has_compiler(runtime->api.family)) watch_jit(runtime, state);
+    if (LP_UNLIKELY(++own.unsent >= MOST_UNSENT) && lp_session_poll()) send();
 }
 
 /* debug.gethook may have left its results on top of the stack. */
@@ -158,7 +167,7 @@ static bool has_our_hook(uint64_t tagged) {
 
 static void arm(uint64_t tagged) {
     const struct lp_runtime *runtime = lp_runtime_of(tagged);
-    bool sees_returns = runtime->api.family != LP_LUA_JIT && lp_can_disguise(runtime);
+    bool sees_returns = lp_lua_hooks_c_returns(runtime->api.family) && lp_can_disguise(runtime);
     int mask = MASK_COUNT | (sees_returns ? MASK_RETURN : 0);
     LP_LUA_CALL(runtime, lua_sethook, set_hook *)
     (tagged & LP_ADDRESS_MASK, hooks[tagged >> LP_RUNTIME_SHIFT], mask, 1);
@@ -184,15 +193,8 @@ static bool exists(uint64_t tagged) {
     int saved = errno;
     const struct lp_lua_layout *layout = LP_LOAD(lp_runtime_of(tagged)->layout);
     struct lp_probe probe = lp_probe_new();
-    uint64_t state = tagged & LP_ADDRESS_MASK;
-    char bytes[STATE_SIZE];
-    bool jit = layout->family == LP_LUA_JIT;
-    bool found =
-        lp_runtime_of(tagged)->elf.segments && layout->trust &&
-        lp_lua_object_type(layout, &probe.memory, state) == (jit ? LP_JIT_THREAD : LP_T_THREAD) &&
-        probe.memory.read(&probe.memory,
-                          jit ? lp_lua_global(layout, &probe.memory, state) + STATE_SIZE : state,
-                          bytes, sizeof bytes);
+    bool found = lp_runtime_of(tagged)->elf.segments && layout->trust &&
+                 lp_lua_can_ask_for_hook(layout, &probe.memory, tagged & LP_ADDRESS_MASK);
     errno = saved;
     return found;
 }
@@ -202,7 +204,7 @@ static LP_NOINLINE void arm_jit(uint64_t tagged) {
     uint64_t running = lp_self.state;
     if (running && lp_runtime_of(running) == lp_runtime_of(tagged) && exists(running) &&
         !hook_of(running))
-        lp_write_notice(LP_NOTICE_OWN_HOOK);
+        lp_thread_notice(LP_NOTICE_OWN_HOOK);
     if (LP_LOAD(lp_runtime_of(tagged)->jit_mode))
         arm(tagged);
     else
@@ -213,10 +215,10 @@ void lp_count_enter(uint64_t tagged_state) {
     const struct lp_runtime *runtime = lp_runtime_of(tagged_state);
     send();
     if (!can_count(runtime)) {
-        lp_write_notice(LP_NOTICE_UNCOUNTED);
+        lp_thread_notice(LP_NOTICE_UNCOUNTED);
     } else if (hook_of(tagged_state)) {
-        if (!has_our_hook(tagged_state)) lp_write_notice(LP_NOTICE_OWN_HOOK);
-    } else if (runtime->api.family == LP_LUA_JIT) {
+        if (!has_our_hook(tagged_state)) lp_thread_notice(LP_NOTICE_OWN_HOOK);
+    } else if (lp_lua_shares_debug_hook(runtime->api.family)) {
         arm_jit(tagged_state);
     } else {
         arm(tagged_state);
@@ -226,7 +228,7 @@ void lp_count_enter(uint64_t tagged_state) {
 void lp_count_leave(uint64_t tagged_state) {
     send();
     if (can_count(lp_runtime_of(tagged_state)) && !has_our_hook(tagged_state))
-        lp_write_notice(LP_NOTICE_OWN_HOOK);
+        lp_thread_notice(LP_NOTICE_OWN_HOOK);
 }
 
 void lp_count_exit(void) {

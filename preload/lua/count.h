@@ -4,8 +4,8 @@
  * makes the count wrong is told to the launcher. All of these are for a ready thread outside a
  * write, while lp_session.counts is set.
  */
-#ifndef LP_LUA_COUNT_H
-#define LP_LUA_COUNT_H
+#ifndef LP_PRELOAD_LUA_COUNT_H
+#define LP_PRELOAD_LUA_COUNT_H
 
 #include "preload/core/guest.h"
 
@@ -15,5 +15,8 @@ void lp_count_leave(uint64_t tagged_state);
 
 /* The thread ends, perhaps inside Lua. */
 void lp_count_exit(void);
+
+/* Drops the calling thread's counters, at any time. See lp_thread_on_join. */
+void lp_count_forget_thread(void);
 
 #endif

@@ -2,11 +2,11 @@
 
 #include <string.h>
 
-#include "src/lua/walk.h"
+#include "src/lua/behaviour.h"
+#include "src/lua/live_state.h"
 
 #define TYPE_NUMBER 3
 #define JIT_REGISTRY (-10000)
-#define JIT_BUILTINS 256 /* a builtin goes by its number, and another C function by its address */
 
 /* How lua_Debug starts in every version. */
 struct record_head {
@@ -68,7 +68,7 @@ static bool has_text(uint64_t tagged, int index, const char *text) {
 }
 
 uint64_t lp_disguise_subject(uint64_t tagged) {
-    const char *mask = lp_runtime_of(tagged)->api.family == LP_LUA_JIT ? "" : "r";
+    const char *mask = lp_lua_hooks_c_returns(lp_runtime_of(tagged)->api.family) ? "r" : "";
     if (!has_text(tagged, -3, "external hook") || !has_text(tagged, -2, mask)) return 0;
     uint64_t argument = CALL(tagged, uint64_t, lua_tothread, int)(state_of(tagged), 1);
     return argument ? argument | (tagged & ~LP_ADDRESS_MASK) : tagged;
@@ -79,7 +79,7 @@ void lp_disguise_results(uint64_t tagged) {
     enum lp_lua_family family = lp_runtime_of(tagged)->api.family;
     set_top(tagged, top_of(tagged) - LP_HOOK_RESULTS);
     push_nil(tagged);
-    if (family == LP_LUA_54 || family == LP_LUA_55) {
+    if (!lp_lua_describes_missing_hook(family)) {
         push_nil(tagged);
         push_nil(tagged);
     } else {
@@ -106,7 +106,7 @@ static uint64_t jit_gethook_closure(uint64_t tagged) {
 }
 
 uint64_t lp_disguise_find_jit_gethook(uint64_t tagged) {
-    static _Thread_local uint64_t looked_at __attribute__((tls_model("initial-exec")));
+    static LP_THREAD_LOCAL uint64_t looked_at;
     const struct lp_runtime *runtime = lp_runtime_of(tagged);
     const struct lp_lua_layout *layout = LP_LOAD(runtime->layout);
     if (!layout->trust) return 0;
@@ -115,8 +115,5 @@ uint64_t lp_disguise_find_jit_gethook(uint64_t tagged) {
     if (key == looked_at) return 0;
     looked_at = key;
     uint64_t closure = lp_can_disguise(runtime) ? jit_gethook_closure(tagged) : 0;
-    if (!closure) return 0;
-    struct lp_lua_frame function = lp_jit_function(layout, NULL, closure);
-    bool is_builtin = function.kind == LP_FRAME_C && function.function < JIT_BUILTINS;
-    return is_builtin ? closure + layout->closure + 8 : 0;
+    return closure ? lp_jit_builtin_code_slot(layout, closure) : 0;
 }

@@ -6,8 +6,8 @@
  * These call Lua's API on the running state: only within a hook or a C function, and outside a
  * write.
  */
-#ifndef LP_LUA_COUNT_DISGUISE_H
-#define LP_LUA_COUNT_DISGUISE_H
+#ifndef LP_PRELOAD_LUA_COUNT_DISGUISE_H
+#define LP_PRELOAD_LUA_COUNT_DISGUISE_H
 
 #include "preload/lua/runtime.h"
 

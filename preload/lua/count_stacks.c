@@ -41,7 +41,8 @@ LP_INLINE uint64_t fold(const struct lp_lua_layout *layout, struct lp_memory *me
 }
 
 /* Only the frames within the nearest caller that is known. */
-static unsigned describe(struct lp_description *task, const struct path *path, uint64_t key) {
+static unsigned describe(struct lp_description *task, const struct path *path, uint64_t key,
+                         const _Atomic uint64_t *counters) {
     struct lp_long_stack_end end = {0};
     if (!lp_describe_stack_begin()) return 0;
     for (size_t i = 0; i < path->count; i++) {
@@ -52,11 +53,12 @@ static unsigned describe(struct lp_description *task, const struct path *path, u
         if (!lp_describe_frame(task, frame, path->frames[i + 1])) return 0;
     }
     end.place = lp_cache_vacancy(key);
-    end.counted_from = LP_LOAD(lp_self.count.counters[end.place]) + 1;
+    end.counted_from = LP_LOAD(counters[end.place]) + 1;
     return lp_describe_stack_end(task, end, key);
 }
 
-static LP_NOINLINE unsigned checked_stack(uint64_t tagged, struct path *path) {
+static LP_NOINLINE unsigned checked_stack(uint64_t tagged, struct path *path,
+                                          const _Atomic uint64_t *counters) {
     int saved = errno;
     struct lp_runtime *runtime = lp_runtime_of(tagged);
     struct lp_description task;
@@ -65,13 +67,13 @@ static LP_NOINLINE unsigned checked_stack(uint64_t tagged, struct path *path) {
         bool readable = read_frames(&task.layout, &task.probe.memory, task.state, path);
         uint64_t key = readable ? fold(&task.layout, &task.probe.memory, path) : 0;
         lp_describe_note_walk(runtime, &task, readable, &runtime->reads_hooked);
-        if (key && !(place = lp_cache_find(key))) place = describe(&task, path, key);
+        if (key && !(place = lp_cache_find(key))) place = describe(&task, path, key, counters);
     }
     errno = saved;
     return place;
 }
 
-unsigned lp_counted_stack(uint64_t tagged_state) {
+unsigned lp_counted_stack(uint64_t tagged_state, const _Atomic uint64_t *counters) {
     const struct lp_runtime *runtime = lp_runtime_of(tagged_state);
     bool reads_hooked = LP_LOAD(runtime->reads_hooked);
     const struct lp_lua_layout *layout = LP_LOAD(runtime->layout);
@@ -79,7 +81,7 @@ unsigned lp_counted_stack(uint64_t tagged_state) {
     unsigned place = 0;
     if (reads_hooked && read_frames(layout, NULL, tagged_state & LP_ADDRESS_MASK, &path))
         place = lp_cache_find(fold(layout, NULL, &path));
-    return place ? place : checked_stack(tagged_state, &path);
+    return place ? place : checked_stack(tagged_state, &path, counters);
 }
 
 uint64_t lp_counted_global(uint64_t tagged_state) {

@@ -4,13 +4,13 @@
  * stacks, and yet each function's count is exact, with and without its callees. Both of these
  * preserve errno.
  */
-#ifndef LP_LUA_COUNT_STACKS_H
-#define LP_LUA_COUNT_STACKS_H
+#ifndef LP_PRELOAD_LUA_COUNT_STACKS_H
+#define LP_PRELOAD_LUA_COUNT_STACKS_H
 
 #include "preload/core/guest.h"
 
-/* From the hook, within a write, on a thread that has counters. 0 if the stack is unreadable. */
-unsigned lp_counted_stack(uint64_t tagged_state);
+/* The stack's place, or 0 if it is unreadable. From the hook, within a write. */
+unsigned lp_counted_stack(uint64_t tagged_state, const _Atomic uint64_t *counters);
 
 /* The address of a state's global state, or 0 if its layout is not understood. Outside a write. */
 uint64_t lp_counted_global(uint64_t tagged_state);

@@ -10,12 +10,6 @@
 
 struct lp_closure_index lp_closures;
 
-unsigned lp_cache_vacancy_at(size_t first_place) {
-    unsigned place = (unsigned)first_place;
-    if (!lp_self.cache[place] || !lp_self.cache[place + 1]) return place + !!lp_self.cache[place];
-    return place + (unsigned)(lp_mix(++lp_self.evictions, (uint64_t)place << 32) >> 63);
-}
-
 /* A description counts as sent only once its last record is published. */
 static unsigned settle(struct lp_description *task, bool written, unsigned place, uint64_t key) {
     task->broken |= !written;

@@ -1,24 +1,16 @@
-/* describe.h: the thread's cache of what the launcher has been told, and the telling.
+/* describe.h: describes Lua stacks, with their functions and sources, to the launcher.
  *
- * A thing is looked up by a key, and described only when the key is new. All of these are called
- * within a write, and give place 0 on failure. They may change errno.
+ * What the thread's cache holds is not described again. All of these are called within a write, and
+ * give place 0 on failure. They may change errno.
  */
-#ifndef LP_LUA_DESCRIBE_H
-#define LP_LUA_DESCRIBE_H
+#ifndef LP_PRELOAD_LUA_DESCRIBE_H
+#define LP_PRELOAD_LUA_DESCRIBE_H
 
+#include "preload/core/cache.h"
 #include "preload/core/probe.h"
+#include "preload/core/thread.h"
 #include "preload/lua/runtime.h"
-#include "preload/core/writer.h"
 #include "src/lua/modules.h"
-
-enum lp_key_kind {
-    LP_STACK_KEY = 1,
-    LP_BODY_KEY,
-    LP_FUNCTION_KEY,
-    LP_SOURCE_KEY,
-    LP_COUNT_KEY,
-    LP_TARGET_KEY
-};
 
 static inline uint64_t lp_first_key(enum lp_key_kind kind, const struct lp_lua_layout *layout) {
     uint64_t loads = atomic_load_explicit(&lp_runtimes.loads, memory_order_relaxed);
@@ -32,28 +24,6 @@ LP_INLINE uint64_t lp_function_key(const struct lp_lua_layout *layout, struct lp
                                    struct lp_lua_frame frame) {
     if (frame.kind != LP_FRAME_LUA) return lp_lua_c_key(layout, memory, &lp_closures, frame);
     return lp_lua_reference(layout, memory, frame.function + layout->closure);
-}
-
-/* A key may be at either of two neighbouring places. */
-static inline size_t lp_first_place(uint64_t key) {
-    return 2 + 2 * ((key >> 32) * (LP_CACHE_PLACES / 2 - 1) >> 32);
-}
-
-LP_INLINE size_t lp_cache_find_at(size_t first_place, uint64_t key) {
-    if (LP_UNLIKELY(!lp_self.cache)) return 0;
-    if (LP_LIKELY(lp_self.cache[first_place] == key)) return first_place;
-    return lp_self.cache[first_place + 1] == key ? first_place + 1 : 0;
-}
-
-static inline unsigned lp_cache_find(uint64_t key) {
-    return (unsigned)lp_cache_find_at(lp_first_place(key), key);
-}
-
-/* Which of its two places a new key is to take. The thread must have a cache. */
-unsigned lp_cache_vacancy_at(size_t first_place);
-
-static inline unsigned lp_cache_vacancy(uint64_t key) {
-    return lp_cache_vacancy_at(lp_first_place(key));
 }
 
 /* One description in progress. */

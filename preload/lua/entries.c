@@ -6,8 +6,10 @@
 
 #define LONG_CALL 500 /* times a slow call; only then is the callee worth naming */
 
+LP_THREAD_LOCAL struct lp_entries lp_entries;
+
 static void set_depth(uint64_t stamp, uint32_t depth, unsigned callee) {
-    lp_self.entry.depth = depth;
+    lp_entries.depth = depth;
     lp_write_short(stamp, LP_RECORD_DEPTH, callee, depth);
 }
 
@@ -35,10 +37,10 @@ static uint64_t key_of(const struct lp_call_in *entry, uint64_t tagged) {
 
 void lp_entry_begin(struct lp_call_in *entry, uint64_t tagged_state, int arguments) {
     lp_entries_check(entry);
-    *entry = (struct lp_call_in){lp_now(), lp_self.entry.frame, .outer_depth = lp_self.entry.depth};
+    *entry = (struct lp_call_in){lp_now(), lp_entries.frame, .outer_depth = lp_entries.depth};
     note_callee(entry, tagged_state, arguments);
     if (!lp_writer_begin()) return;
-    lp_self.entry.frame = (uint64_t)entry;
+    lp_entries.frame = (uint64_t)entry;
     set_depth(entry->stamp, entry->outer_depth + 1, 0);
     lp_writer_end();
 }
@@ -71,8 +73,8 @@ void lp_entry_end(const struct lp_call_in *entry, uint64_t tagged_state) {
     uint64_t stamp = lp_now();
     bool is_long = stamp - entry->stamp > LONG_CALL * lp_session.slow_call;
     unsigned callee = LP_UNLIKELY(is_long) ? callee_of(entry, tagged_state) : 0;
-    if (lp_self.entry.depth > entry->outer_depth) {
-        lp_self.entry.frame = entry->outer_frame;
+    if (lp_entries.depth > entry->outer_depth) {
+        lp_entries.frame = entry->outer_frame;
         set_depth(stamp, entry->outer_depth, callee);
     }
     lp_writer_end();
@@ -87,7 +89,7 @@ static uint64_t is_suspended(uint64_t tagged, uint64_t b, uint64_t c) {
 }
 
 void lp_entries_check_resume(void) {
-    if (lp_self.entry.depth || lp_self.switches_stacks || !lp_writer_begin()) return;
+    if (lp_entries.depth || lp_self.switches_stacks || !lp_writer_begin()) return;
     if (lp_aside(lp_self.state, 0, 0, is_suspended)) {
         lp_writer_lose(lp_now());
         lp_thread_run(0);

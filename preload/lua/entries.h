@@ -3,11 +3,19 @@
  * Each is recorded as a change of the thread's depth, which is the number of such calls that are
  * open. A call need not return, so the depth is corrected where the C stack shows that it is over.
  */
-#ifndef LP_LUA_ENTRIES_H
-#define LP_LUA_ENTRIES_H
+#ifndef LP_PRELOAD_LUA_ENTRIES_H
+#define LP_PRELOAD_LUA_ENTRIES_H
 
-#include "preload/lua/runtime.h"
 #include "preload/core/thread.h"
+#include "preload/lua/runtime.h"
+
+/* The calls into Lua that are open on this thread. */
+struct lp_entries {
+    uint64_t frame; /* the address of the innermost on the C stack */
+    uint32_t depth;
+};
+
+extern LP_HIDDEN LP_THREAD_LOCAL struct lp_entries lp_entries;
 
 /* Lives in the frame that makes the call. */
 struct lp_call_in {
@@ -27,8 +35,7 @@ void lp_entries_abandon(void);
 /* For a ready thread whose C stack reaches down to `frame`. A jump, or a switch to another C
  * fiber, may have left the open calls. */
 static inline void lp_entries_check(const void *frame) {
-    if (LP_UNLIKELY(lp_self.entry.depth && (uint64_t)frame >= lp_self.entry.frame))
-        lp_entries_abandon();
+    if (LP_UNLIKELY(lp_entries.depth && (uint64_t)frame >= lp_entries.frame)) lp_entries_abandon();
 }
 
 /* On a ready thread that calls into Lua while it seems to run another state, which a jump out of a

@@ -1,16 +1,20 @@
-/* errors.c: sees a protected call fail, so that the zones begun within it can be closed.
- *
- * In a coroutine lua_pcallk does not return an error, but passes it to its continuation. So ours
- * stands in for that, with the call's beginning in the spare bits of its context. 5.2's context has
- * none, and LuaJIT's own pcall passes no hook: there the launcher goes by the stacks.
+/* In a coroutine, lua_pcallk does not return an error, but passes it to the caller's continuation.
+ * So we pass a continuation of our own, and pack three things into its context: the stamp at which
+ * the call began, the number of the caller's continuation, and the caller's context. Where that
+ * cannot be done (lp_lua_hides_caught_errors), the launcher closes zones by their Lua stacks.
  */
-#include "preload/api/link.h"
-#include "preload/core/writer.h"
+#include "preload/lua/errors.h"
+
+#include "preload/core/thread.h"
+#include "src/lua/behaviour.h"
 
 #define CONTINUATIONS 16
 #define CONTEXT_BITS 12
 
 typedef int continuation(uint64_t state, int status, uint64_t context);
+
+_Atomic bool lp_errors_are_watched;
+LP_THREAD_LOCAL uint64_t lp_failed_state;
 
 static continuation *_Atomic continuations[CONTINUATIONS];
 
@@ -38,12 +42,11 @@ static uint64_t number_of(continuation *function) {
     return number;
 }
 
-long lp_api_protected_call(enum lp_api hook, uint64_t tagged_state, long b, long c, long d, long e,
-                           long f) {
+long lp_errors_protected_call(enum lp_api hook, uint64_t tagged_state, long b, long c, long d,
+                              long e, long f) {
     const struct lp_runtime *runtime = lp_runtime_of(tagged_state);
     uint64_t began = lp_short_stamp(lp_now());
-    bool has_context = hook == LP_API_lua_pcallk && runtime->api.family >= LP_LUA_53 &&
-                       runtime->api.family != LP_LUA_JIT;
+    bool has_context = hook == LP_API_lua_pcallk && lp_lua_has_wide_context(runtime->api.family);
     uint64_t number = has_context && f && !((uint64_t)e >> CONTEXT_BITS)
                           ? number_of((continuation *)f)
                           : CONTINUATIONS;

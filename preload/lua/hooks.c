@@ -1,14 +1,13 @@
 #include "preload/lua/hooks.h"
 
-#include "preload/api/link.h"
-#include "preload/loader/edits.h"
+#include "preload/core/thread.h"
 #include "preload/lua/census.h"
 #include "preload/lua/count.h"
 #include "preload/lua/entries.h"
+#include "preload/lua/errors.h"
 #include "preload/lua/modules.h"
-#include "preload/loader/patch.h"
 #include "preload/lua/stacks.h"
-#include "preload/core/writer.h"
+#include "src/lua/behaviour.h"
 
 #define DEBUG_RECORD_SIZE 512 /* more than any lua_Debug */
 
@@ -22,6 +21,10 @@ static _Atomic int64_t unfinished;
 
 #define HOOK_PARAMETERS enum lp_api hook, uint64_t tagged, long b, long c, long d, long e, long f
 #define CALL_REAL() lp_runtime_of(tagged)->real[hook](tagged & LP_ADDRESS_MASK, b, c, d, e, f)
+
+LP_INLINE enum lp_lua_family family_of(uint64_t tagged) {
+    return lp_runtime_of(tagged)->api.family;
+}
 
 static inline void write_event(uint64_t stamp, enum lp_record_kind kind, uint64_t tagged) {
     if (!lp_writer_begin()) return;
@@ -73,8 +76,9 @@ static LP_NOINLINE bool record_start(uint64_t tagged, long b, long c) {
     const struct lp_runtime *runtime = lp_runtime_of(tagged);
     uint64_t state = tagged & LP_ADDRESS_MASK;
     enum lp_lua_family family = runtime->api.family;
-    long arguments = family == LP_LUA_JIT ? b : (int)(family == LP_LUA_51 ? b : c);
-    if (family != LP_LUA_JIT && !can_start(runtime, state, (int)arguments)) return false;
+    long arguments = lp_lua_resume_arguments(family, b, c);
+    if (lp_lua_resumes_through_api(family) && !can_start(runtime, state, (int)arguments))
+        return false;
     if (!lp_writer_begin()) return true;
     struct lp_long_start start = {.state = state};
     bool has_body = lp_stack_of_body(tagged, arguments, &start);
@@ -121,7 +125,7 @@ static long return_after_longjmp(long result) {
 /* Out of line, like restore_state. */
 static LP_NOINLINE long end_resume(uint64_t tagged, uint64_t outer, long result) {
     record_end(tagged, outer, (int)result);
-    if (LP_LIKELY((int)result == LP_LUA_YIELD && lp_runtime_of(tagged)->api.family != LP_LUA_JIT))
+    if (LP_LIKELY((int)result == LP_LUA_YIELD && lp_lua_yields_by_longjmp(family_of(tagged))))
         return return_after_longjmp(result);
     return result;
 }
@@ -181,18 +185,14 @@ LP_INLINE bool is_luas_own(uint64_t tagged, uint64_t code) {
     return code - own + LUA_CODE_REACH <= 2 * LUA_CODE_REACH;
 }
 
-LP_INLINE bool is_jit(uint64_t tagged) {
-    return lp_runtime_of(tagged)->api.family == LP_LUA_JIT;
-}
-
 LP_INLINE bool is_protected(enum lp_api hook) {
     return hook == LP_API_lua_pcallk || hook == LP_API_lua_pcall || hook == LP_API_lua_cpcall;
 }
 
 LP_INLINE long call_in(HOOK_PARAMETERS) {
-    if (is_protected(hook) && LP_UNLIKELY(LP_LOAD(lp_session.has_api)) &&
+    if (is_protected(hook) && LP_UNLIKELY(LP_LOAD(lp_errors_are_watched)) &&
         LP_LOAD(lp_session.recording))
-        return lp_api_protected_call(hook, tagged, b, c, d, e, f);
+        return lp_errors_protected_call(hook, tagged, b, c, d, e, f);
     return CALL_REAL();
 }
 
@@ -200,10 +200,10 @@ LP_INLINE long call_in(HOOK_PARAMETERS) {
 LP_INLINE long run_state(HOOK_PARAMETERS) {
     uint64_t outer = lp_self.state;
     if (LP_UNLIKELY(lp_session.counts)) lp_count_enter(tagged);
-    if (outer && !is_protected(hook)) lp_self.unsure_state = tagged;
+    if (outer && !is_protected(hook)) lp_state_trust.unsure = tagged;
     lp_thread_run(tagged);
     long result = call_in(hook, tagged, b, c, d, e, f);
-    if (outer && !is_protected(hook)) lp_self.unsure_state = 0;
+    if (outer && !is_protected(hook)) lp_state_trust.unsure = 0;
     restore_state(outer, hook == LP_API_lua_close ? 0 : tagged);
     return result;
 }
@@ -230,7 +230,7 @@ static LP_NOINLINE long enter_outermost(HOOK_PARAMETERS) {
 }
 
 static LP_NOINLINE long call_for_module(HOOK_PARAMETERS) {
-    uint64_t name = lp_module_sought(tagged, is_jit(tagged) ? 1 : (int)b),
+    uint64_t name = lp_module_sought(tagged, lp_lua_require_arguments(family_of(tagged), b)),
              begin = lp_thread_ready() ? lp_now() : 0;
     long result = lp_self.state == tagged ? CALL_REAL() : enter_other(hook, tagged, b, c, d, e, f);
     lp_module_record(tagged, name, begin);
@@ -240,13 +240,13 @@ static LP_NOINLINE long call_for_module(HOOK_PARAMETERS) {
 /* Lua's own pcall and sort come through here too, and must stay cheap. A protected call from
  * another object is how a loop such as luv's runs a callback; one that may yield is none. */
 LP_INLINE long enter(HOOK_PARAMETERS) {
-    if (hook == LP_API_lua_callk && is_jit(tagged)) /* lj_vm_call: `require` may skip lua_call */
+    if (hook == LP_API_lua_callk && lp_lua_requires_through_vm(family_of(tagged)))
         return lp_module_sought(tagged, 1) ? call_for_module(hook, tagged, b, c, d, e, f)
                                            : CALL_REAL();
     bool is_own = is_luas_own(tagged, (uint64_t)__builtin_return_address(0));
     if (is_protected(hook) && LP_UNLIKELY(!is_own) && !(hook == LP_API_lua_pcallk && f))
         return call_back(hook, tagged, b, c, d, e, f);
-    if (!is_protected(hook) && is_own && !is_jit(tagged) &&
+    if (!is_protected(hook) && is_own && !lp_lua_requires_through_vm(family_of(tagged)) &&
         LP_UNLIKELY(lp_module_sought(tagged, (int)b)))
         return call_for_module(hook, tagged, b, c, d, e, f);
     if (LP_LIKELY(lp_self.state == tagged)) return call_in(hook, tagged, b, c, d, e, f);
@@ -256,16 +256,16 @@ LP_INLINE long enter(HOOK_PARAMETERS) {
 
 /* Such handlers cannot yield, so this stays on its thread. */
 static LP_NOINLINE long reset_failed(HOOK_PARAMETERS) {
-    uint64_t outer = lp_self.failed_state;
-    lp_self.failed_state = tagged & LP_ADDRESS_MASK;
+    uint64_t outer = lp_failed_state;
+    lp_failed_state = tagged & LP_ADDRESS_MASK;
     long result = enter_other(hook, tagged, b, c, d, e, f);
-    lp_self.failed_state = outer;
+    lp_failed_state = outer;
     return result;
 }
 
-/* coroutine.close. LuaJIT has none; OpenResty's lua_resetthread runs no code. */
+/* coroutine.close, which runs the coroutine's pending __close handlers. */
 LP_INLINE long reset(HOOK_PARAMETERS) {
-    if (lp_self.state == tagged || lp_runtime_of(tagged)->api.family == LP_LUA_JIT ||
+    if (lp_self.state == tagged || !lp_lua_closes_coroutines(family_of(tagged)) ||
         !lp_thread_ready())
         return CALL_REAL();
     if (status_of(tagged) > LP_LUA_YIELD) return reset_failed(hook, tagged, b, c, d, e, f);
@@ -289,7 +289,7 @@ LP_INLINE long close(HOOK_PARAMETERS) {
         lp_census(layout, global);
     long result = enter_other(hook, tagged, b, c, d, e, f);
     if (is_running) restore_state(0, 0);
-    lp_self.sure_found_state = 0;
+    lp_state_trust.sure_found = 0;
     if (global) write_news(LP_STATE_CLOSED, global);
     return result;
 }
@@ -313,6 +313,13 @@ void lp_hooks_assume_unfinished(void) {
     LP_STORE(unfinished, INT64_MAX / 2);
 }
 
+void lp_hooks_forget_thread(void) {
+    lp_failed_state = 0;
+    lp_entries = (struct lp_entries){0};
+    lp_state_trust = (struct lp_state_trust){0};
+    lp_count_forget_thread();
+}
+
 void lp_hooks_after_fork(void) {
     if (lp_self.state) write_news(LP_STATE_INHERITED, lp_self.state);
 }
@@ -321,60 +328,4 @@ void lp_hooks_at_exit(void) {
     if (lp_self.state && LP_LOAD(unfinished) >= CENSUS_FROM && lp_thread_ready())
         lp_census_at_exit(LP_LOAD(lp_runtime_of(lp_self.state)->layout),
                           lp_self.state & LP_ADDRESS_MASK);
-}
-
-/* Whether the loader sends the library's own calls of a function through our export. */
-static bool is_interposed(const struct lp_runtime *runtime, enum lp_api hook) {
-    return !lp_attach_has_begun() && runtime->exported &&
-           (runtime->from_start || !lp_runtimes.watching) &&
-           lp_dynamic_reference(lp_dynamic_of(&runtime->elf), lp_api_names[hook]);
-}
-
-static void settle_route(struct lp_runtime *runtime, const struct lp_patch *patches) {
-    const struct lp_patch *resumes = &patches[LP_API_lua_resume];
-    bool jit = runtime->api.family == LP_LUA_JIT;
-    if (!jit && is_interposed(runtime, LP_API_lua_resume))
-        runtime->route = LP_ROUTE_INTERPOSED;
-    else if (!resumes->declined)
-        runtime->route = LP_ROUTE_PATCHED;
-    else
-        runtime->declined = resumes->declined;
-    enum lp_api loads = jit ? LP_API_lua_loadx : LP_API_lua_load;
-    runtime->misses_loads =
-        runtime->route && patches[loads].declined && !is_interposed(runtime, loads);
-    enum lp_api calls =
-        runtime->api.address[LP_API_lua_pcallk] ? LP_API_lua_pcallk : LP_API_lua_pcall;
-    if (lp_session.counts &&
-        (!runtime->route || (patches[calls].declined && !is_interposed(runtime, calls))))
-        lp_write_notice(LP_NOTICE_UNCOUNTED);
-}
-
-/* An interposed library is patched as well, for callers that got its functions from dlsym. */
-void lp_hooks_install(struct lp_runtime *runtime) {
-#define HOOK_ADDRESS(name, handler) lp_hook_##name,
-    static lp_lua_call *const handlers[LP_API_HOOKS] = {LP_LUA_HOOKS(HOOK_ADDRESS)};
-    struct lp_patch patches[LP_API_HOOKS];
-    if (!runtime->api.family) {
-        runtime->declined = "its version is not supported";
-        return;
-    }
-    /* Without the loader's notice, other threads may already be running a new library. */
-    bool may_patch = runtime->from_start || lp_runtimes.watching || lp_patch_is_deferred();
-    const char *declined = may_patch ? "its code was not found" : "it was loaded unwatched";
-    size_t edits = LP_EDIT_RUNTIMES + (runtime->tag >> LP_RUNTIME_SHIFT) * LP_EDITS_A_RUNTIME;
-    _Static_assert((int)LP_API_HOOKS <= (int)LP_EDITS_A_RUNTIME, "each hook has a place");
-    for (int hook = 0; hook < LP_API_HOOKS; hook++) {
-        patches[hook] =
-            (struct lp_patch){.handler = (uint64_t)handlers[hook],
-                              .declined = lp_code_unsupported ? lp_code_unsupported : declined,
-                              .edit = lp_attach_edit(edits + (size_t)hook)};
-        if (patches[hook].edit) patches[hook].edit->size = 0;
-        if (may_patch && hook != LP_API_lua_yieldk)
-            patches[hook].function = lp_elf_hook_code(&runtime->elf, &runtime->api, hook);
-    }
-    runtime->trampolines = lp_patch_prepare(patches, LP_API_HOOKS, runtime->tag);
-    for (int hook = 0; hook < LP_API_HOOKS; hook++)
-        if (patches[hook].original) runtime->real[hook] = (lp_lua_call *)patches[hook].original;
-    lp_patch_apply(patches, LP_API_HOOKS, runtime->trampolines);
-    settle_route(runtime, patches);
 }

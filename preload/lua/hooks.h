@@ -4,19 +4,19 @@
  * the function past the patch. That call may never return, or return on another thread or in a
  * forked child, so a handler holds nothing across it.
  */
-#ifndef LP_LUA_HOOKS_H
-#define LP_LUA_HOOKS_H
+#ifndef LP_PRELOAD_LUA_HOOKS_H
+#define LP_PRELOAD_LUA_HOOKS_H
 
 #include "preload/lua/runtime.h"
 
 #define LP_DECLARE_HOOK(name, handler) lp_lua_call lp_hook_##name;
 LP_LUA_HOOKS(LP_DECLARE_HOOK)
 
-/* Patches the runtime where it can, and settles its route. Under the loader's lock. */
-void lp_hooks_install(struct lp_runtime *runtime);
-
 /* For an attachment, which has not counted the coroutines that began before it. */
 void lp_hooks_assume_unfinished(void);
+
+/* Clears the thread-local data of this folder. See lp_thread_on_join. */
+void lp_hooks_forget_thread(void);
 
 /* In a forked child, which goes on in whatever coroutine forked it. */
 void lp_hooks_after_fork(void);

@@ -1,6 +1,6 @@
 /* modules.h: times the calls that `require` makes. One that raises an error is not recorded. */
-#ifndef LP_LUA_MODULES_H
-#define LP_LUA_MODULES_H
+#ifndef LP_PRELOAD_LUA_MODULES_H
+#define LP_PRELOAD_LUA_MODULES_H
 
 #include "preload/lua/runtime.h"
 #include "src/lua/require.h"

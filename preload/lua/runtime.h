@@ -4,10 +4,11 @@
  * library cannot be unloaded while its code is being called. Our exports choose among all entries
  * without it, and so go by copies, never by the memory of a library.
  */
-#ifndef LP_LUA_RUNTIME_H
-#define LP_LUA_RUNTIME_H
+#ifndef LP_PRELOAD_LUA_RUNTIME_H
+#define LP_PRELOAD_LUA_RUNTIME_H
 
-#include "preload/loader/dynamic.h"
+#include "preload/core/guest.h"
+#include "src/elf/elf.h"
 #include "src/lua/running.h"
 #include "src/wire/pool.h"
 #include "src/wire/records.h"
@@ -70,19 +71,6 @@ static inline struct lp_runtime *lp_runtime_of(uint64_t tagged_state) {
 /* One of the functions that are called and not hooked. It must be there. */
 #define LP_LUA_CALL(runtime, name, type)                                                           \
     ((type)((runtime)->elf.bias + (runtime)->api.address[LP_API_##name]))
-
-/* Hooks the Luas that are loaded, and those that will be. In the constructor or an attachment's
- * start. */
-void lp_runtimes_start(void);
-
-/* Without a recording, only lists them, for our exports to forward to. Constructor only. */
-void lp_runtimes_list(void);
-
-/* Notes that the table needs no refresh before a call is forwarded. Constructor only. */
-void lp_runtimes_complete(void);
-
-/* Brings the table up to date. Takes the loader's lock, so not from a signal handler. */
-void lp_runtimes_refresh(void);
 
 /* Tells the launcher of each runtime that it does not know. Within a write, and outside one. */
 void lp_runtimes_announce(void);

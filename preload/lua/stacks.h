@@ -3,11 +3,19 @@
  * A stack is hashed each time, and described to the launcher only when the hash is new. All of
  * these are called within a write, preserve errno, and give place 0 if the stack is unreadable.
  */
-#ifndef LP_LUA_STACKS_H
-#define LP_LUA_STACKS_H
+#ifndef LP_PRELOAD_LUA_STACKS_H
+#define LP_PRELOAD_LUA_STACKS_H
 
 #include "preload/core/guest.h"
 #include "src/wire/records.h"
+
+/* Which tagged states this thread may read at a wait without probing their memory first. */
+struct lp_state_trust {
+    uint64_t unsure;     /* not this one: an error may have left it, and Lua may have freed it */
+    uint64_t sure_found; /* this one, which the launcher found running and we have probed once */
+};
+
+extern LP_HIDDEN LP_THREAD_LOCAL struct lp_state_trust lp_state_trust;
 
 /* For a state that has just yielded, and so is known to be whole. */
 unsigned lp_stack_at_yield(uint64_t tagged_state);

@@ -1,6 +1,7 @@
 #include "preload/process/confine.h"
 
 #include <errno.h>
+#include <link.h>
 #include <linux/audit.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -9,13 +10,14 @@
 #include <sys/syscall.h>
 
 #include "preload/core/aside.h"
-#include "preload/process/filters.h"
-#include "preload/loader/patch.h"
 #include "preload/core/probe.h"
-#include "preload/process/reach.h"
-#include "preload/lua/runtime.h"
+#include "preload/core/sandbox.h"
+#include "preload/core/thread.h"
 #include "preload/core/window.h"
-#include "preload/core/writer.h"
+#include "preload/loader/patch.h"
+#include "preload/loader/real.h"
+#include "preload/process/filters.h"
+#include "preload/process/reach.h"
 
 #ifdef __x86_64__
 #define THIS_ARCH AUDIT_ARCH_X86_64
@@ -26,16 +28,6 @@
 #define MAX_STEPS (4 * BPF_MAXINSNS)
 #define INLINE_REACH 48 /* bytes */
 #define MAX_PATHS 32    /* waiting to be followed */
-
-static _Atomic bool has_filter, is_hushed;
-
-bool lp_confine_is_hushed(void) {
-    return is_hushed;
-}
-
-bool lp_confine_has_filter(void) {
-    return has_filter || is_hushed;
-}
 
 /* A filter is run on a call's number. Where it tests anything else, both ways are taken. */
 struct path {
@@ -112,7 +104,7 @@ static bool are_harmless(uint64_t filter, const long *numbers) {
 }
 
 static void give_up(void) {
-    lp_write_notice(LP_NOTICE_CONFINED);
+    lp_thread_notice(LP_NOTICE_CONFINED);
     lp_session_stop();
     lp_aside_await_others();
 }
@@ -129,10 +121,10 @@ void lp_confine_before_filter(uint64_t filter_address) {
     static const long to_give_way[] = {SYS_munmap, SYS_munlock, SYS_prlimit64, SYS_getpid, -1};
     static const long to_patch[] = {SYS_mprotect, -1};
     int saved = errno;
-    is_hushed = false; /* this is the filter for which privileges were given up */
+    lp_sandbox.is_hushed = false; /* this is the filter for which privileges were given up */
     bool records = are_harmless(filter_address, to_record);
-    if (!records || !are_harmless(filter_address, to_start)) has_filter = true;
-    if (has_filter)
+    if (!records || !are_harmless(filter_address, to_start)) lp_sandbox.has_filter = true;
+    if (lp_sandbox.has_filter)
         lp_leave_environment();
     else
         lp_filters_trust_another();
@@ -180,7 +172,7 @@ static int search_if_caller(struct dl_phdr_info *info, size_t size, void *caller
 static void before_any_filter(void *caller) {
     int saved = errno;
     if (LP_LOAD(lp_session.recording) && dl_iterate_phdr(search_if_caller, caller) == MAY_FILTER) {
-        is_hushed = true;
+        lp_sandbox.is_hushed = true;
         lp_aside_await_others();
     }
     errno = saved;

@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <unistd.h>
 
+#include "preload/loader/real.h"
 #include "preload/process/launch.h"
 #include "preload/process/reach.h"
 #include "preload/waits/wait.h"

@@ -4,8 +4,8 @@
  * kernel counts them. The count of those that are known to spare our calls starts as the
  * launcher's own, and is handed down at the head of LP_POOLS_VARIABLE.
  */
-#ifndef LP_PROCESS_FILTERS_H
-#define LP_PROCESS_FILTERS_H
+#ifndef LP_PRELOAD_PROCESS_FILTERS_H
+#define LP_PRELOAD_PROCESS_FILTERS_H
 
 #include <stdbool.h>
 

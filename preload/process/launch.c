@@ -7,7 +7,8 @@
 #include <unistd.h>
 
 #include "preload/core/probe.h"
-#include "preload/core/writer.h"
+#include "preload/core/thread.h"
+#include "preload/process/pools.h"
 #include "src/wire/launch.h"
 #include "src/wire/text.h"
 
@@ -50,7 +51,7 @@ static LP_NOINLINE bool inherits_recording(struct lp_memory *memory,
     if (!lp_reach_is_listed(text)) return false;
     lp_peek_text(memory, value_of(memory, launch->environment, LP_POOLS_VARIABLE "="), text,
                  sizeof text);
-    return lp_session_can_be_joined(text, launch->reach.may_call);
+    return lp_pools_can_be_joined(text, launch->reach.may_call);
 }
 
 /* As the C library does, this goes by the caller's own PATH. Leaves the last try in `path`. */

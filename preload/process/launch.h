@@ -4,8 +4,8 @@
  * Both functions may run in a vfork child, and preserve errno. They trust no pointer, unless a
  * filter keeps them from asking the kernel.
  */
-#ifndef LP_PROCESS_LAUNCH_H
-#define LP_PROCESS_LAUNCH_H
+#ifndef LP_PRELOAD_PROCESS_LAUNCH_H
+#define LP_PRELOAD_PROCESS_LAUNCH_H
 
 #include <stdbool.h>
 #include <sys/types.h>

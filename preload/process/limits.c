@@ -6,16 +6,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "preload/process/confine.h"
 #include "preload/core/probe.h"
+#include "preload/core/sandbox.h"
+#include "preload/core/thread.h"
 #include "preload/core/window.h"
-#include "preload/core/writer.h"
-
-size_t lp_limits_room(void) {
-    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
-    getrlimit(RLIMIT_AS, &limit);
-    return limit.rlim_cur / LP_POOL_LIMIT_SHARE;
-}
+#include "preload/loader/real.h"
 
 /* A vfork child has limits of its own, and its parent's mappings. One that was forked with no
  * handlers has no id yet. Under a filter that nobody has examined, only munmap is risked: whatever
@@ -23,12 +18,12 @@ size_t lp_limits_room(void) {
 static bool may_give_way(void) {
     pid_t owner = lp_session.process->pid;
     return lp_session.pool.header && !lp_window_is_frozen() &&
-           (!owner || lp_confine_has_filter() || owner == getpid());
+           (!owner || lp_sandbox_has_filter() || owner == getpid());
 }
 
 static void fit(size_t room) {
     if (room < LP_BANK_SIZE) {
-        lp_write_notice(LP_NOTICE_CONFINED);
+        lp_thread_notice(LP_NOTICE_CONFINED);
         lp_session_stop();
     }
     if (lp_session_poll()) {
@@ -41,7 +36,7 @@ static void fit(size_t room) {
 
 /* Other threads allocate meanwhile, so the room is made before the limit holds. */
 static void before_limit(pid_t pid, int resource, const void *limit) {
-    if (resource != RLIMIT_AS || !limit || lp_confine_has_filter() || !may_give_way() ||
+    if (resource != RLIMIT_AS || !limit || lp_sandbox_has_filter() || !may_give_way() ||
         (pid && pid != getpid()))
         return;
     int saved = errno;
@@ -53,7 +48,7 @@ static void before_limit(pid_t pid, int resource, const void *limit) {
 
 static long after_limit(int resource, const void *limit, long result) {
     int saved = errno;
-    if (resource == RLIMIT_AS && limit && may_give_way()) fit(lp_limits_room());
+    if (resource == RLIMIT_AS && limit && may_give_way()) fit(lp_window_room());
     errno = saved;
     return result;
 }
@@ -89,7 +84,7 @@ LP_EXPORT int mlockall(int flags) {
     }
     if (result != 0) saved = errno;
     lp_window_unlock();
-    fit(lp_limits_room());
+    fit(lp_window_room());
     errno = saved;
     return result;
 }

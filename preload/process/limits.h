@@ -1,13 +1,10 @@
 /* limits.h: our mappings count against the program's limits, and give way to them. */
-#ifndef LP_PROCESS_LIMITS_H
-#define LP_PROCESS_LIMITS_H
+#ifndef LP_PRELOAD_PROCESS_LIMITS_H
+#define LP_PRELOAD_PROCESS_LIMITS_H
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <sys/syscall.h>
-
-/* The bytes of chunks that the limit on address space leaves us. */
-size_t lp_limits_room(void);
 
 /* Whether a system call may set a limit or lock memory; and that call, for the wrapper of syscall.
  */

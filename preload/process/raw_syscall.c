@@ -4,6 +4,7 @@
 #include <linux/seccomp.h>
 #include <sys/syscall.h>
 
+#include "preload/loader/real.h"
 #include "preload/process/confine.h"
 #include "preload/process/limits.h"
 #include "preload/waits/targets.h"

@@ -8,10 +8,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "preload/process/confine.h"
+#include "preload/core/sandbox.h"
+#include "preload/core/thread.h"
 #include "preload/loader/dynamic.h"
+#include "preload/loader/real.h"
 #include "preload/process/filters.h"
-#include "preload/core/writer.h"
 #include "src/wire/launch.h"
 
 #define PRELOAD "LD_PRELOAD="
@@ -34,7 +35,7 @@ static bool is_readable(const char *path) {
 struct lp_reach lp_reach_now(void) {
     int saved = errno;
     const char *path = listed_path();
-    struct lp_reach reach = {!has_left && !lp_confine_has_filter() &&
+    struct lp_reach reach = {!has_left && !lp_sandbox_has_filter() &&
                              lp_filters_count() <= lp_filters_trusted()};
     if (path) reach.is_hidden = reach.may_call ? !is_readable(path) : has_left || has_moved;
     errno = saved;
@@ -87,7 +88,7 @@ void lp_reach_unlist(void) {
 
 void lp_leave_environment(void) {
     lp_reach_unlist();
-    if (!atomic_exchange(&has_left, true)) lp_write_notice(LP_NOTICE_UNREADABLE);
+    if (!atomic_exchange(&has_left, true)) lp_thread_notice(LP_NOTICE_UNREADABLE);
 }
 
 static int after_move(int result) {

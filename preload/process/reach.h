@@ -1,7 +1,7 @@
 /* reach.h: what a program that is started from here can have of our library, and what we may still
  * ask the kernel. All of this may run in a vfork child, and preserves errno. */
-#ifndef LP_PROCESS_REACH_H
-#define LP_PROCESS_REACH_H
+#ifndef LP_PRELOAD_PROCESS_REACH_H
+#define LP_PRELOAD_PROCESS_REACH_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -6,10 +6,13 @@
 
 #include <unistd.h>
 
-#include "preload/loader/callers.h"
-#include "preload/lua/hooks.h"
-#include "preload/loader/patch.h"
 #include "preload/core/thread.h"
+#include "preload/loader/callers.h"
+#include "preload/loader/patch.h"
+#include "preload/loader/real.h"
+#include "preload/lua/hooks.h"
+#include "preload/routes/discover.h"
+#include "src/lua/behaviour.h"
 
 #define CACHED_CALLERS 64
 #define MOST_EXPORTS 256
@@ -91,7 +94,7 @@ static LP_NOINLINE struct lp_runtime *resolve(enum lp_api hook, uint64_t caller)
         if ((found = recall(hook, caller, key_of(caller, true))) ||
             (found = resolve_for_good(hook, caller)))
             return found;
-        lp_runtimes_refresh();
+        lp_discover_refresh();
     }
     uint64_t key = key_of(caller, false);
     found = recall(hook, caller, key);
@@ -106,7 +109,7 @@ static LP_NOINLINE lp_lua_call *unhandled(const struct lp_runtime *runtime, enum
 
 static inline bool is_handled(const struct lp_runtime *runtime, enum lp_api hook) {
     return runtime && runtime->real[hook] && runtime->api.family &&
-           (hook != LP_API_lua_resume || runtime->api.family != LP_LUA_JIT);
+           (hook != LP_API_lua_resume || lp_lua_resumes_through_api(runtime->api.family));
 }
 
 /* The arguments wait in memory, or the usual case would pay for saving registers too. */
@@ -219,6 +222,6 @@ void lp_interpose_trim(void) {
 }
 
 void lp_interpose_retire(void) {
-    lp_runtimes_list();
-    if (withdraw(KEEP_NONE)) lp_runtimes_complete();
+    lp_discover_list();
+    if (withdraw(KEEP_NONE)) lp_discover_complete();
 }

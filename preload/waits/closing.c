@@ -1,6 +1,7 @@
 /* closing.c: the calls after which a descriptor is another file. */
 #include <stdio.h>
 
+#include "preload/loader/real.h"
 #include "preload/waits/targets.h"
 #include "preload/waits/wait.h"
 

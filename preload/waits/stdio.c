@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "preload/loader/edits.h"
 #include "preload/loader/dynamic.h"
+#include "preload/loader/edits.h"
 #include "preload/loader/patch.h"
 #include "preload/waits/wait.h"
 
@@ -30,8 +30,8 @@ static ssize_t file_write(FILE *file, void *data, ssize_t size) {
 }
 
 static void redirect(transfer **entry, transfer *real, transfer *watched) {
-    if (lp_attach_has_begun())
-        lp_attach_point((const void *)entry, (uint64_t)real, (uint64_t)watched);
+    if (lp_edits_are_listed())
+        lp_edits_add_pointer((const void *)entry, (uint64_t)real, (uint64_t)watched);
     else
         *entry = watched;
 }
@@ -49,7 +49,7 @@ static int redirect_if_libc(struct dl_phdr_info *info, size_t size, void *unused
     /* The loader protects only whole pages, and what follows them must stay writable. */
     uint64_t start = (elf.bias + constants->p_vaddr) & ~UINT64_C(7);
     uint64_t end = (elf.bias + constants->p_vaddr + constants->p_memsz) & -(uint64_t)getpagesize();
-    bool writes = !lp_attach_has_begun();
+    bool writes = !lp_edits_are_listed();
     if (end <= start || (writes && !lp_patch_unprotect((void *)start, end - start, true))) return 1;
     for (transfer **entry = (transfer **)start; entry + 1 < (transfer **)end; entry++)
         if ((entry[0] == real_read && entry[1] == real_write) || entry[0] == file_read) {

@@ -5,13 +5,21 @@
 #include <sys/syscall.h>
 
 #include "preload/core/aside.h"
-#include "preload/lua/describe.h"
+#include "preload/core/cache.h"
+#include "preload/core/probe.h"
 #include "src/wire/peer.h"
 #include "src/wire/text.h"
 
 #define GENERATIONS 4096 /* descriptors beyond that share them */
 
 static _Atomic uint32_t generations[GENERATIONS], common_generation;
+
+/* The key of the last descriptor that this thread saw and did not name. */
+static LP_THREAD_LOCAL uint32_t last_unnamed;
+
+void lp_target_forget_thread(void) {
+    last_unnamed = 0;
+}
 
 void lp_target_changes(int fd) {
     atomic_fetch_add_explicit(fd < 0 ? &common_generation : &generations[fd % GENERATIONS], 1,
@@ -72,9 +80,9 @@ unsigned lp_target_of(enum lp_call call, uint64_t subject, bool has_lasted) {
     uint32_t generation = LP_LOAD(generations[fd % GENERATIONS]) + LP_LOAD(common_generation);
     uint64_t key = lp_mix(lp_mix(LP_TARGET_KEY, (uint64_t)fd), generation) | 1;
     unsigned place = lp_cache_find(key);
-    bool comes_again = lp_self.last_unnamed == (uint32_t)key;
+    bool comes_again = last_unnamed == (uint32_t)key;
     if (place) return place;
-    lp_self.last_unnamed = (uint32_t)key;
+    last_unnamed = (uint32_t)key;
     return has_lasted || comes_again
                ? (unsigned)lp_aside(LP_SUBJECT_FD, (uint64_t)fd, key, describe_target)
                : 0;

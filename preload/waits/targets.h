@@ -3,8 +3,8 @@
  * A descriptor is named at first sight, because it may be closed before the launcher can look. The
  * name then holds until the descriptor is closed or replaced.
  */
-#ifndef LP_WAITS_TARGETS_H
-#define LP_WAITS_TARGETS_H
+#ifndef LP_PRELOAD_WAITS_TARGETS_H
+#define LP_PRELOAD_WAITS_TARGETS_H
 
 #include "preload/core/guest.h"
 #include "src/wire/calls.h"
@@ -15,5 +15,8 @@ unsigned lp_target_of(enum lp_call call, uint64_t subject, bool has_lasted);
 
 /* Both before and after a call that closes or replaces a descriptor. -1 stands for any. */
 void lp_target_changes(int fd);
+
+/* See lp_thread_on_join. */
+void lp_target_forget_thread(void);
 
 #endif

@@ -1,9 +1,9 @@
 #include "preload/waits/wait.h"
 
+#include "preload/core/thread.h"
 #include "preload/lua/entries.h"
 #include "preload/lua/stacks.h"
 #include "preload/waits/targets.h"
-#include "preload/core/writer.h"
 
 #define LASTING 5 /* times a slow call */
 

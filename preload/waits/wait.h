@@ -6,8 +6,8 @@
  * functions, so the call need not return. Both preserve errno, and neither trusts a pointer in
  * `subject`.
  */
-#ifndef LP_WAITS_WAIT_H
-#define LP_WAITS_WAIT_H
+#ifndef LP_PRELOAD_WAITS_WAIT_H
+#define LP_PRELOAD_WAITS_WAIT_H
 
 #include "preload/core/guest.h"
 #include "src/wire/calls.h"

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <sys/types.h>
 
+#include "preload/loader/real.h"
 #include "preload/waits/wait.h"
 
 #define WRAPPER(result, name, parameters)                                                          \

@@ -1,0 +1,3 @@
+#include "preload/core/sandbox.h"
+
+struct lp_sandbox lp_sandbox;

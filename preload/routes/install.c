@@ -1,0 +1,64 @@
+#include "preload/routes/install.h"
+
+#include "preload/core/thread.h"
+#include "preload/loader/dynamic.h"
+#include "preload/loader/edits.h"
+#include "preload/loader/patch.h"
+#include "preload/lua/hooks.h"
+#include "src/lua/behaviour.h"
+
+/* Whether the loader sends the library's own calls of a function through our export. */
+static bool is_interposed(const struct lp_runtime *runtime, enum lp_api hook) {
+    return !lp_edits_are_listed() && runtime->exported &&
+           (runtime->from_start || !lp_runtimes.watching) &&
+           lp_dynamic_reference(lp_dynamic_of(&runtime->elf), lp_api_names[hook]);
+}
+
+static void settle_route(struct lp_runtime *runtime, const struct lp_patch *patches) {
+    const struct lp_patch *resumes = &patches[LP_API_lua_resume];
+    if (lp_lua_resumes_through_api(runtime->api.family) &&
+        is_interposed(runtime, LP_API_lua_resume))
+        runtime->route = LP_ROUTE_INTERPOSED;
+    else if (!resumes->declined)
+        runtime->route = LP_ROUTE_PATCHED;
+    else
+        runtime->declined = resumes->declined;
+    enum lp_api loads = lp_lua_load_function(runtime->api.family);
+    runtime->misses_loads =
+        runtime->route && patches[loads].declined && !is_interposed(runtime, loads);
+    enum lp_api calls =
+        runtime->api.address[LP_API_lua_pcallk] ? LP_API_lua_pcallk : LP_API_lua_pcall;
+    if (lp_session.counts &&
+        (!runtime->route || (patches[calls].declined && !is_interposed(runtime, calls))))
+        lp_thread_notice(LP_NOTICE_UNCOUNTED);
+}
+
+/* An interposed library is patched as well, for callers that got its functions from dlsym. */
+void lp_install_hooks(struct lp_runtime *runtime) {
+#define HOOK_ADDRESS(name, handler) lp_hook_##name,
+    static lp_lua_call *const handlers[LP_API_HOOKS] = {LP_LUA_HOOKS(HOOK_ADDRESS)};
+    struct lp_patch patches[LP_API_HOOKS];
+    if (!runtime->api.family) {
+        runtime->declined = "its version is not supported";
+        return;
+    }
+    /* Without the loader's notice, other threads may already be running a new library. */
+    bool may_patch = runtime->from_start || lp_runtimes.watching || lp_patch_is_deferred();
+    const char *declined = may_patch ? "its code was not found" : "it was loaded unwatched";
+    size_t edits = LP_EDIT_RUNTIMES + (runtime->tag >> LP_RUNTIME_SHIFT) * LP_EDITS_A_RUNTIME;
+    _Static_assert((int)LP_API_HOOKS <= (int)LP_EDITS_A_RUNTIME, "each hook has a place");
+    for (int hook = 0; hook < LP_API_HOOKS; hook++) {
+        patches[hook] =
+            (struct lp_patch){.handler = (uint64_t)handlers[hook],
+                              .declined = lp_code_unsupported ? lp_code_unsupported : declined,
+                              .edit = lp_edits_jump(edits + (size_t)hook)};
+        if (patches[hook].edit) patches[hook].edit->size = 0;
+        if (may_patch && hook != LP_API_lua_yieldk)
+            patches[hook].function = lp_elf_hook_code(&runtime->elf, &runtime->api, hook);
+    }
+    runtime->trampolines = lp_patch_prepare(patches, LP_API_HOOKS, runtime->tag);
+    for (int hook = 0; hook < LP_API_HOOKS; hook++)
+        if (patches[hook].original) runtime->real[hook] = (lp_lua_call *)patches[hook].original;
+    lp_patch_apply(patches, LP_API_HOOKS, runtime->trampolines);
+    settle_route(runtime, patches);
+}
