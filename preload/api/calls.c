@@ -39,7 +39,7 @@ static LP_NOINLINE unsigned describe_label(const char *text, size_t length, uint
     return head.place;
 }
 
-/* Without a key, makes one. */
+/* The place of a name in the cache. Pass a `key` of 0 to have it computed from the text. */
 LP_INLINE unsigned label_of(const char *text, size_t length, uint64_t key) {
     if (LP_UNLIKELY(length >= LP_MAX_LABEL)) length = LP_MAX_LABEL - 1;
     if (!key) key = lp_name_key(text, length);
@@ -51,12 +51,13 @@ static int is_recording(void) {
     return lp_session_poll();
 }
 
-/* Such a stack is slow to read, and has too many frames for the launcher to go by. */
+/* A deep stack is slow to read, and has too many frames for the launcher to match zones by. */
 static bool is_deep(const struct lp_lua_layout *layout, uint64_t state) {
     return layout->trust && lp_lua_stack_bytes(layout, state) > DEEP_STACK_BYTES;
 }
 
-/* Only where api_errors.c cannot see an error. LuaJIT's is the same inside C as at a yield. */
+/* The stack by which the launcher can tell that an error has cut a zone short. It is 0 on a Lua
+ * whose errors lua/errors.c sees. */
 static unsigned stack_of(uint64_t state) {
     if (state != (lp_self.state & LP_ADDRESS_MASK)) return 0;
     const struct lp_runtime *runtime = lp_runtime_of(lp_self.state);
@@ -76,8 +77,8 @@ static LP_NOINLINE void write_zone(enum lp_record_kind record, const char *name,
     lp_writer_end();
 }
 
-/* This and the next call nothing, and return false where they would have to. A zone from C costs
- * little but its instructions, so saving registers would show. */
+/* begin_quickly and end_quickly call no function, and so save no registers, which would be much of
+ * the cost of a zone from C. They return false where the slow path is needed. */
 LP_INLINE bool begin_quickly(const char *name, size_t length, const uint64_t *given_key,
                              unsigned kind) {
     if (!lp_writer_begin_quick()) return false;
@@ -182,7 +183,8 @@ static void gpu_zone(const char *path, size_t size, uint64_t begin, uint64_t end
     if (size) write_event(LP_LONG_GPU_ZONE, &record, sizeof record, path, size - 1);
 }
 
-/* One thread of each process gets a line. One that is overtaken by the ring is lost. */
+/* Each console line goes to one thread of each process. A line is lost if the launcher overwrites
+ * it before we read it. */
 static int input(char *line) {
     if (!lp_thread_ready()) return 0;
     struct lp_pool_header *header = lp_session.pool.header;

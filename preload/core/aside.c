@@ -11,7 +11,8 @@
 #define STACK_SIZE 16384
 #define MOST_YIELDS 1000
 
-/* Those that the thread's own instructions raise cannot wait. */
+/* We hold back every signal but those that the thread's own instructions raise, which cannot wait.
+ */
 #define BIT(signal) (UINT64_C(1) << ((signal)-1))
 #define HELD_BACK (~(BIT(SIGSEGV) | BIT(SIGBUS) | BIT(SIGILL) | BIT(SIGTRAP) | BIT(SIGSYS)))
 
@@ -74,7 +75,8 @@ uint64_t lp_aside(uint64_t a, uint64_t b, uint64_t c, lp_task *task) {
     return result;
 }
 
-/* A thread makes one last system call after it has given its stack back. */
+/* A thread makes one last system call after it has given its stack back, so we wait until the
+ * stacks have been free twice in a row. */
 void lp_aside_await_others(void) {
     for (int yields = 0, quiet = 0; yields < MOST_YIELDS && quiet < 2; yields++) {
         quiet = taken ? 0 : quiet + 1;

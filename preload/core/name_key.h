@@ -9,7 +9,8 @@
 
 #define LP_SHORT_NAME 16 /* bytes */
 
-/* Both halves of a product. No UTF-8 cancels either constant. */
+/* Mixes two words into one, by the halves of their product. Neither constant is valid UTF-8, so no
+ * name can make a factor 0. */
 LP_INLINE uint64_t lp_fold(uint64_t first, uint64_t second) {
     __extension__ unsigned __int128 product = first ^ UINT64_C(0x9e3779b97f4a7c15);
     product *= second ^ UINT64_C(0xc2b2ae3d27d4eb4f);
@@ -40,8 +41,8 @@ LP_INLINE uint64_t lp_name_key(const char *text, size_t length) {
     return lp_fold(key, 0) + lp_short_name_key(last, LP_SHORT_NAME);
 }
 
-/* The first of the key's two places. Names keep to half of the cache, which a mask can pick from.
- */
+/* The first of the key's two places. Names use only half of the cache, so that a mask can choose
+ * the place. */
 LP_INLINE size_t lp_name_place(uint64_t key) {
     _Static_assert(2 + 0x7ff < LP_CACHE_PLACES, "both places are in the cache");
     return 2 + (key & 0x7fe);

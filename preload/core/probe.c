@@ -6,7 +6,7 @@
 #include "preload/core/sandbox.h"
 #include "src/wire/pool.h"
 
-#define PAGE_SHIFT 12 /* larger pages are only asked about more often */
+#define PAGE_SHIFT 12 /* with larger pages we only ask the kernel more often than we need to */
 
 /* rt_sigprocmask copies the set before it rejects the operation, so it changes nothing, and its
  * error tells whether the copy worked. No system call filter that lets libc run refuses it. */

@@ -15,7 +15,7 @@
 static struct lp_process idle;
 struct lp_session lp_session = {.process = &idle};
 
-/* Survive a fork, for the child to start from. */
+/* These are outside `struct lp_process`, so that a forked child still knows its parent's. */
 static uint64_t last_image, last_namespace;
 
 static void use_pool(struct lp_pool_header *header, uint32_t count, size_t mapped, size_t room) {
@@ -102,7 +102,8 @@ bool lp_session_identify(struct lp_identity *identity) {
     return process->pid == getpid();
 }
 
-/* A thread that is slow here must not stop the next attachment. */
+/* A thread may be preempted here until the next attachment has begun. So it clears only the values
+ * that it read, and never those of the new recording. */
 bool lp_session_poll(void) {
     uint64_t image = LP_LOAD(lp_session.process->image);
     struct lp_pool_header *header = LP_LOAD(lp_session.recording);

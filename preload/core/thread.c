@@ -46,7 +46,8 @@ static uint64_t join(uint64_t a, uint64_t b, uint64_t c) {
     return claim_slot();
 }
 
-/* A signal handler may fork, and return in the child to a write that needs the thread as it was. */
+/* A thread cannot join during a write. A signal handler may have forked, and the child will return
+ * to that write, which needs `lp_self` as it was. */
 bool lp_thread_join(void) {
     if (lp_self.joining || !lp_session_poll()) return false;
     if (lp_sandbox_is_hushed() ||

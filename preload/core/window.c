@@ -29,8 +29,8 @@ struct slot_counts {
 
 static _Atomic struct slot_counts slots;
 
-/* What was held when the rest was unmapped. A thread may have been preempted in a write there, so
- * it outlasts the next pool too. */
+/* Memory that threads still held when the rest of a pool was unmapped. A thread may have been
+ * preempted in a write there, so we unmap it only when the pool after the next is opened. */
 static struct leftovers {
     _Atomic uint32_t count;
     struct range {
@@ -103,7 +103,8 @@ static void set_reach(size_t room) {
     reach = count < USUAL_BANKS ? 0 : (uint32_t)count;
 }
 
-/* The last of the usual banks stay, which processes with more room are the last to claim from. */
+/* Keeps the highest of the usual banks. Processes with more room claim from those last, so they are
+ * the likeliest to have free chunks. */
 void lp_window_drop_chunks(size_t room) {
     size_t most = banks_in(pool.count, room), kept = 0;
     if (is_frozen) return;
@@ -217,7 +218,8 @@ void lp_window_open(struct lp_pool next, size_t mapped, size_t room) {
     lp_window_drop_chunks(room);
 }
 
-/* For a claim that has not been counted, and whose memory has just been unmapped. */
+/* Frees a slot or chunk that was unmapped just as we claimed it. The claim has not been counted
+ * yet. */
 static void take_back(_Atomic uint64_t *bits, uint32_t index) {
     atomic_fetch_and(&bits[index / 64], ~(UINT64_C(1) << index % 64));
 }
@@ -239,8 +241,8 @@ static uint16_t number_of(const struct lp_slot *slot) {
     return (uint16_t)(slot - pool.slots + 1);
 }
 
-/* A holder is noted before the bank is looked at, and drop_bank does the two the other way round.
- * So one always sees the other. */
+/* We note the holder and then look at the bank, and drop_bank does the two in the other order. So
+ * either we see that the bank is gone, or drop_bank sees that the chunk is held. */
 static struct lp_chunk *claim_in(size_t bank, uint16_t holder, uint32_t *number) {
     uint32_t within = lp_claim_bit(&pool.header->chunks_taken[bank], BANK);
     if (!within) return NULL;
@@ -276,7 +278,8 @@ struct lp_chunk *lp_window_claim_chunk(const struct lp_slot *slot, uint32_t *num
     return NULL;
 }
 
-/* The launcher may have freed it already, and another thread claimed it. */
+/* The launcher may have freed the chunk already, and another thread claimed it. So we clear the
+ * holder only if it is still this thread. */
 void lp_window_leave_chunk(const struct lp_slot *slot, uint32_t number) {
     uint16_t holder = number_of(slot);
     if (number) atomic_compare_exchange_strong(&holders[number - 1], &holder, 0);

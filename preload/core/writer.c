@@ -12,7 +12,8 @@
 
 _Static_assert(LP_CACHE_PLACES * sizeof(uint64_t) < LP_CHUNK_CAPACITY, "the cache fits a chunk");
 
-/* In one step, or a signal handler's losses could make the count fall. */
+/* The shared count is raised atomically. With a load and a store, we could overwrite the losses of
+ * a signal handler that ran in between. */
 static void count_loss(void) {
     lp_self.lost++;
     atomic_fetch_add_explicit(&lp_self.slot->lost, 1, memory_order_relaxed);
@@ -24,8 +25,9 @@ void lp_writer_lose(uint64_t stamp) {
     lp_self.limit = 0;
 }
 
-/* A handler that will return runs on the stack for signals, or else below the write, beyond the
- * registers that the kernel has saved. And none makes very many events. */
+/* A signal handler that will return to the write runs on the alternate signal stack, or at least a
+ * signal frame below the write. Code that runs anywhere else must have jumped out of the write. We
+ * assume the same after very many refusals, since no handler makes so many events. */
 bool lp_writer_is_abandoned(const void *frame) {
     stack_t stack = {0};
     if (++lp_self.refusals >= MOST_REFUSALS) return true;

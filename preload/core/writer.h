@@ -11,13 +11,16 @@
 #include "src/wire/mix.h"
 #include "src/wire/records.h"
 
-/* The launcher was the last to touch a chunk, so its memory is asked for this many bytes early. */
+/* The launcher was the last to touch a chunk, so we prefetch this many bytes ahead of each record.
+ */
 #define LP_WRITE_AHEAD 512
 
-/* Whether the write in progress was left by a handler's jump, if another begins at `frame`. */
+/* Whether a signal handler has jumped out of the write in progress, which will then never end.
+ * `frame` is the stack pointer of the code that now wants to write. */
 bool lp_writer_is_abandoned(const void *frame);
 
-/* Counts the loss of one of the two, and returns whether that is the new one. */
+/* A write begins while another is in progress, so one of the two is lost. Counts that, and returns
+ * true if the new one must give way. */
 bool lp_writer_interrupted(const void *frame);
 
 /* In a forked child. If a handler forked within a write, the child goes back to that write, whose
@@ -51,7 +54,8 @@ static inline void lp_writer_end(void) {
 
 void lp_writer_lose(uint64_t stamp);
 
-/* For a short record: all sizes are multiples of that. */
+/* Whether a short record fits. Every size is a multiple of a short record's, so any room is enough.
+ */
 static inline bool lp_writer_has_room(void) {
     return lp_self.used < lp_self.limit;
 }

@@ -7,7 +7,8 @@
 #define PAGE_SHIFT 12
 #define LENGTH_BITS 28
 
-/* An entry whose range holds running code cannot change, so that one word guards the rest. */
+/* Readers take no lock. They look only for code that is running, whose object cannot be unloaded,
+ * so an entry whose `range` matches will not change under them. */
 struct entry {
     _Atomic uint64_t range; /* its first page, above its length in pages; 0 if the entry is free */
     struct lp_dynamic object;

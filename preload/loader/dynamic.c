@@ -68,7 +68,7 @@ struct lp_dynamic lp_dynamic_libc(void) {
     return map ? (struct lp_dynamic){map->l_ld, map->l_addr} : (struct lp_dynamic){0};
 }
 
-/* This and the next are flat, since a wrapper's first call may have little stack. */
+/* These two have their callees inlined, because a wrapper's first call may have little stack. */
 __attribute__((flatten)) const Elf64_Sym *lp_dynamic_in_libc(const char *name, uint64_t *bias) {
     const struct link_map *map = libc_map();
     return map ? defined_in(map, name, bias) : NULL;

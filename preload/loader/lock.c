@@ -12,17 +12,19 @@
 
 static _Atomic int forks, walks;
 
-/* The fork may itself be waiting for calls into Lua, in a handler of the program's. */
+/* Set when a walk has waited too long for a fork, which may itself be waiting for the walking
+ * thread in one of the program's fork handlers. */
 static _Atomic bool is_fork_overdue;
 
-/* By a call that no sandbox refuses to a program with threads. */
+/* Sleeps on a futex, because no seccomp filter refuses that to a program with threads. */
 static void nap(void) {
     int saved = errno, word = 0;
     lp_syscall(SYS_futex, (long)&word, FUTEX_WAIT_PRIVATE, 0, (long)&(struct timespec){0, 50000});
     errno = saved;
 }
 
-/* A walk gives way, since threads may walk at every call into Lua. */
+/* A walk waits for a fork to finish. Threads may walk at every call into Lua, so the fork would
+ * otherwise never get its turn. */
 void lp_loader_walk_begin(void) {
     walks++;
     for (int naps = 0; forks > 0 && !is_fork_overdue; naps++) {

@@ -5,7 +5,8 @@
 
 #include "preload/loader/dynamic.h"
 
-/* It may be missing: before glibc 2.34, threads are in a library that a program need not load. */
+/* Defines a function that calls the C library's, or else gives `otherwise`. Before glibc 2.34, the
+ * functions for threads are in a library that a program need not load. */
 #define CALL_IF_PRESENT(result, name, otherwise, parameters, arguments)                            \
     __attribute__((used)) LP_HIDDEN result lp_own_##name parameters __asm__(#name);                \
     result lp_own_##name parameters {                                                              \
@@ -31,7 +32,8 @@ int lp_fstat(int fd, struct stat *info) {
     return lp_own_fstat(fd, info);
 }
 
-/* memmove has its first version, and is the same code. The compiler must not see whom it calls. */
+/* memcpy has a recent symbol version. memmove has an old one, and is the same code. It gets another
+ * name here, so that the compiler cannot turn the call back into memcpy. */
 void *lp_memmove(void *to, const void *from, size_t size) __asm__("memmove");
 __attribute__((used)) LP_HIDDEN void *lp_own_memcpy(void *to, const void *from,
                                                     size_t size) __asm__("memcpy");

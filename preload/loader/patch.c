@@ -31,7 +31,8 @@ static bool protect(uint64_t start, size_t size, int protection) {
     return !is_forbidden && mprotect((void *)page, start + size - page, protection) == 0;
 }
 
-/* Only below the code: the heap grows above a program. */
+/* Maps a page within a jump's reach of `code`. We search only downwards, because the program's heap
+ * grows above it. */
 static uint8_t *map_near(uint64_t code) {
     for (uint64_t below = 0; below < REACH && below < code; below = below * 5 / 4 + (1 << 16)) {
         void *hint = below ? (void *)((code - below) & ~UINT64_C(0xffff)) : NULL;

@@ -37,8 +37,9 @@ lp_function *lp_real_find(const char *name) {
     return redirected ? redirected : find(name, lp_dynamic_next_definition);
 }
 
-/* Takes this library's own calls. A program's replacement, such as libfaketime's, would give
- * another time than the launcher's, and may call our wrappers in turn. */
+/* This library's own calls of clock_gettime come here, and go on to libc's. A program's
+ * replacement, such as libfaketime's, would give another time than the launcher's, and may call our
+ * wrappers. */
 LP_HIDDEN int lp_own_clock(clockid_t clock, struct timespec *now) __asm__("clock_gettime");
 
 static int clock_by_syscall(clockid_t clock, struct timespec *now) {

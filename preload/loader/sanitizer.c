@@ -7,7 +7,7 @@
 #include "preload/core/guest.h"
 #include "preload/loader/dynamic.h"
 
-/* It asks the process for this. */
+/* The sanitizer calls this function for its default options. */
 LP_EXPORT const char *lp_asan_options(void) __asm__("__asan_default_options");
 
 const char *lp_asan_options(void) {

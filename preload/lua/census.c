@@ -6,10 +6,10 @@
 #include "preload/core/thread.h"
 #include "src/lua/global.h"
 
-/* lua_close is about to visit and free each object too, which takes far longer. */
+/* A high limit is harmless here: lua_close is about to free each object, which takes far longer. */
 #define MAX_OBJECTS (UINT64_C(1) << 26)
 
-/* An exit visits none, so it is held up for some milliseconds at most. */
+/* An exit frees no objects, so this limit keeps our delay to some milliseconds. */
 #define MAX_OBJECTS_AT_EXIT (UINT64_C(1) << 19)
 
 /* `memory` is NULL where the list can be trusted. */

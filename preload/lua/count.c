@@ -10,7 +10,7 @@
 #include "src/lua/behaviour.h"
 #include "src/lua/live_state.h"
 
-/* In every version. */
+/* These masks and events of debug hooks are the same in every Lua. */
 #define MASK_RETURN 2
 #define MASK_COUNT 8
 #define EVENT_RETURN 1
@@ -25,7 +25,7 @@
 #define JIT_IS_ON 0x11
 #define JIT_GRACE 50 /* instructions, to reach a jit.off(); no loop is hot so soon */
 
-/* A record starts with its event. */
+/* `record` is a lua_Debug, whose first field is the event. */
 typedef void lua_hook(uint64_t state, int *record);
 typedef void set_hook(uint64_t state, lua_hook *hook, int mask, int count);
 typedef lua_hook *get_hook(uint64_t state);
@@ -173,7 +173,8 @@ static void arm(uint64_t tagged) {
     (tagged & LP_ADDRESS_MASK, hooks[tagged >> LP_RUNTIME_SHIFT], mask, 1);
 }
 
-/* The mask of hooks is the byte that setting ours changes, and the mode changes with it. */
+/* Sets our hook, and finds LuaJIT's dispatch mode by comparing the global state before and after.
+ * The mask of hooks gains our bit, and the mode, which is the next byte, changes with it. */
 static LP_NOINLINE void arm_and_find_jit_mode(uint64_t tagged) {
     int saved = errno;
     struct lp_probe probe = lp_probe_new();

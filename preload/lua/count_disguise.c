@@ -74,7 +74,8 @@ uint64_t lp_disguise_subject(uint64_t tagged) {
     return argument ? argument | (tagged & ~LP_ADDRESS_MASK) : tagged;
 }
 
-/* From 5.4 on there is only the first result. Their number cannot change, so the others are nil. */
+/* From 5.4 on, a state without a hook gives a single nil. We cannot change the number of results,
+ * so there all three become nil. */
 void lp_disguise_results(uint64_t tagged) {
     enum lp_lua_family family = lp_runtime_of(tagged)->api.family;
     set_top(tagged, top_of(tagged) - LP_HOOK_RESULTS);

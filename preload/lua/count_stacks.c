@@ -40,7 +40,7 @@ LP_INLINE uint64_t fold(const struct lp_lua_layout *layout, struct lp_memory *me
     return key;
 }
 
-/* Only the frames within the nearest caller that is known. */
+/* Describes the inner frames, up to the first caller whose own stack is in the cache. */
 static unsigned describe(struct lp_description *task, const struct path *path, uint64_t key,
                          const _Atomic uint64_t *counters) {
     struct lp_long_stack_end end = {0};

@@ -54,7 +54,7 @@ static unsigned describe_lua_function(struct lp_description *task,
     return settle(task, out != NULL, place, key);
 }
 
-/* A closure is looked up each time, which is quick, and those of one name share a place. */
+/* A closure's name is looked up each time, which is quick. Closures of one name share a place. */
 static unsigned describe_c_function(struct lp_description *task, struct lp_lua_frame frame) {
     uint64_t key = lp_mix(lp_mix(LP_LOAD(lp_runtimes.changes), LP_FUNCTION_KEY), frame.function);
     unsigned place = frame.closure ? 0 : lp_cache_find(key);
@@ -96,15 +96,16 @@ bool lp_describe_stack_begin(void) {
     return lp_write_long(0, LP_LONG_STACK_BEGIN, NULL, 0, NULL);
 }
 
-/* A stale key may be that of other stacks by now, so the place is kept under one that none has. */
+/* A stale key may now belong to other stacks. We then store its complement, which matches no stack.
+ */
 unsigned lp_describe_stack_end(struct lp_description *task, struct lp_long_stack_end end,
                                uint64_t key) {
     return settle(task, lp_write_long(0, LP_LONG_STACK_END, &end, sizeof end, NULL), end.place,
                   task->key_is_stale ? ~key : key);
 }
 
-/* Each thread has a copy of its own, since one that came first may be preempted for long, or be
- * left behind by a fork. */
+/* Makes a layout the runtime's, if it is better checked than the present one. Each thread fills a
+ * copy of its own and waits for no other, which may be preempted for long, or lost in a fork. */
 static void publish(struct lp_runtime *runtime, const struct lp_lua_layout *layout) {
     const struct lp_lua_layout *best = LP_LOAD(runtime->layout);
     if (layout->trust <= best->trust) return;

@@ -4,7 +4,7 @@
 #include "preload/lua/describe.h"
 #include "src/lua/fit.h"
 
-#define LONG_CALL 500 /* times a slow call; only then is the callee worth naming */
+#define LONG_CALL 500 /* in units of `slow_call`; only a longer call has its callee named */
 
 LP_THREAD_LOCAL struct lp_entries lp_entries;
 

@@ -122,7 +122,7 @@ static long return_after_longjmp(long result) {
 }
 #endif
 
-/* Out of line, like restore_state. */
+/* Out of line, so that the thread's data is looked up afresh after the real call. */
 static LP_NOINLINE long end_resume(uint64_t tagged, uint64_t outer, long result) {
     record_end(tagged, outer, (int)result);
     if (LP_LIKELY((int)result == LP_LUA_YIELD && lp_lua_yields_by_longjmp(family_of(tagged))))
@@ -130,7 +130,7 @@ static LP_NOINLINE long end_resume(uint64_t tagged, uint64_t outer, long result)
     return result;
 }
 
-/* No resume has more arguments than these. */
+/* No version of lua_resume takes more than four arguments. */
 LP_INLINE long call_resume(uint64_t tagged, long b, long c, long d) {
     return lp_runtime_of(tagged)->real[LP_API_lua_resume](tagged & LP_ADDRESS_MASK, b, c, d, 0, 0);
 }
@@ -172,8 +172,9 @@ LP_INLINE long yield(HOOK_PARAMETERS) {
     return CALL_REAL();
 }
 
-/* Lua that has been running since before an attachment makes calls of its own, with no state set.
- */
+/* Whether this call comes from Lua code that was already running when the launcher attached. No
+ * hook saw that code start, so the thread has no state set, and the call would look like the
+ * host's. */
 static inline bool is_from_found_state(uint64_t tagged) {
     return LP_UNLIKELY(LP_LOAD(lp_self.slot->found_state)) &&
            has_frames(lp_runtime_of(tagged), tagged & LP_ADDRESS_MASK);
@@ -238,7 +239,8 @@ static LP_NOINLINE long call_for_module(HOOK_PARAMETERS) {
 }
 
 /* Lua's own pcall and sort come through here too, and must stay cheap. A protected call from
- * another object is how a loop such as luv's runs a callback; one that may yield is none. */
+ * outside Lua's code is how an event loop such as luv's runs a callback, unless it has a
+ * continuation. */
 LP_INLINE long enter(HOOK_PARAMETERS) {
     if (hook == LP_API_lua_callk && lp_lua_requires_through_vm(family_of(tagged)))
         return lp_module_sought(tagged, 1) ? call_for_module(hook, tagged, b, c, d, e, f)
@@ -254,7 +256,8 @@ LP_INLINE long enter(HOOK_PARAMETERS) {
                          : enter_outermost(hook, tagged, b, c, d, e, f);
 }
 
-/* Such handlers cannot yield, so this stays on its thread. */
+/* Closes a coroutine that has failed. Its __close handlers cannot yield, so the call returns on the
+ * same thread. */
 static LP_NOINLINE long reset_failed(HOOK_PARAMETERS) {
     uint64_t outer = lp_failed_state;
     lp_failed_state = tagged & LP_ADDRESS_MASK;

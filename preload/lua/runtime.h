@@ -17,7 +17,7 @@
  * registers on suits them all, in every version. */
 typedef long lp_lua_call(uint64_t state, long b, long c, long d, long e, long f);
 
-/* So many threads may be publishing a layout of the same trust at once. */
+/* The most threads that may publish a layout of the same trust at once. */
 #define LP_LAYOUT_COPIES 16
 
 struct lp_runtime {
@@ -25,7 +25,8 @@ struct lp_runtime {
     int (*status)(uint64_t state);
     const struct lp_lua_layout *_Atomic layout; /* its trust only rises */
     _Atomic uint32_t misfits;
-    /* `layout` has read one, so they need no probe. Load it after these. */
+    /* Each is set once `layout` has read such a stack, after which those need no probes. Load these
+     * before `layout`. */
     _Atomic bool reads_yields, reads_bodies, reads_hooked, reads_waits;
     struct lp_jit_offsets jit; /* set before `reads_waits` */
     _Atomic uint32_t jit_mode; /* the offset of LuaJIT's dispatch mode in its global state, or 0 */

@@ -28,7 +28,8 @@ LP_INLINE uint64_t stack_key(const struct lp_lua_layout *layout, struct lp_memor
                             walk);
 }
 
-/* A stack has been read in a call, so the next may be read without probes. */
+/* After a stack has been read at a wait with the runtime's own layout, later ones need no probes.
+ */
 static void learn_from_wait(struct lp_runtime *runtime, struct lp_description *task,
                             uint64_t tagged) {
     const struct lp_lua_layout *shared = LP_LOAD(runtime->layout);
@@ -41,7 +42,8 @@ static void learn_from_wait(struct lp_runtime *runtime, struct lp_description *t
     LP_STORE(runtime->reads_waits, true);
 }
 
-/* `quick` is the key to keep the stack under, or 0. */
+/* Reads a stack through probes, and describes it if it is new. It is cached under `quick`, the key
+ * that the fast path made, unless that is 0. */
 static uint64_t check_stack(uint64_t tagged, uint64_t yielded, uint64_t quick) {
     struct lp_runtime *runtime = lp_runtime_of(tagged);
     struct lp_description task;
@@ -111,7 +113,8 @@ unsigned lp_stack_at_yield(uint64_t tagged_state) {
     return BY_SHAPE(at_yield, tagged_state, layout);
 }
 
-/* The launcher's word is probed once, like any state that may be gone. */
+/* If no hook has set the thread's state, we use the one that the launcher found running. That may
+ * be gone, so it is probed the first time. */
 unsigned lp_stack_at_wait(void) {
     uint64_t tagged = lp_self.state, key = 0;
     bool is_sure = tagged != lp_state_trust.unsure && !lp_self.switches_stacks;

@@ -29,7 +29,8 @@
 #define INLINE_REACH 48 /* bytes */
 #define MAX_PATHS 32    /* waiting to be followed */
 
-/* A filter is run on a call's number. Where it tests anything else, both ways are taken. */
+/* We run the filter on a system call's number. Where it tests anything else, such as an argument,
+ * we follow both branches. */
 struct path {
     uint32_t at, value;
     bool known; /* the value */
@@ -121,7 +122,7 @@ void lp_confine_before_filter(uint64_t filter_address) {
     static const long to_give_way[] = {SYS_munmap, SYS_munlock, SYS_prlimit64, SYS_getpid, -1};
     static const long to_patch[] = {SYS_mprotect, -1};
     int saved = errno;
-    lp_sandbox.is_hushed = false; /* this is the filter for which privileges were given up */
+    lp_sandbox.is_hushed = false; /* the filter that we feared has come, and we can examine it */
     bool records = are_harmless(filter_address, to_record);
     if (!records || !are_harmless(filter_address, to_start)) lp_sandbox.has_filter = true;
     if (lp_sandbox.has_filter)

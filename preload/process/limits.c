@@ -12,9 +12,10 @@
 #include "preload/core/window.h"
 #include "preload/loader/real.h"
 
-/* A vfork child has limits of its own, and its parent's mappings. One that was forked with no
- * handlers has no id yet. Under a filter that nobody has examined, only munmap is risked: whatever
- * allocates needs that, and without it the program is sure to run short. */
+/* Whether we may unmap parts of the pool. A vfork child must not, because the mappings are its
+ * parent's. A child that was forked without handlers has no `pid` yet, and may. Under a filter we
+ * cannot ask for the id, but still risk munmap: any allocator needs that call, and without it the
+ * program is sure to run short. */
 static bool may_give_way(void) {
     pid_t owner = lp_session.process->pid;
     return lp_session.pool.header && !lp_window_is_frozen() &&
@@ -67,8 +68,9 @@ WRAP_LIMIT(prlimit, pid, (int pid, int resource, const void *limit, void *old),
 WRAP_LIMIT(prlimit64, pid, (int pid, int resource, const void *limit, void *old),
            (pid, resource, limit, old))
 
-/* The kernel holds all that is mapped against the limit, and then fills it. So the pool steps aside
- * for the call: first but for one bank, which other threads go on with, and then wholly. */
+/* mlockall counts all that is mapped against the program's limit, and then fills it. So we unmap
+ * the pool for the call: first all but one bank, which other threads go on with, and then that too.
+ */
 LP_EXPORT int mlockall(int flags) {
     if (!(flags & MCL_CURRENT) || !may_give_way()) return LP_REAL(mlockall)(flags);
     int saved = errno;

@@ -84,7 +84,8 @@ bool lp_pools_open(void) {
     return false;
 }
 
-/* Capabilities may end with the exec, so only the user counts. */
+/* Whether a program that we exec may map this pool. It may lose our capabilities, so we go by the
+ * user alone. */
 static bool may_map_later(unsigned long holder, unsigned long id) {
     char path[64] = "";
     struct shmid_ds segment;
@@ -110,8 +111,9 @@ bool lp_pools_can_be_joined(const char *pools, bool may_call) {
     return false;
 }
 
-/* After mlockall, a new mapping counts as locked, and one that can be used is filled at once. One
- * that only grows is neither. */
+/* After mlockall, a new mapping counts as locked, and is filled at once if it is accessible. So we
+ * map it inaccessible, and unlock it first. If even that exceeds the limit, we map one page and
+ * grow it. */
 static void *map_unlocked(int fd, size_t size) {
     size_t mapped = size;
     void *memory = mmap(NULL, mapped, PROT_NONE, MAP_SHARED, fd, 0);

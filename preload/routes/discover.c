@@ -136,7 +136,8 @@ static void examine(const struct dl_phdr_info *info) {
     if (exported || api.family) add(info, &elf, &api, exported && !is_program);
 }
 
-/* Unless we are watching, a library may have gone and another come since the last refresh. */
+/* If the loader does not tell us of changes, another library may have taken this address since the
+ * last refresh. So the fingerprint must match too. */
 static int mark_present(struct dl_phdr_info *info, size_t size, void *count) {
     struct lp_runtime *runtime = runtime_with(info->dlpi_phdr);
     (void)size;

@@ -17,8 +17,8 @@
 #define CACHED_CALLERS 64
 #define MOST_EXPORTS 256
 
-/* In the linker's order. A tail call hides its caller, and most likely belongs to the Lua that is
- * running. */
+/* How well a Lua suits a caller, worst first, as the dynamic linker would rank it. A tail call
+ * hides its caller, and most likely belongs to the Lua that is running. */
 enum merit { ABSENT, OTHER_VERSION, LOADED, RUNNING, NEEDED, OWN, FROM_START };
 
 struct choice {
@@ -77,7 +77,8 @@ static struct lp_runtime *remember(enum lp_api hook, uint64_t caller, uint64_t k
     return choice.runtime;
 }
 
-/* No library that comes later can change where one that came with the program has its Lua. */
+/* A caller that came with the program, bound to a Lua that did too, keeps that Lua whatever is
+ * loaded later. */
 static struct lp_runtime *resolve_for_good(enum lp_api hook, uint64_t caller) {
     struct lp_dynamic object = lp_permanent_caller_at(caller);
     struct choice choice = object.entries ? choose(hook, object) : (struct choice){0};
@@ -112,7 +113,8 @@ static inline bool is_handled(const struct lp_runtime *runtime, enum lp_api hook
            (hook != LP_API_lua_resume || lp_lua_resumes_through_api(runtime->api.family));
 }
 
-/* The arguments wait in memory, or the usual case would pay for saving registers too. */
+/* The slow path keeps the arguments in volatile variables. Otherwise the compiler would save
+ * registers for them on the fast path too. */
 #define DEFINE_EXPORT(name, handler)                                                               \
     LP_EXPORT lp_lua_call name;                                                                    \
     long name(uint64_t state, long b, long c, long d, long e, long f) {                            \

@@ -53,7 +53,7 @@ static uint64_t key_of_text(const char *text) {
     return key | 1;
 }
 
-/* A `key` of 0 stands for that of the text. */
+/* With a `key` of 0, the target is cached under a key made from its name. */
 static uint64_t describe_target(uint64_t kind, uint64_t subject, uint64_t key) {
     struct lp_probe probe = lp_probe_new();
     char text[LP_MAX_TARGET] = "";

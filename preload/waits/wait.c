@@ -5,10 +5,10 @@
 #include "preload/lua/stacks.h"
 #include "preload/waits/targets.h"
 
-#define LASTING 5 /* times a slow call */
+#define LASTING 5 /* in units of `slow_call` */
 
-/* Whether a loop may look for work in this call. A poll of one descriptor from Lua is how a socket
- * library reads. */
+/* Whether an event loop may be looking for work in this call. That is not so for a poll of one
+ * descriptor from Lua, which is how a socket library reads. */
 static inline bool may_end_turn(enum lp_call call, uint64_t subject) {
     enum lp_call_kind kind = lp_calls[call].kind;
     if (kind == LP_KIND_IO)
@@ -16,12 +16,13 @@ static inline bool may_end_turn(enum lp_call call, uint64_t subject) {
                (call == LP_CALL_accept || call == LP_CALL_accept4 || call == LP_CALL_recvfrom);
     if (kind == LP_KIND_POLL && lp_calls[call].subject == LP_SUBJECT_POLL)
         return !subject || !lp_self.state;
-    if (kind == LP_KIND_POLL) return (int)subject != 0; /* or it is a prompt's */
+    if (kind == LP_KIND_POLL) return (int)subject != 0; /* 0 is a prompt on standard input */
     return kind == LP_KIND_SLEEP || kind == LP_KIND_EPOLL;
 }
 
-/* Whether it slept is for the launcher to find out. A handler's brief call within a write is no
- * loss: it has hardly slept, and is no turn of a loop. */
+/* The launcher finds out whether the call slept. A brief call from a signal handler that
+ * interrupted a write is dropped without counting a loss: it has hardly slept, and is no turn of an
+ * event loop. */
 static LP_NOINLINE void record(enum lp_call call, uint64_t subject, uint64_t begin, uint64_t end) {
     bool has_lasted = end - begin > LASTING * lp_session.slow_call;
     if (begin >= lp_self.slot->identity.stamp && (has_lasted || !lp_self.writing) &&

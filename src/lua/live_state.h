@@ -7,15 +7,18 @@
 
 #include "src/lua/walk.h"
 
-#define LP_SMALL_STACK 100000 /* bytes; no allocator gives so small a block a mapping of its own   \
-                               */
-#define LP_LARGEST_STATE 256  /* bytes; more than any lua_State */
+#define LP_SMALL_STACK                                                                             \
+    100000                   /* bytes; no allocator gives so small a block a mapping of its own    \
+                              */
+#define LP_LARGEST_STATE 256 /* bytes; more than any lua_State */
 #define LP_JIT_BUILTINS                                                                            \
     256 /* a builtin goes by its number, and another C function by its address */
 
-/* The type that lp_lua_object_type gives for a lua_State. */
-LP_INLINE unsigned lp_lua_thread_type(const struct lp_lua_layout *layout) {
-    return layout->family == LP_LUA_JIT ? LP_JIT_THREAD : LP_T_THREAD;
+/* Whether an object's header says that it is a lua_State. */
+LP_INLINE bool lp_lua_has_state_type(const struct lp_lua_layout *layout, struct lp_memory *memory,
+                                     uint64_t object) {
+    return lp_lua_object_type(layout, memory, object) ==
+           (layout->family == LP_LUA_JIT ? LP_JIT_THREAD : LP_T_THREAD);
 }
 
 /* How much of the state's stack is in use. */
@@ -48,7 +51,7 @@ LP_INLINE bool lp_lua_is_steady(const struct lp_lua_layout *layout, uint64_t sta
     uint64_t first = lp_lua_reference(layout, NULL, state + layout->state[LP_L_STACK]);
     uint64_t last = lp_lua_reference(layout, NULL, state + layout->state[LP_L_LAST]);
     uint64_t at = lp_peek(NULL, state + layout->state[LP_L_CALL], 8);
-    if (lp_lua_object_type(layout, NULL, state) != lp_lua_thread_type(layout) ||
+    if (!lp_lua_has_state_type(layout, NULL, state) ||
         lp_peek(NULL, state + layout->state[LP_L_STATUS], 1) || last - first > LP_SMALL_STACK)
         return false;
     if (layout->family != LP_LUA_JIT) at = lp_peek(NULL, at + layout->call[LP_CI_FUNC], 8);
@@ -60,7 +63,7 @@ LP_INLINE bool lp_lua_is_steady(const struct lp_lua_layout *layout, uint64_t sta
 LP_INLINE bool lp_lua_can_ask_for_hook(const struct lp_lua_layout *layout, struct lp_memory *memory,
                                        uint64_t state) {
     char bytes[LP_LARGEST_STATE];
-    if (lp_lua_object_type(layout, memory, state) != lp_lua_thread_type(layout)) return false;
+    if (!lp_lua_has_state_type(layout, memory, state)) return false;
     uint64_t holder = layout->family == LP_LUA_JIT
                           ? lp_lua_global(layout, memory, state) + LP_LARGEST_STATE
                           : state;

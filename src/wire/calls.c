@@ -19,16 +19,15 @@ const struct lp_call_info lp_calls[LP_CALL_COUNT] = {
 static enum lp_call call_of(long number) {
     // clang-format off
     switch (number) {
-    SAME(read); SAME(readv); SAME(pread64); SAME(preadv); SAME(preadv2);
-    SAME(write); SAME(writev); SAME(pwrite64); SAME(pwritev); SAME(pwritev2);
-    SAME(recvfrom); SAME(recvmsg); SAME(recvmmsg);
-    SAME(sendto); SAME(sendmsg); SAME(sendmmsg); SAME(sendfile); SAME(splice);
-    SAME(accept); SAME(accept4); SAME(connect); SAME(openat);
-    SAME(fsync); SAME(fdatasync); SAME(sync); AS(syncfs, fsync); SAME(flock); SAME(fcntl);
-    SAME(ppoll); AS(pselect6, pselect); SAME(epoll_pwait);
-    SAME(nanosleep); SAME(clock_nanosleep);
+#define LP_SYSCALL(result, name, ...) case SYS_##name: return LP_CALL_##name;
+#define LP_CALL(...)
+#define LP_LOCK(...)
+#define LP_BY_HAND(...)
+#include "src/wire/calls.def"
+    /* Those that are wrapped by hand, have another name, or are missing on some systems. */
+    SAME(splice); SAME(connect); SAME(sync); SAME(fcntl); SAME(futex); SAME(semop);
+    AS(syncfs, fsync); AS(pselect6, pselect); AS(semtimedop, semop);
     AS(rt_sigsuspend, sigsuspend); AS(rt_sigtimedwait, sigtimedwait);
-    SAME(wait4); SAME(waitid); SAME(futex); SAME(semop); AS(semtimedop, semop);
 #ifdef SYS_poll
     SAME(poll); SAME(select); SAME(epoll_wait); SAME(open); SAME(pause); SAME(vfork);
 #endif

@@ -50,7 +50,7 @@ class Libraries:
 
     def test_the_library_exports_only_what_it_must(self):
         table = (harness.SOURCE / "src/wire/calls.def").read_text()
-        wrapped = re.findall(r"^LP_(?:CALL\([^,]+, |LOCK\()(\w+)", table, re.M)
+        wrapped = re.findall(r"^LP_(?:\w*CALL\([^,]+, |LOCK\()(\w+)", table, re.M)
         by_hand = re.findall(r"^LP_BY_HAND\((\w+)", table, re.M)
         exports = exports_of(self.libdir / "luaprof/libluaprof-preload.so")
         self.assertEqual(exports - set(by_hand), {*wrapped, *EXPORTS} - set(by_hand))

@@ -46,8 +46,8 @@ def longest_sleep(spans):
 class Table(Case):
     def test_every_row_is_exported(self):
         table = (SOURCE / "src/wire/calls.def").read_text()
-        rows = re.findall(r"^LP_(?:CALL\([^,]+, |LOCK\()(\w+)", table, re.MULTILINE)
-        self.assertEqual(len(rows), len(re.findall(r"^LP_(CALL|LOCK)\(", table, re.MULTILINE)))
+        rows = re.findall(r"^LP_(?:\w*CALL\([^,]+, |LOCK\()(\w+)", table, re.MULTILINE)
+        self.assertEqual(len(rows), len(re.findall(r"^LP_(\w*CALL|LOCK)\(", table, re.MULTILINE)))
         self.assertLessEqual({"read", "__pread64_chk", "fsync", "pthread_mutex_lock"}, set(rows))
         library = STAGE / "preload/libluaprof-preload.so"
         symbols = execute(need_program("nm"), "-D", "--defined-only", library).stdout
