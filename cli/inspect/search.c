@@ -17,7 +17,7 @@
 #define FUNCTIONS_END 384               /* and its other C functions before this */
 #define TRIES 16
 
-struct search {
+struct hunt {
     struct lp_inspection *inspection;
     struct lp_memory *memory;
     int pagemap;
@@ -25,7 +25,7 @@ struct search {
     uint8_t bytes[RUN_PAGES * LP_PAGE + LP_MAIN_REACH];
 };
 
-static bool has_allocator(const struct search *search, uint64_t global) {
+static bool has_allocator(const struct hunt *search, uint64_t global) {
     for (uint64_t at = global; at < global + ALLOCATOR_END; at += 8) {
         const struct lp_mapping *mapping =
             lp_mapping_at(&search->inspection->maps, lp_peek(search->memory, at, 8));
@@ -35,7 +35,7 @@ static bool has_allocator(const struct search *search, uint64_t global) {
 }
 
 /* Among several Luas, a state is taken for that of its allocator or its panic function. */
-static bool is_likely_owner(const struct search *search, uint64_t global,
+static bool is_likely_owner(const struct hunt *search, uint64_t global,
                             const struct lp_found_runtime *runtime) {
     for (uint64_t at = global; at < global + FUNCTIONS_END; at += 8)
         if (lp_peek(search->memory, at, 8) - runtime->start < runtime->end - runtime->start)
@@ -44,7 +44,7 @@ static bool is_likely_owner(const struct search *search, uint64_t global,
 }
 
 /* A state that runs may change under any one try. */
-static bool adopt(struct search *search, struct lp_found_runtime *runtime, uint64_t main,
+static bool adopt(struct hunt *search, struct lp_found_runtime *runtime, uint64_t main,
                   uint64_t global) {
     struct lp_inspection *inspection = search->inspection;
     for (int try = 0; try < TRIES; try++) {
@@ -66,7 +66,7 @@ static bool adopt(struct search *search, struct lp_found_runtime *runtime, uint6
     return false;
 }
 
-static void examine(struct search *search, const uint8_t *bytes, uint64_t address) {
+static void examine(struct hunt *search, const uint8_t *bytes, uint64_t address) {
     struct lp_inspection *inspection = search->inspection;
     bool has_signature = false;
     for (int likely = 1; likely >= 0 && (likely || has_signature); likely--)
@@ -83,7 +83,7 @@ static void examine(struct search *search, const uint8_t *bytes, uint64_t addres
 }
 
 /* `more` says that the page after the run is in use too. */
-static void search_run(struct search *search, uint64_t start, size_t size, bool more) {
+static void search_run(struct hunt *search, uint64_t start, size_t size, bool more) {
     size_t done = lp_copy_from(search->inspection->reader, start, search->bytes,
                                size + (more ? LP_MAIN_REACH : 0));
     lp_progress("searching its memory", -1);
@@ -95,7 +95,7 @@ static void search_run(struct search *search, uint64_t start, size_t size, bool 
 }
 
 /* Where the kernel does not say which pages are in use, all are read. */
-static void read_entries(struct search *search, uint64_t start, size_t count) {
+static void read_entries(struct hunt *search, uint64_t start, size_t count) {
     size_t size = count * sizeof *search->entries;
     if (sysconf(_SC_PAGESIZE) != LP_PAGE ||
         pread(search->pagemap, search->entries, size,
@@ -103,7 +103,7 @@ static void read_entries(struct search *search, uint64_t start, size_t count) {
         memset(search->entries, 0xff, size);
 }
 
-static void search_mapping(struct search *search, const struct lp_mapping *mapping) {
+static void search_mapping(struct hunt *search, const struct lp_mapping *mapping) {
     for (uint64_t start = mapping->start; start < mapping->end; start += MAP_PAGES * LP_PAGE) {
         size_t count = LP_MIN(MAP_PAGES, (mapping->end - start) / LP_PAGE);
         read_entries(search, start, count);
@@ -117,7 +117,7 @@ static void search_mapping(struct search *search, const struct lp_mapping *mappi
     }
 }
 
-static void search_mappings(struct search *search, char sharing) {
+static void search_mappings(struct hunt *search, char sharing) {
     LP_EACH (mapping, search->inspection->maps.all)
         if (mapping->rights[0] == 'r' && mapping->rights[1] == 'w' &&
             mapping->rights[3] == sharing && mapping->end - mapping->start <= MAX_MAPPING)
@@ -127,7 +127,7 @@ static void search_mappings(struct search *search, char sharing) {
 /* Shared memory can be vast, and hardly ever holds a Lua. */
 void lp_find_mains(struct lp_inspection *inspection) {
     char path[32];
-    struct search *search = lp_alloc(sizeof *search);
+    struct hunt *search = lp_alloc(sizeof *search);
     snprintf(path, sizeof path, "/proc/%d/pagemap", inspection->reader);
     search->inspection = inspection;
     search->memory = &inspection->remote->memory;
