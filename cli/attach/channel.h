@@ -3,12 +3,16 @@
 #define LP_ATTACH_CHANNEL_H
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 struct lp_channel {
-    bool is_socket;
+    bool is_socket, is_file;
+    bool is_generator;       /* /dev/zero, /dev/urandom and their kin, which never wait */
     bool is_blocking_stream; /* a pipe, a terminal or a socket without message boundaries */
-    bool has_read_timeout, has_write_timeout; /* false where the kernel lets no one else ask */
+    bool is_hidden;          /* the kernel would not tell us what follows, which is then 0 */
+    uint64_t least_read;     /* the bytes that a read waits for: VMIN or SO_RCVLOWAT */
+    uint64_t read_timeout, write_timeout; /* in nanoseconds; 0 for none */
 };
 
 struct lp_channel lp_channel_of(pid_t pid, pid_t tid, int fd);

@@ -20,7 +20,7 @@ static LP_ARRAY(struct lp_tracee) stragglers;
 
 static void mend(struct lp_tracee *thread) {
     thread->since = lp_monotonic();
-    lp_mend_call(thread->pid, thread->tid, thread->room, &thread->position);
+    lp_mend_call(thread->pid, thread->tid, thread->room, thread->was_asleep, &thread->position);
 }
 
 static void note_stop(struct lp_tracee *thread, int status) {
@@ -106,10 +106,13 @@ void lp_halt_begin(struct lp_halt *halt, pid_t pid, uint64_t room, enum lp_stop_
     sigfillset(&all);
     *halt = (struct lp_halt){pid, room, .memory = -1};
     pid_t *tids = lp_list_threads(pid);
-    for (const pid_t *tid = tids; *tid; tid++)
-        if (cost_of(pid, *tid, words) >= spare)
-            *LP_APPEND(halt->spared) =
-                (struct lp_sleeper){*tid, switches_of(*tid), words[LP_SYSCALL_WORDS - 2]};
+    for (const pid_t *tid = tids; *tid; tid++) {
+        enum lp_stop_cost cost = cost_of(pid, *tid, words);
+        if (cost == LP_COSTS_NOTHING) continue;
+        struct lp_sleeper sleeper = {*tid, switches_of(*tid), words[LP_SYSCALL_WORDS - 2]};
+        *LP_APPEND(halt->costly) = sleeper;
+        if (cost >= spare) *LP_APPEND(halt->spared) = sleeper;
+    }
     if (halt->spared.count) halt->memory = open_memory(halt->spared.items[0].tid, room);
     free(tids);
     sigprocmask(SIG_BLOCK, &all, &halt->own_mask);
@@ -127,15 +130,23 @@ static struct lp_sleeper *sleeper_of(const struct lp_halt *halt, pid_t tid) {
     return NULL;
 }
 
+static bool has_slept_throughout(const struct lp_halt *halt, pid_t tid) {
+    LP_EACH (sleeper, halt->costly)
+        if (sleeper->tid == tid) return still_sleeps(halt->pid, sleeper);
+    return false;
+}
+
 /* A straggler is ours already, so only the second request tells. */
 static bool interrupt(struct lp_halt *halt, pid_t tid) {
     struct lp_sleeper *sleeper = sleeper_of(halt, tid);
+    bool was_asleep = has_slept_throughout(halt, tid);
     if (sleeper) *sleeper = halt->spared.items[--halt->spared.count];
     int error = ptrace(PTRACE_SEIZE, tid, NULL, PTRACE_O_TRACEEXIT) ? errno : 0;
     bool ours = ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) == 0;
     if (!ours && error && !is_ending(halt->pid, tid)) halt->refusal = error;
     *LP_APPEND(halt->threads) =
-        (struct lp_tracee){halt->pid, tid, halt->room, ours ? LP_STOP_AWAITED : LP_STOP_GONE};
+        (struct lp_tracee){halt->pid, tid, halt->room, ours ? LP_STOP_AWAITED : LP_STOP_GONE,
+                           .was_asleep = was_asleep};
     return ours;
 }
 
@@ -261,6 +272,7 @@ void lp_halt_release(struct lp_halt *halt) {
         LP_EACH (thread, halt->threads)
             if (turn_of(halt, thread) == turn && !let_go(thread)) *LP_APPEND(stragglers) = *thread;
     if (halt->memory >= 0) close(halt->memory);
+    free(halt->costly.items);
     free(halt->spared.items);
     free(halt->threads.items);
     sigprocmask(SIG_SETMASK, &halt->own_mask, NULL);

@@ -26,6 +26,7 @@ struct lp_tracee {
     enum lp_stop stop;
     int signal;
     uint64_t since;     /* when we stopped it in a call or code of its own, or 0 */
+    bool was_asleep;    /* until the stop, in a call that costs something to stop */
     bool runs_our_code; /* so its system calls are not the program's */
     struct lp_position position;
 };
@@ -44,6 +45,7 @@ struct lp_halt {
     int memory;  /* through which code is written while no thread is stopped, or -1 */
     LP_ARRAY(struct lp_tracee) threads;
     LP_ARRAY(struct lp_sleeper) spared;
+    LP_ARRAY(struct lp_sleeper) costly; /* all that cost something to stop, spared or not */
     sigset_t own_mask;
 };
 

@@ -81,7 +81,7 @@ static bool has_timeout(pid_t pid, pid_t tid, const struct wait *wait,
     }
     struct lp_channel channel = lp_channel_of(pid, tid, (int)argument);
     return (channel.is_socket && call->result == -EINTR) ||
-           (wait->timeout == TO_READ ? channel.has_read_timeout : channel.has_write_timeout);
+           (wait->timeout == TO_READ ? channel.read_timeout : channel.write_timeout);
 }
 
 static const struct wait *timed_wait(pid_t pid, pid_t tid, const struct lp_syscall *call) {
@@ -104,16 +104,23 @@ enum lp_stop_cost lp_cost_of_stop(pid_t pid, pid_t tid, const struct lp_syscall 
     return !wait ? LP_COSTS_NOTHING : wait->is_event_loop ? LP_COSTS_LITTLE : LP_COSTS_ERROR;
 }
 
-void lp_mend_call(pid_t pid, pid_t tid, uint64_t room, struct lp_position *position) {
+/* A transfer that was awake and has moved nothing has only just begun, so all its time is left. */
+static bool can_repeat(pid_t pid, pid_t tid, bool was_asleep, const struct lp_syscall *call) {
+    return !timed_wait(pid, tid, call) ||
+           (!was_asleep && lp_transfer_of(pid, tid, call) != LP_NO_TRANSFER);
+}
+
+void lp_mend_call(pid_t pid, pid_t tid, uint64_t room, bool was_asleep,
+                  struct lp_position *position) {
     const struct lp_syscall *call = &position->call;
     struct lp_rest rest;
-    if (!is_listed(call->number)) return;
     if (call->result > 0) {
-        if (lp_transfer_rest(pid, tid, position, &rest) && lp_machine_finish(tid, room, &rest))
+        if (position->syscall < 0 && lp_transfer_rest(pid, tid, position, was_asleep, &rest) &&
+            lp_machine_finish(tid, room, &rest))
             position->syscall = call->number;
-    } else if (call->result == -EINTR || position->syscall >= 0) {
-        bool is_timed = timed_wait(pid, tid, call);
-        if (is_timed != (call->result == -EINTR)) lp_machine_repeat(tid, !is_timed);
+    } else if (is_listed(call->number) && (call->result == -EINTR || position->syscall >= 0)) {
+        bool repeat = can_repeat(pid, tid, was_asleep, call);
+        if (repeat == (call->result == -EINTR)) lp_machine_repeat(tid, repeat);
         position->syscall = call->number;
     }
 }

@@ -42,27 +42,28 @@ const uint8_t lp_machine_stub[LP_STUB_SIZE] = {
     0xb8, SYS_rt_sigreturn, 0, 0, 0, 0x0f, 0x05, /* mov $SYS_rt_sigreturn, %eax; syscall */
 };
 
+/* Pops one struct lp_rest_step after another. rbx points to the finishing frame. */
+#define AFTER_STEP (LP_STUB_SIZE + 12) /* where its system call returns, in the spare code */
 static const uint8_t finishing_stub[LP_SPARE_CODE_SIZE - LP_STUB_SIZE] = {
-    0x0f, 0x05,                   /* 1: syscall */
-    0x48, 0x85, 0xc0, 0x7e, 28,   /*    test %rax, %rax; jle 2f */
-    0x48, 0x01, 0x44, 0x24, 40,   /*    add %rax, done */
-    0x48, 0x29, 0x04, 0x24,       /*    sub %rax, first_size */
-    0x75, 17,                     /*    jne 2f */
-    0x48, 0x8b, 0x74, 0x24, 8,    /*    mov second_step[0], %rsi */
-    0x48, 0x8b, 0x54, 0x24, 16,   /*    mov second_step[1], %rdx */
-    0x48, 0x8b, 0x44, 0x24, 24,   /*    mov number, %rax */
-    0xeb, (uint8_t)-35,           /*    jmp 1b */
-    0x48, 0x83, 0xc4, 40,         /* 2: add $40, %rsp */
-    0x58, 0x5e, 0x5a,             /*    pop %rax; pop %rsi; pop %rdx */
-    0x41, 0x5a, 0x41, 0x58, 0x9d, /*    pop %r10; pop %r8; popf */
-    0x59, 0x5c, 0xff, 0xe1,       /*    pop %rcx; pop %rsp; jmp *%rcx, which any call spoils */
+    0x58, 0x5f, 0x5e, 0x5a,             /* 1: pop %rax; pop %rdi; pop %rsi; pop %rdx */
+    0x41, 0x5a, 0x41, 0x58, 0x41, 0x59, /*    pop %r10; pop %r8; pop %r9 */
+    0x0f, 0x05,                         /*    syscall */
+    0x48, 0x85, 0xc0, 0x7e, 13,         /*    test %rax, %rax; jle 2f */
+    0x59, 0x48, 0x21, 0xc1,             /*    pop %rcx (counted); and %rax, %rcx */
+    0x48, 0x01, 0x0b,                   /*    add %rcx, done */
+    0x59, 0x48, 0x39, 0xc1,             /*    pop %rcx (whole); cmp %rax, %rcx */
+    0x74, (uint8_t)-30,                 /*    je 1b */
+    0x48, 0x89, 0xdc,                   /* 2: mov %rbx, %rsp */
+    0x58, 0x5f, 0x5e, 0x5a,             /*    pop %rax; pop %rdi; pop %rsi; pop %rdx */
+    0x41, 0x5a, 0x41, 0x58, 0x41, 0x59, /*    pop %r10; pop %r8; pop %r9 */
+    0x5b, 0x9d, 0x59, 0x5c,             /*    pop %rbx; popf; pop %rcx; pop %rsp */
+    0xff, 0xe1,                         /*    jmp *%rcx, which any call spoils */
 };
 // clang-format on
 
-/* At the stack pointer, while that stub runs. */
+/* The program's own call, above the steps on the stack. */
 struct finishing_frame {
-    uint64_t first_size, second_step[2], number, own_number, done;
-    uint64_t rsi, rdx, r10, r8, flags, rip, rsp; /* of the program's own call */
+    uint64_t done, arguments[6], rbx, flags, rip, rsp, number;
 };
 
 struct lp_context {
@@ -87,35 +88,45 @@ static bool is_leaving_call(const struct user_regs_struct *registers) {
     return (long)registers->orig_rax >= 0 && registers->rcx == registers->rip;
 }
 
-/* One whose rest has met an end or an error is leaving no call that could go on. */
-static bool read_own_registers(pid_t tid, uint64_t room, struct user_regs_struct *r) {
+static void set_arguments(struct user_regs_struct *r, const uint64_t arguments[6]) {
+    r->rdi = arguments[0];
+    r->rsi = arguments[1];
+    r->rdx = arguments[2];
+    r->r10 = arguments[3];
+    r->r8 = arguments[4];
+    r->r9 = arguments[5];
+}
+
+/* Turns the registers of a thread in the finishing stub into those of its own call. One whose rest
+ * has met an end or an error is leaving no call that could go on. */
+static void see_through_stub(pid_t tid, uint64_t room, struct user_regs_struct *r) {
     struct finishing_frame frame;
-    if (ptrace(PTRACE_GETREGS, tid, NULL, r) != 0) return false;
-    if (r->rip != room + LP_STUB_SIZE + SYSCALL_SIZE || !is_leaving_call(r) ||
-        !lp_fetch(tid, r->rsp, &frame, sizeof frame))
-        return true;
+    uint64_t counted;
+    if (r->rip != room + AFTER_STEP || !is_leaving_call(r) ||
+        !lp_fetch(tid, r->rbx, &frame, sizeof frame) ||
+        !lp_fetch(tid, r->rsp, &counted, sizeof counted))
+        return;
     long result = (long)r->rax;
-    r->orig_rax = result > 0 || result == -EINTR || will_restart(r) ? frame.own_number : UINT64_MAX;
-    r->rax = frame.done + (uint64_t)LP_MAX(result, 0);
-    r->rsi = frame.rsi;
-    r->rdx = frame.rdx;
-    r->r10 = frame.r10;
-    r->r8 = frame.r8;
+    r->orig_rax = result > 0 || result == -EINTR || will_restart(r) ? frame.number : UINT64_MAX;
+    r->rax = frame.done + ((uint64_t)LP_MAX(result, 0) & counted);
+    set_arguments(r, frame.arguments);
+    r->rbx = frame.rbx;
     r->eflags = frame.flags;
     r->rip = r->rcx = frame.rip;
     r->rsp = frame.rsp;
-    return true;
 }
 
 bool lp_machine_position(pid_t tid, uint64_t room, struct lp_position *position) {
     struct user_regs_struct r;
-    if (!read_own_registers(tid, room, &r)) return false;
+    if (ptrace(PTRACE_GETREGS, tid, NULL, &r) != 0) return false;
+    bool goes_on = will_restart(&r);
+    see_through_stub(tid, room, &r);
     *position = (struct lp_position){r.rip,
                                      r.rsp,
                                      {is_leaving_call(&r) ? (long)r.orig_rax : -1,
                                       {r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9},
                                       (long)r.rax},
-                                     will_restart(&r) ? (long)r.orig_rax : -1,
+                                     goes_on ? (long)r.orig_rax : -1,
                                      {r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8,
                                       r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15, r.rip}};
     return true;
@@ -140,30 +151,22 @@ static bool place_finishing_stub(pid_t tid, uint64_t address) {
  * transfer, as it would have. */
 bool lp_machine_finish(pid_t tid, uint64_t room, const struct lp_rest *rest) {
     struct user_regs_struct r;
-    if (!read_own_registers(tid, room, &r)) return false;
-    struct finishing_frame frame = {rest->first_size,
-                                    {rest->steps[1][0], rest->steps[1][1]},
-                                    (uint64_t)rest->number,
-                                    r.orig_rax,
-                                    rest->done,
-                                    .rsi = r.rsi,
-                                    r.rdx,
-                                    r.r10,
-                                    r.r8,
-                                    r.eflags,
-                                    r.rip,
-                                    r.rsp};
-    r.rip = r.rcx = room + LP_STUB_SIZE + SYSCALL_SIZE;
-    r.rsp = (rest->stack - sizeof frame) & -UINT64_C(16);
-    r.orig_rax = (uint64_t)rest->number;
+    if (ptrace(PTRACE_GETREGS, tid, NULL, &r) != 0) return false;
+    see_through_stub(tid, room, &r);
+    struct finishing_frame frame = {
+        rest->done, {r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9}, r.rbx, r.eflags, r.rip, r.rsp,
+        r.orig_rax};
+    size_t size = rest->count * sizeof *rest->steps;
+    r.rbx = rest->stack - sizeof frame;
+    uint64_t steps = r.rbx - size;
+    r.rip = r.rcx = room + AFTER_STEP;
+    r.rsp = steps + offsetof(struct lp_rest_step, counted);
+    r.orig_rax = rest->steps[0].number;
     r.rax = (uint64_t)-RESTART_NO_HANDLER;
-    r.rsi = rest->steps[0][0];
-    r.rdx = rest->steps[0][1];
-    r.r10 = rest->fourth;
-    r.r8 = 0;                                  /* no address */
-    ptrace(PTRACE_PEEKDATA, tid, r.rsp, NULL); /* may extend the main stack */
+    set_arguments(&r, rest->steps[0].arguments);
     return place_finishing_stub(tid, room + LP_STUB_SIZE) &&
-           lp_store(tid, r.rsp, &frame, sizeof frame) && ptrace(PTRACE_SETREGS, tid, NULL, &r) == 0;
+           lp_store_on_stack(tid, steps, rest->steps, size) &&
+           lp_store(tid, r.rbx, &frame, sizeof frame) && ptrace(PTRACE_SETREGS, tid, NULL, &r) == 0;
 }
 
 bool lp_machine_is_saved_pc(const uint64_t *words) {

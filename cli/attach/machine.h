@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/ptrace.h>
 #include <sys/types.h>
 #include <sys/uio.h>
 
@@ -27,6 +28,12 @@ static inline bool lp_store(pid_t tid, uint64_t address, const void *bytes, size
                              &(struct iovec){(void *)address, size}, 1, 0) == (ssize_t)size;
 }
 
+/* For the free part of a stopped thread's stack. Only ptrace extends the main stack. */
+static inline bool lp_store_on_stack(pid_t tid, uint64_t address, const void *bytes, size_t size) {
+    ptrace(PTRACE_PEEKDATA, tid, address, NULL);
+    return lp_store(tid, address, bytes, size);
+}
+
 struct lp_syscall {
     long number; /* -1 for none */
     uint64_t arguments[6];
@@ -41,20 +48,24 @@ struct lp_position {
 };
 
 /* `room` is the process's spare code. A thread that is finishing a transfer there appears to be
- * leaving its own call, with the bytes so far. */
+ * leaving its own call, with the bytes so far. Its `syscall` is set if it will go on by itself. */
 bool lp_machine_position(pid_t tid, uint64_t room, struct lp_position *position);
 
 /* Has the call that the thread is leaving made again, or else fail with EINTR. */
 void lp_machine_repeat(pid_t tid, bool repeat);
 
-/* The one or two calls that move what a transfer has left, on its descriptor. */
+/* One system call of those that move what a transfer has left. */
+struct lp_rest_step {
+    uint64_t number, arguments[6];
+    uint64_t counted; /* all ones if its result is bytes moved, or else 0 */
+    uint64_t whole;   /* the result after which the next step is made; 0 in the last */
+};
+
 struct lp_rest {
-    long number;
-    uint64_t steps[2][2]; /* the second and third arguments of each */
-    uint64_t fourth;
-    uint64_t first_size; /* the result after which the second is made; 0 if there is none */
-    uint64_t done;       /* bytes so far */
-    uint64_t stack;      /* what lies below is free */
+    struct lp_rest_step steps[4];
+    size_t count;
+    uint64_t done;  /* bytes so far */
+    uint64_t stack; /* what lies below is free */
 };
 
 /* Has the thread make them, and then return the sum from its own call. It needs us no more for

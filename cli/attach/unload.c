@@ -8,9 +8,12 @@
 #include "cli/process/procfs.h"
 #include "src/wire/attach.h"
 #include "src/wire/filters.h"
+#include "src/wire/stamp.h"
 
 #define MOST_STOPS 200
 #define PAUSE_US 500
+#define PATIENCE                                                                                   \
+    (20 * LP_MS) /* for a thread that costs nothing to stop, before one that costs little */
 
 struct unloading {
     struct lp_objects *objects;
@@ -44,10 +47,11 @@ static bool call_release(struct unloading *work, struct lp_tracee *thread) {
     return !borrowed.may_succeed_later;
 }
 
-static void try_thread(struct unloading *work, pid_t pid, pid_t tid) {
+/* The thread may have gone to sleep since it was chosen, so its cost is looked up again. */
+static void try_thread(struct unloading *work, pid_t pid, pid_t tid, enum lp_stop_cost most) {
     struct lp_halt halt;
     lp_halt_begin(&halt, pid, work->objects->spare_code, LP_COSTS_DATA);
-    struct lp_tracee *thread = lp_halt_thread(&halt, tid);
+    struct lp_tracee *thread = lp_halt_cost(pid, tid) <= most ? lp_halt_thread(&halt, tid) : NULL;
     if (!has_library(work)) /* it may have called exec */
         work->is_over = true;
     else if (thread &&
@@ -70,7 +74,7 @@ static bool try_each_thread(struct unloading *work, pid_t pid, enum lp_stop_cost
     while (count-- && !work->is_over)
         if (!lp_map_get(&work->refused, (uint64_t)tids[count]) &&
             lp_halt_cost(pid, tids[count]) <= most)
-            try_thread(work, pid, tids[count]);
+            try_thread(work, pid, tids[count], most);
     free(tids);
     return work->stops != stops;
 }
@@ -78,8 +82,9 @@ static bool try_each_thread(struct unloading *work, pid_t pid, enum lp_stop_cost
 void lp_unload(pid_t pid, int memory) {
     struct unloading work = {lp_objects_read(pid), memory};
     work.is_over = lp_obstacle_to_loading(pid, work.objects, true).why || !has_library(&work);
+    uint64_t deadline = lp_monotonic() + PATIENCE;
     while (!work.is_over) {
-        if (!try_each_thread(&work, pid, LP_COSTS_NOTHING) &&
+        if (!try_each_thread(&work, pid, LP_COSTS_NOTHING) && lp_monotonic() >= deadline &&
             !try_each_thread(&work, pid, LP_COSTS_LITTLE))
             break;
         if (!work.is_over) usleep(PAUSE_US);

@@ -5,7 +5,8 @@
 #include <sys/types.h>
 
 /* The pool must be closed. `memory` is /proc/PID/mem. Does nothing where an injected call might do
- * harm, as under a seccomp filter that the program has installed since the attach. */
+ * harm, as under a seccomp filter that the program has installed since the attach. If no other
+ * thread will do, wakes an event loop early. */
 void lp_unload(pid_t pid, int memory);
 
 #endif

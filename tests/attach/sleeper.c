@@ -23,17 +23,35 @@ static void on_signal(int number) {
     (void)number;
 }
 
-static long read_timed_terminal(void) {
+/* ends[0] is the terminal, and ends[1] its master. */
+static void open_terminal(int ends[2], cc_t least, cc_t time) {
     struct termios modes;
-    char byte;
-    int master = posix_openpt(O_RDWR | O_NOCTTY);
-    int terminal = unlockpt(master) == 0 ? open(ptsname(master), O_RDWR | O_NOCTTY) : -1;
-    if (tcgetattr(terminal, &modes) != 0) return -1;
+    ends[1] = posix_openpt(O_RDWR | O_NOCTTY);
+    ends[0] = unlockpt(ends[1]) == 0 ? open(ptsname(ends[1]), O_RDWR | O_NOCTTY) : -1;
+    if (tcgetattr(ends[0], &modes) != 0) abort();
     cfmakeraw(&modes);
-    modes.c_cc[VMIN] = 0;
-    modes.c_cc[VTIME] = 255;
-    tcsetattr(terminal, TCSANOW, &modes);
-    return read(terminal, &byte, 1);
+    modes.c_cc[VMIN] = least;
+    modes.c_cc[VTIME] = time;
+    tcsetattr(ends[0], TCSANOW, &modes);
+}
+
+static long read_timed_terminal(void) {
+    int ends[2];
+    char byte;
+    open_terminal(ends, 0, 255);
+    return read(ends[0], &byte, 1);
+}
+
+/* Waits for 8 bytes, of which 4 are there. */
+static long read_at_least(const char *limit, int ends[2]) {
+    char bytes[16];
+    if (!strcmp(limit, "vmin"))
+        open_terminal(ends, 8, 0);
+    else
+        setsockopt(ends[0], SOL_SOCKET, SO_RCVLOWAT, &(int){8}, sizeof(int));
+    if (write(ends[1], "1234", 4) != 4) abort();
+    if (fork() == 0) _exit(read(STDIN_FILENO, bytes, 1) != 0 || write(ends[1], "5678", 4) != 4);
+    return read(ends[0], bytes, sizeof bytes);
 }
 
 static long sleep_in(const char *name, const sigset_t *wake) {
@@ -58,6 +76,7 @@ static long sleep_in(const char *name, const sigset_t *wake) {
     if (!strcmp(call, "sigtimedwait"))
         return sigtimedwait(wake, NULL, is_timed ? &(struct timespec){LONG_MS, 0} : NULL);
     if (!strcmp(call, "terminal")) return read_timed_terminal();
+    if (!strcmp(call, "vmin") || !strcmp(call, "lowat")) return read_at_least(call, ends);
     if (!strcmp(call, "epoll_pwait")) return epoll_pwait(epoll_create1(0), &event, 1, -1, &none);
     if (!strcmp(call, "sigsuspend")) return sigsuspend(&none);
     if (!strcmp(call, "nanosleep")) return nanosleep(&second, NULL);

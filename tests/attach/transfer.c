@@ -1,7 +1,7 @@
-/* transfer.c CALL CHANNEL [busy|timed|control]: moves many bytes in one call, and says whether that
- * returned the "whole" or a "part". A child is the other end. It moves a little at the start and at
- * each line of input, and the rest when that ends; at "quit" it leaves. With "busy" it never waits,
- * and the call is made again and again. Whoever receives checks every byte. */
+/* transfer.c CALL CHANNEL [busy][timed][control]: moves many bytes in one call, and says whether
+ * that returned the "whole" or a "part". A child is the other end. It moves a little at the start
+ * and at each line of input, and the rest when that ends; at "quit" it leaves. With "busy" it never
+ * waits, and the call is made again and again. Whoever receives checks every byte. */
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <netinet/in.h>
@@ -77,7 +77,7 @@ static _Noreturn void be_other_end(int fd) {
         at = move_up_to(fd, at, at + LITTLE);
         puts("ok");
         fflush(stdout);
-    } while (strcmp(mode, "busy") != 0 && fgets(line, sizeof line, stdin));
+    } while (!strstr(mode, "busy") && fgets(line, sizeof line, stdin));
     for (;; at = 0) move_up_to(fd, at, SIZE);
 }
 
@@ -87,7 +87,7 @@ static ssize_t transfer(int fd, int file) {
     struct msghdr message = {.msg_iov = pieces, .msg_iovlen = PIECES + 1};
     for (size_t i = 0, at = 0; i < PIECES; at += pieces[i++].iov_len)
         pieces[i] = (struct iovec){bytes + at, (SIZE - at) / (PIECES - i)};
-    if (!strcmp(mode, "control")) {
+    if (strstr(mode, "control")) {
         message.msg_control = control;
         message.msg_controllen = sizeof control;
     }
@@ -113,17 +113,17 @@ int main(int count, char **arguments) {
     if (!strcmp(arguments[2], "unix")) require(!socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
     if (!strcmp(arguments[2], "tcp")) connect_tcp(ends);
     if (!strcmp(arguments[2], "terminal")) open_terminal(ends);
-    if (!strcmp(mode, "timed"))
+    if (strstr(mode, "timed"))
         setsockopt(ends[1], SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){1000, 0},
                    sizeof(struct timeval));
-    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_signal}, NULL);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_RESTART}, NULL);
     pid_t child = fork();
     close(ends[!child]);
     if (!child) be_other_end(ends[0]);
     do {
         size = transfer(ends[1], file);
         require(size > 0 && !memcmp(bytes, expected, (size_t)size));
-    } while (size == SIZE && !strcmp(mode, "busy") &&
+    } while (size == SIZE && strstr(mode, "busy") &&
              !poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, 0));
     puts(size == SIZE ? "whole" : "part");
     fflush(stdout);

@@ -14,6 +14,15 @@ def await_sleep(pid):
     harness.wait_until(lambda: harness.process_state(pid) == "S", "the program to sleep")
 
 
+def await_threads_sleep(pid):
+    for thread in Path(f"/proc/{pid}/task").iterdir():
+        await_sleep(int(thread.name))
+
+
+def pool_size(pid):
+    return sum(m.end - m.start for m in attaching.mappings(pid) if "memfd:luaprof" in m.path)
+
+
 def switches(pid):
     return re.findall(r"ctxt_switches:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
 
@@ -55,21 +64,39 @@ class Sleeping(attaching.Case):
         for call, sleeper in sleepers.items():
             self.assertEqual(self.outcome(sleeper)[0], (-1, errno.EINTR), call)
 
-    def test_a_detach_lets_an_event_loop_sleep(self):
-        script = """local uv = require "luv"
+    def test_a_read_still_waits_for_its_least_number_of_bytes(self):
+        sleepers = {call: self.sleeper(call) for call in ("vmin", "lowat")}
+        self.detach(self.attach(*(sleeper.pid for sleeper in sleepers.values())))
+        for call, sleeper in sleepers.items():
+            sleeper.stdin.close()
+            self.assertEqual(self.outcome(sleeper)[0], (8, 0), call)
+
+    def detach_from_event_loop(self, prelude=""):
+        """Checks that all is given back, and returns whether the loop's thread was woken."""
+        script = f"""local uv = require "luv"
+            {prelude}
             uv.new_timer():start(1e6, 0, print)
             print "ok" io.stdout:flush()
             uv.run()"""
         harness.need(harness.execute("lua5.4", "-lluv", "-e", "").returncode == 0, "luv")
         target = self.target("lua5.4", "-e", script)
         code = attaching.constants(target.pid)
+        await_threads_sleep(target.pid)
         process = self.attach(target.pid)
-        await_sleep(target.pid)
-        before = switches(target.pid)
+        await_threads_sleep(target.pid)
+        before, shared = switches(target.pid), pool_size(target.pid)
         self.assertEqual(attaching.outside_warnings(self.detach(process)), [])
-        self.assertEqual(switches(target.pid), before)
         self.assertTrue(attaching.constants(target.pid) == code)
         self.assertEqual(attaching.pointers_into_library(target.pid), 0)
+        self.assertLess(pool_size(target.pid), shared / 100)
+        return switches(target.pid) != before
+
+    def test_a_detach_lets_an_event_loop_sleep_if_another_thread_will_do(self):
+        idle_workers = 'uv.fs_stat("/", function() end) uv.run()'
+        self.assertFalse(self.detach_from_event_loop(idle_workers))
+
+    def test_a_detach_wakes_a_lone_event_loop_to_give_memory_back(self):
+        self.assertTrue(self.detach_from_event_loop())
 
     def test_timeouts_neither_shrink_nor_begin_again(self):
         timed_out = (-1, errno.ETIMEDOUT)
@@ -111,19 +138,31 @@ class Transfers(attaching.Case):
             self.assertEqual(self.end(target), "whole\n", case)
 
     def test_transfers_that_are_under_way(self):
-        cases = ("write", "pipe"), ("writev", "unix"), ("recvmsg", "unix")
-        targets = [self.transfer(*case, "busy") for case in cases]
+        cases = [(*case, "busy") for case in (("write", "pipe"), ("writev", "unix"))]
+        cases += [("recvmsg", "unix", "busy"), ("write", "tcp", "busy,timed")]
+        targets = {case: self.transfer(*case) for case in cases}
         for _ in range(10):
-            self.cycle(*(target.pid for target in targets))
-        for target in targets:
-            self.assertEqual(self.end(target), "whole\n")
+            self.cycle(*(target.pid for target in targets.values()))
+        for case, target in targets.items():
+            self.assertEqual(self.end(target), "whole\n", case)
 
-    def test_a_handler_still_ends_one(self):
-        target = self.transfer("write", "pipe")
-        self.cycle(target.pid)
-        await_sleep(target.pid)
-        target.send_signal(signal.SIGUSR1)
-        self.assertEqual(target.stdout.readline(), "part\n")
+    def test_large_copies_that_never_wait(self):
+        program = harness.compile_c("attach/copying.c", None)
+        cases = [("read", "/dev/zero"), ("pread", "/dev/urandom"), ("readv", "/dev/urandom")]
+        for case in (*cases, ("getrandom",), ("sendfile",), ("copy_file_range",)):
+            target = self.target(program, *case)
+            self.cycle(target.pid)
+            self.cycle(target.pid)
+            self.assertEqual(self.end(target), "whole\n", case)
+
+    def test_a_handler_still_ends_one_despite_sa_restart(self):
+        cases = ("write", "pipe"), ("sendmsg", "unix"), ("recv", "tcp"), ("recvmsg", "unix")
+        targets = {case: self.transfer(*case) for case in cases}
+        self.cycle(*(target.pid for target in targets.values()))
+        for case, target in targets.items():
+            await_sleep(target.pid)
+            target.send_signal(signal.SIGUSR1)
+            self.assertEqual(target.stdout.readline(), "part\n", case)
 
     def test_a_peer_that_leaves_ends_one(self):
         for call in ("write", "writev", "send"):
