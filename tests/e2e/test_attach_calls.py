@@ -162,6 +162,7 @@ class Transfers(attaching.Case):
         for case, target in targets.items():
             await_sleep(target.pid)
             target.send_signal(signal.SIGUSR1)
+            self.assertTrue(select.select([target.stdout], [], [], 30)[0], case)
             self.assertEqual(target.stdout.readline(), "part\n", case)
 
     def test_a_peer_that_leaves_ends_one(self):
