@@ -28,7 +28,7 @@ enum lp_cpu {
 #define LP_WAIT_ON_INPUT 0x100 /* for standard input, and for nothing else */
 
 enum lp_sample_flag {
-    LP_SAMPLE_ESTIMATED = 1, /* the innermost frame is */
+    LP_SAMPLE_ESTIMATED = 1, /* the innermost frame, or its line, may be stale or inlined */
     LP_SAMPLE_TORN = 2,      /* the stack changed under every read, so there is none */
     LP_SAMPLE_NEW_TURN = 4,  /* a turn of the loop may have ended, unrecorded, since the last */
 };

@@ -24,7 +24,13 @@ enum lp_origin {
     LP_FROM_CHUNK, /* `file` is another chunk name: a label after "=", or the code itself */
     LP_FROM_C,
     LP_FROM_NOWHERE, /* a remark in a frame's place, such as that frames were left out */
+    /* These two are machine code, and only in a sample's `native` stack. `file` is the path of the
+     * object, or LP_KERNEL. There is always a name: without a symbol, such as "libz.so.1+0x3a40". */
+    LP_FROM_NATIVE,
+    LP_FROM_INTERPRETER, /* Lua's own machinery, which outputs hide unless they are asked for it */
 };
+
+#define LP_KERNEL "[kernel]" /* the object of a system call */
 
 #define LP_OUTSIDE_LUA "(outside Lua)" /* the remark that is the whole stack of such a sample */
 

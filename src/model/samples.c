@@ -19,6 +19,7 @@ void lp_on_sample(struct lp_model *model, struct lp_thread *thread, struct lp_co
     struct lp_sample sample = sample_of(coroutine, event->stack), beyond = sample_of(coroutine, 0);
     uint64_t reach = SAMPLE_REACH * UINT64_C(1000000000) / LP_MAX(model->run.rate, 1);
     sample.flags = (unsigned)event->value;
+    sample.native = (uint32_t)event->extra;
     lp_charge(model, thread);
     if (sample.stack) {
         uint64_t *owed = lp_unsampled(model, thread, coroutine ? coroutine->handle : 0);

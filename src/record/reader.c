@@ -80,13 +80,14 @@ static bool define_function(struct reader *reader, struct cursor *fields) {
     uint32_t file = lp_ids_find(&reader->texts, take(fields));
     uint64_t defined = take(fields), shape = take(fields), origin = take(fields);
     uint32_t source = lp_ids_find(&reader->texts, take(fields)), variant = (uint32_t)take(fields);
+    if (origin > LP_FROM_INTERPRETER) origin = LP_FROM_NOWHERE;
     if (source >= names->texts.count) source = LP_NO_SOURCE;
     if (name >= names->texts.count || file >= names->texts.count) return false;
     *LP_AT(names->functions, id) = (struct lp_function){name,
                                                         file,
                                                         (int32_t)(defined & INT32_MAX),
                                                         (uint32_t)shape,
-                                                        LP_MIN(origin, LP_FROM_NOWHERE),
+                                                        origin,
                                                         source,
                                                         variant,
                                                         take(fields)};
@@ -171,6 +172,10 @@ static bool read_event(struct reader *reader, unsigned kind, uint64_t time, stru
     if (kind == LP_EVENT_BEGIN) event.value += reader->origin;
     if (kind == LP_EVENT_LOOP) event.extra = key_of_loop(&event, stack_id);
     if (!is_defined(&reader->model->names, event.stack)) return false;
+    if (lp_event_has(kind, LP_SECOND_STACK)) {
+        event.extra = lp_ids_find(&reader->stacks, event.extra);
+        if (!is_defined(&reader->model->names, (uint32_t)event.extra)) return false;
+    }
     lp_model_apply(reader->model, &event);
     return true;
 }

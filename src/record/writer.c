@@ -227,6 +227,7 @@ LP_INLINE void put_event(struct lp_recorder *recorder, const struct lp_event *ev
     unsigned fields = lp_event_fields[event->kind];
     if (event->stack && *LP_AT(recorder->stack_segments, event->stack) != recorder->segment)
         define_stack(recorder, event->stack);
+    if (lp_event_has(event->kind, LP_SECOND_STACK)) define_stack(recorder, (uint32_t)event->extra);
     uint8_t *out = begin_record(recorder, event->kind, event->time);
     if (fields & LP_THREAD) out = put_number(out, event->thread);
     if (fields & LP_COROUTINE) out = put_number(out, event->coroutine);

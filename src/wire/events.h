@@ -19,6 +19,8 @@ enum lp_field {
     LP_DIRECT = 256,
     /* A value that is how long the event took. The library gives the stamp of its beginning. */
     LP_LENGTH = LP_VALUE | 512,
+    /* An extra that is a stack too. Only the launcher makes such events. */
+    LP_SECOND_STACK = LP_EXTRA | 1024,
 };
 
 enum lp_event_kind {

@@ -174,7 +174,8 @@ void lp_take_sample(struct lp_merge *merge, struct lp_merged_thread *thread,
                  (struct lp_event){.kind = LP_EVENT_SAMPLE,
                                    .coroutine = payer_of(merge, thread, item),
                                    .stack = item->stack,
-                                   .value = item->small});
+                                   .value = item->small,
+                                   .extra = item->global});
 }
 
 void lp_take_gap(struct lp_merge *merge, struct lp_merged_thread *thread,
