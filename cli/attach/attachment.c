@@ -107,6 +107,7 @@ struct lp_attachment *lp_attachment_new(const struct lp_options *options) {
                 strerror(errno));
     if (!(attachment->attaching.library = lp_find_library(&problem))) lp_fail("%s", problem);
     lp_collector_set_rate(attachment->attaching.collector, options->rate);
+    lp_collector_set_memory_rate(attachment->attaching.collector, options->memory_rate);
     lp_collector_count_instructions(attachment->attaching.collector, options->count_instructions);
     attachment->signals = watch_signals();
     return attachment;

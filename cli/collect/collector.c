@@ -52,6 +52,11 @@ void lp_collector_set_rate(struct lp_collector *collector, unsigned rate) {
     collector->sampler.rate = rate;
 }
 
+void lp_collector_set_memory_rate(struct lp_collector *collector, uint32_t bytes) {
+    collector->intake.memory_rate = bytes;
+    LP_EACH (pool, collector->shared.pools) (*pool)->map.header->memory_rate = bytes;
+}
+
 void lp_collector_count_instructions(struct lp_collector *collector, bool counts) {
     collector->intake.counts = counts;
     LP_EACH (pool, collector->shared.pools) (*pool)->map.header->counts = counts;
@@ -105,6 +110,9 @@ void lp_collector_begin(struct lp_collector *collector, int fd, char *const *com
                           .value = collector->perf ? LP_SCHEDULER_PERF : LP_SCHEDULER_PROC});
     lp_tell_fact(&collector->intake.lanes,
                  (struct lp_event){.kind = LP_EVENT_SAMPLING, .value = collector->sampler.rate});
+    lp_tell_fact(
+        &collector->intake.lanes,
+        (struct lp_event){.kind = LP_EVENT_MEMORY_RATE, .value = collector->intake.memory_rate});
     if (collector->intake.counts)
         lp_tell_fact(&collector->intake.lanes,
                      (struct lp_event){.kind = LP_EVENT_COUNTING, .text = ""});

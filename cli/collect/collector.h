@@ -13,6 +13,8 @@
 #include "src/base/alloc.h"
 
 #define LP_DEFAULT_RATE 1000
+#define LP_DEFAULT_MEMORY_RATE (128u << 10)
+#define LP_MAX_MEMORY_RATE (1u << 30)
 #define LP_MAX_RATE 20000
 
 enum lp_scheduler_choice { LP_CHOOSE_AUTO, LP_CHOOSE_PERF, LP_CHOOSE_PROC };
@@ -25,6 +27,7 @@ struct lp_collector *lp_collector_new(void);
 
 /* Samples a second of each running thread; 0 for none. Before lp_collector_begin. */
 void lp_collector_set_rate(struct lp_collector *collector, unsigned rate);
+void lp_collector_set_memory_rate(struct lp_collector *collector, uint32_t bytes);
 
 /* Whether the processes set a Lua hook that counts instructions. Before lp_collector_begin. */
 void lp_collector_count_instructions(struct lp_collector *collector, bool counts);

@@ -166,6 +166,7 @@ struct lp_session_end lp_session_run(const struct lp_options *options,
     if (!library) lp_fail("%s", problem);
     session.collector = lp_collector_new();
     lp_collector_set_rate(session.collector, options->rate);
+    lp_collector_set_memory_rate(session.collector, options->memory_rate);
     lp_collector_count_instructions(session.collector, options->count_instructions);
     start(&session, library);
     free(library);

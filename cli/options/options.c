@@ -26,6 +26,7 @@ enum key {
     DURATION = 256,
     SCHEDULER,
     RATE,
+    MEMORY_RATE,
     KEEP_LAST,
     SAVE_ON_STALL,
     MAX_SAVES,
@@ -68,6 +69,8 @@ static const struct option_row {
      "end the recording after TIME, and let the program go on"},
     {LP_RECORD_OPTIONS, RATE, "rate", "HZ",
      "sample each running thread's Lua stack about HZ times a second (default 1000; 0 for never)"},
+    {LP_RECORD_OPTIONS, MEMORY_RATE, "memory-rate", "BYTES",
+     "sample Lua's allocations about once in BYTES (default 128KB; 0 leaves the allocator alone)"},
     {LP_RECORD_OPTIONS, SCHEDULER, "scheduler", "HOW",
      "learn when threads are off CPU from perf events or from /proc: auto (default), perf or proc"},
     {LP_RECORD_OPTIONS, KEEP_LAST, "keep-last", "TIME",
@@ -172,6 +175,15 @@ static unsigned count_value(const char *option, const char *text, const char *un
     return (unsigned)count;
 }
 
+static uint32_t memory_rate_value(const char *text) {
+    uint64_t bytes;
+    if (!lp_parse_bytes(text, &bytes) || bytes > LP_MAX_MEMORY_RATE)
+        lp_fail("--memory-rate: '%s' is not a size up to 1GB; write a number of bytes, or one such "
+                "as 16KB",
+                text);
+    return (uint32_t)bytes;
+}
+
 static unsigned port_value(const char *text) {
     unsigned long port = strtoul(text, NULL, 10);
     if (!text[0] || text[strspn(text, "0123456789")] || port > UINT16_MAX)
@@ -209,6 +221,7 @@ static void apply(const struct lp_command *command, enum key key, char *value,
     case RATE:
         options->rate = count_value("rate", value, "samples a second", 0, LP_MAX_RATE);
         break;
+    case MEMORY_RATE: options->memory_rate = memory_rate_value(value); break;
     case KEEP_LAST: options->keep_last = time_from("keep-last", value, LEAST_KEPT); break;
     case SAVE_ON_STALL:
         options->save_on_stall = time_from("save-on-stall", value, LEAST_SAVED_STALL);
@@ -295,8 +308,10 @@ void lp_parse_options(const struct lp_command *command, int count, char **argume
         if (entry->key < DURATION) *letter++ = (char)entry->key;
         if (entry->key < DURATION && entry->value) *letter++ = ':';
     }
-    *options = (struct lp_options){
-        .rate = LP_DEFAULT_RATE, .threshold = DEFAULT_THRESHOLD, .function_threshold = INFINITY};
+    *options = (struct lp_options){.rate = LP_DEFAULT_RATE,
+                                   .memory_rate = LP_DEFAULT_MEMORY_RATE,
+                                   .threshold = DEFAULT_THRESHOLD,
+                                   .function_threshold = INFINITY};
     for (int i = count - 1; i > 0; i--) /* getopt does not move what follows "--" */
         if (strcmp(arguments[i], "--") == 0) options->workload = arguments + i + 1;
     for (int key; (key = getopt_long(count, arguments, shorts, longs, NULL)) != -1;) {

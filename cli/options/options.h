@@ -35,6 +35,7 @@ struct lp_options {
     const char *junit, *markdown;
     const char *budget, *write_budget;
     unsigned rate;
+    uint32_t memory_rate;
     uint64_t keep_last, save_on_stall; /* each 0 if it was not given */
     unsigned max_saves;
     unsigned runs; /* 0 for the default */

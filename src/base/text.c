@@ -63,6 +63,8 @@ void lp_shorten(char *text, size_t width) {
     memcpy(text, "...", 4);
 }
 
+static const char *const byte_units[] = {"B", "KB", "MB", "GB", "TB"};
+
 struct lp_figure lp_show_time(uint64_t nanoseconds) {
     static const struct {
         double size, below;
@@ -88,6 +90,30 @@ struct lp_figure lp_show_count(uint64_t count) {
         *out++ = digits[i];
     }
     return figure;
+}
+
+struct lp_figure lp_show_bytes(uint64_t bytes) {
+    struct lp_figure figure;
+    double value = (double)bytes;
+    size_t unit = 0;
+    for (; value >= 1000 && unit + 1 < LP_COUNT(byte_units); unit++) value /= 1024;
+    snprintf(figure.text, sizeof figure.text, "%.*f %s", unit && value < 99.95, value,
+             byte_units[unit]);
+    return figure;
+}
+
+bool lp_parse_bytes(const char *text, uint64_t *bytes) {
+    char *end;
+    size_t digits = strspn(text, "0123456789.");
+    long double value = strtold(text, &end);
+    if (!digits || end != text + digits) return false;
+    const char *unit = !*end ? "B" : end + (*end == ' ');
+    for (size_t i = 0; i < LP_COUNT(byte_units) && value < 4e18; i++, value *= 1024)
+        if (strcasecmp(unit, byte_units[i]) == 0) {
+            *bytes = (uint64_t)(value + 0.5);
+            return true;
+        }
+    return false;
 }
 
 bool lp_parse_time(const char *text, uint64_t *nanoseconds) {

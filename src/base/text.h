@@ -30,6 +30,10 @@ struct lp_figure {
 
 struct lp_figure lp_show_time(uint64_t nanoseconds); /* "477 ms" */
 struct lp_figure lp_show_count(uint64_t count);      /* "21,904" */
+struct lp_figure lp_show_bytes(uint64_t bytes);      /* "1.2 MB" */
+
+/* Reads a number of bytes, which B, KB, MB or GB may follow. Each unit is 1,024 of the last. */
+bool lp_parse_bytes(const char *text, uint64_t *bytes);
 
 /* Reads a number followed by ns, us, ms, s or m. */
 bool lp_parse_time(const char *text, uint64_t *nanoseconds);

@@ -29,6 +29,23 @@ static inline uint64_t lp_site_key(uint32_t stack, const char *call) {
     return lp_hash_text(stack, call);
 }
 
+/* Time in the collector, clipped to the window: one long step or collection, or the sum of brief
+ * steps. Those are told together, at the end of the last, each time they reach about 0.5 ms. */
+struct lp_pause {
+    uint64_t begin, end; /* equal for brief steps */
+    uint64_t cpu_ns;
+    uint64_t longest_ns; /* of one pause: without time preempted, but with a finalizer's waits */
+    uint32_t stack;      /* that set it off; without LP_COLLECTOR */
+};
+
+/* One or more cycles of a Lua state's collector have ended, the last just now. */
+struct lp_collection {
+    uint32_t heap;   /* the N in the counter "Lua heap PID/N" */
+    uint32_t cycles; /* the minor ones of the generational mode too */
+    uint64_t bytes;  /* in use */
+    bool is_major;   /* it could free any object, so `bytes` holds no old garbage */
+};
+
 struct lp_thread {
     uint64_t ordinal; /* numbers all entities of a replay from 1; 0 while the handle is free */
     uint64_t born, since;
@@ -43,6 +60,8 @@ struct lp_thread {
     enum lp_state state;
     bool is_cut_off;           /* see LP_EVENT_THREAD_END */
     bool in_gap, is_under_way; /* see LP_EVENT_UNDER_WAY */
+    bool is_collecting;        /* it is in a long pause */
+    struct lp_pause pause;     /* that one, in the spans that have closed */
     struct lp_wait wait;
     char name[32];
 };
@@ -70,6 +89,7 @@ struct lp_span {
     enum lp_state state;
     uint32_t stack;
     const struct lp_wait *wait; /* for a sleep in a known call */
+    bool is_collecting;         /* it is part of a long pause for the collector */
 };
 
 /* The CPU time of each body function is known exactly, and so is each thread's outside coroutines.
@@ -141,6 +161,13 @@ struct lp_observer {
                           const struct lp_whole_slice *);
     void (*sample)(struct lp_observer *, const struct lp_thread *, const struct lp_sample *);
     void (*weight)(struct lp_observer *, const struct lp_thread *, const struct lp_sample *);
+    /* The coroutine is the one that runs, or NULL. */
+    void (*pause)(struct lp_observer *, const struct lp_thread *, const struct lp_coroutine *,
+                  const struct lp_pause *);
+    void (*collection)(struct lp_observer *, const struct lp_thread *,
+                       const struct lp_collection *);
+    /* After the model's `live` has changed by so much, for blocks of that process. */
+    void (*live)(struct lp_observer *, int32_t pid, uint32_t stack, int64_t change);
     void (*counter)(struct lp_observer *, const char *name, double value);
     /* Inner zones come first. It is the coroutine's, and the thread is NULL; or the thread's. */
     void (*zone)(struct lp_observer *, const struct lp_thread *, const struct lp_coroutine *,
@@ -184,7 +211,11 @@ struct lp_model {
     LP_ARRAY(struct lp_thread) threads; /* by handle */
     LP_ARRAY(struct lp_coroutine) coroutines;
     LP_ARRAY(uint64_t) unsampled_ns; /* by body */
-    LP_ARRAY(struct lp_zone) zones;  /* counted from 1 */
+    /* By stack, the bytes that it has allocated and that are still in use, from before the window
+     * too. A block that no collection has judged yet counts by how many of that stack's survive. A
+     * process or a Lua state that ended last counts as it was just before. */
+    LP_ARRAY(uint64_t) live;
+    LP_ARRAY(struct lp_zone) zones; /* counted from 1 */
     uint32_t free_zone, open_zones;
     LP_ARRAY(struct lp_set_value) gauges;
     struct lp_map gauge_index; /* a label to its place in `gauges` plus 1 */

@@ -51,6 +51,19 @@ enum lp_zone_ending {
     LP_ZONE_ENDINGS
 };
 
+/* What could not be measured in some Lua. */
+enum lp_memory_gap { LP_MISSES_COLLECTOR = 1, LP_MISSES_ALLOCATIONS = 2, LP_MISSES_FREES = 4 };
+
+/* `heap` numbers the Lua states of a process from 1. A major collection can free any object. */
+static inline uint64_t lp_collection_word(uint32_t heap, uint32_t cycles, int is_major) {
+    return (uint64_t)cycles << 16 | (uint64_t)(heap & 0x7fff) << 1 | (is_major != 0);
+}
+
+/* Small numbers of either sign are stored short. */
+static inline uint64_t lp_signed_bits(int64_t value) {
+    return value < 0 ? ~((uint64_t)value << 1) : (uint64_t)value << 1;
+}
+
 /* With the bytes reversed, round numbers are stored short. */
 static inline uint64_t lp_gauge_bits(double value) {
     union {

@@ -23,8 +23,12 @@ static inline struct lp_span thread_span(const struct lp_model *model,
                                          const struct lp_thread *thread, uint64_t since) {
     bool waits =
         thread->wait.call && thread->cpu == LP_CPU_ASLEEP && lp_state_is_asleep(thread->state);
-    return (struct lp_span){LP_MAX(since, model->window.begin), model->now, thread->state,
-                            waits ? thread->wait.stack : 0, waits ? &thread->wait : NULL};
+    return (struct lp_span){LP_MAX(since, model->window.begin),
+                            model->now,
+                            thread->state,
+                            waits ? thread->wait.stack : 0,
+                            waits ? &thread->wait : NULL,
+                            thread->is_collecting};
 }
 
 LP_INLINE void close_span(struct lp_model *model, struct lp_coroutine *coroutine) {
@@ -39,14 +43,27 @@ LP_INLINE void close_span(struct lp_model *model, struct lp_coroutine *coroutine
     coroutine->since = model->now;
 }
 
+static void add_to_pause(const struct lp_model *model, struct lp_thread *thread) {
+    uint64_t length = lp_model_since(model, thread->since);
+    if (thread->state == LP_ON_CPU) thread->pause.cpu_ns += length;
+    if (thread->state == LP_ON_CPU || (thread->cpu == LP_CPU_ASLEEP && !thread->in_gap))
+        thread->pause.longest_ns += length;
+}
+
 /* Closes the span of the thread, and of the coroutine that holds it. */
 static void close_thread_span(struct lp_model *model, struct lp_thread *thread) {
     struct lp_span span = thread_span(model, thread, thread->since);
     if (span.wait) thread->wait.asleep_ns += lp_model_since(model, thread->since);
+    if (thread->is_collecting) add_to_pause(model, thread);
     lp_charge(model, thread);
     if (thread->top) close_span(model, &model->coroutines.items[thread->top]);
     LP_NOTIFY(model, thread_span, thread, &span);
     thread->since = model->now;
+}
+
+void lp_lives_set_collecting(struct lp_model *model, struct lp_thread *thread, bool is_collecting) {
+    close_thread_span(model, thread);
+    thread->is_collecting = is_collecting;
 }
 
 static enum lp_state state_of(const struct lp_thread *thread) {
@@ -221,8 +238,8 @@ static inline bool is_plain(const struct lp_model *model, const struct lp_whole_
                             const struct lp_thread *thread, const struct lp_coroutine *coroutine) {
     return model->window.begin <= model->now && model->now <= slice->begin &&
            slice->end < model->window.end && !model->open_zones && thread && !thread->top &&
-           !thread->wait.call && thread->state == LP_ON_CPU && coroutine &&
-           coroutine->state == LP_SUSPENDED;
+           !thread->wait.call && !thread->is_collecting && thread->state == LP_ON_CPU &&
+           coroutine && coroutine->state == LP_SUSPENDED;
 }
 
 static inline bool is_refused(const struct lp_model *model, const struct lp_coroutine *coroutine,

@@ -14,6 +14,9 @@ void lp_model_slice(struct lp_model *model, const struct lp_whole_slice *slice);
 /* Takes in any event but a fact, and gives it to its applier. */
 void lp_lives_apply(struct lp_model *model, const struct lp_event *event, lp_applier *applier);
 
+/* Starts a new span, within a long pause for the collector or after it. */
+void lp_lives_set_collecting(struct lp_model *model, struct lp_thread *thread, bool is_collecting);
+
 /* Ends all that is alive, at `time`. */
 void lp_lives_end(struct lp_model *model, uint64_t time);
 

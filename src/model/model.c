@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "src/model/annotations.h"
+#include "src/model/memory.h"
 #include "src/model/notify.h"
 #include "src/model/samples.h"
 
@@ -91,6 +92,7 @@ void lp_model_forget_runtimes(struct lp_model *model) {
 void lp_model_free(struct lp_model *model) {
     LP_EACH (thread, model->threads) free(thread->wait.call);
     free(model->unsampled_ns.items);
+    free(model->live.items);
     free(model->zones.items);
     free(model->gauges.items);
     lp_map_free(&model->gauge_index);

@@ -25,7 +25,8 @@ enum lp_origin {
     LP_FROM_C,
     LP_FROM_NOWHERE, /* a remark in a frame's place, such as that frames were left out */
     /* These two are machine code, and only in a sample's `native` stack. `file` is the path of the
-     * object, or LP_KERNEL. There is always a name: without a symbol, such as "libz.so.1+0x3a40". */
+     * object, or LP_KERNEL. There is always a name: without a symbol, such as "libz.so.1+0x3a40".
+     */
     LP_FROM_NATIVE,
     LP_FROM_INTERPRETER, /* Lua's own machinery, which outputs hide unless they are asked for it */
 };
@@ -33,6 +34,9 @@ enum lp_origin {
 #define LP_KERNEL "[kernel]" /* the object of a system call */
 
 #define LP_OUTSIDE_LUA "(outside Lua)" /* the remark that is the whole stack of such a sample */
+
+/* The remark under the frame that set the collector off. Only finalizers are under it. */
+#define LP_COLLECTOR "(garbage collector)"
 
 #define LP_NOT_SAMPLED "(not sampled)"
 

@@ -57,6 +57,15 @@ static void on_sampling(struct lp_run *run, const struct lp_event *event) {
     run->rate = event->value;
 }
 
+static void on_memory_rate(struct lp_run *run, const struct lp_event *event) {
+    run->measures_memory = true;
+    run->memory_rate = event->value;
+}
+
+static void on_memory_gap(struct lp_run *run, const struct lp_event *event) {
+    run->memory_gaps |= (unsigned)event->value;
+}
+
 static void on_warning(struct lp_run *run, const struct lp_event *event) {
     add_warning(run, event->text);
 }
@@ -98,6 +107,10 @@ void lp_run_snapshot(const struct lp_run *run, uint64_t time, struct lp_sink *si
                                            .text = run->command.items[i]});
     sink->put(sink, &(struct lp_event){time, LP_EVENT_SCHEDULER, .value = run->scheduler});
     sink->put(sink, &(struct lp_event){time, LP_EVENT_SAMPLING, .value = run->rate});
+    if (run->measures_memory)
+        sink->put(sink, &(struct lp_event){time, LP_EVENT_MEMORY_RATE, .value = run->memory_rate});
+    if (run->memory_gaps)
+        sink->put(sink, &(struct lp_event){time, LP_EVENT_MEMORY_GAP, .value = run->memory_gaps});
     if (run->counts_instructions)
         sink->put(sink, &(struct lp_event){time, LP_EVENT_COUNTING,
                                            .text = run->miscount ? run->miscount : ""});

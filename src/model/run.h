@@ -21,7 +21,10 @@ struct lp_run {
     char *host;
     LP_ARRAY(char *) command;
     enum lp_scheduler scheduler;
-    uint64_t rate; /* of samples, a second */
+    uint64_t rate;        /* of samples, a second */
+    bool measures_memory; /* recordings of the first release do not */
+    uint64_t memory_rate; /* bytes that a sample of allocations stands for; 0 for no samples */
+    unsigned memory_gaps; /* enum lp_memory_gap */
     LP_ARRAY(struct lp_run_runtime) runtimes;
     LP_ARRAY(char *) warnings;
     uint64_t lost, late;

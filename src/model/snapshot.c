@@ -74,6 +74,7 @@ static void put_thread(const struct lp_model *model, const struct lp_thread *thr
         put(model, sink, (struct lp_event){0, LP_EVENT_DEPTH, handle, .value = thread->calls});
     put_running(model, thread, sink);
     put_zones(model, sink, thread->zone, (struct lp_event){.thread = handle});
+    if (thread->is_collecting) put(model, sink, (struct lp_event){0, LP_EVENT_PAUSE, handle});
     if (!thread->wait.call) return;
     char *text = lp_format("%s\n%s", thread->wait.call, thread->wait.target);
     put(model, sink,
@@ -95,6 +96,12 @@ void lp_model_snapshot(const struct lp_model *model, struct lp_sink *sink) {
             (struct lp_event){.kind = LP_EVENT_GAUGE,
                               .stack = gauge->label,
                               .value = lp_gauge_bits(gauge->value)});
+    for (uint32_t stack = 0; stack < model->live.count; stack++)
+        if (model->live.items[stack])
+            put(model, sink,
+                (struct lp_event){.kind = LP_EVENT_LIVE,
+                                  .stack = stack,
+                                  .value = lp_signed_bits((int64_t)model->live.items[stack])});
     for (struct lp_observer *observer = model->observers; observer; observer = observer->next)
         if (observer->retell) observer->retell(observer, sink);
 }

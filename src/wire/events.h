@@ -40,6 +40,10 @@ static inline int lp_event_has(enum lp_event_kind kind, enum lp_field field) {
 }
 
 /* What a sample may weigh, besides CPU time. Recordings store these numbers. */
-enum lp_substance { LP_ALLOCATED_BYTES, LP_SUBSTANCES };
+enum lp_substance {
+    LP_SAMPLED_BYTES, /* allocated; a multiple of the memory rate, and so an estimate */
+    LP_EXACT_BYTES,   /* allocated in one block, so large that none is missed */
+    LP_SUBSTANCES
+};
 
 #endif

@@ -20,7 +20,7 @@
 #include "src/wire/calls.h"
 
 /* Raise the number on any change to a file in this folder, except a new row of calls.def. */
-#define LP_WIRE_VERSION ((uint32_t)7 << 8 | LP_CALL_COUNT)
+#define LP_WIRE_VERSION ((uint32_t)8 << 8 | LP_CALL_COUNT)
 
 /* "FILTERS," and the pools, largest first, as comma-separated "HOLDER:ID:KEY:CHUNKS", all in
  * hexadecimal. A process with more seccomp filters than FILTERS leaves them alone. ID is a System V
@@ -63,6 +63,7 @@ struct lp_pool_header {
     uint32_t has_console;      /* lines may be sent */
     _Atomic uint32_t lines_sent;
     _Atomic uint32_t lines_taken; /* by the process that took one last */
+    uint32_t memory_rate;         /* bytes between samples of allocations, or 0 for none */
     _Alignas(64) _Atomic uint64_t slots_taken[LP_POOL_MAX_CHUNKS / 64];
     _Atomic uint64_t chunks_taken[LP_POOL_MAX_CHUNKS / 64];
     _Atomic uint32_t slot_claims, chunk_claims; /* ever; each rises just after a bit is set */
@@ -127,6 +128,9 @@ struct lp_slot {
      * so stands for a `state` of 0. */
     _Atomic uint64_t found_state;
     _Atomic uint32_t links; /* chunks ever on the list; rises just after one is added */
+
+    _Alignas(64) _Atomic uint64_t pause_stamp; /* when Lua's collector began to run; 0 outside it */
+    _Atomic uint64_t pause_call;               /* the LP_L_CALL of the state that set it off */
 };
 
 struct lp_chunk {

@@ -154,6 +154,10 @@ enum lp_notice {
     LP_NOTICE_UNCOUNTED,     /* a Lua lacks what counting needs */
     LP_NOTICE_NEWER_API,     /* an object was built with a later luaprof.h */
     LP_NOTICE_HUSHED,        /* something was not described, for fear of a seccomp filter */
+    LP_NOTICE_NO_COLLECTOR,  /* a Lua's collector is not hooked */
+    LP_NOTICE_NO_CYCLES,     /* it is, but the end of a cycle cannot be told */
+    LP_NOTICE_NO_ALLOCATOR,  /* a state's allocator is not hooked */
+    LP_NOTICE_UNFOLLOWED,    /* there was no room to follow a sampled block */
     LP_NOTICE_COUNT
 };
 

@@ -1,6 +1,7 @@
 #include "cli/collect/merge/merge.h"
 
 #include "cli/collect/merge/annotations.h"
+#include "cli/collect/merge/blocks.h"
 #include "cli/collect/merge/coroutines.h"
 #include "cli/collect/merge/suspects.h"
 #include "cli/collect/merge/threads.h"
@@ -174,6 +175,7 @@ int lp_merge_close(struct lp_merge *merge, const int *wait_status) {
     struct lp_event end = {merge->lanes->merged, LP_EVENT_END,
                            .value = wait_status ? (uint64_t)*wait_status + 1 : 0};
     int error = lp_recorder_close(merge->recorder, &end);
+    lp_blocks_free(merge);
     free(merge->suspects.all.items);
     free(merge->images.items);
     free(merge->coroutines.items);

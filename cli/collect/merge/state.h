@@ -10,6 +10,7 @@ struct lp_merged_image {
     struct lp_map coroutines; /* a lua_State's address to its handle */
     struct lp_map states;     /* a global state's key to the handle of one of its coroutines */
     struct lp_map censuses;   /* the keys of those that are closing, and have listed them */
+    struct lp_image_blocks *blocks; /* NULL until one is sampled */
     uint64_t coroutine_count;
     uint64_t game_frame_mark;   /* the time of the last plus 1 */
     uint32_t game_frame_thread; /* that made it */
@@ -54,6 +55,7 @@ struct lp_merge {
     LP_ARRAY(uint32_t) free_coroutines, free_threads;
     uint32_t thread_count;
     LP_ARRAY(struct lp_open_zone) zones; /* by the model's number */
+    struct lp_blocks *blocks;            /* NULL until one is sampled */
 };
 
 /* items.def names one for each kind of item. */

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "cli/collect/merge/annotations.h"
+#include "cli/collect/merge/blocks.h"
 #include "cli/collect/merge/coroutines.h"
 #include "cli/collect/merge/zones.h"
 
@@ -56,6 +57,7 @@ static void change_image(struct lp_merge *merge, struct lp_merged_thread *thread
     thread->coroutine_count = old->coroutine_count;
     if (--old->image->references) return;
     lp_end_coroutines(merge, old, item->time);
+    lp_blocks_end_image(merge, old, item->time);
     free_image(merge, old);
 }
 

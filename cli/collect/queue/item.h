@@ -7,6 +7,7 @@
 #include "src/base/alloc.h"
 #include "src/model/event.h"
 #include "src/wire/calls.h"
+#include "src/wire/memory.h"
 
 enum lp_item_kind {
 #define LP_ITEM(name, taker) LP_ITEM_##name,
@@ -38,6 +39,11 @@ static inline void *lp_item_data(const struct lp_item *item) {
 static inline uint64_t lp_item_wide(const struct lp_item *item) {
     return (uint64_t)item->stack << 32 | item->global;
 }
+
+struct lp_block_news {
+    struct lp_long_block block;
+    uint32_t stack, heap; /* the second is its number in the process, or 0 if it is unknown */
+};
 
 enum lp_wait_flags {
     LP_WAIT_IS_INPUT = 1,

@@ -43,6 +43,7 @@ static bool is_header_sound(const struct lp_shared *shared, const struct lp_shar
     return header->version == LP_WIRE_VERSION && header->clock == shared->intake->timebase.clock &&
            header->key == pool->key && header->slow_call == pool->slow_call &&
            header->launcher == pool->launcher && header->counts == shared->intake->counts &&
+           header->memory_rate == shared->intake->memory_rate &&
            header->lines_sent == pool->lines_sent &&
            is_bitmap_sound(header->slots_taken, &header->slot_claims, pool->adopted,
                            pool->slots_freed, pool->map.count) &&

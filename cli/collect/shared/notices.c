@@ -14,6 +14,13 @@ static const char *const miscounts[LP_NOTICE_COUNT] = {
     [LP_NOTICE_HUSHED] = "a process may have forbidden what recording needs",
 };
 
+static const uint8_t memory_gaps[LP_NOTICE_COUNT] = {
+    [LP_NOTICE_NO_COLLECTOR] = LP_MISSES_COLLECTOR,
+    [LP_NOTICE_NO_CYCLES] = LP_MISSES_COLLECTOR,
+    [LP_NOTICE_NO_ALLOCATOR] = LP_MISSES_ALLOCATIONS,
+    [LP_NOTICE_UNFOLLOWED] = LP_MISSES_FREES,
+};
+
 /* A forked child tells of the Lua that it inherited only once it runs that. */
 static bool may_have_lua(const struct lp_intake *intake, const struct lp_process_image *image) {
     for (size_t forks = 0; image && forks <= intake->images.count; forks++) {
@@ -43,6 +50,14 @@ bool lp_read_notice(struct lp_stream *stream, struct lp_payload payload) {
         [LP_NOTICE_HUSHED] =
             "may set a seccomp filter by an inline system call, so luaprof makes no "
             "system calls in it. Some names, stacks and targets are missing.",
+        [LP_NOTICE_NO_COLLECTOR] = "has a Lua whose garbage collector cannot be hooked. Its pauses "
+                                   "are missing, and count as the time of the code that allocates.",
+        [LP_NOTICE_NO_CYCLES] = "has a Lua whose garbage collector differs too much from the stock "
+                                "one. Its cycles are not counted, and growth is not judged.",
+        [LP_NOTICE_NO_ALLOCATOR] = "has a Lua state whose allocator cannot be hooked. Its "
+                                   "allocations are missing; `luaprof heap` tells what it holds.",
+        [LP_NOTICE_UNFOLLOWED] = "has more sampled blocks than can be followed, so live bytes are "
+                                 "too low. Raise --memory-rate.",
         [LP_NOTICE_NEWER_API] = "has code that was built with the luaprof.h of a later luaprof. "
                                 "Its zones and counters are missing; record it with that version.",
     };
@@ -57,6 +72,9 @@ bool lp_read_notice(struct lp_stream *stream, struct lp_payload payload) {
                              : notice == LP_NOTICE_MANY_RUNTIMES || notice == LP_NOTICE_LAYOUT;
     if (miscounts[notice] && (is_blind_spot || notice != LP_NOTICE_CONFINED))
         lp_warn_miscount(intake, miscounts[notice]);
+    if (memory_gaps[notice])
+        lp_tell_fact(&intake->lanes,
+                     (struct lp_event){.kind = LP_EVENT_MEMORY_GAP, .value = memory_gaps[notice]});
     if (!texts[notice]) return true;
     char *text = lp_format("%s %s", image->name[0] ? image->name : "A process", texts[notice]);
     if (is_blind_spot)

@@ -3,6 +3,7 @@
 #include "cli/collect/shared/annotations.h"
 #include "cli/collect/shared/calls.h"
 #include "cli/collect/shared/descriptions.h"
+#include "cli/collect/shared/memory.h"
 #include "cli/collect/shared/notices.h"
 
 /* Zeros after a payload, which end any text. */

@@ -22,6 +22,7 @@ struct lp_stream {
     uint32_t chunk, offset;
     uint32_t seal, links; /* the slot's when it was adopted; the chunks entered */
     uint64_t lost, gap_stamp;
+    uint64_t announced_pause, ended_pause; /* the stamps at which they began; the first may be 0 */
     struct lp_described {
         uint32_t id : 27;  /* a text, function, stack or target */
         uint32_t type : 5; /* of the record that described it */

@@ -2,6 +2,7 @@
 
 #include "cli/collect/shared/counts.h"
 #include "cli/collect/shared/damage.h"
+#include "cli/collect/shared/memory.h"
 #include "cli/collect/shared/records.h"
 
 static bool enter_chunk(struct lp_stream *stream, uint32_t number) {
@@ -68,14 +69,17 @@ void lp_stream_take_in(struct lp_track *track) {
     track->call.seen_stamp = track->slot ? track->slot->call_stamp : 0;
     if (!track->slot || is_dormant(track)) return;
     const struct lp_intake *intake = track->stream->intake;
+    uint64_t pause_stamp = track->slot->pause_stamp;
     if (intake->counts && intake->now >= track->stream->next_count)
         drain_with_counts(track);
     else
         lp_stream_drain(track);
+    lp_pause_watch(track->stream, pause_stamp);
 }
 
 static void free_stream(struct lp_track *track) {
     struct lp_stream *stream = track->stream;
+    lp_pause_watch(stream, 0);
     for (uint32_t place = 0; stream->places && place < LP_CACHE_PLACES; place++)
         lp_target_release(&stream->intake->lanes.targets,
                           lp_stream_id(stream, place, LP_LONG_TARGET));

@@ -27,6 +27,7 @@ struct lp_intake {
     LP_ARRAY(struct lp_process_image *) images;
     struct lp_track_watcher *watcher;
     struct lp_namer namer;
+    uint32_t memory_rate;
     bool counts;  /* instructions */
     bool has_lua; /* some runtime has been recorded */
 };
