@@ -11,8 +11,9 @@
 #define REMARK_GAP 2
 #define ROWS_FOR_KEYS 5    /* a lower screen leaves the keys out */
 #define ROWS_FOR_TOTALS 10 /* and the lines of totals */
-#define ROWS_FOR_GAPS 16   /* for panels that have less, there is no blank line above each */
-#define WARNING_SHARE 5    /* beside the panels, warnings take one row in so many at most */
+#define ROWS_FOR_MEMORY 15
+#define ROWS_FOR_GAPS 16 /* for panels that have less, there is no blank line above each */
+#define WARNING_SHARE 5  /* beside the panels, warnings take one row in so many at most */
 
 /* The part of the screen that is still free. */
 struct area {
@@ -202,6 +203,7 @@ static void draw_figures(struct lp_page *page, struct area *area) {
         take_line(area, lp_threads_line(&page->scene));
         take_line(area, lp_coroutines_line(&page->scene));
     }
+    if (area->end >= ROWS_FOR_MEMORY) take_line(area, lp_memory_line(&page->scene));
     if (!page->view || page->view == WARNINGS_VIEW) draw_warnings(page, area);
     if (!page->view)
         draw_all_panels(&page->scene, area);

@@ -36,6 +36,7 @@ static char *stall_cause(const struct lp_scene *scene, const struct lp_finding *
     uint32_t caller = lp_frame_of(scene->lens->names, lead)->caller;
     char *callers = lp_stack_label(scene->lens->names, scene->lens, caller, CALLER_FRAMES);
     char *what = stall->kind == LP_FOUND_BLOCKED ? lp_short_call_label(stall->call, stall->target)
+                 : stall->kind == LP_FOUND_GC    ? lp_copy("the collector")
                                                  : lp_copy("no yield");
     char *cause = lp_format("%s%s%s", what, callers[0] ? ", from " : "", callers);
     free(what);
@@ -51,7 +52,7 @@ static enum lp_style fill_stall(const struct lp_scene *scene, size_t row, char *
     char *place = lead ? lp_frame_label(scene->lens->names, lead) : lp_copy("(no Lua stack)");
     *cells++ = lp_format("%s%s", lead && estimated ? "~" : "", place);
     free(place);
-    *cells++ = lp_copy(finding->kind == LP_FOUND_BLOCKED ? "BLOCKED" : "HOG");
+    *cells++ = lp_copy(lp_finding_kind_label(finding->kind));
     *cells++ = lp_copy(lp_show_time(finding->tally.total_ns).text);
     *cells++ =
         lp_copy(stall->in_progress ? "now" : lp_show_time(scene->glance.end - finding->end).text);
@@ -168,4 +169,36 @@ char *lp_coroutines_line(const struct lp_scene *scene) {
                            stalls == 1 ? "" : "s", lp_show_time(scene->stall_threshold).text);
     free(totals);
     return line;
+}
+
+static char *append_collector(char *line, const struct lp_scene *scene) {
+    const struct lp_recent_memory *memory = &scene->glance.memory;
+    if (memory->gc_ns)
+        return lp_append(line, "; GC %s, worst %s", share(scene, memory->gc_ns).text,
+                         lp_show_time(memory->longest_pause_ns).text);
+    return lp_append(line, "; GC %s",
+                     lp_memory_doubt(scene->run, LP_MISSES_COLLECTOR) ? "not seen" : "0%");
+}
+
+static char *append_allocations(char *line, const struct lp_scene *scene) {
+    const struct lp_recent_memory *memory = &scene->glance.memory;
+    if (!memory->allocated)
+        return lp_append(line, "; %s",
+                         lp_memory_doubt(scene->run, LP_MISSES_ALLOCATIONS)
+                             ? "allocations are not seen"
+                             : "no allocation sampled");
+    char *place = lp_stack_label(scene->lens->names, scene->lens, memory->first.stack, 1);
+    line = lp_append(
+        line, "; %s/s, %s%.0f%% by %s",
+        lp_show_bytes((uint64_t)(per_interval(scene, memory->allocated) * LP_SECOND)).text,
+        lp_rests_on_few(memory->first.allocated) ? "~" : "",
+        100.0 * (double)memory->first.allocated.bytes / (double)memory->allocated, place);
+    free(place);
+    return line;
+}
+
+char *lp_memory_line(const struct lp_scene *scene) {
+    uint64_t heap = scene->glance.memory.heap;
+    char *line = lp_format("heap %s", heap ? lp_show_bytes(heap).text : "not seen");
+    return append_allocations(append_collector(line, scene), scene);
 }

@@ -43,8 +43,9 @@ struct lp_panel {
 
 struct lp_panel lp_panel_of(const struct lp_scene *scene, enum lp_panel_kind kind);
 
-/* The totals of threads, and of coroutines: a line each, for the caller to free. */
+/* The totals of threads, of coroutines and of memory: a line each, for the caller to free. */
 char *lp_threads_line(const struct lp_scene *scene);
 char *lp_coroutines_line(const struct lp_scene *scene);
+char *lp_memory_line(const struct lp_scene *scene);
 
 #endif

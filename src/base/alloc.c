@@ -41,3 +41,13 @@ void *lp_extend(void *items, size_t *count, size_t *capacity, size_t wanted, siz
     *count = wanted;
     return items;
 }
+
+char *lp_append(char *text, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *end = lp_vformat(format, arguments), *both = lp_format("%s%s", text ? text : "", end);
+    va_end(arguments);
+    free(end);
+    free(text);
+    return both;
+}

@@ -17,10 +17,12 @@ static char *placed(struct lp_meter *meter, const char *before, uint32_t stack, 
 
 char *lp_blame_stall(struct lp_meter *meter, const struct lp_finding *stall) {
     char *call = stall->call ? lp_short_call_label(stall->call, stall->target) : NULL;
-    char *what =
-        lp_format("%s%s, %s time%s, at", call ? "Blocked in " : "A hog computed without yielding",
-                  call ? call : "", lp_show_count(stall->tally.count).text,
-                  stall->tally.count == 1 ? "" : "s");
+    char *what = lp_format("%s%s, %s time%s, at",
+                           call                         ? "Blocked in "
+                           : stall->kind == LP_FOUND_GC ? "The collector held the thread"
+                                                        : "A hog computed without yielding",
+                           call ? call : "", lp_show_count(stall->tally.count).text,
+                           stall->tally.count == 1 ? "" : "s");
     char *text = placed(meter, what, stall->stack, "");
     free(what);
     free(call);
@@ -76,6 +78,11 @@ char *lp_blame_amount(struct lp_meter *meter, const struct lp_measurement *readi
     if (quantity == LP_GAME_FRAME_TIME) return blame_frame(meter);
     if (quantity == LP_LEAKED && reading->heaviest[quantity])
         return blame_leak(meter, reading->heaviest[quantity]);
+    if (quantity == LP_PAUSE_TIME)
+        return placed(meter, "The longest was set off at", reading->heaviest[quantity], "");
+    if (quantity == LP_HEAP_SIZE)
+        return placed(meter, "Most of what was live at the end came from",
+                      reading->heaviest[quantity], "");
     return placed(meter, "The largest part is at", reading->heaviest[quantity], "");
 }
 

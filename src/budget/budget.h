@@ -11,6 +11,8 @@ enum lp_quantity {
     LP_STALL_TIME,
     LP_START_UP_TIME,
     LP_GAME_FRAME_TIME,
+    LP_PAUSE_TIME,
+    LP_HEAP_SIZE,
     LP_LEAKED,
     LP_FAILURES,
     LP_CPU_TIME,
@@ -18,10 +20,11 @@ enum lp_quantity {
     LP_BLOCKED_TIME,
     LP_RESUMES,
     LP_INSTRUCTIONS,
+    LP_ALLOCATED,
     LP_QUANTITIES
 };
 
-enum lp_unit { LP_NANOSECONDS, LP_PIECES, LP_PERCENT };
+enum lp_unit { LP_NANOSECONDS, LP_PIECES, LP_PERCENT, LP_BYTES };
 
 extern const struct lp_quantity_key {
     const char *key;

@@ -9,18 +9,28 @@
 #define MOST_ENTRIES 8   /* in each list */
 #define SURE_SAMPLES 50  /* so many that another run cannot have none */
 #define LEAST_SHARE 0.05 /* of the run's cost */
+#define MEGABYTE (1 << 20)
 
 static const struct {
     double times, plus;
 } headroom[LP_QUANTITIES] = {
-    [LP_STALL_TIME] = {3, 0},  [LP_LEAKED] = {2, 10},           [LP_FAILURES] = {1.5, 0},
-    [LP_CPU_TIME] = {2, 30e6}, [LP_CPU_PERCENT] = {1.5, 10},    [LP_BLOCKED_TIME] = {3, 100e6},
-    [LP_RESUMES] = {2, 100},   [LP_INSTRUCTIONS] = {1.1, 1000},
+    [LP_STALL_TIME] = {3, 0},
+    [LP_LEAKED] = {2, 10},
+    [LP_FAILURES] = {1.5, 0},
+    [LP_CPU_TIME] = {2, 30e6},
+    [LP_CPU_PERCENT] = {1.5, 10},
+    [LP_BLOCKED_TIME] = {3, 100e6},
+    [LP_RESUMES] = {2, 100},
+    [LP_INSTRUCTIONS] = {1.1, 1000},
+    [LP_PAUSE_TIME] = {3, 10e6},
+    [LP_HEAP_SIZE] = {2, 4 * MEGABYTE},
+    [LP_ALLOCATED] = {2, 4 * MEGABYTE},
 };
 
 /* To two digits, or to three for instructions, whose headroom is small. */
 static double round_up(double value, enum lp_quantity quantity) {
-    uint64_t step = 1, digits = quantity == LP_INSTRUCTIONS ? 1000 : 100;
+    uint64_t step = lp_quantities[quantity].unit == LP_BYTES ? MEGABYTE : 1;
+    uint64_t digits = quantity == LP_INSTRUCTIONS ? 1000 : 100;
     while (value > (double)step * (double)digits) step *= 10;
     uint64_t rounded = (uint64_t)(value / (double)step) * step;
     return (double)((double)rounded < value ? rounded + step : rounded);
@@ -37,6 +47,16 @@ static void limit(struct lp_entry *entry, const struct lp_measurement *reading,
     entry->has[quantity] = quantity != LP_CPU_PERCENT || entry->most[quantity] < 100;
 }
 
+/* A limit gives a later run no verdict if it cannot be measured, or is worth only a few samples. */
+static void limit_memory(const struct lp_meter *meter, struct lp_entry *entry,
+                         const struct lp_measurement *reading, enum lp_quantity quantity) {
+    if (lp_meter_memory_doubt(meter, quantity)) return;
+    limit(entry, reading, quantity);
+    if (quantity == LP_ALLOCATED)
+        entry->has[quantity] = entry->most[quantity] >=
+                               LP_FEW_MEMORY_SAMPLES * (double)meter->report.model.run.memory_rate;
+}
+
 static bool counts(const struct lp_meter *meter) {
     return meter->report.model.run.counts_instructions;
 }
@@ -51,6 +71,8 @@ static void limit_entry(const struct lp_meter *meter, struct lp_entry *entry,
                         const struct lp_measurement *reading) {
     bool of_coroutines = entry->scope == LP_OF_COROUTINES;
     if (of_coroutines) limit(entry, reading, LP_RESUMES);
+    if (reading->allocated.samples >= SURE_SAMPLES)
+        limit_memory(meter, entry, reading, LP_ALLOCATED);
     if (counts(meter)) {
         limit(entry, reading, LP_INSTRUCTIONS);
         return;
@@ -100,7 +122,10 @@ static void add_run(struct lp_meter *meter, struct lp_budget *budget, uint64_t l
     limit(run, &reading, LP_LEAKED);
     limit(run, &reading, LP_FAILURES);
     limit(run, &reading, counts(meter) ? LP_INSTRUCTIONS : LP_CPU_TIME);
+    limit_memory(meter, run, &reading, LP_ALLOCATED);
+    if (meter->report.memory.cycles) limit_memory(meter, run, &reading, LP_HEAP_SIZE);
     if (counts(meter)) return;
+    limit_memory(meter, run, &reading, LP_PAUSE_TIME);
     limit(run, &reading, LP_STALL_TIME);
     run->most[LP_STALL_TIME] = LP_MAX(run->most[LP_STALL_TIME], (double)least_stall);
 }

@@ -7,6 +7,7 @@
 #include "src/gate/soundness.h"
 
 #define FEW_SAMPLES 100
+#define MISSABLE 4 /* samples' worth of allocations may get no sample at all */
 
 #define INFLATED                                                                                   \
     "Counting instructions slowed the program, so this limit needs a run without "                 \
@@ -51,6 +52,12 @@ static bool lacks_samples(const struct lp_meter *meter, const struct lp_measurem
     return is_cpu(quantity) && reading->is_sampled && !lp_meter_has_samples(meter);
 }
 
+/* A limit of 0 is broken by any sample. */
+static bool is_below_sampling(const struct lp_run *run, double most, double amount) {
+    double missable = MISSABLE * (double)run->memory_rate;
+    return most < missable && amount < missable && (most > 0 || amount == 0);
+}
+
 /* Counting only adds CPU time. So a time that is within its limit all the same has passed, and a
  * call that blocked has failed. A share may have moved either way. */
 static struct ruling rule(const struct lp_meter *meter, const struct lp_entry *entry,
@@ -61,6 +68,9 @@ static struct ruling rule(const struct lp_meter *meter, const struct lp_entry *e
     if (quantity == LP_INSTRUCTIONS && (!run->counts_instructions || run->miscount)) return ruling;
     if (lacks_samples(meter, reading, quantity)) return ruling;
     if (needs_loop(quantity) && ruling.amount == 0) return ruling;
+    if (!is_over && lp_meter_memory_doubt(meter, quantity)) return ruling;
+    if (quantity == LP_ALLOCATED && is_below_sampling(run, entry->most[quantity], ruling.amount))
+        return ruling;
     if (quantity == LP_STALL_TIME && is_over) {
         ruling.stall = lp_longest_stall(&meter->report.findings, run->counts_instructions);
         if (!ruling.stall)
@@ -89,6 +99,11 @@ static char *why_open(const struct lp_meter *meter, enum lp_quantity quantity,
                       struct ruling ruling) {
     if (quantity == LP_INSTRUCTIONS) return lp_uncounted(&meter->report.model.run);
     if (ruling.is_inflated) return lp_copy(INFLATED);
+    if (lp_meter_memory_doubt(meter, quantity))
+        return lp_copy(lp_meter_memory_doubt(meter, quantity));
+    if (quantity == LP_ALLOCATED)
+        return lp_format("A sample in each %s cannot judge so small a limit; lower --memory-rate.",
+                         lp_show_bytes(meter->report.model.run.memory_rate).text);
     if (quantity == LP_START_UP_TIME)
         return lp_copy("The recording does not show a program that starts and then runs a loop.");
     if (quantity == LP_GAME_FRAME_TIME)
@@ -115,6 +130,11 @@ static void qualify(struct lp_outcome *outcome, const struct lp_meter *meter,
             "CPU time by function rests on only %s samples. For a steady verdict run for "
             "longer, raise --rate, or limit instructions.",
             lp_show_count(report->functions.samples).text);
+    if (quantity == LP_ALLOCATED && lp_rests_on_few(reading->allocated))
+        lp_outcome_note(outcome,
+                        "A figure of max_allocated rests on under %d samples. For a steady "
+                        "verdict run for longer, or lower --memory-rate.",
+                        LP_FEW_MEMORY_SAMPLES);
     if (quantity != LP_LEAKED) return;
     LP_EACH (finding, report->findings.list)
         if (finding->kind == LP_FOUND_LEAK && !lp_meter_counts_leak(meter, finding))
@@ -135,6 +155,7 @@ static char *measured(const struct lp_meter *meter, enum lp_quantity quantity,
     if (ruling.verdict == LP_NO_VERDICT) return lp_copy("-");
     if (quantity == LP_STALL_TIME && !lp_stalls_were_judged(&meter->report.stalls))
         return lp_copy("no loop");
+    if (quantity == LP_ALLOCATED && ruling.amount == 0) return lp_copy("no sample");
     if (quantity == LP_STALL_TIME && ruling.amount == 0)
         return lp_format("under %s", lp_show_time(meter->lesser_stalls.rules.threshold).text);
     return lp_copy(lp_show_quantity(quantity, ruling.amount).text);

@@ -14,6 +14,7 @@ struct lp_usage_total {
     uint64_t cpu_ns, asleep_ns, resumes;
     uint64_t instructions; /* only under a name */
     uint64_t wait_site;
+    struct lp_allocated allocated;
 };
 
 /* What happens at no known stack goes to the body. */
@@ -44,6 +45,15 @@ static void on_sample(struct lp_observer *observer, const struct lp_thread *thre
     cost_of(observer, sample->in_coroutine, sample->body, label, sample->stack)->cpu_ns +=
         sample->cpu_ns;
     if (!sample->stack) ((struct lp_meter *)observer)->unsampled_ns += sample->cpu_ns;
+}
+
+static void on_weight(struct lp_observer *observer, const struct lp_thread *thread,
+                      const struct lp_sample *sample) {
+    (void)thread;
+    uint32_t label = sample->coroutine ? sample->coroutine->label : 0;
+    lp_allocated_add(
+        &cost_of(observer, sample->in_coroutine, sample->body, label, sample->stack)->allocated,
+        lp_allocated_in(sample));
 }
 
 static void on_resume(struct lp_observer *observer, const struct lp_thread *thread,
@@ -92,6 +102,7 @@ void lp_meter_init(struct lp_meter *meter, struct lp_analysis_options options, u
     *meter = (struct lp_meter){.observer = {.coroutine_span = on_coroutine_span,
                                             .resume = on_resume,
                                             .sample = on_sample,
+                                            .weight = on_weight,
                                             .rename = note_name,
                                             .coroutine_instructions = on_instructions,
                                             .wait_end = on_wait_end,
@@ -211,6 +222,8 @@ static void add_costs(struct entry_search *search, bool takes_all) {
         add(search, LP_CPU_TIME, cost->stack, cost->cpu_ns);
         add(search, LP_BLOCKED_TIME, cost->stack, cost->asleep_ns);
         add(search, LP_RESUMES, cost->stack, cost->resumes);
+        add(search, LP_ALLOCATED, cost->stack, cost->allocated.bytes);
+        lp_allocated_add(&search->reading.allocated, cost->allocated);
         search->reading.has_idled |= lp_site_is_idle(sites, cost->wait_site);
     }
 }
@@ -242,6 +255,10 @@ static void add_findings(struct entry_search *search) {
         if (lp_meter_counts_leak(search->meter, finding))
             add(search, LP_LEAKED, finding->stack, finding->tally.count);
     add(search, LP_FAILURES, 0, report->totals.failed);
+    add(search, LP_PAUSE_TIME, report->memory.longest.stack, report->memory.longest.longest_ns);
+    add(search, LP_HEAP_SIZE, 0, report->memory.peak_heap);
+    for (uint32_t stack = 0; stack < report->model.live.count; stack++)
+        weigh(search, LP_HEAP_SIZE, stack, report->model.live.items[stack]);
 }
 
 struct lp_measurement lp_meter_read(struct lp_meter *meter, const struct lp_entry *entry) {
@@ -286,6 +303,16 @@ bool lp_meter_counts_leak(const struct lp_meter *meter, const struct lp_finding 
 bool lp_meter_has_samples(const struct lp_meter *meter) {
     return meter->report.model.run.rate &&
            meter->unsampled_ns <= LP_MAX(meter->report.functions.cpu_ns / 2, LITTLE_UNSAMPLED);
+}
+
+const char *lp_meter_memory_doubt(const struct lp_meter *meter, enum lp_quantity quantity) {
+    const struct lp_run *run = &meter->report.model.run;
+    if (quantity == LP_ALLOCATED) return lp_memory_doubt(run, LP_MISSES_ALLOCATIONS);
+    if (quantity != LP_PAUSE_TIME && quantity != LP_HEAP_SIZE) return NULL;
+    const char *doubt = lp_memory_doubt(run, LP_MISSES_COLLECTOR);
+    return doubt || quantity == LP_PAUSE_TIME || meter->report.memory.peak_heap
+               ? doubt
+               : "The size of the heap was never seen; run for longer.";
 }
 
 void lp_meter_free(struct lp_meter *meter) {

@@ -22,6 +22,7 @@ struct lp_measurement {
     bool is_sampled; /* its CPU time is not exact */
     bool has_idled;  /* some of its blocked time is an event loop's own wait */
     double amounts[LP_QUANTITIES];
+    struct lp_allocated allocated;
     uint32_t heaviest[LP_QUANTITIES]; /* the stack with most of each; may be 0 */
 };
 
@@ -43,6 +44,9 @@ bool lp_meter_counts_leak(const struct lp_meter *meter, const struct lp_finding 
 
 /* Whether samples tell where the CPU time went. */
 bool lp_meter_has_samples(const struct lp_meter *meter);
+
+/* Why a figure about memory may be too low, as a sentence. NULL if it is sound, or another's. */
+const char *lp_meter_memory_doubt(const struct lp_meter *meter, enum lp_quantity quantity);
 
 void lp_meter_free(struct lp_meter *meter);
 

@@ -23,7 +23,7 @@ static char *wrong(const cJSON *item, const char *wanted) {
 
 static char *read_limit(const cJSON *item, enum lp_unit unit, double *most) {
     bool is_amount = cJSON_IsNumber(item) && item->valuedouble >= 0 && item->valuedouble < LARGEST;
-    uint64_t time = 0;
+    uint64_t amount = 0;
     *most = is_amount && item->valuedouble > 0 ? item->valuedouble : 0;
     if (unit == LP_PERCENT)
         return is_amount ? NULL : wrong(item, "a number from 0 to 100, without quotes");
@@ -32,9 +32,13 @@ static char *read_limit(const cJSON *item, enum lp_unit unit, double *most) {
                    ? NULL
                    : wrong(item, "a whole number of 0 or more, without quotes");
     if (is_amount && *most == 0) return NULL;
-    if (!cJSON_IsString(item) || !lp_parse_time(item->valuestring, &time))
+    const char *text = cJSON_IsString(item) ? item->valuestring : "";
+    /* A bare number may have been meant in KB, as collectgarbage("count") gives it. */
+    if (unit == LP_BYTES && (!strpbrk(text, "Bb") || !lp_parse_bytes(text, &amount)))
+        return wrong(item, "a size: a number and B, KB, MB or GB, in quotes, such as \"64MB\"");
+    if (unit == LP_NANOSECONDS && !lp_parse_time(text, &amount))
         return wrong(item, "a time: a number and ns, us, ms, s or m, in quotes, such as \"1.5s\"");
-    *most = (double)time;
+    *most = (double)amount;
     return NULL;
 }
 

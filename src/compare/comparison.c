@@ -55,6 +55,7 @@ void lp_comparison_free(struct lp_comparison *comparison) {
     free(comparison->coroutines.items);
     free(comparison->slower_functions.items);
     free(comparison->stacks.items);
+    free(comparison->allocations.items);
 }
 
 double lp_percent_of(const struct lp_difference *difference, double amount) {
@@ -361,6 +362,8 @@ void lp_comparison_judge(struct lp_comparison *comparison) {
     if (!comparison->by_instructions) judge_total(&judge, LP_BY_CPU);
     comparison->functions = list_changes(&judge, tabulate(&judge, false), USUAL_RISK);
     comparison->coroutines = list_changes(&judge, tabulate(&judge, true), USUAL_RISK);
+    comparison->allocations =
+        lp_compare_allocations(comparison->sides, &judge.lens, comparison->rules.threshold);
     average_stacks(comparison);
     explain(&judge, &comparison->functions, false);
     explain(&judge, &comparison->functions, true);

@@ -3,8 +3,8 @@
 #define LP_COMPARE_COMPARISON_H
 
 #include "src/base/text.h"
+#include "src/compare/allocations.h"
 #include "src/compare/ranks.h"
-#include "src/compare/side.h"
 
 #define LP_FEWEST_RUNS 5 /* with which a rank test can reach a total's share of the usual risk */
 
@@ -77,7 +77,8 @@ struct lp_comparison {
     struct lp_changes slower_functions;
     enum lp_ruling function_ruling;
     uint32_t suspect; /* of those that seem beyond it but may be noise, the costliest; or 0 */
-    LP_ARRAY(struct lp_stack_change) stacks; /* by stack */
+    LP_ARRAY(struct lp_stack_change) stacks;  /* by stack */
+    struct lp_allocation_changes allocations; /* they have no say in the ruling */
 };
 
 void lp_comparison_init(struct lp_comparison *comparison);

@@ -49,6 +49,21 @@ static void add_changes(cJSON *list, const char *key, const struct lp_names *nam
     }
 }
 
+static void add_allocations(cJSON *root, const struct lp_comparison *comparison) {
+    bool is_known = comparison->allocations.is_known;
+    cJSON *list =
+        lp_json_add(root, "allocations", is_known ? cJSON_CreateArray() : cJSON_CreateNull());
+    LP_EACH (change, comparison->allocations) {
+        cJSON *item = add_object(list, NULL);
+        add_function(item, "function", comparison->names, change->function);
+        add_number(item, "base", 0, change->bytes[LP_BASE]);
+        add_number(item, "new", 0, change->bytes[LP_NEW]);
+        add_number(item, "added", 0, change->bytes[LP_NEW] - change->bytes[LP_BASE]);
+        add_number(item, "base_samples", 0, change->samples[LP_BASE]);
+        add_number(item, "new_samples", 0, change->samples[LP_NEW]);
+    }
+}
+
 static void add_total(cJSON *item, const struct lp_comparison *comparison,
                       const struct lp_total_change *total) {
     lp_json_text(item, "verdict", lp_ruling_names[total->ruling]);
@@ -89,6 +104,7 @@ void lp_result_write_json(const struct lp_result *result, const struct lp_outcom
                 &comparison->functions);
     add_changes(lp_json_add(root, "coroutines", cJSON_CreateArray()), "body", comparison->names,
                 &comparison->coroutines);
+    add_allocations(root, lp_result_allocations(result));
     cJSON *notes = lp_json_add(root, "notes", cJSON_CreateArray());
     LP_EACH (note, outcome->notes)
         if (**note != '~') lp_json_text(notes, NULL, *note);

@@ -138,6 +138,36 @@ static void add_changes(const struct lp_comparison *comparison, const struct lp_
     }
 }
 
+static void add_allocation_row(struct lp_table *table, const struct lp_names *names,
+                               const struct lp_allocation_change *change) {
+    double base = change->bytes[LP_BASE], added = change->bytes[LP_NEW] - base;
+    lp_table_take(table, lp_function_row_label(names, change->function));
+    for (int side = 0; side < 2; side++)
+        lp_table_add(table, change->bytes[side] > 0
+                                ? lp_show_bytes((uint64_t)change->bytes[side]).text
+                                : "-");
+    lp_table_take(
+        table, lp_format("%c%s", added > 0 ? '+' : '-', lp_show_bytes((uint64_t)fabs(added)).text));
+    lp_table_add(table, base > 0 ? show_percent(100 * added / base).text : "-");
+}
+
+static void add_allocations(const struct lp_comparison *comparison, struct lp_outcome *outcome) {
+    const struct lp_allocation_changes *changes = &comparison->allocations;
+    if (!changes->count) return;
+    struct lp_table *table = lp_outcome_table(outcome, "lrrrr");
+    add_headings(table, "ALLOCATED BY", (const char *[]){"ADDED", "CHANGE", NULL});
+    for (size_t i = 0; i < changes->count; i++) {
+        const double *bytes = changes->items[i].bytes;
+        if (bytes[LP_NEW] > bytes[LP_BASE] ? i < MOST_COSTLIER : i + MOST_CHEAPER >= changes->count)
+            add_allocation_row(table, comparison->names, &changes->items[i]);
+    }
+    double added = changes->items->bytes[LP_NEW] - changes->items->bytes[LP_BASE];
+    if (added < 0) return;
+    char *label = lp_function_row_label(comparison->names, changes->items->function);
+    lp_outcome_note(outcome, "%s allocates %s more.", label, lp_show_bytes((uint64_t)added).text);
+    free(label);
+}
+
 /* As ", in table.insert", or "". For the caller to free. */
 static char *mostly_in(const struct lp_names *names, const struct lp_change *change) {
     char *remark = remark_on(names, &(struct lp_change){.within = change->within});
@@ -268,6 +298,7 @@ void lp_result_present(const struct lp_result *result, struct lp_outcome *outcom
     add_changes(lead, &lead->slower_functions, "OVER THE THRESHOLD", outcome);
     add_changes(lead, &lead->functions, "FUNCTION", outcome);
     add_changes(lead, &lead->coroutines, "COROUTINE", outcome);
+    add_allocations(lp_result_allocations(result), outcome);
     if (lead->ruling == LP_SAME)
         conclude_same(result, outcome);
     else if (lead->ruling != LP_UNDECIDED)

@@ -26,6 +26,10 @@ const struct lp_comparison *lp_result_lead(const struct lp_result *result) {
     return !result->by_instructions || is_worse ? &result->timed : &result->counted;
 }
 
+const struct lp_comparison *lp_result_allocations(const struct lp_result *result) {
+    return result->timed.runs ? &result->timed : &result->counted;
+}
+
 static bool has_grown(uint64_t base, uint64_t new) {
     return new > GROSS_FACTOR *base &&new > base + GROSS_TIME;
 }

@@ -21,6 +21,9 @@ void lp_result_free(struct lp_result *result);
 /* The comparison with the worse ruling; of equals, the count. */
 const struct lp_comparison *lp_result_lead(const struct lp_result *result);
 
+/* The comparison whose allocations to go by. Counting keeps LuaJIT from optimising any away. */
+const struct lp_comparison *lp_result_allocations(const struct lp_result *result);
+
 /* For one run a side, perhaps on two machines: whether a time has grown by more than that explains.
  */
 bool lp_result_times_differ(const struct lp_result *result);

@@ -11,6 +11,7 @@ void lp_side_free(struct lp_side *side) {
     LP_EACH (trial, side->trials) {
         free(trial->stacks.items);
         free(trial->bodies.items);
+        free(trial->allocations.items);
     }
     free(side->trials.items);
     lp_names_free(&side->names);
@@ -42,6 +43,18 @@ static void add_waits(struct lp_costs *costs, struct lp_import *import,
     }
 }
 
+static void add_allocations(struct lp_trial *trial, struct lp_import *import,
+                            const struct lp_report *report) {
+    if (lp_memory_doubt(&report->model.run, LP_MISSES_ALLOCATIONS)) return;
+    trial->memory_rate = report->model.run.memory_rate;
+    for (uint32_t stack = 0; stack < report->memory.stacks.count; stack++) {
+        struct lp_allocated allocated = report->memory.stacks.items[stack].allocated;
+        if (allocated.bytes)
+            *LP_APPEND(trial->allocations) =
+                (struct lp_allocator){lp_import_stack(import, stack), allocated};
+    }
+}
+
 static uint64_t time_in_c(const struct lp_names *names, const struct lp_functions *functions) {
     uint64_t sum = 0;
     LP_EACH (total, functions->functions)
@@ -56,6 +69,7 @@ void lp_side_add(struct lp_side *side, const struct lp_report *report,
     trial.in_c_ns = time_in_c(&report->model.names, &report->functions);
     add_stacks(&trial.stacks, &import, &report->functions, by_instructions);
     if (!by_instructions) add_waits(&trial.stacks, &import, &report->totals);
+    add_allocations(&trial, &import, report);
     LP_EACH (group, report->totals.groups) {
         uint64_t held = group->state_ns[LP_ON_CPU] + lp_asleep_ns(group->state_ns);
         *LP_APPEND(trial.bodies) = (struct lp_cost){lp_import_function(&import, group->body),
@@ -71,6 +85,7 @@ void lp_side_translate(struct lp_side *base, struct lp_side *new) {
     LP_EACH (trial, base->trials) {
         LP_EACH (cost, trial->stacks) cost->id = lp_import_stack(&import, cost->id);
         LP_EACH (cost, trial->bodies) cost->id = lp_import_function(&import, cost->id);
+        LP_EACH (each, trial->allocations) each->stack = lp_import_stack(&import, each->stack);
     }
     lp_import_free(&import);
 }

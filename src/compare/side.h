@@ -20,8 +20,10 @@ struct lp_costs {
 
 struct lp_trial {
     uint64_t totals[LP_MEASURE_COUNT];
-    struct lp_costs stacks, bodies; /* by stack; by the body function of coroutines */
-    uint64_t in_c_ns;               /* the CPU time of samples in C functions */
+    struct lp_costs stacks, bodies;   /* by stack; by the body function of coroutines */
+    uint64_t in_c_ns;                 /* the CPU time of samples in C functions */
+    struct lp_allocators allocations; /* by stack, which may come more than once */
+    uint64_t memory_rate;             /* 0 unless all allocations were sampled */
 };
 
 struct lp_side {

@@ -22,7 +22,8 @@ struct statemap_row {
 struct drawn {
     char entity[48];
     uint64_t run, long_span;
-    /* The run of short spans that is being merged. Each state keeps its longest span's tag. */
+    /* The run of short spans that is being merged. Each state keeps its longest span's tag, but
+     * for a pause's, which would make all the time on a CPU the collector's. */
     uint64_t begin, count;
     uint64_t state_ns[LP_STATE_COUNT], longest[LP_STATE_COUNT];
     uint32_t tags[LP_STATE_COUNT];
@@ -86,6 +87,7 @@ static char *tag_text(const struct statemap_writer *writer, const struct lp_span
                       struct given given, const char *place) {
     const char *parts[] = {given.label ? lp_zone_name(writer->names, given.label) : "",
                            given.zone ? lp_zone_name(writer->names, given.zone) : "",
+                           span->is_collecting ? LP_COLLECTOR : "",
                            span->wait ? span->wait->call : "", place};
     char *text = lp_copy("");
     for (size_t i = 0; i < LP_COUNT(parts); i++) {
@@ -112,6 +114,7 @@ static char *define_tag(struct statemap_writer *writer, const struct lp_span *sp
     lp_json_text(definition, "tag", tag);
     if (span->wait && span->wait->call[0]) add_clean(definition, "call", span->wait->call);
     if (span->wait && span->wait->target[0]) add_clean(definition, "target", span->wait->target);
+    if (span->is_collecting) lp_json_text(definition, "pause", "gc");
     if (lead) {
         add_clean(definition, "function", lp_function_name(names, frame->function));
         add_clean(definition, "line", place);
@@ -125,8 +128,8 @@ static char *define_tag(struct statemap_writer *writer, const struct lp_span *sp
 }
 
 static uint64_t key_of(const struct lp_span *span, struct given given) {
-    uint64_t key =
-        lp_mix(lp_mix(lp_pair(span->state, span->stack), 0), lp_pair(given.label, given.zone));
+    uint64_t key = lp_mix(lp_mix(lp_pair(span->state, span->stack), span->is_collecting),
+                          lp_pair(given.label, given.zone));
     return span->wait ? lp_hash_text(lp_hash_text(key, span->wait->call), span->wait->target) : key;
 }
 
@@ -137,7 +140,7 @@ static uint32_t tag_of(struct statemap_writer *writer, const struct lp_span *spa
     if (!has_place) given.zone = 0;
     if (writer->tags.count >= MANY_TAGS && !lp_map_get(&writer->tag_index, key_of(span, given)))
         given = (struct given){0};
-    if (!has_place && !given.label) return 0;
+    if (!has_place && !given.label && !span->is_collecting) return 0;
     uint64_t key = key_of(span, given);
     uint32_t number = lp_map_get(&writer->tag_index, key);
     if (number) return number;
@@ -173,7 +176,7 @@ static void flush_run(struct statemap_writer *writer, struct drawn *drawn) {
         if (!drawn->state_ns[state]) continue;
         write_datum(writer, drawn, drawn->begin, state, drawn->tags[state]);
         drawn->begin += drawn->state_ns[state];
-        drawn->state_ns[state] = drawn->longest[state] = 0;
+        drawn->state_ns[state] = drawn->longest[state] = drawn->tags[state] = 0;
     }
     drawn->count = 0;
 }
@@ -189,7 +192,7 @@ static inline void draw(struct statemap_writer *writer, struct drawn *drawn,
     }
     if (!drawn->count++) drawn->begin = span->begin;
     drawn->state_ns[span->state] += length;
-    if (length > drawn->longest[span->state]) {
+    if (length > drawn->longest[span->state] && !span->is_collecting) {
         drawn->longest[span->state] = length;
         drawn->tags[span->state] = tag_of(writer, span, given);
     }

@@ -3,6 +3,7 @@
 #include "src/export/trace_annotations.h"
 #include "src/export/trace_counters.h"
 #include "src/export/trace_loops.h"
+#include "src/export/trace_pauses.h"
 #include "src/report/lens.h"
 #include "src/report/zones.h"
 #include "src/wire/mix.h"
@@ -225,6 +226,7 @@ char *lp_write_trace(struct lp_trace *trace, FILE *out) {
     struct lp_model model;
     struct lp_trace_annotations annotations;
     struct lp_trace_counters counters;
+    struct lp_trace_pauses pauses = {.names = &first->names, .detail = detail, .out = out};
     struct trace_writer writer = {.observer = {.thread_span = on_thread_span,
                                                .coroutine_span = on_coroutine_span,
                                                .log = on_log,
@@ -239,7 +241,9 @@ char *lp_write_trace(struct lp_trace *trace, FILE *out) {
     lp_model_observe(&model, &writer.observer);
     lp_trace_annotations_init(&annotations, &model, &first->names, detail, out);
     lp_trace_counters_init(&counters, &model, detail, out);
+    lp_trace_pauses_observe(&pauses, &model);
     char *problem = lp_replay(trace->recording, &model);
+    lp_map_free(&pauses.tracks);
     lp_trace_counters_finish(&counters);
     lp_trace_loops(trace->stalls, !annotations.frames.count, detail, out);
     fputs("\n],\"displayTimeUnit\":\"ns\"}\n", out);

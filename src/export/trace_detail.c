@@ -58,9 +58,10 @@ static char *join(char *text, char *part) {
 char *lp_trace_shortfall(const struct lp_trace_detail *detail) {
     char *text = detail->plan ? lp_plan_shortfall(detail->plan) : NULL;
     if (detail->shortest)
-        text = join(text, lp_format("no zones, frames, stalls or start-ups under %s (%s left out)",
-                                    lp_show_time(detail->shortest).text,
-                                    lp_show_count(detail->census.too_short).text));
+        text = join(
+            text, lp_format("no zones, frames, stalls, pauses or start-ups under %s (%s left out)",
+                            lp_show_time(detail->shortest).text,
+                            lp_show_count(detail->census.too_short).text));
     if (detail->counter_grain)
         text = join(text, lp_format("only a counter's lowest, highest and last value of each %s",
                                     lp_show_time(detail->counter_grain).text));

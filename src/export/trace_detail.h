@@ -12,7 +12,7 @@
 /* Zeroed, it asks for everything. */
 struct lp_trace_detail {
     const struct lp_plan *plan; /* the threads and coroutines, and how their states are merged */
-    uint64_t shortest;          /* of zones, frames, stalls and start-ups */
+    uint64_t shortest;          /* of zones, frames, stalls, pauses and start-ups */
     uint64_t counter_grain;     /* a counter keeps three values of each such time; 0 for all */
     uint64_t first_line;        /* of the log */
     struct lp_trace_census {

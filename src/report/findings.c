@@ -1,17 +1,40 @@
 #include "src/report/findings.h"
 
+#include <string.h>
+
 #include "src/wire/mix.h"
 
 /* To rank leaks among stalls, a leaked coroutine counts as this many nanoseconds of stall. */
 #define LEAK_WEIGHT 250000
 #define UNHELD_WEIGHT 50000
+#define BYTE_WEIGHT 10 /* and a byte of growth as this many */
 
 const char *lp_finding_kind_name(enum lp_finding_kind kind) {
-    return kind == LP_FOUND_BLOCKED ? "blocked" : kind == LP_FOUND_HOG ? "hog" : "leak";
+    return (const char *[]){"blocked", "hog", "leak", "gc", "growth"}[kind];
+}
+
+const char *lp_finding_kind_label(enum lp_finding_kind kind) {
+    return (const char *[]){"BLOCKED", "HOG", "LEAK", "GC", "GROWTH"}[kind];
 }
 
 const char *lp_part_kind_name(enum lp_part_kind kind) {
-    return kind == LP_PART_CPU ? "cpu" : kind == LP_PART_WAIT ? "wait" : "runnable";
+    return (const char *[]){"cpu", "wait", "runnable", "gc"}[kind];
+}
+
+static bool is_called(const struct lp_names *names, uint32_t stack, enum lp_origin origin,
+                      const char *name) {
+    const struct lp_function *function = lp_function_of(names, lp_frame_of(names, stack)->function);
+    return function->origin == origin && strcmp(lp_text_of(names, function->name), name) == 0;
+}
+
+uint32_t lp_collector_frame(const struct lp_names *names, uint32_t stack) {
+    while (stack && !is_called(names, stack, LP_FROM_NOWHERE, LP_COLLECTOR))
+        stack = lp_frame_of(names, stack)->caller;
+    return stack;
+}
+
+bool lp_asks_to_collect(const struct lp_names *names, uint32_t stack) {
+    return is_called(names, stack, LP_FROM_C, "collectgarbage");
 }
 
 static int largest_first(const void *a, const void *b) {
@@ -80,6 +103,7 @@ void lp_findings_add(struct lp_findings *findings, struct lp_finding cases) {
     known->confirmed = known->is_held && !known->may_time_out;
     known->per_second += lesser.per_second;
     known->share = LP_MAX(known->share, lesser.share);
+    known->bytes += lesser.bytes;
     known->woken += lesser.woken;
     known->started += lesser.started;
     known->ended += lesser.ended;
@@ -88,6 +112,7 @@ void lp_findings_add(struct lp_findings *findings, struct lp_finding cases) {
 }
 
 static uint64_t weight(const struct lp_finding *finding) {
+    if (finding->kind == LP_FOUND_GROWTH) return finding->bytes * BYTE_WEIGHT;
     if (finding->kind != LP_FOUND_LEAK) return finding->tally.total_ns;
     return finding->tally.count * (finding->is_held ? LEAK_WEIGHT : UNHELD_WEIGHT);
 }

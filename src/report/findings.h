@@ -5,9 +5,15 @@
 #include "src/report/lens.h"
 #include "src/report/totals.h"
 
-enum lp_finding_kind { LP_FOUND_BLOCKED, LP_FOUND_HOG, LP_FOUND_LEAK };
+enum lp_finding_kind {
+    LP_FOUND_BLOCKED,
+    LP_FOUND_HOG,
+    LP_FOUND_LEAK,
+    LP_FOUND_GC,
+    LP_FOUND_GROWTH
+};
 
-enum lp_part_kind { LP_PART_CPU, LP_PART_WAIT, LP_PART_RUNNABLE };
+enum lp_part_kind { LP_PART_CPU, LP_PART_WAIT, LP_PART_RUNNABLE, LP_PART_GC };
 
 /* Some of the time of a stall, or of start-up. */
 struct lp_part {
@@ -42,9 +48,11 @@ struct lp_finding {
     bool estimated;      /* the innermost frame is */
     struct lp_parts parts;
     bool is_ongoing; /* it had not ended when the recording did */
-    /* Of waits that are each too short to be a stall, the part of their loop's time; else 0. */
+    /* Of waits that are each too short to be a stall, the part of their loop's time. Of a collector
+     * that is a finding by its total, the part of its process's CPU time. Else 0. */
     double share;
-    /* Of a leak: */
+    uint64_t bytes; /* of growth; or the live heap that a collector had to go through, if known */
+    /* Of a leak, and some of growth: */
     bool is_held;                     /* the program is known to keep them */
     bool may_time_out;                /* a long timeout would look the same */
     bool confirmed;                   /* the first holds, and the second does not */
@@ -54,7 +62,12 @@ struct lp_finding {
 };
 
 static inline bool lp_is_stall(const struct lp_finding *finding) {
-    return finding->kind != LP_FOUND_LEAK && !(finding->share > 0);
+    return finding->kind != LP_FOUND_LEAK && finding->kind != LP_FOUND_GROWTH &&
+           !(finding->share > 0);
+}
+
+static inline bool lp_is_about_memory(const struct lp_finding *finding) {
+    return finding->kind == LP_FOUND_GC || finding->kind == LP_FOUND_GROWTH;
 }
 
 /* With texts and parts of its own. */
@@ -77,6 +90,13 @@ void lp_findings_sort(struct lp_findings *findings);
 
 void lp_findings_free(struct lp_findings *findings);
 
-const char *lp_finding_kind_name(enum lp_finding_kind kind);
+const char *lp_finding_kind_name(enum lp_finding_kind kind);  /* "hog" */
+const char *lp_finding_kind_label(enum lp_finding_kind kind); /* "HOG" */
+
+/* The part of a stack that ends in LP_COLLECTOR, or 0. */
+uint32_t lp_collector_frame(const struct lp_names *names, uint32_t stack);
+
+/* Whether its innermost frame is `collectgarbage`. */
+bool lp_asks_to_collect(const struct lp_names *names, uint32_t stack);
 
 #endif

@@ -26,7 +26,7 @@ static struct lp_makeup_context context_of(const struct lp_holds *holds, const s
 }
 
 static void reset(struct lp_hold *hold, enum lp_hold_kind kind, struct lp_clocks at) {
-    if (hold->makeup.samples.count | hold->makeup.waits.count) lp_makeup_clear(&hold->makeup);
+    if (!lp_makeup_is_empty(&hold->makeup)) lp_makeup_clear(&hold->makeup);
     hold->kind = kind;
     hold->begin = at;
     hold->origin = at.time;
@@ -126,6 +126,9 @@ static struct lp_finding stall_of(const struct lp_holds *holds, const struct lp_
     if (largest->kind == LP_PART_CPU) {
         stall.kind = LP_FOUND_HOG;
         stall.key = lp_makeup_culprits(&hold->makeup, context.lens, stall.stack);
+    } else if (largest->kind == LP_PART_GC) {
+        stall.kind = LP_FOUND_GC;
+        stall.key = lp_pause_culprit(context.lens, stall.stack);
     } else {
         stall.kind = LP_FOUND_BLOCKED;
         stall.key = lp_site_key(stall.stack, largest->call);
@@ -336,6 +339,13 @@ static void take_sample(struct lp_holds *holds, const struct lp_step *step) {
     }
 }
 
+static void take_pause(struct lp_holds *holds, const struct lp_step *step) {
+    struct lp_weighted_sample pause = {step->amount, step->what};
+    see_stack(holds, step->what);
+    if (holds->hold.kind) lp_makeup_add_pause(&holds->hold.makeup, pause);
+    if (holds->start_up.may_resume) lp_makeup_add_pause(&holds->start_up.whole.makeup, pause);
+}
+
 static struct lp_site_waits waits_of(const struct lp_step *step) {
     return (struct lp_site_waits){
         step->what, {1, step->amount, step->amount}, step->at.time, step->target};
@@ -467,6 +477,7 @@ static inline void take(struct lp_holds *holds, const struct lp_journal *journal
         take_leave(holds, step);
         break;
     case LP_STEP_SAMPLE: take_sample(holds, step); break;
+    case LP_STEP_PAUSE: take_pause(holds, step); break;
     case LP_STEP_GAP:
         close_hold(holds, step->at, AFTER_LAST_WAIT);
         holds->turn_begin = holds->frame_begin = 0;
@@ -531,7 +542,7 @@ bool lp_holds_peek(struct lp_holds *holds, struct lp_clocks now, const struct lp
         *stall = lone_stall_of(holds, wait);
         return true;
     }
-    hold.makeup = (struct lp_makeup){.samples = holds->hold.makeup.samples};
+    hold.makeup = (struct lp_makeup){holds->hold.makeup.samples, holds->hold.makeup.pauses};
     LP_EACH (waits, holds->hold.makeup.waits) lp_makeup_add_waits(&hold.makeup, waits);
     if (wait) add_wait(holds, &hold, wait);
     if (is_long(holds, &hold, now)) {

@@ -11,6 +11,7 @@ enum lp_step_kind {
     LP_STEP_WAIT,   /* at its end; `what` is its site, and `amount` how long it slept */
     LP_STEP_MARK,   /* the program says that a frame ends */
     LP_STEP_SAMPLE, /* `what` is its stack, and `flags` are its own */
+    LP_STEP_PAUSE,  /* `what` set the collector off, and `amount` is its CPU time */
     LP_STEP_GAP,    /* events were lost */
 };
 

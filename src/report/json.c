@@ -4,7 +4,7 @@
  */
 #include <sys/wait.h>
 
-#include "src/report/report.h"
+#include "src/report/json_memory.h"
 
 #define REPORT_VERSION 1
 
@@ -125,6 +125,7 @@ static void write_run(const struct lp_report *report, FILE *out) {
     add_samples(head, report);
     add_frames(head, lp_report_game_frames(report));
     add_start_up(head, report);
+    lp_json_add_memory(head, report);
     if (run->counts_instructions) {
         lp_json_integer(head, "instructions", report->functions.instructions);
         lp_json_add(head, "instructions_exact", cJSON_CreateBool(!run->miscount && !run->lost));
@@ -245,9 +246,10 @@ static void write_findings(const struct lp_report *report, struct list *list) {
             lp_json_integer(item, "ended", finding->ended);
         } else if (lp_is_stall(finding)) {
             lp_json_add(item, "ongoing", cJSON_CreateBool(finding->is_ongoing));
-        } else {
+        } else if (finding->share > 0) {
             lp_json_add(item, "share", cJSON_CreateNumber(finding->share));
         }
+        lp_json_add_memory_finding(item, report, finding);
         add_parts(item, &report->model.names, &finding->parts);
         put(list, item);
     }
@@ -345,5 +347,7 @@ void lp_report_write_json(const struct lp_report *report, FILE *out) {
         lists[i].write(report, &list);
         fputs("]", out);
     }
+    fputs(",\n\"allocations\":", out);
+    lp_json_write_allocations(report, out);
     fputs("}\n", out);
 }

@@ -2,25 +2,33 @@
 
 #include <string.h>
 
+#include "src/wire/stamp.h"
+
 #define MAX_SAMPLES 8192
 #define MAX_SITES 128
 #define SLIGHT 25 /* a part of its own needs one in so many of the whole */
+#define SAMPLING_ERROR (10 * LP_MS)
 
 /* Of each pair the heavier stays, with the weight of both. */
-static void halve(struct lp_makeup *makeup) {
-    struct lp_weighted_sample *all = makeup->samples.items;
-    for (size_t i = 0; i < makeup->samples.count / 2; i++) {
+static void halve(struct lp_weighted_samples *samples) {
+    struct lp_weighted_sample *all = samples->items;
+    for (size_t i = 0; i < samples->count / 2; i++) {
         struct lp_weighted_sample a = all[2 * i], b = all[2 * i + 1];
         all[i] = a.cpu_ns > b.cpu_ns ? a : b;
         all[i].cpu_ns = a.cpu_ns + b.cpu_ns;
     }
-    makeup->samples.count /= 2;
+    samples->count /= 2;
 }
 
 void lp_makeup_add_sample(struct lp_makeup *makeup, struct lp_weighted_sample sample) {
-    if (makeup->samples.count == MAX_SAMPLES) halve(makeup);
+    if (makeup->samples.count == MAX_SAMPLES) halve(&makeup->samples);
     sample.cpu_ns++;
     *LP_APPEND(makeup->samples) = sample;
+}
+
+void lp_makeup_add_pause(struct lp_makeup *makeup, struct lp_weighted_sample pause) {
+    if (makeup->pauses.count == MAX_SAMPLES) halve(&makeup->pauses);
+    *LP_APPEND(makeup->pauses) = pause;
 }
 
 static struct lp_site_waits *waits_at(struct lp_makeup *makeup, uint32_t site) {
@@ -47,12 +55,13 @@ void lp_makeup_add_waits(struct lp_makeup *makeup, const struct lp_site_waits *w
 
 void lp_makeup_clear(struct lp_makeup *makeup) {
     LP_EACH (waits, makeup->waits) free(waits->target);
-    makeup->samples.count = makeup->waits.count = makeup->asleep_ns = 0;
+    makeup->samples.count = makeup->pauses.count = makeup->waits.count = makeup->asleep_ns = 0;
 }
 
 void lp_makeup_free(struct lp_makeup *makeup) {
     lp_makeup_clear(makeup);
     free(makeup->samples.items);
+    free(makeup->pauses.items);
     free(makeup->waits.items);
     *makeup = (struct lp_makeup){0};
 }
@@ -96,10 +105,11 @@ static int heaviest_first(const void *a, const void *b) {
     return LP_DESCENDING(((const struct group *)a)->weight, ((const struct group *)b)->weight);
 }
 
-static struct groups group_samples(const struct lp_makeup *makeup, struct lp_lens *lens) {
+static struct groups group_samples(const struct lp_weighted_samples *samples,
+                                   struct lp_lens *lens) {
     struct groups groups = {0};
     struct lp_map numbers = {0}, sums = {0};
-    LP_EACH (sample, makeup->samples) {
+    LP_EACH (sample, *samples) {
         uint32_t leader = lp_frame_of(lens->names, lp_lead_frame(lens, sample->stack))->function;
         if (!lp_map_get(&numbers, leader)) lp_map_put(&numbers, leader, (uint32_t)groups.count + 1);
         struct group *group = LP_AT(groups, lp_map_get(&numbers, leader) - 1);
@@ -115,9 +125,54 @@ static struct groups group_samples(const struct lp_makeup *makeup, struct lp_len
     return groups;
 }
 
-static void add_cpu(struct lp_parts *parts, const struct lp_makeup *makeup,
+/* Samples by where they were: in the collector itself, in a finalizer, or in neither. */
+struct sorted_samples {
+    struct lp_weighted_samples collector, finalizers, others;
+};
+
+static struct sorted_samples sort_samples(const struct lp_makeup *makeup,
+                                          const struct lp_names *names) {
+    struct sorted_samples sorted = {0};
+    LP_EACH (each, makeup->samples) {
+        struct lp_weighted_sample sample = *each;
+        uint32_t remark = lp_collector_frame(names, sample.stack);
+        struct lp_weighted_samples *list = !remark                  ? &sorted.others
+                                           : remark == sample.stack ? &sorted.collector
+                                                                    : &sorted.finalizers;
+        if (list == &sorted.collector) sample.stack = lp_frame_of(names, remark)->caller;
+        *LP_APPEND(*list) = sample;
+    }
+    return sorted;
+}
+
+static uint64_t weight_of(const struct lp_weighted_samples *samples) {
+    uint64_t sum = 0;
+    LP_EACH (sample, *samples) sum += sample->cpu_ns;
+    return sum;
+}
+
+/* Pauses are exact. Samples stand in where they see far more: in a pause that is not over, or in a
+ * collector that is not hooked. */
+static struct lp_part collector_part(const struct lp_makeup *makeup,
+                                     const struct sorted_samples *sorted,
+                                     struct lp_makeup_context context) {
+    uint64_t exact = weight_of(&makeup->pauses), in_finalizers = weight_of(&sorted->finalizers);
+    uint64_t sampled = weight_of(&sorted->collector) + in_finalizers;
+    bool is_exact = sampled <= 2 * exact + SAMPLING_ERROR;
+    struct lp_part part = {LP_PART_GC,
+                           .total_ns = LP_MIN(is_exact ? exact : sampled, context.cpu_ns)};
+    struct groups groups = group_samples(2 * in_finalizers > part.total_ns ? &sorted->finalizers
+                                         : is_exact                        ? &makeup->pauses
+                                                                           : &sorted->collector,
+                                         context.lens);
+    if (groups.count) part.stack = groups.items->sample.stack;
+    free(groups.items);
+    return part;
+}
+
+static void add_cpu(struct lp_parts *parts, const struct lp_weighted_samples *samples,
                     struct lp_makeup_context context, uint64_t least) {
-    struct groups groups = group_samples(makeup, context.lens);
+    struct groups groups = group_samples(samples, context.lens);
     struct lp_part rest = {LP_PART_CPU, context.fallback, .estimated = true};
     long double weight = 0;
     uint64_t given = 0;
@@ -167,9 +222,18 @@ static void add_waits(struct lp_parts *parts, const struct lp_makeup *makeup,
 struct lp_parts lp_makeup_parts(const struct lp_makeup *makeup, struct lp_makeup_context context) {
     struct lp_parts parts = {0};
     uint64_t whole = context.cpu_ns + makeup->asleep_ns;
-    add_cpu(&parts, makeup, context, LP_MIN(whole, 4 * context.cpu_ns) / SLIGHT);
+    struct sorted_samples sorted = sort_samples(makeup, context.lens->names);
+    struct lp_part collector = collector_part(makeup, &sorted, context);
+    if (collector.total_ns > whole / SLIGHT) {
+        *LP_APPEND(parts) = collector;
+        context.cpu_ns -= collector.total_ns;
+    }
+    add_cpu(&parts, &sorted.others, context, LP_MIN(whole, 4 * context.cpu_ns) / SLIGHT);
     add_waits(&parts, makeup, context, LP_MIN(whole, 4 * makeup->asleep_ns) / SLIGHT);
     lp_parts_sort(&parts);
+    free(sorted.collector.items);
+    free(sorted.finalizers.items);
+    free(sorted.others.items);
     return parts;
 }
 
@@ -201,4 +265,10 @@ uint64_t lp_makeup_culprits(const struct lp_makeup *makeup, struct lp_lens *lens
             found[count++] = function;
     }
     return lp_pair(found[0] ? found[0] : leader, found[1]);
+}
+
+uint64_t lp_pause_culprit(struct lp_lens *lens, uint32_t stack) {
+    uint32_t lead = lp_lead_frame(lens, stack);
+    if (lp_asks_to_collect(lens->names, stack)) return lp_pair(lead, 0);
+    return lp_collector_frame(lens->names, stack) ? lp_frame_of(lens->names, lead)->function : 0;
 }

@@ -25,14 +25,19 @@ struct lp_site_waits {
     bool delays_others;
 };
 
-/* Start it zeroed. It stays bounded: samples are joined, and the waits at rare sites too. */
+/* Start it zeroed. It stays bounded: samples and pauses are joined, and waits at rare sites. */
 struct lp_makeup {
-    struct lp_weighted_samples samples;
+    struct lp_weighted_samples samples, pauses;
     LP_ARRAY(struct lp_site_waits) waits;
     uint64_t asleep_ns;
 };
 
+static inline bool lp_makeup_is_empty(const struct lp_makeup *makeup) {
+    return !(makeup->samples.count | makeup->pauses.count | makeup->waits.count);
+}
+
 void lp_makeup_add_sample(struct lp_makeup *makeup, struct lp_weighted_sample sample);
+void lp_makeup_add_pause(struct lp_makeup *makeup, struct lp_weighted_sample pause);
 
 /* Copies the target. */
 void lp_makeup_add_waits(struct lp_makeup *makeup, const struct lp_site_waits *waits);
@@ -47,11 +52,16 @@ struct lp_makeup_context {
     uint32_t fallback; /* the stack of CPU time without samples, and of a wait without its own */
 };
 
-/* The largest first. CPU time is split by the user's function that leads each sample. What is too
- * small for a part of its own is joined, under the callers that it has in common. */
+/* The largest first. The collector's time is one part, and other CPU time is split by the user's
+ * function that leads each sample. What is too small for a part of its own is joined, under the
+ * callers that it has in common. */
 struct lp_parts lp_makeup_parts(const struct lp_makeup *makeup, struct lp_makeup_context context);
 
 /* A key for the functions of `stack` that most samples share. */
 uint64_t lp_makeup_culprits(const struct lp_makeup *makeup, struct lp_lens *lens, uint32_t stack);
+
+/* The same for the stack of the collector's part. Who sets a pause off is mostly chance, so it is 0
+ * unless that code asked for the collection, or is a finalizer. */
+uint64_t lp_pause_culprit(struct lp_lens *lens, uint32_t stack);
 
 #endif

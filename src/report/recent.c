@@ -9,6 +9,7 @@ struct lp_recent {
     struct lp_lens lens;
     struct lp_stalls stalls;
     struct lp_functions functions;
+    struct lp_memory_use memory;
     struct lp_glance glance;                   /* the interval so far */
     struct lp_map group_index;                 /* a body to its place in the glance plus 1 */
     LP_ARRAY(struct lp_recent_thread) threads; /* by handle; 0 is those that ended */
@@ -154,6 +155,19 @@ static void take_stalls(struct lp_recent *recent) {
     LP_SORT(recent->glance.stalls, latest_first);
 }
 
+/* Memory */
+
+static void take_memory(struct lp_recent *recent) {
+    const struct lp_memory_use *use = &recent->memory;
+    struct lp_allocators lines = lp_rank_allocators(use, &recent->lens);
+    struct lp_recent_memory *memory = &recent->glance.memory;
+    *memory = (struct lp_recent_memory){use->peak_heap ? use->peak_heap : memory->heap, use->gc_ns,
+                                        use->longest.longest_ns, use->allocated.bytes};
+    if (lines.count) memory->first = lines.items[0];
+    free(lines.items);
+    lp_memory_use_restart(&recent->memory);
+}
+
 /* The whole */
 
 struct lp_recent *lp_recent_new(struct lp_model *model, struct lp_analysis_options options) {
@@ -167,6 +181,7 @@ struct lp_recent *lp_recent_new(struct lp_model *model, struct lp_analysis_optio
     recent->glance.begin = model->now;
     lp_model_observe(model, &recent->observer);
     lp_functions_init(&recent->functions, model);
+    lp_memory_use_init(&recent->memory, model);
     lp_stalls_listen(&recent->stalls, model, &recent->lens, &recent->listener,
                      lp_stall_threshold(options));
     return recent;
@@ -176,6 +191,7 @@ void lp_recent_free(struct lp_recent *recent) {
     LP_EACH (stall, recent->latest) lp_finding_free(stall);
     lp_stalls_free(&recent->stalls);
     lp_functions_free(&recent->functions);
+    lp_memory_use_free(&recent->memory);
     lp_glance_free(&recent->glance);
     lp_map_free(&recent->group_index);
     free(recent->threads.items);
@@ -193,11 +209,12 @@ struct lp_glance lp_recent_take(struct lp_recent *recent, uint64_t time) {
     take_stalls(recent);
     take_threads(recent);
     take_groups(recent);
+    take_memory(recent);
     lp_functions_rank(&recent->functions);
     LP_EACH (total, recent->functions.functions) *LP_APPEND(recent->glance.functions) = *total;
     lp_functions_restart(&recent->functions);
     struct lp_glance glance = recent->glance;
-    recent->glance = (struct lp_glance){.begin = glance.end};
+    recent->glance = (struct lp_glance){.begin = glance.end, .memory.heap = glance.memory.heap};
     return glance;
 }
 

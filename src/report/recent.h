@@ -32,11 +32,18 @@ struct lp_recent_stall {
     bool in_progress;
 };
 
+struct lp_recent_memory {
+    uint64_t heap; /* the largest size at which any one was seen; if none was, as before */
+    uint64_t gc_ns, longest_pause_ns, allocated;
+    struct lp_allocator first; /* the line that allocated most */
+};
+
 /* One interval. Its ids are those of the model's names. */
 struct lp_glance {
     uint64_t begin, end;
     uint64_t resumes, started; /* the first resume starts a coroutine */
     uint64_t stall_count;      /* in all intervals so far */
+    struct lp_recent_memory memory;
     LP_ARRAY(struct lp_recent_thread) threads;
     LP_ARRAY(struct lp_recent_group) groups;
     LP_ARRAY(struct lp_function_total) functions;

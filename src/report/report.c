@@ -5,6 +5,7 @@
 /* A thread that is preempted between reading the clock and publishing makes one late event. */
 #define FEW_LATE_EVENTS 100
 #define FEW_TORN_SAMPLES 20
+#define MUCH_UNCOLLECTED (UINT64_C(32) << 20)
 
 void lp_report_init(struct lp_report *report, struct lp_window window,
                     struct lp_analysis_options options) {
@@ -17,6 +18,8 @@ void lp_report_init(struct lp_report *report, struct lp_window window,
     lp_annotations_init(&report->annotations, &report->model);
     lp_modules_init(&report->modules, &report->model);
     report->findings = (struct lp_findings){0};
+    lp_memory_use_init(&report->memory, &report->model);
+    lp_trends_init(&report->trends, &report->model, &report->stalls, &report->memory);
     lp_stalls_init(&report->stalls, &report->model, &report->lens, &report->findings,
                    options.stall);
     lp_leaks_init(&report->leaks, &report->model, &report->lens, &report->findings);
@@ -42,6 +45,11 @@ void lp_report_conclude(struct lp_report *report) {
                     "The log's first %s lines are left out of the report. --begin and --duration "
                     "show any part.",
                     lp_show_count(report->annotations.log_dropped).text);
+    if (report->trends.uncollected >= MUCH_UNCOLLECTED)
+        lp_run_warn(run,
+                    "The heap rose by %s, but too few collections ran to tell growth from garbage. "
+                    "Record for longer, or see what holds it with `luaprof heap`.",
+                    lp_show_bytes(report->trends.uncollected).text);
     if (run->lost)
         lp_run_warn(run,
                     "%s %s lost, so counts are too low and the gaps are shown as "
@@ -65,6 +73,8 @@ void lp_report_free(struct lp_report *report) {
     lp_modules_free(&report->modules);
     lp_annotations_free(&report->annotations);
     lp_zones_free(&report->zones);
+    lp_trends_free(&report->trends);
+    lp_memory_use_free(&report->memory);
     lp_leaks_free(&report->leaks);
     lp_stalls_free(&report->stalls);
     lp_findings_free(&report->findings);

@@ -10,6 +10,7 @@
 #include "src/report/table.h"
 #include "src/report/tasks.h"
 #include "src/report/totals.h"
+#include "src/report/trends.h"
 #include "src/report/zones.h"
 
 struct lp_analysis_options {
@@ -30,6 +31,8 @@ struct lp_report {
     struct lp_findings findings;
     struct lp_stalls stalls;
     struct lp_leaks leaks;
+    struct lp_memory_use memory;
+    struct lp_trends trends;
     struct lp_zones zones;
     struct lp_annotations annotations;
     struct lp_modules modules;

@@ -213,6 +213,13 @@ static void on_sample(struct lp_observer *observer, const struct lp_thread *thre
         (uint8_t)sample->flags;
 }
 
+static void on_pause(struct lp_observer *observer, const struct lp_thread *thread,
+                     const struct lp_coroutine *coroutine, const struct lp_pause *pause) {
+    (void)coroutine;
+    FOLLOW(observer, thread);
+    lp_journal_add(&own->journal, now, LP_STEP_PAUSE, pause->stack)->amount = pause->cpu_ns;
+}
+
 /* Where the recording is too short to show turns, a coroutine that runs to its end leaves those
  * that are suspended waiting for good. */
 static void on_coroutine_end(struct lp_observer *observer, const struct lp_coroutine *coroutine,
@@ -350,6 +357,7 @@ void lp_stalls_init(struct lp_stalls *stalls, struct lp_model *model, struct lp_
                      .slice_end = on_slice_end,
                      .whole_slice = on_whole_slice,
                      .sample = on_sample,
+                     .pause = on_pause,
                      .game_frame = on_game_frame,
                      .wait_end = on_wait_end,
                      .depth = on_depth,

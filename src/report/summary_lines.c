@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "src/base/text.h"
+#include "src/report/memory_wording.h"
 #include "src/report/wording.h"
 
 #define INDENT 9
@@ -19,6 +20,8 @@ static void print_indented(FILE *out, struct lp_screen screen, char *text) {
 
 static char *place_of(struct lp_lens *lens, const struct lp_finding *finding) {
     bool estimated = finding->estimated && lp_lead_frame(lens, finding->stack) == finding->stack;
+    if (finding->kind == LP_FOUND_GROWTH && !finding->stack)
+        return lp_copy("(no line, since allocations were not sampled)");
     char *stack = lp_stack_label(lens->names, lens, finding->stack, FINDING_FRAMES);
     char *place = stack[0] ? lp_format("%s%s", stack, estimated ? " (estimated)" : "")
                            : lp_copy("(no Lua stack)");
@@ -29,13 +32,15 @@ static char *place_of(struct lp_lens *lens, const struct lp_finding *finding) {
 /* A leak's cause is long and its place may be short, so there the two change lines. */
 static void print_finding(struct lp_lens *lens, const struct lp_finding *finding,
                           struct lp_screen screen, FILE *out) {
-    static const char *const labels[] = {"BLOCKED  ", "HOG      ", "LEAK     "};
+    char label[INDENT + 1];
+    snprintf(label, sizeof label, "%-*s", INDENT, lp_finding_kind_label(finding->kind));
     bool is_leak = finding->kind == LP_FOUND_LEAK;
     char *figures = lp_finding_figures(finding), *place = place_of(lens, finding);
     char *cause = lp_finding_cause(lens, finding);
     char *line = lp_format("%-28s   %s", figures, is_leak ? place : cause);
     bool has_place = is_leak && INDENT + strlen(line) <= screen.width;
-    lp_print_styled(out, screen, is_leak ? LP_YELLOW : LP_RED, labels[finding->kind]);
+    lp_print_styled(out, screen, is_leak || finding->kind == LP_FOUND_GROWTH ? LP_YELLOW : LP_RED,
+                    label);
     lp_print_cut(out, screen, INDENT, is_leak && !has_place ? figures : line);
     if (!has_place) print_indented(out, screen, lp_copy(place));
     if (is_leak) {
@@ -50,6 +55,11 @@ static void print_finding(struct lp_lens *lens, const struct lp_finding *finding
     free(figures);
 }
 
+static void print_allocators(struct lp_report *report, struct lp_screen screen, FILE *out) {
+    char *text = lp_allocators_text(report, screen.width - INDENT);
+    if (text) print_indented(out, screen, text);
+}
+
 void lp_summarise_findings(struct lp_report *report, size_t rows, struct lp_screen screen,
                            FILE *out) {
     size_t all = report->findings.list.count;
@@ -58,8 +68,11 @@ void lp_summarise_findings(struct lp_report *report, size_t rows, struct lp_scre
     lp_print_wrapped(out, screen, 0, verdict);
     free(verdict);
     if (rows) fputc('\n', out);
-    for (size_t i = 0; i < rows; i++)
-        print_finding(&report->lens, &report->findings.list.items[i], screen, out);
+    for (size_t i = 0, collectors = 0; i < rows; i++) {
+        const struct lp_finding *finding = &report->findings.list.items[i];
+        print_finding(&report->lens, finding, screen, out);
+        if (finding->kind == LP_FOUND_GC && !collectors++) print_allocators(report, screen, out);
+    }
     if (rows == all) return;
     snprintf(note, sizeof note, "and %s more, which `luaprof report --json` lists",
              lp_show_count(all - rows).text);
@@ -90,6 +103,14 @@ static char *log_line(const struct lp_annotations *annotations) {
                       : lp_format("%s lines, the last: %s", lp_show_count(count).text, last);
 }
 
+/* A finding about memory names its own lines. */
+static char *allocators_line(struct lp_report *report, struct lp_screen screen) {
+    char *figures = lp_memory_text(report);
+    bool is_wanted = figures && report->trends.allocators.count && !lp_has_memory_finding(report);
+    free(figures);
+    return is_wanted ? lp_allocators_text(report, screen.width - INDENT) : NULL;
+}
+
 void lp_summarise_figures(struct lp_report *report, bool is_brief, struct lp_screen screen,
                           FILE *out) {
     struct {
@@ -99,6 +120,8 @@ void lp_summarise_figures(struct lp_report *report, bool is_brief, struct lp_scr
                  {"FRAMES   ", lp_latency_text(lp_report_game_frames(report))},
                  {"START-UP ", is_brief ? NULL : lp_start_up_text(report)},
                  {"MODULES  ", is_brief ? NULL : lp_modules_text(&report->modules)},
+                 {"MEMORY   ", is_brief ? NULL : lp_memory_text(report)},
+                 {"         ", is_brief ? NULL : allocators_line(report, screen)},
                  {"COUNTERS ", counters_line(&report->annotations)},
                  {"LOG      ", log_line(&report->annotations)}};
     for (size_t i = 0, shown = 0; i < LP_COUNT(lines); i++) {

@@ -8,8 +8,8 @@
 void lp_summarise_findings(struct lp_report *report, size_t rows, struct lp_screen screen,
                            FILE *out);
 
-/* A line each for the loop, frames, start-up, modules, counters and the log, where there is
- * something to say. With `is_brief`, only for what the program marked, and for frames. */
+/* A line each for the loop, frames, start-up, modules, memory, counters and the log, where there
+ * is something to say. With `is_brief`, only for what the program marked, and for frames. */
 void lp_summarise_figures(struct lp_report *report, bool is_brief, struct lp_screen screen,
                           FILE *out);
 
