@@ -11,10 +11,15 @@
 
 typedef uint64_t lp_task(uint64_t a, uint64_t b, uint64_t c);
 
-/* Returns the task's result, or 0 if system calls must not be made. Preserves errno. */
+/* Returns the task's result, or 0 if system calls must not be made or no stack can be had.
+ * Preserves errno. A task must not begin a write, because writes are told apart by their places on
+ * the caller's stack. Begin it first. */
 uint64_t lp_aside(uint64_t a, uint64_t b, uint64_t c, lp_task *task);
 
-/* Waits a moment for other threads to finish such work. */
+/* For work that must be done even then, on the caller's stack. The task must not return 0. */
+void lp_aside_or_here(uint64_t a, uint64_t b, lp_task *task);
+
+/* Waits a moment for other threads to finish such work. It makes system calls. */
 void lp_aside_await_others(void);
 
 /* In a forked child, whose other threads are gone. */

@@ -27,19 +27,24 @@
 
 typedef void lp_function(void);
 
-/* A system call that passes no wrapper, ours or a sanitizer's. An error is its negative number. */
+/* A system call that passes no wrapper, ours or a sanitizer's. An error is its negative number. A
+ * fifth and a sixth argument are 0. */
 static inline long lp_bare_syscall(long number, long a, long b, long c, long d) {
 #ifdef __x86_64__
-    register long fourth __asm__("r10") = d, fifth __asm__("r8") = 0;
+    register long fourth __asm__("r10") = d, fifth __asm__("r8") = 0, sixth __asm__("r9") = 0;
     __asm__ volatile("syscall"
                      : "+a"(number)
-                     : "D"(a), "S"(b), "d"(c), "r"(fourth), "r"(fifth)
+                     : "D"(a), "S"(b), "d"(c), "r"(fourth), "r"(fifth), "r"(sixth)
                      : "rcx", "r11", "memory");
     return number;
 #else
     register long x8 __asm__("x8") = number, x0 __asm__("x0") = a, x1 __asm__("x1") = b;
     register long x2 __asm__("x2") = c, x3 __asm__("x3") = d, x4 __asm__("x4") = 0;
-    __asm__ volatile("svc 0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4) : "memory");
+    register long x5 __asm__("x5") = 0;
+    __asm__ volatile("svc 0"
+                     : "+r"(x0)
+                     : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5)
+                     : "memory");
     return x0;
 #endif
 }

@@ -13,6 +13,11 @@ struct lp_probe {
     uint64_t readable[16]; /* page numbers */
 };
 
+/* While we are hushed, it can read nothing. */
 struct lp_probe lp_probe_new(void);
+
+/* For what the program passes to a call. Unless it `may_call` the kernel, it trusts any pointer but
+ * NULL. */
+struct lp_probe lp_probe_for_arguments(bool may_call);
 
 #endif

@@ -6,13 +6,13 @@
 #include "preload/core/guest.h"
 
 struct lp_sandbox {
-    _Atomic bool is_hushed;  /* there may be a filter that we have not seen */
+    _Atomic bool is_hushed;  /* one forbids the calls of recording, or may have come unseen */
     _Atomic bool has_filter; /* there is one that may forbid mapping a pool */
 };
 
 extern LP_HIDDEN struct lp_sandbox lp_sandbox;
 
-/* Whether we must make no system call at all. */
+/* Whether we must make no system call at all. Only a new attachment ends that. */
 static inline bool lp_sandbox_is_hushed(void) {
     return lp_sandbox.is_hushed;
 }

@@ -4,12 +4,17 @@
 
 #include "preload/core/writer.h"
 
-/* Claims a slot. Preserves errno. */
+/* Claims a slot. If it cannot, the first counts the caller's event as lost. They preserve errno. */
 bool lp_thread_join(void);
+bool lp_thread_join_without_loss(void);
+
+static inline bool lp_thread_has_joined(void) {
+    return LP_LIKELY(lp_self.image == lp_process_image());
+}
 
 /* Whether this thread records. Ask again after any call that may fork or switch threads. */
 static inline bool lp_thread_ready(void) {
-    return LP_LIKELY(lp_self.image == lp_process_image()) || lp_thread_join();
+    return lp_thread_has_joined() || lp_thread_join();
 }
 
 /* Notes which Lua state the thread runs, for us and for the launcher. Ready threads only. */

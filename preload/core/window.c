@@ -19,7 +19,7 @@ static struct lp_pool pool; /* whose `chunks` are not to be used */
 static struct lp_chunk *_Atomic banks[LP_POOL_MAX_CHUNKS / BANK];
 static _Atomic uint16_t holders[LP_POOL_MAX_CHUNKS]; /* each chunk's slot, counting from 1 */
 static _Atomic uint32_t reach;                       /* banks below it are mapped on demand */
-static _Atomic bool is_frozen;
+static _Atomic bool was_frozen;
 
 /* The slots that are mapped, and those up to the highest that this process has claimed. */
 struct slot_counts {
@@ -74,7 +74,7 @@ static size_t banks_in(uint32_t count, size_t room) {
 /* With an old size of 0, mremap maps the same shared memory again. The copy would inherit a lock
  * from mlockall, and be filled at once. */
 static void map_banks(size_t first, size_t end) {
-    if (first >= end || is_frozen || lp_sandbox_has_filter()) return;
+    if (first >= end || was_frozen || lp_sandbox_has_filter()) return;
     munlock(pool.header, 1);
     char *copy = mremap(pool.header, 0, offset_of_bank(pool.count, end), MREMAP_MAYMOVE);
     if (copy == MAP_FAILED) return;
@@ -107,7 +107,7 @@ static void set_reach(size_t room) {
  * the likeliest to have free chunks. */
 void lp_window_drop_chunks(size_t room) {
     size_t most = banks_in(pool.count, room), kept = 0;
-    if (is_frozen) return;
+    if (lp_window_is_frozen()) return;
     set_reach(room);
     for (size_t bank = pool.count / BANK; bank--;) {
         if (!LP_LOAD(banks[bank])) continue;
@@ -133,7 +133,7 @@ static void restore_slots(size_t wanted) {
     struct slot_counts old = slots;
     uint16_t mapped = old.mapped;
     char *start = (char *)pool.header;
-    if (wanted <= mapped || is_frozen || lp_sandbox_has_filter()) return;
+    if (wanted <= mapped || was_frozen || lp_sandbox_has_filter()) return;
     size_t size = (size_t)((char *)(pool.slots + mapped) - start);
     if (mremap(start, size, (size_t)((char *)(pool.slots + wanted) - start), 0) == MAP_FAILED)
         return;
@@ -149,7 +149,7 @@ static size_t slots_for(size_t room) {
 }
 
 void lp_window_narrow(size_t room) {
-    if (is_frozen) return;
+    if (lp_window_is_frozen()) return;
     lp_window_drop_chunks(room);
     drop_slots(slots_for(room));
 }
@@ -172,17 +172,17 @@ void lp_window_unlock(void) {
 }
 
 void lp_window_close(void) {
-    if (is_frozen) return;
+    if (lp_window_is_frozen()) return;
     lp_window_drop_chunks(0);
     drop_slots(0);
 }
 
 void lp_window_freeze(void) {
-    is_frozen = true;
+    was_frozen = true;
 }
 
 bool lp_window_is_frozen(void) {
-    return is_frozen;
+    return was_frozen || lp_sandbox_is_hushed();
 }
 
 static void retire_pool(void) {
@@ -207,7 +207,7 @@ size_t lp_window_first_size(uint32_t count, size_t room) {
 }
 
 void lp_window_open(struct lp_pool next, size_t mapped, size_t room) {
-    is_frozen = false; /* whoever opens a pool has just mapped it */
+    was_frozen = false; /* whoever opens a pool has just mapped it */
     if (pool.header) retire_pool();
     pool = next;
     size_t count = smaller((mapped - offset_of_bank(pool.count, 0)) / LP_BANK_SIZE, USUAL_BANKS);

@@ -49,7 +49,8 @@ void lp_window_close(void);
 void lp_window_keep_only(const struct lp_slot *slot);
 void lp_window_blank_leftovers(void);
 
-/* From now on nothing is mapped or unmapped, since a filter might kill the program for it. */
+/* From now on nothing is mapped or unmapped, since a filter might kill the program for it. The same
+ * holds while we are hushed. */
 void lp_window_freeze(void);
 bool lp_window_is_frozen(void);
 

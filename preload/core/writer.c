@@ -25,20 +25,22 @@ void lp_writer_lose(uint64_t stamp) {
     lp_self.limit = 0;
 }
 
-/* A signal handler that will return to the write runs on the alternate signal stack, or at least a
- * signal frame below the write. Code that runs anywhere else must have jumped out of the write. We
- * assume the same after very many refusals, since no handler makes so many events. */
-bool lp_writer_is_abandoned(const void *frame) {
+bool lp_is_off_signal_stack(void) {
     stack_t stack = {0};
-    if (++lp_self.refusals >= MOST_REFUSALS) return true;
-    if ((uint64_t)frame + LEAST_SIGNAL_FRAME < lp_self.writing) return false;
     return !lp_sandbox_is_hushed() &&
            lp_bare_syscall(SYS_sigaltstack, 0, (long)&stack, 0, 0) == 0 &&
            !(stack.ss_flags & SS_ONSTACK);
 }
 
+/* A signal handler that will return to the write runs on the alternate signal stack, or at least a
+ * signal frame below the write. Code that runs anywhere else must have jumped out of the write. */
+bool lp_writer_is_abandoned(const void *frame) {
+    return (uint64_t)frame + LEAST_SIGNAL_FRAME >= lp_self.writing && lp_is_off_signal_stack();
+}
+
+/* After very many refusals we assume a jump too, since no handler makes so many events. */
 bool lp_writer_interrupted(const void *frame) {
-    if (!lp_writer_is_abandoned(frame)) {
+    if (++lp_self.refusals < MOST_REFUSALS && !lp_writer_is_abandoned(frame)) {
         count_loss();
         return true;
     }

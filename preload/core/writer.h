@@ -15,8 +15,11 @@
  */
 #define LP_WRITE_AHEAD 512
 
-/* Whether a signal handler has jumped out of the write in progress, which will then never end.
- * `frame` is the stack pointer of the code that now wants to write. */
+/* Whether the kernel says that the caller is not on the alternate signal stack. */
+bool lp_is_off_signal_stack(void);
+
+/* Whether a signal handler has surely jumped out of the write in progress, which will then never
+ * end. `frame` is the stack pointer of the code that now wants to write. */
 bool lp_writer_is_abandoned(const void *frame);
 
 /* A write begins while another is in progress, so one of the two is lost. Counts that, and returns

@@ -5,10 +5,11 @@
 #include <pthread.h>
 #include <sys/syscall.h>
 
-#include "preload/core/guest.h"
+#include "preload/core/sandbox.h"
 
 #define WALK_PATIENCE 2000 /* naps */
 #define FORK_PATIENCE 20000
+#define SPINS_A_NAP 100000
 
 static _Atomic int forks, walks;
 
@@ -16,8 +17,11 @@ static _Atomic int forks, walks;
  * thread in one of the program's fork handlers. */
 static _Atomic bool is_fork_overdue;
 
-/* Sleeps on a futex, because no seccomp filter refuses that to a program with threads. */
+/* Sleeps on a futex, because no seccomp filter refuses that to a program with threads. While we
+ * are hushed, it spins instead. */
 static void nap(void) {
+    for (volatile int spins = 0; lp_sandbox_is_hushed(); spins++)
+        if (spins == SPINS_A_NAP) return;
     int saved = errno, word = 0;
     lp_syscall(SYS_futex, (long)&word, FUTEX_WAIT_PRIVATE, 0, (long)&(struct timespec){0, 50000});
     errno = saved;

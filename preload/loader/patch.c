@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "preload/core/sandbox.h"
 #include "src/lua/memory.h"
 
 #define AREA_SIZE 4096
@@ -26,14 +27,19 @@ void lp_patch_forbid(void) {
     is_forbidden = true;
 }
 
+static bool may_call(void) {
+    return !is_forbidden && !lp_sandbox_is_hushed();
+}
+
 static bool protect(uint64_t start, size_t size, int protection) {
     uint64_t page = start & ~((uint64_t)getpagesize() - 1);
-    return !is_forbidden && mprotect((void *)page, start + size - page, protection) == 0;
+    return may_call() && mprotect((void *)page, start + size - page, protection) == 0;
 }
 
 /* Maps a page within a jump's reach of `code`. We search only downwards, because the program's heap
  * grows above it. */
 static uint8_t *map_near(uint64_t code) {
+    if (!may_call()) return NULL;
     for (uint64_t below = 0; below < REACH && below < code; below = below * 5 / 4 + (1 << 16)) {
         void *hint = below ? (void *)((code - below) & ~UINT64_C(0xffff)) : NULL;
         void *area =
@@ -75,7 +81,7 @@ void *lp_patch_prepare(struct lp_patch *patches, size_t count, uint64_t tag) {
         struct lp_patch *patch = &patches[i];
         if (!patch->function.size) continue;
         if (!area) area = map_near(patch->function.address);
-        patch->declined = "there is no free memory near its code";
+        patch->declined = may_call() ? "there is no free memory near its code" : forbidden;
         if (!area) continue;
         uint8_t *stub = area + i * CELL_SIZE, *trampoline = stub + LP_CODE_MAX;
         lp_code_stub(tag, patch->handler, stub);
@@ -98,7 +104,7 @@ void lp_patch_apply(struct lp_patch *patches, size_t count, void *page) {
 }
 
 void lp_patch_free(void *page) {
-    if (page) munmap(page, AREA_SIZE);
+    if (page && may_call()) munmap(page, AREA_SIZE);
 }
 
 bool lp_patch_empty(uint64_t address, lp_function *handler, struct lp_edit *edit) {

@@ -1,6 +1,7 @@
 #include "preload/lua/describe.h"
 
 #include "preload/core/name_key.h"
+#include "preload/core/sandbox.h"
 #include "src/lua/clues.h"
 #include "src/lua/fit.h"
 #include "src/lua/function.h"
@@ -120,7 +121,7 @@ static void publish(struct lp_runtime *runtime, const struct lp_lua_layout *layo
 bool lp_describe_note_fit(struct lp_runtime *runtime, const struct lp_description *task, bool fits,
                           bool whole) {
     publish(runtime, &task->layout);
-    if (!fits && whole) {
+    if (!fits && whole && !lp_sandbox_is_hushed()) { /* hushed probes read nothing */
         atomic_fetch_add(&runtime->misfits, 1);
         lp_writer_notice(LP_NOTICE_LAYOUT);
     }

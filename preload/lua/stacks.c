@@ -6,6 +6,8 @@
 #include "src/lua/fit.h"
 #include "src/lua/stack_key.h"
 
+#define SURE_SIGHTS 7 /* of a site; also the mask of their count in its key */
+
 LP_THREAD_LOCAL struct lp_state_trust lp_state_trust;
 
 /* Describes `frame` and, if there is a walk, the frames that follow it. */
@@ -94,8 +96,8 @@ LP_INLINE unsigned stack_of_key(uint64_t tagged, uint64_t key) {
     static LP_NOINLINE uint64_t name##_key_in_call(uint64_t tagged,                                \
                                                    const struct lp_lua_layout *layout) {           \
         uint64_t seed = lp_first_key(LP_STACK_KEY, layout);                                        \
-        return lp_lua_key_in_call(layout, shape, &lp_runtime_of(tagged)->jit, &lp_closures, seed,  \
-                                  tagged & LP_ADDRESS_MASK);                                       \
+        return lp_lua_key_if_mapped(layout, shape, &lp_runtime_of(tagged)->jit, &lp_closures,      \
+                                    seed, tagged & LP_ADDRESS_MASK);                               \
     }
 DEFINE_SHAPE(links, LP_SHAPE_LINKS)
 DEFINE_SHAPE(array, LP_SHAPE_ARRAY)
@@ -113,10 +115,46 @@ unsigned lp_stack_at_yield(uint64_t tagged_state) {
     return BY_SHAPE(at_yield, tagged_state, layout);
 }
 
+/* A large stack is unmapped while Lua moves it, and the allocator or a signal handler may then
+ * block. We tell such a call by its site: the places in the C stack and in the Lua stack, and where
+ * that lies. A stack moves only once, so a site at which it has often been read is not in the move.
+ */
+static inline uint64_t site_key(const struct lp_lua_layout *layout, uint64_t state,
+                                const void *frame) {
+    uint64_t key = lp_key_add_word(lp_key_add_word(LP_SITE_KEY, (uint64_t)frame), state);
+    key = lp_key_add_word(key, lp_lua_reference(layout, NULL, state + layout->state[LP_L_STACK]));
+    key = lp_key_add_word(key, lp_lua_reference(layout, NULL, state + layout->state[LP_L_LAST]));
+    key = lp_key_add_word(key, lp_peek(NULL, state + layout->state[LP_L_CALL], 8));
+    key = lp_key_add_word(key, lp_peek(NULL, state + layout->state[LP_L_TOP], 8));
+    return key & ~(uint64_t)SURE_SIGHTS;
+}
+
+/* Returns whether the site is sure now. */
+static inline bool count_sight(uint64_t site) {
+    unsigned sights = SURE_SIGHTS - 1, place = 0;
+    while (sights && !(place = lp_cache_find(site + sights))) sights--;
+    lp_self.cache[place ? place : lp_cache_vacancy(site)] = site + sights + 1;
+    return sights + 1 == SURE_SIGHTS;
+}
+
+LP_INLINE unsigned stack_in_call(uint64_t tagged) {
+    const struct lp_lua_layout *layout = LP_LOAD(lp_runtime_of(tagged)->layout);
+    uint64_t key = BY_SHAPE(key_in_call, tagged, layout);
+    unsigned place = key ? lp_cache_find(key) : 0;
+    return place ? place : checked_stack(tagged, false, key);
+}
+
+/* A handler on the alternate signal stack has the same site whatever it interrupts, so that never
+ * becomes sure. */
+static LP_NOINLINE unsigned stack_at_new_site(uint64_t tagged, uint64_t site) {
+    unsigned place = checked_stack(tagged, false, 0);
+    return place && lp_is_off_signal_stack() && count_sight(site) ? stack_in_call(tagged) : place;
+}
+
 /* If no hook has set the thread's state, we use the one that the launcher found running. That may
  * be gone, so it is probed the first time. */
-unsigned lp_stack_at_wait(void) {
-    uint64_t tagged = lp_self.state, key = 0;
+static unsigned running_stack(bool trusts_sites) {
+    uint64_t tagged = lp_self.state;
     bool is_sure = tagged != lp_state_trust.unsure && !lp_self.switches_stacks;
     if (!tagged) {
         tagged = LP_LOAD(lp_self.slot->found_state);
@@ -126,12 +164,22 @@ unsigned lp_stack_at_wait(void) {
             return 0;
     }
     const struct lp_runtime *runtime = lp_runtime_of(tagged);
-    if (is_sure && LP_LOAD(runtime->reads_waits)) {
-        const struct lp_lua_layout *layout = LP_LOAD(runtime->layout);
-        key = BY_SHAPE(key_in_call, tagged, layout);
+    if (!is_sure || !LP_LOAD(runtime->reads_waits)) return checked_stack(tagged, false, 0);
+    const struct lp_lua_layout *layout = LP_LOAD(runtime->layout);
+    if (LP_UNLIKELY(!lp_lua_has_small_stack(layout, tagged & LP_ADDRESS_MASK))) {
+        if (!trusts_sites) return checked_stack(tagged, false, 0);
+        uint64_t site = site_key(layout, tagged & LP_ADDRESS_MASK, lp_stack_pointer());
+        if (!lp_cache_find(site + SURE_SIGHTS)) return stack_at_new_site(tagged, site);
     }
-    unsigned place = key ? lp_cache_find(key) : 0;
-    return place ? place : checked_stack(tagged, false, key);
+    return stack_in_call(tagged);
+}
+
+unsigned lp_stack_at_wait(void) {
+    return running_stack(false);
+}
+
+unsigned lp_stack_at_blocking_call(void) {
+    return running_stack(true);
 }
 
 static uint64_t body_key(const struct lp_lua_layout *layout, struct lp_memory *memory,

@@ -23,6 +23,10 @@ unsigned lp_stack_at_yield(uint64_t tagged_state);
 /* For the state that the thread runs, if any. It may be gone, or in the middle of a change. */
 unsigned lp_stack_at_wait(void);
 
+/* The same, but a large stack needs no probes at a call that has been seen often. Not for a hook on
+ * Lua's allocator, which runs whenever the stack moves. */
+unsigned lp_stack_at_blocking_call(void);
+
 /* Fills in `global` and `body` for a coroutine about to start. `arguments` is their number, or
  * in LuaJIT the address of the first. Returns false if there is nothing below them to call. */
 bool lp_stack_of_body(uint64_t tagged_state, long arguments, struct lp_long_start *start);

@@ -1,9 +1,6 @@
 #include "preload/process/confine.h"
 
-#include <errno.h>
 #include <link.h>
-#include <linux/audit.h>
-#include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -16,137 +13,119 @@
 #include "preload/core/window.h"
 #include "preload/loader/patch.h"
 #include "preload/loader/real.h"
+#include "preload/process/bpf.h"
 #include "preload/process/filters.h"
 #include "preload/process/reach.h"
+#include "src/arch/x86_64_decode.h"
 
-#ifdef __x86_64__
-#define THIS_ARCH AUDIT_ARCH_X86_64
-#else
-#define THIS_ARCH AUDIT_ARCH_AARCH64
-#endif
-
-#define MAX_STEPS (4 * BPF_MAXINSNS)
 #define INLINE_REACH 48 /* bytes */
-#define MAX_PATHS 32    /* waiting to be followed */
+#define STRICT_MODE 0   /* in place of a filter's address */
 
-/* We run the filter on a system call's number. Where it tests anything else, such as an argument,
- * we follow both branches. */
-struct branch {
-    uint32_t at, value;
-    bool known; /* the value */
-};
+/* The calls that each kind of work makes. A list ends in -1. */
+static const long to_record[] = {SYS_rt_sigprocmask,
+                                 SYS_sigaltstack,
+                                 SYS_getrusage,
+                                 SYS_getpeername,
+                                 SYS_getsockname,
+                                 SYS_readlinkat,
+                                 SYS_gettid,
+                                 SYS_getpid,
+                                 SYS_prctl,
+                                 SYS_clock_gettime,
+                                 SYS_newfstatat,
+                                 SYS_sched_yield,
+                                 -1};
+static const long to_start[] = {
+    SYS_shmat,     SYS_shmctl,   SYS_mmap,      SYS_munmap,  SYS_madvise,
+    SYS_prlimit64, SYS_mprotect, SYS_faccessat, SYS_geteuid, SYS_openat,
+    SYS_read,      SYS_close,    SYS_mremap,    SYS_munlock, -1};
+static const long to_give_way[] = {SYS_munmap, SYS_munlock, SYS_prlimit64, SYS_getpid, -1};
+static const long to_patch[] = {SYS_mprotect, SYS_mmap, SYS_munmap, -1};
 
-struct run {
-    uint32_t number;
-    unsigned count;
-    struct branch paths[MAX_PATHS];
-};
-
-static bool holds(struct sock_filter test, uint32_t value) {
-    switch (BPF_OP(test.code)) {
-    case BPF_JEQ: return value == test.k;
-    case BPF_JGT: return value > test.k;
-    case BPF_JGE: return value >= test.k;
-    default: return value & test.k;
-    }
-}
-
-static bool is_mild(struct sock_filter verdict) {
-    uint32_t action = verdict.k & SECCOMP_RET_ACTION_FULL;
-    return verdict.code == (BPF_RET | BPF_K) &&
-           (action == SECCOMP_RET_ALLOW || action == SECCOMP_RET_LOG ||
-            action == SECCOMP_RET_ERRNO);
-}
-
-/* Takes the last path one step on. Returns false if the call may be fatal. */
-static bool advance(struct run *run, struct sock_filter step) {
-    struct branch *path = &run->paths[run->count - 1];
-    path->at++;
-    if (BPF_CLASS(step.code) == BPF_RET) {
-        run->count--;
-        return is_mild(step);
-    }
-    if (BPF_CLASS(step.code) != BPF_JMP) {
-        path->known = step.code == (BPF_LD | BPF_W | BPF_ABS) &&
-                      step.k <= offsetof(struct seccomp_data, arch);
-        path->value = step.k ? THIS_ARCH : run->number;
-    } else if (BPF_OP(step.code) == BPF_JA) {
-        path->at += step.k;
-    } else if (path->known && BPF_SRC(step.code) == BPF_K) {
-        path->at += holds(step, path->value) ? step.jt : step.jf;
-    } else {
-        if (run->count == MAX_PATHS) return false;
-        run->paths[run->count++] = (struct branch){path->at + step.jt, path->value, path->known};
-        path->at += step.jf;
-    }
+static bool spares(struct lp_memory *memory, uint64_t filter, const long *numbers) {
+    for (; *numbers >= 0; numbers++)
+        if (lp_bpf_verdict(memory, filter, *numbers) == LP_MAY_KILL) return false;
     return true;
 }
 
-static bool is_harmless(struct lp_memory *memory, uint64_t filter, long number) {
-    uint64_t length = lp_peek(memory, filter + offsetof(struct sock_fprog, len), 2);
-    uint64_t code = lp_peek(memory, filter + offsetof(struct sock_fprog, filter), 8);
-    struct run run = {.number = (uint32_t)number, .count = 1};
-    struct sock_filter step;
-    for (int steps = 0; run.count && steps < MAX_STEPS; steps++) {
-        uint64_t at = run.paths[run.count - 1].at;
-        if (at >= length || !memory->read(memory, code + at * sizeof step, &step, sizeof step) ||
-            !advance(&run, step))
-            return false;
-    }
-    return run.count == 0;
+static void hush(void) {
+    if (!atomic_exchange(&lp_sandbox.is_hushed, true)) lp_aside_await_others();
 }
 
-/* Whether no call of a list that ends in -1 can be fatal, whatever its arguments. */
-static bool are_harmless(uint64_t filter, const long *numbers) {
-    struct lp_probe probe = lp_probe_new();
-    for (; *numbers >= 0; numbers++)
-        if (!is_harmless(&probe.memory, filter, *numbers)) return false;
+static uint64_t release_pool(uint64_t a, uint64_t b, uint64_t c) {
+    (void)a, (void)b, (void)c;
+    if (!lp_sandbox_is_hushed()) lp_aside_await_others();
+    lp_session_release();
     return true;
 }
 
 static void give_up(void) {
     lp_thread_notice(LP_NOTICE_CONFINED);
     lp_session_stop();
-    lp_aside_await_others();
+    lp_aside_or_here(0, 0, release_pool);
 }
 
-void lp_confine_before_filter(uint64_t filter_address) {
-    static const long to_record[] = {SYS_rt_sigprocmask, SYS_sigaltstack, SYS_getrusage,
-                                     SYS_getpeername,    SYS_getsockname, SYS_readlinkat,
-                                     SYS_gettid,         SYS_getpid,      SYS_prctl,
-                                     SYS_clock_gettime,  SYS_newfstatat,  -1};
-    static const long to_start[] = {
-        SYS_shmat,    SYS_shmctl,    SYS_munmap,  SYS_madvise, SYS_prlimit64,
-        SYS_mprotect, SYS_faccessat, SYS_geteuid, SYS_openat,  SYS_read,
-        SYS_close,    SYS_mremap,    SYS_munlock, -1};
-    static const long to_give_way[] = {SYS_munmap, SYS_munlock, SYS_prlimit64, SYS_getpid, -1};
-    static const long to_patch[] = {SYS_mprotect, -1};
-    int saved = errno;
-    lp_sandbox.is_hushed = false; /* the filter that we feared has come, and we can examine it */
-    bool records = are_harmless(filter_address, to_record);
-    if (!records || !are_harmless(filter_address, to_start)) lp_sandbox.has_filter = true;
+/* What a filter forbids. */
+struct bans {
+    bool recording, starting, giving_way, patching;
+    bool probing; /* by any answer but the kernel's own */
+};
+
+static uint64_t examine(uint64_t filter, uint64_t out, uint64_t c) {
+    struct lp_probe probe = lp_probe_for_arguments(!lp_sandbox_is_hushed());
+    struct lp_memory *memory = &probe.memory;
+    (void)c;
+    *(struct bans *)out =
+        (struct bans){.recording = !spares(memory, filter, to_record),
+                      .starting = !spares(memory, filter, to_start),
+                      .giving_way = !spares(memory, filter, to_give_way),
+                      .patching = !spares(memory, filter, to_patch),
+                      .probing = lp_bpf_verdict(memory, filter, SYS_rt_sigprocmask) != LP_ALLOWS};
+    return true;
+}
+
+/* A filter that we see does not end a hush, since another may have come unseen before it. */
+static void before_filter(uint64_t filter) {
+    struct bans bans;
+    lp_aside_or_here(filter, (uint64_t)&bans, examine);
+    if (bans.recording || bans.starting || bans.probing) lp_sandbox.has_filter = true;
     if (lp_sandbox.has_filter)
         lp_leave_environment();
     else
         lp_filters_trust_another();
-    if (!records) give_up();
-    lp_session_release();
-    if (!are_harmless(filter_address, to_give_way)) lp_window_freeze();
-    if (!are_harmless(filter_address, to_patch)) lp_patch_forbid();
-    errno = saved;
+    if (bans.recording)
+        give_up();
+    else if (!lp_session_poll())
+        lp_aside_or_here(0, 0, release_pool);
+    if (bans.giving_way) lp_window_freeze();
+    if (bans.patching) lp_patch_forbid();
+    if (bans.recording || bans.probing) hush();
 }
+
+#ifdef __x86_64__
+/* Whether whole instructions fill the bytes between the two. */
+static bool leads_to(const uint8_t *at, const uint8_t *end) {
+    for (size_t length = 1; at < end && length; at += length)
+        length = lp_x86_decode(at, (size_t)(end - at)).length;
+    return at == end;
+}
+
+/* Whether an instruction that ends in this number comes shortly before `call`. */
+static bool is_loaded_before(struct lp_code code, const uint8_t *call, uint32_t number) {
+    const uint8_t *at = call - code.bytes < INLINE_REACH ? code.bytes : call - INLINE_REACH;
+    for (; (at = memmem(at, (size_t)(call - at), &number, sizeof number)); at++)
+        if (leads_to(at + sizeof number, call)) return true;
+    return false;
+}
+#endif
 
 /* Whether code holds a system call of its own, soon after the number of one that sets a filter. */
 static bool may_filter_inline(struct lp_code code) {
 #ifdef __x86_64__
-    static const uint32_t numbers[] = {SYS_seccomp, SYS_prctl};
     const uint8_t *end = code.bytes + code.size;
-    for (const uint8_t *at = code.bytes; (at = memmem(at, (size_t)(end - at), "\x0f\x05", 2));
-         at++) {
-        size_t reach = at - code.bytes < INLINE_REACH ? (size_t)(at - code.bytes) : INLINE_REACH;
-        for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
-            if (memmem(at - reach, reach, &numbers[i], sizeof *numbers)) return true;
-    }
+    for (const uint8_t *at = code.bytes; (at = memmem(at, (size_t)(end - at), "\x0f\x05", 2)); at++)
+        if (is_loaded_before(code, at, SYS_seccomp) || is_loaded_before(code, at, SYS_prctl))
+            return true;
 #endif
     (void)code;
     return false;
@@ -170,24 +149,30 @@ static int search_if_caller(struct dl_phdr_info *info, size_t size, void *caller
 
 /* An ordinary user must give up new privileges before setting a filter. If the code that does so
  * may then set one past our wrappers, what it forbids cannot be known. */
-static void before_any_filter(void *caller) {
-    int saved = errno;
-    if (LP_LOAD(lp_session.recording) && dl_iterate_phdr(search_if_caller, caller) == MAY_FILTER) {
-        lp_sandbox.is_hushed = true;
-        lp_aside_await_others();
-    }
-    errno = saved;
+static uint64_t before_any_filter(uint64_t caller, uint64_t b, uint64_t c) {
+    (void)b, (void)c;
+    if (dl_iterate_phdr(search_if_caller, (void *)caller) == MAY_FILTER) hush();
+    return true;
+}
+
+/* Libraries pass no filter to ask whether filters work. */
+void lp_confine_before_prctl(int option, long a, long b, const void *caller) {
+    if (option == PR_SET_SECCOMP && a == SECCOMP_MODE_STRICT) before_filter(STRICT_MODE);
+    if (option == PR_SET_SECCOMP && a == SECCOMP_MODE_FILTER && b) before_filter((uint64_t)b);
+    if (option == PR_SET_NO_NEW_PRIVS && LP_LOAD(lp_session.recording) && !lp_sandbox_is_hushed())
+        lp_aside_or_here((uint64_t)caller, 0, before_any_filter);
+    if (option == PR_SET_TSC && a == PR_TSC_SIGSEGV) give_up();
+}
+
+void lp_confine_before_seccomp(unsigned operation, unsigned flags, long filter) {
+    if (operation == SECCOMP_SET_MODE_STRICT && !flags) before_filter(STRICT_MODE);
+    if (operation == SECCOMP_SET_MODE_FILTER && filter) before_filter((uint64_t)filter);
 }
 
 /* The header declares prctl as variadic; the supported ABIs pass its arguments alike. */
-LP_EXPORT int lp_prctl(int option, unsigned long a, unsigned long b, unsigned long c,
-                       unsigned long d) __asm__("prctl");
+LP_EXPORT int lp_prctl(int option, long a, long b, long c, long d) __asm__("prctl");
 
-int lp_prctl(int option, unsigned long a, unsigned long b, unsigned long c, unsigned long d) {
-    /* Libraries pass no filter to ask whether filters work. */
-    if (option == PR_SET_SECCOMP && (a == SECCOMP_MODE_STRICT || b))
-        lp_confine_before_filter(a == SECCOMP_MODE_STRICT ? 0 : b);
-    if (option == PR_SET_NO_NEW_PRIVS) before_any_filter(__builtin_return_address(0));
-    if (option == PR_SET_TSC && a == PR_TSC_SIGSEGV) give_up();
+int lp_prctl(int option, long a, long b, long c, long d) {
+    lp_confine_before_prctl(option, a, b, __builtin_return_address(0));
     return LP_REAL(prctl)(option, a, b, c, d);
 }

@@ -5,7 +5,9 @@
 
 #include "preload/core/guest.h"
 
-/* Call before the program installs a seccomp filter; 0 is strict mode. Preserves errno. */
-void lp_confine_before_filter(uint64_t filter_address);
+/* Call these before the system calls of their names, with the first arguments. `caller` is in the
+ * code that makes the call. They preserve errno. */
+void lp_confine_before_prctl(int option, long a, long b, const void *caller);
+void lp_confine_before_seccomp(unsigned operation, unsigned flags, long filter);
 
 #endif

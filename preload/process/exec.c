@@ -29,48 +29,45 @@ typedef char *const *words;
         space ? lp_reach_copy(given, space) : given;                                               \
     }))
 
-static struct lp_launch plan(const char *file, words arguments, words environment,
-                             bool searches_path, int folder) {
-    return (struct lp_launch){file, arguments, environment, searches_path, folder, lp_reach_now()};
-}
-
-static struct lp_launch announce(const char *file, words arguments, words environment,
-                                 bool searches_path, int folder) {
-    struct lp_launch launch = plan(file, arguments, environment, searches_path, folder);
-    lp_launch_by_exec(launch);
-    return launch;
-}
+#define PLAN(file, arguments, environment, searches_path, folder)                                  \
+    { file, arguments, environment, folder, searches_path, lp_reach_now() }
 
 WRAPPER(int, execve, (const char *path, words arguments, words environment)) {
-    struct lp_launch launch = announce(path, arguments, environment, false, AT_FDCWD);
+    struct lp_launch launch = PLAN(path, arguments, environment, false, AT_FDCWD);
+    lp_launch_by_exec(&launch);
     return REAL(execve)(path, arguments, ENVIRONMENT_FOR(launch));
 }
 
 WRAPPER(int, execvpe, (const char *file, words arguments, words environment)) {
-    struct lp_launch launch = announce(file, arguments, environment, true, AT_FDCWD);
+    struct lp_launch launch = PLAN(file, arguments, environment, true, AT_FDCWD);
+    lp_launch_by_exec(&launch);
     return REAL(execvpe)(file, arguments, ENVIRONMENT_FOR(launch));
 }
 
 WRAPPER(int, execv, (const char *path, words arguments)) {
-    struct lp_launch launch = announce(path, arguments, environ, false, AT_FDCWD);
+    struct lp_launch launch = PLAN(path, arguments, environ, false, AT_FDCWD);
+    lp_launch_by_exec(&launch);
     return launch.reach.is_hidden ? REAL(execve)(path, arguments, ENVIRONMENT_FOR(launch))
                                   : REAL(execv)(path, arguments);
 }
 
 WRAPPER(int, execvp, (const char *file, words arguments)) {
-    struct lp_launch launch = announce(file, arguments, environ, true, AT_FDCWD);
+    struct lp_launch launch = PLAN(file, arguments, environ, true, AT_FDCWD);
+    lp_launch_by_exec(&launch);
     return launch.reach.is_hidden ? REAL(execvpe)(file, arguments, ENVIRONMENT_FOR(launch))
                                   : REAL(execvp)(file, arguments);
 }
 
 WRAPPER(int, fexecve, (int fd, words arguments, words environment)) {
-    struct lp_launch launch = announce("", arguments, environment, false, fd);
+    struct lp_launch launch = PLAN("", arguments, environment, false, fd);
+    lp_launch_by_exec(&launch);
     return REAL(fexecve)(fd, arguments, ENVIRONMENT_FOR(launch));
 }
 
 WRAPPER(int, execveat,
         (int folder, const char *path, words arguments, words environment, int how)) {
-    struct lp_launch launch = announce(path, arguments, environment, false, folder);
+    struct lp_launch launch = PLAN(path, arguments, environment, false, folder);
+    lp_launch_by_exec(&launch);
     return REAL(execveat)(folder, path, arguments, ENVIRONMENT_FOR(launch), how);
 }
 
@@ -86,7 +83,8 @@ static int execute_list(const char *file, const char *first, va_list rest, bool 
     arguments[0] = (char *)first;
     for (size_t i = 1; i <= count; i++) arguments[i] = va_arg(rest, char *);
     words environment = has_environment ? va_arg(rest, words) : environ;
-    struct lp_launch launch = announce(file, arguments, environment, searches_path, AT_FDCWD);
+    struct lp_launch launch = PLAN(file, arguments, environment, searches_path, AT_FDCWD);
+    lp_launch_by_exec(&launch);
     return (searches_path ? REAL(execvpe) : REAL(execve))(file, arguments, ENVIRONMENT_FOR(launch));
 }
 
@@ -106,20 +104,20 @@ WRAP_LIST(execle, false, true)
     WRAPPER(int, name,                                                                             \
             (pid_t * child, const char *file, const void *actions, const void *attributes,         \
              words arguments, words environment)) {                                                \
-        struct lp_launch launch = plan(file, arguments, environment, searches_path, AT_FDCWD);     \
+        struct lp_launch launch = PLAN(file, arguments, environment, searches_path, AT_FDCWD);     \
         int error =                                                                                \
             REAL(name)(child, file, actions, attributes, arguments, ENVIRONMENT_FOR(launch));      \
-        if (!error) lp_launch_in_child(launch, child ? *child : 0);                                \
+        if (!error) lp_launch_in_child(&launch, child ? *child : 0);                               \
         return error;                                                                              \
     }
 WRAP_SPAWN(posix_spawn, false)
 WRAP_SPAWN(posix_spawnp, true)
 
-static void launch_shell(const char *command) {
+static LP_NOINLINE void launch_shell(const char *command) {
     char *arguments[] = {"sh", "-c", (char *)command, NULL};
-    struct lp_launch launch = plan("/bin/sh", arguments, environ, false, AT_FDCWD);
+    struct lp_launch launch = PLAN("/bin/sh", arguments, environ, false, AT_FDCWD);
     if (launch.reach.is_hidden) lp_reach_unlist();
-    if (command) lp_launch_in_child(launch, 0);
+    if (command) lp_launch_in_child(&launch, 0);
 }
 
 WRAPPER(int, system, (const char *command)) {

@@ -1,11 +1,11 @@
 #include "preload/process/launch.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "preload/core/aside.h"
 #include "preload/core/probe.h"
 #include "preload/core/thread.h"
 #include "preload/process/pools.h"
@@ -13,15 +13,6 @@
 #include "src/wire/text.h"
 
 #define DEFAULT_PATH "/bin:/usr/bin" /* the C library's */
-#define FIRST_PAGE 4096
-
-/* Not memcpy, since texts are read in blocks that a sanitizer would find too long. */
-static bool read_directly(struct lp_memory *memory, uint64_t address, void *out, size_t size) {
-    (void)memory;
-    if (address < FIRST_PAGE) return false;
-    for (size_t i = 0; i < size; i++) ((char *)out)[i] = ((const volatile char *)address)[i];
-    return true;
-}
 
 static uint64_t entry_of(struct lp_memory *memory, char *const *list, size_t index) {
     return lp_peek(memory, (uint64_t)list + index * sizeof *list, sizeof *list);
@@ -111,9 +102,8 @@ static void read_command(struct lp_memory *memory, char *const *arguments, char 
         command[0] = '\0';
 }
 
-static LP_NOINLINE void tell(const struct lp_launch *launch, pid_t pid, bool may_fail) {
-    struct lp_probe probe = lp_probe_new();
-    if (!launch->reach.may_call) probe.memory.read = read_directly;
+static void tell(const struct lp_launch *launch, pid_t pid, bool may_fail) {
+    struct lp_probe probe = lp_probe_for_arguments(launch->reach.may_call);
     struct {
         struct lp_long_launch record;
         char texts[2 * LP_MAX_TARGET];
@@ -127,20 +117,30 @@ static LP_NOINLINE void tell(const struct lp_launch *launch, pid_t pid, bool may
     if (!payload.record.inherits || !launch->reach.may_call)
         read_command(&probe.memory, launch->arguments, command);
     size_t size = (size_t)(strchr(command, '\0') + 1 - (char *)&payload);
-    if (!lp_writer_begin()) return;
     lp_write_long(lp_now(), LP_LONG_LAUNCH, &payload, size, NULL);
+}
+
+static uint64_t tell_of_exec(uint64_t address, uint64_t b, uint64_t c) {
+    const struct lp_launch *launch = (const struct lp_launch *)address;
+    (void)b, (void)c;
+    tell(launch, launch->reach.may_call ? getpid() : lp_session.process->pid, true);
+    return true;
+}
+
+static uint64_t tell_of_child(uint64_t address, uint64_t child, uint64_t c) {
+    (void)c;
+    tell((const struct lp_launch *)address, (pid_t)child, false);
+    return true;
+}
+
+void lp_launch_by_exec(const struct lp_launch *launch) {
+    if (!lp_thread_ready() || !lp_writer_begin()) return;
+    lp_aside_or_here((uint64_t)launch, 0, tell_of_exec);
     lp_writer_end();
 }
 
-void lp_launch_by_exec(struct lp_launch launch) {
-    int saved = errno;
-    if (lp_thread_ready())
-        tell(&launch, launch.reach.may_call ? getpid() : lp_session.process->pid, true);
-    errno = saved;
-}
-
-void lp_launch_in_child(struct lp_launch launch, pid_t child) {
-    int saved = errno;
-    if (lp_thread_ready()) tell(&launch, child, false);
-    errno = saved;
+void lp_launch_in_child(const struct lp_launch *launch, pid_t child) {
+    if (!lp_thread_ready() || !lp_writer_begin()) return;
+    lp_aside_or_here((uint64_t)launch, (uint64_t)child, tell_of_child);
+    lp_writer_end();
 }

@@ -15,15 +15,15 @@
 struct lp_launch {
     const char *file;
     char *const *arguments, *const *environment;
-    bool searches_path;
     int folder; /* the descriptor that a relative `file` starts at, or AT_FDCWD */
+    bool searches_path;
     struct lp_reach reach;
 };
 
 /* Before an exec. Says nothing of one that must fail, as most do in a search of PATH. */
-void lp_launch_by_exec(struct lp_launch launch);
+void lp_launch_by_exec(const struct lp_launch *launch);
 
 /* Of a child that is sure to start. `child` is 0 if unknown. */
-void lp_launch_in_child(struct lp_launch launch, pid_t child);
+void lp_launch_in_child(const struct lp_launch *launch, pid_t child);
 
 #endif

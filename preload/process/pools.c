@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "preload/core/sandbox.h"
 #include "preload/core/session.h"
 #include "preload/core/window.h"
 #include "preload/loader/old_glibc.h"
@@ -72,9 +73,11 @@ static unsigned long next_number(const char **text) {
 
 bool lp_pools_open(void) {
     const char *pools = getenv(LP_POOLS_VARIABLE);
-    if (!pools) return false;
-    lp_filters_trust((unsigned)next_number(&pools));
-    if (lp_filters_count() > lp_filters_trusted()) return false;
+    if (pools) lp_filters_trust((unsigned)next_number(&pools));
+    if (!pools || lp_filters_count() > lp_filters_trusted()) {
+        lp_sandbox.is_hushed = true; /* nobody vouches for the filters that this process has */
+        return false;
+    }
     while (*pools) {
         unsigned long holder = next_number(&pools);
         unsigned long id = next_number(&pools);
@@ -135,6 +138,7 @@ bool lp_pools_open_file(int fd, uint32_t count) {
     struct lp_pool_header *header = map_unlocked(fd, size);
     if (header == MAP_FAILED) return false;
     lp_filters_trust(lp_filters_count());
+    lp_sandbox.is_hushed = false;
     lp_session_begin_attached(header, count, size, room);
     return true;
 }

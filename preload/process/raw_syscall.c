@@ -1,7 +1,6 @@
 /* raw_syscall.c: the wrapper of syscall(), through which runtimes and libuv wait on futexes. */
 #include <errno.h>
 #include <linux/futex.h>
-#include <linux/seccomp.h>
 #include <sys/syscall.h>
 
 #include "preload/loader/real.h"
@@ -22,35 +21,61 @@ static bool futex_waits(long operation) {
            operation == FUTEX_LOCK_PI_2;
 }
 
-/* Out of line, so that syscall itself can tail-call: clone and vfork return on another stack. */
-static LP_NOINLINE enum lp_call classify(long number, long a, long b, long c) {
+static inline bool changes_descriptor(long number) {
+#ifdef SYS_dup2
+    if (number == SYS_dup2) return true;
+#endif
+    return number == SYS_close || number == SYS_close_range || number == SYS_dup3 ||
+           number == SYS_bind || number == SYS_listen;
+}
+
+/* None of those takes more than three arguments. The two that copy a descriptor change their
+ * second.
+ */
+static LP_NOINLINE long changing_syscall(long number, long a, long b, long c) {
+    bool changes_first = number == SYS_close || number == SYS_bind || number == SYS_listen;
+    int fd = number == SYS_close_range ? -1 : (int)(changes_first ? a : b);
+    lp_target_changes(fd);
+    long result = LP_REAL(syscall)(number, a, b, c, 0, 0, 0);
+    lp_target_changes(fd);
+    return result;
+}
+
+struct wait {
+    enum lp_call call;
     uint64_t subject;
-    if (number == SYS_close || number == SYS_dup3 || number == SYS_connect)
-        lp_target_changes((int)(number == SYS_dup3 ? b : a));
-    if (number == SYS_close_range) lp_target_changes(-1);
-    if (number == SYS_seccomp && (int)a == SECCOMP_SET_MODE_STRICT && !(int)b)
-        lp_confine_before_filter(0);
-    if (number == SYS_seccomp && (int)a == SECCOMP_SET_MODE_FILTER && c)
-        lp_confine_before_filter((uint64_t)c);
-    enum lp_call call = lp_call_of_syscall(number, (uint64_t[]){0, 0, 0}, &subject);
-    return call == LP_CALL_vfork || (call == LP_CALL_futex && !futex_waits((int)b)) ? LP_CALL_NONE
-                                                                                    : call;
+};
+
+/* The functions from here on are out of line for two reasons. syscall must end in a tail call,
+ * because clone and vfork return on another stack. And the many arguments should be off the stack
+ * while a wait is recorded. */
+static LP_NOINLINE struct wait wait_of(long number, long a, long b, long c) {
+    uint64_t subject;
+    enum lp_call call =
+        lp_call_of_syscall(number, (uint64_t[]){(uint64_t)a, (uint64_t)b, (uint64_t)c}, &subject);
+    bool is_wait = call != LP_CALL_vfork && (call != LP_CALL_futex || futex_waits((int)b));
+    return (struct wait){is_wait ? call : LP_CALL_NONE, subject};
+}
+
+static LP_NOINLINE long end_wait(struct wait wait, uint64_t begin, long result, int fd) {
+    bool is_poll = lp_calls[wait.call].subject == LP_SUBJECT_POLL;
+    if (wait.call == LP_CALL_connect) lp_target_changes(fd);
+    lp_wait_end(wait.call, is_poll && result < 0 && errno != EINTR ? 0 : wait.subject, begin);
+    return result;
 }
 
 static LP_NOINLINE long waiting_syscall(long number, long a, long b, long c, long d, long e,
                                         long f) {
-    uint64_t subject;
-    enum lp_call call =
-        lp_call_of_syscall(number, (uint64_t[]){(uint64_t)a, (uint64_t)b, (uint64_t)c}, &subject);
-    uint64_t begin = lp_wait_begin(call, subject);
-    long result = LP_REAL(syscall)(number, a, b, c, d, e, f);
-    if (result < 0 && errno != EINTR && lp_calls[call].subject == LP_SUBJECT_POLL) subject = 0;
-    lp_wait_end(call, subject, begin);
-    return result;
+    struct wait wait = wait_of(number, a, b, c);
+    uint64_t begin = lp_wait_begin(wait.call, wait.subject);
+    return end_wait(wait, begin, LP_REAL(syscall)(number, a, b, c, d, e, f), (int)a);
 }
 
 long syscall(long number, long a, long b, long c, long d, long e, long f) {
     if (lp_limits_concern(number)) return lp_limits_syscall(number, a, b, c, d);
-    if (classify(number, a, b, c)) return waiting_syscall(number, a, b, c, d, e, f);
+    if (changes_descriptor(number)) return changing_syscall(number, a, b, c);
+    if (number == SYS_prctl) lp_confine_before_prctl((int)a, b, c, __builtin_return_address(0));
+    if (number == SYS_seccomp) lp_confine_before_seccomp((unsigned)a, (unsigned)b, c);
+    if (wait_of(number, a, b, c).call) return waiting_syscall(number, a, b, c, d, e, f);
     return LP_REAL(syscall)(number, a, b, c, d, e, f);
 }

@@ -1,6 +1,5 @@
 #include "preload/process/reach.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -8,6 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "preload/core/aside.h"
 #include "preload/core/sandbox.h"
 #include "preload/core/thread.h"
 #include "preload/loader/dynamic.h"
@@ -32,13 +32,19 @@ static bool is_readable(const char *path) {
 }
 
 /* Where the kernel may not be asked, any move is taken to have hidden the library. */
-struct lp_reach lp_reach_now(void) {
-    int saved = errno;
+static uint64_t find_reach(uint64_t out, uint64_t b, uint64_t c) {
     const char *path = listed_path();
     struct lp_reach reach = {!has_left && !lp_sandbox_has_filter() &&
                              lp_filters_count() <= lp_filters_trusted()};
+    (void)b, (void)c;
     if (path) reach.is_hidden = reach.may_call ? !is_readable(path) : has_left || has_moved;
-    errno = saved;
+    *(struct lp_reach *)out = reach;
+    return true;
+}
+
+struct lp_reach lp_reach_now(void) {
+    struct lp_reach reach;
+    lp_aside_or_here((uint64_t)&reach, 0, find_reach);
     return reach;
 }
 

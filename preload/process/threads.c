@@ -67,7 +67,7 @@ static void release_start(const struct start *start) {
 static void *run_thread(void *pending) {
     struct start start = *(struct start *)pending;
     release_start(pending);
-    lp_thread_ready();
+    if (!lp_thread_has_joined()) lp_thread_join_without_loss();
     return start.routine(start.argument);
 }
 

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "preload/api/link.h"
+#include "preload/core/sandbox.h"
 #include "preload/core/thread.h"
 #include "preload/loader/callers.h"
 #include "preload/loader/edits.h"
@@ -51,6 +52,10 @@ static void search_file(const struct lp_elf *loaded, const void *bytes, size_t s
 
 static void search_symbol_table(const struct lp_elf *loaded, const char *path,
                                 struct lp_lua_api *api) {
+    if (lp_sandbox_is_hushed()) {
+        lp_thread_notice(LP_NOTICE_HUSHED);
+        return;
+    }
     long fd = lp_syscall(SYS_openat, AT_FDCWD, (long)path, O_RDONLY | O_CLOEXEC | O_NONBLOCK, 0);
     if (fd < 0) return;
     struct stat info; /* only calls that the loader makes too, in case of a seccomp filter */

@@ -1,4 +1,5 @@
-/* closing.c: the calls after which a descriptor is another file. */
+/* closing.c: the calls after which a descriptor is another file, or has another address. */
+#include <dirent.h>
 #include <stdio.h>
 
 #include "preload/loader/real.h"

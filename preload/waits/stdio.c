@@ -1,5 +1,6 @@
 /* stdio.c: every FILE reaches the kernel through two entries of a function table in glibc.
- * Replacing those covers all of stdio, and costs nothing while a buffer serves the call. */
+ * Replacing those covers all of stdio, and costs nothing while a buffer serves the call. A third
+ * entry closes the file, which glibc also does with those that it has opened for itself. */
 #include "preload/waits/stdio.h"
 
 #include <stdio.h>
@@ -8,11 +9,16 @@
 #include "preload/loader/dynamic.h"
 #include "preload/loader/edits.h"
 #include "preload/loader/patch.h"
+#include "preload/waits/targets.h"
 #include "preload/waits/wait.h"
 
 typedef ssize_t transfer(FILE *file, void *data, ssize_t size);
 
+/* Places in a table, from the read entry. */
+enum { READ, WRITE, CLOSE = 3 };
+
 static transfer *real_read, *real_write;
+static int (*real_close)(FILE *file);
 
 static ssize_t watch(enum lp_call call, transfer *real, FILE *file, void *data, ssize_t size) {
     uint64_t fd = (uint64_t)file->_fileno, begin = lp_wait_begin(call, fd);
@@ -29,33 +35,50 @@ static ssize_t file_write(FILE *file, void *data, ssize_t size) {
     return watch(LP_CALL_write, real_write, file, data, size);
 }
 
-static void redirect(transfer **entry, transfer *real, transfer *watched) {
+static int file_close(FILE *file) {
+    int fd = file->_fileno;
+    lp_target_changes(fd);
+    int result = real_close(file);
+    lp_target_changes(fd);
+    return result;
+}
+
+static void redirect(uint64_t *entry, uint64_t real, uint64_t watched) {
+    if (*entry != real && *entry != watched) return;
     if (lp_edits_are_listed())
-        lp_edits_add_pointer((const void *)entry, (uint64_t)real, (uint64_t)watched);
+        lp_edits_add_pointer(entry, real, watched);
     else
         *entry = watched;
 }
 
-/* In each table the write entry follows the read entry. */
+/* The entries are ours already if the last launcher was killed. */
+static void redirect_if_table(uint64_t *entries) {
+    if ((entries[READ] != (uint64_t)real_read || entries[WRITE] != (uint64_t)real_write) &&
+        entries[READ] != (uint64_t)file_read)
+        return;
+    redirect(entries + READ, (uint64_t)real_read, (uint64_t)file_read);
+    redirect(entries + WRITE, (uint64_t)real_write, (uint64_t)file_write);
+    redirect(entries + CLOSE, (uint64_t)real_close, (uint64_t)file_close);
+}
+
 static int redirect_if_libc(struct dl_phdr_info *info, size_t size, void *unused) {
     struct lp_elf elf = lp_loaded_elf(info);
     const Elf64_Sym *reader = lp_dynamic_lookup(lp_dynamic_of(&elf), "_IO_file_read");
     const Elf64_Sym *writer = lp_dynamic_lookup(lp_dynamic_of(&elf), "_IO_file_write");
+    const Elf64_Sym *closer = lp_dynamic_lookup(lp_dynamic_of(&elf), "_IO_file_close");
     const Elf64_Phdr *constants = lp_elf_segment(&elf, PT_GNU_RELRO);
     (void)size, (void)unused;
-    if (!reader || !writer || !constants) return 0;
+    if (!reader || !writer || !closer || !constants) return 0;
     real_read = (transfer *)(elf.bias + reader->st_value);
     real_write = (transfer *)(elf.bias + writer->st_value);
+    real_close = (int (*)(FILE *))(elf.bias + closer->st_value);
     /* The loader protects only whole pages, and what follows them must stay writable. */
     uint64_t start = (elf.bias + constants->p_vaddr) & ~UINT64_C(7);
     uint64_t end = (elf.bias + constants->p_vaddr + constants->p_memsz) & -(uint64_t)getpagesize();
     bool writes = !lp_edits_are_listed();
     if (end <= start || (writes && !lp_patch_unprotect((void *)start, end - start, true))) return 1;
-    for (transfer **entry = (transfer **)start; entry + 1 < (transfer **)end; entry++)
-        if ((entry[0] == real_read && entry[1] == real_write) || entry[0] == file_read) {
-            redirect(entry, real_read, file_read);
-            redirect(entry + 1, real_write, file_write);
-        }
+    for (uint64_t *entry = (uint64_t *)start; entry + CLOSE < (uint64_t *)end; entry++)
+        redirect_if_table(entry);
     if (writes) lp_patch_unprotect((void *)start, end - start, false);
     return 1;
 }

@@ -1,7 +1,7 @@
 /* targets.h: the file, pipe or peer of a wait, as a place in the thread's cache.
  *
  * A descriptor is named at first sight, because it may be closed before the launcher can look. The
- * name then holds until the descriptor is closed or replaced.
+ * name then holds until the descriptor is closed, replaced, bound or connected.
  */
 #ifndef LP_PRELOAD_WAITS_TARGETS_H
 #define LP_PRELOAD_WAITS_TARGETS_H
@@ -13,7 +13,7 @@
  * again. Gives 0 for no name. The subject of a poll must be readable. */
 unsigned lp_target_of(enum lp_call call, uint64_t subject, bool has_lasted);
 
-/* Both before and after a call that closes or replaces a descriptor. -1 stands for any. */
+/* Both before and after a call that does so to a descriptor. -1 stands for any. */
 void lp_target_changes(int fd);
 
 /* See lp_thread_on_join. */

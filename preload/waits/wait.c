@@ -27,7 +27,7 @@ static LP_NOINLINE void record(enum lp_call call, uint64_t subject, uint64_t beg
     bool has_lasted = end - begin > LASTING * lp_session.slow_call;
     if (begin >= lp_self.slot->identity.stamp && (has_lasted || !lp_self.writing) &&
         lp_session_poll() && lp_writer_begin()) {
-        unsigned stack = lp_stack_at_wait();
+        unsigned stack = lp_stack_at_blocking_call();
         if (end - begin <= lp_session.slow_call) {
             lp_write_short(begin, LP_RECORD_POLL, stack, call);
         } else {
@@ -51,7 +51,8 @@ static LP_NOINLINE void record(enum lp_call call, uint64_t subject, uint64_t beg
 }
 
 uint64_t lp_wait_begin(enum lp_call call, uint64_t subject) {
-    if (!lp_thread_ready()) return 0;
+    if (!lp_thread_has_joined() && !lp_thread_join_without_loss())
+        return LP_LOAD(lp_session.recording) ? lp_now() : 0;
     if (lp_calls[call].kind >= LP_KIND_POLL) lp_entries_check(__builtin_frame_address(0));
     uint64_t stamp = lp_now();
     LP_STORE(lp_self.slot->call, call);
@@ -60,9 +61,17 @@ uint64_t lp_wait_begin(enum lp_call call, uint64_t subject) {
     return stamp;
 }
 
+/* If the thread cannot join, the call is a lost event only if it may have slept. */
+LP_INLINE bool joins_after(uint64_t begin_stamp) {
+    bool has_lasted =
+        LP_LOAD(lp_session.recording) && lp_now() - begin_stamp > LASTING * lp_session.slow_call;
+    return has_lasted ? lp_thread_join() : lp_thread_join_without_loss();
+}
+
 /* The slot is cleared after the record is out, so the launcher always finds one of the two. */
 void lp_wait_end(enum lp_call call, uint64_t subject, uint64_t begin_stamp) {
-    if (!begin_stamp || !lp_thread_ready()) return;
+    if (!begin_stamp) return;
+    if (!lp_thread_has_joined() && !joins_after(begin_stamp)) return;
     uint64_t end = lp_now();
     if (end - begin_stamp > lp_session.slow_call || may_end_turn(call, subject))
         record(call, subject, begin_stamp, end);

@@ -45,18 +45,28 @@ LP_INLINE uint64_t lp_lua_body_slot(const struct lp_lua_layout *layout, uint64_t
     return slot >= lp_peek(NULL, state + layout->state[LP_L_CALL], 8) ? slot : 0;
 }
 
-/* Whether the stack of a state that calls C is safe to walk without probes. The call may come from
- * a signal handler, or from the allocator while Lua moves its stack. The old stack is then still
- * mapped only if it is small, and for a moment the frames may hold offsets in place of pointers. */
+/* A call to C may come from a signal handler, or from the allocator while Lua moves its stack. The
+ * old stack is then sure to be mapped only if it is small. */
+LP_INLINE bool lp_lua_has_small_stack(const struct lp_lua_layout *layout, uint64_t state) {
+    return lp_lua_reference(layout, NULL, state + layout->state[LP_L_LAST]) -
+               lp_lua_reference(layout, NULL, state + layout->state[LP_L_STACK]) <=
+           LP_SMALL_STACK;
+}
+
+/* Whether the stack of a state that calls C is safe to walk without probes, given that it is
+ * mapped. Around a move, the frames hold offsets or old pointers for a moment. Lua corrects them
+ * from one end to the other, so we check the call that comes last, and the innermost. */
 LP_INLINE bool lp_lua_is_steady(const struct lp_lua_layout *layout, uint64_t state) {
     uint64_t first = lp_lua_reference(layout, NULL, state + layout->state[LP_L_STACK]);
-    uint64_t last = lp_lua_reference(layout, NULL, state + layout->state[LP_L_LAST]);
-    uint64_t at = lp_peek(NULL, state + layout->state[LP_L_CALL], 8);
+    uint64_t size = lp_lua_reference(layout, NULL, state + layout->state[LP_L_LAST]) - first;
+    uint64_t call = lp_peek(NULL, state + layout->state[LP_L_CALL], 8);
     if (!lp_lua_has_state_type(layout, NULL, state) ||
-        lp_peek(NULL, state + layout->state[LP_L_STATUS], 1) || last - first > LP_SMALL_STACK)
+        lp_peek(NULL, state + layout->state[LP_L_STATUS], 1))
         return false;
-    if (layout->family != LP_LUA_JIT) at = lp_peek(NULL, at + layout->call[LP_CI_FUNC], 8);
-    return at - first <= last - first;
+    if (layout->family == LP_LUA_JIT) return call - first <= size;
+    uint64_t last_corrected = layout->family == LP_LUA_51 ? call : state + layout->first_call;
+    return lp_peek(NULL, call + layout->call[LP_CI_FUNC], 8) - first <= size &&
+           lp_peek(NULL, last_corrected + layout->call[LP_CI_FUNC], 8) - first <= size;
 }
 
 /* Whether lua_gethook is safe to call on what may be a freed state. It reads the state itself, or

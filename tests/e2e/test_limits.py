@@ -1,5 +1,6 @@
 """Programs that another C library, a sandbox or a limit of their own must not set against us."""
 
+import platform
 import resource
 import subprocess
 
@@ -73,8 +74,9 @@ class OtherLibraries(harness.Case):
 
 
 class Sandboxes(harness.Case):
-    def sandboxed(self, *words, **options):
-        return self.profile(compile_c("programs/sandboxed.c", None), *words, **options)
+    def sandboxed(self, route, *words, **options):
+        program = compile_c("programs/sandboxed.c", None, (f"-D{route.upper()}",))
+        return self.profile(program, *words, **options)
 
     def lua(self, action):
         command = [need_program("lua5.4"), self.write("thrice.lua", RESUMES_THRICE)]
@@ -105,6 +107,42 @@ class Sandboxes(harness.Case):
         for action in ("execv", "system"):
             profile = self.sandboxed("wrapped", "mild", *self.lua(action))
             self.assertEqual(profile.resumes, 3)
+
+
+class Filters(harness.Case):
+    """The program is killed, and so the profile fails, at any system call of ours."""
+
+    def filtered(self, *steps, flags=()):
+        return self.profile(compile_c("programs/filtered.c", flags=flags), *steps)
+
+    def hushed(self, *steps):
+        need(platform.machine() == "x86_64", "x86-64")
+        return self.filtered(*steps, flags=("-DINLINE",))
+
+    def test_a_second_filter(self):
+        self.filtered("drop", "prctl", "prctl", "lua")
+        self.hushed("drop", "inline", "prctl", "lua")
+
+    def test_one_that_forbids_only_a_yield(self):
+        self.filtered("drop", "no_yield", "prctl", "lua")
+
+    def test_prctl_by_its_number(self):
+        self.filtered("drop", "syscall", "lua")
+        self.hushed("syscall_drop", "inline", "lua")
+
+    def test_nothing_makes_a_call_afterwards(self):
+        actions = ("lua", "mlockall", "setrlimit", "exec", "fork", "lua")
+        self.filtered("drop", "prctl", *actions)
+        self.hushed("drop", "inline", *actions)
+
+    def test_a_call_that_never_blocked_is_no_loss(self):
+        lost = self.hushed("drop", "inline", "fork", "writes", "naps").report["lost_events"]
+        self.assertIn(lost, range(5, 1000))
+
+    def test_a_refusal_is_not_blamed_on_lua(self):
+        warnings = warnings_of(self.filtered("drop", "refusing", "lua"))
+        self.assertIn("refuses luaprof's system calls", warnings)
+        self.assertNotIn("structures", warnings)
 
 
 class TwoLuas(harness.Case):

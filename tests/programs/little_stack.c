@@ -1,11 +1,17 @@
 /* little_stack.c: prints how many bytes of a fiber's stack each of several calls takes, each the
  * first of its kind, outside Lua and then within it. Link it with -z now. */
 #include <lauxlib.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <poll.h>
+#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <ucontext.h>
 #include <unistd.h>
 
@@ -27,6 +33,41 @@ static void await_peer(void) {
     poll(&(struct pollfd){ends[0], POLLIN, 0}, 1, 1);
 }
 
+static void nap_by_number(void) {
+    syscall(SYS_nanosleep, &(struct timespec){0, 1000000}, NULL);
+}
+
+static void exec_nothing(void) {
+    execv("/no/such/program", (char *[]){"nothing", NULL});
+}
+
+static void exec_no_program(void) {
+    execlp("/etc/passwd", "passwd", (char *)NULL);
+}
+
+static void spawn(void) {
+    pid_t child;
+    posix_spawnp(&child, "true", NULL, NULL, (char *[]){"true", NULL}, (char *[]){NULL});
+}
+
+static void run_shell(void) {
+    if (system("true")) abort();
+}
+
+static void set_limit(void) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_AS, &limit) || setrlimit(RLIMIT_AS, &limit)) abort();
+}
+
+static void drop_privileges(void) {
+    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+}
+
+static void set_filter(void) {
+    static struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){1, &allow});
+}
+
 static void resume(void) {
     int results;
     lua_resume(coroutine, NULL, 0, &results);
@@ -45,12 +86,25 @@ static void measure(const char *name, const char *where, void (*call)(void)) {
     printf("%s%s\t%zu\n", name, where, sizeof stack - untouched);
 }
 
+static int measure_nap(lua_State *L) {
+    measure("usleep", lua_tostring(L, 1), nap);
+    return 0;
+}
+
 static int measure_calls(lua_State *L) {
     const char *where = L ? " in Lua" : "";
     if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends)) abort();
     measure("write", where, send_byte);
     measure("usleep", where, nap);
     measure("poll", where, await_peer);
+    measure("syscall", where, nap_by_number);
+    measure("execv", where, exec_nothing);
+    measure("execlp", where, exec_no_program);
+    measure("posix_spawnp", where, spawn);
+    measure("system", where, run_shell);
+    measure("setrlimit", where, set_limit);
+    measure("prctl", where, drop_privileges);
+    measure("seccomp", where, set_filter);
     return 0;
 }
 
@@ -58,7 +112,13 @@ int main(void) {
     measure_calls(NULL);
     lua_State *L = luaL_newstate();
     lua_register(L, "measure", measure_calls);
-    if (luaL_dostring(L, "measure()")) return 1;
+    lua_register(L, "nap", measure_nap);
+    if (luaL_dostring(L, "measure()"
+                         "local function dive(depth, where)"
+                         "  if depth > 0 then dive(depth - 1, where) else nap(where) end "
+                         "end "
+                         "dive(200, ' in a deep stack') dive(9000, ' in a large stack')"))
+        return 1;
     coroutine = lua_newthread(L);
     luaL_loadstring(coroutine, "local unused = 1");
     measure("lua_resume", "", resume);

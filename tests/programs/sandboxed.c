@@ -1,9 +1,10 @@
 /* sandboxed.c: installs a seccomp filter, and then changes its identity or starts a program.
  *
- *   sandboxed wrapped|inline FILTER ACTION [PROGRAM ARGUMENT...]
+ *   sandboxed FILTER ACTION [PROGRAM ARGUMENT...]
  *
  * The filter "bare" allows only what the action needs, "no_shm" kills for System V memory, and
- * "mild" for nothing that matters. A program gets the environment as it was before the filter. */
+ * "mild" for nothing that matters. A program gets the environment as it was before the filter.
+ * Built with -DINLINE, it sets the filter past the C library. */
 #define _GNU_SOURCE
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -32,7 +33,8 @@ static struct sock_filter no_shm[] = {NUMBER, IF_CALL(shmat, KILL_PROCESS),
                                       IF_CALL(shmctl, KILL_PROCESS), RETURN(ALLOW)};
 static struct sock_filter mild[] = {NUMBER, IF_CALL(reboot, KILL_PROCESS), RETURN(ALLOW)};
 
-static long inline_prctl(long option, long a, long b) {
+#ifdef INLINE
+static long control(long option, long a, long b) {
 #ifdef __x86_64__
     register long c __asm__("r10") = 0, d __asm__("r8") = 0;
     long result = SYS_prctl;
@@ -50,10 +52,11 @@ static long inline_prctl(long option, long a, long b) {
 #endif
     return result;
 }
-
-static long wrapped_prctl(long option, long a, long b) {
+#else
+static long control(long option, long a, long b) {
     return prctl((int)option, a, b, 0, 0);
 }
+#endif
 
 static int start(const char *action, char **command, char **environment) {
     pid_t child = 0;
@@ -73,16 +76,15 @@ static int start(const char *action, char **command, char **environment) {
 
 int main(int count, char **words) {
     static char *environment[4096];
-    if (count < 4) return 2;
+    if (count < 3) return 2;
     for (int i = 0; environ[i] && i < 4095; i++) environment[i] = strdup(environ[i]);
-    long (*control)(long, long, long) = strcmp(words[1], "inline") ? wrapped_prctl : inline_prctl;
-    struct sock_fprog filter = words[2][0] == 'b'   ? FILTER(bare)
-                               : words[2][0] == 'n' ? FILTER(no_shm)
+    struct sock_fprog filter = words[1][0] == 'b'   ? FILTER(bare)
+                               : words[1][0] == 'n' ? FILTER(no_shm)
                                                     : FILTER(mild);
     if (control(PR_SET_NO_NEW_PRIVS, 1, 0) ||
         control(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, (long)&filter))
         return 2;
-    if (strcmp(words[3], "identity") != 0) _exit(start(words[3], words + 4, environment));
+    if (strcmp(words[2], "identity") != 0) _exit(start(words[2], words + 3, environment));
     (void)!chroot("/"); /* these may fail, as long as they return */
     (void)!setns(-1, 0);
     (void)!setuid(0);

@@ -59,7 +59,7 @@ static int change(lua_State *L) {
         if (eventfd(0, 0) != fd) abort();
     }
     if (!strcmp(mode, "reopened")) return 0;
-    if (!strcmp(mode, "unseen"))
+    if (strcmp(mode, "announced") != 0)
         inline_prctl(PR_SET_NO_NEW_PRIVS, 1, 0);
     else if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
         abort();

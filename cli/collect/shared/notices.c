@@ -41,8 +41,8 @@ bool lp_read_notice(struct lp_stream *stream, struct lp_payload payload) {
                                "its address space to under 33 MB. From then on only its threads' "
                                "states are recorded; lift that restriction to see the rest.",
         [LP_NOTICE_HUSHED] =
-            "may set a seccomp filter by an inline system call, so luaprof makes no "
-            "system calls in it. Some names, stacks and targets are missing.",
+            "has a seccomp filter that refuses luaprof's system calls, or may set one by an inline "
+            "system call, so luaprof makes none in it. Some names, stacks and targets are missing.",
         [LP_NOTICE_NEWER_API] = "has code that was built with the luaprof.h of a later luaprof. "
                                 "Its zones and counters are missing; record it with that version.",
     };
