@@ -23,6 +23,8 @@ static _Atomic uint32_t working; /* threads that are aside */
 static LP_THREAD_LOCAL struct {
     uint64_t mask; /* the program's */
     char *stack;   /* ours, while the thread is aside */
+    uint64_t a, b, c;
+    lp_task *task;
 } own;
 
 /* Calls `runner` with the first four arguments, on the stack whose end is `top`. */
@@ -56,7 +58,7 @@ static inline char *map_stack(void) {
 }
 
 /* Where none may be mapped, the threads that hold the spare ones get some turns to finish. */
-static LP_NOINLINE char *claim_stack(void) {
+LP_INLINE char *claim_stack(void) {
     for (int yields = 0; yields < MOST_YIELDS && !lp_sandbox_is_hushed(); yields++) {
         char *stack = claim_spare_stack();
         if (stack || (stack = map_stack())) return stack;
@@ -85,6 +87,19 @@ static LP_NOINLINE uint64_t decline(void) {
     return 0;
 }
 
+/* With signals held back. The task waits in `own`, where it takes none of the caller's stack. */
+static LP_NOINLINE uint64_t step_aside(void) {
+    uint64_t result = 0;
+    working++;
+    own.stack = claim_stack();
+    if (own.stack) result = lp_call_on(own.a, own.b, own.c, own.task, own.stack + STACK_SIZE, run);
+    release_stack(own.stack);
+    own.stack = NULL;
+    working--;
+    lp_bare_syscall(SYS_rt_sigprocmask, SIG_SETMASK, (long)&own.mask, 0, 8);
+    return result;
+}
+
 /* Only a filter makes the first call fail. The probes need the same call, so we are then hushed. */
 uint64_t lp_aside(uint64_t a, uint64_t b, uint64_t c, lp_task *task) {
     static const uint64_t held_back = HELD_BACK;
@@ -94,14 +109,8 @@ uint64_t lp_aside(uint64_t a, uint64_t b, uint64_t c, lp_task *task) {
         lp_sandbox.is_hushed = true;
         return decline();
     }
-    working++;
-    own.stack = claim_stack();
-    uint64_t result = own.stack ? lp_call_on(a, b, c, task, own.stack + STACK_SIZE, run) : 0;
-    release_stack(own.stack);
-    own.stack = NULL;
-    working--;
-    lp_bare_syscall(SYS_rt_sigprocmask, SIG_SETMASK, (long)&own.mask, 0, 8);
-    return result;
+    own.a = a, own.b = b, own.c = c, own.task = task;
+    return step_aside();
 }
 
 void lp_aside_or_here(uint64_t a, uint64_t b, lp_task *task) {

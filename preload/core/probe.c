@@ -11,14 +11,16 @@
 /* rt_sigprocmask copies the set before it rejects the operation, so it changes nothing, and its
  * error tells whether the copy worked. Any other answer is that of a seccomp filter. */
 static bool is_readable(struct lp_probe *probe, uint64_t page) {
-    uint64_t *known = &probe->readable[lp_mix(page, 0) >> 60];
+    uint64_t *known = &probe->readable[2 * (lp_mix(page, 0) >> 61)]; /* a pair, the newer first */
     if (page == 0 || page > LP_ADDRESS_MASK >> PAGE_SHIFT) return false;
-    if (*known == page) return true;
+    if (known[0] == page || known[1] == page) return true;
     if (lp_sandbox_is_hushed()) return false;
     long answer = lp_bare_syscall(SYS_rt_sigprocmask, -1, (long)(page << PAGE_SHIFT), 0, 8);
     if (answer != -EINVAL && answer != -EFAULT) lp_sandbox.is_hushed = true;
-    if (answer == -EINVAL) *known = page;
-    return answer == -EINVAL;
+    if (answer != -EINVAL) return false;
+    known[1] = known[0];
+    known[0] = page;
+    return true;
 }
 
 /* Not memcpy: a sanitizer in the program would report reads of freed memory, or past a text. */

@@ -3,8 +3,10 @@
 #include <link.h>
 #include <linux/seccomp.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 #include "preload/core/aside.h"
 #include "preload/core/probe.h"
@@ -131,27 +133,36 @@ static bool may_filter_inline(struct lp_code code) {
     return false;
 }
 
-enum { ELSEWHERE, HARMLESS, MAY_FILTER };
-
-static int search_if_caller(struct dl_phdr_info *info, size_t size, void *caller) {
+/* Takes a struct lp_code with only an address, and widens it to the segment that holds that. */
+static int widen_to_segment(struct dl_phdr_info *info, size_t size, void *found) {
+    struct lp_code *code = found;
     (void)size;
     for (const Elf64_Phdr *part = info->dlpi_phdr; part < info->dlpi_phdr + info->dlpi_phnum;
          part++) {
         uint64_t start = info->dlpi_addr + part->p_vaddr;
         if (part->p_type == PT_LOAD && part->p_flags & PF_R &&
-            (uint64_t)caller - start < part->p_filesz)
-            return may_filter_inline((struct lp_code){(const uint8_t *)start, part->p_filesz})
-                       ? MAY_FILTER
-                       : HARMLESS;
+            code->address - start < part->p_filesz) {
+            *code = (struct lp_code){(const uint8_t *)start, part->p_filesz, start};
+            return true;
+        }
     }
-    return ELSEWHERE;
+    return false;
+}
+
+static struct lp_code code_around(uint64_t address) {
+    struct lp_code code = {.address = address};
+    dl_iterate_phdr(widen_to_segment, &code);
+    return code;
 }
 
 /* An ordinary user must give up new privileges before setting a filter. If the code that does so
- * may then set one past our wrappers, what it forbids cannot be known. */
+ * may then set one past our wrappers, what it forbids cannot be known. A return into the C library
+ * follows a tail call, which we take to be the program's. */
 static uint64_t before_any_filter(uint64_t caller, uint64_t b, uint64_t c) {
+    struct lp_code code = code_around(caller);
     (void)b, (void)c;
-    if (dl_iterate_phdr(search_if_caller, (void *)caller) == MAY_FILTER) hush();
+    if ((uint64_t)getpid - code.address < code.size) code = code_around(getauxval(AT_ENTRY));
+    if (code.size && may_filter_inline(code)) hush();
     return true;
 }
 

@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <unistd.h>
 
+#include "preload/core/aside.h"
 #include "preload/loader/real.h"
 #include "preload/process/launch.h"
 #include "preload/process/reach.h"
@@ -15,7 +16,18 @@
     LP_EXPORT result wrap_##name parameters __asm__(#name);                                        \
     result wrap_##name parameters
 
-#define REAL(name) LP_REAL_AS(wrap_##name, #name)
+static uint64_t find_real(uint64_t cache, uint64_t name, uint64_t c) {
+    (void)c;
+    return lp_real((lp_function * _Atomic *)cache, (const char *)name) != NULL;
+}
+
+/* As LP_REAL, but the search runs aside, since these wrappers have large frames already. */
+#define REAL(name)                                                                                 \
+    (__extension__({                                                                               \
+        static lp_function *_Atomic cache;                                                         \
+        if (!LP_LOAD(cache)) lp_aside_or_here((uint64_t)&cache, (uint64_t) #name, find_real);      \
+        (__typeof__(&wrap_##name))LP_LOAD(cache);                                                  \
+    }))
 
 typedef char *const *words;
 
@@ -71,34 +83,28 @@ WRAPPER(int, execveat,
     return REAL(execveat)(folder, path, arguments, ENVIRONMENT_FOR(launch), how);
 }
 
-/* As in the C library, `first` may be NULL with more to follow, and the array is on the stack. */
-static int execute_list(const char *file, const char *first, va_list rest, bool searches_path,
-                        bool has_environment) {
-    size_t count = 1;
-    va_list counted;
-    va_copy(counted, rest);
-    while (va_arg(counted, char *)) count++;
-    va_end(counted);
-    char **arguments = (char **)alloca((count + 1) * sizeof *arguments);
-    arguments[0] = (char *)first;
-    for (size_t i = 1; i <= count; i++) arguments[i] = va_arg(rest, char *);
-    words environment = has_environment ? va_arg(rest, words) : environ;
-    struct lp_launch launch = PLAN(file, arguments, environment, searches_path, AT_FDCWD);
-    lp_launch_by_exec(&launch);
-    return (searches_path ? REAL(execvpe) : REAL(execve))(file, arguments, ENVIRONMENT_FOR(launch));
-}
-
-#define WRAP_LIST(name, searches_path, has_environment)                                            \
+/* As in the C library, `first` may be NULL with more to follow, and the array is on the stack. The
+ * list is read here, since passing it on would have every register saved. */
+#define WRAP_LIST(name, real, searches_path, has_environment)                                      \
     WRAPPER(int, name, (const char *file, const char *first, ...)) {                               \
+        size_t count = 1;                                                                          \
         va_list rest;                                                                              \
         va_start(rest, first);                                                                     \
-        int result = execute_list(file, first, rest, searches_path, has_environment);              \
+        while (va_arg(rest, char *)) count++;                                                      \
         va_end(rest);                                                                              \
-        return result;                                                                             \
+        char **arguments = (char **)alloca((count + 1) * sizeof *arguments);                       \
+        arguments[0] = (char *)first;                                                              \
+        va_start(rest, first);                                                                     \
+        for (size_t i = 1; i <= count; i++) arguments[i] = va_arg(rest, char *);                   \
+        words environment = (has_environment) ? va_arg(rest, words) : environ;                     \
+        va_end(rest);                                                                              \
+        struct lp_launch launch = PLAN(file, arguments, environment, searches_path, AT_FDCWD);     \
+        lp_launch_by_exec(&launch);                                                                \
+        return REAL(real)(file, arguments, ENVIRONMENT_FOR(launch));                               \
     }
-WRAP_LIST(execl, false, false)
-WRAP_LIST(execlp, true, false)
-WRAP_LIST(execle, false, true)
+WRAP_LIST(execl, execve, false, false)
+WRAP_LIST(execlp, execvpe, true, false)
+WRAP_LIST(execle, execve, false, true)
 
 #define WRAP_SPAWN(name, searches_path)                                                            \
     WRAPPER(int, name,                                                                             \

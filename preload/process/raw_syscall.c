@@ -14,6 +14,15 @@
 /* Variadic in the C library; the supported ABIs pass its arguments alike. */
 LP_EXPORT long syscall(long number, long a, long b, long c, long d, long e, long f);
 
+static inline __typeof__(&syscall) real_syscall(void) {
+    return LP_REAL(syscall);
+}
+
+/* The search would take too much stack on top of a call's seven arguments. */
+__attribute__((constructor)) static void find_early(void) {
+    real_syscall();
+}
+
 static bool futex_waits(long operation) {
     operation &= FUTEX_CMD_MASK;
     return operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET ||
@@ -36,7 +45,7 @@ static LP_NOINLINE long changing_syscall(long number, long a, long b, long c) {
     bool changes_first = number == SYS_close || number == SYS_bind || number == SYS_listen;
     int fd = number == SYS_close_range ? -1 : (int)(changes_first ? a : b);
     lp_target_changes(fd);
-    long result = LP_REAL(syscall)(number, a, b, c, 0, 0, 0);
+    long result = real_syscall()(number, a, b, c, 0, 0, 0);
     lp_target_changes(fd);
     return result;
 }
@@ -68,7 +77,7 @@ static LP_NOINLINE long waiting_syscall(long number, long a, long b, long c, lon
                                         long f) {
     struct wait wait = wait_of(number, a, b, c);
     uint64_t begin = lp_wait_begin(wait.call, wait.subject);
-    return end_wait(wait, begin, LP_REAL(syscall)(number, a, b, c, d, e, f), (int)a);
+    return end_wait(wait, begin, real_syscall()(number, a, b, c, d, e, f), (int)a);
 }
 
 long syscall(long number, long a, long b, long c, long d, long e, long f) {
@@ -77,5 +86,5 @@ long syscall(long number, long a, long b, long c, long d, long e, long f) {
     if (number == SYS_prctl) lp_confine_before_prctl((int)a, b, c, __builtin_return_address(0));
     if (number == SYS_seccomp) lp_confine_before_seccomp((unsigned)a, (unsigned)b, c);
     if (wait_of(number, a, b, c).call) return waiting_syscall(number, a, b, c, d, e, f);
-    return LP_REAL(syscall)(number, a, b, c, d, e, f);
+    return real_syscall()(number, a, b, c, d, e, f);
 }

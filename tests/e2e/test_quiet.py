@@ -1,9 +1,11 @@
 """The library asks little of the thread that it runs on: little stack, and no system calls."""
 
 import collections
+import itertools
 import platform
 
-from harness import MS, Case, compile_c, execute, need
+import runtimes
+from harness import MS, Case, compile_c, execute, names_in, need
 
 MOST_STACK = 256
 WAITS = 20
@@ -23,6 +25,50 @@ class Stack(Case):
         self.assertEqual(alone, {})
         seen = {(wait["call"], bool(wait["stack"])) for wait in profile.report["waits"]}
         self.assertLessEqual({("usleep", False), ("usleep", True), ("poll", True)}, seen)
+
+    def test_so_does_one_of_many_at_once(self):
+        program = compile_c("programs/crowded.c", flags=("-Wl,-z,now",))
+        alone = int(execute(program).stdout)
+        self.assertLessEqual(int(self.profile(program).process.stdout) - alone, MOST_STACK)
+
+
+class Targets(Case):
+    def test_a_descriptor_that_has_changed(self):
+        """The program prints the target that each of its polls should have."""
+        profile = self.profile(compile_c("programs/renamed.c", None))
+        spans = profile.spans(profile.thread("renamed")["entity"])
+        targets = [span.tag.get("target") for span in spans if span.tag.get("call") == "poll"]
+        shown = [target for target, _ in itertools.groupby(targets)]
+        self.assertEqual(shown, profile.process.stdout.splitlines())
+
+
+class DeepStacks(Case):
+    """The two callers differ only at the far end of the stack. After `forbid`, any system call but
+    a sleep kills the program."""
+
+    SOURCE = """
+        local function dive(depth) if depth > 0 then dive(depth - 1) else nap() end end
+        local function left() dive(%d) end
+        local function right() dive(%d) end
+        collectgarbage("stop")
+        if jit then jit.off() end
+        for round = 1, 16 do
+          if round == 13 then forbid() end
+          left() right()
+        end
+        leave()
+    """
+
+    @runtimes.for_each([runtimes.BY_NAME[f"liblua{end}"] for end in ("5.1", "5.3", "5.4", "jit")])
+    def test_a_known_wait_makes_no_call(self, runtime):
+        need(platform.machine() == "x86_64", "x86-64")
+        program = runtime.build("programs/deep_naps.c")
+        for depth in (110, 700, 9000):
+            with self.subTest(depth):
+                profile = self.profile(program, self.write("app.lua", self.SOURCE % (depth, depth)))
+                waits = [wait for wait in profile.report["waits"] if wait["call"] == "usleep"]
+                callers = [{"left", "right"} & set(names_in(wait["stack"])) for wait in waits]
+                self.assertCountEqual(callers, [{"left"}, {"right"}])
 
 
 class SystemCalls(Case):

@@ -1,6 +1,7 @@
-/* filtered.c: takes the steps that its arguments name: it gives up privileges, sets seccomp filters,
- * and then does things for which luaprof would like to make system calls. Most of the filters kill
- * for any call but the program's own. Built with -DINLINE, it can set one past the C library. */
+/* filtered.c: takes the steps that its arguments name: it gives up privileges, sets seccomp
+ * filters, and then does things for which luaprof would like to make system calls. Most of the
+ * filters kill for any call but the program's own. Built with -DINLINE, it can set one past the C
+ * library. */
 #include <errno.h>
 #include <lauxlib.h>
 #include <linux/filter.h>
@@ -20,13 +21,22 @@
 #define IF_CALL(name, action) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_##name, 0, 1), RETURN(action)
 #define FILTER(steps) (&(struct sock_fprog){sizeof(steps) / sizeof *(steps), steps})
 
-static struct sock_filter killing[] = {NUMBER, IF_CALL(prctl, ALLOW), IF_CALL(brk, ALLOW),
-    IF_CALL(write, ALLOW), IF_CALL(clock_nanosleep, ALLOW), IF_CALL(mlockall, ALLOW),
-    IF_CALL(setrlimit, ALLOW), IF_CALL(execve, ALLOW), IF_CALL(clone, ALLOW),
-    IF_CALL(set_robust_list, ALLOW), IF_CALL(wait4, ALLOW), IF_CALL(exit_group, ALLOW),
-    RETURN(KILL_PROCESS)};
+static struct sock_filter killing[] = {NUMBER,
+                                       IF_CALL(prctl, ALLOW),
+                                       IF_CALL(brk, ALLOW),
+                                       IF_CALL(write, ALLOW),
+                                       IF_CALL(clock_nanosleep, ALLOW),
+                                       IF_CALL(mlockall, ALLOW),
+                                       IF_CALL(setrlimit, ALLOW),
+                                       IF_CALL(execve, ALLOW),
+                                       IF_CALL(clone, ALLOW),
+                                       IF_CALL(set_robust_list, ALLOW),
+                                       IF_CALL(wait4, ALLOW),
+                                       IF_CALL(exit_group, ALLOW),
+                                       RETURN(KILL_PROCESS)};
 static struct sock_filter no_yield[] = {NUMBER, IF_CALL(sched_yield, KILL_PROCESS), RETURN(ALLOW)};
-static struct sock_filter refusing[] = {NUMBER, IF_CALL(rt_sigprocmask, ERRNO | EPERM), RETURN(ALLOW)};
+static struct sock_filter refusing[] = {NUMBER, IF_CALL(rt_sigprocmask, ERRNO | EPERM),
+                                        RETURN(ALLOW)};
 
 static long set_inline(const struct sock_fprog *filter) {
     long result = SYS_seccomp;
@@ -47,8 +57,10 @@ static long confine(const char *step) {
     if (!strcmp(step, "syscall"))
         return syscall(SYS_prctl, PR_SET_SECCOMP, SECCOMP_MODE_FILTER, FILTER(killing), 0, 0);
     if (!strcmp(step, "prctl")) return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, FILTER(killing));
-    if (!strcmp(step, "no_yield")) return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, FILTER(no_yield));
-    if (!strcmp(step, "refusing")) return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, FILTER(refusing));
+    if (!strcmp(step, "no_yield"))
+        return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, FILTER(no_yield));
+    if (!strcmp(step, "refusing"))
+        return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, FILTER(refusing));
     return 0;
 }
 

@@ -42,7 +42,7 @@ static void exec_nothing(void) {
 }
 
 static void exec_no_program(void) {
-    execlp("/etc/passwd", "passwd", (char *)NULL);
+    execl("/etc/passwd", "passwd", (char *)NULL);
 }
 
 static void spawn(void) {
@@ -99,7 +99,7 @@ static int measure_calls(lua_State *L) {
     measure("poll", where, await_peer);
     measure("syscall", where, nap_by_number);
     measure("execv", where, exec_nothing);
-    measure("execlp", where, exec_no_program);
+    measure("execl", where, exec_no_program);
     measure("posix_spawnp", where, spawn);
     measure("system", where, run_shell);
     measure("setrlimit", where, set_limit);
