@@ -14,10 +14,13 @@ static bool is_readable(struct lp_probe *probe, uint64_t page) {
     uint64_t *known = &probe->readable[2 * (lp_mix(page, 0) >> 61)]; /* a pair, the newer first */
     if (page == 0 || page > LP_ADDRESS_MASK >> PAGE_SHIFT) return false;
     if (known[0] == page || known[1] == page) return true;
-    if (lp_sandbox_is_hushed()) return false;
+    if (page == probe->unreadable || lp_sandbox_is_hushed()) return false;
     long answer = lp_bare_syscall(SYS_rt_sigprocmask, -1, (long)(page << PAGE_SHIFT), 0, 8);
     if (answer != -EINVAL && answer != -EFAULT) lp_sandbox.is_hushed = true;
-    if (answer != -EINVAL) return false;
+    if (answer != -EINVAL) {
+        probe->unreadable = page;
+        return false;
+    }
     known[1] = known[0];
     known[0] = page;
     return true;

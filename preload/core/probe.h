@@ -11,6 +11,7 @@
 struct lp_probe {
     struct lp_memory memory;
     uint64_t readable[16]; /* page numbers */
+    uint64_t unreadable;   /* the last such page */
 };
 
 /* While we are hushed, it can read nothing. */

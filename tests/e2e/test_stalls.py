@@ -224,6 +224,13 @@ class Sick(Loops):
         host = harness.compile_c("programs/job_threads.c")
         profile = self.profile(host, self.write("app.lua", BURN + source), options=[STALL])
         profile.report = profile.report_with(STALL)
+        # Between jobs a thread takes the host's lock and broadcasts. On a loaded machine either may
+        # really block, for as long as the other thread is preempted.
+        profile.report["findings"] = [
+            finding
+            for finding in profile.report["findings"]
+            if finding["stack"] or finding["call"] not in ("futex", "pthread_mutex_lock")
+        ]
         self.assertEqual(culprits(profile), [("blocked", 3, "geocode")])
 
     def test_frames_that_sleep_from_compiled_code(self):
