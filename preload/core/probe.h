@@ -11,8 +11,14 @@
 struct lp_probe {
     struct lp_memory memory;
     uint64_t readable[16]; /* page numbers */
+    uint64_t unreadable;   /* the last such page */
 };
 
+/* While we are hushed, it can read nothing. */
 struct lp_probe lp_probe_new(void);
+
+/* For what the program passes to a call. Unless it `may_call` the kernel, it trusts any pointer but
+ * NULL. */
+struct lp_probe lp_probe_for_arguments(bool may_call);
 
 #endif
