@@ -2,7 +2,8 @@
 #include <string.h>
 
 #include "cli/attach/access.h"
-#include "cli/inspect/groups.h"
+#include "cli/inspect/demands.h"
+#include "cli/inspect/unreachable.h"
 #include "cli/io/message.h"
 #include "cli/io/progress.h"
 #include "cli/options/options.h"
@@ -16,7 +17,7 @@
 struct dump {
     struct lp_inspection inspection;
     struct lp_names names;
-    struct lp_groups groups;
+    struct lp_groups groups, unreachable;
     struct lp_task_status status;
     LP_ARRAY(const char *) warnings;
 };
@@ -57,6 +58,8 @@ static void print_json(const struct dump *dump) {
     LP_EACH (warning, dump->warnings) lp_json_text(list, NULL, *warning);
     list = lp_json_add(root, "coroutines", cJSON_CreateArray());
     LP_EACH (group, dump->groups.all) add_group_json(dump, group, list);
+    list = lp_json_add(root, "unreachable", cJSON_CreateArray());
+    LP_EACH (group, dump->unreachable.all) add_group_json(dump, group, list);
     lp_json_write_line(stdout, root);
 }
 
@@ -139,11 +142,10 @@ static void print_stack(const struct lp_names *names, uint32_t stack) {
     }
 }
 
-static void print_group(const struct dump *dump, const struct lp_group *group) {
+static void print_group(const struct dump *dump, const struct lp_group *group, const char *state) {
     putchar('\n');
     put(LP_BOLD, "%s %s%s: %s", lp_show_count(group->count).text,
-        group->is_main ? "main thread" : "coroutine", plural(group->count),
-        lp_states[group->state].name);
+        group->is_main ? "main thread" : "coroutine", plural(group->count), state);
     if (group->wait && group->wait->call) {
         char *call = lp_call_label(lp_calls[group->wait->call].name, group->wait->target);
         put(NULL, " in %s", call);
@@ -159,8 +161,12 @@ static void print_group(const struct dump *dump, const struct lp_group *group) {
 
 static void print_text(const struct dump *dump) {
     print_heading(dump);
-    LP_EACH (group, dump->groups.all) print_group(dump, group);
+    LP_EACH (group, dump->groups.all) print_group(dump, group, lp_states[group->state].name);
     if (!dump->groups.all.count) puts("\nNo Lua code is running or suspended.");
+    if (dump->unreachable.coroutines)
+        printf("\nNothing refers to %s more, which Lua has yet to collect:\n",
+               lp_show_count(dump->unreachable.coroutines).text);
+    LP_EACH (group, dump->unreachable.all) print_group(dump, group, "unreachable");
     fflush(stdout);
     LP_EACH (warning, dump->warnings) lp_complain("%s", *warning);
 }
@@ -168,32 +174,25 @@ static void print_text(const struct dump *dump) {
 static void inspect(struct dump *dump, pid_t pid) {
     struct lp_inspection *inspection = &dump->inspection;
     struct lp_namer namer = {&dump->names};
-    struct lp_task_status after;
     lp_progress_begin();
     int error = lp_inspection_open(inspection, pid);
     if (error) lp_fail("cannot read process %d: %s", pid, lp_access_problem(pid, error));
     lp_task_status(pid, inspection->reader, &dump->status);
     lp_inspection_list(inspection, &namer);
     lp_groups_make(&dump->groups, inspection);
+    if (!lp_groups_set_apart(&dump->groups, &dump->unreachable, inspection))
+        *LP_APPEND(dump->warnings) =
+            "Coroutines that nothing refers to may be listed with the others: the heap changed "
+            "under every reading, or this Lua's structures differ too much from the stock ones.";
     for (char *warning; (warning = lp_namer_next_warning(&namer)); free(warning))
         *LP_APPEND(dump->warnings) = lp_text_of(&dump->names, lp_names_text(&dump->names, warning));
     lp_namer_free(&namer);
     lp_progress_show(NULL);
-    if (!lp_task_status(pid, inspection->reader, &after) ||
-        after.stack_start != dump->status.stack_start)
-        lp_fail("process %d ended, or started another program, while it was being read", pid);
+    lp_demand_states(inspection, &dump->status);
 }
 
 static void check(struct dump *dump) {
     const struct lp_inspection *inspection = &dump->inspection;
-    if (!inspection->runtimes.count)
-        lp_fail("no Lua was found in process %d (%s); if one of its children runs the Lua, name "
-                "that one",
-                inspection->pid, dump->status.name);
-    if (!inspection->mains.count)
-        lp_fail("process %d (%s) has %s, but no state of it was found: it has none open, or its "
-                "structures differ too much from the stock ones",
-                inspection->pid, dump->status.name, inspection->runtimes.items[0].version);
     if (!inspection->is_whole)
         *LP_APPEND(dump->warnings) =
             "Coroutines may be missing: the collector's list could not be read to its end. If the "
@@ -217,6 +216,7 @@ static int run(const struct lp_options *options) {
     lp_finish_output();
     free(dump.warnings.items);
     lp_groups_free(&dump.groups);
+    lp_groups_free(&dump.unreachable);
     lp_inspection_free(&dump.inspection);
     lp_names_free(&dump.names);
     return 0;

@@ -6,9 +6,9 @@
 #include "cli/options/options.h"
 
 static const struct lp_command *const commands[] = {
-    &lp_run_command,     &lp_attach_command, &lp_top_command,  &lp_report_command,
-    &lp_view_command,    &lp_export_command, &lp_dump_command, &lp_check_command,
-    &lp_compare_command, &lp_doctor_command};
+    &lp_run_command,   &lp_attach_command,  &lp_top_command,   &lp_report_command,
+    &lp_view_command,  &lp_export_command,  &lp_dump_command,  &lp_heap_command,
+    &lp_check_command, &lp_compare_command, &lp_doctor_command};
 
 static void print_usage(FILE *out) {
     fputs("Usage: luaprof COMMAND [OPTION...] [ARG...]\n\n"

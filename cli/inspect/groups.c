@@ -74,6 +74,10 @@ static void add_active(struct grouping *grouping, const struct lp_found_state *s
         resumes ? LP_RESUMING : state_of_innermost(grouping->inspection, state, thread), thread);
 }
 
+static enum lp_state resting_state(const struct lp_found_state *state) {
+    return state->status == LP_FOUND_FAILED ? LP_FAILED : LP_SUSPENDED;
+}
+
 /* The states from `first` to `end` share a global state. */
 static void add_global(struct grouping *grouping, const struct lp_found_state *first,
                        const struct lp_found_state *end) {
@@ -82,7 +86,7 @@ static void add_global(struct grouping *grouping, const struct lp_found_state *f
         if (state->status == LP_FOUND_ACTIVE)
             *LP_APPEND(active) = *state;
         else if (state->status != LP_FOUND_IDLE || state->body)
-            add(grouping, state, state->status == LP_FOUND_FAILED ? LP_FAILED : LP_SUSPENDED, NULL);
+            add(grouping, state, resting_state(state), NULL);
     LP_SORT(active, by_c_frame);
     LP_EACH (state, active) {
         const struct lp_found_state *inner = !state->c_frame ? active.items + active.count - 1
@@ -112,6 +116,26 @@ void lp_groups_make(struct lp_groups *groups, const struct lp_inspection *inspec
         first = state + 1;
     }
     LP_SORT(groups->all, by_size);
+    lp_map_free(&grouping.places);
+}
+
+void lp_groups_move(struct lp_groups *from, struct lp_groups *to,
+                    const struct lp_inspection *inspection, const struct lp_map *chosen) {
+    struct grouping grouping = {to, inspection};
+    size_t kept = 0;
+    *to = (struct lp_groups){0};
+    LP_EACH (state, inspection->states)
+        if (state->status != LP_FOUND_ACTIVE && lp_map_get(chosen, state->address))
+            add(&grouping, state, resting_state(state), NULL);
+    LP_EACH (group, from->all) {
+        uint32_t place = lp_map_get(&grouping.places, key_of(group));
+        if (place) group->count -= to->all.items[place - 1].count;
+        if (group->count) from->all.items[kept++] = *group;
+    }
+    from->all.count = kept;
+    from->coroutines -= to->coroutines;
+    LP_SORT(from->all, by_size);
+    LP_SORT(to->all, by_size);
     lp_map_free(&grouping.places);
 }
 

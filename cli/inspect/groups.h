@@ -22,6 +22,10 @@ struct lp_groups {
 
 /* Call it just after lp_inspection_list: it looks at the threads. */
 void lp_groups_make(struct lp_groups *groups, const struct lp_inspection *inspection);
+
+/* Moves the resting coroutines whose addresses are in `chosen` into groups of their own. */
+void lp_groups_move(struct lp_groups *from, struct lp_groups *to,
+                    const struct lp_inspection *inspection, const struct lp_map *chosen);
 void lp_groups_free(struct lp_groups *groups);
 
 #endif

@@ -21,8 +21,8 @@ size_t lp_copy_from(pid_t pid, uint64_t address, void *out, size_t size) {
 static void reserve(struct lp_pages *pages) {
     uint64_t machine = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
     void *data = MAP_FAILED;
-    for (size_t most = LP_MIN(MAX_BYTES, machine / SHARE_OF_MACHINE) / BLOCK;
-         most && data == MAP_FAILED; most /= 4) {
+    uint64_t room = pages->is_roomy ? machine / 4 : LP_MIN(MAX_BYTES, machine / SHARE_OF_MACHINE);
+    for (size_t most = room / BLOCK; most && data == MAP_FAILED; most /= 4) {
         pages->most = most;
         data = mmap(NULL, most * BLOCK, PROT_READ | PROT_WRITE,
                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);

@@ -16,7 +16,8 @@ struct lp_pages {
     struct lp_map places;       /* a block's number to its place in `data` plus 1 */
     LP_ARRAY(uint8_t) readable; /* by place: a bit for each page */
     uint8_t *data;
-    size_t most; /* blocks that `data` has room for; when all are taken, all are forgotten */
+    size_t most;   /* blocks that `data` has room for; when all are taken, all are forgotten */
+    bool is_roomy; /* set before the first read, it lets `data` take a quarter of the machine */
     uint64_t last_block;
     uint32_t last_place;
 };

@@ -20,6 +20,7 @@ enum lp_option_group {
     LP_CI_OPTIONS = 1 << 10,
     LP_CHECK_OPTIONS = 1 << 11,
     LP_COMPARE_OPTIONS = 1 << 12,
+    LP_HEAP_OPTIONS = 1 << 13,
     LP_DUMP_OPTIONS = 1 << 14,
 };
 
@@ -56,7 +57,7 @@ struct lp_command {
 
 extern const struct lp_command lp_run_command, lp_attach_command, lp_top_command, lp_report_command,
     lp_view_command, lp_export_command, lp_dump_command, lp_check_command, lp_compare_command,
-    lp_doctor_command;
+    lp_doctor_command, lp_heap_command;
 
 /* `arguments` starts with the command's name. Exits on --help and on bad usage. */
 void lp_parse_options(const struct lp_command *command, int count, char **arguments,

@@ -30,6 +30,7 @@ MAY_SHARE = (
     "test_docs",
     "test_doctor",
     "test_dump",
+    "test_heap",
     "test_faults",
     "test_export_marks",
     "test_exports",
