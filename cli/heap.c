@@ -1,6 +1,4 @@
 /* heap.c: luaprof heap. */
-#include <errno.h>
-#include <signal.h>
 #include <string.h>
 #include <time.h>
 
@@ -74,10 +72,9 @@ static void wait_for_second_look(const struct heap_look *first, uint64_t duratio
     for (uint64_t passed; (passed = lp_monotonic() - first->began) < duration;) {
         lp_progress("waiting to look again", (double)passed / (double)duration);
         nanosleep(&(struct timespec){0, (long)LP_MIN(duration - passed, WAIT_STEP)}, NULL);
-        if (kill(first->inspection.pid, 0) && errno == ESRCH) break;
+        lp_demand_states(&first->inspection, &first->status);
     }
     lp_progress_show(NULL);
-    lp_demand_states(&first->inspection, &first->status);
 }
 
 /* Lua's own count is from the start of a look. A busy program may have more by its end. */

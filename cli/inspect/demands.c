@@ -1,13 +1,16 @@
 #include "cli/inspect/demands.h"
 
 #include "cli/io/message.h"
+#include "cli/io/progress.h"
 
 void lp_demand_states(const struct lp_inspection *inspection, const struct lp_task_status *status) {
     struct lp_task_status after;
     if (!lp_task_status(inspection->pid, inspection->reader, &after) ||
-        after.stack_start != status->stack_start)
+        after.stack_start != status->stack_start) {
+        lp_progress_show(NULL);
         lp_fail("process %d ended, or started another program, while it was being read",
                 inspection->pid);
+    }
     if (!inspection->runtimes.count)
         lp_fail("no Lua was found in process %d (%s); if one of its children runs the Lua, name "
                 "that one",

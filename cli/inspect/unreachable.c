@@ -1,83 +1,135 @@
 /* unreachable.c: a program that runs can move a coroutine from a table that a walk has not come to
- * into one that it has passed. So unless the process has used no CPU meanwhile, a coroutine counts
- * as unreachable only if two walks miss it, and a walk only if it could read every object.
+ * into one that it has passed. So one walk is proof only if the process used no CPU meanwhile.
+ * Otherwise several in a row must miss the same coroutines, and more once one has been seen to
+ * move.
  */
 #include "cli/inspect/unreachable.h"
 
-#include <time.h>
-
 #include "cli/inspect/heaps.h"
 #include "cli/process/procfs.h"
+#include "src/lua/thread.h"
+#include "src/wire/stamp.h"
 
-#define MAX_WALKS 4
-#define WALKS_WHILE_BUSY 2
+#define LEAST_AGREEING 2
+#define LEAST_AFTER_A_MOVE 6
+#define MOST_AGREEING 16
+#define CHEAP (100 * LP_MS) /* until then, more walks than the least are worth their time */
+#define PATIENCE (1000 * LP_MS)
+#define LEAST_WALKS 4
+#define MOST_WALKS 64
+
+enum walk_worth { WORTHLESS, EVIDENCE, PROOF };
 
 struct parting {
     struct lp_inspection *inspection;
-    LP_ARRAY(uint64_t) sought; /* of one Lua state: those that no walk has reached */
-    struct lp_map unreachable; /* by address */
+    uint64_t began;
+    LP_ARRAY(const struct lp_found_state *) missed; /* by all walks of one Lua state so far */
+    struct lp_map unreachable;                      /* by address */
 };
 
 /* 0 if it is unknown. */
 static uint64_t cpu_time(pid_t pid) {
     clockid_t clock;
-    struct timespec time;
-    if (clock_getcpuclockid(pid, &clock) || clock_gettime(clock, &time)) return 0;
-    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+    return clock_getcpuclockid(pid, &clock) ? 0 : lp_clock_ns(clock);
 }
 
 /* The CPU time of a thread that runs is only brought up to date at each tick. */
-static bool has_running_thread(pid_t pid) {
+static bool has_rested(pid_t pid, uint64_t cpu_before) {
     struct lp_task_status status;
     bool runs = false;
     pid_t *tids = lp_list_threads(pid);
     for (const pid_t *tid = tids; *tid && !runs; tid++)
         runs = lp_task_status(pid, *tid, &status) && status.state == 'R';
     free(tids);
-    return runs;
+    return !runs && cpu_before && cpu_time(pid) == cpu_before;
 }
 
-/* Returns how many walks this one is worth. */
-static unsigned seek(struct parting *parting, const struct lp_found_state *main) {
-    struct lp_inspection *inspection = parting->inspection;
+/* A coroutine that has ended since it was listed was in use then. */
+static bool is_as_listed(struct lp_inspection *inspection, const struct lp_found_state *state) {
+    const struct lp_lua_layout *layout = &inspection->runtimes.items[state->runtime].layout;
+    struct lp_memory *memory = &inspection->pages.memory;
+    uint64_t status = lp_peek(memory, state->address + layout->state[LP_L_STATUS], 1);
+    if (state->status != LP_FOUND_IDLE)
+        return state->status == LP_FOUND_FAILED || status == LP_LUA_YIELD;
+    return !status && lp_lua_pending_body(layout, memory, state->address).kind != LP_FRAME_BAD;
+}
+
+static void forget_the_changed(struct parting *parting) {
+    size_t kept = 0;
+    LP_EACH (state, parting->missed)
+        if (is_as_listed(parting->inspection, *state)) parting->missed.items[kept++] = *state;
+    parting->missed.count = kept;
+}
+
+/* Forgets those that the walk reaches. Coroutines that run hold others, so it is told of all. */
+static struct lp_heap_totals seek(struct parting *parting, struct lp_lua_heap *heap,
+                                  const struct lp_found_state *main,
+                                  const struct lp_found_state *end) {
     struct lp_heap_walk walk = {0};
+    LP_ARRAY(uint64_t) threads = {0};
+    size_t kept = 0;
+    LP_EACH (state, parting->missed) *LP_APPEND(threads) = (*state)->address;
+    for (const struct lp_found_state *state = main; state < end; state++)
+        if (state->status == LP_FOUND_ACTIVE) *LP_APPEND(threads) = state->address;
+    lp_heap_walk_seek(&walk, heap, threads.items, threads.count);
+    LP_EACH (state, parting->missed)
+        if (!lp_heap_walk_has_reached(&walk, (*state)->address))
+            parting->missed.items[kept++] = *state;
+    parting->missed.count = kept;
+    lp_heap_walk_end(&walk);
+    free(threads.items);
+    return walk.totals;
+}
+
+static enum walk_worth walk_once(struct parting *parting, const struct lp_found_state *main,
+                                 const struct lp_found_state *end) {
+    struct lp_inspection *inspection = parting->inspection;
     struct lp_found_heap heap;
     uint64_t cpu = cpu_time(inspection->pid);
-    lp_pages_forget(&inspection->pages);
-    if (!lp_found_heap_open(&heap, inspection, main)) return 0;
-    lp_heap_walk_seek(&walk, &heap.lua, parting->sought.items, parting->sought.count);
-    size_t kept = 0;
-    LP_EACH (thread, parting->sought)
-        if (!lp_heap_walk_has_reached(&walk, *thread)) parting->sought.items[kept++] = *thread;
-    parting->sought.count = kept;
-    lp_heap_walk_end(&walk);
-    if (walk.totals.torn) return 0;
-    if (has_running_thread(inspection->pid) || !cpu || cpu != cpu_time(inspection->pid)) return 1;
-    return walk.totals.gone ? 0 : WALKS_WHILE_BUSY;
+    if (!lp_found_heap_open(&heap, inspection, main)) return WORTHLESS;
+    struct lp_heap_totals totals = seek(parting, &heap.lua, main, end);
+    if (totals.torn) return WORTHLESS;
+    if (!parting->missed.count || !has_rested(inspection->pid, cpu)) return EVIDENCE;
+    return totals.gone ? WORTHLESS : PROOF;
 }
 
-static bool is_listed(const struct lp_found_state *state) {
-    return !state->is_main && (state->status != LP_FOUND_IDLE || state->body);
+/* Returns whether those that are still missed are unreachable. */
+static bool walk_until_sure(struct parting *parting, const struct lp_found_state *main,
+                            const struct lp_found_state *end) {
+    unsigned agreeing = 0, least = LEAST_AGREEING;
+    for (unsigned walks = 1; parting->missed.count; walks++) {
+        size_t before = parting->missed.count;
+        enum walk_worth worth = walk_once(parting, main, end);
+        if (walks > 1 && parting->missed.count < before) {
+            agreeing = 0;
+            least = LEAST_AFTER_A_MOVE;
+        }
+        agreeing += worth == EVIDENCE;
+        lp_pages_forget(&parting->inspection->pages);
+        forget_the_changed(parting);
+        uint64_t spent = lp_monotonic() - parting->began;
+        if (worth == PROOF || agreeing >= (spent < CHEAP ? MOST_AGREEING : least)) break;
+        if (walks == MOST_WALKS || (walks >= LEAST_WALKS && spent > PATIENCE))
+            return !parting->missed.count;
+    }
+    return true;
 }
 
 /* The states from `main` to `end` share a global state. */
 static bool examine_global(struct parting *parting, const struct lp_found_state *main,
                            const struct lp_found_state *end) {
-    unsigned worth = 0;
-    parting->sought.count = 0;
-    for (const struct lp_found_state *state = main; state < end; state++)
-        if (is_listed(state)) *LP_APPEND(parting->sought) = state->address;
-    for (int walks = 0; parting->sought.count && worth < WALKS_WHILE_BUSY; walks++) {
-        if (walks == MAX_WALKS) return false;
-        worth += seek(parting, main);
-    }
-    LP_EACH (thread, parting->sought) lp_map_put(&parting->unreachable, *thread, 1);
+    parting->missed.count = 0;
+    for (const struct lp_found_state *state = main + 1; state < end; state++)
+        if (state->status != LP_FOUND_ACTIVE && (state->status != LP_FOUND_IDLE || state->body))
+            *LP_APPEND(parting->missed) = state;
+    if (!walk_until_sure(parting, main, end)) return false;
+    LP_EACH (state, parting->missed) lp_map_put(&parting->unreachable, (*state)->address, 1);
     return true;
 }
 
 bool lp_groups_set_apart(struct lp_groups *groups, struct lp_groups *apart,
                          struct lp_inspection *inspection) {
-    struct parting parting = {inspection};
+    struct parting parting = {inspection, lp_monotonic()};
     const struct lp_found_state *main = inspection->states.items;
     bool is_sure = true;
     LP_EACH (state, inspection->states) {
@@ -88,7 +140,7 @@ bool lp_groups_set_apart(struct lp_groups *groups, struct lp_groups *apart,
     }
     lp_pages_release(&inspection->pages);
     lp_groups_move(groups, apart, inspection, &parting.unreachable);
-    free(parting.sought.items);
+    free(parting.missed.items);
     lp_map_free(&parting.unreachable);
     return is_sure;
 }

@@ -1,7 +1,7 @@
 #include "src/heap/paths.h"
 
 #define MANY_NAMES 1024 /* up to here, globals and modules keep their names */
-#define ANY_ENTRY 1 /* in place of an identity */
+#define ANY_ENTRY 1     /* in place of an identity */
 
 static uint64_t key_of(uint32_t parent, uint64_t identity, bool is_shared) {
     return lp_mix(lp_mix(identity, parent), is_shared);
@@ -19,7 +19,8 @@ uint32_t lp_heap_paths_choose(struct lp_heap_paths *paths, uint32_t parent,
 struct lp_path_step lp_folded_step(const struct lp_heap_tree *tree, uint32_t from,
                                    struct lp_heap_step step) {
     bool is_root = tree->branches[from].step.kind >= LP_VIA_STATE;
-    bool is_record = tree->graph.nodes.items[from].entries < (is_root ? MANY_NAMES : LP_MANY_ENTRIES);
+    bool is_record =
+        tree->graph.nodes.items[from].entries < (is_root ? MANY_NAMES : LP_MANY_ENTRIES);
     return (struct lp_path_step){step, .is_any = lp_heap_step_is_entry(step) &&
                                                  !(step.kind == LP_VIA_FIELD && is_record)};
 }

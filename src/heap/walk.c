@@ -4,6 +4,7 @@
 #include "src/lua/thread.h"
 
 #define LIVE_TRIES 4
+#define FEW_ENTRIES 32
 #define MAX_COUNT (UINT32_MAX - 4) /* of nodes, and of edges */
 #define GARBAGE UINT32_MAX         /* in the index, in place of a node */
 
@@ -143,13 +144,25 @@ static void add_size(struct marking *marking, uint32_t node, struct lp_object_si
     sized->entries += size.entries;
 }
 
+/* A small object that refers to one that is gone has changed since it was copied. What it refers to
+ * now may be all that a holder has. */
+static void hold_replacements(struct marking *marking, uint32_t node) {
+    struct lp_object_size size;
+    if (lp_lua_object_read(marking->heap, marking->heap->live, marking->walk->objects.items[node],
+                           &marking->visitor, &size))
+        hold_found(marking, node);
+    marking->found.count = 0;
+}
+
 static void mark(struct marking *marking, uint32_t node) {
     struct lp_heap_walk *walk = marking->walk;
     struct lp_object object = walk->objects.items[node];
     struct lp_object_size size = {0};
     walk->totals.objects += read_object(marking, object, &size);
     add_size(marking, node, size);
+    uint64_t gone = walk->totals.gone;
     hold_found(marking, node);
+    if (walk->totals.gone > gone && size.entries < FEW_ENTRIES) hold_replacements(marking, node);
     for (uint32_t place = lp_map_get(&marking->waits, object.address); place;
          place = marking->waiting.items[place - 1].next)
         hold(marking, node, marking->waiting.items[place - 1].reference);

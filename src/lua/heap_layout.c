@@ -68,7 +68,7 @@ static const struct lp_heap_layout stock[LP_LUA_FAMILIES] = {
         .has_ephemerons = true,
         .has_split_array = true,
         .table = {.size = 48, .node_count = 11, .array_count = 12, .array = 16, .nodes = 24,
-                  .metatable = 32},
+                  .metatable = 32, .lacks_nodes = 10},
         .closure = {.upvalues = 32},
         .upvalue = {.size = 40, .value = 16},
         .userdata = {.size = 32, .value_count = 10, .length = 16, .metatable = 24, .values = 40},

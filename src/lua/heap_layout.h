@@ -27,6 +27,7 @@ struct lp_table_layout {
     uint8_t size, metatable, array, array_count, nodes;
     uint8_t node_count;   /* PUC Lua: a byte with its logarithm; LuaJIT: the count less 1 */
     uint8_t inline_count; /* LuaJIT: the slots that were allocated with the table */
+    uint8_t lacks_nodes;  /* 5.5: a byte with a flag for having no hash part */
     uint8_t rounds_up;    /* 5.4: a byte whose top bit says that `array_count` is only a border */
 };
 

@@ -20,22 +20,22 @@ enum { LAST_SIZED_C_TYPE = 5, C_ATTRIBUTE = 8 };
 enum { OBJECT_CONSTANT = 24, POINTER_CONSTANT = 25, FIXED_POINTER_CONSTANT = 26 };
 enum { FLOAT_CONSTANT = 28, WIDE_CONSTANT = 29 };
 
-static uint64_t field(const struct lp_reading *reading, unsigned offset, size_t size) {
+static uint64_t field(const struct lp_object_reading *reading, unsigned offset, size_t size) {
     return lp_peek(reading->memory, reading->address + offset, size);
 }
 
 /* Does nothing for the offset 0. */
-static void visit_field(const struct lp_reading *reading, unsigned offset, enum lp_object_kind kind,
-                        struct lp_heap_step step) {
+static void visit_field(const struct lp_object_reading *reading, unsigned offset,
+                        enum lp_object_kind kind, struct lp_heap_step step) {
     if (offset) lp_visit(reading, kind, lp_reference_at(reading, reading->address + offset), step);
 }
 
-static void visit_any(const struct lp_reading *reading, uint64_t address,
+static void visit_any(const struct lp_object_reading *reading, uint64_t address,
                       struct lp_heap_step step) {
     lp_visit(reading, lp_kind_at(reading->heap, reading->memory, address), address, step);
 }
 
-static bool visit_numbered(const struct lp_reading *reading, uint64_t first, uint64_t count,
+static bool visit_numbered(const struct lp_object_reading *reading, uint64_t first, uint64_t count,
                            enum lp_heap_step_kind kind) {
     uint64_t size = lp_lua_value_size(&reading->heap->layout);
     for (uint64_t i = 0; reading->visitor && i < count; i++)
@@ -55,7 +55,7 @@ uint64_t lp_lua_string_bytes(const struct lp_lua_heap *heap, struct lp_memory *m
     return lp_lua_text(&heap->layout, memory, string);
 }
 
-static bool read_string(struct lp_reading *reading) {
+static bool read_string(struct lp_object_reading *reading) {
     const struct lp_lua_heap *heap = reading->heap;
     uint64_t length, head = heap->layout.string[LP_STR_TEXT];
     uint64_t bytes = lp_lua_string_bytes(heap, reading->memory, reading->address, &length);
@@ -74,12 +74,12 @@ static bool read_string(struct lp_reading *reading) {
     }
 }
 
-static bool is_c_closure(const struct lp_reading *reading) {
+static bool is_c_closure(const struct lp_object_reading *reading) {
     unsigned flag = reading->heap->objects.closure.is_c;
     return flag ? field(reading, flag, 1) : field(reading, 8, 1) == C_CLOSURE_TYPE;
 }
 
-static void visit_lua_closure(const struct lp_reading *reading, unsigned count) {
+static void visit_lua_closure(const struct lp_object_reading *reading, unsigned count) {
     const struct lp_lua_heap *heap = reading->heap;
     struct lp_bytecode code = {&heap->layout, reading->memory};
     code.function.proto = lp_reference_at(reading, reading->address + heap->layout.closure);
@@ -91,7 +91,7 @@ static void visit_lua_closure(const struct lp_reading *reading, unsigned count) 
             lp_heap_step(LP_VIA_UPVALUE, heap->wants_names ? lp_upvalue_name(&code, i) : 0));
 }
 
-static bool read_function(struct lp_reading *reading) {
+static bool read_function(struct lp_object_reading *reading) {
     const struct lp_lua_heap *heap = reading->heap;
     uint64_t count = lp_lua_c_upvalue_count(&heap->layout, reading->memory, reading->address);
     visit_field(reading, heap->objects.closure.environment, LP_OBJECT_TABLE,
@@ -108,7 +108,7 @@ static bool read_function(struct lp_reading *reading) {
     return true;
 }
 
-static bool read_upvalue(struct lp_reading *reading) {
+static bool read_upvalue(struct lp_object_reading *reading) {
     const struct lp_heap_layout *layout = &reading->heap->objects;
     uint64_t value = lp_reference_at(reading, reading->address + layout->upvalue.value);
     return lp_take_bytes(reading, layout->upvalue.size) &&
@@ -117,7 +117,7 @@ static bool read_upvalue(struct lp_reading *reading) {
 
 /* A string buffer is three pointers: to its cursor, its end and its start. Flags come next, and
  * then the object whose bytes it may have borrowed. */
-static bool read_string_buffer(struct lp_reading *reading, unsigned buffer) {
+static bool read_string_buffer(struct lp_object_reading *reading, unsigned buffer) {
     unsigned flags = buffer + 24, lender = flags + reading->heap->layout.reference;
     if (!(field(reading, flags, 1) & BORROWED_BYTES))
         return lp_take_bytes(reading,
@@ -127,7 +127,7 @@ static bool read_string_buffer(struct lp_reading *reading, unsigned buffer) {
     return true;
 }
 
-static bool read_userdata(struct lp_reading *reading) {
+static bool read_userdata(struct lp_object_reading *reading) {
     const struct lp_lua_heap *heap = reading->heap;
     const __typeof__(heap->objects.userdata) *layout = &heap->objects.userdata;
     struct lp_heap_step first_value = lp_heap_step(LP_VIA_USER_VALUE, 1);
@@ -151,14 +151,14 @@ static bool read_userdata(struct lp_reading *reading) {
 }
 
 /* Visits the pointer that starts each item of an array. */
-static void visit_items(const struct lp_reading *reading, uint64_t first, uint64_t count,
+static void visit_items(const struct lp_object_reading *reading, uint64_t first, uint64_t count,
                         uint64_t size, enum lp_object_kind kind) {
     for (uint64_t i = 0; i < count; i++)
         lp_visit(reading, kind, lp_peek(reading->memory, first + i * size, 8),
                  lp_heap_step(LP_VIA_CODE, 0));
 }
 
-static bool read_puc_proto(struct lp_reading *reading, const struct lp_bytecode *code) {
+static bool read_puc_proto(struct lp_object_reading *reading, const struct lp_bytecode *code) {
     const struct lp_lua_heap *heap = reading->heap;
     const struct lp_heap_layout *layout = &heap->objects;
     uint64_t constants = lp_proto_count(code, LP_P_CONSTANT_COUNT);
@@ -184,7 +184,7 @@ static bool read_puc_proto(struct lp_reading *reading, const struct lp_bytecode 
                           LP_VIA_CONSTANT);
 }
 
-static bool read_jit_proto(struct lp_reading *reading, const struct lp_bytecode *code) {
+static bool read_jit_proto(struct lp_object_reading *reading, const struct lp_bytecode *code) {
     uint64_t size = reading->heap->layout.reference;
     uint64_t bytes = field(reading, reading->heap->objects.proto.total, 4);
     uint64_t count = lp_proto_count(code, LP_P_CONSTANT_COUNT);
@@ -197,7 +197,7 @@ static bool read_jit_proto(struct lp_reading *reading, const struct lp_bytecode 
     return true;
 }
 
-static bool read_proto(struct lp_reading *reading) {
+static bool read_proto(struct lp_object_reading *reading) {
     struct lp_bytecode code = {
         &reading->heap->layout, reading->memory, {.proto = reading->address}};
     lp_visit(reading, LP_OBJECT_STRING, lp_proto_array(&code, LP_P_SOURCE),
@@ -207,7 +207,7 @@ static bool read_proto(struct lp_reading *reading) {
 
 /* A C type starts with a word that has its class on top and its base type below. Its size follows.
  */
-static bool read_cdata(struct lp_reading *reading) {
+static bool read_cdata(struct lp_object_reading *reading) {
     const struct lp_lua_heap *heap = reading->heap;
     struct lp_memory *memory = reading->memory;
     if (field(reading, heap->layout.reference, 1) & VARIABLE_SIZE)
@@ -227,7 +227,7 @@ static bool read_cdata(struct lp_reading *reading) {
 }
 
 /* Constants are instructions of 8 bytes. One with a value of 64 bits has it in the next. */
-static void visit_trace_constants(const struct lp_reading *reading, uint64_t first) {
+static void visit_trace_constants(const struct lp_object_reading *reading, uint64_t first) {
     uint64_t code = field(reading, reading->heap->objects.trace.code, 8);
     bool is_wide = reading->heap->layout.reference == 8;
     for (uint64_t at = code + 8 * first; at < code + UINT64_C(8) * FIRST_FIXED_CONSTANT; at += 8) {
@@ -240,7 +240,7 @@ static void visit_trace_constants(const struct lp_reading *reading, uint64_t fir
     }
 }
 
-static bool read_trace(struct lp_reading *reading) {
+static bool read_trace(struct lp_object_reading *reading) {
     const __typeof__(reading->heap->objects.trace) *layout = &reading->heap->objects.trace;
     uint64_t first = field(reading, layout->first, 4), end = field(reading, layout->end, 4);
     if (first > FIRST_FIXED_CONSTANT || end < FIRST_FIXED_CONSTANT ||
@@ -266,13 +266,13 @@ bool lp_lua_object_exists(const struct lp_lua_heap *heap, struct lp_memory *memo
 
 bool lp_lua_object_read(struct lp_lua_heap *heap, struct lp_memory *memory, struct lp_object object,
                         struct lp_visitor *visitor, struct lp_object_size *size) {
-    static bool (*const readers[])(struct lp_reading *) = {
+    static bool (*const readers[])(struct lp_object_reading *) = {
         [LP_OBJECT_STRING] = read_string,     [LP_OBJECT_TABLE] = lp_read_table,
         [LP_OBJECT_FUNCTION] = read_function, [LP_OBJECT_USERDATA] = read_userdata,
         [LP_OBJECT_THREAD] = lp_read_thread,  [LP_OBJECT_PROTO] = read_proto,
         [LP_OBJECT_UPVALUE] = read_upvalue,   [LP_OBJECT_CDATA] = read_cdata,
         [LP_OBJECT_TRACE] = read_trace};
-    struct lp_reading reading = {heap, memory, visitor, object.address};
+    struct lp_object_reading reading = {heap, memory, visitor, object.address};
     if (!lp_lua_object_exists(heap, memory, object) || !readers[object.kind](&reading))
         return false;
     *size = reading.size;

@@ -4,7 +4,7 @@
 
 #include "src/lua/heap.h"
 
-struct lp_reading {
+struct lp_object_reading {
     struct lp_lua_heap *heap;
     struct lp_memory *memory;
     struct lp_visitor *visitor; /* NULL if only the size is wanted */
@@ -73,7 +73,8 @@ LP_INLINE struct lp_value lp_value_in(const struct lp_lua_heap *heap, const uint
     return lp_heap_is_jit(heap) ? lp_jit_value(heap, bits) : lp_puc_value(heap, bits, bytes[8]);
 }
 
-static inline struct lp_value lp_value_at(const struct lp_reading *reading, uint64_t address) {
+static inline struct lp_value lp_value_at(const struct lp_object_reading *reading,
+                                          uint64_t address) {
     uint8_t bytes[LP_VALUE_SIZE];
     size_t size = lp_lua_value_size(&reading->heap->layout);
     if (!reading->memory->read(reading->memory, address, bytes, size))
@@ -81,19 +82,19 @@ static inline struct lp_value lp_value_at(const struct lp_reading *reading, uint
     return lp_value_in(reading->heap, bytes);
 }
 
-static inline uint64_t lp_reference_at(const struct lp_reading *reading, uint64_t address) {
+static inline uint64_t lp_reference_at(const struct lp_object_reading *reading, uint64_t address) {
     return lp_lua_reference(&reading->heap->layout, reading->memory, address);
 }
 
 /* Does nothing for the address 0. */
-LP_INLINE void lp_visit(const struct lp_reading *reading, enum lp_object_kind kind,
+LP_INLINE void lp_visit(const struct lp_object_reading *reading, enum lp_object_kind kind,
                         uint64_t address, struct lp_heap_step step) {
     if (address && reading->visitor)
         reading->visitor->visit(reading->visitor, lp_object(kind, address), step);
 }
 
 /* Returns false if it is no value of Lua's. */
-LP_INLINE bool lp_visit_value(const struct lp_reading *reading, struct lp_value value,
+LP_INLINE bool lp_visit_value(const struct lp_object_reading *reading, struct lp_value value,
                               struct lp_heap_step step) {
     if (value.class == LP_VALUE_OBJECT) lp_visit(reading, value.kind, value.bits, step);
     return value.class != LP_VALUE_INVALID;
@@ -101,7 +102,7 @@ LP_INLINE bool lp_visit_value(const struct lp_reading *reading, struct lp_value 
 
 /* Adds to the object's size, before those bytes are read. Returns false if there cannot be so many.
  */
-static inline bool lp_take_bytes(struct lp_reading *reading, uint64_t bytes) {
+static inline bool lp_take_bytes(struct lp_object_reading *reading, uint64_t bytes) {
     struct lp_lua_heap *heap = reading->heap;
     if (bytes > heap->limit || bytes > heap->budget) return false;
     heap->budget -= bytes;
@@ -118,7 +119,7 @@ static inline enum lp_object_kind lp_kind_at(const struct lp_lua_heap *heap,
 }
 
 /* Whether a string object holds just this text, which is short. */
-static inline bool lp_string_is(const struct lp_reading *reading, uint64_t string,
+static inline bool lp_string_is(const struct lp_object_reading *reading, uint64_t string,
                                 const char *text) {
     char found[16];
     uint64_t length, bytes = lp_lua_string_bytes(reading->heap, reading->memory, string, &length);
@@ -128,10 +129,10 @@ static inline bool lp_string_is(const struct lp_reading *reading, uint64_t strin
 }
 
 /* heap_table.c and heap_thread.c: each returns false as lp_lua_object_read does. */
-bool lp_read_table(struct lp_reading *reading);
-bool lp_read_thread(struct lp_reading *reading);
+bool lp_read_table(struct lp_object_reading *reading);
+bool lp_read_thread(struct lp_object_reading *reading);
 
 /* heap_table.c: the object under a short key of a table, or 0. */
-uint64_t lp_table_field(struct lp_reading table, const char *key, enum lp_object_kind kind);
+uint64_t lp_table_field(struct lp_object_reading table, const char *key, enum lp_object_kind kind);
 
 #endif

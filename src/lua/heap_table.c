@@ -5,6 +5,7 @@
 #define MAX_NODE_SIZE 40
 #define MAX_COPIED (32 << 10) /* a larger table is read from the live memory, and checked after */
 #define MAX_SEARCHED_NODES (1 << 20)
+#define NO_NODES (1 << 6)
 #define NO_MODE (1 << 3)  /* in a table's flags: Lua has looked for __mode in vain */
 #define NODES_WITH_BOX 8  /* 5.5 allocates a pointer more with so many nodes */
 #define ARRAY_HINT_SIZE 4 /* 5.5 keeps values below an array's address, and tags past this */
@@ -29,13 +30,16 @@ static uint64_t power_of_two_from(uint64_t count) {
     return count > 1 ? UINT64_C(2) << (63 - __builtin_clzll(count - 1)) : count;
 }
 
-/* Tables without a hash part share one node, whose key is nil. */
-static void count_puc_parts(const struct lp_reading *reading, const uint8_t *head,
+/* Tables without a hash part share one node, whose key is nil before 5.5. */
+static void count_puc_parts(const struct lp_object_reading *reading, const uint8_t *head,
                             struct table_parts *parts) {
     const struct lp_heap_layout *layout = &reading->heap->objects;
     unsigned logarithm = head[layout->table.node_count];
     parts->node_count = UINT64_C(1) << (logarithm < 40 ? logarithm : 40);
-    if (!logarithm && !lp_peek(reading->memory, parts->nodes + key_tag_offset(reading->heap), 1))
+    if (layout->table.lacks_nodes
+            ? head[layout->table.lacks_nodes] & NO_NODES
+            : !logarithm &&
+                  !lp_peek(reading->memory, parts->nodes + key_tag_offset(reading->heap), 1))
         parts->node_count = 0;
     if (layout->table.rounds_up && head[layout->table.rounds_up] & 0x80)
         parts->array_count = power_of_two_from(parts->array_count);
@@ -55,7 +59,7 @@ static void count_jit_parts(const struct lp_table_layout *layout, const uint8_t 
     parts->bytes = 8 * ((inline_count & 0x7f) + (is_inline ? 0 : parts->array_count));
 }
 
-static bool read_parts(const struct lp_reading *reading, struct table_parts *parts) {
+static bool read_parts(const struct lp_object_reading *reading, struct table_parts *parts) {
     const struct lp_heap_layout *layout = &reading->heap->objects;
     size_t reference = reading->heap->layout.reference;
     uint8_t head[LP_MAX_TABLE_SIZE];
@@ -80,7 +84,7 @@ static struct lp_value key_in(const struct lp_lua_heap *heap, const uint8_t *nod
                                 : lp_puc_value(heap, bits, node[key_tag_offset(heap)]);
 }
 
-uint64_t lp_table_field(struct lp_reading table, const char *key, enum lp_object_kind kind) {
+uint64_t lp_table_field(struct lp_object_reading table, const char *key, enum lp_object_kind kind) {
     size_t size = node_size(table.heap);
     struct table_parts parts;
     if (lp_kind_at(table.heap, table.memory, table.address) != LP_OBJECT_TABLE ||
@@ -98,7 +102,7 @@ uint64_t lp_table_field(struct lp_reading table, const char *key, enum lp_object
     return 0;
 }
 
-static unsigned read_weakness(struct lp_reading metatable) {
+static unsigned read_weakness(struct lp_object_reading metatable) {
     struct lp_lua_heap *heap = metatable.heap;
     char mode[16];
     uint64_t length, flags = metatable.address + heap->layout.reference + 2;
@@ -109,13 +113,13 @@ static unsigned read_weakness(struct lp_reading metatable) {
     return (strchr(mode, 'k') ? WEAK_KEYS : 0) | (strchr(mode, 'v') ? WEAK_VALUES : 0);
 }
 
-static unsigned weakness_of(const struct lp_reading *table, uint64_t metatable) {
+static unsigned weakness_of(const struct lp_object_reading *table, uint64_t metatable) {
     struct lp_lua_heap *heap = table->heap;
     if (!metatable) return 0;
     struct lp_known_mode *known = &heap->modes[lp_mix(0, metatable) % LP_KNOWN_MODES];
     if (known->metatable != metatable)
-        *known = (struct lp_known_mode){
-            metatable, read_weakness((struct lp_reading){heap, table->memory, NULL, metatable})};
+        *known = (struct lp_known_mode){metatable, read_weakness((struct lp_object_reading){
+                                                       heap, table->memory, NULL, metatable})};
     return known->weakness;
 }
 
@@ -133,8 +137,8 @@ static struct lp_heap_step step_of(struct lp_value key) {
     return lp_heap_step(LP_VIA_OBJECT_KEY, key.bits * 16 + key.kind);
 }
 
-LP_INLINE bool visit_entry(struct lp_reading *reading, unsigned weakness, struct lp_value key,
-                           struct lp_value value) {
+LP_INLINE bool visit_entry(struct lp_object_reading *reading, unsigned weakness,
+                           struct lp_value key, struct lp_value value) {
     if (value.class == LP_VALUE_NIL) return true;
     if (value.class == LP_VALUE_INVALID || key.class == LP_VALUE_INVALID) return false;
     reading->size.entries++;
@@ -147,7 +151,7 @@ LP_INLINE bool visit_entry(struct lp_reading *reading, unsigned weakness, struct
                           is_ephemeron ? lp_heap_step(LP_VIA_EPHEMERON, key.bits) : step_of(key));
 }
 
-static bool visit_slots(struct lp_reading *reading, const struct table_parts *parts,
+static bool visit_slots(struct lp_object_reading *reading, const struct table_parts *parts,
                         unsigned weakness, uint64_t first, uint64_t count) {
     const struct lp_lua_heap *heap = reading->heap;
     struct lp_memory *memory = reading->memory;
@@ -168,7 +172,7 @@ static bool visit_slots(struct lp_reading *reading, const struct table_parts *pa
     return true;
 }
 
-static bool visit_nodes(struct lp_reading *reading, const struct table_parts *parts,
+static bool visit_nodes(struct lp_object_reading *reading, const struct table_parts *parts,
                         unsigned weakness, uint64_t first, uint64_t count) {
     const struct lp_lua_heap *heap = reading->heap;
     uint8_t nodes[CHUNK_ITEMS * MAX_NODE_SIZE];
@@ -185,7 +189,7 @@ static uint64_t chunk_from(uint64_t first, uint64_t count) {
     return count - first < CHUNK_ITEMS ? count - first : CHUNK_ITEMS;
 }
 
-static bool visit_parts(struct lp_reading *reading, const struct table_parts *parts) {
+static bool visit_parts(struct lp_object_reading *reading, const struct table_parts *parts) {
     unsigned weakness = weakness_of(reading, parts->metatable);
     lp_visit(reading, LP_OBJECT_TABLE, parts->metatable, lp_heap_step(LP_VIA_METATABLE, 0));
     for (uint64_t i = 0; i < parts->array_count; i += CHUNK_ITEMS)
@@ -197,7 +201,7 @@ static bool visit_parts(struct lp_reading *reading, const struct table_parts *pa
     return true;
 }
 
-bool lp_read_table(struct lp_reading *reading) {
+bool lp_read_table(struct lp_object_reading *reading) {
     struct table_parts parts, after;
     if (!read_parts(reading, &parts)) return false;
     bool is_live = reading->memory == reading->heap->live;

@@ -31,7 +31,7 @@ static void name_anywhere(const struct lp_bytecode *code, struct register_names 
     }
 }
 
-static void name_registers(const struct lp_reading *reading, struct lp_lua_frame frame,
+static void name_registers(const struct lp_object_reading *reading, struct lp_lua_frame frame,
                            struct register_names *names) {
     struct lp_bytecode code = {&reading->heap->layout, reading->memory};
     names->count = 0;
@@ -46,7 +46,7 @@ static void name_registers(const struct lp_reading *reading, struct lp_lua_frame
 }
 
 /* The compiler's own variables have names such as "(for state)". */
-static struct lp_heap_step step_of(const struct lp_reading *reading,
+static struct lp_heap_step step_of(const struct lp_object_reading *reading,
                                    const struct register_names *names, uint64_t number) {
     uint64_t name = number < names->count ? names->of_register[number] : 0;
     if (!name || lp_peek(reading->memory, name, 1) == '(') return lp_heap_step(LP_VIA_SLOT, 0);
@@ -54,7 +54,7 @@ static struct lp_heap_step step_of(const struct lp_reading *reading,
 }
 
 /* A frame may have slots that were never written, so one that holds no value proves nothing. */
-static bool visit_slots(const struct lp_reading *reading, uint64_t base, uint64_t end,
+static bool visit_slots(const struct lp_object_reading *reading, uint64_t base, uint64_t end,
                         const struct register_names *names) {
     uint64_t size = lp_lua_value_size(&reading->heap->layout), count = (end - base) / size;
     uint8_t slots[CHUNK_SLOTS * LP_VALUE_SIZE];
@@ -72,7 +72,7 @@ static bool visit_slots(const struct lp_reading *reading, uint64_t base, uint64_
 }
 
 /* The first register of a Lua function's frame. */
-static uint64_t puc_base(const struct lp_reading *reading, uint64_t call) {
+static uint64_t puc_base(const struct lp_object_reading *reading, uint64_t call) {
     const struct lp_lua_layout *layout = &reading->heap->layout;
     int distance = reading->heap->objects.thread.base;
     if (distance)
@@ -81,7 +81,7 @@ static uint64_t puc_base(const struct lp_reading *reading, uint64_t call) {
 }
 
 /* While a Lua function runs, the state's `top` may lie below its registers. */
-static bool visit_puc_stack(const struct lp_reading *reading, uint64_t stack, uint64_t top,
+static bool visit_puc_stack(const struct lp_object_reading *reading, uint64_t stack, uint64_t top,
                             uint64_t end) {
     const struct lp_lua_layout *layout = &reading->heap->layout;
     struct lp_memory *memory = reading->memory;
@@ -105,7 +105,8 @@ static bool visit_puc_stack(const struct lp_reading *reading, uint64_t stack, ui
 }
 
 /* While LuaJIT runs Lua code it does not store `top`, so any slot may be in use. */
-static struct lp_lua_walk jit_walk(const struct lp_reading *reading, uint64_t *top, uint64_t end) {
+static struct lp_lua_walk jit_walk(const struct lp_object_reading *reading, uint64_t *top,
+                                   uint64_t end) {
     struct lp_lua_heap *heap = reading->heap;
     uint64_t state = reading->address;
     struct lp_lua_walk stored = lp_lua_walk(&heap->layout, reading->memory, state, false);
@@ -122,7 +123,7 @@ static struct lp_lua_walk jit_walk(const struct lp_reading *reading, uint64_t *t
 }
 
 /* Without GC64 a frame's function shares a slot with its link, and does not look like a value. */
-static bool visit_jit_stack(const struct lp_reading *reading, uint64_t stack, uint64_t top,
+static bool visit_jit_stack(const struct lp_object_reading *reading, uint64_t stack, uint64_t top,
                             uint64_t end) {
     const struct lp_lua_layout *layout = &reading->heap->layout;
     struct lp_lua_walk walk = jit_walk(reading, &top, end);
@@ -141,7 +142,7 @@ static bool visit_jit_stack(const struct lp_reading *reading, uint64_t stack, ui
 }
 
 /* PUC Lua keeps the records of calls that have returned, to use them again. */
-static bool take_calls(struct lp_reading *reading, uint64_t stack_field) {
+static bool take_calls(struct lp_object_reading *reading, uint64_t stack_field) {
     const struct lp_lua_layout *layout = &reading->heap->layout;
     uint64_t size = reading->heap->objects.thread.call_size;
     if (lp_lua_has_call_array(layout)) {
@@ -159,7 +160,7 @@ static bool take_calls(struct lp_reading *reading, uint64_t stack_field) {
     return true;
 }
 
-bool lp_read_thread(struct lp_reading *reading) {
+bool lp_read_thread(struct lp_object_reading *reading) {
     const struct lp_lua_heap *heap = reading->heap;
     const struct lp_lua_layout *layout = &heap->layout;
     uint64_t state = reading->address, stack_field = state + layout->state[LP_L_STACK];

@@ -111,9 +111,9 @@ end
 
 local live = heap()
 _G.seen.dropped, _G.notes[{}] = records(2000), 1
-for i = 1, 1000 do _G.dropped = function() return i end end
+for i = 1, 1000 do _G.dropped = { function() return i end, {} } end
 local total = collectgarbage("count") * 1024
 io.write(("garbage %.0f\ntotal %.0f\nready\n"):format(total - live, total))
 io.stdout:flush()
-io.read()
+io.read(1) -- for a whole line, LuaJIT would first enlarge its buffer
 print(#kept.list)

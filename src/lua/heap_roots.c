@@ -1,4 +1,4 @@
-/* heap.c: what a global state holds: its roots, and the collector's lists. */
+/* heap_roots.c: what a global state holds: its roots, and the collector's lists. */
 #include "src/lua/global.h"
 #include "src/lua/heap_reading.h"
 
@@ -17,8 +17,8 @@
 #define C_TYPES_TABLES 32 /* one or two: of finalizers, and of metatables and callbacks */
 #define C_TYPES_SIZE 472
 
-static struct lp_reading at_global(struct lp_lua_heap *heap, struct lp_visitor *visitor) {
-    return (struct lp_reading){heap, heap->copy, visitor, heap->global};
+static struct lp_object_reading at_global(struct lp_lua_heap *heap, struct lp_visitor *visitor) {
+    return (struct lp_object_reading){heap, heap->copy, visitor, heap->global};
 }
 
 struct globals_search {
@@ -49,15 +49,16 @@ static bool find_globals(struct lp_lua_heap *heap) {
 
 static bool find_roots(struct lp_lua_heap *heap) {
     const struct lp_root_layout *roots = &heap->objects.roots;
-    struct lp_reading global = at_global(heap, NULL);
+    struct lp_object_reading global = at_global(heap, NULL);
     struct lp_value registry = lp_value_at(&global, heap->global + roots->registry);
     if (registry.kind != LP_OBJECT_TABLE ||
         (roots->main_thread &&
          lp_reference_at(&global, heap->global + roots->main_thread) != heap->main))
         return false;
     heap->registry = registry.bits;
-    heap->loaded = lp_table_field((struct lp_reading){heap, heap->live, NULL, heap->registry},
-                                  "_LOADED", LP_OBJECT_TABLE);
+    heap->loaded =
+        lp_table_field((struct lp_object_reading){heap, heap->live, NULL, heap->registry},
+                       "_LOADED", LP_OBJECT_TABLE);
     return find_globals(heap);
 }
 
@@ -108,7 +109,7 @@ bool lp_lua_heap_open(struct lp_lua_heap *heap) {
 }
 
 /* Visits those of `count` references that lead to objects. */
-static void visit_internals(const struct lp_reading *global, uint64_t first, unsigned count,
+static void visit_internals(const struct lp_object_reading *global, uint64_t first, unsigned count,
                             uint64_t size) {
     for (uint64_t i = 0; i < count; i++) {
         uint64_t object = lp_reference_at(global, first + i * size);
@@ -119,7 +120,7 @@ static void visit_internals(const struct lp_reading *global, uint64_t first, uns
 }
 
 /* The table of roots moves between releases, but always starts with the names of metamethods. */
-static void visit_jit_roots(struct lp_reading *global) {
+static void visit_jit_roots(struct lp_object_reading *global) {
     const struct lp_lua_heap *heap = global->heap;
     uint64_t size = heap->layout.reference, first = heap->global + heap->objects.roots.registry;
     for (uint64_t at = first; at < first + ROOTS_REACH; at += size)
@@ -147,7 +148,7 @@ static uint64_t buffer_bytes(const struct lp_lua_heap *heap) {
 }
 
 uint64_t lp_lua_heap_roots(struct lp_lua_heap *heap, struct lp_visitor *visitor) {
-    struct lp_reading global = at_global(heap, visitor);
+    struct lp_object_reading global = at_global(heap, visitor);
     lp_visit(&global, LP_OBJECT_TABLE, heap->globals, lp_heap_step(LP_VIA_GLOBALS, 0));
     lp_visit(&global, LP_OBJECT_TABLE, heap->loaded, lp_heap_step(LP_VIA_LOADED, 0));
     lp_visit(&global, LP_OBJECT_TABLE, heap->registry, lp_heap_step(LP_VIA_REGISTRY, 0));
@@ -163,7 +164,7 @@ uint64_t lp_lua_heap_roots(struct lp_lua_heap *heap, struct lp_visitor *visitor)
 }
 
 struct object_listing {
-    struct lp_reading global;
+    struct lp_object_reading global;
     uint64_t left; /* objects that the heap has room for */
     bool is_whole;
 };
