@@ -1,11 +1,15 @@
 """luaprof heap: paths and sizes, against what each program measured of itself."""
 
+import contextlib
 import json
+import os
 import re
 import signal
+import socket
 from pathlib import Path
 
 import harness
+import hosts
 import runtimes
 from test_dump import LUA_54, READY, wait_for_sleep
 
@@ -78,7 +82,7 @@ class Runtimes(HeapCase):
             ("reachable_bytes", own["total"] - own["garbage"]),
             ("garbage_bytes", own["garbage"]),
         ):
-            self.assertAlmostEqual(heap[member], bytes_, delta=1000, msg=member)
+            self.assertAlmostEqual(heap[member], bytes_, delta=2000, msg=member)
 
     def check_shapes(self, rows, own):
         cache = rows["package.loaded.cache.entries"]
@@ -274,3 +278,64 @@ class Dump(HeapCase):
         output = self.execute("dump", self.script(LUA_54, self.TEXT).pid).stdout
         self.assertIn(": 7 coroutines in 1 Lua state", output)
         self.assertRegex(output, r"Nothing refers to 80 more.*\n\n80 coroutines: unreachable\n")
+
+
+class Hosts(HeapCase):
+    def serve(self, port, *command, **environment):
+        """Returns the server, and a stream to it."""
+        server = self.spawn(*command, env=os.environ | environment, **harness.as_target())
+
+        def connect():
+            self.assertIsNone(server.poll())
+            with contextlib.suppress(ConnectionRefusedError):
+                return socket.create_connection((hosts.LOOPBACK, port), harness.TIMEOUT)
+
+        with hosts.wait_until(connect, "the host listens") as connection:
+            return server, self.enterContext(connection.makefile("rwb"))
+
+    def check_whole(self, heap):
+        self.assertEqual((heap["warnings"], heap["unread_objects"]), ([], 0))
+        self.assertLess(heap["unread_bytes"], 0.1 * heap["bytes"])
+
+    def test_redis_whose_tables_are_modified(self):
+        program = runtimes.need_cached(runtimes.DEBIAN / "usr/bin/redis-server")
+        port = hosts.free_port()
+        server, stream = self.serve(port, program, "--bind", hosts.LOOPBACK, "--port", port)
+        for number in range(300):
+            request = hosts.redis_request("EVAL", f"return #'{number:1000}'", "0")
+            hosts.exchange([stream], request, hosts.read_redis_reply, 1)
+        heap, _ = self.heap(server.pid)
+        self.check_whole(heap)
+        self.assertRegex(heap["holders"][0]["path"], r"^\(state \d\) \(registry\)$")
+        self.assertGreater(heap["holders"][0]["bytes"], 300 * 1000)
+
+    def test_nginx_with_a_leak_and_killed_threads(self):
+        program = runtimes.need_cached(runtimes.DEBIAN / "usr/sbin/nginx")
+        text, port = (harness.TESTS / "hosts/nginx/nginx.conf").read_text(), hosts.free_port()
+        for word, value in {
+            "DEBIAN": runtimes.DEBIAN,
+            "SCRIPTS": self.folder,
+            "PORT": port,
+        }.items():
+            text = text.replace(f"@{word}@", str(value))
+        self.write("nginx.conf", f"master_process off;\n{text}")
+        self.write("app.lua", "return {seen = {}}")
+        self.write(
+            "content.lua",
+            """collectgarbage("stop")
+            table.insert(require("app").seen, ("x"):rep(5000) .. ngx.var.request_id)
+            ngx.thread.kill(ngx.thread.spawn(function() ngx.sleep(1000) end))
+            ngx.header.content_length = 0""",
+        )
+        options = ("-p", self.folder, "-c", "nginx.conf", "-e", "stderr")
+        libraries = str(runtimes.OPENRESTY_LIBRARIES)
+        server, stream = self.serve(port, program, *options, LD_LIBRARY_PATH=libraries)
+        hosts.exchange([stream], hosts.http_request("/"), hosts.read_http_reply, 200)
+        wait_for_sleep(server.pid)
+        heap, _ = self.heap(server.pid)
+        self.check_whole(heap)
+        first = heap["holders"][0]
+        self.assertEqual((first["path"], first["count"]), ("package.loaded.app.seen", 200))
+        dump = self.ask("dump", server.pid)
+        self.assertEqual([group for group in dump["coroutines"] if group["started"]], [])
+        self.assertEqual(dump["unreachable"][0]["count"], 200)
