@@ -178,9 +178,11 @@ static void inspect(struct dump *dump, pid_t pid) {
     int error = lp_inspection_open(inspection, pid);
     if (error) lp_fail("cannot read process %d: %s", pid, lp_access_problem(pid, error));
     lp_task_status(pid, inspection->reader, &dump->status);
+    inspection->keeps_pages = true;
+    uint64_t cpu = lp_process_cpu_time(pid);
     lp_inspection_list(inspection, &namer);
     lp_groups_make(&dump->groups, inspection);
-    if (!lp_groups_set_apart(&dump->groups, &dump->unreachable, inspection))
+    if (!lp_groups_set_apart(&dump->groups, &dump->unreachable, inspection, cpu))
         *LP_APPEND(dump->warnings) =
             "Coroutines that nothing refers to may be listed with the others: the heap changed "
             "under every reading, or this Lua's structures differ too much from the stock ones.";

@@ -59,10 +59,13 @@ static const uint8_t *bytes_at(struct lp_pages *pages, uint64_t address) {
 }
 
 static bool pages_read(struct lp_memory *memory, uint64_t address, void *out, size_t size) {
-    const uint8_t *word =
-        size == 8 && address % 8 == 0 ? bytes_at((struct lp_pages *)memory, address) : NULL;
-    if (word) { /* the usual case, without a call */
-        memcpy(out, word, 8);
+    bool is_word = (size == 8 && address % 8 == 0) || size == 1;
+    const uint8_t *word = is_word ? bytes_at((struct lp_pages *)memory, address) : NULL;
+    if (word) { /* the usual cases, without a call */
+        if (size == 8)
+            memcpy(out, word, 8);
+        else
+            memcpy(out, word, 1);
         return true;
     }
     while (size) {

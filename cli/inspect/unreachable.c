@@ -15,7 +15,6 @@
 #define MOST_AGREEING 16
 #define CHEAP (100 * LP_MS) /* until then, more walks than the least are worth their time */
 #define PATIENCE (1000 * LP_MS)
-#define LEAST_WALKS 4
 #define MOST_WALKS 64
 
 enum walk_worth { WORTHLESS, EVIDENCE, PROOF };
@@ -23,12 +22,12 @@ enum walk_worth { WORTHLESS, EVIDENCE, PROOF };
 struct parting {
     struct lp_inspection *inspection;
     uint64_t began;
+    uint64_t cpu; /* of the process, before any of the pages were copied */
     LP_ARRAY(const struct lp_found_state *) missed; /* by all walks of one Lua state so far */
     struct lp_map unreachable;                      /* by address */
 };
 
-/* 0 if it is unknown. */
-static uint64_t cpu_time(pid_t pid) {
+uint64_t lp_process_cpu_time(pid_t pid) {
     clockid_t clock;
     return clock_getcpuclockid(pid, &clock) ? 0 : lp_clock_ns(clock);
 }
@@ -41,7 +40,7 @@ static bool has_rested(pid_t pid, uint64_t cpu_before) {
     for (const pid_t *tid = tids; *tid && !runs; tid++)
         runs = lp_task_status(pid, *tid, &status) && status.state == 'R';
     free(tids);
-    return !runs && cpu_before && cpu_time(pid) == cpu_before;
+    return !runs && cpu_before && lp_process_cpu_time(pid) == cpu_before;
 }
 
 /* A coroutine that has ended since it was listed was in use then. */
@@ -85,11 +84,10 @@ static enum walk_worth walk_once(struct parting *parting, const struct lp_found_
                                  const struct lp_found_state *end) {
     struct lp_inspection *inspection = parting->inspection;
     struct lp_found_heap heap;
-    uint64_t cpu = cpu_time(inspection->pid);
     if (!lp_found_heap_open(&heap, inspection, main)) return WORTHLESS;
     struct lp_heap_totals totals = seek(parting, &heap.lua, main, end);
     if (totals.torn) return WORTHLESS;
-    if (!parting->missed.count || !has_rested(inspection->pid, cpu)) return EVIDENCE;
+    if (!parting->missed.count || !has_rested(inspection->pid, parting->cpu)) return EVIDENCE;
     return totals.gone ? WORTHLESS : PROOF;
 }
 
@@ -105,11 +103,13 @@ static bool walk_until_sure(struct parting *parting, const struct lp_found_state
             least = LEAST_AFTER_A_MOVE;
         }
         agreeing += worth == EVIDENCE;
+        if (worth == PROOF || !parting->missed.count) break;
+        parting->cpu = lp_process_cpu_time(parting->inspection->pid);
         lp_pages_forget(&parting->inspection->pages);
         forget_the_changed(parting);
         uint64_t spent = lp_monotonic() - parting->began;
-        if (worth == PROOF || agreeing >= (spent < CHEAP ? MOST_AGREEING : least)) break;
-        if (walks == MOST_WALKS || (walks >= LEAST_WALKS && spent > PATIENCE))
+        if (agreeing >= (spent < CHEAP ? MOST_AGREEING : least)) break;
+        if (walks == MOST_WALKS || (walks >= LEAST_AGREEING && spent > PATIENCE))
             return !parting->missed.count;
     }
     return true;
@@ -128,8 +128,8 @@ static bool examine_global(struct parting *parting, const struct lp_found_state 
 }
 
 bool lp_groups_set_apart(struct lp_groups *groups, struct lp_groups *apart,
-                         struct lp_inspection *inspection) {
-    struct parting parting = {inspection, lp_monotonic()};
+                         struct lp_inspection *inspection, uint64_t cpu) {
+    struct parting parting = {inspection, lp_monotonic(), cpu};
     const struct lp_found_state *main = inspection->states.items;
     bool is_sure = true;
     LP_EACH (state, inspection->states) {

@@ -8,14 +8,14 @@
 #define STACK_SLACK (16 * LP_VALUE_SIZE) /* `top` may pass the stack's nominal end */
 #define MAX_STACK_BYTES (UINT64_C(1) << 30)
 
-struct evidence {
+struct fit_evidence {
     struct lp_memory *memory;
     uint64_t object; /* the state, closure or string under test */
     uint64_t call;   /* a CallInfo of that closure */
     bool yielded;
 };
 
-typedef bool check_fn(struct lp_lua_layout *layout, const struct evidence *evidence);
+typedef bool check_fn(struct lp_lua_layout *layout, const struct fit_evidence *evidence);
 
 /* One structure's offsets within the layout. Those from `first_pointer` on are 8-byte aligned. */
 struct fields {
@@ -34,7 +34,7 @@ static void insert(struct fields fields, const uint8_t *stock, unsigned at, unsi
 /* Tries the fields as they are, then with ever more bytes inserted before each in turn. An
  * inserted int may fall into padding, or add some. */
 static bool search(struct lp_lua_layout *layout, struct fields fields, check_fn *check,
-                   const struct evidence *evidence) {
+                   const struct fit_evidence *evidence) {
     uint8_t stock[LP_P_END];
     if (check(layout, evidence)) return true;
     memcpy(stock, fields.offsets, (size_t)fields.count);
@@ -49,7 +49,7 @@ static bool search(struct lp_lua_layout *layout, struct fields fields, check_fn 
 }
 
 /* Finds the first CallInfo, and checks that it holds the bottom of the stack. */
-static bool check_calls(struct lp_lua_layout *layout, const struct evidence *evidence) {
+static bool check_calls(struct lp_lua_layout *layout, const struct fit_evidence *evidence) {
     struct lp_memory *memory = evidence->memory;
     uint64_t state = evidence->object, stack_field = state + layout->state[LP_L_STACK];
     uint64_t stack = lp_peek(memory, stack_field, 8);
@@ -71,7 +71,7 @@ static bool check_calls(struct lp_lua_layout *layout, const struct evidence *evi
 }
 
 /* Only a state that has called something shows where its CallInfos are linked. */
-static bool fit_links(struct lp_lua_layout *layout, const struct evidence *evidence) {
+static bool fit_links(struct lp_lua_layout *layout, const struct fit_evidence *evidence) {
     if (!layout->call[LP_CI_NEXT]) return true;
     struct lp_memory *memory = evidence->memory;
     uint64_t call = lp_peek(memory, evidence->object + layout->state[LP_L_CALL], 8);
@@ -87,7 +87,7 @@ static bool fit_links(struct lp_lua_layout *layout, const struct evidence *evide
 }
 
 /* A running LuaJIT state's `base` is stale, so its frames prove nothing. */
-static bool check_frames(struct lp_lua_layout *layout, const struct evidence *evidence) {
+static bool check_frames(struct lp_lua_layout *layout, const struct fit_evidence *evidence) {
     if (lp_lua_traits_of(layout)->hides_running_frame && !evidence->yielded) return true;
     if (!lp_lua_is_jit(layout) && !check_calls(layout, evidence)) return false;
     struct lp_memory *memory = evidence->memory;
@@ -98,7 +98,7 @@ static bool check_frames(struct lp_lua_layout *layout, const struct evidence *ev
     return kind == LP_FRAME_END;
 }
 
-static bool check_state(struct lp_lua_layout *layout, const struct evidence *evidence) {
+static bool check_state(struct lp_lua_layout *layout, const struct fit_evidence *evidence) {
     struct lp_memory *memory = evidence->memory;
     uint64_t state = evidence->object;
     uint64_t stack = lp_lua_reference(layout, memory, state + layout->state[LP_L_STACK]);
@@ -115,13 +115,14 @@ static bool check_state(struct lp_lua_layout *layout, const struct evidence *evi
 
 /* A yielded state of 5.2 or 5.3 cannot be walked without LP_CI_EXTRA. So if a host has moved that
  * field, it must be found together with the state. */
-static bool check_state_and_call(struct lp_lua_layout *layout, const struct evidence *evidence) {
+static bool check_state_and_call(struct lp_lua_layout *layout,
+                                 const struct fit_evidence *evidence) {
     struct fields from_extra = {layout->call + LP_CI_EXTRA, LP_CI_END - LP_CI_EXTRA, 0};
     return search(layout, from_extra, check_state, evidence);
 }
 
 /* A new state has one CallInfo, which shows only whether bytes come before its first field. */
-static bool fit_puc_state(struct lp_lua_layout *layout, const struct evidence *evidence) {
+static bool fit_puc_state(struct lp_lua_layout *layout, const struct fit_evidence *evidence) {
     for (unsigned shift = 0; shift <= (layout->call[LP_CI_NEXT] ? MAX_CALL_SHIFT : 0); shift += 8) {
         struct lp_lua_layout guess = *layout;
         for (int i = 0; i < LP_CI_END; i++)
@@ -134,7 +135,7 @@ static bool fit_puc_state(struct lp_lua_layout *layout, const struct evidence *e
     return false;
 }
 
-static bool fit_state(struct lp_lua_layout *layout, const struct evidence *evidence) {
+static bool fit_state(struct lp_lua_layout *layout, const struct fit_evidence *evidence) {
     if (evidence->yielded && layout->call[LP_CI_EXTRA] && check_state_and_call(layout, evidence))
         return true;
     if (!lp_lua_is_jit(layout)) return fit_puc_state(layout, evidence);
@@ -146,7 +147,7 @@ static bool fit_state(struct lp_lua_layout *layout, const struct evidence *evide
 }
 
 /* A chunk name is as long as its string says. */
-static bool check_string(struct lp_lua_layout *layout, const struct evidence *evidence) {
+static bool check_string(struct lp_lua_layout *layout, const struct fit_evidence *evidence) {
     struct lp_memory *memory = evidence->memory;
     uint64_t string = evidence->object;
     bool is_short = layout->string[LP_STR_SHORT_LENGTH] && lp_peek(memory, string + 8, 1) == 4;
@@ -161,7 +162,7 @@ static bool check_string(struct lp_lua_layout *layout, const struct evidence *ev
 }
 
 /* A field added to all objects also pads their header, which ends 2 bytes past a multiple of 4. */
-static bool fit_puc_string(struct lp_lua_layout *layout, const struct evidence *evidence) {
+static bool fit_puc_string(struct lp_lua_layout *layout, const struct fit_evidence *evidence) {
     struct lp_lua_layout padded = *layout;
     if (search(layout, (struct fields){layout->string, LP_STR_END, 1}, check_string, evidence))
         return true;
@@ -173,7 +174,7 @@ static bool fit_puc_string(struct lp_lua_layout *layout, const struct evidence *
     return true;
 }
 
-static bool fit_string(struct lp_lua_layout *layout, const struct evidence *evidence) {
+static bool fit_string(struct lp_lua_layout *layout, const struct fit_evidence *evidence) {
     if (!lp_lua_is_jit(layout)) return fit_puc_string(layout, evidence);
     if (check_string(layout, evidence)) return true;
     struct lp_lua_layout older = *layout; /* before 2020, strings had no id */
@@ -203,7 +204,7 @@ static bool check_arrays(const struct lp_lua_layout *layout, struct lp_memory *m
 }
 
 /* A function's last instruction is on its last line. */
-static bool check_proto(struct lp_lua_layout *layout, const struct evidence *evidence) {
+static bool check_proto(struct lp_lua_layout *layout, const struct fit_evidence *evidence) {
     struct lp_lua_function function;
     if (!lp_lua_function(layout, evidence->memory, evidence->object, &function) || !function.source)
         return false;
@@ -216,7 +217,7 @@ static bool check_proto(struct lp_lua_layout *layout, const struct evidence *evi
     return line > 0 && line >= function.defined;
 }
 
-static bool check_closure(struct lp_lua_layout *layout, const struct evidence *evidence) {
+static bool check_closure(struct lp_lua_layout *layout, const struct fit_evidence *evidence) {
     if (lp_lua_is_jit(layout)) return check_proto(layout, evidence);
     return search(layout, (struct fields){layout->proto, LP_P_END, LP_P_CONSTANTS}, check_proto,
                   evidence);
@@ -234,7 +235,7 @@ static bool is_stripped(const struct lp_lua_layout *layout, struct lp_memory *me
 bool lp_lua_fit_function(struct lp_lua_layout *layout, struct lp_memory *memory, uint64_t closure) {
     if (layout->trust >= LP_TRUST_FUNCTIONS || is_stripped(layout, memory, closure)) return true;
     struct lp_lua_layout guess = *layout;
-    struct evidence evidence = {.memory = memory, .object = closure};
+    struct fit_evidence evidence = {.memory = memory, .object = closure};
     struct lp_lua_function function;
     if (!search(&guess, (struct fields){&guess.closure, 1, 0}, check_closure, &evidence) ||
         !lp_lua_function(&guess, memory, closure, &function))
@@ -251,7 +252,7 @@ bool lp_lua_fit_function(struct lp_lua_layout *layout, struct lp_memory *memory,
     return !lp_peek(memory, function.source + layout->string[LP_STR_SHORT_LENGTH], 1); /* empty */
 }
 
-static bool check_pc(struct lp_lua_layout *layout, const struct evidence *evidence) {
+static bool check_pc(struct lp_lua_layout *layout, const struct fit_evidence *evidence) {
     struct lp_lua_function function;
     uint64_t pc = lp_peek(evidence->memory, evidence->call + layout->call[LP_CI_PC], 8);
     return lp_lua_function(layout, evidence->memory, evidence->object, &function) &&
@@ -262,7 +263,7 @@ static bool check_pc(struct lp_lua_layout *layout, const struct evidence *eviden
  * passes that check, so its pc is checked here. */
 static bool fit_pc(struct lp_lua_layout *layout, struct lp_memory *memory,
                    struct lp_lua_frame frame) {
-    struct evidence evidence = {.memory = memory, .object = frame.function, .call = frame.call};
+    struct fit_evidence evidence = {.memory = memory, .object = frame.function, .call = frame.call};
     struct fields from_pc = {layout->call + LP_CI_PC, LP_CI_END - LP_CI_PC, 0};
     if (layout->call[LP_CI_EXTRA] != lp_lua_traits_of(layout)->layout.call[LP_CI_EXTRA])
         from_pc.count = 1; /* the others have moved already */
@@ -271,7 +272,7 @@ static bool fit_pc(struct lp_lua_layout *layout, struct lp_memory *memory,
 
 bool lp_lua_fit(struct lp_lua_layout *layout, struct lp_memory *memory, uint64_t state,
                 bool yielded) {
-    struct evidence evidence = {memory, state, 0, yielded};
+    struct fit_evidence evidence = {memory, state, 0, yielded};
     if (layout->trust == LP_TRUST_NONE) {
         if (!fit_state(layout, &evidence)) return false;
         layout->trust = LP_TRUST_STATE;

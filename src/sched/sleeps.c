@@ -3,10 +3,20 @@
 #include "src/base/alloc.h"
 
 #define LONGEST_COPY 200000 /* nanoseconds, that a call which moves data is taken to compute */
+#define SEND_COST 20000     /* nanoseconds, that a small send computes at most */
 #define ROUNDS 4
 
 static uint64_t length_of(const struct lp_slow_call *call) {
     return call->end - call->begin;
+}
+
+bool lp_take_preemption(const struct lp_slow_call *call, struct lp_sleep_counts *counts) {
+    if (!call->sends || !counts->preemptions || length_of(call) <= SEND_COST ||
+        length_of(call) > counts->delay_ns + SEND_COST)
+        return false;
+    counts->preemptions--;
+    counts->delay_ns -= LP_MIN(length_of(call), counts->delay_ns);
+    return true;
 }
 
 static struct lp_sleep_habit *habit_of(struct lp_sleep_habits *habits, uint32_t site) {
@@ -21,14 +31,17 @@ static void learn(struct lp_sleep_habit *habit, bool slept) {
     habit->awake /= 2;
 }
 
-/* Above 0. It goes by the kind of call, by what its site has done before, and by its length. A read
- * or a write that is far longer than all the sleep can have been was preempted. */
+/* It goes by the kind of call, by what its site has done before, and by its length. After a
+ * preemption, a send did not sleep if it took just as long as the wait for a CPU, and hardly if it
+ * took less. A read or a write that is far longer than all the sleep can have been is doubtful. */
 static uint64_t likelihood(struct lp_sleep_habit habit, const struct lp_slow_call *call,
                            struct lp_sleep_counts counts) {
     uint64_t asleep_ns = counts.missing_ns - LP_MIN(counts.delay_ns, counts.missing_ns);
     uint64_t length = length_of(call), weight = LP_MIN(length, LONGEST_COPY) + length / 1024;
+    if (call->sends && counts.preemptions && length <= counts.delay_ns + SEND_COST)
+        return length < counts.delay_ns;
     if (call->kind == LP_KIND_IO && counts.preemptions && length > 2 * asleep_ns + LONGEST_COPY)
-        return 1;
+        weight /= 4;
     weight <<= call->kind == LP_KIND_SLEEP ? 16 : call->kind == LP_KIND_IO ? 8 : 12;
     return weight / (habit.awake + 1u) * LP_MIN(habit.slept + 1u, habit.awake + 16u) + 1;
 }
@@ -69,7 +82,9 @@ size_t lp_share_sleep(struct lp_sleep_habits *habits, struct lp_slow_call *calls
         if (total <= counts.missing_ns || !can_give) break;
         awake_ns += (total - counts.missing_ns + can_give - 1) / can_give;
     }
-    return LP_MIN(count, counts.sleeps);
+    size_t slept = 0;
+    for (size_t i = 0; i < count; i++) slept += calls[i].asleep_ns != 0;
+    return slept;
 }
 
 void lp_guess_sleep(struct lp_slow_call *calls, size_t count) {

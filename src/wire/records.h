@@ -124,11 +124,6 @@ struct lp_long_event {
     uint16_t kind, stack; /* the second is a place */
 };
 
-/* A call that `require` made, written at its end. Text: the module's name. */
-struct lp_long_module {
-    uint64_t begin_stamp;
-};
-
 /* The thread is about to end. Text: its name. */
 struct lp_long_exit {
     struct lp_usage usage;

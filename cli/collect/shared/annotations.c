@@ -39,14 +39,6 @@ bool lp_read_game_frame(struct lp_stream *stream, struct lp_payload payload) {
     return true;
 }
 
-bool lp_read_log(struct lp_stream *stream, struct lp_payload payload) {
-    char *text = lp_must(strndup(payload.bytes, LP_MAX_LOG));
-    lp_track_push_own(stream->track,
-                      lp_event_item((struct lp_event){payload.time, LP_EVENT_LOG, .text = text}));
-    free(text);
-    return true;
-}
-
 static uint32_t gpu_path(struct lp_lanes *lanes, const char *name, const char *end) {
     uint32_t path = 0;
     for (; name < end; name += strlen(name) + 1) {

@@ -172,17 +172,6 @@ static bool lp_read_event(struct lp_stream *stream, struct lp_payload payload) {
     return true;
 }
 
-static bool lp_read_module(struct lp_stream *stream, struct lp_payload payload) {
-    const struct lp_long_module *record = payload.bytes;
-    if (!lp_is_possible_stamp(&stream->intake->timebase, record->begin_stamp)) return false;
-    uint64_t begin = lp_time_of_stamp(&stream->intake->timebase, record->begin_stamp);
-    lp_track_push_own(stream->track, lp_event_item((struct lp_event){
-                                         payload.time, LP_EVENT_MODULE,
-                                         .value = payload.time - LP_MIN(begin, payload.time),
-                                         .text = (const char *)(record + 1)}));
-    return true;
-}
-
 static bool lp_read_exit(struct lp_stream *stream, struct lp_payload payload) {
     const struct lp_long_exit *record = payload.bytes;
     struct lp_track *track = stream->track;
