@@ -2,7 +2,7 @@
 local count, shape = tonumber(arg[1]), arg[2]
 local shapes = {}
 
-function shapes.cache() -- keys, records and texts, which a walk meets in no order of their addresses
+function shapes.cache() -- a walk meets its keys, records and texts in no order of address
   local entries = {}
   for i = 1, count / 3 do entries["key" .. i] = { body = "text" .. i } end
   return entries

@@ -69,7 +69,7 @@ struct lp_heap_layout {
     } proto;
     struct {
         uint8_t size, call_size, spare_slots;
-        int8_t base; /* of a Lua function's registers, from a CallInfo's pc; else past its `func` */
+        uint8_t base; /* how far before a CallInfo's pc its base is; else it follows `func` */
         uint8_t environment; /* from the field `stack` */
     } thread;
     struct {

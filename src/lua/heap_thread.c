@@ -74,9 +74,8 @@ static bool visit_slots(const struct lp_object_reading *reading, uint64_t base, 
 /* The first register of a Lua function's frame. */
 static uint64_t puc_base(const struct lp_object_reading *reading, uint64_t call) {
     const struct lp_lua_layout *layout = &reading->heap->layout;
-    int distance = reading->heap->objects.thread.base;
-    if (distance)
-        return lp_peek(reading->memory, call + (uint64_t)(layout->call[LP_CI_PC] + distance), 8);
+    unsigned distance = reading->heap->objects.thread.base;
+    if (distance) return lp_peek(reading->memory, call + layout->call[LP_CI_PC] - distance, 8);
     return lp_peek(reading->memory, call + layout->call[LP_CI_FUNC], 8) + LP_VALUE_SIZE;
 }
 

@@ -6,7 +6,6 @@ import os
 import re
 import signal
 import socket
-from pathlib import Path
 
 import harness
 import hosts
@@ -33,8 +32,8 @@ HOLDERS = {
 
 
 def is_waiting(pid):
-    """For its second look. Nothing else in the command sleeps by the clock while the target rests."""
-    return "nanosleep" in Path(f"/proc/{pid}/wchan").read_text()
+    """For its second look, which is the only time that the command sleeps."""
+    return harness.process_state(pid) == "S"
 
 
 class HeapCase(harness.Case):

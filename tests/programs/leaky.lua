@@ -1,6 +1,6 @@
 -- Never rests. It adds to one table, replaces the entries of another, leaves a larger one alone,
 -- and moves its coroutines between two queues.
-local settled, recent, backlog = {}, {}, {}
+local settled, recent, backlog = {}, {}, {} -- luacheck: ignore recent
 for i = 1, 20000 do settled[i] = { i } end
 
 local function parked()
