@@ -229,7 +229,8 @@ const struct lp_command lp_dump_command = {
     "PID",
     "print the state and stack of every coroutine of a running program",
     "Prints the state and stack of every coroutine and main thread of process PID, identical ones "
-    "grouped with a count, largest first. It only reads the process's memory: nothing is loaded "
-    "and nothing is stopped, so it also works on an endless loop or a deadlock.",
+    "grouped with a count, largest first, and last those that nothing refers to. It only reads the "
+    "process's memory: nothing is loaded and nothing is stopped, so it also works on an endless "
+    "loop or a deadlock.",
     LP_DUMP_OPTIONS,
     run};

@@ -8,6 +8,7 @@
 #define BASIC_TYPES 9
 #define FIXED_MARK 0x20 /* before 5.3, and in LuaJIT */
 #define SMALLEST_OBJECT 16
+#define MAX_PATH_SIZE 4096
 
 /* LuaJIT. */
 #define ROOTS_REACH 320 /* from the registry: the FFI's state and the table of roots lie within */
@@ -87,6 +88,21 @@ static bool fit(struct lp_lua_heap *heap, bool needs_proof) {
     return false;
 }
 
+/* Where a host has added a field to strings, short ones do not show whether the length of a long
+ * one has moved with the text. package.path is usually long. */
+static void fit_long_strings(struct lp_lua_heap *heap) {
+    uint8_t *fields = heap->layout.string;
+    struct lp_object_reading table = {heap, heap->copy, NULL, heap->loaded};
+    char path[MAX_PATH_SIZE];
+    if (!fields[LP_STR_SHORT_LENGTH] || fields[LP_STR_LENGTH] + 8 == fields[LP_STR_TEXT]) return;
+    table.address = lp_table_field(table, "package", LP_OBJECT_TABLE);
+    uint64_t string = lp_table_field(table, "path", LP_OBJECT_STRING), stated;
+    size_t length = lp_peek_text(heap->copy, lp_lua_string_bytes(heap, heap->copy, string, &stated),
+                                 path, sizeof path);
+    if (length != stated && lp_peek(heap->copy, string + fields[LP_STR_TEXT] - 8, 8) == length)
+        fields[LP_STR_LENGTH] = (uint8_t)(fields[LP_STR_TEXT] - 8);
+}
+
 static uint64_t find_c_types(const struct lp_lua_heap *heap) {
     uint64_t first = heap->global + heap->objects.roots.registry;
     for (uint64_t at = first; at < first + ROOTS_REACH; at += heap->layout.reference) {
@@ -104,6 +120,7 @@ bool lp_lua_heap_open(struct lp_lua_heap *heap) {
     if (heap->counted && 2 * heap->counted + SLACK < heap->limit)
         heap->limit = 2 * heap->counted + SLACK;
     if (!fit(heap, true) && !fit(heap, false)) return false;
+    fit_long_strings(heap);
     heap->c_types = lp_heap_is_jit(heap) ? find_c_types(heap) : 0;
     return true;
 }
