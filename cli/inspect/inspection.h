@@ -45,6 +45,7 @@ struct lp_inspection {
     LP_ARRAY(struct lp_found_state) mains; /* only their addresses and runtimes */
     struct lp_remote *remote;
     struct lp_pages pages;
+    bool keeps_pages; /* after a listing, for a walk of the heap that follows it */
 };
 
 #endif
