@@ -28,9 +28,11 @@ enum lp_cpu {
 #define LP_WAIT_ON_INPUT 0x100 /* for standard input, and for nothing else */
 
 enum lp_sample_flag {
-    LP_SAMPLE_ESTIMATED = 1, /* the innermost frame is */
-    LP_SAMPLE_TORN = 2,      /* the stack changed under every read, so there is none */
-    LP_SAMPLE_NEW_TURN = 4,  /* a turn of the loop may have ended, unrecorded, since the last */
+    LP_SAMPLE_ESTIMATED = 1,    /* the innermost frame is */
+    LP_SAMPLE_TORN = 2,         /* the stack changed under every read, so there is none */
+    LP_SAMPLE_NEW_TURN = 4,     /* a turn of the loop may have ended, unrecorded, since the last */
+    LP_SAMPLE_COMPILED = 8,     /* LuaJIT ran a trace, or C that a trace called */
+    LP_SAMPLE_INTERPRETED = 16, /* LuaJIT ran its interpreter */
 };
 
 enum lp_loop_flag { LP_LOOP_POLLS = 1, LP_LOOP_IN_COROUTINE = 2, LP_LOOP_IS_PACED = 4 };

@@ -78,6 +78,7 @@ static void read_stack(const struct attempt *look, struct lp_remote_runtime *run
     if (last_try ? reading.first > MAX_DROPPED_FRAMES : switched || reading.first) return;
     found->stack = lp_stack_describe(&view, &reading);
     found->estimated = found->stack && (reading.position.estimated || switched || reading.first);
+    found->mode = found->stack ? reading.position.mode : LP_JIT_NEITHER;
     found->result = found->stack ? LP_IN_LUA : reading.count ? LP_TORN : LP_NOT_IN_LUA;
     uint64_t global = lp_lua_global(look->layout, look->memory, look->state);
     struct lp_watched_heap *heap = found->stack ? lp_heap_add(image, look->tagged, global) : NULL;

@@ -9,6 +9,7 @@ struct lp_outside {
     uint32_t stack;
     bool estimated;
     uint64_t state, time; /* whose stack it is, and when it was read */
+    enum lp_jit_mode mode;
 };
 
 struct lp_outside lp_outside_look(struct lp_peek *peek, struct lp_track *track);

@@ -66,6 +66,8 @@ static void sample(struct lp_peek *peek, struct lp_track *track) {
                                      lp_namer_remark(&peek->intake->namer, LP_OUTSIDE_LUA), 0);
     unsigned flags = (found.estimated ? LP_SAMPLE_ESTIMATED : 0) |
                      (found.result == LP_TORN ? LP_SAMPLE_TORN : 0) |
+                     (found.mode == LP_JIT_COMPILED ? LP_SAMPLE_COMPILED : 0) |
+                     (found.mode == LP_JIT_INTERPRETED ? LP_SAMPLE_INTERPRETED : 0) |
                      (may_have_turned(track) ? LP_SAMPLE_NEW_TURN : 0);
     lp_track_push(track, LP_QUEUE_OBSERVED,
                   (struct lp_item){found.time, found.state, .kind = LP_ITEM_SAMPLE, .small = flags,

@@ -1,0 +1,56 @@
+"""The frames that src/lua/traces.h finds in real traces, against what the script says of itself."""
+
+import functools
+from collections import defaultdict
+
+import harness
+import runtimes
+
+SCRIPT = harness.TESTS / "programs/inlined_marks.lua"
+LIBRARIES = [runtime for runtime in runtimes.LIBRARIES if runtime.is_jit]
+MODULES = "bytecode family fit function global running thread trace_code trace_ir trace_path traces"
+
+
+@functools.cache
+def probe():
+    sources = [f"{harness.SOURCE}/src/lua/{name}.c" for name in [*MODULES.split(), "walk"]]
+    flags = ("-O0", "-D_GNU_SOURCE=", f"-I{harness.SOURCE}", "-Wno-missing-field-initializers")
+    return harness.compile_c("programs/trace_places.c", "luajit", (*flags, "-rdynamic", *sources))
+
+
+@functools.cache
+def places(runtime):
+    """For each kind of line that the probe prints, its number, certainty and frames."""
+    library = f"LD_PRELOAD={runtime.shared_object}"
+    done = harness.execute("env", library, probe(), SCRIPT, "guess")
+    assert done.returncode == 0, done.stderr
+    found = defaultdict(list)
+    for kind, number, certainty, *frames in map(str.split, done.stdout.splitlines()):
+        found[kind].append((int(number), certainty, " ".join(frames[:-1])))
+    return found
+
+
+class Traces(harness.Case):
+    @runtimes.for_each(LIBRARIES)
+    def test_a_return_address_has_its_inlined_frames(self, runtime):
+        marks = places(runtime)["mark"]
+        self.assertEqual({certainty for _, certainty, _ in marks}, {"exact"})
+        for line, _, stack in marks:
+            self.assertEqual(stack.split()[0], str(line))
+            if line in (65, 66):
+                self.assertRegex(stack, r"^6[56]( 66)* 84$")
+        stacks = {stack for line, _, stack in marks if line < 65}
+        calls = {"9 13 72", "14 72", "17 72", "9 74", "22 74", "28 75", "30 75", "43 77"}
+        self.assertEqual(stacks, calls | {"9 13 C 76", "14 C 76", "34 78", "38 78"})
+
+    @runtimes.for_each(LIBRARIES)
+    def test_an_allocation_has_its_line(self, runtime):
+        lines = SCRIPT.read_text().splitlines()
+        allocating = {at for at, line in enumerate(lines, 1) if line.endswith("-- allocates")}
+        found = {int(stack.split()[0]) for _, _, stack in places(runtime)["alloc"]}
+        self.assertEqual(found, allocating)
+
+    @runtimes.for_each(LIBRARIES)
+    def test_a_guess_favours_the_calls_of_a_side_trace(self, runtime):
+        guesses = [guess[1:] for guess in places(runtime)["guess"] if guess[0] == 17]
+        self.assertGreater(guesses.count(("estimate", "17 72")), 0.8 * len(guesses))
