@@ -47,9 +47,8 @@ enum lp_api {
     LP_LUA_OTHERS(LP_API_ENUM) LP_API_COUNT
 };
 
-#define LP_BANNER_SIZE                                                                             \
-    64 /* of the text in which a Lua states its version, as far as it is read                      \
-        */
+/* As much as is read of the text in which a Lua states its version. */
+#define LP_BANNER_SIZE 64
 
 extern const char *const lp_api_names[LP_API_COUNT];
 

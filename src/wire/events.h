@@ -19,6 +19,8 @@ enum lp_field {
     LP_DIRECT = 256,
     /* A value that is how long the event took. The library gives the stamp of its beginning. */
     LP_LENGTH = LP_VALUE | 512,
+    /* An extra that is a stack too. Only the launcher makes such events. */
+    LP_SECOND_STACK = LP_EXTRA | 1024,
 };
 
 enum lp_event_kind {
@@ -38,6 +40,10 @@ static inline int lp_event_has(enum lp_event_kind kind, enum lp_field field) {
 }
 
 /* What a sample may weigh, besides CPU time. Recordings store these numbers. */
-enum lp_substance { LP_ALLOCATED_BYTES, LP_SUBSTANCES };
+enum lp_substance {
+    LP_SAMPLED_BYTES, /* allocated; a multiple of the memory rate, and so an estimate */
+    LP_EXACT_BYTES,   /* allocated in one block, so large that none is missed */
+    LP_SUBSTANCES
+};
 
 #endif

@@ -220,7 +220,7 @@ static void put_annotations(void) {
     PUT(THREAD_NAME, source, "", 6);
     PUT(GPU_ZONE, gpu_zone, "frame\0pass", START, START + LP_MS);
     put(LP_RECORD_LONG, LP_LONG_GAME_FRAME, 0);
-    put_long(LP_LONG_LOG, "", 0, "line", 5);
+    PUT(EVENT, event, "line", 0, 0, LP_EVENT_LOG);
     put(LP_RECORD_CAUGHT, 0, 1);
 }
 
@@ -238,7 +238,7 @@ static void sow(void) {
         put(0, CALL, thread);
         PUT(NOTICE, notice, "", LP_NOTICE_LAYOUT);
         PUT(LOST, lost, "", START);
-        PUT(MODULE, module, "socket", START);
+        PUT(EVENT, event, "socket", START, 0, LP_EVENT_MODULE);
         put(LP_RECORD_REFUSED, 0, 0x1000);
         for (unsigned news = 0; news < LP_STATE_NEWS; news++)
             put(LP_RECORD_STATE, news, news % 3 ? 0x1000 : 0x9000);

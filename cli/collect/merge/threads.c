@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "cli/collect/merge/annotations.h"
+#include "cli/collect/merge/blocks.h"
 #include "cli/collect/merge/coroutines.h"
 #include "cli/collect/merge/zones.h"
 
@@ -56,6 +57,7 @@ static void change_image(struct lp_merge *merge, struct lp_merged_thread *thread
     thread->coroutine_count = old->coroutine_count;
     if (--old->image->references) return;
     lp_end_coroutines(merge, old, item->time);
+    lp_blocks_end_image(merge, old, item->time);
     free_image(merge, old);
 }
 
@@ -174,7 +176,8 @@ void lp_take_sample(struct lp_merge *merge, struct lp_merged_thread *thread,
                  (struct lp_event){.kind = LP_EVENT_SAMPLE,
                                    .coroutine = payer_of(merge, thread, item),
                                    .stack = item->stack,
-                                   .value = item->small});
+                                   .value = item->small,
+                                   .extra = item->global});
 }
 
 void lp_take_gap(struct lp_merge *merge, struct lp_merged_thread *thread,

@@ -6,6 +6,6 @@
 #include "cli/collect/shared/shared.h"
 
 lp_payload_reader lp_read_count, lp_read_gauge, lp_read_name, lp_read_thread_name;
-lp_payload_reader lp_read_game_frame, lp_read_log, lp_read_gpu_zone;
+lp_payload_reader lp_read_game_frame, lp_read_gpu_zone;
 
 #endif

@@ -35,8 +35,9 @@ bool lp_read_wait(struct lp_stream *stream, struct lp_payload payload) {
     track->call.has_ended = true;
     if (track->source == LP_FROM_PERF) return true;
     uint32_t site = (uint32_t)lp_mix(lp_pair(stack, target), wait->call);
-    lp_ledger_call(&track->ledger,
-                   (struct lp_slow_call){begin, end, 0, lp_calls[wait->call].kind, site});
+    const struct lp_call_info *call = &lp_calls[wait->call];
+    bool sends = strstr(call->name, "write") || strstr(call->name, "send");
+    lp_ledger_call(&track->ledger, (struct lp_slow_call){begin, end, 0, call->kind, site, sends});
     track->task.next_poll = 0;
     return true;
 }

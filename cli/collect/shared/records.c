@@ -3,6 +3,7 @@
 #include "cli/collect/shared/annotations.h"
 #include "cli/collect/shared/calls.h"
 #include "cli/collect/shared/descriptions.h"
+#include "cli/collect/shared/memory.h"
 #include "cli/collect/shared/notices.h"
 
 /* Zeros after a payload, which end any text. */
@@ -169,17 +170,6 @@ static bool lp_read_event(struct lp_stream *stream, struct lp_payload payload) {
         event.value = event.time - LP_MIN(lp_time_of_stamp(timebase, record->value), event.time);
     }
     lp_track_push_own(stream->track, lp_event_item(event));
-    return true;
-}
-
-static bool lp_read_module(struct lp_stream *stream, struct lp_payload payload) {
-    const struct lp_long_module *record = payload.bytes;
-    if (!lp_is_possible_stamp(&stream->intake->timebase, record->begin_stamp)) return false;
-    uint64_t begin = lp_time_of_stamp(&stream->intake->timebase, record->begin_stamp);
-    lp_track_push_own(stream->track, lp_event_item((struct lp_event){
-                                         payload.time, LP_EVENT_MODULE,
-                                         .value = payload.time - LP_MIN(begin, payload.time),
-                                         .text = (const char *)(record + 1)}));
     return true;
 }
 

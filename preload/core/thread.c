@@ -1,0 +1,78 @@
+#include "preload/core/thread.h"
+
+#include <pthread.h>
+#include <sys/syscall.h>
+
+#include "preload/core/aside.h"
+#include "preload/core/sandbox.h"
+#include "preload/core/window.h"
+
+#define INLINE_KEYS 32 /* glibc allocates for the values of later keys */
+
+static pthread_key_t exit_key = INLINE_KEYS;
+static void (*forget_last_recording)(void);
+
+static bool claim_slot(void) {
+    struct lp_identity identity = {0};
+    if (!lp_session_identify(&identity)) return false;
+    struct lp_slot *slot = lp_window_claim_slot();
+    if (!slot) {
+        atomic_fetch_add(&lp_session.pool.header->unseen, 1);
+        return false;
+    }
+    lp_self =
+        (struct lp_own_thread){.image = LP_NO_IMAGE,
+                               .quick_image = LP_NO_IMAGE,
+                               .state = lp_self.session == lp_session.number ? lp_self.state : 0,
+                               .slot = slot,
+                               .session = lp_session.number,
+                               .joining = true};
+    forget_last_recording();
+    identity.tid = (int32_t)lp_syscall(SYS_gettid, 0, 0, 0, 0);
+    identity.cpu_ns = lp_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    lp_self.clock_shift = lp_clock_shift(&lp_session.pool.header->beacon);
+    identity.stamp = lp_now();
+    slot->identity = identity;
+    LP_STORE(slot->state, lp_self.state);
+    LP_STORE(slot->live, lp_identity_seal(&identity));
+    if (exit_key < INLINE_KEYS) pthread_setspecific(exit_key, slot);
+    lp_self.image = identity.image;
+    if (lp_session.clock == LP_CLOCK_COUNTER) lp_self.quick_image = identity.image;
+    return true;
+}
+
+static uint64_t join(uint64_t a, uint64_t b, uint64_t c) {
+    (void)a, (void)b, (void)c;
+    return claim_slot();
+}
+
+/* A thread cannot join during a write. A signal handler may have forked, and the child will return
+ * to that write, which needs `lp_self` as it was. */
+bool lp_thread_join(void) {
+    if (lp_self.joining || !lp_session_poll()) return false;
+    if (lp_sandbox_is_hushed() ||
+        (lp_self.writing && !lp_writer_is_abandoned(__builtin_frame_address(0)))) {
+        atomic_fetch_add(&lp_session.pool.header->unseen, 1);
+        return false;
+    }
+    lp_self.joining = true;
+    atomic_signal_fence(memory_order_seq_cst);
+    bool joined = lp_aside(0, 0, 0, join);
+    atomic_signal_fence(memory_order_seq_cst);
+    lp_self.joining = false;
+    return joined;
+}
+
+void lp_thread_on_join(void (*forget)(void)) {
+    forget_last_recording = forget;
+}
+
+void lp_thread_on_exit(void (*end)(void *)) {
+    if (pthread_key_create(&exit_key, end) != 0) exit_key = INLINE_KEYS;
+}
+
+void lp_thread_notice(enum lp_notice notice) {
+    if (!lp_thread_ready() || !lp_writer_begin()) return;
+    lp_writer_notice(notice);
+    lp_writer_end();
+}

@@ -1,0 +1,183 @@
+#include "preload/lua/stacks.h"
+
+#include "preload/core/aside.h"
+#include "preload/lua/describe.h"
+#include "src/lua/behaviour.h"
+#include "src/lua/fit.h"
+#include "src/lua/stack_key.h"
+
+LP_THREAD_LOCAL struct lp_state_trust lp_state_trust;
+
+/* Describes `frame` and, if there is a walk, the frames that follow it. */
+static unsigned describe(struct lp_description *task, struct lp_lua_frame frame,
+                         struct lp_lua_walk *walk, uint64_t key) {
+    if (frame.kind == LP_FRAME_END || !lp_describe_stack_begin()) return 0;
+    while (frame.kind != LP_FRAME_END) {
+        struct lp_lua_frame caller = {LP_FRAME_END, 0, 0, 0};
+        if (walk) caller = lp_lua_next_frame(&task->layout, &task->probe.memory, task->state, walk);
+        if (!lp_describe_frame(task, frame, caller)) return 0;
+        frame = caller;
+    }
+    return lp_describe_stack_end(task, (struct lp_long_stack_end){lp_cache_vacancy(key)}, key);
+}
+
+/* Returns 0 if a frame is not a function. */
+LP_INLINE uint64_t stack_key(const struct lp_lua_layout *layout, struct lp_memory *memory,
+                             uint64_t state, struct lp_lua_walk walk) {
+    return lp_lua_stack_key(layout, memory, &lp_closures, lp_first_key(LP_STACK_KEY, layout), state,
+                            walk);
+}
+
+/* After a stack has been read at a wait with the runtime's own layout, later ones need no probes.
+ */
+static void learn_from_wait(struct lp_runtime *runtime, struct lp_description *task,
+                            uint64_t tagged) {
+    const struct lp_lua_layout *shared = LP_LOAD(runtime->layout);
+    if (memcmp(shared, &task->layout, sizeof *shared) != 0 || shared->trust != LP_TRUST_ALL) return;
+    if (!lp_self.state) lp_state_trust.sure_found = tagged;
+    if (lp_lua_has_compiler(shared->family) && !LP_LOAD(runtime->reads_waits)) {
+        runtime->jit = lp_jit_offsets_of(shared, &task->probe.memory, task->state);
+        if (!runtime->jit.base) return;
+    }
+    LP_STORE(runtime->reads_waits, true);
+}
+
+/* Reads a stack through probes, and describes it if it is new. It is cached under `quick`, the key
+ * that the fast path made, unless that is 0. */
+static uint64_t check_stack(uint64_t tagged, uint64_t yielded, uint64_t quick) {
+    struct lp_runtime *runtime = lp_runtime_of(tagged);
+    struct lp_description task;
+    struct lp_memory *memory = &task.probe.memory;
+    uint64_t key = 0;
+    struct lp_lua_walk walk;
+    if (lp_describe_start(&task, tagged, yielded, yielded)) {
+        walk = yielded ? lp_lua_walk(&task.layout, memory, task.state, true)
+                       : lp_lua_walk_in_call(&task.layout, memory, task.state);
+        key = stack_key(&task.layout, memory, task.state, walk);
+        if (yielded) lp_describe_note_walk(runtime, &task, key != 0, &runtime->reads_yields);
+    }
+    if (key && quick) key = quick;
+    unsigned place = key ? lp_cache_find(key) : 0;
+    if (key && !place)
+        place =
+            describe(&task, lp_lua_next_frame(&task.layout, memory, task.state, &walk), &walk, key);
+    if (key && !yielded) learn_from_wait(runtime, &task, tagged);
+    return place;
+}
+
+static inline unsigned checked_stack(uint64_t tagged, bool yielded, uint64_t quick) {
+    return (unsigned)lp_aside(tagged, yielded, quick, check_stack);
+}
+
+static LP_NOINLINE unsigned unusual_stack(uint64_t tagged) {
+    const struct lp_lua_layout *layout = LP_LOAD(lp_runtime_of(tagged)->layout);
+    uint64_t state = tagged & LP_ADDRESS_MASK;
+    uint64_t key = stack_key(layout, NULL, state, lp_lua_walk(layout, NULL, state, true));
+    unsigned place = key ? lp_cache_find(key) : 0;
+    return place ? place : checked_stack(tagged, true, 0);
+}
+
+LP_INLINE unsigned stack_of_key(uint64_t tagged, uint64_t key) {
+    if (LP_UNLIKELY(!key)) return unusual_stack(tagged);
+    unsigned place = lp_cache_find(key);
+    return LP_LIKELY(place) ? place : checked_stack(tagged, true, key);
+}
+
+/* Each shape of stack has functions of its own, which save only the registers that they need. */
+#define DEFINE_SHAPE(name, shape)                                                                  \
+    static LP_NOINLINE unsigned name##_at_yield(uint64_t tagged,                                   \
+                                                const struct lp_lua_layout *layout) {              \
+        uint64_t seed = lp_first_key(LP_STACK_KEY, layout);                                        \
+        return stack_of_key(tagged, lp_lua_key_at_yield(layout, shape, &lp_closures, seed,         \
+                                                        tagged & LP_ADDRESS_MASK));                \
+    }                                                                                              \
+    static LP_NOINLINE uint64_t name##_key_in_call(uint64_t tagged,                                \
+                                                   const struct lp_lua_layout *layout) {           \
+        uint64_t seed = lp_first_key(LP_STACK_KEY, layout);                                        \
+        return lp_lua_key_in_call(layout, shape, &lp_runtime_of(tagged)->jit, &lp_closures, seed,  \
+                                  tagged & LP_ADDRESS_MASK);                                       \
+    }
+DEFINE_SHAPE(links, LP_SHAPE_LINKS)
+DEFINE_SHAPE(array, LP_SHAPE_ARRAY)
+DEFINE_SHAPE(list, LP_SHAPE_LIST)
+
+#define BY_SHAPE(function, tagged, layout)                                                         \
+    (lp_lua_stack_shape(layout) == LP_SHAPE_LINKS   ? links_##function(tagged, layout)             \
+     : lp_lua_stack_shape(layout) == LP_SHAPE_ARRAY ? array_##function(tagged, layout)             \
+                                                    : list_##function(tagged, layout))
+
+unsigned lp_stack_at_yield(uint64_t tagged_state) {
+    const struct lp_runtime *runtime = lp_runtime_of(tagged_state);
+    if (LP_UNLIKELY(!LP_LOAD(runtime->reads_yields))) return checked_stack(tagged_state, true, 0);
+    const struct lp_lua_layout *layout = LP_LOAD(runtime->layout);
+    return BY_SHAPE(at_yield, tagged_state, layout);
+}
+
+/* If no hook has set the thread's state, we use the one that the launcher found running. That may
+ * be gone, so it is probed the first time. */
+unsigned lp_stack_at_wait(void) {
+    uint64_t tagged = lp_self.state, key = 0;
+    bool is_sure = tagged != lp_state_trust.unsure && !lp_self.switches_stacks;
+    if (!tagged) {
+        tagged = LP_LOAD(lp_self.slot->found_state);
+        is_sure = tagged == lp_state_trust.sure_found;
+        if (!tagged || tagged >> LP_RUNTIME_SHIFT >= LP_MAX_RUNTIMES ||
+            !lp_runtime_of(tagged)->route)
+            return 0;
+    }
+    const struct lp_runtime *runtime = lp_runtime_of(tagged);
+    if (is_sure && LP_LOAD(runtime->reads_waits)) {
+        const struct lp_lua_layout *layout = LP_LOAD(runtime->layout);
+        key = BY_SHAPE(key_in_call, tagged, layout);
+    }
+    unsigned place = key ? lp_cache_find(key) : 0;
+    return place ? place : checked_stack(tagged, false, key);
+}
+
+static uint64_t body_key(const struct lp_lua_layout *layout, struct lp_memory *memory,
+                         struct lp_lua_frame body) {
+    return lp_mix(lp_first_key(LP_BODY_KEY, layout), lp_function_key(layout, memory, body));
+}
+
+static uint64_t fit_state(uint64_t tagged, uint64_t b, uint64_t c) {
+    struct lp_description task;
+    (void)b, (void)c;
+    return lp_describe_start(&task, tagged, false, true);
+}
+
+static uint64_t check_body(uint64_t tagged, uint64_t slot, uint64_t c) {
+    (void)c;
+    struct lp_runtime *runtime = lp_runtime_of(tagged);
+    struct lp_description task;
+    struct lp_memory *memory = &task.probe.memory;
+    if (!lp_describe_start(&task, tagged, false, true)) return 0;
+    struct lp_lua_frame body = lp_lua_function_in(&task.layout, memory, slot);
+    if (body.kind == LP_FRAME_BAD) return 0;
+    if (body.kind == LP_FRAME_LUA) {
+        if (!lp_describe_note_fit(runtime, &task,
+                                  lp_lua_fit_function(&task.layout, memory, body.function), true))
+            return 0;
+        if (LP_LOAD(runtime->layout)->trust >= task.layout.trust)
+            LP_STORE(runtime->reads_bodies, true);
+    }
+    uint64_t key = body_key(&task.layout, memory, body);
+    unsigned place = lp_cache_find(key);
+    return place ? place : describe(&task, body, NULL, key);
+}
+
+bool lp_stack_of_body(uint64_t tagged_state, long arguments, struct lp_long_start *start) {
+    const struct lp_runtime *runtime = lp_runtime_of(tagged_state);
+    if (!LP_LOAD(runtime->layout)->trust) lp_aside(tagged_state, 0, 0, fit_state);
+    bool reads_bodies = LP_LOAD(runtime->reads_bodies);
+    const struct lp_lua_layout *layout = LP_LOAD(runtime->layout);
+    uint64_t slot = layout->trust ? lp_lua_body_slot(layout, start->state, arguments) : 0;
+    if (slot) {
+        start->global = lp_lua_global(layout, NULL, start->state);
+        start->body = 0;
+        if (LP_LIKELY(reads_bodies))
+            start->body =
+                lp_cache_find(body_key(layout, NULL, lp_lua_function_in(layout, NULL, slot)));
+        if (!start->body) start->body = lp_aside(tagged_state, slot, 0, check_body);
+    }
+    return slot || !layout->trust;
+}
