@@ -56,9 +56,12 @@ void lp_writer_after_fork(void) {
     lp_session_divert(lp_self.slot);
 }
 
+/* If a signal handler forks during the claim, the chunk is not the child's. */
 static struct lp_chunk *claim_chunk(uint32_t *number) {
-    bool may_claim = lp_session_poll() && !lp_self.is_diverted;
-    return may_claim ? lp_window_claim_chunk(lp_self.slot, number) : NULL;
+    if (!lp_session_poll() || lp_self.is_diverted) return NULL;
+    struct lp_chunk *chunk = lp_window_claim_chunk(lp_self.slot, number);
+    atomic_signal_fence(memory_order_seq_cst);
+    return lp_self.is_diverted ? NULL : chunk;
 }
 
 static bool next_chunk(void) {

@@ -23,7 +23,7 @@ struct branch {
 struct run {
     uint32_t number;
     unsigned count;
-    enum lp_verdict worst;
+    enum lp_bpf_verdict worst;
     struct branch paths[MAX_PATHS];
 };
 
@@ -36,7 +36,7 @@ static bool holds(struct sock_filter test, uint32_t value) {
     }
 }
 
-static enum lp_verdict verdict_of(struct sock_filter step) {
+static enum lp_bpf_verdict verdict_of(struct sock_filter step) {
     uint32_t action = step.k & SECCOMP_RET_ACTION_FULL;
     if (step.code != (BPF_RET | BPF_K)) return LP_MAY_KILL;
     if (action == SECCOMP_RET_ALLOW || action == SECCOMP_RET_LOG) return LP_ALLOWS;
@@ -66,7 +66,7 @@ static bool advance(struct run *run, struct sock_filter step) {
     return true;
 }
 
-enum lp_verdict lp_bpf_verdict(struct lp_memory *memory, uint64_t filter, long number) {
+enum lp_bpf_verdict lp_bpf_run(struct lp_memory *memory, uint64_t filter, long number) {
     uint64_t length = lp_peek(memory, filter + offsetof(struct sock_fprog, len), 2);
     uint64_t code = lp_peek(memory, filter + offsetof(struct sock_fprog, filter), 8);
     struct run run = {.number = (uint32_t)number, .count = 1};

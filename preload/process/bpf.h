@@ -5,9 +5,9 @@
 #include "src/lua/memory.h"
 
 /* From the mildest to the worst. */
-enum lp_verdict { LP_ALLOWS, LP_MAY_REFUSE, LP_MAY_KILL };
+enum lp_bpf_verdict { LP_ALLOWS, LP_MAY_REFUSE, LP_MAY_KILL };
 
 /* `filter` is the address of a struct sock_fprog. One that cannot be read or followed may kill. */
-enum lp_verdict lp_bpf_verdict(struct lp_memory *memory, uint64_t filter, long number);
+enum lp_bpf_verdict lp_bpf_run(struct lp_memory *memory, uint64_t filter, long number);
 
 #endif

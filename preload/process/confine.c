@@ -46,7 +46,7 @@ static const long to_patch[] = {SYS_mprotect, SYS_mmap, SYS_munmap, -1};
 
 static bool spares(struct lp_memory *memory, uint64_t filter, const long *numbers) {
     for (; *numbers >= 0; numbers++)
-        if (lp_bpf_verdict(memory, filter, *numbers) == LP_MAY_KILL) return false;
+        if (lp_bpf_run(memory, filter, *numbers) == LP_MAY_KILL) return false;
     return true;
 }
 
@@ -82,7 +82,7 @@ static uint64_t examine(uint64_t filter, uint64_t out, uint64_t c) {
                       .starting = !spares(memory, filter, to_start),
                       .giving_way = !spares(memory, filter, to_give_way),
                       .patching = !spares(memory, filter, to_patch),
-                      .probing = lp_bpf_verdict(memory, filter, SYS_rt_sigprocmask) != LP_ALLOWS};
+                      .probing = lp_bpf_run(memory, filter, SYS_rt_sigprocmask) != LP_ALLOWS};
     return true;
 }
 

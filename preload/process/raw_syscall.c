@@ -50,7 +50,7 @@ static LP_NOINLINE long changing_syscall(long number, long a, long b, long c) {
     return result;
 }
 
-struct wait {
+struct raw_wait {
     enum lp_call call;
     uint64_t subject;
 };
@@ -58,15 +58,15 @@ struct wait {
 /* The functions from here on are out of line for two reasons. syscall must end in a tail call,
  * because clone and vfork return on another stack. And the many arguments should be off the stack
  * while a wait is recorded. */
-static LP_NOINLINE struct wait wait_of(long number, long a, long b, long c) {
+static LP_NOINLINE struct raw_wait wait_of(long number, long a, long b, long c) {
     uint64_t subject;
     enum lp_call call =
         lp_call_of_syscall(number, (uint64_t[]){(uint64_t)a, (uint64_t)b, (uint64_t)c}, &subject);
     bool is_wait = call != LP_CALL_vfork && (call != LP_CALL_futex || futex_waits((int)b));
-    return (struct wait){is_wait ? call : LP_CALL_NONE, subject};
+    return (struct raw_wait){is_wait ? call : LP_CALL_NONE, subject};
 }
 
-static LP_NOINLINE long end_wait(struct wait wait, uint64_t begin, long result, int fd) {
+static LP_NOINLINE long end_wait(struct raw_wait wait, uint64_t begin, long result, int fd) {
     bool is_poll = lp_calls[wait.call].subject == LP_SUBJECT_POLL;
     if (wait.call == LP_CALL_connect) lp_target_changes(fd);
     lp_wait_end(wait.call, is_poll && result < 0 && errno != EINTR ? 0 : wait.subject, begin);
@@ -75,7 +75,7 @@ static LP_NOINLINE long end_wait(struct wait wait, uint64_t begin, long result, 
 
 static LP_NOINLINE long waiting_syscall(long number, long a, long b, long c, long d, long e,
                                         long f) {
-    struct wait wait = wait_of(number, a, b, c);
+    struct raw_wait wait = wait_of(number, a, b, c);
     uint64_t begin = lp_wait_begin(wait.call, wait.subject);
     return end_wait(wait, begin, real_syscall()(number, a, b, c, d, e, f), (int)a);
 }

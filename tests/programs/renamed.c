@@ -20,7 +20,7 @@ static void await(int opened, const char *name) {
 }
 
 static void await_socket(void) {
-    struct sockaddr_in address;
+    struct sockaddr_in address = {0};
     char name[32];
     getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof address});
     snprintf(name, sizeof name, "%s:%d", inet_ntoa(address.sin_addr), ntohs(address.sin_port));
