@@ -36,6 +36,7 @@ MAY_SHARE = (
     "test_runtimes",
     "test_faults",
     "test_dump",
+    "test_heap",
     "test_leaks",
     "test_unrecorded",
     "test_limits",
