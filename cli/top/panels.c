@@ -174,21 +174,21 @@ char *lp_coroutines_line(const struct lp_scene *scene) {
 static char *append_collector(char *line, const struct lp_scene *scene) {
     const struct lp_recent_memory *memory = &scene->glance.memory;
     if (memory->gc_ns)
-        return lp_append(line, "; GC %s, worst %s", share(scene, memory->gc_ns).text,
-                         lp_show_time(memory->longest_pause_ns).text);
-    return lp_append(line, "; GC %s",
-                     lp_memory_doubt(scene->run, LP_MISSES_COLLECTOR) ? "not seen" : "0%");
+        return lp_add_text(line, "; GC %s, worst %s", share(scene, memory->gc_ns).text,
+                           lp_show_time(memory->longest_pause_ns).text);
+    return lp_add_text(line, "; GC %s",
+                       lp_memory_doubt(scene->run, LP_MISSES_COLLECTOR) ? "not seen" : "0%");
 }
 
 static char *append_allocations(char *line, const struct lp_scene *scene) {
     const struct lp_recent_memory *memory = &scene->glance.memory;
     if (!memory->allocated)
-        return lp_append(line, "; %s",
-                         lp_memory_doubt(scene->run, LP_MISSES_ALLOCATIONS)
-                             ? "allocations are not seen"
-                             : "no allocation sampled");
+        return lp_add_text(line, "; %s",
+                           lp_memory_doubt(scene->run, LP_MISSES_ALLOCATIONS)
+                               ? "allocations are not seen"
+                               : "no allocation sampled");
     char *place = lp_stack_label(scene->lens->names, scene->lens, memory->first.stack, 1);
-    line = lp_append(
+    line = lp_add_text(
         line, "; %s/s, %s%.0f%% by %s",
         lp_show_bytes((uint64_t)(per_interval(scene, memory->allocated) * LP_SECOND)).text,
         lp_rests_on_few(memory->first.allocated) ? "~" : "",

@@ -42,7 +42,7 @@ void *lp_extend(void *items, size_t *count, size_t *capacity, size_t wanted, siz
     return items;
 }
 
-char *lp_append(char *text, const char *format, ...) {
+char *lp_add_text(char *text, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     char *end = lp_vformat(format, arguments), *both = lp_format("%s%s", text ? text : "", end);

@@ -24,7 +24,7 @@ char *lp_format(const char *format, ...) LP_PRINTF(1, 2) __attribute__((returns_
 char *lp_vformat(const char *format, va_list arguments) LP_PRINTF(1, 0);
 
 /* Returns `text` with more at its end, and frees the old one. That may be NULL. */
-char *lp_append(char *text, const char *format, ...) LP_PRINTF(2, 3);
+char *lp_add_text(char *text, const char *format, ...) LP_PRINTF(2, 3);
 
 /* A growing array. Start it zeroed, and free `items`. */
 #define LP_ARRAY(type)                                                                             \

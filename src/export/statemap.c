@@ -128,7 +128,7 @@ static char *define_tag(struct statemap_writer *writer, const struct lp_span *sp
 }
 
 static uint64_t key_of(const struct lp_span *span, struct given given) {
-    uint64_t key = lp_mix(lp_mix(lp_pair(span->state, span->stack), span->is_collecting),
+    uint64_t key = lp_mix(lp_mix(lp_pair(2 * span->state + span->is_collecting, span->stack), 0),
                           lp_pair(given.label, given.zone));
     return span->wait ? lp_hash_text(lp_hash_text(key, span->wait->call), span->wait->target) : key;
 }

@@ -80,7 +80,7 @@ void lp_finding_free(struct lp_finding *finding) {
 }
 
 static uint64_t key_of(const struct lp_finding *finding) {
-    return lp_mix(lp_mix(finding->kind, finding->share > 0), finding->key);
+    return lp_mix(lp_mix(lp_pair(finding->kind, finding->share > 0), 0), finding->key);
 }
 
 void lp_findings_add(struct lp_findings *findings, struct lp_finding cases) {

@@ -40,7 +40,8 @@ char *lp_memory_cause(struct lp_lens *lens, const struct lp_finding *finding) {
                  : lp_is_stall(finding)
                      ? lp_copy("collected garbage")
                      : lp_format("%s cycle%s", lp_show_count(cycles).text, cycles == 1 ? "" : "s");
-    return finding->bytes ? lp_append(text, ", %s live", lp_show_bytes(finding->bytes).text) : text;
+    return finding->bytes ? lp_add_text(text, ", %s live", lp_show_bytes(finding->bytes).text)
+                          : text;
 }
 
 char *lp_memory_verdict(const struct lp_report *report) {
@@ -56,11 +57,11 @@ char *lp_memory_verdict(const struct lp_report *report) {
 static char *allocator_text(struct lp_report *report, const struct lp_allocator *line) {
     struct lp_allocated allocated = line->allocated;
     char *text = lp_stack_label(&report->model.names, &report->lens, line->stack, 1);
-    text = lp_append(text, " (%.0f%%", percent(allocated.bytes, report->trends.allocated));
+    text = lp_add_text(text, " (%.0f%%", percent(allocated.bytes, report->trends.allocated));
     if (lp_rests_on_few(allocated))
-        text = lp_append(text, ", %s sample%s", lp_show_count(allocated.samples).text,
-                         allocated.samples == 1 ? "" : "s");
-    return lp_append(text, ")");
+        text = lp_add_text(text, ", %s sample%s", lp_show_count(allocated.samples).text,
+                           allocated.samples == 1 ? "" : "s");
+    return lp_add_text(text, ")");
 }
 
 char *lp_allocators_text(struct lp_report *report, size_t width) {
@@ -74,7 +75,7 @@ char *lp_allocators_text(struct lp_report *report, size_t width) {
         char *part = allocator_text(report, &lines->items[i]);
         if (!i || (lines->items[i].allocated.bytes >= report->trends.allocated / LEAST_ALLOCATOR &&
                    strlen(text) + strlen(part) + 3 <= width))
-            text = lp_append(text, "%s %s", i ? " ·" : "", part);
+            text = lp_add_text(text, "%s %s", i ? " ·" : "", part);
         else
             width = 0;
         free(part);
@@ -100,10 +101,10 @@ char *lp_memory_text(const struct lp_report *report) {
     if (!report->model.run.measures_memory || !use->peak_heap || !matters(report)) return NULL;
     char *text = lp_format("heap %s", lp_show_bytes(use->peak_heap).text);
     if (use->allocated.bytes)
-        text = lp_append(text, " · %s allocated", lp_show_bytes(use->allocated.bytes).text);
+        text = lp_add_text(text, " · %s allocated", lp_show_bytes(use->allocated.bytes).text);
     if (use->gc_ns)
-        text = lp_append(text, " · collector %.0f%%, worst pause %s",
-                         percent(use->gc_ns, report->functions.cpu_ns),
-                         lp_show_time(use->longest.longest_ns).text);
+        text = lp_add_text(text, " · collector %.0f%%, worst pause %s",
+                           percent(use->gc_ns, report->functions.cpu_ns),
+                           lp_show_time(use->longest.longest_ns).text);
     return text;
 }

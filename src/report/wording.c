@@ -26,17 +26,17 @@ static char *explain_lag(char *text, const struct lp_report *report) {
         report->stalls.loops.count ? report->stalls.loops.items->figures.turns.max_ns : 0;
     bool is_frame = frames->max_ns > lp_percentile(frames, 50) + threshold;
     if (!is_frame && turn <= threshold) return text;
-    return lp_append(text, " The longest %s, %s, was made of shorter holds or of time off the CPU.",
-                     is_frame ? "frame" : "turn",
-                     lp_show_time(is_frame ? frames->max_ns : turn).text);
+    return lp_add_text(
+        text, " The longest %s, %s, was made of shorter holds or of time off the CPU.",
+        is_frame ? "frame" : "turn", lp_show_time(is_frame ? frames->max_ns : turn).text);
 }
 
 static char *mention_aftermath(char *text, const struct lp_report *report) {
     uint64_t longest = 0;
     LP_EACH (loop, report->stalls.loops) longest = LP_MAX(longest, loop->figures.unjudged_ns);
     if (!longest) return text;
-    return lp_append(text, " %s of Lua after a loop's last wait was not judged.",
-                     lp_show_time(longest).text);
+    return lp_add_text(text, " %s of Lua after a loop's last wait was not judged.",
+                       lp_show_time(longest).text);
 }
 
 struct counts {
@@ -54,17 +54,17 @@ static struct counts count_findings(const struct lp_findings *findings) {
 }
 
 static char *append_count(char *text, uint64_t count, const char *noun) {
-    return lp_append(text, "%s %s%s", count ? lp_show_count(count).text : "no", noun,
-                     count > 1 ? "s" : "");
+    return lp_add_text(text, "%s %s%s", count ? lp_show_count(count).text : "no", noun,
+                       count > 1 ? "s" : "");
 }
 
 static char *append_stalls(char *text, const struct lp_report *report, struct counts counts) {
     const struct lp_start_up *start_up = lp_longest_start_up(&report->stalls);
     uint64_t threshold = report->stalls.rules.threshold;
     if (counts.blocking_places)
-        text = lp_append(append_count(text, counts.blocking_places, "call"),
-                         " that often block%s, ", counts.blocking_places > 1 ? "" : "s");
-    return lp_append(
+        text = lp_add_text(append_count(text, counts.blocking_places, "call"),
+                           " that often block%s, ", counts.blocking_places > 1 ? "" : "s");
+    return lp_add_text(
         append_count(text, counts.stalls, "stall"), " over %s%s", lp_show_time(threshold).text,
         !counts.stalls && start_up && start_up->duration_ns > threshold ? " after start-up" : "");
 }
@@ -79,19 +79,19 @@ static char *stalls_and_leaks(const struct lp_report *report) {
                        "judged.");
     char *text = lp_copy("Found ");
     if (has_stalls)
-        text = lp_append(append_stalls(text, report, counts), "%s", has_leaks ? ", and " : "");
+        text = lp_add_text(append_stalls(text, report, counts), "%s", has_leaks ? ", and " : "");
     if (has_leaks) text = append_count(text, counts.leaked, "leaked coroutine");
-    text = lp_append(text, "%s%s.", run->lost || run->blind_spot ? ", in what was recorded" : "",
-                     !has_stalls  ? "; no loop or tasks, so stalls were not judged"
-                     : !has_leaks ? "; coroutines could not be followed, so leaks were not judged"
-                                  : "");
+    text = lp_add_text(text, "%s%s.", run->lost || run->blind_spot ? ", in what was recorded" : "",
+                       !has_stalls  ? "; no loop or tasks, so stalls were not judged"
+                       : !has_leaks ? "; coroutines could not be followed, so leaks were not judged"
+                                    : "");
     return has_stalls && !counts.stalls ? mention_aftermath(explain_lag(text, report), report)
                                         : text;
 }
 
 char *lp_verdict_text(const struct lp_report *report) {
     char *memory = lp_memory_verdict(report);
-    char *text = lp_append(stalls_and_leaks(report), "%s", memory);
+    char *text = lp_add_text(stalls_and_leaks(report), "%s", memory);
     free(memory);
     return text;
 }
@@ -124,9 +124,9 @@ static char *leak_cause(const struct lp_finding *leak) {
                            lp_show_time(leak->span_ns).text,
                            leak->ended ? lp_show_count(leak->ended).text : "none");
     if (leak->confirmed) return text;
-    return lp_append(text, "; unconfirmed: %s",
-                     leak->may_time_out ? "a long timeout would look the same"
-                                        : "they may await the collector");
+    return lp_add_text(text, "; unconfirmed: %s",
+                       leak->may_time_out ? "a long timeout would look the same"
+                                          : "they may await the collector");
 }
 
 static char *call_text(const char *call, const char *target, uint64_t count) {
@@ -141,8 +141,8 @@ char *lp_finding_cause(struct lp_lens *lens, const struct lp_finding *finding) {
     if (finding->kind == LP_FOUND_LEAK) return leak_cause(finding);
     if (lp_is_about_memory(finding)) return lp_memory_cause(lens, finding);
     if (finding->share > 0)
-        return lp_append(call_text(finding->call, finding->target, 1),
-                         ", %.0f%% of the loop's time", 100 * finding->share);
+        return lp_add_text(call_text(finding->call, finding->target, 1),
+                           ", %.0f%% of the loop's time", 100 * finding->share);
     if (finding->kind == LP_FOUND_BLOCKED)
         return call_text(finding->call, finding->target, finding->parts.items->count);
     if (lp_lead_frame(lens, finding->stack) == finding->stack)
@@ -158,16 +158,16 @@ char *lp_part_text(struct lp_lens *lens, const struct lp_part *part) {
     char *text = lp_copy(lp_show_time(part->total_ns).text);
     if (part->kind == LP_PART_WAIT) {
         char *call = call_text(part->call, part->target, part->count);
-        text = lp_append(text, " %s", call);
+        text = lp_add_text(text, " %s", call);
         free(call);
     } else {
-        text = lp_append(text, " %s",
-                         part->kind == LP_PART_CPU  ? "CPU"
-                         : part->kind == LP_PART_GC ? "collecting"
-                                                    : "preempted");
+        text = lp_add_text(text, " %s",
+                           part->kind == LP_PART_CPU  ? "CPU"
+                           : part->kind == LP_PART_GC ? "collecting"
+                                                      : "preempted");
     }
     if (place[0])
-        text = lp_append(text, " %s%s", strcmp(place, LP_OUTSIDE_LUA) == 0 ? "" : "in ", place);
+        text = lp_add_text(text, " %s%s", strcmp(place, LP_OUTSIDE_LUA) == 0 ? "" : "in ", place);
     free(place);
     return text;
 }
@@ -183,7 +183,7 @@ char *lp_parts_text(struct lp_lens *lens, const struct lp_parts *parts, uint64_t
     size_t count = LP_MIN(LP_MAX(lp_large_parts(parts, whole_ns), 1), parts->count);
     for (size_t i = 0; i < count; i++) {
         char *part = lp_part_text(lens, &parts->items[i]);
-        text = lp_append(text, "%s%s", i ? " · " : "", part);
+        text = lp_add_text(text, "%s%s", i ? " · " : "", part);
         free(part);
     }
     return text;
@@ -232,8 +232,8 @@ char *lp_modules_text(const struct lp_modules *modules) {
     LP_SORT(sorted, by_self_time);
     for (size_t i = 0; sum >= NOTABLE && i < LP_MIN(sorted.count, MOST_MODULES); i++)
         if (!i || 100 * sorted.items[i].self_ns >= sum)
-            line = lp_append(line, "%s%s %s", i ? " · " : "", sorted.items[i].name,
-                             lp_show_time(sorted.items[i].self_ns).text);
+            line = lp_add_text(line, "%s%s %s", i ? " · " : "", sorted.items[i].name,
+                               lp_show_time(sorted.items[i].self_ns).text);
     free(sorted.items);
     return line;
 }

@@ -1,0 +1,138 @@
+-- Uses memory in the way that its first argument names. The second may be a mode for the collector.
+-- A line that leaks says so in a comment, with the habit's name.
+local select = require("socket").select
+local habits, kept = {}, {}
+local PADDING = ("x"):rep(1000)
+
+local function idle(turns)
+  for _ = 1, turns do select(nil, nil, 0.002) end
+end
+
+-- Runs each request in a coroutine, 100 to a turn, and then goes on waiting for some turns.
+local function serve(requests, handle, idle_turns)
+  for turn = 0, requests / 100 - 1 + (idle_turns or 0) do
+    for id = turn * 100 + 1, math.min(turn * 100 + 100, requests) do coroutine.wrap(handle)(id) end
+    select(nil, nil, 0.002)
+  end
+end
+
+local function litter(id, pieces)
+  for i = 1, pieces do kept.last = PADDING .. id .. i end
+end
+
+local function load(count)
+  local rows = {}
+  for i = 1, count do rows[i] = { i, "row" .. i } end
+  return rows
+end
+
+local function compute(seconds)
+  local sum, finish = 0, os.clock() + seconds
+  repeat
+    for i = 1, 1e5 do sum = sum + i % 7 end
+  until os.clock() >= finish
+  return sum
+end
+
+local function remember(id)
+  kept[#kept + 1] = PADDING .. id -- leaks: steady, then_idle, in_big_heap, in_a_script
+end
+
+-- These leak.
+
+function habits.steady() serve(10000, remember) end
+
+function habits.then_idle() serve(8000, remember, 200) end
+
+function habits.in_big_heap()
+  kept.rows = load(150000)
+  serve(20000, function(id)
+    litter(id, 10)
+    if id % 5 == 0 then remember(id) end
+  end)
+end
+
+function habits.rarely()
+  serve(20000, function(id)
+    local reply = PADDING:rep(10) .. id -- leaks: rarely
+    if id % 50 == 0 then kept[id] = reply end
+  end)
+end
+
+function habits.one_array()
+  serve(15000, function(id)
+    for i = 1, 100 do kept[#kept + 1] = id + i end -- leaks: one_array
+  end)
+end
+
+function habits.in_a_script()
+  for id = 1, 20000 do
+    litter(id, 3)
+    remember(id)
+    if id % 100 == 0 then compute(0.001) end
+  end
+end
+
+function habits.beside_a_cache()
+  local cache = {}
+  serve(15000, function(id)
+    cache[id % 3000] = cache[id % 3000] or PADDING:rep(4) .. id
+    litter(id, 3)
+    kept[id] = PADDING:sub(500) .. id -- leaks: beside_a_cache
+  end)
+end
+
+-- These do not.
+
+function habits.garbage()
+  serve(10000, function(id) litter(id, 10) end)
+end
+
+function habits.cache_fills()
+  serve(15000, function(id)
+    kept[id % 9000] = kept[id % 9000] or PADDING .. id
+    litter(id, 2)
+  end)
+end
+
+function habits.cache_fills_at_random()
+  serve(20000, function()
+    local key = math.random(6000)
+    kept[key] = kept[key] or PADDING:rep(2) .. key
+  end)
+end
+
+function habits.cache_turns_over()
+  serve(20000, function(id) kept[id % 2500] = PADDING:rep(2) .. id end)
+end
+
+function habits.loads_and_serves()
+  kept.rows = load(200000)
+  serve(5000, function(id) litter(id, 2) end)
+end
+
+function habits.loads_and_sleeps()
+  kept.rows = load(200000)
+  idle(100)
+end
+
+function habits.loads_and_computes()
+  kept.rows = load(200000)
+  compute(os.clock())
+end
+
+function habits.loads_late()
+  serve(10000, function(id)
+    if id == 5000 then kept.rows = load(100000) end
+  end)
+end
+
+function habits.builds_and_drops()
+  serve(16000, function(id)
+    if id % 4000 == 1 then kept.batch = {} end
+    kept.batch[id] = PADDING:rep(2) .. id
+  end)
+end
+
+if arg[2] then collectgarbage(arg[2]) end
+habits[arg[1]]()
