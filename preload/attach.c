@@ -8,6 +8,7 @@
 #include "preload/loader/lock.h"
 #include "preload/loader/patch.h"
 #include "preload/lua/hooks.h"
+#include "preload/memory/allocators.h"
 #include "preload/process/filters.h"
 #include "preload/process/pools.h"
 #include "preload/routes/discover.h"
@@ -42,6 +43,7 @@ static void plan_edits(void) {
     lp_edits_begin(&luaprof_control);
     lp_patch_defer(true);
     lp_discover_start();
+    lp_allocators_plan();
     lp_patch_defer(false);
     lp_stdio_watch();
     if (!lp_dynamic_is_preloaded()) lp_imports_plan(wrapped, WRAPPED_COUNT);

@@ -11,6 +11,7 @@
 #include "preload/loader/lock.h"
 #include "preload/loader/sanitizer.h"
 #include "preload/lua/hooks.h"
+#include "preload/memory/pauses.h"
 #include "preload/process/pools.h"
 #include "preload/process/threads.h"
 #include "preload/routes/discover.h"
@@ -39,6 +40,7 @@ void lp_follow_threads_and_forks(void) {
 
 static void forget_thread(void) {
     lp_hooks_forget_thread();
+    lp_pauses_forget_thread();
     lp_target_forget_thread();
 }
 

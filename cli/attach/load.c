@@ -137,6 +137,15 @@ static uint64_t find_control(struct work *work) {
     return bias + control_offset(library);
 }
 
+static void name_allocators(const struct lp_inspection *inspection, struct lp_pool_header *header) {
+    size_t count = 0;
+    LP_EACH (main, inspection->mains) {
+        size_t at = 0;
+        while (at < count && header->allocators[at] != main->allocator) at++;
+        if (at == count && count < LP_MAX_ALLOCATORS) header->allocators[count++] = main->allocator;
+    }
+}
+
 static void start(struct work *work, const struct lp_control *control) {
     struct lp_load *load = work->load;
     struct shared_file file = open_shared(work, LP_POOL_FILE);
@@ -145,6 +154,8 @@ static void start(struct work *work, const struct lp_control *control) {
     load->pool = lp_collector_make_pool(load->collector, file.ours, chunks);
     if (!load->pool)
         load->problem = lp_format("no memory can be shared with it (%s)", strerror(errno));
+    else
+        name_allocators(load->inspection, load->pool->map.header);
     load->list = lp_objects_list(load->objects);
     uint64_t result = load->pool ? lp_borrowed_call(&work->borrowed, (uint64_t)control->start,
                                                     (uint64_t)file.theirs, chunks, 0)

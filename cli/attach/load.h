@@ -4,12 +4,14 @@
 
 #include "cli/attach/borrow.h"
 #include "cli/collect/join.h"
+#include "cli/inspect/inspect.h"
 
 struct lp_load {
     struct lp_collector *collector;
     struct lp_objects *objects;
     const char *library; /* our path to it */
     int memory;          /* /proc/PID/mem */
+    struct lp_inspection *inspection;
 
     /* Set by lp_load. */
     struct lp_shared_pool *pool;       /* NULL unless the library has started */

@@ -197,7 +197,7 @@ static bool place_hooks(struct lp_target *target, struct lp_halt *halt, const st
 
 static void attempt(struct lp_target *target, const struct lp_attaching *attaching) {
     struct lp_load load = {attaching->collector, target->objects, attaching->library,
-                           target->memory};
+                           target->memory, &target->inspection};
     struct lp_arrival arrival = {0};
     struct lp_halt halt;
     lp_halt_begin(&halt, target->pid, target->objects->spare_code, LP_COSTS_ERROR);

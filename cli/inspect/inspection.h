@@ -28,6 +28,7 @@ struct lp_found_state {
     uint64_t c_frame;     /* of an active one: an address on the C stack that runs it, lower for one
                              that runs inside another; or 0 */
     uint64_t call;        /* of an active one: its innermost frame */
+    uint64_t allocator;   /* of one among the `mains`; 0 if unknown */
     uint32_t stack, body; /* 0 if there is none; a body is a stack of one frame */
     uint8_t runtime;      /* its place in `runtimes` */
     uint8_t status;       /* enum lp_found_status */
@@ -42,7 +43,7 @@ struct lp_inspection {
     bool is_whole; /* no list changed under every attempt to read it */
     pid_t reader;  /* a thread that is alive, through which the memory is read */
     struct lp_maps maps;
-    LP_ARRAY(struct lp_found_state) mains; /* only their addresses and runtimes */
+    LP_ARRAY(struct lp_found_state) mains; /* only their addresses, runtimes and allocators */
     struct lp_remote *remote;
     struct lp_pages pages;
     bool keeps_pages; /* after a listing, for a walk of the heap that follows it */

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "cli/io/progress.h"
+#include "src/lua/collector.h"
 #include "src/lua/fit.h"
 #include "src/lua/roots.h"
 
@@ -58,9 +59,11 @@ static bool adopt(struct hunt *search, struct lp_found_runtime *runtime, uint64_
             !lp_lua_is_open(&layout, search->memory, main))
             continue;
         if (!runtime->layout.trust) runtime->layout = layout;
-        *LP_APPEND(inspection->mains) =
-            (struct lp_found_state){main, global, .is_main = true,
-                                    .runtime = (uint8_t)(runtime - inspection->runtimes.items)};
+        *LP_APPEND(inspection->mains) = (struct lp_found_state){
+            main, global, .is_main = true,
+            .allocator =
+                lp_lua_allocator(lp_lua_global_at(&layout, search->memory, global), search->memory),
+            .runtime = (uint8_t)(runtime - inspection->runtimes.items)};
         return true;
     }
     return false;

@@ -27,6 +27,17 @@
 
 typedef void lp_function(void);
 
+/* Thread-local data lies at a fixed distance from it. */
+static inline uint64_t lp_thread_pointer(void) {
+    uint64_t pointer;
+#ifdef __x86_64__
+    __asm__("mov %%fs:0, %0" : "=r"(pointer));
+#else
+    __asm__("mrs %0, tpidr_el0" : "=r"(pointer));
+#endif
+    return pointer;
+}
+
 /* A system call that passes no wrapper, ours or a sanitizer's. An error is its negative number. A
  * fifth and a sixth argument are 0. */
 static inline long lp_bare_syscall(long number, long a, long b, long c, long d) {

@@ -25,6 +25,7 @@ static void use_pool(struct lp_pool_header *header, uint32_t count, size_t mappe
     lp_session.clock = header->clock == LP_CLOCK_COUNTER ? LP_CLOCK_COUNTER : LP_CLOCK_MONOTONIC;
     lp_session.slow_call = header->slow_call;
     lp_session.counts = header->counts;
+    lp_session.memory_rate = header->memory_rate;
 }
 
 static void map_process(void) {

@@ -19,6 +19,7 @@ struct lp_session {
     struct lp_pool pool;        /* its slots and chunks are reached through window.h */
     enum lp_clock clock;
     uint64_t slow_call;
+    uint32_t memory_rate;
     bool counts;                              /* instructions */
     struct lp_pool_header *_Atomic recording; /* the pool's, or NULL */
     uint32_t number;                          /* rises with each attachment */

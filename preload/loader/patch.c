@@ -8,7 +8,7 @@
 #include "src/lua/memory.h"
 
 #define AREA_SIZE 4096
-#define CELL_SIZE ((size_t)2 * LP_CODE_MAX) /* a stub, then a trampoline */
+#define CELL_SIZE ((size_t)3 * LP_CODE_MAX) /* a stub, perhaps a gate, then a trampoline */
 #define REACH (UINT64_C(1) << 30)
 
 static const char forbidden[] = LP_CODE_FORBIDDEN;
@@ -83,8 +83,12 @@ void *lp_patch_prepare(struct lp_patch *patches, size_t count, uint64_t tag) {
         if (!area) area = map_near(patch->function.address);
         patch->declined = may_call() ? "there is no free memory near its code" : forbidden;
         if (!area) continue;
-        uint8_t *stub = area + i * CELL_SIZE, *trampoline = stub + LP_CODE_MAX;
-        lp_code_stub(tag, patch->handler, stub);
+        uint8_t *stub = area + i * CELL_SIZE, *trampoline = stub + CELL_SIZE - LP_CODE_MAX;
+        if (patch->context)
+            lp_code_context_stub((uint64_t)patch->context, patch->handler, stub);
+        else
+            lp_code_stub(tag, patch->handler, stub);
+        if (patch->gate) lp_code_write_gate(patch->gate, stub);
         patch->declined =
             lp_code_move_entry(patch->function, (uint64_t)trampoline, trampoline, &patch->site);
         if (!patch->declined) patch->original = (uint64_t)trampoline;
@@ -96,10 +100,21 @@ void *lp_patch_prepare(struct lp_patch *patches, size_t count, uint64_t tag) {
     return NULL;
 }
 
+static uint64_t entry_of(const struct lp_patch *patch, const void *page, size_t cell) {
+    return (uint64_t)page + cell * CELL_SIZE + (patch->gate ? LP_CODE_MAX : 0);
+}
+
+bool lp_patch_stands(const struct lp_patch *patch, const void *page) {
+    uint8_t jump[LP_CODE_MAX];
+    uint64_t from = patch->function.address + patch->site.offset;
+    size_t size = patch->original ? lp_code_jump(from, entry_of(patch, page, 0), jump) : 0;
+    return size && memcmp((const void *)from, jump, size) == 0;
+}
+
 void lp_patch_apply(struct lp_patch *patches, size_t count, void *page) {
     for (size_t i = 0; i < count; i++)
         if (patches[i].original && !write_jump(patches[i].function.address, patches[i].site,
-                                               (uint64_t)page + i * CELL_SIZE, patches[i].edit))
+                                               entry_of(&patches[i], page, i), patches[i].edit))
             patches[i].declined = forbidden;
 }
 

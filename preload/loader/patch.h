@@ -17,6 +17,8 @@ struct lp_patch {
     const char *declined; /* out */
     struct lp_site site;
     struct lp_edit *edit; /* receives the jump, for the launcher to undo; may be NULL */
+    const void *context;  /* if not NULL, the handler's sixth argument; it then gets no tag */
+    const struct lp_code_gate *gate; /* for an allocator; may be NULL */
 };
 
 /* Builds the stubs and trampolines for functions of one object. Each handler gets `tag` ORed into
@@ -25,6 +27,9 @@ void *lp_patch_prepare(struct lp_patch *patches, size_t count, uint64_t tag);
 
 /* Writes the jumps. The caller first makes its handlers ready for them. */
 void lp_patch_apply(struct lp_patch *patches, size_t count, void *page);
+
+/* Whether the function now starts with the jump. For the first patch of a page. */
+bool lp_patch_stands(const struct lp_patch *patch, const void *page);
 
 void lp_patch_free(void *page);
 

@@ -19,6 +19,8 @@
 
 static _Atomic int64_t unfinished;
 
+LP_THREAD_LOCAL bool lp_is_closing_state;
+
 #define HOOK_PARAMETERS enum lp_api hook, uint64_t tagged, long b, long c, long d, long e, long f
 #define CALL_REAL() lp_runtime_of(tagged)->real[hook](tagged & LP_ADDRESS_MASK, b, c, d, e, f)
 
@@ -290,7 +292,10 @@ LP_INLINE long close(HOOK_PARAMETERS) {
     if (is_running && lp_session.counts && lp_thread_ready()) lp_count_leave(tagged);
     if (global && LP_LOAD(unfinished) >= CENSUS_FROM && lp_thread_ready())
         lp_census(layout, global);
+    bool closes_another = lp_is_closing_state;
+    lp_is_closing_state = true;
     long result = enter_other(hook, tagged, b, c, d, e, f);
+    lp_is_closing_state = closes_another;
     if (is_running) restore_state(0, 0);
     lp_state_trust.sure_found = 0;
     if (global) write_news(LP_STATE_CLOSED, global);

@@ -12,6 +12,9 @@
 #define LP_DECLARE_HOOK(name, handler) lp_lua_call lp_hook_##name;
 LP_LUA_HOOKS(LP_DECLARE_HOOK)
 
+/* Whether this thread is in lua_close. */
+extern LP_HIDDEN LP_THREAD_LOCAL bool lp_is_closing_state;
+
 /* For an attachment, which has not counted the coroutines that began before it. */
 void lp_hooks_assume_unfinished(void);
 

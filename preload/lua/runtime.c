@@ -27,6 +27,7 @@ void lp_runtimes_announce(void) {
         size += put_text(out + size, runtime->declined);
         lp_write_commit(0, LP_LONG_RUNTIME, size);
         if (runtime->misses_loads) lp_writer_notice(LP_NOTICE_NO_LOAD_HOOK);
+        if (runtime->misses_collector) lp_writer_notice(LP_NOTICE_NO_COLLECTOR);
         atomic_fetch_or(&lp_session.process->announced, 1u << i);
     }
 }

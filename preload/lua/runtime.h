@@ -9,6 +9,7 @@
 
 #include "preload/core/guest.h"
 #include "src/elf/elf.h"
+#include "src/lua/collector.h"
 #include "src/lua/running.h"
 #include "src/wire/pool.h"
 #include "src/wire/records.h"
@@ -21,7 +22,7 @@ typedef long lp_lua_call(uint64_t state, long b, long c, long d, long e, long f)
 #define LP_LAYOUT_COPIES 16
 
 struct lp_runtime {
-    lp_lua_call *real[LP_API_HOOKS]; /* the functions themselves, past any patch */
+    lp_lua_call *real[LP_API_PATCHES]; /* the functions themselves, past any patch */
     int (*status)(uint64_t state);
     const struct lp_lua_layout *_Atomic layout; /* its trust only rises */
     _Atomic uint32_t misfits;
@@ -30,6 +31,10 @@ struct lp_runtime {
     _Atomic bool reads_yields, reads_bodies, reads_hooked, reads_waits;
     struct lp_jit_offsets jit; /* set before `reads_waits` */
     _Atomic uint32_t jit_mode; /* the offset of LuaJIT's dispatch mode in its global state, or 0 */
+    struct lp_collector_form collector; /* set before `reads_collector` */
+    _Atomic bool reads_collector;
+    _Atomic uint32_t collector_looks;
+    _Atomic uint64_t default_allocator; /* of luaL_newstate, where that is hooked; or 0 */
 
     struct lp_elf elf; /* without segments, the entry is free */
     struct lp_lua_api api;
@@ -46,6 +51,7 @@ struct lp_runtime {
     bool defines[LP_API_HOOKS];
     _Atomic bool exported; /* set after those */
     bool from_start, permanent, present;
+    bool misses_collector;
     bool misses_loads;   /* its lua_load is not hooked */
     _Atomic bool hooked; /* set last: any thread may then announce it */
 
@@ -67,6 +73,14 @@ extern LP_HIDDEN struct lp_runtimes lp_runtimes;
 
 static inline struct lp_runtime *lp_runtime_of(uint64_t tagged_state) {
     return &lp_runtimes.all[tagged_state >> LP_RUNTIME_SHIFT];
+}
+
+/* The allocator of a tagged global state that is alive, or 0 if it is unknown. */
+static inline uint64_t lp_allocator_of(uint64_t global) {
+    const struct lp_runtime *runtime = lp_runtime_of(global);
+    if (!LP_LOAD(runtime->reads_collector)) return 0;
+    return lp_lua_allocator(
+        (struct lp_lua_global){NULL, global & LP_ADDRESS_MASK, runtime->collector.fields}, NULL);
 }
 
 /* One of the functions that are called and not hooked. It must be there. */

@@ -30,10 +30,8 @@ LP_INLINE uint64_t stack_key(const struct lp_lua_layout *layout, struct lp_memor
                             walk);
 }
 
-/* After a stack has been read at a wait with the runtime's own layout, later ones need no probes.
- */
-static void learn_from_wait(struct lp_runtime *runtime, struct lp_description *task,
-                            uint64_t tagged) {
+void lp_stack_learn_from_call(struct lp_description *task, uint64_t tagged) {
+    struct lp_runtime *runtime = lp_runtime_of(tagged);
     const struct lp_lua_layout *shared = LP_LOAD(runtime->layout);
     if (memcmp(shared, &task->layout, sizeof *shared) != 0 || shared->trust != LP_TRUST_ALL) return;
     if (!lp_self.state) lp_state_trust.sure_found = tagged;
@@ -63,7 +61,7 @@ static uint64_t check_stack(uint64_t tagged, uint64_t yielded, uint64_t quick) {
     if (key && !place)
         place =
             describe(&task, lp_lua_next_frame(&task.layout, memory, task.state, &walk), &walk, key);
-    if (key && !yielded) learn_from_wait(runtime, &task, tagged);
+    if (key && !yielded) lp_stack_learn_from_call(&task, tagged);
     return place;
 }
 
@@ -151,18 +149,10 @@ static LP_NOINLINE unsigned stack_at_new_site(uint64_t tagged, uint64_t site) {
     return place && lp_is_off_signal_stack() && count_sight(site) ? stack_in_call(tagged) : place;
 }
 
-/* If no hook has set the thread's state, we use the one that the launcher found running. That may
- * be gone, so it is probed the first time. */
 static unsigned running_stack(bool trusts_sites) {
-    uint64_t tagged = lp_self.state;
-    bool is_sure = tagged != lp_state_trust.unsure && !lp_self.switches_stacks;
-    if (!tagged) {
-        tagged = LP_LOAD(lp_self.slot->found_state);
-        is_sure = tagged == lp_state_trust.sure_found;
-        if (!tagged || tagged >> LP_RUNTIME_SHIFT >= LP_MAX_RUNTIMES ||
-            !lp_runtime_of(tagged)->route)
-            return 0;
-    }
+    bool is_sure;
+    uint64_t tagged = lp_running_state(&is_sure);
+    if (!tagged) return 0;
     const struct lp_runtime *runtime = lp_runtime_of(tagged);
     if (!is_sure || !LP_LOAD(runtime->reads_waits)) return checked_stack(tagged, false, 0);
     const struct lp_lua_layout *layout = LP_LOAD(runtime->layout);

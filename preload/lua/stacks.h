@@ -6,8 +6,7 @@
 #ifndef LP_PRELOAD_LUA_STACKS_H
 #define LP_PRELOAD_LUA_STACKS_H
 
-#include "preload/core/guest.h"
-#include "src/wire/records.h"
+#include "preload/lua/describe.h"
 
 /* Which tagged states this thread may read at a wait without probing their memory first. */
 struct lp_state_trust {
@@ -16,6 +15,22 @@ struct lp_state_trust {
 };
 
 extern LP_HIDDEN LP_THREAD_LOCAL struct lp_state_trust lp_state_trust;
+
+/* The tagged state that the thread runs, or 0. If no hook has set one, it is the one that the
+ * launcher found running. That may be gone, so it is probed the first time. */
+LP_INLINE uint64_t lp_running_state(bool *is_sure) {
+    uint64_t tagged = lp_self.state;
+    *is_sure = tagged != lp_state_trust.unsure && !lp_self.switches_stacks;
+    if (tagged) return tagged;
+    tagged = LP_LOAD(lp_self.slot->found_state);
+    *is_sure = tagged == lp_state_trust.sure_found;
+    return tagged >> LP_RUNTIME_SHIFT < LP_MAX_RUNTIMES && lp_runtime_of(tagged)->route ? tagged
+                                                                                        : 0;
+}
+
+/* After a stack has been read in a call to C with the runtime's own layout, later ones need no
+ * probes. */
+void lp_stack_learn_from_call(struct lp_description *task, uint64_t tagged);
 
 /* For a state that has just yielded, and so is known to be whole. */
 unsigned lp_stack_at_yield(uint64_t tagged_state);

@@ -5,6 +5,8 @@
 #include "preload/loader/edits.h"
 #include "preload/loader/patch.h"
 #include "preload/lua/hooks.h"
+#include "preload/memory/allocators.h"
+#include "preload/memory/pauses.h"
 #include "src/lua/behaviour.h"
 #include "src/lua/route.h"
 
@@ -23,6 +25,7 @@ static void settle_route(struct lp_runtime *runtime, const struct lp_patch *patc
     enum lp_api loads = lp_lua_load_function(runtime->api.family);
     runtime->misses_loads =
         runtime->route && patches[loads].declined && !is_interposed(runtime, loads);
+    runtime->misses_collector = runtime->route && patches[LP_API_STEP].declined;
     enum lp_api calls =
         runtime->api.address[LP_API_lua_pcallk] ? LP_API_lua_pcallk : LP_API_lua_pcall;
     if (lp_session.counts &&
@@ -30,11 +33,20 @@ static void settle_route(struct lp_runtime *runtime, const struct lp_patch *patc
         lp_thread_notice(LP_NOTICE_UNCOUNTED);
 }
 
+static bool is_wanted(const struct lp_runtime *runtime, enum lp_api hook) {
+    if (hook == LP_API_luaL_newstate) return lp_lua_traits[runtime->api.family].has_own_allocator;
+    return hook != LP_API_lua_yieldk;
+}
+
 /* An interposed library is patched as well, for callers that got its functions from dlsym. */
 void lp_install_hooks(struct lp_runtime *runtime) {
 #define HOOK_ADDRESS(name, handler) lp_hook_##name,
-    static lp_lua_call *const handlers[LP_API_HOOKS] = {LP_LUA_HOOKS(HOOK_ADDRESS)};
-    struct lp_patch patches[LP_API_HOOKS];
+    static lp_lua_call *const handlers[LP_API_PATCHES] = {
+        LP_LUA_HOOKS(HOOK_ADDRESS)[LP_API_STEP] = (lp_lua_call *)lp_step_entry,
+        [LP_API_lua_gc] = lp_on_gc, [LP_API_lua_newstate] = lp_on_new_state,
+        [LP_API_luaL_newstate] = lp_on_new_default_state,
+        [LP_API_lua_setallocf] = lp_on_set_allocator};
+    struct lp_patch patches[LP_API_PATCHES];
     if (!runtime->api.family) {
         runtime->declined = "its version is not supported";
         return;
@@ -43,19 +55,20 @@ void lp_install_hooks(struct lp_runtime *runtime) {
     bool may_patch = runtime->from_start || lp_runtimes.watching || lp_patch_is_deferred();
     const char *declined = may_patch ? LP_CODE_NOT_FOUND : "it was loaded unwatched";
     size_t edits = LP_EDIT_RUNTIMES + (runtime->tag >> LP_RUNTIME_SHIFT) * LP_EDITS_A_RUNTIME;
-    _Static_assert((int)LP_API_HOOKS <= (int)LP_EDITS_A_RUNTIME, "each hook has a place");
-    for (int hook = 0; hook < LP_API_HOOKS; hook++) {
+    _Static_assert((int)LP_API_PATCHES <= (int)LP_EDITS_A_RUNTIME, "each hook has a place");
+    for (int hook = 0; hook < LP_API_PATCHES; hook++) {
         patches[hook] =
             (struct lp_patch){.handler = (uint64_t)handlers[hook],
                               .declined = lp_code_unsupported ? lp_code_unsupported : declined,
-                              .edit = lp_edits_jump(edits + (size_t)hook)};
+                              .edit = lp_edits_jump(edits + (size_t)hook),
+                              .context = hook >= LP_API_HOOKS ? runtime : NULL};
         if (patches[hook].edit) patches[hook].edit->size = 0;
-        if (may_patch && hook != LP_API_lua_yieldk)
+        if (may_patch && is_wanted(runtime, hook))
             patches[hook].function = lp_elf_hook_code(&runtime->elf, &runtime->api, hook);
     }
-    runtime->trampolines = lp_patch_prepare(patches, LP_API_HOOKS, runtime->tag);
-    for (int hook = 0; hook < LP_API_HOOKS; hook++)
+    runtime->trampolines = lp_patch_prepare(patches, LP_API_PATCHES, runtime->tag);
+    for (int hook = 0; hook < LP_API_PATCHES; hook++)
         if (patches[hook].original) runtime->real[hook] = (lp_lua_call *)patches[hook].original;
-    lp_patch_apply(patches, LP_API_HOOKS, runtime->trampolines);
+    lp_patch_apply(patches, LP_API_PATCHES, runtime->trampolines);
     settle_route(runtime, patches);
 }

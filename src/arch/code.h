@@ -42,6 +42,26 @@ const char *lp_code_empty_site(struct lp_code function, struct lp_site *site);
 /* Writes code that ORs `tag` into the first argument and jumps to `handler`. */
 void lp_code_stub(uint64_t tag, uint64_t handler, uint8_t *out);
 
+/* The same, but it sets the sixth argument to `context`. */
+void lp_code_context_stub(uint64_t context, uint64_t handler, uint8_t *out);
+
+/* Code for the entry of a Lua allocator. A call goes to the stub if the filter's byte for its block
+ * is not 0, or if it grows the block by the thread's countdown or more. Otherwise the growth is
+ * taken from the countdown, and the call goes on after the gate. */
+struct lp_code_gate {
+    uint64_t filter; /* its byte is at (block >> shift & mask) */
+    uint8_t shift;
+    uint32_t mask;
+    int32_t countdown; /* from the thread pointer to 64 bits */
+};
+
+/* `out` has LP_CODE_MAX bytes with the stub, then as many for the gate, which is entered at their
+ * start and left at their end. */
+void lp_code_write_gate(const struct lp_code_gate *gate, uint8_t *out);
+
+/* Whether the code only jumps through a slot that the loader fills. */
+bool lp_code_is_import_stub(struct lp_code function);
+
 /* Writes the jump for a site at `from`, and returns its length, or 0 if `to` is out of reach. */
 size_t lp_code_jump(uint64_t from, uint64_t to, uint8_t *out);
 

@@ -23,6 +23,19 @@ void lp_code_stub(uint64_t tag, uint64_t handler, uint8_t *out) {
     (void)tag, (void)handler, (void)out;
 }
 
+void lp_code_context_stub(uint64_t context, uint64_t handler, uint8_t *out) {
+    (void)context, (void)handler, (void)out;
+}
+
+void lp_code_write_gate(const struct lp_code_gate *gate, uint8_t *out) {
+    (void)gate, (void)out;
+}
+
+bool lp_code_is_import_stub(struct lp_code function) {
+    (void)function;
+    return false;
+}
+
 size_t lp_code_jump(uint64_t from, uint64_t to, uint8_t *out) {
     (void)from, (void)to, (void)out;
     return 0;

@@ -148,6 +148,56 @@ void lp_code_stub(uint64_t tag, uint64_t handler, uint8_t *out) {
     memcpy(out + sizeof stub, &handler, sizeof handler);
 }
 
+void lp_code_context_stub(uint64_t context, uint64_t handler, uint8_t *out) {
+    static const uint8_t stub[] = {
+        0x49, 0xb9, 0, 0, 0, 0, 0, 0, 0, 0, /* movabs $context, %r9 */
+        0xff, 0x25, 0, 0, 0, 0,             /* jmp *handler */
+    };
+    memcpy(out, stub, sizeof stub);
+    memcpy(out + 2, &context, sizeof context);
+    memcpy(out + sizeof stub, &handler, sizeof handler);
+}
+
+/* A freeing, and a new block, each take one branch. The block is in rsi, its old size in rdx and
+ * its new size in rcx. The comments give each instruction's offset. */
+void lp_code_write_gate(const struct lp_code_gate *gate, uint8_t *out) {
+    // clang-format off
+    static const uint8_t code[] = {
+        0x64, 0x48, 0x01, 0x04, 0x25, 0, 0, 0, 0, /* 53 undo:  add %rax, %fs:countdown */
+        0xeb, 0xc0,                               /* 62        jmp stub */
+        0x48, 0x89, 0xc8,                         /* 64 entry: mov %rcx, %rax */
+        0x48, 0x85, 0xf6,                         /* 67        test %rsi, %rsi */
+        0x74, 0x2d,                               /* 70        jz count */
+        0x89, 0xf0,                               /* 72        mov %esi, %eax */
+        0xc1, 0xe8, 0,                            /* 74        shr $shift, %eax */
+        0x25, 0, 0, 0, 0,                         /* 77        and $mask, %eax */
+        0x49, 0xbb, 0, 0, 0, 0, 0, 0, 0, 0,       /* 82        movabs $filter, %r11 */
+        0x41, 0x80, 0x3c, 0x03, 0x00,             /* 92        cmpb $0, (%r11, %rax) */
+        0x75, 0x9d,                               /* 97        jne stub */
+        0x48, 0x89, 0xc8,                         /* 99        mov %rcx, %rax */
+        0x48, 0x29, 0xd0,                         /* 102       sub %rdx, %rax */
+        0x76, 0x15,                               /* 105       jbe 128 */
+        0x66, 0x2e, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0, /* 107    nop */
+        0x64, 0x48, 0x29, 0x04, 0x25, 0, 0, 0, 0, /* 117 count: sub %rax, %fs:countdown */
+        0x76, 0xb5,                               /* 126       jbe undo */
+    };
+    // clang-format on
+    _Static_assert(53 + sizeof code == (size_t)2 * LP_CODE_MAX,
+                   "it ends where the next part starts");
+    memcpy(out + 53, code, sizeof code);
+    memcpy(out + 58, &gate->countdown, sizeof gate->countdown);
+    out[76] = gate->shift;
+    memcpy(out + 78, &gate->mask, sizeof gate->mask);
+    memcpy(out + 84, &gate->filter, sizeof gate->filter);
+    memcpy(out + 122, &gate->countdown, sizeof gate->countdown);
+}
+
+bool lp_code_is_import_stub(struct lp_code function) {
+    size_t at = entry_offset(function);
+    struct lp_x86_instruction first = lp_x86_decode(function.bytes + at, function.size - at);
+    return first.length && !first.map && first.opcode == 0xff && first.modrm == 0x25;
+}
+
 size_t lp_code_jump(uint64_t from, uint64_t to, uint8_t *out) {
     out[0] = 0xe9;
     return store_distance(out + 1, from + JUMP_SIZE, to) ? JUMP_SIZE : 0;

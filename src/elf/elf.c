@@ -3,8 +3,6 @@
 #include "src/lua/texts.h"
 #include "src/wire/text.h"
 
-#define VM_ENTRY_SIZE 96 /* no branch within it leads back to its start */
-
 static const void *file_part(const struct lp_elf *elf, uint64_t offset, uint64_t size,
                              size_t alignment) {
     bool fits = offset <= elf->file_size && size <= elf->file_size - offset;
@@ -127,35 +125,4 @@ bool lp_elf_mentions_lua(const struct lp_elf *elf) {
     for (size_t at = 0; (part = next_constants(elf, &at)).size;)
         if (lp_lua_is_mentioned(part.bytes, part.size)) return true;
     return false;
-}
-
-static struct lp_code code_of(const struct lp_elf *elf, const struct lp_lua_api *api,
-                              enum lp_api function) {
-    struct lp_code code = lp_elf_bytes(elf, api->address[function], PF_R | PF_X);
-    if (!api->address[function] || code.size < api->size[function])
-        return (struct lp_code){NULL, 0, 0};
-    code.size = api->size[function];
-    return code;
-}
-
-/* The entries to LuaJIT's interpreter have no symbols, but the API's functions branch to them. */
-static struct lp_code vm_entry_of(const struct lp_elf *elf, struct lp_code caller,
-                                  enum lp_vm_entry entry) {
-    size_t offset = 0;
-    for (uint64_t target; (target = lp_code_next_branch(caller, &offset));) {
-        struct lp_code callee = lp_elf_bytes(elf, target - elf->bias, PF_R | PF_X);
-        if (callee.size >= VM_ENTRY_SIZE && lp_code_is_vm_entry(callee, entry))
-            return (struct lp_code){callee.bytes, VM_ENTRY_SIZE, callee.address};
-    }
-    return (struct lp_code){NULL, 0, 0};
-}
-
-struct lp_code lp_elf_hook_code(const struct lp_elf *elf, const struct lp_lua_api *api,
-                                enum lp_api hook) {
-    bool in_assembly = lp_lua_traits[api->family].resumes_in_assembly;
-    if (in_assembly && hook == LP_API_lua_resume)
-        return vm_entry_of(elf, code_of(elf, api, hook), LP_VM_RESUME);
-    if (in_assembly && hook == LP_API_lua_callk)
-        return vm_entry_of(elf, code_of(elf, api, LP_API_lua_call), LP_VM_CALL);
-    return code_of(elf, api, hook);
 }

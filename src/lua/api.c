@@ -5,7 +5,8 @@
 #define LATEST_RELEASE 9
 
 #define NAME(name, handler) #name,
-const char *const lp_api_names[LP_API_COUNT] = {LP_LUA_HOOKS(NAME) LP_LUA_OTHERS(NAME)};
+const char *const lp_api_names[LP_API_COUNT] = {LP_LUA_HOOKS(NAME) "(the collector's step)",
+                                                LP_LUA_MEMORY_HOOKS(NAME) LP_LUA_OTHERS(NAME)};
 
 static bool is_digit(char c) {
     return c >= '0' && c <= '9';
@@ -32,8 +33,9 @@ void lp_lua_api_add(struct lp_lua_api *api, const char *symbol, uint64_t address
     if (symbol[0] == '_' && symbol[1] == 'Z') { /* _Z, the name's length, the name, its types */
         for (symbol += 2; is_digit(*symbol) && length < 100; symbol++)
             length = length * 10 + (size_t)(*symbol - '0');
-        if (strnlen(symbol, length) < length || strncmp(symbol + length, "P9lua_State", 11) != 0 ||
-            strchr(symbol, '.'))
+        if (strnlen(symbol, length) < length || strchr(symbol, '.') ||
+            (strncmp(symbol + length, "P9lua_State", 11) != 0 &&
+             !is_named(symbol, length, lp_api_names[LP_API_lua_newstate])))
             return;
     }
     if (symbol[0] != 'l' || symbol[1] != 'u' || symbol[2] != 'a') return;

@@ -21,8 +21,20 @@
     X(lua_call, enter)                                                                             \
     X(lua_cpcall, enter)
 
-/* Those that are called, and the text that states the version. */
+/* Those that are patched to measure memory. We export none of them. */
+#define LP_LUA_MEMORY_HOOKS(X)                                                                     \
+    X(lua_gc, )                                                                                    \
+    X(lua_newstate, )                                                                              \
+    X(luaL_newstate, )                                                                             \
+    X(lua_setallocf, )
+
+/* Those that are called, or whose code is read, and the text that states the version. */
 #define LP_LUA_OTHERS(X)                                                                           \
+    X(lua_getallocf, )                                                                             \
+    X(lua_pushlstring, )                                                                           \
+    X(lua_pushvfstring, )                                                                          \
+    X(lua_pushcclosure, )                                                                          \
+    X(lua_newthread, )                                                                             \
     X(lua_status, )                                                                                \
     X(lua_gettop, )                                                                                \
     X(lua_getstack, )                                                                              \
@@ -43,7 +55,9 @@
 #define LP_API_ENUM(name, handler) LP_API_##name,
 enum lp_api {
     LP_LUA_HOOKS(LP_API_ENUM) LP_API_HOOKS,
-    LP_API_LAST_HOOK = LP_API_HOOKS - 1,
+    LP_API_STEP = LP_API_HOOKS, /* of the collector; it has no symbol */
+    LP_LUA_MEMORY_HOOKS(LP_API_ENUM) LP_API_PATCHES,
+    LP_API_LAST_PATCH = LP_API_PATCHES - 1,
     LP_LUA_OTHERS(LP_API_ENUM) LP_API_COUNT
 };
 

@@ -25,13 +25,14 @@ const struct lp_lua_traits lp_lua_traits[LP_LUA_FAMILIES] = {
                       [LP_P_LINE_COUNT] = 84, [LP_P_CHILD_COUNT] = 88, [LP_P_LOCAL_COUNT] = 92,
                       [LP_P_DEFINED] = 96, [LP_P_LAST_DEFINED] = 100},
         },
-        .global = {.white = 32, .objects = 40, .total = 120},
+        .global = {.allocator = 16, .white = 32, .objects = 40, .total = 120},
         .node = {.size = 40, .key = 16},
         .opcodes = {.bits = 6, .get_upvalue = 4, .get_global = 5, .get_field = 6, .get_method = 11,
                     .jump = 22, .call = 28, .tail_call = 29, .first_return = 30, .last_return = 30,
                     .for_loop = 31, .call_iterator = 33, .set_list = 34},
         .upvalue_size = 8,
         .error_jump = 104,
+        .first_white = 1,
         .main_has_next = true,
     },
 
@@ -65,6 +66,8 @@ const struct lp_lua_traits lp_lua_traits[LP_LUA_FAMILIES] = {
         .error_jump = -16,
         .stores_every_pc = true,
         .require_is_closure = true,
+        .first_white = 1,
+        .pause_phase = 5,
         .generational_mode = 2,
         .list_ends_in_registry = true,
         .resume_takes_from = true,
@@ -101,6 +104,8 @@ const struct lp_lua_traits lp_lua_traits[LP_LUA_FAMILIES] = {
         .integer_tag = LP_T_NUMBER | 16,
         .stores_every_pc = true,
         .require_is_closure = true,
+        .first_white = 1,
+        .pause_phase = 7,
         .list_ends_in_registry = true,
         .resume_takes_from = true,
         .continuation_has_context = true,
@@ -140,6 +145,8 @@ const struct lp_lua_traits lp_lua_traits[LP_LUA_FAMILIES] = {
         .integer_tag = LP_T_NUMBER,
         .chunk_has_header = true,
         .require_is_closure = true,
+        .first_white = 8,
+        .pause_phase = 8,
         .generational_mode = 1,
         .resume_takes_from = true,
         .continuation_has_context = true,
@@ -180,6 +187,8 @@ const struct lp_lua_traits lp_lua_traits[LP_LUA_FAMILIES] = {
         .long_string_is_indirect = true,
         .chunk_has_header = true,
         .require_is_closure = true,
+        .first_white = 8,
+        .pause_phase = 8,
         .generational_mode = 1,
         .debt_is_subtracted = true,
         .main_is_in_global = true,
@@ -206,6 +215,8 @@ const struct lp_lua_traits lp_lua_traits[LP_LUA_FAMILIES] = {
         .node = {.size = 24, .key = 8},
         .chunk_has_header = true,
         .hides_running_frame = true,
+        .first_white = 1,
+        .has_own_allocator = true,
         .lacks_ident = true,
         .resumes_in_assembly = true,
     },
@@ -227,11 +238,11 @@ static const struct lp_lua_layout narrow_jit = {
 /* Each has the form since 2020, then the one before. */
 static const struct lp_global_fields wide_jit_globals[LP_JIT_GLOBAL_FORMS] = {
     {.total = 16, .white = 32, .objects = 40, .vm_state = 184, .main_thread = 192},
-    {.total = 32, .white = 48, .objects = 56, .vm_state = 128, .main_thread = 200},
+    {.allocator = 16, .total = 32, .white = 48, .objects = 56, .vm_state = 128, .main_thread = 200},
 };
 static const struct lp_global_fields narrow_jit_globals[LP_JIT_GLOBAL_FORMS] = {
     {.total = 16, .white = 24, .objects = 32, .vm_state = 136, .main_thread = 140},
-    {.total = 32, .white = 40, .objects = 48, .vm_state = 88, .main_thread = 128},
+    {.allocator = 16, .total = 32, .white = 40, .objects = 48, .vm_state = 88, .main_thread = 128},
 };
 // clang-format on
 

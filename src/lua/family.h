@@ -21,6 +21,7 @@ struct lp_lua_amendment {
 
 /* Offsets in the global state. */
 struct lp_global_fields {
+    uint8_t allocator;             /* its function */
     uint8_t total;                 /* the bytes allocated */
     uint8_t debt;                  /* a correction to `total` */
     uint8_t white;                 /* the current white, which each collection flips */
@@ -74,13 +75,16 @@ struct lp_lua_traits {
     bool require_is_closure;      /* its upvalue is the table `package` */
 
     /* The collector. */
-    uint8_t generational_mode; /* at global.mode */
+    uint8_t first_white;       /* at global.white; the other white is the next bit */
+    uint8_t pause_phase;       /* in the byte after that, between two cycles */
+    uint8_t generational_mode; /* at global.mode, which is the byte after that */
     bool debt_is_subtracted;
     bool main_is_in_global;     /* else the main thread lies just before the global state */
     bool main_has_next;         /* other objects may follow the main thread on the list */
     bool list_ends_in_registry; /* else it leads to the main thread */
 
     /* The C API. */
+    bool has_own_allocator;   /* luaL_newstate does not pass it to lua_newstate */
     bool lacks_ident;         /* it has no symbol lua_ident, so its banner must be searched for */
     bool resumes_in_assembly; /* most resumes and some calls bypass the API's functions */
     bool resume_takes_from;   /* lua_resume has the resumer before the count of arguments */

@@ -41,6 +41,7 @@
 #define LP_ADDRESS_MASK ((UINT64_C(1) << 48) - 1)
 #define LP_RUNTIME_SHIFT 56
 #define LP_MAX_RUNTIMES 16
+#define LP_MAX_ALLOCATORS 16
 
 #define LP_CONSOLE_LINES 8
 #define LP_CONSOLE_LINE 256
@@ -68,6 +69,7 @@ struct lp_pool_header {
     _Atomic uint64_t chunks_taken[LP_POOL_MAX_CHUNKS / 64];
     _Atomic uint32_t slot_claims, chunk_claims; /* ever; each rises just after a bit is set */
     struct lp_beacon beacon;
+    uint64_t allocators[LP_MAX_ALLOCATORS]; /* of the Lua states that an attachment has found */
     /* The launcher's ring of lines for the program. `lines_sent` rises after each is written. */
     char lines[LP_CONSOLE_LINES][LP_CONSOLE_LINE];
     uint32_t line_seals[LP_CONSOLE_LINES];

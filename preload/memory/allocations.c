@@ -1,0 +1,120 @@
+#include "preload/memory/allocations.h"
+
+#include "preload/core/thread.h"
+#include "preload/lua/hooks.h"
+#include "preload/memory/followed.h"
+#include "preload/memory/origin.h"
+#include "src/wire/memory.h"
+
+#define IDLE_COUNTDOWN (1 << 20) /* after so many bytes, we look again for a recording */
+
+static LP_THREAD_LOCAL struct {
+    uint64_t countdown; /* the number of the byte that is sampled next, from 1 */
+    uint64_t random;
+    uint64_t image; /* for which those were started */
+} own;
+
+struct lp_code_gate lp_allocations_gate(void) {
+    return (struct lp_code_gate){(uint64_t)lp_followed_filter, LP_FILTER_SHIFT, LP_FILTER_SIZE - 1,
+                                 (int32_t)((uint64_t)&own.countdown - lp_thread_pointer())};
+}
+
+static uint64_t random_below(uint64_t limit) {
+    own.random = own.random * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
+    return (own.random >> 32) * limit >> 32;
+}
+
+/* From half to one and a half times the rate. That is enough that no loop keeps step with it, and
+ * the total comes out closer than with intervals of any length. */
+static uint64_t next_interval(uint64_t rate) {
+    return rate - rate / 2 + random_below(rate / 2 * 2 + 1);
+}
+
+/* As if the thread had been counting for ever, so that a short one has its fair chance. The seed
+ * depends only on how many threads came before, so a program is sampled alike in each run. */
+static void start_counting(uint64_t rate) {
+    own.image = lp_self.image;
+    own.random = lp_mix(LP_LOAD(lp_session.pool.header->slot_claims), 1);
+    uint64_t a = random_below(rate), b = random_below(rate);
+    own.countdown = 1 + (random_below(2) ? a / 2 : rate / 2 + (a < b ? a : b));
+}
+
+/* Sets the bytes that this call stands for. A block that no interval could span is given exactly.
+ */
+static void take_sample(struct lp_long_block *call) {
+    uint64_t rate = lp_session.memory_rate;
+    uint64_t growth = call->size > call->old_size ? call->size - call->old_size : 0;
+    if (own.image != lp_self.image) start_counting(rate);
+    if (growth >= rate + rate / 2) {
+        call->bytes = growth;
+        call->flags |= LP_BLOCK_EXACT;
+        return;
+    }
+    for (; own.countdown <= growth; own.countdown += next_interval(rate)) call->bytes += rate;
+    own.countdown -= growth;
+}
+
+/* A host's allocator may call another that we watch. Only the one that Lua calls counts. */
+static bool is_called_by_another(const struct lp_sampled_allocator *allocator, uint64_t global) {
+    uint64_t first = global ? lp_allocator_of(global) : 0;
+    return first && first != allocator->address && allocator->is_sampled(first);
+}
+
+/* Returns the key of the stack's place. */
+static uint64_t find_origin(struct lp_long_block *call, const struct lp_caller *caller,
+                            const struct lp_sampled_allocator *allocator) {
+    struct lp_origin_stack origin = {0};
+    if (lp_writer_begin()) {
+        origin = lp_origin_of(caller);
+        lp_writer_end();
+    }
+    if (is_called_by_another(allocator, origin.global)) call->bytes = 0;
+    call->global = origin.global;
+    call->stack = (uint16_t)origin.place;
+    call->flags |= origin.is_outside_lua ? LP_BLOCK_OUTSIDE_LUA : 0;
+    return origin.place ? lp_self.cache[origin.place] : 0;
+}
+
+/* The allocator may have waited, and the stack of that wait have taken the place of ours. */
+static void record(struct lp_long_block *call, uint64_t key) {
+    if (!lp_thread_ready() || !lp_writer_begin()) return;
+    if (call->stack && (!lp_self.cache || lp_self.cache[call->stack] != key)) call->stack = 0;
+    if (call->address && !lp_followed_add(call->address)) {
+        call->flags |= LP_BLOCK_UNFOLLOWED;
+        lp_writer_notice(LP_NOTICE_UNFOLLOWED);
+    }
+    call->flags |= (LP_LOAD(lp_self.slot->pause_stamp) ? LP_BLOCK_SWEPT : 0) |
+                   (lp_is_closing_state ? LP_BLOCK_CLOSING : 0);
+    lp_write_long(lp_now(), LP_LONG_BLOCK, call, sizeof *call, NULL);
+    lp_writer_end();
+}
+
+/* For a new block, `old_size` is its type. */
+LP_HIDDEN __attribute__((used)) uint64_t
+lp_on_allocation(uint64_t data, uint64_t block, uint64_t old_size, uint64_t size,
+                 const struct lp_caller *caller, const struct lp_sampled_allocator *allocator);
+
+uint64_t lp_on_allocation(uint64_t data, uint64_t block, uint64_t old_size, uint64_t size,
+                          const struct lp_caller *caller,
+                          const struct lp_sampled_allocator *allocator) {
+    struct lp_long_block call = {block && lp_followed_remove(block) ? block : 0,
+                                 .old_size = block ? old_size : 0, .size = size};
+    if (!size) {
+        if (call.old_address) record(&call, 0);
+        return allocator->real(data, block, old_size, size);
+    }
+    if (!lp_thread_ready() || !lp_session.memory_rate) {
+        own.countdown = IDLE_COUNTDOWN;
+        return allocator->real(data, block, old_size, size);
+    }
+    take_sample(&call);
+    uint64_t key = call.bytes ? find_origin(&call, caller, allocator) : 0;
+    if (!call.bytes && !call.old_address) return allocator->real(data, block, old_size, size);
+    uint64_t result = call.address = allocator->real(data, block, old_size, size);
+    if (!result)
+        call = (struct lp_long_block){call.old_address, call.old_address, old_size, old_size};
+    if (call.address) record(&call, key);
+    return result;
+}
+
+LP_ENTRY_WITH_CALLER(lp_allocator_entry, lp_on_allocation);

@@ -1,0 +1,169 @@
+#include "preload/memory/origin.h"
+
+#include "preload/core/aside.h"
+#include "preload/lua/describe.h"
+#include "preload/lua/stacks.h"
+#include "src/lua/allocating.h"
+#include "src/lua/stack_key.h"
+#include "src/lua/traces.h"
+
+#define MOST_C_FRAMES 10 /* between Lua's interpreter and its allocator */
+#define NEARBY_PC 8      /* bytes */
+
+struct request {
+    const struct lp_caller *caller;
+    uint64_t tagged;
+    uint64_t key; /* as the quick reading made it, or 0 */
+    struct lp_origin_stack found;
+};
+
+static bool is_pc(const struct lp_allocating *at, uint64_t value) {
+    return value - at->code - 1 < at->code_size && (value - at->code) % 4 == 0;
+}
+
+/* An interpreter that was not optimised keeps its pc in its frame. Those below may hold old ones.
+ */
+static uint64_t pc_on_stack(const struct lp_allocating *at, const uint64_t *low,
+                            const uint64_t *high) {
+    while (high > low)
+        if (is_pc(at, *--high)) return *high;
+    return 0;
+}
+
+/* PUC Lua makes tables and closures without saving its pc. That is still in a register, or where
+ * one of the functions in between has saved it. A second one may hold the pc of a moment before. */
+static uint64_t running_pc(const struct lp_elf *elf, const struct lp_allocating *at,
+                           const struct lp_caller *caller) {
+    struct lp_machine_frame frame;
+    uint64_t pc = 0;
+    lp_caller_frame(caller, &frame);
+    for (int left = MOST_C_FRAMES; left--;) {
+        uint64_t before = pc;
+        for (int i = 0; i < LP_DWARF_REGISTERS; i++)
+            if (is_pc(at, frame.registers[i]) && (!pc || frame.registers[i] - pc <= NEARBY_PC))
+                pc = frame.registers[i];
+        if (pc && !before) left = 1;
+        if (!left || !lp_elf_unwind(elf, &frame)) break;
+    }
+    return pc ? pc
+              : pc_on_stack(at, (const uint64_t *)(caller + 1),
+                            (const uint64_t *)frame.registers[LP_DWARF_STACK_POINTER]);
+}
+
+/* The first return address that is not in LuaJIT's own code. */
+static uint64_t address_in_trace(const struct lp_elf *elf, const struct lp_caller *caller) {
+    struct lp_machine_frame frame;
+    lp_caller_frame(caller, &frame);
+    for (int left = MOST_C_FRAMES; left && lp_elf_unwind(elf, &frame);) left--;
+    return frame.return_address;
+}
+
+/* In a trace, the walk's pc is then an address of machine code, which serves only for a key. */
+static void find_pc(const struct request *request, struct lp_allocating *at) {
+    const struct lp_elf *elf = &lp_runtime_of(request->tagged)->elf;
+    if (!request->caller || !(at->trace || at->code)) return;
+    uint64_t pc =
+        at->trace ? address_in_trace(elf, request->caller) : running_pc(elf, at, request->caller);
+    if (pc) at->walk.pc = pc;
+}
+
+static uint64_t key_of(const struct lp_lua_layout *layout, struct lp_memory *memory, uint64_t state,
+                       const struct lp_allocating *at) {
+    uint64_t seed = lp_key_add_word(lp_first_key(LP_STACK_KEY, layout), at->trace);
+    return lp_lua_stack_key(layout, memory, &lp_closures, seed, state, at->walk);
+}
+
+static bool has_frames(const struct lp_lua_layout *layout, struct lp_memory *memory, uint64_t state,
+                       struct lp_lua_walk walk) {
+    return lp_lua_next_frame(layout, memory, state, &walk).kind != LP_FRAME_END;
+}
+
+/* The frames that a trace has inlined. Moves the walk on to their callers. */
+static void find_inlined(struct lp_description *task, struct lp_allocating *at,
+                         struct lp_trace_place *place) {
+    struct lp_memory *memory = &task->probe.memory;
+    uint64_t address = at->walk.pc;
+    uint16_t offset = 0;
+    struct lp_trace trace;
+    struct lp_traces traces = lp_traces_of(
+        &task->layout, memory, lp_lua_global(&task->layout, memory, task->state), &offset);
+    at->walk.pc = 0;
+    if (!lp_trace_holding(&traces, address, at->trace, &trace) ||
+        !lp_trace_allocation(&traces, &trace, address, place) ||
+        !lp_trace_join(&traces, place, &at->walk))
+        place->count = 0;
+}
+
+static struct lp_lua_frame next_frame(struct lp_description *task, struct lp_memory *memory,
+                                      const struct lp_trace_place *inlined, unsigned number,
+                                      struct lp_lua_walk *walk) {
+    if (number < inlined->count) return inlined->frames[number];
+    return lp_lua_next_frame(&task->layout, memory, task->state, walk);
+}
+
+static unsigned describe(struct lp_description *task, struct lp_memory *memory,
+                         struct lp_allocating at, uint64_t key) {
+    struct lp_trace_place inlined = {.count = 0};
+    if (at.trace) find_inlined(task, &at, &inlined);
+    if (!lp_describe_stack_begin()) return 0;
+    struct lp_lua_frame frame = next_frame(task, memory, &inlined, 0, &at.walk);
+    for (unsigned number = 1; frame.kind != LP_FRAME_END; number++) {
+        struct lp_lua_frame caller = next_frame(task, memory, &inlined, number, &at.walk);
+        if (!lp_describe_frame(task, frame, caller)) return 0;
+        frame = caller;
+    }
+    return lp_describe_stack_end(task, (struct lp_long_stack_end){lp_cache_vacancy(key)}, key);
+}
+
+static uint64_t read_through_probes(uint64_t address, uint64_t b, uint64_t c) {
+    struct request *request = (struct request *)address;
+    struct lp_description task;
+    (void)b, (void)c;
+    if (!lp_describe_start(&task, request->tagged, false, false)) return 0;
+    const struct lp_lua_layout *layout = &task.layout;
+    struct lp_moving_stack moving = lp_lua_moving_stack(layout, &task.probe.memory, task.state);
+    struct lp_memory *memory = &moving.memory;
+    struct lp_jit_offsets offsets = lp_runtime_of(request->tagged)->jit;
+    if (!lp_lua_has_state_type(layout, memory, task.state)) return 0;
+    if (lp_lua_is_jit(layout) && !offsets.base)
+        offsets = lp_jit_offsets_of(layout, memory, task.state);
+    struct lp_allocating at = lp_lua_allocating(layout, memory, offsets, task.state);
+    request->found.global = lp_lua_global(layout, memory, task.state);
+    request->found.is_outside_lua = !has_frames(layout, memory, task.state, at.walk);
+    if (request->found.is_outside_lua) return 0;
+    find_pc(request, &at);
+    uint64_t key = key_of(layout, memory, task.state, &at);
+    if (!key) return 0;
+    if (request->key) key = request->key;
+    request->found.place = lp_cache_find(key);
+    if (!request->found.place) request->found.place = describe(&task, memory, at, key);
+    lp_stack_learn_from_call(&task, request->tagged);
+    return 0;
+}
+
+/* Returns whether that has settled it. */
+static bool read_directly(struct request *request) {
+    const struct lp_runtime *runtime = lp_runtime_of(request->tagged);
+    if (!LP_LOAD(runtime->reads_waits)) return false;
+    const struct lp_lua_layout *layout = LP_LOAD(runtime->layout);
+    uint64_t state = request->tagged & LP_ADDRESS_MASK;
+    if (!lp_lua_is_steady(layout, state)) return false;
+    struct lp_allocating at = lp_lua_allocating(layout, NULL, runtime->jit, state);
+    if (!at.is_sound) return false;
+    request->found.global = lp_lua_global(layout, NULL, state);
+    request->found.is_outside_lua = !has_frames(layout, NULL, state, at.walk);
+    if (request->found.is_outside_lua) return true;
+    find_pc(request, &at);
+    request->key = key_of(layout, NULL, state, &at);
+    return request->key && (request->found.place = lp_cache_find(request->key));
+}
+
+struct lp_origin_stack lp_origin_of(const struct lp_caller *caller) {
+    bool is_sure;
+    struct request request = {caller, lp_running_state(&is_sure)};
+    if (!request.tagged) return (struct lp_origin_stack){.is_outside_lua = true};
+    if (!is_sure || !read_directly(&request))
+        lp_aside((uint64_t)&request, 0, 0, read_through_probes);
+    if (request.found.global) request.found.global |= request.tagged & ~LP_ADDRESS_MASK;
+    return request.found;
+}

@@ -1,0 +1,17 @@
+/* origin.h: the Lua stack that is calling the allocator or the collector, to the line. */
+#ifndef LP_PRELOAD_MEMORY_ORIGIN_H
+#define LP_PRELOAD_MEMORY_ORIGIN_H
+
+#include "preload/memory/caller.h"
+
+struct lp_origin_stack {
+    uint64_t global; /* tagged; 0 if unknown */
+    unsigned place;  /* 0 if there is no stack */
+    bool is_outside_lua;
+};
+
+/* Within a write, and before the allocator has changed anything. `caller` is NULL for a call that
+ * a C function makes. Preserves errno. */
+struct lp_origin_stack lp_origin_of(const struct lp_caller *caller);
+
+#endif

@@ -1,0 +1,166 @@
+#include "preload/memory/pauses.h"
+
+#include "preload/core/aside.h"
+#include "preload/lua/describe.h"
+#include "preload/memory/allocators.h"
+#include "preload/memory/origin.h"
+#include "src/wire/memory.h"
+
+/* In units of `slow_call`, which is 2 us. */
+#define LONG_PAUSE 50
+#define BRIEF_SUM 250
+#define BETWEEN_CYCLES 500 /* more frequent ones of a heap are told together */
+
+#define FINALIZER_REACH 16384 /* bytes of C stack */
+#define MOST_LOOKS 16         /* at a collector that is not understood */
+
+struct pause {
+    volatile uint64_t stamp;
+    struct lp_runtime *runtime;
+    const struct lp_collector_form *form; /* NULL if cycles cannot be told */
+    uint64_t global;
+    struct lp_collector_state before;
+};
+
+static LP_THREAD_LOCAL struct {
+    const struct pause *open; /* may have been left by a longjmp */
+    uint64_t brief, longest;
+    uint64_t told_global, told_at; /* the last cycle that was told */
+    uint32_t cycles;               /* since then */
+} own;
+
+void lp_pauses_forget_thread(void) {
+    memset(&own, 0, sizeof own);
+}
+
+static uint64_t learn_form(uint64_t tagged, uint64_t b, uint64_t c) {
+    struct lp_runtime *runtime = lp_runtime_of(tagged);
+    struct lp_description task;
+    struct lp_memory *memory = &task.probe.memory;
+    (void)b, (void)c;
+    if (!lp_describe_start(&task, tagged, false, false)) return 0;
+    struct lp_collector_form form = lp_collector_form_of(
+        lp_lua_global_at(&task.layout, memory, lp_lua_global(&task.layout, memory, task.state)),
+        memory);
+    if (!form.fields || !LP_LOAD(runtime->layout)->trust) return 0;
+    runtime->collector = form;
+    LP_STORE(runtime->reads_collector, true);
+    return 0;
+}
+
+static LP_NOINLINE bool look_at_collector(struct lp_runtime *runtime, uint64_t state) {
+    if (!lp_writer_begin()) return false;
+    if (LP_LOAD(runtime->collector_looks) >= MOST_LOOKS) {
+        lp_writer_notice(LP_NOTICE_NO_CYCLES);
+    } else {
+        runtime->collector_looks++;
+        lp_aside(state | runtime->tag, 0, 0, learn_form);
+    }
+    lp_writer_end();
+    return LP_LOAD(runtime->reads_collector);
+}
+
+/* lua_gc may step, and a finalizer may allocate. A pause that was left has soon been written over.
+ */
+LP_INLINE bool is_within_another(const struct pause *pause) {
+    return LP_UNLIKELY(own.open) && (uint64_t)own.open - (uint64_t)pause - 1 < FINALIZER_REACH &&
+           own.open->stamp == LP_LOAD(lp_self.slot->pause_stamp);
+}
+
+/* Returns false if this one is not to be timed. */
+LP_INLINE bool begin(struct pause *pause, struct lp_runtime *runtime, uint64_t state) {
+    if (!lp_thread_ready() || is_within_another(pause)) return false;
+    uint64_t call = 0;
+    pause->runtime = runtime;
+    pause->form = NULL;
+    if (LP_LIKELY(LP_LOAD(runtime->reads_collector)) || look_at_collector(runtime, state)) {
+        const struct lp_lua_layout *layout = LP_LOAD(runtime->layout);
+        pause->form = &runtime->collector;
+        pause->global = lp_lua_global(layout, NULL, state);
+        pause->before = lp_collector_state_of(pause->form, pause->global);
+        call = lp_peek(NULL, state + layout->state[LP_L_CALL], 8);
+    }
+    own.open = pause;
+    LP_STORE(lp_self.slot->pause_call, call);
+    LP_STORE(lp_self.slot->pause_stamp, pause->stamp = lp_now());
+    return true;
+}
+
+static void add_cycle(struct lp_long_collector *record, const struct pause *pause, bool is_full) {
+    const struct lp_collector_form *form = pause->form;
+    struct lp_lua_global global = {LP_LOAD(pause->runtime->layout), pause->global, form->fields};
+    bool was_minor =
+        lp_collector_was_minor(form, pause->before, lp_collector_state_of(form, pause->global));
+    record->global = pause->global | pause->runtime->tag;
+    record->bytes = lp_lua_heap_bytes(global, NULL);
+    record->flags =
+        (is_full || !was_minor ? LP_CYCLE_MAJOR : 0) |
+        (is_full || lp_collector_ran_at_once(form, pause->before) ? LP_CYCLE_AT_ONCE : 0);
+    record->cycles = own.cycles;
+    own.cycles = 0;
+    own.told_global = pause->global;
+}
+
+static LP_NOINLINE void tell(const struct pause *pause, const struct lp_caller *caller,
+                             uint64_t now, bool tells_cycle, bool is_full) {
+    bool is_long = now - pause->stamp >= LONG_PAUSE * lp_session.slow_call;
+    struct lp_long_collector record = {is_long ? pause->stamp : 0, own.brief, own.longest};
+    if (!lp_writer_begin()) return;
+    own.brief = own.longest = 0;
+    if (tells_cycle) add_cycle(&record, pause, is_full);
+    if (tells_cycle) own.told_at = now;
+    struct lp_origin_stack origin = lp_origin_of(caller);
+    record.stack = (uint16_t)origin.place;
+    record.is_outside_lua = origin.is_outside_lua;
+    lp_write_long(now, LP_LONG_COLLECTOR, &record, sizeof record, NULL);
+    lp_writer_end();
+    if (pause->form) lp_allocators_check(lp_allocator_of(pause->global | pause->runtime->tag));
+}
+
+/* The launcher takes a pause that has left the slot without a record to have been abandoned. */
+LP_INLINE void end(const struct pause *pause, const struct lp_caller *caller, bool is_full) {
+    uint64_t now = lp_now(), length = now - pause->stamp, unit = lp_session.slow_call;
+    own.open = NULL;
+    if (!lp_thread_ready() || LP_LOAD(lp_self.slot->pause_stamp) != pause->stamp) return;
+    bool has_cycled =
+        pause->form &&
+        (is_full || lp_collector_has_cycled(pause->form, pause->before,
+                                            lp_collector_state_of(pause->form, pause->global)));
+    bool is_due = length >= LONG_PAUSE * unit;
+    own.cycles += has_cycled;
+    if (!is_due) {
+        own.brief += length;
+        own.longest = length > own.longest ? length : own.longest;
+        is_due = own.brief >= BRIEF_SUM * unit;
+    }
+    if (has_cycled)
+        is_due |= is_full || pause->global != own.told_global ||
+                  now - own.told_at >= BETWEEN_CYCLES * unit;
+    if (LP_UNLIKELY(is_due)) tell(pause, caller, now, has_cycled, is_full);
+    LP_STORE(lp_self.slot->pause_stamp, 0);
+}
+
+LP_HIDDEN __attribute__((used)) long lp_on_step(uint64_t state, long b, long c, long d,
+                                                const struct lp_caller *caller,
+                                                struct lp_runtime *runtime);
+
+long lp_on_step(uint64_t state, long b, long c, long d, const struct lp_caller *caller,
+                struct lp_runtime *runtime) {
+    struct pause pause;
+    bool is_timed = begin(&pause, runtime, state);
+    long result = runtime->real[LP_API_STEP](state, b, c, d, 0, 0);
+    if (is_timed) end(&pause, caller, false);
+    return result;
+}
+
+LP_ENTRY_WITH_CALLER(lp_step_entry, lp_on_step);
+
+long lp_on_gc(uint64_t state, long what, long c, long d, long e, long context) {
+    struct lp_runtime *runtime = (struct lp_runtime *)context;
+    struct pause pause;
+    bool is_timed =
+        (int)what != LP_GC_COUNT && (int)what != LP_GC_COUNT_REST && begin(&pause, runtime, state);
+    long result = runtime->real[LP_API_lua_gc](state, what, c, d, e, 0);
+    if (is_timed) end(&pause, NULL, (int)what == LP_GC_COLLECT);
+    return result;
+}

@@ -1,0 +1,205 @@
+#include "src/elf/unwind.h"
+
+#include <string.h>
+
+#define LARGEST_FRAME 65536
+#define MOST_REMEMBERED 2
+
+enum { POINTER_SIZE_BITS = 0x0f, FOUR_SIGNED_BYTES = 0x0b, FROM_HERE = 0x10, FROM_TABLE = 0x30 };
+
+// clang-format off
+enum {
+    CFA_NOP, CFA_ADVANCE_1 = 2, CFA_ADVANCE_2, CFA_ADVANCE_4, CFA_REMEMBER = 10, CFA_RECALL,
+    CFA_DEFINE, CFA_DEFINE_REGISTER, CFA_DEFINE_OFFSET, CFA_SIGN_RETURN = 0x2d, CFA_ARGUMENTS_SIZE,
+    CFA_ADVANCE = 0x40, CFA_SAVED = 0x80, CFA_RESTORED = 0xc0 /* with an operand in six bits */
+};
+// clang-format on
+
+/* Reads past its end as zeros. */
+struct cursor {
+    const uint8_t *at, *end;
+    uint64_t address; /* loaded, of `at` */
+};
+
+/* A function's entry, with what it shares with others. */
+struct entry {
+    uint64_t start, size;
+    struct cursor common, own; /* the instructions */
+    uint64_t code_unit;
+    int64_t data_unit;
+    uint64_t return_register;
+};
+
+/* The CFA is the stack pointer before the call that made a frame. */
+struct rules {
+    uint32_t cfa_register, cfa_offset;
+    int16_t saved_at[LP_DWARF_REGISTERS]; /* from the CFA; 0 for a register that is unchanged */
+};
+
+static struct cursor cursor_at(const struct lp_elf *elf, uint64_t address) {
+    struct lp_code bytes = lp_elf_bytes(elf, address - elf->bias, PF_R);
+    return (struct cursor){bytes.bytes, bytes.size ? bytes.bytes + bytes.size : NULL, address};
+}
+
+static void skip(struct cursor *cursor, uint64_t size) {
+    if (size > (size_t)(cursor->end - cursor->at)) size = (size_t)(cursor->end - cursor->at);
+    if (size) cursor->at += size;
+    cursor->address += size;
+}
+
+static inline uint64_t take(struct cursor *cursor, size_t size) {
+    uint64_t value = 0;
+    if ((size_t)(cursor->end - cursor->at) >= size) memcpy(&value, cursor->at, size);
+    skip(cursor, size);
+    return value;
+}
+
+static uint64_t take_leb(struct cursor *cursor, bool is_signed) {
+    uint64_t value = 0, byte = 0x80;
+    unsigned shift = 0;
+    for (; byte & 0x80 && shift < 63; shift += 7)
+        value |= ((byte = take(cursor, 1)) & 0x7f) << shift;
+    return is_signed && byte & 0x40 ? value | ~UINT64_C(0) << shift : value;
+}
+
+static uint64_t take_relative(struct cursor *cursor, uint64_t base) {
+    return base + (uint64_t)(int64_t)(int32_t)take(cursor, 4);
+}
+
+/* Limits the cursor to the record that starts with its length. */
+static struct cursor record_at(const struct lp_elf *elf, uint64_t address) {
+    struct cursor record = cursor_at(elf, address), end;
+    uint64_t length = take(&record, 4);
+    end = record;
+    skip(&end, length);
+    record.end = end.at;
+    return record;
+}
+
+/* Every linker sorts the functions in a table of this one form. */
+static uint64_t search_table(const struct lp_elf *elf, uint64_t address) {
+    const Elf64_Phdr *segment = lp_elf_segment(elf, PT_GNU_EH_FRAME);
+    if (!segment) return 0;
+    uint64_t base = elf->bias + segment->p_vaddr, found = 0;
+    struct cursor table = cursor_at(elf, base);
+    if (take(&table, 4) != (1 | (FROM_HERE | FOUR_SIGNED_BYTES) << 8 | 3 << 16 |
+                            (uint32_t)(FROM_TABLE | FOUR_SIGNED_BYTES) << 24))
+        return 0;
+    skip(&table, 4);
+    for (uint64_t low = 0, high = take(&table, 4); low < high;) {
+        uint64_t middle = (low + high) / 2;
+        struct cursor row = table;
+        skip(&row, middle * 8);
+        if (take_relative(&row, base) > address) {
+            high = middle;
+        } else {
+            found = take_relative(&row, base);
+            low = middle + 1;
+        }
+    }
+    return found;
+}
+
+/* Letters name the fields of the common part. The one for "R" tells how addresses are written. */
+static bool read_common(struct cursor common, struct entry *entry) {
+    if (take(&common, 4) != 0 || take(&common, 1) != 1) return false;
+    struct cursor letters = common;
+    while (take(&common, 1)) continue;
+    entry->code_unit = take_leb(&common, false);
+    entry->data_unit = (int64_t)take_leb(&common, true);
+    entry->return_register = take(&common, 1);
+    if (take(&letters, 1) != 'z') return false;
+    uint64_t size = take_leb(&common, false), letter;
+    entry->common = common;
+    skip(&entry->common, size);
+    while ((letter = take(&letters, 1)) == 'P' || letter == 'L') {
+        uint64_t form = take(&common, 1) & POINTER_SIZE_BITS;
+        if (letter == 'P') skip(&common, (form & 7) == 3 ? 4 : 8);
+    }
+    return letter == 'R' && take(&common, 1) == (FROM_HERE | FOUR_SIGNED_BYTES) &&
+           entry->return_register < LP_DWARF_REGISTERS;
+}
+
+static bool find_entry(const struct lp_elf *elf, uint64_t address, struct entry *entry) {
+    uint64_t place = search_table(elf, address);
+    if (!place) return false;
+    struct cursor own = record_at(elf, place);
+    uint64_t common = own.address;
+    common -= take(&own, 4);
+    if (!read_common(record_at(elf, common), entry)) return false;
+    entry->start = take_relative(&own, own.address);
+    entry->size = take(&own, 4);
+    skip(&own, take_leb(&own, false));
+    entry->own = own;
+    return address - entry->start < entry->size;
+}
+
+struct lp_code lp_elf_function_at(const struct lp_elf *elf, uint64_t address) {
+    struct entry entry;
+    if (!find_entry(elf, address, &entry)) return (struct lp_code){NULL, 0, 0};
+    struct lp_code code = lp_elf_bytes(elf, entry.start - elf->bias, PF_R | PF_X);
+    if (code.size > entry.size) code.size = entry.size;
+    return code;
+}
+
+/* Follows instructions until they have passed `offset` in the function. */
+static bool follow(const struct entry *entry, struct cursor code, uint64_t offset,
+                   struct rules *rules) {
+    struct rules remembered[MOST_REMEMBERED];
+    unsigned depth = 0;
+    for (uint64_t at = 0; code.at < code.end && at <= offset;) {
+        unsigned op = (unsigned)take(&code, 1), operand = op & 0x3f;
+        if (op >= CFA_SAVED && operand >= LP_DWARF_REGISTERS) return false;
+        switch (op >= CFA_ADVANCE ? op & 0xc0 : op) {
+        case CFA_NOP:
+        case CFA_SIGN_RETURN: break;
+        case CFA_ADVANCE: at += operand * entry->code_unit; break;
+        case CFA_ADVANCE_1: at += take(&code, 1) * entry->code_unit; break;
+        case CFA_ADVANCE_2: at += take(&code, 2) * entry->code_unit; break;
+        case CFA_ADVANCE_4: at += take(&code, 4) * entry->code_unit; break;
+        case CFA_SAVED:
+            rules->saved_at[operand] =
+                (int16_t)(take_leb(&code, false) * (uint64_t)entry->data_unit);
+            break;
+        case CFA_RESTORED: rules->saved_at[operand] = 0; break;
+        case CFA_DEFINE:
+            rules->cfa_register = (uint32_t)take_leb(&code, false);
+            rules->cfa_offset = (uint32_t)take_leb(&code, false);
+            break;
+        case CFA_DEFINE_REGISTER: rules->cfa_register = (uint32_t)take_leb(&code, false); break;
+        case CFA_DEFINE_OFFSET: rules->cfa_offset = (uint32_t)take_leb(&code, false); break;
+        case CFA_ARGUMENTS_SIZE: take_leb(&code, false); break;
+        case CFA_REMEMBER:
+            if (depth == MOST_REMEMBERED) return false;
+            remembered[depth++] = *rules;
+            break;
+        case CFA_RECALL:
+            if (!depth) return false;
+            *rules = remembered[--depth];
+            break;
+        default: return false;
+        }
+    }
+    return true;
+}
+
+bool lp_elf_unwind(const struct lp_elf *elf, struct lp_machine_frame *frame) {
+    struct entry entry;
+    struct rules rules = {0};
+    uint64_t call = frame->return_address - 1, bottom = frame->registers[LP_DWARF_STACK_POINTER];
+    if (!find_entry(elf, call, &entry) || !follow(&entry, entry.common, 0, &rules) ||
+        !follow(&entry, entry.own, call - entry.start, &rules) ||
+        rules.cfa_register >= LP_DWARF_REGISTERS || !rules.saved_at[entry.return_register])
+        return false;
+    uint64_t cfa = frame->registers[rules.cfa_register] + rules.cfa_offset;
+    if (cfa - bottom - 8 > LARGEST_FRAME) return false;
+    for (unsigned i = 0; i < LP_DWARF_REGISTERS; i++) {
+        if (!rules.saved_at[i]) continue;
+        uint64_t slot = cfa + (uint64_t)(int64_t)rules.saved_at[i];
+        if (slot - bottom > cfa - bottom - 8) return false;
+        memcpy(&frame->registers[i], (const void *)slot, 8);
+    }
+    frame->registers[LP_DWARF_STACK_POINTER] = cfa;
+    frame->return_address = frame->registers[entry.return_register];
+    return true;
+}

@@ -1,0 +1,29 @@
+/* unwind.h: reads a loaded object's unwind table, .eh_frame, as far as compilers use it for plain
+ * functions. Safe in the target. */
+#ifndef LP_ELF_UNWIND_H
+#define LP_ELF_UNWIND_H
+
+#include "src/elf/elf.h"
+
+#ifdef __x86_64__
+#define LP_DWARF_REGISTERS 17
+#define LP_DWARF_STACK_POINTER 7
+#else
+#define LP_DWARF_REGISTERS 32
+#define LP_DWARF_STACK_POINTER 31
+#endif
+
+/* A function of this thread that is making a call. Registers go by their numbers in DWARF. */
+struct lp_machine_frame {
+    uint64_t return_address; /* of that call */
+    uint64_t registers[LP_DWARF_REGISTERS];
+};
+
+/* The function that holds the loaded `address`; empty if the table has none. */
+struct lp_code lp_elf_function_at(const struct lp_elf *elf, uint64_t address);
+
+/* Makes `frame` its caller's, by reading this thread's stack. Only the registers that a call
+ * preserves mean anything. Returns false for a frame of another object, or in doubt. */
+bool lp_elf_unwind(const struct lp_elf *elf, struct lp_machine_frame *frame);
+
+#endif

@@ -1,0 +1,74 @@
+#include "src/lua/allocating.h"
+
+#include "src/lua/thread.h"
+
+/* Where LuaJIT's interpreter saves its pc, in its C frame. */
+#ifdef __aarch64__
+#define SAVED_PC(layout) 8
+#else
+#define SAVED_PC(layout) ((layout)->reference == 8 ? 24 : 28)
+#endif
+
+static void note_code(const struct lp_lua_layout *layout, struct lp_memory *memory,
+                      struct lp_allocating *found) {
+    struct lp_lua_walk walk = found->walk;
+    struct lp_lua_frame frame = lp_lua_is_jit(layout) ? lp_jit_step(layout, memory, &walk)
+                                                      : lp_puc_step(layout, memory, &walk);
+    if (frame.kind != LP_FRAME_LUA) return;
+    uint64_t proto = found->code =
+        lp_lua_reference(layout, memory, frame.function + layout->closure);
+    if (lp_lua_is_jit(layout))
+        proto -= layout->proto[LP_P_CODE];
+    else
+        found->code = lp_peek(memory, proto + layout->proto[LP_P_CODE], 8);
+    found->code_size = 4 * lp_peek(memory, proto + layout->proto[LP_P_CODE_SIZE], 4);
+}
+
+static void take_saved_pc(const struct lp_lua_layout *layout, struct lp_memory *memory,
+                          uint64_t state, struct lp_allocating *found) {
+    uint64_t frame = lp_lua_c_frame(layout, memory, state);
+    uint64_t pc = frame ? lp_lua_reference(layout, memory, frame + SAVED_PC(layout)) : 0;
+    note_code(layout, memory, found);
+    if (pc - found->code - 1 < found->code_size) found->walk.pc = pc;
+    found->code = found->code_size = 0;
+}
+
+static struct lp_allocating in_jit(const struct lp_lua_layout *layout, struct lp_memory *memory,
+                                   struct lp_jit_offsets offsets, uint64_t state) {
+    struct lp_allocating found = {lp_lua_walk(layout, memory, state, false)};
+    uint64_t global = lp_lua_global(layout, memory, state), base = global + offsets.base;
+    if (!offsets.base) return found;
+    int32_t vm = lp_peek_int(memory, global + offsets.vm_state);
+    bool runs_it = lp_lua_reference(layout, memory, base - layout->reference) == state;
+    found.is_sound = ~vm == LP_IN_C || (runs_it && (vm > 0 || ~vm == LP_IN_INTERPRETER));
+    if (runs_it && vm > 0) {
+        found.walk =
+            lp_jit_walk_from(layout, memory, state, lp_lua_reference(layout, memory, base));
+        found.trace = (uint32_t)vm;
+    } else if (found.is_sound || memory) {
+        take_saved_pc(layout, memory, state, &found);
+    }
+    return found;
+}
+
+struct lp_allocating lp_lua_allocating(const struct lp_lua_layout *layout, struct lp_memory *memory,
+                                       struct lp_jit_offsets offsets, uint64_t state) {
+    if (lp_lua_is_jit(layout)) return in_jit(layout, memory, offsets, state);
+    struct lp_allocating found = {lp_lua_walk(layout, memory, state, false), .is_sound = true};
+    if (!lp_lua_traits_of(layout)->stores_every_pc) note_code(layout, memory, &found);
+    return found;
+}
+
+static bool read_moving(struct lp_memory *memory, uint64_t address, void *out, size_t size) {
+    struct lp_moving_stack *stack = (struct lp_moving_stack *)memory;
+    return stack->inner->read(stack->inner,
+                              address < stack->size ? stack->start + address : address, out, size);
+}
+
+struct lp_moving_stack lp_lua_moving_stack(const struct lp_lua_layout *layout,
+                                           struct lp_memory *memory, uint64_t state) {
+    uint64_t start = lp_lua_reference(layout, memory, state + layout->state[LP_L_STACK]);
+    uint64_t top = lp_peek(memory, state + layout->state[LP_L_TOP], 8);
+    return (struct lp_moving_stack){
+        {read_moving}, memory, start, top < start ? top + LP_VALUE_SIZE : 0};
+}
