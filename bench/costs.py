@@ -72,6 +72,7 @@ def cpu_clock(command: list[str], count: int) -> AbstractContextManager[Burst]:
 CPU_CLOCK = ("CPU clock", cpu_clock)
 SETHOOK = ("`debug.sethook`", partial(alone, LUA_INIT=f"dofile [[{HERE}/sethook.lua]]"))
 JIT_PROFILER = ("`-jp`", lambda words, n: alone([words[0], "-jp=Fi1,/dev/null", *words[1:]], n))
+NO_SAMPLES = ("`--memory-rate 0`", partial(recorded, "--memory-rate=0"))
 COUNTED = (
     "`--count-instructions`",
     lambda words, n: recorded("--count-instructions", words, n // 10),
@@ -164,6 +165,18 @@ GROUPS = {
     "compute-luajit": Cost(
         "The same on LuaJIT", "1.02 ×", lua("luajit", "compute"), 100_000, (JIT_PROFILER,)
     ),
+    **{
+        f"allocate-{program}": Cost(
+            work, "1.05 ×", lua(program, "allocate"), 150_000, (NO_SAMPLES,)
+        )
+        for program, work in (
+            ("lua5.4", "A loop that only makes tables, on 5.4"),
+            ("lua5.1", "The same on 5.1"),
+            ("lua5.2", "The same on 5.2"),
+            ("lua5.3", "The same on 5.3"),
+            ("luajit", "The same on LuaJIT"),
+        )
+    },
     "pcall": Cost("`pcall`", "1.15 ×", lua("lua5.4", "pcall"), 300_000),
     "pcall-shared": Cost(
         "The same on the shared liblua5.4", "1.15 ×", lua(SHARED, "pcall"), 300_000

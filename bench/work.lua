@@ -44,6 +44,14 @@ function prepare.compute()
     end
 end
 
+-- Nothing is kept, so the collector's steps are as frequent as they can be.
+function prepare.allocate()
+    local kept = {}
+    return function()
+        for i = 1, count do kept[1] = { i, i } end
+    end
+end
+
 function prepare.pcall()
     local function nothing() end
     return function()

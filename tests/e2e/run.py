@@ -37,6 +37,7 @@ MAY_SHARE = (
     "test_faults",
     "test_dump",
     "test_heap",
+    "test_allocations",
     "test_leaks",
     "test_unrecorded",
     "test_limits",

@@ -124,6 +124,7 @@ ALL = [
 BY_NAME = {runtime.name: runtime for runtime in ALL}
 INTERPRETERS = [runtime for runtime in ALL if runtime.interpreter]
 LIBRARIES = [runtime for runtime in ALL if not runtime.interpreter]
+FAMILIES = [BY_NAME[f"lua{end}"] for end in ("5.1", "5.2", "5.3", "5.4", "5.5.0", "jit")]
 ARCHIVES = [BY_NAME[f"liblua{end}"] for end in ("5.1", "5.2", "5.3", "5.4", "jit")]
 
 

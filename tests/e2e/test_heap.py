@@ -13,7 +13,7 @@ import runtimes
 from test_dump import LUA_54, READY, wait_for_sleep
 
 LUA_55 = runtimes.BY_NAME["lua5.5.0"]
-FAMILIES = [runtimes.BY_NAME[f"lua{end}"] for end in ("5.1", "5.2", "5.3", "5.4", "5.5.0", "jit")]
+
 
 # By the names in holders.lua: the path, and the count.
 HOLDERS = {
@@ -163,7 +163,7 @@ class Runtimes(HeapCase):
 
 
 class Changing(HeapCase):
-    @runtimes.for_each(FAMILIES)
+    @runtimes.for_each(runtimes.FAMILIES)
     def test_growth_ranks_first_in_a_busy_program(self, runtime):
         target, _ = self.target(*runtime.command, harness.staged("programs/leaky.lua"))
         heap, rows = self.heap("--duration", "300ms", target.pid)

@@ -1,0 +1,234 @@
+"""Sampled allocations and the collector's pauses, against what each program measures of itself."""
+
+import json
+from collections import Counter
+
+import attaching
+import harness
+import runtimes
+from harness import MS, lua_frames
+from runtimes import FAMILIES
+
+MB = 1 << 20
+ALLOCATING = harness.staged("programs/allocating.lua")
+FINE = ("--memory-rate", "4KB")  # so that a few megabytes give enough samples
+HOSTS = [runtimes.BY_NAME[name] for name in ("liblua5.1", "liblua5.4", "liblua5.5.0", "libluajit")]
+
+
+def by_line(profile, key="bytes"):
+    """Under each stack's innermost Lua frame, or under its remark."""
+    totals = Counter()
+    for row in profile.report["allocations"]:
+        frame = (lua_frames(row["stack"]) or row["stack"])[0]
+        totals[frame["line"] or frame["name"]] += row[key]
+    return totals
+
+
+class Shares(attaching.Case):
+    def check_shares(self, profile, output):
+        truth = {int(line): int(size) for line, size in (w.split(":") for w in output.split())}
+        shown, whole = by_line(profile), sum(truth.values())
+        for line, size in truth.items():
+            self.assertAlmostEqual(shown[line], size, delta=0.02 * whole, msg=(line, shown, truth))
+        self.assertAlmostEqual(shown.total(), whole, delta=0.02 * whole + 2 * MB)
+        self.assertEqual(runtimes.blind_spots(profile), [])
+
+    @runtimes.for_each(runtimes.ALL)
+    def test_each_line_gets_its_bytes(self, runtime):
+        profile = self.profile(*runtime.command, ALLOCATING, 64, options=FINE)
+        self.check_shares(profile, profile.process.stdout)
+
+    def test_the_default_rate_is_enough_for_a_gigabyte(self):
+        profile = self.profile("luajit", ALLOCATING, 1024, options=("--scheduler", "proc"))
+        self.check_shares(profile, profile.process.stdout)
+
+    def test_the_interpreter_of_luajit(self):
+        profile = self.profile("luajit", "-joff", ALLOCATING, 64, options=FINE)
+        self.check_shares(profile, profile.process.stdout)
+
+    @runtimes.for_each(FAMILIES)
+    def test_after_an_attach(self, runtime):
+        target = self.target(*runtime.command, ALLOCATING, 64, "wait")
+        before = attaching.constants(target.pid)
+        attach = self.attach(*FINE, target.pid)
+        target.stdin.write("\n")
+        target.stdin.flush()
+        output = target.stdout.readline()
+        profile = self.detach(attach)
+        self.check_shares(profile, output)
+        self.assertGreater(profile.report["gc"]["cycles"], 10)
+        after = attaching.constants(target.pid)
+        self.assertEqual({key: after[key] for key in before}, before)
+
+    def test_a_rate_of_0_takes_no_samples_and_still_times_the_collector(self):
+        profile = self.profile("lua5.4", ALLOCATING, 16, options=("--memory-rate", "0"))
+        self.assertFalse(profile.report["allocations"])
+        self.assertGreater(profile.report["gc"]["cpu_ns"], 0)
+
+    @runtimes.for_each(FAMILIES)
+    def test_tables_and_stacks_that_grow(self, runtime):
+        script = """
+            local function deep(n) if n > 0 then deep(n - 1) end end
+            local function measured(work)
+                local before = collectgarbage("count")
+                work()
+                io.write((collectgarbage("count") - before) * 1024, " ")
+            end
+            collectgarbage("stop")
+            local list = {}
+            measured(function() for i = 1, 2 ^ 19 do list[i] = i end end)
+            measured(function() for _ = 1, 500 do coroutine.wrap(deep)(90) end end)
+        """
+        profile = self.profile(*runtime.command, self.write("grow.lua", script), options=FINE)
+        array, stacks = map(float, profile.process.stdout.split())
+        live = by_line(profile, "live_bytes")
+        self.assertAlmostEqual(live[10], array, delta=0.02 * array)
+        self.assertAlmostEqual(live[2] + live[11], stacks, delta=0.1 * stacks, msg=live)
+
+    def test_ffi_objects_in_compiled_code(self):
+        script = """
+            local ffi, kept = require("ffi"), {}
+            local buffer = ffi.typeof("char[?]")
+            local function small() return ffi.new("double[30]") end
+            for i = 1, 100000 do
+                kept[1] = small()
+                kept[2] = buffer(700 + i % 2)
+            end
+        """
+        shown = by_line(self.profile("luajit", self.write("ffi.lua", script), options=FINE))
+        self.assertAlmostEqual(shown[4], 256 * 100000, delta=2 * MB, msg=shown)
+        self.assertAlmostEqual(shown[7], 724 * 100000, delta=2 * MB, msg=shown)
+
+
+class Live(harness.Case):
+    @runtimes.for_each(FAMILIES)
+    def test_garbage_that_is_not_yet_collected_is_not_live(self, runtime):
+        script = """
+            local kept, junk = {}, {}
+            for i = 1, 20000 do kept[i] = false end
+            collectgarbage()
+            local before = collectgarbage("count")
+            for i = 1, 20000 do
+                kept[i] = { 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20 }
+                for _ = 1, 5 do junk[1] = { 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15 } end
+                if i == 1000 then
+                    collectgarbage()
+                    print((collectgarbage("count") - before) * 1024 * 20)
+                end
+            end
+        """
+        profile = self.profile(*runtime.command, self.write("live.lua", script), options=FINE)
+        live, kept = by_line(profile, "live_bytes"), float(profile.process.stdout)
+        self.assertAlmostEqual(live[7], kept, delta=0.15 * kept)
+        self.assertLess(live[8], 0.02 * kept)
+
+
+class OwnAllocator(harness.Case):
+    SCRIPT = """
+        local kept = {}
+        collectgarbage("stop")
+        local before = collectgarbage("count")
+        for _ = 1, 10 do kept[1] = { 1, 2, 3, 4, 5, 6, 7, 8 } end
+        allocated = (collectgarbage("count") - before) * 1024 / 10 * 50000
+        collectgarbage("restart")
+        for _ = 1, 50000 do kept[1] = { 1, 2, 3, 4, 5, 6, 7, 8 } end
+    """
+
+    def run_host(self, runtime, mode, script):
+        host = runtime.build("runtimes/own_allocator.c", ("-pthread",))
+        profile = self.profile(host, mode, self.write("script.lua", script), options=FINE)
+        seen = json.loads(profile.process.stdout)
+        self.assertAlmostEqual(by_line(profile).total(), seen["grown"], delta=0.1 * seen["grown"])
+        self.assertEqual(runtimes.blind_spots(profile), [])
+        return seen
+
+    @runtimes.for_each(HOSTS)
+    def test_its_limit_and_its_accounts_hold(self, runtime):
+        refused = 'assert(not pcall(function() local s = "xy" while true do s = s .. s end end))'
+        seen = self.run_host(runtime, "limit", self.SCRIPT + refused)
+        self.assertEqual((seen["left"], seen["is_own"]), (0, 1))
+        self.assertGreater(seen["refusals"], 0)
+
+    @runtimes.for_each(HOSTS)
+    def test_one_in_front_of_another_counts_once(self, runtime):
+        self.assertEqual(self.run_host(runtime, "wrap", self.SCRIPT)["is_own"], 1)
+
+    @runtimes.for_each(HOSTS)
+    def test_threads_that_make_their_states_at_once(self, runtime):
+        self.run_host(runtime, "threads", self.SCRIPT)
+
+
+class Pauses(harness.Case):
+    # Counts cycles by an object that is finalized in each.
+    PRELUDE = """
+        local function finalized(finalizer)
+            if not newproxy then return setmetatable({}, { __gc = finalizer }) end
+            getmetatable(newproxy(true)).__gc = finalizer
+        end
+        local function burn(seconds)
+            local stop = os.clock() + seconds
+            repeat local sum = 0 for i = 1, 1000 do sum = sum + i end until os.clock() > stop
+        end
+    """
+
+    def run_script(self, runtime, script, *options):
+        path = self.write("script.lua", self.PRELUDE + script)
+        profile = self.profile(*runtime.command, path, options=options)
+        return profile, [float(word) for word in profile.process.stdout.split()]
+
+    @runtimes.for_each(FAMILIES)
+    def test_a_full_collection_with_its_finalizer(self, runtime):
+        script = """
+            local world = {}
+            collectgarbage("stop")
+            for i = 1, 100000 do world[i] = { i } end
+            finalized(function() burn(0.08) for _ = 1, 1000 do world[1] = {} end end)
+            local began = os.clock()
+            collectgarbage()
+            print((os.clock() - began) * 1e9)
+        """
+        for scheduler in self.each_scheduler():
+            profile, (pause,) = self.run_script(runtime, script, "--scheduler", scheduler)
+            self.assert_time(profile.report["gc"]["max_pause_ns"], pause, 0.05 * pause)
+
+    @runtimes.for_each(FAMILIES)
+    def test_a_step_that_an_allocation_sets_off(self, runtime):
+        script = """
+            local kept, worst, is_over = {}, 0, false
+            finalized(function() burn(0.08) is_over = true end)
+            repeat
+                local began = os.clock()
+                kept[1] = { 1, 2, 3 }
+                worst = math.max(worst, os.clock() - began)
+            until is_over
+            print(worst * 1e9)
+        """
+        profile, (pause,) = self.run_script(runtime, "if jit then jit.off() end" + script)
+        self.assert_time(profile.report["gc"]["max_pause_ns"], pause, 0.05 * pause)
+
+    @runtimes.for_each(FAMILIES)
+    def test_cycles_are_counted(self, runtime):
+        script = """
+            local world, cycles = {}, 0
+            for i = 1, 20000 do world[i] = { i } end
+            local function count() cycles = cycles + 1 finalized(count) end
+            finalized(count)
+            while cycles < 40 do
+                for _ = 1, 100 do world[1] = { 1, 2, 3, 4, 5, 6, 7, 8 } end
+            end
+        """
+        setup, _ = self.run_script(runtime, script.replace("< 40", "< 1"))
+        profile, _ = self.run_script(runtime, script)
+        more = profile.report["gc"]["cycles"] - setup.report["gc"]["cycles"]
+        self.assertAlmostEqual(more, 39, delta=3)
+
+    @runtimes.for_each(FAMILIES[:3])
+    def test_an_error_in_a_finalizer_makes_no_pause_of_what_follows(self, runtime):
+        script = """
+            finalized(function() error("from a finalizer") end)
+            assert(not pcall(collectgarbage))
+            burn(0.1)
+            collectgarbage()
+        """
+        profile, _ = self.run_script(runtime, script)
+        self.assertLess(profile.report["gc"]["cpu_ns"], 20 * MS)
