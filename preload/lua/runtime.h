@@ -8,7 +8,7 @@
 #define LP_PRELOAD_LUA_RUNTIME_H
 
 #include "preload/core/guest.h"
-#include "src/elf/elf.h"
+#include "src/elf/unwind.h"
 #include "src/lua/collector.h"
 #include "src/lua/running.h"
 #include "src/wire/pool.h"
@@ -58,6 +58,7 @@ struct lp_runtime {
     /* What `layout` points to, by trust. Each is written once. */
     _Atomic uint32_t layouts_taken[LP_TRUST_ALL + 1];
     struct lp_lua_layout layouts[LP_TRUST_ALL + 1][LP_LAYOUT_COPIES];
+    struct lp_known_calls calls; /* within its code */
 };
 
 struct lp_runtimes {

@@ -32,7 +32,7 @@ static uint64_t pc_on_stack(const struct lp_allocating *at, const uint64_t *low,
 
 /* PUC Lua makes tables and closures without saving its pc. That is still in a register, or where
  * one of the functions in between has saved it. A second one may hold the pc of a moment before. */
-static uint64_t running_pc(const struct lp_elf *elf, const struct lp_allocating *at,
+static uint64_t running_pc(struct lp_runtime *runtime, const struct lp_allocating *at,
                            const struct lp_caller *caller) {
     struct lp_machine_frame frame;
     uint64_t pc = 0;
@@ -43,7 +43,7 @@ static uint64_t running_pc(const struct lp_elf *elf, const struct lp_allocating 
             if (is_pc(at, frame.registers[i]) && (!pc || frame.registers[i] - pc <= NEARBY_PC))
                 pc = frame.registers[i];
         if (pc && !before) left = 1;
-        if (!left || !lp_elf_unwind(elf, &frame)) break;
+        if (!left || !lp_elf_unwind(&runtime->elf, &runtime->calls, &frame)) break;
     }
     return pc ? pc
               : pc_on_stack(at, (const uint64_t *)(caller + 1),
@@ -51,19 +51,20 @@ static uint64_t running_pc(const struct lp_elf *elf, const struct lp_allocating 
 }
 
 /* The first return address that is not in LuaJIT's own code. */
-static uint64_t address_in_trace(const struct lp_elf *elf, const struct lp_caller *caller) {
+static uint64_t address_in_trace(struct lp_runtime *runtime, const struct lp_caller *caller) {
     struct lp_machine_frame frame;
     lp_caller_frame(caller, &frame);
-    for (int left = MOST_C_FRAMES; left && lp_elf_unwind(elf, &frame);) left--;
+    for (int left = MOST_C_FRAMES; left && lp_elf_unwind(&runtime->elf, &runtime->calls, &frame);)
+        left--;
     return frame.return_address;
 }
 
 /* In a trace, the walk's pc is then an address of machine code, which serves only for a key. */
 static void find_pc(const struct request *request, struct lp_allocating *at) {
-    const struct lp_elf *elf = &lp_runtime_of(request->tagged)->elf;
+    struct lp_runtime *runtime = lp_runtime_of(request->tagged);
     if (!request->caller || !(at->trace || at->code)) return;
-    uint64_t pc =
-        at->trace ? address_in_trace(elf, request->caller) : running_pc(elf, at, request->caller);
+    uint64_t pc = at->trace ? address_in_trace(runtime, request->caller)
+                            : running_pc(runtime, at, request->caller);
     if (pc) at->walk.pc = pc;
 }
 

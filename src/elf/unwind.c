@@ -1,9 +1,12 @@
 #include "src/elf/unwind.h"
 
+#include <stdatomic.h>
 #include <string.h>
 
 #define LARGEST_FRAME 65536
 #define MOST_REMEMBERED 2
+#define MOST_TRIES 4
+#define BEING_WRITTEN 1
 
 enum { POINTER_SIZE_BITS = 0x0f, FOUR_SIGNED_BYTES = 0x0b, FROM_HERE = 0x10, FROM_TABLE = 0x30 };
 
@@ -28,12 +31,6 @@ struct entry {
     uint64_t code_unit;
     int64_t data_unit;
     uint64_t return_register;
-};
-
-/* The CFA is the stack pointer before the call that made a frame. */
-struct rules {
-    uint32_t cfa_register, cfa_offset;
-    int16_t saved_at[LP_DWARF_REGISTERS]; /* from the CFA; 0 for a register that is unchanged */
 };
 
 static struct cursor cursor_at(const struct lp_elf *elf, uint64_t address) {
@@ -144,8 +141,8 @@ struct lp_code lp_elf_function_at(const struct lp_elf *elf, uint64_t address) {
 
 /* Follows instructions until they have passed `offset` in the function. */
 static bool follow(const struct entry *entry, struct cursor code, uint64_t offset,
-                   struct rules *rules) {
-    struct rules remembered[MOST_REMEMBERED];
+                   struct lp_unwind_rules *rules) {
+    struct lp_unwind_rules remembered[MOST_REMEMBERED];
     unsigned depth = 0;
     for (uint64_t at = 0; code.at < code.end && at <= offset;) {
         unsigned op = (unsigned)take(&code, 1), operand = op & 0x3f;
@@ -163,10 +160,10 @@ static bool follow(const struct entry *entry, struct cursor code, uint64_t offse
             break;
         case CFA_RESTORED: rules->saved_at[operand] = 0; break;
         case CFA_DEFINE:
-            rules->cfa_register = (uint32_t)take_leb(&code, false);
+            rules->cfa_register = (uint8_t)take_leb(&code, false);
             rules->cfa_offset = (uint32_t)take_leb(&code, false);
             break;
-        case CFA_DEFINE_REGISTER: rules->cfa_register = (uint32_t)take_leb(&code, false); break;
+        case CFA_DEFINE_REGISTER: rules->cfa_register = (uint8_t)take_leb(&code, false); break;
         case CFA_DEFINE_OFFSET: rules->cfa_offset = (uint32_t)take_leb(&code, false); break;
         case CFA_ARGUMENTS_SIZE: take_leb(&code, false); break;
         case CFA_REMEMBER:
@@ -183,23 +180,50 @@ static bool follow(const struct entry *entry, struct cursor code, uint64_t offse
     return true;
 }
 
-bool lp_elf_unwind(const struct lp_elf *elf, struct lp_machine_frame *frame) {
+static bool read_rules(const struct lp_elf *elf, uint64_t call, struct lp_unwind_rules *rules) {
     struct entry entry;
-    struct rules rules = {0};
-    uint64_t call = frame->return_address - 1, bottom = frame->registers[LP_DWARF_STACK_POINTER];
-    if (!find_entry(elf, call, &entry) || !follow(&entry, entry.common, 0, &rules) ||
-        !follow(&entry, entry.own, call - entry.start, &rules) ||
-        rules.cfa_register >= LP_DWARF_REGISTERS || !rules.saved_at[entry.return_register])
+    if (!lp_elf_bytes(elf, call - elf->bias, PF_X).size || !find_entry(elf, call, &entry))
         return false;
-    uint64_t cfa = frame->registers[rules.cfa_register] + rules.cfa_offset;
+    *rules = (struct lp_unwind_rules){.return_register = (uint8_t)entry.return_register};
+    return follow(&entry, entry.common, 0, rules) &&
+           follow(&entry, entry.own, call - entry.start, rules) &&
+           rules->cfa_register < LP_DWARF_REGISTERS && rules->saved_at[rules->return_register];
+}
+
+/* Gives known rules, or those that it has read into `room`; or NULL. */
+static const struct lp_unwind_rules *rules_for(const struct lp_elf *elf,
+                                               struct lp_known_calls *known, uint64_t address,
+                                               struct lp_unwind_rules *room) {
+    size_t at = (lp_mix(address, 0) >> 32) % LP_KNOWN_CALLS;
+    uint64_t owner = 0;
+    for (int tries = MOST_TRIES; tries-- && (owner = known->return_addresses[at]);) {
+        if (owner == address && owner != BEING_WRITTEN) return &known->rules[at];
+        at = (at + 1) % LP_KNOWN_CALLS;
+    }
+    if (!read_rules(elf, address - 1, room)) return NULL;
+    if (!owner &&
+        atomic_compare_exchange_strong(&known->return_addresses[at], &owner, BEING_WRITTEN)) {
+        known->rules[at] = *room;
+        known->return_addresses[at] = address;
+    }
+    return room;
+}
+
+bool lp_elf_unwind(const struct lp_elf *elf, struct lp_known_calls *known,
+                   struct lp_machine_frame *frame) {
+    struct lp_unwind_rules room;
+    const struct lp_unwind_rules *rules = rules_for(elf, known, frame->return_address, &room);
+    if (!rules) return false;
+    uint64_t bottom = frame->registers[LP_DWARF_STACK_POINTER];
+    uint64_t cfa = frame->registers[rules->cfa_register] + rules->cfa_offset;
     if (cfa - bottom - 8 > LARGEST_FRAME) return false;
     for (unsigned i = 0; i < LP_DWARF_REGISTERS; i++) {
-        if (!rules.saved_at[i]) continue;
-        uint64_t slot = cfa + (uint64_t)(int64_t)rules.saved_at[i];
+        if (!rules->saved_at[i]) continue;
+        uint64_t slot = cfa + (uint64_t)(int64_t)rules->saved_at[i];
         if (slot - bottom > cfa - bottom - 8) return false;
         memcpy(&frame->registers[i], (const void *)slot, 8);
     }
     frame->registers[LP_DWARF_STACK_POINTER] = cfa;
-    frame->return_address = frame->registers[entry.return_register];
+    frame->return_address = frame->registers[rules->return_register];
     return true;
 }

@@ -191,9 +191,10 @@ static bool check_elf(const struct lp_elf *elf, const char *path) {
     struct lp_lua_api api;
     lp_elf_find_lua(elf, lp_elf_symbols(elf, SHT_DYNSYM), &api);
     if (!api.family) return false;
-    for (int hook = 0; hook < LP_API_HOOKS; hook++) {
+    for (int hook = 0; hook < LP_API_PATCHES; hook++) {
         struct lp_code function = lp_elf_hook_code(elf, &api, hook);
-        EXPECT(function.size || !api.address[hook], "%s: no code for %s", path, lp_api_names[hook]);
+        bool is_there = hook == LP_API_STEP || api.address[hook];
+        EXPECT(function.size || !is_there, "%s: no code for %s", path, lp_api_names[hook]);
         if (function.size) check_function(function, path, hook);
     }
     return true;
