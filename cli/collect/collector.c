@@ -195,6 +195,7 @@ static void merge(struct lp_collector *collector) {
     lp_merge_settle(collector->merge);
     if (done && collector->sampler.rate && collector->intake.now >= collector->next_survey)
         collector->next_survey = lp_survey(&collector->peek, lp_merge_suspects(collector->merge));
+    if (collector->sampler.rate) lp_jit_look(&collector->jit, &collector->peek);
     record_changed_files(collector);
     if (collector->intake.lanes.merged >= collector->flushed + FLUSH_INTERVAL ||
         !collector->flushed) {

@@ -5,6 +5,7 @@
 #include "cli/collect/kernel/perf.h"
 #include "cli/collect/kernel/polling.h"
 #include "cli/collect/merge/merge.h"
+#include "cli/collect/peek/jit.h"
 #include "cli/collect/peek/sampler.h"
 #include "cli/collect/shared/shared.h"
 
@@ -17,6 +18,7 @@ struct lp_collector {
     struct lp_task_scan scan;
     struct lp_peek peek;
     struct lp_sampler sampler;
+    struct lp_jit_watch jit;
     struct lp_merge *merge;
     char pools_variable[128];
     uint64_t next_intake, next_survey, flushed;

@@ -45,13 +45,10 @@ enum {
     LP_BC_FORL = 79,
     LP_BC_IFORL = 80,
     LP_BC_JFORL = 81,
-    LP_BC_ITERL = 82,
-    LP_BC_IITERL = 83,
     LP_BC_JITERL = 84,
-    LP_BC_LOOP = 85,
-    LP_BC_ILOOP = 86,
     LP_BC_JLOOP = 87,
     LP_BC_JMP = 88,
+    LP_BC_FUNCF = 89,
 };
 
 struct lp_bytecode {

@@ -12,7 +12,7 @@
 #define C_FRAME_SIZE 96
 #endif
 
-enum { ENTRY_FRAME = 0x10000 };
+enum { ENTRY_FRAME = 0x10000, LINK_TO_INTERPRETER = 6 };
 enum { NO_REGISTER = 0x80, SUNK = 0xfd, SINKS = 0xfe };
 
 /* Offsets in a GCtrace. The other fields follow these. */
@@ -39,7 +39,7 @@ bool lp_trace_numbered(const struct lp_traces *traces, uint32_t number, struct l
     size_t reference = layout->reference;
     struct trace_fields at = reference == 8 ? (struct trace_fields){10, 12, 32, 84}
                                             : (struct trace_fields){6, 8, 16, 60};
-    uint8_t bytes[112];
+    uint8_t bytes[120];
     if (!number || number >= traces->size) return false;
     uint64_t address = lp_lua_reference(layout, traces->memory, traces->table + number * reference);
     if (!address || !traces->memory->read(traces->memory, address, bytes, sizeof bytes) ||
@@ -55,6 +55,9 @@ bool lp_trace_numbered(const struct lp_traces *traces, uint32_t number, struct l
         .start_pc = field(bytes, at.ir + 32 + reference, reference),
         .start_word = field(bytes, at.code_size - 4, 4),
         .number = number,
+        .only_leaves = field(bytes, at.code_size + 24, 2) != 0 /* its root */ &&
+                       bytes[at.code_size + 32] == LINK_TO_INTERPRETER &&
+                       field(bytes, at.snapshot_count, 2) <= 2,
         .ir = field(bytes, at.ir, 8),
         .snapshots = field(bytes, at.ir + 16, 8),
         .entries = field(bytes, at.ir + 24, 8),

@@ -27,6 +27,7 @@ struct lp_trace {
     uint64_t start_proto, start_pc;
     uint32_t start_word; /* the bytecode at `start_pc`, before LuaJIT patched it */
     uint32_t number;
+    bool only_leaves; /* a branch failed to compile, and this side trace goes to the interpreter */
     uint64_t ir, snapshots, entries;
     uint32_t first_constant, end; /* refs */
     uint32_t snapshot_count;      /* 0 if their form is unknown, as it is before 2021 */

@@ -102,6 +102,25 @@ static void add_start_up(cJSON *head, const struct lp_report *report) {
     add_parts(item, &report->model.names, &start_up->parts);
 }
 
+static void add_jit_time(cJSON *item, struct lp_jit_time time) {
+    lp_json_integer(item, "compiled_ns", time.compiled_ns);
+    lp_json_integer(item, "interpreted_ns", time.interpreted_ns);
+}
+
+static void add_jit(cJSON *head, const struct lp_report *report) {
+    cJSON *jit = lp_json_add(head, "jit", object());
+    add_jit_time(jit, report->jit.time);
+    lp_json_integer(jit, "flushes", report->jit.flushes);
+    cJSON *aborts = lp_json_add(jit, "aborts", cJSON_CreateArray());
+    LP_EACH (abort, report->jit.aborts) {
+        cJSON *item = lp_json_add(aborts, NULL, object());
+        lp_json_add(item, "function",
+                    lp_function_json(&report->model.names, abort->function, abort->line));
+        lp_json_text(item, "reason", lp_abort_text(abort->reason));
+        add_jit_time(item, abort->time);
+    }
+}
+
 static void write_run(const struct lp_report *report, FILE *out) {
     const struct lp_model *model = &report->model;
     const struct lp_run *run = &model->run;
@@ -125,6 +144,7 @@ static void write_run(const struct lp_report *report, FILE *out) {
     add_samples(head, report);
     add_frames(head, lp_report_game_frames(report));
     add_start_up(head, report);
+    add_jit(head, report);
     if (run->counts_instructions) {
         lp_json_integer(head, "instructions", report->functions.instructions);
         lp_json_add(head, "instructions_exact", cJSON_CreateBool(!run->miscount && !run->lost));
@@ -222,6 +242,8 @@ static void write_functions(const struct lp_report *report, struct list *list) {
         lp_json_integer(item, "self_ns", total->self_ns);
         lp_json_integer(item, "total_ns", total->total_ns);
         lp_json_integer(item, "estimated_ns", total->estimated_ns);
+        if (report->jit.stacks.count)
+            add_jit_time(item, lp_jit_time_of(&report->jit, total->function));
         add_instructions(report, item, "instructions", total->self_instructions);
         add_instructions(report, item, "total_instructions", total->total_instructions);
         put(list, item);

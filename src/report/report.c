@@ -13,6 +13,7 @@ void lp_report_init(struct lp_report *report, struct lp_window window,
     lp_totals_init(&report->totals, &report->model);
     lp_tasks_init(&report->tasks, &report->model, &report->lens, &report->stalls.sites);
     lp_functions_init(&report->functions, &report->model);
+    lp_jit_init(&report->jit, &report->model);
     lp_zones_init(&report->zones, &report->model);
     lp_annotations_init(&report->annotations, &report->model);
     lp_modules_init(&report->modules, &report->model);
@@ -64,6 +65,7 @@ const struct lp_latency *lp_report_game_frames(const struct lp_report *report) {
 void lp_report_free(struct lp_report *report) {
     lp_modules_free(&report->modules);
     lp_annotations_free(&report->annotations);
+    lp_jit_free(&report->jit);
     lp_zones_free(&report->zones);
     lp_leaks_free(&report->leaks);
     lp_stalls_free(&report->stalls);

@@ -4,6 +4,7 @@
 
 #include "src/report/annotations.h"
 #include "src/report/functions.h"
+#include "src/report/jit.h"
 #include "src/report/leaks.h"
 #include "src/report/modules.h"
 #include "src/report/stalls.h"
@@ -33,6 +34,7 @@ struct lp_report {
     struct lp_zones zones;
     struct lp_annotations annotations;
     struct lp_modules modules;
+    struct lp_jit jit;
 };
 
 /* Makes the report ready for lp_replay into its model. It must not move afterwards. */

@@ -95,17 +95,21 @@ void lp_summarise_figures(struct lp_report *report, bool is_brief, struct lp_scr
     struct {
         const char *label;
         char *text;
-    } lines[] = {{"TURNS    ", is_brief ? NULL : lp_turns_text(report)},
-                 {"FRAMES   ", lp_latency_text(lp_report_game_frames(report))},
-                 {"START-UP ", is_brief ? NULL : lp_start_up_text(report)},
-                 {"MODULES  ", is_brief ? NULL : lp_modules_text(&report->modules)},
-                 {"COUNTERS ", counters_line(&report->annotations)},
-                 {"LOG      ", log_line(&report->annotations)}};
+        bool wraps;
+    } lines[] = {
+        {"TURNS    ", is_brief ? NULL : lp_turns_text(report)},
+        {"FRAMES   ", lp_latency_text(lp_report_game_frames(report))},
+        {"START-UP ", is_brief ? NULL : lp_start_up_text(report)},
+        {"MODULES  ", is_brief ? NULL : lp_modules_text(&report->modules)},
+        {"JIT      ", is_brief ? NULL : lp_jit_share_text(&report->jit, report->functions.cpu_ns)},
+        {"NO JIT   ", lp_jit_abort_text(&report->jit, report->functions.cpu_ns), true},
+        {"COUNTERS ", counters_line(&report->annotations)},
+        {"LOG      ", log_line(&report->annotations)}};
     for (size_t i = 0, shown = 0; i < LP_COUNT(lines); i++) {
         if (!lines[i].text) continue;
         if (!shown++) fputc('\n', out);
         lp_print_styled(out, screen, LP_BOLD, lines[i].label);
-        lp_print_cut(out, screen, INDENT, lines[i].text);
+        (lines[i].wraps ? lp_print_wrapped : lp_print_cut)(out, screen, INDENT, lines[i].text);
         free(lines[i].text);
     }
 }

@@ -33,6 +33,8 @@ static void add_run(cJSON *facts, struct lp_report *report) {
     add_figure(figures, "Turns", lp_turns_text(report));
     add_figure(figures, "Start-up", lp_start_up_text(report));
     add_figure(figures, "Modules", lp_modules_text(&report->modules));
+    add_figure(figures, "JIT", lp_jit_share_text(&report->jit, report->functions.cpu_ns));
+    add_figure(figures, "No JIT", lp_jit_abort_text(&report->jit, report->functions.cpu_ns));
     cJSON *warnings = lp_json_add(about, "warnings", cJSON_CreateArray());
     LP_EACH (warning, run->warnings) lp_json_text(warnings, NULL, *warning);
 }

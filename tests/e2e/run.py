@@ -55,6 +55,7 @@ MAY_SHARE = (
     "test_coroutines",
     "test_doctor",
     "test_paths",
+    "test_traces",
 )
 SLOWEST_SHOWN = 10
 

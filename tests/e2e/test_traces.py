@@ -22,7 +22,7 @@ def probe():
 def places(runtime):
     """For each kind of line that the probe prints, its number, certainty and frames."""
     library = f"LD_PRELOAD={runtime.shared_object}"
-    done = harness.execute("env", library, probe(), SCRIPT, "guess")
+    done = harness.execute("env", library, probe(), SCRIPT, "17")
     assert done.returncode == 0, done.stderr
     found = defaultdict(list)
     for kind, number, certainty, *frames in map(str.split, done.stdout.splitlines()):
@@ -52,5 +52,5 @@ class Traces(harness.Case):
 
     @runtimes.for_each(LIBRARIES)
     def test_a_guess_favours_the_calls_of_a_side_trace(self, runtime):
-        guesses = [guess[1:] for guess in places(runtime)["guess"] if guess[0] == 17]
+        guesses = [guess[1:] for guess in places(runtime)["guess"]]
         self.assertGreater(guesses.count(("estimate", "17 72")), 0.8 * len(guesses))

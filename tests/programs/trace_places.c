@@ -2,7 +2,7 @@
  * each call of `mark` through the FFI and each allocation that compiled code makes.
  *
  * A line is "mark N" or "alloc BYTES", then "exact" or "estimate", then the lines of the frames,
- * innermost first. With a second argument it prints "guess" lines for each trace that calls `mark`.
+ * innermost first. A second argument N adds "guess" lines for each trace that calls `mark(N)`.
  */
 #define _GNU_SOURCE
 #include <stdio.h>
@@ -22,17 +22,24 @@
 
 #define GUESSES 200
 
+static uint64_t readable_pages[1024]; /* while the script stands still */
+
 static bool read_own(struct lp_memory *unused, uint64_t address, void *out, size_t size) {
     struct iovec here = {out, size}, there = {(void *)address, size};
+    uint64_t page = address >> 12, *known = &readable_pages[page % 1024];
     (void)unused;
-    return process_vm_readv(getpid(), &here, 1, &there, 1, 0) == (ssize_t)size;
+    if (page && *known == page && (address + size - 1) >> 12 == page)
+        return memcpy(out, there.iov_base, size);
+    if (process_vm_readv(getpid(), &here, 1, &there, 1, 0) != (ssize_t)size) return false;
+    *known = page;
+    return true;
 }
 
 static struct lp_memory memory = {read_own};
 static struct lp_lua_layout layout;
 static struct lp_jit_offsets offsets;
 static uint64_t state;
-static bool guesses;
+static long guessed;
 static lua_Alloc allocate;
 
 static void print_frame(struct lp_lua_frame frame) {
@@ -93,13 +100,14 @@ static void report(bool allocates, long number) {
     struct search search = {0};
     struct lp_trace_place place;
     if (running <= 0) return;
+    memset(readable_pages, 0, sizeof readable_pages);
     struct lp_traces traces = lp_traces_of(&layout, &memory, global, &offsets.traces);
     if (!lp_trace_numbered(&traces, running, &search.trace)) abort();
     _Unwind_Backtrace(find_trace, &search);
     if (!search.address || !is_new(lp_mix(search.address, number))) return;
     if (!lp_trace_holding(&traces, search.address, 0, &search.trace)) abort();
     check_frame_size(&search);
-    for (uint32_t i = 0; guesses && i < GUESSES; i++) {
+    for (uint32_t i = 0; !allocates && number == guessed && i < GUESSES; i++) {
         printf("guess %ld", number);
         bool found = lp_trace_guess(&traces, &search.trace, lp_mix(i, 1) >> 32, &place);
         print_stack(&traces, found ? &place : NULL);
@@ -135,7 +143,7 @@ static int start(lua_State *L) {
 
 int main(int argc, char **argv) {
     lua_State *L = luaL_newstate();
-    guesses = argc > 2;
+    guessed = argc > 2 ? atol(argv[2]) : 0;
     luaL_openlibs(L);
     lua_pushcfunction(L, start);
     if (!luaL_loadfile(L, argv[1]) && !lua_pcall(L, 1, 0, 0)) return 0;

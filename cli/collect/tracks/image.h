@@ -3,6 +3,7 @@
 #define LP_COLLECT_TRACKS_IMAGE_H
 
 #include "cli/collect/queue/lanes.h"
+#include "src/lua/aborts.h"
 #include "src/lua/global.h"
 #include "src/lua/running.h"
 #include "src/wire/pool.h"
@@ -11,7 +12,14 @@ struct lp_remote_runtime {
     struct lp_lua_layout layout; /* its family is LP_LUA_NONE if there is no such runtime */
     uint64_t loads_address;
     struct lp_jit_offsets jit;
+    struct lp_compiler_offsets compiler;
     bool is_hooked;
+};
+
+/* One of LuaJIT's traces, whose end may show a flush. */
+struct lp_trace_witness {
+    uint64_t key, code, first_bytes;
+    uint32_t number;
 };
 
 /* A Lua's global state. */
@@ -22,6 +30,9 @@ struct lp_watched_heap {
     uint64_t sign, looked_at;                 /* see lp_lua_collection_sign */
     uint64_t changed_after[LP_SIGNS_TO_FREE]; /* the looks before its last changes, oldest first */
     uint32_t surveyed;                        /* the coroutine at which the last survey stopped */
+    uint32_t next_trace;                      /* this and the next two are for peek/jit.c */
+    uint64_t compiler_seen_at;
+    struct lp_trace_witness witness;
 };
 
 struct lp_process_image {
