@@ -88,6 +88,11 @@ struct lp_trace_function {
     bool is_stand_in; /* of a closure, `closure` has only the pointer to the code */
 };
 
+/* The same for all closures of one prototype. */
+static inline uint64_t lp_trace_identity(struct lp_trace_function function) {
+    return function.code ? function.code : function.closure;
+}
+
 struct lp_trace_function lp_trace_closure(struct lp_trace_view view, uint64_t closure);
 
 /* A trace checks that it calls the function that it inlined. If `ref` is such a check, gives that

@@ -1,6 +1,7 @@
 #include "src/lua/trace_path.h"
 
 #include "src/lua/bytecode.h"
+#include "src/lua/trace_callees.h"
 
 #define MAX_STEPS 600   /* of one path */
 #define MAX_WORK 6000   /* steps of all paths */
@@ -21,23 +22,18 @@ enum work {
 #define BIT(work) (1u << (work))
 #define ARITHMETIC (BIT(ADDS) | BIT(SUBTRACTS) | BIT(MULTIPLIES) | BIT(DIVIDES))
 
-/* What a slot holds, as far as it tells which function a call of it runs. */
-enum origin { UNKNOWN, AT_SNAPSHOT, CLOSURE, FIELD };
-#define ORIGIN_SHIFT 56
-
 struct path {
     struct lp_trace_view view;
     struct lp_snapshot from, to; /* `to.pc` is 0 after the last snapshot */
     struct lp_path_stack *stack;
     struct lp_alignment *alignment;
-    uint64_t slots[SLOTS]; /* an origin, over a slot's number, a closure or a key */
-    uint32_t next_check;   /* the ref from which the checks of callees are unused */
+    struct lp_callees callees;
+    uint64_t slots[SLOTS]; /* each from lp_traced_value */
     uint32_t next_return;
     uint32_t choices; /* a bit for each branch, set where it jumps */
     unsigned choice_count, max_choices, steps;
     unsigned last_row; /* it stops at this row */
     bool must_allocate, has_stopped, has_arrived, is_lost;
-    bool has_metamethods;
     bool is_in_wide_step; /* its last row may stand for many instructions of the IR */
 };
 
@@ -65,25 +61,14 @@ static enum work work_of(struct lp_ir ir) {
 }
 
 static uint8_t key_of_function(struct lp_trace_function function) {
-    return lp_alignment_key(function.code ? function.code : function.closure);
-}
-
-/* The three letters after "__", if the value is a Lua function from a metatable; else 0. */
-static uint32_t metamethod_of(const struct path *path, struct lp_trace_function callee,
-                              uint32_t value) {
-    const struct lp_traces *traces = path->view.traces;
-    uint64_t key = callee.code ? lp_ir_key(path->view, lp_ir_at(path->view, value)) : 0;
-    uint64_t text = lp_lua_text(traces->layout, traces->memory, key);
-    return text && lp_peek(traces->memory, text, 2) == ('_' << 8 | '_')
-               ? lp_peek(traces->memory, text + 2, 3)
-               : 0;
+    return lp_alignment_key(lp_trace_identity(function));
 }
 
 /* A comparison in the bytecode gets a snapshot of its own, so its guard comes first. */
 static void add_columns(struct path *path) {
     bool may_compare = true;
     path->alignment->column_count = 0;
-    for (uint32_t ref = path->from.ref, checked; ref < path->from.end; ref++) {
+    for (uint32_t ref = path->from.ref, checked = 0; ref < path->from.end; ref++) {
         struct lp_ir ir = lp_ir_at(path->view, ref);
         struct lp_column column = {ref, work_of(ir), lp_alignment_key(lp_ir_key(path->view, ir))};
         struct lp_trace_function callee = lp_ir_callee(path->view, ref, &checked);
@@ -91,7 +76,6 @@ static void add_columns(struct path *path) {
             column = (struct lp_column){ref, CHECKS_CALLEE, key_of_function(callee)};
         else if (ir.op <= LP_IR_NE && may_compare)
             column.kind = COMPARES;
-        path->has_metamethods |= callee.code && metamethod_of(path, callee, checked);
         if (column.kind) lp_alignment_add_column(path->alignment, column);
         may_compare &= !column.kind || ir.op == LP_IR_CALLN; /* which may compare two strings */
     }
@@ -103,10 +87,6 @@ static struct lp_path_frame *top(const struct path *path) {
 
 static uint64_t *slot_at(struct path *path, uint32_t slot) {
     return &path->slots[(top(path)->base + slot) % SLOTS];
-}
-
-static uint64_t value_of(enum origin origin, uint64_t what) {
-    return what ? (uint64_t)origin << ORIGIN_SHIFT | what : 0;
 }
 
 static void add_row(struct path *path, struct lp_row row) {
@@ -196,51 +176,6 @@ static void take_branch(struct path *path, uint32_t word, struct branch branch) 
     if (!path->has_arrived) top(path)->pc = choose(path) ? branch.jump : branch.on;
 }
 
-/* Whether the IR's value `ref` is what a slot holds. */
-static bool is_value(struct path *path, uint64_t value, uint32_t ref) {
-    uint64_t what = value & ((UINT64_C(1) << ORIGIN_SHIFT) - 1);
-    struct lp_ir ir = lp_ir_at(path->view, ref);
-    if (value >> ORIGIN_SHIFT == FIELD) return lp_ir_key(path->view, ir) == what;
-    uint32_t held = lp_snapshot_slot(path->view, &path->from, what);
-    return held ? held == ref : ir.op == LP_IR_SLOAD && ir.left == what;
-}
-
-/* The first unused check that fits `value`, or else the last used one: a trace checks a value only
- * once. Any unused check fits a value of 0, but for that of the running function itself. */
-static struct lp_trace_function checked_callee(struct path *path, uint64_t value, uint32_t *at) {
-    struct lp_trace_function found = {0};
-    uint32_t checked;
-    for (*at = value ? LP_IR_FIRST : path->next_check; *at < path->from.end; ++*at) {
-        struct lp_trace_function callee = lp_ir_callee(path->view, *at, &checked);
-        if (!callee.closure) continue;
-        struct lp_ir ir = lp_ir_at(path->view, checked);
-        if (value ? !is_value(path, value, checked)
-                  : callee.code == top(path)->function.code && ir.op == LP_IR_SLOAD)
-            continue;
-        found = callee;
-        if (*at >= path->next_check) break;
-    }
-    return found;
-}
-
-static struct lp_trace_function callee_in(struct path *path, uint64_t value) {
-    uint64_t what = value & ((UINT64_C(1) << ORIGIN_SHIFT) - 1);
-    enum origin origin = value >> ORIGIN_SHIFT;
-    uint32_t at;
-    if (origin == AT_SNAPSHOT)
-        what = lp_ir_object(path->view, lp_snapshot_slot(path->view, &path->from, what));
-    struct lp_trace_function callee = lp_trace_closure(path->view, origin == FIELD ? 0 : what);
-    if (callee.closure) {
-        struct lp_trace_function next = checked_callee(path, 0, &at);
-        if (key_of_function(next) == key_of_function(callee)) path->next_check = at + 1;
-        return callee;
-    }
-    if (origin == FIELD || origin == AT_SNAPSHOT) callee = checked_callee(path, value, &at);
-    if (!callee.closure) callee = checked_callee(path, 0, &at);
-    if (at < path->from.end) path->next_check = at + 1;
-    return callee;
-}
-
 /* pcall has a snapshot at the start of the function that it calls. */
 static bool next_snapshot_is_inside(const struct path *path) {
     struct lp_snapshot_frame frame = {path->to.pc, path->to.base, 0};
@@ -286,7 +221,7 @@ static void leave(struct path *path) {
         return;
     }
     uint32_t results = top(path)->base - lp_trace_base_slot(path->view);
-    for (uint32_t i = 0; i < 4; i++) path->slots[(results + i) % SLOTS] = UNKNOWN;
+    for (uint32_t i = 0; i < 4; i++) path->slots[(results + i) % SLOTS] = LP_VALUE_UNKNOWN;
     do path->stack->depth--;
     while (path->stack->depth > 1 && !top(path)->pc);
 }
@@ -310,11 +245,11 @@ static void enter(struct path *path, struct lp_trace_function callee, uint32_t b
 static void call(struct path *path, uint32_t op, uint32_t slot) {
     uint32_t frame_slots = lp_trace_base_slot(path->view);
     bool is_tail = op == LP_BC_CALLMT || op == LP_BC_CALLT;
-    struct lp_trace_function callee =
-        callee_in(path, *slot_at(path, slot - (op == LP_BC_ITERC) * 3));
+    struct lp_trace_function callee = lp_take_callee(
+        &path->callees, top(path)->function.code, *slot_at(path, slot - (op == LP_BC_ITERC) * 3));
     add_row(path,
             (struct lp_row){callee.closure ? BIT(CHECKS_CALLEE) : 0, 0, key_of_function(callee)});
-    *slot_at(path, slot) = UNKNOWN;
+    *slot_at(path, slot) = LP_VALUE_UNKNOWN;
     if (path->has_stopped) return;
     if (!callee.code || path->stack->depth == LP_MAX_PATH_DEPTH) {
         call_builtin(path, callee);
@@ -338,18 +273,6 @@ static uint64_t constant_of(const struct path *path, uint64_t index) {
     uint64_t constants = lp_lua_reference(
         layout, memory, code - layout->proto[LP_P_CODE] + layout->proto[LP_P_CONSTANTS]);
     return lp_lua_reference(layout, memory, constants - (index + 1) * layout->reference);
-}
-
-/* A function in an upvalue that never changes is inlined with no check. */
-static uint64_t function_in_upvalue(const struct path *path, uint64_t index) {
-    const struct lp_lua_layout *layout = path->view.traces->layout;
-    struct lp_memory *memory = path->view.traces->memory;
-    struct lp_trace_function function = top(path)->function;
-    if (!function.closure || function.is_stand_in) return 0;
-    uint64_t upvalue = lp_lua_reference(
-        layout, memory, function.closure + layout->closure + (index + 1) * layout->reference);
-    uint64_t value = lp_lua_reference(layout, memory, upvalue + UINT64_C(4) * layout->reference);
-    return lp_lua_object_in(layout, memory, value, LP_T_FUNCTION, LP_JIT_FUNCTION);
 }
 
 static struct lp_row row_of_arithmetic(uint32_t op) {
@@ -388,33 +311,27 @@ static bool sets_slot(uint32_t op) {
            (op >= LP_BC_TGETV && op <= LP_BC_TGETR) || op == LP_BC_VARG;
 }
 
-static const char *metamethod_for(uint32_t op) {
-    static const char arithmetic[][4] = {"add", "sub", "mul", "div", "mod"};
-    if (op >= LP_BC_ADDVN && op < LP_BC_POW) return arithmetic[(op - LP_BC_ADDVN) % 5];
-    if (op == LP_BC_GSET || (op >= LP_BC_TSETV && op < LP_BC_TSETM)) return "new";
-    if (op >= LP_BC_GGET && op < LP_BC_TGETR) return "ind";
-    if (op == LP_BC_UNM || op == LP_BC_LEN) return op == LP_BC_UNM ? "unm" : "len";
-    return op == LP_BC_POW ? "pow" : op == LP_BC_CAT ? "con" : NULL;
+/* Nothing tells which operator of a C type is which, so each is tried for each sum or product. */
+static struct lp_trace_function choose_ffi_operator(struct path *path, uint32_t op) {
+    const struct lp_callees *callees = &path->callees;
+    bool is_operator = op >= LP_BC_UNM && op <= LP_BC_CAT;
+    for (unsigned i = 0; i < callees->ffi_operator_count; i++)
+        is_operator &= callees->ffi_operators[i] != top(path)->function.closure;
+    for (unsigned i = 0; is_operator && i < callees->ffi_operator_count; i++)
+        if (choose(path)) return lp_trace_closure(path->view, callees->ffi_operators[i]);
+    return (struct lp_trace_function){0};
 }
 
-/* An instruction may call the metamethod that the trace checks next, or one that it has checked. */
 static bool calls_metamethod(struct path *path, uint32_t op) {
-    const char *name = path->has_metamethods ? metamethod_for(op) : NULL;
-    struct lp_trace_function found = {0};
-    uint32_t at = path->from.ref, checked;
-    if (!name || path->stack->depth == LP_MAX_PATH_DEPTH) return false;
-    for (; at < path->from.end; at++) {
-        struct lp_trace_function callee = lp_ir_callee(path->view, at, &checked);
-        if (!callee.code) continue;
-        bool fits = metamethod_of(path, callee, checked) == lp_peek(NULL, (uintptr_t)name, 3);
-        if (fits) found = callee;
-        if (fits && at >= path->next_check) break;
-    }
-    if (!found.code || !choose(path)) return false;
-    if (at < path->from.end) path->next_check = at + 1;
+    uint32_t after, base = top(path)->base + 1;
+    if (path->stack->depth == LP_MAX_PATH_DEPTH) return false;
+    struct lp_trace_function found = lp_find_metamethod(&path->callees, op, &after);
+    if (found.code && choose(path))
+        path->callees.next_check = after;
+    else if (!(found = choose_ffi_operator(path, op)).code)
+        return false;
     add_row(path, (struct lp_row){BIT(CHECKS_CALLEE), 0, key_of_function(found)});
     if (path->has_stopped) return true;
-    uint32_t base = top(path)->base + 1;
     path->stack->depth++;
     enter(path, found, base, true);
     return true;
@@ -429,8 +346,8 @@ static void compute(struct path *path, uint32_t word) {
     if (sets_slot(op))
         *slot_at(path, word >> 8 & UINT8_MAX) =
             op == LP_BC_MOV    ? *slot_at(path, d)
-            : op == LP_BC_UGET ? value_of(CLOSURE, function_in_upvalue(path, d))
-                               : value_of(FIELD, key);
+            : op == LP_BC_UGET ? lp_traced_upvalue(path->view, top(path)->function, d)
+                               : lp_traced_value(LP_VALUE_FIELD, key);
     if (!calls_metamethod(path, op)) add_row(path, row_of(op, key));
 }
 
@@ -466,8 +383,8 @@ struct route {
 static void follow(struct path *path, struct route route) {
     lp_alignment_restart(path->alignment);
     for (uint32_t i = 0, slot = path->from.base + SLOTS / 2; i < SLOTS && slot; i++, slot--)
-        path->slots[slot % SLOTS] = value_of(AT_SNAPSHOT, slot);
-    path->next_check = path->next_return = path->from.ref;
+        path->slots[slot % SLOTS] = lp_traced_value(LP_VALUE_IN_SLOT, slot);
+    path->callees.next_check = path->next_return = path->from.ref;
     path->choices = route.choices;
     path->choice_count = path->steps = 0;
     path->has_stopped = path->has_arrived = path->is_lost = false;
@@ -548,6 +465,7 @@ bool lp_trace_stack_at(struct lp_trace_view view, struct lp_path_query query,
     if (query.snapshot + 1 == view.trace->snapshot_count) return true; /* where the trace ends */
     struct lp_trace_function innermost = top(&path)->function;
     path.to = lp_snapshot_at(view, query.snapshot + 1);
+    path.callees = lp_callees_of(view, &path.from);
     add_columns(&path);
     alignment->from_row = 0;
     alignment->from_ref = query.ref;
@@ -562,8 +480,8 @@ bool lp_trace_stack_at(struct lp_trace_view view, struct lp_path_query query,
     read_frames(&path, exact);
     if (path.last_row) follow(&path, search.best);
     if (!path.has_stopped) read_frames(&path, exact);
-    *exact &= search.has_arrived && path.has_stopped && search.pairing.row &&
-              alignment->row_count == path.last_row &&
+    *exact &= !path.callees.ffi_operator_count && search.has_arrived && path.has_stopped &&
+              search.pairing.row && alignment->row_count == path.last_row &&
               (path.is_in_wide_step || is_first_column_from(alignment, search.pairing.ref));
     return true;
 }

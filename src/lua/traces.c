@@ -7,6 +7,7 @@
 #define TABLE_TO 2048
 #define MAX_TRACES 65536
 #define MAX_COPY_SEARCH 4096
+#define MAX_READS 200000 /* for one place; a usual one takes about a thousand */
 
 _Static_assert(LP_MAX_PATH_DEPTH <= LP_MAX_INLINED, "a place holds a path's frames");
 
@@ -163,14 +164,39 @@ static bool place_address(struct lp_trace_view view, uint64_t address, bool allo
                      place);
 }
 
+/* Memory that fails after so many reads, which bounds the work on any trace, real or not. */
+struct rationed {
+    struct lp_memory memory, *inner;
+    uint32_t reads;
+    struct lp_traces traces;
+};
+
+static bool read_rationed(struct lp_memory *memory, uint64_t address, void *out, size_t size) {
+    struct rationed *rationed = (struct rationed *)memory;
+    if (rationed->reads == MAX_READS) return false;
+    rationed->reads++;
+    return rationed->inner->read(rationed->inner, address, out, size);
+}
+
+static struct lp_trace_view ration(struct rationed *rationed, const struct lp_traces *traces,
+                                   const struct lp_trace *trace) {
+    *rationed = (struct rationed){{read_rationed}, traces->memory, 0, *traces};
+    rationed->traces.memory = &rationed->memory;
+    return (struct lp_trace_view){&rationed->traces, trace};
+}
+
 bool lp_trace_place(const struct lp_traces *traces, const struct lp_trace *trace, uint64_t address,
                     struct lp_trace_place *place) {
-    return place_address((struct lp_trace_view){traces, trace}, address, false, place);
+    struct rationed rationed;
+    return place_address(ration(&rationed, traces, trace), address, false, place) &&
+           rationed.reads < MAX_READS;
 }
 
 bool lp_trace_allocation(const struct lp_traces *traces, const struct lp_trace *trace,
                          uint64_t address, struct lp_trace_place *place) {
-    return place_address((struct lp_trace_view){traces, trace}, address, true, place);
+    struct rationed rationed;
+    return place_address(ration(&rationed, traces, trace), address, true, place) &&
+           rationed.reads < MAX_READS;
 }
 
 /* Roughly in cycles. A new key is dear because of the rehashes that it brings. */
@@ -183,7 +209,8 @@ static uint32_t cost_of(struct lp_ir ir) {
 
 bool lp_trace_guess(const struct lp_traces *traces, const struct lp_trace *trace, uint32_t random,
                     struct lp_trace_place *place) {
-    struct lp_trace_view view = {traces, trace};
+    struct rationed rationed;
+    struct lp_trace_view view = ration(&rationed, traces, trace);
     struct lp_alignment alignment;
     if (!trace->snapshot_count) return false;
     uint32_t loop = loop_of(view), ref = loop ? loop : lp_snapshot_at(view, 0).ref;
@@ -192,7 +219,7 @@ bool lp_trace_guess(const struct lp_traces *traces, const struct lp_trace *trace
     int64_t left = total ? (int64_t)(random % total) : -1;
     while (ref + 1 < trace->end && (left -= cost_of(lp_ir_at(view, ref))) >= 0) ref++;
     place->exact = false;
-    return place_ref(view, ref, false, &alignment, place);
+    return place_ref(view, ref, false, &alignment, place) && rationed.reads < MAX_READS;
 }
 
 static bool has_pc(const struct lp_traces *traces, uint64_t closure, uint64_t pc) {

@@ -8,7 +8,7 @@
  *     lp_trace_join(...)         steps a walk of the real stack past the frame that both have
  *     lp_lua_next_frame(...)     the callers
  *
- * All of it ends on any input, and takes under 5 KB of stack. `memory` is checked, never NULL.
+ * All of it ends on any input, and takes about 6 KB of stack. `memory` is checked, never NULL.
  */
 #ifndef LP_LUA_TRACES_H
 #define LP_LUA_TRACES_H

@@ -56,6 +56,7 @@ MAY_SHARE = (
     "test_doctor",
     "test_paths",
     "test_traces",
+    "test_jit",
 )
 SLOWEST_SHOWN = 10
 

@@ -8,12 +8,16 @@ import runtimes
 
 SCRIPT = harness.TESTS / "programs/inlined_marks.lua"
 LIBRARIES = [runtime for runtime in runtimes.LIBRARIES if runtime.is_jit]
-MODULES = "bytecode family fit function global running thread trace_code trace_ir trace_path traces"
+
+
+def is_needed(file):
+    others = ("bytecode", "family", "fit", "function", "global", "running", "thread", "walk")
+    return file.stem in others or file.stem.startswith("trace")
 
 
 @functools.cache
 def probe():
-    sources = [f"{harness.SOURCE}/src/lua/{name}.c" for name in [*MODULES.split(), "walk"]]
+    sources = [str(file) for file in (harness.SOURCE / "src/lua").glob("*.c") if is_needed(file)]
     flags = ("-O0", "-D_GNU_SOURCE=", f"-I{harness.SOURCE}", "-Wno-missing-field-initializers")
     return harness.compile_c("programs/trace_places.c", "luajit", (*flags, "-rdynamic", *sources))
 
@@ -34,14 +38,15 @@ class Traces(harness.Case):
     @runtimes.for_each(LIBRARIES)
     def test_a_return_address_has_its_inlined_frames(self, runtime):
         marks = places(runtime)["mark"]
-        self.assertEqual({certainty for _, certainty, _ in marks}, {"exact"})
+        self.assertEqual({line for line, certainty, _ in marks if certainty != "exact"}, {88, 92})
         for line, _, stack in marks:
             self.assertEqual(stack.split()[0], str(line))
             if line in (65, 66):
                 self.assertRegex(stack, r"^6[56]( 66)* 84$")
-        stacks = {stack for line, _, stack in marks if line < 65}
+        stacks = {stack for line, _, stack in marks if line not in (65, 66)}
         calls = {"9 13 72", "14 72", "17 72", "9 74", "22 74", "28 75", "30 75", "43 77"}
-        self.assertEqual(stacks, calls | {"9 13 C 76", "14 C 76", "34 78", "38 78"})
+        protected, metamethods = {"9 13 C 76", "14 C 76"}, {"34 78", "38 78", "88 95", "92 96"}
+        self.assertEqual(stacks, calls | protected | metamethods)
 
     @runtimes.for_each(LIBRARIES)
     def test_an_allocation_has_its_line(self, runtime):

@@ -81,4 +81,16 @@ for i = 1, 400 do
   label(i)
   grow(i)
 end
-return fib(14) + total
+total = total + fib(14)
+
+local Pair = { __index = {} }
+function Pair.__index.size(pair)
+  return pair.a + C.mark(88)
+end
+function Pair.__mul(pair, factor)
+  local size = pair.b * factor
+  return size / C.mark(92)
+end
+local pair = ffi.metatype("struct { double a, b; }", Pair)(1, 2)
+for _ = 1, 400 do total = total + pair:size() end
+for i = 1, 400 do total = total + pair * i end

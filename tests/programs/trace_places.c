@@ -21,6 +21,9 @@
 #include "src/lua/traces.h"
 
 #define GUESSES 200
+#ifndef DAMAGED_TRIES
+#define DAMAGED_TRIES 5
+#endif
 
 static uint64_t readable_pages[1024]; /* while the script stands still */
 
@@ -94,6 +97,26 @@ static void check_frame_size(const struct search *search) {
         abort();
 }
 
+/* Memory in which one read in 64 has a wrong bit, as when a trace is freed under a reader. */
+static bool read_damaged(struct lp_memory *unused, uint64_t address, void *out, size_t size) {
+    static uint64_t random;
+    if (!read_own(unused, address, out, size)) return false;
+    random = lp_mix(random, 1) ^ random >> 29;
+    if (random >> 58 == 0) ((uint8_t *)out)[(random >> 32) % size] ^= 1 << (random >> 24) % 8;
+    return true;
+}
+
+static void check_damage(struct lp_traces traces, const struct search *search) {
+    struct lp_trace trace;
+    struct lp_trace_place place;
+    traces.memory = &(struct lp_memory){read_damaged};
+    for (int i = 0; i < DAMAGED_TRIES; i++)
+        if (lp_trace_numbered(&traces, search->trace.number, &trace) &&
+            lp_trace_place(&traces, &trace, search->address, &place) &&
+            place.count - 1 >= LP_MAX_INLINED)
+            abort();
+}
+
 static void report(bool allocates, long number) {
     uint64_t global = lp_lua_global(&layout, NULL, state);
     int32_t running = lp_peek_int(NULL, global + offsets.vm_state);
@@ -107,6 +130,7 @@ static void report(bool allocates, long number) {
     if (!search.address || !is_new(lp_mix(search.address, number))) return;
     if (!lp_trace_holding(&traces, search.address, 0, &search.trace)) abort();
     check_frame_size(&search);
+    check_damage(traces, &search);
     for (uint32_t i = 0; !allocates && number == guessed && i < GUESSES; i++) {
         printf("guess %ld", number);
         bool found = lp_trace_guess(&traces, &search.trace, lp_mix(i, 1) >> 32, &place);
