@@ -31,7 +31,9 @@ class Jit(attaching.Case):
         self.assertRegex(found["switched_off"][1], "jit.off")
         self.assertNotIn("compiled", found)
         self.assertEqual(profile.report["jit"]["flushes"], 0)
-        self.assertRegex(profile.process.stderr, r"JIT +\d+ ms interpreted, \d+ ms compiled\nNO JIT ")
+        self.assertRegex(
+            profile.process.stderr, r"JIT +\d+ ms interpreted, \d+ ms compiled\nNO JIT "
+        )
         rows = {row["function"]["name"]: row for row in profile.report["functions"]}
         fast, slow = (float(word) * 1000 * harness.MS for word in profile.process.stdout.split())
         self.assert_sampled(profile, rows["compiled"]["compiled_ns"], fast, 0.6)

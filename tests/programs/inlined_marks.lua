@@ -94,3 +94,4 @@ end
 local pair = ffi.metatype("struct { double a, b; }", Pair)(1, 2)
 for _ = 1, 400 do total = total + pair:size() end
 for i = 1, 400 do total = total + pair * i end
+return total, keep
