@@ -277,7 +277,7 @@ void lp_inspection_list(struct lp_inspection *inspection, struct lp_namer *namer
         listing.runtime = &inspection->runtimes.items[main->runtime];
         list_global(&listing);
     }
-    lp_pages_release(&inspection->pages);
+    if (!inspection->keeps_pages) lp_pages_release(&inspection->pages);
     lp_map_free(&listing.known);
     free(listing.walked.items);
     free(listing.pending.items);

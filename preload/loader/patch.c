@@ -4,10 +4,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "preload/core/sandbox.h"
 #include "src/lua/memory.h"
 
 #define AREA_SIZE 4096
-#define CELL_SIZE ((size_t)2 * LP_CODE_MAX) /* a stub, then a trampoline */
+#define CELL_SIZE ((size_t)3 * LP_CODE_MAX) /* a stub, perhaps a gate, then a trampoline */
 #define REACH (UINT64_C(1) << 30)
 
 static const char forbidden[] = LP_CODE_FORBIDDEN;
@@ -26,14 +27,19 @@ void lp_patch_forbid(void) {
     is_forbidden = true;
 }
 
+static bool may_call(void) {
+    return !is_forbidden && !lp_sandbox_is_hushed();
+}
+
 static bool protect(uint64_t start, size_t size, int protection) {
     uint64_t page = start & ~((uint64_t)getpagesize() - 1);
-    return !is_forbidden && mprotect((void *)page, start + size - page, protection) == 0;
+    return may_call() && mprotect((void *)page, start + size - page, protection) == 0;
 }
 
 /* Maps a page within a jump's reach of `code`. We search only downwards, because the program's heap
  * grows above it. */
 static uint8_t *map_near(uint64_t code) {
+    if (!may_call()) return NULL;
     for (uint64_t below = 0; below < REACH && below < code; below = below * 5 / 4 + (1 << 16)) {
         void *hint = below ? (void *)((code - below) & ~UINT64_C(0xffff)) : NULL;
         void *area =
@@ -75,10 +81,14 @@ void *lp_patch_prepare(struct lp_patch *patches, size_t count, uint64_t tag) {
         struct lp_patch *patch = &patches[i];
         if (!patch->function.size) continue;
         if (!area) area = map_near(patch->function.address);
-        patch->declined = "there is no free memory near its code";
+        patch->declined = may_call() ? "there is no free memory near its code" : forbidden;
         if (!area) continue;
-        uint8_t *stub = area + i * CELL_SIZE, *trampoline = stub + LP_CODE_MAX;
-        lp_code_stub(tag, patch->handler, stub);
+        uint8_t *stub = area + i * CELL_SIZE, *trampoline = stub + CELL_SIZE - LP_CODE_MAX;
+        if (patch->context)
+            lp_code_context_stub((uint64_t)patch->context, patch->handler, stub);
+        else
+            lp_code_stub(tag, patch->handler, stub);
+        if (patch->gate) lp_code_write_gate(patch->gate, stub);
         patch->declined =
             lp_code_move_entry(patch->function, (uint64_t)trampoline, trampoline, &patch->site);
         if (!patch->declined) patch->original = (uint64_t)trampoline;
@@ -90,15 +100,26 @@ void *lp_patch_prepare(struct lp_patch *patches, size_t count, uint64_t tag) {
     return NULL;
 }
 
+static uint64_t entry_of(const struct lp_patch *patch, const void *page, size_t cell) {
+    return (uint64_t)page + cell * CELL_SIZE + (patch->gate ? LP_CODE_MAX : 0);
+}
+
+bool lp_patch_stands(const struct lp_patch *patch, const void *page) {
+    uint8_t jump[LP_CODE_MAX];
+    uint64_t from = patch->function.address + patch->site.offset;
+    size_t size = patch->original ? lp_code_jump(from, entry_of(patch, page, 0), jump) : 0;
+    return size && memcmp((const void *)from, jump, size) == 0;
+}
+
 void lp_patch_apply(struct lp_patch *patches, size_t count, void *page) {
     for (size_t i = 0; i < count; i++)
         if (patches[i].original && !write_jump(patches[i].function.address, patches[i].site,
-                                               (uint64_t)page + i * CELL_SIZE, patches[i].edit))
+                                               entry_of(&patches[i], page, i), patches[i].edit))
             patches[i].declined = forbidden;
 }
 
 void lp_patch_free(void *page) {
-    if (page) munmap(page, AREA_SIZE);
+    if (page && may_call()) munmap(page, AREA_SIZE);
 }
 
 bool lp_patch_empty(uint64_t address, lp_function *handler, struct lp_edit *edit) {
