@@ -43,6 +43,7 @@ class Traces(harness.Case):
             self.assertEqual(stack.split()[0], str(line))
             if line in (65, 66):
                 self.assertRegex(stack, r"^6[56]( 66)* 84$")
+        self.assertLessEqual({65, 66}, {line for line, _, _ in marks})
         stacks = {stack for line, _, stack in marks if line not in (65, 66)}
         calls = {"9 13 72", "14 72", "17 72", "9 74", "22 74", "28 75", "30 75", "43 77"}
         protected, metamethods = {"9 13 C 76", "14 C 76"}, {"34 78", "38 78", "88 95", "92 96"}

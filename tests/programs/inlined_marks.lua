@@ -62,7 +62,7 @@ local function grow(i)
   keep[7] = ffi.new("int[40]") -- allocates
 end
 local function fib(n)
-  if n < 2 then return C.mark(65) end
+  if n < 2 then return n + C.mark(65) end
   return fib(n - 1) + fib(n - 2) + C.mark(66)
 end
 
@@ -81,7 +81,7 @@ for i = 1, 400 do
   label(i)
   grow(i)
 end
-total = total + fib(14)
+total = total + fib(20)
 
 local Pair = { __index = {} }
 function Pair.__index.size(pair)
