@@ -220,7 +220,7 @@ static void free_writer(struct trace_writer *writer) {
     lp_map_free(&writer->used_tids);
 }
 
-char *lp_write_trace(struct lp_trace *trace, FILE *out) {
+char *lp_write_trace(struct lp_trace_export *trace, FILE *out) {
     const struct lp_model *first = trace->stalls->observer.model;
     struct lp_trace_detail *detail = &trace->detail;
     struct lp_model model;
@@ -261,7 +261,7 @@ static ssize_t use_room(void *cookie, const char *bytes, size_t size) {
 }
 
 /* Sizes follow from the program's names and the depth of its stacks, so they are tried out. */
-char *lp_fit_trace(struct lp_trace *trace, struct lp_plan *plan, uint64_t bytes) {
+char *lp_fit_trace(struct lp_trace_export *trace, struct lp_plan *plan, uint64_t bytes) {
     for (uint64_t states = plan->limits.data;; states /= 2) {
         int64_t room = (int64_t)bytes;
         FILE *out = lp_must(fopencookie(&room, "w", (cookie_io_functions_t){.write = use_room}));

@@ -12,7 +12,7 @@
 #define LP_TRACE_BYTES 100000000
 #define LP_TRACE_LIMITS ((struct lp_limits){250000, 5000, 5000})
 
-struct lp_trace {
+struct lp_trace_export {
     struct lp_recording *recording;
     struct lp_window window;
     const struct lp_stalls *stalls; /* observed the first replay */
@@ -23,8 +23,8 @@ struct lp_trace {
  * with it, for the caller to free. */
 
 /* Lowers the detail until the trace has at most `bytes`. `plan` observed the first replay. */
-char *lp_fit_trace(struct lp_trace *trace, struct lp_plan *plan, uint64_t bytes);
+char *lp_fit_trace(struct lp_trace_export *trace, struct lp_plan *plan, uint64_t bytes);
 
-char *lp_write_trace(struct lp_trace *trace, FILE *out);
+char *lp_write_trace(struct lp_trace_export *trace, FILE *out);
 
 #endif

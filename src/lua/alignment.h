@@ -12,13 +12,13 @@
 
 #define LP_MAX_COLUMNS 200
 
-struct lp_column {
+struct lp_ir_column {
     uint16_t ref;
     uint8_t kind; /* below 32 */
     uint8_t key;  /* from lp_alignment_key */
 };
 
-struct lp_row {
+struct lp_code_row {
     uint32_t likely, possible; /* masks of the kinds that it pairs with */
     uint8_t key;
 };
@@ -31,7 +31,7 @@ struct lp_pairing {
 };
 
 struct lp_alignment {
-    struct lp_column columns[LP_MAX_COLUMNS];
+    struct lp_ir_column columns[LP_MAX_COLUMNS];
     struct lp_pairing best[LP_MAX_COLUMNS + 1]; /* for each number of columns */
     unsigned column_count, row_count;
     unsigned from_row, from_ref;
@@ -43,7 +43,7 @@ static inline uint8_t lp_alignment_key(uint64_t object) {
 }
 
 static inline void lp_alignment_add_column(struct lp_alignment *alignment,
-                                           struct lp_column column) {
+                                           struct lp_ir_column column) {
     if (alignment->column_count < LP_MAX_COLUMNS)
         alignment->columns[alignment->column_count++] = column;
 }
@@ -55,7 +55,7 @@ static inline void lp_alignment_restart(struct lp_alignment *alignment) {
         alignment->best[i] = (struct lp_pairing){0, 0, 0};
 }
 
-static inline unsigned lp_pair_score(struct lp_row row, struct lp_column column) {
+static inline unsigned lp_pair_score(struct lp_code_row row, struct lp_ir_column column) {
     uint32_t kind = 1u << column.kind;
     if (!(row.likely & kind)) return (row.possible & kind) != 0;
     if (!row.key || !column.key) return row.key || column.key ? 2 : 4;
@@ -63,11 +63,11 @@ static inline unsigned lp_pair_score(struct lp_row row, struct lp_column column)
 }
 
 /* Of equal pairings it keeps the earliest row, since repeated work is compiled only once. */
-static inline void lp_alignment_add_row(struct lp_alignment *alignment, struct lp_row row) {
+static inline void lp_alignment_add_row(struct lp_alignment *alignment, struct lp_code_row row) {
     struct lp_pairing *best = alignment->best, without = best[0];
     unsigned number = ++alignment->row_count;
     for (unsigned i = 0; (row.likely || row.possible) && i < alignment->column_count; i++) {
-        struct lp_column column = alignment->columns[i];
+        struct lp_ir_column column = alignment->columns[i];
         struct lp_pairing paired = without;
         unsigned score = lp_pair_score(row, column);
         paired.score = (uint16_t)(paired.score + score);

@@ -132,7 +132,8 @@ static unsigned add_rows(struct lp_trace_view view, const struct lp_snapshot *sn
         uint32_t mask = 1u << landmark;
         if (at > offset && alignment->from_row > row) alignment->from_row = row;
         if (at > offset && !next_plain && is_plain(landmark)) next_plain = row;
-        lp_alignment_add_row(alignment, (struct lp_row){is_plain(landmark) ? mask : 0, mask, 0});
+        lp_alignment_add_row(alignment,
+                             (struct lp_code_row){is_plain(landmark) ? mask : 0, mask, 0});
     }
     return next_plain;
 }
@@ -145,7 +146,7 @@ uint32_t lp_trace_ref_at(struct lp_trace_view view, const struct lp_snapshot *sn
     alignment->from_row = UINT16_MAX;
     for (uint32_t ref = snapshot->ref; ref < snapshot->end; ref++) {
         enum landmark landmark = landmark_of(lp_ir_at(view, ref));
-        if (landmark) lp_alignment_add_column(alignment, (struct lp_column){ref, landmark, 0});
+        if (landmark) lp_alignment_add_column(alignment, (struct lp_ir_column){ref, landmark, 0});
     }
     if (!CAN_DECODE || alignment->column_count == LP_MAX_COLUMNS) {
         *exact = false;

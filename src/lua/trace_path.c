@@ -13,7 +13,7 @@
 
 /* What the instruction that finishes a bytecode's work does. The others prepare for the next. */
 // clang-format off
-enum work {
+enum ir_work {
     NOTHING, COMPARES, CHECKS_CALLEE, RETURNS, ADDS, SUBTRACTS, MULTIPLIES, DIVIDES, NEGATES, LOADS,
     STORES, LOADS_UPVALUE, STORES_UPVALUE, MEASURES, MAKES_TABLE, COPIES_TABLE, MAKES_TEXT,
     SHIFTS_BITS, CALLS_C, WORKS
@@ -22,7 +22,7 @@ enum work {
 #define BIT(work) (1u << (work))
 #define ARITHMETIC (BIT(ADDS) | BIT(SUBTRACTS) | BIT(MULTIPLIES) | BIT(DIVIDES))
 
-struct path {
+struct code_path {
     struct lp_trace_view view;
     struct lp_snapshot from, to; /* `to.pc` is 0 after the last snapshot */
     struct lp_path_stack *stack;
@@ -37,7 +37,7 @@ struct path {
     bool is_in_wide_step; /* its last row may stand for many instructions of the IR */
 };
 
-static enum work work_of(struct lp_ir ir) {
+static enum ir_work work_of(struct lp_ir ir) {
     // clang-format off
     static const uint8_t works[LP_IR_CARG] = {
         [LP_IR_RETF] = RETURNS,
@@ -65,15 +65,16 @@ static uint8_t key_of_function(struct lp_trace_function function) {
 }
 
 /* A comparison in the bytecode gets a snapshot of its own, so its guard comes first. */
-static void add_columns(struct path *path) {
+static void add_columns(struct code_path *path) {
     bool may_compare = true;
     path->alignment->column_count = 0;
     for (uint32_t ref = path->from.ref, checked = 0; ref < path->from.end; ref++) {
         struct lp_ir ir = lp_ir_at(path->view, ref);
-        struct lp_column column = {ref, work_of(ir), lp_alignment_key(lp_ir_key(path->view, ir))};
+        struct lp_ir_column column = {ref, work_of(ir),
+                                      lp_alignment_key(lp_ir_key(path->view, ir))};
         struct lp_trace_function callee = lp_ir_callee(path->view, ref, &checked);
         if (callee.closure)
-            column = (struct lp_column){ref, CHECKS_CALLEE, key_of_function(callee)};
+            column = (struct lp_ir_column){ref, CHECKS_CALLEE, key_of_function(callee)};
         else if (ir.op <= LP_IR_NE && may_compare)
             column.kind = COMPARES;
         if (column.kind) lp_alignment_add_column(path->alignment, column);
@@ -81,15 +82,15 @@ static void add_columns(struct path *path) {
     }
 }
 
-static struct lp_path_frame *top(const struct path *path) {
+static struct lp_path_frame *top(const struct code_path *path) {
     return &path->stack->frames[path->stack->depth - 1];
 }
 
-static uint64_t *slot_at(struct path *path, uint32_t slot) {
+static uint64_t *slot_at(struct code_path *path, uint32_t slot) {
     return &path->slots[(top(path)->base + slot) % SLOTS];
 }
 
-static void add_row(struct path *path, struct lp_row row) {
+static void add_row(struct code_path *path, struct lp_code_row row) {
     uint32_t allocating = BIT(STORES) | BIT(MAKES_TABLE) | BIT(COPIES_TABLE) | BIT(MAKES_TEXT);
     if (path->has_stopped) return;
     if (path->last_row)
@@ -101,7 +102,8 @@ static void add_row(struct path *path, struct lp_row row) {
                         (!path->must_allocate || row.likely & allocating || path->is_in_wide_step);
 }
 
-static struct lp_trace_function frame_function(struct path *path, struct lp_snapshot_frame frame) {
+static struct lp_trace_function frame_function(struct code_path *path,
+                                               struct lp_snapshot_frame frame) {
     uint32_t slot = frame.base - lp_trace_base_slot(path->view);
     uint64_t closure = lp_ir_object(path->view, lp_snapshot_slot(path->view, &path->from, slot));
     struct lp_trace_function function = lp_trace_closure(path->view, closure);
@@ -111,7 +113,7 @@ static struct lp_trace_function frame_function(struct path *path, struct lp_snap
 }
 
 /* Of a stack that is too deep, the innermost frames are left out. */
-static bool read_frames(struct path *path, bool *exact) {
+static bool read_frames(struct code_path *path, bool *exact) {
     struct lp_path_stack *stack = path->stack;
     struct lp_snapshot_frame frame = {path->from.pc + 4, path->from.base, 0};
     stack->depth = 0;
@@ -129,7 +131,7 @@ static bool read_frames(struct path *path, bool *exact) {
 }
 
 /* LuaJIT writes a trace's number over the instruction at which it starts. */
-static uint32_t word_at(const struct path *path, uint64_t pc) {
+static uint32_t word_at(const struct code_path *path, uint64_t pc) {
     uint32_t word = lp_peek(path->view.traces->memory, pc, 4), op = word & UINT8_MAX;
     struct lp_trace trace;
     bool is_patched = (op == LP_BC_JFORL || op == LP_BC_JITERL || op == LP_BC_JLOOP) &&
@@ -141,15 +143,16 @@ static uint64_t jump_target(uint64_t pc, uint32_t word) {
     return pc + 4 + UINT64_C(4) * (word >> 16) - UINT64_C(4) * 0x8000;
 }
 
-struct branch {
+struct path_branch {
     uint64_t on, jump; /* where it may go; 0 for an instruction that is no branch */
 };
 
-static struct branch branch_at(const struct path *path, uint64_t pc, uint32_t word) {
+static struct path_branch branch_at(const struct code_path *path, uint64_t pc, uint32_t word) {
     uint32_t op = word & UINT8_MAX;
-    if (op <= LP_BC_ISF) return (struct branch){pc + 8, jump_target(pc + 4, word_at(path, pc + 4))};
-    if (op < LP_BC_FORI || op > LP_BC_JITERL) return (struct branch){0, 0};
-    return (struct branch){pc + 4, jump_target(pc, word)};
+    if (op <= LP_BC_ISF)
+        return (struct path_branch){pc + 8, jump_target(pc + 4, word_at(path, pc + 4))};
+    if (op < LP_BC_FORI || op > LP_BC_JITERL) return (struct path_branch){0, 0};
+    return (struct path_branch){pc + 4, jump_target(pc, word)};
 }
 
 /* The snapshot of such a branch has the pc of the way that the trace does not take. */
@@ -158,18 +161,18 @@ static bool has_own_snapshot(uint32_t word) {
     return op <= LP_BC_ISNEP || (op >= LP_BC_FORI && op <= LP_BC_JFORL);
 }
 
-static bool choose(struct path *path) {
+static bool choose(struct code_path *path) {
     path->is_lost |= path->choice_count == path->max_choices;
     return !path->is_lost && path->choices >> path->choice_count++ & 1;
 }
 
-static bool is_goal(const struct path *path, uint64_t pc) {
+static bool is_goal(const struct code_path *path, uint64_t pc) {
     return pc == path->to.pc && top(path)->base == path->to.base;
 }
 
-static void take_branch(struct path *path, uint32_t word, struct branch branch) {
+static void take_branch(struct code_path *path, uint32_t word, struct path_branch branch) {
     uint32_t op = word & UINT8_MAX;
-    if (op >= LP_BC_FORL && op <= LP_BC_JFORL) add_row(path, (struct lp_row){BIT(ADDS), 0, 0});
+    if (op >= LP_BC_FORL && op <= LP_BC_JFORL) add_row(path, (struct lp_code_row){BIT(ADDS), 0, 0});
     if (path->has_stopped) return;
     path->has_arrived =
         has_own_snapshot(word) && (is_goal(path, branch.on) || is_goal(path, branch.jump));
@@ -177,31 +180,31 @@ static void take_branch(struct path *path, uint32_t word, struct branch branch) 
 }
 
 /* pcall has a snapshot at the start of the function that it calls. */
-static bool next_snapshot_is_inside(const struct path *path) {
+static bool next_snapshot_is_inside(const struct code_path *path) {
     struct lp_snapshot_frame frame = {path->to.pc, path->to.base, 0};
     while (lp_snapshot_caller(path->view, &path->to, &frame))
         if (frame.base == top(path)->base) return frame.pc == top(path)->pc;
     return false;
 }
 
-static void call_builtin(struct path *path, struct lp_trace_function callee) {
+static void call_builtin(struct code_path *path, struct lp_trace_function callee) {
     const struct lp_traces *traces = path->view.traces;
     uint64_t number = callee.closure
                           ? lp_jit_function(traces->layout, traces->memory, callee.closure).function
                           : 0;
     uint32_t likely = BIT(CALLS_C) | BIT(MAKES_TEXT) | BIT(SHIFTS_BITS);
     if (number && number <= LAST_QUIET_BUILTIN)
-        add_row(path, (struct lp_row){0, BIT(LOADS), 0});
+        add_row(path, (struct lp_code_row){0, BIT(LOADS), 0});
     else
-        add_row(path, (struct lp_row){likely, (BIT(WORKS) - BIT(ADDS)) | BIT(COMPARES), 0});
+        add_row(path, (struct lp_code_row){likely, (BIT(WORKS) - BIT(ADDS)) | BIT(COMPARES), 0});
     path->has_arrived = !path->has_stopped && next_snapshot_is_inside(path);
 }
 
 /* A trace that returns from its base checks where to, and that frame becomes its base. */
-static void leave_base(struct path *path) {
+static void leave_base(struct code_path *path) {
     uint32_t ref = path->next_return;
     while (ref < path->from.end && lp_ir_at(path->view, ref).op != LP_IR_RETF) ref++;
-    add_row(path, (struct lp_row){BIT(RETURNS), 0, 0});
+    add_row(path, (struct lp_code_row){BIT(RETURNS), 0, 0});
     if (path->has_stopped) return;
     uint64_t pc =
         ref < path->from.end ? lp_ir_object(path->view, lp_ir_at(path->view, ref).right) : 0;
@@ -214,7 +217,7 @@ static void leave_base(struct path *path) {
     memset(path->slots, 0, sizeof path->slots);
 }
 
-static void leave(struct path *path) {
+static void leave(struct code_path *path) {
     if (path->has_stopped || path->has_arrived) return;
     if (path->stack->depth == 1) {
         leave_base(path);
@@ -228,7 +231,7 @@ static void leave(struct path *path) {
 
 /* A function with `...` runs in a second frame above its arguments, and a metamethod above its
  * caller's slots. Their base is taken from the next snapshot, where that is inside them. */
-static void enter(struct path *path, struct lp_trace_function callee, uint32_t base,
+static void enter(struct code_path *path, struct lp_trace_function callee, uint32_t base,
                   bool is_metamethod) {
     const struct lp_lua_layout *layout = path->view.traces->layout;
     uint64_t flags = callee.code - layout->proto[LP_P_CODE] + layout->proto[LP_P_CHILD_COUNT];
@@ -242,13 +245,13 @@ static void enter(struct path *path, struct lp_trace_function callee, uint32_t b
     } while (lp_snapshot_caller(path->view, &path->to, &frame));
 }
 
-static void call(struct path *path, uint32_t op, uint32_t slot) {
+static void call(struct code_path *path, uint32_t op, uint32_t slot) {
     uint32_t frame_slots = lp_trace_base_slot(path->view);
     bool is_tail = op == LP_BC_CALLMT || op == LP_BC_CALLT;
     struct lp_trace_function callee = lp_take_callee(
         &path->callees, top(path)->function.code, *slot_at(path, slot - (op == LP_BC_ITERC) * 3));
-    add_row(path,
-            (struct lp_row){callee.closure ? BIT(CHECKS_CALLEE) : 0, 0, key_of_function(callee)});
+    add_row(path, (struct lp_code_row){callee.closure ? BIT(CHECKS_CALLEE) : 0, 0,
+                                       key_of_function(callee)});
     *slot_at(path, slot) = LP_VALUE_UNKNOWN;
     if (path->has_stopped) return;
     if (!callee.code || path->stack->depth == LP_MAX_PATH_DEPTH) {
@@ -265,7 +268,7 @@ static void call(struct path *path, uint32_t op, uint32_t slot) {
     }
 }
 
-static uint64_t constant_of(const struct path *path, uint64_t index) {
+static uint64_t constant_of(const struct code_path *path, uint64_t index) {
     const struct lp_lua_layout *layout = path->view.traces->layout;
     struct lp_memory *memory = path->view.traces->memory;
     uint64_t code = top(path)->function.code;
@@ -275,34 +278,35 @@ static uint64_t constant_of(const struct path *path, uint64_t index) {
     return lp_lua_reference(layout, memory, constants - (index + 1) * layout->reference);
 }
 
-static struct lp_row row_of_arithmetic(uint32_t op) {
-    static const struct lp_row rows[] = {
+static struct lp_code_row row_of_arithmetic(uint32_t op) {
+    static const struct lp_code_row rows[] = {
         {BIT(ADDS), BIT(SUBTRACTS), 0},
         {BIT(SUBTRACTS), BIT(ADDS) | BIT(NEGATES), 0},
         {BIT(MULTIPLIES), BIT(ADDS) | BIT(NEGATES) | BIT(SHIFTS_BITS), 0}, /* x * 2 is x + x */
         {BIT(DIVIDES), BIT(MULTIPLIES), 0},
         {BIT(SUBTRACTS) | BIT(DIVIDES) | BIT(SHIFTS_BITS), BIT(CALLS_C), 0}, /* the remainder */
     };
-    if (op == LP_BC_POW) return (struct lp_row){BIT(CALLS_C), BIT(CALLS_C) | ARITHMETIC, 0};
+    if (op == LP_BC_POW) return (struct lp_code_row){BIT(CALLS_C), BIT(CALLS_C) | ARITHMETIC, 0};
     return rows[(op - LP_BC_ADDVN) % 5];
 }
 
-static struct lp_row row_of(uint32_t op, uint64_t key) {
+static struct lp_code_row row_of(uint32_t op, uint64_t key) {
     if (op >= LP_BC_ADDVN && op <= LP_BC_POW) return row_of_arithmetic(op);
-    if (op >= LP_BC_USETV && op <= LP_BC_USETP) return (struct lp_row){BIT(STORES_UPVALUE), 0, 0};
+    if (op >= LP_BC_USETV && op <= LP_BC_USETP)
+        return (struct lp_code_row){BIT(STORES_UPVALUE), 0, 0};
     if (op == LP_BC_GSET || (op >= LP_BC_TSETV && op <= LP_BC_TSETR))
-        return (struct lp_row){BIT(STORES), 0, lp_alignment_key(key)};
+        return (struct lp_code_row){BIT(STORES), 0, lp_alignment_key(key)};
     if (op >= LP_BC_GGET && op <= LP_BC_TGETR)
-        return (struct lp_row){BIT(LOADS), 0, lp_alignment_key(key)};
+        return (struct lp_code_row){BIT(LOADS), 0, lp_alignment_key(key)};
     switch (op) {
-    case LP_BC_UNM: return (struct lp_row){BIT(NEGATES), BIT(SUBTRACTS), 0};
-    case LP_BC_LEN: return (struct lp_row){BIT(MEASURES), 0, 0};
-    case LP_BC_CAT: return (struct lp_row){BIT(MAKES_TEXT), BIT(CALLS_C), 0};
-    case LP_BC_UGET: return (struct lp_row){BIT(LOADS_UPVALUE), 0, 0};
-    case LP_BC_TNEW: return (struct lp_row){BIT(MAKES_TABLE), 0, 0};
-    case LP_BC_TDUP: return (struct lp_row){BIT(COPIES_TABLE), BIT(MAKES_TABLE), 0};
-    case LP_BC_ITERN: return (struct lp_row){BIT(CALLS_C), BIT(CALLS_C) | BIT(LOADS), 0};
-    default: return (struct lp_row){0, op > LP_BC_JMP ? BIT(SHIFTS_BITS) : 0, 0};
+    case LP_BC_UNM: return (struct lp_code_row){BIT(NEGATES), BIT(SUBTRACTS), 0};
+    case LP_BC_LEN: return (struct lp_code_row){BIT(MEASURES), 0, 0};
+    case LP_BC_CAT: return (struct lp_code_row){BIT(MAKES_TEXT), BIT(CALLS_C), 0};
+    case LP_BC_UGET: return (struct lp_code_row){BIT(LOADS_UPVALUE), 0, 0};
+    case LP_BC_TNEW: return (struct lp_code_row){BIT(MAKES_TABLE), 0, 0};
+    case LP_BC_TDUP: return (struct lp_code_row){BIT(COPIES_TABLE), BIT(MAKES_TABLE), 0};
+    case LP_BC_ITERN: return (struct lp_code_row){BIT(CALLS_C), BIT(CALLS_C) | BIT(LOADS), 0};
+    default: return (struct lp_code_row){0, op > LP_BC_JMP ? BIT(SHIFTS_BITS) : 0, 0};
     }
 }
 
@@ -312,7 +316,7 @@ static bool sets_slot(uint32_t op) {
 }
 
 /* Nothing tells which operator of a C type is which, so each is tried for each sum or product. */
-static struct lp_trace_function choose_ffi_operator(struct path *path, uint32_t op) {
+static struct lp_trace_function choose_ffi_operator(struct code_path *path, uint32_t op) {
     const struct lp_callees *callees = &path->callees;
     bool is_operator = op >= LP_BC_UNM && op <= LP_BC_CAT;
     for (unsigned i = 0; i < callees->ffi_operator_count; i++)
@@ -322,7 +326,7 @@ static struct lp_trace_function choose_ffi_operator(struct path *path, uint32_t 
     return (struct lp_trace_function){0};
 }
 
-static bool calls_metamethod(struct path *path, uint32_t op) {
+static bool calls_metamethod(struct code_path *path, uint32_t op) {
     uint32_t after, base = top(path)->base + 1;
     if (path->stack->depth == LP_MAX_PATH_DEPTH) return false;
     struct lp_trace_function found = lp_find_metamethod(&path->callees, op, &after);
@@ -330,7 +334,7 @@ static bool calls_metamethod(struct path *path, uint32_t op) {
         path->callees.next_check = after;
     else if (!(found = choose_ffi_operator(path, op)).code)
         return false;
-    add_row(path, (struct lp_row){BIT(CHECKS_CALLEE), 0, key_of_function(found)});
+    add_row(path, (struct lp_code_row){BIT(CHECKS_CALLEE), 0, key_of_function(found)});
     if (path->has_stopped) return true;
     path->stack->depth++;
     enter(path, found, base, true);
@@ -338,7 +342,7 @@ static bool calls_metamethod(struct path *path, uint32_t op) {
 }
 
 /* From the lowest bit a word is op:8 A:8 C:8 B:8, where C and B together are D. */
-static void compute(struct path *path, uint32_t word) {
+static void compute(struct code_path *path, uint32_t word) {
     uint32_t op = word & UINT8_MAX, d = word >> 16;
     uint64_t key = op == LP_BC_GGET || op == LP_BC_GSET     ? constant_of(path, d)
                    : op == LP_BC_TGETS || op == LP_BC_TSETS ? constant_of(path, d & UINT8_MAX)
@@ -351,10 +355,10 @@ static void compute(struct path *path, uint32_t word) {
     if (!calls_metamethod(path, op)) add_row(path, row_of(op, key));
 }
 
-static void step(struct path *path) {
+static void step(struct code_path *path) {
     uint64_t pc = top(path)->pc;
     uint32_t word = word_at(path, pc), op = word & UINT8_MAX;
-    struct branch branch = branch_at(path, pc, word);
+    struct path_branch branch = branch_at(path, pc, word);
     top(path)->pc += 4;
     if (branch.on)
         take_branch(path, word, branch);
@@ -374,13 +378,13 @@ static bool is_in_code(const struct lp_path_frame *frame) {
            (!function->code || frame->pc - function->code < UINT64_C(4) * function->code_size);
 }
 
-struct route {
+struct path_route {
     uint64_t branch; /* the comparison that the snapshot belongs to, or 0 to start at its pc */
     uint32_t choices;
 };
 
 /* `stack` has the snapshot's frames. */
-static void follow(struct path *path, struct route route) {
+static void follow(struct code_path *path, struct path_route route) {
     lp_alignment_restart(path->alignment);
     for (uint32_t i = 0, slot = path->from.base + SLOTS / 2; i < SLOTS && slot; i++, slot--)
         path->slots[slot % SLOTS] = lp_traced_value(LP_VALUE_IN_SLOT, slot);
@@ -389,9 +393,9 @@ static void follow(struct path *path, struct route route) {
     path->choice_count = path->steps = 0;
     path->has_stopped = path->has_arrived = path->is_lost = false;
     if (route.branch) {
-        struct branch branch = branch_at(path, route.branch, word_at(path, route.branch));
+        struct path_branch branch = branch_at(path, route.branch, word_at(path, route.branch));
         top(path)->pc = route.branch + 4;
-        add_row(path, (struct lp_row){BIT(COMPARES), 0, 0});
+        add_row(path, (struct lp_code_row){BIT(COMPARES), 0, 0});
         if (path->has_stopped) return;
         top(path)->pc = branch.on == path->from.pc ? branch.jump : branch.on;
     } else {
@@ -404,8 +408,8 @@ static void follow(struct path *path, struct route route) {
     }
 }
 
-struct search {
-    struct route best;
+struct path_search {
+    struct path_route best;
     struct lp_pairing pairing;
     int merit;
     unsigned work, rows;
@@ -420,8 +424,9 @@ static bool next_choices(uint32_t *choices, unsigned count) {
 }
 
 /* The best path arrives, then pairs best with the IR, then is the shortest. */
-static void try_start(struct path *path, uint64_t branch, unsigned work, struct search *search) {
-    struct route route = {branch, 0};
+static void try_start(struct code_path *path, uint64_t branch, unsigned work,
+                      struct path_search *search) {
+    struct path_route route = {branch, 0};
     bool exact;
     work += search->work;
     do {
@@ -432,19 +437,19 @@ static void try_start(struct path *path, uint64_t branch, unsigned work, struct 
         int merit =
             (path->has_arrived << 24) + (pairing.score << 10) + MAX_STEPS - (int)path->steps;
         if (merit > search->merit)
-            *search = (struct search){
+            *search = (struct path_search){
                 route, pairing, merit, search->work, path->alignment->row_count, path->has_arrived};
     } while (search->work < work && next_choices(&route.choices, path->choice_count));
 }
 
-static void try_branches(struct path *path, struct lp_trace_function function,
-                         struct search *search) {
+static void try_branches(struct code_path *path, struct lp_trace_function function,
+                         struct path_search *search) {
     uint64_t goal = path->from.pc, reach = UINT64_C(4) * MAX_SEARCH;
     uint64_t pc = goal - function.code > reach ? goal - reach : function.code;
     for (; pc < function.code + UINT64_C(4) * function.code_size && pc < goal + reach; pc += 4) {
         uint32_t word = word_at(path, pc);
         if (!has_own_snapshot(word)) continue;
-        struct branch branch = branch_at(path, pc, word);
+        struct path_branch branch = branch_at(path, pc, word);
         if ((branch.on == goal || branch.jump == goal) && search->work < MAX_WORK)
             try_start(path, pc, MAX_WORK / 4, search);
     }
@@ -459,8 +464,8 @@ static bool is_first_column_from(const struct lp_alignment *alignment, uint32_t 
 
 bool lp_trace_stack_at(struct lp_trace_view view, struct lp_path_query query,
                        struct lp_alignment *alignment, struct lp_path_stack *stack, bool *exact) {
-    struct path path = {view, lp_snapshot_at(view, query.snapshot), {0}, stack, alignment};
-    struct search search = {.merit = -1};
+    struct code_path path = {view, lp_snapshot_at(view, query.snapshot), {0}, stack, alignment};
+    struct path_search search = {.merit = -1};
     if (!read_frames(&path, exact)) return false;
     if (query.snapshot + 1 == view.trace->snapshot_count) return true; /* where the trace ends */
     struct lp_trace_function innermost = top(&path)->function;

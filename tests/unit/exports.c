@@ -119,7 +119,7 @@ TEST_EACH(a_trace_is_reduced_until_it_fits, 4) {
     struct story story = story_annotated((uint64_t)_i, 60000);
     struct lp_recording recording = story_record(story, 0);
     struct lp_export job = {lp_export_formats, &recording, story_window(story, _i)};
-    struct lp_trace trace = {&recording, job.window, &job.stalls};
+    struct lp_trace_export trace = {&recording, job.window, &job.stalls};
     struct output output;
     while (strcmp(job.format->name, "trace") != 0) job.format++;
     lp_model_init(&job.model, job.window);
