@@ -61,7 +61,7 @@ static bool is_called_by_another(const struct lp_sampled_allocator *allocator, u
 }
 
 /* Returns the key of the stack's place. */
-static uint64_t find_origin(struct lp_long_block *call, const struct lp_caller *caller,
+static uint64_t find_origin(struct lp_long_block *call, const struct lp_hooked_call *caller,
                             const struct lp_sampled_allocator *allocator) {
     struct lp_origin_stack origin = {0};
     if (lp_writer_begin()) {
@@ -92,10 +92,10 @@ static void record(struct lp_long_block *call, uint64_t key) {
 /* For a new block, `old_size` is its type. */
 LP_HIDDEN __attribute__((used)) uint64_t
 lp_on_allocation(uint64_t data, uint64_t block, uint64_t old_size, uint64_t size,
-                 const struct lp_caller *caller, const struct lp_sampled_allocator *allocator);
+                 const struct lp_hooked_call *caller, const struct lp_sampled_allocator *allocator);
 
 uint64_t lp_on_allocation(uint64_t data, uint64_t block, uint64_t old_size, uint64_t size,
-                          const struct lp_caller *caller,
+                          const struct lp_hooked_call *caller,
                           const struct lp_sampled_allocator *allocator) {
     struct lp_long_block call = {block && lp_followed_remove(block) ? block : 0,
                                  .old_size = block ? old_size : 0, .size = size};

@@ -28,7 +28,7 @@ static struct allocator {
     _Atomic uint64_t listed; /* its address, once the rest is set */
 } allocators[LP_MAX_ALLOCATORS];
 
-struct search {
+struct sought {
     uint64_t address;
     bool is_surely_function;
 };
@@ -78,16 +78,16 @@ static void patch(struct lp_code code) {
 }
 
 static int patch_within(struct dl_phdr_info *info, size_t size, void *context) {
-    const struct search *search = context;
+    const struct sought *sought = context;
     struct lp_elf elf = lp_loaded_elf(info);
-    struct lp_code code = lp_elf_bytes(&elf, search->address - elf.bias, PF_R | PF_X);
+    struct lp_code code = lp_elf_bytes(&elf, sought->address - elf.bias, PF_R | PF_X);
     (void)size;
     if (code.size < 8) return 0;
-    struct lp_code function = lp_elf_function_at(&elf, search->address);
+    struct lp_code function = lp_elf_function_at(&elf, sought->address);
     if (code.size > USUAL_SIZE) code.size = USUAL_SIZE;
-    if (function.address == search->address)
+    if (function.address == sought->address)
         patch(function);
-    else if (search->is_surely_function)
+    else if (sought->is_surely_function)
         patch(code);
     return 1;
 }
@@ -102,10 +102,10 @@ static void walk_objects(int (*visit)(struct dl_phdr_info *, size_t, void *), vo
     lp_loader_walk_end();
 }
 
-static void watch(struct search search) {
-    if (search.address < LOWEST_CODE || is_settled(search.address) || !may_patch()) return;
+static void watch(struct sought sought) {
+    if (sought.address < LOWEST_CODE || is_settled(sought.address) || !may_patch()) return;
     int saved = errno;
-    walk_objects(patch_within, &search);
+    walk_objects(patch_within, &sought);
     errno = saved;
 }
 
@@ -115,13 +115,13 @@ static long call_real(enum lp_api hook, uint64_t a, long b, long c, long runtime
 
 long lp_on_new_state(uint64_t allocator, long b, long c, long d, long e, long runtime) {
     (void)d, (void)e;
-    watch((struct search){allocator, true});
+    watch((struct sought){allocator, true});
     return call_real(LP_API_lua_newstate, allocator, b, c, runtime);
 }
 
 long lp_on_set_allocator(uint64_t state, long allocator, long c, long d, long e, long runtime) {
     (void)d, (void)e;
-    watch((struct search){(uint64_t)allocator, true});
+    watch((struct sought){(uint64_t)allocator, true});
     return call_real(LP_API_lua_setallocf, state, allocator, c, runtime);
 }
 
@@ -140,7 +140,7 @@ static int make_first_state(struct dl_phdr_info *info, size_t size, void *contex
     int saved = errno;
     uint64_t address =
         LP_LUA_CALL(first->runtime, lua_getallocf, uint64_t(*)(long, void *))(first->state, NULL);
-    dl_iterate_phdr(patch_within, &(struct search){address, true});
+    dl_iterate_phdr(patch_within, &(struct sought){address, true});
     LP_STORE(first->runtime->default_allocator, address);
     errno = saved;
     return 1;
@@ -150,7 +150,7 @@ long lp_on_new_default_state(uint64_t a, long b, long c, long d, long e, long ru
     struct first_state first = {(struct lp_runtime *)runtime};
     uint64_t known = LP_LOAD(first.runtime->default_allocator);
     (void)a, (void)b, (void)c, (void)d, (void)e;
-    if (known) watch((struct search){known, true});
+    if (known) watch((struct sought){known, true});
     if (known || !may_patch() || !first.runtime->api.address[LP_API_lua_getallocf])
         return call_real(LP_API_luaL_newstate, 0, 0, 0, runtime);
     walk_objects(make_first_state, &first);
@@ -172,7 +172,7 @@ void lp_allocators_check(uint64_t address) {
     if (!lp_session.memory_rate || is_sampled(address)) return;
     if (atomic_exchange(&missed, address + lp_session.number) != address + lp_session.number &&
         is_only_thread())
-        watch((struct search){address, false});
+        watch((struct sought){address, false});
     if (!is_sampled(address)) lp_thread_notice(LP_NOTICE_NO_ALLOCATOR);
 }
 
@@ -184,6 +184,6 @@ void lp_allocators_plan(void) {
         if (!lp_session.memory_rate)
             lp_edits_jump(LP_EDIT_ALLOCATORS + i)->size = 0;
         else if (addresses[i])
-            dl_iterate_phdr(patch_within, &(struct search){addresses[i], false});
+            dl_iterate_phdr(patch_within, &(struct sought){addresses[i], false});
     }
 }

@@ -5,16 +5,21 @@
 #include "preload/core/guest.h"
 #include "src/elf/unwind.h"
 
+/* The registers that a call preserves, as they lie on the stack. */
+struct lp_hooked_call {
 #ifdef __x86_64__
-
-/* As they lie on the stack. */
-struct lp_caller {
-    uint64_t rbx, rbp, r12, r13, r14, r15, return_address;
+    uint64_t rbx, rbp, r12, r13, r14, r15;
+#else
+    uint64_t preserved[11]; /* x19 to x29 */
+#endif
+    uint64_t return_address;
 };
+
+#ifdef __x86_64__
 
 #define LP_SAVE(name) "push %" name "; .cfi_adjust_cfa_offset 8;"
 
-/* Defines `name`, which calls `handler` with a struct lp_caller as its fifth argument. */
+/* Defines `name`, which calls `handler` with a struct lp_hooked_call as its fifth argument. */
 #define LP_ENTRY_WITH_CALLER(name, handler)                                                        \
     __asm__(".text; .p2align 4; .globl " #name "; .hidden " #name "; .type " #name                 \
             ", @function;" #name ": .cfi_startproc; endbr64;" LP_SAVE("r15") LP_SAVE("r14")        \
@@ -24,7 +29,8 @@ struct lp_caller {
                               "; add $56, %rsp; .cfi_adjust_cfa_offset -56; ret; .cfi_endproc;"    \
                               ".size " #name ", . - " #name)
 
-static inline void lp_caller_frame(const struct lp_caller *caller, struct lp_machine_frame *frame) {
+static inline void lp_caller_frame(const struct lp_hooked_call *caller,
+                                   struct lp_machine_frame *frame) {
     *frame = (struct lp_machine_frame){caller->return_address,
                                        {[3] = caller->rbx,
                                         [6] = caller->rbp,
@@ -37,11 +43,6 @@ static inline void lp_caller_frame(const struct lp_caller *caller, struct lp_mac
 
 #else
 
-/* x19 to x29, and x30. */
-struct lp_caller {
-    uint64_t preserved[11], return_address;
-};
-
 #define LP_ENTRY_WITH_CALLER(name, handler)                                                        \
     __asm__(".text\n .p2align 2\n .globl " #name "\n .hidden " #name "\n .type " #name             \
             ", %function\n" #name ":\n .cfi_startproc\n hint 34\n stp x19, x20, [sp, -96]!\n"      \
@@ -51,7 +52,8 @@ struct lp_caller {
             "add sp, sp, 96\n .cfi_def_cfa_offset 0\n .cfi_restore 30\n ret\n .cfi_endproc\n"      \
             ".size " #name ", . - " #name)
 
-static inline void lp_caller_frame(const struct lp_caller *caller, struct lp_machine_frame *frame) {
+static inline void lp_caller_frame(const struct lp_hooked_call *caller,
+                                   struct lp_machine_frame *frame) {
     *frame = (struct lp_machine_frame){caller->return_address,
                                        {[LP_DWARF_STACK_POINTER] = (uint64_t)(caller + 1)}};
     for (int i = 0; i < 11; i++) frame->registers[19 + i] = caller->preserved[i];

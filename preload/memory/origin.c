@@ -10,8 +10,8 @@
 #define MOST_C_FRAMES 10 /* between Lua's interpreter and its allocator */
 #define NEARBY_PC 8      /* bytes */
 
-struct request {
-    const struct lp_caller *caller;
+struct origin_request {
+    const struct lp_hooked_call *caller;
     uint64_t tagged;
     uint64_t key; /* as the quick reading made it, or 0 */
     struct lp_origin_stack found;
@@ -33,7 +33,7 @@ static uint64_t pc_on_stack(const struct lp_allocating *at, const uint64_t *low,
 /* PUC Lua makes tables and closures without saving its pc. That is still in a register, or where
  * one of the functions in between has saved it. A second one may hold the pc of a moment before. */
 static uint64_t running_pc(struct lp_runtime *runtime, const struct lp_allocating *at,
-                           const struct lp_caller *caller) {
+                           const struct lp_hooked_call *caller) {
     struct lp_machine_frame frame;
     uint64_t pc = 0;
     lp_caller_frame(caller, &frame);
@@ -51,7 +51,7 @@ static uint64_t running_pc(struct lp_runtime *runtime, const struct lp_allocatin
 }
 
 /* The first return address that is not in LuaJIT's own code. */
-static uint64_t address_in_trace(struct lp_runtime *runtime, const struct lp_caller *caller) {
+static uint64_t address_in_trace(struct lp_runtime *runtime, const struct lp_hooked_call *caller) {
     struct lp_machine_frame frame;
     lp_caller_frame(caller, &frame);
     for (int left = MOST_C_FRAMES; left && lp_elf_unwind(&runtime->elf, &runtime->calls, &frame);)
@@ -60,7 +60,7 @@ static uint64_t address_in_trace(struct lp_runtime *runtime, const struct lp_cal
 }
 
 /* In a trace, the walk's pc is then an address of machine code, which serves only for a key. */
-static void find_pc(const struct request *request, struct lp_allocating *at) {
+static void find_pc(const struct origin_request *request, struct lp_allocating *at) {
     struct lp_runtime *runtime = lp_runtime_of(request->tagged);
     if (!request->caller || !(at->trace || at->code)) return;
     uint64_t pc = at->trace ? address_in_trace(runtime, request->caller)
@@ -117,7 +117,7 @@ static unsigned describe(struct lp_description *task, struct lp_memory *memory,
 }
 
 static uint64_t read_through_probes(uint64_t address, uint64_t b, uint64_t c) {
-    struct request *request = (struct request *)address;
+    struct origin_request *request = (struct origin_request *)address;
     struct lp_description task;
     (void)b, (void)c;
     if (!lp_describe_start(&task, request->tagged, false, false)) return 0;
@@ -143,7 +143,7 @@ static uint64_t read_through_probes(uint64_t address, uint64_t b, uint64_t c) {
 }
 
 /* Returns whether that has settled it. */
-static bool read_directly(struct request *request) {
+static bool read_directly(struct origin_request *request) {
     const struct lp_runtime *runtime = lp_runtime_of(request->tagged);
     if (!LP_LOAD(runtime->reads_waits)) return false;
     const struct lp_lua_layout *layout = LP_LOAD(runtime->layout);
@@ -159,9 +159,9 @@ static bool read_directly(struct request *request) {
     return request->key && (request->found.place = lp_cache_find(request->key));
 }
 
-struct lp_origin_stack lp_origin_of(const struct lp_caller *caller) {
+struct lp_origin_stack lp_origin_of(const struct lp_hooked_call *caller) {
     bool is_sure;
-    struct request request = {caller, lp_running_state(&is_sure)};
+    struct origin_request request = {caller, lp_running_state(&is_sure)};
     if (!request.tagged) return (struct lp_origin_stack){.is_outside_lua = true};
     if (!is_sure || !read_directly(&request))
         lp_aside((uint64_t)&request, 0, 0, read_through_probes);

@@ -12,6 +12,6 @@ struct lp_origin_stack {
 
 /* Within a write, and before the allocator has changed anything. `caller` is NULL for a call that
  * a C function makes. Preserves errno. */
-struct lp_origin_stack lp_origin_of(const struct lp_caller *caller);
+struct lp_origin_stack lp_origin_of(const struct lp_hooked_call *caller);
 
 #endif

@@ -101,7 +101,7 @@ static void add_cycle(struct lp_long_collector *record, const struct pause *paus
     own.told_global = pause->global;
 }
 
-static LP_NOINLINE void tell(const struct pause *pause, const struct lp_caller *caller,
+static LP_NOINLINE void tell(const struct pause *pause, const struct lp_hooked_call *caller,
                              uint64_t now, bool tells_cycle, bool is_full) {
     bool is_long = now - pause->stamp >= LONG_PAUSE * lp_session.slow_call;
     struct lp_long_collector record = {is_long ? pause->stamp : 0, own.brief, own.longest};
@@ -118,7 +118,7 @@ static LP_NOINLINE void tell(const struct pause *pause, const struct lp_caller *
 }
 
 /* The launcher takes a pause that has left the slot without a record to have been abandoned. */
-LP_INLINE void end(const struct pause *pause, const struct lp_caller *caller, bool is_full) {
+LP_INLINE void end(const struct pause *pause, const struct lp_hooked_call *caller, bool is_full) {
     uint64_t now = lp_now(), length = now - pause->stamp, unit = lp_session.slow_call;
     own.open = NULL;
     if (!lp_thread_ready() || LP_LOAD(lp_self.slot->pause_stamp) != pause->stamp) return;
@@ -141,10 +141,10 @@ LP_INLINE void end(const struct pause *pause, const struct lp_caller *caller, bo
 }
 
 LP_HIDDEN __attribute__((used)) long lp_on_step(uint64_t state, long b, long c, long d,
-                                                const struct lp_caller *caller,
+                                                const struct lp_hooked_call *caller,
                                                 struct lp_runtime *runtime);
 
-long lp_on_step(uint64_t state, long b, long c, long d, const struct lp_caller *caller,
+long lp_on_step(uint64_t state, long b, long c, long d, const struct lp_hooked_call *caller,
                 struct lp_runtime *runtime) {
     struct pause pause;
     bool is_timed = begin(&pause, runtime, state);

@@ -19,39 +19,40 @@ enum {
 // clang-format on
 
 /* Reads past its end as zeros. */
-struct cursor {
+struct table_cursor {
     const uint8_t *at, *end;
     uint64_t address; /* loaded, of `at` */
 };
 
 /* A function's entry, with what it shares with others. */
-struct entry {
+struct unwind_entry {
     uint64_t start, size;
-    struct cursor common, own; /* the instructions */
+    struct table_cursor common, own; /* the instructions */
     uint64_t code_unit;
     int64_t data_unit;
     uint64_t return_register;
 };
 
-static struct cursor cursor_at(const struct lp_elf *elf, uint64_t address) {
+static struct table_cursor cursor_at(const struct lp_elf *elf, uint64_t address) {
     struct lp_code bytes = lp_elf_bytes(elf, address - elf->bias, PF_R);
-    return (struct cursor){bytes.bytes, bytes.size ? bytes.bytes + bytes.size : NULL, address};
+    return (struct table_cursor){bytes.bytes, bytes.size ? bytes.bytes + bytes.size : NULL,
+                                 address};
 }
 
-static void skip(struct cursor *cursor, uint64_t size) {
+static void skip(struct table_cursor *cursor, uint64_t size) {
     if (size > (size_t)(cursor->end - cursor->at)) size = (size_t)(cursor->end - cursor->at);
     if (size) cursor->at += size;
     cursor->address += size;
 }
 
-static inline uint64_t take(struct cursor *cursor, size_t size) {
+static inline uint64_t take(struct table_cursor *cursor, size_t size) {
     uint64_t value = 0;
     if ((size_t)(cursor->end - cursor->at) >= size) memcpy(&value, cursor->at, size);
     skip(cursor, size);
     return value;
 }
 
-static uint64_t take_leb(struct cursor *cursor, bool is_signed) {
+static uint64_t take_leb(struct table_cursor *cursor, bool is_signed) {
     uint64_t value = 0, byte = 0x80;
     unsigned shift = 0;
     for (; byte & 0x80 && shift < 63; shift += 7)
@@ -59,13 +60,13 @@ static uint64_t take_leb(struct cursor *cursor, bool is_signed) {
     return is_signed && byte & 0x40 ? value | ~UINT64_C(0) << shift : value;
 }
 
-static uint64_t take_relative(struct cursor *cursor, uint64_t base) {
+static uint64_t take_relative(struct table_cursor *cursor, uint64_t base) {
     return base + (uint64_t)(int64_t)(int32_t)take(cursor, 4);
 }
 
 /* Limits the cursor to the record that starts with its length. */
-static struct cursor record_at(const struct lp_elf *elf, uint64_t address) {
-    struct cursor record = cursor_at(elf, address), end;
+static struct table_cursor record_at(const struct lp_elf *elf, uint64_t address) {
+    struct table_cursor record = cursor_at(elf, address), end;
     uint64_t length = take(&record, 4);
     end = record;
     skip(&end, length);
@@ -78,14 +79,14 @@ static uint64_t search_table(const struct lp_elf *elf, uint64_t address) {
     const Elf64_Phdr *segment = lp_elf_segment(elf, PT_GNU_EH_FRAME);
     if (!segment) return 0;
     uint64_t base = elf->bias + segment->p_vaddr, found = 0;
-    struct cursor table = cursor_at(elf, base);
+    struct table_cursor table = cursor_at(elf, base);
     if (take(&table, 4) != (1 | (FROM_HERE | FOUR_SIGNED_BYTES) << 8 | 3 << 16 |
                             (uint32_t)(FROM_TABLE | FOUR_SIGNED_BYTES) << 24))
         return 0;
     skip(&table, 4);
     for (uint64_t low = 0, high = take(&table, 4); low < high;) {
         uint64_t middle = (low + high) / 2;
-        struct cursor row = table;
+        struct table_cursor row = table;
         skip(&row, middle * 8);
         if (take_relative(&row, base) > address) {
             high = middle;
@@ -98,9 +99,9 @@ static uint64_t search_table(const struct lp_elf *elf, uint64_t address) {
 }
 
 /* Letters name the fields of the common part. The one for "R" tells how addresses are written. */
-static bool read_common(struct cursor common, struct entry *entry) {
+static bool read_common(struct table_cursor common, struct unwind_entry *entry) {
     if (take(&common, 4) != 0 || take(&common, 1) != 1) return false;
-    struct cursor letters = common;
+    struct table_cursor letters = common;
     while (take(&common, 1)) continue;
     entry->code_unit = take_leb(&common, false);
     entry->data_unit = (int64_t)take_leb(&common, true);
@@ -117,10 +118,10 @@ static bool read_common(struct cursor common, struct entry *entry) {
            entry->return_register < LP_DWARF_REGISTERS;
 }
 
-static bool find_entry(const struct lp_elf *elf, uint64_t address, struct entry *entry) {
+static bool find_entry(const struct lp_elf *elf, uint64_t address, struct unwind_entry *entry) {
     uint64_t place = search_table(elf, address);
     if (!place) return false;
-    struct cursor own = record_at(elf, place);
+    struct table_cursor own = record_at(elf, place);
     uint64_t common = own.address;
     common -= take(&own, 4);
     if (!read_common(record_at(elf, common), entry)) return false;
@@ -132,7 +133,7 @@ static bool find_entry(const struct lp_elf *elf, uint64_t address, struct entry 
 }
 
 struct lp_code lp_elf_function_at(const struct lp_elf *elf, uint64_t address) {
-    struct entry entry;
+    struct unwind_entry entry;
     if (!find_entry(elf, address, &entry)) return (struct lp_code){NULL, 0, 0};
     struct lp_code code = lp_elf_bytes(elf, entry.start - elf->bias, PF_R | PF_X);
     if (code.size > entry.size) code.size = entry.size;
@@ -140,7 +141,7 @@ struct lp_code lp_elf_function_at(const struct lp_elf *elf, uint64_t address) {
 }
 
 /* Follows instructions until they have passed `offset` in the function. */
-static bool follow(const struct entry *entry, struct cursor code, uint64_t offset,
+static bool follow(const struct unwind_entry *entry, struct table_cursor code, uint64_t offset,
                    struct lp_unwind_rules *rules) {
     struct lp_unwind_rules remembered[MOST_REMEMBERED];
     unsigned depth = 0;
@@ -181,7 +182,7 @@ static bool follow(const struct entry *entry, struct cursor code, uint64_t offse
 }
 
 static bool read_rules(const struct lp_elf *elf, uint64_t call, struct lp_unwind_rules *rules) {
-    struct entry entry;
+    struct unwind_entry entry;
     if (!lp_elf_bytes(elf, call - elf->bias, PF_X).size || !find_entry(elf, call, &entry))
         return false;
     *rules = (struct lp_unwind_rules){.return_register = (uint8_t)entry.return_register};
