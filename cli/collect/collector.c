@@ -69,6 +69,7 @@ int lp_collector_watch(struct lp_collector *collector, pid_t child,
                        enum lp_scheduler_choice choice) {
     collector->intake.root = collector->scan.scanned_pid = collector->scan.latest_pid = child;
     if (choice != LP_CHOOSE_PROC) lp_collector_use_perf(collector, lp_perf_open(child));
+    if (collector->perf) lp_perf_capture(collector->perf, collector->sampler.rate);
     return choice == LP_CHOOSE_PERF && !collector->perf ? errno : 0;
 }
 
@@ -200,6 +201,7 @@ uint64_t lp_collector_tick(struct lp_collector *collector) {
         lp_time_now(&collector->intake.timebase) >= collector->next_intake) {
         take_in(collector);
         uint64_t next_sample = lp_sample_threads(&collector->sampler);
+        if (collector->perf) lp_perf_read_captures(collector->perf, &collector->sampler);
         collector->next_intake = next_sample < collector->intake.now + 2 * LP_TICK
                                      ? next_sample
                                      : collector->intake.now + LP_TICK;

@@ -39,6 +39,7 @@ void lp_collector_expect(struct lp_collector *collector, pid_t pid) {
     if (lp_map_get(&collector->intake.roots, (uint64_t)pid)) return;
     const struct lp_track *known = lp_track_find(&collector->intake, pid);
     enum lp_source_of_cpu source = known ? known->source : LP_FROM_PROC;
+    if (collector->perf) lp_perf_capture(collector->perf, collector->sampler.rate);
     if (collector->perf && !known && lp_perf_add_process(collector->perf, pid))
         source = LP_FROM_PERF;
     lp_map_put(&collector->intake.roots, (uint64_t)pid, source + 1);

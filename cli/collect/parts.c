@@ -44,6 +44,7 @@ void lp_collector_free(struct lp_collector *collector) {
     LP_EACH (pool, collector->shared.pools) lp_pool_destroy(*pool);
     free(collector->shared.pools.items);
     if (collector->perf) lp_perf_close(collector->perf);
+    lp_sampler_free(&collector->sampler);
     lp_unreached_free(&collector->unreached);
     lp_intake_free(&collector->intake);
     free(collector);

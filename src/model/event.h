@@ -31,6 +31,9 @@ enum lp_sample_flag {
     LP_SAMPLE_ESTIMATED = 1, /* the innermost frame, or its line, may be stale or inlined */
     LP_SAMPLE_TORN = 2,      /* the stack changed under every read, so there is none */
     LP_SAMPLE_NEW_TURN = 4,  /* a turn of the loop may have ended, unrecorded, since the last */
+    /* The callers of the function in the registers were not found, so a stack that was read from
+     * outside stands in, or there is none. */
+    LP_SAMPLE_UNJOINED = 128,
 };
 
 enum lp_loop_flag { LP_LOOP_POLLS = 1, LP_LOOP_IN_COROUTINE = 2, LP_LOOP_IS_PACED = 4 };

@@ -108,6 +108,11 @@ uint32_t lp_names_remark(struct lp_names *names, uint32_t caller, const char *te
     return lp_names_stack(names, caller, lp_names_function(names, remark), 0);
 }
 
+uint32_t lp_names_kernel(struct lp_names *names, const char *call) {
+    uint32_t name = lp_names_text(names, call), object = lp_names_text(names, LP_KERNEL);
+    return lp_names_function(names, (struct lp_function){name, object, .origin = LP_FROM_NATIVE});
+}
+
 uint32_t lp_names_unsampled(struct lp_names *names, uint32_t body) {
     return lp_names_remark(names, body, LP_NOT_SAMPLED);
 }

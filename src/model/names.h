@@ -88,6 +88,14 @@ uint32_t lp_names_stack(struct lp_names *names, uint32_t caller, uint32_t functi
 /* `caller` with one more frame, which is a remark. */
 uint32_t lp_names_remark(struct lp_names *names, uint32_t caller, const char *text);
 
+/* The function that stands for time in the kernel, by the name of a system call. */
+uint32_t lp_names_kernel(struct lp_names *names, const char *call);
+
+/* Whether there is room to spare for native frames, which must not crowd out Lua's. */
+static inline bool lp_names_are_roomy(const struct lp_names *names) {
+    return !names->budget || names->bytes < names->budget / 2;
+}
+
 /* The stack that shows CPU time which no sample stands for, under a body or, with 0, alone. */
 uint32_t lp_names_unsampled(struct lp_names *names, uint32_t body);
 

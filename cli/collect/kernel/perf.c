@@ -5,9 +5,10 @@
 #include <poll.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
-#include "cli/collect/kernel/rings.h"
+#include "cli/collect/kernel/captures.h"
 #include "cli/collect/tracks/tracks.h"
 #include "cli/process/procfs.h"
 
@@ -23,6 +24,7 @@ struct record {
     size_t order;
     struct perf_event_header header;
     int32_t pid, tid; /* the thread on the CPU */
+    int cpu;
     union {
         struct {
             int32_t pid, parent_pid, tid, parent_tid;
@@ -48,6 +50,8 @@ struct lp_perf {
     struct lp_intake *intake; /* from the first reading on */
     struct lp_unreached *unreached;
     struct lp_rings rings;
+    pid_t holder;                 /* the process whose events own the rings */
+    struct lp_captures *captures; /* NULL if there are none */
     uint64_t next_look_at_cpus;
     LP_ARRAY(struct record) records;
     LP_ARRAY(struct pollfd) added; /* the events of threads that were running already */
@@ -60,12 +64,17 @@ struct lp_perf *lp_perf_open(pid_t pid) {
     if (!lp_rings_open(&rings, pid)) return NULL;
     struct lp_perf *perf = lp_alloc(sizeof *perf);
     perf->rings = rings;
+    perf->holder = pid;
     return perf;
 }
 
-static bool add_thread(struct lp_perf *perf, pid_t tid) {
-    LP_EACH (ring, perf->rings.all) {
-        int fd = lp_open_perf_event(tid, ring->cpu, false);
+void lp_perf_capture(struct lp_perf *perf, unsigned rate) {
+    if (!perf->captures) perf->captures = lp_captures_open(&perf->rings, perf->holder, rate);
+}
+
+static bool add_thread(struct lp_perf *perf, const struct lp_rings *rings, pid_t tid) {
+    LP_EACH (ring, rings->all) {
+        int fd = lp_rings_open_event(rings, tid, ring->cpu, false);
         if (fd < 0) return false;
         *LP_APPEND(perf->added) = (struct pollfd){.fd = fd};
         if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) != 0) return false;
@@ -89,7 +98,7 @@ static void undo(struct lp_perf *perf, size_t kept) {
 }
 
 /* A thread that starts meanwhile may or may not have inherited the events, so it gets its own. */
-bool lp_perf_add_process(struct lp_perf *perf, pid_t pid) {
+static bool add_process(struct lp_perf *perf, const struct lp_rings *rings, pid_t pid) {
     struct lp_map watched = {0};
     size_t before = checkpoint(perf);
     bool allowed = true, is_new = true;
@@ -99,7 +108,7 @@ bool lp_perf_add_process(struct lp_perf *perf, pid_t pid) {
         for (const pid_t *tid = tids; allowed && *tid; tid++) {
             if (lp_map_get(&watched, (uint64_t)*tid)) continue;
             lp_map_put(&watched, (uint64_t)*tid, 1);
-            allowed = add_thread(perf, *tid) || errno == ESRCH;
+            allowed = add_thread(perf, rings, *tid) || errno == ESRCH;
             is_new = true;
         }
         free(tids);
@@ -109,8 +118,19 @@ bool lp_perf_add_process(struct lp_perf *perf, pid_t pid) {
     return allowed;
 }
 
+/* Captures take as many descriptors again, which the context switches of other processes may need. */
+bool lp_perf_add_process(struct lp_perf *perf, pid_t pid) {
+    struct rlimit files = {0, 0};
+    if (!add_process(perf, &perf->rings, pid)) return false;
+    getrlimit(RLIMIT_NOFILE, &files);
+    if (perf->captures && perf->added.count < files.rlim_cur / 4)
+        add_process(perf, lp_captures_rings(perf->captures), pid);
+    return true;
+}
+
 void lp_perf_close(struct lp_perf *perf) {
     undo(perf, 0);
+    if (perf->captures) lp_captures_close(perf->captures);
     free(perf->added.items);
     lp_rings_close(&perf->rings);
     lp_map_free(&perf->earlier);
@@ -118,15 +138,9 @@ void lp_perf_close(struct lp_perf *perf) {
     free(perf);
 }
 
-static void copy_out(const struct lp_ring *ring, uint64_t position, void *out, size_t size) {
-    const char *data = (const char *)ring->page + ring->page->data_offset;
-    size_t offset = position & (ring->size - 1), first = LP_MIN(size, ring->size - offset);
-    memcpy(mempcpy(out, data + offset, first), data, size - first);
-}
-
 static char *copy_path(const struct lp_ring *ring, uint64_t body, size_t size) {
     char *path = lp_alloc(size);
-    copy_out(ring, body + MAPPING_FIELDS, path, size - MAPPING_FIELDS);
+    lp_ring_copy(ring, body + MAPPING_FIELDS, path, size - MAPPING_FIELDS);
     return path;
 }
 
@@ -143,15 +157,15 @@ static void read_ring(struct lp_perf *perf, const struct lp_ring *ring) {
     uint64_t head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);
     uint64_t first = ring->page->data_tail, tail = first, latest = 0;
     while (tail < head) {
-        struct record record = {.order = perf->records.count};
+        struct record record = {.order = perf->records.count, .cpu = ring->cpu};
         struct trailer trailer;
-        copy_out(ring, tail, &record.header, sizeof record.header);
+        lp_ring_copy(ring, tail, &record.header, sizeof record.header);
         size_t body = record.header.size - sizeof record.header - sizeof trailer;
-        copy_out(ring, tail + record.header.size - sizeof trailer, &trailer, sizeof trailer);
+        lp_ring_copy(ring, tail + record.header.size - sizeof trailer, &trailer, sizeof trailer);
         record.time =
             lp_time_of_monotonic(&perf->intake->timebase, trailer.time + perf->rings.clock_offset);
         if (record.time > perf->intake->now) break;
-        copy_out(ring, tail + sizeof record.header, &record.body, LP_MIN(body, sizeof record.body));
+        lp_ring_copy(ring, tail + sizeof record.header, &record.body, LP_MIN(body, sizeof record.body));
         if (record.header.type == PERF_RECORD_MMAP)
             record.body.path = copy_path(ring, tail + sizeof record.header, body);
         record.pid = trailer.pid;
@@ -234,13 +248,18 @@ static void on_end(struct lp_perf *perf, const struct record *record) {
 
 static void on_mapping(struct lp_perf *perf, const struct record *record) {
     struct lp_track *leader = lp_track_find(perf->intake, record->pid);
+    const struct lp_track *track = lp_track_find(perf->intake, record->tid);
     if (leader) lp_track_see_file(leader, record->body.path);
+    if (track && track->image && strncmp(record->body.path, "//anon", 6) != 0)
+        track->image->space.is_current = false;
     free(record->body.path);
 }
 
 /* A thread that has slept in a known call ever since was not one to switch. Any other may be. */
 static void go_blind(struct lp_perf *perf, uint64_t time) {
     perf->blind = true;
+    if (perf->captures) lp_captures_note_loss(perf->captures, perf->intake->now);
+    LP_EACH (image, perf->intake->images) (*image)->space.is_current = false;
     LP_EACH (each, perf->intake->tracks) {
         struct lp_track *track = *each;
         if (!track->retired && track->source == LP_FROM_PERF &&
@@ -282,6 +301,9 @@ static void on_switch(struct lp_perf *perf, struct lp_track *track, const struct
     if (track->cpu == LP_CPU_RUNNING && track->ledger.audited &&
         record->time > track->ledger.checked + 2 * LP_TICK)
         audit(perf, track, record->time);
+    if (perf->captures)
+        lp_captures_note_switch(perf->captures, track->tid, record->cpu, record->time,
+                                !(misc & PERF_RECORD_MISC_SWITCH_OUT));
     set_cpu(track, record->time,
             !(misc & PERF_RECORD_MISC_SWITCH_OUT)        ? LP_CPU_RUNNING
             : misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? LP_CPU_PREEMPTED
@@ -342,4 +364,8 @@ void lp_perf_read(struct lp_perf *perf, struct lp_intake *intake, struct lp_unre
     LP_EACH (record, perf->records) apply(perf, record);
     if (perf->blind) recover(perf);
     LP_EACH (track, perf->intake->tracks) audit_if_due(perf, *track);
+}
+
+void lp_perf_read_captures(struct lp_perf *perf, struct lp_sampler *sampler) {
+    if (perf->captures) lp_captures_read(perf->captures, sampler);
 }

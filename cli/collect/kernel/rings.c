@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <linux/capability.h>
 #include <sched.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -17,8 +18,13 @@
 #define AMPLE_BYTES (64 << 10)
 #define LEAST_BYTES (16 << 10)
 #define ALL_RINGS_BYTES (16 << 20)
+#define MOST_BYTES_BESIDE (2 << 20)
+#define LEAST_BYTES_BESIDE (64 << 10)
 #define MOST_CPUS 8192 /* that a kernel can have */
 #define CLOCK_TRIALS 4
+
+static const struct perf_event_attr names_event = {
+    .config = PERF_COUNT_SW_DUMMY, .exclude_kernel = 1, .comm = 1};
 
 struct cpus {
     cpu_set_t set[MOST_CPUS / CPU_SETSIZE];
@@ -51,23 +57,23 @@ static struct cpus cpus_that_are(const char *state) {
 static int open_event(struct perf_event_attr attributes, pid_t tid, int cpu) {
     attributes.type = PERF_TYPE_SOFTWARE;
     attributes.size = sizeof attributes;
-    attributes.config = PERF_COUNT_SW_DUMMY;
-    attributes.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
-    attributes.exclude_kernel = attributes.exclude_hv = 1;
-    attributes.comm = attributes.sample_id_all = attributes.use_clockid = 1;
+    attributes.sample_type |= PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
+    attributes.exclude_hv = attributes.sample_id_all = attributes.use_clockid = 1;
     attributes.clockid = CLOCK_MONOTONIC;
     return (int)syscall(SYS_perf_event_open, &attributes, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
 }
 
-int lp_open_perf_event(pid_t tid, int cpu, bool from_exec) {
-    struct perf_event_attr attributes = {.disabled = from_exec,
-                                         .enable_on_exec = from_exec,
-                                         .inherit = 1,
-                                         .comm_exec = 1,
-                                         .task = 1,
-                                         .mmap = 1,
-                                         .context_switch = 1};
+int lp_rings_open_event(const struct lp_rings *rings, pid_t tid, int cpu, bool from_exec) {
+    struct perf_event_attr attributes = rings->event;
+    attributes.disabled = attributes.enable_on_exec = from_exec;
+    attributes.inherit = 1;
     return open_event(attributes, tid, cpu);
+}
+
+void lp_ring_copy(const struct lp_ring *ring, uint64_t position, void *out, size_t size) {
+    const char *data = (const char *)ring->page + ring->page->data_offset;
+    size_t offset = position & (ring->size - 1), first = LP_MIN(size, ring->size - offset);
+    memcpy(mempcpy(out, data + offset, first), data, size - first);
 }
 
 /* Takes over the descriptor. */
@@ -90,7 +96,7 @@ static void close_ring(const struct lp_ring *ring) {
  * needs no /proc, whose offsets are besides those of our children. */
 static bool measure_clock_offset(uint64_t *offset) {
     struct lp_ring ring = {NULL, (size_t)getpagesize(),
-                           open_event((struct perf_event_attr){0}, 0, -1)};
+                           open_event(names_event, 0, -1)};
     char name[17] = "";
     uint64_t narrowest = UINT64_MAX, head = 0;
     if (!map_ring(&ring)) return false;
@@ -114,7 +120,7 @@ void lp_rings_close(struct lp_rings *rings) {
     int saved = errno;
     LP_EACH (ring, rings->all) close_ring(ring);
     free(rings->all.items);
-    *rings = (struct lp_rings){.clock_offset = rings->clock_offset};
+    *rings = (struct lp_rings){.event = rings->event, .clock_offset = rings->clock_offset};
     errno = saved;
 }
 
@@ -122,7 +128,7 @@ static bool open_on(struct lp_rings *rings, pid_t pid, const struct cpus *cpus, 
     lp_rings_close(rings);
     for (int cpu = 0; cpu < MOST_CPUS; cpu++) {
         if (!CPU_ISSET_S(cpu, sizeof *cpus, cpus->set)) continue;
-        struct lp_ring ring = {NULL, size, lp_open_perf_event(pid, cpu, true), cpu};
+        struct lp_ring ring = {NULL, size, lp_rings_open_event(rings, pid, cpu, true), cpu};
         if (map_ring(&ring))
             *LP_APPEND(rings->all) = ring;
         else if (errno != ENODEV)
@@ -158,18 +164,51 @@ static bool open_within(struct lp_rings *rings, pid_t pid, rlim_t limit) {
     return true;
 }
 
-bool lp_rings_open(struct lp_rings *rings, pid_t pid) {
+/* Returns the limit as it was. */
+static struct rlimit raise_limit(void) {
     struct rlimit limit = {0, 0};
-    *rings = (struct lp_rings){0};
     getrlimit(RLIMIT_MEMLOCK, &limit);
     setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){limit.rlim_max, limit.rlim_max});
-    bool opened =
-        measure_clock_offset(&rings->clock_offset) && open_within(rings, pid, limit.rlim_max);
+    return limit;
+}
+
+static bool finish_opening(struct lp_rings *rings, bool opened, struct rlimit limit) {
     int error = errno;
     setrlimit(RLIMIT_MEMLOCK, &limit);
     if (!opened) lp_rings_close(rings);
     errno = error;
     return opened;
+}
+
+bool lp_rings_open(struct lp_rings *rings, pid_t pid) {
+    struct rlimit limit = raise_limit();
+    *rings = (struct lp_rings){.event = names_event};
+    rings->event.comm_exec = rings->event.task = rings->event.mmap = 1;
+    rings->event.context_switch = 1;
+    bool opened =
+        measure_clock_offset(&rings->clock_offset) && open_within(rings, pid, limit.rlim_max);
+    return finish_opening(rings, opened, limit);
+}
+
+/* Where another luaprof would need the allowance for its first rings, these too take half of
+ * what they could. */
+static bool open_in_rest(struct lp_rings *rings, const struct lp_rings *first, pid_t pid,
+                         rlim_t limit) {
+    struct cpus cpus = {0};
+    size_t size = MOST_BYTES_BESIDE;
+    LP_EACH (ring, first->all) add_cpus(&cpus, ring->cpu, ring->cpu);
+    while (size > LEAST_BYTES_BESIDE && size * count_of(&cpus) > 2 * ALL_RINGS_BYTES) size /= 2;
+    for (; !open_on(rings, pid, &cpus, size); size /= 2)
+        if (errno != ENOMEM || size == LEAST_BYTES_BESIDE) return false;
+    if (lp_has_capability(CAP_IPC_LOCK) || fits_own_limit(&cpus, AMPLE_BYTES, limit)) return true;
+    return size / 2 >= LEAST_BYTES_BESIDE && open_on(rings, pid, &cpus, size / 2);
+}
+
+bool lp_rings_open_beside(struct lp_rings *rings, const struct lp_rings *first, pid_t pid,
+                          struct perf_event_attr event) {
+    struct rlimit limit = raise_limit();
+    *rings = (struct lp_rings){.event = event, .clock_offset = first->clock_offset};
+    return finish_opening(rings, open_in_rest(rings, first, pid, limit.rlim_max), limit);
 }
 
 bool lp_rings_miss_a_cpu(const struct lp_rings *rings) {

@@ -2,6 +2,7 @@
 
 #include "cli/collect/merge/annotations.h"
 #include "cli/collect/merge/coroutines.h"
+#include "cli/collect/merge/samples.h"
 #include "cli/collect/merge/suspects.h"
 #include "cli/collect/merge/threads.h"
 #include "cli/collect/merge/zones.h"

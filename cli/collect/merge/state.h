@@ -5,6 +5,9 @@
 #include "cli/collect/queue/suspects.h"
 #include "src/record/writer.h"
 
+/* Nearer to a resume than this, a reading of another state may simply have come before it. */
+#define LP_SETTLED (LP_MS / 10)
+
 struct lp_merged_image {
     struct lp_image *image;
     struct lp_map coroutines; /* a lua_State's address to its handle */
@@ -21,6 +24,7 @@ struct lp_merged_thread {
     uint64_t coroutine_count;      /* of the image before */
     uint32_t handle;
     uint32_t last_coroutine; /* the one that it ran last */
+    struct lp_readings *readings; /* NULL until it has captures */
     enum lp_cpu cpu;
     char name[17]; /* as the kernel has it */
     bool is_named; /* by the program, which outranks the kernel */

@@ -6,9 +6,6 @@
 #include "cli/collect/merge/coroutines.h"
 #include "cli/collect/merge/zones.h"
 
-/* Nearer to a resume than this, a sample of another state may simply have come before it. */
-#define SETTLED (LP_MS / 10)
-
 /* Lives */
 
 void lp_thread_begin(struct lp_merge *merge, struct lp_lane *lane, uint64_t time) {
@@ -70,6 +67,7 @@ void lp_take_end(struct lp_merge *merge, struct lp_merged_thread *thread,
                  const struct lp_item *item) {
     change_image(merge, thread, item, NULL);
     *LP_APPEND(merge->free_threads) = thread->handle;
+    free(thread->readings);
     thread->lane->is_over = true;
     lp_merge_put(merge, thread, item,
                  (struct lp_event){.kind = LP_EVENT_THREAD_END, .value = item->small});
@@ -142,19 +140,7 @@ void lp_take_poll(struct lp_merge *merge, struct lp_merged_thread *thread,
     put_poll(merge, thread, item, item->address);
 }
 
-/* Samples and gaps */
-
-/* The coroutine whose CPU time a sample stands for. One that calls into a state that is no
- * coroutine, as a loop does for its callbacks, pays for that too. */
-static uint32_t payer_of(const struct lp_merge *merge, const struct lp_merged_thread *thread,
-                         const struct lp_item *sample) {
-    if (!thread->image || !sample->address) return 0;
-    uint32_t own = lp_map_get(&thread->image->coroutines, sample->address);
-    if (own || thread->handle >= merge->model->threads.count) return own;
-    uint32_t top = merge->model->threads.items[thread->handle].top;
-    return top && merge->model->coroutines.items[top].slice_begin + SETTLED < sample->time ? top
-                                                                                           : 0;
-}
+/* Gaps and heaps */
 
 /* A gap that begins just after a yield most likely hides more of that coroutine. */
 static void doubt_last_coroutine(struct lp_merge *merge, const struct lp_merged_thread *thread,
@@ -162,20 +148,9 @@ static void doubt_last_coroutine(struct lp_merge *merge, const struct lp_merged_
     if (!thread->last_coroutine || thread->last_coroutine >= merge->model->coroutines.count) return;
     const struct lp_coroutine *last = &merge->model->coroutines.items[thread->last_coroutine];
     if (last->ordinal && last->pid == thread->lane->pid && last->state == LP_SUSPENDED &&
-        last->since + SETTLED > time)
+        last->since + LP_SETTLED > time)
         lp_recorder_put(merge->recorder,
                         &(struct lp_event){time, LP_EVENT_ENTER, 0, last->handle, .value = 1});
-}
-
-void lp_take_sample(struct lp_merge *merge, struct lp_merged_thread *thread,
-                    const struct lp_item *item) {
-    if (merge->zones.count) lp_zones_see(merge, thread, item);
-    lp_merge_put(merge, thread, item,
-                 (struct lp_event){.kind = LP_EVENT_SAMPLE,
-                                   .coroutine = payer_of(merge, thread, item),
-                                   .stack = item->stack,
-                                   .value = item->small,
-                                   .extra = item->global});
 }
 
 void lp_take_gap(struct lp_merge *merge, struct lp_merged_thread *thread,

@@ -181,7 +181,7 @@ void lp_zones_see(struct lp_merge *merge, struct lp_merged_thread *thread,
         lp_map_get(&thread->image->coroutines, item->address) != owner.coroutine)
         return;
     struct lp_open_zone *zone = details(&owner, number);
-    if (item->kind == LP_ITEM_SAMPLE) {
+    if (item->kind == LP_ITEM_READING) {
         zone->samples_outside = is_outside(merge->lanes->names, zone, item->stack, false)
                                     ? zone->samples_outside + 1
                                     : 0;

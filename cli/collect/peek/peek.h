@@ -23,7 +23,8 @@ static inline struct lp_lua_view lp_view_of(struct lp_peek *peek, const struct l
         &image->frames,
         &peek->remote.memory,
         &image->runtimes[(tagged_state >> LP_RUNTIME_SHIFT) % LP_MAX_RUNTIMES].layout,
-        tagged_state & LP_ADDRESS_MASK};
+        tagged_state & LP_ADDRESS_MASK,
+        &image->code};
 }
 
 #endif

@@ -26,7 +26,7 @@ struct lp_image {
 };
 
 /* Each source's items come in order of time, so each has a queue. */
-enum { LP_QUEUE_THREAD, LP_QUEUE_KERNEL, LP_QUEUE_OBSERVED, LP_QUEUE_FOUND, LP_QUEUES };
+enum { LP_QUEUE_THREAD, LP_QUEUE_KERNEL, LP_QUEUE_OBSERVED, LP_QUEUE_FOUND, LP_QUEUE_CAPTURED, LP_QUEUES };
 
 struct lp_lane {
     struct lp_queue queues[LP_QUEUES];

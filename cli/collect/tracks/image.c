@@ -21,6 +21,8 @@ struct lp_watched_heap *lp_heap_add(struct lp_process_image *image, uint64_t tag
 
 void lp_image_free(struct lp_process_image *image) {
     lp_map_free(&image->frames);
+    lp_code_free(&image->code);
+    lp_space_free(&image->space);
     lp_map_free(&image->heap_numbers);
     free(image->heaps.items);
     free(image->folder);

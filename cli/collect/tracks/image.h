@@ -3,6 +3,8 @@
 #define LP_COLLECT_TRACKS_IMAGE_H
 
 #include "cli/collect/queue/lanes.h"
+#include "cli/native/space.h"
+#include "cli/process/code.h"
 #include "src/lua/global.h"
 #include "src/lua/running.h"
 #include "src/wire/pool.h"
@@ -31,6 +33,9 @@ struct lp_process_image {
     struct lp_remote_runtime runtimes[LP_MAX_RUNTIMES];
     struct lp_map frames; /* a frame as read from outside, to a stack of that one frame */
     uint64_t loads;       /* the count for which `frames` holds */
+    struct lp_known_code code;
+    struct lp_address_space space;
+    bool has_interpreter; /* a capture has shown where */
     LP_ARRAY(struct lp_watched_heap) heaps;
     struct lp_map heap_numbers; /* a global state's key to its place in `heaps` plus 1 */
     uint64_t surveyed_at;

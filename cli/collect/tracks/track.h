@@ -34,6 +34,20 @@ struct lp_task_watch {
     uint64_t next_poll, next_status, stack_start, cpu_ns;
 };
 
+/* The kernel's timer for captures, which counts the thread's time on one CPU. */
+struct lp_capture_timer {
+    int64_t elapsed;
+    uint64_t due; /* the time at which it ran out, or will */
+};
+
+struct lp_capture_watch {
+    uint64_t captured_at; /* 0 until there has been one */
+    LP_ARRAY(struct lp_capture_timer) timers; /* by CPU */
+    uint64_t counted; /* the time up to which they have been run */
+    int cpu;
+    bool is_on; /* that CPU */
+};
+
 /* A state that the thread has been running since before it was attached to. */
 struct lp_found_link {
     uint64_t tagged;
@@ -60,6 +74,7 @@ struct lp_track {
     struct lp_call_watch call;
     struct lp_task_watch task;
     uint64_t sampled_at;
+    struct lp_capture_watch captures;
     LP_ARRAY(struct lp_found_link) found; /* outermost first */
     uint64_t next_found_look;
 };

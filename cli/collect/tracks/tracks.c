@@ -128,6 +128,7 @@ void lp_tracks_sweep(struct lp_intake *intake) {
         intake->lanes.all.count = --intake->tracks.count;
         for (int queue = 0; queue < LP_QUEUES; queue++) free(track->lane.queues[queue].items);
         free(track->found.items);
+        free(track->captures.timers.items);
         free(track->ledger.calls.items);
         free(track);
     }

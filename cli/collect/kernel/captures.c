@@ -1,0 +1,204 @@
+#include "cli/collect/kernel/captures.h"
+
+#include "cli/collect/tracks/tracks.h"
+
+#define STACK_BYTES 16384 /* reaches past a C function that has a luaL_Buffer */
+#define MOST_CREDIT 16    /* periods by which captures may seem to come early */
+
+/* x86-64's general registers and the pc, in the kernel's order. */
+#define REGISTER_MASK 0xff01ff
+static const uint8_t register_order[LP_REGISTERS] = {
+    LP_RAX, LP_RBX,    LP_RCX,    LP_RDX,    LP_RSI, LP_RDI, LP_RBP, LP_RSP, LP_RIP,
+    LP_R8,  LP_R8 + 1, LP_R8 + 2, LP_R8 + 3, LP_R12, LP_R13, LP_R14, LP_R15};
+
+/* The stack follows, and then how much of it could be copied. */
+struct capture_record {
+    struct perf_event_header header;
+    int32_t pid, tid;
+    uint64_t time, abi, registers[LP_REGISTERS], stack_size;
+};
+
+#define RECORD_BYTES (sizeof(struct capture_record) + STACK_BYTES + 8)
+
+struct happening {
+    uint64_t time;
+    size_t order;
+    enum { CAME_ON, WENT_OFF, CAPTURED } kind;
+    pid_t tid;
+    int cpu;
+    const struct lp_ring *ring; /* with the capture's record */
+    uint64_t position;
+};
+
+struct lp_captures {
+    struct lp_rings rings;
+    struct lp_sampler *sampler;
+    int64_t period;
+    uint64_t trusted_from; /* before this, captures or context switches were lost */
+    LP_ARRAY(struct happening) happenings;
+    LP_ARRAY(uint64_t) tails; /* of each ring, once those have been dealt with */
+    unsigned char stack[STACK_BYTES];
+};
+
+/* The period is no round number, so that it does not keep step with a program's own. */
+static struct perf_event_attr event_for(unsigned rate, bool sees_kernel) {
+    uint64_t period = LP_SECOND / rate;
+    return (struct perf_event_attr){.config = PERF_COUNT_SW_TASK_CLOCK,
+                                    .sample_period = period + period / 61,
+                                    .sample_type = PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
+                                    .sample_regs_user = REGISTER_MASK,
+                                    .sample_stack_user = STACK_BYTES,
+                                    .exclude_kernel = !sees_kernel};
+}
+
+struct lp_captures *lp_captures_open(const struct lp_rings *switches, pid_t pid, unsigned rate) {
+    struct lp_rings rings;
+#ifndef __x86_64__
+    rate = 0;
+#endif
+    if (!rate || (!lp_rings_open_beside(&rings, switches, pid, event_for(rate, true)) &&
+                  !lp_rings_open_beside(&rings, switches, pid, event_for(rate, false))))
+        return NULL;
+    struct lp_captures *captures = lp_alloc(sizeof *captures);
+    captures->rings = rings;
+    captures->period = (int64_t)rings.event.sample_period;
+    return captures;
+}
+
+const struct lp_rings *lp_captures_rings(const struct lp_captures *captures) {
+    return &captures->rings;
+}
+
+static void note(struct lp_captures *captures, struct happening happening) {
+    happening.order = captures->happenings.count;
+    *LP_APPEND(captures->happenings) = happening;
+}
+
+void lp_captures_note_switch(struct lp_captures *captures, pid_t tid, int cpu, uint64_t time,
+                             bool is_on) {
+    if (captures->rings.event.exclude_kernel)
+        note(captures, (struct happening){time, 0, is_on ? CAME_ON : WENT_OFF, tid, cpu});
+}
+
+void lp_captures_note_loss(struct lp_captures *captures, uint64_t now) {
+    captures->trusted_from = now;
+}
+
+/* Missing captures */
+
+/* Runs a thread's timer up to `time`. A capture that is a quarter of a period late will not come. */
+static void run_timer(struct lp_captures *captures, struct lp_track *track, uint64_t time) {
+    struct lp_capture_watch *watch = &track->captures;
+    if (!watch->is_on || time <= watch->counted) return;
+    struct lp_capture_timer *timer = LP_AT(watch->timers, (size_t)watch->cpu);
+    int64_t period = captures->period;
+    if (timer->elapsed < period) timer->due = watch->counted + (uint64_t)(period - timer->elapsed);
+    timer->elapsed += (int64_t)(time - watch->counted);
+    if (watch->counted < captures->trusted_from) timer->elapsed = -period;
+    watch->counted = time;
+    while (timer->elapsed >= period + period / 4) {
+        lp_sampler_take_missed(captures->sampler, track, timer->due);
+        timer->elapsed -= period;
+        timer->due = time - (uint64_t)(timer->elapsed - period);
+    }
+}
+
+/* Threads of one process may swap their timers at a context switch, so a capture can come early. */
+static void restart_timer(const struct lp_captures *captures, struct lp_track *track, int cpu,
+                          uint64_t time) {
+    struct lp_capture_watch *watch = &track->captures;
+    struct lp_capture_timer *timer = LP_AT(watch->timers, (size_t)cpu);
+    int64_t rest = timer->elapsed - captures->period;
+    bool is_early = watch->is_on && rest < -captures->period / 4 &&
+                    watch->captured_at > captures->trusted_from;
+    timer->elapsed = is_early ? LP_MAX(rest, -MOST_CREDIT * captures->period) : 0;
+    watch->is_on = true;
+    watch->cpu = cpu;
+    watch->counted = time;
+}
+
+/* Captures */
+
+static void take_capture(struct lp_captures *captures, struct lp_track *track,
+                         const struct happening *happening) {
+    struct capture_record record;
+    uint64_t stack = happening->position + sizeof record, copied = 0;
+    lp_ring_copy(happening->ring, happening->position, &record, sizeof record);
+    if (record.abi != PERF_SAMPLE_REGS_ABI_64 || record.stack_size > STACK_BYTES) return;
+    if (record.stack_size)
+        lp_ring_copy(happening->ring, stack + record.stack_size, &copied, sizeof copied);
+    struct lp_capture capture = {happening->time,
+                                 .stack = {0, LP_MIN(copied, record.stack_size), captures->stack}};
+    lp_ring_copy(happening->ring, stack, captures->stack, capture.stack.size);
+    for (size_t i = 0; i < LP_REGISTERS; i++)
+        capture.registers[register_order[i]] = record.registers[i];
+    capture.stack.address = capture.registers[LP_RSP];
+    capture.in_kernel =
+        (record.header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
+    lp_sampler_take_capture(captures->sampler, track, &capture);
+}
+
+static void apply(struct lp_captures *captures, const struct happening *happening) {
+    struct lp_track *track = lp_track_find(captures->sampler->peek->intake, happening->tid);
+    if (!track) return;
+    if (happening->kind != CAME_ON) run_timer(captures, track, happening->time);
+    if (happening->kind == CAPTURED) {
+        if (captures->rings.event.exclude_kernel)
+            restart_timer(captures, track, happening->cpu, happening->time);
+        take_capture(captures, track, happening);
+        return;
+    }
+    track->captures.is_on = happening->kind == CAME_ON;
+    track->captures.cpu = happening->cpu;
+    track->captures.counted = happening->time;
+}
+
+/* Returns the position up to which it has been read. Any other record tells of a loss. */
+static uint64_t read_ring(struct lp_captures *captures, const struct lp_ring *ring) {
+    const struct lp_intake *intake = captures->sampler->peek->intake;
+    uint64_t head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);
+    uint64_t tail = ring->page->data_tail;
+    struct capture_record record;
+    if (head - tail > ring->size - RECORD_BYTES) lp_captures_note_loss(captures, intake->now);
+    for (; tail < head; tail += record.header.size) {
+        lp_ring_copy(ring, tail, &record, offsetof(struct capture_record, abi));
+        if (record.header.type != PERF_RECORD_SAMPLE) {
+            lp_captures_note_loss(captures, intake->now);
+            continue;
+        }
+        uint64_t time =
+            lp_time_of_monotonic(&intake->timebase, record.time + captures->rings.clock_offset);
+        if (time > intake->now) break;
+        note(captures, (struct happening){time, 0, CAPTURED, record.tid, ring->cpu, ring, tail});
+    }
+    return tail;
+}
+
+static int earliest_first(const void *left, const void *right) {
+    const struct happening *a = left, *b = right;
+    return a->time != b->time ? LP_DESCENDING(b->time, a->time) : LP_DESCENDING(b->order, a->order);
+}
+
+void lp_captures_read(struct lp_captures *captures, struct lp_sampler *sampler) {
+    const struct lp_intake *intake = sampler->peek->intake;
+    size_t switches = captures->happenings.count;
+    captures->sampler = sampler;
+    captures->tails.count = 0;
+    LP_EACH (ring, captures->rings.all) *LP_APPEND(captures->tails) = read_ring(captures, ring);
+    if (captures->happenings.count > switches) LP_SORT(captures->happenings, earliest_first);
+    LP_EACH (happening, captures->happenings) apply(captures, happening);
+    captures->happenings.count = 0;
+    for (size_t i = 0; i < captures->tails.count; i++)
+        __atomic_store_n(&captures->rings.all.items[i].page->data_tail, captures->tails.items[i],
+                         __ATOMIC_RELEASE);
+    LP_EACH (track, intake->tracks)
+        if ((*track)->cpu == LP_CPU_RUNNING && !(*track)->retired)
+            run_timer(captures, *track, intake->now);
+}
+
+void lp_captures_close(struct lp_captures *captures) {
+    lp_rings_close(&captures->rings);
+    free(captures->happenings.items);
+    free(captures->tails.items);
+    free(captures);
+}

@@ -1,0 +1,210 @@
+#include "cli/collect/merge/readings.h"
+
+#include "src/wire/mix.h"
+
+#define KEPT 256
+#define AHEAD (LP_LAG / 2) /* how far beyond the present readings are used, */
+#define MOST_AHEAD 32      /* and how many */
+#define RECENT 32          /* readings that a capture may explain */
+#define DEEP_LOOKS 48      /* readings whose every frame is searched */
+
+/* A ring. The counts only rise. */
+struct lp_readings {
+    size_t added, passed;
+    size_t next_item; /* in the thread's queue */
+    struct lp_reading all[KEPT];
+};
+
+uint32_t lp_function_key(const struct lp_names *names, uint32_t id) {
+    const struct lp_function *function = lp_function_of(names, id);
+    if (function->origin >= LP_FROM_C) return id;
+    uint64_t place = lp_mix(lp_pair(function->file, (uint32_t)function->defined), 0);
+    return (uint32_t)(lp_mix(place, function->shape) >> 32) | LP_MAX_IDS;
+}
+
+static uint32_t key_of(const struct lp_names *names, uint32_t stack) {
+    return lp_function_key(names, lp_frame_of(names, stack)->function);
+}
+
+static uint32_t root_of(const struct lp_names *names, uint32_t stack) {
+    while (lp_frame_of(names, stack)->caller) stack = lp_frame_of(names, stack)->caller;
+    return stack;
+}
+
+static struct lp_reading reading_of(const struct lp_names *names, const struct lp_item *item) {
+    uint32_t at = item->stack;
+    while (at && lp_function_of(names, lp_frame_of(names, at)->function)->origin >= LP_FROM_C)
+        at = lp_frame_of(names, at)->caller;
+    return (struct lp_reading){item->time,
+                               item->address,
+                               item->stack,
+                               key_of(names, at),
+                               key_of(names, root_of(names, item->stack)),
+                               lp_frame_of(names, at)->line,
+                               .facts.bits = item->global,
+                               .flags = item->small};
+}
+
+static bool is_reading(const struct lp_item *item) {
+    return item->kind == LP_ITEM_READING && item->stack;
+}
+
+/* Takes in the readings that are queued up to `until`. */
+static struct lp_readings *readings_until(const struct lp_search *search, uint64_t until) {
+    const struct lp_queue *queue = &search->thread->lane->queues[LP_QUEUE_OBSERVED];
+    struct lp_readings *readings = search->thread->readings;
+    if (!readings) readings = search->thread->readings = lp_alloc(sizeof *readings);
+    readings->next_item = LP_MAX(readings->next_item, queue->head - (queue->head > 0));
+    for (; readings->next_item < queue->tail && readings->added < readings->passed + MOST_AHEAD;
+         readings->next_item++) {
+        const struct lp_item *item = lp_queue_at(queue, readings->next_item);
+        if (item->time > until) break;
+        if (is_reading(item))
+            readings->all[readings->added++ % KEPT] = reading_of(search->merge->lanes->names, item);
+    }
+    return readings;
+}
+
+static uint32_t body_of(const struct lp_merge *merge, uint32_t coroutine) {
+    return coroutine ? merge->model->coroutines.items[coroutine].body : 0;
+}
+
+void lp_readings_pass(const struct lp_search *search, uint32_t payer) {
+    struct lp_readings *readings = readings_until(search, search->time);
+    readings->all[readings->passed++ % KEPT].body = body_of(search->merge, payer);
+}
+
+/* A walk through the readings of one body, from the nearest in time outwards. */
+struct outwards {
+    const struct lp_search *search;
+    struct lp_readings *readings;
+    uint32_t body;
+    size_t before, after;
+};
+
+static struct outwards walk_outwards(const struct lp_search *search) {
+    struct lp_readings *readings = readings_until(search, search->time + AHEAD);
+    return (struct outwards){search, readings,
+                             body_of(search->merge, lp_merge_top(search->merge, search->thread)),
+                             readings->passed, readings->passed};
+}
+
+/* A later reading may be of a coroutine that has not begun yet. */
+static bool belongs(const struct outwards *walk, size_t number) {
+    const struct lp_reading *reading = &walk->readings->all[number % KEPT];
+    const struct lp_merge *merge = walk->search->merge;
+    const struct lp_merged_image *image = walk->search->thread->image;
+    if (number < walk->readings->passed) return reading->body == walk->body;
+    uint32_t own = image ? lp_map_get(&image->coroutines, reading->state) : 0;
+    if (own || !walk->body) return body_of(merge, own) == walk->body;
+    return reading->root == key_of(merge->lanes->names, walk->body);
+}
+
+static struct lp_reading *next_nearest(struct outwards *walk) {
+    struct lp_reading *all = walk->readings->all;
+    size_t added = walk->readings->added, oldest = added - LP_MIN(added, KEPT);
+    while (walk->before > oldest || walk->after < added) {
+        bool goes_back = walk->after == added ||
+                         (walk->before > oldest &&
+                          all[(walk->before - 1) % KEPT].time + all[walk->after % KEPT].time >
+                              2 * walk->search->time);
+        size_t number = goes_back ? --walk->before : walk->after++;
+        if (belongs(walk, number)) return &all[number % KEPT];
+    }
+    return NULL;
+}
+
+/* The end of a stack, as a tip gives it. A function or a line of 0 is any. */
+struct ending {
+    uint32_t function;
+    int32_t line;
+    uint16_t callee;
+    bool lacks_lua;
+};
+
+static struct ending ending_of(const struct lp_names *names, const struct lp_tip *tip) {
+    return (struct ending){key_of(names, root_of(names, tip->frames)),
+                           lp_frame_of(names, tip->frames)->line, tip->callee,
+                           tip->kind == LP_TIP_IN_HOST};
+}
+
+static bool ends_in(const struct lp_reading *reading, const struct ending *ending) {
+    uint16_t callee = reading->facts.callee;
+    if (!ending->callee) return !callee && reading->function == ending->function;
+    if (ending->callee == LP_SOME_C_FUNCTION ? !callee || reading->facts.has_a_frame
+                                             : callee != ending->callee)
+        return false;
+    if (!reading->function) return !ending->function || reading->body;
+    if (!ending->function) return !ending->lacks_lua;
+    return reading->function == ending->function &&
+           (!ending->line || reading->line == ending->line);
+}
+
+static size_t first_recent(const struct lp_readings *readings) {
+    return readings->passed - LP_MIN(readings->passed, RECENT);
+}
+
+/* One that is in a call was most likely in the kernel, which no capture of its tip explains. */
+static void explain_one(const struct outwards *walk, const struct ending *ending) {
+    for (size_t number = first_recent(walk->readings); number < walk->readings->added; number++) {
+        struct lp_reading *reading = &walk->readings->all[number % KEPT];
+        if (reading->is_explained || reading->facts.call || !ends_in(reading, ending) ||
+            !belongs(walk, number))
+            continue;
+        reading->is_explained = true;
+        return;
+    }
+}
+
+const struct lp_reading *lp_reading_like(const struct lp_search *search, const struct lp_tip *tip) {
+    struct outwards walk = walk_outwards(search);
+    struct ending ending = ending_of(search->merge->lanes->names, tip);
+    const struct lp_reading *reading;
+    explain_one(&walk, &ending);
+    while ((reading = next_nearest(&walk)) && !ends_in(reading, &ending)) {}
+    return reading;
+}
+
+uint32_t lp_reading_through(const struct lp_search *search, const struct lp_tip *tip) {
+    const struct lp_names *names = search->merge->lanes->names;
+    struct outwards walk = walk_outwards(search);
+    uint32_t function = ending_of(names, tip).function;
+    const struct lp_reading *reading;
+    for (int looks = 0; function && looks < DEEP_LOOKS && (reading = next_nearest(&walk)); looks++)
+        for (uint32_t at = reading->stack; at; at = lp_frame_of(names, at)->caller)
+            if (key_of(names, at) == function) return at;
+    return 0;
+}
+
+static bool is_same_place(const struct lp_reading *a, const struct lp_reading *b) {
+    return a->function == b->function && a->facts.callee == b->facts.callee &&
+           a->facts.call == b->facts.call;
+}
+
+/* How well a reading's place suits time in the kernel. Lua code gets there only by a page fault. */
+static size_t kernel_affinity(const struct lp_reading *reading) {
+    return reading->facts.call ? RECENT : reading->facts.callee || !reading->function ? 2 : 1;
+}
+
+const struct lp_reading *lp_reading_left_over(const struct lp_search *search, bool in_kernel) {
+    struct outwards walk = walk_outwards(search);
+    struct lp_reading *left[RECENT], *best = NULL;
+    size_t count = 0, most = 0;
+    for (size_t number = first_recent(walk.readings); number < walk.readings->passed; number++) {
+        struct lp_reading *reading = &walk.readings->all[number % KEPT];
+        if (!reading->is_explained && reading->time + LP_LAG > search->time &&
+            belongs(&walk, number))
+            left[count++] = reading;
+    }
+    for (size_t i = count; i--;) {
+        size_t weight = 0;
+        for (size_t j = 0; j <= i; j++) weight += is_same_place(left[i], left[j]);
+        weight *= in_kernel ? kernel_affinity(left[i]) : 1;
+        if (weight <= most) continue;
+        most = weight;
+        best = left[i];
+    }
+    if (!best && (best = next_nearest(&walk)) && best->time + LP_LAG < search->time) return NULL;
+    if (best) best->is_explained = true;
+    return best;
+}

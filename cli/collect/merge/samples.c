@@ -1,0 +1,157 @@
+#include "cli/collect/merge/samples.h"
+
+#include "cli/collect/merge/readings.h"
+#include "cli/collect/merge/zones.h"
+
+/* The flags that tell of a stack, and so go with it. */
+#define OF_THE_STACK (~(unsigned)LP_SAMPLE_NEW_TURN)
+
+struct joined {
+    uint32_t stack, native;
+    unsigned flags;
+};
+
+static void put_sample(struct lp_merge *merge, struct lp_merged_thread *thread,
+                       const struct lp_item *item, uint32_t payer, struct joined sample) {
+    lp_merge_put(merge, thread, item,
+                 (struct lp_event){.kind = LP_EVENT_SAMPLE,
+                                   .coroutine = payer,
+                                   .stack = sample.stack,
+                                   .value = sample.flags | item->small,
+                                   .extra = sample.native});
+}
+
+/* Native frames */
+
+static bool is_outside_lua(const struct lp_names *names, uint32_t stack) {
+    const struct lp_function *function = lp_function_of(names, lp_frame_of(names, stack)->function);
+    return function->origin == LP_FROM_NOWHERE &&
+           strcmp(lp_text_of(names, function->name), LP_OUTSIDE_LUA) == 0;
+}
+
+static uint32_t with_natives(struct lp_names *names, uint32_t stack, const uint32_t *functions,
+                             size_t count) {
+    if (!stack || !count || !lp_names_are_roomy(names)) return 0;
+    if (is_outside_lua(names, stack)) stack = 0;
+    for (size_t i = 0; i < count; i++) stack = lp_names_stack(names, stack, functions[i], 0);
+    return stack;
+}
+
+static uint32_t with_kernel(struct lp_names *names, uint32_t stack, enum lp_call call) {
+    const char *name = call ? lp_calls[call].name : "(system call or page fault)";
+    return with_natives(names, stack, &(uint32_t){lp_names_kernel(names, name)}, 1);
+}
+
+/* Readings */
+
+/* The coroutine whose CPU time a reading stands for. One that calls into a state that is no
+ * coroutine, as a loop does for its callbacks, pays for that too. */
+static uint32_t payer_of(const struct lp_merge *merge, const struct lp_merged_thread *thread,
+                         const struct lp_item *reading) {
+    if (!thread->image || !reading->address) return 0;
+    uint32_t own = lp_map_get(&thread->image->coroutines, reading->address);
+    if (own || thread->handle >= merge->model->threads.count) return own;
+    uint32_t top = merge->model->threads.items[thread->handle].top;
+    return top && merge->model->coroutines.items[top].slice_begin + LP_SETTLED < reading->time ? top
+                                                                                               : 0;
+}
+
+void lp_take_reading(struct lp_merge *merge, struct lp_merged_thread *thread,
+                     const struct lp_item *item) {
+    union lp_reading_facts facts = {.bits = item->global};
+    uint32_t payer = payer_of(merge, thread, item);
+    if (merge->zones.count) lp_zones_see(merge, thread, item);
+    if (item->stack && (facts.is_no_sample || thread->readings))
+        lp_readings_pass(&(struct lp_search){merge, thread, item->time}, payer);
+    if (facts.is_no_sample) return;
+    uint32_t native = facts.call ? with_kernel(merge->lanes->names, item->stack, facts.call) : 0;
+    put_sample(merge, thread, item, payer, (struct joined){item->stack, native});
+}
+
+/* Captures */
+
+static enum lp_origin origin_of(const struct lp_names *names, uint32_t stack) {
+    return lp_function_of(names, lp_frame_of(names, stack)->function)->origin;
+}
+
+static uint32_t without_remark(const struct lp_names *names, uint32_t stack) {
+    uint32_t caller = lp_frame_of(names, stack)->caller;
+    return caller && origin_of(names, stack) == LP_FROM_NOWHERE ? caller : stack;
+}
+
+/* Puts the tip's frames in the place of the last frame of `stack`, which is of the same function. */
+static uint32_t graft(struct lp_names *names, uint32_t stack, const struct lp_tip *tip) {
+    uint32_t path[LP_MAX_DEPTH];
+    size_t depth = lp_stack_path(names, tip->frames, path);
+    struct lp_frame last = *lp_frame_of(names, stack);
+    if (!tip->has_line) return stack;
+    stack = last.caller;
+    for (size_t i = depth; i--;) {
+        struct lp_frame frame = *lp_frame_of(names, path[i]);
+        stack = lp_names_stack(names, stack, i + 1 == depth ? last.function : frame.function,
+                               frame.line);
+    }
+    return stack;
+}
+
+static struct joined join_in_lua(const struct lp_search *search, const struct lp_tip *tip) {
+    struct lp_names *names = search->merge->lanes->names;
+    const struct lp_reading *like = lp_reading_like(search, tip);
+    uint32_t stack = like ? without_remark(names, like->stack) : lp_reading_through(search, tip);
+    if (!stack || (like && tip->callee)) return (struct joined){stack};
+    stack = graft(names, stack, tip);
+    if (tip->callee_function) stack = lp_names_stack(names, stack, tip->callee_function, 0);
+    bool is_exact = (like || tip->has_line) && (!tip->callee || tip->callee_function);
+    return (struct joined){stack, .flags = is_exact ? 0 : LP_SAMPLE_ESTIMATED};
+}
+
+/* A coroutine has no Lua function on the C stack while it is being resumed, or is yielding. */
+static struct joined join_in_host(const struct lp_search *search, const struct lp_tip *tip) {
+    const struct lp_merge *merge = search->merge;
+    const struct lp_reading *like = lp_reading_like(search, tip);
+    uint32_t top = lp_merge_top(merge, search->thread);
+    uint32_t body = top ? merge->model->coroutines.items[top].body : 0;
+    if (like && tip->callee) return (struct joined){without_remark(merge->lanes->names, like->stack)};
+    return (struct joined){body ? body : lp_names_remark(merge->lanes->names, 0, LP_OUTSIDE_LUA)};
+}
+
+/* Native frames go with a stand-in only where it too was in machine code, not in Lua's own. With no
+ * stand-in, the time goes to the next sample. */
+static struct joined stand_in(const struct lp_search *search, const struct lp_tip *tip) {
+    struct lp_names *names = search->merge->lanes->names;
+    const struct lp_reading *reading = lp_reading_left_over(search, tip->kind == LP_TIP_MISSED);
+    if (!reading) return (struct joined){.flags = LP_SAMPLE_UNJOINED};
+    struct joined sample = {reading->stack, 0, reading->flags & OF_THE_STACK};
+    bool is_outside = is_outside_lua(names, reading->stack);
+    if (tip->kind == LP_TIP_MISSED) {
+        sample.native = with_kernel(names, sample.stack, reading->facts.call);
+        if (!reading->facts.call && !is_outside) sample.flags |= LP_SAMPLE_ESTIMATED;
+        return sample;
+    }
+    if (tip->kind == LP_TIP_UNKNOWN && (is_outside || reading->facts.callee))
+        sample.native = with_natives(names, sample.stack, tip->natives, tip->native_count);
+    if (tip->kind != LP_TIP_UNKNOWN || !is_outside) sample.flags |= LP_SAMPLE_UNJOINED;
+    return sample;
+}
+
+static struct joined join(const struct lp_search *search, const struct lp_tip *tip) {
+    struct lp_names *names = search->merge->lanes->names;
+    struct joined sample = {0};
+    if (tip->kind == LP_TIP_IN_HOST) sample = join_in_host(search, tip);
+    if (tip->kind == LP_TIP_IN_LUA && (tip->frames || tip->callee))
+        sample = join_in_lua(search, tip);
+    if (!sample.stack) return stand_in(search, tip);
+    if (tip->remark && !is_outside_lua(names, sample.stack))
+        sample.stack = lp_names_stack(names, sample.stack, tip->remark, 0);
+    sample.native = with_natives(names, sample.stack, tip->natives, tip->native_count);
+    return sample;
+}
+
+void lp_take_capture(struct lp_merge *merge, struct lp_merged_thread *thread,
+                     const struct lp_item *item) {
+    struct lp_tip *tip = lp_item_data(item);
+    if (thread->handle < merge->model->threads.count)
+        put_sample(merge, thread, item, lp_merge_top(merge, thread),
+                   join(&(struct lp_search){merge, thread, item->time}, tip));
+    free(tip);
+}

@@ -1,0 +1,230 @@
+#include "cli/native/elves.h"
+
+#include <dwarf.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "cli/native/demangle.h"
+
+#define MOST_ELVES 4096
+#define MOST_SPOTS 131072
+#define SHARE_OF_FILES 4 /* elves take one part in this many of the descriptors that are allowed */
+#define DELETED " (deleted)"
+
+/* Opening */
+
+/* The index of the unwind tables, in the one form that linkers write. */
+struct unwind_index {
+    uint8_t version, tables_form, count_form, entry_form;
+    int32_t tables;
+    uint32_t count;
+    struct {
+        int32_t start, entry;
+    } blocks[];
+};
+
+static void read_blocks(struct lp_native_elf *elf, const GElf_Phdr *segment) {
+    size_t size = segment->p_filesz;
+    if (size < sizeof(struct unwind_index) || size > (uint64_t)elf->identity.st_size) return;
+    struct unwind_index *index = lp_alloc(size);
+    if (pread(elf->fd, index, size, (off_t)segment->p_offset) == (ssize_t)size &&
+        index->count_form == DW_EH_PE_udata4 &&
+        index->entry_form == (DW_EH_PE_datarel | DW_EH_PE_sdata4) &&
+        index->count <= (size - sizeof *index) / sizeof *index->blocks)
+        for (size_t i = 0; i < index->count; i++)
+            *LP_APPEND(elf->blocks) = segment->p_vaddr + (uint64_t)index->blocks[i].start;
+    free(index);
+}
+
+static void read_elf(struct lp_native_elf *elf, pid_t pid) {
+    GElf_Phdr segment;
+    elf_version(EV_CURRENT);
+    if (!(elf->elf = elf_begin(elf->fd, ELF_C_READ, NULL))) return;
+    for (int i = 0; gelf_getphdr(elf->elf, i, &segment); i++) {
+        if (segment.p_type == PT_LOAD && segment.p_flags & PF_X)
+            *LP_APPEND(elf->segments) = segment;
+        if (segment.p_type == PT_GNU_EH_FRAME && !elf->blocks.count) read_blocks(elf, &segment);
+    }
+    elf->tables = dwarf_getcfi_elf(elf->elf);
+    lp_symbol_table_read(&elf->symbols, elf->fd, pid, elf->path);
+}
+
+/* Every process has the same vDSO, so ours serves. */
+static int open_vdso(void) {
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
+    int fd = header ? memfd_create("vdso", MFD_CLOEXEC) : -1;
+    if (fd >= 0)
+        (void)!write(fd, header, header->e_shoff + (size_t)header->e_shnum * header->e_shentsize);
+    return fd;
+}
+
+static bool may_open(const struct lp_elves *elves) {
+    struct rlimit limit = {0, 0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return elves->open_files < limit.rlim_cur / SHARE_OF_FILES;
+}
+
+static struct lp_native_elf *add_elf(struct lp_elves *elves, pid_t pid, const char *path,
+                                     const char *file, const struct stat *identity) {
+    if (elves->all.count == MOST_ELVES) return NULL;
+    struct lp_native_elf *elf = *LP_APPEND(elves->all) = lp_alloc(sizeof *elf);
+    *elf = (struct lp_native_elf){lp_copy(path), *identity, -1};
+    if (!may_open(elves)) return elf;
+    if (path[0] == '[' && (elf->fd = open_vdso()) >= 0)
+        elf->identity.st_size = lseek(elf->fd, 0, SEEK_END);
+    else if (S_ISREG(identity->st_mode))
+        elf->fd = open(file, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (elf->fd < 0) return elf;
+    elves->open_files++;
+    read_elf(elf, pid);
+    return elf;
+}
+
+static bool is_same(const struct lp_native_elf *elf, const char *path, const struct stat *info) {
+    const struct stat *own = &elf->identity;
+    return own->st_ino == info->st_ino && own->st_dev == info->st_dev &&
+           own->st_mtim.tv_sec == info->st_mtim.tv_sec &&
+           own->st_mtim.tv_nsec == info->st_mtim.tv_nsec && strcmp(elf->path, path) == 0;
+}
+
+struct lp_native_elf *lp_elves_find(struct lp_elves *elves, const struct lp_maps *maps,
+                                    const struct lp_mapping *mapping) {
+    struct stat info = {0};
+    char *file = mapping->inode ? lp_mapping_file(maps, mapping) : NULL;
+    char *path = lp_copy(mapping->path), *deleted = strstr(path, DELETED);
+    struct lp_native_elf *found = NULL;
+    if (deleted) *deleted = '\0';
+    if (file) stat(file, &info);
+    LP_EACH (elf, elves->all)
+        if (is_same(*elf, path, &info)) found = *elf;
+    if (!found) found = add_elf(elves, maps->pid, path, file ? file : "", &info);
+    free(file);
+    free(path);
+    return found;
+}
+
+/* Spots */
+
+static uint64_t address_of(const struct lp_native_elf *elf, uint64_t offset) {
+    LP_EACH (segment, elf->segments)
+        if (offset - segment->p_offset < segment->p_filesz)
+            return offset - segment->p_offset + segment->p_vaddr;
+    return offset;
+}
+
+void lp_code_before(const struct lp_native_elf *elf, uint64_t address, uint8_t *out, size_t size) {
+    memset(out, 0, size);
+    LP_EACH (segment, elf->segments)
+        if (address - 1 - segment->p_vaddr < segment->p_filesz)
+            (void)!pread(elf->fd, out, size,
+                         (off_t)(address - size - segment->p_vaddr + segment->p_offset));
+}
+
+/* The length of a call through a pointer that starts at `code`, or 0. One through the table of
+ * imports has a fixed callee, and does not count. */
+static size_t pointer_call_length(const uint8_t *code) {
+    static const uint8_t displacement[] = {0, 1, 4, 0};
+    unsigned mode = code[1] >> 6, base = code[1] & 7;
+    if (code[0] != 0xff || (code[1] >> 3 & 7) != 2 || (mode == 0 && base == 5)) return 0;
+    return 2u + displacement[mode] + (mode != 3 && base == 4);
+}
+
+static bool ends_pointer_call(const struct lp_native_elf *elf, uint64_t end) {
+    uint8_t code[8];
+    lp_code_before(elf, end, code, sizeof code);
+    bool is_direct = code[3] == 0xe8 && (uint8_t)(code[7] + 1) <= 1;
+    for (size_t length = 2; !is_direct && length < sizeof code; length++)
+        if (pointer_call_length(code + sizeof code - length) == length) return true;
+    return false;
+}
+
+static void find_block(const struct lp_native_elf *elf, struct lp_spot *spot) {
+    size_t low = 0, high = elf->blocks.count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (elf->blocks.items[middle] <= spot->address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    if (!low) return;
+    spot->block = elf->blocks.items[low - 1];
+    if (low < elf->blocks.count) spot->block_size = elf->blocks.items[low] - spot->block;
+}
+
+static struct lp_routine *routine_at(struct lp_native_elf *elf, uint64_t start,
+                                     const struct lp_function_symbol *symbol) {
+    uint32_t number = lp_map_get(&elf->routine_numbers, start);
+    if (number) return elf->routines.items[number - 1];
+    struct lp_routine *routine = *LP_APPEND(elf->routines) = lp_alloc(sizeof *routine);
+    *routine = (struct lp_routine){
+        elf, start, symbol ? lp_demangle(elf->symbols.names.items + symbol->name) : NULL};
+    lp_map_put(&elf->routine_numbers, start, (uint32_t)elf->routines.count);
+    return routine;
+}
+
+/* Code with neither a symbol nor unwind tables has no known start, and all counts as at 0. */
+static void examine(struct lp_native_elf *elf, struct lp_spot *spot) {
+    const struct lp_function_symbol *symbol = lp_symbol_at(&elf->symbols, spot->address);
+    spot->rule = lp_rule_at(elf->tables, spot->address);
+    if (spot->rule.kind) find_block(elf, spot);
+    if (symbol && !spot->block) {
+        spot->block = symbol->start;
+        spot->block_size = symbol->size;
+    }
+    spot->routine = routine_at(elf, symbol ? symbol->start : spot->block, symbol);
+    spot->calls_pointer = ends_pointer_call(elf, spot->address + 1);
+}
+
+struct lp_spot *lp_spot_at(struct lp_elves *elves, struct lp_native_elf *elf, uint64_t offset) {
+    uint32_t number = lp_map_get(&elf->spot_numbers, offset);
+    if (number) return elf->spots.items[number - 1];
+    struct lp_spot *spot = *LP_APPEND(elf->spots) = lp_alloc(sizeof *spot);
+    spot->address = address_of(elf, offset);
+    examine(elf, spot);
+    lp_map_put(&elf->spot_numbers, offset, (uint32_t)elf->spots.count);
+    elves->spots++;
+    return spot;
+}
+
+/* Freeing */
+
+static void forget_spots(struct lp_native_elf *elf) {
+    LP_EACH (spot, elf->spots) free(*spot);
+    elf->spots.count = 0;
+    lp_map_free(&elf->spot_numbers);
+}
+
+void lp_elves_trim(struct lp_elves *elves) {
+    if (elves->spots < MOST_SPOTS) return;
+    LP_EACH (elf, elves->all) forget_spots(*elf);
+    elves->spots = 0;
+}
+
+static void free_elf(struct lp_native_elf *elf) {
+    forget_spots(elf);
+    LP_EACH (routine, elf->routines) {
+        free((*routine)->name);
+        free(*routine);
+    }
+    lp_map_free(&elf->routine_numbers);
+    lp_symbol_table_free(&elf->symbols);
+    if (elf->tables) dwarf_cfi_end(elf->tables);
+    elf_end(elf->elf);
+    if (elf->fd >= 0) close(elf->fd);
+    free(elf->spots.items);
+    free(elf->routines.items);
+    free(elf->blocks.items);
+    free(elf->segments.items);
+    free(elf->path);
+    free(elf);
+}
+
+void lp_elves_free(struct lp_elves *elves) {
+    LP_EACH (elf, elves->all) free_elf(*elf);
+    free(elves->all.items);
+}

@@ -1,0 +1,58 @@
+#include "cli/process/code.h"
+
+#include <string.h>
+
+/* The place of the first range that ends at `address` or later. */
+static size_t place_of(const struct lp_known_code *code, uint64_t address) {
+    size_t low = 0, high = code->ranges.count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (code->ranges.items[middle].last < address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* Those that it overlaps have been freed. */
+static void insert(struct lp_known_code *code, struct lp_code_range range) {
+    size_t at = place_of(code, range.first), end = at, count = code->ranges.count;
+    while (end < count && code->ranges.items[end].first <= range.last) end++;
+    LP_APPEND(code->ranges);
+    memmove(code->ranges.items + at + 1, code->ranges.items + end, (count - end) * sizeof range);
+    code->ranges.items[at] = range;
+    code->ranges.count = count + 1 - (end - at);
+}
+
+void lp_code_add_lua(struct lp_known_code *code, const struct lp_lua_layout *layout,
+                     struct lp_memory *memory, const struct lp_lua_function *function,
+                     uint32_t id) {
+    struct lp_code_range range = {function->code, function->code + UINT64_C(4) * function->code_size,
+                                  *function, layout, id};
+    if (lp_lua_traits_of(layout)->stores_every_pc)
+        range.first = range.last =
+            lp_lua_reference(layout, memory, function->proto + layout->proto[LP_P_CONSTANTS]);
+    if (range.first && range.first <= range.last && id) insert(code, range);
+}
+
+const struct lp_code_range *lp_code_range_at(const struct lp_known_code *code, uint64_t address) {
+    size_t at = address % 4 ? code->ranges.count : place_of(code, address);
+    return at < code->ranges.count && code->ranges.items[at].first <= address
+               ? &code->ranges.items[at]
+               : NULL;
+}
+
+uint32_t lp_code_add_c(struct lp_known_code *code, uint64_t address, uint32_t id) {
+    uint32_t number = lp_map_get(&code->c_numbers, address);
+    if (!number && code->c_functions.count == LP_MAX_C_FUNCTIONS) return 0;
+    if (!number) lp_map_put(&code->c_numbers, address, number = code->c_functions.count + 1);
+    LP_AT(code->c_functions, number - 1)->id = id;
+    return number;
+}
+
+void lp_code_free(struct lp_known_code *code) {
+    free(code->ranges.items);
+    free(code->c_functions.items);
+    lp_map_free(&code->c_numbers);
+}

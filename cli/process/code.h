@@ -1,0 +1,46 @@
+/* code.h: where the functions that have been seen on a process's Lua stacks lie in its memory.
+ *
+ * It turns the value of a register into a function, with no look at the process.
+ */
+#ifndef LP_PROCESS_CODE_H
+#define LP_PROCESS_CODE_H
+
+#include "src/base/alloc.h"
+#include "src/base/map.h"
+#include "src/lua/function.h"
+
+#define LP_MAX_C_FUNCTIONS 65534
+
+/* The addresses that an interpreter holds only while it runs one Lua function: those of its
+ * instructions or, in a Lua that keeps no pc in a register, that of its constants. */
+struct lp_code_range {
+    uint64_t first, last;
+    struct lp_lua_function function;
+    const struct lp_lua_layout *layout;
+    uint32_t id; /* in the names */
+};
+
+struct lp_known_c_function {
+    uint32_t id;     /* in the names; 0 if only its call sites name it */
+    bool has_a_frame; /* it has been seen on a C stack, so it does not end in a tail call */
+};
+
+/* Start it zeroed. */
+struct lp_known_code {
+    LP_ARRAY(struct lp_code_range) ranges; /* by address */
+    LP_ARRAY(struct lp_known_c_function) c_functions;
+    struct lp_map c_numbers; /* an address to a place in `c_functions` plus 1 */
+};
+
+void lp_code_add_lua(struct lp_known_code *code, const struct lp_lua_layout *layout,
+                     struct lp_memory *memory, const struct lp_lua_function *function, uint32_t id);
+
+/* NULL if the address is in none. It lasts until the next is added. */
+const struct lp_code_range *lp_code_range_at(const struct lp_known_code *code, uint64_t address);
+
+/* Returns the function's number, or 0 if there are too many. */
+uint32_t lp_code_add_c(struct lp_known_code *code, uint64_t address, uint32_t id);
+
+void lp_code_free(struct lp_known_code *code);
+
+#endif
