@@ -1,0 +1,103 @@
+#include "cli/collect/peek/interpreters.h"
+
+#include <string.h>
+
+#define LEAST_SIZE 2500 /* bytes; Lua 5.1 built with -Os has a little more */
+#define CERTAIN 64      /* votes */
+#define ENOUGH 65536
+
+bool lp_may_be_interpreter(const struct lp_spot *spot) {
+    if (!spot || spot->block_size < LEAST_SIZE) return false;
+    const char *name = spot->routine->name;
+    return !name || strcmp(name, "luaV_execute") == 0 || strncmp(name, "lj_", 3) == 0;
+}
+
+/* Another function may hold such an address by chance, but it is smaller, and does so less often. */
+const struct lp_interpreter *lp_interpreter_in(const lp_interpreters *all,
+                                               const struct lp_native_elf *elf) {
+    const struct lp_interpreter *best = NULL;
+    LP_EACH (each, *all)
+        if (each->elf == elf && (!best || each->votes * each->size > best->votes * best->size))
+            best = each;
+    return best;
+}
+
+bool lp_interpreter_is_certain(const struct lp_interpreter *interpreter) {
+    return interpreter->votes >= CERTAIN;
+}
+
+static struct lp_interpreter *candidate_at(lp_interpreters *all, const struct lp_spot *spot) {
+    LP_EACH (each, *all)
+        if (each->elf == spot->routine->elf && each->block == spot->block) return each;
+    struct lp_interpreter *added = LP_APPEND(*all);
+    *added = (struct lp_interpreter){spot->routine->elf, spot->block, spot->block_size};
+    return added;
+}
+
+/* The registers, and then the words of the frame. 0 for one that the frame does not have. */
+static uint64_t value_at(const struct lp_unwinding *unwinding, size_t frame, size_t place) {
+    const uint64_t *registers = unwinding->frames[frame].registers;
+    uint64_t word = 0, address = registers[LP_RSP] + 8 * (place - LP_RIP);
+    if (place < LP_RIP) return registers[place];
+    if (frame + 1 < unwinding->count &&
+        address + 8 * LP_KEPT_REGISTERS < unwinding->frames[frame + 1].registers[LP_RSP])
+        lp_stack_word(&unwinding->stack, address, &word);
+    return word;
+}
+
+/* A function that the loop has called may still have the loop's registers. LuaJIT's loop is written
+ * by hand, and always has its pc in the same one. */
+static bool counts(const struct lp_unwinding *unwinding, size_t frame, size_t place,
+                   const struct lp_code_range *range) {
+    if (lp_lua_is_jit(range->layout) && place != LP_RBX) return false;
+    return place >= LP_RIP ||
+           (frame + 1 < unwinding->count && unwinding->frames[frame + 1].registers[place] !=
+                                                unwinding->frames[frame].registers[place]);
+}
+
+void lp_interpreters_vote(lp_interpreters *all, const struct lp_known_code *code,
+                          const struct lp_unwinding *unwinding, size_t frame) {
+    struct lp_interpreter *candidate = NULL;
+    for (size_t at = 0; at < LP_PC_PLACES; at++) {
+        uint64_t value = value_at(unwinding, frame, at);
+        const struct lp_code_range *range = lp_code_range_at(code, value);
+        if (!range || !counts(unwinding, frame, at, range)) continue;
+        if (!candidate) {
+            candidate = candidate_at(all, unwinding->frames[frame].spot);
+            if (candidate->votes == ENOUGH) return;
+            candidate->votes++;
+            candidate->is_jit = lp_lua_is_jit(range->layout);
+        }
+        struct lp_pc_place *place = &candidate->places[frame == 0][at];
+        place->hits++;
+        place->changes += value != place->last;
+        place->last = value;
+    }
+}
+
+/* What was seen in the other situation only breaks a tie. */
+static uint64_t merit(const struct lp_interpreter *interpreter, bool is_running, size_t at) {
+    const struct lp_pc_place *own = &interpreter->places[is_running][at];
+    const struct lp_pc_place *other = &interpreter->places[!is_running][at];
+    return (own->hits + UINT64_C(2) * own->changes) << 20 | other->changes << 1 | (at < LP_RIP);
+}
+
+/* A place of little merit may hold an old pc, so it does not count even if no other has one. */
+const struct lp_code_range *lp_interpreter_position(const struct lp_interpreter *interpreter,
+                                                    const struct lp_known_code *code,
+                                                    const struct lp_unwinding *unwinding,
+                                                    size_t frame, uint64_t *pc) {
+    const struct lp_code_range *found = NULL;
+    uint64_t greatest = 0, of_found = 0;
+    for (size_t at = 0; at < LP_PC_PLACES; at++) {
+        uint64_t own = merit(interpreter, frame == 0, at), value = value_at(unwinding, frame, at);
+        greatest = LP_MAX(greatest, own);
+        if (own <= of_found || (interpreter->is_jit && at != LP_RBX)) continue;
+        const struct lp_code_range *range = lp_code_range_at(code, value);
+        if (!range) continue;
+        found = range;
+        of_found = own;
+        *pc = value;
+    }
+    return of_found > greatest / 4 ? found : NULL;
+}
