@@ -51,7 +51,15 @@ uint32_t lp_code_add_c(struct lp_known_code *code, uint64_t address, uint32_t id
     return number;
 }
 
+const struct lp_known_trace *lp_code_trace_at(const struct lp_known_code *code, uint64_t address) {
+    LP_EACH (trace, code->traces)
+        if (address - trace->code < trace->size) return trace;
+    return NULL;
+}
+
 void lp_code_free(struct lp_known_code *code) {
+    free(code->traces.items);
+    lp_map_free(&code->listed_traces);
     free(code->ranges.items);
     free(code->c_functions.items);
     lp_map_free(&code->c_numbers);

@@ -25,11 +25,21 @@ struct lp_known_c_function {
     bool has_a_frame; /* it has been seen on a C stack, so it does not end in a tail call */
 };
 
+/* The machine code that LuaJIT has made of one path. */
+struct lp_known_trace {
+    uint64_t code;
+    uint32_t size, number;
+    uint64_t state; /* the main thread of its Lua, with the runtime's tag */
+};
+
 /* Start it zeroed. */
 struct lp_known_code {
     LP_ARRAY(struct lp_code_range) ranges; /* by address */
     LP_ARRAY(struct lp_known_c_function) c_functions;
     struct lp_map c_numbers; /* an address to a place in `c_functions` plus 1 */
+    LP_ARRAY(struct lp_known_trace) traces;
+    struct lp_map listed_traces; /* those, by a hash of their state and number */
+    uint64_t next_trace_search;
 };
 
 void lp_code_add_lua(struct lp_known_code *code, const struct lp_lua_layout *layout,
@@ -40,6 +50,9 @@ const struct lp_code_range *lp_code_range_at(const struct lp_known_code *code, u
 
 /* Returns the function's number, or 0 if there are too many. */
 uint32_t lp_code_add_c(struct lp_known_code *code, uint64_t address, uint32_t id);
+
+/* NULL if the address is in none. */
+const struct lp_known_trace *lp_code_trace_at(const struct lp_known_code *code, uint64_t address);
 
 void lp_code_free(struct lp_known_code *code);
 

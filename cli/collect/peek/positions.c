@@ -85,22 +85,16 @@ uint32_t lp_interpreted_frame(struct lp_peek *peek, const struct lp_track *track
 
 /* Traces */
 
-static struct lp_known_trace *known_trace(const struct lp_known_code *code, uint64_t address) {
-    LP_EACH (trace, code->traces)
-        if (address - trace->code < trace->size) return trace;
-    return NULL;
-}
-
 static void list_new_traces(struct lp_known_code *code, const struct lp_traces *traces,
-                            uint64_t tagged_global) {
+                            uint64_t tagged_state) {
     struct lp_trace trace;
     for (uint32_t number = 1; number < traces->size && code->traces.count < MAX_TRACES; number++) {
-        uint64_t key = lp_mix(lp_mix(tagged_global, 0), number);
+        uint64_t key = lp_mix(lp_mix(tagged_state, 0), number);
         if (lp_map_get(&code->listed_traces, key) || !lp_trace_numbered(traces, number, &trace))
             continue;
         lp_map_put(&code->listed_traces, key, 1);
         *LP_APPEND(code->traces) =
-            (struct lp_known_trace){trace.code, trace.code_size, number, tagged_global};
+            (struct lp_known_trace){trace.code, trace.code_size, number, tagged_state};
     }
 }
 
@@ -110,11 +104,12 @@ static void forget_traces(struct lp_known_code *code) {
 }
 
 static struct lp_traces traces_of(struct lp_peek *peek, const struct lp_track *track,
-                                  uint64_t tagged_global) {
+                                  uint64_t tagged_state) {
     struct lp_remote_runtime *runtime =
-        &track->image->runtimes[(tagged_global >> LP_RUNTIME_SHIFT) % LP_MAX_RUNTIMES];
-    return lp_traces_of(&runtime->layout, &peek->remote.memory, tagged_global & LP_ADDRESS_MASK,
-                        &runtime->jit.traces);
+        &track->image->runtimes[(tagged_state >> LP_RUNTIME_SHIFT) % LP_MAX_RUNTIMES];
+    struct lp_memory *memory = &peek->remote.memory;
+    uint64_t global = lp_lua_global(&runtime->layout, memory, tagged_state & LP_ADDRESS_MASK);
+    return lp_traces_of(&runtime->layout, memory, global, &runtime->jit.traces);
 }
 
 /* After a flush a number may be another trace's, so a search that fails starts afresh, though not
@@ -122,31 +117,29 @@ static struct lp_traces traces_of(struct lp_peek *peek, const struct lp_track *t
 static const struct lp_known_trace *find_trace(struct lp_peek *peek, const struct lp_track *track,
                                                uint64_t address) {
     struct lp_known_code *code = &track->image->code;
-    const struct lp_known_trace *found = known_trace(code, address);
-    uint64_t global = track->captures.jit_global;
-    if (found || !global || peek->intake->now < code->next_trace_search) return found;
-    struct lp_traces traces = traces_of(peek, track, global);
-    list_new_traces(code, &traces, global);
-    if ((found = known_trace(code, address))) return found;
+    const struct lp_known_trace *found = lp_code_trace_at(code, address);
+    uint64_t state = track->captures.jit_state;
+    if (found || !state || peek->intake->now < code->next_trace_search) return found;
+    struct lp_traces traces = traces_of(peek, track, state);
+    list_new_traces(code, &traces, state);
+    if ((found = lp_code_trace_at(code, address))) return found;
     uint64_t began = lp_monotonic();
     forget_traces(code);
-    list_new_traces(code, &traces, global);
-    if ((found = known_trace(code, address))) return found;
+    list_new_traces(code, &traces, state);
+    if ((found = lp_code_trace_at(code, address))) return found;
     code->next_trace_search =
         peek->intake->now + LP_MAX(SEARCH_INTERVAL, 50 * (lp_monotonic() - began));
     return NULL;
 }
 
 static uint32_t describe_place(struct lp_peek *peek, const struct lp_track *track,
-                               uint64_t tagged_global, const struct lp_trace_place *place) {
-    struct lp_lua_view view = lp_view_of(peek, track, tagged_global);
+                               uint64_t tagged_state, const struct lp_trace_place *place) {
+    struct lp_lua_view view = lp_view_of(peek, track, tagged_state);
     struct lp_lua_frame base = place->frames[place->count - 1];
     const struct lp_code_range *range = lp_code_range_at(view.code, base.pc);
-    view.state = 0;
-    if (base.function || !range)
-        return base.function ? lp_stack_of_frames(&view, 0, place->frames, place->count, false) : 0;
-    uint32_t stack = lp_interpreted_frame(peek, track, range, base.pc, NULL);
-    return stack ? lp_stack_of_frames(&view, stack, place->frames, place->count - 1, true) : 0;
+    if (base.function) return lp_stack_of_frames(&view, 0, place->frames, place->count);
+    uint32_t stack = range ? lp_interpreted_frame(peek, track, range, base.pc, NULL) : 0;
+    return stack ? lp_stack_of_frames(&view, stack, place->frames, place->count - 1) : 0;
 }
 
 struct lp_compiled_frames lp_compiled_frames(struct lp_peek *peek, const struct lp_track *track,
@@ -155,7 +148,7 @@ struct lp_compiled_frames lp_compiled_frames(struct lp_peek *peek, const struct 
     struct lp_trace trace;
     struct lp_trace_place place;
     if (!known) return (struct lp_compiled_frames){false};
-    struct lp_traces traces = traces_of(peek, track, known->global);
+    struct lp_traces traces = traces_of(peek, track, known->state);
     if (!lp_trace_numbered(&traces, known->number, &trace) || !lp_trace_holds(&trace, address)) {
         forget_traces(&track->image->code);
         return (struct lp_compiled_frames){true};
@@ -163,7 +156,7 @@ struct lp_compiled_frames lp_compiled_frames(struct lp_peek *peek, const struct 
     uint64_t key = key_of(address ^ lp_trace_key(&trace), OF_TRACE_PLACE);
     uint32_t stack = lp_map_get(&track->image->frames, key);
     if (!stack && lp_trace_place(&traces, &trace, address, &place) &&
-        (stack = describe_place(peek, track, known->global, &place)))
+        (stack = describe_place(peek, track, known->state, &place)))
         lp_map_put(&track->image->frames, key, stack |= place.exact ? 0 : IS_ESTIMATED);
     return (struct lp_compiled_frames){true, stack < IS_ESTIMATED, stack % IS_ESTIMATED};
 }

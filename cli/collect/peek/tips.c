@@ -110,14 +110,11 @@ static bool take_trace(struct study *study, size_t at) {
 /* Small routines, such as for `%`, lie within LuaJIT's loop and have no unwind rules of their own. */
 static void unwind_routine_of_trace(struct study *study) {
     struct lp_unwinding *unwinding = study->unwinding;
-    const struct lp_mapping *mapping;
+    const struct lp_spot *spot = unwinding->frames[0].spot;
     uint64_t address;
-    if (!study->track->captures.jit_global || !lp_may_be_interpreter(unwinding->frames[0].spot) ||
-        !unwinding->frames[0].spot->routine->elf->symbols.lua_end ||
-        !lp_stack_word(&unwinding->stack, unwinding->stack.address, &address))
-        return;
-    mapping = lp_mapping_at(&unwinding->space->maps, address);
-    if ((!mapping || !mapping->inode) && lp_is_in_known_trace(study->code, address))
+    if (lp_may_be_interpreter(spot) && spot->routine->elf->symbols.lua_end &&
+        lp_stack_word(&unwinding->stack, unwinding->stack.address, &address) &&
+        lp_code_trace_at(study->code, address))
         lp_unwind_bare_call(unwinding);
 }
 
