@@ -5,6 +5,7 @@
 #include "src/lua/clues.h"
 #include "src/lua/fit.h"
 #include "src/lua/names.h"
+#include "src/lua/traces.h"
 
 /* Memory that remembers whether a read has failed. */
 struct watched {
@@ -87,7 +88,10 @@ static uint32_t describe_frame(const struct lp_lua_view *view, struct lp_lua_fra
         line = lp_lua_line(view->layout, view->memory, &found, position);
     }
     lp_lua_call_site_name(view->layout, view->memory, frame, caller, name, sizeof name);
-    return lp_names_stack(view->namer->names, 0, lp_namer_called_as(namer, function, name), line);
+    function = lp_namer_called_as(namer, function, name);
+    if (view->code && frame.kind == LP_FRAME_LUA)
+        lp_code_add_lua(view->code, view->layout, view->memory, &found, function);
+    return lp_names_stack(view->namer->names, 0, function, line);
 }
 
 static uint64_t frame_key(const struct lp_lua_view *view, struct lp_lua_frame frame,
@@ -116,22 +120,54 @@ static uint32_t with_remark(const struct lp_lua_view *view, uint32_t stack, enum
     return lp_names_stack(view->namer->names, stack, lp_namer_remark(view->namer, remark), 0);
 }
 
-uint32_t lp_stack_describe(const struct lp_lua_view *view, const struct lp_stack_reading *reading) {
+uint32_t lp_stack_of_frames(const struct lp_lua_view *view, uint32_t stack,
+                            const struct lp_lua_frame *frames, size_t count) {
     struct lp_names *names = view->namer->names;
-    uint32_t stack = 0;
-    for (size_t i = reading->count; i > reading->first; i--) {
-        uint32_t one = cached_frame(view, reading->frames[i - 1], reading->frames[i]);
+    struct lp_lua_frame caller = stack ? frames[count] : (struct lp_lua_frame){LP_FRAME_END};
+    for (; count--; caller = frames[count]) {
+        uint32_t one = cached_frame(view, frames[count], caller);
         if (!one) return 0;
         struct lp_frame frame = *lp_frame_of(names, one);
         stack = lp_names_stack(names, stack, frame.function, frame.line);
     }
+    return stack;
+}
+
+uint32_t lp_stack_describe(const struct lp_lua_view *view, const struct lp_stack_reading *reading) {
+    uint32_t stack = lp_stack_of_frames(view, 0, reading->frames + reading->first,
+                                        reading->count - reading->first);
     return with_remark(view, stack, reading->position.work);
+}
+
+/* A builtin of LuaJIT has a C function too, and a bytecode of its own that the interpreter runs. */
+uint32_t lp_stack_callee(const struct lp_lua_view *view, const struct lp_stack_reading *reading) {
+    const struct lp_lua_layout *layout = view->layout;
+    struct lp_lua_frame frame = reading->frames[reading->first];
+    if (frame.kind != LP_FRAME_C) return 0;
+    uint32_t id = frame.closure ? 0 : lp_map_get(view->known, frame.function);
+    if (!lp_function_of(view->namer->names, id)->name) id = 0;
+    if (!lp_lua_is_jit(layout)) return lp_code_add_c(view->code, frame.function, id);
+    if (reading->first || !reading->innermost_closure) return 0;
+    uint64_t fields = reading->innermost_closure + layout->closure;
+    uint32_t number = lp_code_add_c(view->code, lp_peek(view->memory, fields + 8, 8), id);
+    if (number)
+        lp_map_put(&view->code->c_numbers, lp_lua_reference(layout, view->memory, fields) + 4,
+                   number);
+    return number;
 }
 
 uint32_t lp_stack_body(const struct lp_lua_view *view, struct lp_lua_frame body) {
     if (body.kind != LP_FRAME_LUA && body.kind != LP_FRAME_C) return 0;
     body.pc = body.call = 0;
     return cached_frame(view, body, (struct lp_lua_frame){LP_FRAME_END, 0, 0, 0});
+}
+
+static void read_frames(const struct lp_lua_view *view, struct lp_lua_walk walk,
+                        struct lp_stack_reading *reading) {
+    while ((reading->frames[reading->count] =
+                lp_lua_next_frame(view->layout, view->memory, view->state, &walk))
+               .kind)
+        if (reading->frames[reading->count++].kind == LP_FRAME_BAD) reading->first = reading->count;
 }
 
 void lp_stack_read(const struct lp_lua_view *view, struct lp_jit_offsets *jit,
@@ -145,8 +181,23 @@ void lp_stack_read(const struct lp_lua_view *view, struct lp_jit_offsets *jit,
             ? lp_jit_position(layout, memory, jit, state)
             : (struct lp_jit_position){lp_lua_walk(layout, memory, state, reading->yielded)};
     reading->count = reading->first = 0;
-    while ((reading->frames[reading->count] =
-                lp_lua_next_frame(layout, memory, state, &reading->position.walk))
-               .kind)
-        if (reading->frames[reading->count++].kind == LP_FRAME_BAD) reading->first = reading->count;
+    reading->innermost_closure =
+        lp_lua_is_jit(layout) ? lp_jit_frame_object(layout, memory, reading->position.walk.at) : 0;
+    read_frames(view, reading->position.walk, reading);
+}
+
+void lp_stack_guess_in_trace(const struct lp_lua_view *view, struct lp_jit_offsets *jit,
+                             uint32_t random, struct lp_stack_reading *reading) {
+    uint64_t global = lp_lua_global(view->layout, view->memory, view->state);
+    struct lp_traces traces = lp_traces_of(view->layout, view->memory, global, &jit->traces);
+    struct lp_lua_walk walk = reading->position.walk;
+    struct lp_trace trace;
+    struct lp_trace_place place;
+    if (!lp_trace_numbered(&traces, reading->position.trace, &trace) ||
+        !lp_trace_guess(&traces, &trace, random, &place) || !lp_trace_join(&traces, &place, &walk))
+        return;
+    memcpy(reading->frames, place.frames, place.count * sizeof *place.frames);
+    reading->count = place.count;
+    reading->first = reading->innermost_closure = 0;
+    read_frames(view, walk, reading);
 }

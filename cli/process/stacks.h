@@ -2,6 +2,7 @@
 #ifndef LP_PROCESS_STACKS_H
 #define LP_PROCESS_STACKS_H
 
+#include "cli/process/code.h"
 #include "cli/process/namer.h"
 #include "src/lua/running.h"
 
@@ -13,6 +14,7 @@ struct lp_lua_view {
     struct lp_memory *memory;
     struct lp_lua_layout *layout;
     uint64_t state;
+    struct lp_known_code *code; /* learns of each function that is described; may be NULL */
 };
 
 /* One reading of a stack, not yet described. */
@@ -22,11 +24,25 @@ struct lp_stack_reading {
     size_t first; /* the frames before it were being entered or left */
     struct lp_jit_position position;
     bool yielded;
+    uint64_t innermost_closure; /* in LuaJIT */
 };
 
 /* `jit` is NULL for a state that is known not to be the one that runs. */
 void lp_stack_read(const struct lp_lua_view *view, struct lp_jit_offsets *jit,
                    struct lp_stack_reading *reading);
+
+/* A reading of a thread in a trace of LuaJIT has only the frame at the trace's base. This draws a
+ * place in the trace by its likely cost, with the functions that are inlined there. */
+void lp_stack_guess_in_trace(const struct lp_lua_view *view, struct lp_jit_offsets *jit,
+                             uint32_t random, struct lp_stack_reading *reading);
+
+/* The number in the view's `code` of the C function that is innermost, or 0. */
+uint32_t lp_stack_callee(const struct lp_lua_view *view, const struct lp_stack_reading *reading);
+
+/* `stack` and then `frames`, which are innermost first; 0 if one makes no sense. With a `stack`,
+ * frames[count] is its innermost frame. */
+uint32_t lp_stack_of_frames(const struct lp_lua_view *view, uint32_t stack,
+                            const struct lp_lua_frame *frames, size_t count);
 
 /* The stack of the frames from `first` on; 0 if there are none, or one makes no sense. */
 uint32_t lp_stack_describe(const struct lp_lua_view *view, const struct lp_stack_reading *reading);
