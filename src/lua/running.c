@@ -1,9 +1,9 @@
 #include "src/lua/running.h"
 
 #include "src/lua/global.h"
+#include "src/lua/traces.h"
 
 #define GLOBAL_SIZE 512   /* holds `cur_L`, which `jit_base` follows */
-#define COMPILER_END 2048 /* the compiler's state, with the table of traces, lies before this */
 #define MAX_ARGUMENTS 64  /* how far above a C or vararg function its callee is looked for */
 #define MAX_CLIMB 20000
 
@@ -28,31 +28,17 @@ struct lp_jit_offsets lp_jit_offsets_of(const struct lp_lua_layout *layout,
     return offsets;
 }
 
-static uint64_t trace_in(const struct lp_lua_layout *layout, struct lp_memory *memory,
-                         uint64_t table_field, uint64_t number) {
-    uint64_t table = lp_peek(memory, table_field, 8);
-    uint64_t trace =
-        table ? lp_lua_reference(layout, memory, table + number * layout->reference) : 0;
-    bool is_it = trace && lp_lua_object_type(layout, memory, trace) == LP_JIT_TRACE &&
-                 lp_peek(memory, trace + (layout->reference == 8 ? 104 : 80), 2) == number;
-    return is_it ? trace : 0;
-}
-
 /* The pc after the trace's first instruction, if that is in the function at `frame`. A side trace
  * may start in an inlined callee, or have returned to a caller. */
 static uint64_t trace_pc(const struct lp_lua_global *global, struct lp_memory *memory,
-                         struct lp_jit_offsets *offsets, uint64_t number, uint64_t frame) {
+                         struct lp_jit_offsets *offsets, uint32_t number, uint64_t frame) {
     const struct lp_lua_layout *layout = global->layout;
-    for (unsigned at = GLOBAL_SIZE; !offsets->traces && at < COMPILER_END; at += 8)
-        if (trace_in(layout, memory, global->address + at, number)) offsets->traces = (uint16_t)at;
-    uint64_t trace = trace_in(layout, memory, global->address + offsets->traces, number);
+    struct lp_traces traces = lp_traces_of(layout, memory, global->address, &offsets->traces);
+    struct lp_trace trace;
+    if (!lp_trace_numbered(&traces, number, &trace)) return 0;
     uint64_t closure = lp_jit_frame_object(layout, memory, frame);
-    if (!trace) return 0;
-    uint64_t start = trace + (layout->reference == 8 ? 64 : 48); /* the prototype, then the pc */
     uint64_t code = lp_lua_reference(layout, memory, closure + layout->closure);
-    return lp_lua_reference(layout, memory, start) == code - layout->proto[LP_P_CODE]
-               ? lp_lua_reference(layout, memory, start + layout->reference) + 4
-               : 0;
+    return trace.start_proto == code - layout->proto[LP_P_CODE] ? trace.start_pc + 4 : 0;
 }
 
 /* A frame, and what it takes to recognise its callees. */
@@ -121,6 +107,11 @@ static uint64_t climb(const struct lp_lua_layout *layout, struct lp_memory *memo
     return frame;
 }
 
+static enum lp_jit_mode mode_of(int32_t vm) {
+    if (vm > 0) return LP_JIT_COMPILED;
+    return ~vm == LP_IN_INTERPRETER || ~vm == LP_IN_TRACE_EXIT ? LP_JIT_INTERPRETED : LP_JIT_NEITHER;
+}
+
 struct lp_jit_position lp_jit_position(const struct lp_lua_layout *layout, struct lp_memory *memory,
                                        struct lp_jit_offsets *offsets, uint64_t state) {
     struct lp_jit_position position = {lp_lua_walk(layout, memory, state, false)};
@@ -130,9 +121,11 @@ struct lp_jit_position lp_jit_position(const struct lp_lua_layout *layout, struc
                                : ~LP_IN_INTERPRETER;
     uint64_t base = global.fields ? trace_base(&global, memory, offsets, state) : 0;
     if (lp_peek(memory, state + layout->state[LP_L_STATUS], 1) == LP_LUA_YIELD) return position;
+    if (global.fields) position.mode = mode_of(vm);
     if (vm > 0 && base) {
+        position.trace = (uint32_t)vm;
         position.walk = lp_jit_walk_from(layout, memory, state, base);
-        position.walk.pc = trace_pc(&global, memory, offsets, (uint64_t)vm, position.walk.at);
+        position.walk.pc = trace_pc(&global, memory, offsets, (uint32_t)vm, position.walk.at);
     } else if (vm >= 0 || ~vm == LP_IN_INTERPRETER) {
         position.walk.at = climb(layout, memory, position.walk.bottom);
         position.estimated = true;

@@ -37,10 +37,16 @@ LP_INLINE uint64_t lp_jit_base_in_call(const struct lp_lua_layout *layout,
 
 enum lp_jit_work { LP_JIT_RUNS_LUA, LP_JIT_COLLECTS, LP_JIT_COMPILES };
 
+/* Compiled code includes the C that a trace calls. C functions that the interpreter calls, the
+ * collector and the compiler are neither. */
+enum lp_jit_mode { LP_JIT_NEITHER, LP_JIT_COMPILED, LP_JIT_INTERPRETED };
+
 struct lp_jit_position {
     struct lp_lua_walk walk;
     enum lp_jit_work work;
     bool estimated; /* the innermost frame may have returned already */
+    enum lp_jit_mode mode;
+    uint32_t trace; /* the number of the one that runs, at whose base `walk` starts; or 0 */
 };
 
 struct lp_jit_position lp_jit_position(const struct lp_lua_layout *layout, struct lp_memory *memory,

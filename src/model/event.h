@@ -31,6 +31,8 @@ enum lp_sample_flag {
     LP_SAMPLE_ESTIMATED = 1, /* the innermost frame, or its line, may be stale or inlined */
     LP_SAMPLE_TORN = 2,      /* the stack changed under every read, so there is none */
     LP_SAMPLE_NEW_TURN = 4,  /* a turn of the loop may have ended, unrecorded, since the last */
+    LP_SAMPLE_COMPILED = 8,  /* LuaJIT ran a trace, or C that a trace called */
+    LP_SAMPLE_INTERPRETED = 16, /* LuaJIT ran its interpreter */
     /* The callers of the function in the registers were not found, so a stack that was read from
      * outside stands in, or there is none. */
     LP_SAMPLE_UNJOINED = 128,
