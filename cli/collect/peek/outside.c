@@ -19,6 +19,7 @@ struct attempt {
     struct lp_memory *memory;
     struct lp_lua_layout *layout;
     uint64_t state, tagged, in_slot;
+    uint32_t random; /* 0 for no guess */
 };
 
 static uint64_t state_in_slot(const struct lp_track *track) {
@@ -42,8 +43,10 @@ static void note_refusal(struct lp_peek *peek, struct lp_process_image *image) {
 static void forget_old_frames(const struct attempt *look, const struct lp_remote_runtime *runtime) {
     struct lp_process_image *image = look->track->image;
     uint64_t loads = lp_peek(look->memory, runtime->loads_address, 8);
-    if (loads != image->loads || image->frames.count > MAX_CACHED_FRAMES)
+    if (loads != image->loads || image->frames.count > MAX_CACHED_FRAMES) {
         lp_map_free(&image->frames);
+        image->code.ranges.count = 0;
+    }
     image->loads = loads;
 }
 
@@ -52,6 +55,22 @@ static struct lp_prefetch *prefetch_for(struct lp_peek *peek, uint64_t owner) {
     if (prefetch->owner != owner) prefetch->count = 0;
     prefetch->owner = owner;
     return prefetch;
+}
+
+/* Most Luas store their pc only before an instruction that may call or fail. */
+static bool is_stale(const struct lp_lua_view *view, const struct lp_stack_reading *reading) {
+    if (lp_lua_is_jit(view->layout)) return reading->position.estimated || reading->position.trace;
+    return reading->frames[0].kind == LP_FRAME_LUA &&
+           !lp_lua_traits_of(view->layout)->stores_every_pc;
+}
+
+static void note_luajit(const struct attempt *look, uint64_t address) {
+    const struct lp_global_fields *fields =
+        lp_lua_global_at(look->layout, look->memory, address).fields;
+    if (fields)
+        look->track->captures.jit_state =
+            (look->tagged & ~LP_ADDRESS_MASK) |
+            lp_lua_reference(look->layout, look->memory, address + fields->main_thread);
 }
 
 /* A stack counts only if its state ran throughout the reading. The last try takes what there is:
@@ -70,6 +89,8 @@ static void read_stack(const struct attempt *look, struct lp_remote_runtime *run
     if (!look->layout->trust) return;
     lp_stack_read(&view, &runtime->jit, &reading);
     bool switched = reading.yielded || state_in_slot(look->track) != look->in_slot;
+    if (reading.position.trace && look->random)
+        lp_stack_guess_in_trace(&view, &runtime->jit, look->random, &reading);
     forget_old_frames(look, runtime);
     lp_remote_keep_prefetch(&peek->remote);
     if (switched && reading.first + 1 < reading.count &&
@@ -77,15 +98,18 @@ static void read_stack(const struct attempt *look, struct lp_remote_runtime *run
         reading.first++;
     if (last_try ? reading.first > MAX_DROPPED_FRAMES : switched || reading.first) return;
     found->stack = lp_stack_describe(&view, &reading);
-    found->estimated = found->stack && (reading.position.estimated || switched || reading.first);
+    found->estimated = found->stack && (is_stale(&view, &reading) || switched || reading.first);
+    found->mode = found->stack ? reading.position.mode : LP_JIT_NEITHER;
+    found->callee = found->stack ? lp_stack_callee(&view, &reading) : 0;
     found->result = found->stack ? LP_IN_LUA : reading.count ? LP_TORN : LP_NOT_IN_LUA;
     uint64_t global = lp_lua_global(look->layout, look->memory, look->state);
+    if (reading.position.trace) note_luajit(look, global);
     struct lp_watched_heap *heap = found->stack ? lp_heap_add(image, look->tagged, global) : NULL;
     if (heap && (!heap->looked_at || heap->looked_at + HEAP_INTERVAL <= peek->intake->now))
         lp_heap_look(peek, look->track, heap);
 }
 
-static struct lp_outside look_once(struct lp_peek *peek, struct lp_track *track, bool last_try) {
+static struct lp_outside look_once(struct lp_peek *peek, struct lp_track *track, uint32_t random, bool last_try) {
     struct lp_process_image *image = track->image;
     uint64_t in_slot = state_in_slot(track);
     uint64_t tagged = in_slot ? in_slot : lp_found_state(peek, track);
@@ -93,7 +117,7 @@ static struct lp_outside look_once(struct lp_peek *peek, struct lp_track *track,
         &image->runtimes[(tagged >> LP_RUNTIME_SHIFT) % LP_MAX_RUNTIMES];
     struct attempt look = {
         peek,   track,  &peek->remote.memory, &runtime->layout, tagged & LP_ADDRESS_MASK,
-        tagged, in_slot};
+        tagged, in_slot, random};
     struct lp_outside found = {LP_TORN, .state = look.state};
     if (!tagged && image->is_outside && !track->found.count)
         return (struct lp_outside){LP_UNREADABLE};
@@ -107,9 +131,13 @@ static struct lp_outside look_once(struct lp_peek *peek, struct lp_track *track,
     return (struct lp_outside){LP_UNREADABLE};
 }
 
-struct lp_outside lp_outside_look(struct lp_peek *peek, struct lp_track *track) {
+struct lp_outside lp_outside_sample(struct lp_peek *peek, struct lp_track *track, uint32_t random) {
     struct lp_outside found = {track->image ? LP_TORN : LP_UNREADABLE};
     for (int try = 1; found.result == LP_TORN && try <= TRIES; try++)
-        found = look_once(peek, track, try == TRIES);
+        found = look_once(peek, track, random, try == TRIES);
     return found;
+}
+
+struct lp_outside lp_outside_look(struct lp_peek *peek, struct lp_track *track) {
+    return lp_outside_sample(peek, track, 0);
 }

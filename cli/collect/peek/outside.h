@@ -9,8 +9,13 @@ struct lp_outside {
     uint32_t stack;
     bool estimated;
     uint64_t state, time; /* whose stack it is, and when it was read */
+    enum lp_jit_mode mode;
+    uint32_t callee; /* see lp_stack_callee */
 };
 
 struct lp_outside lp_outside_look(struct lp_peek *peek, struct lp_track *track);
+
+/* The same for a thread that is running, whose place in a trace of LuaJIT is drawn by `random`. */
+struct lp_outside lp_outside_sample(struct lp_peek *peek, struct lp_track *track, uint32_t random);
 
 #endif

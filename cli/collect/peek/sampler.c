@@ -53,23 +53,42 @@ static uint32_t place_nameless(struct lp_intake *intake, uint32_t stack) {
 }
 
 /* Without the library, a short wait leaves no record. */
-static bool may_have_turned(const struct lp_track *track) {
-    return track->image->is_outside && track->cpu_since > track->sampled_at;
+static unsigned turn_since(const struct lp_track *track, uint64_t time) {
+    return track->image->is_outside && track->cpu_since > time ? LP_SAMPLE_NEW_TURN : 0;
 }
 
-static void sample(struct lp_peek *peek, struct lp_track *track) {
-    struct lp_outside found = lp_outside_look(peek, track);
+static unsigned flags_of(const struct lp_outside *found) {
+    return (found->estimated ? LP_SAMPLE_ESTIMATED : 0) |
+           (found->result == LP_TORN ? LP_SAMPLE_TORN : 0) |
+           (found->mode == LP_JIT_COMPILED ? LP_SAMPLE_COMPILED : 0) |
+           (found->mode == LP_JIT_INTERPRETED ? LP_SAMPLE_INTERPRETED : 0);
+}
+
+static enum lp_call call_in_progress(const struct lp_track *track) {
+    uint32_t call = track->slot && track->slot->call_stamp ? track->slot->call : LP_CALL_NONE;
+    return call < LP_CALL_COUNT ? call : LP_CALL_NONE;
+}
+
+/* Until its first capture a thread's readings are its samples, since it may never get one. */
+static void read_thread(struct lp_sampler *sampler, struct lp_track *track) {
+    struct lp_peek *peek = sampler->peek;
+    enum lp_call call = call_in_progress(track);
+    sampler->random = lp_mix(sampler->random, peek->intake->now);
+    struct lp_outside found = lp_outside_sample(peek, track, (uint32_t)(sampler->random >> 32) | 1);
     if (found.result == LP_UNREADABLE) return;
     if (found.stack) found.stack = place_nameless(peek->intake, found.stack);
     if (found.result == LP_NOT_IN_LUA)
-        found.stack = lp_names_stack(peek->intake->lanes.names, 0,
-                                     lp_namer_remark(&peek->intake->namer, LP_OUTSIDE_LUA), 0);
-    unsigned flags = (found.estimated ? LP_SAMPLE_ESTIMATED : 0) |
-                     (found.result == LP_TORN ? LP_SAMPLE_TORN : 0) |
-                     (may_have_turned(track) ? LP_SAMPLE_NEW_TURN : 0);
+        found.stack = lp_names_remark(peek->intake->lanes.names, 0, LP_OUTSIDE_LUA);
+    union lp_reading_facts facts = {.bits = 0};
+    facts.callee = (uint16_t)found.callee;
+    facts.call = (uint8_t)(call == call_in_progress(track) ? call : LP_CALL_NONE);
+    facts.has_a_frame =
+        found.callee && track->image->code.c_functions.items[found.callee - 1].has_a_frame;
+    facts.is_no_sample = track->captures.captured_at != 0;
     lp_track_push(track, LP_QUEUE_OBSERVED,
-                  (struct lp_item){found.time, found.state, .kind = LP_ITEM_SAMPLE, .small = flags,
-                                   .stack = found.stack});
+                  (struct lp_item){found.time, found.state, LP_ITEM_READING,
+                                   flags_of(&found) | turn_since(track, track->sampled_at),
+                                   found.stack, facts.bits});
     track->sampled_at = found.time;
 }
 
@@ -84,7 +103,7 @@ static uint64_t sample_all(struct lp_sampler *sampler, uint64_t period) {
     sampler->rounds_to_measure -= measures;
     uint64_t began = lp_monotonic(), cpu = measures ? lp_clock_ns(CLOCK_THREAD_CPUTIME_ID) : 0;
     LP_EACH (track, sampler->peek->intake->tracks)
-        if ((*track)->image && !(*track)->gone_at && has_run(*track)) sample(sampler->peek, *track);
+        if ((*track)->image && !(*track)->gone_at && has_run(*track)) read_thread(sampler, *track);
     if (BUDGET * (lp_monotonic() - began) > period / 4) sampler->rounds_to_measure = 100;
     return measures ? lp_clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu : 0;
 }
@@ -101,4 +120,44 @@ uint64_t lp_sample_threads(struct lp_sampler *sampler) {
         LP_MAX(sampler->next_sample + period / 4, sampler->peek->intake->now) - period / 4;
     return sampler->next_sample =
                LP_MAX(due + interval, sampler->peek->intake->now + BUDGET * spent);
+}
+
+/* Captures */
+
+static bool takes_captures(const struct lp_track *track, uint64_t time) {
+    return track->image && !track->retired && time >= track->entered && track->may_read &&
+           !track->image->refuses_reading;
+}
+
+static void push_tip(struct lp_sampler *sampler, struct lp_track *track, uint64_t time,
+                     struct lp_tip *tip, unsigned flags) {
+    flags |= turn_since(track, track->captures.captured_at);
+    time = LP_MAX(time, sampler->peek->intake->lanes.merged);
+    track->captures.captured_at = time;
+    lp_track_push(track, LP_QUEUE_CAPTURED,
+                  (struct lp_item){time, (uintptr_t)tip, LP_ITEM_CAPTURE, flags});
+}
+
+/* At a low rate no reading may be near, and what it would teach is needed now. */
+void lp_sampler_take_capture(struct lp_sampler *sampler, struct lp_track *track,
+                             const struct lp_capture *capture) {
+    unsigned flags = 0;
+    if (!takes_captures(track, capture->time)) return;
+    if (!track->captures.captured_at) track->captures.captured_at = capture->time;
+    if (track->sampled_at + 2 * LP_TICK < capture->time && !track->gone_at &&
+        sampler->rate < LP_SECOND / (2 * LP_TICK))
+        read_thread(sampler, track);
+    struct lp_tip *tip = lp_find_tip(&sampler->tips, sampler->peek, track, capture, &flags);
+    push_tip(sampler, track, capture->time, tip, flags);
+}
+
+void lp_sampler_take_missed(struct lp_sampler *sampler, struct lp_track *track, uint64_t time) {
+    if (!takes_captures(track, time) || !track->captures.captured_at) return;
+    struct lp_tip *tip = lp_alloc(sizeof *tip);
+    tip->kind = LP_TIP_MISSED;
+    push_tip(sampler, track, time, tip, 0);
+}
+
+void lp_sampler_free(struct lp_sampler *sampler) {
+    lp_tip_finder_free(&sampler->tips);
 }

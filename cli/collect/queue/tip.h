@@ -10,6 +10,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "src/wire/calls.h"
+
+_Static_assert(LP_CALL_COUNT <= UINT8_MAX, "a call fits a byte");
+
 #define LP_SOME_C_FUNCTION UINT16_MAX
 
 enum lp_tip_kind {
