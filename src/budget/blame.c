@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "src/budget/match.h"
+#include "src/report/match.h"
 #include "src/report/wording.h"
 
 #define FRAMES 4

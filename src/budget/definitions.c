@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 
 #include "src/base/load.h"
-#include "src/budget/match.h"
 #include "src/report/lens.h"
+#include "src/report/match.h"
 #include "src/source/outline.h"
 #include "src/wire/mix.h"
 

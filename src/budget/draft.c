@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "src/budget/match.h"
+#include "src/report/match.h"
 
 #define MOST_ENTRIES 8   /* in each list */
 #define SURE_SAMPLES 50  /* so many that another run cannot have none */

@@ -1,6 +1,6 @@
 #include "src/budget/meter.h"
 
-#include "src/budget/match.h"
+#include "src/report/match.h"
 #include "src/wire/mix.h"
 
 #define LESSER_STALL 4                       /* times shorter than --stall */

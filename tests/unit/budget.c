@@ -1,6 +1,6 @@
 #include "src/budget/draft.h"
 #include "src/budget/judge.h"
-#include "src/budget/match.h"
+#include "src/report/match.h"
 #include "tests/unit/story.h"
 #include "tests/unit/unit.h"
 

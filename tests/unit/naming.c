@@ -1,6 +1,6 @@
-#include "src/budget/match.h"
 #include "src/lua/function.h"
 #include "src/report/lens.h"
+#include "src/report/match.h"
 #include "src/source/editions.h"
 #include "tests/unit/unit.h"
 

@@ -1,4 +1,4 @@
-#include "src/budget/match.h"
+#include "src/report/match.h"
 
 #include <fnmatch.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* match.h: which functions an entry's `match` means. */
-#ifndef LP_BUDGET_MATCH_H
-#define LP_BUDGET_MATCH_H
+#ifndef LP_REPORT_MATCH_H
+#define LP_REPORT_MATCH_H
 
 #include "src/model/names.h"
 
