@@ -35,6 +35,10 @@ static const struct lp_export_format *format_of(const struct lp_options *options
         fail_with_formats("--weight is only for --format", LP_TAKES_WEIGHT);
     if (options->exact && !(format->traits & LP_TAKES_EXACT))
         fail_with_formats("--exact is only for --format", LP_TAKES_EXACT);
+    if (options->analysis.detail && !(format->traits & LP_TAKES_WEIGHT))
+        fail_with_formats("--native and --interpreter are only for --format", LP_TAKES_WEIGHT);
+    if (options->query.by && !(format->traits & LP_TAKES_BY))
+        fail_with_formats("--by is only for --format", LP_TAKES_BY);
     return format;
 }
 
@@ -61,6 +65,10 @@ static void write_export(struct lp_export *job, const struct lp_input *input, co
 static int run(const struct lp_options *options) {
     struct lp_export job = {.format = format_of(options), .window = lp_window_of(options)};
     job.weight = weight_of(options->weight);
+    job.detail = options->analysis.detail;
+    if (job.detail && job.weight != LP_WEIGHT_CPU)
+        lp_fail("only samples of CPU time have native frames; leave out --weight, or --native");
+    job.by = options->query.by;
     job.exact = options->exact;
     job.shows_secrets = options->full_command;
     struct lp_input input = lp_input_open(options->operands);

@@ -18,6 +18,7 @@
 #define DEFAULT_THRESHOLD 5
 #define DEFAULT_SAVES 10
 #define MOST_SAVES 100000
+#define MOST_ROWS 1000000
 
 enum key {
     HELP = 'h',
@@ -39,6 +40,13 @@ enum key {
     BEGIN,
     NO_OPEN,
     JSON,
+    TOP,
+    TREE,
+    CALLERS,
+    LINES,
+    BY,
+    NATIVE,
+    INTERPRETER,
     FORMAT,
     WEIGHT,
     EXACT,
@@ -76,7 +84,8 @@ static const struct option_row {
      "save the time around each stall longer than TIME as NAME-stall-N.luaprof, as it happens"},
     {LP_RECORD_OPTIONS, MAX_SAVES, "max-saves", "N", "save at most N such files (default 10)"},
     {LP_RECORD_OPTIONS | LP_COMPARE_OPTIONS, COUNT_INSTRUCTIONS, "count-instructions", NULL,
-     "count Lua's instructions exactly; this sets a Lua hook, and slows Lua many times over"},
+     "count Lua's instructions and calls exactly; this sets a Lua hook, and slows Lua many times "
+     "over"},
     {LP_RUN_OPTIONS | LP_ATTACH_OPTIONS, LIVE, "live", "[=PORT]",
      "serve a live page of the last seconds, with a console, on 127.0.0.1 (default: a free port)"},
     {LP_RUN_OPTIONS | LP_CHECK_OPTIONS, WAIT_CHILDREN, "wait-children", NULL,
@@ -89,6 +98,14 @@ static const struct option_row {
      "write to FILE (default: the first input's name with .html; -: standard output)"},
     {LP_VIEW_OPTIONS, NO_OPEN, "no-open", NULL, "do not open a browser"},
     {LP_REPORT_OPTIONS, JSON, "json", NULL, "print the whole report as JSON"},
+    {LP_REPORT_OPTIONS, TOP, "top", "N", "list the N functions that cost most in themselves"},
+    {LP_REPORT_OPTIONS, TREE, "tree", NULL, "show who calls what, from the outermost function"},
+    {LP_REPORT_OPTIONS, CALLERS, "callers", "GLOB",
+     "show the lines that call the matching functions, and their callers"},
+    {LP_REPORT_OPTIONS, LINES, "lines", "GLOB",
+     "show the source of the matching functions, with each line's CPU time"},
+    {LP_REPORT_OPTIONS, BY, "by", "WHAT",
+     "what a row of --top, --tree or --callers stands for: function, line or file"},
     {LP_DUMP_OPTIONS, JSON, "json", NULL, "print the groups as JSON"},
     {LP_COMPARE_OPTIONS, RUNS, "runs", "N",
      "measure each command N times (default 30, and at least 5 for a verdict; by instructions, 3)"},
@@ -104,6 +121,12 @@ static const struct option_row {
     {LP_EXPORT_OPTIONS, WEIGHT, "weight", "KIND",
      "the time that pprof and folded add up: cpu (default), blocked, suspended, zone-wall, "
      "zone-cpu or zone-gpu"},
+    {LP_EXPORT_OPTIONS, BY, "by", "WHAT",
+     "what a frame of folded stands for: function, line or file"},
+    {LP_REPORT_OPTIONS | LP_EXPORT_OPTIONS, NATIVE, "native", NULL,
+     "also show the frames of C, C++ and Rust, and system calls"},
+    {LP_REPORT_OPTIONS | LP_EXPORT_OPTIONS, INTERPRETER, "interpreter", NULL,
+     "as --native, and also show the frames of Lua's own machinery"},
     {LP_EXPORT_OPTIONS, EXACT, "exact", NULL, "keep all of a statemap or a trace, however large"},
     {LP_VIEW_OPTIONS | LP_EXPORT_OPTIONS, FULL_COMMAND, "full-command", NULL,
      "show the command's arguments and the code that was given to load, which may hold secrets"},
@@ -195,6 +218,23 @@ static enum lp_scheduler_choice scheduler_value(const char *text) {
     lp_fail("--scheduler: '%s' is not auto, perf or proc", text);
 }
 
+static enum lp_grouping grouping_value(const char *text) {
+    if (strcmp(text, "function") == 0) return LP_BY_FUNCTION;
+    if (strcmp(text, "line") == 0) return LP_BY_LINE;
+    if (strcmp(text, "file") == 0) return LP_BY_FILE;
+    lp_fail("--by: '%s' is not function, line or file", text);
+}
+
+static void ask(struct lp_query *query, enum lp_question question, const char *glob) {
+    const char *option = lp_question_option(question);
+    if (query->question && (query->question != question || glob))
+        lp_fail("%s cannot follow %s; a report answers one question at a time", option,
+                lp_question_option(query->question));
+    if (glob && !glob[0]) lp_fail("%s: the glob is empty", option);
+    query->question = question;
+    query->glob = glob;
+}
+
 static void apply(const struct lp_command *command, enum key key, char *value,
                   struct lp_options *options) {
     switch (key) {
@@ -232,6 +272,18 @@ static void apply(const struct lp_command *command, enum key key, char *value,
     case NO_OPEN: options->no_open = true; break;
     case BEGIN: options->begin = time_value("begin", value, true); break;
     case JSON: options->json = true; break;
+    case TOP:
+        ask(&options->query, LP_ASK_TOP, NULL);
+        options->query.rows = count_value("top", value, "rows", 1, MOST_ROWS);
+        break;
+    case TREE: ask(&options->query, LP_ASK_TREE, NULL); break;
+    case CALLERS: ask(&options->query, LP_ASK_CALLERS, value); break;
+    case LINES: ask(&options->query, LP_ASK_LINES, value); break;
+    case BY: options->query.by = grouping_value(value); break;
+    case NATIVE:
+        options->analysis.detail = LP_MAX(options->analysis.detail, LP_NATIVE_FRAMES);
+        break;
+    case INTERPRETER: options->analysis.detail = LP_INTERPRETER_FRAMES; break;
     case RUNS: options->runs = count_value("runs", value, "runs", 1, LP_MOST_RUNS); break;
     case THRESHOLD: options->threshold = percent_value("threshold", value); break;
     case FUNCTION_THRESHOLD:

@@ -3,7 +3,7 @@
 #define LP_OPTIONS_OPTIONS_H
 
 #include "cli/collect/collector.h"
-#include "src/report/report.h"
+#include "src/report/query.h"
 
 /* A command takes whole groups of options. */
 enum lp_option_group {
@@ -43,6 +43,7 @@ struct lp_options {
     const char *flamegraph;
     enum lp_scheduler_choice scheduler;
     struct lp_analysis_options analysis;
+    struct lp_query query;
     LP_ARRAY(char *) libraries;
     char **operands; /* ends in NULL */
     char **workload; /* those of them that follow "--"; NULL without it */

@@ -73,8 +73,9 @@ static enum lp_style fill_group(const struct lp_scene *scene, size_t row, char *
 static enum lp_style fill_function(const struct lp_scene *scene, size_t row, char **cells) {
     const struct lp_function_total *total = &scene->glance.functions.items[row];
     *cells++ = lp_function_row_label(scene->lens->names, total->function);
-    *cells++ = lp_format("%s%s", total->estimated_ns > total->self_ns / 2 ? "~" : "",
-                         share(scene, total->self_ns).text);
+    *cells++ = lp_format(
+        "%s%s", lp_is_estimate((struct lp_amount){total->self_ns, total->estimated_ns}) ? "~" : "",
+        share(scene, total->self_ns).text);
     *cells = lp_copy(share(scene, total->total_ns).text);
     return LP_STYLE_PLAIN;
 }

@@ -15,7 +15,8 @@ enum lp_key_kind {
     LP_FUNCTION_KEY,
     LP_SOURCE_KEY,
     LP_COUNT_KEY,
-    LP_TARGET_KEY
+    LP_TARGET_KEY,
+    LP_CALLS_KEY
 };
 
 /* A key may be at either of two neighbouring places. */

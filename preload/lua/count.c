@@ -11,18 +11,23 @@
 #include "src/lua/live_state.h"
 
 /* These masks and events of debug hooks are the same in every Lua. */
+#define MASK_CALL 1
 #define MASK_RETURN 2
 #define MASK_COUNT 8
+#define EVENT_CALL 0
 #define EVENT_RETURN 1
 #define EVENT_COUNT 3
+#define EVENT_TAIL_CALL 4
 
 #define MOST_UNSENT 65536 /* what a killed program's coroutine may lack */
 
 /* LuaJIT keeps its dispatch mode just after its mask of hooks, this near the start of its global
- * state. The bit for "the compiler is on" is 0x10, and was 0x01 before 2021. Where it is not,
- * each stands for a hook that is not ours. */
+ * state. The bits of that mode moved in 2021. Only the old form has OLD_JIT_HOOKS_CALLS, which our
+ * hook sets. */
 #define JIT_MODE_REACH 320
-#define JIT_IS_ON 0x11
+#define JIT_IS_ON 0x10
+#define OLD_JIT_IS_ON 0x01
+#define OLD_JIT_HOOKS_CALLS 0x08
 #define JIT_GRACE 50 /* instructions, to reach a jit.off(); no loop is hot so soon */
 
 /* `record` is a lua_Debug, whose first field is the event. */
@@ -53,13 +58,16 @@ static void send(void) {
 static void disguise_in_jit(uint64_t tagged);
 static bool has_our_hook(uint64_t tagged);
 
+/* Within a write. */
+static bool have_counters(void) {
+    if (!own.counters) own.counters = lp_writer_scratch(&lp_self.slot->count_chunk);
+    if (!own.counters) lp_writer_lose(lp_now());
+    return own.counters;
+}
+
 static LP_NOINLINE bool find_counter(uint64_t tagged) {
     if (!lp_writer_begin()) return false;
-    if (!own.counters) own.counters = lp_writer_scratch(&lp_self.slot->count_chunk);
-    if (own.counters)
-        own.place = lp_counted_stack(tagged, own.counters);
-    else
-        lp_writer_lose(lp_now());
+    if (have_counters()) own.place = lp_counted_stack(tagged, own.counters);
     lp_writer_end();
     if (!lp_lua_hooks_c_returns(lp_runtime_of(tagged)->api.family)) disguise_in_jit(tagged);
     return own.counters;
@@ -78,12 +86,16 @@ static inline bool is_same_frame(const struct lp_runtime *runtime, uint64_t stat
     return same && own.counters;
 }
 
+static bool is_compiler_on(uint64_t mode) {
+    return mode & (mode & OLD_JIT_HOOKS_CALLS ? OLD_JIT_IS_ON : JIT_IS_ON);
+}
+
 static LP_NOINLINE void watch_jit(const struct lp_runtime *runtime, uint64_t state) {
     const struct lp_lua_layout *layout = LP_LOAD(runtime->layout);
     uint32_t mode = LP_LOAD(runtime->jit_mode);
     if (!mode || !layout->trust)
         lp_thread_notice(LP_NOTICE_UNCOUNTED);
-    else if (lp_peek(NULL, lp_lua_global(layout, NULL, state) + mode, 1) & JIT_IS_ON &&
+    else if (is_compiler_on(lp_peek(NULL, lp_lua_global(layout, NULL, state) + mode, 1)) &&
              ++own.with_jit > JIT_GRACE)
         lp_thread_notice(LP_NOTICE_COMPILED);
 }
@@ -103,6 +115,27 @@ static LP_NOINLINE void on_instruction(uint64_t state, const struct lp_runtime *
     LP_STORE(*counter, LP_LOAD(*counter) + 1);
     if (lp_lua_has_compiler(runtime->api.family)) watch_jit(runtime, state);
     if (LP_UNLIKELY(++own.unsent >= MOST_UNSENT) && lp_session_poll()) send();
+}
+
+static uint64_t key_at(unsigned place) {
+    return lp_self.cache ? lp_self.cache[place] : 0;
+}
+
+/* The callee's stack may take the place of the last instruction's, which is then looked up again.
+ */
+static LP_NOINLINE void on_call(uint64_t tagged) {
+    if (!lp_thread_ready() || !lp_session.counts || !lp_writer_begin()) return;
+    _Atomic uint64_t *counters = have_counters() ? own.counters : NULL;
+    uint64_t last_key = key_at(own.place);
+    unsigned place = counters ? lp_counted_calls(lp_counted_stack(tagged, counters), counters) : 0;
+    if (place) LP_STORE(counters[place], LP_LOAD(counters[place]) + 1);
+    if (key_at(own.place) != last_key || !last_key) own.call = 0;
+    lp_writer_end();
+}
+
+static bool is_call(const struct lp_runtime *runtime, int event) {
+    return event == EVENT_CALL ||
+           (event == EVENT_TAIL_CALL && lp_lua_hooks_tail_calls_apart(runtime->api.family));
 }
 
 /* debug.gethook may have left its results on top of the stack. */
@@ -133,6 +166,8 @@ static int on_gethook(uint64_t state, int number) {
             on_instruction(state, &lp_runtimes.all[number]);                                       \
         else if (*record == EVENT_RETURN)                                                          \
             on_return(state | lp_runtimes.all[number].tag, record);                                \
+        else if (is_call(&lp_runtimes.all[number], *record))                                       \
+            on_call(state | lp_runtimes.all[number].tag);                                          \
     }                                                                                              \
     static int gethook_##number(uint64_t state) {                                                  \
         return on_gethook(state, number);                                                          \
@@ -168,13 +203,13 @@ static bool has_our_hook(uint64_t tagged) {
 static void arm(uint64_t tagged) {
     const struct lp_runtime *runtime = lp_runtime_of(tagged);
     bool sees_returns = lp_lua_hooks_c_returns(runtime->api.family) && lp_can_disguise(runtime);
-    int mask = MASK_COUNT | (sees_returns ? MASK_RETURN : 0);
+    int mask = MASK_COUNT | MASK_CALL | (sees_returns ? MASK_RETURN : 0);
     LP_LUA_CALL(runtime, lua_sethook, set_hook *)
     (tagged & LP_ADDRESS_MASK, hooks[tagged >> LP_RUNTIME_SHIFT], mask, 1);
 }
 
 /* Sets our hook, and finds LuaJIT's dispatch mode by comparing the global state before and after.
- * The mask of hooks gains our bit, and the mode, which is the next byte, changes with it. */
+ * The mask of hooks gains our bits, and the mode, which is the next byte, changes with it. */
 static LP_NOINLINE void arm_and_find_jit_mode(uint64_t tagged) {
     int saved = errno;
     struct lp_probe probe = lp_probe_new();
@@ -184,7 +219,7 @@ static LP_NOINLINE void arm_and_find_jit_mode(uint64_t tagged) {
     arm(tagged);
     readable = readable && probe.memory.read(&probe.memory, global, after, sizeof after);
     for (uint32_t at = 1; readable && at < JIT_MODE_REACH; at++)
-        if ((before[at - 1] ^ after[at - 1]) == MASK_COUNT && before[at] != after[at])
+        if ((before[at - 1] ^ after[at - 1]) == (MASK_COUNT | MASK_CALL) && before[at] != after[at])
             LP_STORE(lp_runtime_of(tagged)->jit_mode, at);
     errno = saved;
 }

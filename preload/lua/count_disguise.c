@@ -68,7 +68,7 @@ static bool has_text(uint64_t tagged, int index, const char *text) {
 }
 
 uint64_t lp_disguise_subject(uint64_t tagged) {
-    const char *mask = lp_lua_hooks_c_returns(lp_runtime_of(tagged)->api.family) ? "r" : "";
+    const char *mask = lp_lua_hooks_c_returns(lp_runtime_of(tagged)->api.family) ? "cr" : "c";
     if (!has_text(tagged, -3, "external hook") || !has_text(tagged, -2, mask)) return 0;
     uint64_t argument = CALL(tagged, uint64_t, lua_tothread, int)(state_of(tagged), 1);
     return argument ? argument | (tagged & ~LP_ADDRESS_MASK) : tagged;

@@ -84,6 +84,24 @@ unsigned lp_counted_stack(uint64_t tagged_state, const _Atomic uint64_t *counter
     return place ? place : checked_stack(tagged_state, &path, counters);
 }
 
+static LP_NOINLINE unsigned describe_calls(unsigned stack, uint64_t key,
+                                           const _Atomic uint64_t *counters) {
+    int saved = errno;
+    struct lp_description task = {0};
+    struct lp_long_stack_end end = {lp_cache_vacancy(key), stack, .counts_calls = true};
+    end.counted_from = LP_LOAD(counters[end.place]) + 1;
+    unsigned place = lp_describe_stack_begin() ? lp_describe_stack_end(&task, end, key) : 0;
+    errno = saved;
+    return place;
+}
+
+unsigned lp_counted_calls(unsigned stack, const _Atomic uint64_t *counters) {
+    if (!stack) return 0;
+    uint64_t key = lp_mix(lp_self.cache[stack], LP_CALLS_KEY) | 1;
+    unsigned place = lp_cache_find(key);
+    return place ? place : describe_calls(stack, key, counters);
+}
+
 uint64_t lp_counted_global(uint64_t tagged_state) {
     if (!lp_writer_begin()) return 0;
     int saved = errno;

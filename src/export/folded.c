@@ -4,23 +4,41 @@
 #include <string.h>
 
 #include "src/base/text.h"
-#include "src/report/lens.h"
 
 /* Stacks that read the same are one line, so they are folded again by their frames' texts. */
 struct folder {
     const struct lp_names *names;
-    bool by_line;
-    struct lp_names folded;    /* its frames hold a text in place of a function */
-    LP_ARRAY(uint32_t) stacks; /* in `folded`, by stack in `names` */
-    LP_ARRAY(uint64_t) ns;     /* by stack in `folded` */
+    enum lp_grouping by;
+    struct lp_map spot_index;           /* a spot's key to its place in `amounts` plus 1 */
+    LP_ARRAY(struct lp_amount) amounts; /* of the stacks in which a spot could be in doubt */
+    struct lp_names folded;             /* its frames hold a text in place of a function */
+    LP_ARRAY(uint32_t) stacks;          /* in `folded`, by stack in `names` */
+    LP_ARRAY(uint64_t) ns;              /* by stack in `folded` */
 };
+
+static struct lp_amount *amount_at(struct folder *folder, uint32_t stack) {
+    uint64_t key = lp_spot_key(folder->names, folder->by, stack);
+    if (!lp_map_get(&folder->spot_index, key))
+        lp_map_put(&folder->spot_index, key, (uint32_t)folder->spot_index.count + 1);
+    return LP_AT(folder->amounts, lp_map_get(&folder->spot_index, key) - 1);
+}
+
+/* A spot is marked as an estimate in all its stacks or in none, so that it stays one box. */
+static char *frame_label(struct folder *folder, uint32_t stack) {
+    const struct lp_frame *frame = lp_frame_of(folder->names, stack);
+    char *label = folder->by == LP_BY_FILE   ? lp_spot_label(folder->names, LP_BY_FILE, stack)
+                  : folder->by == LP_BY_LINE ? lp_frame_label(folder->names, stack)
+                                             : lp_function_label(folder->names, frame->function);
+    if (!lp_is_estimate(*amount_at(folder, stack))) return label;
+    char *marked = lp_format("%s (estimated)", label);
+    free(label);
+    return marked;
+}
 
 /* The format has no escapes. flamegraph.pl takes a number after a frame's last space for the first
  * of two counts. */
-static char *frame_text(const struct folder *folder, uint32_t stack) {
-    char *label = folder->by_line ? lp_frame_label(folder->names, stack)
-                                  : lp_function_label(folder->names,
-                                                      lp_frame_of(folder->names, stack)->function);
+static char *frame_text(struct folder *folder, uint32_t stack) {
+    char *label = frame_label(folder, stack);
     char *text = lp_clean(label, LP_FOR_TERMINAL), *space = strrchr(text, ' ');
     for (char *at = text; (at = strchr(at, ';'));) *at = ',';
     if (space && !space[1 + strspn(space + 1, "0123456789.")]) *space = '_';
@@ -34,8 +52,10 @@ static uint32_t fold(struct folder *folder, uint32_t stack) {
         uint32_t *known = LP_AT(folder->stacks, path[depth]);
         if (!*known) {
             char *text = frame_text(folder, path[depth]);
-            *known =
-                lp_names_stack(&folder->folded, caller, lp_names_text(&folder->folded, text), 0);
+            uint32_t id = lp_names_text(&folder->folded, text);
+            bool stays =
+                folder->by == LP_BY_FILE && lp_frame_of(&folder->folded, caller)->function == id;
+            *known = stays ? caller : lp_names_stack(&folder->folded, caller, id, 0);
             free(text);
         }
         caller = *known;
@@ -52,16 +72,22 @@ static void write_line(const struct lp_names *folded, uint32_t stack, uint64_t n
     fprintf(out, "%" PRIu64 "\n", ns);
 }
 
-void lp_write_folded(const struct lp_weights *weights, FILE *out) {
+void lp_write_folded(const struct lp_weights *weights, enum lp_grouping by, FILE *out) {
     /* A wait is at one line, but lines would shred a flame graph of CPU time. */
-    struct folder folder = {weights->names, weights->weight != LP_WEIGHT_CPU};
+    if (!by) by = weights->weight == LP_WEIGHT_CPU ? LP_BY_FUNCTION : LP_BY_LINE;
+    struct folder folder = {weights->names, by};
     lp_names_init(&folder.folded);
+    LP_EACH (item, weights->stacks)
+        lp_amount_add(amount_at(&folder, lp_doubtful_frame(folder.names, item->stack)),
+                      (struct lp_amount){item->ns, item->is_estimate ? item->ns : 0});
     LP_EACH (item, weights->stacks) {
         uint32_t stack = fold(&folder, item->stack);
         *LP_AT(folder.ns, stack) += item->ns;
     }
     for (uint32_t stack = 1; stack < folder.ns.count; stack++)
         if (folder.ns.items[stack]) write_line(&folder.folded, stack, folder.ns.items[stack], out);
+    lp_map_free(&folder.spot_index);
+    free(folder.amounts.items);
     free(folder.stacks.items);
     free(folder.ns.items);
     lp_names_free(&folder.folded);

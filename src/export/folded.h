@@ -5,8 +5,9 @@
 #include <stdio.h>
 
 #include "src/export/weights.h"
+#include "src/report/spots.h"
 
 /* After the replay that `weights` observed. */
-void lp_write_folded(const struct lp_weights *weights, FILE *out);
+void lp_write_folded(const struct lp_weights *weights, enum lp_grouping by, FILE *out);
 
 #endif

@@ -6,6 +6,7 @@
 #include "src/export/statemap.h"
 #include "src/export/svg.h"
 #include "src/export/trace.h"
+#include "src/report/query.h"
 
 /* Frees `shortfall`, which may be NULL. */
 static void note_shortfall(struct lp_export *job, char *shortfall) {
@@ -56,12 +57,15 @@ static char *write_trace(struct lp_export *job, FILE *out) {
 
 static void observe_weights(struct lp_export *job) {
     lp_weights_init(&job->weights, &job->model, job->weight);
+    job->weights.detail = job->detail;
 }
 
 static void note_weights(struct lp_export *job) {
     if (!job->weights.stacks.count)
         job->note = lp_format("the profile is empty: there is no %s time in what was exported",
                               lp_weight_infos[job->weight].name);
+    else if (job->detail && !job->weights.has_native)
+        job->note = lp_no_native_text(&job->model.run);
 }
 
 static char *write_pprof(struct lp_export *job, FILE *out) {
@@ -72,7 +76,7 @@ static char *write_pprof(struct lp_export *job, FILE *out) {
 
 static char *write_folded(struct lp_export *job, FILE *out) {
     note_weights(job);
-    lp_write_folded(&job->weights, out);
+    lp_write_folded(&job->weights, job->by, out);
     return NULL;
 }
 
@@ -81,7 +85,7 @@ const struct lp_export_format lp_export_formats[] = {
     {"svg", 0, observe_for_svg, write_svg},
     {"trace", LP_TAKES_EXACT, observe_for_trace, write_trace},
     {"pprof", LP_TAKES_WEIGHT | LP_IS_BINARY, observe_weights, write_pprof},
-    {"folded", LP_TAKES_WEIGHT, observe_weights, write_folded},
+    {"folded", LP_TAKES_WEIGHT | LP_TAKES_BY, observe_weights, write_folded},
     {NULL},
 };
 

@@ -10,11 +10,12 @@
 #include "src/export/plan.h"
 #include "src/export/weights.h"
 #include "src/record/reader.h"
+#include "src/report/spots.h"
 #include "src/report/stalls.h"
 #include "src/report/totals.h"
 #include "src/report/zones.h"
 
-enum lp_format_trait { LP_TAKES_WEIGHT = 1, LP_TAKES_EXACT = 2, LP_IS_BINARY = 4 };
+enum lp_format_trait { LP_TAKES_WEIGHT = 1, LP_TAKES_EXACT = 2, LP_IS_BINARY = 4, LP_TAKES_BY = 8 };
 
 /* Start it zeroed but for the request, and do not move it. */
 struct lp_export {
@@ -23,6 +24,8 @@ struct lp_export {
     struct lp_recording *recording;
     struct lp_window window;
     enum lp_weight weight;
+    enum lp_detail detail;
+    enum lp_grouping by;
     bool exact;
     bool shows_secrets; /* see conceal.h */
     /* The first replay, and those of its observers that the format needs: */

@@ -128,6 +128,7 @@ static void add_sample(struct pprof_writer *writer, enum lp_weight weight,
     char *body = lp_function_label(names, lp_frame_of(names, item->body)->function);
     add_label(writer, &sample, "coroutine", item->in_coroutine ? body : "(none)");
     if (!lp_weighs_zones(weight)) add_label(writer, &sample, "state", lp_states[item->state].name);
+    if (item->is_estimate) add_label(writer, &sample, "estimated", "true");
     lp_message_take(&writer->profile, PROFILE_SAMPLE, &sample);
     free(body);
 }
@@ -175,6 +176,17 @@ static void add_run(struct pprof_writer *writer, const struct lp_model *model) {
     free(command);
 }
 
+/* pprof shows comments above each report, but labels only on request. */
+static void mention_estimates(struct pprof_writer *writer, const struct lp_weights *weights) {
+    struct lp_amount sum = {0};
+    LP_EACH (item, weights->stacks)
+        lp_amount_add(&sum, (struct lp_amount){item->ns, item->is_estimate ? item->ns : 0});
+    if (sum.estimated <= sum.all / 100) return;
+    char *text = lp_format("%.0f%% is at an estimated line or function: -tagfocus=estimated=true",
+                           100.0 * (double)sum.estimated / (double)sum.all);
+    lp_message_number(&writer->profile, PROFILE_COMMENT, take_string(writer, text));
+}
+
 void lp_write_pprof(const struct lp_weights *weights, FILE *out) {
     const struct lp_model *model = weights->observer.model;
     struct pprof_writer writer = {.names = weights->names, .out = out};
@@ -186,6 +198,7 @@ void lp_write_pprof(const struct lp_weights *weights, FILE *out) {
     add_types(&writer, weights->weight, model->run.rate);
     add_mapping(&writer, &model->run);
     add_run(&writer, model);
+    mention_estimates(&writer, weights);
     LP_EACH (item, weights->stacks) {
         add_sample(&writer, weights->weight, item);
         if (writer.profile.count >= CHUNK) drain(&writer, Z_NO_FLUSH);

@@ -11,6 +11,7 @@ static void add(struct lp_observer *observer, struct lp_weighted_stack item) {
     struct lp_weights *weights = (struct lp_weights *)observer;
     uint64_t key =
         lp_mix(lp_mix(lp_pair(item.stack, item.body), 0), lp_pair(item.state, item.in_coroutine));
+    key = lp_mix(key, lp_pair(item.native, item.is_estimate));
     if (item.remark) key = lp_hash_text(key, item.remark);
     uint32_t number = lp_map_get(&weights->index, key);
     if (number) {
@@ -26,11 +27,15 @@ static void add(struct lp_observer *observer, struct lp_weighted_stack item) {
 
 static void on_sample(struct lp_observer *observer, const struct lp_thread *thread,
                       const struct lp_sample *sample) {
+    struct lp_weights *weights = (struct lp_weights *)observer;
     bool sampled = sample->stack != 0;
     (void)thread;
+    weights->has_native |= sample->native != 0;
     add(observer, (struct lp_weighted_stack){
                       sampled ? sample->stack : sample->body, sample->body, sample->in_coroutine,
-                      LP_ON_CPU, sampled ? NULL : LP_NOT_SAMPLED, sampled, sample->cpu_ns});
+                      LP_ON_CPU, sampled ? NULL : LP_NOT_SAMPLED, sampled, sample->cpu_ns,
+                      .native = sampled && weights->detail ? sample->native : 0,
+                      .is_estimate = sample->flags & LP_SAMPLE_ESTIMATED});
 }
 
 static void on_wait_end(struct lp_observer *observer, const struct lp_thread *thread) {
@@ -67,6 +72,7 @@ static void on_finish(struct lp_observer *observer) {
     struct lp_weights *weights = (struct lp_weights *)observer;
     size_t kept = 0;
     LP_EACH (item, weights->stacks) {
+        item->stack = lp_detailed_stack(weights->names, item->stack, item->native, weights->detail);
         if (item->remark) item->stack = lp_names_remark(weights->names, item->stack, item->remark);
         free(item->remark);
         item->remark = NULL;

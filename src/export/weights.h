@@ -6,7 +6,7 @@
 #ifndef LP_EXPORT_WEIGHTS_H
 #define LP_EXPORT_WEIGHTS_H
 
-#include "src/model/model.h"
+#include "src/report/profile.h"
 
 enum lp_weight {
     LP_WEIGHT_CPU,
@@ -36,12 +36,16 @@ struct lp_weighted_stack {
     char *remark; /* becomes the innermost frame at the finish; may be NULL */
     uint64_t count, ns;
     uint64_t inner_ns; /* of the zones within it; taken off at the finish */
+    uint32_t native;   /* is taken into `stack` at the finish */
+    bool is_estimate;
 };
 
 struct lp_weights {
     struct lp_observer observer;
     struct lp_names *names;
     enum lp_weight weight;
+    enum lp_detail detail; /* may be set before the replay */
+    bool has_native;
     LP_ARRAY(struct lp_weighted_stack) stacks; /* after the finish, only those with time or zones */
     struct lp_map index;
 };

@@ -79,6 +79,12 @@ LP_INLINE bool lp_lua_hooks_c_returns(enum lp_lua_family family) {
     return family != LP_LUA_JIT;
 }
 
+/* Whether a tail call has an event of its own for the debug hook. Elsewhere it is a plain call, and
+ * in Lua 5.1 that event's number stands for a return. */
+LP_INLINE bool lp_lua_hooks_tail_calls_apart(enum lp_lua_family family) {
+    return family != LP_LUA_51 && family != LP_LUA_JIT;
+}
+
 /* Whether debug.gethook returns a mask and a count even when there is no hook. */
 LP_INLINE bool lp_lua_describes_missing_hook(enum lp_lua_family family) {
     return !lp_lua_traits[family].gethook_gives_only_nil;

@@ -22,6 +22,15 @@ static void on_instructions(struct lp_observer *observer, uint32_t stack, uint64
     functions->instructions += count;
 }
 
+static void on_calls(struct lp_observer *observer, const struct lp_thread *thread,
+                     const struct lp_coroutine *coroutine, const struct lp_event *event) {
+    struct lp_functions *functions = (struct lp_functions *)observer;
+    (void)thread, (void)coroutine;
+    if (event->kind != LP_EVENT_STACK_CALLS) return;
+    LP_AT(functions->stacks, event->stack)->calls += event->value;
+    functions->calls += event->value;
+}
+
 static int by_own_cost(const void *left, const void *right) {
     const struct lp_function_total *a = left, *b = right;
     if (a->self_instructions != b->self_instructions)
@@ -40,6 +49,7 @@ static void add_stack(struct lp_functions *functions, uint32_t stack) {
             total->self_ns += time.cpu_ns;
             total->estimated_ns += time.estimated_ns;
             total->self_instructions += time.instructions;
+            total->calls += time.calls;
         }
         if (total->function == stack) continue;
         total->total_ns += time.cpu_ns;
@@ -59,12 +69,13 @@ static void add_unsampled(struct lp_functions *functions) {
 void lp_functions_rank(struct lp_functions *functions) {
     size_t kept = 0;
     add_unsampled(functions);
-    for (uint32_t stack = 1; stack < functions->stacks.count; stack++)
-        if (functions->stacks.items[stack].cpu_ns || functions->stacks.items[stack].instructions)
-            add_stack(functions, stack);
+    for (uint32_t stack = 1; stack < functions->stacks.count; stack++) {
+        const struct lp_stack_total *total = &functions->stacks.items[stack];
+        if (total->cpu_ns || total->instructions || total->calls) add_stack(functions, stack);
+    }
     LP_EACH (total, functions->functions) {
         total->function = (uint32_t)(total - functions->functions.items);
-        if (total->total_ns || total->total_instructions)
+        if (total->total_ns || total->total_instructions || total->calls)
             functions->functions.items[kept++] = *total;
     }
     functions->functions.count = kept;
@@ -74,7 +85,7 @@ void lp_functions_rank(struct lp_functions *functions) {
 void lp_functions_restart(struct lp_functions *functions) {
     functions->stacks.count = functions->functions.count = 0;
     functions->samples = functions->torn = functions->estimated = functions->cpu_ns = 0;
-    functions->instructions = 0;
+    functions->instructions = functions->calls = 0;
 }
 
 static void on_finish(struct lp_observer *observer) {
@@ -84,6 +95,7 @@ static void on_finish(struct lp_observer *observer) {
 void lp_functions_init(struct lp_functions *functions, struct lp_model *model) {
     *functions = (struct lp_functions){.observer = {.sample = on_sample,
                                                     .stack_instructions = on_instructions,
+                                                    .told = on_calls,
                                                     .finish = on_finish},
                                        .names = &model->names};
     lp_model_observe(model, &functions->observer);

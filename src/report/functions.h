@@ -1,4 +1,4 @@
-/* functions.h: CPU time by function, from the samples; and counted instructions. */
+/* functions.h: CPU time by function, from the samples; and counted instructions and calls. */
 #ifndef LP_REPORT_FUNCTIONS_H
 #define LP_REPORT_FUNCTIONS_H
 
@@ -8,12 +8,13 @@ struct lp_function_total {
     uint32_t function;
     uint64_t self_ns, total_ns; /* a recursive function counts once in its total */
     uint64_t estimated_ns;      /* the part of `self_ns` in which its frame was an estimate */
-    uint64_t self_instructions, total_instructions;
+    uint64_t self_instructions, total_instructions, calls;
 };
 
 struct lp_stack_total {
     uint64_t cpu_ns, estimated_ns;
     uint64_t instructions; /* such stacks have no lines; at stack 0, those whose stack is unknown */
+    uint64_t calls;        /* of the innermost function */
     uint64_t unsampled_ns; /* of the coroutines with this body; at stack 0, outside them */
 };
 
@@ -21,7 +22,7 @@ struct lp_functions {
     struct lp_observer observer;
     struct lp_names *names;
     LP_ARRAY(struct lp_stack_total) stacks; /* by stack */
-    uint64_t samples, torn, estimated, cpu_ns, instructions;
+    uint64_t samples, torn, estimated, cpu_ns, instructions, calls;
     LP_ARRAY(struct lp_function_total)
     functions; /* after the finish; by own instructions or time */
 };

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include "src/report/report.h"
+#include "src/report/spots.h"
 
 #define REPORT_VERSION 1
 
@@ -224,8 +225,48 @@ static void write_functions(const struct lp_report *report, struct list *list) {
         lp_json_integer(item, "estimated_ns", total->estimated_ns);
         add_instructions(report, item, "instructions", total->self_instructions);
         add_instructions(report, item, "total_instructions", total->total_instructions);
+        if (report->functions.calls) lp_json_integer(item, "calls", total->calls);
         put(list, item);
     }
+}
+
+static void write_lines(const struct lp_report *report, struct list *list) {
+    const struct lp_names *names = &report->model.names;
+    struct lp_spots spots =
+        lp_rank_spots((struct lp_angle){&report->cpu.profile, .by = LP_BY_LINE});
+    LP_EACH (spot, spots) {
+        const struct lp_frame *frame = lp_frame_of(names, spot->stack);
+        if (!lp_is_lua(lp_function_of(names, frame->function))) continue;
+        cJSON *item = object();
+        lp_json_add(item, "function", lp_function_json(names, frame->function, frame->line));
+        lp_json_integer(item, "self_ns", spot->self.all);
+        lp_json_integer(item, "total_ns", spot->total.all);
+        lp_json_integer(item, "estimated_ns", spot->self.estimated);
+        put(list, item);
+    }
+    free(spots.items);
+}
+
+/* The frames that `functions` lacks: machine code, and remarks on what the interpreter did. */
+static void write_native(const struct lp_report *report, struct list *list) {
+    const struct lp_names *names = &report->model.names;
+    struct lp_spots spots = lp_rank_spots((struct lp_angle){
+        &report->cpu.profile, NULL, LP_MAX(report->detail, LP_NATIVE_FRAMES), LP_BY_FUNCTION});
+    struct lp_map listed = {0};
+    LP_EACH (total, report->functions.functions) lp_map_put(&listed, total->function, true);
+    LP_EACH (spot, spots) {
+        uint32_t id = lp_frame_of(names, spot->stack)->function;
+        const struct lp_function *function = lp_function_of(names, id);
+        if (function->origin < LP_FROM_NOWHERE || lp_map_get(&listed, id)) continue;
+        cJSON *item = object();
+        lp_json_text(item, "name", lp_function_name(names, id));
+        lp_json_text(item, "object", lp_text_of(names, function->file));
+        lp_json_integer(item, "self_ns", spot->self.all);
+        lp_json_integer(item, "total_ns", spot->total.all);
+        put(list, item);
+    }
+    lp_map_free(&listed);
+    free(spots.items);
 }
 
 static void write_findings(const struct lp_report *report, struct list *list) {
@@ -333,6 +374,8 @@ void lp_report_write_json(const struct lp_report *report, FILE *out) {
                  {"suspensions", write_suspensions},
                  {"waits", write_waits},
                  {"functions", write_functions},
+                 {"lines", write_lines},
+                 {"native", write_native},
                  {"findings", write_findings},
                  {"loops", write_loops},
                  {"modules", write_modules},

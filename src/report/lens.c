@@ -23,13 +23,9 @@ static bool matches(const char *const *globs, const char *file) {
     return false;
 }
 
-static bool is_lua(const struct lp_function *function) {
-    return function->origin == LP_FROM_FILE || function->origin == LP_FROM_CHUNK;
-}
-
 bool lp_is_users(struct lp_lens *lens, uint32_t id) {
     const struct lp_function *function = lp_function_of(lens->names, id);
-    if (!is_lua(function)) return false;
+    if (!lp_is_lua(function)) return false;
     uint8_t *verdict = LP_AT(lens->verdicts, function->file);
     if (*verdict == UNJUDGED) {
         const char *file = lp_text_of(lens->names, function->file);
@@ -48,7 +44,7 @@ uint32_t lp_lead_frame(struct lp_lens *lens, uint32_t stack) {
     for (uint32_t at = stack; at; at = lp_frame_of(lens->names, at)->caller) {
         uint32_t function = lp_frame_of(lens->names, at)->function;
         if (lp_is_users(lens, function)) return at;
-        if (!lua && is_lua(lp_function_of(lens->names, function))) lua = at;
+        if (!lua && lp_is_lua(lp_function_of(lens->names, function))) lua = at;
     }
     return lua ? lua : stack;
 }
@@ -81,7 +77,7 @@ uint32_t lp_task_of(struct lp_lens *lens, uint32_t body, uint32_t stack) {
 const char *lp_function_name(const struct lp_names *names, uint32_t id) {
     const struct lp_function *function = lp_function_of(names, id);
     if (function->name) return lp_text_of(names, function->name);
-    return is_lua(function) ? "(anonymous)" : id ? "(C function)" : "(unknown)";
+    return lp_is_lua(function) ? "(anonymous)" : id ? "(C function)" : "(unknown)";
 }
 
 static char *file_label(const struct lp_names *names, const struct lp_function *function) {
@@ -112,9 +108,20 @@ char *lp_place_label(const struct lp_names *names, uint32_t id, int32_t line) {
     return place;
 }
 
+/* A function without a symbol is named after its object already. */
+static char *native_label(const char *name, const char *path) {
+    const char *object = basename(path);
+    size_t length = strlen(object);
+    if (!length || (strncmp(name, object, length) == 0 && name[length] == '+'))
+        return lp_copy(name);
+    return object[0] == '[' ? lp_format("%s %s", name, object) : lp_format("%s [%s]", name, object);
+}
+
 static char *label(const struct lp_names *names, uint32_t id, int32_t line) {
     const struct lp_function *function = lp_function_of(names, id);
-    if (!is_lua(function)) return lp_copy(lp_function_name(names, id));
+    if (function->origin >= LP_FROM_NATIVE)
+        return native_label(lp_function_name(names, id), lp_text_of(names, function->file));
+    if (!lp_is_lua(function)) return lp_copy(lp_function_name(names, id));
     char *place = lp_place_label(names, id, line > 0 ? line : function->defined);
     char *text = lp_format("%s %s", lp_function_name(names, id), place);
     free(place);
@@ -186,7 +193,7 @@ char *lp_stack_label(const struct lp_names *names, struct lp_lens *lens, uint32_
         free(part);
         free(text);
         text = longer;
-        if (is_lua(function)) file = function->file;
+        if (lp_is_lua(function)) file = function->file;
         most--;
     }
     return text;

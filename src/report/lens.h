@@ -12,6 +12,10 @@ struct lp_lens {
     LP_ARRAY(uint8_t) verdicts; /* by file */
 };
 
+static inline bool lp_is_lua(const struct lp_function *function) {
+    return function->origin == LP_FROM_FILE || function->origin == LP_FROM_CHUNK;
+}
+
 bool lp_is_users(struct lp_lens *lens, uint32_t function);
 
 /* The stack from its innermost frame of the user's; failing that, of Lua; failing that, all. */
@@ -23,7 +27,8 @@ uint32_t lp_task_of(struct lp_lens *lens, uint32_t body, uint32_t stack);
 
 const char *lp_function_name(const struct lp_names *names, uint32_t function);
 
-/* These are for the caller to free, and are not yet clean for any medium. */
+/* These are for the caller to free, and are not yet clean for any medium. A native function has its
+ * object for a place: "inflate [libz.so.1]". */
 char *lp_place_label(const struct lp_names *names, uint32_t function, int32_t line); /* a.lua:3 */
 char *lp_function_label(const struct lp_names *names, uint32_t function); /* name a.lua:1 */
 char *lp_frame_label(const struct lp_names *names, uint32_t stack);       /* name a.lua:3 */

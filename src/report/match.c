@@ -34,6 +34,19 @@ bool lp_matches(const char *glob, const struct lp_names *names, uint32_t id) {
     return found;
 }
 
+bool lp_matches_frame(const char *glob, const struct lp_names *names, uint32_t stack) {
+    const struct lp_frame *frame = lp_frame_of(names, stack);
+    const struct lp_function *function = lp_function_of(names, frame->function);
+    const char *file = lp_text_of(names, function->file);
+    char *any_line = lp_format("%s:*", glob), *label = lp_frame_label(names, stack);
+    bool found =
+        lp_matches(glob, names, frame->function) || (strchr(glob, ' ') && fits(glob, label)) ||
+        (file[0] && (fits_place(glob, file, frame->line) || fits_place(any_line, file, 0)));
+    free(any_line);
+    free(label);
+    return found;
+}
+
 /* A place may follow the name after a space. */
 static const char *last_part(const char *name) {
     return lp_last_part((struct lp_slice){name, strcspn(name, " ")}).text;

@@ -1,4 +1,4 @@
-/* match.h: which functions an entry's `match` means. */
+/* match.h: which functions a glob means, in a budget or on the command line. */
 #ifndef LP_REPORT_MATCH_H
 #define LP_REPORT_MATCH_H
 
@@ -7,6 +7,9 @@
 /* By its name, by FILE:DEFINED with any of the file's folders left out, or by both as tables show
  * them. */
 bool lp_matches(const char *glob, const struct lp_names *names, uint32_t function);
+
+/* Also by its file alone, or with the line of the stack's innermost frame for DEFINED. */
+bool lp_matches_frame(const char *glob, const struct lp_names *names, uint32_t stack);
 
 /* By the name that it would have in another run. A function is "World.step" where its source is
  * found, and "step", after its call, where that is not. */

@@ -10,9 +10,11 @@ void lp_report_init(struct lp_report *report, struct lp_window window,
                     struct lp_analysis_options options) {
     lp_model_init(&report->model, window);
     report->lens = (struct lp_lens){.names = &report->model.names, .globs = options.libraries};
+    report->detail = options.detail;
     lp_totals_init(&report->totals, &report->model);
     lp_tasks_init(&report->tasks, &report->model, &report->lens, &report->stalls.sites);
     lp_functions_init(&report->functions, &report->model);
+    lp_cpu_profile_init(&report->cpu, &report->model);
     lp_zones_init(&report->zones, &report->model);
     lp_annotations_init(&report->annotations, &report->model);
     lp_modules_init(&report->modules, &report->model);
@@ -68,6 +70,7 @@ void lp_report_free(struct lp_report *report) {
     lp_leaks_free(&report->leaks);
     lp_stalls_free(&report->stalls);
     lp_findings_free(&report->findings);
+    lp_cpu_profile_free(&report->cpu);
     lp_functions_free(&report->functions);
     lp_tasks_free(&report->tasks);
     lp_totals_free(&report->totals);

@@ -6,6 +6,7 @@
 #include "src/report/functions.h"
 #include "src/report/leaks.h"
 #include "src/report/modules.h"
+#include "src/report/profile.h"
 #include "src/report/stalls.h"
 #include "src/report/table.h"
 #include "src/report/tasks.h"
@@ -15,6 +16,7 @@
 struct lp_analysis_options {
     char *const *libraries; /* globs, ending in NULL; may be NULL */
     uint64_t stall;         /* nanoseconds; 0 for the default */
+    enum lp_detail detail;  /* the frames that were asked for */
 };
 
 static inline uint64_t lp_stall_threshold(struct lp_analysis_options options) {
@@ -24,9 +26,11 @@ static inline uint64_t lp_stall_threshold(struct lp_analysis_options options) {
 struct lp_report {
     struct lp_model model;
     struct lp_lens lens;
+    enum lp_detail detail;
     struct lp_totals totals;
     struct lp_tasks tasks;
     struct lp_functions functions;
+    struct lp_cpu_profile cpu;
     struct lp_findings findings;
     struct lp_stalls stalls;
     struct lp_leaks leaks;

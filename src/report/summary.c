@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 
 #include "src/base/text.h"
+#include "src/report/hottest.h"
 #include "src/report/summary_lines.h"
 #include "src/report/summary_zones.h"
 
@@ -13,12 +14,14 @@
 #define SLIGHT 100            /* a row needs one part in this many of its table's time */
 #define SHORTEST_WAIT 1000000 /* nanoseconds in all, for a wait to be worth a row */
 
-enum section { FINDINGS, TASKS, FUNCTIONS, WAITS, THREADS, ZONES, FIGURES, SECTIONS };
+enum section { FINDINGS, TASKS, FUNCTIONS, LINES, WAITS, THREADS, ZONES, FIGURES, HINT, SECTIONS };
 
 /* The rows of each section: all that the first allows, or the first that fits the screen. */
 static const size_t allowances[][SECTIONS] = {
-    {4, 5, 6, 3, 4, 10, 1}, {4, 4, 5, 2, 2, 9, 1}, {4, 3, 4, 1, 1, 8, 1}, {4, 3, 3, 1, 0, 7, 1},
-    {4, 3, 3, 0, 0, 6, 1},  {4, 2, 2, 0, 0, 6, 1}, {3, 2, 2, 0, 0, 6, 1}, {3, 2, 2, 0, 0, 6, 0},
+    {4, 5, 6, 5, 3, 4, 10, 1, 1}, {4, 4, 5, 4, 2, 2, 9, 1, 1}, {4, 4, 4, 3, 2, 2, 9, 1, 0},
+    {4, 3, 3, 3, 1, 1, 8, 1, 0},  {4, 3, 3, 2, 1, 0, 7, 1, 0}, {4, 3, 3, 2, 0, 0, 6, 1, 0},
+    {4, 2, 2, 2, 0, 0, 6, 1, 0},  {4, 2, 2, 1, 0, 0, 6, 1, 0}, {4, 2, 2, 0, 0, 0, 6, 1, 0},
+    {3, 2, 2, 0, 0, 0, 6, 1, 0},  {3, 2, 2, 0, 0, 0, 6, 0, 0},
 };
 
 struct page {
@@ -26,7 +29,9 @@ struct page {
     const struct lp_names *names;
     struct lp_screen screen;
     FILE *out;
-    const size_t *rows; /* by section */
+    const size_t *rows;               /* by section */
+    const struct lp_profile *profile; /* of instructions if they were counted, or of CPU time */
+    struct lp_spots functions, lines;
 };
 
 static void add_time(struct lp_table *table, uint64_t ns) {
@@ -35,11 +40,6 @@ static void add_time(struct lp_table *table, uint64_t ns) {
 
 static void add_headings(struct lp_table *table, const char *const *headings) {
     while (table->alignment[table->cells.count]) lp_table_add(table, *headings++);
-}
-
-static void print_note(const struct page *page, const char *note) {
-    lp_print_styled(page->out, page->screen, LP_FAINT, note);
-    fputc('\n', page->out);
 }
 
 static void print_table(const struct page *page, struct lp_table *table) {
@@ -107,52 +107,33 @@ static void print_heading(const struct page *page) {
     fputc('\n', page->out);
 }
 
-static bool says_little(const struct lp_function *function) {
-    return function->origin == LP_FROM_NOWHERE ||
-           (function->origin == LP_FROM_C && !function->name);
+static struct lp_angle angle_of(const struct page *page, enum lp_grouping by) {
+    return (struct lp_angle){page->profile, &page->report->lens, LP_LUA_FRAMES, by,
+                             by == LP_BY_LINE};
 }
 
-static void print_functions(const struct page *page) {
-    const struct lp_functions *functions = &page->report->functions;
-    struct lp_table table = {.alignment = "lrrr"};
-    bool marked = false;
-    size_t rows = 0;
-    if (functions->samples < FEW_SAMPLES || !page->report->model.run.runtimes.count) return;
-    add_headings(&table, (const char *[]){"FUNCTION", "SELF CPU", "SHARE", "WITH CALLEES"});
-    LP_EACH (total, functions->functions) {
-        double share = 100.0 * (double)total->self_ns / (double)functions->cpu_ns;
-        bool estimated = total->estimated_ns > total->self_ns / 2;
-        if (rows++ == page->rows[FUNCTIONS] || (rows > 1 && share < 2)) break;
-        if (share < 5 && says_little(lp_function_of(page->names, total->function))) continue;
-        lp_table_take(&table, lp_function_row_label(page->names, total->function));
-        lp_table_take(&table,
-                      lp_format("%s%s", estimated ? "~" : "", lp_show_time(total->self_ns).text));
-        lp_table_take(&table, lp_format("%.0f%%", share));
-        add_time(&table, total->total_ns);
-        marked |= estimated;
-    }
-    print_table(page, &table);
-    if (marked) print_note(page, "~ estimated: some of it may belong to the caller");
+static void rank_costs(struct page *page) {
+    const struct lp_run *run = &page->report->model.run;
+    bool is_sampled = page->report->functions.samples >= FEW_SAMPLES && run->runtimes.count;
+    if (is_sampled || run->counts_instructions)
+        page->functions = lp_rank_spots(angle_of(page, LP_BY_FUNCTION));
+    if (is_sampled && !run->counts_instructions)
+        page->lines = lp_rank_spots(angle_of(page, LP_BY_LINE));
 }
 
-static void print_instructions(const struct page *page) {
-    const struct lp_functions *functions = &page->report->functions;
-    struct lp_table table = {.alignment = "lrrr"};
-    char note[120];
-    size_t rows = 0;
-    add_headings(&table, (const char *[]){"FUNCTION", "INSTRUCTIONS", "SHARE", "WITH CALLEES"});
-    LP_EACH (total, functions->functions) {
-        if (rows++ == page->rows[FUNCTIONS] || !total->self_instructions) break;
-        lp_table_take(&table, lp_function_row_label(page->names, total->function));
-        lp_table_add(&table, lp_show_count(total->self_instructions).text);
-        lp_table_take(&table, lp_format("%.0f%%", 100.0 * (double)total->self_instructions /
-                                                      (double)functions->instructions));
-        lp_table_add(&table, lp_show_count(total->total_instructions).text);
-    }
-    print_table(page, &table);
-    snprintf(note, sizeof note, "%s in all, counted by a Lua hook, which inflates all times",
-             lp_show_count(functions->instructions).text);
-    print_note(page, note);
+static void print_costs(const struct page *page) {
+    struct lp_printer printer = {angle_of(page, LP_BY_FUNCTION), page->screen, page->out};
+    lp_summarise_spots(&printer, page->functions, page->rows[FUNCTIONS]);
+    printer.angle = angle_of(page, LP_BY_LINE);
+    lp_summarise_spots(&printer, page->lines, page->rows[LINES]);
+    lp_explain_marks(&printer);
+    if (page->report->model.run.counts_instructions)
+        lp_print_remark(&printer,
+                        lp_format("%s in all, counted by a Lua hook, which inflates all times",
+                                  lp_show_count(page->profile->total).text));
+    if (page->lines.count && page->rows[HINT])
+        lp_print_remark(&printer, lp_copy("For more: luaprof report --top 20, --tree, --callers "
+                                          "NAME or --lines NAME"));
 }
 
 static char *site_label(const struct page *page, const struct lp_task *task) {
@@ -332,30 +313,38 @@ static void print_sections(const struct page *page) {
     lp_summarise_zones(page->report, page->rows[ZONES], page->screen, page->out);
     print_tasks(page);
     print_failures(page);
-    if (page->report->model.run.counts_instructions)
-        print_instructions(page);
-    else
-        print_functions(page);
+    print_costs(page);
     print_waits(page);
     print_threads(page);
 }
 
+/* As the screen shows them, where a long one takes two. */
 static size_t count_lines(struct page page) {
     char *text = NULL;
     size_t size = 0, lines = 0;
     page.out = lp_must(open_memstream(&text, &size));
+    page.screen.colour = false;
     print_sections(&page);
     fclose(page.out);
-    for (size_t i = 0; i < size; i++) lines += text[i] == '\n';
+    for (char *rest = text, *line; (line = strsep(&rest, "\n")) && rest;)
+        lines += 1 + (lp_text_width(line) > page.screen.width);
     free(text);
     return lines;
 }
 
 /* Warnings are rare, and take no room from the rest. */
 void lp_report_write_summary(struct lp_report *report, struct lp_screen screen, FILE *out) {
-    struct page page = {report, &report->model.names, screen, out, allowances[0]};
+    struct lp_profile counted = lp_profile_of_instructions(&report->functions);
+    struct page page = {
+        report,        &report->model.names,
+        screen,        out,
+        allowances[0], report->model.run.counts_instructions ? &counted : &report->cpu.profile};
+    rank_costs(&page);
     for (size_t i = 1; i < LP_COUNT(allowances) && count_lines(page) > SCREEN_LINES; i++)
         page.rows = allowances[i];
     print_sections(&page);
     print_warnings(&page);
+    free(page.functions.items);
+    free(page.lines.items);
+    lp_profile_free(&counted);
 }

@@ -7,6 +7,8 @@
 #define MAX_COLUMNS 12
 #define GAP 2
 #define NARROWEST 16
+#define KEPT_END 12     /* characters of a place that is shortened */
+#define SOURCE_WIDTH 24 /* to which source gives way before other columns do */
 
 void lp_print_styled(FILE *out, struct lp_screen screen, const char *style, const char *text) {
     char *clean = lp_clean(text, LP_FOR_TERMINAL);
@@ -49,18 +51,40 @@ void lp_table_take(struct lp_table *table, char *text) {
     free(text);
 }
 
+/* The number of columns if none can give way. */
+static size_t column_to_narrow(const char *alignment, const size_t *widths) {
+    size_t widest = strlen(alignment), most = NARROWEST;
+    for (size_t i = 0; alignment[i]; i++) {
+        if (alignment[i] == 's' && widths[i] > SOURCE_WIDTH) return i;
+        if (alignment[i] != 'r' && widths[i] > most) most = widths[widest = i];
+    }
+    return widest;
+}
+
 static void measure(const struct lp_table *table, size_t room, size_t *widths) {
     size_t columns = strlen(table->alignment), total = GAP * (columns - 1);
     for (size_t i = 0; i < table->cells.count; i++)
         widths[i % columns] = LP_MAX(widths[i % columns], lp_text_width(table->cells.items[i]));
     for (size_t i = 0; i < columns; i++) total += widths[i];
     for (; total > room; total--) {
-        size_t widest = 0;
-        for (size_t i = 0; i < columns; i++)
-            if (table->alignment[i] == 'l' && widths[i] > widths[widest]) widest = i;
-        if (widths[widest] <= NARROWEST) break;
-        widths[widest]--;
+        size_t column = column_to_narrow(table->alignment, widths);
+        if (column == columns) break;
+        widths[column]--;
     }
+}
+
+/* Returns the place without its middle, and frees `text`. */
+static char *shorten_place(char *text, size_t width) {
+    if (lp_text_width(text) <= width) return text;
+    size_t kept = LP_MAX(KEPT_END, width / 2);
+    char *end = text + strlen(text);
+    for (size_t left = kept; left;) left -= (*--end & 0xc0) != 0x80;
+    end = lp_copy(end);
+    lp_shorten(text, width - kept);
+    char *both = lp_format("%s%s", text, end);
+    free(end);
+    free(text);
+    return both;
 }
 
 void lp_table_print(struct lp_table *table, struct lp_screen screen, FILE *out) {
@@ -69,7 +93,10 @@ void lp_table_print(struct lp_table *table, struct lp_screen screen, FILE *out) 
     for (size_t i = 0; i < table->cells.count; i++) {
         size_t column = i % columns;
         char *cell = table->cells.items[i];
-        lp_shorten(cell, widths[column]);
+        if (table->alignment[column] == 'p')
+            cell = shorten_place(cell, widths[column]);
+        else
+            lp_shorten(cell, widths[column]);
         size_t slack = widths[column] - lp_text_width(cell);
         bool right = table->alignment[column] == 'r';
         owed += right ? slack : 0;

@@ -27,7 +27,9 @@ void lp_print_wrapped(FILE *out, struct lp_screen screen, size_t indent, const c
 /* The same on one line, shortened if need be. */
 void lp_print_cut(FILE *out, struct lp_screen screen, size_t indent, const char *text);
 
-/* The first row is the heading. `alignment` has an 'l' or an 'r' for each column. */
+/* The first row is the heading. `alignment` has a letter for each column: 'r' for right, and for
+ * left 'l', 'p' or 's'. Where room is short, a 'p' holds a place, which keeps its end, and an 's'
+ * holds source, which gives way first. */
 struct lp_table {
     const char *alignment;
     LP_ARRAY(char *) cells;

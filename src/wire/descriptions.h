@@ -8,7 +8,7 @@
  *
  * Instructions are counted in shared memory, so that a kill or an exec loses none. Each place has a
  * counter, which only rises. A counted stack's STACK_END says from which value on it is that
- * stack's.
+ * stack's. Calls are counted at a second place, whose stack has no frames but those of the first.
  */
 #ifndef LP_WIRE_DESCRIPTIONS_H
 #define LP_WIRE_DESCRIPTIONS_H
@@ -86,8 +86,9 @@ struct lp_long_frame {
 
 struct lp_long_stack_end {
     uint32_t place;
-    uint32_t caller;       /* the place of a stack that lies beyond the frames, or 0 */
-    uint64_t counted_from; /* plus 1; 0 for a stack that is not counted */
+    uint32_t caller;            /* the place of a stack that lies beyond the frames, or 0 */
+    uint64_t counted_from : 63; /* plus 1; 0 for a stack that is not counted */
+    uint64_t counts_calls : 1;  /* of the innermost function, in place of instructions */
 };
 
 #endif

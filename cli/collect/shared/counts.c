@@ -13,16 +13,19 @@ static void record(struct lp_stream *stream, uint32_t place, uint64_t value) {
     if (value <= counted->seen) return;
     if (value - counted->seen >= IMPLAUSIBLE) lp_pool_condemn(stream->shared, stream->pool);
     if (stream->pool->is_damaged) return;
-    lp_tell_fact(&stream->intake->lanes, (struct lp_event){.kind = LP_EVENT_STACK_INSTRUCTIONS,
-                                                           .stack = counted->stack,
-                                                           .value = value - counted->seen});
+    enum lp_event_kind kind =
+        counted->counts_calls ? LP_EVENT_STACK_CALLS : LP_EVENT_STACK_INSTRUCTIONS;
+    lp_tell_fact(
+        &stream->intake->lanes,
+        (struct lp_event){.kind = kind, .stack = counted->stack, .value = value - counted->seen});
     counted->seen = value;
 }
 
-void lp_counts_assign(struct lp_stream *stream, uint32_t place, uint64_t from, uint32_t stack) {
-    if (!place || place >= LP_CACHE_PLACES) return;
-    record(stream, place, from);
-    stream->counted[place].stack = stack;
+void lp_counts_assign(struct lp_stream *stream, struct lp_long_stack_end end, uint32_t stack) {
+    if (!end.place || end.place >= LP_CACHE_PLACES) return;
+    record(stream, end.place, (uint64_t)end.counted_from - 1);
+    stream->counted[end.place].stack = stack;
+    stream->counted[end.place].counts_calls = end.counts_calls;
 }
 
 /* Counters only rise. The seal is read last, so it covers the copy. */

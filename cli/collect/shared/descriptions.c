@@ -73,8 +73,7 @@ bool lp_read_stack_end(struct lp_stream *stream, struct lp_payload payload) {
         stack = lp_names_stack(stream->intake->lanes.names, stack, frame.function, frame.line);
     }
     set_place(stream, record->place, LP_LONG_STACK_END, stack);
-    if (record->counted_from)
-        lp_counts_assign(stream, record->place, record->counted_from - 1, stack);
+    if (record->counted_from) lp_counts_assign(stream, *record, stack);
     return true;
 }
 

@@ -30,7 +30,8 @@ struct lp_stream {
     struct lp_counted {
         uint64_t seen; /* the counter's value, as far as it has been recorded */
         uint32_t stack;
-    } * counted; /* by place */
+        bool counts_calls; /* in place of instructions */
+    } * counted;           /* by place */
     uint64_t next_count;
 };
 
