@@ -9,7 +9,6 @@
 #include "cli/inspect/maps.h"
 #include "cli/process/remote.h"
 
-#define LP_LIBRARY_STEM "libluaprof-preload"
 
 enum lp_libc_function { LP_DLOPEN, LP_DLERROR, LP_SYSCALL, LP_ERRNO_LOCATION, LP_LIBC_FUNCTIONS };
 

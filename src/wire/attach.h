@@ -9,6 +9,7 @@
 
 #include "src/wire/pool.h"
 
+#define LP_LIBRARY_STEM "libluaprof-preload"
 #define LP_CONTROL_SYMBOL "luaprof_control"
 
 /* It applies only where the bytes are still `before`, and is undone only where they are `after`. */

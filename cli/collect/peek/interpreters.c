@@ -4,7 +4,8 @@
 
 #define LEAST_SIZE 2500 /* bytes; Lua 5.1 built with -Os has a little more */
 #define CERTAIN 64      /* votes */
-#define ENOUGH 65536
+#define ENOUGH 1024 /* votes for each of the two situations */
+#define FOR_INSTRUCTION 4
 
 bool lp_may_be_interpreter(const struct lp_spot *spot) {
     if (!spot || spot->block_size < LEAST_SIZE) return false;
@@ -12,18 +13,22 @@ bool lp_may_be_interpreter(const struct lp_spot *spot) {
     return !name || strcmp(name, "luaV_execute") == 0 || strncmp(name, "lj_", 3) == 0;
 }
 
+static uint64_t weight_of(const struct lp_interpreter *candidate) {
+    return (candidate->votes[0] + candidate->votes[1]) * candidate->size;
+}
+
 /* Another function may hold such an address by chance, but it is smaller, and does so less often. */
 const struct lp_interpreter *lp_interpreter_in(const lp_interpreters *all,
                                                const struct lp_native_elf *elf) {
     const struct lp_interpreter *best = NULL;
     LP_EACH (each, *all)
-        if (each->elf == elf && (!best || each->votes * each->size > best->votes * best->size))
+        if (each->elf == elf && weight_of(each) && (!best || weight_of(each) > weight_of(best)))
             best = each;
     return best;
 }
 
 bool lp_interpreter_is_certain(const struct lp_interpreter *interpreter) {
-    return interpreter->votes >= CERTAIN;
+    return interpreter->votes[0] + interpreter->votes[1] >= CERTAIN;
 }
 
 static struct lp_interpreter *candidate_at(lp_interpreters *all, const struct lp_spot *spot) {
@@ -55,31 +60,39 @@ static bool counts(const struct lp_unwinding *unwinding, size_t frame, size_t pl
                                                 unwinding->frames[frame].registers[place]);
 }
 
+static bool follows_held_instruction(const struct lp_native_frame *frame, struct lp_memory *memory,
+                                     const struct lp_code_range *range, uint64_t pc) {
+    uint64_t word = pc > range->first ? lp_peek(memory, pc - 4, 4) : 0;
+    for (size_t i = 0; word && i < LP_RIP; i++)
+        if (frame->registers[i] == word) return true;
+    return false;
+}
+
 void lp_interpreters_vote(lp_interpreters *all, const struct lp_known_code *code,
-                          const struct lp_unwinding *unwinding, size_t frame) {
-    struct lp_interpreter *candidate = NULL;
+                          struct lp_memory *memory, const struct lp_unwinding *unwinding,
+                          size_t frame) {
+    struct lp_interpreter *candidate = candidate_at(all, unwinding->frames[frame].spot);
+    bool is_running = frame == 0, has_vote = false;
+    if (candidate->votes[is_running] == ENOUGH) return;
     for (size_t at = 0; at < LP_PC_PLACES; at++) {
         uint64_t value = value_at(unwinding, frame, at);
         const struct lp_code_range *range = lp_code_range_at(code, value);
         if (!range || !counts(unwinding, frame, at, range)) continue;
-        if (!candidate) {
-            candidate = candidate_at(all, unwinding->frames[frame].spot);
-            if (candidate->votes == ENOUGH) return;
-            candidate->votes++;
-            candidate->is_jit = lp_lua_is_jit(range->layout);
-        }
-        struct lp_pc_place *place = &candidate->places[frame == 0][at];
-        place->hits++;
-        place->changes += value != place->last;
-        place->last = value;
+        has_vote = true;
+        candidate->is_jit = lp_lua_is_jit(range->layout);
+        candidate->merits[is_running][at] +=
+            1 + (value != candidate->last_values[at]) +
+            FOR_INSTRUCTION *
+                follows_held_instruction(&unwinding->frames[frame], memory, range, value);
+        candidate->last_values[at] = value;
     }
+    candidate->votes[is_running] += has_vote;
 }
 
 /* What was seen in the other situation only breaks a tie. */
 static uint64_t merit(const struct lp_interpreter *interpreter, bool is_running, size_t at) {
-    const struct lp_pc_place *own = &interpreter->places[is_running][at];
-    const struct lp_pc_place *other = &interpreter->places[!is_running][at];
-    return (own->hits + UINT64_C(2) * own->changes) << 20 | other->changes << 1 | (at < LP_RIP);
+    return (uint64_t)interpreter->merits[is_running][at] << 20 |
+           interpreter->merits[!is_running][at] << 1 | (at < LP_RIP);
 }
 
 /* A place of little merit may hold an old pc, so it does not count even if no other has one. */
@@ -99,5 +112,5 @@ const struct lp_code_range *lp_interpreter_position(const struct lp_interpreter 
         of_found = own;
         *pc = value;
     }
-    return of_found > greatest / 4 ? found : NULL;
+    return of_found > greatest / 8 ? found : NULL;
 }

@@ -2,7 +2,8 @@
  *
  * Most Luas are stripped, and each compiler chooses other registers, so both are learnt. The loop is
  * the large function that is seen to hold addresses within the code of Lua functions. The pc's place
- * is the register, or the word of its frame, that does so most steadily while it changes.
+ * is the register, or the word of its frame, that does so most steadily, and that points just after the
+ * instruction that another register holds: a compiler may keep the pc both before and after a fetch.
  */
 #ifndef LP_COLLECT_PEEK_INTERPRETERS_H
 #define LP_COLLECT_PEEK_INTERPRETERS_H
@@ -16,13 +17,10 @@
 struct lp_interpreter {
     const struct lp_native_elf *elf;
     uint64_t block, size;
-    uint32_t votes;
     bool is_jit;
     /* Registers are in other use while it has called out, so [1] is for when it runs itself. */
-    struct lp_pc_place {
-        uint32_t hits, changes;
-        uint64_t last;
-    } places[2][LP_PC_PLACES];
+    uint32_t votes[2], merits[2][LP_PC_PLACES];
+    uint64_t last_values[LP_PC_PLACES];
 };
 
 /* Start it zeroed, and free `items`. */
@@ -40,7 +38,7 @@ bool lp_interpreter_is_certain(const struct lp_interpreter *interpreter);
 
 /* Learns from a frame that may be the loop. Its caller should have been unwound. */
 void lp_interpreters_vote(lp_interpreters *all, const struct lp_known_code *code,
-                          const struct lp_unwinding *unwinding, size_t frame);
+                          struct lp_memory *memory, const struct lp_unwinding *unwinding, size_t frame);
 
 /* The function that a frame of the loop runs, or NULL. `pc` is the value that lies in its range. */
 const struct lp_code_range *lp_interpreter_position(const struct lp_interpreter *interpreter,

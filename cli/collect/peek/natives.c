@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "cli/native/syscalls.h"
-#include "cli/attach/objects.h"
+#include "src/wire/attach.h"
 
 /* Functions of Lua's own that tell what the frames above them do. */
 static const struct {

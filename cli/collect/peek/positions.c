@@ -1,11 +1,12 @@
 #include "cli/collect/peek/positions.h"
 
+#include "cli/native/fetches.h"
 #include "src/lua/jumps.h"
 #include "src/lua/traces.h"
 
 /* What has been worked out is kept among the image's frames, which go when code is loaded. These
  * tell the keys apart. */
-enum { OF_POSITION = 16, OF_LANDING, OF_WORD, OF_TRACE_PLACE };
+enum { OF_POSITION = 16, OF_LANDING, OF_FETCH, OF_TRACE_PLACE };
 
 #define IS_ESTIMATED LP_MAX_IDS /* added to a stack */
 #define NOT_A_LANDING LP_MAX_IDS
@@ -36,24 +37,14 @@ static uint32_t landing_at(struct lp_names *names, const struct lp_bytecode *cod
                                                                              : NOT_A_LANDING;
 }
 
-/* LuaJIT ends each instruction by fetching the next, and only then adds 4 to its pc. */
-static bool is_fetching(const struct lp_spot *spot) {
-    static const uint8_t fetch[] = {0x0f, 0xb6, 0xe8, 0x48, 0x83, 0xc3, 0x04};
-    uint8_t code[15];
-    lp_code_before(spot->routine->elf, spot->address - 3 + sizeof code, code, sizeof code);
-    return memmem(code, sizeof code, fetch, sizeof fetch);
-}
-
-/* PUC Lua holds an instruction in a register while it works on it. Arithmetic skips the next. */
-static bool holds_instruction(const struct lp_native_frame *frame, const struct lp_bytecode *code,
-                              struct lp_map *known, int32_t position) {
-    for (int32_t at = LP_MAX(position - 1, 0); at <= position; at++) {
-        uint64_t key = key_of(code->function.code + 4 * (uint64_t)at, OF_WORD);
-        uint32_t word = lp_map_get(known, key);
-        if (!word && (word = lp_code_word(code, at))) lp_map_put(known, key, word);
-        for (size_t i = 0; word && i < LP_RIP; i++)
-            if (frame->registers[i] == word) return true;
-    }
+static bool is_about_to_fetch(struct lp_map *known, const struct lp_native_frame *frame,
+                              uint64_t pc) {
+    uint64_t key = key_of(frame->address, OF_FETCH);
+    uint32_t registers = lp_map_get(known, key);
+    if (!registers)
+        lp_map_put(known, key, registers = lp_fetching_registers(frame->spot) | 1u << LP_RIP);
+    for (size_t i = 0; i < LP_RIP; i++)
+        if (registers >> i & 1 && frame->registers[i] == pc) return true;
     return false;
 }
 
@@ -76,11 +67,7 @@ uint32_t lp_interpreted_frame(struct lp_peek *peek, const struct lp_track *track
     if (!landing)
         lp_map_put(known, key_of(pc, OF_LANDING),
                    landing = landing_at(names, &code, frame, position + 1));
-    if (landing == NOT_A_LANDING) return frame;
-    bool has_jumped = lp_lua_is_jit(range->layout)
-                          ? is_fetching(running->spot)
-                          : !holds_instruction(running, &code, known, position);
-    return has_jumped ? landing : frame;
+    return landing != NOT_A_LANDING && is_about_to_fetch(known, running, pc) ? landing : frame;
 }
 
 /* Traces */

@@ -133,7 +133,7 @@ static void unwind_from(struct study *study, size_t at) {
         const struct lp_spot *spot = unwinding->frames[at].spot;
         if (at + 1 == unwinding->count) lp_unwind_step(unwinding);
         if (!lp_may_be_interpreter(spot)) continue;
-        lp_interpreters_vote(&study->finder->interpreters, study->code, unwinding, at);
+        lp_interpreters_vote(&study->finder->interpreters, study->code, &study->peek->remote.memory, unwinding, at);
         if (is_certain_loop(study, spot)) return;
     }
 }
