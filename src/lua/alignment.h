@@ -42,7 +42,8 @@ static inline uint8_t lp_alignment_key(uint64_t object) {
     return object ? (uint8_t)(1 + (lp_mix(object, 0) >> 32) % UINT8_MAX) : 0;
 }
 
-static inline void lp_alignment_add_column(struct lp_alignment *alignment, struct lp_column column) {
+static inline void lp_alignment_add_column(struct lp_alignment *alignment,
+                                           struct lp_column column) {
     if (alignment->column_count < LP_MAX_COLUMNS)
         alignment->columns[alignment->column_count++] = column;
 }

@@ -3,8 +3,8 @@
 #include "src/lua/global.h"
 #include "src/lua/traces.h"
 
-#define GLOBAL_SIZE 512   /* holds `cur_L`, which `jit_base` follows */
-#define MAX_ARGUMENTS 64  /* how far above a C or vararg function its callee is looked for */
+#define GLOBAL_SIZE 512  /* holds `cur_L`, which `jit_base` follows */
+#define MAX_ARGUMENTS 64 /* how far above a C or vararg function its callee is looked for */
 #define MAX_CLIMB 20000
 
 static uint64_t trace_base(const struct lp_lua_global *global, struct lp_memory *memory,
@@ -109,7 +109,8 @@ static uint64_t climb(const struct lp_lua_layout *layout, struct lp_memory *memo
 
 static enum lp_jit_mode mode_of(int32_t vm) {
     if (vm > 0) return LP_JIT_COMPILED;
-    return ~vm == LP_IN_INTERPRETER || ~vm == LP_IN_TRACE_EXIT ? LP_JIT_INTERPRETED : LP_JIT_NEITHER;
+    return ~vm == LP_IN_INTERPRETER || ~vm == LP_IN_TRACE_EXIT ? LP_JIT_INTERPRETED
+                                                               : LP_JIT_NEITHER;
 }
 
 struct lp_jit_position lp_jit_position(const struct lp_lua_layout *layout, struct lp_memory *memory,

@@ -31,8 +31,8 @@ static enum landmark landmark_of(struct lp_ir ir) {
 
 struct x86_instruction {
     unsigned length;
-    unsigned op;    /* with 0x100 after the byte 0F, 0x200 after 0F 38 and 0x300 after 0F 3A */
-    unsigned group; /* the middle field of the ModRM byte */
+    unsigned op;     /* with 0x100 after the byte 0F, 0x200 after 0F 38 and 0x300 after 0F 3A */
+    unsigned group;  /* the middle field of the ModRM byte */
     bool is_in_heap; /* it has an operand in memory that is not on the C stack */
 };
 

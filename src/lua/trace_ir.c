@@ -37,8 +37,8 @@ static bool has_known_snapshots(struct lp_trace_view view) {
 bool lp_trace_numbered(const struct lp_traces *traces, uint32_t number, struct lp_trace *trace) {
     const struct lp_lua_layout *layout = traces->layout;
     size_t reference = layout->reference;
-    struct trace_fields at =
-        reference == 8 ? (struct trace_fields){10, 12, 32, 84} : (struct trace_fields){6, 8, 16, 60};
+    struct trace_fields at = reference == 8 ? (struct trace_fields){10, 12, 32, 84}
+                                            : (struct trace_fields){6, 8, 16, 60};
     uint8_t bytes[112];
     if (!number || number >= traces->size) return false;
     uint64_t address = lp_lua_reference(layout, traces->memory, traces->table + number * reference);
@@ -92,7 +92,8 @@ uint64_t lp_ir_object(struct lp_trace_view view, uint32_t ref) {
 uint64_t lp_ir_key(struct lp_trace_view view, struct lp_ir access) {
     if (access.op != LP_IR_HLOAD && access.op != LP_IR_HSTORE) return 0;
     struct lp_ir node = lp_ir_at(view, access.left);
-    return lp_ir_object(view, node.op == LP_IR_HREFK ? lp_ir_at(view, node.right).left : node.right);
+    return lp_ir_object(view,
+                        node.op == LP_IR_HREFK ? lp_ir_at(view, node.right).left : node.right);
 }
 
 bool lp_ir_is_dropped(struct lp_ir ir) {
@@ -116,7 +117,8 @@ static struct lp_trace_function of_proto(struct lp_trace_view view, uint64_t pro
 struct lp_trace_function lp_trace_closure(struct lp_trace_view view, uint64_t closure) {
     const struct lp_lua_layout *layout = view.traces->layout;
     struct lp_memory *memory = view.traces->memory;
-    enum lp_frame_kind kind = closure ? lp_jit_function(layout, memory, closure).kind : LP_FRAME_BAD;
+    enum lp_frame_kind kind =
+        closure ? lp_jit_function(layout, memory, closure).kind : LP_FRAME_BAD;
     struct lp_trace_function function = {0};
     if (kind == LP_FRAME_LUA)
         function = of_proto(view, lp_lua_reference(layout, memory, closure + layout->closure) -
@@ -125,7 +127,8 @@ struct lp_trace_function lp_trace_closure(struct lp_trace_view view, uint64_t cl
     return function;
 }
 
-/* For a prototype with many closures the trace holds a pointer to the code, as each closure does. */
+/* For a prototype with many closures the trace holds a pointer to the code, as each closure does.
+ */
 static struct lp_trace_function of_constant(struct lp_trace_view view, uint32_t ref) {
     const struct lp_lua_layout *layout = view.traces->layout;
     uint64_t object = lp_ir_object(view, ref);
@@ -176,7 +179,8 @@ struct lp_trace_function lp_trace_function_at(struct lp_trace_view view, uint64_
 }
 
 /* An entry is slot:8 flags:8 ref:16. */
-static uint32_t entry_at(struct lp_trace_view view, const struct lp_snapshot *snapshot, uint64_t i) {
+static uint32_t entry_at(struct lp_trace_view view, const struct lp_snapshot *snapshot,
+                         uint64_t i) {
     return lp_peek(view.traces->memory, snapshot->entries + 4 * i, 4);
 }
 
@@ -236,11 +240,13 @@ static uint64_t take_link(struct lp_trace_view view, const struct lp_snapshot *s
                           struct lp_snapshot_frame *frame, uint32_t slot) {
     struct lp_memory *memory = view.traces->memory;
     if (view.traces->layout->reference == 4) {
-        uint64_t at = snapshot->entries + UINT64_C(4) * (snapshot->entry_count + ++frame->links_read);
+        uint64_t at =
+            snapshot->entries + UINT64_C(4) * (snapshot->entry_count + ++frame->links_read);
         return at < snapshot->links_end ? lp_peek(memory, at, 4) : 0;
     }
     uint32_t ref = lp_snapshot_slot(view, snapshot, slot);
-    return lp_ir_at(view, ref).op == LP_IR_KNUM ? lp_peek(memory, pointer_address(view, ref), 8) : 0;
+    return lp_ir_at(view, ref).op == LP_IR_KNUM ? lp_peek(memory, pointer_address(view, ref), 8)
+                                                : 0;
 }
 
 bool lp_snapshot_caller(struct lp_trace_view view, const struct lp_snapshot *snapshot,

@@ -2,12 +2,12 @@
 
 #include "src/lua/bytecode.h"
 
-#define MAX_STEPS 600  /* of one path */
-#define MAX_WORK 6000  /* steps of all paths */
-#define MAX_CHOICES 32 /* in one path */
+#define MAX_STEPS 600   /* of one path */
+#define MAX_WORK 6000   /* steps of all paths */
+#define MAX_CHOICES 32  /* in one path */
 #define MAX_SEARCH 2048 /* instructions around a branch's target */
 #define SLOTS 64
-#define IS_VARARG 2 /* in the flags of a prototype */
+#define IS_VARARG 2          /* in the flags of a prototype */
 #define LAST_QUIET_BUILTIN 8 /* assert, type, pairs and the like, which make no calls or sums */
 
 /* What the instruction that finishes a bytecode's work does. The others prepare for the next. */
@@ -33,7 +33,7 @@ struct path {
     uint64_t slots[SLOTS]; /* an origin, over a slot's number, a closure or a key */
     uint32_t next_check;   /* the ref from which the checks of callees are unused */
     uint32_t next_return;
-    uint32_t choices;      /* a bit for each branch, set where it jumps */
+    uint32_t choices; /* a bit for each branch, set where it jumps */
     unsigned choice_count, max_choices, steps;
     unsigned last_row; /* it stops at this row */
     bool must_allocate, has_stopped, has_arrived, is_lost;
@@ -125,7 +125,8 @@ static struct lp_trace_function frame_function(struct path *path, struct lp_snap
     uint32_t slot = frame.base - lp_trace_base_slot(path->view);
     uint64_t closure = lp_ir_object(path->view, lp_snapshot_slot(path->view, &path->from, slot));
     struct lp_trace_function function = lp_trace_closure(path->view, closure);
-    bool fits = frame.pc ? frame.pc - 4 - function.code < UINT64_C(4) * function.code_size : closure;
+    bool fits =
+        frame.pc ? frame.pc - 4 - function.code < UINT64_C(4) * function.code_size : closure;
     return fits || !frame.pc ? function : lp_trace_function_at(path->view, frame.pc - 4);
 }
 
@@ -140,7 +141,8 @@ static bool read_frames(struct path *path, bool *exact) {
             *exact = false;
         }
         memmove(stack->frames + 1, stack->frames, stack->depth++ * sizeof stack->frames[0]);
-        stack->frames[0] = (struct lp_path_frame){frame_function(path, frame), frame.pc, frame.base};
+        stack->frames[0] =
+            (struct lp_path_frame){frame_function(path, frame), frame.pc, frame.base};
     } while (lp_snapshot_caller(path->view, &path->from, &frame));
     stack->replaces_base = lp_snapshot_replaces_base(path->view, &path->from);
     return frame.base == lp_trace_base_slot(path->view);
@@ -189,7 +191,8 @@ static void take_branch(struct path *path, uint32_t word, struct branch branch) 
     uint32_t op = word & UINT8_MAX;
     if (op >= LP_BC_FORL && op <= LP_BC_JFORL) add_row(path, (struct lp_row){BIT(ADDS), 0, 0});
     if (path->has_stopped) return;
-    path->has_arrived = has_own_snapshot(word) && (is_goal(path, branch.on) || is_goal(path, branch.jump));
+    path->has_arrived =
+        has_own_snapshot(word) && (is_goal(path, branch.on) || is_goal(path, branch.jump));
     if (!path->has_arrived) top(path)->pc = choose(path) ? branch.jump : branch.on;
 }
 
@@ -211,8 +214,8 @@ static struct lp_trace_function checked_callee(struct path *path, uint64_t value
         struct lp_trace_function callee = lp_ir_callee(path->view, *at, &checked);
         if (!callee.closure) continue;
         struct lp_ir ir = lp_ir_at(path->view, checked);
-        if (value ? !is_value(path, value, checked) : callee.code == top(path)->function.code &&
-                                                          ir.op == LP_IR_SLOAD)
+        if (value ? !is_value(path, value, checked)
+                  : callee.code == top(path)->function.code && ir.op == LP_IR_SLOAD)
             continue;
         found = callee;
         if (*at >= path->next_check) break;
@@ -248,8 +251,9 @@ static bool next_snapshot_is_inside(const struct path *path) {
 
 static void call_builtin(struct path *path, struct lp_trace_function callee) {
     const struct lp_traces *traces = path->view.traces;
-    uint64_t number =
-        callee.closure ? lp_jit_function(traces->layout, traces->memory, callee.closure).function : 0;
+    uint64_t number = callee.closure
+                          ? lp_jit_function(traces->layout, traces->memory, callee.closure).function
+                          : 0;
     uint32_t likely = BIT(CALLS_C) | BIT(MAKES_TEXT) | BIT(SHIFTS_BITS);
     if (number && number <= LAST_QUIET_BUILTIN)
         add_row(path, (struct lp_row){0, BIT(LOADS), 0});
@@ -264,7 +268,8 @@ static void leave_base(struct path *path) {
     while (ref < path->from.end && lp_ir_at(path->view, ref).op != LP_IR_RETF) ref++;
     add_row(path, (struct lp_row){BIT(RETURNS), 0, 0});
     if (path->has_stopped) return;
-    uint64_t pc = ref < path->from.end ? lp_ir_object(path->view, lp_ir_at(path->view, ref).right) : 0;
+    uint64_t pc =
+        ref < path->from.end ? lp_ir_object(path->view, lp_ir_at(path->view, ref).right) : 0;
     path->is_lost = !pc;
     if (!pc) return;
     path->next_return = ref + 1;
@@ -305,8 +310,10 @@ static void enter(struct path *path, struct lp_trace_function callee, uint32_t b
 static void call(struct path *path, uint32_t op, uint32_t slot) {
     uint32_t frame_slots = lp_trace_base_slot(path->view);
     bool is_tail = op == LP_BC_CALLMT || op == LP_BC_CALLT;
-    struct lp_trace_function callee = callee_in(path, *slot_at(path, slot - (op == LP_BC_ITERC) * 3));
-    add_row(path, (struct lp_row){callee.closure ? BIT(CHECKS_CALLEE) : 0, 0, key_of_function(callee)});
+    struct lp_trace_function callee =
+        callee_in(path, *slot_at(path, slot - (op == LP_BC_ITERC) * 3));
+    add_row(path,
+            (struct lp_row){callee.closure ? BIT(CHECKS_CALLEE) : 0, 0, key_of_function(callee)});
     *slot_at(path, slot) = UNKNOWN;
     if (path->has_stopped) return;
     if (!callee.code || path->stack->depth == LP_MAX_PATH_DEPTH) {
@@ -505,10 +512,11 @@ static void try_start(struct path *path, uint64_t branch, unsigned work, struct 
         follow(path, route);
         search->work += path->steps + 8;
         struct lp_pairing pairing = lp_alignment_result(path->alignment);
-        int merit = (path->has_arrived << 24) + (pairing.score << 10) + MAX_STEPS - (int)path->steps;
+        int merit =
+            (path->has_arrived << 24) + (pairing.score << 10) + MAX_STEPS - (int)path->steps;
         if (merit > search->merit)
-            *search = (struct search){route, pairing, merit, search->work,
-                                      path->alignment->row_count, path->has_arrived};
+            *search = (struct search){
+                route, pairing, merit, search->work, path->alignment->row_count, path->has_arrived};
     } while (search->work < work && next_choices(&route.choices, path->choice_count));
 }
 
@@ -527,7 +535,8 @@ static void try_branches(struct path *path, struct lp_trace_function function,
 
 static bool is_first_column_from(const struct lp_alignment *alignment, uint32_t ref) {
     for (unsigned i = 0; i < alignment->column_count; i++)
-        if (alignment->columns[i].ref >= alignment->from_ref) return alignment->columns[i].ref == ref;
+        if (alignment->columns[i].ref >= alignment->from_ref)
+            return alignment->columns[i].ref == ref;
     return false;
 }
 

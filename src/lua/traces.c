@@ -159,7 +159,8 @@ static bool place_address(struct lp_trace_view view, uint64_t address, bool allo
     uint32_t ref = lp_trace_ref_at(view, &snapshot, offset, &alignment, &place->exact);
     uint32_t allocation = allocates ? nearest_allocation(view, &snapshot, ref) : ref;
     place->exact &= allocation == ref;
-    return place_ref(view, allocation ? allocation : ref, allocates && allocation, &alignment, place);
+    return place_ref(view, allocation ? allocation : ref, allocates && allocation, &alignment,
+                     place);
 }
 
 bool lp_trace_place(const struct lp_traces *traces, const struct lp_trace *trace, uint64_t address,
