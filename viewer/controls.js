@@ -59,6 +59,9 @@ export function showControls() {
       `${!openPanel() && tab.getAttribute("data-weight") === view.weight}`,
     );
   }
+  byId("with-native").hidden =
+    view.weight !== "cpu" || !sheets.some(({ natives }) => natives.some((native) => native > 1));
+  byId("with-native").setAttribute("aria-pressed", `${view.native}`);
   byId("as-flame").setAttribute("aria-pressed", `${!view.table}`);
   byId("as-table").setAttribute("aria-pressed", `${view.table}`);
 }
@@ -128,6 +131,7 @@ export function watchControls() {
   byId("show-help").onclick = () => helpDialog.showModal();
   byId("reset").onclick = showAll;
   byId("zoom-selection").onclick = zoomToSelection;
+  byId("with-native").onclick = () => changeView({ native: !view.native });
   byId("as-flame").onclick = () => changeView({ table: false });
   byId("as-table").onclick = () => changeView({ table: true });
   for (const tab of byId("profile").querySelectorAll("[data-weight]")) {

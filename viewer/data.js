@@ -63,6 +63,7 @@
  * @property {Uint8Array} stateOf by tag
  * @property {number[]} stacks the caller, function and line of each
  * @property {number[]} samples the time, thread's row + 1, coroutine's row + 1, stack and weight
+ * @property {number[]} natives by sample: twice its stack with native frames, + 1 for an estimate
  * @property {number[]} zones for lanes.js to read
  * @property {number[]} names
  * @property {number[]} frames for annotations.js to read
@@ -163,6 +164,7 @@ function readSheet(facts, numbers, place) {
     stateOf: Uint8Array.from([0, ...facts.tags.map(([state]) => state)]),
     stacks: [0, 0, 0],
     samples: [],
+    natives: [],
     zones: [],
     names: [],
     frames: [],
@@ -190,6 +192,7 @@ function readSheet(facts, numbers, place) {
   );
   for (const part of [sheet.stacks, sheet.samples, sheet.zones, sheet.names, sheet.frames])
     numbers.part(part);
+  numbers.part(sheet.natives);
   for (let at = 0, time = 0; at < sheet.samples.length; at += 5) {
     time += sheet.samples[at];
     sheet.samples[at] = facts.offset + time;

@@ -41,9 +41,10 @@ function redraw(changed) {
   showControls();
   performance.clearMeasures("redraw");
   performance.measure("redraw", { start: began });
-  if (!any("range", "size", "theme", "search", "rows", "selection", "weight", "table")) return;
+  if (!any("range", "size", "theme", "search", "rows", "selection", "weight", "table", "native"))
+    return;
   clearTimeout(profileTimer);
-  profileTimer = setTimeout(drawProfile, any("weight", "table") ? 0 : PROFILE_DELAY);
+  profileTimer = setTimeout(drawProfile, any("weight", "table", "native") ? 0 : PROFILE_DELAY);
 }
 
 byId("profile").hidden = !sheets.some(({ facts }) => facts.run);

@@ -13,6 +13,7 @@ import { view } from "./state.js";
  * @property {boolean} isUsers
  * @property {number} self
  * @property {number} total
+ * @property {number} estimated the part of `self` that may belong to a caller or a callee
  * @property {Branch | null} parent
  * @property {Map<string, Branch>} children
  */
@@ -37,6 +38,7 @@ function branchOf(parent, label, isUsers) {
     isUsers,
     self: 0,
     total: 0,
+    estimated: 0,
     parent,
     children: new Map(),
   };
@@ -60,6 +62,7 @@ function addStack(root, sheet, stack, leaf, time) {
   if (leaf) branch = branchOf(branch, leaf, false);
   branch.self += time;
   for (let at = /** @type {Branch | null} */ (branch); at; at = at.parent) at.total += time;
+  return branch;
 }
 
 /**
@@ -69,14 +72,20 @@ function addStack(root, sheet, stack, leaf, time) {
  */
 function addSamples(root, sheet, chosen) {
   const { begin, end } = view.selection ?? view.range;
-  const { samples, rows } = sheet;
+  const { samples, natives, rows } = sheet;
   const times = new Float64Array(sheet.stacks.length / 3);
+  const estimates = new Float64Array(times.length);
   for (let at = 0; at < samples.length && samples[at] <= end; at += 5) {
     const counts =
       !chosen || chosen.has(rows[samples[at + 1] - 1]) || chosen.has(rows[samples[at + 2] - 1]);
-    if (counts && samples[at] >= begin) times[samples[at + 3]] += samples[at + 4];
+    if (!counts || samples[at] < begin) continue;
+    const stack = (view.native && natives[at / 5] >> 1) || samples[at + 3];
+    times[stack] += samples[at + 4];
+    if (natives[at / 5] & 1) estimates[stack] += samples[at + 4];
   }
-  times.forEach((time, stack) => time && addStack(root, sheet, stack, "", time));
+  times.forEach((time, stack) => {
+    if (time) addStack(root, sheet, stack, "", time).estimated += estimates[stack];
+  });
 }
 
 /**
@@ -119,6 +128,9 @@ function addStates(root, sheet, chosen) {
     );
   });
 }
+
+/** @param {{self: number, estimated: number}} times */
+export const markOf = ({ self, estimated }) => (estimated > self / 5 ? "~" : "");
 
 export function buildProfile() {
   const root = branchOf(null, "all", false);

@@ -17,6 +17,7 @@ const DEFAULTS = {
   sort: "",
   weight: "cpu",
   table: false,
+  native: false,
   theme: "",
   finding: 0,
 };
@@ -99,6 +100,7 @@ export function loadView() {
     sort: saved.get("sort") ?? "",
     weight: ["blocked", "suspended"].includes(weight) ? weight : "cpu",
     table: saved.get("table") === "true",
+    native: saved.get("native") === "true",
     theme: saved.get("theme") ?? "",
     finding: Number(saved.get("finding")) || 0,
   });

@@ -1,9 +1,10 @@
 // The table of functions.
 import { byId, make } from "./dom.js";
 import { showShare, showTime } from "./format.js";
+import { markOf } from "./profile.js";
 
 /** @typedef {import("./profile.js").Branch} Branch */
-/** @typedef {{label: string, isUsers: boolean, self: number, total: number}} Entry */
+/** @typedef {{label: string, isUsers: boolean, self: number, total: number, estimated: number}} Entry */
 
 const TABLE_ROWS = 300;
 
@@ -24,10 +25,11 @@ let tableOrder = { column: TABLE_COLUMNS[1][1], descending: true };
 function sumFunctions(branch, entries, callers) {
   for (const child of branch.children.values()) {
     const { label, isUsers } = child;
-    const entry = entries.get(label) ?? { label, isUsers, self: 0, total: 0 };
+    const entry = entries.get(label) ?? { label, isUsers, self: 0, total: 0, estimated: 0 };
     const isOutermost = !callers.has(label);
     entries.set(label, entry);
     entry.self += child.self;
+    entry.estimated += child.estimated;
     if (isOutermost) entry.total += child.total;
     sumFunctions(child, entries, callers.add(label));
     if (isOutermost) callers.delete(label);
@@ -60,8 +62,8 @@ export function drawTable(root) {
     return heading;
   });
   /** @param {number} time */
-  const cells = (time) => [
-    make("td", showTime(time)),
+  const cells = (time, mark = "") => [
+    make("td", mark + showTime(time)),
     make("td.faint", showShare(time, root.total)),
   ];
   const entries = [...sumFunctions(root, new Map(), new Set()).values()].sort(compareEntries);
@@ -71,7 +73,7 @@ export function drawTable(root) {
       make(
         "tr",
         make(entry.isUsers ? "td" : "td.faint", entry.label),
-        ...cells(entry.self),
+        ...cells(entry.self, markOf(entry)),
         ...cells(entry.total),
       ),
     );

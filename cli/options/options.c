@@ -84,7 +84,7 @@ static const struct option_row {
      "save the time around each stall longer than TIME as NAME-stall-N.luaprof, as it happens"},
     {LP_RECORD_OPTIONS, MAX_SAVES, "max-saves", "N", "save at most N such files (default 10)"},
     {LP_RECORD_OPTIONS | LP_COMPARE_OPTIONS, COUNT_INSTRUCTIONS, "count-instructions", NULL,
-     "count Lua's instructions and calls exactly; this sets a Lua hook, and slows Lua many times "
+     "count instructions and calls exactly; this sets a Lua hook, and slows Lua many times "
      "over"},
     {LP_RUN_OPTIONS | LP_ATTACH_OPTIONS, LIVE, "live", "[=PORT]",
      "serve a live page of the last seconds, with a console, on 127.0.0.1 (default: a free port)"},

@@ -14,37 +14,41 @@ static double percent(uint64_t part, uint64_t whole) {
 }
 
 /* "from build a.lua:5", or "in inflate [libz.so.1] (80%)". */
-static char *cause_text(const struct lp_names *names, const struct lp_spot *spot) {
-    double share = percent(spot->cause_amount, spot->self.all);
+static char *cause_text(struct lp_printer *printer, const struct lp_spot *spot) {
+    const struct lp_profile *profile = printer->angle.profile;
+    double share = percent(spot->cause_amount.all, spot->self.all);
     if (!spot->cause || (!spot->cause_is_caller && share < LEAST_CAUSE)) return lp_copy("");
-    const char *word = spot->cause_is_caller ? "from" : "in";
-    char *label = lp_frame_label(names, spot->cause);
-    char *text = share >= NEARLY_ALL ? lp_format("%s %s", word, label)
-                                     : lp_format("%s %s (%.0f%%)", word, label, share);
+    char figure[16] = "";
+    if (share < NEARLY_ALL) snprintf(figure, sizeof figure, " (%.0f%%)", share);
+    char *label = lp_spot_label(profile->names, profile->lacks_lines ? LP_BY_FUNCTION : LP_BY_LINE,
+                                spot->cause);
+    char *text = lp_format("%s %s%s%s", spot->cause_is_caller ? "from" : "in",
+                           lp_mark(printer, spot->cause_amount), label, figure);
     free(label);
     return text;
 }
 
 /* What the last column says of a spot. */
-static char *comment_on(struct lp_angle angle, const struct lp_spot *spot) {
-    const struct lp_names *names = angle.profile->names;
-    const char *source = angle.by == LP_BY_LINE ? lp_frame_source(names, spot->stack) : "";
+static char *comment_on(struct lp_printer *printer, const struct lp_spot *spot) {
+    struct lp_angle angle = printer->angle;
+    const char *source =
+        angle.by == LP_BY_LINE ? lp_frame_source(angle.profile->names, spot->stack) : "";
     if (source[0] || angle.by == LP_BY_FILE) return lp_copy(source);
-    char *cause = cause_text(names, spot);
+    char *cause = cause_text(printer, spot);
     if (angle.by == LP_BY_FUNCTION || !cause[0]) return cause;
     char *text = lp_format("-- %s", cause); /* as a Lua comment, among lines of source */
     free(cause);
     return text;
 }
 
-static const char *comments_heading(struct lp_angle angle, struct lp_spots spots) {
+static const char *comments_heading(struct lp_printer *printer, struct lp_spots spots) {
     bool has_comments = false;
     LP_EACH (spot, spots) {
-        char *comment = comment_on(angle, spot);
+        char *comment = comment_on(printer, spot);
         has_comments |= comment[0] != '\0';
         free(comment);
     }
-    return !has_comments ? "" : angle.by == LP_BY_LINE ? "SOURCE" : "MOSTLY";
+    return !has_comments ? "" : printer->angle.by == LP_BY_LINE ? "SOURCE" : "MOSTLY";
 }
 
 /* The user's lines include their library calls, so beside them a total would only confuse. */
@@ -61,14 +65,14 @@ static void print_spots(struct lp_printer *printer, struct lp_spots spots) {
     lp_table_add(&table, "SHARE");
     if (has_totals) lp_table_add(&table, "WITH CALLEES");
     if (has_calls) lp_table_add(&table, "CALLS");
-    lp_table_add(&table, comments_heading(angle, spots));
+    lp_table_add(&table, comments_heading(printer, spots));
     LP_EACH (spot, spots) {
         lp_table_take(&table, lp_spot_label(angle.profile->names, angle.by, spot->stack));
         lp_add_amount(printer, &table, spot->self);
         lp_add_share(printer, &table, spot->self.all);
         if (has_totals) lp_add_amount(printer, &table, spot->total);
         if (has_calls) lp_table_add(&table, lp_show_count(spot->calls).text);
-        lp_table_take(&table, comment_on(angle, spot));
+        lp_table_take(&table, comment_on(printer, spot));
     }
     lp_table_print(&table, printer->screen, printer->out);
 }
@@ -79,9 +83,10 @@ void lp_print_hottest(struct lp_printer *printer, size_t rows) {
     for (size_t i = rows; i < spots.count; i++) rest += spots.items[i].self.all;
     print_spots(printer, (struct lp_spots){spots.items, LP_MIN(rows, spots.count)});
     if (spots.count > rows)
-        lp_print_remark(printer, lp_format("and %s more, with %.0f%%",
-                                           lp_show_count(spots.count - rows).text,
-                                           percent(rest, printer->angle.profile->total)));
+        lp_print_remark(printer,
+                        lp_format("and %s more%s%s", lp_show_count(spots.count - rows).text,
+                                  rest ? ", with " : "",
+                                  rest ? lp_show_share(printer, rest).text : ""));
     free(spots.items);
 }
 

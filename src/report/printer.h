@@ -13,7 +13,13 @@ struct lp_printer {
     bool has_marked; /* a figure as an estimate */
 };
 
-/* Each adds a cell: "~12 ms" or "-", and "34%" of the whole profile. */
+/* "~" for an estimate, and else nothing. */
+const char *lp_mark(struct lp_printer *printer, struct lp_amount amount);
+
+/* "34%" of the whole profile. */
+struct lp_figure lp_show_share(const struct lp_printer *printer, uint64_t amount);
+
+/* Each adds a cell: "~12 ms" and "34%", or "-" for nothing. */
 void lp_add_amount(struct lp_printer *printer, struct lp_table *table, struct lp_amount amount);
 void lp_add_share(const struct lp_printer *printer, struct lp_table *table, uint64_t amount);
 

@@ -62,7 +62,7 @@ void lp_profile_free(struct lp_profile *profile) {
 }
 
 struct lp_profile lp_profile_of_instructions(const struct lp_functions *functions) {
-    struct lp_profile profile = {functions->names, &instructions};
+    struct lp_profile profile = {functions->names, &instructions, .lacks_lines = true};
     for (uint32_t stack = 0; stack < functions->stacks.count; stack++) {
         const struct lp_stack_total *total = &functions->stacks.items[stack];
         lp_profile_add(&profile, stack, 0, (struct lp_amount){total->instructions}, total->calls);

@@ -52,7 +52,7 @@ struct lp_profile {
     LP_ARRAY(struct lp_profile_entry) entries;
     struct lp_map index; /* an entry's two stacks to its place plus 1 */
     uint64_t total;
-    bool has_calls, has_native;
+    bool has_calls, has_native, lacks_lines;
 };
 
 /* `native` may be 0. An amount at stack 0 counts only in the total. */
@@ -64,7 +64,6 @@ void lp_profile_finish(struct lp_profile *profile);
 
 void lp_profile_free(struct lp_profile *profile);
 
-/* Its stacks have no lines. */
 struct lp_profile lp_profile_of_instructions(const struct lp_functions *functions);
 
 struct lp_cpu_profile {

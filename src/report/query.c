@@ -29,6 +29,7 @@ static struct lp_map choose(struct lp_angle angle, const char *glob) {
     for (int by_other_name = 0; by_other_name <= 1 && !chosen.count; by_other_name++)
         LP_EACH (spot, spots) {
             uint32_t function = lp_frame_of(names, spot->stack)->function;
+            if (!spot->total.all) continue;
             if (by_other_name ? lp_matches_other_name(glob, names, function)
                               : lp_matches_frame(glob, names, spot->stack))
                 lp_map_put(&chosen, function, true);
@@ -43,10 +44,8 @@ static bool has_lua(const struct lp_names *names, const struct lp_map *chosen) {
     return false;
 }
 
-/* Whether the glob would match with more frames shown. */
-static bool matches_at(struct lp_angle angle, enum lp_detail detail, const char *glob) {
-    angle.detail = detail;
-    struct lp_map chosen = choose(angle, glob);
+static bool matches_in(const struct lp_profile *profile, enum lp_detail detail, const char *glob) {
+    struct lp_map chosen = choose((struct lp_angle){profile, NULL, detail}, glob);
     bool matches = chosen.count;
     lp_map_free(&chosen);
     return matches;
@@ -56,14 +55,14 @@ static char *glob_problem(struct lp_angle angle, struct lp_query query,
                           const struct lp_map *chosen) {
     bool wants_source = query.question == LP_ASK_LINES;
     if (wants_source ? has_lua(angle.profile->names, chosen) : chosen->count) return NULL;
-    if (!matches_at(angle, LP_INTERPRETER_FRAMES, query.glob) && !chosen->count)
+    if (!matches_in(angle.profile, LP_INTERPRETER_FRAMES, query.glob) && !chosen->count)
         return lp_format("%s: '%s' matches no function or file with any %s; --top lists them",
                          lp_question_option(query.question), query.glob, angle.profile->unit->noun);
     if (wants_source)
         return lp_format("--lines: '%s' matches no Lua function, so there is no source; --callers "
                          "shows the lines that call it",
                          query.glob);
-    bool is_native = matches_at(angle, LP_NATIVE_FRAMES, query.glob);
+    bool is_native = matches_in(angle.profile, LP_NATIVE_FRAMES, query.glob);
     return lp_format("--callers: '%s' matches only frames that are hidden; add %s", query.glob,
                      is_native ? "--native" : "--interpreter");
 }
@@ -112,20 +111,20 @@ static void print_answer(struct lp_printer *printer, struct lp_query query,
     lp_explain_marks(printer);
 }
 
-static enum lp_grouping grouping_for(struct lp_query query, const struct lp_run *run) {
-    if (query.by) return query.by;
-    if (query.question == LP_ASK_CALLERS && !run->counts_instructions) return LP_BY_LINE;
-    return query.question == LP_ASK_LINES ? LP_BY_LINE : LP_BY_FUNCTION;
+/* Counted instructions have no lines or native frames, and C functions have none of them. */
+static bool needs_samples(const struct lp_report *report, const struct lp_profile *counted,
+                          struct lp_query query) {
+    return !report->model.run.counts_instructions || report->detail != LP_LUA_FRAMES ||
+           query.by == LP_BY_LINE || query.question == LP_ASK_LINES ||
+           (query.glob && !matches_in(counted, LP_LUA_FRAMES, query.glob));
 }
 
-/* Instructions are counted without lines or native frames, so for those there are only samples. */
 char *lp_report_write_answer(struct lp_report *report, struct lp_query query,
                              struct lp_screen screen, FILE *out) {
     const struct lp_run *run = &report->model.run;
-    query.by = grouping_for(query, run);
-    bool is_sampled =
-        !run->counts_instructions || query.by == LP_BY_LINE || report->detail != LP_LUA_FRAMES;
     struct lp_profile counted = lp_profile_of_instructions(&report->functions);
+    bool is_sampled = needs_samples(report, &counted, query);
+    if (!query.by) query.by = query.glob && is_sampled ? LP_BY_LINE : LP_BY_FUNCTION;
     struct lp_printer printer = {
         {is_sampled ? &report->cpu.profile : &counted, &report->lens, report->detail, query.by},
         screen,

@@ -46,7 +46,7 @@ struct ranker {
     struct lp_spots spots;
     struct lp_map index, cause_index;               /* to a place in `spots` or `causes`, plus 1 */
     LP_ARRAY(const struct lp_profile_entry *) last; /* by spot: the last in its total */
-    LP_ARRAY(uint64_t) causes;                      /* the amount of each spot with each cause */
+    LP_ARRAY(struct lp_amount) causes;              /* of each spot with each cause */
 };
 
 static size_t place_of(struct ranker *ranker, uint32_t stack) {
@@ -67,12 +67,13 @@ static void add_cause(struct ranker *ranker, const struct lp_profile_entry *entr
     size_t place = place_of(ranker, stack);
     uint64_t key = lp_mix(lp_mix(place, 0), lp_spot_key(names, LP_BY_LINE, cause));
     if (!lp_map_get(&ranker->cause_index, key)) {
-        *LP_APPEND(ranker->causes) = 0;
+        LP_APPEND(ranker->causes)->all = 0;
         lp_map_put(&ranker->cause_index, key, (uint32_t)ranker->causes.count);
     }
-    uint64_t *sum = &ranker->causes.items[lp_map_get(&ranker->cause_index, key) - 1];
+    struct lp_amount *sum = &ranker->causes.items[lp_map_get(&ranker->cause_index, key) - 1];
     struct lp_spot *spot = &ranker->spots.items[place];
-    if ((*sum += entry->amount.all) <= spot->cause_amount) return;
+    lp_amount_add(sum, lp_amount_at(entry, cause, lp_doubtful_frame(names, stack)));
+    if (sum->all <= spot->cause_amount.all) return;
     spot->cause = cause;
     spot->cause_amount = *sum;
     spot->cause_is_caller = is_caller;

@@ -43,7 +43,7 @@ struct lp_spot {
     /* The frame that explains most of `self`. For library code it is the user's line that called
      * it, and else the native code that it ran. 0 if there is neither. */
     uint32_t cause;
-    uint64_t cause_amount;
+    struct lp_amount cause_amount;
     bool cause_is_caller;
 };
 

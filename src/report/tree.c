@@ -6,6 +6,7 @@
 struct branch {
     uint32_t stack;  /* one whose innermost frame is the branch's spot */
     uint32_t parent; /* branch 0 is above the roots */
+    uint32_t depth;  /* 1 for a root */
     uint32_t first_child, next_sibling;
     struct lp_amount self, total;
     bool is_recursive;
@@ -18,7 +19,8 @@ struct tree {
     LP_ARRAY(struct branch) branches;
     struct lp_map index; /* a parent and a spot to a branch */
     struct lp_table table;
-    bool has_cut; /* slight branches */
+    unsigned step; /* of the indentation */
+    bool has_cut;  /* slight branches */
 };
 
 static struct tree new_tree(struct lp_printer *printer, bool of_callers) {
@@ -36,14 +38,20 @@ static uint32_t child_of(struct tree *tree, uint32_t parent, uint32_t stack) {
     uint64_t key = lp_mix(lp_mix(parent, 0), spot);
     if (!lp_map_get(&tree->index, key)) {
         lp_map_put(&tree->index, key, (uint32_t)tree->branches.count);
-        *LP_APPEND(tree->branches) = (struct branch){stack, parent};
+        struct branch child = {stack, parent, tree->branches.items[parent].depth + 1};
+        *LP_APPEND(tree->branches) = child;
     }
     return lp_map_get(&tree->index, key);
 }
 
-/* Whether two frames in a row share a branch: a function that calls itself, or one file's. */
+/* Whether two frames in a row share a branch: a function that calls itself, or one file's. All
+ * nameless C functions look alike, so they never do. */
 static bool is_repeat(const struct tree *tree, uint32_t frame, uint32_t other) {
     enum lp_grouping by = tree->printer->angle.by == LP_BY_FILE ? LP_BY_FILE : LP_BY_FUNCTION;
+    const struct lp_function *function =
+        lp_function_of(tree->names, lp_frame_of(tree->names, frame)->function);
+    if (by == LP_BY_FUNCTION && function->origin == LP_FROM_C && !function->name)
+        return frame == other;
     return lp_spot_key(tree->names, by, frame) == lp_spot_key(tree->names, by, other);
 }
 
@@ -113,42 +121,53 @@ static void link_branches(struct tree *tree) {
     free(ranks.items);
 }
 
+static unsigned widest_indentation(const struct tree *tree) {
+    return (unsigned)(tree->printer->screen.width - FIGURES_WIDTH) / 3;
+}
+
+/* A deep tree gets a narrow one. */
+static unsigned indentation_step(const struct tree *tree) {
+    LP_EACH (branch, tree->branches)
+        if (branch->total.all >= tree->printer->angle.profile->total / SLIGHT &&
+            2 * branch->depth > widest_indentation(tree) + 2)
+            return 1;
+    return 2;
+}
+
 /* Where the indentation would leave a name no room, the depth is written as a number. */
-static char *indented_label(const struct tree *tree, const struct branch *branch, size_t depth) {
-    size_t deepest = (tree->printer->screen.width - FIGURES_WIDTH) / 4;
+static char *indented_label(const struct tree *tree, const struct branch *branch) {
+    unsigned depth = branch->depth - 1, deepest = widest_indentation(tree) / tree->step;
     char number[24] = "";
-    if (depth > deepest) snprintf(number, sizeof number, "[%zu] ", depth);
+    if (depth > deepest) snprintf(number, sizeof number, "[%u] ", depth);
     char *label = lp_spot_label(tree->names, grouping_under(tree, branch->parent), branch->stack);
-    char *text = lp_format("%*s%s%s%s%s", 2 * (int)LP_MIN(depth, deepest), "", number,
+    char *text = lp_format("%*s%s%s%s%s", (int)(tree->step * LP_MIN(depth, deepest)), "", number,
                            tree->of_callers && depth ? "< " : "", label,
                            branch->is_recursive ? " (recursive)" : "");
     free(label);
     return text;
 }
 
-static void add_row(struct tree *tree, const struct branch *branch, size_t depth) {
+static void add_row(struct tree *tree, const struct branch *branch) {
     bool has_line = grouping_under(tree, branch->parent) == LP_BY_LINE;
     lp_add_amount(tree->printer, &tree->table, branch->total);
     lp_add_share(tree->printer, &tree->table, branch->total.all);
     if (!tree->of_callers) lp_add_amount(tree->printer, &tree->table, branch->self);
-    lp_table_take(&tree->table, indented_label(tree, branch, depth));
+    lp_table_take(&tree->table, indented_label(tree, branch));
     lp_table_add(&tree->table, has_line ? lp_frame_source(tree->names, branch->stack) : "");
 }
 
 /* Adds a root, and its descendants that have at least `least`. */
 static void add_rows(struct tree *tree, uint32_t root, uint64_t least) {
     const struct branch *all = tree->branches.items;
-    size_t depth = 0;
     for (uint32_t at = root;;) {
         bool is_shown = at == root || all[at].total.all >= LP_MAX(least, 1);
-        if (is_shown) add_row(tree, &all[at], depth);
+        if (is_shown) add_row(tree, &all[at]);
         tree->has_cut |= !is_shown && all[at].total.all;
         if (is_shown && all[at].first_child) {
             at = all[at].first_child;
-            depth++;
             continue;
         }
-        for (; at != root && !all[at].next_sibling; depth--) at = all[at].parent;
+        while (at != root && !all[at].next_sibling) at = all[at].parent;
         if (at == root) return;
         at = all[at].next_sibling;
     }
@@ -169,6 +188,7 @@ static void begin_table(struct tree *tree) {
 static void print_and_free(struct tree *tree) {
     const struct branch *all = tree->branches.items;
     link_branches(tree);
+    tree->step = indentation_step(tree);
     begin_table(tree);
     for (uint32_t root = all[0].first_child; root; root = all[root].next_sibling) {
         uint64_t total = all[root].total.all, whole = tree->printer->angle.profile->total;

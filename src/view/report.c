@@ -87,7 +87,9 @@ static void add_names(struct lp_sheet *sheet, struct lp_report *report) {
     for (uint32_t id = 0; id < names->functions.count; id++) {
         const struct lp_function *function = lp_function_of(names, id);
         cJSON *item = lp_json_add(functions, NULL, cJSON_CreateArray());
-        lp_json_text(item, NULL, lp_function_name(names, id));
+        take_text(item, NULL,
+                  function->origin >= LP_FROM_NATIVE ? lp_function_label(names, id)
+                                                     : lp_copy(lp_function_name(names, id)));
         take_text(item, NULL,
                   function->origin < LP_FROM_C ? lp_place_label(names, id, 0) : lp_copy(""));
         lp_json_integer(item, NULL, (uint64_t)function->defined);

@@ -7,6 +7,8 @@ static int in_order(const void *left, const void *right) {
     const struct lp_view_sample *a = left, *b = right;
     if (a->time != b->time) return LP_DESCENDING(b->time, a->time);
     if (a->stack != b->stack) return LP_DESCENDING(a->stack, b->stack);
+    if (a->native != b->native) return LP_DESCENDING(a->native, b->native);
+    if (a->is_estimate != b->is_estimate) return LP_DESCENDING(a->is_estimate, b->is_estimate);
     return LP_DESCENDING(lp_pair(a->thread_row, a->coroutine_row),
                          lp_pair(b->thread_row, b->coroutine_row));
 }
@@ -40,6 +42,9 @@ void lp_view_samples_finish(struct lp_view_samples *samples, struct lp_sheet *sh
     LP_EACH (sample, samples->list) {
         LP_PUT_NUMBERS(&sheet->parts[LP_PART_SAMPLES], sample->time - time, sample->thread_row,
                        sample->coroutine_row, sample->stack, sample->cpu_ns);
+        lp_put_number(&sheet->parts[LP_PART_NATIVES],
+                      (sample->native == sample->stack ? 0 : 2 * sample->native) +
+                          sample->is_estimate);
         time = sample->time;
     }
     lp_json_integer(sheet->facts, "sampleGrain", samples->grain);

@@ -7,7 +7,8 @@
 struct lp_view_sample {
     uint64_t time, cpu_ns;
     uint32_t thread_row, coroutine_row; /* plus 1; 0 for none */
-    uint32_t stack;
+    uint32_t stack, native;             /* the second has native frames too */
+    bool is_estimate;
 };
 
 /* When there are too many, those that are alike and close in time are joined. Start it zeroed. */

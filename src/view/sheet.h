@@ -40,6 +40,7 @@ enum lp_sheet_part {
     LP_PART_ZONES,   /* see zones.h */
     LP_PART_NAMES,   /* the same: the time for which a coroutine had each given name */
     LP_PART_FRAMES,  /* see annotations.h */
+    LP_PART_NATIVES, /* for each sample: 2 * its stack with native frames, + 1 for an estimate */
     LP_SHEET_PARTS
 };
 

@@ -8,7 +8,19 @@ import runtimes
 
 COUNT = ("--count-instructions",)
 WORK = ("sum", "fibonacci", "even", "odd", "before", "fail", "tail", "brief", "steady", "work")
+CALLS = {"sum": 120, "fibonacci": 1219, "even": 76, "odd": 75, "fail": 20, "tail": 20, "brief": 29}
+C_CALLS = {"table.sort": 1, "error": 20, "select": 20, "coroutine.yield": 79}
 SPIN = "local function spin(n) for _ = 1, n do end end "
+# Its first instruction is reached again by `loop` without a call, and by `again` in the same frame.
+MANY_STACKS = """if jit then jit.off() end
+local function loop(n) while true do n = n - 1 if n == 0 then return end end end
+local function again(n) if n > 1 then return again(n - 1) end end
+loop(10) again(10)
+local function leaf() math.abs(1) math.floor(1) end
+local all = {}
+for i = 1, 80 do all[i] = (loadstring or load)("local f, g = ... f(g) --" .. i) end
+for i = 1, 80 do for j = 1, 80 do all[i](all[j], leaf) end end
+"""
 LUAJIT = [runtime for runtime in runtimes.INTERPRETERS if runtime.is_jit]
 ONE_OF_EACH = [runtimes.BY_NAME[name] for name in ("lua5.1", "lua5.4", "luajit")]
 
@@ -55,6 +67,19 @@ class Counts(harness.Case):
             )
         both = function(profile, "even")["instructions"] + function(profile, "odd")["instructions"]
         self.assertEqual(function(profile, "even")["total_instructions"], both)
+        for name, calls in (CALLS | C_CALLS).items():
+            self.assertEqual(function(profile, name)["calls"], calls, name)
+
+    @runtimes.for_each(ONE_OF_EACH)
+    def test_calls_are_exact_among_more_stacks_than_a_thread_remembers(self, runtime):
+        script = self.write("many.lua", MANY_STACKS)
+        profile = self.count(*runtime.command, script)
+        self.assert_exact(profile)
+        for name in ("leaf", "math.abs"):
+            self.assertEqual(function(profile, name)["calls"], 80 * 80, name)
+        self.assertEqual(function(profile, "leaf")["instructions"] % (80 * 80), 0)
+        self.assertEqual(function(profile, "loop")["calls"], 1)
+        self.assertEqual(function(profile, "again")["calls"], 10)
 
     def test_off_by_default(self):
         profile = self.profile("lua5.4", "-e", "assert(not require('hooked')())", env=with_hooked())

@@ -6,6 +6,7 @@
 #include "src/compare/present.h"
 #include "src/export/formats.h"
 #include "src/gate/soundness.h"
+#include "src/report/query.h"
 #include "src/view/recorded.h"
 #include "src/view/statemap_file.h"
 #include "tests/fuzz/fuzz.h"
@@ -47,6 +48,15 @@ static uint64_t sum_of(const uint64_t state_ns[LP_STATE_COUNT]) {
     return sum;
 }
 
+static void try_queries(struct lp_report *report) {
+    for (enum lp_question question = LP_ASK_TOP; question <= LP_ASK_LINES; question++) {
+        struct lp_query query = {question, 20, question >= LP_ASK_CALLERS ? "*" : NULL};
+        query.by = (report->model.events + question) % (LP_BY_FILE + 1);
+        report->detail = report->model.events % LP_DETAILS;
+        free(lp_report_write_answer(report, query, screen, nowhere));
+    }
+}
+
 bool try_report(struct lp_recording *recording, struct lp_window window) {
     struct lp_report report;
     struct text json;
@@ -61,6 +71,7 @@ bool try_report(struct lp_recording *recording, struct lp_window window) {
         lp_report_write_json(&report, text_open(&json));
         require_json(&json);
         lp_report_write_summary(&report, screen, nowhere);
+        try_queries(&report);
     }
     bool is_read = !problem;
     free(problem);
