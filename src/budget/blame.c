@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "src/report/match.h"
+#include "src/report/spots.h"
 #include "src/report/wording.h"
 
 #define FRAMES 4
@@ -21,7 +22,8 @@ char *lp_blame_stall(struct lp_meter *meter, const struct lp_finding *stall) {
         lp_format("%s%s, %s time%s, at", call ? "Blocked in " : "A hog computed without yielding",
                   call ? call : "", lp_show_count(stall->tally.count).text,
                   stall->tally.count == 1 ? "" : "s");
-    char *text = placed(meter, what, stall->stack, "");
+    char *text = placed(meter, what, stall->stack,
+                        lp_doubt_text(&meter->report.lens, stall->stack, stall->estimated));
     free(what);
     free(call);
     return text;

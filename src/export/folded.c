@@ -79,7 +79,7 @@ void lp_write_folded(const struct lp_weights *weights, enum lp_grouping by, FILE
     lp_names_init(&folder.folded);
     LP_EACH (item, weights->stacks)
         lp_amount_add(amount_at(&folder, lp_doubtful_frame(folder.names, item->stack)),
-                      (struct lp_amount){item->ns, item->is_estimate ? item->ns : 0});
+                      lp_amount_at(by, lp_cost_of(item->ns, item->doubts), true));
     LP_EACH (item, weights->stacks) {
         uint32_t stack = fold(&folder, item->stack);
         *LP_AT(folder.ns, stack) += item->ns;

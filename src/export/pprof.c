@@ -128,7 +128,9 @@ static void add_sample(struct pprof_writer *writer, enum lp_weight weight,
     char *body = lp_function_label(names, lp_frame_of(names, item->body)->function);
     add_label(writer, &sample, "coroutine", item->in_coroutine ? body : "(none)");
     if (!lp_weighs_zones(weight)) add_label(writer, &sample, "state", lp_states[item->state].name);
-    if (item->is_estimate) add_label(writer, &sample, "estimated", "true");
+    if (item->doubts)
+        add_label(writer, &sample, "estimated",
+                  lp_doubts_function(item->doubts) ? "function" : "line");
     lp_message_take(&writer->profile, PROFILE_SAMPLE, &sample);
     free(body);
 }
@@ -180,9 +182,9 @@ static void add_run(struct pprof_writer *writer, const struct lp_model *model) {
 static void mention_estimates(struct pprof_writer *writer, const struct lp_weights *weights) {
     struct lp_amount sum = {0};
     LP_EACH (item, weights->stacks)
-        lp_amount_add(&sum, (struct lp_amount){item->ns, item->is_estimate ? item->ns : 0});
+        lp_amount_add(&sum, (struct lp_amount){item->ns, item->doubts ? item->ns : 0});
     if (sum.estimated <= sum.all / 100) return;
-    char *text = lp_format("%.0f%% is at an estimated line or function: -tagfocus=estimated=true",
+    char *text = lp_format("%.0f%% is at an estimated line or function: -tagfocus=estimated=.",
                            100.0 * (double)sum.estimated / (double)sum.all);
     lp_message_number(&writer->profile, PROFILE_COMMENT, take_string(writer, text));
 }

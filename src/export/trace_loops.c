@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "src/export/trace_events.h"
+#include "src/report/spots.h"
 
 #define FIRST_LOOP_ID 2000000000 /* above those of zones */
 
@@ -53,7 +54,8 @@ void lp_trace_loops(const struct lp_stalls *stalls, bool with_frames,
         if (!lp_trace_keeps(detail, stall->end - stall->begin)) continue;
         char *place = lp_stack_label(lens->names, lens, stall->stack, 1);
         char *name =
-            lp_format("%s%s%s", lp_finding_kind_name(stall->kind), place[0] ? " in " : "", place);
+            lp_format("%s%s%s%s", lp_finding_kind_name(stall->kind), place[0] ? " in " : "", place,
+                      lp_doubt_text(lens, stall->stack, stall->estimated));
         write_slice(&tracks, track_of(&tracks, stall->pid, stall->tid, "Stalls"), name,
                     stall->begin, stall->end);
         free(name);

@@ -11,7 +11,7 @@ static void add(struct lp_observer *observer, struct lp_weighted_stack item) {
     struct lp_weights *weights = (struct lp_weights *)observer;
     uint64_t key =
         lp_mix(lp_mix(lp_pair(item.stack, item.body), 0), lp_pair(item.state, item.in_coroutine));
-    key = lp_mix(key, lp_pair(item.native, item.is_estimate));
+    key = lp_mix(key, lp_pair(item.native, item.doubts));
     if (item.remark) key = lp_hash_text(key, item.remark);
     uint32_t number = lp_map_get(&weights->index, key);
     if (number) {
@@ -35,7 +35,7 @@ static void on_sample(struct lp_observer *observer, const struct lp_thread *thre
                       sampled ? sample->stack : sample->body, sample->body, sample->in_coroutine,
                       LP_ON_CPU, sampled ? NULL : LP_NOT_SAMPLED, sampled, sample->cpu_ns,
                       .native = sampled && weights->detail ? sample->native : 0,
-                      .is_estimate = sample->flags & LP_SAMPLE_ESTIMATED});
+                      .doubts = sample->flags & (LP_SAMPLE_ESTIMATED | LP_SAMPLE_ONLY_LINE)});
 }
 
 static void on_wait_end(struct lp_observer *observer, const struct lp_thread *thread) {

@@ -37,7 +37,7 @@ struct lp_weighted_stack {
     uint64_t count, ns;
     uint64_t inner_ns; /* of the zones within it; taken off at the finish */
     uint32_t native;   /* is taken into `stack` at the finish */
-    bool is_estimate;
+    unsigned doubts;   /* the flags of a sample that tell of an estimate */
 };
 
 struct lp_weights {

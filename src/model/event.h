@@ -7,6 +7,7 @@
 #ifndef LP_MODEL_EVENT_H
 #define LP_MODEL_EVENT_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "src/wire/events.h"
@@ -28,15 +29,21 @@ enum lp_cpu {
 #define LP_WAIT_ON_INPUT 0x100 /* for standard input, and for nothing else */
 
 enum lp_sample_flag {
-    LP_SAMPLE_ESTIMATED = 1, /* the innermost frame, or its line, may be stale or inlined */
-    LP_SAMPLE_TORN = 2,      /* the stack changed under every read, so there is none */
-    LP_SAMPLE_NEW_TURN = 4,  /* a turn of the loop may have ended, unrecorded, since the last */
-    LP_SAMPLE_COMPILED = 8,  /* LuaJIT ran a trace, or C that a trace called */
+    LP_SAMPLE_ESTIMATED = 1,    /* the innermost frame, or its line, may be stale or inlined */
+    LP_SAMPLE_TORN = 2,         /* the stack changed under every read, so there is none */
+    LP_SAMPLE_NEW_TURN = 4,     /* a turn of the loop may have ended, unrecorded, since the last */
+    LP_SAMPLE_COMPILED = 8,     /* LuaJIT ran a trace, or C that a trace called */
     LP_SAMPLE_INTERPRETED = 16, /* LuaJIT ran its interpreter */
+    LP_SAMPLE_ONLY_LINE =
+        64, /* of an estimate: the function is certain, and only its line is not */
     /* The callers of the function in the registers were not found, so a stack that was read from
      * outside stands in, or there is none. */
     LP_SAMPLE_UNJOINED = 128,
 };
+
+static inline bool lp_doubts_function(unsigned sample_flags) {
+    return sample_flags & LP_SAMPLE_ESTIMATED && !(sample_flags & LP_SAMPLE_ONLY_LINE);
+}
 
 enum lp_loop_flag { LP_LOOP_POLLS = 1, LP_LOOP_IN_COROUTINE = 2, LP_LOOP_IS_PACED = 4 };
 

@@ -9,7 +9,8 @@ static void on_sample(struct lp_observer *observer, const struct lp_thread *thre
         LP_AT(functions->stacks, sample->stack)->cpu_ns += sample->cpu_ns;
     else
         LP_AT(functions->stacks, sample->body)->unsampled_ns += sample->cpu_ns;
-    if (estimated) LP_AT(functions->stacks, sample->stack)->estimated_ns += sample->cpu_ns;
+    if (lp_doubts_function(sample->flags))
+        LP_AT(functions->stacks, sample->stack)->estimated_ns += sample->cpu_ns;
     functions->cpu_ns += sample->cpu_ns;
     functions->samples += sample->stack != 0;
     functions->estimated += estimated;

@@ -67,7 +67,7 @@ static void add_entry(struct listing *listing, const struct lp_profile_entry *en
         if (!lp_is_lua(function_at(listing, at))) continue;
         struct line_cost *line = line_of(listing, at);
         struct source_page *page = &listing->pages.items[line->page];
-        struct lp_amount amount = lp_amount_at(entry, at, doubtful);
+        struct lp_amount amount = lp_amount_at(LP_BY_LINE, entry->cost, at == doubtful);
         if (at == stack) lp_amount_add(&line->self, amount);
         if (line->last != entry) lp_amount_add(&line->total, amount);
         line->last = entry;

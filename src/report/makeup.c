@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "src/report/spots.h"
+
 #define MAX_SAMPLES 8192
 #define MAX_SITES 128
 #define SLIGHT 25 /* a part of its own needs one in so many of the whole */
@@ -74,9 +76,10 @@ static void join(const struct lp_names *names, struct lp_part *rest, struct lp_p
     rest->count += part.count;
 }
 
-/* The samples that one function leads, and their heaviest stack. */
+/* The samples that one function leads, and the heaviest stack at their heaviest line. */
 struct group {
-    uint64_t weight, heaviest;
+    uint64_t weight;
+    uint64_t heaviest; /* the sums of that line and of that stack, as a pair */
     struct lp_weighted_sample sample;
 };
 
@@ -85,11 +88,10 @@ struct groups {
     size_t count, capacity;
 };
 
-/* Adds a weight to a stack, and returns its sum in microseconds. */
-static uint32_t weigh(struct lp_map *sums, const struct lp_weighted_sample *sample) {
-    uint64_t sum = lp_map_get(sums, sample->stack) + sample->cpu_ns / 1000 + 1;
-    lp_map_put(sums, sample->stack, (uint32_t)LP_MIN(sum, UINT32_MAX));
-    return (uint32_t)LP_MIN(sum, UINT32_MAX);
+/* Adds a sample to a sum in microseconds. */
+static void weigh(struct lp_map *sums, uint64_t key, const struct lp_weighted_sample *sample) {
+    uint64_t sum = lp_map_get(sums, key) + sample->cpu_ns / 1000 + 1;
+    lp_map_put(sums, key, (uint32_t)LP_MIN(sum, UINT32_MAX));
 }
 
 static int heaviest_first(const void *a, const void *b) {
@@ -98,19 +100,31 @@ static int heaviest_first(const void *a, const void *b) {
 
 static struct groups group_samples(const struct lp_makeup *makeup, struct lp_lens *lens) {
     struct groups groups = {0};
-    struct lp_map numbers = {0}, sums = {0};
+    struct lp_map numbers = {0}, stacks = {0}, lines = {0}, estimates = {0};
     LP_EACH (sample, makeup->samples) {
-        uint32_t leader = lp_frame_of(lens->names, lp_lead_frame(lens, sample->stack))->function;
+        uint64_t line = lp_spot_key(lens->names, LP_BY_LINE, lp_lead_frame(lens, sample->stack));
+        weigh(&stacks, sample->stack, sample);
+        weigh(&lines, line, sample);
+        if (sample->estimated) weigh(&estimates, line, sample);
+    }
+    LP_EACH (sample, makeup->samples) {
+        uint32_t lead = lp_lead_frame(lens, sample->stack);
+        uint32_t leader = lp_frame_of(lens->names, lead)->function;
+        uint64_t line = lp_spot_key(lens->names, LP_BY_LINE, lead);
         if (!lp_map_get(&numbers, leader)) lp_map_put(&numbers, leader, (uint32_t)groups.count + 1);
         struct group *group = LP_AT(groups, lp_map_get(&numbers, leader) - 1);
-        uint32_t sum = weigh(&sums, sample);
+        uint64_t sums = lp_pair(lp_map_get(&lines, line), lp_map_get(&stacks, sample->stack));
         group->weight += sample->cpu_ns;
-        if (sum <= group->heaviest) continue;
-        group->heaviest = sum;
+        if (sums <= group->heaviest) continue;
+        group->heaviest = sums;
         group->sample = *sample;
+        group->sample.estimated = lp_is_estimate(
+            (struct lp_amount){lp_map_get(&lines, line), lp_map_get(&estimates, line)});
     }
     lp_map_free(&numbers);
-    lp_map_free(&sums);
+    lp_map_free(&stacks);
+    lp_map_free(&lines);
+    lp_map_free(&estimates);
     LP_SORT(groups, heaviest_first);
     return groups;
 }

@@ -31,10 +31,15 @@ uint32_t lp_doubtful_frame(const struct lp_names *names, uint32_t stack) {
     return stack;
 }
 
+struct lp_entry_cost lp_cost_of(uint64_t amount, unsigned sample_flags) {
+    return (struct lp_entry_cost){amount, sample_flags & LP_SAMPLE_ESTIMATED ? amount : 0,
+                                  lp_doubts_function(sample_flags) ? amount : 0};
+}
+
 void lp_profile_add(struct lp_profile *profile, uint32_t stack, uint32_t native,
-                    struct lp_amount amount, uint64_t calls) {
-    profile->total += amount.all;
-    if (!stack || !(amount.all || calls)) return;
+                    struct lp_entry_cost cost) {
+    profile->total += cost.amount;
+    if (!stack || !(cost.amount || cost.calls)) return;
     uint32_t number = lp_map_get(&profile->index, lp_pair(stack, native));
     if (!number) {
         *LP_APPEND(profile->entries) = (struct lp_profile_entry){
@@ -42,9 +47,12 @@ void lp_profile_add(struct lp_profile *profile, uint32_t stack, uint32_t native,
         number = (uint32_t)profile->entries.count;
         lp_map_put(&profile->index, lp_pair(stack, native), number);
     }
-    lp_amount_add(&profile->entries.items[number - 1].amount, amount);
-    profile->entries.items[number - 1].calls += calls;
-    profile->has_calls |= calls > 0;
+    struct lp_entry_cost *sum = &profile->entries.items[number - 1].cost;
+    sum->amount += cost.amount;
+    sum->doubtful_line += cost.doubtful_line;
+    sum->doubtful_function += cost.doubtful_function;
+    sum->calls += cost.calls;
+    profile->has_calls |= cost.calls > 0;
     profile->has_native |= native != 0;
 }
 
@@ -65,7 +73,8 @@ struct lp_profile lp_profile_of_instructions(const struct lp_functions *function
     struct lp_profile profile = {functions->names, &instructions, .lacks_lines = true};
     for (uint32_t stack = 0; stack < functions->stacks.count; stack++) {
         const struct lp_stack_total *total = &functions->stacks.items[stack];
-        lp_profile_add(&profile, stack, 0, (struct lp_amount){total->instructions}, total->calls);
+        lp_profile_add(&profile, stack, 0,
+                       (struct lp_entry_cost){total->instructions, .calls = total->calls});
     }
     lp_profile_finish(&profile);
     return profile;
@@ -74,11 +83,10 @@ struct lp_profile lp_profile_of_instructions(const struct lp_functions *function
 static void on_sample(struct lp_observer *observer, const struct lp_thread *thread,
                       const struct lp_sample *sample) {
     struct lp_cpu_profile *cpu = (struct lp_cpu_profile *)observer;
-    struct lp_amount amount = {sample->cpu_ns,
-                               sample->flags & LP_SAMPLE_ESTIMATED ? sample->cpu_ns : 0};
     (void)thread;
     if (sample->stack)
-        lp_profile_add(&cpu->profile, sample->stack, sample->native, amount, 0);
+        lp_profile_add(&cpu->profile, sample->stack, sample->native,
+                       lp_cost_of(sample->cpu_ns, sample->flags));
     else
         *LP_AT(cpu->unsampled_ns, sample->body) += sample->cpu_ns;
 }
@@ -88,11 +96,11 @@ static void on_finish(struct lp_observer *observer) {
     struct lp_cpu_profile *cpu = (struct lp_cpu_profile *)observer;
     struct lp_names *names = cpu->profile.names;
     for (uint32_t body = 0; body < cpu->unsampled_ns.count; body++) {
-        struct lp_amount amount = {cpu->unsampled_ns.items[body]};
-        if (!amount.all) continue;
+        struct lp_entry_cost cost = {cpu->unsampled_ns.items[body]};
+        if (!cost.amount) continue;
         uint32_t lineless =
             body ? lp_names_stack(names, 0, lp_frame_of(names, body)->function, 0) : 0;
-        lp_profile_add(&cpu->profile, lp_names_unsampled(names, lineless), 0, amount, 0);
+        lp_profile_add(&cpu->profile, lp_names_unsampled(names, lineless), 0, cost);
     }
     lp_profile_finish(&cpu->profile);
 }

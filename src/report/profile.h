@@ -39,10 +39,19 @@ struct lp_cost_unit {
     struct lp_figure (*show)(uint64_t amount);
 };
 
+struct lp_entry_cost {
+    uint64_t amount;
+    uint64_t doubtful_line,
+        doubtful_function; /* parts of the amount; the first includes the second */
+    uint64_t calls;        /* of the innermost function */
+};
+
+/* The cost of a sample with these flags. */
+struct lp_entry_cost lp_cost_of(uint64_t amount, unsigned sample_flags);
+
 struct lp_profile_entry {
     uint32_t stacks[LP_DETAILS];
-    struct lp_amount amount;
-    uint64_t calls; /* of the innermost function */
+    struct lp_entry_cost cost;
 };
 
 /* Start it zeroed but for `names` and `unit`. */
@@ -57,7 +66,7 @@ struct lp_profile {
 
 /* `native` may be 0. An amount at stack 0 counts only in the total. */
 void lp_profile_add(struct lp_profile *profile, uint32_t stack, uint32_t native,
-                    struct lp_amount amount, uint64_t calls);
+                    struct lp_entry_cost cost);
 
 /* Makes the profile ready to be read, after the replay and the last addition. */
 void lp_profile_finish(struct lp_profile *profile);

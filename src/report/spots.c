@@ -31,6 +31,11 @@ const char *lp_frame_source(const struct lp_names *names, uint32_t stack) {
     return text && lp_is_lua(function) ? text + strspn(text, " \t") : "";
 }
 
+const char *lp_doubt_text(struct lp_lens *lens, uint32_t stack, bool is_estimate) {
+    bool leads = stack && lp_lead_frame(lens, stack) == lp_doubtful_frame(lens->names, stack);
+    return is_estimate && leads ? " (estimated)" : "";
+}
+
 static bool is_in_lua(const struct lp_names *names, uint32_t stack) {
     return lp_is_lua(lp_function_of(names, lp_frame_of(names, stack)->function));
 }
@@ -72,7 +77,8 @@ static void add_cause(struct ranker *ranker, const struct lp_profile_entry *entr
     }
     struct lp_amount *sum = &ranker->causes.items[lp_map_get(&ranker->cause_index, key) - 1];
     struct lp_spot *spot = &ranker->spots.items[place];
-    lp_amount_add(sum, lp_amount_at(entry, cause, lp_doubtful_frame(names, stack)));
+    lp_amount_add(sum,
+                  lp_amount_at(LP_BY_LINE, entry->cost, cause == lp_doubtful_frame(names, stack)));
     if (sum->all <= spot->cause_amount.all) return;
     spot->cause = cause;
     spot->cause_amount = *sum;
@@ -86,10 +92,10 @@ static void add_entry(struct ranker *ranker, const struct lp_profile_entry *entr
     for (uint32_t at = stack; at; at = lp_frame_of(names, at)->caller) {
         size_t place = place_of(ranker, at);
         struct lp_spot *spot = &ranker->spots.items[place];
-        struct lp_amount amount = lp_amount_at(entry, at, doubtful);
+        struct lp_amount amount = lp_amount_at(ranker->angle.by, entry->cost, at == doubtful);
         if (at == stack) {
             lp_amount_add(&spot->self, amount);
-            spot->calls += entry->calls;
+            spot->calls += entry->cost.calls;
         }
         if (*LP_AT(ranker->last, place) != entry) lp_amount_add(&spot->total, amount);
         ranker->last.items[place] = entry;

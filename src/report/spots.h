@@ -18,6 +18,9 @@ char *lp_spot_label(const struct lp_names *names, enum lp_grouping by, uint32_t 
 /* The source of the innermost frame's line, without its indentation. Empty if it is not known. */
 const char *lp_frame_source(const struct lp_names *names, uint32_t stack);
 
+/* " (estimated)" if a stack is an estimate and its lead frame is the one in doubt; else empty. */
+const char *lp_doubt_text(struct lp_lens *lens, uint32_t stack, bool is_estimate);
+
 /* A way to look at a profile. */
 struct lp_angle {
     const struct lp_profile *profile;
@@ -30,10 +33,11 @@ struct lp_angle {
 /* The entry's stack from that angle; 0 if it is left out. */
 uint32_t lp_stack_from(struct lp_angle angle, const struct lp_profile_entry *entry);
 
-/* The entry's amount, of which a part is an estimate only if `frame` is the one in doubt. */
-static inline struct lp_amount lp_amount_at(const struct lp_profile_entry *entry, uint32_t frame,
-                                            uint32_t doubtful) {
-    return (struct lp_amount){entry->amount.all, frame == doubtful ? entry->amount.estimated : 0};
+/* What a cost adds to the spot of a frame. A part is an estimate only if that frame is in doubt. */
+static inline struct lp_amount lp_amount_at(enum lp_grouping by, struct lp_entry_cost cost,
+                                            bool is_in_doubt) {
+    uint64_t estimated = by == LP_BY_LINE ? cost.doubtful_line : cost.doubtful_function;
+    return (struct lp_amount){cost.amount, is_in_doubt ? estimated : 0};
 }
 
 struct lp_spot {

@@ -275,8 +275,9 @@ static void on_thread_end(struct lp_observer *observer, const struct lp_thread *
 
 static void keep(struct lp_stalls *stalls, struct lp_last_stall found) {
     const struct lp_finding *stall = &found.stall;
-    *LP_APPEND(stalls->cases) = (struct lp_stall_case){found.pid,    found.tid,    stall->kind,
-                                                       stall->stack, stall->begin, stall->end};
+    *LP_APPEND(stalls->cases) =
+        (struct lp_stall_case){found.pid,    found.tid,  stall->kind,     stall->stack,
+                               stall->begin, stall->end, stall->estimated};
     lp_findings_add(stalls->findings, found.stall);
 }
 

@@ -30,6 +30,7 @@ struct lp_stall_case {
     enum lp_finding_kind kind;
     uint32_t stack;
     uint64_t begin, end;
+    bool estimated;
 };
 
 struct lp_stalls {

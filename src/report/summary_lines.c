@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "src/base/text.h"
+#include "src/report/spots.h"
 #include "src/report/wording.h"
 
 #define INDENT 9
@@ -18,10 +19,9 @@ static void print_indented(FILE *out, struct lp_screen screen, char *text) {
 /* Findings */
 
 static char *place_of(struct lp_lens *lens, const struct lp_finding *finding) {
-    bool estimated = finding->estimated && lp_lead_frame(lens, finding->stack) == finding->stack;
+    const char *doubt = lp_doubt_text(lens, finding->stack, finding->estimated);
     char *stack = lp_stack_label(lens->names, lens, finding->stack, FINDING_FRAMES);
-    char *place = stack[0] ? lp_format("%s%s", stack, estimated ? " (estimated)" : "")
-                           : lp_copy("(no Lua stack)");
+    char *place = stack[0] ? lp_format("%s%s", stack, doubt) : lp_copy("(no Lua stack)");
     free(stack);
     return place;
 }

@@ -7,7 +7,7 @@
 #define MAX_COLUMNS 12
 #define GAP 2
 #define NARROWEST 16
-#define KEPT_END 12     /* characters of a place that is shortened */
+#define KEPT_START 8    /* characters, with the dots, of a place that is shortened */
 #define SOURCE_WIDTH 24 /* to which source gives way before other columns do */
 
 void lp_print_styled(FILE *out, struct lp_screen screen, const char *style, const char *text) {
@@ -73,10 +73,18 @@ static void measure(const struct lp_table *table, size_t room, size_t *widths) {
     }
 }
 
-/* Returns the place without its middle, and frees `text`. */
+/* The width from the space before "a.lua:3" or "[libz.so]" to the end; 0 without either. */
+static size_t width_of_end(const char *text) {
+    size_t length = strlen(text);
+    while (length && text[length] != ':' && text[length] != '[') length--;
+    while (length && text[length] != ' ') length--;
+    return length ? lp_text_width(text + length) : 0;
+}
+
+/* Returns the place with its name cut before its file, and frees `text`. */
 static char *shorten_place(char *text, size_t width) {
     if (lp_text_width(text) <= width) return text;
-    size_t kept = LP_MAX(KEPT_END, width / 2);
+    size_t kept = LP_MIN(width_of_end(text), width - KEPT_START);
     char *end = text + strlen(text);
     for (size_t left = kept; left;) left -= (*--end & 0xc0) != 0x80;
     end = lp_copy(end);

@@ -87,7 +87,8 @@ static void add_path(struct tree *tree, const struct lp_profile_entry *entry, ui
     }
     for (size_t i = 0; i < depth; i++) {
         size_t step = tree->of_callers ? i : depth - 1 - i;
-        struct lp_amount amount = lp_amount_at(entry, path[step].frame, doubtful);
+        struct lp_amount amount =
+            lp_amount_at(grouping_under(tree, branch), entry->cost, path[step].frame == doubtful);
         branch = child_of(tree, branch, path[step].frame);
         lp_amount_add(&tree->branches.items[branch].total, amount);
         tree->branches.items[branch].is_recursive |= path[step].is_recursive;
@@ -197,7 +198,9 @@ static void print_and_free(struct tree *tree) {
         else
             tree->has_cut = true;
     }
-    lp_table_print(&tree->table, tree->printer->screen, tree->printer->out);
+    struct lp_screen screen = tree->printer->screen;
+    if (tree->step == 1) screen.width += widest_indentation(tree); /* names matter more */
+    lp_table_print(&tree->table, screen, tree->printer->out);
     if (tree->has_cut) lp_print_remark(tree->printer, lp_copy("Branches under 1% are left out."));
     free(tree->branches.items);
     lp_map_free(&tree->index);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "src/base/text.h"
+#include "src/report/spots.h"
 #include "src/wire/stamp.h"
 
 #define LARGE 10 /* one part in so many */
@@ -164,7 +165,8 @@ char *lp_part_text(struct lp_lens *lens, const struct lp_part *part) {
         text = append(text, " %s", part->kind == LP_PART_CPU ? "CPU" : "preempted");
     }
     if (place[0])
-        text = append(text, " %s%s", strcmp(place, LP_OUTSIDE_LUA) == 0 ? "" : "in ", place);
+        text = append(text, " %s%s%s", strcmp(place, LP_OUTSIDE_LUA) == 0 ? "" : "in ", place,
+                      lp_doubt_text(lens, part->stack, part->estimated));
     free(place);
     return text;
 }

@@ -232,7 +232,7 @@ static void on_sample(struct lp_observer *observer, const struct lp_thread *thre
     if (!sample->cpu_ns) return;
     if (!kept.stack) kept.stack = lp_names_unsampled(names, sample->body);
     kept.native = lp_detailed_stack(names, kept.stack, sample->native, LP_NATIVE_FRAMES);
-    kept.is_estimate = sample->flags & LP_SAMPLE_ESTIMATED;
+    kept.is_estimate = lp_doubts_function(sample->flags);
     if (thread) kept.thread_row = thread_place(builder, thread)->row;
     if (sample->coroutine) kept.coroutine_row = coroutine_place(builder, sample->coroutine)->row;
     lp_view_samples_add(&builder->samples, kept);

@@ -1,6 +1,7 @@
 """Hot lines, trees and annotated source in the terminal, from real programs."""
 
 import fcntl
+import gzip
 import os
 import pty
 import struct
@@ -19,6 +20,7 @@ end
 local stop = os.clock() + 0.15
 while os.clock() < stop do scrub_every_field_of_the_record_before_it_is_written_to_the_log() end
 """
+FORMATTER = "repeat for i = 1, 999 do string.format('%.99f', i / 7) end until os.clock() > 0.2"
 
 
 class Lines(harness.Case):
@@ -75,6 +77,22 @@ class Lines(harness.Case):
         self.assertRegex(self.report("--top=9"), r"INSTRUCTIONS .* CALLS\n(.*\n)*string.rep .* 1\n")
         for option in ("--lines=scrub*", "--callers=string.gsub"):
             self.assertRegex(self.report(option), r"(?s)text:gsub.*inflates all times")
+
+    def test_native_frames_are_in_every_output(self):
+        if not harness.perf_is_allowed():
+            self.skipTest("needs perf events")
+        profile = self.profile("lua5.4", "-e", FORMATTER)
+        (printf,) = [row for row in profile.report["native"] if "snprintf" in row["name"]][-1:]
+        self.assertIn("libc.so", printf["object"])
+        label = f"{printf['name']} [libc.so.6]"
+        self.assertIn(label, self.report("--native", "--top=999"))
+        self.assertIn("< string.format", self.report("--native", "--callers", printf["name"]))
+        for form, read in (("folded", bytes), ("pprof", gzip.decompress)):
+            for options in ((), ("--native",)):
+                command = (LUAPROF, "export", "--format", form, "-o", form, *options)
+                harness.execute(*command, cwd=self.folder, check=True)
+                written = read((self.folder / form).read_bytes())
+                self.assertEqual(label.encode() in written, bool(options), command)
 
     def test_requests_that_make_no_sense(self):
         self.record(options=("--scheduler=proc",))

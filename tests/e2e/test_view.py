@@ -179,6 +179,17 @@ class Recordings(Case):
         page.click("#flame", {"position": {"x": 20, "y": 26}})
         self.assertIn("idler app.lua:13", page.text("#tooltip"))
 
+    def test_native_frames_are_shown_on_request(self):
+        if not harness.perf_is_allowed():
+            self.skipTest("needs perf events")
+        source = "repeat for i = 1, 999 do string.format('%.99f', i / 7) end until os.clock() > 0.2"
+        page = self.open(self.record(source).recording, position="#table=true")
+        whole = page.text("#scope")
+        self.assertNotIn("[libc.so.6]", page.text("#functions"))
+        page.click("#with-native")
+        self.assertIn("[libc.so.6]", page.text("#functions"))
+        self.assertEqual(page.text("#scope"), whole)
+
     def test_a_selected_range_is_measured_and_profiled(self):
         profile = self.record(APP)
         page = self.open(profile.recording)

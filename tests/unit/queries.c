@@ -28,9 +28,11 @@ static uint32_t native(uint32_t caller, const char *name, const char *object) {
 }
 
 static void spend(uint64_t ms, uint32_t stack, uint32_t with_native, unsigned flags) {
+    uint32_t running = report.model.threads.items[1].top;
     for (int i = 0; i < TIMES; i++)
-        lp_model_apply(&report.model, &EVENT(now += ms * MS / TIMES, SAMPLE, .thread = 1,
-                                             .stack = stack, .value = flags, .extra = with_native));
+        lp_model_apply(&report.model,
+                       &EVENT(now += ms * MS / TIMES, SAMPLE, .thread = 1, .coroutine = running,
+                              .stack = stack, .value = flags, .extra = with_native));
 }
 
 static void begin(enum lp_detail detail) {
@@ -97,6 +99,7 @@ static FILE *capture(void) {
 
 static void end(void) {
     free(text);
+    text = NULL;
     lp_weights_free(&weights);
     lp_report_free(&report);
 }
@@ -188,6 +191,43 @@ TEST_EACH(each_question_has_its_answer, LP_COUNT(answers)) {
     end();
 }
 
+TEST(a_stale_line_casts_no_doubt_on_its_function) {
+    begin(LP_LUA_FRAMES);
+    spend(10, lua(0, "walk", 5, 7), 0, LP_SAMPLE_ESTIMATED | LP_SAMPLE_ONLY_LINE);
+    finish();
+    FILE *out = capture();
+    lp_report_write_summary(&report, (struct lp_screen){80}, out);
+    lp_write_folded(&weights, LP_BY_FUNCTION, out);
+    lp_write_folded(&weights, LP_BY_LINE, out);
+    fclose(out);
+    expect("\nwalk app.lua:5     10 ms");
+    expect("\nwalk app.lua:7  ~10 ms");
+    expect("\nwalk app.lua:5 10000000\nwalk app.lua:7 (estimated) 10000000\n");
+    end();
+}
+
+/* Line 7 has most of the time, though at no one depth of the recursion as much as line 6. */
+TEST_EACH(a_hog_is_at_its_hottest_line_and_is_as_certain_as_most_of_that, 2) {
+    unsigned most = _i ? LP_SAMPLE_ESTIMATED : 0;
+    uint32_t caller = 0;
+    begin(LP_LUA_FRAMES);
+    lp_model_apply(&report.model, &COROUTINE(0, 1, lua(0, "walk", 5, 0)));
+    for (int slice = 0; slice < 20; slice++) {
+        lp_model_apply(&report.model, &RESUME(now, 1, 1));
+        for (int depth = 0; slice == 10 && depth < 9; depth++) {
+            spend(10, lua(caller, "walk", 5, 7), 0, depth ? most : most ^ LP_SAMPLE_ESTIMATED);
+            caller = lua(caller, "walk", 5, 6);
+        }
+        if (slice == 10) spend(20, lua(0, "walk", 5, 6), 0, 0);
+        lp_model_apply(&report.model, &EVENT(now += MS, YIELD, .coroutine = 1));
+    }
+    finish();
+    ck_assert_uint_eq(report.findings.list.count, 1);
+    ck_assert_int_eq(lp_frame_of(names, report.findings.list.items->stack)->line, 7);
+    ck_assert_int_eq(report.findings.list.items->estimated, _i);
+    end();
+}
+
 TEST(the_summary_gives_a_library_call_to_the_users_line) {
     play(LP_LUA_FRAMES);
     FILE *out = capture();
@@ -236,7 +276,7 @@ TEST_EACH(folded_stacks_have_lines_and_native_frames, LP_COUNT(foldings)) {
     end();
 }
 
-TEST(a_deep_tree_with_long_names_keeps_its_places_on_the_screen) {
+TEST(a_deep_tree_with_long_names_keeps_its_depths_and_places) {
     uint32_t stack = 0;
     begin(LP_LUA_FRAMES);
     for (int32_t line = 1; line < LP_MAX_DEPTH; line++)
@@ -247,6 +287,6 @@ TEST(a_deep_tree_with_long_names_keeps_its_places_on_the_screen) {
     expect("[254] ");
     expect(" app.lua:255\n");
     for (char *rest = text, *line; (line = strsep(&rest, "\n"));)
-        ck_assert_uint_le(lp_text_width(line), 80);
+        ck_assert_uint_le(lp_text_width(line), 96);
     end();
 }

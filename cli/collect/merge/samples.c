@@ -125,7 +125,8 @@ static struct joined stand_in(const struct lp_search *search, const struct lp_ti
     bool is_outside = is_outside_lua(names, reading->stack);
     if (tip->kind == LP_TIP_MISSED) {
         sample.native = with_kernel(names, sample.stack, reading->facts.call);
-        if (!reading->facts.call && !is_outside) sample.flags |= LP_SAMPLE_ESTIMATED;
+        if (!reading->facts.call && !is_outside)
+            sample.flags = (sample.flags | LP_SAMPLE_ESTIMATED) & ~LP_SAMPLE_ONLY_LINE;
         return sample;
     }
     if (tip->kind == LP_TIP_UNKNOWN && (is_outside || reading->facts.callee))

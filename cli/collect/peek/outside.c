@@ -99,6 +99,8 @@ static void read_stack(const struct attempt *look, struct lp_remote_runtime *run
     if (last_try ? reading.first > MAX_DROPPED_FRAMES : switched || reading.first) return;
     found->stack = lp_stack_describe(&view, &reading);
     found->estimated = found->stack && (is_stale(&view, &reading) || switched || reading.first);
+    found->is_only_line =
+        found->estimated && !lp_lua_is_jit(view.layout) && !switched && !reading.first;
     found->mode = found->stack ? reading.position.mode : LP_JIT_NEITHER;
     found->callee = found->stack ? lp_stack_callee(&view, &reading) : 0;
     found->result = found->stack ? LP_IN_LUA : reading.count ? LP_TORN : LP_NOT_IN_LUA;

@@ -59,6 +59,7 @@ static unsigned turn_since(const struct lp_track *track, uint64_t time) {
 
 static unsigned flags_of(const struct lp_outside *found) {
     return (found->estimated ? LP_SAMPLE_ESTIMATED : 0) |
+           (found->is_only_line ? LP_SAMPLE_ONLY_LINE : 0) |
            (found->result == LP_TORN ? LP_SAMPLE_TORN : 0) |
            (found->mode == LP_JIT_COMPILED ? LP_SAMPLE_COMPILED : 0) |
            (found->mode == LP_JIT_INTERPRETED ? LP_SAMPLE_INTERPRETED : 0);
