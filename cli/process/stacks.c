@@ -116,7 +116,7 @@ static uint32_t cached_frame(const struct lp_lua_view *view, struct lp_lua_frame
 
 static uint32_t with_remark(const struct lp_lua_view *view, uint32_t stack, enum lp_jit_work work) {
     if (!stack || work == LP_JIT_RUNS_LUA) return stack;
-    const char *remark = work == LP_JIT_COLLECTS ? "(garbage collector)" : "(JIT compiler)";
+    const char *remark = work == LP_JIT_COLLECTS ? LP_COLLECTOR : "(JIT compiler)";
     return lp_names_stack(view->namer->names, stack, lp_namer_remark(view->namer, remark), 0);
 }
 

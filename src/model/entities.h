@@ -106,8 +106,8 @@ struct lp_sample {
     /* One that goes to `weight` has no CPU time, but so much of something else: */
     enum lp_substance substance;
     uint64_t amount;
-    /* `stack` with the frames of machine code among its own: the host's below, and under a Lua or C
-     * function those that it called. It lacks LP_OUTSIDE_LUA, and may have more remarks, such as
+    /* `stack` with the frames of machine code that its innermost function called. The host's
+     * frames stand in the place of LP_OUTSIDE_LUA. It may have more remarks, such as
      * "(rehashing a table)" before the interpreter's frames that do it. 0 if there is only `stack`.
      */
     uint32_t native;

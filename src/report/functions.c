@@ -13,6 +13,7 @@ static void on_sample(struct lp_observer *observer, const struct lp_thread *thre
     functions->cpu_ns += sample->cpu_ns;
     functions->samples += sample->stack != 0;
     functions->estimated += estimated;
+    functions->unjoined += (sample->flags & LP_SAMPLE_UNJOINED) != 0;
     functions->torn += (sample->flags & LP_SAMPLE_TORN) != 0;
 }
 
@@ -84,7 +85,8 @@ void lp_functions_rank(struct lp_functions *functions) {
 
 void lp_functions_restart(struct lp_functions *functions) {
     functions->stacks.count = functions->functions.count = 0;
-    functions->samples = functions->torn = functions->estimated = functions->cpu_ns = 0;
+    functions->samples = functions->torn = functions->unjoined = 0;
+    functions->estimated = functions->cpu_ns = 0;
     functions->instructions = functions->calls = 0;
 }
 

@@ -22,7 +22,7 @@ struct lp_functions {
     struct lp_observer observer;
     struct lp_names *names;
     LP_ARRAY(struct lp_stack_total) stacks; /* by stack */
-    uint64_t samples, torn, estimated, cpu_ns, instructions, calls;
+    uint64_t samples, torn, unjoined, estimated, cpu_ns, instructions, calls;
     LP_ARRAY(struct lp_function_total)
     functions; /* after the finish; by own instructions or time */
 };

@@ -62,6 +62,7 @@ static void add_samples(cJSON *head, const struct lp_report *report) {
     lp_json_integer(samples, "count", report->functions.samples);
     lp_json_integer(samples, "estimated", report->functions.estimated);
     lp_json_integer(samples, "torn", report->functions.torn);
+    lp_json_integer(samples, "unjoined", report->functions.unjoined);
 }
 
 static void add_frames(cJSON *head, const struct lp_latency *times) {

@@ -123,8 +123,7 @@ struct ending {
 };
 
 static struct ending ending_of(const struct lp_names *names, const struct lp_tip *tip) {
-    return (struct ending){key_of(names, root_of(names, tip->frames)),
-                           lp_frame_of(names, tip->frames)->line, tip->callee,
+    return (struct ending){key_of(names, tip->frames), lp_frame_of(names, tip->frames)->line, tip->callee,
                            tip->kind == LP_TIP_IN_HOST};
 }
 
@@ -168,7 +167,7 @@ const struct lp_reading *lp_reading_like(const struct lp_search *search, const s
 uint32_t lp_reading_through(const struct lp_search *search, const struct lp_tip *tip) {
     const struct lp_names *names = search->merge->lanes->names;
     struct outwards walk = walk_outwards(search);
-    uint32_t function = ending_of(names, tip).function;
+    uint32_t function = key_of(names, root_of(names, tip->frames));
     const struct lp_reading *reading;
     for (int looks = 0; function && looks < DEEP_LOOKS && (reading = next_nearest(&walk)); looks++)
         for (uint32_t at = reading->stack; at; at = lp_frame_of(names, at)->caller)

@@ -34,7 +34,7 @@ void lp_readings_pass(const struct lp_search *search, uint32_t payer);
 /* The nearest reading that ends as the tip does, or NULL. */
 const struct lp_reading *lp_reading_like(const struct lp_search *search, const struct lp_tip *tip);
 
-/* The stack up to the tip's Lua function, from the nearest reading that has it anywhere; or 0. */
+/* The stack up to the tip's outermost function, from the nearest reading that has it anywhere; or 0. */
 uint32_t lp_reading_through(const struct lp_search *search, const struct lp_tip *tip);
 
 /* A reading to stand in for a tip that tells too little; NULL if there is none. Readings and

@@ -97,6 +97,7 @@ static uint32_t graft(struct lp_names *names, uint32_t stack, const struct lp_ti
 static struct joined join_in_lua(const struct lp_search *search, const struct lp_tip *tip) {
     struct lp_names *names = search->merge->lanes->names;
     const struct lp_reading *like = lp_reading_like(search, tip);
+    if (lp_frame_of(names, tip->frames)->caller) like = NULL; /* it may be inlined elsewhere too */
     uint32_t stack = like ? without_remark(names, like->stack) : lp_reading_through(search, tip);
     if (!stack || (like && tip->callee)) return (struct joined){stack};
     stack = graft(names, stack, tip);

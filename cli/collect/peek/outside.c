@@ -65,12 +65,14 @@ static bool is_stale(const struct lp_lua_view *view, const struct lp_stack_readi
 }
 
 static void note_luajit(const struct attempt *look, uint64_t address) {
+    struct lp_capture_watch *watch = &look->track->captures;
+    if (!lp_lua_is_jit(look->layout) || address == watch->jit_global) return;
     const struct lp_global_fields *fields =
         lp_lua_global_at(look->layout, look->memory, address).fields;
-    if (fields)
-        look->track->captures.jit_state =
-            (look->tagged & ~LP_ADDRESS_MASK) |
-            lp_lua_reference(look->layout, look->memory, address + fields->main_thread);
+    if (!fields) return;
+    watch->jit_global = address;
+    watch->jit_state = (look->tagged & ~LP_ADDRESS_MASK) |
+                       lp_lua_reference(look->layout, look->memory, address + fields->main_thread);
 }
 
 /* A stack counts only if its state ran throughout the reading. The last try takes what there is:
@@ -103,7 +105,7 @@ static void read_stack(const struct attempt *look, struct lp_remote_runtime *run
     found->callee = found->stack ? lp_stack_callee(&view, &reading) : 0;
     found->result = found->stack ? LP_IN_LUA : reading.count ? LP_TORN : LP_NOT_IN_LUA;
     uint64_t global = lp_lua_global(look->layout, look->memory, look->state);
-    if (reading.position.trace) note_luajit(look, global);
+    note_luajit(look, global);
     struct lp_watched_heap *heap = found->stack ? lp_heap_add(image, look->tagged, global) : NULL;
     if (heap && (!heap->looked_at || heap->looked_at + HEAP_INTERVAL <= peek->intake->now))
         lp_heap_look(peek, look->track, heap);

@@ -171,7 +171,7 @@ static void take_host(struct study *study) {
 
 /* The only C that LuaJIT's loop guards for its own sake, with no C function between, compiles. */
 static const char *remark_on(const struct study *study) {
-    if (lp_natives_collect(&study->part)) return "(garbage collector)";
+    if (lp_natives_collect(&study->part)) return LP_COLLECTOR;
     return study->was_protected && study->tip.frames && !study->tip.callee ? "(JIT compiler)" : NULL;
 }
 
