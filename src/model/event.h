@@ -33,8 +33,7 @@ enum lp_sample_flag {
     LP_SAMPLE_NEW_TURN = 4,  /* a turn of the loop may have ended, unrecorded, since the last */
     LP_SAMPLE_COMPILED = 8,  /* LuaJIT ran a trace, or C that a trace called */
     LP_SAMPLE_INTERPRETED = 16, /* LuaJIT ran its interpreter */
-    /* The callers of the function in the registers were not found, so a stack that was read from
-     * outside stands in, or there is none. */
+    /* The function in the registers, or its callers, were not found in any stack that was read. */
     LP_SAMPLE_UNJOINED = 128,
 };
 

@@ -128,6 +128,12 @@ static inline const struct lp_frame *lp_frame_of(const struct lp_names *names, u
     return &names->stacks.items[stack];
 }
 
+/* The stack of the outermost frame alone. */
+static inline uint32_t lp_stack_root(const struct lp_names *names, uint32_t stack) {
+    while (lp_frame_of(names, stack)->caller) stack = lp_frame_of(names, stack)->caller;
+    return stack;
+}
+
 /* Fills `path` from the innermost frame, and returns the depth. */
 static inline size_t lp_stack_path(const struct lp_names *names, uint32_t stack,
                                    uint32_t path[LP_MAX_DEPTH]) {

@@ -182,6 +182,7 @@ int lp_merge_close(struct lp_merge *merge, const int *wait_status) {
     free(merge->coroutines.items);
     free(merge->free_coroutines.items);
     free(merge->free_threads.items);
+    lp_map_free(&merge->callers);
     free(merge->zones.items);
     free(merge);
     return error;

@@ -6,7 +6,7 @@
 #define AHEAD (LP_LAG / 2) /* how far beyond the present readings are used, */
 #define MOST_AHEAD 32      /* and how many */
 #define RECENT 32          /* readings that a capture may explain */
-#define DEEP_LOOKS 48      /* readings whose every frame is searched */
+#define DEEP_LOOKS 16      /* readings whose every frame is searched */
 
 /* A ring. The counts only rise. */
 struct lp_readings {
@@ -26,11 +26,6 @@ static uint32_t key_of(const struct lp_names *names, uint32_t stack) {
     return lp_function_key(names, lp_frame_of(names, stack)->function);
 }
 
-static uint32_t root_of(const struct lp_names *names, uint32_t stack) {
-    while (lp_frame_of(names, stack)->caller) stack = lp_frame_of(names, stack)->caller;
-    return stack;
-}
-
 static struct lp_reading reading_of(const struct lp_names *names, const struct lp_item *item) {
     uint32_t at = item->stack;
     while (at && lp_function_of(names, lp_frame_of(names, at)->function)->origin >= LP_FROM_C)
@@ -39,7 +34,7 @@ static struct lp_reading reading_of(const struct lp_names *names, const struct l
                                item->address,
                                item->stack,
                                key_of(names, at),
-                               key_of(names, root_of(names, item->stack)),
+                               key_of(names, lp_stack_root(names, item->stack)),
                                lp_frame_of(names, at)->line,
                                .facts.bits = item->global,
                                .flags = item->small};
@@ -71,7 +66,14 @@ static uint32_t body_of(const struct lp_merge *merge, uint32_t coroutine) {
 
 void lp_readings_pass(const struct lp_search *search, uint32_t payer) {
     struct lp_readings *readings = readings_until(search, search->time);
-    readings->all[readings->passed++ % KEPT].body = body_of(search->merge, payer);
+    struct lp_reading *reading = &readings->all[readings->passed++ % KEPT];
+    const struct lp_names *names = search->merge->lanes->names;
+    reading->body = body_of(search->merge, payer);
+    for (uint32_t at = reading->stack; at; at = lp_frame_of(names, at)->caller) {
+        uint64_t key = lp_pair(reading->body, key_of(names, at));
+        if (lp_map_get(&search->merge->callers, key) == at) break;
+        lp_map_put(&search->merge->callers, key, at);
+    }
 }
 
 /* A walk through the readings of one body, from the nearest in time outwards. */
@@ -164,15 +166,15 @@ const struct lp_reading *lp_reading_like(const struct lp_search *search, const s
     return reading;
 }
 
-uint32_t lp_reading_through(const struct lp_search *search, const struct lp_tip *tip) {
+uint32_t lp_reading_through(const struct lp_search *search, uint32_t id) {
     const struct lp_names *names = search->merge->lanes->names;
     struct outwards walk = walk_outwards(search);
-    uint32_t function = key_of(names, root_of(names, tip->frames));
+    uint32_t function = lp_function_key(names, id);
     const struct lp_reading *reading;
-    for (int looks = 0; function && looks < DEEP_LOOKS && (reading = next_nearest(&walk)); looks++)
+    for (int looks = 0; looks < DEEP_LOOKS && (reading = next_nearest(&walk)); looks++)
         for (uint32_t at = reading->stack; at; at = lp_frame_of(names, at)->caller)
             if (key_of(names, at) == function) return at;
-    return 0;
+    return lp_map_get(&search->merge->callers, lp_pair(walk.body, function));
 }
 
 static bool is_same_place(const struct lp_reading *a, const struct lp_reading *b) {

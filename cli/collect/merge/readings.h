@@ -20,7 +20,7 @@ struct lp_reading {
 
 /* What the readings are searched for: one of this thread's present coroutine, near this time. */
 struct lp_search {
-    const struct lp_merge *merge;
+    struct lp_merge *merge;
     struct lp_merged_thread *thread;
     uint64_t time;
 };
@@ -34,8 +34,9 @@ void lp_readings_pass(const struct lp_search *search, uint32_t payer);
 /* The nearest reading that ends as the tip does, or NULL. */
 const struct lp_reading *lp_reading_like(const struct lp_search *search, const struct lp_tip *tip);
 
-/* The stack up to the tip's outermost function, from the nearest reading that has it anywhere; or 0. */
-uint32_t lp_reading_through(const struct lp_search *search, const struct lp_tip *tip);
+/* The stack up to a function, from the nearest reading that has it anywhere, or else from the last
+ * one on any thread; or 0. */
+uint32_t lp_reading_through(const struct lp_search *search, uint32_t function);
 
 /* A reading to stand in for a tip that tells too little; NULL if there is none. Readings and
  * captures are drawn from the same run. So the places that lately were read more often than they

@@ -94,24 +94,45 @@ static uint32_t graft(struct lp_names *names, uint32_t stack, const struct lp_ti
     return stack;
 }
 
+static uint32_t body_running(const struct lp_search *search) {
+    uint32_t top = lp_merge_top(search->merge, search->thread);
+    return top ? search->merge->model->coroutines.items[top].body : 0;
+}
+
+/* A stack that ends in a function. With no reading of it, only the coroutine's body is known. */
+static struct joined callers_of(const struct lp_search *search, uint32_t function) {
+    struct lp_names *names = search->merge->lanes->names;
+    uint32_t stack = lp_reading_through(search, function), body = body_running(search);
+    if (stack) return (struct joined){stack};
+    if (body && lp_frame_of(names, body)->function == function) return (struct joined){body};
+    stack = lp_names_remark(names, body, "(callers not seen)");
+    return (struct joined){lp_names_stack(names, stack, function, 0), .flags = LP_SAMPLE_UNJOINED};
+}
+
 static struct joined join_in_lua(const struct lp_search *search, const struct lp_tip *tip) {
     struct lp_names *names = search->merge->lanes->names;
     const struct lp_reading *like = lp_reading_like(search, tip);
-    if (lp_frame_of(names, tip->frames)->caller) like = NULL; /* it may be inlined elsewhere too */
-    uint32_t stack = like ? without_remark(names, like->stack) : lp_reading_through(search, tip);
-    if (!stack || (like && tip->callee)) return (struct joined){stack};
-    stack = graft(names, stack, tip);
-    if (tip->callee_function) stack = lp_names_stack(names, stack, tip->callee_function, 0);
-    bool is_exact = (like || tip->has_line) && (!tip->callee || tip->callee_function);
-    return (struct joined){stack, .flags = is_exact ? 0 : LP_SAMPLE_ESTIMATED};
+    uint32_t root = lp_stack_root(names, tip->frames);
+    if (like && tip->callee) return (struct joined){without_remark(names, like->stack)};
+    if (!root)
+        return tip->callee_function ? callers_of(search, tip->callee_function) : (struct joined){0};
+    /* A function that is inlined here may have had other callers there. */
+    if (like && root == tip->frames)
+        return (struct joined){graft(names, without_remark(names, like->stack), tip)};
+    struct joined sample = callers_of(search, lp_frame_of(names, root)->function);
+    sample.stack = graft(names, sample.stack, tip);
+    if (tip->callee_function)
+        sample.stack = lp_names_stack(names, sample.stack, tip->callee_function, 0);
+    if (!tip->has_line || (tip->callee && !tip->callee_function))
+        sample.flags |= LP_SAMPLE_ESTIMATED;
+    return sample;
 }
 
 /* A coroutine has no Lua function on the C stack while it is being resumed, or is yielding. */
 static struct joined join_in_host(const struct lp_search *search, const struct lp_tip *tip) {
     const struct lp_merge *merge = search->merge;
     const struct lp_reading *like = lp_reading_like(search, tip);
-    uint32_t top = lp_merge_top(merge, search->thread);
-    uint32_t body = top ? merge->model->coroutines.items[top].body : 0;
+    uint32_t body = body_running(search);
     if (like && tip->callee) return (struct joined){without_remark(merge->lanes->names, like->stack)};
     return (struct joined){body ? body : lp_names_remark(merge->lanes->names, 0, LP_OUTSIDE_LUA)};
 }
@@ -131,7 +152,8 @@ static struct joined stand_in(const struct lp_search *search, const struct lp_ti
     }
     if (tip->kind == LP_TIP_UNKNOWN && (is_outside || reading->facts.callee))
         sample.native = with_natives(names, sample.stack, tip->natives, tip->native_count);
-    if (tip->kind != LP_TIP_UNKNOWN || !is_outside) sample.flags |= LP_SAMPLE_UNJOINED;
+    if (tip->kind != LP_TIP_UNKNOWN || !is_outside)
+        sample.flags |= LP_SAMPLE_UNJOINED | LP_SAMPLE_ESTIMATED;
     return sample;
 }
 

@@ -58,6 +58,7 @@ struct lp_merge {
     LP_ARRAY(struct lp_known_coroutine) coroutines; /* by handle */
     LP_ARRAY(uint32_t) free_coroutines, free_threads;
     uint32_t thread_count;
+    struct lp_map callers; /* a body and a function to the last stack that was read up to it */
     LP_ARRAY(struct lp_open_zone) zones; /* by the model's number */
     struct lp_blocks *blocks;            /* NULL until one is sampled */
 };

@@ -79,7 +79,7 @@ void lp_interpreters_vote(lp_interpreters *all, const struct lp_known_code *code
         const struct lp_code_range *range = lp_code_range_at(code, value);
         if (!range || !counts(unwinding, frame, at, range)) continue;
         has_vote = true;
-        candidate->is_jit = lp_lua_is_jit(range->layout);
+        candidate->family = range->layout->family;
         candidate->merits[is_running][at] +=
             1 + (value != candidate->last_values[at]) +
             FOR_INSTRUCTION *
@@ -105,7 +105,7 @@ const struct lp_code_range *lp_interpreter_position(const struct lp_interpreter 
     for (size_t at = 0; at < LP_PC_PLACES; at++) {
         uint64_t own = merit(interpreter, frame == 0, at), value = value_at(unwinding, frame, at);
         greatest = LP_MAX(greatest, own);
-        if (own <= of_found || (interpreter->is_jit && at != LP_RBX)) continue;
+        if (own <= of_found || (interpreter->family == LP_LUA_JIT && at != LP_RBX)) continue;
         const struct lp_code_range *range = lp_code_range_at(code, value);
         if (!range) continue;
         found = range;
@@ -113,4 +113,17 @@ const struct lp_code_range *lp_interpreter_position(const struct lp_interpreter 
         *pc = value;
     }
     return of_found > greatest / 8 ? found : NULL;
+}
+
+uint64_t lp_interpreter_values(const struct lp_interpreter *interpreter,
+                               const struct lp_unwinding *unwinding, size_t frame,
+                               uint64_t values[LP_PC_PLACES]) {
+    size_t best = LP_RBX;
+    for (size_t at = 0; at < LP_PC_PLACES; at++) {
+        values[at] = value_at(unwinding, frame, at);
+        if (interpreter->family != LP_LUA_JIT &&
+            merit(interpreter, frame == 0, at) > merit(interpreter, frame == 0, best))
+            best = at;
+    }
+    return values[best];
 }

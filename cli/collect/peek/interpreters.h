@@ -17,7 +17,7 @@
 struct lp_interpreter {
     const struct lp_native_elf *elf;
     uint64_t block, size;
-    bool is_jit;
+    enum lp_lua_family family;
     /* Registers are in other use while it has called out, so [1] is for when it runs itself. */
     uint32_t votes[2], merits[2][LP_PC_PLACES];
     uint64_t last_values[LP_PC_PLACES];
@@ -45,5 +45,10 @@ const struct lp_code_range *lp_interpreter_position(const struct lp_interpreter 
                                                     const struct lp_known_code *code,
                                                     const struct lp_unwinding *unwinding,
                                                     size_t frame, uint64_t *pc);
+
+/* Lists all that a frame of the loop holds, and returns what is in the likeliest place of the pc. */
+uint64_t lp_interpreter_values(const struct lp_interpreter *interpreter,
+                               const struct lp_unwinding *unwinding, size_t frame,
+                               uint64_t values[LP_PC_PLACES]);
 
 #endif

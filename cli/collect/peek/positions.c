@@ -1,6 +1,7 @@
 #include "cli/collect/peek/positions.h"
 
 #include "cli/native/fetches.h"
+#include "cli/process/discover.h"
 #include "src/lua/jumps.h"
 #include "src/lua/traces.h"
 
@@ -125,6 +126,7 @@ static uint32_t describe_place(struct lp_peek *peek, const struct lp_track *trac
     struct lp_lua_frame base = place->frames[place->count - 1];
     const struct lp_code_range *range = lp_code_range_at(view.code, base.pc);
     if (base.function) return lp_stack_of_frames(&view, 0, place->frames, place->count);
+    if (!range) range = lp_discover_function(&view, base.pc, NULL, 0);
     uint32_t stack = range ? lp_interpreted_frame(peek, track, range, base.pc, NULL) : 0;
     return stack ? lp_stack_of_frames(&view, stack, place->frames, place->count - 1) : 0;
 }

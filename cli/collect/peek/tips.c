@@ -2,6 +2,7 @@
 
 #include "cli/collect/peek/natives.h"
 #include "cli/collect/peek/positions.h"
+#include "cli/process/discover.h"
 
 /* The work on one capture. */
 struct study {
@@ -73,17 +74,33 @@ static bool take_luajit_callee(struct study *study, size_t at) {
     return true;
 }
 
+/* A function may run only between readings. A builtin or a C function has no such code. */
+static const struct lp_code_range *discover(const struct study *study,
+                                            const struct lp_interpreter *interpreter, size_t at,
+                                            uint64_t *pc) {
+    uint64_t values[LP_PC_PLACES];
+    *pc = lp_interpreter_values(interpreter, study->unwinding, at, values);
+    if (lp_map_get(&study->code->c_numbers, *pc)) return NULL;
+    for (uint64_t runtime = 0; runtime < LP_MAX_RUNTIMES; runtime++) {
+        struct lp_lua_view view = lp_view_of(study->peek, study->track, runtime << LP_RUNTIME_SHIFT);
+        if (view.layout->family == interpreter->family)
+            return lp_discover_function(&view, *pc, values, LP_PC_PLACES);
+    }
+    return NULL;
+}
+
 static bool take_loop(struct study *study, const struct lp_interpreter *interpreter, size_t at) {
     const struct lp_native_frame *frame = &study->unwinding->frames[at];
     uint64_t pc = 0;
     const struct lp_code_range *range =
         lp_interpreter_position(interpreter, study->code, study->unwinding, at, &pc);
+    if (!range) range = discover(study, interpreter, at, &pc);
     uint32_t frames =
         range ? lp_interpreted_frame(study->peek, study->track, range, pc, at ? NULL : frame) : 0;
     study->track->image->has_interpreter = true;
     study->part.lua = interpreter->elf;
     set_lua(study, at + 1, frames, range && !lp_lua_traits_of(range->layout)->stores_every_pc);
-    if (interpreter->is_jit) return take_luajit_callee(study, at);
+    if (interpreter->family == LP_LUA_JIT) return take_luajit_callee(study, at);
     study->part.helpers = find_c_function(study, at + 1, true);
     return true;
 }
