@@ -14,8 +14,9 @@ enum { OF_POSITION = 16, OF_LANDING, OF_FETCH, OF_TRACE_PLACE };
 #define MAX_TRACES 65536
 #define SEARCH_INTERVAL (20 * LP_MS) /* after one that found no trace */
 
+/* Mixed in one step, a kind and an address would give the key of a neighbour of another kind. */
 static uint64_t key_of(uint64_t address, unsigned kind) {
-    return lp_mix(lp_mix(address, kind), 0);
+    return lp_mix(lp_mix(address, 0), kind);
 }
 
 /* The interpreter */
