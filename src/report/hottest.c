@@ -14,7 +14,7 @@ static double percent(uint64_t part, uint64_t whole) {
 }
 
 /* "from build a.lua:5", or "in inflate [libz.so.1] (80%)". */
-static char *cause_text(struct lp_printer *printer, const struct lp_spot *spot) {
+static char *cause_text(struct lp_printer *printer, const struct lp_spot_total *spot) {
     const struct lp_profile *profile = printer->angle.profile;
     double share = percent(spot->cause_amount.all, spot->self.all);
     if (!spot->cause || (!spot->cause_is_caller && share < LEAST_CAUSE)) return lp_copy("");
@@ -29,7 +29,7 @@ static char *cause_text(struct lp_printer *printer, const struct lp_spot *spot) 
 }
 
 /* What the last column says of a spot. */
-static char *comment_on(struct lp_printer *printer, const struct lp_spot *spot) {
+static char *comment_on(struct lp_printer *printer, const struct lp_spot_total *spot) {
     struct lp_angle angle = printer->angle;
     const char *source =
         angle.by == LP_BY_LINE ? lp_frame_source(angle.profile->names, spot->stack) : "";
@@ -90,7 +90,7 @@ void lp_print_hottest(struct lp_printer *printer, size_t rows) {
     free(spots.items);
 }
 
-static bool is_vague(const struct lp_names *names, const struct lp_spot *spot) {
+static bool is_vague(const struct lp_names *names, const struct lp_spot_total *spot) {
     const struct lp_function *function =
         lp_function_of(names, lp_frame_of(names, spot->stack)->function);
     return function->origin == LP_FROM_NOWHERE ||

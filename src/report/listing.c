@@ -24,7 +24,7 @@ struct source_page {
     size_t first, end; /* of its lines, once those are sorted */
 };
 
-struct listing {
+struct lister {
     struct lp_printer *printer;
     const struct lp_names *names;
     const struct lp_map *chosen;
@@ -34,11 +34,11 @@ struct listing {
     struct lp_table table;
 };
 
-static const struct lp_function *function_at(const struct listing *listing, uint32_t stack) {
+static const struct lp_function *function_at(const struct lister *listing, uint32_t stack) {
     return lp_function_of(listing->names, lp_frame_of(listing->names, stack)->function);
 }
 
-static uint32_t page_of(struct listing *listing, uint32_t stack) {
+static uint32_t page_of(struct lister *listing, uint32_t stack) {
     const struct lp_function *function = function_at(listing, stack);
     uint64_t key = lp_pair(function->file, lp_source_of(function));
     if (!lp_map_get(&listing->page_index, key)) {
@@ -48,7 +48,7 @@ static uint32_t page_of(struct listing *listing, uint32_t stack) {
     return lp_map_get(&listing->page_index, key) - 1;
 }
 
-static struct line_cost *line_of(struct listing *listing, uint32_t stack) {
+static struct line_cost *line_of(struct lister *listing, uint32_t stack) {
     const struct lp_frame *frame = lp_frame_of(listing->names, stack);
     uint32_t page = page_of(listing, stack);
     uint64_t key = lp_pair(page, frame->line > 0 ? (uint32_t)frame->line : ~frame->function);
@@ -60,7 +60,7 @@ static struct line_cost *line_of(struct listing *listing, uint32_t stack) {
 }
 
 /* Lines of other functions are added up too, or as context they would seem to cost nothing. */
-static void add_entry(struct listing *listing, const struct lp_profile_entry *entry) {
+static void add_entry(struct lister *listing, const struct lp_profile_entry *entry) {
     uint32_t stack = lp_stack_from(listing->printer->angle, entry);
     uint32_t doubtful = lp_doubtful_frame(listing->names, stack);
     for (uint32_t at = stack; at; at = lp_frame_of(listing->names, at)->caller) {
@@ -91,7 +91,7 @@ static int by_total(const void *left, const void *right) {
                                 : LP_DESCENDING(b->first, a->first);
 }
 
-static void sort(struct listing *listing) {
+static void sort(struct lister *listing) {
     LP_SORT(listing->lines, in_order_of_text);
     for (size_t i = 0; i < listing->lines.count; i++) {
         struct source_page *page = &listing->pages.items[listing->lines.items[i].page];
@@ -111,7 +111,7 @@ static char *without_tabs(const char *text) {
 }
 
 /* Frees `number` and `text`. `cost` may be NULL. */
-static void add_row(struct listing *listing, const struct line_cost *cost, char *number,
+static void add_row(struct lister *listing, const struct line_cost *cost, char *number,
                     char *text) {
     if (cost) {
         lp_add_amount(listing->printer, &listing->table, cost->self);
@@ -124,19 +124,19 @@ static void add_row(struct listing *listing, const struct line_cost *cost, char 
     lp_table_take(&listing->table, text);
 }
 
-static char *stand_in(const struct listing *listing, const struct line_cost *cost) {
+static char *stand_in(const struct lister *listing, const struct line_cost *cost) {
     return lp_format("(%s in %s)", cost->line > 0 ? "no source; it is" : "an unknown line",
                      lp_function_name(listing->names, cost->function));
 }
 
 /* The rows of a page so far. */
-struct cursor {
+struct page_cursor {
     uint32_t source;
     const struct line_cost *next, *end; /* the costs of the lines that may still come */
     int64_t shown;                      /* the last line; 0 at first */
 };
 
-static void add_line(struct listing *listing, struct cursor *cursor, int64_t line) {
+static void add_line(struct lister *listing, struct page_cursor *cursor, int64_t line) {
     while (cursor->next < cursor->end && cursor->next->line < line) cursor->next++;
     const struct line_cost *cost =
         cursor->next < cursor->end && cursor->next->line == line ? cursor->next : NULL;
@@ -149,10 +149,11 @@ static void add_line(struct listing *listing, struct cursor *cursor, int64_t lin
     cursor->shown = line;
 }
 
-static void print_page(struct listing *listing, const struct source_page *page) {
+static void print_page(struct lister *listing, const struct source_page *page) {
     const struct lp_printer *printer = listing->printer;
-    struct cursor cursor = {lp_source_of(function_at(listing, page->stack)),
-                            &listing->lines.items[page->first], &listing->lines.items[page->end]};
+    struct page_cursor cursor = {lp_source_of(function_at(listing, page->stack)),
+                                 &listing->lines.items[page->first],
+                                 &listing->lines.items[page->end]};
     const char *headings[] = {printer->angle.profile->unit->self_heading, "WITH CALLEES", "SHARE",
                               "LINE"};
     for (size_t i = 0; i < LP_COUNT(headings); i++) lp_table_add(&listing->table, headings[i]);
@@ -172,8 +173,8 @@ static void print_page(struct listing *listing, const struct source_page *page) 
 }
 
 void lp_print_listing(struct lp_printer *printer, const struct lp_map *chosen) {
-    struct listing listing = {printer, printer->angle.profile->names, chosen,
-                              .table = {.alignment = "rrrrl"}};
+    struct lister listing = {printer, printer->angle.profile->names, chosen,
+                             .table = {.alignment = "rrrrl"}};
     LP_EACH (entry, printer->angle.profile->entries) add_entry(&listing, entry);
     sort(&listing);
     LP_EACH (page, listing.pages) {

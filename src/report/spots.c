@@ -76,7 +76,7 @@ static void add_cause(struct ranker *ranker, const struct lp_profile_entry *entr
         lp_map_put(&ranker->cause_index, key, (uint32_t)ranker->causes.count);
     }
     struct lp_amount *sum = &ranker->causes.items[lp_map_get(&ranker->cause_index, key) - 1];
-    struct lp_spot *spot = &ranker->spots.items[place];
+    struct lp_spot_total *spot = &ranker->spots.items[place];
     lp_amount_add(sum,
                   lp_amount_at(LP_BY_LINE, entry->cost, cause == lp_doubtful_frame(names, stack)));
     if (sum->all <= spot->cause_amount.all) return;
@@ -91,7 +91,7 @@ static void add_entry(struct ranker *ranker, const struct lp_profile_entry *entr
     uint32_t doubtful = lp_doubtful_frame(names, entry->stacks[ranker->angle.detail]);
     for (uint32_t at = stack; at; at = lp_frame_of(names, at)->caller) {
         size_t place = place_of(ranker, at);
-        struct lp_spot *spot = &ranker->spots.items[place];
+        struct lp_spot_total *spot = &ranker->spots.items[place];
         struct lp_amount amount = lp_amount_at(ranker->angle.by, entry->cost, at == doubtful);
         if (at == stack) {
             lp_amount_add(&spot->self, amount);
@@ -104,7 +104,7 @@ static void add_entry(struct ranker *ranker, const struct lp_profile_entry *entr
 }
 
 static int by_own_cost(const void *left, const void *right) {
-    const struct lp_spot *a = left, *b = right;
+    const struct lp_spot_total *a = left, *b = right;
     if (a->self.all != b->self.all) return LP_DESCENDING(a->self.all, b->self.all);
     if (a->total.all != b->total.all) return LP_DESCENDING(a->total.all, b->total.all);
     return a->calls != b->calls ? LP_DESCENDING(a->calls, b->calls)

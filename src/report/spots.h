@@ -40,7 +40,7 @@ static inline struct lp_amount lp_amount_at(enum lp_grouping by, struct lp_entry
     return (struct lp_amount){cost.amount, is_in_doubt ? estimated : 0};
 }
 
-struct lp_spot {
+struct lp_spot_total {
     uint32_t stack;               /* one whose innermost frame is here */
     struct lp_amount self, total; /* a recursion counts once in the total */
     uint64_t calls;
@@ -52,7 +52,7 @@ struct lp_spot {
 };
 
 struct lp_spots {
-    struct lp_spot *items; /* for the caller to free */
+    struct lp_spot_total *items; /* for the caller to free */
     size_t count, capacity;
 };
 

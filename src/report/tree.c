@@ -3,7 +3,7 @@
 #define SLIGHT 100       /* a branch is shown if it has one part in this many of its tree */
 #define FIGURES_WIDTH 30 /* about what the columns before the names take */
 
-struct branch {
+struct tree_branch {
     uint32_t stack;  /* one whose innermost frame is the branch's spot */
     uint32_t parent; /* branch 0 is above the roots */
     uint32_t depth;  /* 1 for a root */
@@ -16,7 +16,7 @@ struct tree {
     struct lp_printer *printer;
     const struct lp_names *names;
     bool of_callers;
-    LP_ARRAY(struct branch) branches;
+    LP_ARRAY(struct tree_branch) branches;
     struct lp_map index; /* a parent and a spot to a branch */
     struct lp_table table;
     unsigned step; /* of the indentation */
@@ -38,7 +38,7 @@ static uint32_t child_of(struct tree *tree, uint32_t parent, uint32_t stack) {
     uint64_t key = lp_mix(lp_mix(parent, 0), spot);
     if (!lp_map_get(&tree->index, key)) {
         lp_map_put(&tree->index, key, (uint32_t)tree->branches.count);
-        struct branch child = {stack, parent, tree->branches.items[parent].depth + 1};
+        struct tree_branch child = {stack, parent, tree->branches.items[parent].depth + 1};
         *LP_APPEND(tree->branches) = child;
     }
     return lp_map_get(&tree->index, key);
@@ -110,7 +110,7 @@ static int by_total(const void *left, const void *right) {
 /* Lists the children of each branch, the largest first. */
 static void link_branches(struct tree *tree) {
     LP_ARRAY(struct rank) ranks = {0};
-    struct branch *all = tree->branches.items;
+    struct tree_branch *all = tree->branches.items;
     for (uint32_t id = 1; id < tree->branches.count; id++)
         *LP_APPEND(ranks) = (struct rank){all[id].total.all, id};
     LP_SORT(ranks, by_total);
@@ -136,7 +136,7 @@ static unsigned indentation_step(const struct tree *tree) {
 }
 
 /* Where the indentation would leave a name no room, the depth is written as a number. */
-static char *indented_label(const struct tree *tree, const struct branch *branch) {
+static char *indented_label(const struct tree *tree, const struct tree_branch *branch) {
     unsigned depth = branch->depth - 1, deepest = widest_indentation(tree) / tree->step;
     char number[24] = "";
     if (depth > deepest) snprintf(number, sizeof number, "[%u] ", depth);
@@ -148,7 +148,7 @@ static char *indented_label(const struct tree *tree, const struct branch *branch
     return text;
 }
 
-static void add_row(struct tree *tree, const struct branch *branch) {
+static void add_row(struct tree *tree, const struct tree_branch *branch) {
     bool has_line = grouping_under(tree, branch->parent) == LP_BY_LINE;
     lp_add_amount(tree->printer, &tree->table, branch->total);
     lp_add_share(tree->printer, &tree->table, branch->total.all);
@@ -159,7 +159,7 @@ static void add_row(struct tree *tree, const struct branch *branch) {
 
 /* Adds a root, and its descendants that have at least `least`. */
 static void add_rows(struct tree *tree, uint32_t root, uint64_t least) {
-    const struct branch *all = tree->branches.items;
+    const struct tree_branch *all = tree->branches.items;
     for (uint32_t at = root;;) {
         bool is_shown = at == root || all[at].total.all >= LP_MAX(least, 1);
         if (is_shown) add_row(tree, &all[at]);
@@ -187,7 +187,7 @@ static void begin_table(struct tree *tree) {
 
 /* Each function's callers are measured against that function, and callees against the whole. */
 static void print_and_free(struct tree *tree) {
-    const struct branch *all = tree->branches.items;
+    const struct tree_branch *all = tree->branches.items;
     link_branches(tree);
     tree->step = indentation_step(tree);
     begin_table(tree);

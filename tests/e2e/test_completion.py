@@ -101,12 +101,14 @@ class Completing:
         known = options_by_command()
         owners = {option: command for command in known for option in known[command]}
         self.check({command[:-1]: command for command in known})
+        del owners["--by"]  # --begin starts alike
         self.check({f"{command} {option[:-1]}": option for option, command in owners.items()})
         self.check({"--vers": "--version", "help doc": "doctor", "dump --rat": "--rat"})
 
     def test_values_and_operands(self):
         self.check(
             {
+                "report --by li": "line",
                 "export --format fol": "folded",
                 "export --format=pp": "--format=pprof",
                 "export --weight zone-g": "zone-gpu",
