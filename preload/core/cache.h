@@ -16,6 +16,7 @@ enum lp_key_kind {
     LP_SOURCE_KEY,
     LP_COUNT_KEY,
     LP_TARGET_KEY,
+    LP_SITE_KEY,
     LP_CALLS_KEY
 };
 
