@@ -4,7 +4,7 @@
 #include "cli/collect/merge/zones.h"
 
 /* The flags that tell of a stack, and so go with it. */
-#define OF_THE_STACK (~(unsigned)LP_SAMPLE_NEW_TURN)
+#define OF_THE_STACK (~(unsigned)(LP_SAMPLE_NEW_TURN | LP_SAMPLE_ONLY_LINE))
 
 struct joined {
     uint32_t stack, native;
@@ -147,8 +147,7 @@ static struct joined stand_in(const struct lp_search *search, const struct lp_ti
     bool is_outside = is_outside_lua(names, reading->stack);
     if (tip->kind == LP_TIP_MISSED) {
         sample.native = with_kernel(names, sample.stack, reading->facts.call);
-        if (!reading->facts.call && !is_outside)
-            sample.flags = (sample.flags | LP_SAMPLE_ESTIMATED) & ~LP_SAMPLE_ONLY_LINE;
+        if (!reading->facts.call && !is_outside) sample.flags |= LP_SAMPLE_ESTIMATED;
         return sample;
     }
     if (tip->kind == LP_TIP_UNKNOWN && (is_outside || reading->facts.callee))
