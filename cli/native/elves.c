@@ -142,7 +142,7 @@ static bool ends_pointer_call(const struct lp_native_elf *elf, uint64_t end) {
     return false;
 }
 
-static void find_block(const struct lp_native_elf *elf, struct lp_spot *spot) {
+static void find_block(const struct lp_native_elf *elf, struct lp_code_spot *spot) {
     size_t low = 0, high = elf->blocks.count;
     while (low < high) {
         size_t middle = (low + high) / 2;
@@ -168,7 +168,7 @@ static struct lp_routine *routine_at(struct lp_native_elf *elf, uint64_t start,
 }
 
 /* Code with neither a symbol nor unwind tables has no known start, and all counts as at 0. */
-static void examine(struct lp_native_elf *elf, struct lp_spot *spot) {
+static void examine(struct lp_native_elf *elf, struct lp_code_spot *spot) {
     const struct lp_function_symbol *symbol = lp_symbol_at(&elf->symbols, spot->address);
     spot->rule = lp_rule_at(elf->tables, spot->address);
     if (spot->rule.kind) find_block(elf, spot);
@@ -180,10 +180,10 @@ static void examine(struct lp_native_elf *elf, struct lp_spot *spot) {
     spot->calls_pointer = ends_pointer_call(elf, spot->address + 1);
 }
 
-struct lp_spot *lp_spot_at(struct lp_elves *elves, struct lp_native_elf *elf, uint64_t offset) {
+struct lp_code_spot *lp_spot_at(struct lp_elves *elves, struct lp_native_elf *elf, uint64_t offset) {
     uint32_t number = lp_map_get(&elf->spot_numbers, offset);
     if (number) return elf->spots.items[number - 1];
-    struct lp_spot *spot = *LP_APPEND(elf->spots) = lp_alloc(sizeof *spot);
+    struct lp_code_spot *spot = *LP_APPEND(elf->spots) = lp_alloc(sizeof *spot);
     spot->address = address_of(elf, offset);
     examine(elf, spot);
     lp_map_put(&elf->spot_numbers, offset, (uint32_t)elf->spots.count);

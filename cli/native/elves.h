@@ -23,7 +23,7 @@ struct lp_routine {
 };
 
 /* An instruction, or the last byte of a call. */
-struct lp_spot {
+struct lp_code_spot {
     uint64_t address;
     uint64_t block, block_size; /* the unit of the unwind tables that holds it */
     struct lp_routine *routine;
@@ -42,7 +42,7 @@ struct lp_native_elf {
     LP_ARRAY(uint64_t) blocks; /* where each starts, in order */
     struct lp_symbol_table symbols;
     LP_ARRAY(struct lp_routine *) routines;
-    LP_ARRAY(struct lp_spot *) spots;
+    LP_ARRAY(struct lp_code_spot *) spots;
     struct lp_map routine_numbers, spot_numbers; /* by address, to a place plus 1 */
 };
 
@@ -57,7 +57,7 @@ struct lp_native_elf *lp_elves_find(struct lp_elves *elves, const struct lp_maps
                                     const struct lp_mapping *mapping);
 
 /* The spot at an offset in the file. It lasts until lp_elves_trim. */
-struct lp_spot *lp_spot_at(struct lp_elves *elves, struct lp_native_elf *elf, uint64_t offset);
+struct lp_code_spot *lp_spot_at(struct lp_elves *elves, struct lp_native_elf *elf, uint64_t offset);
 
 /* Copies the `size` bytes of code before an address; those that cannot be read are 0. */
 void lp_code_before(const struct lp_native_elf *elf, uint64_t address, uint8_t *out, size_t size);

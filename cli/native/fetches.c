@@ -60,13 +60,13 @@ static uint32_t fetches_from(const struct lp_native_elf *elf, uint64_t address, 
     return effect.fetches | (later & ~effect.changes);
 }
 
-uint32_t lp_fetching_registers(const struct lp_spot *spot) {
+uint32_t lp_fetching_registers(const struct lp_code_spot *spot) {
     return fetches_from(spot->routine->elf, spot->address, LOOK_AHEAD);
 }
 
 #else
 
-uint32_t lp_fetching_registers(const struct lp_spot *spot) {
+uint32_t lp_fetching_registers(const struct lp_code_spot *spot) {
     (void)spot;
     return 0;
 }

@@ -6,6 +6,6 @@
 
 /* A bit for each register that the next few machine instructions read four bytes through, or add 4
  * to, before they change it in any other way. */
-uint32_t lp_fetching_registers(const struct lp_spot *spot);
+uint32_t lp_fetching_registers(const struct lp_code_spot *spot);
 
 #endif

@@ -26,7 +26,7 @@ static bool is_elf_code(const struct lp_mapping *mapping) {
            (mapping->inode || strcmp(mapping->path, "[vdso]") == 0);
 }
 
-struct lp_spot *lp_space_spot(struct lp_address_space *space, struct lp_elves *elves,
+struct lp_code_spot *lp_space_spot(struct lp_address_space *space, struct lp_elves *elves,
                               uint64_t address) {
     const struct lp_mapping *mapping = lp_mapping_at(&space->maps, address);
     if (!mapping || !is_elf_code(mapping)) return NULL;

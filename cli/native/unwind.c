@@ -26,7 +26,7 @@ static bool follow(struct lp_unwinding *unwinding, const struct lp_unwind_rule *
 }
 
 bool lp_unwind_step(struct lp_unwinding *unwinding) {
-    const struct lp_spot *spot = unwinding->frames[unwinding->count - 1].spot;
+    const struct lp_code_spot *spot = unwinding->frames[unwinding->count - 1].spot;
     return spot && follow(unwinding, &spot->rule);
 }
 
@@ -36,6 +36,6 @@ bool lp_unwind_bare_call(struct lp_unwinding *unwinding) {
 }
 
 bool lp_unwind_is_whole(const struct lp_unwinding *unwinding) {
-    const struct lp_spot *spot = unwinding->frames[unwinding->count - 1].spot;
+    const struct lp_code_spot *spot = unwinding->frames[unwinding->count - 1].spot;
     return spot && spot->rule.kind == LP_RULE_OUTERMOST;
 }

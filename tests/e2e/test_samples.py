@@ -201,8 +201,9 @@ class Samples(harness.Case):
         totals = times(self.run_lua(source, runtime), "total_ns")
         self.assertGreater(totals["busy"], 5 * totals["idle"])
 
-    def test_the_interpreter_of_luajit_is_marked_estimated(self):
-        profile = self.run_lua("require('jit').off() burn(0.2)", runtimes.BY_NAME["luajit"])
+    def test_without_perf_events_the_interpreter_of_luajit_is_marked_estimated(self):
+        source, luajit = "require('jit').off() burn(0.2)", runtimes.BY_NAME["luajit"]
+        profile = self.run_lua(source, luajit, options=["--scheduler=proc"])
         self.assertGreater(times(profile, "estimated_ns")["burn"], 100 * MS)
         self.assertIn("~ estimated", profile.process.stderr)
 

@@ -12,7 +12,7 @@
 struct lp_readings {
     size_t added, passed;
     size_t next_item; /* in the thread's queue */
-    struct lp_reading all[KEPT];
+    struct lp_kept_reading all[KEPT];
 };
 
 uint32_t lp_function_key(const struct lp_names *names, uint32_t id) {
@@ -26,11 +26,11 @@ static uint32_t key_of(const struct lp_names *names, uint32_t stack) {
     return lp_function_key(names, lp_frame_of(names, stack)->function);
 }
 
-static struct lp_reading reading_of(const struct lp_names *names, const struct lp_item *item) {
+static struct lp_kept_reading reading_of(const struct lp_names *names, const struct lp_item *item) {
     uint32_t at = item->stack;
     while (at && lp_function_of(names, lp_frame_of(names, at)->function)->origin >= LP_FROM_C)
         at = lp_frame_of(names, at)->caller;
-    return (struct lp_reading){item->time,
+    return (struct lp_kept_reading){item->time,
                                item->address,
                                item->stack,
                                key_of(names, at),
@@ -44,12 +44,16 @@ static bool is_reading(const struct lp_item *item) {
     return item->kind == LP_ITEM_READING && item->stack;
 }
 
+static struct lp_readings *readings_of(struct lp_merged_thread *thread) {
+    if (!thread->readings) thread->readings = lp_alloc(sizeof *thread->readings);
+    return thread->readings;
+}
+
 /* Takes in the readings that are queued up to `until`. */
 static struct lp_readings *readings_until(const struct lp_search *search, uint64_t until) {
     const struct lp_queue *queue = &search->thread->lane->queues[LP_QUEUE_OBSERVED];
-    struct lp_readings *readings = search->thread->readings;
-    if (!readings) readings = search->thread->readings = lp_alloc(sizeof *readings);
-    readings->next_item = LP_MAX(readings->next_item, queue->head - (queue->head > 0));
+    struct lp_readings *readings = readings_of(search->thread);
+    readings->next_item = LP_MAX(readings->next_item, queue->head);
     for (; readings->next_item < queue->tail && readings->added < readings->passed + MOST_AHEAD;
          readings->next_item++) {
         const struct lp_item *item = lp_queue_at(queue, readings->next_item);
@@ -64,10 +68,12 @@ static uint32_t body_of(const struct lp_merge *merge, uint32_t coroutine) {
     return coroutine ? merge->model->coroutines.items[coroutine].body : 0;
 }
 
-void lp_readings_pass(const struct lp_search *search, uint32_t payer) {
-    struct lp_readings *readings = readings_until(search, search->time);
-    struct lp_reading *reading = &readings->all[readings->passed++ % KEPT];
+void lp_readings_pass(const struct lp_search *search, const struct lp_item *item, uint32_t payer) {
+    struct lp_readings *readings = readings_of(search->thread);
     const struct lp_names *names = search->merge->lanes->names;
+    if (readings->added == readings->passed)
+        readings->all[readings->added++ % KEPT] = reading_of(names, item);
+    struct lp_kept_reading *reading = &readings->all[readings->passed++ % KEPT];
     reading->body = body_of(search->merge, payer);
     for (uint32_t at = reading->stack; at; at = lp_frame_of(names, at)->caller) {
         uint64_t key = lp_pair(reading->body, key_of(names, at));
@@ -93,7 +99,7 @@ static struct outwards walk_outwards(const struct lp_search *search) {
 
 /* A later reading may be of a coroutine that has not begun yet. */
 static bool belongs(const struct outwards *walk, size_t number) {
-    const struct lp_reading *reading = &walk->readings->all[number % KEPT];
+    const struct lp_kept_reading *reading = &walk->readings->all[number % KEPT];
     const struct lp_merge *merge = walk->search->merge;
     const struct lp_merged_image *image = walk->search->thread->image;
     if (number < walk->readings->passed) return reading->body == walk->body;
@@ -102,8 +108,8 @@ static bool belongs(const struct outwards *walk, size_t number) {
     return reading->root == key_of(merge->lanes->names, walk->body);
 }
 
-static struct lp_reading *next_nearest(struct outwards *walk) {
-    struct lp_reading *all = walk->readings->all;
+static struct lp_kept_reading *next_nearest(struct outwards *walk) {
+    struct lp_kept_reading *all = walk->readings->all;
     size_t added = walk->readings->added, oldest = added - LP_MIN(added, KEPT);
     while (walk->before > oldest || walk->after < added) {
         bool goes_back = walk->after == added ||
@@ -129,7 +135,7 @@ static struct ending ending_of(const struct lp_names *names, const struct lp_tip
                            tip->kind == LP_TIP_IN_HOST};
 }
 
-static bool ends_in(const struct lp_reading *reading, const struct ending *ending) {
+static bool ends_in(const struct lp_kept_reading *reading, const struct ending *ending) {
     uint16_t callee = reading->facts.callee;
     if (!ending->callee) return !callee && reading->function == ending->function;
     if (ending->callee == LP_SOME_C_FUNCTION ? !callee || reading->facts.has_a_frame
@@ -148,7 +154,7 @@ static size_t first_recent(const struct lp_readings *readings) {
 /* One that is in a call was most likely in the kernel, which no capture of its tip explains. */
 static void explain_one(const struct outwards *walk, const struct ending *ending) {
     for (size_t number = first_recent(walk->readings); number < walk->readings->added; number++) {
-        struct lp_reading *reading = &walk->readings->all[number % KEPT];
+        struct lp_kept_reading *reading = &walk->readings->all[number % KEPT];
         if (reading->is_explained || reading->facts.call || !ends_in(reading, ending) ||
             !belongs(walk, number))
             continue;
@@ -157,10 +163,10 @@ static void explain_one(const struct outwards *walk, const struct ending *ending
     }
 }
 
-const struct lp_reading *lp_reading_like(const struct lp_search *search, const struct lp_tip *tip) {
+const struct lp_kept_reading *lp_reading_like(const struct lp_search *search, const struct lp_tip *tip) {
     struct outwards walk = walk_outwards(search);
     struct ending ending = ending_of(search->merge->lanes->names, tip);
-    const struct lp_reading *reading;
+    const struct lp_kept_reading *reading;
     explain_one(&walk, &ending);
     while ((reading = next_nearest(&walk)) && !ends_in(reading, &ending)) {}
     return reading;
@@ -170,29 +176,29 @@ uint32_t lp_reading_through(const struct lp_search *search, uint32_t id) {
     const struct lp_names *names = search->merge->lanes->names;
     struct outwards walk = walk_outwards(search);
     uint32_t function = lp_function_key(names, id);
-    const struct lp_reading *reading;
+    const struct lp_kept_reading *reading;
     for (int looks = 0; looks < DEEP_LOOKS && (reading = next_nearest(&walk)); looks++)
         for (uint32_t at = reading->stack; at; at = lp_frame_of(names, at)->caller)
             if (key_of(names, at) == function) return at;
     return lp_map_get(&search->merge->callers, lp_pair(walk.body, function));
 }
 
-static bool is_same_place(const struct lp_reading *a, const struct lp_reading *b) {
+static bool is_same_place(const struct lp_kept_reading *a, const struct lp_kept_reading *b) {
     return a->function == b->function && a->facts.callee == b->facts.callee &&
            a->facts.call == b->facts.call;
 }
 
 /* How well a reading's place suits time in the kernel. Lua code gets there only by a page fault. */
-static size_t kernel_affinity(const struct lp_reading *reading) {
+static size_t kernel_affinity(const struct lp_kept_reading *reading) {
     return reading->facts.call ? RECENT : reading->facts.callee || !reading->function ? 2 : 1;
 }
 
-const struct lp_reading *lp_reading_left_over(const struct lp_search *search, bool in_kernel) {
+const struct lp_kept_reading *lp_reading_left_over(const struct lp_search *search, bool in_kernel) {
     struct outwards walk = walk_outwards(search);
-    struct lp_reading *left[RECENT], *best = NULL;
+    struct lp_kept_reading *left[RECENT], *best = NULL;
     size_t count = 0, most = 0;
     for (size_t number = first_recent(walk.readings); number < walk.readings->passed; number++) {
-        struct lp_reading *reading = &walk.readings->all[number % KEPT];
+        struct lp_kept_reading *reading = &walk.readings->all[number % KEPT];
         if (!reading->is_explained && reading->time + LP_LAG > search->time &&
             belongs(&walk, number))
             left[count++] = reading;

@@ -6,7 +6,7 @@
 #include "cli/collect/merge/state.h"
 #include "cli/collect/queue/tip.h"
 
-struct lp_reading {
+struct lp_kept_reading {
     uint64_t time, state;
     uint32_t stack;
     uint32_t function; /* the lp_function_key of its innermost Lua function, or 0 */
@@ -29,10 +29,10 @@ struct lp_search {
 uint32_t lp_function_key(const struct lp_names *names, uint32_t function);
 
 /* For each reading, when the merge comes to it. `payer` is its coroutine, or 0. */
-void lp_readings_pass(const struct lp_search *search, uint32_t payer);
+void lp_readings_pass(const struct lp_search *search, const struct lp_item *item, uint32_t payer);
 
 /* The nearest reading that ends as the tip does, or NULL. */
-const struct lp_reading *lp_reading_like(const struct lp_search *search, const struct lp_tip *tip);
+const struct lp_kept_reading *lp_reading_like(const struct lp_search *search, const struct lp_tip *tip);
 
 /* The stack up to a function, from the nearest reading that has it anywhere, or else from the last
  * one on any thread; or 0. */
@@ -41,6 +41,6 @@ uint32_t lp_reading_through(const struct lp_search *search, uint32_t function);
 /* A reading to stand in for a tip that tells too little; NULL if there is none. Readings and
  * captures are drawn from the same run. So the places that lately were read more often than they
  * were captured are those that the captures could not tell. */
-const struct lp_reading *lp_reading_left_over(const struct lp_search *search, bool in_kernel);
+const struct lp_kept_reading *lp_reading_left_over(const struct lp_search *search, bool in_kernel);
 
 #endif

@@ -62,7 +62,7 @@ void lp_take_reading(struct lp_merge *merge, struct lp_merged_thread *thread,
     uint32_t payer = payer_of(merge, thread, item);
     if (merge->zones.count) lp_zones_see(merge, thread, item);
     if (item->stack && (facts.is_no_sample || thread->readings))
-        lp_readings_pass(&(struct lp_search){merge, thread, item->time}, payer);
+        lp_readings_pass(&(struct lp_search){merge, thread, item->time}, item, payer);
     if (facts.is_no_sample) return;
     uint32_t native = facts.call ? with_kernel(merge->lanes->names, item->stack, facts.call) : 0;
     put_sample(merge, thread, item, payer, (struct joined){item->stack, native});
@@ -111,7 +111,7 @@ static struct joined callers_of(const struct lp_search *search, uint32_t functio
 
 static struct joined join_in_lua(const struct lp_search *search, const struct lp_tip *tip) {
     struct lp_names *names = search->merge->lanes->names;
-    const struct lp_reading *like = lp_reading_like(search, tip);
+    const struct lp_kept_reading *like = lp_reading_like(search, tip);
     uint32_t root = lp_stack_root(names, tip->frames);
     if (like && tip->callee) return (struct joined){without_remark(names, like->stack)};
     if (!root)
@@ -131,7 +131,7 @@ static struct joined join_in_lua(const struct lp_search *search, const struct lp
 /* A coroutine has no Lua function on the C stack while it is being resumed, or is yielding. */
 static struct joined join_in_host(const struct lp_search *search, const struct lp_tip *tip) {
     const struct lp_merge *merge = search->merge;
-    const struct lp_reading *like = lp_reading_like(search, tip);
+    const struct lp_kept_reading *like = lp_reading_like(search, tip);
     uint32_t body = body_running(search);
     if (like && tip->callee) return (struct joined){without_remark(merge->lanes->names, like->stack)};
     return (struct joined){body ? body : lp_names_remark(merge->lanes->names, 0, LP_OUTSIDE_LUA)};
@@ -141,7 +141,7 @@ static struct joined join_in_host(const struct lp_search *search, const struct l
  * stand-in, the time goes to the next sample. */
 static struct joined stand_in(const struct lp_search *search, const struct lp_tip *tip) {
     struct lp_names *names = search->merge->lanes->names;
-    const struct lp_reading *reading = lp_reading_left_over(search, tip->kind == LP_TIP_MISSED);
+    const struct lp_kept_reading *reading = lp_reading_left_over(search, tip->kind == LP_TIP_MISSED);
     if (!reading) return (struct joined){.flags = LP_SAMPLE_UNJOINED};
     struct joined sample = {reading->stack, 0, reading->flags & OF_THE_STACK};
     bool is_outside = is_outside_lua(names, reading->stack);

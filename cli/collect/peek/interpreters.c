@@ -7,7 +7,7 @@
 #define ENOUGH 1024 /* votes for each of the two situations */
 #define FOR_INSTRUCTION 4
 
-bool lp_may_be_interpreter(const struct lp_spot *spot) {
+bool lp_may_be_interpreter(const struct lp_code_spot *spot) {
     if (!spot || spot->block_size < LEAST_SIZE) return false;
     const char *name = spot->routine->name;
     return !name || strcmp(name, "luaV_execute") == 0 || strncmp(name, "lj_", 3) == 0;
@@ -31,7 +31,7 @@ bool lp_interpreter_is_certain(const struct lp_interpreter *interpreter) {
     return interpreter->votes[0] + interpreter->votes[1] >= CERTAIN;
 }
 
-static struct lp_interpreter *candidate_at(lp_interpreters *all, const struct lp_spot *spot) {
+static struct lp_interpreter *candidate_at(lp_interpreters *all, const struct lp_code_spot *spot) {
     LP_EACH (each, *all)
         if (each->elf == spot->routine->elf && each->block == spot->block) return each;
     struct lp_interpreter *added = LP_APPEND(*all);

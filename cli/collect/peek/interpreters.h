@@ -27,7 +27,7 @@ struct lp_interpreter {
 typedef LP_ARRAY(struct lp_interpreter) lp_interpreters;
 
 /* Whether the function at a spot could be the loop, by its size and its name. */
-bool lp_may_be_interpreter(const struct lp_spot *spot);
+bool lp_may_be_interpreter(const struct lp_code_spot *spot);
 
 /* An elf's loop, as far as is known; or NULL. It lasts until the next vote. */
 const struct lp_interpreter *lp_interpreter_in(const lp_interpreters *all,

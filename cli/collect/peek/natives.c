@@ -51,7 +51,7 @@ static bool is_luas_own(const struct lp_native_part *part, size_t at, bool calle
     if (routine->start >= symbols->lua_start && routine->start < symbols->lua_end) return true;
     if (routine->name && has_internal_name(routine->name)) return true;
     if (routine->name && !job_of(routine)) return false;
-    const struct lp_spot *call = at + 1 < part->count ? part->frames[at + 1].spot : NULL;
+    const struct lp_code_spot *call = at + 1 < part->count ? part->frames[at + 1].spot : NULL;
     return at + part->helpers >= part->count ||
            (caller_is && call && call->routine->elf == routine->elf && !call->calls_pointer);
 }
@@ -86,7 +86,7 @@ size_t lp_name_natives(struct lp_names *names, const struct lp_native_part *part
     if (!lp_names_are_roomy(names)) return 0;
     if (part->is_cut) functions[count++] = remark(names, "(frames left out)");
     for (size_t at = part->count; at--;) {
-        const struct lp_spot *spot = part->frames[at].spot;
+        const struct lp_code_spot *spot = part->frames[at].spot;
         if (!spot) functions[count++] = remark(names, "(generated code)");
         if (!spot || is_wrapper(part, at)) continue;
         is_luas = is_luas_own(part, at, is_luas);

@@ -35,7 +35,7 @@ static bool has_number(struct study *study, uint64_t address) {
 static size_t find_c_function(struct study *study, size_t count, bool ends_in_loop) {
     const struct lp_native_frame *frames = study->unwinding->frames;
     for (size_t at = 0; at + 1 < count; at++) {
-        struct lp_spot *call = frames[at + 1].spot;
+        struct lp_code_spot *call = frames[at + 1].spot;
         if (!call || !call->calls_pointer) continue;
         if (frames[at].spot && has_number(study, lp_frame_entry(&frames[at])))
             call->calls_c_function = true;
@@ -106,7 +106,7 @@ static bool take_loop(struct study *study, const struct lp_interpreter *interpre
 }
 
 static const struct lp_interpreter *interpreter_of(struct study *study, size_t at) {
-    const struct lp_spot *spot = study->unwinding->frames[at].spot;
+    const struct lp_code_spot *spot = study->unwinding->frames[at].spot;
     const struct lp_native_elf *elf = spot->routine->elf;
     const struct lp_interpreter *known = lp_interpreter_in(&study->finder->interpreters, elf);
     if (!known) study->is_in_doubt |= elf->symbols.lua_end || !study->track->image->has_interpreter;
@@ -127,7 +127,7 @@ static bool take_trace(struct study *study, size_t at) {
 /* Small routines, such as for `%`, lie within LuaJIT's loop and have no unwind rules of their own. */
 static void unwind_routine_of_trace(struct study *study) {
     struct lp_unwinding *unwinding = study->unwinding;
-    const struct lp_spot *spot = unwinding->frames[0].spot;
+    const struct lp_code_spot *spot = unwinding->frames[0].spot;
     uint64_t address;
     if (lp_may_be_interpreter(spot) && spot->routine->elf->symbols.lua_end &&
         lp_stack_word(&unwinding->stack, unwinding->stack.address, &address) &&
@@ -137,7 +137,7 @@ static void unwind_routine_of_trace(struct study *study) {
 
 /* The C stack */
 
-static bool is_certain_loop(const struct study *study, const struct lp_spot *spot) {
+static bool is_certain_loop(const struct study *study, const struct lp_code_spot *spot) {
     const struct lp_interpreter *known =
         spot ? lp_interpreter_in(&study->finder->interpreters, spot->routine->elf) : NULL;
     return known && known->block == spot->block && lp_interpreter_is_certain(known);
@@ -147,7 +147,7 @@ static bool is_certain_loop(const struct study *study, const struct lp_spot *spo
 static void unwind_from(struct study *study, size_t at) {
     struct lp_unwinding *unwinding = study->unwinding;
     for (; at < unwinding->count; at++) {
-        const struct lp_spot *spot = unwinding->frames[at].spot;
+        const struct lp_code_spot *spot = unwinding->frames[at].spot;
         if (at + 1 == unwinding->count) lp_unwind_step(unwinding);
         if (!lp_may_be_interpreter(spot)) continue;
         lp_interpreters_vote(&study->finder->interpreters, study->code, &study->peek->remote.memory, unwinding, at);
@@ -161,7 +161,7 @@ static bool find_lua(struct study *study) {
     if (unwinding->count > 1) return take_trace(study, 1);
     unwind_from(study, 0);
     for (size_t at = 0; at < unwinding->count; at++) {
-        const struct lp_spot *spot = unwinding->frames[at].spot;
+        const struct lp_code_spot *spot = unwinding->frames[at].spot;
         if (!spot) return take_trace(study, at);
         const struct lp_interpreter *loop =
             lp_may_be_interpreter(spot) ? interpreter_of(study, at) : NULL;
