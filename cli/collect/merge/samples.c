@@ -123,8 +123,10 @@ static struct joined join_in_lua(const struct lp_search *search, const struct lp
     sample.stack = graft(names, sample.stack, tip);
     if (tip->callee_function)
         sample.stack = lp_names_stack(names, sample.stack, tip->callee_function, 0);
-    if (!tip->has_line || (tip->callee && !tip->callee_function))
+    if (tip->callee && !tip->callee_function)
         sample.flags |= LP_SAMPLE_ESTIMATED;
+    else if (!tip->has_line && !tip->callee)
+        sample.flags |= LP_SAMPLE_ESTIMATED | LP_SAMPLE_ONLY_LINE;
     return sample;
 }
 
@@ -137,6 +139,10 @@ static struct joined join_in_host(const struct lp_search *search, const struct l
     return (struct joined){body ? body : lp_names_remark(merge->lanes->names, 0, LP_OUTSIDE_LUA)};
 }
 
+static unsigned in_doubt(unsigned flags) {
+    return (flags | LP_SAMPLE_ESTIMATED) & ~(unsigned)LP_SAMPLE_ONLY_LINE;
+}
+
 /* Native frames go with a stand-in only where it too was in machine code, not in Lua's own. With no
  * stand-in, the time goes to the next sample. */
 static struct joined stand_in(const struct lp_search *search, const struct lp_tip *tip) {
@@ -147,13 +153,14 @@ static struct joined stand_in(const struct lp_search *search, const struct lp_ti
     bool is_outside = is_outside_lua(names, reading->stack);
     if (tip->kind == LP_TIP_MISSED) {
         sample.native = with_kernel(names, sample.stack, reading->facts.call);
-        if (!reading->facts.call && !is_outside) sample.flags |= LP_SAMPLE_ESTIMATED;
+        if (!reading->facts.call && !is_outside)
+            sample.flags = in_doubt(sample.flags);
         return sample;
     }
     if (tip->kind == LP_TIP_UNKNOWN && (is_outside || reading->facts.callee))
         sample.native = with_natives(names, sample.stack, tip->natives, tip->native_count);
     if (tip->kind != LP_TIP_UNKNOWN || !is_outside)
-        sample.flags |= LP_SAMPLE_UNJOINED | LP_SAMPLE_ESTIMATED;
+        sample.flags = in_doubt(sample.flags) | LP_SAMPLE_UNJOINED;
     return sample;
 }
 

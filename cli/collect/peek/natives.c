@@ -31,6 +31,7 @@ bool lp_natives_collect(const struct lp_native_part *part) {
         const char *name = part->frames[at].spot ? part->frames[at].spot->routine->name : NULL;
         for (size_t i = 0; name && name[0] == 'l' && i < LP_COUNT(names); i++)
             if (strcmp(name, names[i]) == 0) return true;
+        if (name && at && strcmp(name, "lua_gc") == 0) return true;
     }
     return false;
 }
