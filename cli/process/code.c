@@ -43,6 +43,11 @@ const struct lp_code_range *lp_code_range_at(const struct lp_known_code *code, u
                : NULL;
 }
 
+void lp_code_forget_lua(struct lp_known_code *code) {
+    code->ranges.count = 0;
+    lp_map_free(&code->positions);
+}
+
 uint32_t lp_code_add_c(struct lp_known_code *code, uint64_t address, uint32_t id) {
     uint32_t number = lp_map_get(&code->c_numbers, address);
     if (!number && code->c_functions.count == LP_MAX_C_FUNCTIONS) return 0;
@@ -60,6 +65,7 @@ const struct lp_known_trace *lp_code_trace_at(const struct lp_known_code *code, 
 void lp_code_free(struct lp_known_code *code) {
     free(code->traces.items);
     lp_map_free(&code->listed_traces);
+    lp_code_forget_lua(code);
     free(code->ranges.items);
     free(code->c_functions.items);
     lp_map_free(&code->c_numbers);

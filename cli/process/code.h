@@ -35,6 +35,7 @@ struct lp_known_trace {
 /* Start it zeroed. */
 struct lp_known_code {
     LP_ARRAY(struct lp_code_range) ranges; /* by address */
+    struct lp_map positions; /* for the caller: what it has worked out about addresses in them */
     LP_ARRAY(struct lp_known_c_function) c_functions;
     struct lp_map c_numbers; /* an address to a place in `c_functions` plus 1 */
     LP_ARRAY(struct lp_known_trace) traces;
@@ -47,6 +48,9 @@ void lp_code_add_lua(struct lp_known_code *code, const struct lp_lua_layout *lay
 
 /* NULL if the address is in none. It lasts until the next is added. */
 const struct lp_code_range *lp_code_range_at(const struct lp_known_code *code, uint64_t address);
+
+/* For when new code may have taken over the addresses of Lua functions. */
+void lp_code_forget_lua(struct lp_known_code *code);
 
 /* Returns the function's number, or 0 if there are too many. */
 uint32_t lp_code_add_c(struct lp_known_code *code, uint64_t address, uint32_t id);

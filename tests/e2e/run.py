@@ -26,6 +26,7 @@ MAY_SHARE = (
     "test_flight",
     "test_top",
     "test_layers",
+    "test_captures",
     "test_view_marks",
     "test_api",
     "test_check",

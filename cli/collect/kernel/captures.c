@@ -3,6 +3,7 @@
 #include "cli/collect/tracks/tracks.h"
 
 #define STACK_BYTES 16384 /* reaches past a C function that has a luaL_Buffer */
+#define SWITCH_TIME (10 * LP_US) /* that the kernel takes on each side of a context switch */
 #define MOST_CREDIT 16    /* periods by which captures may seem to come early */
 
 /* x86-64's general registers and the pc, in the kernel's order. */
@@ -23,7 +24,7 @@ struct capture_record {
 struct happening {
     uint64_t time;
     size_t order;
-    enum { CAME_ON, WENT_OFF, CAPTURED } kind;
+    enum { CAME_ON, FELL_ASLEEP, WAS_PREEMPTED, CAPTURED } kind;
     pid_t tid;
     int cpu;
     const struct lp_ring *ring; /* with the capture's record */
@@ -75,9 +76,10 @@ static void note(struct lp_captures *captures, struct happening happening) {
 }
 
 void lp_captures_note_switch(struct lp_captures *captures, pid_t tid, int cpu, uint64_t time,
-                             bool is_on) {
-    if (captures->rings.event.exclude_kernel)
-        note(captures, (struct happening){time, 0, is_on ? CAME_ON : WENT_OFF, tid, cpu});
+                             enum lp_cpu state) {
+    struct happening happening = {time, 0, CAME_ON, tid, cpu};
+    if (state != LP_CPU_RUNNING) happening.kind = state == LP_CPU_ASLEEP ? FELL_ASLEEP : WAS_PREEMPTED;
+    if (captures->rings.event.exclude_kernel) note(captures, happening);
 }
 
 void lp_captures_note_loss(struct lp_captures *captures, uint64_t now) {
@@ -86,18 +88,25 @@ void lp_captures_note_loss(struct lp_captures *captures, uint64_t now) {
 
 /* Missing captures */
 
-/* Runs a thread's timer up to `time`. A capture that is a quarter of a period late will not come. */
-static void run_timer(struct lp_captures *captures, struct lp_track *track, uint64_t time) {
+/* Runs a thread's timer up to `time`. A capture that is a quarter of a period late will not come.
+ * One that fell into a preemption tells nothing of the program, and its time goes to the next. */
+static void run_timer(struct lp_captures *captures, struct lp_track *track, uint64_t time,
+                      bool is_preempted) {
     struct lp_capture_watch *watch = &track->captures;
     if (!watch->is_on || time <= watch->counted) return;
     struct lp_capture_timer *timer = LP_AT(watch->timers, (size_t)watch->cpu);
     int64_t period = captures->period;
-    if (timer->elapsed < period) timer->due = watch->counted + (uint64_t)(period - timer->elapsed);
+    if (timer->elapsed < period) {
+        timer->due = watch->counted + (uint64_t)(period - timer->elapsed);
+        timer->is_in_switch = timer->due < watch->resumed_at + SWITCH_TIME ||
+                              (is_preempted && timer->due + SWITCH_TIME > time);
+    }
     timer->elapsed += (int64_t)(time - watch->counted);
     if (watch->counted < captures->trusted_from) timer->elapsed = -period;
     watch->counted = time;
     while (timer->elapsed >= period + period / 4) {
-        lp_sampler_take_missed(captures->sampler, track, timer->due);
+        if (!timer->is_in_switch) lp_sampler_take_missed(captures->sampler, track, timer->due);
+        timer->is_in_switch = false;
         timer->elapsed -= period;
         timer->due = time - (uint64_t)(timer->elapsed - period);
     }
@@ -141,13 +150,16 @@ static void take_capture(struct lp_captures *captures, struct lp_track *track,
 static void apply(struct lp_captures *captures, const struct happening *happening) {
     struct lp_track *track = lp_track_find(captures->sampler->peek->intake, happening->tid);
     if (!track) return;
-    if (happening->kind != CAME_ON) run_timer(captures, track, happening->time);
+    if (happening->kind != CAME_ON) run_timer(captures, track, happening->time, happening->kind == WAS_PREEMPTED);
     if (happening->kind == CAPTURED) {
         if (captures->rings.event.exclude_kernel)
             restart_timer(captures, track, happening->cpu, happening->time);
         take_capture(captures, track, happening);
         return;
     }
+    if (happening->kind == CAME_ON && track->captures.was_preempted)
+        track->captures.resumed_at = happening->time;
+    track->captures.was_preempted = happening->kind == WAS_PREEMPTED;
     track->captures.is_on = happening->kind == CAME_ON;
     track->captures.cpu = happening->cpu;
     track->captures.counted = happening->time;
@@ -193,7 +205,7 @@ void lp_captures_read(struct lp_captures *captures, struct lp_sampler *sampler) 
                          __ATOMIC_RELEASE);
     LP_EACH (track, intake->tracks)
         if ((*track)->cpu == LP_CPU_RUNNING && !(*track)->retired)
-            run_timer(captures, *track, intake->now);
+            run_timer(captures, *track, intake->now, false);
 }
 
 void lp_captures_close(struct lp_captures *captures) {

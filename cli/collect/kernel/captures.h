@@ -21,7 +21,7 @@ const struct lp_rings *lp_captures_rings(const struct lp_captures *captures);
 
 /* A thread came onto a CPU, or left it. */
 void lp_captures_note_switch(struct lp_captures *captures, pid_t tid, int cpu, uint64_t time,
-                             bool is_on);
+                             enum lp_cpu state);
 
 /* Context switches have been lost, so until now nothing follows from a missing capture. */
 void lp_captures_note_loss(struct lp_captures *captures, uint64_t now);

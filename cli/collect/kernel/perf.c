@@ -301,13 +301,12 @@ static void on_switch(struct lp_perf *perf, struct lp_track *track, const struct
     if (track->cpu == LP_CPU_RUNNING && track->ledger.audited &&
         record->time > track->ledger.checked + 2 * LP_TICK)
         audit(perf, track, record->time);
+    enum lp_cpu state = !(misc & PERF_RECORD_MISC_SWITCH_OUT)        ? LP_CPU_RUNNING
+                        : misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? LP_CPU_PREEMPTED
+                                                                     : LP_CPU_ASLEEP;
     if (perf->captures)
-        lp_captures_note_switch(perf->captures, track->tid, record->cpu, record->time,
-                                !(misc & PERF_RECORD_MISC_SWITCH_OUT));
-    set_cpu(track, record->time,
-            !(misc & PERF_RECORD_MISC_SWITCH_OUT)        ? LP_CPU_RUNNING
-            : misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? LP_CPU_PREEMPTED
-                                                         : LP_CPU_ASLEEP);
+        lp_captures_note_switch(perf->captures, track->tid, record->cpu, record->time, state);
+    set_cpu(track, record->time, state);
 }
 
 static void apply(struct lp_perf *perf, const struct record *record) {

@@ -43,9 +43,9 @@ static void note_refusal(struct lp_peek *peek, struct lp_process_image *image) {
 static void forget_old_frames(const struct attempt *look, const struct lp_remote_runtime *runtime) {
     struct lp_process_image *image = look->track->image;
     uint64_t loads = lp_peek(look->memory, runtime->loads_address, 8);
-    if (loads != image->loads || image->frames.count > MAX_CACHED_FRAMES) {
+    if (loads != image->loads || image->frames.count + image->code.positions.count > MAX_CACHED_FRAMES) {
         lp_map_free(&image->frames);
-        image->code.ranges.count = 0;
+        lp_code_forget_lua(&image->code);
     }
     image->loads = loads;
 }

@@ -5,9 +5,8 @@
 #include "src/lua/jumps.h"
 #include "src/lua/traces.h"
 
-/* What has been worked out is kept among the image's frames, which go when code is loaded. These
- * tell the keys apart. */
-enum { OF_POSITION = 16, OF_LANDING, OF_FETCH, OF_TRACE_PLACE };
+/* What has been worked out is kept in the code's `positions`. These tell the keys apart. */
+enum { OF_POSITION, OF_LANDING, OF_FETCH, OF_TRACE_PLACE };
 
 #define IS_ESTIMATED LP_MAX_IDS /* added to a stack */
 #define NOT_A_LANDING LP_MAX_IDS
@@ -15,7 +14,7 @@ enum { OF_POSITION = 16, OF_LANDING, OF_FETCH, OF_TRACE_PLACE };
 #define SEARCH_INTERVAL (20 * LP_MS) /* after one that found no trace */
 
 static uint64_t key_of(uint64_t address, unsigned kind) {
-    return lp_mix(lp_mix(address, kind), 0);
+    return address << 2 | kind;
 }
 
 /* The interpreter */
@@ -55,7 +54,7 @@ uint32_t lp_interpreted_frame(struct lp_peek *peek, const struct lp_track *track
                               const struct lp_code_range *range, uint64_t pc,
                               const struct lp_native_frame *running) {
     struct lp_names *names = peek->intake->lanes.names;
-    struct lp_map *known = &track->image->frames;
+    struct lp_map *known = &track->image->code.positions;
     struct lp_bytecode code = {range->layout, &peek->remote.memory, range->function};
     if (lp_lua_traits_of(range->layout)->stores_every_pc)
         return lp_names_stack(names, 0, range->id, 0);
@@ -142,10 +141,10 @@ struct lp_compiled_frames lp_compiled_frames(struct lp_peek *peek, const struct 
         forget_traces(&track->image->code);
         return (struct lp_compiled_frames){true};
     }
-    uint64_t key = key_of(address ^ lp_trace_key(&trace), OF_TRACE_PLACE);
-    uint32_t stack = lp_map_get(&track->image->frames, key);
+    uint64_t key = key_of(address + lp_trace_key(&trace), OF_TRACE_PLACE);
+    uint32_t stack = lp_map_get(&track->image->code.positions, key);
     if (!stack && lp_trace_place(&traces, &trace, address, &place) &&
         (stack = describe_place(peek, track, known->state, &place)))
-        lp_map_put(&track->image->frames, key, stack |= place.exact ? 0 : IS_ESTIMATED);
+        lp_map_put(&track->image->code.positions, key, stack |= place.exact ? 0 : IS_ESTIMATED);
     return (struct lp_compiled_frames){true, stack < IS_ESTIMATED, stack % IS_ESTIMATED};
 }

@@ -38,6 +38,7 @@ struct lp_task_watch {
 struct lp_capture_timer {
     int64_t elapsed;
     uint64_t due; /* the time at which it ran out, or will */
+    bool is_in_switch; /* that was while the thread was being preempted, or coming back */
 };
 
 struct lp_capture_watch {
@@ -47,6 +48,8 @@ struct lp_capture_watch {
     uint64_t counted; /* the time up to which they have been run */
     int cpu;
     bool is_on; /* that CPU */
+    bool was_preempted;
+    uint64_t resumed_at; /* after its last preemption */
 };
 
 /* A state that the thread has been running since before it was attached to. */

@@ -17,15 +17,15 @@ static double cpu_seconds(void) {
 }
 
 static APART void light(void) {
-    for (unsigned i = 0; i < 40000; i++) sink = sink * 3 + i;
+    for (unsigned i = 0; i < 160000; i++) sink = sink * 3 + i;
 }
 
 static APART void heavy(void) {
-    for (unsigned i = 0; i < 120000; i++) sink = sink * 5 + i;
+    for (unsigned i = 0; i < 480000; i++) sink = sink * 5 + i;
 }
 
 static APART void in_kernel(void) {
-    static char bytes[32768];
+    static char bytes[131072];
     sink += (unsigned)getrandom(bytes, sizeof bytes, 0);
 }
 

@@ -1,7 +1,8 @@
--- Calls busy.c from line 13. Arguments: the seconds to run; "ffi" to call it through the FFI, or
+-- Calls busy.c in a loop. Arguments: the seconds to run; "ffi" to call it through the FFI, or
 -- "interpret" to do that with LuaJIT's compiler off.
 local busy = require("busy")
 if arg[2] == "interpret" then require("jit").off() end
+if arg[2] == "ffi" then require("jit.opt").start("hotloop=1") end
 if arg[2] == "ffi" or arg[2] == "interpret" then
   local ffi = require("ffi")
   ffi.cdef("void busy_round(void), busy_report(void);")
@@ -10,7 +11,7 @@ if arg[2] == "ffi" or arg[2] == "interpret" then
 end
 
 local function drive()
-  for _ = 1, 100 do busy.round() end
+  for _ = 1, 20 do busy.round() end
 end
 
 while os.clock() < tonumber(arg[1]) do drive() end

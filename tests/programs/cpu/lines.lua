@@ -17,5 +17,5 @@ local function work(n)
   spent = { spent[1] + b - a, spent[2] + c - b, spent[3] + d - c, spent[4] + e - d }
 end
 
-while clock() < tonumber(arg[1]) do work(16000) end
+while clock() < tonumber(arg[1]) do work(48000) end
 for place, seconds in ipairs(spent) do print(7 + 2 * place, seconds) end
