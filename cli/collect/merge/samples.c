@@ -4,7 +4,7 @@
 #include "cli/collect/merge/zones.h"
 
 /* The flags that tell of a stack, and so go with it. */
-#define OF_THE_STACK (~(unsigned)(LP_SAMPLE_NEW_TURN | LP_SAMPLE_ONLY_LINE))
+#define OF_THE_STACK (~(unsigned)LP_SAMPLE_NEW_TURN)
 
 struct joined {
     uint32_t stack, native;
@@ -62,7 +62,7 @@ void lp_take_reading(struct lp_merge *merge, struct lp_merged_thread *thread,
     uint32_t payer = payer_of(merge, thread, item);
     if (merge->zones.count) lp_zones_see(merge, thread, item);
     if (item->stack && (facts.is_no_sample || thread->readings))
-        lp_readings_pass(&(struct lp_search){merge, thread, item->time}, payer);
+        lp_readings_pass(&(struct lp_search){merge, thread, item->time}, item, payer);
     if (facts.is_no_sample) return;
     uint32_t native = facts.call ? with_kernel(merge->lanes->names, item->stack, facts.call) : 0;
     put_sample(merge, thread, item, payer, (struct joined){item->stack, native});
@@ -111,7 +111,7 @@ static struct joined callers_of(const struct lp_search *search, uint32_t functio
 
 static struct joined join_in_lua(const struct lp_search *search, const struct lp_tip *tip) {
     struct lp_names *names = search->merge->lanes->names;
-    const struct lp_reading *like = lp_reading_like(search, tip);
+    const struct lp_kept_reading *like = lp_reading_like(search, tip);
     uint32_t root = lp_stack_root(names, tip->frames);
     if (like && tip->callee) return (struct joined){without_remark(names, like->stack)};
     if (!root)
@@ -123,37 +123,44 @@ static struct joined join_in_lua(const struct lp_search *search, const struct lp
     sample.stack = graft(names, sample.stack, tip);
     if (tip->callee_function)
         sample.stack = lp_names_stack(names, sample.stack, tip->callee_function, 0);
-    if (!tip->has_line || (tip->callee && !tip->callee_function))
+    if (tip->callee && !tip->callee_function)
         sample.flags |= LP_SAMPLE_ESTIMATED;
+    else if (!tip->has_line && !tip->callee)
+        sample.flags |= LP_SAMPLE_ESTIMATED | LP_SAMPLE_ONLY_LINE;
     return sample;
 }
 
 /* A coroutine has no Lua function on the C stack while it is being resumed, or is yielding. */
 static struct joined join_in_host(const struct lp_search *search, const struct lp_tip *tip) {
     const struct lp_merge *merge = search->merge;
-    const struct lp_reading *like = lp_reading_like(search, tip);
+    const struct lp_kept_reading *like = lp_reading_like(search, tip);
     uint32_t body = body_running(search);
     if (like && tip->callee) return (struct joined){without_remark(merge->lanes->names, like->stack)};
     return (struct joined){body ? body : lp_names_remark(merge->lanes->names, 0, LP_OUTSIDE_LUA)};
+}
+
+static unsigned in_doubt(unsigned flags) {
+    return (flags | LP_SAMPLE_ESTIMATED) & ~(unsigned)LP_SAMPLE_ONLY_LINE;
 }
 
 /* Native frames go with a stand-in only where it too was in machine code, not in Lua's own. With no
  * stand-in, the time goes to the next sample. */
 static struct joined stand_in(const struct lp_search *search, const struct lp_tip *tip) {
     struct lp_names *names = search->merge->lanes->names;
-    const struct lp_reading *reading = lp_reading_left_over(search, tip->kind == LP_TIP_MISSED);
+    const struct lp_kept_reading *reading = lp_reading_left_over(search, tip->kind == LP_TIP_MISSED);
     if (!reading) return (struct joined){.flags = LP_SAMPLE_UNJOINED};
     struct joined sample = {reading->stack, 0, reading->flags & OF_THE_STACK};
     bool is_outside = is_outside_lua(names, reading->stack);
     if (tip->kind == LP_TIP_MISSED) {
         sample.native = with_kernel(names, sample.stack, reading->facts.call);
-        if (!reading->facts.call && !is_outside) sample.flags |= LP_SAMPLE_ESTIMATED;
+        if (!reading->facts.call && !is_outside)
+            sample.flags = in_doubt(sample.flags);
         return sample;
     }
     if (tip->kind == LP_TIP_UNKNOWN && (is_outside || reading->facts.callee))
         sample.native = with_natives(names, sample.stack, tip->natives, tip->native_count);
     if (tip->kind != LP_TIP_UNKNOWN || !is_outside)
-        sample.flags |= LP_SAMPLE_UNJOINED | LP_SAMPLE_ESTIMATED;
+        sample.flags = in_doubt(sample.flags) | LP_SAMPLE_UNJOINED;
     return sample;
 }
 
