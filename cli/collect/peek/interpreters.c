@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "src/lua/bytecode.h"
+
 #define LEAST_SIZE 2500 /* bytes; Lua 5.1 built with -Os has a little more */
 #define CERTAIN 64      /* votes */
 #define ENOUGH 1024 /* votes for each of the two situations */
@@ -68,6 +70,14 @@ static bool follows_held_instruction(const struct lp_native_frame *frame, struct
     return false;
 }
 
+/* While the loop makes one call over and over, an old pc in its frame is as steady as the true one.
+ */
+static bool follows_call(struct lp_memory *memory, const struct lp_code_range *range, uint64_t pc) {
+    struct lp_bytecode code = {range->layout, memory, range->function};
+    int32_t position = lp_lua_position(&range->function, pc);
+    return position >= 0 && lp_instruction_at(&code, position).action == LP_DOES_CALL;
+}
+
 void lp_interpreters_vote(lp_interpreters *all, const struct lp_known_code *code,
                           struct lp_memory *memory, const struct lp_unwinding *unwinding,
                           size_t frame) {
@@ -80,10 +90,10 @@ void lp_interpreters_vote(lp_interpreters *all, const struct lp_known_code *code
         if (!range || !counts(unwinding, frame, at, range)) continue;
         has_vote = true;
         candidate->family = range->layout->family;
+        bool fits = follows_held_instruction(&unwinding->frames[frame], memory, range, value) ||
+                    (!is_running && follows_call(memory, range, value));
         candidate->merits[is_running][at] +=
-            1 + (value != candidate->last_values[at]) +
-            FOR_INSTRUCTION *
-                follows_held_instruction(&unwinding->frames[frame], memory, range, value);
+            1 + (value != candidate->last_values[at]) + FOR_INSTRUCTION * fits;
         candidate->last_values[at] = value;
     }
     candidate->votes[is_running] += has_vote;
