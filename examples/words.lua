@@ -25,5 +25,5 @@ local function distinct(words)
     return #seen
 end
 
-local words = split(make_text(12000))
+local words = split(make_text(tonumber(arg[1]) or 12000))
 print(distinct(words))

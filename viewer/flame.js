@@ -60,7 +60,7 @@ export function drawFlame(root, focus = root) {
   const { context } = prepareCanvas("flame", depth * FLAME_LINE);
   const ink = themeColour("text");
   for (const box of flameBoxes) {
-    const text = `${box.branch.label}  ${markOf(box.branch)}${showTime(box.branch.total)}`;
+    const text = `${box.branch.label}  ${markOf(box.branch.total, box.branch.estimated)}${showTime(box.branch.total)}`;
     const room = Math.floor((box.width - 8) / CHARACTER_WIDTH);
     context.fillStyle = boxColour(box.branch);
     context.fillRect(box.x, box.depth * FLAME_LINE, Math.max(box.width - 1, 0.5), FLAME_LINE - 1);
@@ -95,7 +95,7 @@ function watchFlame(canvas, root) {
     const branch = branchUnder(event);
     const figures =
       branch &&
-      `${showTime(branch.total)}, ${showShare(branch.total, root.total)} of all; ${showTime(branch.self)} in itself${markOf(branch) && " (estimated)"}`;
+      `${showTime(branch.total)}, ${showShare(branch.total, root.total)} of all; ${showTime(branch.self)} in itself${markOf(branch.self, branch.estimated) && " (estimated)"}`;
     showTooltip(
       event,
       branch ? [make("p", make("b", branch.label)), make("p", figures ?? "")] : [],

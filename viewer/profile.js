@@ -129,8 +129,11 @@ function addStates(root, sheet, chosen) {
   });
 }
 
-/** @param {{self: number, estimated: number}} times */
-export const markOf = ({ self, estimated }) => (estimated > self / 5 ? "~" : "");
+/**
+ * @param {number} time
+ * @param {number} estimated a part of it
+ */
+export const markOf = (time, estimated) => (estimated > time / 5 ? "~" : "");
 
 export function buildProfile() {
   const root = branchOf(null, "all", false);

@@ -73,7 +73,7 @@ export function drawTable(root) {
       make(
         "tr",
         make(entry.isUsers ? "td" : "td.faint", entry.label),
-        ...cells(entry.self, markOf(entry)),
+        ...cells(entry.self, markOf(entry.self, entry.estimated)),
         ...cells(entry.total),
       ),
     );

@@ -5,22 +5,38 @@
 
 #include "src/base/text.h"
 
+struct spot_sum {
+    struct lp_amount total;
+    const struct lp_weighted_stack *last; /* in the total */
+};
+
 /* Stacks that read the same are one line, so they are folded again by their frames' texts. */
 struct folder {
     const struct lp_names *names;
     enum lp_grouping by;
-    struct lp_map spot_index;           /* a spot's key to its place in `amounts` plus 1 */
-    LP_ARRAY(struct lp_amount) amounts; /* of the stacks in which a spot could be in doubt */
-    struct lp_names folded;             /* its frames hold a text in place of a function */
-    LP_ARRAY(uint32_t) stacks;          /* in `folded`, by stack in `names` */
-    LP_ARRAY(uint64_t) ns;              /* by stack in `folded` */
+    struct lp_map spot_index; /* a spot's key to its place in `sums` plus 1 */
+    LP_ARRAY(struct spot_sum) sums;
+    struct lp_names folded;    /* its frames hold a text in place of a function */
+    LP_ARRAY(uint32_t) stacks; /* in `folded`, by stack in `names` */
+    LP_ARRAY(uint64_t) ns;     /* by stack in `folded` */
 };
 
-static struct lp_amount *amount_at(struct folder *folder, uint32_t stack) {
+static struct spot_sum *sum_at(struct folder *folder, uint32_t stack) {
     uint64_t key = lp_spot_key(folder->names, folder->by, stack);
     if (!lp_map_get(&folder->spot_index, key))
         lp_map_put(&folder->spot_index, key, (uint32_t)folder->spot_index.count + 1);
-    return LP_AT(folder->amounts, lp_map_get(&folder->spot_index, key) - 1);
+    return LP_AT(folder->sums, lp_map_get(&folder->spot_index, key) - 1);
+}
+
+static void add_to_sums(struct folder *folder, const struct lp_weighted_stack *item) {
+    uint32_t doubtful = lp_doubtful_frame(folder->names, item->stack);
+    struct lp_entry_cost cost = lp_cost_of(item->ns, item->doubts);
+    for (uint32_t at = item->stack; at; at = lp_frame_of(folder->names, at)->caller) {
+        struct spot_sum *sum = sum_at(folder, at);
+        if (sum->last != item)
+            lp_amount_add(&sum->total, lp_amount_at(folder->by, cost, at == doubtful));
+        sum->last = item;
+    }
 }
 
 /* A spot is marked as an estimate in all its stacks or in none, so that it stays one box. */
@@ -29,7 +45,7 @@ static char *frame_label(struct folder *folder, uint32_t stack) {
     char *label = folder->by == LP_BY_FILE   ? lp_spot_label(folder->names, LP_BY_FILE, stack)
                   : folder->by == LP_BY_LINE ? lp_frame_label(folder->names, stack)
                                              : lp_function_label(folder->names, frame->function);
-    if (!lp_is_estimate(*amount_at(folder, stack))) return label;
+    if (!lp_is_estimate(sum_at(folder, stack)->total)) return label;
     char *marked = lp_format("%s (estimated)", label);
     free(label);
     return marked;
@@ -77,9 +93,7 @@ void lp_write_folded(const struct lp_weights *weights, enum lp_grouping by, FILE
     if (!by) by = weights->weight == LP_WEIGHT_CPU ? LP_BY_FUNCTION : LP_BY_LINE;
     struct folder folder = {weights->names, by};
     lp_names_init(&folder.folded);
-    LP_EACH (item, weights->stacks)
-        lp_amount_add(amount_at(&folder, lp_doubtful_frame(folder.names, item->stack)),
-                      lp_amount_at(by, lp_cost_of(item->ns, item->doubts), true));
+    LP_EACH (item, weights->stacks) add_to_sums(&folder, item);
     LP_EACH (item, weights->stacks) {
         uint32_t stack = fold(&folder, item->stack);
         *LP_AT(folder.ns, stack) += item->ns;
@@ -87,7 +101,7 @@ void lp_write_folded(const struct lp_weights *weights, enum lp_grouping by, FILE
     for (uint32_t stack = 1; stack < folder.ns.count; stack++)
         if (folder.ns.items[stack]) write_line(&folder.folded, stack, folder.ns.items[stack], out);
     lp_map_free(&folder.spot_index);
-    free(folder.amounts.items);
+    free(folder.sums.items);
     free(folder.stacks.items);
     free(folder.ns.items);
     lp_names_free(&folder.folded);
