@@ -240,14 +240,20 @@ static enum lp_grouping grouping_value(const char *text) {
     lp_fail("--by: '%s' is not function, line or file", text);
 }
 
-static void ask(struct lp_query *query, enum lp_question question, const char *glob) {
+static void ask(struct lp_query *query, enum lp_question question, const char *value) {
+    const char *glob = question == LP_ASK_TOP ? NULL : value;
     const char *option = lp_question_option(question);
     if (query->question && (query->question != question || glob))
         lp_fail("%s cannot follow %s; a report answers one question at a time", option,
                 lp_question_option(query->question));
     if (glob && !glob[0]) lp_fail("%s: the glob is empty", option);
+    if (question == LP_ASK_TOP) query->rows = count_value("top", value, "rows", 1, MOST_ROWS);
     query->question = question;
     query->glob = glob;
+}
+
+static void ask_for_frames(struct lp_options *options, enum lp_detail detail) {
+    options->analysis.detail = LP_MAX(options->analysis.detail, detail);
 }
 
 static void apply(const struct lp_command *command, enum key key, char *value,
@@ -288,18 +294,13 @@ static void apply(const struct lp_command *command, enum key key, char *value,
     case NO_OPEN: options->no_open = true; break;
     case BEGIN: options->begin = time_value("begin", value, true); break;
     case JSON: options->json = true; break;
-    case TOP:
-        ask(&options->query, LP_ASK_TOP, NULL);
-        options->query.rows = count_value("top", value, "rows", 1, MOST_ROWS);
-        break;
+    case TOP: ask(&options->query, LP_ASK_TOP, value); break;
     case TREE: ask(&options->query, LP_ASK_TREE, NULL); break;
     case CALLERS: ask(&options->query, LP_ASK_CALLERS, value); break;
     case LINES: ask(&options->query, LP_ASK_LINES, value); break;
     case BY: options->query.by = grouping_value(value); break;
-    case NATIVE:
-        options->analysis.detail = LP_MAX(options->analysis.detail, LP_NATIVE_FRAMES);
-        break;
-    case INTERPRETER: options->analysis.detail = LP_INTERPRETER_FRAMES; break;
+    case NATIVE: ask_for_frames(options, LP_NATIVE_FRAMES); break;
+    case INTERPRETER: ask_for_frames(options, LP_INTERPRETER_FRAMES); break;
     case RUNS: options->runs = count_value("runs", value, "runs", 1, LP_MOST_RUNS); break;
     case THRESHOLD: options->threshold = percent_value("threshold", value); break;
     case FUNCTION_THRESHOLD:
