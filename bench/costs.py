@@ -72,6 +72,17 @@ def cpu_clock(command: list[str], count: int) -> AbstractContextManager[Burst]:
 CPU_CLOCK = ("CPU clock", cpu_clock)
 SETHOOK = ("`debug.sethook`", partial(alone, LUA_INIT=f"dofile [[{HERE}/sethook.lua]]"))
 JIT_PROFILER = ("`-jp`", lambda words, n: alone([words[0], "-jp=Fi1,/dev/null", *words[1:]], n))
+PERF_RECORD = ["perf", "record", "-q", "-e", "task-clock", "-F", "1000", "--call-graph", "dwarf"]
+
+
+@contextmanager
+def perf_recorded(command: list[str], count: int) -> Iterator[Burst]:
+    with tempfile.TemporaryDirectory(prefix="luaprof-bench-") as folder:
+        with alone([*PERF_RECORD, "-N", "-o", f"{folder}/data", "--", *command], count) as burst:
+            yield burst
+
+
+PERF = ("`perf record`", perf_recorded)
 COUNTED = (
     "`--count-instructions`",
     lambda words, n: recorded("--count-instructions", words, n // 10),
@@ -143,6 +154,30 @@ def zones(rounds: int) -> Iterator[Row]:
     yield Row("A zone whose name is in a variable, against two clock reads", "", variable)
 
 
+def sampling(program: str, count: int, rounds: int) -> Iterator[Row]:
+    """perf only stores the stacks. It unwinds them later, in `perf script`."""
+    command = [*lua(program, "compute"), str(count)]
+
+    def launcher_share(scheduler: str) -> list[float]:
+        with profiled(command, scheduler, "-q") as run:
+            return [run.cpu_seconds / float(run.output)]
+
+    def perf_shares() -> tuple[float, float]:
+        with tempfile.TemporaryDirectory(prefix="luaprof-bench-") as folder:
+            run = execute([*PERF_RECORD, "-N", "-o", f"{folder}/data", "--", *command])
+            later = execute(["perf", "script", "--no-inline", "-i", f"{folder}/data"])
+        return run.cpu_seconds / float(run.output), later.cpu_seconds / float(run.output)
+
+    (shares,) = medians(launcher_share, rounds)
+    now, later = map(statistics.median, zip(*(perf_shares() for _ in range(rounds)), strict=True))
+    yield Row(
+        f"The launcher's CPU beside {program} that computes",
+        "10% of a core",
+        [f"{share:.1%}" for share in shares],
+        f"`perf record` {now:.1%}, and {later:.1%} to unwind",
+    )
+
+
 SHARED = f"{BUILD}/bench/host"
 GROUPS = {
     "switch": Cost(
@@ -159,11 +194,13 @@ GROUPS = {
         "The same on LuaJIT", "adds no more", lua("luajit", "switch"), 200_000, (JIT_PROFILER,)
     ),
     "compute": Cost(
-        "Lua that computes, on 5.4", "1.02 ×", lua("lua5.4", "compute"), 30_000, (SETHOOK, COUNTED)
+        "Lua that computes, on 5.4", "1.02 ×", lua("lua5.4", "compute"), 30_000, (PERF, SETHOOK, COUNTED)
     ),
     "compute-luajit": Cost(
-        "The same on LuaJIT", "1.02 ×", lua("luajit", "compute"), 100_000, (JIT_PROFILER,)
+        "The same on LuaJIT", "1.02 ×", lua("luajit", "compute"), 100_000, (PERF, JIT_PROFILER)
     ),
+    "sampling": partial(sampling, "lua5.4", 3_000_000),
+    "sampling-luajit": partial(sampling, "luajit", 15_000_000),
     "pcall": Cost("`pcall`", "1.15 ×", lua("lua5.4", "pcall"), 300_000),
     "pcall-shared": Cost(
         "The same on the shared liblua5.4", "1.15 ×", lua(SHARED, "pcall"), 300_000

@@ -141,8 +141,8 @@ class Native(Case):
         return harness.compile_module("programs/cpu/busy.c", package)
 
     def assert_native_split(self, profile, own):
-        shown = by_native(profile, "self_ns")
-        shown["kernel"] = sum(time for name, time in shown.items() if name.startswith("[kernel]"))
+        shown = by_native(profile)
+        shown["kernel"] = shown["in_kernel"] + shown["[kernel] (system call or page fault)"]
         self.assert_split(shown, own, 3)
 
     @runtimes.for_each([*PUC[::2], COMPILED, Variant("ffi", LUAJIT, ("ffi",)), INTERPRETED])
