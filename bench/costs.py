@@ -83,6 +83,7 @@ def perf_recorded(command: list[str], count: int) -> Iterator[Burst]:
 
 
 PERF = ("`perf record`", perf_recorded)
+NO_SAMPLES = ("`--memory-rate 0`", partial(recorded, "--memory-rate=0"))
 COUNTED = (
     "`--count-instructions`",
     lambda words, n: recorded("--count-instructions", words, n // 10),
@@ -201,6 +202,18 @@ GROUPS = {
     ),
     "sampling": partial(sampling, "lua5.4", 3_000_000),
     "sampling-luajit": partial(sampling, "luajit", 15_000_000),
+    **{
+        f"allocate-{program}": Cost(
+            work, "1.05 ×", lua(program, "allocate"), 150_000, (NO_SAMPLES,)
+        )
+        for program, work in (
+            ("lua5.4", "A loop that only makes tables, on 5.4"),
+            ("lua5.1", "The same on 5.1"),
+            ("lua5.2", "The same on 5.2"),
+            ("lua5.3", "The same on 5.3"),
+            ("luajit", "The same on LuaJIT"),
+        )
+    },
     "pcall": Cost("`pcall`", "1.15 ×", lua("lua5.4", "pcall"), 300_000),
     "pcall-shared": Cost(
         "The same on the shared liblua5.4", "1.15 ×", lua(SHARED, "pcall"), 300_000
