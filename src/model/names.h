@@ -92,6 +92,14 @@ uint32_t lp_names_stack(struct lp_names *names, uint32_t caller, uint32_t functi
 /* `caller` with one more frame, which is a remark. */
 uint32_t lp_names_remark(struct lp_names *names, uint32_t caller, const char *text);
 
+/* The function that stands for time in the kernel, by the name of a system call. */
+uint32_t lp_names_kernel(struct lp_names *names, const char *call);
+
+/* Whether there is room to spare for native frames, which must not crowd out Lua's. */
+static inline bool lp_names_are_roomy(const struct lp_names *names) {
+    return !names->budget || names->bytes < names->budget / 2;
+}
+
 /* The stack that shows CPU time which no sample stands for, under a body or, with 0, alone. */
 uint32_t lp_names_unsampled(struct lp_names *names, uint32_t body);
 
@@ -118,6 +126,12 @@ static inline const char *lp_text_of(const struct lp_names *names, uint32_t text
 
 static inline const struct lp_frame *lp_frame_of(const struct lp_names *names, uint32_t stack) {
     return &names->stacks.items[stack];
+}
+
+/* The stack of the outermost frame alone. */
+static inline uint32_t lp_stack_root(const struct lp_names *names, uint32_t stack) {
+    while (lp_frame_of(names, stack)->caller) stack = lp_frame_of(names, stack)->caller;
+    return stack;
 }
 
 /* Fills `path` from the innermost frame, and returns the depth. */
