@@ -5,7 +5,7 @@
 
 LIBRARY_PACKAGES=(libcjson-dev libzstd-dev zlib1g-dev libdw-dev libncurses-dev libmicrohttpd-dev)
 BUILD_PACKAGES=(gcc libc6-dev make autoconf automake pkg-config "${LIBRARY_PACKAGES[@]}")
-TEST_PACKAGES=("${BUILD_PACKAGES[@]}" check python3 g++ wrk curl musl-tools
+TEST_PACKAGES=("${BUILD_PACKAGES[@]}" check python3 g++ linux-perf wrk curl musl-tools
     lua5.{1,2,3,4} liblua5.1-0-dev liblua5.{2,3,4}-dev lua-{socket,cqueues,luv,lpeg})
 LINT_PACKAGES=(git clang-format clang-tidy shellcheck lua-check mandoc libzydis-dev)
 RELEASE_PACKAGES=(git clang libclang-rt-dev)
