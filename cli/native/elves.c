@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "cli/native/demangle.h"
+#include "cli/process/program.h"
 
 #define MOST_ELVES 4096
 #define MOST_SPOTS 131072
@@ -53,6 +54,17 @@ static void read_elf(struct lp_native_elf *elf, pid_t pid) {
     lp_symbol_table_read(&elf->symbols, elf->fd, pid, elf->path);
 }
 
+static uint64_t find_collector_step(const char *file) {
+    struct lp_elf elf;
+    struct lp_lua_api api;
+    if (!lp_program_open(file, &elf)) return 0;
+    lp_elf_find_lua(&elf, lp_elf_symbols(&elf, SHT_DYNSYM), &api);
+    if (!api.family) lp_elf_find_lua(&elf, lp_elf_symbols(&elf, SHT_SYMTAB), &api);
+    uint64_t step = api.family ? lp_elf_hook_code(&elf, &api, LP_API_STEP).address : 0;
+    lp_program_close(&elf);
+    return step;
+}
+
 /* Every process has the same vDSO, so ours serves. */
 static int open_vdso(void) {
     const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
@@ -81,6 +93,7 @@ static struct lp_native_elf *add_elf(struct lp_elves *elves, pid_t pid, const ch
     if (elf->fd < 0) return elf;
     elves->open_files++;
     read_elf(elf, pid);
+    if (elf->symbols.lua_end) elf->collector_step = find_collector_step(file);
     return elf;
 }
 
@@ -133,13 +146,16 @@ static size_t pointer_call_length(const uint8_t *code) {
     return 2u + displacement[mode] + (mode != 3 && base == 4);
 }
 
-static bool ends_pointer_call(const struct lp_native_elf *elf, uint64_t end) {
+static void read_call(const struct lp_native_elf *elf, struct lp_code_spot *spot) {
     uint8_t code[8];
-    lp_code_before(elf, end, code, sizeof code);
-    bool is_direct = code[3] == 0xe8 && (uint8_t)(code[7] + 1) <= 1;
-    for (size_t length = 2; !is_direct && length < sizeof code; length++)
-        if (pointer_call_length(code + sizeof code - length) == length) return true;
-    return false;
+    int32_t distance;
+    lp_code_before(elf, spot->address + 1, code, sizeof code);
+    memcpy(&distance, code + 4, sizeof distance);
+    uint64_t target = spot->address + 1 + (uint64_t)distance;
+    LP_EACH (segment, elf->segments)
+        if (code[3] == 0xe8 && target - segment->p_vaddr < segment->p_filesz) spot->callee = target;
+    for (size_t length = 2; !spot->callee && length < sizeof code; length++)
+        spot->calls_pointer |= pointer_call_length(code + sizeof code - length) == length;
 }
 
 static void find_block(const struct lp_native_elf *elf, struct lp_code_spot *spot) {
@@ -177,7 +193,7 @@ static void examine(struct lp_native_elf *elf, struct lp_code_spot *spot) {
         spot->block_size = symbol->size;
     }
     spot->routine = routine_at(elf, symbol ? symbol->start : spot->block, symbol);
-    spot->calls_pointer = ends_pointer_call(elf, spot->address + 1);
+    read_call(elf, spot);
 }
 
 struct lp_code_spot *lp_spot_at(struct lp_elves *elves, struct lp_native_elf *elf, uint64_t offset) {

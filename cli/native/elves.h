@@ -28,6 +28,7 @@ struct lp_code_spot {
     uint64_t block, block_size; /* the unit of the unwind tables that holds it */
     struct lp_routine *routine;
     struct lp_unwind_rule rule;
+    uint64_t callee;       /* of the call that it ends, if that is fixed; else 0 */
     bool calls_pointer;    /* it ends a call through a register or a structure */
     bool calls_c_function; /* for the caller: it is where a Lua calls its C functions */
 };
@@ -41,6 +42,7 @@ struct lp_native_elf {
     LP_ARRAY(GElf_Phdr) segments;
     LP_ARRAY(uint64_t) blocks; /* where each starts, in order */
     struct lp_symbol_table symbols;
+    uint64_t collector_step; /* the function of its Lua that the library hooks for that, or 0 */
     LP_ARRAY(struct lp_routine *) routines;
     LP_ARRAY(struct lp_code_spot *) spots;
     struct lp_map routine_numbers, spot_numbers; /* by address, to a place plus 1 */

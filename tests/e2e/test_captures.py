@@ -184,6 +184,15 @@ class Native(Case):
         self.assertGreater(shown["(rehashing a table)"], 0)
         self.assertNotIn("luaV_execute", shown)
 
+    @runtimes.for_each([*PUC, COMPILED, INTERPRETED])
+    def test_the_collector_is_told_from_the_code_that_allocates(self, variant):
+        source = "local kept = {} while os.clock() < 0.2 do for i = 1, 5e4 do kept[i] = { i } end end"
+        options = ["-joff"] if variant.arguments else []
+        profile = self.captured(*variant.runtime.command, *options, "-e", source)
+        shown, timed = by_function(profile), profile.report["gc"]["cpu_ns"]
+        own = {"(garbage collector)": timed, "main chunk": shown.total() - timed}
+        self.assert_split(shown, own, 3)
+
     def host(self):
         built = self.folder / "host"
         compiler = harness.need_program("c++")

@@ -25,14 +25,21 @@ static const char *job_of(const struct lp_routine *routine) {
     return NULL;
 }
 
+/* The step may end in a tail call, and then only its caller or our hook shows it. */
+static bool is_in_collector(const struct lp_code_spot *spot, bool has_called) {
+    static const char *const callers[] = {"lua_gc", "lp_on_gc", "lp_on_step"};
+    const struct lp_routine *routine = spot->routine;
+    uint64_t step = routine->elf->collector_step;
+    if (step && (routine->start == step || (has_called && spot->callee == step))) return true;
+    if (!routine->name || routine->name[0] != 'l') return false;
+    for (size_t i = 0; has_called && i < LP_COUNT(callers); i++)
+        if (strcmp(routine->name, callers[i]) == 0) return true;
+    return strcmp(routine->name, "luaC_step") == 0 || strcmp(routine->name, "luaC_fullgc") == 0;
+}
+
 bool lp_natives_collect(const struct lp_native_part *part) {
-    static const char *const names[] = {"luaC_step", "luaC_fullgc", "lj_gc_step", "lj_gc_fullgc"};
-    for (size_t at = 0; at < part->count; at++) {
-        const char *name = part->frames[at].spot ? part->frames[at].spot->routine->name : NULL;
-        for (size_t i = 0; name && name[0] == 'l' && i < LP_COUNT(names); i++)
-            if (strcmp(name, names[i]) == 0) return true;
-        if (name && at && strcmp(name, "lua_gc") == 0) return true;
-    }
+    for (size_t at = 0; at < part->count; at++)
+        if (part->frames[at].spot && is_in_collector(part->frames[at].spot, at > 0)) return true;
     return false;
 }
 

@@ -21,7 +21,7 @@ struct lp_native_part {
 size_t lp_name_natives(struct lp_names *names, const struct lp_native_part *part,
                        uint32_t functions[LP_MAX_NATIVE_FUNCTIONS]);
 
-/* Whether symbols tell that Lua's collector is among them. */
+/* Whether Lua's collector is among them. */
 bool lp_natives_collect(const struct lp_native_part *part);
 
 #endif

@@ -12,6 +12,10 @@
  * threads then lower the rate, and each sample stands for more. */
 #define BUDGET 3
 
+/* A guess at the place in a trace is slow. With captures it is needed only now and then, for the
+ * callers of a function that a trace has entered by a tail call. */
+#define GUESS_EVERY 8
+
 #define SHORTEST_SLICE 100000 /* nanoseconds, that Linux grants */
 
 /* The kernel's struct sched_attr, which older C libraries lack. */
@@ -75,7 +79,9 @@ static void read_thread(struct lp_sampler *sampler, struct lp_track *track) {
     struct lp_peek *peek = sampler->peek;
     enum lp_call call = call_in_progress(track);
     sampler->random = lp_mix(sampler->random, peek->intake->now);
-    struct lp_outside found = lp_outside_sample(peek, track, (uint32_t)(sampler->random >> 32) | 1);
+    bool guesses = !track->captures.captured_at || (sampler->random >> 8) % GUESS_EVERY == 0;
+    struct lp_outside found =
+        lp_outside_sample(peek, track, guesses ? (uint32_t)(sampler->random >> 32) | 1 : 0);
     if (found.result == LP_UNREADABLE) return;
     if (found.stack) found.stack = place_nameless(peek->intake, found.stack);
     if (found.result == LP_NOT_IN_LUA)
