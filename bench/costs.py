@@ -195,7 +195,11 @@ GROUPS = {
         "The same on LuaJIT", "adds no more", lua("luajit", "switch"), 200_000, (JIT_PROFILER,)
     ),
     "compute": Cost(
-        "Lua that computes, on 5.4", "1.02 ×", lua("lua5.4", "compute"), 30_000, (PERF, SETHOOK, COUNTED)
+        "Lua that computes, on 5.4",
+        "1.02 ×",
+        lua("lua5.4", "compute"),
+        30_000,
+        (PERF, SETHOOK, COUNTED),
     ),
     "compute-luajit": Cost(
         "The same on LuaJIT", "1.02 ×", lua("luajit", "compute"), 100_000, (PERF, JIT_PROFILER)

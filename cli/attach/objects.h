@@ -9,7 +9,6 @@
 #include "cli/inspect/maps.h"
 #include "cli/process/remote.h"
 
-
 enum lp_libc_function { LP_DLOPEN, LP_DLERROR, LP_SYSCALL, LP_ERRNO_LOCATION, LP_LIBC_FUNCTIONS };
 
 struct lp_range {

@@ -73,8 +73,8 @@ static void unescape_rust(char *name) {
 
 /* Rust has dots within its symbols, so a suffix is known by its word. */
 static size_t length_without_suffix(const char *symbol) {
-    static const char *const suffixes[] = {"@",      ".part.",     ".isra.",       ".constprop.",
-                                           ".cold",  ".lto_priv.", ".localalias", ".llvm."};
+    static const char *const suffixes[] = {"@",     ".part.",     ".isra.",      ".constprop.",
+                                           ".cold", ".lto_priv.", ".localalias", ".llvm."};
     size_t length = strlen(symbol);
     for (size_t i = 0; i < LP_COUNT(suffixes); i++)
         for (const char *at = symbol; (at = strstr(at, suffixes[i])); at++)

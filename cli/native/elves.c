@@ -13,7 +13,8 @@
 
 #define MOST_ELVES 4096
 #define MOST_SPOTS 131072
-#define SHARE_OF_FILES 4 /* elves take one part in this many of the descriptors that are allowed */
+#define SHARE_OF_FILES 4 /* elves take one part in this many of the descriptors that are allowed   \
+                          */
 #define DELETED " (deleted)"
 
 /* Opening */
@@ -196,7 +197,8 @@ static void examine(struct lp_native_elf *elf, struct lp_code_spot *spot) {
     read_call(elf, spot);
 }
 
-struct lp_code_spot *lp_spot_at(struct lp_elves *elves, struct lp_native_elf *elf, uint64_t offset) {
+struct lp_code_spot *lp_spot_at(struct lp_elves *elves, struct lp_native_elf *elf,
+                                uint64_t offset) {
     uint32_t number = lp_map_get(&elf->spot_numbers, offset);
     if (number) return elf->spots.items[number - 1];
     struct lp_code_spot *spot = *LP_APPEND(elf->spots) = lp_alloc(sizeof *spot);

@@ -1,7 +1,7 @@
 /* elves.h: the programs and libraries that samples have met, and what is known of their code.
  *
- * Each is opened once, whichever processes map it. What is learnt of an address is kept, so only the
- * first sample there is slow. Addresses are the file's own. A file is untrusted.
+ * Each is opened once, whichever processes map it. What is learnt of an address is kept, so only
+ * the first sample there is slow. Addresses are the file's own. A file is untrusted.
  */
 #ifndef LP_NATIVE_ELVES_H
 #define LP_NATIVE_ELVES_H

@@ -1,4 +1,5 @@
-/* fetches.h: whether an interpreter is about to fetch an instruction, and through which register. */
+/* fetches.h: whether an interpreter is about to fetch an instruction, and through which register.
+ */
 #ifndef LP_NATIVE_FETCHES_H
 #define LP_NATIVE_FETCHES_H
 

@@ -18,7 +18,8 @@ void lp_space_update(struct lp_address_space *space, pid_t tid) {
     space->next_reading = began + BUDGET * (lp_clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu);
     if (!maps.all.count) return;
     lp_space_free(space);
-    *space = (struct lp_address_space){maps, .is_current = true, .next_reading = space->next_reading};
+    *space =
+        (struct lp_address_space){maps, .is_current = true, .next_reading = space->next_reading};
 }
 
 static bool is_elf_code(const struct lp_mapping *mapping) {
@@ -27,7 +28,7 @@ static bool is_elf_code(const struct lp_mapping *mapping) {
 }
 
 struct lp_code_spot *lp_space_spot(struct lp_address_space *space, struct lp_elves *elves,
-                              uint64_t address) {
+                                   uint64_t address) {
     const struct lp_mapping *mapping = lp_mapping_at(&space->maps, address);
     if (!mapping || !is_elf_code(mapping)) return NULL;
     struct lp_native_elf **elf = LP_AT(space->elves, (size_t)(mapping - space->maps.all.items));

@@ -74,7 +74,8 @@ static int find_by_build_id(const struct debug_search *search) {
     if (search->id_size < 2 || search->id_size > MAX_BUILD_ID) return -1;
     for (size_t i = 0; i < (size_t)search->id_size; i++)
         snprintf(id + 2 * i, 3, "%02x", search->id[i]);
-    int fd = open_debug_file(search, lp_format(DEBUG_FOLDER "/.build-id/%.2s/%s.debug", id, id + 2));
+    int fd =
+        open_debug_file(search, lp_format(DEBUG_FOLDER "/.build-id/%.2s/%s.debug", id, id + 2));
     return fd >= 0 ? fd : open_debug_file(search, path_in_cache(id));
 }
 

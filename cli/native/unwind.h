@@ -9,7 +9,7 @@
 
 struct lp_native_frame {
     struct lp_code_spot *spot; /* NULL for code that is in no file */
-    uint64_t address;     /* in the process; within the call, for a frame that made one */
+    uint64_t address;          /* in the process; within the call, for a frame that made one */
     uint64_t registers[LP_REGISTERS];
 };
 

@@ -28,8 +28,8 @@ static void insert(struct lp_known_code *code, struct lp_code_range range) {
 void lp_code_add_lua(struct lp_known_code *code, const struct lp_lua_layout *layout,
                      struct lp_memory *memory, const struct lp_lua_function *function,
                      uint32_t id) {
-    struct lp_code_range range = {function->code, function->code + UINT64_C(4) * function->code_size,
-                                  *function, layout, id};
+    struct lp_code_range range = {
+        function->code, function->code + UINT64_C(4) * function->code_size, *function, layout, id};
     if (lp_lua_traits_of(layout)->stores_every_pc)
         range.first = range.last =
             lp_lua_reference(layout, memory, function->proto + layout->proto[LP_P_CONSTANTS]);

@@ -21,7 +21,7 @@ struct lp_code_range {
 };
 
 struct lp_known_c_function {
-    uint32_t id;     /* in the names; 0 if only its call sites name it */
+    uint32_t id;      /* in the names; 0 if only its call sites name it */
     bool has_a_frame; /* it has been seen on a C stack, so it does not end in a tail call */
 };
 

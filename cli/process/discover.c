@@ -24,7 +24,8 @@ static bool runs_at(const struct lp_lua_view *view, uint64_t closure, uint64_t p
     struct lp_lua_function function;
     if (!lp_lua_function(layout, view->memory, closure, &function)) return false;
     if (!lp_lua_traits_of(layout)->stores_every_pc) return lp_lua_position(&function, pc) >= 0;
-    return pc == lp_lua_reference(layout, view->memory, function.proto + layout->proto[LP_P_CONSTANTS]);
+    return pc ==
+           lp_lua_reference(layout, view->memory, function.proto + layout->proto[LP_P_CONSTANTS]);
 }
 
 static bool try_closure(const struct lp_lua_view *view, uint64_t closure, uint64_t pc) {

@@ -1,4 +1,5 @@
-/* discover.h: finds a Lua function that no stack has shown yet, from where an interpreter was in it.
+/* discover.h: finds a Lua function that no stack has shown yet, from where an interpreter was in
+ * it.
  */
 #ifndef LP_PROCESS_DISCOVER_H
 #define LP_PROCESS_DISCOVER_H

@@ -59,7 +59,9 @@ def own_figures(profile):
 
 
 def native_stacks(profile):
-    done = harness.execute(harness.LUAPROF, "export", "--format=folded", "--native", "-o", "-", profile.recording)
+    done = harness.execute(
+        harness.LUAPROF, "export", "--format=folded", "--native", "-o", "-", profile.recording
+    )
     return done.stdout
 
 
@@ -94,10 +96,14 @@ class Lines(Case):
         profile = self.captured(*command)
         exact = shares(by_line(profile) - by_line(profile, "estimated_ns"))
         self.assertGreater(sum(exact[line] for line in (6, 7, 8, 12)), 98, exact)
-        self.assertLess(profile.report["samples"]["estimated"], profile.report["samples"]["count"] / 4)
+        self.assertLess(
+            profile.report["samples"]["estimated"], profile.report["samples"]["count"] / 4
+        )
 
     def test_without_perf_events_a_stale_line_is_marked(self):
-        profile = self.profile("lua5.4", program("cold_lines.lua"), 0.1, options=["--scheduler=proc"])
+        profile = self.profile(
+            "lua5.4", program("cold_lines.lua"), 0.1, options=["--scheduler=proc"]
+        )
         self.assertEqual(by_line(profile), by_line(profile, "estimated_ns"))
         self.assertTrue(by_line(profile))
 
@@ -131,7 +137,9 @@ class Lines(Case):
         pinned = {"preexec_fn": lambda: os.sched_setaffinity(0, {cpu})}
         self.spawn("sh", "-c", "while :; do :; done", **pinned)
         command = [*variant.runtime.command, program("clock.lua"), 0.3]
-        profile = self.captured(*command, options=["--rate=3000"], **pinned, **harness.as_ordinary_user())
+        profile = self.captured(
+            *command, options=["--rate=3000"], **pinned, **harness.as_ordinary_user()
+        )
         own = own_figures(profile)
         self.assert_split(by_function(profile), own, 3)
 
@@ -157,21 +165,29 @@ class Native(Case):
 
     def test_an_ordinary_user_sees_time_in_the_kernel(self):
         user = harness.as_ordinary_user()
-        profile = self.captured("lua5.4", program("busy.lua"), 0.3, env=self.module("lua5.4"), **user)
+        profile = self.captured(
+            "lua5.4", program("busy.lua"), 0.3, env=self.module("lua5.4"), **user
+        )
         self.assert_native_split(profile, own_figures(profile))
 
     def test_a_wrapped_call_is_named_with_either_scheduler(self):
-        source = 'local file = io.open("/dev/urandom") while os.clock() < 0.15 do file:read(1 << 20) end'
+        source = (
+            'local file = io.open("/dev/urandom") while os.clock() < 0.15 do file:read(1 << 20) end'
+        )
         for scheduler in self.each_scheduler():
             options = [f"--scheduler={scheduler}"]
-            profile = self.profile("lua5.4", "-e", source, options=options, **harness.as_ordinary_user())
+            profile = self.profile(
+                "lua5.4", "-e", source, options=options, **harness.as_ordinary_user()
+            )
             shown = by_native(profile, "self_ns")
             self.assertEqual(shown.most_common(1)[0][0], "[kernel] read", (scheduler, shown))
 
     def test_after_attach(self):
         self.need_captures()
         source = f"print('ok') io.flush() io.read() arg = {{ 0.3 }} dofile('{program('busy.lua')}')"
-        target = self.target("lua5.4", "-e", source, env=self.module("lua5.4"), **harness.as_target())
+        target = self.target(
+            "lua5.4", "-e", source, env=self.module("lua5.4"), **harness.as_target()
+        )
         attach = self.attach(*FAST, target.pid)
         target.stdin.write("\n")
         target.stdin.flush()
@@ -186,7 +202,9 @@ class Native(Case):
 
     @runtimes.for_each([*PUC, COMPILED, INTERPRETED])
     def test_the_collector_is_told_from_the_code_that_allocates(self, variant):
-        source = "local kept = {} while os.clock() < 0.2 do for i = 1, 5e4 do kept[i] = { i } end end"
+        source = (
+            "local kept = {} while os.clock() < 0.2 do for i = 1, 5e4 do kept[i] = { i } end end"
+        )
         options = ["-joff"] if variant.arguments else []
         profile = self.captured(*variant.runtime.command, *options, "-e", source)
         shown, timed = by_function(profile), profile.report["gc"]["cpu_ns"]

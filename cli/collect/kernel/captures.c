@@ -2,9 +2,9 @@
 
 #include "cli/collect/tracks/tracks.h"
 
-#define STACK_BYTES 16384 /* reaches past a C function that has a luaL_Buffer */
+#define STACK_BYTES 16384        /* reaches past a C function that has a luaL_Buffer */
 #define SWITCH_TIME (10 * LP_US) /* that the kernel takes on each side of a context switch */
-#define MOST_CREDIT 16    /* periods by which captures may seem to come early */
+#define MOST_CREDIT 16           /* periods by which captures may seem to come early */
 
 /* x86-64's general registers and the pc, in the kernel's order. */
 #define REGISTER_MASK 0xff01ff
@@ -78,7 +78,8 @@ static void note(struct lp_captures *captures, struct happening happening) {
 void lp_captures_note_switch(struct lp_captures *captures, pid_t tid, int cpu, uint64_t time,
                              enum lp_cpu state) {
     struct happening happening = {time, 0, CAME_ON, tid, cpu};
-    if (state != LP_CPU_RUNNING) happening.kind = state == LP_CPU_ASLEEP ? FELL_ASLEEP : WAS_PREEMPTED;
+    if (state != LP_CPU_RUNNING)
+        happening.kind = state == LP_CPU_ASLEEP ? FELL_ASLEEP : WAS_PREEMPTED;
     if (captures->rings.event.exclude_kernel) note(captures, happening);
 }
 
@@ -118,8 +119,8 @@ static void restart_timer(const struct lp_captures *captures, struct lp_track *t
     struct lp_capture_watch *watch = &track->captures;
     struct lp_capture_timer *timer = LP_AT(watch->timers, (size_t)cpu);
     int64_t rest = timer->elapsed - captures->period;
-    bool is_early = watch->is_on && rest < -captures->period / 4 &&
-                    watch->captured_at > captures->trusted_from;
+    bool is_early =
+        watch->is_on && rest < -captures->period / 4 && watch->captured_at > captures->trusted_from;
     timer->elapsed = is_early ? LP_MAX(rest, -MOST_CREDIT * captures->period) : 0;
     watch->is_on = true;
     watch->cpu = cpu;
@@ -150,7 +151,8 @@ static void take_capture(struct lp_captures *captures, struct lp_track *track,
 static void apply(struct lp_captures *captures, const struct happening *happening) {
     struct lp_track *track = lp_track_find(captures->sampler->peek->intake, happening->tid);
     if (!track) return;
-    if (happening->kind != CAME_ON) run_timer(captures, track, happening->time, happening->kind == WAS_PREEMPTED);
+    if (happening->kind != CAME_ON)
+        run_timer(captures, track, happening->time, happening->kind == WAS_PREEMPTED);
     if (happening->kind == CAPTURED) {
         if (captures->rings.event.exclude_kernel)
             restart_timer(captures, track, happening->cpu, happening->time);

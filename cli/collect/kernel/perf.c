@@ -118,7 +118,8 @@ static bool add_process(struct lp_perf *perf, const struct lp_rings *rings, pid_
     return allowed;
 }
 
-/* Captures take as many descriptors again, which the context switches of other processes may need. */
+/* Captures take as many descriptors again, which the context switches of other processes may need.
+ */
 bool lp_perf_add_process(struct lp_perf *perf, pid_t pid) {
     struct rlimit files = {0, 0};
     if (!add_process(perf, &perf->rings, pid)) return false;
@@ -165,7 +166,8 @@ static void read_ring(struct lp_perf *perf, const struct lp_ring *ring) {
         record.time =
             lp_time_of_monotonic(&perf->intake->timebase, trailer.time + perf->rings.clock_offset);
         if (record.time > perf->intake->now) break;
-        lp_ring_copy(ring, tail + sizeof record.header, &record.body, LP_MIN(body, sizeof record.body));
+        lp_ring_copy(ring, tail + sizeof record.header, &record.body,
+                     LP_MIN(body, sizeof record.body));
         if (record.header.type == PERF_RECORD_MMAP)
             record.body.path = copy_path(ring, tail + sizeof record.header, body);
         record.pid = trailer.pid;

@@ -14,7 +14,8 @@ struct lp_perf;
 /* NULL, with errno, if perf events are refused. */
 struct lp_perf *lp_perf_open(pid_t pid);
 
-/* Also takes so many captures a second, if it can. Before the exec, or before a process is added. */
+/* Also takes so many captures a second, if it can. Before the exec, or before a process is added.
+ */
 void lp_perf_capture(struct lp_perf *perf, unsigned rate);
 
 /* Follows the threads of a process that is running. Returns false, and follows none, if refused. */

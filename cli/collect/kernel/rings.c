@@ -95,8 +95,7 @@ static void close_ring(const struct lp_ring *ring) {
 /* Setting our own name makes a record, which ends with its time, at a moment that we know. That
  * needs no /proc, whose offsets are besides those of our children. */
 static bool measure_clock_offset(uint64_t *offset) {
-    struct lp_ring ring = {NULL, (size_t)getpagesize(),
-                           open_event(names_event, 0, -1)};
+    struct lp_ring ring = {NULL, (size_t)getpagesize(), open_event(names_event, 0, -1)};
     char name[17] = "";
     uint64_t narrowest = UINT64_MAX, head = 0;
     if (!map_ring(&ring)) return false;

@@ -22,14 +22,15 @@ struct lp_ring {
 struct lp_rings {
     LP_ARRAY(struct lp_ring) all;
     struct perf_event_attr event; /* that fills them */
-    bool lacks_cpus;       /* there was no room for those that were offline */
-    uint64_t clock_offset; /* to add to a record's time, which is of no time namespace */
+    bool lacks_cpus;              /* there was no room for those that were offline */
+    uint64_t clock_offset;        /* to add to a record's time, which is of no time namespace */
 };
 
 /* The rings' event, to follow a thread and its descendants on one CPU; or -1, with errno. */
 int lp_rings_open_event(const struct lp_rings *rings, pid_t tid, int cpu, bool from_exec);
 
-/* Those for births, deaths, names, mapped code and context switches. They follow `pid` from its next exec. Sets errno, to ENOMEM if there is no room. */
+/* Those for births, deaths, names, mapped code and context switches. They follow `pid` from its
+ * next exec. Sets errno, to ENOMEM if there is no room. */
 bool lp_rings_open(struct lp_rings *rings, pid_t pid);
 
 /* More for another event, on the same CPUs, in what room `first` has left. */

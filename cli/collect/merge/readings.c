@@ -31,13 +31,13 @@ static struct lp_kept_reading reading_of(const struct lp_names *names, const str
     while (at && lp_function_of(names, lp_frame_of(names, at)->function)->origin >= LP_FROM_C)
         at = lp_frame_of(names, at)->caller;
     return (struct lp_kept_reading){item->time,
-                               item->address,
-                               item->stack,
-                               key_of(names, at),
-                               key_of(names, lp_stack_root(names, item->stack)),
-                               lp_frame_of(names, at)->line,
-                               .facts.bits = item->global,
-                               .flags = item->small};
+                                    item->address,
+                                    item->stack,
+                                    key_of(names, at),
+                                    key_of(names, lp_stack_root(names, item->stack)),
+                                    lp_frame_of(names, at)->line,
+                                    .facts.bits = item->global,
+                                    .flags = item->small};
 }
 
 static bool is_reading(const struct lp_item *item) {
@@ -131,8 +131,8 @@ struct ending {
 };
 
 static struct ending ending_of(const struct lp_names *names, const struct lp_tip *tip) {
-    return (struct ending){key_of(names, tip->frames), lp_frame_of(names, tip->frames)->line, tip->callee,
-                           tip->kind == LP_TIP_IN_HOST};
+    return (struct ending){key_of(names, tip->frames), lp_frame_of(names, tip->frames)->line,
+                           tip->callee, tip->kind == LP_TIP_IN_HOST};
 }
 
 static bool ends_in(const struct lp_kept_reading *reading, const struct ending *ending) {
@@ -163,12 +163,14 @@ static void explain_one(const struct outwards *walk, const struct ending *ending
     }
 }
 
-const struct lp_kept_reading *lp_reading_like(const struct lp_search *search, const struct lp_tip *tip) {
+const struct lp_kept_reading *lp_reading_like(const struct lp_search *search,
+                                              const struct lp_tip *tip) {
     struct outwards walk = walk_outwards(search);
     struct ending ending = ending_of(search->merge->lanes->names, tip);
     const struct lp_kept_reading *reading;
     explain_one(&walk, &ending);
-    while ((reading = next_nearest(&walk)) && !ends_in(reading, &ending)) {}
+    while ((reading = next_nearest(&walk)) && !ends_in(reading, &ending)) {
+    }
     return reading;
 }
 

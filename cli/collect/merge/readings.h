@@ -32,7 +32,8 @@ uint32_t lp_function_key(const struct lp_names *names, uint32_t function);
 void lp_readings_pass(const struct lp_search *search, const struct lp_item *item, uint32_t payer);
 
 /* The nearest reading that ends as the tip does, or NULL. */
-const struct lp_kept_reading *lp_reading_like(const struct lp_search *search, const struct lp_tip *tip);
+const struct lp_kept_reading *lp_reading_like(const struct lp_search *search,
+                                              const struct lp_tip *tip);
 
 /* The stack up to a function, from the nearest reading that has it anywhere, or else from the last
  * one on any thread; or 0. */

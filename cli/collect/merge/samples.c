@@ -79,7 +79,8 @@ static uint32_t without_remark(const struct lp_names *names, uint32_t stack) {
     return caller && origin_of(names, stack) == LP_FROM_NOWHERE ? caller : stack;
 }
 
-/* Puts the tip's frames in the place of the last frame of `stack`, which is of the same function. */
+/* Puts the tip's frames in the place of the last frame of `stack`, which is of the same function.
+ */
 static uint32_t graft(struct lp_names *names, uint32_t stack, const struct lp_tip *tip) {
     uint32_t path[LP_MAX_DEPTH];
     size_t depth = lp_stack_path(names, tip->frames, path);
@@ -135,7 +136,8 @@ static struct joined join_in_host(const struct lp_search *search, const struct l
     const struct lp_merge *merge = search->merge;
     const struct lp_kept_reading *like = lp_reading_like(search, tip);
     uint32_t body = body_running(search);
-    if (like && tip->callee) return (struct joined){without_remark(merge->lanes->names, like->stack)};
+    if (like && tip->callee)
+        return (struct joined){without_remark(merge->lanes->names, like->stack)};
     return (struct joined){body ? body : lp_names_remark(merge->lanes->names, 0, LP_OUTSIDE_LUA)};
 }
 
@@ -147,14 +149,14 @@ static unsigned in_doubt(unsigned flags) {
  * stand-in, the time goes to the next sample. */
 static struct joined stand_in(const struct lp_search *search, const struct lp_tip *tip) {
     struct lp_names *names = search->merge->lanes->names;
-    const struct lp_kept_reading *reading = lp_reading_left_over(search, tip->kind == LP_TIP_MISSED);
+    const struct lp_kept_reading *reading =
+        lp_reading_left_over(search, tip->kind == LP_TIP_MISSED);
     if (!reading) return (struct joined){.flags = LP_SAMPLE_UNJOINED};
     struct joined sample = {reading->stack, 0, reading->flags & OF_THE_STACK};
     bool is_outside = is_outside_lua(names, reading->stack);
     if (tip->kind == LP_TIP_MISSED) {
         sample.native = with_kernel(names, sample.stack, reading->facts.call);
-        if (!reading->facts.call && !is_outside)
-            sample.flags = in_doubt(sample.flags);
+        if (!reading->facts.call && !is_outside) sample.flags = in_doubt(sample.flags);
         return sample;
     }
     if (tip->kind == LP_TIP_UNKNOWN && (is_outside || reading->facts.callee))

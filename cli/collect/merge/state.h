@@ -24,7 +24,7 @@ struct lp_merged_thread {
     struct lp_merged_image *image; /* NULL while it has none */
     uint64_t coroutine_count;      /* of the image before */
     uint32_t handle;
-    uint32_t last_coroutine; /* the one that it ran last */
+    uint32_t last_coroutine;      /* the one that it ran last */
     struct lp_readings *readings; /* NULL until it has captures */
     enum lp_cpu cpu;
     char name[17]; /* as the kernel has it */

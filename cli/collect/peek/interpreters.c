@@ -6,7 +6,7 @@
 
 #define LEAST_SIZE 2500 /* bytes; Lua 5.1 built with -Os has a little more */
 #define CERTAIN 64      /* votes */
-#define ENOUGH 1024 /* votes for each of the two situations */
+#define ENOUGH 1024     /* votes for each of the two situations */
 #define FOR_INSTRUCTION 4
 
 bool lp_may_be_interpreter(const struct lp_code_spot *spot) {
@@ -19,7 +19,8 @@ static uint64_t weight_of(const struct lp_interpreter *candidate) {
     return (candidate->votes[0] + candidate->votes[1]) * candidate->size;
 }
 
-/* Another function may hold such an address by chance, but it is smaller, and does so less often. */
+/* Another function may hold such an address by chance, but it is smaller, and does so less often.
+ */
 const struct lp_interpreter *lp_interpreter_in(const lp_interpreters *all,
                                                const struct lp_native_elf *elf) {
     const struct lp_interpreter *best = NULL;

@@ -1,9 +1,10 @@
 /* interpreters.h: finds the loop of machine code that runs bytecode, and where it keeps its pc.
  *
- * Most Luas are stripped, and each compiler chooses other registers, so both are learnt. The loop is
- * the large function that is seen to hold addresses within the code of Lua functions. The pc's place
- * is the register, or the word of its frame, that does so most steadily, and that points just after the
- * instruction that another register holds: a compiler may keep the pc both before and after a fetch.
+ * Most Luas are stripped, and each compiler chooses other registers, so both are learnt. The loop
+ * is the large function that is seen to hold addresses within the code of Lua functions. The pc's
+ * place is the register, or the word of its frame, that does so most steadily, and that points just
+ * after the instruction that another register holds: a compiler may keep the pc both before and
+ * after a fetch.
  */
 #ifndef LP_COLLECT_PEEK_INTERPRETERS_H
 #define LP_COLLECT_PEEK_INTERPRETERS_H
@@ -38,7 +39,8 @@ bool lp_interpreter_is_certain(const struct lp_interpreter *interpreter);
 
 /* Learns from a frame that may be the loop. Its caller should have been unwound. */
 void lp_interpreters_vote(lp_interpreters *all, const struct lp_known_code *code,
-                          struct lp_memory *memory, const struct lp_unwinding *unwinding, size_t frame);
+                          struct lp_memory *memory, const struct lp_unwinding *unwinding,
+                          size_t frame);
 
 /* The function that a frame of the loop runs, or NULL. `pc` is the value that lies in its range. */
 const struct lp_code_range *lp_interpreter_position(const struct lp_interpreter *interpreter,
@@ -46,7 +48,8 @@ const struct lp_code_range *lp_interpreter_position(const struct lp_interpreter 
                                                     const struct lp_unwinding *unwinding,
                                                     size_t frame, uint64_t *pc);
 
-/* Lists all that a frame of the loop holds, and returns what is in the likeliest place of the pc. */
+/* Lists all that a frame of the loop holds, and returns what is in the likeliest place of the pc.
+ */
 uint64_t lp_interpreter_values(const struct lp_interpreter *interpreter,
                                const struct lp_unwinding *unwinding, size_t frame,
                                uint64_t values[LP_PC_PLACES]);

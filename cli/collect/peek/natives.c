@@ -70,10 +70,9 @@ static uint32_t function_of(struct lp_names *names, struct lp_routine *routine, 
     char *name = routine->name    ? lp_copy(routine->name)
                  : routine->start ? lp_format("%s+0x%" PRIx64, file, routine->start)
                                   : lp_format("(code in %s)", file);
-    struct lp_function function = {lp_names_text(names, name),
-                                   lp_names_text(names, routine->elf->path),
-                                   .origin = is_luas ? LP_FROM_INTERPRETER : LP_FROM_NATIVE,
-                                   .address = routine->start};
+    struct lp_function function = {
+        lp_names_text(names, name), lp_names_text(names, routine->elf->path),
+        .origin = is_luas ? LP_FROM_INTERPRETER : LP_FROM_NATIVE, .address = routine->start};
     free(name);
     return routine->functions[is_luas] = lp_names_function(names, function);
 }

@@ -43,7 +43,8 @@ static void note_refusal(struct lp_peek *peek, struct lp_process_image *image) {
 static void forget_old_frames(const struct attempt *look, const struct lp_remote_runtime *runtime) {
     struct lp_process_image *image = look->track->image;
     uint64_t loads = lp_peek(look->memory, runtime->loads_address, 8);
-    if (loads != image->loads || image->frames.count + image->code.positions.count > MAX_CACHED_FRAMES) {
+    if (loads != image->loads ||
+        image->frames.count + image->code.positions.count > MAX_CACHED_FRAMES) {
         lp_map_free(&image->frames);
         lp_code_forget_lua(&image->code);
     }
@@ -113,15 +114,16 @@ static void read_stack(const struct attempt *look, struct lp_remote_runtime *run
         lp_heap_look(peek, look->track, heap);
 }
 
-static struct lp_outside look_once(struct lp_peek *peek, struct lp_track *track, uint32_t random, bool last_try) {
+static struct lp_outside look_once(struct lp_peek *peek, struct lp_track *track, uint32_t random,
+                                   bool last_try) {
     struct lp_process_image *image = track->image;
     uint64_t in_slot = state_in_slot(track);
     uint64_t tagged = in_slot ? in_slot : lp_found_state(peek, track);
     struct lp_remote_runtime *runtime =
         &image->runtimes[(tagged >> LP_RUNTIME_SHIFT) % LP_MAX_RUNTIMES];
     struct attempt look = {
-        peek,   track,  &peek->remote.memory, &runtime->layout, tagged & LP_ADDRESS_MASK,
-        tagged, in_slot, random};
+        peek,    track, &peek->remote.memory, &runtime->layout, tagged & LP_ADDRESS_MASK, tagged,
+        in_slot, random};
     struct lp_outside found = {LP_TORN, .state = look.state};
     if (!tagged && image->is_outside && !track->found.count)
         return (struct lp_outside){LP_UNREADABLE};

@@ -8,7 +8,7 @@ struct lp_outside {
     enum { LP_UNREADABLE, LP_NOT_IN_LUA, LP_TORN, LP_IN_LUA } result;
     uint32_t stack;
     bool estimated, is_only_line; /* as the flags of a sample */
-    uint64_t state, time; /* whose stack it is, and when it was read */
+    uint64_t state, time;         /* whose stack it is, and when it was read */
     enum lp_jit_mode mode;
     uint32_t callee; /* see lp_stack_callee */
 };

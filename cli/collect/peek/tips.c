@@ -14,7 +14,7 @@ struct study {
     struct lp_tip tip;
     struct lp_native_part part;
     unsigned flags;
-    bool is_in_doubt;    /* a frame that was passed may have been an interpreter's */
+    bool is_in_doubt;   /* a frame that was passed may have been an interpreter's */
     bool was_protected; /* LuaJIT's loop was passed where it only guards a call of its own C */
 };
 
@@ -55,8 +55,8 @@ static void set_lua(struct study *study, size_t count, uint32_t frames, bool has
     study->part.count = study->part.helpers = count;
 }
 
-/* While LuaJIT calls a C function, r15 holds it and the pc is not the caller's. In a builtin that is
- * part of the loop, the pc tells which. Returns false if the loop only guards a call. */
+/* While LuaJIT calls a C function, r15 holds it and the pc is not the caller's. In a builtin that
+ * is part of the loop, the pc tells which. Returns false if the loop only guards a call. */
 static bool take_luajit_callee(struct study *study, size_t at) {
     const struct lp_native_frame *frame = &study->unwinding->frames[at];
     if (!at || !frame->spot->calls_pointer) {
@@ -82,7 +82,8 @@ static const struct lp_code_range *discover(const struct study *study,
     *pc = lp_interpreter_values(interpreter, study->unwinding, at, values);
     if (lp_map_get(&study->code->c_numbers, *pc)) return NULL;
     for (uint64_t runtime = 0; runtime < LP_MAX_RUNTIMES; runtime++) {
-        struct lp_lua_view view = lp_view_of(study->peek, study->track, runtime << LP_RUNTIME_SHIFT);
+        struct lp_lua_view view =
+            lp_view_of(study->peek, study->track, runtime << LP_RUNTIME_SHIFT);
         if (view.layout->family == interpreter->family)
             return lp_discover_function(&view, *pc, values, LP_PC_PLACES);
     }
@@ -124,7 +125,8 @@ static bool take_trace(struct study *study, size_t at) {
     return true;
 }
 
-/* Small routines, such as for `%`, lie within LuaJIT's loop and have no unwind rules of their own. */
+/* Small routines, such as for `%`, lie within LuaJIT's loop and have no unwind rules of their own.
+ */
 static void unwind_routine_of_trace(struct study *study) {
     struct lp_unwinding *unwinding = study->unwinding;
     const struct lp_code_spot *spot = unwinding->frames[0].spot;
@@ -150,7 +152,8 @@ static void unwind_from(struct study *study, size_t at) {
         const struct lp_code_spot *spot = unwinding->frames[at].spot;
         if (at + 1 == unwinding->count) lp_unwind_step(unwinding);
         if (!lp_may_be_interpreter(spot)) continue;
-        lp_interpreters_vote(&study->finder->interpreters, study->code, &study->peek->remote.memory, unwinding, at);
+        lp_interpreters_vote(&study->finder->interpreters, study->code, &study->peek->remote.memory,
+                             unwinding, at);
         if (is_certain_loop(study, spot)) return;
     }
 }
@@ -189,14 +192,19 @@ static void take_host(struct study *study) {
 /* The only C that LuaJIT's loop guards for its own sake, with no C function between, compiles. */
 static const char *remark_on(const struct study *study) {
     if (lp_natives_collect(&study->part)) return LP_COLLECTOR;
-    return study->was_protected && study->tip.frames && !study->tip.callee ? "(JIT compiler)" : NULL;
+    return study->was_protected && study->tip.frames && !study->tip.callee ? "(JIT compiler)"
+                                                                           : NULL;
 }
 
 struct lp_tip *lp_find_tip(struct lp_tip_finder *finder, struct lp_peek *peek,
                            const struct lp_track *track, const struct lp_capture *capture,
                            unsigned *flags) {
     struct lp_unwinding *unwinding = &finder->unwinding;
-    struct study study = {finder, peek, track, unwinding, &track->image->code,
+    struct study study = {finder,
+                          peek,
+                          track,
+                          unwinding,
+                          &track->image->code,
                           .part = {unwinding->frames, .in_kernel = capture->in_kernel}};
     uint32_t natives[LP_MAX_NATIVE_FUNCTIONS];
     lp_space_update(&track->image->space, track->tid);

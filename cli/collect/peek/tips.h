@@ -18,7 +18,8 @@ struct lp_tip_finder {
     struct lp_unwinding unwinding;
 };
 
-/* Returns a tip for the caller to free, and adds to the sample's `flags`. The track has an image. */
+/* Returns a tip for the caller to free, and adds to the sample's `flags`. The track has an image.
+ */
 struct lp_tip *lp_find_tip(struct lp_tip_finder *finder, struct lp_peek *peek,
                            const struct lp_track *track, const struct lp_capture *capture,
                            unsigned *flags);

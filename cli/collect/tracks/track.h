@@ -37,15 +37,15 @@ struct lp_task_watch {
 /* The kernel's timer for captures, which counts the thread's time on one CPU. */
 struct lp_capture_timer {
     int64_t elapsed;
-    uint64_t due; /* the time at which it ran out, or will */
+    uint64_t due;      /* the time at which it ran out, or will */
     bool is_in_switch; /* that was while the thread was being preempted, or coming back */
 };
 
 struct lp_capture_watch {
-    uint64_t captured_at; /* 0 until there has been one */
+    uint64_t captured_at;           /* 0 until there has been one */
     uint64_t jit_global, jit_state; /* the LuaJIT that it ran last, and its tagged main thread */
     LP_ARRAY(struct lp_capture_timer) timers; /* by CPU */
-    uint64_t counted; /* the time up to which they have been run */
+    uint64_t counted;                         /* the time up to which they have been run */
     int cpu;
     bool is_on; /* that CPU */
     bool was_preempted;

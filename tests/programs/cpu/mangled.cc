@@ -1,4 +1,5 @@
-// A host that works outside Lua, in functions of C++ and in one that has a symbol as Rust makes them.
+// A host that works outside Lua, in functions of C++ and in one that has a symbol as Rust makes
+// them.
 #include <ctime>
 
 namespace game {
