@@ -37,6 +37,7 @@ struct curve {
     } points[LP_MOMENTS];
     size_t count;
     double given_back; /* the most that had been live for a whole period, and was freed later */
+    double early_peak; /* the most that was live for a whole period, up to about the middle */
 };
 
 static const struct lp_moment *moment_at(const struct axis *axis, size_t number) {
@@ -71,10 +72,12 @@ static void trace_retained(struct curve *curve, const struct axis *axis,
                            const struct lp_live_series *series, size_t last, int64_t value) {
     int64_t levels[LP_MOMENTS];
     curve->count = 0;
-    curve->given_back = 0;
+    curve->given_back = curve->early_peak = 0;
     levels[last] = value;
     for (size_t i = last; i > axis->terms.first; i--) {
         levels[i - 1] = LP_MIN(levels[i], series->periods[i].low);
+        if (axis->places[i] < (1 - HALF_WAY) * axis->places[last])
+            curve->early_peak = LP_MAX(curve->early_peak, (double)series->periods[i].low);
         if (axis->places[i] > 0.25)
             curve->given_back =
                 LP_MAX(curve->given_back, (double)(series->periods[i].low - levels[i - 1]));
@@ -87,10 +90,15 @@ static void trace_retained(struct curve *curve, const struct axis *axis,
 static void trace_floors(struct curve *curve, const struct axis *axis,
                          const struct lp_period *floors) {
     curve->count = 0;
+    curve->early_peak = 0;
     for (size_t i = axis->terms.first + 1; i <= axis->last; i++)
         if (floors[i].low != LP_NO_READING) add_point(curve, axis, i, floors[i].low);
-    for (size_t i = curve->count; i > 1; i--)
-        curve->points[i - 2].level = LP_MIN(curve->points[i - 2].level, curve->points[i - 1].level);
+    for (size_t i = curve->count; i > 1; i--) {
+        struct point *point = &curve->points[i - 2];
+        if (point->place < (1 - HALF_WAY) * end_of(curve).place)
+            curve->early_peak = LP_MAX(curve->early_peak, point->level);
+        point->level = LP_MIN(point->level, point[1].level);
+    }
 }
 
 static const struct point *point_before(const struct curve *curve, double place) {
@@ -123,17 +131,41 @@ static double gain_of(const struct curve *curve) {
     return end_of(curve).level - smooth_level_at(curve, end_of(curve).place / 4);
 }
 
+static bool starts_steeply(const struct curve *curve) {
+    return level_at(curve, end_of(curve).place / 4) - curve->points[0].level > gain_of(curve) / 2;
+}
+
+/* Whether `bytes` is beyond so many standard errors of a sampled figure of `size`. */
+static bool is_beyond_noise(const struct axis *axis, double bytes, double errors, double size) {
+    return bytes > 0 && bytes * bytes >= errors * errors * size * (double)axis->terms.rate;
+}
+
+/* Even growth makes a third of its gain in the last quarter. What has slowed down once is given no
+ * benefit of the doubt. */
+static bool keeps_pace(const struct curve *curve, const struct axis *axis) {
+    double gain = gain_of(curve);
+    double spare =
+        end_of(curve).level - smooth_level_at(curve, end_of(curve).place * 3 / 4) - gain / 5;
+    return is_beyond_noise(axis, spare, starts_steeply(curve) ? 1 : 0, gain / 3);
+}
+
+/* Those in which it made all but the first and the last eighth of its gain. */
+static uint64_t turns_of_gain(const struct curve *curve, const struct axis *axis) {
+    const struct point *from = curve->points, *to = curve->points;
+    double end = end_of(curve).level, gain = gain_of(curve);
+    while (from->level < end - gain * 7 / 8) from++;
+    while (to->level < end - gain / 8) to++;
+    return moment_at(axis, to->moment)->turns - moment_at(axis, from->moment)->turns;
+}
+
 /* Up to its last point, it neither flattens out nor rises only at the very end. */
 static bool is_steady(const struct curve *curve, const struct axis *axis, double least) {
     if (rises_of(curve) < LEAST_RISES) return false;
     struct point end = end_of(curve);
     double gain = gain_of(curve), late = end.place * 3 / 4;
-    size_t begin = point_before(curve, end.place / 4)->moment;
-    return end.place >= HALF_WAY && gain >= least &&
-           end.level - smooth_level_at(curve, late) >= gain / 5 &&
+    return end.place >= HALF_WAY && gain >= least && keeps_pace(curve, axis) &&
            level_at(curve, late) - level_at(curve, end.place / 4) >= gain / 8 &&
-           (axis->by == LP_IN_TIME ||
-            moment_at(axis, end.moment)->turns - moment_at(axis, begin)->turns >= LEAST_TURNS);
+           (axis->by == LP_IN_TIME || turns_of_gain(curve, axis) >= LEAST_TURNS);
 }
 
 static double longest_recent_step(const struct curve *curve) {
@@ -155,11 +187,15 @@ static bool others_have_stopped(const struct curve *curve, const struct axis *ax
     return beside > step / 2 && lately < beside / 32;
 }
 
+static bool is_overdue(const struct curve *curve, const struct axis *axis, double until) {
+    double quiet = until - end_of(curve).place;
+    return quiet > last_part[axis->by] && quiet > NEXT_STEP * longest_recent_step(curve);
+}
+
 /* Up to `until`, it has risen lately, or its next step is not yet due. */
 static bool goes_on(const struct curve *curve, const struct axis *axis, double until) {
-    double quiet = until - end_of(curve).place;
-    return quiet <= last_part[axis->by] ||
-           (quiet <= NEXT_STEP * longest_recent_step(curve) && !others_have_stopped(curve, axis));
+    return until - end_of(curve).place <= last_part[axis->by] ||
+           (!is_overdue(curve, axis, until) && !others_have_stopped(curve, axis));
 }
 
 static bool is_lately(const struct axis *axis, uint64_t time) {
@@ -167,23 +203,48 @@ static bool is_lately(const struct axis *axis, uint64_t time) {
     return moment > axis->terms.first && 1 - axis->places[moment] <= last_part[axis->by];
 }
 
-/* Where a line's blocks die old, what it has live after the last major collection may be garbage.
- * And its figure wanders, as some samples take the place of others. */
+/* The heap may be building again what it has dropped before. */
+static bool passes_peak(const struct curve *curve) {
+    return end_of(curve).level >= curve->early_peak + gain_of(curve) / 4;
+}
+
+/* Minor floors show a heap that has levelled off since its last major collection. */
+static bool floors_keep_rising(struct curve *major, const struct axis *axis,
+                               const struct lp_floors *floors, double least) {
+    struct curve any;
+    trace_floors(major, axis, floors->major);
+    trace_floors(&any, axis, floors->any);
+    if (!major->count) return false;
+    least = LP_MAX(least, end_of(major).level / 5);
+    return is_steady(major, axis, least) && passes_peak(major) && is_steady(&any, axis, least);
+}
+
+static bool some_floors_keep_rising(const struct axis *axis, double least) {
+    struct curve major;
+    LP_EACH (heap, axis->terms.chronicle->heaps)
+        if (floors_keep_rising(&major, axis, *heap, least)) return true;
+    return false;
+}
+
+/* Where a line's blocks die old, what it has live after the last major collection may be garbage,
+ * and its figure wanders as some samples take the place of others. So unless the floors show growth
+ * by themselves, it is judged as of that collection, and must rise beyond such noise. */
 static bool keeps_rising(struct curve *curve, const struct axis *axis,
                          const struct lp_live_series *line) {
     const struct lp_chronicle *chronicle = axis->terms.chronicle;
-    double rate = (double)axis->terms.rate, least = LP_MAX(LEAST_SAMPLES * rate, LEAST_BYTES);
-    size_t last = axis->last;
-    trace_retained(curve, axis, line, last, line->value);
-    if (curve->given_back > gain_of(curve) / 8) {
-        last = lp_moment_from(chronicle, chronicle->last_major);
-        if (last <= axis->terms.first || !is_lately(axis, line->changed)) return false;
-        trace_retained(curve, axis, line, last,
-                       LP_MIN(lp_live_at_major(chronicle, line), line->value));
-        double deviation = gain_of(curve) / DEVIATIONS;
-        if (deviation * deviation < end_of(curve).level * rate) return false;
-    }
-    return is_steady(curve, axis, least) && goes_on(curve, axis, axis->places[last]);
+    double least = LP_MAX(LEAST_SAMPLES * (double)axis->terms.rate, LEAST_BYTES);
+    trace_retained(curve, axis, line, axis->last, line->value);
+    bool rises = is_steady(curve, axis, least) && goes_on(curve, axis, 1);
+    if (curve->given_back <= gain_of(curve) / 8) return rises;
+    size_t last = lp_moment_from(chronicle, chronicle->last_major);
+    if (rises && (curve->given_back <= gain_of(curve) || axis->places[last] > 0.9) &&
+        some_floors_keep_rising(axis, gain_of(curve) / 4))
+        return true;
+    if (last <= axis->terms.first || !is_lately(axis, line->changed)) return false;
+    trace_retained(curve, axis, line, last, LP_MIN(lp_live_at_major(chronicle, line), line->value));
+    return is_steady(curve, axis, least) && goes_on(curve, axis, axis->places[last]) &&
+           is_beyond_noise(axis, gain_of(curve), DEVIATIONS, end_of(curve).level) &&
+           passes_peak(curve);
 }
 
 /* How many floors rise, the last of them at least half-way. -1 if they show that the heap does not
@@ -218,9 +279,8 @@ static enum lp_growth_verdict verdict_of_floors(const struct curve *line, const 
 static struct lp_growth growth_along(const struct curve *curve, const struct axis *axis,
                                      enum lp_growth_verdict verdict) {
     struct point end = end_of(curve), from = curve->points[0];
-    const struct point *quarter = point_before(curve, end.place / 4);
-    if (quarter->level - from.level > gain_of(curve) * 2 / 3)
-        from = *quarter;
+    if (starts_steeply(curve))
+        from = *point_before(curve, end.place / 4);
     else if (curve->points[1].place - from.place > NEXT_STEP * longest_recent_step(curve))
         from.moment = curve->points[1].moment - 1;
     return (struct lp_growth){verdict, (uint64_t)(end.level - from.level),
@@ -242,19 +302,14 @@ struct lp_growth lp_growth_of_line(struct lp_growth_terms terms,
     return best;
 }
 
-/* Minor floors show a heap that has levelled off since its last major collection. */
 struct lp_growth lp_growth_of_floors(struct lp_growth_terms terms, const struct lp_floors *floors) {
     struct axis axis;
-    struct curve major, any;
-    for (int by = 0; by < LP_PROGRESSES; by++) {
-        if (!lay_axis(&axis, terms, by) || !is_lately(&axis, floors->rose)) continue;
-        trace_floors(&major, &axis, floors->major);
-        trace_floors(&any, &axis, floors->any);
-        if (!major.count) continue;
-        double least = LP_MAX(LEAST_BYTES_OF_FLOORS, end_of(&major).level / 5);
-        if (is_steady(&major, &axis, least) && is_steady(&any, &axis, least))
+    struct curve major;
+    for (int by = 0; by < LP_PROGRESSES; by++)
+        if (lay_axis(&axis, terms, by) && is_lately(&axis, floors->rose) &&
+            floors_keep_rising(&major, &axis, floors, LEAST_BYTES_OF_FLOORS) &&
+            !starts_steeply(&major) && !is_overdue(&major, &axis, 1))
             return growth_along(&major, &axis, LP_CONFIRMED);
-    }
     return (struct lp_growth){LP_NO_GROWTH};
 }
 

@@ -6,7 +6,7 @@
 
 /* A collector is a finding from this share of the CPU time. It also needs so much time of its own,
  * and one part in so many of the time that passed, or the process is mostly idle. */
-#define LARGE_SHARE 0.5
+#define LARGE_SHARE 0.4
 #define LEAST_GC_TIME (100 * LP_MS)
 #define IDLE 50
 
@@ -339,9 +339,24 @@ static void finish_allocators(struct lp_trends *trends) {
     lp_allocators_sort(&trends->allocators);
 }
 
+/* Stalls that make up most of the collector's time say all that its share would. */
+static void drop_repetition(struct lp_findings *findings) {
+    struct lp_finding *share = NULL;
+    uint64_t in_stalls = 0;
+    LP_EACH (finding, findings->list) {
+        if (finding->kind != LP_FOUND_GC) continue;
+        if (lp_is_stall(finding))
+            in_stalls += finding->tally.total_ns;
+        else
+            share = finding;
+    }
+    if (share && 2 * in_stalls > share->tally.total_ns) lp_findings_remove(findings, share);
+}
+
 static void on_finish(struct lp_observer *observer) {
     struct lp_trends *trends = (struct lp_trends *)observer;
     finish_allocators(trends);
+    drop_repetition(trends->stalls->findings);
     LP_EACH (finding, trends->stalls->findings->list) {
         if (finding->kind != LP_FOUND_GC) continue;
         finding->bytes = lp_live_heap(trends->use);

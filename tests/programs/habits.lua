@@ -2,7 +2,8 @@
 -- A line that leaks says so in a comment, with the habit's name.
 local select = require("socket").select
 local habits, kept = {}, {}
-local PADDING = ("x"):rep(1000)
+local unpack = table.unpack or unpack -- luacheck: ignore
+local ROW = { ("x"):rep(100):byte(1, -1) } -- a copy takes 0.8 to 1.6 KB
 
 local function idle(turns)
   for _ = 1, turns do select(nil, nil, 0.002) end
@@ -17,7 +18,7 @@ local function serve(requests, handle, idle_turns)
 end
 
 local function litter(id, pieces)
-  for i = 1, pieces do kept.last = PADDING .. id .. i end
+  for i = 1, pieces do kept.last = { id, i, unpack(ROW) } end
 end
 
 local function load(count)
@@ -35,7 +36,7 @@ local function compute(seconds)
 end
 
 local function remember(id)
-  kept[#kept + 1] = PADDING .. id -- leaks: steady, then_idle, in_big_heap, in_a_script
+  kept[#kept + 1] = { id, unpack(ROW) } -- leaks: steady, then_idle, in_big_heap, in_a_script
 end
 
 -- These leak.
@@ -53,9 +54,11 @@ function habits.in_big_heap()
 end
 
 function habits.rarely()
-  serve(20000, function(id)
-    local reply = PADDING:rep(10) .. id -- leaks: rarely
-    if id % 50 == 0 then kept[id] = reply end
+  serve(10000, function(id)
+    for i = 1, 20 do
+      local reply = { i, unpack(ROW) } -- leaks: rarely
+      kept[i == 1 and id % 2 == 0 and id or 0] = reply
+    end
   end)
 end
 
@@ -76,9 +79,9 @@ end
 function habits.beside_a_cache()
   local cache = {}
   serve(15000, function(id)
-    cache[id % 3000] = cache[id % 3000] or PADDING:rep(4) .. id
+    cache[id % 3000] = cache[id % 3000] or { id, unpack(ROW) }
     litter(id, 3)
-    kept[id] = PADDING:sub(500) .. id -- leaks: beside_a_cache
+    kept[id] = { id, unpack(ROW, 50) } -- leaks: beside_a_cache
   end)
 end
 
@@ -90,7 +93,7 @@ end
 
 function habits.cache_fills()
   serve(15000, function(id)
-    kept[id % 9000] = kept[id % 9000] or PADDING .. id
+    kept[id % 9000] = kept[id % 9000] or { id, unpack(ROW) }
     litter(id, 2)
   end)
 end
@@ -98,12 +101,12 @@ end
 function habits.cache_fills_at_random()
   serve(20000, function()
     local key = math.random(6000)
-    kept[key] = kept[key] or PADDING:rep(2) .. key
+    kept[key] = kept[key] or { key, unpack(ROW) }
   end)
 end
 
 function habits.cache_turns_over()
-  serve(20000, function(id) kept[id % 2500] = PADDING:rep(2) .. id end)
+  serve(20000, function(id) kept[id % 2500] = { id, unpack(ROW) } end)
 end
 
 function habits.loads_and_serves()
@@ -130,7 +133,7 @@ end
 function habits.builds_and_drops()
   serve(16000, function(id)
     if id % 4000 == 1 then kept.batch = {} end
-    kept.batch[id] = PADDING:rep(2) .. id
+    kept.batch[id] = { id, unpack(ROW) }
   end)
 end
 
