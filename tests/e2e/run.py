@@ -37,6 +37,7 @@ MAY_SHARE = (
     "test_faults",
     "test_dump",
     "test_heap",
+    "test_allocations",
     "test_leaks",
     "test_unrecorded",
     "test_limits",
@@ -56,6 +57,8 @@ MAY_SHARE = (
     "test_coroutines",
     "test_doctor",
     "test_paths",
+    "test_traces",
+    "test_jit",
 )
 SLOWEST_SHOWN = 10
 
