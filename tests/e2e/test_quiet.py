@@ -37,8 +37,11 @@ class SystemCalls(Case):
                 if span.state == "off-cpu-waiting":
                     self.assertEqual(span.tag["call"], "ppoll")
                     waits[span.tag.get("line", "")[-1:], span.tag.get("target")] += 1
-            # A wait that is preempted until its time is up does not sleep.
-            self.assertTrue(1.5 * WAITS < waits.total() <= 2 * WAITS, waits)
+            slept = int(profile.process.stdout)
+            self.assertGreater(slept, WAITS)
+            # Polling cannot ask a thread that has ended, and takes its last waits to have slept.
+            most = slept if scheduler == "perf" else 2 * WAITS
+            self.assertTrue(slept <= waits.total() <= most, (scheduler, slept, waits))
             yield profile, set(waits)
 
     def test_a_known_wait_makes_none(self):

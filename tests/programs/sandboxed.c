@@ -5,21 +5,15 @@
  * The filter "bare" allows only what the action needs, "no_shm" kills for System V memory, and
  * "mild" for nothing that matters. A program gets the environment as it was before the filter. */
 #define _GNU_SOURCE
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <sched.h>
 #include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define NUMBER BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0)
-#define RETURN(action) BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_##action)
-#define IF_CALL(name, action) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_##name, 0, 1), RETURN(action)
-#define FILTER(steps) ((struct sock_fprog){sizeof(steps) / sizeof *(steps), steps})
+#include "filter.h"
 
 static struct sock_filter bare[] = {NUMBER,
                                     IF_CALL(setuid, ALLOW),
@@ -31,25 +25,6 @@ static struct sock_filter bare[] = {NUMBER,
 static struct sock_filter no_shm[] = {NUMBER, IF_CALL(shmat, KILL_PROCESS),
                                       IF_CALL(shmctl, KILL_PROCESS), RETURN(ALLOW)};
 static struct sock_filter mild[] = {NUMBER, IF_CALL(reboot, KILL_PROCESS), RETURN(ALLOW)};
-
-static long inline_prctl(long option, long a, long b) {
-#ifdef __x86_64__
-    register long c __asm__("r10") = 0, d __asm__("r8") = 0;
-    long result = SYS_prctl;
-    __asm__ volatile("syscall"
-                     : "+a"(result)
-                     : "D"(option), "S"(a), "d"(b), "r"(c), "r"(d)
-                     : "rcx", "r11", "memory");
-#else
-    register long result __asm__("x0") = option, x1 __asm__("x1") = a, x2 __asm__("x2") = b,
-                         c __asm__("x3") = 0, d __asm__("x4") = 0, number __asm__("x8") = SYS_prctl;
-    __asm__ volatile("svc 0"
-                     : "+r"(result)
-                     : "r"(x1), "r"(x2), "r"(c), "r"(d), "r"(number)
-                     : "memory");
-#endif
-    return result;
-}
 
 static long wrapped_prctl(long option, long a, long b) {
     return prctl((int)option, a, b, 0, 0);

@@ -4,52 +4,52 @@
  *              for any call but the program's own.
  *   announced  The step before it does. The later waits are at a new place, on a new descriptor.
  *   refusing   The filter makes getrusage, getpeername and readlinkat fail.
- *   reopened   There is no filter. The later waits are on another file with the same descriptor. */
+ *   reopened   There is no filter. The later waits are on another file with the same descriptor.
+ *
+ * Prints how many of the waits slept. One that is preempted until its time is up does not. */
+#define _GNU_SOURCE
 #include <errno.h>
 #include <lauxlib.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <poll.h>
+#include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
+#include <sys/resource.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#define NUMBER BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0)
-#define RETURN(action) BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_##action)
-#define IF_CALL(name, action) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_##name, 0, 1), RETURN(action)
-#define FILTER(steps) (&(struct sock_fprog){sizeof(steps) / sizeof *(steps), steps})
+#include "filter.h"
 
-static struct sock_filter killing[] = {NUMBER, IF_CALL(ppoll, ALLOW), IF_CALL(exit_group, ALLOW),
-                                       RETURN(KILL_PROCESS)};
-static struct sock_filter refusing[] = {NUMBER, IF_CALL(getrusage, ERRNO | EPERM),
+static struct sock_filter killing[] = {ALLOW_INLINE_CALLS, NUMBER, IF_CALL(ppoll, ALLOW),
+                                       IF_CALL(exit_group, ALLOW), RETURN(KILL_PROCESS)};
+static struct sock_filter refusing[] = {ALLOW_INLINE_CALLS,
+                                        NUMBER,
+                                        IF_CALL(getrusage, ERRNO | EPERM),
                                         IF_CALL(getpeername, ERRNO | EPERM),
-                                        IF_CALL(readlinkat, ERRNO | EPERM), RETURN(ALLOW)};
+                                        IF_CALL(readlinkat, ERRNO | EPERM),
+                                        RETURN(ALLOW)};
 static const char *mode;
-static int fd;
+static int fd, slept;
 
-int ppoll(struct pollfd *fds, nfds_t count, const struct timespec *timeout, const void *mask);
-
-static void inline_prctl(long option, long a, long b) {
-#ifdef __x86_64__
-    register long c __asm__("r10") = 0, d __asm__("r8") = 0;
-    long result = SYS_prctl;
-    __asm__ volatile("syscall"
-                     : "+a"(result)
-                     : "D"(option), "S"(a), "d"(b), "r"(c), "r"(d)
-                     : "rcx", "r11", "memory");
-    if (!result) return;
-#endif
-    (void)option, (void)a, (void)b;
-    abort();
+static long sleeps(void) {
+    struct rusage usage = {0};
+    if (inline_call(SYS_getrusage, RUSAGE_THREAD, (long)&usage, 0)) abort();
+    return usage.ru_nvcsw;
 }
 
 static int wait_a_moment(lua_State *L) {
+    long before = sleeps();
     (void)L;
-    return ppoll(&(struct pollfd){fd, POLLIN, 0}, 1, &(struct timespec){0, 1000000}, NULL);
+    if (ppoll(&(struct pollfd){fd, POLLIN, 0}, 1, &(struct timespec){0, 1000000}, NULL)) abort();
+    slept += sleeps() > before;
+    return 0;
+}
+
+static long wrapped_prctl(long option, long a, long b) {
+    return prctl((int)option, a, b, 0, 0);
 }
 
 static int change(lua_State *L) {
@@ -59,19 +59,19 @@ static int change(lua_State *L) {
         if (eventfd(0, 0) != fd) abort();
     }
     if (!strcmp(mode, "reopened")) return 0;
-    if (!strcmp(mode, "unseen"))
-        inline_prctl(PR_SET_NO_NEW_PRIVS, 1, 0);
-    else if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
-        abort();
-    if (strcmp(mode, "refusing") != 0)
-        inline_prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, (long)FILTER(killing));
-    else if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, FILTER(refusing)))
+    bool is_unseen = !strcmp(mode, "unseen"), refuses = !strcmp(mode, "refusing");
+    struct sock_fprog filter = refuses ? FILTER(refusing) : FILTER(killing);
+    if ((is_unseen ? inline_prctl : wrapped_prctl)(PR_SET_NO_NEW_PRIVS, 1, 0) ||
+        (refuses ? wrapped_prctl : inline_prctl)(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
+                                                 (long)&filter))
         abort();
     return 0;
 }
 
 static int leave(lua_State *L) {
+    char text[16];
     (void)L;
+    inline_call(SYS_write, STDOUT_FILENO, (long)text, snprintf(text, sizeof text, "%d\n", slept));
     _exit(0);
 }
 
