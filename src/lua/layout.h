@@ -55,7 +55,8 @@ enum {
     LP_P_END
 };
 
-struct lp_lua_layout {
+/* It has no padding, so that two can be compared as bytes. */
+struct __attribute__((packed)) lp_lua_layout {
     uint8_t family;     /* enum lp_lua_family */
     uint8_t trust;      /* enum lp_lua_trust */
     uint8_t reference;  /* bytes in a reference to an object: 4 in LuaJIT without GC64, else 8 */

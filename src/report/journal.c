@@ -83,9 +83,10 @@ void lp_journal_slice(struct lp_journal *journal, struct lp_clocks at, uint64_t 
     struct lp_clocks end = {at.time + length, at.cpu_ns + length, at.runnable_ns};
     unsigned flags = note_resume(journal, journal->level + 1, coroutine);
     size_t count = journal->steps.count;
-    struct lp_step *resume = count >= 2 ? &journal->steps.items[count - 2] : NULL;
-    if (resume && journal->last_leave == count && resume->kind == LP_STEP_RESUME &&
-        end.time - resume->at.time < journal->grain) {
+    struct lp_step *steps = journal->steps.items;
+    if (count >= 2 && journal->last_leave == count && steps[count - 2].kind == LP_STEP_RESUME &&
+        end.time - steps[count - 2].at.time < journal->grain) {
+        struct lp_step *resume = &steps[count - 2];
         resume->flags |= flags & LP_STEP_TURN;
         resume->amount = LP_MAX(resume->amount, waited(coroutine, at.time));
         resume[1].at = end;

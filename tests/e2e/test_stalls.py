@@ -347,7 +347,8 @@ class Healthy(Loops):
             local function await_database() for _ = 1, 11 do socket.sleep(0.1) end end
             await_database() burn(0.08)
             local timer = uv.new_timer()
-            timer:start(5, 5, function() ticks = ticks + 1 if ticks == 20 then timer:close() end end)
+            local function tick() ticks = ticks + 1 if ticks == 20 then timer:close() end end
+            timer:start(5, 5, tick)
             uv.run() burn(0.08)
         """,
             "of Lua after a loop's last wait was not judged",
