@@ -46,6 +46,12 @@ static bool grows_by_counting(enum lp_quantity quantity) {
     return quantity == LP_CPU_TIME || quantity == LP_STALL_TIME || needs_loop(quantity);
 }
 
+/* A lone task shows only by a stall, which may well be within the limit. */
+static bool had_stalls_to_judge(const struct lp_meter *meter) {
+    return lp_stalls_were_judged(&meter->report.stalls) ||
+           lp_stalls_were_judged(&meter->lesser_stalls);
+}
+
 static bool lacks_samples(const struct lp_meter *meter, const struct lp_measurement *reading,
                           enum lp_quantity quantity) {
     return is_cpu(quantity) && reading->is_sampled && !lp_meter_has_samples(meter);
@@ -107,7 +113,7 @@ static void qualify(struct lp_outcome *outcome, const struct lp_meter *meter,
         lp_outcome_note(
             outcome,
             "Counting instructions slowed the program: its own times are shorter than these.");
-    if (quantity == LP_STALL_TIME && !lp_stalls_were_judged(&report->stalls))
+    if (quantity == LP_STALL_TIME && !had_stalls_to_judge(meter))
         lp_outcome_note(outcome, "The program had no loop or tasks, so max_stall judged nothing.");
     if (is_cpu(quantity) && reading->is_sampled && report->functions.samples < FEW_SAMPLES)
         lp_outcome_note(
@@ -133,8 +139,7 @@ static char *subject_of(const struct lp_entry *entry) {
 static char *measured(const struct lp_meter *meter, enum lp_quantity quantity,
                       struct ruling ruling) {
     if (ruling.verdict == LP_NO_VERDICT) return lp_copy("-");
-    if (quantity == LP_STALL_TIME && !lp_stalls_were_judged(&meter->report.stalls))
-        return lp_copy("no loop");
+    if (quantity == LP_STALL_TIME && !had_stalls_to_judge(meter)) return lp_copy("no loop");
     if (quantity == LP_STALL_TIME && ruling.amount == 0)
         return lp_format("under %s", lp_show_time(meter->lesser_stalls.rules.threshold).text);
     return lp_copy(lp_show_quantity(quantity, ruling.amount).text);

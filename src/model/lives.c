@@ -291,6 +291,7 @@ void lp_on_thread(struct lp_model *model, struct lp_thread *thread, struct lp_co
                                  .since = model->now,
                                  .accounted = model->now,
                                  .handle = event->thread,
+                                 .is_under_way = model->run.hides_births,
                                  .pid = (int32_t)event->value,
                                  .tid = (int32_t)event->extra};
 }
@@ -310,8 +311,9 @@ void lp_on_thread_end(struct lp_model *model, struct lp_thread *thread,
 
 void lp_on_under_way(struct lp_model *model, struct lp_thread *thread,
                      struct lp_coroutine *coroutine, const struct lp_event *event) {
-    (void)model, (void)coroutine, (void)event;
+    (void)coroutine, (void)event;
     thread->is_under_way = true;
+    model->run.hides_births = false;
 }
 
 void lp_on_cpu(struct lp_model *model, struct lp_thread *thread, struct lp_coroutine *coroutine,

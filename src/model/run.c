@@ -39,7 +39,9 @@ static void on_runtime(struct lp_run *run, const struct lp_event *event) {
         *LP_APPEND(run->runtimes) = runtime;
 }
 
+/* Only an attachment sets its start a second time. */
 static void on_begin(struct lp_run *run, const struct lp_event *event) {
+    run->hides_births |= run->host && event->value != run->wall_start;
     run->wall_start = event->value;
     free(run->host);
     run->host = lp_copy(event->text);

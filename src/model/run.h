@@ -31,6 +31,8 @@ struct lp_run {
     bool complete;    /* the recording has its end */
     bool has_status;  /* the command ended within it */
     int wait_status;
+    /* It is an attachment of an earlier luaprof, which did not say which threads were under way. */
+    bool hides_births;
 };
 
 /* For an LP_FACT. Repeated facts are kept once. */

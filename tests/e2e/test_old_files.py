@@ -113,6 +113,17 @@ class Old(harness.Case):
         for form in ("svg", "pprof"):
             self.luaprof("export", "--format", form, "-o", form, recording)
 
+    def test_an_attachment_shows_no_start_up(self):
+        for name, has_start_up in (("v1-attach", False), ("v1-server", True)):
+            report = json.loads(self.luaprof("report", "--json", FOLDER / f"{name}.luaprof"))
+            self.assertEqual(report["startup"]["duration_ns"] > 0, has_start_up, name)
+
+    def test_the_stall_of_a_lone_task_is_measured_within_its_limit(self):
+        base = FOLDER / "v1-plain"
+        shown = self.luaprof("check", "--budget", f"{base}.budget.json", f"{base}.luaprof")
+        self.assertRegex(shown, "max_stall +254 ms +770 ms")
+        self.assertNotIn("judged nothing", shown)
+
     def test_there_is_one_of_each_version(self):
         def version_of(path):
             return Path(path).read_bytes()[12]
