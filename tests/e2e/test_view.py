@@ -39,6 +39,14 @@ def middle_of_read(profile):
     return (read.begin + read.end) // 2
 
 
+def is_sleep(span):
+    return span.state.startswith("off-cpu-") and span.state != "off-cpu-runnable"
+
+
+def time_in(spans):
+    return sum(span.end - span.begin for span in spans)
+
+
 def nanoseconds(text):
     number, unit = re.search(r"([\d.]+) (h|min|ms|µs|ns|s)\b", text).groups()
     return float(number) * UNITS[unit]
@@ -117,7 +125,11 @@ class Recordings(Case):
         page.hover("blocker", middle)
         for part in ("off-cpu-io", "read on pipe:", "lookup app.lua:8", "On thread lua5.4"):
             self.assertIn(part, page.text("#tooltip"))
-        self.assert_time(page.text("#scope"), finding["parts"][0]["total_ns"])
+        # On a busy machine, starting and reaping the child take time too.
+        sleeps = [span for span in profile.spans(profile.rows("blocker")[0]) if is_sleep(span)]
+        reads = [span for span in sleeps if span.tag.get("call") == "read"]
+        self.assert_time(page.text("#scope"), time_in(sleeps))
+        self.assertAlmostEqual(finding["parts"][0]["total_ns"] / time_in(reads), 1, delta=0.01)
         self.assertRegex(page.text(".parts"), r"read on a pipe in lookup.*\n.* CPU in spin")
 
     def test_zoom_drag_keys_and_the_url(self):
