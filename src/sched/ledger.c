@@ -213,8 +213,8 @@ static uint64_t sleeps_for(const struct lp_ledger *ledger, struct lp_reading rea
     bool goes_on = reading.asleep && later_calls;
     uint64_t sleeps = before(reading.sleeps, ledger->sleeps + goes_on), long_calls = 0;
     for (const struct lp_slow_call *call = ledger->calls.items; count--; call++)
-        long_calls +=
-            call->end - call->begin > LP_LEDGER_NOISE && !lp_take_preemption(call, &counts);
+        long_calls += call->end - call->begin > LP_LEDGER_NOISE &&
+                      lp_claims_sleep(&ledger->habits, call, &counts);
     sleeps = LP_MAX(before(sleeps, later_calls - goes_on), LP_MIN(sleeps, long_calls));
     return LP_MIN(sleeps, before(reading.slices, ledger->slices));
 }

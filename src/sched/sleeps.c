@@ -4,6 +4,7 @@
 
 #define LONGEST_COPY 200000 /* nanoseconds, that a call which moves data is taken to compute */
 #define SEND_COST 20000     /* nanoseconds, that a small send computes at most */
+#define SELDOM 8            /* calls of a site that stay awake, for each that sleeps */
 #define ROUNDS 4
 
 static uint64_t length_of(const struct lp_slow_call *call) {
@@ -17,6 +18,14 @@ bool lp_take_preemption(const struct lp_slow_call *call, struct lp_sleep_counts 
     counts->preemptions--;
     counts->delay_ns -= LP_MIN(length_of(call), counts->delay_ns);
     return true;
+}
+
+bool lp_claims_sleep(const struct lp_sleep_habits *habits, const struct lp_slow_call *call,
+                     struct lp_sleep_counts *counts) {
+    const struct lp_sleep_habit *habit = &habits->all[call->site % LP_SLEEP_HABITS];
+    if (lp_take_preemption(call, counts)) return false;
+    bool seldom_sleeps = habit->site == call->site && habit->awake > SELDOM * habit->slept;
+    return !seldom_sleeps || length_of(call) > counts->delay_ns + LONGEST_COPY;
 }
 
 static struct lp_sleep_habit *habit_of(struct lp_sleep_habits *habits, uint32_t site) {

@@ -41,6 +41,11 @@ struct lp_sleep_counts {
 /* Whether the call is a send whose time the preemptions explain. If so, takes one out of them. */
 bool lp_take_preemption(const struct lp_slow_call *call, struct lp_sleep_counts *counts);
 
+/* Whether the call should get a sleep that may be a later call's. It should not if a wait for a CPU
+ * explains its length, and it is a send or its site seldom sleeps. */
+bool lp_claims_sleep(const struct lp_sleep_habits *habits, const struct lp_slow_call *call,
+                     struct lp_sleep_counts *counts);
+
 /* Returns how many slept. */
 size_t lp_share_sleep(struct lp_sleep_habits *habits, struct lp_slow_call *calls, size_t count,
                       struct lp_sleep_counts counts);

@@ -61,6 +61,25 @@ TEST(a_preempted_write_is_not_the_call_that_slept) {
     expect_account(&account, 33 * MS, 30 * MS, 50 * US);
 }
 
+TEST(a_preempted_read_leaves_a_sleep_to_the_call_that_has_yet_to_return) {
+    struct account account = open_account();
+    struct lp_ledger *ledger = &account.ledger;
+    for (uint64_t time = 0; time < MS; time += 10 * US)
+        lp_ledger_call(ledger, (struct lp_slow_call){time, time + 5 * US, 0, LP_KIND_IO, 1});
+    lp_ledger_judge(ledger, (struct lp_reading){MS, MS}, 0);
+    lp_ledger_call(ledger, (struct lp_slow_call){2 * MS, 10 * MS + 30 * US, 0, LP_KIND_IO, 1});
+    /* The next call has slept, and has been woken, but has no CPU yet. */
+    struct lp_reading reading = {12 * MS, 3 * MS, 8 * MS, 1, .sleeps = 1, .preemptions = 1};
+    lp_ledger_judge(ledger, reading, 11 * MS);
+    ck_assert_uint_eq(account.ns[LP_CPU_ASLEEP], 0);
+    lp_ledger_call(ledger, (struct lp_slow_call){11 * MS, 14 * MS, 0, LP_KIND_IO, 2});
+    reading = (struct lp_reading){15 * MS, 4 * MS, 10 * MS, 2, .sleeps = 1, .preemptions = 1};
+    lp_ledger_judge(ledger, reading, 0);
+    ck_assert_uint_eq(account.ns[LP_CPU_ASLEEP], 3 * MS);
+    ck_assert_uint_eq(account.left_at, 11 * MS);
+    free(ledger->calls.items);
+}
+
 TEST(a_site_that_never_sleeps_is_not_taken_for_one_that_does) {
     struct account account = open_account();
     for (uint64_t time = 0; time <= 100 * MS; time += MS) {
