@@ -4,9 +4,11 @@
 #include "preload/lua/describe.h"
 #include "src/lua/fit.h"
 
-#define LONG_CALL 500 /* in units of `slow_call`; only a longer call has its callee named */
+#define LONG_CALL 500    /* in units of `slow_call`; only a longer call has its callee named */
+#define SAME_STACK 16384 /* bytes; a frame that is further up may be another C fiber's */
 
 LP_THREAD_LOCAL struct lp_entries lp_entries;
+LP_THREAD_LOCAL uint64_t lp_resume_frame;
 
 static void set_depth(uint64_t stamp, uint32_t depth, unsigned callee) {
     lp_entries.depth = depth;
@@ -88,9 +90,11 @@ static uint64_t is_suspended(uint64_t tagged, uint64_t b, uint64_t c) {
     return layout->trust && lp_peek(&probe.memory, status, 1) == LP_LUA_YIELD;
 }
 
-void lp_entries_check_resume(void) {
+void lp_entries_check_resume(const void *frame) {
+    bool is_above = lp_resume_frame && (uint64_t)frame - lp_resume_frame < SAME_STACK;
     if (lp_entries.depth || lp_self.switches_stacks || !lp_writer_begin()) return;
-    if (lp_aside(lp_self.state, 0, 0, is_suspended)) {
+    if (is_above || (lp_self.state && lp_aside(lp_self.state, 0, 0, is_suspended))) {
+        lp_resume_frame = 0;
         lp_writer_lose(lp_now());
         lp_thread_run(0);
     }

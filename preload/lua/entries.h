@@ -38,9 +38,17 @@ static inline void lp_entries_check(const void *frame) {
     if (LP_UNLIKELY(lp_entries.depth && (uint64_t)frame >= lp_entries.frame)) lp_entries_abandon();
 }
 
+/* Where the outermost resume is on the C stack, from before its record until after that of its end.
+ * Otherwise 0. A forked child keeps it. */
+extern LP_HIDDEN LP_THREAD_LOCAL uint64_t lp_resume_frame;
+
+LP_INLINE void lp_entries_note_resume(void) {
+    if (!lp_self.state) lp_resume_frame = (uint64_t)lp_stack_pointer();
+}
+
 /* On a ready thread that calls into Lua while it seems to run another state, which a jump out of a
  * resume may have left. Then the end of that resume counts as lost. */
-void lp_entries_check_resume(void);
+void lp_entries_check_resume(const void *frame);
 
 /* Checks the layout against a state that is whole, unless that is done. Preserves errno. */
 void lp_entries_learn_layout(uint64_t tagged_state);

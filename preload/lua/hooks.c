@@ -125,6 +125,7 @@ static long return_after_longjmp(long result) {
 /* Out of line, so that the thread's data is looked up afresh after the real call. */
 static LP_NOINLINE long end_resume(uint64_t tagged, uint64_t outer, long result) {
     record_end(tagged, outer, (int)result);
+    if (!outer) lp_resume_frame = 0;
     if (LP_LIKELY((int)result == LP_LUA_YIELD && lp_lua_yields_by_longjmp(family_of(tagged))))
         return return_after_longjmp(result);
     return result;
@@ -145,10 +146,10 @@ static LP_NOINLINE long resume_any(uint64_t tagged, long b, long c, long d) {
     if (!lp_thread_ready()) return call_resume(tagged, b, c, d);
     if (LP_UNLIKELY(lp_session.counts)) lp_count_enter(tagged);
     int status = status_of(tagged);
-    if (status == LP_LUA_YIELD)
-        write_event(lp_now(), LP_RECORD_RESUME, tagged);
-    else if (status != 0 || !record_start(tagged, b, c))
+    if (status != LP_LUA_YIELD && (status != 0 || !record_start(tagged, b, c)))
         return call_resume(tagged, b, c, d);
+    lp_entries_note_resume();
+    if (status == LP_LUA_YIELD) write_event(lp_now(), LP_RECORD_RESUME, tagged);
     return run_resume(tagged, b, c, d);
 }
 
@@ -158,6 +159,7 @@ LP_INLINE long resume(HOOK_PARAMETERS) {
     if (LP_UNLIKELY(!LP_LOAD(lp_runtime_of(tagged)->reads_yields) || lp_session.counts ||
                     stored_status(tagged) != LP_LUA_YIELD || !lp_writer_begin_quick()))
         return resume_any(tagged, b, c, d);
+    lp_entries_note_resume();
     lp_write_quick(LP_RECORD_RESUME, 0, tagged & LP_ADDRESS_MASK);
     return run_resume(tagged, b, c, d);
 }
@@ -216,7 +218,8 @@ static LP_NOINLINE long enter_other(HOOK_PARAMETERS) {
 static LP_NOINLINE long call_back(HOOK_PARAMETERS) {
     if (!lp_thread_ready()) return CALL_REAL();
     struct lp_call_in entry;
-    if (LP_UNLIKELY(lp_self.state && lp_self.state != tagged)) lp_entries_check_resume();
+    if (LP_UNLIKELY((lp_self.state || lp_resume_frame) && lp_self.state != tagged))
+        lp_entries_check_resume(__builtin_frame_address(0));
     lp_entry_begin(&entry, tagged, hook == LP_API_lua_cpcall ? -1 : (int)b);
     long result = lp_self.state == tagged ? call_in(hook, tagged, b, c, d, e, f)
                                           : run_state(hook, tagged, b, c, d, e, f);

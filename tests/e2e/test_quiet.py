@@ -78,7 +78,7 @@ class Handlers(Case):
         self.assertLessEqual(profile.resumes, begun + self.FORKS)
 
     def test_a_jump_hides_no_later_stall(self):
-        for mode in ("jump", "both") * 2:
+        for mode in ("leap", "jump", "both", "jump", "both"):
             profile = self.interrupted(mode)
             (stall,) = [each for each in profile.report["findings"] if each["call"] == "usleep"]
             self.assertEqual(stall["count"], 5)

@@ -3,7 +3,8 @@
  *   fork  The handler forks, and returns in the child, which resumes a few times more. Prints the
  *         resumes that were begun in all.
  *   jump  The handler jumps out of luaprof's code. Then a task of a new state sleeps five times.
- *   both  The same, but it forks between the two. */
+ *   both  The same, but it forks between the two.
+ *   leap  There is no timer. The coroutine itself jumps out of its resume, before those sleeps. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <lauxlib.h>
@@ -75,6 +76,11 @@ static int nap(lua_State *L) {
     return 0;
 }
 
+static int leap(lua_State *L) {
+    (void)L;
+    siglongjmp(way_out, 1);
+}
+
 int main(int count, char **words) {
     lua_State *first = luaL_newstate(), *second = luaL_newstate();
     const char *mode = words[count - 1];
@@ -83,13 +89,14 @@ int main(int count, char **words) {
     luaL_openlibs(second);
     lua_register(second, "nap", nap);
     coroutine = lua_newthread(first);
-    luaL_loadstring(coroutine, "while true do coroutine.yield() end");
+    if (!strcmp(mode, "leap")) lua_register(first, "leap", leap);
+    luaL_loadstring(coroutine, "while true do coroutine.yield() if leap then leap() end end");
     resume();
     if (!strcmp(mode, "fork")) return fork_often();
     dladdr(dlsym(RTLD_DEFAULT, "usleep"), &wrapper);
     library = wrapper.dli_fbase;
     if (!sigsetjmp(way_out, 1))
-        for (on_timer(jump_from_library, 200);;) resume();
+        for (on_timer(jump_from_library, mode[0] == 'l' ? 0 : 200);;) resume();
     on_timer(fork_here, 0);
     if (mode[0] == 'b' && fork()) return wait(NULL) < 0;
     return luaL_dostring(second, "local task = coroutine.wrap(function()\n"

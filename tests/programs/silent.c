@@ -59,9 +59,9 @@ static int change(lua_State *L) {
         if (eventfd(0, 0) != fd) abort();
     }
     if (!strcmp(mode, "reopened")) return 0;
-    bool is_unseen = !strcmp(mode, "unseen"), refuses = !strcmp(mode, "refusing");
+    bool announces = !strcmp(mode, "announced"), refuses = !strcmp(mode, "refusing");
     struct sock_fprog filter = refuses ? FILTER(refusing) : FILTER(killing);
-    if ((is_unseen ? inline_prctl : wrapped_prctl)(PR_SET_NO_NEW_PRIVS, 1, 0) ||
+    if ((announces ? wrapped_prctl : inline_prctl)(PR_SET_NO_NEW_PRIVS, 1, 0) ||
         (refuses ? wrapped_prctl : inline_prctl)(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
                                                  (long)&filter))
         abort();
