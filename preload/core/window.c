@@ -244,16 +244,20 @@ static uint16_t number_of(const struct lp_slot *slot) {
 /* We note the holder and then look at the bank, and drop_bank does the two in the other order. So
  * either we see that the bank is gone, or drop_bank sees that the chunk is held. */
 static struct lp_chunk *claim_in(size_t bank, uint16_t holder, uint32_t *number) {
-    uint32_t within = lp_claim_bit(&pool.header->chunks_taken[bank], BANK);
+    struct lp_pool_header *header = pool.header;
+    uint32_t within = lp_claim_bit(&header->chunks_taken[bank], BANK);
     if (!within) return NULL;
     uint32_t index = (uint32_t)bank * BANK + within - 1;
     holders[index] = holder;
     struct lp_chunk *chunks = banks[bank];
+    atomic_signal_fence(memory_order_seq_cst);
+    /* A signal handler has forked, and this is the child. The claim is its parent's. */
+    if (header != pool.header) return NULL;
     if (!chunks) {
-        take_back(pool.header->chunks_taken, index);
+        take_back(header->chunks_taken, index);
         return NULL;
     }
-    atomic_fetch_add(&pool.header->chunk_claims, 1);
+    atomic_fetch_add(&header->chunk_claims, 1);
     *number = index + 1;
     return &chunks[within - 1];
 }

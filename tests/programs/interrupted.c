@@ -21,6 +21,7 @@
 #include <unistd.h>
 
 #define FORKS 100
+#define PAUSE_US 200
 #define RESUMES_IN_CHILD 20
 
 static volatile sig_atomic_t forks, is_child;
@@ -33,14 +34,20 @@ static void resume(void) {
     lua_resume(coroutine, NULL, 0, &results);
 }
 
+/* It fires once. A fork takes longer than the pause, so each handler sets it again. */
+static void set_timer(long microseconds) {
+    setitimer(ITIMER_REAL, &(struct itimerval){.it_value = {0, microseconds}}, NULL);
+}
+
 static void on_timer(void (*handler)(int, siginfo_t *, void *), long microseconds) {
     sigaction(SIGALRM, &(struct sigaction){.sa_sigaction = handler, .sa_flags = SA_SIGINFO}, NULL);
-    setitimer(ITIMER_REAL, &(struct itimerval){{0, microseconds}, {0, microseconds}}, NULL);
+    set_timer(microseconds);
 }
 
 static void fork_here(int signal, siginfo_t *info, void *context) {
     (void)signal, (void)info, (void)context;
     if (!is_child && forks++ < FORKS) is_child = !fork();
+    if (!is_child && forks < FORKS) set_timer(PAUSE_US);
 }
 
 static void jump_from_library(int signal, siginfo_t *info, void *context) {
@@ -52,13 +59,14 @@ static void jump_from_library(int signal, siginfo_t *info, void *context) {
 #endif
     (void)signal, (void)info;
     if (dladdr(pc, &place) && place.dli_fbase == library) siglongjmp(way_out, 1);
+    set_timer(PAUSE_US);
 }
 
 static int fork_often(void) {
     atomic_long *resumes =
         mmap(NULL, sizeof *resumes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     long own = 0;
-    on_timer(fork_here, 2000);
+    on_timer(fork_here, PAUSE_US);
     for (; forks < FORKS && !is_child; own++) resume();
     if (is_child)
         for (own = 0; own < RESUMES_IN_CHILD; own++) resume();
@@ -96,7 +104,7 @@ int main(int count, char **words) {
     dladdr(dlsym(RTLD_DEFAULT, "usleep"), &wrapper);
     library = wrapper.dli_fbase;
     if (!sigsetjmp(way_out, 1))
-        for (on_timer(jump_from_library, mode[0] == 'l' ? 0 : 200);;) resume();
+        for (on_timer(jump_from_library, mode[0] == 'l' ? 0 : PAUSE_US);;) resume();
     on_timer(fork_here, 0);
     if (mode[0] == 'b' && fork()) return wait(NULL) < 0;
     return luaL_dostring(second, "local task = coroutine.wrap(function()\n"
