@@ -153,9 +153,11 @@ class NoVerdict(Check):
         self.refused("cut off", ANY, recording)
 
     def test_lost_events(self):
-        # The workload stops its recorder, and resumes more often than the shared memory holds.
+        # The workload stops its recorder, and resumes more often than the shared memory holds,
+        # which is a sixteenth of its address space.
         flood = "local step = coroutine.wrap(function() while true do coroutine.yield() end end)"
-        script = f"kill -STOP $PPID; lua5.4 -e '{flood} for _ = 1, 6e6 do step() end'"
+        lua = f"lua5.4 -e '{flood} for _ = 1, 1e6 do step() end'"
+        script = f"kill -STOP $PPID; ulimit -v 200000; {lua}"
         self.refused("events were lost", ANY, "--", "sh", "-c", f"{script}; kill -CONT $PPID")
 
     def test_a_lua_that_is_not_recorded_beside_one_that_is(self):
