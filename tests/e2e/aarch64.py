@@ -82,7 +82,7 @@ class Emulated(installed.Libraries, harness.Case):
     def test_the_header_and_remotery(self):
         flags = (f"-I{PREFIX}/include", f"-I{harness.SOURCE}", f"-Wl,-rpath,{self.libdir}")
         library = self.environment()["REMOTERY"]
-        profile = self.record(self.build("programs/marks_both_ways.c", *flags, library))
+        profile = self.record(self.build("programs/zones_both_ways.c", *flags, library))
         self.assertEqual(installed.zones_of(profile), {"header": 1, "header/remotery": 1})
 
     def test_remotery_s_handlers_in_luajit_s_compiled_loops(self):

@@ -136,7 +136,7 @@ class Works(Libraries):
         flags = self.succeed(need_program("pkg-config"), "--cflags", "luaprof", env=search)
         libraries = (f"-L{self.libdir}", "-lluaprof-remotery")
         flags = (*shlex.split(flags), f"-I{harness.SOURCE}", "-flto", *libraries)
-        program = harness.compile_c("programs/marks_both_ways.c", None, flags)
+        program = harness.compile_c("programs/zones_both_ways.c", None, flags)
         self.assertEqual(zones_of(self.record(program)), {"header": 1, "header/remotery": 1})
 
 

@@ -1,4 +1,4 @@
-/* marks_both_ways.c: a zone through luaprof.h, around a sample through Remotery's API. */
+/* zones_both_ways.c: a zone through luaprof.h, around a sample through Remotery's API. */
 #include <luaprof.h>
 
 #include "api/remotery/abi.h"

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import test_exports
 from harness import MS, need_program
 from test_exports import CONTROL, SVG, drive, output_of
-from test_view_marks import HOSTILE, logged_at, marked, renderer
+from test_view_annotations import HOSTILE, annotated, logged_at, renderer
 
 CLEAN = f"{HOSTILE}\ufffd[2J\ufffd"
 
@@ -17,7 +17,7 @@ def cases():
     """Whole runs, and a window whose two ends each cut nested zones."""
     begin, end = logged_at("frame 4") + 50 * MS, logged_at(HOSTILE) + 15 * MS
     part = (f"--begin={begin}ns", f"--duration={end - begin}ns")
-    return [(marked(), ()), (marked(), part), (renderer(), ())]
+    return [(annotated(), ()), (annotated(), part), (renderer(), ())]
 
 
 def totals(report, key, on_gpu=False):
@@ -49,7 +49,7 @@ def nested(events, suffix, clock):
     return dict(times)
 
 
-class Marks(test_exports.Export):
+class Annotations(test_exports.Export):
     def test_trace(self):
         paths = [self.export("trace", *window, profile=profile) for profile, window in cases()]
         loaded = drive("trace_engine.mjs", ["@paulirish/trace_engine"], *paths)
@@ -74,7 +74,7 @@ class Marks(test_exports.Export):
         def arguments(name, key):
             return [e["args"][key] for e in events if e["name"] == name and key in e["args"]]
 
-        frames = marked().report["frames"]
+        frames = annotated().report["frames"]
         self.assertEqual(nested(events, "Frames", "ts"), {("frame",): frames["total_ns"]})
         self.assertEqual(arguments("log", "text")[-3:], ["the pool is done", "frame 8", CLEAN])
         self.assertEqual(arguments("zone failed", "zone"), ["deeper", "doomed"])
@@ -100,27 +100,27 @@ class Marks(test_exports.Export):
                 self.assertEqual(found, collections.Counter(expected))
 
     def test_pprof(self):
-        path = self.export("pprof", "--weight=zone-wall", profile=marked())
+        path = self.export("pprof", "--weight=zone-wall", profile=annotated())
         for index, column, key in (("zone-wall", 2, "wall_ns"), ("zones", 1, "count")):
             options = ["-top", "-nodefraction=0", f"-sample_index={index}"]
             options += ["-unit=ns"] if key == "wall_ns" else []
             text = output_of(need_program("go"), "tool", "pprof", *options, path)
             rows = re.finditer(r"(?m)^ *(\d+)\S* +\S+% +\S+% +(\d+)\S* +\S+% +(.*)$", text)
-            expected = {path[-1]: value for path, value in totals(marked().report, key).items()}
+            expected = {path[-1]: value for path, value in totals(annotated().report, key).items()}
             self.assertEqual({row[3]: int(row[column]) for row in rows}, expected)
 
     def test_statemap_tags(self):
-        tags = marked().statemap.tags
+        tags = annotated().statemap.tags
         waits = [tag for (state, _), tag in tags.items() if state == "suspended"]
         self.assertEqual([tag["zone"] for tag in waits], ["request"] * 3)
-        self.assertRegex(waits[0]["tag"], r"^job one request marked.lua:\d+#\d+$")
+        self.assertRegex(waits[0]["tag"], r"^job one request annotated.lua:\d+#\d+$")
         zones = [tag.get("zone", "") for tag in tags.values() if tag.get("call") == "read"]
         self.assertTrue(any("onerror=alert(1)" in zone for zone in zones), zones)
 
     def test_svg(self):
-        root = ElementTree.parse(self.export("svg", profile=marked())).getroot()
+        root = ElementTree.parse(self.export("svg", profile=annotated())).getroot()
         texts = ["".join(text.itertext()) for text in root.iter(SVG + "text")]
         for text in ("co1 job three", "Zones", "Paint", HOSTILE[:18] + "..."):
             self.assertIn(text, texts)
         times = [int(path.get("data-wall-ns")) for path in root.iterfind("*[@data-wall-ns]")]
-        self.assertEqual(times, [zone["wall_ns"] for zone in marked().report["zones"]])
+        self.assertEqual(times, [zone["wall_ns"] for zone in annotated().report["zones"]])

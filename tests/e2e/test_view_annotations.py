@@ -22,8 +22,8 @@ def record(*command):
 
 
 @functools.cache
-def marked():
-    return record(harness.need_program("lua5.4"), harness.TESTS / "programs/marked.lua")
+def annotated():
+    return record(harness.need_program("lua5.4"), harness.TESTS / "programs/annotated.lua")
 
 
 @functools.cache
@@ -33,7 +33,9 @@ def renderer(frames=3, zones=2):
 
 
 def logged_at(text):
-    return next(line["time_ns"] for line in marked().report["log"] if line["text"].startswith(text))
+    return next(
+        line["time_ns"] for line in annotated().report["log"] if line["text"].startswith(text)
+    )
 
 
 def table(page, panel):
@@ -62,9 +64,9 @@ class Case(test_view.Case):
         self.assertEqual(self.span(page, "selection"), [end - frames["max_ns"], end])
 
 
-class Marks(Case):
+class Annotations(Case):
     def test_zones(self):
-        profile = marked()
+        profile = annotated()
         page = self.open(profile.recording)
         self.assert_tree_is_the_report(page, profile.report)
         self.assertIn("doomed · 1 failed", table(page, "zones"))
@@ -90,8 +92,8 @@ class Marks(Case):
         self.assertEqual((page.texts("#zones"), len(page.texts("#flame"))), ([], 1))
 
     def test_frames(self):
-        frames = marked().report["frames"]
-        page = self.open(marked().recording)
+        frames = annotated().report["frames"]
+        page = self.open(annotated().recording)
         self.assertIn("8 frames", page.text("#frames"))
         for text, key in zip(page.texts("#frames b"), ("p50", "p90", "p99", "max"), strict=True):
             self.assert_time(text, frames[f"{key}_ns"])
@@ -104,7 +106,7 @@ class Marks(Case):
         self.assertTrue(second < begin < third < end < fourth)
 
     def test_counters_and_the_log(self):
-        page = self.open(marked().recording)
+        page = self.open(annotated().recording)
         page.click("#show-counters")
         counters = table(page, "counters")
         self.assertEqual(counters["balance"], ["-11.75", "-11.75", "0.25"])
@@ -128,14 +130,14 @@ class Marks(Case):
 
     def test_a_window_knows_the_values_from_before_it(self):
         begin = logged_at("frame 4")
-        self.view(f"--begin={begin}ns", marked().recording)
+        self.view(f"--begin={begin}ns", annotated().recording)
         page = self.reopen(f"#selection={begin + 1}-{begin + MS}")
         page.click("#show-counters")
         counters = table(page, "counters")
         self.assertEqual((counters["constant"], counters["balance"]), (["7"] * 3, ["-5.75"] * 3))
 
     def test_names(self):
-        page = self.open(marked().recording)
+        page = self.open(annotated().recording)
         self.assertIn("job three", page.labels())
         self.assertIn("names", page.labels())
         for text in ("job one", "onerror=", "request"):
