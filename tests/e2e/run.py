@@ -2,7 +2,7 @@
 """Runs the end-to-end tests against the build in LUAPROF_BUILD.
 
 Arguments name the tests to run, as in `test_launcher` or `test_launcher.Signals.test_term`.
-Modules that may share the machine run two at a time, unless LUAPROF_JOBS is 1.
+Most modules run several at a time, since they sleep much of it. LUAPROF_JOBS says how many.
 """
 
 import multiprocessing
@@ -18,44 +18,27 @@ from typing import NamedTuple
 
 sys.dont_write_bytecode = True
 
-# The slowest first. The others compare times or samples closely, or lose events under load.
-MAY_SHARE = (
+# These hold luaprof's figures to a few percent, which needs a CPU for luaprof itself.
+ALONE = ("test_accuracy", "test_samples")
+# These start first, so that no long module is left to run by itself at the end.
+LONGEST = (
     "test_transparency",
     "test_view",
-    "test_attach_harmless",
-    "test_flight",
+    "test_stalls",
+    "test_threads",
     "test_top",
-    "test_layers",
-    "test_view_marks",
-    "test_api",
-    "test_check",
     "test_live",
-    "test_compare",
+    "test_attach_harmless",
+    "test_check",
+    "test_findings",
+    "test_flight",
     "test_names",
     "test_launcher",
-    "test_runtimes",
-    "test_faults",
-    "test_dump",
-    "test_leaks",
+    "test_compare",
+    "test_view_annotations",
     "test_unrecorded",
-    "test_limits",
-    "test_attach",
-    "test_remotery",
-    "test_docs",
-    "test_exports",
-    "test_completion",
-    "test_sharing",
-    "test_output",
-    "test_instructions",
-    "test_export_marks",
-    "test_install",
-    "test_bad_input",
-    "test_files",
-    "test_old_files",
-    "test_coroutines",
-    "test_doctor",
-    "test_paths",
 )
+MOST_JOBS = 4
 SLOWEST_SHOWN = 10
 
 
@@ -67,7 +50,7 @@ class Outcome(NamedTuple):
 
 
 class Recorder(unittest.TestResult):
-    """Prints whole lines, since two processes share the output. A test's time includes that of
+    """Prints whole lines, since several processes share the output. A test's time includes that of
     the fixtures before it."""
 
     def __init__(self) -> None:
@@ -106,12 +89,19 @@ def run(name: str) -> list[Outcome]:
     return recorder.outcomes
 
 
+def module_of(name: str) -> str:
+    return name.partition(".")[0]
+
+
 def run_all(names: list[str]) -> Iterator[list[Outcome]]:
-    jobs = int(os.environ.get("LUAPROF_JOBS", min(2, len(os.sched_getaffinity(0)))))
-    shared = [name for module in MAY_SHARE for name in names if name.partition(".")[0] == module]
+    cpus = len(os.sched_getaffinity(0))
+    jobs = int(os.environ.get("LUAPROF_JOBS", min(cpus + 1, MOST_JOBS)))
+    shared = [name for name in names if module_of(name) not in ALONE]
     if jobs < 2 or len(shared) < 2:
         yield from map(run, names)
         return
+    rank = {module: at for at, module in enumerate(LONGEST)}
+    shared.sort(key=lambda name: rank.get(module_of(name), len(rank)))
     with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as workers:
         yield from workers.map(run, shared)
     yield from map(run, (name for name in names if name not in shared))
@@ -120,7 +110,7 @@ def run_all(names: list[str]) -> Iterator[list[Outcome]]:
 def print_slowest(outcomes: list[Outcome]) -> None:
     modules, tests = Counter(), Counter()
     for outcome in outcomes:
-        modules[outcome.test.partition(".")[0]] += outcome.seconds
+        modules[module_of(outcome.test)] += outcome.seconds
         tests[outcome.test] += outcome.seconds
     for title, times in (("modules", modules), ("tests", tests)):
         if len(times) > SLOWEST_SHOWN:

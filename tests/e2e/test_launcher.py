@@ -395,12 +395,14 @@ class LauncherTrouble(Launch):
         self.assertEqual(Profile(run.base).resumes, 100)
 
     def test_stopped_launcher(self):
-        """Six million resumes are more than the shared memory holds."""
-        source = RESUME + "print() io.flush() io.read() for _ = 1, 6e6 do step() end "
-        for scheduler in self.each_scheduler():
+        """Six million resumes are more than the shared memory holds. Filling it takes seconds, so
+        the second run has less, by a limit on its address space."""
+        sizes = ((6e6, []), (1e6, [need_program("prlimit"), "--as=200000000"]))
+        for scheduler, (count, limit) in zip(self.each_scheduler(), sizes, strict=False):
             with self.subTest(scheduler=scheduler):
-                command = lua(source + "print() io.flush() io.read()")
-                run = self.start(*command, options=["--scheduler", scheduler])
+                wait = "print() io.flush() io.read() "
+                command = lua(f"{RESUME}{wait}for _ = 1, {count} do step() end {wait}")
+                run = self.start(*limit, *command, options=["--scheduler", scheduler])
                 run.stdout.readline()
                 run.send_signal(signal.SIGSTOP)
                 wait_until(lambda pid=run.pid: process_state(pid) == "T", "the stop")
@@ -411,8 +413,8 @@ class LauncherTrouble(Launch):
                 self.assertEqual(run.wait(), 0)
                 report = json.loads(self.luaprof("report", "--json", run.base).stdout)
                 [group], [thread] = report["coroutines"], report["threads"]
-                self.assertLess(group["resumes"], 6e6)
-                self.assertGreaterEqual(report["lost_events"], 2 * (6e6 - group["resumes"]))
+                self.assertLess(group["resumes"], count)
+                self.assertGreaterEqual(report["lost_events"], 2 * (count - group["resumes"]))
                 self.assertIn("unknown", group["state_ns"])
                 self.assertIn("unknown", thread["state_ns"])
                 self.assertIn("lost", run.stderr.read())
