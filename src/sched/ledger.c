@@ -106,6 +106,22 @@ static size_t list_gaps(struct lp_ledger *ledger, uint64_t since, uint64_t now,
     return count;
 }
 
+static uint64_t length_before(struct lp_gap gap, uint64_t time) {
+    return length_of((struct lp_gap){gap.begin, LP_MIN(gap.end, time)});
+}
+
+/* The kernel's figures hold nothing after `known`, so that part of a gap does not count towards its
+ * rank. A gap may be long only because the thread is preempted again at this very moment. */
+static void rank_gaps(struct lp_gap *gaps, size_t count, uint64_t known) {
+    for (size_t next = 1; next < count; next++) {
+        struct lp_gap gap = gaps[next];
+        size_t at = next;
+        for (; at && length_before(gaps[at - 1], known) < length_before(gap, known); at--)
+            gaps[at] = gaps[at - 1];
+        gaps[at] = gap;
+    }
+}
+
 /* Takes `amount` out of the gaps. The lost time ended after `since`, and goes as early as that
  * allows, to leave room for the next. It goes earlier by `doubt`, which may yet prove lost too. */
 static void charge(struct lp_ledger *ledger, uint64_t amount, uint64_t doubt, enum lp_cpu cpu,
@@ -113,6 +129,7 @@ static void charge(struct lp_ledger *ledger, uint64_t amount, uint64_t doubt, en
     struct lp_gap gaps[LP_LEDGER_GAPS + 1];
     if (amount <= LP_LEDGER_NOISE) return;
     size_t count = list_gaps(ledger, since, now, gaps), used = 0;
+    rank_gaps(gaps, count, before(now, doubt));
     for (; amount && used < count && length_of(gaps[used]); used++) {
         uint64_t part = LP_MIN(amount, length_of(gaps[used]));
         uint64_t begin =

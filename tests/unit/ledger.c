@@ -174,6 +174,16 @@ TEST(lost_time_goes_to_the_longest_gap) {
     ck_assert(account.left_at >= 8 * MS && account.left_at <= 9 * MS);
 }
 
+TEST(a_wait_for_a_cpu_that_is_over_is_not_charged_to_one_that_goes_on) {
+    struct account account = open_account();
+    lp_ledger_reading(&account.ledger, (struct lp_reading){0, 0, 0, 1});
+    lp_ledger_activity(&account.ledger, 3 * MS); /* after 2 ms without a CPU */
+    /* It was preempted again at 3.5 ms, which the kernel's figures do not show yet. */
+    lp_ledger_reading(&account.ledger, (struct lp_reading){7 * MS, 1500 * US, 2 * MS, 2});
+    expect_account(&account, 7 * MS, 2 * MS, 0);
+    ck_assert_uint_le(account.left_at, MS);
+}
+
 TEST(lost_time_without_a_preemption_is_sleep) {
     struct account account = open_account();
     lp_ledger_usage(&account.ledger, 20 * MS, (struct lp_usage){15 * MS, 1, 0});
