@@ -26,7 +26,7 @@ class Api(harness.Case):
         return self.record(*lua, self.write("a.lua", PRELUDE + code), **options)
 
     def assert_near(self, ns, expected):
-        self.assert_time(ns, expected, 0.15 * expected + 5 * MS)
+        self.assert_time(ns, expected, 0.05 * expected + 5 * MS)
 
     def warnings(self, profile):
         return " ".join(

@@ -177,7 +177,7 @@ class ShortThreads(Case):
             threads = [item for item in profile.report["threads"] if item["tid"] != item["pid"]]
             cpu = sum(thread["state_ns"].get("on-cpu", 0) for thread in threads)
             own = int(profile.process.stdout)
-            self.assert_time(cpu, own, 0.15 * own)
+            self.assert_time(cpu, own, 0.05 * own)
 
 
 class FirstCoroutines(Case):
