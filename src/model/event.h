@@ -28,9 +28,11 @@ enum lp_cpu {
 #define LP_WAIT_ON_INPUT 0x100 /* for standard input, and for nothing else */
 
 enum lp_sample_flag {
-    LP_SAMPLE_ESTIMATED = 1, /* the innermost frame, or its line, may be stale or inlined */
-    LP_SAMPLE_TORN = 2,      /* the stack changed under every read, so there is none */
-    LP_SAMPLE_NEW_TURN = 4,  /* a turn of the loop may have ended, unrecorded, since the last */
+    LP_SAMPLE_ESTIMATED = 1,    /* the innermost frame, or its line, may be stale or inlined */
+    LP_SAMPLE_TORN = 2,         /* the stack changed under every read, so there is none */
+    LP_SAMPLE_NEW_TURN = 4,     /* a turn of the loop may have ended, unrecorded, since the last */
+    LP_SAMPLE_COMPILED = 8,     /* LuaJIT ran a trace, or C that a trace called */
+    LP_SAMPLE_INTERPRETED = 16, /* LuaJIT ran its interpreter */
 };
 
 enum lp_loop_flag { LP_LOOP_POLLS = 1, LP_LOOP_IN_COROUTINE = 2, LP_LOOP_IS_PACED = 4 };
@@ -50,6 +52,19 @@ enum lp_zone_ending {
     LP_ZONE_CUT,        /* its coroutine was still suspended at the end, or events were lost */
     LP_ZONE_ENDINGS
 };
+
+/* What could not be measured in some Lua. */
+enum lp_memory_gap { LP_MISSES_COLLECTOR = 1, LP_MISSES_ALLOCATIONS = 2, LP_MISSES_FREES = 4 };
+
+/* `heap` numbers the Lua states of a process from 1. A major collection can free any object. */
+static inline uint64_t lp_collection_word(uint32_t heap, uint32_t cycles, int is_major) {
+    return (uint64_t)cycles << 16 | (uint64_t)(heap & 0x7fff) << 1 | (is_major != 0);
+}
+
+/* Small numbers of either sign are stored short. */
+static inline uint64_t lp_signed_bits(int64_t value) {
+    return value < 0 ? ~((uint64_t)value << 1) : (uint64_t)value << 1;
+}
 
 /* With the bytes reversed, round numbers are stored short. */
 static inline uint64_t lp_gauge_bits(double value) {
