@@ -3,6 +3,7 @@
 #include <sys/uio.h>
 
 #include "src/lua/clues.h"
+#include "src/lua/collector.h"
 #include "src/lua/fit.h"
 #include "src/lua/names.h"
 #include "src/lua/traces.h"
@@ -134,9 +135,24 @@ uint32_t lp_stack_of_frames(const struct lp_lua_view *view, uint32_t stack,
 }
 
 uint32_t lp_stack_describe(const struct lp_lua_view *view, const struct lp_stack_reading *reading) {
-    uint32_t stack = lp_stack_of_frames(view, 0, reading->frames + reading->first,
-                                        reading->count - reading->first);
-    return with_remark(view, stack, reading->position.work);
+    size_t first = reading->first, cause = LP_MAX(first, reading->finalizing);
+    uint32_t stack = lp_stack_of_frames(view, 0, reading->frames + cause, reading->count - cause);
+    if (!stack || !reading->finalizing) return with_remark(view, stack, reading->position.work);
+    return lp_stack_of_frames(view, with_remark(view, stack, LP_JIT_COLLECTS),
+                              reading->frames + first, cause - first);
+}
+
+void lp_stack_note_collector(const struct lp_lua_view *view, uint64_t mark,
+                             struct lp_stack_reading *reading) {
+    struct lp_lua_walk walk = reading->position.walk;
+    size_t above = 0;
+    for (; mark && lp_lua_frame_mark(view->layout, view->memory, walk) != mark; above++)
+        if (above >= reading->count ||
+            !lp_lua_next_frame(view->layout, view->memory, view->state, &walk).kind)
+            return;
+    if (above >= reading->count) return;
+    reading->finalizing = above;
+    if (!above) reading->position.work = LP_JIT_COLLECTS;
 }
 
 /* A builtin of LuaJIT has a C function too, and a bytecode of its own that the interpreter runs. */
@@ -180,7 +196,7 @@ void lp_stack_read(const struct lp_lua_view *view, struct lp_jit_offsets *jit,
         jit && lp_lua_traits_of(layout)->hides_running_frame
             ? lp_jit_position(layout, memory, jit, state)
             : (struct lp_jit_position){lp_lua_walk(layout, memory, state, reading->yielded)};
-    reading->count = reading->first = 0;
+    reading->count = reading->first = reading->finalizing = 0;
     reading->innermost_closure =
         lp_lua_is_jit(layout) ? lp_jit_frame_object(layout, memory, reading->position.walk.at) : 0;
     read_frames(view, reading->position.walk, reading);

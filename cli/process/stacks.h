@@ -24,12 +24,17 @@ struct lp_stack_reading {
     size_t first; /* the frames before it were being entered or left */
     struct lp_jit_position position;
     bool yielded;
+    size_t finalizing;          /* the frames before it run within the collector */
     uint64_t innermost_closure; /* in LuaJIT */
 };
 
 /* `jit` is NULL for a state that is known not to be the one that runs. */
 void lp_stack_read(const struct lp_lua_view *view, struct lp_jit_offsets *jit,
                    struct lp_stack_reading *reading);
+
+/* For a thread that is in the collector. `mark` is its slot's `pause_frame`. */
+void lp_stack_note_collector(const struct lp_lua_view *view, uint64_t mark,
+                             struct lp_stack_reading *reading);
 
 /* A reading of a thread in a trace of LuaJIT has only the frame at the trace's base. This draws a
  * place in the trace by its likely cost, with the functions that are inlined there. */

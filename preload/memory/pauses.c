@@ -70,7 +70,7 @@ LP_INLINE bool is_within_another(const struct pause *pause) {
 /* Returns false if this one is not to be timed. */
 LP_INLINE bool begin(struct pause *pause, struct lp_runtime *runtime, uint64_t state) {
     if (!lp_thread_ready() || is_within_another(pause)) return false;
-    uint64_t call = 0;
+    uint64_t frame = 0, running = lp_self.state & LP_ADDRESS_MASK;
     pause->runtime = runtime;
     pause->form = NULL;
     if (LP_LIKELY(LP_LOAD(runtime->reads_collector)) || look_at_collector(runtime, state)) {
@@ -78,10 +78,11 @@ LP_INLINE bool begin(struct pause *pause, struct lp_runtime *runtime, uint64_t s
         pause->form = &runtime->collector;
         pause->global = lp_lua_global(layout, NULL, state);
         pause->before = lp_collector_state_of(pause->form, pause->global);
-        call = lp_peek(NULL, state + layout->state[LP_L_CALL], 8);
+        if (!running || running == state)
+            frame = lp_lua_frame_mark(layout, NULL, lp_lua_walk(layout, NULL, state, false));
     }
     own.open = pause;
-    LP_STORE(lp_self.slot->pause_call, call);
+    LP_STORE(lp_self.slot->pause_frame, frame);
     LP_STORE(lp_self.slot->pause_stamp, pause->stamp = lp_now());
     return true;
 }

@@ -32,18 +32,17 @@ static bool branches_to(struct lp_code function, uint64_t target) {
     return false;
 }
 
-/* Those that make an object let the collector step. One that makes none may still call what they
- * all do, such as a lock. */
+/* Those that make an object let the collector step. The compiler may have split one of them, but we
+ * insist on lua_pushvfstring, which shares little else with the rest. A function that makes no
+ * object may still call what they all do, such as a lock. */
 static bool is_step(const struct lp_elf *elf, const struct lp_lua_api *api, uint64_t target) {
-    static const enum lp_api makers[] = {LP_API_lua_pushcclosure, LP_API_lua_newthread,
-                                         LP_API_lua_pushvfstring};
-    unsigned witnesses = 0;
-    for (size_t i = 0; i < sizeof makers / sizeof *makers; i++) {
-        struct lp_code maker = code_of(elf, api, makers[i]);
-        if (maker.size && !branches_to(maker, target)) return false;
-        witnesses += maker.size != 0;
-    }
-    return witnesses >= 2 && !branches_to(code_of(elf, api, LP_API_lua_pushnil), target);
+    int witnesses = branches_to(code_of(elf, api, LP_API_lua_pushcclosure), target) +
+                    branches_to(code_of(elf, api, LP_API_lua_newthread), target);
+    bool is_shared =
+        api->address[LP_API_lua_pushvfstring]
+            ? witnesses && branches_to(code_of(elf, api, LP_API_lua_pushvfstring), target)
+            : witnesses == 2;
+    return is_shared && !branches_to(code_of(elf, api, LP_API_lua_pushnil), target);
 }
 
 /* luaC_step, or lj_gc_step. It is in the same object as its callers. */

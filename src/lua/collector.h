@@ -3,6 +3,7 @@
 #define LP_LUA_COLLECTOR_H
 
 #include "src/lua/global.h"
+#include "src/lua/walk.h"
 
 /* What lua_gc is asked for. These have one number in every Lua. */
 enum { LP_GC_COLLECT = 2, LP_GC_COUNT = 3, LP_GC_COUNT_REST = 4 };
@@ -57,6 +58,16 @@ LP_INLINE bool lp_collector_was_minor(const struct lp_collector_form *form,
 LP_INLINE bool lp_collector_ran_at_once(const struct lp_collector_form *form,
                                         struct lp_collector_state before) {
     return before.phase == form->pause || lp_collector_is_generational(form, before);
+}
+
+/* Stands for the frame at which a walk is, even if the stack moves; never 0. Finalizers run above
+ * the frame that set off the collector. In PUC Lua it depends on the function too, because an error
+ * in a finalizer can end the collector unseen. */
+LP_INLINE uint64_t lp_lua_frame_mark(const struct lp_lua_layout *layout, struct lp_memory *memory,
+                                     struct lp_lua_walk walk) {
+    uint64_t mark = (walk.at - walk.bottom) << 16 | 1;
+    if (lp_lua_is_jit(layout)) return mark;
+    return mark ^ lp_peek(memory, lp_peek(memory, walk.at + layout->call[LP_CI_FUNC], 8), 8) << 1;
 }
 
 /* The function through which a global state allocates, or 0. */

@@ -132,7 +132,7 @@ struct lp_slot {
     _Atomic uint32_t links; /* chunks ever on the list; rises just after one is added */
 
     _Alignas(64) _Atomic uint64_t pause_stamp; /* when Lua's collector began to run; 0 outside it */
-    _Atomic uint64_t pause_call;               /* the LP_L_CALL of the state that set it off */
+    _Atomic uint64_t pause_frame;              /* the lp_lua_frame_mark of its cause, or 0 */
 };
 
 struct lp_chunk {

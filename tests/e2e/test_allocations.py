@@ -24,6 +24,11 @@ def by_line(profile, key="bytes"):
     return totals
 
 
+def collector_ns(profile):
+    rows = profile.report["functions"]
+    return sum(row["total_ns"] for row in rows if row["function"]["name"] == "(garbage collector)")
+
+
 class Shares(attaching.Case):
     def check_shares(self, profile, output):
         truth = {int(line): int(size) for line, size in (w.split(":") for w in output.split())}
@@ -190,6 +195,20 @@ class Pauses(harness.Case):
         for scheduler in self.each_scheduler():
             profile, (pause,) = self.run_script(runtime, script, "--scheduler", scheduler)
             self.assert_time(profile.report["gc"]["max_pause_ns"], pause, 0.05 * pause)
+            self.assert_sampled(profile, collector_ns(profile), pause, 0.7)
+
+    @runtimes.for_each(FAMILIES)
+    def test_samples_give_brief_steps_to_the_collector(self, runtime):
+        script = """
+            local kept, stop = {}, os.clock() + 0.4
+            repeat for i = 1, 10000 do kept[1] = { i, i } end until os.clock() > stop
+        """
+        for scheduler in self.each_scheduler():
+            profile, _ = self.run_script(runtime, script, "--scheduler", scheduler, "--rate=4000")
+            sampled = sum(row["self_ns"] for row in profile.report["functions"])
+            timed = profile.report["gc"]["cpu_ns"]
+            self.assertGreater(timed, 0.15 * sampled)
+            self.assert_time(collector_ns(profile), timed, 0.12 * sampled)
 
     @runtimes.for_each(FAMILIES)
     def test_a_step_that_an_allocation_sets_off(self, runtime):
@@ -230,5 +249,6 @@ class Pauses(harness.Case):
             burn(0.1)
             collectgarbage()
         """
-        profile, _ = self.run_script(runtime, script)
+        profile, _ = self.run_script(runtime, script, "--scheduler", "proc")
         self.assertLess(profile.report["gc"]["cpu_ns"], 20 * MS)
+        self.assertLess(collector_ns(profile), 20 * MS)

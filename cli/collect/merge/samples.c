@@ -173,8 +173,9 @@ static struct joined join(const struct lp_search *search, const struct lp_tip *t
     if (tip->kind == LP_TIP_IN_LUA && (tip->frames || tip->callee))
         sample = join_in_lua(search, tip);
     if (!sample.stack) return stand_in(search, tip);
-    if (tip->remark && !is_outside_lua(names, sample.stack))
-        sample.stack = lp_names_stack(names, sample.stack, tip->remark, 0);
+    if (tip->remark)
+        sample.stack = lp_names_stack(names, is_outside_lua(names, sample.stack) ? 0 : sample.stack,
+                                      tip->remark, 0);
     sample.native = with_natives(names, sample.stack, tip->natives, tip->native_count);
     return sample;
 }

@@ -61,7 +61,7 @@ static struct lp_prefetch *prefetch_for(struct lp_peek *peek, uint64_t owner) {
 /* Most Luas store their pc only before an instruction that may call or fail. */
 static bool is_stale(const struct lp_lua_view *view, const struct lp_stack_reading *reading) {
     if (lp_lua_is_jit(view->layout)) return reading->position.estimated || reading->position.trace;
-    return reading->frames[0].kind == LP_FRAME_LUA &&
+    return reading->frames[0].kind == LP_FRAME_LUA && reading->position.work != LP_JIT_COLLECTS &&
            !lp_lua_traits_of(view->layout)->stores_every_pc;
 }
 
@@ -74,6 +74,29 @@ static void note_luajit(const struct attempt *look, uint64_t address) {
     watch->jit_global = address;
     watch->jit_state = (look->tagged & ~LP_ADDRESS_MASK) |
                        lp_lua_reference(look->layout, look->memory, address + fields->main_thread);
+}
+
+struct pause_seen {
+    uint64_t stamp, frame;
+};
+
+static struct pause_seen pause_in_slot(const struct lp_track *track) {
+    if (!track->slot) return (struct pause_seen){0, 0};
+    uint64_t stamp = track->slot->pause_stamp;
+    return (struct pause_seen){stamp, track->slot->pause_frame};
+}
+
+/* A brief step may be over before the stack is read. It still counts, or the collector would get
+ * too little, and the result says that the stack may be another. LuaJIT tells of such steps itself.
+ */
+static bool note_pause(const struct attempt *look, const struct lp_lua_view *view,
+                       struct pause_seen pause, struct lp_stack_reading *reading) {
+    bool is_over = pause_in_slot(look->track).stamp != pause.stamp;
+    if (is_over && lp_lua_is_jit(look->layout)) return false;
+    lp_stack_note_collector(view, pause.frame, reading);
+    if (!is_over || reading->position.work == LP_JIT_COLLECTS) return false;
+    lp_stack_note_collector(view, 0, reading);
+    return true;
 }
 
 /* A stack counts only if its state ran throughout the reading. The last try takes what there is:
@@ -90,7 +113,9 @@ static void read_stack(const struct attempt *look, struct lp_remote_runtime *run
     if (!lp_lua_traits_of(look->layout)->hides_running_frame || !look->layout->trust)
         lp_lua_fit(look->layout, look->memory, look->state, false);
     if (!look->layout->trust) return;
+    struct pause_seen pause = pause_in_slot(look->track);
     lp_stack_read(&view, &runtime->jit, &reading);
+    bool has_moved_on = pause.stamp && note_pause(look, &view, pause, &reading);
     bool switched = reading.yielded || state_in_slot(look->track) != look->in_slot;
     if (reading.position.trace && look->random)
         lp_stack_guess_in_trace(&view, &runtime->jit, look->random, &reading);
@@ -101,9 +126,10 @@ static void read_stack(const struct attempt *look, struct lp_remote_runtime *run
         reading.first++;
     if (last_try ? reading.first > MAX_DROPPED_FRAMES : switched || reading.first) return;
     found->stack = lp_stack_describe(&view, &reading);
-    found->estimated = found->stack && (is_stale(&view, &reading) || switched || reading.first);
-    found->is_only_line =
-        found->estimated && !lp_lua_is_jit(view.layout) && !switched && !reading.first;
+    found->estimated =
+        found->stack && (is_stale(&view, &reading) || switched || reading.first || has_moved_on);
+    found->is_only_line = found->estimated && !lp_lua_is_jit(view.layout) && !switched &&
+                          !reading.first && !has_moved_on;
     found->mode = found->stack ? reading.position.mode : LP_JIT_NEITHER;
     found->callee = found->stack ? lp_stack_callee(&view, &reading) : 0;
     found->result = found->stack ? LP_IN_LUA : reading.count ? LP_TORN : LP_NOT_IN_LUA;

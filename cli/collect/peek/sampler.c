@@ -85,7 +85,9 @@ static void read_thread(struct lp_sampler *sampler, struct lp_track *track) {
     if (found.result == LP_UNREADABLE) return;
     if (found.stack) found.stack = place_nameless(peek->intake, found.stack);
     if (found.result == LP_NOT_IN_LUA)
-        found.stack = lp_names_remark(peek->intake->lanes.names, 0, LP_OUTSIDE_LUA);
+        found.stack = lp_names_remark(peek->intake->lanes.names, 0,
+                                      track->slot && track->slot->pause_stamp ? LP_COLLECTOR
+                                                                              : LP_OUTSIDE_LUA);
     union lp_reading_facts facts = {.bits = 0};
     facts.callee = (uint16_t)found.callee;
     facts.call = (uint8_t)(call == call_in_progress(track) ? call : LP_CALL_NONE);
