@@ -215,14 +215,20 @@ def neovim_start(session):
     session.start(*command, "-c", "q", CONFIGURATION=str(folder), **private_homes(session))
 
 
-def nginx(session):
+def start_nginx(session, master=True):
     program = need_cached(DEBIAN / "usr/sbin/nginx")
     text = (session.scripts / "nginx.conf").read_text()
     for word, value in {"DEBIAN": DEBIAN, "SCRIPTS": session.scripts, "PORT": session.port}.items():
         text = text.replace(f"@{word}@", str(value))
     (session.folder / "nginx.conf").write_text(text)
     options = ["-p", session.folder, "-c", "nginx.conf", "-e", "stderr"]
+    if not master:
+        options += ["-g", "master_process off;"]
     session.start(program, *options, LD_LIBRARY_PATH=str(OPENRESTY_LIBRARIES))
+
+
+def nginx(session):
+    start_nginx(session)
     session.load("/item")
     session.signal_host(signal.SIGQUIT)
 
@@ -267,7 +273,8 @@ HOSTS = {
 def run(case, name, bug="", options=(), requests=None):
     """Runs a host to its end, and returns a harness.Profile that also has `requests`.
 
-    The bugs are "block" (cqueues, haproxy, nginx), "hog" (cqueues, love) and "leak" (cqueues).
+    The bugs are "block" (cqueues, haproxy, nginx), "hog" (cqueues, love), "leak" (cqueues), and
+    "growth" and "churn" (cqueues, nginx).
     """
     scripts, drive, usual_requests = HOSTS[name]
     folder = Path(tempfile.mkdtemp(dir=case.folder))
@@ -285,6 +292,7 @@ SERVERS = {
     "cqueues": (start_cqueues, 6400, ",".join(str(i * i) for i in range(1, 51))),
     "haproxy": (start_haproxy, 1600, str(sum(i % 7 for i in range(1, 10001)))),
     "neovim": (lambda session: neovim(session, "server.lua"), 4000, "90"),
+    "nginx": (lambda session: start_nginx(session, master=False), 3200, "row"),
 }
 
 

@@ -68,6 +68,17 @@ function habits.one_array()
   end)
 end
 
+function habits.backlog()
+  local first, last = 1, 0
+  serve(15000, function(id)
+    for _ = 1, 3 do
+      last = last + 1
+      kept[last] = { id, unpack(ROW) } -- leaks: backlog
+    end
+    kept[first], kept[first + 1], first = nil, nil, first + 2
+  end)
+end
+
 function habits.in_a_script()
   for id = 1, 20000 do
     litter(id, 3)

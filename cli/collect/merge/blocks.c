@@ -3,6 +3,7 @@
 #define DEPARTURE LP_SECOND
 #define MEMORY_OF_FATES 1024 /* at so many, the older ones count half */
 #define SLIGHT_SHARE 32      /* a stack with fewer survivors than one in so many has none */
+#define SURE_SWEEP 8         /* samples freed, of which the first shows when a sweep began */
 
 /* One sample. A block that has grown may have several, from different stacks. */
 struct sample {
@@ -16,7 +17,8 @@ struct sample {
 
 struct heap {
     uint32_t oldest, youngest;
-    uint64_t last_cycle; /* when it ended */
+    uint64_t last_cycle;         /* when it ended */
+    uint64_t first_swept, swept; /* since then: when a sample was first freed, and how many were */
 };
 
 /* Live bytes that are yet to be taken back. */
@@ -123,8 +125,11 @@ void lp_take_collection(struct lp_merge *merge, struct lp_merged_thread *thread,
     if (!thread->image) return;
     struct scene scene = scene_of(merge, thread->image, item->time);
     struct heap *heap = LP_AT(scene.own->heaps, item->global);
-    uint64_t judged = item->small & LP_CYCLE_AT_ONCE ? item->time : heap->last_cycle;
+    uint64_t judged = item->small & LP_CYCLE_AT_ONCE ? item->time
+                      : heap->swept >= SURE_SWEEP    ? heap->first_swept
+                                                     : heap->last_cycle;
     heap->last_cycle = item->time;
+    heap->swept = 0;
     keep_those_before(scene, item->global, judged);
     keep_those_before(scene, 0, judged);
 }
@@ -151,6 +156,8 @@ static void drop_samples(struct scene scene, uint32_t number, bool is_swept,
     while (number) {
         struct sample *sample = &scene.all->samples.items[number];
         uint32_t sibling = sample->sibling;
+        struct heap *heap = &scene.own->heaps.items[sample->heap];
+        if (is_swept && !heap->swept++) heap->first_swept = scene.time;
         if (!sample->is_judged && is_swept) note_fate(scene.all, sample->stack, false);
         if (!sample->is_judged) judge(scene, number);
         if (later && sample->counted)

@@ -1,4 +1,4 @@
--- An HTTP server on cqueues. BUG=block, hog or leak plants a bug.
+-- An HTTP server on cqueues. BUG=block, hog, leak, growth or churn plants a bug.
 local cqueues = require "cqueues"
 local socket = require "cqueues.socket"
 local condition = require "cqueues.condition"
@@ -27,6 +27,17 @@ local function export_report() -- BUG=hog: quadratic, never yields
   return dups
 end
 local function await_audit_ack() never:wait() end -- BUG=leak: nobody signals
+local history = {}
+local function keep_history(n) -- BUG=growth: nothing trims it
+  history[n] = ("."):rep(2000) .. n
+end
+local function copy_settings() -- BUG=churn: garbage for each request, and an eager collector
+  for i = 1, 50 do history[0] = { i } end
+end
+if BUG == "churn" then
+  for i = 1, 20000 do history[i] = { i } end
+  collectgarbage("incremental", 110, 400)
+end
 
 local function handle_item()
   served = served + 1
@@ -35,6 +46,8 @@ local function handle_item()
   if BUG == "block" and n % 2000 == 0 then lookup_owner() end
   if BUG == "hog" and n % 2000 == 0 then export_report() end
   if BUG == "leak" and n % 10 == 0 then cq:wrap(await_audit_ack) end
+  if BUG == "growth" then keep_history(n) end
+  if BUG == "churn" then copy_settings() end
   return render(50)
 end
 local function connection(con)

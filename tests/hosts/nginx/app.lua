@@ -1,4 +1,5 @@
--- A handler for nginx, with a light thread for each request. BUG=block plants a bug.
+-- A handler for nginx, with a light thread for each request. BUG=block, growth or churn plants
+-- a bug.
 -- luacheck: globals ngx
 local ffi = require "ffi"
 ffi.cdef "int usleep(unsigned);"
@@ -10,6 +11,20 @@ local function retry_backoff() -- BUG=block: should be ngx.sleep
   ffi.C.usleep(50000)
 end
 
+local history = {}
+local function keep_history() -- BUG=growth: nothing trims it
+  history[served] = served .. ("."):rep(4000)
+end
+
+local function copy_settings() -- BUG=churn: garbage for each request, and an eager collector
+  for i = 1, 200 do history[0] = { i } end
+end
+if BUG == "churn" then
+  for i = 1, 20000 do history[i] = { i } end
+  collectgarbage("setpause", 105)
+  collectgarbage("setstepmul", 2000)
+end
+
 local function query_db()
   ngx.sleep(0.001)
   return "row"
@@ -18,6 +33,8 @@ end
 function app.handle_item()
   served = served + 1
   if BUG == "block" and served % 500 == 0 then retry_backoff() end
+  if BUG == "growth" then keep_history() end
+  if BUG == "churn" then copy_settings() end
   local _, row = ngx.thread.wait(ngx.thread.spawn(query_db))
   ngx.header.content_length = #row
   ngx.print(row)
