@@ -16,7 +16,8 @@ enum lp_key_kind {
     LP_SOURCE_KEY,
     LP_COUNT_KEY,
     LP_TARGET_KEY,
-    LP_SITE_KEY
+    LP_SITE_KEY,
+    LP_CALLS_KEY
 };
 
 /* A key may be at either of two neighbouring places. */

@@ -83,8 +83,11 @@ class SystemCalls(Case):
                 if span.state == "off-cpu-waiting":
                     self.assertEqual(span.tag["call"], "ppoll")
                     waits[span.tag.get("line", "")[-1:], span.tag.get("target")] += 1
-            # A wait that is preempted until its time is up does not sleep.
-            self.assertTrue(1.5 * WAITS < waits.total() <= 2 * WAITS, waits)
+            slept = int(profile.process.stdout)
+            self.assertGreater(slept, WAITS)
+            # Polling cannot ask a thread that has ended, and takes its last waits to have slept.
+            most = slept if scheduler == "perf" else 2 * WAITS
+            self.assertTrue(slept <= waits.total() <= most, (scheduler, slept, waits))
             yield profile, set(waits)
 
     def test_a_known_wait_makes_none(self):
@@ -121,7 +124,7 @@ class Handlers(Case):
         self.assertLessEqual(profile.resumes, begun + self.FORKS)
 
     def test_a_jump_hides_no_later_stall(self):
-        for mode in ("jump", "both") * 2:
+        for mode in ("leap", "jump", "both", "jump", "both"):
             profile = self.interrupted(mode)
             (stall,) = [each for each in profile.report["findings"] if each["call"] == "usleep"]
             self.assertEqual(stall["count"], 5)
