@@ -8,8 +8,8 @@ static uint64_t write_module(uint64_t tagged, uint64_t name, uint64_t begin_stam
     uint64_t end = lp_now();
     struct lp_description task;
     struct lp_long_event *out = lp_describe_start(&task, tagged, false, false)
-                                     ? lp_write_reserve(sizeof *out + LP_MAX_LABEL)
-                                     : NULL;
+                                    ? lp_write_reserve(sizeof *out + LP_MAX_LABEL)
+                                    : NULL;
     if (!out) return false;
     struct lp_memory *memory = &task.probe.memory;
     size_t length = lp_peek_text(memory, lp_lua_text(&task.layout, memory, name), (char *)(out + 1),

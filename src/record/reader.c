@@ -83,14 +83,9 @@ static bool define_function(struct reader *reader, struct cursor *fields) {
     if (origin > LP_FROM_INTERPRETER) origin = LP_FROM_NOWHERE;
     if (source >= names->texts.count) source = LP_NO_SOURCE;
     if (name >= names->texts.count || file >= names->texts.count) return false;
-    *LP_AT(names->functions, id) = (struct lp_function){name,
-                                                        file,
-                                                        (int32_t)(defined & INT32_MAX),
-                                                        (uint32_t)shape,
-                                                        origin,
-                                                        source,
-                                                        variant,
-                                                        take(fields)};
+    *LP_AT(names->functions, id) = (struct lp_function){
+        name,    file,        (int32_t)(defined & INT32_MAX), (uint32_t)shape, origin, source,
+        variant, take(fields)};
     return true;
 }
 
