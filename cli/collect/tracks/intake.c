@@ -1,21 +1,38 @@
 #include "cli/collect/tracks/intake.h"
 
-#define LONG_PAUSE (40 * LP_MS)
-#define SAME_MOMENT (5 * LP_MS)
+#include "cli/process/procfs.h"
 
+#define LONG_PAUSE (40 * LP_MS)
+
+/* How long the launcher has run, or waited for a CPU; 0 if the kernel does not say. */
+static uint64_t time_awake(void) {
+    char text[96], *at = text;
+    lp_read_file(text, sizeof text, "/proc/thread-self/schedstat");
+    uint64_t cpu_ns = strtoull(at, &at, 10);
+    return cpu_ns + strtoull(at, NULL, 10);
+}
+
+/* A launcher that was only busy, or starved of CPU, has not paused. */
 void lp_intake_advance(struct lp_intake *intake) {
     uint64_t last = intake->now;
     intake->now = lp_timebase_update(&intake->timebase);
-    if (intake->now - last > LONG_PAUSE) intake->pause = (struct lp_gap){last, intake->now};
+    if (intake->now - intake->awake.read_at < LONG_PAUSE / 2) return;
+    uint64_t awake_ns = time_awake(), gap = intake->now - last;
+    if (gap > LONG_PAUSE && gap > awake_ns - intake->awake.ns + LONG_PAUSE / 4)
+        intake->pause = (struct lp_gap){last, intake->now};
+    intake->awake.ns = awake_ns;
+    intake->awake.read_at = intake->now;
 }
 
-static bool is_near(uint64_t a, uint64_t b) {
-    return LP_MAX(a, b) - LP_MIN(a, b) < SAME_MOMENT;
+static uint64_t distance(uint64_t a, uint64_t b) {
+    return LP_MAX(a, b) - LP_MIN(a, b);
 }
 
+/* On a busy machine the two get a CPU at different moments, both before a stop and after it. */
 bool lp_was_frozen(const struct lp_intake *intake, uint64_t begin, uint64_t end) {
-    return intake->pause.end && is_near(begin, intake->pause.begin) &&
-           is_near(end, intake->pause.end);
+    struct lp_gap pause = intake->pause;
+    uint64_t slack = LP_MIN((pause.end - pause.begin) / 4, LONG_PAUSE);
+    return distance(begin, pause.begin) < slack && distance(end, pause.end) < slack;
 }
 
 void lp_tell_runtime(struct lp_intake *intake, pid_t pid, enum lp_route route, const char *version,

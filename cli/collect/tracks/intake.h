@@ -18,6 +18,9 @@ struct lp_intake {
     struct lp_timebase timebase;
     uint64_t now;
     struct lp_gap pause; /* the last long one between two ticks */
+    struct {
+        uint64_t ns, read_at;
+    } awake;
     pid_t root;          /* the command of `run`, or 0 */
     struct lp_map roots; /* the processes attached to, each with its lp_source_of_cpu plus 1 */
     enum lp_source_of_cpu usual_source;
