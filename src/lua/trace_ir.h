@@ -27,6 +27,7 @@ struct lp_trace {
     uint64_t start_proto, start_pc;
     uint32_t start_word; /* the bytecode at `start_pc`, before LuaJIT patched it */
     uint32_t number;
+    bool only_leaves; /* a branch failed to compile, and this side trace goes to the interpreter */
     uint64_t ir, snapshots, entries;
     uint32_t first_constant, end; /* refs */
     uint32_t snapshot_count;      /* 0 if their form is unknown, as it is before 2021 */
@@ -86,6 +87,11 @@ struct lp_trace_function {
     uint32_t code_size;
     bool is_stand_in; /* of a closure, `closure` has only the pointer to the code */
 };
+
+/* The same for all closures of one prototype. */
+static inline uint64_t lp_trace_identity(struct lp_trace_function function) {
+    return function.code ? function.code : function.closure;
+}
 
 struct lp_trace_function lp_trace_closure(struct lp_trace_view view, uint64_t closure);
 

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include "src/report/json_memory.h"
+#include "src/report/spots.h"
 
 #define REPORT_VERSION 1
 
@@ -61,6 +62,7 @@ static void add_samples(cJSON *head, const struct lp_report *report) {
     lp_json_integer(samples, "count", report->functions.samples);
     lp_json_integer(samples, "estimated", report->functions.estimated);
     lp_json_integer(samples, "torn", report->functions.torn);
+    lp_json_integer(samples, "unjoined", report->functions.unjoined);
 }
 
 static void add_frames(cJSON *head, const struct lp_latency *times) {
@@ -102,6 +104,25 @@ static void add_start_up(cJSON *head, const struct lp_report *report) {
     add_parts(item, &report->model.names, &start_up->parts);
 }
 
+static void add_jit_time(cJSON *item, struct lp_jit_time time) {
+    lp_json_integer(item, "compiled_ns", time.compiled_ns);
+    lp_json_integer(item, "interpreted_ns", time.interpreted_ns);
+}
+
+static void add_jit(cJSON *head, const struct lp_report *report) {
+    cJSON *jit = lp_json_add(head, "jit", object());
+    add_jit_time(jit, report->jit.time);
+    lp_json_integer(jit, "flushes", report->jit.flushes);
+    cJSON *aborts = lp_json_add(jit, "aborts", cJSON_CreateArray());
+    LP_EACH (abort, report->jit.aborts) {
+        cJSON *item = lp_json_add(aborts, NULL, object());
+        lp_json_add(item, "function",
+                    lp_function_json(&report->model.names, abort->function, abort->line));
+        lp_json_text(item, "reason", lp_abort_text(abort->reason));
+        add_jit_time(item, abort->time);
+    }
+}
+
 static void write_run(const struct lp_report *report, FILE *out) {
     const struct lp_model *model = &report->model;
     const struct lp_run *run = &model->run;
@@ -125,6 +146,7 @@ static void write_run(const struct lp_report *report, FILE *out) {
     add_samples(head, report);
     add_frames(head, lp_report_game_frames(report));
     add_start_up(head, report);
+    add_jit(head, report);
     lp_json_add_memory(head, report);
     if (run->counts_instructions) {
         lp_json_integer(head, "instructions", report->functions.instructions);
@@ -223,10 +245,52 @@ static void write_functions(const struct lp_report *report, struct list *list) {
         lp_json_integer(item, "self_ns", total->self_ns);
         lp_json_integer(item, "total_ns", total->total_ns);
         lp_json_integer(item, "estimated_ns", total->estimated_ns);
+        if (report->jit.stacks.count)
+            add_jit_time(item, lp_jit_time_of(&report->jit, total->function));
         add_instructions(report, item, "instructions", total->self_instructions);
         add_instructions(report, item, "total_instructions", total->total_instructions);
+        if (report->functions.calls) lp_json_integer(item, "calls", total->calls);
         put(list, item);
     }
+}
+
+static void write_lines(const struct lp_report *report, struct list *list) {
+    const struct lp_names *names = &report->model.names;
+    struct lp_spots spots =
+        lp_rank_spots((struct lp_angle){&report->cpu.profile, .by = LP_BY_LINE});
+    LP_EACH (spot, spots) {
+        const struct lp_frame *frame = lp_frame_of(names, spot->stack);
+        if (!lp_is_lua(lp_function_of(names, frame->function))) continue;
+        cJSON *item = object();
+        lp_json_add(item, "function", lp_function_json(names, frame->function, frame->line));
+        lp_json_integer(item, "self_ns", spot->self.all);
+        lp_json_integer(item, "total_ns", spot->total.all);
+        lp_json_integer(item, "estimated_ns", spot->self.estimated);
+        put(list, item);
+    }
+    free(spots.items);
+}
+
+/* The frames that `functions` lacks: machine code, and remarks on what the interpreter did. */
+static void write_native(const struct lp_report *report, struct list *list) {
+    const struct lp_names *names = &report->model.names;
+    struct lp_spots spots = lp_rank_spots((struct lp_angle){
+        &report->cpu.profile, NULL, LP_MAX(report->detail, LP_NATIVE_FRAMES), LP_BY_FUNCTION});
+    struct lp_map listed = {0};
+    LP_EACH (total, report->functions.functions) lp_map_put(&listed, total->function, true);
+    LP_EACH (spot, spots) {
+        uint32_t id = lp_frame_of(names, spot->stack)->function;
+        const struct lp_function *function = lp_function_of(names, id);
+        if (function->origin < LP_FROM_NOWHERE || lp_map_get(&listed, id)) continue;
+        cJSON *item = object();
+        lp_json_text(item, "name", lp_function_name(names, id));
+        lp_json_text(item, "object", lp_text_of(names, function->file));
+        lp_json_integer(item, "self_ns", spot->self.all);
+        lp_json_integer(item, "total_ns", spot->total.all);
+        put(list, item);
+    }
+    lp_map_free(&listed);
+    free(spots.items);
 }
 
 static void write_findings(const struct lp_report *report, struct list *list) {
@@ -335,6 +399,8 @@ void lp_report_write_json(const struct lp_report *report, FILE *out) {
                  {"suspensions", write_suspensions},
                  {"waits", write_waits},
                  {"functions", write_functions},
+                 {"lines", write_lines},
+                 {"native", write_native},
                  {"findings", write_findings},
                  {"loops", write_loops},
                  {"modules", write_modules},

@@ -4,8 +4,10 @@
 
 #include "src/report/annotations.h"
 #include "src/report/functions.h"
+#include "src/report/jit.h"
 #include "src/report/leaks.h"
 #include "src/report/modules.h"
+#include "src/report/profile.h"
 #include "src/report/stalls.h"
 #include "src/report/table.h"
 #include "src/report/tasks.h"
@@ -16,6 +18,7 @@
 struct lp_analysis_options {
     char *const *libraries; /* globs, ending in NULL; may be NULL */
     uint64_t stall;         /* nanoseconds; 0 for the default */
+    enum lp_detail detail;  /* the frames that were asked for */
 };
 
 static inline uint64_t lp_stall_threshold(struct lp_analysis_options options) {
@@ -25,9 +28,11 @@ static inline uint64_t lp_stall_threshold(struct lp_analysis_options options) {
 struct lp_report {
     struct lp_model model;
     struct lp_lens lens;
+    enum lp_detail detail;
     struct lp_totals totals;
     struct lp_tasks tasks;
     struct lp_functions functions;
+    struct lp_cpu_profile cpu;
     struct lp_findings findings;
     struct lp_stalls stalls;
     struct lp_leaks leaks;
@@ -36,6 +41,7 @@ struct lp_report {
     struct lp_zones zones;
     struct lp_annotations annotations;
     struct lp_modules modules;
+    struct lp_jit jit;
 };
 
 /* Makes the report ready for lp_replay into its model. It must not move afterwards. */

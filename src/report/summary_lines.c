@@ -4,6 +4,7 @@
 
 #include "src/base/text.h"
 #include "src/report/memory_wording.h"
+#include "src/report/spots.h"
 #include "src/report/wording.h"
 
 #define INDENT 9
@@ -19,12 +20,11 @@ static void print_indented(FILE *out, struct lp_screen screen, char *text) {
 /* Findings */
 
 static char *place_of(struct lp_lens *lens, const struct lp_finding *finding) {
-    bool estimated = finding->estimated && lp_lead_frame(lens, finding->stack) == finding->stack;
+    const char *doubt = lp_doubt_text(lens, finding->stack, finding->estimated);
     if (finding->kind == LP_FOUND_GROWTH && !finding->stack)
         return lp_copy("(no line, since allocations were not sampled)");
     char *stack = lp_stack_label(lens->names, lens, finding->stack, FINDING_FRAMES);
-    char *place = stack[0] ? lp_format("%s%s", stack, estimated ? " (estimated)" : "")
-                           : lp_copy("(no Lua stack)");
+    char *place = stack[0] ? lp_format("%s%s", stack, doubt) : lp_copy("(no Lua stack)");
     free(stack);
     return place;
 }
@@ -116,19 +116,23 @@ void lp_summarise_figures(struct lp_report *report, bool is_brief, struct lp_scr
     struct {
         const char *label;
         char *text;
-    } lines[] = {{"TURNS    ", is_brief ? NULL : lp_turns_text(report)},
-                 {"FRAMES   ", lp_latency_text(lp_report_game_frames(report))},
-                 {"START-UP ", is_brief ? NULL : lp_start_up_text(report)},
-                 {"MODULES  ", is_brief ? NULL : lp_modules_text(&report->modules)},
-                 {"MEMORY   ", is_brief ? NULL : lp_memory_text(report)},
-                 {"         ", is_brief ? NULL : allocators_line(report, screen)},
-                 {"COUNTERS ", counters_line(&report->annotations)},
-                 {"LOG      ", log_line(&report->annotations)}};
+        bool wraps;
+    } lines[] = {
+        {"TURNS    ", is_brief ? NULL : lp_turns_text(report)},
+        {"FRAMES   ", lp_latency_text(lp_report_game_frames(report))},
+        {"START-UP ", is_brief ? NULL : lp_start_up_text(report)},
+        {"MODULES  ", is_brief ? NULL : lp_modules_text(&report->modules)},
+        {"MEMORY   ", is_brief ? NULL : lp_memory_text(report)},
+        {"         ", is_brief ? NULL : allocators_line(report, screen)},
+        {"JIT      ", is_brief ? NULL : lp_jit_share_text(&report->jit, report->functions.cpu_ns)},
+        {"NO JIT   ", lp_jit_abort_text(&report->jit, report->functions.cpu_ns), true},
+        {"COUNTERS ", counters_line(&report->annotations)},
+        {"LOG      ", log_line(&report->annotations)}};
     for (size_t i = 0, shown = 0; i < LP_COUNT(lines); i++) {
         if (!lines[i].text) continue;
         if (!shown++) fputc('\n', out);
         lp_print_styled(out, screen, LP_BOLD, lines[i].label);
-        lp_print_cut(out, screen, INDENT, lines[i].text);
+        (lines[i].wraps ? lp_print_wrapped : lp_print_cut)(out, screen, INDENT, lines[i].text);
         free(lines[i].text);
     }
 }

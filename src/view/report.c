@@ -33,6 +33,8 @@ static void add_run(cJSON *facts, struct lp_report *report) {
     add_figure(figures, "Turns", lp_turns_text(report));
     add_figure(figures, "Start-up", lp_start_up_text(report));
     add_figure(figures, "Modules", lp_modules_text(&report->modules));
+    add_figure(figures, "JIT", lp_jit_share_text(&report->jit, report->functions.cpu_ns));
+    add_figure(figures, "No JIT", lp_jit_abort_text(&report->jit, report->functions.cpu_ns));
     cJSON *warnings = lp_json_add(about, "warnings", cJSON_CreateArray());
     LP_EACH (warning, run->warnings) lp_json_text(warnings, NULL, *warning);
 }
@@ -87,7 +89,9 @@ static void add_names(struct lp_sheet *sheet, struct lp_report *report) {
     for (uint32_t id = 0; id < names->functions.count; id++) {
         const struct lp_function *function = lp_function_of(names, id);
         cJSON *item = lp_json_add(functions, NULL, cJSON_CreateArray());
-        lp_json_text(item, NULL, lp_function_name(names, id));
+        take_text(item, NULL,
+                  function->origin >= LP_FROM_NATIVE ? lp_function_label(names, id)
+                                                     : lp_copy(lp_function_name(names, id)));
         take_text(item, NULL,
                   function->origin < LP_FROM_C ? lp_place_label(names, id, 0) : lp_copy(""));
         lp_json_integer(item, NULL, (uint64_t)function->defined);

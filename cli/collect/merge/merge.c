@@ -3,6 +3,7 @@
 #include "cli/collect/merge/annotations.h"
 #include "cli/collect/merge/blocks.h"
 #include "cli/collect/merge/coroutines.h"
+#include "cli/collect/merge/samples.h"
 #include "cli/collect/merge/suspects.h"
 #include "cli/collect/merge/threads.h"
 #include "cli/collect/merge/zones.h"
@@ -181,6 +182,7 @@ int lp_merge_close(struct lp_merge *merge, const int *wait_status) {
     free(merge->coroutines.items);
     free(merge->free_coroutines.items);
     free(merge->free_threads.items);
+    lp_map_free(&merge->callers);
     free(merge->zones.items);
     free(merge);
     return error;

@@ -3,6 +3,9 @@
 #define LP_COLLECT_TRACKS_IMAGE_H
 
 #include "cli/collect/queue/lanes.h"
+#include "cli/native/space.h"
+#include "cli/process/code.h"
+#include "src/lua/aborts.h"
 #include "src/lua/global.h"
 #include "src/lua/running.h"
 #include "src/wire/pool.h"
@@ -11,7 +14,14 @@ struct lp_remote_runtime {
     struct lp_lua_layout layout; /* its family is LP_LUA_NONE if there is no such runtime */
     uint64_t loads_address;
     struct lp_jit_offsets jit;
+    struct lp_compiler_offsets compiler;
     bool is_hooked;
+};
+
+/* One of LuaJIT's traces, whose end may show a flush. */
+struct lp_trace_witness {
+    uint64_t key, code, first_bytes;
+    uint32_t number;
 };
 
 /* A Lua's global state. */
@@ -22,6 +32,9 @@ struct lp_watched_heap {
     uint64_t sign, looked_at;                 /* see lp_lua_collection_sign */
     uint64_t changed_after[LP_SIGNS_TO_FREE]; /* the looks before its last changes, oldest first */
     uint32_t surveyed;                        /* the coroutine at which the last survey stopped */
+    uint32_t next_trace;                      /* this and the next two are for peek/jit.c */
+    uint64_t compiler_seen_at;
+    struct lp_trace_witness witness;
 };
 
 struct lp_process_image {
@@ -31,6 +44,9 @@ struct lp_process_image {
     struct lp_remote_runtime runtimes[LP_MAX_RUNTIMES];
     struct lp_map frames; /* a frame as read from outside, to a stack of that one frame */
     uint64_t loads;       /* the count for which `frames` holds */
+    struct lp_known_code code;
+    struct lp_address_space space;
+    bool has_interpreter; /* a capture has shown where */
     LP_ARRAY(struct lp_watched_heap) heaps;
     struct lp_map heap_numbers; /* a global state's key to its place in `heaps` plus 1 */
     uint64_t surveyed_at;
