@@ -112,21 +112,21 @@ static void write_outcome(struct lp_outcome *outcome) {
 void try_budget(struct lp_recording *recording, const struct lp_budget *budget) {
     struct lp_outcome outcome = {"check"};
     struct lp_budget draft = {0};
-    struct lp_gauge gauge;
-    lp_gauge_init(&gauge, analysis, budget ? lp_stall_limit(budget) : 1000);
-    char *problem = lp_replay(recording, &gauge.report.model);
+    struct lp_meter meter;
+    lp_meter_init(&meter, analysis, budget ? lp_stall_limit(budget) : 1000);
+    char *problem = lp_replay(recording, &meter.report.model);
     if (!problem) {
-        lp_report_conclude(&gauge.report);
-        free(lp_unsound(&gauge.report.model.run));
-        free(lp_uncounted(&gauge.report.model.run));
-        draft = lp_draft_budget(&gauge, LP_DEFAULT_STALL);
+        lp_report_conclude(&meter.report);
+        free(lp_unsound(&meter.report.model.run));
+        free(lp_uncounted(&meter.report.model.run));
+        draft = lp_draft_budget(&meter, LP_DEFAULT_STALL);
         free(lp_budget_text(&draft));
-        lp_judge(budget ? budget : &draft, &gauge, NULL, &outcome);
+        lp_judge(budget ? budget : &draft, &meter, NULL, &outcome);
         write_outcome(&outcome);
     }
     free(problem);
     lp_budget_free(&draft);
-    lp_gauge_free(&gauge);
+    lp_meter_free(&meter);
 }
 
 static bool add_trial(struct lp_comparison *comparison, int side, struct lp_recording *recording,

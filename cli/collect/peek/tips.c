@@ -11,11 +11,11 @@ struct study {
     const struct lp_track *track;
     struct lp_unwinding *unwinding;
     struct lp_known_code *code;
-    struct lp_tip tip;
     struct lp_native_part part;
     unsigned flags;
     bool is_in_doubt;   /* a frame that was passed may have been an interpreter's */
     bool was_protected; /* LuaJIT's loop was passed where it only guards a call of its own C */
+    struct lp_tip tip;
 };
 
 /* C functions */
