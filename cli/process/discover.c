@@ -33,6 +33,17 @@ static bool try_closure(const struct lp_lua_view *view, uint64_t closure, uint64
            lp_stack_of_frames(view, 0, &(struct lp_lua_frame){LP_FRAME_LUA, closure}, 1);
 }
 
+/* Bytecode can look like the header of a prototype. In a true one the constants follow the code. */
+static bool is_prototype(const struct lp_lua_view *view, uint64_t proto) {
+    const struct lp_lua_layout *layout = view->layout;
+    if (proto % 8 || lp_lua_object_type(layout, view->memory, proto) != LP_JIT_PROTO) return false;
+    uint64_t end =
+        proto + layout->proto[LP_P_CODE] +
+        4 * lp_peek(view->memory, proto + layout->proto[LP_P_CODE_SIZE], 4) +
+        layout->reference * lp_peek(view->memory, proto + layout->proto[LP_P_CONSTANT_COUNT], 4);
+    return lp_lua_reference(layout, view->memory, proto + layout->proto[LP_P_CONSTANTS]) - end < 8;
+}
+
 /* In LuaJIT a function's code follows its prototype. */
 static void search_back(const struct lp_lua_view *view, uint64_t pc) {
     const struct lp_lua_layout *layout = view->layout;
@@ -41,8 +52,7 @@ static void search_back(const struct lp_lua_view *view, uint64_t pc) {
     own.memory = &both.memory;
     both.closure[lp_lua_type_offset(layout)] = LP_JIT_FUNCTION;
     for (uint64_t code = pc; code + MOST_CODE > pc; code -= 4) {
-        uint64_t proto = code - layout->proto[LP_P_CODE];
-        if (proto % 8 || lp_lua_object_type(layout, view->memory, proto) != LP_JIT_PROTO) continue;
+        if (!is_prototype(view, code - layout->proto[LP_P_CODE])) continue;
         memcpy(both.closure + layout->closure, &code, layout->reference);
         if (try_closure(&own, MADE_UP_CLOSURE, pc)) return;
     }

@@ -200,8 +200,9 @@ class Pauses(harness.Case):
     @runtimes.for_each(FAMILIES)
     def test_samples_give_brief_steps_to_the_collector(self, runtime):
         script = """
-            local kept, stop = {}, os.clock() + 0.4
-            repeat for i = 1, 10000 do kept[1] = { i, i } end until os.clock() > stop
+            local kept = {}
+            if jit then collectgarbage("setstepmul", 2000) end
+            for i = 1, 3000000 do kept[1] = { i, i } end
         """
         for scheduler in self.each_scheduler():
             profile, _ = self.run_script(runtime, script, "--scheduler", scheduler, "--rate=4000")
