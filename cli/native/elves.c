@@ -13,8 +13,9 @@
 
 #define MOST_ELVES 4096
 #define MOST_SPOTS 131072
-#define SHARE_OF_FILES 4 /* elves take one part in this many of the descriptors that are allowed   \
-                          */
+#define SHARE_OF_FILES                                                                             \
+    4 /* elves take one part in this many of the descriptors that are allowed                      \
+       */
 #define DELETED " (deleted)"
 
 /* Opening */

@@ -14,8 +14,9 @@
 enum { LP_RAX, LP_RDX, LP_RCX, LP_RBX, LP_RSI, LP_RDI, LP_RBP, LP_RSP, LP_R8 };
 enum { LP_R12 = 12, LP_R13, LP_R14, LP_R15, LP_RIP, LP_REGISTERS };
 
-#define LP_KEPT_REGISTERS 7 /* the six that a callee keeps for its caller, and the return address  \
-                             */
+#define LP_KEPT_REGISTERS                                                                          \
+    7 /* the six that a callee keeps for its caller, and the return address                        \
+       */
 
 /* The top of a thread's stack, as it was at one moment. */
 struct lp_stack_copy {

@@ -31,7 +31,7 @@ struct axis {
 
 /* It never falls. The first point is where it starts from. */
 struct curve {
-    struct point {
+    struct heap_point {
         size_t moment;
         double place, level;
     } points[LP_MOMENTS];
@@ -59,12 +59,13 @@ static bool lay_axis(struct axis *axis, struct lp_growth_terms terms, enum lp_pr
     return true;
 }
 
-static struct point end_of(const struct curve *curve) {
+static struct heap_point end_of(const struct curve *curve) {
     return curve->points[curve->count - 1];
 }
 
 static void add_point(struct curve *curve, const struct axis *axis, size_t moment, int64_t level) {
-    curve->points[curve->count++] = (struct point){moment, axis->places[moment], (double)level};
+    curve->points[curve->count++] =
+        (struct heap_point){moment, axis->places[moment], (double)level};
 }
 
 /* Up to the moment `last`, when it had `value`. It has a point for each rise. */
@@ -94,15 +95,15 @@ static void trace_floors(struct curve *curve, const struct axis *axis,
     for (size_t i = axis->terms.first + 1; i <= axis->last; i++)
         if (floors[i].low != LP_NO_READING) add_point(curve, axis, i, floors[i].low);
     for (size_t i = curve->count; i > 1; i--) {
-        struct point *point = &curve->points[i - 2];
+        struct heap_point *point = &curve->points[i - 2];
         if (point->place < (1 - HALF_WAY) * end_of(curve).place)
             curve->early_peak = LP_MAX(curve->early_peak, point->level);
         point->level = LP_MIN(point->level, point[1].level);
     }
 }
 
-static const struct point *point_before(const struct curve *curve, double place) {
-    const struct point *point = curve->points;
+static const struct heap_point *point_before(const struct curve *curve, double place) {
+    const struct heap_point *point = curve->points;
     while (point + 1 < curve->points + curve->count && point[1].place <= place) point++;
     return point;
 }
@@ -113,7 +114,7 @@ static double level_at(const struct curve *curve, double place) {
 
 /* As if each step had been made evenly since the one before. */
 static double smooth_level_at(const struct curve *curve, double place) {
-    const struct point *from = point_before(curve, place);
+    const struct heap_point *from = point_before(curve, place);
     if (from + 1 == curve->points + curve->count || place <= from->place) return from->level;
     return from->level +
            (from[1].level - from->level) * (place - from->place) / (from[1].place - from->place);
@@ -151,7 +152,7 @@ static bool keeps_pace(const struct curve *curve, const struct axis *axis) {
 
 /* Those in which it made all but the first and the last eighth of its gain. */
 static uint64_t turns_of_gain(const struct curve *curve, const struct axis *axis) {
-    const struct point *from = curve->points, *to = curve->points;
+    const struct heap_point *from = curve->points, *to = curve->points;
     double end = end_of(curve).level, gain = gain_of(curve);
     while (from->level < end - gain * 7 / 8) from++;
     while (to->level < end - gain / 8) to++;
@@ -161,7 +162,7 @@ static uint64_t turns_of_gain(const struct curve *curve, const struct axis *axis
 /* Up to its last point, it neither flattens out nor rises only at the very end. */
 static bool is_steady(const struct curve *curve, const struct axis *axis, double least) {
     if (rises_of(curve) < LEAST_RISES) return false;
-    struct point end = end_of(curve);
+    struct heap_point end = end_of(curve);
     double gain = gain_of(curve), late = end.place * 3 / 4;
     return end.place >= HALF_WAY && gain >= least && keeps_pace(curve, axis) &&
            level_at(curve, late) - level_at(curve, end.place / 4) >= gain / 8 &&
@@ -178,7 +179,7 @@ static double longest_recent_step(const struct curve *curve) {
 /* An array is full when other lines have stopped making what it holds. */
 static bool others_have_stopped(const struct curve *curve, const struct axis *axis) {
     const struct lp_live_series *all = axis->terms.chronicle->whole;
-    struct point to = end_of(curve), from = curve->points[curve->count - 2];
+    struct heap_point to = end_of(curve), from = curve->points[curve->count - 2];
     struct curve whole;
     trace_retained(&whole, axis, all, axis->last, all->value);
     double step = to.level - from.level;
@@ -254,7 +255,7 @@ static int rising_floors(const struct curve *line, const struct axis *axis,
     struct curve floors;
     trace_floors(&floors, axis, periods);
     if (floors.count < 2 || end_of(&floors).place < HALF_WAY) return 0;
-    const struct point *from = floors.points;
+    const struct heap_point *from = floors.points;
     while (from->place < 0.25 && from + 2 < floors.points + floors.count) from++;
     double due = level_at(line, end_of(&floors).place) - level_at(line, from->place);
     if (end_of(&floors).level - (double)periods[from->moment].low <= due / 3) return -1;
@@ -278,7 +279,7 @@ static enum lp_growth_verdict verdict_of_floors(const struct curve *line, const 
 /* From where the curve sets off, or where loading in its first quarter has ended. */
 static struct lp_growth growth_along(const struct curve *curve, const struct axis *axis,
                                      enum lp_growth_verdict verdict) {
-    struct point end = end_of(curve), from = curve->points[0];
+    struct heap_point end = end_of(curve), from = curve->points[0];
     if (starts_steeply(curve))
         from = *point_before(curve, end.place / 4);
     else if (curve->points[1].place - from.place > NEXT_STEP * longest_recent_step(curve))
