@@ -12,6 +12,8 @@
 struct entry {
     _Atomic uint64_t range; /* its first page, above its length in pages; 0 if the entry is free */
     struct lp_dynamic object;
+    const Elf64_Phdr *segments;
+    uint16_t segment_count;
     bool is_permanent, is_listed;
 };
 
@@ -73,6 +75,8 @@ static int note(struct dl_phdr_info *info, size_t size, void *cursor) {
     if (!entry && !(entry = append())) return 0;
     if (entry->range != range || entry->object.entries != object.entries) {
         entry->object = object;
+        entry->segments = elf.segments;
+        entry->segment_count = (uint16_t)elf.segment_count;
         entry->is_permanent = lp_dynamic_is_permanent(object);
         LP_STORE(entry->range, range);
     }
@@ -103,6 +107,12 @@ static const struct entry *entry_with(uint64_t address) {
 struct lp_dynamic lp_caller_at(uint64_t address) {
     const struct entry *entry = entry_with(address);
     return entry ? entry->object : (struct lp_dynamic){0};
+}
+
+struct lp_elf lp_elf_with_code(uint64_t address, bool must_be_permanent) {
+    const struct entry *entry = entry_with(address);
+    if (!entry || (must_be_permanent && !entry->is_permanent)) return (struct lp_elf){0};
+    return (struct lp_elf){entry->segments, entry->segment_count, .bias = entry->object.bias};
 }
 
 struct lp_dynamic lp_permanent_caller_at(uint64_t address) {

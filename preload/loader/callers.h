@@ -14,4 +14,7 @@ struct lp_dynamic lp_caller_at(uint64_t address);
 /* The same, but only of objects that are never unloaded. */
 struct lp_dynamic lp_permanent_caller_at(uint64_t address);
 
+/* Either of those, as its segments; none if there is no such object. */
+struct lp_elf lp_elf_with_code(uint64_t address, bool must_be_permanent);
+
 #endif

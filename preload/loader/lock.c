@@ -17,9 +17,9 @@ static _Atomic int forks, walks;
  * thread in one of the program's fork handlers. */
 static _Atomic bool is_fork_overdue;
 
-/* Sleeps on a futex, because no seccomp filter refuses that to a program with threads. While we
+/* It sleeps on a futex, because no seccomp filter refuses that to a program with threads. While we
  * are hushed, it spins instead. */
-static void nap(void) {
+void lp_nap(void) {
     for (volatile int spins = 0; lp_sandbox_is_hushed(); spins++)
         if (spins == SPINS_A_NAP) return;
     int saved = errno, word = 0;
@@ -34,7 +34,7 @@ void lp_loader_walk_begin(void) {
     for (int naps = 0; forks > 0 && !is_fork_overdue; naps++) {
         if (naps >= WALK_PATIENCE) is_fork_overdue = true;
         walks--;
-        nap();
+        lp_nap();
         walks++;
     }
 }
@@ -46,7 +46,7 @@ void lp_loader_walk_end(void) {
 static void before_fork(void) {
     is_fork_overdue = false;
     forks++;
-    for (int naps = 0; walks > 0 && naps < FORK_PATIENCE; naps++) nap();
+    for (int naps = 0; walks > 0 && naps < FORK_PATIENCE; naps++) lp_nap();
 }
 
 static void after_fork_in_parent(void) {

@@ -14,4 +14,7 @@ void lp_loader_watch_forks(void);
 void lp_loader_walk_begin(void);
 void lp_loader_walk_end(void);
 
+/* Sleeps for 50 us, and keeps errno. */
+void lp_nap(void);
+
 #endif

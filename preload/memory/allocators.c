@@ -7,7 +7,7 @@
 
 #include "preload/core/sandbox.h"
 #include "preload/core/thread.h"
-#include "preload/loader/dynamic.h"
+#include "preload/loader/callers.h"
 #include "preload/loader/edits.h"
 #include "preload/loader/lock.h"
 #include "preload/loader/patch.h"
@@ -17,9 +17,10 @@
 #include "src/lua/memory.h"
 
 #define LOWEST_CODE 65536 /* LuaJIT stands for its own allocator by a small number */
+#define PATIENCE 40000    /* naps */
 #define USUAL_SIZE 1024   /* is taken for a function that has no unwind table */
 
-/* The table changes only under the loader's lock. */
+/* The table changes only in a thread's turn. */
 static struct allocator {
     struct lp_sampled_allocator sampled;
     struct lp_patch patch;
@@ -28,10 +29,9 @@ static struct allocator {
     _Atomic uint64_t listed; /* its address, once the rest is set */
 } allocators[LP_MAX_ALLOCATORS];
 
-struct sought {
-    uint64_t address;
-    bool is_surely_function;
-};
+static _Atomic uint64_t turn; /* the process's image while one of its threads patches */
+static LP_THREAD_LOCAL bool has_turn;
+static _Atomic bool is_overrun;
 
 static struct allocator *allocator_at(uint64_t address) {
     for (int i = 0; i < LP_MAX_ALLOCATORS; i++)
@@ -77,35 +77,44 @@ static void patch(struct lp_code code) {
     lp_patch_apply(&allocator->patch, 1, allocator->page);
 }
 
-static int patch_within(struct dl_phdr_info *info, size_t size, void *context) {
-    const struct sought *sought = context;
-    struct lp_elf elf = lp_loaded_elf(info);
-    struct lp_code code = lp_elf_bytes(&elf, sought->address - elf.bias, PF_R | PF_X);
-    (void)size;
-    if (code.size < 8) return 0;
-    struct lp_code function = lp_elf_function_at(&elf, sought->address);
+/* Without an unwind table, only an address that Lua was handed is known to start a function. */
+static void patch_at(uint64_t address, bool is_surely_function) {
+    struct lp_elf elf = lp_elf_with_code(address, !lp_runtimes.watching);
+    struct lp_code code = lp_elf_bytes(&elf, address - elf.bias, PF_R | PF_X);
+    if (code.size < 8) return;
+    struct lp_code function = lp_elf_function_at(&elf, address);
     if (code.size > USUAL_SIZE) code.size = USUAL_SIZE;
-    if (function.address == sought->address)
+    if (is_overrun) return;
+    if (function.address == address)
         patch(function);
-    else if (sought->is_surely_function)
+    else if (is_surely_function)
         patch(code);
-    return 1;
 }
 
-static bool may_patch(void) {
-    return lp_session.memory_rate && !lp_sandbox_is_hushed() && lp_session_poll();
+/* Returns false if nothing may be patched. A thread that has waited too long goes on to use its
+ * allocator, so none is patched after that. A turn from before a fork is void. */
+static bool take_turn(void) {
+    if (!lp_session.memory_rate || lp_sandbox_is_hushed() || has_turn || !lp_session_poll() ||
+        !lp_thread_ready())
+        return false;
+    for (int naps = 0; atomic_exchange(&turn, lp_self.image) == lp_self.image; naps++) {
+        if (naps == PATIENCE) is_overrun = true;
+        if (is_overrun) return false;
+        lp_nap();
+    }
+    return has_turn = true;
 }
 
-static void walk_objects(int (*visit)(struct dl_phdr_info *, size_t, void *), void *context) {
-    lp_loader_walk_begin();
-    dl_iterate_phdr(visit, context);
-    lp_loader_walk_end();
+static void end_turn(void) {
+    has_turn = false;
+    turn = 0;
 }
 
-static void watch(struct sought sought) {
-    if (sought.address < LOWEST_CODE || is_settled(sought.address) || !may_patch()) return;
+static void watch(uint64_t address, bool is_surely_function) {
+    if (address < LOWEST_CODE || is_settled(address) || !take_turn()) return;
     int saved = errno;
-    walk_objects(patch_within, &sought);
+    patch_at(address, is_surely_function);
+    end_turn();
     errno = saved;
 }
 
@@ -115,46 +124,35 @@ static long call_real(enum lp_api hook, uint64_t a, long b, long c, long runtime
 
 long lp_on_new_state(uint64_t allocator, long b, long c, long d, long e, long runtime) {
     (void)d, (void)e;
-    watch((struct sought){allocator, true});
+    watch(allocator, true);
     return call_real(LP_API_lua_newstate, allocator, b, c, runtime);
 }
 
 long lp_on_set_allocator(uint64_t state, long allocator, long c, long d, long e, long runtime) {
     (void)d, (void)e;
-    watch((struct sought){(uint64_t)allocator, true});
+    watch((uint64_t)allocator, true);
     return call_real(LP_API_lua_setallocf, state, allocator, c, runtime);
 }
 
-struct first_state {
-    struct lp_runtime *runtime;
-    long state;
-};
-
-/* LuaJIT's own allocator is known only from a state that has it. The loader's lock keeps other
- * threads from making theirs until it is patched. */
-static int make_first_state(struct dl_phdr_info *info, size_t size, void *context) {
-    struct first_state *first = context;
-    (void)info, (void)size;
-    first->state = call_real(LP_API_luaL_newstate, 0, 0, 0, (long)first->runtime);
-    if (!first->state) return 1;
-    int saved = errno;
-    uint64_t address =
-        LP_LUA_CALL(first->runtime, lua_getallocf, uint64_t(*)(long, void *))(first->state, NULL);
-    dl_iterate_phdr(patch_within, &(struct sought){address, true});
-    LP_STORE(first->runtime->default_allocator, address);
-    errno = saved;
-    return 1;
-}
-
-long lp_on_new_default_state(uint64_t a, long b, long c, long d, long e, long runtime) {
-    struct first_state first = {(struct lp_runtime *)runtime};
-    uint64_t known = LP_LOAD(first.runtime->default_allocator);
+/* LuaJIT's own allocator is known only from a state that has it. So other threads wait to make
+ * theirs until the first is made, and that is patched. */
+long lp_on_new_default_state(uint64_t a, long b, long c, long d, long e, long context) {
+    struct lp_runtime *runtime = (struct lp_runtime *)context;
+    uint64_t known = LP_LOAD(runtime->default_allocator);
     (void)a, (void)b, (void)c, (void)d, (void)e;
-    if (known) watch((struct sought){known, true});
-    if (known || !may_patch() || !first.runtime->api.address[LP_API_lua_getallocf])
-        return call_real(LP_API_luaL_newstate, 0, 0, 0, runtime);
-    walk_objects(make_first_state, &first);
-    return first.state;
+    watch(known, true);
+    if (known || !runtime->api.address[LP_API_lua_getallocf] || !take_turn())
+        return call_real(LP_API_luaL_newstate, 0, 0, 0, context);
+    long state = call_real(LP_API_luaL_newstate, 0, 0, 0, context);
+    int saved = errno;
+    if (state) {
+        known = LP_LUA_CALL(runtime, lua_getallocf, uint64_t(*)(long, void *))(state, NULL);
+        patch_at(known, true);
+        LP_STORE(runtime->default_allocator, known);
+    }
+    end_turn();
+    errno = saved;
+    return state;
 }
 
 /* The folder has a link for each thread, and two of its own. */
@@ -172,7 +170,7 @@ void lp_allocators_check(uint64_t address) {
     if (!lp_session.memory_rate || is_sampled(address)) return;
     if (atomic_exchange(&missed, address + lp_session.number) != address + lp_session.number &&
         is_only_thread())
-        watch((struct sought){address, false});
+        watch(address, false);
     if (!is_sampled(address)) lp_thread_notice(LP_NOTICE_NO_ALLOCATOR);
 }
 
@@ -184,6 +182,6 @@ void lp_allocators_plan(void) {
         if (!lp_session.memory_rate)
             lp_edits_jump(LP_EDIT_ALLOCATORS + i)->size = 0;
         else if (addresses[i])
-            dl_iterate_phdr(patch_within, &(struct sought){addresses[i], false});
+            patch_at(addresses[i], false);
     }
 }
