@@ -135,7 +135,8 @@ class Samples(harness.Case):
             self.assert_share(profile, name, 0.7)
         (hog,) = profile.report_with("--stall=100ms")["findings"]
         names = [frame["name"] for frame in hog["stack"]]
-        self.assertEqual((hog["kind"], len(names), names[-1]), ("hog", 128, "root"))
+        self.assertEqual((hog["kind"], names[-1]), ("hog", "root"))
+        self.assertIn(len(names), (127, 128))  # its callers may have been read within os.clock
         self.assertIn("burn", names[:2])
         self.assertEqual(names.count("(frames left out)"), 1)
 

@@ -135,6 +135,7 @@ static void read_stack(const struct attempt *look, struct lp_remote_runtime *run
     found->result = found->stack ? LP_IN_LUA : reading.count ? LP_TORN : LP_NOT_IN_LUA;
     uint64_t global = lp_lua_global(look->layout, look->memory, look->state);
     note_luajit(look, global);
+    if (reading.position.trace) look->track->captures.last_trace = reading.position.trace;
     struct lp_watched_heap *heap = found->stack ? lp_heap_add(image, look->tagged, global) : NULL;
     if (heap && (!heap->looked_at || heap->looked_at + HEAP_INTERVAL <= peek->intake->now))
         lp_heap_look(peek, look->track, heap);

@@ -72,11 +72,15 @@ uint32_t lp_interpreted_frame(struct lp_peek *peek, const struct lp_track *track
 
 /* Traces */
 
+static uint64_t listing_key(uint64_t tagged_state, uint32_t number) {
+    return lp_mix(lp_mix(tagged_state, 0), number);
+}
+
 static void list_new_traces(struct lp_known_code *code, const struct lp_traces *traces,
                             uint64_t tagged_state) {
     struct lp_trace trace;
     for (uint32_t number = 1; number < traces->size && code->traces.count < MAX_TRACES; number++) {
-        uint64_t key = lp_mix(lp_mix(tagged_state, 0), number);
+        uint64_t key = listing_key(tagged_state, number);
         if (lp_map_get(&code->listed_traces, key) || !lp_trace_numbered(traces, number, &trace))
             continue;
         lp_map_put(&code->listed_traces, key, 1);
@@ -97,6 +101,16 @@ static struct lp_traces traces_of(struct lp_peek *peek, const struct lp_track *t
     struct lp_memory *memory = &peek->remote.memory;
     uint64_t global = lp_lua_global(&runtime->layout, memory, tagged_state & LP_ADDRESS_MASK);
     return lp_traces_of(&runtime->layout, memory, global, &runtime->jit.traces);
+}
+
+void lp_note_last_trace(struct lp_peek *peek, const struct lp_track *track) {
+    struct lp_known_code *code = &track->image->code;
+    uint64_t state = track->captures.jit_state;
+    if (!state || !track->captures.last_trace ||
+        lp_map_get(&code->listed_traces, listing_key(state, track->captures.last_trace)))
+        return;
+    struct lp_traces traces = traces_of(peek, track, state);
+    list_new_traces(code, &traces, state);
 }
 
 /* After a flush a number may be another trace's, so a search that fails starts afresh, though not

@@ -17,6 +17,9 @@ struct lp_compiled_frames {
     uint32_t stack; /* from the function at the trace's base; 0 if that is not known */
 };
 
+/* Lists the trace in which the thread was last read, if it is new. */
+void lp_note_last_trace(struct lp_peek *peek, const struct lp_track *track);
+
 /* For a pc, or a return address, that is in no file. */
 struct lp_compiled_frames lp_compiled_frames(struct lp_peek *peek, const struct lp_track *track,
                                              uint64_t address);

@@ -157,6 +157,7 @@ void lp_sampler_take_capture(struct lp_sampler *sampler, struct lp_track *track,
         sampler->rate < LP_SECOND / (2 * LP_TICK))
         read_thread(sampler, track);
     struct lp_tip *tip = lp_find_tip(&sampler->tips, sampler->peek, track, capture, &flags);
+    track->captures.last_trace = 0;
     push_tip(sampler, track, capture->time, tip, flags);
 }
 

@@ -209,6 +209,7 @@ struct lp_tip *lp_find_tip(struct lp_tip_finder *finder, struct lp_peek *peek,
     uint32_t natives[LP_MAX_NATIVE_FUNCTIONS];
     lp_space_update(&track->image->space, track->tid);
     lp_remote_look(&peek->remote, track->tid, NULL);
+    lp_note_last_trace(peek, track);
     unwinding->space = &track->image->space;
     unwinding->elves = &finder->elves;
     unwinding->stack = capture->stack;

@@ -44,6 +44,7 @@ struct lp_capture_timer {
 struct lp_capture_watch {
     uint64_t captured_at;           /* 0 until there has been one */
     uint64_t jit_global, jit_state; /* the LuaJIT that it ran last, and its tagged main thread */
+    uint32_t last_trace;            /* in which a reading found it */
     LP_ARRAY(struct lp_capture_timer) timers; /* by CPU */
     uint64_t counted;                         /* the time up to which they have been run */
     int cpu;

@@ -15,6 +15,7 @@ local function work(n)
   for k = 1, n / 8 do list[k + 0.5] = k end
   local e = clock()
   spent = { spent[1] + b - a, spent[2] + c - b, spent[3] + d - c, spent[4] + e - d }
+  return list
 end
 
 while clock() < tonumber(arg[1]) do work(48000) end
