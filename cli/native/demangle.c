@@ -44,10 +44,11 @@ static bool cut_rust_hash(char *name) {
 
 /* The character that an escape such as "$LT$" or "$u20$" stands for, or 0. */
 static char rust_escape(const char *at) {
-    static const char named[][6] = {"@$SP$", "*$BP$", "&$RF$", "<$LT$",
-                                    ">$GT$", "($LP$", ")$RP$", ",$C$"};
+    static const char *const named[] = {"$SP$", "$BP$", "$RF$", "$LT$",
+                                        "$GT$", "$LP$", "$RP$", "$C$"};
+    static const char meanings[] = "@*&<>(),";
     for (size_t i = 0; i < LP_COUNT(named); i++)
-        if (strncmp(at, named[i] + 1, strlen(named[i] + 1)) == 0) return named[i][0];
+        if (strncmp(at, named[i], strlen(named[i])) == 0) return meanings[i];
     if (at[0] != '$' || at[1] != 'u') return '\0';
     char *end;
     long code = strtol(at + 2, &end, 16);

@@ -17,7 +17,7 @@ PAGES = [harness.SOURCE / "README.md", *sorted((harness.SOURCE / "docs").glob("*
 # These build or install, which the scripts/check* and test_install.py do.
 BUILDS = re.compile(r"(sudo )?(scripts/|autoreconf|\./configure|make\b|dpkg|apt|tar |cd )")
 
-APP = """local function handler() for _ = 1, 20000 do end coroutine.yield() end
+APP = """local function handler() for _ = 1, 200000 do end coroutine.yield() end
 for _ = 1, 50 do coroutine.wrap(handler)() end
 """
 LONG_APP = """local socket = require 'socket'

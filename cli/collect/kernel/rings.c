@@ -19,6 +19,7 @@
 #define LEAST_BYTES (16 << 10)
 #define ALL_RINGS_BYTES (16 << 20)
 #define MOST_BYTES_BESIDE (2 << 20)
+#define ALL_BYTES_BESIDE (32 << 20)
 #define LEAST_BYTES_BESIDE (64 << 10)
 #define MOST_CPUS 8192 /* that a kernel can have */
 #define CLOCK_TRIALS 4
@@ -196,7 +197,7 @@ static bool open_in_rest(struct lp_rings *rings, const struct lp_rings *first, p
     struct cpus cpus = {0};
     size_t size = MOST_BYTES_BESIDE;
     LP_EACH (ring, first->all) add_cpus(&cpus, ring->cpu, ring->cpu);
-    while (size > LEAST_BYTES_BESIDE && size * count_of(&cpus) > 2 * ALL_RINGS_BYTES) size /= 2;
+    while (size > LEAST_BYTES_BESIDE && size * count_of(&cpus) > ALL_BYTES_BESIDE) size /= 2;
     for (; !open_on(rings, pid, &cpus, size); size /= 2)
         if (errno != ENOMEM || size == LEAST_BYTES_BESIDE) return false;
     if (lp_has_capability(CAP_IPC_LOCK) || fits_own_limit(&cpus, AMPLE_BYTES, limit)) return true;

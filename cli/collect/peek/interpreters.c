@@ -48,7 +48,7 @@ static uint64_t value_at(const struct lp_unwinding *unwinding, size_t frame, siz
     uint64_t word = 0, address = registers[LP_RSP] + 8 * (place - LP_RIP);
     if (place < LP_RIP) return registers[place];
     if (frame + 1 < unwinding->count &&
-        address + 8 * LP_KEPT_REGISTERS < unwinding->frames[frame + 1].registers[LP_RSP])
+        address + sizeof word * LP_KEPT_REGISTERS < unwinding->frames[frame + 1].registers[LP_RSP])
         lp_stack_word(&unwinding->stack, address, &word);
     return word;
 }
