@@ -46,7 +46,9 @@ static enum lp_weight weight_of(const char *name) {
     if (!name) return LP_WEIGHT_CPU;
     for (enum lp_weight weight = 0; weight < LP_WEIGHT_COUNT; weight++)
         if (strcmp(lp_weight_infos[weight].name, name) == 0) return weight;
-    lp_fail("--weight: '%s' is not cpu, blocked, suspended, zone-wall, zone-cpu or zone-gpu", name);
+    lp_fail("--weight: '%s' is not cpu, blocked, suspended, gc, alloc, live, zone-wall, zone-cpu "
+            "or zone-gpu",
+            name);
 }
 
 static void write_export(struct lp_export *job, const struct lp_input *input, const char *path) {
@@ -74,11 +76,15 @@ static int run(const struct lp_options *options) {
     struct lp_input input = lp_input_open(options->operands);
     job.recording = &input.recording;
     lp_input_check(&input, lp_export_read(&job));
+    const char *doubt = lp_memory_doubt(&job.model.run, lp_weight_infos[job.weight].memory);
+    if (doubt && !job.weights.stacks.count)
+        lp_fail("--weight: there is nothing to export. %s", doubt);
     write_export(&job, &input, options->output ? options->output : "-");
     if (job.note) lp_complain("%s", job.note);
     if (job.model.run.lost && job.format->traits & LP_TAKES_WEIGHT)
-        lp_complain("%s events were lost, so the profile's times are too low",
-                    lp_show_count(job.model.run.lost).text);
+        lp_complain("%s events were lost, so the profile's %s are too low",
+                    lp_show_count(job.model.run.lost).text,
+                    lp_weight_infos[job.weight].space ? "bytes" : "times");
     if (!job.model.run.complete)
         lp_complain("%s is cut off or damaged; what comes before that was exported", input.path);
     lp_export_free(&job);
@@ -91,7 +97,7 @@ const struct lp_command lp_export_command = {
     "--format FORMAT [FILE]",
     "write a recording as a picture, or for other tools",
     "Writes a recording, or a window of it, in another format: statemap (JSON), svg (a still "
-    "picture), trace (for Perfetto), pprof, or folded (stacks and their nanoseconds, for flame "
+    "picture), trace (for Perfetto), pprof, or folded (stacks and their time or bytes, for flame "
     "graphs). FILE defaults to the newest recording in the current folder. A statemap is exact up "
     "to a million data and 1,000 coroutine rows, and a trace up to 100 MB; past that they are "
     "reduced, unless --exact is given.",

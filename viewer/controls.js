@@ -41,6 +41,8 @@ export function applyTheme() {
   );
   if (sheets.some(({ rows }) => rows.some((row) => row.failed)))
     byId("legend").append(make("span", "✕ failed"));
+  if (sheets.some(({ pauses }) => pauses.length))
+    byId("legend").append(make("span", swatch(themeColour("pause")), "garbage collector"));
   const zoneSheets = [...new Set(allLanes.map(({ sheet }) => sheet))];
   if (zoneSheets.some(({ endings }) => endings[ENDINGS.indexOf("failed")].some(Boolean)))
     byId("legend").append(make("span", swatch(themeColour("error")), "zone closed by an error"));
@@ -59,6 +61,8 @@ export function showControls() {
       `${!openPanel() && tab.getAttribute("data-weight") === view.weight}`,
     );
   }
+  byId("show-alloc").hidden = !sheets.some(({ allocations }) => allocations.length);
+  byId("show-live").hidden = !sheets.some(({ live }) => live.length);
   byId("with-native").hidden =
     view.weight !== "cpu" || !sheets.some(({ natives }) => natives.some((native) => native > 1));
   byId("with-native").setAttribute("aria-pressed", `${view.native}`);

@@ -3,7 +3,7 @@
 
 /**
  * @typedef {object} Finding
- * @property {"blocked" | "hog" | "leak"} kind
+ * @property {"blocked" | "hog" | "leak" | "gc" | "growth"} kind
  * @property {string} figures
  * @property {string} cause
  * @property {string[]} parts of the worst case
@@ -13,6 +13,8 @@
  * @property {number} stack
  * @property {number} lead the part of the stack from the user's innermost frame
  * @property {boolean} estimated
+ * @property {boolean} isStall
+ * @property {string} allocators the lines that allocate most, for a finding of the collector
  */
 
 /**
@@ -64,6 +66,9 @@
  * @property {number[]} stacks the caller, function and line of each
  * @property {number[]} samples the time, thread's row + 1, coroutine's row + 1, stack and weight
  * @property {number[]} natives by sample: twice its stack with native frames, + 1 for an estimate
+ * @property {number[]} allocations as the samples, with bytes for weights
+ * @property {number[]} live each stack and its bytes, at the end
+ * @property {number[]} pauses for pauses.js to read
  * @property {number[]} zones for lanes.js to read
  * @property {number[]} names
  * @property {number[]} frames for annotations.js to read
@@ -165,6 +170,9 @@ function readSheet(facts, numbers, place) {
     stacks: [0, 0, 0],
     samples: [],
     natives: [],
+    allocations: [],
+    live: [],
+    pauses: [],
     zones: [],
     names: [],
     frames: [],
@@ -192,10 +200,13 @@ function readSheet(facts, numbers, place) {
   );
   for (const part of [sheet.stacks, sheet.samples, sheet.zones, sheet.names, sheet.frames])
     numbers.part(part);
-  numbers.part(sheet.natives);
-  for (let at = 0, time = 0; at < sheet.samples.length; at += 5) {
-    time += sheet.samples[at];
-    sheet.samples[at] = facts.offset + time;
+  for (const part of [sheet.natives, sheet.allocations, sheet.live, sheet.pauses])
+    numbers.part(part);
+  for (const samples of [sheet.samples, sheet.allocations]) {
+    for (let at = 0, time = 0; at < samples.length; at += 5) {
+      time += samples[at];
+      samples[at] = facts.offset + time;
+    }
   }
   return sheet;
 }

@@ -4,6 +4,7 @@ import { byId, make } from "./dom.js";
 import { showMoment, showTime } from "./format.js";
 import { lineByKey } from "./lines.js";
 import { choosePanel } from "./panels.js";
+import { pausesIn } from "./pauses.js";
 import { frameAt, stackView } from "./stacks.js";
 import { changeView, view } from "./state.js";
 import { reveal } from "./timeline.js";
@@ -44,6 +45,10 @@ function guiltyRow({ sheet, stack, range, kind }) {
     if (row && samples[at] >= range.begin && samples[at + 3] === stack)
       times[row - 1] += samples[at + 4];
   }
+  for (const pause of kind === "gc" ? pausesIn(sheet, range) : []) {
+    for (const row of pause.rows.filter((index) => index >= 0))
+      times[row] += pause.end - pause.begin;
+  }
   const scores = times.map(
     (time, index) => time * (sheet.rows[index].kind === COROUTINE_ROW ? 2 : 1),
   );
@@ -55,7 +60,9 @@ function guiltyRow({ sheet, stack, range, kind }) {
 function goToFinding(index) {
   const finding = allFindings[index];
   const margin = (finding.range.end - finding.range.begin) / 2;
-  const own = lineByKey.get(guiltyRow(finding)?.key ?? "");
+  const isOfProcess = ["gc", "growth"].includes(finding.kind) && !finding.isStall;
+  const own = isOfProcess ? undefined : lineByKey.get(guiltyRow(finding)?.key ?? "");
+  const collecting = finding.isStall || !finding.sheet.allocations.length ? "cpu" : "alloc";
   const group = own?.ancestors.at(-1);
   const line = finding.kind === "leak" && group?.key.startsWith("g") ? group : own;
   if (own) reveal(own);
@@ -65,7 +72,9 @@ function goToFinding(index) {
     range: { begin: finding.range.begin - margin, end: finding.range.end + margin },
     selection: finding.range,
     rows: line ? [line.key] : [],
-    weight: { blocked: "blocked", hog: "cpu", leak: "suspended" }[finding.kind],
+    weight: { blocked: "blocked", hog: "cpu", leak: "suspended", gc: collecting, growth: "live" }[
+      finding.kind
+    ],
   });
 }
 
@@ -121,13 +130,16 @@ export function showFinding() {
   const when =
     finding.kind === "leak"
       ? `The oldest came at ${moment}.`
-      : `${showTime(finding.worst)}, from ${moment}.`;
+      : finding.kind === "gc" && !finding.isStall
+        ? `The longest pause took ${showTime(finding.worst)}.`
+        : `${showTime(finding.worst)}, from ${moment}.`;
   byId("details").replaceChildren(
     make("h2", "Worst case"),
     make("p", when, finding.estimated ? " The innermost frame is estimated." : ""),
     ...(finding.parts.length > 1
       ? [make("ul.parts", ...finding.parts.map((part) => make("li", part)))]
       : []),
+    ...(finding.allocators ? [make("p", finding.allocators)] : []),
     stackView(finding.sheet, finding.stack, { open: finding.lead }),
   );
 }

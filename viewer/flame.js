@@ -1,7 +1,7 @@
 // The flame graph, with callers above their callees.
 import { byId, make, prepareCanvas, showTooltip, themeColour } from "./dom.js";
-import { showShare, showTime } from "./format.js";
-import { markOf } from "./profile.js";
+import { showShare } from "./format.js";
+import { markOf, showWeight } from "./profile.js";
 import { view } from "./state.js";
 
 /** @typedef {import("./profile.js").Branch} Branch */
@@ -11,7 +11,7 @@ const NARROWEST_BOX = 1; // pixels
 const CHARACTER_WIDTH = 6.6;
 
 /** @type {Record<string, number>} as the states are coloured */
-const FLAME_HUES = { cpu: 163, blocked: 40, suspended: 204 };
+const FLAME_HUES = { cpu: 163, blocked: 40, suspended: 204, alloc: 320, live: 280 };
 
 /** @type {{branch: Branch, x: number, width: number, depth: number}[]} */
 let flameBoxes = [];
@@ -60,7 +60,7 @@ export function drawFlame(root, focus = root) {
   const { context } = prepareCanvas("flame", depth * FLAME_LINE);
   const ink = themeColour("text");
   for (const box of flameBoxes) {
-    const text = `${box.branch.label}  ${markOf(box.branch.total, box.branch.estimated)}${showTime(box.branch.total)}`;
+    const text = `${box.branch.label}  ${markOf(box.branch.total, box.branch.estimated)}${showWeight(box.branch.total)}`;
     const room = Math.floor((box.width - 8) / CHARACTER_WIDTH);
     context.fillStyle = boxColour(box.branch);
     context.fillRect(box.x, box.depth * FLAME_LINE, Math.max(box.width - 1, 0.5), FLAME_LINE - 1);
@@ -95,7 +95,7 @@ function watchFlame(canvas, root) {
     const branch = branchUnder(event);
     const figures =
       branch &&
-      `${showTime(branch.total)}, ${showShare(branch.total, root.total)} of all; ${showTime(branch.self)} in itself${markOf(branch.self, branch.estimated) && " (estimated)"}`;
+      `${showWeight(branch.total)}, ${showShare(branch.total, root.total)} of all; ${showWeight(branch.self)} in itself${markOf(branch.self, branch.estimated) && " (estimated)"}`;
     showTooltip(
       event,
       branch ? [make("p", make("b", branch.label)), make("p", figures ?? "")] : [],

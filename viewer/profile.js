@@ -1,5 +1,6 @@
-// Sums time by stack over the chosen range and rows, as a tree of functions.
+// Sums time or bytes by stack over the chosen range and rows, as a tree of functions.
 import { COROUTINE_ROW, eachPiece, sheets, stateName, THREAD_ROW } from "./data.js";
+import { showBytes, showTime } from "./format.js";
 import { foundRows, lineByKey, shownRows } from "./lines.js";
 import { frameAt, framesOf } from "./stacks.js";
 import { view } from "./state.js";
@@ -72,7 +73,9 @@ function addStack(root, sheet, stack, leaf, time) {
  */
 function addSamples(root, sheet, chosen) {
   const { begin, end } = view.selection ?? view.range;
-  const { samples, natives, rows } = sheet;
+  const { rows } = sheet;
+  const [samples, natives] =
+    view.weight === "cpu" ? [sheet.samples, sheet.natives] : [sheet.allocations, []];
   const times = new Float64Array(sheet.stacks.length / 3);
   const estimates = new Float64Array(times.length);
   for (let at = 0; at < samples.length && samples[at] <= end; at += 5) {
@@ -86,6 +89,15 @@ function addSamples(root, sheet, chosen) {
   times.forEach((time, stack) => {
     if (time) addStack(root, sheet, stack, "", time).estimated += estimates[stack];
   });
+}
+
+/**
+ * @param {Branch} root
+ * @param {Sheet} sheet
+ */
+function addLive(root, sheet) {
+  for (let at = 0; at < sheet.live.length; at += 2)
+    addStack(root, sheet, sheet.live[at], "", sheet.live[at + 1]);
 }
 
 /**
@@ -135,11 +147,16 @@ function addStates(root, sheet, chosen) {
  */
 export const markOf = (time, estimated) => (estimated > time / 5 ? "~" : "");
 
+/** @param {number} amount of the chosen weight */
+export const showWeight = (amount) =>
+  (["alloc", "live"].includes(view.weight) ? showBytes : showTime)(amount);
+
 export function buildProfile() {
+  const add = { cpu: addSamples, alloc: addSamples, live: addLive }[view.weight] ?? addStates;
   const root = branchOf(null, "all", false);
   const chosen = chosenRows();
   for (const sheet of sheets.filter(({ facts }) => facts.run)) {
-    (view.weight === "cpu" ? addSamples : addStates)(root, sheet, chosen);
+    add(root, sheet, chosen);
   }
   return root;
 }

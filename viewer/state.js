@@ -98,7 +98,7 @@ export function loadView() {
     scroll: Number(saved.get("scroll")) || 0,
     search: saved.get("search") ?? "",
     sort: saved.get("sort") ?? "",
-    weight: ["blocked", "suspended"].includes(weight) ? weight : "cpu",
+    weight: ["blocked", "suspended", "alloc", "live"].includes(weight) ? weight : "cpu",
     table: saved.get("table") === "true",
     native: saved.get("native") === "true",
     theme: saved.get("theme") ?? "",

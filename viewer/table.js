@@ -1,7 +1,7 @@
 // The table of functions.
 import { byId, make } from "./dom.js";
-import { showShare, showTime } from "./format.js";
-import { markOf } from "./profile.js";
+import { showShare } from "./format.js";
+import { markOf, showWeight } from "./profile.js";
 
 /** @typedef {import("./profile.js").Branch} Branch */
 /** @typedef {{label: string, isUsers: boolean, self: number, total: number, estimated: number}} Entry */
@@ -63,7 +63,7 @@ export function drawTable(root) {
   });
   /** @param {number} time */
   const cells = (time, mark = "") => [
-    make("td", mark + showTime(time)),
+    make("td", mark + showWeight(time)),
     make("td.faint", showShare(time, root.total)),
   ];
   const entries = [...sumFunctions(root, new Map(), new Set()).values()].sort(compareEntries);

@@ -4,6 +4,7 @@ import { byId, make, prepareCanvas, themeColour } from "./dom.js";
 import { quoteForShell, showMoment, showTime } from "./format.js";
 import { isFolded, listLines, shownRows, sortTime } from "./lines.js";
 import { asPixels, zonePalette } from "./palette.js";
+import { markPauses, pausesIn } from "./pauses.js";
 import { Band } from "./raster.js";
 import { changeView, toggled, view } from "./state.js";
 import { annotateLane } from "./zones.js";
@@ -12,6 +13,7 @@ import { annotateLane } from "./zones.js";
 
 export const LINE_HEIGHT = 18;
 const BAND_GAP = 2;
+const PAUSE_HEIGHT = 5;
 const INDENT = 12;
 
 /** @type {Line[]} */
@@ -130,6 +132,17 @@ function markFailures(context, line, top) {
 }
 
 /**
+ * The pauses of the rows that a line shows.
+ * @param {import("./data.js").Row[]} rows of one sheet
+ */
+function pausesOf(rows) {
+  const shown = new Set(rows.map(({ index }) => index));
+  return pausesIn(rows[0].sheet, view.range).filter((pause) =>
+    pause.rows.some((row) => shown.has(row)),
+  );
+}
+
+/**
  * @param {Line[]} lines
  * @param {number} offset of the first, in pixels; 0 or less
  */
@@ -148,6 +161,8 @@ function drawBands(lines, offset) {
     if (lane) lane.sheet.pixels = zonePixels;
     band.paint(lane ? [lane] : rows, pixels.fill(0), image.height, lane ? 1 : 0);
     context.putImageData(image, 0, Math.round((top + BAND_GAP / 2) * scale));
+    if (!lane)
+      markPauses(context, pausesOf(rows), { top: top + BAND_GAP / 2, width, height: PAUSE_HEIGHT });
     if (!lane) markFailures(context, line, top);
     else
       annotateLane(context, lane, {

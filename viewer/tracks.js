@@ -4,6 +4,7 @@ import { make, themeColour } from "./dom.js";
 import { showBytes, showCount, showMoment, showNumber, showTime } from "./format.js";
 import { goToLogLine, goToRange } from "./jumps.js";
 import { annotations, lengthOf, nameIn, runsIn, valuesIn, worstRun } from "./annotations.js";
+import { markPauses, pausesIn } from "./pauses.js";
 import { invalidate, view } from "./state.js";
 
 /** @typedef {import("./state.js").Range} Range */
@@ -42,11 +43,15 @@ function pixelAt(x, width) {
 const columnOf = (time, width) => ((time - view.range.begin) / lengthOf(view.range)) * width;
 
 /**
- * @param {import("./data.js").Facts} facts
+ * @param {import("./data.js").Sheet} sheet
  * @param {{name: string, unit: string, values: number[]}} counter
  * @returns {Track}
  */
-function counterTrack(facts, { name, unit, values }) {
+function counterTrack(sheet, { name, unit, values }) {
+  const { facts } = sheet;
+  const process = Number(/^Lua heap (\d+)/.exec(name)?.[1]);
+  /** @param {Range} range */
+  const pauses = (range) => pausesIn(sheet, range).filter(({ pid }) => pid === process);
   const show = unit === "bytes" ? showBytes : showCount;
   /** @param {number} time */
   const slot = (time) =>
@@ -63,12 +68,17 @@ function counterTrack(facts, { name, unit, values }) {
         const bar = (height * highest(pixelAt(x, width))) / peak;
         context.fillRect(x, height - bar, 1, bar);
       }
+      markPauses(context, pauses(view.range), { top: 0, width, height });
       return `≤ ${show(peak)}`;
     },
     describe(pixel) {
       const value = highest(pixel);
       const isUnread = unit === "bytes" && !value; // no heap is empty
-      return [make("p", `${name}: ${isUnread ? "no reading here" : show(value)}`)];
+      const longest = Math.max(0, ...pauses(pixel).map(lengthOf));
+      return [
+        make("p", `${name}: ${isUnread ? "no reading here" : show(value)}`),
+        ...(longest ? [make("p", `The collector ran for ${showTime(longest)}.`)] : []),
+      ];
     },
   };
 }
@@ -252,12 +262,12 @@ export function chooseGauge(name, hasTrack) {
 export function listTracks() {
   // The inputs take turns, so that each gets its first counters shown.
   const counters = sheets
-    .flatMap(({ facts }) => (facts.counters ?? []).map((own, rank) => ({ own, facts, rank })))
+    .flatMap((sheet) => (sheet.facts.counters ?? []).map((own, rank) => ({ own, sheet, rank })))
     .sort((a, b) => a.rank - b.rank)
     .slice(0, MOST_TRACKS);
   return [
     ...annotations.frames.map(framesTrack),
-    ...counters.map(({ facts, own }) => counterTrack(facts, own)),
+    ...counters.map(({ sheet, own }) => counterTrack(sheet, own)),
     ...trackedGauges().map(gaugeTrack),
     ...(annotations.log.length ? [logTrack] : []),
   ];

@@ -109,6 +109,8 @@ static const struct option_row {
      "show the source of the matching functions, with each line's CPU time"},
     {LP_REPORT_OPTIONS, BY, "by", "WHAT",
      "what a row of --top, --tree or --callers stands for: function, line or file"},
+    {LP_REPORT_OPTIONS, WEIGHT, "weight", "KIND",
+     "what those add up: cpu (default), gc, alloc or live"},
     {LP_DUMP_OPTIONS, JSON, "json", NULL, "print the groups as JSON"},
     {LP_HEAP_OPTIONS, DURATION, "duration", "TIME",
      "look twice, TIME apart, and rank the holders by how much they have grown"},
@@ -125,7 +127,7 @@ static const struct option_row {
     {LP_EXPORT_OPTIONS, FORMAT, "format", "FORMAT",
      "what to write: statemap, svg, trace, pprof or folded"},
     {LP_EXPORT_OPTIONS, WEIGHT, "weight", "KIND",
-     "the time that pprof and folded add up: cpu (default), blocked, suspended, zone-wall, "
+     "what pprof and folded add up: cpu (default), blocked, suspended, gc, alloc, live, zone-wall, "
      "zone-cpu or zone-gpu"},
     {LP_EXPORT_OPTIONS, BY, "by", "WHAT",
      "what a frame of folded stands for: function, line or file"},

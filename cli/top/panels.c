@@ -178,16 +178,15 @@ static char *append_collector(char *line, const struct lp_scene *scene) {
         return lp_add_text(line, "; GC %s, worst %s", share(scene, memory->gc_ns).text,
                            lp_show_time(memory->longest_pause_ns).text);
     return lp_add_text(line, "; GC %s",
-                       lp_memory_doubt(scene->run, LP_MISSES_COLLECTOR) ? "not seen" : "0%");
+                       lp_memory_doubt(scene->run, LP_COLLECTING) ? "not seen" : "0%");
 }
 
 static char *append_allocations(char *line, const struct lp_scene *scene) {
     const struct lp_recent_memory *memory = &scene->glance.memory;
     if (!memory->allocated)
         return lp_add_text(line, "; %s",
-                           lp_memory_doubt(scene->run, LP_MISSES_ALLOCATIONS)
-                               ? "allocations are not seen"
-                               : "no allocation sampled");
+                           lp_memory_doubt(scene->run, LP_ALLOCATING) ? "allocations are not seen"
+                                                                      : "no allocation sampled");
     char *place = lp_stack_label(scene->lens->names, scene->lens, memory->first.stack, 1);
     line = lp_add_text(
         line, "; %s/s, %s%.0f%% by %s",

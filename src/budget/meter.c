@@ -307,9 +307,9 @@ bool lp_meter_has_samples(const struct lp_meter *meter) {
 
 const char *lp_meter_memory_doubt(const struct lp_meter *meter, enum lp_quantity quantity) {
     const struct lp_run *run = &meter->report.model.run;
-    if (quantity == LP_ALLOCATED) return lp_memory_doubt(run, LP_MISSES_ALLOCATIONS);
+    if (quantity == LP_ALLOCATED) return lp_memory_doubt(run, LP_ALLOCATING);
     if (quantity != LP_PAUSE_TIME && quantity != LP_HEAP_SIZE) return NULL;
-    const char *doubt = lp_memory_doubt(run, LP_MISSES_COLLECTOR);
+    const char *doubt = lp_memory_doubt(run, LP_COLLECTING);
     return doubt || quantity == LP_PAUSE_TIME || meter->report.memory.peak_heap
                ? doubt
                : "The size of the heap was never seen; run for longer.";

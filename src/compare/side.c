@@ -45,7 +45,7 @@ static void add_waits(struct lp_costs *costs, struct lp_import *import,
 
 static void add_allocations(struct lp_trial *trial, struct lp_import *import,
                             const struct lp_report *report) {
-    if (lp_memory_doubt(&report->model.run, LP_MISSES_ALLOCATIONS)) return;
+    if (lp_memory_doubt(&report->model.run, LP_ALLOCATING)) return;
     trial->memory_rate = report->model.run.memory_rate;
     for (uint32_t stack = 0; stack < report->memory.stacks.count; stack++) {
         struct lp_allocated allocated = report->memory.stacks.items[stack].allocated;

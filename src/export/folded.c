@@ -16,9 +16,9 @@ struct folder {
     enum lp_grouping by;
     struct lp_map spot_index; /* a spot's key to its place in `sums` plus 1 */
     LP_ARRAY(struct spot_sum) sums;
-    struct lp_names folded;    /* its frames hold a text in place of a function */
-    LP_ARRAY(uint32_t) stacks; /* in `folded`, by stack in `names` */
-    LP_ARRAY(uint64_t) ns;     /* by stack in `folded` */
+    struct lp_names folded;     /* its frames hold a text in place of a function */
+    LP_ARRAY(uint32_t) stacks;  /* in `folded`, by stack in `names` */
+    LP_ARRAY(uint64_t) amounts; /* by stack in `folded` */
 };
 
 static struct spot_sum *sum_at(struct folder *folder, uint32_t stack) {
@@ -30,7 +30,7 @@ static struct spot_sum *sum_at(struct folder *folder, uint32_t stack) {
 
 static void add_to_sums(struct folder *folder, const struct lp_weighted_stack *item) {
     uint32_t doubtful = lp_doubtful_frame(folder->names, item->stack);
-    struct lp_entry_cost cost = lp_cost_of(item->ns, item->doubts);
+    struct lp_entry_cost cost = lp_cost_of(item->amount, item->doubts);
     for (uint32_t at = item->stack; at; at = lp_frame_of(folder->names, at)->caller) {
         struct spot_sum *sum = sum_at(folder, at);
         if (sum->last != item)
@@ -79,13 +79,13 @@ static uint32_t fold(struct folder *folder, uint32_t stack) {
     return caller;
 }
 
-static void write_line(const struct lp_names *folded, uint32_t stack, uint64_t ns, FILE *out) {
+static void write_line(const struct lp_names *folded, uint32_t stack, uint64_t sum, FILE *out) {
     uint32_t path[LP_MAX_DEPTH];
     for (size_t depth = lp_stack_path(folded, stack, path); depth--;) {
         fputs(lp_text_of(folded, lp_frame_of(folded, path[depth])->function), out);
         fputc(depth ? ';' : ' ', out);
     }
-    fprintf(out, "%" PRIu64 "\n", ns);
+    fprintf(out, "%" PRIu64 "\n", sum);
 }
 
 void lp_write_folded(const struct lp_weights *weights, enum lp_grouping by, FILE *out) {
@@ -96,13 +96,14 @@ void lp_write_folded(const struct lp_weights *weights, enum lp_grouping by, FILE
     LP_EACH (item, weights->stacks) add_to_sums(&folder, item);
     LP_EACH (item, weights->stacks) {
         uint32_t stack = fold(&folder, item->stack);
-        *LP_AT(folder.ns, stack) += item->ns;
+        *LP_AT(folder.amounts, stack) += item->amount;
     }
-    for (uint32_t stack = 1; stack < folder.ns.count; stack++)
-        if (folder.ns.items[stack]) write_line(&folder.folded, stack, folder.ns.items[stack], out);
+    for (uint32_t stack = 1; stack < folder.amounts.count; stack++)
+        if (folder.amounts.items[stack])
+            write_line(&folder.folded, stack, folder.amounts.items[stack], out);
     lp_map_free(&folder.spot_index);
     free(folder.sums.items);
     free(folder.stacks.items);
-    free(folder.ns.items);
+    free(folder.amounts.items);
     lp_names_free(&folder.folded);
 }

@@ -1,4 +1,4 @@
-/* folded.h: writes a line for each stack: its frames from the outermost, and its nanoseconds. */
+/* folded.h: writes a line for each stack: its frames from the outermost, and its time or bytes. */
 #ifndef LP_EXPORT_FOLDED_H
 #define LP_EXPORT_FOLDED_H
 

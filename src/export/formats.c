@@ -61,9 +61,13 @@ static void observe_weights(struct lp_export *job) {
 }
 
 static void note_weights(struct lp_export *job) {
-    if (!job->weights.stacks.count)
-        job->note = lp_format("the profile is empty: there is no %s time in what was exported",
-                              lp_weight_infos[job->weight].name);
+    const struct lp_weight_info *info = &lp_weight_infos[job->weight];
+    const char *doubt = lp_memory_doubt(&job->model.run, info->memory);
+    if (doubt)
+        job->note = lp_format("the profile's figures are too low. %s", doubt);
+    else if (!job->weights.stacks.count)
+        job->note = lp_format("the profile is empty: there is no %s %s in what was exported",
+                              info->name, info->space ? "sample" : "time");
     else if (job->detail && !job->weights.has_native)
         job->note = lp_no_native_text(&job->model.run);
 }

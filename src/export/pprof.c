@@ -122,12 +122,14 @@ static void add_sample(struct pprof_writer *writer, enum lp_weight weight,
     for (uint32_t at = item->stack; at; at = lp_frame_of(names, at)->caller)
         lp_message_varint(&list, location_of(writer, lp_frame_of(names, at)));
     lp_message_take(&sample, SAMPLE_LOCATIONS, &list);
-    lp_message_varint(&list, item->count);
-    lp_message_varint(&list, item->ns);
+    if (lp_weight_infos[weight].counted) lp_message_varint(&list, item->count);
+    lp_message_varint(&list, item->amount);
     lp_message_take(&sample, SAMPLE_VALUES, &list);
     char *body = lp_function_label(names, lp_frame_of(names, item->body)->function);
-    add_label(writer, &sample, "coroutine", item->in_coroutine ? body : "(none)");
-    if (!lp_weighs_zones(weight)) add_label(writer, &sample, "state", lp_states[item->state].name);
+    if (weight != LP_WEIGHT_LIVE)
+        add_label(writer, &sample, "coroutine", item->in_coroutine ? body : "(none)");
+    if (weight <= LP_WEIGHT_SUSPENDED)
+        add_label(writer, &sample, "state", lp_states[item->state].name);
     if (item->doubts)
         add_label(writer, &sample, "estimated",
                   lp_doubts_function(item->doubts) ? "function" : "line");
@@ -143,14 +145,17 @@ static void add_type(struct pprof_writer *writer, unsigned field, const char *na
     lp_message_take(&writer->profile, field, &type);
 }
 
-static void add_types(struct pprof_writer *writer, enum lp_weight weight, uint64_t rate) {
+static void add_types(struct pprof_writer *writer, enum lp_weight weight,
+                      const struct lp_run *run) {
     const struct lp_weight_info *info = &lp_weight_infos[weight];
-    bool is_sampled = weight == LP_WEIGHT_CPU && rate;
-    add_type(writer, PROFILE_SAMPLE_TYPE, info->counted, "count");
-    add_type(writer, PROFILE_SAMPLE_TYPE, info->name, "nanoseconds");
-    add_type(writer, PROFILE_PERIOD_TYPE, info->name, "nanoseconds");
-    lp_message_number(&writer->profile, PROFILE_PERIOD, is_sampled ? 1000000000 / rate : 1);
-    lp_message_number(&writer->profile, PROFILE_DEFAULT_TYPE, string_of(writer, info->name));
+    const char *type = info->space ? info->space : info->name;
+    const char *unit = info->space ? "bytes" : "nanoseconds";
+    uint64_t period = weight == LP_WEIGHT_CPU && run->rate ? 1000000000 / run->rate : 1;
+    if (info->counted) add_type(writer, PROFILE_SAMPLE_TYPE, info->counted, "count");
+    add_type(writer, PROFILE_SAMPLE_TYPE, type, unit);
+    add_type(writer, PROFILE_PERIOD_TYPE, info->space ? "space" : type, unit);
+    lp_message_number(&writer->profile, PROFILE_PERIOD, info->space ? run->memory_rate : period);
+    lp_message_number(&writer->profile, PROFILE_DEFAULT_TYPE, string_of(writer, type));
 }
 
 /* Without a mapping that claims to have its symbols, pprof looks for a binary to read them from. */
@@ -182,7 +187,7 @@ static void add_run(struct pprof_writer *writer, const struct lp_model *model) {
 static void mention_estimates(struct pprof_writer *writer, const struct lp_weights *weights) {
     struct lp_amount sum = {0};
     LP_EACH (item, weights->stacks)
-        lp_amount_add(&sum, (struct lp_amount){item->ns, item->doubts ? item->ns : 0});
+        lp_amount_add(&sum, (struct lp_amount){item->amount, item->doubts ? item->amount : 0});
     if (sum.estimated <= sum.all / 100) return;
     char *text = lp_format("%.0f%% is at an estimated line or function: -tagfocus=estimated=.",
                            100.0 * (double)sum.estimated / (double)sum.all);
@@ -197,7 +202,7 @@ void lp_write_pprof(const struct lp_weights *weights, FILE *out) {
         lp_must(NULL);
     lp_names_init(&writer.strings);
     lp_message_bytes(&writer.profile, PROFILE_STRING, "", 0);
-    add_types(&writer, weights->weight, model->run.rate);
+    add_types(&writer, weights->weight, &model->run);
     add_mapping(&writer, &model->run);
     add_run(&writer, model);
     mention_estimates(&writer, weights);

@@ -2,11 +2,9 @@
 
 #define MOST_ALLOCATORS 5
 
-#define OF_LIVE_BYTES (LP_MISSES_COLLECTOR | LP_MISSES_ALLOCATIONS | LP_MISSES_FREES)
-
 /* Where only some Lua was measured, what was seen stands, and `complete` says the rest. */
-static bool is_known(const struct lp_report *report, unsigned needs, uint64_t seen) {
-    return seen || !lp_memory_doubt(&report->model.run, needs);
+static bool is_known(const struct lp_report *report, enum lp_memory_cost cost, uint64_t seen) {
+    return seen || !lp_memory_doubt(&report->model.run, cost);
 }
 
 static void add_figure(cJSON *item, const char *key, uint64_t value, bool is_given) {
@@ -16,18 +14,18 @@ static void add_figure(cJSON *item, const char *key, uint64_t value, bool is_giv
         lp_json_add(item, key, cJSON_CreateNull());
 }
 
-static void add_completeness(cJSON *item, const struct lp_run *run, unsigned needs) {
-    lp_json_add(item, "complete", cJSON_CreateBool(!lp_memory_doubt(run, needs) && !run->lost));
+static void add_completeness(cJSON *item, const struct lp_run *run, enum lp_memory_cost cost) {
+    lp_json_add(item, "complete", cJSON_CreateBool(!lp_memory_doubt(run, cost) && !run->lost));
 }
 
 static void add_collector(cJSON *head, const struct lp_report *report) {
     const struct lp_memory_use *use = &report->memory;
-    bool has_time = is_known(report, LP_MISSES_COLLECTOR, use->gc_ns);
+    bool has_time = is_known(report, LP_COLLECTING, use->gc_ns);
     cJSON *gc = lp_json_add(head, "gc", cJSON_CreateObject());
     add_figure(gc, "cpu_ns", use->gc_ns, has_time);
-    add_figure(gc, "cycles", use->cycles, is_known(report, LP_MISSES_COLLECTOR, use->cycles));
+    add_figure(gc, "cycles", use->cycles, is_known(report, LP_COLLECTING, use->cycles));
     add_figure(gc, "max_pause_ns", use->longest.longest_ns, has_time);
-    add_completeness(gc, &report->model.run, LP_MISSES_COLLECTOR);
+    add_completeness(gc, &report->model.run, LP_COLLECTING);
 }
 
 void lp_json_add_memory(cJSON *head, const struct lp_report *report) {
@@ -40,13 +38,13 @@ void lp_json_add_memory(cJSON *head, const struct lp_report *report) {
     lp_json_integer(memory, "rate", run->memory_rate);
     lp_json_integer(memory, "samples", use->allocated.samples);
     add_figure(memory, "allocated_bytes", use->allocated.bytes,
-               is_known(report, LP_MISSES_ALLOCATIONS, use->allocated.bytes));
-    add_figure(memory, "live_bytes", live, is_known(report, OF_LIVE_BYTES, live));
+               is_known(report, LP_ALLOCATING, use->allocated.bytes));
+    add_figure(memory, "live_bytes", live, is_known(report, LP_KEEPING, live));
     add_figure(memory, "max_heap_bytes", use->peak_heap, use->peak_heap);
     lp_json_add(
         memory, "growth_judged",
-        cJSON_CreateBool(report->trends.has_judged && !lp_memory_doubt(run, LP_MISSES_COLLECTOR)));
-    add_completeness(memory, run, OF_LIVE_BYTES);
+        cJSON_CreateBool(report->trends.has_judged && !lp_memory_doubt(run, LP_COLLECTING)));
+    add_completeness(memory, run, LP_KEEPING);
 }
 
 static cJSON *allocator_json(const struct lp_report *report, const struct lp_allocator *allocator) {
@@ -87,7 +85,7 @@ static struct lp_allocators rank_stacks(const struct lp_report *report) {
 
 void lp_json_write_allocations(const struct lp_report *report, FILE *out) {
     struct lp_allocators stacks = rank_stacks(report);
-    bool is_list = is_known(report, LP_MISSES_ALLOCATIONS, stacks.count);
+    bool is_list = is_known(report, LP_ALLOCATING, stacks.count);
     fputs(is_list ? "[" : "null", out);
     LP_EACH (stack, stacks) {
         cJSON *item = allocator_json(report, stack);

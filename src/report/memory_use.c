@@ -101,10 +101,15 @@ static bool sees_all_lua(const struct lp_run *run) {
     return run->runtimes.count && !run->blind_spot;
 }
 
-const char *lp_memory_doubt(const struct lp_run *run, unsigned needs) {
-    unsigned gaps = run->memory_gaps & needs;
+const char *lp_memory_doubt(const struct lp_run *run, enum lp_memory_cost cost) {
+    static const unsigned needs[] = {[LP_COLLECTING] = LP_MISSES_COLLECTOR,
+                                     [LP_ALLOCATING] = LP_MISSES_ALLOCATIONS,
+                                     [LP_KEEPING] = LP_MISSES_COLLECTOR | LP_MISSES_ALLOCATIONS |
+                                                    LP_MISSES_FREES};
+    unsigned gaps = run->memory_gaps & needs[cost];
+    if (!cost) return NULL;
     if (!run->measures_memory) return "An earlier luaprof made the recording, and left out memory.";
-    if (needs & LP_MISSES_ALLOCATIONS && !run->memory_rate)
+    if (cost != LP_COLLECTING && !run->memory_rate)
         return "Allocations were not sampled, because of --memory-rate 0.";
     if (!sees_all_lua(run)) return "Some Lua was not hooked; 'luaprof doctor' tells why.";
     if (gaps & LP_MISSES_COLLECTOR) return "The collector of some Lua could not be followed.";

@@ -8,6 +8,8 @@
 /* Below so many samples, a figure's error is over about a sixth of it. */
 #define LP_FEW_MEMORY_SAMPLES 30
 
+enum lp_memory_cost { LP_NO_MEMORY_COST, LP_COLLECTING, LP_ALLOCATING, LP_KEEPING };
+
 struct lp_allocated {
     uint64_t bytes, samples;
     uint64_t sampled_bytes; /* the part of `bytes` that is an estimate */
@@ -77,8 +79,7 @@ struct lp_allocators lp_rank_allocators(const struct lp_memory_use *use, struct 
 
 void lp_allocators_sort(struct lp_allocators *allocators);
 
-/* Why figures that need all of `needs`, a set of enum lp_memory_gap, are missing or too low. It is
- * a sentence; NULL if they are sound. */
-const char *lp_memory_doubt(const struct lp_run *run, unsigned needs);
+/* Why the figures of that cost are missing or too low, as a sentence; NULL if they are sound. */
+const char *lp_memory_doubt(const struct lp_run *run, enum lp_memory_cost cost);
 
 #endif

@@ -67,7 +67,7 @@ static char *allocator_text(struct lp_report *report, const struct lp_allocator 
 char *lp_allocators_text(struct lp_report *report, size_t width) {
     const struct lp_allocators *lines = &report->trends.allocators;
     if (!lines->count) {
-        const char *doubt = lp_memory_doubt(&report->model.run, LP_MISSES_ALLOCATIONS);
+        const char *doubt = lp_memory_doubt(&report->model.run, LP_ALLOCATING);
         return doubt ? lp_copy(doubt) : NULL;
     }
     char *text = lp_copy("allocated most:");

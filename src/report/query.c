@@ -5,6 +5,7 @@
 #include "src/report/hottest.h"
 #include "src/report/listing.h"
 #include "src/report/match.h"
+#include "src/report/memory_profile.h"
 #include "src/report/tree.h"
 
 #define FEW_SAMPLES 100
@@ -67,16 +68,15 @@ static char *glob_problem(struct lp_angle angle, struct lp_query query,
                      is_native ? "--native" : "--interpreter");
 }
 
-static void print_total(const struct lp_printer *printer, const struct lp_report *report,
+static char *total_text(const struct lp_profile *profile, const struct lp_report *report,
                         bool is_sampled) {
-    const struct lp_profile *profile = printer->angle.profile;
     uint64_t samples = report->functions.samples;
-    fprintf(printer->out, "%s%s %s", profile->unit->show(profile->total).text,
-            is_sampled ? " of" : "", profile->unit->noun);
-    if (is_sampled)
-        fprintf(printer->out, ", from %s sample%s%s", lp_show_count(samples).text,
-                samples == 1 ? "" : "s", samples < FEW_SAMPLES ? ", so shares are rough" : "");
-    fputs("\n\n", printer->out);
+    char *text = lp_format("%s%s %s", profile->unit->show(profile->total).text,
+                           is_sampled ? " of" : "", profile->unit->noun);
+    if (!is_sampled) return text;
+    return lp_add_text(text, ", from %s sample%s%s", lp_show_count(samples).text,
+                       samples == 1 ? "" : "s",
+                       samples < FEW_SAMPLES ? ", so shares are rough" : "");
 }
 
 static void print_warning(const struct lp_printer *printer, const char *text) {
@@ -119,9 +119,44 @@ static bool needs_samples(const struct lp_report *report, const struct lp_profil
            (query.glob && !matches_in(counted, LP_LUA_FRAMES, query.glob));
 }
 
+/* `heading` is freed. */
+static char *answer(struct lp_printer *printer, struct lp_query query, char *heading) {
+    struct lp_map chosen = query.glob ? choose(printer->angle, query.glob) : (struct lp_map){0};
+    char *problem = query.glob ? glob_problem(printer->angle, query, &chosen) : NULL;
+    if (!problem) {
+        fprintf(printer->out, "%s\n\n", heading);
+        print_answer(printer, query, &chosen);
+    }
+    lp_map_free(&chosen);
+    free(heading);
+    return problem;
+}
+
+/* Most bytes are allocated by a line's own table or by the library that it calls, so by default
+ * these are ranked by the user's lines. */
+static char *answer_of_memory(struct lp_report *report, struct lp_query query,
+                              struct lp_screen screen, FILE *out) {
+    const char *doubt = lp_memory_doubt(&report->model.run, query.cost);
+    struct lp_profile profile =
+        lp_profile_of_memory(&report->memory, &report->model.names, query.cost);
+    bool is_users = !query.by && query.question == LP_ASK_TOP;
+    if (!query.by) query.by = query.question == LP_ASK_TREE ? LP_BY_FUNCTION : LP_BY_LINE;
+    struct lp_printer printer = {
+        {&profile, &report->lens, LP_LUA_FRAMES, query.by, is_users}, screen, out};
+    char *problem =
+        doubt && !profile.total
+            ? lp_format("--weight: there is nothing to show. %s", doubt)
+            : answer(&printer, query,
+                     lp_memory_profile_heading(&report->memory, query.cost, profile.total));
+    if (!problem && doubt) print_warning(&printer, doubt);
+    if (!problem) print_warnings(&printer, &report->model.run, false);
+    lp_profile_free(&profile);
+    return problem;
+}
+
 char *lp_report_write_answer(struct lp_report *report, struct lp_query query,
                              struct lp_screen screen, FILE *out) {
-    const struct lp_run *run = &report->model.run;
+    if (query.cost) return answer_of_memory(report, query, screen, out);
     struct lp_profile counted = lp_profile_of_instructions(&report->functions);
     bool is_sampled = needs_samples(report, &counted, query);
     if (!query.by) query.by = query.glob && is_sampled ? LP_BY_LINE : LP_BY_FUNCTION;
@@ -129,14 +164,8 @@ char *lp_report_write_answer(struct lp_report *report, struct lp_query query,
         {is_sampled ? &report->cpu.profile : &counted, &report->lens, report->detail, query.by},
         screen,
         out};
-    struct lp_map chosen = query.glob ? choose(printer.angle, query.glob) : (struct lp_map){0};
-    char *problem = query.glob ? glob_problem(printer.angle, query, &chosen) : NULL;
-    if (!problem) {
-        print_total(&printer, report, is_sampled);
-        print_answer(&printer, query, &chosen);
-        print_warnings(&printer, run, is_sampled);
-    }
-    lp_map_free(&chosen);
+    char *problem = answer(&printer, query, total_text(printer.angle.profile, report, is_sampled));
+    if (!problem) print_warnings(&printer, &report->model.run, is_sampled);
     lp_profile_free(&counted);
     return problem;
 }

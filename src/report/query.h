@@ -15,6 +15,7 @@ struct lp_query {
     unsigned rows;    /* for LP_ASK_TOP */
     const char *glob; /* for LP_ASK_CALLERS and LP_ASK_LINES */
     enum lp_grouping by;
+    enum lp_memory_cost cost; /* in place of CPU time */
 };
 
 /* For a concluded report. Returns NULL, or else prints nothing and returns why there is no answer,

@@ -6,7 +6,7 @@
 #include "src/export/conceal.h"
 #include "src/view/annotations.h"
 #include "src/view/crowd.h"
-#include "src/view/series.h"
+#include "src/view/memory.h"
 #include "src/view/zones.h"
 
 #define MAX_TAGS 30000      /* beyond these, waits lose their targets; beyond twice, their stacks */
@@ -40,6 +40,7 @@ struct builder {
     size_t crowd_tags;
     uint64_t live_at_start; /* coroutines that are older than the window */
     struct lp_view_samples samples;
+    struct lp_view_memory memory;
     struct lp_view_zones zones, names;
     struct lp_view_annotations annotations;
     struct lp_counter_track tracks[1 + HEAP_TRACKS]; /* live coroutines, then the largest heaps */
@@ -50,8 +51,9 @@ static uint32_t tag_of(struct builder *builder, struct lp_span span) {
         uint32_t count = builder->sheet->tag_count;
         const char *call = span.wait ? span.wait->call : "";
         const char *target = span.wait && count < MAX_TAGS ? span.wait->target : "";
+        if (span.is_collecting && !span.wait) target = LP_COLLECTOR;
         uint64_t key = lp_pair(span.state, span.stack);
-        if (span.wait) key = lp_hash_text(lp_hash_text(key, call), target);
+        if (span.wait || span.is_collecting) key = lp_hash_text(lp_hash_text(key, call), target);
         uint32_t tag = lp_map_get(&builder->tag_index, key);
         if (tag) return tag;
         if (count >= 2 * MAX_TAGS && span.stack) {
@@ -238,6 +240,24 @@ static void on_sample(struct lp_observer *observer, const struct lp_thread *thre
     lp_view_samples_add(&builder->samples, kept);
 }
 
+static void on_weight(struct lp_observer *observer, const struct lp_thread *thread,
+                      const struct lp_sample *sample) {
+    struct builder *builder = (struct builder *)observer;
+    struct lp_view_sample kept = {observer->model->now, sample->amount,
+                                  thread_place(builder, thread)->row, .stack = sample->stack};
+    if (sample->coroutine) kept.coroutine_row = coroutine_place(builder, sample->coroutine)->row;
+    lp_view_samples_add(&builder->memory.allocations, kept);
+}
+
+static void on_pause(struct lp_observer *observer, const struct lp_thread *thread,
+                     const struct lp_coroutine *coroutine, const struct lp_pause *pause) {
+    struct builder *builder = (struct builder *)observer;
+    struct lp_view_pause kept = {pause->begin, pause->end, thread->pid,
+                                 thread_place(builder, thread)->row};
+    if (coroutine) kept.coroutine_row = coroutine_place(builder, coroutine)->row;
+    lp_view_memory_pause(&builder->memory, kept);
+}
+
 static void on_counter(struct lp_observer *observer, const char *name, double value) {
     struct builder *builder = (struct builder *)observer;
     for (size_t i = 1; i < LP_COUNT(builder->tracks) && builder->tracks[i].name; i++)
@@ -295,6 +315,7 @@ static void finish(struct builder *builder) {
     LP_EACH (crowd, builder->crowds)
         lp_crowd_finish(crowd, builder->window, &sheet->rows.items[crowd->row - 1]);
     lp_view_samples_finish(&builder->samples, sheet);
+    lp_view_memory_finish(&builder->memory, &builder->report->model, sheet);
     lp_view_annotations_finish(&builder->annotations);
     finish_zones(builder);
     if (plan->best_threads.offered > plan->best_threads.count)
@@ -319,6 +340,8 @@ static char *build(struct lp_sheet *sheet, struct lp_recording *recording, struc
                                              .coroutine_span = on_coroutine_span,
                                              .resume = on_resume,
                                              .sample = on_sample,
+                                             .weight = on_weight,
+                                             .pause = on_pause,
                                              .counter = on_counter,
                                              .zone = on_zone,
                                              .rename = end_name,

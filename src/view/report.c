@@ -1,4 +1,5 @@
 /* report.c: what the page shows of a report. */
+#include "src/report/memory_wording.h"
 #include "src/report/wording.h"
 #include "src/view/recorded.h"
 
@@ -35,6 +36,7 @@ static void add_run(cJSON *facts, struct lp_report *report) {
     add_figure(figures, "Modules", lp_modules_text(&report->modules));
     add_figure(figures, "JIT", lp_jit_share_text(&report->jit, report->functions.cpu_ns));
     add_figure(figures, "No JIT", lp_jit_abort_text(&report->jit, report->functions.cpu_ns));
+    add_figure(figures, "Memory", lp_memory_text(report));
     cJSON *warnings = lp_json_add(about, "warnings", cJSON_CreateArray());
     LP_EACH (warning, run->warnings) lp_json_text(warnings, NULL, *warning);
 }
@@ -75,6 +77,10 @@ static void add_findings(cJSON *facts, struct lp_report *report) {
         lp_json_integer(item, "stack", finding->stack);
         lp_json_integer(item, "lead", lp_lead_frame(&report->lens, finding->stack));
         lp_json_add(item, "estimated", cJSON_CreateBool(finding->estimated));
+        lp_json_add(item, "isStall", cJSON_CreateBool(lp_is_stall(finding)));
+        char *allocators =
+            finding->kind == LP_FOUND_GC ? lp_allocators_text(report, SIZE_MAX) : NULL;
+        take_text(item, "allocators", allocators ? allocators : lp_copy(""));
         cJSON *parts = lp_json_add(item, "parts", cJSON_CreateArray());
         LP_EACH (part, finding->parts) take_text(parts, NULL, lp_part_text(&report->lens, part));
         for (uint32_t at = finding->stack; at; at = lp_frame_of(names, at)->caller)

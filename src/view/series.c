@@ -22,7 +22,7 @@ static void coarsen(struct lp_view_samples *samples) {
     LP_SORT(samples->list, in_order);
     LP_EACH (sample, samples->list)
         if (kept && in_order(sample, &all[kept - 1]) == 0)
-            all[kept - 1].cpu_ns += sample->cpu_ns;
+            all[kept - 1].weight += sample->weight;
         else
             all[kept++] = *sample;
     samples->list.count = kept;
@@ -37,16 +37,21 @@ void lp_view_samples_add(struct lp_view_samples *samples, struct lp_view_sample 
     samples->room = samples->list.count * 4 / 3; /* in case they are all different */
 }
 
-void lp_view_samples_finish(struct lp_view_samples *samples, struct lp_sheet *sheet) {
+void lp_view_samples_put(const struct lp_view_samples *samples, struct lp_bytes *part) {
     uint64_t time = 0;
     LP_EACH (sample, samples->list) {
-        LP_PUT_NUMBERS(&sheet->parts[LP_PART_SAMPLES], sample->time - time, sample->thread_row,
-                       sample->coroutine_row, sample->stack, sample->cpu_ns);
+        LP_PUT_NUMBERS(part, sample->time - time, sample->thread_row, sample->coroutine_row,
+                       sample->stack, sample->weight);
+        time = sample->time;
+    }
+}
+
+void lp_view_samples_finish(struct lp_view_samples *samples, struct lp_sheet *sheet) {
+    lp_view_samples_put(samples, &sheet->parts[LP_PART_SAMPLES]);
+    LP_EACH (sample, samples->list)
         lp_put_number(&sheet->parts[LP_PART_NATIVES],
                       (sample->native == sample->stack ? 0 : 2 * sample->native) +
                           sample->is_estimate);
-        time = sample->time;
-    }
     lp_json_integer(sheet->facts, "sampleGrain", samples->grain);
     free(samples->list.items);
 }

@@ -5,7 +5,7 @@
 #include "src/view/sheet.h"
 
 struct lp_view_sample {
-    uint64_t time, cpu_ns;
+    uint64_t time, weight;
     uint32_t thread_row, coroutine_row; /* plus 1; 0 for none */
     uint32_t stack, native;             /* the second has native frames too */
     bool is_estimate;
@@ -20,7 +20,9 @@ struct lp_view_samples {
 
 void lp_view_samples_add(struct lp_view_samples *samples, struct lp_view_sample sample);
 
-/* Moves them into the sheet. */
+void lp_view_samples_put(const struct lp_view_samples *samples, struct lp_bytes *part);
+
+/* Moves samples of CPU time into the sheet. */
 void lp_view_samples_finish(struct lp_view_samples *samples, struct lp_sheet *sheet);
 
 #define LP_TRACK_SLOTS 2048

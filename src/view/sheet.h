@@ -41,6 +41,9 @@ enum lp_sheet_part {
     LP_PART_NAMES,   /* the same: the time for which a coroutine had each given name */
     LP_PART_FRAMES,  /* see annotations.h */
     LP_PART_NATIVES, /* for each sample: 2 * its stack with native frames, + 1 for an estimate */
+    LP_PART_ALLOCATIONS, /* as the samples, with bytes for weights */
+    LP_PART_LIVE,        /* stack and bytes, at the end */
+    LP_PART_PAUSES,      /* begin, length, pid, thread's row + 1, coroutine's row + 1 */
     LP_SHEET_PARTS
 };
 

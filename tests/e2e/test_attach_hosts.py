@@ -9,7 +9,7 @@ from test_findings import PLANTED, Planted, Sound, check_comes_first
 from test_hosts import defined_at, suspensions_in
 
 
-class Attached(harness.Case):
+class Attaching(harness.Case):
     def record(self, server, requests):
         """Attaches for a load. The server must answer as before, during it and afterwards."""
         self.runs += 1
@@ -31,6 +31,8 @@ class Attached(harness.Case):
         self.assertEqual(runtimes.blind_spots(profile), [])
         return profile
 
+
+class Attached(Attaching):
     def record_sound(self, name, version):
         server = hosts.Server(self, name)
         profile = self.record(server, server.requests)

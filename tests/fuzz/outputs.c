@@ -52,6 +52,7 @@ static void try_queries(struct lp_report *report) {
     for (enum lp_question question = LP_ASK_TOP; question <= LP_ASK_LINES; question++) {
         struct lp_query query = {question, 20, question >= LP_ASK_CALLERS ? "*" : NULL};
         query.by = (report->model.events + question) % (LP_BY_FILE + 1);
+        query.cost = (report->model.events / 3 + question) % (LP_KEEPING + 1);
         report->detail = report->model.events % LP_DETAILS;
         free(lp_report_write_answer(report, query, screen, nowhere));
     }

@@ -52,6 +52,9 @@ static uint64_t reported_weight(enum lp_weight weight) {
     LP_EACH (function, report.functions.functions) ns[LP_WEIGHT_CPU] += function->self_ns;
     LP_EACH (wait, report.totals.waits) ns[LP_WEIGHT_BLOCKED] += wait->tally.total_ns;
     LP_EACH (place, report.totals.suspensions) ns[LP_WEIGHT_SUSPENDED] += place->tally.total_ns;
+    ns[LP_WEIGHT_GC] = report.memory.gc_ns;
+    ns[LP_WEIGHT_ALLOC] = report.memory.allocated.bytes;
+    LP_EACH (bytes, report.model.live) ns[LP_WEIGHT_LIVE] += *bytes;
     return ns[weight];
 }
 

@@ -30,12 +30,12 @@ static uint64_t read_varint(const uint8_t **at) {
     }
 }
 
-/* Its values are a count and the nanoseconds. */
+/* The weight is the last of its values. */
 static uint64_t sample_ns(const uint8_t *at) {
     for (uint64_t size; read_varint(&at) >> 3 != SAMPLE_VALUES; at += size) size = read_varint(&at);
-    read_varint(&at);
-    read_varint(&at);
-    return read_varint(&at);
+    uint64_t size = read_varint(&at), value = 0;
+    for (const uint8_t *end = at + size; at < end;) value = read_varint(&at);
+    return value;
 }
 
 struct pprof_totals pprof_totals(struct output output) {

@@ -70,6 +70,15 @@ static struct lp_event random_annotation(const struct lp_model *model, uint64_t 
     return EVENT(at, GAUGE, .stack = WORKER_BODY, .value = lp_gauge_bits((double)value));
 }
 
+static void add_memory(struct story *story, uint64_t at) {
+    uint32_t thread = 1 + at % THREADS, stack = 1 + at % STORY_STACKS;
+    uint64_t change = lp_signed_bits((int64_t)(at % 1000) - 300);
+    *LP_APPEND(*story) = EVENT(at, WEIGHT, .thread = thread, .stack = stack, .value = 700);
+    *LP_APPEND(*story) =
+        EVENT(at, STEPS, .thread = thread, .stack = stack, .value = 20, .extra = 9);
+    *LP_APPEND(*story) = EVENT(at, LIVE, .stack = stack, .value = change, .extra = STORY_PID);
+}
+
 struct story story_annotated(uint64_t seed, size_t count) {
     struct story plain = story_random(seed, count), story = {.end = plain.end};
     struct lp_model model;
@@ -82,6 +91,7 @@ struct story story_annotated(uint64_t seed, size_t count) {
         struct lp_event mark = random_annotation(&model, &seed);
         *LP_APPEND(story) = mark;
         lp_model_apply(&model, &mark);
+        if (mark.kind == LP_EVENT_GAUGE) add_memory(&story, mark.time);
     }
     lp_model_free(&model);
     free(plain.items);

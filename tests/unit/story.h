@@ -46,8 +46,8 @@ struct story story_of(const struct lp_event *events, size_t count, uint64_t end)
 /* Events of a few threads and coroutines, in an order that need not make sense. */
 struct story story_random(uint64_t seed, size_t count);
 
-/* The same, with samples, zones, given names, frames and counters among them. A zone's path is
- * IN_WORKER, or IN_RECEIVE within that, as the collector would have it. A GPU's is RARE_BODY. */
+/* The same, with samples, zones, given names, frames, counters and memory among them. A zone's path
+ * is IN_WORKER, or IN_RECEIVE within that, as the collector would have it. A GPU's is RARE_BODY. */
 struct story story_annotated(uint64_t seed, size_t count);
 
 /* The whole for an even seed, and its middle third for an odd one. */
