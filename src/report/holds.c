@@ -78,7 +78,7 @@ static bool is_start_up_file(const struct lp_holds *holds, uint32_t callee) {
 
 /* Holds */
 
-static bool is_lua(const struct lp_names *names, uint32_t stack) {
+bool lp_stack_is_lua(const struct lp_names *names, uint32_t stack) {
     const struct lp_frame *frame = lp_frame_of(names, stack);
     return frame->caller ||
            (stack && lp_function_of(names, frame->function)->origin != LP_FROM_NOWHERE);
@@ -99,7 +99,7 @@ static void see_stack(struct lp_holds *holds, uint32_t stack) {
 
 static bool is_within_loop(const struct lp_holds *holds, uint32_t stack) {
     const struct lp_names *names = names_of(holds);
-    if (!holds->loop.stack) return is_lua(names, stack);
+    if (!holds->loop.stack) return lp_stack_is_lua(names, stack);
     return lp_is_in_loop_of(names, &holds->loop, stack) ||
            is_among(holds->calls, holds->proven, lp_call_beside(names, holds->loop.stack, stack));
 }
@@ -150,7 +150,8 @@ enum verdict { NO_STALL, IN_DOUBT, STALL };
 static enum verdict judge(const struct lp_holds *holds, const struct lp_finding *stall,
                           enum certainty certainty) {
     enum lp_hold_kind kind = holds->hold.kind;
-    if (kind == LP_HOLD_STRETCH && !holds->loop.stack && !is_lua(names_of(holds), stall->stack))
+    if (kind == LP_HOLD_STRETCH && !holds->loop.stack &&
+        !lp_stack_is_lua(names_of(holds), stall->stack))
         return NO_STALL;
     if (certainty == SURE || kind < LP_HOLD_STRETCH || is_within_loop(holds, stall->stack))
         return STALL;
@@ -174,7 +175,7 @@ static void report(struct lp_holds *holds, struct lp_clocks at, enum certainty c
     struct lp_finding stall = stall_of(holds, &holds->hold, at);
     enum verdict verdict = judge(holds, &stall, certainty);
     if (verdict == STALL) holds->stalled_until = at.time;
-    if (verdict != STALL && certainty != SURE && is_lua(names_of(holds), stall.stack))
+    if (verdict != STALL && certainty != SURE && lp_stack_is_lua(names_of(holds), stall.stack))
         holds->figures.unjudged_ns = LP_MAX(holds->figures.unjudged_ns, stall.tally.max_ns);
     if (verdict)
         holds->rules->found(holds, stall, verdict == IN_DOUBT);

@@ -108,4 +108,7 @@ void lp_holds_end(struct lp_holds *holds, struct lp_clocks at);
 void lp_loop_figures_free(struct lp_loop_figures *figures);
 void lp_holds_free(struct lp_holds *holds);
 
+/* Whether a stack is more than a remark, such as that no Lua ran. */
+bool lp_stack_is_lua(const struct lp_names *names, uint32_t stack);
+
 #endif

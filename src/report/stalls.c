@@ -288,10 +288,21 @@ static void keep(struct lp_stalls *stalls, struct lp_last_stall found) {
     lp_findings_add(stalls->findings, found.stall);
 }
 
+/* A host's other threads may pace themselves too. Their late frames are not Lua's, unless the
+ * program has marked them. */
+static bool concerns_lua(const struct lp_stall_thread *own, const struct lp_finding *stall) {
+    return own->journal.has_lua || own->holds.loop.key == LP_PLACE_OF_MARKS ||
+           lp_stack_is_lua(own->stalls->sites.names, stall->stack);
+}
+
 static void on_found(struct lp_holds *holds, struct lp_finding stall, bool is_in_doubt) {
     const struct lp_stall_thread *own = (struct lp_stall_thread *)holds;
     struct lp_stalls *stalls = own->stalls;
     struct lp_last_stall found = {stall, own->pid, own->tid};
+    if (!concerns_lua(own, &stall)) {
+        lp_finding_free(&stall);
+        return;
+    }
     found.stall.is_ongoing = stalls->cut_off && stall.end + AT_THE_END >= stalls->cut_off;
     is_in_doubt &= !found.stall.is_ongoing;
     if (!stalls->listener && is_in_doubt) {

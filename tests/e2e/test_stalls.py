@@ -233,6 +233,21 @@ class Sick(Loops):
         ]
         self.assertEqual(culprits(profile), [("blocked", 3, "geocode")])
 
+    def test_a_late_frame_of_a_thread_without_lua_is_no_stall(self):
+        source = """
+            #include <poll.h>
+            #include <unistd.h>
+            int main(void) {
+                for (int frame = 1; frame < 100; frame++) {
+                    if (frame % 40 == 0) poll(NULL, 0, 90);
+                    usleep(2000);
+                }
+                return 0;
+            }
+        """
+        profile = self.profile(harness.compile_c(self.write("paced.c", source), None))
+        self.assertEqual(profile.report["findings"], [])
+
     def test_frames_that_sleep_from_compiled_code(self):
         source = """
             local ffi = require("ffi")

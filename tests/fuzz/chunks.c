@@ -224,6 +224,15 @@ static void put_annotations(void) {
     put(LP_RECORD_CAUGHT, 0, 1);
 }
 
+static void put_memory(void) {
+    PUT(BLOCK, block, "", 0, 0x5000, 0, 64, 4096, 0x9000, 5);
+    PUT(BLOCK, block, "", 0x5000, 0x6000, 64, 128, 4096, 0x9000, 4);
+    PUT(COLLECTOR, collector, "", START + LP_MS, 900, 300, 0x9000, 70000, 1, 5, LP_CYCLE_AT_ONCE);
+    PUT(BLOCK, block, "", 0x6000, 0x6000, 128, 32);
+    PUT(BLOCK, block, "", 0, 0x7000, 0, 9000, 9000, 0, 5, LP_BLOCK_EXACT);
+    PUT(BLOCK, block, "", 0x7000, .flags = LP_BLOCK_CLOSING);
+}
+
 static void sow(void) {
     for (unsigned thread = 0; thread < THREADS; thread++) {
         put(0, SWITCH_THREAD, thread);
@@ -234,6 +243,7 @@ static void sow(void) {
         put(0, TICK, 70);
         put(0, NEXT_CHUNK, 0);
         put_annotations();
+        put_memory();
         put(0, COUNT, 5);
         put(0, CALL, thread);
         PUT(NOTICE, notice, "", LP_NOTICE_LAYOUT);
