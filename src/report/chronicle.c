@@ -88,7 +88,7 @@ static size_t room_for_line(struct lp_chronicle *chronicle) {
     size_t oldest = 0;
     if (chronicle->lines.count < MOST_LINES) return chronicle->lines.count;
     for (size_t i = 1; i < MOST_LINES; i++)
-        if (all[i]->changed < all[oldest]->changed) oldest = i;
+        if (all[i]->last_sample < all[oldest]->last_sample) oldest = i;
     lp_map_remove(&chronicle->line_index, all[oldest]->line);
     free(all[oldest]);
     return oldest;
@@ -115,7 +115,8 @@ void lp_chronicle_allocate(struct lp_chronicle *chronicle, uint64_t line, uint32
     struct lp_live_series *both[] = {chronicle->whole, find_line(chronicle, line)};
     if (!both[1]) both[1] = add_line(chronicle, line, lead);
     for (size_t i = 0; i < LP_COUNT(both); i++) {
-        both[i]->changed = chronicle->moments.items[present(chronicle)].time;
+        both[i]->last_sample = chronicle->moments.items[present(chronicle)].time;
+        if (!both[i]->first_sample) both[i]->first_sample = both[i]->last_sample;
         both[i]->periods[present(chronicle)].allocated += bytes;
         both[i]->periods[present(chronicle)].samples++;
     }

@@ -33,7 +33,8 @@ struct lp_period {
 /* The bytes that are live, counted from the start of the window. */
 struct lp_live_series {
     uint32_t lead; /* a stack whose innermost frame is the line; 0 for all lines together */
-    uint64_t line, changed;
+    uint64_t line;
+    uint64_t first_sample, last_sample; /* their times */
     int64_t value;
     int64_t at_major; /* the value at the major collection whose number follows */
     uint64_t majors;

@@ -237,10 +237,10 @@ static bool keeps_rising(struct curve *curve, const struct axis *axis,
     bool rises = is_steady(curve, axis, least) && goes_on(curve, axis, 1);
     if (curve->given_back <= gain_of(curve) / 8) return rises;
     size_t last = lp_moment_from(chronicle, chronicle->last_major);
-    if (rises && (curve->given_back <= gain_of(curve) || axis->places[last] > 0.9) &&
+    if (rises && (curve->given_back <= gain_of(curve) / 2 || axis->places[last] > 0.9) &&
         some_floors_keep_rising(axis, gain_of(curve) / 4))
         return true;
-    if (last <= axis->terms.first || !is_lately(axis, line->changed)) return false;
+    if (last <= axis->terms.first || !is_lately(axis, line->last_sample)) return false;
     trace_retained(curve, axis, line, last, LP_MIN(lp_live_at_major(chronicle, line), line->value));
     return is_steady(curve, axis, least) && goes_on(curve, axis, axis->places[last]) &&
            is_beyond_noise(axis, gain_of(curve), DEVIATIONS, end_of(curve).level) &&
@@ -299,7 +299,19 @@ struct lp_growth lp_growth_of_line(struct lp_growth_terms terms,
         enum lp_growth_verdict verdict = verdict_of_floors(&curve, &axis);
         if (verdict > best.verdict) best = growth_along(&curve, &axis, verdict);
     }
+    /* A period may reach far into an idle spell. */
+    if (best.begin < line->last_sample && line->first_sample < best.end) {
+        best.begin = LP_MAX(best.begin, line->first_sample);
+        best.end = LP_MIN(best.end, line->last_sample);
+    }
     return best;
+}
+
+/* The last floor may only show, long afterwards, the rest of what one turn loaded. */
+static bool rose_in_one_turn(const struct curve *floors, const struct axis *axis) {
+    const struct point *end = &floors->points[floors->count - 1];
+    return axis->terms.has_loop &&
+           moment_at(axis, end[-1].moment)->turns == moment_at(axis, end[-2].moment)->turns;
 }
 
 struct lp_growth lp_growth_of_floors(struct lp_growth_terms terms, const struct lp_floors *floors) {
@@ -308,7 +320,8 @@ struct lp_growth lp_growth_of_floors(struct lp_growth_terms terms, const struct 
     for (int by = 0; by < LP_PROGRESSES; by++)
         if (lay_axis(&axis, terms, by) && is_lately(&axis, floors->rose) &&
             floors_keep_rising(&major, &axis, floors, LEAST_BYTES_OF_FLOORS) &&
-            !starts_steeply(&major) && !is_overdue(&major, &axis, 1))
+            !starts_steeply(&major) && !is_overdue(&major, &axis, 1) &&
+            !rose_in_one_turn(&major, &axis))
             return growth_along(&major, &axis, LP_CONFIRMED);
     return (struct lp_growth){LP_NO_GROWTH};
 }

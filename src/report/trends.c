@@ -4,9 +4,10 @@
 #include "src/report/growth.h"
 #include "src/wire/stamp.h"
 
-/* A collector is a finding from this share of the CPU time. It also needs so much time of its own,
- * and one part in so many of the time that passed, or the process is mostly idle. */
-#define LARGE_SHARE 0.4
+/* A collector is a finding from this share of some half of the CPU time. Healthy programs that
+ * allocate much reach 50%. It also needs so much time of its own, and one part in so many of the
+ * time that passed, or the process is mostly idle. */
+#define LARGE_SHARE 0.6
 #define LEAST_GC_TIME (100 * LP_MS)
 #define IDLE 50
 
@@ -243,21 +244,34 @@ static void judge_growth(struct lp_trends *trends, struct lp_growth_terms terms)
     }
 }
 
+static double share_between(const struct lp_moment *from, const struct lp_moment *to) {
+    uint64_t gc_ns = to->gc_ns - from->gc_ns;
+    return (double)gc_ns / (double)LP_MAX(to->cpu_ns - from->cpu_ns, LP_MAX(gc_ns, 1));
+}
+
+static double share_in_worst_half(const struct lp_moment *first, const struct lp_moment *last) {
+    uint64_t half = (last->cpu_ns - first->cpu_ns) / 2;
+    double worst = 0;
+    for (const struct lp_moment *from = first; from < last; from++)
+        for (const struct lp_moment *to = last; to > from && to->cpu_ns - from->cpu_ns >= half;
+             to--)
+            worst = LP_MAX(worst, share_between(from, to));
+    return worst;
+}
+
 static void judge_collector(struct lp_trends *trends, struct lp_growth_terms terms) {
     const struct lp_moment *first = &terms.chronicle->moments.items[terms.first];
     const struct lp_moment *last =
         &terms.chronicle->moments.items[terms.chronicle->moments.count - 1];
     struct lp_tally tally = {last->cycles - first->cycles, last->gc_ns - first->gc_ns};
-    double share = (double)tally.total_ns /
-                   (double)LP_MAX(last->cpu_ns - first->cpu_ns, LP_MAX(tally.total_ns, 1));
-    if (share < LARGE_SHARE || tally.total_ns < LEAST_GC_TIME ||
-        tally.total_ns < (last->time - first->time) / IDLE)
+    if (tally.total_ns < LEAST_GC_TIME || tally.total_ns < (last->time - first->time) / IDLE ||
+        share_in_worst_half(first, last) < LARGE_SHARE)
         return;
     for (const struct lp_moment *moment = last; moment > first; moment--)
         tally.max_ns = LP_MAX(tally.max_ns, moment->longest_ns);
-    lp_findings_add(
-        trends->stalls->findings,
-        (struct lp_finding){LP_FOUND_GC, 0, tally, 0, first->time, last->time, .share = share});
+    lp_findings_add(trends->stalls->findings,
+                    (struct lp_finding){LP_FOUND_GC, 0, tally, 0, first->time, last->time,
+                                        .share = share_between(first, last)});
 }
 
 static void add_allocators(struct lp_trends *trends, struct lp_growth_terms terms) {

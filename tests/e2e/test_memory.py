@@ -108,7 +108,7 @@ class Growth(harness.Case):
             "lua5.4 one_array incremental",
             "lua5.4 beside_a_cache",
             "lua5.4 rarely",
-            "lua5.4 in_big_heap incremental",
+            "luajit in_big_heap",
             "luajit in_a_script",
         )
     )

@@ -35,8 +35,8 @@ local function copy_settings() -- BUG=churn: garbage for each request, and an ea
   for i = 1, 50 do history[0] = { i } end
 end
 if BUG == "churn" then
-  for i = 1, 20000 do history[i] = { i } end
-  collectgarbage("incremental", 110, 400)
+  for i = 1, 40000 do history[i] = { i } end
+  collectgarbage("incremental", 101, 1000)
 end
 
 local function handle_item()

@@ -21,7 +21,7 @@ local function copy_settings() -- BUG=churn: garbage for each request, and an ea
 end
 if BUG == "churn" then
   for i = 1, 20000 do history[i] = { i } end
-  collectgarbage("setpause", 105)
+  collectgarbage("setpause", 102)
   collectgarbage("setstepmul", 2000)
 end
 
