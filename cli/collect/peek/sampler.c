@@ -85,7 +85,9 @@ static void read_thread(struct lp_sampler *sampler, struct lp_track *track) {
     if (found.result == LP_UNREADABLE) return;
     if (found.stack) found.stack = place_nameless(peek->intake, found.stack);
     if (found.result == LP_NOT_IN_LUA)
-        found.stack = lp_names_remark(peek->intake->lanes.names, 0, LP_OUTSIDE_LUA);
+        found.stack = lp_names_remark(peek->intake->lanes.names, 0,
+                                      track->slot && track->slot->pause_stamp ? LP_COLLECTOR
+                                                                              : LP_OUTSIDE_LUA);
     union lp_reading_facts facts = {.bits = 0};
     facts.callee = (uint16_t)found.callee;
     facts.call = (uint8_t)(call == call_in_progress(track) ? call : LP_CALL_NONE);
@@ -155,6 +157,7 @@ void lp_sampler_take_capture(struct lp_sampler *sampler, struct lp_track *track,
         sampler->rate < LP_SECOND / (2 * LP_TICK))
         read_thread(sampler, track);
     struct lp_tip *tip = lp_find_tip(&sampler->tips, sampler->peek, track, capture, &flags);
+    track->captures.last_trace = 0;
     push_tip(sampler, track, capture->time, tip, flags);
 }
 

@@ -11,11 +11,11 @@ struct study {
     const struct lp_track *track;
     struct lp_unwinding *unwinding;
     struct lp_known_code *code;
-    struct lp_tip tip;
     struct lp_native_part part;
     unsigned flags;
     bool is_in_doubt;   /* a frame that was passed may have been an interpreter's */
     bool was_protected; /* LuaJIT's loop was passed where it only guards a call of its own C */
+    struct lp_tip tip;
 };
 
 /* C functions */
@@ -209,6 +209,7 @@ struct lp_tip *lp_find_tip(struct lp_tip_finder *finder, struct lp_peek *peek,
     uint32_t natives[LP_MAX_NATIVE_FUNCTIONS];
     lp_space_update(&track->image->space, track->tid);
     lp_remote_look(&peek->remote, track->tid, NULL);
+    lp_note_last_trace(peek, track);
     unwinding->space = &track->image->space;
     unwinding->elves = &finder->elves;
     unwinding->stack = capture->stack;
