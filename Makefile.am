@@ -47,7 +47,7 @@ $(filter %-library.o,$(cli_luaprof_OBJECTS)): Makefile
 viewer = $(addprefix $(srcdir)/viewer/,page.html style.css \
 	dom.js format.js palette.js data.js stacks.js state.js lanes.js annotations.js lines.js \
 	raster.js zones.js timeline.js jumps.js tracks.js scales.js details.js pointer.js profile.js \
-	flame.js table.js zone_tree.js log.js panels.js findings.js controls.js main.js)
+	flame.js table.js zone_tree.js log.js requests.js panels.js findings.js controls.js main.js)
 CLEANFILES = cli/page.c
 
 cli/page.c: $(srcdir)/viewer/embed.sh $(viewer)

@@ -144,8 +144,9 @@ const struct lp_command lp_top_command = {
     "PID",
     "watch a running program live",
     "Attaches to the process PID and shows, each second, its latest stalls, its coroutines by "
-    "body function, its hot functions and its threads. Writes no file. Keys: q quits; p pauses; "
+    "body function, its hot functions, its threads and its requests. "
+    "Writes no file. Keys: q quits; p pauses; "
     "c, b and n sort by CPU, blocking and count; w sorts functions with their callees; Tab or 0 "
-    "to 5 choose a view, in which the arrows scroll.",
+    "to 6 choose a view, in which the arrows scroll.",
     LP_ANALYSE_OPTIONS | LP_INJECT_OPTIONS,
     run};

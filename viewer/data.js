@@ -3,7 +3,7 @@
 
 /**
  * @typedef {object} Finding
- * @property {"blocked" | "hog" | "leak"} kind
+ * @property {"blocked" | "hog" | "leak" | "slow" | "stuck"} kind
  * @property {string} figures
  * @property {string} cause
  * @property {string[]} parts of the worst case
@@ -36,6 +36,7 @@
  * @property {{lua: string, resumes: number, lost: number, hasBlindSpot: boolean,
  *   verdict: string, figures: [string, string][], warnings: string[]}} [run]
  * @property {Finding[]} [findings]
+ * @property {import("./requests.js").Task[]} [tasks]
  * @property {Record<number, {first: number, lines: string[]}>} [sources] by stack
  * @property {[string, string, number, number][]} [functions] name, file, first line, is the user's
  * @property {{name: string, unit: string, values: number[]}[]} [counters]

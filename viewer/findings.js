@@ -21,6 +21,14 @@ function casesOf(sheet) {
 
 /** @typedef {ReturnType<typeof casesOf>[number]} Case */
 
+/** @type {Record<string, string>} what the profile shows for a kind, if not CPU time */
+const FINDING_WEIGHTS = {
+  blocked: "blocked",
+  leak: "suspended",
+  slow: "suspended",
+  stuck: "suspended",
+};
+
 /** @type {Case[]} */
 let allFindings = [];
 
@@ -65,7 +73,7 @@ function goToFinding(index) {
     range: { begin: finding.range.begin - margin, end: finding.range.end + margin },
     selection: finding.range,
     rows: line ? [line.key] : [],
-    weight: { blocked: "blocked", hog: "cpu", leak: "suspended" }[finding.kind],
+    weight: FINDING_WEIGHTS[finding.kind] ?? "cpu",
   });
 }
 

@@ -1,5 +1,5 @@
-// The tabs for zones, counters and the log, and the summary of frames. Each shows only if the
-// program has said such a thing.
+// The tabs for zones, requests, counters and the log, and the summary of frames. Each shows only if
+// the recording has such a thing.
 import { onData, sheets } from "./data.js";
 import { byId, make, makeTable } from "./dom.js";
 import { showCount, showMoment, showNumber, showTime } from "./format.js";
@@ -7,6 +7,7 @@ import { goToRange } from "./jumps.js";
 import { allLanes } from "./lanes.js";
 import { drawLog, drawLogLines } from "./log.js";
 import { annotations, lengthOf, nameIn, valuesIn } from "./annotations.js";
+import { drawRequests, hasRequests } from "./requests.js";
 import { invalidate, onViewChange, view } from "./state.js";
 import { chooseGauge, trackedGauges } from "./tracks.js";
 import { drawZoneTree } from "./zone_tree.js";
@@ -43,6 +44,7 @@ function drawCounters(filter) {
 
 const PANELS = [
   { name: "zones", draw: drawZoneTree, exists: () => allLanes.some((lane) => lane.depth) },
+  { name: "requests", draw: drawRequests, exists: hasRequests },
   { name: "counters", draw: drawCounters, exists: () => annotations.gauges.length > 0 },
   { name: "log", draw: drawLog, exists: () => annotations.log.length > 0 },
 ].map((panel) => ({ ...panel, filter: "" }));

@@ -29,6 +29,7 @@ enum key {
     MEMORY_RATE,
     KEEP_LAST,
     SAVE_ON_STALL,
+    SAVE_ON_SLOW,
     MAX_SAVES,
     COUNT_INSTRUCTIONS,
     LIVE,
@@ -77,6 +78,8 @@ static const struct option_row {
      "keep only the last TIME, so that disk and memory stay bounded however long it runs"},
     {LP_RECORD_OPTIONS, SAVE_ON_STALL, "save-on-stall", "TIME",
      "save the time around each stall longer than TIME as NAME-stall-N.luaprof, as it happens"},
+    {LP_RECORD_OPTIONS, SAVE_ON_SLOW, "save-on-slow", "TIME",
+     "save the time around each request longer than TIME as NAME-slow-N.luaprof, as it happens"},
     {LP_RECORD_OPTIONS, MAX_SAVES, "max-saves", "N", "save at most N such files (default 10)"},
     {LP_RECORD_OPTIONS | LP_COMPARE_OPTIONS, COUNT_INSTRUCTIONS, "count-instructions", NULL,
      "count Lua's instructions exactly; this sets a Lua hook, and slows Lua many times over"},
@@ -229,6 +232,9 @@ static void apply(const struct lp_command *command, enum key key, char *value,
     case SAVE_ON_STALL:
         options->save_on_stall = time_from("save-on-stall", value, LEAST_SAVED_STALL);
         break;
+    case SAVE_ON_SLOW:
+        options->save_on_slow = time_from("save-on-slow", value, LEAST_SAVED_STALL);
+        break;
     case MAX_SAVES:
         options->max_saves = count_value("max-saves", value, "files", 1, MOST_SAVES);
         break;
@@ -273,12 +279,16 @@ static _Noreturn void reject(const struct lp_command *command, int key, const ch
 }
 
 static void settle_saves(struct lp_options *options) {
-    if (options->max_saves && !options->save_on_stall)
-        lp_fail("--max-saves limits the files of --save-on-stall; add that, as in --save-on-stall "
-                "100ms");
+    if (options->max_saves && !options->save_on_stall && !options->save_on_slow)
+        lp_fail(
+            "--max-saves limits the files of --save-on-stall and --save-on-slow; add one, as in "
+            "--save-on-stall 100ms");
     if (options->duration && options->save_on_stall >= options->duration)
         lp_fail("--save-on-stall: no stall of %s fits into a --duration of %s",
                 lp_show_time(options->save_on_stall).text, lp_show_time(options->duration).text);
+    if (options->duration && options->save_on_slow >= options->duration)
+        lp_fail("--save-on-slow: no request of %s fits into a --duration of %s",
+                lp_show_time(options->save_on_slow).text, lp_show_time(options->duration).text);
     if (!options->max_saves) options->max_saves = DEFAULT_SAVES;
 }
 
@@ -293,8 +303,10 @@ static void settle_name(struct lp_options *options) {
         lp_fail("-o %s: a recording cannot go to a stream; give a NAME for NAME.luaprof and "
                 "NAME.json, or /dev/null for no files",
                 name);
-    if (options->keep_last || options->save_on_stall)
-        lp_fail("-o %s leaves no files, but --keep-last and --save-on-stall need them", name);
+    if (lp_wants_flight(options))
+        lp_fail(
+            "-o %s leaves no files, but --keep-last, --save-on-stall and --save-on-slow need them",
+            name);
     options->discards = true;
     options->output = NULL;
 }

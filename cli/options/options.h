@@ -37,7 +37,7 @@ struct lp_options {
     const char *budget, *write_budget;
     unsigned rate;
     uint32_t memory_rate;
-    uint64_t keep_last, save_on_stall; /* each 0 if it was not given */
+    uint64_t keep_last, save_on_stall, save_on_slow; /* each 0 if it was not given */
     unsigned max_saves;
     unsigned runs; /* 0 for the default */
     double threshold;
@@ -49,6 +49,11 @@ struct lp_options {
     char **operands; /* ends in NULL */
     char **workload; /* those of them that follow "--"; NULL without it */
 };
+
+/* Whether the flight recorder has work. */
+static inline bool lp_wants_flight(const struct lp_options *options) {
+    return options->keep_last || options->save_on_stall || options->save_on_slow;
+}
 
 struct lp_command {
     const char *name, *operands, *purpose, *details;

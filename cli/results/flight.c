@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stddef.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -14,6 +15,7 @@
 #include "src/record/excerpt.h"
 #include "src/record/format.h"
 #include "src/report/incidents.h"
+#include "src/report/requests.h"
 #include "src/wire/stamp.h"
 
 #define LOOK_INTERVAL (50 * LP_MS)
@@ -41,6 +43,8 @@ struct lp_flight {
      * and each segment's snapshot passes that on. */
     struct lp_stalls stalls;
     struct lp_incidents incidents;
+    struct lp_requests requests; /* with --save-on-slow */
+    struct lp_request_listener listener;
     uint64_t now, next_look;
     struct lp_backlog backlog; /* a part for each segment that may still be wanted */
     uint64_t file_begin, next_trim;
@@ -66,7 +70,7 @@ static void add_segment(struct lp_flight *flight, uint64_t offset) {
 
 static uint64_t segment_length(const struct lp_flight *flight) {
     uint64_t kept = flight->options->keep_last ? flight->options->keep_last : UINT64_MAX;
-    bool is_excerpted = flight->options->save_on_stall || flight->options->live;
+    bool is_excerpted = flight->incidents.most || flight->options->live;
     uint64_t longest = is_excerpted ? LP_INCIDENT_MARGIN : LONGEST_SEGMENT;
     uint64_t usual = LP_MAX(LP_MIN(kept / SEGMENTS_KEPT, longest), SHORTEST_SEGMENT);
     uint64_t live = flight->observer.model->live_coroutines;
@@ -140,12 +144,14 @@ static bool is_worth_trimming(const struct lp_flight *flight) {
     return flight->now >= flight->next_trim && begin - flight->file_begin >= flight->now - begin;
 }
 
-static char *path_of(const struct lp_flight *flight, unsigned number) {
-    return lp_format("%s-stall-%u" LP_RECORDING_SUFFIX, flight->name, number);
+static char *path_of(const struct lp_flight *flight, const struct lp_incident *incident,
+                     unsigned number) {
+    return lp_format("%s-%s-%u" LP_RECORDING_SUFFIX, flight->name,
+                     incident->is_of_request ? "slow" : "stall", number);
 }
 
 static char *describe(const struct lp_flight *flight, const struct lp_incident *incident) {
-    char *path = path_of(flight, incident->number);
+    char *path = path_of(flight, incident, incident->number);
     char *others = incident->stalls > 1
                        ? lp_format(", the worst of %s", lp_show_count(incident->stalls).text)
                        : lp_copy("");
@@ -163,9 +169,9 @@ static void give_up_save(struct lp_flight *flight, const struct lp_incident *inc
 }
 
 /* A number is passed over if something other than a recording has its name. */
-static unsigned next_number(const struct lp_flight *flight) {
+static unsigned next_number(const struct lp_flight *flight, const struct lp_incident *incident) {
     for (unsigned number = flight->saves + 1;; number++) {
-        char *path = path_of(flight, number);
+        char *path = path_of(flight, incident, number);
         bool is_free = !lp_foreign(path, LP_A_RECORDING);
         free(path);
         if (is_free) return number;
@@ -173,8 +179,8 @@ static unsigned next_number(const struct lp_flight *flight) {
 }
 
 static void start_save(struct lp_flight *flight, const struct lp_incident *incident) {
-    flight->number = incident->number ? incident->number : next_number(flight);
-    char *path = path_of(flight, flight->number);
+    flight->number = incident->number ? incident->number : next_number(flight, incident);
+    char *path = path_of(flight, incident, flight->number);
     if (flight->recorder) lp_recorder_flush(flight->recorder, 0);
     const char *problem = start_copy(
         flight, path, lp_backlog_at(&flight->backlog, lp_incident_from(incident)), false);
@@ -234,6 +240,7 @@ static void step(struct lp_flight *flight) {
     if (flight->now < flight->next_look) return;
     flight->next_look = flight->now + LOOK_INTERVAL;
     lp_stalls_look(&flight->stalls, flight->now);
+    if (flight->options->save_on_slow) lp_requests_look(&flight->requests);
     warn_of_names(flight);
     cut_if_due(flight);
     if (is_copying(flight)) return;
@@ -277,6 +284,28 @@ static void on_thread_end(struct lp_observer *observer, const struct lp_thread *
     flight->now = LP_MAX(flight->now, observer->model->now);
 }
 
+static void on_slow(struct lp_request_listener *listener, const struct lp_request *request,
+                    uint32_t task) {
+    struct lp_flight *flight = (void *)((char *)listener - offsetof(struct lp_flight, listener));
+    uint64_t length = request->end - request->begin;
+    struct lp_finding slow = {
+        LP_FOUND_SLOW,
+        .tally = {1, length, length},
+        .begin = request->begin,
+        .end = request->end,
+        .parts = lp_spending_parts(&request->spending, &flight->lens, &flight->requests.sites),
+        .task = task};
+    lp_incidents_add_request(&flight->incidents, &slow);
+    lp_finding_free(&slow);
+}
+
+static void listen_for_requests(struct lp_flight *flight, struct lp_model *model) {
+    lp_requests_init(&flight->requests, model, &flight->lens,
+                     lp_stall_threshold(flight->options->analysis));
+    flight->listener = (struct lp_request_listener){flight->options->save_on_slow, on_slow};
+    flight->requests.listener = &flight->listener;
+}
+
 struct lp_flight *lp_flight_new(const struct lp_options *options, const char *name,
                                 struct lp_output *recording, struct lp_recorder *recorder) {
     struct lp_flight *flight = lp_alloc(sizeof *flight);
@@ -291,8 +320,9 @@ struct lp_flight *lp_flight_new(const struct lp_options *options, const char *na
                                  .output.fd = -1};
     add_segment(flight, sizeof(struct lp_file_header));
     lp_model_observe(model, &flight->observer);
-    lp_incidents_init(&flight->incidents, &flight->lens, threshold,
-                      threshold ? options->max_saves : 0);
+    lp_incidents_init(&flight->incidents, &flight->lens, LP_MAX(threshold, options->save_on_slow),
+                      threshold || options->save_on_slow ? options->max_saves : 0);
+    if (options->save_on_slow) listen_for_requests(flight, model);
     lp_stalls_listen(&flight->stalls, model, &flight->lens, &flight->incidents.listener,
                      threshold ? threshold : UINT64_MAX);
     if (threshold)
@@ -313,10 +343,26 @@ static void print_line(FILE *out, struct lp_screen screen, int indent, const cha
     free(text);
 }
 
-static void print_unsaved(FILE *out, struct lp_screen screen, uint64_t stalls, const char *reason) {
-    if (stalls)
-        print_line(out, screen, 0, "%s %s not saved: %s.", lp_show_count(stalls).text,
-                   stalls == 1 ? "stall was" : "stalls were", reason);
+/* "stalls over 100 ms", for the caller to free. Without `has_times`, only "stalls". */
+static char *what_is_saved(const struct lp_options *options, bool is_plural, bool has_times) {
+    const uint64_t times[] = {options->save_on_stall, options->save_on_slow};
+    char *text = NULL;
+    for (size_t i = 0; i < LP_COUNT(times); i++) {
+        if (!times[i]) continue;
+        text = lp_add_text(text, "%s%s%s", text ? " or " : "", i ? "request" : "stall",
+                           is_plural ? "s" : "");
+        if (has_times) text = lp_add_text(text, " over %s", lp_show_time(times[i]).text);
+    }
+    return text;
+}
+
+static void print_unsaved(const struct lp_flight *flight, FILE *out, struct lp_screen screen,
+                          uint64_t count, const char *reason) {
+    if (!count) return;
+    char *what = what_is_saved(flight->options, count > 1, false);
+    print_line(out, screen, 0, "%s %s %s not saved: %s.", lp_show_count(count).text, what,
+               count == 1 ? "was" : "were", reason);
+    free(what);
 }
 
 void lp_flight_print(const struct lp_flight *flight, struct lp_screen screen, FILE *out) {
@@ -324,26 +370,29 @@ void lp_flight_print(const struct lp_flight *flight, struct lp_screen screen, FI
     if (flight->file_begin)
         print_line(out, screen, 0, "The first %s were dropped, as --keep-last asks.",
                    lp_show_time(flight->file_begin).text);
-    if (!flight->options->save_on_stall) return;
-    struct lp_figure threshold = lp_show_time(flight->options->save_on_stall);
+    if (!incidents->most) return;
+    char *what = what_is_saved(flight->options, flight->saves, true);
     if (flight->saves)
-        print_line(out, screen, 0, "Saved the time around stalls over %s:", threshold.text);
+        print_line(out, screen, 0, "Saved the time around %s:", what);
     else if (!incidents->beyond_most && !incidents->too_late && !flight->unwritten)
-        print_line(out, screen, 0, "There was no stall over %s to save.", threshold.text);
+        print_line(out, screen, 0, "There was no %s to save.", what);
+    free(what);
     LP_EACH (incident, incidents->list) {
         if (!incident->number) continue;
         char *text = describe(flight, incident);
         print_line(out, screen, 2, "%s", text);
         free(text);
     }
-    print_unsaved(out, screen, incidents->beyond_most, "the limit of --max-saves was reached");
-    print_unsaved(out, screen, incidents->too_late, "recognised only after being dropped");
-    print_unsaved(out, screen, flight->unwritten, "writing failed");
+    print_unsaved(flight, out, screen, incidents->beyond_most,
+                  "the limit of --max-saves was reached");
+    print_unsaved(flight, out, screen, incidents->too_late, "recognised only after being dropped");
+    print_unsaved(flight, out, screen, flight->unwritten, "writing failed");
 }
 
 void lp_flight_free(struct lp_flight *flight) {
     lp_output_close(&flight->output);
     lp_stalls_free(&flight->stalls);
+    lp_requests_free(&flight->requests);
     lp_incidents_free(&flight->incidents);
     free(flight->lens.verdicts.items);
     free(flight->backlog.parts.items);

@@ -15,7 +15,8 @@
 struct lp_flight;
 
 /* `recorder` writes to `recording`, whose descriptor keeps its number when the file is replaced.
- * Saved stalls are NAME-stall-N.luaprof. All arguments are lent until lp_flight_free. */
+ * Saves are NAME-stall-N.luaprof and NAME-slow-N.luaprof. All arguments are lent until
+ * lp_flight_free. */
 struct lp_flight *lp_flight_new(const struct lp_options *options, const char *name,
                                 struct lp_output *recording, struct lp_recorder *recorder);
 

@@ -5,7 +5,7 @@
 #include "src/base/text.h"
 
 #define VIEWS (LP_PANELS + 2)
-#define WARNINGS_VIEW (VIEWS - 1)
+#define WARNINGS_VIEW 5 /* the panels have the other views from 1 */
 #define NARROWEST_NAME 12
 #define WIDEST_NAME 48
 #define REMARK_GAP 2
@@ -162,7 +162,8 @@ static void draw_panel(const struct lp_scene *scene, struct area *area,
 }
 
 static void draw_one_panel(struct lp_page *page, struct area *area) {
-    struct lp_panel panel = lp_panel_of(&page->scene, page->view - 1);
+    struct lp_panel panel =
+        lp_panel_of(&page->scene, page->view - 1 - (page->view > WARNINGS_VIEW));
     int rows = area->end - area->row - 1;
     if (rows >= 0) draw_panel(&page->scene, area, &panel, first_row(page, panel.count, rows), rows);
 }
@@ -171,7 +172,8 @@ static void draw_one_panel(struct lp_page *page, struct area *area) {
 static void share_rows(const struct lp_panel *panels, int room, int overhead, int *rows) {
     for (size_t least = 1; least != SIZE_MAX; least--)
         for (int i = 0; i < LP_PANELS; i++)
-            if (!rows[i] && panels[i].count >= least && room > overhead) {
+            if (!rows[i] && panels[i].count >= LP_MAX(least, i == LP_REQUEST_PANEL) &&
+                room > overhead) {
                 rows[i] = 1;
                 room -= overhead + 1;
             }

@@ -1,6 +1,7 @@
 #include "cli/top/panels.h"
 
 #include "src/base/text.h"
+#include "src/report/wording.h"
 #include "src/wire/stamp.h"
 
 #define CALLER_FRAMES 3
@@ -68,6 +69,18 @@ static enum lp_style fill_group(const struct lp_scene *scene, size_t row, char *
     *cells++ = lp_copy(share(scene, group->blocking_ns).text);
     *cells++ = lp_copy(lp_show_count(group->count).text);
     *cells = group->site ? lp_frame_label(scene->lens->names, group->site) : lp_copy("");
+    if (group->site && group->oldest_ns >= LP_SECOND)
+        *cells = lp_add_text(*cells, ", for %s", lp_show_time(group->oldest_ns).text);
+    return LP_STYLE_PLAIN;
+}
+
+static enum lp_style fill_task(const struct lp_scene *scene, size_t row, char **cells) {
+    const struct lp_recent_task *task = &scene->glance.tasks.items[row];
+    *cells++ = lp_function_row_label(scene->lens->names, task->function);
+    *cells++ = lp_copy(per_second(scene, task->count).text);
+    *cells++ = lp_copy(lp_show_time(task->median_ns).text);
+    *cells++ = lp_copy(lp_show_time(task->p99_ns).text);
+    *cells = lp_part_text(scene->lens, &task->largest);
     return LP_STYLE_PLAIN;
 }
 
@@ -107,6 +120,12 @@ struct lp_panel lp_panel_of(const struct lp_scene *scene, enum lp_panel_kind kin
             1 + (int)scene->order,
             "none seen",
             fill_group};
+    case LP_REQUEST_PANEL:
+        return (struct lp_panel){
+            {{"REQUEST"}, {"A SECOND", 10}, {"MEDIAN", 8}, {"P99", 9}, {"THE SLOWEST HAD"}},
+            scene->glance.tasks.count,
+            .if_empty = "none ended in this interval",
+            fill_task};
     case LP_FUNCTION_PANEL:
         return (struct lp_panel){{{"FUNCTION"}, {"CPU", 8}, {"WITH CALLEES", 14}},
                                  scene->glance.functions.count,

@@ -12,6 +12,7 @@ enum lp_panel_kind {
     LP_GROUP_PANEL,
     LP_FUNCTION_PANEL,
     LP_THREAD_PANEL,
+    LP_REQUEST_PANEL,
     LP_PANELS
 };
 

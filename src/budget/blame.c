@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "src/budget/match.h"
+#include "src/report/request_wording.h"
 #include "src/report/wording.h"
 
 #define FRAMES 4
@@ -71,8 +72,28 @@ static char *blame_failures(const struct lp_report *report) {
     return text;
 }
 
+/* The worst finding of the task; or else what its slowest request did. */
+static char *blame_latency(struct lp_report *report, const struct lp_handler *handler) {
+    const struct lp_request *worst = handler->set.slowest.items;
+    LP_EACH (slow, report->findings.list) {
+        if (slow->kind != LP_FOUND_SLOW || slow->task != handler->function) continue;
+        char *cause = lp_slow_cause(&report->lens, slow, FRAMES);
+        char *text = lp_add_text(lp_slow_figures(&report->lens, slow), ": %s", cause);
+        free(cause);
+        return text;
+    }
+    struct lp_parts parts =
+        lp_spending_parts(&worst->spending, &report->lens, &report->requests.sites);
+    char *largest = lp_parts_text(&report->lens, &parts, worst->end - worst->begin);
+    char *text = lp_format("The slowest request was mostly %s", largest);
+    free(largest);
+    lp_parts_free(&parts);
+    return text;
+}
+
 char *lp_blame_amount(struct lp_meter *meter, const struct lp_measurement *reading,
                       enum lp_quantity quantity) {
+    if (quantity == LP_P99_TIME) return blame_latency(&meter->report, reading->slowest);
     if (quantity == LP_FAILURES) return blame_failures(&meter->report);
     if (quantity == LP_START_UP_TIME) return blame_start_up(&meter->report);
     if (quantity == LP_GAME_FRAME_TIME) return blame_frame(meter);

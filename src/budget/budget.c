@@ -15,6 +15,7 @@ const struct lp_quantity_key lp_quantities[LP_QUANTITIES] = {
     [LP_CPU_TIME] = {"max_cpu", LP_NANOSECONDS, true, true},
     [LP_CPU_PERCENT] = {"max_cpu_percent", LP_PERCENT, false, true},
     [LP_BLOCKED_TIME] = {"max_blocked", LP_NANOSECONDS, false, true},
+    [LP_P99_TIME] = {"max_p99", LP_NANOSECONDS, false, true},
     [LP_RESUMES] = {"max_resumes", LP_PIECES, false, true},
     [LP_INSTRUCTIONS] = {"max_instructions", LP_PIECES, true, true},
     [LP_ALLOCATED] = {"max_allocated", LP_BYTES, true, true},

@@ -18,6 +18,7 @@ enum lp_quantity {
     LP_CPU_TIME,
     LP_CPU_PERCENT,
     LP_BLOCKED_TIME,
+    LP_P99_TIME,
     LP_RESUMES,
     LP_INSTRUCTIONS,
     LP_ALLOCATED,

@@ -44,7 +44,8 @@ static bool needs_loop(enum lp_quantity quantity) {
 }
 
 static bool grows_by_counting(enum lp_quantity quantity) {
-    return quantity == LP_CPU_TIME || quantity == LP_STALL_TIME || needs_loop(quantity);
+    return quantity == LP_CPU_TIME || quantity == LP_STALL_TIME || quantity == LP_P99_TIME ||
+           needs_loop(quantity);
 }
 
 static bool lacks_samples(const struct lp_meter *meter, const struct lp_measurement *reading,
@@ -68,6 +69,7 @@ static struct ruling rule(const struct lp_meter *meter, const struct lp_entry *e
     if (quantity == LP_INSTRUCTIONS && (!run->counts_instructions || run->miscount)) return ruling;
     if (lacks_samples(meter, reading, quantity)) return ruling;
     if (needs_loop(quantity) && ruling.amount == 0) return ruling;
+    if (quantity == LP_P99_TIME && !reading->slowest && !entry->is_optional) return ruling;
     if (!is_over && lp_meter_memory_doubt(meter, quantity)) return ruling;
     if (quantity == LP_ALLOCATED && is_below_sampling(run, entry->most[quantity], ruling.amount))
         return ruling;
@@ -104,6 +106,9 @@ static char *why_open(const struct lp_meter *meter, enum lp_quantity quantity,
     if (quantity == LP_ALLOCATED)
         return lp_format("A sample in each %s cannot judge so small a limit; lower --memory-rate.",
                          lp_show_bytes(meter->report.model.run.memory_rate).text);
+    if (quantity == LP_P99_TIME)
+        return lp_copy(
+            "It is no task that finished a request; the report's \"tasks\" lists those.");
     if (quantity == LP_START_UP_TIME)
         return lp_copy("The recording does not show a program that starts and then runs a loop.");
     if (quantity == LP_GAME_FRAME_TIME)

@@ -170,6 +170,24 @@ static void seek_coroutines(struct entry_search *search) {
             seek_task(search, root_of(search->names, stack), stack);
 }
 
+/* A task counts if it matches, or if its router or its body does. */
+static void seek_requests(struct entry_search *search) {
+    struct lp_measurement *reading = &search->reading;
+    LP_EACH (handler, search->meter->report.requests.handlers.list) {
+        uint8_t *role = &search->roles[handler->function];
+        if (!((*role | search->roles[handler->router] | search->roles[handler->body]) & MATCHES))
+            continue;
+        if (handler->router && *role == MATCHES && !is_whole(search, handler->body)) {
+            *role |= IS_SOUGHT;
+            reading->has_match = reading->is_sampled = true;
+        }
+        double p99 = (double)lp_percentile(&handler->set.latency, 99);
+        if (reading->slowest && p99 <= reading->amounts[LP_P99_TIME]) continue;
+        reading->slowest = handler;
+        reading->amounts[LP_P99_TIME] = p99;
+    }
+}
+
 /* What the program calls a zone, a counter or a coroutine is kept as a function, but is none. */
 static bool is_code(const struct entry_search *search, uint32_t function) {
     return lp_function_of(search->names, function)->origin != LP_FROM_NOWHERE &&
@@ -187,6 +205,7 @@ static void seek(struct entry_search *search, const char *glob) {
     }
     search->reading.is_sampled = !search->of_coroutines;
     if (search->of_coroutines) seek_coroutines(search);
+    seek_requests(search);
 }
 
 static void weigh(struct entry_search *search, enum lp_quantity quantity, uint32_t stack,

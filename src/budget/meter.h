@@ -19,8 +19,9 @@ struct lp_meter {
 /* What one entry's coroutines or functions took, each cost counted once. */
 struct lp_measurement {
     bool has_match;
-    bool is_sampled; /* its CPU time is not exact */
-    bool has_idled;  /* some of its blocked time is an event loop's own wait */
+    bool is_sampled;                  /* its CPU time is not exact */
+    bool has_idled;                   /* some of its blocked time is an event loop's own wait */
+    const struct lp_handler *slowest; /* its task with the highest 99th percentile, or NULL */
     double amounts[LP_QUANTITIES];
     struct lp_allocated allocated;
     uint32_t heaviest[LP_QUANTITIES]; /* the stack with most of each; may be 0 */

@@ -1,6 +1,10 @@
 #include "src/export/plan.h"
 
 #include "src/base/text.h"
+#include "src/report/stalls.h"
+
+#define SLOW_SHARE 4 /* the slowest requests get one in so many of the rows, and of the data */
+#define FEW_ENDED 4096
 
 /* Rows that stand for a body function, whether or not they were busy. */
 struct lp_examples {
@@ -69,6 +73,20 @@ static void keep_busier(struct lp_row *kept, struct lp_row row) {
     if (!kept->ordinal || row.held_ns > kept->held_ns) *kept = row;
 }
 
+static void remember(struct lp_plan *plan, struct lp_row row) {
+    if (plan->ended.count >= plan->most_ended + FEW_ENDED) {
+        struct lp_map wanted = {0};
+        size_t kept = 0;
+        lp_handlers_list_kept(&plan->requests->handlers, &wanted);
+        LP_EACH (each, plan->ended)
+            if (lp_map_get(&wanted, each->ordinal)) plan->ended.items[kept++] = *each;
+        plan->ended.count = kept;
+        plan->most_ended = 2 * wanted.count;
+        lp_map_free(&wanted);
+    }
+    *LP_APPEND(plan->ended) = row;
+}
+
 static void on_coroutine_end(struct lp_observer *observer, const struct lp_coroutine *coroutine,
                              enum lp_fate fate) {
     struct lp_plan *plan = (struct lp_plan *)observer;
@@ -77,6 +95,7 @@ static void on_coroutine_end(struct lp_observer *observer, const struct lp_corou
     struct lp_examples *examples =
         LP_AT(plan->examples, lp_frame_of(&observer->model->names, coroutine->body)->function);
     offer(&plan->best_coroutines, plan->limits.coroutine_rows, row);
+    remember(plan, row);
     keep_busier(&examples->busiest, row);
     if (fate == LP_FATE_FAILED) keep_busier(&examples->failed, row);
     if (fate == LP_FATE_OUTLIVED && row.lifetime_ns >= examples->unfinished.lifetime_ns)
@@ -97,6 +116,46 @@ static void choose(struct lp_plan *plan, struct lp_best_rows *rows, size_t until
     }
 }
 
+/* `ended` gives a coroutine's place in the plan's list of those, plus 1. Returns whether `whole` is
+ * now in use. */
+static bool keep_request(struct lp_plan *plan, const struct lp_map *ended,
+                         const struct lp_request *request, struct lp_whole *whole, uint64_t room) {
+    uint32_t number = lp_map_get(&plan->row_index, request->ordinal);
+    uint32_t place = lp_map_get(ended, request->ordinal);
+    if (!number) {
+        if (!place || plan->rows.count >= plan->limits.coroutine_rows / SLOW_SHARE) return false;
+        *LP_APPEND(plan->rows) = plan->ended.items[place - 1];
+        lp_map_put(&plan->row_index, request->ordinal, number = (uint32_t)plan->rows.count);
+    }
+    struct lp_row *row = &plan->rows.items[number - 1];
+    *whole = (struct lp_whole){
+        {request->begin, request->end}, request->spans + LP_STATE_COUNT, row->wholes};
+    if (whole->data > room) return false;
+    row->wholes = whole;
+    return true;
+}
+
+/* The slowest of each task, then the second slowest, and so on. */
+static void choose_slowest(struct lp_plan *plan) {
+    const struct lp_handlers *handlers = &plan->requests->handlers;
+    struct lp_map ended = {0};
+    size_t used = 0;
+    uint64_t data = 0;
+    lp_requests_settle(plan->requests);
+    LP_EACH (row, plan->ended)
+        lp_map_put(&ended, row->ordinal, (uint32_t)(row - plan->ended.items) + 1);
+    plan->wholes = lp_alloc((LP_MOST_KEPT * handlers->list.count + 1) * sizeof *plan->wholes);
+    for (size_t rank = 0; rank < LP_MOST_KEPT; rank++)
+        LP_EACH (handler, handlers->list) {
+            if (rank >= handler->set.slowest.count) continue;
+            const struct lp_request *request = &handler->set.slowest.items[rank];
+            uint64_t room = plan->limits.data / SLOW_SHARE - data;
+            if (keep_request(plan, &ended, request, &plan->wholes[used], room))
+                data += plan->wholes[used++].data;
+        }
+    lp_map_free(&ended);
+}
+
 /* Up to half of the coroutine rows go to examples, so that a rare kind is not crowded out. */
 static void choose_rows(struct lp_plan *plan) {
     struct lp_best_rows examples = {0};
@@ -106,7 +165,8 @@ static void choose_rows(struct lp_plan *plan) {
         *LP_APPEND(examples) = kind->failed;
         *LP_APPEND(examples) = kind->unfinished;
     }
-    choose(plan, &examples, plan->limits.coroutine_rows / 2);
+    choose_slowest(plan);
+    choose(plan, &examples, plan->rows.count + plan->limits.coroutine_rows / 2);
     choose(plan, &plan->best_coroutines, plan->limits.coroutine_rows);
     plan->coroutine_rows = plan->rows.count;
     choose(plan, &plan->best_threads, SIZE_MAX);
@@ -120,9 +180,22 @@ static uint64_t data_with_cap(const struct lp_row *rows, size_t count, uint64_t 
     return data;
 }
 
+/* Where rows must be merged, what their whole times take. If that is too much, they lose them. */
+static uint64_t data_of_wholes(struct lp_row *rows, size_t count, uint64_t data) {
+    uint64_t sum = 0;
+    if (data_with_cap(rows, count, data) <= data) return 0;
+    for (size_t i = 0; i < count; i++)
+        for (const struct lp_whole *whole = rows[i].wholes; whole; whole = whole->next)
+            sum += whole->data;
+    if (sum <= data / SLOW_SHARE) return sum;
+    for (size_t i = 0; i < count; i++) rows[i].wholes = NULL;
+    return 0;
+}
+
 /* Finds the most spans that any row may have. A row with more spends half of them on runs of
  * short spans, which take a datum for each state, and half on long spans and the runs they cut. */
 bool lp_share_data(struct lp_row *rows, size_t count, uint64_t data) {
+    data -= data_of_wholes(rows, count, data);
     uint64_t low = 0, high = data;
     bool coarse = false;
     while (low < high) {
@@ -153,15 +226,23 @@ static void on_finish(struct lp_observer *observer) {
     plan->coarse = lp_share_data(plan->rows.items, plan->rows.count, plan->limits.data);
 }
 
-void lp_plan_init(struct lp_plan *plan, struct lp_model *model, struct lp_limits limits) {
+void lp_plan_init_beside(struct lp_plan *plan, struct lp_model *model, struct lp_limits limits,
+                         struct lp_requests *requests) {
     *plan = (struct lp_plan){.observer = {.thread_span = on_thread_span,
                                           .coroutine_span = on_coroutine_span,
                                           .whole_slice = on_whole_slice,
                                           .thread_end = on_thread_end,
                                           .coroutine_end = on_coroutine_end,
                                           .finish = on_finish},
-                             .limits = limits};
+                             .limits = limits,
+                             .requests = requests};
     lp_model_observe(model, &plan->observer);
+}
+
+void lp_plan_init(struct lp_plan *plan, struct lp_model *model, struct lp_limits limits) {
+    lp_plan_init_beside(plan, model, limits, &plan->own_requests);
+    plan->lens.names = &model->names;
+    lp_requests_init(&plan->own_requests, model, &plan->lens, LP_DEFAULT_STALL);
 }
 
 static char *add_part(char *text, size_t shown, uint64_t all, const char *things) {
@@ -187,6 +268,10 @@ void lp_plan_free(struct lp_plan *plan) {
     free(plan->best_threads.items);
     free(plan->best_coroutines.items);
     free(plan->examples.items);
+    free(plan->ended.items);
+    free(plan->wholes);
+    free(plan->lens.verdicts.items);
+    lp_requests_free(&plan->own_requests);
     free(plan->rows.items);
     lp_map_free(&plan->row_index);
 }

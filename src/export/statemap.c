@@ -22,6 +22,7 @@ struct statemap_row {
 struct drawn {
     char entity[48];
     uint64_t run, long_span;
+    const struct lp_whole *wholes;
     /* The run of short spans that is being merged. Each state keeps its longest span's tag, but
      * for a pause's, which would make all the time on a CPU the collector's. */
     uint64_t begin, count;
@@ -185,7 +186,8 @@ static inline void draw(struct statemap_writer *writer, struct drawn *drawn,
                         const struct lp_span *span, struct given given) {
     uint64_t length = span->end - span->begin;
     if (!drawn || !length) return;
-    if (drawn->run == 1 || length >= drawn->long_span) {
+    if (drawn->run == 1 || length >= drawn->long_span ||
+        lp_is_kept_whole(drawn->wholes, span->begin, span->end)) {
         flush_run(writer, drawn);
         write_datum(writer, drawn, span->begin, span->state, tag_of(writer, span, given));
         return;
@@ -216,6 +218,7 @@ static void open_row(struct statemap_writer *writer, struct statemap_row *row, u
     row->drawn = lp_alloc(sizeof *row->drawn);
     row->drawn->run = planned ? writer->plan->rows.items[planned - 1].run : 1;
     row->drawn->long_span = planned ? writer->plan->rows.items[planned - 1].long_span : 0;
+    row->drawn->wholes = planned ? writer->plan->rows.items[planned - 1].wholes : NULL;
     snprintf(row->drawn->entity, sizeof row->drawn->entity, "%d/%s%" PRIu64, pid, prefix, number);
     make_unique(writer, row->drawn);
 }

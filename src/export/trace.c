@@ -16,6 +16,7 @@ struct trace_row {
     uint64_t ordinal;
     bool is_left_out;
     uint64_t run, long_span; /* as in struct lp_row */
+    const struct lp_whole *wholes;
     struct merged {
         uint64_t begin, count, state_ns[LP_STATE_COUNT];
     } * merged; /* NULL for an exact row */
@@ -81,6 +82,7 @@ static struct trace_row *row_at(const struct trace_writer *writer, struct trace_
     if (!number || plan->rows.items[number - 1].run == 1) return row;
     row->run = plan->rows.items[number - 1].run;
     row->long_span = plan->rows.items[number - 1].long_span;
+    row->wholes = plan->rows.items[number - 1].wholes;
     row->merged = lp_alloc(sizeof *row->merged);
     return row;
 }
@@ -110,7 +112,8 @@ static void add_span(struct trace_writer *writer, const struct trace_row *row,
     struct merged *merged = row->merged;
     uint64_t length = span->end - span->begin;
     if (!length || row->is_left_out || ferror_unlocked(writer->out)) return;
-    if (!merged || length >= row->long_span) {
+    if (!merged || length >= row->long_span ||
+        lp_is_kept_whole(row->wholes, span->begin, span->end)) {
         flush_merged(writer->out, track, merged);
         write_slice(writer->out, track, span, details_of(writer, span, label));
         return;

@@ -10,15 +10,15 @@
 #define BYTE_WEIGHT 10 /* and a byte of growth as this many */
 
 const char *lp_finding_kind_name(enum lp_finding_kind kind) {
-    return (const char *[]){"blocked", "hog", "leak", "gc", "growth"}[kind];
+    return (const char *[]){"blocked", "hog", "leak", "slow", "stuck", "gc", "growth"}[kind];
 }
 
 const char *lp_finding_kind_label(enum lp_finding_kind kind) {
-    return (const char *[]){"BLOCKED", "HOG", "LEAK", "GC", "GROWTH"}[kind];
+    return (const char *[]){"BLOCKED", "HOG", "LEAK", "SLOW", "STUCK", "GC", "GROWTH"}[kind];
 }
 
 const char *lp_part_kind_name(enum lp_part_kind kind) {
-    return (const char *[]){"cpu", "wait", "runnable", "gc"}[kind];
+    return (const char *[]){"cpu", "wait", "runnable", "gc", "suspended"}[kind];
 }
 
 static bool is_called(const struct lp_names *names, uint32_t stack, enum lp_origin origin,
@@ -117,7 +117,13 @@ static uint64_t weight(const struct lp_finding *finding) {
     return finding->tally.count * (finding->is_held ? LEAK_WEIGHT : UNHELD_WEIGHT);
 }
 
+/* What a stall cost its own requests comes after all else, and what it cost others last. */
+static int echo_rank(const struct lp_finding *finding) {
+    return finding->is_echo ? 1 + (finding->cause == LP_PART_RUNNABLE) : 0;
+}
+
 static int worst_first(const void *a, const void *b) {
+    if (echo_rank(a) != echo_rank(b)) return echo_rank(a) - echo_rank(b);
     return LP_DESCENDING(weight(a), weight(b));
 }
 

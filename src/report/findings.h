@@ -9,13 +9,15 @@ enum lp_finding_kind {
     LP_FOUND_BLOCKED,
     LP_FOUND_HOG,
     LP_FOUND_LEAK,
+    LP_FOUND_SLOW,
+    LP_FOUND_STUCK,
     LP_FOUND_GC,
     LP_FOUND_GROWTH
 };
 
-enum lp_part_kind { LP_PART_CPU, LP_PART_WAIT, LP_PART_RUNNABLE, LP_PART_GC };
+enum lp_part_kind { LP_PART_CPU, LP_PART_WAIT, LP_PART_RUNNABLE, LP_PART_GC, LP_PART_SUSPENDED };
 
-/* Some of the time of a stall, or of start-up. */
+/* Some of the time of a stall, of a request, or of start-up. */
 struct lp_part {
     enum lp_part_kind kind;
     uint32_t stack;
@@ -59,10 +61,17 @@ struct lp_finding {
     uint64_t woken;                   /* how many of them have been resumed at this stack */
     uint64_t started, ended, span_ns; /* of all with their body, and in what time */
     double per_second;
+    /* Of slow requests, of which `started` counts all that their task had: */
+    uint32_t task;
+    enum lp_part_kind cause;
+    uint64_t extra_ns; /* that they spent on it, beyond what the others did */
+    uint64_t usual_ns; /* the median; of a stuck coroutine, its mean time between wakes */
+    bool is_echo;      /* a stall is the cause, and has a finding of its own */
 };
 
 static inline bool lp_is_stall(const struct lp_finding *finding) {
-    return finding->kind != LP_FOUND_LEAK && finding->kind != LP_FOUND_GROWTH &&
+    return (finding->kind == LP_FOUND_BLOCKED || finding->kind == LP_FOUND_HOG ||
+            finding->kind == LP_FOUND_GC) &&
            !(finding->share > 0);
 }
 

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "src/report/wording.h"
 #include "src/wire/stamp.h"
 
 #define ADMITS_FOR (3 * LP_SECOND) /* or a stream of stalls would never be saved */
@@ -9,7 +10,17 @@
 #define FOLLOW_FOR (300 * LP_SECOND)
 #define LATEST_VERDICT (4 * LP_SECOND) /* past the threshold, on whether something is a stall */
 
+static char *label_of_request(struct lp_lens *lens, const struct lp_finding *slow) {
+    char *task = lp_function_label(lens->names, slow->task);
+    char *parts = lp_parts_text(lens, &slow->parts, slow->tally.max_ns);
+    char *label = lp_format("in %s: %s", task, parts);
+    free(parts);
+    free(task);
+    return label;
+}
+
 static char *label_of(struct lp_lens *lens, const struct lp_finding *stall) {
+    if (stall->kind == LP_FOUND_SLOW) return label_of_request(lens, stall);
     char *place = lp_stack_label(lens->names, lens, stall->stack, 1);
     char *call = stall->call ? lp_short_call_label(stall->call, stall->target) : NULL;
     char *label = lp_format("%s%s%s%s%s", lp_finding_kind_name(stall->kind), place[0] ? " in " : "",
@@ -32,7 +43,8 @@ static struct lp_incident *incident_of(struct lp_incidents *incidents,
     if (incidents->list.count == incidents->most) return NULL;
     struct lp_incident *incident = LP_APPEND(incidents->list);
     *incident = (struct lp_incident){stall->begin, stall->end, stall->end + ADMITS_FOR,
-                                     stall->begin + FIRST_DRAFT};
+                                     stall->begin + FIRST_DRAFT,
+                                     .is_of_request = stall->kind == LP_FOUND_SLOW};
     return incident;
 }
 
@@ -62,6 +74,10 @@ static void on_found(struct lp_stall_listener *listener, const struct lp_finding
         incident->stalls++;
     else
         incidents->beyond_most++;
+}
+
+void lp_incidents_add_request(struct lp_incidents *incidents, const struct lp_finding *slow) {
+    on_found(&incidents->listener, slow);
 }
 
 static void on_goes_on(struct lp_stall_listener *listener, const struct lp_finding *stall) {

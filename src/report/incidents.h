@@ -13,7 +13,8 @@ struct lp_incident {
     uint64_t next_draft;   /* when a stall that goes on is next to be saved as far as it has come */
     uint64_t stalls;       /* that are over */
     bool is_closed;
-    unsigned number; /* for the caller; 0 until it has been saved */
+    bool is_of_request; /* it began with a slow request, which counts as a stall here */
+    unsigned number;    /* for the caller; 0 until it has been saved */
     struct {
         uint64_t length;
         bool goes_on;
@@ -35,6 +36,9 @@ struct lp_incidents {
 /* Give `listener` to lp_stalls_listen, with the same threshold. */
 void lp_incidents_init(struct lp_incidents *incidents, struct lp_lens *lens, uint64_t threshold,
                        size_t most);
+
+/* A request that took too long, which has just ended. */
+void lp_incidents_add_request(struct lp_incidents *incidents, const struct lp_finding *slow);
 
 /* After a look: the next incident to be saved, from its margin up to `now`; or NULL. One that is
  * not closed comes again. At the recording's end, `now` is UINT64_MAX. */

@@ -74,6 +74,16 @@ static void add_frames(cJSON *head, const struct lp_latency *times) {
     lp_json_integer(frames, "worst_end_ns", times->worst_end);
 }
 
+static void add_latency(cJSON *owner, const char *key, const struct lp_latency *latency) {
+    static const struct lp_latency none;
+    cJSON *item = lp_json_add(owner, key, object());
+    if (!latency) latency = &none;
+    lp_json_integer(item, "count", latency->count);
+    lp_json_integer(item, "p50_ns", lp_percentile(latency, 50));
+    lp_json_integer(item, "p99_ns", lp_percentile(latency, 99));
+    lp_json_integer(item, "max_ns", latency->max_ns);
+}
+
 static void add_stack(cJSON *item, const struct lp_names *names, uint32_t stack, bool estimated) {
     cJSON *frames = lp_json_add(item, "stack", lp_stack_json(names, stack));
     if (estimated && frames->child) lp_json_add(frames->child, "estimated", cJSON_CreateTrue());
@@ -210,6 +220,7 @@ static void write_tasks(const struct lp_report *report, struct list *list) {
         lp_json_integer(item, "cpu_ns", task->cpu_ns);
         lp_json_integer(item, "blocking_ns", task->blocking_ns);
         lp_json_integer(item, "suspended_ns", task->suspended_ns);
+        add_latency(item, "latency", task->latency);
         put(list, item);
     }
 }
@@ -220,6 +231,7 @@ static void write_suspensions(const struct lp_report *report, struct list *list)
         lp_json_add(item, "stack", lp_stack_json(&report->model.names, suspension->stack));
         add_tally(item, suspension->tally);
         lp_json_integer(item, "pending", suspension->pending);
+        lp_json_integer(item, "oldest_ns", suspension->oldest_ns);
         put(list, item);
     }
 }
@@ -251,6 +263,14 @@ static void write_functions(const struct lp_report *report, struct list *list) {
     }
 }
 
+static void add_slowness(cJSON *item, const struct lp_names *names, const struct lp_finding *slow) {
+    lp_json_add(item, "task", function_json(names, slow->task));
+    lp_json_text(item, "cause", lp_part_kind_name(slow->cause));
+    lp_json_integer(item, "requests", slow->started);
+    lp_json_integer(item, "p50_ns", slow->usual_ns);
+    lp_json_integer(item, "extra_ns", slow->extra_ns);
+}
+
 static void write_findings(const struct lp_report *report, struct list *list) {
     LP_EACH (finding, report->findings.list) {
         cJSON *item = object();
@@ -266,6 +286,8 @@ static void write_findings(const struct lp_report *report, struct list *list) {
             lp_json_add(item, "per_second", cJSON_CreateNumber(finding->per_second));
             lp_json_integer(item, "started", finding->started);
             lp_json_integer(item, "ended", finding->ended);
+        } else if (finding->kind == LP_FOUND_SLOW) {
+            add_slowness(item, &report->model.names, finding);
         } else if (lp_is_stall(finding)) {
             lp_json_add(item, "ongoing", cJSON_CreateBool(finding->is_ongoing));
         } else if (finding->share > 0) {
@@ -284,11 +306,7 @@ static void write_loops(const struct lp_report *report, struct list *list) {
         cJSON *item = object();
         lp_json_integer(item, "pid", (uint32_t)loop->pid);
         lp_json_integer(item, "tid", (uint32_t)loop->tid);
-        cJSON *turns = lp_json_add(item, "turns", object());
-        lp_json_integer(turns, "count", lag->count);
-        lp_json_integer(turns, "p50_ns", lp_percentile(lag, 50));
-        lp_json_integer(turns, "p99_ns", lp_percentile(lag, 99));
-        lp_json_integer(turns, "max_ns", lag->max_ns);
+        add_latency(item, "turns", lag);
         put(list, item);
     }
 }
@@ -325,6 +343,7 @@ static void write_zones(const struct lp_report *report, struct list *list) {
         lp_json_integer(item, "wall_ns", zone->wall.total_ns);
         lp_json_integer(item, "cpu_ns", zone->cpu_ns);
         lp_json_integer(item, "max_ns", zone->wall.max_ns);
+        add_latency(item, "latency", &zone->latency);
         lp_json_integer(item, "failed", zone->endings[LP_ZONE_FAILED]);
         lp_json_integer(item, "unbalanced", zone->endings[LP_ZONE_UNBALANCED]);
         lp_json_integer(item, "unfinished",

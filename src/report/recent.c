@@ -8,6 +8,7 @@ struct lp_recent {
     struct lp_stall_listener listener;
     struct lp_lens lens;
     struct lp_stalls stalls;
+    struct lp_requests requests;
     struct lp_functions functions;
     struct lp_memory_use memory;
     struct lp_glance glance;                   /* the interval so far */
@@ -101,6 +102,15 @@ static void note_site(struct lp_recent *recent, struct lp_recent_group *group, u
     group->at_site = count;
 }
 
+static void note_ages(struct lp_recent *recent) {
+    LP_EACH (coroutine, recent->observer.model->coroutines) {
+        if (!coroutine->ordinal || coroutine->state != LP_SUSPENDED) continue;
+        struct lp_recent_group *group = group_of(recent, coroutine);
+        if (lp_lead_frame(&recent->lens, coroutine->stack) == group->site)
+            group->oldest_ns = LP_MAX(group->oldest_ns, recent->glance.end - coroutine->since);
+    }
+}
+
 static void take_groups(struct lp_recent *recent) {
     const struct lp_model *model = recent->observer.model;
     struct lp_map crowds = {0};
@@ -118,7 +128,26 @@ static void take_groups(struct lp_recent *recent) {
         }
     }
     lp_map_free(&crowds);
+    note_ages(recent);
     lp_map_free(&recent->group_index);
+}
+
+static void take_tasks(struct lp_recent *recent) {
+    lp_requests_look(&recent->requests);
+    lp_handlers_settle(&recent->requests.handlers);
+    LP_EACH (handler, recent->requests.handlers.list) {
+        const struct lp_latency *latency = &handler->set.latency;
+        struct lp_spent largest =
+            lp_largest_cause(&handler->set.slowest.items->spending, &recent->lens);
+        char *call = largest.site ? lp_site_at(&recent->requests.sites, largest.site)->call : "";
+        *LP_APPEND(recent->glance.tasks) =
+            (struct lp_recent_task){handler->function,
+                                    latency->count,
+                                    lp_percentile(latency, 50),
+                                    lp_percentile(latency, 99),
+                                    latency->max_ns,
+                                    {largest.kind, largest.stack, largest.ns, 1, call, ""}};
+    }
 }
 
 /* Stalls */
@@ -182,6 +211,7 @@ struct lp_recent *lp_recent_new(struct lp_model *model, struct lp_analysis_optio
     lp_model_observe(model, &recent->observer);
     lp_functions_init(&recent->functions, model);
     lp_memory_use_init(&recent->memory, model);
+    lp_requests_init(&recent->requests, model, &recent->lens, lp_stall_threshold(options));
     lp_stalls_listen(&recent->stalls, model, &recent->lens, &recent->listener,
                      lp_stall_threshold(options));
     return recent;
@@ -189,6 +219,7 @@ struct lp_recent *lp_recent_new(struct lp_model *model, struct lp_analysis_optio
 
 void lp_recent_free(struct lp_recent *recent) {
     LP_EACH (stall, recent->latest) lp_finding_free(stall);
+    lp_requests_free(&recent->requests);
     lp_stalls_free(&recent->stalls);
     lp_functions_free(&recent->functions);
     lp_memory_use_free(&recent->memory);
@@ -209,6 +240,7 @@ struct lp_glance lp_recent_take(struct lp_recent *recent, uint64_t time) {
     take_stalls(recent);
     take_threads(recent);
     take_groups(recent);
+    take_tasks(recent);
     take_memory(recent);
     lp_functions_rank(&recent->functions);
     LP_EACH (total, recent->functions.functions) *LP_APPEND(recent->glance.functions) = *total;
@@ -262,6 +294,7 @@ void lp_glance_free(struct lp_glance *glance) {
     LP_EACH (stall, glance->stalls) lp_finding_free(&stall->finding);
     free(glance->threads.items);
     free(glance->groups.items);
+    free(glance->tasks.items);
     free(glance->functions.items);
     free(glance->stalls.items);
     *glance = (struct lp_glance){0};

@@ -25,6 +25,14 @@ struct lp_recent_group {
 
     uint32_t site; /* the lead frame at which most of them are suspended, or 0 */
     uint64_t at_site;
+    uint64_t oldest_ns; /* for how long the first of those has been, as far as that was seen */
+};
+
+/* The requests of one task that ended in the interval. */
+struct lp_recent_task {
+    uint32_t function;
+    uint64_t count, median_ns, p99_ns, max_ns;
+    struct lp_part largest; /* of the slowest request; its texts are lent by the lp_recent */
 };
 
 struct lp_recent_stall {
@@ -46,6 +54,7 @@ struct lp_glance {
     struct lp_recent_memory memory;
     LP_ARRAY(struct lp_recent_thread) threads;
     LP_ARRAY(struct lp_recent_group) groups;
+    LP_ARRAY(struct lp_recent_task) tasks; /* those with most requests first */
     LP_ARRAY(struct lp_function_total) functions;
     LP_ARRAY(struct lp_recent_stall) stalls; /* those in progress, then the latest first */
 };

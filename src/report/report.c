@@ -1,6 +1,7 @@
 #include "src/report/report.h"
 
 #include "src/base/text.h"
+#include "src/report/slow.h"
 
 /* A thread that is preempted between reading the clock and publishing makes one late event. */
 #define FEW_LATE_EVENTS 100
@@ -24,12 +25,15 @@ void lp_report_init(struct lp_report *report, struct lp_window window,
     lp_stalls_init(&report->stalls, &report->model, &report->lens, &report->findings,
                    options.stall);
     lp_leaks_init(&report->leaks, &report->model, &report->lens, &report->findings);
+    lp_requests_init(&report->requests, &report->model, &report->lens, lp_stall_threshold(options));
 }
 
 void lp_report_conclude(struct lp_report *report) {
     struct lp_run *run = &report->model.run;
     const struct lp_functions *functions = &report->functions;
     if (lp_stalls_have_loop(&report->stalls)) lp_leaks_doubt(&report->findings, &report->lens);
+    lp_find_slow(&report->requests, &report->findings);
+    lp_tasks_add_requests(&report->tasks, &report->requests.handlers);
     lp_findings_sort(&report->findings);
     if (functions->torn >= FEW_TORN_SAMPLES && functions->torn > functions->samples / 4)
         lp_run_warn(run,
@@ -77,6 +81,7 @@ void lp_report_free(struct lp_report *report) {
     lp_zones_free(&report->zones);
     lp_trends_free(&report->trends);
     lp_memory_use_free(&report->memory);
+    lp_requests_free(&report->requests);
     lp_leaks_free(&report->leaks);
     lp_stalls_free(&report->stalls);
     lp_findings_free(&report->findings);

@@ -7,6 +7,7 @@
 #include "src/report/jit.h"
 #include "src/report/leaks.h"
 #include "src/report/modules.h"
+#include "src/report/requests.h"
 #include "src/report/stalls.h"
 #include "src/report/table.h"
 #include "src/report/tasks.h"
@@ -32,6 +33,7 @@ struct lp_report {
     struct lp_findings findings;
     struct lp_stalls stalls;
     struct lp_leaks leaks;
+    struct lp_requests requests;
     struct lp_memory_use memory;
     struct lp_trends trends;
     struct lp_zones zones;

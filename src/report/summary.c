@@ -10,6 +10,7 @@
 #define WARNING_ROWS 4
 #define COMMAND_WIDTH 40
 #define FEW_SAMPLES 10
+#define FEW_REQUESTS 20
 #define SLIGHT 100            /* a row needs one part in this many of its table's time */
 #define SHORTEST_WAIT 1000000 /* nanoseconds in all, for a wait to be worth a row */
 
@@ -170,21 +171,40 @@ static bool says_something(const struct lp_task *task, const struct lp_task *bus
            (task->cpu_ns + task->blocking_ns) * SLIGHT >= busiest->cpu_ns + busiest->blocking_ns;
 }
 
+/* Not that of a generator's steps, or of a coroutine that lives for the whole run. */
+static bool has_telling_latency(const struct lp_task *task) {
+    return task->latency && task->latency->count >= FEW_REQUESTS &&
+           lp_percentile(task->latency, 99) >= SHORTEST_WAIT;
+}
+
+static void add_percentile(struct lp_table *table, const struct lp_task *task, unsigned percent) {
+    add_time(table, task->latency ? lp_percentile(task->latency, percent) : 0);
+}
+
 static void print_tasks(const struct page *page) {
     const struct lp_tasks *tasks = &page->report->tasks;
     struct lp_table table = {.alignment = "lrrrl"};
     size_t all = 0;
-    LP_EACH (task, tasks->tasks) all += says_something(task, tasks->tasks.items);
+    bool has_latency = false;
+    LP_EACH (task, tasks->tasks)
+        if (says_something(task, tasks->tasks.items) && all++ < page->rows[TASKS])
+            has_latency |= has_telling_latency(task);
+    if (has_latency) table.alignment = "lrrrrrl";
     size_t rows = LP_MIN(all, page->rows[TASKS]);
     if (!rows) return;
     add_title(&table, "COROUTINE", rows, all);
-    add_headings(&table, (const char *[]){"COUNT", "CPU", "BLOCKING", "MOSTLY SUSPENDED AT"});
+    add_headings(&table, has_latency
+                             ? (const char *[]){"COUNT", "CPU", "BLOCKING", "MEDIAN", "P99",
+                                                "MOSTLY SUSPENDED AT"}
+                             : (const char *[]){"COUNT", "CPU", "BLOCKING", "MOSTLY SUSPENDED AT"});
     for (const struct lp_task *task = tasks->tasks.items; rows; task++) {
         if (!says_something(task, tasks->tasks.items)) continue;
         lp_table_take(&table, lp_function_label(page->names, task->function));
         lp_table_add(&table, task->count ? lp_show_count(task->count).text : "-");
         add_time(&table, task->cpu_ns);
         add_time(&table, task->blocking_ns);
+        if (has_latency) add_percentile(&table, task, 50);
+        if (has_latency) add_percentile(&table, task, 99);
         lp_table_take(&table, site_label(page, task));
         rows--;
     }

@@ -4,6 +4,7 @@
 
 #include "src/base/text.h"
 #include "src/report/memory_wording.h"
+#include "src/report/request_wording.h"
 #include "src/report/wording.h"
 
 #define INDENT 9
@@ -27,6 +28,22 @@ static char *place_of(struct lp_lens *lens, const struct lp_finding *finding) {
                            : lp_copy("(no Lua stack)");
     free(stack);
     return place;
+}
+
+static void print_slow(struct lp_lens *lens, const struct lp_finding *slow, struct lp_screen screen,
+                       FILE *out) {
+    char *figures = lp_slow_figures(lens, slow);
+    lp_print_styled(out, screen, LP_YELLOW, "SLOW     ");
+    lp_print_cut(out, screen, INDENT, figures);
+    free(figures);
+    for (unsigned frames = FINDING_FRAMES;; frames--) {
+        char *cause = lp_slow_cause(lens, slow, frames);
+        if (frames == 1 || INDENT + strlen(cause) <= screen.width) {
+            print_indented(out, screen, cause);
+            return;
+        }
+        free(cause);
+    }
 }
 
 /* A leak's cause is long and its place may be short, so there the two change lines. */
@@ -70,7 +87,8 @@ void lp_summarise_findings(struct lp_report *report, size_t rows, struct lp_scre
     if (rows) fputc('\n', out);
     for (size_t i = 0, collectors = 0; i < rows; i++) {
         const struct lp_finding *finding = &report->findings.list.items[i];
-        print_finding(&report->lens, finding, screen, out);
+        (finding->kind == LP_FOUND_SLOW ? print_slow : print_finding)(&report->lens, finding,
+                                                                      screen, out);
         if (finding->kind == LP_FOUND_GC && !collectors++) print_allocators(report, screen, out);
     }
     if (rows == all) return;

@@ -193,6 +193,62 @@ static void on_finish(struct lp_observer *observer) {
     LP_SORT(tasks->tasks, by_time_held);
 }
 
+/* Once bodies are folded, tasks are indexed by their function alone. */
+static uint32_t number_for(struct lp_tasks *tasks, uint32_t function, uint32_t body) {
+    uint32_t number = task_number(tasks, 0, function);
+    if (!tasks->tasks.items[number - 1].body) tasks->tasks.items[number - 1].body = body;
+    return number;
+}
+
+static void move(uint64_t *from, uint64_t *to, uint64_t amount) {
+    amount = LP_MIN(amount, *from);
+    *from -= amount;
+    *to += amount;
+}
+
+static void take_site(struct lp_tasks *tasks, struct lp_task *task,
+                      const struct lp_spending *spending) {
+    struct lp_spent longest = {LP_PART_SUSPENDED,
+                               lp_heaviest_stack(spending, tasks->lens, LP_PART_SUSPENDED)};
+    longest = lp_spent_on(spending, tasks->lens, lp_cause_key(tasks->lens, &longest));
+    double share = (double)longest.ns / (double)(lp_spent_as(spending, LP_PART_SUSPENDED) + 1);
+    task->site = lp_lead_frame(tasks->lens, longest.stack);
+    task->site_ns = (uint64_t)(share * (double)task->suspended_ns);
+}
+
+/* What the router did for a handler's requests goes to that handler. */
+static void split(struct lp_tasks *tasks, const struct lp_handler *handler) {
+    const struct lp_spending *spending = &handler->set.spending;
+    uint32_t from = number_for(tasks, handler->router, handler->body);
+    uint32_t to = number_for(tasks, handler->function, handler->body);
+    struct lp_task *router = &tasks->tasks.items[from - 1], *task = &tasks->tasks.items[to - 1];
+    uint64_t blocking = lp_spent_as(spending, LP_PART_WAIT), all = handler->set.latency.total_ns;
+    uint64_t suspended = router->suspended_ns;
+    uint32_t lead = lp_frame_of(tasks->lens->names, router->site)->function;
+    router->count -= LP_MIN(router->count, handler->set.latency.count);
+    task->count = LP_MAX(task->count, handler->set.latency.count);
+    move(&router->cpu_ns, &task->cpu_ns, spending->cpu_ns);
+    move(&router->blocking_ns, &task->blocking_ns, blocking);
+    move(&router->suspended_ns, &task->suspended_ns,
+         all - LP_MIN(all, spending->cpu_ns + blocking));
+    take_site(tasks, task, spending);
+    if (suspended != router->suspended_ns && lead != router->function)
+        router->site = 0, router->site_ns = 0;
+    router->site_ns = LP_MIN(router->site_ns, router->suspended_ns);
+}
+
+void lp_tasks_add_requests(struct lp_tasks *tasks, const struct lp_handlers *handlers) {
+    lp_map_free(&tasks->task_index);
+    LP_EACH (task, tasks->tasks)
+        lp_map_put(&tasks->task_index, task->function, (uint32_t)(task - tasks->tasks.items) + 1);
+    LP_EACH (handler, handlers->list) {
+        if (handler->router && handler->router != handler->function) split(tasks, handler);
+        uint32_t number = number_for(tasks, handler->function, handler->body);
+        tasks->tasks.items[number - 1].latency = &handler->set.latency;
+    }
+    LP_SORT(tasks->tasks, by_time_held);
+}
+
 void lp_tasks_init(struct lp_tasks *tasks, struct lp_model *model, struct lp_lens *lens,
                    const struct lp_sites *sites) {
     *tasks = (struct lp_tasks){.observer = {.coroutine_span = on_coroutine_span,

@@ -4,6 +4,7 @@
 #define LP_REPORT_TASKS_H
 
 #include "src/model/model.h"
+#include "src/report/handlers.h"
 #include "src/report/lens.h"
 #include "src/report/sites.h"
 
@@ -14,6 +15,7 @@ struct lp_task {
     uint32_t site; /* the lead frame at which it was suspended longest */
     uint64_t site_ns;
     uint64_t samples, sampled_ns;
+    const struct lp_latency *latency; /* of its requests; NULL if none ended */
 };
 
 /* At the finish `tasks` has one item for each function, the busiest first. */
@@ -29,6 +31,10 @@ struct lp_tasks {
 
 void lp_tasks_init(struct lp_tasks *tasks, struct lp_model *model, struct lp_lens *lens,
                    const struct lp_sites *sites);
+
+/* After the finish: gives each task its latency, and each handler below a router its own item. */
+void lp_tasks_add_requests(struct lp_tasks *tasks, const struct lp_handlers *handlers);
+
 void lp_tasks_free(struct lp_tasks *tasks);
 
 #endif

@@ -32,7 +32,8 @@ LP_INLINE void on_coroutine_span(struct lp_observer *observer, const struct lp_c
     struct lp_totals *totals = (struct lp_totals *)observer;
     group_of(totals, coroutine)->state_ns[span->state] += span->end - span->begin;
     if (span->state == LP_SUSPENDED && coroutine->has_yielded)
-        lp_tally_add(&LP_AT(totals->suspensions, span->stack)->tally, span->end - span->begin);
+        lp_tally_add(&LP_AT(totals->suspensions, span->stack)->tally,
+                     totals->last_suspension_ns = span->end - span->begin);
 }
 
 LP_SLICE_AS_SPANS
@@ -69,8 +70,11 @@ static void on_coroutine_end(struct lp_observer *observer, const struct lp_corou
     uint64_t lifetime = lp_model_since(observer->model, coroutine->born);
     group->lifetime_ns += lifetime;
     totals->lifetime_ns += LP_MIN(lifetime, UINT64_MAX - totals->lifetime_ns);
-    if (fate == LP_FATE_OUTLIVED && coroutine->state == LP_SUSPENDED && coroutine->has_yielded)
-        LP_AT(totals->suspensions, coroutine->stack)->pending++;
+    if (fate != LP_FATE_OUTLIVED || coroutine->state != LP_SUSPENDED || !coroutine->has_yielded)
+        return;
+    struct lp_suspension_total *suspension = LP_AT(totals->suspensions, coroutine->stack);
+    suspension->pending++;
+    suspension->oldest_ns = LP_MAX(suspension->oldest_ns, totals->last_suspension_ns);
 }
 
 static void on_wait_end(struct lp_observer *observer, const struct lp_thread *thread) {

@@ -32,7 +32,8 @@ struct lp_group_total {
 struct lp_suspension_total {
     uint32_t stack;
     struct lp_tally tally;
-    uint64_t pending; /* coroutines that were still there at the end */
+    uint64_t pending;   /* coroutines that were still there at the end */
+    uint64_t oldest_ns; /* for how long the first of those had been */
 };
 
 struct lp_wait_total {
@@ -51,6 +52,7 @@ struct lp_totals {
     LP_ARRAY(struct lp_suspension_total) suspensions;
     LP_ARRAY(struct lp_wait_total) waits;
     struct lp_map wait_index;
+    uint64_t last_suspension_ns; /* the length of the last that was told */
     uint64_t resumes, coroutines, failed;
     uint64_t lifetime_ns; /* of all coroutines, which no other sum exceeds; it stops at the top */
 };

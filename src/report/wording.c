@@ -4,6 +4,7 @@
 
 #include "src/base/text.h"
 #include "src/report/memory_wording.h"
+#include "src/report/request_wording.h"
 #include "src/wire/stamp.h"
 
 #define LARGE 10 /* one part in so many */
@@ -90,8 +91,9 @@ static char *stalls_and_leaks(const struct lp_report *report) {
 }
 
 char *lp_verdict_text(const struct lp_report *report) {
-    char *memory = lp_memory_verdict(report);
-    char *text = lp_add_text(stalls_and_leaks(report), "%s", memory);
+    char *memory = lp_memory_verdict(report), *requests = lp_requests_verdict(&report->findings);
+    char *text = lp_add_text(stalls_and_leaks(report), "%s%s", requests, memory);
+    free(requests);
     free(memory);
     return text;
 }
@@ -110,6 +112,8 @@ static char *leak_figures(const struct lp_finding *leak) {
 char *lp_finding_figures(const struct lp_finding *finding) {
     struct lp_tally tally = finding->tally;
     if (finding->kind == LP_FOUND_LEAK) return leak_figures(finding);
+    if (finding->kind == LP_FOUND_SLOW) return lp_slow_figures(NULL, finding);
+    if (finding->kind == LP_FOUND_STUCK) return lp_stuck_figures(finding);
     if (lp_is_about_memory(finding) && !lp_is_stall(finding)) return lp_memory_figures(finding);
     if (tally.count == 1)
         return lp_format("once, %s%s", lp_show_time(tally.total_ns).text,
@@ -139,6 +143,8 @@ static char *call_text(const char *call, const char *target, uint64_t count) {
 
 char *lp_finding_cause(struct lp_lens *lens, const struct lp_finding *finding) {
     if (finding->kind == LP_FOUND_LEAK) return leak_cause(finding);
+    if (finding->kind == LP_FOUND_SLOW) return lp_slow_cause(lens, finding, 1);
+    if (finding->kind == LP_FOUND_STUCK) return lp_stuck_cause(finding);
     if (lp_is_about_memory(finding)) return lp_memory_cause(lens, finding);
     if (finding->share > 0)
         return lp_add_text(call_text(finding->call, finding->target, 1),
@@ -160,6 +166,10 @@ char *lp_part_text(struct lp_lens *lens, const struct lp_part *part) {
         char *call = call_text(part->call, part->target, part->count);
         text = lp_add_text(text, " %s", call);
         free(call);
+    } else if (part->kind == LP_PART_SUSPENDED) {
+        text = lp_add_text(text, " suspended");
+    } else if (part->kind == LP_PART_RUNNABLE && part->count) {
+        text = lp_add_text(text, " %s", part->stack ? "behind other work" : "preempted or queued");
     } else {
         text = lp_add_text(text, " %s",
                            part->kind == LP_PART_CPU  ? "CPU"

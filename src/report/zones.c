@@ -37,6 +37,8 @@ static void on_zone(struct lp_observer *observer, const struct lp_thread *thread
     struct lp_zone_total *total = total_of((struct lp_zones *)observer, span->path);
     (void)thread, (void)coroutine;
     lp_tally_add(&total->wall, span->end - span->begin);
+    if (span->ending < LP_ZONE_OUTLIVED)
+        lp_latency_add(&total->latency, span->end - span->begin, span->end);
     total->cpu_ns += span->cpu_ns;
     total->endings[span->ending]++;
     total->on_gpu = span->on_gpu;
@@ -105,6 +107,7 @@ void lp_zones_init(struct lp_zones *zones, struct lp_model *model) {
 }
 
 void lp_zones_free(struct lp_zones *zones) {
+    LP_EACH (zone, zones->list) lp_latency_free(&zone->latency);
     free(zones->list.items);
     free(zones->numbers.items);
 }

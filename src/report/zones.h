@@ -2,11 +2,13 @@
 #ifndef LP_REPORT_ZONES_H
 #define LP_REPORT_ZONES_H
 
+#include "src/report/latency.h"
 #include "src/report/totals.h"
 
 struct lp_zone_total {
     uint32_t path;
     struct lp_tally wall;
+    struct lp_latency latency; /* of those that ended by themselves */
     uint64_t cpu_ns;
     uint64_t endings[LP_ZONE_ENDINGS];
     bool on_gpu;

@@ -91,6 +91,7 @@ static struct lp_sheet_row *new_row(struct builder *builder, struct entity_rows 
     row->process = process_label(builder, pid);
     if (planned) row->run = builder->plan->rows.items[planned - 1].run;
     if (planned) row->long_span = builder->plan->rows.items[planned - 1].long_span;
+    if (planned) row->wholes = builder->plan->rows.items[planned - 1].wholes;
     return row;
 }
 
@@ -344,7 +345,7 @@ char *lp_sheet_of_recording(struct lp_sheet *sheet, struct lp_recording *recordi
     struct lp_report report;
     struct lp_plan plan;
     lp_report_init(&report, window, options);
-    lp_plan_init(&plan, &report.model, limits);
+    lp_plan_init_beside(&plan, &report.model, limits, &report.requests);
     char *problem = lp_replay(recording, &report.model);
     if (!problem) {
         lp_report_conclude(&report);

@@ -1,6 +1,7 @@
 /* report.c: what the page shows of a report. */
 #include "src/report/wording.h"
 #include "src/view/recorded.h"
+#include "src/view/requests.h"
 
 #define MAX_FINDINGS 100
 
@@ -107,5 +108,6 @@ void lp_sheet_add_report(struct lp_sheet *sheet, struct lp_report *report) {
         lp_sheet_add_state(sheet, lp_states[state].name, "");
     add_run(sheet->facts, report);
     add_findings(sheet->facts, report);
+    lp_view_add_requests(sheet->facts, report);
     add_names(sheet, report);
 }

@@ -92,7 +92,8 @@ static struct lp_row_part *part_for(struct lp_sheet_row *row, struct lp_piece pi
 
 void lp_row_add(struct lp_sheet_row *row, struct lp_piece piece) {
     if (piece.end == piece.begin) return;
-    if (row->run > 1 && piece.end - piece.begin < row->long_span) {
+    if (row->run > 1 && piece.end - piece.begin < row->long_span &&
+        !lp_is_kept_whole(row->wholes, piece.begin, piece.end)) {
         part_for(row, piece)->weight += piece.end - piece.begin;
         row->merged_end = piece.end;
         if (++row->merged == row->run) flush_run(row);

@@ -59,6 +59,7 @@ struct lp_sheet_row {
     uint64_t pieces;
     /* While it is built: */
     uint64_t run, long_span; /* as in struct lp_row */
+    const struct lp_whole *wholes;
     uint64_t end, resumer;
     uint32_t tid;
     uint64_t merged, merged_end;

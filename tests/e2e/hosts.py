@@ -215,7 +215,7 @@ def neovim_start(session):
     session.start(*command, "-c", "q", CONFIGURATION=str(folder), **private_homes(session))
 
 
-def nginx(session):
+def start_nginx(session):
     program = need_cached(DEBIAN / "usr/sbin/nginx")
     text = (session.scripts / "nginx.conf").read_text()
     for word, value in {"DEBIAN": DEBIAN, "SCRIPTS": session.scripts, "PORT": session.port}.items():
@@ -223,7 +223,21 @@ def nginx(session):
     (session.folder / "nginx.conf").write_text(text)
     options = ["-p", session.folder, "-c", "nginx.conf", "-e", "stderr"]
     session.start(program, *options, LD_LIBRARY_PATH=str(OPENRESTY_LIBRARIES))
+
+
+def nginx(session):
+    start_nginx(session)
     session.load("/item")
+    session.signal_host(signal.SIGQUIT)
+
+
+def shop(session):
+    start_nginx(session)
+    for path in ("/checkout", "/reserve", "/import"):
+        streams = [session.connect() for _ in range(4)]
+        exchange(streams, http_request(path), read_http_reply, session.requests)
+        for stream in streams:
+            stream.close()
     session.signal_host(signal.SIGQUIT)
 
 
@@ -261,13 +275,15 @@ HOSTS = {
     "prosody": ("prosody", lambda session: prosody(session, daemon=False), 1600),
     "prosody-daemon": ("prosody", lambda session: prosody(session, daemon=True), 1600),
     "redis": ("redis", redis, 1600),
+    "shop": ("shop", shop, 300),
 }
 
 
 def run(case, name, bug="", options=(), requests=None):
     """Runs a host to its end, and returns a harness.Profile that also has `requests`.
 
-    The bugs are "block" (cqueues, haproxy, nginx), "hog" (cqueues, love) and "leak" (cqueues).
+    The bugs are "block" (cqueues, haproxy, nginx), "hog" (cqueues, love), "leak" (cqueues) and
+    "slow" (shop).
     """
     scripts, drive, usual_requests = HOSTS[name]
     folder = Path(tempfile.mkdtemp(dir=case.folder))

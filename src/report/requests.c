@@ -1,0 +1,575 @@
+#include "src/report/requests.h"
+
+#include "src/wire/stamp.h"
+
+#define LEAST_EXPLAINED 200000 /* nanoseconds of a suspension */
+#define FEW_WAKES 4            /* a coroutine that its caller drives more often is a generator */
+#define MOST_WARM 65536
+
+/* A stretch of a coroutine's life. */
+struct leg {
+    struct lp_spending spending;
+    uint32_t waited, sampled; /* the stacks that tell most of its handler */
+    uint64_t spans;
+};
+
+struct lp_traveller {
+    struct leg trip;              /* since it last left or reached its idle place */
+    struct leg earlier;           /* all before that */
+    uint64_t trip_begin, yielded; /* times plus 1; 0 if it was not seen, or is over */
+    uint64_t visited;             /* the bits of the places at which it was woken */
+    uint64_t longest_ns;          /* of those suspensions */
+    uint32_t wakes;
+    uint32_t idle, place; /* the second is where it last yielded */
+    uint32_t name;        /* see struct lp_way */
+    uint32_t caller;      /* the coroutine that first resumed it */
+    uint32_t turns;       /* of all coroutines, when its last slice ended */
+    bool is_whole;        /* all of its life so far was seen */
+    bool is_warm;         /* when it began, its process had finished a request with its body */
+    bool is_scheduled;    /* it takes turns with others, and is no generator */
+    bool has_returned;    /* to its idle place */
+    bool has_strayed;     /* it has yielded elsewhere since it was there */
+};
+
+static inline uint32_t body_of(const struct lp_requests *requests,
+                               const struct lp_coroutine *coroutine) {
+    return lp_frame_of(requests->lens->names, coroutine->body)->function;
+}
+
+static inline struct lp_traveller *traveller_of(struct lp_requests *requests,
+                                                const struct lp_coroutine *coroutine) {
+    return LP_AT(requests->travellers, coroutine->handle);
+}
+
+static inline struct lp_yield_place *place_at(struct lp_requests *requests, uint32_t number) {
+    return lp_yield_place(&requests->handlers.yields, number);
+}
+
+static inline uint64_t birth_of(const struct lp_requests *requests,
+                                const struct lp_coroutine *coroutine) {
+    return LP_MAX(coroutine->born, requests->observer.model->window.begin);
+}
+
+/* Handlers */
+
+static uint32_t rank_of(struct lp_requests *requests, uint32_t body, uint32_t stack,
+                        bool is_sample) {
+    return lp_routers_follow(&requests->handlers.routers, body, stack, is_sample)->rank;
+}
+
+/* The first stack stays, since a slow request is more likely to add a step than to begin with one.
+ * But a router that is known only by its name calls its handler last. */
+static void prefer(struct lp_requests *requests, uint32_t body, uint32_t *known, uint32_t stack,
+                   bool is_sample) {
+    if (!stack || stack == *known) return;
+    uint32_t rank = rank_of(requests, body, stack, is_sample);
+    if (!*known ||
+        (rank && rank + (rank == LP_ROUTED_BY_NAME) > rank_of(requests, body, *known, is_sample)))
+        *known = stack;
+}
+
+static inline struct lp_way way_of(struct lp_requests *requests,
+                                   const struct lp_coroutine *coroutine, const struct leg *leg) {
+    const struct lp_traveller *own = &requests->travellers.items[coroutine->handle];
+    struct lp_way way = {body_of(requests, coroutine), own->name, own->idle, leg->waited,
+                         leg->sampled};
+    if (coroutine->label) way.name = lp_shown_as(requests->lens->names, coroutine);
+    if (way.waited && way.sampled &&
+        rank_of(requests, way.body, way.sampled, true) <=
+            rank_of(requests, way.body, way.waited, false))
+        way.sampled = 0;
+    return way;
+}
+
+/* The end of a request */
+
+static uint64_t warm_key(const struct lp_requests *requests, const struct lp_coroutine *coroutine) {
+    return lp_pair((uint32_t)coroutine->pid, body_of(requests, coroutine)) + 1;
+}
+
+static inline bool is_warm(const struct lp_requests *requests,
+                           const struct lp_coroutine *coroutine) {
+    uint64_t key = warm_key(requests, coroutine);
+    return key == requests->last_warm || lp_map_get(&requests->warm, key);
+}
+
+static inline void make_warm(struct lp_requests *requests, const struct lp_coroutine *coroutine) {
+    if (requests->last_warm == warm_key(requests, coroutine)) return;
+    if (requests->warm.count == MOST_WARM) lp_map_free(&requests->warm);
+    lp_map_put(&requests->warm, requests->last_warm = warm_key(requests, coroutine), 1);
+}
+
+static void tell(struct lp_requests *requests, struct lp_way way, const struct lp_request *request,
+                 enum lp_blame blame) {
+    struct lp_handlers *handlers = &requests->handlers;
+    if (request->end - request->begin <= requests->listener->least_ns ||
+        blame == LP_BLAME_NOTHING || way.is_trip != lp_yields_is_idle(&handlers->yields, way.idle))
+        return;
+    uint32_t stack = way.sampled ? way.sampled : way.waited;
+    requests->listener->found(
+        requests->listener, request,
+        way.name ? way.name
+                 : lp_routers_follow(&handlers->routers, way.body, stack, true)->handler);
+}
+
+struct ending {
+    struct lp_window span;
+    const struct leg *leg;
+    bool is_trip;
+    enum lp_blame blame;
+};
+
+static void end_request(struct lp_requests *requests, const struct lp_coroutine *coroutine,
+                        struct ending ending) {
+    const struct lp_traveller *own = &requests->travellers.items[coroutine->handle];
+    struct lp_way way = way_of(requests, coroutine, ending.leg);
+    struct lp_request request = {coroutine->ordinal,
+                                 coroutine->number,
+                                 coroutine->pid,
+                                 ending.span.begin,
+                                 ending.span.end,
+                                 ++requests->ended,
+                                 .spans = ending.leg->spans,
+                                 .spending = ending.leg->spending};
+    way.is_trip = ending.is_trip;
+    if (requests->listener) {
+        tell(requests, way, &request, ending.blame);
+        return;
+    }
+    struct lp_way_file *file = lp_handlers_file(&requests->handlers, way);
+    if (ending.blame == LP_BLAME_ANYTHING && file->may_be_several)
+        ending.blame = LP_BLAME_BUT_REPEATS;
+    lp_request_set_add(
+        &file->set, requests->lens, &request,
+        (struct lp_request_facts){ending.blame, !own->is_warm, lp_least_slow(requests)});
+    if (!way.sampled) return;
+    double samples = (double)(request.spending.cpu_ns + LP_MS / 1000) *
+                     (double)LP_MAX(requests->observer.model->run.rate, 1) / LP_SECOND;
+    if (samples < 1) file->unsampled += 1 / samples - 1;
+}
+
+/* Ends the leg `trip`, which becomes part of `earlier`. */
+static inline void end_leg(struct lp_requests *requests, uint32_t body, struct lp_traveller *own) {
+    lp_spending_merge(&own->earlier.spending, &own->trip.spending);
+    lp_spending_clear(&own->trip.spending);
+    if (own->trip.waited) prefer(requests, body, &own->earlier.waited, own->trip.waited, false);
+    if (own->trip.sampled) prefer(requests, body, &own->earlier.sampled, own->trip.sampled, true);
+    own->earlier.spans += own->trip.spans;
+    own->trip.waited = own->trip.sampled = 0;
+    own->trip_begin = own->trip.spans = 0;
+    own->has_strayed = false;
+}
+
+/* Yields */
+
+static inline void end_trip(struct lp_requests *requests, const struct lp_coroutine *coroutine,
+                            struct lp_traveller *own, uint64_t time) {
+    struct lp_yield_place *idle = place_at(requests, own->idle);
+    if (own->has_strayed) {
+        unsigned relation = lp_yields_relate(&requests->handlers.yields, own->idle, own->place);
+        bool works = (relation & LP_OTHER_WORKS) && (relation & LP_SAYS_IDLE);
+        idle->has_work |= works;
+        idle->takes_input |= works && (relation & LP_SAYS_INPUT);
+    }
+    idle->trips++;
+    requests->handlers.yields.bodies.items[idle->body].last = time;
+    if (own->trip_begin)
+        end_request(requests, coroutine,
+                    (struct ending){{own->trip_begin - 1, time},
+                                    &own->trip,
+                                    true,
+                                    own->is_scheduled ? LP_BLAME_ANYTHING : LP_BLAME_NOTHING});
+    if (own->has_returned) make_warm(requests, coroutine);
+    own->has_returned = true;
+    own->name = 0;
+}
+
+/* A coroutine that found work at its start makes its first trip before it comes to its idle place.
+ */
+static void take_for_idle(struct lp_requests *requests, const struct lp_coroutine *coroutine,
+                          struct lp_traveller *own, uint32_t place, uint64_t time) {
+    uint64_t born = birth_of(requests, coroutine);
+    bool has_worked =
+        own->idle && own->is_whole && !own->has_returned &&
+        lp_yields_relate(&requests->handlers.yields, place, own->idle) & LP_OTHER_WORKS;
+    if (own->idle) {
+        struct lp_yield_place *left = place_at(requests, own->idle);
+        left->keepers--;
+        left->leavers++;
+        left->births -= (double)born;
+    }
+    own->idle = place;
+    own->has_returned = false;
+    place_at(requests, place)->keepers++;
+    place_at(requests, place)->births += (double)born;
+    end_leg(requests, body_of(requests, coroutine), own);
+    if (has_worked)
+        end_request(requests, coroutine,
+                    (struct ending){{born, time}, &own->earlier, true, LP_BLAME_NOTHING});
+}
+
+static bool is_idler(struct lp_requests *requests, uint32_t place, uint32_t idle) {
+    if (!idle) return true;
+    bool is_repeated = place_at(requests, place)->is_repeated;
+    if (is_repeated != place_at(requests, idle)->is_repeated) return is_repeated;
+    return lp_yields_relate(&requests->handlers.yields, place, idle) & LP_IS_IDLER;
+}
+
+/* The model tells a yield's stack only after the slice's end, so this may be called much later. */
+LP_INLINE void arrive(struct lp_requests *requests, const struct lp_coroutine *coroutine,
+                      struct lp_traveller *own, uint64_t time) {
+    if (own->yielded || !coroutine->has_yielded) return;
+    uint32_t body = body_of(requests, coroutine);
+    uint32_t number = lp_yields_number(&requests->handlers.yields, body, coroutine->stack);
+    struct lp_yield_place *place = place_at(requests, number);
+    place->is_repeated |= (own->visited & place->bit) != 0;
+    own->yielded = time + 1;
+    if (number == own->idle) {
+        end_trip(requests, coroutine, own, time);
+        end_leg(requests, body, own);
+    } else if (!place->is_final && is_idler(requests, number, own->idle)) {
+        take_for_idle(requests, coroutine, own, number, time);
+        prefer(requests, body, &own->earlier.waited, coroutine->stack, false);
+    } else {
+        own->has_strayed = true;
+        prefer(requests, body, &own->trip.waited, coroutine->stack, false);
+    }
+    own->place = number;
+}
+
+/* Resumes */
+
+/* Steps towards the median. */
+static inline void note_length(struct lp_yield_place *place, uint64_t length) {
+    uint64_t step = place->usual_ns / 16 + 1000;
+    if (length > place->usual_ns)
+        place->usual_ns += LP_MIN(step, length - place->usual_ns);
+    else
+        place->usual_ns -= LP_MIN(step, place->usual_ns - length);
+    place->longest_ns = LP_MAX(place->longest_ns, length);
+}
+
+LP_INLINE void wake(struct lp_requests *requests, const struct lp_thread *thread,
+                    const struct lp_coroutine *coroutine, struct lp_traveller *own, uint64_t time) {
+    struct lp_yield_place *place = place_at(requests, own->place);
+    struct lp_window span = {own->yielded - 1, time};
+    struct lp_spending *spending =
+        &(own->place == own->idle ? &own->earlier : &own->trip)->spending;
+    uint64_t length = time - span.begin, delayed = 0;
+    if (length > LP_MAX(place->usual_ns + place->usual_ns / 2, LEAST_EXPLAINED))
+        delayed = lp_delays_explain(&requests->delays, thread, span, place->usual_ns, spending);
+    lp_spending_add(spending,
+                    (struct lp_spent){LP_PART_SUSPENDED, coroutine->stack, 0, 1, length - delayed});
+    note_length(place, length);
+    own->longest_ns = LP_MAX(own->longest_ns, length);
+    own->visited |= place->bit;
+    own->yielded = 0;
+    own->wakes += own->wakes < UINT32_MAX;
+    own->trip.spans++;
+    if (own->place != own->idle) return;
+    own->trip_begin = time + 1;
+    own->is_warm |= own->has_returned && is_warm(requests, coroutine);
+}
+
+static void start(struct lp_requests *requests, const struct lp_thread *thread,
+                  const struct lp_coroutine *coroutine, struct lp_traveller *own, uint64_t time) {
+    struct lp_yield_body *body =
+        LP_AT(requests->handlers.yields.bodies, body_of(requests, coroutine));
+    if (!body->first) body->first = time + 1;
+    own->is_whole = coroutine->state == LP_SUSPENDED && !coroutine->resumes;
+    own->is_warm = is_warm(requests, coroutine);
+    own->caller = thread->top;
+}
+
+/* One that has yielded is a task. What it resumes is part of its work. */
+static inline bool is_within_task(const struct lp_model *model, uint32_t resumer) {
+    return resumer && model->coroutines.items[resumer].has_yielded;
+}
+
+LP_INLINE void begin_slice(struct lp_requests *requests, const struct lp_thread *thread,
+                           const struct lp_coroutine *coroutine, uint64_t time) {
+    const struct lp_model *model = requests->observer.model;
+    struct lp_traveller *own = traveller_of(requests, coroutine);
+    struct lp_delayed_thread *delayed = lp_delays_of(&requests->delays, thread->handle);
+    bool is_nested = is_within_task(model, thread->top);
+    if (!is_nested) lp_delays_switch(&requests->delays, delayed, time, 0);
+    if (thread->top && !is_nested)
+        delayed->scheduler = model->coroutines.items[thread->top].ordinal;
+    if (!coroutine->has_yielded) {
+        start(requests, thread, coroutine, own, time);
+    } else if (coroutine->state == LP_SUSPENDED) {
+        arrive(requests, coroutine, own, LP_MAX(coroutine->since, model->window.begin));
+        own->is_scheduled |=
+            own->turns != requests->turns && !(is_nested && thread->top == own->caller);
+        wake(requests, thread, coroutine, own, time);
+    }
+    requests->turns++;
+    requests->last_turn = time;
+}
+
+LP_INLINE void end_slice(struct lp_requests *requests, uint32_t thread,
+                         const struct lp_coroutine *coroutine, uint64_t time) {
+    traveller_of(requests, coroutine)->turns = requests->turns;
+    if (!is_within_task(requests->observer.model, coroutine->resumer))
+        lp_delays_switch(&requests->delays, lp_delays_of(&requests->delays, thread), time,
+                         coroutine->body);
+}
+
+/* The observer */
+
+static void on_resume(struct lp_observer *observer, const struct lp_thread *thread,
+                      const struct lp_coroutine *coroutine) {
+    struct lp_requests *requests = (struct lp_requests *)observer;
+    begin_slice(requests, thread, coroutine, observer->model->now);
+    if (coroutine->state == LP_SUSPENDED) requests->resumed = coroutine->ordinal;
+}
+
+static void on_slice_end(struct lp_observer *observer, const struct lp_thread *thread,
+                         const struct lp_coroutine *coroutine) {
+    end_slice((struct lp_requests *)observer, thread->handle, coroutine, observer->model->now);
+}
+
+static void on_whole_slice(struct lp_observer *observer, const struct lp_coroutine *coroutine,
+                           const struct lp_whole_slice *slice) {
+    struct lp_requests *requests = (struct lp_requests *)observer;
+    begin_slice(requests, &observer->model->threads.items[slice->thread], coroutine, slice->begin);
+    struct leg *trip = &requests->travellers.items[coroutine->handle].trip;
+    trip->spending.cpu_ns += slice->end - slice->begin;
+    trip->spans += slice->end > slice->begin;
+    end_slice(requests, slice->thread, coroutine, slice->end);
+}
+
+/* The time of a coroutine is also that of those which resumed it. */
+#define EACH_LEG(leg, requests, coroutine)                                                         \
+    for (uint32_t lp_at = (coroutine)->handle;                                                     \
+         lp_at && ((leg) = &LP_AT((requests)->travellers, lp_at)->trip);                           \
+         lp_at = (requests)->observer.model->coroutines.items[lp_at].resumer)
+
+static void spend(struct lp_requests *requests, const struct lp_coroutine *coroutine,
+                  struct lp_spent spent) {
+    struct leg *leg;
+    EACH_LEG(leg, requests, coroutine) lp_spending_add(&leg->spending, spent);
+}
+
+static void spend_asleep(struct lp_requests *requests, const struct lp_coroutine *coroutine,
+                         const struct lp_span *span) {
+    uint64_t length = span->end - span->begin;
+    uint64_t noise = lp_delays_noise(&requests->delays, span->end);
+    uint32_t site = span->wait ? lp_site_number(&requests->sites, span->wait) : 0;
+    struct leg *leg;
+    spend(requests, coroutine, (struct lp_spent){LP_PART_WAIT, span->stack, site, 1, length});
+    EACH_LEG(leg, requests, coroutine)
+    leg->spending.doubt_ns = LP_MAX(leg->spending.doubt_ns, LP_MIN(noise, length));
+}
+
+static void on_coroutine_span(struct lp_observer *observer, const struct lp_coroutine *coroutine,
+                              const struct lp_span *span) {
+    struct lp_requests *requests = (struct lp_requests *)observer;
+    struct lp_traveller *own = traveller_of(requests, coroutine);
+    uint64_t length = span->end - span->begin;
+    struct leg *leg;
+    own->trip.spans += length && span->state != LP_SUSPENDED;
+    if (span->state == LP_ON_CPU) {
+        EACH_LEG(leg, requests, coroutine) leg->spending.cpu_ns += length;
+    } else if (span->state == LP_SUSPENDED) {
+        if (requests->resumed != coroutine->ordinal) arrive(requests, coroutine, own, span->begin);
+        requests->resumed = 0;
+    } else if (span->state == LP_UNKNOWN) {
+        own->is_whole = false;
+        own->trip_begin = own->yielded = 0;
+    } else if (span->state == LP_RESUMING || !length) {
+        return;
+    } else if (lp_is_held_back(&observer->model->threads.items[coroutine->thread], span->state)) {
+        spend(requests, coroutine, (struct lp_spent){LP_PART_RUNNABLE, .ns = length});
+    } else {
+        spend_asleep(requests, coroutine, span);
+    }
+}
+
+static void on_thread_span(struct lp_observer *observer, const struct lp_thread *thread,
+                           const struct lp_span *span) {
+    lp_delays_see_span(&((struct lp_requests *)observer)->delays, thread, span);
+}
+
+static void on_sample(struct lp_observer *observer, const struct lp_thread *thread,
+                      const struct lp_sample *sample) {
+    struct lp_requests *requests = (struct lp_requests *)observer;
+    const struct lp_coroutine *coroutine = sample->coroutine;
+    if (!thread || !sample->stack) return;
+    lp_delays_see_sample(&requests->delays, thread, sample->stack, sample->cpu_ns + 1);
+    if (!coroutine || !coroutine->thread) return;
+    spend(requests, coroutine,
+          (struct lp_spent){LP_PART_CPU, sample->stack, .ns = sample->cpu_ns + 1});
+    prefer(requests, body_of(requests, coroutine), &traveller_of(requests, coroutine)->trip.sampled,
+           sample->stack, true);
+}
+
+static void on_pause(struct lp_observer *observer, const struct lp_thread *thread,
+                     const struct lp_coroutine *coroutine, const struct lp_pause *pause) {
+    (void)thread;
+    if (coroutine)
+        spend((struct lp_requests *)observer, coroutine,
+              (struct lp_spent){LP_PART_GC, pause->stack, .ns = pause->cpu_ns});
+}
+
+static void on_poll(struct lp_observer *observer, const struct lp_thread *thread,
+                    const struct lp_wait *wait) {
+    struct lp_requests *requests = (struct lp_requests *)observer;
+    if (!lp_delays_see_wait(&requests->delays, observer->model, thread, wait)) return;
+    requests->turns++;
+    requests->last_turn = observer->model->now;
+}
+
+static void on_wait_end(struct lp_observer *observer, const struct lp_thread *thread) {
+    on_poll(observer, thread, &thread->wait);
+}
+
+static void on_thread_end(struct lp_observer *observer, const struct lp_thread *thread) {
+    lp_delays_end_thread(&((struct lp_requests *)observer)->delays, thread);
+}
+
+/* A job may take its name off before its coroutine is idle again. */
+static void on_rename(struct lp_observer *observer, const struct lp_coroutine *coroutine) {
+    if (coroutine->label)
+        traveller_of((struct lp_requests *)observer, coroutine)->name =
+            lp_shown_as(&observer->model->names, coroutine);
+}
+
+/* The end of a coroutine */
+
+static enum lp_blame blame_of_life(const struct lp_model *model, const struct lp_traveller *own) {
+    if (own->is_scheduled) return LP_BLAME_ANYTHING;
+    bool is_nested = own->caller < model->coroutines.count && is_within_task(model, own->caller);
+    return own->wakes > FEW_WAKES || is_nested ? LP_BLAME_NOTHING : LP_BLAME_RUNNING;
+}
+
+/* What follows the last wake at an idle place is a trip only if it waited, as work does. */
+static void end_life(struct lp_requests *requests, const struct lp_coroutine *coroutine,
+                     struct lp_traveller *own, uint64_t time) {
+    if (own->has_strayed && !own->has_returned && own->idle)
+        place_at(requests, own->idle)->escaped++;
+    if (own->has_strayed && own->trip_begin && place_at(requests, own->idle)->is_repeated)
+        end_request(requests, coroutine,
+                    (struct ending){{own->trip_begin - 1, time}, &own->trip, true});
+    end_leg(requests, body_of(requests, coroutine), own);
+    if (own->is_whole)
+        end_request(requests, coroutine,
+                    (struct ending){{birth_of(requests, coroutine), time},
+                                    &own->earlier,
+                                    false,
+                                    blame_of_life(requests->observer.model, own)});
+    make_warm(requests, coroutine);
+}
+
+static uint64_t scheduled_until(struct lp_requests *requests, int32_t pid) {
+    const struct lp_model *model = requests->observer.model;
+    LP_EACH (thread, model->threads)
+        if (thread->ordinal && thread->pid == pid &&
+            lp_delays_is_idle(&requests->delays, model, thread, &thread->wait))
+            return model->now;
+    return requests->last_turn;
+}
+
+static void judge_waiter(struct lp_requests *requests, const struct lp_coroutine *coroutine,
+                         const struct lp_traveller *own) {
+    struct lp_waiter waiter = {coroutine->stack,
+                               own->place,
+                               own->idle,
+                               own->visited & place_at(requests, own->place)->bit,
+                               own->wakes,
+                               own->longest_ns,
+                               birth_of(requests, coroutine),
+                               own->yielded - 1,
+                               scheduled_until(requests, coroutine->pid),
+                               requests->observer.model->now};
+    lp_stuck_judge(&requests->stuck, &requests->handlers.yields, &waiter, requests->threshold);
+}
+
+static void leave_idle_place(struct lp_requests *requests, const struct lp_traveller *own,
+                             enum lp_fate fate, uint64_t time) {
+    struct lp_yield_place *idle = place_at(requests, own->idle);
+    idle->ended++;
+    idle->finished += fate != LP_FATE_OUTLIVED;
+    idle->ends += (double)time;
+}
+
+/* One that is closed where it yielded has not been woken, and so has finished nothing. */
+static void on_coroutine_end(struct lp_observer *observer, const struct lp_coroutine *coroutine,
+                             enum lp_fate fate) {
+    struct lp_requests *requests = (struct lp_requests *)observer;
+    struct lp_traveller *own = traveller_of(requests, coroutine);
+    bool has_exited = own->yielded && place_at(requests, own->place)->is_final;
+    uint64_t time = has_exited ? own->yielded - 1 : observer->model->now;
+    if (has_exited) fate = LP_FATE_FINISHED;
+    if (own->idle) leave_idle_place(requests, own, fate, time);
+    if (has_exited || (!own->yielded && fate <= LP_FATE_FAILED)) {
+        struct lp_yield_body *body =
+            LP_AT(requests->handlers.yields.bodies, body_of(requests, coroutine));
+        body->last = LP_MAX(body->last, time);
+        end_life(requests, coroutine, own, time);
+    } else if (own->yielded && fate == LP_FATE_OUTLIVED && own->is_scheduled && own->idle) {
+        judge_waiter(requests, coroutine, own);
+    }
+    struct lp_spending trip = own->trip.spending, earlier = own->earlier.spending;
+    lp_spending_clear(&trip);
+    lp_spending_clear(&earlier);
+    *own = (struct lp_traveller){{trip}, {earlier}};
+}
+
+static void free_travellers(struct lp_requests *requests) {
+    LP_EACH (own, requests->travellers) {
+        lp_spending_free(&own->trip.spending);
+        lp_spending_free(&own->earlier.spending);
+    }
+    free(requests->travellers.items);
+    requests->travellers = (__typeof__(requests->travellers)){0};
+}
+
+void lp_requests_settle(struct lp_requests *requests) {
+    if (requests->is_settled) return;
+    requests->is_settled = true;
+    free_travellers(requests);
+    lp_handlers_settle(&requests->handlers);
+}
+
+static void on_finish(struct lp_observer *observer) {
+    lp_requests_settle((struct lp_requests *)observer);
+}
+
+void lp_requests_init(struct lp_requests *requests, struct lp_model *model, struct lp_lens *lens,
+                      uint64_t threshold) {
+    *requests = (struct lp_requests){.observer = {.thread_span = on_thread_span,
+                                                  .coroutine_span = on_coroutine_span,
+                                                  .resume = on_resume,
+                                                  .slice_end = on_slice_end,
+                                                  .whole_slice = on_whole_slice,
+                                                  .sample = on_sample,
+                                                  .pause = on_pause,
+                                                  .rename = on_rename,
+                                                  .wait_end = on_wait_end,
+                                                  .poll = on_poll,
+                                                  .thread_end = on_thread_end,
+                                                  .coroutine_end = on_coroutine_end,
+                                                  .finish = on_finish},
+                                     .lens = lens,
+                                     .threshold = threshold,
+                                     .handlers = {.routers.lens = lens, .yields.lens = lens},
+                                     .delays = {lens, LP_MAX(threshold / 4, 1)},
+                                     .sites.names = &model->names};
+    lp_model_observe(model, &requests->observer);
+}
+
+void lp_requests_look(struct lp_requests *requests) {
+    LP_EACH (coroutine, requests->observer.model->coroutines)
+        if (coroutine->ordinal && coroutine->state == LP_SUSPENDED)
+            arrive(requests, coroutine, traveller_of(requests, coroutine), coroutine->since);
+}
+
+void lp_requests_free(struct lp_requests *requests) {
+    free_travellers(requests);
+    lp_handlers_free(&requests->handlers);
+    lp_delays_free(&requests->delays);
+    lp_sites_free(&requests->sites);
+    lp_findings_free(&requests->stuck);
+    lp_map_free(&requests->warm);
+}
