@@ -27,8 +27,7 @@ struct lp_way_file *lp_handlers_file(struct lp_handlers *handlers, struct lp_way
         number = lp_map_get(&handlers->file_index, key_of(handlers, way));
     }
     if (!number) {
-        *LP_APPEND(handlers->files) = (struct lp_way_file){
-            way, .may_be_several = way.is_trip && !lp_yields_always(&handlers->yields, way.idle)};
+        *LP_APPEND(handlers->files) = (struct lp_way_file){way};
         number = (uint32_t)handlers->files.count;
         lp_map_put(&handlers->file_index, key_of(handlers, way), number);
     }

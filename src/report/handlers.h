@@ -23,7 +23,6 @@ struct lp_way_file {
     struct lp_way way;
     struct lp_request_set set;
     double unsampled; /* how many like its own are likely to have had no sample */
-    bool may_be_several;
 };
 
 /* The requests of one task. */

@@ -74,12 +74,12 @@ static void sort_into_bin(struct lp_request_set *set, struct lp_lens *lens,
     if (facts.blame != LP_BLAME_NOTHING && request->judged_ns >= facts.least_slow)
         cause = lp_largest_cause(&request->spending, lens);
     bool is_running = cause.kind != LP_PART_SUSPENDED && cause.kind != LP_PART_RUNNABLE;
-    if (cause.ns && (is_running || facts.blame != LP_BLAME_RUNNING)) {
+    if (cause.ns && facts.blame & (is_running ? LP_BLAME_RUNNING : LP_BLAME_SUSPENSIONS)) {
         one.cause = lp_cause_key(lens, &cause);
         one.cause_ns = cause.ns;
         one.cause_count = cause.count;
         one.is_first = facts.is_first;
-        one.may_be_several = facts.blame == LP_BLAME_BUT_REPEATS;
+        one.may_be_several = !(facts.blame & LP_BLAME_REPEATS);
     }
     add_to_bin(set, one);
 }

@@ -22,12 +22,13 @@ struct lp_request {
     struct lp_spending spending;
 };
 
-/* What may make a request slow. */
+/* What may make a request slow. Nothing may if it is incomplete, or part of a generator. */
 enum lp_blame {
-    LP_BLAME_NOTHING, /* it is incomplete, or part of a generator */
-    LP_BLAME_RUNNING, /* it was only suspended while its caller went on */
-    LP_BLAME_ANYTHING,
-    LP_BLAME_BUT_REPEATS /* it may be several requests, between which the coroutine did not yield */
+    LP_BLAME_NOTHING = 0,
+    LP_BLAME_RUNNING = 1,
+    LP_BLAME_SUSPENSIONS = 2,
+    LP_BLAME_REPEATS = 4, /* more waits at one place, for it cannot be several requests in one */
+    LP_BLAME_ANYTHING = 7
 };
 
 struct lp_request_bin {
@@ -53,7 +54,7 @@ struct lp_request_set {
 };
 
 struct lp_request_facts {
-    enum lp_blame blame;
+    unsigned blame; /* a set of enum lp_blame */
     bool is_first;
     uint64_t least_slow; /* nanoseconds */
 };

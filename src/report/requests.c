@@ -4,6 +4,7 @@
 
 #define LEAST_EXPLAINED 200000 /* nanoseconds of a suspension */
 #define FEW_WAKES 4            /* a coroutine that its caller drives more often is a generator */
+#define SETTLING_WAKES 16
 #define MOST_WARM 65536
 
 /* A stretch of a coroutine's life. */
@@ -18,6 +19,8 @@ struct lp_traveller {
     struct leg earlier;           /* all before that */
     uint64_t trip_begin, yielded; /* times plus 1; 0 if it was not seen, or is over */
     uint64_t visited;             /* the bits of the places at which it was woken */
+    uint64_t came, came_twice;    /* those at which it has yielded since it was idle */
+    uint64_t passed;              /* and in this trip */
     uint64_t longest_ns;          /* of those suspensions */
     uint32_t wakes;
     uint32_t idle, place; /* the second is where it last yielded */
@@ -100,7 +103,7 @@ static inline void make_warm(struct lp_requests *requests, const struct lp_corou
 }
 
 static void tell(struct lp_requests *requests, struct lp_way way, const struct lp_request *request,
-                 enum lp_blame blame) {
+                 unsigned blame) {
     struct lp_handlers *handlers = &requests->handlers;
     if (request->end - request->begin <= requests->listener->least_ns ||
         blame == LP_BLAME_NOTHING || way.is_trip != lp_yields_is_idle(&handlers->yields, way.idle))
@@ -116,7 +119,7 @@ struct ending {
     struct lp_window span;
     const struct leg *leg;
     bool is_trip;
-    enum lp_blame blame;
+    unsigned blame;
 };
 
 static void end_request(struct lp_requests *requests, const struct lp_coroutine *coroutine,
@@ -137,8 +140,6 @@ static void end_request(struct lp_requests *requests, const struct lp_coroutine 
         return;
     }
     struct lp_way_file *file = lp_handlers_file(&requests->handlers, way);
-    if (ending.blame == LP_BLAME_ANYTHING && file->may_be_several)
-        ending.blame = LP_BLAME_BUT_REPEATS;
     lp_request_set_add(
         &file->set, requests->lens, &request,
         (struct lp_request_facts){ending.blame, !own->is_warm, lp_least_slow(requests)});
@@ -156,14 +157,27 @@ static inline void end_leg(struct lp_requests *requests, uint32_t body, struct l
     if (own->trip.sampled) prefer(requests, body, &own->earlier.sampled, own->trip.sampled, true);
     own->earlier.spans += own->trip.spans;
     own->trip.waited = own->trip.sampled = 0;
-    own->trip_begin = own->trip.spans = 0;
+    own->trip_begin = own->trip.spans = own->passed = 0;
     own->has_strayed = false;
 }
 
 /* Yields */
 
 static inline void end_trip(struct lp_requests *requests, const struct lp_coroutine *coroutine,
-                            struct lp_traveller *own, uint64_t time) {
+                            struct lp_traveller *own, uint64_t time, unsigned blame) {
+    if (own->trip_begin)
+        end_request(requests, coroutine,
+                    (struct ending){{own->trip_begin - 1, time},
+                                    &own->trip,
+                                    true,
+                                    own->is_scheduled ? blame : LP_BLAME_NOTHING});
+    if (own->has_returned) make_warm(requests, coroutine);
+    own->name = 0;
+    end_leg(requests, body_of(requests, coroutine), own);
+}
+
+static inline void come_back(struct lp_requests *requests, const struct lp_coroutine *coroutine,
+                             struct lp_traveller *own, uint64_t time) {
     struct lp_yield_place *idle = place_at(requests, own->idle);
     if (own->has_strayed) {
         unsigned relation = lp_yields_relate(&requests->handlers.yields, own->idle, own->place);
@@ -173,15 +187,44 @@ static inline void end_trip(struct lp_requests *requests, const struct lp_corout
     }
     idle->trips++;
     requests->handlers.yields.bodies.items[idle->body].last = time;
-    if (own->trip_begin)
-        end_request(requests, coroutine,
-                    (struct ending){{own->trip_begin - 1, time},
-                                    &own->trip,
-                                    true,
-                                    own->is_scheduled ? LP_BLAME_ANYTHING : LP_BLAME_NOTHING});
-    if (own->has_returned) make_warm(requests, coroutine);
+    end_trip(requests, coroutine, own, time,
+             idle->always_yields ? LP_BLAME_ANYTHING : LP_BLAME_RUNNING | LP_BLAME_SUSPENSIONS);
     own->has_returned = true;
-    own->name = 0;
+    own->came = own->came_twice = 0;
+}
+
+/* A coroutine that finds more work does not yield at its idle place. That shows when it is in
+ * another handler, or back at a place that most trips pass once. */
+static bool has_new_work(struct lp_requests *requests, const struct lp_coroutine *coroutine,
+                         const struct lp_traveller *own, const struct lp_yield_place *place) {
+    const struct lp_yield_place *idle = place_at(requests, own->idle);
+    if (!own->trip.waited || !own->trip_begin || !idle->has_work || idle->always_yields)
+        return false;
+    if ((own->passed & place->bit) && !place->takes_lock &&
+        place->trips_here > 2 * place->loops_here)
+        return true;
+    struct lp_routers *routers = &requests->handlers.routers;
+    uint32_t body = body_of(requests, coroutine);
+    struct lp_handling now = *lp_routers_follow(routers, body, coroutine->stack, false);
+    const struct lp_handling *before = lp_routers_follow(routers, body, own->trip.waited, false);
+    return now.rank > LP_ROUTED_BY_NAME && now.rank == before->rank &&
+           now.handler != before->handler;
+}
+
+/* The last slice was shared by two trips, so its time is no reason to call the first slow. */
+static void stray(struct lp_requests *requests, const struct lp_coroutine *coroutine,
+                  struct lp_traveller *own, struct lp_yield_place *place, uint64_t time) {
+    if (own->has_returned && has_new_work(requests, coroutine, own, place)) {
+        end_trip(requests, coroutine, own, time, LP_BLAME_SUSPENSIONS);
+        own->trip_begin = time + 1;
+    }
+    place->trips_here += !(own->came & place->bit);
+    place->loops_here += (own->came & ~own->came_twice & place->bit) != 0;
+    own->came_twice |= own->came & place->bit;
+    own->came |= place->bit;
+    own->passed |= place->bit;
+    own->has_strayed = true;
+    prefer(requests, body_of(requests, coroutine), &own->trip.waited, coroutine->stack, false);
 }
 
 /* A coroutine that found work at its start makes its first trip before it comes to its idle place.
@@ -195,7 +238,7 @@ static void take_for_idle(struct lp_requests *requests, const struct lp_coroutin
     if (own->idle) {
         struct lp_yield_place *left = place_at(requests, own->idle);
         left->keepers--;
-        left->leavers++;
+        left->leavers += own->has_returned;
         left->births -= (double)born;
     }
     own->idle = place;
@@ -208,11 +251,19 @@ static void take_for_idle(struct lp_requests *requests, const struct lp_coroutin
                     (struct ending){{born, time}, &own->earlier, true, LP_BLAME_NOTHING});
 }
 
-static bool is_idler(struct lp_requests *requests, uint32_t place, uint32_t idle) {
-    if (!idle) return true;
+/* A place that no coroutine has come back to may be one of setting up. It gets some time first. */
+static bool is_idler(struct lp_requests *requests, const struct lp_traveller *own, uint32_t place) {
+    struct lp_yields *yields = &requests->handlers.yields;
+    if (!own->idle) return true;
     bool is_repeated = place_at(requests, place)->is_repeated;
-    if (is_repeated != place_at(requests, idle)->is_repeated) return is_repeated;
-    return lp_yields_relate(&requests->handlers.yields, place, idle) & LP_IS_IDLER;
+    if (is_repeated == place_at(requests, own->idle)->is_repeated)
+        return lp_yields_relate(yields, place, own->idle) & LP_IS_IDLER;
+    unsigned likely = LP_IS_IDLER | LP_SAYS_IDLE;
+    if (!is_repeated)
+        return (lp_yields_relate(yields, place, own->idle) & likely) == likely &&
+               own->wakes < SETTLING_WAKES;
+    return own->wakes >= SETTLING_WAKES || place_at(requests, place)->takes_input ||
+           (lp_yields_relate(yields, own->idle, place) & likely) != likely;
 }
 
 /* The model tells a yield's stack only after the slice's end, so this may be called much later. */
@@ -225,14 +276,12 @@ LP_INLINE void arrive(struct lp_requests *requests, const struct lp_coroutine *c
     place->is_repeated |= (own->visited & place->bit) != 0;
     own->yielded = time + 1;
     if (number == own->idle) {
-        end_trip(requests, coroutine, own, time);
-        end_leg(requests, body, own);
-    } else if (!place->is_final && is_idler(requests, number, own->idle)) {
+        come_back(requests, coroutine, own, time);
+    } else if (!place->is_final && is_idler(requests, own, number)) {
         take_for_idle(requests, coroutine, own, number, time);
         prefer(requests, body, &own->earlier.waited, coroutine->stack, false);
     } else {
-        own->has_strayed = true;
-        prefer(requests, body, &own->trip.waited, coroutine->stack, false);
+        stray(requests, coroutine, own, place, time);
     }
     own->place = number;
 }
@@ -437,10 +486,11 @@ static void on_rename(struct lp_observer *observer, const struct lp_coroutine *c
 
 /* The end of a coroutine */
 
-static enum lp_blame blame_of_life(const struct lp_model *model, const struct lp_traveller *own) {
+static unsigned blame_of_life(const struct lp_model *model, const struct lp_traveller *own) {
     if (own->is_scheduled) return LP_BLAME_ANYTHING;
     bool is_nested = own->caller < model->coroutines.count && is_within_task(model, own->caller);
-    return own->wakes > FEW_WAKES || is_nested ? LP_BLAME_NOTHING : LP_BLAME_RUNNING;
+    return own->wakes > FEW_WAKES || is_nested ? LP_BLAME_NOTHING
+                                               : LP_BLAME_RUNNING | LP_BLAME_REPEATS;
 }
 
 /* What follows the last wake at an idle place is a trip only if it waited, as work does. */

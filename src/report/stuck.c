@@ -23,7 +23,7 @@ static bool is_sleeping(struct lp_lens *lens, uint32_t stack) {
 
 /* A place at which it never had to wait was passed if it comes before one that it has left. */
 static bool is_in_its_work(struct lp_yields *yields, const struct lp_waiter *waiter) {
-    if (lp_stack_has_purpose(yields->lens, waiter->stack, LP_TO_LOCK)) return true;
+    if (lp_yield_place(yields, waiter->place)->takes_lock) return true;
     if (waiter->place == waiter->idle) return false;
     unsigned relation = lp_yields_relate(yields, waiter->place, waiter->idle);
     unsigned idle = lp_yields_relate(yields, waiter->idle, waiter->place);

@@ -178,7 +178,8 @@ static bool has_telling_latency(const struct lp_task *task) {
 }
 
 static void add_percentile(struct lp_table *table, const struct lp_task *task, unsigned percent) {
-    add_time(table, task->latency ? lp_percentile(task->latency, percent) : 0);
+    add_time(table,
+             task->latency && task->latency->count > 1 ? lp_percentile(task->latency, percent) : 0);
 }
 
 static void print_tasks(const struct page *page) {
@@ -371,11 +372,27 @@ static size_t count_lines(struct page page) {
     return lines;
 }
 
+/* Why requests were slow matters more than the figures of the loop. */
+static bool drops_slow_finding(const struct page *page) {
+    const struct lp_findings *findings = &page->report->findings;
+    size_t shown = page->rows[FINDINGS];
+    return shown < allowances[0][FINDINGS] && shown < findings->list.count &&
+           findings->list.items[shown].kind == LP_FOUND_SLOW;
+}
+
+static struct page without_figures(struct page page) {
+    static const size_t rows[SECTIONS] = {4, 2, 2, 0, 0, 6, 0};
+    page.rows = rows;
+    return page;
+}
+
 /* Warnings are rare, and take no room from the rest. */
 void lp_report_write_summary(struct lp_report *report, struct lp_screen screen, FILE *out) {
     struct page page = {report, &report->model.names, screen, out, allowances[0]};
     for (size_t i = 1; i < LP_COUNT(allowances) && count_lines(page) > SCREEN_LINES; i++)
         page.rows = allowances[i];
+    if (drops_slow_finding(&page) && count_lines(without_figures(page)) <= SCREEN_LINES)
+        page = without_figures(page);
     print_sections(&page);
     print_warnings(&page);
 }

@@ -49,8 +49,14 @@ static bool calls_for(struct lp_lens *lens, uint32_t stack, uint32_t function,
     return false;
 }
 
-bool lp_stack_has_purpose(struct lp_lens *lens, uint32_t stack, enum lp_purpose purpose) {
-    return calls_for(lens, stack, 0, purpose);
+/* A sleep does, and so does a library's pool. A wait for input does not if there is some. */
+static bool always_yields(struct lp_lens *lens, uint32_t body, uint32_t stack) {
+    if (calls_for(lens, stack, 0, LP_TO_TAKE_INPUT)) return false;
+    for (uint32_t at = stack; at; at = caller_of(lens, at)) {
+        if (is_called(lens, at, "sleep")) return true;
+        if (lp_purpose_of(lens, 0, at) == LP_TO_TAKE_INPUT) return false;
+    }
+    return !lp_is_users(lens, body) && !count_users(lens, stack);
 }
 
 uint32_t lp_yields_add(struct lp_yields *yields, uint32_t body, uint32_t stack) {
@@ -60,7 +66,11 @@ uint32_t lp_yields_add(struct lp_yields *yields, uint32_t body, uint32_t stack) 
         uint32_t known = LP_AT(yields->bodies, body)->places++;
         number = (uint32_t)LP_MAX(yields->places.count, 1);
         *LP_AT(yields->places, number) = (struct lp_yield_place){
-            stack, body, known < 64 ? UINT64_C(1) << known : 0,
+            stack,
+            body,
+            known < 64 ? UINT64_C(1) << known : 0,
+            .always_yields = always_yields(lens, body, stack),
+            .takes_lock = calls_for(lens, stack, 0, LP_TO_LOCK),
             .is_final = ends_request(lens, stack),
             .takes_input = calls_for(lens, stack, lp_task_of(lens, body, stack), LP_TO_TAKE_INPUT)};
         lp_map_put(&yields->lead_index, lead, number);
@@ -134,16 +144,6 @@ bool lp_yields_is_idle(const struct lp_yields *yields, uint32_t number) {
     return place->takes_input || (has_long_lives(yields, place) &&
                                   (place->has_work || 2 * place->finished < place->keepers ||
                                    place->trips >= MANY_TRIPS * place->keepers));
-}
-
-bool lp_yields_always(struct lp_yields *yields, uint32_t place) {
-    struct lp_lens *lens = yields->lens;
-    uint32_t stack = lp_yield_place(yields, place)->stack;
-    if (lp_stack_has_purpose(lens, stack, LP_TO_TAKE_INPUT)) return false;
-    for (; stack; stack = caller_of(lens, stack))
-        if (is_called(lens, stack, "sleep")) return true;
-    return !lp_is_users(lens, lp_yield_place(yields, place)->body) &&
-           !count_users(lens, lp_yield_place(yields, place)->stack);
 }
 
 void lp_yields_free(struct lp_yields *yields) {

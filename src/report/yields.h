@@ -16,11 +16,14 @@ struct lp_yield_place {
     uint64_t bit;   /* tells it from the body's other places; 0 beyond the first 64 */
     uint64_t usual_ns, longest_ns; /* of the suspensions that ended */
     bool is_repeated;              /* one coroutine has been here twice */
-    bool is_final;                 /* the host never resumes it, as after ngx.exit */
-    bool has_work;                 /* between two visits, a coroutine has been in other work */
-    bool takes_input;              /* it looks like the top of a server's loop */
+    bool always_yields; /* even with more work at hand, so that a trip is one piece of it */
+    bool is_final;      /* the host never resumes it, as after ngx.exit */
+    bool has_work;      /* between two visits, a coroutine has been in other work */
+    bool takes_input;   /* it looks like the top of a server's loop */
+    bool takes_lock;
+    uint32_t trips_here, loops_here; /* trips that came here, and those that came twice */
     /* Of the coroutines that took it for their idle place: */
-    uint64_t keepers, leavers; /* the second found a likelier one */
+    uint64_t keepers, leavers; /* the second made trips, and then found a likelier one */
     uint64_t trips;
     uint64_t ended, finished; /* of the keepers; the second before the recording did */
     uint64_t escaped;         /* they went on to other places, and never came back */
@@ -68,12 +71,6 @@ unsigned lp_yields_relate(struct lp_yields *yields, uint32_t place, uint32_t oth
 
 /* Whether its keepers' requests are their trips and not their lives, by what is known so far. */
 bool lp_yields_is_idle(const struct lp_yields *yields, uint32_t place);
-
-/* Whether a coroutine yields there even if it has more work, so that a trip is one piece of it. */
-bool lp_yields_always(struct lp_yields *yields, uint32_t place);
-
-/* Whether a function of the user's makes a call for that purpose, on the way to `stack`. */
-bool lp_stack_has_purpose(struct lp_lens *lens, uint32_t stack, enum lp_purpose purpose);
 
 void lp_yields_free(struct lp_yields *yields);
 
