@@ -2,6 +2,13 @@
 
 #include "src/base/text.h"
 
+static bool was_much_delayed(const struct lp_finding *slow) {
+    LP_EACH (part, slow->parts)
+        if (part->kind == LP_PART_RUNNABLE && !part->stack)
+            return 4 * part->total_ns > slow->tally.max_ns;
+    return false;
+}
+
 char *lp_slow_figures(struct lp_lens *lens, const struct lp_finding *slow) {
     char *task = !lens ? lp_copy("")
                  : lp_function_of(lens->names, slow->task)->name &&
@@ -13,7 +20,7 @@ char *lp_slow_figures(struct lp_lens *lens, const struct lp_finding *slow) {
                            lp_show_time(slow->tally.total_ns / slow->tally.count).text,
                            lp_show_time(slow->usual_ns).text);
     free(task);
-    return text;
+    return was_much_delayed(slow) ? lp_add_text(text, ", partly waiting for a CPU") : text;
 }
 
 /* The function that the user's innermost frame calls, if it has a name; else NULL. */
@@ -22,10 +29,8 @@ static const char *callee_name(struct lp_lens *lens, uint32_t stack) {
     if (lead == stack) return NULL;
     while (lp_frame_of(lens->names, stack)->caller != lead)
         stack = lp_frame_of(lens->names, stack)->caller;
-    const struct lp_function *callee =
-        lp_function_of(lens->names, lp_frame_of(lens->names, stack)->function);
-    return callee->name && callee->origin != LP_FROM_NOWHERE ? lp_text_of(lens->names, callee->name)
-                                                             : NULL;
+    const char *name = lp_function_name(lens->names, lp_frame_of(lens->names, stack)->function);
+    return name[0] == '(' ? NULL : name;
 }
 
 char *lp_slow_cause(struct lp_lens *lens, const struct lp_finding *slow, unsigned frames) {

@@ -1,47 +1,16 @@
-#include "src/report/requests.h"
+#include "src/report/travellers.h"
 
 #include "src/wire/stamp.h"
 
 #define LEAST_EXPLAINED 200000 /* nanoseconds of a suspension */
 #define FEW_WAKES 4            /* a coroutine that its caller drives more often is a generator */
 #define SETTLING_WAKES 16
+#define LEAST_WORK 30000 /* nanoseconds of CPU time */
 #define MOST_WARM 65536
-
-/* A stretch of a coroutine's life. */
-struct leg {
-    struct lp_spending spending;
-    uint32_t waited, sampled; /* the stacks that tell most of its handler */
-    uint64_t spans;
-};
-
-struct lp_traveller {
-    struct leg trip;              /* since it last left or reached its idle place */
-    struct leg earlier;           /* all before that */
-    uint64_t trip_begin, yielded; /* times plus 1; 0 if it was not seen, or is over */
-    uint64_t visited;             /* the bits of the places at which it was woken */
-    uint64_t came, came_twice;    /* those at which it has yielded since it was idle */
-    uint64_t passed;              /* and in this trip */
-    uint64_t longest_ns;          /* of those suspensions */
-    uint32_t wakes;
-    uint32_t idle, place; /* the second is where it last yielded */
-    uint32_t name;        /* see struct lp_way */
-    uint32_t caller;      /* the coroutine that first resumed it */
-    uint32_t turns;       /* of all coroutines, when its last slice ended */
-    bool is_whole;        /* all of its life so far was seen */
-    bool is_warm;         /* when it began, its process had finished a request with its body */
-    bool is_scheduled;    /* it takes turns with others, and is no generator */
-    bool has_returned;    /* to its idle place */
-    bool has_strayed;     /* it has yielded elsewhere since it was there */
-};
 
 static inline uint32_t body_of(const struct lp_requests *requests,
                                const struct lp_coroutine *coroutine) {
     return lp_frame_of(requests->lens->names, coroutine->body)->function;
-}
-
-static inline struct lp_traveller *traveller_of(struct lp_requests *requests,
-                                                const struct lp_coroutine *coroutine) {
-    return LP_AT(requests->travellers, coroutine->handle);
 }
 
 static inline struct lp_yield_place *place_at(struct lp_requests *requests, uint32_t number) {
@@ -65,14 +34,16 @@ static uint32_t rank_of(struct lp_requests *requests, uint32_t body, uint32_t st
 static void prefer(struct lp_requests *requests, uint32_t body, uint32_t *known, uint32_t stack,
                    bool is_sample) {
     if (!stack || stack == *known) return;
-    uint32_t rank = rank_of(requests, body, stack, is_sample);
+    const struct lp_handling *handling = lp_routers_follow(&requests->handlers.routers, body, stack, is_sample);
+    uint32_t rank = handling->rank;
+    if (!handling->key) return;
     if (!*known ||
         (rank && rank + (rank == LP_ROUTED_BY_NAME) > rank_of(requests, body, *known, is_sample)))
         *known = stack;
 }
 
 static inline struct lp_way way_of(struct lp_requests *requests,
-                                   const struct lp_coroutine *coroutine, const struct leg *leg) {
+                                   const struct lp_coroutine *coroutine, const struct lp_leg *leg) {
     const struct lp_traveller *own = &requests->travellers.items[coroutine->handle];
     struct lp_way way = {body_of(requests, coroutine), own->name, own->idle, leg->waited,
                          leg->sampled};
@@ -82,6 +53,12 @@ static inline struct lp_way way_of(struct lp_requests *requests,
             rank_of(requests, way.body, way.waited, false))
         way.sampled = 0;
     return way;
+}
+
+void lp_traveller_see_sample(struct lp_requests *requests, const struct lp_coroutine *coroutine,
+                             uint32_t stack) {
+    prefer(requests, body_of(requests, coroutine),
+           &lp_traveller_of(requests, coroutine)->trip.sampled, stack, true);
 }
 
 /* The end of a request */
@@ -117,7 +94,7 @@ static void tell(struct lp_requests *requests, struct lp_way way, const struct l
 
 struct ending {
     struct lp_window span;
-    const struct leg *leg;
+    const struct lp_leg *leg;
     bool is_trip;
     unsigned blame;
 };
@@ -185,6 +162,8 @@ static inline void come_back(struct lp_requests *requests, const struct lp_corou
         idle->has_work |= works;
         idle->takes_input |= works && (relation & LP_SAYS_INPUT);
     }
+    if (idle->is_pause && !own->has_strayed && own->trip.spending.cpu_ns < LEAST_WORK)
+        own->trip_begin = 0; /* it looked for work, and found none */
     idle->trips++;
     requests->handlers.yields.bodies.items[idle->body].last = time;
     end_trip(requests, coroutine, own, time,
@@ -286,6 +265,11 @@ LP_INLINE void arrive(struct lp_requests *requests, const struct lp_coroutine *c
     own->place = number;
 }
 
+void lp_traveller_arrive(struct lp_requests *requests, const struct lp_coroutine *coroutine,
+                         uint64_t time) {
+    arrive(requests, coroutine, lp_traveller_of(requests, coroutine), time);
+}
+
 /* Resumes */
 
 /* Steps towards the median. */
@@ -335,10 +319,10 @@ static inline bool is_within_task(const struct lp_model *model, uint32_t resumer
     return resumer && model->coroutines.items[resumer].has_yielded;
 }
 
-LP_INLINE void begin_slice(struct lp_requests *requests, const struct lp_thread *thread,
-                           const struct lp_coroutine *coroutine, uint64_t time) {
+void lp_traveller_resume(struct lp_requests *requests, const struct lp_thread *thread,
+                         const struct lp_coroutine *coroutine, uint64_t time) {
     const struct lp_model *model = requests->observer.model;
-    struct lp_traveller *own = traveller_of(requests, coroutine);
+    struct lp_traveller *own = lp_traveller_of(requests, coroutine);
     struct lp_delayed_thread *delayed = lp_delays_of(&requests->delays, thread->handle);
     bool is_nested = is_within_task(model, thread->top);
     if (!is_nested) lp_delays_switch(&requests->delays, delayed, time, 0);
@@ -356,132 +340,12 @@ LP_INLINE void begin_slice(struct lp_requests *requests, const struct lp_thread 
     requests->last_turn = time;
 }
 
-LP_INLINE void end_slice(struct lp_requests *requests, uint32_t thread,
-                         const struct lp_coroutine *coroutine, uint64_t time) {
-    traveller_of(requests, coroutine)->turns = requests->turns;
+void lp_traveller_leave(struct lp_requests *requests, uint32_t thread,
+                        const struct lp_coroutine *coroutine, uint64_t time) {
+    lp_traveller_of(requests, coroutine)->turns = requests->turns;
     if (!is_within_task(requests->observer.model, coroutine->resumer))
         lp_delays_switch(&requests->delays, lp_delays_of(&requests->delays, thread), time,
                          coroutine->body);
-}
-
-/* The observer */
-
-static void on_resume(struct lp_observer *observer, const struct lp_thread *thread,
-                      const struct lp_coroutine *coroutine) {
-    struct lp_requests *requests = (struct lp_requests *)observer;
-    begin_slice(requests, thread, coroutine, observer->model->now);
-    if (coroutine->state == LP_SUSPENDED) requests->resumed = coroutine->ordinal;
-}
-
-static void on_slice_end(struct lp_observer *observer, const struct lp_thread *thread,
-                         const struct lp_coroutine *coroutine) {
-    end_slice((struct lp_requests *)observer, thread->handle, coroutine, observer->model->now);
-}
-
-static void on_whole_slice(struct lp_observer *observer, const struct lp_coroutine *coroutine,
-                           const struct lp_whole_slice *slice) {
-    struct lp_requests *requests = (struct lp_requests *)observer;
-    begin_slice(requests, &observer->model->threads.items[slice->thread], coroutine, slice->begin);
-    struct leg *trip = &requests->travellers.items[coroutine->handle].trip;
-    trip->spending.cpu_ns += slice->end - slice->begin;
-    trip->spans += slice->end > slice->begin;
-    end_slice(requests, slice->thread, coroutine, slice->end);
-}
-
-/* The time of a coroutine is also that of those which resumed it. */
-#define EACH_LEG(leg, requests, coroutine)                                                         \
-    for (uint32_t lp_at = (coroutine)->handle;                                                     \
-         lp_at && ((leg) = &LP_AT((requests)->travellers, lp_at)->trip);                           \
-         lp_at = (requests)->observer.model->coroutines.items[lp_at].resumer)
-
-static void spend(struct lp_requests *requests, const struct lp_coroutine *coroutine,
-                  struct lp_spent spent) {
-    struct leg *leg;
-    EACH_LEG(leg, requests, coroutine) lp_spending_add(&leg->spending, spent);
-}
-
-static void spend_asleep(struct lp_requests *requests, const struct lp_coroutine *coroutine,
-                         const struct lp_span *span) {
-    uint64_t length = span->end - span->begin;
-    uint64_t noise = lp_delays_noise(&requests->delays, span->end);
-    uint32_t site = span->wait ? lp_site_number(&requests->sites, span->wait) : 0;
-    struct leg *leg;
-    spend(requests, coroutine, (struct lp_spent){LP_PART_WAIT, span->stack, site, 1, length});
-    EACH_LEG(leg, requests, coroutine)
-    leg->spending.doubt_ns = LP_MAX(leg->spending.doubt_ns, LP_MIN(noise, length));
-}
-
-static void on_coroutine_span(struct lp_observer *observer, const struct lp_coroutine *coroutine,
-                              const struct lp_span *span) {
-    struct lp_requests *requests = (struct lp_requests *)observer;
-    struct lp_traveller *own = traveller_of(requests, coroutine);
-    uint64_t length = span->end - span->begin;
-    struct leg *leg;
-    own->trip.spans += length && span->state != LP_SUSPENDED;
-    if (span->state == LP_ON_CPU) {
-        EACH_LEG(leg, requests, coroutine) leg->spending.cpu_ns += length;
-    } else if (span->state == LP_SUSPENDED) {
-        if (requests->resumed != coroutine->ordinal) arrive(requests, coroutine, own, span->begin);
-        requests->resumed = 0;
-    } else if (span->state == LP_UNKNOWN) {
-        own->is_whole = false;
-        own->trip_begin = own->yielded = 0;
-    } else if (span->state == LP_RESUMING || !length) {
-        return;
-    } else if (lp_is_held_back(&observer->model->threads.items[coroutine->thread], span->state)) {
-        spend(requests, coroutine, (struct lp_spent){LP_PART_RUNNABLE, .ns = length});
-    } else {
-        spend_asleep(requests, coroutine, span);
-    }
-}
-
-static void on_thread_span(struct lp_observer *observer, const struct lp_thread *thread,
-                           const struct lp_span *span) {
-    lp_delays_see_span(&((struct lp_requests *)observer)->delays, thread, span);
-}
-
-static void on_sample(struct lp_observer *observer, const struct lp_thread *thread,
-                      const struct lp_sample *sample) {
-    struct lp_requests *requests = (struct lp_requests *)observer;
-    const struct lp_coroutine *coroutine = sample->coroutine;
-    if (!thread || !sample->stack) return;
-    lp_delays_see_sample(&requests->delays, thread, sample->stack, sample->cpu_ns + 1);
-    if (!coroutine || !coroutine->thread) return;
-    spend(requests, coroutine,
-          (struct lp_spent){LP_PART_CPU, sample->stack, .ns = sample->cpu_ns + 1});
-    prefer(requests, body_of(requests, coroutine), &traveller_of(requests, coroutine)->trip.sampled,
-           sample->stack, true);
-}
-
-static void on_pause(struct lp_observer *observer, const struct lp_thread *thread,
-                     const struct lp_coroutine *coroutine, const struct lp_pause *pause) {
-    (void)thread;
-    if (coroutine)
-        spend((struct lp_requests *)observer, coroutine,
-              (struct lp_spent){LP_PART_GC, pause->stack, .ns = pause->cpu_ns});
-}
-
-static void on_poll(struct lp_observer *observer, const struct lp_thread *thread,
-                    const struct lp_wait *wait) {
-    struct lp_requests *requests = (struct lp_requests *)observer;
-    if (!lp_delays_see_wait(&requests->delays, observer->model, thread, wait)) return;
-    requests->turns++;
-    requests->last_turn = observer->model->now;
-}
-
-static void on_wait_end(struct lp_observer *observer, const struct lp_thread *thread) {
-    on_poll(observer, thread, &thread->wait);
-}
-
-static void on_thread_end(struct lp_observer *observer, const struct lp_thread *thread) {
-    lp_delays_end_thread(&((struct lp_requests *)observer)->delays, thread);
-}
-
-/* A job may take its name off before its coroutine is idle again. */
-static void on_rename(struct lp_observer *observer, const struct lp_coroutine *coroutine) {
-    if (coroutine->label)
-        traveller_of((struct lp_requests *)observer, coroutine)->name =
-            lp_shown_as(&observer->model->names, coroutine);
 }
 
 /* The end of a coroutine */
@@ -544,12 +408,11 @@ static void leave_idle_place(struct lp_requests *requests, const struct lp_trave
 }
 
 /* One that is closed where it yielded has not been woken, and so has finished nothing. */
-static void on_coroutine_end(struct lp_observer *observer, const struct lp_coroutine *coroutine,
-                             enum lp_fate fate) {
-    struct lp_requests *requests = (struct lp_requests *)observer;
-    struct lp_traveller *own = traveller_of(requests, coroutine);
+void lp_traveller_end(struct lp_requests *requests, const struct lp_coroutine *coroutine,
+                      enum lp_fate fate) {
+    struct lp_traveller *own = lp_traveller_of(requests, coroutine);
     bool has_exited = own->yielded && place_at(requests, own->place)->is_final;
-    uint64_t time = has_exited ? own->yielded - 1 : observer->model->now;
+    uint64_t time = has_exited ? own->yielded - 1 : requests->observer.model->now;
     if (has_exited) fate = LP_FATE_FINISHED;
     if (own->idle) leave_idle_place(requests, own, fate, time);
     if (has_exited || (!own->yielded && fate <= LP_FATE_FAILED)) {
@@ -564,62 +427,4 @@ static void on_coroutine_end(struct lp_observer *observer, const struct lp_corou
     lp_spending_clear(&trip);
     lp_spending_clear(&earlier);
     *own = (struct lp_traveller){{trip}, {earlier}};
-}
-
-static void free_travellers(struct lp_requests *requests) {
-    LP_EACH (own, requests->travellers) {
-        lp_spending_free(&own->trip.spending);
-        lp_spending_free(&own->earlier.spending);
-    }
-    free(requests->travellers.items);
-    requests->travellers = (__typeof__(requests->travellers)){0};
-}
-
-void lp_requests_settle(struct lp_requests *requests) {
-    if (requests->is_settled) return;
-    requests->is_settled = true;
-    free_travellers(requests);
-    lp_handlers_settle(&requests->handlers);
-}
-
-static void on_finish(struct lp_observer *observer) {
-    lp_requests_settle((struct lp_requests *)observer);
-}
-
-void lp_requests_init(struct lp_requests *requests, struct lp_model *model, struct lp_lens *lens,
-                      uint64_t threshold) {
-    *requests = (struct lp_requests){.observer = {.thread_span = on_thread_span,
-                                                  .coroutine_span = on_coroutine_span,
-                                                  .resume = on_resume,
-                                                  .slice_end = on_slice_end,
-                                                  .whole_slice = on_whole_slice,
-                                                  .sample = on_sample,
-                                                  .pause = on_pause,
-                                                  .rename = on_rename,
-                                                  .wait_end = on_wait_end,
-                                                  .poll = on_poll,
-                                                  .thread_end = on_thread_end,
-                                                  .coroutine_end = on_coroutine_end,
-                                                  .finish = on_finish},
-                                     .lens = lens,
-                                     .threshold = threshold,
-                                     .handlers = {.routers.lens = lens, .yields.lens = lens},
-                                     .delays = {lens, LP_MAX(threshold / 4, 1)},
-                                     .sites.names = &model->names};
-    lp_model_observe(model, &requests->observer);
-}
-
-void lp_requests_look(struct lp_requests *requests) {
-    LP_EACH (coroutine, requests->observer.model->coroutines)
-        if (coroutine->ordinal && coroutine->state == LP_SUSPENDED)
-            arrive(requests, coroutine, traveller_of(requests, coroutine), coroutine->since);
-}
-
-void lp_requests_free(struct lp_requests *requests) {
-    free_travellers(requests);
-    lp_handlers_free(&requests->handlers);
-    lp_delays_free(&requests->delays);
-    lp_sites_free(&requests->sites);
-    lp_findings_free(&requests->stuck);
-    lp_map_free(&requests->warm);
 }

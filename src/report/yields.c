@@ -71,6 +71,7 @@ uint32_t lp_yields_add(struct lp_yields *yields, uint32_t body, uint32_t stack) 
             known < 64 ? UINT64_C(1) << known : 0,
             .always_yields = always_yields(lens, body, stack),
             .takes_lock = calls_for(lens, stack, 0, LP_TO_LOCK),
+            .is_pause = calls_for(lens, stack, function_at(lens, lead), LP_TO_PAUSE),
             .is_final = ends_request(lens, stack),
             .takes_input = calls_for(lens, stack, lp_task_of(lens, body, stack), LP_TO_TAKE_INPUT)};
         lp_map_put(&yields->lead_index, lead, number);

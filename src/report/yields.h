@@ -16,11 +16,11 @@ struct lp_yield_place {
     uint64_t bit;   /* tells it from the body's other places; 0 beyond the first 64 */
     uint64_t usual_ns, longest_ns; /* of the suspensions that ended */
     bool is_repeated;              /* one coroutine has been here twice */
-    bool always_yields; /* even with more work at hand, so that a trip is one piece of it */
-    bool is_final;      /* the host never resumes it, as after ngx.exit */
-    bool has_work;      /* between two visits, a coroutine has been in other work */
-    bool takes_input;   /* it looks like the top of a server's loop */
-    bool takes_lock;
+    bool always_yields;        /* even with more work at hand, so that a trip is one piece of it */
+    bool is_final;             /* the host never resumes it, as after ngx.exit */
+    bool has_work;             /* between two visits, a coroutine has been in other work */
+    bool takes_input;          /* it looks like the top of a server's loop */
+    bool takes_lock, is_pause; /* by the names of the user's calls */
     uint32_t trips_here, loops_here; /* trips that came here, and those that came twice */
     /* Of the coroutines that took it for their idle place: */
     uint64_t keepers, leavers; /* the second made trips, and then found a likelier one */

@@ -1,5 +1,5 @@
--- Servers of several shapes on cqueues; the argument chooses one. Each prints the lengths of its
--- requests, as it measured them, in lines of "TASK NANOSECONDS".
+-- Servers of several shapes on cqueues; the argument chooses one. One that measures its
+-- requests prints them in lines of "TASK NANOSECONDS".
 local cqueues = require "cqueues"
 local condition = require "cqueues.condition"
 
@@ -22,16 +22,12 @@ local function query(seconds)
 end
 
 local function thumbnail(seconds)
-  local began = cqueues.monotime()
   query(seconds)
-  note("thumbnail", began)
 end
 
 local function mail()
-  local began = cqueues.monotime()
   query(0.02)
   query(0.02)
-  note("mail", began)
 end
 
 local queue, filled = {}, condition.new()
@@ -57,7 +53,7 @@ end
 
 -- Healthy shapes
 
-function shapes.pool() -- with bursts, in which a worker finds its next job without a wait
+function shapes.pool() -- in its bursts a worker finds its next job without a wait
   for _ = 1, 8 do loop:wrap(worker) end
   every(0.012, 100, function(n)
     for _ = 1, n % 30 == 0 and 60 or 1 do push(n % 3 == 0 and mail or thumbnail) end
@@ -73,10 +69,14 @@ end
 function shapes.long_poll()
   local news, handlers = condition.new(), {}
   function handlers.item()
-    query(0.003)
+    local began = cqueues.monotime()
+    query(0.03)
+    note("handlers.item", began)
   end
   function handlers.events()
+    local began = cqueues.monotime()
     news:wait(0.3)
+    note("handlers.events", began)
   end
   local function serve(path)
     handlers[path]()
@@ -101,7 +101,7 @@ function shapes.generators()
   local function numbers(count)
     for n = 1, count do coroutine.yield(n) end
   end
-  every(0.001, 200, function(n)
+  every(0.001, 100, function(n)
     for _ in coroutine.wrap(function() numbers(n % 50 == 0 and 30 or 1) end) do query(0.002) end
   end)
 end
@@ -110,8 +110,10 @@ end
 
 function shapes.slow_job()
   for _ = 1, 16 do loop:wrap(worker) end
+  local resized = 0
   local function resize(seconds)
-    thumbnail(#lengths % 50 == 49 and 0.5 or seconds)
+    resized = resized + 1
+    thumbnail(resized % 40 == 0 and 0.5 or seconds)
   end
   every(0.01, 150, function(n) push(n % 3 == 0 and mail or resize) end)
   cqueues.sleep(0.6)
