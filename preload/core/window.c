@@ -253,6 +253,9 @@ static struct lp_chunk *claim_in(size_t bank, uint16_t holder, uint32_t *number)
     uint32_t index = (uint32_t)bank * BANK + within - 1;
     holders[index] = holder;
     struct lp_chunk *chunks = banks[bank];
+    atomic_signal_fence(memory_order_seq_cst);
+    /* A signal handler has forked, and this is the child. The claim is its parent's. */
+    if (header != pool.header) return NULL;
     if (!chunks) {
         take_back(header->chunks_taken, index);
         return NULL;

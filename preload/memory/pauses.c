@@ -70,7 +70,7 @@ LP_INLINE bool is_within_another(const struct pause *pause) {
 /* Returns false if this one is not to be timed. */
 LP_INLINE bool begin(struct pause *pause, struct lp_runtime *runtime, uint64_t state) {
     if (!lp_thread_ready() || is_within_another(pause)) return false;
-    uint64_t call = 0;
+    uint64_t frame = 0, running = lp_self.state & LP_ADDRESS_MASK;
     pause->runtime = runtime;
     pause->form = NULL;
     if (LP_LIKELY(LP_LOAD(runtime->reads_collector)) || look_at_collector(runtime, state)) {
@@ -78,10 +78,11 @@ LP_INLINE bool begin(struct pause *pause, struct lp_runtime *runtime, uint64_t s
         pause->form = &runtime->collector;
         pause->global = lp_lua_global(layout, NULL, state);
         pause->before = lp_collector_state_of(pause->form, pause->global);
-        call = lp_peek(NULL, state + layout->state[LP_L_CALL], 8);
+        if (!running || running == state)
+            frame = lp_lua_frame_mark(layout, NULL, lp_lua_walk(layout, NULL, state, false));
     }
     own.open = pause;
-    LP_STORE(lp_self.slot->pause_call, call);
+    LP_STORE(lp_self.slot->pause_frame, frame);
     LP_STORE(lp_self.slot->pause_stamp, pause->stamp = lp_now());
     return true;
 }
@@ -101,7 +102,7 @@ static void add_cycle(struct lp_long_collector *record, const struct pause *paus
     own.told_global = pause->global;
 }
 
-static LP_NOINLINE void tell(const struct pause *pause, const struct lp_caller *caller,
+static LP_NOINLINE void tell(const struct pause *pause, const struct lp_hooked_call *caller,
                              uint64_t now, bool tells_cycle, bool is_full) {
     bool is_long = now - pause->stamp >= LONG_PAUSE * lp_session.slow_call;
     struct lp_long_collector record = {is_long ? pause->stamp : 0, own.brief, own.longest};
@@ -118,7 +119,7 @@ static LP_NOINLINE void tell(const struct pause *pause, const struct lp_caller *
 }
 
 /* The launcher takes a pause that has left the slot without a record to have been abandoned. */
-LP_INLINE void end(const struct pause *pause, const struct lp_caller *caller, bool is_full) {
+LP_INLINE void end(const struct pause *pause, const struct lp_hooked_call *caller, bool is_full) {
     uint64_t now = lp_now(), length = now - pause->stamp, unit = lp_session.slow_call;
     own.open = NULL;
     if (!lp_thread_ready() || LP_LOAD(lp_self.slot->pause_stamp) != pause->stamp) return;
@@ -141,10 +142,10 @@ LP_INLINE void end(const struct pause *pause, const struct lp_caller *caller, bo
 }
 
 LP_HIDDEN __attribute__((used)) long lp_on_step(uint64_t state, long b, long c, long d,
-                                                const struct lp_caller *caller,
+                                                const struct lp_hooked_call *caller,
                                                 struct lp_runtime *runtime);
 
-long lp_on_step(uint64_t state, long b, long c, long d, const struct lp_caller *caller,
+long lp_on_step(uint64_t state, long b, long c, long d, const struct lp_hooked_call *caller,
                 struct lp_runtime *runtime) {
     struct pause pause;
     bool is_timed = begin(&pause, runtime, state);
