@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "src/report/match.h"
-#include "src/report/spots.h"
 #include "src/report/request_wording.h"
+#include "src/report/spots.h"
 #include "src/report/wording.h"
 
 #define FRAMES 4

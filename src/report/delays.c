@@ -119,7 +119,7 @@ bool lp_delays_see_wait(struct lp_delays *delays, const struct lp_model *model,
 
 /* Going back from the resume: delays count from `busy_since`, and before that until `slack` of
  * undelayed time has passed. */
-struct search {
+struct delay_search {
     struct lp_window span;
     uint64_t busy_since, slack;
     uint64_t held_ns, excused_ns;
@@ -127,7 +127,7 @@ struct search {
 };
 
 /* Without `spending` it only adds up. */
-static void search_log(struct search *search, const struct lp_delay_log *log,
+static void search_log(struct delay_search *search, const struct lp_delay_log *log,
                        struct lp_spending *spending) {
     uint64_t delayed = 0;
     for (size_t i = log->count; i-- && log->items[i].end > search->span.begin;) {
@@ -152,8 +152,8 @@ uint64_t lp_delays_explain(struct lp_delays *delays, const struct lp_thread *thr
                            struct lp_window span, uint64_t usual_ns, struct lp_spending *spending) {
     const struct lp_delayed_thread *own = lp_delays_of(delays, thread->handle);
     uint64_t busy_since = LP_MAX(span.begin, LP_MAX(own->woke, own->turns[0]));
-    struct search mine = {span, busy_since, 2 * usual_ns + LP_MS};
-    struct search others = {span, span.end, mine.slack};
+    struct delay_search mine = {span, busy_since, 2 * usual_ns + LP_MS};
+    struct delay_search others = {span, span.end, mine.slack};
     search_log(&mine, &own->log, spending);
     search_log(&others, process_log(delays, thread->pid), NULL);
     uint64_t excused = mine.excused_ns, busy = span.end - LP_MIN(busy_since, span.end);

@@ -7,10 +7,10 @@
 #define KEY_DEPTH 3         /* functions of the user's below a task */
 
 /* Each is also a rank. */
-enum evidence { NONE, BY_NAME = LP_ROUTED_BY_NAME, BY_TEXT, BY_VALUE, BY_TAIL_CALL };
+enum routing { NONE, BY_NAME = LP_ROUTED_BY_NAME, BY_TEXT, BY_VALUE, BY_TAIL_CALL };
 
 /* The frames of the user's from a task's inwards. */
-struct chain {
+struct user_frames {
     uint32_t frames[LP_MAX_DEPTH];
     size_t count;
 };
@@ -19,7 +19,7 @@ static uint32_t function_at(const struct lp_routers *routers, uint32_t frame) {
     return lp_frame_of(routers->lens->names, frame)->function;
 }
 
-static void fill_chain(struct lp_routers *routers, struct chain *chain, uint32_t task,
+static void fill_chain(struct lp_routers *routers, struct user_frames *chain, uint32_t task,
                        uint32_t stack) {
     uint32_t path[LP_MAX_DEPTH];
     size_t depth = lp_stack_path(routers->lens->names, stack, path), outermost = depth;
@@ -31,7 +31,7 @@ static void fill_chain(struct lp_routers *routers, struct chain *chain, uint32_t
 }
 
 /* Notes a call, and returns whether that caller has several callees. */
-static bool note(struct lp_routers *routers, enum evidence evidence, uint32_t caller,
+static bool note(struct lp_routers *routers, enum routing evidence, uint32_t caller,
                  uint32_t callee) {
     uint64_t key = lp_pair(evidence, caller);
     uint32_t known = lp_map_get(&routers->callees, key);
@@ -69,7 +69,7 @@ static bool is_called_by_value(const struct lp_names *names, uint32_t frame, uin
     return !lp_mentions(names, frame, callee);
 }
 
-static enum evidence evidence_at(struct lp_routers *routers, uint32_t frame, uint32_t callee) {
+static enum routing evidence_at(struct lp_routers *routers, uint32_t frame, uint32_t callee) {
     static const char *const router_words[] = {"rout", "dispatch", NULL};
     const struct lp_names *names = routers->lens->names;
     uint32_t function = function_at(routers, frame);
@@ -89,8 +89,8 @@ static enum evidence evidence_at(struct lp_routers *routers, uint32_t frame, uin
 
 /* A body that ends in `return handlers[path]()` is gone from the stack. If it yields
  * before that, its tail calls are taken for last steps. */
-static bool is_left_by_router(struct lp_routers *routers, uint32_t task, const struct chain *chain,
-                              bool is_sample) {
+static bool is_left_by_router(struct lp_routers *routers, uint32_t task,
+                              const struct user_frames *chain, bool is_sample) {
     uint32_t outermost = function_at(routers, chain->frames[0]);
     uint64_t stays = lp_pair(BY_TAIL_CALL + 1, task);
     if (outermost != task)
@@ -115,7 +115,7 @@ static struct lp_handling follow(struct lp_routers *routers, uint32_t body, uint
                                  bool is_sample) {
     uint32_t task = lp_task_of(routers->lens, body, stack);
     struct lp_handling handling = {task, task, .body = body};
-    struct chain chain;
+    struct user_frames chain;
     fill_chain(routers, &chain, task, stack);
     if (!chain.count) return handling;
     size_t found = 0;
@@ -123,7 +123,7 @@ static struct lp_handling follow(struct lp_routers *routers, uint32_t body, uint
     for (size_t at = 1; at < chain.count; at++) {
         uint32_t caller = chain.frames[at - 1];
         if (handling.rank && !strstr(lp_source_at(routers->lens->names, caller, 0), "](")) continue;
-        enum evidence evidence =
+        enum routing evidence =
             evidence_at(routers, caller, function_at(routers, chain.frames[at]));
         handling.rank += evidence;
         if (evidence) found = at;

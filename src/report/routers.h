@@ -13,7 +13,7 @@ struct lp_handling {
     uint32_t task;    /* see lp_task_of */
     uint32_t handler; /* the task, if there is no router below it */
     uint32_t rank;    /* the higher, the surer that it is a request's handler; 0 without a router */
-    uint32_t key;     /* stacks with one key are likely to keep one handler; 0 without user's code */
+    uint32_t key; /* stacks with one key are likely to keep one handler; 0 without user's code */
     uint32_t body, version; /* for which it holds */
 };
 

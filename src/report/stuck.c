@@ -12,15 +12,6 @@ static bool is_overdue(const struct lp_waiter *waiter, uint64_t longest_here, ui
            age / PATIENCE >= LP_MAX(waiter->longest_ns, longest_here);
 }
 
-static bool is_sleeping(struct lp_lens *lens, uint32_t stack) {
-    static const char *const words[] = {"sleep", "msleep", "delay", NULL};
-    for (; stack; stack = lp_frame_of(lens->names, stack)->caller)
-        if (lp_has_word(lp_function_name(lens->names, lp_frame_of(lens->names, stack)->function),
-                        words))
-            return true;
-    return false;
-}
-
 /* A place at which it never had to wait was passed if it comes before one that it has left. */
 static bool is_in_its_work(struct lp_yields *yields, const struct lp_waiter *waiter) {
     if (lp_yield_place(yields, waiter->place)->takes_lock) return true;
@@ -35,7 +26,7 @@ void lp_stuck_judge(struct lp_findings *stuck, struct lp_yields *yields,
                     const struct lp_waiter *waiter, uint64_t threshold) {
     uint64_t age = waiter->end - waiter->since;
     if (!is_overdue(waiter, lp_yield_place(yields, waiter->place)->longest_ns, threshold) ||
-        is_sleeping(yields->lens, waiter->stack) || !is_in_its_work(yields, waiter))
+        lp_yield_place(yields, waiter->place)->is_sleep || !is_in_its_work(yields, waiter))
         return;
     lp_findings_add(
         stuck, (struct lp_finding){LP_FOUND_STUCK,

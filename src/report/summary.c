@@ -353,18 +353,17 @@ static size_t count_lines(struct page page) {
     return lines;
 }
 
-/* Why requests were slow matters more than the figures of the loop. */
-static bool drops_slow_finding(const struct page *page) {
+/* Why requests were slow matters more than the figures of the loop. `rows` is room for a change. */
+static void keep_slow_finding(struct page *page, size_t rows[SECTIONS]) {
     const struct lp_findings *findings = &page->report->findings;
     size_t shown = page->rows[FINDINGS];
-    return shown < allowances[0][FINDINGS] && shown < findings->list.count &&
-           findings->list.items[shown].kind == LP_FOUND_SLOW;
-}
-
-static struct page without_figures(struct page page) {
-    static const size_t rows[SECTIONS] = {4, 2, 2, 0, 0, 6, 0};
-    page.rows = rows;
-    return page;
+    struct page other = *page;
+    if (shown == allowances[0][FINDINGS] || shown >= findings->list.count ||
+        findings->list.items[shown].kind != LP_FOUND_SLOW)
+        return;
+    other.rows = memcpy(rows, allowances[LP_COUNT(allowances) - 1], sizeof allowances[0]);
+    rows[FINDINGS] = shown + 1;
+    if (count_lines(other) <= SCREEN_LINES) *page = other;
 }
 
 /* Warnings are rare, and take no room from the rest. */
@@ -377,8 +376,8 @@ void lp_report_write_summary(struct lp_report *report, struct lp_screen screen, 
     rank_costs(&page);
     for (size_t i = 1; i < LP_COUNT(allowances) && count_lines(page) > SCREEN_LINES; i++)
         page.rows = allowances[i];
-    if (drops_slow_finding(&page) && count_lines(without_figures(page)) <= SCREEN_LINES)
-        page = without_figures(page);
+    size_t rows[SECTIONS];
+    keep_slow_finding(&page, rows);
     print_sections(&page);
     print_warnings(&page);
     free(page.functions.items);

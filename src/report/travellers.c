@@ -5,7 +5,7 @@
 #define LEAST_EXPLAINED 200000 /* nanoseconds of a suspension */
 #define FEW_WAKES 4            /* a coroutine that its caller drives more often is a generator */
 #define SETTLING_WAKES 16
-#define LEAST_WORK 30000 /* nanoseconds of CPU time */
+#define LEAST_WORK 100000 /* nanoseconds of CPU time */
 #define MOST_WARM 65536
 
 static inline uint32_t body_of(const struct lp_requests *requests,
@@ -34,7 +34,8 @@ static uint32_t rank_of(struct lp_requests *requests, uint32_t body, uint32_t st
 static void prefer(struct lp_requests *requests, uint32_t body, uint32_t *known, uint32_t stack,
                    bool is_sample) {
     if (!stack || stack == *known) return;
-    const struct lp_handling *handling = lp_routers_follow(&requests->handlers.routers, body, stack, is_sample);
+    const struct lp_handling *handling =
+        lp_routers_follow(&requests->handlers.routers, body, stack, is_sample);
     uint32_t rank = handling->rank;
     if (!handling->key) return;
     if (!*known ||
@@ -92,7 +93,7 @@ static void tell(struct lp_requests *requests, struct lp_way way, const struct l
                  : lp_routers_follow(&handlers->routers, way.body, stack, true)->handler);
 }
 
-struct ending {
+struct request_end {
     struct lp_window span;
     const struct lp_leg *leg;
     bool is_trip;
@@ -100,7 +101,7 @@ struct ending {
 };
 
 static void end_request(struct lp_requests *requests, const struct lp_coroutine *coroutine,
-                        struct ending ending) {
+                        struct request_end ending) {
     const struct lp_traveller *own = &requests->travellers.items[coroutine->handle];
     struct lp_way way = way_of(requests, coroutine, ending.leg);
     struct lp_request request = {coroutine->ordinal,
@@ -135,19 +136,20 @@ static inline void end_leg(struct lp_requests *requests, uint32_t body, struct l
     own->earlier.spans += own->trip.spans;
     own->trip.waited = own->trip.sampled = 0;
     own->trip_begin = own->trip.spans = own->passed = 0;
-    own->has_strayed = false;
+    own->has_strayed = own->has_paced = false;
 }
 
 /* Yields */
 
+/* Nobody waits for the trip of a lone ticker, or for a routine that paces itself. */
 static inline void end_trip(struct lp_requests *requests, const struct lp_coroutine *coroutine,
                             struct lp_traveller *own, uint64_t time, unsigned blame) {
+    const struct lp_yield_place *idle = place_at(requests, own->idle);
+    if (!own->is_scheduled || own->has_paced || (idle->is_sleep && idle->keepers == 1))
+        blame = LP_BLAME_NOTHING;
     if (own->trip_begin)
         end_request(requests, coroutine,
-                    (struct ending){{own->trip_begin - 1, time},
-                                    &own->trip,
-                                    true,
-                                    own->is_scheduled ? blame : LP_BLAME_NOTHING});
+                    (struct request_end){{own->trip_begin - 1, time}, &own->trip, true, blame});
     if (own->has_returned) make_warm(requests, coroutine);
     own->name = 0;
     end_leg(requests, body_of(requests, coroutine), own);
@@ -192,7 +194,8 @@ static bool has_new_work(struct lp_requests *requests, const struct lp_coroutine
 
 /* The last slice was shared by two trips, so its time is no reason to call the first slow. */
 static void stray(struct lp_requests *requests, const struct lp_coroutine *coroutine,
-                  struct lp_traveller *own, struct lp_yield_place *place, uint64_t time) {
+                  struct lp_traveller *own, uint32_t number, uint64_t time) {
+    struct lp_yield_place *place = place_at(requests, number);
     if (own->has_returned && has_new_work(requests, coroutine, own, place)) {
         end_trip(requests, coroutine, own, time, LP_BLAME_SUSPENSIONS);
         own->trip_begin = time + 1;
@@ -203,6 +206,9 @@ static void stray(struct lp_requests *requests, const struct lp_coroutine *corou
     own->came |= place->bit;
     own->passed |= place->bit;
     own->has_strayed = true;
+    if (place->is_pause && own->idle)
+        own->has_paced |= (lp_yields_relate(&requests->handlers.yields, own->idle, number) &
+                           LP_PAUSES_ALIKE) != 0;
     prefer(requests, body_of(requests, coroutine), &own->trip.waited, coroutine->stack, false);
 }
 
@@ -227,7 +233,7 @@ static void take_for_idle(struct lp_requests *requests, const struct lp_coroutin
     end_leg(requests, body_of(requests, coroutine), own);
     if (has_worked)
         end_request(requests, coroutine,
-                    (struct ending){{born, time}, &own->earlier, true, LP_BLAME_NOTHING});
+                    (struct request_end){{born, time}, &own->earlier, true, LP_BLAME_NOTHING});
 }
 
 /* A place that no coroutine has come back to may be one of setting up. It gets some time first. */
@@ -260,7 +266,7 @@ LP_INLINE void arrive(struct lp_requests *requests, const struct lp_coroutine *c
         take_for_idle(requests, coroutine, own, number, time);
         prefer(requests, body, &own->earlier.waited, coroutine->stack, false);
     } else {
-        stray(requests, coroutine, own, place, time);
+        stray(requests, coroutine, own, number, time);
     }
     own->place = number;
 }
@@ -364,14 +370,14 @@ static void end_life(struct lp_requests *requests, const struct lp_coroutine *co
         place_at(requests, own->idle)->escaped++;
     if (own->has_strayed && own->trip_begin && place_at(requests, own->idle)->is_repeated)
         end_request(requests, coroutine,
-                    (struct ending){{own->trip_begin - 1, time}, &own->trip, true});
+                    (struct request_end){{own->trip_begin - 1, time}, &own->trip, true});
     end_leg(requests, body_of(requests, coroutine), own);
     if (own->is_whole)
         end_request(requests, coroutine,
-                    (struct ending){{birth_of(requests, coroutine), time},
-                                    &own->earlier,
-                                    false,
-                                    blame_of_life(requests->observer.model, own)});
+                    (struct request_end){{birth_of(requests, coroutine), time},
+                                         &own->earlier,
+                                         false,
+                                         blame_of_life(requests->observer.model, own)});
     make_warm(requests, coroutine);
 }
 

@@ -49,13 +49,21 @@ static bool calls_for(struct lp_lens *lens, uint32_t stack, uint32_t function,
     return false;
 }
 
+static bool is_sleeping(struct lp_lens *lens, uint32_t stack) {
+    static const char *const words[] = {"sleep", "msleep", "delay", NULL};
+    for (; stack; stack = lp_frame_of(lens->names, stack)->caller)
+        if (lp_has_word(lp_function_name(lens->names, lp_frame_of(lens->names, stack)->function),
+                        words))
+            return true;
+    return false;
+}
+
 /* A sleep does, and so does a library's pool. A wait for input does not if there is some. */
 static bool always_yields(struct lp_lens *lens, uint32_t body, uint32_t stack) {
     if (calls_for(lens, stack, 0, LP_TO_TAKE_INPUT)) return false;
-    for (uint32_t at = stack; at; at = caller_of(lens, at)) {
-        if (is_called(lens, at, "sleep")) return true;
+    if (is_sleeping(lens, stack)) return true;
+    for (uint32_t at = stack; at; at = caller_of(lens, at))
         if (lp_purpose_of(lens, 0, at) == LP_TO_TAKE_INPUT) return false;
-    }
     return !lp_is_users(lens, body) && !count_users(lens, stack);
 }
 
@@ -72,6 +80,7 @@ uint32_t lp_yields_add(struct lp_yields *yields, uint32_t body, uint32_t stack) 
             .always_yields = always_yields(lens, body, stack),
             .takes_lock = calls_for(lens, stack, 0, LP_TO_LOCK),
             .is_pause = calls_for(lens, stack, function_at(lens, lead), LP_TO_PAUSE),
+            .is_sleep = is_sleeping(lens, stack),
             .is_final = ends_request(lens, stack),
             .takes_input = calls_for(lens, stack, lp_task_of(lens, body, stack), LP_TO_TAKE_INPUT)};
         lp_map_put(&yields->lead_index, lead, number);
@@ -80,17 +89,17 @@ uint32_t lp_yields_add(struct lp_yields *yields, uint32_t body, uint32_t stack) 
 }
 
 /* Where the way to a stack parts from that to another: a frame, and the one that it calls. */
-struct branch {
+struct parting {
     uint32_t from, to;
     int32_t line;
     enum lp_purpose purpose;
 };
 
-static struct branch branch_of(struct lp_lens *lens, uint32_t stack, uint32_t other) {
+static struct parting branch_of(struct lp_lens *lens, uint32_t stack, uint32_t other) {
     uint32_t path[LP_MAX_DEPTH], other_path[LP_MAX_DEPTH];
     size_t depth = lp_stack_path(lens->names, stack, path);
     size_t other_depth = lp_stack_path(lens->names, other, other_path);
-    struct branch branch = {0};
+    struct parting branch = {0};
     while (depth && other_depth &&
            function_at(lens, path[depth - 1]) == function_at(lens, other_path[other_depth - 1])) {
         branch.from = path[--depth];
@@ -107,14 +116,17 @@ static unsigned relate(struct lp_lens *lens, uint32_t stack, uint32_t other) {
     unsigned users = count_users(lens, stack), other_users = count_users(lens, other);
     if (!users && other_users) return LP_IS_IDLER | LP_SAYS_IDLE | LP_SAYS_INPUT | LP_OTHER_WORKS;
     if (users && !other_users) return 0;
-    struct branch own = branch_of(lens, stack, other), its = branch_of(lens, other, stack);
+    struct parting own = branch_of(lens, stack, other), its = branch_of(lens, other, stack);
     enum lp_purpose rank = LP_MIN(own.purpose, LP_TO_PAUSE);
     enum lp_purpose its_rank = LP_MIN(its.purpose, LP_TO_PAUSE);
     bool is_idler = rank != its_rank                              ? rank > its_rank
                     : rank != LP_TO_PAUSE && users != other_users ? users < other_users
                                                                   : own.line < its.line;
     bool other_works = its_rank != LP_TO_PAUSE && other_users > count_users(lens, its.from);
-    return (is_idler ? LP_IS_IDLER : 0) | (rank == LP_TO_PAUSE ? LP_SAYS_IDLE : 0) |
+    bool is_alike =
+        own.purpose == LP_TO_PAUSE && function_at(lens, own.to) == function_at(lens, its.to);
+    return (is_alike ? LP_PAUSES_ALIKE : 0) | (is_idler ? LP_IS_IDLER : 0) |
+           (rank == LP_TO_PAUSE ? LP_SAYS_IDLE : 0) |
            (own.purpose == LP_TO_TAKE_INPUT ? LP_SAYS_INPUT : 0) |
            (other_works ? LP_OTHER_WORKS : 0) | (own.line < its.line ? LP_IS_EARLIER : 0);
 }

@@ -16,11 +16,12 @@ struct lp_yield_place {
     uint64_t bit;   /* tells it from the body's other places; 0 beyond the first 64 */
     uint64_t usual_ns, longest_ns; /* of the suspensions that ended */
     bool is_repeated;              /* one coroutine has been here twice */
-    bool always_yields;        /* even with more work at hand, so that a trip is one piece of it */
-    bool is_final;             /* the host never resumes it, as after ngx.exit */
-    bool has_work;             /* between two visits, a coroutine has been in other work */
-    bool takes_input;          /* it looks like the top of a server's loop */
-    bool takes_lock, is_pause; /* by the names of the user's calls */
+    bool always_yields; /* even with more work at hand, so that a trip is one piece of it */
+    bool is_sleep;
+    bool is_final;                   /* the host never resumes it, as after ngx.exit */
+    bool has_work;                   /* between two visits, a coroutine has been in other work */
+    bool takes_input;                /* it looks like the top of a server's loop */
+    bool takes_lock, is_pause;       /* by the names of the user's calls */
     uint32_t trips_here, loops_here; /* trips that came here, and those that came twice */
     /* Of the coroutines that took it for their idle place: */
     uint64_t keepers, leavers; /* the second made trips, and then found a likelier one */
@@ -46,12 +47,13 @@ struct lp_yields {
 
 /* What one place is to another of the same coroutine. */
 enum lp_relation {
-    LP_IS_IDLER = 1,    /* of the two, it is the likelier idle place */
-    LP_SAYS_IDLE = 2,   /* a name says so, or it is a library's own and the other is not */
-    LP_SAYS_INPUT = 4,  /* and it takes work there */
-    LP_OTHER_WORKS = 8, /* the other is within a function of the user's that is not for waiting */
-    LP_IS_EARLIER = 16, /* in the function that leads to both, its line comes first */
-    LP_RELATION_KNOWN = 32
+    LP_IS_IDLER = 1,      /* of the two, it is the likelier idle place */
+    LP_SAYS_IDLE = 2,     /* a name says so, or it is a library's own and the other is not */
+    LP_SAYS_INPUT = 4,    /* and it takes work there */
+    LP_OTHER_WORKS = 8,   /* the other is within a function of the user's that is not for waiting */
+    LP_IS_EARLIER = 16,   /* in the function that leads to both, its line comes first */
+    LP_PAUSES_ALIKE = 32, /* that function pauses at both, with the same call */
+    LP_RELATION_KNOWN = 64
 };
 
 uint32_t lp_yields_add(struct lp_yields *yields, uint32_t body, uint32_t stack);

@@ -11,7 +11,7 @@ from pathlib import Path
 import harness
 import hosts
 import test_view
-from harness import LUAPROF, MS, execute, names_in
+from harness import LUAPROF, MS, execute
 
 
 def served(shape):
@@ -28,6 +28,10 @@ def slow_job():
 
 def findings_of(report, kind):
     return [finding for finding in report["findings"] if finding["kind"] == kind]
+
+
+def own_names(stack):
+    return [frame["name"] for frame in stack if frame["file"].endswith("served.lua")]
 
 
 def latencies(report):
@@ -51,7 +55,7 @@ class Requests(harness.Case):
             self.assertEqual(findings_of(profile.report, "slow"), [])
 
     def test_healthy_servers_have_no_slow_or_stuck_task(self):
-        shapes = ("pool", "timers", "warm_up", "generators")
+        shapes = ("pool", "timers", "routines", "warm_up", "generators")
         for run in [self.start(*served(shape)) for shape in shapes]:
             report = self.finish(run).report
             self.assertEqual(findings_of(report, "slow") + findings_of(report, "stuck"), [])
@@ -60,12 +64,12 @@ class Requests(harness.Case):
         profile = slow_job()
         (slow,) = findings_of(profile.report, "slow")
         self.assertEqual((slow["task"]["name"], slow["cause"]), ("resize", "suspended"))
-        self.assertEqual(names_in(slow["stack"])[:3], ["query", "thumbnail", "resize"])
+        self.assertEqual(own_names(slow["stack"])[:3], ["query", "thumbnail", "resize"])
         self.assertEqual(sum(part["total_ns"] for part in slow["parts"]), slow["max_ns"])
         self.assertRegex(profile.process.stderr, r"saved \S+run-slow-1.luaprof: .* in resize")
         saved = profile.recording.replace(".luaprof", "-slow-1.luaprof")
         suspensions = json.loads(execute(LUAPROF, "report", "--json", saved).stdout)["suspensions"]
-        in_job = [each["max_ns"] for each in suspensions if "resize" in names_in(each["stack"])]
+        in_job = [each["max_ns"] for each in suspensions if "resize" in own_names(each["stack"])]
         self.assertGreaterEqual(max(in_job), 500 * MS)
 
     def test_max_p99_limits_a_handler(self):
@@ -82,7 +86,7 @@ class Requests(harness.Case):
 
     def test_both_sides_of_a_deadlock_are_stuck_and_an_idle_worker_is_not(self):
         profile = self.profile(*served("deadlock"))
-        stacks = sorted(names_in(each["stack"]) for each in findings_of(profile.report, "stuck"))
+        stacks = sorted(own_names(each["stack"]) for each in findings_of(profile.report, "stuck"))
         self.assertEqual(stacks, [["hold", "transfer", "audit"], ["hold", "transfer", "pay"]])
         self.assertIn("2 coroutines are stuck", " ".join(profile.process.stderr.split()))
 
@@ -91,9 +95,11 @@ class Requests(harness.Case):
         for cause in (
             r"of 300 in M.checkout took .*\n.* more suspended in receive < load_price shop.lua",
             r"of 300 in M.reserve took .*\n.* more suspended in .*lock_stock shop.lua",
-            r"of 300 in M.import took .*\n.* more CPU in .*decode_json shop.lua",
+            r"decode_json shop.lua:\d+ < M.import",
         ):
             self.assertRegex(profile.process.stderr, cause)
+        slow = {(f["task"]["name"], f["cause"]) for f in findings_of(profile.report, "slow")}
+        self.assertIn(("M.import", "cpu"), slow)
 
     def test_the_same_server_without_them_has_no_slow_request(self):
         report = hosts.run(self, "shop").report

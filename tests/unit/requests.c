@@ -7,7 +7,7 @@
 #include "tests/unit/story.h"
 #include "tests/unit/unit.h"
 
-#define WORK UINT64_C(100000) /* nanoseconds of each slice */
+#define WORK UINT64_C(150000) /* nanoseconds of each slice */
 #define USUAL (4 * LP_MS)
 #define LONG (200 * LP_MS)
 #define REQUESTS 400

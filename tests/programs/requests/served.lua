@@ -85,6 +85,17 @@ function shapes.long_poll()
   cqueues.sleep(0.3)
 end
 
+function shapes.routines()
+  local function patrol(first)
+    for step = first, first + 200 do
+      cqueues.sleep(0.002)
+      if step % 50 == 0 then cqueues.sleep(0.1) end
+    end
+  end
+  for n = 1, 4 do loop:wrap(patrol, 10 * n) end
+  cqueues.sleep(1)
+end
+
 function shapes.warm_up()
   local connected = 0
   local function handle()
