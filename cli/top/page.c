@@ -12,8 +12,9 @@
 #define ROWS_FOR_KEYS 5    /* a lower screen leaves the keys out */
 #define ROWS_FOR_TOTALS 10 /* and the lines of totals */
 #define ROWS_FOR_MEMORY 15
-#define ROWS_FOR_GAPS 16 /* for panels that have less, there is no blank line above each */
-#define WARNING_SHARE 5  /* beside the panels, warnings take one row in so many at most */
+#define ROWS_FOR_GAPS 16     /* for panels that have less, there is no blank line above each */
+#define ROWS_FOR_REQUESTS 24 /* panels that have less leave those to their own view */
+#define WARNING_SHARE 5      /* beside the panels, warnings take one row in so many at most */
 
 /* The part of the screen that is still free. */
 struct area {
@@ -191,6 +192,7 @@ static void draw_all_panels(const struct lp_scene *scene, struct area *area) {
     struct lp_panel panels[LP_PANELS];
     int rows[LP_PANELS] = {0}, room = area->end - area->row, gap = room >= ROWS_FOR_GAPS;
     for (int i = 0; i < LP_PANELS; i++) panels[i] = lp_panel_of(scene, i);
+    if (room < ROWS_FOR_REQUESTS) panels[LP_REQUEST_PANEL].count = 0;
     share_rows(panels, room, 1 + gap, rows);
     for (int i = 0; i < LP_PANELS; i++) {
         if (!rows[i]) continue;

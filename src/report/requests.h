@@ -25,11 +25,12 @@ struct lp_requests {
     struct lp_delays delays;
     struct lp_sites sites;
     struct lp_findings stuck;
-    LP_ARRAY(struct lp_traveller) travellers; /* by coroutine handle */
-    struct lp_map warm;                       /* a process and a body that have had a request */
-    uint64_t last_warm;                       /* the last of those keys */
-    uint64_t ended;                           /* requests */
-    uint32_t turns;                           /* counts resumes and idle waits */
+    LP_ARRAY(struct lp_traveller_slot) travellers; /* by coroutine handle */
+    LP_ARRAY(struct lp_traveller *) spares;
+    struct lp_map warm; /* a process and a body that have had a request */
+    uint64_t last_warm; /* the last of those keys */
+    uint64_t ended;     /* requests */
+    uint32_t turns;     /* counts resumes and idle waits */
     uint64_t last_turn;
     uint64_t resumed; /* the coroutine whose resume has been seen, and its suspension not yet */
     bool is_settled;

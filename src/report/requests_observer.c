@@ -20,7 +20,7 @@ static void on_whole_slice(struct lp_observer *observer, const struct lp_corouti
     struct lp_requests *requests = (struct lp_requests *)observer;
     lp_traveller_resume(requests, &observer->model->threads.items[slice->thread], coroutine,
                         slice->begin);
-    struct lp_leg *trip = &requests->travellers.items[coroutine->handle].trip;
+    struct lp_leg *trip = &lp_traveller_of(requests, coroutine)->trip;
     trip->spending.cpu_ns += slice->end - slice->begin;
     trip->spans += slice->end > slice->begin;
     lp_traveller_leave(requests, slice->thread, coroutine, slice->end);
@@ -29,7 +29,7 @@ static void on_whole_slice(struct lp_observer *observer, const struct lp_corouti
 /* The time of a coroutine is also that of those which resumed it. */
 #define EACH_LEG(leg, requests, coroutine)                                                         \
     for (uint32_t lp_at = (coroutine)->handle;                                                     \
-         lp_at && ((leg) = &LP_AT((requests)->travellers, lp_at)->trip);                           \
+         lp_at && ((leg) = &lp_traveller_at(requests, lp_at)->trip);                               \
          lp_at = (requests)->observer.model->coroutines.items[lp_at].resumer)
 
 static void spend(struct lp_requests *requests, const struct lp_coroutine *coroutine,
@@ -127,19 +127,10 @@ static void on_coroutine_end(struct lp_observer *observer, const struct lp_corou
     lp_traveller_end((struct lp_requests *)observer, coroutine, fate);
 }
 
-static void free_travellers(struct lp_requests *requests) {
-    LP_EACH (own, requests->travellers) {
-        lp_spending_free(&own->trip.spending);
-        lp_spending_free(&own->earlier.spending);
-    }
-    free(requests->travellers.items);
-    requests->travellers = (__typeof__(requests->travellers)){0};
-}
-
 void lp_requests_settle(struct lp_requests *requests) {
     if (requests->is_settled) return;
     requests->is_settled = true;
-    free_travellers(requests);
+    lp_travellers_free(requests);
     lp_handlers_settle(&requests->handlers);
 }
 
@@ -177,7 +168,7 @@ void lp_requests_look(struct lp_requests *requests) {
 }
 
 void lp_requests_free(struct lp_requests *requests) {
-    free_travellers(requests);
+    lp_travellers_free(requests);
     lp_handlers_free(&requests->handlers);
     lp_delays_free(&requests->delays);
     lp_sites_free(&requests->sites);

@@ -7,7 +7,7 @@
 #define KEY_DEPTH 3         /* functions of the user's below a task */
 
 /* Each is also a rank. */
-enum routing { NONE, BY_NAME = LP_ROUTED_BY_NAME, BY_TEXT, BY_VALUE, BY_TAIL_CALL };
+enum router_sign { NONE, BY_NAME = LP_ROUTED_BY_NAME, BY_TEXT, BY_VALUE, BY_TAIL_CALL };
 
 /* The frames of the user's from a task's inwards. */
 struct user_frames {
@@ -31,7 +31,7 @@ static void fill_chain(struct lp_routers *routers, struct user_frames *chain, ui
 }
 
 /* Notes a call, and returns whether that caller has several callees. */
-static bool note(struct lp_routers *routers, enum routing evidence, uint32_t caller,
+static bool note(struct lp_routers *routers, enum router_sign evidence, uint32_t caller,
                  uint32_t callee) {
     uint64_t key = lp_pair(evidence, caller);
     uint32_t known = lp_map_get(&routers->callees, key);
@@ -69,7 +69,7 @@ static bool is_called_by_value(const struct lp_names *names, uint32_t frame, uin
     return !lp_mentions(names, frame, callee);
 }
 
-static enum routing evidence_at(struct lp_routers *routers, uint32_t frame, uint32_t callee) {
+static enum router_sign evidence_at(struct lp_routers *routers, uint32_t frame, uint32_t callee) {
     static const char *const router_words[] = {"rout", "dispatch", NULL};
     const struct lp_names *names = routers->lens->names;
     uint32_t function = function_at(routers, frame);
@@ -123,7 +123,7 @@ static struct lp_handling follow(struct lp_routers *routers, uint32_t body, uint
     for (size_t at = 1; at < chain.count; at++) {
         uint32_t caller = chain.frames[at - 1];
         if (handling.rank && !strstr(lp_source_at(routers->lens->names, caller, 0), "](")) continue;
-        enum routing evidence =
+        enum router_sign evidence =
             evidence_at(routers, caller, function_at(routers, chain.frames[at]));
         handling.rank += evidence;
         if (evidence) found = at;

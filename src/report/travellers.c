@@ -6,6 +6,7 @@
 #define FEW_WAKES 4            /* a coroutine that its caller drives more often is a generator */
 #define SETTLING_WAKES 16
 #define LEAST_WORK 100000 /* nanoseconds of CPU time */
+#define CROWD 10000       /* coroutines */
 #define MOST_WARM 65536
 
 static inline uint32_t body_of(const struct lp_requests *requests,
@@ -20,6 +21,37 @@ static inline struct lp_yield_place *place_at(struct lp_requests *requests, uint
 static inline uint64_t birth_of(const struct lp_requests *requests,
                                 const struct lp_coroutine *coroutine) {
     return LP_MAX(coroutine->born, requests->observer.model->window.begin);
+}
+
+/* Room */
+
+struct lp_traveller *lp_traveller_unpack(struct lp_requests *requests,
+                                         struct lp_traveller_slot *slot) {
+    struct lp_traveller *own = requests->spares.count
+                                   ? requests->spares.items[--requests->spares.count]
+                                   : lp_alloc(sizeof *own);
+    struct lp_spending trip = own->trip.spending, earlier = own->earlier.spending;
+    lp_spending_clear(&trip);
+    lp_spending_clear(&earlier);
+    trip.cpu_ns = slot->cpu_ns;
+    *own = (struct lp_traveller){{trip, .spans = slot->spans}, {earlier},
+                                 .caller = slot->caller,       .turns = slot->turns,
+                                 .is_whole = slot->is_whole,   .is_warm = slot->is_warm};
+    return slot->full = own;
+}
+
+static void release(struct lp_requests *requests, struct lp_traveller_slot *slot) {
+    *LP_APPEND(requests->spares) = slot->full;
+    *slot = (struct lp_traveller_slot){0};
+}
+
+static void pack_if_new(struct lp_requests *requests, struct lp_traveller_slot *slot) {
+    const struct lp_traveller *own = slot->full;
+    if (own->place || own->name || own->trip.spending.count) return;
+    release(requests, slot);
+    *slot = (struct lp_traveller_slot){NULL,        own->trip.spending.cpu_ns, own->caller,
+                                       own->turns,  (uint32_t)own->trip.spans, own->is_whole,
+                                       own->is_warm};
 }
 
 /* Handlers */
@@ -45,7 +77,7 @@ static void prefer(struct lp_requests *requests, uint32_t body, uint32_t *known,
 
 static inline struct lp_way way_of(struct lp_requests *requests,
                                    const struct lp_coroutine *coroutine, const struct lp_leg *leg) {
-    const struct lp_traveller *own = &requests->travellers.items[coroutine->handle];
+    const struct lp_traveller *own = lp_traveller_of(requests, coroutine);
     struct lp_way way = {body_of(requests, coroutine), own->name, own->idle, leg->waited,
                          leg->sampled};
     if (coroutine->label) way.name = lp_shown_as(requests->lens->names, coroutine);
@@ -102,7 +134,7 @@ struct request_end {
 
 static void end_request(struct lp_requests *requests, const struct lp_coroutine *coroutine,
                         struct request_end ending) {
-    const struct lp_traveller *own = &requests->travellers.items[coroutine->handle];
+    const struct lp_traveller *own = lp_traveller_of(requests, coroutine);
     struct lp_way way = way_of(requests, coroutine, ending.leg);
     struct lp_request request = {coroutine->ordinal,
                                  coroutine->number,
@@ -349,6 +381,8 @@ void lp_traveller_resume(struct lp_requests *requests, const struct lp_thread *t
 void lp_traveller_leave(struct lp_requests *requests, uint32_t thread,
                         const struct lp_coroutine *coroutine, uint64_t time) {
     lp_traveller_of(requests, coroutine)->turns = requests->turns;
+    if (coroutine->handle > CROWD)
+        pack_if_new(requests, &requests->travellers.items[coroutine->handle]);
     if (!is_within_task(requests->observer.model, coroutine->resumer))
         lp_delays_switch(&requests->delays, lp_delays_of(&requests->delays, thread), time,
                          coroutine->body);
@@ -429,8 +463,21 @@ void lp_traveller_end(struct lp_requests *requests, const struct lp_coroutine *c
     } else if (own->yielded && fate == LP_FATE_OUTLIVED && own->is_scheduled && own->idle) {
         judge_waiter(requests, coroutine, own);
     }
-    struct lp_spending trip = own->trip.spending, earlier = own->earlier.spending;
-    lp_spending_clear(&trip);
-    lp_spending_clear(&earlier);
-    *own = (struct lp_traveller){{trip}, {earlier}};
+    release(requests, &requests->travellers.items[coroutine->handle]);
+}
+
+static void free_traveller(struct lp_traveller *own) {
+    if (!own) return;
+    lp_spending_free(&own->trip.spending);
+    lp_spending_free(&own->earlier.spending);
+    free(own);
+}
+
+void lp_travellers_free(struct lp_requests *requests) {
+    LP_EACH (slot, requests->travellers) free_traveller(slot->full);
+    LP_EACH (spare, requests->spares) free_traveller(*spare);
+    free(requests->travellers.items);
+    free(requests->spares.items);
+    requests->travellers = (__typeof__(requests->travellers)){0};
+    requests->spares = (__typeof__(requests->spares)){0};
 }

@@ -32,9 +32,25 @@ struct lp_traveller {
     bool has_strayed;     /* it has yielded elsewhere since it was there */
 };
 
+/* Where very many coroutines are alive, most have only run once. Those are kept in less room. */
+struct lp_traveller_slot {
+    struct lp_traveller *full; /* or NULL, and then the rest stands for it */
+    uint64_t cpu_ns;
+    uint32_t caller, turns, spans;
+    bool is_whole, is_warm;
+};
+
+struct lp_traveller *lp_traveller_unpack(struct lp_requests *requests,
+                                         struct lp_traveller_slot *slot);
+
+static inline struct lp_traveller *lp_traveller_at(struct lp_requests *requests, uint32_t handle) {
+    struct lp_traveller_slot *slot = LP_AT(requests->travellers, handle);
+    return slot->full ? slot->full : lp_traveller_unpack(requests, slot);
+}
+
 static inline struct lp_traveller *lp_traveller_of(struct lp_requests *requests,
                                                    const struct lp_coroutine *coroutine) {
-    return LP_AT(requests->travellers, coroutine->handle);
+    return lp_traveller_at(requests, coroutine->handle);
 }
 
 /* The coroutine is as it was before the resume. */
@@ -53,5 +69,6 @@ void lp_traveller_see_sample(struct lp_requests *requests, const struct lp_corou
                              uint32_t stack);
 void lp_traveller_end(struct lp_requests *requests, const struct lp_coroutine *coroutine,
                       enum lp_fate fate);
+void lp_travellers_free(struct lp_requests *requests);
 
 #endif

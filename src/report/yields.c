@@ -89,17 +89,17 @@ uint32_t lp_yields_add(struct lp_yields *yields, uint32_t body, uint32_t stack) 
 }
 
 /* Where the way to a stack parts from that to another: a frame, and the one that it calls. */
-struct parting {
+struct way_apart {
     uint32_t from, to;
     int32_t line;
     enum lp_purpose purpose;
 };
 
-static struct parting branch_of(struct lp_lens *lens, uint32_t stack, uint32_t other) {
+static struct way_apart branch_of(struct lp_lens *lens, uint32_t stack, uint32_t other) {
     uint32_t path[LP_MAX_DEPTH], other_path[LP_MAX_DEPTH];
     size_t depth = lp_stack_path(lens->names, stack, path);
     size_t other_depth = lp_stack_path(lens->names, other, other_path);
-    struct parting branch = {0};
+    struct way_apart branch = {0};
     while (depth && other_depth &&
            function_at(lens, path[depth - 1]) == function_at(lens, other_path[other_depth - 1])) {
         branch.from = path[--depth];
@@ -116,7 +116,7 @@ static unsigned relate(struct lp_lens *lens, uint32_t stack, uint32_t other) {
     unsigned users = count_users(lens, stack), other_users = count_users(lens, other);
     if (!users && other_users) return LP_IS_IDLER | LP_SAYS_IDLE | LP_SAYS_INPUT | LP_OTHER_WORKS;
     if (users && !other_users) return 0;
-    struct parting own = branch_of(lens, stack, other), its = branch_of(lens, other, stack);
+    struct way_apart own = branch_of(lens, stack, other), its = branch_of(lens, other, stack);
     enum lp_purpose rank = LP_MIN(own.purpose, LP_TO_PAUSE);
     enum lp_purpose its_rank = LP_MIN(its.purpose, LP_TO_PAUSE);
     bool is_idler = rank != its_rank                              ? rank > its_rank

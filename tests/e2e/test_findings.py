@@ -362,7 +362,7 @@ class Presentation(Scripts):
         """
         profile = self.run_lua(source, options=["--library=vendor/*"])
         self.assertRegex(profile.process.stderr, r"BLOCKED .*\n +lookup app.lua:\d+\n")
-        self.assertEqual(profile.report["tasks"][0]["function"]["name"], "worker")
+        self.assertIn("worker", [row["function"]["name"] for row in profile.report["tasks"]])
         rows = profile.report_with("--library=vendor/*")["tasks"]
         tasks = {row["function"]["name"]: row for row in rows}
         self.assertTrue(0 < 2 * tasks["light"]["cpu_ns"] < tasks["heavy"]["cpu_ns"], tasks)

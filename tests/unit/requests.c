@@ -331,6 +331,26 @@ TEST_EACH(a_ticker_is_stuck_where_it_used_to_pass, LP_COUNT(last_places)) {
     lp_report_free(&report);
 }
 
+TEST(requests_that_all_begin_at_once_are_no_warm_up) {
+    enum { AT_ONCE = 12000 };
+    open_server();
+    for (uint32_t id = 1; id <= AT_ONCE; id++) {
+        spawn(id, "serve:0");
+        run_to(id, QUERY);
+    }
+    for (uint32_t id = 1; id <= AT_ONCE; id++) {
+        idle(id == AT_ONCE ? 20 * LP_SECOND : 0);
+        put(RESUME(now, 1, id));
+        finish(id);
+    }
+    close_server();
+    expect_latency("serve", AT_ONCE, (AT_ONCE + 1) * WORK);
+    const struct lp_parts *parts = &found(LP_FOUND_SLOW, 1)->parts;
+    ck_assert_int_eq(parts->items[parts->count - 1].kind, LP_PART_CPU);
+    ck_assert_uint_eq(parts->items[parts->count - 1].total_ns, 2 * WORK);
+    lp_report_free(&report);
+}
+
 /* It holds the thread no longer than any other, so nothing else would give it a row. */
 TEST(the_slowest_request_stays_whole_among_very_many) {
     struct lp_plan plan;
