@@ -22,6 +22,15 @@ function casesOf(sheet) {
 
 /** @typedef {ReturnType<typeof casesOf>[number]} Case */
 
+/** @type {Record<string, string>} what the profile shows for a kind, if not CPU time */
+const FINDING_WEIGHTS = {
+  blocked: "blocked",
+  leak: "suspended",
+  slow: "suspended",
+  stuck: "suspended",
+  growth: "live",
+};
+
 /** @type {Case[]} */
 let allFindings = [];
 
@@ -62,7 +71,7 @@ function goToFinding(index) {
   const margin = (finding.range.end - finding.range.begin) / 2;
   const isOfProcess = ["gc", "growth"].includes(finding.kind) && !finding.isStall;
   const own = isOfProcess ? undefined : lineByKey.get(guiltyRow(finding)?.key ?? "");
-  const collecting = finding.isStall || !finding.sheet.allocations.length ? "cpu" : "alloc";
+  const byBytes = finding.kind === "gc" && isOfProcess && finding.sheet.allocations.length > 0;
   const group = own?.ancestors.at(-1);
   const line = finding.kind === "leak" && group?.key.startsWith("g") ? group : own;
   if (own) reveal(own);
@@ -72,9 +81,7 @@ function goToFinding(index) {
     range: { begin: finding.range.begin - margin, end: finding.range.end + margin },
     selection: finding.range,
     rows: line ? [line.key] : [],
-    weight: { blocked: "blocked", hog: "cpu", leak: "suspended", gc: collecting, growth: "live" }[
-      finding.kind
-    ],
+    weight: byBytes ? "alloc" : (FINDING_WEIGHTS[finding.kind] ?? "cpu"),
   });
 }
 

@@ -5,15 +5,16 @@
 #include "src/base/text.h"
 
 #define VIEWS (LP_PANELS + 2)
-#define WARNINGS_VIEW (VIEWS - 1)
+#define WARNINGS_VIEW 5 /* the panels have the other views from 1 */
 #define NARROWEST_NAME 12
 #define WIDEST_NAME 48
 #define REMARK_GAP 2
 #define ROWS_FOR_KEYS 5    /* a lower screen leaves the keys out */
 #define ROWS_FOR_TOTALS 10 /* and the lines of totals */
 #define ROWS_FOR_MEMORY 15
-#define ROWS_FOR_GAPS 16 /* for panels that have less, there is no blank line above each */
-#define WARNING_SHARE 5  /* beside the panels, warnings take one row in so many at most */
+#define ROWS_FOR_GAPS 16     /* for panels that have less, there is no blank line above each */
+#define ROWS_FOR_REQUESTS 24 /* panels that have less leave those to their own view */
+#define WARNING_SHARE 5      /* beside the panels, warnings take one row in so many at most */
 
 /* The part of the screen that is still free. */
 struct area {
@@ -162,7 +163,8 @@ static void draw_panel(const struct lp_scene *scene, struct area *area,
 }
 
 static void draw_one_panel(struct lp_page *page, struct area *area) {
-    struct lp_panel panel = lp_panel_of(&page->scene, page->view - 1);
+    struct lp_panel panel =
+        lp_panel_of(&page->scene, page->view - 1 - (page->view > WARNINGS_VIEW));
     int rows = area->end - area->row - 1;
     if (rows >= 0) draw_panel(&page->scene, area, &panel, first_row(page, panel.count, rows), rows);
 }
@@ -171,7 +173,8 @@ static void draw_one_panel(struct lp_page *page, struct area *area) {
 static void share_rows(const struct lp_panel *panels, int room, int overhead, int *rows) {
     for (size_t least = 1; least != SIZE_MAX; least--)
         for (int i = 0; i < LP_PANELS; i++)
-            if (!rows[i] && panels[i].count >= least && room > overhead) {
+            if (!rows[i] && panels[i].count >= LP_MAX(least, i == LP_REQUEST_PANEL) &&
+                room > overhead) {
                 rows[i] = 1;
                 room -= overhead + 1;
             }
@@ -189,6 +192,7 @@ static void draw_all_panels(const struct lp_scene *scene, struct area *area) {
     struct lp_panel panels[LP_PANELS];
     int rows[LP_PANELS] = {0}, room = area->end - area->row, gap = room >= ROWS_FOR_GAPS;
     for (int i = 0; i < LP_PANELS; i++) panels[i] = lp_panel_of(scene, i);
+    if (room < ROWS_FOR_REQUESTS) panels[LP_REQUEST_PANEL].count = 0;
     share_rows(panels, room, 1 + gap, rows);
     for (int i = 0; i < LP_PANELS; i++) {
         if (!rows[i]) continue;

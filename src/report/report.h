@@ -8,6 +8,7 @@
 #include "src/report/leaks.h"
 #include "src/report/modules.h"
 #include "src/report/profile.h"
+#include "src/report/requests.h"
 #include "src/report/stalls.h"
 #include "src/report/table.h"
 #include "src/report/tasks.h"
@@ -36,6 +37,7 @@ struct lp_report {
     struct lp_findings findings;
     struct lp_stalls stalls;
     struct lp_leaks leaks;
+    struct lp_requests requests;
     struct lp_memory_use memory;
     struct lp_trends trends;
     struct lp_zones zones;

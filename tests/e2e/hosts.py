@@ -233,6 +233,16 @@ def nginx(session):
     session.signal_host(signal.SIGQUIT)
 
 
+def shop(session):
+    start_nginx(session)
+    for path in ("/checkout", "/reserve", "/import"):
+        streams = [session.connect() for _ in range(4)]
+        exchange(streams, http_request(path), read_http_reply, session.requests)
+        for stream in streams:
+            stream.close()
+    session.signal_host(signal.SIGQUIT)
+
+
 def prosody(session, daemon):
     command = [need_module("lxp"), need_cached(DEBIAN / "usr/bin/prosody")]
     options = ["--config", session.scripts / "prosody.cfg.lua", "-D" if daemon else "-F"]
@@ -267,14 +277,15 @@ HOSTS = {
     "prosody": ("prosody", lambda session: prosody(session, daemon=False), 1600),
     "prosody-daemon": ("prosody", lambda session: prosody(session, daemon=True), 1600),
     "redis": ("redis", redis, 1600),
+    "shop": ("shop", shop, 300),
 }
 
 
 def run(case, name, bug="", options=(), requests=None):
     """Runs a host to its end, and returns a harness.Profile that also has `requests`.
 
-    The bugs are "block" (cqueues, haproxy, nginx), "hog" (cqueues, love), "leak" (cqueues), and
-    "growth" and "churn" (cqueues, nginx).
+    The bugs are "block" (cqueues, haproxy, nginx), "hog" (cqueues, love), "leak" (cqueues),
+    "slow" (shop), and "growth" and "churn" (cqueues, nginx).
     """
     scripts, drive, usual_requests = HOSTS[name]
     folder = Path(tempfile.mkdtemp(dir=case.folder))
