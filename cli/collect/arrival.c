@@ -112,7 +112,9 @@ static void record_states(struct finds *finds) {
         bool active = state->status == LP_FOUND_ACTIVE, hooked = is_hooked(finds, state);
         uint32_t first_item = lp_map_get(&finds->recorded, state->address);
         if (state->is_main) {
-            lp_heap_add(finds->image, finds->tags[state->runtime], state->global);
+            struct lp_watched_heap *heap =
+                lp_heap_add(finds->image, finds->tags[state->runtime], state->global);
+            if (heap) heap->visits.is_found = true;
             if (active || (!hooked && idle_mains++ < MAX_IDLE_MAINS)) *LP_APPEND(running) = *state;
         } else if (hooked && first_item != LP_ITEM_START &&
                    (active || state->status == LP_FOUND_SUSPENDED)) {

@@ -10,6 +10,7 @@
 #include "cli/collect/peek/found.h"
 #include "cli/collect/peek/sleeps.h"
 #include "cli/collect/peek/survey.h"
+#include "cli/collect/peek/vms.h"
 #include "cli/collect/shared/adopt.h"
 #include "cli/collect/shared/stream.h"
 #include "cli/collect/tracks/tracks.h"
@@ -164,6 +165,8 @@ static void take_in(struct lp_collector *collector) {
     else
         lp_poll_new_tasks(intake, &collector->scan);
     LP_EACH (track, intake->tracks) observe(collector, *track);
+    if (collector->sampler.rate && intake->now >= collector->next_visits)
+        collector->next_visits = lp_visit_vms(&collector->peek);
     lp_unreached_settle(&collector->unreached, false);
 }
 

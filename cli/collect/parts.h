@@ -19,7 +19,7 @@ struct lp_collector {
     struct lp_sampler sampler;
     struct lp_merge *merge;
     char pools_variable[128];
-    uint64_t next_intake, next_survey, flushed;
+    uint64_t next_intake, next_survey, next_visits, flushed;
     uint64_t next_merge; /* 0 while the merge is behind */
     bool is_crowded;     /* so many items are queued that intake waits */
 };

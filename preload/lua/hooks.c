@@ -5,7 +5,10 @@
 #include "preload/lua/count.h"
 #include "preload/lua/entries.h"
 #include "preload/lua/errors.h"
+#include "preload/lua/failures.h"
 #include "preload/lua/modules.h"
+#include "preload/lua/nginx.h"
+#include "preload/lua/scripts.h"
 #include "preload/lua/stacks.h"
 #include "src/lua/behaviour.h"
 
@@ -86,9 +89,18 @@ static LP_NOINLINE bool record_start(uint64_t tagged, long b, long c) {
     bool has_body = lp_stack_of_body(tagged, arguments, &start);
     start.state = tagged;
     if (has_body) lp_write_long(lp_now(), LP_LONG_START, &start, sizeof start, NULL);
+    if (LP_UNLIKELY(LP_LOAD(lp_is_nginx)) && has_body && !lp_self.state)
+        lp_nginx_record_handler(lp_now(), tagged);
     atomic_fetch_add_explicit(&unfinished, has_body, memory_order_relaxed);
     lp_writer_end();
     return has_body;
+}
+
+/* An error marks the state and a refusal does not. A C++ exception gives -1. */
+static LP_NOINLINE void record_error(uint64_t stamp, uint64_t tagged, int result) {
+    bool failed = result < 0 || status_of(tagged) > LP_LUA_YIELD;
+    if (failed) lp_record_failure(stamp, tagged, result);
+    write_event(stamp, failed ? LP_RECORD_FAIL : LP_RECORD_REFUSED, tagged);
 }
 
 LP_INLINE void record_end(uint64_t tagged, uint64_t outer, int result) {
@@ -103,9 +115,8 @@ LP_INLINE void record_end(uint64_t tagged, uint64_t outer, int result) {
     } else if (result == 0) {
         atomic_fetch_sub_explicit(&unfinished, 1, memory_order_relaxed);
         write_event(stamp, LP_RECORD_RETURN, tagged);
-    } else { /* an error marks the state and a refusal does not; a C++ exception gives -1 */
-        bool failed = result < 0 || status_of(tagged) > LP_LUA_YIELD;
-        write_event(stamp, failed ? LP_RECORD_FAIL : LP_RECORD_REFUSED, tagged);
+    } else {
+        record_error(stamp, tagged, result);
     }
 }
 
@@ -279,6 +290,7 @@ LP_INLINE long reset(HOOK_PARAMETERS) {
     write_event(lp_now(), LP_RECORD_CLOSE, tagged);
     long result = enter_other(hook, tagged, b, c, d, e, f);
     bool failed = (int)result > LP_LUA_YIELD;
+    if (lp_thread_ready()) lp_record_failure(lp_now(), tagged, (int)result);
     if (lp_thread_ready())
         write_event(lp_now(), failed ? LP_RECORD_FAIL : LP_RECORD_RETURN, tagged);
     return result;
@@ -298,6 +310,7 @@ LP_INLINE long close(HOOK_PARAMETERS) {
     lp_is_closing_state = closes_another;
     if (is_running) restore_state(0, 0);
     lp_state_trust.sure_found = 0;
+    lp_scripts_forget_state();
     if (global) write_news(LP_STATE_CLOSED, global);
     return result;
 }
@@ -308,6 +321,7 @@ LP_INLINE long load(HOOK_PARAMETERS) {
     long result = CALL_REAL();
     atomic_fetch_add_explicit(&lp_runtimes.loads, 1, memory_order_relaxed);
     lp_entries_learn_layout(tagged);
+    if ((int)result == 0) lp_script_loaded(tagged, (const char *)d);
     return result;
 }
 
@@ -326,6 +340,8 @@ void lp_hooks_forget_thread(void) {
     lp_entries = (struct lp_entries){0};
     lp_state_trust = (struct lp_state_trust){0};
     lp_count_forget_thread();
+    lp_failures_forget_thread();
+    lp_scripts_forget_state();
 }
 
 void lp_hooks_after_fork(void) {

@@ -28,7 +28,7 @@ struct lp_runtime {
     _Atomic uint32_t misfits;
     /* Each is set once `layout` has read such a stack, after which those need no probes. Load these
      * before `layout`. */
-    _Atomic bool reads_yields, reads_bodies, reads_hooked, reads_waits;
+    _Atomic bool reads_yields, reads_bodies, reads_hooked, reads_waits, reads_failures;
     struct lp_jit_offsets jit; /* set before `reads_waits` */
     _Atomic uint32_t jit_mode; /* the offset of LuaJIT's dispatch mode in its global state, or 0 */
     struct lp_collector_form collector; /* set before `reads_collector` */

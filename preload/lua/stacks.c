@@ -113,6 +113,32 @@ unsigned lp_stack_at_yield(uint64_t tagged_state) {
     return BY_SHAPE(at_yield, tagged_state, layout);
 }
 
+/* Lua leaves the frames of a failed coroutine as they were when the error was raised. */
+static uint64_t check_failed_stack(uint64_t tagged, uint64_t b, uint64_t c) {
+    struct lp_runtime *runtime = lp_runtime_of(tagged);
+    struct lp_description task;
+    struct lp_memory *memory = &task.probe.memory;
+    (void)b, (void)c;
+    if (!lp_describe_start(&task, tagged, false, false)) return 0;
+    struct lp_lua_walk walk = lp_lua_walk(&task.layout, memory, task.state, false);
+    uint64_t key = stack_key(&task.layout, memory, task.state, walk);
+    if (!key) return 0;
+    if (task.layout.trust == LP_TRUST_ALL)
+        lp_describe_note_walk(runtime, &task, true, &runtime->reads_failures);
+    unsigned place = lp_cache_find(key);
+    if (place) return place;
+    return describe(&task, lp_lua_next_frame(&task.layout, memory, task.state, &walk), &walk, key);
+}
+
+unsigned lp_stack_at_failure(uint64_t tagged_state, bool is_whole) {
+    const struct lp_lua_layout *layout = LP_LOAD(lp_runtime_of(tagged_state)->layout);
+    uint64_t state = tagged_state & LP_ADDRESS_MASK;
+    uint64_t key =
+        is_whole ? stack_key(layout, NULL, state, lp_lua_walk(layout, NULL, state, false)) : 0;
+    unsigned place = key ? lp_cache_find(key) : 0;
+    return place ? place : (unsigned)lp_aside(tagged_state, 0, 0, check_failed_stack);
+}
+
 /* A large stack is unmapped while Lua moves it, and the allocator or a signal handler may then
  * block. We tell such a call by its site: the places in the C stack and in the Lua stack, and where
  * that lies. A stack moves only once, so a site at which it has often been read is not in the move.

@@ -35,6 +35,9 @@ void lp_stack_learn_from_call(struct lp_description *task, uint64_t tagged);
 /* For a state that has just yielded, and so is known to be whole. */
 unsigned lp_stack_at_yield(uint64_t tagged_state);
 
+/* For a state that an error has just ended. `is_whole` needs the runtime's `reads_failures`. */
+unsigned lp_stack_at_failure(uint64_t tagged_state, bool is_whole);
+
 /* For the state that the thread runs, if any. It may be gone, or in the middle of a change. */
 unsigned lp_stack_at_wait(void);
 

@@ -73,6 +73,7 @@ static uint64_t describe_target(uint64_t kind, uint64_t subject, uint64_t key) {
 unsigned lp_target_of(enum lp_call call, uint64_t subject, bool has_lasted) {
     enum lp_subject kind = lp_calls[call].subject;
     if (kind == LP_SUBJECT_NONE || (kind == LP_SUBJECT_POLL && !subject)) return 0;
+    if (kind == LP_SUBJECT_HOLDER) return (unsigned)subject;
     if (kind == LP_SUBJECT_PATH || kind == LP_SUBJECT_ADDRESS)
         return has_lasted ? (unsigned)lp_aside(kind, subject, 0, describe_target) : 0;
     int fd = kind == LP_SUBJECT_POLL ? *(const volatile int *)subject : (int)subject;

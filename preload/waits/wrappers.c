@@ -24,6 +24,15 @@
         return returned;                                                                           \
     }
 
+/* glibc notes the id of the thread that takes a mutex, or a lock for writing. */
+static inline uint32_t mutex_holder(const volatile pthread_mutex_t *mutex) {
+    return (uint32_t)mutex->__data.__owner;
+}
+
+static inline uint32_t rwlock_writer(const volatile pthread_rwlock_t *lock) {
+    return (uint32_t)lock->__data.__cur_writer;
+}
+
 #define ROBUST_KIND 16
 
 /* Trying a robust mutex that is beyond repair leaves it locked, which locking it does not. */
@@ -33,14 +42,14 @@ static inline bool may_try(enum lp_call call, const void *lock) {
 }
 
 /* Any answer of the try but EBUSY is the one that the lock itself would give. */
-#define LP_LOCK(name, try, shown, parameters, arguments)                                           \
+#define LP_LOCK(name, try, shown, holder, parameters, arguments)                                   \
     WRAPPER(int, name, parameters) {                                                               \
         int error =                                                                                \
             may_try(LP_CALL_##name, lock) ? LP_REAL_AS(wrap_##name, #try) arguments : EBUSY;       \
         if (LP_LIKELY(error != EBUSY)) return error;                                               \
-        uint64_t begin = lp_wait_begin(LP_CALL_##name, 0);                                         \
+        uint64_t about = (holder), begin = lp_wait_begin(LP_CALL_##name, about);                                         \
         error = LP_REAL_AS(wrap_##name, #name) arguments;                                          \
-        lp_wait_end(LP_CALL_##name, 0, begin);                                                     \
+        lp_wait_end(LP_CALL_##name, about, begin);                                                     \
         return error;                                                                              \
     }
 

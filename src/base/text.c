@@ -51,6 +51,16 @@ char *lp_clean(const char *text, enum lp_medium medium) {
     return clean;
 }
 
+char *lp_drop_cut_character(char *text) {
+    char *end = text + strlen(text), *last = end;
+    uint32_t code;
+    while (last > text && end - last < 4 && (*--last & 0xc0) == 0x80) {
+    }
+    if ((*last & 0xc0) == 0xc0 && !lp_decode(last, &code)) end = last;
+    *end = '\0';
+    return end;
+}
+
 size_t lp_text_width(const char *text) {
     size_t width = 0;
     for (; *text; text++) width += (*text & 0xc0) != 0x80;

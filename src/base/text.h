@@ -18,6 +18,9 @@ char *lp_clean(const char *text, enum lp_medium medium);
 /* The length of the character at `bytes`, or 0 if they are not UTF-8. */
 size_t lp_decode(const char *bytes, uint32_t *code);
 
+/* Takes off a last character that a cut has left incomplete. Returns the new end. */
+char *lp_drop_cut_character(char *text);
+
 /* The number of characters in valid UTF-8. */
 size_t lp_text_width(const char *text);
 

@@ -185,6 +185,7 @@ const struct lp_lua_traits lp_lua_traits[LP_LUA_FAMILIES] = {
         .error_jump = -8,
         .integer_tag = LP_T_NUMBER,
         .long_string_is_indirect = true,
+        .array_grows_down = true,
         .chunk_has_header = true,
         .require_is_closure = true,
         .first_white = 8,

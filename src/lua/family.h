@@ -69,6 +69,7 @@ struct lp_lua_traits {
     struct lp_puc_opcodes opcodes;
     uint8_t integer_tag;
     bool long_string_is_indirect; /* it holds a pointer to its text at LP_STR_TEXT */
+    bool array_grows_down;        /* a table's values lie below its address, and their tags above */
     bool chunk_has_header;        /* a main function's first instruction stands for no text */
     bool stores_every_pc;         /* else only before what may call or fail */
     bool hides_running_frame;     /* a running state keeps its innermost frame in registers */

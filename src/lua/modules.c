@@ -2,12 +2,9 @@
 
 #include <limits.h>
 
-#include "src/lua/function.h"
+#include "src/lua/tables.h"
 #include "src/wire/text.h"
 
-#define MAX_NODES 65536    /* in one search, over all tables */
-#define REGISTRY_REACH 512 /* the registry is the first table in the global state */
-#define KEY_SIZE 64
 #define NAME_SIZE 128
 
 /* A search is slow, and most closures that the index lacks are in no module. So the closures of one
@@ -16,89 +13,12 @@
 #define ALLOWANCE 256
 #define COST_IN_VAIN 32
 
-_Static_assert(MAX_NODES <= 1 << 16, "an entry has 16 bits for a node's number");
-
-/* Where a PUC table keeps the size and the address of its hash part. */
-struct table_layout {
-    uint8_t size, nodes;
-};
-
-/* 5.2.4 and later; the releases before; Redis's; and with a field added to tables or to all
- * objects. */
-static const struct table_layout table_layouts[] = {{11, 24}, {11, 32}, {16, 40},
-                                                    {11, 40}, {17, 32}, {25, 40}};
-
-/* The hash part of a table. A node starts with its value. */
-struct nodes {
-    uint64_t at, end;
-};
-
-struct search {
-    const struct lp_lua_layout *layout;
-    struct lp_memory *memory;
-    unsigned nodes_left;
-    struct table_layout table;
-    struct nodes modules;
-};
+_Static_assert(LP_MAX_NODES <= 1 << 16, "an entry has 16 bits for a node's number");
 
 /* A field of a module, by the addresses of the two nodes; 0 for none. */
 struct place {
     uint64_t module, field;
 };
-
-static uint64_t node_size(const struct lp_lua_layout *layout) {
-    return lp_lua_traits_of(layout)->node.size;
-}
-
-static uint64_t table_in(const struct search *search, uint64_t value) {
-    return lp_lua_object_in(search->layout, search->memory, value, LP_T_TABLE, LP_JIT_TABLE);
-}
-
-static struct nodes nodes_of(struct search *search, uint64_t value) {
-    const struct lp_lua_layout *layout = search->layout;
-    struct lp_memory *memory = search->memory;
-    uint64_t table = table_in(search, value), first, count;
-    bool jit = lp_lua_is_jit(layout), narrow = layout->reference == 4;
-    if (!table || lp_lua_object_type(layout, memory, table) != (jit ? LP_JIT_TABLE : LP_T_TABLE))
-        return (struct nodes){0, 0};
-    if (jit) {
-        first = lp_lua_reference(layout, memory, table + (narrow ? 20 : 40));
-        count = lp_peek(memory, table + (narrow ? 28 : 52), 4) + 1;
-    } else {
-        first = lp_peek(memory, table + search->table.nodes, 8);
-        count = UINT64_C(1) << (lp_peek(memory, table + search->table.size, 1) & 31);
-    }
-    if (count > search->nodes_left) return (struct nodes){0, 0};
-    search->nodes_left -= count;
-    return (struct nodes){first, first + count * node_size(layout)};
-}
-
-/* The string object that is a node's key, or 0. */
-static uint64_t key_string(const struct search *search, uint64_t node) {
-    const struct lp_lua_traits *traits = lp_lua_traits_of(search->layout);
-    uint64_t key = node + traits->node.key;
-    if (!traits->node.key_tag)
-        return lp_lua_object_in(search->layout, search->memory, key, LP_T_STRING, LP_JIT_STRING);
-    bool is_string = (lp_peek(search->memory, node + traits->node.key_tag, 1) & 15) == LP_T_STRING;
-    return is_string ? lp_peek(search->memory, key, 8) : 0;
-}
-
-static bool read_key(const struct search *search, uint64_t node, char key[KEY_SIZE]) {
-    uint64_t text = lp_lua_text(search->layout, search->memory, key_string(search, node));
-    return lp_peek_text(search->memory, text, key, KEY_SIZE) > 0;
-}
-
-static struct nodes loaded_modules(struct search *search, uint64_t state) {
-    uint64_t global = lp_lua_global(search->layout, search->memory, state);
-    char key[KEY_SIZE];
-    for (uint64_t at = global + 16; at < global + REGISTRY_REACH; at += 8)
-        for (struct nodes registry = nodes_of(search, at); registry.at < registry.end;
-             registry.at += node_size(search->layout))
-            if (table_in(search, registry.at) && read_key(search, registry.at, key) &&
-                strcmp(key, "_LOADED") == 0)
-                return nodes_of(search, registry.at);
-    return (struct nodes){0, 0};
-}
 
 /* A function may be in several modules. The standard ones come first, then globals. */
 static int rank_of(const char *module) {
@@ -109,23 +29,12 @@ static int rank_of(const char *module) {
     return strcmp(module, "_G") == 0 ? 1 : 2;
 }
 
-static struct search start_search(const struct lp_lua_layout *layout, struct lp_memory *memory,
-                                  uint64_t state) {
-    struct search search = {0};
-    size_t guesses = lp_lua_is_jit(layout) ? 1 : sizeof table_layouts / sizeof search.table;
-    for (size_t i = 0; i < guesses && !search.modules.at; i++) {
-        search = (struct search){layout, memory, MAX_NODES, table_layouts[i]};
-        search.modules = loaded_modules(&search, state);
-    }
-    return search;
-}
-
 /* Returns the name's rank, where lower is better; or INT_MAX, with an empty name. */
-static int name_at(const struct search *search, struct place place, char name[NAME_SIZE]) {
-    char module[KEY_SIZE], field[KEY_SIZE];
+static int name_at(const struct lp_tables *search, struct place place, char name[NAME_SIZE]) {
+    char module[LP_KEY_SIZE], field[LP_KEY_SIZE];
     name[0] = '\0';
-    if (!place.field || !read_key(search, place.module, module) ||
-        !read_key(search, place.field, field))
+    if (!place.field || !lp_node_key(search, place.module, module) ||
+        !lp_node_key(search, place.field, field))
         return INT_MAX;
     int rank = rank_of(module);
     if (rank != 1) {
@@ -137,7 +46,7 @@ static int name_at(const struct search *search, struct place place, char name[NA
 }
 
 /* Tables list their keys in a different order on each run, so ties go to the shortest name. */
-static bool is_better(const struct search *search, struct place place, struct place best) {
+static bool is_better(const struct lp_tables *search, struct place place, struct place best) {
     if (!best.field || (best.field == place.field && best.module == place.module))
         return !best.field;
     char name[NAME_SIZE], best_name[NAME_SIZE];
@@ -146,12 +55,12 @@ static bool is_better(const struct search *search, struct place place, struct pl
 }
 
 /* Where the entry says that the closure is, if it is still there. */
-static struct place place_in(struct search search, uint64_t entry, uint64_t closure) {
-    uint64_t size = node_size(search.layout);
+static struct place place_in(struct lp_tables search, uint64_t entry, uint64_t closure) {
+    uint64_t size = lp_node_size(search.layout);
     uint64_t module = search.modules.at + (entry >> 16 & 0xffff) * size;
     if (!entry || module >= search.modules.end) return (struct place){0, 0};
-    search.nodes_left = MAX_NODES;
-    struct nodes fields = nodes_of(&search, module);
+    search.nodes_left = LP_MAX_NODES;
+    struct lp_nodes fields = lp_nodes_of(&search, module);
     uint64_t field = fields.at + (entry & 0xffff) * size;
     bool holds = field < fields.end &&
                  lp_lua_function_in(search.layout, search.memory, field).closure == closure;
@@ -171,16 +80,16 @@ static void put_entry(struct lp_closure_index *index, uint64_t closure, uint64_t
     atomic_store_explicit(&row[chosen], entry, memory_order_relaxed);
 }
 
-static uint64_t entry_for(struct search search, uint64_t closure, struct place place) {
-    uint64_t size = node_size(search.layout);
-    search.nodes_left = MAX_NODES;
+static uint64_t entry_for(struct lp_tables search, uint64_t closure, struct place place) {
+    uint64_t size = lp_node_size(search.layout);
+    search.nodes_left = LP_MAX_NODES;
     return (uint64_t)lp_closure_tag(closure) << 32 |
            (place.module - search.modules.at) / size << 16 |
-           (place.field - nodes_of(&search, place.module).at) / size;
+           (place.field - lp_nodes_of(&search, place.module).at) / size;
 }
 
 /* Returns whether the closure is new to the index. */
-static bool index_closure(const struct search *search, struct lp_closure_index *index,
+static bool index_closure(const struct lp_tables *search, struct lp_closure_index *index,
                           uint64_t closure, struct place place) {
     uint64_t known = lp_closure_entry(index, closure);
     if (is_better(search, place, place_in(*search, known, closure)))
@@ -189,12 +98,12 @@ static bool index_closure(const struct search *search, struct lp_closure_index *
 }
 
 /* The best place of `sought`. A search for a closure indexes the others on its way. */
-static struct place find(struct search *search, struct lp_closure_index *index,
+static struct place find(struct lp_tables *search, struct lp_closure_index *index,
                          struct lp_lua_frame sought, bool *changed) {
-    uint64_t size = node_size(search->layout);
+    uint64_t size = lp_node_size(search->layout);
     struct place best = {0, 0};
     for (uint64_t module = search->modules.at; module < search->modules.end; module += size)
-        for (struct nodes fields = nodes_of(search, module); fields.at < fields.end;
+        for (struct lp_nodes fields = lp_nodes_of(search, module); fields.at < fields.end;
              fields.at += size) {
             struct place place = {module, fields.at};
             struct lp_lua_frame held =
@@ -210,7 +119,7 @@ static struct place find(struct search *search, struct lp_closure_index *index,
 }
 
 /* A closure that has only moved, as when a table grows, is always looked for again. */
-static struct place find_closure(struct search *search, struct lp_closure_index *index,
+static struct place find_closure(struct lp_tables *search, struct lp_closure_index *index,
                                  uint64_t global, struct lp_lua_frame frame, bool *changed) {
     uint64_t entry = lp_closure_entry(index, frame.closure);
     struct place place = place_in(*search, entry, frame.closure);
@@ -230,8 +139,8 @@ static struct place find_closure(struct search *search, struct lp_closure_index 
 bool lp_lua_module_name(const struct lp_lua_layout *layout, struct lp_memory *memory,
                         struct lp_closure_index *index, uint64_t state, struct lp_lua_frame frame,
                         char *out, size_t size) {
-    struct search search = start_search(layout, memory, state);
     uint64_t global = lp_lua_global(layout, memory, state);
+    struct lp_tables search = lp_tables_open(layout, memory, global);
     char name[NAME_SIZE];
     bool changed = false;
     name_at(&search,

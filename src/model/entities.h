@@ -46,6 +46,15 @@ struct lp_collection {
     bool is_major;   /* it could free any object, so `bytes` holds no old garbage */
 };
 
+/* A vm is a Lua state with all its coroutines. */
+struct lp_vm {
+    bool is_open;
+    bool has_sibling; /* its process has had another */
+    int32_t pid;
+    uint32_t heap;             /* as in lp_collection; 0 until it is known */
+    char name[LP_MAX_VM_NAME]; /* may be empty */
+};
+
 struct lp_thread {
     uint64_t ordinal; /* numbers all entities of a replay from 1; 0 while the handle is free */
     uint64_t born, since;
@@ -55,6 +64,7 @@ struct lp_thread {
     int32_t pid, tid;
     uint32_t top;            /* the coroutine that is running */
     uint32_t zone;           /* the innermost that is open outside coroutines */
+    uint32_t vm;             /* see LP_EVENT_THREAD_VM; it may be closed */
     uint32_t calls, resumes; /* that are open: from C into Lua, and of coroutines */
     enum lp_cpu cpu;
     enum lp_state state;
@@ -75,6 +85,7 @@ struct lp_coroutine {
     uint32_t body;            /* a stack of one frame */
     uint32_t label;           /* the same, under the name that the program has given it; else 0 */
     uint32_t zone;            /* the innermost that is open */
+    uint32_t vm, handler;     /* either may be 0; see LP_EVENT_HANDLER */
     uint32_t stack;           /* where it last yielded */
     uint32_t thread, resumer; /* while it runs or resumes another */
     uint32_t resumed;         /* while it resumes another */
@@ -198,7 +209,7 @@ struct lp_observer {
     struct lp_observer *next;
 };
 
-#define LP_MAX_OBSERVERS 15
+#define LP_MAX_OBSERVERS 23
 #define LP_CALLBACK_NUMBER(name) (offsetof(struct lp_observer, name) / sizeof(void (*)(void)))
 
 struct lp_model {
@@ -210,6 +221,8 @@ struct lp_model {
     uint64_t events;                    /* within the window */
     LP_ARRAY(struct lp_thread) threads; /* by handle */
     LP_ARRAY(struct lp_coroutine) coroutines;
+    LP_ARRAY(struct lp_vm) vms; /* by handle */
+    uint32_t newest_vm;
     LP_ARRAY(uint64_t) unsampled_ns; /* by body */
     /* By stack, the bytes that it has allocated and that are still in use, from before the window
      * too. A block that no collection has judged yet counts by how many of that stack's survive. A

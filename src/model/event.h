@@ -13,6 +13,8 @@
 
 #define LP_MAX_THREADS (1u << 20) /* alive at once */
 #define LP_MAX_COROUTINES (1u << 25)
+#define LP_MAX_VMS (1u << 17)
+#define LP_MAX_VM_NAME 64
 
 enum lp_scheduler { LP_SCHEDULER_PROC, LP_SCHEDULER_PERF };
 
@@ -24,6 +26,8 @@ enum lp_cpu {
     LP_CPU_UNKNOWN,
     LP_CPU_STOPPED /* by a signal or a debugger */
 };
+
+#define LP_HELD_BY "held by " /* how the target of a wait for a lock starts */
 
 #define LP_WAIT_ON_INPUT 0x100 /* for standard input, and for nothing else */
 
@@ -42,6 +46,15 @@ enum lp_fate {
     LP_FATE_FAILED,
     LP_FATE_COLLECTED, /* the program dropped it */
     LP_FATE_OUTLIVED,  /* its state, its process or the recording ended first */
+};
+
+/* What an error that ends a coroutine stands for. */
+enum lp_failure {
+    LP_FAILURE_FAULT,
+    LP_FAILURE_ON_PURPOSE,  /* it only tells the coroutine to end */
+    LP_FAILURE_PASSED_ON,   /* it has just ended a coroutine that this one resumed */
+    LP_FAILURE_SAME_OBJECT, /* it says nothing, and was raised here last time: perhaps a sentinel */
+    LP_FAILURES_KNOWN
 };
 
 enum lp_zone_ending {

@@ -399,6 +399,7 @@ void lp_on_coroutine(struct lp_model *model, struct lp_thread *thread,
                                        .handle = event->coroutine,
                                        .pid = (int32_t)event->value,
                                        .body = event->stack,
+                                       .vm = (uint32_t)(event->value >> 32),
                                        .state = LP_SUSPENDED};
 }
 

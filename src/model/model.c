@@ -6,6 +6,7 @@
 #include "src/model/memory.h"
 #include "src/model/notify.h"
 #include "src/model/samples.h"
+#include "src/model/vms.h"
 
 /* A Lua may be told of this long before the first thread of its process. */
 #define THREAD_FOLLOWS UINT64_C(1000000000)
@@ -93,6 +94,7 @@ void lp_model_free(struct lp_model *model) {
     LP_EACH (thread, model->threads) free(thread->wait.call);
     free(model->unsampled_ns.items);
     free(model->live.items);
+    free(model->vms.items);
     free(model->zones.items);
     free(model->gauges.items);
     lp_map_free(&model->gauge_index);

@@ -1,5 +1,6 @@
 /* snapshot.c: retells a model's present as events, so that a segment can be read alone. */
 #include "src/model/model.h"
+#include "src/model/vms.h"
 
 static void put(const struct lp_model *model, struct lp_sink *sink, struct lp_event event) {
     event.time = model->now;
@@ -25,7 +26,7 @@ static void put_coroutine(const struct lp_model *model, const struct lp_coroutin
         (struct lp_event){.kind = LP_EVENT_COROUTINE,
                           .coroutine = coroutine->handle,
                           .stack = coroutine->body,
-                          .value = (uint32_t)coroutine->pid,
+                          .value = lp_pair(coroutine->vm, (uint32_t)coroutine->pid),
                           .extra = coroutine->number});
     if (coroutine->state == LP_SUSPENDED && coroutine->has_yielded)
         put(model, sink,
@@ -43,6 +44,8 @@ static void put_coroutine(const struct lp_model *model, const struct lp_coroutin
             (struct lp_event){.kind = LP_EVENT_COROUTINE_NAME,
                               .coroutine = coroutine->handle,
                               .stack = coroutine->label});
+    if (coroutine->handler)
+        put(model, sink, (struct lp_event){0, LP_EVENT_HANDLER, 0, coroutine->handle, coroutine->handler});
     put_zones(model, sink, coroutine->zone, (struct lp_event){.coroutine = coroutine->handle});
 }
 
@@ -72,6 +75,8 @@ static void put_thread(const struct lp_model *model, const struct lp_thread *thr
     if (model->now) put(model, sink, (struct lp_event){0, LP_EVENT_UNDER_WAY, handle});
     if (thread->calls)
         put(model, sink, (struct lp_event){0, LP_EVENT_DEPTH, handle, .value = thread->calls});
+    if (thread->vm)
+        put(model, sink, (struct lp_event){0, LP_EVENT_THREAD_VM, handle, .value = thread->vm});
     put_running(model, thread, sink);
     put_zones(model, sink, thread->zone, (struct lp_event){.thread = handle});
     if (thread->is_collecting) put(model, sink, (struct lp_event){0, LP_EVENT_PAUSE, handle});
@@ -87,6 +92,8 @@ static void put_thread(const struct lp_model *model, const struct lp_thread *thr
 
 void lp_model_snapshot(const struct lp_model *model, struct lp_sink *sink) {
     lp_run_snapshot(&model->run, model->now, sink);
+    LP_EACH (vm, model->vms)
+        if (vm->is_open) put(model, sink, lp_vm_event(0, (uint32_t)(vm - model->vms.items), vm));
     LP_EACH (coroutine, model->coroutines)
         if (coroutine->ordinal) put_coroutine(model, coroutine, sink);
     LP_EACH (thread, model->threads)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "src/base/text.h"
+#include "src/model/event.h"
 
 #define CHUNK_LABEL_WIDTH 24
 #define PATH_WIDTH 28
@@ -23,6 +24,12 @@ static bool matches(const char *const *globs, const char *file) {
     return false;
 }
 
+bool lp_is_installed(const char *path) {
+    for (const char *const *glob = installed; *glob; glob++)
+        if (fnmatch(*glob, path, 0) == 0) return true;
+    return false;
+}
+
 static bool is_lua(const struct lp_function *function) {
     return function->origin == LP_FROM_FILE || function->origin == LP_FROM_CHUNK;
 }
@@ -35,8 +42,7 @@ bool lp_is_users(struct lp_lens *lens, uint32_t id) {
         const char *file = lp_text_of(lens->names, function->file);
         bool is_file = function->origin == LP_FROM_FILE;
         bool library = matches((const char *const *)lens->globs, file + (!is_file && *file == '='));
-        for (const char *const *glob = installed; is_file && *glob; glob++)
-            library |= fnmatch(*glob, file, 0) == 0;
+        library |= is_file && lp_is_installed(file);
         library |= strcmp(file, "=(luaprof)") == 0; /* the chunks of our own modules */
         *verdict = library ? LIBRARY : USERS;
     }
@@ -84,14 +90,18 @@ const char *lp_function_name(const struct lp_names *names, uint32_t id) {
     return is_lua(function) ? "(anonymous)" : id ? "(C function)" : "(unknown)";
 }
 
+const char *lp_short_file(const char *path) {
+    const char *slash = strrchr(path, '/');
+    if (!slash || !slash[1]) return path;
+    if (strcmp(slash, "/init.lua") == 0) /* says nothing without its folder */
+        while (slash > path && *--slash != '/') {
+        }
+    return slash + (*slash == '/');
+}
+
 static char *file_label(const struct lp_names *names, const struct lp_function *function) {
-    const char *file = lp_text_of(names, function->file), *slash = strrchr(file, '/');
-    if (function->origin == LP_FROM_FILE && slash && slash[1]) {
-        if (strcmp(slash, "/init.lua") == 0) /* says nothing without its folder */
-            while (slash > file && *--slash != '/') {
-            }
-        file = slash + (*slash == '/');
-    }
+    const char *file = lp_text_of(names, function->file);
+    if (function->origin == LP_FROM_FILE) file = lp_short_file(file);
     bool is_code = function->origin == LP_FROM_CHUNK && file[0] != '=';
     file += function->origin == LP_FROM_CHUNK && !is_code;
     char *part = lp_format("%.*s", (int)strcspn(file, "\n"), file);
@@ -136,16 +146,21 @@ char *lp_frame_label(const struct lp_names *names, uint32_t stack) {
     return label(names, lp_frame_of(names, stack)->function, lp_frame_of(names, stack)->line);
 }
 
+static bool names_holder(const char *target) {
+    return strncmp(target, LP_HELD_BY, strlen(LP_HELD_BY)) == 0;
+}
+
 char *lp_call_label(const char *call, const char *target) {
     if (strncmp(target, "pipe:[", 6) == 0) target = "a pipe";
     if (strncmp(target, "socket:[", 8) == 0) target = "a socket";
     if (strncmp(target, "anon_inode:", 11) == 0) target += 11;
-    return lp_format("%s%s%s", call[0] ? call : "an unknown call", target[0] ? " on " : "", target);
+    const char *link = names_holder(target) ? ", " : target[0] ? " on " : "";
+    return lp_format("%s%s%s", call[0] ? call : "an unknown call", link, target);
 }
 
 char *lp_short_call_label(const char *call, const char *target) {
     const char *rest = target;
-    while (strlen(rest) > PATH_WIDTH && strchr(rest + 1, '/')) rest = strchr(rest + 1, '/');
+    while (!names_holder(target) && strlen(rest) > PATH_WIDTH && strchr(rest + 1, '/')) rest = strchr(rest + 1, '/');
     char *path = lp_format("%s%s", rest > target ? "..." : "", rest);
     char *label = lp_call_label(call, path);
     free(path);

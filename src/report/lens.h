@@ -12,6 +12,9 @@ struct lp_lens {
     LP_ARRAY(uint8_t) verdicts; /* by file */
 };
 
+/* Whether a file is where Lua modules are installed. */
+bool lp_is_installed(const char *path);
+
 bool lp_is_users(struct lp_lens *lens, uint32_t function);
 
 /* The stack from its innermost frame of the user's; failing that, of Lua; failing that, all. */
@@ -22,6 +25,9 @@ uint32_t lp_lead_frame(struct lp_lens *lens, uint32_t stack);
 uint32_t lp_task_of(struct lp_lens *lens, uint32_t body, uint32_t stack);
 
 const char *lp_function_name(const struct lp_names *names, uint32_t function);
+
+/* The end of a path, as labels show it. */
+const char *lp_short_file(const char *path);
 
 /* These are for the caller to free, and are not yet clean for any medium. */
 char *lp_place_label(const struct lp_names *names, uint32_t function, int32_t line); /* a.lua:3 */

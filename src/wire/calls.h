@@ -32,7 +32,8 @@ enum lp_subject {
     LP_SUBJECT_FD,
     LP_SUBJECT_PATH,
     LP_SUBJECT_POLL,
-    LP_SUBJECT_ADDRESS
+    LP_SUBJECT_ADDRESS,
+    LP_SUBJECT_HOLDER
 };
 
 /* A socket that is still connecting has no peer to ask for, so the subject is where the caller

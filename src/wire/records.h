@@ -112,10 +112,11 @@ struct lp_long_start {
 /* A wrapped call that was slow, and so may have slept, written at its end. */
 struct lp_long_wait {
     uint64_t begin_stamp;
-    uint16_t stack, target; /* places */
+    uint32_t target; /* a place; or the subject, if that is a holder */
+    uint16_t stack;  /* a place */
     uint8_t call;
-    uint8_t is_input;     /* see lp_is_input */
-    uint8_t may_end_turn; /* it is a poll if it did not sleep */
+    uint8_t is_input : 1;     /* see lp_is_input */
+    uint8_t may_end_turn : 1; /* it is a poll if it did not sleep */
 };
 
 /* An event whose row in events.def is LP_DIRECT. Text: its own, if it has one. */

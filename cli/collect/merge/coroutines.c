@@ -1,5 +1,6 @@
 #include "cli/collect/merge/coroutines.h"
 
+#include "cli/collect/merge/vms.h"
 #include "cli/collect/merge/zones.h"
 
 #define LOOK_AHEAD 256
@@ -31,9 +32,10 @@ static uint32_t begin(struct lp_merge *merge, struct lp_merged_image *image,
     merge->coroutines.items[next].previous = handle;
     lp_map_put(&image->states, item->global, handle);
     lp_map_put(&image->coroutines, item->address, handle);
+    uint64_t owner = lp_pair(lp_vm_running(merge, image, item), (uint32_t)image->image->pid);
     lp_recorder_put(merge->recorder,
                     &(struct lp_event){item->time, LP_EVENT_COROUTINE, .coroutine = handle,
-                                       .stack = item->stack, .value = (uint32_t)image->image->pid,
+                                       .stack = item->stack, .value = owner,
                                        .extra = ++image->coroutine_count});
     return handle;
 }
@@ -202,6 +204,7 @@ void lp_take_state_closed(struct lp_merge *merge, struct lp_merged_thread *threa
                           const struct lp_item *item) {
     if (!thread->image) return;
     end_state(merge, thread->image, (uint32_t)item->address, item->time);
+    lp_end_vm(merge, thread->image, (uint32_t)item->address, item->time);
     lp_map_remove(&thread->image->censuses, item->address); /* a new state may take the address */
 }
 

@@ -3,8 +3,10 @@
 #include "cli/collect/merge/annotations.h"
 #include "cli/collect/merge/blocks.h"
 #include "cli/collect/merge/coroutines.h"
+#include "cli/collect/merge/failures.h"
 #include "cli/collect/merge/suspects.h"
 #include "cli/collect/merge/threads.h"
+#include "cli/collect/merge/vms.h"
 #include "cli/collect/merge/zones.h"
 
 static lp_item_taker *const takers[LP_ITEM_KINDS] = {
@@ -176,6 +178,9 @@ int lp_merge_close(struct lp_merge *merge, const int *wait_status) {
                            .value = wait_status ? (uint64_t)*wait_status + 1 : 0};
     int error = lp_recorder_close(merge->recorder, &end);
     lp_blocks_free(merge);
+    lp_failures_free(merge);
+    free(merge->vms.items);
+    free(merge->free_vms.items);
     free(merge->suspects.all.items);
     free(merge->images.items);
     free(merge->coroutines.items);

@@ -10,6 +10,7 @@ struct lp_merged_image {
     struct lp_map coroutines; /* a lua_State's address to its handle */
     struct lp_map states;     /* a global state's key to the handle of one of its coroutines */
     struct lp_map censuses;   /* the keys of those that are closing, and have listed them */
+    struct lp_map vms;        /* a global state's key to its own handle */
     struct lp_image_blocks *blocks; /* NULL until one is sampled */
     uint64_t coroutine_count;
     uint64_t game_frame_mark;   /* the time of the last plus 1 */
@@ -35,6 +36,11 @@ struct lp_known_coroutine {
     bool is_unhooked; /* it was found by an attachment, and no hook has seen it since */
 };
 
+struct lp_known_vm {
+    uint8_t naming; /* enum lp_vm_naming */
+    uint8_t tries;  /* to name it by a stack */
+};
+
 struct lp_open_zone {
     uint64_t stamp;        /* short */
     uint32_t stack, guard; /* where it began, and the frame there that a pcall called; or 0 */
@@ -52,7 +58,9 @@ struct lp_merge {
     uint64_t late;      /* events, not yet recorded */
     LP_ARRAY(struct lp_merged_image *) images;
     LP_ARRAY(struct lp_known_coroutine) coroutines; /* by handle */
-    LP_ARRAY(uint32_t) free_coroutines, free_threads;
+    LP_ARRAY(uint32_t) free_coroutines, free_threads, free_vms;
+    LP_ARRAY(struct lp_known_vm) vms; /* by handle */
+    struct lp_merged_failures *failures; /* NULL until the first */
     uint32_t thread_count;
     LP_ARRAY(struct lp_open_zone) zones; /* by the model's number */
     struct lp_blocks *blocks;            /* NULL until one is sampled */

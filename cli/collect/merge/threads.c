@@ -5,6 +5,7 @@
 #include "cli/collect/merge/annotations.h"
 #include "cli/collect/merge/blocks.h"
 #include "cli/collect/merge/coroutines.h"
+#include "cli/collect/merge/vms.h"
 #include "cli/collect/merge/zones.h"
 
 /* Nearer to a resume than this, a sample of another state may simply have come before it. */
@@ -58,6 +59,7 @@ static void change_image(struct lp_merge *merge, struct lp_merged_thread *thread
     if (--old->image->references) return;
     lp_end_coroutines(merge, old, item->time);
     lp_blocks_end_image(merge, old, item->time);
+    lp_end_vms(merge, old, item->time);
     free_image(merge, old);
 }
 
@@ -191,6 +193,7 @@ void lp_take_gap(struct lp_merge *merge, struct lp_merged_thread *thread,
 void lp_take_heap(struct lp_merge *merge, struct lp_merged_thread *thread,
                   const struct lp_item *item) {
     char name[64];
+    lp_vm_note_heap(merge, thread, item);
     snprintf(name, sizeof name, "Lua heap %d/%u", thread->lane->pid, item->global);
     lp_merge_put(merge, thread, item,
                  (struct lp_event){.kind = LP_EVENT_COUNTER, .value = item->address, .text = name});

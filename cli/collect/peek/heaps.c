@@ -28,5 +28,6 @@ void lp_heap_look(struct lp_peek *peek, struct lp_track *track, struct lp_watche
     heap->next_counter = peek->intake->now + COUNTER_INTERVAL;
     lp_track_push(track, LP_QUEUE_OBSERVED,
                   (struct lp_item){peek->intake->now, bytes, LP_ITEM_HEAP,
+                                   .stack = lp_global_key(heap->address),
                                    .global = (uint32_t)(heap - track->image->heaps.items) + 1});
 }

@@ -82,6 +82,10 @@ static void read_stack(const struct attempt *look, struct lp_remote_runtime *run
     found->result = found->stack ? LP_IN_LUA : reading.count ? LP_TORN : LP_NOT_IN_LUA;
     uint64_t global = lp_lua_global(look->layout, look->memory, look->state);
     struct lp_watched_heap *heap = found->stack ? lp_heap_add(image, look->tagged, global) : NULL;
+    if (heap)
+        lp_track_push(look->track, LP_QUEUE_OBSERVED,
+                      (struct lp_item){found->time, look->state, LP_ITEM_IN_VM, 0, found->stack,
+                                       lp_global_key(global)});
     if (heap && (!heap->looked_at || heap->looked_at + HEAP_INTERVAL <= peek->intake->now))
         lp_heap_look(peek, look->track, heap);
 }

@@ -1,6 +1,7 @@
 #include "cli/collect/peek/sleeps.h"
 
 #include "cli/collect/peek/outside.h"
+#include "cli/collect/tracks/holders.h"
 #include "cli/process/procfs.h"
 
 /* Shorter sleeps outside a wrapper are over before they can be looked at. */
@@ -14,7 +15,8 @@
 static void name_subject(struct lp_peek *peek, const struct lp_track *track, enum lp_subject kind,
                          uint64_t subject, char out[LP_MAX_TARGET]) {
     out[0] = '\0';
-    if (!track->may_read) return;
+    if (kind == LP_SUBJECT_HOLDER) lp_holder_name(peek->intake, track, subject, out);
+    if (kind == LP_SUBJECT_HOLDER || !track->may_read) return;
     lp_remote_look(&peek->remote, track->tid, NULL);
     lp_subject_name(&peek->remote.memory, track->pid, track->tid, kind, subject, out,
                     LP_MAX_TARGET);

@@ -4,6 +4,7 @@
 #include "cli/collect/shared/calls.h"
 #include "cli/collect/shared/descriptions.h"
 #include "cli/collect/shared/memory.h"
+#include "cli/collect/shared/names.h"
 #include "cli/collect/shared/notices.h"
 
 /* Zeros after a payload, which end any text. */
@@ -102,7 +103,9 @@ static bool read_depth(struct lp_stream *stream, struct short_record record) {
 
 static bool read_state(struct lp_stream *stream, struct short_record record) {
     uint32_t key = lp_global_key(record.large);
-    uint64_t settled = lp_heap_settled(lp_heap_find(stream->track->image, key));
+    struct lp_watched_heap *heap = lp_heap_find(stream->track->image, key);
+    uint64_t settled = lp_heap_settled(heap);
+    if (heap && record.small == LP_STATE_CLOSED) heap->visits = (struct lp_heap_visits){.is_closed = true};
     if (record.small == LP_STATE_INHERITED) return push(stream, record, LP_ITEM_INHERITED, 0);
     if (record.small == LP_STATE_EXISTS) return push(stream, record, LP_ITEM_EXISTS, 0);
     if (record.small >= LP_STATE_NEWS) return false;
@@ -149,7 +152,8 @@ LP_INLINE bool read_short(struct lp_stream *stream, uint64_t time, struct lp_rec
 
 static bool lp_read_start(struct lp_stream *stream, struct lp_payload payload) {
     const struct lp_long_start *start = payload.bytes;
-    lp_heap_add(stream->track->image, start->state, start->global);
+    struct lp_watched_heap *heap = lp_heap_add(stream->track->image, start->state, start->global);
+    if (heap) heap->visits.state = start->state & LP_ADDRESS_MASK;
     lp_track_push_own(stream->track,
                       (struct lp_item){payload.time, start->state & LP_ADDRESS_MASK, LP_ITEM_START,
                                        0, lp_stream_stack(stream, start->body),

@@ -11,6 +11,7 @@ struct lp_watched_heap *lp_heap_find(const struct lp_process_image *image, uint3
 struct lp_watched_heap *lp_heap_add(struct lp_process_image *image, uint64_t tagged_state,
                                     uint64_t global) {
     struct lp_watched_heap *heap = lp_heap_find(image, lp_global_key(global));
+    if (heap) heap->visits.is_closed = false;
     if (heap || !global || image->heaps.count == MAX_HEAPS) return heap;
     heap = LP_APPEND(image->heaps);
     heap->address = global;

@@ -14,6 +14,15 @@ struct lp_remote_runtime {
     bool is_hooked;
 };
 
+/* What cli/collect/peek/vms.c keeps of a Lua state. */
+struct lp_heap_visits {
+    uint64_t next;
+    uint64_t state; /* one of its lua_States, or 0 */
+    uint8_t count;
+    bool is_found;  /* by an attachment */
+    bool has_libraries, is_named, is_closed;
+};
+
 /* A Lua's global state. */
 struct lp_watched_heap {
     uint64_t address;
@@ -22,6 +31,7 @@ struct lp_watched_heap {
     uint64_t sign, looked_at;                 /* see lp_lua_collection_sign */
     uint64_t changed_after[LP_SIGNS_TO_FREE]; /* the looks before its last changes, oldest first */
     uint32_t surveyed;                        /* the coroutine at which the last survey stopped */
+    struct lp_heap_visits visits;
 };
 
 struct lp_process_image {
@@ -33,7 +43,7 @@ struct lp_process_image {
     uint64_t loads;       /* the count for which `frames` holds */
     LP_ARRAY(struct lp_watched_heap) heaps;
     struct lp_map heap_numbers; /* a global state's key to its place in `heaps` plus 1 */
-    uint64_t surveyed_at;
+    uint64_t surveyed_at, visited_at;
     bool refuses_reading;
     bool is_outside; /* it has no library of ours */
 };
