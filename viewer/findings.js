@@ -117,11 +117,13 @@ export function showFinding() {
     );
     return;
   }
-  const moment = showMoment(finding.range.begin, finding.worst / 10);
+  const moment = showMoment(finding.range.begin, (finding.worst || finding.end - finding.begin) / 10);
   const when =
     finding.kind === "leak"
       ? `The oldest came at ${moment}.`
-      : `${showTime(finding.worst)}, from ${moment}.`;
+      : finding.kind === "error"
+        ? `The first failed at ${moment}: ${finding.cause}`
+        : `${showTime(finding.worst)}, from ${moment}.`;
   byId("details").replaceChildren(
     make("h2", "Worst case"),
     make("p", when, finding.estimated ? " The innermost frame is estimated." : ""),

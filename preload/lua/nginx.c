@@ -44,7 +44,7 @@ static const char *phase_name(int phase) {
                                      "log", "header_filter", "body_filter", "timer"};
     for (unsigned bit = 0; bit < sizeof names / sizeof *names; bit++)
         if (phase == 1 << bit) return names[bit];
-    return "(other phase)";
+    return "other";
 }
 
 void lp_nginx_record_handler(uint64_t stamp, uint64_t tagged_state) {

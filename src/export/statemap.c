@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "src/base/text.h"
-#include "src/report/lens.h"
+#include "src/report/row_labels.h"
 #include "src/report/zones.h"
 #include "src/wire/mix.h"
 #include "src/wire/stamp.h"
@@ -39,6 +39,7 @@ struct statemap_writer {
     const struct lp_plan *plan;
     const struct lp_names *names; /* of the first replay, which knows the names learnt late */
     struct lp_lens lens;
+    struct lp_row_labels labels;
     FILE *out;
     LP_ARRAY(struct statemap_row) threads, coroutines; /* by handle */
     LP_ARRAY(char *) tags;
@@ -287,8 +288,7 @@ static void on_coroutine_end(struct lp_observer *observer, const struct lp_corou
     struct statemap_writer *writer = (struct statemap_writer *)observer;
     struct drawn *drawn = coroutine_row(writer, coroutine);
     if (!drawn) return;
-    uint32_t body = lp_shown_as(writer->names, coroutine);
-    close_row(writer, drawn, lp_function_label(writer->names, body),
+    close_row(writer, drawn, lp_row_label(&writer->labels, coroutine),
               fate == LP_FATE_FAILED ? LP_FAILED : LP_DEAD);
 }
 
@@ -307,10 +307,12 @@ char *lp_write_statemap(struct lp_recording *recording, struct lp_window window,
     write_metadata(first, plan, out);
     lp_model_init(&model, window);
     lp_model_observe(&model, &writer.observer);
+    lp_row_labels_init(&writer.labels, &model, &writer.lens);
     char *problem = lp_replay(recording, &model);
     lp_model_free(&model);
     LP_EACH (tag, writer.tags) free(*tag);
     free(writer.tags.items);
+    lp_row_labels_free(&writer.labels);
     free(writer.threads.items);
     free(writer.coroutines.items);
     free(writer.lens.verdicts.items);

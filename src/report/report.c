@@ -14,9 +14,12 @@ void lp_report_init(struct lp_report *report, struct lp_window window,
     lp_totals_init(&report->totals, &report->model);
     lp_tasks_init(&report->tasks, &report->model, &report->lens, &report->stalls.sites);
     lp_functions_init(&report->functions, &report->model);
+    lp_jit_init(&report->jit, &report->model);
     lp_zones_init(&report->zones, &report->model);
     lp_annotations_init(&report->annotations, &report->model);
     lp_modules_init(&report->modules, &report->model);
+    lp_failures_init(&report->failures, &report->model);
+    lp_owners_init(&report->owners, &report->model, &report->lens);
     report->findings = (struct lp_findings){0};
     lp_memory_use_init(&report->memory, &report->model);
     lp_trends_init(&report->trends, &report->model, &report->stalls, &report->memory);
@@ -29,6 +32,7 @@ void lp_report_conclude(struct lp_report *report) {
     struct lp_run *run = &report->model.run;
     const struct lp_functions *functions = &report->functions;
     if (lp_stalls_have_loop(&report->stalls)) lp_leaks_doubt(&report->findings, &report->lens);
+    lp_failures_find(&report->failures, &report->findings);
     lp_findings_sort(&report->findings);
     if (functions->torn >= FEW_TORN_SAMPLES && functions->torn > functions->samples / 4)
         lp_run_warn(run,
@@ -70,8 +74,11 @@ const struct lp_latency *lp_report_game_frames(const struct lp_report *report) {
 }
 
 void lp_report_free(struct lp_report *report) {
+    lp_owners_free(&report->owners);
+    lp_failures_release(&report->failures);
     lp_modules_free(&report->modules);
     lp_annotations_free(&report->annotations);
+    lp_jit_free(&report->jit);
     lp_zones_free(&report->zones);
     lp_trends_free(&report->trends);
     lp_memory_use_free(&report->memory);

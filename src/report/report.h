@@ -3,9 +3,12 @@
 #define LP_REPORT_REPORT_H
 
 #include "src/report/annotations.h"
+#include "src/report/failures.h"
 #include "src/report/functions.h"
+#include "src/report/jit.h"
 #include "src/report/leaks.h"
 #include "src/report/modules.h"
+#include "src/report/owners.h"
 #include "src/report/stalls.h"
 #include "src/report/table.h"
 #include "src/report/tasks.h"
@@ -36,6 +39,9 @@ struct lp_report {
     struct lp_zones zones;
     struct lp_annotations annotations;
     struct lp_modules modules;
+    struct lp_failures failures;
+    struct lp_owners owners;
+    struct lp_jit jit;
 };
 
 /* Makes the report ready for lp_replay into its model. It must not move afterwards. */

@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 
 #include "src/base/text.h"
+#include "src/report/owner_outputs.h"
 #include "src/report/summary_lines.h"
 #include "src/report/summary_zones.h"
 
@@ -191,18 +192,24 @@ static void print_tasks(const struct page *page) {
     print_table(page, &table);
 }
 
+/* The errors that are no findings. */
 static void print_failures(const struct page *page) {
-    const struct lp_totals *totals = &page->report->totals;
-    const struct lp_group_total *worst = totals->groups.items;
-    if (!totals->failed) return;
-    LP_EACH (group, totals->groups)
-        if (group->failed > worst->failed) worst = group;
-    char *body = lp_function_label(page->names, worst->body);
-    char *text = lp_format("%s ended in an error, %s %s", lp_show_count(totals->failed).text,
-                           worst->failed == totals->failed ? "in" : "most of them in", body);
-    lp_print_wrapped(page->out, page->screen, 0, text);
+    struct lp_report *report = page->report;
+    uint64_t failed = report->totals.failed, read = lp_failures_count(&report->failures);
+    char *text = failed > read ? lp_format("%s ended in an error that was not recorded",
+                                           lp_show_count(failed - read).text)
+                               : lp_endings_text(&report->failures, &report->lens);
+    if (text) lp_print_cut(page->out, page->screen, 0, text);
     free(text);
-    free(body);
+}
+
+/* A table where there is room, and else one line. */
+static void print_owners(const struct page *page) {
+    const struct lp_owners *owners = &page->report->owners;
+    char *text = page->rows[FIGURES] ? NULL : lp_owners_text(owners, 0);
+    if (page->rows[FIGURES]) lp_summarise_owners(owners, page->rows[TASKS], page->screen, page->out);
+    if (text) lp_print_cut(page->out, page->screen, 0, text);
+    free(text);
 }
 
 /* An idle loop is no news, and neither is a wait that the findings account for. */
@@ -332,6 +339,7 @@ static void print_sections(const struct page *page) {
     lp_summarise_zones(page->report, page->rows[ZONES], page->screen, page->out);
     print_tasks(page);
     print_failures(page);
+    print_owners(page);
     if (page->report->model.run.counts_instructions)
         print_instructions(page);
     else

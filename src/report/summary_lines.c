@@ -29,20 +29,21 @@ static char *place_of(struct lp_lens *lens, const struct lp_finding *finding) {
     return place;
 }
 
-/* A leak's cause is long and its place may be short, so there the two change lines. */
+/* The cause of a leak or an error is long and its place may be short, so there the two change lines. */
 static void print_finding(struct lp_lens *lens, const struct lp_finding *finding,
                           struct lp_screen screen, FILE *out) {
     char label[INDENT + 1];
     snprintf(label, sizeof label, "%-*s", INDENT, lp_finding_kind_label(finding->kind));
-    bool is_leak = finding->kind == LP_FOUND_LEAK;
+    bool is_leak = finding->kind == LP_FOUND_LEAK, swaps = is_leak || finding->message;
     char *figures = lp_finding_figures(finding), *place = place_of(lens, finding);
     char *cause = lp_finding_cause(lens, finding);
-    char *line = lp_format("%-28s   %s", figures, is_leak ? place : cause);
-    bool has_place = is_leak && INDENT + strlen(line) <= screen.width;
+    char *line = lp_format("%-28s   %s", figures, swaps ? place : cause);
+    bool has_place = swaps && INDENT + strlen(line) <= screen.width;
     lp_print_styled(out, screen, is_leak || finding->kind == LP_FOUND_GROWTH ? LP_YELLOW : LP_RED,
                     label);
-    lp_print_cut(out, screen, INDENT, is_leak && !has_place ? figures : line);
+    lp_print_cut(out, screen, INDENT, swaps && !has_place ? figures : line);
     if (!has_place) print_indented(out, screen, lp_copy(place));
+    if (finding->message) print_indented(out, screen, lp_copy(cause));
     if (is_leak) {
         fprintf(out, "%*s", INDENT, "");
         lp_print_wrapped(out, screen, INDENT, cause);
@@ -116,19 +117,23 @@ void lp_summarise_figures(struct lp_report *report, bool is_brief, struct lp_scr
     struct {
         const char *label;
         char *text;
-    } lines[] = {{"TURNS    ", is_brief ? NULL : lp_turns_text(report)},
-                 {"FRAMES   ", lp_latency_text(lp_report_game_frames(report))},
-                 {"START-UP ", is_brief ? NULL : lp_start_up_text(report)},
-                 {"MODULES  ", is_brief ? NULL : lp_modules_text(&report->modules)},
-                 {"MEMORY   ", is_brief ? NULL : lp_memory_text(report)},
-                 {"         ", is_brief ? NULL : allocators_line(report, screen)},
-                 {"COUNTERS ", counters_line(&report->annotations)},
-                 {"LOG      ", log_line(&report->annotations)}};
+        bool wraps;
+    } lines[] = {
+        {"TURNS    ", is_brief ? NULL : lp_turns_text(report)},
+        {"FRAMES   ", lp_latency_text(lp_report_game_frames(report))},
+        {"START-UP ", is_brief ? NULL : lp_start_up_text(report)},
+        {"MODULES  ", is_brief ? NULL : lp_modules_text(&report->modules)},
+        {"MEMORY   ", is_brief ? NULL : lp_memory_text(report)},
+        {"         ", is_brief ? NULL : allocators_line(report, screen)},
+        {"JIT      ", is_brief ? NULL : lp_jit_share_text(&report->jit, report->functions.cpu_ns)},
+        {"NO JIT   ", lp_jit_abort_text(&report->jit, report->functions.cpu_ns), true},
+        {"COUNTERS ", counters_line(&report->annotations)},
+        {"LOG      ", log_line(&report->annotations)}};
     for (size_t i = 0, shown = 0; i < LP_COUNT(lines); i++) {
         if (!lines[i].text) continue;
         if (!shown++) fputc('\n', out);
         lp_print_styled(out, screen, LP_BOLD, lines[i].label);
-        lp_print_cut(out, screen, INDENT, lines[i].text);
+        (lines[i].wraps ? lp_print_wrapped : lp_print_cut)(out, screen, INDENT, lines[i].text);
         free(lines[i].text);
     }
 }

@@ -89,9 +89,17 @@ static char *stalls_and_leaks(const struct lp_report *report) {
                                         : text;
 }
 
+static char *mention_errors(char *text, const struct lp_report *report) {
+    uint64_t count = 0;
+    LP_EACH (finding, report->findings.list)
+        if (finding->kind == LP_FOUND_ERROR) count += finding->tally.count;
+    if (!count) return text;
+    return lp_add_text(append_count(lp_add_text(text, " "), count, "coroutine"), " failed.");
+}
+
 char *lp_verdict_text(const struct lp_report *report) {
     char *memory = lp_memory_verdict(report);
-    char *text = lp_add_text(stalls_and_leaks(report), "%s", memory);
+    char *text = lp_add_text(mention_errors(stalls_and_leaks(report), report), "%s", memory);
     free(memory);
     return text;
 }
@@ -110,6 +118,9 @@ static char *leak_figures(const struct lp_finding *leak) {
 char *lp_finding_figures(const struct lp_finding *finding) {
     struct lp_tally tally = finding->tally;
     if (finding->kind == LP_FOUND_LEAK) return leak_figures(finding);
+    if (finding->kind == LP_FOUND_ERROR)
+        return lp_format("%s failed%s", lp_show_count(tally.count).text,
+                         finding->messages_differ ? ", messages differ" : "");
     if (lp_is_about_memory(finding) && !lp_is_stall(finding)) return lp_memory_figures(finding);
     if (tally.count == 1)
         return lp_format("once, %s%s", lp_show_time(tally.total_ns).text,
@@ -139,6 +150,7 @@ static char *call_text(const char *call, const char *target, uint64_t count) {
 
 char *lp_finding_cause(struct lp_lens *lens, const struct lp_finding *finding) {
     if (finding->kind == LP_FOUND_LEAK) return leak_cause(finding);
+    if (finding->message) return lp_message_label(lens, finding->stack, finding->message);
     if (lp_is_about_memory(finding)) return lp_memory_cause(lens, finding);
     if (finding->share > 0)
         return lp_add_text(call_text(finding->call, finding->target, 1),

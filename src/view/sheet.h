@@ -51,7 +51,7 @@ struct lp_piece {
 };
 
 struct lp_sheet_row {
-    char *entity, *label, *process, *group;
+    char *entity, *label, *task, *process, *group;
     enum lp_row_kind kind;
     uint64_t members; /* for a row that stands for many; else 0 */
     bool failed;

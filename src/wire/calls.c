@@ -6,7 +6,7 @@ const struct lp_call_info lp_calls[LP_CALL_COUNT] = {
     {"", LP_KIND_OTHER, LP_SUBJECT_NONE},
 #define LP_CALL(result, name, shown, kind, subject, ...)                                           \
     {shown, LP_KIND_##kind, LP_SUBJECT_##subject},
-#define LP_LOCK(name, try, shown, ...) {shown, LP_KIND_LOCK, LP_SUBJECT_NONE},
+#define LP_LOCK(name, try, shown, ...) {shown, LP_KIND_LOCK, LP_SUBJECT_HOLDER},
 #define LP_BY_HAND(name, shown, kind, subject) {shown, LP_KIND_##kind, LP_SUBJECT_##subject},
 #include "src/wire/calls.def"
 };

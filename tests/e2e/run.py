@@ -57,6 +57,8 @@ MAY_SHARE = (
     "test_coroutines",
     "test_doctor",
     "test_paths",
+    "test_traces",
+    "test_jit",
 )
 SLOWEST_SHOWN = 10
 

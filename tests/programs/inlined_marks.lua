@@ -62,7 +62,7 @@ local function grow(i)
   keep[7] = ffi.new("int[40]") -- allocates
 end
 local function fib(n)
-  if n < 2 then return C.mark(65) end
+  if n < 2 then return n + C.mark(65) end
   return fib(n - 1) + fib(n - 2) + C.mark(66)
 end
 
@@ -81,4 +81,17 @@ for i = 1, 400 do
   label(i)
   grow(i)
 end
-return fib(14) + total
+total = total + fib(20)
+
+local Pair = { __index = {} }
+function Pair.__index.size(pair)
+  return pair.a + C.mark(88)
+end
+function Pair.__mul(pair, factor)
+  local size = pair.b * factor
+  return size / C.mark(92)
+end
+local pair = ffi.metatype("struct { double a, b; }", Pair)(1, 2)
+for _ = 1, 400 do total = total + pair:size() end
+for i = 1, 400 do total = total + pair * i end
+return total, keep

@@ -2,7 +2,7 @@
  * each call of `mark` through the FFI and each allocation that compiled code makes.
  *
  * A line is "mark N" or "alloc BYTES", then "exact" or "estimate", then the lines of the frames,
- * innermost first. With a second argument it prints "guess" lines for each trace that calls `mark`.
+ * innermost first. A second argument N adds "guess" lines for each trace that calls `mark(N)`.
  */
 #define _GNU_SOURCE
 #include <stdio.h>
@@ -21,18 +21,28 @@
 #include "src/lua/traces.h"
 
 #define GUESSES 200
+#ifndef DAMAGED_TRIES
+#define DAMAGED_TRIES 5
+#endif
+
+static uint64_t readable_pages[1024]; /* while the script stands still */
 
 static bool read_own(struct lp_memory *unused, uint64_t address, void *out, size_t size) {
     struct iovec here = {out, size}, there = {(void *)address, size};
+    uint64_t page = address >> 12, *known = &readable_pages[page % 1024];
     (void)unused;
-    return process_vm_readv(getpid(), &here, 1, &there, 1, 0) == (ssize_t)size;
+    if (page && *known == page && (address + size - 1) >> 12 == page)
+        return memcpy(out, there.iov_base, size);
+    if (process_vm_readv(getpid(), &here, 1, &there, 1, 0) != (ssize_t)size) return false;
+    *known = page;
+    return true;
 }
 
 static struct lp_memory memory = {read_own};
 static struct lp_lua_layout layout;
 static struct lp_jit_offsets offsets;
 static uint64_t state;
-static bool guesses;
+static long guessed;
 static lua_Alloc allocate;
 
 static void print_frame(struct lp_lua_frame frame) {
@@ -87,19 +97,41 @@ static void check_frame_size(const struct search *search) {
         abort();
 }
 
+/* Memory in which one read in 64 has a wrong bit, as when a trace is freed under a reader. */
+static bool read_damaged(struct lp_memory *unused, uint64_t address, void *out, size_t size) {
+    static uint64_t random;
+    if (!read_own(unused, address, out, size)) return false;
+    random = lp_mix(random, 1) ^ random >> 29;
+    if (random >> 58 == 0) ((uint8_t *)out)[(random >> 32) % size] ^= 1 << (random >> 24) % 8;
+    return true;
+}
+
+static void check_damage(struct lp_traces traces, const struct search *search) {
+    struct lp_trace trace;
+    struct lp_trace_place place;
+    traces.memory = &(struct lp_memory){read_damaged};
+    for (int i = 0; i < DAMAGED_TRIES; i++)
+        if (lp_trace_numbered(&traces, search->trace.number, &trace) &&
+            lp_trace_place(&traces, &trace, search->address, &place) &&
+            place.count - 1 >= LP_MAX_INLINED)
+            abort();
+}
+
 static void report(bool allocates, long number) {
     uint64_t global = lp_lua_global(&layout, NULL, state);
     int32_t running = lp_peek_int(NULL, global + offsets.vm_state);
     struct search search = {0};
     struct lp_trace_place place;
     if (running <= 0) return;
+    memset(readable_pages, 0, sizeof readable_pages);
     struct lp_traces traces = lp_traces_of(&layout, &memory, global, &offsets.traces);
     if (!lp_trace_numbered(&traces, running, &search.trace)) abort();
     _Unwind_Backtrace(find_trace, &search);
     if (!search.address || !is_new(lp_mix(search.address, number))) return;
     if (!lp_trace_holding(&traces, search.address, 0, &search.trace)) abort();
     check_frame_size(&search);
-    for (uint32_t i = 0; guesses && i < GUESSES; i++) {
+    check_damage(traces, &search);
+    for (uint32_t i = 0; !allocates && number == guessed && i < GUESSES; i++) {
         printf("guess %ld", number);
         bool found = lp_trace_guess(&traces, &search.trace, lp_mix(i, 1) >> 32, &place);
         print_stack(&traces, found ? &place : NULL);
@@ -135,7 +167,7 @@ static int start(lua_State *L) {
 
 int main(int argc, char **argv) {
     lua_State *L = luaL_newstate();
-    guesses = argc > 2;
+    guessed = argc > 2 ? atol(argv[2]) : 0;
     luaL_openlibs(L);
     lua_pushcfunction(L, start);
     if (!luaL_loadfile(L, argv[1]) && !lua_pcall(L, 1, 0, 0)) return 0;
