@@ -112,7 +112,7 @@ static const struct option_row {
      "zone-cpu or zone-gpu"},
     {LP_EXPORT_OPTIONS, EXACT, "exact", NULL, "keep all of a statemap or a trace, however large"},
     {LP_VIEW_OPTIONS | LP_EXPORT_OPTIONS, FULL_COMMAND, "full-command", NULL,
-     "show the command's arguments and the code that was given to load, which may hold secrets"},
+     "show the command's arguments, error messages and code given to load, which may hold secrets"},
     {LP_EXPORT_OPTIONS, OUTPUT, "output", "FILE", "write to FILE (default, or -: standard output)"},
     {LP_ANALYSE_OPTIONS, STALL, "stall", "TIME",
      "report what holds its thread for longer than TIME (default 20ms)"},

@@ -205,8 +205,10 @@ static void draw_figures(struct lp_page *page, struct area *area) {
         take_line(area, lp_coroutines_line(&page->scene));
     }
     if (area->end >= ROWS_FOR_MEMORY) take_line(area, lp_memory_line(&page->scene));
-    if (area->end >= ROWS_FOR_MEMORY && glance->owners) put_line(area, LP_STYLE_PLAIN, glance->owners);
-    if (area->end >= ROWS_FOR_TOTALS && glance->errors) put_line(area, LP_STYLE_ALARM, glance->errors);
+    if (area->end >= ROWS_FOR_MEMORY && glance->owners)
+        put_line(area, LP_STYLE_PLAIN, glance->owners);
+    if (area->end >= ROWS_FOR_TOTALS && glance->errors)
+        put_line(area, LP_STYLE_ALARM, glance->errors);
     if (!page->view || page->view == WARNINGS_VIEW) draw_warnings(page, area);
     if (!page->view)
         draw_all_panels(&page->scene, area);

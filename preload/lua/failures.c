@@ -6,7 +6,8 @@
 #include "preload/lua/stacks.h"
 #include "src/lua/error_value.h"
 
-#define RUNTIME_ERROR 2 /* the status, in every version; after any other the state may be damaged */
+#define RUNTIME_ERROR 2 /* the status, in every version; after any other the state may be damaged  \
+                         */
 
 /* A hash of the table and the stack of this thread's last record, if that had a table. */
 static LP_THREAD_LOCAL uint32_t last_table;
@@ -71,8 +72,7 @@ static void write_whole_state(uint64_t stamp, uint64_t tagged, unsigned stack) {
 
 void lp_record_failure(uint64_t stamp, uint64_t tagged_state, int status) {
     if (status <= LP_LUA_YIELD || !lp_writer_begin()) return;
-    bool is_whole =
-        status == RUNTIME_ERROR && LP_LOAD(lp_runtime_of(tagged_state)->reads_failures);
+    bool is_whole = status == RUNTIME_ERROR && LP_LOAD(lp_runtime_of(tagged_state)->reads_failures);
     unsigned stack = lp_stack_at_failure(tagged_state, is_whole);
     if (is_whole) {
         write_whole_state(stamp, tagged_state, stack);

@@ -21,7 +21,8 @@ static uint64_t write_script(uint64_t tagged, uint64_t b, uint64_t c) {
     if (!lp_describe_start(&task, tagged, false, false)) return false;
     uint64_t top = lp_peek(memory, task.state + layout->state[LP_L_TOP], 8);
     uint64_t global = lp_lua_global(layout, memory, task.state);
-    struct lp_lua_frame loaded = lp_lua_function_in(layout, memory, top - lp_lua_value_size(layout));
+    struct lp_lua_frame loaded =
+        lp_lua_function_in(layout, memory, top - lp_lua_value_size(layout));
     if (loaded.kind != LP_FRAME_LUA || !lp_lua_fit_function(layout, memory, loaded.function) ||
         !lp_lua_function(layout, memory, loaded.function, &function) ||
         !lp_tables_open(layout, memory, global).modules.at)

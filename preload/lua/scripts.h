@@ -1,4 +1,5 @@
-/* scripts.h: tells the launcher which code a state loads, since a state is named after its first. */
+/* scripts.h: tells the launcher which code a state loads, since a state is named after its first.
+ */
 #ifndef LP_PRELOAD_LUA_SCRIPTS_H
 #define LP_PRELOAD_LUA_SCRIPTS_H
 

@@ -35,7 +35,8 @@ static LP_NOINLINE void record(enum lp_call call, uint64_t subject, uint64_t beg
             struct lp_long_wait *wait = lp_write_reserve(sizeof *wait);
             if (wait) {
                 *wait = (struct lp_long_wait){begin,
-                                              target, (uint16_t)stack,
+                                              target,
+                                              (uint16_t)stack,
                                               (uint8_t)call,
                                               lp_is_input(call, subject),
                                               may_end_turn(call, subject)};

@@ -47,9 +47,9 @@ static inline bool may_try(enum lp_call call, const void *lock) {
         int error =                                                                                \
             may_try(LP_CALL_##name, lock) ? LP_REAL_AS(wrap_##name, #try) arguments : EBUSY;       \
         if (LP_LIKELY(error != EBUSY)) return error;                                               \
-        uint64_t about = (holder), begin = lp_wait_begin(LP_CALL_##name, about);                                         \
+        uint64_t about = (holder), begin = lp_wait_begin(LP_CALL_##name, about);                   \
         error = LP_REAL_AS(wrap_##name, #name) arguments;                                          \
-        lp_wait_end(LP_CALL_##name, about, begin);                                                     \
+        lp_wait_end(LP_CALL_##name, about, begin);                                                 \
         return error;                                                                              \
     }
 

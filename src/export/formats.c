@@ -48,7 +48,7 @@ static void observe_for_trace(struct lp_export *job) {
 
 static char *write_trace(struct lp_export *job, FILE *out) {
     struct lp_trace_export trace = {job->recording, job->window, &job->stalls,
- .shows_secrets = job->shows_secrets};
+                                    .shows_secrets = job->shows_secrets};
     char *problem = job->exact ? NULL : lp_fit_trace(&trace, &job->plan, LP_TRACE_BYTES);
     if (problem) return problem;
     note_shortfall(job, lp_trace_shortfall(&trace.detail));

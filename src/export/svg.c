@@ -246,11 +246,13 @@ static char *row_label(const struct svg_page *page, const struct lp_picture_row 
                        const char *entity) {
     if (!row->is_coroutine) return lp_format("%" PRIu64 " %s", row->number, row->name);
     const struct lp_names *names = &page->model->names;
-    if (row->label) return lp_format("co%" PRIu64 " %s", row->number, lp_zone_name(names, row->label));
+    if (row->label)
+        return lp_format("co%" PRIu64 " %s", row->number, lp_zone_name(names, row->label));
     struct lp_lens lens = {.names = names};
     uint32_t name = lp_function_of(names, lp_task_of(&lens, row->body, row->stack))->name;
     free(lens.verdicts.items);
-    return name ? lp_format("co%" PRIu64 " %s", row->number, lp_text_of(names, name)) : lp_copy(entity);
+    return name ? lp_format("co%" PRIu64 " %s", row->number, lp_text_of(names, name))
+                : lp_copy(entity);
 }
 
 static void draw_row(struct svg_page *page, const struct lp_picture_row *row) {

@@ -180,12 +180,14 @@ static void on_coroutine_end(struct lp_observer *observer, const struct lp_corou
                              enum lp_fate fate) {
     struct trace_writer *writer = (struct trace_writer *)observer;
     if (!end_row(writer->out, coroutine_row(writer, coroutine), coroutine_track(coroutine))) return;
-    char *name = lp_add_text(lp_row_label(&writer->labels, coroutine), " co%" PRIu64, coroutine->number);
+    char *name =
+        lp_add_text(lp_row_label(&writer->labels, coroutine), " co%" PRIu64, coroutine->number);
     lp_trace_name(writer->out, "thread_name", coroutine_track(coroutine), name);
     free(name);
     if (fate == LP_FATE_FAILED)
         lp_trace_instant(writer->out, coroutine_track(coroutine), observer->model->now,
-                         lp_states[LP_FAILED].name, writer->failed == coroutine->ordinal ? "error" : NULL, writer->error);
+                         lp_states[LP_FAILED].name,
+                         writer->failed == coroutine->ordinal ? "error" : NULL, writer->error);
 }
 
 static void on_failure(struct lp_observer *observer, const struct lp_thread *thread,
@@ -254,14 +256,14 @@ char *lp_write_trace(struct lp_trace_export *trace, FILE *out) {
     struct trace_writer writer = {.observer = {.thread_span = on_thread_span,
                                                .coroutine_span = on_coroutine_span,
                                                .log = on_log,
-.told = on_failure,
+                                               .told = on_failure,
                                                .thread_end = on_thread_end,
                                                .coroutine_end = on_coroutine_end},
                                   .names = &first->names,
                                   .out = out,
                                   .detail = detail,
-.lens = {&first->names},
-.shows_secrets = trace->shows_secrets};
+                                  .lens = {&first->names},
+                                  .shows_secrets = trace->shows_secrets};
     write_head(&first->run, detail, out);
     detail->census = (struct lp_trace_census){0};
     lp_model_init(&model, trace->window);

@@ -9,9 +9,9 @@
 enum type { NIL, FALSE, LIGHT, NUMBER, STRING, TABLE, FUNCTION, USERDATA, THREAD, TRUE };
 
 static enum type type_of(const struct lp_tables *tables, uint64_t value) {
-    static const uint8_t of_jit[] = {NIL,      FALSE,    TRUE,     LIGHT,    STRING,
-                                     USERDATA, THREAD,   USERDATA, FUNCTION, USERDATA,
-                                     USERDATA, TABLE,    USERDATA};
+    static const uint8_t of_jit[] = {NIL,      FALSE,  TRUE,     LIGHT,    STRING,
+                                     USERDATA, THREAD, USERDATA, FUNCTION, USERDATA,
+                                     USERDATA, TABLE,  USERDATA};
     if (lp_lua_is_jit(tables->layout)) {
         uint32_t type = (uint32_t)lp_jit_value_type(tables->layout, tables->memory, value);
         return type < sizeof of_jit ? of_jit[type] : NUMBER;
@@ -51,16 +51,17 @@ static void add_string(const struct lp_tables *tables, uint64_t address, char *t
 }
 
 static void add_value(const struct lp_tables *tables, uint64_t value, char *text) {
-    static const char names[][20] = {"nil",        "false",        "(a light userdata)",
-                                     "(a number)", "",             "(a table)",
-                                     "(a function)", "(a userdata)", "(a coroutine)", "true"};
+    static const char names[][20] = {
+        "nil",       "false",        "(a light userdata)", "(a number)",    "",
+        "(a table)", "(a function)", "(a userdata)",       "(a coroutine)", "true"};
     enum type type = type_of(tables, value);
     int64_t integer;
     if (type == STRING) {
         add_string(tables, lp_text_in(tables, value), text);
     } else if (type == NUMBER && read_integer(tables, value, &integer)) {
         add(text, integer < 0 ? "-" : "");
-        lp_append_number(text, LP_MAX_MESSAGE, integer < 0 ? -(uint64_t)integer : (uint64_t)integer);
+        lp_append_number(text, LP_MAX_MESSAGE,
+                         integer < 0 ? -(uint64_t)integer : (uint64_t)integer);
     } else {
         add(text, names[type]);
     }

@@ -46,9 +46,9 @@ static uint64_t text_with_tag(const struct lp_tables *tables, uint64_t object, u
 
 bool lp_node_key(const struct lp_tables *tables, uint64_t node, char key[LP_KEY_SIZE]) {
     const struct lp_lua_traits *traits = lp_lua_traits_of(tables->layout);
-    uint64_t text = traits->node.key_tag
-                        ? text_with_tag(tables, node + traits->node.key, node + traits->node.key_tag)
-                        : lp_text_in(tables, node + traits->node.key);
+    uint64_t text = traits->node.key_tag ? text_with_tag(tables, node + traits->node.key,
+                                                         node + traits->node.key_tag)
+                                         : lp_text_in(tables, node + traits->node.key);
     return lp_peek_text(tables->memory, text, key, LP_KEY_SIZE) > 0;
 }
 
@@ -65,8 +65,8 @@ bool lp_table_has_items(const struct lp_tables *tables, uint64_t value, uint64_t
     const struct lp_lua_layout *layout = tables->layout;
     uint64_t table = table_in(tables, value), size = layout->reference;
     bool jit = lp_lua_is_jit(layout);
-    uint64_t array =
-        lp_lua_reference(layout, tables->memory, table + (jit ? 2 * size : tables->form.nodes - 8u));
+    uint64_t array = lp_lua_reference(layout, tables->memory,
+                                      table + (jit ? 2 * size : tables->form.nodes - 8u));
     *text = 0;
     if (!array || (jit && lp_peek(tables->memory, table + 6 * size, 4) < 2)) return false;
     *text = lp_lua_traits_of(layout)->array_grows_down ? text_with_tag(tables, array - 8, array + 4)

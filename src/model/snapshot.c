@@ -45,7 +45,8 @@ static void put_coroutine(const struct lp_model *model, const struct lp_coroutin
                               .coroutine = coroutine->handle,
                               .stack = coroutine->label});
     if (coroutine->handler)
-        put(model, sink, (struct lp_event){0, LP_EVENT_HANDLER, 0, coroutine->handle, coroutine->handler});
+        put(model, sink,
+            (struct lp_event){0, LP_EVENT_HANDLER, 0, coroutine->handle, coroutine->handler});
     put_zones(model, sink, coroutine->zone, (struct lp_event){.coroutine = coroutine->handle});
 }
 

@@ -10,7 +10,7 @@ struct lp_failure_cause {
     uint64_t count, same_objects;
     uint64_t begin, end; /* the last slice of the first one */
     uint64_t last;
-    char *message;       /* the first that was kept, or NULL */
+    char *message; /* the first that was kept, or NULL */
     bool messages_differ;
 };
 

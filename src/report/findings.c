@@ -7,7 +7,7 @@
 /* To rank leaks among stalls, a leaked coroutine counts as this many nanoseconds of stall. */
 #define LEAK_WEIGHT 250000
 #define UNHELD_WEIGHT 50000
-#define BYTE_WEIGHT 10 /* and a byte of growth as this many */
+#define BYTE_WEIGHT 10         /* and a byte of growth as this many */
 #define ERROR_WEIGHT 100000000 /* for each binary digit of the number of coroutines that failed */
 
 const char *lp_finding_kind_name(enum lp_finding_kind kind) {

@@ -53,7 +53,7 @@ struct lp_finding {
      * that is a finding by its total, the part of its process's CPU time. Else 0. */
     double share;
     uint64_t bytes; /* of growth; or the live heap that a collector had to go through, if known */
-    char *message;        /* of the first error; NULL for other kinds */
+    char *message;  /* of the first error; NULL for other kinds */
     bool messages_differ; /* a later one had another */
     /* Of a leak, and some of growth: */
     bool is_held;                     /* the program is known to keep them */

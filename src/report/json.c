@@ -286,7 +286,8 @@ static void write_endings(const struct lp_report *report, struct list *list) {
     LP_EACH (cause, report->failures.causes) {
         if (lp_is_fault(cause)) continue;
         cJSON *item = object();
-        lp_json_text(item, "kind", cause->kind == LP_FAILURE_PASSED_ON ? "passed_on" : "on_purpose");
+        lp_json_text(item, "kind",
+                     cause->kind == LP_FAILURE_PASSED_ON ? "passed_on" : "on_purpose");
         add_stack(item, &report->model.names, cause->stack, false);
         lp_json_integer(item, "count", cause->count);
         lp_json_text(item, "message", cause->message ? cause->message : "");
@@ -376,22 +377,14 @@ void lp_report_write_json(const struct lp_report *report, FILE *out) {
     static const struct {
         const char *name;
         void (*write)(const struct lp_report *, struct list *);
-    } lists[] = {{"runtimes", write_runtimes},
-                 {"threads", write_threads},
-                 {"coroutines", write_coroutines},
-                 {"tasks", write_tasks},
-                 {"suspensions", write_suspensions},
-                 {"waits", write_waits},
-                 {"functions", write_functions},
-                 {"findings", write_findings},
-                 {"endings", write_endings},
-                 {"vms", write_vms},
-                 {"handlers", write_handlers},
-                 {"loops", write_loops},
-                 {"modules", write_modules},
-                 {"zones", write_zones},
-                 {"counters", write_counters},
-                 {"log", write_log}};
+    } lists[] = {{"runtimes", write_runtimes},       {"threads", write_threads},
+                 {"coroutines", write_coroutines},   {"tasks", write_tasks},
+                 {"suspensions", write_suspensions}, {"waits", write_waits},
+                 {"functions", write_functions},     {"findings", write_findings},
+                 {"endings", write_endings},         {"vms", write_vms},
+                 {"handlers", write_handlers},       {"loops", write_loops},
+                 {"modules", write_modules},         {"zones", write_zones},
+                 {"counters", write_counters},       {"log", write_log}};
     write_run(report, out);
     for (size_t i = 0; i < LP_COUNT(lists); i++) {
         struct list list = begin_list(out, lists[i].name);

@@ -160,7 +160,8 @@ char *lp_call_label(const char *call, const char *target) {
 
 char *lp_short_call_label(const char *call, const char *target) {
     const char *rest = target;
-    while (!names_holder(target) && strlen(rest) > PATH_WIDTH && strchr(rest + 1, '/')) rest = strchr(rest + 1, '/');
+    while (!names_holder(target) && strlen(rest) > PATH_WIDTH && strchr(rest + 1, '/'))
+        rest = strchr(rest + 1, '/');
     char *path = lp_format("%s%s", rest > target ? "..." : "", rest);
     char *label = lp_call_label(call, path);
     free(path);

@@ -237,8 +237,9 @@ char *lp_owners_text(const struct lp_owners *owners, uint64_t whole_ns) {
         text = lp_add_text(text, "%s%s", i ? " · " : "", owner->name);
         if (owner->count > 1 && !owners->handlers.count)
             text = lp_add_text(text, " ×%s", lp_show_count(owner->count).text);
-        text = whole_ns ? lp_add_text(text, " %.0f%%", 100.0 * (double)owner->cpu_ns / (double)whole_ns)
-                        : lp_add_text(text, " %s", lp_show_time(owner->cpu_ns).text);
+        text = whole_ns
+                   ? lp_add_text(text, " %.0f%%", 100.0 * (double)owner->cpu_ns / (double)whole_ns)
+                   : lp_add_text(text, " %s", lp_show_time(owner->cpu_ns).text);
     }
     lp_owner_list_free(&list);
     return text;

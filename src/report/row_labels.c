@@ -18,7 +18,8 @@ static struct lp_row_task *row_of(struct lp_row_labels *labels,
     return row;
 }
 
-static void see(struct lp_row_labels *labels, const struct lp_coroutine *coroutine, uint32_t stack) {
+static void see(struct lp_row_labels *labels, const struct lp_coroutine *coroutine,
+                uint32_t stack) {
     struct lp_row_task *row = row_of(labels, coroutine);
     if (!stack || stack == row->stack || row->task == SEVERAL) return;
     uint32_t body = lp_frame_of(labels->lens->names, coroutine->body)->function;
@@ -43,19 +44,23 @@ static void on_whole_slice(struct lp_observer *observer, const struct lp_corouti
 static void on_told(struct lp_observer *observer, const struct lp_thread *thread,
                     const struct lp_coroutine *coroutine, const struct lp_event *event) {
     (void)thread;
-    if (event->kind == LP_EVENT_FAILURE) see((struct lp_row_labels *)observer, coroutine, event->stack);
+    if (event->kind == LP_EVENT_FAILURE)
+        see((struct lp_row_labels *)observer, coroutine, event->stack);
 }
 
-void lp_row_labels_init(struct lp_row_labels *labels, struct lp_model *model, struct lp_lens *lens) {
+void lp_row_labels_init(struct lp_row_labels *labels, struct lp_model *model,
+                        struct lp_lens *lens) {
     *labels = (struct lp_row_labels){
-        {.coroutine_span = on_coroutine_span, .whole_slice = on_whole_slice, .told = on_told}, lens};
+        {.coroutine_span = on_coroutine_span, .whole_slice = on_whole_slice, .told = on_told},
+        lens};
     lp_model_observe(model, &labels->observer);
 }
 
 static uint32_t function_of(struct lp_row_labels *labels, const struct lp_coroutine *coroutine) {
     uint32_t task = row_of(labels, coroutine)->task;
-    return coroutine->label || !task || task == SEVERAL ? lp_shown_as(labels->lens->names, coroutine)
-                                                        : task;
+    return coroutine->label || !task || task == SEVERAL
+               ? lp_shown_as(labels->lens->names, coroutine)
+               : task;
 }
 
 static char *add_owner(char *label, const struct lp_row_labels *labels,
@@ -67,8 +72,8 @@ static char *add_owner(char *label, const struct lp_row_labels *labels,
 }
 
 char *lp_row_label(struct lp_row_labels *labels, const struct lp_coroutine *coroutine) {
-    return add_owner(lp_function_label(labels->lens->names, function_of(labels, coroutine)),
-                     labels, coroutine);
+    return add_owner(lp_function_label(labels->lens->names, function_of(labels, coroutine)), labels,
+                     coroutine);
 }
 
 char *lp_short_row_label(struct lp_row_labels *labels, const struct lp_coroutine *coroutine) {

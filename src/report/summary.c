@@ -207,7 +207,8 @@ static void print_failures(const struct page *page) {
 static void print_owners(const struct page *page) {
     const struct lp_owners *owners = &page->report->owners;
     char *text = page->rows[FIGURES] ? NULL : lp_owners_text(owners, 0);
-    if (page->rows[FIGURES]) lp_summarise_owners(owners, page->rows[TASKS], page->screen, page->out);
+    if (page->rows[FIGURES])
+        lp_summarise_owners(owners, page->rows[TASKS], page->screen, page->out);
     if (text) lp_print_cut(page->out, page->screen, 0, text);
     free(text);
 }

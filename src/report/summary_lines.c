@@ -29,7 +29,8 @@ static char *place_of(struct lp_lens *lens, const struct lp_finding *finding) {
     return place;
 }
 
-/* The cause of a leak or an error is long and its place may be short, so there the two change lines. */
+/* The cause of a leak or an error is long and its place may be short, so there the two change
+ * lines. */
 static void print_finding(struct lp_lens *lens, const struct lp_finding *finding,
                           struct lp_screen screen, FILE *out) {
     char label[INDENT + 1];

@@ -33,7 +33,8 @@ struct lp_message lp_message_parts(const char *text) {
     struct lp_message message = {text};
     for (size_t length; (length = chunk_length(message.words, !message.line));) {
         const char *at = message.words;
-        bool is_sure = at[length - 1] == ']' || (length > 4 && starts_with(at + length - 4, ".lua"));
+        bool is_sure =
+            at[length - 1] == ']' || (length > 4 && starts_with(at + length - 4, ".lua"));
         char *end;
         int32_t line = (int32_t)strtol(at + length + 1, &end, 10);
         uint64_t hash = 0;
@@ -87,9 +88,9 @@ static size_t own_words(const char *words) {
                                          "attempt to get length of ",
                                          "attempt to perform arithmetic on ",
                                          "attempt to perform bitwise operation on "};
-    static const char *const wholes[] = {"assertion failed!", "stack overflow", "C stack overflow",
-                                         "not enough memory", "table index is nil",
-                                         "cannot resume dead coroutine"};
+    static const char *const wholes[] = {"assertion failed!",  "stack overflow",
+                                         "C stack overflow",   "not enough memory",
+                                         "table index is nil", "cannot resume dead coroutine"};
     for (size_t i = 0; i < LP_COUNT(starts); i++)
         if (starts_with(words, starts[i])) return strcspn(words, "\n");
     for (size_t i = 0; i < LP_COUNT(wholes); i++)

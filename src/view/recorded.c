@@ -1,5 +1,5 @@
-#include "src/report/row_labels.h"
 #include "src/view/recorded.h"
+#include "src/report/row_labels.h"
 
 #include <inttypes.h>
 #include <string.h>

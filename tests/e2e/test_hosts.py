@@ -41,6 +41,7 @@ class Hosts(harness.Case):
         found = {(lua["version"][:7], lua["hooked"]) for lua in profile.report["runtimes"]}
         self.assertEqual(found, {(version, route)})
         self.assertEqual(runtimes.blind_spots(profile), [])
+        self.assertNotIn("error", [finding["kind"] for finding in profile.report["findings"]])
         return profile
 
     def test_cqueues(self):
@@ -84,6 +85,9 @@ class Hosts(harness.Case):
         self.assertEqual(handlers["count"], profile.requests)
         self.assertEqual(profile.coroutine("query_db")["resumes"], 2 * profile.requests)
         self.assertEqual(suspensions_in(profile, "query_db"), profile.requests)
+        (handler,) = profile.report["handlers"]
+        self.assertEqual((handler["phase"], handler["location"]), ("content", "/"))
+        self.assertEqual(handler["count"], 2 * profile.requests)  # each has a light thread
 
     def check_prosody(self, profile):
         self.assertEqual(suspensions_in(profile, "query_db", "handle_item"), profile.requests)

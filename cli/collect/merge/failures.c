@@ -20,7 +20,7 @@ struct last_failure {
 
 struct lp_merged_failures {
     LP_ARRAY(struct known_cause) causes;
-    struct lp_map numbers;               /* of causes, from 1 */
+    struct lp_map numbers;                /* of causes, from 1 */
     LP_ARRAY(struct last_failure) latest; /* by the thread's handle */
 };
 

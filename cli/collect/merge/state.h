@@ -59,7 +59,7 @@ struct lp_merge {
     LP_ARRAY(struct lp_merged_image *) images;
     LP_ARRAY(struct lp_known_coroutine) coroutines; /* by handle */
     LP_ARRAY(uint32_t) free_coroutines, free_threads, free_vms;
-    LP_ARRAY(struct lp_known_vm) vms; /* by handle */
+    LP_ARRAY(struct lp_known_vm) vms;    /* by handle */
     struct lp_merged_failures *failures; /* NULL until the first */
     uint32_t thread_count;
     LP_ARRAY(struct lp_open_zone) zones; /* by the model's number */

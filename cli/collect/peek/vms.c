@@ -6,8 +6,8 @@
 #include "src/lua/fit.h"
 
 #define INTERVAL (5 * LP_MS)
-#define BUDGET 40      /* visits take one part in this many of the time */
-#define EARLY_VISITS 8 /* each waits twice as long as the one before; only these look for a name */
+#define EARLY_VISITS 8 /* each waits twice as long as the one before; only these look for a name   \
+                        */
 
 static void look_for_name(struct lp_peek *peek, struct lp_track *track,
                           struct lp_watched_heap *heap) {
@@ -47,21 +47,36 @@ static bool is_due(const struct lp_peek *peek, const struct lp_process_image *im
            image->runtimes[heap->runtime].layout.family;
 }
 
-/* New states come last and go first, so that the old ones cannot use up the time. */
-uint64_t lp_visit_vms(struct lp_peek *peek) {
-    uint64_t now = peek->intake->now, began = lp_monotonic(), spent = 0;
+/* Goes on where the last round stopped, so that each state gets its turn. */
+static void visit_image(struct lp_peek *peek, struct lp_track *track, bool only_new,
+                        uint64_t deadline) {
+    struct lp_process_image *image = track->image;
+    for (size_t left = image->heaps.count, at = image->last_visited; left--;) {
+        at = at + 1 < image->heaps.count ? at + 1 : 0;
+        struct lp_watched_heap *heap = &image->heaps.items[at];
+        if (!is_due(peek, image, heap) || (only_new && heap->visits.count)) continue;
+        if (lp_monotonic() > deadline) return;
+        visit(peek, track, heap);
+        if (!only_new) image->last_visited = at;
+    }
+}
+
+static void visit_all(struct lp_peek *peek, bool only_new) {
+    uint64_t began = lp_monotonic(), round = 2 * peek->intake->now + only_new;
     LP_EACH (each, peek->intake->tracks) {
         struct lp_track *track = *each;
         struct lp_process_image *image = track->image;
         if (!image || track->gone_at || track->retired || !track->may_read ||
-            image->refuses_reading || image->visited_at == now)
+            image->refuses_reading || image->visit_round == round)
             continue;
-        image->visited_at = now;
-        for (size_t i = image->heaps.count; i-- && spent < LP_TICK;) {
-            if (!is_due(peek, image, &image->heaps.items[i])) continue;
-            visit(peek, track, &image->heaps.items[i]);
-            spent = lp_monotonic() - began;
-        }
+        image->visit_round = round;
+        visit_image(peek, track, only_new, began + (only_new ? LP_TICK : LP_TICK / 8));
     }
-    return now + LP_MAX(INTERVAL, BUDGET * LP_MIN(spent, LP_TICK));
+}
+
+/* A state may close before long, so new ones go first, and may take more of the time. */
+uint64_t lp_visit_vms(struct lp_peek *peek) {
+    visit_all(peek, true);
+    visit_all(peek, false);
+    return peek->intake->now + INTERVAL;
 }

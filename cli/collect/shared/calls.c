@@ -48,7 +48,8 @@ bool lp_read_wait(struct lp_stream *stream, struct lp_payload payload) {
     track->call.has_ended = true;
     if (track->source == LP_FROM_PERF) return true;
     const struct lp_call_info *call = &lp_calls[wait->call];
-    uint32_t site = (uint32_t)lp_mix(lp_pair(stack, call->subject == LP_SUBJECT_HOLDER ? 0 : target), wait->call);
+    uint32_t site = (uint32_t)lp_mix(
+        lp_pair(stack, call->subject == LP_SUBJECT_HOLDER ? 0 : target), wait->call);
     bool sends = strstr(call->name, "write") || strstr(call->name, "send");
     lp_ledger_call(&track->ledger, (struct lp_slow_call){begin, end, 0, call->kind, site, sends});
     track->task.next_poll = 0;

@@ -105,7 +105,8 @@ static bool read_state(struct lp_stream *stream, struct short_record record) {
     uint32_t key = lp_global_key(record.large);
     struct lp_watched_heap *heap = lp_heap_find(stream->track->image, key);
     uint64_t settled = lp_heap_settled(heap);
-    if (heap && record.small == LP_STATE_CLOSED) heap->visits = (struct lp_heap_visits){.is_closed = true};
+    if (heap && record.small == LP_STATE_CLOSED)
+        heap->visits = (struct lp_heap_visits){.is_closed = true};
     if (record.small == LP_STATE_INHERITED) return push(stream, record, LP_ITEM_INHERITED, 0);
     if (record.small == LP_STATE_EXISTS) return push(stream, record, LP_ITEM_EXISTS, 0);
     if (record.small >= LP_STATE_NEWS) return false;

@@ -21,7 +21,7 @@ struct lp_heap_visits {
     uint64_t next;
     uint64_t state; /* one of its lua_States, or 0 */
     uint8_t count;
-    bool is_found;  /* by an attachment */
+    bool is_found; /* by an attachment */
     bool has_libraries, is_named, is_closed;
 };
 
@@ -40,7 +40,7 @@ struct lp_watched_heap {
     uint64_t changed_after[LP_SIGNS_TO_FREE]; /* the looks before its last changes, oldest first */
     uint32_t surveyed;                        /* the coroutine at which the last survey stopped */
     struct lp_heap_visits visits;
-    uint32_t next_trace;                      /* this and the next two are for peek/jit.c */
+    uint32_t next_trace; /* this and the next two are for peek/jit.c */
     uint64_t compiler_seen_at;
     struct lp_trace_witness witness;
 };
@@ -54,7 +54,8 @@ struct lp_process_image {
     uint64_t loads;       /* the count for which `frames` holds */
     LP_ARRAY(struct lp_watched_heap) heaps;
     struct lp_map heap_numbers; /* a global state's key to its place in `heaps` plus 1 */
-    uint64_t surveyed_at, visited_at;
+    uint64_t surveyed_at;
+    uint64_t visit_round, last_visited; /* for peek/vms.c */
     bool refuses_reading;
     bool is_outside; /* it has no library of ours */
 };
