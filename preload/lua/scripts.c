@@ -10,14 +10,14 @@
 /* A hash of the global state of this thread's last record. */
 static LP_THREAD_LOCAL uint32_t last_state;
 
-/* The name is taken from the function, since a dumped one keeps that of its own source. A state
- * without libraries only compiles code for others. */
-static uint64_t write_script(uint64_t tagged, uint64_t b, uint64_t c) {
+/* The name is taken from the function, since a dumped one keeps that of its own source, unless
+ * it was stripped. A state without libraries only compiles code for others. */
+static uint64_t write_script(uint64_t tagged, uint64_t chunk_name, uint64_t c) {
     struct lp_description task;
     struct lp_lua_layout *layout = &task.layout;
     struct lp_memory *memory = &task.probe.memory;
     struct lp_lua_function function;
-    (void)b, (void)c;
+    (void)c;
     if (!lp_describe_start(&task, tagged, false, false)) return false;
     uint64_t top = lp_peek(memory, task.state + layout->state[LP_L_TOP], 8);
     uint64_t global = lp_lua_global(layout, memory, task.state);
@@ -30,8 +30,10 @@ static uint64_t write_script(uint64_t tagged, uint64_t b, uint64_t c) {
     struct lp_long_script *out = lp_write_reserve(sizeof *out + LP_MAX_TARGET);
     if (!out) return false;
     *out = (struct lp_long_script){(tagged & ~LP_ADDRESS_MASK) | global, function.defined};
-    size_t length = lp_peek_text(memory, lp_lua_text(layout, memory, function.source),
-                                 (char *)(out + 1), LP_MAX_TARGET);
+    char *text = (char *)(out + 1);
+    size_t length =
+        lp_peek_text(memory, lp_lua_text(layout, memory, function.source), text, LP_MAX_TARGET);
+    if (length <= strlen("=?")) length = lp_peek_text(memory, chunk_name, text, LP_MAX_TARGET);
     lp_write_commit(lp_now(), LP_LONG_SCRIPT, sizeof *out + length + 1);
     return true;
 }
@@ -44,7 +46,7 @@ void lp_script_loaded(uint64_t tagged_state, const char *chunk_name) {
     if ((state == last_state && chunk_name[0] != '@') || !lp_thread_ready() || !lp_writer_begin())
         return;
     last_state = state;
-    lp_aside(tagged_state, 0, 0, write_script);
+    lp_aside(tagged_state, (uint64_t)chunk_name, 0, write_script);
     lp_writer_end();
 }
 

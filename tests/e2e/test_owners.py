@@ -63,7 +63,7 @@ class States(attaching.Case):
         )
         profile = self.profile(hosts.need_module("luv"), script)
         names = [vm["name"] for vm in profile.report["vms"]]
-        self.assertCountEqual(names, ["pool.lua", *["pool.lua:2"] * 3])
+        self.assertCountEqual(names, ["pool.lua", *["thread, line 2"] * 3])
 
 
 class Rows(harness.Case):

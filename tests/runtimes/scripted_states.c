@@ -16,7 +16,10 @@ int main(int argc, char **argv) {
     lua_State *states[8];
     double spent[8] = {0};
     CHECK(argc <= 8);
-    for (int i = 1; i < argc; i++) CHECK(luaL_dofile(states[i] = new_lua(), argv[i]) == 0);
+    for (int i = 1; i < argc; i++) {
+        states[i] = new_lua();
+        CHECK(luaL_dofile(states[i], argv[i]) == 0);
+    }
     puts("ok");
     fflush(stdout);
     getchar();

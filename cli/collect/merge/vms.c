@@ -21,7 +21,7 @@ static uint32_t handle_of(struct lp_merge *merge, struct lp_merged_image *image,
     handle = merge->free_vms.count ? merge->free_vms.items[--merge->free_vms.count]
                                    : (uint32_t)LP_MAX(merge->vms.count, 1);
     if (handle == LP_MAX_VMS) return 0;
-    *LP_AT(merge->vms, handle) = (struct lp_known_vm){LP_UNNAMED};
+    *LP_AT(merge->vms, handle) = (struct lp_known_vm){LP_BY_NOTHING};
     lp_map_put(&image->vms, key, handle);
     put_vm(merge, handle, &(struct lp_vm){.pid = image->image->pid}, time);
     return handle;

@@ -23,7 +23,7 @@ static void look_for_name(struct lp_peek *peek, struct lp_track *track,
     visits->is_named = lp_skynet_service(&tables, news.name, sizeof news.name);
     if (visits->has_libraries && !visits->is_named) return;
     visits->has_libraries = true;
-    news.naming = visits->is_named ? LP_BY_HOST : LP_UNNAMED;
+    news.naming = visits->is_named ? LP_BY_HOST : LP_BY_NOTHING;
     void *copy = memcpy(lp_alloc(sizeof news), &news, sizeof news);
     lp_track_push(track, LP_QUEUE_OBSERVED,
                   (struct lp_item){peek->intake->now, (uintptr_t)copy, .kind = LP_ITEM_VM});

@@ -17,7 +17,7 @@ struct lp_failure_news {
 
 /* Where the name of a Lua state comes from. It gives way only to one that is later here. */
 enum lp_vm_naming {
-    LP_UNNAMED,
+    LP_BY_NOTHING,
     LP_BY_LIBRARY, /* installed code, or a chunk that is no file */
     LP_BY_RUNNING, /* the user's code that it was seen in */
     LP_BY_LOADING, /* the user's code that it loaded */

@@ -19,7 +19,6 @@ bool lp_read_failure(struct lp_stream *stream, struct lp_payload payload) {
     return true;
 }
 
-/* A function that was dumped from a file is as much the user's as the file is. */
 bool lp_read_script(struct lp_stream *stream, struct lp_payload payload) {
     const struct lp_long_script *script = payload.bytes;
     const char *chunk = (const char *)(script + 1);
@@ -31,7 +30,7 @@ bool lp_read_script(struct lp_stream *stream, struct lp_payload payload) {
     *news = (struct lp_vm_news){
         lp_global_key(heap->address), (uint32_t)(heap - image->heaps.items) + 1,
         chunk[0] == '@' && !lp_is_installed(chunk + 1) ? LP_BY_LOADING : LP_BY_LIBRARY, true, true};
-    snprintf(news->name, sizeof news->name, script->defined > 0 ? "%.50s:%d" : "%.60s",
+    snprintf(news->name, sizeof news->name, script->defined > 0 ? "%.44s, line %d" : "%.60s",
              chunk[0] == '@' ? lp_short_file(chunk + 1) : chunk + 1, script->defined);
     lp_track_push_own(stream->track,
                       (struct lp_item){payload.time, (uintptr_t)news, .kind = LP_ITEM_VM});
