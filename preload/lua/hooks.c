@@ -304,6 +304,7 @@ LP_INLINE long close(HOOK_PARAMETERS) {
     if (is_running && lp_session.counts && lp_thread_ready()) lp_count_leave(tagged);
     if (global && LP_LOAD(unfinished) >= CENSUS_FROM && lp_thread_ready())
         lp_census(layout, global);
+    if (global) write_news(LP_STATE_CLOSING, global);
     bool closes_another = lp_is_closing_state;
     lp_is_closing_state = true;
     long result = enter_other(hook, tagged, b, c, d, e, f);

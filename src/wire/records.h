@@ -55,6 +55,7 @@ enum lp_state_news {
     LP_STATE_INHERITED,  /* it was running at the fork; perhaps no coroutine */
     LP_STATE_EXISTS,     /* a coroutine that has not been collected when its state closes */
     LP_STATE_CENSUS_END, /* all of those have been listed; the address is the global state's */
+    LP_STATE_CLOSING,    /* its heap is about to be freed; the address is the global state's */
     LP_STATE_NEWS
 };
 

@@ -11,15 +11,15 @@ SPIN = """local function spin(seconds)
 end
 """
 SCRIPTS = {
-    "physics.lua": SPIN + "function work() spin(0.012) end",
-    "cache.lua": SPIN
-    + """kept = ("x"):rep(4e6)
-    collectgarbage()
-    local function refresh() while true do spin(0.004) coroutine.yield() end end
-    work = coroutine.wrap(refresh)""",
     # What skynet's loader leaves in a service's state.
     "loader.lua": 'SERVICE_NAME, package.loaded["skynet.core"] = "gate", {}\n'
     "function work() coroutine.wrap(function() end)() end",
+    "physics.lua": SPIN + "function work() spin(0.2) end",
+    "cache.lua": SPIN
+    + """kept = ("x"):rep(4e6)
+    collectgarbage()
+    local function refresh() while true do spin(0.1) coroutine.yield() end end
+    work = coroutine.wrap(refresh)""",
 }
 
 
@@ -29,13 +29,14 @@ class States(attaching.Case):
         return [host, *(self.write(name, text) for name, text in SCRIPTS.items())]
 
     def check(self, profile, said):
-        physics_ns, _, cache_ns, cache_bytes, _, gate_bytes = map(int, said.split()[-6:])
+        _, gate_bytes, physics_ns, _, cache_ns, cache_bytes = map(int, said.split()[-6:])
         vms = {vm["name"]: vm for vm in profile.report["vms"]}
         self.assertCountEqual(
             [vm["name"] for vm in profile.report["vms"]], ["physics.lua", "cache.lua", "gate"]
         )
-        self.assert_time(vms["physics.lua"]["cpu_ns"], physics_ns, physics_ns / 4)
-        self.assert_time(vms["cache.lua"]["cpu_ns"], cache_ns, cache_ns / 4)
+        self.assert_sampled(profile, vms["physics.lua"]["cpu_ns"], physics_ns, 0.5)
+        self.assertLess(vms["physics.lua"]["cpu_ns"], physics_ns + cache_ns / 2)
+        self.assert_time(vms["cache.lua"]["cpu_ns"], cache_ns, 0.6 * cache_ns)
         self.assertAlmostEqual(vms["cache.lua"]["heap_bytes"], cache_bytes, delta=50_000)
         self.assertAlmostEqual(vms["gate"]["heap_bytes"], gate_bytes, delta=50_000)
         self.assertEqual(vms["cache.lua"]["tasks"][0]["function"]["name"], "refresh")

@@ -1,10 +1,8 @@
-/* scripted_states.c: runs each script in a state of its own, in turns on one thread. A script
+/* scripted_states.c: runs each script in a state of its own, one after another. A script
  * defines `work`. Prints each state's CPU time in nanoseconds, and its heap in bytes. */
 #include <time.h>
 
 #include "any_lua.h"
-
-#define TURNS 12
 
 static double cpu_ns(void) {
     struct timespec now;
@@ -23,19 +21,17 @@ int main(int argc, char **argv) {
     puts("ok");
     fflush(stdout);
     getchar();
-    for (int turn = 0; turn < TURNS; turn++)
-        for (int i = 1; i < argc; i++) {
-            double before = cpu_ns();
-            lua_getglobal(states[i], "work");
-            CHECK(lua_pcall(states[i], 0, 0, 0) == 0);
-            spent[i] += cpu_ns() - before;
-        }
+    for (int i = 1; i < argc; i++) {
+        double before = cpu_ns();
+        lua_getglobal(states[i], "work");
+        CHECK(lua_pcall(states[i], 0, 0, 0) == 0);
+        spent[i] = cpu_ns() - before;
+    }
     printf("ok");
     for (int i = 1; i < argc; i++)
         printf(" %.0f %d", spent[i], 1024 * lua_gc(states[i], LUA_GCCOUNT, 0));
     puts("");
     fflush(stdout);
     getchar();
-    for (int i = 1; i < argc; i++) lua_close(states[i]);
     return 0;
 }

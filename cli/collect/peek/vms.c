@@ -6,8 +6,9 @@
 #include "src/lua/fit.h"
 
 #define INTERVAL (5 * LP_MS)
-#define EARLY_VISITS 8 /* each waits twice as long as the one before; only these look for a name   \
-                        */
+#define EARLY_VISITS                                                                               \
+    8 /* each waits twice as long as the one before; only these look for a name                    \
+       */
 
 static void look_for_name(struct lp_peek *peek, struct lp_track *track,
                           struct lp_watched_heap *heap) {
@@ -43,8 +44,8 @@ static void visit(struct lp_peek *peek, struct lp_track *track, struct lp_watche
 
 static bool is_due(const struct lp_peek *peek, const struct lp_process_image *image,
                    const struct lp_watched_heap *heap) {
-    return heap->visits.next <= peek->intake->now && !heap->visits.is_closed &&
-           image->runtimes[heap->runtime].layout.family;
+    return heap->visits.next <= peek->intake->now && !heap->visits.is_closing &&
+           !heap->visits.is_closed && image->runtimes[heap->runtime].layout.family;
 }
 
 /* Goes on where the last round stopped, so that each state gets its turn. */

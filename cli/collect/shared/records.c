@@ -107,6 +107,8 @@ static bool read_state(struct lp_stream *stream, struct short_record record) {
     uint64_t settled = lp_heap_settled(heap);
     if (heap && record.small == LP_STATE_CLOSED)
         heap->visits = (struct lp_heap_visits){.is_closed = true};
+    if (heap && record.small == LP_STATE_CLOSING) heap->visits.is_closing = true;
+    if (record.small == LP_STATE_CLOSING) return true;
     if (record.small == LP_STATE_INHERITED) return push(stream, record, LP_ITEM_INHERITED, 0);
     if (record.small == LP_STATE_EXISTS) return push(stream, record, LP_ITEM_EXISTS, 0);
     if (record.small >= LP_STATE_NEWS) return false;

@@ -22,7 +22,7 @@ struct lp_heap_visits {
     uint64_t state; /* one of its lua_States, or 0 */
     uint8_t count;
     bool is_found; /* by an attachment */
-    bool has_libraries, is_named, is_closed;
+    bool has_libraries, is_named, is_closing, is_closed;
 };
 
 /* One of LuaJIT's traces, whose end may show a flush. */
