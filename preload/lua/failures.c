@@ -6,8 +6,9 @@
 #include "preload/lua/stacks.h"
 #include "src/lua/error_value.h"
 
-#define RUNTIME_ERROR 2 /* the status, in every version; after any other the state may be damaged  \
-                         */
+#define RUNTIME_ERROR                                                                              \
+    2 /* the status, in every version; after any other the state may be damaged                    \
+       */
 
 /* A hash of the table and the stack of this thread's last record, if that had a table. */
 static LP_THREAD_LOCAL uint32_t last_table;

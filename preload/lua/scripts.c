@@ -10,6 +10,15 @@
 /* A hash of the global state of this thread's last record. */
 static LP_THREAD_LOCAL uint32_t last_state;
 
+LP_THREAD_LOCAL uint64_t lp_entered_global;
+
+void lp_write_entered(uint64_t global) {
+    if (!lp_thread_ready() || !lp_writer_begin()) return;
+    lp_entered_global = global;
+    lp_write_short(lp_now(), LP_RECORD_STATE, LP_STATE_ENTERED, global);
+    lp_writer_end();
+}
+
 /* The name is taken from the function, since a dumped one keeps that of its own source, unless
  * it was stripped. A state without libraries only compiles code for others. */
 static uint64_t write_script(uint64_t tagged, uint64_t chunk_name, uint64_t c) {
@@ -52,4 +61,5 @@ void lp_script_loaded(uint64_t tagged_state, const char *chunk_name) {
 
 void lp_scripts_forget_state(void) {
     last_state = 0;
+    lp_entered_global = 0;
 }

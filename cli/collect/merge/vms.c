@@ -60,7 +60,7 @@ uint32_t lp_vm_running(struct lp_merge *merge, struct lp_merged_image *image,
                        const struct lp_item *item) {
     uint32_t handle = handle_of(merge, image, item->global, item->time);
     struct lp_known_vm *known = LP_AT(merge->vms, handle);
-    if (handle && known->naming < LP_BY_RUNNING && known->tries < MOST_TRIES) {
+    if (handle && item->stack && known->naming < LP_BY_RUNNING && known->tries < MOST_TRIES) {
         struct lp_vm_news news = name_in(merge->lanes->names, item->stack);
         known->tries++;
         learn(merge, handle, &news, item->time);
@@ -68,20 +68,20 @@ uint32_t lp_vm_running(struct lp_merge *merge, struct lp_merged_image *image,
     return handle;
 }
 
-static void set_running(struct lp_merge *merge, const struct lp_merged_thread *thread,
-                        const struct lp_item *item, uint32_t handle) {
+void lp_take_in_vm(struct lp_merge *merge, struct lp_merged_thread *thread,
+                   const struct lp_item *item) {
+    if (!thread->image) return;
+    lp_vm_running(merge, thread->image, item);
+    if (!lp_map_get(&thread->image->coroutines, item->address)) thread->vm_key = item->global;
+}
+
+void lp_vm_before_sample(struct lp_merge *merge, const struct lp_merged_thread *thread,
+                         const struct lp_item *item) {
+    uint32_t handle = thread->image ? lp_map_get(&thread->image->vms, thread->vm_key) : 0;
     if (thread->handle < merge->model->threads.count &&
         merge->model->threads.items[thread->handle].vm != handle)
         lp_merge_put(merge, thread, item,
                      (struct lp_event){.kind = LP_EVENT_THREAD_VM, .value = handle});
-}
-
-void lp_take_in_vm(struct lp_merge *merge, struct lp_merged_thread *thread,
-                   const struct lp_item *item) {
-    if (!thread->image) return;
-    uint32_t handle = lp_vm_running(merge, thread->image, item);
-    if (!lp_map_get(&thread->image->coroutines, item->address))
-        set_running(merge, thread, item, handle);
 }
 
 void lp_take_vm(struct lp_merge *merge, struct lp_merged_thread *thread,
@@ -91,7 +91,6 @@ void lp_take_vm(struct lp_merge *merge, struct lp_merged_thread *thread,
                       : news->is_sure ? handle_of(merge, thread->image, news->key, item->time)
                                       : lp_map_get(&thread->image->vms, news->key);
     if (handle) learn(merge, handle, news, item->time);
-    if (handle && news->is_running) set_running(merge, thread, item, handle);
     free(news);
 }
 

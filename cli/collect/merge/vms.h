@@ -11,6 +11,10 @@ lp_item_taker lp_take_vm, lp_take_in_vm;
 uint32_t lp_vm_running(struct lp_merge *merge, struct lp_merged_image *image,
                        const struct lp_item *item);
 
+/* Records whose sample it is, for one outside coroutines. */
+void lp_vm_before_sample(struct lp_merge *merge, const struct lp_merged_thread *thread,
+                         const struct lp_item *item);
+
 /* For an LP_ITEM_HEAP. */
 void lp_vm_note_heap(struct lp_merge *merge, const struct lp_merged_thread *thread,
                      const struct lp_item *item);

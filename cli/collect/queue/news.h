@@ -27,8 +27,7 @@ enum lp_vm_naming {
 struct lp_vm_news {
     uint32_t key, heap; /* its lp_global_key, and its number in the process */
     enum lp_vm_naming naming;
-    bool is_sure;    /* it was open at the item's time; other news counts only for a known one */
-    bool is_running; /* on the item's thread */
+    bool is_sure; /* it was open at the item's time; other news counts only for a known one */
     char name[LP_MAX_VM_NAME];
 };
 

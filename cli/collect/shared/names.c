@@ -29,7 +29,7 @@ bool lp_read_script(struct lp_stream *stream, struct lp_payload payload) {
     struct lp_vm_news *news = lp_alloc(sizeof *news);
     *news = (struct lp_vm_news){
         lp_global_key(heap->address), (uint32_t)(heap - image->heaps.items) + 1,
-        chunk[0] == '@' && !lp_is_installed(chunk + 1) ? LP_BY_LOADING : LP_BY_LIBRARY, true, true};
+        chunk[0] == '@' && !lp_is_installed(chunk + 1) ? LP_BY_LOADING : LP_BY_LIBRARY, true};
     snprintf(news->name, sizeof news->name, script->defined > 0 ? "%.44s, line %d" : "%.60s",
              chunk[0] == '@' ? lp_short_file(chunk + 1) : chunk + 1, script->defined);
     lp_track_push_own(stream->track,

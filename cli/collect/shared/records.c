@@ -101,8 +101,22 @@ static bool read_depth(struct lp_stream *stream, struct short_record record) {
     return true;
 }
 
+/* Brief calls into several states are joined too, and count as the last one's. */
+static bool push_entered(struct lp_stream *stream, uint64_t time, uint32_t key) {
+    struct lp_queue *queue = &stream->track->lane.queues[LP_QUEUE_THREAD];
+    struct lp_item *earlier =
+        queue->tail - queue->head >= 3 ? lp_queue_at(queue, queue->tail - 3) : NULL;
+    if (earlier && earlier->kind == LP_ITEM_IN_VM && earlier->time + BRIEF_CALLS > time)
+        earlier->global = key;
+    else
+        lp_track_push_own(stream->track,
+                          (struct lp_item){time, .kind = LP_ITEM_IN_VM, .global = key});
+    return true;
+}
+
 static bool read_state(struct lp_stream *stream, struct short_record record) {
     uint32_t key = lp_global_key(record.large);
+    if (record.small == LP_STATE_ENTERED) return push_entered(stream, record.time, key);
     struct lp_watched_heap *heap = lp_heap_find(stream->track->image, key);
     uint64_t settled = lp_heap_settled(heap);
     if (heap && record.small == LP_STATE_CLOSED)
