@@ -50,6 +50,7 @@ static uint64_t write_script(uint64_t tagged, uint64_t chunk_name, uint64_t c) {
 /* Loading a file costs far more than this record. Other code counts only as a state's first. */
 void lp_script_loaded(uint64_t tagged_state, const char *chunk_name) {
     const struct lp_lua_layout *layout = LP_LOAD(lp_runtime_of(tagged_state)->layout);
+    if (lp_self.state == tagged_state) lp_note_entered(tagged_state); /* the layout may be new */
     if (!layout->trust || !chunk_name || (chunk_name[0] != '@' && chunk_name[0] != '=')) return;
     uint32_t state = (uint32_t)(lp_lua_global(layout, NULL, tagged_state & LP_ADDRESS_MASK) >> 4);
     if ((state == last_state && chunk_name[0] != '@') || !lp_thread_ready() || !lp_writer_begin())

@@ -14,7 +14,7 @@ extern LP_HIDDEN LP_THREAD_LOCAL uint64_t lp_entered_global;
 
 void lp_write_entered(uint64_t global);
 
-/* On a ready thread, for a call from the host into a state. */
+/* For a call from the host into a state. Outside a write. */
 static inline void lp_note_entered(uint64_t tagged_state) {
     const struct lp_lua_layout *layout = LP_LOAD(lp_runtime_of(tagged_state)->layout);
     uint64_t global =

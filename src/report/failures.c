@@ -57,7 +57,7 @@ void lp_failures_find(const struct lp_failures *failures, struct lp_findings *fi
 }
 
 char *lp_message_label(struct lp_lens *lens, uint32_t stack, const char *message) {
-    struct lp_message parts = lp_message_parts(message);
+    struct lp_message_parts parts = lp_message_parts(message);
     const char *after_first = strstr(message, ": ");
     if (!message[0]) return lp_copy("(no message)");
     if (parts.line && parts.line == lp_frame_of(lens->names, lp_lead_frame(lens, stack))->line)

@@ -44,6 +44,15 @@ void lp_summarise_owners(const struct lp_owners *owners, size_t rows, struct lp_
     lp_owner_list_free(&list);
 }
 
+void lp_mention_owners(const struct lp_owners *owners, struct lp_screen screen, FILE *out) {
+    char *text = lp_owners_text(owners, 0), title[16];
+    if (!text) return;
+    snprintf(title, sizeof title, "%-9s", lp_owners_title(owners));
+    lp_print_styled(out, screen, LP_BOLD, title);
+    lp_print_cut(out, screen, strlen(title), text);
+    free(text);
+}
+
 static cJSON *add_figures(cJSON *item, const struct lp_names *names, const struct lp_owner *owner) {
     lp_json_integer(item, "count", owner->count);
     lp_json_integer(item, "cpu_ns", owner->cpu_ns);

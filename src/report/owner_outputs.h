@@ -9,6 +9,9 @@
 void lp_summarise_owners(const struct lp_owners *owners, size_t rows, struct lp_screen screen,
                          FILE *out);
 
+/* The same on one line. */
+void lp_mention_owners(const struct lp_owners *owners, struct lp_screen screen, FILE *out);
+
 /* An item of `vms`, or of `handlers`. */
 cJSON *lp_vm_json(const struct lp_names *names, const struct lp_owner *vm);
 cJSON *lp_handler_json(const struct lp_names *names, const struct lp_owner *handler);

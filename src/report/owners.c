@@ -222,7 +222,7 @@ struct lp_owner_list lp_notable_owners(const struct lp_owners *owners) {
     struct lp_map index = {0};
     size_t with_sibling = 0;
     LP_EACH (owner, *all) add_owner(owner_with(&list, &index, lp_hash_text(0, owner->name)), owner);
-    LP_EACH (owner, list) with_sibling += owner->has_sibling;
+    LP_EACH (owner, list) with_sibling += owner->has_sibling && owner->cpu_ns;
     if (all == &owners->vms && with_sibling < 2) lp_owner_list_free(&list);
     lp_map_free(&index);
     sort(&list);

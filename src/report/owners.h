@@ -55,11 +55,16 @@ static inline uint64_t lp_owned_cpu(const struct lp_owner *owner, struct lp_owne
     return (uint64_t)((double)owner->cpu_ns * (double)task.samples / (double)owner->samples);
 }
 
-/* What tells most: the handlers; or the states by name, if a process has several with different
+/* What tells most: the handlers; or the states by name, if a process has run several with different
  * names; or nothing. The busiest come first. The caller frees the list. */
 struct lp_owner_list lp_notable_owners(const struct lp_owners *owners);
 
 void lp_owner_list_free(struct lp_owner_list *list);
+
+/* "HANDLERS" or "STATES" */
+static inline const char *lp_owners_title(const struct lp_owners *owners) {
+    return owners->handlers.count ? "HANDLERS" : "STATES";
+}
 
 /* "agent ×4 1.2 s · db 800 ms", for the caller to free; NULL if nothing is notable. With a
  * `whole_ns`, the times are given as shares of it. */

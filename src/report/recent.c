@@ -177,7 +177,9 @@ static void take_memory(struct lp_recent *recent) {
 static void take_owners(struct lp_recent *recent) {
     struct lp_glance *glance = &recent->glance;
     lp_owners_settle(&recent->owners);
-    glance->owners = lp_owners_text(&recent->owners, LP_MAX(glance->end - glance->begin, 1));
+    char *text = lp_owners_text(&recent->owners, LP_MAX(glance->end - glance->begin, 1));
+    if (text) glance->owners = lp_format("%s %s", lp_owners_title(&recent->owners), text);
+    free(text);
     lp_owners_restart(&recent->owners);
 }
 

@@ -44,7 +44,7 @@ struct lp_glance {
     uint64_t resumes, started; /* the first resume starts a coroutine */
     uint64_t stall_count;      /* in all intervals so far */
     struct lp_recent_memory memory;
-    char *owners; /* as lp_owners_text gives it */
+    char *owners; /* in words; NULL if none is notable */
     char *errors; /* of all intervals so far, in words; NULL for none */
     LP_ARRAY(struct lp_recent_thread) threads;
     LP_ARRAY(struct lp_recent_group) groups;

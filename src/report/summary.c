@@ -187,11 +187,10 @@ static void print_failures(const struct page *page) {
 /* A table where there is room, and else one line. */
 static void print_owners(const struct page *page) {
     const struct lp_owners *owners = &page->report->owners;
-    char *text = page->rows[FIGURES] ? NULL : lp_owners_text(owners, 0);
-    if (page->rows[FIGURES])
+    if (page->rows[LINES] > 1)
         lp_summarise_owners(owners, page->rows[TASKS], page->screen, page->out);
-    if (text) lp_print_cut(page->out, page->screen, 0, text);
-    free(text);
+    else
+        lp_mention_owners(owners, page->screen, page->out);
 }
 
 /* An idle loop is no news, and neither is a wait that the findings account for. */

@@ -29,8 +29,8 @@ static size_t chunk_length(const char *text, bool is_first) {
     return is_first && !memchr(text, ' ', length) ? length : 0;
 }
 
-struct lp_message lp_message_parts(const char *text) {
-    struct lp_message message = {text};
+struct lp_message_parts lp_message_parts(const char *text) {
+    struct lp_message_parts message = {text};
     for (size_t length; (length = chunk_length(message.words, !message.line));) {
         const char *at = message.words;
         bool is_sure =

@@ -16,7 +16,7 @@ SCRIPTS = {
     "function work() coroutine.wrap(function() end)() end",
     "physics.lua": SPIN + "function work() spin(0.2) end",
     "cache.lua": SPIN
-    + """kept = ("x"):rep(4e6)
+    + """kept = {} for i = 1, 5e5 do kept[i] = i end
     collectgarbage()
     local function refresh() while true do spin(0.1) coroutine.yield() end end
     work = coroutine.wrap(refresh)""",

@@ -69,7 +69,7 @@ static struct known_cause *cause_with(struct lp_merged_failures *failures, uint6
 
 static void put_failure(struct lp_merge *merge, const struct lp_coroutine *coroutine,
                         const struct lp_failure_news *news, enum lp_failure kind, uint64_t time) {
-    struct lp_message message = lp_message_parts(news->text);
+    struct lp_message_parts message = lp_message_parts(news->text);
     uint32_t stack = with_line(merge->lanes->names, news->stack, message.line);
     if (!stack) stack = coroutine->body;
     uint64_t key = lp_mix(lp_pair(stack, message.origin), lp_pair(kind, (uint32_t)coroutine->pid));
