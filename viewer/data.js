@@ -32,7 +32,7 @@
  * @property {number} end
  * @property {State[]} states
  * @property {[number, number, string, string][]} tags state, stack, call and note, from tag 1
- * @property {[string, string, string, string, number, number, number, number][]} rows
+ * @property {[string, string, string, string, string, number, number, number, number][]} rows
  * @property {{lua: string, resumes: number, lost: number, hasBlindSpot: boolean,
  *   verdict: string, figures: [string, string][], warnings: string[]}} [run]
  * @property {Finding[]} [findings]

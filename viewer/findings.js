@@ -65,7 +65,7 @@ function goToFinding(index) {
     range: { begin: finding.range.begin - margin, end: finding.range.end + margin },
     selection: finding.range,
     rows: line ? [line.key] : [],
-    weight: { blocked: "blocked", hog: "cpu", leak: "suspended" }[finding.kind],
+    weight: { blocked: "blocked", hog: "cpu", leak: "suspended", error: "cpu" }[finding.kind],
   });
 }
 
@@ -117,7 +117,10 @@ export function showFinding() {
     );
     return;
   }
-  const moment = showMoment(finding.range.begin, (finding.worst || finding.end - finding.begin) / 10);
+  const moment = showMoment(
+    finding.range.begin,
+    (finding.worst || finding.end - finding.begin) / 10,
+  );
   const when =
     finding.kind === "leak"
       ? `The oldest came at ${moment}.`

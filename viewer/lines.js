@@ -70,7 +70,9 @@ function laneLines(row) {
  */
 function rowLine(row) {
   const id = row.process ? row.entity.replace(/^\d+\//, "") : row.entity;
-  const label = row.members ? `${showCount(row.members)} others, together` : row.label || row.task || id;
+  const label = row.members
+    ? `${showCount(row.members)} others, together`
+    : row.label || row.task || id;
   const note = row.failed ? "failed" : (row.label || row.task) && id.replace(/^gpu/, "");
   const lanes = laneLines(row);
   const own = row.kind === GPU_ROW ? lanes.shift()?.lane : undefined;

@@ -52,7 +52,7 @@ void lp_owners_restart(struct lp_owners *owners);
 void lp_owners_free(struct lp_owners *owners);
 
 static inline uint64_t lp_owned_cpu(const struct lp_owner *owner, struct lp_owned_task task) {
-    return (uint64_t)((double)owner->cpu_ns * (double)task.samples / (double)owner->samples);
+    return (uint64_t)((long double)task.samples / owner->samples * owner->cpu_ns);
 }
 
 /* What tells most: the handlers; or the states by name, if a process has run several with different

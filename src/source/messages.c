@@ -50,7 +50,7 @@ struct lp_message_parts lp_message_parts(const char *text) {
  * after a small letter starts a new word. */
 static const char *next_word(const char *text, char word[LONGEST_WORD + 3]) {
     size_t length = 0;
-    while (*text > 0 && !isalnum((unsigned char)*text)) text++;
+    while ((signed char)*text > 0 && !isalnum((unsigned char)*text)) text++;
     if (!*text) return NULL;
     word[0] = ' ';
     do word[++length] = (char)tolower((unsigned char)*text++);
@@ -91,8 +91,10 @@ static size_t own_words(const char *words) {
     static const char *const wholes[] = {"assertion failed!",  "stack overflow",
                                          "C stack overflow",   "not enough memory",
                                          "table index is nil", "cannot resume dead coroutine"};
+    size_t line = strcspn(words, "\n");
     for (size_t i = 0; i < LP_COUNT(starts); i++)
-        if (starts_with(words, starts[i])) return strcspn(words, "\n");
+        if (starts_with(words, starts[i]))
+            return memmem(words, line, " value", strlen(" value")) ? line : strlen(starts[i]);
     for (size_t i = 0; i < LP_COUNT(wholes); i++)
         if (starts_with(words, wholes[i])) return strlen(wholes[i]);
     return starts_with(words, "bad argument #") ? strcspn(words, "(\n") : 0;

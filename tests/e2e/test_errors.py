@@ -13,6 +13,7 @@ FAULTS = [
     ("parse_job", r"failing.lua:\d+: attempt to index .*'payload'.*"),
     ("numbered", r"failing.lua:\d+: no user 1 with password hunter2"),
     ("asserted", "closed"),
+    ("says_more", "connection closed"),
     ("with_message", "quota exceeded"),
     ("with_fields", re.escape('{code = -410, retry = false, status = "gone"}')),
     ("with_item", "wrapped by try"),

@@ -43,7 +43,9 @@ class States(attaching.Case):
         self.assertEqual(vms["physics.lua"]["tasks"][0]["function"]["name"], "work")
         self.assertGreater(profile.counters()[vms["cache.lua"]["counter"]]["last"], 4e6)
         self.assertIn("refresh cache.lua:7 (cache.lua)", profile.statemap.descriptions.values())
-        self.assertRegex(profile.process.stderr, r"LUA STATE.*\nphysics.lua +1 ")
+        self.assertRegex(profile.process.stderr, r"(LUA STATE.*\n|STATES +)(physics|cache).lua ")
+        late = profile.report_with(f"--begin={profile.report['duration_ns'] // 4}ns")
+        self.assertCountEqual([vm["name"] for vm in late["vms"]], vms)
 
     @runtimes.for_each([runtimes.BY_NAME[f"liblua{end}"] for end in ("5.1", "5.5.0", "jit")])
     def test_run(self, runtime):

@@ -126,6 +126,17 @@ class Screen(Terminal):
             {path.name for path in self.folder.iterdir()}, {"scheduler.lua", "tmux"}, "no file"
         )
 
+    def test_errors(self):
+        script = self.write(
+            "jobs.lua",
+            """local function send() error("no mailbox") end
+            print("ready") io.stdout:flush()
+            repeat coroutine.resume(coroutine.create(send)) until require("socket").sleep(0.01)""",
+        )
+        self.start_target(script)
+        self.start_top()
+        self.see(r"^\d+ failed, lately in send jobs.lua:1: no mailbox$")
+
     def test_sorting_and_views(self):
         self.start_target()
         self.start_top()

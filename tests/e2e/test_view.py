@@ -102,6 +102,16 @@ class Case(harness.Case):
 
 
 class Recordings(Case):
+    def test_an_error_leads_to_its_line(self):
+        profile = self.record(
+            "local function parse(job) return job.payload.size end\n"
+            "coroutine.resume(coroutine.create(parse), {})"
+        )
+        page = self.open(profile.recording)
+        page.click(".finding:has-text('attempt to index a nil value')")
+        self.assertRegex(page.text("#details"), "The first failed at .*'payload'")
+        self.assertIn("job.payload.size", page.text(".source .here"))
+
     def test_a_finding_leads_to_its_worst_case_and_source(self):
         profile = self.record(APP)
         os.remove(self.folder / "app.lua")

@@ -210,21 +210,23 @@ static long lingering_thread(void) {
 }
 
 static void block_on_locks(void) {
+    static char holder[64];
+    snprintf(holder, sizeof holder, "held by every_call %d", getpid());
     static sem_t semaphore;
     static int word;
     pthread_mutex_lock(&held);
     pthread_rwlock_wrlock(&written);
     pthread_barrier_init(&barrier, NULL, 2);
     sem_init(&semaphore, 0, 0);
-    CALL(pthread_mutex_lock, "", P(&held));
-    CALL(pthread_mutex_timedlock, "", P(&held), P(&far));
-    CALL(pthread_mutex_clocklock, "", P(&held), CLOCK_REALTIME, P(&far));
-    CALL(pthread_rwlock_rdlock, "", P(&written));
-    CALL(pthread_rwlock_wrlock, "", P(&written));
-    CALL(pthread_rwlock_timedrdlock, "", P(&written), P(&far));
-    CALL(pthread_rwlock_timedwrlock, "", P(&written), P(&far));
-    CALL(pthread_rwlock_clockrdlock, "", P(&written), CLOCK_REALTIME, P(&far));
-    CALL(pthread_rwlock_clockwrlock, "", P(&written), CLOCK_REALTIME, P(&far));
+    CALL(pthread_mutex_lock, holder, P(&held));
+    CALL(pthread_mutex_timedlock, holder, P(&held), P(&far));
+    CALL(pthread_mutex_clocklock, holder, P(&held), CLOCK_REALTIME, P(&far));
+    CALL(pthread_rwlock_rdlock, holder, P(&written));
+    CALL(pthread_rwlock_wrlock, holder, P(&written));
+    CALL(pthread_rwlock_timedrdlock, holder, P(&written), P(&far));
+    CALL(pthread_rwlock_timedwrlock, holder, P(&written), P(&far));
+    CALL(pthread_rwlock_clockrdlock, holder, P(&written), CLOCK_REALTIME, P(&far));
+    CALL(pthread_rwlock_clockwrlock, holder, P(&written), CLOCK_REALTIME, P(&far));
     CALL(pthread_cond_wait, "", P(&condition), locked_mutex());
     CALL(pthread_cond_timedwait, "", P(&condition), locked_mutex(), P(&far));
     CALL(pthread_cond_clockwait, "", P(&condition), locked_mutex(), CLOCK_REALTIME, P(&far));

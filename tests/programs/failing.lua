@@ -13,6 +13,7 @@ local function mailer()
 end
 local function numbered(n) error("no user " .. n .. " with password hunter2") end
 local function asserted() assert(nil, "closed") end
+local function says_more() error("connection closed", 0) end
 local function with_message() error { code = 7, message = "quota exceeded" } end
 local function with_fields() error { status = "gone", code = -410, retry = false, at = {} } end
 local function with_item() error { "wrapped by try" } end
@@ -50,8 +51,9 @@ for n = 1, tonumber(arg[1]) do
   run(rethrower, first_cause)
   run(rethrower, second_cause)
   for _, body in ipairs {
-    asserted, with_message, with_fields, with_item, with_number, long, marked_up, with_tostring,
-    outer, by_sentinel, by_sentinel, by_named, by_userdata, by_word, by_sentence, by_false,
+    says_more, asserted, with_message, with_fields, with_item, with_number, long, marked_up,
+    with_tostring, outer, by_sentinel, by_sentinel, by_named, by_userdata, by_word, by_sentence,
+    by_false,
   } do
     run(body)
   end
