@@ -3,7 +3,7 @@
 
 /**
  * @typedef {object} Finding
- * @property {"blocked" | "hog" | "leak" | "gc" | "growth" | "slow" | "stuck"} kind
+ * @property {"blocked" | "hog" | "leak" | "gc" | "growth" | "slow" | "stuck" | "error"} kind
  * @property {string} figures
  * @property {string} cause
  * @property {string[]} parts of the worst case
@@ -34,7 +34,7 @@
  * @property {number} end
  * @property {State[]} states
  * @property {[number, number, string, string][]} tags state, stack, call and note, from tag 1
- * @property {[string, string, string, string, number, number, number, number][]} rows
+ * @property {[string, string, string, string, string, number, number, number, number][]} rows
  * @property {{lua: string, resumes: number, lost: number, hasBlindSpot: boolean,
  *   verdict: string, figures: [string, string][], warnings: string[]}} [run]
  * @property {Finding[]} [findings]
@@ -84,6 +84,7 @@
  * @property {number} index in its sheet
  * @property {string} entity
  * @property {string} label
+ * @property {string} task what a coroutine was for
  * @property {string} process
  * @property {string} group
  * @property {number} kind
@@ -183,11 +184,11 @@ function readSheet(facts, numbers, place) {
   let limit = 0;
   const taken = new Set();
   sheet.rows = facts.rows.map(
-    ([entity, label, process, group, kind, members, failed, count], index) => {
+    ([entity, label, task, process, group, kind, members, failed, count], index) => {
       // A key made from the entity's name still finds the row when the live page gets new data.
       const key = `${place}.${facts.run && entity && !taken.has(entity) ? entity : index}`;
       taken.add(entity);
-      const names = { key, entity, label, process, group };
+      const names = { key, entity, label, task, process, group };
       const parts = {
         first: limit,
         limit: (limit += count),

@@ -133,12 +133,17 @@ export function showFinding() {
     );
     return;
   }
-  const moment = showMoment(finding.range.begin, finding.worst / 10);
+  const moment = showMoment(
+    finding.range.begin,
+    (finding.worst || finding.end - finding.begin) / 10,
+  );
   const when =
     finding.kind === "leak"
       ? `The oldest came at ${moment}.`
       : finding.kind === "gc" && !finding.isStall
         ? `The longest pause took ${showTime(finding.worst)}.`
+      : finding.kind === "error"
+        ? `The first failed at ${moment}: ${finding.cause}`
         : `${showTime(finding.worst)}, from ${moment}.`;
   byId("details").replaceChildren(
     make("h2", "Worst case"),

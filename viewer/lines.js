@@ -70,8 +70,10 @@ function laneLines(row) {
  */
 function rowLine(row) {
   const id = row.process ? row.entity.replace(/^\d+\//, "") : row.entity;
-  const label = row.members ? `${showCount(row.members)} others, together` : row.label || id;
-  const note = row.failed ? "failed" : row.label && id.replace(/^gpu/, "");
+  const label = row.members
+    ? `${showCount(row.members)} others, together`
+    : row.label || row.task || id;
+  const note = row.failed ? "failed" : (row.label || row.task) && id.replace(/^gpu/, "");
   const lanes = laneLines(row);
   const own = row.kind === GPU_ROW ? lanes.shift()?.lane : undefined;
   return {
@@ -232,7 +234,7 @@ function matchingRows(sheet, text) {
   }
   return sheet.rows.filter(
     (row) =>
-      [row.entity, row.label, row.process, row.group].some(has) ||
+      [row.entity, row.label, row.task, row.process, row.group].some(has) ||
       sampled.has(row.index) ||
       lanesOf(row).some(inLane) ||
       sheet.tag.subarray(row.first, row.limit).some((tag) => inTag[tag]),

@@ -3,6 +3,8 @@
 #include <fnmatch.h>
 #include <string.h>
 
+#include "src/source/messages.h"
+
 #define LEFT_OUT "..."
 #define BLANKS " \t\n"
 #define NOT_IN_PLAIN_PATH BLANKS "=:@;,'\"`$()[]{}<>|&\\"
@@ -87,6 +89,15 @@ void lp_conceal(struct lp_model *model) {
         cut_chunk_name(&names->texts.items[function->file]);
     }
     lp_map_free(&done);
+}
+
+void lp_conceal_findings(struct lp_findings *findings) {
+    LP_EACH (finding, findings->list) {
+        if (!finding->message) continue;
+        char *shown = lp_message_without_data(finding->message);
+        free(finding->message);
+        finding->message = shown;
+    }
 }
 
 /* From the first quote on, a blank may be within a word, so all the rest counts as one. A word with

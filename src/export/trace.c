@@ -1,11 +1,14 @@
 #include "src/export/trace.h"
 
+#include <inttypes.h>
+
 #include "src/export/trace_annotations.h"
 #include "src/export/trace_counters.h"
 #include "src/export/trace_loops.h"
 #include "src/export/trace_pauses.h"
-#include "src/report/lens.h"
+#include "src/report/row_labels.h"
 #include "src/report/zones.h"
+#include "src/source/messages.h"
 #include "src/wire/mix.h"
 
 #define STACK_FRAMES 32
@@ -36,6 +39,11 @@ struct trace_writer {
     LP_ARRAY(struct thread) threads;                        /* by handle */
     LP_ARRAY(char *) details;                               /* the arguments of slices, as JSON */
     struct lp_map detail_index, used_tids;
+    struct lp_lens lens;
+    struct lp_row_labels labels;
+    bool shows_secrets;
+    uint64_t failed; /* the ordinal of the last coroutine whose error was told */
+    char *error;     /* that error, in words */
 };
 
 static char *describe(const struct lp_names *names, const struct lp_span *span, uint32_t label) {
@@ -175,12 +183,27 @@ static void on_coroutine_end(struct lp_observer *observer, const struct lp_corou
                              enum lp_fate fate) {
     struct trace_writer *writer = (struct trace_writer *)observer;
     if (!end_row(writer->out, coroutine_row(writer, coroutine), coroutine_track(coroutine))) return;
-    char *name = lp_trace_coroutine_name(writer->names, coroutine);
+    char *name =
+        lp_add_text(lp_row_label(&writer->labels, coroutine), " co%" PRIu64, coroutine->number);
     lp_trace_name(writer->out, "thread_name", coroutine_track(coroutine), name);
     free(name);
     if (fate == LP_FATE_FAILED)
         lp_trace_instant(writer->out, coroutine_track(coroutine), observer->model->now,
-                         lp_states[LP_FAILED].name, NULL, NULL);
+                         lp_states[LP_FAILED].name,
+                         writer->failed == coroutine->ordinal ? "error" : NULL, writer->error);
+}
+
+static void on_failure(struct lp_observer *observer, const struct lp_thread *thread,
+                       const struct lp_coroutine *coroutine, const struct lp_event *event) {
+    struct trace_writer *writer = (struct trace_writer *)observer;
+    (void)thread;
+    if (event->kind != LP_EVENT_FAILURE || coroutine_row(writer, coroutine)->is_left_out) return;
+    char *message = (writer->shows_secrets ? lp_copy : lp_message_without_data)(event->text);
+    char *stack = lp_stack_label(writer->names, NULL, event->stack, STACK_FRAMES);
+    free(writer->error);
+    writer->error = lp_add_text(message, "%sin %s", message[0] ? ", " : "", stack);
+    writer->failed = coroutine->ordinal;
+    free(stack);
 }
 
 static void on_log(struct lp_observer *observer, const struct lp_thread *thread,
@@ -218,6 +241,9 @@ static void free_writer(struct trace_writer *writer) {
     free(writer->thread_rows.items);
     free(writer->coroutine_rows.items);
     free(writer->details.items);
+    free(writer->error);
+    free(writer->lens.verdicts.items);
+    lp_row_labels_free(&writer->labels);
     free(writer->threads.items);
     lp_map_free(&writer->detail_index);
     lp_map_free(&writer->used_tids);
@@ -233,15 +259,19 @@ char *lp_write_trace(struct lp_trace_export *trace, FILE *out) {
     struct trace_writer writer = {.observer = {.thread_span = on_thread_span,
                                                .coroutine_span = on_coroutine_span,
                                                .log = on_log,
+                                               .told = on_failure,
                                                .thread_end = on_thread_end,
                                                .coroutine_end = on_coroutine_end},
                                   .names = &first->names,
                                   .out = out,
-                                  .detail = detail};
+                                  .detail = detail,
+                                  .lens = {&first->names},
+                                  .shows_secrets = trace->shows_secrets};
     write_head(&first->run, detail, out);
     detail->census = (struct lp_trace_census){0};
     lp_model_init(&model, trace->window);
     lp_model_observe(&model, &writer.observer);
+    lp_row_labels_init(&writer.labels, &model, &writer.lens);
     lp_trace_annotations_init(&annotations, &model, &first->names, detail, out);
     lp_trace_counters_init(&counters, &model, detail, out);
     lp_trace_pauses_observe(&pauses, &model);

@@ -17,6 +17,7 @@ struct lp_trace_export {
     struct lp_window window;
     const struct lp_stalls *stalls; /* observed the first replay */
     struct lp_trace_detail detail;
+    bool shows_secrets;
 };
 
 /* Both replay the recording again, as lp_write_statemap does. They return NULL, or what is wrong

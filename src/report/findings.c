@@ -7,14 +7,17 @@
 /* To rank leaks among stalls, a leaked coroutine counts as this many nanoseconds of stall. */
 #define LEAK_WEIGHT 250000
 #define UNHELD_WEIGHT 50000
-#define BYTE_WEIGHT 10 /* and a byte of growth as this many */
+#define BYTE_WEIGHT 10         /* and a byte of growth as this many */
+#define ERROR_WEIGHT 100000000 /* for each binary digit of the number of coroutines that failed */
 
 const char *lp_finding_kind_name(enum lp_finding_kind kind) {
-    return (const char *[]){"blocked", "hog", "leak", "slow", "stuck", "gc", "growth"}[kind];
+    return (const char *[]){
+        "blocked", "hog", "leak", "slow", "stuck", "gc", "growth", "error"}[kind];
 }
 
 const char *lp_finding_kind_label(enum lp_finding_kind kind) {
-    return (const char *[]){"BLOCKED", "HOG", "LEAK", "SLOW", "STUCK", "GC", "GROWTH"}[kind];
+    return (const char *[]){
+        "BLOCKED", "HOG", "LEAK", "SLOW", "STUCK", "GC", "GROWTH", "ERROR"}[kind];
 }
 
 const char *lp_part_kind_name(enum lp_part_kind kind) {
@@ -63,6 +66,7 @@ struct lp_finding lp_finding_copy(const struct lp_finding *finding) {
     struct lp_finding copy = *finding;
     copy.call = copy_if_any(finding->call);
     copy.target = copy_if_any(finding->target);
+    copy.message = copy_if_any(finding->message);
     copy.parts = (struct lp_parts){0};
     LP_EACH (part, finding->parts) {
         struct lp_part *own = LP_APPEND(copy.parts);
@@ -76,6 +80,7 @@ struct lp_finding lp_finding_copy(const struct lp_finding *finding) {
 void lp_finding_free(struct lp_finding *finding) {
     free(finding->call);
     free(finding->target);
+    free(finding->message);
     lp_parts_free(&finding->parts);
 }
 
@@ -120,6 +125,8 @@ void lp_findings_remove(struct lp_findings *findings, struct lp_finding *finding
 }
 
 static uint64_t weight(const struct lp_finding *finding) {
+    if (finding->kind == LP_FOUND_ERROR)
+        return ERROR_WEIGHT * (uint64_t)(64 - __builtin_clzll(finding->tally.count));
     if (finding->kind == LP_FOUND_GROWTH) return finding->bytes * BYTE_WEIGHT;
     if (finding->kind != LP_FOUND_LEAK) return finding->tally.total_ns;
     return finding->tally.count * (finding->is_held ? LEAK_WEIGHT : UNHELD_WEIGHT);

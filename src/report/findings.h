@@ -12,7 +12,8 @@ enum lp_finding_kind {
     LP_FOUND_SLOW,
     LP_FOUND_STUCK,
     LP_FOUND_GC,
-    LP_FOUND_GROWTH
+    LP_FOUND_GROWTH,
+    LP_FOUND_ERROR
 };
 
 enum lp_part_kind { LP_PART_CPU, LP_PART_WAIT, LP_PART_RUNNABLE, LP_PART_GC, LP_PART_SUSPENDED };
@@ -54,6 +55,8 @@ struct lp_finding {
      * that is a finding by its total, the part of its process's CPU time. Else 0. */
     double share;
     uint64_t bytes; /* of growth; or the live heap that a collector had to go through, if known */
+    char *message;  /* of the first error; NULL for other kinds */
+    bool messages_differ; /* a later one had another */
     /* Of a leak, and some of growth: */
     bool is_held;                     /* the program is known to keep them */
     bool may_time_out;                /* a long timeout would look the same */

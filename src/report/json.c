@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include "src/report/json_memory.h"
+#include "src/report/owner_outputs.h"
 #include "src/report/spots.h"
 
 #define REPORT_VERSION 1
@@ -335,10 +336,36 @@ static void write_findings(const struct lp_report *report, struct list *list) {
         } else if (finding->share > 0) {
             lp_json_add(item, "share", cJSON_CreateNumber(finding->share));
         }
+        if (finding->message) {
+            lp_json_text(item, "message", finding->message);
+            lp_json_add(item, "messages_differ", cJSON_CreateBool(finding->messages_differ));
+        }
         lp_json_add_memory_finding(item, report, finding);
         add_parts(item, &report->model.names, &finding->parts);
         put(list, item);
     }
+}
+
+static void write_endings(const struct lp_report *report, struct list *list) {
+    LP_EACH (cause, report->failures.causes) {
+        if (lp_is_fault(cause)) continue;
+        cJSON *item = object();
+        lp_json_text(item, "kind",
+                     cause->kind == LP_FAILURE_PASSED_ON ? "passed_on" : "on_purpose");
+        add_stack(item, &report->model.names, cause->stack, false);
+        lp_json_integer(item, "count", cause->count);
+        lp_json_text(item, "message", cause->message ? cause->message : "");
+        put(list, item);
+    }
+}
+
+static void write_vms(const struct lp_report *report, struct list *list) {
+    LP_EACH (vm, report->owners.vms) put(list, lp_vm_json(&report->model.names, vm));
+}
+
+static void write_handlers(const struct lp_report *report, struct list *list) {
+    LP_EACH (handler, report->owners.handlers)
+        put(list, lp_handler_json(&report->model.names, handler));
 }
 
 static void write_loops(const struct lp_report *report, struct list *list) {
@@ -411,21 +438,15 @@ void lp_report_write_json(const struct lp_report *report, FILE *out) {
     static const struct {
         const char *name;
         void (*write)(const struct lp_report *, struct list *);
-    } lists[] = {{"runtimes", write_runtimes},
-                 {"threads", write_threads},
-                 {"coroutines", write_coroutines},
-                 {"tasks", write_tasks},
-                 {"suspensions", write_suspensions},
-                 {"waits", write_waits},
-                 {"functions", write_functions},
-                 {"lines", write_lines},
-                 {"native", write_native},
-                 {"findings", write_findings},
-                 {"loops", write_loops},
-                 {"modules", write_modules},
-                 {"zones", write_zones},
-                 {"counters", write_counters},
-                 {"log", write_log}};
+    } lists[] = {{"runtimes", write_runtimes},       {"threads", write_threads},
+                 {"coroutines", write_coroutines},   {"tasks", write_tasks},
+                 {"suspensions", write_suspensions}, {"waits", write_waits},
+                 {"functions", write_functions},     {"lines", write_lines},
+                 {"native", write_native},           {"findings", write_findings},
+                 {"endings", write_endings},         {"vms", write_vms},
+                 {"handlers", write_handlers},       {"loops", write_loops},
+                 {"modules", write_modules},         {"zones", write_zones},
+                 {"counters", write_counters},       {"log", write_log}};
     write_run(report, out);
     for (size_t i = 0; i < LP_COUNT(lists); i++) {
         struct list list = begin_list(out, lists[i].name);

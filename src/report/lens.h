@@ -16,6 +16,9 @@ static inline bool lp_is_lua(const struct lp_function *function) {
     return function->origin == LP_FROM_FILE || function->origin == LP_FROM_CHUNK;
 }
 
+/* Whether a file is where Lua modules are installed. */
+bool lp_is_installed(const char *path);
+
 bool lp_is_users(struct lp_lens *lens, uint32_t function);
 
 /* The stack from its innermost frame of the user's; failing that, of Lua; failing that, all. */
@@ -26,6 +29,9 @@ uint32_t lp_lead_frame(struct lp_lens *lens, uint32_t stack);
 uint32_t lp_task_of(struct lp_lens *lens, uint32_t body, uint32_t stack);
 
 const char *lp_function_name(const struct lp_names *names, uint32_t function);
+
+/* The end of a path, as labels show it. */
+const char *lp_short_file(const char *path);
 
 /* These are for the caller to free, and are not yet clean for any medium. A native function has its
  * object for a place: "inflate [libz.so.1]". */

@@ -3,6 +3,8 @@
 #include <stddef.h>
 #include <string.h>
 
+#include "src/base/text.h"
+
 struct lp_recent {
     struct lp_observer observer;
     struct lp_stall_listener listener;
@@ -11,6 +13,8 @@ struct lp_recent {
     struct lp_requests requests;
     struct lp_functions functions;
     struct lp_memory_use memory;
+    struct lp_owners owners;
+    struct lp_failures failures;
     struct lp_glance glance;                   /* the interval so far */
     struct lp_map group_index;                 /* a body to its place in the glance plus 1 */
     LP_ARRAY(struct lp_recent_thread) threads; /* by handle; 0 is those that ended */
@@ -197,6 +201,35 @@ static void take_memory(struct lp_recent *recent) {
     lp_memory_use_restart(&recent->memory);
 }
 
+/* Owners and errors */
+
+static void take_owners(struct lp_recent *recent) {
+    struct lp_glance *glance = &recent->glance;
+    lp_owners_settle(&recent->owners);
+    char *text = lp_owners_text(&recent->owners, LP_MAX(glance->end - glance->begin, 1));
+    if (text) glance->owners = lp_format("%s %s", lp_owners_title(&recent->owners), text);
+    free(text);
+    lp_owners_restart(&recent->owners);
+}
+
+static void take_errors(struct lp_recent *recent) {
+    const struct lp_failure_cause *latest = NULL;
+    uint64_t count = 0;
+    LP_EACH (cause, recent->failures.causes) {
+        if (!lp_is_fault(cause)) continue;
+        count += cause->count;
+        if (!latest || cause->last > latest->last) latest = cause;
+    }
+    if (!latest) return;
+    char *place = lp_stack_label(recent->lens.names, &recent->lens, latest->stack, 1);
+    char *message =
+        lp_message_label(&recent->lens, latest->stack, latest->message ? latest->message : "");
+    recent->glance.errors =
+        lp_format("%s failed, lately in %s: %s", lp_show_count(count).text, place, message);
+    free(message);
+    free(place);
+}
+
 /* The whole */
 
 struct lp_recent *lp_recent_new(struct lp_model *model, struct lp_analysis_options options) {
@@ -212,6 +245,8 @@ struct lp_recent *lp_recent_new(struct lp_model *model, struct lp_analysis_optio
     lp_functions_init(&recent->functions, model);
     lp_memory_use_init(&recent->memory, model);
     lp_requests_init(&recent->requests, model, &recent->lens, lp_stall_threshold(options));
+    lp_owners_init(&recent->owners, model, &recent->lens);
+    lp_failures_init(&recent->failures, model);
     lp_stalls_listen(&recent->stalls, model, &recent->lens, &recent->listener,
                      lp_stall_threshold(options));
     return recent;
@@ -223,6 +258,8 @@ void lp_recent_free(struct lp_recent *recent) {
     lp_stalls_free(&recent->stalls);
     lp_functions_free(&recent->functions);
     lp_memory_use_free(&recent->memory);
+    lp_owners_free(&recent->owners);
+    lp_failures_release(&recent->failures);
     lp_glance_free(&recent->glance);
     lp_map_free(&recent->group_index);
     free(recent->threads.items);
@@ -242,6 +279,8 @@ struct lp_glance lp_recent_take(struct lp_recent *recent, uint64_t time) {
     take_groups(recent);
     take_tasks(recent);
     take_memory(recent);
+    take_owners(recent);
+    take_errors(recent);
     lp_functions_rank(&recent->functions);
     LP_EACH (total, recent->functions.functions) *LP_APPEND(recent->glance.functions) = *total;
     lp_functions_restart(&recent->functions);
@@ -292,6 +331,8 @@ void lp_glance_sort(struct lp_glance *glance, enum lp_order order, bool with_cal
 
 void lp_glance_free(struct lp_glance *glance) {
     LP_EACH (stall, glance->stalls) lp_finding_free(&stall->finding);
+    free(glance->owners);
+    free(glance->errors);
     free(glance->threads.items);
     free(glance->groups.items);
     free(glance->tasks.items);

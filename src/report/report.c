@@ -21,6 +21,8 @@ void lp_report_init(struct lp_report *report, struct lp_window window,
     lp_zones_init(&report->zones, &report->model);
     lp_annotations_init(&report->annotations, &report->model);
     lp_modules_init(&report->modules, &report->model);
+    lp_failures_init(&report->failures, &report->model);
+    lp_owners_init(&report->owners, &report->model, &report->lens);
     report->findings = (struct lp_findings){0};
     lp_memory_use_init(&report->memory, &report->model);
     lp_trends_init(&report->trends, &report->model, &report->stalls, &report->memory);
@@ -36,6 +38,7 @@ void lp_report_conclude(struct lp_report *report) {
     if (lp_stalls_have_loop(&report->stalls)) lp_leaks_doubt(&report->findings, &report->lens);
     lp_find_slow(&report->requests, &report->findings);
     lp_tasks_add_requests(&report->tasks, &report->requests.handlers);
+    lp_failures_find(&report->failures, &report->findings);
     lp_findings_sort(&report->findings);
     if (functions->torn >= FEW_TORN_SAMPLES && functions->torn > functions->samples / 4)
         lp_run_warn(run,
@@ -77,6 +80,8 @@ const struct lp_latency *lp_report_game_frames(const struct lp_report *report) {
 }
 
 void lp_report_free(struct lp_report *report) {
+    lp_owners_free(&report->owners);
+    lp_failures_release(&report->failures);
     lp_modules_free(&report->modules);
     lp_annotations_free(&report->annotations);
     lp_jit_free(&report->jit);

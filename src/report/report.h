@@ -3,10 +3,12 @@
 #define LP_REPORT_REPORT_H
 
 #include "src/report/annotations.h"
+#include "src/report/failures.h"
 #include "src/report/functions.h"
 #include "src/report/jit.h"
 #include "src/report/leaks.h"
 #include "src/report/modules.h"
+#include "src/report/owners.h"
 #include "src/report/profile.h"
 #include "src/report/requests.h"
 #include "src/report/stalls.h"
@@ -43,6 +45,8 @@ struct lp_report {
     struct lp_zones zones;
     struct lp_annotations annotations;
     struct lp_modules modules;
+    struct lp_failures failures;
+    struct lp_owners owners;
     struct lp_jit jit;
 };
 

@@ -4,6 +4,7 @@
 
 #include "src/base/text.h"
 #include "src/report/hottest.h"
+#include "src/report/owner_outputs.h"
 #include "src/report/summary_lines.h"
 #include "src/report/summary_zones.h"
 
@@ -193,18 +194,24 @@ static void print_tasks(const struct page *page) {
     print_table(page, &table);
 }
 
+/* The errors that are no findings. */
 static void print_failures(const struct page *page) {
-    const struct lp_totals *totals = &page->report->totals;
-    const struct lp_group_total *worst = totals->groups.items;
-    if (!totals->failed) return;
-    LP_EACH (group, totals->groups)
-        if (group->failed > worst->failed) worst = group;
-    char *body = lp_function_label(page->names, worst->body);
-    char *text = lp_format("%s ended in an error, %s %s", lp_show_count(totals->failed).text,
-                           worst->failed == totals->failed ? "in" : "most of them in", body);
-    lp_print_wrapped(page->out, page->screen, 0, text);
+    struct lp_report *report = page->report;
+    uint64_t failed = report->totals.failed, read = lp_failures_count(&report->failures);
+    char *text = failed > read ? lp_format("%s ended in an error that was not recorded",
+                                           lp_show_count(failed - read).text)
+                               : lp_endings_text(&report->failures, &report->lens);
+    if (text) lp_print_cut(page->out, page->screen, 0, text);
     free(text);
-    free(body);
+}
+
+/* A table where there is room, and else one line. */
+static void print_owners(const struct page *page) {
+    const struct lp_owners *owners = &page->report->owners;
+    if (page->rows[LINES] > 1)
+        lp_summarise_owners(owners, page->rows[TASKS], page->screen, page->out);
+    else
+        lp_mention_owners(owners, page->screen, page->out);
 }
 
 /* An idle loop is no news, and neither is a wait that the findings account for. */
@@ -334,6 +341,7 @@ static void print_sections(const struct page *page) {
     lp_summarise_zones(page->report, page->rows[ZONES], page->screen, page->out);
     print_tasks(page);
     print_failures(page);
+    print_owners(page);
     print_costs(page);
     print_waits(page);
     print_threads(page);

@@ -46,20 +46,22 @@ static void print_slow(struct lp_lens *lens, const struct lp_finding *slow, stru
     }
 }
 
-/* A leak's cause is long and its place may be short, so there the two change lines. */
+/* The cause of a leak or an error is long and its place may be short, so there the two change
+ * lines. */
 static void print_finding(struct lp_lens *lens, const struct lp_finding *finding,
                           struct lp_screen screen, FILE *out) {
     char label[INDENT + 1];
     snprintf(label, sizeof label, "%-*s", INDENT, lp_finding_kind_label(finding->kind));
-    bool is_leak = finding->kind == LP_FOUND_LEAK;
+    bool is_leak = finding->kind == LP_FOUND_LEAK, swaps = is_leak || finding->message;
     char *figures = lp_finding_figures(finding), *place = place_of(lens, finding);
     char *cause = lp_finding_cause(lens, finding);
-    char *line = lp_format("%-28s   %s", figures, is_leak ? place : cause);
-    bool has_place = is_leak && INDENT + strlen(line) <= screen.width;
+    char *line = lp_format("%-28s   %s", figures, swaps ? place : cause);
+    bool has_place = swaps && INDENT + strlen(line) <= screen.width;
     lp_print_styled(out, screen, is_leak || finding->kind == LP_FOUND_GROWTH ? LP_YELLOW : LP_RED,
                     label);
-    lp_print_cut(out, screen, INDENT, is_leak && !has_place ? figures : line);
+    lp_print_cut(out, screen, INDENT, swaps && !has_place ? figures : line);
     if (!has_place) print_indented(out, screen, lp_copy(place));
+    if (finding->message) print_indented(out, screen, lp_copy(cause));
     if (is_leak) {
         fprintf(out, "%*s", INDENT, "");
         lp_print_wrapped(out, screen, INDENT, cause);

@@ -91,9 +91,18 @@ static char *stalls_and_leaks(const struct lp_report *report) {
                                         : text;
 }
 
+static char *mention_errors(char *text, const struct lp_report *report) {
+    uint64_t count = 0;
+    LP_EACH (finding, report->findings.list)
+        if (finding->kind == LP_FOUND_ERROR) count += finding->tally.count;
+    if (!count) return text;
+    return lp_add_text(append_count(lp_add_text(text, " "), count, "coroutine"), " failed.");
+}
+
 char *lp_verdict_text(const struct lp_report *report) {
     char *memory = lp_memory_verdict(report), *requests = lp_requests_verdict(&report->findings);
-    char *text = lp_add_text(stalls_and_leaks(report), "%s%s", requests, memory);
+    char *text =
+        lp_add_text(mention_errors(stalls_and_leaks(report), report), "%s%s", requests, memory);
     free(requests);
     free(memory);
     return text;
@@ -115,6 +124,9 @@ char *lp_finding_figures(const struct lp_finding *finding) {
     if (finding->kind == LP_FOUND_LEAK) return leak_figures(finding);
     if (finding->kind == LP_FOUND_SLOW) return lp_slow_figures(NULL, finding);
     if (finding->kind == LP_FOUND_STUCK) return lp_stuck_figures(finding);
+    if (finding->kind == LP_FOUND_ERROR)
+        return lp_format("%s failed%s", lp_show_count(tally.count).text,
+                         finding->messages_differ ? ", messages differ" : "");
     if (lp_is_about_memory(finding) && !lp_is_stall(finding)) return lp_memory_figures(finding);
     if (tally.count == 1)
         return lp_format("once, %s%s", lp_show_time(tally.total_ns).text,
@@ -146,6 +158,7 @@ char *lp_finding_cause(struct lp_lens *lens, const struct lp_finding *finding) {
     if (finding->kind == LP_FOUND_LEAK) return leak_cause(finding);
     if (finding->kind == LP_FOUND_SLOW) return lp_slow_cause(lens, finding, 1);
     if (finding->kind == LP_FOUND_STUCK) return lp_stuck_cause(finding);
+    if (finding->message) return lp_message_label(lens, finding->stack, finding->message);
     if (lp_is_about_memory(finding)) return lp_memory_cause(lens, finding);
     if (finding->share > 0)
         return lp_add_text(call_text(finding->call, finding->target, 1),

@@ -1,4 +1,5 @@
 #include "src/view/recorded.h"
+#include "src/report/row_labels.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -43,6 +44,7 @@ struct builder {
     struct lp_view_memory memory;
     struct lp_view_zones zones, names;
     struct lp_view_annotations annotations;
+    struct lp_row_labels labels;
     struct lp_counter_track tracks[1 + HEAP_TRACKS]; /* live coroutines, then the largest heaps */
 };
 
@@ -221,6 +223,8 @@ static void on_coroutine_end(struct lp_observer *observer, const struct lp_corou
     struct builder *builder = (struct builder *)observer;
     uint32_t row = coroutine_place(builder, coroutine)->row;
     end_name(observer, coroutine);
+    if (!coroutine_place(builder, coroutine)->crowd)
+        builder->sheet->rows.items[row - 1].task = lp_short_row_label(&builder->labels, coroutine);
     builder->sheet->rows.items[row - 1].failed |= fate == LP_FATE_FAILED;
     builder->live_at_start += coroutine->born <= builder->window.begin;
     lp_counter_track_set(&builder->tracks[0], builder->window, observer->model->now,
@@ -327,6 +331,7 @@ static void finish(struct builder *builder) {
     free(builder->threads.items);
     free(builder->coroutines.items);
     free(builder->crowds.items);
+    lp_row_labels_free(&builder->labels);
     lp_map_free(&builder->tag_index);
     lp_map_free(&builder->crowd_index);
     lp_map_free(&builder->process_names);
@@ -355,6 +360,7 @@ static char *build(struct lp_sheet *sheet, struct lp_recording *recording, struc
     prepare(builder);
     lp_model_init(&model, window);
     lp_model_observe(&model, &builder->observer);
+    lp_row_labels_init(&builder->labels, &model, &report->lens);
     lp_view_annotations_init(&builder->annotations, &model, sheet, report,
                              plan->limits.data / STATES_AN_ANNOTATION);
     char *problem = lp_replay(recording, &model);
@@ -375,6 +381,7 @@ char *lp_sheet_of_recording(struct lp_sheet *sheet, struct lp_recording *recordi
     if (!problem) {
         lp_report_conclude(&report);
         if (!sheet->shows_secrets) lp_conceal(&report.model);
+        if (!sheet->shows_secrets) lp_conceal_findings(&report.findings);
         sheet->is_cut_off = !report.model.run.complete;
         problem = build(sheet, recording, window, &report, &plan);
     }

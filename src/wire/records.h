@@ -55,6 +55,8 @@ enum lp_state_news {
     LP_STATE_INHERITED,  /* it was running at the fork; perhaps no coroutine */
     LP_STATE_EXISTS,     /* a coroutine that has not been collected when its state closes */
     LP_STATE_CENSUS_END, /* all of those have been listed; the address is the global state's */
+    LP_STATE_ENTERED,    /* the host calls into another global state than before, at this address */
+    LP_STATE_CLOSING,    /* its heap is about to be freed; the address is the global state's */
     LP_STATE_NEWS
 };
 
@@ -112,10 +114,11 @@ struct lp_long_start {
 /* A wrapped call that was slow, and so may have slept, written at its end. */
 struct lp_long_wait {
     uint64_t begin_stamp;
-    uint16_t stack, target; /* places */
+    uint32_t target; /* a place; or the subject, if that is a holder */
+    uint16_t stack;  /* a place */
     uint8_t call;
-    uint8_t is_input;     /* see lp_is_input */
-    uint8_t may_end_turn; /* it is a poll if it did not sleep */
+    uint8_t is_input : 1;     /* see lp_is_input */
+    uint8_t may_end_turn : 1; /* it is a poll if it did not sleep */
 };
 
 /* An event whose row in events.def is LP_DIRECT. Text: its own, if it has one. */

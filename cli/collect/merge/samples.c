@@ -1,6 +1,7 @@
 #include "cli/collect/merge/samples.h"
 
 #include "cli/collect/merge/readings.h"
+#include "cli/collect/merge/vms.h"
 #include "cli/collect/merge/zones.h"
 
 /* The flags that tell of a stack, and so go with it. */
@@ -13,6 +14,7 @@ struct joined {
 
 static void put_sample(struct lp_merge *merge, struct lp_merged_thread *thread,
                        const struct lp_item *item, uint32_t payer, struct joined sample) {
+    if (!payer) lp_vm_before_sample(merge, thread, item);
     lp_merge_put(merge, thread, item,
                  (struct lp_event){.kind = LP_EVENT_SAMPLE,
                                    .coroutine = payer,

@@ -18,6 +18,15 @@ struct lp_remote_runtime {
     bool is_hooked;
 };
 
+/* What cli/collect/peek/vms.c keeps of a Lua state. */
+struct lp_heap_visits {
+    uint64_t next;
+    uint64_t state; /* one of its lua_States, or 0 */
+    uint8_t count;
+    bool is_found; /* by an attachment */
+    bool has_libraries, is_named, is_closing, is_closed;
+};
+
 /* One of LuaJIT's traces, whose end may show a flush. */
 struct lp_trace_witness {
     uint64_t key, code, first_bytes;
@@ -32,7 +41,8 @@ struct lp_watched_heap {
     uint64_t sign, looked_at;                 /* see lp_lua_collection_sign */
     uint64_t changed_after[LP_SIGNS_TO_FREE]; /* the looks before its last changes, oldest first */
     uint32_t surveyed;                        /* the coroutine at which the last survey stopped */
-    uint32_t next_trace;                      /* this and the next two are for peek/jit.c */
+    struct lp_heap_visits visits;
+    uint32_t next_trace; /* this and the next two are for peek/jit.c */
     uint64_t compiler_seen_at;
     struct lp_trace_witness witness;
 };
@@ -50,6 +60,7 @@ struct lp_process_image {
     LP_ARRAY(struct lp_watched_heap) heaps;
     struct lp_map heap_numbers; /* a global state's key to its place in `heaps` plus 1 */
     uint64_t surveyed_at;
+    uint64_t visit_round, last_visited; /* for peek/vms.c */
     bool refuses_reading;
     bool is_outside; /* it has no library of ours */
 };
