@@ -34,6 +34,9 @@ static void add_group_json(const struct dump *dump, const struct lp_group *group
         lp_json_text(item, "call", lp_calls[group->wait->call].name);
         lp_json_text(item, "target", group->wait->target);
     }
+    cJSON *names = lp_json_add(item, "fibers", cJSON_CreateArray());
+    for (size_t i = 0; i < LP_GROUP_NAMES && group->names[i]; i++)
+        lp_json_text(names, NULL, lp_text_of(&dump->names, group->names[i]));
     cJSON *threads = lp_json_add(item, "threads", cJSON_CreateArray());
     LP_EACH (thread, group->threads) {
         cJSON *entry = lp_json_add(threads, NULL, cJSON_CreateObject());
@@ -104,6 +107,16 @@ static void print_threads(const struct lp_group *group) {
         put(LP_FAINT, " and %zu more", group->threads.count - MAX_NAMED_THREADS);
 }
 
+static void print_fibers(const struct lp_names *names, const struct lp_group *group) {
+    for (size_t i = 0; i < LP_GROUP_NAMES && group->names[i]; i++)
+        put(NULL, "%s %s",
+            i                 ? ","
+            : group->names[1] ? ", fibers"
+                              : ", fiber",
+            lp_text_of(names, group->names[i]));
+    if (group->has_more_names) put(NULL, " and more");
+}
+
 static void print_frame(const struct lp_names *names, const struct lp_frame *frame, int width) {
     const struct lp_function *function = lp_function_of(names, frame->function);
     int used = put(NULL, "    %s", lp_function_name(names, frame->function)) - 4;
@@ -152,6 +165,7 @@ static void print_group(const struct dump *dump, const struct lp_group *group, c
         free(call);
     }
     if (!group->started) put(NULL, ", not started");
+    print_fibers(&dump->names, group);
     print_threads(group);
     if (group->estimated) put(LP_FAINT, ", innermost frame estimated");
     putchar('\n');

@@ -1,6 +1,7 @@
 #include "cli/collect/arrival.h"
 
 #include "cli/collect/shared/adopt.h"
+#include "cli/collect/shared/notices.h"
 #include "cli/collect/shared/stream.h"
 #include "cli/collect/tracks/tracks.h"
 #include "cli/inspect/threads.h"
@@ -71,6 +72,7 @@ static struct lp_track *track_running(const struct finds *finds,
                                       const struct lp_found_state *state) {
     const struct lp_found_thread *thread = lp_thread_of(&finds->threads, state);
     struct lp_track *track = thread ? lp_track_find(finds->shared->intake, thread->tid) : NULL;
+    if (state->is_on_fiber) track = lp_track_find(finds->shared->intake, finds->image->shared.pid);
     if (!track && !state->c_frame) track = finds->first;
     return track && track->image == finds->image ? track : NULL;
 }
@@ -87,7 +89,7 @@ static void push(const struct finds *finds, struct lp_track *track, enum lp_item
 static void add_to_chain(const struct finds *finds, const struct lp_found_state *state,
                          bool is_coroutine) {
     struct lp_track *track = track_running(finds, state);
-    if (!track) return;
+    if (!track || track->hooks_switches || track->hides_switches) return;
     *LP_APPEND(track->found) =
         (struct lp_found_link){state->address | finds->tags[state->runtime], is_coroutine};
     if (is_coroutine) push(finds, track, LP_ITEM_FOUND_RUNNING, state);
@@ -103,25 +105,56 @@ static bool is_hooked(const struct finds *finds, const struct lp_found_state *st
     return finds->image->runtimes[finds->tags[state->runtime] >> LP_RUNTIME_SHIFT].is_hooked;
 }
 
+/* No hook will tell when the host leaves such a state, or comes back to it. */
+static bool is_on_hidden_fiber(const struct finds *finds, const struct lp_found_state *state) {
+    if (state->is_on_fiber) return !is_hooked(finds, state);
+    return state->status == LP_FOUND_ACTIVE && lp_is_switched_away(&finds->threads, state);
+}
+
+/* Which thread will run them is not known. */
+static void note_hidden_fibers(const struct finds *finds) {
+    char *text = lp_format("%s %s", finds->image->name, LP_HIDDEN_SWITCH_TEXT);
+    lp_warn_blind_spot(finds->shared->intake, text);
+    free(text);
+    LP_EACH (each, finds->shared->intake->tracks) {
+        if ((*each)->image != finds->image) continue;
+        (*each)->hides_switches = true;
+        lp_track_push(*each, LP_QUEUE_FOUND,
+                      (struct lp_item){finds->time + 1, .kind = LP_ITEM_HIDDEN_SWITCH});
+    }
+}
+
+static void record_coroutine(const struct finds *finds, const struct lp_found_state *state) {
+    push(finds, finds->first, LP_ITEM_FOUND, state);
+    if (state->name)
+        lp_track_push(finds->first, LP_QUEUE_FOUND,
+                      (struct lp_item){finds->time + 1, state->address, LP_ITEM_FOUND_NAME,
+                                       .stack = state->name});
+}
+
 static void record_states(struct finds *finds) {
     const struct lp_inspection *inspection = finds->arrival->inspection;
     LP_ARRAY(struct lp_found_state) running = {0};
     size_t idle_mains = 0;
+    bool has_hidden_fibers = false;
     LP_EACH (state, inspection->states) {
         if (state->runtime >= LP_MAX_RUNTIMES) continue;
         bool active = state->status == LP_FOUND_ACTIVE, hooked = is_hooked(finds, state);
         uint32_t first_item = lp_map_get(&finds->recorded, state->address);
-        if (state->is_main) {
-            lp_heap_add(finds->image, finds->tags[state->runtime], state->global);
+        if (state->is_main) lp_heap_add(finds->image, finds->tags[state->runtime], state->global);
+        if (is_on_hidden_fiber(finds, state)) {
+            has_hidden_fibers = true;
+        } else if (state->is_main && !state->is_on_fiber) {
             if (active || (!hooked && idle_mains++ < MAX_IDLE_MAINS)) *LP_APPEND(running) = *state;
         } else if (hooked && first_item != LP_ITEM_START &&
                    (active || state->status == LP_FOUND_SUSPENDED)) {
-            push(finds, finds->first, LP_ITEM_FOUND, state);
+            record_coroutine(finds, state);
             if (active && !first_item) *LP_APPEND(running) = *state;
         }
     }
+    if (has_hidden_fibers) note_hidden_fibers(finds);
     LP_SORT(running, outermost_first);
-    LP_EACH (state, running) add_to_chain(finds, state, !state->is_main);
+    LP_EACH (state, running) add_to_chain(finds, state, !state->is_main || state->is_on_fiber);
     free(running.items);
 }
 

@@ -20,6 +20,15 @@ static void add_thread(struct lp_group *group, const struct lp_found_thread *thr
     *LP_APPEND(group->threads) = *thread;
 }
 
+static void add_name(struct lp_group *group, uint32_t name) {
+    size_t at = 0;
+    while (at < LP_GROUP_NAMES && group->names[at] && group->names[at] != name) at++;
+    if (at < LP_GROUP_NAMES)
+        group->names[at] = name;
+    else
+        group->has_more_names = true;
+}
+
 static void add(struct grouping *grouping, const struct lp_found_state *state, enum lp_state as,
                 const struct lp_found_thread *thread) {
     struct lp_groups *groups = grouping->groups;
@@ -40,6 +49,7 @@ static void add(struct grouping *grouping, const struct lp_found_state *state, e
     group->count++;
     group->estimated |= state->estimated;
     groups->coroutines += !state->is_main;
+    if (state->name) add_name(group, state->name);
     if (thread && thread->tid) add_thread(group, thread);
 }
 
@@ -65,9 +75,12 @@ static enum lp_state state_of_innermost(const struct lp_inspection *inspection,
  * state in no protected call has no C frame, and is outside all the others. */
 static void add_active(struct grouping *grouping, const struct lp_found_state *state,
                        const struct lp_found_state *inner) {
-    const struct lp_maps *maps = &grouping->inspection->maps;
-    bool resumes = inner && (!state->c_frame || lp_mapping_at(maps, inner->c_frame) ==
-                                                    lp_mapping_at(maps, state->c_frame));
+    if (lp_is_switched_away(&grouping->groups->threads, state)) {
+        add(grouping, state, LP_SUSPENDED, NULL);
+        return;
+    }
+    bool resumes =
+        inner && (!state->c_frame || lp_are_on_one_stack(&grouping->groups->threads, inner, state));
     const struct lp_found_thread *thread =
         lp_thread_of(&grouping->groups->threads, resumes ? inner : state);
     add(grouping, state,

@@ -4,6 +4,8 @@
 
 #include "cli/inspect/threads.h"
 
+#define LP_GROUP_NAMES 4
+
 struct lp_group {
     enum lp_state state;
     uint32_t stack; /* the body, if it has not started */
@@ -12,6 +14,8 @@ struct lp_group {
     bool is_main, started, estimated;
     const struct lp_found_thread *wait; /* a thread that sleeps as all of the group's do, or NULL */
     LP_ARRAY(struct lp_found_thread) threads;
+    uint32_t names[LP_GROUP_NAMES]; /* of its fibers, as texts; 0 after the last */
+    bool has_more_names;
 };
 
 struct lp_groups {

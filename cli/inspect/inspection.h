@@ -30,10 +30,12 @@ struct lp_found_state {
     uint64_t call;        /* of an active one: its innermost frame */
     uint64_t allocator;   /* of one among the `mains`; 0 if unknown */
     uint32_t stack, body; /* 0 if there is none; a body is a stack of one frame */
+    uint32_t name;        /* the text of its fiber's, or 0 */
     uint8_t runtime;      /* its place in `runtimes` */
     uint8_t status;       /* enum lp_found_status */
     bool is_main;
-    bool estimated; /* its innermost frame, or the line of that, is inferred */
+    bool is_on_fiber; /* of Tarantool; it counts as suspended while that is parked */
+    bool estimated;   /* its innermost frame, or the line of that, is inferred */
 };
 
 struct lp_inspection {

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "cli/inspect/inspect.h"
+#include "cli/inspect/tarantool.h"
 #include "cli/process/stacks.h"
 #include "src/lua/fit.h"
 #include "src/lua/roots.h"
@@ -35,6 +36,7 @@ struct listing {
     unsigned misfits[UINT8_MAX]; /* by runtime: the stacks in a row that no layout has fitted */
     struct lp_found_state main;
     struct lp_found_runtime *runtime;
+    struct lp_cord cord;
     LP_ARRAY(uint64_t) walked;  /* the coroutines that the last walk met */
     struct lp_map votes;        /* by coroutine: the whole walks that met it */
     struct lp_map places;       /* by state: its place in `states` plus 1 */
@@ -82,16 +84,31 @@ static bool read_stack(struct listing *listing, const struct lp_lua_view *view,
                 state->status == LP_FOUND_ACTIVE &&
                 lp_jit_current(view->layout, view->memory, view->state) == view->state;
     if (!runs && view->layout->trust < LP_TRUST_ALL)
-        lp_lua_fit(view->layout, view->memory, view->state, state->status == LP_FOUND_SUSPENDED);
+        lp_lua_fit(view->layout, view->memory, view->state,
+                   state->status == LP_FOUND_SUSPENDED && !state->is_on_fiber);
     lp_stack_read(view, runs ? &listing->runtime->jit : NULL, &reading);
     bool torn = reading.first > 0;
     bool spins = state->status == LP_FOUND_ACTIVE && find_spin(view, &reading);
     state->stack = lp_stack_describe(view, &reading);
     state->estimated = reading.position.estimated || torn || spins;
-    if (state->stack && !state->is_main)
+    if (state->stack && (!state->is_main || state->is_on_fiber))
         state->body = lp_stack_body(view, reading.frames[reading.count - 1]);
     *misfits = state->stack || view->layout->trust == LP_TRUST_ALL ? 0 : *misfits + 1;
     return state->stack && !torn;
+}
+
+/* A coroutine that a fiber has resumed is parked with it, but does not take its name. */
+static void find_fiber(struct listing *listing, const struct lp_lua_view *view,
+                       struct lp_found_state *state) {
+    const struct lp_mapping *stack = lp_mapping_at(&listing->inspection->maps, state->c_frame);
+    struct lp_found_fiber fiber;
+    if (!lp_lua_is_jit(view->layout) || (stack && strcmp(stack->path, "[stack]") == 0) ||
+        !lp_tarantool_fiber(&listing->cord, view->memory, state->c_frame, &fiber))
+        return;
+    state->is_on_fiber = true;
+    if (fiber.is_parked) state->status = LP_FOUND_SUSPENDED;
+    if (fiber.name[0] && !lp_jit_was_resumed(view->layout, view->memory, view->state))
+        state->name = lp_names_text(listing->namer->names, fiber.name);
 }
 
 /* Returns false if what it read is torn. */
@@ -100,7 +117,8 @@ static bool read_state(struct listing *listing, struct lp_memory *memory,
     struct lp_lua_view view = {listing->namer, {listing->inspection->reader, ""}, &listing->known,
                                memory,         &listing->runtime->layout,         state->address};
     state->status = LP_FOUND_IDLE;
-    state->c_frame = state->stack = state->body = state->estimated = 0;
+    state->c_frame = state->stack = state->body = state->name = 0;
+    state->estimated = state->is_on_fiber = false;
     if (!lp_lua_is_thread(view.layout, memory, view.state) ||
         lp_lua_global(view.layout, memory, view.state) != state->global)
         return true; /* freed meanwhile */
@@ -108,6 +126,7 @@ static bool read_state(struct listing *listing, struct lp_memory *memory,
     if (state->status == LP_FOUND_ACTIVE) {
         state->c_frame = lp_lua_c_frame(view.layout, memory, view.state);
         state->call = lp_peek(memory, view.state + view.layout->state[LP_L_CALL], 8);
+        find_fiber(listing, &view, state);
     }
     if (state->status != LP_FOUND_IDLE) return read_stack(listing, &view, state);
     if (!state->is_main)
@@ -274,6 +293,7 @@ void lp_inspection_list(struct lp_inspection *inspection, struct lp_namer *namer
     inspection->is_whole = true;
     LP_EACH (main, inspection->mains) {
         listing.main = *main;
+        listing.cord.scheduler = 0;
         listing.runtime = &inspection->runtimes.items[main->runtime];
         list_global(&listing);
     }

@@ -3,6 +3,13 @@
 #include <string.h>
 
 #include "cli/process/procfs.h"
+#include "src/lua/thread.h"
+
+/* From a call into Lua to a call out of it. Fibers' stacks may touch, but none is smaller. */
+#define CALL_REACH 16384
+
+/* glibc puts a thread's descriptor, which starts with its own address, at the top of its stack. */
+#define DESCRIPTOR_REACH 4096
 
 /* The line ends in the stack pointer and the program counter, or is "running". */
 static uint64_t stack_pointer_of(pid_t pid, pid_t tid) {
@@ -71,4 +78,57 @@ const struct lp_found_thread *lp_thread_of(const struct lp_found_threads *thread
             found = thread;
     }
     return found ? found : running_thread(threads);
+}
+
+static bool has_descriptor(const struct lp_inspection *inspection, const struct lp_mapping *stack) {
+    uint64_t words[DESCRIPTOR_REACH / 8] = {0}, first = stack->end - sizeof words;
+    lp_copy_from(inspection->reader, first, words, sizeof words);
+    for (size_t i = 0; i < sizeof words / 8; i++)
+        if (words[i] == first + 8 * i) return true;
+    return false;
+}
+
+/* A later thread's stack may also lie in the middle of a mapping, where only its stack pointer
+ * shows it. */
+bool lp_is_on_made_stack(const struct lp_found_threads *threads,
+                         const struct lp_found_state *state) {
+    const struct lp_inspection *inspection = threads->inspection;
+    const struct lp_mapping *stack = lp_mapping_at(&inspection->maps, state->c_frame);
+    if (!stack || is_first_stack(stack)) return false;
+    LP_EACH (thread, threads->all)
+        if (thread->tid != inspection->pid &&
+            (!thread->stack_pointer ||
+             (thread->stack_pointer >= stack->start && thread->stack_pointer <= state->c_frame)))
+            return false;
+    return !has_descriptor(inspection, stack);
+}
+
+/* A host can switch only in a C function, and LuaJIT notes the state that went on last. */
+static bool may_be_parked(const struct lp_inspection *inspection,
+                          const struct lp_found_state *state) {
+    const struct lp_lua_layout *layout = &inspection->runtimes.items[state->runtime].layout;
+    struct lp_memory *memory = &inspection->remote->memory;
+    if (lp_lua_is_jit(layout))
+        return lp_jit_current(layout, memory, state->address) != state->address;
+    struct lp_lua_walk walk = lp_lua_walk(layout, memory, state->address, false);
+    return lp_lua_next_frame(layout, memory, state->address, &walk).kind == LP_FRAME_C;
+}
+
+bool lp_is_switched_away(const struct lp_found_threads *threads,
+                         const struct lp_found_state *state) {
+    bool any_runs = false;
+    if (state->is_on_fiber || !lp_is_on_made_stack(threads, state)) return false;
+    LP_EACH (thread, threads->all) {
+        if (state->c_frame - thread->stack_pointer < CALL_REACH) return false;
+        any_runs |= !thread->stack_pointer;
+    }
+    lp_remote_look(threads->inspection->remote, threads->inspection->reader, NULL);
+    return !any_runs || may_be_parked(threads->inspection, state);
+}
+
+bool lp_are_on_one_stack(const struct lp_found_threads *threads, const struct lp_found_state *inner,
+                         const struct lp_found_state *outer) {
+    const struct lp_maps *maps = &threads->inspection->maps;
+    return lp_mapping_at(maps, inner->c_frame) == lp_mapping_at(maps, outer->c_frame) &&
+           (outer->c_frame - inner->c_frame < CALL_REACH || !lp_is_on_made_stack(threads, outer));
 }

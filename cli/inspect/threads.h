@@ -27,4 +27,15 @@ void lp_threads_read(struct lp_found_threads *threads, const struct lp_inspectio
 const struct lp_found_thread *lp_thread_of(const struct lp_found_threads *threads,
                                            const struct lp_found_state *state);
 
+/* Whether an active state is on a C stack that the host has made itself, and not on a thread's. */
+bool lp_is_on_made_stack(const struct lp_found_threads *threads,
+                         const struct lp_found_state *state);
+
+/* Whether it is on such a stack, and no thread is known to be running that. */
+bool lp_is_switched_away(const struct lp_found_threads *threads,
+                         const struct lp_found_state *state);
+
+bool lp_are_on_one_stack(const struct lp_found_threads *threads, const struct lp_found_state *inner,
+                         const struct lp_found_state *outer);
+
 #endif

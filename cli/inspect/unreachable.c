@@ -60,6 +60,10 @@ static void forget_the_changed(struct parting *parting) {
     parting->missed.count = kept;
 }
 
+static bool is_in_call(const struct lp_found_state *state) {
+    return state->status == LP_FOUND_ACTIVE || state->is_on_fiber;
+}
+
 /* Forgets those that the walk reaches. Coroutines that run hold others, so it is told of all. */
 static struct lp_heap_totals seek(struct parting *parting, struct lp_lua_heap *heap,
                                   const struct lp_found_state *main,
@@ -69,7 +73,7 @@ static struct lp_heap_totals seek(struct parting *parting, struct lp_lua_heap *h
     size_t kept = 0;
     LP_EACH (state, parting->missed) *LP_APPEND(threads) = (*state)->address;
     for (const struct lp_found_state *state = main; state < end; state++)
-        if (state->status == LP_FOUND_ACTIVE) *LP_APPEND(threads) = state->address;
+        if (is_in_call(state)) *LP_APPEND(threads) = state->address;
     lp_heap_walk_seek(&walk, heap, threads.items, threads.count);
     LP_EACH (state, parting->missed)
         if (!lp_heap_walk_has_reached(&walk, (*state)->address))
@@ -120,7 +124,7 @@ static bool examine_global(struct parting *parting, const struct lp_found_state 
                            const struct lp_found_state *end) {
     parting->missed.count = 0;
     for (const struct lp_found_state *state = main + 1; state < end; state++)
-        if (state->status != LP_FOUND_ACTIVE && (state->status != LP_FOUND_IDLE || state->body))
+        if (!is_in_call(state) && (state->status != LP_FOUND_IDLE || state->body))
             *LP_APPEND(parting->missed) = state;
     if (!walk_until_sure(parting, main, end)) return false;
     LP_EACH (state, parting->missed) lp_map_put(&parting->unreachable, (*state)->address, 1);

@@ -8,6 +8,9 @@
 
 #define LP_NO_IMAGE 1 /* no process has this image, so a thread with it has yet to join */
 
+/* What a thread has been seen to do with C stacks other than its own. See lua/switches.h. */
+enum lp_fiber_use { LP_NO_FIBERS, LP_ON_FIBERS, LP_HIDDEN_SWITCHES, LP_HOOKED_SWITCHES };
+
 struct lp_own_thread {
     uint64_t image; /* equals the process's while this thread records */
     uint64_t
@@ -20,9 +23,12 @@ struct lp_own_thread {
     uint64_t lost, lost_since; /* the number of lost events, and the stamp at which a gap began */
     uint64_t clock_shift;      /* from this thread's monotonic clock to the launcher's */
     volatile uint64_t writing; /* the stack pointer of the write in progress, or 0 */
+    uint64_t home, home_size;  /* see home.h */
+    uint64_t quick_floor;      /* a resume with a lower stack pointer takes the slow path */
     uint32_t refusals;         /* of other writes, during that one */
     uint32_t chunk_number, session;
     bool switches_stacks; /* it has jumped or changed C fibers, so `state` may be any that it ran */
+    uint8_t fibers;       /* enum lp_fiber_use */
     bool is_diverted;     /* see lp_writer_after_fork */
     bool joining;
 };

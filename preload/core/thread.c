@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 
 #include "preload/core/aside.h"
+#include "preload/core/home.h"
 #include "preload/core/sandbox.h"
 #include "preload/core/window.h"
 
@@ -21,18 +22,21 @@ static enum outcome claim_slot(void) {
     if (!lp_session_identify(&identity)) return NOT_WANTED;
     struct lp_slot *slot = lp_window_claim_slot();
     if (!slot) return REFUSED;
-    lp_self =
-        (struct lp_own_thread){.image = LP_NO_IMAGE,
-                               .quick_image = LP_NO_IMAGE,
-                               .state = lp_self.session == lp_session.number ? lp_self.state : 0,
-                               .slot = slot,
-                               .session = lp_session.number,
-                               .joining = true};
+    lp_self = (struct lp_own_thread){
+        .image = LP_NO_IMAGE,
+        .quick_image = LP_NO_IMAGE,
+        .state = lp_self.session == lp_session.number ? lp_self.state : 0,
+        .slot = slot,
+        .session = lp_session.number,
+        .switches_stacks = lp_self.session == lp_session.number && lp_self.switches_stacks,
+        .joining = true};
     forget_last_recording();
     identity.cpu_ns = lp_clock_ns(CLOCK_THREAD_CPUTIME_ID);
     lp_self.clock_shift = lp_clock_shift(&lp_session.pool.header->beacon);
     identity.stamp = lp_now();
     slot->identity = identity;
+    lp_home_find();
+    lp_self.quick_floor = lp_session.counts ? UINT64_MAX : lp_self.home;
     LP_STORE(slot->state, lp_self.state);
     LP_STORE(slot->live, lp_identity_seal(&identity));
     if (exit_key < INLINE_KEYS) pthread_setspecific(exit_key, slot);

@@ -5,6 +5,7 @@
 #include "preload/lua/count.h"
 #include "preload/lua/entries.h"
 #include "preload/lua/errors.h"
+#include "preload/lua/fibers.h"
 #include "preload/lua/modules.h"
 #include "preload/lua/stacks.h"
 #include "src/lua/behaviour.h"
@@ -57,6 +58,10 @@ static inline int status_of(uint64_t tagged) {
 static LP_NOINLINE void restore_state(uint64_t outer, uint64_t left) {
     if (!lp_thread_ready()) return;
     if (LP_UNLIKELY(lp_session.counts) && left) lp_count_leave(left);
+    /* Calls have not returned in their order, so `outer` may be over as well. */
+    if (LP_UNLIKELY(lp_self.state != left) && left && lp_self.state &&
+        lp_self.state != lp_state_trust.unsure)
+        lp_self.switches_stacks = true;
     lp_thread_run(outer);
 }
 
@@ -146,6 +151,7 @@ LP_INLINE long run_resume(uint64_t tagged, long b, long c, long d) {
 static LP_NOINLINE long resume_any(uint64_t tagged, long b, long c, long d) {
     if (!lp_thread_ready()) return call_resume(tagged, b, c, d);
     if (LP_UNLIKELY(lp_session.counts)) lp_count_enter(tagged);
+    if (lp_may_have_switched()) lp_fibers_see_call(tagged, LP_API_lua_resume);
     int status = status_of(tagged);
     if (status == LP_LUA_YIELD)
         write_event(lp_now(), LP_RECORD_RESUME, tagged);
@@ -157,8 +163,9 @@ static LP_NOINLINE long resume_any(uint64_t tagged, long b, long c, long d) {
 /* The usual case calls nothing before Lua, and so need not keep the arguments. */
 LP_INLINE long resume(HOOK_PARAMETERS) {
     (void)hook, (void)e, (void)f;
-    if (LP_UNLIKELY(!LP_LOAD(lp_runtime_of(tagged)->reads_yields) || lp_session.counts ||
-                    stored_status(tagged) != LP_LUA_YIELD || !lp_writer_begin_quick()))
+    if (LP_UNLIKELY(!LP_LOAD(lp_runtime_of(tagged)->reads_yields) ||
+                    lp_is_below(&lp_self.quick_floor) || stored_status(tagged) != LP_LUA_YIELD ||
+                    !lp_writer_begin_quick()))
         return resume_any(tagged, b, c, d);
     lp_write_quick(LP_RECORD_RESUME, 0, tagged & LP_ADDRESS_MASK);
     return run_resume(tagged, b, c, d);
@@ -211,12 +218,29 @@ LP_INLINE long run_state(HOOK_PARAMETERS) {
     return result;
 }
 
+static LP_NOINLINE long run_fiber(HOOK_PARAMETERS) {
+    lp_fiber_begin(tagged, (int)b);
+    atomic_fetch_add_explicit(&unfinished, 1, memory_order_relaxed);
+    long result = run_state(hook, tagged, b, c, d, e, f);
+    atomic_fetch_sub_explicit(&unfinished, 1, memory_order_relaxed);
+    lp_fiber_end(tagged, (int)result != 0);
+    return result;
+}
+
+LP_INLINE enum lp_fiber_call role_of(enum lp_api hook, uint64_t tagged) {
+    return lp_may_have_switched() ? lp_fibers_see_call(tagged, hook) : LP_PLAIN_CALL;
+}
+
 static LP_NOINLINE long enter_other(HOOK_PARAMETERS) {
-    return lp_thread_ready() ? run_state(hook, tagged, b, c, d, e, f) : CALL_REAL();
+    if (!lp_thread_ready()) return CALL_REAL();
+    enum lp_fiber_call role = role_of(hook, tagged);
+    if (role == LP_CALL_STARTS_FIBER) return run_fiber(hook, tagged, b, c, d, e, f);
+    return role == LP_PLAIN_CALL ? run_state(hook, tagged, b, c, d, e, f) : CALL_REAL();
 }
 
 static LP_NOINLINE long call_back(HOOK_PARAMETERS) {
     if (!lp_thread_ready()) return CALL_REAL();
+    if (role_of(hook, tagged) != LP_PLAIN_CALL) return enter_other(hook, tagged, b, c, d, e, f);
     struct lp_call_in entry;
     if (LP_UNLIKELY(lp_self.state && lp_self.state != tagged)) lp_entries_check_resume();
     lp_entry_begin(&entry, tagged, hook == LP_API_lua_cpcall ? -1 : (int)b);
@@ -325,6 +349,7 @@ void lp_hooks_forget_thread(void) {
     lp_failed_state = 0;
     lp_entries = (struct lp_entries){0};
     lp_state_trust = (struct lp_state_trust){0};
+    lp_fibers_forget_thread();
     lp_count_forget_thread();
 }
 

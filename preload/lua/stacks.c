@@ -149,10 +149,7 @@ static LP_NOINLINE unsigned stack_at_new_site(uint64_t tagged, uint64_t site) {
     return place && lp_is_off_signal_stack() && count_sight(site) ? stack_in_call(tagged) : place;
 }
 
-static unsigned running_stack(bool trusts_sites) {
-    bool is_sure;
-    uint64_t tagged = lp_running_state(&is_sure);
-    if (!tagged) return 0;
+LP_INLINE unsigned stack_of(uint64_t tagged, bool is_sure, bool trusts_sites) {
     const struct lp_runtime *runtime = lp_runtime_of(tagged);
     if (!is_sure || !LP_LOAD(runtime->reads_waits)) return checked_stack(tagged, false, 0);
     const struct lp_lua_layout *layout = LP_LOAD(runtime->layout);
@@ -162,6 +159,17 @@ static unsigned running_stack(bool trusts_sites) {
         if (!lp_cache_find(site + SURE_SIGHTS)) return stack_at_new_site(tagged, site);
     }
     return stack_in_call(tagged);
+}
+
+static unsigned running_stack(bool trusts_sites) {
+    bool is_sure;
+    uint64_t tagged = lp_running_state(&is_sure);
+    return tagged ? stack_of(tagged, is_sure, trusts_sites) : 0;
+}
+
+unsigned lp_stack_at_switch(uint64_t tagged_state) {
+    return stack_of(tagged_state, tagged_state != lp_state_trust.unsure && !lp_self.switches_stacks,
+                    true);
 }
 
 unsigned lp_stack_at_wait(void) {

@@ -7,25 +7,38 @@
 #define LP_PRELOAD_LUA_STACKS_H
 
 #include "preload/lua/describe.h"
+#include "preload/lua/switches.h"
 
 /* Which tagged states this thread may read at a wait without probing their memory first. */
 struct lp_state_trust {
     uint64_t unsure;     /* not this one: an error may have left it, and Lua may have freed it */
+    uint64_t unmarked;   /* nor this one: the collector has since run for another state */
     uint64_t sure_found; /* this one, which the launcher found running and we have probed once */
 };
 
 extern LP_HIDDEN LP_THREAD_LOCAL struct lp_state_trust lp_state_trust;
 
-/* The tagged state that the thread runs, or 0. If no hook has set one, it is the one that the
- * launcher found running. That may be gone, so it is probed the first time. */
-LP_INLINE uint64_t lp_running_state(bool *is_sure) {
+/* The tagged state that the thread entered last, or 0. If no hook has set one, it is the one that
+ * the launcher found running. That may be gone, so it is probed the first time. */
+LP_INLINE uint64_t lp_last_state(bool *is_sure) {
     uint64_t tagged = lp_self.state;
-    *is_sure = tagged != lp_state_trust.unsure && !lp_self.switches_stacks;
-    if (tagged) return tagged;
+    *is_sure = tagged != lp_state_trust.unsure && tagged != lp_state_trust.unmarked &&
+               !lp_self.switches_stacks;
+    if (tagged || lp_self.fibers == LP_HOOKED_SWITCHES) return tagged;
     tagged = LP_LOAD(lp_self.slot->found_state);
-    *is_sure = tagged == lp_state_trust.sure_found;
+    *is_sure = tagged == lp_state_trust.sure_found && tagged != lp_state_trust.unmarked &&
+               !lp_self.switches_stacks;
     return tagged >> LP_RUNTIME_SHIFT < LP_MAX_RUNTIMES && lp_runtime_of(tagged)->route ? tagged
                                                                                         : 0;
+}
+
+/* The same, but 0 if the host has switched away from that state's C stack. */
+LP_INLINE uint64_t lp_running_state(bool *is_sure) {
+    uint64_t tagged = lp_last_state(is_sure);
+    if (!tagged || !lp_may_have_switched()) return tagged;
+    bool runs = lp_is_running_here(tagged);
+    *is_sure &= !lp_self.switches_stacks;
+    return runs ? tagged : 0;
 }
 
 /* After a stack has been read in a call to C with the runtime's own layout, later ones need no
@@ -41,6 +54,9 @@ unsigned lp_stack_at_wait(void);
 /* The same, but a large stack needs no probes at a call that has been seen often. Not for a hook on
  * Lua's allocator, which runs whenever the stack moves. */
 unsigned lp_stack_at_blocking_call(void);
+
+/* For a state of the fiber that is leaving the thread. */
+unsigned lp_stack_at_switch(uint64_t tagged_state);
 
 /* Fills in `global` and `body` for a coroutine about to start. `arguments` is their number, or
  * in LuaJIT the address of the first. Returns false if there is nothing below them to call. */

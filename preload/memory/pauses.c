@@ -2,6 +2,7 @@
 
 #include "preload/core/aside.h"
 #include "preload/lua/describe.h"
+#include "preload/lua/fibers.h"
 #include "preload/memory/allocators.h"
 #include "preload/memory/origin.h"
 #include "src/wire/memory.h"
@@ -71,6 +72,7 @@ LP_INLINE bool is_within_another(const struct pause *pause) {
 LP_INLINE bool begin(struct pause *pause, struct lp_runtime *runtime, uint64_t state) {
     if (!lp_thread_ready() || is_within_another(pause)) return false;
     uint64_t call = 0;
+    lp_fibers_before_collection(state | runtime->tag);
     pause->runtime = runtime;
     pause->form = NULL;
     if (LP_LIKELY(LP_LOAD(runtime->reads_collector)) || look_at_collector(runtime, state)) {

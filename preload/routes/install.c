@@ -7,6 +7,7 @@
 #include "preload/lua/hooks.h"
 #include "preload/memory/allocators.h"
 #include "preload/memory/pauses.h"
+#include "preload/routes/tarantool.h"
 #include "src/lua/behaviour.h"
 #include "src/lua/route.h"
 
@@ -55,7 +56,7 @@ void lp_install_hooks(struct lp_runtime *runtime) {
     bool may_patch = runtime->from_start || lp_runtimes.watching || lp_patch_is_deferred();
     const char *declined = may_patch ? LP_CODE_NOT_FOUND : "it was loaded unwatched";
     size_t edits = LP_EDIT_RUNTIMES + (runtime->tag >> LP_RUNTIME_SHIFT) * LP_EDITS_A_RUNTIME;
-    _Static_assert((int)LP_API_PATCHES <= (int)LP_EDITS_A_RUNTIME, "each hook has a place");
+    _Static_assert((int)LP_API_PATCHES < (int)LP_EDITS_A_RUNTIME, "each hook has a place");
     for (int hook = 0; hook < LP_API_PATCHES; hook++) {
         patches[hook] =
             (struct lp_patch){.handler = (uint64_t)handlers[hook],
@@ -71,4 +72,5 @@ void lp_install_hooks(struct lp_runtime *runtime) {
         if (patches[hook].original) runtime->real[hook] = (lp_lua_call *)patches[hook].original;
     lp_patch_apply(patches, LP_API_PATCHES, runtime->trampolines);
     settle_route(runtime, patches);
+    lp_tarantool_install(runtime, lp_edits_jump(edits + LP_API_PATCHES));
 }

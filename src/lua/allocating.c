@@ -38,8 +38,8 @@ static struct lp_allocating in_jit(const struct lp_lua_layout *layout, struct lp
     struct lp_allocating found = {lp_lua_walk(layout, memory, state, false)};
     uint64_t global = lp_lua_global(layout, memory, state), base = global + offsets.base;
     if (!offsets.base) return found;
-    int32_t vm = lp_peek_int(memory, global + offsets.vm_state);
-    bool runs_it = lp_lua_reference(layout, memory, base - layout->reference) == state;
+    int32_t vm = lp_jit_vm_state(memory, global + offsets.vm_state, offsets.has_more_vm_states);
+    bool runs_it = lp_lua_reference(layout, memory, global + offsets.current) == state;
     found.is_sound = ~vm == LP_IN_C || (runs_it && (vm > 0 || ~vm == LP_IN_INTERPRETER));
     if (runs_it && vm > 0) {
         found.walk =

@@ -235,14 +235,24 @@ static const struct lp_lua_layout narrow_jit = {
               [LP_P_UPVALUES] = 56, [LP_P_LOCALS] = 60, [LP_P_CODE] = 64},
 };
 
-/* Each has the form since 2020, then the one before. */
+/* Each has the form since 2020, the one before, and those of Tarantool 2.6, 2.8 and from 2.11. */
 static const struct lp_global_fields wide_jit_globals[LP_JIT_GLOBAL_FORMS] = {
     {.total = 16, .white = 32, .objects = 40, .vm_state = 184, .main_thread = 192},
     {.allocator = 16, .total = 32, .white = 48, .objects = 56, .vm_state = 128, .main_thread = 200},
+    {.allocator = 48, .total = 64, .white = 80, .objects = 88, .vm_state = 160, .main_thread = 232},
+    {.allocator = 64, .total = 80, .white = 96, .objects = 104, .vm_state = 432, .main_thread = 328,
+     .current = 472, .trace_base = 488, .has_more_vm_states = true},
+    {.allocator = 64, .total = 80, .white = 96, .objects = 104, .vm_state = 440, .main_thread = 336,
+     .current = 480, .trace_base = 496, .has_more_vm_states = true},
 };
 static const struct lp_global_fields narrow_jit_globals[LP_JIT_GLOBAL_FORMS] = {
     {.total = 16, .white = 24, .objects = 32, .vm_state = 136, .main_thread = 140},
     {.allocator = 16, .total = 32, .white = 40, .objects = 48, .vm_state = 88, .main_thread = 128},
+    {.allocator = 48, .total = 64, .white = 72, .objects = 80, .vm_state = 120, .main_thread = 160},
+    {.allocator = 64, .total = 80, .white = 88, .objects = 96, .vm_state = 344, .main_thread = 264,
+     .current = 384, .trace_base = 392, .has_more_vm_states = true},
+    {.allocator = 64, .total = 80, .white = 88, .objects = 96, .vm_state = 352, .main_thread = 272,
+     .current = 392, .trace_base = 400, .has_more_vm_states = true},
 };
 // clang-format on
 

@@ -21,14 +21,16 @@ struct lp_lua_amendment {
 
 /* Offsets in the global state. */
 struct lp_global_fields {
-    uint8_t allocator;             /* its function */
-    uint8_t total;                 /* the bytes allocated */
-    uint8_t debt;                  /* a correction to `total` */
-    uint8_t white;                 /* the current white, which each collection flips */
-    uint8_t objects;               /* the head of the collector's list */
-    uint8_t mode;                  /* the collector's mode */
-    uint8_t major;                 /* a number that each major collection changes */
-    uint8_t main_thread, vm_state; /* LuaJIT */
+    uint8_t allocator;              /* its function */
+    uint8_t total;                  /* the bytes allocated */
+    uint8_t debt;                   /* a correction to `total` */
+    uint8_t white;                  /* the current white, which each collection flips */
+    uint8_t objects;                /* the head of the collector's list */
+    uint8_t mode;                   /* the collector's mode */
+    uint8_t major;                  /* a number that each major collection changes */
+    uint16_t main_thread, vm_state; /* LuaJIT */
+    uint16_t current, trace_base;   /* `cur_L` and `jit_base`; 0 where they are searched for */
+    bool has_more_vm_states;        /* see lp_jit_vm_state */
 };
 
 /* PUC Lua's opcodes. Opcode 0 is MOVE in all of them, so here it stands for none. */
@@ -106,7 +108,7 @@ struct lp_lua_layout lp_lua_stock_layout(enum lp_lua_family family, unsigned rel
 struct lp_lua_layout lp_lua_narrow_jit_layout(void);
 
 /* The forms that LuaJIT's global state may have under this layout, the latest first. */
-#define LP_JIT_GLOBAL_FORMS 2
+#define LP_JIT_GLOBAL_FORMS 5
 const struct lp_global_fields *lp_jit_global_fields(const struct lp_lua_layout *layout);
 
 #endif

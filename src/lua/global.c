@@ -3,19 +3,14 @@
 #define CHECKED_OBJECTS 8 /* any state has more */
 #define LAST_TYPE 12
 
-/* In 5.1 and LuaJIT the main thread lies just before its global state. */
-static bool is_main_thread(uint64_t global, uint64_t state) {
-    return state < global && global - state <= 256;
-}
-
 struct lp_lua_global lp_lua_global_at(const struct lp_lua_layout *layout, struct lp_memory *memory,
                                       uint64_t address) {
     struct lp_lua_global global = {layout, address, NULL};
     if (!lp_lua_is_jit(layout)) global.fields = &lp_lua_traits_of(layout)->global;
     for (int age = 0; !global.fields && age < LP_JIT_GLOBAL_FORMS; age++) {
         const struct lp_global_fields *fields = &lp_jit_global_fields(layout)[age];
-        if (is_main_thread(address,
-                           lp_lua_reference(layout, memory, address + fields->main_thread)))
+        if (lp_lua_is_main_thread(address,
+                                  lp_lua_reference(layout, memory, address + fields->main_thread)))
             global.fields = fields;
     }
     return global;
@@ -64,7 +59,7 @@ uint64_t lp_lua_first_object(struct lp_lua_global global, struct lp_memory *memo
 /* In 5.1 and LuaJIT the main thread, which was made first, follows all other coroutines. That
  * proves a walk whole even while the collector runs. Later versions only end in a NULL. */
 static bool is_last_thread(struct lp_lua_global global, uint64_t state) {
-    return !lp_lua_shows_freeing(global.layout) && is_main_thread(global.address, state);
+    return !lp_lua_shows_freeing(global.layout) && lp_lua_is_main_thread(global.address, state);
 }
 
 uint64_t lp_lua_next_thread(struct lp_lua_global global, struct lp_memory *memory,

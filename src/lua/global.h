@@ -17,6 +17,11 @@ struct lp_lua_global {
 struct lp_lua_global lp_lua_global_at(const struct lp_lua_layout *layout, struct lp_memory *memory,
                                       uint64_t address);
 
+/* In 5.1 and LuaJIT the main thread lies just before its global state. */
+static inline bool lp_lua_is_main_thread(uint64_t global, uint64_t state) {
+    return state < global && global - state <= 256;
+}
+
 /* The bytes in use, or 0. */
 uint64_t lp_lua_heap_bytes(struct lp_lua_global global, struct lp_memory *memory);
 

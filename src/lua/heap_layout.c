@@ -107,12 +107,24 @@ static const struct lp_heap_layout narrow_jit = {
     .roots = {.size = 5352, .objects = 32, .finalizing = 52, .strings = 104, .string_count = 112,
               .main_thread = 140, .buffer = 144, .registry = 216}};
 
-/* LuaJIT before 2020, with GC64 and without. */
+/* LuaJIT before 2020, and that of Tarantool 2.6, 2.8 and from 2.11; each with GC64 and without. */
 static const struct lp_root_layout old_jit_roots[] = {
     {.size = 6096, .strings = 0, .string_count = 8, .objects = 56, .finalizing = 96, .buffer = 136,
      .main_thread = 200, .registry = 208},
     {.size = 5288, .strings = 0, .string_count = 8, .objects = 48, .finalizing = 68, .buffer = 92,
-     .main_thread = 128, .registry = 136}};
+     .main_thread = 128, .registry = 136},
+    {.size = 6128, .strings = 0, .string_count = 8, .objects = 88, .finalizing = 128, .buffer = 168,
+     .main_thread = 232, .registry = 240},
+    {.size = 5320, .strings = 0, .string_count = 8, .objects = 80, .finalizing = 100, .buffer = 124,
+     .main_thread = 160, .registry = 168},
+    {.size = 6232, .strings = 0, .string_count = 8, .objects = 104, .finalizing = 144, .buffer = 264,
+     .main_thread = 328, .registry = 336},
+    {.size = 5424, .strings = 0, .string_count = 8, .objects = 96, .finalizing = 116, .buffer = 224,
+     .main_thread = 264, .registry = 272},
+    {.size = 6264, .strings = 0, .string_count = 8, .objects = 104, .finalizing = 144, .buffer = 272,
+     .main_thread = 336, .registry = 344},
+    {.size = 5456, .strings = 0, .string_count = 8, .objects = 96, .finalizing = 116, .buffer = 232,
+     .main_thread = 272, .registry = 280}};
 
 static const struct lp_table_layout table_before_524 = TABLE_51;
 
@@ -121,15 +133,18 @@ static const struct lp_table_layout redis_table = {
     .size = 72, .node_count = 16, .metatable = 24, .array = 32, .nodes = 40, .array_count = 64};
 // clang-format on
 
-static void make_old_jit(struct lp_lua_layout *layout, struct lp_heap_layout *guess) {
+static bool make_old_jit(struct lp_lua_layout *layout, unsigned form,
+                         struct lp_heap_layout *guess) {
+    if (form >= sizeof old_jit_roots / sizeof *old_jit_roots / 2) return false;
     bool narrow = layout->reference == 4;
-    guess->roots = old_jit_roots[narrow];
+    guess->roots = old_jit_roots[2 * form + narrow];
     guess->trace.snapshots = guess->trace.entries;
     guess->trace.entries += 2;
     guess->trace.entry_count_size = 2;
     guess->trace.snapshot_size = 8;
     layout->string[LP_STR_LENGTH] = narrow ? 12 : 16;
     layout->string[LP_STR_TEXT] = narrow ? 16 : 24;
+    return true;
 }
 
 static void move_main_thread(struct lp_root_layout *roots, int distance) {
@@ -140,6 +155,7 @@ static void move_main_thread(struct lp_root_layout *roots, int distance) {
 bool lp_heap_layout_guess(struct lp_lua_layout *layout, unsigned number,
                           struct lp_heap_layout *guess) {
     *guess = layout->reference == 4 ? narrow_jit : stock[layout->family];
+    if (number && lp_lua_is_jit(layout)) return make_old_jit(layout, number - 1, guess);
     if (number != 1) return number == 0;
     switch (layout->family) {
     case LP_LUA_51: guess->table = redis_table; return true;
@@ -149,7 +165,6 @@ bool lp_heap_layout_guess(struct lp_lua_layout *layout, unsigned number,
         move_main_thread(&guess->roots, -8);
         guess->table.rounds_up = 9;
         return true;
-    case LP_LUA_JIT: make_old_jit(layout, guess); return true;
     default: return false;
     }
 }

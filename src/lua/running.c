@@ -10,6 +10,7 @@
 static uint64_t trace_base(const struct lp_lua_global *global, struct lp_memory *memory,
                            struct lp_jit_offsets *offsets, uint64_t state) {
     const struct lp_lua_layout *layout = global->layout;
+    if (global->fields->trace_base) offsets->base = global->fields->trace_base;
     for (unsigned at = GLOBAL_SIZE; !offsets->base && at > global->fields->main_thread + 64u;
          at -= layout->reference)
         if (lp_lua_reference(layout, memory, global->address + at) == state)
@@ -25,6 +26,9 @@ struct lp_jit_offsets lp_jit_offsets_of(const struct lp_lua_layout *layout,
     if (!global.fields) return offsets;
     trace_base(&global, memory, &offsets, state);
     offsets.vm_state = global.fields->vm_state;
+    offsets.has_more_vm_states = global.fields->has_more_vm_states;
+    offsets.current = global.fields->current ? global.fields->current
+                                             : (uint16_t)(offsets.base - layout->reference);
     return offsets;
 }
 
@@ -118,7 +122,8 @@ struct lp_jit_position lp_jit_position(const struct lp_lua_layout *layout, struc
     struct lp_jit_position position = {lp_lua_walk(layout, memory, state, false)};
     struct lp_lua_global global =
         lp_lua_global_at(layout, memory, lp_lua_global(layout, memory, state));
-    int32_t vm = global.fields ? lp_peek_int(memory, global.address + global.fields->vm_state)
+    int32_t vm = global.fields ? lp_jit_vm_state(memory, global.address + global.fields->vm_state,
+                                                 global.fields->has_more_vm_states)
                                : ~LP_IN_INTERPRETER;
     uint64_t base = global.fields ? trace_base(&global, memory, offsets, state) : 0;
     if (lp_peek(memory, state + layout->state[LP_L_STATUS], 1) == LP_LUA_YIELD) return position;

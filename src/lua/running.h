@@ -11,11 +11,19 @@
 /* Offsets from the global state, learnt on the way. Start them at 0. */
 struct lp_jit_offsets {
     uint16_t base, traces;
-    uint16_t vm_state; /* only from lp_jit_offsets_of */
+    uint16_t vm_state, current; /* these three only from lp_jit_offsets_of */
+    bool has_more_vm_states;
 };
 
 /* The VM's state is the number of the running trace, or one of these complemented. */
 enum { LP_IN_INTERPRETER, LP_IN_C, LP_IN_COLLECTOR, LP_IN_TRACE_EXIT };
+
+/* Tarantool's LuaJIT has two more states after the interpreter's, which are parts of that. */
+LP_INLINE int32_t lp_jit_vm_state(struct lp_memory *memory, uint64_t address, bool has_more) {
+    int32_t vm = lp_peek_int(memory, address);
+    if (!has_more || vm >= 0) return vm;
+    return ~vm <= 2 ? ~LP_IN_INTERPRETER : vm + 2;
+}
 
 /* Those of `base` and of the VM's state, from a state that is running. `base` is 0 if unknown. */
 struct lp_jit_offsets lp_jit_offsets_of(const struct lp_lua_layout *layout,
@@ -27,11 +35,10 @@ LP_INLINE uint64_t lp_jit_base_in_call(const struct lp_lua_layout *layout,
                                        struct lp_jit_offsets offsets, uint64_t state,
                                        uint32_t *trace) {
     uint64_t global = lp_lua_global(layout, NULL, state);
-    int32_t vm = lp_peek_int(NULL, global + offsets.vm_state);
+    int32_t vm = lp_jit_vm_state(NULL, global + offsets.vm_state, offsets.has_more_vm_states);
     *trace = vm > 0 ? (uint32_t)vm : 0;
     if (~vm == LP_IN_C) return lp_peek(NULL, state + layout->state[LP_L_CALL], 8);
-    bool runs_it =
-        lp_lua_reference(layout, NULL, global + offsets.base - layout->reference) == state;
+    bool runs_it = lp_lua_reference(layout, NULL, global + offsets.current) == state;
     return vm > 0 && runs_it ? lp_lua_reference(layout, NULL, global + offsets.base) : 0;
 }
 

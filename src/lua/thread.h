@@ -19,6 +19,10 @@ bool lp_lua_is_active(const struct lp_lua_layout *layout, struct lp_memory *memo
 uint64_t lp_lua_c_frame(const struct lp_lua_layout *layout, struct lp_memory *memory,
                         uint64_t state);
 
+/* Whether the innermost entry into an active state of LuaJIT was a resume. */
+bool lp_jit_was_resumed(const struct lp_lua_layout *layout, struct lp_memory *memory,
+                        uint64_t state);
+
 /* The coroutine that an active state waits for, or 0. It is found if the C function that resumed
  * it has it among its values or upvalues, as coroutine.resume and coroutine.wrap do. In LuaJIT it
  * is otherwise the one that runs. */

@@ -20,7 +20,7 @@
 #include "src/wire/calls.h"
 
 /* Raise the number on any change to a file in this folder, except a new row of calls.def. */
-#define LP_WIRE_VERSION ((uint32_t)8 << 8 | LP_CALL_COUNT)
+#define LP_WIRE_VERSION ((uint32_t)9 << 8 | LP_CALL_COUNT)
 
 /* "FILTERS," and the pools, largest first, as comma-separated "HOLDER:ID:KEY:CHUNKS", all in
  * hexadecimal. A process with more seccomp filters than FILTERS leaves them alone. ID is a System V

@@ -51,12 +51,18 @@ _Static_assert(LP_BARE_KINDS <= 1 << 12 && LP_LONG_TYPES <= 1 << 12 && LP_CACHE_
                "each is a word's small number");
 
 enum lp_state_news {
-    LP_STATE_CLOSED,     /* the address is the global state's */
-    LP_STATE_INHERITED,  /* it was running at the fork; perhaps no coroutine */
-    LP_STATE_EXISTS,     /* a coroutine that has not been collected when its state closes */
-    LP_STATE_CENSUS_END, /* all of those have been listed; the address is the global state's */
+    LP_STATE_CLOSED,        /* the address is the global state's */
+    LP_STATE_INHERITED,     /* it was running at the fork; perhaps no coroutine */
+    LP_STATE_EXISTS,        /* a coroutine that has not been collected when its state closes */
+    LP_STATE_CENSUS_END,    /* all of those have been listed; the address is the global state's */
+    LP_STATE_HOOKED_SWITCH, /* the thread's first switch of C stacks; all of them are recorded */
+    LP_STATE_HIDDEN_SWITCH, /* it has switched C stacks where no hook sees that */
     LP_STATE_NEWS
 };
+
+/* Added to the address of a PARK if the thread's outermost coroutine is the fiber's own, which
+ * then yields by itself. */
+#define LP_PARK_WITHIN_FIBER 1
 
 struct lp_record {
     uint64_t stamp;
@@ -158,6 +164,8 @@ enum lp_notice {
     LP_NOTICE_NO_CYCLES,     /* it is, but the end of a cycle cannot be told */
     LP_NOTICE_NO_ALLOCATOR,  /* a state's allocator is not hooked */
     LP_NOTICE_UNFOLLOWED,    /* there was no room to follow a sampled block */
+    LP_NOTICE_NO_FIBERS,     /* Tarantool's switch of fibers is not hooked */
+    LP_NOTICE_HIDDEN_SWITCH, /* see LP_STATE_HIDDEN_SWITCH */
     LP_NOTICE_COUNT
 };
 

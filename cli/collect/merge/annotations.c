@@ -20,9 +20,8 @@ void lp_take_gauge(struct lp_merge *merge, struct lp_merged_thread *thread,
                          .kind = LP_EVENT_GAUGE, .stack = label, .value = lp_gauge_bits(value)});
 }
 
-/* A stack of one frame: the coroutine's body under another name. */
-static uint32_t renamed(struct lp_names *names, const struct lp_coroutine *coroutine,
-                        uint32_t name) {
+uint32_t lp_renamed_body(struct lp_names *names, const struct lp_coroutine *coroutine,
+                         uint32_t name) {
     struct lp_function body = *lp_function_of(names, lp_frame_of(names, coroutine->body)->function);
     body.name = name;
     body.shape = GIVEN_NAME | name;
@@ -39,7 +38,7 @@ void lp_take_given_name(struct lp_merge *merge, struct lp_merged_thread *thread,
         event = (struct lp_event){.kind = LP_EVENT_THREAD_NAME,
                                   .text = name ? lp_text_of(names, name) : thread->name};
     } else if (name) {
-        event.stack = renamed(names, &merge->model->coroutines.items[top], name);
+        event.stack = lp_renamed_body(names, &merge->model->coroutines.items[top], name);
     }
     lp_merge_put(merge, thread, item, event);
 }

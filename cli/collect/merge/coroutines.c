@@ -1,5 +1,6 @@
 #include "cli/collect/merge/coroutines.h"
 
+#include "cli/collect/merge/fibers.h"
 #include "cli/collect/merge/zones.h"
 
 #define LOOK_AHEAD 256
@@ -100,6 +101,7 @@ void lp_take_start(struct lp_merge *merge, struct lp_merged_thread *thread,
     if (handle) end(merge, thread->image, handle, item->time, LP_FATE_COLLECTED);
     lp_recorder_resume(merge->recorder, item->time, thread->handle,
                        begin(merge, thread->image, item));
+    if (thread->hides_switches) lp_doubt_coroutines(merge, thread, item->time);
 }
 
 void lp_take_switch(struct lp_merge *merge, struct lp_merged_thread *thread,
@@ -110,6 +112,7 @@ void lp_take_switch(struct lp_merge *merge, struct lp_merged_thread *thread,
         lp_recorder_yield(merge->recorder, item->time, handle, item->stack);
     else if (handle)
         lp_recorder_resume(merge->recorder, item->time, thread->handle, handle);
+    if (thread->hides_switches) lp_doubt_coroutines(merge, thread, item->time);
 }
 
 void lp_take_enter(struct lp_merge *merge, struct lp_merged_thread *thread,

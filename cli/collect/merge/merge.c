@@ -3,6 +3,7 @@
 #include "cli/collect/merge/annotations.h"
 #include "cli/collect/merge/blocks.h"
 #include "cli/collect/merge/coroutines.h"
+#include "cli/collect/merge/fibers.h"
 #include "cli/collect/merge/suspects.h"
 #include "cli/collect/merge/threads.h"
 #include "cli/collect/merge/zones.h"

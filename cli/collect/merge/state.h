@@ -10,6 +10,7 @@ struct lp_merged_image {
     struct lp_map coroutines; /* a lua_State's address to its handle */
     struct lp_map states;     /* a global state's key to the handle of one of its coroutines */
     struct lp_map censuses;   /* the keys of those that are closing, and have listed them */
+    struct lp_map parked;     /* a parked fiber's innermost state to its outermost coroutine */
     struct lp_image_blocks *blocks; /* NULL until one is sampled */
     uint64_t coroutine_count;
     uint64_t game_frame_mark;   /* the time of the last plus 1 */
@@ -23,16 +24,18 @@ struct lp_merged_thread {
     uint32_t handle;
     uint32_t last_coroutine; /* the one that it ran last */
     enum lp_cpu cpu;
-    char name[17]; /* as the kernel has it */
-    bool is_named; /* by the program, which outranks the kernel */
+    char name[17];       /* as the kernel has it */
+    bool hides_switches; /* of C stacks, so no coroutine is known to hold it */
+    bool is_named;       /* by the program, which outranks the kernel */
 };
 
 /* A coroutine that has a handle. Those of one global state form a list. */
 struct lp_known_coroutine {
     uint64_t address;
     uint32_t global, previous, next;
-    bool exists;      /* the census has listed it */
-    bool is_unhooked; /* it was found by an attachment, and no hook has seen it since */
+    uint32_t parked_inner; /* the one that it had resumed when its fiber was parked */
+    bool exists;           /* the census has listed it */
+    bool is_unhooked;      /* it was found by an attachment, and no hook has seen it since */
 };
 
 struct lp_open_zone {

@@ -38,6 +38,7 @@ static void free_image(struct lp_merge *merge, struct lp_merged_image *image) {
     lp_map_free(&image->coroutines);
     lp_map_free(&image->states);
     lp_map_free(&image->censuses);
+    lp_map_free(&image->parked);
     free(image);
 }
 
@@ -65,6 +66,7 @@ static void change_image(struct lp_merge *merge, struct lp_merged_thread *thread
 void lp_take_image(struct lp_merge *merge, struct lp_merged_thread *thread,
                    const struct lp_item *item) {
     change_image(merge, thread, item, lp_item_data(item));
+    thread->hides_switches = false;
     lp_merge_put(merge, thread, item, (struct lp_event){.kind = LP_EVENT_GAP});
 }
 

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "cli/collect/peek/fibers.h"
 #include "cli/collect/peek/found.h"
 #include "cli/collect/peek/heaps.h"
 #include "cli/process/stacks.h"
@@ -90,6 +91,12 @@ static struct lp_outside look_once(struct lp_peek *peek, struct lp_track *track,
     struct lp_process_image *image = track->image;
     uint64_t in_slot = state_in_slot(track);
     uint64_t tagged = in_slot ? in_slot : lp_found_state(peek, track);
+    if (track->hides_switches && track->may_read) {
+        lp_remote_look(&peek->remote, track->tid, NULL);
+        if (!(tagged = lp_surely_running(peek, track, tagged)))
+            return (struct lp_outside){LP_ON_SOME_FIBER,
+                                       .time = lp_time_now(&peek->intake->timebase)};
+    }
     struct lp_remote_runtime *runtime =
         &image->runtimes[(tagged >> LP_RUNTIME_SHIFT) % LP_MAX_RUNTIMES];
     struct attempt look = {
@@ -103,6 +110,8 @@ static struct lp_outside look_once(struct lp_peek *peek, struct lp_track *track,
     if (!track->may_read || image->refuses_reading || !runtime->layout.family)
         return (struct lp_outside){LP_UNREADABLE};
     read_stack(&look, runtime, last_try, &found);
+    if (track->hides_switches && lp_surely_running(peek, track, tagged) != tagged)
+        found = (struct lp_outside){LP_ON_SOME_FIBER, .time = found.time};
     if (!peek->remote.refusal) return found;
     note_refusal(peek, image);
     return (struct lp_outside){LP_UNREADABLE};

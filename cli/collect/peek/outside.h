@@ -5,7 +5,7 @@
 #include "cli/collect/peek/peek.h"
 
 struct lp_outside {
-    enum { LP_UNREADABLE, LP_NOT_IN_LUA, LP_TORN, LP_IN_LUA } result;
+    enum { LP_UNREADABLE, LP_NOT_IN_LUA, LP_TORN, LP_IN_LUA, LP_ON_SOME_FIBER } result;
     uint32_t stack;
     bool estimated;
     uint64_t state, time; /* whose stack it is, and when it was read */

@@ -61,6 +61,9 @@ static void sample(struct lp_peek *peek, struct lp_track *track) {
     struct lp_outside found = lp_outside_look(peek, track);
     if (found.result == LP_UNREADABLE) return;
     if (found.stack) found.stack = place_nameless(peek->intake, found.stack);
+    if (found.result == LP_ON_SOME_FIBER)
+        found.stack = lp_names_stack(peek->intake->lanes.names, 0,
+                                     lp_namer_remark(&peek->intake->namer, "(fiber unknown)"), 0);
     if (found.result == LP_NOT_IN_LUA)
         found.stack = lp_names_stack(peek->intake->lanes.names, 0,
                                      lp_namer_remark(&peek->intake->namer, LP_OUTSIDE_LUA), 0);

@@ -35,8 +35,11 @@ static bool look(struct lp_peek *peek, struct lp_track *track, struct lp_watched
     bool one_by_one = lp_lua_shows_freeing(layout);
     bool has_answer = one_by_one || list_threads(peek, global, &threads);
     for (struct lp_suspect *each = first; has_answer && each < end; each++)
-        each->exists = one_by_one ? lp_lua_is_suspended(global, memory, each->address)
-                                  : lp_map_get(&threads, each->address) != 0;
+        each->exists =
+            one_by_one
+                ? lp_lua_is_suspended(global, memory, each->address)
+                : lp_map_get(&threads, each->address) || /* a fiber may run the main thread */
+                      lp_lua_is_main_thread(global.address, each->address);
     lp_map_free(&threads);
     /* A process that has ended meanwhile reads as if all had been collected. */
     lp_remote_look(&peek->remote, track->tid, NULL);

@@ -58,6 +58,10 @@ bool lp_read_notice(struct lp_stream *stream, struct lp_payload payload) {
                                    "allocations are missing; `luaprof heap` tells what it holds.",
         [LP_NOTICE_UNFOLLOWED] = "has more sampled blocks than can be followed, so live bytes are "
                                  "too low. Raise --memory-rate.",
+        [LP_NOTICE_NO_FIBERS] = "is a Tarantool whose switch of fibers cannot be hooked: its code "
+                                "is not the known one, or may not be written. Fibers are not "
+                                "recorded; `luaprof dump` lists them.",
+        [LP_NOTICE_HIDDEN_SWITCH] = LP_HIDDEN_SWITCH_TEXT,
         [LP_NOTICE_NEWER_API] = "has code that was built with the luaprof.h of a later luaprof. "
                                 "Its zones and counters are missing; record it with that version.",
     };
@@ -69,7 +73,8 @@ bool lp_read_notice(struct lp_stream *stream, struct lp_payload payload) {
         stream->shared->unreached->has_left_environment = true;
     bool is_blind_spot = notice == LP_NOTICE_CONFINED
                              ? may_have_lua(intake, image)
-                             : notice == LP_NOTICE_MANY_RUNTIMES || notice == LP_NOTICE_LAYOUT;
+                             : notice == LP_NOTICE_MANY_RUNTIMES || notice == LP_NOTICE_LAYOUT ||
+                                   notice == LP_NOTICE_HIDDEN_SWITCH;
     if (miscounts[notice] && (is_blind_spot || notice != LP_NOTICE_CONFINED))
         lp_warn_miscount(intake, miscounts[notice]);
     if (memory_gaps[notice])

@@ -53,6 +53,14 @@ static bool read_close(struct lp_stream *stream, struct short_record record) {
     return push(stream, record, LP_ITEM_CLOSE, 0);
 }
 
+static bool read_park(struct lp_stream *stream, struct short_record record) {
+    return push(stream, record, LP_ITEM_PARK, lp_stream_stack(stream, record.small));
+}
+
+static bool read_unpark(struct lp_stream *stream, struct short_record record) {
+    return push(stream, record, LP_ITEM_UNPARK, 0);
+}
+
 static bool read_caught(struct lp_stream *stream, struct short_record record) {
     return push(stream, record, LP_ITEM_CAUGHT, 0);
 }
@@ -100,11 +108,23 @@ static bool read_depth(struct lp_stream *stream, struct short_record record) {
     return true;
 }
 
+/* What the thread ran when it was attached to may be parked from now on. */
+static bool read_first_switch(struct lp_stream *stream, struct short_record record) {
+    struct lp_track *track = stream->track;
+    track->found.count = 0;
+    if (track->slot) track->slot->found_state = 0;
+    track->hooks_switches = record.small == LP_STATE_HOOKED_SWITCH;
+    track->hides_switches = !track->hooks_switches;
+    return track->hooks_switches || push(stream, record, LP_ITEM_HIDDEN_SWITCH, 0);
+}
+
 static bool read_state(struct lp_stream *stream, struct short_record record) {
     uint32_t key = lp_global_key(record.large);
     uint64_t settled = lp_heap_settled(lp_heap_find(stream->track->image, key));
     if (record.small == LP_STATE_INHERITED) return push(stream, record, LP_ITEM_INHERITED, 0);
     if (record.small == LP_STATE_EXISTS) return push(stream, record, LP_ITEM_EXISTS, 0);
+    if (record.small == LP_STATE_HOOKED_SWITCH || record.small == LP_STATE_HIDDEN_SWITCH)
+        return read_first_switch(stream, record);
     if (record.small >= LP_STATE_NEWS) return false;
     lp_track_push_own(stream->track,
                       (struct lp_item){record.time, key,

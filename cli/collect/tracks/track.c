@@ -33,6 +33,7 @@ void lp_track_enter_image(struct lp_track *track, struct lp_process_image *image
     image->shared.references++;
     track->image = image;
     track->entered = time;
+    track->hooks_switches = track->hides_switches = false;
     lp_track_forget_program(track, time);
     lp_track_push(track, LP_QUEUE_THREAD,
                   (struct lp_item){time, (uintptr_t)&image->shared, .kind = LP_ITEM_IMAGE});

@@ -62,6 +62,7 @@ struct lp_track {
     uint64_t sampled_at;
     LP_ARRAY(struct lp_found_link) found; /* outermost first */
     uint64_t next_found_look;
+    bool hooks_switches, hides_switches; /* of C stacks, as far as it has made any */
 };
 
 static inline void lp_track_push(struct lp_track *track, int queue, struct lp_item item) {
