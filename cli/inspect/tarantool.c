@@ -16,27 +16,8 @@ static size_t read_name(const struct lp_cord *cord, struct lp_memory *memory, ui
     return lp_peek_text(memory, lp_peek(memory, fiber + cord->name_offset, 8), out, size);
 }
 
-static bool is_fiber(struct lp_cord *cord, struct lp_memory *memory, uint64_t address) {
-    char name[LP_INLINE_FIBER_NAME + 1];
-    if (!cord->name_offset) cord->name_offset = lp_fiber_name_offset(memory, address);
-    return cord->name_offset &&
-           (lp_fiber_has_inline_name(memory, address, cord->name_offset) ||
-            read_name(cord, memory, address, name, sizeof name) == LP_INLINE_FIBER_NAME);
-}
-
 static bool may_be_pointer(uint64_t word) {
     return word >= STACK_REACH && word % 8 == 0 && !(word >> 48);
-}
-
-static uint64_t fiber_of(struct lp_cord *cord, struct lp_memory *memory, uint64_t c_frame) {
-    uint64_t words[BLOCK / 8];
-    for (uint64_t at = c_frame - c_frame % BLOCK;
-         at < c_frame + SEARCH_REACH && memory->read(memory, at, words, BLOCK); at += BLOCK)
-        for (size_t i = 0; i < BLOCK / 8; i++)
-            if (may_be_pointer(words[i]) && !is_near(words[i], c_frame) &&
-                is_near(lp_peek(memory, words[i], 8), c_frame) && is_fiber(cord, memory, words[i]))
-                return words[i];
-    return 0;
 }
 
 /* A fiber that has yielded points to it. */
@@ -48,6 +29,28 @@ static uint64_t scheduler_of(const struct lp_cord *cord, struct lp_memory *memor
             read_name(cord, memory, other, name, sizeof name) && strcmp(name, "sched") == 0)
             return other;
     }
+    return 0;
+}
+
+/* Only the scheduler proves that this is Tarantool. */
+static bool is_fiber(struct lp_cord *cord, struct lp_memory *memory, uint64_t address) {
+    char name[LP_INLINE_FIBER_NAME + 1];
+    if (cord->scheduler)
+        return lp_fiber_has_inline_name(memory, address, cord->name_offset) ||
+               read_name(cord, memory, address, name, sizeof name) == LP_INLINE_FIBER_NAME;
+    cord->name_offset = lp_fiber_name_offset(memory, address);
+    cord->scheduler = scheduler_of(cord, memory, address);
+    return cord->scheduler;
+}
+
+static uint64_t fiber_of(struct lp_cord *cord, struct lp_memory *memory, uint64_t c_frame) {
+    uint64_t words[BLOCK / 8];
+    for (uint64_t at = c_frame - c_frame % BLOCK;
+         at < c_frame + SEARCH_REACH && memory->read(memory, at, words, BLOCK); at += BLOCK)
+        for (size_t i = 0; i < BLOCK / 8; i++)
+            if (may_be_pointer(words[i]) && is_near(lp_peek(memory, words[i], 8), c_frame) &&
+                is_fiber(cord, memory, words[i]))
+                return words[i];
     return 0;
 }
 
@@ -66,9 +69,11 @@ bool lp_tarantool_fiber(struct lp_cord *cord, struct lp_memory *memory, uint64_t
                         struct lp_found_fiber *found) {
     uint64_t fiber = fiber_of(cord, memory, c_frame);
     if (!fiber) return false;
-    if (!cord->scheduler) cord->scheduler = scheduler_of(cord, memory, fiber);
-    found->is_parked = cord->scheduler && !is_running(cord, memory, fiber);
-    read_name(cord, memory, fiber, found->name, sizeof found->name);
-    found->name[lp_fiber_name_length(found->name)] = '\0';
+    found->is_parked = !is_running(cord, memory, fiber);
+    char name[sizeof found->name];
+    size_t length;
+    read_name(cord, memory, fiber, name, sizeof name);
+    const char *purpose = lp_fiber_purpose(name, &length);
+    *(char *)mempcpy(found->name, purpose, length) = '\0';
     return true;
 }

@@ -8,7 +8,8 @@
 /* From a call into Lua to a call out of it. Fibers' stacks may touch, but none is smaller. */
 #define CALL_REACH 16384
 
-/* glibc puts a thread's descriptor, which starts with its own address, at the top of its stack. */
+/* glibc puts a later thread's descriptor at the top of its stack, and in that the stack's start
+ * and size side by side. */
 #define DESCRIPTOR_REACH 4096
 
 /* The line ends in the stack pointer and the program counter, or is "running". */
@@ -83,8 +84,9 @@ const struct lp_found_thread *lp_thread_of(const struct lp_found_threads *thread
 static bool has_descriptor(const struct lp_inspection *inspection, const struct lp_mapping *stack) {
     uint64_t words[DESCRIPTOR_REACH / 8] = {0}, first = stack->end - sizeof words;
     lp_copy_from(inspection->reader, first, words, sizeof words);
-    for (size_t i = 0; i < sizeof words / 8; i++)
-        if (words[i] == first + 8 * i) return true;
+    for (size_t i = 1; i < sizeof words / 8; i++)
+        if (words[i - 1] && words[i - 1] <= stack->start && words[i] == stack->end - words[i - 1])
+            return true;
     return false;
 }
 

@@ -46,12 +46,12 @@ void lp_fiber_begin(uint64_t tagged_state, int arguments) {
     start.state = tagged_state;
     lp_write_long(lp_now(), LP_LONG_START, &start, sizeof start, NULL);
     lp_writer_end();
-    host->tell_name(own.address, &own.name_key);
+    host->tell_name(own.address, &own.name_key, false);
 }
 
 void lp_fiber_end(uint64_t tagged_state, bool has_failed) {
     if (!lp_thread_ready() || own.state != tagged_state) return;
-    if (!own.is_found) host->tell_name(own.address, &own.name_key);
+    if (!own.is_found) host->tell_name(own.address, &own.name_key, false);
     write_record(has_failed ? LP_RECORD_FAIL : LP_RECORD_RETURN, 0, tagged_state);
     own = (struct lp_fiber){0};
 }
@@ -90,7 +90,7 @@ enum lp_fiber_call lp_fibers_see_call(uint64_t tagged_state, enum lp_api hook) {
 void lp_fibers_doubt_state(uint64_t collecting) {
     see_whether_found_has_ended();
     if (LP_LOAD(lp_switches_are_hooked)) return;
-    if (lp_may_have_switched()) lp_switches_check();
+    if (lp_may_have_switched()) lp_switches_see_running(collecting);
     bool is_sure;
     uint64_t tagged = lp_last_state(&is_sure);
     if (collecting == lp_state_trust.unmarked) lp_state_trust.unmarked = 0;
@@ -131,6 +131,7 @@ static LP_NOINLINE bool find(uint64_t fiber, uint64_t stack_pointer) {
     uint64_t state = layout_of(main)->trust ? lp_aside(main, stack_pointer, 0, search_stack) : 0;
     if (!state) return false;
     own = (struct lp_fiber){state, fiber, .is_found = true};
+    host->tell_name(fiber, &own.name_key, true); /* the launcher has read it */
     lp_self.switches_stacks = lp_runtime_of(state)->misses_collector;
     if (!lp_self.state) lp_thread_run(state);
     return true;
@@ -165,7 +166,7 @@ static void record_parking(void) {
         write_leaving(LP_RECORD_PARK, lp_self.state, own.state ? LP_PARK_WITHIN_FIBER : 0);
     if (lp_entries.depth) write_record(LP_RECORD_DEPTH, 0, 0);
     if (!own.state) return;
-    host->tell_name(own.address, &own.name_key);
+    host->tell_name(own.address, &own.name_key, false);
     write_leaving(LP_RECORD_YIELD, own.state, 0);
 }
 

@@ -14,8 +14,9 @@
 struct lp_fiber_host {
     uint64_t (*running)(void);
     uint64_t (*main_state)(void); /* tagged; 0 before there is one */
-    /* Records the fiber's name, unless `*key` says that this has been done. Outside a write. */
-    void (*tell_name)(uint64_t fiber, uint64_t *key);
+    /* Records the fiber's name, unless `*key` says that this has been done. Outside a write.
+     * `is_quiet` only updates the key. */
+    void (*tell_name)(uint64_t fiber, uint64_t *key, bool is_quiet);
 };
 
 /* The coroutine of a fiber. */

@@ -3,6 +3,7 @@
 #include "preload/core/aside.h"
 #include "preload/core/probe.h"
 #include "preload/core/sandbox.h"
+#include "preload/core/thread.h"
 #include "src/lua/thread.h"
 
 /* From a call into Lua to a call out of it. Fibers' stacks may touch, but none is smaller. */
@@ -36,6 +37,11 @@ static void tell_of_switch(void) {
     lp_writer_notice(LP_NOTICE_HIDDEN_SWITCH);
 }
 
+static bool is_on_this_stack(uint64_t frame) {
+    uint64_t here = (uint64_t)lp_stack_pointer();
+    return frame > here && (frame - here < CALL_REACH || (lp_is_home(frame) && lp_is_home(here)));
+}
+
 bool lp_is_running_here(uint64_t tagged_state) {
     if (LP_LOAD(lp_switches_are_hooked)) return true;
     if (lp_self.fibers == LP_NO_FIBERS) {
@@ -43,10 +49,8 @@ bool lp_is_running_here(uint64_t tagged_state) {
         leave_home();
     }
     uint64_t frame = tagged_state ? lp_aside(tagged_state, 0, 0, c_frame_of) : 0;
-    uint64_t here = (uint64_t)lp_stack_pointer();
     if (!frame) return false;
-    if (frame > here && (frame - here < CALL_REACH || (lp_is_home(frame) && lp_is_home(here))))
-        return true;
+    if (is_on_this_stack(frame)) return true;
     if (lp_self.fibers != LP_HIDDEN_SWITCHES && !is_on_signal_stack()) tell_of_switch();
     return false;
 }
@@ -55,4 +59,13 @@ void lp_switches_check(void) {
     if (lp_self.fibers == LP_HIDDEN_SWITCHES || !lp_writer_begin()) return;
     lp_is_running_here(lp_self.state);
     lp_writer_end();
+}
+
+void lp_switches_see_running(uint64_t tagged_state) {
+    if (lp_self.fibers == LP_NO_FIBERS || lp_self.state != tagged_state) lp_switches_check();
+    if (lp_self.fibers == LP_NO_FIBERS || lp_self.state == tagged_state) return;
+    bool knows_none = !lp_self.state && !LP_LOAD(lp_self.slot->found_state);
+    if ((knows_none || lp_self.fibers == LP_HIDDEN_SWITCHES) && !lp_is_at_home() &&
+        is_on_this_stack(lp_aside(tagged_state, 0, 0, c_frame_of)))
+        lp_thread_run(tagged_state);
 }

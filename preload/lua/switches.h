@@ -23,4 +23,8 @@ bool lp_is_running_here(uint64_t tagged_state);
 /* The same test of the thread's state, only for what it notices. Outside a write. */
 void lp_switches_check(void);
 
+/* The same for the collector, which is a sign that the state that it runs for is the running one.
+ */
+void lp_switches_see_running(uint64_t tagged_state);
+
 #endif

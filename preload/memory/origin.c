@@ -163,7 +163,8 @@ struct lp_origin_stack lp_origin_of(const struct lp_caller *caller) {
     bool is_sure;
     struct request request = {caller, lp_running_state(&is_sure)};
     if (!request.tagged)
-        return (struct lp_origin_stack){.is_outside_lua = lp_self.fibers != LP_HIDDEN_SWITCHES};
+        return (struct lp_origin_stack){.is_outside_lua = LP_LOAD(lp_switches_are_hooked) ||
+                                                          !lp_may_have_switched()};
     if (!is_sure || !read_directly(&request))
         lp_aside((uint64_t)&request, 0, 0, read_through_probes);
     if (request.found.global) request.found.global |= request.tagged & ~LP_ADDRESS_MASK;

@@ -43,7 +43,7 @@ static uint64_t find_name_offset(uint64_t fiber, uint64_t b, uint64_t c) {
     return lp_fiber_name_offset(&probe.memory, fiber);
 }
 
-static void tell_name(uint64_t fiber, uint64_t *key) {
+static void tell_name(uint64_t fiber, uint64_t *key, bool is_quiet) {
     if (LP_UNLIKELY(!tarantool.name_offset) && !*key) {
         *key = 1; /* one try for each fiber */
         unsigned offset = (unsigned)lp_aside(fiber, 0, 0, find_name_offset);
@@ -53,8 +53,9 @@ static void tell_name(uint64_t fiber, uint64_t *key) {
     const char *name = (const char *)lp_peek(NULL, fiber + tarantool.name_offset, 8);
     uint64_t known = *key;
     if (!name || (*key = lp_name_key(name, strlen(name))) == known) return;
-    size_t length = lp_fiber_name_length(name);
-    if (length) lp_api_calls.name(name, length, false);
+    size_t length;
+    name = lp_fiber_purpose(name, &length);
+    if (length && !is_quiet) lp_api_calls.name(name, length, false);
 }
 
 static struct lp_fiber_host host = {.main_state = main_state, .tell_name = tell_name};

@@ -25,12 +25,15 @@ static inline unsigned lp_fiber_name_offset(struct lp_memory *memory, uint64_t f
     return 0;
 }
 
-/* How much of a name tells what the fiber is for. That is none of the names that Tarantool gives by
- * default, and not the peer in "server/127.0.0.1:4711". */
-static inline size_t lp_fiber_name_length(const char *name) {
-    if (!strcmp(name, "lua") || !strcmp(name, "main") || !strcmp(name, "pool")) return 0;
+/* The part of a name that tells what the fiber is for, and its length. The names that Tarantool
+ * gives by default have none, and the peer in "server/127.0.0.1:4711" is left out. */
+static inline const char *lp_fiber_purpose(const char *name, size_t *length) {
     const char *slash = strchr(name, '/');
-    return slash && strchr(slash, ':') ? (size_t)(slash - name) : strlen(name);
+    *length = slash && strchr(slash, ':') ? (size_t)(slash - name) : strlen(name);
+    if (!strcmp(name, "lua") || !strcmp(name, "main") || !strcmp(name, "pool")) *length = 0;
+    if (!strstr(name, " (net.box)")) return name;
+    *length = strlen("net.box");
+    return "net.box";
 }
 
 #endif
