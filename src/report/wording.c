@@ -4,6 +4,7 @@
 
 #include "src/base/text.h"
 #include "src/report/memory_wording.h"
+#include "src/report/spots.h"
 #include "src/wire/stamp.h"
 
 #define LARGE 10 /* one part in so many */
@@ -167,7 +168,8 @@ char *lp_part_text(struct lp_lens *lens, const struct lp_part *part) {
                                                       : "preempted");
     }
     if (place[0])
-        text = lp_add_text(text, " %s%s", strcmp(place, LP_OUTSIDE_LUA) == 0 ? "" : "in ", place);
+        text = lp_add_text(text, " %s%s%s", strcmp(place, LP_OUTSIDE_LUA) == 0 ? "" : "in ", place,
+                           lp_doubt_text(lens, part->stack, part->estimated));
     free(place);
     return text;
 }

@@ -5,6 +5,9 @@
 #include "cli/collect/queue/suspects.h"
 #include "src/record/writer.h"
 
+/* Nearer to a resume than this, a reading of another state may simply have come before it. */
+#define LP_SETTLED (LP_MS / 10)
+
 struct lp_merged_image {
     struct lp_image *image;
     struct lp_map coroutines; /* a lua_State's address to its handle */
@@ -22,7 +25,8 @@ struct lp_merged_thread {
     struct lp_merged_image *image; /* NULL while it has none */
     uint64_t coroutine_count;      /* of the image before */
     uint32_t handle;
-    uint32_t last_coroutine; /* the one that it ran last */
+    uint32_t last_coroutine;      /* the one that it ran last */
+    struct lp_readings *readings; /* NULL until it has captures */
     enum lp_cpu cpu;
     char name[17];       /* as the kernel has it */
     bool hides_switches; /* of C stacks, so no coroutine is known to hold it */
@@ -57,6 +61,7 @@ struct lp_merge {
     LP_ARRAY(struct lp_known_coroutine) coroutines; /* by handle */
     LP_ARRAY(uint32_t) free_coroutines, free_threads;
     uint32_t thread_count;
+    struct lp_map callers; /* a body and a function to the last stack that was read up to it */
     LP_ARRAY(struct lp_open_zone) zones; /* by the model's number */
     struct lp_blocks *blocks;            /* NULL until one is sampled */
 };
