@@ -165,7 +165,7 @@ static LP_NOINLINE long resume_any(uint64_t tagged, long b, long c, long d) {
 LP_INLINE long resume(HOOK_PARAMETERS) {
     (void)hook, (void)e, (void)f;
     if (LP_UNLIKELY(!LP_LOAD(lp_runtime_of(tagged)->reads_yields) ||
-                    lp_is_below(&lp_self.quick_floor) || stored_status(tagged) != LP_LUA_YIELD ||
+                    stored_status(tagged) != LP_LUA_YIELD || lp_is_below(&lp_self.quick_floor) ||
                     !lp_writer_begin_quick()))
         return resume_any(tagged, b, c, d);
     lp_entries_note_resume();
