@@ -111,10 +111,10 @@ static bool is_on_hidden_fiber(const struct finds *finds, const struct lp_found_
     return state->status == LP_FOUND_ACTIVE && lp_is_switched_away(&finds->threads, state);
 }
 
-/* Which thread will run them is not known. */
+/* Which thread will run them is not known. A process without the library has its own warning. */
 static void note_hidden_fibers(const struct finds *finds) {
     char *text = lp_format("%s %s", finds->image->name, LP_HIDDEN_SWITCH_TEXT);
-    lp_warn_blind_spot(finds->shared->intake, text);
+    if (!finds->image->is_outside) lp_warn_blind_spot(finds->shared->intake, text);
     free(text);
     LP_EACH (each, finds->shared->intake->tracks) {
         if ((*each)->image != finds->image) continue;

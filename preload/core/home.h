@@ -16,15 +16,4 @@ LP_INLINE bool lp_is_at_home(void) {
     return lp_is_home((uint64_t)lp_stack_pointer());
 }
 
-/* Whether the stack pointer is below a bound. The compiler would copy it first. */
-LP_INLINE bool lp_is_below(const uint64_t *bound) {
-#ifdef __x86_64__
-    bool is_below;
-    __asm__("cmp %1, %%rsp" : "=@ccb"(is_below) : "m"(*bound));
-    return is_below;
-#else
-    return (uint64_t)lp_stack_pointer() < *bound;
-#endif
-}
-
 #endif

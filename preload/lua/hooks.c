@@ -165,8 +165,8 @@ static LP_NOINLINE long resume_any(uint64_t tagged, long b, long c, long d) {
 LP_INLINE long resume(HOOK_PARAMETERS) {
     (void)hook, (void)e, (void)f;
     if (LP_UNLIKELY(!LP_LOAD(lp_runtime_of(tagged)->reads_yields) ||
-                    stored_status(tagged) != LP_LUA_YIELD || lp_is_below(&lp_self.quick_floor) ||
-                    !lp_writer_begin_quick()))
+                    stored_status(tagged) != LP_LUA_YIELD ||
+                    (uint64_t)lp_stack_pointer() < lp_self.quick_floor || !lp_writer_begin_quick()))
         return resume_any(tagged, b, c, d);
     lp_entries_note_resume();
     lp_write_quick(LP_RECORD_RESUME, 0, tagged & LP_ADDRESS_MASK);

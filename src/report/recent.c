@@ -59,7 +59,9 @@ static void take_threads(struct lp_recent *recent) {
 
 static struct lp_recent_group *group_of(struct lp_recent *recent,
                                         const struct lp_coroutine *coroutine) {
-    uint32_t body = lp_frame_of(recent->lens.names, coroutine->body)->function;
+    uint32_t body =
+        lp_frame_of(recent->lens.names, coroutine->label ? coroutine->label : coroutine->body)
+            ->function;
     uint32_t number = lp_map_get(&recent->group_index, body);
     if (!number) {
         LP_APPEND(recent->glance.groups)->body = body;

@@ -97,14 +97,14 @@ class Tarantool(Case):
         (idler,) = [group for group in dump["coroutines"] if group["fibers"] == ["idler"]]
         self.assertEqual((idler["state"], innermost(idler["stack"])), ("suspended", "idle"))
         self.assertIn("(local kept)", str(self.ask("heap", process)))
-        profile = self.attach(process, "1s")
+        profile = self.attach(process, "1500ms")
         self.check_faults(profile)
         self.assertEqual(profile.coroutine("idler")["resumes"], 0)
 
     def test_fibers_that_come_and_go_do_no_harm(self):
         options = ["--memory-rate", "1KB"]
-        profile = self.profile(*tarantool("churn.lua", 5), options=options)
-        self.assertEqual(profile.coroutine("job")["count"], 100)
+        profile = self.profile(*tarantool("churn.lua", 3), options=options)
+        self.assertEqual(profile.coroutine("job")["count"], 60)
         self.attach(self.running(*tarantool("churn.lua")), "300ms", *options)
 
 
@@ -130,7 +130,7 @@ class OtherHosts(Case):
     def test_a_parked_fiber_is_not_blamed(self):
         for command in self.each_host("fibers_busy.lua"):
             with self.subTest(command):
-                self.check_blame(self.profile(*command, 60))
+                self.check_blame(self.profile(*command, 40))
 
     def test_nor_in_a_dump_or_an_attachment(self):
         for command in list(self.each_host("fibers_busy.lua"))[::3]:

@@ -59,6 +59,7 @@ local function fail()
     error "on purpose"
 end
 
+require("jit").off(worker, true) -- a trace would inline the work
 worker("cruncher", crunch)
 worker("napper", nap)
 worker("hoarder", hoard)
