@@ -6,6 +6,7 @@
 #include "preload/lua/entries.h"
 #include "preload/lua/errors.h"
 #include "preload/lua/failures.h"
+#include "preload/lua/fibers.h"
 #include "preload/lua/modules.h"
 #include "preload/lua/nginx.h"
 #include "preload/lua/scripts.h"
@@ -60,6 +61,10 @@ static inline int status_of(uint64_t tagged) {
 static LP_NOINLINE void restore_state(uint64_t outer, uint64_t left) {
     if (!lp_thread_ready()) return;
     if (LP_UNLIKELY(lp_session.counts) && left) lp_count_leave(left);
+    /* Calls have not returned in their order, so `outer` may be over as well. */
+    if (LP_UNLIKELY(lp_self.state != left) && left && lp_self.state &&
+        lp_self.state != lp_state_trust.unsure)
+        lp_self.switches_stacks = true;
     lp_thread_run(outer);
 }
 
@@ -158,6 +163,7 @@ LP_INLINE long run_resume(uint64_t tagged, long b, long c, long d) {
 static LP_NOINLINE long resume_any(uint64_t tagged, long b, long c, long d) {
     if (!lp_thread_ready()) return call_resume(tagged, b, c, d);
     if (LP_UNLIKELY(lp_session.counts)) lp_count_enter(tagged);
+    if (lp_may_have_switched()) lp_fibers_see_call(tagged, LP_API_lua_resume);
     int status = status_of(tagged);
     if (status != LP_LUA_YIELD && (status != 0 || !record_start(tagged, b, c)))
         return call_resume(tagged, b, c, d);
@@ -169,8 +175,9 @@ static LP_NOINLINE long resume_any(uint64_t tagged, long b, long c, long d) {
 /* The usual case calls nothing before Lua, and so need not keep the arguments. */
 LP_INLINE long resume(HOOK_PARAMETERS) {
     (void)hook, (void)e, (void)f;
-    if (LP_UNLIKELY(!LP_LOAD(lp_runtime_of(tagged)->reads_yields) || lp_session.counts ||
-                    stored_status(tagged) != LP_LUA_YIELD || !lp_writer_begin_quick()))
+    if (LP_UNLIKELY(!LP_LOAD(lp_runtime_of(tagged)->reads_yields) ||
+                    stored_status(tagged) != LP_LUA_YIELD ||
+                    (uint64_t)lp_stack_pointer() < lp_self.quick_floor || !lp_writer_begin_quick()))
         return resume_any(tagged, b, c, d);
     lp_entries_note_resume();
     lp_write_quick(LP_RECORD_RESUME, 0, tagged & LP_ADDRESS_MASK);
@@ -224,12 +231,29 @@ LP_INLINE long run_state(HOOK_PARAMETERS) {
     return result;
 }
 
+static LP_NOINLINE long run_fiber(HOOK_PARAMETERS) {
+    lp_fiber_begin(tagged, (int)b);
+    atomic_fetch_add_explicit(&unfinished, 1, memory_order_relaxed);
+    long result = run_state(hook, tagged, b, c, d, e, f);
+    atomic_fetch_sub_explicit(&unfinished, 1, memory_order_relaxed);
+    lp_fiber_end(tagged, (int)result != 0);
+    return result;
+}
+
+LP_INLINE enum lp_fiber_call role_of(enum lp_api hook, uint64_t tagged) {
+    return lp_may_have_switched() ? lp_fibers_see_call(tagged, hook) : LP_PLAIN_CALL;
+}
+
 static LP_NOINLINE long enter_other(HOOK_PARAMETERS) {
-    return lp_thread_ready() ? run_state(hook, tagged, b, c, d, e, f) : CALL_REAL();
+    if (!lp_thread_ready()) return CALL_REAL();
+    enum lp_fiber_call role = role_of(hook, tagged);
+    if (role == LP_CALL_STARTS_FIBER) return run_fiber(hook, tagged, b, c, d, e, f);
+    return role == LP_PLAIN_CALL ? run_state(hook, tagged, b, c, d, e, f) : CALL_REAL();
 }
 
 static LP_NOINLINE long call_back(HOOK_PARAMETERS) {
     if (!lp_thread_ready()) return CALL_REAL();
+    if (role_of(hook, tagged) != LP_PLAIN_CALL) return enter_other(hook, tagged, b, c, d, e, f);
     struct lp_call_in entry;
     if (LP_UNLIKELY((lp_self.state || lp_resume_frame) && lp_self.state != tagged))
         lp_entries_check_resume(__builtin_frame_address(0));
@@ -347,6 +371,7 @@ void lp_hooks_forget_thread(void) {
     lp_failed_state = 0;
     lp_entries = (struct lp_entries){0};
     lp_state_trust = (struct lp_state_trust){0};
+    lp_fibers_forget_thread();
     lp_count_forget_thread();
     lp_failures_forget_thread();
     lp_scripts_forget_state();

@@ -162,7 +162,9 @@ static bool read_directly(struct origin_request *request) {
 struct lp_origin_stack lp_origin_of(const struct lp_hooked_call *caller) {
     bool is_sure;
     struct origin_request request = {caller, lp_running_state(&is_sure)};
-    if (!request.tagged) return (struct lp_origin_stack){.is_outside_lua = true};
+    if (!request.tagged)
+        return (struct lp_origin_stack){.is_outside_lua = LP_LOAD(lp_switches_are_hooked) ||
+                                                          !lp_may_have_switched()};
     if (!is_sure || !read_directly(&request))
         lp_aside((uint64_t)&request, 0, 0, read_through_probes);
     if (request.found.global) request.found.global |= request.tagged & ~LP_ADDRESS_MASK;

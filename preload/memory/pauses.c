@@ -2,6 +2,7 @@
 
 #include "preload/core/aside.h"
 #include "preload/lua/describe.h"
+#include "preload/lua/fibers.h"
 #include "preload/memory/allocators.h"
 #include "preload/memory/origin.h"
 #include "src/wire/memory.h"
@@ -70,6 +71,7 @@ LP_INLINE bool is_within_another(const struct pause *pause) {
 /* Returns false if this one is not to be timed. */
 LP_INLINE bool begin(struct pause *pause, struct lp_runtime *runtime, uint64_t state) {
     if (!lp_thread_ready() || is_within_another(pause)) return false;
+    lp_fibers_before_collection(state | runtime->tag);
     uint64_t frame = 0, running = lp_self.state & LP_ADDRESS_MASK;
     pause->runtime = runtime;
     pause->form = NULL;

@@ -4,6 +4,7 @@
 #include "cli/collect/merge/blocks.h"
 #include "cli/collect/merge/coroutines.h"
 #include "cli/collect/merge/failures.h"
+#include "cli/collect/merge/fibers.h"
 #include "cli/collect/merge/samples.h"
 #include "cli/collect/merge/suspects.h"
 #include "cli/collect/merge/threads.h"

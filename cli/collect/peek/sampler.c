@@ -84,6 +84,9 @@ static void read_thread(struct lp_sampler *sampler, struct lp_track *track) {
         lp_outside_sample(peek, track, guesses ? (uint32_t)(sampler->random >> 32) | 1 : 0);
     if (found.result == LP_UNREADABLE) return;
     if (found.stack) found.stack = place_nameless(peek->intake, found.stack);
+    if (found.result == LP_ON_SOME_FIBER)
+        found.stack = lp_names_stack(peek->intake->lanes.names, 0,
+                                     lp_namer_remark(&peek->intake->namer, "(fiber unknown)"), 0);
     if (found.result == LP_NOT_IN_LUA)
         found.stack = lp_names_remark(peek->intake->lanes.names, 0,
                                       track->slot && track->slot->pause_stamp ? LP_COLLECTOR

@@ -54,6 +54,14 @@ static bool read_close(struct lp_stream *stream, struct short_record record) {
     return push(stream, record, LP_ITEM_CLOSE, 0);
 }
 
+static bool read_park(struct lp_stream *stream, struct short_record record) {
+    return push(stream, record, LP_ITEM_PARK, lp_stream_stack(stream, record.small));
+}
+
+static bool read_unpark(struct lp_stream *stream, struct short_record record) {
+    return push(stream, record, LP_ITEM_UNPARK, 0);
+}
+
 static bool read_caught(struct lp_stream *stream, struct short_record record) {
     return push(stream, record, LP_ITEM_CAUGHT, 0);
 }
@@ -114,6 +122,16 @@ static bool push_entered(struct lp_stream *stream, uint64_t time, uint32_t key) 
     return true;
 }
 
+/* What the thread ran when it was attached to may be parked from now on. */
+static bool read_first_switch(struct lp_stream *stream, struct short_record record) {
+    struct lp_track *track = stream->track;
+    track->found.count = 0;
+    if (track->slot) track->slot->found_state = 0;
+    track->hooks_switches = record.small == LP_STATE_HOOKED_SWITCH;
+    track->hides_switches = !track->hooks_switches;
+    return track->hooks_switches || push(stream, record, LP_ITEM_HIDDEN_SWITCH, 0);
+}
+
 static bool read_state(struct lp_stream *stream, struct short_record record) {
     uint32_t key = lp_global_key(record.large);
     if (record.small == LP_STATE_ENTERED) return push_entered(stream, record.time, key);
@@ -125,6 +143,8 @@ static bool read_state(struct lp_stream *stream, struct short_record record) {
     if (record.small == LP_STATE_CLOSING) return true;
     if (record.small == LP_STATE_INHERITED) return push(stream, record, LP_ITEM_INHERITED, 0);
     if (record.small == LP_STATE_EXISTS) return push(stream, record, LP_ITEM_EXISTS, 0);
+    if (record.small == LP_STATE_HOOKED_SWITCH || record.small == LP_STATE_HIDDEN_SWITCH)
+        return read_first_switch(stream, record);
     if (record.small >= LP_STATE_NEWS) return false;
     lp_track_push_own(stream->track,
                       (struct lp_item){record.time, key,
