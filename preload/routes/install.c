@@ -34,11 +34,6 @@ static void settle_route(struct lp_runtime *runtime, const struct lp_patch *patc
         lp_thread_notice(LP_NOTICE_UNCOUNTED);
 }
 
-static bool is_wanted(const struct lp_runtime *runtime, enum lp_api hook) {
-    if (hook == LP_API_luaL_newstate) return lp_lua_traits[runtime->api.family].has_own_allocator;
-    return hook != LP_API_lua_yieldk;
-}
-
 /* An interposed library is patched as well, for callers that got its functions from dlsym. */
 void lp_install_hooks(struct lp_runtime *runtime) {
 #define HOOK_ADDRESS(name, handler) lp_hook_##name,
@@ -64,7 +59,7 @@ void lp_install_hooks(struct lp_runtime *runtime) {
                               .edit = lp_edits_jump(edits + (size_t)hook),
                               .context = hook >= LP_API_HOOKS ? runtime : NULL};
         if (patches[hook].edit) patches[hook].edit->size = 0;
-        if (may_patch && is_wanted(runtime, hook))
+        if (may_patch && lp_lua_is_patched(&runtime->api, hook))
             patches[hook].function = lp_elf_hook_code(&runtime->elf, &runtime->api, hook);
     }
     runtime->trampolines = lp_patch_prepare(patches, LP_API_PATCHES, runtime->tag);

@@ -99,3 +99,8 @@ void lp_lua_api_settle(struct lp_lua_api *api, enum lp_lua_family guess, const c
         lp_append(api->version, sizeof api->version,
                   guess ? lp_lua_traits[guess].name : "unknown Lua");
 }
+
+bool lp_lua_is_patched(const struct lp_lua_api *api, enum lp_api hook) {
+    if (hook == LP_API_luaL_newstate) return lp_lua_traits[api->family].has_own_allocator;
+    return hook != LP_API_lua_yieldk;
+}

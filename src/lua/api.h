@@ -75,6 +75,9 @@ struct lp_lua_api {
     char version[48];
 };
 
+/* Whether luaprof patches a function in this Lua, if it has one. */
+bool lp_lua_is_patched(const struct lp_lua_api *api, enum lp_api hook);
+
 /* Notes one defined symbol, if it is of interest. C++ names are understood. */
 void lp_lua_api_add(struct lp_lua_api *api, const char *symbol, uint64_t address, uint64_t size);
 

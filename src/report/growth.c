@@ -310,7 +310,7 @@ struct lp_growth lp_growth_of_line(struct lp_growth_terms terms,
 
 /* The last floor may only show, long afterwards, the rest of what one turn loaded. */
 static bool rose_in_one_turn(const struct curve *floors, const struct axis *axis) {
-    const struct point *end = &floors->points[floors->count - 1];
+    const struct heap_point *end = &floors->points[floors->count - 1];
     return axis->terms.has_loop &&
            moment_at(axis, end[-1].moment)->turns == moment_at(axis, end[-2].moment)->turns;
 }

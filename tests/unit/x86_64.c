@@ -192,6 +192,7 @@ static bool check_elf(const struct lp_elf *elf, const char *path) {
     lp_elf_find_lua(elf, lp_elf_symbols(elf, SHT_DYNSYM), &api);
     if (!api.family) return false;
     for (int hook = 0; hook < LP_API_PATCHES; hook++) {
+        if (!lp_lua_is_patched(&api, hook)) continue;
         struct lp_code function = lp_elf_hook_code(elf, &api, hook);
         bool is_there = hook == LP_API_STEP || api.address[hook];
         EXPECT(function.size || !is_there, "%s: no code for %s", path, lp_api_names[hook]);
