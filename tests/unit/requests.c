@@ -9,7 +9,7 @@
 
 #define WORK UINT64_C(150000) /* nanoseconds of each slice */
 #define USUAL (4 * LP_MS)
-#define LONG (200 * LP_MS)
+#define LONG (1400 * WORK)
 #define REQUESTS 400
 
 static struct lp_report report;
