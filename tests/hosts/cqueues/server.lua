@@ -36,7 +36,7 @@ local function copy_settings() -- BUG=churn: garbage for each request, and an ea
 end
 if BUG == "churn" then
   for i = 1, 40000 do history[i] = { i } end
-  collectgarbage("incremental", 101, 1000)
+  collectgarbage("incremental", 104, 1000)
 end
 
 local function handle_item()
