@@ -156,7 +156,7 @@ function readPieces(row, numbers) {
  * @param {number} place among the inputs
  */
 function readSheet(facts, numbers, place) {
-  const pieces = facts.rows.reduce((sum, row) => sum + row[7], 0);
+  const pieces = facts.rows.reduce((sum, row) => sum + row[8], 0);
   const end = new Float64Array(pieces);
   /** @type {Sheet} */
   const sheet = {

@@ -142,9 +142,9 @@ export function showFinding() {
       ? `The oldest came at ${moment}.`
       : finding.kind === "gc" && !finding.isStall
         ? `The longest pause took ${showTime(finding.worst)}.`
-      : finding.kind === "error"
-        ? `The first failed at ${moment}: ${finding.cause}`
-        : `${showTime(finding.worst)}, from ${moment}.`;
+        : finding.kind === "error"
+          ? `The first failed at ${moment}: ${finding.cause}`
+          : `${showTime(finding.worst)}, from ${moment}.`;
   byId("details").replaceChildren(
     make("h2", "Worst case"),
     make("p", when, finding.estimated ? " The innermost frame is estimated." : ""),

@@ -149,7 +149,9 @@ class Growth(harness.Case):
 
 class Hosts(test_attach_hosts.Attaching):
     def check(self, profile, host, bug):
-        script = harness.TESTS / "hosts" / host / {"nginx": "app.lua", "cqueues": "server.lua"}[host]
+        script = (
+            harness.TESTS / "hosts" / host / {"nginx": "app.lua", "cqueues": "server.lua"}[host]
+        )
         guilty = line_with(script, f"-- BUG={bug}:") + 1
         report = profile.report_with("--stall=1m")
         (finding,) = found(report, "gc" if bug == "churn" else "growth")
@@ -285,4 +287,6 @@ class Gates(harness.Case):
         (change,) = json.loads(execute(LUAPROF, "compare", "--json", *runs).stdout)["allocations"]
         self.assertEqual(change["function"]["name"], "pack")
         self.assertAlmostEqual(change["added"] / (400000 * 72), 1, delta=0.4)
-        self.assertRegex(execute(LUAPROF, "compare", *runs).stdout, "pack app.lua:1 allocates .* more")
+        self.assertRegex(
+            execute(LUAPROF, "compare", *runs).stdout, "pack app.lua:1 allocates .* more"
+        )

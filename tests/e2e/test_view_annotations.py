@@ -155,7 +155,9 @@ class Annotations(Case):
 
     def test_a_plain_recording_has_none_of_it(self):
         page = self.open(self.record("coroutine.wrap(function() end)()").recording)
-        self.assertEqual(page.texts("[role=tab]"), ["CPU", "Blocked", "Suspended"])
+        self.assertEqual(
+            page.texts("[role=tab]"), ["CPU", "Blocked", "Suspended", "Allocated", "Live"]
+        )
         self.assertEqual(page.texts("#frames, #filter, .panel, .lane"), [])
 
     def test_a_flood_keeps_its_totals_and_says_what_was_reduced(self):
