@@ -187,10 +187,20 @@ LP_INLINE unsigned stack_of(uint64_t tagged, bool is_sure, bool trusts_sites) {
     return stack_in_call(tagged);
 }
 
-static unsigned running_stack(bool trusts_sites) {
+static LP_NOINLINE unsigned last_stack(bool trusts_sites) {
     bool is_sure;
-    uint64_t tagged = lp_running_state(&is_sure);
+    uint64_t tagged = lp_last_state(&is_sure);
     return tagged ? stack_of(tagged, is_sure, trusts_sites) : 0;
+}
+
+/* It is apart so that the test and the reading do not take of the caller's stack at once. */
+static LP_NOINLINE unsigned last_stack_if_running(bool trusts_sites) {
+    bool is_sure;
+    return lp_running_state(&is_sure) ? last_stack(trusts_sites) : 0;
+}
+
+LP_INLINE unsigned running_stack(bool trusts_sites) {
+    return lp_may_have_switched() ? last_stack_if_running(trusts_sites) : last_stack(trusts_sites);
 }
 
 unsigned lp_stack_at_switch(uint64_t tagged_state) {

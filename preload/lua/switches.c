@@ -21,7 +21,7 @@ static uint64_t c_frame_of(uint64_t tagged, uint64_t b, uint64_t c) {
 }
 
 /* Without a system call, a signal's stack cannot be told from a fiber's. */
-static bool is_on_signal_stack(void) {
+static LP_NOINLINE bool is_on_signal_stack(void) {
     return !lp_is_at_home() && !lp_sandbox_is_hushed() && !lp_is_off_signal_stack();
 }
 
@@ -31,15 +31,29 @@ static void leave_home(void) {
     if (!lp_session.counts) lp_self.quick_floor = 0;
 }
 
-static void tell_of_switch(void) {
+static uint64_t tell_of_switch(uint64_t a, uint64_t b, uint64_t c) {
+    (void)a, (void)b, (void)c;
     lp_self.fibers = LP_HIDDEN_SWITCHES;
     lp_write_short(lp_now(), LP_RECORD_STATE, LP_STATE_HIDDEN_SWITCH, 0);
     lp_writer_notice(LP_NOTICE_HIDDEN_SWITCH);
+    return 0;
 }
 
 static bool is_on_this_stack(uint64_t frame) {
     uint64_t here = (uint64_t)lp_stack_pointer();
     return frame > here && (frame - here < CALL_REACH || (lp_is_home(frame) && lp_is_home(here)));
+}
+
+/* The steps call each other last, so that only one at a time takes of a fiber's stack. */
+static LP_NOINLINE bool note_switch(void) {
+    if (lp_self.fibers != LP_HIDDEN_SWITCHES && !is_on_signal_stack())
+        lp_aside(0, 0, 0, tell_of_switch);
+    return false;
+}
+
+static LP_NOINLINE bool was_entered_here(uint64_t tagged_state) {
+    uint64_t frame = lp_aside(tagged_state, 0, 0, c_frame_of);
+    return frame && (is_on_this_stack(frame) || note_switch());
 }
 
 bool lp_is_running_here(uint64_t tagged_state) {
@@ -48,11 +62,7 @@ bool lp_is_running_here(uint64_t tagged_state) {
         if (is_on_signal_stack()) return true;
         leave_home();
     }
-    uint64_t frame = tagged_state ? lp_aside(tagged_state, 0, 0, c_frame_of) : 0;
-    if (!frame) return false;
-    if (is_on_this_stack(frame)) return true;
-    if (lp_self.fibers != LP_HIDDEN_SWITCHES && !is_on_signal_stack()) tell_of_switch();
-    return false;
+    return tagged_state && was_entered_here(tagged_state);
 }
 
 void lp_switches_check(void) {

@@ -4,6 +4,9 @@
 
 #include "src/model/entities.h"
 
+/* A sample's callers may have been read this much later than it was taken. */
+#define LP_CALLERS_AHEAD (30 * LP_MS)
+
 lp_applier lp_on_sample, lp_on_weight, lp_on_counter;
 lp_applier lp_on_stack_instructions, lp_on_thread_instructions;
 

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "src/model/samples.h"
 #include "src/wire/stamp.h"
 
 /* A host may look for work a few times, or wait a moment, between the files that it starts with. */
@@ -90,11 +91,12 @@ static bool is_among(const uint32_t *calls, size_t count, uint32_t call) {
     return false;
 }
 
-static void see_stack(struct lp_holds *holds, uint32_t stack) {
+static void see_stack(struct lp_holds *holds, uint32_t stack, uint64_t time) {
     if (!holds->loop.stack || holds->call_count == LP_LOOP_CALLS) return;
     uint32_t call = lp_call_beside(names_of(holds), holds->loop.stack, stack);
-    if (call && !is_among(holds->calls, holds->call_count, call))
-        holds->calls[holds->call_count++] = call;
+    if (!call || is_among(holds->calls, holds->call_count, call)) return;
+    holds->called_by[holds->call_count] = time;
+    holds->calls[holds->call_count++] = call;
 }
 
 static bool is_within_loop(const struct lp_holds *holds, uint32_t stack) {
@@ -330,7 +332,7 @@ static void take_sample(struct lp_holds *holds, const struct lp_step *step) {
         close_hold(holds, holds->at, is_over(holds) ? AFTER_LAST_WAIT : SURE);
         open_hold(holds, step->at, LP_NO_HOLD);
     }
-    see_stack(holds, step->what);
+    see_stack(holds, step->what, step->at.time + LP_CALLERS_AHEAD);
     for (size_t i = 0; i < LP_COUNT(both); i++) {
         if (i ? !holds->start_up.may_resume : !holds->hold.kind) continue;
         lp_makeup_add_sample(&both[i]->makeup, (struct lp_weighted_sample){
@@ -342,7 +344,7 @@ static void take_sample(struct lp_holds *holds, const struct lp_step *step) {
 
 static void take_pause(struct lp_holds *holds, const struct lp_step *step) {
     struct lp_weighted_sample pause = {step->amount, step->what};
-    see_stack(holds, step->what);
+    see_stack(holds, step->what, step->at.time);
     if (holds->hold.kind) lp_makeup_add_pause(&holds->hold.makeup, pause);
     if (holds->start_up.may_resume) lp_makeup_add_pause(&holds->start_up.whole.makeup, pause);
 }
@@ -418,9 +420,10 @@ static void take_idle_wait(struct lp_holds *holds, const struct lp_step *step,
                        begin.cpu_ns - holds->hold.begin.cpu_ns < SAME_CALL &&
                        !holds->hold.makeup.asleep_ns;
     close_hold(holds, begin, is_same_loop ? SURE : AFTER_LAST_WAIT);
-    if (place->stack != holds->loop.stack) holds->call_count = 0;
+    if (place->stack != holds->loop.stack) holds->call_count = holds->proven = 0;
     if (!is_same_loop && holds->stalled_until != begin.time) holds->frame_begin = 0;
-    holds->proven = holds->call_count;
+    while (holds->proven < holds->call_count && holds->called_by[holds->proven] <= step->at.time)
+        holds->proven++;
     holds->loop = *place;
     holds->loop.level = step->level;
     holds->figures.has_loop |= place->is_proven;
@@ -453,7 +456,7 @@ static void take_wait(struct lp_holds *holds, const struct lp_journal *journal,
         holds->figures.has_tasks = true;
         holds->rules->found(holds, lone_stall_of(holds, step), false);
     } else {
-        see_stack(holds, lp_site_at(holds->rules->sites, step->what)->stack);
+        see_stack(holds, lp_site_at(holds->rules->sites, step->what)->stack, step->at.time);
         add_wait(holds, &holds->hold, step);
     }
     struct lp_site_waits waits = waits_of(step);

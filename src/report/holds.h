@@ -75,6 +75,7 @@ struct lp_holds {
     /* Frames of the loop's function that have called something other than the wait. An idle wait
      * has followed the first `proven`, so those are within the loop. */
     uint32_t calls[LP_LOOP_CALLS];
+    uint64_t called_by[LP_LOOP_CALLS]; /* the time by which each had surely been made */
     uint8_t call_count, proven;
     struct {
         bool goes_on, may_resume;

@@ -48,6 +48,7 @@ class Sample:
     resumes: object = 0  # those that it does not count itself, or a function of its output
     exact: bool = True  # else there may be more
     lossy: bool = False
+    most_lost: int = 0  # otherwise
 
     @property
     def name(self):
@@ -92,7 +93,8 @@ SAMPLES = [
     *on(LIBRARIES, "fibers_interleave.c"),
     *on(ONE, "fork_outlives_parent.c", exact=False),
     *on(BOTH, "fork_threaded.c"),
-    *on(ONE, "handler_calls_wrappers.c"),
+    # A handler's call that interrupts a write and is then preempted may have slept, and is lost.
+    *on(ONE, "handler_calls_wrappers.c", most_lost=30),
     *on(LIBRARIES, "hook_yields.c"),
     *on(ONE, "inheritance.c"),
     *on(ONE, "mutex_kinds.c"),
@@ -166,7 +168,7 @@ class Transparency(harness.Case):
         recorded = sum(group["resumes"] for group in report["coroutines"])
         self.assertGreater(min(recorded, expected), 0)
         if not sample.lossy:
-            self.assertEqual(report["lost_events"], 0)
+            self.assertLessEqual(report["lost_events"], sample.most_lost)
         if sample.exact:
             self.assertLessEqual(recorded, expected)
         self.assertGreaterEqual(recorded + report["lost_events"], expected)

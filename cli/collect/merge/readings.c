@@ -1,12 +1,14 @@
 #include "cli/collect/merge/readings.h"
 
+#include "src/model/samples.h"
 #include "src/wire/mix.h"
 
 #define KEPT 256
-#define AHEAD (LP_LAG / 2) /* how far beyond the present readings are used, */
-#define MOST_AHEAD 32      /* and how many */
-#define RECENT 32          /* readings that a capture may explain */
-#define DEEP_LOOKS 16      /* readings whose every frame is searched */
+#define MOST_AHEAD 32 /* readings beyond the present that are used */
+#define RECENT 32     /* readings that a capture may explain */
+#define DEEP_LOOKS 16 /* readings whose every frame is searched */
+
+_Static_assert(LP_CALLERS_AHEAD <= LP_LAG / 2, "those readings are queued in time");
 
 /* A ring. The counts only rise. */
 struct lp_readings {
@@ -91,7 +93,7 @@ struct outwards {
 };
 
 static struct outwards walk_outwards(const struct lp_search *search) {
-    struct lp_readings *readings = readings_until(search, search->time + AHEAD);
+    struct lp_readings *readings = readings_until(search, search->time + LP_CALLERS_AHEAD);
     return (struct outwards){search, readings,
                              body_of(search->merge, lp_merge_top(search->merge, search->thread)),
                              readings->passed, readings->passed};
