@@ -261,16 +261,8 @@ static void ask_for_frames(struct lp_options *options, enum lp_detail detail) {
     options->analysis.detail = LP_MAX(options->analysis.detail, detail);
 }
 
-static void apply(const struct lp_command *command, enum key key, char *value,
-                  struct lp_options *options) {
+static void apply_to_recording(enum key key, char *value, struct lp_options *options) {
     switch (key) {
-    case HELP: print_help(command);
-    case OUTPUT:
-        if (!value[0]) lp_fail("-o: the name is empty");
-        options->output = value;
-        break;
-    case QUIET: options->quiet = true; break;
-    case DURATION: options->duration = time_value("duration", value, false); break;
     case SCHEDULER: options->scheduler = scheduler_value(value); break;
     case RATE:
         options->rate = count_value("rate", value, "samples a second", 0, LP_MAX_RATE);
@@ -287,6 +279,20 @@ static void apply(const struct lp_command *command, enum key key, char *value,
         options->max_saves = count_value("max-saves", value, "files", 1, MOST_SAVES);
         break;
     case COUNT_INSTRUCTIONS: options->count_instructions = true; break;
+    default: abort();
+    }
+}
+
+static void apply(const struct lp_command *command, enum key key, char *value,
+                  struct lp_options *options) {
+    switch (key) {
+    case HELP: print_help(command);
+    case OUTPUT:
+        if (!value[0]) lp_fail("-o: the name is empty");
+        options->output = value;
+        break;
+    case QUIET: options->quiet = true; break;
+    case DURATION: options->duration = time_value("duration", value, false); break;
     case STALL: options->analysis.stall = time_value("stall", value, false); break;
     case LIVE:
         options->live = true;
@@ -323,6 +329,7 @@ static void apply(const struct lp_command *command, enum key key, char *value,
     case MARKDOWN: options->markdown = value; break;
     case EXACT: options->exact = true; break;
     case FULL_COMMAND: options->full_command = true; break;
+    default: apply_to_recording(key, value, options);
     }
 }
 

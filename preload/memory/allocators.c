@@ -157,7 +157,7 @@ long lp_on_new_default_state(uint64_t a, long b, long c, long d, long e, long co
 
 /* The folder has a link for each thread, and two of its own. */
 static bool is_only_thread(void) {
-    struct stat folder;
+    struct stat folder = {0};
     return !lp_sandbox_has_filter() &&
            lp_bare_syscall(SYS_newfstatat, AT_FDCWD, (long)"/proc/self/task", (long)&folder, 0) ==
                0 &&

@@ -16,14 +16,20 @@ def bytes_used(output):
 
 
 class Stack(Case):
-    def test_a_first_call_adds_little(self):
+    def check_first_calls(self, *arguments):
         program = compile_c("programs/little_stack.c", flags=("-Wl,-z,now",))
-        alone = bytes_used(execute(program).stdout)
-        profile = self.profile(program)
+        alone = bytes_used(execute(program, *arguments).stdout)
+        profile = self.profile(program, *arguments)
         for name, size in bytes_used(profile.process.stdout).items():
             self.assertLessEqual(size - alone.pop(name), MOST_STACK, name)
         self.assertEqual(alone, {})
-        seen = {(wait["call"], bool(wait["stack"])) for wait in profile.report["waits"]}
+        return {(wait["call"], bool(wait["stack"])) for wait in profile.report["waits"]}
+
+    def test_also_on_a_stack_of_the_hosts_own(self):
+        self.assertIn(("poll", False), self.check_first_calls("apart"))
+
+    def test_a_first_call_adds_little(self):
+        seen = self.check_first_calls()
         self.assertLessEqual({("usleep", False), ("usleep", True), ("poll", True)}, seen)
 
     def test_so_does_one_of_many_at_once(self):

@@ -1,4 +1,4 @@
--- For fiber_host.c. Fibers with large stacks end out of order, or are dropped while they are parked.
+-- For fiber_host.c. Fibers with large stacks end out of order, or are dropped while parked.
 local park = _G.park
 
 local function descend(depth, parks, is_dropped)

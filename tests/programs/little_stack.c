@@ -1,10 +1,12 @@
 /* little_stack.c: prints how many bytes of a fiber's stack each of several calls takes, each the
- * first of its kind, outside Lua and then within it. Link it with -z now. */
+ * first of its kind, outside Lua and then within it. That stack is a part of the thread's own,
+ * unless there is an argument. Link it with -z now. */
 #include <lauxlib.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <poll.h>
 #include <spawn.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,8 +18,9 @@
 #include <unistd.h>
 
 #define PAINT 0xa5
+#define ROOM (1 << 16)
 
-static _Alignas(64) unsigned char stack[1 << 16];
+static bool is_apart;
 static int ends[2];
 static lua_State *coroutine;
 
@@ -76,14 +79,18 @@ static void resume(void) {
 static void measure(const char *name, const char *where, void (*call)(void)) {
     static ucontext_t home, fiber;
     static size_t untouched;
-    memset(stack, PAINT, sizeof stack);
+    static _Alignas(64) unsigned char apart[ROOM];
+    static unsigned char *stack;
+    _Alignas(64) unsigned char within[ROOM];
+    stack = memset(is_apart ? apart : within, PAINT, ROOM);
     getcontext(&fiber);
-    fiber.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
+    fiber.uc_stack = (stack_t){.ss_sp = stack, .ss_size = ROOM};
     fiber.uc_link = &home;
     makecontext(&fiber, call, 0);
     swapcontext(&home, &fiber);
     for (untouched = 0; stack[untouched] == PAINT;) untouched++;
-    printf("%s%s\t%zu\n", name, where, sizeof stack - untouched);
+    printf("%s%s\t%zu\n", name, where, ROOM - untouched);
+    stack = NULL;
 }
 
 static int measure_nap(lua_State *L) {
@@ -108,7 +115,9 @@ static int measure_calls(lua_State *L) {
     return 0;
 }
 
-int main(void) {
+int main(int count, char **words) {
+    (void)words;
+    is_apart = count > 1;
     measure_calls(NULL);
     lua_State *L = luaL_newstate();
     lua_register(L, "measure", measure_calls);

@@ -7,7 +7,7 @@
 #include "tests/unit/unit.h"
 
 #define MB (INT64_C(1) << 20)
-#define RATE (128 << 10)
+#define RATE (INT64_C(128) << 10)
 #define TURNS 1000
 
 static struct lp_meter meter;
@@ -155,7 +155,7 @@ TEST_EACH(a_collector_needs_a_large_share_and_much_time_after_start_up, LP_COUNT
 /* Growth. A shape gives the bytes that a line has live after a turn. */
 
 static int64_t rising(int turn) {
-    return turn * 20 * MB / TURNS;
+    return MB * turn * 20 / TURNS;
 }
 
 static int64_t rising_from_the_middle(int turn) {
@@ -163,7 +163,7 @@ static int64_t rising_from_the_middle(int turn) {
 }
 
 static int64_t loading_and_then_rising(int turn) {
-    return LP_MIN(turn, 50) * 4 * MB + rising(turn) / 5;
+    return MB * 4 * LP_MIN(turn, 50) + rising(turn) / 5;
 }
 
 static int64_t doubling(int turn) {
