@@ -293,7 +293,7 @@ struct lp_growth lp_growth_of_line(struct lp_growth_terms terms,
                                    const struct lp_live_series *line) {
     struct lp_growth best = {LP_NO_GROWTH};
     struct axis axis;
-    struct curve curve;
+    struct curve curve = {0};
     if (line->value <= 0) return best;
     for (int by = 0; by < LP_PROGRESSES; by++) {
         if (!lay_axis(&axis, terms, by) || !keeps_rising(&curve, &axis, line)) continue;
