@@ -4,22 +4,16 @@
  * library. */
 #include <errno.h>
 #include <lauxlib.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <lualib.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define NUMBER BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0)
-#define RETURN(action) BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_##action)
-#define IF_CALL(name, action) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_##name, 0, 1), RETURN(action)
-#define FILTER(steps) (&(struct sock_fprog){sizeof(steps) / sizeof *(steps), steps})
+#include "filter.h"
 
 static struct sock_filter killing[] = {NUMBER,
                                        IF_CALL(prctl, ALLOW),
@@ -39,28 +33,25 @@ static struct sock_filter refusing[] = {NUMBER, IF_CALL(rt_sigprocmask, ERRNO | 
                                         RETURN(ALLOW)};
 
 static long set_inline(const struct sock_fprog *filter) {
-    long result = SYS_seccomp;
 #ifdef INLINE
-    __asm__ volatile("syscall"
-                     : "+a"(result)
-                     : "D"(SECCOMP_SET_MODE_FILTER), "S"(0), "d"(filter)
-                     : "rcx", "r11", "memory");
-#endif
+    return inline_call(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, (long)filter);
+#else
     (void)filter;
-    return result;
+    return -1;
+#endif
 }
 
 static long confine(const char *step) {
     if (!strcmp(step, "drop")) return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
     if (!strcmp(step, "syscall_drop")) return syscall(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-    if (!strcmp(step, "inline")) return set_inline(FILTER(killing));
+    if (!strcmp(step, "inline")) return set_inline(&FILTER(killing));
     if (!strcmp(step, "syscall"))
-        return syscall(SYS_prctl, PR_SET_SECCOMP, SECCOMP_MODE_FILTER, FILTER(killing), 0, 0);
-    if (!strcmp(step, "prctl")) return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, FILTER(killing));
+        return syscall(SYS_prctl, PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &FILTER(killing), 0, 0);
+    if (!strcmp(step, "prctl")) return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &FILTER(killing));
     if (!strcmp(step, "no_yield"))
-        return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, FILTER(no_yield));
+        return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &FILTER(no_yield));
     if (!strcmp(step, "refusing"))
-        return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, FILTER(refusing));
+        return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &FILTER(refusing));
     return 0;
 }
 
