@@ -11,7 +11,7 @@ include $(srcdir)/cli/collect/sources.am
 if X86_64
 guest_sources += src/arch/x86_64.c src/arch/x86_64_decode.c src/arch/x86_64_decode.h
 else
-guest_sources += src/arch/none.c
+guest_sources += src/arch/aarch64.c src/arch/aarch64_decode.h
 endif
 
 ARFLAGS = cr

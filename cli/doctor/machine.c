@@ -137,12 +137,7 @@ static void check_memory(pid_t child) {
 }
 
 static void check_patching(void) {
-    if (lp_code_unsupported)
-        lp_check_result(false, "code patching",
-                        "%s, so coroutines are seen only in a shared PUC Lua, not in a static one "
-                        "or LuaJIT. Link the program to one.",
-                        lp_code_unsupported);
-    else if (!lp_may_write_code())
+    if (!lp_may_write_code())
         lp_check_result(false, "code patching",
                         "the system forbids writing to code, so coroutines are seen only in a "
                         "shared PUC Lua. Link the program to one, or lift the ban "

@@ -20,7 +20,6 @@ static const char *patch_obstacle(const struct lp_elf *elf, const struct lp_lua_
     struct lp_code code = lp_elf_hook_code(elf, api, LP_API_lua_resume);
     uint8_t moved[LP_CODE_MAX];
     struct lp_site site;
-    if (lp_code_unsupported) return lp_code_unsupported;
     if (!code.size) return LP_CODE_NOT_FOUND;
     const char *declined = lp_code_move_entry(code, code.address + 4096, moved, &site);
     return declined || lp_may_write_code() ? declined : LP_CODE_FORBIDDEN;

@@ -31,18 +31,7 @@ static LP_THREAD_LOCAL struct {
 uint64_t lp_call_on(uint64_t a, uint64_t b, uint64_t c, lp_task *task, void *top,
                     uint64_t (*runner)(uint64_t, uint64_t, uint64_t, lp_task *)) LP_HIDDEN;
 
-#ifdef __x86_64__
-__asm__(".text; .type lp_call_on, @function; .hidden lp_call_on; lp_call_on: .cfi_startproc;"
-        "push %rbp; .cfi_def_cfa_offset 16; .cfi_offset %rbp, -16;"
-        "mov %rsp, %rbp; .cfi_def_cfa_register %rbp; mov %r8, %rsp; call *%r9;"
-        "leave; .cfi_def_cfa %rsp, 8; ret; .cfi_endproc; .size lp_call_on, . - lp_call_on");
-#else
-__asm__(".text\n .p2align 2\n .type lp_call_on, %function\n .hidden lp_call_on\n lp_call_on:\n"
-        ".cfi_startproc\n stp x29, x30, [sp, -16]!\n .cfi_def_cfa_offset 16\n"
-        ".cfi_offset 29, -16\n .cfi_offset 30, -8\n mov x29, sp\n .cfi_def_cfa_register 29\n"
-        "mov sp, x4\n blr x5\n mov sp, x29\n ldp x29, x30, [sp], 16\n .cfi_def_cfa 31, 0\n ret\n"
-        ".cfi_endproc\n .size lp_call_on, . - lp_call_on");
-#endif
+LP_DEFINE_CALL_ON;
 
 static inline char *claim_spare_stack(void) {
     for (uint32_t known = taken, bit; (bit = ~known & (known + 1)) < UINT32_C(1) << STACKS;)

@@ -15,6 +15,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "src/arch/processor.h"
+
 #define LP_EXPORT __attribute__((visibility("default")))
 #define LP_HIDDEN __attribute__((visibility("hidden")))
 #define LP_NOINLINE __attribute__((noinline))
@@ -27,40 +29,7 @@
 
 typedef void lp_function(void);
 
-/* Thread-local data lies at a fixed distance from it. */
-static inline uint64_t lp_thread_pointer(void) {
-    uint64_t pointer;
-#ifdef __x86_64__
-    __asm__("mov %%fs:0, %0" : "=r"(pointer));
-#else
-    __asm__("mrs %0, tpidr_el0" : "=r"(pointer));
-#endif
-    return pointer;
-}
-
-/* A system call that passes no wrapper, ours or a sanitizer's. An error is its negative number. A
- * fifth and a sixth argument are 0. */
-static inline long lp_bare_syscall(long number, long a, long b, long c, long d) {
-#ifdef __x86_64__
-    register long fourth __asm__("r10") = d, fifth __asm__("r8") = 0, sixth __asm__("r9") = 0;
-    __asm__ volatile("syscall"
-                     : "+a"(number)
-                     : "D"(a), "S"(b), "d"(c), "r"(fourth), "r"(fifth), "r"(sixth)
-                     : "rcx", "r11", "memory");
-    return number;
-#else
-    register long x8 __asm__("x8") = number, x0 __asm__("x0") = a, x1 __asm__("x1") = b;
-    register long x2 __asm__("x2") = c, x3 __asm__("x3") = d, x4 __asm__("x4") = 0;
-    register long x5 __asm__("x5") = 0;
-    __asm__ volatile("svc 0"
-                     : "+r"(x0)
-                     : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5)
-                     : "memory");
-    return x0;
-#endif
-}
-
-/* The same, but it sets errno and returns -1. */
+/* As lp_bare_syscall, but it sets errno and returns -1. */
 long lp_syscall(long number, long a, long b, long c, long d);
 
 #endif

@@ -32,16 +32,6 @@ void lp_writer_after_fork(void);
 
 bool lp_writer_make_room(size_t size);
 
-LP_INLINE const void *lp_stack_pointer(void) {
-    const void *pointer;
-#ifdef __x86_64__
-    __asm__("mov %%rsp, %0" : "=r"(pointer));
-#else
-    __asm__("mov %0, sp" : "=r"(pointer));
-#endif
-    return pointer;
-}
-
 /* Returns false, and counts a loss, in a signal handler that interrupted another write. */
 LP_INLINE bool lp_writer_begin(void) {
     if (LP_UNLIKELY(lp_self.writing) && lp_writer_interrupted(lp_stack_pointer())) return false;
@@ -64,13 +54,9 @@ static inline bool lp_writer_has_room(void) {
 }
 
 /* Takes the memory ahead out of the launcher's cache. Between processor dies, a store that has to
- * do so itself doubles the cost of an event. On x86-64 the builtin would ask only to read. */
+ * do so itself doubles the cost of an event. */
 LP_INLINE void lp_writer_prefetch(const struct lp_record *place) {
-#ifdef __x86_64__
-    __asm__ volatile("prefetchw %c1(%0)" : : "r"(place), "i"(LP_WRITE_AHEAD));
-#else
-    __builtin_prefetch(place + LP_WRITE_AHEAD / sizeof *place, 1);
-#endif
+    lp_prefetch_to_write((const char *)place + LP_WRITE_AHEAD);
 }
 
 /* A quick write reads the counter last, so that the loads before it finish meanwhile. The record is

@@ -6,11 +6,6 @@
 
 #define VERSION_HIDDEN 0x8000
 #define FEW_CALLS 4 /* start-up code and the compiler's own calls use a PLT even under -fno-plt */
-#ifdef __x86_64__
-#define ADDRESS_SLOT R_X86_64_GLOB_DAT
-#else
-#define ADDRESS_SLOT R_AARCH64_GLOB_DAT
-#endif
 
 struct lp_elf lp_loaded_elf(const struct dl_phdr_info *info) {
     return (struct lp_elf){
@@ -203,7 +198,7 @@ const uint64_t *lp_dynamic_next_call_slot(struct lp_dynamic object, size_t *curs
         size_t at = (*cursor)++;
         const Elf64_Rela *next = at < call_count ? &calls[at] : &others[at - call_count];
         if (!ELF64_R_SYM(next->r_info) || next->r_offset % sizeof(uint64_t) ||
-            (at >= call_count && ELF64_R_TYPE(next->r_info) != ADDRESS_SLOT))
+            (at >= call_count && ELF64_R_TYPE(next->r_info) != LP_ADDRESS_SLOT))
             continue;
         *name =
             (const char *)table_of(object, DT_STRTAB) + symbols[ELF64_R_SYM(next->r_info)].st_name;

@@ -5,11 +5,12 @@
 #include <unistd.h>
 
 #include "preload/core/sandbox.h"
+#include "preload/loader/callers.h"
 #include "src/lua/memory.h"
 
 #define AREA_SIZE 4096
 #define CELL_SIZE ((size_t)3 * LP_CODE_MAX) /* a stub, perhaps a gate, then a trampoline */
-#define REACH (UINT64_C(1) << 30)
+#define LONGEST_STEP (LP_JUMP_REACH / 64)   /* of the search for a free page */
 
 static const char forbidden[] = LP_CODE_FORBIDDEN;
 
@@ -40,15 +41,29 @@ static bool protect(uint64_t start, size_t size, int protection) {
  * grows above it. */
 static uint8_t *map_near(uint64_t code) {
     if (!may_call()) return NULL;
-    for (uint64_t below = 0; below < REACH && below < code; below = below * 5 / 4 + (1 << 16)) {
+    for (uint64_t below = 0; below < LP_JUMP_REACH && below < code;
+         below += (below / 4 < LONGEST_STEP ? below / 4 : LONGEST_STEP) + (1 << 16)) {
         void *hint = below ? (void *)((code - below) & ~UINT64_C(0xffff)) : NULL;
         void *area =
             mmap(hint, AREA_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         if (area == MAP_FAILED) break;
-        if ((uint64_t)area - code + REACH < 2 * REACH) return area;
+        if ((uint64_t)area - code + LP_JUMP_REACH < 2 * LP_JUMP_REACH) return area;
         munmap(area, AREA_SIZE);
     }
     return NULL;
+}
+
+static bool seal(uint8_t *area) {
+    __builtin___clear_cache((char *)area, (char *)area + AREA_SIZE);
+    return protect((uint64_t)area, AREA_SIZE, PROT_READ | PROT_EXEC);
+}
+
+/* How the loader has mapped the code at an address. Without the guard, mprotect would end the
+ * checking of landing pads on that page. */
+static int protection_of(uint64_t code) {
+    int guard = lp_code_guard();
+    struct lp_elf elf = guard ? lp_elf_with_code(code, false) : (struct lp_elf){0};
+    return PROT_READ | PROT_EXEC | (lp_elf_has_landing_pads(&elf) ? guard : 0);
 }
 
 /* The page stays executable throughout: other threads may be running on it, and some systems
@@ -62,7 +77,8 @@ static bool write_jump(uint64_t function, struct lp_site site, uint64_t to, stru
             (struct lp_edit){from, lp_peek(NULL, from, size), lp_peek(NULL, (uint64_t)jump, size),
                              (uint32_t)size, (uint32_t)site.length};
     if (size && edit && is_deferred) return true;
-    if (!size || !protect(from, size, PROT_READ | PROT_WRITE | PROT_EXEC)) return false;
+    int protection = protection_of(from);
+    if (!size || !protect(from, size, protection | PROT_WRITE)) return false;
     uint64_t word_at = from & ~UINT64_C(7), word;
     if (from + size <= word_at + 8) {
         memcpy(&word, (const void *)word_at, 8);
@@ -71,7 +87,8 @@ static bool write_jump(uint64_t function, struct lp_site site, uint64_t to, stru
     } else {
         memcpy((void *)from, jump, size);
     }
-    protect(from, size, PROT_READ | PROT_EXEC);
+    __builtin___clear_cache((char *)from, (char *)from + size);
+    protect(from, size, protection);
     return true;
 }
 
@@ -93,7 +110,7 @@ void *lp_patch_prepare(struct lp_patch *patches, size_t count, uint64_t tag) {
             lp_code_move_entry(patch->function, (uint64_t)trampoline, trampoline, &patch->site);
         if (!patch->declined) patch->original = (uint64_t)trampoline;
     }
-    if (!area || protect((uint64_t)area, AREA_SIZE, PROT_READ | PROT_EXEC)) return area;
+    if (!area || seal(area)) return area;
     for (size_t i = 0; i < count; i++)
         if (patches[i].original) patches[i] = (struct lp_patch){.declined = forbidden};
     lp_patch_free(area);
@@ -122,6 +139,13 @@ void lp_patch_free(void *page) {
     if (page && may_call()) munmap(page, AREA_SIZE);
 }
 
+/* A callback of dl_iterate_phdr, to hold its lock. */
+static int list_objects(struct dl_phdr_info *info, size_t size, void *data) {
+    (void)info, (void)size, (void)data;
+    lp_callers_update();
+    return 1;
+}
+
 bool lp_patch_empty(uint64_t address, lp_function *handler, struct lp_edit *edit) {
     struct lp_site site;
     if (!address ||
@@ -129,10 +153,9 @@ bool lp_patch_empty(uint64_t address, lp_function *handler, struct lp_edit *edit
         return false;
     uint8_t *area = map_near(address);
     if (!area) return false;
+    if (lp_code_guard()) dl_iterate_phdr(list_objects, NULL); /* for protection_of */
     lp_code_stub(0, (uint64_t)handler, area);
-    if (protect((uint64_t)area, AREA_SIZE, PROT_READ | PROT_EXEC) &&
-        write_jump(address, site, (uint64_t)area, edit))
-        return true;
+    if (seal(area) && write_jump(address, site, (uint64_t)area, edit)) return true;
     lp_patch_free(area);
     return false;
 }

@@ -126,19 +126,8 @@ LP_INLINE void record_end(uint64_t tagged, uint64_t outer, int result) {
 }
 
 /* A yield is a longjmp, after which the processor mispredicts every return. As a tail call, this
- * leaves the hook by a jump, which it does predict. A shadow stack forbids that; without one,
- * rdssp does nothing. */
-#ifdef __x86_64__
-__attribute__((naked, noinline)) static long return_after_longjmp(long result
-                                                                  __attribute__((unused))) {
-    __asm__("mov %rdi, %rax; xor %ecx, %ecx; rdsspq %rcx; test %rcx, %rcx; jnz 1f;"
-            "pop %rcx; notrack jmp *%rcx; 1: ret");
-}
-#else
-static long return_after_longjmp(long result) {
-    return result;
-}
-#endif
+ * leaves the hook by a jump, which it does predict. */
+LP_DEFINE_RETURN_BY_JUMP(return_after_longjmp)
 
 /* Out of line, so that the thread's data is looked up afresh after the real call. */
 static LP_NOINLINE long end_resume(uint64_t tagged, uint64_t outer, long result) {

@@ -47,7 +47,7 @@ static uint64_t running_pc(struct lp_runtime *runtime, const struct lp_allocatin
     }
     return pc ? pc
               : pc_on_stack(at, (const uint64_t *)(caller + 1),
-                            (const uint64_t *)frame.registers[LP_DWARF_STACK_POINTER]);
+                            (const uint64_t *)frame.registers[LP_SP]);
 }
 
 /* The first return address that is not in LuaJIT's own code. */

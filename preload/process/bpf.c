@@ -4,11 +4,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 
-#ifdef __x86_64__
-#define THIS_ARCH AUDIT_ARCH_X86_64
-#else
-#define THIS_ARCH AUDIT_ARCH_AARCH64
-#endif
+#include "src/arch/processor.h"
 
 #define MAX_STEPS (4 * BPF_MAXINSNS)
 #define MAX_PATHS 32 /* waiting to be followed */
@@ -53,7 +49,7 @@ static bool advance(struct run *run, struct sock_filter step) {
     } else if (BPF_CLASS(step.code) != BPF_JMP) {
         path->known = step.code == (BPF_LD | BPF_W | BPF_ABS) &&
                       step.k <= offsetof(struct seccomp_data, arch);
-        path->value = step.k ? THIS_ARCH : run->number;
+        path->value = step.k ? LP_AUDIT_ARCH : run->number;
     } else if (BPF_OP(step.code) == BPF_JA) {
         path->at += step.k;
     } else if (path->known && BPF_SRC(step.code) == BPF_K) {

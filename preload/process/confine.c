@@ -18,10 +18,8 @@
 #include "preload/process/bpf.h"
 #include "preload/process/filters.h"
 #include "preload/process/reach.h"
-#include "src/arch/x86_64_decode.h"
 
-#define INLINE_REACH 48 /* bytes */
-#define STRICT_MODE 0   /* in place of a filter's address */
+#define STRICT_MODE 0 /* in place of a filter's address */
 
 /* The calls that each kind of work makes. A list ends in -1. */
 static const long to_record[] = {SYS_rt_sigprocmask,
@@ -104,33 +102,9 @@ static void before_filter(uint64_t filter) {
     if (bans.recording || bans.probing) hush();
 }
 
-#ifdef __x86_64__
-/* Whether whole instructions fill the bytes between the two. */
-static bool leads_to(const uint8_t *at, const uint8_t *end) {
-    for (size_t length = 1; at < end && length; at += length)
-        length = lp_x86_decode(at, (size_t)(end - at)).length;
-    return at == end;
-}
-
-/* Whether an instruction that ends in this number comes shortly before `call`. */
-static bool is_loaded_before(struct lp_code code, const uint8_t *call, uint32_t number) {
-    const uint8_t *at = call - code.bytes < INLINE_REACH ? code.bytes : call - INLINE_REACH;
-    for (; (at = memmem(at, (size_t)(call - at), &number, sizeof number)); at++)
-        if (leads_to(at + sizeof number, call)) return true;
-    return false;
-}
-#endif
-
 /* Whether code holds a system call of its own, soon after the number of one that sets a filter. */
 static bool may_filter_inline(struct lp_code code) {
-#ifdef __x86_64__
-    const uint8_t *end = code.bytes + code.size;
-    for (const uint8_t *at = code.bytes; (at = memmem(at, (size_t)(end - at), "\x0f\x05", 2)); at++)
-        if (is_loaded_before(code, at, SYS_seccomp) || is_loaded_before(code, at, SYS_prctl))
-            return true;
-#endif
-    (void)code;
-    return false;
+    return lp_code_may_make_call(code, SYS_seccomp) || lp_code_may_make_call(code, SYS_prctl);
 }
 
 /* Takes a struct lp_code with only an address, and widens it to the segment that holds that. */

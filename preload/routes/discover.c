@@ -123,6 +123,9 @@ static void add(const struct dl_phdr_info *info, const struct lp_elf *elf,
     runtime->from_start = !started;
     runtime->permanent = lp_dynamic_is_permanent(lp_dynamic_of(elf));
     runtime->elf = *elf;
+    /* The hooks keep a tag of their own in the top byte of a state's address. */
+    runtime->has_tagged_pointers = !lp_sandbox_is_hushed() && lp_pointers_are_tagged();
+    if (runtime->has_tagged_pointers) runtime->api.family = LP_LUA_NONE;
     if (exported) note_exports(runtime);
     atomic_fetch_and(&lp_session.process->announced, ~(1u << number));
 }

@@ -44,7 +44,8 @@ void lp_install_hooks(struct lp_runtime *runtime) {
         [LP_API_lua_setallocf] = lp_on_set_allocator};
     struct lp_patch patches[LP_API_PATCHES];
     if (!runtime->api.family) {
-        runtime->declined = "its version is not supported";
+        runtime->declined = runtime->has_tagged_pointers ? "its pointers carry memory tags"
+                                                         : "its version is not supported";
         return;
     }
     /* Without the loader's notice, other threads may already be running a new library. */
@@ -53,11 +54,10 @@ void lp_install_hooks(struct lp_runtime *runtime) {
     size_t edits = LP_EDIT_RUNTIMES + (runtime->tag >> LP_RUNTIME_SHIFT) * LP_EDITS_A_RUNTIME;
     _Static_assert((int)LP_API_PATCHES < (int)LP_EDITS_A_RUNTIME, "each hook has a place");
     for (int hook = 0; hook < LP_API_PATCHES; hook++) {
-        patches[hook] =
-            (struct lp_patch){.handler = (uint64_t)handlers[hook],
-                              .declined = lp_code_unsupported ? lp_code_unsupported : declined,
-                              .edit = lp_edits_jump(edits + (size_t)hook),
-                              .context = hook >= LP_API_HOOKS ? runtime : NULL};
+        patches[hook] = (struct lp_patch){.handler = (uint64_t)handlers[hook],
+                                          .declined = declined,
+                                          .edit = lp_edits_jump(edits + (size_t)hook),
+                                          .context = hook >= LP_API_HOOKS ? runtime : NULL};
         if (patches[hook].edit) patches[hook].edit->size = 0;
         if (may_patch && lp_lua_is_patched(&runtime->api, hook))
             patches[hook].function = lp_elf_hook_code(&runtime->elf, &runtime->api, hook);

@@ -9,10 +9,7 @@
 
 #define LP_CODE_MAX 64 /* no function here writes more to `out` */
 
-/* NULL, or why no code is patched on this processor. */
-extern const char *const lp_code_unsupported;
-
-/* Other reasons why a function is not patched. */
+/* Some reasons why a function is not patched. */
 #define LP_CODE_NOT_FOUND "its code was not found"
 #define LP_CODE_FORBIDDEN "the system forbids writing to code"
 
@@ -51,7 +48,7 @@ void lp_code_context_stub(uint64_t context, uint64_t handler, uint8_t *out);
 struct lp_code_gate {
     uint64_t filter; /* its byte is at (block >> shift & mask) */
     uint8_t shift;
-    uint32_t mask;
+    uint32_t mask;     /* one less than a power of two */
     int32_t countdown; /* from the thread pointer to 64 bits */
 };
 
@@ -74,5 +71,11 @@ enum lp_vm_entry { LP_VM_CALL = 1, LP_VM_RESUME = 5 };
 
 /* Whether `function` starts as that entry does. */
 bool lp_code_is_vm_entry(struct lp_code function, enum lp_vm_entry entry);
+
+/* Whether the code makes a system call of its own, soon after it has loaded this number. */
+bool lp_code_may_make_call(struct lp_code code, uint32_t number);
+
+/* The flag of mprotect with which this machine checks landing pads on a page; 0 if it has none. */
+int lp_code_guard(void);
 
 #endif

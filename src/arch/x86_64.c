@@ -7,8 +7,7 @@
 #include "src/arch/x86_64_decode.h"
 
 #define JUMP_SIZE 5
-
-const char *const lp_code_unsupported = NULL;
+#define CALL_REACH 48 /* bytes, from setting a system call's number to making it */
 
 static const uint8_t endbr64[] = {0xf3, 0x0f, 0x1e, 0xfa};
 
@@ -219,4 +218,30 @@ bool lp_code_is_vm_entry(struct lp_code function, enum lp_vm_entry entry) {
     size_t at = entry_offset(function);
     return function.size >= at + 64 && !memcmp(function.bytes + at, saves, sizeof saves) &&
            memmem(function.bytes + at, 64, frame_type, sizeof frame_type);
+}
+
+/* Whether whole instructions fill the bytes between the two. */
+static bool leads_to(const uint8_t *at, const uint8_t *end) {
+    for (size_t length = 1; at < end && length; at += length)
+        length = lp_x86_decode(at, (size_t)(end - at)).length;
+    return at == end;
+}
+
+/* Whether an instruction that ends in this number comes shortly before `call`. */
+static bool is_loaded_before(struct lp_code code, const uint8_t *call, uint32_t number) {
+    const uint8_t *at = call - code.bytes < CALL_REACH ? code.bytes : call - CALL_REACH;
+    for (; (at = memmem(at, (size_t)(call - at), &number, sizeof number)); at++)
+        if (leads_to(at + sizeof number, call)) return true;
+    return false;
+}
+
+bool lp_code_may_make_call(struct lp_code code, uint32_t number) {
+    const uint8_t *end = code.bytes + code.size;
+    for (const uint8_t *at = code.bytes; (at = memmem(at, (size_t)(end - at), "\x0f\x05", 2)); at++)
+        if (is_loaded_before(code, at, number)) return true;
+    return false;
+}
+
+int lp_code_guard(void) {
+    return 0;
 }

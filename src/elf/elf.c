@@ -42,6 +42,22 @@ struct lp_code lp_elf_bytes(const struct lp_elf *elf, uint64_t address, uint32_t
     return (struct lp_code){NULL, 0, 0};
 }
 
+/* After the note's header, each property is a type, a size, and data that is padded to 8 bytes. */
+bool lp_elf_has_landing_pads(const struct lp_elf *elf) {
+    const uint32_t segment_type = 0x6474e553, features_of_aarch64 = 0xc0000000, bti = 1;
+    const Elf64_Phdr *segment = lp_elf_segment(elf, segment_type);
+    if (!segment) return false;
+    struct lp_code note = lp_elf_bytes(elf, segment->p_vaddr, PF_R);
+    uint32_t property[3];
+    for (uint64_t at = sizeof(Elf64_Nhdr) + sizeof "GNU";
+         at + sizeof property <= note.size && at + sizeof property <= segment->p_filesz;
+         at += 8 + (property[1] + UINT64_C(7)) / 8 * 8) {
+        memcpy(property, note.bytes + at, sizeof property);
+        if (property[0] == features_of_aarch64) return property[2] & bti;
+    }
+    return false;
+}
+
 static size_t sections_of(const struct lp_elf *elf, const Elf64_Shdr **sections) {
     const Elf64_Ehdr *header = (const Elf64_Ehdr *)elf->file;
     *sections = file_part(elf, header->e_shoff, header->e_shnum * sizeof **sections, 8);

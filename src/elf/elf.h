@@ -36,6 +36,9 @@ const Elf64_Phdr *lp_elf_segment(const struct lp_elf *elf, uint32_t type);
 /* The bytes from `address` to the end of its segment, which has all of `flags`; else none. */
 struct lp_code lp_elf_bytes(const struct lp_elf *elf, uint64_t address, uint32_t flags);
 
+/* Whether it asks for its code to be mapped with lp_code_guard. */
+bool lp_elf_has_landing_pads(const struct lp_elf *elf);
+
 /* A file's SHT_SYMTAB or SHT_DYNSYM section; empty if it has none. */
 struct lp_symbols lp_elf_symbols(const struct lp_elf *elf, uint32_t type);
 

@@ -12,7 +12,8 @@ enum { POINTER_SIZE_BITS = 0x0f, FOUR_SIGNED_BYTES = 0x0b, FROM_HERE = 0x10, FRO
 
 // clang-format off
 enum {
-    CFA_NOP, CFA_ADVANCE_1 = 2, CFA_ADVANCE_2, CFA_ADVANCE_4, CFA_REMEMBER = 10, CFA_RECALL,
+    CFA_NOP, CFA_ADVANCE_1 = 2, CFA_ADVANCE_2, CFA_ADVANCE_4, CFA_SAVED_ANY, CFA_RESTORED_ANY,
+    CFA_REMEMBER = 10, CFA_RECALL,
     CFA_DEFINE, CFA_DEFINE_REGISTER, CFA_DEFINE_OFFSET, CFA_SIGN_RETURN = 0x2d, CFA_ARGUMENTS_SIZE,
     CFA_ADVANCE = 0x40, CFA_SAVED = 0x80, CFA_RESTORED = 0xc0 /* with an operand in six bits */
 };
@@ -160,6 +161,11 @@ static bool follow(const struct unwind_entry *entry, struct table_cursor code, u
                 (int16_t)(take_leb(&code, false) * (uint64_t)entry->data_unit);
             break;
         case CFA_RESTORED: rules->saved_at[operand] = 0; break;
+        case CFA_SAVED_ANY:
+        case CFA_RESTORED_ANY: /* for registers of floating point, which we do not follow */
+            if (take_leb(&code, false) < LP_DWARF_REGISTERS) return false;
+            if (op == CFA_SAVED_ANY) take_leb(&code, false);
+            break;
         case CFA_DEFINE:
             rules->cfa_register = (uint8_t)take_leb(&code, false);
             rules->cfa_offset = (uint32_t)take_leb(&code, false);
@@ -215,7 +221,7 @@ bool lp_elf_unwind(const struct lp_elf *elf, struct lp_known_calls *known,
     struct lp_unwind_rules room;
     const struct lp_unwind_rules *rules = rules_for(elf, known, frame->return_address, &room);
     if (!rules) return false;
-    uint64_t bottom = frame->registers[LP_DWARF_STACK_POINTER];
+    uint64_t bottom = frame->registers[LP_SP];
     uint64_t cfa = frame->registers[rules->cfa_register] + rules->cfa_offset;
     if (cfa - bottom - 8 > LARGEST_FRAME) return false;
     for (unsigned i = 0; i < LP_DWARF_REGISTERS; i++) {
@@ -224,7 +230,7 @@ bool lp_elf_unwind(const struct lp_elf *elf, struct lp_known_calls *known,
         if (slot - bottom > cfa - bottom - 8) return false;
         memcpy(&frame->registers[i], (const void *)slot, 8);
     }
-    frame->registers[LP_DWARF_STACK_POINTER] = cfa;
-    frame->return_address = frame->registers[rules->return_register];
+    frame->registers[LP_SP] = cfa;
+    frame->return_address = lp_unsigned_address(frame->registers[rules->return_register]);
     return true;
 }

@@ -3,15 +3,8 @@
 #ifndef LP_ELF_UNWIND_H
 #define LP_ELF_UNWIND_H
 
+#include "src/arch/processor.h"
 #include "src/elf/elf.h"
-
-#ifdef __x86_64__
-#define LP_DWARF_REGISTERS 17
-#define LP_DWARF_STACK_POINTER 7
-#else
-#define LP_DWARF_REGISTERS 32
-#define LP_DWARF_STACK_POINTER 31
-#endif
 
 /* A function of this thread that is making a call. Registers go by their numbers in DWARF. */
 struct lp_machine_frame {

@@ -1,13 +1,7 @@
 #include "src/lua/allocating.h"
 
+#include "src/arch/processor.h"
 #include "src/lua/thread.h"
-
-/* Where LuaJIT's interpreter saves its pc, in its C frame. */
-#ifdef __aarch64__
-#define SAVED_PC(layout) 8
-#else
-#define SAVED_PC(layout) ((layout)->reference == 8 ? 24 : 28)
-#endif
 
 static void note_code(const struct lp_lua_layout *layout, struct lp_memory *memory,
                       struct lp_allocating *found) {
@@ -27,7 +21,8 @@ static void note_code(const struct lp_lua_layout *layout, struct lp_memory *memo
 static void take_saved_pc(const struct lp_lua_layout *layout, struct lp_memory *memory,
                           uint64_t state, struct lp_allocating *found) {
     uint64_t frame = lp_lua_c_frame(layout, memory, state);
-    uint64_t pc = frame ? lp_lua_reference(layout, memory, frame + SAVED_PC(layout)) : 0;
+    uint64_t saved = frame + LP_LUAJIT_SAVED_PC(layout->reference == 8);
+    uint64_t pc = frame ? lp_lua_reference(layout, memory, saved) : 0;
     note_code(layout, memory, found);
     if (pc - found->code - 1 < found->code_size) found->walk.pc = pc;
     found->code = found->code_size = 0;

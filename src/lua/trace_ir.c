@@ -1,16 +1,10 @@
 #include "src/lua/trace_ir.h"
 
+#include "src/arch/processor.h"
+
 #define BASE_REF (LP_IR_FIRST - 1) /* its left operand is the parent of a side trace */
 #define MAX_ANCESTORS 16
 #define SNAPSHOT_SIZE UINT64_C(12)
-
-#ifdef __aarch64__
-#define CODE_UNIT 4
-#define C_FRAME_SIZE 208
-#else
-#define CODE_UNIT 1
-#define C_FRAME_SIZE 96
-#endif
 
 enum { ENTRY_FRAME = 0x10000, LINK_TO_INTERPRETER = 6 };
 enum { NO_REGISTER = 0x80, SUNK = 0xfd, SINKS = 0xfe };
@@ -50,7 +44,7 @@ bool lp_trace_numbered(const struct lp_traces *traces, uint32_t number, struct l
         .address = address,
         .code = field(bytes, at.code_size + 4, 8),
         .code_size = field(bytes, at.code_size, 4),
-        .frame_size = C_FRAME_SIZE + field(bytes, at.code_size + 18, 2),
+        .frame_size = LP_LUAJIT_FRAME_SIZE + field(bytes, at.code_size + 18, 2),
         .start_proto = field(bytes, at.ir + 32, reference),
         .start_pc = field(bytes, at.ir + 32 + reference, reference),
         .start_word = field(bytes, at.code_size - 4, 4),
@@ -228,8 +222,8 @@ struct lp_snapshot lp_snapshot_at(struct lp_trace_view view, uint32_t number) {
     struct lp_snapshot snapshot = {
         .ref = (uint16_t)(own >> 32),
         .end = is_last ? trace->end : (uint16_t)(next >> 32),
-        .code_offset = CODE_UNIT * (own >> 48),
-        .code_end = is_last ? trace->code_size : CODE_UNIT * (next >> 48),
+        .code_offset = LP_LUAJIT_CODE_UNIT * (own >> 48),
+        .code_end = is_last ? trace->code_size : LP_LUAJIT_CODE_UNIT * (next >> 48),
         .entries = trace->entries + UINT64_C(4) * (uint32_t)own,
         .links_end = trace->entries + UINT64_C(4) * (is_last ? trace->entry_count : (uint32_t)next),
         .entry_count = lp_peek(memory, address + 10, 1),

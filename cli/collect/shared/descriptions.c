@@ -88,10 +88,10 @@ bool lp_read_runtime(struct lp_stream *stream, struct lp_payload payload) {
         .is_hooked = record->route != LP_ROUTE_NONE};
     lp_tell_runtime(stream->intake, image->shared.pid, record->route, version, file);
     if (record->route == LP_ROUTE_NONE)
-        lp_warn(stream->intake,
-                "%s in %s is not hooked, because %s. Its coroutines are missing. Linking "
-                "the program to a shared PUC Lua needs no patch; `luaprof doctor` tells "
-                "more.",
-                version, file, declined);
+        lp_warn(stream->intake, "%s in %s is not hooked, because %s. Its coroutines are missing.%s",
+                version, file, declined,
+                record->family ? " Linking the program to a shared PUC Lua needs no patch; "
+                                 "`luaprof doctor` tells more."
+                               : "");
     return true;
 }

@@ -38,7 +38,7 @@ bool lp_read_notice(struct lp_stream *stream, struct lp_payload payload) {
                              "States are recorded, but function names and stacks are missing; a "
                              "stock build of Lua gives them.",
         [LP_NOTICE_NO_DLOPEN] = "cannot be watched as it loads libraries (a debugger is attached, "
-                                "code may not be written, or this is not x86-64). A Lua that it "
+                                "or code may not be written). A Lua that it "
                                 "loads later is seen only if that is a shared PUC Lua.",
         [LP_NOTICE_NO_LOAD_HOOK] = "has a Lua whose lua_load cannot be hooked. If it reloads code, "
                                    "a stack may keep the names of the code before.",
