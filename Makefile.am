@@ -10,8 +10,10 @@ include $(srcdir)/cli/collect/sources.am
 
 if X86_64
 guest_sources += src/arch/x86_64.c src/arch/x86_64_decode.c src/arch/x86_64_decode.h
+processor_sources = cli/attach/machine_x86_64.c
 else
 guest_sources += src/arch/aarch64.c src/arch/aarch64_decode.h
+processor_sources = cli/attach/machine_aarch64.c
 endif
 
 ARFLAGS = cr
@@ -35,7 +37,7 @@ preload_libluaprof_gate_so_CFLAGS = $(COMMON_CFLAGS) -fPIC
 preload_libluaprof_gate_so_LDFLAGS = -shared -nostdlib -Wl,-f,'$$ORIGIN/libluaprof-preload.so'
 
 bin_PROGRAMS = cli/luaprof
-cli_luaprof_SOURCES += $(collect_sources)
+cli_luaprof_SOURCES += $(collect_sources) $(processor_sources)
 nodist_cli_luaprof_SOURCES = cli/page.c cli/live_page.c
 cli_luaprof_CPPFLAGS = $(AM_CPPFLAGS) $(MHD_CFLAGS) -DLP_LIBRARY_FOLDER='"$(pkglibdir)"' \
 	-DLP_LIBRARY_FROM_PROGRAM='"$(shell realpath -ms --relative-to="$(bindir)" "$(pkglibdir)")"'

@@ -50,9 +50,10 @@ static void try_allocator(struct lp_borrowed *borrowed) {
 void lp_borrow(struct lp_borrowed *borrowed, struct lp_tracee *thread, struct lp_objects *objects) {
     *borrowed = (struct lp_borrowed){thread, objects, .stub = objects->spare_code};
     memcpy(borrowed->displaced, lp_machine_stub, LP_STUB_SIZE);
-    borrowed->context = lp_context_save(thread->tid, borrowed->stub);
+    const char *obstacle = lp_machine_obstacle(thread->tid);
+    if (!obstacle) borrowed->context = lp_context_save(thread->tid, borrowed->stub);
     if (!borrowed->context || !exchange_stub(borrowed)) {
-        borrowed->failure = "no thread's stack had room for its registers";
+        borrowed->failure = obstacle ? obstacle : "no thread's stack had room for its registers";
         borrowed->may_succeed_later = true;
         borrowed->stub = 0;
         return;

@@ -259,7 +259,10 @@ static bool let_go(const struct lp_tracee *thread) {
         return thread->stop == LP_STOP_GONE;
     if (thread->since)
         lp_deduct_pause(thread->tid, &thread->position, lp_monotonic() - thread->since);
-    return ptrace(PTRACE_DETACH, thread->tid, NULL, thread->signal) == 0;
+    int signal = thread->stop == LP_STOP_GROUP
+                     ? thread->signal
+                     : lp_machine_prepare_release(thread->tid, thread->signal);
+    return ptrace(PTRACE_DETACH, thread->tid, NULL, signal) == 0;
 }
 
 /* A thread that is let go may take our CPU, so those that only go back to sleep come early. */

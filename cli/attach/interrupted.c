@@ -120,7 +120,7 @@ void lp_mend_call(pid_t pid, pid_t tid, uint64_t room, bool was_asleep,
             position->syscall = call->number;
     } else if (is_listed(call->number) && (call->result == -EINTR || position->syscall >= 0)) {
         bool repeat = can_repeat(pid, tid, was_asleep, call);
-        if (repeat == (call->result == -EINTR)) lp_machine_repeat(tid, repeat);
+        if (repeat == (call->result == -EINTR)) lp_machine_repeat(tid, call, repeat);
         position->syscall = call->number;
     }
 }

@@ -1,5 +1,5 @@
-/* machine.h: the registers of a thread that we have stopped. Only x86-64 has an implementation;
- * elsewhere no thread is ever stopped. */
+/* machine.h: the registers of a thread that we have stopped. Each processor has a file that
+ * implements it. */
 #ifndef LP_ATTACH_MACHINE_H
 #define LP_ATTACH_MACHINE_H
 
@@ -10,13 +10,17 @@
 #include <sys/types.h>
 #include <sys/uio.h>
 
-#define LP_UNWIND_REGISTERS 17
+#include "src/arch/processor.h"
+#include "src/lua/memory.h"
+
 #define LP_SAVED_PC_WORDS 3
 #define LP_RED_ZONE 128
 #define LP_STUB_SIZE 32
 #define LP_SPARE_CODE_SIZE 96 /* for that stub, and then the one that finishes a transfer */
+#define LP_TEXT_ROOM 512
 
-extern const bool lp_machine_is_supported;
+#define LP_HAS_SHADOW_STACK                                                                        \
+    "it has a shadow stack, which forbids injected calls; start it with 'luaprof run'"
 
 static inline bool lp_fetch(pid_t tid, uint64_t address, void *out, size_t size) {
     return process_vm_readv(tid, &(struct iovec){out, size}, 1,
@@ -34,6 +38,15 @@ static inline bool lp_store_on_stack(pid_t tid, uint64_t address, const void *by
     return lp_store(tid, address, bytes, size);
 }
 
+/* `size` is a multiple of 8. */
+bool lp_store_code(pid_t tid, uint64_t address, const void *code, size_t size);
+
+/* Returns `room`, or 0 if the text does not fit in LP_TEXT_ROOM. */
+uint64_t lp_store_text(pid_t tid, uint64_t room, const char *text);
+
+/* Has the program's handlers wait until its thread is its own again. */
+bool lp_block_for_call(pid_t tid);
+
 struct lp_syscall {
     long number; /* -1 for none */
     uint64_t arguments[6];
@@ -42,9 +55,9 @@ struct lp_syscall {
 
 struct lp_position {
     uint64_t pc, sp;
-    struct lp_syscall call;               /* the one that it is leaving */
-    long syscall;                         /* its number if the thread slept in it, or else -1 */
-    uint64_t unwind[LP_UNWIND_REGISTERS]; /* by DWARF's numbers */
+    struct lp_syscall call;              /* the one that it is leaving */
+    long syscall;                        /* its number if the thread slept in it, or else -1 */
+    uint64_t unwind[LP_DWARF_REGISTERS]; /* by DWARF's numbers */
 };
 
 /* `room` is the process's spare code. A thread that is finishing a transfer there appears to be
@@ -52,7 +65,11 @@ struct lp_position {
 bool lp_machine_position(pid_t tid, uint64_t room, struct lp_position *position);
 
 /* Has the call that the thread is leaving made again, or else fail with EINTR. */
-void lp_machine_repeat(pid_t tid, bool repeat);
+void lp_machine_repeat(pid_t tid, const struct lp_syscall *call, bool repeat);
+
+/* Sees to it that a signal which came during the stop interrupts the thread's call, as it would
+ * have. `signal` is the one that it was about to take, or 0. Returns the one to let it go with. */
+int lp_machine_prepare_release(pid_t tid, int signal);
 
 /* One system call of those that move what a transfer has left. */
 struct lp_rest_step {
@@ -75,12 +92,18 @@ bool lp_machine_finish(pid_t tid, uint64_t room, const struct lp_rest *rest);
 /* Whether LP_SAVED_PC_WORDS words of a stack start with the pc of a signal frame. */
 bool lp_machine_is_saved_pc(const uint64_t *words);
 
+/* Whether a handler returns to this code, where no unwind table says so. */
+bool lp_machine_is_signal_return(struct lp_memory *memory, uint64_t pc);
+
+/* NULL, or why the thread can make no call for us. */
+const char *lp_machine_obstacle(pid_t tid);
+
 /* All of a thread's state. A copy lies on its stack as a signal frame, and every call returns into
  * a stub that leaves through that frame. So should we die, the thread restores itself. On its way
  * the stub raises SIGURG, which stops a traced thread and means nothing to any other. */
 struct lp_context;
 
-extern const uint8_t lp_machine_stub[LP_STUB_SIZE];
+extern const void *const lp_machine_stub; /* of LP_STUB_SIZE bytes */
 
 /* `stub` is where lp_machine_stub has been put. Returns NULL if the state cannot be saved. */
 struct lp_context *lp_context_save(pid_t tid, uint64_t stub);

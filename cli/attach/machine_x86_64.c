@@ -1,13 +1,11 @@
+/* machine_x86_64.c: see machine.h. */
 #include "cli/attach/machine.h"
-
-#include <stdlib.h>
-
-#ifdef __x86_64__
 
 #include <cpuid.h>
 #include <elf.h>
 #include <errno.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
@@ -19,22 +17,18 @@
 /* The kernel's own results for a call that it will restart. */
 enum { RESTART_SYS = 512, RESTART_NO_INTR, RESTART_NO_HANDLER, RESTART_BLOCK = 516 };
 
-#define TEXT_ROOM 512
 #define SYSCALL_SIZE 2
 #define USER_CODE_SEGMENT 0x33
 #define DIRECTION_FLAG 0x400
-#define SETXID_SIGNAL 33 /* glibc's: a thread that calls setuid waits for it under a lock */
 
 /* In an XSAVE area. */
 #define SOFTWARE_BYTES 464
 #define LEGACY_SIZE 512
 #define HEADER_END 576
 
-const bool lp_machine_is_supported = true;
-
 #define STUB_RAISED 24
 // clang-format off
-const uint8_t lp_machine_stub[LP_STUB_SIZE] = {
+static const uint8_t returning_stub[LP_STUB_SIZE] = {
     0x48, 0x89, 0xc2,                            /* mov %rax, %rdx */
     0xb8, SYS_gettid, 0, 0, 0, 0x0f, 0x05,       /* mov $SYS_gettid, %eax; syscall */
     0x89, 0xc7, 0xbe, SIGURG, 0, 0, 0,           /* mov %eax, %edi; mov $SIGURG, %esi */
@@ -60,6 +54,8 @@ static const uint8_t finishing_stub[LP_SPARE_CODE_SIZE - LP_STUB_SIZE] = {
     0xff, 0xe1,                         /*    jmp *%rcx, which any call spoils */
 };
 // clang-format on
+
+const void *const lp_machine_stub = returning_stub;
 
 /* The program's own call, above the steps on the stack. */
 struct finishing_frame {
@@ -133,18 +129,10 @@ bool lp_machine_position(pid_t tid, uint64_t room, struct lp_position *position)
 }
 
 /* A signal's handler still makes a repeated call fail. */
-void lp_machine_repeat(pid_t tid, bool repeat) {
+void lp_machine_repeat(pid_t tid, const struct lp_syscall *call, bool repeat) {
+    (void)call;
     ptrace(PTRACE_POKEUSER, tid, offsetof(struct user, regs.rax),
            repeat ? -(long)RESTART_NO_HANDLER : -(long)EINTR);
-}
-
-static bool place_finishing_stub(pid_t tid, uint64_t address) {
-    for (size_t at = 0; at < sizeof finishing_stub; at += 8) {
-        uint64_t word;
-        memcpy(&word, finishing_stub + at, sizeof word);
-        if (ptrace(PTRACE_POKEDATA, tid, address + at, word) != 0) return false;
-    }
-    return true;
 }
 
 /* The thread is left as if it had been stopped in the first step. So a signal's handler ends the
@@ -164,13 +152,31 @@ bool lp_machine_finish(pid_t tid, uint64_t room, const struct lp_rest *rest) {
     r.orig_rax = rest->steps[0].number;
     r.rax = (uint64_t)-RESTART_NO_HANDLER;
     set_arguments(&r, rest->steps[0].arguments);
-    return place_finishing_stub(tid, room + LP_STUB_SIZE) &&
+    return lp_store_code(tid, room + LP_STUB_SIZE, finishing_stub, sizeof finishing_stub) &&
            lp_store_on_stack(tid, steps, rest->steps, size) &&
            lp_store(tid, r.rbx, &frame, sizeof frame) && ptrace(PTRACE_SETREGS, tid, NULL, &r) == 0;
 }
 
 bool lp_machine_is_saved_pc(const uint64_t *words) {
     return (uint16_t)words[REG_CSGSFS - REG_RIP] == USER_CODE_SEGMENT;
+}
+
+/* libc's unwind tables mark it. */
+bool lp_machine_is_signal_return(struct lp_memory *memory, uint64_t pc) {
+    (void)memory, (void)pc;
+    return false;
+}
+
+/* The kernel still knows the thread's call, and lets a handler end it. */
+int lp_machine_prepare_release(pid_t tid, int signal) {
+    (void)tid;
+    return signal;
+}
+
+/* /proc shows a shadow stack, without a stop. */
+const char *lp_machine_obstacle(pid_t tid) {
+    (void)tid;
+    return NULL;
 }
 
 /* The kernel tells the size only by how much of a buffer it fills. */
@@ -251,7 +257,7 @@ static bool store_frame(struct lp_context *context) {
     size_t size = vectors_for_frame(context, vectors);
     uint64_t place = (context->registers.rsp - LP_RED_ZONE - size) & -UINT64_C(64);
     ucontext_t frame = frame_of(context, place);
-    context->text = place - TEXT_ROOM;
+    context->text = place - LP_TEXT_ROOM;
     context->frame = (context->text - sizeof frame) & -UINT64_C(16);
     ptrace(PTRACE_PEEKDATA, context->tid, context->frame - 8, NULL); /* may extend the main stack */
     bool stored = lp_store(context->tid, place, vectors, size) &&
@@ -273,24 +279,11 @@ struct lp_context *lp_context_save(pid_t tid, uint64_t stub) {
 }
 
 uint64_t lp_context_text(struct lp_context *context, const char *text) {
-    size_t size = strlen(text) + 1;
-    return size <= TEXT_ROOM && lp_store(context->tid, context->text, text, size) ? context->text
-                                                                                  : 0;
-}
-
-/* The program's handlers wait until its thread is its own again. A fault that is blocked would
- * reset its handler. */
-static uint64_t mask_for_call(void) {
-    static const int open[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE,
-                               SIGTRAP, SIGSYS, SIGURG, SETXID_SIGNAL};
-    uint64_t mask = UINT64_MAX;
-    for (size_t i = 0; i < LP_COUNT(open); i++) mask &= ~(UINT64_C(1) << (open[i] - 1));
-    return mask;
+    return lp_store_text(context->tid, context->text, text);
 }
 
 bool lp_context_call(struct lp_context *context, uint64_t function, const uint64_t arguments[3]) {
     struct user_regs_struct r = context->registers;
-    uint64_t mask = mask_for_call();
     r.rip = function;
     r.rsp = context->frame - 8;
     r.rdi = arguments[0];
@@ -299,8 +292,7 @@ bool lp_context_call(struct lp_context *context, uint64_t function, const uint64
     r.rax = 0;
     r.orig_rax = UINT64_MAX;
     r.eflags &= ~(uint64_t)DIRECTION_FLAG;
-    return ptrace(PTRACE_SETREGS, context->tid, NULL, &r) == 0 &&
-           ptrace(PTRACE_SETSIGMASK, context->tid, sizeof mask, &mask) == 0;
+    return ptrace(PTRACE_SETREGS, context->tid, NULL, &r) == 0 && lp_block_for_call(context->tid);
 }
 
 bool lp_context_has_returned(const struct lp_context *context, uint64_t *result) {
@@ -323,44 +315,3 @@ void lp_context_free(struct lp_context *context) {
     free(context->vectors.iov_base);
     free(context);
 }
-
-#else
-
-#pragma GCC diagnostic ignored "-Wunused-parameter"
-
-const bool lp_machine_is_supported = false;
-const uint8_t lp_machine_stub[LP_STUB_SIZE];
-
-bool lp_machine_is_saved_pc(const uint64_t *words) {
-    abort();
-}
-
-bool lp_machine_position(pid_t tid, uint64_t room, struct lp_position *position) {
-    abort();
-}
-void lp_machine_repeat(pid_t tid, bool repeat) {
-    abort();
-}
-bool lp_machine_finish(pid_t tid, uint64_t room, const struct lp_rest *rest) {
-    abort();
-}
-struct lp_context *lp_context_save(pid_t tid, uint64_t stub) {
-    abort();
-}
-uint64_t lp_context_text(struct lp_context *context, const char *text) {
-    abort();
-}
-bool lp_context_call(struct lp_context *context, uint64_t function, const uint64_t arguments[3]) {
-    abort();
-}
-bool lp_context_has_returned(const struct lp_context *context, uint64_t *result) {
-    abort();
-}
-bool lp_context_restore(const struct lp_context *context) {
-    abort();
-}
-void lp_context_free(struct lp_context *context) {
-    abort();
-}
-
-#endif

@@ -53,15 +53,19 @@ static bool get_thread(Dwfl *dwfl, pid_t tid, void *objects, void **thread) {
     return true;
 }
 
+/* A return address may be signed. No other word that matters here has those bits. */
 static bool read_word(Dwfl *dwfl, Dwarf_Addr address, Dwarf_Word *word, void *objects) {
     struct lp_memory *memory = &((struct lp_objects *)objects)->remote.memory;
     (void)dwfl;
-    return memory->read(memory, address, word, sizeof *word);
+    if (!memory->read(memory, address, word, sizeof *word)) return false;
+    *word = lp_unsigned_address(*word);
+    return true;
 }
 
 static bool set_registers(Dwfl_Thread *thread, void *objects) {
-    return dwfl_thread_state_registers(thread, 0, LP_UNWIND_REGISTERS,
-                                       ((struct lp_objects *)objects)->unwinding->unwind);
+    const struct lp_position *position = ((struct lp_objects *)objects)->unwinding;
+    dwfl_thread_state_register_pc(thread, position->pc);
+    return dwfl_thread_state_registers(thread, 0, LP_DWARF_REGISTERS, position->unwind);
 }
 
 static struct lp_range range_around(const struct lp_maps *maps, const struct lp_mapping *code) {
@@ -289,6 +293,7 @@ void lp_objects_free(struct lp_objects *objects) {
 
 struct unwinding {
     Dwfl *dwfl;
+    struct lp_memory *memory;
     struct lp_c_frame *frames;
     size_t count, most;
 };
@@ -299,15 +304,30 @@ static int add_frame(Dwfl_Frame *frame, void *data) {
     bool is_exact;
     if (!dwfl_frame_pc(frame, &pc, &is_exact)) return DWARF_CB_ABORT;
     unwinding->frames[unwinding->count] =
-        (struct lp_c_frame){pc - !is_exact, is_exact && unwinding->count};
+        (struct lp_c_frame){pc - !is_exact, (is_exact && unwinding->count) ||
+                                                lp_machine_is_signal_return(unwinding->memory, pc)};
     return ++unwinding->count < unwinding->most && dwfl_addrmodule(unwinding->dwfl, pc)
                ? DWARF_CB_OK
                : DWARF_CB_ABORT;
 }
 
+/* Where a call leaves its return address in a register, only a rule can tell whether the innermost
+ * function has saved that yet. libdw would guess, and might pass over a frame. */
+static bool can_unwind_from(Dwfl *dwfl, uint64_t pc) {
+    Dwfl_Module *module = LP_RETURN_COLUMN == LP_PC ? NULL : dwfl_addrmodule(dwfl, pc);
+    if (!module) return true;
+    Dwarf_Addr bias;
+    Dwarf_Frame *rule = NULL;
+    Dwarf_CFI *tables = dwfl_module_eh_cfi(module, &bias);
+    bool has_rule = tables && dwarf_cfi_addrframe(tables, pc - bias, &rule) == 0;
+    free(rule);
+    return has_rule;
+}
+
 size_t lp_objects_unwind(struct lp_objects *objects, pid_t tid, const struct lp_position *position,
                          struct lp_c_frame *frames, size_t most) {
-    struct unwinding unwinding = {objects->dwfl, frames, 0, most};
+    struct unwinding unwinding = {objects->dwfl, &objects->remote.memory, frames, 0, most};
+    if (!can_unwind_from(objects->dwfl, position->pc)) return 0;
     objects->unwinding = position;
     lp_remote_look(&objects->remote, tid, NULL);
     dwfl_getthread_frames(objects->dwfl, tid, add_frame, &unwinding);

@@ -19,9 +19,7 @@ static const char *confinement(pid_t pid, bool inject) {
         if (mode == SECCOMP_MODE_FILTER && !inject)
             why = "its seccomp filter might kill it for a call that we inject; if the filter is as "
                   "mild as Docker's, add --inject";
-        if (strstr(text, "\nx86_Thread_features:\tshstk"))
-            why =
-                "it has a shadow stack, which forbids injected calls; start it with 'luaprof run'";
+        if (strstr(text, "\nx86_Thread_features:\tshstk")) why = LP_HAS_SHADOW_STACK;
     }
     free(tids);
     return why;
@@ -52,9 +50,6 @@ static struct lp_obstacle in_objects(const struct lp_objects *objects) {
 
 struct lp_obstacle lp_obstacle_to_loading(pid_t pid, const struct lp_objects *objects,
                                           bool inject) {
-    if (!lp_machine_is_supported)
-        return (struct lp_obstacle){
-            "luaprof loads its library into running programs only on x86-64"};
     if (!objects) return (struct lp_obstacle){"its program and libraries cannot be read", true};
     struct lp_obstacle obstacle = in_objects(objects);
     return obstacle.why ? obstacle : (struct lp_obstacle){confinement(pid, inject)};

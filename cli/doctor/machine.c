@@ -6,7 +6,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cli/attach/machine.h"
 #include "cli/collect/kernel/perf.h"
 #include "cli/collect/shared/pools.h"
 #include "cli/doctor/checks.h"
@@ -146,13 +145,6 @@ static void check_patching(void) {
         lp_check_result(true, "code patching", "works, as a static Lua and LuaJIT need");
 }
 
-static void check_injection(void) {
-    if (!lp_machine_is_supported)
-        lp_check_result(false, "attaching",
-                        "the library is loaded into running programs only on x86-64, so attach and "
-                        "top see no coroutines' states. Start the program with 'luaprof run'.");
-}
-
 void lp_check_machine(void) {
     lp_check_heading("This machine");
     fflush(stdout);
@@ -168,7 +160,6 @@ void lp_check_machine(void) {
     check_scheduler(child);
     check_memory(child);
     check_patching();
-    check_injection();
     kill(child, SIGKILL);
     waitpid(child, NULL, 0);
 }

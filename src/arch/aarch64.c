@@ -234,11 +234,6 @@ uint64_t lp_code_next_branch(struct lp_code function, size_t *offset) {
     return 0;
 }
 
-/* mov, of a constant of 16 bits into either half or all of a register. */
-static bool sets_constant(uint32_t word) {
-    return (word & 0x7fe00000) == 0x52800000;
-}
-
 /* It saves all the registers that a call preserves, and then puts the kind of frame in x21. */
 bool lp_code_is_vm_entry(struct lp_code function, enum lp_vm_entry entry) {
     unsigned pairs = 0;
@@ -246,8 +241,8 @@ bool lp_code_is_vm_entry(struct lp_code function, enum lp_vm_entry entry) {
         uint32_t word = word_at(function, i * LP_A64_SIZE);
         if (lp_a64_target(word, function.address) || lp_a64_is_indirect(word)) return false;
         pairs += lp_a64_moves_pair(word) && lp_a64_source(word) == 31;
-        if (sets_constant(word) && lp_a64_destination(word) == 21)
-            return pairs >= VM_SAVED_PAIRS && lp_a64_field(word, 5, 16) == entry;
+        if (lp_a64_sets_constant(word) && lp_a64_destination(word) == 21)
+            return pairs >= VM_SAVED_PAIRS && lp_a64_constant(word) == entry;
     }
     return false;
 }
@@ -256,8 +251,8 @@ bool lp_code_may_make_call(struct lp_code code, uint32_t number) {
     for (size_t call = 0; call < code.size; call += LP_A64_SIZE) {
         if (word_at(code, call) != LP_A64_SVC) continue;
         for (size_t at = call < CALL_REACH ? 0 : call - CALL_REACH; at < call; at += LP_A64_SIZE)
-            if (sets_constant(word_at(code, at)) &&
-                lp_a64_field(word_at(code, at), 5, 16) == number)
+            if (lp_a64_sets_constant(word_at(code, at)) &&
+                lp_a64_constant(word_at(code, at)) == number)
                 return true;
     }
     return false;

@@ -48,6 +48,15 @@ static inline bool lp_a64_is_adrp(uint32_t word) {
     return (word & 0x9f000000) == 0x90000000;
 }
 
+/* mov, of a constant of 16 bits into either half or all of a register. */
+static inline bool lp_a64_sets_constant(uint32_t word) {
+    return (word & 0x7fe00000) == 0x52800000;
+}
+
+static inline unsigned lp_a64_constant(uint32_t word) {
+    return lp_a64_field(word, 5, 16);
+}
+
 /* The bits that b.cond, cbz, tbz and their opposites have for a distance, from bit 5 on; else 0. */
 static inline unsigned lp_a64_conditional_bits(uint32_t word) {
     if (word >> 24 == 0x54 || (word & 0x7e000000) == 0x34000000) return 19;

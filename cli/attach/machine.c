@@ -1,0 +1,32 @@
+/* machine.c: the part of machine.h that is the same on every processor. */
+#include "cli/attach/machine.h"
+
+#include <signal.h>
+#include <string.h>
+
+#include "src/base/alloc.h"
+
+#define SETXID_SIGNAL 33 /* glibc's: a thread that calls setuid waits for it under a lock */
+
+bool lp_store_code(pid_t tid, uint64_t address, const void *code, size_t size) {
+    for (size_t at = 0; at < size; at += 8) {
+        uint64_t word;
+        memcpy(&word, (const char *)code + at, sizeof word);
+        if (ptrace(PTRACE_POKEDATA, tid, address + at, word) != 0) return false;
+    }
+    return true;
+}
+
+uint64_t lp_store_text(pid_t tid, uint64_t room, const char *text) {
+    size_t size = strlen(text) + 1;
+    return size <= LP_TEXT_ROOM && lp_store(tid, room, text, size) ? room : 0;
+}
+
+/* A fault that is blocked would reset its handler. */
+bool lp_block_for_call(pid_t tid) {
+    static const int open[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE,
+                               SIGTRAP, SIGSYS, SIGURG, SETXID_SIGNAL};
+    uint64_t mask = UINT64_MAX;
+    for (size_t i = 0; i < LP_COUNT(open); i++) mask &= ~(UINT64_C(1) << (open[i] - 1));
+    return ptrace(PTRACE_SETSIGMASK, tid, sizeof mask, &mask) == 0;
+}
