@@ -86,4 +86,10 @@ static inline bool lp_a64_moves_pair(uint32_t word) {
     return (word & 0x3a000000) == 0x28000000;
 }
 
+/* Of those two kinds. A load that extends a sign has the higher bit. */
+static inline bool lp_a64_loads(uint32_t word) {
+    bool is_vector = lp_a64_field(word, 26, 1);
+    return lp_a64_field(word, 22, lp_a64_moves_one(word) && !is_vector ? 2 : 1);
+}
+
 #endif

@@ -9,7 +9,7 @@
 bool lp_ir_calls(struct lp_ir ir);
 
 /* The ref for the byte at `offset`, which is in the stretch of `snapshot`. Clears `exact` in
- * doubt. `alignment` is room to work in. Only x86-64 is decoded; elsewhere this interpolates. */
+ * doubt. `alignment` is room to work in. */
 uint32_t lp_trace_ref_at(struct lp_trace_view view, const struct lp_snapshot *snapshot,
                          uint32_t offset, struct lp_alignment *alignment, bool *exact);
 

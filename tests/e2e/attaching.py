@@ -2,13 +2,14 @@
 
 import collections
 import errno
+import platform
 import signal
 import struct
 from pathlib import Path
 
 import harness
 
-PPOLL = 271
+PPOLL, WRITE = {"x86_64": (271, 1), "aarch64": (73, 64)}[platform.machine()]
 Mapping = collections.namedtuple("Mapping", "start end rights path")
 
 

@@ -1,6 +1,7 @@
 """The frames that src/lua/traces.h finds in real traces, against what the script says of itself."""
 
 import functools
+import platform
 from collections import defaultdict
 
 import harness
@@ -12,6 +13,7 @@ LIBRARIES = [runtime for runtime in runtimes.LIBRARIES if runtime.is_jit]
 
 def is_needed(file):
     others = ("bytecode", "family", "fit", "function", "global", "running", "thread", "walk")
+    others += (f"landmarks_{platform.machine()}",)
     return file.stem in others or file.stem.startswith("trace")
 
 
