@@ -68,10 +68,11 @@ struct lp_thread {
     uint32_t calls, resumes; /* that are open: from C into Lua, and of coroutines */
     enum lp_cpu cpu;
     enum lp_state state;
-    bool is_cut_off;           /* see LP_EVENT_THREAD_END */
-    bool in_gap, is_under_way; /* see LP_EVENT_UNDER_WAY */
-    bool is_collecting;        /* it is in a long pause */
-    struct lp_pause pause;     /* that one, in the spans that have closed */
+    bool is_cut_off;               /* see LP_EVENT_THREAD_END */
+    bool in_gap, is_under_way;     /* see LP_EVENT_UNDER_WAY */
+    bool is_collecting;            /* it is in a long pause */
+    struct lp_pause pause;         /* that one, in the spans that have closed */
+    uint64_t ran_ns, preempted_ns; /* of late: on CPU, and briefly preempted */
     struct lp_wait wait;
     char name[32];
 };

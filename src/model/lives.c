@@ -7,7 +7,8 @@
 #include "src/model/charges.h"
 #include "src/model/notify.h"
 
-#define MAX_CALLS 1000 /* Lua allows 200 */
+#define MAX_CALLS 1000    /* Lua allows 200 */
+#define BRIEF_STEP 100000 /* ns; a longer step of the collector is a pause */
 
 static inline struct lp_thread *thread_at(const struct lp_model *model, uint32_t handle) {
     bool live = handle < model->threads.count && model->threads.items[handle].ordinal;
@@ -43,6 +44,12 @@ LP_INLINE void close_span(struct lp_model *model, struct lp_coroutine *coroutine
     coroutine->since = model->now;
 }
 
+static void add_to_steps(const struct lp_model *model, struct lp_thread *thread) {
+    uint64_t length = model->now - thread->since;
+    if (thread->state == LP_ON_CPU) thread->ran_ns += length;
+    if (thread->state == LP_RUNNABLE && length < BRIEF_STEP) thread->preempted_ns += length;
+}
+
 static void add_to_pause(const struct lp_model *model, struct lp_thread *thread) {
     uint64_t length = lp_model_since(model, thread->since);
     if (thread->state == LP_ON_CPU) thread->pause.cpu_ns += length;
@@ -54,7 +61,10 @@ static void add_to_pause(const struct lp_model *model, struct lp_thread *thread)
 static void close_thread_span(struct lp_model *model, struct lp_thread *thread) {
     struct lp_span span = thread_span(model, thread, thread->since);
     if (span.wait) thread->wait.asleep_ns += lp_model_since(model, thread->since);
-    if (thread->is_collecting) add_to_pause(model, thread);
+    if (thread->is_collecting)
+        add_to_pause(model, thread);
+    else
+        add_to_steps(model, thread);
     lp_charge(model, thread);
     if (thread->top) close_span(model, &model->coroutines.items[thread->top]);
     LP_NOTIFY(model, thread_span, thread, &span);

@@ -3,6 +3,8 @@
 #include "src/model/lives.h"
 #include "src/model/notify.h"
 
+#define RECENT 50e6 /* ns of a thread's past by which its preemptions are judged */
+
 static void tell_pause(struct lp_model *model, const struct lp_thread *thread,
                        struct lp_pause pause) {
     LP_NOTIFY(model, pause, thread, thread->top ? &model->coroutines.items[thread->top] : NULL,
@@ -26,10 +28,25 @@ void lp_on_pause_end(struct lp_model *model, struct lp_thread *thread,
     if (!event->value) tell_pause(model, thread, thread->pause);
 }
 
+/* Brief steps are timed by the wall clock, so they hold their share of brief preemptions, such as
+ * luaprof's own. A longer preemption makes a pause of its step. */
+static uint64_t without_preemptions(const struct lp_model *model, struct lp_thread *thread,
+                                    uint64_t wall_ns) {
+    double ran =
+        (double)(thread->ran_ns + (thread->state == LP_ON_CPU ? model->now - thread->since : 0));
+    double preempted = (double)thread->preempted_ns;
+    if (ran + preempted > RECENT) {
+        thread->ran_ns /= 2;
+        thread->preempted_ns /= 2;
+    }
+    return preempted ? (uint64_t)((double)wall_ns * ran / (ran + preempted)) : wall_ns;
+}
+
 void lp_on_steps(struct lp_model *model, struct lp_thread *thread, struct lp_coroutine *coroutine,
                  const struct lp_event *event) {
     (void)coroutine;
-    uint64_t total = LP_MIN(event->value, lp_model_since(model, thread->born));
+    uint64_t total = LP_MIN(without_preemptions(model, thread, event->value),
+                            lp_model_since(model, thread->born));
     tell_pause(model, thread,
                (struct lp_pause){model->now, model->now, total, LP_MIN(event->extra, total),
                                  event->stack});

@@ -5,7 +5,7 @@ import json
 import re
 import tempfile
 from pathlib import Path
-from types import SimpleNamespace
+from types import MappingProxyType, SimpleNamespace
 
 import harness
 import hosts
@@ -158,15 +158,18 @@ class Hosts(test_attach_hosts.Attaching):
         self.assertEqual(line_in(finding["stack"]), guilty)
 
     CASES = rows("cqueues growth", "cqueues churn", "nginx growth", "nginx churn")
+    CHURNING_REQUESTS = MappingProxyType({"cqueues churn": 800, "nginx churn": 1600})
 
     @runtimes.for_each(CASES)
     def test_under_run(self, row):
-        self.check(hosts.run(self, *row.words), *row.words)
+        requests = self.CHURNING_REQUESTS.get(row.name)
+        self.check(hosts.run(self, *row.words, requests=requests), *row.words)
 
     @runtimes.for_each(CASES)
     def test_under_attach(self, row):
         server = hosts.Server(self, *row.words)
-        self.check(self.record(server, server.requests), *row.words)
+        requests = self.CHURNING_REQUESTS.get(row.name, server.requests)
+        self.check(self.record(server, requests), *row.words)
 
 
 class Unmeasured(harness.Case):

@@ -36,7 +36,7 @@ local function make_vector(i) return { i, i } end -- allocates: share
 function ways.share()
   if _VERSION == "Lua 5.4" then collectgarbage("incremental") end
   collectgarbage("setpause", 105)
-  collectgarbage("setstepmul", 1000)
+  collectgarbage("setstepmul", _VERSION == "Lua 5.1" and 4000 or 1000)
   fill(50000)
   local began = os.clock()
   repeat

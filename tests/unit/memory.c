@@ -102,6 +102,21 @@ TEST_EACH(a_stall_is_the_collectors_in_one_pause_or_in_many_steps, 2) {
     lp_meter_free(&meter);
 }
 
+/* It is preempted for a fifth of the time, and the last preemption is too long to be in a step. */
+TEST(brief_steps_leave_out_brief_preemptions) {
+    begin(RATE);
+    for (int i = 1; i <= 11; i++) {
+        now += i <= 10 ? 200 * LP_US : 0;
+        put(CPU(0, 1, PREEMPTED));
+        now += i <= 10 ? 50 * LP_US : 4 * LP_MS;
+        put(CPU(0, 1, RUNNING));
+    }
+    PUT(STEPS, .thread = 1, .stack = IN_RECEIVE, .value = LP_MS, .extra = 3000);
+    finish();
+    ck_assert_uint_eq(report->memory.gc_ns, 800 * LP_US);
+    lp_meter_free(&meter);
+}
+
 TEST(samples_in_the_collector_do_not_make_a_hog_of_who_set_it_off) {
     begin(RATE);
     uint32_t collecting = lp_names_remark(&report->model.names, IN_RECEIVE, LP_COLLECTOR);
@@ -129,7 +144,7 @@ static const struct {
     int pauses, percent;
     bool is_start_up, is_found;
 } shares[] = {{300, 70, false, true},
-              {1000, 50, false, false},
+              {1000, 45, false, false},
               {50, 90, false, false},
               {300, 70, true, false}};
 

@@ -147,8 +147,14 @@ static unsigned in_doubt(unsigned flags) {
     return (flags | LP_SAMPLE_ESTIMATED) & ~(unsigned)LP_SAMPLE_ONLY_LINE;
 }
 
+static uint32_t with_remark(struct lp_names *names, uint32_t stack, uint32_t remark) {
+    if (lp_frame_of(names, stack)->function == remark) return stack;
+    return lp_names_stack(names, is_outside_lua(names, stack) ? 0 : stack, remark, 0);
+}
+
 /* Native frames go with a stand-in only where it too was in machine code, not in Lua's own. With no
- * stand-in, the time goes to the next sample. */
+ * stand-in, the time goes to the next sample. A capture may show the collector and no function, as
+ * when LuaJIT has left a trace to collect. */
 static struct joined stand_in(const struct lp_search *search, const struct lp_tip *tip) {
     struct lp_names *names = search->merge->lanes->names;
     const struct lp_kept_reading *reading =
@@ -161,6 +167,8 @@ static struct joined stand_in(const struct lp_search *search, const struct lp_ti
         if (!reading->facts.call && !is_outside) sample.flags = in_doubt(sample.flags);
         return sample;
     }
+    if (tip->remark)
+        sample.stack = with_remark(names, without_remark(names, sample.stack), tip->remark);
     if (tip->kind == LP_TIP_UNKNOWN && (is_outside || reading->facts.callee))
         sample.native = with_natives(names, sample.stack, tip->natives, tip->native_count);
     if (tip->kind != LP_TIP_UNKNOWN || !is_outside)
@@ -175,9 +183,7 @@ static struct joined join(const struct lp_search *search, const struct lp_tip *t
     if (tip->kind == LP_TIP_IN_LUA && (tip->frames || tip->callee))
         sample = join_in_lua(search, tip);
     if (!sample.stack) return stand_in(search, tip);
-    if (tip->remark)
-        sample.stack = lp_names_stack(names, is_outside_lua(names, sample.stack) ? 0 : sample.stack,
-                                      tip->remark, 0);
+    if (tip->remark) sample.stack = with_remark(names, sample.stack, tip->remark);
     sample.native = with_natives(names, sample.stack, tip->natives, tip->native_count);
     return sample;
 }

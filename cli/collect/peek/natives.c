@@ -25,16 +25,18 @@ static const char *job_of(const struct lp_routine *routine) {
     return NULL;
 }
 
-/* The step may end in a tail call, and then only its caller or our hook shows it. */
+/* The step may end in a tail call, and then only its caller or our hook shows it. The hook's own
+ * time is the collector's too. */
 static bool is_in_collector(const struct lp_code_spot *spot, bool has_called) {
-    static const char *const callers[] = {"lua_gc", "lp_on_gc", "lp_on_step"};
+    static const char *const callers[] = {"lua_gc", "lp_on_gc"};
     const struct lp_routine *routine = spot->routine;
     uint64_t step = routine->elf->collector_step;
     if (step && (routine->start == step || (has_called && spot->callee == step))) return true;
     if (!routine->name || routine->name[0] != 'l') return false;
     for (size_t i = 0; has_called && i < LP_COUNT(callers); i++)
         if (strcmp(routine->name, callers[i]) == 0) return true;
-    return strcmp(routine->name, "luaC_step") == 0 || strcmp(routine->name, "luaC_fullgc") == 0;
+    return strcmp(routine->name, "lp_on_step") == 0 || strcmp(routine->name, "luaC_step") == 0 ||
+           strcmp(routine->name, "luaC_fullgc") == 0;
 }
 
 bool lp_natives_collect(const struct lp_native_part *part) {

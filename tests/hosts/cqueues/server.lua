@@ -32,10 +32,10 @@ local function keep_history(n) -- BUG=growth: nothing trims it
   history[n] = ("."):rep(2000) .. n
 end
 local function copy_settings() -- BUG=churn: garbage for each request, and an eager collector
-  for i = 1, 50 do history[0] = { i } end
+  for i = 1, 500 do history[0] = { i } end
 end
 if BUG == "churn" then
-  for i = 1, 40000 do history[i] = { i } end
+  for i = 1, 5000 do history[i] = { i } end
   collectgarbage("incremental", 104, 1000)
 end
 
