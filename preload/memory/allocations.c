@@ -4,6 +4,7 @@
 #include "preload/lua/hooks.h"
 #include "preload/memory/followed.h"
 #include "preload/memory/origin.h"
+#include "preload/memory/pauses.h"
 #include "src/wire/memory.h"
 
 #define IDLE_COUNTDOWN (1 << 20) /* after so many bytes, we look again for a recording */
@@ -84,7 +85,7 @@ static void record(struct lp_long_block *call, uint64_t key) {
         lp_writer_notice(LP_NOTICE_UNFOLLOWED);
     }
     call->flags |= (LP_LOAD(lp_self.slot->pause_stamp) ? LP_BLOCK_SWEPT : 0) |
-                   (lp_is_closing_state ? LP_BLOCK_CLOSING : 0);
+                   (lp_is_closing_state || lp_pauses_is_clearing_up() ? LP_BLOCK_CLOSING : 0);
     lp_write_long(lp_now(), LP_LONG_BLOCK, call, sizeof *call, NULL);
     lp_writer_end();
 }

@@ -28,6 +28,7 @@ static LP_THREAD_LOCAL struct {
     uint64_t brief, longest;
     uint64_t told_global, told_at; /* the last cycle that was told */
     uint32_t cycles;               /* since then */
+    uint64_t clearing_up;          /* the stamp of the pause that does so */
 } own;
 
 void lp_pauses_forget_thread(void) {
@@ -158,11 +159,33 @@ long lp_on_step(uint64_t state, long b, long c, long d, const struct lp_hooked_c
 
 LP_ENTRY_WITH_CALLER(lp_step_entry, lp_on_step);
 
+/* After an error or Ctrl-C, the interpreters of Lua 5.1 and LuaJIT collect from their outermost C
+ * function, and exit. That frees all that the script's locals held, and says nothing of the script.
+ * Another host may look the same and go on, so only the first such collection is taken for this. */
+static bool is_clearing_up(const struct pause *pause, uint64_t state) {
+    static _Atomic bool has_happened;
+    if (!pause->form || LP_LOAD(has_happened)) return false;
+    const struct lp_lua_layout *layout = LP_LOAD(pause->runtime->layout);
+    struct lp_lua_walk walk = lp_lua_walk(layout, NULL, state, false);
+    return (lp_lua_is_jit(layout) || layout->family == LP_LUA_51) &&
+           lp_lua_next_frame(layout, NULL, state, &walk).kind == LP_FRAME_C &&
+           lp_lua_next_frame(layout, NULL, state, &walk).kind == LP_FRAME_END &&
+           !atomic_exchange(&has_happened, true);
+}
+
+bool lp_pauses_is_clearing_up(void) {
+    return own.clearing_up && own.clearing_up == LP_LOAD(lp_self.slot->pause_stamp);
+}
+
 long lp_on_gc(uint64_t state, long what, long c, long d, long e, long context) {
     struct lp_runtime *runtime = (struct lp_runtime *)context;
     struct pause pause;
     bool is_timed =
         (int)what != LP_GC_COUNT && (int)what != LP_GC_COUNT_REST && begin(&pause, runtime, state);
+    if (is_timed && (int)what == LP_GC_COLLECT && is_clearing_up(&pause, state)) {
+        own.clearing_up = pause.stamp;
+        pause.form = NULL;
+    }
     long result = runtime->real[LP_API_lua_gc](state, what, c, d, e, 0);
     if (is_timed) end(&pause, NULL, (int)what == LP_GC_COLLECT);
     return result;

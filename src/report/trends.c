@@ -216,8 +216,9 @@ static void add_growth(struct lp_trends *trends, struct lp_growth growth, uint32
                                         .bytes = growth.bytes});
 }
 
-/* Growth may be spread over so many lines that only their sum shows it. */
-static void judge_lines(struct lp_trends *trends, struct lp_growth_terms terms) {
+/* Growth may be spread over so many lines that only their sum shows it. Returns whether there is
+ * any. */
+static bool judge_lines(struct lp_trends *trends, struct lp_growth_terms terms) {
     const struct lp_live_series *whole = terms.chronicle->whole;
     bool has_found = false;
     LP_EACH (line, terms.chronicle->lines) {
@@ -228,19 +229,21 @@ static void judge_lines(struct lp_trends *trends, struct lp_growth_terms terms) 
         has_found = true;
     }
     struct lp_growth growth = lp_growth_of_line(terms, whole);
-    if (!has_found && growth.verdict == LP_CONFIRMED)
-        add_growth(trends, growth, growing_stack(trends, whole, growth));
+    if (has_found || growth.verdict != LP_CONFIRMED) return has_found;
+    add_growth(trends, growth, growing_stack(trends, whole, growth));
+    return true;
 }
 
+/* Floors count by themselves where the samples miss what is live, as they do a string that is
+ * replaced by a longer one before any cycle has judged it. */
 static void judge_growth(struct lp_trends *trends, struct lp_growth_terms terms) {
+    const struct lp_live_series *whole = terms.chronicle->whole;
     trends->has_judged |= lp_growth_can_be_judged(terms);
-    if (terms.chronicle->whole) {
-        judge_lines(trends, terms);
-        return;
-    }
+    if (whole && judge_lines(trends, terms)) return;
     LP_EACH (heap, terms.chronicle->heaps) {
         struct lp_growth growth = lp_growth_of_floors(terms, *heap);
-        if (growth.verdict) add_growth(trends, growth, 0);
+        if (growth.verdict && (!whole || whole->value < (int64_t)growth.bytes / 2))
+            add_growth(trends, growth, 0);
     }
 }
 

@@ -163,6 +163,27 @@ class OwnAllocator(harness.Case):
         self.run_host(runtime, "threads", self.SCRIPT)
 
 
+class Stress(attaching.Case):
+    """The host checks its own accounts and its scripts' results, in every thread and child."""
+
+    def host(self, runtime):
+        return runtime.build("runtimes/busy_allocators.c", ("-pthread",))
+
+    @runtimes.for_each(HOSTS)
+    def test_attaching_while_threads_allocate_and_fork(self, runtime):
+        target = self.target(self.host(runtime))
+        for rate in ("1KB", "0", "64", "128KB"):
+            self.cycle(target.pid, "--duration=20ms", "--memory-rate", rate)
+            self.tell(target, "go on")
+        self.end(target)
+
+    @runtimes.for_each(HOSTS)
+    def test_forking_with_nearly_every_block_sampled(self, runtime):
+        profile = self.profile(self.host(runtime), options=("--memory-rate", "64"), input="\n\n")
+        self.assertEqual(profile.process.stdout, "ok\n" * 3)
+        self.assertGreater(profile.report["memory"]["samples"], 1000)
+
+
 class Pauses(harness.Case):
     # Counts cycles by an object that is finalized in each.
     PRELUDE = """

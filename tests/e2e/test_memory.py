@@ -133,6 +133,15 @@ class Growth(harness.Case):
     def test_this_is_no_leak(self, row):
         self.assertEqual(self.growth_in(*row.words), [])
 
+    @runtimes.for_each(rows("lua5.1", "luajit"))
+    def test_the_collection_after_an_interrupt_hides_no_leak(self, row):
+        hosts.need_module("socket")
+        base = self.folder / "run"
+        done = execute(LUAPROF, "run", "-o", base, "--", row.name, HABITS, "until_interrupted")
+        self.assertEqual(done.returncode, 1, done.stderr)
+        (growth,) = found(harness.Profile(base, done).report, "growth")
+        self.assertEqual(line_in(growth["stack"]), line_with(HABITS, "leaks: steady"))
+
     def test_its_figures_and_the_summary(self):
         profile = with_growth()
         (growth,) = found(profile.report, "growth")

@@ -96,6 +96,12 @@ function habits.beside_a_cache()
   end)
 end
 
+-- The error ends the script as Ctrl-C would, and no local outlives it.
+function habits.until_interrupted()
+  serve(10000, remember)
+  error("interrupted!")
+end
+
 -- These do not.
 
 function habits.garbage()
