@@ -7,7 +7,10 @@
 #define LEAST_SIZE 2500 /* bytes; Lua 5.1 built with -Os has a little more */
 #define CERTAIN 64      /* votes */
 #define ENOUGH 1024     /* votes for each of the two situations */
-#define FOR_INSTRUCTION 4
+
+/* An old pc that lies in the frame earns only 1, so it stays far below a place that earns these. */
+#define FOR_CHANGE 4
+#define FOR_INSTRUCTION 16
 
 bool lp_may_be_interpreter(const struct lp_code_spot *spot) {
     if (!spot || spot->block_size < LEAST_SIZE) return false;
@@ -94,7 +97,7 @@ void lp_interpreters_vote(lp_interpreters *all, const struct lp_known_code *code
         bool fits = follows_held_instruction(&unwinding->frames[frame], memory, range, value) ||
                     (!is_running && follows_call(memory, range, value));
         candidate->merits[is_running][at] +=
-            1 + (value != candidate->last_values[at]) + FOR_INSTRUCTION * fits;
+            1 + FOR_CHANGE * (value != candidate->last_values[at]) + FOR_INSTRUCTION * fits;
         candidate->last_values[at] = value;
     }
     candidate->votes[is_running] += has_vote;
