@@ -110,7 +110,7 @@ static struct lp_live_series *add_line(struct lp_chronicle *chronicle, uint64_t 
 }
 
 void lp_chronicle_allocate(struct lp_chronicle *chronicle, uint64_t line, uint32_t lead,
-                           uint64_t bytes) {
+                           uint64_t bytes, bool is_by_c) {
     if (!chronicle->whole) chronicle->whole = lp_alloc(sizeof *chronicle->whole);
     struct lp_live_series *both[] = {chronicle->whole, find_line(chronicle, line)};
     if (!both[1]) both[1] = add_line(chronicle, line, lead);
@@ -119,6 +119,7 @@ void lp_chronicle_allocate(struct lp_chronicle *chronicle, uint64_t line, uint32
         if (!both[i]->first_sample) both[i]->first_sample = both[i]->last_sample;
         both[i]->periods[present(chronicle)].allocated += bytes;
         both[i]->periods[present(chronicle)].samples++;
+        both[i]->by_c += is_by_c ? bytes : 0;
     }
 }
 

@@ -35,6 +35,7 @@ struct lp_live_series {
     uint32_t lead; /* a stack whose innermost frame is the line; 0 for all lines together */
     uint64_t line;
     uint64_t first_sample, last_sample; /* their times */
+    uint64_t by_c;                      /* bytes that C functions under it have allocated */
     int64_t value;
     int64_t at_major; /* the value at the major collection whose number follows */
     uint64_t majors;
@@ -64,7 +65,7 @@ void lp_chronicle_advance(struct lp_chronicle *chronicle, struct lp_moment now);
 
 /* `line` is any key for the line of `lead`. Of very many lines, the least recent is forgotten. */
 void lp_chronicle_allocate(struct lp_chronicle *chronicle, uint64_t line, uint32_t lead,
-                           uint64_t bytes);
+                           uint64_t bytes, bool is_by_c);
 void lp_chronicle_keep(struct lp_chronicle *chronicle, uint64_t line, int64_t change);
 
 void lp_chronicle_collect(struct lp_chronicle *chronicle, uint32_t heap, uint64_t bytes,

@@ -229,19 +229,20 @@ static bool some_floors_keep_rising(const struct axis *axis, double least) {
 
 /* Where a line's blocks die old, what it has live after the last major collection may be garbage,
  * and its figure wanders as some samples take the place of others. So unless the floors show growth
- * by themselves, it is judged as of that collection, and must rise beyond such noise. */
+ * by themselves, it is judged as of that collection, and must rise beyond such noise. Without such
+ * a collection, what it gave back did not die old: it may be the old part of a table that grew. */
 static bool keeps_rising(struct curve *curve, const struct axis *axis,
                          const struct lp_live_series *line) {
     const struct lp_chronicle *chronicle = axis->terms.chronicle;
     double least = LP_MAX(LEAST_SAMPLES * (double)axis->terms.rate, LEAST_BYTES);
     trace_retained(curve, axis, line, axis->last, line->value);
     bool rises = is_steady(curve, axis, least) && goes_on(curve, axis, 1);
-    if (curve->given_back <= gain_of(curve) / 8) return rises;
     size_t last = lp_moment_from(chronicle, chronicle->last_major);
+    if (curve->given_back <= gain_of(curve) / 8 || axis->places[last] < 0.25) return rises;
     if (rises && (curve->given_back <= gain_of(curve) / 2 || axis->places[last] > 0.9) &&
         some_floors_keep_rising(axis, gain_of(curve) / 4))
         return true;
-    if (last <= axis->terms.first || !is_lately(axis, line->last_sample)) return false;
+    if (!is_lately(axis, line->last_sample)) return false;
     trace_retained(curve, axis, line, last, LP_MIN(lp_live_at_major(chronicle, line), line->value));
     return is_steady(curve, axis, least) && goes_on(curve, axis, axis->places[last]) &&
            is_beyond_noise(axis, gain_of(curve), DEVIATIONS, end_of(curve).level) &&
@@ -249,8 +250,9 @@ static bool keeps_rising(struct curve *curve, const struct axis *axis,
 }
 
 /* How many floors rise, the last of them at least half-way. -1 if they show that the heap does not
- * grow with the line, which then only takes the place of other memory. */
-static int rising_floors(const struct curve *line, const struct axis *axis,
+ * grow with the line, which then only takes the place of other memory. `counted` is the share of
+ * the line's bytes that a floor is sure to hold. */
+static int rising_floors(const struct curve *line, double counted, const struct axis *axis,
                          const struct lp_period *periods) {
     struct curve floors;
     trace_floors(&floors, axis, periods);
@@ -258,17 +260,18 @@ static int rising_floors(const struct curve *line, const struct axis *axis,
     const struct heap_point *from = floors.points;
     while (from->place < 0.25 && from + 2 < floors.points + floors.count) from++;
     double due = level_at(line, end_of(&floors).place) - level_at(line, from->place);
-    if (end_of(&floors).level - (double)periods[from->moment].low <= due / 3) return -1;
+    if (end_of(&floors).level - (double)periods[from->moment].low <= counted * due / 3) return -1;
     return (int)rises_of(&floors) + 1;
 }
 
 /* It is not known which of a process's heaps is the line's. */
-static enum lp_growth_verdict verdict_of_floors(const struct curve *line, const struct axis *axis) {
+static enum lp_growth_verdict verdict_of_floors(const struct curve *line, double counted,
+                                                const struct axis *axis) {
     enum lp_growth_verdict best = LP_NO_GROWTH;
     if (!axis->terms.chronicle->heaps.count) return LP_UNCOLLECTED;
     LP_EACH (heap, axis->terms.chronicle->heaps) {
-        int majors = rising_floors(line, axis, (*heap)->major);
-        int all = rising_floors(line, axis, (*heap)->any);
+        int majors = rising_floors(line, counted, axis, (*heap)->major);
+        int all = rising_floors(line, counted, axis, (*heap)->any);
         if (majors >= 3) return LP_CONFIRMED;
         if (majors < 0 || all < 0) continue;
         best = LP_MAX(best, majors == 2 || all >= 3 ? LP_UNCONFIRMED : LP_UNCOLLECTED);
@@ -289,6 +292,10 @@ static struct lp_growth growth_along(const struct curve *curve, const struct axi
                               moment_at(axis, end.moment)->time};
 }
 
+static double counted_share(struct lp_growth_terms terms, const struct lp_live_series *line) {
+    return terms.omits_buffers && line->by_c >= (uint64_t)line->value / 2 ? 0 : 1;
+}
+
 struct lp_growth lp_growth_of_line(struct lp_growth_terms terms,
                                    const struct lp_live_series *line) {
     struct lp_growth best = {LP_NO_GROWTH};
@@ -297,7 +304,8 @@ struct lp_growth lp_growth_of_line(struct lp_growth_terms terms,
     if (line->value <= 0) return best;
     for (int by = 0; by < LP_PROGRESSES; by++) {
         if (!lay_axis(&axis, terms, by) || !keeps_rising(&curve, &axis, line)) continue;
-        enum lp_growth_verdict verdict = verdict_of_floors(&curve, &axis);
+        enum lp_growth_verdict verdict =
+            verdict_of_floors(&curve, counted_share(terms, line), &axis);
         if (verdict > best.verdict) best = growth_along(&curve, &axis, verdict);
     }
     /* A period may reach far into an idle spell. */

@@ -12,6 +12,7 @@ struct lp_growth_terms {
     uint64_t closing_ns; /* CPU time at the end in which no Lua ran, as when a state is freed */
     uint64_t rate;       /* bytes that a sample stands for */
     bool has_loop;
+    bool omits_buffers; /* its Lua leaves the long strings that C builds out of a heap's size */
 };
 
 enum lp_growth_verdict {

@@ -1,5 +1,7 @@
 #include "src/report/trends.h"
 
+#include <string.h>
+
 #include "src/report/annotations.h"
 #include "src/report/growth.h"
 #include "src/wire/stamp.h"
@@ -139,9 +141,12 @@ static void on_weight(struct lp_observer *observer, const struct lp_thread *thre
                       const struct lp_sample *sample) {
     struct lp_lens *lens = ((struct lp_trends *)observer)->stalls->rules.lens;
     struct lp_trend_process *process = follow(observer, thread);
+    const struct lp_function *innermost =
+        lp_function_of(lens->names, lp_frame_of(lens->names, sample->stack)->function);
     process->left_lua = 0;
     lp_chronicle_allocate(&process->chronicle, lp_lead_line(lens, sample->stack),
-                          lp_lead_frame(lens, sample->stack), sample->amount);
+                          lp_lead_frame(lens, sample->stack), sample->amount,
+                          innermost->origin == LP_FROM_C);
 }
 
 static void on_live(struct lp_observer *observer, int32_t pid, uint32_t stack, int64_t change) {
@@ -178,6 +183,8 @@ static struct lp_growth_terms terms_of(const struct lp_trends *trends,
         started = terms.has_loop ? LP_MIN(started, end) : end;
         terms.has_loop = true;
     }
+    LP_EACH (runtime, trends->observer.model->run.runtimes)
+        terms.omits_buffers |= strncmp(runtime->version, "Lua 5.5", 7) == 0;
     terms.first = lp_moment_from(&process->chronicle, started);
     if (process->left_lua) terms.closing_ns = cpu_ns - LP_MIN(process->left_lua, cpu_ns);
     return terms;

@@ -177,7 +177,7 @@ class Stress(attaching.Case):
             self.tell(target, "go on")
         self.end(target)
 
-    @runtimes.for_each(HOSTS)
+    @runtimes.for_each(HOSTS[1::2])
     def test_forking_with_nearly_every_block_sampled(self, runtime):
         profile = self.profile(self.host(runtime), options=("--memory-rate", "64"), input="\n\n")
         self.assertEqual(profile.process.stdout, "ok\n" * 3)

@@ -142,6 +142,17 @@ class Growth(harness.Case):
         (growth,) = found(harness.Profile(base, done).report, "growth")
         self.assertEqual(line_in(growth["stack"]), line_with(HABITS, "leaks: steady"))
 
+    def test_strings_that_lua_5_5_leaves_out_of_its_count(self):
+        script = """local kept = {}
+            for id = 1, 8000 do
+                kept[id] = ("x"):rep(3000)
+                local stop = os.clock() + 2e-5
+                repeat kept.junk = { id } until os.clock() > stop
+            end"""
+        command = runtimes.BY_NAME["lua5.5.0"].command
+        (growth,) = found(self.profile(*command, self.write("rep.lua", script)).report, "growth")
+        self.assertEqual(line_in(growth["stack"]), 3)
+
     def test_its_figures_and_the_summary(self):
         profile = with_growth()
         (growth,) = found(profile.report, "growth")

@@ -280,7 +280,7 @@ TEST(a_chronicle_stays_bounded_and_keeps_its_totals) {
         moment.progress[step / 50 % LP_PROGRESSES] += step * step;
         lp_chronicle_advance(&chronicle, moment);
         uint64_t line = step % 2 ? 1 : 2 + random_below(&seed, 5000);
-        lp_chronicle_allocate(&chronicle, line, 1, 10);
+        lp_chronicle_allocate(&chronicle, line, 1, 10, false);
         lp_chronicle_keep(&chronicle, line, 10);
         EXPECT(chronicle.moments.count <= LP_MOMENTS && chronicle.lines.count <= 1024, "too many");
     }
