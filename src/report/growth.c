@@ -10,6 +10,7 @@
 #define LEAST_BYTES (256 << 10)
 #define LEAST_BYTES_OF_FLOORS (4 << 20)
 #define LEAST_RISES 3
+#define MANY_RISES 12
 #define LEAST_TURNS 16 /* of a loop, or the growth is one piece of work that loads something */
 #define DEVIATIONS 4   /* of the sampling error */
 
@@ -141,10 +142,21 @@ static bool is_beyond_noise(const struct axis *axis, double bytes, double errors
     return bytes > 0 && bytes * bytes >= errors * errors * size * (double)axis->terms.rate;
 }
 
+/* A line that fills a table also doubles it. Among many small steps, that one says nothing of the
+ * pace. This is the largest in the middle half. */
+static double leap_of(const struct curve *curve) {
+    double leap = 0, end = end_of(curve).place;
+    if (rises_of(curve) < MANY_RISES) return 0;
+    for (const struct heap_point *to = curve->points + 1; to < curve->points + curve->count; to++)
+        if (to[-1].place >= end / 4 && to->place <= end * 3 / 4)
+            leap = LP_MAX(leap, to->level - to[-1].level);
+    return leap > gain_of(curve) / 8 ? leap : 0;
+}
+
 /* Even growth makes a third of its gain in the last quarter. What has slowed down once is given no
  * benefit of the doubt. */
 static bool keeps_pace(const struct curve *curve, const struct axis *axis) {
-    double gain = gain_of(curve);
+    double gain = gain_of(curve) - leap_of(curve);
     double spare =
         end_of(curve).level - smooth_level_at(curve, end_of(curve).place * 3 / 4) - gain / 5;
     return is_beyond_noise(axis, spare, starts_steeply(curve) ? 1 : 0, gain / 3);

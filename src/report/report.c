@@ -6,7 +6,6 @@
 /* A thread that is preempted between reading the clock and publishing makes one late event. */
 #define FEW_LATE_EVENTS 100
 #define FEW_TORN_SAMPLES 20
-#define MUCH_UNCOLLECTED (UINT64_C(32) << 20)
 
 void lp_report_init(struct lp_report *report, struct lp_window window,
                     struct lp_analysis_options options) {
@@ -55,7 +54,7 @@ void lp_report_conclude(struct lp_report *report) {
                     "The log's first %s lines are left out of the report. --begin and --duration "
                     "show any part.",
                     lp_show_count(report->annotations.log_dropped).text);
-    if (report->trends.uncollected >= MUCH_UNCOLLECTED)
+    if (report->trends.may_grow)
         lp_run_warn(run,
                     "The heap rose by %s, but too few collections ran to tell growth from garbage. "
                     "Record for longer, or see what holds it with `luaprof heap`.",

@@ -13,6 +13,10 @@
 #define LEAST_GC_TIME (50 * LP_MS)
 #define IDLE 50
 
+/* A rise that could not be judged is worth a warning from one of these. */
+#define MUCH_UNCOLLECTED (UINT64_C(32) << 20)
+#define MUCH_SURVIVING (UINT64_C(4) << 20)
+
 struct lp_trend_process {
     struct lp_chronicle chronicle;
     struct lp_moment now;
@@ -223,6 +227,16 @@ static void add_growth(struct lp_trends *trends, struct lp_growth growth, uint32
                                         .bytes = growth.bytes});
 }
 
+/* What has risen through a collection is less likely to be garbage. */
+static void note_uncollected(struct lp_trends *trends, struct lp_growth_terms terms,
+                             uint64_t bytes) {
+    const struct lp_moment *moments = terms.chronicle->moments.items;
+    bool was_collected =
+        moments[terms.chronicle->moments.count - 1].cycles > moments[terms.first].cycles;
+    trends->uncollected += bytes;
+    trends->may_grow |= trends->uncollected >= (was_collected ? MUCH_SURVIVING : MUCH_UNCOLLECTED);
+}
+
 /* Growth may be spread over so many lines that only their sum shows it. Returns whether there is
  * any. */
 static bool judge_lines(struct lp_trends *trends, struct lp_growth_terms terms) {
@@ -230,7 +244,7 @@ static bool judge_lines(struct lp_trends *trends, struct lp_growth_terms terms) 
     bool has_found = false;
     LP_EACH (line, terms.chronicle->lines) {
         struct lp_growth growth = lp_growth_of_line(terms, *line);
-        if (growth.verdict == LP_UNCOLLECTED) trends->uncollected += growth.bytes;
+        if (growth.verdict == LP_UNCOLLECTED) note_uncollected(trends, terms, growth.bytes);
         if (growth.verdict < LP_UNCONFIRMED) continue;
         add_growth(trends, growth, growing_stack(trends, *line, growth));
         has_found = true;

@@ -18,6 +18,7 @@ struct lp_trends {
     struct lp_allocators allocators; /* after start-up, the most bytes first */
     uint64_t allocated;              /* by those */
     uint64_t uncollected;            /* bytes that rose steadily, and may be garbage or growth */
+    bool may_grow;                   /* they are enough for a warning */
     bool has_judged;                 /* some process had collections enough to confirm growth */
 };
 

@@ -185,6 +185,10 @@ static int64_t doubling(int turn) {
     return turn ? (INT64_C(1) << (31 - __builtin_clz((unsigned)turn))) * MB / 32 : 0;
 }
 
+static int64_t rising_and_doubling_once(int turn) {
+    return rising(turn) / 2 + (turn > TURNS * 7 / 10 ? 8 * MB : 0);
+}
+
 static int64_t levelling_off(int turn) {
     return rising(LP_MIN(turn, TURNS * 7 / 10));
 }
@@ -205,7 +209,7 @@ static int64_t hardly_rising(int turn) {
     return rising(turn) / 40;
 }
 
-enum twist { NONE, THEN_IDLE, ONLY_MINOR, UNCOLLECTED, FLAT_HEAP, UNSAMPLED };
+enum twist { NONE, THEN_IDLE, ONLY_MINOR, UNCOLLECTED, ONE_CYCLE, FLAT_HEAP, UNSAMPLED };
 
 static const struct {
     int64_t (*shape)(int turn);
@@ -217,7 +221,9 @@ static const struct {
     {rising, ONLY_MINOR, 20},
     {rising, UNSAMPLED, 19},
     {rising, UNCOLLECTED, 0},
+    {rising, ONE_CYCLE, 0},
     {rising, FLAT_HEAP, 0},
+    {rising_and_doubling_once, NONE, 18},
     {doubling, NONE, 16},
     {rising_from_the_middle, NONE, 10},
     {loading_and_then_rising, NONE, 3},
@@ -245,7 +251,7 @@ static void play_growth(int64_t (*shape)(int turn), enum twist twist) {
             PUT(LIVE, .stack = IN_RECEIVE, .value = lp_signed_bits(change), .extra = STORY_PID);
         }
         PUT(COUNTER, .value = heap + turn % 40 * MB, .text = "Lua heap 77/1");
-        if (turn % 40 == 0 && twist != UNCOLLECTED)
+        if (twist == ONE_CYCLE ? turn == TURNS / 2 : turn % 40 == 0 && twist != UNCOLLECTED)
             PUT(COLLECTION, .thread = 1, .value = heap,
                 .extra = lp_collection_word(1, 1, twist != ONLY_MINOR));
         call(0);
@@ -258,8 +264,10 @@ TEST_EACH(growth_goes_on_to_the_end_and_floors_bear_it_out, LP_COUNT(growths)) {
     enum twist twist = growths[_i].twist;
     play_growth(growths[_i].shape, twist);
     ck_assert_uint_eq(report->findings.list.count, growths[_i].megabytes > 0);
-    ck_assert_int_eq(report->trends.has_judged, twist != ONLY_MINOR && twist != UNCOLLECTED);
-    ck_assert_int_eq(report->trends.uncollected > 0, twist == UNCOLLECTED);
+    bool is_open = twist == UNCOLLECTED || twist == ONE_CYCLE;
+    ck_assert_int_eq(report->trends.has_judged, twist != ONLY_MINOR && !is_open);
+    ck_assert_int_eq(report->trends.uncollected > 0, is_open);
+    ck_assert_int_eq(report->trends.may_grow, twist == ONE_CYCLE);
     LP_EACH (growth, report->findings.list) {
         ck_assert_int_eq(growth->kind, LP_FOUND_GROWTH);
         ck_assert_uint_eq(growth->stack, twist == UNSAMPLED ? 0 : IN_RECEIVE);
