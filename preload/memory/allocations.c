@@ -4,7 +4,6 @@
 #include "preload/lua/hooks.h"
 #include "preload/memory/followed.h"
 #include "preload/memory/origin.h"
-#include "preload/memory/pauses.h"
 #include "src/wire/memory.h"
 
 #define IDLE_COUNTDOWN (1 << 20) /* after so many bytes, we look again for a recording */
@@ -12,12 +11,17 @@
 static LP_THREAD_LOCAL struct {
     uint64_t countdown; /* the number of the byte that is sampled next, from 1 */
     uint64_t random;
-    uint64_t image; /* for which those were started */
+    uint64_t image;         /* for which those were started */
+    uint64_t closing_pause; /* its stamp */
 } own;
 
 struct lp_code_gate lp_allocations_gate(void) {
     return (struct lp_code_gate){(uint64_t)lp_followed_filter, LP_FILTER_SHIFT, LP_FILTER_SIZE - 1,
                                  (int32_t)((uint64_t)&own.countdown - lp_thread_pointer())};
+}
+
+void lp_allocations_close_in(uint64_t pause_stamp) {
+    own.closing_pause = pause_stamp;
 }
 
 static uint64_t random_below(uint64_t limit) {
@@ -84,8 +88,9 @@ static void record(struct lp_long_block *call, uint64_t key) {
         call->flags |= LP_BLOCK_UNFOLLOWED;
         lp_writer_notice(LP_NOTICE_UNFOLLOWED);
     }
-    call->flags |= (LP_LOAD(lp_self.slot->pause_stamp) ? LP_BLOCK_SWEPT : 0) |
-                   (lp_is_closing_state || lp_pauses_is_clearing_up() ? LP_BLOCK_CLOSING : 0);
+    uint64_t pause = LP_LOAD(lp_self.slot->pause_stamp);
+    bool is_closing = lp_is_closing_state || (pause && pause == own.closing_pause);
+    call->flags |= (pause ? LP_BLOCK_SWEPT : 0) | (is_closing ? LP_BLOCK_CLOSING : 0);
     lp_write_long(lp_now(), LP_LONG_BLOCK, call, sizeof *call, NULL);
     lp_writer_end();
 }

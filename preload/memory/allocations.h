@@ -24,4 +24,7 @@ lp_function lp_allocator_entry;
 
 struct lp_code_gate lp_allocations_gate(void);
 
+/* What this thread frees in that pause of the collector counts as the closing of a state. */
+void lp_allocations_close_in(uint64_t pause_stamp);
+
 #endif

@@ -3,6 +3,7 @@
 #include "preload/core/aside.h"
 #include "preload/lua/describe.h"
 #include "preload/lua/fibers.h"
+#include "preload/memory/allocations.h"
 #include "preload/memory/allocators.h"
 #include "preload/memory/origin.h"
 #include "src/wire/memory.h"
@@ -28,7 +29,6 @@ static LP_THREAD_LOCAL struct {
     uint64_t brief, longest;
     uint64_t told_global, told_at; /* the last cycle that was told */
     uint32_t cycles;               /* since then */
-    uint64_t clearing_up;          /* the stamp of the pause that does so */
 } own;
 
 void lp_pauses_forget_thread(void) {
@@ -173,17 +173,13 @@ static bool is_clearing_up(const struct pause *pause, uint64_t state) {
            !atomic_exchange(&has_happened, true);
 }
 
-bool lp_pauses_is_clearing_up(void) {
-    return own.clearing_up && own.clearing_up == LP_LOAD(lp_self.slot->pause_stamp);
-}
-
 long lp_on_gc(uint64_t state, long what, long c, long d, long e, long context) {
     struct lp_runtime *runtime = (struct lp_runtime *)context;
     struct pause pause;
     bool is_timed =
         (int)what != LP_GC_COUNT && (int)what != LP_GC_COUNT_REST && begin(&pause, runtime, state);
     if (is_timed && (int)what == LP_GC_COLLECT && is_clearing_up(&pause, state)) {
-        own.clearing_up = pause.stamp;
+        lp_allocations_close_in(pause.stamp);
         pause.form = NULL;
     }
     long result = runtime->real[LP_API_lua_gc](state, what, c, d, e, 0);

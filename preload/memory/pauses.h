@@ -13,10 +13,6 @@
 lp_function lp_step_entry;
 lp_lua_call lp_on_gc;
 
-/* Whether the collector is freeing what a failed script has left, which counts as closing its
- * state. On a ready thread. */
-bool lp_pauses_is_clearing_up(void);
-
 /* Clears the thread-local data. See lp_thread_on_join. */
 void lp_pauses_forget_thread(void);
 
