@@ -6,11 +6,11 @@
 #include "src/report/growth.h"
 #include "src/wire/stamp.h"
 
-/* A collector is a finding from this share of some half of the CPU time: it then does more work
- * than the program. It also needs so much time of its own, and one part in so many of the
- * time that passed, or the process is mostly idle. */
-#define LARGE_SHARE 0.5
-#define LEAST_GC_TIME (50 * LP_MS)
+/* A collector is a finding from this share of some half of the CPU time. Healthy programs that
+ * allocate much, such as Prosody, reach 50%. It also needs so much time of its own, and one part in
+ * so many of the time that passed, or the process is mostly idle. */
+#define LARGE_SHARE 0.6
+#define LEAST_GC_TIME (100 * LP_MS)
 #define IDLE 50
 
 /* A rise that could not be judged is worth a warning from one of these. */

@@ -35,7 +35,7 @@ local function make_vector(i) return { i, i } end -- allocates: share
 -- A cycle starts almost as soon as the last has ended.
 function ways.share()
   if _VERSION == "Lua 5.4" then collectgarbage("incremental") end
-  collectgarbage("setpause", 105)
+  collectgarbage("setpause", _VERSION == "Lua 5.1" and 101 or 105)
   collectgarbage("setstepmul", _VERSION == "Lua 5.1" and 4000 or 1000)
   fill(50000)
   local began = os.clock()

@@ -144,7 +144,7 @@ static const struct {
     int pauses, percent;
     bool is_start_up, is_found;
 } shares[] = {{300, 70, false, true},
-              {1000, 45, false, false},
+              {1000, 50, false, false},
               {50, 90, false, false},
               {300, 70, true, false}};
 
