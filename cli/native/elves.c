@@ -1,6 +1,5 @@
 #include "cli/native/elves.h"
 
-#include <dwarf.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/auxv.h>
@@ -13,45 +12,19 @@
 
 #define MOST_ELVES 4096
 #define MOST_SPOTS 131072
-#define SHARE_OF_FILES                                                                             \
-    4 /* elves take one part in this many of the descriptors that are allowed                      \
-       */
+#define SHARE_OF_FILES 4 /* elves take one part in this many of the allowed descriptors */
 #define DELETED " (deleted)"
 
 /* Opening */
-
-/* The index of the unwind tables, in the one form that linkers write. */
-struct unwind_index {
-    uint8_t version, tables_form, count_form, entry_form;
-    int32_t tables;
-    uint32_t count;
-    struct {
-        int32_t start, entry;
-    } blocks[];
-};
-
-static void read_blocks(struct lp_native_elf *elf, const GElf_Phdr *segment) {
-    size_t size = segment->p_filesz;
-    if (size < sizeof(struct unwind_index) || size > (uint64_t)elf->identity.st_size) return;
-    struct unwind_index *index = lp_alloc(size);
-    if (pread(elf->fd, index, size, (off_t)segment->p_offset) == (ssize_t)size &&
-        index->count_form == DW_EH_PE_udata4 &&
-        index->entry_form == (DW_EH_PE_datarel | DW_EH_PE_sdata4) &&
-        index->count <= (size - sizeof *index) / sizeof *index->blocks)
-        for (size_t i = 0; i < index->count; i++)
-            *LP_APPEND(elf->blocks) = segment->p_vaddr + (uint64_t)index->blocks[i].start;
-    free(index);
-}
 
 static void read_elf(struct lp_native_elf *elf, pid_t pid) {
     GElf_Phdr segment;
     elf_version(EV_CURRENT);
     if (!(elf->elf = elf_begin(elf->fd, ELF_C_READ, NULL))) return;
-    for (int i = 0; gelf_getphdr(elf->elf, i, &segment); i++) {
+    for (int i = 0; gelf_getphdr(elf->elf, i, &segment); i++)
         if (segment.p_type == PT_LOAD && segment.p_flags & PF_X)
             *LP_APPEND(elf->segments) = segment;
-        if (segment.p_type == PT_GNU_EH_FRAME && !elf->blocks.count) read_blocks(elf, &segment);
-    }
+    lp_code_blocks_read(&elf->blocks, elf->elf);
     elf->tables = dwarf_getcfi_elf(elf->elf);
     lp_symbol_table_read(&elf->symbols, elf->fd, pid, elf->path);
 }

@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 
 #include "cli/inspect/maps.h"
+#include "cli/native/blocks.h"
 #include "cli/native/rules.h"
 #include "cli/native/symbols.h"
 #include "src/base/map.h"
@@ -40,7 +41,7 @@ struct lp_native_elf {
     Elf *elf;
     Dwarf_CFI *tables;
     LP_ARRAY(GElf_Phdr) segments;
-    LP_ARRAY(uint64_t) blocks; /* where each starts, in order */
+    lp_code_blocks blocks;
     struct lp_symbol_table symbols;
     uint64_t collector_step; /* the function of its Lua that the library hooks for that, or 0 */
     LP_ARRAY(struct lp_routine *) routines;

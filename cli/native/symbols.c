@@ -107,6 +107,11 @@ static int find_elf(Dwfl_Module *module, void **data, const char *name, Dwarf_Ad
     return -1;
 }
 
+/* LuaJIT's loop has a name for each instruction, and any of its names may be one. */
+bool lp_is_name_of_loop(const char *name) {
+    return strstr(name, "luaV_execute") || strncmp(name, "lj_", 3) == 0;
+}
+
 /* A Lua's files are linked side by side, so what lies between these functions is its own. */
 static void note_lua(struct lp_symbol_table *table, const char *name, uint64_t start,
                      uint64_t end) {
@@ -114,6 +119,7 @@ static void note_lua(struct lp_symbol_table *table, const char *name, uint64_t s
         "lua_checkstack", "lua_gettop",    "lua_resume",        "lua_close",     "luaL_newstate",
         "luaL_openlibs",  "luaopen_base",  "luaopen_coroutine", "luaopen_debug", "luaopen_math",
         "luaopen_string", "luaopen_table", "luaopen_ffi"};
+    table->names_loop |= lp_is_name_of_loop(name);
     if (strncmp(name, "lua", 3) != 0) return;
     for (size_t i = 0; i < LP_COUNT(landmarks); i++) {
         if (strcmp(name, landmarks[i]) != 0) continue;

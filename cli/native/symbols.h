@@ -6,6 +6,7 @@
 #ifndef LP_NATIVE_SYMBOLS_H
 #define LP_NATIVE_SYMBOLS_H
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
@@ -21,10 +22,14 @@ struct lp_symbol_table {
     LP_ARRAY(struct lp_function_symbol) all; /* by address */
     LP_ARRAY(char) names;
     uint64_t lua_start, lua_end; /* code that is a Lua's own; both 0 if it has none */
+    bool names_loop;             /* of that Lua's interpreter, by its usual name */
 };
 
 /* `path` is the file's as process `pid` knows it. Addresses are the file's own. */
 void lp_symbol_table_read(struct lp_symbol_table *table, int fd, pid_t pid, const char *path);
+
+/* Whether it is a name that PUC Lua or LuaJIT gives to its interpreter's loop. */
+bool lp_is_name_of_loop(const char *name);
 
 /* The one that holds an address, or NULL. */
 const struct lp_function_symbol *lp_symbol_at(const struct lp_symbol_table *table,

@@ -17,7 +17,10 @@ struct lp_code_range {
     uint64_t first, last;
     struct lp_lua_function function;
     const struct lp_lua_layout *layout;
-    uint32_t id; /* in the names */
+    uint32_t id;                  /* in the names */
+    uint32_t identity;            /* the same, whatever name it was called by */
+    uint32_t first_era, last_era; /* in which it was seen here */
+    bool is_reused;               /* another function was here before it */
 };
 
 struct lp_known_c_function {
@@ -34,7 +37,11 @@ struct lp_known_trace {
 
 /* Start it zeroed. */
 struct lp_known_code {
-    LP_ARRAY(struct lp_code_range) ranges; /* by address */
+    /* An era ends when new code may have taken over the addresses of Lua functions. */
+    uint32_t era;
+    uint64_t era_began, era_checked; /* when that was noticed, and last looked for */
+    bool misses_loads;               /* so eras go by the clock, and code may change within one */
+    LP_ARRAY(struct lp_code_range) ranges; /* by address; those of past eras too */
     struct lp_map positions; /* for the caller: what it has worked out about addresses in them */
     LP_ARRAY(struct lp_known_c_function) c_functions;
     struct lp_map c_numbers; /* an address to a place in `c_functions` plus 1 */
@@ -44,13 +51,17 @@ struct lp_known_code {
 };
 
 void lp_code_add_lua(struct lp_known_code *code, const struct lp_lua_layout *layout,
-                     struct lp_memory *memory, const struct lp_lua_function *function, uint32_t id);
+                     struct lp_memory *memory, const struct lp_lua_function *function, uint32_t id,
+                     uint32_t identity);
 
-/* NULL if the address is in none. It lasts until the next is added. */
+/* NULL if the address is in none of this era. It lasts until the next is added. */
 const struct lp_code_range *lp_code_range_at(const struct lp_known_code *code, uint64_t address);
 
-/* For when new code may have taken over the addresses of Lua functions. */
-void lp_code_forget_lua(struct lp_known_code *code);
+/* Whether the range's function is sure to have been there at a time in the recent past. */
+bool lp_code_was_there(const struct lp_known_code *code, const struct lp_code_range *range,
+                       uint64_t time);
+
+void lp_code_begin_era(struct lp_known_code *code, uint64_t now);
 
 /* Returns the function's number, or 0 if there are too many. */
 uint32_t lp_code_add_c(struct lp_known_code *code, uint64_t address, uint32_t id);

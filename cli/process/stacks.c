@@ -89,10 +89,10 @@ static uint32_t describe_frame(const struct lp_lua_view *view, struct lp_lua_fra
         line = lp_lua_line(view->layout, view->memory, &found, position);
     }
     lp_lua_call_site_name(view->layout, view->memory, frame, caller, name, sizeof name);
-    function = lp_namer_called_as(namer, function, name);
+    uint32_t called = lp_namer_called_as(namer, function, name);
     if (view->code && frame.kind == LP_FRAME_LUA)
-        lp_code_add_lua(view->code, view->layout, view->memory, &found, function);
-    return lp_names_stack(view->namer->names, 0, function, line);
+        lp_code_add_lua(view->code, view->layout, view->memory, &found, called, function);
+    return lp_names_stack(view->namer->names, 0, called, line);
 }
 
 static uint64_t frame_key(const struct lp_lua_view *view, struct lp_lua_frame frame,

@@ -1,7 +1,6 @@
 #include "cli/collect/kernel/polling.h"
 
 #include <errno.h>
-#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -25,13 +24,8 @@ uint64_t lp_poll_staleness(void) {
 
 static bool read_schedstat(struct lp_intake *intake, struct lp_track *track,
                            struct lp_reading *reading) {
-    char text[96], *at = text;
-    if (!lp_track_read_file(track, &track->task.schedstat_fd, "schedstat", text, sizeof text))
-        return false;
+    if (!lp_track_read_schedstat(track, reading)) return false;
     reading->time = lp_time_now(&intake->timebase);
-    reading->cpu_ns = strtoull(at, &at, 10);
-    reading->delay_ns = strtoull(at, &at, 10);
-    reading->slices = strtoull(at, &at, 10);
     return reading->cpu_ns || reading->slices;
 }
 
@@ -92,23 +86,11 @@ static bool has_missed_wait(struct lp_track *track) {
     return track->call.has_ended || track->ledger.calls.count;
 }
 
-static uint64_t status_count(const char *text, const char *label) {
-    const char *at = strstr(text, label);
-    return at ? strtoull(at + strlen(label), NULL, 10) : 0;
-}
-
 /* The status is long, and not needed for a thread that has not been off its CPU. */
 static bool read_switches(struct lp_track *track, struct lp_reading *reading) {
-    static char text[1 << 14];
     reading->sleeps = track->ledger.sleeps;
     reading->preemptions = track->ledger.preemptions;
-    if (reading->slices == track->ledger.slices) return true;
-    if (!lp_track_read_file(track, &track->task.status_fd, "status", text, sizeof text))
-        return false;
-    reading->sleeps = status_count(text, "\nvoluntary_ctxt_switches:");
-    reading->preemptions = status_count(text, "\nnonvoluntary_ctxt_switches:");
-    reading->asleep = !strstr(text, "\nState:\tR");
-    return reading->sleeps || reading->preemptions;
+    return reading->slices == track->ledger.slices || lp_track_read_switches(track, reading);
 }
 
 /* The stream is drained last, so that the ledger has every call that the counts take in. */

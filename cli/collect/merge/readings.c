@@ -127,7 +127,7 @@ struct ending {
     uint32_t function;
     int32_t line;
     uint16_t callee;
-    bool lacks_lua;
+    bool lacks_lua, takes_any_callee;
 };
 
 static struct ending ending_of(const struct lp_names *names, const struct lp_tip *tip) {
@@ -138,8 +138,8 @@ static struct ending ending_of(const struct lp_names *names, const struct lp_tip
 static bool ends_in(const struct lp_kept_reading *reading, const struct ending *ending) {
     uint16_t callee = reading->facts.callee;
     if (!ending->callee) return !callee && reading->function == ending->function;
-    if (ending->callee == LP_SOME_C_FUNCTION ? !callee || reading->facts.has_a_frame
-                                             : callee != ending->callee)
+    bool may_be_hidden = callee && (ending->takes_any_callee || !reading->facts.has_a_frame);
+    if (ending->callee == LP_SOME_C_FUNCTION ? !may_be_hidden : callee != ending->callee)
         return false;
     if (!reading->function) return !ending->function || reading->body;
     if (!ending->function) return !ending->lacks_lua;
@@ -151,11 +151,15 @@ static size_t first_recent(const struct lp_readings *readings) {
     return readings->passed - LP_MIN(readings->passed, RECENT);
 }
 
+static bool is_left_over(const struct lp_kept_reading *reading) {
+    return !reading->is_explained && !reading->has_stood_in;
+}
+
 /* One that is in a call was most likely in the kernel, which no capture of its tip explains. */
 static void explain_one(const struct outwards *walk, const struct ending *ending) {
     for (size_t number = first_recent(walk->readings); number < walk->readings->added; number++) {
         struct lp_kept_reading *reading = &walk->readings->all[number % KEPT];
-        if (reading->is_explained || reading->facts.call || !ends_in(reading, ending) ||
+        if (!is_left_over(reading) || reading->facts.call || !ends_in(reading, ending) ||
             !belongs(walk, number))
             continue;
         reading->is_explained = true;
@@ -163,15 +167,27 @@ static void explain_one(const struct outwards *walk, const struct ending *ending
     }
 }
 
-const struct lp_kept_reading *lp_reading_like(const struct lp_search *search,
-                                              const struct lp_tip *tip) {
+static const struct lp_kept_reading *nearest_with(const struct lp_search *search,
+                                                  struct ending ending) {
     struct outwards walk = walk_outwards(search);
-    struct ending ending = ending_of(search->merge->lanes->names, tip);
     const struct lp_kept_reading *reading;
     explain_one(&walk, &ending);
     while ((reading = next_nearest(&walk)) && !ends_in(reading, &ending)) {
     }
     return reading;
+}
+
+const struct lp_kept_reading *lp_reading_like(const struct lp_search *search,
+                                              const struct lp_tip *tip) {
+    return nearest_with(search, ending_of(search->merge->lanes->names, tip));
+}
+
+const struct lp_kept_reading *lp_reading_in_callee(const struct lp_search *search,
+                                                   const struct lp_tip *tip) {
+    struct ending ending = ending_of(search->merge->lanes->names, tip);
+    ending.takes_any_callee = true;
+    return ending.function && tip->callee == LP_SOME_C_FUNCTION ? nearest_with(search, ending)
+                                                                : NULL;
 }
 
 uint32_t lp_reading_through(const struct lp_search *search, uint32_t id) {
@@ -195,17 +211,35 @@ static size_t kernel_affinity(const struct lp_kept_reading *reading) {
     return reading->facts.call ? RECENT : reading->facts.callee || !reading->function ? 2 : 1;
 }
 
+/* Whether its place has lately been read several times, and hardly ever captured. */
+static bool escapes_captures(const struct lp_readings *readings,
+                             const struct lp_kept_reading *reading) {
+    size_t read = 0, captured = 0;
+    for (size_t number = readings->added - LP_MIN(readings->added, KEPT / 2);
+         number < readings->passed; number++) {
+        const struct lp_kept_reading *other = &readings->all[number % KEPT];
+        read += is_same_place(reading, other);
+        captured += is_same_place(reading, other) && other->is_explained;
+    }
+    return read > 3 * captured + 2;
+}
+
+/* Places that escape the captures take turns, or the largest would get the time of all. */
 const struct lp_kept_reading *lp_reading_left_over(const struct lp_search *search, bool in_kernel) {
     struct outwards walk = walk_outwards(search);
     struct lp_kept_reading *left[RECENT], *best = NULL;
     size_t count = 0, most = 0;
     for (size_t number = first_recent(walk.readings); number < walk.readings->passed; number++) {
         struct lp_kept_reading *reading = &walk.readings->all[number % KEPT];
-        if (!reading->is_explained && reading->time + LP_LAG > search->time &&
+        if (is_left_over(reading) && reading->time + LP_LAG > search->time &&
             belongs(&walk, number))
             left[count++] = reading;
     }
     for (size_t i = count; i--;) {
+        if (!in_kernel && escapes_captures(walk.readings, left[i])) {
+            best = left[i];
+            break;
+        }
         size_t weight = 0;
         for (size_t j = 0; j <= i; j++) weight += is_same_place(left[i], left[j]);
         weight *= in_kernel ? kernel_affinity(left[i]) : 1;
@@ -214,6 +248,6 @@ const struct lp_kept_reading *lp_reading_left_over(const struct lp_search *searc
         best = left[i];
     }
     if (!best && (best = next_nearest(&walk)) && best->time + LP_LAG < search->time) return NULL;
-    if (best) best->is_explained = true;
+    if (best) best->has_stood_in = true;
     return best;
 }

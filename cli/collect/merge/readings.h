@@ -16,6 +16,7 @@ struct lp_kept_reading {
     union lp_reading_facts facts;
     uint8_t flags;
     bool is_explained; /* a capture has found the thread at the same place */
+    bool has_stood_in; /* for a capture that told too little */
 };
 
 /* What the readings are searched for: one of this thread's present coroutine, near this time. */
@@ -34,6 +35,11 @@ void lp_readings_pass(const struct lp_search *search, const struct lp_item *item
 /* The nearest reading that ends as the tip does, or NULL. */
 const struct lp_kept_reading *lp_reading_like(const struct lp_search *search,
                                               const struct lp_tip *tip);
+
+/* For a tip in some C function that no reading is like: the nearest in any that is called from
+ * there, or NULL. A function may be seen at work and still end in a tail call. */
+const struct lp_kept_reading *lp_reading_in_callee(const struct lp_search *search,
+                                                   const struct lp_tip *tip);
 
 /* The stack up to a function, from the nearest reading that has it anywhere, or else from the last
  * one on any thread; or 0. */

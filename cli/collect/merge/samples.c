@@ -117,6 +117,9 @@ static struct joined join_in_lua(const struct lp_search *search, const struct lp
     const struct lp_kept_reading *like = lp_reading_like(search, tip);
     uint32_t root = lp_stack_root(names, tip->frames);
     if (like && tip->callee) return (struct joined){without_remark(names, like->stack)};
+    const struct lp_kept_reading *likely = like ? NULL : lp_reading_in_callee(search, tip);
+    if (likely)
+        return (struct joined){without_remark(names, likely->stack), .flags = LP_SAMPLE_ESTIMATED};
     if (!root)
         return tip->callee_function ? callers_of(search, tip->callee_function) : (struct joined){0};
     /* A function that is inlined here may have had other callers there. */

@@ -1,7 +1,5 @@
 #include "cli/collect/peek/interpreters.h"
 
-#include <string.h>
-
 #include "src/lua/bytecode.h"
 
 #define LEAST_SIZE 2500 /* bytes; Lua 5.1 built with -Os has a little more */
@@ -12,7 +10,9 @@
 bool lp_may_be_interpreter(const struct lp_code_spot *spot) {
     if (!spot || spot->block_size < LEAST_SIZE) return false;
     const char *name = spot->routine->name;
-    return !name || strcmp(name, "luaV_execute") == 0 || strncmp(name, "lj_", 3) == 0;
+    const struct lp_symbol_table *symbols = &spot->routine->elf->symbols;
+    /* A host may have renamed the loop, and the compiler may have inlined it. */
+    return !name || (symbols->names_loop ? lp_is_name_of_loop(name) : symbols->lua_end != 0);
 }
 
 static uint64_t weight_of(const struct lp_interpreter *candidate) {

@@ -12,6 +12,7 @@
 #define MAX_CACHED_FRAMES 65536
 #define TRIES 6
 #define MAX_DROPPED_FRAMES 2
+#define BLIND_ERA (50 * LP_MS)    /* for which frames are kept where nothing tells of new code */
 #define HEAP_INTERVAL (4 * LP_MS) /* a look at it takes a system call of its own */
 
 struct attempt {
@@ -40,16 +41,32 @@ static void note_refusal(struct lp_peek *peek, struct lp_process_image *image) {
                    "program that changes its user, run luaprof as root.");
 }
 
+/* The library has one count for all Luas of a process. */
+static uint64_t place_of_loads(const struct lp_process_image *image) {
+    for (size_t i = 0; i < LP_MAX_RUNTIMES; i++)
+        if (image->runtimes[i].loads_address) return image->runtimes[i].loads_address;
+    return 0;
+}
+
 /* Frames are known by their addresses, which new code may take over. */
-static void forget_old_frames(const struct attempt *look, const struct lp_remote_runtime *runtime) {
-    struct lp_process_image *image = look->track->image;
-    uint64_t loads = lp_peek(look->memory, runtime->loads_address, 8);
+static void forget_old_frames(struct lp_peek *peek, struct lp_process_image *image) {
+    uint64_t now = peek->intake->now, place = place_of_loads(image);
+    uint64_t loads = place ? lp_peek(&peek->remote.memory, place, 8) : now / BLIND_ERA;
+    image->code.misses_loads = !place;
+    image->code.era_checked = now;
+    if (!loads) loads = image->loads; /* the process may have ended */
     if (loads != image->loads ||
         image->frames.count + image->code.positions.count > MAX_CACHED_FRAMES) {
         lp_map_free(&image->frames);
-        lp_code_forget_lua(&image->code);
+        lp_code_begin_era(&image->code, now);
     }
     image->loads = loads;
+}
+
+void lp_outside_check_code(struct lp_peek *peek, const struct lp_track *track, uint64_t time) {
+    if (track->image->code.era_checked >= time) return;
+    lp_remote_look(&peek->remote, track->tid, NULL);
+    forget_old_frames(peek, track->image);
 }
 
 static struct lp_prefetch *prefetch_for(struct lp_peek *peek, uint64_t owner) {
@@ -120,7 +137,7 @@ static void read_stack(const struct attempt *look, struct lp_remote_runtime *run
     bool switched = reading.yielded || state_in_slot(look->track) != look->in_slot;
     if (reading.position.trace && look->random)
         lp_stack_guess_in_trace(&view, &runtime->jit, look->random, &reading);
-    forget_old_frames(look, runtime);
+    forget_old_frames(peek, image);
     lp_remote_keep_prefetch(&peek->remote);
     if (switched && reading.first + 1 < reading.count &&
         reading.frames[reading.first].kind == LP_FRAME_C)

@@ -18,4 +18,7 @@ struct lp_outside lp_outside_look(struct lp_peek *peek, struct lp_track *track);
 /* The same for a thread that is running, whose place in a trace of LuaJIT is drawn by `random`. */
 struct lp_outside lp_outside_sample(struct lp_peek *peek, struct lp_track *track, uint32_t random);
 
+/* Makes sure that new code has been looked for since `time`. */
+void lp_outside_check_code(struct lp_peek *peek, const struct lp_track *track, uint64_t time);
+
 #endif

@@ -16,6 +16,8 @@
  * callers of a function that a trace has entered by a tail call. */
 #define GUESS_EVERY 8
 
+#define MOST_PASSED_OVER 12 /* unfair readings in a row; the next is taken as an estimate */
+
 #define SHORTEST_SLICE 100000 /* nanoseconds, that Linux grants */
 
 /* The kernel's struct sched_attr, which older C libraries lack. */
@@ -75,7 +77,7 @@ static enum lp_call call_in_progress(const struct lp_track *track) {
 }
 
 /* Until its first capture a thread's readings are its samples, since it may never get one. */
-static void read_thread(struct lp_sampler *sampler, struct lp_track *track) {
+static void read_thread(struct lp_sampler *sampler, struct lp_track *track, bool is_fair) {
     struct lp_peek *peek = sampler->peek;
     enum lp_call call = call_in_progress(track);
     sampler->random = lp_mix(sampler->random, peek->intake->now);
@@ -83,6 +85,8 @@ static void read_thread(struct lp_sampler *sampler, struct lp_track *track) {
     struct lp_outside found =
         lp_outside_sample(peek, track, guesses ? (uint32_t)(sampler->random >> 32) | 1 : 0);
     if (found.result == LP_UNREADABLE) return;
+    found.estimated |= !is_fair;
+    found.is_only_line &= is_fair;
     if (found.stack) found.stack = place_nameless(peek->intake, found.stack);
     if (found.result == LP_ON_SOME_FIBER)
         found.stack = lp_names_stack(peek->intake->lanes.names, 0,
@@ -109,13 +113,25 @@ static bool has_run(const struct lp_track *track) {
     return track->cpu != LP_CPU_ASLEEP;
 }
 
+/* The time of a reading that is passed over goes to the next. */
+static void sample_thread(struct lp_sampler *sampler, struct lp_track *track) {
+    struct lp_fairness_watch *watch = &track->fairness;
+    uint64_t cpu_before = watch->last.cpu_ns;
+    bool is_fair = lp_reading_is_fair(&sampler->delays, track, sampler->peek->intake->now);
+    if (!is_fair) watch->passed_over += watch->last.cpu_ns != cpu_before;
+    if (!is_fair && watch->passed_over <= MOST_PASSED_OVER) return;
+    watch->passed_over = 0;
+    read_thread(sampler, track, is_fair);
+}
+
 /* Returns the CPU time that it took, where that may limit the rate: reading it is a system call. */
 static uint64_t sample_all(struct lp_sampler *sampler, uint64_t period) {
     bool measures = sampler->rounds_to_measure;
     sampler->rounds_to_measure -= measures;
     uint64_t began = lp_monotonic(), cpu = measures ? lp_clock_ns(CLOCK_THREAD_CPUTIME_ID) : 0;
     LP_EACH (track, sampler->peek->intake->tracks)
-        if ((*track)->image && !(*track)->gone_at && has_run(*track)) read_thread(sampler, *track);
+        if ((*track)->image && !(*track)->gone_at && has_run(*track))
+            sample_thread(sampler, *track);
     if (BUDGET * (lp_monotonic() - began) > period / 4) sampler->rounds_to_measure = 100;
     return measures ? lp_clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu : 0;
 }
@@ -158,7 +174,8 @@ void lp_sampler_take_capture(struct lp_sampler *sampler, struct lp_track *track,
     if (!track->captures.captured_at) track->captures.captured_at = capture->time;
     if (track->sampled_at + 2 * LP_TICK < capture->time && !track->gone_at &&
         sampler->rate < LP_SECOND / (2 * LP_TICK))
-        read_thread(sampler, track);
+        read_thread(sampler, track, true);
+    lp_outside_check_code(sampler->peek, track, capture->time);
     struct lp_tip *tip = lp_find_tip(&sampler->tips, sampler->peek, track, capture, &flags);
     track->captures.last_trace = 0;
     push_tip(sampler, track, capture->time, tip, flags);
@@ -172,5 +189,6 @@ void lp_sampler_take_missed(struct lp_sampler *sampler, struct lp_track *track, 
 }
 
 void lp_sampler_free(struct lp_sampler *sampler) {
+    lp_own_delays_free(&sampler->delays);
     lp_tip_finder_free(&sampler->tips);
 }

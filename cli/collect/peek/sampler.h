@@ -6,6 +6,7 @@
 #ifndef LP_COLLECT_PEEK_SAMPLER_H
 #define LP_COLLECT_PEEK_SAMPLER_H
 
+#include "cli/collect/peek/fairness.h"
 #include "cli/collect/peek/tips.h"
 
 struct lp_sampler {
@@ -13,6 +14,7 @@ struct lp_sampler {
     unsigned rate;              /* a second; 0 for none */
     unsigned rounds_to_measure; /* after one that was slow */
     uint64_t next_sample, random;
+    struct lp_own_delays delays;
     struct lp_tip_finder tips;
 };
 

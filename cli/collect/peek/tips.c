@@ -11,6 +11,7 @@ struct study {
     const struct lp_track *track;
     struct lp_unwinding *unwinding;
     struct lp_known_code *code;
+    uint64_t time;
     struct lp_native_part part;
     unsigned flags;
     bool is_in_doubt;   /* a frame that was passed may have been an interpreter's */
@@ -96,6 +97,7 @@ static bool take_loop(struct study *study, const struct lp_interpreter *interpre
     const struct lp_code_range *range =
         lp_interpreter_position(interpreter, study->code, study->unwinding, at, &pc);
     if (!range) range = discover(study, interpreter, at, &pc);
+    if (range && !lp_code_was_there(study->code, range, study->time)) range = NULL;
     uint32_t frames =
         range ? lp_interpreted_frame(study->peek, study->track, range, pc, at ? NULL : frame) : 0;
     study->track->image->has_interpreter = true;
@@ -176,8 +178,10 @@ static bool find_lua(struct study *study) {
     return false;
 }
 
+/* Until a capture has shown the loop of a process that runs Lua, any frame may be that loop. */
 static void take_host(struct study *study) {
     bool is_whole = lp_unwind_is_whole(study->unwinding);
+    study->is_in_doubt |= study->code->ranges.count && !study->track->image->has_interpreter;
     study->tip = (struct lp_tip){is_whole && !study->is_in_doubt ? LP_TIP_IN_HOST : LP_TIP_UNKNOWN};
     study->part.count = study->unwinding->count;
     study->part.helpers = 0;
@@ -205,6 +209,7 @@ struct lp_tip *lp_find_tip(struct lp_tip_finder *finder, struct lp_peek *peek,
                           track,
                           unwinding,
                           &track->image->code,
+                          capture->time,
                           .part = {unwinding->frames, .in_kernel = capture->in_kernel}};
     uint32_t natives[LP_MAX_NATIVE_FUNCTIONS];
     lp_space_update(&track->image->space, track->tid);

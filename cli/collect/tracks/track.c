@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "cli/process/procfs.h"
@@ -74,4 +75,29 @@ bool lp_track_read_file(const struct lp_track *track, int *fd, const char *name,
     ssize_t length = *fd < 0 ? -1 : pread(*fd, out, size - 1, 0);
     out[length > 0 ? length : 0] = '\0';
     return length > 0;
+}
+
+bool lp_track_read_schedstat(struct lp_track *track, struct lp_reading *reading) {
+    char text[96], *at = text;
+    if (!lp_track_read_file(track, &track->task.schedstat_fd, "schedstat", text, sizeof text))
+        return false;
+    reading->cpu_ns = strtoull(at, &at, 10);
+    reading->delay_ns = strtoull(at, &at, 10);
+    reading->slices = strtoull(at, &at, 10);
+    return true;
+}
+
+static uint64_t status_count(const char *text, const char *label) {
+    const char *at = strstr(text, label);
+    return at ? strtoull(at + strlen(label), NULL, 10) : 0;
+}
+
+bool lp_track_read_switches(struct lp_track *track, struct lp_reading *reading) {
+    static char text[1 << 14];
+    if (!lp_track_read_file(track, &track->task.status_fd, "status", text, sizeof text))
+        return false;
+    reading->sleeps = status_count(text, "\nvoluntary_ctxt_switches:");
+    reading->preemptions = status_count(text, "\nnonvoluntary_ctxt_switches:");
+    reading->asleep = !strstr(text, "\nState:\tR");
+    return reading->sleeps || reading->preemptions;
 }

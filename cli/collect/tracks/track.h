@@ -34,6 +34,13 @@ struct lp_task_watch {
     uint64_t next_poll, next_status, stack_start, cpu_ns;
 };
 
+/* See cli/collect/peek/fairness.h. */
+struct lp_fairness_watch {
+    struct lp_reading last;
+    uint64_t contended_until;
+    unsigned passed_over; /* readings in a row that were not taken */
+};
+
 /* The kernel's timer for captures, which counts the thread's time on one CPU. */
 struct lp_capture_timer {
     int64_t elapsed;
@@ -79,6 +86,7 @@ struct lp_track {
     struct lp_call_watch call;
     struct lp_task_watch task;
     uint64_t sampled_at;
+    struct lp_fairness_watch fairness;
     struct lp_capture_watch captures;
     LP_ARRAY(struct lp_found_link) found; /* outermost first */
     uint64_t next_found_look;
@@ -109,5 +117,10 @@ void lp_track_forget_program(struct lp_track *track, uint64_t time);
  */
 bool lp_track_read_file(const struct lp_track *track, int *fd, const char *name, char *out,
                         size_t size);
+
+/* The first sets `cpu_ns`, `delay_ns` and `slices`. The second, which costs more, sets `sleeps`,
+ * `preemptions` and `asleep`. */
+bool lp_track_read_schedstat(struct lp_track *track, struct lp_reading *reading);
+bool lp_track_read_switches(struct lp_track *track, struct lp_reading *reading);
 
 #endif
