@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "cli/native/rust.h"
 #include "src/base/alloc.h"
 
 #define RUST_HASH (sizeof "::h0123456789abcdef" - 1)
@@ -86,9 +87,10 @@ static size_t length_without_suffix(const char *symbol) {
 char *lp_demangle(const char *symbol) {
     char *plain = lp_must(strndup(symbol, length_without_suffix(symbol)));
     demangler *demangle = strncmp(plain, "_Z", 2) == 0 ? cxx_demangler() : NULL;
-    char *name = demangle ? demangle(plain, NULL, NULL, &(int){0}) : NULL;
+    char *name = demangle ? demangle(plain, NULL, NULL, &(int){0}) : lp_rust_name(plain);
     if (!name) return plain;
     free(plain);
+    if (!demangle) return name;
     if (cut_rust_hash(name))
         unescape_rust(name);
     else

@@ -106,7 +106,11 @@ char *lp_blame_amount(struct lp_meter *meter, const struct lp_measurement *readi
     if (quantity == LP_HEAP_SIZE)
         return placed(meter, "Most of what was live at the end came from",
                       reading->heaviest[quantity], "");
-    return placed(meter, "The largest part is at", reading->heaviest[quantity], "");
+    uint32_t stack = reading->heaviest[quantity];
+    bool is_cpu = quantity == LP_CPU_TIME || quantity == LP_CPU_PERCENT;
+    return placed(
+        meter, "The largest part is at", stack,
+        lp_doubt_text(&meter->report.lens, stack, is_cpu && lp_meter_is_estimate(meter, stack)));
 }
 
 /* "render" for "M.render", or "server.lua" for "server.lua:*". */

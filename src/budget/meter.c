@@ -12,6 +12,7 @@ struct lp_usage_total {
     uint32_t body, stack; /* a function and a stack */
     uint32_t name;        /* the function that stands for a name which the program gave, or 0 */
     uint64_t cpu_ns, asleep_ns, resumes;
+    uint64_t estimated_ns; /* the CPU time whose innermost frame or line may be another */
     uint64_t instructions; /* only under a name */
     uint64_t wait_site;
     struct lp_allocated allocated;
@@ -42,8 +43,10 @@ static void on_sample(struct lp_observer *observer, const struct lp_thread *thre
                       const struct lp_sample *sample) {
     (void)thread;
     uint32_t label = sample->coroutine ? sample->coroutine->label : 0;
-    cost_of(observer, sample->in_coroutine, sample->body, label, sample->stack)->cpu_ns +=
-        sample->cpu_ns;
+    struct lp_usage_total *cost =
+        cost_of(observer, sample->in_coroutine, sample->body, label, sample->stack);
+    cost->cpu_ns += sample->cpu_ns;
+    if (sample->flags & LP_SAMPLE_ESTIMATED) cost->estimated_ns += sample->cpu_ns;
     if (!sample->stack) ((struct lp_meter *)observer)->unsampled_ns += sample->cpu_ns;
 }
 
@@ -317,6 +320,16 @@ const struct lp_finding *lp_longest_stall(const struct lp_findings *findings, bo
 bool lp_meter_counts_leak(const struct lp_meter *meter, const struct lp_finding *finding) {
     return finding->kind == LP_FOUND_LEAK &&
            (finding->is_held || !lp_map_get(&meter->collected, finding->stack));
+}
+
+bool lp_meter_is_estimate(const struct lp_meter *meter, uint32_t stack) {
+    struct lp_amount amount = {0};
+    LP_EACH (cost, meter->costs) {
+        if (cost->stack != stack) continue;
+        amount.all += cost->cpu_ns;
+        amount.estimated += cost->estimated_ns;
+    }
+    return lp_is_estimate(amount);
 }
 
 bool lp_meter_has_samples(const struct lp_meter *meter) {

@@ -43,6 +43,9 @@ const struct lp_finding *lp_longest_stall(const struct lp_findings *findings, bo
 /* False for an unconfirmed leak at a place where Lua has been seen to collect such coroutines. */
 bool lp_meter_counts_leak(const struct lp_meter *meter, const struct lp_finding *finding);
 
+/* Whether the CPU time at a stack may be another line's. */
+bool lp_meter_is_estimate(const struct lp_meter *meter, uint32_t stack);
+
 /* Whether samples tell where the CPU time went. */
 bool lp_meter_has_samples(const struct lp_meter *meter);
 

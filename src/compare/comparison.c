@@ -22,6 +22,7 @@ const char *const lp_ruling_names[] = {"same", "faster", "slower", "none"};
 /* A value for each run of each side. */
 struct series {
     double *values[2];
+    struct lp_amount sum;
 };
 
 struct judge {
@@ -180,6 +181,8 @@ static struct table tabulate(struct judge *judge, bool of_bodies) {
                 struct series *series = LP_AT(table, function);
                 if (!series->values[LP_BASE]) *series = new_series(runs), table.rows++;
                 series->values[side][run] += (double)cost->amount;
+                series->sum.all += cost->amount;
+                series->sum.estimated += cost->estimated;
             }
         }
     return table;
@@ -198,6 +201,7 @@ static struct lp_changes list_changes(const struct judge *judge, struct table ta
         if (!series->values[LP_BASE]) continue;
         struct lp_change change = {(uint32_t)(series - table.items),
                                    difference_of(judge, *series, risk / (double)table.rows)};
+        change.is_estimate = lp_is_estimate(series->sum);
         for (int side = 0; side < 2; side++)
             for (size_t run = 0; run < judge->test.runs; run++)
                 change.has_cost[side] |= series->values[side][run] > 0;

@@ -46,8 +46,9 @@ struct lp_change {
     uint32_t function;
     struct lp_difference difference;
     bool has_cost[2];
-    uint32_t within; /* the library function that has most of the change, or 0 */
-    uint32_t under;  /* the one of several callers that has nearly all of it, or 0 */
+    bool is_estimate; /* much of its cost may be another function's */
+    uint32_t within;  /* the library function that has most of the change, or 0 */
+    uint32_t under;   /* the one of several callers that has nearly all of it, or 0 */
 };
 
 /* The largest added cost first, the largest saving last; without what did not change. */

@@ -44,6 +44,7 @@ static void add_changes(cJSON *list, const char *key, const struct lp_names *nam
                      !change->has_cost[LP_BASE]  ? "added"
                      : !change->has_cost[LP_NEW] ? "removed"
                                                  : "changed");
+        if (change->is_estimate) lp_json_add(item, "estimated", cJSON_CreateTrue());
         if (change->within) add_function(item, "mostly_in", names, change->within);
         if (change->under) add_function(item, "mostly_called_by", names, change->under);
     }

@@ -97,7 +97,8 @@ static void add_row(struct lp_table *table, const struct lp_comparison *comparis
                     const struct lp_change *change) {
     const struct lp_difference *difference = &change->difference;
     bool is_doubtful = !difference->is_clear;
-    lp_table_take(table, lp_function_row_label(comparison->names, change->function));
+    char *label = lp_function_row_label(comparison->names, change->function);
+    lp_table_take(table, change->is_estimate ? lp_add_text(label, " (estimated)") : label);
     add_medians(table, comparison, difference);
     lp_table_take(table,
                   lp_format("%s%c%s", is_doubtful ? "~" : "",

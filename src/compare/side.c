@@ -27,7 +27,8 @@ static void add_stacks(struct lp_costs *costs, struct lp_import *import,
          */
         uint32_t copy =
             stack ? lp_import_stack(import, stack) : lp_names_stack(import->to, 0, 0, 0);
-        if (amount) *LP_APPEND(*costs) = (struct lp_cost){copy, amount};
+        uint64_t estimated = by_instructions ? 0 : total->estimated_ns;
+        if (amount) *LP_APPEND(*costs) = (struct lp_cost){copy, amount, estimated};
     }
 }
 

@@ -11,6 +11,7 @@ enum lp_measure { LP_BY_TIME, LP_BY_CPU, LP_BY_INSTRUCTIONS, LP_MEASURE_COUNT };
 struct lp_cost {
     uint32_t id;
     uint64_t amount;
+    uint64_t estimated; /* the part that may be another function's */
 };
 
 struct lp_costs {

@@ -6,7 +6,8 @@
 #include "src/wire/stamp.h"
 
 #define CALM_AFTER (50 * LP_MS)   /* without a wait for a CPU, a thread is taken to have one */
-#define SWITCH_TIME (15 * LP_US)  /* that the launcher waits even if it goes first */
+#define SWITCH_TIME (2 * LP_US)   /* that the launcher waits even if it goes first */
+#define WAKE_TIME (100 * LP_US)   /* that its timer may be late */
 #define UNSEEN_TIME (100 * LP_US) /* of a round, that neither of the two is charged for */
 
 static bool was_delayed(struct lp_own_delays *own, uint64_t now) {
@@ -31,13 +32,15 @@ static bool has_run_until_now(const struct lp_reading *before, const struct lp_r
            reading->cpu_ns + UNSEEN_TIME > before->cpu_ns + (reading->time - before->time);
 }
 
-bool lp_reading_is_fair(struct lp_own_delays *own, struct lp_track *track, uint64_t now) {
+bool lp_reading_is_fair(struct lp_own_delays *own, struct lp_track *track, uint64_t due,
+                        uint64_t now) {
     struct lp_fairness_watch *watch = &track->fairness;
     struct lp_reading before = watch->last, reading = {0};
     if (track->source != LP_FROM_PROC || !lp_track_read_schedstat(track, &reading)) return true;
     if (reading.delay_ns != before.delay_ns) watch->contended_until = now + CALM_AFTER;
     if (now >= watch->contended_until || !lp_track_read_switches(track, &reading)) return true;
-    bool is_late = was_delayed(own, now);
+    /* The kernel does not count every wait for a CPU, and the clock does not show a brief one. */
+    bool is_late = was_delayed(own, now) || now > due + WAKE_TIME;
     /* A clock that stands still while the launcher runs, as the thread would on a shared CPU. */
     reading.time = lp_monotonic() - lp_clock_ns(CLOCK_THREAD_CPUTIME_ID);
     watch->last = reading;

@@ -18,8 +18,10 @@ struct lp_own_delays {
     bool was_delayed; /* since the round before */
 };
 
-/* Once for each reading that is due. `now` is the time of the round. */
-bool lp_reading_is_fair(struct lp_own_delays *own, struct lp_track *track, uint64_t now);
+/* Once for each reading that is due. `due` is when its round should have begun, and `now` when it
+ * did. */
+bool lp_reading_is_fair(struct lp_own_delays *own, struct lp_track *track, uint64_t due,
+                        uint64_t now);
 
 void lp_own_delays_free(struct lp_own_delays *own);
 

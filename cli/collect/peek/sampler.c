@@ -16,7 +16,7 @@
  * callers of a function that a trace has entered by a tail call. */
 #define GUESS_EVERY 8
 
-#define MOST_PASSED_OVER 12 /* unfair readings in a row; the next is taken as an estimate */
+#define MOST_PASSED_OVER 24 /* unfair readings in a row; the next is taken as an estimate */
 
 #define SHORTEST_SLICE 100000 /* nanoseconds, that Linux grants */
 
@@ -117,7 +117,8 @@ static bool has_run(const struct lp_track *track) {
 static void sample_thread(struct lp_sampler *sampler, struct lp_track *track) {
     struct lp_fairness_watch *watch = &track->fairness;
     uint64_t cpu_before = watch->last.cpu_ns;
-    bool is_fair = lp_reading_is_fair(&sampler->delays, track, sampler->peek->intake->now);
+    bool is_fair = lp_reading_is_fair(&sampler->delays, track, sampler->next_sample,
+                                      sampler->peek->intake->now);
     if (!is_fair) watch->passed_over += watch->last.cpu_ns != cpu_before;
     if (!is_fair && watch->passed_over <= MOST_PASSED_OVER) return;
     watch->passed_over = 0;
