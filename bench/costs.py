@@ -8,6 +8,7 @@ import os
 import statistics
 import subprocess
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
@@ -179,6 +180,39 @@ def sampling(program: str, count: int, rounds: int) -> Iterator[Row]:
     )
 
 
+def native_shares(rounds: int) -> Iterator[Row]:
+    """Both profilers watch the same run, and their samples add up over the rounds."""
+    script = "local work = require('natives') while os.clock() < 2 do work() end"
+    ours: Counter[str] = Counter()
+    theirs: Counter[str] = Counter()
+    for _ in range(rounds):
+        with tempfile.TemporaryDirectory(prefix="luaprof-bench-") as folder:
+            launcher = [LUAPROF, "run", "-qo", f"{folder}/run", "--", "lua5.4", "-e", script]
+            both = [*PERF_RECORD, "-N", "-o", f"{folder}/data", "--", *launcher]
+            execute(both, LUA_CPATH=f"{BUILD}/bench/?.so")
+            leaves = execute(["perf", "script", "-G", "-F", "ip,sym", "-i", f"{folder}/data"])
+            theirs.update(leaves.output.split())
+            for row in report_of(Path(folder, "run.luaprof"))["native"]:
+                ours[row["name"]] += row["self_ns"]
+    parts = ("small_part", "medium_part", "large_part")
+    if not all(ours[part] and theirs[part] for part in parts):
+        raise Failure("a profiler did not see all three functions")
+    own, other = (
+        [100 * seen[part] / sum(seen[each] for each in parts) for part in parts]
+        for seen in (ours, theirs)
+    )
+    worst = max(abs(a - b) for a, b in zip(own, other, strict=True))
+    shown = ["/".join(f"{share:.1f}" for share in shares) for shares in (own, other)]
+    if worst > 3:
+        raise Failure(f"the shares are {shown[0]}, and by perf record {shown[1]}")
+    yield Row(
+        "The shares of three C functions, against `perf record`",
+        "3 points",
+        [f"{shown[0]}, off by {worst:.1f}", "-"],
+        f"`perf record` {shown[1]}",
+    )
+
+
 SHARED = f"{BUILD}/bench/host"
 GROUPS = {
     "switch": Cost(
@@ -206,6 +240,7 @@ GROUPS = {
     ),
     "sampling": partial(sampling, "lua5.4", 3_000_000),
     "sampling-luajit": partial(sampling, "luajit", 15_000_000),
+    "native-shares": native_shares,
     **{
         f"allocate-{program}": Cost(
             work, "1.05 ×", lua(program, "allocate"), 150_000, (NO_SAMPLES,)

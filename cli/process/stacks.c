@@ -2,6 +2,7 @@
 
 #include <sys/uio.h>
 
+#include "src/lua/allocating.h"
 #include "src/lua/clues.h"
 #include "src/lua/collector.h"
 #include "src/lua/fit.h"
@@ -186,6 +187,16 @@ static void read_frames(const struct lp_lua_view *view, struct lp_lua_walk walk,
         if (reading->frames[reading->count++].kind == LP_FRAME_BAD) reading->first = reading->count;
 }
 
+/* LuaJIT's interpreter saves its pc before it calls the collector. A trace does not. */
+static void find_collectors_caller(const struct lp_lua_view *view, const struct lp_jit_offsets *jit,
+                                   struct lp_lua_walk *walk) {
+    uint64_t global = lp_lua_global(view->layout, view->memory, view->state);
+    if (!jit->base || lp_lua_reference(view->layout, view->memory, global + jit->base)) return;
+    struct lp_lua_walk saved =
+        lp_lua_allocating(view->layout, view->memory, *jit, view->state).walk;
+    if (saved.at == walk->at) walk->pc = saved.pc;
+}
+
 void lp_stack_read(const struct lp_lua_view *view, struct lp_jit_offsets *jit,
                    struct lp_stack_reading *reading) {
     const struct lp_lua_layout *layout = view->layout;
@@ -196,6 +207,8 @@ void lp_stack_read(const struct lp_lua_view *view, struct lp_jit_offsets *jit,
         jit && lp_lua_traits_of(layout)->hides_running_frame
             ? lp_jit_position(layout, memory, jit, state)
             : (struct lp_jit_position){lp_lua_walk(layout, memory, state, reading->yielded)};
+    if (jit && reading->position.work == LP_JIT_COLLECTS)
+        find_collectors_caller(view, jit, &reading->position.walk);
     reading->count = reading->first = reading->finalizing = 0;
     reading->innermost_closure =
         lp_lua_is_jit(layout) ? lp_jit_frame_object(layout, memory, reading->position.walk.at) : 0;

@@ -3,6 +3,7 @@
 import collections
 import os
 import re
+import shlex
 import socket
 import unittest
 from pathlib import Path
@@ -74,21 +75,71 @@ class Case(attaching.Case):
         self.need_captures()
         return self.profile(*command, options=options, **run_options)
 
+    def many_samples(self, measure, least=8000):
+        """Adds up runs until chance moves a share by about half a point. `measure` makes a run,
+        and gives its profile, the times that it shows, and those that the program measured."""
+        samples, shown, own = 0, collections.Counter(), collections.Counter()
+        for _ in range(40):
+            profile, more_shown, more_own = measure()
+            samples += profile.report["samples"]["count"]
+            shown.update(more_shown)
+            own.update(more_own)
+            if samples >= least:
+                return shown, own
+        raise AssertionError(f"only {samples} samples")
+
     def assert_split(self, shown, own, points):
-        """A share has an error by chance too: three of its standard deviations at 2,500 samples."""
         shown, own = shares({key: shown[key] for key in own}), shares(own)
         with self.despite_steal():
             for key, share in own.items():
-                self.assertAlmostEqual(shown[key], share, delta=points + 3, msg=(key, shown, own))
+                self.assertAlmostEqual(shown[key], share, delta=points, msg=(key, shown, own))
 
 
 class Lines(Case):
     @runtimes.for_each([*PUC, LATEST, INTERPRETED, COMPILED])
     def test_split_between_lines(self, variant):
-        command = [*variant.runtime.command, program("lines.lua"), 0.4, *variant.arguments]
-        profile = self.captured(*command)
-        own = {int(line): seconds for line, seconds in own_figures(profile).items()}
-        self.assert_split(by_line(profile), own, 2)
+        command = [*variant.runtime.command, program("lines.lua"), 0.55, *variant.arguments]
+
+        def measure():
+            profile = self.captured(*command)
+            own = {int(line): seconds for line, seconds in own_figures(profile).items()}
+            return profile, by_line(profile), own
+
+        # Lua 5.3 has its lines from readings, of which a busy machine allows fewer.
+        self.assert_split(*self.many_samples(measure), 3 if variant.name == "lua5.3" else 2)
+
+    def test_a_loop_with_another_name_or_none(self):
+        objcopy = harness.need_program("objcopy")
+        built = runtimes.BY_NAME["liblua5.4"].build_static("runtimes/run_script.c", ("-no-pie",))
+        script = self.write("app.lua", f"arg = {{ 0.15 }} dofile('{program('cold_lines.lua')}')")
+        for change in ("--redefine-sym=luaV_execute=run_bytecode", "--strip-symbol=luaV_execute"):
+            harness.execute(objcopy, change, built, self.folder / "host", check=True)
+            profile = self.captured(self.folder / "host", script)
+            exact = by_line(profile) - by_line(profile, "estimated_ns")
+            in_loop = sum(exact[line] for line in (6, 7, 8, 12))
+            self.assert_sampled(profile, in_loop, by_function(profile).total(), 0.7)
+
+    @runtimes.for_each([PUC[2], COMPILED])
+    def test_code_that_took_over_an_address_is_not_mistaken_for_the_old(self, variant):
+        command = [*variant.runtime.command, program("reloaded.lua"), 0.4]
+        profile = self.captured(*command, options=["--rate=1000"])
+        shown, own = by_function(profile), own_figures(profile)
+        self.assertGreater(shown["less"], own["less"] * 1e9 / 3, (shown, own))
+
+    def test_a_c_function_that_ends_in_a_tail_call_keeps_its_time(self):
+        source = """local file = io.open("/dev/null", "w") file:setvbuf("no")
+            while os.clock() < 0.2 do for _ = 1, 1000 do file:write("x") end end"""
+        shown = shares(by_function(self.captured("lua5.3", "-e", source)))
+        self.assertLess(shown["main chunk"], 40, shown)
+
+    def test_without_perf_events_the_collector_of_luajit_has_its_line(self):
+        source = (
+            "local kept = {} while os.clock() < 0.2 do\nfor i = 1, 5e4 do kept[i] = {i} end end"
+        )
+        profile = self.profile("luajit", "-joff", "-e", source, options=["--scheduler=proc"])
+        folded = ("export", "--format=folded", "--by=line", "-o", "-", profile.recording)
+        stacks = harness.execute(harness.LUAPROF, *folded).stdout
+        self.assertRegex(stacks, r":2\b[^;\n]*;\(garbage collector\)")
 
     @runtimes.for_each([PUC[0], PUC[2], LATEST, INTERPRETED])
     def test_lines_that_hardly_run_get_no_time(self, variant):
@@ -106,6 +157,19 @@ class Lines(Case):
         )
         self.assertEqual(by_line(profile), by_line(profile, "estimated_ns"))
         self.assertTrue(by_line(profile))
+
+    def test_check_and_compare_mark_an_estimate(self):
+        self.write("budget.json", '{"functions": [{"match": "main chunk", "max_cpu": "1ms"}]}')
+        loop = (
+            "luajit -e 'local x = 0 while os.clock() < %s do for i = 1, 1e6 do x = x + i end end'"
+        )
+        without_perf = harness.refusing("perf_event_open")
+        for words in (
+            ("check", "--budget=budget.json", "--", *shlex.split(loop % 0.1)),
+            ("compare", "--runs=5", loop % 0.01, loop % 0.06),
+        ):
+            done = harness.execute(*without_perf, harness.LUAPROF, *words, cwd=self.folder)
+            self.assertRegex(done.stdout + done.stderr, r"main chunk.*\s+\(estimated\)")
 
     def test_a_hog_is_blamed_on_a_line_that_runs(self):
         self.need_captures()
@@ -143,32 +207,53 @@ class Lines(Case):
         own = own_figures(profile)
         self.assert_split(by_function(profile), own, 3)
 
+    def test_without_perf_events_a_preempted_thread_is_not_blamed_where_it_stopped(self):
+        cpu = min(os.sched_getaffinity(0))
+        pinned = {"preexec_fn": lambda: os.sched_setaffinity(0, {cpu})}
+        self.spawn("sh", "-c", "while :; do :; done", **pinned)
+        command = ["lua5.4", program("clock.lua"), 0.5]
+        profile = self.profile(*command, options=["--scheduler=proc"], **pinned)
+        (clock,) = [
+            row["self_ns"] - row["estimated_ns"]
+            for row in profile.report["functions"]
+            if row["function"]["name"] == "os.clock"
+        ] or [0]
+        self.assertLess(clock, by_function(profile).total() / 5)
+
 
 class Native(Case):
     def module(self, package):
         return harness.compile_module("programs/cpu/busy.c", package)
 
-    def assert_native_split(self, profile, own):
-        shown = by_native(profile)
-        shown["kernel"] = shown["in_kernel"] + shown["[kernel] (system call or page fault)"]
-        self.assert_split(shown, own, 3)
+    def assert_native_split(self, record):
+        """`record` makes a run, and gives its profile and what the program measured."""
+        profiles = []
+
+        def measure():
+            profile, own = record()
+            profiles.append(profile)
+            shown = by_native(profile)
+            shown["kernel"] = shown["in_kernel"] + shown["[kernel] (system call or page fault)"]
+            return profile, shown, own
+
+        self.assert_split(*self.many_samples(measure, 4000), 3)
+        return profiles[-1]
+
+    def run_busy(self, variant, **options):
+        command = [*variant.runtime.command, program("busy.lua"), 0.55, *variant.arguments]
+        profile = self.captured(*command, env=self.module(variant.runtime.name), **options)
+        return profile, own_figures(profile)
 
     @runtimes.for_each([*PUC[::2], COMPILED, Variant("ffi", LUAJIT, ("ffi",)), INTERPRETED])
     def test_split_under_the_lua_caller(self, variant):
-        command = [*variant.runtime.command, program("busy.lua"), 0.3, *variant.arguments]
-        profile = self.captured(*command, env=self.module(variant.runtime.name))
-        self.assert_native_split(profile, own_figures(profile))
+        profile = self.assert_native_split(lambda: self.run_busy(variant))
         self.assertRegex(native_stacks(profile), r"drive[^\n]*;busy_round[^;]*;heavy")
         self.assertNotIn("heavy", by_function(profile))
         if os.geteuid() == 0:
             self.assertGreater(by_native(profile)["[kernel] getrandom"], 0)
 
     def test_an_ordinary_user_sees_time_in_the_kernel(self):
-        user = harness.as_ordinary_user()
-        profile = self.captured(
-            "lua5.4", program("busy.lua"), 0.3, env=self.module("lua5.4"), **user
-        )
-        self.assert_native_split(profile, own_figures(profile))
+        self.assert_native_split(lambda: self.run_busy(PUC[2], **harness.as_ordinary_user()))
 
     def test_a_wrapped_call_is_named_with_either_scheduler(self):
         source = (
@@ -182,9 +267,8 @@ class Native(Case):
             shown = by_native(profile, "self_ns")
             self.assertEqual(shown.most_common(1)[0][0], "[kernel] read", (scheduler, shown))
 
-    def test_after_attach(self):
-        self.need_captures()
-        source = f"print('ok') io.flush() io.read() arg = {{ 0.3 }} dofile('{program('busy.lua')}')"
+    def attach_to_busy(self):
+        source = f"print('ok') io.flush() io.read() arg = {{ 0.6 }} dofile('{program('busy.lua')}')"
         target = self.target(
             "lua5.4", "-e", source, env=self.module("lua5.4"), **harness.as_target()
         )
@@ -192,7 +276,11 @@ class Native(Case):
         target.stdin.write("\n")
         target.stdin.flush()
         own = {key: float(seconds) for key, seconds in map(str.split, target.stdout)}
-        self.assert_native_split(self.finish(attach), own)
+        return self.finish(attach), own
+
+    def test_after_attach(self):
+        self.need_captures()
+        self.assert_native_split(self.attach_to_busy)
 
     def test_symbols_tell_what_the_interpreter_does(self):
         source = "while os.clock() < 0.1 do local t = {} for i = 1, 1e4 do t[i + 0.5] = i end end"
@@ -209,7 +297,7 @@ class Native(Case):
         profile = self.captured(*variant.runtime.command, *options, "-e", source)
         shown, timed = by_function(profile), profile.report["gc"]["cpu_ns"]
         own = {"(garbage collector)": timed, "main chunk": shown.total() - timed}
-        self.assert_split(shown, own, 3)
+        self.assert_split(shown, own, 6)
 
     def host(self):
         built = self.folder / "host"
@@ -219,7 +307,8 @@ class Native(Case):
 
     def assert_host_is_named(self, profile):
         shown = by_native(profile)
-        for name in ("main", "game::World<unsigned int>::step", "game::Scene<impl a::Paint>::draw"):
+        rust = ("game::Scene<impl a::Paint>::draw", "<game::World as game::Store>::save")
+        for name in ("main", "game::World<unsigned int>::step", *rust):
             self.assertGreater(shown[name], 20 * harness.MS, shown)
 
     def test_the_host_outside_lua_in_cpp_and_rust(self):
