@@ -32,11 +32,11 @@ static bool has_run_until_now(const struct lp_reading *before, const struct lp_r
            reading->cpu_ns + UNSEEN_TIME > before->cpu_ns + (reading->time - before->time);
 }
 
-bool lp_reading_is_fair(struct lp_own_delays *own, struct lp_track *track, uint64_t due,
-                        uint64_t now) {
+static bool is_fair_by_polling(struct lp_own_delays *own, struct lp_track *track, uint64_t due,
+                               uint64_t now) {
     struct lp_fairness_watch *watch = &track->fairness;
     struct lp_reading before = watch->last, reading = {0};
-    if (track->source != LP_FROM_PROC || !lp_track_read_schedstat(track, &reading)) return true;
+    if (!lp_track_read_schedstat(track, &reading)) return true;
     if (reading.delay_ns != before.delay_ns) watch->contended_until = now + CALM_AFTER;
     if (now >= watch->contended_until || !lp_track_read_switches(track, &reading)) return true;
     /* The kernel does not count every wait for a CPU, and the clock does not show a brief one. */
@@ -46,6 +46,13 @@ bool lp_reading_is_fair(struct lp_own_delays *own, struct lp_track *track, uint6
     watch->last = reading;
     if (!is_preempted(&reading)) return true;
     return !is_late && (reading.sleeps != before.sleeps || has_run_until_now(&before, &reading));
+}
+
+/* Perf events tell when the thread lost its CPU. */
+bool lp_reading_is_fair(struct lp_own_delays *own, struct lp_track *track, uint64_t due,
+                        uint64_t now) {
+    if (track->source == LP_FROM_PROC) return is_fair_by_polling(own, track, due, now);
+    return track->cpu != LP_CPU_PREEMPTED || (track->cpu_since >= due && now <= due + WAKE_TIME);
 }
 
 void lp_own_delays_free(struct lp_own_delays *own) {

@@ -1,4 +1,4 @@
-/* fairness.h: whether the place where a polled thread stands is a fair sample of where it runs.
+/* fairness.h: whether the place where a thread stands is a fair sample of where it runs.
  *
  * A thread that has been preempted stands where it lost its CPU. That is most often a system call,
  * such as the one of `os.clock`, since the kernel then notices that its turn is over. So a reading

@@ -85,8 +85,10 @@ static void read_thread(struct lp_sampler *sampler, struct lp_track *track, bool
     struct lp_outside found =
         lp_outside_sample(peek, track, guesses ? (uint32_t)(sampler->random >> 32) | 1 : 0);
     if (found.result == LP_UNREADABLE) return;
-    found.estimated |= !is_fair;
-    found.is_only_line &= is_fair;
+    if (!is_fair && !track->captures.captured_at) {
+        found.estimated = true;
+        found.is_only_line = false;
+    }
     if (found.stack) found.stack = place_nameless(peek->intake, found.stack);
     if (found.result == LP_ON_SOME_FIBER)
         found.stack = lp_names_stack(peek->intake->lanes.names, 0,
@@ -100,6 +102,7 @@ static void read_thread(struct lp_sampler *sampler, struct lp_track *track, bool
     facts.call = (uint8_t)(call == call_in_progress(track) ? call : LP_CALL_NONE);
     facts.has_a_frame =
         found.callee && track->image->code.c_functions.items[found.callee - 1].has_a_frame;
+    facts.is_unfair = !is_fair;
     facts.is_no_sample = track->captures.captured_at != 0;
     lp_track_push(track, LP_QUEUE_OBSERVED,
                   (struct lp_item){found.time, found.state, LP_ITEM_READING,
@@ -113,14 +116,17 @@ static bool has_run(const struct lp_track *track) {
     return track->cpu != LP_CPU_ASLEEP;
 }
 
-/* The time of a reading that is passed over goes to the next. */
+/* The time of a reading that is passed over goes to the next. With perf events none is, since the
+ * captures need their callers. */
 static void sample_thread(struct lp_sampler *sampler, struct lp_track *track) {
     struct lp_fairness_watch *watch = &track->fairness;
     uint64_t cpu_before = watch->last.cpu_ns;
     bool is_fair = lp_reading_is_fair(&sampler->delays, track, sampler->next_sample,
                                       sampler->peek->intake->now);
-    if (!is_fair) watch->passed_over += watch->last.cpu_ns != cpu_before;
-    if (!is_fair && watch->passed_over <= MOST_PASSED_OVER) return;
+    if (!is_fair && track->source == LP_FROM_PROC) {
+        watch->passed_over += watch->last.cpu_ns != cpu_before;
+        if (watch->passed_over <= MOST_PASSED_OVER) return;
+    }
     watch->passed_over = 0;
     read_thread(sampler, track, is_fair);
 }

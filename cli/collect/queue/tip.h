@@ -42,6 +42,7 @@ union lp_reading_facts {
         uint8_t call;          /* the enum lp_call that the thread was in */
         bool has_a_frame : 1;  /* as in struct lp_known_c_function */
         bool is_no_sample : 1; /* the thread's samples come from captures */
+        bool is_unfair : 1;    /* see cli/collect/peek/fairness.h */
     };
     uint32_t bits;
 };
