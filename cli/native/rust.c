@@ -9,7 +9,7 @@
 #define LONGEST 512
 #define MOST_STEPS 2000 /* a symbol can refer to parts of itself, and so may never end */
 
-struct parser {
+struct rust_parser {
     const char *start, *at;
     unsigned steps;
     unsigned hidden; /* while it is not 0, what is parsed is not written */
@@ -18,30 +18,30 @@ struct parser {
     char name[LONGEST];
 };
 
-static bool take(struct parser *parser, char wanted) {
+static bool take(struct rust_parser *parser, char wanted) {
     bool is_next = *parser->at == wanted;
     parser->at += is_next;
     return is_next;
 }
 
-static char next(struct parser *parser) {
+static char next(struct rust_parser *parser) {
     parser->has_failed |= !*parser->at || ++parser->steps > MOST_STEPS;
     return (char)(parser->has_failed ? 0 : *parser->at++);
 }
 
-static void put_part(struct parser *parser, const char *text, size_t length) {
+static void put_part(struct rust_parser *parser, const char *text, size_t length) {
     if (parser->hidden) return;
     length = LP_MIN(length, LONGEST - 1 - parser->length);
     memcpy(parser->name + parser->length, text, length);
     parser->length += length;
 }
 
-static void put(struct parser *parser, const char *text) {
+static void put(struct rust_parser *parser, const char *text) {
     put_part(parser, text, strlen(text));
 }
 
 /* In base 62, less 1, and ended by an underscore. */
-static size_t number(struct parser *parser) {
+static size_t number(struct rust_parser *parser) {
     size_t value = 0;
     if (take(parser, '_')) return 0;
     for (int digit; (digit = (unsigned char)next(parser)) && digit != '_';)
@@ -51,11 +51,11 @@ static size_t number(struct parser *parser) {
     return value + 1;
 }
 
-static void skip_number_after(struct parser *parser, char tag) {
+static void skip_number_after(struct rust_parser *parser, char tag) {
     if (take(parser, tag)) number(parser);
 }
 
-static void identifier(struct parser *parser) {
+static void identifier(struct rust_parser *parser) {
     size_t length = 0;
     skip_number_after(parser, 's');
     take(parser, 'u');
@@ -69,13 +69,13 @@ static void identifier(struct parser *parser) {
     parser->at += length;
 }
 
-static void hide(struct parser *parser, void (*parse)(struct parser *)) {
+static void hide(struct rust_parser *parser, void (*parse)(struct rust_parser *)) {
     parser->hidden++;
     parse(parser);
     parser->hidden--;
 }
 
-static void refer_back(struct parser *parser, void (*parse)(struct parser *)) {
+static void refer_back(struct rust_parser *parser, void (*parse)(struct rust_parser *)) {
     size_t offset = number(parser);
     const char *after = parser->at;
     parser->has_failed |= offset >= (size_t)(after - parser->start);
@@ -85,34 +85,35 @@ static void refer_back(struct parser *parser, void (*parse)(struct parser *)) {
     parser->at = after;
 }
 
-static void list(struct parser *parser, void (*parse)(struct parser *), const char *between) {
+static void list(struct rust_parser *parser, void (*parse)(struct rust_parser *),
+                 const char *between) {
     for (bool is_first = true; !parser->has_failed && !take(parser, 'E'); is_first = false) {
         put(parser, is_first ? "" : between);
         parse(parser);
     }
 }
 
-static void path(struct parser *parser);
-static void type(struct parser *parser);
+static void path(struct rust_parser *parser);
+static void type(struct rust_parser *parser);
 
-static void constant(struct parser *parser) {
+static void constant(struct rust_parser *parser) {
     if (take(parser, 'p')) return;
     next(parser);
     number(parser);
 }
 
-static void argument(struct parser *parser) {
+static void argument(struct rust_parser *parser) {
     if (take(parser, 'L'))
         number(parser);
     else
         (take(parser, 'K') ? constant : type)(parser);
 }
 
-static void arguments(struct parser *parser) {
+static void arguments(struct rust_parser *parser) {
     list(parser, argument, "");
 }
 
-static void signature(struct parser *parser) {
+static void signature(struct rust_parser *parser) {
     skip_number_after(parser, 'G');
     take(parser, 'U');
     if (take(parser, 'K') && !take(parser, 'C')) identifier(parser);
@@ -120,7 +121,7 @@ static void signature(struct parser *parser) {
     type(parser);
 }
 
-static void bound(struct parser *parser) {
+static void bound(struct rust_parser *parser) {
     path(parser);
     while (!parser->has_failed && take(parser, 'p')) {
         hide(parser, identifier);
@@ -128,7 +129,7 @@ static void bound(struct parser *parser) {
     }
 }
 
-static void compound_type(struct parser *parser, char tag) {
+static void compound_type(struct rust_parser *parser, char tag) {
     if (tag == 'A' || tag == 'S' || tag == 'T') {
         put(parser, tag == 'T' ? "(" : "[");
         if (tag == 'T') list(parser, type, ", ");
@@ -150,7 +151,7 @@ static void compound_type(struct parser *parser, char tag) {
     }
 }
 
-static void type(struct parser *parser) {
+static void type(struct rust_parser *parser) {
     static const char *const basic[26] = {"i8",   "bool",  "char",  "f64", "str", "f32", "",
                                           "u8",   "isize", "usize", "",    "i32", "u32", "i128",
                                           "u128", "_",     "",      "",    "i16", "u16", "()",
@@ -170,7 +171,7 @@ static void type(struct parser *parser) {
 }
 
 /* 'M' is a type's own method; 'X' and 'Y' are a trait's. */
-static void implementation(struct parser *parser, char tag) {
+static void implementation(struct rust_parser *parser, char tag) {
     if (tag != 'Y') skip_number_after(parser, 's');
     if (tag != 'Y') hide(parser, path);
     put(parser, tag == 'M' ? "" : "<");
@@ -181,7 +182,7 @@ static void implementation(struct parser *parser, char tag) {
     put(parser, ">");
 }
 
-static void nested(struct parser *parser) {
+static void nested(struct rust_parser *parser) {
     char space = next(parser);
     path(parser);
     put(parser, space == 'C' ? "::{{closure}}" : space == 'S' ? "::{{shim}}" : "::");
@@ -190,7 +191,7 @@ static void nested(struct parser *parser) {
     parser->hidden -= space == 'C' || space == 'S';
 }
 
-static void path(struct parser *parser) {
+static void path(struct rust_parser *parser) {
     char tag = next(parser);
     if (tag == 'C') {
         identifier(parser);
@@ -210,7 +211,7 @@ static void path(struct parser *parser) {
 
 char *lp_rust_name(const char *symbol) {
     if (strncmp(symbol, "_R", 2) != 0) return NULL;
-    struct parser parser = {symbol + 2, symbol + 2};
+    struct rust_parser parser = {symbol + 2, symbol + 2};
     path(&parser);
     return parser.has_failed || !parser.length ? NULL : lp_copy(parser.name);
 }
