@@ -123,7 +123,7 @@ static void sample_thread(struct lp_sampler *sampler, struct lp_track *track) {
     uint64_t cpu_before = watch->last.cpu_ns;
     bool is_fair = lp_reading_is_fair(&sampler->delays, track, sampler->next_sample,
                                       sampler->peek->intake->now);
-    if (!is_fair && track->source == LP_FROM_PROC) {
+    if (!is_fair && track->source == LP_FROM_PROC && track->sampled_at) {
         watch->passed_over += watch->last.cpu_ns != cpu_before;
         if (watch->passed_over <= MOST_PASSED_OVER) return;
     }
