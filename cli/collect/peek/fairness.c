@@ -38,7 +38,11 @@ static bool is_fair_by_polling(struct lp_own_delays *own, struct lp_track *track
     struct lp_reading before = watch->last, reading = {0};
     if (!lp_track_read_schedstat(track, &reading)) return true;
     if (reading.delay_ns != before.delay_ns) watch->contended_until = now + CALM_AFTER;
-    if (now >= watch->contended_until || !lp_track_read_switches(track, &reading)) return true;
+    if (now >= watch->contended_until) return true;
+    if (is_preempted(&before) && reading.slices == before.slices)
+        reading = before; /* it has not run since */
+    else if (!lp_track_read_switches(track, &reading))
+        return true;
     /* The kernel does not count every wait for a CPU, and the clock does not show a brief one. */
     bool is_late = was_delayed(own, now) || now > due + WAKE_TIME;
     /* A clock that stands still while the launcher runs, as the thread would on a shared CPU. */
