@@ -1,15 +1,21 @@
 #include "src/report/trends.h"
 
+#include <string.h>
+
 #include "src/report/annotations.h"
 #include "src/report/growth.h"
 #include "src/wire/stamp.h"
 
 /* A collector is a finding from this share of some half of the CPU time. Healthy programs that
- * allocate much reach 50%. It also needs so much time of its own, and one part in so many of the
- * time that passed, or the process is mostly idle. */
+ * allocate much, such as Prosody, reach 50%. It also needs so much time of its own, and one part in
+ * so many of the time that passed, or the process is mostly idle. */
 #define LARGE_SHARE 0.6
 #define LEAST_GC_TIME (100 * LP_MS)
 #define IDLE 50
+
+/* A rise that could not be judged is worth a warning from one of these. */
+#define MUCH_UNCOLLECTED (UINT64_C(32) << 20)
+#define MUCH_SURVIVING (UINT64_C(4) << 20)
 
 struct lp_trend_process {
     struct lp_chronicle chronicle;
@@ -139,9 +145,12 @@ static void on_weight(struct lp_observer *observer, const struct lp_thread *thre
                       const struct lp_sample *sample) {
     struct lp_lens *lens = ((struct lp_trends *)observer)->stalls->rules.lens;
     struct lp_trend_process *process = follow(observer, thread);
+    const struct lp_function *innermost =
+        lp_function_of(lens->names, lp_frame_of(lens->names, sample->stack)->function);
     process->left_lua = 0;
     lp_chronicle_allocate(&process->chronicle, lp_lead_line(lens, sample->stack),
-                          lp_lead_frame(lens, sample->stack), sample->amount);
+                          lp_lead_frame(lens, sample->stack), sample->amount,
+                          innermost->origin == LP_FROM_C);
 }
 
 static void on_live(struct lp_observer *observer, int32_t pid, uint32_t stack, int64_t change) {
@@ -178,6 +187,8 @@ static struct lp_growth_terms terms_of(const struct lp_trends *trends,
         started = terms.has_loop ? LP_MIN(started, end) : end;
         terms.has_loop = true;
     }
+    LP_EACH (runtime, trends->observer.model->run.runtimes)
+        terms.omits_buffers |= strncmp(runtime->version, "Lua 5.5", 7) == 0;
     terms.first = lp_moment_from(&process->chronicle, started);
     if (process->left_lua) terms.closing_ns = cpu_ns - LP_MIN(process->left_lua, cpu_ns);
     return terms;
@@ -216,31 +227,44 @@ static void add_growth(struct lp_trends *trends, struct lp_growth growth, uint32
                                         .bytes = growth.bytes});
 }
 
-/* Growth may be spread over so many lines that only their sum shows it. */
-static void judge_lines(struct lp_trends *trends, struct lp_growth_terms terms) {
+/* What has risen through a collection is less likely to be garbage. */
+static void note_uncollected(struct lp_trends *trends, struct lp_growth_terms terms,
+                             uint64_t bytes) {
+    const struct lp_moment *moments = terms.chronicle->moments.items;
+    bool was_collected =
+        moments[terms.chronicle->moments.count - 1].cycles > moments[terms.first].cycles;
+    trends->uncollected += bytes;
+    trends->may_grow |= trends->uncollected >= (was_collected ? MUCH_SURVIVING : MUCH_UNCOLLECTED);
+}
+
+/* Growth may be spread over so many lines that only their sum shows it. Returns whether there is
+ * any. */
+static bool judge_lines(struct lp_trends *trends, struct lp_growth_terms terms) {
     const struct lp_live_series *whole = terms.chronicle->whole;
     bool has_found = false;
     LP_EACH (line, terms.chronicle->lines) {
         struct lp_growth growth = lp_growth_of_line(terms, *line);
-        if (growth.verdict == LP_UNCOLLECTED) trends->uncollected += growth.bytes;
+        if (growth.verdict == LP_UNCOLLECTED) note_uncollected(trends, terms, growth.bytes);
         if (growth.verdict < LP_UNCONFIRMED) continue;
         add_growth(trends, growth, growing_stack(trends, *line, growth));
         has_found = true;
     }
     struct lp_growth growth = lp_growth_of_line(terms, whole);
-    if (!has_found && growth.verdict == LP_CONFIRMED)
-        add_growth(trends, growth, growing_stack(trends, whole, growth));
+    if (has_found || growth.verdict != LP_CONFIRMED) return has_found;
+    add_growth(trends, growth, growing_stack(trends, whole, growth));
+    return true;
 }
 
+/* Floors count by themselves where the samples miss what is live, as they do a string that is
+ * replaced by a longer one before any cycle has judged it. */
 static void judge_growth(struct lp_trends *trends, struct lp_growth_terms terms) {
+    const struct lp_live_series *whole = terms.chronicle->whole;
     trends->has_judged |= lp_growth_can_be_judged(terms);
-    if (terms.chronicle->whole) {
-        judge_lines(trends, terms);
-        return;
-    }
+    if (whole && judge_lines(trends, terms)) return;
     LP_EACH (heap, terms.chronicle->heaps) {
         struct lp_growth growth = lp_growth_of_floors(terms, *heap);
-        if (growth.verdict) add_growth(trends, growth, 0);
+        if (growth.verdict && (!whole || whole->value < (int64_t)growth.bytes / 2))
+            add_growth(trends, growth, 0);
     }
 }
 

@@ -5,7 +5,7 @@ import json
 import re
 import tempfile
 from pathlib import Path
-from types import SimpleNamespace
+from types import MappingProxyType, SimpleNamespace
 
 import harness
 import hosts
@@ -133,6 +133,26 @@ class Growth(harness.Case):
     def test_this_is_no_leak(self, row):
         self.assertEqual(self.growth_in(*row.words), [])
 
+    @runtimes.for_each(rows("lua5.1", "luajit"))
+    def test_the_collection_after_an_interrupt_hides_no_leak(self, row):
+        hosts.need_module("socket")
+        base = self.folder / "run"
+        done = execute(LUAPROF, "run", "-o", base, "--", row.name, HABITS, "until_interrupted")
+        self.assertEqual(done.returncode, 1, done.stderr)
+        (growth,) = found(harness.Profile(base, done).report, "growth")
+        self.assertEqual(line_in(growth["stack"]), line_with(HABITS, "leaks: steady"))
+
+    def test_strings_that_lua_5_5_leaves_out_of_its_count(self):
+        script = """local kept = {}
+            for id = 1, 8000 do
+                kept[id] = ("x"):rep(3000)
+                local stop = os.clock() + 2e-5
+                repeat kept.junk = { id } until os.clock() > stop
+            end"""
+        command = runtimes.BY_NAME["lua5.5.0"].command
+        (growth,) = found(self.profile(*command, self.write("rep.lua", script)).report, "growth")
+        self.assertEqual(line_in(growth["stack"]), 3)
+
     def test_its_figures_and_the_summary(self):
         profile = with_growth()
         (growth,) = found(profile.report, "growth")
@@ -158,15 +178,18 @@ class Hosts(test_attach_hosts.Attaching):
         self.assertEqual(line_in(finding["stack"]), guilty)
 
     CASES = rows("cqueues growth", "cqueues churn", "nginx growth", "nginx churn")
+    CHURNING_REQUESTS = MappingProxyType({"cqueues churn": 800, "nginx churn": 1600})
 
     @runtimes.for_each(CASES)
     def test_under_run(self, row):
-        self.check(hosts.run(self, *row.words), *row.words)
+        requests = self.CHURNING_REQUESTS.get(row.name)
+        self.check(hosts.run(self, *row.words, requests=requests), *row.words)
 
     @runtimes.for_each(CASES)
     def test_under_attach(self, row):
         server = hosts.Server(self, *row.words)
-        self.check(self.record(server, server.requests), *row.words)
+        requests = self.CHURNING_REQUESTS.get(row.name, server.requests)
+        self.check(self.record(server, requests), *row.words)
 
 
 class Unmeasured(harness.Case):

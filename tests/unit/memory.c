@@ -102,6 +102,21 @@ TEST_EACH(a_stall_is_the_collectors_in_one_pause_or_in_many_steps, 2) {
     lp_meter_free(&meter);
 }
 
+/* It is preempted for a fifth of the time, and the last preemption is too long to be in a step. */
+TEST(brief_steps_leave_out_brief_preemptions) {
+    begin(RATE);
+    for (int i = 1; i <= 11; i++) {
+        now += i <= 10 ? 200 * LP_US : 0;
+        put(CPU(0, 1, PREEMPTED));
+        now += i <= 10 ? 50 * LP_US : 4 * LP_MS;
+        put(CPU(0, 1, RUNNING));
+    }
+    PUT(STEPS, .thread = 1, .stack = IN_RECEIVE, .value = LP_MS, .extra = 3000);
+    finish();
+    ck_assert_uint_eq(report->memory.gc_ns, 800 * LP_US);
+    lp_meter_free(&meter);
+}
+
 TEST(samples_in_the_collector_do_not_make_a_hog_of_who_set_it_off) {
     begin(RATE);
     uint32_t collecting = lp_names_remark(&report->model.names, IN_RECEIVE, LP_COLLECTOR);
@@ -170,6 +185,10 @@ static int64_t doubling(int turn) {
     return turn ? (INT64_C(1) << (31 - __builtin_clz((unsigned)turn))) * MB / 32 : 0;
 }
 
+static int64_t rising_and_doubling_once(int turn) {
+    return rising(turn) / 2 + (turn > TURNS * 7 / 10 ? 8 * MB : 0);
+}
+
 static int64_t levelling_off(int turn) {
     return rising(LP_MIN(turn, TURNS * 7 / 10));
 }
@@ -190,7 +209,7 @@ static int64_t hardly_rising(int turn) {
     return rising(turn) / 40;
 }
 
-enum twist { NONE, THEN_IDLE, ONLY_MINOR, UNCOLLECTED, FLAT_HEAP, UNSAMPLED };
+enum twist { NONE, THEN_IDLE, ONLY_MINOR, UNCOLLECTED, ONE_CYCLE, FLAT_HEAP, UNSAMPLED };
 
 static const struct {
     int64_t (*shape)(int turn);
@@ -202,7 +221,9 @@ static const struct {
     {rising, ONLY_MINOR, 20},
     {rising, UNSAMPLED, 19},
     {rising, UNCOLLECTED, 0},
+    {rising, ONE_CYCLE, 0},
     {rising, FLAT_HEAP, 0},
+    {rising_and_doubling_once, NONE, 18},
     {doubling, NONE, 16},
     {rising_from_the_middle, NONE, 10},
     {loading_and_then_rising, NONE, 3},
@@ -230,7 +251,7 @@ static void play_growth(int64_t (*shape)(int turn), enum twist twist) {
             PUT(LIVE, .stack = IN_RECEIVE, .value = lp_signed_bits(change), .extra = STORY_PID);
         }
         PUT(COUNTER, .value = heap + turn % 40 * MB, .text = "Lua heap 77/1");
-        if (turn % 40 == 0 && twist != UNCOLLECTED)
+        if (twist == ONE_CYCLE ? turn == TURNS / 2 : turn % 40 == 0 && twist != UNCOLLECTED)
             PUT(COLLECTION, .thread = 1, .value = heap,
                 .extra = lp_collection_word(1, 1, twist != ONLY_MINOR));
         call(0);
@@ -243,8 +264,10 @@ TEST_EACH(growth_goes_on_to_the_end_and_floors_bear_it_out, LP_COUNT(growths)) {
     enum twist twist = growths[_i].twist;
     play_growth(growths[_i].shape, twist);
     ck_assert_uint_eq(report->findings.list.count, growths[_i].megabytes > 0);
-    ck_assert_int_eq(report->trends.has_judged, twist != ONLY_MINOR && twist != UNCOLLECTED);
-    ck_assert_int_eq(report->trends.uncollected > 0, twist == UNCOLLECTED);
+    bool is_open = twist == UNCOLLECTED || twist == ONE_CYCLE;
+    ck_assert_int_eq(report->trends.has_judged, twist != ONLY_MINOR && !is_open);
+    ck_assert_int_eq(report->trends.uncollected > 0, is_open);
+    ck_assert_int_eq(report->trends.may_grow, twist == ONE_CYCLE);
     LP_EACH (growth, report->findings.list) {
         ck_assert_int_eq(growth->kind, LP_FOUND_GROWTH);
         ck_assert_uint_eq(growth->stack, twist == UNSAMPLED ? 0 : IN_RECEIVE);
@@ -265,7 +288,7 @@ TEST(a_chronicle_stays_bounded_and_keeps_its_totals) {
         moment.progress[step / 50 % LP_PROGRESSES] += step * step;
         lp_chronicle_advance(&chronicle, moment);
         uint64_t line = step % 2 ? 1 : 2 + random_below(&seed, 5000);
-        lp_chronicle_allocate(&chronicle, line, 1, 10);
+        lp_chronicle_allocate(&chronicle, line, 1, 10, false);
         lp_chronicle_keep(&chronicle, line, 10);
         EXPECT(chronicle.moments.count <= LP_MOMENTS && chronicle.lines.count <= 1024, "too many");
     }
