@@ -11,10 +11,10 @@ include $(srcdir)/cli/collect/sources.am
 if X86_64
 guest_sources += src/arch/x86_64.c src/arch/x86_64_decode.c src/arch/x86_64_decode.h \
 	src/lua/landmarks_x86_64.c
-processor_sources = cli/attach/machine_x86_64.c
+processor_sources = cli/attach/machine_x86_64.c cli/native/instructions_x86_64.c
 else
 guest_sources += src/arch/aarch64.c src/arch/aarch64_decode.h src/lua/landmarks_aarch64.c
-processor_sources = cli/attach/machine_aarch64.c
+processor_sources = cli/attach/machine_aarch64.c cli/native/instructions_aarch64.c
 endif
 
 ARFLAGS = cr

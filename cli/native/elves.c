@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "cli/native/demangle.h"
+#include "cli/native/instructions.h"
 #include "cli/process/program.h"
 
 #define MOST_ELVES 4096
@@ -112,27 +113,6 @@ void lp_code_before(const struct lp_native_elf *elf, uint64_t address, uint8_t *
                          (off_t)(address - size - segment->p_vaddr + segment->p_offset));
 }
 
-/* The length of a call through a pointer that starts at `code`, or 0. One through the table of
- * imports has a fixed callee, and does not count. */
-static size_t pointer_call_length(const uint8_t *code) {
-    static const uint8_t displacement[] = {0, 1, 4, 0};
-    unsigned mode = code[1] >> 6, base = code[1] & 7;
-    if (code[0] != 0xff || (code[1] >> 3 & 7) != 2 || (mode == 0 && base == 5)) return 0;
-    return 2u + displacement[mode] + (mode != 3 && base == 4);
-}
-
-static void read_call(const struct lp_native_elf *elf, struct lp_code_spot *spot) {
-    uint8_t code[8];
-    int32_t distance;
-    lp_code_before(elf, spot->address + 1, code, sizeof code);
-    memcpy(&distance, code + 4, sizeof distance);
-    uint64_t target = spot->address + 1 + (uint64_t)distance;
-    LP_EACH (segment, elf->segments)
-        if (code[3] == 0xe8 && target - segment->p_vaddr < segment->p_filesz) spot->callee = target;
-    for (size_t length = 2; !spot->callee && length < sizeof code; length++)
-        spot->calls_pointer |= pointer_call_length(code + sizeof code - length) == length;
-}
-
 static void find_block(const struct lp_native_elf *elf, struct lp_code_spot *spot) {
     size_t low = 0, high = elf->blocks.count;
     while (low < high) {
@@ -168,7 +148,8 @@ static void examine(struct lp_native_elf *elf, struct lp_code_spot *spot) {
         spot->block_size = symbol->size;
     }
     spot->routine = routine_at(elf, symbol ? symbol->start : spot->block, symbol);
-    read_call(elf, spot);
+    if (!spot->rule.kind) spot->rule = lp_rule_from_code(spot);
+    lp_read_call(spot);
 }
 
 struct lp_code_spot *lp_spot_at(struct lp_elves *elves, struct lp_native_elf *elf,

@@ -9,8 +9,9 @@ enum { FROM_FRAME = LP_REGISTERS, UNCHANGED };
 #define RETURN_ADDRESS (LP_KEPT_REGISTERS - 1)
 #define STUB_OPERATIONS 9 /* of the expression that the linker writes for its stubs */
 
-static const uint8_t kept_registers[LP_KEPT_REGISTERS] = {LP_RBX, LP_RBP, LP_R12, LP_R13,
-                                                          LP_R14, LP_R15, LP_RIP};
+#define CALL_PUSHES_RETURN (LP_RETURN_COLUMN == LP_PC) /* or else leaves it in a register */
+
+static const uint8_t kept_registers[LP_KEPT_REGISTERS] = {LP_KEPT_BY_CALLEE, LP_RETURN_COLUMN};
 
 bool lp_stack_word(const struct lp_stack_copy *stack, uint64_t address, uint64_t *word) {
     if (stack->size < sizeof *word || address - stack->address > stack->size - sizeof *word)
@@ -55,6 +56,14 @@ static bool read_kept(Dwarf_Frame *found, int number, struct lp_rule_place *plac
     return true;
 }
 
+/* Whether the tables say that there is no return address. libdw tells so by giving our own room. */
+static bool is_outermost(Dwarf_Frame *found) {
+    Dwarf_Op room[3], *operations;
+    size_t count;
+    return dwarf_frame_register(found, LP_RETURN_COLUMN, room, &operations, &count) == 0 &&
+           !count && (CALL_PUSHES_RETURN || operations);
+}
+
 struct lp_unwind_rule lp_rule_at(Dwarf_CFI *tables, uint64_t address) {
     struct lp_unwind_rule rule = {LP_RULE_UNKNOWN};
     Dwarf_Frame *found;
@@ -64,19 +73,26 @@ struct lp_unwind_rule lp_rule_at(Dwarf_CFI *tables, uint64_t address) {
         dwarf_frame_info(found, NULL, NULL, &is_signal) >= 0 && read_frame(found, address, &rule);
     for (size_t i = 0; is_read && i < LP_KEPT_REGISTERS; i++)
         is_read = read_kept(found, kept_registers[i], &rule.kept[i]);
-    free(found);
     if (is_read)
-        rule.kind = rule.kept[RETURN_ADDRESS].base == UNCHANGED ? LP_RULE_OUTERMOST
-                    : is_signal                                 ? LP_RULE_INTERRUPTED
-                                                                : LP_RULE_CALLED;
+        rule.kind = is_outermost(found) ? LP_RULE_OUTERMOST
+                    : is_signal         ? LP_RULE_INTERRUPTED
+                                        : LP_RULE_CALLED;
+    free(found);
     return rule;
 }
 
 struct lp_unwind_rule lp_rule_at_entry(void) {
-    struct lp_unwind_rule rule = {LP_RULE_CALLED, {LP_RSP, 8}};
-    for (size_t i = 0; i < RETURN_ADDRESS; i++) rule.kept[i].base = UNCHANGED;
-    rule.kept[RETURN_ADDRESS] = (struct lp_rule_place){FROM_FRAME, -8};
+    struct lp_unwind_rule rule = {LP_RULE_CALLED, {LP_SP, CALL_PUSHES_RETURN ? 8 : 0}};
+    for (size_t i = 0; i < LP_KEPT_REGISTERS; i++) rule.kept[i].base = UNCHANGED;
+    if (CALL_PUSHES_RETURN) rule.kept[RETURN_ADDRESS] = (struct lp_rule_place){FROM_FRAME, -8};
     return rule;
+}
+
+bool lp_rule_saves_at(const struct lp_unwind_rule *rule, uint64_t depth) {
+    for (size_t i = 0; i < LP_KEPT_REGISTERS; i++)
+        if (rule->kept[i].base == FROM_FRAME && (uint64_t)rule->kept[i].offset == -depth)
+            return true;
+    return false;
 }
 
 bool lp_rule_follow(const struct lp_unwind_rule *rule, const struct lp_stack_copy *stack,
@@ -84,20 +100,21 @@ bool lp_rule_follow(const struct lp_unwind_rule *rule, const struct lp_stack_cop
     if (rule->kind < LP_RULE_CALLED) return false;
     uint64_t frame = registers[rule->frame.base] + (uint64_t)rule->frame.offset;
     if ((rule->frame_is_indirect && !lp_stack_word(stack, frame, &frame)) ||
-        frame <= registers[LP_RSP])
+        frame < registers[LP_SP] + CALL_PUSHES_RETURN)
         return false;
     memset(caller, 0, LP_REGISTERS * sizeof *caller);
-    caller[LP_RSP] = frame;
+    caller[LP_SP] = frame;
     for (size_t i = 0; i < LP_KEPT_REGISTERS; i++) {
         struct lp_rule_place place = rule->kept[i];
-        uint64_t *value = &caller[kept_registers[i]];
+        uint64_t *value = &caller[i == RETURN_ADDRESS ? LP_PC : kept_registers[i]];
         *value = registers[kept_registers[i]];
         if (place.base == UNCHANGED) continue;
         uint64_t at =
             (place.base == FROM_FRAME ? frame : registers[place.base]) + (uint64_t)place.offset;
         /* The tables still give the old place of a register that a return has popped. */
-        bool is_popped = i != RETURN_ADDRESS && at < registers[LP_RSP];
+        bool is_popped = i != RETURN_ADDRESS && at < registers[LP_SP];
         if (!is_popped && !lp_stack_word(stack, at, value)) return false;
     }
+    caller[LP_PC] = lp_unsigned_address(caller[LP_PC]);
     return true;
 }

@@ -1,4 +1,4 @@
-/* rules.h: how to get from a frame of x86-64 code to its caller's.
+/* rules.h: how to get from a frame of machine code to its caller's.
  *
  * libdw finds the rule for an address in the elf's unwind tables, which is slow. The rule is then
  * kept in this short form, and following it takes a few loads.
@@ -10,13 +10,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* As DWARF numbers them. */
-enum { LP_RAX, LP_RDX, LP_RCX, LP_RBX, LP_RSI, LP_RDI, LP_RBP, LP_RSP, LP_R8 };
-enum { LP_R12 = 12, LP_R13, LP_R14, LP_R15, LP_RIP, LP_REGISTERS };
+#include "src/arch/processor.h"
 
-#define LP_KEPT_REGISTERS                                                                          \
-    7 /* the six that a callee keeps for its caller, and the return address                        \
-       */
+#define LP_KEPT_REGISTERS (LP_KEPT_COUNT + 1) /* and the return address */
 
 /* The top of a thread's stack, as it was at one moment. */
 struct lp_stack_copy {
@@ -42,6 +38,10 @@ struct lp_unwind_rule lp_rule_at(Dwarf_CFI *tables, uint64_t address);
 
 /* That of code which has pushed nothing since it was called. */
 struct lp_unwind_rule lp_rule_at_entry(void);
+
+/* Whether the rule has a caller's register saved this many bytes below the caller's stack pointer.
+ */
+bool lp_rule_saves_at(const struct lp_unwind_rule *rule, uint64_t depth);
 
 /* Fills in the caller's registers; those that a callee need not keep are 0. Returns false if the
  * rule or the copy does not reach that far. */

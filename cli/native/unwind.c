@@ -4,7 +4,7 @@
 
 static void add_frame(struct lp_unwinding *unwinding, bool has_called) {
     struct lp_native_frame *frame = &unwinding->frames[unwinding->count++];
-    frame->address = frame->registers[LP_RIP] - has_called;
+    frame->address = frame->registers[LP_PC] - has_called;
     frame->spot = lp_space_spot(unwinding->space, unwinding->elves, frame->address);
 }
 
@@ -19,7 +19,7 @@ static bool follow(struct lp_unwinding *unwinding, const struct lp_unwind_rule *
     struct lp_native_frame *last = &unwinding->frames[unwinding->count - 1];
     if (unwinding->count == LP_MAX_NATIVE_FRAMES ||
         !lp_rule_follow(rule, &unwinding->stack, last->registers, last[1].registers) ||
-        !last[1].registers[LP_RIP])
+        !last[1].registers[LP_PC])
         return false;
     add_frame(unwinding, rule->kind == LP_RULE_CALLED);
     return true;

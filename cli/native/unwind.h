@@ -25,7 +25,7 @@ struct lp_unwinding {
 void lp_unwind_begin(struct lp_unwinding *unwinding, const uint64_t registers[LP_REGISTERS]);
 
 /* Each adds the caller of the last frame, if that can be found. The second is for a frame that has
- * nothing on the stack but its return address, whatever the unwind tables say. */
+ * put nothing on the stack since it was called, whatever the unwind tables say. */
 bool lp_unwind_step(struct lp_unwinding *unwinding);
 bool lp_unwind_bare_call(struct lp_unwinding *unwinding);
 

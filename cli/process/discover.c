@@ -1,5 +1,7 @@
 #include "cli/process/discover.h"
 
+#include "src/arch/processor.h"
+
 #define MOST_CODE 8192      /* bytes before a pc in which its prototype is looked for */
 #define LOWEST_OBJECT 65536 /* nothing is mapped below it */
 #define MADE_UP_CLOSURE 4096
@@ -61,10 +63,11 @@ static void search_back(const struct lp_lua_view *view, uint64_t pc) {
 const struct lp_code_range *lp_discover_function(const struct lp_lua_view *view, uint64_t pc,
                                                  const uint64_t *values, size_t count) {
     const struct lp_lua_layout *layout = view->layout;
-    if (layout->trust < LP_TRUST_FUNCTIONS || pc < LOWEST_OBJECT || pc % 4 || pc >> 47) return NULL;
+    if (layout->trust < LP_TRUST_FUNCTIONS || pc < LOWEST_OBJECT || pc % 4 || pc >> LP_ADDRESS_BITS)
+        return NULL;
     if (lp_lua_is_jit(layout)) search_back(view, pc);
     for (size_t i = 0; !lp_lua_is_jit(layout) && i < count; i++)
-        if (values[i] >= LOWEST_OBJECT && values[i] % 8 == 0 && !(values[i] >> 47) &&
+        if (values[i] >= LOWEST_OBJECT && values[i] % 8 == 0 && !(values[i] >> LP_ADDRESS_BITS) &&
             lp_lua_object_type(layout, view->memory, values[i]) == LP_T_FUNCTION &&
             try_closure(view, values[i], pc))
             break;

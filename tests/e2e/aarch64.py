@@ -10,14 +10,17 @@ from pathlib import Path
 
 import harness
 import installed
+import runtimes
+import test_allocations
 from harness import execute, need_program
 
 SYSROOT = Path(os.environ["LUAPROF_SYSROOT"])
 PREFIX = Path(os.environ["LUAPROF_PREFIX"])
-QEMU = (need_program("qemu-aarch64"), "-L", SYSROOT)
+QEMU = (need_program("qemu-aarch64"), "-cpu", "max,pauth-impdef=on", "-L", SYSROOT)
+LARGE_PAGES = ("-p", "65536")
 LUAPROF = (*QEMU, PREFIX / "bin/luaprof")
 SHARED = {"5.1": "-llua5.1", "5.4": "-llua5.4"}
-UNHOOKED = {"5.1": "-lluajit-5.1", "5.4": "-l:liblua5.4.a"}
+PATCHED = {"5.1": "-lluajit-5.1", "5.4": "-l:liblua5.4.a"}
 
 
 class Emulated(installed.Libraries, harness.Case):
@@ -26,7 +29,7 @@ class Emulated(installed.Libraries, harness.Case):
     def build(self, source, *flags):
         program = self.folder / Path(source).stem
         compiler = (need_program("aarch64-linux-gnu-gcc"), f"--sysroot={SYSROOT}", "-o", program)
-        done = execute(*compiler, harness.TESTS / source, *flags, "-lm", "-Wl,-E")
+        done = execute(*compiler, harness.TESTS / source, *flags, "-mbranch-protection=standard", "-lm", "-Wl,-E")
         self.assertEqual(done.returncode, 0, done.stderr)
         return program
 
@@ -40,11 +43,11 @@ class Emulated(installed.Libraries, harness.Case):
             "REMOTERY": f"{self.libdir}/libluaprof-remotery.so",
         }
 
-    def record(self, *command, version="5.4"):
-        words = (*LUAPROF, "run", "-o", self.folder / "out", "--", *QEMU, *command)
+    def record(self, *command, version="5.4", options=()):
+        words = (*LUAPROF, "run", *options, "-o", self.folder / "out", "--", *QEMU, *command)
         done = execute(*words, env=self.environment(version))
         self.assertEqual(done.returncode, 0, done.stderr)
-        return harness.Profile(self.folder / "out")
+        return harness.Profile(self.folder / "out", done)
 
     def doctor(self, *words):
         return re.sub(r"\s+", " ", execute(*words).stdout)
@@ -63,20 +66,40 @@ class Emulated(installed.Libraries, harness.Case):
                 [wait] = [wait for wait in profile.report["waits"] if wait["call"] == "system"]
                 self.assertEqual(harness.names_in(wait["stack"]), ["nap"])
 
-    def test_other_luas_run_unharmed_and_are_explained(self):
+    def test_a_static_lua_and_luajit_are_patched_on_large_pages(self):
         script = self.write("app.lua", installed.SCRIPT)
-        for version, library in UNHOOKED.items():
+        for version, library in PATCHED.items():
             with self.subTest(library):
-                profile = self.record(self.lua(version, library), script, version=version)
-                warnings = " ".join(profile.report["warnings"])
-                self.assertIn("is not hooked, because code is only patched on x86-64", warnings)
+                lua = self.lua(version, library)
+                profile = self.record(*LARGE_PAGES, lua, script, version=version)
+                self.assertEqual([lua["hooked"] for lua in profile.report["runtimes"]], ["patched"])
+                self.assertEqual(profile.coroutine("worker")["resumes"], 100)
+                self.assertEqual(runtimes.blind_spots(profile), [])
 
-    def test_doctor_says_what_does_not_work(self):
-        program = self.lua("5.4", UNHOOKED["5.4"])
+    def test_each_kind_of_entry_is_moved_or_declined(self):
+        code = (f"-I{harness.SOURCE}", harness.SOURCE / "src/arch/aarch64.c")
+        done = execute(*QEMU, self.build("programs/aarch64_entries.c", *code))
+        self.assertEqual((done.returncode, done.stdout, done.stderr), (0, "", ""))
+
+    def test_each_line_gets_its_bytes_and_the_collector_is_timed(self):
+        for version, library in PATCHED.items():
+            with self.subTest(library):
+                command = (self.lua(version, library), test_allocations.ALLOCATING, 16)
+                profile = self.record(*command, options=("--memory-rate=1KB",))
+                test_allocations.Shares.check_shares(self, profile, profile.process.stdout)
+                self.assertGreater(profile.report["gc"]["cycles"], 10)
+
+    def test_a_lua_with_tagged_pointers_is_left_alone(self):
+        tags = ("-E", "GLIBC_TUNABLES=glibc.mem.tagging=1")
+        script = self.write("app.lua", installed.SCRIPT)
+        profile = self.record(*tags, self.lua("5.4", SHARED["5.4"]), script)
+        self.assertIn("its pointers carry memory tags", " ".join(profile.report["warnings"]))
+
+    def test_doctor_knows_what_can_be_patched(self):
+        program = self.lua("5.4", PATCHED["5.4"])
         said = self.doctor(*LUAPROF, "doctor", program)
-        self.assertIn("GAP code patching code is only patched on x86-64", said)
-        self.assertRegex(said, "GAP attaching [^.]* only on x86-64")
-        self.assertIn("GAP hook route none, because code is only patched on x86-64", said)
+        self.assertIn("ok code patching", said)
+        self.assertIn("ok hook route patched", said)
         self.assertIn("for another processor", self.doctor(harness.LUAPROF, "doctor", program))
 
     def test_the_header_and_remotery(self):
@@ -87,7 +110,7 @@ class Emulated(installed.Libraries, harness.Case):
 
     def test_remotery_s_handlers_in_luajit_s_compiled_loops(self):
         """They need the library to read the code of LuaJIT's callbacks."""
-        luajit = self.lua("5.1", UNHOOKED["5.1"])
+        luajit = self.lua("5.1", PATCHED["5.1"])
         driver = f"arg = {{...}} assert(jit.status()) dofile('{harness.TESTS}/remotery/hot.lua')"
         for when in ("early", "late"):
             done = execute(*QEMU, luajit, self.write("a.lua", driver), when, env=self.environment())

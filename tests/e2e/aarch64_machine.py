@@ -10,8 +10,11 @@ from pathlib import Path
 import attaching
 import harness
 import run
+import runtimes
+import test_captures as captures
 
 PROGRAMS = Path("/programs")
+SECONDS = 3
 TESTS = """
     aarch64_machine.Machine
     test_attach_calls
@@ -28,11 +31,11 @@ class Machine(attaching.Case):
     def test_patched_code_stays_guarded(self):
         words = ("lua5.4", "-e", "print('ok', io.open('/proc/self/stat'):read('n')) io.flush() io.read()")
         plain = self.target(*words)
-        run = self.start(*words)
-        recorded = int(run.stdout.readline().split()[1])
+        process = self.start(*words)
+        recorded = int(process.stdout.readline().split()[1])
         self.assertGreater(self.guarded_bytes(plain.pid), 0)
         self.assertEqual(self.guarded_bytes(recorded), self.guarded_bytes(plain.pid))
-        self.assertEqual([lua["hooked"] for lua in self.finish(run).report["runtimes"]], ["patched"])
+        self.assertEqual([lua["hooked"] for lua in self.finish(process).report["runtimes"]], ["patched"])
 
     def registers(self, mode):
         return self.target(PROGRAMS / "aarch64_registers", mode)
@@ -58,6 +61,38 @@ class Machine(attaching.Case):
             pass
         target.send_signal(signal.SIGUSR1)
         self.assertEqual(target.stdout.readline(), "interrupted\n")
+
+
+class Samples(harness.Case):
+    """An emulator's costs are not a processor's, and its clock counts the time for which its host
+    ran something else. So these ask where samples fall, and hold shares only loosely."""
+
+    def captured(self, variant, script, *arguments):
+        command = (*variant.runtime.command, captures.program(script), SECONDS, *variant.arguments)
+        options = ("--scheduler=perf", "--rate=200")
+        return self.profile(*command, *arguments, options=options, env=harness.compile_module())
+
+    def exact_lines(self, profile):
+        exact = captures.by_line(profile) - captures.by_line(profile, "estimated_ns")
+        self.assertGreater(exact.total(), captures.by_function(profile).total() / 2, profile.report["lines"])
+        return captures.shares(exact)
+
+    @runtimes.for_each([captures.PUC[2], captures.INTERPRETED])
+    def test_lines_that_hardly_run_get_no_time(self, variant):
+        lines = self.exact_lines(self.captured(variant, "cold_lines.lua"))
+        self.assertGreater(sum(lines[line] for line in (6, 7, 8, 12)), 95, lines)
+
+    def test_a_function_that_a_trace_inlines(self):
+        lines = self.exact_lines(self.captured(captures.COMPILED, "inlined.lua"))
+        self.assertGreater(lines[5], 70, lines)
+
+    @runtimes.for_each([captures.PUC[2], captures.INTERPRETED])
+    def test_native_frames_under_their_lua_caller(self, variant):
+        profile = self.captured(variant, "busy.lua")
+        self.assertRegex(captures.native_stacks(profile), r"drive[^\n]*;busy_round[^;]*;heavy")
+        shown, own = captures.by_native(profile), captures.own_figures(profile)
+        self.assertGreater(shown["[kernel] getrandom"], 0, shown)
+        self.assertGreater(shown["heavy"], own["heavy"] * 1e9 / 2, (shown, own))
 
 
 def compiled(source, *_, **__):

@@ -68,8 +68,8 @@ def native_stacks(profile):
 
 class Case(attaching.Case):
     def need_captures(self):
-        if not harness.perf_is_allowed() or os.uname().machine != "x86_64":
-            raise unittest.SkipTest("needs perf events on x86-64")
+        if not harness.perf_is_allowed():
+            raise unittest.SkipTest("needs perf events")
 
     def captured(self, *command, options=FAST, **run_options):
         self.need_captures()

@@ -1,16 +1,11 @@
 #include "cli/collect/kernel/captures.h"
 
 #include "cli/collect/tracks/tracks.h"
+#include "cli/native/instructions.h"
 
 #define STACK_BYTES 16384        /* reaches past a C function that has a luaL_Buffer */
 #define SWITCH_TIME (10 * LP_US) /* that the kernel takes on each side of a context switch */
 #define MOST_CREDIT 16           /* periods by which captures may seem to come early */
-
-/* x86-64's general registers and the pc, in the kernel's order. */
-#define REGISTER_MASK 0xff01ff
-static const uint8_t register_order[LP_REGISTERS] = {
-    LP_RAX, LP_RBX,    LP_RCX,    LP_RDX,    LP_RSI, LP_RDI, LP_RBP, LP_RSP, LP_RIP,
-    LP_R8,  LP_R8 + 1, LP_R8 + 2, LP_R8 + 3, LP_R12, LP_R13, LP_R14, LP_R15};
 
 /* The stack follows, and then how much of it could be copied. */
 struct capture_record {
@@ -47,16 +42,13 @@ static struct perf_event_attr event_for(unsigned rate, bool sees_kernel) {
     return (struct perf_event_attr){.config = PERF_COUNT_SW_TASK_CLOCK,
                                     .sample_period = period + period / 61,
                                     .sample_type = PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
-                                    .sample_regs_user = REGISTER_MASK,
+                                    .sample_regs_user = lp_perf_registers,
                                     .sample_stack_user = STACK_BYTES,
                                     .exclude_kernel = !sees_kernel};
 }
 
 struct lp_captures *lp_captures_open(const struct lp_rings *switches, pid_t pid, unsigned rate) {
     struct lp_rings rings;
-#ifndef __x86_64__
-    rate = 0;
-#endif
     if (!rate || (!lp_rings_open_beside(&rings, switches, pid, event_for(rate, true)) &&
                   !lp_rings_open_beside(&rings, switches, pid, event_for(rate, false))))
         return NULL;
@@ -140,9 +132,9 @@ static void take_capture(struct lp_captures *captures, struct lp_track *track,
     struct lp_capture capture = {happening->time,
                                  .stack = {0, LP_MIN(copied, record.stack_size), captures->stack}};
     lp_ring_copy(happening->ring, stack, captures->stack, capture.stack.size);
-    for (size_t i = 0; i < LP_REGISTERS; i++)
-        capture.registers[register_order[i]] = record.registers[i];
-    capture.stack.address = capture.registers[LP_RSP];
+    for (unsigned i = 0; i < LP_REGISTERS; i++)
+        capture.registers[lp_register_in_capture(i)] = record.registers[i];
+    capture.stack.address = capture.registers[LP_SP];
     capture.in_kernel =
         (record.header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
     lp_sampler_take_capture(captures->sampler, track, &capture);

@@ -48,10 +48,11 @@ static struct lp_interpreter *candidate_at(lp_interpreters *all, const struct lp
 /* The registers, and then the words of the frame. 0 for one that the frame does not have. */
 static uint64_t value_at(const struct lp_unwinding *unwinding, size_t frame, size_t place) {
     const uint64_t *registers = unwinding->frames[frame].registers;
-    uint64_t word = 0, address = registers[LP_RSP] + 8 * (place - LP_RIP);
-    if (place < LP_RIP) return registers[place];
-    if (frame + 1 < unwinding->count &&
-        address + sizeof word * LP_KEPT_REGISTERS < unwinding->frames[frame + 1].registers[LP_RSP])
+    uint64_t word = 0, address = registers[LP_SP] + 8 * (place - LP_PC);
+    if (place < LP_PC) return registers[place];
+    uint64_t top = frame + 1 < unwinding->count ? unwinding->frames[frame + 1].registers[LP_SP] : 0;
+    if (address + sizeof word * LP_PUSHED_WORDS < top &&
+        !lp_rule_saves_at(&unwinding->frames[frame].spot->rule, top - address))
         lp_stack_word(&unwinding->stack, address, &word);
     return word;
 }
@@ -60,8 +61,8 @@ static uint64_t value_at(const struct lp_unwinding *unwinding, size_t frame, siz
  * by hand, and always has its pc in the same one. */
 static bool counts(const struct lp_unwinding *unwinding, size_t frame, size_t place,
                    const struct lp_code_range *range) {
-    if (lp_lua_is_jit(range->layout) && place != LP_RBX) return false;
-    return place >= LP_RIP ||
+    if (lp_lua_is_jit(range->layout) && place != LP_LUAJIT_PC) return false;
+    return place >= LP_PC ||
            (frame + 1 < unwinding->count && unwinding->frames[frame + 1].registers[place] !=
                                                 unwinding->frames[frame].registers[place]);
 }
@@ -69,7 +70,7 @@ static bool counts(const struct lp_unwinding *unwinding, size_t frame, size_t pl
 static bool follows_held_instruction(const struct lp_native_frame *frame, struct lp_memory *memory,
                                      const struct lp_code_range *range, uint64_t pc) {
     uint64_t word = pc > range->first ? lp_peek(memory, pc - 4, 4) : 0;
-    for (size_t i = 0; word && i < LP_RIP; i++)
+    for (size_t i = 0; word && i < LP_PC; i++)
         if (frame->registers[i] == word) return true;
     return false;
 }
@@ -106,7 +107,7 @@ void lp_interpreters_vote(lp_interpreters *all, const struct lp_known_code *code
 /* What was seen in the other situation only breaks a tie. */
 static uint64_t merit(const struct lp_interpreter *interpreter, bool is_running, size_t at) {
     return (uint64_t)interpreter->merits[is_running][at] << 20 |
-           interpreter->merits[!is_running][at] << 1 | (at < LP_RIP);
+           interpreter->merits[!is_running][at] << 1 | (at < LP_PC);
 }
 
 /* A place of little merit may hold an old pc, so it does not count even if no other has one. */
@@ -119,7 +120,7 @@ const struct lp_code_range *lp_interpreter_position(const struct lp_interpreter 
     for (size_t at = 0; at < LP_PC_PLACES; at++) {
         uint64_t own = merit(interpreter, frame == 0, at), value = value_at(unwinding, frame, at);
         greatest = LP_MAX(greatest, own);
-        if (own <= of_found || (interpreter->family == LP_LUA_JIT && at != LP_RBX)) continue;
+        if (own <= of_found || (interpreter->family == LP_LUA_JIT && at != LP_LUAJIT_PC)) continue;
         const struct lp_code_range *range = lp_code_range_at(code, value);
         if (!range) continue;
         found = range;
@@ -132,7 +133,7 @@ const struct lp_code_range *lp_interpreter_position(const struct lp_interpreter 
 uint64_t lp_interpreter_values(const struct lp_interpreter *interpreter,
                                const struct lp_unwinding *unwinding, size_t frame,
                                uint64_t values[LP_PC_PLACES]) {
-    size_t best = LP_RBX;
+    size_t best = LP_LUAJIT_PC;
     for (size_t at = 0; at < LP_PC_PLACES; at++) {
         values[at] = value_at(unwinding, frame, at);
         if (interpreter->family != LP_LUA_JIT &&

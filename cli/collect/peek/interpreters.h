@@ -12,7 +12,7 @@
 #include "cli/native/unwind.h"
 #include "cli/process/code.h"
 
-#define LP_PC_PLACES (LP_RIP + 32)
+#define LP_PC_PLACES (LP_PC + 32)
 
 /* A function that may be the loop. */
 struct lp_interpreter {

@@ -1,6 +1,6 @@
 #include "cli/collect/peek/positions.h"
 
-#include "cli/native/fetches.h"
+#include "cli/native/instructions.h"
 #include "cli/process/discover.h"
 #include "src/lua/jumps.h"
 #include "src/lua/traces.h"
@@ -42,8 +42,9 @@ static bool is_about_to_fetch(struct lp_map *known, const struct lp_native_frame
     uint64_t key = key_of(frame->address, OF_FETCH);
     uint32_t registers = lp_map_get(known, key);
     if (!registers)
-        lp_map_put(known, key, registers = lp_fetching_registers(frame->spot) | 1u << LP_RIP);
-    for (size_t i = 0; i < LP_RIP; i++)
+        lp_map_put(known, key,
+                   registers = lp_fetching_registers(frame->spot) | 1u << LP_SP /* not 0 */);
+    for (size_t i = 0; i < LP_PC; i++)
         if (registers >> i & 1 && frame->registers[i] == pc) return true;
     return false;
 }

@@ -2,6 +2,7 @@
 
 #include "cli/collect/peek/natives.h"
 #include "cli/collect/peek/positions.h"
+#include "cli/native/instructions.h"
 #include "cli/process/discover.h"
 
 /* The work on one capture. */
@@ -56,20 +57,22 @@ static void set_lua(struct study *study, size_t count, uint32_t frames, bool has
     study->part.count = study->part.helpers = count;
 }
 
-/* While LuaJIT calls a C function, r15 holds it and the pc is not the caller's. In a builtin that
- * is part of the loop, the pc tells which. Returns false if the loop only guards a call. */
+/* While LuaJIT calls a C function, the pc is not the caller's. In a builtin that is
+ * part of the loop, the pc tells which. Returns false if the loop only guards a call. */
 static bool take_luajit_callee(struct study *study, size_t at) {
     const struct lp_native_frame *frame = &study->unwinding->frames[at];
     if (!at || !frame->spot->calls_pointer) {
-        if (!study->tip.frames) has_number(study, frame->registers[LP_RBX]);
+        if (!study->tip.frames) has_number(study, frame->registers[LP_LUAJIT_PC]);
         if (!study->tip.callee) study->flags |= LP_SAMPLE_INTERPRETED;
         return true;
     }
-    if (study->tip.frames) {
+    uint64_t callee;
+    if (lp_luajit_only_guards(frame->spot)) return false;
+    if (study->tip.frames || !lp_luajit_callee(frame, &callee)) {
         if (!frame[-1].spot || !has_number(study, lp_frame_entry(frame - 1)))
             study->tip.callee = LP_SOME_C_FUNCTION;
-    } else if (!has_number(study, frame->registers[LP_R15])) {
-        return frame[-1].spot && lp_frame_entry(frame - 1) == frame->registers[LP_R15];
+    } else if (!has_number(study, callee)) {
+        return frame[-1].spot && lp_frame_entry(frame - 1) == callee;
     }
     study->part.helpers = 1;
     return true;
@@ -120,7 +123,7 @@ static const struct lp_interpreter *interpreter_of(struct study *study, size_t a
 
 static bool take_trace(struct study *study, size_t at) {
     struct lp_compiled_frames found = lp_compiled_frames(
-        study->peek, study->track, study->unwinding->frames[at].registers[LP_RIP]);
+        study->peek, study->track, study->unwinding->frames[at].registers[LP_PC]);
     if (!found.is_trace) return false;
     set_lua(study, at, found.stack, true);
     study->flags |= LP_SAMPLE_COMPILED | (found.is_exact ? 0 : LP_SAMPLE_ESTIMATED);
@@ -132,10 +135,8 @@ static bool take_trace(struct study *study, size_t at) {
 static void unwind_routine_of_trace(struct study *study) {
     struct lp_unwinding *unwinding = study->unwinding;
     const struct lp_code_spot *spot = unwinding->frames[0].spot;
-    uint64_t address;
     if (lp_may_be_interpreter(spot) && spot->routine->elf->symbols.lua_end &&
-        lp_stack_word(&unwinding->stack, unwinding->stack.address, &address) &&
-        lp_code_trace_at(study->code, address))
+        lp_code_trace_at(study->code, lp_return_of_routine(unwinding, &study->peek->remote.memory)))
         lp_unwind_bare_call(unwinding);
 }
 
