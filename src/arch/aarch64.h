@@ -19,6 +19,7 @@ enum { LP_SP = 31, LP_PC, LP_REGISTERS };
 #define LP_LUAJIT_SAVED_PC(gc64) 8
 #define LP_LUAJIT_FRAME_SIZE 208
 #define LP_LUAJIT_CODE_UNIT 4
+#define LP_LUAJIT_NAMES_TRACE false
 
 static inline uint64_t lp_thread_pointer(void) {
     uint64_t pointer;

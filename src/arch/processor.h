@@ -15,6 +15,7 @@
  *   LP_LUAJIT_SAVED_PC(gc64)    Where it saves that in its C frame.
  *   LP_LUAJIT_FRAME_SIZE        The size of that frame.
  *   LP_LUAJIT_CODE_UNIT         The bytes in which LuaJIT counts machine code.
+ *   LP_LUAJIT_NAMES_TRACE       Whether a trace stores its number as the VM's state, and not 0.
  *
  * These define functions in assembly:
  *

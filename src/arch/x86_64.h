@@ -18,6 +18,7 @@ enum { LP_R12 = 12, LP_R13, LP_R14, LP_R15, LP_PC, LP_REGISTERS };
 #define LP_LUAJIT_SAVED_PC(gc64) ((gc64) ? 24 : 28)
 #define LP_LUAJIT_FRAME_SIZE 96
 #define LP_LUAJIT_CODE_UNIT 1
+#define LP_LUAJIT_NAMES_TRACE true
 
 static inline uint64_t lp_thread_pointer(void) {
     uint64_t pointer;

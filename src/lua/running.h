@@ -6,6 +6,7 @@
 #ifndef LP_LUA_RUNNING_H
 #define LP_LUA_RUNNING_H
 
+#include "src/arch/processor.h"
 #include "src/lua/walk.h"
 
 /* Offsets from the global state, learnt on the way. Start them at 0. */
@@ -18,9 +19,12 @@ struct lp_jit_offsets {
 /* The VM's state is the number of the running trace, or one of these complemented. */
 enum { LP_IN_INTERPRETER, LP_IN_C, LP_IN_COLLECTOR, LP_IN_TRACE_EXIT };
 
+#define LP_SOME_TRACE 65536 /* stands for the number of a trace that does not tell it */
+
 /* Tarantool's LuaJIT has two more states after the interpreter's, which are parts of that. */
 LP_INLINE int32_t lp_jit_vm_state(struct lp_memory *memory, uint64_t address, bool has_more) {
     int32_t vm = lp_peek_int(memory, address);
+    if (!LP_LUAJIT_NAMES_TRACE && !vm) return LP_SOME_TRACE;
     if (!has_more || vm >= 0) return vm;
     return ~vm <= 2 ? ~LP_IN_INTERPRETER : vm + 2;
 }

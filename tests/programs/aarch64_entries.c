@@ -18,7 +18,7 @@ typedef long function(long);
 enum { WITH_PAD = 9, MOVABLE = 10, ALL = 15 };
 extern uint8_t entries[], trampolines[];
 // clang-format off
-__asm__(".text\n .arch armv8.5-a\n .balign 65536\n entries:\n"
+__asm__(".text\n .arch armv8.5-a\n .globl entries, trampolines\n .balign 65536\n entries:\n"
         ENTRY("bti c\n add x0, x0, 7\n ret")
         ENTRY("paciasp\n stp x29, x30, [sp, -16]!\n ldp x29, x30, [sp], 16\n autiasp\n ret")
         ENTRY("bti c\n pacibsp\n add x0, x0, 1\n retab")
