@@ -10,6 +10,7 @@
 #include "preload/lua/modules.h"
 #include "preload/lua/nginx.h"
 #include "preload/lua/scripts.h"
+#include "preload/lua/services.h"
 #include "preload/lua/stacks.h"
 #include "src/lua/behaviour.h"
 
@@ -96,6 +97,7 @@ static LP_NOINLINE bool record_start(uint64_t tagged, long b, long c) {
     if (has_body) lp_write_long(lp_now(), LP_LONG_START, &start, sizeof start, NULL);
     if (LP_UNLIKELY(LP_LOAD(lp_is_nginx)) && has_body && !lp_self.state)
         lp_nginx_record_handler(lp_now(), tagged);
+    if (LP_UNLIKELY(LP_LOAD(lp_has_services))) lp_service_record_name(tagged);
     atomic_fetch_add_explicit(&unfinished, has_body, memory_order_relaxed);
     lp_writer_end();
     return has_body;
@@ -336,6 +338,7 @@ LP_INLINE long close(HOOK_PARAMETERS) {
     if (global && LP_LOAD(unfinished) >= CENSUS_FROM && lp_thread_ready())
         lp_census(layout, global);
     if (global) write_news(LP_STATE_CLOSING, global);
+    lp_service_forget(global);
     bool closes_another = lp_is_closing_state;
     lp_is_closing_state = true;
     long result = enter_other(hook, tagged, b, c, d, e, f);

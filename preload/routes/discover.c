@@ -17,6 +17,7 @@
 #include "preload/loader/old_glibc.h"
 #include "preload/loader/patch.h"
 #include "preload/lua/nginx.h"
+#include "preload/lua/services.h"
 #include "preload/routes/install.h"
 #include "src/wire/text.h"
 
@@ -134,6 +135,7 @@ static void examine(const struct dl_phdr_info *info) {
     if (LP_LOAD(lp_session.recording)) lp_api_link(&elf);
     if (object.entries == _DYNAMIC || runtime_with(elf.segments)) return;
     lp_nginx_examine(object);
+    lp_services_examine(object);
     bool exported = exports_lua(object), is_program = !info->dlpi_name[0];
     if (exported) lp_elf_find_lua(&elf, lp_dynamic_symbols(object), &api);
     if (!api.family && LP_LOAD(lp_session.recording) &&

@@ -131,7 +131,8 @@ static enum lp_error_form read_table(struct lp_tables *tables, uint64_t value, c
         return LP_ERROR_MESSAGE;
     }
     if (add_fields(tables, nodes, text)) return LP_ERROR_DATA;
-    bool is_empty = nodes.at && !has_items && !has_values(tables, nodes);
+    bool is_empty = nodes.at && !has_items && !has_values(tables, nodes) &&
+                    !lp_table_has_metatable(tables, value);
     add(text, is_empty ? "{}" : "(a table)");
     return is_empty ? LP_ERROR_EMPTY : LP_ERROR_TABLE;
 }

@@ -59,6 +59,16 @@ uint64_t lp_node_named(const struct lp_tables *tables, struct lp_nodes nodes, co
     return 0;
 }
 
+/* Lua 5.1 keeps it before the array, and later ones after the nodes. 5.5 has no field between. */
+bool lp_table_has_metatable(const struct lp_tables *tables, uint64_t value) {
+    const struct lp_lua_layout *layout = tables->layout;
+    unsigned offset = lp_lua_is_jit(layout)                        ? 4u * layout->reference
+                      : layout->family == LP_LUA_51                ? tables->form.nodes - 16u
+                      : lp_lua_traits_of(layout)->array_grows_down ? tables->form.nodes + 8u
+                                                                   : tables->form.nodes + 16u;
+    return lp_lua_reference(layout, tables->memory, table_in(tables, value) + offset) != 0;
+}
+
 /* In PUC Lua the address of the array comes just before that of the nodes. LuaJIT's array starts
  * with the item 0. */
 bool lp_table_has_items(const struct lp_tables *tables, uint64_t value, uint64_t *text) {

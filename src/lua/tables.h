@@ -49,6 +49,8 @@ uint64_t lp_node_named(const struct lp_tables *tables, struct lp_nodes nodes, co
 /* The address of the text of a value that is a string, or 0. */
 uint64_t lp_text_in(const struct lp_tables *tables, uint64_t value);
 
+bool lp_table_has_metatable(const struct lp_tables *tables, uint64_t value);
+
 /* Whether the table in a value has an array part. `text` gets the address of the text of its first
  * item, or 0. */
 bool lp_table_has_items(const struct lp_tables *tables, uint64_t value, uint64_t *text);

@@ -69,6 +69,54 @@ void lp_delays_see_sample(struct lp_delays *delays, const struct lp_thread *thre
                     (struct lp_spent){LP_PART_CPU, stack, .ns = ns});
 }
 
+static bool is_in_lua(const struct lp_delays *delays, uint32_t stack) {
+    const struct lp_names *names = delays->lens->names;
+    uint32_t lead = lp_lead_frame(delays->lens, stack);
+    return lp_is_lua(lp_function_of(names, lp_frame_of(names, lead)->function));
+}
+
+/* The thread's latest stall, if that ended within `slack` of the span's end. It may have given
+ * its answer and not yet yielded, so one that goes on counts if it began with the span. */
+static struct lp_delay stall_with(struct lp_delays *delays, const struct lp_thread *thread,
+                                  struct lp_window span, uint64_t slack) {
+    if (thread->handle >= delays->threads.count) return (struct lp_delay){0};
+    const struct lp_delayed_thread *own = &delays->threads.items[thread->handle];
+    if (thread->top && own->hold_begin >= span.begin && own->hold_begin <= span.begin + slack &&
+        span.end >= own->hold_begin + delays->least_stall)
+        return (struct lp_delay){own->hold_begin, span.end, span.end - own->hold_begin,
+                                 lp_heaviest_stack(&own->hold, delays->lens, LP_PART_CPU)};
+    for (size_t i = own->log.count; i-- && own->log.items[i].end + slack >= span.end;)
+        if (own->log.items[i].held_ns >= delays->least_stall) return own->log.items[i];
+    return (struct lp_delay){0};
+}
+
+/* Another thread's stall that `thread` seems to have waited for in that span, with only the time
+ * that they share; else its stack is 0. */
+static struct lp_delay stall_behind(struct lp_delays *delays, const struct lp_thread *thread,
+                                    struct lp_window span, uint64_t slack) {
+    LP_EACH (other, delays->model->threads) {
+        if (!other->ordinal || other == thread || other->pid != thread->pid) continue;
+        struct lp_delay stall = stall_with(delays, other, span, slack);
+        stall.begin = LP_MAX(stall.begin, span.begin);
+        if (stall.stack && stall.end >= stall.begin + (span.end - span.begin) / 2 &&
+            is_in_lua(delays, stall.stack))
+            return stall;
+    }
+    return (struct lp_delay){0};
+}
+
+/* A thread that is held outside Lua until another's stall ends has waited for a lock around Lua. */
+static uint32_t holder_of(struct lp_delays *delays, const struct lp_delayed_thread *own,
+                          struct lp_delay hold, uint32_t body) {
+    size_t handle = (size_t)(own - delays->threads.items);
+    uint32_t stack = lp_heaviest_stack(&own->hold, delays->lens, LP_PART_CPU), other = 0;
+    if (!is_in_lua(delays, stack) && handle < delays->model->threads.count)
+        other = stall_behind(delays, &delays->model->threads.items[handle],
+                             (struct lp_window){hold.begin, hold.end}, (hold.end - hold.begin) / 4)
+                    .stack;
+    return other ? other : stack ? stack : body;
+}
+
 /* The hold takes the place of the preemptions within it. With no stack to name, it is excused. */
 void lp_delays_end_hold(struct lp_delays *delays, struct lp_delayed_thread *own, uint64_t time,
                         uint32_t body) {
@@ -82,16 +130,16 @@ void lp_delays_end_hold(struct lp_delays *delays, struct lp_delayed_thread *own,
         hold.begin = LP_MIN(hold.begin, within->begin);
         hold.end = LP_MAX(hold.end, within->end);
     }
-    if (time - hold.begin < preempted + delays->least_hold) return;
+    if (time - hold.begin < preempted + lp_least_hold(delays)) return;
     hold.held_ns = time - hold.begin - preempted;
-    hold.stack = lp_heaviest_stack(&own->hold, delays->lens, LP_PART_CPU);
-    if (!hold.stack) hold.stack = body;
+    hold.stack = holder_of(delays, own, hold, body);
     own->log.count = before;
     append(&own->log, hold);
 }
 
-bool lp_delays_is_idle(struct lp_delays *delays, const struct lp_model *model,
-                       const struct lp_thread *thread, const struct lp_wait *wait) {
+bool lp_delays_is_idle(struct lp_delays *delays, const struct lp_thread *thread,
+                       const struct lp_wait *wait) {
+    const struct lp_model *model = delays->model;
     const struct lp_delayed_thread *own = lp_delays_of(delays, thread->handle);
     if (!wait->call ||
         (thread->top && model->coroutines.items[thread->top].ordinal != own->scheduler))
@@ -100,10 +148,11 @@ bool lp_delays_is_idle(struct lp_delays *delays, const struct lp_model *model,
     return fitness != LP_NEVER_IDLE && fitness >= own->fitness;
 }
 
-bool lp_delays_see_wait(struct lp_delays *delays, const struct lp_model *model,
-                        const struct lp_thread *thread, const struct lp_wait *wait) {
+bool lp_delays_see_wait(struct lp_delays *delays, const struct lp_thread *thread,
+                        const struct lp_wait *wait) {
+    const struct lp_model *model = delays->model;
     struct lp_delayed_thread *own = lp_delays_of(delays, thread->handle);
-    if (!lp_delays_is_idle(delays, model, thread, wait)) {
+    if (!lp_delays_is_idle(delays, thread, wait)) {
         if (wait->asleep_ns) lp_delays_see_sample(delays, thread, wait->stack, wait->asleep_ns);
         return false;
     }
@@ -148,11 +197,23 @@ static void search_log(struct delay_search *search, const struct lp_delay_log *l
     }
 }
 
+/* Returns how much of `unexplained` was behind another thread's stall. */
+static uint64_t explain_by_stall(struct lp_delays *delays, const struct lp_thread *thread,
+                                 const struct delay_search *search, uint64_t unexplained,
+                                 struct lp_spending *spending) {
+    if (unexplained < delays->least_stall / 2) return 0;
+    struct lp_delay stall = stall_behind(delays, thread, search->span, search->slack);
+    uint64_t ns = LP_MIN(stall.end - stall.begin, unexplained);
+    if (ns) lp_spending_add(spending, (struct lp_spent){LP_PART_RUNNABLE, stall.stack, 0, 1, ns});
+    return ns;
+}
+
 uint64_t lp_delays_explain(struct lp_delays *delays, const struct lp_thread *thread,
                            struct lp_window span, uint64_t usual_ns, struct lp_spending *spending) {
     const struct lp_delayed_thread *own = lp_delays_of(delays, thread->handle);
     uint64_t busy_since = LP_MAX(span.begin, LP_MAX(own->woke, own->turns[0]));
-    struct delay_search mine = {span, busy_since, 2 * usual_ns + LP_MS};
+    uint64_t noise = lp_delays_noise(delays, span.end);
+    struct delay_search mine = {span, busy_since, 2 * usual_ns + LP_MS + noise};
     struct delay_search others = {span, span.end, mine.slack};
     search_log(&mine, &own->log, spending);
     search_log(&others, process_log(delays, thread->pid), NULL);
@@ -162,11 +223,10 @@ uint64_t lp_delays_explain(struct lp_delays *delays, const struct lp_thread *thr
     excused = LP_MIN(LP_MAX(excused, others.excused_ns), rest);
     if (excused)
         lp_spending_add(spending, (struct lp_spent){LP_PART_RUNNABLE, .count = 1, .ns = excused});
-    if (own->woke > span.begin) {
-        uint64_t noise = lp_delays_noise(delays, span.end);
-        spending->doubt_ns += LP_MIN(LP_MIN(own->slept_ns, rest - excused), noise);
-    }
-    return span.end - span.begin - (rest - excused);
+    rest -= excused;
+    rest -= explain_by_stall(delays, thread, &mine, rest - LP_MIN(usual_ns, rest), spending);
+    if (own->woke > span.begin) spending->doubt_ns += LP_MIN(LP_MIN(own->slept_ns, rest), noise);
+    return span.end - span.begin - rest;
 }
 
 static void free_thread(struct lp_delayed_thread *own) {

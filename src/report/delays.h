@@ -3,7 +3,7 @@
  * Nothing says when a suspended coroutine became ready. But none was ready when its loop last went
  * to sleep, and a loop runs what is ready within two turns. What held or preempted the thread after
  * that has delayed the coroutine. So has what interrupted a wait that was otherwise of usual
- * length.
+ * length, and another thread's stall that fills most of a wait and ends with it.
  */
 #ifndef LP_REPORT_DELAYS_H
 #define LP_REPORT_DELAYS_H
@@ -33,10 +33,11 @@ struct lp_delayed_thread {
     uint64_t scheduler;      /* the last coroutine that resumed another, and had never yielded */
 };
 
-/* Start it zeroed, but for `lens` and `least_hold`. */
+/* Start it zeroed, but for `model`, `lens` and `least_stall`. */
 struct lp_delays {
+    const struct lp_model *model;
     struct lp_lens *lens;
-    uint64_t least_hold;
+    uint64_t least_stall;
     LP_ARRAY(struct lp_delayed_thread) threads; /* by handle */
     LP_ARRAY(struct lp_delay_log) processes;    /* when any of its threads was preempted */
     struct lp_map process_index;
@@ -47,13 +48,19 @@ static inline struct lp_delayed_thread *lp_delays_of(struct lp_delays *delays, u
     return LP_AT(delays->threads, thread);
 }
 
+/* Shorter holds are not named. */
+static inline uint64_t lp_least_hold(const struct lp_delays *delays) {
+    return delays->least_stall / 4 + 1;
+}
+
 void lp_delays_end_hold(struct lp_delays *delays, struct lp_delayed_thread *own, uint64_t time,
                         uint32_t body);
 
 /* The thread turns from one piece of work to another. `body` stands for the one that ends. */
 static inline void lp_delays_switch(struct lp_delays *delays, struct lp_delayed_thread *own,
                                     uint64_t time, uint32_t body) {
-    if (time >= own->hold_begin + delays->least_hold) lp_delays_end_hold(delays, own, time, body);
+    if (time >= own->hold_begin + lp_least_hold(delays))
+        lp_delays_end_hold(delays, own, time, body);
     own->hold_begin = time;
     own->hold.count = 0;
 }
@@ -69,12 +76,12 @@ void lp_delays_see_sample(struct lp_delays *delays, const struct lp_thread *thre
                           uint64_t ns);
 
 /* Whether the thread has nothing to do in that wait. */
-bool lp_delays_is_idle(struct lp_delays *delays, const struct lp_model *model,
-                       const struct lp_thread *thread, const struct lp_wait *wait);
+bool lp_delays_is_idle(struct lp_delays *delays, const struct lp_thread *thread,
+                       const struct lp_wait *wait);
 
 /* A wait has ended. Returns whether it was idle. */
-bool lp_delays_see_wait(struct lp_delays *delays, const struct lp_model *model,
-                        const struct lp_thread *thread, const struct lp_wait *wait);
+bool lp_delays_see_wait(struct lp_delays *delays, const struct lp_thread *thread,
+                        const struct lp_wait *wait);
 
 /* How long a thread that wakes may have to wait for a CPU, which the kernel shows as more sleep. */
 uint64_t lp_delays_noise(const struct lp_delays *delays, uint64_t now);

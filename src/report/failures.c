@@ -66,6 +66,7 @@ char *lp_message_label(struct lp_lens *lens, uint32_t stack, const char *message
         const char *slash = memrchr(message, '/', strcspn(message, ":"));
         message = slash + 1;
     }
+    message += strspn(message, " \t\r\n");
     return lp_format("%.*s", (int)strcspn(message, "\n"), message);
 }
 

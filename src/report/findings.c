@@ -132,9 +132,9 @@ static uint64_t weight(const struct lp_finding *finding) {
     return finding->tally.count * (finding->is_held ? LEAK_WEIGHT : UNHELD_WEIGHT);
 }
 
-/* What a stall cost its own requests comes after all else, and what it cost others last. */
+/* What a stall cost its own requests comes after all else, and what any code cost others last. */
 static int echo_rank(const struct lp_finding *finding) {
-    return finding->is_echo ? 1 + (finding->cause == LP_PART_RUNNABLE) : 0;
+    return lp_only_tells_cost(finding) + (finding->cause == LP_PART_RUNNABLE);
 }
 
 static int worst_first(const void *a, const void *b) {

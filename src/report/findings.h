@@ -78,6 +78,11 @@ static inline bool lp_is_stall(const struct lp_finding *finding) {
            !(finding->share > 0);
 }
 
+/* Slow requests for which a stall or other code is to blame. These are sorted last. */
+static inline bool lp_only_tells_cost(const struct lp_finding *finding) {
+    return finding->is_echo || finding->cause == LP_PART_RUNNABLE;
+}
+
 static inline bool lp_is_about_memory(const struct lp_finding *finding) {
     return finding->kind == LP_FOUND_GC || finding->kind == LP_FOUND_GROWTH;
 }

@@ -11,10 +11,21 @@
 
 enum ownership { UNJUDGED, USERS, LIBRARY };
 
-static const char *const installed[] = {"*/share/lua/*",    "*/lib/lua/*",   "*/lib64/lua/*",
-                                        "*/share/luajit*",  "*/lualib/*",    "lualib/*",
-                                        "*lua_modules/*",   "*/.luarocks/*", "*/lib/prosody/*",
-                                        "*/nvim/runtime/*", "vim/*",         NULL};
+static const char *const installed[] = {
+    "*/share/lua/*",
+    "*/lib/lua/*",
+    "*/lib64/lua/*",
+    "*/share/luajit*",
+    "*/lualib/*",
+    "lualib/*",
+    "*lua_modules/*",
+    "*/.luarocks/*",
+    "*/lib/prosody/*",
+    "*/nvim/runtime/*",
+    "vim/*",
+    "builtin/*",
+    NULL,
+};
 
 /* A glob may leave out the folders before it. */
 static bool matches(const char *const *globs, const char *file) {
@@ -133,6 +144,7 @@ static char *label(const struct lp_names *names, uint32_t id, int32_t line) {
         return native_label(lp_function_name(names, id), lp_text_of(names, function->file));
     if (!lp_is_lua(function)) return lp_copy(lp_function_name(names, id));
     char *place = lp_place_label(names, id, line > 0 ? line : function->defined);
+    if (strcmp(lp_function_name(names, id), place) == 0) return place; /* named after its file */
     char *text = lp_format("%s %s", lp_function_name(names, id), place);
     free(place);
     return text;

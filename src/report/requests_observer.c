@@ -102,7 +102,7 @@ static void on_pause(struct lp_observer *observer, const struct lp_thread *threa
 static void on_poll(struct lp_observer *observer, const struct lp_thread *thread,
                     const struct lp_wait *wait) {
     struct lp_requests *requests = (struct lp_requests *)observer;
-    if (!lp_delays_see_wait(&requests->delays, observer->model, thread, wait)) return;
+    if (!lp_delays_see_wait(&requests->delays, thread, wait)) return;
     requests->turns++;
     requests->last_turn = observer->model->now;
 }
@@ -156,7 +156,7 @@ void lp_requests_init(struct lp_requests *requests, struct lp_model *model, stru
                                      .lens = lens,
                                      .threshold = threshold,
                                      .handlers = {.routers.lens = lens, .yields.lens = lens},
-                                     .delays = {lens, LP_MAX(threshold / 4, 1)},
+                                     .delays = {model, lens, threshold},
                                      .sites.names = &model->names};
     lp_model_observe(model, &requests->observer);
 }

@@ -48,14 +48,20 @@ static bool compares_text(const char *line) {
     return false;
 }
 
+/* A further branch that compares with anything, as in `elseif op == SET`. */
+static bool is_further_case(const char *line) {
+    return strncmp(line + strspn(line, " \t"), "elseif ", 7) == 0 && strstr(line, "==");
+}
+
 /* The last branch of such a choice is a plain `else`. */
 static bool is_chosen_by_text(const struct lp_names *names, uint32_t frame) {
     int32_t reach = LINES_OF_A_CHOICE;
+    if (is_further_case(lp_source_at(names, frame, 1))) return true;
     for (int32_t back = 0; back <= reach; back++) {
         const char *line = lp_source_at(names, frame, -back);
         line += strspn(line, " \t");
         if (back && (strncmp(line, "end", 3) == 0 || strstr(line, " end"))) return false;
-        if (compares_text(line)) return true;
+        if (compares_text(line) || is_further_case(line)) return true;
         if (strncmp(line, "else", 4) == 0) reach = LP_CONTEXT_LINES;
     }
     return false;

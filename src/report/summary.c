@@ -13,6 +13,7 @@
 #define COMMAND_WIDTH 40
 #define FEW_SAMPLES 10
 #define FEW_REQUESTS 20
+#define MOST_CAUSES 5
 #define SLIGHT 100            /* a row needs one part in this many of its table's time */
 #define SHORTEST_WAIT 1000000 /* nanoseconds in all, for a wait to be worth a row */
 
@@ -361,17 +362,22 @@ static size_t count_lines(struct page page) {
     return lines;
 }
 
-/* Why requests were slow matters more than the figures of the loop. `rows` is room for a change. */
-static void keep_slow_finding(struct page *page, size_t rows[SECTIONS]) {
+/* Each cause of slow requests matters more than the figures of the loop and its functions. `rows`
+ * is room for a change. */
+static void keep_causes_of_slowness(struct page *page, size_t rows[SECTIONS]) {
     const struct lp_findings *findings = &page->report->findings;
-    size_t shown = page->rows[FINDINGS];
-    struct page other = *page;
-    if (shown == allowances[0][FINDINGS] || shown >= findings->list.count ||
-        findings->list.items[shown].kind != LP_FOUND_SLOW)
-        return;
-    other.rows = memcpy(rows, allowances[LP_COUNT(allowances) - 1], sizeof allowances[0]);
-    rows[FINDINGS] = shown + 1;
-    if (count_lines(other) <= SCREEN_LINES) *page = other;
+    size_t causes = 0;
+    bool has_slow = false;
+    LP_EACH (finding, findings->list) {
+        if (causes == MOST_CAUSES || lp_only_tells_cost(finding)) break;
+        has_slow |= finding->kind == LP_FOUND_SLOW;
+        causes++;
+    }
+    if (!has_slow || causes <= page->rows[FINDINGS]) return;
+    page->rows = memcpy(rows, allowances[LP_COUNT(allowances) - 1], sizeof allowances[0]);
+    rows[FINDINGS] = causes;
+    while (count_lines(*page) > SCREEN_LINES && rows[FUNCTIONS]) rows[FUNCTIONS]--;
+    while (count_lines(*page) > SCREEN_LINES && rows[FINDINGS] > 1) rows[FINDINGS]--;
 }
 
 /* Warnings are rare, and take no room from the rest. */
@@ -385,7 +391,7 @@ void lp_report_write_summary(struct lp_report *report, struct lp_screen screen, 
     for (size_t i = 1; i < LP_COUNT(allowances) && count_lines(page) > SCREEN_LINES; i++)
         page.rows = allowances[i];
     size_t rows[SECTIONS];
-    keep_slow_finding(&page, rows);
+    keep_causes_of_slowness(&page, rows);
     print_sections(&page);
     print_warnings(&page);
     free(page.functions.items);

@@ -310,9 +310,11 @@ void lp_traveller_arrive(struct lp_requests *requests, const struct lp_coroutine
 
 /* Resumes */
 
-/* Steps towards the median. */
+/* Steps towards the median, by long steps at first. */
 static inline void note_length(struct lp_yield_place *place, uint64_t length) {
     uint64_t step = place->usual_ns / 16 + 1000;
+    if (place->first_wakes < SETTLING_WAKES)
+        step = place->first_wakes++ ? place->usual_ns / 2 + 1000 : length;
     if (length > place->usual_ns)
         place->usual_ns += LP_MIN(step, length - place->usual_ns);
     else
@@ -419,7 +421,7 @@ static uint64_t scheduled_until(struct lp_requests *requests, int32_t pid) {
     const struct lp_model *model = requests->observer.model;
     LP_EACH (thread, model->threads)
         if (thread->ordinal && thread->pid == pid &&
-            lp_delays_is_idle(&requests->delays, model, thread, &thread->wait))
+            lp_delays_is_idle(&requests->delays, thread, &thread->wait))
             return model->now;
     return requests->last_turn;
 }

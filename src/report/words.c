@@ -53,16 +53,35 @@ static enum lp_purpose purpose_of_line(const char *line) {
     return LP_TO_WORK;
 }
 
+static bool is_within(const char *text, const char *end, const char *word) {
+    return memmem(text, (size_t)(end - text), word, strlen(word)) != NULL;
+}
+
+/* Whatever its name, a call takes input if its result is called a job. So does a `get` with no
+ * arguments and a use for its result, which is a queue's. `callee` is empty if it is not known. */
+static bool takes_next(const char *line, const char *callee) {
+    static const char *const results[] = {"local job = ", "local task = ", "local work = "};
+    for (size_t i = 0; i < LP_COUNT(results); i++) {
+        const char *call = strstr(line, results[i]);
+        if (call && strchr(call, '(') && is_within(call, strchr(call, '('), callee)) return true;
+    }
+    const char *get = strstr(line, ":get()");
+    return get && strcspn(line, "=(") < (size_t)(get - line) && strstr("get", callee);
+}
+
 /* A library's function may have passed the call on to another, so the line tells more of it. */
 enum lp_purpose lp_purpose_of(struct lp_lens *lens, uint32_t caller, uint32_t callee) {
     const struct lp_names *names = lens->names;
     const struct lp_frame *from = lp_frame_of(names, caller);
     uint32_t function = lp_frame_of(names, callee)->function;
+    const char *name = lp_function_name(names, function), *line = lp_source_at(names, caller, 0);
     bool is_one_line = from->line == lp_function_of(names, from->function)->defined;
-    enum lp_purpose by_line = lp_is_users(lens, function) || is_one_line
-                                  ? LP_TO_WORK
-                                  : purpose_of_line(lp_source_at(names, caller, 0));
-    return by_line != LP_TO_WORK ? by_line : purpose_of_name(lp_function_name(names, function));
+    bool goes_by_line = !lp_is_users(lens, function) && !is_one_line;
+    if (takes_next(line,
+                   goes_by_line ? "" : lp_last_part((struct lp_slice){name, strlen(name)}).text))
+        return LP_TO_TAKE_INPUT;
+    enum lp_purpose by_line = goes_by_line ? purpose_of_line(line) : LP_TO_WORK;
+    return by_line != LP_TO_WORK ? by_line : purpose_of_name(name);
 }
 
 bool lp_mentions(const struct lp_names *names, uint32_t frame, uint32_t function) {

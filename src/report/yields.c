@@ -30,7 +30,17 @@ static bool is_called(const struct lp_lens *lens, uint32_t frame, const char *wo
     return strcmp(lp_last_part((struct lp_slice){name, strlen(name)}).text, word) == 0;
 }
 
+/* OpenResty's ngx.exit ends in a tail call of its private yield, and so leaves no frame of its own.
+ * Its functions that are resumed again do. */
+static bool has_exited_by_tail_call(struct lp_lens *lens, uint32_t stack) {
+    uint32_t caller = function_at(lens, caller_of(lens, stack));
+    return is_called(lens, stack, "_yield") &&
+           !lp_is_lua(lp_function_of(lens->names, function_at(lens, stack))) &&
+           (lp_is_users(lens, caller) || !lp_is_lua(lp_function_of(lens->names, caller)));
+}
+
 static bool ends_request(struct lp_lens *lens, uint32_t stack) {
+    if (has_exited_by_tail_call(lens, stack)) return true;
     for (; stack && !lp_is_users(lens, function_at(lens, stack)); stack = caller_of(lens, stack))
         if (is_called(lens, stack, "exit") || is_called(lens, stack, "exec") ||
             is_called(lens, stack, "redirect"))

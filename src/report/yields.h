@@ -15,6 +15,7 @@ struct lp_yield_place {
     uint32_t body;  /* the function of the first coroutine here */
     uint64_t bit;   /* tells it from the body's other places; 0 beyond the first 64 */
     uint64_t usual_ns, longest_ns; /* of the suspensions that ended */
+    uint8_t first_wakes;           /* counts the first few of those */
     bool is_repeated;              /* one coroutine has been here twice */
     bool always_yields; /* even with more work at hand, so that a trip is one piece of it */
     bool is_sleep;

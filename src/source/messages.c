@@ -70,7 +70,9 @@ bool lp_message_only_ends(const char *text) {
         "thread true type user was worker ";
     char word[LONGEST_WORD + 3];
     bool ends = false;
-    for (text = lp_message_parts(text).words; (text = next_word(text, word));) {
+    text = lp_message_parts(text).words;
+    if (strcmp(text, "closed") == 0) return false; /* what sockets say when their peer is gone */
+    while ((text = next_word(text, word))) {
         if (strstr(endings, word))
             ends = true;
         else if (!strstr(others, word))

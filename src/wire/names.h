@@ -25,6 +25,8 @@ struct lp_long_failure {
     uint8_t form, is_cut;
 };
 
+#define LP_SCRIPT_IS_SERVICE (-1) /* as `defined`: the text is the host's name for the state */
+
 /* A state has loaded some code. Text: its chunk name. */
 struct lp_long_script {
     uint64_t global; /* tagged */

@@ -21,6 +21,8 @@ FAULTS = [
     ("long", r"xé{119}\.\.\."),
     ("marked_up", '<b>\x1b\\[2J\ufffd"\nsecond line'),
     ("with_tostring", r"\(a table\)"),
+    ("of_class", r"\(a table\)"),
+    ("peer_gone", r"failing.lua:\d+: closed"),
     ("inner", r"failing.lua:\d+: deep down"),
     ("rethrower", r"failing.lua:\d+: one"),
     ("rethrower", r"failing.lua:\d+: two"),

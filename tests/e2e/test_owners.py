@@ -25,7 +25,7 @@ SCRIPTS = {
 
 class States(attaching.Case):
     def command(self, runtime):
-        host = runtime.build("runtimes/scripted_states.c")
+        host = runtime.build("runtimes/scripted_states.c", ("-rdynamic",))
         return [host, *(self.write(name, text) for name, text in SCRIPTS.items())]
 
     def check(self, profile, said):

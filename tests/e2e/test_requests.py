@@ -66,7 +66,7 @@ class Requests(harness.Case):
         self.assertEqual((slow["task"]["name"], slow["cause"]), ("resize", "suspended"))
         self.assertEqual(own_names(slow["stack"])[:3], ["query", "thumbnail", "resize"])
         self.assertEqual(sum(part["total_ns"] for part in slow["parts"]), slow["max_ns"])
-        self.assertRegex(profile.process.stderr, r"saved \S+run-slow-1.luaprof: .* in resize")
+        self.assertRegex(profile.process.stderr, r"run-slow-1.luaprof: [^:]* in\s+resize")
         saved = profile.recording.replace(".luaprof", "-slow-1.luaprof")
         suspensions = json.loads(execute(LUAPROF, "report", "--json", saved).stdout)["suspensions"]
         in_job = [each["max_ns"] for each in suspensions if "resize" in own_names(each["stack"])]

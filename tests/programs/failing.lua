@@ -23,6 +23,8 @@ local function marked_up() error("<b>\27[2J\255\"\nsecond line", 0) end
 local function with_tostring()
   error(setmetatable({ {} }, { __tostring = function() os.exit(3) end }))
 end
+local function of_class() error(setmetatable({}, { __index = { message = "not found" } })) end
+local function peer_gone() error "closed" end
 local function inner() error "deep down" end
 local function outer() coroutine.wrap(inner)() end
 local function rethrower(work) error(select(2, pcall(work)), 0) end
@@ -53,7 +55,7 @@ for n = 1, tonumber(arg[1]) do
   for _, body in ipairs {
     says_more, asserted, with_message, with_fields, with_item, with_number, long, marked_up,
     with_tostring, outer, by_sentinel, by_sentinel, by_named, by_userdata, by_word, by_sentence,
-    by_false,
+    by_false, of_class, peer_gone,
   } do
     run(body)
   end

@@ -4,6 +4,11 @@
 
 #include "any_lua.h"
 
+/* skynet is known by this export. */
+void skynet_context_new(void);
+void skynet_context_new(void) {
+}
+
 static double cpu_ns(void) {
     struct timespec now;
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);

@@ -1,9 +1,9 @@
 #include "cli/collect/peek/vms.h"
 
 #include "cli/collect/peek/heaps.h"
-#include "cli/collect/peek/skynet.h"
 #include "cli/collect/queue/news.h"
 #include "src/lua/fit.h"
+#include "src/lua/skynet.h"
 
 #define INTERVAL (5 * LP_MS)
 #define EARLY_VISITS                                                                               \

@@ -60,6 +60,7 @@ local endpoints = {["/checkout"] = M.checkout, ["/reserve"] = M.reserve, ["/impo
 
 function M.route()
   endpoints[ngx.var.uri]()
+  return ngx.exit(ngx.HTTP_OK)
 end
 
 return M

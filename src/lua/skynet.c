@@ -1,4 +1,4 @@
-#include "cli/collect/peek/skynet.h"
+#include "src/lua/skynet.h"
 
 /* skynet's loader sets a global, and loads a module, before it runs the service's script. */
 bool lp_skynet_service(struct lp_tables *tables, char *name, size_t size) {
