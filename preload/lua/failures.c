@@ -5,10 +5,11 @@
 #include "preload/core/aside.h"
 #include "preload/lua/stacks.h"
 #include "src/lua/error_value.h"
+#include "src/wire/text.h"
 
-#define RUNTIME_ERROR                                                                              \
-    2 /* the status, in every version; after any other the state may be damaged                    \
-       */
+/* The status, in every version. After any other the state may be damaged. */
+#define RUNTIME_ERROR 2
+#define JIT_CDATA 10
 
 /* A hash of the table and the stack of this thread's last record, if that had a table. */
 static LP_THREAD_LOCAL uint32_t last_table;
@@ -81,6 +82,41 @@ void lp_record_failure(uint64_t stamp, uint64_t tagged_state, int status) {
         last_table = 0;
         lp_aside(tagged_state, stamp, stack, write_with_probes);
     }
+    lp_writer_end();
+}
+
+/* The first word that a cdata holds, or 0. Even an empty one is followed by the allocator's memory.
+ */
+static uint64_t raised_pointer(uint64_t tagged) {
+    const struct lp_lua_layout *layout = LP_LOAD(lp_runtime_of(tagged)->layout);
+    uint64_t value = lp_lua_error_slot(layout, NULL, tagged & LP_ADDRESS_MASK);
+    if (lp_jit_value_type(layout, NULL, value) != JIT_CDATA) return 0;
+    return lp_peek(NULL, lp_jit_object(layout, NULL, value) + 2 * (uint64_t)layout->reference, 8);
+}
+
+static void write_message(uint64_t tagged, unsigned stack, const char *message) {
+    struct lp_long_failure *out = lp_write_reserve(sizeof *out + LP_MAX_MESSAGE);
+    if (!out) return;
+    char *text = (char *)(out + 1);
+    text[0] = '\0';
+    lp_append(text, LP_MAX_MESSAGE, message);
+    size_t length = strnlen(text, LP_MAX_MESSAGE - 1);
+    *out = (struct lp_long_failure){tagged & LP_ADDRESS_MASK, 0, (uint16_t)stack, LP_ERROR_MESSAGE,
+                                    length == LP_MAX_MESSAGE - 1};
+    lp_write_commit(lp_now(), LP_LONG_FAILURE, sizeof *out + length + 1);
+}
+
+void lp_record_caught_failure(uint64_t tagged_state, int status, unsigned stack,
+                              lp_error_reader *message_at) {
+    if (!lp_writer_begin()) return;
+    const char *message = status == RUNTIME_ERROR ? message_at(raised_pointer(tagged_state)) : NULL;
+    if (message || status != RUNTIME_ERROR) last_table = 0;
+    if (message)
+        write_message(tagged_state, stack, message);
+    else if (status == RUNTIME_ERROR)
+        write_whole_state(lp_now(), tagged_state, stack);
+    else
+        lp_aside(tagged_state, lp_now(), 0, write_with_probes);
     lp_writer_end();
 }
 

@@ -12,6 +12,9 @@ static const struct lp_fiber_host *host;
 
 static LP_THREAD_LOCAL struct lp_fiber own;
 
+/* The stack of the last error that the running fiber has raised since it was resumed, or 0. */
+static LP_THREAD_LOCAL uint16_t raised_at;
+
 void lp_fibers_follow(const struct lp_fiber_host *fiber_host) {
     host = fiber_host;
     LP_STORE(lp_switches_are_hooked, true);
@@ -49,10 +52,20 @@ void lp_fiber_begin(uint64_t tagged_state, int arguments) {
     host->tell_name(own.address, &own.name_key, false);
 }
 
-void lp_fiber_end(uint64_t tagged_state, bool has_failed) {
+void lp_fiber_see_error(uint64_t tagged_state) {
+    if (tagged_state != own.state || own.is_found || !lp_thread_ready()) return;
+    raised_at = 0;
+    if (!lp_writer_begin()) return;
+    raised_at = (uint16_t)lp_stack_at_switch(tagged_state);
+    lp_writer_end();
+}
+
+void lp_fiber_end(uint64_t tagged_state, int status) {
     if (!lp_thread_ready() || own.state != tagged_state) return;
     if (!own.is_found) host->tell_name(own.address, &own.name_key, false);
-    write_record(has_failed ? LP_RECORD_FAIL : LP_RECORD_RETURN, 0, tagged_state);
+    if (status) lp_record_caught_failure(tagged_state, status, raised_at, host->message_at);
+    write_record(status ? LP_RECORD_FAIL : LP_RECORD_RETURN, 0, tagged_state);
+    raised_at = 0;
     own = (struct lp_fiber){0};
 }
 
@@ -68,7 +81,7 @@ static void see_whether_found_has_ended(void) {
         (lp_self.switches_stacks ? lp_aside(own.state, 0, 0, is_active) : c_frame_of(own.state)))
         return;
     if (lp_self.state == own.state) lp_thread_run(0);
-    lp_fiber_end(own.state, false);
+    lp_fiber_end(own.state, 0);
 }
 
 enum lp_fiber_call lp_fibers_see_call(uint64_t tagged_state, enum lp_api hook) {
@@ -179,6 +192,7 @@ void lp_fiber_park(struct lp_parked_fiber *parked, uint64_t fiber) {
     *parked = (struct lp_parked_fiber){
         own, lp_entries, lp_self.state, lp_state_trust.unsure, lp_self.switches_stacks, true};
     own = (struct lp_fiber){0};
+    raised_at = 0;
     lp_entries = (struct lp_entries){0};
     lp_self.switches_stacks = false;
     lp_thread_run(0);
@@ -202,5 +216,6 @@ void lp_fiber_unpark(const struct lp_parked_fiber *parked) {
 }
 
 void lp_fibers_forget_thread(void) {
+    raised_at = 0;
     own = (struct lp_fiber){0};
 }

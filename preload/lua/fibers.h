@@ -8,6 +8,7 @@
 #define LP_PRELOAD_LUA_FIBERS_H
 
 #include "preload/lua/entries.h"
+#include "preload/lua/failures.h"
 #include "preload/lua/stacks.h"
 
 /* What only the host knows. Its fibers go by their addresses. */
@@ -17,6 +18,8 @@ struct lp_fiber_host {
     /* Records the fiber's name, unless `*key` says that this has been done. Outside a write.
      * `is_quiet` only updates the key. */
     void (*tell_name)(uint64_t fiber, uint64_t *key, bool is_quiet);
+    /* The message of the host's own error, if the running fiber has raised a pointer to one. */
+    lp_error_reader *message_at;
 };
 
 /* The coroutine of a fiber. */
@@ -48,7 +51,10 @@ enum lp_fiber_call lp_fibers_see_call(uint64_t tagged_state, enum lp_api hook);
 
 /* Around a call that starts a fiber's coroutine. The first is for a ready thread. */
 void lp_fiber_begin(uint64_t tagged_state, int arguments);
-void lp_fiber_end(uint64_t tagged_state, bool has_failed);
+void lp_fiber_end(uint64_t tagged_state, int status);
+
+/* An error is being raised. If it ends the fiber, its frames will be gone by then. Any thread. */
+void lp_fiber_see_error(uint64_t tagged_state);
 
 /* Before and after a switch, on the stack of the fiber that leaves. */
 void lp_fiber_park(struct lp_parked_fiber *parked, uint64_t fiber);

@@ -238,7 +238,7 @@ static LP_NOINLINE long run_fiber(HOOK_PARAMETERS) {
     atomic_fetch_add_explicit(&unfinished, 1, memory_order_relaxed);
     long result = run_state(hook, tagged, b, c, d, e, f);
     atomic_fetch_sub_explicit(&unfinished, 1, memory_order_relaxed);
-    lp_fiber_end(tagged, (int)result != 0);
+    lp_fiber_end(tagged, (int)result);
     return result;
 }
 

@@ -51,7 +51,8 @@ void lp_install_hooks(struct lp_runtime *runtime) {
     bool may_patch = runtime->from_start || lp_runtimes.watching || lp_patch_is_deferred();
     const char *declined = may_patch ? LP_CODE_NOT_FOUND : "it was loaded unwatched";
     size_t edits = LP_EDIT_RUNTIMES + (runtime->tag >> LP_RUNTIME_SHIFT) * LP_EDITS_A_RUNTIME;
-    _Static_assert((int)LP_API_PATCHES < (int)LP_EDITS_A_RUNTIME, "each hook has a place");
+    _Static_assert(LP_API_PATCHES + LP_TARANTOOL_PATCHES <= LP_EDITS_A_RUNTIME,
+                   "each hook has a place");
     for (int hook = 0; hook < LP_API_PATCHES; hook++) {
         patches[hook] =
             (struct lp_patch){.handler = (uint64_t)handlers[hook],
@@ -67,5 +68,5 @@ void lp_install_hooks(struct lp_runtime *runtime) {
         if (patches[hook].original) runtime->real[hook] = (lp_lua_call *)patches[hook].original;
     lp_patch_apply(patches, LP_API_PATCHES, runtime->trampolines);
     settle_route(runtime, patches);
-    lp_tarantool_install(runtime, lp_edits_jump(edits + LP_API_PATCHES));
+    lp_tarantool_install(runtime, edits + LP_API_PATCHES);
 }

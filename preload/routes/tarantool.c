@@ -7,12 +7,15 @@
 #include "preload/core/name_key.h"
 #include "preload/core/probe.h"
 #include "preload/loader/dynamic.h"
+#include "preload/loader/edits.h"
 #include "preload/loader/patch.h"
 #include "preload/lua/fibers.h"
+#include "src/elf/unwind.h"
 #include "src/lua/tarantool.h"
 
 #define SAVED_REGISTERS 48 /* bytes, between a parked stack pointer and the return address */
 #define CREATOR_REACH 1024 /* from our frame to the variables of coro_create */
+#define ONE_CALL 24        /* bytes of a function that only makes one, at most */
 
 static const uint8_t transfer_code[] = {
     0x55, 0x53, 0x41, 0x54, 0x41, 0x55, 0x41, 0x56, 0x41, 0x57, /* push rbp rbx r12 r13 r14 r15 */
@@ -24,7 +27,10 @@ static const uint8_t transfer_code[] = {
 
 static struct {
     void (*transfer)(uint64_t from, uint64_t to);
+    void (*raise)(uint64_t state);
     uint64_t (*main_state)(void);
+    uint64_t (*last_error)(void); /* this and the next only read a field */
+    const char *(*message_of)(uint64_t error);
     uint64_t tag;
     struct lp_code code; /* all of the program's */
     _Atomic unsigned name_offset;
@@ -58,7 +64,19 @@ static void tell_name(uint64_t fiber, uint64_t *key, bool is_quiet) {
     if (length && !is_quiet) lp_api_calls.name(name, length, false);
 }
 
-static struct lp_fiber_host host = {.main_state = main_state, .tell_name = tell_name};
+/* A box.error is raised as a pointer to what is then the fiber's last error. */
+static const char *message_at(uint64_t pointer) {
+    bool is_last = pointer && tarantool.last_error && tarantool.last_error() == pointer;
+    return is_last && tarantool.message_of ? tarantool.message_of(pointer) : NULL;
+}
+
+static struct lp_fiber_host host = {
+    .main_state = main_state, .tell_name = tell_name, .message_at = message_at};
+
+static void on_raise(uint64_t state) {
+    lp_fiber_see_error(state | tarantool.tag);
+    tarantool.raise(state);
+}
 
 /* coro_create enters a new stack from a context in its own frame, and that comes straight back. */
 static bool is_creation(uint64_t from, uint64_t to) {
@@ -108,21 +126,40 @@ static struct lp_code find_transfer(struct lp_code all) {
     return (struct lp_code){first, size, (uint64_t)first};
 }
 
-void lp_tarantool_install(struct lp_runtime *runtime, struct lp_edit *edit) {
-    if (edit) edit->size = 0;
+/* Every error is raised by lj_err_run. It is not exported, but lua_error does nothing else than
+ * call it. */
+static struct lp_code find_raise(const struct lp_runtime *runtime) {
+    struct lp_code caller = lp_elf_function_at(&runtime->elf, exported(runtime, "lua_error"));
+    size_t offset = 0;
+    uint64_t target = caller.size <= ONE_CALL ? lp_code_next_branch(caller, &offset) : 0;
+    struct lp_code callee = lp_elf_function_at(&runtime->elf, target);
+    return callee.address == target ? callee : (struct lp_code){NULL, 0, 0};
+}
+
+void lp_tarantool_install(struct lp_runtime *runtime, size_t first_edit) {
+    struct lp_patch patches[LP_TARANTOOL_PATCHES] = {{.handler = (uint64_t)on_transfer},
+                                                     {.handler = (uint64_t)on_raise}};
+    for (size_t i = 0; i < LP_TARANTOOL_PATCHES; i++) {
+        patches[i].context = runtime;
+        patches[i].edit = lp_edits_jump(first_edit + i);
+        if (patches[i].edit) patches[i].edit->size = 0;
+    }
     if (runtime->api.family != LP_LUA_JIT || !runtime->permanent || tarantool.transfer) return;
     uint64_t running = exported(runtime, "fiber_self"), state = exported(runtime, "luaT_state");
     if (!running || !state) return;
     host.running = (uint64_t(*)(void))running;
     tarantool.main_state = (uint64_t(*)(void))state;
+    tarantool.last_error = (uint64_t(*)(void))exported(runtime, "box_error_last");
+    tarantool.message_of = (const char *(*)(uint64_t))exported(runtime, "box_error_message");
     tarantool.tag = runtime->tag;
     tarantool.code = code_around(&runtime->elf, running);
-    struct lp_patch patch = {.handler = (uint64_t)on_transfer, .edit = edit, .context = runtime};
-    if (runtime->route) patch.function = find_transfer(tarantool.code);
-    void *page = lp_patch_prepare(&patch, 1, 0);
-    tarantool.transfer = (void (*)(uint64_t, uint64_t))patch.original;
-    lp_patch_apply(&patch, 1, page);
-    if (patch.original && !patch.declined)
+    if (runtime->route) patches[0].function = find_transfer(tarantool.code);
+    if (patches[0].function.size) patches[1].function = find_raise(runtime);
+    void *page = lp_patch_prepare(patches, LP_TARANTOOL_PATCHES, 0);
+    tarantool.transfer = (void (*)(uint64_t, uint64_t))patches[0].original;
+    tarantool.raise = (void (*)(uint64_t))patches[1].original;
+    lp_patch_apply(patches, LP_TARANTOOL_PATCHES, page);
+    if (patches[0].original && !patches[0].declined)
         lp_fibers_follow(&host);
     else
         lp_thread_notice(LP_NOTICE_NO_FIBERS);

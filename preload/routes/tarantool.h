@@ -1,11 +1,12 @@
-/* tarantool.h: hooks the function in which Tarantool switches fibers. */
+/* tarantool.h: hooks the functions in which Tarantool switches fibers and raises errors. */
 #ifndef LP_PRELOAD_ROUTES_TARANTOOL_H
 #define LP_PRELOAD_ROUTES_TARANTOOL_H
 
 #include "preload/lua/runtime.h"
-#include "src/wire/attach.h"
 
-/* Does nothing unless the runtime is Tarantool's. `edit` is as in patch.h. */
-void lp_tarantool_install(struct lp_runtime *runtime, struct lp_edit *edit);
+#define LP_TARANTOOL_PATCHES 2
+
+/* Does nothing unless the runtime is Tarantool's. Its jumps take the edits from `first_edit` on. */
+void lp_tarantool_install(struct lp_runtime *runtime, size_t first_edit);
 
 #endif

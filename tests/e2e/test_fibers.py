@@ -70,6 +70,16 @@ class Tarantool(Case):
         self.assertGreater(task(profile, "napper")["blocking_ns"], 25 * harness.MS)
         self.assertGreater(allocated_in(profile, "hoard"), 0)
 
+    def check_errors(self, profile):
+        errors = [each for each in profile.report["findings"] if each["kind"] == "error"]
+        late, indexed = sorted(errors, key=lambda error: len(error["message"]))
+        self.assertEqual(late["message"], "too late")
+        self.assertIn("attempt to index field 'price'", indexed["message"])
+        for error in errors:
+            self.assertEqual(harness.names_in(error["stack"]), ["check", "fail"])
+        (cancelled,) = profile.report["endings"]
+        self.assertEqual(cancelled["message"], "fiber is cancelled")
+
     def test_each_fault_goes_to_its_fiber(self):
         for scheduler in self.each_scheduler():
             with self.subTest(scheduler):
@@ -80,7 +90,8 @@ class Tarantool(Case):
                 self.assert_time(task(profile, "cruncher")["cpu_ns"], crunched, crunched / 5)
                 self.assert_sampled(profile, cpu_in(profile, "crunch"), crunched, 0.7)
                 self.assertEqual(found_in(profile, "leak")["await_reply"]["count"], 5 * ROUNDS)
-                self.assertEqual(profile.coroutine("fail")["failed"], 1)
+                self.assertEqual(profile.coroutine("fail")["failed"], 2)
+                self.check_errors(profile)
                 # It leaves the thread twice in a round: with its fiber, and by itself.
                 self.assertEqual(profile.coroutine("generate")["resumes"], 2 * ROUNDS)
 

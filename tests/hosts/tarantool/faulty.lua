@@ -55,8 +55,14 @@ local function idle()
     fiber.sleep(1000)
 end
 
-local function fail()
-    error "on purpose"
+local function check(order)
+    if order.is_late then box.error(box.error.PROC_LUA, "too late") end
+    assert(order.price.amount)
+end
+
+local function fail(order)
+    assert(not pcall(error, "caught"))
+    check(order)
 end
 
 require("jit").off(worker, true) -- a trace would inline the work
@@ -66,7 +72,9 @@ worker("hoarder", hoard)
 worker("leaker", leak)
 worker("reader", coroutine.wrap(generate))
 fiber.create(idle):name("idler")
-fiber.create(fail)
+fiber.create(fail, {})
+fiber.create(fail, { is_late = true })
+fiber.create(function() fiber.sleep(1000) end):cancel()
 fiber.sleep(0.01)
 print "ready"
 io.stdout:flush()
