@@ -55,7 +55,7 @@ class Requests(harness.Case):
             self.assertEqual(findings_of(profile.report, "slow"), [])
 
     def test_healthy_servers_have_no_slow_or_stuck_task(self):
-        shapes = ("pool", "timers", "routines", "warm_up", "generators")
+        shapes = ("pool", "timers", "routines", "warm_up", "generators", "idle_workers", "opcodes")
         for run in [self.start(*served(shape)) for shape in shapes]:
             report = self.finish(run).report
             self.assertEqual(findings_of(report, "slow") + findings_of(report, "stuck"), [])

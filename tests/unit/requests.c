@@ -185,6 +185,50 @@ TEST_EACH(a_slow_finding_has_its_cause_unless_the_machine_was_busy, LP_COUNT(cau
     lp_report_free(&report);
 }
 
+/* It answers just before it yields, or just after. Otherwise its stall has nothing to do with the
+ * wait, and ends in the middle of it. */
+enum other_stall { ENDS_FIRST, GOES_ON, IS_UNRELATED, OTHER_STALLS };
+
+static void wait_for_other_thread(enum other_stall stall) {
+    put(EVENT(now, WAIT, .thread = 1, .value = LP_KIND_EPOLL, .text = "epoll_wait\n"));
+    put(EVENT(now, CPU, .thread = 1, .value = LP_CPU_ASLEEP));
+    put(EVENT(now, CPU, .thread = 2, .value = LP_CPU_RUNNING));
+    put(EVENT(now, WAIT_END, .thread = 2));
+    put(RESUME(now, 2, 2));
+    for (uint64_t end = now + LONG; now < end;)
+        put(EVENT(now += LP_MS, SAMPLE, .thread = 2, .coroutine = 2,
+                  .stack = stack("export:31 sort_rows:40")));
+    if (stall != GOES_ON) put(EVENT(now, YIELD, .coroutine = 2, .stack = stack("export:30 yield")));
+    put(CPU(now += stall == IS_UNRELATED ? LONG / 2 : WORK, 1, RUNNING));
+    put(EVENT(now, WAIT_END, .thread = 1));
+    put(RESUME(now, 1, 1));
+    if (stall == GOES_ON) put(EVENT(now, YIELD, .coroutine = 2, .stack = stack("export:30 yield")));
+    put(EVENT(now, WAIT, .thread = 2, .value = LP_KIND_EPOLL, .text = "epoll_wait\n"));
+    put(EVENT(now, CPU, .thread = 2, .value = LP_CPU_ASLEEP));
+}
+
+TEST_EACH(a_wait_that_ends_with_the_stall_of_another_thread_is_behind_it, OTHER_STALLS) {
+    open_server();
+    put(THREAD(0, 2));
+    put(EVENT(0, WAIT, .thread = 2, .value = LP_KIND_EPOLL, .text = "epoll_wait\n"));
+    put(EVENT(0, CPU, .thread = 2, .value = LP_CPU_ASLEEP));
+    spawn(2, "export:0");
+    for (int i = 0; i < REQUESTS; i++) {
+        request(QUERY, USUAL);
+        if (i % 100 != 70) continue;
+        spawn(1, "serve:0");
+        run_to(1, QUERY);
+        wait_for_other_thread(_i);
+        finish(1);
+    }
+    close_server();
+    const struct lp_finding *slow = found(LP_FOUND_SLOW, 1);
+    ck_assert_uint_eq(slow->tally.count, REQUESTS / 100);
+    ck_assert_uint_eq(slow->stack, stack(_i == IS_UNRELATED ? QUERY : "export:31 sort_rows:40"));
+    if (_i != IS_UNRELATED) ck_assert_int_eq(report.findings.list.items->kind, LP_FOUND_HOG);
+    lp_report_free(&report);
+}
+
 enum spread { STEADY, WIDE, TWO_WAYS, WARM_UP, ONE_BLIP, SPREADS };
 
 TEST_EACH(a_usual_spread_of_latency_is_no_finding, SPREADS) {
@@ -288,13 +332,13 @@ TEST(a_worker_that_finds_more_work_or_none_is_not_slow) {
     lp_report_free(&report);
 }
 
-TEST(a_request_ends_where_its_host_never_resumes_it) {
+TEST_EACH(a_request_ends_where_its_host_never_resumes_it, 2) {
     open_server();
     for (int i = 0; i < REQUESTS; i++) {
         spawn(1, "serve:0");
         run_to(1, QUERY);
         idle(USUAL);
-        run_to(1, "serve:6 ngx.exit");
+        run_to(1, _i ? "serve:6 ngx.exit" : "serve:6 coroutine._yield");
         idle(LONG);
     }
     close_server();

@@ -117,6 +117,45 @@ function shapes.generators()
   end)
 end
 
+function shapes.idle_workers() -- their work is only a sleep, and their input has no telling name
+  local box = {}
+  function box.get()
+    while #queue == 0 do filled:wait() end
+    return table.remove(queue)
+  end
+  local function claim() return (box.get()) end
+  local function by_result()
+    while true do
+      local job = claim()
+      cqueues.sleep(job)
+    end
+  end
+  local function by_get()
+    while true do
+      local seconds = box:get()
+      cqueues.sleep(seconds)
+    end
+  end
+  loop:wrap(by_result)
+  loop:wrap(by_get)
+  every(0.005, 60, function() push(0.002) end)
+  cqueues.sleep(1)
+end
+
+function shapes.opcodes() -- one of them always takes long
+  local function look_up() query(0.002) end
+  local function back_up() query(0.2) end
+  local function serve(op)
+    if op == 1 then
+      back_up()
+    elseif op == 2 then
+      look_up()
+    end
+  end
+  every(0.002, 300, function(n) loop:wrap(serve, n % 50 == 0 and 1 or 2) end)
+  cqueues.sleep(0.2)
+end
+
 -- Shapes with a fault
 
 function shapes.slow_job()
