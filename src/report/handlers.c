@@ -127,7 +127,9 @@ static void settle_file(struct settling *settling, const struct lp_way_file *fil
         lp_map_put(&settling->numbers, function, number = (uint32_t)handlers->list.count);
     }
     struct lp_handler *handler = &handlers->list.items[number - 1];
-    if (!stays && to.best.rank) handler->router = to.best.task;
+    if (!stays && to.best.rank &&
+        (!handler->router || file->set.latency.count > handler->set.latency.count))
+        handler->router = to.best.task;
     lp_request_set_merge(&handler->set, &file->set);
 }
 

@@ -9,6 +9,7 @@ struct lp_row_task {
     uint64_t ordinal;
     uint32_t stack; /* the last that was seen */
     uint32_t task;  /* 0 for none but the body */
+    uint32_t rank;  /* of that as a router's handler */
 };
 
 static struct lp_row_task *row_of(struct lp_row_labels *labels,
@@ -21,13 +22,14 @@ static struct lp_row_task *row_of(struct lp_row_labels *labels,
 static void see(struct lp_row_labels *labels, const struct lp_coroutine *coroutine,
                 uint32_t stack) {
     struct lp_row_task *row = row_of(labels, coroutine);
-    if (!stack || stack == row->stack || row->task == SEVERAL) return;
+    if (!stack || stack == row->stack) return;
     uint32_t body = lp_frame_of(labels->lens->names, coroutine->body)->function;
-    uint32_t task = lp_map_get(&labels->tasks, lp_pair(body, stack));
-    if (!task && (task = lp_task_of(labels->lens, body, stack)))
-        lp_map_put(&labels->tasks, lp_pair(body, stack), task);
+    const struct lp_handling *handling = lp_routers_follow(&labels->routers, body, stack, false);
     row->stack = stack;
-    if (task != body) row->task = !row->task || row->task == task ? task : SEVERAL;
+    if (handling->handler == body || handling->rank < row->rank) return;
+    bool is_only = !row->task || row->task == handling->handler || handling->rank > row->rank;
+    row->task = is_only ? handling->handler : SEVERAL;
+    row->rank = handling->rank;
 }
 
 static void on_coroutine_span(struct lp_observer *observer, const struct lp_coroutine *coroutine,
@@ -52,7 +54,8 @@ void lp_row_labels_init(struct lp_row_labels *labels, struct lp_model *model,
                         struct lp_lens *lens) {
     *labels = (struct lp_row_labels){
         {.coroutine_span = on_coroutine_span, .whole_slice = on_whole_slice, .told = on_told},
-        lens};
+        lens,
+        .routers.lens = lens};
     lp_model_observe(model, &labels->observer);
 }
 
@@ -88,5 +91,5 @@ char *lp_short_row_label(struct lp_row_labels *labels, const struct lp_coroutine
 
 void lp_row_labels_free(struct lp_row_labels *labels) {
     free(labels->rows.items);
-    lp_map_free(&labels->tasks);
+    lp_routers_free(&labels->routers);
 }

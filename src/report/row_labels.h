@@ -6,13 +6,13 @@
 #define LP_REPORT_ROW_LABELS_H
 
 #include "src/model/model.h"
-#include "src/report/lens.h"
+#include "src/report/routers.h"
 
 struct lp_row_labels {
     struct lp_observer observer;
     struct lp_lens *lens;
     LP_ARRAY(struct lp_row_task) rows; /* by handle */
-    struct lp_map tasks;               /* a body and a stack to their task */
+    struct lp_routers routers;
 };
 
 void lp_row_labels_init(struct lp_row_labels *labels, struct lp_model *model, struct lp_lens *lens);

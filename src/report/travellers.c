@@ -75,16 +75,26 @@ static void prefer(struct lp_requests *requests, uint32_t body, uint32_t *known,
         *known = stack;
 }
 
+static uint32_t root_of(const struct lp_names *names, uint32_t stack) {
+    while (lp_frame_of(names, stack)->caller) stack = lp_frame_of(names, stack)->caller;
+    return lp_frame_of(names, stack)->function;
+}
+
+/* A sample that falls at a switch may have the stack of the other coroutine. */
+static bool sample_tells_more(struct lp_requests *requests, struct lp_way way) {
+    const struct lp_names *names = requests->lens->names;
+    return rank_of(requests, way.body, way.sampled, true) >
+               rank_of(requests, way.body, way.waited, false) &&
+           root_of(names, way.sampled) == root_of(names, way.waited);
+}
+
 static inline struct lp_way way_of(struct lp_requests *requests,
                                    const struct lp_coroutine *coroutine, const struct lp_leg *leg) {
     const struct lp_traveller *own = lp_traveller_of(requests, coroutine);
     struct lp_way way = {body_of(requests, coroutine), own->name, own->idle, leg->waited,
                          leg->sampled};
     if (coroutine->label) way.name = lp_shown_as(requests->lens->names, coroutine);
-    if (way.waited && way.sampled &&
-        rank_of(requests, way.body, way.sampled, true) <=
-            rank_of(requests, way.body, way.waited, false))
-        way.sampled = 0;
+    if (way.waited && way.sampled && !sample_tells_more(requests, way)) way.sampled = 0;
     return way;
 }
 

@@ -102,10 +102,12 @@ class Requests(harness.Case):
         self.assertIn(("M.import", "cpu"), slow)
 
     def test_the_same_server_without_them_has_no_slow_request(self):
-        report = hosts.run(self, "shop").report
-        self.assertEqual(findings_of(report, "slow"), [])
+        profile = hosts.run(self, "shop")
+        self.assertEqual(findings_of(profile.report, "slow"), [])
         for handler in ("M.reserve", "M.import"):
-            self.assertEqual(latencies(report)[handler]["count"], 300)
+            self.assertEqual(latencies(profile.report)[handler]["count"], 300)
+            rows = [row for row in profile.statemap.descriptions.values() if handler in row]
+            self.assertGreater(len(rows), 100)
 
 
 class Viewer(test_view.Case):
