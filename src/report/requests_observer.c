@@ -45,6 +45,7 @@ static void spend_asleep(struct lp_requests *requests, const struct lp_coroutine
     uint32_t site = span->wait ? lp_site_number(&requests->sites, span->wait) : 0;
     struct lp_leg *leg;
     spend(requests, coroutine, (struct lp_spent){LP_PART_WAIT, span->stack, site, 1, length});
+    lp_traveller_see_sample(requests, coroutine, span->stack);
     EACH_LEG(leg, requests, coroutine)
     leg->spending.doubt_ns = LP_MAX(leg->spending.doubt_ns, LP_MIN(noise, length));
 }

@@ -98,10 +98,21 @@ static inline struct lp_way way_of(struct lp_requests *requests,
     return way;
 }
 
+/* A sample may have the callers of the request before, so the handler with most of them wins. */
 void lp_traveller_see_sample(struct lp_requests *requests, const struct lp_coroutine *coroutine,
                              uint32_t stack) {
-    prefer(requests, body_of(requests, coroutine),
-           &lp_traveller_of(requests, coroutine)->trip.sampled, stack, true);
+    struct lp_routers *routers = &requests->handlers.routers;
+    struct lp_leg *leg = &lp_traveller_of(requests, coroutine)->trip;
+    uint32_t body = body_of(requests, coroutine), known = leg->sampled;
+    struct lp_handling now = *lp_routers_follow(routers, body, stack, true);
+    struct lp_handling before = *lp_routers_follow(routers, body, known, true);
+    if (!known || now.rank <= LP_ROUTED_BY_NAME || now.rank != before.rank)
+        prefer(requests, body, &leg->sampled, stack, true);
+    else if (now.handler == before.handler)
+        leg->votes++;
+    else if (!leg->votes--)
+        leg->sampled = stack;
+    if (leg->sampled != known) leg->votes = 0;
 }
 
 /* The end of a request */

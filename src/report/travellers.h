@@ -8,6 +8,7 @@
 struct lp_leg {
     struct lp_spending spending;
     uint32_t waited, sampled; /* the stacks that tell most of its handler */
+    uint32_t votes;           /* by how many more samples `sampled` leads */
     uint64_t spans;
 };
 

@@ -362,10 +362,11 @@ class Presentation(Scripts):
         """
         profile = self.run_lua(source, options=["--library=vendor/*"])
         self.assertRegex(profile.process.stderr, r"BLOCKED .*\n +lookup app.lua:\d+\n")
-        self.assertIn("worker", [row["function"]["name"] for row in profile.report["tasks"]])
-        rows = profile.report_with("--library=vendor/*")["tasks"]
-        tasks = {row["function"]["name"]: row for row in rows}
-        self.assertTrue(0 < 2 * tasks["light"]["cpu_ns"] < tasks["heavy"]["cpu_ns"], tasks)
+        # Without the option `worker` is a router, so the jobs have the CPU time either way.
+        for report in (profile.report, profile.report_with("--library=vendor/*")):
+            tasks = {row["function"]["name"]: row for row in report["tasks"]}
+            self.assertEqual(report["tasks"][0]["function"]["name"], "heavy")
+            self.assertTrue(0 < 2 * tasks["light"]["cpu_ns"] < tasks["heavy"]["cpu_ns"], tasks)
         self.assertGreater(tasks["lookup"]["blocking_ns"], 70 * MS)
 
     def test_a_crowded_summary_fits_a_screen(self):

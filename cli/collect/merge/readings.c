@@ -1,6 +1,7 @@
 #include "cli/collect/merge/readings.h"
 
 #include "src/model/samples.h"
+#include "src/model/vms.h"
 #include "src/wire/mix.h"
 
 #define KEPT 256
@@ -66,8 +67,13 @@ static struct lp_readings *readings_until(const struct lp_search *search, uint64
     return readings;
 }
 
+/* Stands for a coroutine's body. States with different names do different work in one body. */
 static uint32_t body_of(const struct lp_merge *merge, uint32_t coroutine) {
-    return coroutine ? merge->model->coroutines.items[coroutine].body : 0;
+    if (!coroutine) return 0;
+    const struct lp_coroutine *own = &merge->model->coroutines.items[coroutine];
+    const struct lp_vm *vm = lp_vm_at(merge->model, own->vm);
+    return vm && vm->has_sibling ? (uint32_t)lp_hash_text(own->body, vm->name) | LP_MAX_IDS
+                                 : own->body;
 }
 
 void lp_readings_pass(const struct lp_search *search, const struct lp_item *item, uint32_t payer) {
@@ -107,7 +113,8 @@ static bool belongs(const struct outwards *walk, size_t number) {
     if (number < walk->readings->passed) return reading->body == walk->body;
     uint32_t own = image ? lp_map_get(&image->coroutines, reading->state) : 0;
     if (own || !walk->body) return body_of(merge, own) == walk->body;
-    return reading->root == key_of(merge->lanes->names, walk->body);
+    uint32_t top = lp_merge_top(merge, walk->search->thread);
+    return reading->root == key_of(merge->lanes->names, merge->model->coroutines.items[top].body);
 }
 
 static struct lp_kept_reading *next_nearest(struct outwards *walk) {
