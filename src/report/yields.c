@@ -30,13 +30,17 @@ static bool is_called(const struct lp_lens *lens, uint32_t frame, const char *wo
     return strcmp(lp_last_part((struct lp_slice){name, strlen(name)}).text, word) == 0;
 }
 
+static const char *file_at(const struct lp_lens *lens, uint32_t frame) {
+    return lp_text_of(lens->names, lp_function_of(lens->names, function_at(lens, frame))->file);
+}
+
 /* OpenResty's ngx.exit ends in a tail call of its private yield, and so leaves no frame of its own.
  * Its functions that are resumed again do. */
-static bool has_exited_by_tail_call(struct lp_lens *lens, uint32_t stack) {
-    uint32_t caller = function_at(lens, caller_of(lens, stack));
-    return is_called(lens, stack, "_yield") &&
-           !lp_is_lua(lp_function_of(lens->names, function_at(lens, stack))) &&
-           (lp_is_users(lens, caller) || !lp_is_lua(lp_function_of(lens->names, caller)));
+static bool has_exited_by_tail_call(const struct lp_lens *lens, uint32_t stack) {
+    const char *caller = file_at(lens, caller_of(lens, stack));
+    return strcmp(lp_function_name(lens->names, function_at(lens, stack)), "coroutine._yield") ==
+               0 &&
+           !strstr(caller, "/ngx/") && !strstr(caller, "/resty/core/");
 }
 
 static bool ends_request(struct lp_lens *lens, uint32_t stack) {
@@ -79,7 +83,9 @@ static bool always_yields(struct lp_lens *lens, uint32_t body, uint32_t stack) {
 
 uint32_t lp_yields_add(struct lp_yields *yields, uint32_t body, uint32_t stack) {
     struct lp_lens *lens = yields->lens;
-    uint32_t lead = lp_lead_frame(lens, stack), number = lp_map_get(&yields->lead_index, lead);
+    bool is_final = ends_request(lens, stack);
+    uint32_t lead = lp_lead_frame(lens, stack);
+    uint32_t number = lp_map_get(&yields->lead_index, lp_pair(is_final, lead));
     if (!number) {
         uint32_t known = LP_AT(yields->bodies, body)->places++;
         number = (uint32_t)LP_MAX(yields->places.count, 1);
@@ -91,9 +97,9 @@ uint32_t lp_yields_add(struct lp_yields *yields, uint32_t body, uint32_t stack) 
             .takes_lock = calls_for(lens, stack, 0, LP_TO_LOCK),
             .is_pause = calls_for(lens, stack, function_at(lens, lead), LP_TO_PAUSE),
             .is_sleep = is_sleeping(lens, stack),
-            .is_final = ends_request(lens, stack),
+            .is_final = is_final,
             .takes_input = calls_for(lens, stack, lp_task_of(lens, body, stack), LP_TO_TAKE_INPUT)};
-        lp_map_put(&yields->lead_index, lead, number);
+        lp_map_put(&yields->lead_index, lp_pair(is_final, lead), number);
     }
     return *LP_AT(yields->numbers, stack) = number;
 }

@@ -9,7 +9,7 @@
 
 #include "src/report/words.h"
 
-/* All stacks with one lead frame. Places are numbered from 1. */
+/* All stacks with one lead frame, those that end a request apart. Places are numbered from 1. */
 struct lp_yield_place {
     uint32_t stack; /* the first of them */
     uint32_t body;  /* the function of the first coroutine here */
