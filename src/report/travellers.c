@@ -214,6 +214,7 @@ static inline void come_back(struct lp_requests *requests, const struct lp_corou
     if (own->has_strayed) {
         unsigned relation = lp_yields_relate(&requests->handlers.yields, own->idle, own->place);
         bool works = (relation & LP_OTHER_WORKS) && (relation & LP_SAYS_IDLE);
+        own->has_gone_round = true;
         idle->has_work |= works;
         idle->takes_input |= works && (relation & LP_SAYS_INPUT);
     }
@@ -280,7 +281,7 @@ static void take_for_idle(struct lp_requests *requests, const struct lp_coroutin
         left->births -= (double)born;
     }
     own->idle = place;
-    own->has_returned = false;
+    own->has_returned = own->has_gone_round = false;
     place_at(requests, place)->keepers++;
     place_at(requests, place)->births += (double)born;
     end_leg(requests, body_of(requests, coroutine), own);
@@ -466,6 +467,7 @@ static void leave_idle_place(struct lp_requests *requests, const struct lp_trave
                              enum lp_fate fate, uint64_t time) {
     struct lp_yield_place *idle = place_at(requests, own->idle);
     idle->ended++;
+    idle->passers += !own->has_gone_round && (own->visited & ~idle->bit);
     idle->finished += fate != LP_FATE_OUTLIVED;
     idle->ends += (double)time;
 }

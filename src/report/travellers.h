@@ -29,6 +29,7 @@ struct lp_traveller {
     bool is_warm;         /* when it began, its process had finished a request with its body */
     bool is_scheduled;    /* it takes turns with others, and is no generator */
     bool has_returned;    /* to its idle place */
+    bool has_gone_round;  /* and once by way of another */
     bool has_paced;       /* in this trip it has paused as it does when it is idle */
     bool has_strayed;     /* it has yielded elsewhere since it was there */
 };

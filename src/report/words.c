@@ -84,6 +84,16 @@ enum lp_purpose lp_purpose_of(struct lp_lens *lens, uint32_t caller, uint32_t ca
     return by_line != LP_TO_WORK ? by_line : purpose_of_name(name);
 }
 
+bool lp_may_top_open_loop(const struct lp_names *names, uint32_t frame) {
+    for (int32_t back = 0; back <= LP_CONTEXT_LINES; back++) {
+        const char *line = lp_source_at(names, frame, -back), *loop = strstr(line, "for ");
+        if (back && strstr(line, " end")) continue;
+        if (strstr(line, "while ") || strstr(line, "repeat")) return true;
+        if (loop && strstr(loop, " do")) return strstr(loop, " in ") || strstr(loop, "huge");
+    }
+    return !lp_source_at(names, frame, 0)[0];
+}
+
 bool lp_mentions(const struct lp_names *names, uint32_t frame, uint32_t function) {
     const char *name = lp_function_name(names, function), *line = lp_source_at(names, frame, 0);
     const char *part = lp_last_part((struct lp_slice){name, strlen(name)}).text;

@@ -21,6 +21,10 @@ const char *lp_source_at(const struct lp_names *names, uint32_t frame, int32_t o
 /* Why the frame `caller`, which may be 0, called the frame `callee`. */
 enum lp_purpose lp_purpose_of(struct lp_lens *lens, uint32_t caller, uint32_t callee);
 
+/* Whether a loop that counts to no limit opens on the frame's line, or just above it. True if the
+ * source is not known. */
+bool lp_may_top_open_loop(const struct lp_names *names, uint32_t frame);
+
 /* Whether the frame's line has the name of that function, without the tables before it. */
 bool lp_mentions(const struct lp_names *names, uint32_t frame, uint32_t function);
 

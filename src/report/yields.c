@@ -81,6 +81,11 @@ static bool always_yields(struct lp_lens *lens, uint32_t body, uint32_t stack) {
     return !lp_is_users(lens, body) && !count_users(lens, stack);
 }
 
+static bool tops_loop(struct lp_lens *lens, uint32_t stack, uint32_t task) {
+    while (stack && function_at(lens, stack) != task) stack = caller_of(lens, stack);
+    return !stack || lp_may_top_open_loop(lens->names, stack);
+}
+
 uint32_t lp_yields_add(struct lp_yields *yields, uint32_t body, uint32_t stack) {
     struct lp_lens *lens = yields->lens;
     bool is_final = ends_request(lens, stack);
@@ -98,6 +103,7 @@ uint32_t lp_yields_add(struct lp_yields *yields, uint32_t body, uint32_t stack) 
             .is_pause = calls_for(lens, stack, function_at(lens, lead), LP_TO_PAUSE),
             .is_sleep = is_sleeping(lens, stack),
             .is_final = is_final,
+            .tops_loop = tops_loop(lens, stack, lp_task_of(lens, body, stack)),
             .takes_input = calls_for(lens, stack, lp_task_of(lens, body, stack), LP_TO_TAKE_INPUT)};
         lp_map_put(&yields->lead_index, lp_pair(is_final, lead), number);
     }
@@ -164,15 +170,22 @@ static bool has_long_lives(const struct lp_yields *yields, const struct lp_yield
     return LONG_LIFE * lives >= (double)place->keepers * (last - (double)body->first);
 }
 
+/* A connection does its work between two reads. A request that reads in pieces does it before or
+ * after them all, and may have no open loop around them. */
+static bool serves_connection(const struct lp_yield_place *place) {
+    return place->takes_input && 2 * place->passers <= place->keepers &&
+           (place->has_work || place->tops_loop);
+}
+
 bool lp_yields_is_idle(const struct lp_yields *yields, uint32_t number) {
     if (!number) return false;
     const struct lp_yield_place *place = lp_yield_place(yields, number);
     if (!place->is_repeated || place->keepers < 2 * place->leavers ||
         place->keepers <= 2 * place->escaped)
         return false;
-    return place->takes_input || (has_long_lives(yields, place) &&
-                                  (place->has_work || 2 * place->finished < place->keepers ||
-                                   place->trips >= MANY_TRIPS * place->keepers));
+    return serves_connection(place) || (has_long_lives(yields, place) &&
+                                        (place->has_work || 2 * place->finished < place->keepers ||
+                                         place->trips >= MANY_TRIPS * place->keepers));
 }
 
 void lp_yields_free(struct lp_yields *yields) {

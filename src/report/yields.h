@@ -22,6 +22,7 @@ struct lp_yield_place {
     bool is_final;                   /* the host never resumes it, as after ngx.exit */
     bool has_work;                   /* between two visits, a coroutine has been in other work */
     bool takes_input;                /* it looks like the top of a server's loop */
+    bool tops_loop;                  /* the task may call it at the top of an open loop */
     bool takes_lock, is_pause;       /* by the names of the user's calls */
     uint32_t trips_here, loops_here; /* trips that came here, and those that came twice */
     /* Of the coroutines that took it for their idle place: */
@@ -29,6 +30,7 @@ struct lp_yield_place {
     uint64_t trips;
     uint64_t ended, finished; /* of the keepers; the second before the recording did */
     uint64_t escaped;         /* they went on to other places, and never came back */
+    uint64_t passers;         /* they yielded elsewhere too, but never between two visits */
     double births, ends;      /* sums of times */
 };
 

@@ -46,7 +46,7 @@ class Requests(harness.Case):
             for line in profile.process.stdout.splitlines():
                 task, length = line.split()
                 own[task].append(int(length))
-            self.assertEqual(len(own), 2)
+            self.assertEqual(len(own), 3)
             for task, lengths in own.items():
                 latency = latencies(profile.report)[task]
                 median = sorted(lengths)[math.ceil(len(lengths) / 2) - 1]

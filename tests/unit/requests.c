@@ -308,6 +308,22 @@ TEST(a_loop_within_a_request_does_not_cut_it) {
     lp_report_free(&report);
 }
 
+TEST_EACH(nor_does_a_reply_that_is_read_in_pieces, 2) {
+    open_server();
+    for (int i = 0; i < REQUESTS; i++) {
+        spawn(1, "serve:0");
+        for (int step = 0; step < 4; step++) {
+            run_to(1, step == 3 * _i ? "serve:9 send" : READ);
+            idle(USUAL);
+        }
+        put(RESUME(now, 1, 1));
+        finish(1);
+    }
+    close_server();
+    expect_latency("serve", REQUESTS, 4 * USUAL + 5 * WORK);
+    lp_report_free(&report);
+}
+
 TEST(a_worker_that_finds_more_work_or_none_is_not_slow) {
     open_server();
     spawn(1, "serve:0");

@@ -81,7 +81,16 @@ function shapes.long_poll()
   local function serve(path)
     handlers[path]()
   end
-  every(0.002, 300, function(n) loop:wrap(serve, n % 50 == 0 and "events" or "item") end)
+  local function read_piece() query(0.01) end
+  local function gather()
+    local began = cqueues.monotime()
+    for _ = 1, 3 do read_piece() end
+    note("gather", began)
+  end
+  every(0.002, 300, function(n)
+    loop:wrap(serve, n % 50 == 0 and "events" or "item")
+    loop:wrap(gather)
+  end)
   cqueues.sleep(0.3)
 end
 
