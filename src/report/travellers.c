@@ -75,23 +75,44 @@ static void prefer(struct lp_requests *requests, uint32_t body, uint32_t *known,
         *known = stack;
 }
 
+static uint32_t root_of(const struct lp_names *names, uint32_t stack) {
+    while (lp_frame_of(names, stack)->caller) stack = lp_frame_of(names, stack)->caller;
+    return lp_frame_of(names, stack)->function;
+}
+
+/* A sample that falls at a switch may have the stack of the other coroutine. */
+static bool sample_tells_more(struct lp_requests *requests, struct lp_way way) {
+    const struct lp_names *names = requests->lens->names;
+    return rank_of(requests, way.body, way.sampled, true) >
+               rank_of(requests, way.body, way.waited, false) &&
+           root_of(names, way.sampled) == root_of(names, way.waited);
+}
+
 static inline struct lp_way way_of(struct lp_requests *requests,
                                    const struct lp_coroutine *coroutine, const struct lp_leg *leg) {
     const struct lp_traveller *own = lp_traveller_of(requests, coroutine);
     struct lp_way way = {body_of(requests, coroutine), own->name, own->idle, leg->waited,
                          leg->sampled};
     if (coroutine->label) way.name = lp_shown_as(requests->lens->names, coroutine);
-    if (way.waited && way.sampled &&
-        rank_of(requests, way.body, way.sampled, true) <=
-            rank_of(requests, way.body, way.waited, false))
-        way.sampled = 0;
+    if (way.waited && way.sampled && !sample_tells_more(requests, way)) way.sampled = 0;
     return way;
 }
 
+/* A sample may have the callers of the request before, so the handler with most of them wins. */
 void lp_traveller_see_sample(struct lp_requests *requests, const struct lp_coroutine *coroutine,
                              uint32_t stack) {
-    prefer(requests, body_of(requests, coroutine),
-           &lp_traveller_of(requests, coroutine)->trip.sampled, stack, true);
+    struct lp_routers *routers = &requests->handlers.routers;
+    struct lp_leg *leg = &lp_traveller_of(requests, coroutine)->trip;
+    uint32_t body = body_of(requests, coroutine), known = leg->sampled;
+    struct lp_handling now = *lp_routers_follow(routers, body, stack, true);
+    struct lp_handling before = *lp_routers_follow(routers, body, known, true);
+    if (!known || now.rank <= LP_ROUTED_BY_NAME || now.rank != before.rank)
+        prefer(requests, body, &leg->sampled, stack, true);
+    else if (now.handler == before.handler)
+        leg->votes++;
+    else if (!leg->votes--)
+        leg->sampled = stack;
+    if (leg->sampled != known) leg->votes = 0;
 }
 
 /* The end of a request */
@@ -193,6 +214,7 @@ static inline void come_back(struct lp_requests *requests, const struct lp_corou
     if (own->has_strayed) {
         unsigned relation = lp_yields_relate(&requests->handlers.yields, own->idle, own->place);
         bool works = (relation & LP_OTHER_WORKS) && (relation & LP_SAYS_IDLE);
+        own->has_gone_round = true;
         idle->has_work |= works;
         idle->takes_input |= works && (relation & LP_SAYS_INPUT);
     }
@@ -259,7 +281,7 @@ static void take_for_idle(struct lp_requests *requests, const struct lp_coroutin
         left->births -= (double)born;
     }
     own->idle = place;
-    own->has_returned = false;
+    own->has_returned = own->has_gone_round = false;
     place_at(requests, place)->keepers++;
     place_at(requests, place)->births += (double)born;
     end_leg(requests, body_of(requests, coroutine), own);
@@ -310,9 +332,11 @@ void lp_traveller_arrive(struct lp_requests *requests, const struct lp_coroutine
 
 /* Resumes */
 
-/* Steps towards the median. */
+/* Steps towards the median, by long steps at first. */
 static inline void note_length(struct lp_yield_place *place, uint64_t length) {
     uint64_t step = place->usual_ns / 16 + 1000;
+    if (place->first_wakes < SETTLING_WAKES)
+        step = place->first_wakes++ ? place->usual_ns / 2 + 1000 : length;
     if (length > place->usual_ns)
         place->usual_ns += LP_MIN(step, length - place->usual_ns);
     else
@@ -419,7 +443,7 @@ static uint64_t scheduled_until(struct lp_requests *requests, int32_t pid) {
     const struct lp_model *model = requests->observer.model;
     LP_EACH (thread, model->threads)
         if (thread->ordinal && thread->pid == pid &&
-            lp_delays_is_idle(&requests->delays, model, thread, &thread->wait))
+            lp_delays_is_idle(&requests->delays, thread, &thread->wait))
             return model->now;
     return requests->last_turn;
 }
@@ -443,6 +467,7 @@ static void leave_idle_place(struct lp_requests *requests, const struct lp_trave
                              enum lp_fate fate, uint64_t time) {
     struct lp_yield_place *idle = place_at(requests, own->idle);
     idle->ended++;
+    idle->passers += !own->has_gone_round && (own->visited & ~idle->bit);
     idle->finished += fate != LP_FATE_OUTLIVED;
     idle->ends += (double)time;
 }

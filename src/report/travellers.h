@@ -8,6 +8,7 @@
 struct lp_leg {
     struct lp_spending spending;
     uint32_t waited, sampled; /* the stacks that tell most of its handler */
+    uint32_t votes;           /* by how many more samples `sampled` leads */
     uint64_t spans;
 };
 
@@ -28,6 +29,7 @@ struct lp_traveller {
     bool is_warm;         /* when it began, its process had finished a request with its body */
     bool is_scheduled;    /* it takes turns with others, and is no generator */
     bool has_returned;    /* to its idle place */
+    bool has_gone_round;  /* and once by way of another */
     bool has_paced;       /* in this trip it has paused as it does when it is idle */
     bool has_strayed;     /* it has yielded elsewhere since it was there */
 };

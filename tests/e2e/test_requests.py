@@ -46,7 +46,7 @@ class Requests(harness.Case):
             for line in profile.process.stdout.splitlines():
                 task, length = line.split()
                 own[task].append(int(length))
-            self.assertEqual(len(own), 2)
+            self.assertEqual(len(own), 3)
             for task, lengths in own.items():
                 latency = latencies(profile.report)[task]
                 median = sorted(lengths)[math.ceil(len(lengths) / 2) - 1]
@@ -55,7 +55,7 @@ class Requests(harness.Case):
             self.assertEqual(findings_of(profile.report, "slow"), [])
 
     def test_healthy_servers_have_no_slow_or_stuck_task(self):
-        shapes = ("pool", "timers", "routines", "warm_up", "generators")
+        shapes = ("pool", "timers", "routines", "warm_up", "generators", "idle_workers", "opcodes")
         for run in [self.start(*served(shape)) for shape in shapes]:
             report = self.finish(run).report
             self.assertEqual(findings_of(report, "slow") + findings_of(report, "stuck"), [])
@@ -66,7 +66,7 @@ class Requests(harness.Case):
         self.assertEqual((slow["task"]["name"], slow["cause"]), ("resize", "suspended"))
         self.assertEqual(own_names(slow["stack"])[:3], ["query", "thumbnail", "resize"])
         self.assertEqual(sum(part["total_ns"] for part in slow["parts"]), slow["max_ns"])
-        self.assertRegex(profile.process.stderr, r"saved \S+run-slow-1.luaprof: .* in resize")
+        self.assertRegex(profile.process.stderr, r"run-slow-1.luaprof: [^:]* in\s+resize")
         saved = profile.recording.replace(".luaprof", "-slow-1.luaprof")
         suspensions = json.loads(execute(LUAPROF, "report", "--json", saved).stdout)["suspensions"]
         in_job = [each["max_ns"] for each in suspensions if "resize" in own_names(each["stack"])]
@@ -102,10 +102,12 @@ class Requests(harness.Case):
         self.assertIn(("M.import", "cpu"), slow)
 
     def test_the_same_server_without_them_has_no_slow_request(self):
-        report = hosts.run(self, "shop").report
-        self.assertEqual(findings_of(report, "slow"), [])
+        profile = hosts.run(self, "shop")
+        self.assertEqual(findings_of(profile.report, "slow"), [])
         for handler in ("M.reserve", "M.import"):
-            self.assertEqual(latencies(report)[handler]["count"], 300)
+            self.assertEqual(latencies(profile.report)[handler]["count"], 300)
+            rows = [row for row in profile.statemap.descriptions.values() if handler in row]
+            self.assertGreater(len(rows), 100)
 
 
 class Viewer(test_view.Case):
