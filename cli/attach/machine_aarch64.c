@@ -15,6 +15,7 @@
 #include <sys/user.h>
 #include <sys/wait.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "cli/process/procfs.h"
 #include "src/arch/aarch64_decode.h"
@@ -26,7 +27,8 @@
 #define LOOK_BACK 12             /* instructions, in which a call's number is looked for */
 #define SET_NUMBER(number) (0xd2800008 | (number) << 5) /* mov x8 */
 
-/* Sets of registers, of which older headers lack some. */
+/* Older headers lack these. */
+enum { GET_SYSCALL_INFO = 0x420e, INFO_OF_SECCOMP = 3 };
 enum { SET_SVE = 0x405, SET_STREAMING = 0x40b, SET_MATRIX, SET_SHADOW_STACK = 0x410 };
 
 #define STUB_RAISED 24
@@ -169,15 +171,21 @@ static bool is_back_from_handler(pid_t tid, const struct user_regs_struct *r) {
     return size >= wanted && memmem(below, size, r, wanted);
 }
 
-/* Of the thread's last call. Only /proc shows it, and only while the thread seems to be in one. */
+/* Of the thread's last call. The kernel still has it, but tells it only at some kinds of stop, and
+ * since Linux 5.3. It knows the kind from the stop's signal, which a tracer may set. */
 static bool find_first_argument(pid_t tid, uint64_t *argument) {
-    uint64_t words[LP_SYSCALL_WORDS] = {0};
-    int any = SYS_getpid, none = -1;
-    bool is_found = put_set(tid, NT_ARM_SYSTEM_CALL, &any, sizeof any) &&
-                    lp_sleeping_syscall(tid, tid, words) == any;
-    put_set(tid, NT_ARM_SYSTEM_CALL, &none, sizeof none);
-    *argument = words[0];
-    return is_found;
+    struct {
+        uint8_t kind;
+        uint64_t pc, sp, number, arguments[6];
+    } call = {0};
+    siginfo_t own, other = {.si_signo = SIGTRAP, .si_code = SIGTRAP | PTRACE_EVENT_SECCOMP << 8};
+    if (ptrace(PTRACE_GETSIGINFO, tid, NULL, &own) != 0 ||
+        ptrace(PTRACE_SETSIGINFO, tid, NULL, &other) != 0)
+        return false;
+    syscall(SYS_ptrace, GET_SYSCALL_INFO, tid, sizeof call, &call);
+    ptrace(PTRACE_SETSIGINFO, tid, NULL, &own);
+    *argument = call.arguments[0];
+    return call.kind == INFO_OF_SECCOMP;
 }
 
 /* Only a call that a stop may have cut short counts as being left. */

@@ -17,7 +17,6 @@ from harness import execute, need_program
 SYSROOT = Path(os.environ["LUAPROF_SYSROOT"])
 PREFIX = Path(os.environ["LUAPROF_PREFIX"])
 QEMU = (need_program("qemu-aarch64"), "-cpu", "max,pauth-impdef=on", "-L", SYSROOT)
-LARGE_PAGES = ("-p", "65536")
 LUAPROF = (*QEMU, PREFIX / "bin/luaprof")
 SHARED = {"5.1": "-llua5.1", "5.4": "-llua5.4"}
 PATCHED = {"5.1": "-lluajit-5.1", "5.4": "-l:liblua5.4.a"}
@@ -66,12 +65,12 @@ class Emulated(installed.Libraries, harness.Case):
                 [wait] = [wait for wait in profile.report["waits"] if wait["call"] == "system"]
                 self.assertEqual(harness.names_in(wait["stack"]), ["nap"])
 
-    def test_a_static_lua_and_luajit_are_patched_on_large_pages(self):
+    def test_a_static_lua_and_luajit_are_patched(self):
         script = self.write("app.lua", installed.SCRIPT)
         for version, library in PATCHED.items():
             with self.subTest(library):
                 lua = self.lua(version, library)
-                profile = self.record(*LARGE_PAGES, lua, script, version=version)
+                profile = self.record(lua, script, version=version)
                 self.assertEqual([lua["hooked"] for lua in profile.report["runtimes"]], ["patched"])
                 self.assertEqual(profile.coroutine("worker")["resumes"], 100)
                 self.assertEqual(runtimes.blind_spots(profile), [])

@@ -91,8 +91,13 @@ class Samples(harness.Case):
         profile = self.captured(variant, "busy.lua")
         self.assertRegex(captures.native_stacks(profile), r"drive[^\n]*;busy_round[^;]*;heavy")
         shown, own = captures.by_native(profile), captures.own_figures(profile)
-        self.assertGreater(shown["[kernel] getrandom"], 0, shown)
         self.assertGreater(shown["heavy"], own["heavy"] * 1e9 / 2, (shown, own))
+
+    def test_a_system_call_is_named(self):
+        source = f"""local file = io.open("/dev/urandom")
+            while os.clock() < {SECONDS} do file:seek("set") end"""
+        shown = captures.by_native(self.profile("lua5.4", "-e", source, options=["--rate=200"]))
+        self.assertGreater(shown["[kernel] lseek"], 0, shown)
 
 
 def compiled(source, *_, **__):
