@@ -14,6 +14,7 @@
 #include "cli/options/options.h"
 #include "src/base/text.h"
 #include "src/record/format.h"
+#include "src/view/counterparts.h"
 #include "src/view/foreign.h"
 #include "src/view/recorded.h"
 
@@ -25,6 +26,8 @@ struct source {
     struct lp_statemap_file *statemap; /* NULL for a recording */
     uint64_t start, length;            /* by the wall clock, and in nanoseconds */
     struct lp_sheet sheet;             /* without facts if it lies outside the window */
+    struct lp_view_version version;    /* only if it is one of two recordings */
+    bool is_compared;
 };
 
 static void parse_statemap(struct source *source, size_t size) {
@@ -70,6 +73,7 @@ static bool make_sheet(struct source *source, uint64_t origin, size_t sharers,
     limits.data /= sharers;
     lp_sheet_init(&source->sheet, source->input.path, offset);
     source->sheet.shows_secrets = options->full_command;
+    if (source->is_compared) source->sheet.version = &source->version;
     if (source->statemap)
         lp_sheet_of_statemap(&source->sheet, source->statemap, window, LP_FOREIGN_PIECES / sharers);
     else
@@ -84,12 +88,15 @@ static bool make_sheet(struct source *source, uint64_t origin, size_t sharers,
 
 static void make_sheets(struct source *sources, size_t count, const struct lp_options *options) {
     uint64_t origin = UINT64_MAX, length = 0;
-    bool any = false;
+    bool any = false, is_pair = count == 2 && !sources[0].statemap && !sources[1].statemap;
     for (size_t i = 0; i < count; i++) origin = LP_MIN(origin, sources[i].start);
     for (size_t i = 0; i < count; i++) {
+        sources[i].is_compared = is_pair;
         any |= make_sheet(&sources[i], origin, count, options);
         length = LP_MAX(length, sources[i].start - origin + sources[i].length);
     }
+    if (is_pair && sources[0].sheet.facts && sources[1].sheet.facts)
+        lp_view_add_counterparts(sources[0].sheet.facts, &sources[0].version, &sources[1].version);
     if (!any)
         lp_fail("nothing was recorded in the window from %s; the input is %s long",
                 lp_show_time(options->begin).text, lp_show_time(length).text);
@@ -150,6 +157,7 @@ static void open_in_browser(const char *path) {
 static void close_source(struct source *source) {
     if (source->statemap) lp_statemap_file_free(source->statemap);
     free(source->statemap);
+    lp_view_version_free(&source->version);
     lp_input_close(&source->input);
 }
 
@@ -180,7 +188,7 @@ const struct lp_command lp_view_command = {
     "[FILE...]",
     "write an interactive page of findings, states and flame graphs",
     "Writes one HTML file that works offline, and opens it if there is a desktop. Each FILE is a "
-    "recording or any statemap JSON; several are stacked, aligned by the wall clock. FILE defaults "
+    "recording or any statemap JSON; several are stacked, aligned by the wall clock. The page can also compare two recordings. FILE defaults "
     "to the newest recording in the current folder.",
     LP_VIEW_OPTIONS | LP_ANALYSE_OPTIONS | LP_WINDOW_OPTIONS,
     run};

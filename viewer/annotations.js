@@ -5,7 +5,7 @@ import { nameAt } from "./lanes.js";
 /** @typedef {import("./data.js").Row} Row */
 /** @typedef {import("./data.js").Sheet} Sheet */
 /** @typedef {import("./state.js").Range} Range */
-/** @typedef {{begin: number, end: number, count: number, worst: Range}} FrameRun */
+/** @typedef {{begin: number, end: number, count: number, worst: Range, tid: number}} FrameRun */
 /** @typedef {{sheet: Sheet, runs: FrameRun[], worst: Range, widest: number}} Frames */
 /** @typedef {{sheet: Sheet, name: string, values: number[][]}} Gauge */
 /** @typedef {{row?: Row, time: number, speaker: string, text: string}} LogLine */
@@ -43,6 +43,7 @@ function readFrames(sheet) {
       end,
       count,
       worst: { begin: worstEnd - worst, end: worstEnd },
+      tid: next(),
     });
   }
   const widest = runs.reduce((most, run) => Math.max(most, lengthOf(run)), 0);

@@ -6,15 +6,20 @@
  * @property {"blocked" | "hog" | "leak" | "gc" | "growth" | "slow" | "stuck" | "error"} kind
  * @property {string} figures
  * @property {string} cause
- * @property {string[]} parts of the worst case
+ * @property {import("./parts.js").Part[]} parts of the worst case
+ * @property {number} count of its cases
  * @property {number} worst
+ * @property {number} usual the length of a request that is not slow, or of a stuck coroutine's waits
+ * @property {number} bytes of growth
+ * @property {number} perSecond of a leak or of growth
  * @property {number} begin of the worst case
  * @property {number} end
  * @property {number} stack
  * @property {number} lead the part of the stack from the user's innermost frame
  * @property {boolean} estimated
  * @property {boolean} isStall
- * @property {string} allocators the lines that allocate most, for a finding of the collector
+ * @property {string} thread the entity that a stall held
+ * @property {string} task of slow requests
  */
 
 /**
@@ -34,13 +39,17 @@
  * @property {number} end
  * @property {State[]} states
  * @property {[number, number, string, string][]} tags state, stack, call and note, from tag 1
- * @property {[string, string, string, string, string, number, number, number, number][]} rows
+ * @property {[string, string, string, string, string, number, number, number, number,
+ *   number][]} rows
  * @property {{lua: string, resumes: number, lost: number, hasBlindSpot: boolean,
- *   verdict: string, figures: [string, string][], warnings: string[]}} [run]
+ *   verdict: string, figures: [string, string][], warnings: string[],
+ *   allocationDoubt: string}} [run]
  * @property {Finding[]} [findings]
  * @property {import("./requests.js").Task[]} [tasks]
- * @property {Record<number, {first: number, lines: string[]}>} [sources] by stack
- * @property {[string, string, number, number][]} [functions] name, file, first line, is the user's
+ * @property {Record<number, Record<number, string>>} [sources] the texts of lines, by their numbers
+ * @property {[string, string, number, number, number][]} [functions] name, file, first line, is the
+ *   user's, and its key in `sources`
+ * @property {number[]} [counterparts] by function: the same one in the other recording, or 0
  * @property {{name: string, unit: string, values: number[]}[]} [counters]
  * @property {number} [sampleGrain]
  * @property {number} [zoneGrain] shorter zones are joined
@@ -67,6 +76,8 @@
  * @property {number[]} stacks the caller, function and line of each
  * @property {number[]} samples the time, thread's row + 1, coroutine's row + 1, stack and weight
  * @property {number[]} natives by sample: twice its stack with native frames, + 1 for an estimate
+ * @property {number[]} sampleNotes by sample: twice the number joined, + 1 if its line is unsure
+ * @property {number[]} unsampled each stack and its CPU time that no sample stands for
  * @property {number[]} allocations as the samples, with bytes for weights
  * @property {number[]} live each stack and its bytes, at the end
  * @property {number[]} pauses for pauses.js to read
@@ -90,6 +101,7 @@
  * @property {number} kind
  * @property {number} members 0, unless it stands for many
  * @property {boolean} failed
+ * @property {number} unsampled the stack that shows its CPU time where no sample does
  * @property {number} first its pieces
  * @property {number} limit
  * @property {number[]} runners a piece, and the thread and resumer from there on
@@ -172,6 +184,8 @@ function readSheet(facts, numbers, place) {
     stacks: [0, 0, 0],
     samples: [],
     natives: [],
+    sampleNotes: [],
+    unsampled: [],
     allocations: [],
     live: [],
     pauses: [],
@@ -184,7 +198,7 @@ function readSheet(facts, numbers, place) {
   let limit = 0;
   const taken = new Set();
   sheet.rows = facts.rows.map(
-    ([entity, label, task, process, group, kind, members, failed, count], index) => {
+    ([entity, label, task, process, group, kind, members, failed, count, unsampled], index) => {
       // A key made from the entity's name still finds the row when the live page gets new data.
       const key = `${place}.${facts.run && entity && !taken.has(entity) ? entity : index}`;
       taken.add(entity);
@@ -193,6 +207,7 @@ function readSheet(facts, numbers, place) {
         first: limit,
         limit: (limit += count),
         runners: [],
+        unsampled,
         totals: facts.states.map(() => 0),
       };
       const row = { sheet, index, kind, members, failed: failed > 0, ...names, ...parts };
@@ -204,6 +219,7 @@ function readSheet(facts, numbers, place) {
     numbers.part(part);
   for (const part of [sheet.natives, sheet.allocations, sheet.live, sheet.pauses])
     numbers.part(part);
+  for (const part of [sheet.sampleNotes, sheet.unsampled]) numbers.part(part);
   for (const samples of [sheet.samples, sheet.allocations]) {
     for (let at = 0, time = 0; at < samples.length; at += 5) {
       time += samples[at];

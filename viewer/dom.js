@@ -21,18 +21,36 @@ export function make(name, ...children) {
 }
 
 /**
- * @param {string[]} headings
- * @param {HTMLElement[]} rows
- * @param {number} all how many there are, with those that were left out
+ * @param {string} name as for `make`
+ * @param {() => void} action
+ * @param {...(string | Node)} children
  */
-export function makeTable(headings, rows, all) {
-  const body = make("tbody", ...rows);
-  if (all > rows.length) body.append(make("tr", make("td.faint", `and ${all - rows.length} more`)));
-  return make(
-    "table",
-    make("thead", make("tr", ...headings.map((text) => make("th", text)))),
-    body,
-  );
+export function makeButton(name, action, ...children) {
+  const button = make(name, ...children);
+  button.onclick = action;
+  return button;
+}
+
+/**
+ * Draws a bar behind an element's text.
+ * @param {HTMLElement} element
+ * @param {number} share of its width, from 0 to 1
+ */
+export function withBar(element, share) {
+  element.classList.add("barred");
+  element.style.setProperty("--share", `${100 * Math.min(share || 0, 1)}%`);
+  return element;
+}
+
+/**
+ * Lets an element take some keys for itself, so that the timeline does not get them.
+ * @param {KeyboardEvent} event
+ * @param {Record<string, () => void>} actions by key
+ */
+export function takeKey(event, actions) {
+  if (event.defaultPrevented || !Object.hasOwn(actions, event.key) || event.ctrlKey || event.metaKey || event.altKey) return;
+  event.preventDefault();
+  actions[event.key]();
 }
 
 /** @param {string} colour */
@@ -68,7 +86,7 @@ export function prepareCanvas(id, height) {
 
 /**
  * Shows the tooltip beside the pointer, or with no content hides it.
- * @param {MouseEvent} event
+ * @param {{clientX: number, clientY: number}} event
  * @param {Node[]} content
  */
 export function showTooltip(event, content) {

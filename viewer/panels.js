@@ -1,40 +1,60 @@
-// The tabs for zones, requests, counters and the log, and the summary of frames. Each shows only if
-// the recording has such a thing.
-import { onData, sheets } from "./data.js";
-import { byId, make, makeTable } from "./dom.js";
-import { showCount, showMoment, showNumber, showTime } from "./format.js";
-import { goToRange } from "./jumps.js";
+// The tabs for zones, requests, counters and the log. Each shows only if the recording has such a
+// thing.
+import { annotations, valuesIn } from "./annotations.js";
+import { sheets } from "./data.js";
+import { byId, make } from "./dom.js";
+import { showNumber, showTime } from "./format.js";
+import { drawGrid, figureColumn } from "./grid.js";
 import { allLanes } from "./lanes.js";
-import { drawLog, drawLogLines } from "./log.js";
-import { annotations, lengthOf, nameIn, valuesIn } from "./annotations.js";
+import { drawLog, drawLogLines, onLogKey } from "./log.js";
 import { drawRequests, hasRequests } from "./requests.js";
-import { invalidate, onViewChange, view } from "./state.js";
-import { chooseGauge, trackedGauges } from "./tracks.js";
+import { changeView, onViewChange, view } from "./state.js";
+import { flipGauge, trackedGauges } from "./tracks.js";
 import { drawZoneTree } from "./zone_tree.js";
 
-const MOST_COUNTERS = 300;
+/** @typedef {{gauge: import("./annotations.js").Gauge, found: ReturnType<typeof valuesIn>}} Reading */
+
 const PANEL_DELAY = 80; // milliseconds; while the view moves, only the timeline is redrawn
+
+/** After a change of these a panel is drawn at once. */
+const PANEL_KEYS = ["panel", "filter", "orders", "folds", "request", "gauges"];
 
 const filterBox = /** @type {HTMLInputElement} */ (byId("filter"));
 
+/** @param {Reading} reading */
+function counterName({ gauge }) {
+  const box = /** @type {HTMLInputElement} */ (make("input"));
+  box.type = "checkbox";
+  box.checked = trackedGauges().includes(gauge);
+  box.onchange = () => flipGauge(gauge);
+  return [make("td", make("label", box, gauge.name))];
+}
+
+/** @type {(title: string, key: "last" | "low" | "high") => import("./grid.js").Column<Reading>} */
+const counterColumn = (title, key) =>
+  figureColumn(
+    title,
+    ({ found }) => found?.[key] ?? -Infinity,
+    (value, { found }) => (found ? showNumber(value) : "–"),
+  );
+
 /** @param {string} filter in lower case */
 function drawCounters(filter) {
-  const tracked = new Set(trackedGauges());
-  const gauges = annotations.gauges.filter(({ name }) => name.toLowerCase().includes(filter));
-  const rows = gauges.slice(0, MOST_COUNTERS).map((gauge) => {
-    const box = /** @type {HTMLInputElement} */ (make("input"));
-    box.type = "checkbox";
-    box.checked = tracked.has(gauge);
-    box.onchange = () => chooseGauge(gauge.name, box.checked);
-    const found = valuesIn(gauge, view.selection ?? view.range);
-    const cells = [found?.last, found?.low, found?.high].map((value) =>
-      make("td", value === undefined ? "–" : showNumber(value)),
-    );
-    return make("tr", make("td", make("label", box, gauge.name)), ...cells);
+  drawGrid(byId("counters"), {
+    name: "counters",
+    columns: [
+      { title: "Counter", value: ({ gauge }) => gauge.name, cells: counterName },
+      counterColumn("Last", "last"),
+      counterColumn("Lowest", "low"),
+      counterColumn("Highest", "high"),
+    ],
+    order: "",
+    items: annotations.gauges
+      .filter(({ name }) => name.toLowerCase().includes(filter))
+      .map((gauge) => ({ gauge, found: valuesIn(gauge, view.selection ?? view.range) })),
+    keyOf: ({ gauge }) => gauge.name,
+    choose: ({ gauge }) => flipGauge(gauge),
   });
-  byId("counters").replaceChildren(
-    makeTable(["Counter", "Last", "Lowest", "Highest"], rows, gauges.length),
-  );
   const grain = Math.max(...sheets.map(({ facts }) => facts.gaugeGrain ?? 0));
   return [
     `Values ${view.selection ? "in the selection" : "in view"}; tick a counter for its track.`,
@@ -47,32 +67,34 @@ const PANELS = [
   { name: "requests", draw: drawRequests, exists: hasRequests },
   { name: "counters", draw: drawCounters, exists: () => annotations.gauges.length > 0 },
   { name: "log", draw: drawLog, exists: () => annotations.log.length > 0 },
-].map((panel) => ({ ...panel, filter: "" }));
+];
 
-/** @type {string | undefined} the user's choice; "" is the profile */
-let panelChoice = /[#&](weight|table|finding)=/.test(location.hash) ? "" : undefined;
 let panelTimer = 0;
 let isPressing = false;
+let hadZones = false; // the live page keeps its tab when a window has none
 
-/** The panel that takes the profile's place, if any. */
+/** The panel that takes the profile's place, if any. Until the user chooses, it is that of zones. */
 export function openPanel() {
   const [zones] = PANELS;
-  if (panelChoice === undefined && zones.exists()) panelChoice = zones.name;
-  return PANELS.find(({ name }) => name === panelChoice);
+  const wantsProfile = view.weight !== "cpu" || view.table || view.tree || view.compare;
+  hadZones ||= zones.exists();
+  if (!view.panel && !wantsProfile && hadZones) return zones;
+  return PANELS.find(({ name }) => name === view.panel);
 }
 
 /** @param {string} name or "" for the profile */
 export function choosePanel(name) {
-  panelChoice = name;
-  invalidate("panel");
+  const panel = name || "profile";
+  if (panel !== view.panel) changeView({ panel, filter: "" });
 }
 
 /** Waits while the mouse is down, since a button that is replaced then loses its click. */
 function drawPanel() {
   const panel = openPanel();
+  clearTimeout(panelTimer);
   panelTimer = isPressing ? setTimeout(drawPanel, PANEL_DELAY) : 0;
   if (!panel || isPressing) return;
-  const scope = panel.draw(panel.filter.trim().toLowerCase());
+  const scope = panel.draw(view.filter.trim().toLowerCase());
   byId("panel-scope").textContent = byId("panel-scope").title = scope;
 }
 
@@ -85,51 +107,19 @@ function showPanels(changed) {
     byId(`show-${panel.name}`).hidden = panel !== open && !panel.exists();
     byId(`show-${panel.name}`).setAttribute("aria-selected", `${panel === open}`);
   }
-  if (open && filterBox.value !== open.filter) filterBox.value = open.filter;
+  if (filterBox.value !== view.filter) filterBox.value = view.filter;
   filterBox.placeholder = `Search the ${open?.name}`;
-  if (changed.has("panel")) drawPanel();
+  if (PANEL_KEYS.some((key) => changed.has(key))) drawPanel();
   else if (changed.size > +changed.has("scroll")) panelTimer ||= setTimeout(drawPanel, PANEL_DELAY);
-}
-
-/** @param {import("./annotations.js").Frames} frames */
-function frameSummary({ sheet, worst }) {
-  const { count = 0, total = 0, run = 1, percentiles = [] } = sheet.facts.frames ?? {};
-  const figures = ["median", "90%", "99%"].map((name, at) =>
-    make("span", make("span.faint", name), make("b", showTime(percentiles[at]))),
-  );
-  const length = lengthOf(worst);
-  const button = make(
-    "button.worst",
-    "Worst frame: ",
-    make("b", showTime(length)),
-    make("span.faint", ` at ${showMoment(Math.max(worst.begin, 0), length / 10)}`),
-  );
-  // On the press, since new data may replace the button before its release.
-  button.onpointerdown = button.onclick = () => goToRange(worst);
-  const rate = showNumber((count * 1e9) / (total || 1), 3);
-  return [
-    make("h2", nameIn(sheet, "Frames")),
-    make("p", `${showCount(count)} frame${count === 1 ? "" : "s"}, ${rate} a second`),
-    make("p.percentiles", ...figures),
-    button,
-    ...(run > 1 ? [make("p.faint", `The chart has the worst of each ${showCount(run)}.`)] : []),
-  ];
 }
 
 export function watchPanels() {
   for (const { name } of PANELS) byId(`show-${name}`).onclick = () => choosePanel(name);
-  filterBox.oninput = () => {
-    const panel = openPanel();
-    if (panel) panel.filter = filterBox.value;
-    invalidate("panel");
-  };
+  filterBox.oninput = () => changeView({ filter: filterBox.value }, "filter");
   byId("log").onscroll = drawLogLines;
+  byId("log").onkeydown = onLogKey;
   byId("profile").addEventListener("pointerdown", () => (isPressing = true));
   for (const type of ["pointerup", "pointercancel", "blur"])
     addEventListener(type, () => (isPressing = false));
   onViewChange(showPanels);
-  onData(() => {
-    byId("frames").hidden = !annotations.frames.length;
-    byId("frames").replaceChildren(...annotations.frames.flatMap(frameSummary));
-  });
 }

@@ -1,6 +1,7 @@
 // Paints the states of some rows into one band of pixels. A column shows the proportions of all
 // the states in it, one above the other, and the least of them still gets a pixel.
 import { pieceAfter } from "./data.js";
+import { isMany, withoutCovered } from "./times.js";
 
 /** @typedef {import("./data.js").Row | import("./lanes.js").Lane} Row */
 
@@ -79,12 +80,23 @@ export class Band {
   }
 
   /**
+   * A group fills a column only as far as any of its members was alive in it. Else brief coroutines
+   * would look like a busy one.
+   * @param {import("./data.js").Row[]} rows
+   * @param {Uint32Array} image
+   * @param {number} height
+   */
+  paintRows(rows, image, height) {
+    this.paint(withoutCovered(rows), image, height, +isMany(rows));
+  }
+
+  /**
    * @param {Row[]} rows
    * @param {Uint32Array} image `height` lines of `width` pixels
    * @param {number} height
    * @param {number} least the time, in columns, that fills one; with less it is only partly filled
    */
-  paint(rows, image, height, least = 0) {
+  paint(rows, image, height, least) {
     const states = this.measure(rows);
     const { amounts, width } = this;
     const { pixels } = rows[0].sheet;

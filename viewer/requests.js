@@ -1,12 +1,14 @@
 // The tab for requests: each task's latency as a histogram, and its slowest requests as waterfalls.
-import { eachPiece, sheets, stateName } from "./data.js";
-import { byId, make, makeTable } from "./dom.js";
+import { eachPiece, sheets } from "./data.js";
+import { byId, make } from "./dom.js";
 import { showCount, showMoment, showTime } from "./format.js";
+import { drawGrid, figureColumn } from "./grid.js";
 import { goToRange } from "./jumps.js";
+import { reveal } from "./labels.js";
 import { lineByKey } from "./lines.js";
-import { frameAt, framesOf } from "./stacks.js";
-import { changeView, invalidate } from "./state.js";
-import { reveal } from "./timeline.js";
+import { frameAt, leadOf } from "./stacks.js";
+import { changeView, view } from "./state.js";
+import { stateLabel } from "./words.js";
 
 /**
  * @typedef {{entity: string, begin: number, end: number, parts: string[]}} SlowRequest
@@ -23,9 +25,6 @@ import { reveal } from "./timeline.js";
 /** @typedef {Task & {sheet: import("./data.js").Sheet}} SheetTask */
 
 const MOST_BARS_A_STEP = 300;
-
-/** By name and time, so that the choice outlasts new data. */
-let requestChoice = { task: "", begin: -1 };
 
 /** @returns {SheetTask[]} */
 function allTasks() {
@@ -51,11 +50,9 @@ function placeOfRequest({ sheet }, request) {
 function openRequest(task, request) {
   const { row, range } = placeOfRequest(task, request);
   const line = lineByKey.get(row?.key ?? "");
-  requestChoice = { task: task.name, begin: request.begin };
   if (line) reveal(line);
   goToRange(range);
-  changeView({ rows: line ? [line.key] : [] });
-  invalidate("panel");
+  changeView({ rows: line ? [line.key] : [], request: [task.name, `${request.begin}`] });
 }
 
 /**
@@ -83,9 +80,9 @@ function latencyHistogram(task) {
  */
 function stepName(sheet, tag) {
   const [, stack, call] = sheet.facts.tags[tag - 1];
-  const lead = framesOf(sheet, stack).find((at) => frameAt(sheet, at).isUsers) ?? stack;
+  const lead = leadOf(sheet, stack);
   const place = lead ? `at ${frameAt(sheet, lead).here}` : "";
-  return [stateName(sheet, tag), call && `in ${call}`, place].filter(Boolean).join(" ");
+  return [stateLabel(sheet, sheet.stateOf[tag]), call && `in ${call}`, place].filter(Boolean).join(" ");
 }
 
 /**
@@ -120,7 +117,7 @@ function waterfallOf(row, range) {
 
 /** @param {SheetTask} task */
 function slowestOf(task) {
-  const chosen = task.slowest.find(({ begin }) => begin === requestChoice.begin);
+  const chosen = task.slowest.find(({ begin }) => `${begin}` === view.request[1]);
   const buttons = task.slowest.map((request) => {
     const length = request.end - request.begin;
     const button = make("button.request", showTime(length));
@@ -139,17 +136,30 @@ function slowestOf(task) {
   return make("tr.slowest", cell);
 }
 
+/** @type {import("./grid.js").Column<SheetTask>[]} */
+const REQUEST_COLUMNS = [
+  { title: "Task", value: ({ name }) => name, cells: ({ name }) => [make("td", make("span.jump", name))] },
+  figureColumn("Requests", ({ count }) => count, showCount),
+  figureColumn("Median", ({ median }) => median, showTime),
+  figureColumn("99%", ({ p99 }) => p99, showTime),
+  {
+    title: "Latency",
+    meaning: "How many requests took how long. It sorts by the longest.",
+    value: ({ longest }) => longest,
+    cells: (task) => [make("td", latencyHistogram(task))],
+  },
+];
+
 /** @param {string} filter in lower case */
 export function drawRequests(filter) {
-  const tasks = allTasks().filter(({ name }) => name.toLowerCase().includes(filter));
-  const rows = tasks.flatMap((task) => {
-    const name = make("button.jump", task.name);
-    name.onclick = () => openRequest(task, task.slowest[0]);
-    const figures = [showCount(task.count), showTime(task.median), showTime(task.p99)];
-    const cells = [name, ...figures, latencyHistogram(task)].map((cell) => make("td", cell));
-    return [make("tr", ...cells), ...(task.name === requestChoice.task ? [slowestOf(task)] : [])];
+  drawGrid(byId("requests"), {
+    name: "requests",
+    columns: REQUEST_COLUMNS,
+    order: "",
+    items: allTasks().filter(({ name }) => name.toLowerCase().includes(filter)),
+    keyOf: ({ name }) => name,
+    choose: (task) => openRequest(task, task.slowest[0]),
+    rowsAfter: (task) => (task.name === view.request[0] ? [slowestOf(task)] : []),
   });
-  const headings = ["Task", "Requests", "Median", "99%", "Latency"];
-  byId("requests").replaceChildren(makeTable(headings, rows, 0));
   return "All requests; click a task or a coloured bar for a waterfall.";
 }

@@ -5,7 +5,7 @@ import { showBytes, showCount, showMoment, showNumber, showTime } from "./format
 import { goToLogLine, goToRange } from "./jumps.js";
 import { annotations, lengthOf, nameIn, runsIn, valuesIn, worstRun } from "./annotations.js";
 import { markPauses, pausesIn } from "./pauses.js";
-import { invalidate, view } from "./state.js";
+import { changeView, toggled, view } from "./state.js";
 
 /** @typedef {import("./state.js").Range} Range */
 
@@ -69,7 +69,7 @@ function counterTrack(sheet, { name, unit, values }) {
         context.fillRect(x, height - bar, 1, bar);
       }
       markPauses(context, pauses(view.range), { top: 0, width, height });
-      return `≤ ${show(peak)}`;
+      return unit === "bytes" && !peak ? "no reading" : `≤ ${show(peak)}`;
     },
     describe(pixel) {
       const value = highest(pixel);
@@ -240,24 +240,15 @@ const logTrack = {
   },
 };
 
-/** @type {Map<string, boolean>} the user's choices, by name */
-const gaugeChoices = new Map();
-
 /** The program's counters that have a track. */
 export function trackedGauges() {
   return annotations.gauges.filter(
-    ({ name }, rank) => gaugeChoices.get(name) ?? rank < FIRST_GAUGES,
+    ({ name }, rank) => rank < FIRST_GAUGES !== view.gauges.includes(name),
   );
 }
 
-/**
- * @param {string} name
- * @param {boolean} hasTrack
- */
-export function chooseGauge(name, hasTrack) {
-  gaugeChoices.set(name, hasTrack);
-  invalidate("size");
-}
+/** @param {import("./annotations.js").Gauge} gauge gains or loses its track */
+export const flipGauge = ({ name }) => changeView({ gauges: toggled(view.gauges, name) });
 
 export function listTracks() {
   // The inputs take turns, so that each gets its first counters shown.

@@ -1,29 +1,27 @@
 // The tree of zones, summed over the chosen range and rows.
-import { GPU_ROW, sheets } from "./data.js";
-import { byId, make, makeTable } from "./dom.js";
+import { chosenRows, scopeWords } from "./costs.js";
+import { COROUTINE_ROW, eachPiece, GPU_ROW, pieceAfter, sheets } from "./data.js";
+import { byId, make, makeButton } from "./dom.js";
 import { showCount, showTime } from "./format.js";
+import { drawGrid, figureColumn, searchText, searchTree } from "./grid.js";
 import { goToZone } from "./jumps.js";
 import { allLanes, ENDINGS, zoneName } from "./lanes.js";
-import { chosenRows } from "./profile.js";
-import { invalidate, view } from "./state.js";
+import { view } from "./state.js";
+import { stateNamed } from "./times.js";
 import { newZoneSum, sumLane, zoneSwatch } from "./zones.js";
 
 /**
  * @typedef {object} Twig
- * @property {string} key
  * @property {string} name
  * @property {number} depth
  * @property {boolean} onGpu
  * @property {import("./zones.js").ZoneSum} sum
+ * @property {number} suspended the part of its wall time in which its coroutine had yielded
  * @property {Map<string, Twig>} children
  */
 
-const MOST_TWIGS = 300;
-const MANY_TWIGS = 100; // with more, the tree starts folded
-const TWIG_INDENT = 14;
-
-/** @type {Map<string, boolean>} the user's choices, by key */
-const twigFolds = new Map();
+const MANY_TWIGS = 100; // with more, only those with much of the time start open
+const MUCH_OF_THE_TIME = 0.1;
 
 /**
  * @param {Twig | null} parent
@@ -34,20 +32,45 @@ const twigFolds = new Map();
 function twigOf(parent, name, onGpu) {
   const own = `${+onGpu}${name}`;
   const twig = parent?.children.get(own) ?? {
-    key: `${parent?.key}\0${own}`,
     name,
     depth: parent ? parent.depth + 1 : -1,
     onGpu,
     sum: newZoneSum(),
+    suspended: 0,
     children: new Map(),
   };
   parent?.children.set(own, twig);
   return twig;
 }
 
+/**
+ * Where zones or states are joined, zones are taken to be suspended as much as their row was.
+ * @param {import("./lanes.js").Lane} lane
+ * @param {import("./state.js").Range} range
+ * @param {(path: number) => Twig} twigAt
+ */
+function addSuspensions(lane, range, twigAt) {
+  const { row, source, sheet: entries } = lane;
+  if (row?.kind !== COROUTINE_ROW) return;
+  const state = stateNamed(source, "suspended");
+  for (let at = pieceAfter(lane, range.begin); at < lane.limit && entries.begin[at] < range.end; at++) {
+    const [begin, end] = [Math.max(entries.begin[at], range.begin), Math.min(entries.end[at], range.end)];
+    if (end <= begin) continue;
+    let [all, suspended] = [0, 0];
+    eachPiece(row, { begin, end }, (piece, time) => {
+      all += time;
+      if (source.stateOf[source.tag[piece]] === state) suspended += time;
+    });
+    const share = (end - begin) / (entries.end[at] - entries.begin[at]);
+    const twig = twigAt(entries.tag[at]);
+    const guess = (entries.weight[at] * share * suspended) / (all || 1);
+    twig.suspended += share < 1 ? guess : Math.min(guess, entries.weight[at] - entries.cpu[at]);
+  }
+}
+
 function buildZoneTree() {
   const root = twigOf(null, "", false);
-  const chosen = chosenRows();
+  const [chosen, range] = [chosenRows(), view.selection ?? view.range];
   let size = 0;
   for (const sheet of sheets) {
     const twigs = new Map([[0, root]]);
@@ -62,7 +85,8 @@ function buildZoneTree() {
     for (const lane of allLanes) {
       const { source, depth, row } = lane;
       if (source !== sheet || !depth || (chosen && !(row && chosen.has(row)))) continue;
-      sumLane(lane, view.selection ?? view.range, (at) => twigAt(at, row?.kind === GPU_ROW).sum);
+      sumLane(lane, range, (path) => twigAt(path, row?.kind === GPU_ROW).sum);
+      addSuspensions(lane, range, (path) => twigAt(path, false));
     }
     size += twigs.size - 1;
   }
@@ -70,65 +94,77 @@ function buildZoneTree() {
 }
 
 /** @param {Twig} twig */
-function longestCell({ sum: { worst, longest } }) {
-  if (!worst) return make("td");
-  const button = make("button.jump", showTime(longest));
-  button.title = "Go to the longest";
-  button.onclick = () => goToZone(worst);
-  return make("td", button);
+const activeTime = ({ sum, suspended }) => Math.max(Math.round(sum.wall - suspended), 0);
+
+/** @param {Twig} twig */
+const goToLongest = ({ sum }) => sum.worst && goToZone(sum.worst);
+
+/** @param {Twig} twig */
+function twigName({ name, onGpu, depth, sum }) {
+  const cell = make("td", zoneSwatch(name), name);
+  if (onGpu && !depth) cell.append(make("span.faint", " (GPU)"));
+  for (const ending of ["failed", "unbalanced"]) {
+    const some = Math.ceil(sum.endings[ENDINGS.indexOf(ending)]);
+    const tag = ending === "failed" ? "span.error" : "span.warning";
+    if (some) cell.append(make(tag, ` · ${showCount(some)} ${ending}`));
+  }
+  cell.title = name;
+  return cell;
 }
 
-/**
- * @param {Twig} twig
- * @param {boolean} isClosed
- */
-function twigRow(twig, isClosed) {
-  const { count, wall, cpu, endings, isRough, isCpuRough } = twig.sum;
-  const arrow = make("span.arrow", twig.children.size ? (isClosed ? "▸" : "▾") : "");
-  const name = make("td", arrow, zoneSwatch(twig.name), twig.name);
-  if (twig.onGpu && !twig.depth) name.append(make("span.faint", " (GPU)"));
-  for (const ending of ["failed", "unbalanced"]) {
-    const some = Math.ceil(endings[ENDINGS.indexOf(ending)]);
-    const tag = ending === "failed" ? "span.error" : "span.warning";
-    if (some) name.append(make(tag, ` · ${showCount(some)} ${ending}`));
-  }
-  name.title = twig.name;
-  name.style.paddingLeft = `${6 + twig.depth * TWIG_INDENT}px`;
-  name.onclick = () => {
-    twigFolds.set(twig.key, !isClosed);
-    invalidate("panel");
-  };
-  const about = isRough ? "≈ " : "";
-  return make(
-    "tr",
-    name,
-    make("td", about + showCount(Math.ceil(count))),
-    make("td", about + showTime(wall)),
-    make("td", twig.onGpu ? "–" : `${isCpuRough ? "≈ " : ""}${showTime(cpu)}`),
-    make("td.faint", count ? about + showTime(wall / count) : ""),
-    longestCell(twig),
-  );
-}
+/** @type {(show: (value: number) => string) => (value: number, twig: Twig) => string} */
+const roughly = (show) => (value, twig) => `${twig.sum.isRough ? "≈ " : ""}${show(value)}`;
+
+/** @type {import("./grid.js").Column<Twig>[]} */
+const ZONE_COLUMNS = [
+  { title: "Zone", value: ({ name }) => name, cells: (twig) => [twigName(twig)] },
+  figureColumn("Count", ({ sum }) => Math.ceil(sum.count), roughly(showCount)),
+  figureColumn("Wall", ({ sum }) => sum.wall, roughly(showTime)),
+  {
+    ...figureColumn("Active", activeTime, roughly(showTime)),
+    meaning: "Wall time, without the time for which the zone's coroutine was suspended.",
+  },
+  figureColumn(
+    "CPU",
+    (twig) => Math.min(twig.sum.cpu, activeTime(twig)),
+    (time, { onGpu, sum }) => (onGpu ? "–" : `${sum.isCpuRough ? "≈ " : ""}${showTime(time)}`),
+  ),
+  figureColumn("Mean", ({ sum }) => sum.wall / (sum.count || 1), roughly(showTime)),
+  {
+    title: "Longest",
+    value: ({ sum }) => sum.longest,
+    cells(twig) {
+      const button = makeButton("button.jump", () => goToLongest(twig), showTime(twig.sum.longest));
+      button.title = "Go to the longest";
+      return [make("td", twig.sum.worst ? button : "")];
+    },
+  },
+];
 
 /** Returns what is shown, in words. */
 export function drawZoneTree() {
   const { root, size } = buildZoneTree();
-  /** @param {Twig} twig */
-  const isClosed = (twig) => twigFolds.get(twig.key) ?? size > MANY_TWIGS;
-  /** @type {(twig: Twig) => Twig[]} */
-  const within = (twig) =>
-    [...twig.children.values()]
-      .sort((a, b) => b.sum.wall - a.sum.wall)
-      .flatMap((child) => [child, ...(isClosed(child) ? [] : within(child))]);
-  const twigs = within(root);
-  const rows = twigs.slice(0, MOST_TWIGS).map((twig) => twigRow(twig, isClosed(twig)));
-  const headings = ["Zone", "Count", "Wall", "CPU", "Mean", "Longest"];
-  byId("zones").replaceChildren(makeTable(headings, rows, twigs.length));
+  const { childrenOf, leadsToMatch } = searchTree(
+    root,
+    (twig) => [...twig.children.values()],
+    (twig) => twig.name,
+  );
+  const most = childrenOf(root).reduce((time, twig) => Math.max(time, activeTime(twig)), 0);
+  drawGrid(byId("zones"), {
+    name: "zones",
+    columns: ZONE_COLUMNS,
+    order: "Active",
+    items: childrenOf(root),
+    keyOf: ({ name, onGpu }) => `${+onGpu}${name}`,
+    childrenOf,
+    isOpenAtFirst: (twig) =>
+      size <= MANY_TWIGS || leadsToMatch(twig) || activeTime(twig) > most * MUCH_OF_THE_TIME,
+    choose: goToLongest,
+    whenEmpty: size && searchText() ? "No zone matches the search." : "",
+  });
   const grain = Math.max(...sheets.map(({ facts }) => facts.zoneGrain ?? 0));
-  const chosen = chosenRows()?.size;
   return [
-    `${size ? "Zones" : "No zones"} ${view.selection ? "in the selection" : "in view"}, `,
-    chosen === undefined ? "all rows" : `${showCount(chosen)} row${chosen === 1 ? "" : "s"}`,
+    `${size ? "Zones" : "No zones"} ${scopeWords()}`,
     grain ? `. Those under ${showTime(grain)} are joined, with exact sums.` : "",
   ].join("");
 }

@@ -21,33 +21,35 @@ static void write_run(struct lp_view_annotations *annotations) {
     struct lp_bytes *bytes = &annotations->sheet->parts[LP_PART_FRAMES];
     LP_PUT_NUMBERS(bytes, run.end - annotations->last_run_end, run.end - run.begin, run.count);
     if (run.count > 1) LP_PUT_NUMBERS(bytes, run.worst, run.end - run.worst_end);
+    lp_put_number(bytes, (uint32_t)run.worst_tid);
     annotations->last_run_end = run.end;
     annotations->run = (struct lp_game_frame_run){0};
 }
 
 /* A frame may have begun before the recording, where that has lost its start. Its begin then wraps
  * around, and its length is still right. */
-static void add_frame(struct lp_view_annotations *annotations, uint64_t now, uint64_t length) {
+static void add_frame(struct lp_view_annotations *annotations, int32_t tid, uint64_t now, uint64_t length) {
     struct lp_game_frame_run *run = &annotations->run;
     if (!run->count || length > now - run->begin) run->begin = now - length;
     run->end = now;
-    if (length >= run->worst) run->worst = length, run->worst_end = now;
+    if (length >= run->worst) run->worst = length, run->worst_end = now, run->worst_tid = tid;
     if (++run->count == annotations->frames_a_run) write_run(annotations);
 }
 
 static void on_game_frame(struct lp_observer *observer, const struct lp_thread *thread,
                           uint64_t length) {
-    (void)thread;
-    add_frame((struct lp_view_annotations *)observer, observer->model->now, length);
+    add_frame((struct lp_view_annotations *)observer, thread ? thread->tid : 0, observer->model->now, length);
 }
 
 static void add_frames(struct lp_view_annotations *annotations) {
     static const unsigned percents[] = {50, 90, 99};
     const struct lp_latency *times = lp_report_game_frames(annotations->report);
     if (!times->count) return;
-    if (!annotations->report->annotations.frames.count)
-        LP_EACH (frame, lp_paced_loop(&annotations->report->stalls)->figures.each_frame)
-            add_frame(annotations, frame->end, frame->length);
+    if (!annotations->report->annotations.frames.count) {
+        const struct lp_loop *loop = lp_paced_loop(&annotations->report->stalls);
+        LP_EACH (frame, loop->figures.each_frame)
+            add_frame(annotations, loop->tid, frame->end, frame->length);
+    }
     if (annotations->run.count) write_run(annotations);
     cJSON *frames = lp_json_add(annotations->sheet->facts, "frames", cJSON_CreateObject());
     lp_json_integer(frames, "count", times->count);

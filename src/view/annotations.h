@@ -6,6 +6,7 @@
  *
  * A run of frames is written as LEB128 numbers: the step from the last run's end, its length and
  * its count; and for more than one frame, the worst's length and how long before the end it ended.
+ * Last comes the id of the worst's thread.
  */
 #ifndef LP_VIEW_ANNOTATIONS_H
 #define LP_VIEW_ANNOTATIONS_H
@@ -15,6 +16,7 @@
 
 struct lp_game_frame_run {
     uint64_t begin, end, count, worst, worst_end;
+    int32_t worst_tid;
 };
 
 struct lp_view_annotations {

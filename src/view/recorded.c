@@ -6,6 +6,7 @@
 
 #include "src/export/conceal.h"
 #include "src/view/annotations.h"
+#include "src/view/counterparts.h"
 #include "src/view/crowd.h"
 #include "src/view/memory.h"
 #include "src/view/zones.h"
@@ -37,6 +38,7 @@ struct builder {
     struct lp_window window;
     LP_ARRAY(struct entity_rows) threads, coroutines; /* by handle */
     LP_ARRAY(struct lp_crowd) crowds;
+    LP_ARRAY(uint32_t) unsampled_stacks; /* by body */
     struct lp_map tag_index, crowd_index, process_names, only_tasks;
     size_t crowd_tags;
     uint64_t live_at_start; /* coroutines that are older than the window */
@@ -92,6 +94,7 @@ static struct lp_sheet_row *new_row(struct builder *builder, struct entity_rows 
     struct lp_sheet_row *row = LP_APPEND(builder->sheet->rows);
     place->row = (uint32_t)builder->sheet->rows.count;
     row->kind = kind;
+    row->unsampled = lp_names_unsampled(&builder->report->model.names, 0);
     row->process = process_label(builder, pid);
     if (planned) row->run = builder->plan->rows.items[planned - 1].run;
     if (planned) row->long_span = builder->plan->rows.items[planned - 1].long_span;
@@ -110,12 +113,13 @@ static struct entity_rows *thread_place(struct builder *builder, const struct lp
 }
 
 static void join_crowd(struct builder *builder, struct entity_rows *place, int32_t pid,
-                       uint32_t body) {
+                       uint32_t body, uint32_t unsampled) {
     uint64_t key = lp_pair((uint32_t)pid, body);
     if (!lp_map_get(&builder->crowd_index, key) && builder->crowds.count >= MAX_CROWDS) key = 0;
     if (!(place->crowd = lp_map_get(&builder->crowd_index, key))) {
         struct lp_sheet_row *row = new_row(builder, place, LP_ROW_COROUTINE, pid);
         row->group = key ? group_label(builder, body) : lp_copy("all other coroutines");
+        if (key) row->unsampled = unsampled;
         LP_APPEND(builder->crowds)->row = place->row;
         lp_map_put(&builder->crowd_index, key, place->crowd = (uint32_t)builder->crowds.count);
     }
@@ -127,15 +131,18 @@ static struct entity_rows *coroutine_place(struct builder *builder,
                                            const struct lp_coroutine *coroutine) {
     struct entity_rows *place = LP_AT(builder->coroutines, coroutine->handle);
     if (place->ordinal == coroutine->ordinal) return place;
-    const struct lp_names *names = &builder->report->model.names;
+    struct lp_names *names = &builder->report->model.names;
     uint32_t body = lp_frame_of(names, coroutine->body)->function;
+    uint32_t *unsampled = LP_AT(builder->unsampled_stacks, coroutine->body);
+    if (!*unsampled) *unsampled = lp_names_unsampled(names, coroutine->body);
     *place = (struct entity_rows){coroutine->ordinal, 0, 0};
     if (lp_map_get(&builder->plan->row_index, coroutine->ordinal)) {
         struct lp_sheet_row *row = new_row(builder, place, LP_ROW_COROUTINE, coroutine->pid);
         row->entity = lp_format("%d/co%" PRIu64, coroutine->pid, coroutine->number);
         row->group = group_label(builder, body);
+        row->unsampled = *unsampled;
     } else {
-        join_crowd(builder, place, coroutine->pid, body);
+        join_crowd(builder, place, coroutine->pid, body, *unsampled);
     }
     return place;
 }
@@ -237,9 +244,14 @@ static void on_sample(struct lp_observer *observer, const struct lp_thread *thre
     struct lp_names *names = &builder->report->model.names;
     struct lp_view_sample kept = {observer->model->now, sample->cpu_ns, .stack = sample->stack};
     if (!sample->cpu_ns) return;
-    if (!kept.stack) kept.stack = lp_names_unsampled(names, sample->body);
+    if (!kept.stack) {
+        uint32_t stack = lp_names_unsampled(names, sample->body);
+        *LP_AT(builder->samples.unsampled, stack) += sample->cpu_ns;
+        return;
+    }
     kept.native = lp_detailed_stack(names, kept.stack, sample->native, LP_NATIVE_FRAMES);
     kept.is_estimate = lp_doubts_function(sample->flags);
+    kept.has_unsure_line = sample->flags & LP_SAMPLE_ESTIMATED;
     if (thread) kept.thread_row = thread_place(builder, thread)->row;
     if (sample->coroutine) kept.coroutine_row = coroutine_place(builder, sample->coroutine)->row;
     lp_view_samples_add(&builder->samples, kept);
@@ -328,6 +340,8 @@ static void finish(struct builder *builder) {
                     "Only the %zu busiest of %" PRIu64 " threads are shown.",
                     plan->best_threads.count, plan->best_threads.offered);
     lp_sheet_add_report(sheet, builder->report);
+    if (sheet->version) lp_view_version_keep(sheet->version, &builder->report->model.names);
+    free(builder->unsampled_stacks.items);
     free(builder->threads.items);
     free(builder->coroutines.items);
     free(builder->crowds.items);

@@ -3,6 +3,7 @@
 #include "src/report/wording.h"
 #include "src/view/recorded.h"
 #include "src/view/requests.h"
+#include "src/view/sources.h"
 
 #define MAX_FINDINGS 100
 
@@ -40,56 +41,58 @@ static void add_run(cJSON *facts, struct lp_report *report) {
     add_figure(figures, "JIT", lp_jit_share_text(&report->jit, report->functions.cpu_ns));
     add_figure(figures, "No JIT", lp_jit_abort_text(&report->jit, report->functions.cpu_ns));
     add_figure(figures, "Memory", lp_memory_text(report));
+    const char *doubt = lp_memory_doubt(run, LP_ALLOCATING);
+    lp_json_text(about, "allocationDoubt", doubt ? doubt : "");
     cJSON *warnings = lp_json_add(about, "warnings", cJSON_CreateArray());
     LP_EACH (warning, run->warnings) lp_json_text(warnings, NULL, *warning);
 }
 
-/* By stack: the number of the first line, then the lines. */
-static void add_source(cJSON *sources, struct lp_map *added, const struct lp_names *names,
-                       uint32_t stack) {
-    const struct lp_frame *frame = lp_frame_of(names, stack);
-    uint32_t file = lp_source_of(lp_function_of(names, frame->function));
-    uint32_t line = (uint32_t)LP_MAX(frame->line - LP_CONTEXT_LINES, 1);
-    char key[16];
-    if (lp_map_get(added, stack) || !lp_line_of(names, file, (uint32_t)frame->line)) return;
-    lp_map_put(added, stack, 1);
-    snprintf(key, sizeof key, "%u", stack);
-    cJSON *source = lp_json_add(sources, key, cJSON_CreateObject());
-    lp_json_integer(source, "first", line);
-    cJSON *lines = lp_json_add(source, "lines", cJSON_CreateArray());
-    for (const char *text;
-         line <= (uint32_t)frame->line + LP_CONTEXT_LINES && (text = lp_line_of(names, file, line));
-         line++)
-        lp_json_text(lines, NULL, text);
+/* The thread that a stall's worst case held, as rows name it. Empty for other findings. */
+static char *held_thread(const struct lp_stalls *stalls, const struct lp_finding *finding) {
+    if (!lp_is_stall(finding)) return lp_copy("");
+    LP_EACH (stall, stalls->cases)
+        if (stall->begin == finding->begin && stall->end == finding->end)
+            return lp_format("%d/%d", stall->pid, stall->tid);
+    return lp_copy("");
+}
+
+static void add_parts(cJSON *item, struct lp_lens *lens, const struct lp_parts *parts) {
+    cJSON *list = lp_json_add(item, "parts", cJSON_CreateArray());
+    LP_EACH (part, *parts) {
+        cJSON *own = lp_json_add(list, NULL, cJSON_CreateObject());
+        take_text(own, "text", lp_part_text(lens, part));
+        lp_json_text(own, "kind", lp_part_kind_name(part->kind));
+        lp_json_integer(own, "time", part->total_ns);
+        lp_json_integer(own, "lead", lp_lead_frame(lens, part->stack));
+    }
+}
+
+static void add_finding(cJSON *item, struct lp_report *report, const struct lp_finding *finding) {
+    lp_json_text(item, "kind", lp_finding_kind_name(finding->kind));
+    take_text(item, "figures", lp_finding_figures(finding));
+    take_text(item, "cause", lp_finding_cause(&report->lens, finding));
+    lp_json_integer(item, "count", finding->tally.count);
+    lp_json_integer(item, "worst", finding->tally.max_ns);
+    lp_json_integer(item, "usual", finding->usual_ns);
+    lp_json_integer(item, "bytes", finding->bytes);
+    lp_json_add(item, "perSecond", cJSON_CreateNumber(finding->per_second));
+    lp_json_integer(item, "begin", finding->begin);
+    lp_json_integer(item, "end", finding->end);
+    lp_json_integer(item, "stack", finding->stack);
+    lp_json_integer(item, "lead", lp_lead_frame(&report->lens, finding->stack));
+    lp_json_add(item, "estimated", cJSON_CreateBool(finding->estimated));
+    lp_json_add(item, "isStall", cJSON_CreateBool(lp_is_stall(finding)));
+    take_text(item, "thread", held_thread(&report->stalls, finding));
+    take_text(item, "task",
+              finding->task ? lp_function_label(&report->model.names, finding->task) : lp_copy(""));
+    add_parts(item, &report->lens, &finding->parts);
 }
 
 static void add_findings(cJSON *facts, struct lp_report *report) {
-    const struct lp_names *names = &report->model.names;
     cJSON *list = lp_json_add(facts, "findings", cJSON_CreateArray());
-    cJSON *sources = lp_json_add(facts, "sources", cJSON_CreateObject());
-    struct lp_map added = {0};
-    for (size_t i = 0; i < report->findings.list.count && i < MAX_FINDINGS; i++) {
-        const struct lp_finding *finding = &report->findings.list.items[i];
-        cJSON *item = lp_json_add(list, NULL, cJSON_CreateObject());
-        lp_json_text(item, "kind", lp_finding_kind_name(finding->kind));
-        take_text(item, "figures", lp_finding_figures(finding));
-        take_text(item, "cause", lp_finding_cause(&report->lens, finding));
-        lp_json_integer(item, "worst", finding->tally.max_ns);
-        lp_json_integer(item, "begin", finding->begin);
-        lp_json_integer(item, "end", finding->end);
-        lp_json_integer(item, "stack", finding->stack);
-        lp_json_integer(item, "lead", lp_lead_frame(&report->lens, finding->stack));
-        lp_json_add(item, "estimated", cJSON_CreateBool(finding->estimated));
-        lp_json_add(item, "isStall", cJSON_CreateBool(lp_is_stall(finding)));
-        char *allocators =
-            finding->kind == LP_FOUND_GC ? lp_allocators_text(report, SIZE_MAX) : NULL;
-        take_text(item, "allocators", allocators ? allocators : lp_copy(""));
-        cJSON *parts = lp_json_add(item, "parts", cJSON_CreateArray());
-        LP_EACH (part, finding->parts) take_text(parts, NULL, lp_part_text(&report->lens, part));
-        for (uint32_t at = finding->stack; at; at = lp_frame_of(names, at)->caller)
-            add_source(sources, &added, names, at);
-    }
-    lp_map_free(&added);
+    for (size_t i = 0; i < report->findings.list.count && i < MAX_FINDINGS; i++)
+        add_finding(lp_json_add(list, NULL, cJSON_CreateObject()), report,
+                    &report->findings.list.items[i]);
 }
 
 static void add_names(struct lp_sheet *sheet, struct lp_report *report) {
@@ -105,6 +108,7 @@ static void add_names(struct lp_sheet *sheet, struct lp_report *report) {
                   function->origin < LP_FROM_C ? lp_place_label(names, id, 0) : lp_copy(""));
         lp_json_integer(item, NULL, (uint64_t)function->defined);
         lp_json_integer(item, NULL, lp_is_users(&report->lens, id));
+        lp_json_integer(item, NULL, lp_is_lua(function) ? lp_source_of(function) : 0);
     }
     for (uint32_t id = 1; id < names->stacks.count; id++) {
         const struct lp_frame *frame = lp_frame_of(names, id);
@@ -118,6 +122,7 @@ void lp_sheet_add_report(struct lp_sheet *sheet, struct lp_report *report) {
         lp_sheet_add_state(sheet, lp_states[state].name, "");
     add_run(sheet->facts, report);
     add_findings(sheet->facts, report);
+    lp_view_add_sources(sheet->facts, report);
     lp_view_add_requests(sheet->facts, report);
     add_names(sheet, report);
 }

@@ -9,6 +9,7 @@ static int in_order(const void *left, const void *right) {
     if (a->stack != b->stack) return LP_DESCENDING(a->stack, b->stack);
     if (a->native != b->native) return LP_DESCENDING(a->native, b->native);
     if (a->is_estimate != b->is_estimate) return LP_DESCENDING(a->is_estimate, b->is_estimate);
+    if (a->has_unsure_line != b->has_unsure_line) return a->has_unsure_line ? -1 : 1;
     return LP_DESCENDING(lp_pair(a->thread_row, a->coroutine_row),
                          lp_pair(b->thread_row, b->coroutine_row));
 }
@@ -21,14 +22,17 @@ static void coarsen(struct lp_view_samples *samples) {
         sample->time = all[0].time + (sample->time - all[0].time) / samples->grain * samples->grain;
     LP_SORT(samples->list, in_order);
     LP_EACH (sample, samples->list)
-        if (kept && in_order(sample, &all[kept - 1]) == 0)
+        if (kept && in_order(sample, &all[kept - 1]) == 0) {
             all[kept - 1].weight += sample->weight;
-        else
+            all[kept - 1].count += sample->count;
+        } else {
             all[kept++] = *sample;
+        }
     samples->list.count = kept;
 }
 
 void lp_view_samples_add(struct lp_view_samples *samples, struct lp_view_sample sample) {
+    sample.count = 1;
     *LP_APPEND(samples->list) = sample;
     if (samples->list.count < LP_MAX(samples->room, MAX_SAMPLES)) return;
     do coarsen(samples);
@@ -48,10 +52,17 @@ void lp_view_samples_put(const struct lp_view_samples *samples, struct lp_bytes 
 
 void lp_view_samples_finish(struct lp_view_samples *samples, struct lp_sheet *sheet) {
     lp_view_samples_put(samples, &sheet->parts[LP_PART_SAMPLES]);
-    LP_EACH (sample, samples->list)
+    LP_EACH (sample, samples->list) {
+        lp_put_number(&sheet->parts[LP_PART_SAMPLE_NOTES],
+                      2 * (uint64_t)sample->count + sample->has_unsure_line);
         lp_put_number(&sheet->parts[LP_PART_NATIVES],
                       (sample->native == sample->stack ? 0 : 2 * sample->native) +
                           sample->is_estimate);
+    }
+    for (size_t stack = 0; stack < samples->unsampled.count; stack++)
+        if (samples->unsampled.items[stack])
+            LP_PUT_NUMBERS(&sheet->parts[LP_PART_UNSAMPLED], stack, samples->unsampled.items[stack]);
+    free(samples->unsampled.items);
     lp_json_integer(sheet->facts, "sampleGrain", samples->grain);
     free(samples->list.items);
 }

@@ -8,12 +8,14 @@ struct lp_view_sample {
     uint64_t time, weight;
     uint32_t thread_row, coroutine_row; /* plus 1; 0 for none */
     uint32_t stack, native;             /* the second has native frames too */
-    bool is_estimate;
+    uint32_t count;                     /* of those that were joined */
+    bool is_estimate, has_unsure_line;
 };
 
 /* When there are too many, those that are alike and close in time are joined. Start it zeroed. */
 struct lp_view_samples {
     LP_ARRAY(struct lp_view_sample) list;
+    LP_ARRAY(uint64_t) unsampled; /* CPU time by stack; it belongs to no one moment */
     uint64_t grain;
     size_t room;
 };

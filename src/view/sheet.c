@@ -110,7 +110,7 @@ void lp_row_add(struct lp_sheet_row *row, struct lp_piece piece) {
 static void describe_row(cJSON *rows, const struct lp_sheet_row *row) {
     cJSON *item = lp_json_add(rows, NULL, cJSON_CreateArray());
     const char *texts[] = {row->entity, row->label, row->task, row->process, row->group};
-    uint64_t numbers[] = {row->kind, row->members, row->failed, row->pieces};
+    uint64_t numbers[] = {row->kind, row->members, row->failed, row->pieces, row->unsampled};
     for (size_t i = 0; i < LP_COUNT(texts); i++) lp_json_text(item, NULL, texts[i] ? texts[i] : "");
     for (size_t i = 0; i < LP_COUNT(numbers); i++) lp_json_integer(item, NULL, numbers[i]);
 }

@@ -44,6 +44,8 @@ enum lp_sheet_part {
     LP_PART_ALLOCATIONS, /* as the samples, with bytes for weights */
     LP_PART_LIVE,        /* stack and bytes, at the end */
     LP_PART_PAUSES,      /* begin, length, pid, thread's row + 1, coroutine's row + 1 */
+    LP_PART_SAMPLE_NOTES, /* for each sample: 2 * how many were joined, + 1 if its line is unsure */
+    LP_PART_UNSAMPLED,    /* stack and CPU time that no sample stands for, in the whole window */
     LP_SHEET_PARTS
 };
 
@@ -59,6 +61,7 @@ struct lp_sheet_row {
     enum lp_row_kind kind;
     uint64_t members; /* for a row that stands for many; else 0 */
     bool failed;
+    uint32_t unsampled; /* the stack that shows its CPU time where no sample does */
     struct lp_bytes bytes;
     uint64_t pieces;
     /* While it is built: */
@@ -80,6 +83,7 @@ struct lp_sheet {
     cJSON *tags;
     bool shows_secrets; /* set it before a recording is added; see src/export/conceal.h */
     bool is_cut_off;    /* the recording is, or it is damaged */
+    struct lp_view_version *version; /* set it to keep a recording's functions there */
     uint32_t tag_count;
     LP_ARRAY(struct lp_sheet_row) rows;
     struct lp_bytes parts[LP_SHEET_PARTS];
