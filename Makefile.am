@@ -45,7 +45,8 @@ $(filter %-library.o,$(cli_luaprof_OBJECTS)): Makefile
 
 # The viewer's scripts, each after those that it imports.
 viewer = $(addprefix $(srcdir)/viewer/,page.html style.css \
-	dom.js format.js palette.js data.js stacks.js state.js lanes.js annotations.js lines.js \
+	dom.js format.js palette.js data.js words.js stacks.js state.js \
+	lanes.js annotations.js lines.js \
 	raster.js zones.js pauses.js timeline.js jumps.js tracks.js scales.js details.js pointer.js \
 	profile.js flame.js table.js zone_tree.js log.js requests.js panels.js findings.js controls.js \
 	main.js)

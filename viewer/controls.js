@@ -129,7 +129,7 @@ export function watchControls() {
   addEventListener("keydown", onKey);
   watchPanels();
   darkPreference.onchange = () => invalidate("theme");
-  searchBox.oninput = () => changeView({ search: searchBox.value, scroll: 0 });
+  searchBox.oninput = () => changeView({ search: searchBox.value, scroll: 0 }, "search");
   sortMenu.onchange = () => changeView({ sort: sortMenu.value, scroll: 0 });
   byId("theme").onclick = switchTheme;
   byId("show-help").onclick = () => helpDialog.showModal();

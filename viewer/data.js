@@ -19,8 +19,8 @@
 
 /**
  * A state's name, and the colour that its file gives it. One of luaprof's own states also has a
- * colour for the light theme and one for the dark.
- * @typedef {[string, string, string?, string?]} State
+ * colour for the light theme and one for the dark, and a label.
+ * @typedef {[string, string, string?, string?, string?]} State
  */
 
 /**

@@ -8,7 +8,7 @@ import { showCount } from "./format.js";
 import { watchPointer } from "./pointer.js";
 import { buildProfile, chosenRows, showWeight } from "./profile.js";
 import { drawScales } from "./scales.js";
-import { invalidate, loadView, onViewChange, view } from "./state.js";
+import { followUrl, invalidate, onViewChange, view } from "./state.js";
 import { drawTable } from "./table.js";
 import { arrangeLines, drawSelection, drawTimeline } from "./timeline.js";
 
@@ -54,6 +54,5 @@ listFindings();
 watchControls();
 watchPointer();
 onViewChange(redraw);
-addEventListener("hashchange", loadView);
 addEventListener("resize", () => invalidate("size"));
-loadView();
+followUrl();

@@ -49,14 +49,14 @@ function onWheel(event) {
 }
 
 /**
- * @param {number} from
- * @param {number} to both clientX
+ * @param {MouseEvent} from
+ * @param {MouseEvent} to
  */
 function select(from, to) {
-  const [begin, end] = [from, to]
+  const [begin, end] = [from.clientX, to.clientX]
     .map((x) => Math.round(Math.min(Math.max(timeAt(x), extent.begin), extent.end)))
     .sort((a, b) => a - b);
-  changeView({ selection: end > begin ? { begin, end } : null });
+  changeView({ selection: end > begin ? { begin, end } : null }, from);
 }
 
 /**
@@ -81,7 +81,7 @@ function followPointer(canvas, { selects, hover, click }) {
     drag.moved ||= Math.hypot(across, down) >= LEAST_DRAG;
     if (!drag.moved) return;
     if (selects || drag.start.shiftKey) {
-      select(drag.start.clientX, event.clientX);
+      select(drag.start, event);
     } else {
       panView(drag.range, -across / canvas.clientWidth);
       changeView({ scroll: Math.round(drag.scroll - down) });

@@ -1,5 +1,7 @@
-// What the user has chosen to see. It is kept in the URL, so that a link shows the same.
+// What the user has chosen to see. It is kept in the URL, so that a link shows the same, and
+// each step is an entry of the browser's history, so that Back undoes it.
 import { extent } from "./data.js";
+import { WEIGHT_WORDS } from "./words.js";
 
 /** @typedef {{begin: number, end: number}} Range */
 
@@ -7,6 +9,7 @@ import { extent } from "./data.js";
 const SHORTEST_RANGE = Math.max(50, extent.end * Number.EPSILON * 16);
 const SAVE_DELAY = 150; // milliseconds; browsers limit how often the URL may change
 
+// A new member needs only a line here: the type of its default says how the URL holds it.
 const DEFAULTS = {
   range: extent,
   selection: /** @type {Range | null} */ (null),
@@ -22,6 +25,15 @@ const DEFAULTS = {
   finding: 0,
 };
 
+/** @type {Record<string, string[]>} the members that can have only some values */
+const CHOICES = { weight: Object.keys(WEIGHT_WORDS), theme: ["light", "dark"] };
+
+/** Back leaves these as they are. */
+const PREFERENCES = ["theme"];
+
+/** A change of only these is no step. */
+const MINOR = [...PREFERENCES, "scroll"];
+
 /** @typedef {typeof DEFAULTS} View */
 
 export const view = { ...DEFAULTS };
@@ -30,6 +42,9 @@ export const view = { ...DEFAULTS };
 const viewListeners = [];
 const pendingChanges = new Set();
 let saveTimer = 0;
+let hasUnsavedStep = false;
+/** @type {unknown} */
+let lastGesture;
 
 /** @param {(changed: Set<string>) => void} listener called once a frame, with what has changed */
 export function onViewChange(listener) {
@@ -61,19 +76,40 @@ export function within(range) {
 
 /** @param {unknown} value */
 function asText(value) {
-  if (Array.isArray(value)) return value.join(",");
+  if (Array.isArray(value))
+    return value.map((item) => item.replace(/[%,]/g, encodeURIComponent)).join(",");
   return value && typeof value === "object" ? Object.values(value).join("-") : String(value);
+}
+
+/**
+ * @param {string} text
+ * @param {unknown} usual the member's default, which also stands in for a bad text
+ */
+function fromText(text, usual) {
+  if (Array.isArray(usual))
+    return text.split(",").map((item) => item.replace(/%25|%2C/g, decodeURIComponent));
+  if (typeof usual === "string") return text;
+  if (typeof usual === "boolean") return text === "true";
+  if (typeof usual === "number") return Number.isFinite(+text) ? Math.trunc(+text) : usual;
+  const [, begin, end] = /^(\d+)-(\d+)$/.exec(text) ?? [];
+  return +end > +begin ? within({ begin: +begin, end: +end }) : usual;
 }
 
 function saveView() {
   const changed = Object.entries(view)
     .map(([name, value]) => [name, asText(value)])
     .filter(([name, text]) => text !== asText(DEFAULTS[/** @type {keyof View} */ (name)]));
-  history.replaceState(null, "", `#${new URLSearchParams(changed)}`);
+  const hash = `#${new URLSearchParams(changed)}`;
+  const isStep = hasUnsavedStep && hash !== (location.hash || "#");
+  history[isStep ? "pushState" : "replaceState"]("saved", "", hash);
+  hasUnsavedStep = false;
 }
 
-/** @param {Partial<View>} changes */
-export function changeView(changes) {
+/**
+ * Changes the view for the page's own reasons, which Back does not undo.
+ * @param {Partial<View>} changes
+ */
+export function adjustView(changes) {
   Object.assign(view, changes);
   view.range = within(view.range);
   invalidate(...Object.keys(changes));
@@ -81,30 +117,37 @@ export function changeView(changes) {
   saveTimer = setTimeout(saveView, SAVE_DELAY);
 }
 
-/** @param {string | null} text */
-function parseRange(text) {
-  const [, begin, end] = /^(\d+)-(\d+)$/.exec(text ?? "") ?? [];
-  return +end > +begin ? within({ begin: +begin, end: +end }) : null;
+/**
+ * Takes a step that Back undoes. Changes that come at once are one step.
+ * @param {Partial<View>} changes
+ * @param {unknown} [gesture] changes in a row with the same one are one step too, as in a drag
+ */
+export function changeView(changes, gesture) {
+  if (Object.keys(changes).some((name) => !MINOR.includes(name))) {
+    hasUnsavedStep ||= gesture === undefined || gesture !== lastGesture;
+    lastGesture = gesture;
+  }
+  adjustView(changes);
 }
 
-export function loadView() {
+/** @param {string[]} kept the members to leave as they are */
+function loadView(kept) {
   const saved = new URLSearchParams(location.hash.slice(1));
-  const weight = saved.get("weight") ?? "";
-  Object.assign(view, {
-    range: parseRange(saved.get("range")) ?? extent,
-    selection: parseRange(saved.get("selection")),
-    rows: saved.get("rows")?.split(",") ?? [],
-    flipped: saved.get("flipped")?.split(",") ?? [],
-    scroll: Number(saved.get("scroll")) || 0,
-    search: saved.get("search") ?? "",
-    sort: saved.get("sort") ?? "",
-    weight: ["blocked", "suspended", "alloc", "live"].includes(weight) ? weight : "cpu",
-    table: saved.get("table") === "true",
-    native: saved.get("native") === "true",
-    theme: saved.get("theme") ?? "",
-    finding: Number(saved.get("finding")) || 0,
+  const members = Object.entries(DEFAULTS).filter(([name]) => !kept.includes(name));
+  const values = members.map(([name, usual]) => {
+    const text = saved.get(name);
+    const isUsable = text !== null && (CHOICES[name]?.includes(text) ?? true);
+    return [name, isUsable ? fromText(text, usual) : usual];
   });
-  invalidate(...Object.keys(view));
+  [hasUnsavedStep, lastGesture] = [false, undefined];
+  adjustView(Object.fromEntries(values));
+  invalidate(...kept);
+}
+
+/** Shows what the URL says, now and whenever it changes. One that was typed sets preferences too. */
+export function followUrl() {
+  addEventListener("popstate", ({ state }) => loadView(state ? PREFERENCES : []));
+  loadView([]);
 }
 
 /**
@@ -115,7 +158,7 @@ export function zoomView(factor, anchor) {
   const length = view.range.end - view.range.begin;
   const wanted = Math.max(length * factor, SHORTEST_RANGE);
   const begin = view.range.begin + (length - wanted) * anchor;
-  changeView({ range: { begin, end: begin + wanted } });
+  changeView({ range: { begin, end: begin + wanted } }, "move");
 }
 
 /**
@@ -124,7 +167,7 @@ export function zoomView(factor, anchor) {
  */
 export function panView(from, widths) {
   const step = (from.end - from.begin) * widths;
-  changeView({ range: { begin: from.begin + step, end: from.end + step } });
+  changeView({ range: { begin: from.begin + step, end: from.end + step } }, "move");
 }
 
 /**

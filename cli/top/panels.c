@@ -1,18 +1,15 @@
 #include "cli/top/panels.h"
 
 #include "src/base/text.h"
+#include "src/report/state_labels.h"
 #include "src/report/wording.h"
 #include "src/wire/stamp.h"
 
 #define CALLER_FRAMES 3
 
 /* In the order of the columns of threads. */
-static const struct {
-    enum lp_state state;
-    const char *word;
-} thread_states[] = {{LP_ON_CPU, "running"},  {LP_WAITING, "waiting"}, {LP_IO, "in I/O"},
-                     {LP_FUTEX, "on a lock"}, {LP_BLOCKED, "off CPU"}, {LP_RUNNABLE, "preempted"},
-                     {LP_UNKNOWN, "unknown"}};
+static const enum lp_state thread_states[] = {LP_ON_CPU,  LP_WAITING,  LP_IO,     LP_FUTEX,
+                                              LP_BLOCKED, LP_RUNNABLE, LP_UNKNOWN};
 
 static double per_interval(const struct lp_scene *scene, uint64_t amount) {
     return (double)amount / (double)LP_MAX(scene->glance.end - scene->glance.begin, 1);
@@ -98,7 +95,7 @@ static enum lp_style fill_thread(const struct lp_scene *scene, size_t row, char 
     const struct lp_recent_thread *thread = &scene->glance.threads.items[row];
     *cells++ = thread->tid ? lp_format("%s %d", thread->name, thread->tid) : lp_copy("(ended)");
     for (size_t i = 0; i < LP_COUNT(thread_states); i++)
-        *cells++ = lp_copy(share(scene, thread->state_ns[thread_states[i].state]).text);
+        *cells++ = lp_copy(share(scene, thread->state_ns[thread_states[i]]).text);
     return LP_STYLE_PLAIN;
 }
 
@@ -158,10 +155,10 @@ char *lp_threads_line(const struct lp_scene *scene) {
         alive += thread->tid != 0;
     }
     for (size_t i = 0; i < LP_COUNT(thread_states); i++)
-        if (counts[thread_states[i].state])
-            out +=
-                sprintf(out, "%s %s %s", out == states ? ":" : ",",
-                        lp_show_count(counts[thread_states[i].state]).text, thread_states[i].word);
+        if (counts[thread_states[i]])
+            out += sprintf(out, "%s %s %s", out == states ? ":" : ",",
+                           lp_show_count(counts[thread_states[i]]).text,
+                           lp_state_label(thread_states[i]));
     return lp_format("CPU %s on %s thread%s%s", cpu_ns ? share(scene, cpu_ns).text : "0%",
                      lp_show_count(alive).text, alive == 1 ? "" : "s", states);
 }

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "src/report/state_labels.h"
+
 enum piece_kind { PLAIN, PLAIN_WITH_RUNNER, MIXTURE, MIXTURE_PART };
 
 void lp_put_number(struct lp_bytes *bytes, uint64_t number) {
@@ -29,6 +31,7 @@ void lp_sheet_add_state(struct lp_sheet *sheet, const char *name, const char *co
     if (!ours) return;
     lp_json_text(state, NULL, ours->light_colour);
     lp_json_text(state, NULL, ours->dark_colour);
+    lp_json_text(state, NULL, lp_state_label((enum lp_state)(ours - lp_states)));
 }
 
 uint32_t lp_sheet_add_tag(struct lp_sheet *sheet, uint32_t state, uint32_t stack, const char *call,

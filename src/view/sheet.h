@@ -89,7 +89,7 @@ struct lp_sheet {
 void lp_sheet_init(struct lp_sheet *sheet, const char *path, uint64_t offset);
 
 /* `colour` is the one that the input gives, if any. A state with one of luaprof's names also gets
- * luaprof's colours, and the page uses those if all states have them. */
+ * luaprof's colours and label, and the page uses those if all states have them. */
 void lp_sheet_add_state(struct lp_sheet *sheet, const char *name, const char *colour);
 
 /* Any text may be empty. Returns the new tag. */

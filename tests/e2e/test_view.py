@@ -170,9 +170,9 @@ class Recordings(Case):
     def test_search_fold_and_sort(self):
         page = self.open(self.record(APP).recording)
         self.assertIn("idler app.lua:13", page.labels())
-        self.assertNotIn("co2", page.labels())
+        self.assertNotIn("idler", page.labels())
         page.click(".label:has-text('idler') .arrow")
-        self.assertIn("co2", page.labels())
+        self.assertIn("idler", page.labels())
         page.fill("#search", "HELPER")
         self.assertEqual(page.labels()[1:], ["helper app.lua:11"])
         page.fill("#search", "lookup")  # a frame, and no row's name
