@@ -43,20 +43,21 @@ cli_luaprof_LDADD = src/libluaprof.a $(DEPS_LIBS) -lpthread
 # It holds those folders, which another run of configure may change.
 $(filter %-library.o,$(cli_luaprof_OBJECTS)): Makefile
 
-# The viewer's scripts, each after those that it imports.
-viewer = $(addprefix $(srcdir)/viewer/,page.html style.css \
-	dom.js format.js palette.js data.js words.js stacks.js state.js \
-	lanes.js annotations.js lines.js \
+# The viewer's styles, and its scripts, each after those that it imports.
+viewer = $(addprefix $(srcdir)/viewer/,page.html \
+	style.css layout.css side.css timeline.css panels.css \
+	dom.js format.js palette.js data.js words.js stacks.js state.js focus.js banners.js \
+	lanes.js annotations.js lines.js labels.js legend.js \
 	raster.js zones.js pauses.js timeline.js jumps.js tracks.js scales.js details.js pointer.js \
 	profile.js flame.js table.js zone_tree.js log.js requests.js panels.js findings.js controls.js \
-	main.js)
+	keys.js main.js)
 CLEANFILES = cli/page.c
 
 cli/page.c: $(srcdir)/viewer/embed.sh $(viewer)
 	$(AM_V_GEN)$(MKDIR_P) cli && $(SHELL) $^ >$@.new && mv $@.new $@
 
 CLEANFILES += cli/live_page.c
-cli/live_page.c: $(addprefix $(srcdir)/viewer/,live.sh embed.sh live.html live.css live.js) $(viewer)
+cli/live_page.c: $(addprefix $(srcdir)/viewer/,live.sh embed.sh live.html live.css console.js live.js) $(viewer)
 	$(AM_V_GEN)$(MKDIR_P) cli && $(SHELL) $< $(viewer) >$@.new && mv $@.new $@
 
 include $(srcdir)/api/api.am

@@ -3,6 +3,7 @@
 
 import contextlib
 import http.client
+import os
 import statistics
 import subprocess
 import sys
@@ -44,7 +45,9 @@ def poll(live: watching.Live) -> None:
 
 
 def cpu_seconds(pid: int) -> float:
-    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
+    """With the time of the children that it has waited for."""
+    ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[11:15]
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
 
 
 def busy_run(is_watched: bool) -> tuple[float, float, int]:

@@ -1,6 +1,7 @@
 // The frames, counters and log of all inputs; src/view/annotations.h has the format.
 import { firstWhere, onData, sheets } from "./data.js";
 import { nameAt } from "./lanes.js";
+import { entityLabel } from "./words.js";
 
 /** @typedef {import("./data.js").Row} Row */
 /** @typedef {import("./data.js").Sheet} Sheet */
@@ -46,7 +47,9 @@ function readFrames(sheet) {
     });
   }
   const widest = runs.reduce((most, run) => Math.max(most, lengthOf(run)), 0);
-  return { sheet, runs, widest, worst: worstRun(runs).worst };
+  const { worst = 0, worstEnd = 0 } = sheet.facts.frames ?? {};
+  const end = sheet.facts.offset + worstEnd;
+  return { sheet, runs, widest, worst: { begin: end - worst, end } };
 }
 
 /** @param {FrameRun[]} runs at least one */
@@ -88,14 +91,20 @@ export function valuesIn({ sheet, values }, range) {
 function readLog(sheet) {
   const { log = [], offset } = sheet.facts;
   const rows = new Map(sheet.rows.map((row) => [row.entity, row]));
+  const label = entityLabel(log.map(([, entity]) => entity));
   return log.map(([since, entity, text]) => {
     const [row, time] = [rows.get(entity), offset + since];
-    return { row, time, speaker: `${row ? nameAt(row, time) : ""} ${entity}`.trim(), text };
+    const speaker = [row && nameAt(row, time), label(entity)].filter(Boolean).join(" · ");
+    return { row, time, speaker, text };
   });
 }
 
+export function readLogs() {
+  annotations.log = sheets.flatMap(readLog).sort((a, b) => a.time - b.time);
+}
+
 onData(() => {
-  annotations.frames = sheets.filter((sheet) => sheet.frames.length).map(readFrames);
+  annotations.frames = sheets.filter((sheet) => sheet.facts.frames).map(readFrames);
   annotations.gauges = sheets.flatMap((sheet) =>
     (sheet.facts.gauges ?? []).map(({ name, values }) => ({
       sheet,
@@ -103,5 +112,5 @@ onData(() => {
       values,
     })),
   );
-  annotations.log = sheets.flatMap(readLog).sort((a, b) => a.time - b.time);
+  readLogs();
 });

@@ -44,12 +44,16 @@
  * @property {{name: string, unit: string, values: number[]}[]} [counters]
  * @property {number} [sampleGrain]
  * @property {number} [zoneGrain] shorter zones are joined
- * @property {{count: number, total: number, run: number, percentiles: number[]}} [frames]
+ * @property {{count: number, total: number, run: number, worst: number, worstEnd: number,
+ *   percentiles: number[]}} [frames]
  * @property {{name: string, values: number[][]}[]} [gauges] the program's counters. A value is its
  *   time and itself; several that were joined also have their last time, lowest and highest.
  * @property {number} [gaugeGrain]
  * @property {[number, string, string][]} [log] time, entity and text
  * @property {number} [logDropped] lines before those
+ * @property {number} [judgedUntil] on the live page: how much of the run the findings cover
+ * @property {number} [stalledFor] likewise: the length of a stall that goes on
+ * @property {number} [framelessFor]
  */
 
 /**

@@ -1,8 +1,9 @@
 // What is under the pointer: one state with all that is known of it, or a mixture's proportions.
 import { COROUTINE_ROW, eachPiece, stateName } from "./data.js";
 import { make, swatch } from "./dom.js";
-import { showMoment, showShare, showTime } from "./format.js";
+import { showShare, showTime } from "./format.js";
 import { frameAt, stackView } from "./stacks.js";
+import { entityWords, spanWords, stateLabel } from "./words.js";
 
 /** @typedef {import("./data.js").Row} Row */
 /** @typedef {import("./data.js").Sheet} Sheet */
@@ -12,7 +13,7 @@ const TOOLTIP_FRAMES = 8;
 
 /** @param {Row} row */
 export function rowName(row) {
-  return [row.group, row.label, row.entity].filter(Boolean).join(" · ");
+  return [row.group, row.label, entityWords(row.entity).whole].filter(Boolean).join(" · ");
 }
 
 /**
@@ -22,7 +23,7 @@ export function rowName(row) {
 function siblingName(row, id) {
   const entity = row.entity.replace(/\/.*/, `/${id}`);
   const sibling = row.sheet.rows.find((other) => other.entity === entity);
-  return sibling ? rowName(sibling) : entity;
+  return sibling ? rowName(sibling) : entityWords(entity).whole;
 }
 
 /**
@@ -36,7 +37,7 @@ function runnerOf(row, piece) {
     return [];
   const [, tid, resumer] = row.runners.slice(at, at + 3);
   return [
-    make("p", `On thread ${siblingName(row, `${tid}`)}`),
+    make("p", `On ${siblingName(row, `${tid}`)}`),
     make("p", `Resumed by ${resumer ? siblingName(row, `co${resumer}`) : "the thread itself"}`),
   ];
 }
@@ -68,7 +69,7 @@ function stateLine(sheet, state, figures) {
   return make(
     "p",
     swatch(sheet.colours[state]),
-    make("b", sheet.facts.states[state][0]),
+    make("b", stateLabel(sheet, state)),
     ` ${figures}`,
   );
 }
@@ -84,14 +85,11 @@ function describePiece(row, piece, time, most) {
   const [state, tagged, call, note] = sheet.facts.tags[sheet.tag[piece] - 1];
   const range = { begin: sheet.begin[piece], end: sheet.end[piece] };
   const length = range.end - range.begin;
+  const { least, from } = spanWords(sheet, range);
   const sampled =
     stateName(sheet, sheet.tag[piece]) === "on-cpu" ? sampleNear(row, range, time) : 0;
   return [
-    stateLine(
-      sheet,
-      state,
-      `for ${showTime(length)}, from ${showMoment(range.begin, length / 10)}`,
-    ),
+    stateLine(sheet, state, `for ${least}${showTime(length)}, ${from}`),
     ...(call || note ? [make("p.note", [call, note].filter(Boolean).join(" on "))] : []),
     ...runnerOf(row, piece),
     ...(sampled ? [make("p.faint", "The nearest sample:")] : []),

@@ -1,13 +1,15 @@
 // The list of findings, and the way from one to its worst case.
+import { checkReach } from "./banners.js";
 import { COROUTINE_ROW, eachPiece, onData, sheets } from "./data.js";
 import { byId, make } from "./dom.js";
 import { showMoment, showTime } from "./format.js";
+import { reveal } from "./labels.js";
 import { lineByKey } from "./lines.js";
 import { choosePanel } from "./panels.js";
 import { pausesIn } from "./pauses.js";
 import { frameAt, stackView } from "./stacks.js";
 import { changeView, view } from "./state.js";
-import { reveal } from "./timeline.js";
+import { explained, FINDING_MEANINGS } from "./words.js";
 
 /** @param {import("./data.js").Sheet} sheet */
 function casesOf(sheet) {
@@ -68,6 +70,7 @@ function guiltyRow({ sheet, stack, range, kind }) {
 /** @param {number} index */
 function goToFinding(index) {
   const finding = allFindings[index];
+  if (!checkReach(finding.range)) return changeView({ finding: index });
   const margin = (finding.range.end - finding.range.begin) / 2;
   const isOfProcess = ["gc", "growth"].includes(finding.kind) && !finding.isStall;
   const own = isOfProcess ? undefined : lineByKey.get(guiltyRow(finding)?.key ?? "");
@@ -93,7 +96,7 @@ function findingButton(finding, index) {
   const place = finding.lead ? frameAt(finding.sheet, finding.lead).here : "no Lua stack";
   const button = make(
     "button.finding",
-    make(`span.kind.${finding.kind}`, finding.kind),
+    explained(`span.kind.${finding.kind}`, finding.kind, FINDING_MEANINGS[finding.kind]),
     finding.figures,
     make("code", place),
     make(
@@ -116,7 +119,7 @@ export function listFindings() {
     make("h2", "Findings"),
     ...verdicts.map((verdict) => make("p.verdict", verdict)),
     ...allFindings.map(findingButton),
-    ...figures.map(([label, text]) => make("p.figure", make("b", label), " ", text)),
+    ...figures.map(([label, text]) => make("p.figure", explained("b", label), " ", text)),
     ...warnings.map((warning) => make("p.warning", warning)),
   );
 }

@@ -1,11 +1,13 @@
 // The ways from a frame, a zone or a line of the log to its place in the timeline.
+import { checkReach } from "./banners.js";
 import { extent } from "./data.js";
 import { byId, make } from "./dom.js";
 import { showMoment } from "./format.js";
+import { reveal } from "./labels.js";
 import { lineByKey } from "./lines.js";
 import { lengthOf } from "./annotations.js";
 import { changeView, view } from "./state.js";
-import { markMoment, reveal } from "./timeline.js";
+import { markMoment } from "./timeline.js";
 import { describeZone } from "./zones.js";
 
 const JUMP_MARGIN = 0.15; // of the length, on each side
@@ -13,6 +15,7 @@ const AROUND_A_LINE = 1 / 20; // of the whole, at most
 
 /** @param {import("./state.js").Range} range */
 export function goToRange(range) {
+  if (!checkReach(range)) return;
   const margin = lengthOf(range) * JUMP_MARGIN;
   const selection = { begin: Math.max(range.begin, extent.begin), end: range.end };
   changeView({
@@ -41,9 +44,11 @@ export function goToZone({ lane, entry }) {
 /** @param {import("./annotations.js").LogLine} line */
 export function goToLogLine({ row, time, speaker, text }) {
   const half = Math.min(lengthOf(view.range), lengthOf(extent) * AROUND_A_LINE) / 2;
-  revealRow(row);
+  if (checkReach({ begin: time, end: time })) {
+    revealRow(row);
+    changeView({ range: { begin: time - half, end: time + half }, selection: null });
+  }
   markMoment(time);
-  changeView({ range: { begin: time - half, end: time + half }, selection: null });
   byId("details").replaceChildren(
     make("h2", "Log"),
     make("p.faint", `${showMoment(time, 1e3)} · ${speaker}`),

@@ -4,7 +4,8 @@ import { COROUTINE_ROW, GPU_ROW, onData, sheets } from "./data.js";
 import { showCount } from "./format.js";
 import { hashOf, lanesOf, zoneName } from "./lanes.js";
 import { frameAt } from "./stacks.js";
-import { view } from "./state.js";
+import { toggled, view } from "./state.js";
+import { entityWords } from "./words.js";
 
 /** @typedef {import("./data.js").Row} Row */
 /** @typedef {import("./data.js").Sheet} Sheet */
@@ -14,6 +15,7 @@ import { view } from "./state.js";
  * @property {string} key
  * @property {string} label
  * @property {string} note
+ * @property {string} about what it is, and what its note means
  * @property {Row[]} rows all that it stands for
  * @property {Line[]} children none for a row's own line
  * @property {Line[]} ancestors
@@ -56,6 +58,7 @@ function laneLines(row) {
     key: row.key,
     label: lane.depth ? (lanes[at - 1]?.depth ? "" : "zones") : "names",
     note: "",
+    about: lane.depth ? `Zones at depth ${lane.depth}` : "The names that the program gave it",
     rows: [row],
     children: [],
     ancestors: [],
@@ -64,22 +67,26 @@ function laneLines(row) {
   }));
 }
 
+/** @param {string} id such as "coroutine 4" */
+const shortId = (id) => id.replace(/^coroutine (?=\d+$)/, "#");
+
 /**
  * @param {Row} row
  * @returns {Line}
  */
 function rowLine(row) {
-  const id = row.process ? row.entity.replace(/^\d+\//, "") : row.entity;
+  const { own: id, whole } = row.process ? entityWords(row.entity) : { own: row.entity, whole: "" };
   const label = row.members
     ? `${showCount(row.members)} others, together`
     : row.label || row.task || id;
-  const note = row.failed ? "failed" : (row.label || row.task) && id.replace(/^gpu/, "");
+  const note = row.failed ? "failed" : (row.label || row.task) && shortId(id);
   const lanes = laneLines(row);
   const own = row.kind === GPU_ROW ? lanes.shift()?.lane : undefined;
   return {
     key: row.key,
     label,
     note,
+    about: row.members ? "The least busy coroutines share a row." : whole,
     rows: [row],
     children: [],
     ancestors: [],
@@ -90,6 +97,19 @@ function rowLine(row) {
 }
 
 /**
+ * @param {Row[]} rows
+ * @param {number} [kind] if not all
+ */
+function countRows(rows, kind) {
+  const wanted = rows.filter((row) => (kind ? row.kind === kind : row.kind !== GPU_ROW));
+  return wanted.reduce((sum, row) => sum + (row.members || 1), 0);
+}
+
+/** @type {(count: number, noun: string) => string} */
+const counted = (count, noun) =>
+  count ? `${showCount(count)} ${noun}${count > 1 ? "s" : ""}` : "";
+
+/**
  * @param {string} level
  * @param {string} label
  * @param {Line[]} children
@@ -98,13 +118,18 @@ function rowLine(row) {
  */
 function groupLine(level, label, children, foldedAtFirst) {
   const rows = children.flatMap((child) => child.rows);
-  const counted = rows.filter((row) => row.kind !== GPU_ROW);
-  const note = showCount(counted.reduce((sum, row) => sum + (row.members || 1), 0));
+  const [all, coroutines] = [countRows(rows), countRows(rows, COROUTINE_ROW)];
+  const isOfOneKind = level !== "p" && level !== "s";
+  const counts = [
+    counted(all - coroutines, rows[0].process ? "thread" : "row"),
+    counted(coroutines, "coroutine"),
+  ].filter(Boolean);
   const name = hashOf(level === "g" || level === "t" ? rows[0].process + label : label);
   return {
     key: `${level}${sheets.indexOf(rows[0].sheet)}.${name.toString(36)}`,
     label,
-    note,
+    note: isOfOneKind ? `× ${showCount(all)}` : (counts.at(-1) ?? ""),
+    about: counts.join(" and "),
     rows,
     children,
     ancestors: [],
@@ -138,7 +163,7 @@ function processLines(rows) {
     if (members.length > 1) return bodyLine(body || "coroutines", members);
     const line = rowLine(members[0]);
     if (members[0].label && members[0].sheet.facts.run) return line;
-    return { ...line, label: body || line.label, note: line.note || line.label };
+    return { ...line, label: body || line.label, note: line.note || shortId(line.label) };
   });
   const isCrowded = threads.length > LARGE_GROUP && rows[0].process;
   return [...(isCrowded ? [groupLine("t", "threads", threads, true)] : threads), ...groups];
@@ -218,7 +243,8 @@ function matchingRows(sheet, text) {
   const has = (name) => name.toLowerCase().includes(text);
   const inStack = [false];
   for (let stack = 1; 3 * stack < sheet.stacks.length; stack++) {
-    inStack.push(inStack[sheet.stacks[3 * stack]] || has(frameAt(sheet, stack).here));
+    const { here, whole } = frameAt(sheet, stack);
+    inStack.push(inStack[sheet.stacks[3 * stack]] || has(here) || has(whole));
   }
   const inTag = [
     false,
@@ -234,7 +260,9 @@ function matchingRows(sheet, text) {
   }
   return sheet.rows.filter(
     (row) =>
-      [row.entity, row.label, row.task, row.process, row.group].some(has) ||
+      [row.entity, entityWords(row.entity).own, row.label, row.task, row.process, row.group].some(
+        has,
+      ) ||
       sampled.has(row.index) ||
       lanesOf(row).some(inLane) ||
       sheet.tag.subarray(row.first, row.limit).some((tag) => inTag[tag]),
@@ -262,11 +290,26 @@ export function shownRows(line) {
   return found ? line.rows.filter((row) => found.has(row)) : line.rows;
 }
 
-/** @param {Line} line */
+/**
+ * Folds that are changed during a search hold for that search only.
+ * @param {Line} line
+ */
+const foldKey = (line) => (foundRows() ? `${line.key}?${hashOf(lastSearch.text)}` : line.key);
+
+/**
+ * A search opens every group, unless it is the group's own name that it has found.
+ * @param {Line} line
+ */
 export function isFolded(line) {
-  const fewFound = foundRows() !== null && !line.laneLines && shownRows(line).length <= LARGE_GROUP;
-  return (line.foldedAtFirst && !fewFound) !== view.flipped.includes(line.key);
+  const hidesMatches = foundRows() && !line.label.toLowerCase().includes(lastSearch.text);
+  return (line.foldedAtFirst && !hidesMatches) !== view.flipped.includes(foldKey(line));
 }
+
+/**
+ * What `view.flipped` becomes when a line is folded or unfolded.
+ * @param {Line} line
+ */
+export const withFold = (line) => toggled(view.flipped, foldKey(line));
 
 /**
  * The line's time in the state that the rows are sorted by.

@@ -1,21 +1,20 @@
-// What --live adds to the page: it follows the recording, pauses, and has a console.
+// What --live adds to the page: it follows the recording, and pauses.
 // docs/live.md lists the requests.
+import { annotations, readLogs } from "./annotations.js";
+import { closeBeyond } from "./banners.js";
+import { askServer, showTaken, watchConsole } from "./console.js";
 import { showHeader } from "./controls.js";
-import { extent, loadSheets } from "./data.js";
+import { extent, loadSheets, sheets } from "./data.js";
 import { byId, make } from "./dom.js";
 import { listFindings } from "./findings.js";
-import { showTime } from "./format.js";
-import { annotations } from "./annotations.js";
+import { quoteForShell, showTime } from "./format.js";
+import { isForThePage } from "./keys.js";
 import { choosePanel } from "./panels.js";
-import { changeView, invalidate, onViewChange, view, within } from "./state.js";
+import { adjustView, invalidate, onViewChange, view, within } from "./state.js";
 
-/** @typedef {{time_ns: number, sent: number, taken: number, ending: string}} LiveState */
+/** @typedef {import("./console.js").LiveState} LiveState */
 
 const POLL_DELAY = 120; // milliseconds; the recording grows about every 250
-const TAKING_TIME = 1500; // milliseconds, after which a console line is said to be left waiting
-const KEPT_CONSOLE_LINES = 100;
-
-const consoleBox = /** @type {HTMLInputElement} */ (byId("console"));
 
 const live = {
   isPaused: false,
@@ -25,29 +24,10 @@ const live = {
   shownTime: 0,
   lastSheet: /** @type {Document | null} */ (null), // of an ended recording, until it is shown
   zoom: Infinity, // the length of time that follows the present
+  awaitsReply: false, // a console line was sent, and nothing has been logged since
+  followsLog: false, // even while it is paused, since a console line was sent
   placed: { ...extent }, // the range as it was left by following
 };
-
-/** @type {{number: number, sentAt: number, note: HTMLElement}[]} */
-let waitingLines = [];
-/** @type {string[]} */
-const typedLines = [];
-let recalledLine = 0;
-
-/**
- * @param {string} path
- * @param {RequestInit} [options]
- */
-async function askServer(path, options) {
-  // Under no-referrer some browsers would not name the Origin of a POST.
-  const response = await fetch(path + location.search, {
-    referrerPolicy: "same-origin",
-    ...options,
-  }).catch(() => Promise.reject(new Error("luaprof does not answer.")));
-  const text = await response.text();
-  if (!response.ok) throw new Error(text.trim());
-  return text;
-}
 
 /** @param {string} html */
 const parseReply = (html) => new DOMParser().parseFromString(html, "text/html");
@@ -55,20 +35,24 @@ const parseReply = (html) => new DOMParser().parseFromString(html, "text/html");
 /** @param {number} milliseconds */
 const sleepFor = (milliseconds) => new Promise((done) => setTimeout(done, milliseconds));
 
+/** @returns {[string, string]} its text and class */
+function liveStatus() {
+  const { stalledFor, framelessFor } = sheets[0].facts;
+  if (live.ending || live.trouble) return [live.ending || live.trouble, "ended"];
+  if (live.isPaused) return ["Paused; the recording goes on", "paused"];
+  if (stalledFor) return [`Frozen for ${showTime(stalledFor)}`, "frozen"];
+  if (framelessFor) return [`Frozen: no frame for ${showTime(framelessFor)}`, "frozen"];
+  return ["● Live", ""];
+}
+
 function showLiveStatus() {
-  const running = live.isPaused ? "Paused; the recording goes on" : "● Live";
-  const text = live.ending || live.trouble || running;
-  const status = byId("live-status");
+  const [text, className] = liveStatus();
+  const [status, button] = [byId("live-status"), byId("live-pause")];
+  const action = live.ending ? "Show the end" : live.isPaused ? "Resume" : "Pause";
   if (status.textContent !== text) status.textContent = text;
-  status.className = live.ending || live.trouble ? "ended" : live.isPaused ? "paused" : "";
-  byId("live-pause").textContent = live.ending
-    ? "Show the end"
-    : live.isPaused
-      ? "Resume"
-      : "Pause";
-  byId("live-pause").hidden = Boolean(live.ending) && !live.lastSheet;
-  consoleBox.disabled = Boolean(live.ending);
-  if (live.ending) consoleBox.placeholder = "The recording has ended.";
+  if (button.textContent !== action) button.textContent = action;
+  status.className = className;
+  button.hidden = Boolean(live.ending) && !live.lastSheet;
 }
 
 function pauseLive() {
@@ -94,20 +78,58 @@ function noticeInspection() {
   if ((hasMoved && !isWhole) || view.selection) pauseLive();
 }
 
-/** Says that the findings cover only the last seconds, since older stalls are no longer listed. */
+/** The timeline has the last seconds. The findings and the frames have the whole run. */
 function nameWindow() {
+  const { offset, begin, end, judgedUntil = end } = sheets[0].facts;
+  const span = offset ? `the last ${showTime(end)}` : "the whole run";
+  const judged = judgedUntil < end ? `the first ${showTime(judgedUntil)}; reading on` : span;
+  if (offset || begin || judgedUntil < end)
+    for (const id of ["findings", "frames"]) byId(id).querySelector("h2")?.append(` in ${judged}`);
   if (!extent.begin) return;
   const length = showTime(extent.end - extent.begin);
-  byId("findings").querySelector("h2")?.append(` in the last ${length}`);
   byId("facts").textContent = `${byId("facts").textContent}`.replace(
     `· ${length}`,
     `· the last ${length} of ${showTime(extent.end)}`,
   );
 }
 
+/** The number of lines that the program had logged when the page's log was read. */
+const shownLogCount = () => annotations.log.length + (sheets[0].facts.logDropped ?? 0);
+
+/** A program answers in its log. */
+function showReply() {
+  choosePanel("log");
+  requestAnimationFrame(() => (byId("log").scrollTop = byId("log").scrollHeight));
+}
+
+function expectReply() {
+  live.awaitsReply = live.followsLog = true;
+  if (annotations.log.length) showReply();
+}
+
+/** @param {() => void} load replaces the log, and perhaps more */
+function noticeReply(load) {
+  const before = shownLogCount();
+  load();
+  if (!live.awaitsReply || shownLogCount() === before) return;
+  live.awaitsReply = false;
+  showReply();
+}
+
+/** @param {import("./data.js").Facts} newer only its log is taken */
+function showLog({ offset, log = [], logDropped }) {
+  const { facts } = sheets[0];
+  noticeReply(() => {
+    facts.log = log.map(([time, entity, text]) => [time + offset - facts.offset, entity, text]);
+    facts.logDropped = logDropped;
+    readLogs();
+  });
+  invalidate("panel");
+}
+
 /** @param {Document} reply */
 function showSheet(reply) {
-  loadSheets(reply);
+  noticeReply(() => loadSheets(reply));
   followPresent();
   showHeader();
   listFindings();
@@ -117,8 +139,9 @@ function showSheet(reply) {
 
 function resumeLive() {
   noticeInspection();
-  live.isPaused = false;
-  changeView({ selection: null });
+  live.isPaused = live.followsLog = false;
+  closeBeyond();
+  adjustView({ selection: null });
   if (live.lastSheet) showSheet(live.lastSheet);
   else followPresent();
   live.lastSheet = null;
@@ -130,58 +153,6 @@ function togglePause() {
   else if (!live.ending) pauseLive();
 }
 
-/** @param {LiveState} state */
-function showTaken({ taken, ending }) {
-  for (const { number, sentAt, note } of waitingLines) {
-    const isLate = number > taken && (Boolean(ending) || performance.now() > sentAt + TAKING_TIME);
-    const late = ending
-      ? "never taken"
-      : "not taken yet: the program must call luaprof.input(), or set Remotery's input handler";
-    const text = number <= taken ? "taken" : isLate ? late : "sent";
-    if (note.textContent !== text) note.textContent = text;
-    note.className = isLate ? "warning" : "faint";
-  }
-  waitingLines = waitingLines.filter(({ number }) => number > taken);
-}
-
-/** @param {string} text */
-async function sendLine(text) {
-  const note = make("span.faint", "sending");
-  const list = byId("console-lines");
-  list.append(make("li", make("code", text), note));
-  if (list.children.length > KEPT_CONSOLE_LINES) list.firstElementChild?.remove();
-  list.scrollTop = list.scrollHeight;
-  if (annotations.log.length) choosePanel("log"); // where a program answers
-  invalidate("size");
-  try {
-    const { sent } = JSON.parse(await askServer("console", { method: "POST", body: text }));
-    waitingLines.push({ number: sent, sentAt: performance.now(), note });
-  } catch (error) {
-    note.className = "warning";
-    note.textContent = `refused: ${/** @type {Error} */ (error).message}`;
-  }
-}
-
-let lastSending = Promise.resolve(); // lines arrive in the order in which they were typed
-
-/** @param {KeyboardEvent} event */
-function onConsoleKey(event) {
-  const text = consoleBox.value;
-  if (event.isComposing) return;
-  if (event.key === "Enter" && text) {
-    recalledLine = typedLines.push(text);
-    consoleBox.value = "";
-    lastSending = lastSending.then(() => sendLine(text));
-  } else if (event.key === "ArrowUp" || event.key === "ArrowDown") {
-    const wanted = recalledLine + (event.key === "ArrowUp" ? -1 : 1);
-    recalledLine = Math.min(Math.max(wanted, 0), typedLines.length);
-    consoleBox.value = typedLines[recalledLine] ?? "";
-    event.preventDefault();
-  } else if (event.key === "Escape") {
-    consoleBox.blur();
-  }
-}
-
 function wantsSheets() {
   noticeInspection();
   return !live.isPaused && !live.isHeld && !live.ending && !document.hidden;
@@ -191,6 +162,8 @@ async function pollOnce() {
   /** @type {LiveState} */
   const state = JSON.parse(await askServer("state"));
   if (!live.ending) showTaken(state);
+  if (live.isPaused && live.followsLog && state.logged !== shownLogCount())
+    showLog(JSON.parse(await askServer("log")));
   if (state.time_ns === live.shownTime || !wantsSheets()) return;
   const reply = parseReply(await askServer("sheet"));
   if (!wantsSheets()) return;
@@ -213,6 +186,15 @@ async function followRecording() {
   }
 }
 
+/** @param {string} path of the recording */
+function offerRecording(path) {
+  byId("console-form").hidden = true;
+  byId("live-end").replaceChildren(
+    "To see all of the recording: ",
+    make("code", `luaprof view ${quoteForShell(path)}`),
+  );
+}
+
 /** A tunnel may break and come back, so it asks until it has an answer. */
 async function awaitEnd() {
   let html = "";
@@ -222,27 +204,36 @@ async function awaitEnd() {
   noticeInspection();
   live.ending = state.ending;
   live.lastSheet = reply;
+  const facts = JSON.parse(reply.querySelector("script.facts")?.textContent ?? "");
   showTaken(state);
+  offerRecording(facts.path);
+  if (live.isPaused && live.followsLog) showLog(facts);
   if (live.isPaused) showLiveStatus();
   else resumeLive();
 }
 
 function watchLiveControls() {
   byId("theme").before(byId("live-controls"));
-  byId("help")
-    .querySelector("dl")
-    ?.append(make("dt", "P"), make("dd", "Pause or resume; zooming and selecting pause too"));
+  byId("page-keys").append(
+    make("dt", "P"),
+    make("dd", "Pause or resume; zooming and selecting pause too"),
+  );
   byId("live-pause").onclick = togglePause;
   for (const id of ["states", "flame", "details", "log-list"])
     byId(id).addEventListener("pointerdown", pauseLive);
-  consoleBox.onkeydown = onConsoleKey;
+  // These are for the keyboard too.
+  byId("side").addEventListener("click", ({ target }) => {
+    if (target instanceof Element && target.closest("button")) pauseLive();
+  });
+  byId("log-list").addEventListener("click", pauseLive);
+  for (const id of ["states", "flame"])
+    byId(id).addEventListener("keydown", ({ key }) => /^(Arrow|Enter)/.test(key) && pauseLive());
+  watchConsole(expectReply);
   addEventListener("pointerdown", () => (live.isHeld = true));
   for (const name of ["pointerup", "pointercancel", "pointerover", "change"])
     addEventListener(name, (event) => (live.isHeld = "buttons" in event && Boolean(event.buttons)));
   addEventListener("keydown", (event) => {
-    const isTyping = event.target instanceof Element && event.target.matches("input, select");
-    if (event.key.toLowerCase() === "p" && !isTyping && !event.ctrlKey && !event.metaKey)
-      togglePause();
+    if (event.key.toLowerCase() === "p" && isForThePage(event)) togglePause();
   });
   onViewChange((changed) => {
     noticeInspection();
@@ -252,7 +243,7 @@ function watchLiveControls() {
 
 nameWindow();
 watchLiveControls();
-changeView({ range: extent, selection: null }); // a range in the URL is out of date
+adjustView({ range: extent, selection: null }); // a range in the URL is out of date
 showLiveStatus();
 awaitEnd();
 followRecording();

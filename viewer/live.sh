@@ -1,15 +1,15 @@
 #!/bin/sh
-# Prints the C source of the live page: the viewer, with live.html, live.css and live.js added.
-# Usage: live.sh PAGE STYLE SCRIPT...
+# Prints the C source of the live page: the viewer, with live.html and its style and scripts added.
+# Usage: live.sh PAGE FILE...
 set -eu
-page=$1 style=$2
-shift 2
+page=$1
+shift
 viewer=$(dirname "$page")
 work=$(mktemp -d)
 trap 'rm -r "$work"' EXIT
 
 sed -e "s/default-src 'none';/& connect-src 'self';/" -e "/<\/main>/r $viewer/live.html" "$page" \
     >"$work/page"
-cat "$style" "$viewer/live.css" >"$work/style"
-sh "$viewer/embed.sh" "$work/page" "$work/style" "$@" "$viewer/live.js" >"$work/source"
+sh "$viewer/embed.sh" "$work/page" "$@" "$viewer/live.css" "$viewer/console.js" "$viewer/live.js" \
+    >"$work/source"
 sed 's/lp_page_/lp_live_page_/' "$work/source"

@@ -4,8 +4,8 @@ import { byId, make } from "./dom.js";
 import { showCount, showMoment } from "./format.js";
 import { goToLogLine } from "./jumps.js";
 import { annotations } from "./annotations.js";
+import { LINE_HEIGHT } from "./labels.js";
 import { view } from "./state.js";
-import { LINE_HEIGHT } from "./timeline.js";
 
 /** @typedef {import("./annotations.js").LogLine} LogLine */
 
@@ -30,9 +30,28 @@ function logButton(line, index) {
   );
   const isChosen = line.time === chosenLogLine?.time && line.text === chosenLogLine.text;
   button.style.top = `${index * LINE_HEIGHT}px`;
+  button.tabIndex = -1;
   button.setAttribute("aria-pressed", `${isChosen}`);
   button.onclick = () => goToLogLine((chosenLogLine = line));
   return button;
+}
+
+/** @param {KeyboardEvent} event the arrows go from line to line, also to those out of sight */
+export function onLogKey(event) {
+  const [box, from] = [byId("log"), /** @type {HTMLElement} */ (event.target)];
+  const page = Math.floor(box.clientHeight / LINE_HEIGHT);
+  const all = listedLog.length;
+  const step = { ArrowUp: -1, ArrowDown: 1, PageUp: -page, PageDown: page, Home: -all, End: all }[
+    event.key
+  ];
+  if (!step || !all) return;
+  event.preventDefault();
+  const at =
+    from === box ? Math.ceil(box.scrollTop / LINE_HEIGHT) - 1 : from.offsetTop / LINE_HEIGHT;
+  const top = Math.min(Math.max(at + step, 0), all - 1) * LINE_HEIGHT;
+  box.scrollTop = Math.min(Math.max(box.scrollTop, top + LINE_HEIGHT - box.clientHeight), top);
+  drawLogLines();
+  [...box.querySelectorAll("button")].find((button) => button.offsetTop === top)?.focus();
 }
 
 export function drawLogLines() {

@@ -1,20 +1,27 @@
 // Starts the page, and redraws each part when what it shows has changed.
+import { watchBanners } from "./banners.js";
 import { applyTheme, showControls, showHeader, watchControls } from "./controls.js";
 import { sheets } from "./data.js";
 import { byId } from "./dom.js";
 import { listFindings, showFinding } from "./findings.js";
 import { drawFlame } from "./flame.js";
+import { keepFocus, renewTooltip } from "./focus.js";
 import { showCount } from "./format.js";
+import { watchKeys } from "./keys.js";
+import { arrangeLines, watchLabels } from "./labels.js";
 import { watchPointer } from "./pointer.js";
 import { buildProfile, chosenRows, showWeight } from "./profile.js";
 import { drawScales } from "./scales.js";
 import { followUrl, invalidate, onViewChange, view } from "./state.js";
 import { drawTable } from "./table.js";
-import { arrangeLines, drawSelection, drawTimeline } from "./timeline.js";
+import { describeRange, drawSelection, drawTimeline } from "./timeline.js";
 
 const PROFILE_DELAY = 80; // milliseconds; while the view moves, only the timeline is redrawn
 
 let profileTimer = 0;
+let drawnSize = "";
+
+const timelineSize = () => `${byId("timeline").clientWidth} ${byId("timeline").clientHeight}`;
 
 function drawProfile() {
   const root = buildProfile();
@@ -26,6 +33,7 @@ function drawProfile() {
   byId("flame").hidden = view.table;
   byId("functions").hidden = !view.table;
   (view.table ? drawTable : drawFlame)(root);
+  renewTooltip();
 }
 
 /** @param {Set<string>} changed */
@@ -34,12 +42,16 @@ function redraw(changed) {
   const any = (...names) => names.some((name) => changed.has(name));
   const began = performance.now();
   if (any("theme")) applyTheme();
+  showControls();
+  describeRange();
+  if (timelineSize() !== drawnSize || any("tracks")) changed.add("size");
+  drawnSize = timelineSize();
   if (any("finding")) showFinding();
   if (any("search", "sort", "flipped")) arrangeLines();
   if (any("range", "size", "theme")) drawScales();
   if (any("range", "size", "theme", "search", "sort", "flipped", "scroll", "rows")) drawTimeline();
   drawSelection();
-  showControls();
+  renewTooltip();
   performance.clearMeasures("redraw");
   performance.measure("redraw", { start: began });
   if (!any("range", "size", "theme", "search", "rows", "selection", "weight", "table", "native"))
@@ -52,7 +64,14 @@ byId("profile").hidden = !sheets.some(({ facts }) => facts.run);
 showHeader();
 listFindings();
 watchControls();
+watchBanners();
+watchLabels();
 watchPointer();
+watchKeys();
+keepFocus();
 onViewChange(redraw);
 addEventListener("resize", () => invalidate("size"));
+new ResizeObserver(() => timelineSize() !== drawnSize && invalidate("size")).observe(
+  byId("timeline"),
+);
 followUrl();

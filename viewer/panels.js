@@ -5,7 +5,7 @@ import { byId, make, makeTable } from "./dom.js";
 import { showCount, showMoment, showNumber, showTime } from "./format.js";
 import { goToRange } from "./jumps.js";
 import { allLanes } from "./lanes.js";
-import { drawLog, drawLogLines } from "./log.js";
+import { drawLog, drawLogLines, onLogKey } from "./log.js";
 import { annotations, lengthOf, nameIn, valuesIn } from "./annotations.js";
 import { drawRequests, hasRequests } from "./requests.js";
 import { invalidate, onViewChange, view } from "./state.js";
@@ -67,6 +67,10 @@ export function choosePanel(name) {
   invalidate("panel");
 }
 
+export function clearFilters() {
+  for (const panel of PANELS) panel.filter = "";
+}
+
 /** Waits while the mouse is down, since a button that is replaced then loses its click. */
 function drawPanel() {
   const panel = openPanel();
@@ -124,6 +128,7 @@ export function watchPanels() {
     invalidate("panel");
   };
   byId("log").onscroll = drawLogLines;
+  byId("log").onkeydown = onLogKey;
   byId("profile").addEventListener("pointerdown", () => (isPressing = true));
   for (const type of ["pointerup", "pointercancel", "blur"])
     addEventListener(type, () => (isPressing = false));

@@ -2,18 +2,24 @@
 import { extent } from "./data.js";
 import { describeStates, rowName } from "./details.js";
 import { byId, make, showTooltip } from "./dom.js";
-import { trackAt } from "./scales.js";
+import { lineAt, LINE_HEIGHT } from "./labels.js";
+import { AXIS_HEIGHT, trackAt } from "./scales.js";
 import { changeView, panView, view, zoomView } from "./state.js";
-import { drawnRows, lineAt, LINE_HEIGHT, timeAt } from "./timeline.js";
+import { drawnRows, timeAt } from "./timeline.js";
 import { describeZones } from "./zones.js";
+
+/** @typedef {{clientX: number, clientY: number}} Point */
 
 const LEAST_DRAG = 3; // pixels; less is a click
 const ZOOM_PER_PIXEL = 0.003;
 
-/** @param {MouseEvent} event */
+/** @param {Point} event */
 function pixelUnder(event) {
   return { begin: timeAt(event.clientX - 0.5), end: timeAt(event.clientX + 0.5) };
 }
+
+/** @param {Point} point */
+const lineUnder = ({ clientY }) => lineAt(clientY - byId("states").getBoundingClientRect().top);
 
 /** @param {MouseEvent} event */
 function trackUnder(event) {
@@ -21,15 +27,29 @@ function trackUnder(event) {
 }
 
 /**
- * @param {MouseEvent} event
+ * @param {Point} event
  * @param {boolean} isBrief
  */
-function statesUnder(event, isBrief) {
-  const line = lineAt(event.offsetY);
+export function statesAt(event, isBrief) {
+  const line = lineUnder(event);
   if (!line?.lane)
     return line ? describeStates(line.label, drawnRows(line), pixelUnder(event), isBrief) : [];
   const zones = describeZones(line.lane, pixelUnder(event));
   return zones.length ? [make("p.faint", rowName(line.rows[0])), ...zones] : [];
+}
+
+/** @param {Point} point */
+export function keepStates(point) {
+  const content = statesAt(point, false);
+  const lane = lineUnder(point)?.lane;
+  const heading = lane ? (lane.depth ? "Zone" : "Name") : "State";
+  if (content.length) byId("details").replaceChildren(make("h2", heading), ...content);
+}
+
+/** @param {MouseEvent} event */
+function scalesAt(event) {
+  if (event.offsetY < AXIS_HEIGHT) return [make("p", "Drag to select a range.")];
+  return trackUnder(event)?.describe(pixelUnder(event)) ?? [];
 }
 
 /** @param {WheelEvent} event */
@@ -96,25 +116,15 @@ function followPointer(canvas, { selects, hover, click }) {
 export function watchPointer() {
   followPointer(byId("states"), {
     selects: false,
-    hover: (event) => statesUnder(event, true),
-    click: (event) => {
-      const content = statesUnder(event, false);
-      const lane = lineAt(event.offsetY)?.lane;
-      const heading = lane ? (lane.depth ? "Zone" : "Name") : "State";
-      if (content.length) byId("details").replaceChildren(make("h2", heading), ...content);
-    },
+    hover: (event) => statesAt(event, true),
+    click: keepStates,
   });
   followPointer(byId("scales"), {
     selects: true,
-    hover: (event) => trackUnder(event)?.describe(pixelUnder(event)) ?? [],
+    hover: scalesAt,
     click: (event) => {
       changeView({ selection: null });
       trackUnder(event)?.click?.(pixelUnder(event));
     },
   });
-  const labels = byId("labels");
-  labels.onscroll = () => {
-    if (Math.round(labels.scrollTop) !== view.scroll)
-      changeView({ scroll: Math.round(labels.scrollTop) });
-  };
 }

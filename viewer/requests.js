@@ -3,10 +3,10 @@ import { eachPiece, sheets, stateName } from "./data.js";
 import { byId, make, makeTable } from "./dom.js";
 import { showCount, showMoment, showTime } from "./format.js";
 import { goToRange } from "./jumps.js";
+import { reveal } from "./labels.js";
 import { lineByKey } from "./lines.js";
 import { frameAt, framesOf } from "./stacks.js";
 import { changeView, invalidate } from "./state.js";
-import { reveal } from "./timeline.js";
 
 /**
  * @typedef {{entity: string, begin: number, end: number, parts: string[]}} SlowRequest

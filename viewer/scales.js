@@ -9,7 +9,8 @@ import { fitted } from "./zones.js";
 
 export const AXIS_HEIGHT = 22;
 const TICK_SPACING = 110; // pixels, at least
-const TRACKS_SHARE = 0.33; // of the window's height; more tracks are made lower
+const TRACKS_SHARE = 0.55; // of the timeline's height; more tracks are made lower
+const LEAST_ROWS_HEIGHT = 90; // tracks that would leave less are folded, unless they are asked for
 const LEAST_TRACK_HEIGHT = 13;
 
 /** @type {{track: Track, top: number, height: number}[]} */
@@ -20,14 +21,28 @@ export function trackAt(y) {
   return placedTracks.find(({ top, height }) => y >= top && y < top + height)?.track;
 }
 
+/** @param {number} count of tracks */
+function areTracksOpen(count) {
+  const room = byId("timeline").clientHeight - AXIS_HEIGHT - LEAST_ROWS_HEIGHT;
+  const isOpen = view.tracks ? view.tracks === "open" : count * LEAST_TRACK_HEIGHT <= room;
+  const button = byId("fold-tracks");
+  button.hidden = !count;
+  button.setAttribute("aria-expanded", `${isOpen}`);
+  return isOpen;
+}
+
 /** Returns the height of all. */
 function placeTracks() {
-  const tracks = listTracks();
+  const all = listTracks();
+  const tracks = areTracksOpen(all.length) ? all : [];
   const wanted = tracks.reduce((sum, track) => sum + track.height, 0);
-  const scale = Math.min(Math.max(innerHeight * TRACKS_SHARE, 120) / wanted, 1);
+  const { clientHeight } = byId("timeline");
+  const room =
+    Math.min(clientHeight * TRACKS_SHARE, clientHeight - LEAST_ROWS_HEIGHT) - AXIS_HEIGHT;
+  const scale = Math.min(room / wanted, 1);
   let bottom = AXIS_HEIGHT;
   placedTracks = tracks.map((track) => {
-    const height = Math.max(Math.round(track.height * scale), LEAST_TRACK_HEIGHT);
+    const height = Math.max(Math.floor(track.height * scale), LEAST_TRACK_HEIGHT);
     return { track, height, top: (bottom += height) - height };
   });
   return bottom;
@@ -46,6 +61,8 @@ function tickStep(least) {
 function drawAxis(context, width) {
   const { begin, end } = view.range;
   const step = tickStep(((end - begin) * TICK_SPACING) / Math.max(width, 1));
+  context.fillStyle = themeColour("panel");
+  context.fillRect(0, 0, width, AXIS_HEIGHT);
   context.fillStyle = themeColour("faint");
   for (
     let tick = Math.ceil(begin / step), count = 0;

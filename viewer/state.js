@@ -22,14 +22,23 @@ const DEFAULTS = {
   table: false,
   native: false,
   theme: "",
+  tracks: "", // as there is room, unless it is set
+  side: true, // the side panel is shown
   finding: 0,
 };
 
 /** @type {Record<string, string[]>} the members that can have only some values */
-const CHOICES = { weight: Object.keys(WEIGHT_WORDS), theme: ["light", "dark"] };
+const CHOICES = {
+  weight: Object.keys(WEIGHT_WORDS),
+  theme: ["light", "dark"],
+  tracks: ["open", "folded"],
+};
 
 /** Back leaves these as they are. */
-const PREFERENCES = ["theme"];
+const PREFERENCES = ["theme", "tracks", "side"];
+
+/** These choose what kind of thing is shown, and hide no part of it. */
+const MODES = ["weight", "table", "native"];
 
 /** A change of only these is no step. */
 const MINOR = [...PREFERENCES, "scroll"];
@@ -128,6 +137,12 @@ export function changeView(changes, gesture) {
     lastGesture = gesture;
   }
   adjustView(changes);
+}
+
+/** Clears all that narrows or rearranges what is shown. */
+export function resetView() {
+  const kept = [...PREFERENCES, ...MODES];
+  changeView(Object.fromEntries(Object.entries(DEFAULTS).filter(([name]) => !kept.includes(name))));
 }
 
 /** @param {string[]} kept the members to leave as they are */

@@ -1,6 +1,7 @@
 // The page's vocabulary: one label and one explanation for each thing. The labels of states come
 // with the data, from the table that the terminal uses (src/report/state_labels.h).
 import { make } from "./dom.js";
+import { showMoment } from "./format.js";
 
 /** @typedef {import("./data.js").Sheet} Sheet */
 
@@ -47,6 +48,16 @@ export const FINDING_MEANINGS = {
   error: "Coroutines ended in an error.",
 };
 
+/** @type {Record<string, [string, string]>} the label and explanation of marks on the timeline */
+export const MARKS = {
+  failure: ["failed", STATE_MEANINGS.failed],
+  pause: [
+    "garbage collector",
+    "A pause of Lua's collector, on its heap and the rows that it held.",
+  ],
+  zoneError: ["zone closed by an error", "An error left the zone before the program closed it."],
+};
+
 /** @type {Record<string, string>} by the label itself */
 export const TERMS = {
   stall: "One piece of Lua kept its thread for too long, while other work had to wait.",
@@ -59,6 +70,9 @@ export const TERMS = {
     "CPU time that was measured, in slices too short for any sample to tell the function.",
   "(outside Lua)": "CPU time of the host program, while it ran no Lua function.",
   "(garbage collector)": "CPU time of Lua's collector, under the function that set it off.",
+  "× 30": "Beside a group: how many rows it stands for.",
+  "#4": "Beside a row: the fourth coroutine that its process started.",
+  "thread 1234": "Beside a row: the system's id of the thread.",
   "~ and ≈": "The figure is an estimate.",
 };
 
@@ -110,4 +124,28 @@ export function entityWords(entity) {
   if (!pid) return { own: entity, whole: entity };
   const own = `${kind === "co" ? "coroutine" : "thread"} ${number}`;
   return { own, whole: `${own} of process ${pid}` };
+}
+
+/**
+ * Names the process only if there are several.
+ * @param {string[]} entities that are shown together
+ * @returns {(entity: string) => string}
+ */
+export function entityLabel(entities) {
+  const isOneProcess = new Set(entities.map((entity) => parseInt(entity))).size < 2;
+  return (entity) => entityWords(entity)[isOneProcess ? "own" : "whole"];
+}
+
+/**
+ * The length and start of something on the timeline, of which the page may hold only a part.
+ * @param {Sheet} sheet
+ * @param {{begin: number, end: number}} range
+ */
+export function spanWords({ facts }, { begin, end }) {
+  const beganBefore = facts.begin > 0 && begin <= facts.offset + facts.begin;
+  const start = showMoment(begin, (end - begin) / 10);
+  return {
+    least: beganBefore ? "at least " : "",
+    from: `from ${beganBefore ? "before " : ""}${start}`,
+  };
 }

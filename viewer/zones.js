@@ -15,11 +15,12 @@ const LEAST_BOX = 4; // pixels; a narrower zone has no edge
 const LEAST_NAMED_BOX = 24;
 const MOST_IN_A_PIXEL = 6; // paths that a tooltip lists
 const FAILED = ENDINGS.indexOf("failed");
+const OPEN_ENDINGS = ["unfinished", "cut"].map((name) => ENDINGS.indexOf(name));
 const ENDING_TEXTS = [
   "",
   "closed by an error",
   "left open, and closed with an outer zone or its coroutine",
-  "still open when its thread or the recording ended",
+  "still open when its thread or the timeline ended",
   "still open when its coroutine was last seen",
 ];
 
@@ -84,10 +85,29 @@ export function sumLane(lane, range, sumOf) {
 export const zoneSwatch = (name) => swatch(zonePalette()[zoneColour(name)]);
 
 /**
+ * A zone that was open when the page's time began has been cut to that time.
  * @param {Lane} lane
  * @param {number} entry
  */
-export function describeZone({ sheet, source, row, depth }, entry) {
+const beganEarlier = ({ sheet, source: { facts } }, entry) =>
+  sheet.begin[entry] <= facts.offset + facts.begin;
+
+/**
+ * Whether the page holds only a part of a zone, so that its length is not known.
+ * @param {Lane} lane
+ * @param {number} entry
+ */
+const isPartial = (lane, entry) =>
+  beganEarlier(lane, entry) || OPEN_ENDINGS.some((ending) => lane.sheet.endings[ending][entry]);
+
+/**
+ * @param {Lane} lane
+ * @param {number} entry
+ */
+export function describeZone(lane, entry) {
+  const { sheet, source, row, depth } = lane;
+  const least = isPartial(lane, entry) ? "at least " : "";
+  const before = beganEarlier(lane, entry) ? "before " : "";
   const [name, ...outer] = framesOf(source, sheet.tag[entry]).map((at) => zoneName(source, at));
   const [count, wall] = [sheet.count[entry], sheet.weight[entry]];
   const from = showMoment(sheet.begin[entry], (sheet.end[entry] - sheet.begin[entry]) / 10);
@@ -102,7 +122,7 @@ export function describeZone({ sheet, source, row, depth }, entry) {
     return ending && some ? make(tag, count > 1 ? `${showCount(some)} ${text}` : text) : [];
   });
   return [
-    make("p", zoneSwatch(name), make("b", name), ` ${times}, from ${from}`),
+    make("p", zoneSwatch(name), make("b", name), ` ${least}${times}, from ${before}${from}`),
     ...(count > 1 ? [make("p", joined)] : []),
     ...endings,
     ...(outer.length ? [make("p.faint", `in ${outer.slice(0, 8).reverse().join(" > ")}`)] : []),
@@ -164,7 +184,7 @@ export function annotateLane(context, lane, { top, width, height }) {
     if (right < width) context.clearRect(Math.round(right) - 1, top, 1, height);
     if (right - left < LEAST_NAMED_BOX) return;
     const [name, room] = [zoneName(lane.source, tag[entry]), right - left - 8];
-    const timed = `${name}  ${showTime(weight[entry])}`;
+    const timed = `${name}  ${isPartial(lane, entry) ? "≥ " : ""}${showTime(weight[entry])}`;
     const text = context.measureText(timed).width <= room ? timed : fitted(context, name, room);
     context.fillText(text, left + 4, top + height / 2 + 0.5, room);
   });

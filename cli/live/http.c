@@ -65,6 +65,11 @@ static struct answer get_state(struct lp_feed *feed, const struct request *reque
     return (struct answer){MHD_HTTP_OK, JSON, lp_feed_state(feed)};
 }
 
+static struct answer get_log(struct lp_feed *feed, const struct request *request) {
+    (void)request;
+    return (struct answer){MHD_HTTP_OK, JSON, lp_feed_log(feed)};
+}
+
 /* A page asks at its start, since the port is closed by the time that there is an answer. */
 static struct answer get_end(struct lp_feed *feed, const struct request *request) {
     (void)request;
@@ -93,11 +98,9 @@ static struct answer post_line(struct lp_feed *feed, const struct request *reque
 static const struct route {
     const char *method, *path;
     struct answer (*answer)(struct lp_feed *, const struct request *);
-} routes[] = {{"GET", "/", get_page},
-              {"GET", "/sheet", get_sheet},
-              {"GET", "/state", get_state},
-              {"GET", "/end", get_end},
-              {"POST", "/console", post_line}};
+} routes[] = {{"GET", "/", get_page},       {"GET", "/sheet", get_sheet},
+              {"GET", "/state", get_state}, {"GET", "/log", get_log},
+              {"GET", "/end", get_end},     {"POST", "/console", post_line}};
 
 static enum MHD_Result respond(struct MHD_Connection *connection, struct answer answer) {
     const char *const headers[][2] = {

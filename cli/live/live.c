@@ -162,7 +162,11 @@ static void end(void *context, const int *wait_status) {
 struct lp_live *lp_live_open(const struct lp_options *options, struct lp_tick_loop *loop) {
     static struct lp_live only;
     struct lp_live *live = &only;
+    if (!options->live && options->full_command)
+        lp_fail(
+            "--full-command is for the page of --live; `luaprof view` and `export` take it too");
     if (!options->live) return NULL;
+    live->site.shows_secrets = options->full_command;
     live->site.analysis = options->analysis;
     lp_reserve_standard_descriptors();
     listen_on(live, options->live_port);

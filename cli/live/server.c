@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -40,6 +41,7 @@ static void step_aside(const struct lp_web_site *site) {
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
+    signal(SIGCHLD, SIG_DFL); /* or the forks that make sheets could not be waited for */
     prctl(PR_SET_NAME, "luaprof-live", 0, 0, 0);
     keep_only(site->listener, site->channel);
 }
@@ -59,12 +61,28 @@ static bool wait_for(struct server *server, int wake, int timeout_ms) {
     return fd >= 0;
 }
 
+/* With that of the forks that made sheets. */
+static uint64_t cpu_used(void) {
+    struct rusage forks;
+    getrusage(RUSAGE_CHILDREN, &forks);
+    return lp_clock_ns(CLOCK_THREAD_CPUTIME_ID) +
+           (uint64_t)(forks.ru_utime.tv_sec + forks.ru_stime.tv_sec) * LP_SECOND +
+           (uint64_t)(forks.ru_utime.tv_usec + forks.ru_stime.tv_usec) * 1000;
+}
+
 static int rest_due_ms(struct server *server) {
-    uint64_t now = lp_clock_ns(CLOCK_MONOTONIC), used = lp_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    uint64_t now = lp_clock_ns(CLOCK_MONOTONIC), used = cpu_used();
     uint64_t more = used - server->cpu_used;
     server->cpu_used = used;
     server->rested_at = LP_MAX(server->rested_at, now - more) + CPU_SHARE * more;
     return server->rested_at > now + BURST ? (int)((server->rested_at - now - BURST) / LP_MS) : 0;
+}
+
+/* Returns the milliseconds until there is more to do, or -1. */
+static int work(struct server *server) {
+    lp_http_run(server->http);
+    int reading = lp_feed_keep_up(&server->feed), answering = lp_http_timeout_ms(server->http);
+    return reading < 0 || answering < 0 ? LP_MAX(reading, answering) : LP_MIN(reading, answering);
 }
 
 /* Requests wait in the kernel until there is something to show. */
@@ -73,10 +91,8 @@ static void serve(struct server *server) {
         if (!wait_for(server, -1, WAKE_MS)) return;
     for (;;) {
         int rest = rest_due_ms(server);
-        if (!rest) lp_http_run(server->http);
-        if (!wait_for(server, rest ? -1 : lp_http_descriptor(server->http),
-                      rest ? rest : lp_http_timeout_ms(server->http)))
-            return;
+        int timeout = rest ? rest : work(server);
+        if (!wait_for(server, rest ? -1 : lp_http_descriptor(server->http), timeout)) return;
     }
 }
 

@@ -12,6 +12,7 @@ struct lp_web_site {
     struct lp_board *board;
     char token[LP_TOKEN_LENGTH + 1];
     struct lp_analysis_options analysis;
+    bool shows_secrets; /* see src/export/conceal.h */
 };
 
 #endif

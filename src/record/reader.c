@@ -393,3 +393,36 @@ char *lp_replay(struct lp_recording *recording, struct lp_model *model) {
     lp_model_finish(model, reader.time);
     return NULL;
 }
+
+struct lp_reader {
+    struct reader reader;
+    uint64_t at; /* the offset of the next block */
+    bool is_damaged;
+};
+
+struct lp_reader *lp_reader_new(struct lp_recording *recording, struct lp_model *model) {
+    struct lp_reader *steps = lp_alloc(sizeof *steps);
+    steps->reader = (struct reader){.file = recording, model, lp_must(ZSTD_createDCtx())};
+    steps->at = sizeof(struct lp_file_header);
+    return steps;
+}
+
+bool lp_reader_step(struct lp_reader *steps) {
+    struct reader *reader = &steps->reader;
+    struct lp_block_header header;
+    if (steps->at == sizeof(struct lp_file_header) && !reader->origin &&
+        read_header(reader, steps->at, &header) == WHOLE)
+        reader->origin = header.begin;
+    if (steps->is_damaged || read_header(reader, steps->at, &header) != WHOLE) return false;
+    steps->is_damaged = !read_block(reader, steps->at, &header);
+    if (steps->is_damaged) return false;
+    steps->at += sizeof header + header.stored_size;
+    reader->file->length = header.end;
+    return true;
+}
+
+void lp_reader_free(struct lp_reader *steps) {
+    release(&steps->reader);
+    free(steps->reader.excess);
+    free(steps);
+}

@@ -21,4 +21,14 @@ struct lp_recording {
  * replay of a window. */
 char *lp_replay(struct lp_recording *recording, struct lp_model *model);
 
+/* Replays a recording that is still being written, from its start. Both arguments are lent. The
+ * caller keeps the recording's `size` up to date, and finishes the model. */
+struct lp_reader *lp_reader_new(struct lp_recording *recording, struct lp_model *model);
+
+/* Replays the next block, and sets the recording's `length`. Returns false if there is none yet, or
+ * if it is damaged. */
+bool lp_reader_step(struct lp_reader *steps);
+
+void lp_reader_free(struct lp_reader *steps);
+
 #endif

@@ -43,9 +43,10 @@ static void on_game_frame(struct lp_observer *observer, const struct lp_thread *
 
 static void add_frames(struct lp_view_annotations *annotations) {
     static const unsigned percents[] = {50, 90, 99};
-    const struct lp_latency *times = lp_report_game_frames(annotations->report);
+    const struct lp_report *whole = annotations->sheet->whole_run;
+    const struct lp_latency *times = lp_report_game_frames(whole ? whole : annotations->report);
     if (!times->count) return;
-    if (!annotations->report->annotations.frames.count)
+    if (!annotations->report->annotations.frames.count && annotations->frames_a_run)
         LP_EACH (frame, lp_paced_loop(&annotations->report->stalls)->figures.each_frame)
             add_frame(annotations, frame->end, frame->length);
     if (annotations->run.count) write_run(annotations);
@@ -53,6 +54,8 @@ static void add_frames(struct lp_view_annotations *annotations) {
     lp_json_integer(frames, "count", times->count);
     lp_json_integer(frames, "total", times->total_ns);
     lp_json_integer(frames, "run", annotations->frames_a_run);
+    lp_json_integer(frames, "worst", times->max_ns);
+    lp_json_integer(frames, "worstEnd", times->worst_end);
     cJSON *percentiles = lp_json_add(frames, "percentiles", cJSON_CreateArray());
     for (size_t i = 0; i < LP_COUNT(percents); i++)
         lp_json_integer(percentiles, NULL, lp_percentile(times, percents[i]));

@@ -298,13 +298,19 @@ static void prepare(struct builder *builder) {
     builder->names = builder->zones;
 }
 
+/* The one whose warnings the page shows. */
+static struct lp_run *shown_run(const struct builder *builder) {
+    return &(builder->sheet->whole_run ? builder->sheet->whole_run : builder->report)->model.run;
+}
+
 static void finish_zones(struct builder *builder) {
     struct lp_sheet *sheet = builder->sheet;
     struct lp_model *model = &builder->report->model;
     lp_json_integer(sheet->facts, "zoneGrain", builder->zones.grain);
     if (builder->zones.is_full || builder->names.is_full)
-        lp_run_warn(&model->run, "There are too many different zones or names to draw them all "
-                                 "under their rows. --begin and --duration show any part.");
+        lp_run_warn(shown_run(builder),
+                    "There are too many different zones or names to draw them all "
+                    "under their rows. --begin and --duration show any part.");
     lp_view_zones_finish(&builder->zones, &model->names, &sheet->parts[LP_PART_ZONES]);
     lp_view_zones_finish(&builder->names, &model->names, &sheet->parts[LP_PART_NAMES]);
 }
@@ -324,8 +330,7 @@ static void finish(struct builder *builder) {
     lp_view_annotations_finish(&builder->annotations);
     finish_zones(builder);
     if (plan->best_threads.offered > plan->best_threads.count)
-        lp_run_warn(&builder->report->model.run,
-                    "Only the %zu busiest of %" PRIu64 " threads are shown.",
+        lp_run_warn(shown_run(builder), "Only the %zu busiest of %" PRIu64 " threads are shown.",
                     plan->best_threads.count, plan->best_threads.offered);
     lp_sheet_add_report(sheet, builder->report);
     free(builder->threads.items);

@@ -3,6 +3,7 @@
 #include "src/report/wording.h"
 #include "src/view/recorded.h"
 #include "src/view/requests.h"
+#include "src/view/whole_run.h"
 
 #define MAX_FINDINGS 100
 
@@ -18,12 +19,12 @@ static void add_figure(cJSON *figures, const char *label, char *text) {
     take_text(pair, NULL, text);
 }
 
-static void add_run(cJSON *facts, struct lp_report *report) {
+static void add_run(cJSON *facts, const struct lp_window *window, struct lp_report *report) {
     const struct lp_run *run = &report->model.run;
     take_text(facts, "title", lp_run_command_line(run));
     lp_json_text(facts, "host", run->host ? run->host : "");
-    lp_json_integer(facts, "begin", report->model.window.begin);
-    lp_json_integer(facts, "end", report->model.window.end);
+    lp_json_integer(facts, "begin", window->begin);
+    lp_json_integer(facts, "end", window->end);
     cJSON *about = lp_json_add(facts, "run", cJSON_CreateObject());
     lp_json_text(about, "lua",
                  run->runtimes.count ? run->runtimes.items[0].version : "no Lua seen");
@@ -116,7 +117,8 @@ static void add_names(struct lp_sheet *sheet, struct lp_report *report) {
 void lp_sheet_add_report(struct lp_sheet *sheet, struct lp_report *report) {
     for (int state = 0; state < LP_STATE_COUNT; state++)
         lp_sheet_add_state(sheet, lp_states[state].name, "");
-    add_run(sheet->facts, report);
+    add_run(sheet->facts, &report->model.window, sheet->whole_run ? sheet->whole_run : report);
+    if (sheet->whole_run) lp_view_adopt_findings(report, sheet->whole_run);
     add_findings(sheet->facts, report);
     lp_view_add_requests(sheet->facts, report);
     add_names(sheet, report);

@@ -79,7 +79,10 @@ struct lp_sheet {
     cJSON *facts; /* all that the page gets as JSON; `tags` and `rows` are added here */
     cJSON *tags;
     bool shows_secrets; /* set it before a recording is added; see src/export/conceal.h */
-    bool is_cut_off;    /* the recording is, or it is damaged */
+    /* Likewise, or NULL: the findings and figures to show in the place of the window's own. It is
+     * concluded, and is used up. */
+    struct lp_report *whole_run;
+    bool is_cut_off; /* the recording is, or it is damaged */
     uint32_t tag_count;
     LP_ARRAY(struct lp_sheet_row) rows;
     struct lp_bytes parts[LP_SHEET_PARTS];

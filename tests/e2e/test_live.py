@@ -182,7 +182,7 @@ class Guard(Case):
             *(("Host", {"Host": host}) for host in hosts),
             *(("Origin", {"Origin": origin}) for origin in origins),
         ]
-        for path in ("/", "/sheet", "/state", "/end", "/console", "/other"):
+        for path in ("/", "/sheet", "/state", "/log", "/end", "/console", "/other"):
             for cause, request in strangers:
                 with self.subTest(path=path, **request):
                     reply = live.ask(path, b"line" if path == "/console" else None, **request)
@@ -269,10 +269,10 @@ class Window(Case):
         process, live = self.watch(OBEYER, "-q")
         self.tell(process, "luaprof.log('early') luaprof.gauge('set once', 4711) churn(1000000)")
         wait_until(lambda: live.facts()["begin"] > live.facts()["log"][0][0], "the window to move")
-        self.assertLess(self.check_outlives_the_window(live)["run"]["resumes"], 1000000)
+        self.check_outlives_the_window(live)
         page = browser.shared()
         page.open(live.url)
-        self.assertRegex(page.text("#findings h2"), "(?i)findings in the last")
+        self.assertRegex(page.text("#findings h2"), "(?i)findings in the (whole run|first)")
         self.assertRegex(page.text("#facts"), "the last .* of ")
 
     def test_follows_the_file_that_keep_last_replaces(self):

@@ -133,7 +133,7 @@ class Recordings(Case):
         self.assertEqual(set(page.column("blocker", middle)), {IN_IO})
         self.assertEqual(set(page.column("idler", middle)), {SUSPENDED})
         page.hover("blocker", middle)
-        for part in ("off-cpu-io", "read on pipe:", "lookup app.lua:8", "On thread lua5.4"):
+        for part in ("in I/O", "read on pipe:", "lookup app.lua:8", "On lua5.4 · thread "):
             self.assertIn(part, page.text("#tooltip"))
         # On a busy machine, starting and reaping the child take time too.
         sleeps = [span for span in profile.spans(profile.rows("blocker")[0]) if is_sleep(span)]
@@ -259,7 +259,7 @@ class Recordings(Case):
         profile = self.record(source)
         middle = profile.report["duration_ns"] // 2
         page = self.open(profile.recording, position="#weight=suspended")
-        self.assertEqual(page.texts(".label:has-text('worker') .faint"), ["6,000"])
+        self.assertEqual(page.texts(".label:has-text('worker') .faint"), ["× 6,000"])
         self.assert_time(page.text("#scope"), profile.coroutine("worker")["state_ns"]["suspended"])
         position = f"#range={middle}-{middle + MS}"
         command = self.reopen(position).text("#coarse code").split()

@@ -121,7 +121,7 @@ class Annotations(Case):
         self.assertEqual(len(page.texts(".entry")), 11)
         self.assertIn(HOSTILE, page.texts(".entry")[-1])
         page.fill("#filter", "begun")
-        self.assertRegex(page.texts(".entry")[0], r"job one \d+/co1\s+begun")
+        self.assertRegex(page.texts(".entry")[0], r"job one · coroutine 1\s+begun")
         page.fill("#filter", "FRAME 4")
         self.assertEqual(page.text("#panel-scope"), "1 of 11 lines")
         page.click(".entry")
@@ -156,7 +156,7 @@ class Annotations(Case):
     def test_a_plain_recording_has_none_of_it(self):
         page = self.open(self.record("coroutine.wrap(function() end)()").recording)
         self.assertEqual(
-            page.texts("[role=tab]"), ["CPU", "Blocked", "Suspended", "Allocated", "Live"]
+            page.texts("[role=tab]"), ["CPU", "Asleep", "Suspended", "Allocated", "Live bytes"]
         )
         self.assertEqual(page.texts("#frames, #filter, .panel, .lane"), [])
 

@@ -18,12 +18,14 @@ def script_in(html, name):
 
 
 def server_of(launcher):
+    parents = {}
     for stat in Path("/proc").glob("[0-9]*/stat"):
         with contextlib.suppress(OSError):
             name, _, rest = stat.read_text().rpartition(") ")
             if name.endswith("(luaprof-live") and int(rest.split()[2]) == launcher.pid:
-                return int(stat.parent.name)
-    raise AssertionError("there is no server in the launcher's group")
+                parents[int(stat.parent.name)] = int(rest.split()[1])
+    assert parents, "there is no server in the launcher's group"
+    return next(pid for pid, parent in parents.items() if parent not in parents)  # not its fork
 
 
 class Live:
