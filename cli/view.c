@@ -188,7 +188,8 @@ const struct lp_command lp_view_command = {
     "[FILE...]",
     "write an interactive page of findings, states and flame graphs",
     "Writes one HTML file that works offline, and opens it if there is a desktop. Each FILE is a "
-    "recording or any statemap JSON; several are stacked, aligned by the wall clock. The page can also compare two recordings. FILE defaults "
+    "recording or any statemap JSON; several are stacked, aligned by the wall clock. The page can "
+    "also compare two recordings. FILE defaults "
     "to the newest recording in the current folder.",
     LP_VIEW_OPTIONS | LP_ANALYSE_OPTIONS | LP_WINDOW_OPTIONS,
     run};

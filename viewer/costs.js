@@ -29,7 +29,12 @@ import { stateLabel } from "./words.js";
  * @property {number} guessed the part of their sum that comes from merged states
  */
 
-export const SLEEPING_STATES = ["off-cpu-waiting", "off-cpu-futex", "off-cpu-io", "off-cpu-blocked"];
+export const SLEEPING_STATES = [
+  "off-cpu-waiting",
+  "off-cpu-futex",
+  "off-cpu-io",
+  "off-cpu-blocked",
+];
 const FEW_SAMPLES = 50;
 
 export const recordings = () => sheets.filter(({ facts }) => facts.run);

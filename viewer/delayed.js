@@ -24,7 +24,11 @@ const IDLE_STATES = ["off-cpu-waiting", "off-cpu-futex"];
 function endOfBacklog(thread, stall) {
   const { sheet } = thread;
   const latest = 2 * stall.end - stall.begin;
-  for (let at = pieceAfter(thread, stall.end); at < thread.limit && sheet.begin[at] < latest; at++) {
+  for (
+    let at = pieceAfter(thread, stall.end);
+    at < thread.limit && sheet.begin[at] < latest;
+    at++
+  ) {
     const isIdle = sheet.tag[at] && IDLE_STATES.includes(stateName(sheet, sheet.tag[at]));
     if (isIdle && !sheet.mixed[at]) return sheet.begin[at];
   }
@@ -57,7 +61,8 @@ function delayOf(row, thread, stall, until) {
 }
 
 /** @param {DelayedTask} task */
-const worstDelayed = ([, all]) => all.reduce((most, each) => (each.waited > most.waited ? each : most));
+const worstDelayed = ([, all]) =>
+  all.reduce((most, each) => (each.waited > most.waited ? each : most));
 
 /** @param {DelayedTask} task */
 function showDelayed(task) {
@@ -97,7 +102,8 @@ export function delayedView(thread, stall) {
   const words = tasks.length
     ? "These ran straight after the stall, before the thread had caught up."
     : "No waiting coroutine was seen to run straight after the stall.";
-  const gap = " Some rows are merged here, and could not be judged; --begin and --duration show them.";
+  const gap =
+    " Some rows are merged here, and could not be judged; --begin and --duration show them.";
   return [
     make("h2", "Tasks that it delayed"),
     make("p.faint", words, isPartial ? gap : ""),

@@ -48,7 +48,14 @@ export function withBar(element, share) {
  * @param {Record<string, () => void>} actions by key
  */
 export function takeKey(event, actions) {
-  if (event.defaultPrevented || !Object.hasOwn(actions, event.key) || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (
+    event.defaultPrevented ||
+    !Object.hasOwn(actions, event.key) ||
+    event.ctrlKey ||
+    event.metaKey ||
+    event.altKey
+  )
+    return;
   event.preventDefault();
   actions[event.key]();
 }

@@ -57,7 +57,9 @@ const pathTo = (branch) =>
  * @returns {Branch}
  */
 function followPath(branch, [key, ...rest]) {
-  const child = [...branch.children.values()].find(({ callable }) => shortKey(callable.whole) === key);
+  const child = [...branch.children.values()].find(
+    ({ callable }) => shortKey(callable.whole) === key,
+  );
   return child ? followPath(child, rest) : branch;
 }
 
@@ -117,7 +119,8 @@ function writeBox(context, { branch, x, width, depth }) {
   const [room, y] = [Math.floor((width - 8) / CHARACTER_WIDTH), (depth + 0.5) * FLAME_LINE];
   if (room <= 2) return;
   const text =
-    [`${name}  ${figure}`, name].find(({ length }) => length <= room) ?? `${name.slice(0, room - 1)}…`;
+    [`${name}  ${figure}`, name].find(({ length }) => length <= room) ??
+    `${name.slice(0, room - 1)}…`;
   context.fillText(text, x + 4, y, width - 8);
   const place = callable.whole.slice(name.length);
   const words = place.includes(":") ? `defined at${place}` : place;
@@ -186,7 +189,7 @@ function chooseBranch(branch) {
 }
 
 /** @param {FlameBox | undefined} box */
-function moveCursor(box) {
+function moveFlameCursor(box) {
   if (!box) return;
   const [canvas, pane] = [byId("flame"), byId("profile-body")];
   const top = box.depth * FLAME_LINE;
@@ -205,10 +208,10 @@ function onFlameKey(event) {
   if (!box) return;
   const level = flameBoxes.filter(({ depth }) => depth === box.depth);
   takeKey(event, {
-    ArrowUp: () => moveCursor(flameBoxes.find(({ branch }) => branch === box.branch.parent)),
-    ArrowDown: () => moveCursor(flameBoxes.find(({ branch }) => branch.parent === box.branch)),
-    ArrowLeft: () => moveCursor(level[level.indexOf(box) - 1]),
-    ArrowRight: () => moveCursor(level[level.indexOf(box) + 1]),
+    ArrowUp: () => moveFlameCursor(flameBoxes.find(({ branch }) => branch === box.branch.parent)),
+    ArrowDown: () => moveFlameCursor(flameBoxes.find(({ branch }) => branch.parent === box.branch)),
+    ArrowLeft: () => moveFlameCursor(level[level.indexOf(box) - 1]),
+    ArrowRight: () => moveFlameCursor(level[level.indexOf(box) + 1]),
     Enter: () => chooseBranch(box.branch),
     Home: () => chooseBranch(undefined),
   });
@@ -230,7 +233,7 @@ export function watchFlame() {
     showTooltip(event, branch ? describeBranch(branch) : []);
   };
   canvas.onkeydown = onFlameKey;
-  canvas.onfocus = () => canvas.matches(":focus-visible") && moveCursor(cursorBox());
+  canvas.onfocus = () => canvas.matches(":focus-visible") && moveFlameCursor(cursorBox());
   canvas.onblur = () => {
     hideTooltip();
     paintFlame();

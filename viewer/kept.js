@@ -41,7 +41,10 @@ export function keepLogLine(line) {
 const KEPT_KINDS = {
   state(key, begin, end) {
     const line = lineByKey.get(key);
-    return ["State", line ? describeStates(line.label, shownRows(line), { begin, end }, false) : []];
+    return [
+      "State",
+      line ? describeStates(line.label, shownRows(line), { begin, end }, false) : [],
+    ];
   },
   lane(key, begin, end) {
     const lane = laneWithKey(key);
@@ -51,7 +54,8 @@ const KEPT_KINDS = {
   },
   zone(key, place) {
     const lane = laneWithKey(key);
-    const isThere = lane && Number.isInteger(place) && place >= 0 && lane.first + place < lane.limit;
+    const isThere =
+      lane && Number.isInteger(place) && place >= 0 && lane.first + place < lane.limit;
     return ["Longest zone", isThere ? describeZone(lane, lane.first + place) : []];
   },
   log(_, moment, rank) {

@@ -1,32 +1,22 @@
 // Starts the page, and redraws each part when what it shows has changed.
+import { watchBanners } from "./banners.js";
 import { applyTheme, showControls, showHeader, watchControls } from "./controls.js";
 import { sheets } from "./data.js";
 import { byId } from "./dom.js";
 import { listFindings, showFinding } from "./findings.js";
-import { drawFlame } from "./flame.js";
-import { showCount } from "./format.js";
+import { keepFocus, renewTooltip } from "./focus.js";
+import { watchKeys } from "./keys.js";
+import { arrangeLines, watchLabels } from "./labels.js";
 import { watchPointer } from "./pointer.js";
-import { buildProfile, chosenRows, showWeight } from "./profile.js";
+import { watchProfile } from "./profile_panel.js";
 import { drawScales } from "./scales.js";
-import { invalidate, loadView, onViewChange, view } from "./state.js";
-import { drawTable } from "./table.js";
-import { arrangeLines, drawSelection, drawTimeline } from "./timeline.js";
+import { watchSide } from "./side.js";
+import { followUrl, invalidate, onViewChange, view } from "./state.js";
+import { describeRange, drawSelection, drawTimeline } from "./timeline.js";
 
-const PROFILE_DELAY = 80; // milliseconds; while the view moves, only the timeline is redrawn
+let drawnSize = "";
 
-let profileTimer = 0;
-
-function drawProfile() {
-  const root = buildProfile();
-  const rows = chosenRows()?.size;
-  const where = view.selection ? "in the selection" : "in view";
-  const whose = rows === undefined ? "all rows" : rows === 1 ? "1 row" : `${showCount(rows)} rows`;
-  const scope = view.weight === "live" ? "at the end, all rows" : `${where}, ${whose}`;
-  byId("scope").textContent = `${root.total ? showWeight(root.total) : "None"} ${scope}`;
-  byId("flame").hidden = view.table;
-  byId("functions").hidden = !view.table;
-  (view.table ? drawTable : drawFlame)(root);
-}
+const timelineSize = () => `${byId("timeline").clientWidth} ${byId("timeline").clientHeight}`;
 
 /** @param {Set<string>} changed */
 function redraw(changed) {
@@ -34,26 +24,35 @@ function redraw(changed) {
   const any = (...names) => names.some((name) => changed.has(name));
   const began = performance.now();
   if (any("theme")) applyTheme();
+  showControls();
+  describeRange();
+  if (timelineSize() !== drawnSize || any("tracks", "gauges")) changed.add("size");
+  drawnSize = timelineSize();
   if (any("finding")) showFinding();
+  if (view.sort && any("range", "selection")) changed.add("sort");
   if (any("search", "sort", "flipped")) arrangeLines();
   if (any("range", "size", "theme")) drawScales();
   if (any("range", "size", "theme", "search", "sort", "flipped", "scroll", "rows")) drawTimeline();
   drawSelection();
-  showControls();
+  renewTooltip();
   performance.clearMeasures("redraw");
   performance.measure("redraw", { start: began });
-  if (!any("range", "size", "theme", "search", "rows", "selection", "weight", "table", "native"))
-    return;
-  clearTimeout(profileTimer);
-  profileTimer = setTimeout(drawProfile, any("weight", "table", "native") ? 0 : PROFILE_DELAY);
 }
 
 byId("profile").hidden = !sheets.some(({ facts }) => facts.run);
 showHeader();
 listFindings();
 watchControls();
+watchBanners();
+watchLabels();
 watchPointer();
+watchKeys();
+watchSide();
+watchProfile();
+keepFocus();
 onViewChange(redraw);
-addEventListener("hashchange", loadView);
 addEventListener("resize", () => invalidate("size"));
-loadView();
+new ResizeObserver(() => timelineSize() !== drawnSize && invalidate("size")).observe(
+  byId("timeline"),
+);
+followUrl();

@@ -49,14 +49,22 @@ function wholeRunView(sheet) {
   const scope = { range: extent, selection: null, rows: [] };
   /** @type {(isWait: boolean, whole: number) => HTMLElement} */
   const listOf = (isWait, whole) =>
-    partsView(sheet, parts.filter(({ kind }) => (kind === "wait") === isWait), whole, scope);
+    partsView(
+      sheet,
+      parts.filter(({ kind }) => (kind === "wait") === isWait),
+      whole,
+      scope,
+    );
   return [
     make("h2", nameIn(sheet, "Where the time went")),
     make("p", "Threads were on a CPU for ", make("b", showTime(busy)), ` in ${length}.`),
     listOf(false, busy),
     ...(busy ? fewSamplesNote(cpu.samples) : []),
     ...(asleep > busy / 100
-      ? [make("p", "They slept in Lua's calls for ", make("b", showTime(asleep)), "."), listOf(true, asleep)]
+      ? [
+          make("p", "They slept in Lua's calls for ", make("b", showTime(asleep)), "."),
+          listOf(true, asleep),
+        ]
       : []),
     ...(sheet.facts.run?.figures ?? []).map(([label, text]) =>
       make("p.figure", explained("b", label), " ", text),
@@ -64,7 +72,8 @@ function wholeRunView(sheet) {
   ];
 }
 
-export const drawOverview = () => byId("overview").replaceChildren(...recordings().flatMap(wholeRunView));
+export const drawOverview = () =>
+  byId("overview").replaceChildren(...recordings().flatMap(wholeRunView));
 
 export function drawComparisonOffer() {
   byId("comparison").hidden = !canCompare();
@@ -74,9 +83,13 @@ export function drawComparisonOffer() {
     ({ facts }) => `${facts.path} (${showTime(facts.end - facts.begin)})`,
   );
   const key = make("p", make("span.costlier", "Red"), " costs more after, and ");
-  key.append(make("span.cheaper", "blue"), " less. One run of each cannot tell a change from noise; ");
+  key.append(
+    make("span.cheaper", "blue"),
+    " less. One run of each cannot tell a change from noise; ",
+  );
   key.append(make("code", "luaprof compare"), " can.");
-  byId("comparison").replaceChildren(make("h2", "Two recordings"),
+  byId("comparison").replaceChildren(
+    make("h2", "Two recordings"),
     make("p", `Before: ${before}`, make("br"), `After: ${after}`),
     make("p", makeButton("button", flip, isComparing() ? "Stop comparing" : "Compare them")),
     ...(isComparing() ? [key] : []),
@@ -91,7 +104,8 @@ function frameParts(frames) {
   const { selection } = view;
   const near = selection ? runsIn(frames, selection) : [];
   const chosen = near.find(
-    ({ worst }) => worst.end === selection?.end && Math.max(worst.begin, extent.begin) === selection.begin,
+    ({ worst }) =>
+      worst.end === selection?.end && Math.max(worst.begin, extent.begin) === selection.begin,
   );
   const run = chosen ?? frames.runs.find(({ worst }) => worst.end === frames.worst.end);
   if (!run) return [];
@@ -99,7 +113,10 @@ function frameParts(frames) {
   const thread = frames.sheet.rows.find((row) => row.kind === THREAD_ROW && tidOf(row) === tid);
   if (!thread) return [];
   const { parts, samples } = partsOfThread(thread, range);
-  const scope = { selection: { ...range, begin: Math.max(range.begin, extent.begin) }, rows: [thread.key] };
+  const scope = {
+    selection: { ...range, begin: Math.max(range.begin, extent.begin) },
+    rows: [thread.key],
+  };
   const which = range.end === frames.worst.end ? "worst" : "selected";
   const isMostlyCpu = parts[0].kind === "cpu";
   return [
@@ -164,7 +181,11 @@ function stateTimesGrid(rows) {
       title: count > 1 ? `${showCount(count)} ${ROW_NOUNS[kind] ?? "row"}s` : "State",
       value: nameOf,
       cells: (item) => [
-        make("td", swatch(sheet.colours[item.state]), explained("span", nameOf(item), stateMeaning(sheet, item.state))),
+        make(
+          "td",
+          swatch(sheet.colours[item.state]),
+          explained("span", nameOf(item), stateMeaning(sheet, item.state)),
+        ),
       ],
     },
     {
@@ -178,7 +199,14 @@ function stateTimesGrid(rows) {
     },
   ];
   const name = `${ROW_NOUNS[kind] ?? "row"} states`;
-  return makeGrid({ name, columns, order: "Time", items, keyOf: nameOf, whenEmpty: "Not alive here." });
+  return makeGrid({
+    name,
+    columns,
+    order: "Time",
+    items,
+    keyOf: nameOf,
+    whenEmpty: "Not alive here.",
+  });
 }
 
 /** Threads and coroutines get a table each, since a running coroutine's time is its thread's too. */
@@ -195,9 +223,13 @@ export function drawRowTimes() {
   const kinds = groupBy(rows, ({ sheet, kind }) => `${sheets.indexOf(sheet)} ${kind}`);
   const zoom = makeButton("button", () => goToRange(life), "Zoom to it");
   zoom.id = "zoom-rows";
-  byId("row-times").replaceChildren(make("h2", `Time by state, ${view.selection ? "in the selection" : "in view"}`),
+  byId("row-times").replaceChildren(
+    make("h2", `Time by state, ${view.selection ? "in the selection" : "in view"}`),
     make("div.heading", make("h3", names), zoom),
-    make("p.faint", `Seen for ${showTime(lengthOf(life))}, from ${showMoment(life.begin, lengthOf(life) / 10)}.`),
+    make(
+      "p.faint",
+      `Seen for ${showTime(lengthOf(life))}, from ${showMoment(life.begin, lengthOf(life) / 10)}.`,
+    ),
     ...kinds.map(([, same]) => stateTimesGrid(same)),
   );
 }

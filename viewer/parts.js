@@ -46,7 +46,8 @@ export function partsOfCosts(costs, kind) {
     const [place, [{ cost, lead }]] = lines.sort((a, b) => sum(b[1]) - sum(a[1]))[0];
     const [time, activity] = [sum(same), activityOf(cost)];
     const where = functionAt(cost.sheet, lead).file ? ` in ${place}` : lead ? ` ${place}` : "";
-    const what = place === "(not sampled)" ? "CPU" : kind === "wait" && !cost.leaf ? "asleep" : activity;
+    const what =
+      place === "(not sampled)" ? "CPU" : kind === "wait" && !cost.leaf ? "asleep" : activity;
     const mark = markOf(time, sum(same, "unsure")) && " (estimated)";
     const text = `${showTime(time)} ${what}${where}${mark}`;
     return { text, kind: activity === "collecting" ? "gc" : kind, time, lead };

@@ -90,7 +90,11 @@ export function entriesOf(costs) {
     const counted = new Set();
     callsOf(cost).forEach((callable, depth) => {
       if (counted.has(callable.whole)) return;
-      const entry = entries.get(callable.whole) ?? { ...newSums(callable), lines: new Map(), unsure: 0 };
+      const entry = entries.get(callable.whole) ?? {
+        ...newSums(callable),
+        lines: new Map(),
+        unsure: 0,
+      };
       entries.set(callable.whole, entry);
       counted.add(callable.whole);
       addCost(entry, cost, !depth);

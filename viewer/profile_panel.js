@@ -15,7 +15,9 @@ const NOTABLE_GUESS = 0.005; // of a sum
 
 /** After a change of these the profile is drawn a little later, and of the others at once. */
 const MOVING_KEYS = ["range", "selection", "rows", "search", "size", "theme", "data"];
-const PROFILE_KEYS = "weight table tree native compare zoom orders folds source line panel".split(" ");
+const PROFILE_KEYS = "weight table tree native compare zoom orders folds source line panel".split(
+  " ",
+);
 
 /** @type {[string, {table: boolean, tree: string}][]} by the id of their button */
 const PROFILE_FORMS = [

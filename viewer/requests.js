@@ -82,7 +82,9 @@ function stepName(sheet, tag) {
   const [, stack, call] = sheet.facts.tags[tag - 1];
   const lead = leadOf(sheet, stack);
   const place = lead ? `at ${frameAt(sheet, lead).here}` : "";
-  return [stateLabel(sheet, sheet.stateOf[tag]), call && `in ${call}`, place].filter(Boolean).join(" ");
+  return [stateLabel(sheet, sheet.stateOf[tag]), call && `in ${call}`, place]
+    .filter(Boolean)
+    .join(" ");
 }
 
 /**
@@ -138,7 +140,11 @@ function slowestOf(task) {
 
 /** @type {import("./grid.js").Column<SheetTask>[]} */
 const REQUEST_COLUMNS = [
-  { title: "Task", value: ({ name }) => name, cells: ({ name }) => [make("td", make("span.jump", name))] },
+  {
+    title: "Task",
+    value: ({ name }) => name,
+    cells: ({ name }) => [make("td", make("span.jump", name))],
+  },
   figureColumn("Requests", ({ count }) => count, showCount),
   figureColumn("Median", ({ median }) => median, showTime),
   figureColumn("99%", ({ p99 }) => p99, showTime),

@@ -79,7 +79,13 @@ function poolsOf(sheet, rows, range) {
     if (!(isBody || row.kind === THREAD_ROW) || !(chosen.has(row) || isWhole)) return undefined;
     const pools = processes.get(row.process) ?? new Map();
     const [key, hasAll] = [isBody ? row.unsampled : 0, !isBody && !isWhole];
-    const pool = pools.get(key) ?? { unsampled: row.unsampled, time: 0, sampled: 0, count: 0, hasAll };
+    const pool = pools.get(key) ?? {
+      unsampled: row.unsampled,
+      time: 0,
+      sampled: 0,
+      count: 0,
+      hasAll,
+    };
     processes.set(row.process, pools.set(key, pool));
     pool.time += isWhole ? timesOf(row, range).times[state] : ownTime(row, range, cover, state);
     if (!(isBody && isWhole)) guessed += timesOf(row, range).guessed[state];
@@ -148,7 +154,9 @@ export function cpuCosts(sheet, rows, range, withNative) {
   const eachPooled = (visit) =>
     eachSample(samples, facts.sampleGrain ?? 0, range, (index, part) => {
       const thread = byRow[samples[index * SAMPLE_SIZE + 1] - 1];
-      const pool = thread?.hasAll ? thread : (byRow[samples[index * SAMPLE_SIZE + 2] - 1] ?? thread);
+      const pool = thread?.hasAll
+        ? thread
+        : (byRow[samples[index * SAMPLE_SIZE + 2] - 1] ?? thread);
       if (pool?.time) visit(pool, index, part);
     });
   eachPooled((pool, index, part) => {
@@ -157,7 +165,9 @@ export function cpuCosts(sheet, rows, range, withNative) {
   });
   /** @type {Map<number, Cost>} */
   const costs = new Map();
-  eachPooled((pool, index, part) => addSample(sheet, costs, index, part * scaleOf(pool), withNative));
+  eachPooled((pool, index, part) =>
+    addSample(sheet, costs, index, part * scaleOf(pool), withNative),
+  );
   let count = 0;
   for (const pool of new Set(byRow.flatMap((own) => own ?? []))) {
     const rest = pool.time - pool.sampled * scaleOf(pool);

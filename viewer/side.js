@@ -2,7 +2,13 @@
 import { onData } from "./data.js";
 import { byId, takeKey } from "./dom.js";
 import { showFinding } from "./findings.js";
-import { drawComparisonOffer, drawFrameParts, drawFrameSummary, drawOverview, drawRowTimes } from "./overview.js";
+import {
+  drawComparisonOffer,
+  drawFrameParts,
+  drawFrameSummary,
+  drawOverview,
+  drawRowTimes,
+} from "./overview.js";
 import { adjustView, changeView, invalidate, onViewChange, view } from "./state.js";
 
 const SIDE_DELAY = 80; // milliseconds; while the view moves, only the timeline is redrawn
@@ -29,7 +35,8 @@ let sourceOpener = null;
 function drawSide() {
   for (const [draw, keys] of SIDE_PARTS) if (keys.some((key) => sideChanges.has(key))) draw();
   // A finding selects rows too, and is then the one to be seen.
-  const isByHand = sideChanges.has("rows") && !sideChanges.has("finding") && !sideChanges.has("kept");
+  const isByHand =
+    sideChanges.has("rows") && !sideChanges.has("finding") && !sideChanges.has("kept");
   if (isByHand && !sidePanel.contains(document.activeElement))
     byId("row-times").scrollIntoView({ block: "nearest" });
   sideChanges.clear();
@@ -50,7 +57,8 @@ function showSourceOrRest() {
 function followSide(changed) {
   showSourceOrRest();
   document.body.style.setProperty("--side", view.sideWidth > 0 ? `${view.sideWidth}px` : "");
-  if (changed.has("size")) sideEdge.ariaValueNow = `${Math.round((100 * sidePanel.offsetWidth) / innerWidth)}`;
+  if (changed.has("size"))
+    sideEdge.ariaValueNow = `${Math.round((100 * sidePanel.offsetWidth) / innerWidth)}`;
   if (["orders", "kept"].some((key) => changed.has(key)) && !changed.has("finding")) showFinding();
   if (changed.has("kept") && view.kept.length) byId("details").scrollIntoView({ block: "nearest" });
   for (const key of changed) sideChanges.add(key);

@@ -79,7 +79,9 @@ function lineColumn(weight, lines) {
     const line = lines.get(number);
     if (!line) return make("td");
     const text = markOf(line.total, line.unsure) + showWeight(line.total, weight);
-    const element = line.isOwn ? withBar(make("td", text), line.total / whole) : make("td.faint", text);
+    const element = line.isOwn
+      ? withBar(make("td", text), line.total / whole)
+      : make("td.faint", text);
     element.title = `${text} with callees; ${showWeight(line.self, weight)} in the line itself`;
     return element;
   };
@@ -96,7 +98,9 @@ function listingOf(sheet, callable, measures) {
   const numbers = knownLines(sheet, callable, texts);
   const columns = measures
     .map(({ weight, costs }) => ({ weight, lines: costsByLine(sheet, callable, costs) }))
-    .filter(({ weight, lines }) => weight === view.weight || [...lines.values()].some((l) => l.isOwn))
+    .filter(
+      ({ weight, lines }) => weight === view.weight || [...lines.values()].some((l) => l.isOwn),
+    )
     .map(({ weight, lines }) => lineColumn(weight, lines));
   const marked = view.line || columns.find(({ weight }) => weight === view.weight)?.hottest;
   /** @type {(number: number, shown: string, text: string) => HTMLElement} */
@@ -113,10 +117,15 @@ function listingOf(sheet, callable, measures) {
   ]);
   if (columns.some(({ hasUnknown }) => hasUnknown)) rows.push(rowOf(0, "?", "(an unknown line)"));
   const headings = [...columns.map(({ weight }) => WEIGHT_WORDS[weight][0]), "Line"];
-  const head = make("tr", ...headings.map((text) => make("th", text)), make("th.text", callable.file));
+  const head = make(
+    "tr",
+    ...headings.map((text) => make("th", text)),
+    make("th.text", callable.file),
+  );
   const listing = make("div.listing", make("table", make("thead", head), make("tbody", ...rows)));
   listing.tabIndex = 0;
-  const lack = "The page has no source for it. Code from a string needs luaprof view --full-command.";
+  const lack =
+    "The page has no source for it. Code from a string needs luaprof view --full-command.";
   return [
     ...(sheets.length > 1 ? [make("h2", sheet.facts.path)] : []),
     ...(numbers.some((number) => number in texts) ? [] : [make("p.faint", lack)]),
@@ -156,7 +165,9 @@ function neighboursOf(label, costs) {
  */
 function neighbourGrid(title, items, whole) {
   const [label] = WEIGHT_WORDS[view.weight];
-  const amount = isComparing() ? changeColumn("Change", "total") : amountColumn(label, "total", whole);
+  const amount = isComparing()
+    ? changeColumn("Change", "total")
+    : amountColumn(label, "total", whole);
   const columns = [nameColumn(title), amount];
   const grid = { ...FUNCTION_ROWS, name: title.toLowerCase(), columns, order: amount.title, items };
   return items.length ? [makeGrid(grid)] : [];

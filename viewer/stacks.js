@@ -81,8 +81,8 @@ export const lineOfFrame = (sheet, stack) => sheet.stacks[3 * stack + 2];
  * @param {number} stack
  */
 export function frameAt(sheet, stack) {
-  const [{ name, file, isUsers }, line] = [functionAt(sheet, stack), lineOfFrame(sheet, stack)];
-  return { line, isUsers, here: file ? `${name} ${file}${line ? `:${line}` : ""}` : name };
+  const [{ name, file, isUsers, whole }, line] = [functionAt(sheet, stack), lineOfFrame(sheet, stack)];
+  return { line, isUsers, whole, here: file ? `${name} ${file}${line ? `:${line}` : ""}` : name };
 }
 
 /**
@@ -144,7 +144,10 @@ function excerptAt(sheet, stack) {
   const here = lineOfFrame(sheet, stack);
   const texts = sheet.facts.sources?.[functionAt(sheet, stack).source] ?? {};
   if (!(here in texts)) return [];
-  const around = Array.from({ length: 2 * EXCERPT_LINES + 1 }, (_, at) => here - EXCERPT_LINES + at);
+  const around = Array.from(
+    { length: 2 * EXCERPT_LINES + 1 },
+    (_, at) => here - EXCERPT_LINES + at,
+  );
   const numbers = around.filter((number) => number in texts);
   const lines = outdented(numbers.map((number) => texts[number])).map((text, at) =>
     make(

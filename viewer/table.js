@@ -145,7 +145,9 @@ export function drawCallTree(costs, isBottomUp) {
   /** @param {Branch} branch */
   const size = ({ total, before }) => Math.max(total, before.total);
   const title = "Self, through these callers";
-  const upward = isComparing() ? changeColumn(title, "total") : amountColumn(title, "total", root.total);
+  const upward = isComparing()
+    ? changeColumn(title, "total")
+    : amountColumn(title, "total", root.total);
   drawGrid(byId("functions"), {
     ...FUNCTION_ROWS,
     name: isBottomUp ? "bottom-up" : "top-down",

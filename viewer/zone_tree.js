@@ -53,8 +53,15 @@ function addSuspensions(lane, range, twigAt) {
   const { row, source, sheet: entries } = lane;
   if (row?.kind !== COROUTINE_ROW) return;
   const state = stateNamed(source, "suspended");
-  for (let at = pieceAfter(lane, range.begin); at < lane.limit && entries.begin[at] < range.end; at++) {
-    const [begin, end] = [Math.max(entries.begin[at], range.begin), Math.min(entries.end[at], range.end)];
+  for (
+    let at = pieceAfter(lane, range.begin);
+    at < lane.limit && entries.begin[at] < range.end;
+    at++
+  ) {
+    const [begin, end] = [
+      Math.max(entries.begin[at], range.begin),
+      Math.min(entries.end[at], range.end),
+    ];
     if (end <= begin) continue;
     let [all, suspended] = [0, 0];
     eachPiece(row, { begin, end }, (piece, time) => {
@@ -120,10 +127,7 @@ const ZONE_COLUMNS = [
   { title: "Zone", value: ({ name }) => name, cells: (twig) => [twigName(twig)] },
   figureColumn("Count", ({ sum }) => Math.ceil(sum.count), roughly(showCount)),
   figureColumn("Wall", ({ sum }) => sum.wall, roughly(showTime)),
-  {
-    ...figureColumn("Active", activeTime, roughly(showTime)),
-    meaning: "Wall time, without the time for which the zone's coroutine was suspended.",
-  },
+  figureColumn("Active", activeTime, roughly(showTime)),
   figureColumn(
     "CPU",
     (twig) => Math.min(twig.sum.cpu, activeTime(twig)),

@@ -61,7 +61,8 @@ void lp_view_samples_finish(struct lp_view_samples *samples, struct lp_sheet *sh
     }
     for (size_t stack = 0; stack < samples->unsampled.count; stack++)
         if (samples->unsampled.items[stack])
-            LP_PUT_NUMBERS(&sheet->parts[LP_PART_UNSAMPLED], stack, samples->unsampled.items[stack]);
+            LP_PUT_NUMBERS(&sheet->parts[LP_PART_UNSAMPLED], stack,
+                           samples->unsampled.items[stack]);
     free(samples->unsampled.items);
     lp_json_integer(sheet->facts, "sampleGrain", samples->grain);
     free(samples->list.items);

@@ -133,7 +133,7 @@ class Recordings(Case):
         self.assertEqual(set(page.column("blocker", middle)), {IN_IO})
         self.assertEqual(set(page.column("idler", middle)), {SUSPENDED})
         page.hover("blocker", middle)
-        for part in ("off-cpu-io", "read on pipe:", "lookup app.lua:8", "On thread lua5.4"):
+        for part in ("in I/O", "read on pipe:", "lookup app.lua:8", "On lua5.4 · thread "):
             self.assertIn(part, page.text("#tooltip"))
         # On a busy machine, starting and reaping the child take time too.
         sleeps = [span for span in profile.spans(profile.rows("blocker")[0]) if is_sleep(span)]
@@ -170,9 +170,9 @@ class Recordings(Case):
     def test_search_fold_and_sort(self):
         page = self.open(self.record(APP).recording)
         self.assertIn("idler app.lua:13", page.labels())
-        self.assertNotIn("co2", page.labels())
+        self.assertNotIn("idler", page.labels())
         page.click(".label:has-text('idler') .arrow")
-        self.assertIn("co2", page.labels())
+        self.assertIn("idler", page.labels())
         page.fill("#search", "HELPER")
         self.assertEqual(page.labels()[1:], ["helper app.lua:11"])
         page.fill("#search", "lookup")  # a frame, and no row's name
@@ -259,7 +259,7 @@ class Recordings(Case):
         profile = self.record(source)
         middle = profile.report["duration_ns"] // 2
         page = self.open(profile.recording, position="#weight=suspended")
-        self.assertEqual(page.texts(".label:has-text('worker') .faint"), ["6,000"])
+        self.assertEqual(page.texts(".label:has-text('worker') .faint"), ["× 6,000"])
         self.assert_time(page.text("#scope"), profile.coroutine("worker")["state_ns"]["suspended"])
         position = f"#range={middle}-{middle + MS}"
         command = self.reopen(position).text("#coarse code").split()
