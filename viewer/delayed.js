@@ -42,16 +42,19 @@ function endOfBacklog(thread, stall) {
  * @param {Row} thread
  * @param {Range} stall
  * @param {number} until
+ * @param {boolean} isAlone no other thread of the process runs coroutines
  */
-function delayOf(row, thread, stall, until) {
+function delayOf(row, thread, stall, until, isAlone) {
   const { sheet } = row;
   /** @param {number} at */
   const isSuspended = (at) => !sheet.tag[at] || stateName(sheet, sheet.tag[at]) === "suspended";
   let piece = pieceAfter(row, stall.begin);
   for (; piece < row.limit && sheet.begin[piece] < until; piece++) {
-    if (sheet.mixed[piece]) return NaN;
-    if (sheet.end[piece] <= stall.end || isSuspended(piece)) continue;
-    const ranAfter = sheet.begin[piece] >= stall.end && runnerAt(row, piece)[0] === tidOf(thread);
+    const isAfter = sheet.begin[piece] >= stall.end;
+    // A mixture that follows a whole suspension begins with the resume, but has no runner.
+    if (sheet.mixed[piece] && (!isAfter || piece === row.first || !isAlone)) return NaN;
+    if (!sheet.mixed[piece] && (sheet.end[piece] <= stall.end || isSuspended(piece))) continue;
+    const ranAfter = isAfter && (isAlone || runnerAt(row, piece)[0] === tidOf(thread));
     const since = piece > row.first && isSuspended(piece - 1) ? sheet.begin[piece - 1] : Infinity;
     // One that yielded at the stall's end is the one that held the thread.
     const hasWaited = since < (stall.begin + stall.end) / 2 || sheet.begin[row.first] >= stall.end;
@@ -78,9 +81,10 @@ function showDelayed(task) {
  */
 export function delayedView(thread, stall) {
   const until = endOfBacklog(thread, stall);
-  const all = thread.sheet.rows
-    .filter(({ kind, process }) => kind === COROUTINE_ROW && process === thread.process)
-    .map((row) => ({ row, waited: delayOf(row, thread, stall, until) }));
+  const rows = thread.sheet.rows.filter(({ kind, process }) => kind === COROUTINE_ROW && process === thread.process);
+  const tid = tidOf(thread);
+  const isAlone = rows.every(({ runners }) => runners.every((own, at) => at % 3 !== 1 || own === tid));
+  const all = rows.map((row) => ({ row, waited: delayOf(row, thread, stall, until, isAlone) }));
   const tasks = groupBy(
     all.filter(({ waited }) => waited > 0),
     ({ row }) => row.label || row.task || row.group,

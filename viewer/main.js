@@ -47,10 +47,10 @@ watchBanners();
 watchLabels();
 watchPointer();
 watchKeys();
-watchSide();
-watchProfile();
 keepFocus();
 onViewChange(redraw);
+watchSide();
+watchProfile();
 addEventListener("resize", () => invalidate("size"));
 new ResizeObserver(() => timelineSize() !== drawnSize && invalidate("size")).observe(
   byId("timeline"),

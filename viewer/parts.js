@@ -1,5 +1,5 @@
 // What a stretch of time was made of: CPU, the collector and waits, each at a line of the user's.
-import { costsIn, markOf } from "./costs.js";
+import { costsIn, markOf, sumOfCosts } from "./costs.js";
 import { make, makeButton, withBar } from "./dom.js";
 import { showTime } from "./format.js";
 import { groupBy } from "./lines.js";
@@ -15,6 +15,7 @@ import { timeInState } from "./times.js";
 const PART_WEIGHTS = { wait: "blocked", suspended: "suspended" };
 
 const SMALLEST_PART = 0.01; // of the whole
+const ONE_LINE = 0.9; // a part is named after a line that has so much of it
 
 /**
  * What a cost is, beside the place where it was spent.
@@ -28,31 +29,37 @@ function activityOf({ sheet, stack, leaf }) {
 }
 
 /**
- * One part for each activity and function of the user's, named after its line with most.
+ * @param {Cost[]} costs of one activity and one function of the user's
+ * @param {string} kind
+ * @returns {Part}
+ */
+function partOf(costs, kind) {
+  const [{ sheet, leaf }] = costs;
+  const lines = groupBy(costs, ({ stack }) => frameAt(sheet, leadOf(sheet, stack)).here);
+  const [[place, most]] = lines.sort((a, b) => sumOfCosts(b[1]) - sumOfCosts(a[1]));
+  const [time, lead] = [sumOfCosts(costs), leadOf(sheet, most[0].stack)];
+  const { name, file } = functionAt(sheet, lead);
+  const activity = kind === "wait" && !leaf ? "asleep" : activityOf(costs[0]);
+  const isSpread = sumOfCosts(most) < time * ONE_LINE;
+  const where = isSpread ? `${name}, most at${place.slice(name.length)}` : place;
+  const unsure = costs.reduce((sum, cost) => sum + (cost.stack === lead ? cost.unsure : 0), 0);
+  const words = file
+    ? `${activity} in ${where}${markOf(time, unsure) && " (estimated)"}`
+    : `${activity.replace(/,.*/, "")}${lead ? ` ${place}` : ""}`;
+  return { text: `${showTime(time)} ${words}`, kind: activity === "collecting" ? "gc" : kind, time, lead };
+}
+
+/**
+ * One part for each activity and function of the user's, the largest first.
  * @param {Cost[]} costs of one sheet
  * @param {string} kind
- * @returns {Part[]}
  */
 export function partsOfCosts(costs, kind) {
-  const placed = costs.map((cost) => ({ cost, lead: leadOf(cost.sheet, cost.stack) }));
-  /** @type {(some: typeof placed, key?: "amount" | "unsure") => number} */
-  const sum = (some, key = "amount") => some.reduce((total, { cost }) => total + cost[key], 0);
-  const groups = groupBy(
-    placed,
-    ({ cost, lead }) => `${activityOf(cost)}\n${functionAt(cost.sheet, lead).whole}`,
-  );
-  const parts = groups.map(([, same]) => {
-    const lines = groupBy(same, ({ cost, lead }) => frameAt(cost.sheet, lead).here);
-    const [place, [{ cost, lead }]] = lines.sort((a, b) => sum(b[1]) - sum(a[1]))[0];
-    const [time, activity] = [sum(same), activityOf(cost)];
-    const where = functionAt(cost.sheet, lead).file ? ` in ${place}` : lead ? ` ${place}` : "";
-    const what =
-      place === "(not sampled)" ? "CPU" : kind === "wait" && !cost.leaf ? "asleep" : activity;
-    const mark = markOf(time, sum(same, "unsure")) && " (estimated)";
-    const text = `${showTime(time)} ${what}${where}${mark}`;
-    return { text, kind: activity === "collecting" ? "gc" : kind, time, lead };
-  });
-  return parts.sort((a, b) => b.time - a.time);
+  /** @param {Cost} cost */
+  const placeOf = ({ sheet, stack }) => functionAt(sheet, leadOf(sheet, stack)).whole;
+  return groupBy(costs, (cost) => `${activityOf(cost)}\n${placeOf(cost)}`)
+    .map(([, same]) => partOf(same, kind))
+    .sort((a, b) => b.time - a.time);
 }
 
 /**

@@ -6,7 +6,7 @@ import { byId, make, makeButton, withBar } from "./dom.js";
 import { showShare } from "./format.js";
 import { makeGrid } from "./grid.js";
 import { addCost, callsOf, newSums } from "./profile.js";
-import { callablesOf, framesOf, functionAt, lineOfFrame, outdented } from "./stacks.js";
+import { callablesOf, codeLine, framesOf, functionAt, lineOfFrame, outdented } from "./stacks.js";
 import { changeView, view } from "./state.js";
 import { amountColumn, changeColumn, FUNCTION_ROWS, nameColumn, showChange } from "./table.js";
 import { termMeaning, WEIGHT_WORDS } from "./words.js";
@@ -109,7 +109,7 @@ function listingOf(sheet, callable, measures) {
       number === marked ? "tr.here" : "tr",
       ...columns.map(({ cell }) => cell(number)),
       make("td.faint", shown),
-      make(number > 0 ? "td.text" : "td.text.faint", text),
+      codeLine(number > 0 ? "td.text" : "td.text.faint", text),
     );
   const rows = outdented(numbers.map((number) => texts[number] ?? "")).flatMap((text, at) => [
     ...(at && numbers[at] > numbers[at - 1] + 1 ? [rowOf(-1, "⋮", "")] : []),
@@ -123,7 +123,7 @@ function listingOf(sheet, callable, measures) {
     make("th.text", callable.file),
   );
   const listing = make("div.listing", make("table", make("thead", head), make("tbody", ...rows)));
-  listing.tabIndex = 0;
+  [listing.tabIndex, listing.role, listing.ariaLabel] = [0, "group", `Lines of ${callable.file}`];
   const lack =
     "The page has no source for it. Code from a string needs luaprof view --full-command.";
   return [

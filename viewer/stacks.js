@@ -16,6 +16,7 @@ import { changeView } from "./state.js";
  */
 
 const EXCERPT_LINES = 3; // on each side of a frame's line
+const DEEPEST_HANG = 10; // characters
 
 /** @type {Callable} */
 const NO_FUNCTION = { whole: "?", name: "?", file: "", defined: 0, isUsers: false, source: 0 };
@@ -136,6 +137,19 @@ export function outdented(texts) {
 }
 
 /**
+ * A line of source. Where it wraps, it goes on to the right of its own indentation.
+ * @param {string} name as for `make`
+ * @param {string} text
+ */
+export function codeLine(name, text) {
+  const spaced = text.replace(/^\s+/, (blanks) => blanks.replaceAll("\t", "    "));
+  const element = make(name, spaced);
+  const hang = Math.min(spaced.search(/\S|$/) + 2, DEEPEST_HANG);
+  [element.style.paddingLeft, element.style.textIndent] = [`${hang}ch`, `-${hang}ch`];
+  return element;
+}
+
+/**
  * The lines around a frame, or nothing.
  * @param {Sheet} sheet
  * @param {number} stack
@@ -153,7 +167,7 @@ function excerptAt(sheet, stack) {
     make(
       numbers[at] === here ? "div.here" : "div",
       make("span.faint", `${numbers[at]}`),
-      make("span", text),
+      codeLine("span", text),
     ),
   );
   return [make("pre.source", ...lines)];

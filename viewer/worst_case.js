@@ -73,7 +73,7 @@ function stallStory(finding) {
   const thread = sheet.rows.find(({ entity }) => entity === finding.thread);
   const soFar = { begin: sheet.facts.offset + sheet.facts.begin, end: range.end };
   return {
-    heading: "Worst case",
+    heading: `Worst case · ${finding.kind}`,
     words: `${showTime(finding.worst)}, from ${caseStart(finding)}.`,
     more: [...(thread ? [heldThread(thread)] : []), ...partsOfCase(finding)],
     after: [

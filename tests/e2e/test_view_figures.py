@@ -220,8 +220,8 @@ class Sums(Case):
             for state in (0, 5)
         ]
         page = self.open(self.write("map.json", with_our_states(data)))
-        self.assertEqual(page.column("coroutines", 0.5), [CLEAR] * 15 + [ON_CPU])
-        page.hover("coroutines", 0.5)
+        self.assertEqual(page.column("× 3,000", 0.5), [CLEAR] * 15 + [ON_CPU])
+        page.hover("× 3,000", 0.5)
         self.assertRegex(page.text("#tooltip"), r" 0\.[123]%")
 
 
@@ -355,7 +355,7 @@ class SidePanel(Case):
     def test_the_worst_frame_leads_with_its_cause(self):
         page = self.open(recorded(GAME).recording)
         page.click(".worst")
-        self.assertRegex(page.text("#frame-parts"), r"CPU in save app.lua:10")
+        self.assertRegex(page.text("#frame-parts"), r"CPU in save\b.* app.lua:10")
         zones = rows_of(page, "#zones")
         self.assertEqual(list(zones)[:2], ["update", "save"])
         self.assertGreater(nanoseconds(zones["patrol"][1]), 10 * nanoseconds(zones["save"][1]))
