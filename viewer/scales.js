@@ -10,7 +10,7 @@ import { fitted } from "./zones.js";
 export const AXIS_HEIGHT = 22;
 const TICK_SPACING = 110; // pixels, at least
 const TRACKS_SHARE = 0.55; // of the timeline's height; more tracks are made lower
-const LEAST_ROWS_HEIGHT = 90; // tracks that would leave less are folded, unless they are asked for
+const LEAST_ROWS_HEIGHT = 100; // tracks that would leave less are folded, unless they are asked for
 const LEAST_TRACK_HEIGHT = 13;
 
 /** @type {{track: Track, top: number, height: number}[]} */

@@ -1,4 +1,4 @@
-"""Drives a page in headless Chromium. tests/node/browser.mjs has the actions."""
+"""Drives a page in a headless browser. The drivers in tests/node have the actions."""
 
 import atexit
 import functools
@@ -9,11 +9,12 @@ import harness
 
 
 class Browser:
-    def __init__(self):
-        tools = harness.SOURCE / "node_modules/playwright-core"
-        harness.need(tools.exists(), "playwright-core; run npm ci")
-        driver = harness.TESTS / "node/browser.mjs"
-        command = [harness.need_program("node"), driver, harness.need_program("chromium")]
+    def __init__(self, driver="browser.mjs", program="chromium"):
+        for package in ("playwright-core", "puppeteer-core", "axe-core"):
+            tools = harness.SOURCE / "node_modules" / package
+            harness.need(tools.exists(), f"{package}; run npm ci")
+        driver = harness.TESTS / "node" / driver
+        command = [harness.need_program("node"), driver, harness.need_program(program)]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         self.process = subprocess.Popen(command, text=True, **pipes)
         atexit.register(self.process.communicate)
@@ -33,11 +34,18 @@ class Browser:
     def labels(self):
         return self.texts(".label span:nth-child(2)")
 
+    def focused(self):
+        return self.evaluate("document.activeElement.id || document.activeElement.innerText")
+
     def hash(self):
         return self.evaluate("location.hash")
 
     def position(self):
         return self.evaluate("Object.fromEntries(new URLSearchParams(location.hash.slice(1)))")
+
+
+def firefox():
+    return Browser("firefox.mjs", "firefox-esr")
 
 
 shared = functools.cache(Browser)

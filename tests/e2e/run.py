@@ -36,6 +36,7 @@ LONGEST = (
     "test_launcher",
     "test_compare",
     "test_view_annotations",
+    "test_view_handling",
     "test_unrecorded",
 )
 MOST_JOBS = 4

@@ -10,6 +10,7 @@ from pathlib import Path
 import attaching
 import browser
 import harness
+import hosts
 from harness import LUAPROF, WITH_MODULES, execute, wait_until
 from watching import Live, script_in, server_of
 
@@ -47,6 +48,31 @@ OBEYER = """
     for line in io.lines() do print("ok", load(line)()) io.flush() end
 """
 
+# A game that runs each line of its standard input in a frame of its own. Between two lines it is
+# frozen, since a read is no idle wait.
+GAME = """
+    luaprof = require("luaprof")
+    local luv = require("luv")
+    local _ <close> = luaprof.zone("level")
+    function play(frames)
+      for _ = 1, frames do luv.sleep(2) luaprof.frame() end
+    end
+    function load_level()
+      os.execute("sleep 0.1") -- the guilty line
+    end
+    function churn(count)
+      local step = coroutine.wrap(function() while true do coroutine.yield() end end)
+      for _ = 1, count // 2000 do
+        for _ = 1, 2000 do step() end
+        play(1)
+      end
+    end
+    play(20)
+    luaprof.log("early") load_level() play(20)
+    print("ok") io.flush()
+    for line in io.lines() do print("ok", load(line)()) io.flush() end
+"""
+
 
 def listeners(port):
     """The addresses, in the kernel's hexadecimal, on which TCP listens at a port."""
@@ -80,8 +106,8 @@ class Case(attaching.Case):
 
 
 class Page(Case):
-    def open(self, source):
-        self.process, self.live = self.watch(source)
+    def open(self, source, *options):
+        self.process, self.live = self.watch(source, *options)
         self.page = browser.shared()
         self.page.open(self.live.url)
 
@@ -132,6 +158,7 @@ class Page(Case):
         self.await_text("#log", "(?s)started.*heard quit")
         self.assertRegex(self.page.text("#console-lines"), r"quit\s+taken")
         self.assertNotIn("cut off", self.page.text("#findings"))
+        self.assertEqual(self.page.text("#live-end code"), f"luaprof view {profile.recording}")
         self.page.click("#show-counters")
         self.assertEqual(self.ticks(), profile.counters()["ticks"]["last"])
         self.check_harmless()
@@ -158,6 +185,57 @@ class Page(Case):
         self.assertEqual(self.ticks(), last)
         self.check_harmless()
 
+    def test_keeps_what_is_older_than_its_window(self):
+        hosts.need_module("luv")
+        self.open(GAME, "-q")
+        self.tell(self.process, "churn(1000000)")
+        self.await_text("#live-status", r"Frozen for [\d.]+ s")
+        self.await_text("#findings h2", "(?i)whole run")
+        self.page.press("p")
+        shown = self.page.text("#range")
+        self.assertRegex(self.page.text("#frames"), r"(?s)539 frames.*Worst frame")
+        self.page.hover("zones", 0.5)
+        self.assertRegex(self.page.text("#tooltip"), "level at least .* from before ")
+
+        self.page.click(".finding:has-text('load_level')")
+        self.assertIn("the guilty line", self.page.text(".source .here"))
+        self.assertIn("older than the timeline", self.page.text("#beyond"))
+        command = self.page.text("#beyond code").split()
+        self.page.click("#close-beyond")
+        self.page.click("#show-log")
+        self.page.click(".entry")
+        self.assertIn("older than the timeline", self.page.text("#beyond"))
+        self.assertEqual(self.page.text("#range"), shown)
+
+        profile = self.finish(self.process)
+        self.await_text("#live-status", "ended")
+        self.page.click("#live-pause")
+        kinds = [finding["kind"].upper() for finding in profile.report["findings"]]
+        self.assertEqual(self.page.texts(".finding .kind"), kinds)
+        window = profile.report_with(*command[4:8])
+        self.assertIn("load_level", str(window["findings"]))
+        self.check_harmless()
+
+    def test_a_paused_page_shows_the_first_reply(self):
+        self.open(TALKER.replace('luaprof.log("started")', ""))
+        self.page.click("#live-pause")
+        shown = self.page.text("#range")
+        self.type_line("hello")
+        self.await_text("#log", "heard hello")
+        self.assertEqual(self.page.text("#range"), shown)
+
+    def test_the_focus_and_the_tooltip_outlast_updates(self):
+        self.open(TALKER)
+        self.await_text("#frames", "Worst frame")
+        self.page.focus(".worst")
+        self.page.hover("zones", 0.5)
+        wait_until(lambda: self.page.text("#tooltip"), "a tooltip")
+        before = self.page.text("#tooltip"), self.page.text("#frames")
+        wait_until(lambda: self.page.text("#frames") != before[1], "an update")
+        wait_until(lambda: self.page.text("#tooltip") not in ("", before[0]), "a new tooltip")
+        self.assertIn("Worst frame", self.page.focused()[:12])
+        self.assertEqual(self.page.violations(), [])
+
     def test_tells_of_a_line_that_nothing_takes_and_of_a_killed_launcher(self):
         self.open(OBEYER)
         self.type_line("anyone?")
@@ -175,11 +253,11 @@ class Guard(Case):
         process, live = self.watch(OBEYER, "-q")
         own, near = f"127.0.0.1:{live.port}", live.token[:-1]
         queries = ["", "?token", "?token=", f"?token={near}", f"?token={near}x", f"?x={live.token}"]
-        hosts = ["game.test", f"game.test:{live.port}", "localhost.game.test", f"{own}.test", ""]
+        names = ["game.test", f"game.test:{live.port}", "localhost.game.test", f"{own}.test", ""]
         origins = ["http://game.test", "null", f"https://{own}", "http://127.0.0.1:1", ""]
         strangers = [
             *(("token", {"query": query}) for query in [*queries, f"?token={live.token}0"]),
-            *(("Host", {"Host": host}) for host in hosts),
+            *(("Host", {"Host": host}) for host in names),
             *(("Origin", {"Origin": origin}) for origin in origins),
         ]
         for path in ("/", "/sheet", "/state", "/log", "/end", "/console", "/other"):
@@ -204,6 +282,17 @@ class Guard(Case):
         self.assertEqual(reply.headers["Referrer-Policy"], "no-referrer")
         policy = reply.headers["Content-Security-Policy"]
         self.assertRegex(policy, "^default-src 'none'.*frame-ancestors 'none'")
+
+    def test_secrets_are_shown_only_on_request(self):
+        failure = "coroutine.resume(coroutine.create(error), 'hunter2')"
+        for options in ([], ["--full-command"]):
+            process, live = self.watch(OBEYER, *options)
+            self.tell(process, failure)
+            wait_until(lambda live=live: live.facts()["findings"], "the error")
+            self.assertEqual("hunter2" in str(live.facts()["findings"]), bool(options))
+        done = execute(LUAPROF, "run", "--full-command", "true", cwd=self.folder)
+        self.assertEqual(done.returncode, 125)
+        self.assertIn("--full-command is for the page of --live", done.stderr)
 
     def test_a_bad_port_is_an_error_before_the_program_starts(self):
         with socket.create_server(("127.0.0.1", 0)) as taken:

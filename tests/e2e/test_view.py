@@ -262,8 +262,12 @@ class Recordings(Case):
         self.assertEqual(page.texts(".label:has-text('worker') .faint"), ["× 6,000"])
         self.assert_time(page.text("#scope"), profile.coroutine("worker")["state_ns"]["suspended"])
         position = f"#range={middle}-{middle + MS}"
-        command = self.reopen(position).text("#coarse code").split()
+        shown = self.reopen(position)
+        command = shown.text("#coarse code").split()
         self.assertEqual(command[:6], f"luaprof view -o detail.html --begin {middle}ns".split())
+        shown.click("#close-coarse")
+        shown.press("w")
+        self.assertEqual(shown.text("#coarse"), "")
         page = self.open(*command[4:])
         self.assertEqual(page.text("#coarse"), "")
         self.assertIn("(1 ms)", page.text("#range"))

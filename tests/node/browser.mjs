@@ -1,8 +1,7 @@
-// A browser for tests and benchmarks. It takes a JSON line [action, ...arguments] at a time, and
-// answers with {value} or {error}. Usage: node browser.mjs CHROMIUM
-import { createInterface } from "node:readline";
-import { pathToFileURL } from "node:url";
+// Chromium, for tests and benchmarks; see driver.mjs. Usage: node browser.mjs CHROMIUM
+import axe from "axe-core";
 import { chromium } from "playwright-core";
+import { goBack, serve, urlOf, WINDOW } from "./driver.mjs";
 
 const browser = await chromium.launch({
   executablePath: process.argv[2],
@@ -10,16 +9,6 @@ const browser = await chromium.launch({
 });
 let page;
 let problems = [];
-
-// Waits for the timeline, and then for the profile and the URL, which follow it on timers. A later
-// timer fires after earlier ones, however slow the machine.
-const settle = () =>
-  page.evaluate(
-    () =>
-      new Promise((done) =>
-        requestAnimationFrame(() => requestAnimationFrame(() => setTimeout(done, 200))),
-      ),
-  );
 
 const labelled = (text) => page.locator(".label", { hasText: text }).first();
 
@@ -33,9 +22,9 @@ async function pointAt(label, part) {
 const changes = {
   async open(path, hash = "", colorScheme = "light") {
     await page?.context().close();
-    page = await browser.newPage({ viewport: { width: 1400, height: 820 }, colorScheme });
+    page = await browser.newPage({ viewport: WINDOW, colorScheme });
     problems = [];
-    const url = path.startsWith("http:") ? path : pathToFileURL(path).href;
+    const url = urlOf(path);
     page.on("console", (message) => problems.push(`console: ${message.text()}`));
     page.on("pageerror", (error) => problems.push(`error: ${error.stack}`));
     page.on("dialog", (dialog) => problems.push("a dialog opened") && dialog.dismiss());
@@ -47,7 +36,12 @@ const changes = {
   click: (selector, options) => page.locator(selector).first().click(options),
   fill: (selector, text) => page.fill(selector, text),
   choose: (selector, value) => page.selectOption(selector, value),
-  press: (key) => page.keyboard.press(key),
+  focus: (selector) => page.locator(selector).first().focus(),
+  async press(...keys) {
+    for (const key of keys) await page.keyboard.press(key);
+  },
+  resize: (width, height) => page.setViewportSize({ width, height }),
+  back: () => page.evaluate(goBack),
   hover: async (label, part) => page.mouse.move(...(await pointAt(label, part))),
   async wheel(label, part, distance) {
     await changes.hover(label, part);
@@ -66,6 +60,19 @@ const questions = {
   texts: (selector) => page.locator(`${selector} >> visible=true`).allInnerTexts(),
   evaluate: (expression) => page.evaluate(expression),
   screenshot: (path) => page.screenshot({ path }).then(() => path),
+  // What axe-core finds against WCAG 2.1, levels A and AA.
+  async violations() {
+    await page.evaluate(axe.source);
+    const { violations } = await page.evaluate(() =>
+      window.axe.run({
+        runOnly: ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa"],
+        resultTypes: ["violations"],
+      }),
+    );
+    return violations.flatMap(({ id, nodes }) =>
+      nodes.map(({ html, failureSummary }) => `${id}: ${html}: ${failureSummary}`),
+    );
+  },
   // The colours down one column of a line's band, as #rrggbbaa.
   async column(label, part) {
     const point = await pointAt(label, part);
@@ -81,14 +88,5 @@ const questions = {
   },
 };
 
-for await (const line of createInterface({ input: process.stdin })) {
-  const [action, ...values] = JSON.parse(line);
-  try {
-    const value = await (changes[action] ?? questions[action])(...values);
-    if (action in changes) await settle();
-    console.log(JSON.stringify({ value: value ?? null }));
-  } catch (error) {
-    console.log(JSON.stringify({ error: String(error) }));
-  }
-}
+await serve(changes, questions);
 await browser.close();
