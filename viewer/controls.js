@@ -4,8 +4,9 @@ import { extent, sheets } from "./data.js";
 import { byId } from "./dom.js";
 import { showCount, showTime } from "./format.js";
 import { drawLegend, drawnStates, showHelp, updateChildren } from "./legend.js";
+import { LIFETIME } from "./lines.js";
 import { asPixels, stateColours } from "./palette.js";
-import { choosePanel, clearFilters, openPanel, watchPanels } from "./panels.js";
+import { choosePanel, openPanel, watchPanels } from "./panels.js";
 import { changeView, invalidate, resetView, view } from "./state.js";
 import { markMoment } from "./timeline.js";
 import { WEIGHT_WORDS } from "./words.js";
@@ -23,6 +24,7 @@ function listOrders() {
   const hasProcesses = sheets.some(({ rows }) => rows[0]?.process);
   updateChildren(sortMenu, [
     new Option(hasProcesses ? "In order of appearance" : "By name", ""),
+    new Option("Longest life, in any process", LIFETIME),
     ...[...states].map(([name, label]) => new Option(`Most time: ${label}`, name)),
   ]);
 }
@@ -55,8 +57,6 @@ export function showControls() {
   byId("with-native").hidden =
     view.weight !== "cpu" || !sheets.some(({ natives }) => natives.some((native) => native > 1));
   byId("with-native").setAttribute("aria-pressed", `${view.native}`);
-  byId("as-flame").setAttribute("aria-pressed", `${!view.table}`);
-  byId("as-table").setAttribute("aria-pressed", `${view.table}`);
 }
 
 export function showHeader() {
@@ -83,7 +83,6 @@ export const zoomToSelection = () => changeView({ range: view.selection ?? view.
 export function showAll() {
   markMoment(-1);
   closeBeyond();
-  clearFilters();
   resetView();
 }
 
@@ -104,8 +103,6 @@ export function watchControls() {
   byId("reset").onclick = showAll;
   byId("zoom-selection").onclick = zoomToSelection;
   byId("with-native").onclick = () => changeView({ native: !view.native });
-  byId("as-flame").onclick = () => changeView({ table: false });
-  byId("as-table").onclick = () => changeView({ table: true });
   for (const tab of byId("profile").querySelectorAll("[data-weight]")) {
     const weight = tab.getAttribute("data-weight") ?? "cpu";
     tab.textContent = WEIGHT_WORDS[weight][0];

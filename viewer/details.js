@@ -2,7 +2,8 @@
 import { COROUTINE_ROW, eachPiece, stateName } from "./data.js";
 import { make, swatch } from "./dom.js";
 import { showShare, showTime } from "./format.js";
-import { frameAt, stackView } from "./stacks.js";
+import { frameAt, leadOf, stackView } from "./stacks.js";
+import { isMany, runnerAt, withoutCovered } from "./times.js";
 import { entityWords, spanWords, stateLabel } from "./words.js";
 
 /** @typedef {import("./data.js").Row} Row */
@@ -31,11 +32,9 @@ function siblingName(row, id) {
  * @param {number} piece
  */
 function runnerOf(row, piece) {
-  let at = row.runners.length - 3;
-  while (at >= 0 && row.runners[at] > piece) at -= 3;
-  if (at < 0 || ["suspended", "unknown"].includes(stateName(row.sheet, row.sheet.tag[piece])))
+  const [tid, resumer] = runnerAt(row, piece);
+  if (!tid || ["suspended", "unknown"].includes(stateName(row.sheet, row.sheet.tag[piece])))
     return [];
-  const [, tid, resumer] = row.runners.slice(at, at + 3);
   return [
     make("p", `On ${siblingName(row, `${tid}`)}`),
     make("p", `Resumed by ${resumer ? siblingName(row, `co${resumer}`) : "the thread itself"}`),
@@ -100,15 +99,17 @@ function describePiece(row, piece, time, most) {
 /**
  * @param {Sheet} sheet
  * @param {Map<number, number>} weights by tag
+ * @param {number} least the time of which the shares are, if the weights are less
  */
-function describeMixture(sheet, weights) {
+function describeMixture(sheet, weights, least) {
   const tags = [...weights].sort((a, b) => b[1] - a[1]);
-  const whole = tags.reduce((sum, [, weight]) => sum + weight, 0);
+  const whole = Math.max(
+    least,
+    tags.reduce((sum, [, weight]) => sum + weight, 0),
+  );
   return [...new Set(tags.map(([tag]) => sheet.stateOf[tag]))].map((state) => {
     const own = tags.filter(([tag]) => sheet.stateOf[tag] === state);
     const [, stack, call] = sheet.facts.tags[own[0][0] - 1];
-    let lead = stack;
-    while (lead && !frameAt(sheet, lead).isUsers) lead = sheet.stacks[3 * lead];
     const line = stateLine(
       sheet,
       state,
@@ -117,7 +118,7 @@ function describeMixture(sheet, weights) {
         whole,
       ),
     );
-    const place = [call, stack ? frameAt(sheet, lead || stack).here : ""]
+    const place = [call, stack ? frameAt(sheet, leadOf(sheet, stack)).here : ""]
       .filter(Boolean)
       .join(", ");
     if (place) line.append(make("span.faint", ` ${own.length > 1 ? "mostly " : ""}at ${place}`));
@@ -136,7 +137,7 @@ export function describeStates(title, rows, pixel, isBrief) {
   /** @type {Map<number, number>} */
   const weights = new Map();
   let main = { row: rows[0], piece: 0, weight: 0 };
-  for (const row of rows) {
+  for (const row of withoutCovered(rows)) {
     eachPiece(row, pixel, (piece, weight) => {
       const tag = row.sheet.tag[piece];
       if (!row.sheet.colours[row.sheet.stateOf[tag]]) return;
@@ -154,6 +155,6 @@ export function describeStates(title, rows, pixel, isBrief) {
     make("p.faint", isAlone ? rowName(main.row) : title),
     ...(isPlain
       ? describePiece(main.row, main.piece, pixel.begin, most)
-      : describeMixture(sheet, weights)),
+      : describeMixture(sheet, weights, isMany(rows) ? pixel.end - pixel.begin : 0)),
   ];
 }

@@ -2,14 +2,15 @@
 import { checkReach } from "./banners.js";
 import { COROUTINE_ROW, eachPiece, onData, sheets } from "./data.js";
 import { byId, make } from "./dom.js";
-import { showMoment, showTime } from "./format.js";
+import { describeKept } from "./kept.js";
 import { reveal } from "./labels.js";
 import { lineByKey } from "./lines.js";
 import { choosePanel } from "./panels.js";
 import { pausesIn } from "./pauses.js";
-import { frameAt, stackView } from "./stacks.js";
+import { frameAt } from "./stacks.js";
 import { changeView, view } from "./state.js";
 import { explained, FINDING_MEANINGS } from "./words.js";
+import { describeFinding } from "./worst_case.js";
 
 /** @param {import("./data.js").Sheet} sheet */
 function casesOf(sheet) {
@@ -67,10 +68,19 @@ function guiltyRow({ sheet, stack, range, kind }) {
   return best ? sheet.rows[scores.indexOf(best)] : undefined;
 }
 
+/** Scrolls the side panel if the worst case starts near its bottom, or beyond. */
+function showWorstCase() {
+  const [side, details] = ["side", "details"].map((id) => byId(id).getBoundingClientRect());
+  const room = side.bottom - details.top;
+  byId("side").scrollTop += Math.max(Math.min(details.height, side.height * 0.7) - room, 0);
+}
+
 /** @param {number} index */
 function goToFinding(index) {
   const finding = allFindings[index];
-  if (!checkReach(finding.range)) return changeView({ finding: index });
+  changeView({ finding: index, kept: [], zoom: [], compare: false });
+  requestAnimationFrame(showWorstCase);
+  if (!checkReach(finding.range)) return;
   const margin = (finding.range.end - finding.range.begin) / 2;
   const isOfProcess = ["gc", "growth"].includes(finding.kind) && !finding.isStall;
   const own = isOfProcess ? undefined : lineByKey.get(guiltyRow(finding)?.key ?? "");
@@ -80,7 +90,6 @@ function goToFinding(index) {
   if (own) reveal(own);
   choosePanel("");
   changeView({
-    finding: index,
     range: { begin: finding.range.begin - margin, end: finding.range.end + margin },
     selection: finding.range,
     rows: line ? [line.key] : [],
@@ -114,14 +123,15 @@ export function listFindings() {
   const verdicts = runs.length
     ? [...new Set(runs.map((run) => run.verdict))]
     : ["A statemap file has no findings or flame graphs; a luaprof recording has."];
-  const figures = runs.length === 1 ? runs[0].figures : [];
+  const list = make("div.finding-list", ...allFindings.map(findingButton));
+  const scroll = byId("findings").querySelector(".finding-list")?.scrollTop ?? 0;
   byId("findings").replaceChildren(
     make("h2", "Findings"),
     ...verdicts.map((verdict) => make("p.verdict", verdict)),
-    ...allFindings.map(findingButton),
-    ...figures.map(([label, text]) => make("p.figure", explained("b", label), " ", text)),
+    ...(allFindings.length ? [list] : []),
     ...warnings.map((warning) => make("p.warning", warning)),
   );
+  list.scrollTop = scroll;
 }
 
 export function showFinding() {
@@ -129,32 +139,6 @@ export function showFinding() {
   document
     .querySelectorAll(".finding")
     .forEach((button, index) => button.setAttribute("aria-pressed", `${index === view.finding}`));
-  if (!finding) {
-    byId("details").replaceChildren(
-      make("h2", "State"),
-      make("p.faint", "Click a state to keep its details here."),
-    );
-    return;
-  }
-  const moment = showMoment(
-    finding.range.begin,
-    (finding.worst || finding.end - finding.begin) / 10,
-  );
-  const when =
-    finding.kind === "leak"
-      ? `The oldest came at ${moment}.`
-      : finding.kind === "gc" && !finding.isStall
-        ? `The longest pause took ${showTime(finding.worst)}.`
-        : finding.kind === "error"
-          ? `The first failed at ${moment}: ${finding.cause}`
-          : `${showTime(finding.worst)}, from ${moment}.`;
-  byId("details").replaceChildren(
-    make("h2", "Worst case"),
-    make("p", when, finding.estimated ? " The innermost frame is estimated." : ""),
-    ...(finding.parts.length > 1
-      ? [make("ul.parts", ...finding.parts.map((part) => make("li", part)))]
-      : []),
-    ...(finding.allocators ? [make("p", finding.allocators)] : []),
-    stackView(finding.sheet, finding.stack, { open: finding.lead }),
-  );
+  const kept = describeKept();
+  byId("details").replaceChildren(...(kept.length || !finding ? kept : describeFinding(finding)));
 }

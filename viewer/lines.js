@@ -5,6 +5,7 @@ import { showCount } from "./format.js";
 import { hashOf, lanesOf, zoneName } from "./lanes.js";
 import { frameAt } from "./stacks.js";
 import { toggled, view } from "./state.js";
+import { timeInState } from "./times.js";
 import { entityWords } from "./words.js";
 
 /** @typedef {import("./data.js").Row} Row */
@@ -311,21 +312,32 @@ export function isFolded(line) {
  */
 export const withFold = (line) => toggled(view.flipped, foldKey(line));
 
+/** The order that lists rows alone, without their processes and groups. */
+export const LIFETIME = "lifetime";
+
 /**
- * The line's time in the state that the rows are sorted by.
+ * The line's time in the chosen range, in the state that the rows are sorted by. A row that stands
+ * for many has no lifetime.
  * @param {Line} line
  */
 export function sortTime(line) {
-  const state = line.rows[0].sheet.facts.states.findIndex(([name]) => name === view.sort);
-  return state < 0 ? 0 : shownRows(line).reduce((sum, row) => sum + row.totals[state], 0);
+  if (view.sort !== LIFETIME)
+    return timeInState(shownRows(line), view.selection ?? view.range, view.sort);
+  const [{ sheet, totals, members }] = line.rows;
+  return members
+    ? 0
+    : totals.reduce((sum, time, state) => sum + (sheet.colours[state] ? time : 0), 0);
 }
+
+/** @type {(line: Line) => Line[]} */
+const leavesOf = (line) => (line.children.length ? line.children.flatMap(leavesOf) : [line]);
 
 /**
  * @param {Line[]} lines
  * @returns {Line[]}
  */
 export function listLines(lines = topLines) {
-  const shown = lines
+  const shown = (view.sort === LIFETIME ? lines.flatMap(leavesOf) : lines)
     .filter((line) => shownRows(line).length)
     .map((line) => ({ line, time: view.sort ? sortTime(line) : 0 }));
   return shown

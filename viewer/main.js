@@ -4,37 +4,19 @@ import { applyTheme, showControls, showHeader, watchControls } from "./controls.
 import { sheets } from "./data.js";
 import { byId } from "./dom.js";
 import { listFindings, showFinding } from "./findings.js";
-import { drawFlame } from "./flame.js";
 import { keepFocus, renewTooltip } from "./focus.js";
-import { showCount } from "./format.js";
 import { watchKeys } from "./keys.js";
 import { arrangeLines, watchLabels } from "./labels.js";
 import { watchPointer } from "./pointer.js";
-import { buildProfile, chosenRows, showWeight } from "./profile.js";
+import { watchProfile } from "./profile_panel.js";
 import { drawScales } from "./scales.js";
+import { watchSide } from "./side.js";
 import { followUrl, invalidate, onViewChange, view } from "./state.js";
-import { drawTable } from "./table.js";
 import { describeRange, drawSelection, drawTimeline } from "./timeline.js";
 
-const PROFILE_DELAY = 80; // milliseconds; while the view moves, only the timeline is redrawn
-
-let profileTimer = 0;
 let drawnSize = "";
 
 const timelineSize = () => `${byId("timeline").clientWidth} ${byId("timeline").clientHeight}`;
-
-function drawProfile() {
-  const root = buildProfile();
-  const rows = chosenRows()?.size;
-  const where = view.selection ? "in the selection" : "in view";
-  const whose = rows === undefined ? "all rows" : rows === 1 ? "1 row" : `${showCount(rows)} rows`;
-  const scope = view.weight === "live" ? "at the end, all rows" : `${where}, ${whose}`;
-  byId("scope").textContent = `${root.total ? showWeight(root.total) : "None"} ${scope}`;
-  byId("flame").hidden = view.table;
-  byId("functions").hidden = !view.table;
-  (view.table ? drawTable : drawFlame)(root);
-  renewTooltip();
-}
 
 /** @param {Set<string>} changed */
 function redraw(changed) {
@@ -44,9 +26,10 @@ function redraw(changed) {
   if (any("theme")) applyTheme();
   showControls();
   describeRange();
-  if (timelineSize() !== drawnSize || any("tracks")) changed.add("size");
+  if (timelineSize() !== drawnSize || any("tracks", "gauges")) changed.add("size");
   drawnSize = timelineSize();
   if (any("finding")) showFinding();
+  if (view.sort && any("range", "selection")) changed.add("sort");
   if (any("search", "sort", "flipped")) arrangeLines();
   if (any("range", "size", "theme")) drawScales();
   if (any("range", "size", "theme", "search", "sort", "flipped", "scroll", "rows")) drawTimeline();
@@ -54,10 +37,6 @@ function redraw(changed) {
   renewTooltip();
   performance.clearMeasures("redraw");
   performance.measure("redraw", { start: began });
-  if (!any("range", "size", "theme", "search", "rows", "selection", "weight", "table", "native"))
-    return;
-  clearTimeout(profileTimer);
-  profileTimer = setTimeout(drawProfile, any("weight", "table", "native") ? 0 : PROFILE_DELAY);
 }
 
 byId("profile").hidden = !sheets.some(({ facts }) => facts.run);
@@ -68,6 +47,8 @@ watchBanners();
 watchLabels();
 watchPointer();
 watchKeys();
+watchSide();
+watchProfile();
 keepFocus();
 onViewChange(redraw);
 addEventListener("resize", () => invalidate("size"));

@@ -2,6 +2,7 @@
 import { extent } from "./data.js";
 import { describeStates, rowName } from "./details.js";
 import { byId, make, showTooltip } from "./dom.js";
+import { keepPixel } from "./kept.js";
 import { lineAt, LINE_HEIGHT } from "./labels.js";
 import { AXIS_HEIGHT, trackAt } from "./scales.js";
 import { changeView, panView, view, zoomView } from "./state.js";
@@ -40,10 +41,8 @@ export function statesAt(event, isBrief) {
 
 /** @param {Point} point */
 export function keepStates(point) {
-  const content = statesAt(point, false);
-  const lane = lineUnder(point)?.lane;
-  const heading = lane ? (lane.depth ? "Zone" : "Name") : "State";
-  if (content.length) byId("details").replaceChildren(make("h2", heading), ...content);
+  const line = lineUnder(point);
+  if (line && statesAt(point, true).length) keepPixel(line, pixelUnder(point));
 }
 
 /** @param {MouseEvent} event */

@@ -24,7 +24,20 @@ const DEFAULTS = {
   theme: "",
   tracks: "", // as there is room, unless it is set
   side: true, // the side panel is shown
+  sideWidth: 0, // in pixels, if the user has set it
   finding: 0,
+  kept: /** @type {string[]} */ ([]), // the place whose details the side panel has; see kept.js
+  source: "", // the function that it shows instead
+  line: 0, // and the line to mark there
+  tree: "", // the profile is a call tree, in this direction
+  zoom: /** @type {string[]} */ ([]), // the path to the flame graph's widest function
+  compare: false,
+  panel: "", // the tab, once one is chosen
+  filter: "",
+  orders: /** @type {string[]} */ ([]), // of tables; see grid.js
+  folds: /** @type {string[]} */ ([]), // rows of tables that are not folded as they were at first
+  request: /** @type {string[]} */ ([]), // the task and the start of the one with a waterfall
+  gauges: /** @type {string[]} */ ([]), // counters that have gained or lost their track
 };
 
 /** @type {Record<string, string[]>} the members that can have only some values */
@@ -32,13 +45,14 @@ const CHOICES = {
   weight: Object.keys(WEIGHT_WORDS),
   theme: ["light", "dark"],
   tracks: ["open", "folded"],
+  tree: ["down", "up"],
 };
 
 /** Back leaves these as they are. */
-const PREFERENCES = ["theme", "tracks", "side"];
+const PREFERENCES = ["theme", "tracks", "side", "sideWidth"];
 
 /** These choose what kind of thing is shown, and hide no part of it. */
-const MODES = ["weight", "table", "native"];
+const MODES = ["weight", "table", "native", "tree", "compare", "panel", "gauges"];
 
 /** A change of only these is no step. */
 const MINOR = [...PREFERENCES, "scroll"];

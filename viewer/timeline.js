@@ -87,7 +87,8 @@ function drawBands(lines, offset) {
     if (!rows.length) return;
     const { lane } = line;
     if (lane) lane.sheet.pixels = zonePixels;
-    band.paint(lane ? [lane] : rows, pixels.fill(0), image.height, lane ? 1 : 0);
+    if (lane) band.paint([lane], pixels.fill(0), image.height, 1);
+    else band.paintRows(rows, pixels.fill(0), image.height);
     context.putImageData(image, 0, Math.round((top + BAND_GAP / 2) * scale));
     if (!lane)
       markPauses(context, pausesOf(rows), { top: top + BAND_GAP / 2, width, height: PAUSE_HEIGHT });

@@ -66,6 +66,7 @@ export const TERMS = {
   Self: "In the function's own code, without the functions that it calls.",
   "With callees": "In the function and in all that it calls.",
   Wall: "Time on the clock from a zone's start to its end, whether or not it was running.",
+  Active: "A zone's wall time, without the time for which its coroutine was suspended.",
   "(not sampled)":
     "CPU time that was measured, in slices too short for any sample to tell the function.",
   "(outside Lua)": "CPU time of the host program, while it ran no Lua function.",

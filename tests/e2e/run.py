@@ -37,6 +37,7 @@ LONGEST = (
     "test_compare",
     "test_view_annotations",
     "test_view_handling",
+    "test_view_figures",
     "test_unrecorded",
 )
 MOST_JOBS = 4
