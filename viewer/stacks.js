@@ -82,7 +82,10 @@ export const lineOfFrame = (sheet, stack) => sheet.stacks[3 * stack + 2];
  * @param {number} stack
  */
 export function frameAt(sheet, stack) {
-  const [{ name, file, isUsers, whole }, line] = [functionAt(sheet, stack), lineOfFrame(sheet, stack)];
+  const [{ name, file, isUsers, whole }, line] = [
+    functionAt(sheet, stack),
+    lineOfFrame(sheet, stack),
+  ];
   return { line, isUsers, whole, here: file ? `${name} ${file}${line ? `:${line}` : ""}` : name };
 }
 
