@@ -65,7 +65,7 @@ export function showHeader() {
   const run = sheets.length > 1 ? undefined : facts.run;
   const whole = run?.hasBlindSpot ? "Lua may be unrecorded" : "none lost";
   const lost = run?.lost ? `${showCount(run.lost)} events lost` : whole;
-  const hosts = new Set(sheets.map((sheet) => sheet.facts.host));
+  const hosts = new Set(sheets.map(({ facts: { host } }) => host && `host ${host}`));
   const parts = [
     run?.lua,
     showTime(extent.end - extent.begin),
@@ -74,7 +74,7 @@ export function showHeader() {
   ];
   document.title = `${title} · luaprof`;
   byId("title").textContent = byId("title").title = title;
-  byId("facts").textContent = parts.filter(Boolean).join(" · ");
+  byId("facts").textContent = byId("facts").title = parts.filter(Boolean).join(" · ");
 }
 
 export const switchTheme = () => changeView({ theme: isDarkTheme() ? "light" : "dark" });

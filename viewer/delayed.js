@@ -81,9 +81,13 @@ function showDelayed(task) {
  */
 export function delayedView(thread, stall) {
   const until = endOfBacklog(thread, stall);
-  const rows = thread.sheet.rows.filter(({ kind, process }) => kind === COROUTINE_ROW && process === thread.process);
+  const rows = thread.sheet.rows.filter(
+    ({ kind, process }) => kind === COROUTINE_ROW && process === thread.process,
+  );
   const tid = tidOf(thread);
-  const isAlone = rows.every(({ runners }) => runners.every((own, at) => at % 3 !== 1 || own === tid));
+  const isAlone = rows.every(({ runners }) =>
+    runners.every((own, at) => at % 3 !== 1 || own === tid),
+  );
   const all = rows.map((row) => ({ row, waited: delayOf(row, thread, stall, until, isAlone) }));
   const tasks = groupBy(
     all.filter(({ waited }) => waited > 0),

@@ -75,17 +75,27 @@ function chooseLine(line, event) {
 }
 
 /**
+ * A row whose group is out of sight is named with it, unless that would say the same twice.
+ * @param {Line} line
+ * @param {Line[]} inSight
+ */
+function withGroup({ label, ancestors }, inSight) {
+  const group = ancestors.at(-1);
+  if (!label || !group || inSight.includes(group)) return label;
+  if (group.label.startsWith(label)) return group.label;
+  return label.startsWith(group.label.replace(/ \S+$/, "")) ? label : `${label} · ${group.label}`;
+}
+
+/**
  * @param {Line} line
  * @param {number} index
- * @param {Line[]} inSight a row whose group is not among them is named with it
+ * @param {Line[]} inSight
  */
 function labelFor(line, index, inSight) {
   const isGroup = line.children.length > 0;
   const arrow = make("span.arrow", canFold(line) ? (isFolded(line) ? "▸" : "▾") : "");
   const note = view.sort && !line.lane ? showTime(sortTime(line)) : line.note;
-  const group = line.label ? line.ancestors.at(-1) : undefined;
-  const name =
-    group && !isGroup && !inSight.includes(group) ? `${line.label} · ${group.label}` : line.label;
+  const name = isGroup ? line.label : withGroup(line, inSight);
   const label = make("div.label", arrow, make("span", name), make("span.faint", note));
   label.id = `line-${index}`;
   label.classList.toggle("lane", !isGroup && !line.laneLines);

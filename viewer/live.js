@@ -87,7 +87,7 @@ function nameWindow() {
     for (const id of ["findings", "frames"]) byId(id).querySelector("h2")?.append(` in ${judged}`);
   if (!extent.begin) return;
   const length = showTime(extent.end - extent.begin);
-  byId("facts").textContent = `${byId("facts").textContent}`.replace(
+  byId("facts").textContent = byId("facts").title = byId("facts").title.replace(
     `· ${length}`,
     `· the last ${length} of ${showTime(extent.end)}`,
   );

@@ -46,7 +46,12 @@ function partOf(costs, kind) {
   const words = file
     ? `${activity} in ${where}${markOf(time, unsure) && " (estimated)"}`
     : `${activity.replace(/,.*/, "")}${lead ? ` ${place}` : ""}`;
-  return { text: `${showTime(time)} ${words}`, kind: activity === "collecting" ? "gc" : kind, time, lead };
+  return {
+    text: `${showTime(time)} ${words}`,
+    kind: activity === "collecting" ? "gc" : kind,
+    time,
+    lead,
+  };
 }
 
 /**

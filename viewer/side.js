@@ -59,7 +59,8 @@ function followSide(changed) {
   document.body.style.setProperty("--side", view.sideWidth > 0 ? `${view.sideWidth}px` : "");
   if (changed.has("size"))
     sideEdge.ariaValueNow = `${Math.round((100 * sidePanel.offsetWidth) / innerWidth)}`;
-  if (["orders", "kept", "theme"].some((key) => changed.has(key)) && !changed.has("finding")) showFinding();
+  if (["orders", "kept", "theme"].some((key) => changed.has(key)) && !changed.has("finding"))
+    showFinding();
   if (changed.has("kept") && view.kept.length) byId("details").scrollIntoView({ block: "nearest" });
   for (const key of changed) sideChanges.add(key);
   clearTimeout(sideTimer);

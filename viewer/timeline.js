@@ -115,7 +115,8 @@ export function describeRange() {
   const { range, selection } = view;
   const step = (range.end - range.begin) / 200;
   const span = `${showMoment(range.begin, step)} to ${showMoment(range.end, step)}`;
-  byId("range").textContent = `${span} (${showTime(range.end - range.begin)})`;
+  byId("range").textContent = byId("range").title =
+    `${span} (${showTime(range.end - range.begin)})`;
   byId("measure").textContent = selection
     ? `${showTime(selection.end - selection.begin)} selected`
     : "";

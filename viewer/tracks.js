@@ -6,6 +6,7 @@ import { goToLogLine, goToRange } from "./jumps.js";
 import { annotations, lengthOf, nameIn, runsIn, valuesIn, worstRun } from "./annotations.js";
 import { markPauses, pausesIn } from "./pauses.js";
 import { changeView, toggled, view } from "./state.js";
+import { counterLabel } from "./words.js";
 
 /** @typedef {import("./state.js").Range} Range */
 
@@ -49,6 +50,7 @@ const columnOf = (time, width) => ((time - view.range.begin) / lengthOf(view.ran
  */
 function counterTrack(sheet, { name, unit, values }) {
   const { facts } = sheet;
+  const label = counterLabel(sheet, name);
   const process = Number(/^Lua heap (\d+)/.exec(name)?.[1]);
   /** @param {Range} range */
   const pauses = (range) => pausesIn(sheet, range).filter(({ pid }) => pid === process);
@@ -60,7 +62,7 @@ function counterTrack(sheet, { name, unit, values }) {
   const highest = ({ begin, end }) =>
     Math.max(0, ...values.slice(Math.max(slot(begin), 0), Math.max(slot(end) + 1, 0)));
   return {
-    name,
+    name: label,
     height: TRACK_HEIGHT,
     draw(context, width, height) {
       const peak = highest(view.range);
@@ -76,7 +78,7 @@ function counterTrack(sheet, { name, unit, values }) {
       const isUnread = unit === "bytes" && !value; // no heap is empty
       const longest = Math.max(0, ...pauses(pixel).map(lengthOf));
       return [
-        make("p", `${name}: ${isUnread ? "no reading here" : show(value)}`),
+        make("p", `${label}: ${isUnread ? "no reading here" : show(value)}`),
         ...(longest ? [make("p", `The collector ran for ${showTime(longest)}.`)] : []),
       ];
     },

@@ -74,6 +74,7 @@ export const TERMS = {
   "× 30": "Beside a group: how many rows it stands for.",
   "#4": "Beside a row: the fourth coroutine that its process started.",
   "thread 1234": "Beside a row: the system's id of the thread.",
+  "Lua heap #1": "The heap of the first Lua state that its process made.",
   "~ and ≈": "The figure is an estimate.",
 };
 
@@ -135,6 +136,17 @@ export function entityWords(entity) {
 export function entityLabel(entities) {
   const isOneProcess = new Set(entities.map((entity) => parseInt(entity))).size < 2;
   return (entity) => entityWords(entity)[isOneProcess ? "own" : "whole"];
+}
+
+/**
+ * Words for a counter's name such as "Lua heap 11508/1".
+ * @param {Sheet} sheet
+ * @param {string} name
+ */
+export function counterLabel({ facts: { counters = [] } }, name) {
+  const heaps = counters.flatMap((counter) => /^Lua heap (\d+)\//.exec(counter.name)?.[1] ?? []);
+  const process = new Set(heaps).size > 1 ? " of $1" : "";
+  return name.replace(/^Lua heap (\d+)\/(\d+)$/, `Lua heap #$2${process}`);
 }
 
 /**

@@ -1,4 +1,5 @@
 // What the side panel says of a finding. Each kind has its own heading and its own story.
+import { isOnTimeline } from "./banners.js";
 import { costsIn, fewSamplesWords, sumOfCosts } from "./costs.js";
 import { delayedView } from "./delayed.js";
 import { rowName } from "./details.js";
@@ -25,7 +26,9 @@ const caseStart = (finding) =>
 /** @param {Case} finding */
 function partsOfCase({ sheet, parts, range }) {
   const whole = parts.reduce((sum, { time }) => sum + time, 0);
-  return parts.length ? [partsView(sheet, parts, whole, { selection: range })] : [];
+  return parts.length
+    ? [partsView(sheet, parts, whole, isOnTimeline(range) ? { selection: range } : {})]
+    : [];
 }
 
 /**
@@ -78,7 +81,7 @@ function stallStory(finding) {
     more: [...(thread ? [heldThread(thread)] : []), ...partsOfCase(finding)],
     after: [
       ...(finding.kind === "gc" ? allocatorsView(finding, soFar) : []),
-      ...(thread ? delayedView(thread, range) : []),
+      ...(thread && isOnTimeline(range) ? delayedView(thread, range) : []),
     ],
   };
 }

@@ -200,6 +200,7 @@ class Page(Case):
         self.page.click(".finding:has-text('load_level')")
         self.assertIn("the guilty line", self.page.text(".source .here"))
         self.assertIn("older than the timeline", self.page.text("#beyond"))
+        self.assertNotIn("delayed", self.page.text("#details").lower())
         command = self.page.text("#beyond code").split()
         self.page.click("#close-beyond")
         self.page.click("#show-log")

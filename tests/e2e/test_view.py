@@ -235,7 +235,7 @@ class Recordings(Case):
         page.click("#scales", {"position": {"x": 600, "y": 36}})
         self.assertEqual(page.text("#tooltip"), "live coroutines: 32")
         page.click("#scales", {"position": {"x": 600, "y": 66}})
-        self.assertRegex(page.text("#tooltip"), r"Lua heap \d+/1: [\d.]+ KiB")
+        self.assertRegex(page.text("#tooltip"), r"Lua heap #1: [\d.]+ KiB")
 
     def test_counters_in_a_window_that_opens_during_a_stall(self):
         profile = self.record(APP)
@@ -247,7 +247,7 @@ class Recordings(Case):
             profile.recording, f"--begin={middle}ns", position=f"#range={middle}-{middle + MS}"
         )
         page.click("#scales", {"position": {"x": 600, "y": 66}})
-        self.assertRegex(page.text("#tooltip"), r"Lua heap \d+/1: no reading here")
+        self.assertRegex(page.text("#tooltip"), "Lua heap #1: no reading here")
 
     def test_a_large_recording_keeps_its_totals_and_offers_detail(self):
         source = """
