@@ -60,7 +60,9 @@ export const MARKS = {
 
 /** @type {Record<string, string>} by the label itself */
 export const TERMS = {
-  stall: "One piece of Lua kept its thread for too long, while other work had to wait.",
+  resume: "One switch to a coroutine.",
+  hold: "A stretch in which one piece of Lua keeps its thread, so that other work has to wait.",
+  stall: "A hold that is too long. It is a finding of the kind BLOCKED, HOG or GC.",
   Turns: "A turn is an event loop's work between two idle waits. Long turns are lag.",
   "Start-up": "The time until the loop's first turn ended. It is never counted as a stall.",
   Self: "In the function's own code, without the functions that it calls.",

@@ -64,7 +64,7 @@ function heldThread(thread) {
     if (line) reveal(line);
     changeView({ rows: [thread.key] });
   };
-  return make("p.held", "It held ", makeButton("button.jump", show, rowName(thread)), ".");
+  return make("p.held", "It held ", makeButton("button.jump", show, rowName(thread)));
 }
 
 /**

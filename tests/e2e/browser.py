@@ -7,6 +7,19 @@ import subprocess
 
 import harness
 
+# The controls that are not wholly inside the window, or that something covers.
+HIDDEN_CONTROLS = """
+    [...document.querySelectorAll("button, input, select")]
+      .filter((control) => control.closest("header, #toolbar, #corner, nav, footer"))
+      .filter((control) => control.checkVisibility())
+      .filter((control) => {
+        const { left, right, top, bottom } = control.getBoundingClientRect();
+        const under = (x, y) => control.contains(document.elementFromPoint(x, y));
+        return !under(left + 4, top + 4) || !under(right - 4, bottom - 4);
+      })
+      .map((control) => control.id || control.innerText)
+"""
+
 
 class Browser:
     def __init__(self, driver="browser.mjs", program="chromium"):
@@ -36,6 +49,9 @@ class Browser:
 
     def focused(self):
         return self.evaluate("document.activeElement.id || document.activeElement.innerText")
+
+    def hidden_controls(self):
+        return self.evaluate(HIDDEN_CONTROLS)
 
     def hash(self):
         return self.evaluate("location.hash")

@@ -189,11 +189,12 @@ class Page(Case):
         hosts.need_module("luv")
         self.open(GAME, "-q")
         self.tell(self.process, "churn(1000000)")
+        self.await_text("#frames", "539 frames")
         self.await_text("#live-status", r"Frozen for [\d.]+ s")
         self.await_text("#findings h2", "(?i)whole run")
         self.page.press("p")
         shown = self.page.text("#range")
-        self.assertRegex(self.page.text("#frames"), r"(?s)539 frames.*Worst frame")
+        self.assertIn("Worst frame", self.page.text("#frames"))
         self.page.hover("zones", 0.5)
         self.assertRegex(self.page.text("#tooltip"), "level at least .* from before ")
 
@@ -235,7 +236,9 @@ class Page(Case):
         wait_until(lambda: self.page.text("#frames") != before[1], "an update")
         wait_until(lambda: self.page.text("#tooltip") not in ("", before[0]), "a new tooltip")
         self.assertIn("Worst frame", self.page.focused()[:12])
-        self.assertEqual(self.page.violations(), [])
+        self.page.press("p")
+        self.page.resize(1024, 640)
+        self.assertEqual((self.page.violations(), self.page.hidden_controls()), ([], []))
 
     def test_tells_of_a_line_that_nothing_takes_and_of_a_killed_launcher(self):
         self.open(OBEYER)
@@ -348,6 +351,17 @@ class Console(Case):
 
 
 class Window(Case):
+    def test_a_stopped_game_is_frozen_until_it_goes_on(self):
+        _, live = self.watch(TALKER)
+        wait_until(lambda: "frames" in live.facts(), "a frame")
+        pid = int(live.facts()["log"][0][1].split("/")[0])
+        os.kill(pid, signal.SIGSTOP)
+        try:
+            wait_until(lambda: live.facts().get("framelessFor", 0) > 10**9, "a second")
+        finally:
+            os.kill(pid, signal.SIGCONT)
+        wait_until(lambda: not {"framelessFor", "stalledFor"} & set(live.facts()), "a new frame")
+
     def check_outlives_the_window(self, live):
         facts = live.facts()
         self.assertEqual((log_of(facts), gauges_of(facts)), (["early"], {"set once": 4711}))

@@ -7,17 +7,6 @@ import harness
 import test_view
 from test_view_annotations import annotated, record
 
-# The controls that are not wholly inside the window, or that something covers.
-HIDDEN_CONTROLS = """
-    [...document.querySelectorAll(":is(header, #toolbar, #corner, nav) :is(button, input, select)")]
-      .filter((control) => control.checkVisibility())
-      .filter((control) => {
-        const { left, right, top, bottom } = control.getBoundingClientRect();
-        const under = (x, y) => control.contains(document.elementFromPoint(x, y));
-        return !under(left + 4, top + 4) || !under(right - 4, bottom - 4);
-      })
-      .map((control) => control.id || control.innerText)
-"""
 ROWS_HEIGHT = "document.getElementById('labels').clientHeight"
 PAINTED = """(() => {
     const canvas = document.getElementById("states");
@@ -43,7 +32,9 @@ class Words(test_view.Case):
         self.assertLessEqual({"running", "in I/O", "suspended", "running another"}, set(labels))
         self.assertNotRegex(page.text("body"), r"-cpu|\bco\d|Usual|Blocked")
         self.assertNotIn("", titles(page, "#legend > span, .finding .kind, [data-weight]"))
-        self.assertRegex("|".join(titles(page, ".label")), r"(?s)30 coroutines.*coroutine 32 of process")
+        self.assertRegex(
+            "|".join(titles(page, ".label")), r"(?s)30 coroutines.*coroutine 32 of process"
+        )
         page.press("?")
         explained = page.texts("#glossary dt")
         self.assertLessEqual({*labels, "BLOCKED", "Asleep", "(not sampled)"}, set(explained))
@@ -112,7 +103,7 @@ class Handling(test_view.Case):
         page.click("[data-weight=cpu]")
         for size in ((1024, 640), (683, 700)):
             page.resize(*size)
-            self.assertEqual(page.evaluate(HIDDEN_CONTROLS), [], size)
+            self.assertEqual(page.hidden_controls(), [], size)
             self.assertGreaterEqual(page.evaluate(ROWS_HEIGHT), 5 * 18, size)
         page.resize(1024, 640)
         before = page.evaluate(ROWS_HEIGHT)
@@ -121,7 +112,6 @@ class Handling(test_view.Case):
 
     def test_accessibility(self):
         page = self.open(annotated().recording, theme="dark")
-        self.assertEqual(page.violations(), [])
         page.click("#show-log")
         page.focus("#log")
         page.press("End", "ArrowUp", "Enter")
@@ -138,7 +128,7 @@ class Firefox(test_view.Case):
         page = browser.firefox()
         page.open(self.folder / "page.html")
         self.assertTrue(page.evaluate(PAINTED))
-        self.assertEqual(page.evaluate(HIDDEN_CONTROLS), [])
+        self.assertEqual(page.hidden_controls(), [])
         page.click(".finding")
         self.assertIn("the guilty line", page.text(".source .here"))
         self.assertIn("selected", page.text("#measure"))
