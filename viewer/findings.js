@@ -68,11 +68,10 @@ function guiltyRow({ sheet, stack, range, kind }) {
   return best ? sheet.rows[scores.indexOf(best)] : undefined;
 }
 
-/** Scrolls the side panel if the worst case starts near its bottom, or beyond. */
+/** Scrolls the side panel as far as the worst case's heading, and its guilty line. */
 function showWorstCase() {
-  const [side, details] = ["side", "details"].map((id) => byId(id).getBoundingClientRect());
-  const room = side.bottom - details.top;
-  byId("side").scrollTop += Math.max(Math.min(details.height, side.height * 0.7) - room, 0);
+  for (const selector of ["h2", ".here"])
+    byId("details").querySelector(selector)?.scrollIntoView({ block: "nearest" });
 }
 
 /** @param {number} index */
@@ -121,7 +120,9 @@ export function listFindings() {
   const runs = sheets.flatMap(({ facts }) => facts.run ?? []);
   const warnings = [...new Set(runs.flatMap((run) => run.warnings))];
   const verdicts = runs.length
-    ? [...new Set(runs.map((run) => run.verdict))]
+    ? sheets.flatMap(({ facts: { run, path } }) =>
+        run ? `${runs.length > 1 ? `${path}: ` : ""}${run.verdict}` : [],
+      )
     : ["A statemap file has no findings or flame graphs; a luaprof recording has."];
   const list = make("div.finding-list", ...allFindings.map(findingButton));
   const scroll = byId("findings").querySelector(".finding-list")?.scrollTop ?? 0;

@@ -53,7 +53,7 @@ export function showNumber(value, digits = 15) {
 /** @param {number} bytes */
 export function showBytes(bytes) {
   const power = Math.min(Math.floor(Math.log(Math.max(bytes, 1)) / Math.log(1024)), 3);
-  return `${threeDigits(bytes / 1024 ** power)} ${["B", "KiB", "MiB", "GiB"][power]}`;
+  return `${threeDigits(bytes / 1024 ** power)} ${["B", "KB", "MB", "GB"][power]}`;
 }
 
 /**

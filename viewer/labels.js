@@ -1,7 +1,7 @@
 // The names beside the timeline: a tree with one cursor, of which only the lines in sight exist.
 import { byId, make } from "./dom.js";
 import { showTime } from "./format.js";
-import { isFolded, listLines, sortTime, withFold } from "./lines.js";
+import { isFolded, LIFETIME, listLines, sortTime, withFold } from "./lines.js";
 import { changeView, invalidate, toggled, view } from "./state.js";
 
 /** @typedef {import("./lines.js").Line} Line */
@@ -100,7 +100,7 @@ function labelFor(line, index, inSight) {
   label.id = `line-${index}`;
   label.classList.toggle("lane", !isGroup && !line.laneLines);
   label.style.top = `${index * LINE_HEIGHT}px`;
-  label.style.paddingLeft = `${line.ancestors.length * INDENT}px`;
+  label.style.paddingLeft = `${view.sort === LIFETIME ? 0 : line.ancestors.length * INDENT}px`;
   label.title = [line.label, line.about].filter(Boolean).join("\n");
   arrow.setAttribute("aria-hidden", "true");
   if (!name) label.setAttribute("aria-label", line.about || "no name");

@@ -34,9 +34,8 @@ function profileSum({ list, guessed }) {
   const total = sumOfCosts(list);
   if (isComparing()) {
     const before = sumOfCosts(list.filter(({ sheet }) => sheet === sheets[0]));
-    const [first, second] = sheets.map(({ facts }) => facts.path.split("/").at(-1));
-    const change = changeWords(before, total - before) || "none";
-    return `${showWeight(before)} in ${first}, ${showWeight(total - before)} in ${second}: ${change}`;
+    const change = changeWords(before, total - before) || "no change";
+    return `${showWeight(before)} before, ${showWeight(total - before)} after: ${change}`;
   }
   const sum = `${guessed > total * NOTABLE_GUESS ? "≈ " : ""}${total ? showWeight(total) : "None"}`;
   return `${sum} ${view.weight === "live" ? "at the end, all rows" : scopeWords()}`;

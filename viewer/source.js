@@ -127,7 +127,7 @@ function listingOf(sheet, callable, measures) {
   const lack =
     "The page has no source for it. Code from a string needs luaprof view --full-command.";
   return [
-    ...(sheets.length > 1 ? [make("h2", sheet.facts.path)] : []),
+    ...(sheets.length > 1 ? [make("p", "In ", make("b", sheet.facts.path))] : []),
     ...(numbers.some((number) => number in texts) ? [] : [make("p.faint", lack)]),
     ...(rows.length ? [listing] : []),
   ];

@@ -16,6 +16,9 @@ import { reveal } from "./labels.js";
 
 const MOST_ALLOCATORS = 5;
 
+/** @param {number} rate with the digits that the terminal gives it */
+const showRate = (rate) => (rate < 10 ? showNumber(rate, 2) : showCount(Math.floor(rate)));
+
 /** @param {Case} finding */
 const caseLength = ({ range }) => range.end - range.begin;
 
@@ -64,7 +67,7 @@ function heldThread(thread) {
     if (line) reveal(line);
     changeView({ rows: [thread.key] });
   };
-  return make("p.held", "It held ", makeButton("button.jump", show, rowName(thread)), ".");
+  return make("p.held", "Its thread: ", makeButton("button.jump", show, rowName(thread)));
 }
 
 /**
@@ -94,7 +97,7 @@ const STORIES = {
   }),
   leak: (finding) => ({
     heading: "Leaked coroutines",
-    words: `${showCount(finding.count)} wait here, and ${showNumber(finding.perSecond, 3)} more come each second. The oldest came at ${caseStart(finding)}.`,
+    words: `${showCount(finding.count)} wait here, and ${showRate(finding.perSecond)} more come each second. The oldest came at ${caseStart(finding)}.`,
     place: "Where they wait",
   }),
   gc: (finding) => ({

@@ -235,7 +235,7 @@ class Recordings(Case):
         page.click("#scales", {"position": {"x": 600, "y": 36}})
         self.assertEqual(page.text("#tooltip"), "live coroutines: 32")
         page.click("#scales", {"position": {"x": 600, "y": 66}})
-        self.assertRegex(page.text("#tooltip"), r"Lua heap #1: [\d.]+ KiB")
+        self.assertRegex(page.text("#tooltip"), r"Lua heap #1: [\d.]+ KB")
 
     def test_counters_in_a_window_that_opens_during_a_stall(self):
         profile = self.record(APP)

@@ -78,6 +78,22 @@ GAME = """
     end
 """
 
+FAULTS = """
+    local forgotten = {}
+    local function wait_for_reply() coroutine.yield() end -- never woken
+    local function serve(id)
+      coroutine.yield()
+      local stop = os.clock() + (id == 300 and 0.15 or 0.0005)
+      while os.clock() < stop do for _ = 1, 10000 do end end
+    end
+    for id = 1, 600 do
+      local request = coroutine.wrap(serve)
+      request(id) request()
+      forgotten[id] = coroutine.wrap(wait_for_reply)
+      forgotten[id]()
+    end
+"""
+
 
 @functools.cache
 def recorded(source, command="lua5.4 app.lua"):
@@ -251,10 +267,12 @@ class Source(Case):
             if (row["stack"][0]["name"], row["stack"][0]["line"]) == ("churn", 4)
         )
         here = page.text(".listing .here")
-        shown = float(re.search(r"([\d.]+) MiB", here)[1])
+        shown = float(re.search(r"([\d.]+) MB", here)[1])
         self.assertAlmostEqual(shown * 2**20 / allocated, 1, delta=0.01)
         self.assertIn(LONG, here)
-        overflow = "(({scrollWidth: a, clientWidth: b}) => a - b)(document.querySelector('.listing'))"
+        overflow = (
+            "(({scrollWidth: a, clientWidth: b}) => a - b)(document.querySelector('.listing'))"
+        )
         self.assertEqual(page.evaluate(overflow), 0)
         width = "document.getElementById('side').offsetWidth"
         before = page.evaluate(width)
@@ -264,9 +282,9 @@ class Source(Case):
 
     def test_code_from_a_string_stays_out_of_the_page(self):
         self.view(script().recording)
-        self.assertNotIn("hidden = hidden + i end -- hunter2\"", self.quoted())
+        self.assertNotIn('hidden = hidden + i end -- hunter2"', self.quoted())
         self.view("--full-command", script().recording)
-        self.assertIn("hidden = hidden + i end -- hunter2\"", self.quoted())
+        self.assertIn('hidden = hidden + i end -- hunter2"', self.quoted())
 
     def quoted(self):
         """The page, without the line of the file that holds the string."""
@@ -285,13 +303,17 @@ class Source(Case):
         self.assertIn(page.text("#function h3"), ("little", "much", "(callers not seen)"))
         shown = rows_of(page, "#functions")
         self.assertEqual(rows_of(self.reopen(page.hash()), "#functions"), shown)
-        self.assertLess(list(shown).index("little app.lua:13"), list(shown).index("much app.lua:14"))
+        self.assertLess(
+            list(shown).index("little app.lua:13"), list(shown).index("much app.lua:14")
+        )
 
     def test_a_search_filters_the_table_and_leaves_its_shares(self):
         page = self.open(script().recording, position="#table=true")
         every = rows_of(page, "#functions")
         page.fill("#search", "CRUNCH")
-        self.assertEqual(rows_of(page, "#functions"), {"crunch app.lua:8": every["crunch app.lua:8"]})
+        self.assertEqual(
+            rows_of(page, "#functions"), {"crunch app.lua:8": every["crunch app.lua:8"]}
+        )
 
     def test_the_flame_graph_keeps_its_zoom(self):
         page = self.open(script().recording)
@@ -331,6 +353,19 @@ class Source(Case):
 
 
 class SidePanel(Case):
+    def test_each_kind_of_finding_has_its_own_panel(self):
+        profile = recorded(FAULTS)
+        page = self.open(profile.recording)
+        found = {finding["kind"]: finding for finding in profile.report["findings"]}
+        page.click(".finding:has(.leak)")
+        rate = re.search(r"\+([\d,.]+)/s", page.text(".finding:has(.leak)"))[1]
+        self.assertIn(
+            f"{found['leak']['count']:,} wait here, and {rate} more", page.text("#details")
+        )
+        self.assertIn("-- never woken", page.text(".source .here"))
+        page.click(".finding:has(.slow)")
+        self.assertRegex(page.text("#details"), r"(?is)slowest request.*median.*CPU in serve")
+
     def test_a_stall_has_its_thread_and_the_tasks_that_it_delayed(self):
         profile = recorded(APP)
         page = self.open(profile.recording)
