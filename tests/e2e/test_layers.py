@@ -117,7 +117,7 @@ class Layers(harness.Case):
         """The build joins them in this order, which also rules out a circle."""
         makefile = (harness.SOURCE / "Makefile.am").read_text()
         order = re.findall(r"\w+\.js", re.search(r"^viewer = .*?[^\\]\n", makefile, re.M | re.S)[0])
-        order.append("live.js")  # which live.sh adds
+        order += ["console.js", "live.js"]  # which live.sh adds
         scripts = {file.name: file.read_text() for file in (harness.SOURCE / "viewer").glob("*.js")}
         self.assertCountEqual(order, scripts)
         self.assert_none(

@@ -356,7 +356,7 @@ class SidePanel(Case):
     def test_each_kind_of_finding_has_its_own_panel(self):
         profile = recorded(FAULTS)
         page = self.open(profile.recording)
-        found = {finding["kind"]: finding for finding in profile.report["findings"]}
+        found = {finding["kind"]: finding for finding in profile.report["findings"][::-1]}
         page.click(".finding:has(.leak)")
         rate = re.search(r"\+([\d,.]+)/s", page.text(".finding:has(.leak)"))[1]
         self.assertIn(
@@ -364,7 +364,8 @@ class SidePanel(Case):
         )
         self.assertIn("-- never woken", page.text(".source .here"))
         page.click(".finding:has(.slow)")
-        self.assertRegex(page.text("#details"), r"(?is)slowest request.*median.*CPU in serve")
+        self.assertRegex(page.text("#details"), r"(?is)^the slowest request.* in serve.*median")
+        self.assert_time(page.text("#details"), found["slow"]["end_ns"] - found["slow"]["begin_ns"])
 
     def test_a_stall_has_its_thread_and_the_tasks_that_it_delayed(self):
         profile = recorded(APP)
