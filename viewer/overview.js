@@ -142,6 +142,7 @@ function frameSummary(frames) {
   );
   // On the press, since new data may replace the button before its release.
   button.onpointerdown = button.onclick = () => goToRange(worst);
+  button.addEventListener("click", () => byId("frame-parts").scrollIntoView({ block: "nearest" }));
   const rate = showNumber((count * 1e9) / (total || 1), 3);
   return [
     make("h2", nameIn(sheet, "Frames")),
