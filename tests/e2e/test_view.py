@@ -199,7 +199,7 @@ class Recordings(Case):
         self.assert_time(page.text("#scope"), profile.coroutine("idler")["state_ns"]["suspended"])
         page.click("#as-flame")
         page.click("#flame", {"position": {"x": 20, "y": 26}})
-        self.assertIn("idler app.lua:13", page.text("#tooltip"))
+        self.assertRegex(page.text("#function"), r"(?s)^idler.*Defined at app.lua:13")
 
     def test_native_frames_are_shown_on_request(self):
         if not harness.perf_is_allowed():
