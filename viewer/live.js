@@ -49,7 +49,7 @@ function showLiveStatus() {
   const [text, className] = liveStatus();
   const [status, button] = [byId("live-status"), byId("live-pause")];
   const action = live.ending ? "Show the end" : live.isPaused ? "Resume" : "Pause";
-  if (status.textContent !== text) status.textContent = text;
+  if (status.textContent !== text) status.textContent = status.title = text;
   if (button.textContent !== action) button.textContent = action;
   status.className = className;
   button.hidden = Boolean(live.ending) && !live.lastSheet;
@@ -213,7 +213,7 @@ async function awaitEnd() {
 }
 
 function watchLiveControls() {
-  byId("theme").before(byId("live-controls"));
+  byId("fold-side").before(byId("live-controls"));
   byId("page-keys").append(
     make("dt", "P"),
     make("dd", "Pause or resume; zooming and selecting pause too"),

@@ -237,7 +237,7 @@ class Page(Case):
         wait_until(lambda: self.page.text("#tooltip") not in ("", before[0]), "a new tooltip")
         self.assertIn("Worst frame", self.page.focused()[:12])
         self.page.press("p")
-        self.page.resize(1024, 640)
+        self.page.resize(683, 700)
         self.assertEqual((self.page.violations(), self.page.hidden_controls()), ([], []))
 
     def test_tells_of_a_line_that_nothing_takes_and_of_a_killed_launcher(self):
