@@ -1,5 +1,4 @@
 // Parts of the page are built anew when they change. The keyboard's focus and the tooltip stay.
-import { byId } from "./dom.js";
 
 const FOCUSABLE = "button, input, select, summary, a[href], [tabindex]";
 
@@ -50,14 +49,14 @@ function restoreFocus() {
 
 /** After a redraw, something else may be under a pointer that has not moved. */
 export function renewTooltip() {
-  if (!lastPointer || byId("tooltip").hidden) return;
+  if (!lastPointer) return;
   const { clientX, clientY } = lastPointer;
   document
     .elementFromPoint(clientX, clientY)
     ?.dispatchEvent(new PointerEvent("pointermove", { clientX, clientY, bubbles: true }));
 }
 
-/** The keyboard has taken over the tooltip, until the pointer moves again. */
+/** Leaves the tooltip alone until the pointer moves again. */
 export const forgetPointer = () => (lastPointer = null);
 
 export function keepFocus() {
@@ -69,6 +68,10 @@ export function keepFocus() {
         lastFocus = null;
     }),
   );
-  addEventListener("pointermove", ({ clientX, clientY }) => (lastPointer = { clientX, clientY }));
+  addEventListener("pointermove", ({ clientX, clientY, buttons }) => {
+    lastPointer = buttons ? null : { clientX, clientY };
+  });
+  addEventListener("wheel", forgetPointer);
+  document.documentElement.addEventListener("pointerleave", forgetPointer);
   new MutationObserver(restoreFocus).observe(document.body, { childList: true, subtree: true });
 }
