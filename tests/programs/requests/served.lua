@@ -81,7 +81,16 @@ function shapes.long_poll()
   local function serve(path)
     handlers[path]()
   end
-  every(0.002, 300, function(n) loop:wrap(serve, n % 50 == 0 and "events" or "item") end)
+  local function read_piece() query(0.01) end
+  local function gather()
+    local began = cqueues.monotime()
+    for _ = 1, 3 do read_piece() end
+    note("gather", began)
+  end
+  every(0.002, 300, function(n)
+    loop:wrap(serve, n % 50 == 0 and "events" or "item")
+    loop:wrap(gather)
+  end)
   cqueues.sleep(0.3)
 end
 
@@ -115,6 +124,45 @@ function shapes.generators()
   every(0.001, 100, function(n)
     for _ in coroutine.wrap(function() numbers(n % 50 == 0 and 30 or 1) end) do query(0.002) end
   end)
+end
+
+function shapes.idle_workers() -- their work is only a sleep, and their input has no telling name
+  local box = {}
+  function box.get()
+    while #queue == 0 do filled:wait() end
+    return table.remove(queue)
+  end
+  local function claim() return (box.get()) end
+  local function by_result()
+    while true do
+      local job = claim()
+      cqueues.sleep(job)
+    end
+  end
+  local function by_get()
+    while true do
+      local seconds = box:get()
+      cqueues.sleep(seconds)
+    end
+  end
+  loop:wrap(by_result)
+  loop:wrap(by_get)
+  every(0.005, 60, function() push(0.002) end)
+  cqueues.sleep(1)
+end
+
+function shapes.opcodes() -- one of them always takes long
+  local function look_up() query(0.002) end
+  local function back_up() query(0.2) end
+  local function serve(op)
+    if op == 1 then
+      back_up()
+    elseif op == 2 then
+      look_up()
+    end
+  end
+  every(0.002, 300, function(n) loop:wrap(serve, n % 50 == 0 and 1 or 2) end)
+  cqueues.sleep(0.2)
 end
 
 -- Shapes with a fault
