@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "src/report/state_labels.h"
+
 enum piece_kind { PLAIN, PLAIN_WITH_RUNNER, MIXTURE, MIXTURE_PART };
 
 void lp_put_number(struct lp_bytes *bytes, uint64_t number) {
@@ -29,6 +31,7 @@ void lp_sheet_add_state(struct lp_sheet *sheet, const char *name, const char *co
     if (!ours) return;
     lp_json_text(state, NULL, ours->light_colour);
     lp_json_text(state, NULL, ours->dark_colour);
+    lp_json_text(state, NULL, lp_state_label((enum lp_state)(ours - lp_states)));
 }
 
 uint32_t lp_sheet_add_tag(struct lp_sheet *sheet, uint32_t state, uint32_t stack, const char *call,
@@ -110,7 +113,7 @@ void lp_row_add(struct lp_sheet_row *row, struct lp_piece piece) {
 static void describe_row(cJSON *rows, const struct lp_sheet_row *row) {
     cJSON *item = lp_json_add(rows, NULL, cJSON_CreateArray());
     const char *texts[] = {row->entity, row->label, row->task, row->process, row->group};
-    uint64_t numbers[] = {row->kind, row->members, row->failed, row->pieces};
+    uint64_t numbers[] = {row->kind, row->members, row->failed, row->pieces, row->unsampled};
     for (size_t i = 0; i < LP_COUNT(texts); i++) lp_json_text(item, NULL, texts[i] ? texts[i] : "");
     for (size_t i = 0; i < LP_COUNT(numbers); i++) lp_json_integer(item, NULL, numbers[i]);
 }
