@@ -28,7 +28,14 @@ class Emulated(installed.Libraries, harness.Case):
     def build(self, source, *flags):
         program = self.folder / Path(source).stem
         compiler = (need_program("aarch64-linux-gnu-gcc"), f"--sysroot={SYSROOT}", "-o", program)
-        done = execute(*compiler, harness.TESTS / source, *flags, "-mbranch-protection=standard", "-lm", "-Wl,-E")
+        done = execute(
+            *compiler,
+            harness.TESTS / source,
+            *flags,
+            "-mbranch-protection=standard",
+            "-lm",
+            "-Wl,-E",
+        )
         self.assertEqual(done.returncode, 0, done.stderr)
         return program
 

@@ -29,13 +29,19 @@ class Machine(attaching.Case):
         return sum(int(size) for size, flags in parts if " bt" in flags)
 
     def test_patched_code_stays_guarded(self):
-        words = ("lua5.4", "-e", "print('ok', io.open('/proc/self/stat'):read('n')) io.flush() io.read()")
+        words = (
+            "lua5.4",
+            "-e",
+            "print('ok', io.open('/proc/self/stat'):read('n')) io.flush() io.read()",
+        )
         plain = self.target(*words)
         process = self.start(*words)
         recorded = int(process.stdout.readline().split()[1])
         self.assertGreater(self.guarded_bytes(plain.pid), 0)
         self.assertEqual(self.guarded_bytes(recorded), self.guarded_bytes(plain.pid))
-        self.assertEqual([lua["hooked"] for lua in self.finish(process).report["runtimes"]], ["patched"])
+        self.assertEqual(
+            [lua["hooked"] for lua in self.finish(process).report["runtimes"]], ["patched"]
+        )
 
     def registers(self, mode):
         return self.target(PROGRAMS / "aarch64_registers", mode)
@@ -74,7 +80,9 @@ class Samples(harness.Case):
 
     def exact_lines(self, profile):
         exact = captures.by_line(profile) - captures.by_line(profile, "estimated_ns")
-        self.assertGreater(exact.total(), captures.by_function(profile).total() / 2, profile.report["lines"])
+        self.assertGreater(
+            exact.total(), captures.by_function(profile).total() / 2, profile.report["lines"]
+        )
         return captures.shares(exact)
 
     @runtimes.for_each([captures.PUC[2], captures.INTERPRETED])

@@ -139,7 +139,10 @@ class Awkward(attaching.Case):
         if mode.name == "transfer":
             calls = Path(f"/proc/{target.pid}/task")
             harness.wait_until(
-                lambda: any(call.read_text().startswith(f"{attaching.WRITE} ") for call in calls.glob("*/syscall")),
+                lambda: any(
+                    call.read_text().startswith(f"{attaching.WRITE} ")
+                    for call in calls.glob("*/syscall")
+                ),
                 "the write",
             )
         self.cycle(target.pid)
