@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "cli/attach/context.h"
 #include "src/base/alloc.h"
 
 #define SETXID_SIGNAL 33 /* glibc's: a thread that calls setuid waits for it under a lock */
@@ -17,9 +18,15 @@ bool lp_store_code(pid_t tid, uint64_t address, const void *code, size_t size) {
     return true;
 }
 
-uint64_t lp_store_text(pid_t tid, uint64_t room, const char *text) {
+uint64_t lp_context_text(struct lp_context *context, const char *text) {
     size_t size = strlen(text) + 1;
-    return size <= LP_TEXT_ROOM && lp_store(tid, room, text, size) ? room : 0;
+    bool is_stored = size <= LP_TEXT_ROOM && lp_store(context->tid, context->text, text, size);
+    return is_stored ? context->text : 0;
+}
+
+void lp_context_free(struct lp_context *context) {
+    free(context->vectors.iov_base);
+    free(context);
 }
 
 /* A fault that is blocked would reset its handler. */

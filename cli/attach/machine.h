@@ -17,7 +17,6 @@
 #define LP_RED_ZONE 128
 #define LP_STUB_SIZE 32
 #define LP_SPARE_CODE_SIZE 96 /* for that stub, and then the one that finishes a transfer */
-#define LP_TEXT_ROOM 512
 
 #define LP_HAS_SHADOW_STACK                                                                        \
     "it has a shadow stack, which forbids injected calls; start it with 'luaprof run'"
@@ -40,9 +39,6 @@ static inline bool lp_store_on_stack(pid_t tid, uint64_t address, const void *by
 
 /* `size` is a multiple of 8. */
 bool lp_store_code(pid_t tid, uint64_t address, const void *code, size_t size);
-
-/* Returns `room`, or 0 if the text does not fit in LP_TEXT_ROOM. */
-uint64_t lp_store_text(pid_t tid, uint64_t room, const char *text);
 
 /* Has the program's handlers wait until its thread is its own again. */
 bool lp_block_for_call(pid_t tid);

@@ -12,11 +12,11 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/syscall.h>
-#include <sys/user.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "cli/attach/context.h"
 #include "cli/process/procfs.h"
 #include "src/arch/aarch64_decode.h"
 
@@ -314,16 +314,6 @@ bool lp_machine_is_signal_return(struct lp_memory *memory, uint64_t pc) {
 
 /* Calls */
 
-struct lp_context {
-    pid_t tid;
-    struct user_regs_struct registers;
-    uint64_t mask;
-    struct iovec vectors;
-    int vector_set;
-    uint64_t stub, frame;
-    uint64_t text; /* the room above the frame */
-};
-
 const char *lp_machine_obstacle(pid_t tid) {
     struct scalable_header header;
     uint64_t shadow_stack[3];
@@ -399,10 +389,6 @@ struct lp_context *lp_context_save(pid_t tid, uint64_t stub) {
     return NULL;
 }
 
-uint64_t lp_context_text(struct lp_context *context, const char *text) {
-    return lp_store_text(context->tid, context->text, text);
-}
-
 /* A thread that has just jumped through a pointer would need a landing pad for that kind of jump.
  */
 bool lp_context_call(struct lp_context *context, uint64_t function, const uint64_t arguments[3]) {
@@ -428,9 +414,4 @@ bool lp_context_restore(const struct lp_context *context) {
                    context->vectors.iov_len) &&
            put_mask(context->tid, context->mask) &&
            put_registers(context->tid, &context->registers);
-}
-
-void lp_context_free(struct lp_context *context) {
-    free(context->vectors.iov_base);
-    free(context);
 }

@@ -9,9 +9,9 @@
 #include <string.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
-#include <sys/user.h>
 #include <ucontext.h>
 
+#include "cli/attach/context.h"
 #include "src/base/alloc.h"
 
 /* The kernel's own results for a call that it will restart. */
@@ -60,16 +60,6 @@ const void *const lp_machine_stub = returning_stub;
 /* The program's own call, above the steps on the stack. */
 struct finishing_frame {
     uint64_t done, arguments[6], rbx, flags, rip, rsp, number;
-};
-
-struct lp_context {
-    pid_t tid;
-    struct user_regs_struct registers;
-    uint64_t mask;
-    struct iovec vectors;
-    int vector_set;
-    uint64_t stub, frame;
-    uint64_t text; /* the room above the frame */
 };
 
 static bool will_restart(const struct user_regs_struct *registers) {
@@ -278,10 +268,6 @@ struct lp_context *lp_context_save(pid_t tid, uint64_t stub) {
     return NULL;
 }
 
-uint64_t lp_context_text(struct lp_context *context, const char *text) {
-    return lp_store_text(context->tid, context->text, text);
-}
-
 bool lp_context_call(struct lp_context *context, uint64_t function, const uint64_t arguments[3]) {
     struct user_regs_struct r = context->registers;
     r.rip = function;
@@ -309,9 +295,4 @@ bool lp_context_restore(const struct lp_context *context) {
     return ptrace(PTRACE_SETREGSET, context->tid, context->vector_set, &vectors) == 0 &&
            ptrace(PTRACE_SETSIGMASK, context->tid, sizeof context->mask, &context->mask) == 0 &&
            ptrace(PTRACE_SETREGS, context->tid, NULL, &context->registers) == 0;
-}
-
-void lp_context_free(struct lp_context *context) {
-    free(context->vectors.iov_base);
-    free(context);
 }
