@@ -17,7 +17,16 @@ PROGRAMS = Path("/programs")
 SECONDS = 3
 TESTS = """
     aarch64_machine.Machine
-    test_attach_calls
+    aarch64_machine.Samples
+    test_attach.Existing.test_coroutines_are_found_lua5_4
+    test_attach.Existing.test_coroutines_are_found_luajit
+    test_allocations.Shares.test_after_an_attach_luajit
+    test_attach_calls.Sleeping.test_waits_go_on
+    test_attach_calls.Sleeping.test_a_timeout_whose_rest_is_unknown_does_not_begin_again
+    test_attach_calls.Sleeping.test_timeouts_neither_shrink_nor_begin_again
+    test_attach_calls.Transfers.test_all_bytes_are_moved_once
+    test_attach_calls.Transfers.test_a_handler_still_ends_one_despite_sa_restart
+    test_attach_harmless.Awkward.test_unchanged_transfer
 """.split()
 
 
@@ -53,6 +62,17 @@ class Machine(attaching.Case):
         target.send_signal(signal.SIGUSR1)
         self.assertEqual(self.end(target), "right\n")
 
+    def test_a_thread_restores_itself_if_luaprof_is_killed(self):
+        target = self.registers("vectors")
+        process = self.begin("-q", target.pid)
+        maps = Path(f"/proc/{target.pid}/maps")
+        while process.poll() is None and "libluaprof" not in maps.read_text():
+            pass
+        process.kill()
+        process.wait()
+        target.send_signal(signal.SIGUSR1)
+        self.assertEqual(self.end(target), "right\n")
+
     def test_a_thread_in_a_handler_is_not_borrowed(self):
         target = self.registers("handler")
         profile = self.detach(self.attach(target.pid))
@@ -80,9 +100,8 @@ class Samples(harness.Case):
 
     def exact_lines(self, profile):
         exact = captures.by_line(profile) - captures.by_line(profile, "estimated_ns")
-        self.assertGreater(
-            exact.total(), captures.by_function(profile).total() / 2, profile.report["lines"]
-        )
+        every = captures.by_line(profile)
+        self.assertGreater(exact.total(), every.total() / 2, (exact, every))
         return captures.shares(exact)
 
     @runtimes.for_each([captures.PUC[2], captures.INTERPRETED])
