@@ -203,6 +203,8 @@ static void add_cpu(struct lp_parts *parts, const struct lp_weighted_samples *sa
     }
     if (!groups.count || rest.total_ns)
         rest.total_ns = context.cpu_ns - LP_MIN(given, context.cpu_ns);
+    else if (given) /* what rounding has left */
+        parts->items[parts->count - 1].total_ns += context.cpu_ns - given;
     if (rest.total_ns) *LP_APPEND(*parts) = rest;
     free(groups.items);
 }

@@ -39,6 +39,16 @@ static void note_beat(struct lp_place *place, const struct lp_visit *visit) {
     place->period = period;
 }
 
+/* On a busy machine many sleeps end late, but none ends early. */
+static void note_sleep(struct lp_place *place, uint64_t length) {
+    if (!length) return;
+    if (!place->least_sleep || length < place->least_sleep) {
+        if (!is_like(length, place->least_sleep)) place->least_sleeps = 0;
+        place->least_sleep = length;
+    }
+    place->least_sleeps += length <= LONGEST_FRAME && is_like(length, place->least_sleep);
+}
+
 struct lp_place *lp_places_visit(struct lp_places *places, uint32_t key,
                                  const struct lp_visit *visit) {
     struct lp_place *place = (struct lp_place *)lp_place_with(places, key);
@@ -52,6 +62,7 @@ struct lp_place *lp_places_visit(struct lp_places *places, uint32_t key,
         place->site = visit->site;
     }
     note_beat(place, visit);
+    note_sleep(place, visit->asleep_ns);
     place->level = LP_MIN(place->level, visit->level);
     place->slices += visit->waiter && visit->waiter->slice_begin >= place->last;
     place->last = visit->end;
@@ -122,7 +133,8 @@ static bool follows_display(const struct lp_place *place) {
 static bool is_paced(const struct lp_place *place) {
     if (place->key == LP_PLACE_OF_MARKS) return true;
     if (place->kind == LP_KIND_SLEEP)
-        return place->waits >= OFTEN / 2 && 2 * place->even_sleeps >= place->waits;
+        return place->waits >= OFTEN / 2 &&
+               2 * LP_MAX(place->even_sleeps, place->least_sleeps) >= place->waits;
     bool is_for_work = place->fitness == LP_IDLE_FOR_MANY ||
                        (place->fitness == LP_IDLE_FOR_ONE && place->kind == LP_KIND_POLL);
     return !is_for_work && follows_display(place);
@@ -258,7 +270,8 @@ static bool is_compiled_form(const struct lp_names *names, const struct lp_place
     uint32_t innermost = lp_frame_of(names, compiled->stack)->function;
     return compiled->stack && lp_function_of(names, innermost)->origin < LP_FROM_C &&
            compiled->kind == other->kind &&
-           is_like(compiled->asleep_ns / compiled->waits, other->asleep_ns / other->waits);
+           (is_like(compiled->asleep_ns / compiled->waits, other->asleep_ns / other->waits) ||
+            (other->least_sleep && is_like(compiled->least_sleep, other->least_sleep)));
 }
 
 static int compare_stacks(struct lp_lens *lens, const struct lp_place *a,

@@ -27,6 +27,7 @@ struct lp_place {
     uint64_t repeats;           /* waits with no other place's since the last */
     uint64_t dispatches, wakes; /* waits after which it ran a callback or task; woke a task */
     uint64_t even_periods, even_sleeps; /* waits whose period, or length, was like the last */
+    uint64_t least_sleep, least_sleeps; /* the shortest, and how many were like it */
     uint64_t own_work;                  /* samples after its waits, in the function that waits */
     uint64_t slices;                    /* of its coroutine, in which it waited */
     uint64_t period, last_sleep, last_begin;

@@ -49,6 +49,8 @@ class Busy(attaching.Case):
             time.sleep(chance.random() / 1000)
             process.kill()
             process.wait()
+            if target.poll() is not None:
+                self.end(target)
         self.cycle(target.pid)
         self.assertEqual(self.end(target), "all results were right\n")
 

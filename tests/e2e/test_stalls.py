@@ -209,7 +209,7 @@ class Sick(Loops):
             for i = 1, 30 do actors[i] = coroutine.wrap(think) end
             for frame = 1, 50 do
               for _, resume in ipairs(actors) do resume(frame % 15 == 0) end
-              socket.sleep(0.002)
+              socket.sleep(0.012)
             end
         """
         for profile in self.each_profile(source):
@@ -252,7 +252,7 @@ class Sick(Loops):
         source = """
             local ffi = require("ffi")
             ffi.cdef("int usleep(unsigned);")
-            local function wait_frame() ffi.C.usleep(1000) end
+            local function wait_frame() ffi.C.usleep(5000) end
             local function load_level() burn(0.09) end
             for frame = 1, 300 do
               if frame % 90 == 0 then load_level() end
