@@ -39,7 +39,7 @@ cli_luaprof_SOURCES += $(collect_sources)
 nodist_cli_luaprof_SOURCES = cli/page.c cli/live_page.c
 cli_luaprof_CPPFLAGS = $(AM_CPPFLAGS) $(MHD_CFLAGS) -DLP_LIBRARY_FOLDER='"$(pkglibdir)"' \
 	-DLP_LIBRARY_FROM_PROGRAM='"$(shell realpath -ms --relative-to="$(bindir)" "$(pkglibdir)")"'
-cli_luaprof_LDADD = src/libluaprof.a $(DEPS_LIBS) -lpthread
+cli_luaprof_LDADD = src/libluaprof.a $(DEPS_LIBS) -lpthread -ldl
 # It holds those folders, which another run of configure may change.
 $(filter %-library.o,$(cli_luaprof_OBJECTS)): Makefile
 

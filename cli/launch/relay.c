@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cli/io/descriptors.h"
 #include "cli/io/message.h"
 #include "src/wire/stamp.h"
 
@@ -65,7 +66,7 @@ enum witness_answer { NOT_SEEN, SEEN, CALLED_OFF };
 static _Noreturn void be_witness(int channel) {
     take_name("signal-witness");
     dup2(channel, STDIN_FILENO);
-    closefrom(STDOUT_FILENO);
+    lp_close_from(STDOUT_FILENO);
     for (char number; read(STDIN_FILENO, &number, 1) == 1;) {
         sigset_t set = only(number);
         char answer = SEEN;

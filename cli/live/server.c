@@ -10,6 +10,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "cli/io/descriptors.h"
 #include "cli/live/http.h"
 #include "src/wire/stamp.h"
 
@@ -32,7 +33,7 @@ static void keep_only(int one, int other) {
     for (int fd = 0; fd <= STDERR_FILENO; fd++) dup2(null, fd);
     for (int fd = STDERR_FILENO + 1; fd < last; fd++)
         if (fd != one && fd != other) close(fd);
-    closefrom(last + 1);
+    lp_close_from(last + 1);
 }
 
 /* Ctrl-C is for the program. We end when the launcher does. */

@@ -1,13 +1,13 @@
 /* raw_syscall.c: the wrapper of syscall(), through which runtimes and libuv wait on futexes. */
 #include <errno.h>
 #include <linux/futex.h>
-#include <sys/syscall.h>
 
 #include "preload/loader/real.h"
 #include "preload/process/confine.h"
 #include "preload/process/limits.h"
 #include "preload/waits/targets.h"
 #include "preload/waits/wait.h"
+#include "src/wire/kernel.h"
 
 #define FUTEX_LOCK_PI_2 13 /* newer than some kernel headers */
 

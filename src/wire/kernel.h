@@ -1,0 +1,12 @@
+/* kernel.h: the numbers of system calls that are newer than the oldest headers we build with. They
+ * are the same on every processor. */
+#ifndef LP_WIRE_KERNEL_H
+#define LP_WIRE_KERNEL_H
+
+#include <sys/syscall.h>
+
+#ifndef SYS_close_range
+#define SYS_close_range 436
+#endif
+
+#endif
