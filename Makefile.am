@@ -21,7 +21,7 @@ src_libluaprof_a_SOURCES += $(guest_sources)
 # The preloaded library is linked like a program, which spares libtool. It binds at load, because
 # lazy binding takes much stack, and its symbol table stays off the pages that hold code.
 preloaddir = $(pkglibdir)
-preload_PROGRAMS = preload/libluaprof-preload.so preload/libluaprof-gate.so
+preload_PROGRAMS = preload/libluaprof-preload.so
 preload_libluaprof_preload_so_SOURCES += $(guest_sources)
 preload_libluaprof_preload_so_CFLAGS = $(COMMON_CFLAGS) -fPIC -fvisibility=hidden \
 	-fasynchronous-unwind-tables -fno-plt
@@ -30,9 +30,18 @@ if X86_64
 preload_libluaprof_preload_so_LDFLAGS += -Wl,--version-script=$(srcdir)/preload/x86_64.map
 endif
 
-preload_libluaprof_gate_so_SOURCES = preload/gate.c
-preload_libluaprof_gate_so_CFLAGS = $(COMMON_CFLAGS) -fPIC
-preload_libluaprof_gate_so_LDFLAGS = -shared -nostdlib -Wl,-f,'$$ORIGIN/libluaprof-preload.so'
+# glibc's loader would fail on the name of musl's library, while musl's takes glibc's for its own.
+if MUSL
+preload_libluaprof_preload_so_LDFLAGS += -nodefaultlibs -Wl,-z,undefs
+preload_libluaprof_preload_so_LDADD = -lgcc
+endif
+
+# A packager's flags must not tie it to glibc: by its checked functions, by the stack protector's
+# word in its loader, or by binding the indirect function of preload/loader/sanitizer.c.
+ANY_LIBC_CFLAGS = -Wp,-U_FORTIFY_SOURCE $(if $(filter x86_64,$(host_cpu)),,-fno-stack-protector)
+$(preload_libluaprof_preload_so_OBJECTS) $(api_luaprof_so_OBJECTS) $(api_profile_so_OBJECTS): \
+	override CFLAGS += $(ANY_LIBC_CFLAGS)
+$(preload_PROGRAMS): override LDFLAGS := $(filter-out %-Bsymbolic %-Bsymbolic-functions,$(LDFLAGS))
 
 bin_PROGRAMS = cli/luaprof
 cli_luaprof_SOURCES += $(collect_sources)

@@ -10,9 +10,21 @@ AC_PROG_CC
 AM_PROG_AR
 AC_PROG_RANLIB
 
-AS_CASE([$host], [x86_64-*-linux-gnu | aarch64-*-linux-gnu], [],
-  [AC_MSG_ERROR([luaprof needs 64-bit Linux with glibc, on x86-64 or aarch64])])
+AS_CASE([$host], [x86_64-*-linux-gnu | aarch64-*-linux-gnu | x86_64-*-linux-musl | aarch64-*-linux-musl],
+  [], [AC_MSG_ERROR([luaprof needs 64-bit Linux with glibc or musl, on x86-64 or aarch64])])
 AM_CONDITIONAL([X86_64], [test "$host_cpu" = x86_64])
+
+dnl musl has no macro of its own.
+AC_CHECK_DECL([__GLIBC__], [libc=glibc], [libc=musl], [[#include <limits.h>]])
+AM_CONDITIONAL([MUSL], [test "$libc" = musl])
+AC_COMPILE_IFELSE([AC_LANG_PROGRAM([[#include <limits.h>
+#if defined __GLIBC__ && __GLIBC__ * 100 + __GLIBC_MINOR__ < 231
+#error
+#endif]])], [], [AC_MSG_ERROR([luaprof needs glibc 2.31 or later to be built])])
+AC_COMPILE_IFELSE([AC_LANG_PROGRAM([[#include <linux/version.h>
+#if LINUX_VERSION_CODE < KERNEL_VERSION(5, 4, 0)
+#error
+#endif]])], [], [AC_MSG_ERROR([luaprof needs the headers of Linux 5.4 or later to be built])])
 
 m4_pattern_forbid([^PKG_CHECK_MODULES], [install pkg-config, then run autoreconf again])
 PKG_CHECK_MODULES([DEPS], [libcjson libzstd >= 1.4 zlib libdw ncursesw])

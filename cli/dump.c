@@ -213,6 +213,10 @@ static void check(struct dump *dump) {
         *LP_APPEND(dump->warnings) =
             "Coroutines may be missing: the collector's list could not be read to its end. If the "
             "program is busy, try again, or stop it meanwhile with SIGSTOP.";
+    if (inspection->has_unknown_layout)
+        *LP_APPEND(dump->warnings) =
+            "Coroutines may be missing: this Lua's structures differ too much from the stock ones "
+            "for its list of objects to be read. `luaprof run` needs no such list.";
     bool lacks_stacks = false;
     LP_EACH (group, dump->groups.all) lacks_stacks |= !group->stack;
     if (lacks_stacks)

@@ -4,12 +4,12 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/xattr.h>
 #include <termios.h>
 #include <unistd.h>
 
 #include "cli/process/procfs.h"
+#include "src/wire/kernel.h"
 #include "src/wire/stamp.h"
 
 enum { MEMORY_DEVICES = 1 };
@@ -20,13 +20,10 @@ enum { ZERO_DEVICE = 5, FULL_DEVICE = 7, RANDOM_DEVICE, URANDOM_DEVICE };
 
 /* The same open file, for the caller to close; or -1. */
 static int copy_of(pid_t pid, int fd) {
-    int copy = -1;
-#ifdef SYS_pidfd_getfd
     int process = (int)syscall(SYS_pidfd_open, pid, 0);
     if (process < 0) return -1;
-    copy = (int)syscall(SYS_pidfd_getfd, process, fd, 0);
+    int copy = (int)syscall(SYS_pidfd_getfd, process, fd, 0);
     close(process);
-#endif
     return copy;
 }
 

@@ -8,12 +8,12 @@
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "cli/collect/shared/pools.h"
 #include "cli/process/program.h"
 #include "src/wire/attach.h"
+#include "src/wire/kernel.h"
 
 struct work {
     struct lp_load *load;
@@ -36,13 +36,11 @@ static int borrow_descriptor(pid_t pid, int fd) {
     char *path = lp_format("/proc/%d/fd/%d", pid, fd);
     int copy = open(path, O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     free(path);
-#ifdef SYS_pidfd_getfd
     int process = copy < 0 ? (int)syscall(SYS_pidfd_open, pid, 0) : -1;
     if (process >= 0) {
         copy = (int)syscall(SYS_pidfd_getfd, process, fd, 0);
         close(process);
     }
-#endif
     return copy;
 }
 
@@ -66,25 +64,27 @@ static struct shared_file open_shared(struct work *work, const char *name) {
     return (struct shared_file){-1, -1};
 }
 
+static char *loader_refusal(struct work *work) {
+    struct lp_remote *remote = &work->load->objects->remote;
+    char text[512];
+    if (!work->functions[LP_DLERROR])
+        return lp_copy("its loader refused luaprof's library, as happens in a chroot without /proc");
+    uint64_t error = lp_borrowed_call(&work->borrowed, work->functions[LP_DLERROR], 0, 0, 0);
+    lp_remote_look(remote, work->pid, NULL);
+    lp_peek_text(&remote->memory, error, text, sizeof text);
+    lp_borrowed_call(&work->borrowed, work->functions[LP_DLERROR], 0, 0, 0); /* frees the message */
+    return lp_format("its loader refused luaprof's library (%s)%s", text,
+                     strstr(text, "No such file") ? ", as happens in a chroot without /proc" : "");
+}
+
 static uint64_t open_library(struct work *work, const char *path) {
-    struct lp_borrowed *borrowed = &work->borrowed;
-    struct lp_memory *memory = &work->load->objects->remote.memory;
-    uint64_t copy = lp_borrowed_text(borrowed, path);
+    uint64_t copy = lp_borrowed_text(&work->borrowed, path);
     if (!copy) return 0;
-    uint64_t handle = lp_borrowed_call(borrowed, work->functions[LP_DLOPEN], copy,
+    uint64_t handle = lp_borrowed_call(&work->borrowed, work->functions[LP_DLOPEN], copy,
                                        RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE, 0);
     free(work->load->problem);
-    work->load->problem = NULL;
-    if (handle) return handle;
-    char text[512];
-    uint64_t error = lp_borrowed_call(borrowed, work->functions[LP_DLERROR], 0, 0, 0);
-    lp_remote_look(&work->load->objects->remote, work->pid, NULL);
-    lp_peek_text(memory, error, text, sizeof text);
-    lp_borrowed_call(borrowed, work->functions[LP_DLERROR], 0, 0, 0); /* frees the message */
-    work->load->problem =
-        lp_format("its loader refused luaprof's library (%s)%s", text,
-                  strstr(text, "No such file") ? ", as happens in a chroot without /proc" : "");
-    return 0;
+    work->load->problem = handle ? NULL : loader_refusal(work);
+    return handle;
 }
 
 static bool sees_our_file(pid_t pid, const char *path) {

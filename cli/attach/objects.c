@@ -82,6 +82,7 @@ static void add_object(struct lp_objects *objects, const struct lp_mapping *code
     *data = &objects->maps;
     if (!code->inode) objects->vdso = range;
     if (strstr(name, LP_LIBRARY_STEM)) objects->library = range;
+    if (!strncmp(name, "libpthread", 10)) objects->libpthread = range;
     if (!objects->loader.end && (!strncmp(name, "ld-linux", 8) || !strncmp(name, "ld-2.", 5)))
         objects->loader = range;
 }
@@ -114,6 +115,19 @@ static void in_loader(struct lp_objects *objects, const char *name, struct lp_ra
     if (strcmp(name, "_rtld_global") == 0) objects->loader_data = range;
 }
 
+static void in_other_loader(struct lp_objects *objects, const char *name, struct lp_range range) {
+    (void)range;
+    if (strcmp(name, "_dl_debug_addr") == 0) objects->has_musl = true;
+}
+
+/* musl's loader is its C library too, and its file has any of several names. */
+static void look_for_musl(struct lp_objects *objects) {
+    LP_EACH (mapping, objects->maps.all)
+        if (lp_mapping_starts_code(&objects->maps, mapping) &&
+            (strstr(basename(mapping->path), "musl") || strstr(mapping->path, "/libc.so")))
+            visit_symbols(objects, mapping->start, in_other_loader);
+}
+
 static void in_library(struct lp_objects *objects, const char *name, struct lp_range range) {
     if (strcmp(name, LP_CONTROL_SYMBOL) == 0) objects->control = range.start;
 }
@@ -133,11 +147,18 @@ static bool is_plain(const char *name) {
     return false;
 }
 
+static void in_libpthread(struct lp_objects *objects, const char *name, struct lp_range range) {
+    if (is_plain(name)) *LP_APPEND(objects->plain) = range;
+}
+
+/* Before glibc 2.34, dlopen is in a library that a program need not load. libc then has one for its
+ * own use, which takes the same arguments. */
 static void in_libc(struct lp_objects *objects, const char *name, struct lp_range range) {
     static const char *const names[LP_LIBC_FUNCTIONS] = {"dlopen", "dlerror", "syscall",
                                                          "__errno_location"};
     for (int i = 0; i < LP_LIBC_FUNCTIONS; i++)
         if (strcmp(name, names[i]) == 0) objects->functions[i] = range.start;
+    if (strcmp(name, "__libc_dlopen_mode") == 0) objects->functions[LP_DLOPEN] = range.start;
     if (strcmp(name, "__libc_start_main") == 0) objects->main_start = range;
     if (strcmp(name, "errno") == 0) objects->errno_offset = range.start;
     if (strcmp(name, "__libc_dlerror_result") == 0) objects->dlerror_offset = range.start;
@@ -241,6 +262,7 @@ static int prepare_object(Dwfl_Module *module, void **data, const char *name, Dw
 
 /* The loader binds malloc to the first object that has one, which is libc at the latest. */
 static void read_symbols(struct lp_objects *objects) {
+    if (!objects->loader.end) look_for_musl(objects);
     visit_symbols(objects, objects->loader.start, in_loader);
     visit_symbols(objects, objects->library.start, in_library);
     objects->list = lp_objects_list(objects);
@@ -251,6 +273,7 @@ static void read_symbols(struct lp_objects *objects) {
         link = link_field(objects, link, offsetof(struct link_map, l_next));
     }
     visit_symbols(objects, objects->libc.start, in_libc);
+    visit_symbols(objects, objects->libpthread.start, in_libpthread);
     visit_symbols(objects, objects->allocator.start, in_allocator);
     objects->spare_code = spare_code_in(objects, objects->libc);
     if (!objects->spare_code) objects->spare_code = spare_code_in(objects, objects->loader);

@@ -24,15 +24,16 @@ struct lp_objects {
     const struct lp_position *unwinding;
 
     struct lp_range loader, libc, vdso, library; /* the last is ours; each may be empty */
+    struct lp_range libpthread;                  /* a part of libc, before glibc 2.34 */
     struct lp_range allocator;                   /* the object whose malloc the loader calls */
     uint64_t malloc, free;
-    bool allocator_is_library, has_thread_sanitizer;
+    bool allocator_is_library, has_thread_sanitizer, has_musl;
     lp_ranges luas;       /* code that is certainly a Lua's, if that object is not libc */
     lp_ranges allocating; /* its functions that allocate or free */
     lp_ranges plain;      /* those of libc that take no lock of their own */
     struct lp_range loader_data;
     uint64_t debug; /* the loader's struct r_debug */
-    uint64_t functions[LP_LIBC_FUNCTIONS];
+    uint64_t functions[LP_LIBC_FUNCTIONS]; /* before glibc 2.34 there is no LP_DLERROR */
     struct lp_range main_start;            /* the function of libc that calls main */
     uint64_t errno_offset, dlerror_offset; /* in its thread-local data; the second may be 0 */
     uint64_t spare_code; /* LP_SPARE_CODE_SIZE bytes that can run, and that nothing uses */

@@ -28,6 +28,9 @@ static const char *confinement(pid_t pid, bool inject) {
 }
 
 static struct lp_obstacle in_objects(const struct lp_objects *objects) {
+    if (objects->has_musl)
+        return (struct lp_obstacle){"it is linked with musl, which takes luaprof's library only "
+                                    "when a program starts; start it with 'luaprof run'"};
     if (!objects->loader.end)
         return (struct lp_obstacle){
             "it is linked statically, or not with glibc, and can load no library of ours"};
@@ -37,9 +40,9 @@ static struct lp_obstacle in_objects(const struct lp_objects *objects) {
     if (!objects->libc.end || !objects->list)
         return (struct lp_obstacle){"its loader is at work", true};
     for (int i = 0; i < LP_LIBC_FUNCTIONS; i++)
-        if (!objects->functions[i])
+        if (!objects->functions[i] && i != LP_DLERROR)
             return (struct lp_obstacle){
-                "its glibc is older than 2.34; start it with 'luaprof run'"};
+                "its glibc lacks a function that loading needs; start it with 'luaprof run'"};
     if (objects->has_thread_sanitizer)
         return (struct lp_obstacle){
             "ThreadSanitizer would report the memory that it shares with us"};

@@ -16,6 +16,7 @@ struct chain {
 
 static bool is_in_libc(const struct chain *chain, size_t at) {
     return at < chain->count && (lp_range_has(chain->objects->libc, chain->frames[at].pc) ||
+                                 lp_range_has(chain->objects->libpthread, chain->frames[at].pc) ||
                                  lp_range_has(chain->objects->vdso, chain->frames[at].pc));
 }
 

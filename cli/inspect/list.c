@@ -9,8 +9,10 @@
 
 #include "cli/inspect/inspect.h"
 #include "cli/inspect/tarantool.h"
+#include "cli/process/procfs.h"
 #include "cli/process/stacks.h"
 #include "src/lua/fit.h"
+#include "src/lua/global.h"
 #include "src/lua/roots.h"
 #include "src/lua/spin.h"
 #include "src/lua/thread.h"
@@ -37,6 +39,8 @@ struct listing {
     struct lp_found_state main;
     struct lp_found_runtime *runtime;
     struct lp_cord cord;
+    bool was_asleep; /* the whole process, before the last walk */
+    bool has_unknown_layout;
     LP_ARRAY(uint64_t) walked;  /* the coroutines that the last walk met */
     struct lp_map votes;        /* by coroutine: the whole walks that met it */
     struct lp_map places;       /* by state: its place in `states` plus 1 */
@@ -229,8 +233,29 @@ static bool is_open(struct listing *listing) {
                           listing->main.address);
 }
 
+/* If so, none is in the middle of a change to the list. */
+static bool do_all_threads_sleep(pid_t pid) {
+    pid_t *tids = lp_list_threads(pid);
+    bool sleep = true;
+    struct lp_task_status status;
+    for (const pid_t *tid = tids; *tid && sleep; tid++)
+        sleep = !lp_task_status(pid, *tid, &status) || strchr("SZX", status.state);
+    free(tids);
+    return sleep;
+}
+
+/* After walks that all broke off. */
+static bool is_unknown_layout(struct listing *listing, bool still) {
+    struct lp_memory *memory = &listing->inspection->pages.memory;
+    return !lp_lua_global_at(&listing->runtime->layout, memory, listing->main.global).fields ||
+           (still && listing->was_asleep);
+}
+
 static bool is_hopeless(struct listing *listing, uint64_t spent, bool still) {
-    return spent > LAST_PATIENCE || (still && !is_open(listing));
+    if (still && !is_open(listing)) return true;
+    listing->has_unknown_layout = is_unknown_layout(listing, still);
+    listing->was_asleep = do_all_threads_sleep(listing->inspection->pid);
+    return listing->has_unknown_layout || spent > LAST_PATIENCE;
 }
 
 /* Returns the number of whole walks. */
@@ -281,7 +306,11 @@ static void list_global(struct listing *listing) {
         if (listing->votes.entries[i].value >= needed) add(listing, listing->votes.entries[i].key);
     read_pending(listing);
     drop_freed(listing);
-    if (!whole && is_open(listing)) listing->inspection->is_whole = false;
+    if (!whole && is_open(listing)) {
+        listing->inspection->is_whole &= listing->has_unknown_layout;
+        listing->inspection->has_unknown_layout |= listing->has_unknown_layout;
+    }
+    listing->was_asleep = listing->has_unknown_layout = false;
     listing->pending.count = 0;
     lp_map_free(&listing->votes);
     lp_map_free(&listing->places);
@@ -291,6 +320,7 @@ void lp_inspection_list(struct lp_inspection *inspection, struct lp_namer *namer
     struct listing listing = {inspection, namer, .began = lp_clock_ns(CLOCK_MONOTONIC)};
     inspection->states.count = 0;
     inspection->is_whole = true;
+    inspection->has_unknown_layout = false;
     LP_EACH (main, inspection->mains) {
         listing.main = *main;
         listing.cord.scheduler = 0;

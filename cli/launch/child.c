@@ -10,10 +10,8 @@
 #include <unistd.h>
 
 #include "cli/io/message.h"
-#include "cli/launch/library.h"
 #include "src/base/load.h"
 #include "src/wire/filters.h"
-#include "src/wire/launch.h"
 #include "src/wire/pool.h"
 
 #define LARGEST_STATUS (1 << 20) /* with 65,536 groups */
@@ -24,7 +22,7 @@ static void set_preload(const char *library) {
     const char *old = getenv("LD_PRELOAD");
     char *list = lp_copy(library), *words = lp_copy(old ? old : ""), *rest = words;
     for (const char *word; (word = strsep(&rest, " :"));) {
-        if (!word[0] || strstr(word, "libluaprof-preload") || strstr(word, LP_GATE)) continue;
+        if (!word[0] || strstr(word, "libluaprof-preload")) continue;
         char *longer = lp_format("%s:%s", list, word);
         free(list);
         list = longer;
@@ -51,9 +49,7 @@ static _Noreturn void run_child(int channel, char *const *command, const char *l
                                 const char *pools, const struct lp_inheritance *inheritance) {
     char go;
     if (library) {
-        char *gate = lp_gate_of(library);
-        set_preload(gate);
-        free(gate);
+        set_preload(library);
         set_pools(pools);
     }
     if (read(channel, &go, 1) != 1) _exit(LP_EXIT_RUN);

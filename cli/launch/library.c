@@ -10,7 +10,6 @@
 
 #include "cli/process/procfs.h"
 #include "src/base/map.h"
-#include "src/wire/launch.h"
 
 #define LIBRARY "libluaprof-preload.so"
 
@@ -51,15 +50,6 @@ static char *make_alias(const char *path) {
     free(folder);
     free(links);
     return alias;
-}
-
-/* A library that has been copied without its gate still serves programs of glibc. */
-char *lp_gate_of(const char *library) {
-    char *folder = folder_of(library), *gate = lp_format("%s/" LP_GATE, folder);
-    free(folder);
-    if (access(gate, R_OK) == 0) return gate;
-    free(gate);
-    return lp_copy(library);
 }
 
 char *lp_find_library(char **problem) {

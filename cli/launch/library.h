@@ -6,7 +6,4 @@
  * none, and then sets `*problem`, also for the caller to free. */
 char *lp_find_library(char **problem);
 
-/* What LD_PRELOAD is to name in that library's place, for the caller to free. */
-char *lp_gate_of(const char *library);
-
 #endif

@@ -67,8 +67,10 @@ static void start(struct session *session, const char *library) {
                            "are recorded. `luaprof doctor` tells why.");
     struct lp_inheritance inheritance = {.streams = session->setup->streams};
     lp_relay_prepare(&session->relay, &inheritance);
-    /* The loader of a 32-bit program would complain of the library. */
-    if (!pools[0] || (program && lp_program_is_32_bit(program))) library = NULL;
+    /* The loader of such a program would complain of the library. */
+    if (!pools[0] ||
+        (program && (lp_program_is_32_bit(program) || lp_program_has_other_libc(program))))
+        library = NULL;
     struct lp_child child = lp_child_fork(command, library, pools, &inheritance);
     if (!open_results(session, child.pid)) {
         lp_child_cancel(&child);

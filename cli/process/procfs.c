@@ -10,10 +10,10 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "src/wire/kernel.h"
 #include "src/wire/peer.h"
 
 #define PF_EXITING 4 /* among the kernel's flags of a task */
@@ -214,7 +214,6 @@ long lp_sleeping_syscall(pid_t pid, pid_t tid, uint64_t arguments[LP_SYSCALL_WOR
 
 /* A socket's peer is only known to those who hold it, so it is borrowed for a moment. */
 static void name_peer(pid_t pid, int fd, char *out, size_t size) {
-#ifdef SYS_pidfd_getfd
     char peer[128] = "";
     int process = (int)syscall(SYS_pidfd_open, pid, 0);
     int copy = process < 0 ? -1 : (int)syscall(SYS_pidfd_getfd, process, fd, 0);
@@ -224,7 +223,6 @@ static void name_peer(pid_t pid, int fd, char *out, size_t size) {
     }
     if (process >= 0) close(process);
     if (peer[0]) snprintf(out, size, "%s", peer);
-#endif
 }
 
 /* The file, pipe or peer behind another process's descriptor. */

@@ -105,14 +105,12 @@ bool lp_program_is_32_bit(const char *path) {
            memcmp(start, ELFMAG, SELFMAG) == 0 && start[EI_CLASS] == ELFCLASS32;
 }
 
-/* musl's loader is its C library too, and may be reached by either name. */
 static bool is_other_loader(const char *path) {
-    static const char *const starts[] = {"ld-musl-", "libc.musl-", "ld-uClibc", "ld64-uClibc",
-                                         "linker64"};
+    static const char *const starts[] = {"ld-uClibc", "ld64-uClibc", "linker64"};
     const char *name = basename(path);
     for (size_t i = 0; i < LP_COUNT(starts); i++)
         if (strncmp(name, starts[i], strlen(starts[i])) == 0) return true;
-    return strcmp(name, "libc.so") == 0;
+    return false;
 }
 
 bool lp_program_has_other_libc(const char *path) {

@@ -30,13 +30,13 @@ bool lp_program_is_privileged(const char *path);
 
 bool lp_program_is_32_bit(const char *path);
 
-/* Whether its loader is another than glibc's, or it is such a loader. */
+/* Whether its loader is another than glibc's or musl's, or it is such a loader. */
 bool lp_program_has_other_libc(const char *path);
 
 /* Follows the name of such a program. */
 #define LP_OTHER_LIBC                                                                              \
-    "is linked with musl or another C library, and luaprof's library needs glibc. Use a build of " \
-    "it for glibc"
+    "is linked with another C library than glibc or musl, and luaprof's library needs one of "     \
+    "those. Use a build of it for either"
 
 /* A listed Lua is only in the symbol table. A hidden one shows only by its error messages. */
 enum lp_lua_presence { LP_NO_LUA, LP_HIDDEN_LUA, LP_LISTED_LUA, LP_EXPORTED_LUA };

@@ -3,20 +3,20 @@
 #include <pthread.h>
 #include <sys/auxv.h>
 
+#include "preload/core/libc.h"
 #include "preload/core/probe.h"
 
 /* The kernel maps nothing else this near to the top of a process's first stack. */
 #define FIRST_STACK_REACH (UINT64_C(120) << 20)
 
-#define DESCRIPTOR_SIZE 2048   /* holds the bounds in every glibc */
-#define ABOVE_DESCRIPTOR 65536 /* the most that lies between it and the top of its stack */
+#define ABOVE_DESCRIPTOR 65536 /* the most that lies between a descriptor and the top of its stack */
 
-/* pthread_getattr_np allocates, and so is not for a signal handler. glibc puts the descriptor of
+/* pthread_getattr_np allocates, and so is not for a signal handler. libc puts the descriptor of
  * each later thread at the top of its stack, and in it the stack's start and size side by side. */
 static bool find_in_descriptor(void) {
     struct lp_probe probe = lp_probe_new();
     uint64_t descriptor = (uint64_t)pthread_self();
-    for (uint64_t at = descriptor; at < descriptor + DESCRIPTOR_SIZE; at += 8) {
+    for (uint64_t at = descriptor; at < descriptor + lp_thread_descriptor_size(); at += 8) {
         uint64_t start = lp_peek(&probe.memory, at, 8), size = lp_peek(&probe.memory, at + 8, 8);
         if (!start || start >= descriptor || size >= start ||
             start + size - at > ABOVE_DESCRIPTOR || descriptor - start < 4096)

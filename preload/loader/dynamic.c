@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "preload/core/libc.h"
 #include "src/wire/mix.h"
 
 #define VERSION_HIDDEN 0x8000
@@ -23,29 +24,40 @@ struct lp_dynamic lp_dynamic_of(const struct lp_elf *elf) {
                                elf->bias};
 }
 
+static inline const struct r_debug *published(void) {
+    return lp_libc_is_musl() ? lp_musl_debug : &lp_glibc_debug;
+}
+
+const struct link_map *lp_dynamic_first(void) {
+    return published() ? published()->r_map : NULL;
+}
+
 /* First asked by the constructor or before it, while the list cannot change. */
 const struct link_map *lp_dynamic_self(void) {
     static const struct link_map *_Atomic self;
     const struct link_map *map = LP_LOAD(self);
     if (map) return map;
-    for (map = _r_debug.r_map; map && map->l_ld != _DYNAMIC;) map = map->l_next;
+    for (map = lp_dynamic_first(); map && map->l_ld != _DYNAMIC;) map = map->l_next;
     LP_STORE(self, map);
     return map;
 }
 
-/* The loader's list never changes up to the C library, so that much is read without a lock. */
+/* The loader's list never changes up to the C library, so that much is read without a lock. musl is
+ * its own loader. */
 static bool is_libc(const struct link_map *map) {
+    if (lp_libc_is_musl()) return map->l_addr == lp_musl_debug->r_ldbase;
     return lp_dynamic_lookup((struct lp_dynamic){map->l_ld, map->l_addr}, "gnu_get_libc_version");
 }
 
 bool lp_dynamic_is_preloaded(void) {
-    const struct link_map *map = _r_debug.r_map;
+    const struct link_map *map = lp_dynamic_first();
     while (map && map->l_ld != _DYNAMIC && !is_libc(map)) map = map->l_next;
     return map && map->l_ld == _DYNAMIC;
 }
 
 bool lp_dynamic_is_permanent(struct lp_dynamic object) {
-    const struct link_map *map = _r_debug.r_map;
+    if (lp_libc_is_musl()) return true;
+    const struct link_map *map = lp_dynamic_first();
     uint64_t loader = lp_dynamic_loader()->r_ldbase;
     while (map && map->l_ld != object.entries && map->l_addr != loader) map = map->l_next;
     return map && map->l_ld == object.entries;
@@ -58,7 +70,7 @@ static const Elf64_Sym *defined_in(const struct link_map *map, const char *name,
 }
 
 static const struct link_map *libc_map(void) {
-    const struct link_map *map = _r_debug.r_map;
+    const struct link_map *map = lp_dynamic_first();
     while (map && !is_libc(map)) map = map->l_next;
     return map;
 }
@@ -66,6 +78,18 @@ static const struct link_map *libc_map(void) {
 struct lp_dynamic lp_dynamic_libc(void) {
     const struct link_map *map = libc_map();
     return map ? (struct lp_dynamic){map->l_ld, map->l_addr} : (struct lp_dynamic){0};
+}
+
+/* Before glibc 2.34, libpthread has the functions for threads, and its own read, write and others.
+ * The list is read only as far as the loader, since what follows may be unloaded meanwhile. */
+static LP_NOINLINE const Elf64_Sym *in_parts_of_libc(const char *name, uint64_t *bias) {
+    const Elf64_Sym *symbol = NULL;
+    uint64_t loader = lp_dynamic_loader()->r_ldbase;
+    for (const struct link_map *map = lp_dynamic_first(); map && map->l_addr != loader && !symbol;
+         map = map->l_next)
+        if (strstr(map->l_name, "/libpthread.so.0") || is_libc(map))
+            symbol = defined_in(map, name, bias);
+    return symbol ? symbol : lp_dynamic_in_libc(name, bias);
 }
 
 /* These two have their callees inlined, because a wrapper's first call may have little stack. */
@@ -76,7 +100,7 @@ __attribute__((flatten)) const Elf64_Sym *lp_dynamic_in_libc(const char *name, u
 
 __attribute__((flatten)) const Elf64_Sym *lp_dynamic_next_definition(const char *name,
                                                                      uint64_t *bias) {
-    if (!lp_dynamic_is_preloaded()) return lp_dynamic_in_libc(name, bias);
+    if (!lp_dynamic_is_preloaded()) return in_parts_of_libc(name, bias);
     const Elf64_Sym *symbol = NULL;
     for (const struct link_map *map = lp_dynamic_self()->l_next; map && !symbol; map = map->l_next)
         symbol = defined_in(map, name, bias);
@@ -91,8 +115,8 @@ static uint64_t value_of(struct lp_dynamic object, int64_t tag) {
 
 /* A program that names _r_debug gets a copy of it, which the loader does not keep up. */
 const struct r_debug *lp_dynamic_loader(void) {
-    uint64_t original = value_of((struct lp_dynamic){_r_debug.r_map->l_ld, 0}, DT_DEBUG);
-    return original ? (const struct r_debug *)original : &_r_debug;
+    uint64_t original = value_of((struct lp_dynamic){lp_dynamic_first()->l_ld, 0}, DT_DEBUG);
+    return original ? (const struct r_debug *)original : published();
 }
 
 /* The loader relocates some entries in place, and leaves others. */
@@ -241,7 +265,7 @@ static uint64_t hash_of(const char *text) {
 }
 
 uint64_t lp_dynamic_version(struct lp_dynamic object, const Elf64_Sym *symbol) {
-    const char *version = version_of(object, symbol);
+    const char *version = lp_libc_is_musl() ? NULL : version_of(object, symbol);
     return version ? hash_of(version) : 0;
 }
 

@@ -19,14 +19,17 @@ struct lp_dynamic lp_dynamic_of(const struct lp_elf *elf);
 /* What the loader publishes for debuggers. */
 const struct r_debug *lp_dynamic_loader(void);
 
+/* The start of the loader's list: the program. */
+const struct link_map *lp_dynamic_first(void);
+
 /* Our own place in the loader's list. */
 const struct link_map *lp_dynamic_self(void);
 
 /* Whether the program started with us. If not, we were loaded by an attachment. */
 bool lp_dynamic_is_preloaded(void);
 
-/* Whether it is listed before the loader. Such an object came with the program, and not from a
- * constructor's dlopen, so it is never unloaded. */
+/* Whether it is never unloaded. With glibc, that is an object listed before the loader: it came
+ * with the program, and not from a constructor's dlopen. With musl it is any. */
 bool lp_dynamic_is_permanent(struct lp_dynamic object);
 
 /* One without entries if the C library is not loaded yet. */
@@ -55,7 +58,8 @@ uint64_t *lp_dynamic_next_weak_slot(struct lp_dynamic object, size_t *cursor);
 const uint64_t *lp_dynamic_next_call_slot(struct lp_dynamic object, size_t *cursor,
                                           const char **name);
 
-/* A hash of the version that a symbol of the object has or asks for, or 0. */
+/* A hash of the version that a symbol of the object has or asks for; 0 if there is none, or
+ * if the loader ignores versions. */
 uint64_t lp_dynamic_version(struct lp_dynamic object, const Elf64_Sym *symbol);
 
 /* A hash of the name by which others need the object, or 0; and whether one needs that. */

@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <sys/syscall.h>
 
+#include "preload/core/libc.h"
 #include "preload/core/sandbox.h"
 
 #define WALK_PATIENCE 2000 /* naps */
@@ -43,6 +44,51 @@ void lp_loader_walk_end(void) {
     walks--;
 }
 
+/* musl holds no lock during a visit, and its list only grows. So we take a lock of our own, and
+ * stop at the objects that were there then. */
+static _Atomic uint64_t walker; /* its thread pointer */
+static unsigned listed;
+
+struct musl_walk {
+    lp_object_visitor *visit;
+    void *data;
+    unsigned visited;
+};
+
+static int count_object(struct dl_phdr_info *info, size_t size, void *unused) {
+    (void)info, (void)size, (void)unused;
+    listed++;
+    return 0;
+}
+
+static int visit_as_in_glibc(struct dl_phdr_info *info, size_t size, void *data) {
+    struct musl_walk *walk = data;
+    if (walk->visited == listed) return 1;
+    if (!info->dlpi_name[0]) info->dlpi_name = "vdso";
+    if (!walk->visited++) info->dlpi_name = "";
+    info->dlpi_adds = listed;
+    return walk->visit(info, size, walk->data);
+}
+
+static void walk_in_musl(struct musl_walk walk) {
+    uint64_t self = lp_thread_pointer();
+    bool is_nested = walker == self;
+    if (!is_nested) {
+        while (!atomic_compare_exchange_strong(&walker, &(uint64_t){0}, self)) lp_nap();
+        listed = 0;
+        dl_iterate_phdr(count_object, NULL);
+    }
+    dl_iterate_phdr(visit_as_in_glibc, &walk);
+    if (!is_nested) walker = 0;
+}
+
+void lp_loader_walk(lp_object_visitor *visit, void *data) {
+    if (lp_libc_is_musl())
+        walk_in_musl((struct musl_walk){visit, data});
+    else
+        dl_iterate_phdr(visit, data);
+}
+
 static void before_fork(void) {
     is_fork_overdue = false;
     forks++;
@@ -55,6 +101,7 @@ static void after_fork_in_parent(void) {
 
 static void after_fork_in_child(void) {
     forks = walks = 0;
+    walker = 0;
 }
 
 void lp_loader_watch_forks(void) {

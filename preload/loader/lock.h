@@ -7,6 +7,14 @@
 #ifndef LP_PRELOAD_LOADER_LOCK_H
 #define LP_PRELOAD_LOADER_LOCK_H
 
+#include <link.h>
+
+typedef int lp_object_visitor(struct dl_phdr_info *info, size_t size, void *data);
+
+/* dl_iterate_phdr as glibc has it. One thread walks at a time, and may nest walks, which all see
+ * the same objects. Only the program has an empty name, and dlpi_adds counts objects. */
+void lp_loader_walk(lp_object_visitor *visit, void *data);
+
 /* Constructor only. */
 void lp_loader_watch_forks(void);
 

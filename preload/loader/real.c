@@ -18,6 +18,18 @@ static LP_NOINLINE _Noreturn void fail_lookup(const char *name) {
     _exit(127);
 }
 
+/* From 1.2.4, musl has no open64 and its kin. Its loader gives old programs the plain ones. */
+static LP_NOINLINE lp_function *find_without_64(const char *name) {
+    char plain[24] = "";
+    uint64_t bias = 0;
+    lp_append(plain, sizeof plain, name);
+    char *suffix = strchr(plain, '6');
+    if (suffix && !strcmp(suffix, "64")) *suffix = '\0';
+    const Elf64_Sym *symbol = lp_dynamic_in_libc(plain, &bias);
+    if (!symbol) fail_lookup(name);
+    return (lp_function *)(bias + symbol->st_value);
+}
+
 LP_INLINE lp_function *find(const char *name,
                             const Elf64_Sym *(*lookup)(const char *, uint64_t *)) {
     uint64_t address = 0;
@@ -25,7 +37,7 @@ LP_INLINE lp_function *find(const char *name,
     /* Before glibc 2.34, a program without libpthread can lock a mutex, and cannot try one. */
     if (!symbol && !strcmp(name, "pthread_mutex_trylock"))
         symbol = lookup("pthread_mutex_lock", &address);
-    if (!symbol) fail_lookup(name);
+    if (!symbol) return find_without_64(name);
     address += symbol->st_value;
     if (ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC)
         address = ((uint64_t(*)(unsigned long))address)(getauxval(AT_HWCAP));

@@ -40,7 +40,7 @@ static const struct link_map *sanitizer_after(const struct link_map *map) {
     return map;
 }
 
-static void restore_name(void) {
+void lp_sanitizer_has_started(void) {
     if (own_name) ((struct link_map *)lp_dynamic_self())->l_name = own_name;
 }
 
@@ -50,11 +50,20 @@ static void restore_name(void) {
 __attribute__((used)) static lp_function *borrow_name(void) {
     struct link_map *self = (struct link_map *)lp_dynamic_self();
     const struct link_map *sanitizer = self ? sanitizer_after(self->l_next) : NULL;
-    if (sanitizer && defines_options(_r_debug.r_map)) {
+    if (sanitizer && defines_options(lp_dynamic_first())) {
         own_name = self->l_name;
         self->l_name = sanitizer->l_name;
     }
-    return restore_name;
+    return lp_sanitizer_has_started;
 }
 
-void lp_sanitizer_has_started(void) __attribute__((ifunc("borrow_name")));
+/* musl's loader has no indirect functions, and fails on a hidden one. It passes over an exported
+ * one, and then needs another of that name. So ours has the name of a function of that loader's
+ * own. Nothing calls it: the reference alone has glibc run the resolver. */
+#ifdef __GLIBC__
+LP_EXPORT void lp_early(void) __asm__("__dls3") __attribute__((ifunc("borrow_name")));
+
+__attribute__((used)) static void refer_to_it(void) {
+    lp_early();
+}
+#endif

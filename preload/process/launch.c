@@ -6,13 +6,14 @@
 #include <unistd.h>
 
 #include "preload/core/aside.h"
+#include "preload/core/libc.h"
 #include "preload/core/probe.h"
 #include "preload/core/thread.h"
 #include "preload/process/pools.h"
 #include "src/wire/launch.h"
 #include "src/wire/text.h"
 
-#define DEFAULT_PATH "/bin:/usr/bin" /* the C library's */
+#define DEFAULT_PATH (lp_libc_is_musl() ? "/usr/local/bin:/bin:/usr/bin" : "/bin:/usr/bin")
 
 static uint64_t entry_of(struct lp_memory *memory, char *const *list, size_t index) {
     return lp_peek(memory, (uint64_t)list + index * sizeof *list, sizeof *list);

@@ -11,7 +11,7 @@
 #include "preload/core/sandbox.h"
 #include "preload/core/session.h"
 #include "preload/core/window.h"
-#include "preload/loader/old_glibc.h"
+#include "preload/loader/any_libc.h"
 #include "preload/process/filters.h"
 #include "src/wire/text.h"
 

@@ -13,18 +13,16 @@
 #include "preload/loader/dynamic.h"
 #include "preload/loader/real.h"
 #include "preload/process/filters.h"
-#include "src/wire/launch.h"
 
 #define PRELOAD "LD_PRELOAD="
 
 static _Atomic bool has_left;
 static _Atomic bool has_moved; /* to another root, namespace or user */
 
-/* The file that LD_PRELOAD names: the gate, which the loader lists just after us. */
+/* The file that LD_PRELOAD names. */
 static const char *listed_path(void) {
     const struct link_map *self = lp_dynamic_self();
-    if (!self || !lp_dynamic_is_preloaded()) return NULL;
-    return (self->l_next && strstr(self->l_next->l_name, LP_GATE) ? self->l_next : self)->l_name;
+    return self && lp_dynamic_is_preloaded() ? self->l_name : NULL;
 }
 
 static bool is_readable(const char *path) {

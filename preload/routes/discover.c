@@ -12,9 +12,9 @@
 #include "preload/core/sandbox.h"
 #include "preload/core/thread.h"
 #include "preload/loader/callers.h"
-#include "preload/loader/edits.h"
 #include "preload/loader/lock.h"
-#include "preload/loader/old_glibc.h"
+#include "preload/loader/any_libc.h"
+#include "preload/loader/notice.h"
 #include "preload/loader/patch.h"
 #include "preload/lua/nginx.h"
 #include "preload/routes/install.h"
@@ -166,7 +166,7 @@ static int examine_after(struct dl_phdr_info *info, size_t size, void *old_count
 static uint64_t forget_unloaded(void) {
     uint64_t count = 0;
     for (int i = 0; i < LP_MAX_RUNTIMES; i++) lp_runtimes.all[i].present = false;
-    dl_iterate_phdr(mark_present, &count);
+    lp_loader_walk(mark_present, &count);
     for (int i = 0; i < LP_MAX_RUNTIMES; i++) {
         struct lp_runtime *runtime = &lp_runtimes.all[i];
         if (runtime->present || !runtime->elf.segments) continue;
@@ -193,14 +193,14 @@ static void hook_new_runtimes(void) {
     lp_runtimes_announce_now();
 }
 
-/* Runs as a callback of dl_iterate_phdr, to hold its lock. New objects are at the list's end. */
+/* Runs as the visitor of a walk, to hold its lock. New objects are at the list's end. */
 static int refresh_locked(struct dl_phdr_info *info, size_t size, void *everything) {
     static uint64_t adds, removals;
     (void)size;
     if (!everything && info->dlpi_adds == adds && info->dlpi_subs == removals) return 1;
     uint64_t count = forget_unloaded(), added = everything ? count : info->dlpi_adds - adds;
     uint64_t old_count = count > added ? count - added : 0;
-    dl_iterate_phdr(examine_after, &old_count);
+    lp_loader_walk(examine_after, &old_count);
     lp_callers_update();
     adds = info->dlpi_adds;
     removals = info->dlpi_subs;
@@ -213,18 +213,13 @@ static int refresh_locked(struct dl_phdr_info *info, size_t size, void *everythi
 void lp_discover_refresh(void) {
     int saved = errno;
     lp_loader_walk_begin();
-    dl_iterate_phdr(refresh_locked, NULL);
+    lp_loader_walk(refresh_locked, NULL);
     lp_loader_walk_end();
     errno = saved;
 }
 
-/* The loader calls this before and after each change, and before any new constructor runs. */
-static void on_loader_change(void) {
-    if (lp_dynamic_loader()->r_state == RT_CONSISTENT) lp_discover_refresh();
-}
-
 void lp_discover_list(void) {
-    dl_iterate_phdr(refresh_locked, &started);
+    lp_loader_walk(refresh_locked, &started);
     started = true;
 }
 
@@ -234,9 +229,7 @@ void lp_discover_complete(void) {
 }
 
 void lp_discover_start(void) {
-    if (!lp_runtimes.watching)
-        lp_runtimes.watching =
-            lp_patch_empty(_r_debug.r_brk, on_loader_change, lp_edits_jump(LP_EDIT_LOADER));
+    if (!lp_runtimes.watching) lp_runtimes.watching = lp_loader_ask_for_notice(lp_discover_refresh);
     if (!started) lp_runtimes.complete = lp_runtimes.watching;
     atomic_fetch_add(&lp_runtimes.loads, 1); /* code may have been loaded while we were idle */
     lp_discover_list();

@@ -2,6 +2,7 @@
 #include <dirent.h>
 #include <stdio.h>
 
+#include "preload/core/libc.h"
 #include "preload/loader/real.h"
 #include "preload/waits/targets.h"
 #include "preload/waits/wait.h"
@@ -32,7 +33,7 @@ int wrap_connect(int fd, const void *address, unsigned size) {
 }
 
 int wrap_pclose(FILE *file) {
-    int fd = file ? file->_fileno : -1;
+    int fd = lp_file_descriptor(file);
     uint64_t begin = lp_wait_begin(LP_CALL_pclose, 0);
     lp_target_changes(fd);
     int status = LP_REAL_AS(wrap_pclose, "pclose")(file);

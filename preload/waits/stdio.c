@@ -1,16 +1,20 @@
-/* stdio.c: every FILE reaches the kernel through two entries of a function table in glibc.
- * Replacing those covers all of stdio, and costs nothing while a buffer serves the call. A third
- * entry closes the file, which glibc also does with those that it has opened for itself. */
+/* stdio.c: every FILE reaches the kernel through two functions, which glibc keeps in a table and
+ * musl in the FILE. Standing in front of those covers all of stdio, and costs nothing while a
+ * buffer serves the call. A third closes the file, which libc also does with those that it has
+ * opened for itself. */
 #include "preload/waits/stdio.h"
 
 #include <stdio.h>
 #include <unistd.h>
 
+#include "preload/core/libc.h"
+#include "preload/loader/callers.h"
 #include "preload/loader/dynamic.h"
 #include "preload/loader/edits.h"
 #include "preload/loader/patch.h"
 #include "preload/waits/targets.h"
 #include "preload/waits/wait.h"
+#include "src/lua/memory.h"
 
 typedef ssize_t transfer(FILE *file, void *data, ssize_t size);
 
@@ -21,7 +25,7 @@ static transfer *real_read, *real_write;
 static int (*real_close)(FILE *file);
 
 static ssize_t watch(enum lp_call call, transfer *real, FILE *file, void *data, ssize_t size) {
-    uint64_t fd = (uint64_t)file->_fileno, begin = lp_wait_begin(call, fd);
+    uint64_t fd = (uint64_t)lp_file_descriptor(file), begin = lp_wait_begin(call, fd);
     ssize_t result = real(file, data, size);
     lp_wait_end(call, fd, begin);
     return result;
@@ -36,7 +40,7 @@ static ssize_t file_write(FILE *file, void *data, ssize_t size) {
 }
 
 static int file_close(FILE *file) {
-    int fd = file->_fileno;
+    int fd = lp_file_descriptor(file);
     lp_target_changes(fd);
     int result = real_close(file);
     lp_target_changes(fd);
@@ -83,6 +87,41 @@ static int redirect_if_libc(struct dl_phdr_info *info, size_t size, void *unused
     return 1;
 }
 
+/* Those of musl's functions have no symbols, and none is longer than this. */
+#define MUSL_FUNCTION_SIZE 384
+
+static struct lp_patch patch_of_member(const FILE *file, size_t offset, uint64_t handler) {
+    uint64_t address = lp_peek(NULL, (uint64_t)file + offset, 8);
+    struct lp_elf elf = lp_elf_with_code(address, true);
+    struct lp_patch patch = {.handler = handler};
+    if (elf.segments && elf.bias == lp_dynamic_libc().bias)
+        patch.function = lp_elf_bytes(&elf, address - elf.bias, PF_X);
+    if (patch.function.size > MUSL_FUNCTION_SIZE) patch.function.size = MUSL_FUNCTION_SIZE;
+    patch.function.address = address;
+    return patch;
+}
+
+/* The standard streams show where the functions are. All three are patched, or none. */
+static void patch_musl(void) {
+    enum { CLOSE_MEMBER = 24, READ_MEMBER = 64, WRITE_MEMBER = 72 };
+    if (lp_file_descriptor(stdin) != STDIN_FILENO || lp_file_descriptor(stderr) != STDERR_FILENO)
+        return;
+    struct lp_patch patches[] = {patch_of_member(stderr, CLOSE_MEMBER, (uint64_t)file_close),
+                                 patch_of_member(stdin, READ_MEMBER, (uint64_t)file_read),
+                                 patch_of_member(stderr, WRITE_MEMBER, (uint64_t)file_write)};
+    void *page = lp_patch_prepare(patches, 3, 0);
+    real_close = (int (*)(FILE *))patches[0].original;
+    real_read = (transfer *)patches[1].original;
+    real_write = (transfer *)patches[2].original;
+    if (real_close && real_read && real_write)
+        lp_patch_apply(patches, 3, page);
+    else
+        lp_patch_free(page);
+}
+
 void lp_stdio_watch(void) {
-    dl_iterate_phdr(redirect_if_libc, NULL);
+    if (lp_libc_is_musl())
+        patch_musl();
+    else
+        dl_iterate_phdr(redirect_if_libc, NULL);
 }

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <sys/types.h>
 
+#include "preload/core/libc.h"
 #include "preload/loader/real.h"
 #include "preload/waits/wait.h"
 
@@ -24,21 +25,8 @@
         return returned;                                                                           \
     }
 
-/* glibc notes the id of the thread that takes a mutex, or a lock for writing. */
-static inline uint32_t mutex_holder(const volatile pthread_mutex_t *mutex) {
-    return (uint32_t)mutex->__data.__owner;
-}
-
-static inline uint32_t rwlock_writer(const volatile pthread_rwlock_t *lock) {
-    return (uint32_t)lock->__data.__cur_writer;
-}
-
-#define ROBUST_KIND 16
-
-/* Trying a robust mutex that is beyond repair leaves it locked, which locking it does not. */
 static inline bool may_try(enum lp_call call, const void *lock) {
-    return call != LP_CALL_pthread_mutex_lock ||
-           !(((const pthread_mutex_t *)lock)->__data.__kind & ROBUST_KIND);
+    return call != LP_CALL_pthread_mutex_lock || lp_mutex_may_be_tried(lock);
 }
 
 /* Any answer of the try but EBUSY is the one that the lock itself would give. */

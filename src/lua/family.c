@@ -236,7 +236,8 @@ static const struct lp_lua_layout narrow_jit = {
               [LP_P_UPVALUES] = 56, [LP_P_LOCALS] = 60, [LP_P_CODE] = 64},
 };
 
-/* Each has the form since 2020, the one before, and those of Tarantool 2.6, 2.8 and from 2.11. */
+/* Each has the form since 2020, the one before, those of Tarantool 2.6, 2.8 and from 2.11, and
+ * Debian 11's, which adds a table of light userdata to the one before 2020. */
 static const struct lp_global_fields wide_jit_globals[LP_JIT_GLOBAL_FORMS] = {
     {.total = 16, .white = 32, .objects = 40, .vm_state = 184, .main_thread = 192},
     {.allocator = 16, .total = 32, .white = 48, .objects = 56, .vm_state = 128, .main_thread = 200},
@@ -245,6 +246,7 @@ static const struct lp_global_fields wide_jit_globals[LP_JIT_GLOBAL_FORMS] = {
      .current = 472, .trace_base = 488, .has_more_vm_states = true},
     {.allocator = 64, .total = 80, .white = 96, .objects = 104, .vm_state = 440, .main_thread = 336,
      .current = 480, .trace_base = 496, .has_more_vm_states = true},
+    {.allocator = 16, .total = 32, .white = 48, .objects = 56, .vm_state = 136, .main_thread = 208},
 };
 static const struct lp_global_fields narrow_jit_globals[LP_JIT_GLOBAL_FORMS] = {
     {.total = 16, .white = 24, .objects = 32, .vm_state = 136, .main_thread = 140},
@@ -254,6 +256,7 @@ static const struct lp_global_fields narrow_jit_globals[LP_JIT_GLOBAL_FORMS] = {
      .current = 384, .trace_base = 392, .has_more_vm_states = true},
     {.allocator = 64, .total = 80, .white = 88, .objects = 96, .vm_state = 352, .main_thread = 272,
      .current = 392, .trace_base = 400, .has_more_vm_states = true},
+    {.allocator = 16, .total = 32, .white = 40, .objects = 48, .vm_state = 92, .main_thread = 132},
 };
 // clang-format on
 

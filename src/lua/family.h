@@ -109,7 +109,7 @@ struct lp_lua_layout lp_lua_stock_layout(enum lp_lua_family family, unsigned rel
 struct lp_lua_layout lp_lua_narrow_jit_layout(void);
 
 /* The forms that LuaJIT's global state may have under this layout, the latest first. */
-#define LP_JIT_GLOBAL_FORMS 5
+#define LP_JIT_GLOBAL_FORMS 6
 const struct lp_global_fields *lp_jit_global_fields(const struct lp_lua_layout *layout);
 
 #endif

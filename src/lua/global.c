@@ -2,6 +2,20 @@
 
 #define CHECKED_OBJECTS 8 /* any state has more */
 #define LAST_TYPE 12
+#define MOST_VM_STATES 16
+#define WHITES 3 /* the bits of LuaJIT's two, of which one is current */
+
+/* Another field may lead to the main thread too, so the rest must make sense as well. The state of
+ * the VM is a trace's number, or the complement of a small one. */
+static bool fits_jit(const struct lp_lua_layout *layout, struct lp_memory *memory, uint64_t address,
+                     const struct lp_global_fields *fields) {
+    if (!lp_lua_is_main_thread(address,
+                               lp_lua_reference(layout, memory, address + fields->main_thread)))
+        return false;
+    int32_t vm = (int32_t)lp_peek(memory, address + fields->vm_state, 4);
+    unsigned white = lp_peek(memory, address + fields->white, 1) & WHITES;
+    return vm >= -MOST_VM_STATES && vm <= UINT16_MAX && white && white != WHITES;
+}
 
 struct lp_lua_global lp_lua_global_at(const struct lp_lua_layout *layout, struct lp_memory *memory,
                                       uint64_t address) {
@@ -9,9 +23,7 @@ struct lp_lua_global lp_lua_global_at(const struct lp_lua_layout *layout, struct
     if (!lp_lua_is_jit(layout)) global.fields = &lp_lua_traits_of(layout)->global;
     for (int age = 0; !global.fields && age < LP_JIT_GLOBAL_FORMS; age++) {
         const struct lp_global_fields *fields = &lp_jit_global_fields(layout)[age];
-        if (lp_lua_is_main_thread(address,
-                                  lp_lua_reference(layout, memory, address + fields->main_thread)))
-            global.fields = fields;
+        if (fits_jit(layout, memory, address, fields)) global.fields = fields;
     }
     return global;
 }

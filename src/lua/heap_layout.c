@@ -107,7 +107,8 @@ static const struct lp_heap_layout narrow_jit = {
     .roots = {.size = 5352, .objects = 32, .finalizing = 52, .strings = 104, .string_count = 112,
               .main_thread = 140, .buffer = 144, .registry = 216}};
 
-/* LuaJIT before 2020, and that of Tarantool 2.6, 2.8 and from 2.11; each with GC64 and without. */
+/* LuaJIT before 2020, that of Tarantool 2.6, 2.8 and from 2.11, and Debian 11's; each with GC64 and
+ * without. */
 static const struct lp_root_layout old_jit_roots[] = {
     {.size = 6096, .strings = 0, .string_count = 8, .objects = 56, .finalizing = 96, .buffer = 136,
      .main_thread = 200, .registry = 208},
@@ -124,7 +125,11 @@ static const struct lp_root_layout old_jit_roots[] = {
     {.size = 6264, .strings = 0, .string_count = 8, .objects = 104, .finalizing = 144, .buffer = 272,
      .main_thread = 336, .registry = 344},
     {.size = 5456, .strings = 0, .string_count = 8, .objects = 96, .finalizing = 116, .buffer = 232,
-     .main_thread = 272, .registry = 280}};
+     .main_thread = 272, .registry = 280},
+    {.size = 6104, .strings = 0, .string_count = 8, .objects = 56, .finalizing = 96, .buffer = 144,
+     .main_thread = 208, .registry = 216},
+    {.size = 5288, .strings = 0, .string_count = 8, .objects = 48, .finalizing = 68, .buffer = 96,
+     .main_thread = 132, .registry = 136}};
 
 static const struct lp_table_layout table_before_524 = TABLE_51;
 

@@ -1,11 +1,8 @@
-/* launch.h: how a program is given the library, and the record of one that a process starts,
- * LP_LONG_LAUNCH. */
+/* launch.h: the record of a program that a process starts, LP_LONG_LAUNCH. */
 #ifndef LP_WIRE_LAUNCH_H
 #define LP_WIRE_LAUNCH_H
 
 #include <stdint.h>
-
-#define LP_GATE "libluaprof-gate.so" /* see preload/gate.c */
 
 /* Texts: the file's path, empty if unknown; and, unless it is sure to inherit, the argument after a
  * first argument of "-c". That one may hold secrets, so it is looked at and never recorded. */

@@ -39,8 +39,7 @@ STAGE = Path(tempfile.mkdtemp(prefix="luaprof-tests-"))
 STAGE.chmod(0o755)
 atexit.register(shutil.rmtree, STAGE, ignore_errors=True)
 LIBRARIES = ("api/luaprof.so", "api/profile.so", "api/libluaprof-remotery.so")
-PRELOADED = ("preload/libluaprof-gate.so", "preload/libluaprof-preload.so")
-for part in ("cli/luaprof", *PRELOADED, *LIBRARIES):
+for part in ("cli/luaprof", "preload/libluaprof-preload.so", *LIBRARIES):
     (STAGE / part).parent.mkdir(exist_ok=True)
     shutil.copy(BUILD / part, STAGE / part)
 LUAPROF = str(STAGE / "cli/luaprof")
@@ -85,13 +84,13 @@ def package_flags(package, *options):
 
 
 @functools.cache
-def compile_c(source, package="lua5.4", flags=()):
+def compile_c(source, package="lua5.4", flags=(), compiler="cc"):
     """Builds tests/SOURCE once, against a pkg-config package or None, and returns the program."""
     folder = Path(tempfile.mkdtemp(dir=STAGE))
     folder.chmod(0o755)
     program = folder / Path(source).stem
     lua = package_flags(package, "--cflags", "--libs") if package else []
-    command = ["cc", "-O1", "-pthread", "-Wall", "-Wextra", "-Werror", "-o", program]
+    command = [compiler, "-O1", "-pthread", "-Wall", "-Wextra", "-Werror", "-o", program]
     libraries = ["-Wl,--as-needed", *flags, *lua, "-ldl", "-lm"]
     subprocess.run([*command, TESTS / source, *libraries], check=True)
     return str(program)

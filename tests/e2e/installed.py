@@ -19,14 +19,14 @@ SCRIPT = """
     profile.stop()
     luaprof.end_zone()
 """
-# Besides the calls of calls.def: Lua's entries, what changes a process's reach, and two for tools.
+# Besides the calls of calls.def: Lua's entries, what changes a process's reach, and three for tools.
 EXPORTS = """
     lua_call lua_callk lua_close lua_closethread lua_cpcall lua_load lua_loadx lua_pcall lua_pcallk
     lua_resetthread lua_resume lua_yieldk
     execl execle execlp execv execve execveat execvp execvpe fexecve posix_spawn posix_spawnp
     chroot mlockall pivot_root prctl prlimit prlimit64 pthread_create setns setresuid setreuid
     setrlimit setrlimit64 setuid syscall
-    __asan_default_options luaprof_control
+    __asan_default_options __dls3 luaprof_control
 """.split()
 
 
@@ -61,12 +61,18 @@ class Libraries:
         for name in ("luaprof", "profile"):
             self.assertEqual(exports_of(self.libdir / f"lua/5.4/{name}.so"), {f"luaopen_{name}"})
 
+    def test_musl_has_all_that_the_library_asks_for(self):
+        """Its loader would refuse to start the program otherwise."""
+        library = self.libdir / "luaprof/libluaprof-preload.so"
+        musl = harness.need(list(Path("/lib").glob("ld-musl-*")), "musl")[0]
+        listing = execute(need_program("readelf"), "--wide", "--dyn-syms", "-r", library).stdout
+        self.assertEqual(set(re.findall(r"GLOBAL +\w+ +UND (\w+)", listing)) - exports_of(musl), set())
+        self.assertNotIn("IRELATIVE", listing)
+        self.assertEqual(needs_of(library), {"libc"})
+
     def test_what_programs_load_needs_only_libc(self):
         glibc = {"libc", "libdl", "libpthread", "ld-linux-x86-64", "ld-linux-aarch64"}
         libraries = [*self.libdir.glob("luaprof/**/*.so"), *self.libdir.glob("libluaprof*.so")]
-        gate = self.libdir / "luaprof/libluaprof-gate.so"
-        self.assertEqual(needs_of(gate), set())
-        libraries.remove(gate)
         self.assertEqual(len(libraries), 4)
         for library in libraries:
             self.assertIn("libc", needs_of(library), library)
@@ -117,7 +123,7 @@ class Works(Libraries):
 
     def test_it_preloads_its_own_library(self):
         path = self.succeed(self.luaprof, "run", "-q", "printenv", "LD_PRELOAD").strip()
-        self.assertTrue(Path(path).samefile(self.libdir / "luaprof/libluaprof-gate.so"), path)
+        self.assertTrue(Path(path).samefile(self.libdir / "luaprof/libluaprof-preload.so"), path)
 
     def test_the_live_page(self):
         code = "local l = require 'luaprof' repeat line = l.input() until line print(line)"

@@ -312,6 +312,22 @@ class Refusals(DumpCase):
         target = self.sleeper("sh", "-c", "echo ready; read line")
         self.check([target.pid], "no Lua was found")
 
+    def test_a_list_of_objects_that_makes_no_sense_is_not_blamed_on_a_busy_program(self):
+        source = """
+            local ffi = require "ffi"
+            ffi.cdef "int read(int, void *, size_t);"
+            local read, byte, spoilt = ffi.C.read, ffi.new("char[1]"), {}
+            local next_object = ffi.cast("int32_t *", tonumber(("%p"):format(spoilt)))
+            collectgarbage("stop")
+            next_object[0] = 8
+            print("ready") io.stdout:flush()
+            read(0, byte, 1)
+        """
+        target = self.sleeper("luajit", self.write("spoilt.lua", source))
+        warnings = " ".join(json.loads(self.execute("--json", target.pid).stdout)["warnings"])
+        self.assertNotIn("busy", warnings)
+        self.assertRegex(warnings, "differ too much .* for its list of objects to be read")
+
     def test_no_state(self):
         library = runtimes.BY_NAME["liblua5.4"].shared_object
         target = self.sleeper("env", f"LD_PRELOAD={library}", "sh", "-c", "echo ready; read line")

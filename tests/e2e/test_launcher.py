@@ -560,7 +560,7 @@ class Settings(Launch):
         for name in ("moved", "with a space", "with:colon"):
             prefix = prefix.rename(self.folder / name)
             self.check_run(prefix / "bin/luaprof")
-            [library] = prefix.glob("**/libluaprof-gate.so")
+            [library] = prefix.glob("**/libluaprof-preload.so")
             preloaded = self.preloaded_by(prefix / "bin/luaprof")
             self.assertEqual(preloaded.resolve(), library.resolve())
             if preloaded.parent.is_symlink():  # made for a path that LD_PRELOAD cannot hold

@@ -3,6 +3,7 @@
 import platform
 import resource
 import subprocess
+from types import SimpleNamespace
 
 import attaching
 import harness
@@ -20,7 +21,7 @@ def warnings_of(profile):
     return " ".join(text for text in profile.report["warnings"] if "arrived late" not in text)
 
 
-class OtherLibraries(harness.Case):
+class OtherLibraries(attaching.Case):
     def build(self, *compiler):
         program = self.folder / "portable"
         source = harness.TESTS / "programs/portable.c"
@@ -41,21 +42,8 @@ class OtherLibraries(harness.Case):
         self.assertNotRegex(profile.process.stderr, "ld.so|Error|not found")
         return profile
 
-    def test_a_musl_program_runs_and_hands_the_library_on(self):
-        script = self.write("thrice.lua", RESUMES_THRICE)
-        profile = self.check_same(self.musl(), f"{need_program('lua5.4')} {script}")
-        self.assertRegex(warnings_of(profile), "portable is linked with musl")
-        self.assertEqual(profile.resumes, 3)
-
-    def test_a_musl_child(self):
-        code = f"{RESUMES_THRICE} assert(os.execute('{self.musl()}'))"
-        for scheduler in self.each_scheduler():
-            profile = self.check_same("lua5.4", "-e", code, options=["--scheduler", scheduler])
-            self.assertRegex(warnings_of(profile), "^portable was out of reach.*musl")
-            self.assertEqual(profile.resumes, 3)
-
-    def test_doctor_names_musl(self):
-        self.assertRegex(execute(LUAPROF, "doctor", self.musl()).stdout, "GAP +loading .*musl")
+    def test_musl(self):
+        self.assertEqual(warnings_of(self.check_same(self.musl())).count("musl"), 0)
 
     def test_an_older_glibc(self):
         for version in OLD_GLIBCS:
@@ -71,6 +59,17 @@ class OtherLibraries(harness.Case):
         loader = [next(folder.glob("ld-linux*")), "--library-path", folder]
         profile = self.check_same(*loader, lua, "-e", RESUMES_THRICE)
         self.assertEqual((profile.resumes, warnings_of(profile)), (3, ""))
+
+    @runtimes.for_each([SimpleNamespace(name=version) for version in OLD_GLIBCS[1:]])
+    def test_attaching_to_an_older_glibc(self, version):
+        """With libpthread, whose `read` is not libc's."""
+        lua = runtimes.need_cached(runtimes.CACHE / "lua-5.4.6/bin/lua")
+        folder = self.sysroot(version.name) / "lib64"
+        loader = [next(folder.glob("ld-linux*")), "--library-path", folder]
+        for libraries in ("", "libpthread.so.0"):
+            puppet = self.puppet("env", f"LD_PRELOAD={libraries}", *loader, lua)
+            self.check_records(puppet, puppet.pid)
+            self.end(puppet)
 
 
 class Sandboxes(harness.Case):

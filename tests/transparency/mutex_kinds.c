@@ -5,7 +5,7 @@
 static pthread_mutex_t mutex;
 
 static void say(const char *what, int error) {
-    printf("%s: %s\n", what, error ? strerrorname_np(error) : "ok");
+    printf("%s: %s\n", what, error ? strerror(error) : "ok");
 }
 
 static void make(int type, int robustness, int protocol) {
@@ -48,7 +48,9 @@ int main(void) {
         outlive_owner(protocol);
     }
     say("write", pthread_rwlock_wrlock(&rwlock));
+#ifdef __GLIBC__ /* with musl, these wait for ever */
     say("write again", pthread_rwlock_wrlock(&rwlock));
     say("read as the writer", pthread_rwlock_rdlock(&rwlock));
+#endif
     return 0;
 }

@@ -3,6 +3,8 @@
 #include "common.h"
 #include <limits.h>
 
+#define LEAST_STACK (PTHREAD_STACK_MIN > 16384 ? PTHREAD_STACK_MIN : 16384) /* musl's is 2 KB */
+
 static void *work(void *co) {
     volatile char in_use[3072];
     for (size_t i = 0; i < sizeof in_use; i++) in_use[i] = 1;
@@ -16,7 +18,7 @@ int main(void) {
     pthread_t thread;
     void *result;
     pthread_attr_init(&attr);
-    CHECK(pthread_attr_setstacksize(&attr, PTHREAD_STACK_MIN) == 0);
+    CHECK(pthread_attr_setstacksize(&attr, LEAST_STACK) == 0);
     CHECK(pthread_create(&thread, &attr, work, co) == 0);
     CHECK(pthread_join(thread, &result) == 0);
     printf("yielded: %s\n", yes_no(result == co));

@@ -1,8 +1,9 @@
-#include "preload/loader/old_glibc.h"
+#include "preload/loader/any_libc.h"
 
 #include <errno.h>
 #include <sys/syscall.h>
 
+#include "preload/core/libc.h"
 #include "preload/loader/dynamic.h"
 
 /* Defines a function that calls the C library's, or else gives `otherwise`. Before glibc 2.34, the
@@ -27,6 +28,21 @@ CALL_IF_PRESENT(int, fstat, (int)lp_syscall(SYS_fstat, fd, (long)info, 0, 0), (i
 CALL_IF_PRESENT(unsigned long, getauxval, 0, (unsigned long type), (type))
 CALL_IF_PRESENT(int, pthread_key_create, ENOSYS, (unsigned *key, void (*end)(void *)), (key, end))
 CALL_IF_PRESENT(int, pthread_setspecific, ENOSYS, (unsigned key, const void *value), (key, value))
+
+#ifdef __aarch64__
+/* The compiler's atomic operations ask by this name, which musl hides. */
+CALL_IF_PRESENT(unsigned long, __getauxval, lp_own_getauxval(type), (unsigned long type), (type))
+#endif
+
+/* glibc's is a stub that is linked into each caller. We are never unloaded, so we name no owner. */
+__attribute__((used)) LP_HIDDEN int lp_own_atfork(lp_function *before, lp_function *in_parent,
+                                                  lp_function *in_child) __asm__("pthread_atfork");
+
+int lp_own_atfork(lp_function *before, lp_function *in_parent, lp_function *in_child) {
+    typedef int registrar(lp_function *, lp_function *, lp_function *, void *owner);
+    lp_function *real = find(lp_libc_is_musl() ? "pthread_atfork" : "__register_atfork");
+    return real ? ((registrar *)real)(before, in_parent, in_child, NULL) : ENOSYS;
+}
 
 int lp_fstat(int fd, struct stat *info) {
     return lp_own_fstat(fd, info);

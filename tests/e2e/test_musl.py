@@ -1,0 +1,133 @@
+"""The same library records programs for musl, and those for glibc that are beside them."""
+
+import attaching
+import harness
+import musl
+import runtimes
+import test_runtimes
+import test_transparency
+from harness import LUAPROF, execute, need_program
+from runtimes import BY_NAME, for_each
+from test_transparency import ONE, on
+
+INTERPRETER = "runtimes/run_script.c"
+
+
+def interpreter(name="liblua5.4"):
+    return musl.with_lua(INTERPRETER, name)
+
+
+class Luas(test_runtimes.RuntimeCase):
+    @for_each(runtimes.ARCHIVES)
+    def test_static(self, runtime):
+        profile = self.profile(interpreter(runtime.name), self.program)
+        self.check_program(profile)
+        self.check_runtime(profile, runtime, "patched")
+        self.assertEqual(runtimes.blind_spots(profile), [])
+
+    def test_shared(self):
+        profile = self.profile(musl.with_lua(INTERPRETER, "liblua5.4", shared=True), self.program)
+        self.check_program(profile)
+        self.check_runtime(profile, BY_NAME["liblua5.4"], "interposed")
+
+    def loading(self):
+        host = musl.build("runtimes/load_libraries.c", (musl.SHIMS, "-Wl,-E"))
+        luas = [BY_NAME[name].shared_object for name in ("liblua5.1", "liblua5.4")]
+        return [host, self.program, *luas, "run"]
+
+    def test_loaded_later(self):
+        profile = self.profile(*self.loading())
+        self.check_program(profile, runs=2)
+        self.assertEqual([found["hooked"] for found in profile.report["runtimes"]], ["patched"] * 2)
+        self.assertEqual(runtimes.blind_spots(profile), [])
+
+    def test_loaded_later_where_code_cannot_be_written(self):
+        self.check_program(self.profile(*harness.refusing("code_writes"), *self.loading()), runs=2)
+
+    def test_children_of_either_kind(self):
+        source = """
+            local program, next = ...
+            dofile(program)
+            if next then io.stdout:flush() assert(os.execute(next)) end
+        """
+        chain = f"{self.write('chain.lua', source)} {self.program}"
+        inner = f"{need_program('lua5.4')} {chain} '{interpreter()} {chain}'"
+        for scheduler in self.each_scheduler():
+            options = ["--scheduler", scheduler]
+            profile = self.profile(interpreter(), *chain.split(), inner, options=options)
+            self.check_program(profile, runs=3)
+            self.assertEqual(runtimes.blind_spots(profile), [])
+
+    def test_the_module(self):
+        script = self.write("zone.lua", "local l = require 'luaprof' l.begin_zone 'a' l.end_zone()")
+        profile = self.profile(interpreter(), script, env=harness.WITH_MODULES)
+        self.assertEqual(profile.zones()["a"]["count"], 1)
+
+    def test_a_wait_in_stdio_has_its_file_and_stack(self):
+        source = "local function slurp() return (io.popen('sleep 0.2'):read('*a')) end slurp()"
+        for scheduler in self.each_scheduler():
+            options = ["--scheduler", scheduler]
+            profile = self.profile(interpreter(), self.write("slurp.lua", source), options=options)
+            (wait,) = [wait for wait in profile.report["waits"] if wait["call"] == "read"]
+            self.assertRegex(wait["target"], "pipe")
+            self.assertEqual(harness.names_in(wait["stack"])[0], "slurp")
+
+    @for_each([BY_NAME["liblua5.4"], BY_NAME["libluajit"]])
+    def test_time_and_memory_go_to_the_function_that_allocates(self, runtime):
+        source = """
+            local function churn(kept)
+                for i = 1, 1e5 do kept[i % 100] = {i, i} end
+            end
+            while os.clock() < 0.4 do churn({}) end
+        """
+        report = self.profile(interpreter(runtime.name), self.write("churn.lua", source)).report
+        self.assertEqual(harness.names_in(report["allocations"][0]["stack"])[0], "churn")
+        in_lua = [row for row in report["functions"] if row["function"]["name"][0] != "("]
+        self.assertEqual(max(in_lua, key=lambda row: row["self_ns"])["function"]["name"], "churn")
+        self.assertGreater(report["gc"]["cycles"], 0)
+
+    def test_doctor_finds_a_linked_lua(self):
+        said = execute(LUAPROF, "doctor", musl.with_lua(INTERPRETER, "liblua5.4", shared=True))
+        self.assertRegex(said.stdout, r"(?s)ok +loading.*ok +Lua version +Lua 5\.4")
+
+
+class Harmless(harness.Case):
+    run_counting = test_transparency.Transparency.run_counting
+    check = test_transparency.Transparency.check
+    check_resumes = test_transparency.Transparency.check_resumes
+
+    @for_each(
+        [
+            *on(ONE, "before_and_after_main.c"),
+            *on(ONE, "cancel_in_wait.c"),
+            *on(ONE, "coroutine_migrates.c"),
+            *on(ONE, "dlerror_kept.c"),
+            *on(ONE, "drop_privileges.c"),
+            *on(ONE, "errno_preserved.c"),
+            *on(ONE, "exec_self.c", status=6),
+            *on(ONE, "fork_threaded.c"),
+            *on(ONE, "mutex_kinds.c"),
+            *on(ONE, "seccomp_filters.c"),
+            *on(ONE, "small_stack.c"),
+            *on(ONE, "spawn_children.c"),
+            *on(ONE, "thread_churn.c"),
+        ]
+    )
+    def test(self, sample):
+        program = musl.with_lua(f"transparency/{sample.file}", sample.runtime.name, shared=True)
+        self.check(sample, [program])
+
+
+class Running(attaching.Case):
+    def test_dump_reads_it_and_attach_says_why_it_stays_outside(self):
+        source = """
+            local function parked() coroutine.yield() end
+            Kept = coroutine.create(parked)
+            coroutine.resume(Kept)
+            print("ok") io.stdout:flush() io.read()
+        """
+        target = self.target(interpreter(), self.write("parked.lua", source))
+        self.assertIn("parked", execute(LUAPROF, "dump", target.pid).stdout)
+        (warning,) = attaching.outside_warnings(self.finish(self.begin("--duration=50ms", target.pid)))
+        self.assertRegex(warning, "linked with musl.*start it with 'luaprof run'")
+        self.end(target)
