@@ -2,6 +2,9 @@ AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)
 # Vector moves of small structures stall on the stores that have just filled them.
 COMMON_CFLAGS = -std=c11 -fno-tree-slp-vectorize $(ALIGN_JUMPS) $(WARNINGS)
 AM_CFLAGS = $(COMMON_CFLAGS) $(SANITIZERS) $(DEPS_CFLAGS)
+if MUSL
+AM_CFLAGS += -include $(top_srcdir)/src/base/musl.h
+endif
 
 include $(srcdir)/src/sources.am
 include $(srcdir)/preload/sources.am
@@ -49,6 +52,10 @@ nodist_cli_luaprof_SOURCES = cli/page.c cli/live_page.c
 cli_luaprof_CPPFLAGS = $(AM_CPPFLAGS) $(MHD_CFLAGS) -DLP_LIBRARY_FOLDER='"$(pkglibdir)"' \
 	-DLP_LIBRARY_FROM_PROGRAM='"$(shell realpath -ms --relative-to="$(bindir)" "$(pkglibdir)")"'
 cli_luaprof_LDADD = src/libluaprof.a $(DEPS_LIBS) -lpthread -ldl
+if MUSL
+# musl gives a thread 128 KB of stack, unless the program asks for more.
+cli_luaprof_LDFLAGS = -Wl,-z,stack-size=8388608
+endif
 # It holds those folders, which another run of configure may change.
 $(filter %-library.o,$(cli_luaprof_OBJECTS)): Makefile
 

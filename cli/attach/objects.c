@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <gelf.h>
 #include <link.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -214,19 +213,25 @@ uint64_t lp_objects_list(struct lp_objects *objects) {
     return hash;
 }
 
+/* A pthread_mutex_t of the target, whichever C library we have. */
+struct glibc_mutex {
+    int32_t lock, count, owner, users, kind, spins;
+    uint64_t previous, next;
+};
+
+#define RECURSIVE_KIND 1
+
 /* Its locks are recursive mutexes, at places that differ between releases. */
 bool lp_objects_holds_loader(struct lp_objects *objects, pid_t tid) {
     long owner = tid ? lp_status_field(tid, "NSpid") : 0;
     struct lp_memory *memory = &objects->remote.memory;
-    pthread_mutex_t mutex;
+    struct glibc_mutex mutex;
     lp_remote_look(&objects->remote, objects->maps.pid, NULL);
     for (uint64_t at = objects->loader_data.start; at + sizeof mutex <= objects->loader_data.end;
          at += 8)
-        if (memory->read(memory, at, &mutex, sizeof mutex) &&
-            mutex.__data.__kind == PTHREAD_MUTEX_RECURSIVE_NP &&
-            (mutex.__data.__lock == 1 || mutex.__data.__lock == 2) && mutex.__data.__count &&
-            mutex.__data.__owner > 0 && (owner <= 0 || mutex.__data.__owner == owner) &&
-            mutex.__data.__nusers == 1 && !mutex.__data.__list.__prev)
+        if (memory->read(memory, at, &mutex, sizeof mutex) && mutex.kind == RECURSIVE_KIND &&
+            (mutex.lock == 1 || mutex.lock == 2) && mutex.count && mutex.owner > 0 &&
+            (owner <= 0 || mutex.owner == owner) && mutex.users == 1 && !mutex.previous)
             return true;
     return false;
 }

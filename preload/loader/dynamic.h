@@ -8,6 +8,8 @@
 #include "preload/core/guest.h"
 #include "src/elf/elf.h"
 
+extern Elf64_Dyn _DYNAMIC[]; /* ours; musl's header lacks it */
+
 struct lp_dynamic {
     const Elf64_Dyn *entries; /* NULL if the object has none */
     uint64_t bias;

@@ -1,5 +1,6 @@
 """The Luas that the tests run on. scripts/install-test-hosts provides them all."""
 
+import functools
 import os
 import re
 from dataclasses import dataclass
@@ -29,6 +30,24 @@ def library_file(name):
     return os.path.normpath(path)
 
 
+def mangled_names(library):
+    """Those of a Lua with C++ linkage, by their plain names."""
+    found = re.findall(rb"\0(_Z(\d+)(lua\w+))", Path(library).read_bytes())
+    return {rest[: int(size)].decode(): whole.decode() for whole, size, rest in found}
+
+
+# From Debian 13 it has C++ linkage, so luaprof's exports do not stand in front of it.
+CPP_NAMES = next(map(mangled_names, Path("/usr/lib").glob("*/liblua5.4-c++.so")), {})
+
+
+@functools.cache
+def cpp_linkage_flags():
+    """They let a C program call that library."""
+    header = harness.STAGE / "cpp_linkage.h"
+    header.write_text("".join(f"#pragma redefine_extname {a} {b}\n" for a, b in CPP_NAMES.items()))
+    return (f"-include{header}",)
+
+
 @dataclass(frozen=True)
 class Runtime:
     """A Lua as an interpreter, which has it built in, or as a library."""
@@ -46,11 +65,18 @@ class Runtime:
         return self.version.startswith("LuaJIT")
 
     @property
+    def is_mangled(self):
+        """No C module can be loaded into such a Lua."""
+        return self.package == "lua5.4-c++" and bool(CPP_NAMES)
+
+    @property
     def language(self):
         return (5, 1) if self.is_jit else (5, int(self.version[6]))
 
     def build(self, source, flags=()):
         """Compiles tests/SOURCE against this library."""
+        if self.is_mangled:
+            flags += cpp_linkage_flags()
         if not self.library:
             return harness.compile_c(source, self.package, flags)
         if self.headers:
@@ -106,7 +132,7 @@ ALL = [
     *debian("5.2"),
     *debian("5.3"),
     *debian("5.4"),
-    Runtime("liblua5.4-c++", "Lua 5.4.", "interposed", package="lua5.4-c++"),
+    Runtime("liblua5.4-c++", "Lua 5.4.", "patched" if CPP_NAMES else "interposed", package="lua5.4-c++"),
     *conda("5.4.6"),
     *conda("5.4.8"),
     *conda("5.5.0"),

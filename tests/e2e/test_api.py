@@ -10,6 +10,7 @@ from harness import MS
 
 LUAS = [*runtimes.INTERPRETERS, *(runtimes.BY_NAME[n] for n in ("liblua5.4", "libluajit"))]
 WITH_CLOSE = [runtimes.BY_NAME[name] for name in ("lua5.4", "lua5.5.0", "liblua5.4-c++")]
+WITH_CLOSE = [runtime for runtime in WITH_CLOSE if not runtime.is_mangled]
 SEES_NO_ERRORS = [runtimes.BY_NAME[name] for name in ("luajit", "lua5.2")]
 PRELUDE = "local lp = require 'luaprof' "
 

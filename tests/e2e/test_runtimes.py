@@ -32,7 +32,7 @@ YIELDS = {
     ("faulty yields",): 3,
     ("forgotten yields",): 1,
 }
-PUC_LIBRARIES = [runtime for runtime in runtimes.LIBRARIES if not runtime.is_jit]
+PUC_LIBRARIES = [runtime for runtime in runtimes.LIBRARIES if runtime.route == "interposed"]
 
 
 def counts_of(group):

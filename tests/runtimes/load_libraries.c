@@ -17,18 +17,23 @@
 /* The supported ABIs let a function ignore further arguments, so one type suits every version. */
 typedef long function(long a, long b, long c, long d, long e, long f);
 
-static long call(void *library, const char *name, const char *older_name, long a, long b) {
-    function *found = (function *)dlsym(library, name);
-    if (!found) found = (function *)dlsym(library, older_name);
+/* `names` are those that the function has in different versions, and with C++ linkage. */
+static long call(void *library, const char *names, long a, long b) {
+    function *found = NULL;
+    char name[64];
+    for (int length; !found && sscanf(names, "%63s%n", name, &length) == 1; names += length)
+        found = (function *)dlsym(library, name);
     return found(a, b, 0, 0, 0, 0);
 }
 
 static int run(void *library, const char *script) {
-    long state = call(library, "luaL_newstate", "", 0, 0);
-    call(library, "luaL_openselectedlibs", "luaL_openlibs", state, ~0L);
-    int failed = (int)call(library, "luaL_loadfilex", "luaL_loadfile", state, (long)script) ||
-                 (int)call(library, "lua_pcallk", "lua_pcall", state, 0);
-    call(library, "lua_close", "", state, 0);
+    static const char load[] = "luaL_loadfilex luaL_loadfile _Z14luaL_loadfilexP9lua_StatePKcS2_";
+    static const char pcall[] = "lua_pcallk lua_pcall _Z10lua_pcallkP9lua_StateiiilPFiS0_ilE";
+    long state = call(library, "luaL_newstate _Z13luaL_newstatev", 0, 0);
+    call(library, "luaL_openselectedlibs luaL_openlibs _Z13luaL_openlibsP9lua_State", state, ~0L);
+    int failed =
+        (int)call(library, load, state, (long)script) || (int)call(library, pcall, state, 0);
+    call(library, "lua_close _Z9lua_closeP9lua_State", state, 0);
     return failed;
 }
 
