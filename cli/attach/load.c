@@ -68,7 +68,8 @@ static char *loader_refusal(struct work *work) {
     struct lp_remote *remote = &work->load->objects->remote;
     char text[512];
     if (!work->functions[LP_DLERROR])
-        return lp_copy("its loader refused luaprof's library, as happens in a chroot without /proc");
+        return lp_copy(
+            "its loader refused luaprof's library, as happens in a chroot without /proc");
     uint64_t error = lp_borrowed_call(&work->borrowed, work->functions[LP_DLERROR], 0, 0, 0);
     lp_remote_look(remote, work->pid, NULL);
     lp_peek_text(&remote->memory, error, text, sizeof text);

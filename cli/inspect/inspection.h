@@ -42,9 +42,9 @@ struct lp_inspection {
     pid_t pid;
     LP_ARRAY(struct lp_found_runtime) runtimes;
     LP_ARRAY(struct lp_found_state) states;
-    bool is_whole; /* no list changed under every attempt to read it */
+    bool is_whole;           /* no list changed under every attempt to read it */
     bool has_unknown_layout; /* a list could not be read even though it stood still */
-    pid_t reader;  /* a thread that is alive, through which the memory is read */
+    pid_t reader;            /* a thread that is alive, through which the memory is read */
     struct lp_maps maps;
     LP_ARRAY(struct lp_found_state) mains; /* only their addresses, runtimes and allocators */
     struct lp_remote *remote;

@@ -9,7 +9,8 @@
 /* The kernel maps nothing else this near to the top of a process's first stack. */
 #define FIRST_STACK_REACH (UINT64_C(120) << 20)
 
-#define ABOVE_DESCRIPTOR 65536 /* the most that lies between a descriptor and the top of its stack */
+#define ABOVE_DESCRIPTOR                                                                           \
+    65536 /* the most that lies between a descriptor and the top of its stack */
 
 /* pthread_getattr_np allocates, and so is not for a signal handler. libc puts the descriptor of
  * each later thread at the top of its stack, and in it the stack's start and size side by side. */

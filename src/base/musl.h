@@ -1,5 +1,5 @@
-/* musl.h: what the launcher uses of glibc and some release of musl lacks. A build with musl includes
- * it before each file of the launcher. */
+/* musl.h: what the launcher uses of glibc and some release of musl lacks. A build with musl
+ * includes it before each file of the launcher. */
 #ifndef LP_BASE_MUSL_H
 #define LP_BASE_MUSL_H
 

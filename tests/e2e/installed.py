@@ -19,7 +19,7 @@ SCRIPT = """
     profile.stop()
     luaprof.end_zone()
 """
-# Besides the calls of calls.def: Lua's entries, what changes a process's reach, and three for tools.
+# Besides the calls of calls.def: Lua's entries, what changes a process's reach, and some others.
 EXPORTS = """
     lua_call lua_callk lua_close lua_closethread lua_cpcall lua_load lua_loadx lua_pcall lua_pcallk
     lua_resetthread lua_resume lua_yieldk
@@ -66,7 +66,9 @@ class Libraries:
         library = self.libdir / "luaprof/libluaprof-preload.so"
         musl = harness.need(list(Path("/lib").glob("ld-musl-*")), "musl")[0]
         listing = execute(need_program("readelf"), "--wide", "--dyn-syms", "-r", library).stdout
-        self.assertEqual(set(re.findall(r"GLOBAL +\w+ +UND (\w+)", listing)) - exports_of(musl), set())
+        self.assertEqual(
+            set(re.findall(r"GLOBAL +\w+ +UND (\w+)", listing)) - exports_of(musl), set()
+        )
         self.assertNotIn("IRELATIVE", listing)
         self.assertEqual(needs_of(library), {"libc"})
 

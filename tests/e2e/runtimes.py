@@ -132,7 +132,9 @@ ALL = [
     *debian("5.2"),
     *debian("5.3"),
     *debian("5.4"),
-    Runtime("liblua5.4-c++", "Lua 5.4.", "patched" if CPP_NAMES else "interposed", package="lua5.4-c++"),
+    Runtime(
+        "liblua5.4-c++", "Lua 5.4.", "patched" if CPP_NAMES else "interposed", package="lua5.4-c++"
+    ),
     *conda("5.4.6"),
     *conda("5.4.8"),
     *conda("5.5.0"),

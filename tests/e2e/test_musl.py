@@ -128,6 +128,8 @@ class Running(attaching.Case):
         """
         target = self.target(interpreter(), self.write("parked.lua", source))
         self.assertIn("parked", execute(LUAPROF, "dump", target.pid).stdout)
-        (warning,) = attaching.outside_warnings(self.finish(self.begin("--duration=50ms", target.pid)))
+        (warning,) = attaching.outside_warnings(
+            self.finish(self.begin("--duration=50ms", target.pid))
+        )
         self.assertRegex(warning, "linked with musl.*start it with 'luaprof run'")
         self.end(target)

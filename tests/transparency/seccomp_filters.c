@@ -24,7 +24,8 @@ static void strict_mode(lua_State *co) {
 
 static void allow_list(lua_State *co) {
     struct sock_filter steps[] = {LOAD(nr), IF_CALL(clock_nanosleep, ALLOW),
-                                  IF_CALL(nanosleep, ALLOW), IF_CALL(exit_group, ALLOW), RETURN(KILL_PROCESS)};
+                                  IF_CALL(nanosleep, ALLOW), IF_CALL(exit_group, ALLOW),
+                                  RETURN(KILL_PROCESS)};
     install(steps, COUNT(steps));
     CHECK(resume(co, 0) == LUA_YIELD && usleep(5000) == 0);
     exit(0);
