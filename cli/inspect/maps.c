@@ -21,7 +21,8 @@ static void add_line(struct lp_maps *maps, char *at) {
     mapping.offset = strtoull(at + 5, &at, 16);
     unsigned major = (unsigned)strtoul(at, &at, 16);
     if (*at != ':') return;
-    mapping.device = makedev(major, (unsigned)strtoul(at + 1, &at, 16));
+    unsigned minor = (unsigned)strtoul(at + 1, &at, 16);
+    mapping.device = makedev(major, minor);
     mapping.inode = strtoull(at, &at, 10);
     at += strspn(at, " ");
     mapping.path = lp_format("%.*s", (int)strcspn(at, "\n"), at);

@@ -77,7 +77,7 @@ static const struct lp_heap_layout stock[LP_LUA_FAMILIES] = {
         .roots = {.size = 1408, .strings = 48, .string_count = 60, .registry = 64, .objects = 112,
                   .finalizable = 128, .finalizing = 176, .fixed = 184, .metatables = 472}},
     [LP_LUA_JIT] = {
-        .kinds = JIT_KINDS,
+        .kinds = JIT_KINDS, .text_unit = 4,
         .table = {.size = 64, .inline_count = 11, .array = 16, .metatable = 32, .nodes = 40,
                   .array_count = 48, .node_count = 52},
         .closure = {.is_c = 10, .environment = 16, .upvalues = 40},
@@ -93,7 +93,7 @@ static const struct lp_heap_layout stock[LP_LUA_FAMILIES] = {
 };
 
 static const struct lp_heap_layout narrow_jit = {
-    .kinds = JIT_KINDS,
+    .kinds = JIT_KINDS, .text_unit = 4,
     .table = {.size = 32, .inline_count = 7, .array = 8, .metatable = 16, .nodes = 20,
               .array_count = 24, .node_count = 28},
     .closure = {.is_c = 6, .environment = 8, .upvalues = 20},
@@ -143,6 +143,7 @@ static bool make_old_jit(struct lp_lua_layout *layout, unsigned form,
     if (form >= sizeof old_jit_roots / sizeof *old_jit_roots / 2) return false;
     bool narrow = layout->reference == 4;
     guess->roots = old_jit_roots[2 * form + narrow];
+    guess->text_unit = 1;
     guess->trace.snapshots = guess->trace.entries;
     guess->trace.entries += 2;
     guess->trace.entry_count_size = 2;

@@ -43,6 +43,7 @@ struct lp_root_layout {
 
 struct lp_heap_layout {
     uint8_t kinds[16]; /* enum lp_object_kind, by the type in an object's header */
+    uint8_t text_unit; /* LuaJIT: a string's text and its NUL take a multiple of this */
     struct lp_table_layout table;
     bool tags_are_types;  /* a value's tag has no bits for a variant, or for being collectable */
     bool has_ephemerons;  /* a table with weak keys holds a value only while its key lives */

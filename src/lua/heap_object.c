@@ -62,7 +62,9 @@ static bool read_string(struct lp_object_reading *reading) {
     char last;
     if (length >> 48 || !reading->memory->read(reading->memory, bytes + length, &last, 1) || last)
         return false;
-    if (lp_heap_is_jit(heap)) return lp_take_bytes(reading, head + ((length + 4) & ~UINT64_C(3)));
+    if (lp_heap_is_jit(heap))
+        return lp_take_bytes(reading, head + ((length + heap->objects.text_unit) &
+                                              -(uint64_t)heap->objects.text_unit));
     if (bytes == reading->address + head) return lp_take_bytes(reading, head + length + 1);
     switch (field(reading, heap->layout.string[LP_STR_SHORT_LENGTH], 1)) {
     case OWN_STRING: return lp_take_bytes(reading, head + 8 + length + 1);

@@ -96,6 +96,12 @@ def compile_c(source, package="lua5.4", flags=(), compiler="cc"):
     return str(program)
 
 
+@functools.cache
+def quiet_linker():
+    """Flags against the warnings that glibc gives a static program, where the linker has any."""
+    return ("-Wl,--no-warnings",) if "--no-warnings" in execute("ld", "--help").stdout else ()
+
+
 def refusing(*calls):
     """A prefix for a command, under which these calls of programs/refuse.c fail."""
     return [compile_c("programs/refuse.c", None), *calls, "--"]

@@ -30,6 +30,10 @@ def library_file(name):
     return os.path.normpath(path)
 
 
+def luajit_has_gc64():
+    return not harness.execute("luajit", "-e", "assert(require('ffi').abi('gc64'))").returncode
+
+
 def mangled_names(library):
     """Those of a Lua with C++ linkage, by their plain names."""
     found = re.findall(rb"\0(_Z(\d+)(lua\w+))", Path(library).read_bytes())

@@ -89,7 +89,7 @@ class DumpCase(harness.Case):
         return dump
 
     def stripped_static(self, runtime):
-        flags = ("-static", "-s", "-Wl,--gc-sections", "-Wl,--no-warnings")
+        flags = ("-static", "-s", "-Wl,--gc-sections", *harness.quiet_linker())
         program = runtime.build_static("runtimes/run_script.c", flags)
         self.assertEqual(harness.execute("nm", program).stdout, "")
         return program
@@ -130,6 +130,8 @@ class Runtimes(DumpCase):
 
     @runtimes.for_each([*runtimes.ARCHIVES, runtimes.BY_NAME["liblua5.5.0"]])
     def test_many_states_and_a_deadlock(self, runtime):
+        if runtime.is_jit and not runtimes.luajit_has_gc64():
+            self.skipTest("a LuaJIT without GC64 takes no allocator")
         target = self.target(runtime.build("runtimes/many_states.c"))
         harness.wait_until(lambda: harness.process_state(target.pid) == "Z", "its first thread")
         wait_for_sleep(target.pid)

@@ -150,6 +150,8 @@ class Runtimes(HeapCase):
         self.assertEqual(heap["external_bytes"] > 2000000, runtime == LUA_55)
 
     def test_compiled_code_and_string_buffers(self):
+        if harness.execute("luajit", "-e", "require 'string.buffer'").returncode:
+            self.skipTest("this LuaJIT is older than string buffers")
         text = """output = require("string.buffer").new():put(("x"):rep(300000))
             jobs = {}
             for i = 1, 100 do jobs[i] = load("local s = 0 for i = 1, 200 do s = s + i end") end

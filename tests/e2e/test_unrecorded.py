@@ -91,7 +91,7 @@ class Checks:
     def test_a_lua_that_is_static_or_has_no_symbols(self):
         library = runtimes.BY_NAME["liblua5.4"]
         for flags, reason in (
-            (("-static", "-Wl,--gc-sections", "-Wl,--no-warnings"), "was out of reach"),
+            (("-static", "-Wl,--gc-sections", *harness.quiet_linker()), "was out of reach"),
             (("-s",), "no symbols"),
         ):
             with self.subTest(flags):

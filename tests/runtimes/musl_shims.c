@@ -1,4 +1,5 @@
 /* musl_shims.c: what Debian's Luas, which were compiled for glibc, ask for and musl lacks. */
+#include <fcntl.h>
 #include <link.h>
 #include <setjmp.h>
 #include <stdarg.h>
@@ -28,6 +29,8 @@
 FORWARD(void *, __memcpy_chk, (void *to, const void *from, size_t size), memcpy(to, from, size))
 FORWARD(char *, __strncpy_chk, (char *to, const char *from, size_t size), strncpy(to, from, size))
 FORWARD(long, __isoc23_strtol, (const char *text, char **end, int base), strtol(text, end, base))
+FORWARD(unsigned long, __isoc23_strtoul, (const char *text, char **end, int base), strtoul(text, end, base))
+FORWARD(int, open64, (const char *path, int how, unsigned mode), open(path, how, mode))
 FORWARD(FILE *, fopen64, (const char *path, const char *mode), fopen(path, mode))
 FORWARD(FILE *, freopen64, (const char *path, const char *mode, FILE *file), freopen(path, mode, file))
 FORWARD(FILE *, tmpfile64, (void), tmpfile())
@@ -35,6 +38,7 @@ FORWARD(int, mkstemp64, (char *pattern), mkstemp(pattern))
 FORWARD(int, fseeko64, (FILE *file, off_t to, int from), fseeko(file, to, from))
 FORWARD(off_t, ftello64, (FILE *file), ftello(file))
 FORWARD(void *, mmap64, (void *at, size_t size, int rights, int how, int fd, off_t offset), mmap(at, size, rights, how, fd, offset))
+FORWARD_LIST(__isoc23_fscanf, (FILE *file, const char *format, ...), vfscanf(file, format, list))
 FORWARD_LIST(__fprintf_chk, (FILE *file, UNUSED int level, const char *format, ...), vfprintf(file, format, list))
 FORWARD_LIST(__sprintf_chk, (char *to, UNUSED int level, size_t room, const char *format, ...), vsnprintf(to, room < 4096 ? room : 4096, format, list))
 FORWARD_LIST(__snprintf_chk, (char *to, size_t size, UNUSED int level, UNUSED size_t room, const char *format, ...), vsnprintf(to, size, format, list))
