@@ -45,6 +45,7 @@ static void spend_asleep(struct lp_requests *requests, const struct lp_coroutine
     uint32_t site = span->wait ? lp_site_number(&requests->sites, span->wait) : 0;
     struct lp_leg *leg;
     spend(requests, coroutine, (struct lp_spent){LP_PART_WAIT, span->stack, site, 1, length});
+    lp_traveller_see_sample(requests, coroutine, span->stack);
     EACH_LEG(leg, requests, coroutine)
     leg->spending.doubt_ns = LP_MAX(leg->spending.doubt_ns, LP_MIN(noise, length));
 }
@@ -102,7 +103,7 @@ static void on_pause(struct lp_observer *observer, const struct lp_thread *threa
 static void on_poll(struct lp_observer *observer, const struct lp_thread *thread,
                     const struct lp_wait *wait) {
     struct lp_requests *requests = (struct lp_requests *)observer;
-    if (!lp_delays_see_wait(&requests->delays, observer->model, thread, wait)) return;
+    if (!lp_delays_see_wait(&requests->delays, thread, wait)) return;
     requests->turns++;
     requests->last_turn = observer->model->now;
 }
@@ -156,7 +157,7 @@ void lp_requests_init(struct lp_requests *requests, struct lp_model *model, stru
                                      .lens = lens,
                                      .threshold = threshold,
                                      .handlers = {.routers.lens = lens, .yields.lens = lens},
-                                     .delays = {lens, LP_MAX(threshold / 4, 1)},
+                                     .delays = {model, lens, threshold},
                                      .sites.names = &model->names};
     lp_model_observe(model, &requests->observer);
 }

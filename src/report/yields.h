@@ -9,18 +9,20 @@
 
 #include "src/report/words.h"
 
-/* All stacks with one lead frame. Places are numbered from 1. */
+/* All stacks with one lead frame, those that end a request apart. Places are numbered from 1. */
 struct lp_yield_place {
     uint32_t stack; /* the first of them */
     uint32_t body;  /* the function of the first coroutine here */
     uint64_t bit;   /* tells it from the body's other places; 0 beyond the first 64 */
     uint64_t usual_ns, longest_ns; /* of the suspensions that ended */
+    uint8_t first_wakes;           /* counts the first few of those */
     bool is_repeated;              /* one coroutine has been here twice */
     bool always_yields; /* even with more work at hand, so that a trip is one piece of it */
     bool is_sleep;
     bool is_final;                   /* the host never resumes it, as after ngx.exit */
     bool has_work;                   /* between two visits, a coroutine has been in other work */
     bool takes_input;                /* it looks like the top of a server's loop */
+    bool tops_loop;                  /* the task may call it at the top of an open loop */
     bool takes_lock, is_pause;       /* by the names of the user's calls */
     uint32_t trips_here, loops_here; /* trips that came here, and those that came twice */
     /* Of the coroutines that took it for their idle place: */
@@ -28,6 +30,7 @@ struct lp_yield_place {
     uint64_t trips;
     uint64_t ended, finished; /* of the keepers; the second before the recording did */
     uint64_t escaped;         /* they went on to other places, and never came back */
+    uint64_t passers;         /* they yielded elsewhere too, but never between two visits */
     double births, ends;      /* sums of times */
 };
 
