@@ -28,7 +28,7 @@ preload_PROGRAMS = preload/libluaprof-preload.so
 preload_libluaprof_preload_so_SOURCES += $(guest_sources)
 preload_libluaprof_preload_so_CFLAGS = $(COMMON_CFLAGS) -fPIC -fvisibility=hidden \
 	-fasynchronous-unwind-tables -fno-plt
-preload_libluaprof_preload_so_LDFLAGS = -shared -pthread -Wl,-z,now,-z,defs,-z,separate-code
+preload_libluaprof_preload_so_LDFLAGS = -shared -Wl,-z,now,-z,defs,-z,separate-code
 if X86_64
 preload_libluaprof_preload_so_LDFLAGS += -Wl,--version-script=$(srcdir)/preload/x86_64.map
 endif
