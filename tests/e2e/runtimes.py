@@ -34,6 +34,12 @@ def luajit_has_gc64():
     return not harness.execute("luajit", "-e", "assert(require('ffi').abi('gc64'))").returncode
 
 
+def is_old_luajit(runtime):
+    """Before 2021, as in Debian 11, it has no string buffers, and traces that luaprof cannot read."""
+    lacks = "os.exit(pcall(require, 'string.buffer') and 1 or 0)"
+    return "luajit" in runtime.name and not harness.execute("luajit", "-e", lacks).returncode
+
+
 def mangled_names(library):
     """Those of a Lua with C++ linkage, by their plain names."""
     found = re.findall(rb"\0(_Z(\d+)(lua\w+))", Path(library).read_bytes())

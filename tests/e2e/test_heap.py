@@ -150,7 +150,7 @@ class Runtimes(HeapCase):
         self.assertEqual(heap["external_bytes"] > 2000000, runtime == LUA_55)
 
     def test_compiled_code_and_string_buffers(self):
-        if harness.execute("luajit", "-e", "require 'string.buffer'").returncode:
+        if runtimes.is_old_luajit(runtimes.BY_NAME["luajit"]):
             self.skipTest("this LuaJIT is older than string buffers")
         text = """output = require("string.buffer").new():put(("x"):rep(300000))
             jobs = {}

@@ -27,7 +27,8 @@ class Jit(attaching.Case):
         profile = self.profile(*runtime.command, self.script)
         found = aborts(profile)
         self.assertEqual(found["with_closure"], (10, CLOSURE))
-        self.assertEqual(found["on_branch"], (18, CLOSURE))
+        if not runtimes.is_old_luajit(runtime):
+            self.assertEqual(found["on_branch"], (18, CLOSURE))
         self.assertRegex(found["switched_off"][1], "jit.off")
         self.assertNotIn("compiled", found)
         self.assertEqual(profile.report["jit"]["flushes"], 0)

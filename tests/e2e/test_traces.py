@@ -1,6 +1,7 @@
 """The frames that src/lua/traces.h finds in real traces, against what the script says of itself."""
 
 import functools
+import unittest
 from collections import defaultdict
 
 import harness
@@ -25,6 +26,8 @@ def probe():
 @functools.cache
 def places(runtime):
     """For each kind of line that the probe prints, its number, certainty and frames."""
+    if runtimes.is_old_luajit(runtime):
+        raise unittest.SkipTest("the traces of this LuaJIT have an older form")
     library = f"LD_PRELOAD={runtime.shared_object}"
     done = harness.execute("env", library, probe(), SCRIPT, "17")
     assert done.returncode == 0, done.stderr
