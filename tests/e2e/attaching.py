@@ -44,7 +44,8 @@ def pointers_into_library(pid):
     return sum(
         code.start <= word < code.end
         for mapping, data in own_bytes(pid).items()
-        if "x" not in mapping.rights
+        # libpthread keeps the destructor of the library's key, which stays. libc has it in no file.
+        if "x" not in mapping.rights and "/libpthread" not in mapping.path
         for (word,) in struct.iter_unpack("Q", data)
     )
 

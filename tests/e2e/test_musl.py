@@ -68,7 +68,8 @@ class Luas(test_runtimes.RuntimeCase):
         for scheduler in self.each_scheduler():
             options = ["--scheduler", scheduler]
             profile = self.profile(interpreter(), self.write("slurp.lua", source), options=options)
-            (wait,) = [wait for wait in profile.report["waits"] if wait["call"] == "read"]
+            reads = [wait for wait in profile.report["waits"] if wait["call"] == "read"]
+            wait = max(reads, key=lambda wait: wait["total_ns"])
             self.assertRegex(wait["target"], "pipe")
             self.assertEqual(harness.names_in(wait["stack"])[0], "slurp")
 

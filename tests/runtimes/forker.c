@@ -3,6 +3,7 @@
  *
  *   forker [LIBRARY]    loads that too
  */
+#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdatomic.h>

@@ -3,6 +3,7 @@
  *
  *   unloader LIBRARY ROUNDS
  */
+#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdatomic.h>
