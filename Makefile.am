@@ -59,19 +59,22 @@ endif
 # It holds those folders, which another run of configure may change.
 $(filter %-library.o,$(cli_luaprof_OBJECTS)): Makefile
 
-# The viewer's scripts, each after those that it imports.
-viewer = $(addprefix $(srcdir)/viewer/,page.html style.css \
-	dom.js format.js palette.js data.js stacks.js state.js lanes.js annotations.js lines.js \
-	raster.js zones.js pauses.js timeline.js jumps.js tracks.js scales.js details.js pointer.js \
-	profile.js flame.js table.js zone_tree.js log.js requests.js panels.js findings.js controls.js \
-	main.js)
+# The viewer's styles, and its scripts, each after those that it imports.
+viewer = $(addprefix $(srcdir)/viewer/,page.html \
+	style.css layout.css side.css timeline.css panels.css figures.css \
+	dom.js format.js palette.js data.js words.js state.js stacks.js focus.js banners.js times.js \
+	lanes.js annotations.js lines.js labels.js legend.js \
+	raster.js zones.js pauses.js timeline.js details.js kept.js jumps.js tracks.js scales.js \
+	pointer.js samples.js costs.js profile.js grid.js flame.js table.js source.js profile_panel.js \
+	zone_tree.js log.js requests.js panels.js parts.js delayed.js worst_case.js findings.js \
+	overview.js side.js controls.js keys.js main.js)
 CLEANFILES = cli/page.c
 
 cli/page.c: $(srcdir)/viewer/embed.sh $(viewer)
 	$(AM_V_GEN)$(MKDIR_P) cli && $(SHELL) $^ >$@.new && mv $@.new $@
 
 CLEANFILES += cli/live_page.c
-cli/live_page.c: $(addprefix $(srcdir)/viewer/,live.sh embed.sh live.html live.css live.js) $(viewer)
+cli/live_page.c: $(addprefix $(srcdir)/viewer/,live.sh embed.sh live.html live.css console.js live.js) $(viewer)
 	$(AM_V_GEN)$(MKDIR_P) cli && $(SHELL) $< $(viewer) >$@.new && mv $@.new $@
 
 include $(srcdir)/api/api.am

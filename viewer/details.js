@@ -1,8 +1,10 @@
 // What is under the pointer: one state with all that is known of it, or a mixture's proportions.
 import { COROUTINE_ROW, eachPiece, stateName } from "./data.js";
 import { make, swatch } from "./dom.js";
-import { showMoment, showShare, showTime } from "./format.js";
-import { frameAt, stackView } from "./stacks.js";
+import { showShare, showTime } from "./format.js";
+import { frameAt, leadOf, stackView } from "./stacks.js";
+import { isMany, runnerAt, withoutCovered } from "./times.js";
+import { entityWords, spanWords, stateLabel } from "./words.js";
 
 /** @typedef {import("./data.js").Row} Row */
 /** @typedef {import("./data.js").Sheet} Sheet */
@@ -12,7 +14,7 @@ const TOOLTIP_FRAMES = 8;
 
 /** @param {Row} row */
 export function rowName(row) {
-  return [row.group, row.label, row.entity].filter(Boolean).join(" · ");
+  return [row.group, row.label, entityWords(row.entity).whole].filter(Boolean).join(" · ");
 }
 
 /**
@@ -22,7 +24,7 @@ export function rowName(row) {
 function siblingName(row, id) {
   const entity = row.entity.replace(/\/.*/, `/${id}`);
   const sibling = row.sheet.rows.find((other) => other.entity === entity);
-  return sibling ? rowName(sibling) : entity;
+  return sibling ? rowName(sibling) : entityWords(entity).whole;
 }
 
 /**
@@ -30,13 +32,11 @@ function siblingName(row, id) {
  * @param {number} piece
  */
 function runnerOf(row, piece) {
-  let at = row.runners.length - 3;
-  while (at >= 0 && row.runners[at] > piece) at -= 3;
-  if (at < 0 || ["suspended", "unknown"].includes(stateName(row.sheet, row.sheet.tag[piece])))
+  const [tid, resumer] = runnerAt(row, piece);
+  if (!tid || ["suspended", "unknown"].includes(stateName(row.sheet, row.sheet.tag[piece])))
     return [];
-  const [, tid, resumer] = row.runners.slice(at, at + 3);
   return [
-    make("p", `On thread ${siblingName(row, `${tid}`)}`),
+    make("p", `On ${siblingName(row, `${tid}`)}`),
     make("p", `Resumed by ${resumer ? siblingName(row, `co${resumer}`) : "the thread itself"}`),
   ];
 }
@@ -68,7 +68,7 @@ function stateLine(sheet, state, figures) {
   return make(
     "p",
     swatch(sheet.colours[state]),
-    make("b", sheet.facts.states[state][0]),
+    make("b", stateLabel(sheet, state)),
     ` ${figures}`,
   );
 }
@@ -84,14 +84,11 @@ function describePiece(row, piece, time, most) {
   const [state, tagged, call, note] = sheet.facts.tags[sheet.tag[piece] - 1];
   const range = { begin: sheet.begin[piece], end: sheet.end[piece] };
   const length = range.end - range.begin;
+  const { least, from } = spanWords(sheet, range);
   const sampled =
     stateName(sheet, sheet.tag[piece]) === "on-cpu" ? sampleNear(row, range, time) : 0;
   return [
-    stateLine(
-      sheet,
-      state,
-      `for ${showTime(length)}, from ${showMoment(range.begin, length / 10)}`,
-    ),
+    stateLine(sheet, state, `for ${least}${showTime(length)}, ${from}`),
     ...(call || note ? [make("p.note", [call, note].filter(Boolean).join(" on "))] : []),
     ...runnerOf(row, piece),
     ...(sampled ? [make("p.faint", "The nearest sample:")] : []),
@@ -102,15 +99,17 @@ function describePiece(row, piece, time, most) {
 /**
  * @param {Sheet} sheet
  * @param {Map<number, number>} weights by tag
+ * @param {number} least the time of which the shares are, if the weights are less
  */
-function describeMixture(sheet, weights) {
+function describeMixture(sheet, weights, least) {
   const tags = [...weights].sort((a, b) => b[1] - a[1]);
-  const whole = tags.reduce((sum, [, weight]) => sum + weight, 0);
+  const whole = Math.max(
+    least,
+    tags.reduce((sum, [, weight]) => sum + weight, 0),
+  );
   return [...new Set(tags.map(([tag]) => sheet.stateOf[tag]))].map((state) => {
     const own = tags.filter(([tag]) => sheet.stateOf[tag] === state);
     const [, stack, call] = sheet.facts.tags[own[0][0] - 1];
-    let lead = stack;
-    while (lead && !frameAt(sheet, lead).isUsers) lead = sheet.stacks[3 * lead];
     const line = stateLine(
       sheet,
       state,
@@ -119,7 +118,7 @@ function describeMixture(sheet, weights) {
         whole,
       ),
     );
-    const place = [call, stack ? frameAt(sheet, lead || stack).here : ""]
+    const place = [call, stack ? frameAt(sheet, leadOf(sheet, stack)).here : ""]
       .filter(Boolean)
       .join(", ");
     if (place) line.append(make("span.faint", ` ${own.length > 1 ? "mostly " : ""}at ${place}`));
@@ -138,7 +137,7 @@ export function describeStates(title, rows, pixel, isBrief) {
   /** @type {Map<number, number>} */
   const weights = new Map();
   let main = { row: rows[0], piece: 0, weight: 0 };
-  for (const row of rows) {
+  for (const row of withoutCovered(rows)) {
     eachPiece(row, pixel, (piece, weight) => {
       const tag = row.sheet.tag[piece];
       if (!row.sheet.colours[row.sheet.stateOf[tag]]) return;
@@ -156,6 +155,6 @@ export function describeStates(title, rows, pixel, isBrief) {
     make("p.faint", isAlone ? rowName(main.row) : title),
     ...(isPlain
       ? describePiece(main.row, main.piece, pixel.begin, most)
-      : describeMixture(sheet, weights)),
+      : describeMixture(sheet, weights, isMany(rows) ? pixel.end - pixel.begin : 0)),
   ];
 }

@@ -49,8 +49,9 @@ class Case(test_view.Case):
         return [int(time) for time in page.position()[key].split("-")]
 
     def assert_tree_is_the_report(self, page, report):
+        page.click("#zones th:has-text('Wall')")
         for row, zone in zip(page.texts("#zones tbody tr"), report["zones"], strict=True):
-            name, count, wall, cpu, _, longest = row.split("\t")
+            name, count, wall, _, cpu, _, longest = row.split("\t")
             self.assertIn(zone["path"][-1], name)
             self.assertEqual(count, f"{zone['count']:,}")
             self.assert_time(wall, zone["wall_ns"])
@@ -85,7 +86,7 @@ class Annotations(Case):
 
         begin, end = begin + 1000, (begin + end) // 2
         page = self.reopen(f"#selection={begin}-{end}")
-        count, wall, cpu, *_ = table(page, "zones")["doomed · 1 failed"]
+        count, wall, _, cpu, *_ = table(page, "zones")["doomed · 1 failed"]
         self.assertEqual((count, cpu[0]), ("1", "≈"))
         self.assert_time(wall, end - begin)
         page.click("[data-weight=cpu]")
@@ -121,7 +122,7 @@ class Annotations(Case):
         self.assertEqual(len(page.texts(".entry")), 11)
         self.assertIn(HOSTILE, page.texts(".entry")[-1])
         page.fill("#filter", "begun")
-        self.assertRegex(page.texts(".entry")[0], r"job one \d+/co1\s+begun")
+        self.assertRegex(page.texts(".entry")[0], r"job one · coroutine 1\s+begun")
         page.fill("#filter", "FRAME 4")
         self.assertEqual(page.text("#panel-scope"), "1 of 11 lines")
         page.click(".entry")
@@ -156,7 +157,7 @@ class Annotations(Case):
     def test_a_plain_recording_has_none_of_it(self):
         page = self.open(self.record("coroutine.wrap(function() end)()").recording)
         self.assertEqual(
-            page.texts("[role=tab]"), ["CPU", "Blocked", "Suspended", "Allocated", "Live"]
+            page.texts("[role=tab]"), ["CPU", "Asleep", "Suspended", "Allocated", "Live bytes"]
         )
         self.assertEqual(page.texts("#frames, #filter, .panel, .lane"), [])
 
