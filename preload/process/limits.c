@@ -1,5 +1,6 @@
 #include "preload/process/limits.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -88,8 +89,19 @@ static uint64_t retreat(uint64_t step, uint64_t b, uint64_t c) {
     return 0;
 }
 
+/* The library itself must not use up the program's limit either. */
+static void unlock_library(void) {
+    extern LP_HIDDEN const Elf64_Ehdr __ehdr_start; /* our own */
+    const Elf64_Phdr *segments = (const void *)((uint64_t)&__ehdr_start + __ehdr_start.e_phoff);
+    uint64_t size = 0;
+    for (const Elf64_Phdr *each = segments; each < segments + __ehdr_start.e_phnum; each++)
+        if (each->p_type == PT_LOAD) size = each->p_vaddr + each->p_memsz;
+    if (!lp_sandbox_has_filter()) munlock(&__ehdr_start, size);
+}
+
 static uint64_t unlock(uint64_t a, uint64_t b, uint64_t c) {
     (void)a, (void)b, (void)c;
+    unlock_library();
     lp_window_unlock();
     return 0;
 }

@@ -51,6 +51,7 @@ class OtherLibraries(attaching.Case):
                 root = self.sysroot(version)
                 loader = next(root.glob("lib64/ld-linux*"))
                 flags = [f"--sysroot={root}", f"-B{root}/usr/lib64", f"-L{root}/usr/lib64"]
+                flags.append("-static-libgcc")
                 self.check_same(self.build("cc", *flags, f"-Wl,-I{loader},-rpath,{root}/lib64"))
 
     def test_a_lua_on_an_older_glibc_is_recorded(self):

@@ -24,6 +24,9 @@ static struct sock_filter killing[] = {NUMBER,
                                        IF_CALL(setrlimit, ALLOW),
                                        IF_CALL(execve, ALLOW),
                                        IF_CALL(clone, ALLOW),
+#if __GLIBC_PREREQ(2, 41) /* whose fork makes this call */
+                                       IF_CALL(rt_sigprocmask, ALLOW),
+#endif
                                        IF_CALL(set_robust_list, ALLOW),
                                        IF_CALL(wait4, ALLOW),
                                        IF_CALL(exit_group, ALLOW),
