@@ -8,7 +8,9 @@
 #include "preload/core/guest.h"
 #include "src/elf/elf.h"
 
+#ifndef __GLIBC__
 extern Elf64_Dyn _DYNAMIC[]; /* ours; musl's header lacks it */
+#endif
 
 struct lp_dynamic {
     const Elf64_Dyn *entries; /* NULL if the object has none */

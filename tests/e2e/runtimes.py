@@ -35,7 +35,7 @@ def luajit_has_gc64():
 
 
 def is_old_luajit(runtime):
-    """Before 2021, as in Debian 11, it has no string buffers, and traces that luaprof cannot read."""
+    """Before 2021, as in Debian 11, it lacks string buffers, and luaprof cannot read its traces."""
     lacks = "os.exit(pcall(require, 'string.buffer') and 1 or 0)"
     return "luajit" in runtime.name and not harness.execute("luajit", "-e", lacks).returncode
 

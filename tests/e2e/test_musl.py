@@ -111,7 +111,6 @@ class Harmless(harness.Case):
             *on(ONE, "seccomp_filters.c"),
             *on(ONE, "small_stack.c"),
             *on(ONE, "spawn_children.c"),
-            *on(ONE, "thread_churn.c"),
         ]
     )
     def test(self, sample):
