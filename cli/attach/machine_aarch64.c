@@ -171,8 +171,8 @@ static bool is_back_from_handler(pid_t tid, const struct user_regs_struct *r) {
     return size >= wanted && memmem(below, size, r, wanted);
 }
 
-/* Of the thread's last call. The kernel still has it, but tells it only at some kinds of stop, and
- * since Linux 5.3. It knows the kind from the stop's signal, which a tracer may set. */
+/* Of the thread's last call. The kernel still has it, but tells it only at some kinds of stop. It
+ * knows the kind from the stop's signal, which a tracer may set. */
 static bool find_first_argument(pid_t tid, uint64_t *argument) {
     struct {
         uint8_t kind;

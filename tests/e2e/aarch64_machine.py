@@ -18,6 +18,7 @@ SECONDS = 3
 TESTS = """
     aarch64_machine.Machine
     aarch64_machine.Samples
+    test_attach.Existing.test_coroutines_are_found_lua5_1
     test_attach.Existing.test_coroutines_are_found_lua5_4
     test_attach.Existing.test_coroutines_are_found_luajit
     test_allocations.Shares.test_after_an_attach_luajit
@@ -51,6 +52,11 @@ class Machine(attaching.Case):
         self.assertEqual(
             [lua["hooked"] for lua in self.finish(process).report["runtimes"]], ["patched"]
         )
+
+    def test_dump_lists_the_coroutines(self):
+        for lua in ("lua5.1", "lua5.4", "luajit"):
+            done = harness.execute(harness.LUAPROF, "dump", self.puppet(lua).pid)
+            self.assertRegex(done.stdout, r"(?s)\b50\b.*parked", done.stderr)
 
     def registers(self, mode):
         return self.target(PROGRAMS / "aarch64_registers", mode)
