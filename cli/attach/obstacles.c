@@ -53,6 +53,16 @@ static struct lp_obstacle in_objects(const struct lp_objects *objects) {
         objects->spare_code ? NULL : "its C library has no room for a call to return to"};
 }
 
+/* Such a glibc may abort if a thread is created while a library with thread-local data is loaded.
+ */
+static bool may_race_with_loading(pid_t pid, const struct lp_objects *objects) {
+    if (objects->functions[LP_DLERROR] || objects->library.end) return false;
+    pid_t *tids = lp_list_threads(pid);
+    bool has_several = tids[0] && tids[1];
+    free(tids);
+    return has_several;
+}
+
 struct lp_obstacle lp_obstacle_to_loading(pid_t pid, const struct lp_objects *objects,
                                           bool inject) {
     if (!lp_machine_is_supported)
@@ -60,5 +70,10 @@ struct lp_obstacle lp_obstacle_to_loading(pid_t pid, const struct lp_objects *ob
             "luaprof loads its library into running programs only on x86-64"};
     if (!objects) return (struct lp_obstacle){"its program and libraries cannot be read", true};
     struct lp_obstacle obstacle = in_objects(objects);
-    return obstacle.why ? obstacle : (struct lp_obstacle){confinement(pid, inject)};
+    if (!obstacle.why) obstacle.why = confinement(pid, inject);
+    if (!obstacle.why && !inject && may_race_with_loading(pid, objects))
+        obstacle.why =
+            "its glibc is older than 2.34, and might end it if one of its threads starts "
+            "another during the load; if they seldom do, add --inject";
+    return obstacle;
 }

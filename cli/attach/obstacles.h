@@ -9,7 +9,8 @@ struct lp_obstacle {
     bool may_pass;
 };
 
-/* `objects` is NULL if they could not be read. `inject` takes the risk of a seccomp filter. */
+/* `objects` is NULL if they could not be read. `inject` takes the risks of a seccomp filter, and of
+ * an old glibc's threads. */
 struct lp_obstacle lp_obstacle_to_loading(pid_t pid, const struct lp_objects *objects, bool inject);
 
 #endif

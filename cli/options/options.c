@@ -99,7 +99,7 @@ static const struct option_row {
     {LP_ATTACH_OPTIONS, NAME, "name", "COMM",
      "attach to every process of this name, as ps shows it, and to those that start later"},
     {LP_INJECT_OPTIONS, INJECT, "inject", NULL,
-     "load the library even into a process with a seccomp filter, which may kill it for that"},
+     "load the library even where that may kill the process, as under a seccomp filter"},
     {LP_VIEW_OPTIONS, OUTPUT, "output", "FILE",
      "write to FILE (default: the first input's name with .html; -: standard output)"},
     {LP_VIEW_OPTIONS, NO_OPEN, "no-open", NULL, "do not open a browser"},

@@ -2,6 +2,7 @@
 
 import collections
 import errno
+import platform
 import signal
 import struct
 from pathlib import Path
@@ -9,6 +10,8 @@ from pathlib import Path
 import harness
 
 PPOLL = 271
+LIBC, VERSION = platform.libc_ver()
+IS_OLD_GLIBC = LIBC == "glibc" and int(VERSION.split(".")[1]) < 34
 Mapping = collections.namedtuple("Mapping", "start end rights path")
 
 
@@ -75,6 +78,8 @@ def outside_warnings(profile):
 
 
 class Case(harness.Case):
+    consent = ("--inject",) if IS_OLD_GLIBC else ()  # to load beside other threads there
+
     def target(self, *command, **options):
         """Starts a program, and waits for its first line."""
         process = self.spawn(*command, **(options or harness.as_target()))
@@ -103,7 +108,7 @@ class Case(harness.Case):
         self.runs += 1
         base = self.folder / f"attach{self.runs}"
         user = harness.as_ordinary_user() if user is None else user
-        process = self.spawn(harness.LUAPROF, "attach", "-o", base, *words, **user)
+        process = self.spawn(harness.LUAPROF, "attach", "-o", base, *self.consent, *words, **user)
         process.base = base
         return process
 

@@ -167,6 +167,8 @@ class Changing(attaching.Case):
 
 
 class Confined(attaching.Case):
+    consent = ()
+
     def check_outside(self, puppet, cause, user=None):
         process = self.attach(puppet.pid, user=user)
         own = self.cpu_for(puppet, "spin 0.2")

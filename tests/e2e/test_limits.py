@@ -72,6 +72,29 @@ class OtherLibraries(attaching.Case):
             self.check_records(puppet, puppet.pid)
             self.end(puppet)
 
+    def test_several_threads_on_an_older_glibc_need_consent(self):
+        self.consent = ()
+        source = """
+            #include <pthread.h>
+            #include <unistd.h>
+            static void *idle(void *unused) { pause(); return unused; }
+            __attribute__((constructor)) static void start(void) {
+                static pthread_t thread;
+                pthread_create(&thread, NULL, idle, NULL);
+            }
+        """
+        flags = ("-shared", "-fPIC", "-nostdlib")
+        starter = compile_c(self.write("starter.c", source), None, flags)
+        lua = runtimes.need_cached(runtimes.CACHE / "lua-5.4.6/bin/lua")
+        folder = self.sysroot("2.28") / "lib64"
+        loader = [next(folder.glob("ld-linux*")), "--library-path", folder]
+        puppet = self.puppet("env", f"LD_PRELOAD=libpthread.so.0:{starter}", *loader, lua)
+        profile = self.finish(self.begin("--duration=20ms", puppet.pid))
+        self.assertRegex(attaching.outside_warnings(profile)[0], "older than 2.34.*--inject")
+        self.assertFalse(attaching.has_library(puppet.pid))
+        self.check_records(puppet, "--inject", puppet.pid)
+        self.end(puppet)
+
 
 class Sandboxes(harness.Case):
     def sandboxed(self, route, *words, **options):
