@@ -17,6 +17,11 @@ endif
 ARFLAGS = cr
 noinst_LIBRARIES = src/libluaprof.a
 src_libluaprof_a_SOURCES += $(guest_sources)
+if X86_64
+src_libluaprof_a_SOURCES += src/search/x86_64.c
+else
+src_libluaprof_a_SOURCES += src/search/aarch64.c
+endif
 
 # The preloaded library is linked like a program, which spares libtool. It binds at load, because
 # lazy binding takes much stack, and its symbol table stays off the pages that hold code.

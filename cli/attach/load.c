@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "cli/collect/shared/pools.h"
+#include "cli/native/hidden.h"
 #include "cli/process/program.h"
 #include "src/wire/attach.h"
 
@@ -156,6 +157,7 @@ static void start(struct work *work, const struct lp_control *control) {
         load->problem = lp_format("no memory can be shared with it (%s)", strerror(errno));
     else
         name_allocators(load->inspection, load->pool->map.header);
+    if (load->pool) lp_answers_post_all(&load->pool->map.header->answers, &load->objects->maps);
     load->list = lp_objects_list(load->objects);
     uint64_t result = load->pool ? lp_borrowed_call(&work->borrowed, (uint64_t)control->start,
                                                     (uint64_t)file.theirs, chunks, 0)

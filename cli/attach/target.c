@@ -14,6 +14,7 @@
 #include "cli/attach/unload.h"
 #include "cli/collect/shared/pools.h"
 #include "cli/io/message.h"
+#include "cli/native/hidden.h"
 #include "cli/process/procfs.h"
 
 #define SECOND_ATTACH "another luaprof is recording it; end that first, or use 'luaprof dump'"
@@ -254,6 +255,7 @@ void lp_target_advance(struct lp_target *target, const struct lp_attaching *atta
         if (lp_target_inherits(target, attaching->collector)) return;
         lp_collector_expect(attaching->collector, target->pid);
         inspect(target);
+        lp_answers_post_all(NULL, &target->inspection.maps); /* now, while no thread is stopped */
         target->first_attempt = lp_monotonic();
     }
     /* Its other threads might hold a lock, and would never give it up. */

@@ -14,6 +14,7 @@
 #include "cli/collect/shared/adopt.h"
 #include "cli/collect/shared/stream.h"
 #include "cli/collect/tracks/tracks.h"
+#include "cli/native/hidden.h"
 #include "cli/process/procfs.h"
 
 #define MERGE_INTERVAL (8 * LP_MS)   /* each visits every queue */
@@ -61,6 +62,15 @@ void lp_collector_set_memory_rate(struct lp_collector *collector, uint32_t bytes
 void lp_collector_count_instructions(struct lp_collector *collector, bool counts) {
     collector->intake.counts = counts;
     LP_EACH (pool, collector->shared.pools) (*pool)->map.header->counts = counts;
+}
+
+void lp_collector_search_program(struct lp_collector *collector, const char *path) {
+    char *real = realpath(path, NULL);
+    const struct lp_hidden_file *hidden = lp_hidden_in(real, 0, real);
+    LP_EACH (pool, collector->shared.pools)
+        if (hidden->lua.api.family)
+            lp_answers_post(&(*pool)->map.header->answers, hidden->key, &hidden->answer);
+    free(real);
 }
 
 void lp_collector_open_console(struct lp_collector *collector) {

@@ -32,6 +32,10 @@ void lp_collector_set_memory_rate(struct lp_collector *collector, uint32_t bytes
 /* Whether the processes set a Lua hook that counts instructions. Before lp_collector_begin. */
 void lp_collector_count_instructions(struct lp_collector *collector, bool counts);
 
+/* Finds the functions of a Lua without symbols before its program starts, which then need not wait.
+ */
+void lp_collector_search_program(struct lp_collector *collector, const char *path);
+
 /* Tells the processes that lp_collector_send_line may be called. Before lp_collector_begin. */
 void lp_collector_open_console(struct lp_collector *collector);
 

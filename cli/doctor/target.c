@@ -11,6 +11,7 @@
 #include "cli/attach/target.h"
 #include "cli/doctor/checks.h"
 #include "cli/inspect/maps.h"
+#include "cli/native/hidden.h"
 #include "cli/process/procfs.h"
 #include "cli/process/program.h"
 #include "cli/process/yama.h"
@@ -41,11 +42,10 @@ static bool binds_dynamically(const struct lp_elf *elf) {
 }
 
 static void report_lua(const struct lp_elf *elf, const struct lp_lua_api *api, const char *name,
-                       bool exported) {
+                       const char *how) {
+    bool exported = !how[0];
     lp_check_result(api->family, "Lua version", "%s, in %s%s", api->version, name,
-                    !api->family ? ". Only " LP_LUA_SUPPORTED " are supported."
-                    : exported   ? ""
-                                 : " (found in its symbol table; do not strip it)");
+                    !api->family ? ". Only " LP_LUA_SUPPORTED " are supported." : how);
     if (!api->family) return;
     const char *obstacle = patch_obstacle(elf, api);
     enum lp_route route = lp_lua_route(api->family, exported && binds_dynamically(elf), obstacle);
@@ -62,14 +62,35 @@ static void report_lua(const struct lp_elf *elf, const struct lp_lua_api *api, c
             obstacle);
 }
 
+static void report_hidden_lua(const struct lp_elf *elf, const char *path, const char *name) {
+    char *real = realpath(name, NULL);
+    const struct lp_hidden_file *hidden = lp_hidden_in(path, 0, real ? real : name);
+    const struct lp_lua_api *api = &hidden->lua.api;
+    free(real);
+    if (!api->family) {
+        lp_check_result(false, "Lua version", "%s " LP_NO_SYMBOLS, name);
+    } else if (hidden->lua.declined) {
+        lp_check_result(true, "Lua version", "%s, in %s", api->version, name);
+        lp_check_result(false, "hook route",
+                        "none, because %s. Its coroutines will be missing. Link it with -Wl,-E.",
+                        hidden->lua.declined);
+    } else {
+        report_lua(elf, api, name,
+                   hidden->has_debug_file ? " (found in its debug file)"
+                                          : " (found by its machine code)");
+    }
+}
+
 /* Returns whether the file has a Lua. */
 static bool check_file(const char *path, const char *name) {
     struct lp_elf elf;
     struct lp_lua_api api;
     if (!lp_program_open(path, &elf)) return false;
     enum lp_lua_presence presence = lp_program_find_lua(&elf, &api);
-    if (presence >= LP_LISTED_LUA) report_lua(&elf, &api, name, presence == LP_EXPORTED_LUA);
-    if (presence == LP_HIDDEN_LUA) lp_check_result(false, "Lua version", "%s " LP_NO_SYMBOLS, name);
+    if (presence >= LP_LISTED_LUA)
+        report_lua(&elf, &api, name,
+                   presence == LP_EXPORTED_LUA ? "" : " (found in its symbol table)");
+    if (presence == LP_HIDDEN_LUA) report_hidden_lua(&elf, path, name);
     lp_program_close(&elf);
     return presence != LP_NO_LUA;
 }

@@ -65,6 +65,7 @@ static void start(struct session *session, const char *library) {
     if (!obstacle && !pools[0])
         obstacle = lp_copy("No memory can be shared with the program, so only its threads' states "
                            "are recorded. `luaprof doctor` tells why.");
+    if (program && !obstacle) lp_collector_search_program(session->collector, program);
     struct lp_inheritance inheritance = {.streams = session->setup->streams};
     lp_relay_prepare(&session->relay, &inheritance);
     /* The loader of a 32-bit program would complain of the library. */

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "cli/native/demangle.h"
+#include "cli/native/hidden.h"
 #include "cli/process/program.h"
 
 #define MOST_ELVES 4096
@@ -40,6 +41,13 @@ static uint64_t find_collector_step(const char *file) {
     return step;
 }
 
+static void note_hidden_lua(struct lp_native_elf *elf, const struct lp_hidden_lua *lua) {
+    elf->collector_step = lua->api.address[LP_API_STEP];
+    if (elf->symbols.lua_end) return;
+    elf->symbols.lua_start = lua->start;
+    elf->symbols.lua_end = lua->end;
+}
+
 /* Every process has the same vDSO, so ours serves. */
 static int open_vdso(void) {
     const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
@@ -69,6 +77,7 @@ static struct lp_native_elf *add_elf(struct lp_elves *elves, pid_t pid, const ch
     elves->open_files++;
     read_elf(elf, pid);
     if (elf->symbols.lua_end) elf->collector_step = find_collector_step(file);
+    if (!elf->collector_step) note_hidden_lua(elf, &lp_hidden_in(file, pid, path)->lua);
     return elf;
 }
 

@@ -160,16 +160,35 @@ LP_INLINE long run_resume(uint64_t tagged, long b, long c, long d) {
     return end_resume(tagged, outer, call_resume(tagged, b, c, d));
 }
 
-static LP_NOINLINE long resume_any(uint64_t tagged, long b, long c, long d) {
-    if (!lp_thread_ready()) return call_resume(tagged, b, c, d);
+/* Returns whether the resume is recorded. */
+LP_INLINE bool record_resume(uint64_t tagged, long b, long c) {
+    if (!lp_thread_ready()) return false;
     if (LP_UNLIKELY(lp_session.counts)) lp_count_enter(tagged);
     if (lp_may_have_switched()) lp_fibers_see_call(tagged, LP_API_lua_resume);
     int status = status_of(tagged);
-    if (status != LP_LUA_YIELD && (status != 0 || !record_start(tagged, b, c)))
-        return call_resume(tagged, b, c, d);
+    if (status != LP_LUA_YIELD && (status != 0 || !record_start(tagged, b, c))) return false;
     lp_entries_note_resume();
     if (status == LP_LUA_YIELD) write_event(lp_now(), LP_RECORD_RESUME, tagged);
-    return run_resume(tagged, b, c, d);
+    return true;
+}
+
+static LP_NOINLINE long resume_any(uint64_t tagged, long b, long c, long d) {
+    return record_resume(tagged, b, c) ? run_resume(tagged, b, c, d) : call_resume(tagged, b, c, d);
+}
+
+/* The helper moves the arguments to the coroutine only later. It returns a count of results, or -1
+ * for an error, of which the coroutine keeps a copy. */
+long lp_hook_resume_helper(uint64_t from, long coroutine, long arguments, long d, long e, long f) {
+    uint64_t tagged = (uint64_t)coroutine | (from & ~LP_ADDRESS_MASK);
+    (void)d, (void)e, (void)f;
+    if (!record_resume(tagged, 0, 0)) return call_resume(from, coroutine, arguments, 0);
+    uint64_t outer = lp_self.state;
+    lp_thread_run(tagged);
+    long results = call_resume(from, coroutine, arguments, 0);
+    int status = stored_status(tagged);
+    end_resume(tagged, outer,
+               (int)results < 0 && status <= LP_LUA_YIELD ? LP_LUA_YIELD + 1 : status);
+    return results;
 }
 
 /* The usual case calls nothing before Lua, and so need not keep the arguments. */

@@ -12,6 +12,9 @@
 #define LP_DECLARE_HOOK(name, handler) lp_lua_call lp_hook_##name;
 LP_LUA_HOOKS(LP_DECLARE_HOOK)
 
+/* In place of the first of those, where the API has `resumes_by_helper`. */
+lp_lua_call lp_hook_resume_helper;
+
 /* Whether this thread is in lua_close. */
 extern LP_HIDDEN LP_THREAD_LOCAL bool lp_is_closing_state;
 

@@ -43,7 +43,9 @@ struct lp_runtime {
     uint64_t tag;             /* the runtime's number, as tagged states carry it */
     void *trampolines;
     enum lp_route route;
-    const char *declined; /* why the route is none */
+    const char *declined;                                  /* why the route is none */
+    char unfound[sizeof((struct lp_answer *)0)->declined]; /* why its functions are unknown, or
+                                                              empty */
     /* What it exports. Its name and versions are hashes, as dynamic.h gives them. */
     const Elf64_Dyn *entries;
     uint64_t name, versions[LP_API_HOOKS];

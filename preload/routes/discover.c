@@ -17,6 +17,7 @@
 #include "preload/loader/old_glibc.h"
 #include "preload/loader/patch.h"
 #include "preload/lua/nginx.h"
+#include "preload/routes/hidden.h"
 #include "preload/routes/install.h"
 #include "src/wire/text.h"
 
@@ -101,7 +102,7 @@ static void note_exports(struct lp_runtime *runtime) {
 }
 
 static void add(const struct dl_phdr_info *info, const struct lp_elf *elf,
-                const struct lp_lua_api *api, bool exported) {
+                const struct lp_lua_api *api, bool exported, const char *unfound) {
     struct lp_runtime *runtime = runtime_with(NULL);
     if (!runtime) {
         lp_thread_notice(LP_NOTICE_MANY_RUNTIMES);
@@ -117,6 +118,7 @@ static void add(const struct dl_phdr_info *info, const struct lp_elf *elf,
     runtime->layouts[LP_TRUST_NONE][0] = lp_lua_stock_layout(api->family, api->release);
     LP_STORE(runtime->layout, runtime->layouts[LP_TRUST_NONE]);
     runtime->api = *api;
+    if (unfound) lp_append(runtime->unfound, sizeof runtime->unfound, unfound);
     lp_append(runtime->path, sizeof runtime->path, path_of(info));
     runtime->fingerprint = fingerprint_of(info);
     runtime->tag = (uint64_t)number << LP_RUNTIME_SHIFT;
@@ -127,11 +129,18 @@ static void add(const struct dl_phdr_info *info, const struct lp_elf *elf,
     atomic_fetch_and(&lp_session.process->announced, ~(1u << number));
 }
 
+/* Nothing of it was patched, and a later attachment may have the answer. */
+static void forget_unanswered(struct lp_runtime *runtime) {
+    if (runtime && !runtime->exported && strcmp(runtime->unfound, LP_UNANSWERED) == 0)
+        runtime->elf.segments = NULL;
+}
+
 static void examine(const struct dl_phdr_info *info) {
     struct lp_elf elf = lp_loaded_elf(info);
     struct lp_dynamic object = lp_dynamic_of(&elf);
     struct lp_lua_api api = {0};
     if (LP_LOAD(lp_session.recording)) lp_api_link(&elf);
+    forget_unanswered(runtime_with(elf.segments));
     if (object.entries == _DYNAMIC || runtime_with(elf.segments)) return;
     lp_nginx_examine(object);
     bool exported = exports_lua(object), is_program = !info->dlpi_name[0];
@@ -139,8 +148,11 @@ static void examine(const struct dl_phdr_info *info) {
     if (!api.family && LP_LOAD(lp_session.recording) &&
         (is_program || strchr(info->dlpi_name, '/')))
         search_symbol_table(&elf, is_program ? "/proc/self/exe" : info->dlpi_name, &api);
+    const char *unfound = !api.version[0] && LP_LOAD(lp_session.recording)
+                              ? lp_hidden_find(&elf, path_of(info), &api)
+                              : NULL;
     /* An object that exports only part of the API is listed too: our exports must forward to it. */
-    if (exported || api.family) add(info, &elf, &api, exported && !is_program);
+    if (exported || api.family) add(info, &elf, &api, exported && !is_program, unfound);
 }
 
 /* If the loader does not tell us of changes, another library may have taken this address since the

@@ -43,6 +43,10 @@ void lp_install_hooks(struct lp_runtime *runtime) {
         [LP_API_luaL_newstate] = lp_on_new_default_state,
         [LP_API_lua_setallocf] = lp_on_set_allocator};
     struct lp_patch patches[LP_API_PATCHES];
+    if (runtime->unfound[0]) {
+        runtime->declined = runtime->unfound;
+        return;
+    }
     if (!runtime->api.family) {
         runtime->declined = "its version is not supported";
         return;
@@ -62,6 +66,8 @@ void lp_install_hooks(struct lp_runtime *runtime) {
         if (may_patch && lp_lua_is_patched(&runtime->api, hook))
             patches[hook].function = lp_elf_hook_code(&runtime->elf, &runtime->api, hook);
     }
+    if (runtime->api.resumes_by_helper)
+        patches[LP_API_lua_resume].handler = (uint64_t)lp_hook_resume_helper;
     runtime->trampolines = lp_patch_prepare(patches, LP_API_PATCHES, runtime->tag);
     for (int hook = 0; hook < LP_API_PATCHES; hook++)
         if (patches[hook].original) runtime->real[hook] = (lp_lua_call *)patches[hook].original;

@@ -75,11 +75,13 @@ struct lp_symbols lp_elf_symbols(const struct lp_elf *elf, uint32_t type) {
     return (struct lp_symbols){NULL, 0, NULL, 0};
 }
 
-/* The next segment that cannot be written to, from number *segment on, which is moved past it. */
-static struct lp_code next_constants(const struct lp_elf *elf, size_t *segment) {
+/* A linker that keeps the headers out of the code keeps the constants out too. */
+struct lp_code lp_elf_next_constants(const struct lp_elf *elf, size_t *segment) {
     while (*segment < elf->segment_count) {
         const Elf64_Phdr *next = &elf->segments[(*segment)++];
-        if (next->p_type != PT_LOAD || next->p_flags & PF_W) continue;
+        if (next->p_type != PT_LOAD || next->p_flags & PF_W ||
+            (next->p_flags & PF_X && next->p_offset))
+            continue;
         struct lp_code all = lp_elf_bytes(elf, next->p_vaddr, PF_R);
         if (all.size) return all;
     }
@@ -91,7 +93,7 @@ static void read_banner(const struct lp_elf *elf, const struct lp_lua_api *api,
     struct lp_code part;
     out[0] = '\0';
     if (lp_lua_traits[guess].lacks_ident) {
-        for (size_t at = 0; (part = next_constants(elf, &at)).size;)
+        for (size_t at = 0; (part = lp_elf_next_constants(elf, &at)).size;)
             if (lp_lua_find_banner(guess, part.bytes, part.size, out)) return;
     } else if (api->address[LP_API_lua_ident]) {
         part = lp_elf_bytes(elf, api->address[LP_API_lua_ident], PF_R);
@@ -115,14 +117,14 @@ void lp_elf_find_lua(const struct lp_elf *elf, struct lp_symbols symbols, struct
 
 bool lp_elf_find_lua_by_texts(const struct lp_elf *elf, struct lp_lua_api *api) {
     struct lp_code part;
-    for (size_t at = 0; (part = next_constants(elf, &at)).size;)
+    for (size_t at = 0; (part = lp_elf_next_constants(elf, &at)).size;)
         if (lp_lua_api_from_texts(api, part.bytes, part.size) && api->family) return true;
     return false;
 }
 
 bool lp_elf_mentions_lua(const struct lp_elf *elf) {
     struct lp_code part;
-    for (size_t at = 0; (part = next_constants(elf, &at)).size;)
+    for (size_t at = 0; (part = lp_elf_next_constants(elf, &at)).size;)
         if (lp_lua_is_mentioned(part.bytes, part.size)) return true;
     return false;
 }

@@ -36,6 +36,9 @@ const Elf64_Phdr *lp_elf_segment(const struct lp_elf *elf, uint32_t type);
 /* The bytes from `address` to the end of its segment, which has all of `flags`; else none. */
 struct lp_code lp_elf_bytes(const struct lp_elf *elf, uint64_t address, uint32_t flags);
 
+/* The next segment with constants from number *segment on, which is moved past it; or none. */
+struct lp_code lp_elf_next_constants(const struct lp_elf *elf, size_t *segment);
+
 /* A file's SHT_SYMTAB or SHT_DYNSYM section; empty if it has none. */
 struct lp_symbols lp_elf_symbols(const struct lp_elf *elf, uint32_t type);
 

@@ -13,14 +13,21 @@ static struct lp_code code_of(const struct lp_elf *elf, const struct lp_lua_api 
     return code;
 }
 
+static struct lp_code vm_entry_at(const struct lp_elf *elf, uint64_t address,
+                                  enum lp_vm_entry entry) {
+    struct lp_code code = lp_elf_bytes(elf, address, PF_R | PF_X);
+    bool fits = code.size >= VM_ENTRY_SIZE && lp_code_is_vm_entry(code, entry);
+    return fits ? (struct lp_code){code.bytes, VM_ENTRY_SIZE, code.address}
+                : (struct lp_code){NULL, 0, 0};
+}
+
 /* The entries to LuaJIT's interpreter have no symbols, but the API's functions branch to them. */
 static struct lp_code vm_entry_of(const struct lp_elf *elf, struct lp_code caller,
                                   enum lp_vm_entry entry) {
     size_t offset = 0;
     for (uint64_t target; (target = lp_code_next_branch(caller, &offset));) {
-        struct lp_code callee = lp_elf_bytes(elf, target - elf->bias, PF_R | PF_X);
-        if (callee.size >= VM_ENTRY_SIZE && lp_code_is_vm_entry(callee, entry))
-            return (struct lp_code){callee.bytes, VM_ENTRY_SIZE, callee.address};
+        struct lp_code callee = vm_entry_at(elf, target - elf->bias, entry);
+        if (callee.size) return callee;
     }
     return (struct lp_code){NULL, 0, 0};
 }
@@ -67,7 +74,9 @@ static struct lp_code step_of(const struct lp_elf *elf, const struct lp_lua_api 
 struct lp_code lp_elf_hook_code(const struct lp_elf *elf, const struct lp_lua_api *api,
                                 enum lp_api hook) {
     bool in_assembly = lp_lua_traits[api->family].resumes_in_assembly;
-    if (hook == LP_API_STEP) return step_of(elf, api);
+    if (hook == LP_API_STEP && !api->address[hook]) return step_of(elf, api);
+    if (in_assembly && hook == LP_API_lua_resume && !api->size[hook]) /* a search found only that */
+        return vm_entry_at(elf, api->address[hook], LP_VM_RESUME);
     if (in_assembly && hook == LP_API_lua_resume)
         return vm_entry_of(elf, code_of(elf, api, hook), LP_VM_RESUME);
     if (in_assembly && hook == LP_API_lua_callk)

@@ -74,8 +74,9 @@ static struct table_cursor record_at(const struct lp_elf *elf, uint64_t address)
     return record;
 }
 
-/* Every linker sorts the functions in a table of this one form. */
-static uint64_t search_table(const struct lp_elf *elf, uint64_t address) {
+/* Every linker sorts the functions in a table of this one form. `next` gets the start of the
+ * following function, if there is one. */
+static uint64_t search_table(const struct lp_elf *elf, uint64_t address, uint64_t *next) {
     const Elf64_Phdr *segment = lp_elf_segment(elf, PT_GNU_EH_FRAME);
     if (!segment) return 0;
     uint64_t base = elf->bias + segment->p_vaddr, found = 0;
@@ -88,7 +89,9 @@ static uint64_t search_table(const struct lp_elf *elf, uint64_t address) {
         uint64_t middle = (low + high) / 2;
         struct table_cursor row = table;
         skip(&row, middle * 8);
-        if (take_relative(&row, base) > address) {
+        uint64_t start = take_relative(&row, base);
+        if (start > address) {
+            *next = start;
             high = middle;
         } else {
             found = take_relative(&row, base);
@@ -119,7 +122,7 @@ static bool read_common(struct table_cursor common, struct unwind_entry *entry) 
 }
 
 static bool find_entry(const struct lp_elf *elf, uint64_t address, struct unwind_entry *entry) {
-    uint64_t place = search_table(elf, address);
+    uint64_t next, place = search_table(elf, address, &next);
     if (!place) return false;
     struct table_cursor own = record_at(elf, place);
     uint64_t common = own.address;
@@ -138,6 +141,12 @@ struct lp_code lp_elf_function_at(const struct lp_elf *elf, uint64_t address) {
     struct lp_code code = lp_elf_bytes(elf, entry.start - elf->bias, PF_R | PF_X);
     if (code.size > entry.size) code.size = entry.size;
     return code;
+}
+
+uint64_t lp_elf_function_after(const struct lp_elf *elf, uint64_t address) {
+    uint64_t next = 0;
+    search_table(elf, address, &next);
+    return next;
 }
 
 /* Follows instructions until they have passed `offset` in the function. */

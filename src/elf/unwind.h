@@ -39,6 +39,9 @@ struct lp_known_calls {
 /* The function that holds the loaded `address`; empty if the table has none. */
 struct lp_code lp_elf_function_at(const struct lp_elf *elf, uint64_t address);
 
+/* The start of the first function that begins after `address`, or 0. */
+uint64_t lp_elf_function_after(const struct lp_elf *elf, uint64_t address);
+
 /* Makes `frame` its caller's, by reading this thread's stack. Only the registers that a call
  * preserves mean anything. Returns false for a frame of another object, or in doubt. */
 bool lp_elf_unwind(const struct lp_elf *elf, struct lp_known_calls *known,

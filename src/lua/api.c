@@ -48,6 +48,21 @@ void lp_lua_api_add(struct lp_lua_api *api, const char *symbol, uint64_t address
         }
 }
 
+static bool has_address(const struct lp_lua_api *api, uint64_t address) {
+    for (int i = 0; i < LP_API_COUNT; i++)
+        if (api->address[i] == address) return true;
+    return false;
+}
+
+void lp_lua_api_fill(struct lp_lua_api *api, const struct lp_lua_api *more) {
+    if (!api->address[LP_API_lua_resume]) api->resumes_by_helper = more->resumes_by_helper;
+    for (int i = 0; i < LP_API_COUNT; i++) {
+        if (api->address[i] || has_address(api, more->address[i])) continue;
+        api->address[i] = more->address[i];
+        api->size[i] = more->size[i];
+    }
+}
+
 static bool has_symbols_of(const struct lp_lua_api *api, enum lp_lua_family family) {
     for (int i = 0; i < LP_FAMILY_SYMBOLS; i++)
         if (lp_lua_traits[family].symbols[i][0] && !(api->seen & symbol_bit(family, i)))

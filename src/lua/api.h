@@ -72,6 +72,9 @@ struct lp_lua_api {
     uint32_t seen;  /* a bit for each of the symbols in each family's traits */
     uint8_t family; /* enum lp_lua_family */
     uint8_t release;
+    /* The compiler has inlined lua_resume, and its address is that of the coroutine library's
+     * auxresume(L, coroutine, arguments). */
+    bool resumes_by_helper;
     char version[48];
 };
 
@@ -80,6 +83,9 @@ bool lp_lua_is_patched(const struct lp_lua_api *api, enum lp_api hook);
 
 /* Notes one defined symbol, if it is of interest. C++ names are understood. */
 void lp_lua_api_add(struct lp_lua_api *api, const char *symbol, uint64_t address, uint64_t size);
+
+/* Adds the functions of `more` that `api` has neither by name nor by address. */
+void lp_lua_api_fill(struct lp_lua_api *api, const struct lp_lua_api *more);
 
 /* After the last symbol: the family that they point to, or LP_LUA_NONE. */
 enum lp_lua_family lp_lua_api_guess(const struct lp_lua_api *api);

@@ -17,10 +17,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "src/wire/answers.h"
 #include "src/wire/calls.h"
 
 /* Raise the number on any change to a file in this folder, except a new row of calls.def. */
-#define LP_WIRE_VERSION ((uint32_t)9 << 8 | LP_CALL_COUNT)
+#define LP_WIRE_VERSION ((uint32_t)10 << 8 | LP_CALL_COUNT)
 
 /* "FILTERS," and the pools, largest first, as comma-separated "HOLDER:ID:KEY:CHUNKS", all in
  * hexadecimal. A process with more seccomp filters than FILTERS leaves them alone. ID is a System V
@@ -73,6 +74,7 @@ struct lp_pool_header {
     /* The launcher's ring of lines for the program. `lines_sent` rises after each is written. */
     char lines[LP_CONSOLE_LINES][LP_CONSOLE_LINE];
     uint32_t line_seals[LP_CONSOLE_LINES];
+    struct lp_answers answers;
 };
 
 /* A checksum that is never 0. */

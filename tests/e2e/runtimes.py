@@ -11,6 +11,9 @@ CACHE = Path(os.environ.get("LUAPROF_TEST_HOSTS", "/var/cache/luaprof-test-hosts
 DEBIAN = CACHE / "debian"
 OPENRESTY_LIBRARIES = DEBIAN / "usr/lib/x86_64-linux-gnu"
 
+# Link flags for a static Lua whose functions luaprof cannot find.
+UNSEARCHABLE = ("-s", "-Wl,--no-eh-frame-hdr")
+
 
 def need_cached(path):
     harness.need(path.exists(), f"{path}; run scripts/install-test-hosts")

@@ -146,10 +146,15 @@ class Program(DoctorCase):
         self.assertRegex(self.of(self.write("app.lua", "print(1)")), "GAP loading .*Name the")
 
     def test_symbol_table(self):
-        self.assertRegex(self.of(self.static_lua()), "ok Lua version .*do not strip")
+        self.assertRegex(self.of(self.static_lua()), "ok Lua version .*its symbol table")
 
     def test_no_symbols(self):
-        self.assertRegex(self.of(self.static_lua("-s")), "GAP Lua version .*no symbols.*-Wl,-E")
+        program = self.of(self.static_lua("-s"))
+        self.assertRegex(program, "ok Lua version Lua 5.4.*machine code.* ok hook route patched")
+
+    def test_no_symbols_and_no_unwind_tables(self):
+        program = self.of(self.static_lua(*runtimes.UNSEARCHABLE))
+        self.assertRegex(program, "GAP hook route none.*nor unwind tables.*-Wl,-E")
 
     def test_no_lua(self):
         self.assertRegex(self.of("true"), "GAP Lua version no Lua .*doctor PID")

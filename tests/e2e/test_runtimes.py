@@ -135,17 +135,6 @@ class Symbols(RuntimeCase):
     def test_unused_functions_dropped(self, runtime):
         self.check_program(self.run_static(runtime, "-Wl,--gc-sections"))
 
-    @for_each(runtimes.ARCHIVES)
-    def test_none_at_all(self, runtime):
-        self.check_only_threads(self.run_static(runtime, "-s"), "no symbols.*do not strip")
-
-    def test_none_at_all_in_a_child_beside_another_lua(self):
-        stripped = BY_NAME["liblua5.4"].build_static("runtimes/run_script.c", ("-s",))
-        child = self.write("child.lua", "os.execute('sleep 0.5')")
-        parent = self.write("parent.lua", f"os.execute('{stripped} {child}')")
-        profile = self.profile(*BY_NAME["lua5.4"].command, parent)
-        self.assertRegex(" ".join(profile.report["warnings"]), "run_script has Lua inside but no")
-
 
 class LoadedLater(RuntimeCase):
     def load(self, *steps):

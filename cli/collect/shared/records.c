@@ -6,6 +6,7 @@
 #include "cli/collect/shared/memory.h"
 #include "cli/collect/shared/names.h"
 #include "cli/collect/shared/notices.h"
+#include "cli/collect/shared/questions.h"
 
 /* Zeros after a payload, which end any text. */
 #define PAYLOAD_PADDING 64

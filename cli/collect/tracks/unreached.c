@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "cli/collect/tracks/tracks.h"
+#include "cli/native/hidden.h"
 #include "cli/process/procfs.h"
 #include "cli/process/program.h"
 #include "src/wire/launch.h"
@@ -254,6 +255,16 @@ void lp_unreached_excuse(struct lp_unreached *unreached, const char *warning) {
     free(path);
 }
 
+/* The library tells of a Lua that it has asked about. Where it was not loaded, other warnings do.
+ */
+static bool has_untold_lua(const struct lp_unreached *unreached, const char *path) {
+    if (!lp_program_hides_lua(path)) return false;
+    const struct lp_hidden_file *hidden = lp_hidden_in(path, 0, path);
+    return !hidden->lua.api.family ||
+           (unreached->intake->root && !lp_map_get(&unreached->asked, hidden->key) &&
+            !is_obstructed(path));
+}
+
 void lp_unreached_finish(struct lp_unreached *unreached) {
     const struct lp_intake *intake = unreached->intake;
     bool explained = unreached->excused || unreached->has_damage || intake->has_lua ||
@@ -261,16 +272,17 @@ void lp_unreached_finish(struct lp_unreached *unreached) {
     lp_unreached_settle(unreached, true);
     if (intake->root && !unreached->excused) note_command(unreached, unreached->command);
     LP_EACH (path, unreached->programs) {
-        if (!lp_program_hides_lua(*path)) continue;
+        if (!has_untold_lua(unreached, *path)) continue;
         char *text = lp_format("%s " LP_NO_SYMBOLS, *path);
         lp_warn_blind_spot(intake, text);
         free(text);
         explained = true;
     }
     if (explained) return;
-    lp_warn(intake, "No Lua was found, so only threads' states are recorded. If the program has "
-                    "one, it lacks symbols or was never loaded: keep its symbol table, or link "
-                    "it with -Wl,-E. `luaprof doctor PROGRAM` tells more.");
+    lp_warn(
+        intake,
+        "No Lua was found, so only threads' states are recorded. If the program has one, it was "
+        "never loaded, or is much changed and lacks symbols. `luaprof doctor PROGRAM` tells more.");
 }
 
 void lp_unreached_free(struct lp_unreached *unreached) {
@@ -278,6 +290,7 @@ void lp_unreached_free(struct lp_unreached *unreached) {
     free(unreached->programs.items);
     free(unreached->command);
     lp_contents_free(&unreached->files);
+    lp_map_free(&unreached->asked);
     free(unreached->awaited.items);
     free(unreached->suspicion);
 }

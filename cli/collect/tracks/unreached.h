@@ -17,6 +17,7 @@ struct lp_unreached {
     struct lp_contents_cache files;
     LP_ARRAY(struct lp_awaited_launch) awaited;
     LP_ARRAY(char *) programs; /* the files of the first few processes, to explain a lack of Lua */
+    struct lp_map asked;       /* the keys of the files in which the library has met a hidden Lua */
     bool has_lost_library;     /* some program was started without it, or without its pool */
     char *suspicion; /* a warning that holds if that is so, which we may learn only later */
     /* Causes that have a warning of their own: */
