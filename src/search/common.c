@@ -2,10 +2,11 @@
 #include "src/search/families.h"
 
 #define KILOBYTE_MASK 1023
-#define FEWEST_STEPS 4      /* calls of the collector's step */
-#define API_SIZE 65536      /* the functions of the API lie this close together */
-#define DEBUG_RECORD_END 96 /* the private part of a lua_Debug lies beyond this */
-#define ALLOCATOR_END 32    /* a global state has its allocator and that one's data before this */
+#define FEWEST_STEPS 4       /* calls of the collector's step */
+#define API_SIZE 65536       /* the functions of the API lie this close together */
+#define DEBUG_RECORD_END 96  /* the private part of a lua_Debug lies beyond this */
+#define JIT_RECORD_FRAME 116 /* and this is all of it in LuaJIT */
+#define ALLOCATOR_END 32     /* a global state has its allocator and that one's data before this */
 
 /* The collector */
 
@@ -143,7 +144,14 @@ static bool is_sethook(const struct lp_search *search, const struct lp_facts *fu
            (lp_call_by_name(search, "sethook", function) || lp_are_neighbours(function, getter));
 }
 
-/* It writes only to the end of a lua_Debug, which tracebacks keep on the stack. */
+static bool stores_only_at(const struct lp_facts *function, int64_t offset) {
+    LP_EACH (access, function->accesses)
+        if (access->is_store && (access->address.number != offset || access->width != 4))
+            return false;
+    return lp_loads_field(function, 0, 8) || lp_loads_field(function, 0, 4);
+}
+
+/* It writes only to the end of a lua_Debug, which PUC Lua's tracebacks keep on the stack. */
 static bool is_getstack(const struct lp_search *search, const struct lp_facts *function) {
     if (!lp_takes(function, 3) || function->calls.count > 2 || !lp_count_stores(function))
         return false;
@@ -152,6 +160,7 @@ static bool is_getstack(const struct lp_search *search, const struct lp_facts *f
                 ? !lp_comes_from(access->address, 2, 0) || access->address.number < DEBUG_RECORD_END
                 : access->address.argument == 1)
             return false;
+    if (search->family == LP_LUA_JIT) return stores_only_at(function, JIT_RECORD_FRAME);
     const struct lp_call_fact *call = lp_call_by_text(search, "stack traceback:", function);
     if (!call) call = lp_call_by_text(search, "%s:%d: ", function);
     return call && call->arguments[2].kind == LP_TERM_STACK;

@@ -3,8 +3,9 @@
 #include "src/search/families.h"
 
 #define SMALLEST_INTERPRETER 8192
-#define ENTRY_SIZE 96
-#define ENTRIES_SIZE 1024 /* the four lie within this many bytes */
+#define ENTRY_SIZE 160
+#define FEWEST_PROTECTED 3 /* functions that call lj_vm_cpcall */
+#define ENTRIES_SIZE 1024  /* the four lie within this many bytes */
 #define SMALL_FUNCTION 512
 
 /* The interpreter's entries */
@@ -15,65 +16,72 @@ static bool is_entry(const struct lp_search *search, struct lp_term target) {
            around->code.address != (uint64_t)target.number;
 }
 
-/* lua_call and lua_pcall pass their count of results, plus 1. */
-static uint64_t entry_for_results(const struct lp_search *search, const struct lp_facts *function) {
-    LP_EACH (call, function->calls)
-        if (lp_is_argument(call->arguments[0], 0) && lp_comes_from(call->arguments[2], 2, 0) &&
-            call->arguments[2].number == 1 && is_entry(search, call->target))
-            return (uint64_t)call->target.number;
-    return 0;
-}
-
-static bool is_call(const struct lp_search *search, const struct lp_facts *function) {
-    return lp_takes(function, 3) && entry_for_results(search, function);
-}
-
-static bool is_pcall(const struct lp_search *search, const struct lp_facts *function) {
-    return lp_takes(function, 4) && entry_for_results(search, function);
-}
-
-static bool is_beside_pcall(const struct lp_search *search, struct lp_term target) {
+static bool follows_resume(const struct lp_search *search, struct lp_term target) {
     return is_entry(search, target) &&
-           (uint64_t)target.number - search->vm_pcall + ENTRIES_SIZE < 2 * ENTRIES_SIZE;
+           (uint64_t)target.number - search->vm_resume - 1 < ENTRIES_SIZE;
 }
 
-/* Its fourth argument is a function, which it calls under protection. */
+/* A call of lj_vm_cpcall, whose fourth argument is a function to call under protection. */
 static const struct lp_call_fact *protected_call(const struct lp_search *search,
                                                  const struct lp_facts *function) {
     LP_EACH (call, function->calls)
         if (lp_atlas_function(&search->atlas, call->arguments[3]) &&
-            is_beside_pcall(search, call->target) &&
-            (uint64_t)call->target.number > search->vm_pcall)
+            follows_resume(search, call->target))
             return call;
     return NULL;
 }
 
-/* lj_vm_resume comes just before lj_vm_pcall. The linker may have dropped lua_resume, but the
- * interpreter calls it too, to run a coroutine for coroutine.resume. */
-static uint64_t entry_for_resumes(const struct lp_search *search) {
-    const struct lp_facts *interpreter = lp_atlas_around(&search->atlas, search->vm_pcall);
-    uint64_t found = 0;
-    LP_EACH (call, interpreter->calls) {
-        uint64_t target = (uint64_t)call->target.number;
-        if (!is_beside_pcall(search, call->target) || target >= search->vm_pcall) continue;
-        if (found && found != target) return 0;
-        found = target;
-    }
-    return found;
+static bool protects(const struct lp_search *search, const struct lp_facts *function) {
+    return protected_call(search, function);
 }
 
-/* It alone looks at the state's status. */
+/* It takes a state and its arguments, looks at the status, and gives the state a C frame. */
 static bool starts_as_resume(const struct lp_search *search, uint64_t entry) {
     struct lp_facts facts = {lp_elf_bytes(search->atlas.elf, entry, PF_R | PF_X)};
-    facts.code.size = LP_MIN(facts.code.size, search->vm_pcall - entry);
+    bool has_frame = false;
+    facts.code.size = LP_MIN(facts.code.size, ENTRY_SIZE);
     lp_facts_read(&facts);
-    bool fits =
-        facts.code.size >= ENTRY_SIZE && (facts.arguments & 3) == 3 && lp_loads_field(&facts, 0, 1);
+    LP_EACH (access, facts.accesses)
+        has_frame |= access->stored.kind == LP_TERM_STACK && lp_comes_from(access->address, 0, 0);
+    bool fits = has_frame && (facts.arguments & 3) == 3 && lp_loads_field(&facts, 0, 1);
     lp_facts_free(&facts);
     return fits;
 }
 
+/* The linker may have dropped lua_resume, but the interpreter calls lj_vm_resume too, for
+ * coroutine.resume. Its other entries follow that one. */
+static bool find_vm_resume(struct lp_search *search) {
+    LP_EACH (function, search->atlas.functions)
+        LP_EACH (call, function->calls) {
+            uint64_t target = (uint64_t)call->target.number;
+            if (target == search->vm_resume ||
+                target - function->code.address >= function->code.size ||
+                !is_entry(search, call->target) || !starts_as_resume(search, target))
+                continue;
+            if (search->vm_resume) return false;
+            search->vm_resume = target;
+        }
+    return search->vm_resume && lp_count_with(search, protects) >= FEWEST_PROTECTED;
+}
+
 /* The API */
+
+/* lua_call and lua_pcall pass their count of results, plus 1. */
+static bool passes_results(const struct lp_search *search, const struct lp_facts *function) {
+    LP_EACH (call, function->calls)
+        if (lp_is_argument(call->arguments[0], 0) && lp_comes_from(call->arguments[2], 2, 0) &&
+            call->arguments[2].number == 1 && follows_resume(search, call->target))
+            return true;
+    return false;
+}
+
+static bool is_call(const struct lp_search *search, const struct lp_facts *function) {
+    return lp_takes(function, 3) && passes_results(search, function);
+}
+
+static bool is_pcall(const struct lp_search *search, const struct lp_facts *function) {
+    return lp_takes(function, 4) && passes_results(search, function);
+}
 
 static bool is_resume(const struct lp_search *search, const struct lp_facts *function) {
     LP_EACH (call, function->calls)
@@ -114,7 +122,7 @@ static bool is_close(const struct lp_search *search, const struct lp_facts *func
 
 static bool is_newstate(const struct lp_search *search, const struct lp_facts *function) {
     const struct lp_call_fact *call = lp_takes(function, 2) ? bare_call(search, function) : NULL;
-    return call && call->arguments[0].kind == LP_TERM_RESULT;
+    return call && call->arguments[0].kind == LP_TERM_RESULT && lp_allocates_main(function);
 }
 
 /* It returns the state that it has made, with a function that complains of a panic. */
@@ -133,10 +141,8 @@ static bool is_default_newstate(const struct lp_search *search, const struct lp_
 
 const char *lp_search_jit(struct lp_search *search) {
     const struct lp_facts **found = search->found;
-    if (!(found[LP_API_lua_pcall] = lp_only(search, is_pcall))) return LP_RESUME_UNSURE;
-    search->vm_pcall = entry_for_results(search, found[LP_API_lua_pcall]);
-    search->vm_resume = entry_for_resumes(search);
-    if (!search->vm_resume || !starts_as_resume(search, search->vm_resume)) return LP_RESUME_UNSURE;
+    if (!find_vm_resume(search)) return LP_RESUME_UNSURE;
+    found[LP_API_lua_pcall] = lp_only(search, is_pcall);
     found[LP_API_lua_resume] = lp_only(search, is_resume);
     found[LP_API_lua_call] = lp_only(search, is_call);
     found[LP_API_lua_cpcall] = lp_only(search, is_cpcall);

@@ -5,7 +5,8 @@
 #define HELPERS_TEXT "too many arguments to resume"
 #define SMALL_GETTER 64
 #define ALL_RESULTS (-1)
-#define SMALLEST_MAIN 256 /* bytes of a main thread with its global state */
+#define LARGEST_RESUME 1536 /* bytes */
+#define FILE_FUNCTIONS 64   /* ldo.c has fewer */
 
 static bool has_continuations(const struct lp_search *search) {
     return search->family != LP_LUA_51;
@@ -91,6 +92,15 @@ static unsigned resume_arguments(enum lp_lua_family family) {
     return family >= LP_LUA_54 ? 4 : 2u + lp_lua_traits[family].resume_takes_from;
 }
 
+/* Tells lua_resume from a function of the host into which it was inlined. The coroutine library
+ * calls it; or without that, it is small and lies in one file with the protected call. */
+static bool is_luas_own(const struct lp_search *search, const struct lp_facts *function) {
+    const struct lp_call_fact *call = resuming_call(search, function);
+    return lp_call_by_text(search, HELPERS_TEXT, function) ||
+           (call && function->code.size <= LARGEST_RESUME &&
+            labs(function - callee_of(search, call)) <= FILE_FUNCTIONS);
+}
+
 static const char *find_resume(struct lp_search *search) {
     const struct lp_facts *function = lp_only(search, resumes);
     if (!function && lp_count_with(search, resumes))
@@ -98,7 +108,8 @@ static const char *find_resume(struct lp_search *search) {
     if (!function) return LP_RESUME_UNSURE;
     bool is_helper = lp_has_text(search, function, HELPERS_TEXT);
     if (!lp_takes(function, is_helper ? 3 : resume_arguments(search->family)) ||
-        !resumes_argument(search, function, is_helper))
+        !resumes_argument(search, function, is_helper) ||
+        (!is_helper && !is_luas_own(search, function)))
         return "the compiler has inlined its lua_resume, or changed its arguments";
     search->found[LP_API_lua_resume] = function;
     search->resumes_by_helper = is_helper;
@@ -202,26 +213,20 @@ static bool is_load(const struct lp_search *search, const struct lp_facts *funct
 
 /* States */
 
-static bool is_main_size(struct lp_term term) {
-    return term.kind == LP_TERM_NUMBER && term.number >= SMALLEST_MAIN;
-}
-
 /* It asks the allocator that it is given for a block, and fills that under protection. */
 static bool is_newstate(const struct lp_search *search, const struct lp_facts *function) {
-    bool allocates = false, is_protected = false;
-    LP_EACH (call, function->calls) {
-        allocates |= lp_is_argument(call->target, 0) && lp_is_argument(call->arguments[0], 1) &&
-                     lp_is_number(call->arguments[1], 0) && is_main_size(call->arguments[3]);
-        is_protected |= protects(callee_of(search, call), 0);
-    }
-    return allocates && is_protected && function->arguments < 8;
+    if (function->arguments >= 8 || !lp_allocates_main(function)) return false;
+    LP_EACH (call, function->calls)
+        if (protects(callee_of(search, call), 0)) return true;
+    return false;
 }
 
 static bool frees_main(const struct lp_facts *function) {
     if (!function) return false;
     LP_EACH (call, function->calls)
         if (call->target.kind == LP_TERM_ARGUMENT && call->target.depth >= 2 &&
-            is_main_size(call->arguments[2]) && lp_is_number(call->arguments[3], 0))
+            call->arguments[2].kind == LP_TERM_NUMBER &&
+            call->arguments[2].number >= LP_SMALLEST_MAIN && lp_is_number(call->arguments[3], 0))
             return true;
     return false;
 }

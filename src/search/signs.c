@@ -84,6 +84,15 @@ size_t lp_count_stores(const struct lp_facts *function) {
     return count;
 }
 
+bool lp_allocates_main(const struct lp_facts *function) {
+    LP_EACH (call, function->calls)
+        if (lp_is_argument(call->target, 0) && lp_is_argument(call->arguments[0], 1) &&
+            lp_is_number(call->arguments[1], 0) && call->arguments[3].kind == LP_TERM_NUMBER &&
+            call->arguments[3].number >= LP_SMALLEST_MAIN)
+            return true;
+    return false;
+}
+
 bool lp_is_getter(const struct lp_facts *function) {
     return lp_takes(function, 1) && !function->calls.count && !lp_count_stores(function);
 }

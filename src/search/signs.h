@@ -12,9 +12,9 @@ struct lp_search {
     struct lp_atlas atlas;
     enum lp_lua_family family;
     const struct lp_facts *found[LP_API_COUNT];
-    int global;                   /* the offset of the global state in a lua_State */
-    bool resumes_by_helper;       /* see struct lp_lua_api */
-    uint64_t vm_resume, vm_pcall; /* LuaJIT's entries to its interpreter */
+    int global;             /* the offset of the global state in a lua_State */
+    bool resumes_by_helper; /* see struct lp_lua_api */
+    uint64_t vm_resume;     /* where LuaJIT's interpreter is entered for a resume */
 };
 
 typedef bool lp_signs(const struct lp_search *search, const struct lp_facts *function);
@@ -77,6 +77,11 @@ bool lp_has_text(const struct lp_search *search, const struct lp_facts *function
 bool lp_loads_field(const struct lp_facts *function, unsigned argument, unsigned width);
 
 size_t lp_count_stores(const struct lp_facts *function);
+
+#define LP_SMALLEST_MAIN 256 /* bytes of a main thread with its global state */
+
+/* Whether it calls argument 0 as an allocator, for a new block of such a size. */
+bool lp_allocates_main(const struct lp_facts *function);
 
 /* Whether it takes one argument, and neither calls nor writes. */
 bool lp_is_getter(const struct lp_facts *function);

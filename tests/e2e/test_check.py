@@ -172,10 +172,12 @@ class NoVerdict(Check):
             self.check(0, ANY, *run, "lua5.4 -v; env -i sleep 0.3")
 
     def test_a_lua_without_symbols_beside_one_with_them(self):
-        host = runtimes.BY_NAME["liblua5.4"].build_static("runtimes/run_script.c", ("-s",))
+        host = runtimes.BY_NAME["liblua5.4"].build_static(
+            "runtimes/run_script.c", runtimes.UNSEARCHABLE
+        )
         self.write("spawn.lua", "os.execute('lua5.4 -v; sleep 0.5; lua5.4 -v')")
         for options in ((), ("-o", "kept", "--keep-last=100ms")):
-            self.refused("no symbols", ANY, *options, "--", host, "spawn.lua")
+            self.refused("not hooked", ANY, *options, "--", host, "spawn.lua")
 
     def test_a_process_that_confines_itself(self):
         host = harness.compile_c("attach/confined.c")

@@ -92,7 +92,7 @@ class Checks:
         library = runtimes.BY_NAME["liblua5.4"]
         for flags, reason in (
             (("-static", "-Wl,--gc-sections", "-Wl,--no-warnings"), "was out of reach"),
-            (("-s",), "no symbols"),
+            (runtimes.UNSEARCHABLE, "not hooked"),
         ):
             with self.subTest(flags):
                 host = library.build_static("runtimes/run_script.c", flags)

@@ -1,5 +1,6 @@
 /* elf.c: a program's file, from its headers to the code that would be patched. */
 #include "src/elf/elf.h"
+#include "src/search/search.h"
 #include "tests/fuzz/fuzz.h"
 
 static void try_hooks(const struct lp_elf *elf, uint32_t table) {
@@ -24,6 +25,7 @@ static void take(const uint8_t *bytes, size_t size) {
     lp_elf_mentions_lua(&elf);
     for (size_t section = 0; (found = lp_elf_relocations(&elf, &section)).table;)
         REQUIRE((const uint8_t *)(found.table + found.count) <= bytes + size);
+    lp_search_lua(&elf);
     try_hooks(&elf, SHT_DYNSYM);
     try_hooks(&elf, SHT_SYMTAB);
 }

@@ -1,0 +1,166 @@
+"""A static Lua with no symbols, whose functions luaprof finds by their machine code."""
+
+import os
+import shutil
+import signal
+import struct
+from pathlib import Path
+
+import attaching
+import harness
+import runtimes
+import test_runtimes
+from runtimes import BY_NAME, for_each
+
+HOST = "runtimes/run_script.c"
+LUA = BY_NAME["liblua5.4"]
+ARCHIVES = [*runtimes.ARCHIVES, BY_NAME["liblua5.4-c++"]]
+
+DT_FLAGS_1, DF_1_PIE = 0x6FFFFFFB, 1 << 27
+
+GARBAGE = """
+local function litter()
+    for i = 1, 200000 do LAST = { i, tostring(i) } end
+end
+if jit then jit.off() end
+litter()
+collectgarbage()
+"""
+
+
+def build(runtime, *flags):
+    if "c++" in runtime.name:
+        flags += ("-Wl,--no-as-needed", "-lstdc++")
+    return runtime.build_static(HOST, flags)
+
+
+def patched_places(pid, program):
+    """Where a process's code starts to differ from its program's file."""
+    own = {m: data for m, data in attaching.own_bytes(pid).items() if m.path == program}
+    code = [mapping for mapping in own if "x" in mapping.rights]
+    loaded = b"".join(own[mapping] for mapping in code)
+    stored = Path(program).read_bytes()[code[0].start - min(mapping.start for mapping in own) :]
+    changed = [at for at, (a, b) in enumerate(zip(loaded, stored, strict=False)) if a != b]
+    return {at for at, last in zip(changed, [-8, *changed], strict=False) if at - last > 4}
+
+
+class StrippedCase(test_runtimes.RuntimeCase, attaching.Case):
+    def strip(self, program, *options):
+        stripped = str(self.folder / "stripped")
+        harness.execute(
+            harness.need_program("objcopy"), "-S", *options, program, stripped, check=True
+        )
+        return stripped
+
+    def check_whole(self, profile, runtime=LUA, runs=1):
+        self.check_program(profile, runs)
+        self.assertEqual({found["hooked"] for found in profile.report["runtimes"]}, {"patched"})
+        self.assertTrue(profile.report["runtimes"][0]["version"].startswith(runtime.version))
+        self.assertEqual(runtimes.blind_spots(profile), [])
+
+
+class AsWithSymbols(StrippedCase):
+    def places_patched_in(self, program):
+        script = self.write(
+            "waits.lua", "print(io.open('/proc/self/stat'):read('*n')) io.stdout:flush() io.read()"
+        )
+        process = self.start(program, script)
+        places = patched_places(int(process.stdout.readline()), program)
+        self.finish(process)
+        return places
+
+    @for_each(ARCHIVES)
+    def test_the_same_functions_are_patched(self, runtime):
+        program = build(runtime)
+        named = self.places_patched_in(program)
+        searched = self.places_patched_in(self.strip(program))
+        self.assertGreater(len(searched), 8)
+        self.assertLessEqual(searched, named)
+        # LuaJIT's lua_load only passes its arguments to lua_loadx.
+        self.assertEqual(len(named - searched), runtime.is_jit)
+
+    @for_each(ARCHIVES)
+    def test_resumes_and_stacks(self, runtime):
+        self.check_whole(self.profile(self.strip(build(runtime)), self.program), runtime)
+
+    @for_each(runtimes.ARCHIVES)
+    def test_collector_and_allocations(self, runtime):
+        program, script = build(runtime), self.write("garbage.lua", GARBAGE)
+        named, searched = (
+            self.profile(host, script).report["memory"] for host in (program, self.strip(program))
+        )
+        self.assertAlmostEqual(searched["allocated_bytes"] / named["allocated_bytes"], 1, delta=0.2)
+        self.assertAlmostEqual(
+            searched["collector"]["cycles"] / named["collector"]["cycles"], 1, delta=0.2
+        )
+
+    def test_fixed_address_and_unused_functions_dropped(self):
+        host = build(LUA, "-s", "-no-pie", "-Wl,--gc-sections", "-Wl,-z,noseparate-code")
+        self.check_whole(self.profile(host, self.program))
+
+    def test_only_some_functions_are_exported(self):
+        host = build(LUA, "-s", "-Wl,--export-dynamic-symbol=lua_pcallk")
+        self.check_whole(self.profile(host, self.program))
+
+    @for_each(runtimes.ARCHIVES)
+    def test_attaching_twice(self, runtime):
+        puppet = self.puppet(self.strip(build(runtime)))
+        before = attaching.constants(puppet.pid)
+        for _ in range(2):
+            self.check_records(puppet)
+        after = attaching.constants(puppet.pid)
+        self.assertTrue(all(after[mapping] == data for mapping, data in before.items()))
+
+
+class FoundLater(StrippedCase):
+    def test_children(self):
+        host = self.strip(build(LUA))
+        command = f"cd {self.folder}; ./stripped {self.program}; {host} {self.program}"
+        self.check_whole(self.profile("sh", "-c", command), runs=2)
+
+    def test_library_that_hides_its_lua(self):
+        """The archives make no library, but a program serves as one without its flag for that."""
+        program = Path(build(LUA, "-s", "-pie", "-Wl,--export-dynamic-symbol=main")).read_bytes()
+        flagged, plain = (struct.pack("QQ", DT_FLAGS_1, flags) for flags in (DF_1_PIE, 0))
+        library = self.folder / "libgame.so"
+        library.write_bytes(program.replace(flagged, plain))
+        host = harness.compile_c("runtimes/run_library.c", None)
+        self.check_whole(self.profile(host, library, self.program))
+
+    def run_after(self, number):
+        """Starts a stripped child after luaprof has had a signal, and waits for its output."""
+        command = f"echo ready; read line; {build(LUA, '-s')} {self.program}"
+        process = self.start("sh", "-c", command)
+        self.assertEqual(process.stdout.readline(), "ready\n")
+        os.kill(process.pid, number)
+        harness.wait_until(lambda: harness.process_state(process.pid) in "TZ", "the signal")
+        print(file=process.stdin, flush=True)
+        self.assertEqual(process.stdout.readline(), "suspended\n")
+        return process
+
+    def test_launcher_is_dead(self):
+        self.run_after(signal.SIGKILL)
+
+    def test_launcher_is_stopped(self):
+        process = self.run_after(signal.SIGSTOP)
+        os.kill(process.pid, signal.SIGCONT)
+        self.assertRegex(
+            " ".join(runtimes.blind_spots(self.finish(process))), "did not search it in time"
+        )
+
+
+class InDoubt(StrippedCase):
+    def test_no_unwind_tables(self):
+        profile = self.profile(build(LUA, *runtimes.UNSEARCHABLE), self.program)
+        self.check_only_threads(profile, "not hooked, because it has neither symbols nor unwind")
+
+    def test_debug_file_needs_no_search(self):
+        program = build(LUA, "-Wl,--no-eh-frame-hdr")
+        debug = shutil.copy(program, self.folder / "host.debug")
+        host = self.strip(program, f"--add-gnu-debuglink={debug}")
+        self.check_whole(self.profile(host, self.program))
+
+    def test_messages_alone_make_no_lua(self):
+        profile = self.profile(harness.compile_c("runtimes/decoy.c", None, ("-s",)))
+        self.assertEqual(profile.process.stdout, "0\n")
+        self.assertRegex(" ".join(runtimes.blind_spots(profile)), "cannot be told for certain")
