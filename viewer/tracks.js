@@ -5,7 +5,8 @@ import { showBytes, showCount, showMoment, showNumber, showTime } from "./format
 import { goToLogLine, goToRange } from "./jumps.js";
 import { annotations, lengthOf, nameIn, runsIn, valuesIn, worstRun } from "./annotations.js";
 import { markPauses, pausesIn } from "./pauses.js";
-import { invalidate, view } from "./state.js";
+import { changeView, toggled, view } from "./state.js";
+import { counterLabel } from "./words.js";
 
 /** @typedef {import("./state.js").Range} Range */
 
@@ -49,6 +50,7 @@ const columnOf = (time, width) => ((time - view.range.begin) / lengthOf(view.ran
  */
 function counterTrack(sheet, { name, unit, values }) {
   const { facts } = sheet;
+  const label = counterLabel(sheet, name);
   const process = Number(/^Lua heap (\d+)/.exec(name)?.[1]);
   /** @param {Range} range */
   const pauses = (range) => pausesIn(sheet, range).filter(({ pid }) => pid === process);
@@ -60,7 +62,7 @@ function counterTrack(sheet, { name, unit, values }) {
   const highest = ({ begin, end }) =>
     Math.max(0, ...values.slice(Math.max(slot(begin), 0), Math.max(slot(end) + 1, 0)));
   return {
-    name,
+    name: label,
     height: TRACK_HEIGHT,
     draw(context, width, height) {
       const peak = highest(view.range);
@@ -69,14 +71,14 @@ function counterTrack(sheet, { name, unit, values }) {
         context.fillRect(x, height - bar, 1, bar);
       }
       markPauses(context, pauses(view.range), { top: 0, width, height });
-      return `≤ ${show(peak)}`;
+      return unit === "bytes" && !peak ? "no reading" : `≤ ${show(peak)}`;
     },
     describe(pixel) {
       const value = highest(pixel);
       const isUnread = unit === "bytes" && !value; // no heap is empty
       const longest = Math.max(0, ...pauses(pixel).map(lengthOf));
       return [
-        make("p", `${name}: ${isUnread ? "no reading here" : show(value)}`),
+        make("p", `${label}: ${isUnread ? "no reading here" : show(value)}`),
         ...(longest ? [make("p", `The collector ran for ${showTime(longest)}.`)] : []),
       ];
     },
@@ -240,24 +242,15 @@ const logTrack = {
   },
 };
 
-/** @type {Map<string, boolean>} the user's choices, by name */
-const gaugeChoices = new Map();
-
 /** The program's counters that have a track. */
 export function trackedGauges() {
   return annotations.gauges.filter(
-    ({ name }, rank) => gaugeChoices.get(name) ?? rank < FIRST_GAUGES,
+    ({ name }, rank) => rank < FIRST_GAUGES !== view.gauges.includes(name),
   );
 }
 
-/**
- * @param {string} name
- * @param {boolean} hasTrack
- */
-export function chooseGauge(name, hasTrack) {
-  gaugeChoices.set(name, hasTrack);
-  invalidate("size");
-}
+/** @param {import("./annotations.js").Gauge} gauge gains or loses its track */
+export const flipGauge = ({ name }) => changeView({ gauges: toggled(view.gauges, name) });
 
 export function listTracks() {
   // The inputs take turns, so that each gets its first counters shown.

@@ -133,7 +133,7 @@ class Recordings(Case):
         self.assertEqual(set(page.column("blocker", middle)), {IN_IO})
         self.assertEqual(set(page.column("idler", middle)), {SUSPENDED})
         page.hover("blocker", middle)
-        for part in ("off-cpu-io", "read on pipe:", "lookup app.lua:8", "On thread lua5.4"):
+        for part in ("in I/O", "read on pipe:", "lookup app.lua:8", "On lua5.4 · thread "):
             self.assertIn(part, page.text("#tooltip"))
         # On a busy machine, starting and reaping the child take time too.
         sleeps = [span for span in profile.spans(profile.rows("blocker")[0]) if is_sleep(span)]
@@ -170,9 +170,9 @@ class Recordings(Case):
     def test_search_fold_and_sort(self):
         page = self.open(self.record(APP).recording)
         self.assertIn("idler app.lua:13", page.labels())
-        self.assertNotIn("co2", page.labels())
+        self.assertNotIn("idler", page.labels())
         page.click(".label:has-text('idler') .arrow")
-        self.assertIn("co2", page.labels())
+        self.assertIn("idler", page.labels())
         page.fill("#search", "HELPER")
         self.assertEqual(page.labels()[1:], ["helper app.lua:11"])
         page.fill("#search", "lookup")  # a frame, and no row's name
@@ -199,7 +199,7 @@ class Recordings(Case):
         self.assert_time(page.text("#scope"), profile.coroutine("idler")["state_ns"]["suspended"])
         page.click("#as-flame")
         page.click("#flame", {"position": {"x": 20, "y": 26}})
-        self.assertIn("idler app.lua:13", page.text("#tooltip"))
+        self.assertRegex(page.text("#function"), r"(?s)^idler.*Defined at app.lua:13")
 
     def test_native_frames_are_shown_on_request(self):
         if not harness.perf_is_allowed():
@@ -235,7 +235,7 @@ class Recordings(Case):
         page.click("#scales", {"position": {"x": 600, "y": 36}})
         self.assertEqual(page.text("#tooltip"), "live coroutines: 32")
         page.click("#scales", {"position": {"x": 600, "y": 66}})
-        self.assertRegex(page.text("#tooltip"), r"Lua heap \d+/1: [\d.]+ KiB")
+        self.assertRegex(page.text("#tooltip"), r"Lua heap #1: [\d.]+ KB")
 
     def test_counters_in_a_window_that_opens_during_a_stall(self):
         profile = self.record(APP)
@@ -247,7 +247,7 @@ class Recordings(Case):
             profile.recording, f"--begin={middle}ns", position=f"#range={middle}-{middle + MS}"
         )
         page.click("#scales", {"position": {"x": 600, "y": 66}})
-        self.assertRegex(page.text("#tooltip"), r"Lua heap \d+/1: no reading here")
+        self.assertRegex(page.text("#tooltip"), "Lua heap #1: no reading here")
 
     def test_a_large_recording_keeps_its_totals_and_offers_detail(self):
         source = """
@@ -259,11 +259,15 @@ class Recordings(Case):
         profile = self.record(source)
         middle = profile.report["duration_ns"] // 2
         page = self.open(profile.recording, position="#weight=suspended")
-        self.assertEqual(page.texts(".label:has-text('worker') .faint"), ["6,000"])
+        self.assertEqual(page.texts(".label:has-text('worker') .faint"), ["× 6,000"])
         self.assert_time(page.text("#scope"), profile.coroutine("worker")["state_ns"]["suspended"])
         position = f"#range={middle}-{middle + MS}"
-        command = self.reopen(position).text("#coarse code").split()
+        shown = self.reopen(position)
+        command = shown.text("#coarse code").split()
         self.assertEqual(command[:6], f"luaprof view -o detail.html --begin {middle}ns".split())
+        shown.click("#close-coarse")
+        shown.press("w")
+        self.assertEqual(shown.text("#coarse"), "")
         page = self.open(*command[4:])
         self.assertEqual(page.text("#coarse"), "")
         self.assertIn("(1 ms)", page.text("#range"))
