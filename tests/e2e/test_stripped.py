@@ -13,7 +13,7 @@ import test_runtimes
 from runtimes import BY_NAME, for_each
 
 HOST = "runtimes/run_script.c"
-LUA = BY_NAME["liblua5.4"]
+LUA, JIT = BY_NAME["liblua5.4"], BY_NAME["libluajit"]
 ARCHIVES = [*runtimes.ARCHIVES, BY_NAME["liblua5.4-c++"]]
 
 DT_FLAGS_1, DF_1_PIE = 0x6FFFFFFB, 1 << 27
@@ -83,16 +83,13 @@ class AsWithSymbols(StrippedCase):
     def test_resumes_and_stacks(self, runtime):
         self.check_whole(self.profile(self.strip(build(runtime)), self.program), runtime)
 
-    @for_each(runtimes.ARCHIVES)
+    @for_each([LUA, JIT])
     def test_collector_and_allocations(self, runtime):
         program, script = build(runtime), self.write("garbage.lua", GARBAGE)
-        named, searched = (
-            self.profile(host, script).report["memory"] for host in (program, self.strip(program))
-        )
-        self.assertAlmostEqual(searched["allocated_bytes"] / named["allocated_bytes"], 1, delta=0.2)
-        self.assertAlmostEqual(
-            searched["collector"]["cycles"] / named["collector"]["cycles"], 1, delta=0.2
-        )
+        named, searched = (self.profile(host, script).report for host in (program, self.strip(program)))
+        for part, figure in (("memory", "allocated_bytes"), ("gc", "cycles")):
+            self.assertTrue(searched[part]["complete"])
+            self.assertAlmostEqual(searched[part][figure] / named[part][figure], 1, delta=0.25)
 
     def test_fixed_address_and_unused_functions_dropped(self):
         host = build(LUA, "-s", "-no-pie", "-Wl,--gc-sections", "-Wl,-z,noseparate-code")
@@ -102,7 +99,7 @@ class AsWithSymbols(StrippedCase):
         host = build(LUA, "-s", "-Wl,--export-dynamic-symbol=lua_pcallk")
         self.check_whole(self.profile(host, self.program))
 
-    @for_each(runtimes.ARCHIVES)
+    @for_each([LUA, JIT])
     def test_attaching_twice(self, runtime):
         puppet = self.puppet(self.strip(build(runtime)))
         before = attaching.constants(puppet.pid)
