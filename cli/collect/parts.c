@@ -46,6 +46,7 @@ void lp_collector_free(struct lp_collector *collector) {
     if (collector->perf) lp_perf_close(collector->perf);
     lp_sampler_free(&collector->sampler);
     lp_unreached_free(&collector->unreached);
+    lp_map_free(&collector->unhooked.looks);
     lp_intake_free(&collector->intake);
     free(collector);
 }

@@ -8,6 +8,7 @@
 #include "cli/collect/peek/jit.h"
 #include "cli/collect/peek/sampler.h"
 #include "cli/collect/shared/shared.h"
+#include "src/base/map.h"
 
 struct lp_collector {
     struct lp_track_watcher watcher;
@@ -19,6 +20,10 @@ struct lp_collector {
     struct lp_peek peek;
     struct lp_sampler sampler;
     struct lp_jit_watch jit;
+    struct {
+        struct lp_map looks; /* so far, by the id of a process and the start of its program */
+        uint64_t next_round;
+    } unhooked;
     struct lp_merge *merge;
     char pools_variable[128];
     uint64_t next_intake, next_survey, next_visits, flushed;

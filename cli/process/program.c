@@ -145,7 +145,7 @@ static const char *obstacle_in(const char *path) {
 
 char *lp_program_obstacle(const char *path) {
     const char *obstacle = obstacle_in(path);
-    return obstacle ? lp_format("%s %s. Until then only its threads' states are recorded.", path,
+    return obstacle ? lp_format("%s %s. Until then coroutines and short waits are missing.", path,
                                 obstacle)
                     : NULL;
 }

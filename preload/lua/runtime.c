@@ -15,9 +15,9 @@ void lp_runtimes_announce(void) {
     for (unsigned i = 0; i < LP_MAX_RUNTIMES; i++) {
         const struct lp_runtime *runtime = &lp_runtimes.all[i];
         if (!runtime->hooked || LP_LOAD(lp_session.process->announced) >> i & 1) continue;
-        struct lp_long_runtime head = {(uint64_t)&lp_runtimes.loads, (uint8_t)i,
-                                       runtime->api.family, (uint8_t)runtime->api.release,
-                                       runtime->route};
+        struct lp_long_runtime head = {
+            (uint64_t)&lp_runtimes.loads,  (uint8_t)i,     runtime->api.family,
+            (uint8_t)runtime->api.release, runtime->route, runtime->misses_calls};
         char *out = lp_write_reserve(sizeof head + (size_t)3 * LP_MAX_TARGET);
         if (!out) return;
         size_t size = sizeof head;

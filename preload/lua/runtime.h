@@ -53,7 +53,7 @@ struct lp_runtime {
     bool defines[LP_API_HOOKS];
     _Atomic bool exported; /* set after those */
     bool from_start, permanent, present;
-    bool misses_collector;
+    bool misses_collector, misses_calls;
     bool misses_loads;   /* its lua_load is not hooked */
     _Atomic bool hooked; /* set last: any thread may then announce it */
 

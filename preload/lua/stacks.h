@@ -26,10 +26,11 @@ LP_INLINE uint64_t lp_last_state(bool *is_sure) {
                !lp_self.switches_stacks;
     if (tagged || lp_self.fibers == LP_HOOKED_SWITCHES) return tagged;
     tagged = LP_LOAD(lp_self.slot->found_state);
+    if (tagged >> LP_RUNTIME_SHIFT >= LP_MAX_RUNTIMES || !lp_runtime_of(tagged)->route) tagged = 0;
+    /* Where calls were inlined, so was lua_close, and no hook tells of the state's end. */
     *is_sure = tagged == lp_state_trust.sure_found && tagged != lp_state_trust.unmarked &&
-               !lp_self.switches_stacks;
-    return tagged >> LP_RUNTIME_SHIFT < LP_MAX_RUNTIMES && lp_runtime_of(tagged)->route ? tagged
-                                                                                        : 0;
+               !lp_self.switches_stacks && !lp_runtime_of(tagged)->misses_calls;
+    return tagged;
 }
 
 /* The same, but 0 if the host has switched away from that state's C stack. */

@@ -29,8 +29,8 @@ static void settle_route(struct lp_runtime *runtime, const struct lp_patch *patc
     runtime->misses_collector = runtime->route && patches[LP_API_STEP].declined;
     enum lp_api calls =
         runtime->api.address[LP_API_lua_pcallk] ? LP_API_lua_pcallk : LP_API_lua_pcall;
-    if (lp_session.counts &&
-        (!runtime->route || (patches[calls].declined && !is_interposed(runtime, calls))))
+    runtime->misses_calls = patches[calls].declined && !is_interposed(runtime, calls);
+    if (lp_session.counts && (!runtime->route || runtime->misses_calls))
         lp_thread_notice(LP_NOTICE_UNCOUNTED);
 }
 

@@ -149,6 +149,7 @@ enum lp_route { LP_ROUTE_NONE, LP_ROUTE_INTERPOSED, LP_ROUTE_PATCHED };
 struct lp_long_runtime {
     uint64_t loads_address; /* of the process's count of loaded chunks */
     uint8_t number, family, release, route;
+    uint8_t misses_calls; /* its lua_pcall is not hooked */
 };
 
 enum lp_notice {

@@ -28,6 +28,14 @@ collectgarbage()
 """
 
 
+SPINS = """
+local function spin()
+    while os.clock() < 0.5 do for _ = 1, 100000 do end end
+end
+coroutine.wrap(function() spin() end)()
+"""
+
+
 def build(runtime, *flags):
     if "c++" in runtime.name:
         flags += ("-Wl,--no-as-needed", "-lstdc++")
@@ -161,3 +169,24 @@ class InDoubt(StrippedCase):
         profile = self.profile(harness.compile_c("runtimes/decoy.c", None, ("-s",)))
         self.assertEqual(profile.process.stdout, "0\n")
         self.assertRegex(" ".join(runtimes.blind_spots(profile)), "cannot be told for certain")
+
+
+class Unhooked(StrippedCase):
+    def check_sampled(self, *command):
+        script = self.write("spins.lua", SPINS)
+        for scheduler in self.each_scheduler():
+            profile = self.profile(*command, script, options=("--scheduler", scheduler))
+            self.assertRegex(profile.process.stderr, r"\nspin spins.lua:2 ")
+            self.assertTrue(profile.report["warnings"])
+
+    def static_host(self):
+        return build(LUA, "-s", "-static", "-Wl,--gc-sections", "-Wl,--no-warnings")
+
+    def test_static_program(self):
+        self.check_sampled(self.static_host())
+
+    def test_static_child(self):
+        self.check_sampled("sh", "-c", '"$@"; true', "sh", self.static_host())
+
+    def test_declined_lua(self):
+        self.check_sampled(build(LUA, *runtimes.UNSEARCHABLE))

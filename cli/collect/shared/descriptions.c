@@ -85,7 +85,8 @@ bool lp_read_runtime(struct lp_stream *stream, struct lp_payload payload) {
     if (record->number >= LP_MAX_RUNTIMES || record->family >= LP_LUA_FAMILIES) return true;
     image->runtimes[record->number] = (struct lp_remote_runtime){
         lp_lua_stock_layout(record->family, record->release), record->loads_address,
-        .is_hooked = record->route != LP_ROUTE_NONE};
+        .is_hooked =
+            record->route != LP_ROUTE_NONE && !(record->misses_calls && stream->intake->root)};
     lp_tell_runtime(stream->intake, image->shared.pid, record->route, version, file);
     if (record->route == LP_ROUTE_NONE)
         lp_warn(stream->intake,

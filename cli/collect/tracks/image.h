@@ -15,7 +15,7 @@ struct lp_remote_runtime {
     uint64_t loads_address;
     struct lp_jit_offsets jit;
     struct lp_compiler_offsets compiler;
-    bool is_hooked;
+    bool is_hooked; /* else its main threads are watched from outside */
 };
 
 /* What cli/collect/peek/vms.c keeps of a Lua state. */
