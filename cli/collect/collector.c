@@ -14,7 +14,6 @@
 #include "cli/collect/shared/adopt.h"
 #include "cli/collect/shared/stream.h"
 #include "cli/collect/tracks/tracks.h"
-#include "cli/collect/unhooked.h"
 #include "cli/native/hidden.h"
 #include "cli/process/procfs.h"
 
@@ -223,7 +222,6 @@ uint64_t lp_collector_tick(struct lp_collector *collector) {
     if (!collector->is_crowded &&
         lp_time_now(&collector->intake.timebase) >= collector->next_intake) {
         take_in(collector);
-        lp_unhooked_look(collector);
         uint64_t next_sample = lp_sample_threads(&collector->sampler);
         if (collector->perf) lp_perf_read_captures(collector->perf, &collector->sampler);
         collector->next_intake = next_sample < collector->intake.now + 2 * LP_TICK

@@ -1,5 +1,6 @@
 #include "cli/collect/loop.h"
 
+#include "cli/collect/unhooked.h"
 #include "src/wire/stamp.h"
 
 void lp_tick_loop_add(struct lp_tick_loop *loop, struct lp_chore chore) {
@@ -11,6 +12,7 @@ static void run_round(struct lp_tick_loop *loop, struct lp_collector *collector,
     driver.tend(driver.context, round);
     if (round->is_last) return;
     lp_round_wake_by(round, lp_collector_tick(collector));
+    lp_unhooked_look(collector);
     LP_EACH (chore, loop->chores) chore->step(chore->context, round);
     if (!round->is_last) driver.wait(driver.context, round);
 }

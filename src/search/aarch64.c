@@ -8,7 +8,7 @@
 #define SP 31
 #define PAGE_MASK UINT64_C(0xfff)
 
-struct translation {
+struct a64_translation {
     uint32_t word;
     uint64_t address;
     struct lp_operations *out;
@@ -25,24 +25,24 @@ static int64_t signed_field(uint32_t word, unsigned from, unsigned bits) {
 }
 
 /* In most places the number of the stack pointer stands for zero. */
-static uint8_t register_at(const struct translation *work, unsigned from) {
+static uint8_t register_at(const struct a64_translation *work, unsigned from) {
     return field(work->word, from, 5) == SP ? LP_NO_REGISTER : (uint8_t)field(work->word, from, 5);
 }
 
-static uint8_t base_at(const struct translation *work, unsigned from) {
+static uint8_t base_at(const struct a64_translation *work, unsigned from) {
     return (uint8_t)field(work->word, from, 5);
 }
 
-static void add(struct translation *work, enum lp_operation_kind kind, uint8_t subject,
+static void add(struct a64_translation *work, enum lp_operation_kind kind, uint8_t subject,
                 uint8_t base, int64_t number) {
     lp_operations_add(work->out, (struct lp_operation){kind, subject, base, work->width, number});
 }
 
-static void read_register(struct translation *work, unsigned from) {
+static void read_register(struct a64_translation *work, unsigned from) {
     add(work, LP_DO_READ, LP_NO_REGISTER, register_at(work, from), 0);
 }
 
-static void spoil_result(struct translation *work) {
+static void spoil_result(struct a64_translation *work) {
     add(work, LP_DO_SET, register_at(work, 0), LP_ANY_REGISTER, 0);
 }
 
@@ -56,7 +56,7 @@ static uint64_t address_made(uint32_t word, uint64_t address) {
     return is_adrp(word) ? (address & ~PAGE_MASK) + (distance << 12) : address + distance;
 }
 
-static void move_wide(struct translation *work) {
+static void move_wide(struct a64_translation *work) {
     uint32_t word = work->word, which = field(word, 29, 2);
     uint64_t number = (uint64_t)field(word, 5, 16) << (16 * field(word, 21, 2));
     if (which == 3)
@@ -67,7 +67,7 @@ static void move_wide(struct translation *work) {
 }
 
 /* A mask of the lowest bits is the only number that is worked out. */
-static void mask_bits(struct translation *work, bool is_logical) {
+static void mask_bits(struct a64_translation *work, bool is_logical) {
     uint32_t word = work->word, ones = field(word, 10, 6) + 1;
     if (!field(word, 16, 6) && ones < 32 && (is_logical || field(word, 29, 2) == 2))
         add(work, LP_DO_READ, LP_NO_REGISTER, LP_NO_REGISTER, (INT64_C(1) << ones) - 1);
@@ -79,7 +79,7 @@ static void mask_bits(struct translation *work, bool is_logical) {
     spoil_result(work);
 }
 
-static void compute_with_number(struct translation *work) {
+static void compute_with_number(struct a64_translation *work) {
     uint32_t word = work->word;
     int64_t number = (int64_t)field(word, 10, 12) << (12 * field(word, 22, 1));
     switch (field(word, 23, 3)) {
@@ -97,7 +97,7 @@ static void compute_with_number(struct translation *work) {
     }
 }
 
-static void compute(struct translation *work) {
+static void compute(struct a64_translation *work) {
     uint32_t word = work->word;
     bool is_comparison = (word & 0x1fe00000) == 0x1a400000,
          has_one_source = (word & 0x5fe00000) == 0x5ac00000;
@@ -115,7 +115,7 @@ static void compute(struct translation *work) {
     }
 }
 
-static void transfer(struct translation *work, bool is_load, unsigned from, uint8_t base,
+static void transfer(struct a64_translation *work, bool is_load, unsigned from, uint8_t base,
                      int64_t offset) {
     uint8_t vector = is_load ? LP_NO_REGISTER : LP_ANY_REGISTER;
     add(work, is_load ? LP_DO_LOAD : LP_DO_STORE,
@@ -123,8 +123,8 @@ static void transfer(struct translation *work, bool is_load, unsigned from, uint
 }
 
 /* `mode` is 1 if the base moves afterwards, and 3 if it moves first. */
-static void transfer_indexed(struct translation *work, bool is_load, unsigned mode, int64_t offset,
-                             bool is_pair) {
+static void transfer_indexed(struct a64_translation *work, bool is_load, unsigned mode,
+                             int64_t offset, bool is_pair) {
     uint8_t base = base_at(work, 5);
     add(work, LP_DO_SET, LP_SCRATCH_REGISTER, base, mode == 1 ? 0 : offset);
     if (mode & 1) add(work, LP_DO_SET, base, base, offset);
@@ -132,7 +132,7 @@ static void transfer_indexed(struct translation *work, bool is_load, unsigned mo
     if (is_pair) transfer(work, is_load, 10, LP_SCRATCH_REGISTER, work->width);
 }
 
-static void load_or_store(struct translation *work) {
+static void load_or_store(struct a64_translation *work) {
     uint32_t word = work->word, size = field(word, 30, 2);
     bool is_vector = field(word, 26, 1), is_load = field(word, 22, is_vector ? 1 : 2);
     if (field(word, 27, 3) == 5) {
@@ -155,12 +155,12 @@ static void load_or_store(struct translation *work) {
     }
 }
 
-static void lead(struct translation *work, enum lp_operation_kind kind, int64_t words) {
+static void lead(struct a64_translation *work, enum lp_operation_kind kind, int64_t words) {
     add(work, kind, LP_NO_REGISTER, LP_NO_REGISTER,
         (int64_t)(work->address + (uint64_t)words * SIZE));
 }
 
-static void branch(struct translation *work) {
+static void branch(struct a64_translation *work) {
     uint32_t word = work->word, which = field(word, 21, 2);
     if ((word & 0x7c000000) == 0x14000000) {
         lead(work, word >> 31 ? LP_DO_CALL : LP_DO_JUMP, signed_field(word, 0, 26));
@@ -181,7 +181,7 @@ static void branch(struct translation *work) {
 }
 
 /* Of floats and vectors, only the moves from and to integers matter. */
-static void convert(struct translation *work) {
+static void convert(struct a64_translation *work) {
     uint32_t word = work->word, which = field(word, 16, 3), copy = field(word, 11, 4);
     bool is_conversion = (word & 0x7f20fc00) == 0x1e200000,
          is_copy = (word & 0xbfe08400) == 0x0e000400;
@@ -193,7 +193,7 @@ static void convert(struct translation *work) {
 }
 
 static size_t translate(struct lp_code code, struct lp_operations *out) {
-    struct translation work = {0, code.address, out};
+    struct a64_translation work = {0, code.address, out};
     if (code.size < SIZE) return 0;
     memcpy(&work.word, code.bytes, SIZE);
     switch (field(work.word, 25, 4)) {

@@ -17,13 +17,13 @@ static const struct lp_access *first_use_of_global(const struct lp_facts *functi
 }
 
 /* It alone splits the heap's size into kilobytes and a rest. Its third argument may be variadic. */
-static bool may_be_gc(const struct lp_search *search, const struct lp_facts *function) {
+static bool may_be_gc(const struct lp_lua_search *search, const struct lp_facts *function) {
     (void)search;
     return (function->arguments & 7) == 7 && lp_has_number(function, KILOBYTE_MASK) &&
            first_use_of_global(function);
 }
 
-static bool is_gc(const struct lp_search *search, const struct lp_facts *function) {
+static bool is_gc(const struct lp_lua_search *search, const struct lp_facts *function) {
     if (!may_be_gc(search, function)) return false;
     const struct lp_call_fact *call =
         search->family == LP_LUA_JIT ? lp_call_by_text(search, "\4stop\7restart\7collect", function)
@@ -32,13 +32,13 @@ static bool is_gc(const struct lp_search *search, const struct lp_facts *functio
 }
 
 /* A host may leave collectgarbage out. */
-static bool is_gc_by_step(const struct lp_search *search, const struct lp_facts *function) {
+static bool is_gc_by_step(const struct lp_lua_search *search, const struct lp_facts *function) {
     return may_be_gc(search, function) && lp_has_call(function, search->found[LP_API_STEP]) &&
            lp_is_of_global(search, first_use_of_global(function)->address, 1);
 }
 
 /* How often each function is called as f(L) just after a count in the global state was tested. */
-static size_t *count_guarded_calls(const struct lp_search *search) {
+static size_t *count_guarded_calls(const struct lp_lua_search *search) {
     const struct lp_atlas *atlas = &search->atlas;
     size_t *counts = lp_alloc(atlas->functions.count * sizeof *counts);
     LP_EACH (function, atlas->functions)
@@ -53,7 +53,7 @@ static size_t *count_guarded_calls(const struct lp_search *search) {
 
 /* Whatever makes an object tests the collector's debt, and then calls the step. lua_gc calls it
  * too, or in Lua 5.2 what it calls. */
-static const struct lp_facts *find_step(const struct lp_search *search) {
+static const struct lp_facts *find_step(const struct lp_lua_search *search) {
     size_t *counts = count_guarded_calls(search), best = 0, second = 0;
     for (size_t i = 1; i < search->atlas.functions.count; i++)
         if (counts[i] > counts[best]) best = i;
@@ -70,12 +70,12 @@ static const struct lp_facts *find_step(const struct lp_search *search) {
 
 /* The allocator */
 
-static bool is_near_gc(const struct lp_search *search, const struct lp_facts *function) {
+static bool is_near_gc(const struct lp_lua_search *search, const struct lp_facts *function) {
     const struct lp_facts *gc = search->found[LP_API_lua_gc];
     return gc && function->code.address - gc->code.address + API_SIZE < 2 * API_SIZE;
 }
 
-static bool is_getallocf(const struct lp_search *search, const struct lp_facts *function) {
+static bool is_getallocf(const struct lp_lua_search *search, const struct lp_facts *function) {
     struct lp_term result = function->result;
     if (!lp_takes(function, 2) || function->calls.count || lp_count_stores(function) != 1 ||
         !lp_is_of_global(search, result, 2) || result.last >= ALLOCATOR_END)
@@ -88,7 +88,7 @@ static bool is_getallocf(const struct lp_search *search, const struct lp_facts *
 }
 
 /* It writes just what lua_getallocf reads. */
-static bool is_setallocf(const struct lp_search *search, const struct lp_facts *function) {
+static bool is_setallocf(const struct lp_lua_search *search, const struct lp_facts *function) {
     const struct lp_facts *getter = search->found[LP_API_lua_getallocf];
     int64_t start = getter ? getter->result.last : lp_lua_traits[search->family].global.allocator;
     size_t bytes = 0;
@@ -116,7 +116,7 @@ static bool loads_same(const struct lp_facts *function, struct lp_term field) {
 }
 
 /* debug.gethook calls it, or has a copy of it. */
-static bool is_gethook(const struct lp_search *search, const struct lp_facts *function) {
+static bool is_gethook(const struct lp_lua_search *search, const struct lp_facts *function) {
     struct lp_term field = function->result;
     if (!lp_is_getter(function) || field.kind != LP_TERM_ARGUMENT || field.width != 8 ||
         field.number)
@@ -129,7 +129,7 @@ static bool is_gethook(const struct lp_search *search, const struct lp_facts *fu
 }
 
 /* It writes the field that lua_gethook reads, and its count beside that. */
-static bool is_sethook(const struct lp_search *search, const struct lp_facts *function) {
+static bool is_sethook(const struct lp_lua_search *search, const struct lp_facts *function) {
     const struct lp_facts *getter = search->found[LP_API_lua_gethook];
     bool sets_hook = false, sets_count = false;
     if (!getter || !lp_takes(function, 4)) return false;
@@ -152,7 +152,7 @@ static bool stores_only_at(const struct lp_facts *function, int64_t offset) {
 }
 
 /* It writes only to the end of a lua_Debug, which PUC Lua's tracebacks keep on the stack. */
-static bool is_getstack(const struct lp_search *search, const struct lp_facts *function) {
+static bool is_getstack(const struct lp_lua_search *search, const struct lp_facts *function) {
     if (!lp_takes(function, 3) || function->calls.count > 2 || !lp_count_stores(function))
         return false;
     LP_EACH (access, function->accesses)
@@ -166,7 +166,7 @@ static bool is_getstack(const struct lp_search *search, const struct lp_facts *f
     return call && call->arguments[2].kind == LP_TERM_STACK;
 }
 
-void lp_search_common(struct lp_search *search) {
+void lp_search_common(struct lp_lua_search *search) {
     const struct lp_facts **found = search->found, *gc = lp_only(search, is_gc);
     search->global = gc ? first_use_of_global(gc)->address.first
                         : lp_lua_traits[search->family].layout.state[LP_L_GLOBAL];

@@ -14,7 +14,7 @@ struct knowledge {
     struct lp_term guard;
 };
 
-struct reading {
+struct following {
     struct lp_facts *facts;
     struct knowledge now;
     LP_ARRAY(struct knowledge) kept;
@@ -23,8 +23,8 @@ struct reading {
     bool has_left;        /* the last instruction does not lead to the next */
 };
 
-static void note_read(struct reading *reading, struct lp_term term) {
-    if (term.kind == LP_TERM_ARGUMENT) reading->facts->arguments |= 1u << term.argument;
+static void note_read(struct following *work, struct lp_term term) {
+    if (term.kind == LP_TERM_ARGUMENT) work->facts->arguments |= 1u << term.argument;
 }
 
 static struct lp_term plus(struct lp_term term, int64_t number) {
@@ -33,8 +33,8 @@ static struct lp_term plus(struct lp_term term, int64_t number) {
     return term;
 }
 
-static void set(struct reading *reading, uint8_t reg, struct lp_term term) {
-    if (reg < LP_REGISTERS) reading->now.registers[reg] = term;
+static void set(struct following *work, uint8_t reg, struct lp_term term) {
+    if (reg < LP_REGISTERS) work->now.registers[reg] = term;
 }
 
 static size_t slot_at(const struct knowledge *now, int64_t place) {
@@ -43,18 +43,18 @@ static size_t slot_at(const struct knowledge *now, int64_t place) {
     return slot;
 }
 
-static void note_access(struct reading *reading, struct lp_access access) {
+static void note_access(struct following *work, struct lp_access access) {
     if (access.is_store || access.address.kind == LP_TERM_ARGUMENT)
-        *LP_APPEND(reading->facts->accesses) = access;
+        *LP_APPEND(work->facts->accesses) = access;
 }
 
-static struct lp_term load(struct reading *reading, struct lp_term address, uint8_t width) {
-    struct knowledge *now = &reading->now;
+static struct lp_term load(struct following *work, struct lp_term address, uint8_t width) {
+    struct knowledge *now = &work->now;
     if (address.kind == LP_TERM_STACK) {
         size_t slot = slot_at(now, address.number);
         return slot < now->slot_count ? now->slots[slot] : (struct lp_term){0};
     }
-    note_access(reading, (struct lp_access){address, .width = width});
+    note_access(work, (struct lp_access){address, .width = width});
     int16_t offset = (int16_t)address.number;
     if (address.kind != LP_TERM_ARGUMENT || offset != address.number || address.depth == UINT8_MAX)
         return (struct lp_term){0};
@@ -65,11 +65,11 @@ static struct lp_term load(struct reading *reading, struct lp_term address, uint
     return loaded;
 }
 
-static void store(struct reading *reading, struct lp_term address, struct lp_term value,
+static void store(struct following *work, struct lp_term address, struct lp_term value,
                   uint8_t width) {
-    struct knowledge *now = &reading->now;
+    struct knowledge *now = &work->now;
     if (address.kind != LP_TERM_STACK) {
-        note_access(reading, (struct lp_access){address, value, width, true});
+        note_access(work, (struct lp_access){address, value, width, true});
         return;
     }
     size_t slot = slot_at(now, address.number);
@@ -79,11 +79,11 @@ static void store(struct reading *reading, struct lp_term address, struct lp_ter
     now->slots[slot] = value;
 }
 
-static void note_call(struct reading *reading, struct lp_term target, bool is_part) {
-    struct lp_call_fact *call = LP_APPEND(reading->facts->calls);
-    *call = (struct lp_call_fact){target, .guard = reading->now.guard, .is_part = is_part};
+static void note_call(struct following *work, struct lp_term target, bool is_part) {
+    struct lp_call_fact *call = LP_APPEND(work->facts->calls);
+    *call = (struct lp_call_fact){target, .guard = work->now.guard, .is_part = is_part};
     for (size_t i = 0; i < LP_ARGUMENTS; i++)
-        call->arguments[i] = reading->now.registers[lp_translator.arguments[i]];
+        call->arguments[i] = work->now.registers[lp_translator.arguments[i]];
 }
 
 static struct lp_term result_of(struct lp_term target) {
@@ -91,36 +91,35 @@ static struct lp_term result_of(struct lp_term target) {
                             .kind = LP_TERM_RESULT};
 }
 
-static void call(struct reading *reading, struct lp_term target) {
-    note_call(reading, target, false);
+static void call(struct following *work, struct lp_term target) {
+    note_call(work, target, false);
     for (uint8_t reg = 0; reg < LP_SCRATCH_REGISTER; reg++)
-        if (!(lp_translator.preserved >> reg & 1)) set(reading, reg, (struct lp_term){0});
-    set(reading, lp_translator.result, result_of(target));
-    reading->now.guard = (struct lp_term){0};
+        if (!(lp_translator.preserved >> reg & 1)) set(work, reg, (struct lp_term){0});
+    set(work, lp_translator.result, result_of(target));
+    work->now.guard = (struct lp_term){0};
 }
 
-static uint32_t keep(struct reading *reading) {
-    *LP_APPEND(reading->kept) = reading->now;
-    return (uint32_t)reading->kept.count;
+static uint32_t keep(struct following *work) {
+    *LP_APPEND(work->kept) = work->now;
+    return (uint32_t)work->kept.count;
 }
 
-static void note_result(struct reading *reading, struct lp_term result) {
-    if (reading->facts->result.kind <= LP_TERM_NUMBER) reading->facts->result = result;
+static void note_result(struct following *work, struct lp_term result) {
+    if (work->facts->result.kind <= LP_TERM_NUMBER) work->facts->result = result;
 }
 
-static void jump(struct reading *reading, struct lp_term target) {
-    struct lp_code code = reading->facts->code;
-    struct lp_term stack = reading->now.registers[lp_translator.stack_pointer];
+static void jump(struct following *work, struct lp_term target) {
+    struct lp_code code = work->facts->code;
+    struct lp_term stack = work->now.registers[lp_translator.stack_pointer];
     bool has_frame = stack.kind != LP_TERM_STACK || stack.number;
     uint64_t address = (uint64_t)target.number;
     if (target.kind == LP_TERM_NUMBER && address - code.address < code.size) {
-        if (!lp_map_get(&reading->labels, address))
-            lp_map_put(&reading->labels, address, keep(reading));
+        if (!lp_map_get(&work->labels, address)) lp_map_put(&work->labels, address, keep(work));
     } else if (target.kind == LP_TERM_UNKNOWN) {
-        reading->at_switch = keep(reading);
+        work->at_switch = keep(work);
     } else {
-        note_call(reading, target, has_frame);
-        if (!has_frame) note_result(reading, result_of(target));
+        note_call(work, target, has_frame);
+        if (!has_frame) note_result(work, result_of(target));
     }
 }
 
@@ -129,58 +128,56 @@ static struct lp_term sum_of(struct lp_term one, struct lp_term other) {
     return other.kind == LP_TERM_NUMBER ? plus(one, other.number) : (struct lp_term){0};
 }
 
-static void perform(struct reading *reading, const struct lp_operation *operation) {
-    struct lp_term operand = plus(reading->now.registers[operation->base], operation->number);
-    struct lp_term subject = reading->now.registers[operation->subject];
+static void perform(struct following *work, const struct lp_operation *operation) {
+    struct lp_term operand = plus(work->now.registers[operation->base], operation->number);
+    struct lp_term subject = work->now.registers[operation->subject];
     if (operand.kind == LP_TERM_NUMBER && operand.number >= SMALL_NUMBER &&
         operation->kind < LP_DO_CALL)
-        *LP_APPEND(reading->facts->numbers) = (uint64_t)operand.number;
-    note_read(reading, operand);
-    if (operation->kind == LP_DO_STORE || operation->kind == LP_DO_ADD) note_read(reading, subject);
-    reading->has_left = operation->kind == LP_DO_JUMP || operation->kind == LP_DO_RETURN;
+        *LP_APPEND(work->facts->numbers) = (uint64_t)operand.number;
+    note_read(work, operand);
+    if (operation->kind == LP_DO_STORE || operation->kind == LP_DO_ADD) note_read(work, subject);
+    work->has_left = operation->kind == LP_DO_JUMP || operation->kind == LP_DO_RETURN;
     switch (operation->kind) {
-    case LP_DO_SET: set(reading, operation->subject, operand); break;
-    case LP_DO_ADD: set(reading, operation->subject, sum_of(subject, operand)); break;
-    case LP_DO_LOAD:
-        set(reading, operation->subject, load(reading, operand, operation->width));
-        break;
+    case LP_DO_SET: set(work, operation->subject, operand); break;
+    case LP_DO_ADD: set(work, operation->subject, sum_of(subject, operand)); break;
+    case LP_DO_LOAD: set(work, operation->subject, load(work, operand, operation->width)); break;
     case LP_DO_STORE:
-    case LP_DO_PUSH: store(reading, operand, subject, operation->width); break;
-    case LP_DO_CALL: call(reading, operand); break;
+    case LP_DO_PUSH: store(work, operand, subject, operation->width); break;
+    case LP_DO_CALL: call(work, operand); break;
     case LP_DO_JUMP:
-    case LP_DO_BRANCH: jump(reading, operand); break;
-    case LP_DO_RETURN: note_result(reading, reading->now.registers[lp_translator.result]); break;
+    case LP_DO_BRANCH: jump(work, operand); break;
+    case LP_DO_RETURN: note_result(work, work->now.registers[lp_translator.result]); break;
     default: break;
     }
 }
 
 /* Code that no earlier jump names is a case of a switch, or else is reached from further down. */
-static void arrive(struct reading *reading, uint64_t address) {
-    uint32_t kept = lp_map_get(&reading->labels, address);
-    if (!kept && reading->has_left)
-        kept = reading->at_switch ? reading->at_switch : (uint32_t)reading->kept.count;
-    if (kept) reading->now = reading->kept.items[kept - 1];
-    reading->has_left = false;
+static void arrive(struct following *work, uint64_t address) {
+    uint32_t kept = lp_map_get(&work->labels, address);
+    if (!kept && work->has_left)
+        kept = work->at_switch ? work->at_switch : (uint32_t)work->kept.count;
+    if (kept) work->now = work->kept.items[kept - 1];
+    work->has_left = false;
 }
 
 void lp_facts_read(struct lp_facts *facts) {
-    struct reading reading = {facts};
+    struct following work = {facts};
     for (uint8_t i = 0; i < LP_ARGUMENTS; i++)
-        set(&reading, lp_translator.arguments[i],
+        set(&work, lp_translator.arguments[i],
             (struct lp_term){.kind = LP_TERM_ARGUMENT, .argument = i});
-    set(&reading, lp_translator.stack_pointer, (struct lp_term){.kind = LP_TERM_STACK});
-    reading.now.registers[LP_NO_REGISTER].kind = LP_TERM_NUMBER;
+    set(&work, lp_translator.stack_pointer, (struct lp_term){.kind = LP_TERM_STACK});
+    work.now.registers[LP_NO_REGISTER].kind = LP_TERM_NUMBER;
     for (struct lp_code rest = facts->code; rest.size;) {
         struct lp_operations operations;
         operations.count = 0;
         size_t length = lp_translator.translate(rest, &operations);
         if (!length) break;
-        arrive(&reading, rest.address);
-        for (size_t i = 0; i < operations.count; i++) perform(&reading, &operations.all[i]);
+        arrive(&work, rest.address);
+        for (size_t i = 0; i < operations.count; i++) perform(&work, &operations.all[i]);
         rest = (struct lp_code){rest.bytes + length, rest.size - length, rest.address + length};
     }
-    free(reading.kept.items);
-    lp_map_free(&reading.labels);
+    free(work.kept.items);
+    lp_map_free(&work.labels);
 }
 
 void lp_facts_free(struct lp_facts *facts) {

@@ -10,19 +10,19 @@
 
 /* The interpreter's entries */
 
-static bool is_entry(const struct lp_search *search, struct lp_term target) {
+static bool is_entry(const struct lp_lua_search *search, struct lp_term target) {
     const struct lp_facts *around = lp_atlas_around(&search->atlas, (uint64_t)target.number);
     return target.kind == LP_TERM_NUMBER && around && around->code.size >= SMALLEST_INTERPRETER &&
            around->code.address != (uint64_t)target.number;
 }
 
-static bool follows_resume(const struct lp_search *search, struct lp_term target) {
+static bool follows_resume(const struct lp_lua_search *search, struct lp_term target) {
     return is_entry(search, target) &&
            (uint64_t)target.number - search->vm_resume - 1 < ENTRIES_SIZE;
 }
 
 /* A call of lj_vm_cpcall, whose fourth argument is a function to call under protection. */
-static const struct lp_call_fact *protected_call(const struct lp_search *search,
+static const struct lp_call_fact *protected_call(const struct lp_lua_search *search,
                                                  const struct lp_facts *function) {
     LP_EACH (call, function->calls)
         if (lp_atlas_function(&search->atlas, call->arguments[3]) &&
@@ -31,12 +31,12 @@ static const struct lp_call_fact *protected_call(const struct lp_search *search,
     return NULL;
 }
 
-static bool protects(const struct lp_search *search, const struct lp_facts *function) {
+static bool protects(const struct lp_lua_search *search, const struct lp_facts *function) {
     return protected_call(search, function);
 }
 
 /* It takes a state and its arguments, looks at the status, and gives the state a C frame. */
-static bool starts_as_resume(const struct lp_search *search, uint64_t entry) {
+static bool starts_as_resume(const struct lp_lua_search *search, uint64_t entry) {
     struct lp_facts facts = {lp_elf_bytes(search->atlas.elf, entry, PF_R | PF_X)};
     bool has_frame = false;
     facts.code.size = LP_MIN(facts.code.size, ENTRY_SIZE);
@@ -50,7 +50,7 @@ static bool starts_as_resume(const struct lp_search *search, uint64_t entry) {
 
 /* The linker may have dropped lua_resume, but the interpreter calls lj_vm_resume too, for
  * coroutine.resume. Its other entries follow that one. */
-static bool find_vm_resume(struct lp_search *search) {
+static bool find_vm_resume(struct lp_lua_search *search) {
     LP_EACH (function, search->atlas.functions)
         LP_EACH (call, function->calls) {
             uint64_t target = (uint64_t)call->target.number;
@@ -67,7 +67,7 @@ static bool find_vm_resume(struct lp_search *search) {
 /* The API */
 
 /* lua_call and lua_pcall pass their count of results, plus 1. */
-static bool passes_results(const struct lp_search *search, const struct lp_facts *function) {
+static bool passes_results(const struct lp_lua_search *search, const struct lp_facts *function) {
     LP_EACH (call, function->calls)
         if (lp_is_argument(call->arguments[0], 0) && lp_comes_from(call->arguments[2], 2, 0) &&
             call->arguments[2].number == 1 && follows_resume(search, call->target))
@@ -75,15 +75,15 @@ static bool passes_results(const struct lp_search *search, const struct lp_facts
     return false;
 }
 
-static bool is_call(const struct lp_search *search, const struct lp_facts *function) {
+static bool is_call(const struct lp_lua_search *search, const struct lp_facts *function) {
     return lp_takes(function, 3) && passes_results(search, function);
 }
 
-static bool is_pcall(const struct lp_search *search, const struct lp_facts *function) {
+static bool is_pcall(const struct lp_lua_search *search, const struct lp_facts *function) {
     return lp_takes(function, 4) && passes_results(search, function);
 }
 
-static bool is_resume(const struct lp_search *search, const struct lp_facts *function) {
+static bool is_resume(const struct lp_lua_search *search, const struct lp_facts *function) {
     LP_EACH (call, function->calls)
         if (lp_is_number(call->target, (int64_t)search->vm_resume) &&
             lp_is_argument(call->arguments[0], 0))
@@ -91,14 +91,14 @@ static bool is_resume(const struct lp_search *search, const struct lp_facts *fun
     return false;
 }
 
-static bool is_cpcall(const struct lp_search *search, const struct lp_facts *function) {
+static bool is_cpcall(const struct lp_lua_search *search, const struct lp_facts *function) {
     const struct lp_call_fact *call = protected_call(search, function);
     return call && lp_is_argument(call->arguments[0], 0) && lp_is_argument(call->arguments[1], 1) &&
            lp_is_argument(call->arguments[2], 2);
 }
 
 /* A copy of it in luaL_loadbufferx refers to a reader as well. */
-static bool is_loadx(const struct lp_search *search, const struct lp_facts *function) {
+static bool is_loadx(const struct lp_lua_search *search, const struct lp_facts *function) {
     const struct lp_call_fact *call =
         lp_takes(function, 5) ? protected_call(search, function) : NULL;
     return call && lp_is_argument(call->arguments[0], 0) &&
@@ -107,7 +107,7 @@ static bool is_loadx(const struct lp_search *search, const struct lp_facts *func
 }
 
 /* These two run a function on the main thread, and pass it nothing. */
-static const struct lp_call_fact *bare_call(const struct lp_search *search,
+static const struct lp_call_fact *bare_call(const struct lp_lua_search *search,
                                             const struct lp_facts *function) {
     const struct lp_call_fact *call = protected_call(search, function);
     return call && lp_is_number(call->arguments[1], 0) && lp_is_number(call->arguments[2], 0)
@@ -115,18 +115,19 @@ static const struct lp_call_fact *bare_call(const struct lp_search *search,
                : NULL;
 }
 
-static bool is_close(const struct lp_search *search, const struct lp_facts *function) {
+static bool is_close(const struct lp_lua_search *search, const struct lp_facts *function) {
     const struct lp_call_fact *call = lp_takes(function, 1) ? bare_call(search, function) : NULL;
     return call && lp_is_of_global(search, call->arguments[0], 2);
 }
 
-static bool is_newstate(const struct lp_search *search, const struct lp_facts *function) {
+static bool is_newstate(const struct lp_lua_search *search, const struct lp_facts *function) {
     const struct lp_call_fact *call = lp_takes(function, 2) ? bare_call(search, function) : NULL;
     return call && call->arguments[0].kind == LP_TERM_RESULT && lp_allocates_main(function);
 }
 
 /* It returns the state that it has made, with a function that complains of a panic. */
-static bool is_default_newstate(const struct lp_search *search, const struct lp_facts *function) {
+static bool is_default_newstate(const struct lp_lua_search *search,
+                                const struct lp_facts *function) {
     const struct lp_facts *maker = search->found[LP_API_lua_newstate];
     if (!maker || function->arguments || function->code.size > SMALL_FUNCTION ||
         function->result.kind != LP_TERM_RESULT ||
@@ -139,7 +140,7 @@ static bool is_default_newstate(const struct lp_search *search, const struct lp_
     return false;
 }
 
-const char *lp_search_jit(struct lp_search *search) {
+const char *lp_search_jit(struct lp_lua_search *search) {
     const struct lp_facts **found = search->found;
     if (!find_vm_resume(search)) return LP_RESUME_UNSURE;
     found[LP_API_lua_pcall] = lp_only(search, is_pcall);

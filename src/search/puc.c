@@ -8,7 +8,7 @@
 #define LARGEST_RESUME 1536 /* bytes */
 #define FILE_FUNCTIONS 64   /* ldo.c has fewer */
 
-static bool has_continuations(const struct lp_search *search) {
+static bool has_continuations(const struct lp_lua_search *search) {
     return search->family != LP_LUA_51;
 }
 
@@ -16,7 +16,7 @@ static bool is_int(struct lp_term term, int32_t number) {
     return term.kind == LP_TERM_NUMBER && (int32_t)term.number == number;
 }
 
-static const struct lp_facts *callee_of(const struct lp_search *search,
+static const struct lp_facts *callee_of(const struct lp_lua_search *search,
                                         const struct lp_call_fact *call) {
     return lp_atlas_function(&search->atlas, call->target);
 }
@@ -32,7 +32,7 @@ static bool protects(const struct lp_facts *function, unsigned state) {
 }
 
 /* Whether at most `depth` calls lead there, each passing the state on. */
-static bool leads_to_protection(const struct lp_search *search, const struct lp_facts *function,
+static bool leads_to_protection(const struct lp_lua_search *search, const struct lp_facts *function,
                                 unsigned depth) {
     if (!function || !depth) return protects(function, 0);
     LP_EACH (call, function->calls)
@@ -52,7 +52,7 @@ static bool marks_status(const struct lp_facts *function, unsigned state) {
 }
 
 /* Before 5.3.3, the refusal is made in protected mode. */
-static bool calls_refuser(const struct lp_search *search, const struct lp_facts *function) {
+static bool calls_refuser(const struct lp_lua_search *search, const struct lp_facts *function) {
     LP_EACH (call, function->calls)
         if (lp_has_text(search, callee_of(search, call), REFUSAL) &&
             !leads_to_protection(search, callee_of(search, call), 1))
@@ -61,7 +61,7 @@ static bool calls_refuser(const struct lp_search *search, const struct lp_facts 
 }
 
 /* The call that runs a coroutine in protected mode. */
-static const struct lp_call_fact *resuming_call(const struct lp_search *search,
+static const struct lp_call_fact *resuming_call(const struct lp_lua_search *search,
                                                 const struct lp_facts *function) {
     LP_EACH (call, function->calls) {
         const struct lp_facts *callee = callee_of(search, call);
@@ -73,7 +73,7 @@ static const struct lp_call_fact *resuming_call(const struct lp_search *search,
     return NULL;
 }
 
-static bool resumes(const struct lp_search *search, const struct lp_facts *function) {
+static bool resumes(const struct lp_lua_search *search, const struct lp_facts *function) {
     return resuming_call(search, function) ||
            ((protects(function, 0) || protects(function, 1)) &&
             marks_status(function, protects(function, 1)) &&
@@ -81,7 +81,7 @@ static bool resumes(const struct lp_search *search, const struct lp_facts *funct
 }
 
 /* Whether the coroutine is that argument: it is run, and marked if it fails. */
-static bool resumes_argument(const struct lp_search *search, const struct lp_facts *function,
+static bool resumes_argument(const struct lp_lua_search *search, const struct lp_facts *function,
                              unsigned state) {
     const struct lp_call_fact *call = resuming_call(search, function);
     return (call ? lp_is_argument(call->arguments[0], state) : protects(function, state)) &&
@@ -94,14 +94,14 @@ static unsigned resume_arguments(enum lp_lua_family family) {
 
 /* Tells lua_resume from a function of the host into which it was inlined. The coroutine library
  * calls it; or without that, it is small and lies in one file with the protected call. */
-static bool is_luas_own(const struct lp_search *search, const struct lp_facts *function) {
+static bool is_luas_own(const struct lp_lua_search *search, const struct lp_facts *function) {
     const struct lp_call_fact *call = resuming_call(search, function);
     return lp_call_by_text(search, HELPERS_TEXT, function) ||
            (call && function->code.size <= LARGEST_RESUME &&
             labs(function - callee_of(search, call)) <= FILE_FUNCTIONS);
 }
 
-static const char *find_resume(struct lp_search *search) {
+static const char *find_resume(struct lp_lua_search *search) {
     const struct lp_facts *function = lp_only(search, resumes);
     if (!function && lp_count_with(search, resumes))
         return "it has no symbols, and several functions hold the code of lua_resume";
@@ -117,7 +117,7 @@ static const char *find_resume(struct lp_search *search) {
 }
 
 /* coroutine.close passes it the coroutine. Releases before 5.4.6 call it lua_resetthread. */
-static bool is_closethread(const struct lp_search *search, const struct lp_facts *function) {
+static bool is_closethread(const struct lp_lua_search *search, const struct lp_facts *function) {
     if (!(lp_takes(function, 1) || lp_takes(function, 2)) || !lp_loads_field(function, 0, 1))
         return false;
     const struct lp_call_fact *call =
@@ -128,7 +128,7 @@ static bool is_closethread(const struct lp_search *search, const struct lp_facts
 }
 
 /* The later releases keep it beside lua_closethread, which the compiler may copy into it. */
-static bool is_resetthread(const struct lp_search *search, const struct lp_facts *function) {
+static bool is_resetthread(const struct lp_lua_search *search, const struct lp_facts *function) {
     const struct lp_facts *closer = search->found[LP_API_lua_closethread];
     return lp_takes(closer, 2) && labs(function - closer) == 1 && lp_takes(function, 1) &&
            function->code.size <= closer->code.size &&
@@ -139,7 +139,7 @@ static bool is_resetthread(const struct lp_search *search, const struct lp_facts
 /* Calling and loading */
 
 /* The call of luaD_pcall, which is passed a record on the stack. */
-static const struct lp_call_fact *protected_call(const struct lp_search *search,
+static const struct lp_call_fact *protected_call(const struct lp_lua_search *search,
                                                  const struct lp_facts *function) {
     LP_EACH (call, function->calls)
         if (lp_is_argument(call->arguments[0], 0) &&
@@ -158,7 +158,7 @@ static bool keeps_continuation(const struct lp_facts *function, unsigned argumen
     return false;
 }
 
-static bool is_pcall(const struct lp_search *search, const struct lp_facts *function) {
+static bool is_pcall(const struct lp_lua_search *search, const struct lp_facts *function) {
     if (!lp_takes(function, has_continuations(search) ? 6 : 4) ||
         !(protected_call(search, function) || protects(function, 0)))
         return false;
@@ -170,7 +170,7 @@ static bool is_pcall(const struct lp_search *search, const struct lp_facts *func
 
 /* Of those that take three arguments, only the parser is protected too, with a handler of errors.
  */
-static bool is_cpcall(const struct lp_search *search, const struct lp_facts *function) {
+static bool is_cpcall(const struct lp_lua_search *search, const struct lp_facts *function) {
     const struct lp_facts *pcall = search->found[LP_API_lua_pcall];
     const struct lp_call_fact *call =
         lp_takes(function, 3) ? protected_call(search, function) : NULL;
@@ -179,7 +179,7 @@ static bool is_cpcall(const struct lp_search *search, const struct lp_facts *fun
 }
 
 /* It passes the count of results on, to a function that calls without protection. */
-static bool is_call(const struct lp_search *search, const struct lp_facts *function) {
+static bool is_call(const struct lp_lua_search *search, const struct lp_facts *function) {
     bool has_more = has_continuations(search);
     if (!lp_takes(function, has_more ? 5 : 3)) return false;
     const struct lp_call_fact *witness = lp_call_by_name(search, "dofile", function);
@@ -199,7 +199,7 @@ static bool is_call(const struct lp_search *search, const struct lp_facts *funct
 
 /* It names a chunk that has no name, and parses a stream that it keeps on the stack. A copy of it
  * in luaL_loadbufferx refers to a reader. */
-static bool is_load(const struct lp_search *search, const struct lp_facts *function) {
+static bool is_load(const struct lp_lua_search *search, const struct lp_facts *function) {
     if (!lp_takes(function, has_continuations(search) ? 5 : 4) ||
         !protected_call(search, function) || !lp_has_text(search, function, "?"))
         return false;
@@ -214,7 +214,7 @@ static bool is_load(const struct lp_search *search, const struct lp_facts *funct
 /* States */
 
 /* It asks the allocator that it is given for a block, and fills that under protection. */
-static bool is_newstate(const struct lp_search *search, const struct lp_facts *function) {
+static bool is_newstate(const struct lp_lua_search *search, const struct lp_facts *function) {
     if (function->arguments >= 8 || !lp_allocates_main(function)) return false;
     LP_EACH (call, function->calls)
         if (protects(callee_of(search, call), 0)) return true;
@@ -232,7 +232,7 @@ static bool frees_main(const struct lp_facts *function) {
 }
 
 /* It goes from its argument to the main thread, and does everything with that. */
-static bool is_close(const struct lp_search *search, const struct lp_facts *function) {
+static bool is_close(const struct lp_lua_search *search, const struct lp_facts *function) {
     bool uses_main = false, frees = frees_main(function);
     if (!lp_takes(function, 1)) return false;
     LP_EACH (call, function->calls) {
@@ -247,7 +247,7 @@ static bool is_close(const struct lp_search *search, const struct lp_facts *func
 }
 
 /* It only returns a byte that lua_resume writes. */
-static bool is_status(const struct lp_search *search, const struct lp_facts *function) {
+static bool is_status(const struct lp_lua_search *search, const struct lp_facts *function) {
     struct lp_term field = function->result;
     if (!lp_is_getter(function) || function->accesses.count != 1 ||
         function->code.size > SMALL_GETTER || !lp_comes_from(field, 0, 1) || field.width != 1 ||
@@ -260,13 +260,13 @@ static bool is_status(const struct lp_search *search, const struct lp_facts *fun
     return false;
 }
 
-static bool is_gettop(const struct lp_search *search, const struct lp_facts *function) {
+static bool is_gettop(const struct lp_lua_search *search, const struct lp_facts *function) {
     return lp_is_getter(function) && !function->result.kind && lp_loads_field(function, 0, 8) &&
            lp_call_by_name(search, "pcall", function) &&
            lp_call_by_name(search, "select", function);
 }
 
-const char *lp_search_puc(struct lp_search *search) {
+const char *lp_search_puc(struct lp_lua_search *search) {
     const struct lp_facts **found = search->found;
     const char *declined = find_resume(search);
     if (declined) return declined;

@@ -15,7 +15,7 @@ static void include(struct lp_hidden_lua *lua, struct lp_code code) {
 }
 
 /* A Lua's files are linked side by side, and each library's ends in the function that opens it. */
-static void find_extent(const struct lp_search *search, struct lp_hidden_lua *lua) {
+static void find_extent(const struct lp_lua_search *search, struct lp_hidden_lua *lua) {
     static const char *const texts[] = {"invalid capture index",
                                         "invalid order function for sorting",
                                         "interval is empty",
@@ -34,13 +34,13 @@ static void find_extent(const struct lp_search *search, struct lp_hidden_lua *lu
             include(lua, row->opener->code);
 }
 
-static bool is_claimed_twice(const struct lp_search *search, size_t function) {
+static bool is_claimed_twice(const struct lp_lua_search *search, size_t function) {
     for (size_t i = 0; i < LP_API_COUNT; i++)
         if (i != function && search->found[i] == search->found[function]) return true;
     return false;
 }
 
-static void fill_api(const struct lp_search *search, struct lp_lua_api *api) {
+static void fill_api(const struct lp_lua_search *search, struct lp_lua_api *api) {
     for (size_t i = 0; i < LP_API_COUNT; i++) {
         if (!search->found[i] || is_claimed_twice(search, i)) continue;
         api->address[i] = search->found[i]->code.address;
@@ -50,7 +50,7 @@ static void fill_api(const struct lp_search *search, struct lp_lua_api *api) {
     api->resumes_by_helper = search->resumes_by_helper;
 }
 
-static const char *find_functions(struct lp_search *search, struct lp_hidden_lua *lua) {
+static const char *find_functions(struct lp_lua_search *search, struct lp_hidden_lua *lua) {
     if (!search->atlas.functions.count) return "it has neither symbols nor unwind tables";
     lp_search_common(search);
     const char *declined =
@@ -66,7 +66,7 @@ struct lp_hidden_lua lp_search_lua(const struct lp_elf *file) {
 
     if (!lp_elf_find_lua_by_texts(file, &lua.api)) return (struct lp_hidden_lua){0};
     if (((const Elf64_Ehdr *)file->file)->e_machine != lp_translator.machine) return lua;
-    struct lp_search search = {.family = lua.api.family};
+    struct lp_lua_search search = {.family = lua.api.family};
     lp_atlas_read(&search.atlas, file);
     lua.declined = find_functions(&search, &lua);
     lp_atlas_free(&search.atlas);

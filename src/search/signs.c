@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-const struct lp_facts *lp_only(const struct lp_search *search, lp_signs *signs) {
+const struct lp_facts *lp_only(const struct lp_lua_search *search, lp_signs *signs) {
     const struct lp_facts *found = NULL;
     LP_EACH (function, search->atlas.functions) {
         if (!signs(search, function)) continue;
@@ -12,13 +12,13 @@ const struct lp_facts *lp_only(const struct lp_search *search, lp_signs *signs) 
     return found;
 }
 
-size_t lp_count_with(const struct lp_search *search, lp_signs *signs) {
+size_t lp_count_with(const struct lp_lua_search *search, lp_signs *signs) {
     size_t count = 0;
     LP_EACH (function, search->atlas.functions) count += signs(search, function);
     return count;
 }
 
-bool lp_passes_function(const struct lp_search *search, const struct lp_call_fact *call) {
+bool lp_passes_function(const struct lp_lua_search *search, const struct lp_call_fact *call) {
     return lp_is_argument(call->arguments[0], 0) &&
            lp_atlas_function(&search->atlas, call->arguments[1]);
 }
@@ -51,7 +51,7 @@ bool lp_has_number(const struct lp_facts *function, uint64_t number) {
     return false;
 }
 
-static bool has_own_text(const struct lp_search *search, const struct lp_facts *function,
+static bool has_own_text(const struct lp_lua_search *search, const struct lp_facts *function,
                          const char *start) {
     if (!function) return false;
     LP_EACH (number, function->numbers)
@@ -59,7 +59,7 @@ static bool has_own_text(const struct lp_search *search, const struct lp_facts *
     return false;
 }
 
-bool lp_has_text(const struct lp_search *search, const struct lp_facts *function,
+bool lp_has_text(const struct lp_lua_search *search, const struct lp_facts *function,
                  const char *start) {
     if (!function) return false;
     LP_EACH (call, function->calls)
@@ -97,7 +97,7 @@ bool lp_is_getter(const struct lp_facts *function) {
     return lp_takes(function, 1) && !function->calls.count && !lp_count_stores(function);
 }
 
-size_t lp_count_passed(const struct lp_search *search, const struct lp_facts *function) {
+size_t lp_count_passed(const struct lp_lua_search *search, const struct lp_facts *function) {
     uint64_t last = 0;
     size_t count = 0;
     LP_EACH (number, function->numbers) {
@@ -109,7 +109,7 @@ size_t lp_count_passed(const struct lp_search *search, const struct lp_facts *fu
     return count;
 }
 
-const struct lp_call_fact *lp_call_by_name(const struct lp_search *search, const char *name,
+const struct lp_call_fact *lp_call_by_name(const struct lp_lua_search *search, const char *name,
                                            const struct lp_facts *callee) {
     const struct lp_call_fact *call;
     LP_EACH (row, search->atlas.registrations)
@@ -117,7 +117,7 @@ const struct lp_call_fact *lp_call_by_name(const struct lp_search *search, const
     return NULL;
 }
 
-const struct lp_call_fact *lp_call_by_text(const struct lp_search *search, const char *start,
+const struct lp_call_fact *lp_call_by_text(const struct lp_lua_search *search, const char *start,
                                            const struct lp_facts *callee) {
     const struct lp_call_fact *call;
     LP_EACH (caller, search->atlas.functions)

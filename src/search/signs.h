@@ -8,7 +8,7 @@
 
 #include "src/search/atlas.h"
 
-struct lp_search {
+struct lp_lua_search {
     struct lp_atlas atlas;
     enum lp_lua_family family;
     const struct lp_facts *found[LP_API_COUNT];
@@ -17,11 +17,11 @@ struct lp_search {
     uint64_t vm_resume;     /* where LuaJIT's interpreter is entered for a resume */
 };
 
-typedef bool lp_signs(const struct lp_search *search, const struct lp_facts *function);
+typedef bool lp_signs(const struct lp_lua_search *search, const struct lp_facts *function);
 
 /* The one function that shows the signs; NULL if there is none, or several. */
-const struct lp_facts *lp_only(const struct lp_search *search, lp_signs *signs);
-size_t lp_count_with(const struct lp_search *search, lp_signs *signs);
+const struct lp_facts *lp_only(const struct lp_lua_search *search, lp_signs *signs);
+size_t lp_count_with(const struct lp_lua_search *search, lp_signs *signs);
 
 /* Of terms */
 
@@ -40,7 +40,7 @@ static inline bool lp_is_argument(struct lp_term term, unsigned argument) {
 
 /* Whether it points into the global state of argument 0, or with a depth of 2 is a field of that.
  */
-static inline bool lp_is_of_global(const struct lp_search *search, struct lp_term term,
+static inline bool lp_is_of_global(const struct lp_lua_search *search, struct lp_term term,
                                    unsigned depth) {
     return lp_comes_from(term, 0, depth) && term.first == search->global;
 }
@@ -62,7 +62,7 @@ static inline bool lp_is_call_of(const struct lp_call_fact *call, const struct l
 }
 
 /* Whether the call is f(L, a function, ...), where L is the caller's argument 0. */
-bool lp_passes_function(const struct lp_search *search, const struct lp_call_fact *call);
+bool lp_passes_function(const struct lp_lua_search *search, const struct lp_call_fact *call);
 
 bool lp_has_call(const struct lp_facts *caller, const struct lp_facts *callee);
 bool lp_share_callee(const struct lp_facts *one, const struct lp_facts *other);
@@ -70,7 +70,7 @@ bool lp_share_callee(const struct lp_facts *one, const struct lp_facts *other);
 bool lp_has_number(const struct lp_facts *function, uint64_t number);
 
 /* Whether it refers to a text that starts with `start`. */
-bool lp_has_text(const struct lp_search *search, const struct lp_facts *function,
+bool lp_has_text(const struct lp_lua_search *search, const struct lp_facts *function,
                  const char *start);
 
 /* Whether it loads a field of that many bytes from an argument. */
@@ -87,13 +87,13 @@ bool lp_allocates_main(const struct lp_facts *function);
 bool lp_is_getter(const struct lp_facts *function);
 
 /* How many functions it takes the address of. */
-size_t lp_count_passed(const struct lp_search *search, const struct lp_facts *function);
+size_t lp_count_passed(const struct lp_lua_search *search, const struct lp_facts *function);
 
 /* A call of `callee` by a function that a table registers as `name`, or by one that has a text;
  * or NULL. */
-const struct lp_call_fact *lp_call_by_name(const struct lp_search *search, const char *name,
+const struct lp_call_fact *lp_call_by_name(const struct lp_lua_search *search, const char *name,
                                            const struct lp_facts *callee);
-const struct lp_call_fact *lp_call_by_text(const struct lp_search *search, const char *start,
+const struct lp_call_fact *lp_call_by_text(const struct lp_lua_search *search, const char *start,
                                            const struct lp_facts *callee);
 
 #endif

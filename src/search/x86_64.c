@@ -9,7 +9,7 @@ enum { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9 };
 enum { REX_B = 1, REX_X = 2, REX_R = 4, REX_W = 8 };
 enum { READS = 1, WRITES = 2, CHANGES = READS | WRITES };
 
-struct translation {
+struct x86_translation {
     struct lp_x86_instruction found;
     struct lp_operations *out;
     uint64_t end; /* the address of the next instruction */
@@ -29,7 +29,7 @@ static int64_t signed_at(const uint8_t *bytes, size_t size) {
 }
 
 /* Returns what follows the opcode. */
-static const uint8_t *read_opcode(struct translation *work, const uint8_t *at) {
+static const uint8_t *read_opcode(struct x86_translation *work, const uint8_t *at) {
     for (; (*at & 0xf0) == 0x40 ||
            (*at && strchr("\x26\x2e\x36\x3e\x64\x65\x66\x67\xf0\xf2\xf3", *at));
          at++)
@@ -41,7 +41,7 @@ static const uint8_t *read_opcode(struct translation *work, const uint8_t *at) {
 }
 
 /* Returns what follows the operands. */
-static const uint8_t *read_operands(struct translation *work, const uint8_t *at) {
+static const uint8_t *read_operands(struct x86_translation *work, const uint8_t *at) {
     unsigned mode = *at >> 6, base = *at & 7;
     size_t size = mode == 1 ? 1 : mode == 2 ? 4 : 0;
     work->reg = (*at++ >> 3 & 7) | (work->rex & REX_R ? 8 : 0);
@@ -60,51 +60,52 @@ static const uint8_t *read_operands(struct translation *work, const uint8_t *at)
     return at + size;
 }
 
-static void add(struct translation *work, enum lp_operation_kind kind, uint8_t subject,
+static void add(struct x86_translation *work, enum lp_operation_kind kind, uint8_t subject,
                 uint8_t base, int64_t number) {
     lp_operations_add(work->out, (struct lp_operation){kind, subject, base, work->width, number});
 }
 
-static void use(struct translation *work, uint8_t reg, unsigned how) {
+static void use(struct x86_translation *work, uint8_t reg, unsigned how) {
     if (how & READS) add(work, LP_DO_READ, LP_NO_REGISTER, reg, 0);
     if (how & WRITES) add(work, LP_DO_SET, reg, LP_ANY_REGISTER, 0);
 }
 
 /* An operation whose operand is the instruction's address. */
-static void add_at_address(struct translation *work, enum lp_operation_kind kind, uint8_t subject) {
+static void add_at_address(struct x86_translation *work, enum lp_operation_kind kind,
+                           uint8_t subject) {
     bool is_indexed = work->index != LP_NO_REGISTER;
     if (is_indexed) use(work, work->index, READS);
     if (is_indexed) use(work, work->rm, READS);
     add(work, kind, subject, is_indexed ? LP_ANY_REGISTER : work->rm, work->displacement);
 }
 
-static void use_operand(struct translation *work, unsigned how) {
+static void use_operand(struct x86_translation *work, unsigned how) {
     if (!work->is_memory) use(work, work->rm, how);
     if (work->is_memory && how & READS) add_at_address(work, LP_DO_LOAD, LP_NO_REGISTER);
     if (work->is_memory && how & WRITES) add_at_address(work, LP_DO_STORE, LP_ANY_REGISTER);
 }
 
-static void fetch(struct translation *work, uint8_t to) {
+static void fetch(struct x86_translation *work, uint8_t to) {
     if (work->is_memory)
         add_at_address(work, LP_DO_LOAD, to);
     else
         add(work, LP_DO_SET, to, work->rm, 0);
 }
 
-static void put(struct translation *work, uint8_t from) {
+static void put(struct x86_translation *work, uint8_t from) {
     if (work->is_memory)
         add_at_address(work, LP_DO_STORE, from);
     else
         add(work, LP_DO_SET, work->rm, from, 0);
 }
 
-static void push(struct translation *work, uint8_t from) {
+static void push(struct x86_translation *work, uint8_t from) {
     work->width = 8;
     add(work, LP_DO_SET, RSP, RSP, -8);
     add(work, LP_DO_PUSH, from, RSP, 0);
 }
 
-static void pop(struct translation *work, uint8_t to) {
+static void pop(struct x86_translation *work, uint8_t to) {
     work->width = 8;
     add(work, LP_DO_LOAD, to, RSP, 0);
     add(work, LP_DO_SET, RSP, RSP, 8);
@@ -113,7 +114,7 @@ static void pop(struct translation *work, uint8_t to) {
 /* The eight of arithmetic, by their numbers in the opcode. */
 enum { ADD, OR, BORROW = 3, SUBTRACT = 5, XOR, COMPARE };
 
-static void compute_with_number(struct translation *work, unsigned which) {
+static void compute_with_number(struct x86_translation *work, unsigned which) {
     if (!work->is_memory && (which == ADD || which == SUBTRACT)) {
         add(work, LP_DO_SET, work->rm, work->rm, which == ADD ? work->immediate : -work->immediate);
     } else if (!work->is_memory && which == OR && work->immediate == -1) {
@@ -124,7 +125,7 @@ static void compute_with_number(struct translation *work, unsigned which) {
     }
 }
 
-static void compute(struct translation *work, unsigned op) {
+static void compute(struct x86_translation *work, unsigned op) {
     unsigned which = op >> 3, how = which == COMPARE ? READS : CHANGES;
     bool is_itself = !work->is_memory && work->rm == work->reg;
     if (op & 4) {
@@ -143,7 +144,7 @@ static void compute(struct translation *work, unsigned op) {
     }
 }
 
-static void translate_fe_ff(struct translation *work, unsigned which) {
+static void translate_fe_ff(struct x86_translation *work, unsigned which) {
     if (which < 2) {
         work->immediate = 1;
         compute_with_number(work, which ? SUBTRACT : ADD);
@@ -157,14 +158,14 @@ static void translate_fe_ff(struct translation *work, unsigned which) {
         add(work, which < 4 ? LP_DO_CALL : LP_DO_JUMP, LP_NO_REGISTER, LP_SCRATCH_REGISTER, 0);
 }
 
-static void translate_f6_f7(struct translation *work, unsigned which) {
+static void translate_f6_f7(struct x86_translation *work, unsigned which) {
     use_operand(work, which == 2 || which == 3 ? CHANGES : READS);
     if (which < 4) return;
     use(work, RAX, WRITES);
     use(work, RDX, WRITES);
 }
 
-static void translate_plain(struct translation *work, unsigned op) {
+static void translate_plain(struct x86_translation *work, unsigned op) {
     uint8_t named = (op & 7) | (work->rex & REX_B ? 8 : 0);
     unsigned which = work->reg & 7;
     switch (op) {
@@ -238,7 +239,7 @@ static void translate_plain(struct translation *work, unsigned op) {
     }
 }
 
-static void translate_after_0f(struct translation *work, unsigned op) {
+static void translate_after_0f(struct x86_translation *work, unsigned op) {
     bool is_scalar = work->found.prefixes & (LP_X86_REPEAT | LP_X86_REPEAT_UNEQUAL);
     switch (op) {
     case 0x0d:
@@ -294,7 +295,7 @@ static void translate_after_0f(struct translation *work, unsigned op) {
 }
 
 /* Of the later maps, only the moves to and from vectors matter, and the last row, for integers. */
-static void translate_later(struct translation *work, unsigned op) {
+static void translate_later(struct x86_translation *work, unsigned op) {
     if (work->found.map == 3 && op >= 0x14 && op <= 0x17)
         use_operand(work, WRITES);
     else if (work->is_memory || op >= 0xf0 || (work->found.map == 3 && (op == 0x20 || op == 0x22)))
@@ -310,14 +311,14 @@ static bool has_modrm(struct lp_x86_instruction found, size_t rest) {
            (op & 0xfe) == 0xc6 || (op & 0xf0) == 0xd0 || op >= 0xf6;
 }
 
-static uint8_t width_of(const struct translation *work) {
+static uint8_t width_of(const struct x86_translation *work) {
     unsigned op = work->found.opcode;
     if (!work->found.map && !(op & 1)) return 1;
     if (work->rex & REX_W) return 8;
     return work->found.prefixes & LP_X86_OPERAND_SIZE ? 2 : 4;
 }
 
-static void translate_branch(struct translation *work) {
+static void translate_branch(struct x86_translation *work) {
     unsigned op = work->found.map ? 0 : work->found.opcode;
     add(work,
         op == 0xe8                 ? LP_DO_CALL
@@ -327,7 +328,8 @@ static void translate_branch(struct translation *work) {
 }
 
 static size_t translate(struct lp_code code, struct lp_operations *out) {
-    struct translation work = {lp_x86_decode(code.bytes, code.size), out, .index = LP_NO_REGISTER};
+    struct x86_translation work = {lp_x86_decode(code.bytes, code.size), out,
+                                   .index = LP_NO_REGISTER};
     uint8_t bytes[32] = {0};
     size_t length = work.found.length;
     if (!length) return 0;

@@ -150,7 +150,7 @@ class Program(DoctorCase):
 
     def test_no_symbols(self):
         program = self.of(self.static_lua("-s"))
-        self.assertRegex(program, "ok Lua version Lua 5.4.*machine code.* ok hook route patched")
+        self.assertRegex(program, "ok Lua version Lua 5.4.*machine code.*\n ok hook route patched")
 
     def test_no_symbols_and_no_unwind_tables(self):
         program = self.of(self.static_lua(*runtimes.UNSEARCHABLE))

@@ -94,7 +94,9 @@ class AsWithSymbols(StrippedCase):
     @for_each([LUA, JIT])
     def test_collector_and_allocations(self, runtime):
         program, script = build(runtime), self.write("garbage.lua", GARBAGE)
-        named, searched = (self.profile(host, script).report for host in (program, self.strip(program)))
+        named, searched = (
+            self.profile(host, script).report for host in (program, self.strip(program))
+        )
         for part, figure in (("memory", "allocated_bytes"), ("gc", "cycles")):
             self.assertTrue(searched[part]["complete"])
             self.assertAlmostEqual(searched[part][figure] / named[part][figure], 1, delta=0.25)
