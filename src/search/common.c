@@ -63,7 +63,7 @@ static const struct lp_facts *find_step(const struct lp_lua_search *search) {
                           *gc = search->found[LP_API_lua_gc];
     bool is_tied = lp_has_call(gc, step) || lp_share_callee(step, gc);
     bool is_sure = is_tied ? counts[best] >= FEWEST_STEPS && counts[best] > second
-                           : counts[best] >= 2 * LP_MAX(second, FEWEST_STEPS);
+                           : counts[best] >= 2 * LP_MAX(second, (size_t)FEWEST_STEPS);
     free(counts);
     return is_sure && step->calls.count && first_use_of_global(step) ? step : NULL;
 }
@@ -115,17 +115,17 @@ static bool loads_same(const struct lp_facts *function, struct lp_term field) {
     return false;
 }
 
+static bool is_gethook_user(const struct lp_lua_search *search, const struct lp_facts *function) {
+    return lp_has_text(search, function, "external hook");
+}
+
 /* debug.gethook calls it, or has a copy of it. */
 static bool is_gethook(const struct lp_lua_search *search, const struct lp_facts *function) {
     struct lp_term field = function->result;
     if (!lp_is_getter(function) || field.kind != LP_TERM_ARGUMENT || field.width != 8 ||
         field.number)
         return false;
-    LP_EACH (user, search->atlas.functions)
-        if ((lp_has_call(user, function) || loads_same(user, field)) &&
-            lp_has_text(search, user, "external hook"))
-            return true;
-    return false;
+    return lp_has_call(search->gethook_user, function) || loads_same(search->gethook_user, field);
 }
 
 /* It writes the field that lua_gethook reads, and its count beside that. */
@@ -175,7 +175,8 @@ void lp_search_common(struct lp_lua_search *search) {
     if (!gc) found[LP_API_lua_gc] = lp_only(search, is_gc_by_step);
     found[LP_API_lua_getallocf] = lp_only(search, is_getallocf);
     found[LP_API_lua_setallocf] = lp_only(search, is_setallocf);
-    found[LP_API_lua_gethook] = lp_only(search, is_gethook);
+    search->gethook_user = lp_only(search, is_gethook_user);
+    if (search->gethook_user) found[LP_API_lua_gethook] = lp_only(search, is_gethook);
     found[LP_API_lua_sethook] = lp_only(search, is_sethook);
     if (!found[LP_API_lua_sethook]) found[LP_API_lua_gethook] = NULL;
     found[LP_API_lua_getstack] = lp_only(search, is_getstack);

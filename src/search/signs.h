@@ -12,9 +12,10 @@ struct lp_lua_search {
     struct lp_atlas atlas;
     enum lp_lua_family family;
     const struct lp_facts *found[LP_API_COUNT];
-    int global;             /* the offset of the global state in a lua_State */
-    bool resumes_by_helper; /* see struct lp_lua_api */
-    uint64_t vm_resume;     /* where LuaJIT's interpreter is entered for a resume */
+    int global;                          /* the offset of the global state in a lua_State */
+    const struct lp_facts *gethook_user; /* debug.gethook */
+    bool resumes_by_helper;              /* see struct lp_lua_api */
+    uint64_t vm_resume;                  /* where LuaJIT's interpreter is entered for a resume */
 };
 
 typedef bool lp_signs(const struct lp_lua_search *search, const struct lp_facts *function);

@@ -165,11 +165,9 @@ static void translate_f6_f7(struct x86_translation *work, unsigned which) {
     use(work, RDX, WRITES);
 }
 
-static void translate_plain(struct x86_translation *work, unsigned op) {
+static void translate_move(struct x86_translation *work, unsigned op) {
     uint8_t named = (op & 7) | (work->rex & REX_B ? 8 : 0);
-    unsigned which = work->reg & 7;
     switch (op) {
-    case 0x00 ... 0x3f: compute(work, op); break;
     case 0x50 ... 0x57: push(work, named); break;
     case 0x58 ... 0x5f: pop(work, named); break;
     case 0x63:
@@ -180,17 +178,6 @@ static void translate_plain(struct x86_translation *work, unsigned op) {
     case 0x6a:
         add(work, LP_DO_SET, LP_SCRATCH_REGISTER, LP_NO_REGISTER, work->immediate);
         push(work, LP_SCRATCH_REGISTER);
-        break;
-    case 0x69:
-    case 0x6b:
-        use_operand(work, READS);
-        use(work, work->reg, WRITES);
-        break;
-    case 0x80 ... 0x83: compute_with_number(work, which); break;
-    case 0x84:
-    case 0x85:
-        use_operand(work, READS);
-        use(work, work->reg, READS);
         break;
     case 0x86:
     case 0x87:
@@ -208,20 +195,7 @@ static void translate_plain(struct x86_translation *work, unsigned op) {
         add(work, LP_DO_SET, named, RAX, 0);
         add(work, LP_DO_SET, RAX, LP_SCRATCH_REGISTER, 0);
         break;
-    case 0x99: use(work, RDX, WRITES); break;
-    case 0xa4 ... 0xa7:
-    case 0xaa ... 0xaf: /* of strings */
-        use(work, RCX, WRITES);
-        use(work, RDI, WRITES);
-        if (op <= 0xa7) use(work, RSI, WRITES);
-        break;
     case 0xb0 ... 0xbf: add(work, LP_DO_SET, named, LP_NO_REGISTER, work->immediate); break;
-    case 0xc0:
-    case 0xc1:
-    case 0xd0 ... 0xd3: use_operand(work, CHANGES); break;
-    case 0xc2:
-    case 0xc3:
-    case 0xcc: add(work, LP_DO_RETURN, LP_NO_REGISTER, LP_NO_REGISTER, 0); break;
     case 0xc6:
     case 0xc7:
         add(work, LP_DO_SET, LP_SCRATCH_REGISTER, LP_NO_REGISTER, work->immediate);
@@ -231,11 +205,43 @@ static void translate_plain(struct x86_translation *work, unsigned op) {
         add(work, LP_DO_SET, RSP, RBP, 0);
         pop(work, RBP);
         break;
+    default: break;
+    }
+}
+
+static void translate_plain(struct x86_translation *work, unsigned op) {
+    unsigned which = work->reg & 7;
+    switch (op) {
+    case 0x00 ... 0x3f: compute(work, op); break;
+    case 0x69:
+    case 0x6b:
+        use_operand(work, READS);
+        use(work, work->reg, WRITES);
+        break;
+    case 0x80 ... 0x83: compute_with_number(work, which); break;
+    case 0x84:
+    case 0x85:
+        use_operand(work, READS);
+        use(work, work->reg, READS);
+        break;
+    case 0x99: use(work, RDX, WRITES); break;
+    case 0xa4 ... 0xa7:
+    case 0xaa ... 0xaf: /* of strings */
+        use(work, RCX, WRITES);
+        use(work, RDI, WRITES);
+        if (op <= 0xa7) use(work, RSI, WRITES);
+        break;
+    case 0xc0:
+    case 0xc1:
+    case 0xd0 ... 0xd3: use_operand(work, CHANGES); break;
+    case 0xc2:
+    case 0xc3:
+    case 0xcc: add(work, LP_DO_RETURN, LP_NO_REGISTER, LP_NO_REGISTER, 0); break;
     case 0xf6:
     case 0xf7: translate_f6_f7(work, which); break;
     case 0xfe:
     case 0xff: translate_fe_ff(work, which); break;
-    default: break;
+    default: translate_move(work, op); break;
     }
 }
 

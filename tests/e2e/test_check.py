@@ -177,7 +177,7 @@ class NoVerdict(Check):
         )
         self.write("spawn.lua", "os.execute('lua5.4 -v; sleep 0.5; lua5.4 -v')")
         for options in ((), ("-o", "kept", "--keep-last=100ms")):
-            self.refused("not hooked", ANY, *options, "--", host, "spawn.lua")
+            self.refused("could not be hooked", ANY, *options, "--", host, "spawn.lua")
 
     def test_a_process_that_confines_itself(self):
         host = harness.compile_c("attach/confined.c")
