@@ -2,11 +2,11 @@
 #include "src/search/families.h"
 
 #define KILOBYTE_MASK 1023
-#define FEWEST_STEPS 4       /* calls of the collector's step */
-#define API_SIZE 65536       /* the functions of the API lie this close together */
-#define DEBUG_RECORD_END 96  /* the private part of a lua_Debug lies beyond this */
-#define JIT_RECORD_FRAME 116 /* and this is all of it in LuaJIT */
-#define ALLOCATOR_END 32     /* a global state has its allocator and that one's data before this */
+#define FEWEST_STEPS 4           /* calls of the collector's step */
+#define API_SIZE UINT64_C(65536) /* the functions of the API lie this close together */
+#define DEBUG_RECORD_END 96      /* the private part of a lua_Debug lies beyond this */
+#define JIT_RECORD_FRAME 116     /* and this is all of it in LuaJIT */
+#define ALLOCATOR_END 32 /* a global state has its allocator and that one's data before this */
 
 /* The collector */
 
@@ -63,7 +63,7 @@ static const struct lp_facts *find_step(const struct lp_lua_search *search) {
                           *gc = search->found[LP_API_lua_gc];
     bool is_tied = lp_has_call(gc, step) || lp_share_callee(step, gc);
     bool is_sure = is_tied ? counts[best] >= FEWEST_STEPS && counts[best] > second
-                           : counts[best] >= 2 * LP_MAX(second, (size_t)FEWEST_STEPS);
+                           : counts[best] >= 2 * LP_MAX(second, FEWEST_STEPS);
     free(counts);
     return is_sure && step->calls.count && first_use_of_global(step) ? step : NULL;
 }
