@@ -1,4 +1,6 @@
 /* puc.c: the signs of PUC Lua's functions. */
+#include <string.h>
+
 #include "src/search/families.h"
 
 #define REFUSAL "cannot resume non-suspended coroutine"
@@ -6,7 +8,6 @@
 #define SMALL_GETTER 64
 #define ALL_RESULTS (-1)
 #define LARGEST_RESUME 1536 /* bytes */
-#define FILE_FUNCTIONS 64   /* ldo.c has fewer */
 
 static bool has_continuations(const struct lp_lua_search *search) {
     return search->family != LP_LUA_51;
@@ -92,13 +93,33 @@ static unsigned resume_arguments(enum lp_lua_family family) {
     return family >= LP_LUA_54 ? 4 : 2u + lp_lua_traits[family].resume_takes_from;
 }
 
+static bool passes_refusal(const struct lp_lua_search *search, const struct lp_call_fact *call) {
+    const char *text = lp_atlas_text(&search->atlas, (uint64_t)call->arguments[1].number);
+    return strncmp(text, "cannot resume ", strlen("cannot resume ")) == 0 ||
+           strcmp(text, "C stack overflow") == 0;
+}
+
+/* That of the protected call, of the state, or of the call that is passed a refusal. */
+static bool returns_status(const struct lp_lua_search *search, const struct lp_facts *function) {
+    struct lp_term result = function->result;
+    if (result.kind != LP_TERM_RESULT)
+        return lp_comes_from(result, 0, 1) && result.width == 1 && !result.number;
+    LP_EACH (call, function->calls)
+        if (lp_is_number(call->target, result.number) && lp_is_argument(call->arguments[0], 0) &&
+            (protects(callee_of(search, call), 0) || passes_refusal(search, call)))
+            return true;
+    return false;
+}
+
 /* Tells lua_resume from a function of the host into which it was inlined. The coroutine library
- * calls it; or without that, it is small and lies in one file with the protected call. */
+ * calls it. Without that, it must be small, call nothing foreign, and take and return the same. */
 static bool is_luas_own(const struct lp_lua_search *search, const struct lp_facts *function) {
-    const struct lp_call_fact *call = resuming_call(search, function);
-    return lp_call_by_text(search, HELPERS_TEXT, function) ||
-           (call && function->code.size <= LARGEST_RESUME &&
-            labs(function - callee_of(search, call)) <= FILE_FUNCTIONS);
+    if (lp_call_by_text(search, HELPERS_TEXT, function)) return true;
+    LP_EACH (call, function->calls)
+        if (!call->is_part && !callee_of(search, call)) return false;
+    return function->code.size <= LARGEST_RESUME && returns_status(search, function) &&
+           (!lp_lua_traits[search->family].resume_takes_from || lp_loads_field(function, 1, 2) ||
+            lp_loads_field(function, 1, 4));
 }
 
 static const char *find_resume(struct lp_lua_search *search) {
