@@ -2,6 +2,9 @@ AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)
 # Vector moves of small structures stall on the stores that have just filled them.
 COMMON_CFLAGS = -std=c11 -fno-tree-slp-vectorize $(ALIGN_JUMPS) $(WARNINGS)
 AM_CFLAGS = $(COMMON_CFLAGS) $(SANITIZERS) $(DEPS_CFLAGS)
+if MUSL
+AM_CFLAGS += -include $(top_srcdir)/src/base/musl.h
+endif
 
 include $(srcdir)/src/sources.am
 include $(srcdir)/preload/sources.am
@@ -26,25 +29,38 @@ endif
 # The preloaded library is linked like a program, which spares libtool. It binds at load, because
 # lazy binding takes much stack, and its symbol table stays off the pages that hold code.
 preloaddir = $(pkglibdir)
-preload_PROGRAMS = preload/libluaprof-preload.so preload/libluaprof-gate.so
+preload_PROGRAMS = preload/libluaprof-preload.so
 preload_libluaprof_preload_so_SOURCES += $(guest_sources)
 preload_libluaprof_preload_so_CFLAGS = $(COMMON_CFLAGS) -fPIC -fvisibility=hidden \
 	-fasynchronous-unwind-tables -fno-plt
-preload_libluaprof_preload_so_LDFLAGS = -shared -pthread -Wl,-z,now,-z,defs,-z,separate-code
+preload_libluaprof_preload_so_LDFLAGS = -shared -Wl,-z,now,-z,defs,-z,separate-code
 if X86_64
 preload_libluaprof_preload_so_LDFLAGS += -Wl,--version-script=$(srcdir)/preload/x86_64.map
 endif
 
-preload_libluaprof_gate_so_SOURCES = preload/gate.c
-preload_libluaprof_gate_so_CFLAGS = $(COMMON_CFLAGS) -fPIC
-preload_libluaprof_gate_so_LDFLAGS = -shared -nostdlib -Wl,-f,'$$ORIGIN/libluaprof-preload.so'
+# glibc's loader would fail on the name of musl's library, while musl's takes glibc's for its own.
+if MUSL
+preload_libluaprof_preload_so_LDFLAGS += -nodefaultlibs -Wl,-z,undefs
+preload_libluaprof_preload_so_LDADD = -lgcc
+endif
+
+# A packager's flags must not tie it to glibc: by its checked functions, by the stack protector's
+# word in its loader, or by binding the indirect function of preload/loader/sanitizer.c.
+ANY_LIBC_CFLAGS = -Wp,-U_FORTIFY_SOURCE $(if $(filter x86_64,$(host_cpu)),,-fno-stack-protector)
+$(preload_libluaprof_preload_so_OBJECTS) $(api_luaprof_so_OBJECTS) $(api_profile_so_OBJECTS): \
+	override CFLAGS += $(ANY_LIBC_CFLAGS)
+$(preload_PROGRAMS): override LDFLAGS := $(filter-out %-Bsymbolic %-Bsymbolic-functions,$(LDFLAGS))
 
 bin_PROGRAMS = cli/luaprof
 cli_luaprof_SOURCES += $(collect_sources)
 nodist_cli_luaprof_SOURCES = cli/page.c cli/live_page.c
 cli_luaprof_CPPFLAGS = $(AM_CPPFLAGS) $(MHD_CFLAGS) -DLP_LIBRARY_FOLDER='"$(pkglibdir)"' \
 	-DLP_LIBRARY_FROM_PROGRAM='"$(shell realpath -ms --relative-to="$(bindir)" "$(pkglibdir)")"'
-cli_luaprof_LDADD = src/libluaprof.a $(DEPS_LIBS) -lpthread
+cli_luaprof_LDADD = src/libluaprof.a $(DEPS_LIBS) -lpthread -ldl
+if MUSL
+# musl gives a thread 128 KB of stack, unless the program asks for more.
+cli_luaprof_LDFLAGS = -Wl,-z,stack-size=8388608
+endif
 # It holds those folders, which another run of configure may change.
 $(filter %-library.o,$(cli_luaprof_OBJECTS)): Makefile
 

@@ -77,7 +77,7 @@ static const struct lp_heap_layout stock[LP_LUA_FAMILIES] = {
         .roots = {.size = 1408, .strings = 48, .string_count = 60, .registry = 64, .objects = 112,
                   .finalizable = 128, .finalizing = 176, .fixed = 184, .metatables = 472}},
     [LP_LUA_JIT] = {
-        .kinds = JIT_KINDS,
+        .kinds = JIT_KINDS, .text_unit = 4,
         .table = {.size = 64, .inline_count = 11, .array = 16, .metatable = 32, .nodes = 40,
                   .array_count = 48, .node_count = 52},
         .closure = {.is_c = 10, .environment = 16, .upvalues = 40},
@@ -93,7 +93,7 @@ static const struct lp_heap_layout stock[LP_LUA_FAMILIES] = {
 };
 
 static const struct lp_heap_layout narrow_jit = {
-    .kinds = JIT_KINDS,
+    .kinds = JIT_KINDS, .text_unit = 4,
     .table = {.size = 32, .inline_count = 7, .array = 8, .metatable = 16, .nodes = 20,
               .array_count = 24, .node_count = 28},
     .closure = {.is_c = 6, .environment = 8, .upvalues = 20},
@@ -107,7 +107,8 @@ static const struct lp_heap_layout narrow_jit = {
     .roots = {.size = 5352, .objects = 32, .finalizing = 52, .strings = 104, .string_count = 112,
               .main_thread = 140, .buffer = 144, .registry = 216}};
 
-/* LuaJIT before 2020, and that of Tarantool 2.6, 2.8 and from 2.11; each with GC64 and without. */
+/* LuaJIT before 2020, that of Tarantool 2.6, 2.8 and from 2.11, and Debian 11's; each with GC64 and
+ * without. */
 static const struct lp_root_layout old_jit_roots[] = {
     {.size = 6096, .strings = 0, .string_count = 8, .objects = 56, .finalizing = 96, .buffer = 136,
      .main_thread = 200, .registry = 208},
@@ -124,7 +125,11 @@ static const struct lp_root_layout old_jit_roots[] = {
     {.size = 6264, .strings = 0, .string_count = 8, .objects = 104, .finalizing = 144, .buffer = 272,
      .main_thread = 336, .registry = 344},
     {.size = 5456, .strings = 0, .string_count = 8, .objects = 96, .finalizing = 116, .buffer = 232,
-     .main_thread = 272, .registry = 280}};
+     .main_thread = 272, .registry = 280},
+    {.size = 6104, .strings = 0, .string_count = 8, .objects = 56, .finalizing = 96, .buffer = 144,
+     .main_thread = 208, .registry = 216},
+    {.size = 5288, .strings = 0, .string_count = 8, .objects = 48, .finalizing = 68, .buffer = 96,
+     .main_thread = 132, .registry = 136}};
 
 static const struct lp_table_layout table_before_524 = TABLE_51;
 
@@ -138,6 +143,7 @@ static bool make_old_jit(struct lp_lua_layout *layout, unsigned form,
     if (form >= sizeof old_jit_roots / sizeof *old_jit_roots / 2) return false;
     bool narrow = layout->reference == 4;
     guess->roots = old_jit_roots[2 * form + narrow];
+    guess->text_unit = 1;
     guess->trace.snapshots = guess->trace.entries;
     guess->trace.entries += 2;
     guess->trace.entry_count_size = 2;

@@ -89,7 +89,7 @@ class DumpCase(harness.Case):
         return dump
 
     def stripped_static(self, runtime):
-        flags = ("-static", "-s", "-Wl,--gc-sections", "-Wl,--no-warnings")
+        flags = ("-static", "-s", "-Wl,--gc-sections", *harness.quiet_linker())
         program = runtime.build_static("runtimes/run_script.c", flags)
         self.assertEqual(harness.execute("nm", program).stdout, "")
         return program
@@ -130,6 +130,8 @@ class Runtimes(DumpCase):
 
     @runtimes.for_each([*runtimes.ARCHIVES, runtimes.BY_NAME["liblua5.5.0"]])
     def test_many_states_and_a_deadlock(self, runtime):
+        if runtime.is_jit and not runtimes.luajit_has_gc64():
+            self.skipTest("a LuaJIT without GC64 takes no allocator")
         target = self.target(runtime.build("runtimes/many_states.c"))
         harness.wait_until(lambda: harness.process_state(target.pid) == "Z", "its first thread")
         wait_for_sleep(target.pid)
@@ -311,6 +313,22 @@ class Refusals(DumpCase):
     def test_no_lua(self):
         target = self.sleeper("sh", "-c", "echo ready; read line")
         self.check([target.pid], "no Lua was found")
+
+    def test_a_list_of_objects_that_makes_no_sense_is_not_blamed_on_a_busy_program(self):
+        source = """
+            local ffi = require "ffi"
+            ffi.cdef "int read(int, void *, size_t);"
+            local read, byte, spoilt = ffi.C.read, ffi.new("char[1]"), {}
+            local next_object = ffi.cast("int32_t *", tonumber(("%p"):format(spoilt)))
+            collectgarbage("stop")
+            next_object[0] = 8
+            print("ready") io.stdout:flush()
+            read(0, byte, 1)
+        """
+        target = self.sleeper("luajit", self.write("spoilt.lua", source))
+        warnings = " ".join(json.loads(self.execute("--json", target.pid).stdout)["warnings"])
+        self.assertNotIn("busy", warnings)
+        self.assertRegex(warnings, "differ too much .* for its list of objects to be read")
 
     def test_no_state(self):
         library = runtimes.BY_NAME["liblua5.4"].shared_object

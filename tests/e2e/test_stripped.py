@@ -182,7 +182,7 @@ class Unhooked(StrippedCase):
             self.assertTrue(profile.report["warnings"])
 
     def static_host(self):
-        return build(LUA, "-s", "-static", "-Wl,--gc-sections", "-Wl,--no-warnings")
+        return build(LUA, "-s", "-static", "-Wl,--gc-sections", *harness.quiet_linker())
 
     def test_static_program(self):
         self.check_sampled(self.static_host())
