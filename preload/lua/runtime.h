@@ -43,7 +43,9 @@ struct lp_runtime {
     uint64_t tag;             /* the runtime's number, as tagged states carry it */
     void *trampolines;
     enum lp_route route;
-    const char *declined; /* why the route is none */
+    const char *declined;                                  /* why the route is none */
+    char unfound[sizeof((struct lp_answer *)0)->declined]; /* why its functions are unknown, or
+                                                              empty */
     /* What it exports. Its name and versions are hashes, as dynamic.h gives them. */
     const Elf64_Dyn *entries;
     uint64_t name, versions[LP_API_HOOKS];
@@ -52,7 +54,7 @@ struct lp_runtime {
     _Atomic bool exported; /* set after those */
     bool from_start, permanent, present;
     bool has_tagged_pointers; /* so it is left alone, as if of no known family */
-    bool misses_collector;
+    bool misses_collector, misses_calls;
     bool misses_loads;   /* its lua_load is not hooked */
     _Atomic bool hooked; /* set last: any thread may then announce it */
 

@@ -29,8 +29,8 @@ static void settle_route(struct lp_runtime *runtime, const struct lp_patch *patc
     runtime->misses_collector = runtime->route && patches[LP_API_STEP].declined;
     enum lp_api calls =
         runtime->api.address[LP_API_lua_pcallk] ? LP_API_lua_pcallk : LP_API_lua_pcall;
-    if (lp_session.counts &&
-        (!runtime->route || (patches[calls].declined && !is_interposed(runtime, calls))))
+    runtime->misses_calls = patches[calls].declined && !is_interposed(runtime, calls);
+    if (lp_session.counts && (!runtime->route || runtime->misses_calls))
         lp_thread_notice(LP_NOTICE_UNCOUNTED);
 }
 
@@ -43,6 +43,10 @@ void lp_install_hooks(struct lp_runtime *runtime) {
         [LP_API_luaL_newstate] = lp_on_new_default_state,
         [LP_API_lua_setallocf] = lp_on_set_allocator};
     struct lp_patch patches[LP_API_PATCHES];
+    if (runtime->unfound[0]) {
+        runtime->declined = runtime->unfound;
+        return;
+    }
     if (!runtime->api.family) {
         runtime->declined = runtime->has_tagged_pointers ? "its pointers carry memory tags"
                                                          : "its version is not supported";
@@ -63,6 +67,8 @@ void lp_install_hooks(struct lp_runtime *runtime) {
         if (may_patch && lp_lua_is_patched(&runtime->api, hook))
             patches[hook].function = lp_elf_hook_code(&runtime->elf, &runtime->api, hook);
     }
+    if (runtime->api.resumes_by_helper)
+        patches[LP_API_lua_resume].handler = (uint64_t)lp_hook_resume_helper;
     runtime->trampolines = lp_patch_prepare(patches, LP_API_PATCHES, runtime->tag);
     for (int hook = 0; hook < LP_API_PATCHES; hook++)
         if (patches[hook].original) runtime->real[hook] = (lp_lua_call *)patches[hook].original;

@@ -39,6 +39,9 @@ struct lp_code lp_elf_bytes(const struct lp_elf *elf, uint64_t address, uint32_t
 /* Whether it asks for its code to be mapped with lp_code_guard. */
 bool lp_elf_has_landing_pads(const struct lp_elf *elf);
 
+/* The next segment with constants from number *segment on, which is moved past it; or none. */
+struct lp_code lp_elf_next_constants(const struct lp_elf *elf, size_t *segment);
+
 /* A file's SHT_SYMTAB or SHT_DYNSYM section; empty if it has none. */
 struct lp_symbols lp_elf_symbols(const struct lp_elf *elf, uint32_t type);
 
