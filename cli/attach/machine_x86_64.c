@@ -201,17 +201,9 @@ static size_t vectors_for_frame(const struct lp_context *context, uint8_t *out) 
     return software.extended_size;
 }
 
-/* The kernel does, for the restart, and forgets it at a sigreturn. */
-static bool keeps_deadline(const struct user_regs_struct *r) {
-    return will_restart(r) && (long)r->rax == -RESTART_BLOCK &&
-           (r->orig_rax != SYS_poll || (int)r->rdx >= 0);
-}
-
 static ucontext_t frame_of(const struct lp_context *context, uint64_t vectors) {
     struct user_regs_struct r = context->registers;
-    if (keeps_deadline(&r)) {
-        r.rax = (uint64_t)-EINTR;
-    } else if (will_restart(&r)) { /* no one will do it after a sigreturn */
+    if (will_restart(&r)) { /* no one will do it after a sigreturn */
         r.rax = r.orig_rax;
         r.rip -= SYSCALL_SIZE;
     }

@@ -34,7 +34,7 @@ static struct lp_term plus(struct lp_term term, int64_t number) {
 }
 
 static void set(struct following *work, uint8_t reg, struct lp_term term) {
-    if (reg < LP_REGISTERS) work->now.registers[reg] = term;
+    if (reg < LP_OPERAND_REGISTERS) work->now.registers[reg] = term;
 }
 
 static size_t slot_at(const struct knowledge *now, int64_t place) {

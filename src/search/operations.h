@@ -5,10 +5,10 @@
 
 #include "src/arch/code.h"
 
-#define LP_REGISTERS 33
-#define LP_SCRATCH_REGISTER 32             /* holds a value within one instruction */
-#define LP_NO_REGISTER LP_REGISTERS        /* stands for the number 0, and takes any result */
-#define LP_ANY_REGISTER (LP_REGISTERS + 1) /* stands for a value that is not followed */
+#define LP_OPERAND_REGISTERS 33
+#define LP_SCRATCH_REGISTER 32              /* holds a value within one instruction */
+#define LP_NO_REGISTER LP_OPERAND_REGISTERS /* stands for the number 0, and takes any result */
+#define LP_ANY_REGISTER (LP_OPERAND_REGISTERS + 1) /* stands for a value that is not followed */
 #define LP_ARGUMENTS 6
 #define LP_MAX_OPERATIONS 6
 

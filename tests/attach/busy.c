@@ -7,11 +7,13 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "../runtimes/any_lua.h"
 
+static bool may_be_interrupted;
 static atomic_bool done;
 static atomic_long signals_taken;
 
@@ -73,7 +75,7 @@ static void churn(void) {
     CHECK(library && dlsym(library, "crc32") && dlclose(library) == 0);
     CHECK(pthread_create(&thread, NULL, nothing, NULL) == 0 && pthread_join(thread, NULL) == 0);
     CHECK(raise(SIGUSR1) == 0 && signals_taken == taken + 1);
-    CHECK(usleep(2000) == 0);
+    CHECK(usleep(2000) == 0 || (may_be_interrupted && errno == EINTR));
 }
 
 static void *repeat(void *work) {
@@ -88,7 +90,8 @@ static void *await_input(void *unused) {
     return unused;
 }
 
-int main(void) {
+int main(int count, char **words) {
+    may_be_interrupted = count > 1 && strcmp(words[1], "interruptible") == 0;
     void (*const works[])(void) = {run_lua, run_lua, allocate, churn};
     pthread_t threads[5];
     mallopt(M_TRIM_THRESHOLD, 64 << 20); /* or its size would swing by megabytes */

@@ -23,8 +23,8 @@ def memory_kb(pid):
 
 
 class Busy(attaching.Case):
-    def busy(self):
-        return self.target(harness.compile_c("attach/busy.c", flags=("-O2",)))
+    def busy(self, *words):
+        return self.target(harness.compile_c("attach/busy.c", flags=("-O2",)), *words)
 
     def test_many_cycles(self):
         target = self.busy()
@@ -40,7 +40,8 @@ class Busy(attaching.Case):
         self.assertEqual(self.end(target), "all results were right\n")
 
     def test_luaprof_killed_while_it_has_a_thread(self):
-        target, chance = self.busy(), random.Random(6)
+        """The kernel forgets the deadline of a sleep that the thread has to restore by itself."""
+        target, chance = self.busy("interruptible"), random.Random(6)
         status = Path(f"/proc/{target.pid}/status")
         for _ in range(30):
             process = self.begin("-q", "--duration=1ms", target.pid)
