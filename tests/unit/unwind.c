@@ -32,7 +32,7 @@ struct made_up_object {
 static const struct made_up_object sound = {
     .table = {{1, 0x1b, 0x03, 0x3b}, 0, 1, -AT(table), AT(entry) - AT(table)},
     .common = {20, 0, {1, 'z', 'R', 0, 1, 0x78, RETURN, 1, 0x1b,
-                       0x0c, LP_DWARF_STACK_POINTER, 8, /* the frame is one word */
+                       0x0c, LP_SP, 8, /* the frame is one word */
                        0x80 | RETURN, 1}},              /* which is the return address */
     .entry = {28, AT(entry.common) - AT(common), -AT(entry.start), CODE_SIZE,
               {0, 0x44, 0x0e, 32, 0x80 | SAVED, 2, /* from byte 4 it is four words */
@@ -67,14 +67,12 @@ TEST_EACH(a_frame_is_unwound_by_the_rules_at_its_call, LP_COUNT(calls)) {
     const uint64_t stack[] = {100, 101, 102, 103};
     struct lp_elf elf = elf_of(&sound);
     for (int round = 0; round < 2; round++) { /* the second finds the rules known */
-        struct lp_machine_frame frame = {
-            elf.bias + calls[_i].after_call,
-            {[SAVED] = 7, [LP_DWARF_STACK_POINTER] = (uintptr_t)stack}};
+        struct lp_machine_frame frame = {elf.bias + calls[_i].after_call,
+                                         {[SAVED] = 7, [LP_SP] = (uintptr_t)stack}};
         ck_assert(lp_elf_unwind(&elf, &known, &frame));
         ck_assert_uint_eq(frame.return_address, stack[calls[_i].words - 1]);
         ck_assert_uint_eq(frame.registers[SAVED], calls[_i].saved);
-        ck_assert_uint_eq(frame.registers[LP_DWARF_STACK_POINTER],
-                          (uintptr_t)(stack + calls[_i].words));
+        ck_assert_uint_eq(frame.registers[LP_SP], (uintptr_t)(stack + calls[_i].words));
         ck_assert(!lp_elf_unwind(&elf, &known, &frame));
     }
 }
@@ -90,14 +88,13 @@ TEST(a_damaged_table_leads_nowhere_outside_the_object_and_the_stack) {
                 &seed,
                 (uint8_t *)object + CODE_SIZE + random_below(&seed, sizeof sound - CODE_SIZE), 1);
         struct lp_elf elf = elf_of(object);
-        struct lp_machine_frame frame = {elf.bias + 30,
-                                         {[LP_DWARF_STACK_POINTER] = (uintptr_t)stack}};
+        struct lp_machine_frame frame = {elf.bias + 30, {[LP_SP] = (uintptr_t)stack}};
         struct lp_code function = lp_elf_function_at(&elf, elf.bias + 30);
         memset((void *)known.return_addresses, 0, sizeof known.return_addresses);
         lp_elf_unwind(&elf, &known, &frame);
         EXPECT(!function.size || function.address - elf.bias + function.size <= sizeof sound,
                "a function outside the object, in round %d", round);
-        EXPECT(frame.registers[LP_DWARF_STACK_POINTER] - (uintptr_t)stack < sizeof stack,
+        EXPECT(frame.registers[LP_SP] - (uintptr_t)stack < sizeof stack,
                "a frame outside the stack, in round %d", round);
         free(object);
     }
