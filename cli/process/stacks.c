@@ -1,6 +1,7 @@
 #include "cli/process/stacks.h"
 
 #include <sys/uio.h>
+#include <unistd.h>
 
 #include "src/lua/allocating.h"
 #include "src/lua/clues.h"
@@ -8,6 +9,8 @@
 #include "src/lua/fit.h"
 #include "src/lua/names.h"
 #include "src/lua/traces.h"
+
+#define EXIT_MICROSECONDS 5000 /* from the closing of a small state to the end of its process */
 
 /* Memory that remembers whether a read has failed. */
 struct watched {
@@ -37,6 +40,12 @@ static bool is_still_there(const struct lp_lua_view *view, uint64_t proto, bool 
            memcmp(now + lines, before + lines, layout->reference) == 0;
 }
 
+/* A program that is about to end has freed its functions, and some still look whole. */
+static bool outlasts_a_pause(const struct lp_lua_view *view, uint64_t proto) {
+    usleep(EXIT_MICROSECONDS);
+    return is_still_there(view, proto, true);
+}
+
 /* Returns false if the function has gone. Its result has an entry of its own among the frames. */
 static bool describe_lua_function(const struct lp_lua_view *view,
                                   const struct lp_lua_function *function, uint32_t *id) {
@@ -48,10 +57,15 @@ static bool describe_lua_function(const struct lp_lua_view *view,
                  sizeof chunk);
     size_t count = lp_lua_clues(view->layout, &watched.memory, function, clues);
     if (!is_still_there(view, function->proto, watched.has_failed)) return false;
+    size_t changed = view->namer->changed.count;
     struct lp_loaded_function loaded = {function->defined, function->last_defined, function->shape,
                                         clues, count};
     *id = lp_namer_lua_function(view->namer, view->where, lp_names_text(view->namer->names, chunk),
                                 loaded);
+    if (view->namer->changed.count > changed && !outlasts_a_pause(view, function->proto)) {
+        view->namer->changed.count = changed;
+        return false;
+    }
     if (*id) lp_map_put(view->known, function->proto, *id);
     return true;
 }

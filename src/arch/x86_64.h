@@ -43,7 +43,7 @@ static inline long lp_bare_syscall(long number, long a, long b, long c, long d) 
 
 /* The builtin would ask only to read. */
 static inline void lp_prefetch_to_write(const void *place) {
-    __asm__ volatile("prefetchw %a0" : : "p"(place));
+    __asm__ volatile("prefetchw %0" : : "m"(*(const char *)place));
 }
 
 static inline uint64_t lp_unsigned_address(uint64_t address) {

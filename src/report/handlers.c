@@ -38,6 +38,7 @@ struct lp_way_file *lp_handlers_file(struct lp_handlers *handlers, struct lp_way
  * the slow. A handler that would lose many of its requests so stays with the others that were not
  * seen, or its figures would be those of its slowest. */
 struct census {
+    uint64_t requests;      /* of a body */
     uint64_t seen;          /* requests of this function as a handler */
     double unsampled;       /* an estimate of its others */
     uint64_t unseen;        /* requests that got no further than this function */
@@ -97,6 +98,7 @@ static void take_census(struct settling *settling) {
         struct destination to = destination_of(settling, file->way);
         struct census *own = &settling->census[to.best.handler];
         uint64_t count = file->set.latency.count;
+        settling->census[file->way.body].requests += count;
         if (to.best.handler == to.parent) {
             own->unseen += count;
             continue;
@@ -111,6 +113,7 @@ static bool stays_with_parent(const struct settling *settling, struct lp_way way
                               struct destination to) {
     const struct census *own = &settling->census[to.best.handler];
     const struct census *parent = &settling->census[to.parent];
+    if (to.best.rank && settling->census[way.body].requests == 1) return true; /* it ran them all */
     if (4 * LP_MIN(own->unsampled, (double)parent->unseen) > (double)own->seen) return true;
     return (to.best.rank || way.sampled) && parent->brief_sampled < FEW_SAMPLED &&
            RARE * own->seen < parent->unseen;

@@ -323,7 +323,7 @@ class Usage(Export):
             self.assertEqual(done.stdout, self.export(form, *PART).read_bytes())
 
     def test_options_that_make_no_sense(self):
-        weights = "cpu, blocked, suspended, zone-wall, zone-cpu or zone-gpu"
+        weights = "cpu, blocked, suspended, gc, alloc, live, zone-wall, zone-cpu or zone-gpu"
         weight = "--weight is only for --format pprof or folded"
         exact = "--exact is only for --format statemap or trace"
         for options, message in (

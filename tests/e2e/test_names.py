@@ -254,10 +254,10 @@ class ChangedFiles(attaching.Case):
         return self.finish(process)
 
     def shown_lines(self, profile):
-        """The source lines that the viewer shows around the frames of the findings."""
+        """The source lines that the viewer shows around the frames."""
         page = harness.execute(LUAPROF, "view", "-o", "-", profile.recording).stdout
         facts = json.loads(re.search(r'class="facts">(.*?)</script>', page)[1])
-        return {line.strip() for source in facts["sources"].values() for line in source["lines"]}
+        return {line.strip() for source in facts["sources"].values() for line in source.values()}
 
     def assert_slow_is_blamed(self, profile):
         stacks = {tuple(harness.names_in(row["stack"])) for row in profile.report["suspensions"]}

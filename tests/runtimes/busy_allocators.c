@@ -16,6 +16,7 @@
 #define ROUNDS_TO_A_FORK 4
 
 static const char script[] =
+    "if jit then jit.off() end\n" /* or a fork may find the lock of libgcc's unwinder taken */
     "local kept, sum = {}, 0\n"
     "local function deep(n) if n == 0 then return { 1 } end return { deep(n - 1)[1] + 1 } end\n"
     "for i = 1, 200 do kept[i % 20 + 1] = coroutine.wrap(deep)(i % 30)[1] .. 'x' end\n"

@@ -17,6 +17,10 @@
 #define GUESS_EVERY 8
 
 #define MOST_PASSED_OVER 24 /* unfair readings in a row; the next is taken as an estimate */
+/* A short run would then have none, so no more than this part of its CPU time goes unread at once.
+ */
+#define FEWEST_READINGS 16
+#define LEAST_PASSED_OVER (3 * LP_MS)
 
 #define SHORTEST_SLICE 100000 /* nanoseconds, that Linux grants */
 
@@ -125,8 +129,12 @@ static void sample_thread(struct lp_sampler *sampler, struct lp_track *track) {
                                       sampler->peek->intake->now);
     if (!is_fair && track->source == LP_FROM_PROC && track->sampled_at) {
         watch->passed_over += watch->last.cpu_ns != cpu_before;
-        if (watch->passed_over <= MOST_PASSED_OVER) return;
+        uint64_t unread = watch->last.cpu_ns - watch->taken_cpu_ns;
+        if (watch->passed_over <= MOST_PASSED_OVER &&
+            unread < LP_MAX(watch->last.cpu_ns / FEWEST_READINGS, LEAST_PASSED_OVER))
+            return;
     }
+    watch->taken_cpu_ns = watch->last.cpu_ns;
     watch->passed_over = 0;
     read_thread(sampler, track, is_fair);
 }

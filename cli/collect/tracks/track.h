@@ -38,7 +38,8 @@ struct lp_task_watch {
 struct lp_fairness_watch {
     struct lp_reading last;
     uint64_t contended_until;
-    unsigned passed_over; /* readings in a row that were not taken */
+    uint64_t taken_cpu_ns; /* the thread's CPU time at the last reading that was taken */
+    unsigned passed_over;  /* readings in a row that were not taken */
 };
 
 /* The kernel's timer for captures, which counts the thread's time on one CPU. */

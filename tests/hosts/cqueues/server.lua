@@ -32,7 +32,7 @@ local function keep_history(n) -- BUG=growth: nothing trims it
   history[n] = ("."):rep(2000) .. n
 end
 local function copy_settings() -- BUG=churn: garbage for each request, and an eager collector
-  for i = 1, 500 do history[0] = { i } end
+  for i = 1, 1200 do history[0] = { i } end
 end
 if BUG == "churn" then
   for i = 1, 5000 do history[i] = { i } end

@@ -17,10 +17,10 @@ local function keep_history() -- BUG=growth: nothing trims it
 end
 
 local function copy_settings() -- BUG=churn: garbage for each request, and an eager collector
-  for i = 1, 200 do history[0] = { i } end
+  for i = 1, 600 do history[0] = { i } end
 end
 if BUG == "churn" then
-  for i = 1, 20000 do history[i] = { i } end
+  for i = 1, 60000 do history[i] = { i } end
   collectgarbage("setpause", 102)
   collectgarbage("setstepmul", 2000)
 end
