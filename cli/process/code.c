@@ -22,7 +22,8 @@ static void insert(struct lp_known_code *code, struct lp_code_range range) {
     size_t at = place_of(code, range.first), end = at, count = code->ranges.count;
     while (end < count && code->ranges.items[end].first <= range.last) end++;
     const struct lp_code_range *old = end > at ? &code->ranges.items[at] : NULL;
-    bool is_same = end == at + 1 && old->first == range.first && old->identity == range.identity;
+    bool is_same =
+        old && end == at + 1 && old->first == range.first && old->identity == range.identity;
     range.first_era = is_same ? old->first_era : code->era;
     range.last_era = code->era;
     range.is_reused = is_same ? old->is_reused : old != NULL;

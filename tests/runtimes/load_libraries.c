@@ -6,6 +6,7 @@
  */
 #include <dlfcn.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define MAX_LIBRARIES 32
@@ -23,6 +24,7 @@ static long call(void *library, const char *names, long a, long b) {
     char name[64];
     for (int length; !found && sscanf(names, "%63s%n", name, &length) == 1; names += length)
         found = (function *)dlsym(library, name);
+    if (!found) abort();
     return found(a, b, 0, 0, 0, 0);
 }
 
