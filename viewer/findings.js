@@ -9,7 +9,7 @@ import { choosePanel } from "./panels.js";
 import { pausesIn } from "./pauses.js";
 import { frameAt } from "./stacks.js";
 import { changeView, view } from "./state.js";
-import { explained, FINDING_MEANINGS } from "./words.js";
+import { explained, FINDING_MEANINGS, inputLabel } from "./words.js";
 import { describeFinding } from "./worst_case.js";
 
 /** @param {import("./data.js").Sheet} sheet */
@@ -109,7 +109,7 @@ function findingButton(finding, index) {
     make("code", place),
     make(
       "span.faint",
-      [finding.cause, sheets.length > 1 && finding.sheet.facts.host].filter(Boolean).join(" · "),
+      [finding.cause, sheets.length > 1 && inputLabel(finding.sheet)].filter(Boolean).join(" · "),
     ),
   );
   button.onclick = () => goToFinding(index);

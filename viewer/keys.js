@@ -34,7 +34,8 @@ const PAGE_KEYS = {
   t: switchTheme,
   "/": () => /** @type {HTMLInputElement} */ (byId("search")).select(),
   "?": showHelp,
-  escape: () => changeView({ selection: null, rows: [] }),
+  escape: () =>
+    changeView(view.source && view.side ? { source: "", line: 0 } : { selection: null, rows: [] }),
 };
 
 /** @type {Record<string, string>} */

@@ -6,7 +6,7 @@ import { hashOf, lanesOf, zoneName } from "./lanes.js";
 import { frameAt } from "./stacks.js";
 import { toggled, view } from "./state.js";
 import { timeInState } from "./times.js";
-import { entityWords } from "./words.js";
+import { entityWords, inputLabel } from "./words.js";
 
 /** @typedef {import("./data.js").Row} Row */
 /** @typedef {import("./data.js").Sheet} Sheet */
@@ -80,7 +80,9 @@ function rowLine(row) {
   const label = row.members
     ? `${showCount(row.members)} others, together`
     : row.label || row.task || id;
-  const note = row.failed ? "failed" : (row.label || row.task) && shortId(id);
+  const note = [(row.label || row.task) && shortId(id), row.failed && "failed"]
+    .filter(Boolean)
+    .join(" ");
   const lanes = laneLines(row);
   const own = row.kind === GPU_ROW ? lanes.shift()?.lane : undefined;
   return {
@@ -216,9 +218,7 @@ function linkLines(lines, ancestors) {
 /** @param {Sheet} sheet */
 function inputLines(sheet) {
   const lines = gatherRepeats(sheetLines(sheet));
-  const label = [sheet.facts.host, sheet.facts.title || sheet.facts.path]
-    .filter(Boolean)
-    .join(": ");
+  const label = [...new Set([inputLabel(sheet), sheet.facts.title || sheet.facts.path])].join(": ");
   return sheets.length > 1 && lines.length ? [groupLine("s", label, lines, false)] : lines;
 }
 

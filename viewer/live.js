@@ -237,7 +237,8 @@ function watchLiveControls() {
   });
   onViewChange((changed) => {
     noticeInspection();
-    if (changed.has("panel") && !live.isPaused) byId("log").scrollTop = byId("log").scrollHeight;
+    if ((changed.has("panel") || changed.has("size")) && !live.isPaused)
+      byId("log").scrollTop = byId("log").scrollHeight;
   });
 }
 

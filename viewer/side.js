@@ -9,7 +9,7 @@ import {
   drawOverview,
   drawRowTimes,
 } from "./overview.js";
-import { adjustView, changeView, invalidate, onViewChange, view } from "./state.js";
+import { adjustView, invalidate, onViewChange, view } from "./state.js";
 
 const SIDE_DELAY = 80; // milliseconds; while the view moves, only the timeline is redrawn
 const NARROWEST_SIDE = 220; // pixels
@@ -81,8 +81,6 @@ export function watchSide() {
       ArrowLeft: () => widenSide(sidePanel.offsetWidth - SIDE_STEP),
       ArrowRight: () => widenSide(sidePanel.offsetWidth + SIDE_STEP),
     });
-  byId("function").onkeydown = (event) =>
-    takeKey(event, { Escape: () => changeView({ source: "", line: 0 }) });
   onData(() => {
     drawFrameSummary();
     invalidate("data");

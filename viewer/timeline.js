@@ -47,7 +47,7 @@ export function xOf(time) {
 }
 
 /**
- * Dead states are not drawn, so a failure gets a mark of its own.
+ * Dead states are not drawn, so a failure gets a mark of its own, which the right edge never cuts.
  * @param {CanvasRenderingContext2D} context
  * @param {Line} line
  * @param {number} top
@@ -55,7 +55,10 @@ export function xOf(time) {
 function markFailures(context, line, top) {
   for (const row of drawnRows(line)) {
     if (!row.failed || row.members || row.limit === row.first) continue;
-    context.fillText("✕", xOf(row.sheet.end[row.limit - 1]) + 1, top + LINE_HEIGHT / 2);
+    const end = row.sheet.end[row.limit - 1];
+    if (end > view.range.end) continue;
+    const last = xOf(view.range.end) - context.measureText("✕").width;
+    context.fillText("✕", Math.min(xOf(end) + 1, last), top + LINE_HEIGHT / 2);
   }
 }
 

@@ -50,7 +50,7 @@ const columnOf = (time, width) => ((time - view.range.begin) / lengthOf(view.ran
  */
 function counterTrack(sheet, { name, unit, values }) {
   const { facts } = sheet;
-  const label = counterLabel(sheet, name);
+  const label = nameIn(sheet, counterLabel(sheet, name));
   const process = Number(/^Lua heap (\d+)/.exec(name)?.[1]);
   /** @param {Range} range */
   const pauses = (range) => pausesIn(sheet, range).filter(({ pid }) => pid === process);

@@ -1,5 +1,6 @@
 // The page's vocabulary: one label and one explanation for each thing. The labels of states come
 // with the data, from the table that the terminal uses (src/report/state_labels.h).
+import { sheets } from "./data.js";
 import { make } from "./dom.js";
 import { showMoment } from "./format.js";
 
@@ -116,6 +117,14 @@ export function explained(name, label, meaning = termMeaning(label)) {
   const element = make(name, label);
   if (meaning) element.title = meaning;
   return element;
+}
+
+/**
+ * What tells an input from the others: its host, or its file if another has that host too.
+ * @param {Sheet} sheet
+ */
+export function inputLabel({ facts: { host, path } }) {
+  return host && sheets.filter(({ facts }) => facts.host === host).length === 1 ? host : path;
 }
 
 /**

@@ -15,6 +15,7 @@ import { reveal } from "./labels.js";
 /** @typedef {{heading: string, words: string, more?: Node[], place?: string, after?: Node[]}} Story */
 
 const MOST_ALLOCATORS = 5;
+const NOTABLE_GAP = 0.1; // as a share of a stall
 
 /** @param {number} rate with the digits that the terminal gives it */
 const showRate = (rate) => (rate < 10 ? showNumber(rate, 2) : showCount(Math.floor(rate)));
@@ -71,6 +72,15 @@ function heldThread(thread) {
 }
 
 /**
+ * A stall leaves out some time, so its range on the timeline can be longer than its figure.
+ * @param {Case} finding
+ */
+function gapWords(finding) {
+  if (caseLength(finding) <= finding.worst * (1 + NOTABLE_GAP)) return "";
+  return ` It is spread over ${showTime(caseLength(finding))}, since time preempted or stopped does not count.`;
+}
+
+/**
  * @param {Case} finding
  * @returns {Story}
  */
@@ -80,7 +90,7 @@ function stallStory(finding) {
   const soFar = { begin: sheet.facts.offset + sheet.facts.begin, end: range.end };
   return {
     heading: `Worst case · ${finding.kind}`,
-    words: `${showTime(finding.worst)}, from ${caseStart(finding)}.`,
+    words: `${showTime(finding.worst)}, from ${caseStart(finding)}.${gapWords(finding)}`,
     more: [...(thread ? [heldThread(thread)] : []), ...partsOfCase(finding)],
     after: [
       ...(finding.kind === "gc" ? allocatorsView(finding, soFar) : []),

@@ -3,6 +3,7 @@
 import collections
 import functools
 import json
+import os
 import random
 import re
 import tempfile
@@ -15,6 +16,23 @@ from harness import LUAPROF, MS, execute
 from test_view import APP, as_lines, nanoseconds, statemap
 
 ON_CPU, CLEAR = "#009e73ff", "#00000000"
+
+FAILING = """
+    local function doomed() error("no") end
+    for _ = 1, 2 do coroutine.resume(coroutine.create(doomed)) end
+"""
+
+HOG = """
+    local function idle() while true do coroutine.yield() end end
+    local function busy()
+      for _ = 1, 5 do coroutine.yield() end
+      local stop = os.clock() + 0.1
+      repeat for _ = 1, 1e5 do end until os.clock() > stop
+      idle()
+    end
+    local tasks = { coroutine.wrap(idle), coroutine.wrap(busy) }
+    for _ = 1, 10 do for _, task in ipairs(tasks) do task() end end
+"""
 
 # Two of these run at once, so that their coroutines share bodies, as a server's workers do.
 WORKER = """
@@ -315,6 +333,16 @@ class Source(Case):
             rows_of(page, "#functions"), {"crunch app.lua:8": every["crunch app.lua:8"]}
         )
 
+    def test_escape_closes_the_source_before_it_clears_the_selection(self):
+        page = self.open(script().recording, position="#table=true")
+        page.drag("", 0.01, 0.99)
+        page.click("#functions tr:has-text('crunch')")
+        page.press("Escape")
+        self.assertEqual(page.texts("#function"), [])
+        self.assertIn("selection=", page.hash())
+        page.press("Escape")
+        self.assertNotIn("selection=", page.hash())
+
     def test_the_flame_graph_keeps_its_zoom(self):
         page = self.open(script().recording)
         page.press("Tab")
@@ -380,6 +408,21 @@ class SidePanel(Case):
         page.press("Escape")
         page.click("#details .stack button:has-text('blocker')")
         self.assertIn("local function blocker()", page.text(".listing .here"))
+
+    def test_recordings_of_one_host_and_failed_coroutines_are_told_apart(self):
+        runs = [recorded(FAILING, f"lua5.4 app.lua {number}") for number in (1, 2)]
+        page = self.open(*(run.recording for run in runs))
+        for run, finding in zip(runs, page.texts(".finding:has(.error)"), strict=True):
+            self.assertIn(str(run.recording), finding)
+            self.assertIn(str(run.recording), page.text("#labels"))
+        self.assertIn("#2 failed", page.text("#labels"))
+
+    def test_a_preempted_stall_says_why_its_range_is_longer(self):
+        rivals = "timeout 60 yes >/dev/null & lua5.4 app.lua; kill $!"
+        command = f"taskset -c {min(os.sched_getaffinity(0))} sh -c '{rivals}'"
+        page = self.open(recorded(HOG, command).recording)
+        page.click(".finding:has(.hog)")
+        self.assertIn(f"spread over {page.text('#measure').split()[0]}", page.text("#details"))
 
     def test_a_link_keeps_a_state(self):
         page = self.open(self.write("map.json", as_lines(statemap())))
