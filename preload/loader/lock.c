@@ -18,10 +18,15 @@ static _Atomic int forks, walks;
  * thread in one of the program's fork handlers. */
 static _Atomic bool is_fork_overdue;
 
-/* It sleeps on a futex, because no seccomp filter refuses that to a program with threads. While we
- * are hushed, it spins instead. */
+static _Atomic bool is_futex_forbidden;
+
+void lp_nap_forbid_futex(void) {
+    is_futex_forbidden = true;
+}
+
+/* It sleeps on a futex, which few seccomp filters refuse. Where it may not, it spins instead. */
 void lp_nap(void) {
-    for (volatile int spins = 0; lp_sandbox_is_hushed(); spins++)
+    for (volatile int spins = 0; is_futex_forbidden || lp_sandbox_is_hushed(); spins++)
         if (spins == SPINS_A_NAP) return;
     int saved = errno, word = 0;
     lp_syscall(SYS_futex, (long)&word, FUTEX_WAIT_PRIVATE, 0, (long)&(struct timespec){0, 50000});

@@ -25,4 +25,7 @@ void lp_loader_walk_end(void);
 /* Sleeps for 50 us, and keeps errno. */
 void lp_nap(void);
 
+/* A seccomp filter may kill for a futex, so naps spin from now on. */
+void lp_nap_forbid_futex(void);
+
 #endif

@@ -13,6 +13,7 @@
 #include "preload/core/sandbox.h"
 #include "preload/core/thread.h"
 #include "preload/core/window.h"
+#include "preload/loader/lock.h"
 #include "preload/loader/patch.h"
 #include "preload/loader/real.h"
 #include "preload/process/bpf.h"
@@ -35,10 +36,10 @@ static const long to_record[] = {SYS_rt_sigprocmask,
                                  SYS_newfstatat,
                                  SYS_sched_yield,
                                  -1};
-static const long to_start[] = {
-    SYS_shmat,     SYS_shmctl,   SYS_mmap,      SYS_munmap,  SYS_madvise,
-    SYS_prlimit64, SYS_mprotect, SYS_faccessat, SYS_geteuid, SYS_openat,
-    SYS_read,      SYS_close,    SYS_mremap,    SYS_munlock, -1};
+static const long to_start[] = {SYS_shmat,   SYS_shmctl,    SYS_mmap,     SYS_munmap,
+                                SYS_madvise, SYS_prlimit64, SYS_mprotect, SYS_faccessat,
+                                SYS_geteuid, SYS_openat,    SYS_read,     SYS_close,
+                                SYS_mremap,  SYS_munlock,   SYS_futex,    -1};
 static const long to_give_way[] = {SYS_munmap, SYS_munlock, SYS_prlimit64, SYS_getpid, -1};
 static const long to_patch[] = {SYS_mprotect, SYS_mmap, SYS_munmap, -1};
 
@@ -67,7 +68,7 @@ static void give_up(void) {
 
 /* What a filter forbids. */
 struct bans {
-    bool recording, starting, giving_way, patching;
+    bool recording, starting, giving_way, patching, napping;
     bool probing; /* by any answer but the kernel's own */
 };
 
@@ -80,6 +81,7 @@ static uint64_t examine(uint64_t filter, uint64_t out, uint64_t c) {
                       .starting = !spares(memory, filter, to_start),
                       .giving_way = !spares(memory, filter, to_give_way),
                       .patching = !spares(memory, filter, to_patch),
+                      .napping = lp_bpf_run(memory, filter, SYS_futex) == LP_MAY_KILL,
                       .probing = lp_bpf_run(memory, filter, SYS_rt_sigprocmask) != LP_ALLOWS};
     return true;
 }
@@ -99,6 +101,7 @@ static void before_filter(uint64_t filter) {
         lp_aside_or_here(0, 0, release_pool);
     if (bans.giving_way) lp_window_freeze();
     if (bans.patching) lp_patch_forbid();
+    if (bans.napping) lp_nap_forbid_futex();
     if (bans.recording || bans.probing) hush();
 }
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import attaching
 import harness
+import musl
 import runtimes
 import test_runtimes
 from runtimes import BY_NAME, for_each
@@ -125,14 +126,30 @@ class FoundLater(StrippedCase):
         command = f"cd {self.folder}; ./stripped {self.program}; {host} {self.program}"
         self.check_whole(self.profile("sh", "-c", command), runs=2)
 
-    def test_library_that_hides_its_lua(self):
+    def test_child_for_musl(self):
+        flags = (*harness.package_flags(LUA.package, "--cflags"), musl.SHIMS, "-s")
+        host = musl.build(HOST, (*flags, LUA.shared_object.removesuffix(".so") + ".a"))
+        self.check_whole(self.profile("sh", "-c", '"$@"; true', "sh", host, self.program))
+
+    def library(self):
         """The archives make no library, but a program serves as one without its flag for that."""
         program = Path(build(LUA, "-s", "-pie", "-Wl,--export-dynamic-symbol=main")).read_bytes()
         flagged, plain = (struct.pack("QQ", DT_FLAGS_1, flags) for flags in (DF_1_PIE, 0))
         library = self.folder / "libgame.so"
         library.write_bytes(program.replace(flagged, plain))
+        return library
+
+    def test_library_that_hides_its_lua(self):
         host = harness.compile_c("runtimes/run_library.c", None)
-        self.check_whole(self.profile(host, library, self.program))
+        self.check_whole(self.profile(host, self.library(), self.program))
+
+    def test_waiting_under_a_filter_that_kills_for_a_futex(self):
+        confined = [harness.compile_c("programs/sandboxed.c", None), "futexless"]
+        with self.subTest("library"):
+            self.check_whole(self.profile(*confined, "load", self.library(), self.program))
+        with self.subTest("child"):
+            profile = self.profile(*confined, "execv", build(LUA, "-s"), self.program)
+            self.assertIn("suspended\n", profile.process.stdout)
 
     def run_after(self, number):
         """Starts a stripped child after luaprof has had a signal, and waits for its output."""
@@ -180,6 +197,7 @@ class Unhooked(StrippedCase):
             profile = self.profile(*command, script, options=("--scheduler", scheduler))
             self.assertRegex(profile.process.stderr, r"\nspin spins.lua:2 ")
             self.assertTrue(profile.report["warnings"])
+            self.assertNotIn("threads' states", " ".join(runtimes.blind_spots(profile)))
 
     def static_host(self):
         return build(LUA, "-s", "-static", "-Wl,--gc-sections", *harness.quiet_linker())

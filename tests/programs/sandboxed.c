@@ -2,10 +2,12 @@
  *
  *   sandboxed FILTER ACTION [PROGRAM ARGUMENT...]
  *
- * The filter "bare" allows only what the action needs, "no_shm" kills for System V memory, and
- * "mild" for nothing that matters. A program gets the environment as it was before the filter.
+ * The filter "bare" allows only what the action needs, "no_shm" kills for System V memory,
+ * "futexless" for a futex, and "mild" for nothing that matters. A program gets the environment as
+ * it was before the filter. The action "load" takes a library for a program, and calls its `main`.
  * Built with -DINLINE, it sets the filter past the C library. */
 #define _GNU_SOURCE
+#include <dlfcn.h>
 #include <sched.h>
 #include <spawn.h>
 #include <stdlib.h>
@@ -25,6 +27,7 @@ static struct sock_filter bare[] = {NUMBER,
                                     RETURN(KILL_PROCESS)};
 static struct sock_filter no_shm[] = {NUMBER, IF_CALL(shmat, KILL_PROCESS),
                                       IF_CALL(shmctl, KILL_PROCESS), RETURN(ALLOW)};
+static struct sock_filter futexless[] = {NUMBER, IF_CALL(futex, KILL_PROCESS), RETURN(ALLOW)};
 static struct sock_filter mild[] = {NUMBER, IF_CALL(reboot, KILL_PROCESS), RETURN(ALLOW)};
 
 static long control(long option, long a, long b) {
@@ -33,6 +36,11 @@ static long control(long option, long a, long b) {
 #else
     return prctl((int)option, a, b, 0, 0);
 #endif
+}
+
+static int load(int count, char **words) {
+    void *library = dlopen(words[0], RTLD_NOW);
+    return library ? ((int (*)(int, char **))dlsym(library, "main"))(count, words) : 2;
 }
 
 static int start(const char *action, char **command, char **environment) {
@@ -57,10 +65,12 @@ int main(int count, char **words) {
     for (int i = 0; environ[i] && i < 4095; i++) environment[i] = strdup(environ[i]);
     struct sock_fprog filter = words[1][0] == 'b'   ? FILTER(bare)
                                : words[1][0] == 'n' ? FILTER(no_shm)
+                               : words[1][0] == 'f' ? FILTER(futexless)
                                                     : FILTER(mild);
     if (control(PR_SET_NO_NEW_PRIVS, 1, 0) ||
         control(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, (long)&filter))
         return 2;
+    if (strcmp(words[2], "load") == 0) return load(count - 3, words + 3);
     if (strcmp(words[2], "identity") != 0) _exit(start(words[2], words + 3, environment));
     (void)!chroot("/"); /* these may fail, as long as they return */
     (void)!setns(-1, 0);
