@@ -18,7 +18,7 @@
 #define MAX_PROGRAMS 1024
 #define NAME_LENGTH 15 /* that the kernel keeps of a program's name */
 
-#define ONLY_STATES "so only its threads' states are recorded"
+#define UNRECORDED "so its coroutines and short waits are not recorded"
 #define MAY_HAVE_RUN_LUA "and may have run Lua: "
 #define UNREADABLE MAY_HAVE_RUN_LUA "luaprof cannot read its file"
 #define STARTS_OTHERS MAY_HAVE_RUN_LUA "it can start other programs, "
@@ -112,7 +112,7 @@ static const char *danger_of(struct lp_unreached *unreached, const struct lp_tra
         lp_source_for(unreached->intake, track->pid) == LP_FROM_PERF && !is_privileged;
     if (contents.is_unknown) return UNREADABLE;
     if (is_watched) return NULL;
-    if (contents.has_lua) return ONLY_STATES;
+    if (contents.has_lua) return UNRECORDED;
     if (!contents.runs_more) return NULL;
     if (is_privileged) return STARTS_OTHERS "which luaprof cannot follow";
     return launch->inherits ? NULL : STARTS_OTHERS "which luaprof sees only with perf events";
@@ -144,8 +144,7 @@ void lp_unreached_read_launch(struct lp_unreached *unreached, const struct lp_tr
     if (!is_out && program) note_path(unreached, program);
     free(program);
     if (!danger && !is_foreign) return;
-    char *warning =
-        warning_of(unreached, basename(path), danger ? danger : ONLY_STATES, is_foreign);
+    char *warning = warning_of(unreached, basename(path), danger ? danger : UNRECORDED, is_foreign);
     if (!danger) {
         lp_warn(unreached->intake, "%s", warning);
         free(warning);
@@ -220,7 +219,7 @@ void lp_unreached_judge(struct lp_unreached *unreached, const struct lp_track *t
         return;
     struct lp_contents contents = contents_of_track(unreached, track);
     char *text = warning_of(unreached, track->name,
-                            contents.is_unknown && !contents.has_lua ? UNREADABLE : ONLY_STATES,
+                            contents.is_unknown && !contents.has_lua ? UNREADABLE : UNRECORDED,
                             has_other_libc(&track->unreached));
     if (!is_sure)
         unreached->suspicion = contents.has_lua ? lp_copy(text) : NULL;
