@@ -19,7 +19,7 @@ from typing import NamedTuple
 sys.dont_write_bytecode = True
 
 # These hold luaprof's figures to a few percent, which needs a CPU for luaprof itself.
-ALONE = ("test_accuracy", "test_pauses", "test_samples")
+ALONE = ("test_accuracy", "test_captures", "test_pauses", "test_samples")
 # These start first, so that no long module is left to run by itself at the end.
 LONGEST = (
     "test_transparency",
@@ -28,7 +28,6 @@ LONGEST = (
     "test_threads",
     "test_view_handling",
     "test_view_figures",
-    "test_captures",
     "test_top",
     "test_live",
     "test_attach_harmless",

@@ -48,9 +48,9 @@ class Shares(attaching.Case):
 
     @runtimes.for_each(FAMILIES)
     def test_after_an_attach(self, runtime):
-        target = self.target(*runtime.command, ALLOCATING, 64, "wait")
+        target = self.target(*runtime.command, ALLOCATING, 512, "wait")
         before = attaching.constants(target.pid)
-        attach = self.attach(*FINE, target.pid)
+        attach = self.attach("--memory-rate", "16KB", target.pid)
         target.stdin.write("\n")
         target.stdin.flush()
         output = target.stdout.readline()

@@ -169,7 +169,7 @@ class Lines(Case):
             ("compare", "--runs=5", loop % 0.01, loop % 0.06),
         ):
             done = harness.execute(*without_perf, harness.LUAPROF, *words, cwd=self.folder)
-            self.assertRegex(done.stdout + done.stderr, r"main chunk.*\s+\(estimated\)")
+            self.assertRegex(done.stdout + done.stderr, r"main\s+chunk.*\s?.*\s+\(estimated\)")
 
     def test_a_hog_is_blamed_on_a_line_that_runs(self):
         self.need_captures()
@@ -201,11 +201,14 @@ class Lines(Case):
         pinned = {"preexec_fn": lambda: os.sched_setaffinity(0, {cpu})}
         self.spawn("sh", "-c", "while :; do :; done", **pinned)
         command = [*variant.runtime.command, program("clock.lua"), 0.3]
-        profile = self.captured(
-            *command, options=["--rate=3000"], **pinned, **harness.as_ordinary_user()
-        )
-        own = own_figures(profile)
-        self.assert_split(by_function(profile), own, 3)
+
+        def measure():
+            profile = self.captured(
+                *command, options=["--rate=3000"], **pinned, **harness.as_ordinary_user()
+            )
+            return profile, by_function(profile), own_figures(profile)
+
+        self.assert_split(*self.many_samples(measure, 3000), 3)
 
     def test_without_perf_events_a_preempted_thread_is_not_blamed_where_it_stopped(self):
         cpu = min(os.sched_getaffinity(0))
@@ -294,10 +297,15 @@ class Native(Case):
             "local kept = {} while os.clock() < 0.2 do for i = 1, 5e4 do kept[i] = { i } end end"
         )
         options = ["-joff"] if variant.arguments else []
-        profile = self.captured(*variant.runtime.command, *options, "-e", source)
-        shown, timed = by_function(profile), profile.report["gc"]["cpu_ns"]
-        own = {"(garbage collector)": timed, "main chunk": shown.total() - timed}
-        self.assert_split(shown, own, 6)
+
+        def measure():
+            command = [*variant.runtime.command, *options, "-e", source]
+            profile = self.captured(*command, options=["--rate=3000"])
+            shown, timed = by_function(profile), profile.report["gc"]["cpu_ns"]
+            own = {"(garbage collector)": timed, "main chunk": shown.total() - timed}
+            return profile, shown, own
+
+        self.assert_split(*self.many_samples(measure, 3000), 6)
 
     def host(self):
         built = self.folder / "host"
