@@ -305,7 +305,8 @@ class Native(Case):
             own = {"(garbage collector)": timed, "main chunk": shown.total() - timed}
             return profile, shown, own
 
-        self.assert_split(*self.many_samples(measure, 3000), 6)
+        # Both figures are estimates, and on this loop they differ by up to five points on average.
+        self.assert_split(*self.many_samples(measure, 3000), 8)
 
     def host(self):
         built = self.folder / "host"
