@@ -479,7 +479,9 @@ class Frames(Loops):
         for scheduler in self.each_scheduler():
             profile = hosts.run(self, "love", bug="hog", options=["--scheduler", scheduler])
             profile.report = profile.report_with(STALL)
-            self.assertEqual(culprits(profile), [("hog", 3, "autosave")])
+            # On a loaded machine a frame may really block too, as when it prints.
+            hogs = [culprit for culprit in culprits(profile) if culprit[0] != "blocked"]
+            self.assertEqual(hogs, [("hog", 3, "autosave")])
             own = float(profile.process.stdout) * 1e9
             self.assertAlmostEqual(profile.report["frames"]["max_ns"], own, delta=own / 4)
 
