@@ -347,12 +347,12 @@ LP_INLINE long close(HOOK_PARAMETERS) {
         lp_census(layout, global);
     if (global) write_news(LP_STATE_CLOSING, global);
     lp_service_forget(global);
+    lp_runtimes.closes++;
     bool closes_another = lp_is_closing_state;
     lp_is_closing_state = true;
     long result = enter_other(hook, tagged, b, c, d, e, f);
     lp_is_closing_state = closes_another;
     if (is_running) restore_state(0, 0);
-    lp_state_trust.sure_found = 0;
     lp_scripts_forget_state();
     if (global) write_news(LP_STATE_CLOSED, global);
     return result;

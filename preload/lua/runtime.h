@@ -67,7 +67,8 @@ struct lp_runtime {
 struct lp_runtimes {
     struct lp_runtime all[LP_MAX_RUNTIMES];
     struct lp_runtime *_Atomic sole; /* set while exactly one can be the target of our exports */
-    _Atomic uint64_t loads; /* rises whenever code may have been loaded, by Lua or by the loader */
+    _Atomic uint64_t loads;  /* rises whenever code may have been loaded, by Lua or by the loader */
+    _Atomic uint32_t closes; /* rises whenever a state is about to be closed */
     _Atomic uint32_t changes; /* rises whenever the loader's list changes */
     bool complete;            /* every Lua that our exports can stand for is in the table */
     bool watching;            /* the loader tells us of each change */

@@ -13,13 +13,19 @@
 struct lp_state_trust {
     uint64_t unsure;     /* not this one: an error may have left it, and Lua may have freed it */
     uint64_t unmarked;   /* nor this one: the collector has since run for another state */
-    uint64_t sure_found; /* this one, which the launcher found running and we have probed once */
+    uint64_t sure_found; /* this main state, which the launcher found running and we have probed */
+    uint32_t closes;     /* lp_runtimes.closes at that time */
 };
 
 extern LP_HIDDEN LP_THREAD_LOCAL struct lp_state_trust lp_state_trust;
 
+/* No hook sees the thread leave a state that the launcher found running, and the launcher may be
+ * slow to notice. Lua may then free a coroutine at any time, so only a main state is ever sure:
+ * while it cannot have been closed, and its call is still on this thread's stack. */
+bool lp_is_still_in_found(uint64_t tagged_state);
+
 /* The tagged state that the thread entered last, or 0. If no hook has set one, it is the one that
- * the launcher found running. That may be gone, so it is probed the first time. */
+ * the launcher found running. */
 LP_INLINE uint64_t lp_last_state(bool *is_sure) {
     uint64_t tagged = lp_self.state;
     *is_sure = tagged != lp_state_trust.unsure && tagged != lp_state_trust.unmarked &&
@@ -27,9 +33,7 @@ LP_INLINE uint64_t lp_last_state(bool *is_sure) {
     if (tagged || lp_self.fibers == LP_HOOKED_SWITCHES) return tagged;
     tagged = LP_LOAD(lp_self.slot->found_state);
     if (tagged >> LP_RUNTIME_SHIFT >= LP_MAX_RUNTIMES || !lp_runtime_of(tagged)->route) tagged = 0;
-    /* Where calls were inlined, so was lua_close, and no hook tells of the state's end. */
-    *is_sure = tagged == lp_state_trust.sure_found && tagged != lp_state_trust.unmarked &&
-               !lp_self.switches_stacks && !lp_runtime_of(tagged)->misses_calls;
+    *is_sure = tagged && tagged == lp_state_trust.sure_found && lp_is_still_in_found(tagged);
     return tagged;
 }
 

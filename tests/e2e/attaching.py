@@ -1,6 +1,7 @@
 """What the tests of attach share. Targets and luaprof both run as an ordinary user."""
 
 import collections
+import contextlib
 import errno
 import platform
 import signal
@@ -88,9 +89,10 @@ class Case(harness.Case):
         return process
 
     def tell(self, target, line):
-        print(line, file=target.stdin, flush=True)
+        with contextlib.suppress(BrokenPipeError):
+            print(line, file=target.stdin, flush=True)
         answer = target.stdout.readline()
-        self.assertTrue(answer.startswith("ok"), answer or target.stderr.read())
+        self.assertTrue(answer.startswith("ok"), answer or (target.stderr.read(), target.wait()))
         return answer
 
     def cpu_for(self, puppet, line):

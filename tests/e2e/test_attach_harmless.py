@@ -99,6 +99,23 @@ class Stopped(attaching.Case):
         self.check_records(puppet)
 
 
+class LeftBehind(attaching.Case):
+    @runtimes.for_each(runtimes.FAMILIES)
+    def test_a_coroutine_is_freed_before_luaprof_sees_it_end(self, runtime):
+        target = self.target(*runtime.command, harness.staged("attach/left_behind.lua"))
+        process = self.attach("--memory-rate=64", target.pid)
+        for _ in range(20):
+            self.tell(target, "stay")
+            time.sleep(0.005)
+        process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, process.pid, os.WSTOPPED)
+        self.tell(target, "leave")
+        self.tell(target, "go on")
+        process.send_signal(signal.SIGCONT)
+        self.assertEqual(outside_warnings(self.detach(process)), [])
+        self.end(target)
+
+
 class Locked(attaching.Case):
     def check_waits_for_a_safe_point(self, *words):
         target = self.target(harness.compile_c("attach/held_lock.c", flags=("-s",)), *words)

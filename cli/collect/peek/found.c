@@ -33,7 +33,7 @@ static uint64_t innermost_from(const struct lp_lua_view *view, uint64_t tagged) 
 }
 
 uint64_t lp_found_state(struct lp_peek *peek, struct lp_track *track) {
-    uint64_t found = 0;
+    uint64_t found = 0, main = 0;
     if (track->found.count) lp_remote_look(&peek->remote, track->tid, NULL);
     for (size_t at = track->found.count; !found && at--;) {
         struct lp_found_link link = track->found.items[at];
@@ -41,11 +41,13 @@ uint64_t lp_found_state(struct lp_peek *peek, struct lp_track *track) {
         bool hooked = track->image->runtimes[link.tagged >> LP_RUNTIME_SHIFT].is_hooked;
         if (lp_lua_is_active(view.layout, view.memory, view.state)) {
             found = hooked ? link.tagged : innermost_from(&view, link.tagged);
+            if (!link.is_coroutine) main = link.tagged;
         } else if (hooked && at + 1 == track->found.count) {
             if (link.is_coroutine) record_leaving(peek, track, &view);
             track->found.count--;
         }
     }
+    if (track->slot) track->slot->found_main = main;
     if (track->slot) track->slot->found_state = found;
     track->next_found_look = peek->intake->now + MAIN_INTERVAL;
     return found;
