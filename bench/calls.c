@@ -38,12 +38,24 @@ static void stay_on_one_cpu(void) {
     sched_setaffinity(0, sizeof one, &one);
 }
 
+/* So many threads wait for ever, and the first for the end of its input. */
+static int idle(long threads) {
+    pthread_t thread;
+    while (threads--)
+        if (pthread_create(&thread, NULL, echo, NULL)) return 2;
+    puts("ready");
+    fflush(stdout);
+    while (getchar() != EOF) continue;
+    return 0;
+}
+
 int main(int count, char **arguments) {
     pthread_t thread;
     if (count > 1 && strcmp(arguments[1], "block") == 0) stay_on_one_cpu();
     zeros = open("/dev/zero", O_RDONLY);
-    if (count < 3 || pipe(there) || pipe(back) || pthread_create(&thread, NULL, echo, NULL))
-        return 2;
+    if (count < 3 || pipe(there) || pipe(back)) return 2;
+    if (strcmp(arguments[1], "idle") == 0) return idle(strtol(arguments[2], NULL, 10));
+    if (pthread_create(&thread, NULL, echo, NULL)) return 2;
     while (getchar() != EOF) {
         uint64_t start = lp_clock_ns(CLOCK_PROCESS_CPUTIME_ID);
         if (!repeat(arguments[1], strtol(arguments[2], NULL, 10))) return 1;

@@ -7,11 +7,12 @@ import sys
 sys.dont_write_bytecode = True
 
 import costs  # noqa: E402
+import idle  # noqa: E402
 import servers  # noqa: E402
 import sizes  # noqa: E402
 from rig import SCHEDULERS, Failure  # noqa: E402
 
-GROUPS = costs.GROUPS | servers.GROUPS | sizes.GROUPS
+GROUPS = costs.GROUPS | servers.GROUPS | idle.GROUPS | sizes.GROUPS
 
 
 def print_cells(*cells: str) -> None:

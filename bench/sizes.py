@@ -51,19 +51,18 @@ def losses(scheduler: str, cpus: list[int]) -> str:
     with profiled(command, scheduler, "-q", THREADS="2") as run:
         made = 2 * sum(map(int, run.output.split()))
         kept = 2 * sum(group["resumes"] for group in run.report["coroutines"])
-        lost = run.report["lost_events"]
+        lost, folded = run.report["lost_events"], 2 * run.report["folded_resumes"]
     if abs(kept + lost - made) > made / 1e4:  # a gap may part a resume from its yield
         raise Failure(f"of {made:,} events, {kept:,} were kept and {lost:,} counted as lost")
-    return f"{f'{lost / made:.1%}' if lost else 'none'} of {made / 1e6:.0f} million lost"
+    shares = [f"{count / made:.1%}" if count else "none" for count in (lost, folded)]
+    return f"{shares[0]} of {made / 1e6:.0f} million lost, {shares[1]} folded"
 
 
 def flat_out(_: int) -> Iterator[Row]:
     cpus = sorted(os.sched_getaffinity(0))
     work = "Two threads switching flat out for 10 s, with a CPU left for luaprof"
     yield Row(work, "no loss", [losses(name, cpus[1:] or cpus) for name in SCHEDULERS])
-    yield Row(
-        "The same on every CPU", "losses counted", [losses(name, cpus) for name in SCHEDULERS]
-    )
+    yield Row("The same on every CPU", "no loss", [losses(name, cpus) for name in SCHEDULERS])
 
 
 def growth(kind: str, count: int, scheduler: str) -> list[float]:

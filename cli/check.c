@@ -41,7 +41,7 @@ static void check_usage(const struct lp_options *options) {
     if (options->workload) return;
     if (operands[0] && operands[1])
         lp_fail("check takes one recording; to run a command, put -- before '%s'", operands[0]);
-    if (options->output || options->duration || lp_wants_flight(options))
+    if (options->output || options->duration || options->keep_last || lp_wants_saves(options))
         lp_fail("-o, --duration, --keep-last, --save-on-stall and --save-on-slow are for a "
                 "command after --, not for a recording");
 }
@@ -66,7 +66,7 @@ static void prepare_files(struct check *check) {
     const struct lp_options *options = &check->options;
     const char *budget = options->budget ? options->budget : options->write_budget;
     if (!options->workload) check->input = lp_input_open(options->operands);
-    if (options->workload && (options->output || lp_wants_flight(options))) {
+    if (options->workload && (options->output || options->keep_last || lp_wants_saves(options))) {
         check->recording = lp_results_path(options, options->workload[0], getpid());
         check->statemap =
             lp_format("%.*s" LP_STATEMAP_SUFFIX, stem_length(check->recording), check->recording);

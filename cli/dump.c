@@ -3,6 +3,7 @@
 
 #include "cli/attach/access.h"
 #include "cli/inspect/demands.h"
+#include "cli/inspect/family.h"
 #include "cli/inspect/unreachable.h"
 #include "cli/io/message.h"
 #include "cli/io/progress.h"
@@ -45,7 +46,7 @@ static void add_group_json(const struct dump *dump, const struct lp_group *group
     }
 }
 
-static void print_json(const struct dump *dump) {
+static cJSON *json_of(const struct dump *dump) {
     cJSON *root = lp_must(cJSON_CreateObject());
     lp_json_integer(root, "pid", (uint64_t)dump->inspection.pid);
     lp_json_text(root, "name", dump->status.name);
@@ -63,7 +64,7 @@ static void print_json(const struct dump *dump) {
     LP_EACH (group, dump->groups.all) add_group_json(dump, group, list);
     list = lp_json_add(root, "unreachable", cJSON_CreateArray());
     LP_EACH (group, dump->unreachable.all) add_group_json(dump, group, list);
-    lp_json_write_line(stdout, root);
+    return root;
 }
 
 /* Prints text that may come from the program. Returns its width. */
@@ -185,12 +186,18 @@ static void print_text(const struct dump *dump) {
     LP_EACH (warning, dump->warnings) lp_complain("%s", *warning);
 }
 
-static void inspect(struct dump *dump, pid_t pid) {
+/* Returns NULL, or the reason why the process has nothing to show, for the caller to free. */
+static char *inspect(struct dump *dump, pid_t pid) {
     struct lp_inspection *inspection = &dump->inspection;
     struct lp_namer namer = {&dump->names};
     lp_progress_begin();
     int error = lp_inspection_open(inspection, pid);
-    if (error) lp_fail("cannot read process %d: %s", pid, lp_access_problem(pid, error));
+    if (error) {
+        char *problem = lp_access_problem(pid, error);
+        char *text = lp_format("cannot read process %d: %s", pid, problem);
+        free(problem);
+        return text;
+    }
     lp_task_status(pid, inspection->reader, &dump->status);
     inspection->keeps_pages = true;
     uint64_t cpu = lp_process_cpu_time(pid);
@@ -204,7 +211,7 @@ static void inspect(struct dump *dump, pid_t pid) {
         *LP_APPEND(dump->warnings) = lp_text_of(&dump->names, lp_names_text(&dump->names, warning));
     lp_namer_free(&namer);
     lp_progress_show(NULL);
-    lp_demand_states(inspection, &dump->status);
+    return lp_lack_of_states(inspection, &dump->status);
 }
 
 static void check(struct dump *dump) {
@@ -225,20 +232,61 @@ static void check(struct dump *dump) {
             "differ too much from the stock ones.";
 }
 
-static int run(const struct lp_options *options) {
+static void free_dump(struct dump *dump) {
+    free(dump->warnings.items);
+    lp_groups_free(&dump->groups);
+    lp_groups_free(&dump->unreachable);
+    lp_inspection_free(&dump->inspection);
+    lp_names_free(&dump->names);
+}
+
+/* Prints the process, or adds it to `list`. One that has nothing to show is added only if it is the
+ * first. Returns as `inspect`. */
+static char *show(pid_t pid, cJSON *list, size_t *shown) {
     struct dump dump = {0};
+    lp_names_init(&dump.names);
+    char *lack = inspect(&dump, pid);
+    if (!lack) check(&dump);
+    if (list && (!lack || !list->child)) lp_json_add(list, NULL, json_of(&dump));
+    if (!list && !lack && *shown) putchar('\n');
+    if (!list && !lack) print_text(&dump);
+    *shown += !lack;
+    free_dump(&dump);
+    return lack;
+}
+
+static void show_descendants(pid_t root, cJSON *list, size_t *shown) {
+    struct lp_family family = {0};
+    lp_family_add(&family, root);
+    pid_t *pids = lp_family_search(&family);
+    for (const pid_t *pid = pids; *pid; pid++) {
+        char *lack = show(*pid, list, shown);
+        if (lack) lp_complain("%s", lack);
+        if (lack && list) lp_json_text(cJSON_GetObjectItem(list->child, "warnings"), NULL, lack);
+        free(lack);
+    }
+    free(pids);
+    lp_family_free(&family);
+}
+
+static int run(const struct lp_options *options) {
     if (!options->operands[0] || options->operands[1])
         lp_fail("dump takes the id of one process; see 'luaprof dump --help'");
-    lp_names_init(&dump.names);
-    inspect(&dump, lp_parse_pid(options->operands[0]));
-    check(&dump);
-    (options->json ? print_json : print_text)(&dump);
+    pid_t pid = lp_parse_pid(options->operands[0]);
+    cJSON *list = options->json ? lp_must(cJSON_CreateArray()) : NULL;
+    size_t shown = 0;
+    char *lack = show(pid, list, &shown);
+    if (!options->no_children) show_descendants(pid, list, &shown);
+    if (!shown) lp_fail("%s", lack);
+    if (lack) lp_complain("%s", lack);
+    if (list) {
+        cJSON *root = cJSON_DetachItemFromArray(list, 0);
+        if (lack) lp_json_text(cJSON_GetObjectItem(root, "warnings"), NULL, lack);
+        lp_json_add(root, "descendants", list);
+        lp_json_write_line(stdout, root);
+    }
     lp_finish_output();
-    free(dump.warnings.items);
-    lp_groups_free(&dump.groups);
-    lp_groups_free(&dump.unreachable);
-    lp_inspection_free(&dump.inspection);
-    lp_names_free(&dump.names);
+    free(lack);
     return 0;
 }
 
@@ -246,9 +294,9 @@ const struct lp_command lp_dump_command = {
     "dump",
     "PID",
     "print the state and stack of every coroutine of a running program",
-    "Prints the state and stack of every coroutine and main thread of process PID, identical ones "
-    "grouped with a count, largest first, and last those that nothing refers to. It only reads the "
-    "process's memory: nothing is loaded and nothing is stopped, so it also works on an endless "
-    "loop or a deadlock.",
-    LP_DUMP_OPTIONS,
+    "Prints the state and stack of every coroutine and main thread of process PID, and then of "
+    "each descendant that has a Lua. Identical ones are grouped with a count, largest first, and "
+    "those that nothing refers to come last. It only reads the memory: nothing is loaded and "
+    "nothing is stopped, so it also works on an endless loop or a deadlock.",
+    LP_DUMP_OPTIONS | LP_FAMILY_OPTIONS,
     run};

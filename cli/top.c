@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "cli/attach/access.h"
 #include "cli/attach/attachment.h"
 #include "cli/io/message.h"
 #include "cli/top/page.h"
@@ -118,35 +119,56 @@ static bool has_ended(int process) {
     return readlinkat(process, "exe", &first, 1) < 0 && errno != EACCES;
 }
 
+/* Takes the processes that have ended out of both lists, says so, and returns how many are left. */
+static size_t drop_ended(char **ids, int *processes) {
+    size_t kept = 0;
+    for (size_t i = 0; ids[i]; i++) {
+        if (has_ended(processes[i])) {
+            lp_complain("process %s has ended", ids[i]);
+            close(processes[i]);
+            continue;
+        }
+        ids[kept] = ids[i];
+        processes[kept++] = processes[i];
+    }
+    ids[kept] = NULL;
+    return kept;
+}
+
 static int run(const struct lp_options *options) {
     struct lp_page page = {0};
-    int process = -1;
+    LP_ARRAY(int) processes = {0};
     sigset_t mask;
-    if (!options->operands[0] || options->operands[1])
-        lp_fail("top needs one process id, as in 'luaprof top 1234'");
+    bool suspends;
+    if (!options->operands[0]) lp_fail("top needs a process id, as in 'luaprof top 1234'");
     sigprocmask(SIG_SETMASK, NULL, &mask);
     lp_terminal_check();
     lp_terminal_await();
     do {
         signal(SIGTSTP, note_suspension);
         struct lp_attachment *attachment = lp_attachment_new(options);
-        if (process < 0) process = open_process(lp_attachment_pid(attachment));
-        if (!watch(attachment, options, &page)) break;
-        suspend(&mask);
-    } while (!has_ended(process));
-    if (has_ended(process)) lp_complain("process %d has ended", page.pid);
-    close(process);
+        while (options->operands[processes.count]) {
+            pid_t pid = lp_parse_pid(options->operands[processes.count]);
+            *LP_APPEND(processes) = open_process(pid);
+        }
+        suspends = watch(attachment, options, &page);
+        if (suspends) suspend(&mask);
+        processes.count = drop_ended(options->operands, processes.items);
+    } while (suspends && processes.count);
+    LP_EACH (process, processes) close(*process);
+    free(processes.items);
     return 0;
 }
 
 const struct lp_command lp_top_command = {
     "top",
-    "PID",
+    "PID...",
     "watch a running program live",
-    "Attaches to the process PID and shows, each second, its latest stalls, its coroutines by "
-    "body function, its hot functions, its threads and its requests. "
+    "Attaches to each process PID, and to its descendants that have a Lua. Each second it shows "
+    "the processes, their latest stalls, their coroutines by body function, their hot functions, "
+    "their threads and their requests. "
     "Writes no file. Keys: q quits; p pauses; "
     "c, b and n sort by CPU, blocking and count; w sorts functions with their callees; Tab or 0 "
-    "to 6 choose a view, in which the arrows scroll.",
-    LP_ANALYSE_OPTIONS | LP_INJECT_OPTIONS,
+    "to 7 choose a view, in which the arrows scroll.",
+    LP_ANALYSE_OPTIONS | LP_INJECT_OPTIONS | LP_FAMILY_OPTIONS,
     run};

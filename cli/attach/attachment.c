@@ -10,6 +10,7 @@
 #include "cli/attach/access.h"
 #include "cli/attach/halt.h"
 #include "cli/attach/target.h"
+#include "cli/inspect/family.h"
 #include "cli/io/descriptors.h"
 #include "cli/io/message.h"
 #include "cli/launch/library.h"
@@ -18,7 +19,10 @@
 
 #define NAME_LENGTH 15 /* that the kernel keeps */
 #define TEND_INTERVAL (10 * LP_MS)
-#define SCAN_BUDGET 30 /* looking for a name takes one part in this many of the time */
+#define FAMILY_INTERVAL (40 * LP_MS) /* new ids wait as long, so brief processes are left alone */
+#define SCAN_BUDGET 30    /* looking for a name takes one part in this many of the time */
+#define FAMILY_BUDGET 200 /* and looking for descendants */
+#define SLOWEST_SEARCH LP_SECOND
 #define RESTART_GRACE (2 * LP_SECOND) /* for a process of the name to follow the last */
 #define MAX_COMMAND 65536
 
@@ -26,10 +30,11 @@ struct lp_attachment {
     const struct lp_options *options;
     struct lp_attaching attaching;
     LP_ARRAY(struct lp_target) targets;
+    struct lp_family family; /* has no members with --name or --no-children */
     pid_t first_pid;
     char first_name[NAME_LENGTH + 2];
     int signals, input;
-    bool is_interrupted;
+    bool is_interrupted, has_outlived;
     size_t missed; /* processes that ended before they were attached to */
     uint64_t next_tending, next_scan;
     uint64_t last_alive; /* when a process was last being recorded; 0 if none has been */
@@ -58,12 +63,33 @@ static void add_named(struct lp_attachment *attachment) {
     attachment->next_scan = lp_monotonic() + SCAN_BUDGET * (lp_monotonic() - began);
 }
 
-/* With --name, one process that we may not have is no reason to leave the others. */
+static void add_descendants(struct lp_attachment *attachment) {
+    uint64_t began = lp_monotonic();
+    pid_t *pids = lp_family_search(&attachment->family);
+    for (const pid_t *pid = pids; *pid; pid++) {
+        struct lp_target *target = LP_APPEND(attachment->targets);
+        *target = lp_target_open(*pid);
+        target->is_descendant = true;
+    }
+    free(pids);
+    uint64_t now = lp_monotonic();
+    attachment->next_scan = now + LP_MIN(FAMILY_BUDGET * (now - began), SLOWEST_SEARCH);
+}
+
+static void add_newcomers(struct lp_attachment *attachment) {
+    if (attachment->options->name)
+        add_named(attachment);
+    else if (attachment->family.members.count)
+        add_descendants(attachment);
+}
+
+/* A descendant that we may not have is no reason to leave the others, and nor is one of a name. */
 static char *refusal(const struct lp_attachment *attachment) {
     const struct lp_target *refused = NULL;
     size_t count = 0;
     LP_EACH (target, attachment->targets)
-        if (target->state == LP_TARGET_REFUSED && !count++) refused = target;
+        if (target->state == LP_TARGET_REFUSED && !target->is_descendant && !count++)
+            refused = target;
     if (!refused || (attachment->options->name && count < attachment->targets.count)) return NULL;
     return lp_format("cannot attach to %s (%d): %s", refused->name, refused->pid, refused->problem);
 }
@@ -93,6 +119,7 @@ struct lp_attachment *lp_attachment_new(const struct lp_options *options) {
     for (char *const *operand = options->operands; *operand; operand++) {
         pid_t pid = lp_parse_pid(*operand);
         if (!has_target(attachment, pid)) *LP_APPEND(attachment->targets) = lp_target_open(pid);
+        if (!options->no_children) lp_family_add(&attachment->family, pid);
     }
     if (options->name) add_named(attachment);
     if ((problem = refusal(attachment))) lp_fail("%s", problem);
@@ -109,6 +136,7 @@ struct lp_attachment *lp_attachment_new(const struct lp_options *options) {
     lp_collector_set_rate(attachment->attaching.collector, options->rate);
     lp_collector_set_memory_rate(attachment->attaching.collector, options->memory_rate);
     lp_collector_count_instructions(attachment->attaching.collector, options->count_instructions);
+    if (options->no_children) lp_collector_leave_children(attachment->attaching.collector);
     attachment->signals = watch_signals();
     return attachment;
 }
@@ -136,6 +164,10 @@ bool lp_attachment_has_recorded(const struct lp_attachment *attachment) {
     return attachment->last_alive;
 }
 
+bool lp_attachment_has_outlived(const struct lp_attachment *attachment) {
+    return attachment->has_outlived;
+}
+
 static void begin_recording(struct lp_attachment *attachment, int fd) {
     static char text[MAX_COMMAND];
     LP_ARRAY(char *) command = {0};
@@ -151,7 +183,7 @@ static void begin_recording(struct lp_attachment *attachment, int fd) {
     free(command.items);
 }
 
-/* A process that was named by its id is followed through an exec. */
+/* A process that was named by its id is followed through an exec. Any other must be found again. */
 static void drop_ended(struct lp_attachment *attachment) {
     const char *name = attachment->options->name;
     for (size_t i = attachment->targets.count; i--;) {
@@ -161,8 +193,10 @@ static void drop_ended(struct lp_attachment *attachment) {
         attachment->missed += target->state == LP_TARGET_NEW && !is_renamed;
         if (target->pool) lp_collector_release_pool(target->pool);
         lp_target_close(target);
+        bool is_followed = !name && !target->is_descendant;
         *target = lp_target_open(target->pid);
-        if (!name && target->state != LP_TARGET_REFUSED) continue;
+        if (is_followed && target->state != LP_TARGET_REFUSED) continue;
+        if (!name) lp_family_remove(&attachment->family, target->pid);
         lp_collector_forget(attachment->attaching.collector, target->pid);
         lp_target_close(target);
         *target = attachment->targets.items[--attachment->targets.count];
@@ -181,14 +215,14 @@ static void warn_of_refusals(struct lp_attachment *attachment) {
 
 /* One attempt at a time, so that the recording of the others keeps up. Returns when the next is
  * due. */
-static uint64_t tend(struct lp_attachment *attachment) {
+static uint64_t tend(struct lp_attachment *attachment, bool takes_more) {
     struct lp_target *first = NULL;
     lp_halt_release_stragglers();
     if (lp_monotonic() >= attachment->next_tending) {
         drop_ended(attachment);
-        if (attachment->options->name && lp_monotonic() >= attachment->next_scan)
-            add_named(attachment);
-        attachment->next_tending = lp_monotonic() + TEND_INTERVAL;
+        if (takes_more && lp_monotonic() >= attachment->next_scan) add_newcomers(attachment);
+        attachment->next_tending =
+            lp_monotonic() + (attachment->options->name ? TEND_INTERVAL : FAMILY_INTERVAL);
     }
     LP_EACH (target, attachment->targets)
         if (!first || target->next_attempt < first->next_attempt) first = target;
@@ -219,9 +253,10 @@ bool lp_attachment_begin(struct lp_attachment *attachment, int fd) {
     const char *name = attachment->options->name;
 
     begin_recording(attachment, fd);
-    /* Processes of a name may keep coming, so only the first is waited for. */
+    if (!name) add_newcomers(attachment);
+    /* Processes may keep coming. Of a name we wait for the first, and else for those found now. */
     while (!attachment->is_interrupted) {
-        uint64_t due = tend(attachment);
+        uint64_t due = tend(attachment, name);
         if (!has_new_target(attachment) || (name && attachment->last_alive)) break;
         /* Those that are attached already must not fill their pools meanwhile. */
         uint64_t tick = attachment->last_alive ? lp_collector_tick(attachment->attaching.collector)
@@ -238,6 +273,25 @@ bool lp_attachment_begin(struct lp_attachment *attachment, int fd) {
     return !problem;
 }
 
+/* A fork has its parent's hooks. A daemon's may have lost its parent before any search. */
+static void add_forks(struct lp_attachment *attachment) {
+    struct lp_collector *collector = attachment->attaching.collector;
+    size_t cursor = 0;
+    for (pid_t pid; (pid = lp_collector_next_process(collector, &cursor));) {
+        if (has_target(attachment, pid)) continue;
+        struct lp_target fork = lp_target_open(pid);
+        fork.is_descendant = true;
+        if (fork.state != LP_TARGET_NEW || !lp_target_inherits(&fork, collector)) {
+            lp_target_close(&fork);
+            continue;
+        }
+        *LP_APPEND(attachment->targets) = fork;
+        if (!attachment->options->name) lp_family_add(&attachment->family, pid);
+    }
+    LP_EACH (target, attachment->targets)
+        if (target->state == LP_TARGET_NEW) lp_target_inherits(target, collector);
+}
+
 static bool expects_more(const struct lp_attachment *attachment) {
     const struct lp_options *options = attachment->options;
     if (lp_attachment_count(attachment) || has_new_target(attachment)) return true;
@@ -245,10 +299,12 @@ static bool expects_more(const struct lp_attachment *attachment) {
                              lp_monotonic() < attachment->last_alive + RESTART_GRACE);
 }
 
-static void tend_targets(void *attachment, struct lp_round *round) {
-    lp_round_wake_by(round, tend(attachment));
+static void tend_targets(void *context, struct lp_round *round) {
+    struct lp_attachment *attachment = context;
+    lp_round_wake_by(round, tend(attachment, true));
     warn_of_refusals(attachment);
-    round->is_last = !expects_more(attachment);
+    if (!expects_more(attachment)) add_forks(attachment);
+    round->is_last = attachment->has_outlived = !expects_more(attachment);
 }
 
 static void await_round(void *context, struct lp_round *round) {
@@ -264,24 +320,14 @@ void lp_attachment_record(struct lp_attachment *attachment, struct lp_tick_loop 
                      attachment->options->duration);
 }
 
-/* Children that were forked meanwhile have the hooks too. */
-static void add_children(struct lp_attachment *attachment) {
-    struct lp_collector *collector = attachment->attaching.collector;
-    size_t cursor = 0;
-    for (pid_t pid; (pid = lp_collector_next_process(collector, &cursor));)
-        if (!has_target(attachment, pid)) *LP_APPEND(attachment->targets) = lp_target_open(pid);
-    LP_EACH (target, attachment->targets)
-        if (target->state == LP_TARGET_NEW) lp_target_inherits(target, collector);
-}
-
 static bool is_hooked(const struct lp_attachment *attachment, pid_t pid) {
     LP_EACH (target, attachment->targets)
         if (target->pid == pid) return target->state == LP_TARGET_HOOKED;
     return false;
 }
 
-/* Those that were forked after the recording had ended, and before their parent's detach. */
-static void detach_late_children(const struct lp_attachment *attachment) {
+/* Those that were forked with the hooks and are in no recording, as after its end. */
+static void detach_late_children(struct lp_attachment *attachment) {
     pid_t *pids = lp_list_threads(0);
     for (const pid_t *pid = pids; *pid; pid++) {
         struct lp_task_status status;
@@ -292,7 +338,7 @@ static void detach_late_children(const struct lp_attachment *attachment) {
         struct lp_target child = lp_target_open(*pid);
         if (child.state == LP_TARGET_NEW) child.state = LP_TARGET_HOOKED;
         lp_target_detach(&child);
-        lp_target_close(&child);
+        *LP_APPEND(attachment->targets) = child; /* for its own children */
     }
     free(pids);
 }
@@ -306,7 +352,7 @@ int lp_attachment_finish(struct lp_attachment *attachment, struct lp_tick_loop *
             "Processes named %s that ended before they could be attached to: at least %zu. "
             "To record short ones, start their parent with 'luaprof run'.",
             attachment->options->name, attachment->missed);
-    add_children(attachment);
+    add_forks(attachment);
     int error = lp_tick_loop_finish(loop, collector, NULL);
     LP_EACH (target, attachment->targets) lp_target_detach(target);
     detach_late_children(attachment);
@@ -314,6 +360,7 @@ int lp_attachment_finish(struct lp_attachment *attachment, struct lp_tick_loop *
     lp_halt_release_stragglers();
     close(attachment->signals);
     free(attachment->targets.items);
+    lp_family_free(&attachment->family);
     free(attachment->attaching.library);
     free(attachment);
     return error;

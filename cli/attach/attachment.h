@@ -7,9 +7,9 @@
 
 struct lp_attachment;
 
-/* Finds the processes that the operands or --name mean, and checks that they may be attached to.
- * Fails the command if not. From here on SIGINT, SIGTERM, SIGHUP and SIGQUIT only end the
- * attachment. */
+/* Finds the processes that --name means, or the operands with their descendants, and checks that
+ * they may be attached to. Fails the command if not. From here on SIGINT, SIGTERM, SIGHUP and
+ * SIGQUIT only end the attachment. */
 struct lp_attachment *lp_attachment_new(const struct lp_options *options);
 
 struct lp_collector *lp_attachment_collector(const struct lp_attachment *attachment);
@@ -21,6 +21,9 @@ const char *lp_attachment_name(const struct lp_attachment *attachment);
 /* How many processes are being recorded, and whether any ever was. */
 size_t lp_attachment_count(const struct lp_attachment *attachment);
 bool lp_attachment_has_recorded(const struct lp_attachment *attachment);
+
+/* Whether the recording has ended because all its processes have. */
+bool lp_attachment_has_outlived(const struct lp_attachment *attachment);
 
 /* Attaches, and starts the recording into `fd`. Threads and coroutines reach the collector's model
  * only in lp_attachment_record. Complains, and returns false, if the attach is refused. */

@@ -23,6 +23,7 @@ struct lp_target {
     pid_t pid;
     char name[17];
     enum lp_target_state state;
+    bool is_descendant; /* it was not asked for by itself */
     char *problem;
     char *warning; /* that it is watched from outside, or NULL */
     int memory;    /* /proc/PID/mem, whose lock keeps a second luaprof out */

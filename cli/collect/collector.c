@@ -203,7 +203,9 @@ static void merge(struct lp_collector *collector) {
     /* Then all that is queued claims to lie in the future. */
     if (collector->is_crowded && done) take_in(collector);
     if (done) collector->intake.lanes.merged = LP_MAX(collector->intake.lanes.merged, until);
-    collector->is_crowded = queued_items(collector) > MAX_QUEUED;
+    size_t queued = queued_items(collector);
+    collector->intake.is_behind = queued > LP_BACKLOG;
+    collector->is_crowded = queued > MAX_QUEUED;
     collector->next_merge =
         done && !collector->is_crowded ? collector->intake.now + MERGE_INTERVAL : 0;
     lp_merge_settle(collector->merge);
@@ -218,16 +220,21 @@ static void merge(struct lp_collector *collector) {
     }
 }
 
+/* Returns when the next is due. */
+static uint64_t tick(struct lp_collector *collector, uint64_t now) {
+    struct lp_intake *intake = &collector->intake;
+    if (lp_dozes_on(&collector->dozing, intake, collector->perf, now)) return now + LP_NAP;
+    take_in(collector);
+    uint64_t next_sample = lp_sample_threads(&collector->sampler);
+    if (collector->perf) lp_perf_read_captures(collector->perf, &collector->sampler);
+    if (lp_may_doze(&collector->dozing, intake)) return intake->now + LP_NAP;
+    return next_sample < intake->now + 2 * LP_TICK ? next_sample : intake->now + LP_TICK;
+}
+
 uint64_t lp_collector_tick(struct lp_collector *collector) {
-    if (!collector->is_crowded &&
-        lp_time_now(&collector->intake.timebase) >= collector->next_intake) {
-        take_in(collector);
-        uint64_t next_sample = lp_sample_threads(&collector->sampler);
-        if (collector->perf) lp_perf_read_captures(collector->perf, &collector->sampler);
-        collector->next_intake = next_sample < collector->intake.now + 2 * LP_TICK
-                                     ? next_sample
-                                     : collector->intake.now + LP_TICK;
-    }
+    uint64_t now = lp_time_now(&collector->intake.timebase);
+    if (!collector->is_crowded && now >= collector->next_intake)
+        collector->next_intake = tick(collector, now);
     if (collector->intake.now >= collector->next_merge) merge(collector);
     return collector->next_merge ? collector->intake.timebase.origin + collector->next_intake : 0;
 }

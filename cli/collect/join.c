@@ -18,12 +18,17 @@ struct lp_collector *lp_collector_new_empty(enum lp_scheduler_choice choice) {
     return collector;
 }
 
+void lp_collector_leave_children(struct lp_collector *collector) {
+    collector->intake.leaves_children = true;
+}
+
 struct lp_shared_pool *lp_collector_make_pool(const struct lp_collector *collector, int fd,
                                               uint32_t chunks) {
     struct lp_shared_pool *pool = lp_pool_in_file(fd, chunks, &collector->intake.timebase);
     if (!pool) return NULL;
     pool->map.header->counts = collector->intake.counts;
     pool->map.header->memory_rate = collector->intake.memory_rate;
+    pool->map.header->leaves_children = collector->intake.leaves_children;
     return pool;
 }
 

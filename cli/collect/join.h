@@ -9,6 +9,9 @@
  * although they were asked for. */
 struct lp_collector *lp_collector_new_empty(enum lp_scheduler_choice choice);
 
+/* Records only the processes that are joined, and none that they start. Before any is. */
+void lp_collector_leave_children(struct lp_collector *collector);
+
 /* Makes a pool for an arrival in an empty memfd, which stays the caller's. Returns NULL, with
  * errno. */
 struct lp_shared_pool *lp_collector_make_pool(const struct lp_collector *collector, int fd,

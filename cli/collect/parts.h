@@ -2,7 +2,7 @@
 #ifndef LP_COLLECT_PARTS_H
 #define LP_COLLECT_PARTS_H
 
-#include "cli/collect/kernel/perf.h"
+#include "cli/collect/dozing.h"
 #include "cli/collect/kernel/polling.h"
 #include "cli/collect/merge/merge.h"
 #include "cli/collect/peek/jit.h"
@@ -24,6 +24,7 @@ struct lp_collector {
         struct lp_map looks; /* so far, by the id of a process and the start of its program */
         uint64_t next_round;
     } unhooked;
+    struct lp_dozing dozing;
     struct lp_merge *merge;
     char pools_variable[128];
     uint64_t next_intake, next_survey, next_visits, flushed;

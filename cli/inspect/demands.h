@@ -8,4 +8,8 @@
 /* After the reading: the process is still the image that had `status` before, and has a state. */
 void lp_demand_states(const struct lp_inspection *inspection, const struct lp_task_status *status);
 
+/* The reason for which that would fail, for the caller to free; or NULL. */
+char *lp_lack_of_states(const struct lp_inspection *inspection,
+                        const struct lp_task_status *status);
+
 #endif

@@ -29,8 +29,8 @@ static bool identify_memory(pid_t pid, const struct lp_mapping *mapping, struct 
     return found;
 }
 
-static void examine(struct lp_inspection *inspection, const struct lp_mapping *code) {
-    const struct lp_maps *maps = &inspection->maps;
+bool lp_runtime_in(const struct lp_maps *maps, const struct lp_mapping *code,
+                   struct lp_found_runtime *runtime) {
     const struct lp_mapping *first = code, *last = code;
     while (first > maps->all.items && first->offset && lp_mapping_same_file(first - 1, code))
         first--;
@@ -41,19 +41,21 @@ static void examine(struct lp_inspection *inspection, const struct lp_mapping *c
     char *path = lp_mapping_file(maps, code);
     bool found = path && identify_file(path, &api);
     for (const struct lp_mapping *at = first; !path && !found && at <= last; at++)
-        found = identify_memory(inspection->reader, at, &api);
+        found = identify_memory(maps->pid, at, &api);
     free(path);
-    if (!found) return;
-    struct lp_found_runtime *runtime = LP_APPEND(inspection->runtimes);
+    if (!found) return false;
     *runtime = (struct lp_found_runtime){lp_lua_stock_layout(api.family, api.release),
                                          .file = lp_copy(code->path), .start = first->start,
                                          .end = last->end};
     memcpy(runtime->version, api.version, sizeof runtime->version);
+    return true;
 }
 
 void lp_find_runtimes(struct lp_inspection *inspection) {
+    struct lp_found_runtime runtime;
     LP_EACH (mapping, inspection->maps.all)
         if (lp_mapping_starts_code(&inspection->maps, mapping) &&
-            inspection->runtimes.count < MAX_RUNTIMES)
-            examine(inspection, mapping);
+            inspection->runtimes.count < MAX_RUNTIMES &&
+            lp_runtime_in(&inspection->maps, mapping, &runtime))
+            *LP_APPEND(inspection->runtimes) = runtime;
 }

@@ -12,6 +12,8 @@
 #include "cli/live/live.h"
 #include "cli/process/program.h"
 #include "cli/results/results.h"
+#include "cli/serve/serve.h"
+#include "cli/web/outpost.h"
 #include "src/record/writer.h"
 #include "src/wire/stamp.h"
 
@@ -92,6 +94,7 @@ static void start(struct session *session, const char *library) {
         abandon(session, LP_EXIT_RUN);
     }
     lp_live_begin(session->live, session->collector, &session->results.recording);
+    lp_serve_begin(&session->results.recording);
     if ((error = lp_child_release(&child))) {
         lp_complain("cannot run %s: %s", command[0],
                     error == ENOENT && program ? "its interpreter was not found" : strerror(error));
@@ -103,7 +106,7 @@ static void start(struct session *session, const char *library) {
 }
 
 static bool is_alone(const struct session *session) {
-    return session->relay.alone || lp_live_is_only_child(session->live);
+    return session->relay.alone || lp_has_only_outposts();
 }
 
 static bool is_over(const struct session *session) {
@@ -165,6 +168,7 @@ struct lp_session_end lp_session_run(const struct lp_options *options,
     char *problem;
     lp_reserve_standard_descriptors();
     session.live = lp_live_open(options, &session.loop);
+    lp_serve_open(options, &session.loop);
     char *library = lp_find_library(&problem);
     if (!library) lp_fail("%s", problem);
     session.collector = lp_collector_new();

@@ -1,7 +1,7 @@
 /* board.h: what passes between the launcher and its server.
  *
- * The board is memory that only those two share. A socket carries
- * the recording's path and descriptor one way and console lines the other. Its end is the server's.
+ * The board is memory that only those two share. Console lines go back through the outpost's
+ * channel.
  */
 #ifndef LP_LIVE_BOARD_H
 #define LP_LIVE_BOARD_H
@@ -21,7 +21,6 @@ struct lp_board_line {
 };
 
 struct lp_board {
-    int32_t server; /* its process id */
     /* Console lines count from 1: the last that the program took, and the last that has room. */
     _Atomic uint32_t lines_taken, line_limit;
     char ending[64]; /* a sentence; to be read once the socket has closed */
@@ -29,12 +28,6 @@ struct lp_board {
     _Atomic uint64_t logged;
     struct lp_board_line log[LP_BOARD_LOG_LINES];
 };
-
-/* Never waits. Returns whether it was sent. */
-bool lp_board_send_file(int channel, const char *path, int fd);
-
-/* Returns the descriptor, or -1 if the launcher has ended. `path` has room for PATH_MAX. */
-int lp_board_receive_file(int channel, char *path);
 
 /* Copies the log's line of this number, from 0. Returns false if it has been overwritten. */
 bool lp_board_read_line(const struct lp_board *board, uint64_t number, struct lp_board_line *line);

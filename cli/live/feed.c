@@ -177,7 +177,7 @@ enum lp_line_fate lp_feed_send_line(struct lp_feed *feed, const char *line, size
     if (strcspn(line, "\n") != length) return LP_LINE_BROKEN;
     if (feed->has_ended) return LP_LINE_LATE;
     if (feed->lines_sent >= feed->site->board->line_limit) return LP_LINE_NO_ROOM;
-    if (send(feed->site->channel, line, length + 1, MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
+    if (send(feed->site->outpost.channel, line, length + 1, MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
         return LP_LINE_LATE;
     feed->lines_sent++;
     return LP_LINE_SENT;

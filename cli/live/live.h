@@ -1,8 +1,6 @@
 /* live.h: the launcher's side of --live.
  *
- * A process of its own serves the page, from the recording's file, so that nothing a browser does
- * can hold up the recording or the launcher's end. Once it has started, the launcher never waits
- * for it. Each call but the first does nothing for NULL.
+ * An outpost serves the page. Each call but the first does nothing for NULL.
  */
 #ifndef LP_LIVE_LIVE_H
 #define LP_LIVE_LIVE_H
@@ -17,9 +15,6 @@ struct lp_live;
  * before there is a collector or a target. It adds a chore to `loop`, whose finish ends the page
  * and frees the port. */
 struct lp_live *lp_live_open(const struct lp_options *options, struct lp_tick_loop *loop);
-
-/* The server is no child of ours, unless we are the first process of a container. */
-bool lp_live_is_only_child(const struct lp_live *live);
 
 /* Between lp_collector_begin and lp_tick_loop_run. Prints the page's address. Both arguments are
  * lent until the end. */

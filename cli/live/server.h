@@ -4,8 +4,7 @@
 
 #include "cli/live/site.h"
 
-/* Its first message on the channel is an empty string, or why it cannot serve. When the channel
- * closes it gives each open page the last sheet, and exits. */
-_Noreturn void lp_serve(const struct lp_web_site *site);
+/* For an outpost. When the launcher ends, it gives each open page the last sheet, and exits. */
+_Noreturn void lp_serve_page(struct lp_web_site *site);
 
 #endif

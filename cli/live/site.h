@@ -3,12 +3,13 @@
 #define LP_LIVE_SITE_H
 
 #include "cli/live/board.h"
-#include "cli/live/guard.h"
+#include "cli/web/outpost.h"
 #include "src/report/report.h"
 
+#define LP_TOKEN_LENGTH 32
+
 struct lp_web_site {
-    int listener; /* for browsers */
-    int channel;  /* the socket between the launcher and the server; see board.h */
+    struct lp_outpost outpost;
     struct lp_board *board;
     char token[LP_TOKEN_LENGTH + 1];
     struct lp_analysis_options analysis;

@@ -17,6 +17,8 @@
 #define LEAST_SAVED_STALL UINT64_C(1000000)
 #define DEFAULT_THRESHOLD 5
 #define DEFAULT_SAVES 10
+#define SERVED_PORT 6060
+#define KEPT_WHILE_SERVING UINT64_C(60000000000)
 #define MOST_SAVES 100000
 #define MOST_ROWS 1000000
 
@@ -32,9 +34,13 @@ enum key {
     SAVE_ON_STALL,
     SAVE_ON_SLOW,
     MAX_SAVES,
+    KEEP_SAVES,
     COUNT_INSTRUCTIONS,
     LIVE,
+    SERVE,
+    TOKEN_FILE,
     WAIT_CHILDREN,
+    NO_CHILDREN,
     NAME,
     INJECT,
     STALL,
@@ -88,16 +94,26 @@ static const struct option_row {
      "save the time around each stall longer than TIME as NAME-stall-N.luaprof, as it happens"},
     {LP_RECORD_OPTIONS, SAVE_ON_SLOW, "save-on-slow", "TIME",
      "save the time around each request longer than TIME as NAME-slow-N.luaprof, as it happens"},
-    {LP_RECORD_OPTIONS, MAX_SAVES, "max-saves", "N", "save at most N such files (default 10)"},
+    {LP_RECORD_OPTIONS, MAX_SAVES, "max-saves", "N", "keep at most N such files (default 10)"},
+    {LP_RECORD_OPTIONS, KEEP_SAVES, "keep-saves", "WHICH",
+     "which files to keep when there are more: first (default), worst (default with --serve) or "
+     "latest"},
     {LP_RECORD_OPTIONS | LP_COMPARE_OPTIONS, COUNT_INSTRUCTIONS, "count-instructions", NULL,
      "count instructions and calls exactly; this sets a Lua hook, and slows Lua many times "
      "over"},
     {LP_RUN_OPTIONS | LP_ATTACH_OPTIONS, LIVE, "live", "[=PORT]",
      "serve a live page of the last seconds, with a console, on 127.0.0.1 (default: a free port)"},
+    {LP_RUN_OPTIONS | LP_ATTACH_OPTIONS, SERVE, "serve", "[=[ADDRESS:]PORT]",
+     "serve /metrics for Prometheus and /debug/pprof/ (default 127.0.0.1:6060); without "
+     "--duration, --keep-last is then 1m by default"},
+    {LP_RUN_OPTIONS | LP_ATTACH_OPTIONS, TOKEN_FILE, "token-file", "FILE",
+     "the bearer token that --serve demands, as it must off loopback (default: $LUAPROF_TOKEN)"},
     {LP_RUN_OPTIONS | LP_CHECK_OPTIONS, WAIT_CHILDREN, "wait-children", NULL,
      "record until every process that the command started has ended, as a daemon needs"},
     {LP_ATTACH_OPTIONS, NAME, "name", "COMM",
      "attach to every process of this name, as ps shows it, and to those that start later"},
+    {LP_FAMILY_OPTIONS, NO_CHILDREN, "no-children", NULL,
+     "take only the processes that are named, and none of their descendants"},
     {LP_INJECT_OPTIONS, INJECT, "inject", NULL,
      "load the library even where that may kill the process, as under a seccomp filter"},
     {LP_VIEW_OPTIONS, OUTPUT, "output", "FILE",
@@ -216,11 +232,30 @@ static uint32_t memory_rate_value(const char *text) {
     return (uint32_t)bytes;
 }
 
-static unsigned port_value(const char *text) {
+static unsigned port_value(const char *option, const char *text) {
     unsigned long port = strtoul(text, NULL, 10);
     if (!text[0] || text[strspn(text, "0123456789")] || port > UINT16_MAX)
-        lp_fail("--live: '%s' is not a port; write a number up to 65535, as in --live=8080", text);
+        lp_fail("--%s: '%s' is not a port; write a number up to 65535, as in --%s=8080", option,
+                text, option);
     return (unsigned)port;
+}
+
+static void set_served_address(struct lp_options *options, const char *text) {
+    static char host[64];
+    const char *colon = text ? strrchr(text, ':') : NULL;
+    options->serve_host = "127.0.0.1";
+    options->serve_port = text ? port_value("serve", colon ? colon + 1 : text) : SERVED_PORT;
+    if (!colon) return;
+    int brackets = text[0] == '[' && colon[-1] == ']';
+    snprintf(host, sizeof host, "%.*s", (int)(colon - text) - 2 * brackets, text + brackets);
+    if (strcmp(host, "localhost") != 0) options->serve_host = host;
+}
+
+static enum lp_keeping keeping_value(const char *text) {
+    if (strcmp(text, "first") == 0) return LP_KEEP_FIRST;
+    if (strcmp(text, "worst") == 0) return LP_KEEP_WORST;
+    if (strcmp(text, "latest") == 0) return LP_KEEP_LATEST;
+    lp_fail("--keep-saves: '%s' is not first, worst or latest", text);
 }
 
 static double percent_value(const char *option, const char *text) {
@@ -279,6 +314,7 @@ static void apply_to_recording(enum key key, char *value, struct lp_options *opt
     case MAX_SAVES:
         options->max_saves = count_value("max-saves", value, "files", 1, MOST_SAVES);
         break;
+    case KEEP_SAVES: options->keep_saves = keeping_value(value); break;
     case COUNT_INSTRUCTIONS: options->count_instructions = true; break;
     default: abort();
     }
@@ -297,9 +333,12 @@ static void apply(const struct lp_command *command, enum key key, char *value,
     case STALL: options->analysis.stall = time_value("stall", value, false); break;
     case LIVE:
         options->live = true;
-        options->live_port = value ? port_value(value) : 0;
+        options->live_port = value ? port_value("live", value) : 0;
         break;
+    case SERVE: set_served_address(options, value); break;
+    case TOKEN_FILE: options->token_file = value; break;
     case WAIT_CHILDREN: options->wait_children = true; break;
+    case NO_CHILDREN: options->no_children = true; break;
     case LIBRARY: *LP_APPEND(options->libraries) = value; break;
     case NAME:
         if (!value[0]) lp_fail("--name: the name is empty");
@@ -342,10 +381,10 @@ static _Noreturn void reject(const struct lp_command *command, int key, const ch
 }
 
 static void settle_saves(struct lp_options *options) {
-    if (options->max_saves && !options->save_on_stall && !options->save_on_slow)
-        lp_fail(
-            "--max-saves limits the files of --save-on-stall and --save-on-slow; add one, as in "
-            "--save-on-stall 100ms");
+    if ((options->max_saves || options->keep_saves) && !lp_wants_saves(options))
+        lp_fail("%s the files of --save-on-stall and --save-on-slow; add one, as in "
+                "--save-on-stall 100ms",
+                options->max_saves ? "--max-saves limits" : "--keep-saves chooses among");
     if (options->duration && options->save_on_stall >= options->duration)
         lp_fail("--save-on-stall: no stall of %s fits into a --duration of %s",
                 lp_show_time(options->save_on_stall).text, lp_show_time(options->duration).text);
@@ -353,6 +392,15 @@ static void settle_saves(struct lp_options *options) {
         lp_fail("--save-on-slow: no request of %s fits into a --duration of %s",
                 lp_show_time(options->save_on_slow).text, lp_show_time(options->duration).text);
     if (!options->max_saves) options->max_saves = DEFAULT_SAVES;
+    if (!options->keep_saves)
+        options->keep_saves = options->serve_host ? LP_KEEP_WORST : LP_KEEP_FIRST;
+}
+
+static void settle_serving(struct lp_options *options) {
+    if (options->token_file && !options->serve_host)
+        lp_fail("--token-file is for --serve; add that");
+    if (options->serve_host && !options->keep_last && !options->duration)
+        options->keep_last = KEPT_WHILE_SERVING;
 }
 
 /* The NAME of a recording gets suffixes, so it cannot stand for a stream. */
@@ -366,7 +414,7 @@ static void settle_name(struct lp_options *options) {
         lp_fail("-o %s: a recording cannot go to a stream; give a NAME for NAME.luaprof and "
                 "NAME.json, or /dev/null for no files",
                 name);
-    if (lp_wants_flight(options))
+    if (lp_wants_saves(options) || (options->keep_last && !options->serve_host))
         lp_fail(
             "-o %s leaves no files, but --keep-last, --save-on-stall and --save-on-slow need them",
             name);
@@ -397,6 +445,7 @@ void lp_parse_options(const struct lp_command *command, int count, char **argume
         apply(command, (enum key)key, optarg, options);
     }
     settle_saves(options);
+    settle_serving(options);
     if (command->groups & LP_RECORD_OPTIONS) settle_name(options);
     *LP_APPEND(options->libraries) = NULL;
     options->analysis.libraries = options->libraries.items;

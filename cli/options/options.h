@@ -3,6 +3,7 @@
 #define LP_OPTIONS_OPTIONS_H
 
 #include "cli/collect/collector.h"
+#include "src/report/incidents.h"
 #include "src/report/query.h"
 
 /* A command takes whole groups of options. */
@@ -22,23 +23,28 @@ enum lp_option_group {
     LP_COMPARE_OPTIONS = 1 << 12,
     LP_HEAP_OPTIONS = 1 << 13,
     LP_DUMP_OPTIONS = 1 << 14,
+    LP_FAMILY_OPTIONS = 1 << 15,
 };
 
 struct lp_options {
     const char *output, *format, *weight, *name;
     bool discards; /* -o /dev/null of a recording; `output` is then NULL */
-    bool quiet, json, exact, full_command, wait_children, inject, count_instructions;
+    bool quiet, json, exact, full_command, wait_children, no_children, inject, count_instructions;
     uint64_t duration; /* of the recording or the window; 0 for no limit */
     uint64_t begin;
     bool no_open;
     bool live;
-    unsigned live_port; /* 0 for any that is free */
+    unsigned live_port;     /* 0 for any that is free */
+    const char *serve_host; /* NULL without --serve */
+    unsigned serve_port;
+    const char *token_file;
     const char *junit, *markdown;
     const char *budget, *write_budget;
     unsigned rate;
     uint32_t memory_rate;
     uint64_t keep_last, save_on_stall, save_on_slow; /* each 0 if it was not given */
     unsigned max_saves;
+    enum lp_keeping keep_saves;
     unsigned runs; /* 0 for the default */
     double threshold;
     double function_threshold; /* INFINITY for none */
@@ -51,9 +57,8 @@ struct lp_options {
     char **workload; /* those of them that follow "--"; NULL without it */
 };
 
-/* Whether the flight recorder has work. */
-static inline bool lp_wants_flight(const struct lp_options *options) {
-    return options->keep_last || options->save_on_stall || options->save_on_slow;
+static inline bool lp_wants_saves(const struct lp_options *options) {
+    return options->save_on_stall || options->save_on_slow;
 }
 
 struct lp_command {

@@ -17,10 +17,10 @@
 #define LUA_MAKERS "luaL_newstate lua_newstate"
 #define STARTERS                                                                                   \
     "execl execle execlp execv execve execveat execvp execvpe fexecve popen posix_spawn "          \
-    "posix_spawnp system wordexp"
+    "posix_spawnp system wordexp cap_launch"
 /* These have such calls only to offer them, so the program's own imports tell. */
 #define BASIC_LIBRARIES                                                                            \
-    "libc.so.6 libc.so libc.musl-x86_64.so.1 libc.musl-aarch64.so.1 libselinux.so.1"
+    "libc.so.6 libc.so libc.musl-x86_64.so.1 libc.musl-aarch64.so.1 libselinux.so.1 libcap.so.2"
 #define PLAIN_BUILTINS ": [ echo exit false kill printf pwd read test true wait"
 
 struct lp_known_file {

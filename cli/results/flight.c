@@ -35,7 +35,7 @@
 struct lp_flight {
     struct lp_observer observer;
     const struct lp_options *options;
-    const char *name;
+    const char *name; /* NULL if the recording is a temporary file */
     struct lp_output *recording;
     struct lp_recorder *recorder; /* NULL once it is closed */
     struct lp_lens lens;
@@ -81,6 +81,7 @@ static uint64_t segment_length(const struct lp_flight *flight) {
 static void cut_if_due(struct lp_flight *flight) {
     if (flight->now < lp_backlog_at(&flight->backlog, UINT64_MAX)->begin + segment_length(flight))
         return;
+    if (!flight->incidents.most) lp_stalls_look(&flight->stalls, flight->now);
     if (flight->options->keep_last) lp_model_forget_runtimes(lp_recorder_model(flight->recorder));
     lp_recorder_flush(flight->recorder, flight->now);
     off_t offset = lseek(flight->recording->fd, 0, SEEK_CUR);
@@ -101,7 +102,8 @@ static void forget_segments(struct lp_flight *flight) {
 
 static const char *start_copy(struct lp_flight *flight, const char *path,
                               const struct lp_backlog_part *first, bool is_trim) {
-    const char *problem = lp_output_open(&flight->output, path);
+    const char *problem = flight->name ? lp_output_open(&flight->output, path) : NULL;
+    if (!flight->name && (flight->output.fd = lp_output_scratch()) < 0) problem = strerror(errno);
     if (problem) return problem;
     flight->excerpt = lp_excerpt_start(flight->recording->fd, first->offset, flight->output.fd);
     flight->is_trim = is_trim;
@@ -192,15 +194,27 @@ static void start_save(struct lp_flight *flight, const struct lp_incident *incid
     free(path);
 }
 
+/* Only once the new file is whole. Another file that has taken the name is left alone. */
+static void remove_surplus(struct lp_flight *flight) {
+    for (struct lp_incident *incident; (incident = lp_incidents_surplus(&flight->incidents));) {
+        char *path = path_of(flight, incident, incident->number);
+        if (!lp_foreign(path, LP_A_RECORDING)) unlink(path);
+        free(path);
+        lp_incidents_displace(&flight->incidents, incident);
+    }
+}
+
 static void end_save(struct lp_flight *flight, int error) {
     struct lp_incident *incident = &flight->incidents.list.items[flight->incident];
     if (error) give_up_save(flight, incident, flight->output.path, strerror(error));
     if (error || incident->number) return;
     incident->number = flight->saves = flight->number;
-    if (flight->options->quiet || !flight->recorder) return; /* the summary is about to say it */
-    char *text = describe(flight, incident);
-    lp_complain("saved %s", text);
-    free(text);
+    if (!flight->options->quiet && flight->recorder) { /* else the summary is about to say it */
+        char *text = describe(flight, incident);
+        lp_complain("saved %s", text);
+        free(text);
+    }
+    remove_surplus(flight);
 }
 
 static bool is_copying(const struct lp_flight *flight) {
@@ -217,7 +231,7 @@ static void go_on_copying(struct lp_flight *flight) {
     if (flight->is_trim) lp_excerpt_extend(&flight->excerpt);
     if (!lp_excerpt_step(&flight->excerpt)) return;
     int error = flight->excerpt.error;
-    if (!error && !(flight->is_trim && has_lost_name(flight)))
+    if (!error && flight->name && !(flight->is_trim && has_lost_name(flight)))
         error = lp_output_commit(&flight->output, NULL);
     (flight->is_trim ? end_trim : end_save)(flight, error);
     lp_output_close(&flight->output);
@@ -239,7 +253,7 @@ static void step(struct lp_flight *flight) {
     if (is_copying(flight)) go_on_copying(flight);
     if (flight->now < flight->next_look) return;
     flight->next_look = flight->now + LOOK_INTERVAL;
-    lp_stalls_look(&flight->stalls, flight->now);
+    if (flight->incidents.most) lp_stalls_look(&flight->stalls, flight->now);
     if (flight->options->save_on_slow) lp_requests_look(&flight->requests);
     warn_of_names(flight);
     cut_if_due(flight);
@@ -322,6 +336,7 @@ struct lp_flight *lp_flight_new(const struct lp_options *options, const char *na
     lp_model_observe(model, &flight->observer);
     lp_incidents_init(&flight->incidents, &flight->lens, LP_MAX(threshold, options->save_on_slow),
                       threshold || options->save_on_slow ? options->max_saves : 0);
+    flight->incidents.keeping = options->keep_saves;
     if (options->save_on_slow) listen_for_requests(flight, model);
     lp_stalls_listen(&flight->stalls, model, &flight->lens, &flight->incidents.listener,
                      threshold ? threshold : UINT64_MAX);
@@ -384,7 +399,10 @@ void lp_flight_print(const struct lp_flight *flight, struct lp_screen screen, FI
         free(text);
     }
     print_unsaved(flight, out, screen, incidents->beyond_most,
-                  "the limit of --max-saves was reached");
+                  incidents->keeping == LP_KEEP_FIRST ? "the limit of --max-saves was reached"
+                  : incidents->keeping == LP_KEEP_WORST
+                      ? "--max-saves left room only for worse ones"
+                      : "--max-saves left room only for later ones");
     print_unsaved(flight, out, screen, incidents->too_late, "recognised only after being dropped");
     print_unsaved(flight, out, screen, flight->unwritten, "writing failed");
 }

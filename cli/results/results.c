@@ -82,7 +82,7 @@ static void step(void *context, struct lp_round *round) {
 void lp_results_begin(struct lp_results *results, const struct lp_options *options,
                       struct lp_collector *collector, struct lp_tick_loop *loop) {
     results->model = lp_recorder_model(lp_collector_recorder(collector));
-    if (lp_wants_flight(options) || options->live)
+    if (options->keep_last || lp_wants_saves(options) || options->live)
         results->flight = lp_flight_new(options, results->name, &results->recording,
                                         lp_collector_recorder(collector));
     lp_tick_loop_add(loop, (struct lp_chore){results, step});

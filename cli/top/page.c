@@ -16,6 +16,8 @@
 #define ROWS_FOR_REQUESTS 24 /* panels that have less leave those to their own view */
 #define WARNING_SHARE 5      /* beside the panels, warnings take one row in so many at most */
 
+#define LEFT_OUT (-1) /* for a panel's number of rows */
+
 /* The part of the screen that is still free. */
 struct area {
     int row, end, columns;
@@ -33,12 +35,15 @@ static void take_line(struct area *area, char *text) {
 static void draw_title(const struct lp_page *page, struct area *area) {
     const struct lp_run *run = page->scene.run;
     const struct lp_glance *glance = &page->scene.glance;
-    char *title =
-        lp_format("%s%s %d, %s, last %s", page->is_paused ? "PAUSED  " : "", page->name, page->pid,
-                  run->runtimes.count ? run->runtimes.items->version : "no Lua seen",
-                  lp_show_time(glance->end - glance->begin).text);
+    char *whom = glance->processes.count > 1 ? lp_format("%zu processes", glance->processes.count)
+                                             : lp_format("%d", page->pid);
+    char *title = lp_format("%s%s%s %s, %s, last %s", page->is_paused ? "PAUSED  " : "", page->name,
+                            glance->processes.count > 1 ? "," : "", whom,
+                            run->runtimes.count ? run->runtimes.items->version : "no Lua seen",
+                            lp_show_time(glance->end - glance->begin).text);
     put_line(area, page->is_paused ? LP_STYLE_WARNING : LP_STYLE_STRONG, title);
     free(title);
+    free(whom);
 }
 
 /* The longest that fits. */
@@ -173,7 +178,7 @@ static void draw_one_panel(struct lp_page *page, struct area *area) {
 static void share_rows(const struct lp_panel *panels, int room, int overhead, int *rows) {
     for (size_t least = 1; least != SIZE_MAX; least--)
         for (int i = 0; i < LP_PANELS; i++)
-            if (!rows[i] && panels[i].count >= LP_MAX(least, i == LP_REQUEST_PANEL) &&
+            if (!rows[i] && panels[i].count >= LP_MAX(least, i >= LP_REQUEST_PANEL) &&
                 room > overhead) {
                 rows[i] = 1;
                 room -= overhead + 1;
@@ -181,7 +186,7 @@ static void share_rows(const struct lp_panel *panels, int room, int overhead, in
     for (int before = 0; room != before;) {
         before = room;
         for (int i = 0; i < LP_PANELS && room; i++)
-            if (rows[i] && (size_t)rows[i] < panels[i].count) {
+            if (rows[i] > 0 && (size_t)rows[i] < panels[i].count) {
                 rows[i]++;
                 room--;
             }
@@ -193,9 +198,15 @@ static void draw_all_panels(const struct lp_scene *scene, struct area *area) {
     int rows[LP_PANELS] = {0}, room = area->end - area->row, gap = room >= ROWS_FOR_GAPS;
     for (int i = 0; i < LP_PANELS; i++) panels[i] = lp_panel_of(scene, i);
     if (room < ROWS_FOR_REQUESTS) panels[LP_REQUEST_PANEL].count = 0;
+    /* Where each process has one thread, the two panels would tell much the same. */
+    bool has_several = panels[LP_PROCESS_PANEL].count > 1;
+    if (!has_several) panels[LP_PROCESS_PANEL].count = 0;
+    if (has_several && panels[LP_THREAD_PANEL].count <= panels[LP_PROCESS_PANEL].count + 1)
+        rows[LP_THREAD_PANEL] = LEFT_OUT;
     share_rows(panels, room, 1 + gap, rows);
-    for (int i = 0; i < LP_PANELS; i++) {
-        if (!rows[i]) continue;
+    for (int turn = 0; turn < LP_PANELS; turn++) {
+        int i = (turn + LP_PROCESS_PANEL) % LP_PANELS;
+        if (rows[i] <= 0) continue;
         area->row += gap;
         draw_panel(scene, area, &panels[i], 0, rows[i]);
     }

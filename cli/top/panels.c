@@ -99,6 +99,18 @@ static enum lp_style fill_thread(const struct lp_scene *scene, size_t row, char 
     return LP_STYLE_PLAIN;
 }
 
+static enum lp_style fill_process(const struct lp_scene *scene, size_t row, char **cells) {
+    const struct lp_recent_process *process = &scene->glance.processes.items[row];
+    *cells++ = lp_format("%s %d", process->name, process->pid);
+    *cells++ = lp_copy(share(scene, process->cpu_ns).text);
+    *cells++ = lp_copy(lp_show_count(process->stalls).text);
+    *cells++ = lp_copy(lp_show_count(process->coroutines).text);
+    *cells++ = lp_copy(per_second(scene, process->resumes).text);
+    *cells++ = lp_copy(process->heap ? lp_show_bytes(process->heap).text : "-");
+    *cells = lp_copy(lp_show_count(process->threads).text);
+    return LP_STYLE_PLAIN;
+}
+
 static struct lp_panel stall_panel(const struct lp_scene *scene) {
     struct lp_panel panel = {{{"STALL"}, {"KIND", 8}, {"LENGTH", 10}, {"AGO", 9}, {"CAUSE"}},
                              scene->glance.stalls.count,
@@ -124,6 +136,18 @@ struct lp_panel lp_panel_of(const struct lp_scene *scene, enum lp_panel_kind kin
             scene->glance.tasks.count,
             .if_empty = "none ended in this interval",
             fill_task};
+    case LP_PROCESS_PANEL:
+        return (struct lp_panel){{{"PROCESS"},
+                                  {"CPU", 8},
+                                  {"STALLS", 8},
+                                  {"COROUTINES", 12},
+                                  {"RESUMES/S", 12},
+                                  {"HEAP", 9},
+                                  {"THREADS", 9}},
+                                 scene->glance.processes.count,
+                                 1,
+                                 "none seen",
+                                 fill_process};
     case LP_FUNCTION_PANEL:
         return (struct lp_panel){{{"FUNCTION"}, {"CPU", 8}, {"WITH CALLEES", 14}},
                                  scene->glance.functions.count,

@@ -13,6 +13,7 @@ enum lp_panel_kind {
     LP_FUNCTION_PANEL,
     LP_THREAD_PANEL,
     LP_REQUEST_PANEL,
+    LP_PROCESS_PANEL,
     LP_PANELS
 };
 

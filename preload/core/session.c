@@ -24,6 +24,7 @@ static void use_pool(struct lp_pool_header *header, uint32_t count, size_t mappe
     lp_window_open(lp_session.pool, mapped, room);
     lp_session.clock = header->clock == LP_CLOCK_COUNTER ? LP_CLOCK_COUNTER : LP_CLOCK_MONOTONIC;
     lp_session.slow_call = header->slow_call;
+    lp_session.leaves_children = header->leaves_children;
     lp_session.counts = header->counts;
     lp_session.memory_rate = header->memory_rate;
 }
@@ -95,7 +96,13 @@ void lp_session_release(void) {
 bool lp_session_identify(struct lp_identity *identity) {
     struct lp_process *process = lp_session.process;
     /* After a fork there is only this thread. */
-    if (!LP_LOAD(process->image) && LP_LOAD(lp_session.recording)) begin_image(process);
+    if (!LP_LOAD(process->image) && LP_LOAD(lp_session.recording)) {
+        if (lp_session.leaves_children) {
+            lp_session_stop();
+            return false;
+        }
+        begin_image(process);
+    }
     identity->pid = process->pid;
     identity->pid_namespace = process->pid_namespace;
     identity->parent_image = process->parent_image;

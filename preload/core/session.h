@@ -20,6 +20,7 @@ struct lp_session {
     enum lp_clock clock;
     uint64_t slow_call;
     uint32_t memory_rate;
+    bool leaves_children;                     /* a forked child is not to record */
     bool counts;                              /* instructions */
     struct lp_pool_header *_Atomic recording; /* the pool's, or NULL */
     uint32_t number;                          /* rises with each attachment */

@@ -31,25 +31,13 @@ LP_INLINE uint64_t stack_key(const struct lp_lua_layout *layout, struct lp_memor
                             walk);
 }
 
-static bool is_entered_here(struct lp_memory *memory, uint64_t tagged) {
-    uint64_t frame =
-        lp_lua_c_frame(LP_LOAD(lp_runtime_of(tagged)->layout), memory, tagged & LP_ADDRESS_MASK);
-    return frame && lp_is_home(frame);
-}
-
-bool lp_is_still_in_found(uint64_t tagged_state) {
-    if (lp_state_trust.closes == lp_runtimes.closes && !lp_self.switches_stacks &&
-        is_entered_here(NULL, tagged_state))
-        return true;
-    lp_state_trust.sure_found = 0;
-    return false;
-}
-
 /* Where calls were inlined, so was lua_close, and no hook tells of the state's end. */
 static void trust_found(struct lp_memory *memory, uint64_t tagged) {
     if (tagged != LP_LOAD(lp_self.slot->found_main) || lp_runtime_of(tagged)->misses_calls) return;
     lp_state_trust.closes = lp_runtimes.closes;
-    lp_state_trust.sure_found = is_entered_here(memory, tagged) ? tagged : 0;
+    lp_state_trust.frame_field =
+        lp_lua_c_frame_field(LP_LOAD(lp_runtime_of(tagged)->layout), tagged & LP_ADDRESS_MASK);
+    lp_state_trust.sure_found = lp_is_own_frame(memory, lp_state_trust.frame_field) ? tagged : 0;
 }
 
 void lp_stack_learn_from_call(struct lp_description *task, uint64_t tagged) {

@@ -11,18 +11,30 @@
 
 /* Which tagged states this thread may read at a wait without probing their memory first. */
 struct lp_state_trust {
-    uint64_t unsure;     /* not this one: an error may have left it, and Lua may have freed it */
-    uint64_t unmarked;   /* nor this one: the collector has since run for another state */
-    uint64_t sure_found; /* this main state, which the launcher found running and we have probed */
-    uint32_t closes;     /* lp_runtimes.closes at that time */
+    uint64_t unsure;      /* not this one: an error may have left it, and Lua may have freed it */
+    uint64_t unmarked;    /* nor this one: the collector has since run for another state */
+    uint64_t sure_found;  /* this main state, which the launcher found running and we have probed */
+    uint64_t frame_field; /* its lp_lua_c_frame_field */
+    uint32_t closes;      /* lp_runtimes.closes at that time */
 };
 
 extern LP_HIDDEN LP_THREAD_LOCAL struct lp_state_trust lp_state_trust;
 
+LP_INLINE bool lp_is_own_frame(struct lp_memory *memory, uint64_t field) {
+    uint64_t frame = lp_peek(memory, field, 8);
+    return frame && lp_is_home(frame);
+}
+
 /* No hook sees the thread leave a state that the launcher found running, and the launcher may be
  * slow to notice. Lua may then free a coroutine at any time, so only a main state is ever sure:
  * while it cannot have been closed, and its call is still on this thread's stack. */
-bool lp_is_still_in_found(uint64_t tagged_state);
+LP_INLINE bool lp_is_still_in_found(uint64_t tagged_state) {
+    if (!tagged_state || tagged_state != lp_state_trust.sure_found) return false;
+    if (lp_state_trust.closes != lp_runtimes.closes || lp_self.switches_stacks ||
+        !lp_is_own_frame(NULL, lp_state_trust.frame_field))
+        lp_state_trust.sure_found = 0;
+    return lp_state_trust.sure_found;
+}
 
 /* The tagged state that the thread entered last, or 0. If no hook has set one, it is the one that
  * the launcher found running. */
@@ -33,7 +45,7 @@ LP_INLINE uint64_t lp_last_state(bool *is_sure) {
     if (tagged || lp_self.fibers == LP_HOOKED_SWITCHES) return tagged;
     tagged = LP_LOAD(lp_self.slot->found_state);
     if (tagged >> LP_RUNTIME_SHIFT >= LP_MAX_RUNTIMES || !lp_runtime_of(tagged)->route) tagged = 0;
-    *is_sure = tagged && tagged == lp_state_trust.sure_found && lp_is_still_in_found(tagged);
+    *is_sure = lp_is_still_in_found(tagged);
     return tagged;
 }
 

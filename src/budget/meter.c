@@ -65,6 +65,13 @@ static void on_resume(struct lp_observer *observer, const struct lp_thread *thre
     cost_in(observer, coroutine, coroutine->stack)->resumes++;
 }
 
+static void on_told(struct lp_observer *observer, const struct lp_thread *thread,
+                    const struct lp_coroutine *coroutine, const struct lp_event *event) {
+    (void)thread;
+    if (event->kind == LP_EVENT_FOLDED)
+        cost_in(observer, coroutine, event->stack)->resumes += event->value;
+}
+
 static void on_instructions(struct lp_observer *observer, const struct lp_coroutine *coroutine,
                             uint64_t count) {
     if (coroutine->label) cost_in(observer, coroutine, 0)->instructions += count;
@@ -104,6 +111,7 @@ void lp_meter_init(struct lp_meter *meter, struct lp_analysis_options options, u
     struct lp_report *report = &meter->report;
     *meter = (struct lp_meter){.observer = {.coroutine_span = on_coroutine_span,
                                             .resume = on_resume,
+                                            .told = on_told,
                                             .sample = on_sample,
                                             .weight = on_weight,
                                             .rename = note_name,

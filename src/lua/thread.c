@@ -10,23 +10,21 @@ bool lp_lua_is_thread(const struct lp_lua_layout *layout, struct lp_memory *memo
     return lp_lua_object_type(layout, memory, object) == lp_lua_thread_type(layout);
 }
 
-/* Its low bits are two flags, of which the first stands for a resume. */
-static uint64_t jit_c_frame(const struct lp_lua_layout *layout, struct lp_memory *memory,
-                            uint64_t state) {
-    return lp_peek(memory, state + layout->state[LP_L_STACK] + UINT64_C(3) * layout->reference, 8);
+uint64_t lp_lua_c_frame_field(const struct lp_lua_layout *layout, uint64_t state) {
+    uint64_t stack = state + layout->state[LP_L_STACK];
+    if (lp_lua_is_jit(layout)) return stack + UINT64_C(3) * layout->reference;
+    uint64_t from = lp_lua_has_call_array(layout) ? stack : state + layout->first_call;
+    return from + (uint64_t)lp_lua_traits_of(layout)->error_jump;
 }
 
 bool lp_jit_was_resumed(const struct lp_lua_layout *layout, struct lp_memory *memory,
                         uint64_t state) {
-    return jit_c_frame(layout, memory, state) & 1;
+    return lp_peek(memory, lp_lua_c_frame_field(layout, state), 8) & 1;
 }
 
 uint64_t lp_lua_c_frame(const struct lp_lua_layout *layout, struct lp_memory *memory,
                         uint64_t state) {
-    uint64_t stack = state + layout->state[LP_L_STACK];
-    if (lp_lua_is_jit(layout)) return jit_c_frame(layout, memory, state) & ~UINT64_C(3);
-    uint64_t from = lp_lua_has_call_array(layout) ? stack : state + layout->first_call;
-    return lp_peek(memory, from + (uint64_t)lp_lua_traits_of(layout)->error_jump, 8);
+    return lp_peek(memory, lp_lua_c_frame_field(layout, state), 8) & ~UINT64_C(3);
 }
 
 bool lp_lua_has_frames(const struct lp_lua_layout *layout, struct lp_memory *memory,

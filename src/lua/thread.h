@@ -19,6 +19,10 @@ bool lp_lua_is_active(const struct lp_lua_layout *layout, struct lp_memory *memo
 uint64_t lp_lua_c_frame(const struct lp_lua_layout *layout, struct lp_memory *memory,
                         uint64_t state);
 
+/* The word that holds that address. LuaJIT has two flags in its low bits, the first for a resume.
+ */
+uint64_t lp_lua_c_frame_field(const struct lp_lua_layout *layout, uint64_t state);
+
 /* Whether the innermost entry into an active state of LuaJIT was a resume. */
 bool lp_jit_was_resumed(const struct lp_lua_layout *layout, struct lp_memory *memory,
                         uint64_t state);

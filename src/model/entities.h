@@ -118,6 +118,7 @@ struct lp_sample {
     /* One that goes to `weight` has no CPU time, but so much of something else: */
     enum lp_substance substance;
     uint64_t amount;
+    uint64_t block_size; /* by which the sampled block grew */
     /* `stack` with the frames of machine code that its innermost function called. The host's
      * frames stand in the place of LP_OUTSIDE_LUA. It may have more remarks, such as
      * "(rehashing a table)" before the interpreter's frames that do it. 0 if there is only `stack`.

@@ -449,6 +449,15 @@ void lp_on_enter(struct lp_model *model, struct lp_thread *thread, struct lp_cor
     coroutine->has_yielded |= event->value & 1;
 }
 
+void lp_on_folded(struct lp_model *model, struct lp_thread *thread, struct lp_coroutine *coroutine,
+                  const struct lp_event *event) {
+    if (model->now < model->window.begin || !coroutine->thread) return;
+    coroutine->resumes += event->value;
+    coroutine->slice_begin = model->now - LP_MIN(event->extra, model->now - coroutine->slice_begin);
+    model->run.folded += event->value;
+    LP_NOTIFY(model, told, thread, coroutine, event);
+}
+
 void lp_on_yield(struct lp_model *model, struct lp_thread *thread, struct lp_coroutine *coroutine,
                  const struct lp_event *event) {
     (void)thread;

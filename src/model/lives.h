@@ -23,6 +23,6 @@ void lp_lives_end(struct lp_model *model, uint64_t time);
 lp_applier lp_on_thread, lp_on_thread_name, lp_on_thread_end, lp_on_under_way, lp_on_cpu, lp_on_gap;
 lp_applier lp_on_wait, lp_on_wait_end, lp_on_poll, lp_on_depth;
 lp_applier lp_on_coroutine, lp_on_coroutine_name, lp_on_coroutine_end, lp_on_held;
-lp_applier lp_on_resume, lp_on_enter, lp_on_yield;
+lp_applier lp_on_resume, lp_on_enter, lp_on_folded, lp_on_yield;
 
 #endif

@@ -28,6 +28,7 @@ struct lp_run {
     LP_ARRAY(struct lp_run_runtime) runtimes;
     LP_ARRAY(char *) warnings;
     uint64_t lost, late;
+    uint64_t folded; /* resumes that are counted, but not recorded one by one */
     bool counts_instructions;
     char *miscount;   /* why that count cannot be trusted, as part of a sentence; else NULL */
     char *blind_spot; /* the first warning that some Lua ran unrecorded; else NULL */

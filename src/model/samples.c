@@ -33,9 +33,10 @@ void lp_on_sample(struct lp_model *model, struct lp_thread *thread, struct lp_co
 
 void lp_on_weight(struct lp_model *model, struct lp_thread *thread, struct lp_coroutine *coroutine,
                   const struct lp_event *event) {
-    if (event->extra >= LP_SUBSTANCES) return;
+    if ((event->extra & 0xff) >= LP_SUBSTANCES) return;
     struct lp_sample sample = sample_of(coroutine, event->stack);
-    sample.substance = event->extra;
+    sample.substance = event->extra & 0xff;
+    sample.block_size = event->extra >> 8;
     sample.amount = event->value;
     LP_NOTIFY(model, weight, thread, &sample);
 }

@@ -396,7 +396,8 @@ char *lp_replay(struct lp_recording *recording, struct lp_model *model) {
 
 struct lp_reader {
     struct reader reader;
-    uint64_t at; /* the offset of the next block */
+    uint64_t at;         /* the offset of the next block */
+    uint64_t last_check; /* of the header before it */
     bool is_damaged;
 };
 
@@ -417,8 +418,25 @@ bool lp_reader_step(struct lp_reader *steps) {
     steps->is_damaged = !read_block(reader, steps->at, &header);
     if (steps->is_damaged) return false;
     steps->at += sizeof header + header.stored_size;
+    steps->last_check = header.check;
     reader->file->length = header.end;
     return true;
+}
+
+bool lp_reader_move(struct lp_reader *steps, int fd, uint64_t size) {
+    struct lp_recording file = {fd, size};
+    struct reader other = {.file = &file};
+    struct lp_block_header header;
+    for (uint64_t at = sizeof(struct lp_file_header); read_header(&other, at, &header) == WHOLE;) {
+        at += sizeof header + header.stored_size;
+        if (header.check != steps->last_check) continue;
+        steps->at = at;
+        steps->reader.costly = 0;
+        steps->reader.file->fd = fd;
+        steps->reader.file->size = size;
+        return true;
+    }
+    return false;
 }
 
 void lp_reader_free(struct lp_reader *steps) {

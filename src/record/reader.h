@@ -29,6 +29,11 @@ struct lp_reader *lp_reader_new(struct lp_recording *recording, struct lp_model 
  * if it is damaged. */
 bool lp_reader_step(struct lp_reader *steps);
 
+/* After the last step in a file, goes on in another that repeats its last blocks, as a recording
+ * does from which --keep-last has dropped the start. Returns false, and changes nothing, if it does
+ * not. */
+bool lp_reader_move(struct lp_reader *steps, int fd, uint64_t size);
+
 void lp_reader_free(struct lp_reader *steps);
 
 #endif

@@ -161,8 +161,10 @@ static enum verdict judge(const struct lp_holds *holds, const struct lp_finding 
 }
 
 static void add_turn(struct lp_holds *holds, uint64_t end) {
-    if (!holds->turn_begin || !holds->rules->keeps_figures) return;
-    lp_latency_add(&holds->figures.turns, end - LP_MIN(holds->turn_begin - 1, end), end);
+    if (!holds->turn_begin) return;
+    uint64_t length = end - LP_MIN(holds->turn_begin - 1, end);
+    if (holds->rules->turn) holds->rules->turn(holds, length);
+    if (holds->rules->keeps_figures) lp_latency_add(&holds->figures.turns, length, end);
 }
 
 static void add_frame(struct lp_holds *holds, uint64_t end) {

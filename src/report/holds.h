@@ -56,6 +56,7 @@ struct lp_hold_rules {
     /* Takes over the stall. One that is in doubt came after the loop's last wait, and may be the
      * program shutting down. */
     void (*found)(struct lp_holds *, struct lp_finding stall, bool is_in_doubt);
+    void (*turn)(struct lp_holds *, uint64_t length); /* may be NULL */
 };
 
 /* Start it zeroed, and then call lp_holds_begin. */

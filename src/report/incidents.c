@@ -30,6 +30,11 @@ static char *label_of(struct lp_lens *lens, const struct lp_finding *stall) {
     return label;
 }
 
+static bool admits_more(const struct lp_incidents *incidents) {
+    return incidents->list.count < incidents->most ||
+           (incidents->most && incidents->keeping != LP_KEEP_FIRST);
+}
+
 /* One that outlasts `longest` stays with the incident that gave up on it. */
 static struct lp_incident *incident_of(struct lp_incidents *incidents,
                                        const struct lp_finding *stall) {
@@ -40,7 +45,7 @@ static struct lp_incident *incident_of(struct lp_incidents *incidents,
             (!incident->is_closed || (is_endless && stall->begin >= incident->begin)))
             return incident;
     }
-    if (incidents->list.count == incidents->most) return NULL;
+    if (!admits_more(incidents)) return NULL;
     struct lp_incident *incident = LP_APPEND(incidents->list);
     *incident = (struct lp_incident){stall->begin, stall->end, stall->end + ADMITS_FOR,
                                      stall->begin + FIRST_DRAFT,
@@ -86,14 +91,44 @@ static void on_goes_on(struct lp_stall_listener *listener, const struct lp_findi
 
 void lp_incidents_init(struct lp_incidents *incidents, struct lp_lens *lens, uint64_t threshold,
                        size_t most) {
-    *incidents = (struct lp_incidents){{on_found, on_goes_on}, lens, threshold + FOLLOW_FOR, most};
+    *incidents = (struct lp_incidents){
+        {on_found, on_goes_on}, lens, threshold + FOLLOW_FOR, most, LP_KEEP_FIRST};
 }
 
-/* What looked like a stall while it went on has proved to be none. */
 static void forget(struct lp_incidents *incidents, struct lp_incident *incident) {
+    incidents->first_open -= incident < incidents->list.items + incidents->first_open;
     const struct lp_incident *end = incidents->list.items + --incidents->list.count;
     free(incident->worst.label);
     memmove(incident, incident + 1, (size_t)(end - incident) * sizeof *incident);
+}
+
+void lp_incidents_displace(struct lp_incidents *incidents, struct lp_incident *incident) {
+    incidents->beyond_most += incident->stalls;
+    forget(incidents, incident);
+}
+
+/* Of the saved ones that are closed, that which would go first, if `least` or more are saved. */
+static struct lp_incident *weakest(const struct lp_incidents *incidents, size_t least) {
+    struct lp_incident *found = NULL;
+    size_t saved = 0;
+    LP_EACH (each, incidents->list) {
+        saved += each->number != 0;
+        if (each->number && each->is_closed &&
+            (!found ||
+             (incidents->keeping == LP_KEEP_WORST && each->worst.length < found->worst.length)))
+            found = each;
+    }
+    return saved >= least ? found : NULL;
+}
+
+struct lp_incident *lp_incidents_surplus(struct lp_incidents *incidents) {
+    return weakest(incidents, incidents->most + 1);
+}
+
+static bool is_outdone(const struct lp_incidents *incidents, const struct lp_incident *incident) {
+    if (incidents->keeping != LP_KEEP_WORST || incident->number) return false;
+    const struct lp_incident *rival = weakest(incidents, incidents->most);
+    return rival && rival->worst.length >= incident->worst.length;
 }
 
 /* Drafts come at doubling intervals, so that all of them cost no more than the last. */
@@ -113,12 +148,16 @@ static bool is_due(const struct lp_incidents *incidents, struct lp_incident *inc
 struct lp_incident *lp_incidents_due(struct lp_incidents *incidents, uint64_t now) {
     for (size_t i = incidents->first_open; i < incidents->list.count; i++) {
         struct lp_incident *incident = &incidents->list.items[i];
-        if (incident->is_closed) {
+        if (incident->is_closed && !incident->number && incidents->keeping != LP_KEEP_FIRST) {
+            forget(incidents, incident); /* its file could not be written */
+            i--;
+        } else if (incident->is_closed) {
             incidents->first_open += i == incidents->first_open;
-        } else if (is_due(incidents, incident, now)) {
+        } else if (is_due(incidents, incident, now) && !is_outdone(incidents, incident)) {
             return incident;
         } else if (incident->is_closed && !incident->number) {
-            forget(incidents, incident);
+            /* It is outdone, or what looked like a stall while it went on has proved to be none. */
+            lp_incidents_displace(incidents, incident);
             i--;
         }
     }
@@ -132,8 +171,7 @@ uint64_t lp_incident_from(const struct lp_incident *incident) {
 /* A hog that shares its CPU takes longer than the threshold to reach it. */
 uint64_t lp_incidents_need(const struct lp_incidents *incidents, uint64_t now) {
     uint64_t unnoticed = 4 * (incidents->longest - FOLLOW_FOR) + LATEST_VERDICT;
-    uint64_t earliest =
-        incidents->list.count < incidents->most ? now - LP_MIN(now, unnoticed) : UINT64_MAX;
+    uint64_t earliest = admits_more(incidents) ? now - LP_MIN(now, unnoticed) : UINT64_MAX;
     for (size_t i = incidents->first_open; i < incidents->list.count; i++)
         if (!incidents->list.items[i].is_closed)
             earliest = LP_MIN(earliest, lp_incident_from(&incidents->list.items[i]));

@@ -22,15 +22,19 @@ struct lp_incident {
     } worst;
 };
 
+/* Which incidents stay saved when there are more than may be. */
+enum lp_keeping { LP_KEEP_FIRST = 1, LP_KEEP_WORST, LP_KEEP_LATEST };
+
 struct lp_incidents {
     struct lp_stall_listener listener;
     struct lp_lens *lens;
     uint64_t longest; /* a stall is followed for this long */
     size_t most;
-    LP_ARRAY(struct lp_incident) list; /* the closed ones stay */
+    enum lp_keeping keeping;           /* may be set before the first stall */
+    LP_ARRAY(struct lp_incident) list; /* the closed ones stay until they are displaced */
     size_t first_open;
     uint64_t kept_from; /* set by the caller: what ended before this can no longer be saved */
-    uint64_t beyond_most, too_late; /* stalls in no incident */
+    uint64_t beyond_most, too_late; /* stalls in no incident that is kept */
 };
 
 /* Give `listener` to lp_stalls_listen, with the same threshold. */
@@ -43,6 +47,12 @@ void lp_incidents_add_request(struct lp_incidents *incidents, const struct lp_fi
 /* After a look: the next incident to be saved, from its margin up to `now`; or NULL. One that is
  * not closed comes again. At the recording's end, `now` is UINT64_MAX. */
 struct lp_incident *lp_incidents_due(struct lp_incidents *incidents, uint64_t now);
+
+/* After a save: the saved incident that is now one too many, or NULL. */
+struct lp_incident *lp_incidents_surplus(struct lp_incidents *incidents);
+
+/* Once its file is gone. Pointers to incidents are then stale. */
+void lp_incidents_displace(struct lp_incidents *incidents, struct lp_incident *incident);
 
 /* The earliest time that an incident, open or yet to be noticed, may need; else UINT64_MAX. */
 uint64_t lp_incidents_need(const struct lp_incidents *incidents, uint64_t now);

@@ -151,6 +151,7 @@ static void write_run(const struct lp_report *report, FILE *out) {
         lp_json_integer(head, "signal", WTERMSIG(run->wait_status));
     lp_json_integer(head, "events", model->events);
     lp_json_integer(head, "lost_events", run->lost);
+    lp_json_integer(head, "folded_resumes", run->folded);
     lp_json_integer(head, "late_events", run->late);
     lp_json_text(head, "scheduler", run->scheduler == LP_SCHEDULER_PERF ? "perf" : "proc");
     lp_json_add(head, "stalls_judged", cJSON_CreateBool(lp_stalls_were_judged(&report->stalls)));

@@ -5,7 +5,6 @@
 
 #include "src/base/text.h"
 #include "src/model/vms.h"
-#include "src/report/annotations.h"
 #include "src/report/zones.h"
 
 #define MOST_SINGLE_VMS 4096 /* further ones share an item with those of their name */
@@ -93,28 +92,6 @@ static void on_sample(struct lp_observer *observer, const struct lp_thread *thre
     add_samples(handler_of(owners, coroutine), task);
 }
 
-static uint64_t *heap_size(struct lp_owners *owners, int32_t pid, uint32_t heap) {
-    uint64_t key = lp_pair(heap, (uint32_t)pid);
-    if (!lp_map_get(&owners->heap_index, key))
-        lp_map_put(&owners->heap_index, key, (uint32_t)owners->heap_sizes.count + 1);
-    return LP_AT(owners->heap_sizes, lp_map_get(&owners->heap_index, key) - 1);
-}
-
-static void on_counter(struct lp_observer *observer, const char *name, double value) {
-    if (!(value >= 0 && value < 0x1p62) || !lp_counter_is_heap(name)) return;
-    char *slash;
-    int32_t pid = (int32_t)strtoul(name + strcspn(name, "0123456789"), &slash, 10);
-    if (*slash == '/')
-        *heap_size((struct lp_owners *)observer, pid, (uint32_t)strtoul(slash + 1, NULL, 10)) =
-            (uint64_t)value;
-}
-
-static void on_collection(struct lp_observer *observer, const struct lp_thread *thread,
-                          const struct lp_collection *collection) {
-    if (collection->heap)
-        *heap_size((struct lp_owners *)observer, thread->pid, collection->heap) = collection->bytes;
-}
-
 static void list_vm(struct lp_owners *owners, uint32_t handle) {
     const struct lp_vm *vm = lp_vm_at(owners->observer.model, handle);
     struct lp_owner *open = vm_at(owners, handle);
@@ -122,7 +99,7 @@ static void list_vm(struct lp_owners *owners, uint32_t handle) {
     open->count = 1;
     open->pid = vm->pid;
     open->heap = vm->heap;
-    open->heap_bytes = *heap_size(owners, vm->pid, vm->heap);
+    open->heap_bytes = *lp_heap_size(&owners->heaps, vm->pid, vm->heap);
     open->has_sibling = vm->has_sibling;
     add_owner(owners->vms.count < MOST_SINGLE_VMS
                   ? LP_APPEND(owners->vms)
@@ -139,7 +116,7 @@ static void on_told(struct lp_observer *observer, const struct lp_thread *thread
     if (event->kind != LP_EVENT_VM_END) return;
     const struct lp_vm *vm = lp_vm_at(observer->model, event->value);
     list_vm((struct lp_owners *)observer, (uint32_t)event->value);
-    *heap_size((struct lp_owners *)observer, vm->pid, vm->heap) = 0;
+    *lp_heap_size(&((struct lp_owners *)observer)->heaps, vm->pid, vm->heap) = 0;
 }
 
 /* The lists */
@@ -181,14 +158,13 @@ void lp_owners_init(struct lp_owners *owners, struct lp_model *model, struct lp_
     *owners = (struct lp_owners){.observer = {.coroutine_span = on_coroutine_span,
                                               .whole_slice = on_whole_slice,
                                               .sample = on_sample,
-                                              .collection = on_collection,
-                                              .counter = on_counter,
                                               .told = on_told,
                                               .coroutine_end = on_coroutine_end,
                                               .finish = on_finish},
                                  .lens = lens,
                                  .begin = model->now};
     lp_model_observe(model, &owners->observer);
+    lp_heap_sizes_init(&owners->heaps, model);
 }
 
 void lp_owner_list_free(struct lp_owner_list *list) {
@@ -212,8 +188,7 @@ void lp_owners_restart(struct lp_owners *owners) {
 
 void lp_owners_free(struct lp_owners *owners) {
     forget(owners);
-    lp_map_free(&owners->heap_index);
-    free(owners->heap_sizes.items);
+    lp_heap_sizes_free(&owners->heaps);
 }
 
 struct lp_owner_list lp_notable_owners(const struct lp_owners *owners) {

@@ -5,7 +5,7 @@
 #ifndef LP_REPORT_OWNERS_H
 #define LP_REPORT_OWNERS_H
 
-#include "src/model/model.h"
+#include "src/report/heap_sizes.h"
 #include "src/report/lens.h"
 
 struct lp_owned_task {
@@ -37,8 +37,8 @@ struct lp_owners {
     uint64_t begin;            /* earlier time does not count */
     struct lp_owner_list open; /* by the vm's handle */
     struct lp_owner_list vms, handlers;
-    LP_ARRAY(uint64_t) heap_sizes;
-    struct lp_map heap_index, handler_index, name_index;
+    struct lp_heap_sizes heaps;
+    struct lp_map handler_index, name_index;
 };
 
 void lp_owners_init(struct lp_owners *owners, struct lp_model *model, struct lp_lens *lens);

@@ -20,6 +20,8 @@ struct lp_recent {
     LP_ARRAY(struct lp_recent_thread) threads; /* by handle; 0 is those that ended */
     LP_ARRAY(struct lp_finding) latest;        /* stalls, in a ring */
     uint64_t stall_count;
+    struct lp_map process_index;  /* a pid to its place in the glance plus 1 */
+    struct lp_map process_stalls; /* a pid to the number of its stalls that are over */
 };
 
 static uint64_t part_in_interval(const struct lp_recent *recent, const struct lp_span *span) {
@@ -27,12 +29,42 @@ static uint64_t part_in_interval(const struct lp_recent *recent, const struct lp
     return span->end > begin ? span->end - begin : 0;
 }
 
+/* Processes */
+
+static struct lp_recent_process *process_of(struct lp_recent *recent, int32_t pid) {
+    uint32_t number = lp_map_get(&recent->process_index, (uint32_t)pid);
+    if (!number) {
+        LP_APPEND(recent->glance.processes)->pid = pid;
+        number = (uint32_t)recent->glance.processes.count;
+        lp_map_put(&recent->process_index, (uint32_t)pid, number);
+    }
+    return &recent->glance.processes.items[number - 1];
+}
+
+/* After its threads and coroutines. */
+static void take_processes(struct lp_recent *recent) {
+    size_t kept = 0;
+    LP_EACH (process, recent->glance.processes) {
+        if (!process->threads) {
+            lp_map_remove(&recent->process_stalls, (uint32_t)process->pid);
+            continue;
+        }
+        process->heap = lp_heap_total(&recent->owners.heaps, process->pid);
+        process->stalls += lp_map_get(&recent->process_stalls, (uint32_t)process->pid);
+        recent->glance.processes.items[kept++] = *process;
+    }
+    recent->glance.processes.count = kept;
+    lp_map_free(&recent->process_index);
+}
+
 /* Threads */
 
 static void on_thread_span(struct lp_observer *observer, const struct lp_thread *thread,
                            const struct lp_span *span) {
     struct lp_recent *recent = (struct lp_recent *)observer;
-    LP_AT(recent->threads, thread->handle)->state_ns[span->state] += part_in_interval(recent, span);
+    uint64_t part = part_in_interval(recent, span);
+    LP_AT(recent->threads, thread->handle)->state_ns[span->state] += part;
+    if (span->state == LP_ON_CPU) process_of(recent, thread->pid)->cpu_ns += part;
 }
 
 static void on_thread_end(struct lp_observer *observer, const struct lp_thread *thread) {
@@ -54,6 +86,9 @@ static void take_threads(struct lp_recent *recent) {
         row->tid = thread->tid;
         row->state = thread->state;
         memcpy(row->name, thread->name, sizeof row->name);
+        struct lp_recent_process *process = process_of(recent, thread->pid);
+        if (!process->threads++ || thread->tid == thread->pid)
+            memcpy(process->name, thread->name, sizeof process->name);
     }
     if (LP_AT(recent->threads, 0)->state == LP_DEAD)
         *LP_APPEND(recent->glance.threads) = recent->threads.items[0];
@@ -92,9 +127,18 @@ static void on_coroutine_span(struct lp_observer *observer, const struct lp_coro
 static void on_resume(struct lp_observer *observer, const struct lp_thread *thread,
                       const struct lp_coroutine *coroutine) {
     struct lp_recent *recent = (struct lp_recent *)observer;
-    (void)thread;
+    process_of(recent, thread->pid)->resumes++;
     recent->glance.resumes++;
     recent->glance.started += !coroutine->has_yielded;
+}
+
+static void on_told(struct lp_observer *observer, const struct lp_thread *thread,
+                    const struct lp_coroutine *coroutine, const struct lp_event *event) {
+    struct lp_recent *recent = (struct lp_recent *)observer;
+    (void)coroutine;
+    if (event->kind != LP_EVENT_FOLDED) return;
+    process_of(recent, thread->pid)->resumes += event->value;
+    recent->glance.resumes += event->value;
 }
 
 /* `crowds` counts the coroutines of each body by their lead frame. */
@@ -124,6 +168,7 @@ static void take_groups(struct lp_recent *recent) {
         if (!coroutine->ordinal) continue;
         struct lp_recent_group *group = group_of(recent, coroutine);
         group->count++;
+        process_of(recent, coroutine->pid)->coroutines++;
         if (coroutine->state == LP_SUSPENDED && coroutine->stack)
             note_site(recent, group, coroutine->stack, &crowds);
         if (coroutine->state == LP_ON_CPU) {
@@ -165,12 +210,15 @@ static struct lp_recent *owner_of(struct lp_stall_listener *listener) {
 static void on_stall(struct lp_stall_listener *listener, const struct lp_finding *stall) {
     struct lp_recent *recent = owner_of(listener);
     struct lp_finding *place = LP_AT(recent->latest, recent->stall_count++ % LP_RECENT_STALLS);
+    uint32_t pid = (uint32_t)listener->pid;
+    lp_map_put(&recent->process_stalls, pid, lp_map_get(&recent->process_stalls, pid) + 1);
     lp_finding_free(place);
     *place = lp_finding_copy(stall);
 }
 
 static void on_stall_in_progress(struct lp_stall_listener *listener,
                                  const struct lp_finding *stall) {
+    process_of(owner_of(listener), listener->pid)->stalls++;
     *LP_APPEND(owner_of(listener)->glance.stalls) =
         (struct lp_recent_stall){lp_finding_copy(stall), true};
 }
@@ -239,6 +287,7 @@ struct lp_recent *lp_recent_new(struct lp_model *model, struct lp_analysis_optio
     recent->observer = (struct lp_observer){.thread_span = on_thread_span,
                                             .coroutine_span = on_coroutine_span,
                                             .resume = on_resume,
+                                            .told = on_told,
                                             .thread_end = on_thread_end};
     recent->listener = (struct lp_stall_listener){on_stall, on_stall_in_progress};
     recent->lens = (struct lp_lens){.names = &model->names, .globs = options.libraries};
@@ -264,6 +313,8 @@ void lp_recent_free(struct lp_recent *recent) {
     lp_failures_release(&recent->failures);
     lp_glance_free(&recent->glance);
     lp_map_free(&recent->group_index);
+    lp_map_free(&recent->process_index);
+    lp_map_free(&recent->process_stalls);
     free(recent->threads.items);
     free(recent->latest.items);
     free(recent->lens.verdicts.items);
@@ -279,6 +330,7 @@ struct lp_glance lp_recent_take(struct lp_recent *recent, uint64_t time) {
     take_stalls(recent);
     take_threads(recent);
     take_groups(recent);
+    take_processes(recent);
     take_tasks(recent);
     take_memory(recent);
     take_owners(recent);
@@ -313,6 +365,12 @@ static int by_thread_cpu(const void *left, const void *right) {
     return result ? result : LP_DESCENDING(b->tid, a->tid);
 }
 
+static int by_process_cpu(const void *left, const void *right) {
+    const struct lp_recent_process *a = left, *b = right;
+    int result = LP_DESCENDING(a->cpu_ns, b->cpu_ns);
+    return result ? result : LP_DESCENDING(b->pid, a->pid);
+}
+
 static int by_function(const void *left, const void *right, void *with_callees) {
     const struct lp_function_total *a = left, *b = right;
     int own = LP_DESCENDING(a->self_ns, b->self_ns), all = LP_DESCENDING(a->total_ns, b->total_ns);
@@ -322,6 +380,7 @@ static int by_function(const void *left, const void *right, void *with_callees) 
 
 /* Ties go by id, so that rows with equal figures keep their places. */
 void lp_glance_sort(struct lp_glance *glance, enum lp_order order, bool with_callees) {
+    LP_SORT(glance->processes, by_process_cpu);
     LP_SORT(glance->threads, by_thread_cpu);
     if (glance->groups.count)
         qsort_r(glance->groups.items, glance->groups.count, sizeof *glance->groups.items, by_group,
@@ -335,6 +394,7 @@ void lp_glance_free(struct lp_glance *glance) {
     LP_EACH (stall, glance->stalls) lp_finding_free(&stall->finding);
     free(glance->owners);
     free(glance->errors);
+    free(glance->processes.items);
     free(glance->threads.items);
     free(glance->groups.items);
     free(glance->tasks.items);

@@ -17,6 +17,14 @@ struct lp_recent_thread {
     uint64_t state_ns[LP_STATE_COUNT];
 };
 
+struct lp_recent_process {
+    int32_t pid;
+    char name[32];                      /* of its first thread */
+    uint64_t threads, coroutines, heap; /* at the end */
+    uint64_t cpu_ns, resumes;
+    uint64_t stalls; /* in all intervals so far */
+};
+
 /* All coroutines with one body function. */
 struct lp_recent_group {
     uint32_t body;
@@ -54,6 +62,7 @@ struct lp_glance {
     struct lp_recent_memory memory;
     char *owners; /* in words; NULL if none is notable */
     char *errors; /* of all intervals so far, in words; NULL for none */
+    LP_ARRAY(struct lp_recent_process) processes; /* those that are alive at the end */
     LP_ARRAY(struct lp_recent_thread) threads;
     LP_ARRAY(struct lp_recent_group) groups;
     LP_ARRAY(struct lp_recent_task) tasks; /* those with most requests first */
@@ -74,7 +83,8 @@ struct lp_lens *lp_recent_lens(struct lp_recent *recent);
 /* Ends the interval, and starts the next. The model has had all events before `time`. */
 struct lp_glance lp_recent_take(struct lp_recent *recent, uint64_t time);
 
-/* `order` is for groups, and threads go by CPU. Functions go by their own time, or with callees. */
+/* `order` is for groups, and processes and threads go by CPU. Functions go by their own time, or
+ * with callees. */
 void lp_glance_sort(struct lp_glance *glance, enum lp_order order, bool with_callees);
 
 void lp_glance_free(struct lp_glance *glance);

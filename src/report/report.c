@@ -65,6 +65,12 @@ void lp_report_conclude(struct lp_report *report) {
                     "\"unknown\". Leave luaprof a free CPU, or record fewer threads at once. "
                     "A signal handler also loses its events if it interrupts the writing of one.",
                     lp_show_count(run->lost).text, run->lost == 1 ? "event was" : "events were");
+    if (run->folded)
+        lp_run_warn(run,
+                    "%s resumes came too fast to be recorded one by one. Counts of resumes and CPU "
+                    "times are exact, but the timeline and requests show those within 2 ms as one. "
+                    "For full detail, leave luaprof a free CPU.",
+                    lp_show_count(run->folded).text);
     if (run->late > FEW_LATE_EVENTS)
         lp_run_warn(run,
                     "%s events arrived late and are shown later than they happened. Leave luaprof "

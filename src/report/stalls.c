@@ -310,6 +310,7 @@ static void on_found(struct lp_holds *holds, struct lp_finding stall, bool is_in
     } else if (!stalls->listener) {
         keep(stalls, found);
     } else {
+        stalls->listener->pid = own->pid;
         if (!is_in_doubt) stalls->listener->found(stalls->listener, &stall);
         lp_finding_free(&stall);
     }
@@ -388,10 +389,16 @@ void lp_stalls_init(struct lp_stalls *stalls, struct lp_model *model, struct lp_
 
 /* A running program */
 
+static void on_turn(struct lp_holds *holds, uint64_t length) {
+    const struct lp_stall_thread *own = (struct lp_stall_thread *)holds;
+    if (own->journal.has_lua) own->stalls->listener->turn(own->stalls->listener, length);
+}
+
 void lp_stalls_listen(struct lp_stalls *stalls, struct lp_model *model, struct lp_lens *lens,
                       struct lp_stall_listener *listener, uint64_t threshold) {
     lp_stalls_init(stalls, model, lens, NULL, threshold);
     stalls->rules.keeps_figures = false;
+    stalls->rules.turn = listener->turn ? on_turn : NULL;
     stalls->listener = listener;
 }
 
@@ -434,6 +441,7 @@ static void tell(struct lp_stalls *stalls, struct lp_stall_thread *own, struct l
     if ((wait && lp_holds_await(&own->holds, &own->journal, wait)) || !stalls->listener->goes_on ||
         !lp_holds_peek(&own->holds, now, wait, &stall))
         return;
+    stalls->listener->pid = own->pid;
     stalls->listener->goes_on(stalls->listener, &stall);
     lp_finding_free(&stall);
 }
@@ -469,6 +477,14 @@ void lp_stalls_look(struct lp_stalls *stalls, uint64_t now) {
     const struct lp_model *model = stalls->observer.model;
     LP_EACH (thread, model->threads)
         if (thread->ordinal) look_at(stalls, thread, LP_MAX(now, model->now));
+}
+
+size_t lp_stalls_judged_threads(const struct lp_stalls *stalls) {
+    size_t count = 0;
+    LP_EACH (own, stalls->threads)
+        count += *own && (*own)->journal.has_lua &&
+                 ((*own)->holds.loop.key || (*own)->holds.figures.has_tasks);
+    return count;
 }
 
 /* The results */

@@ -16,6 +16,9 @@ struct lp_stall_listener {
     void (*found)(struct lp_stall_listener *, const struct lp_finding *stall);
     /* At each look, for each stall that is not over. May be NULL. */
     void (*goes_on)(struct lp_stall_listener *, const struct lp_finding *stall);
+    /* For each turn of a loop that runs Lua. May be NULL. */
+    void (*turn)(struct lp_stall_listener *, uint64_t length);
+    int32_t pid; /* is set to the stall's process before each of the first two */
 };
 
 /* A thread that ran Lua, and had a loop or tasks. */
@@ -60,6 +63,9 @@ void lp_stalls_listen(struct lp_stalls *stalls, struct lp_model *model, struct l
 
 /* Tells the listener of the stalls up to `now`. To be called a few times a second. */
 void lp_stalls_look(struct lp_stalls *stalls, uint64_t now);
+
+/* How many living threads have shown a loop or tasks, without which they can have no stall. */
+size_t lp_stalls_judged_threads(const struct lp_stalls *stalls);
 
 /* After the finish. Each gives NULL if there is none. */
 const struct lp_start_up *lp_longest_start_up(const struct lp_stalls *stalls);

@@ -38,6 +38,14 @@ LP_INLINE void on_coroutine_span(struct lp_observer *observer, const struct lp_c
 
 LP_SLICE_AS_SPANS
 
+static void on_told(struct lp_observer *observer, const struct lp_thread *thread,
+                    const struct lp_coroutine *coroutine, const struct lp_event *event) {
+    (void)thread, (void)coroutine;
+    if (event->kind == LP_EVENT_FOLDED)
+        LP_AT(((struct lp_totals *)observer)->suspensions, event->stack)->tally.count +=
+            event->value;
+}
+
 static void on_instructions(struct lp_observer *observer, const struct lp_coroutine *coroutine,
                             uint64_t count) {
     group_of((struct lp_totals *)observer, coroutine)->instructions += count;
@@ -147,6 +155,7 @@ void lp_totals_init(struct lp_totals *totals, struct lp_model *model) {
                                               .coroutine_instructions = on_instructions,
                                               .wait_end = on_wait_end,
                                               .rename = on_rename,
+                                              .told = on_told,
                                               .thread_end = on_thread_end,
                                               .coroutine_end = on_coroutine_end,
                                               .finish = on_finish}};

@@ -66,6 +66,7 @@ struct lp_pool_header {
     _Atomic uint32_t lines_sent;
     _Atomic uint32_t lines_taken; /* by the process that took one last */
     uint32_t memory_rate;         /* bytes between samples of allocations, or 0 for none */
+    uint32_t leaves_children;     /* a forked child is not to record */
     _Alignas(64) _Atomic uint64_t slots_taken[LP_POOL_MAX_CHUNKS / 64];
     _Atomic uint64_t chunks_taken[LP_POOL_MAX_CHUNKS / 64];
     _Atomic uint32_t slot_claims, chunk_claims; /* ever; each rises just after a bit is set */

@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/random.h>
 #include <sys/sendfile.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -20,7 +20,7 @@ static ssize_t copy(const char *call, int from, int to) {
     if (!strcmp(call, "read")) return read(from, bytes, SIZE);
     if (!strcmp(call, "pread")) return pread(from, bytes, SIZE, 0);
     if (!strcmp(call, "readv")) return readv(from, halves, 2);
-    if (!strcmp(call, "getrandom")) return getrandom(bytes, SIZE, 0);
+    if (!strcmp(call, "getrandom")) return syscall(SYS_getrandom, bytes, SIZE, 0);
     lseek(to, 0, SEEK_SET);
     if (!strcmp(call, "sendfile")) return sendfile(to, from, &(off_t){0}, SIZE);
     return copy_file_range(from, &(off_t){0}, to, NULL, SIZE, 0);

@@ -110,6 +110,8 @@ class Runtime:
     def build_static(self, source, flags=()):
         """Compiles tests/SOURCE with this library's archive, which Debian's packages have."""
         headers = harness.package_flags(self.package, "--cflags")
+        if self.is_mangled:
+            flags += cpp_linkage_flags()
         archive = self.shared_object.removesuffix(".so") + ".a"
         return harness.compile_c(source, None, (*flags, *headers, archive))
 

@@ -55,7 +55,7 @@ struct lp_perf {
     uint64_t next_look_at_cpus;
     LP_ARRAY(struct record) records;
     LP_ARRAY(struct pollfd) added; /* the events of threads that were running already */
-    struct lp_map earlier;         /* processes that were forked before an attach was done */
+    struct lp_map earlier; /* processes that are not recorded, though they have the events */
     bool blind; /* a ring was full by now, so the other rings tell only half of the story */
 };
 
@@ -207,7 +207,8 @@ static bool precedes_attach(const struct lp_perf *perf, const struct lp_track *p
 static void on_fork(struct lp_perf *perf, const struct record *record) {
     const struct lp_track *parent = lp_track_find(perf->intake, record->body.task.parent_tid);
     struct lp_map *earlier = &perf->earlier;
-    if (precedes_attach(perf, parent, record)) {
+    if (precedes_attach(perf, parent, record) ||
+        lp_is_left_out(perf->intake, record->body.task.pid)) {
         if (record->body.task.pid == record->body.task.tid)
             lp_map_put(earlier, (uint64_t)record->body.task.pid, 1);
         return;
@@ -365,6 +366,13 @@ void lp_perf_read(struct lp_perf *perf, struct lp_intake *intake, struct lp_unre
     LP_EACH (record, perf->records) apply(perf, record);
     if (perf->blind) recover(perf);
     LP_EACH (track, perf->intake->tracks) audit_if_due(perf, *track);
+}
+
+bool lp_perf_has_news(const struct lp_perf *perf) {
+    LP_EACH (ring, perf->rings.all)
+        if (__atomic_load_n(&ring->page->data_head, __ATOMIC_RELAXED) != ring->page->data_tail)
+            return true;
+    return false;
 }
 
 void lp_perf_read_captures(struct lp_perf *perf, struct lp_sampler *sampler) {

@@ -25,6 +25,9 @@ bool lp_perf_add_process(struct lp_perf *perf, pid_t pid);
 void lp_perf_read(struct lp_perf *perf, struct lp_intake *intake, struct lp_unreached *unreached);
 void lp_perf_read_captures(struct lp_perf *perf, struct lp_sampler *sampler);
 
+/* Whether the kernel has told anything since the last reading. */
+bool lp_perf_has_news(const struct lp_perf *perf);
+
 void lp_perf_close(struct lp_perf *perf);
 
 #endif

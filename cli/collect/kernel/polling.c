@@ -12,6 +12,7 @@
 #define SLOWEST_STATUS (250 * LP_MS)
 #define SCAN_INTERVAL (5 * LP_MS)
 #define MAX_IDS_A_SCAN 256
+#define CROWD 64 /* threads */
 
 uint64_t lp_poll_staleness(void) {
     struct timespec tick = {0, 10 * LP_MS};
@@ -46,6 +47,12 @@ static void retire(struct lp_intake *intake, struct lp_track *track) {
     }
 }
 
+/* How many times longer than usual the polls of a thread may lie apart. One that sleeps in a known
+ * call tells of its waking itself, so only its stop or its death is then noticed later. */
+static uint64_t patience_with(const struct lp_intake *intake, const struct lp_track *track) {
+    return track->call.stamp && track->tid != track->pid ? 1 + intake->tracks.count / CROWD : 1;
+}
+
 /* Returns the thread's state, or 0 if it cannot be read. Notices new names and execs. */
 static char read_status(struct lp_intake *intake, struct lp_track *track) {
     char text[1024];
@@ -59,7 +66,8 @@ static char read_status(struct lp_intake *intake, struct lp_track *track) {
     if (status.stack_start) track->task.stack_start = status.stack_start;
     lp_track_set_name(track, intake->now, status.name);
     track->task.next_status =
-        intake->now + LP_MIN((intake->now - LP_MIN(track->born, intake->now)) / 4, SLOWEST_STATUS);
+        intake->now + LP_MIN((intake->now - LP_MIN(track->born, intake->now)) / 4,
+                             SLOWEST_STATUS * patience_with(intake, track));
     return status.state;
 }
 
@@ -137,8 +145,10 @@ static void apply_reading(struct lp_intake *intake, struct lp_track *track,
     reading.in_call = track->call.stamp != 0;
     track->task.cpu_ns = reading.cpu_ns;
     lp_ledger_reading(&track->ledger, reading);
+    uint64_t patience = patience_with(intake, track);
     if (track->ledger.asleep && !track->has_exited && now > track->cpu_since)
-        track->task.next_poll = now + LP_MIN((now - track->cpu_since) / 16, SLOWEST_POLL);
+        track->task.next_poll =
+            now + LP_MIN((now - track->cpu_since) / 16 * patience, SLOWEST_POLL * patience);
 }
 
 void lp_poll_track(struct lp_intake *intake, struct lp_track *track) {
@@ -174,7 +184,8 @@ static void consider(struct lp_intake *intake, struct lp_task_scan *scan, pid_t 
     if (tid == scan->helper || lp_track_find(intake, tid)) return;
     pid_t pid = (pid_t)lp_status_field(tid, "Tgid");
     struct lp_task_status status;
-    if (pid <= 0 || lp_kinship_of(pid, tid, &intake->roots) != LP_DESCENDANT ||
+    if (pid <= 0 || lp_is_left_out(intake, pid) ||
+        lp_kinship_of(pid, tid, &intake->roots) != LP_DESCENDANT ||
         !lp_task_status(pid, tid, &status) || lp_task_is_dead(&status))
         return;
     LP_EACH (other, intake->tracks) /* retired early, and not yet gone */

@@ -226,13 +226,15 @@ void lp_take_block(struct lp_merge *merge, struct lp_merged_thread *thread,
                    const struct lp_item *item) {
     struct lp_block_news *news = lp_item_data(item);
     bool is_exact = news->block.flags & LP_BLOCK_EXACT;
+    uint64_t growth = news->block.size - LP_MIN(news->block.old_size, news->block.size);
     if (news->block.bytes)
         lp_merge_put(merge, thread, item,
                      (struct lp_event){.kind = LP_EVENT_WEIGHT,
                                        .coroutine = lp_merge_top(merge, thread),
                                        .stack = news->stack,
                                        .value = news->block.bytes,
-                                       .extra = is_exact ? LP_EXACT_BYTES : LP_SAMPLED_BYTES});
+                                       .extra = growth << 8 |
+                                                (is_exact ? LP_EXACT_BYTES : LP_SAMPLED_BYTES)});
     if (thread->image) follow(scene_of(merge, thread->image, item->time), news);
     free(news);
 }

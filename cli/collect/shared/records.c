@@ -261,7 +261,24 @@ static bool is_possible_record(const struct lp_timebase *timebase, struct lp_rec
                         : lp_word_kind(record.word) == LP_RECORD_LONG;
 }
 
+/* Returns whether the record has gone into the fold. */
+LP_INLINE bool fold(struct lp_stream *stream, uint64_t time, uint64_t word) {
+    struct lp_track *track = stream->track;
+    if (lp_word_kind(word) == LP_RECORD_RESUME) {
+        lp_fold_resume(&stream->fold, track, time, lp_word_large(word));
+    } else if (lp_word_kind(word) != LP_RECORD_YIELD ||
+               !lp_fold_yield(&stream->fold, time, lp_word_large(word),
+                              lp_stream_stack(stream, lp_word_small(word)))) {
+        lp_fold_flush(&stream->fold, track);
+        return false;
+    }
+    if (track->source != LP_FROM_PERF) lp_ledger_activity(&track->ledger, time);
+    return true;
+}
+
 bool lp_read_records(struct lp_stream *stream, const struct lp_chunk *chunk, uint32_t used) {
+    const struct lp_queue *queue = &stream->track->lane.queues[LP_QUEUE_THREAD];
+    bool folds = stream->intake->is_behind || queue->tail - queue->head > LP_BACKLOG;
     const struct lp_timebase *timebase = &stream->intake->timebase;
     uint32_t at = stream->offset;
     if (used > LP_CHUNK_CAPACITY || used % sizeof(struct lp_record)) return false;
@@ -276,6 +293,7 @@ bool lp_read_records(struct lp_stream *stream, const struct lp_chunk *chunk, uin
         else
             return false;
         at += sizeof record;
+        if (folds && fold(stream, time, record.word)) continue;
         if (lp_word_kind(record.word) != LP_RECORD_LONG) {
             if (!read_short(stream, time, record)) return false;
         } else if (lp_record_padded(size) <= used - at &&

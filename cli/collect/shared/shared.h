@@ -2,6 +2,7 @@
 #ifndef LP_COLLECT_SHARED_SHARED_H
 #define LP_COLLECT_SHARED_SHARED_H
 
+#include "cli/collect/shared/folding.h"
 #include "cli/collect/shared/pools.h"
 #include "cli/collect/tracks/unreached.h"
 
@@ -34,6 +35,7 @@ struct lp_stream {
         bool counts_calls; /* in place of instructions */
     } * counted;           /* by place */
     uint64_t next_count;
+    struct lp_fold fold; /* empty between two drains */
 };
 
 _Static_assert(LP_LONG_TYPES <= 1 << 5 && LP_MAX_IDS < 1 << 27, "a description fits its word");

@@ -40,10 +40,12 @@ void lp_stream_drain(struct lp_track *track) {
     struct lp_stream *stream = track->stream;
     if (!stream) return;
     uint64_t lost = track->slot->lost, lost_since = track->slot->lost_since;
-    if (stream->pool->is_damaged || !lp_is_slot_sound(stream) ||
-        !lp_is_possible_loss(stream->intake, stream->lost, lost) ||
-        (lost_since && !lp_is_possible_stamp(&stream->intake->timebase, lost_since)) ||
-        !read_chunks(stream)) {
+    bool is_sound = !stream->pool->is_damaged && lp_is_slot_sound(stream) &&
+                    lp_is_possible_loss(stream->intake, stream->lost, lost) &&
+                    (!lost_since || lp_is_possible_stamp(&stream->intake->timebase, lost_since)) &&
+                    read_chunks(stream);
+    lp_fold_flush(&stream->fold, track);
+    if (!is_sound) {
         lp_pool_condemn(stream->shared, stream->pool);
         return;
     }
@@ -62,6 +64,15 @@ static void drain_with_counts(struct lp_track *track) {
 static bool is_dormant(const struct lp_track *track) {
     return track->call.stamp && track->call.seen_stamp == track->call.stamp &&
            track->cpu == LP_CPU_ASLEEP && !track->stream->counted;
+}
+
+bool lp_stream_has_news(const struct lp_track *track) {
+    if (!track->slot) return false;
+    if (track->slot->call_stamp != track->call.seen_stamp) return true;
+    const struct lp_stream *stream = track->stream;
+    return !track->call.seen_stamp && stream->chunk &&
+           (track->slot->links != stream->links ||
+            stream->pool->map.chunks[stream->chunk - 1].used != stream->offset);
 }
 
 void lp_stream_take_in(struct lp_track *track) {
@@ -85,6 +96,7 @@ static void free_stream(struct lp_track *track) {
                           lp_stream_id(stream, place, LP_LONG_TARGET));
     lp_pool_free_chunk(stream->pool, stream->chunk);
     lp_pool_free_slot(stream->pool, track->slot);
+    lp_fold_free(&stream->fold);
     free(stream->places);
     free(stream->counted);
     free(stream->frames.items);

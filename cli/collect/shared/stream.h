@@ -21,4 +21,7 @@ void lp_stream_shun_damage(struct lp_track *track);
 /* Reads what is left, and frees the slot. */
 void lp_stream_close(struct lp_track *track);
 
+/* Whether the thread has written a record since the last drain, or entered or left a call. */
+bool lp_stream_has_news(const struct lp_track *track);
+
 #endif

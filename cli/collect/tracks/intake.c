@@ -14,7 +14,7 @@ static uint64_t time_awake(void) {
 
 /* A launcher that was only busy, or starved of CPU, has not paused. */
 void lp_intake_advance(struct lp_intake *intake) {
-    uint64_t last = intake->now;
+    uint64_t last = LP_MAX(intake->now, intake->glanced_at);
     intake->now = lp_timebase_update(&intake->timebase);
     if (intake->now - intake->awake.read_at < LONG_PAUSE / 2) return;
     uint64_t awake_ns = time_awake(), gap = intake->now - last;

@@ -7,6 +7,9 @@
 #include "cli/collect/tracks/track.h"
 #include "cli/process/namer.h"
 
+/* So many items are more than any thread makes within LP_LAG. */
+#define LP_BACKLOG (2u << 20)
+
 /* Is told before a track gives up its slot, and before it ends. */
 struct lp_track_watcher {
     void (*leaves_slot)(struct lp_track_watcher *watcher, struct lp_track *track);
@@ -17,6 +20,7 @@ struct lp_intake {
     struct lp_lanes lanes;
     struct lp_timebase timebase;
     uint64_t now;
+    uint64_t glanced_at; /* when a tick was last left out */
     struct lp_gap pause; /* the last long one between two ticks */
     struct {
         uint64_t ns, read_at;
@@ -31,9 +35,15 @@ struct lp_intake {
     struct lp_track_watcher *watcher;
     struct lp_namer namer;
     uint32_t memory_rate;
-    bool counts;  /* instructions */
-    bool has_lua; /* some runtime has been recorded */
+    bool counts;          /* instructions */
+    bool is_behind;       /* the merge has more than LP_BACKLOG items to take */
+    bool leaves_children; /* only the `roots` are recorded */
+    bool has_lua;         /* some runtime has been recorded */
 };
+
+static inline bool lp_is_left_out(const struct lp_intake *intake, pid_t pid) {
+    return intake->leaves_children && !lp_map_get(&intake->roots, (uint64_t)pid);
+}
 
 /* Reads the clock, at the start of a tick. */
 void lp_intake_advance(struct lp_intake *intake);

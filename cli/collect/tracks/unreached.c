@@ -33,8 +33,8 @@ struct lp_awaited_launch {
 static const char *remedy_for(const struct lp_unreached *unreached, bool is_foreign) {
     if (is_foreign) return "It " LP_OTHER_LIBC ".";
     if (!unreached->intake->root)
-        return "Attaching does not follow a program that the process starts; attach to that too, "
-               "or use --name.";
+        return "An attach follows a new program only if that has a Lua, and lasts for a tenth of a "
+               "second or so; `luaprof run` follows them all.";
     if (unreached->has_inner_luaprof)
         return "It may have been started by another luaprof, whose recording then has it.";
     if (unreached->has_left_environment)
@@ -131,6 +131,7 @@ static void await(struct lp_unreached *unreached, struct lp_awaited_launch launc
 void lp_unreached_read_launch(struct lp_unreached *unreached, const struct lp_track *track,
                               uint64_t time, const void *payload) {
     const struct lp_long_launch *launch = payload;
+    if (lp_is_left_out(unreached->intake, launch->pid)) return;
     char *program = program_of(track, launch);
     const char *path = (const char *)(launch + 1), *danger = NULL;
     bool is_out = !launch->inherits || (program && is_obstructed(program));

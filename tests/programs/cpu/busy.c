@@ -2,8 +2,9 @@
 #include <lauxlib.h>
 #include <lua.h>
 #include <stdio.h>
-#include <sys/random.h>
+#include <sys/syscall.h>
 #include <time.h>
+#include <unistd.h>
 
 #define APART __attribute__((noinline))
 
@@ -26,7 +27,8 @@ static APART void heavy(void) {
 
 static APART void in_kernel(void) {
     static char bytes[131072];
-    sink += (unsigned)getrandom(bytes, sizeof bytes, 0);
+    sink +=
+        (unsigned)syscall(SYS_getrandom, bytes, sizeof bytes, 0); /* libc may avoid the kernel */
 }
 
 void busy_round(void) {

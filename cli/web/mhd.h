@@ -1,9 +1,15 @@
-/* mhd.h: libmicrohttpd, loaded only by the server. Linked, it and GnuTLS would add milliseconds to
+/* mhd.h: libmicrohttpd, loaded only by an outpost. Linked, it and GnuTLS would add milliseconds to
  * the start of every command. */
-#ifndef LP_LIVE_MHD_H
-#define LP_LIVE_MHD_H
+#ifndef LP_WEB_MHD_H
+#define LP_WEB_MHD_H
 
 #include <microhttpd.h>
+#include <stdbool.h>
+
+#include "cli/web/guard.h"
+
+#define LP_HTML "text/html; charset=utf-8"
+#define LP_PLAIN_TEXT "text/plain; charset=utf-8"
 
 #define LP_MHD_CALLS(X)                                                                            \
     X(add_response_header)                                                                         \
@@ -25,5 +31,23 @@ extern struct lp_mhd { LP_MHD_CALLS(LP_MHD_POINTER) } lp_mhd;
 
 /* Fills `lp_mhd`. Returns NULL, or the problem, for the caller to free. */
 char *lp_mhd_load(void);
+
+struct lp_reply {
+    unsigned status;
+    const char *type;
+    char *body;  /* lp_respond frees it */
+    size_t size; /* 0 for a text */
+};
+
+struct lp_reply lp_refusal(unsigned status, const char *sentence);
+
+enum MHD_Result lp_respond(struct MHD_Connection *connection, struct lp_reply answer);
+
+struct lp_credentials lp_credentials_of(struct MHD_Connection *connection);
+
+int lp_descriptor_of(struct MHD_Connection *connection);
+
+/* The library does not watch a suspended connection. */
+bool lp_has_hung_up(struct MHD_Connection *connection);
 
 #endif

@@ -1,4 +1,4 @@
-#include "cli/live/guard.h"
+#include "cli/web/guard.h"
 
 #include <stdbool.h>
 #include <string.h>
@@ -6,6 +6,7 @@
 #include "src/base/alloc.h"
 
 #define SCHEME "http://"
+#define BEARER "Bearer "
 
 /* A site that points its own name at loopback gives itself away by the name, never by the port.
  * So any port will do, and a tunnel may use another. */
@@ -28,8 +29,8 @@ static bool is_origin_of(const char *origin, const char *host) {
 /* It takes as long wherever they differ. */
 static bool is_token(const char *given, const char *token) {
     volatile unsigned difference = 0;
-    if (strlen(given) != LP_TOKEN_LENGTH) return false;
-    for (size_t i = 0; i < LP_TOKEN_LENGTH; i++) difference |= (unsigned char)(given[i] ^ token[i]);
+    if (strlen(given) != strlen(token)) return false;
+    for (size_t i = 0; token[i]; i++) difference |= (unsigned char)(given[i] ^ token[i]);
     return !difference;
 }
 
@@ -42,4 +43,17 @@ const char *lp_guard_refusal(struct lp_credentials request, const char *token) {
         return "The token is missing or wrong. Open the whole address that luaprof printed; each "
                "run has a new one.";
     return NULL;
+}
+
+const char *lp_scraper_refusal(struct lp_credentials request, const char *token,
+                               const char *address) {
+    const char *given = request.authorization;
+    if (!token)
+        return !request.host || is_loopback(request.host) || strcmp(request.host, address) == 0
+                   ? NULL
+                   : "The Host must be 127.0.0.1 or localhost, unless luaprof is given a token.";
+    if (given && strncasecmp(given, BEARER, strlen(BEARER)) == 0 &&
+        is_token(given + strlen(BEARER), token))
+        return NULL;
+    return "The bearer token is missing or wrong.";
 }
