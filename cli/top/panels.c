@@ -106,8 +106,7 @@ static enum lp_style fill_process(const struct lp_scene *scene, size_t row, char
     *cells++ = lp_copy(lp_show_count(process->stalls).text);
     *cells++ = lp_copy(lp_show_count(process->coroutines).text);
     *cells++ = lp_copy(per_second(scene, process->resumes).text);
-    *cells++ = lp_copy(process->heap ? lp_show_bytes(process->heap).text : "-");
-    *cells = lp_copy(lp_show_count(process->threads).text);
+    *cells = lp_copy(process->heap ? lp_show_bytes(process->heap).text : "-");
     return LP_STYLE_PLAIN;
 }
 
@@ -142,8 +141,7 @@ struct lp_panel lp_panel_of(const struct lp_scene *scene, enum lp_panel_kind kin
                                   {"STALLS", 8},
                                   {"COROUTINES", 12},
                                   {"RESUMES/S", 12},
-                                  {"HEAP", 9},
-                                  {"THREADS", 9}},
+                                  {"HEAP", 9}},
                                  scene->glance.processes.count,
                                  1,
                                  "none seen",

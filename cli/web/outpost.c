@@ -7,6 +7,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -167,11 +168,13 @@ static int receive_file(int channel, char *path) {
     return fd;
 }
 
+/* A file that waits in the channel stays on the disk, so no more than one ever does. */
 void lp_outpost_share(struct lp_outpost *outpost, const struct lp_output *recording) {
     struct stat info;
+    int waiting = 0;
     if (!outpost->is_lost && fstat(recording->fd, &info) == 0 &&
-        info.st_ino != outpost->shared_file &&
-        send_file(outpost->channel, recording->path, recording->fd))
+        info.st_ino != outpost->shared_file && ioctl(outpost->channel, TIOCOUTQ, &waiting) == 0 &&
+        !waiting && send_file(outpost->channel, recording->path, recording->fd))
         outpost->shared_file = info.st_ino;
 }
 

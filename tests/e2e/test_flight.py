@@ -142,6 +142,18 @@ class SaveOnStall(Flight):
         self.assertEqual([stall["count"] for stall in stalls_in(saved)], [2])
         self.assertIn("2 stalls were not saved: the limit of --max-saves", summary_of(profile))
 
+    def test_the_worst_or_the_latest_are_kept(self):
+        steps = ["block=0.2", "idle=1", "block=0.6", "idle=1", "block=0.3"]
+        runs = {
+            number: self.start(*self.server(*steps), options=[SAVE, "--max-saves=1", option])
+            for number, option in ((2, "--keep-saves=worst"), (3, "--keep-saves=latest"))
+        }
+        for number, run in runs.items():
+            profile = self.finish(run)
+            (saved,) = saves_of(profile.recording)
+            self.check_stall(saved, "blocked", float(profile.process.stdout.split()[number - 1]))
+            self.assertIn("2 stalls were not saved: --max-saves left room", summary_of(profile))
+
     def test_a_hang_is_saved_while_it_lasts_and_again_at_its_end(self):
         run = self.start(*self.server("idle=0.1", "hang"), options=[SAVE, "--keep-last=100ms"])
         self.assertRegex(run.stderr.readline(), "saved .*-stall-1.luaprof: .* so far")

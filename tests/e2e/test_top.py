@@ -73,7 +73,7 @@ class Terminal(harness.Case):
         self.target = self.spawn(*command, stderr=None, **harness.as_target())
         self.assertEqual(self.target.stdout.readline(), "ready\n")
 
-    def start_top(self, options="", variables=""):
+    def start_top(self, options="", variables="", ready="^THREAD"):
         """The shell is dash, which would not repair a terminal's modes."""
         shell = ["env", "PS1=$ ", harness.need_program("dash"), "-i"]
         self.tmux("new-session", "-d", "-x", 80, "-y", 24, *shell, ";", "set", "status", "off")
@@ -82,7 +82,7 @@ class Terminal(harness.Case):
         self.see(r"^\$")
         self.modes = self.terminal_modes()
         self.press(f"{variables} {harness.LUAPROF} top {options} {self.target.pid}", "Enter")
-        self.see("^THREAD")
+        self.see(ready)
         shell_pid = self.ask("#{pane_pid}")
         self.top = int(Path(f"/proc/{shell_pid}/task/{shell_pid}/children").read_text())
 
@@ -105,6 +105,20 @@ class Terminal(harness.Case):
         self.assertEqual(harness.Profile(base).coroutine("idler")["count"], 50)
         self.write("quit", "")
         self.assertEqual(self.target.wait(), 0)
+
+
+class Several(Terminal):
+    def test_each_process_has_a_row(self):
+        self.start_target()
+        other = self.target
+        self.start_target(runtime=runtimes.BY_NAME["luajit"])
+        self.start_top(other.pid, ready="^PROCESS")
+        row = r"^{} +[\d.]+% +\d+ +53 +[\d,]+ +[\d.]+ [KM]B$"
+        self.see(row.format(f"lua5.4 {other.pid}"))
+        screen = self.see(row.format(f"luajit {self.target.pid}"))
+        self.assertRegex(screen, "^lua5.4, 2 processes, ")
+        self.press("q")
+        self.check_restored()
 
 
 class Screen(Terminal):

@@ -17,12 +17,12 @@ def script_in(html, name):
     return json.loads(re.search(f'class="{name}">(.*?)</script>', html)[1])
 
 
-def server_of(launcher):
+def server_of(launcher, server_name="luaprof-live"):
     parents = {}
     for stat in Path("/proc").glob("[0-9]*/stat"):
         with contextlib.suppress(OSError):
             name, _, rest = stat.read_text().rpartition(") ")
-            if name.endswith("(luaprof-live") and int(rest.split()[2]) == launcher.pid:
+            if name.endswith(f"({server_name}") and int(rest.split()[2]) == launcher.pid:
                 parents[int(stat.parent.name)] = int(rest.split()[1])
     assert parents, "there is no server in the launcher's group"
     return next(pid for pid, parent in parents.items() if parent not in parents)  # not its fork

@@ -99,6 +99,27 @@ TEST(close_stalls_share_an_incident_and_the_rest_are_counted) {
     stop(live);
 }
 
+TEST_EACH(saved_incidents_give_way_to_worse_or_later_ones, 2) {
+    static const uint64_t lengths[] = {300, 200, 500, 150, 400, 250},
+                          kept[][2] = {{500, 400}, {400, 250}};
+    struct live *live = start(2, THRESHOLD);
+    unsigned saves = 0;
+    live->incidents.keeping = _i ? LP_KEEP_LATEST : LP_KEEP_WORST;
+    for (size_t i = 0; i < LP_COUNT(lengths); i++) {
+        block(live, 2000 * i, 2000 * i + lengths[i]);
+        struct lp_incident *incident = due(live, 2000 * i + 1500);
+        if (incident) incident->number = ++saves;
+        while ((incident = lp_incidents_surplus(&live->incidents)))
+            lp_incidents_displace(&live->incidents, incident);
+    }
+    ck_assert_uint_eq(live->incidents.list.count, 2);
+    for (size_t i = 0; i < 2; i++)
+        ck_assert_uint_eq(live->incidents.list.items[i].worst.length, kept[_i][i] * LP_MS);
+    ck_assert_uint_eq(saves, _i ? 6 : 4);
+    ck_assert_uint_eq(live->incidents.beyond_most, 4);
+    stop(live);
+}
+
 TEST(endless_stream_of_stalls_is_saved_in_parts) {
     struct live *live = start(100, THRESHOLD);
     uint64_t saved = 0;
