@@ -49,8 +49,10 @@ class Loaded:
         self.wrk.send_signal(signal.SIGSTOP)
 
     def seconds_a_request(self) -> float:
-        self.wrk.send_signal(signal.SIGINT)
         self.wrk.send_signal(signal.SIGCONT)
+        while self.wrk.poll() is None:  # only its first thread heeds the signal
+            self.wrk.send_signal(signal.SIGINT)
+            time.sleep(TURN)
         requests = int(re.findall(r"(\d+) requests in", self.wrk.communicate()[0])[0])
         return (cpu_seconds_of(self.host) - self.cpu_before) / requests
 

@@ -157,7 +157,8 @@ static enum verdict judge(const struct lp_holds *holds, const struct lp_finding 
         return NO_STALL;
     if (certainty == SURE || kind < LP_HOLD_STRETCH || is_within_loop(holds, stall->stack))
         return STALL;
-    return may_be_within_loop(holds) ? IN_DOUBT : NO_STALL;
+    bool is_dispatched = holds->loop.dispatches && holds->level > holds->loop.level;
+    return is_dispatched || may_be_within_loop(holds) ? IN_DOUBT : NO_STALL;
 }
 
 static void add_turn(struct lp_holds *holds, uint64_t end) {
