@@ -296,10 +296,10 @@ static int run(const struct lp_options *options) {
 const struct lp_command lp_check_command = {
     "check",
     "[FILE | -- COMMAND [ARG...]]",
-    "hold a command or a recording against a budget, for CI",
-    "Holds a run of COMMAND, or the recording FILE, against the limits of --budget; or makes a "
-    "first "
-    "budget from it, with --write-budget. A run leaves files only with -o. Exits with 0 within the "
+    "fail a CI job if a run breaks the limits in a budget file",
+    "Runs COMMAND, or reads the recording FILE, and checks it against a budget: a JSON file of "
+    "limits, such as max_stall. --write-budget makes a first budget from a good run. COMMAND is "
+    "recorded to a file only if you give -o. Exits with 0 within the "
     "budget, 1 if it is broken, 2 for bad usage or a wrong budget, and 3 if no verdict is "
     "possible.",
     LP_CHECK_OPTIONS | LP_RECORD_OPTIONS | LP_ANALYSE_OPTIONS | LP_CI_OPTIONS,

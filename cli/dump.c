@@ -204,9 +204,9 @@ static char *inspect(struct dump *dump, pid_t pid) {
     lp_inspection_list(inspection, &namer);
     lp_groups_make(&dump->groups, inspection);
     if (!lp_groups_set_apart(&dump->groups, &dump->unreachable, inspection, cpu))
-        *LP_APPEND(dump->warnings) =
-            "Coroutines that nothing refers to may be listed with the others: the heap changed "
-            "under every reading, or this Lua's structures differ too much from the stock ones.";
+        *LP_APPEND(dump->warnings) = "Coroutines that nothing refers to may be listed with the "
+                                     "others: the heap changed each time that luaprof read it, or "
+                                     "this Lua's structures differ too much from the stock ones.";
     for (char *warning; (warning = lp_namer_next_warning(&namer)); free(warning))
         *LP_APPEND(dump->warnings) = lp_text_of(&dump->names, lp_names_text(&dump->names, warning));
     lp_namer_free(&namer);
@@ -227,9 +227,9 @@ static void check(struct dump *dump) {
     bool lacks_stacks = false;
     LP_EACH (group, dump->groups.all) lacks_stacks |= !group->stack;
     if (lacks_stacks)
-        *LP_APPEND(dump->warnings) =
-            "Some stacks are missing: they changed under every reading, or this Lua's structures "
-            "differ too much from the stock ones.";
+        *LP_APPEND(dump->warnings) = "Some stacks are missing: they changed each time that luaprof "
+                                     "read them, or this Lua's structures "
+                                     "differ too much from the stock ones.";
 }
 
 static void free_dump(struct dump *dump) {

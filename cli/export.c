@@ -99,7 +99,8 @@ const struct lp_command lp_export_command = {
     "Writes a recording, or a window of it, in another format: statemap (JSON), svg (a still "
     "picture), trace (for Perfetto), pprof, or folded (stacks and their time or bytes, for flame "
     "graphs). FILE defaults to the newest recording in the current folder. A statemap is exact up "
-    "to a million data and 1,000 coroutine rows, and a trace up to 100 MB; past that they are "
+    "to a million changes of state and 1,000 coroutine rows, and a trace up to 100 MB; past that "
+    "they are "
     "reduced, unless --exact is given.",
     LP_EXPORT_OPTIONS | LP_WINDOW_OPTIONS,
     run};

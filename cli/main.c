@@ -12,7 +12,7 @@ static const struct lp_command *const commands[] = {
 
 static void print_usage(FILE *out) {
     fputs("Usage: luaprof COMMAND [OPTION...] [ARG...]\n\n"
-          "Shows what every coroutine and thread of an unmodified Lua program was doing.\n\n"
+          "Finds why an unmodified Lua program is slow, stalls, or grows in memory.\n\n"
           "Commands:\n",
           out);
     for (size_t i = 0; i < LP_COUNT(commands); i++)

@@ -3,7 +3,7 @@
 
 #include "cli/io/input.h"
 #include "cli/io/message.h"
-#include "cli/options/options.h"
+#include "cli/results/advice.h"
 
 #define DEFAULT_ROWS 20
 
@@ -37,6 +37,13 @@ static struct lp_query query_of(const struct lp_options *options) {
     return query;
 }
 
+static void print_summary(struct lp_report *report, const struct lp_options *options,
+                          const char *path) {
+    struct lp_screen screen = lp_screen_of(stdout);
+    lp_report_write_summary(report, screen, stdout);
+    lp_print_advice(report, options, lp_window_of(options), path, screen, stdout);
+}
+
 static int run(const struct lp_options *options) {
     struct lp_query query = query_of(options);
     char *problem = NULL;
@@ -50,7 +57,7 @@ static int run(const struct lp_options *options) {
     else if (query.question)
         problem = lp_report_write_answer(&report, query, lp_screen_of(stdout), stdout);
     else
-        lp_report_write_summary(&report, lp_screen_of(stdout), stdout);
+        print_summary(&report, options, input.path);
     if (problem) lp_fail("%s", problem);
     lp_finish_output();
     lp_report_free(&report);
@@ -64,9 +71,7 @@ const struct lp_command lp_report_command = {
     "print a recording's summary, its hot functions and lines, or JSON",
     "Prints the summary of a recording, or of a window of it, or answers one question about where "
     "its CPU time or memory went. FILE defaults to the newest recording in the current folder. For "
-    "--callers "
-    "and --lines, a GLOB matches a function's name, a file, or FILE:LINE. --by, --weight or "
-    "--native alone "
-    "list the top 20.",
+    "--callers and --lines, a GLOB matches a function's name, a file, or FILE:LINE. --by, --weight "
+    "or --native alone list the top 20.",
     LP_REPORT_OPTIONS | LP_ANALYSE_OPTIONS | LP_WINDOW_OPTIONS,
     run};

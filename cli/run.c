@@ -11,9 +11,11 @@ static int run(const struct lp_options *options) {
 const struct lp_command lp_run_command = {
     "run",
     "[--] COMMAND [ARG...]",
-    "run a program, and record what its coroutines and threads do",
-    "Runs COMMAND, and records it and the processes that it starts. Writes the recording "
-    "NAME.luaprof and the statemap NAME.json, then prints a summary on standard error. Ends as "
-    "COMMAND did; its own failures to start are 125, 126 (cannot execute) and 127 (not found).",
+    "run a program, and tell where its time and memory went",
+    "Runs COMMAND, and records it and the processes that it starts. When it ends, luaprof prints a "
+    "summary on standard error. It also writes the recording NAME.luaprof, which the other "
+    "commands read, and NAME.json, a statemap (a timeline of threads and coroutines). The exit "
+    "status is COMMAND's. If that cannot start, it is 126 (cannot execute), 127 (not found) or 125 "
+    "(any other cause).",
     LP_RECORD_OPTIONS | LP_RUN_OPTIONS | LP_ANALYSE_OPTIONS,
     run};

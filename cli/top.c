@@ -165,9 +165,8 @@ const struct lp_command lp_top_command = {
     "PID...",
     "watch a running program live",
     "Attaches to each process PID, and to its descendants that have a Lua. Each second it shows "
-    "the processes, their latest stalls, their coroutines by body function, their hot functions, "
-    "their threads and their requests. "
-    "Writes no file. Keys: q quits; p pauses; "
+    "their latest stalls, busiest coroutines and functions, threads and requests. It writes no "
+    "file. Keys: q quits; p pauses; "
     "c, b and n sort by CPU, blocking and count; w sorts functions with their callees; Tab or 0 "
     "to 7 choose a view, in which the arrows scroll.",
     LP_ANALYSE_OPTIONS | LP_INJECT_OPTIONS | LP_FAMILY_OPTIONS,

@@ -63,13 +63,14 @@ export function showHeader() {
   const [{ facts }] = sheets;
   const title = sheets.length > 1 ? `${sheets.length} inputs` : facts.title || facts.path;
   const run = sheets.length > 1 ? undefined : facts.run;
-  const whole = run?.hasBlindSpot ? "Lua may be unrecorded" : "none lost";
+  const whole = run?.hasBlindSpot ? "Lua may be unrecorded" : !run?.isCutOff && "complete";
   const lost = run?.lost ? `${showCount(run.lost)} events lost` : whole;
   const hosts = new Set(sheets.map(({ facts: { host } }) => host && `host ${host}`));
   const parts = [
     run?.lua,
     showTime(extent.end - extent.begin),
-    run && `${showCount(run.resumes)} resumes, ${lost}`,
+    run?.resumes && `${showCount(run.resumes)} coroutine resumes`,
+    run && lost,
     ...hosts,
   ];
   document.title = `${title} · luaprof`;

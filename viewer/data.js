@@ -41,7 +41,7 @@
  * @property {[number, number, string, string][]} tags state, stack, call and note, from tag 1
  * @property {[string, string, string, string, string, number, number, number, number,
  *   number][]} rows
- * @property {{lua: string, resumes: number, lost: number, hasBlindSpot: boolean,
+ * @property {{lua: string, resumes: number, lost: number, hasBlindSpot: boolean, isCutOff: boolean,
  *   verdict: string, figures: [string, string][], warnings: string[],
  *   allocationDoubt: string}} [run]
  * @property {Finding[]} [findings]

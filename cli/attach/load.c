@@ -166,8 +166,8 @@ static void start(struct work *work, const struct lp_control *control) {
     close_shared(work, file);
     load->is_busy = result == LP_START_BUSY;
     if (result == LP_START_NO_MEMORY)
-        load->problem =
-            lp_copy("its limit on address space or on locked memory leaves no room for ours");
+        load->problem = lp_copy("its limit on address space or on locked memory leaves no room for "
+                                "luaprof's shared memory");
     if (!load->pool || (result == LP_STARTED && !work->borrowed.failure)) return;
     lp_pool_destroy(load->pool);
     load->pool = NULL;

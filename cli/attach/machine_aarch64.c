@@ -321,7 +321,7 @@ const char *lp_machine_obstacle(pid_t tid) {
         return LP_HAS_SHADOW_STACK;
     if ((get_set(tid, SET_STREAMING, &header, sizeof header) && header.is_live & 1) ||
         (get_set(tid, SET_MATRIX, &header, sizeof header) && header.size > sizeof header))
-        return "its thread is using the matrix registers of SME, which we cannot save";
+        return "its thread is using the matrix registers of SME, which luaprof cannot save";
     return NULL;
 }
 

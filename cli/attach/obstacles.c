@@ -17,7 +17,8 @@ static const char *confinement(pid_t pid, bool inject) {
         if (mode == SECCOMP_MODE_STRICT)
             why = "it is in strict seccomp mode, where loading anything would kill it";
         if (mode == SECCOMP_MODE_FILTER && !inject)
-            why = "its seccomp filter might kill it for a call that we inject; if the filter is as "
+            why = "its seccomp filter might kill it for a call that luaprof injects; if the filter "
+                  "is as "
                   "mild as Docker's, add --inject";
         if (strstr(text, "\nx86_Thread_features:\tshstk")) why = LP_HAS_SHADOW_STACK;
     }
@@ -31,7 +32,7 @@ static struct lp_obstacle in_objects(const struct lp_objects *objects) {
                                     "when a program starts; start it with 'luaprof run'"};
     if (!objects->loader.end)
         return (struct lp_obstacle){
-            "it is linked statically, or not with glibc, and can load no library of ours"};
+            "it is linked statically, or not with glibc, and cannot load luaprof's library"};
     if (objects->remote.refusal)
         return (struct lp_obstacle){"process_vm_readv is refused; allow it in the seccomp filter "
                                     "that luaprof runs under (Docker: --cap-add SYS_PTRACE)"};
@@ -43,12 +44,14 @@ static struct lp_obstacle in_objects(const struct lp_objects *objects) {
                 "its glibc lacks a function that loading needs; start it with 'luaprof run'"};
     if (objects->has_thread_sanitizer)
         return (struct lp_obstacle){
-            "ThreadSanitizer would report the memory that it shares with us"};
+            "ThreadSanitizer would report the memory that it shares with luaprof"};
     if (objects->library.end && !objects->control)
         return (struct lp_obstacle){
             "it holds the library of an older luaprof until it is restarted"};
-    return (struct lp_obstacle){
-        objects->spare_code ? NULL : "its C library has no room for a call to return to"};
+    return (struct lp_obstacle){objects->spare_code
+                                    ? NULL
+                                    : "its C library has no spare bytes for the code that luaprof "
+                                      "needs to load its library; start it with 'luaprof run'"};
 }
 
 /* Such a glibc may abort if a thread is created while a library with thread-local data is loaded.

@@ -175,10 +175,11 @@ void lp_arrival_record(struct lp_shared *shared, struct lp_process_image *image,
     if (finds.first) record_states(&finds);
     free(finds.threads.all.items);
     if (!inspection->is_whole && !image->is_outside)
-        lp_warn(shared->intake,
-                "%s changed its list of objects under every reading, so a coroutine that "
-                "it never resumed during the recording may be missing.",
-                image->name);
+        lp_warn(
+            shared->intake,
+            "%s changed its list of objects each time that luaprof read it, so a coroutine that "
+            "it never resumed during the recording may be missing.",
+            image->name);
     if (inspection->has_unknown_layout && !image->is_outside)
         lp_warn(shared->intake,
                 "The structures of the Lua in %s differ too much from the stock ones for its list "

@@ -12,7 +12,7 @@
 #define MOST_FILES 65536
 #define LONGEST_PAUSE (5 * LP_SECOND) /* between two looks at a candidate, which may load a Lua */
 
-enum verdict { UNKNOWN, WITHOUT_LUA, WITH_LUA };
+enum contents { UNKNOWN, WITHOUT_LUA, WITH_LUA };
 
 struct lp_relative {
     pid_t pid;
@@ -58,9 +58,9 @@ static void find_candidates(struct lp_family *family) {
 static bool is_luas_file(struct lp_family *family, const struct lp_maps *maps,
                          const struct lp_mapping *code) {
     uint64_t key = lp_hash_text(lp_mix(lp_mix(code->device, 0), code->inode), code->path);
-    enum verdict verdict = lp_map_get(&family->files, key);
+    enum contents contents = lp_map_get(&family->files, key);
     struct lp_found_runtime runtime;
-    if (verdict) return verdict == WITH_LUA;
+    if (contents) return contents == WITH_LUA;
     bool has_lua = lp_runtime_in(maps, code, &runtime);
     if (has_lua) free(runtime.file);
     if (family->files.count == MOST_FILES) lp_map_free(&family->files);

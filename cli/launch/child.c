@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "cli/io/message.h"
+#include "cli/launch/library.h"
 #include "src/base/load.h"
 #include "src/wire/filters.h"
 #include "src/wire/pool.h"
@@ -45,12 +46,19 @@ static void set_pools(const char *pools) {
     free(status);
 }
 
+static void set_modules(const char *library) {
+    char *folder = lp_find_modules(library);
+    if (folder) setenv(LP_MODULES_VARIABLE, folder, 1);
+    free(folder);
+}
+
 static _Noreturn void run_child(int channel, char *const *command, const char *library,
                                 const char *pools, const struct lp_inheritance *inheritance) {
     char go;
     if (library) {
         set_preload(library);
         set_pools(pools);
+        set_modules(library);
     }
     if (read(channel, &go, 1) != 1) _exit(LP_EXIT_RUN);
     if (inheritance->streams.input) dup2(inheritance->streams.input, STDIN_FILENO);

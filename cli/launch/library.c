@@ -69,3 +69,18 @@ char *lp_find_library(char **problem) {
     free(path);
     return alias;
 }
+
+/* Where they are installed, or else where they are built. */
+char *lp_find_modules(const char *library) {
+    static const char *const places[] = {"lua", "../api"};
+    char *folder = folder_of(library), *found = NULL;
+    for (size_t i = 0; !found && i < LP_COUNT(places); i++) {
+        char *place = lp_format("%s/%s", folder, places[i]);
+        char *module = lp_format("%s/luaprof.so", place);
+        if (access(module, R_OK) == 0) found = realpath(place, NULL);
+        free(module);
+        free(place);
+    }
+    free(folder);
+    return found;
+}

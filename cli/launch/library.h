@@ -6,4 +6,7 @@
  * none, and then sets `*problem`, also for the caller to free. */
 char *lp_find_library(char **problem);
 
+/* The folder of the modules for Lua that go with that library, for the caller to free; or NULL. */
+char *lp_find_modules(const char *library);
+
 #endif

@@ -9,6 +9,7 @@
 #include "cli/io/message.h"
 #include "cli/io/progress.h"
 #include "cli/io/spare.h"
+#include "cli/results/advice.h"
 #include "cli/results/flight.h"
 #include "src/export/conceal.h"
 #include "src/export/statemap.h"
@@ -196,30 +197,26 @@ static void print_files(const struct lp_results *results, const struct lp_plan *
                         struct lp_screen screen, FILE *out) {
     char *shortfall = lp_plan_shortfall(plan);
     char *text =
-        shortfall
-            ? lp_format(
-                  "Wrote %s and the statemap %s, which has %s. For full detail: luaprof export "
-                  "--format statemap --exact --begin TIME --duration TIME",
-                  results->recording.path, results->statemap_path, shortfall)
-            : lp_format("Wrote %s and the statemap %s", results->recording.path,
-                        results->statemap_path);
-    fputc('\n', out);
+        lp_format("Wrote %s and the statemap %s", results->recording.path, results->statemap_path);
+    if (shortfall) text = lp_add_text(text, ", which has %s", shortfall);
     lp_print_wrapped(out, screen, 0, text);
     free(text);
     free(shortfall);
 }
 
 /* In one write, so that a program that runs on cannot cut into it. */
-static void print_summary(const struct lp_results *results, struct lp_report *report,
-                          const struct lp_plan *plan) {
+static void print_summary(const struct lp_results *results, const struct lp_options *options,
+                          struct lp_report *report, const struct lp_plan *plan) {
+    bool has_files = plan && lp_output_has_name(&results->recording);
     struct lp_screen screen = lp_screen_of(stderr);
     char *text = NULL;
     size_t size = 0;
     FILE *out = lp_must(open_memstream(&text, &size));
     fputc('\n', out);
     lp_report_write_summary(report, screen, out);
-    if (plan && lp_output_has_name(&results->recording)) print_files(results, plan, screen, out);
+    if (has_files) print_files(results, plan, screen, out);
     if (results->flight) lp_flight_print(results->flight, screen, out);
+    if (has_files) lp_print_advice(report, options, LP_WHOLE, results->recording.path, screen, out);
     fclose(out);
     fwrite(text, 1, size, stderr);
     free(text);
@@ -259,7 +256,7 @@ static void publish(struct lp_results *results, const struct lp_options *options
     }
     if (!analysis.problem && !options->quiet) {
         lp_report_conclude(&analysis.report);
-        print_summary(results, &analysis.report, written ? &plan : NULL);
+        print_summary(results, options, &analysis.report, written ? &plan : NULL);
     }
     free(analysis.problem);
     lp_plan_free(&plan);

@@ -142,3 +142,17 @@ bool lp_parse_time(const char *text, uint64_t *nanoseconds) {
         }
     return false;
 }
+
+bool lp_is_shell_word(const char *text) {
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+,-./:@_";
+    return text[0] && !text[strspn(text, plain)];
+}
+
+char *lp_shell_word(const char *text) {
+    if (lp_is_shell_word(text)) return lp_copy(text);
+    char *word = lp_alloc(4 * strlen(text) + 3), *out = stpcpy(word, "'");
+    for (; *text; text++) out = *text == '\'' ? stpcpy(out, "'\\''") : mempcpy(out, text, 1);
+    stpcpy(out, "'");
+    return word;
+}

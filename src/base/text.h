@@ -27,6 +27,12 @@ size_t lp_text_width(const char *text);
 /* Shortens valid UTF-8, in place, to `width` characters that end in "...". */
 void lp_shorten(char *text, size_t width);
 
+/* Whether a shell takes it as it is. */
+bool lp_is_shell_word(const char *text);
+
+/* A copy for the caller to free, in quotes if a shell needs them. */
+char *lp_shell_word(const char *text);
+
 struct lp_figure {
     char text[32];
 };

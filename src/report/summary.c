@@ -8,23 +8,23 @@
 #include "src/report/summary_lines.h"
 #include "src/report/summary_zones.h"
 
-#define SCREEN_LINES 21 /* `run` adds three of its own */
+#define SCREEN_LINES 21 /* a command adds the files that it wrote, and what to run next */
 #define WARNING_ROWS 4
-#define COMMAND_WIDTH 40
+#define LEAST_COMMAND 20 /* columns */
 #define FEW_SAMPLES 10
 #define FEW_REQUESTS 20
 #define MOST_CAUSES 5
 #define SLIGHT 100            /* a row needs one part in this many of its table's time */
 #define SHORTEST_WAIT 1000000 /* nanoseconds in all, for a wait to be worth a row */
 
-enum section { FINDINGS, TASKS, FUNCTIONS, LINES, WAITS, THREADS, ZONES, FIGURES, HINT, SECTIONS };
+enum section { FINDINGS, TASKS, FUNCTIONS, LINES, WAITS, THREADS, ZONES, FIGURES, SECTIONS };
 
 /* The rows of each section: all that the first allows, or the first that fits the screen. */
 static const size_t allowances[][SECTIONS] = {
-    {4, 5, 6, 5, 3, 4, 10, 1, 1}, {4, 4, 5, 4, 2, 2, 9, 1, 1}, {4, 4, 4, 3, 2, 2, 9, 1, 0},
-    {4, 3, 3, 3, 1, 1, 8, 1, 0},  {4, 3, 3, 2, 1, 0, 7, 1, 0}, {4, 3, 3, 2, 0, 0, 6, 1, 0},
-    {4, 2, 2, 2, 0, 0, 6, 1, 0},  {4, 2, 2, 1, 0, 0, 6, 1, 0}, {4, 2, 2, 0, 0, 0, 6, 1, 0},
-    {3, 2, 2, 0, 0, 0, 6, 1, 0},  {3, 2, 2, 0, 0, 0, 6, 0, 0}, {3, 2, 1, 0, 0, 0, 6, 0, 0},
+    {4, 5, 6, 5, 3, 4, 10, 1}, {4, 4, 5, 4, 2, 2, 9, 1}, {4, 4, 4, 3, 2, 2, 9, 1},
+    {4, 3, 3, 3, 1, 1, 8, 1},  {4, 3, 3, 2, 1, 0, 7, 1}, {4, 3, 3, 2, 0, 0, 6, 1},
+    {4, 2, 2, 2, 0, 0, 6, 1},  {4, 2, 2, 1, 0, 0, 6, 1}, {4, 2, 2, 0, 0, 0, 6, 1},
+    {3, 2, 2, 0, 0, 0, 6, 1},  {3, 2, 2, 0, 0, 0, 6, 0}, {3, 2, 1, 0, 0, 0, 6, 0},
 };
 
 struct page {
@@ -32,6 +32,7 @@ struct page {
     const struct lp_names *names;
     struct lp_screen screen;
     FILE *out;
+    bool counts_warnings;             /* among the lines that must fit */
     const size_t *rows;               /* by section */
     const struct lp_profile *profile; /* of instructions if they were counted, or of CPU time */
     struct lp_spots functions, lines;
@@ -58,9 +59,9 @@ static void add_title(struct lp_table *table, const char *title, size_t shown, s
 }
 
 /* Folders say least about a command, so they go first when it is too long. */
-static char *short_command(const struct lp_run *run) {
+static char *short_command(const struct lp_run *run, size_t width) {
     char *line = lp_run_command_line(run);
-    if (strlen(line) > COMMAND_WIDTH) {
+    if (strlen(line) > width) {
         char *out = line;
         LP_EACH (word, run->command) {
             const char *slash = strpbrk(*word, " =") ? NULL : strrchr(*word, '/');
@@ -70,44 +71,62 @@ static char *short_command(const struct lp_run *run) {
     }
     char *clean = lp_clean(line, LP_FOR_TERMINAL);
     free(line);
-    lp_shorten(clean, COMMAND_WIDTH);
+    lp_shorten(clean, width);
     return clean;
 }
 
-static void print_versions(const struct page *page) {
-    const struct lp_run *run = &page->report->model.run;
+static char *versions_text(const struct lp_run *run) {
+    char *text = NULL;
     size_t shown = 0;
     LP_EACH (runtime, run->runtimes) {
         const struct lp_run_runtime *first = run->runtimes.items;
         while (strcmp(first->version, runtime->version) != 0) first++;
         if (first != runtime || shown == 3) continue;
-        fputs(shown++ ? ", " : " · ", page->out);
-        lp_print_styled(page->out, page->screen, NULL, runtime->version);
+        text = lp_add_text(text, "%s%s", shown++ ? ", " : " · ", runtime->version);
     }
-    if (!shown) fputs(" · no Lua seen", page->out);
+    return shown ? text : lp_copy(" · no Lua seen");
+}
+
+static char *add_completeness(char *text, const struct lp_run *run) {
+    if (run->lost)
+        return lp_add_text(text, " · %s event%s lost", lp_show_count(run->lost).text,
+                           run->lost == 1 ? "" : "s");
+    return lp_add_text(text, " · %s",
+                       run->blind_spot ? "Lua may be unrecorded"
+                       : run->complete ? "complete"
+                                       : "cut off");
 }
 
 static void print_heading(const struct page *page) {
     const struct lp_model *model = &page->report->model;
     const struct lp_run *run = &model->run;
     uint64_t resumes = page->report->totals.resumes;
-    char *command = short_command(run);
-    lp_print_styled(page->out, page->screen, LP_BOLD, command);
-    free(command);
-    print_versions(page);
-    fprintf(page->out, " · %s", lp_show_time(model->window.end - model->window.begin).text);
-    if (model->window.begin) fprintf(page->out, " from %s", lp_show_time(model->window.begin).text);
-    fprintf(page->out, " · %s resume%s, ", lp_show_count(resumes).text, resumes == 1 ? "" : "s");
-    if (run->lost)
-        fprintf(page->out, "%s event%s lost", lp_show_count(run->lost).text,
-                run->lost == 1 ? "" : "s");
-    else
-        fputs(run->blind_spot ? "Lua may be unrecorded" : "none lost", page->out);
+    char *facts = lp_add_text(versions_text(run), " · %s",
+                              lp_show_time(model->window.end - model->window.begin).text);
+    if (model->window.begin)
+        facts = lp_add_text(facts, " from %s", lp_show_time(model->window.begin).text);
+    if (resumes)
+        facts = lp_add_text(facts, " · %s coroutine resume%s", lp_show_count(resumes).text,
+                            resumes == 1 ? "" : "s");
+    facts = add_completeness(facts, run);
     if (run->has_status && WIFSIGNALED(run->wait_status))
-        fprintf(page->out, " · ended by signal %d", WTERMSIG(run->wait_status));
+        facts = lp_add_text(facts, " · ended by signal %d", WTERMSIG(run->wait_status));
     else if (run->has_status && WEXITSTATUS(run->wait_status))
-        fprintf(page->out, " · exit status %d", WEXITSTATUS(run->wait_status));
-    fputc('\n', page->out);
+        facts = lp_add_text(facts, " · exit status %d", WEXITSTATUS(run->wait_status));
+    char *clean = lp_clean(facts, LP_FOR_TERMINAL);
+    size_t width = page->screen.width, taken = lp_text_width(clean);
+    bool fits = taken + LEAST_COMMAND <= width;
+    char *command = short_command(run, fits ? width - taken : width);
+    lp_print_styled(page->out, page->screen, LP_BOLD, command);
+    if (fits || lp_text_width(command) + taken <= width) {
+        fprintf(page->out, "%s\n", clean);
+    } else {
+        fputc('\n', page->out);
+        lp_print_wrapped(page->out, page->screen, 0, clean + strlen(" · "));
+    }
+    free(command);
+    free(clean);
+    free(facts);
 }
 
 static struct lp_angle angle_of(const struct page *page, enum lp_grouping by) {
@@ -134,9 +153,6 @@ static void print_costs(const struct page *page) {
         lp_print_remark(&printer,
                         lp_format("%s in all, counted by a Lua hook, which inflates all times",
                                   lp_show_count(page->profile->total).text));
-    if (page->lines.count && page->rows[HINT])
-        lp_print_remark(&printer, lp_copy("For more: luaprof report --top 20, --tree, --callers "
-                                          "NAME or --lines NAME"));
 }
 
 static char *site_label(const struct page *page, const struct lp_task *task) {
@@ -355,6 +371,7 @@ static size_t count_lines(struct page page) {
     page.out = lp_must(open_memstream(&text, &size));
     page.screen.colour = false;
     print_sections(&page);
+    if (page.counts_warnings) print_warnings(&page);
     fclose(page.out);
     for (char *rest = text, *line; (line = strsep(&rest, "\n")) && rest;)
         lines += 1 + (lp_text_width(line) > page.screen.width);
@@ -380,20 +397,28 @@ static void keep_causes_of_slowness(struct page *page, size_t rows[SECTIONS]) {
     while (count_lines(*page) > SCREEN_LINES && rows[FINDINGS] > 1) rows[FINDINGS]--;
 }
 
-/* Warnings are rare, and take no room from the rest. */
+/* Warnings take room from the tables, unless even the least of those would not make enough. */
+static void choose_rows(struct page *page) {
+    page->rows = allowances[LP_COUNT(allowances) - 1];
+    page->counts_warnings = true;
+    page->counts_warnings = count_lines(*page) <= SCREEN_LINES;
+    page->rows = allowances[0];
+    for (size_t i = 1; i < LP_COUNT(allowances) && count_lines(*page) > SCREEN_LINES; i++)
+        page->rows = allowances[i];
+}
+
 void lp_report_write_summary(struct lp_report *report, struct lp_screen screen, FILE *out) {
     struct lp_profile counted = lp_profile_of_instructions(&report->functions);
-    struct page page = {
-        report,        &report->model.names,
-        screen,        out,
-        allowances[0], report->model.run.counts_instructions ? &counted : &report->cpu.profile};
+    struct page page = {report, &report->model.names, screen, out,
+                        .profile = report->model.run.counts_instructions ? &counted
+                                                                         : &report->cpu.profile};
     rank_costs(&page);
-    for (size_t i = 1; i < LP_COUNT(allowances) && count_lines(page) > SCREEN_LINES; i++)
-        page.rows = allowances[i];
+    choose_rows(&page);
     size_t rows[SECTIONS];
     keep_causes_of_slowness(&page, rows);
     print_sections(&page);
     print_warnings(&page);
+    if (count_lines(page) < SCREEN_LINES) fputc('\n', out); /* before what the command adds */
     free(page.functions.items);
     free(page.lines.items);
     lp_profile_free(&counted);

@@ -241,7 +241,9 @@ void lp_tasks_add_requests(struct lp_tasks *tasks, const struct lp_handlers *han
     lp_map_free(&tasks->task_index);
     LP_EACH (task, tasks->tasks)
         lp_map_put(&tasks->task_index, task->function, (uint32_t)(task - tasks->tasks.items) + 1);
-    LP_EACH (handler, handlers->list) {
+    /* A handler may claim a little too much of its router's time, so the largest comes last. */
+    for (size_t i = handlers->list.count; i--;) {
+        const struct lp_handler *handler = &handlers->list.items[i];
         if (handler->router && handler->router != handler->function) split(tasks, handler);
         uint32_t number = number_for(tasks, handler->function, handler->body);
         tasks->tasks.items[number - 1].latency = &handler->set.latency;

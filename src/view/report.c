@@ -31,6 +31,7 @@ static void add_run(cJSON *facts, const struct lp_window *window, struct lp_repo
                  run->runtimes.count ? run->runtimes.items[0].version : "no Lua seen");
     lp_json_integer(about, "resumes", report->totals.resumes);
     lp_json_integer(about, "lost", run->lost);
+    lp_json_add(about, "isCutOff", cJSON_CreateBool(!run->complete));
     lp_json_add(about, "hasBlindSpot", cJSON_CreateBool(run->blind_spot != NULL));
     take_text(about, "verdict", lp_verdict_text(report));
     cJSON *figures = lp_json_add(about, "figures", cJSON_CreateArray());

@@ -28,6 +28,9 @@
  * segment if HOLDER is 0, and else a descriptor of that process, for a memfd of LP_POOL_FILE. KEY
  * tells it from a later pool with the same id. */
 #define LP_POOLS_VARIABLE "LUAPROF_POOLS"
+
+/* The folder of luaprof's modules for Lua. */
+#define LP_MODULES_VARIABLE "LUAPROF_MODULES"
 #define LP_POOL_FILE "luaprof-pool"
 
 #define LP_POOL_MAX_CHUNKS 65536  /* a pool has a multiple of 64 chunks, and as many slots */

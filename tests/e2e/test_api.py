@@ -425,6 +425,21 @@ class C(Api):
 
 
 class Shipping(Api):
+    @runtimes.for_each(LUAS)
+    def test_run_offers_the_module_only_to_a_program_that_asks(self, lua):
+        code = """local before = package.cpath
+            assert(not pcall(require, 'profile') and package.cpath == before)
+            require('luaprof').count('found')
+            assert(package.cpath:sub(1, #before) == before)"""
+        profile = self.profile(*lua.command, self.write("a.lua", code), **harness.as_ordinary_user())
+        self.assertEqual(profile.counters()["found"]["last"], 1)
+
+    def test_the_programs_own_module_comes_first(self):
+        self.write("luaprof.lua", "return 'its own'")
+        code = "os = nil print((require 'luaprof'))"
+        for words in (("lua5.4", "-e", code), ("luajit", "-e", code[9:])):
+            self.assertEqual(self.profile(*words, cwd=self.folder).process.stdout, "its own\n")
+
     def test_the_rockspec(self):
         source = harness.copy(harness.SOURCE / "api", self.folder / "api")
         tree = self.folder / "tree"

@@ -132,7 +132,7 @@ class Garbage(Case):
         profile = self.finish(run)
         self.assertGreater(profile.thread("lua5.4")["state_ns"]["unknown"], 200 * harness.MS)
         self.assertEqual((profile.resumes, profile.report["findings"]), (100, []))
-        self.assertNotIn("none lost", profile.process.stderr)
+        self.assertNotIn("· complete", profile.process.stderr)
 
     def test_stray_words_that_look_possible(self):
         for case in self.cases(("header", "slots", "chunks", "all"), ["words"]):

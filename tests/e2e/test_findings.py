@@ -377,7 +377,7 @@ class Presentation(Scripts):
         ]
         profile = self.run_scheduled("".join(tasks) + "scheduler.run()")
         text = harness.execute(harness.LUAPROF, "report", "--stall=1ms", profile.recording).stdout
-        self.assertLessEqual(text.count("\n"), 21)
+        self.assertLessEqual(text.count("\n"), 22)
         self.assertRegex(text, r"(?s)and \d+ more.*COROUTINE \(\d of 12\)")
 
     def test_without_access_to_memory(self):

@@ -56,7 +56,7 @@ class Lines(harness.Case):
             self.assertRegex(summary, r"\nstring\.gsub .* from scrub.*app\.lua:3\b")
             self.assertRegex(summary, r'SOURCE\nscrub.*app\.lua:3 .*%  return \(text:gsub\("a')
             self.assertLessEqual(max(map(len, summary.splitlines())), 80, summary)
-            self.assertLessEqual(summary.partition("\nwarning")[0].count("\n"), 21, summary)
+            self.assertLessEqual(summary.count("\n"), 22, summary)
             lines, functions = profile.report["lines"], profile.report["functions"]
             in_lua = [row for row in functions if row["function"]["file"] != "[C]"]
             self.assertEqual(*(sum(row["self_ns"] for row in rows) for rows in (lines, in_lua)))

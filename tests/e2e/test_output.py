@@ -169,8 +169,8 @@ class Reports(Output):
         profile = self.record(NAPPER)
         summary = self.luaprof("report").stdout
         self.assertIn("napper", summary)
-        self.assertIn(summary, profile.process.stderr)
-        self.assertLessEqual(summary.count("\n"), 21)
+        self.assertIn(summary.rpartition("Next: ")[0], profile.process.stderr)
+        self.assertLessEqual(summary.count("\n"), 22)
 
     def test_windows_add_up(self):
         profile = self.record(NAPPER)

@@ -344,7 +344,6 @@ class Refusals(Terminal):
         self.check_refused("'no-such-terminal' is not a known", TERM="no-such-terminal")
         self.check_refused("'dumb' terminal cannot move", TERM="dumb")
 
-    def test_without_one_process(self):
-        self.check_refused("one process id", operands=[], TERM="xterm")
-        self.check_refused("one process id", operands=["x", "y"], TERM="xterm")
+    def test_without_a_process(self):
+        self.check_refused("a process id", operands=[], TERM="xterm")
         self.check_refused("not-a-pid", operands=["not-a-pid"], TERM="xterm")
