@@ -118,7 +118,9 @@ def measure(name: str, start: Start) -> dict[str, float]:
         figures["twin"] = seconds["twin"] / seconds["bare"] - 1
         for mode in SCHEDULERS:
             figures[mode] = seconds[mode] / figures["base"] - 1
-            figures[f"{mode} share"], figures[f"{mode} size"] = launcher_figures(modes[mode].session)
+            figures[f"{mode} share"], figures[f"{mode} size"] = launcher_figures(
+                modes[mode].session
+            )
         return figures
 
 

@@ -1,4 +1,4 @@
--- Counts the distinct words of a text, slowly. docs/slow-script.md finds out why.
+-- Counts the distinct words of a text, slowly. docs/guides/slow-script.md finds out why.
 local function make_text(count)
     local words = {}
     for i = 1, count do words[i] = "w" .. i * 7919 % 5003 end

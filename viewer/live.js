@@ -1,5 +1,5 @@
 // What --live adds to the page: it follows the recording, and pauses.
-// docs/live.md lists the requests.
+// docs/reference/live.md lists the requests.
 import { annotations, readLogs } from "./annotations.js";
 import { closeBeyond } from "./banners.js";
 import { askServer, showTaken, watchConsole } from "./console.js";

@@ -1,7 +1,7 @@
 /* abi.h: Remotery's interface, as its bindings declare it. No name, number or layout may change.
  *
  * These functions are all that the library exports. They do not change errno, and take a NULL
- * wherever they take a pointer. docs/remotery.md says how they behave.
+ * wherever they take a pointer. docs/reference/remotery.md says how they behave.
  */
 #ifndef LP_RMT_ABI_H
 #define LP_RMT_ABI_H

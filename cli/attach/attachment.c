@@ -206,8 +206,11 @@ static void drop_ended(struct lp_attachment *attachment) {
 static void warn_of_refusals(struct lp_attachment *attachment) {
     LP_EACH (target, attachment->targets) {
         if (!target->problem || lp_target_is_over(target)) continue;
-        lp_collector_warn(attachment->attaching.collector, "%s (%d) is not recorded: %s.",
-                          target->name, target->pid, target->problem);
+        char *text =
+            lp_format("%s (%d) is not recorded: %s.", target->name, target->pid, target->problem);
+        lp_collector_warn_of_blind_spot(attachment->attaching.collector, text);
+        if (attachment->options->serve_host) lp_complain("%s", text); /* the summary is far off */
+        free(text);
         free(target->problem);
         target->problem = NULL;
     }

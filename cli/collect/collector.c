@@ -275,6 +275,10 @@ void lp_collector_warn(struct lp_collector *collector, const char *format, ...) 
     free(text);
 }
 
+void lp_collector_warn_of_blind_spot(struct lp_collector *collector, const char *text) {
+    lp_warn_blind_spot(&collector->intake, text);
+}
+
 void lp_collector_withdraw(struct lp_collector *collector, const char *warning) {
     lp_merge_withdraw(collector->merge, warning);
 }

@@ -71,6 +71,9 @@ int lp_collector_error(const struct lp_collector *collector);
 
 void lp_collector_warn(struct lp_collector *collector, const char *format, ...) LP_PRINTF(2, 3);
 
+/* A warning that some Lua goes unrecorded. */
+void lp_collector_warn_of_blind_spot(struct lp_collector *collector, const char *text);
+
 /* A warning is no longer true. The recording keeps it, since it was true of an earlier part. */
 void lp_collector_withdraw(struct lp_collector *collector, const char *warning);
 

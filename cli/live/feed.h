@@ -31,7 +31,7 @@ uint64_t lp_feed_time(struct lp_feed *feed);
  * until it should be called again, or -1. */
 int lp_feed_keep_up(struct lp_feed *feed);
 
-/* JSON, as docs/live.md has it, for the caller to free. */
+/* JSON, as docs/reference/live.md has it, for the caller to free. */
 char *lp_feed_state(struct lp_feed *feed);
 
 /* The members of a sheet's facts that hold the log, as JSON for the caller to free. */

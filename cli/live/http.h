@@ -1,4 +1,5 @@
-/* http.h: the server's requests and answers, as docs/live.md lists them. No call waits. */
+/* http.h: the server's requests and answers, as docs/reference/live.md lists them. No call waits.
+ */
 #ifndef LP_LIVE_HTTP_H
 #define LP_LIVE_HTTP_H
 

@@ -19,6 +19,7 @@
 #define DEFAULT_SAVES 10
 #define SERVED_PORT 6060
 #define KEPT_WHILE_SERVING UINT64_C(60000000000)
+#define LONGEST_KEPT_WHOLE (10 * KEPT_WHILE_SERVING)
 #define MOST_SAVES 100000
 #define MOST_ROWS 1000000
 
@@ -81,7 +82,7 @@ static const struct option_row {
      "write NAME.luaprof and NAME.json (default: luaprof-COMMAND-PID; /dev/null: no files)"},
     {LP_RECORD_OPTIONS, QUIET, "quiet", NULL, "print only luaprof's own failures"},
     {LP_RECORD_OPTIONS, DURATION, "duration", "TIME",
-     "end the recording after TIME, and let the program go on"},
+     "stop recording after TIME; the program goes on"},
     {LP_RECORD_OPTIONS, RATE, "rate", "HZ",
      "sample each running thread's Lua stack about HZ times a second (default 1000; 0 for never)"},
     {LP_RECORD_OPTIONS, MEMORY_RATE, "memory-rate", "BYTES",
@@ -104,8 +105,8 @@ static const struct option_row {
     {LP_RUN_OPTIONS | LP_ATTACH_OPTIONS, LIVE, "live", "[=PORT]",
      "serve a live page of the last seconds, with a console, on 127.0.0.1 (default: a free port)"},
     {LP_RUN_OPTIONS | LP_ATTACH_OPTIONS, SERVE, "serve", "[=[ADDRESS:]PORT]",
-     "serve /metrics for Prometheus and /debug/pprof/ (default 127.0.0.1:6060); without "
-     "--duration, --keep-last is then 1m by default"},
+     "serve /metrics for Prometheus and /debug/pprof/ (default 127.0.0.1:6060); --keep-last is "
+     "then 1m by default, unless --duration is 10m or less"},
     {LP_RUN_OPTIONS | LP_ATTACH_OPTIONS, TOKEN_FILE, "token-file", "FILE",
      "the bearer token that --serve demands, as it must off loopback (default: $LUAPROF_TOKEN)"},
     {LP_RUN_OPTIONS | LP_CHECK_OPTIONS, WAIT_CHILDREN, "wait-children", NULL,
@@ -399,7 +400,8 @@ static void settle_saves(struct lp_options *options) {
 static void settle_serving(struct lp_options *options) {
     if (options->token_file && !options->serve_host)
         lp_fail("--token-file is for --serve; add that");
-    if (options->serve_host && !options->keep_last && !options->duration)
+    if (options->serve_host && !options->keep_last &&
+        (!options->duration || options->duration > LONGEST_KEPT_WHOLE))
         options->keep_last = KEPT_WHILE_SERVING;
 }
 

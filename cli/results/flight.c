@@ -7,9 +7,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/io/input.h"
 #include "cli/io/message.h"
 #include "cli/io/spare.h"
+#include "cli/results/saves.h"
 #include "src/base/text.h"
 #include "src/record/backlog.h"
 #include "src/record/excerpt.h"
@@ -148,8 +148,7 @@ static bool is_worth_trimming(const struct lp_flight *flight) {
 
 static char *path_of(const struct lp_flight *flight, const struct lp_incident *incident,
                      unsigned number) {
-    return lp_format("%s-%s-%u" LP_RECORDING_SUFFIX, flight->name,
-                     incident->is_of_request ? "slow" : "stall", number);
+    return lp_save_path(flight->name, incident->is_of_request, number);
 }
 
 static char *describe(const struct lp_flight *flight, const struct lp_incident *incident) {
@@ -170,9 +169,13 @@ static void give_up_save(struct lp_flight *flight, const struct lp_incident *inc
     if (incident->is_closed && !incident->number) flight->unwritten += LP_MAX(incident->stalls, 1);
 }
 
-/* A number is passed over if something other than a recording has its name. */
+/* A number is passed over if something other than a recording has its name. A service is often
+ * restarted just after its worst stall, so a run that chooses among saves spares the last run's. */
 static unsigned next_number(const struct lp_flight *flight, const struct lp_incident *incident) {
-    for (unsigned number = flight->saves + 1;; number++) {
+    bool inherits = !flight->saves && flight->incidents.keeping != LP_KEEP_FIRST;
+    unsigned last =
+        inherits ? lp_saves_inherit(flight->name, flight->incidents.most) : flight->saves;
+    for (unsigned number = last + 1;; number++) {
         char *path = path_of(flight, incident, number);
         bool is_free = !lp_foreign(path, LP_A_RECORDING);
         free(path);
@@ -198,7 +201,7 @@ static void start_save(struct lp_flight *flight, const struct lp_incident *incid
 static void remove_surplus(struct lp_flight *flight) {
     for (struct lp_incident *incident; (incident = lp_incidents_surplus(&flight->incidents));) {
         char *path = path_of(flight, incident, incident->number);
-        if (!lp_foreign(path, LP_A_RECORDING)) unlink(path);
+        lp_save_remove(path);
         free(path);
         lp_incidents_displace(&flight->incidents, incident);
     }

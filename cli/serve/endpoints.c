@@ -18,7 +18,7 @@
 /* A connection, and the one request that it has open. */
 struct client {
     struct MHD_Connection *connection;
-    uint64_t deadline; /* monotonic */
+    uint64_t deadline; /* monotonic; 0 once it is being closed */
     bool is_asking, is_suspended;
     struct lp_gathering *gathering; /* NULL unless it waits for one */
     uint64_t restarts;              /* the follower's, when that began */
@@ -213,9 +213,23 @@ static void on_completed(void *owner, struct MHD_Connection *connection, void **
 
 /* Connections */
 
+/* The client that has asked nothing for longest makes room, so idle ones lock nobody out. */
 static enum MHD_Result on_accept(void *owner, const struct sockaddr *address, socklen_t size) {
+    const struct lp_endpoints *endpoints = owner;
+    struct client *idlest = NULL;
+    size_t staying = 0;
     (void)address, (void)size;
-    return ((struct lp_endpoints *)owner)->clients.count < MOST_CLIENTS ? MHD_YES : MHD_NO;
+    LP_EACH (each, endpoints->clients) {
+        if (!(*each)->deadline) continue;
+        staying++;
+        if (!(*each)->is_asking && (!idlest || (*each)->deadline < idlest->deadline))
+            idlest = *each;
+    }
+    if (staying < MOST_CLIENTS) return MHD_YES;
+    if (!idlest) return MHD_NO;
+    idlest->deadline = 0;
+    shutdown(lp_descriptor_of(idlest->connection), SHUT_RDWR);
+    return MHD_YES;
 }
 
 static void on_connection(void *owner, struct MHD_Connection *connection, void **context,

@@ -17,6 +17,8 @@ spec:
       args: ["--serve=0.0.0.0:6060", --token-file, /token/token, --save-on-stall, 250ms]
       ports:
         - { name: luaprof, containerPort: 6060 }
+      livenessProbe:
+        tcpSocket: { port: luaprof }
       securityContext:
         runAsUser: 0
         capabilities:

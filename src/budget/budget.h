@@ -1,4 +1,5 @@
-/* budget.h: the limits of `luaprof check`, and their file. docs/ci.md describes it. */
+/* budget.h: the limits of `luaprof check`, and their file. docs/reference/budgets.md describes it.
+ */
 #ifndef LP_BUDGET_BUDGET_H
 #define LP_BUDGET_BUDGET_H
 

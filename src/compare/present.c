@@ -127,7 +127,7 @@ static void add_changes(const struct lp_comparison *comparison, const struct lp_
     for (size_t i = 0; i < changes->count; i++)
         has_remarks |= (shows_all || is_shown(changes, i)) &&
                        (changes->items[i].within || changes->items[i].under);
-    struct lp_table *table = lp_outcome_table(outcome, has_remarks ? "lrrrrl" : "lrrrr");
+    struct lp_table *table = lp_outcome_table(outcome, has_remarks ? "prrrrl" : "prrrr");
     add_headings(table, heading,
                  (const char *[]){"ADDED", "CHANGE", has_remarks ? "MOSTLY" : NULL, NULL});
     for (size_t i = 0; i < changes->count; i++) {
@@ -155,7 +155,7 @@ static void add_allocation_row(struct lp_table *table, const struct lp_names *na
 static void add_allocations(const struct lp_comparison *comparison, struct lp_outcome *outcome) {
     const struct lp_allocation_changes *changes = &comparison->allocations;
     if (!changes->count) return;
-    struct lp_table *table = lp_outcome_table(outcome, "lrrrr");
+    struct lp_table *table = lp_outcome_table(outcome, "prrrr");
     add_headings(table, "ALLOCATED BY", (const char *[]){"ADDED", "CHANGE", NULL});
     for (size_t i = 0; i < changes->count; i++) {
         const double *bytes = changes->items[i].bytes;

@@ -1,4 +1,5 @@
-/* present.h: a comparison for people and for scripts. docs/compare.md lists the JSON's members. */
+/* present.h: a comparison for people and for scripts. docs/reference/compare.md lists the JSON's
+ * members. */
 #ifndef LP_COMPARE_PRESENT_H
 #define LP_COMPARE_PRESENT_H
 

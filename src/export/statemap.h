@@ -1,4 +1,4 @@
-/* statemap.h: writes statemap JSON. docs/formats.md has the rules that it keeps. */
+/* statemap.h: writes statemap JSON. docs/reference/formats.md has the rules that it keeps. */
 #ifndef LP_EXPORT_STATEMAP_H
 #define LP_EXPORT_STATEMAP_H
 

@@ -128,6 +128,19 @@ void lp_run_snapshot(const struct lp_run *run, uint64_t time, struct lp_sink *si
         sink->put(sink, &(struct lp_event){time, LP_EVENT_WARNING, .text = *warning});
 }
 
+bool lp_run_misses_lua(const struct lp_run *run) {
+    LP_EACH (runtime, run->runtimes) {
+        bool is_hooked = runtime->route;
+        for (size_t i = 0; !is_hooked && i < run->runtimes.count; i++) {
+            const struct lp_run_runtime *other = &run->runtimes.items[i];
+            is_hooked = other->route && other->pid == runtime->pid &&
+                        !strcmp(other->version, runtime->version);
+        }
+        if (!is_hooked) return true;
+    }
+    return run->blind_spot != NULL;
+}
+
 char *lp_run_command_line(const struct lp_run *run) {
     size_t size = 1;
     LP_EACH (word, run->command) size += strlen(*word) + 1;

@@ -47,6 +47,9 @@ void lp_run_snapshot(const struct lp_run *run, uint64_t time, struct lp_sink *si
 
 void lp_run_warn(struct lp_run *run, const char *format, ...) LP_PRINTF(2, 3);
 
+/* Whether some Lua has run unrecorded, or is known and has not been hooked since. */
+bool lp_run_misses_lua(const struct lp_run *run);
+
 /* The command as one line, for the caller to free. */
 char *lp_run_command_line(const struct lp_run *run);
 

@@ -1,4 +1,4 @@
-/* format.h: the bytes of a recording. docs/formats.md has the grammar.
+/* format.h: the bytes of a recording. docs/reference/formats.md has the grammar.
  *
  * A file is a header and blocks. A block that opens a segment starts a snapshot of all that is
  * alive, and from there on names are defined again before their first use. Integers in headers

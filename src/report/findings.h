@@ -1,4 +1,4 @@
-/* findings.h: what went wrong, and where. docs/findings.md gives the rules. */
+/* findings.h: what went wrong, and where. docs/reference/findings.md gives the rules. */
 #ifndef LP_REPORT_FINDINGS_H
 #define LP_REPORT_FINDINGS_H
 

@@ -1,4 +1,5 @@
-/* growth.h: judges whether the memory of a process keeps growing. docs/memory.md gives the rules.
+/* growth.h: judges whether the memory of a process keeps growing. docs/reference/findings.md gives
+ * the rules.
  */
 #ifndef LP_REPORT_GROWTH_H
 #define LP_REPORT_GROWTH_H

@@ -411,6 +411,7 @@ static void note_frame(struct lp_holds *holds, const struct lp_step *step) {
         end_frame(holds, holds->last_paced_end);
     if (!holds->frame_key || key == holds->last_paced) holds->frame_key = key;
     if (key == holds->frame_key) end_frame(holds, step->at.time);
+    holds->figures.is_woken_for_frames = holds->loop.kind == LP_KIND_LOCK;
     holds->last_paced = key;
     holds->last_paced_end = step->at.time;
 }

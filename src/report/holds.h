@@ -1,4 +1,5 @@
-/* holds.h: cuts one thread's journal into start-up, turns and holds. docs/findings.md defines them.
+/* holds.h: cuts one thread's journal into start-up, turns and holds. docs/reference/findings.md
+ * defines them.
  *
  * At most one hold is open at a time. It is a callback or a task's slice; or the Lua that a loop
  * runs between those; or, where the program paces itself, a whole frame.
@@ -43,6 +44,7 @@ struct lp_loop_figures {
     uint64_t unjudged_ns;        /* the longest hold that seemed to follow the end of a loop */
     struct lp_makeup brief;      /* the waits of the holds that were no stalls */
     bool has_loop, has_tasks;
+    bool is_woken_for_frames; /* by another thread, as through a condition */
 };
 
 struct lp_holds;

@@ -1,4 +1,5 @@
-/* json.c: the report for scripts. docs/formats.md lists its members, which are an interface.
+/* json.c: the report for scripts. docs/reference/formats.md lists its members, which are an
+ * interface.
  *
  * Each item of a list is built and written alone, so memory does not grow with the report.
  */

@@ -497,10 +497,21 @@ const struct lp_start_up *lp_longest_start_up(const struct lp_stalls *stalls) {
     return longest;
 }
 
+/* Several threads that are woken to a beat are workers with a timer, and no game. */
+static bool is_one_of_a_pool(const struct lp_stalls *stalls, const struct lp_loop *loop) {
+    if (!loop->figures.is_woken_for_frames) return false;
+    LP_EACH (other, stalls->loops)
+        if (other != loop && other->pid == loop->pid && other->figures.is_woken_for_frames)
+            return true;
+    return false;
+}
+
 const struct lp_loop *lp_paced_loop(const struct lp_stalls *stalls) {
     const struct lp_loop *most = NULL;
     LP_EACH (loop, stalls->loops)
-        if (loop->figures.frames.count > (most ? most->figures.frames.count : 0)) most = loop;
+        if (loop->figures.frames.count > (most ? most->figures.frames.count : 0) &&
+            !is_one_of_a_pool(stalls, loop))
+            most = loop;
     return most;
 }
 

@@ -92,9 +92,9 @@ static char *add_completeness(char *text, const struct lp_run *run) {
         return lp_add_text(text, " · %s event%s lost", lp_show_count(run->lost).text,
                            run->lost == 1 ? "" : "s");
     return lp_add_text(text, " · %s",
-                       run->blind_spot ? "Lua may be unrecorded"
-                       : run->complete ? "complete"
-                                       : "cut off");
+                       lp_run_misses_lua(run) ? "Lua may be unrecorded"
+                       : run->complete        ? "complete"
+                                              : "cut off");
 }
 
 static void print_heading(const struct page *page) {
@@ -157,7 +157,10 @@ static void print_costs(const struct page *page) {
 
 static char *site_label(const struct page *page, const struct lp_task *task) {
     if (!task->suspended_ns || !task->site) return lp_copy("");
-    char *frame = lp_frame_label(page->names, task->site);
+    const struct lp_frame *site = lp_frame_of(page->names, task->site);
+    char *frame = site->function == task->function && site->line > 0
+                      ? lp_format("line %d", site->line)
+                      : lp_frame_label(page->names, task->site);
     char *label =
         lp_format("%s (%.0f%%)", frame, 100.0 * (double)task->site_ns / (double)task->suspended_ns);
     free(frame);
@@ -183,20 +186,20 @@ static void add_percentile(struct lp_table *table, const struct lp_task *task, u
 
 static void print_tasks(const struct page *page) {
     const struct lp_tasks *tasks = &page->report->tasks;
-    struct lp_table table = {.alignment = "lrrrl"};
+    struct lp_table table = {.alignment = "prrrp"};
     size_t all = 0;
     bool has_latency = false;
     LP_EACH (task, tasks->tasks)
         if (says_something(task, tasks->tasks.items) && all++ < page->rows[TASKS])
             has_latency |= has_telling_latency(task);
-    if (has_latency) table.alignment = "lrrrrrl";
+    if (has_latency) table.alignment = "prrrrrp";
     size_t rows = LP_MIN(all, page->rows[TASKS]);
     if (!rows) return;
     add_title(&table, "COROUTINE", rows, all);
-    add_headings(&table, has_latency
-                             ? (const char *[]){"COUNT", "CPU", "BLOCKING", "MEDIAN", "P99",
-                                                "MOSTLY SUSPENDED AT"}
-                             : (const char *[]){"COUNT", "CPU", "BLOCKING", "MOSTLY SUSPENDED AT"});
+    add_headings(&table,
+                 has_latency
+                     ? (const char *[]){"COUNT", "CPU", "BLOCKING", "MEDIAN", "P99", "SUSPENDED AT"}
+                     : (const char *[]){"COUNT", "CPU", "BLOCKING", "MOSTLY SUSPENDED AT"});
     for (const struct lp_task *task = tasks->tasks.items; rows; task++) {
         if (!says_something(task, tasks->tasks.items)) continue;
         lp_table_take(&table, lp_function_label(page->names, task->function));

@@ -227,8 +227,8 @@ static void write_stalls(const struct lp_metrics *metrics, FILE *out) {
     for (size_t i = 0; i < LP_COUNT(stall_kinds); i++)
         lp_metric_put(metric, "kind", lp_finding_kind_name(stall_kinds[i]),
                       (double)metrics->stall_counts[stall_kinds[i]]);
-    metric =
-        lp_metric_begin(out, "stall_seconds_total", LP_COUNTER, "Time in stalls that are over.");
+    metric = lp_metric_begin(out, "stall_seconds_total", LP_COUNTER,
+                             "Time in stalls that are over, without that spent waiting for a CPU.");
     for (size_t i = 0; i < LP_COUNT(stall_kinds); i++)
         lp_metric_put(metric, "kind", lp_finding_kind_name(stall_kinds[i]),
                       lp_seconds(metrics->stall_ns[stall_kinds[i]]));
@@ -271,8 +271,9 @@ static void write_losses(const struct lp_metrics *metrics, FILE *out) {
                     "Resumes that luaprof counted, but did not record one by one.",
                     (double)run->folded);
     lp_metric_write(out, "own_blind_spot", LP_GAUGE,
-                    "1 if some Lua has run unrecorded. luaprof report tells why.",
-                    run->blind_spot != NULL);
+                    "1 if some Lua has run unrecorded, or is watched only from outside. luaprof "
+                    "report tells why.",
+                    lp_run_misses_lua(run));
     lp_metric_write(out, "own_warnings", LP_GAUGE, "Warnings so far. luaprof report prints them.",
                     (double)run->warnings.count);
     lp_metric_write(out, "own_recorded_until_timestamp_seconds", LP_GAUGE,

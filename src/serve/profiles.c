@@ -133,7 +133,10 @@ void lp_profiles_tidy(struct lp_profiles *profiles) {
 }
 
 void lp_profiles_free(struct lp_profiles *profiles) {
-    while (profiles->gatherings.count) lp_profiles_drop(profiles, profiles->gatherings.items[0]);
+    LP_EACH (each, profiles->gatherings) {
+        lp_gathering_free(*each);
+        free(*each);
+    }
     free(profiles->gatherings.items);
     lp_map_free(&profiles->ended);
 }

@@ -32,7 +32,7 @@ static void add_run(cJSON *facts, const struct lp_window *window, struct lp_repo
     lp_json_integer(about, "resumes", report->totals.resumes);
     lp_json_integer(about, "lost", run->lost);
     lp_json_add(about, "isCutOff", cJSON_CreateBool(!run->complete));
-    lp_json_add(about, "hasBlindSpot", cJSON_CreateBool(run->blind_spot != NULL));
+    lp_json_add(about, "hasBlindSpot", cJSON_CreateBool(lp_run_misses_lua(run)));
     take_text(about, "verdict", lp_verdict_text(report));
     cJSON *figures = lp_json_add(about, "figures", cJSON_CreateArray());
     add_figure(figures, "Turns", lp_turns_text(report));

@@ -12,7 +12,8 @@ import harness
 
 PPOLL, WRITE = {"x86_64": (271, 1), "aarch64": (73, 64)}[platform.machine()]
 LIBC, VERSION = platform.libc_ver()
-IS_OLD_GLIBC = LIBC == "glibc" and int(VERSION.split(".")[1]) < 34
+GLIBC = tuple(map(int, VERSION.split("."))) if LIBC == "glibc" else ()
+IS_OLD_GLIBC = () < GLIBC < (2, 34)
 Mapping = collections.namedtuple("Mapping", "start end rights path")
 
 

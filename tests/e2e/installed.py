@@ -6,6 +6,7 @@ import shlex
 from pathlib import Path
 
 import harness
+import tutorial
 import watching
 from harness import execute, need_program
 
@@ -154,3 +155,14 @@ class Given(Works, harness.Case):
         cls.destdir = os.environ["LUAPROF_DESTDIR"]
         cls.bindir = Path(cls.destdir + os.environ["LUAPROF_BINDIR"])
         cls.libdir = Path(cls.destdir + os.environ["LUAPROF_LIBDIR"])
+
+    def test_the_tutorial(self):
+        examples = self.bindir.parent / "share/doc/luaprof/examples"
+        tutorial.follow(self, self.bindir, examples, **self.as_user())
+
+    def test_run_finds_its_own_module(self):
+        options = self.as_user()
+        del options["env"]["LUA_CPATH"]
+        code = "print(require('luaprof').is_recording())"
+        lua = (need_program("lua5.4"), "-e", code)
+        self.assertEqual(self.succeed(self.luaprof, "run", "-q", *lua, **options), "true\n")

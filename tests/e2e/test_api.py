@@ -431,7 +431,9 @@ class Shipping(Api):
             assert(not pcall(require, 'profile') and package.cpath == before)
             require('luaprof').count('found')
             assert(package.cpath:sub(1, #before) == before)"""
-        profile = self.profile(*lua.command, self.write("a.lua", code), **harness.as_ordinary_user())
+        profile = self.profile(
+            *lua.command, self.write("a.lua", code), **harness.as_ordinary_user()
+        )
         self.assertEqual(profile.counters()["found"]["last"], 1)
 
     def test_the_programs_own_module_comes_first(self):

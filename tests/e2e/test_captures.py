@@ -253,7 +253,8 @@ class Native(Case):
         self.assertRegex(native_stacks(profile), r"drive[^\n]*;busy_round[^;]*;heavy")
         self.assertNotIn("heavy", by_function(profile))
         if os.geteuid() == 0:
-            self.assertGreater(by_native(profile)["[kernel] getrandom"], 0)
+            call = "(system call)" if attaching.GLIBC >= (2, 41) else "getrandom"  # see busy.c
+            self.assertGreater(by_native(profile)[f"[kernel] {call}"], 0)
 
     def test_an_ordinary_user_sees_time_in_the_kernel(self):
         self.assert_native_split(lambda: self.run_busy(PUC[2], **harness.as_ordinary_user()))

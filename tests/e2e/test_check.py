@@ -269,10 +269,10 @@ class WrittenBudgets(Check):
 
 
 class Manual(Check):
-    """The examples of docs/ci.md, in a repository as a job would find it."""
+    """The examples of docs/guides/ci.md, in a repository as a job would find it."""
 
     def blocks(self, language):
-        text = (harness.SOURCE / "docs/ci.md").read_text()
+        text = (harness.SOURCE / "docs/guides/ci.md").read_text()
         return re.findall(rf"^```{language}\n(.*?)^```", text, re.M | re.S)
 
     def setUp(self):

@@ -48,7 +48,7 @@ class Manual(harness.Case):
 
     def test_the_header_s_page_has_the_documented_calls_and_its_example_runs(self):
         page = (SOURCE / "man/luaprof.3").read_text()
-        calls = set(re.findall(r"`(luaprof_\w+)", (SOURCE / "docs/api.md").read_text()))
+        calls = set(re.findall(r"`(luaprof_\w+)", (SOURCE / "docs/reference/api.md").read_text()))
         self.assertEqual(set(re.findall(r"^\.Nm (luaprof_\w+)", page, re.M)), calls)
         example = self.write("example.c", re.search(r"^\.Bd.*?\n(.*)^\.Ed", page, re.M | re.S)[1])
         profile = self.profile(harness.compile_c(example, None, harness.API_FLAGS))

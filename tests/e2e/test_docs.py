@@ -11,11 +11,10 @@ from types import SimpleNamespace
 
 import harness
 import runtimes
+import tutorial
+from tutorial import commands_of
 
-PAGES = [harness.SOURCE / "README.md", *sorted((harness.SOURCE / "docs").glob("*.md"))]
-
-# These build or install, which the scripts/check* and test_install.py do.
-BUILDS = re.compile(r"(sudo )?(scripts/|autoreconf|\./configure|make\b|dpkg|apt|tar |cd )")
+PAGES = [harness.SOURCE / "README.md", *sorted((harness.SOURCE / "docs").rglob("*.md"))]
 
 APP = """local function handler() for _ = 1, 200000 do end coroutine.yield() end
 for _ = 1, 50 do coroutine.wrap(handler)() end
@@ -39,12 +38,6 @@ REMOTERY_GAME = """local ffi = require 'ffi'
 ffi.cdef 'void *CreateGlobalInstance(void);'
 assert(ffi.load(ffi_remotery_dll).CreateGlobalInstance() ~= nil)
 """
-
-
-def commands_of(page):
-    blocks = re.findall(r"^```sh\n(.*?)^```", page.read_text(), re.M | re.S)
-    lines = "".join(blocks).replace("\\\n", "").splitlines()
-    return [line for line in lines if line.strip() and not BUILDS.match(line)]
 
 
 def anchors_of(page):
@@ -110,6 +103,7 @@ class Commands(harness.Case):
             harness.execute(
                 harness.LUAPROF, "run", "-o", "app", "lua5.4", "app.lua", cwd=self.folder
             )
+        command = command.replace("--serve ", "--serve=0 ")
         command = command.replace("my-server", self.folder.name).replace(
             "game.lua 6000", "game.lua 9"
         )
@@ -137,7 +131,7 @@ class Commands(harness.Case):
             stderr=subprocess.PIPE,
             text=True,
             cwd=self.folder,
-            env=harness.WITH_MODULES | environment,
+            env=os.environ | environment,
             timeout=harness.TIMEOUT,
         )
         os.close(theirs)
@@ -145,7 +139,13 @@ class Commands(harness.Case):
         os.close(ours)
         return done
 
-    @runtimes.for_each([SimpleNamespace(name=p.stem, page=p) for p in PAGES if commands_of(p)])
+    @runtimes.for_each(
+        [
+            SimpleNamespace(name=p.stem, page=p)
+            for p in PAGES
+            if commands_of(p) and p != tutorial.PAGE
+        ]
+    )
     def test_page(self, row):
         for command in commands_of(row.page):
             if command.startswith("go "):
@@ -155,11 +155,18 @@ class Commands(harness.Case):
             self.assertIn(done.returncode, (0, 1) if by_time else (0,), f"{command}\n{done.stderr}")
 
 
+class Tutorial(harness.Case):
+    def test_an_ordinary_user_finds_and_fixes_the_three_faults(self):
+        bindir, examples = Path(harness.LUAPROF).parent, harness.SOURCE / "examples"
+        tutorial.follow(self, bindir, examples, env=os.environ, **harness.as_ordinary_user())
+
+
 class Pages(harness.Case):
     def test_no_command_escapes_the_test(self):
+        """test_check.py runs the jobs in YAML. A `console` block needs a host of the reader's."""
         for page in PAGES:
             prose = re.sub(r"^```sh\n.*?^```", "", page.read_text(), flags=re.M | re.S)
-            prose = re.sub(r"^```yaml\n.*?^```", "", prose, flags=re.M | re.S)  # see test_check.py
+            prose = re.sub(r"^```(yaml|console)\n.*?^```", "", prose, flags=re.M | re.S)
             self.assertEqual(re.findall(r"^[ $]*luaprof [a-z]+ +-.*", prose, re.M), [], page.name)
 
     def test_links(self):
@@ -172,7 +179,7 @@ class Pages(harness.Case):
 
     def test_the_readme_lists_every_page(self):
         for page in PAGES[1:]:
-            self.assertIn(f"(docs/{page.name})", PAGES[0].read_text())
+            self.assertIn(f"({page.relative_to(harness.SOURCE)})", PAGES[0].read_text())
 
     def test_every_option_that_is_named_exists(self):
         usage = harness.execute(harness.LUAPROF, "--help").stdout

@@ -63,7 +63,9 @@ class Nginx(attaching.Case):
     def test_it_says_that_its_targets_have_ended(self):
         process = self.attach(self.master)
         self.session.launcher.send_signal(signal.SIGQUIT)
-        self.assertIn("the recording ends because nginx has ended", self.finish(process).process.stderr)
+        self.assertIn(
+            "the recording ends because nginx has ended", self.finish(process).process.stderr
+        )
 
     def test_dump(self):
         def dump(*words):

@@ -154,6 +154,13 @@ class SaveOnStall(Flight):
             self.check_stall(saved, "blocked", float(profile.process.stdout.split()[number - 1]))
             self.assertIn("2 stalls were not saved: --max-saves left room", summary_of(profile))
 
+    def test_a_restart_spares_the_last_runs_saves(self):
+        options = ["-o", self.folder / "api", SAVE, "--max-saves=1", "--keep-saves=worst"]
+        for numbers in ([1], [1, 2], [2, 3]):
+            harness.execute(harness.LUAPROF, "run", *options, *self.server("block=0.2"))
+            names = [path.name for path in saves_of(self.folder / "api.luaprof")]
+            self.assertEqual(names, [f"api-stall-{number}.luaprof" for number in numbers])
+
     def test_a_hang_is_saved_while_it_lasts_and_again_at_its_end(self):
         run = self.start(*self.server("idle=0.1", "hang"), options=[SAVE, "--keep-last=100ms"])
         self.assertRegex(run.stderr.readline(), "saved .*-stall-1.luaprof: .* so far")

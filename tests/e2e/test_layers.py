@@ -1,4 +1,4 @@
-"""The shape of the source, as docs/ARCHITECTURE.md gives it. Nothing is exempt."""
+"""The shape of the source, as docs/internals/architecture.md gives it. Nothing is exempt."""
 
 import graphlib
 import re
@@ -34,7 +34,7 @@ def includes(files):
 
 
 def folders_in_order():
-    table = (harness.SOURCE / "docs/ARCHITECTURE.md").read_text().split("| Folder |")[1]
+    table = (harness.SOURCE / "docs/internals/architecture.md").read_text().split("| Folder |")[1]
     cells = re.findall(r"^\|([^|]*)\|", table.split("\n\n")[0], re.M)
     return [Path(name) for name in re.findall(r"`(.*?)`", "".join(cells))]
 

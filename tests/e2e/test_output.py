@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import time
 
@@ -171,6 +172,27 @@ class Reports(Output):
         self.assertIn("napper", summary)
         self.assertIn(summary.rpartition("Next: ")[0], profile.process.stderr)
         self.assertLessEqual(summary.count("\n"), 22)
+
+    def test_the_next_command_fits_the_run_and_works(self):
+        hot = (
+            "local function spin()\nwhile os.clock() < 0.1 do for _ = 1, 1e4 do end end\nend spin()"
+        )
+        kept = "local all = {} for i = 1, 3e5 do all[i], _ = {}, ('x'):rep(300 + i % 9) end"
+        name = self.folder / "it's here"
+        for source, options, wanted in (
+            (hot, [], ["report", "--lines", "app.lua:2"]),
+            (kept, [], ["report", "--weight", "live"]),
+            (
+                NAPPER,
+                ["--stall=7ms", "--library=a b/*"],
+                ["view", "--stall", "7ms", "--library", "a b/*"],
+            ),
+        ):
+            script = self.write("app.lua", source)
+            done = self.luaprof("run", "-o", name, *options, "lua5.4", script)
+            words = shlex.split(done.stderr.splitlines()[-1])
+            self.assertEqual(words, ["Next:", "luaprof", *wanted, f"{name}.luaprof"], done.stderr)
+            self.assertEqual(self.luaprof(*words[2:]).returncode, 0)
 
     def test_windows_add_up(self):
         profile = self.record(NAPPER)

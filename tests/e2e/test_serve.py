@@ -58,7 +58,9 @@ class Metrics(Case):
                 self.tell(self.run_, line)
             seen = self.settled(served)
             report = self.finish(self.run_).report
-            self.assertEqual([seen[f'stalls_total{{kind="{k}"}}'] for k in ("blocked", "hog")], [1, 1])
+            self.assertEqual(
+                [seen[f'stalls_total{{kind="{k}"}}'] for k in ("blocked", "hog")], [1, 1]
+            )
             place = 'stall_place_seconds_total{place="orders.block served.lua:16"}'
             for shown, own in (
                 (seen['stall_seconds_total{kind="blocked"}'], blocked),
@@ -113,10 +115,33 @@ class Metrics(Case):
             self.assertLess(len(os.listdir(f"/proc/{server}/fd")), 12)
             self.assertIn("were dropped", self.run_.communicate()[1])
 
+    def test_a_lua_that_cannot_be_followed_is_a_blind_spot(self):
+        puppet = self.puppet()
+        os.kill(puppet.pid, signal.SIGSTOP)
+        harness.wait_until(
+            lambda: ") T " in Path(f"/proc/{puppet.pid}/stat").read_text(), "the stop"
+        )
+        served = Served(self.attach(SERVE, puppet.pid))
+        served.await_metrics(lambda seen: seen["own_blind_spot"], "it is watched from outside")
+        os.kill(puppet.pid, signal.SIGCONT)
+        served.await_metrics(lambda seen: not seen["own_blind_spot"], "it is hooked")
+
+    def test_a_descendant_that_is_refused_is_a_blind_spot(self):
+        parent = self.target("sh", "-c", f"lua5.4 {harness.staged('attach/puppet.lua')}; true")
+        first = self.attach(
+            Path(f"/proc/{parent.pid}/task/{parent.pid}/children").read_text().strip()
+        )
+        served = Served(self.attach(SERVE, parent.pid))
+        served.await_metrics(lambda seen: seen["own_blind_spot"], "the refusal")
+        self.detach(first)
+
     def test_a_server_that_has_fallen_behind_starts_again(self):
         served = self.serve("--keep-last=100ms")
         self.order("park 10")
-        server, recording = watching.server_of(self.run_, "luaprof-serve"), f"{self.run_.base}.luaprof"
+        server, recording = (
+            watching.server_of(self.run_, "luaprof-serve"),
+            f"{self.run_.base}.luaprof",
+        )
         self.settled(served)
         os.kill(server, signal.SIGSTOP)
         for _ in range(6):
@@ -152,7 +177,9 @@ class Profiles(Case):
             self.assertIn(f"\nSamples:\n{types}\n", raw)
             self.assertRegex(raw, r"pid:\[\d+\].* task:\[")
         self.assertEqual(self.flat(served, "goroutine")["await_reply"][1], 41)
-        self.assertAlmostEqual(self.flat(served, "heap", "-unit=B")["orders.keep"][1], 8.3e6, delta=1.5e6)
+        self.assertAlmostEqual(
+            self.flat(served, "heap", "-unit=B")["orders.keep"][1], 8.3e6, delta=1.5e6
+        )
         objects = self.flat(served, "allocs", "-sample_index=alloc_objects")["orders.keep"][1]
         self.assertAlmostEqual(objects, 8000, delta=2000)
         waits = self.flat(served, "block", "-unit=ns")
@@ -240,12 +267,18 @@ class Guards(Case):
                 clients.enter_context(served.connect(request))
             self.settled(served)
             self.assertEqual(served.ask("/debug/pprof/heap?seconds=1").status, 429)
-            last = [clients.enter_context(served.connect()) for _ in range(50)][-1]
-            self.assertEqual(last.recv(1), b"")
+            idle = [clients.enter_context(served.connect()) for _ in range(50)]
+            self.assertEqual(served.ask("/metrics").status, 200)
+            idle[2].settimeout(10)  # less than the server's patience
+            self.assertEqual(idle[2].recv(1), b"")
 
     def test_bad_clients_and_a_dead_server_cost_the_recording_nothing(self):
         served = self.serve()
-        requests = (b"GET /met", b"\0\xff\r\n\r\n", b"GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n" * 500)
+        requests = (
+            b"GET /met",
+            b"\0\xff\r\n\r\n",
+            b"GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n" * 500,
+        )
         for request in requests:
             self.enterContext(served.connect(request))
         self.order("park 1000")

@@ -248,6 +248,31 @@ class Sick(Loops):
         profile = self.profile(harness.compile_c(self.write("paced.c", source), None))
         self.assertEqual(profile.report["findings"], [])
 
+    def test_workers_that_a_timer_wakes_have_no_frames(self):
+        source = """
+            #include <lauxlib.h>
+            #include <pthread.h>
+            #include <unistd.h>
+            static pthread_cond_t tick = PTHREAD_COND_INITIALIZER;
+            static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+            static void *work(void *unused) {
+                for (lua_State *L = luaL_newstate(); !luaL_dostring(L, "local _");) {
+                    pthread_mutex_lock(&lock);
+                    pthread_cond_wait(&tick, &lock);
+                    pthread_mutex_unlock(&lock);
+                }
+                return unused;
+            }
+            int main(void) {
+                pthread_t threads[2];
+                for (int i = 0; i < 2; i++) pthread_create(&threads[i], NULL, work, NULL);
+                for (int i = 0; i < 60; i++) usleep(10000), pthread_cond_signal(&tick);
+                return 0;
+            }
+        """
+        report = self.profile(harness.compile_c(self.write("workers.c", source))).report
+        self.assertEqual((len(report["loops"]), report["frames"]["count"]), (2, 0))
+
     def test_frames_that_sleep_from_compiled_code(self):
         source = """
             local ffi = require("ffi")

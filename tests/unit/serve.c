@@ -17,7 +17,8 @@ TEST(a_label_gives_its_place_up_only_after_an_hour) {
     for (uint32_t key = 1; key <= 3 * LP_MOST_LABELS; key++)
         lp_labelled_at(&set, key, 0, numbered, "old ")->count++;
     ck_assert_uint_eq(set.all.count, LP_MOST_LABELS + 1);
-    ck_assert_uint_eq(lp_labelled_at(&set, 0, HOUR, numbered, "")->count, 2 * LP_MOST_LABELS);
+    ck_assert_uint_eq(lp_labelled_at(&set, 0, HOUR, numbered, "")->count,
+                      (size_t)2 * LP_MOST_LABELS);
     lp_labelled_at(&set, 1, HOUR, numbered, "old ");
     struct lp_labelled *fresh = lp_labelled_at(&set, 999, HOUR + 1, numbered, "new ");
     ck_assert_str_eq(fresh->text, "new 999");

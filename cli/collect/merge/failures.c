@@ -44,7 +44,7 @@ static bool passes_on(const struct lp_coroutine *coroutine, const struct lp_fail
                                         strnlen(last->news.text, COMPARED));
 }
 
-/* docs/errors.md gives the rules. */
+/* docs/reference/requests.md gives the rules. */
 static bool is_on_purpose(const struct lp_names *names, const struct lp_failure_news *news) {
     const struct lp_function *raiser = raiser_of(names, news->stack);
     const char *name = lp_text_of(names, raiser->name);

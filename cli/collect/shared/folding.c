@@ -32,14 +32,15 @@ static void queue_slices(struct lp_track *track, const struct lp_folded_slices *
 }
 
 /* In the order of their ends, so that each coroutine is left at its true stack. The time outside
- * coroutines is spread between them. */
+ * coroutines is spread before them, so the last one yields when it truly did. */
 void lp_fold_flush(struct lp_fold *fold, struct lp_track *track) {
     uint64_t time = fold->begin, outside_ns = fold->end - fold->begin;
     LP_SORT(fold->all, by_last_end);
     LP_EACH (slices, fold->all) outside_ns -= slices->total_ns;
     LP_EACH (slices, fold->all) {
+        time += outside_ns / fold->all.count;
         queue_slices(track, slices, time);
-        time += slices->total_ns + outside_ns / fold->all.count;
+        time += slices->total_ns;
         lp_map_remove(&fold->index, key_of(slices->address, slices->stack));
     }
     if (fold->open)

@@ -2,6 +2,7 @@
 #include <lauxlib.h>
 #include <lua.h>
 #include <stdio.h>
+#include <sys/random.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -27,8 +28,11 @@ static APART void heavy(void) {
 
 static APART void in_kernel(void) {
     static char bytes[131072];
-    sink +=
-        (unsigned)syscall(SYS_getrandom, bytes, sizeof bytes, 0); /* libc may avoid the kernel */
+#if defined __GLIBC__ && __GLIBC_MINOR__ >= 41 /* its getrandom avoids the kernel */
+    sink += (unsigned)syscall(SYS_getrandom, bytes, sizeof bytes, 0);
+#else
+    sink += (unsigned)getrandom(bytes, sizeof bytes, 0);
+#endif
 }
 
 void busy_round(void) {

@@ -1,0 +1,46 @@
+"""Follows docs/tutorial.md as its reader would."""
+
+import re
+
+import harness
+
+PAGE = harness.SOURCE / "docs/tutorial.md"
+
+# These build or install, which the scripts/check* and test_install.py do.
+BUILDS = re.compile(r"(sudo )?(scripts/|autoreconf|\./configure|make\b|dpkg|apt|tar |cd |export )")
+
+# What the page says that a command shows.
+PROMISES = {
+    "run -o shop": [
+        r"BLOCKED +6 times.* read on a pipe\n +fetch_rate shop.lua:8 < refund :16",
+        r"GROWTH .*\n +handle shop.lua:39\n",
+        r"SLOW .* in search took .*\n.* more CPU in table.insert < search shop.lua:30",
+        r"\nNext: luaprof \w+ .*shop.luaprof\n\Z",
+    ],
+    "--weight live": [r"SOURCE\nhandle shop.lua:39 "],
+    "--lines search": [r"% +30 +table.insert\(matches, 1, item\)"],
+    "run -o fixed": [r"(?s)\A(?!.*(BLOCKED|GROWTH|in search took)).*no leaked coroutine"],
+    "compare": [r"Faster: time -\d+.*"],
+    "view": [r"shop.html"],
+}
+
+
+def commands_of(page):
+    blocks = re.findall(r"^```sh\n(.*?)^```", page.read_text(), re.M | re.S)
+    lines = "".join(blocks).replace("\\\n", "").splitlines()
+    return [line for line in lines if line.strip() and not BUILDS.match(line)]
+
+
+def follow(case, bindir, examples, **options):
+    """`options` are for subprocess, and have the user and the environment."""
+    harness.copy(examples, case.folder / "examples")
+    options["env"] = {"PATH": f"{bindir}:{options['env']['PATH']}"}
+    kept = set()
+    for command in commands_of(PAGE):
+        done = harness.execute("sh", "-c", command, **options | {"cwd": case.folder})
+        case.assertEqual(done.returncode, 0, f"{command}\n{done.stderr}")
+        for words in filter(command.__contains__, PROMISES):
+            kept.add(words)
+            for pattern in PROMISES[words]:
+                case.assertRegex(done.stdout + done.stderr, pattern)
+    case.assertEqual(kept, set(PROMISES))
