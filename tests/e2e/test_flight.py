@@ -157,7 +157,8 @@ class SaveOnStall(Flight):
     def test_a_restart_spares_the_last_runs_saves(self):
         options = ["-o", self.folder / "api", SAVE, "--max-saves=1", "--keep-saves=worst"]
         for numbers in ([1], [1, 2], [2, 3]):
-            harness.execute(harness.LUAPROF, "run", *options, *self.server("block=0.2"))
+            command = self.server("idle=0.1", "block=0.2")
+            harness.execute(harness.LUAPROF, "run", *options, *command, cwd=self.folder)
             names = [path.name for path in saves_of(self.folder / "api.luaprof")]
             self.assertEqual(names, [f"api-stall-{number}.luaprof" for number in numbers])
 

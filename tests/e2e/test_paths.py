@@ -86,28 +86,28 @@ class Outputs(Paths):
 
 class Inputs(Paths):
     def test_a_name_that_the_program_or_its_folder_has_too(self):
-        expected = self.luaprof("report", GOOD).stdout
+        expected = self.luaprof("report", "--json", GOOD).stdout
         self.write("folder/main.lua", "")
         self.write("script", "#!/usr/bin/env lua\n")
         for name in ("folder", "script"):
             (self.folder / f"{name}.luaprof").symlink_to(GOOD)
-            self.assertEqual(self.luaprof("report", name).stdout, expected)
+            self.assertEqual(self.luaprof("report", "--json", name).stdout, expected)
 
     def test_a_socket_or_a_pipe_of_another_user(self):
-        expected = self.luaprof("report", GOOD).stdout
+        expected = self.luaprof("report", "--json", GOOD).stdout
         for name in ("-", "/dev/stdin"):
             for source, sink in ([end.detach() for end in socket.socketpair()], os.pipe()):
                 with open(sink, "wb") as file:
                     file.write(GOOD.read_bytes())
                 with open(source) as file:
-                    done = self.luaprof("report", name, stdin=file, **as_ordinary_user())
+                    done = self.luaprof("report", "--json", name, stdin=file, **as_ordinary_user())
                 self.assertEqual(done.stdout, expected, done.stderr)
 
     def test_a_named_pipe_whose_writer_comes_second(self):
         os.mkfifo(self.folder / "fifo")
-        reader = self.spawn(LUAPROF, "report", "fifo")
+        reader = self.spawn(LUAPROF, "report", "--json", "fifo")
         self.spawn("sh", "-c", 'sleep 0.05; cat "$0" >fifo', GOOD)
-        self.assertEqual(reader.stdout.read(), self.luaprof("report", GOOD).stdout)
+        self.assertEqual(reader.stdout.read(), self.luaprof("report", "--json", GOOD).stdout)
 
     def test_a_named_pipe_with_no_writer(self):
         os.mkfifo(self.folder / "fifo")
