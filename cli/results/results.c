@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/io/input.h"
@@ -89,8 +90,12 @@ void lp_results_begin(struct lp_results *results, const struct lp_options *optio
     lp_tick_loop_add(loop, (struct lp_chore){results, step});
 }
 
+/* An empty file may be one that the program has just made, and is about to write. */
 static void remove_statemap(const struct lp_results *results) {
-    if (!lp_foreign(results->statemap_path, LP_A_STATEMAP)) unlink(results->statemap_path);
+    struct stat info;
+    if (stat(results->statemap_path, &info) == 0 && info.st_size &&
+        !lp_foreign(results->statemap_path, LP_A_STATEMAP))
+        unlink(results->statemap_path);
 }
 
 /* Renames the recording into place. The old statemap is removed before that, so that a kill cannot

@@ -8,6 +8,7 @@
 #include "src/lua/traces.h"
 
 #define MOST_C_FRAMES 10 /* between Lua's interpreter and its allocator */
+#define FURTHER_FRAMES 3 /* in which a later pc is looked for, after the first */
 #define NEARBY_PC 8      /* bytes */
 
 struct origin_request {
@@ -42,7 +43,7 @@ static uint64_t running_pc(struct lp_runtime *runtime, const struct lp_allocatin
         for (int i = 0; i < LP_DWARF_REGISTERS; i++)
             if (is_pc(at, frame.registers[i]) && (!pc || frame.registers[i] - pc <= NEARBY_PC))
                 pc = frame.registers[i];
-        if (pc && !before) left = 1;
+        if (pc && !before) left = FURTHER_FRAMES;
         if (!left || !lp_elf_unwind(&runtime->elf, &runtime->calls, &frame)) break;
     }
     return pc ? pc

@@ -66,11 +66,16 @@ static LP_NOINLINE struct raw_wait wait_of(long number, long a, long b, long c) 
     return (struct raw_wait){is_wait ? call : LP_CALL_NONE, subject};
 }
 
+static LP_NOINLINE long record_wait(struct raw_wait wait, uint64_t begin, long result) {
+    lp_wait_end(wait.call, wait.subject, begin);
+    return result;
+}
+
 static LP_NOINLINE long end_wait(struct raw_wait wait, uint64_t begin, long result, int fd) {
     bool is_poll = lp_calls[wait.call].subject == LP_SUBJECT_POLL;
     if (wait.call == LP_CALL_connect) lp_target_changes(fd);
-    lp_wait_end(wait.call, is_poll && result < 0 && errno != EINTR ? 0 : wait.subject, begin);
-    return result;
+    if (is_poll && result < 0 && errno != EINTR) wait.subject = 0;
+    return record_wait(wait, begin, result);
 }
 
 static LP_NOINLINE long waiting_syscall(long number, long a, long b, long c, long d, long e,

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import subprocess
 import time
 from pathlib import Path
 
@@ -50,6 +51,12 @@ class DerivedNames(Files):
         self.assertEqual((done.returncode, (self.folder / "a.json").read_text()), (0, "own\n"))
         self.assertIn("cannot write a.json", done.stderr)
         self.assertNotIn("Wrote", done.stderr)
+
+    def test_so_is_one_that_it_has_opened_and_not_yet_written(self):
+        with open(self.folder / "a.json", "w") as own:
+            words = ("run", "-o", "a", "sh", "-c", "until [ -e a.luaprof ]; do :; done; echo own")
+            subprocess.run([LUAPROF, *words], cwd=self.folder, stdout=own, stderr=subprocess.DEVNULL)
+        self.assertEqual((self.folder / "a.json").read_text(), "own\n")
 
     def test_a_saved_stall_takes_the_next_number(self):
         other = Path(self.write("a-stall-1.luaprof", "notes"))

@@ -64,7 +64,9 @@ class States(attaching.Case):
             """local uv = require "luv"
             for _ = 1, 3 do uv.new_thread(function() for _ = 1, 1e5 do end end):join() end""",
         )
-        profile = self.profile(hosts.need_module("luv"), script)
+        lua = hosts.need_module("luv")
+        harness.need(not harness.execute(lua, script).returncode, "a luv whose threads work alone")
+        profile = self.profile(lua, script)
         names = [vm["name"] for vm in profile.report["vms"]]
         self.assertCountEqual(names, ["pool.lua", *["thread, line 2"] * 3])
 

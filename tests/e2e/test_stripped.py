@@ -85,8 +85,9 @@ class AsWithSymbols(StrippedCase):
         searched = self.places_patched_in(self.strip(program))
         self.assertGreater(len(searched), 8)
         self.assertLessEqual(searched, named)
-        # LuaJIT's lua_load only passes its arguments to lua_loadx.
-        self.assertEqual(len(named - searched), runtime.is_jit)
+        # LuaJIT's lua_load only calls lua_loadx, and the hook on OpenResty's reset does nothing.
+        has_reset = runtime.is_jit and b"lua_resetthread\0" in Path(program).read_bytes()
+        self.assertEqual(len(named - searched), runtime.is_jit + has_reset)
 
     @for_each(ARCHIVES)
     def test_resumes_and_stacks(self, runtime):
