@@ -34,9 +34,13 @@ LP_INLINE lp_function *find(const char *name,
                             const Elf64_Sym *(*lookup)(const char *, uint64_t *)) {
     uint64_t address = 0;
     const Elf64_Sym *symbol = lookup(name, &address);
-    /* Before glibc 2.34, a program without libpthread can lock a mutex, and cannot try one. */
-    if (!symbol && !strcmp(name, "pthread_mutex_trylock"))
+    /* Before glibc 2.34, a program without libpthread can lock a mutex, and cannot try one.
+     * After an attachment, the symbol of that lock leads to our own wrapper. */
+    if (!symbol && !strcmp(name, "pthread_mutex_trylock")) {
+        lp_function *redirected = lp_imports_real("pthread_mutex_lock");
+        if (redirected) return redirected;
         symbol = lookup("pthread_mutex_lock", &address);
+    }
     if (!symbol) return find_without_64(name);
     address += symbol->st_value;
     if (ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC)

@@ -7,8 +7,6 @@
 #include "src/lua/function.h"
 #include "src/lua/names.h"
 
-#define MAX_MISFITS 16 /* then the layout is given up */
-
 struct lp_closure_index lp_closures;
 
 /* A description counts as sent only once its last record is published. */
@@ -133,7 +131,7 @@ bool lp_describe_start(struct lp_description *task, uint64_t tagged, bool yielde
     *task = (struct lp_description){lp_probe_new(), *LP_LOAD(runtime->layout),
                                     tagged & LP_ADDRESS_MASK, false};
     if (task->layout.trust == LP_TRUST_ALL) return true;
-    if (LP_LOAD(runtime->misfits) >= MAX_MISFITS) {
+    if (LP_LOAD(runtime->misfits) >= LP_MAX_MISFITS) {
         lp_writer_notice(LP_NOTICE_LAYOUT); /* it may have been given up in an earlier recording */
         return false;
     }

@@ -108,8 +108,9 @@ static uint64_t fit_layout(uint64_t tagged, uint64_t b, uint64_t c) {
 }
 
 void lp_entries_learn_layout(uint64_t tagged_state) {
-    if (LP_LOAD(lp_runtime_of(tagged_state)->layout)->trust || !lp_thread_ready() ||
-        !lp_writer_begin())
+    const struct lp_runtime *runtime = lp_runtime_of(tagged_state);
+    if (LP_LOAD(runtime->layout)->trust || LP_LOAD(runtime->misfits) >= LP_MAX_MISFITS ||
+        !lp_thread_ready() || !lp_writer_begin())
         return;
     lp_aside(tagged_state, 0, 0, fit_layout);
     lp_writer_end();

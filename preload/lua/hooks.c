@@ -156,6 +156,7 @@ LP_INLINE bool record_resume(uint64_t tagged, long b, long c) {
     if (!lp_thread_ready()) return false;
     if (LP_UNLIKELY(lp_session.counts)) lp_count_enter(tagged);
     if (lp_may_have_switched()) lp_fibers_see_call(tagged, LP_API_lua_resume);
+    if (LP_UNLIKELY(!lp_runtime_of(tagged)->status)) lp_entries_learn_layout(tagged);
     int status = status_of(tagged);
     if (status != LP_LUA_YIELD && (status != 0 || !record_start(tagged, b, c))) return false;
     lp_entries_note_resume();

@@ -21,6 +21,8 @@ typedef long lp_lua_call(uint64_t state, long b, long c, long d, long e, long f)
 /* The most threads that may publish a layout of the same trust at once. */
 #define LP_LAYOUT_COPIES 16
 
+#define LP_MAX_MISFITS 16 /* then the layout is given up */
+
 struct lp_runtime {
     lp_lua_call *real[LP_API_PATCHES]; /* the functions themselves, past any patch */
     int (*status)(uint64_t state);

@@ -129,7 +129,7 @@ class Case(harness.Case):
     def cycle(self, pid, *options):
         """A brief recording, which must have had the library."""
         base = self.folder / "cycle"
-        words = ["attach", "--duration=1ms", "-o", base, *options, pid]
+        words = ["attach", "--duration=1ms", "-o", base, *self.consent, *options, pid]
         done = harness.execute(harness.LUAPROF, *words, **harness.as_ordinary_user())
         self.assertEqual(done.returncode, 0, done.stderr)
         self.assertNotRegex(done.stderr, "from outside|stay in place")

@@ -3,6 +3,7 @@
 import platform
 import resource
 import subprocess
+import signal
 from types import SimpleNamespace
 
 import attaching
@@ -71,6 +72,24 @@ class OtherLibraries(attaching.Case):
             puppet = self.puppet("env", f"LD_PRELOAD={libraries}", *loader, lua)
             self.check_records(puppet, puppet.pid)
             self.end(puppet)
+
+    def test_a_first_lock_after_attaching_to_a_glibc_without_libpthread(self):
+        source = """
+            #include <pthread.h>
+            #include <signal.h>
+            static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+            static void lock(int number) { (void)number, pthread_mutex_lock(&mutex); }
+            __attribute__((constructor)) static void start(void) { signal(SIGUSR1, lock); }
+        """
+        locker = compile_c(self.write("locker.c", source), None, ("-shared", "-fPIC", "-nostdlib"))
+        lua = runtimes.need_cached(runtimes.CACHE / "lua-5.4.6/bin/lua")
+        folder = self.sysroot("2.28") / "lib64"
+        loader = [next(folder.glob("ld-linux*")), "--library-path", folder]
+        puppet = self.puppet("env", f"LD_PRELOAD={locker}", *loader, lua)
+        attach = self.attach(puppet.pid)
+        puppet.send_signal(signal.SIGUSR1)
+        self.tell(puppet, "resume 10")
+        self.assertEqual(self.detach(attach).resumes, 10)
 
     def test_several_threads_on_an_older_glibc_need_consent(self):
         self.consent = ()
