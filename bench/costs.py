@@ -217,13 +217,13 @@ SHARED = f"{BUILD}/bench/host"
 GROUPS = {
     "switch": Cost(
         "Resume and yield on 5.4, four frames deep",
-        "1.5 ×",
+        "1.25 ×",
         lua("lua5.4", "switch"),
         200_000,
         (CPU_CLOCK, SETHOOK),
     ),
     "switch-shared": Cost(
-        "The same on the shared liblua5.4", "1.5 ×", lua(SHARED, "switch"), 200_000
+        "The same on the shared liblua5.4", "1.25 ×", lua(SHARED, "switch"), 200_000
     ),
     "switch-luajit": Cost(
         "The same on LuaJIT", "adds no more", lua("luajit", "switch"), 200_000, (JIT_PROFILER,)

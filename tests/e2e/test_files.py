@@ -55,7 +55,9 @@ class DerivedNames(Files):
     def test_so_is_one_that_it_has_opened_and_not_yet_written(self):
         with open(self.folder / "a.json", "w") as own:
             words = ("run", "-o", "a", "sh", "-c", "until [ -e a.luaprof ]; do :; done; echo own")
-            subprocess.run([LUAPROF, *words], cwd=self.folder, stdout=own, stderr=subprocess.DEVNULL)
+            subprocess.run(
+                [LUAPROF, *words], cwd=self.folder, stdout=own, stderr=subprocess.DEVNULL
+            )
         self.assertEqual((self.folder / "a.json").read_text(), "own\n")
 
     def test_a_saved_stall_takes_the_next_number(self):
