@@ -27,7 +27,7 @@ def main() -> int:
     if options.rounds < 1 or set(options.groups) - set(GROUPS):
         parser.error("--rounds must be positive, and each group one that --help lists")
     failed = False
-    print_cells("Work", "Limit", *(f"`{name}`" for name in SCHEDULERS), "Alternatives")
+    print_cells("Work", "Goal", *(f"`{name}`" for name in SCHEDULERS), "Alternatives")
     print_cells(*["---"] * (3 + len(SCHEDULERS)))
     for name in options.groups or GROUPS:
         try:

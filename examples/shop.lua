@@ -21,7 +21,7 @@ local function browse(request)
     local page = {}
     for row = 1, 30 do page[row] = ("<li>%.2f</li>"):format(row * request.id * todays_rate) end
     coroutine.yield()
-    return table.concat(page)
+    return table.concat(page), sessions[request.id].token
 end
 
 local function search(request)

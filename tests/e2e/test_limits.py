@@ -2,8 +2,8 @@
 
 import platform
 import resource
-import subprocess
 import signal
+import subprocess
 from types import SimpleNamespace
 
 import attaching
