@@ -181,7 +181,7 @@ static void print_heading(const struct heap_answer *answer) {
            show_bytes(account->reachable).text, lp_show_count(totals->objects).text,
            show_bytes(account->garbage).text, show_bytes(account->unread).text);
     if (totals->torn + totals->gone)
-        printf("; %s changed under the reading", lp_show_count(totals->torn + totals->gone).text);
+        printf("; %s changed while being read", lp_show_count(totals->torn + totals->gone).text);
     putchar('\n');
     if (answer->duration)
         printf("What is reachable %s by %s in %s.\n", answer->grown < 0 ? "shrank" : "grew",

@@ -40,7 +40,7 @@ static struct lp_query query_of(const struct lp_options *options) {
 static void print_summary(struct lp_report *report, const struct lp_options *options,
                           const char *path) {
     struct lp_screen screen = lp_screen_of(stdout);
-    lp_report_write_summary(report, screen, stdout);
+    lp_report_write_summary(report, screen, 1, stdout);
     lp_print_advice(report, options, lp_window_of(options), path, screen, stdout);
 }
 

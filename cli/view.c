@@ -174,7 +174,7 @@ static int run(const struct lp_options *options) {
     struct lp_destination destination = lp_destination_open(path, LP_PRIVATE);
     write_page(sources, count, destination.stream);
     if (lp_destination_close(&destination)) {
-        lp_complain("wrote %s", path);
+        lp_complain("wrote %s, which any browser opens", path);
         if (!options->no_open) open_in_browser(path);
     }
     for (size_t i = 0; i < count; i++) close_source(&sources[i]);

@@ -198,33 +198,44 @@ static bool write_statemap(const struct lp_results *results, struct lp_recording
     return written;
 }
 
-static void print_files(const struct lp_results *results, const struct lp_plan *plan,
-                        struct lp_screen screen, FILE *out) {
-    char *shortfall = lp_plan_shortfall(plan);
-    char *text =
-        lp_format("Wrote %s and the statemap %s", results->recording.path, results->statemap_path);
-    if (shortfall) text = lp_add_text(text, ", which has %s", shortfall);
-    lp_print_wrapped(out, screen, 0, text);
-    free(text);
-    free(shortfall);
+/* What follows the report, for the caller to free. */
+static char *footer_of(const struct lp_results *results, const struct lp_options *options,
+                       struct lp_report *report, const struct lp_plan *plan,
+                       struct lp_screen screen) {
+    bool has_files = plan && lp_output_has_name(&results->recording);
+    char *footer = NULL;
+    size_t size = 0;
+    FILE *out = lp_must(open_memstream(&footer, &size));
+    if (has_files) {
+        char *shortfall = lp_plan_shortfall(plan);
+        char *text = lp_format("Wrote %s and the statemap %s", results->recording.path,
+                               results->statemap_path);
+        if (shortfall) text = lp_add_text(text, ", which has %s", shortfall);
+        lp_print_wrapped(out, screen, 0, text);
+        free(text);
+        free(shortfall);
+    }
+    if (results->flight) lp_flight_print(results->flight, screen, out);
+    if (has_files) lp_print_advice(report, options, LP_WHOLE, results->recording.path, screen, out);
+    fclose(out);
+    return footer;
 }
 
 /* In one write, so that a program that runs on cannot cut into it. */
 static void print_summary(const struct lp_results *results, const struct lp_options *options,
                           struct lp_report *report, const struct lp_plan *plan) {
-    bool has_files = plan && lp_output_has_name(&results->recording);
     struct lp_screen screen = lp_screen_of(stderr);
-    char *text = NULL;
-    size_t size = 0;
+    char *footer = footer_of(results, options, report, plan, screen), *text = NULL;
+    size_t size = 0, lines = 0;
+    for (const char *at = footer; *at; at++) lines += *at == '\n';
     FILE *out = lp_must(open_memstream(&text, &size));
     fputc('\n', out);
-    lp_report_write_summary(report, screen, out);
-    if (has_files) print_files(results, plan, screen, out);
-    if (results->flight) lp_flight_print(results->flight, screen, out);
-    if (has_files) lp_print_advice(report, options, LP_WHOLE, results->recording.path, screen, out);
+    lp_report_write_summary(report, screen, lines, out);
+    fputs(footer, out);
     fclose(out);
     fwrite(text, 1, size, stderr);
     free(text);
+    free(footer);
 }
 
 struct analysis {

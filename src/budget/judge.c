@@ -134,7 +134,8 @@ static void qualify(struct lp_outcome *outcome, const struct lp_meter *meter,
             outcome,
             "Counting instructions slowed the program: its own times are shorter than these.");
     if (quantity == LP_STALL_TIME && !had_stalls_to_judge(meter))
-        lp_outcome_note(outcome, "The program had no loop or tasks, so max_stall judged nothing.");
+        lp_outcome_note(outcome,
+                        "The program had no event loop or tasks, so max_stall judged nothing.");
     if (is_cpu(quantity) && reading->is_sampled && report->functions.samples < FEW_SAMPLES)
         lp_outcome_note(
             outcome,

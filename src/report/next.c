@@ -7,13 +7,27 @@
 
 #define FEW_SAMPLES 10
 
+/* The line to change is then more likely the caller's. */
+static bool is_helper(struct lp_lens *lens, uint32_t stack) {
+    const struct lp_names *names = lens->names;
+    uint32_t file = lp_function_of(names, lp_frame_of(names, stack)->function)->file;
+    for (; stack; stack = lp_frame_of(names, stack)->caller) {
+        uint32_t function = lp_frame_of(names, stack)->function;
+        if (lp_is_users(lens, function) && lp_function_of(names, function)->file != file)
+            return true;
+    }
+    return false;
+}
+
 /* NULL unless the line is in a file whose name can be typed, and holds no wildcard. */
-static char *lines_around(const struct lp_names *names, uint32_t stack) {
+static char *ask_about(struct lp_lens *lens, uint32_t stack) {
+    const struct lp_names *names = lens->names;
+    const char *question = is_helper(lens, stack) ? "callers" : "lines";
     const struct lp_frame *frame = lp_frame_of(names, stack);
     const struct lp_function *function = lp_function_of(names, frame->function);
     if (function->origin != LP_FROM_FILE || frame->line <= 0) return NULL;
     char *place = lp_format("%s:%d", basename(lp_text_of(names, function->file)), frame->line);
-    char *command = lp_is_shell_word(place) ? lp_format("report --lines %s", place) : NULL;
+    char *command = lp_is_shell_word(place) ? lp_format("report --%s %s", question, place) : NULL;
     free(place);
     return command;
 }
@@ -21,7 +35,7 @@ static char *lines_around(const struct lp_names *names, uint32_t stack) {
 static char *hottest_lines(struct lp_report *report) {
     struct lp_angle angle = {&report->cpu.profile, &report->lens, LP_LUA_FRAMES, LP_BY_LINE, true};
     struct lp_spots lines = lp_rank_spots(angle);
-    char *command = lines.count ? lines_around(&report->model.names, lines.items->stack) : NULL;
+    char *command = lines.count ? ask_about(&report->lens, lines.items->stack) : NULL;
     free(lines.items);
     return command ? command : lp_copy("report --tree");
 }

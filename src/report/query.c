@@ -148,6 +148,10 @@ static char *answer_of_memory(struct lp_report *report, struct lp_query query,
             ? lp_format("--weight: there is nothing to show. %s", doubt)
             : answer(&printer, query,
                      lp_memory_profile_heading(&report->memory, query.cost, profile.total));
+    if (!problem && is_users && query.cost == LP_KEEPING)
+        lp_print_remark(
+            &printer,
+            lp_copy("While the program runs, `luaprof heap PID` tells which table holds them."));
     if (!problem && doubt) print_warning(&printer, doubt);
     if (!problem) print_warnings(&printer, &report->model.run, false);
     lp_profile_free(&profile);

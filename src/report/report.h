@@ -64,6 +64,8 @@ void lp_report_free(struct lp_report *report);
 
 void lp_report_write_json(const struct lp_report *report, FILE *out);
 
-void lp_report_write_summary(struct lp_report *report, struct lp_screen screen, FILE *out);
+/* Leaves room on the screen for so many lines after it. */
+void lp_report_write_summary(struct lp_report *report, struct lp_screen screen, size_t footer_lines,
+                             FILE *out);
 
 #endif

@@ -8,7 +8,8 @@
 #include "src/report/summary_lines.h"
 #include "src/report/summary_zones.h"
 
-#define SCREEN_LINES 21 /* a command adds the files that it wrote, and what to run next */
+#define SCREEN_LINES 23 /* above the next prompt */
+#define USUAL_FOOTER 2
 #define WARNING_ROWS 4
 #define LEAST_COMMAND 20 /* columns */
 #define FEW_SAMPLES 10
@@ -32,6 +33,7 @@ struct page {
     const struct lp_names *names;
     struct lp_screen screen;
     FILE *out;
+    size_t most_lines;
     bool counts_warnings;             /* among the lines that must fit */
     const size_t *rows;               /* by section */
     const struct lp_profile *profile; /* of instructions if they were counted, or of CPU time */
@@ -186,26 +188,31 @@ static void add_percentile(struct lp_table *table, const struct lp_task *task, u
 
 static void print_tasks(const struct page *page) {
     const struct lp_tasks *tasks = &page->report->tasks;
-    struct lp_table table = {.alignment = "prrrp"};
     size_t all = 0;
-    bool has_latency = false;
-    LP_EACH (task, tasks->tasks)
-        if (says_something(task, tasks->tasks.items) && all++ < page->rows[TASKS])
-            has_latency |= has_telling_latency(task);
-    if (has_latency) table.alignment = "prrrrrp";
+    bool has_latency = false, has_blocking = false;
+    LP_EACH (task, tasks->tasks) {
+        if (!says_something(task, tasks->tasks.items) || all++ >= page->rows[TASKS]) continue;
+        has_latency |= has_telling_latency(task);
+        has_blocking |= task->blocking_ns != 0;
+    }
+    has_blocking |= !has_latency; /* there is room for an empty column */
+    struct lp_table table = {.alignment = !has_latency   ? "prrrp"
+                                          : has_blocking ? "prrrrrp"
+                                                         : "prrrrp"};
     size_t rows = LP_MIN(all, page->rows[TASKS]);
     if (!rows) return;
     add_title(&table, "COROUTINE", rows, all);
-    add_headings(&table,
-                 has_latency
-                     ? (const char *[]){"COUNT", "CPU", "BLOCKING", "MEDIAN", "P99", "SUSPENDED AT"}
-                     : (const char *[]){"COUNT", "CPU", "BLOCKING", "MOSTLY SUSPENDED AT"});
+    lp_table_add(&table, "COUNT");
+    lp_table_add(&table, "CPU");
+    if (has_blocking) lp_table_add(&table, "BLOCKING");
+    add_headings(&table, has_latency ? (const char *[]){"MEDIAN", "P99", "SUSPENDED AT"}
+                                     : (const char *[]){"MOSTLY SUSPENDED AT"});
     for (const struct lp_task *task = tasks->tasks.items; rows; task++) {
         if (!says_something(task, tasks->tasks.items)) continue;
         lp_table_take(&table, lp_function_label(page->names, task->function));
         lp_table_add(&table, task->count ? lp_show_count(task->count).text : "-");
         add_time(&table, task->cpu_ns);
-        add_time(&table, task->blocking_ns);
+        if (has_blocking) add_time(&table, task->blocking_ns);
         if (has_latency) add_percentile(&table, task, 50);
         if (has_latency) add_percentile(&table, task, 99);
         lp_table_take(&table, site_label(page, task));
@@ -396,32 +403,34 @@ static void keep_causes_of_slowness(struct page *page, size_t rows[SECTIONS]) {
     if (!has_slow || causes <= page->rows[FINDINGS]) return;
     page->rows = memcpy(rows, allowances[LP_COUNT(allowances) - 1], sizeof allowances[0]);
     rows[FINDINGS] = causes;
-    while (count_lines(*page) > SCREEN_LINES && rows[FUNCTIONS]) rows[FUNCTIONS]--;
-    while (count_lines(*page) > SCREEN_LINES && rows[FINDINGS] > 1) rows[FINDINGS]--;
+    while (count_lines(*page) > page->most_lines && rows[FUNCTIONS]) rows[FUNCTIONS]--;
+    while (count_lines(*page) > page->most_lines && rows[FINDINGS] > 1) rows[FINDINGS]--;
 }
 
 /* Warnings take room from the tables, unless even the least of those would not make enough. */
 static void choose_rows(struct page *page) {
     page->rows = allowances[LP_COUNT(allowances) - 1];
     page->counts_warnings = true;
-    page->counts_warnings = count_lines(*page) <= SCREEN_LINES;
+    page->counts_warnings = count_lines(*page) <= page->most_lines;
     page->rows = allowances[0];
-    for (size_t i = 1; i < LP_COUNT(allowances) && count_lines(*page) > SCREEN_LINES; i++)
+    for (size_t i = 1; i < LP_COUNT(allowances) && count_lines(*page) > page->most_lines; i++)
         page->rows = allowances[i];
 }
 
-void lp_report_write_summary(struct lp_report *report, struct lp_screen screen, FILE *out) {
+void lp_report_write_summary(struct lp_report *report, struct lp_screen screen, size_t footer_lines,
+                             FILE *out) {
     struct lp_profile counted = lp_profile_of_instructions(&report->functions);
     struct page page = {report, &report->model.names, screen, out,
                         .profile = report->model.run.counts_instructions ? &counted
                                                                          : &report->cpu.profile};
+    page.most_lines = SCREEN_LINES - LP_MIN(LP_MAX(footer_lines, USUAL_FOOTER), SCREEN_LINES);
     rank_costs(&page);
     choose_rows(&page);
     size_t rows[SECTIONS];
     keep_causes_of_slowness(&page, rows);
     print_sections(&page);
     print_warnings(&page);
-    if (count_lines(page) < SCREEN_LINES) fputc('\n', out); /* before what the command adds */
+    if (count_lines(page) < page.most_lines) fputc('\n', out); /* before what the command adds */
     free(page.functions.items);
     free(page.lines.items);
     lp_profile_free(&counted);

@@ -28,9 +28,11 @@ static char *explain_lag(char *text, const struct lp_report *report) {
         report->stalls.loops.count ? report->stalls.loops.items->figures.turns.max_ns : 0;
     bool is_frame = frames->max_ns > lp_percentile(frames, 50) + threshold;
     if (!is_frame && turn <= threshold) return text;
-    return lp_add_text(
-        text, " The longest %s, %s, was made of shorter holds or of time off the CPU.",
-        is_frame ? "frame" : "turn", lp_show_time(is_frame ? frames->max_ns : turn).text);
+    return lp_add_text(text,
+                       " The longest %s, %s, held no stall: it was made of several shorter pieces, "
+                       "or of waiting for a CPU.",
+                       is_frame ? "frame" : "turn",
+                       lp_show_time(is_frame ? frames->max_ns : turn).text);
 }
 
 static char *mention_aftermath(char *text, const struct lp_report *report) {
@@ -84,7 +86,7 @@ static char *stalls_and_leaks(const struct lp_report *report) {
         text = lp_add_text(append_stalls(text, report, counts), "%s", has_leaks ? ", and " : "");
     if (has_leaks) text = append_count(text, counts.leaked, "leaked coroutine");
     text = lp_add_text(text, "%s%s.", run->lost || run->blind_spot ? ", in what was recorded" : "",
-                       !has_stalls  ? "; no loop or tasks, so stalls were not judged"
+                       !has_stalls  ? "; no event loop or tasks, so stalls were not judged"
                        : !has_leaks ? "; coroutines could not be followed, so leaks were not judged"
                                     : "");
     return has_stalls && !counts.stalls ? mention_aftermath(explain_lag(text, report), report)

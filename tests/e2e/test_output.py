@@ -178,9 +178,11 @@ class Reports(Output):
             "local function spin()\nwhile os.clock() < 0.1 do for _ = 1, 1e4 do end end\nend spin()"
         )
         kept = "local all = {} for i = 1, 3e5 do all[i], _ = {}, ('x'):rep(300 + i % 9) end"
+        helped = f"dofile('{self.write('hot.lua', hot)}')"
         name = self.folder / "it's here"
         for source, options, wanted in (
             (hot, [], ["report", "--lines", "app.lua:2"]),
+            (helped, [], ["report", "--callers", "hot.lua:2"]),
             (kept, [], ["report", "--weight", "live"]),
             (
                 NAPPER,

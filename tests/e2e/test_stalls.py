@@ -355,7 +355,7 @@ class Healthy(Loops):
               for word in coroutine.wrap(words), line do assert(word) end
             end
         """
-        verdict = "Found no leaked coroutine; no loop or tasks, so stalls were not judged."
+        verdict = "Found no leaked coroutine; no event loop or tasks, so stalls were not judged."
         profile = self.assert_sound(source, verdict, before=self.fed_slowly("a b"))
         self.assertIs(profile.report["stalls_judged"], False)
         done = self.check(profile, max_stall="70ms")

@@ -196,7 +196,7 @@ TEST(a_stale_line_casts_no_doubt_on_its_function) {
     spend(10, lua(0, "walk", 5, 7), 0, LP_SAMPLE_ESTIMATED | LP_SAMPLE_ONLY_LINE);
     finish();
     FILE *out = capture();
-    lp_report_write_summary(&report, (struct lp_screen){80}, out);
+    lp_report_write_summary(&report, (struct lp_screen){80}, 0, out);
     lp_write_folded(&weights, LP_BY_FUNCTION, out);
     lp_write_folded(&weights, LP_BY_LINE, out);
     fclose(out);
@@ -231,7 +231,7 @@ TEST_EACH(a_hog_is_at_its_hottest_line_and_is_as_certain_as_most_of_that, 2) {
 TEST(the_summary_gives_a_library_call_to_the_users_line) {
     play(LP_LUA_FRAMES);
     FILE *out = capture();
-    lp_report_write_summary(&report, (struct lp_screen){80}, out);
+    lp_report_write_summary(&report, (struct lp_screen){80}, 0, out);
     fclose(out);
     expect("fill app.lua:2   50 ms    50%  table.insert(t, 1, 0) -- \xef\xbf\xbd[2J\n");
     expect("walk app.lua:7  ~20 ms    20%  n = n % 7\n");
