@@ -170,7 +170,8 @@ class Reports(Output):
         profile = self.record(NAPPER)
         summary = self.luaprof("report").stdout
         self.assertIn("napper", summary)
-        self.assertIn(summary.rpartition("Next: ")[0], profile.process.stderr)
+        self.assertIn(summary.partition("\nCOROUTINE")[0], profile.process.stderr)
+        self.assertLessEqual(profile.process.stderr.strip().count("\n") + 1, 23)
         self.assertLessEqual(summary.count("\n"), 22)
 
     def test_the_next_command_fits_the_run_and_works(self):
