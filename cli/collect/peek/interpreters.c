@@ -110,6 +110,19 @@ static uint64_t merit(const struct lp_interpreter *interpreter, bool is_running,
            interpreter->merits[!is_running][at] << 1 | (at < LP_PC);
 }
 
+/* A compiler may keep the pc from before an instruction's fetch beside the one from after it. While
+ * the loop calls a helper, the two look alike, but only the later has done well in the loop itself.
+ */
+static uint64_t advanced(const struct lp_interpreter *interpreter,
+                         const struct lp_unwinding *unwinding, size_t frame, size_t place) {
+    uint64_t pc = value_at(unwinding, frame, place);
+    for (size_t at = 0; at < LP_PC; at++)
+        if (value_at(unwinding, frame, at) == pc + 4 &&
+            interpreter->merits[true][at] > interpreter->merits[true][place])
+            return pc + 4;
+    return pc;
+}
+
 /* A place of little merit may hold an old pc, so it does not count even if no other has one. */
 const struct lp_code_range *lp_interpreter_position(const struct lp_interpreter *interpreter,
                                                     const struct lp_known_code *code,
@@ -125,7 +138,9 @@ const struct lp_code_range *lp_interpreter_position(const struct lp_interpreter 
         if (!range) continue;
         found = range;
         of_found = own;
-        *pc = value;
+        *pc = frame && interpreter->family != LP_LUA_JIT
+                  ? advanced(interpreter, unwinding, frame, at)
+                  : value;
     }
     return of_found > greatest / 8 ? found : NULL;
 }
