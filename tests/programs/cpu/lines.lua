@@ -18,5 +18,7 @@ local function work(n)
   return list
 end
 
-while clock() < tonumber(arg[1]) do work(48000) end
+-- Compiled code needs more rounds for its shortest line to outlast the time between two samples.
+local rounds = package.loaded.jit and package.loaded.jit.status() and 400000 or 48000
+while clock() < tonumber(arg[1]) do work(rounds) end
 for place, seconds in ipairs(spent) do print(7 + 2 * place, seconds) end
