@@ -22,6 +22,7 @@ sys.dont_write_bytecode = True
 ALONE = ("test_accuracy", "test_captures", "test_lines", "test_pauses", "test_samples")
 # These start first, so that no long module is left to run by itself at the end.
 LONGEST = (
+    "test_docs",
     "test_transparency",
     "test_view",
     "test_stalls",
@@ -38,8 +39,6 @@ LONGEST = (
     "test_launcher",
     "test_compare",
     "test_view_annotations",
-    "test_view_handling",
-    "test_view_figures",
     "test_unrecorded",
 )
 MOST_JOBS = 4
