@@ -19,7 +19,14 @@ from typing import NamedTuple
 sys.dont_write_bytecode = True
 
 # These hold luaprof's figures to a few percent, which needs a CPU for luaprof itself.
-ALONE = ("test_accuracy", "test_captures", "test_lines", "test_pauses", "test_samples")
+ALONE = (
+    "test_accuracy",
+    "test_captures",
+    "test_lines",
+    "test_pauses",
+    "test_samples",
+    "test_tutorial",
+)
 # These start first, so that no long module is left to run by itself at the end.
 LONGEST = (
     "test_docs",

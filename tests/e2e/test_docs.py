@@ -155,12 +155,6 @@ class Commands(harness.Case):
             self.assertIn(done.returncode, (0, 1) if by_time else (0,), f"{command}\n{done.stderr}")
 
 
-class Tutorial(harness.Case):
-    def test_an_ordinary_user_finds_and_fixes_the_three_faults(self):
-        bindir, examples = Path(harness.LUAPROF).parent, harness.SOURCE / "examples"
-        tutorial.follow(self, bindir, examples, env=os.environ, **harness.as_ordinary_user())
-
-
 class Pages(harness.Case):
     def test_no_command_escapes_the_test(self):
         """test_check.py runs the jobs in YAML. A `console` block needs a host of the reader's."""
