@@ -71,7 +71,7 @@ bool try_report(struct lp_recording *recording, struct lp_window window) {
             REQUIRE(sum_of(group->state_ns) == group->lifetime_ns);
         lp_report_write_json(&report, text_open(&json));
         require_json(&json);
-        lp_report_write_summary(&report, screen, nowhere);
+        lp_report_write_summary(&report, screen, 0, nowhere);
         try_queries(&report);
     }
     bool is_read = !problem;
