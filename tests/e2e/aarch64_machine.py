@@ -117,7 +117,7 @@ class Samples(harness.Case):
 
     def test_a_function_that_a_trace_inlines(self):
         lines = self.exact_lines(self.captured(captures.COMPILED, "inlined.lua"))
-        self.assertGreater(lines[5], 50, lines)  # qemu interrupts only at branches, as on line 13
+        self.assertGreater(lines[5], 70, lines)
 
     @runtimes.for_each([captures.PUC[2], captures.INTERPRETED])
     def test_native_frames_under_their_lua_caller(self, variant):
