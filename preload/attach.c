@@ -44,8 +44,8 @@ static void plan_edits(void) {
     lp_patch_defer(true);
     lp_discover_start();
     lp_allocators_plan();
-    lp_patch_defer(false);
     lp_stdio_watch();
+    lp_patch_defer(false);
     if (!lp_dynamic_is_preloaded()) lp_imports_plan(wrapped, WRAPPED_COUNT);
 }
 

@@ -11,6 +11,9 @@
 #define LONGEST_MALLOC (250 * LP_MS)
 #define TRIAL_SIZE 100000 /* past the caches that take no lock */
 
+/* A thread that calls setuid waits, under a lock, until each other has taken this signal. */
+enum { GLIBC_SETXID = 33, MUSL_SETXID = 34 };
+
 static bool exchange_stub(struct lp_borrowed *borrowed) {
     for (size_t i = 0; i < LP_COUNT(borrowed->displaced); i++) {
         uint64_t place = borrowed->stub + 8 * i, word = borrowed->displaced[i];
@@ -51,7 +54,9 @@ void lp_borrow(struct lp_borrowed *borrowed, struct lp_tracee *thread, struct lp
     *borrowed = (struct lp_borrowed){thread, objects, .stub = objects->spare_code};
     memcpy(borrowed->displaced, lp_machine_stub, LP_STUB_SIZE);
     const char *obstacle = lp_machine_obstacle(thread->tid);
-    if (!obstacle) borrowed->context = lp_context_save(thread->tid, borrowed->stub);
+    if (!obstacle)
+        borrowed->context = lp_context_save(thread->tid, borrowed->stub,
+                                            objects->has_musl ? MUSL_SETXID : GLIBC_SETXID);
     if (!borrowed->context || !exchange_stub(borrowed)) {
         borrowed->failure = obstacle ? obstacle : "no thread's stack had room for its registers";
         borrowed->may_succeed_later = true;

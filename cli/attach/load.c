@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <link.h>
+#include <linux/membarrier.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
@@ -100,9 +101,9 @@ static bool sees_our_file(pid_t pid, const char *path) {
 
 /* The loader remembers a library by its path. This spelling is one that the program will not use
  * for a descriptor of its own. */
-static uint64_t open_copy(struct work *work) {
+static uint64_t open_copy(struct work *work, const char *library) {
     struct shared_file file = open_shared(work, LP_LIBRARY_STEM ".so");
-    int source = open(work->load->library, O_RDONLY | O_CLOEXEC);
+    int source = open(library, O_RDONLY | O_CLOEXEC);
     uint64_t handle = 0;
     ssize_t sent = -1;
     while (file.ours >= 0 && (sent = sendfile(file.ours, source, NULL, INT32_MAX)) > 0) {
@@ -129,14 +130,30 @@ static uint64_t control_offset(const char *library) {
 }
 
 /* The handle is the library's place in the loader's list. */
-static uint64_t find_control(struct work *work) {
-    const char *library = work->load->library;
-    uint64_t handle = sees_our_file(work->pid, library) ? open_library(work, library) : 0, bias;
-    if (!handle) handle = open_copy(work);
+static uint64_t find_control(struct work *work, const char *library) {
+    uint64_t offset = control_offset(library), bias;
+    if (!offset) {
+        work->load->problem = lp_format("%s cannot be read; install luaprof again", library);
+        return 0;
+    }
+    uint64_t handle = sees_our_file(work->pid, library) ? open_library(work, library) : 0;
+    if (!handle) handle = open_copy(work, library);
     if (!handle || work->borrowed.failure ||
         !lp_halt_peek(work->borrowed.thread, handle + offsetof(struct link_map, l_addr), 8, &bias))
         return 0;
-    return bias + control_offset(library);
+    return bias + offset;
+}
+
+/* musl's loader needs a barrier. In a process that has not asked for those, it would make one with
+ * a signal, and leave that signal ignored. */
+static uint64_t find_control_in_musl(struct work *work) {
+    const char *usual = work->load->library;
+    char *library =
+        lp_format("%.*s" LP_LIBRARY_STEM "-musl.so", (int)(basename(usual) - usual), usual);
+    call_system(work, SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0);
+    uint64_t control = find_control(work, library);
+    free(library);
+    return control;
 }
 
 static void name_allocators(const struct lp_inspection *inspection, struct lp_pool_header *header) {
@@ -179,7 +196,9 @@ void lp_load(struct lp_load *load, struct lp_tracee *thread) {
     struct lp_control control = {0};
     lp_borrow(&work.borrowed, thread, objects);
     load->is_unsafe = work.borrowed.failure;
-    if (!objects->control && !load->is_unsafe) objects->control = find_control(&work);
+    if (!objects->control && !load->is_unsafe)
+        objects->control =
+            objects->has_musl ? find_control_in_musl(&work) : find_control(&work, load->library);
     if (objects->control && !load->is_unsafe &&
         pread(load->memory, &control, sizeof control, (off_t)objects->control) > 0 &&
         control.version == LP_WIRE_VERSION)

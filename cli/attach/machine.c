@@ -7,8 +7,6 @@
 #include "cli/attach/context.h"
 #include "src/base/alloc.h"
 
-#define SETXID_SIGNAL 33 /* glibc's: a thread that calls setuid waits for it under a lock */
-
 bool lp_store_code(pid_t tid, uint64_t address, const void *code, size_t size) {
     for (size_t at = 0; at < size; at += 8) {
         uint64_t word;
@@ -30,10 +28,10 @@ void lp_context_free(struct lp_context *context) {
 }
 
 /* A fault that is blocked would reset its handler. */
-bool lp_block_for_call(pid_t tid) {
-    static const int open[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE,
-                               SIGTRAP, SIGSYS, SIGURG, SETXID_SIGNAL};
+bool lp_block_for_call(const struct lp_context *context) {
+    const int open[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE,
+                        SIGTRAP, SIGSYS, SIGURG, context->libc_signal};
     uint64_t mask = UINT64_MAX;
     for (size_t i = 0; i < LP_COUNT(open); i++) mask &= ~(UINT64_C(1) << (open[i] - 1));
-    return ptrace(PTRACE_SETSIGMASK, tid, sizeof mask, &mask) == 0;
+    return ptrace(PTRACE_SETSIGMASK, context->tid, sizeof mask, &mask) == 0;
 }

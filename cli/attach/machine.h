@@ -40,9 +40,6 @@ static inline bool lp_store_on_stack(pid_t tid, uint64_t address, const void *by
 /* `size` is a multiple of 8. */
 bool lp_store_code(pid_t tid, uint64_t address, const void *code, size_t size);
 
-/* Has the program's handlers wait until its thread is its own again. */
-bool lp_block_for_call(pid_t tid);
-
 struct lp_syscall {
     long number; /* -1 for none */
     uint64_t arguments[6];
@@ -101,8 +98,9 @@ struct lp_context;
 
 extern const void *const lp_machine_stub; /* of LP_STUB_SIZE bytes */
 
-/* `stub` is where lp_machine_stub has been put. Returns NULL if the state cannot be saved. */
-struct lp_context *lp_context_save(pid_t tid, uint64_t stub);
+/* `stub` is where lp_machine_stub has been put. During a call, the thread takes no signal
+ * that has a handler but `libc_signal`. Returns NULL if the state cannot be saved. */
+struct lp_context *lp_context_save(pid_t tid, uint64_t stub, int libc_signal);
 
 /* Puts a text on the stack for the next call, and returns its address, or 0. */
 uint64_t lp_context_text(struct lp_context *context, const char *text);

@@ -307,7 +307,7 @@ bool lp_machine_is_saved_pc(const uint64_t *words) {
     return false;
 }
 
-/* The vDSO has no unwind rule for it. */
+/* Neither the vDSO nor musl has an unwind rule for it. */
 bool lp_machine_is_signal_return(struct lp_memory *memory, uint64_t pc) {
     return lp_peek(memory, pc, 8) == ((uint64_t)LP_A64_SVC << 32 | SET_NUMBER(SYS_rt_sigreturn));
 }
@@ -379,9 +379,9 @@ static bool store_frame(struct lp_context *context) {
     return size && lp_store_on_stack(context->tid, context->frame, &frame, size);
 }
 
-struct lp_context *lp_context_save(pid_t tid, uint64_t stub) {
+struct lp_context *lp_context_save(pid_t tid, uint64_t stub, int libc_signal) {
     struct lp_context *context = lp_alloc(sizeof *context);
-    *context = (struct lp_context){.tid = tid, .stub = stub};
+    *context = (struct lp_context){.tid = tid, .stub = stub, .libc_signal = libc_signal};
     if (get_registers(tid, &context->registers) && get_mask(tid, &context->mask) &&
         save_vectors(context) && store_frame(context))
         return context;
@@ -398,7 +398,7 @@ bool lp_context_call(struct lp_context *context, uint64_t function, const uint64
     r.regs[LP_RETURN_COLUMN] = context->stub;
     r.pstate &= ~(uint64_t)BRANCH_TYPE;
     memcpy(r.regs, arguments, 3 * sizeof *arguments);
-    return put_registers(context->tid, &r) && lp_block_for_call(context->tid);
+    return put_registers(context->tid, &r) && lp_block_for_call(context);
 }
 
 bool lp_context_has_returned(const struct lp_context *context, uint64_t *result) {

@@ -151,10 +151,11 @@ bool lp_machine_is_saved_pc(const uint64_t *words) {
     return (uint16_t)words[REG_CSGSFS - REG_RIP] == USER_CODE_SEGMENT;
 }
 
-/* libc's unwind tables mark it. */
+/* musl has no unwind rule for it. */
 bool lp_machine_is_signal_return(struct lp_memory *memory, uint64_t pc) {
-    (void)memory, (void)pc;
-    return false;
+    static const uint8_t code[] = {0x48, 0xc7, 0xc0, SYS_rt_sigreturn, 0, 0, 0, 0x0f, 0x05};
+    uint8_t found[sizeof code];
+    return memory->read(memory, pc, found, sizeof found) && !memcmp(found, code, sizeof code);
 }
 
 /* The kernel still knows the thread's call, and lets a handler end it. */
@@ -249,9 +250,9 @@ static bool store_frame(struct lp_context *context) {
     return stored;
 }
 
-struct lp_context *lp_context_save(pid_t tid, uint64_t stub) {
+struct lp_context *lp_context_save(pid_t tid, uint64_t stub, int libc_signal) {
     struct lp_context *context = lp_alloc(sizeof *context);
-    *context = (struct lp_context){.tid = tid, .stub = stub};
+    *context = (struct lp_context){.tid = tid, .stub = stub, .libc_signal = libc_signal};
     if (ptrace(PTRACE_GETREGS, tid, NULL, &context->registers) == 0 &&
         ptrace(PTRACE_GETSIGMASK, tid, sizeof context->mask, &context->mask) == 0 &&
         save_vectors(context) && store_frame(context))
@@ -270,7 +271,7 @@ bool lp_context_call(struct lp_context *context, uint64_t function, const uint64
     r.rax = 0;
     r.orig_rax = UINT64_MAX;
     r.eflags &= ~(uint64_t)DIRECTION_FLAG;
-    return ptrace(PTRACE_SETREGS, context->tid, NULL, &r) == 0 && lp_block_for_call(context->tid);
+    return ptrace(PTRACE_SETREGS, context->tid, NULL, &r) == 0 && lp_block_for_call(context);
 }
 
 bool lp_context_has_returned(const struct lp_context *context, uint64_t *result) {

@@ -20,16 +20,16 @@ bool lp_ranges_have(const lp_ranges *ranges, uint64_t address) {
     return false;
 }
 
-/* libdw reads from the process what has no file, if it is named as deleted or as the vDSO. */
+/* libdw reads from the process what has no file, if it is named as the vDSO. */
 static int find_elf(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base,
                     char **file, Elf **elf) {
     const struct lp_maps *maps = *data;
     const struct lp_mapping *mapping = lp_mapping_at(maps, base);
-    char *path = mapping->inode ? lp_mapping_file(maps, mapping) : NULL, alias[32] = "/ (deleted)";
+    char *path = mapping->inode ? lp_mapping_file(maps, mapping) : NULL, alias[32];
     int fd = path ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
     (void)name;
     free(path);
-    if (!mapping->inode) snprintf(alias, sizeof alias, "[vdso: %d]", maps->pid);
+    snprintf(alias, sizeof alias, "[vdso: %d]", maps->pid);
     return fd >= 0 ? fd : dwfl_linux_proc_find_elf(module, data, alias, base, file, elf);
 }
 
@@ -39,32 +39,6 @@ static int find_no_debug_file(Dwfl_Module *module, void **data, const char *name
     (void)module, (void)data, (void)name, (void)base, (void)file, (void)link, (void)sum,
         (void)found;
     return -1;
-}
-
-static pid_t no_next_thread(Dwfl *dwfl, void *objects, void **thread) {
-    (void)dwfl, (void)objects, (void)thread;
-    return 0;
-}
-
-static bool get_thread(Dwfl *dwfl, pid_t tid, void *objects, void **thread) {
-    (void)dwfl, (void)tid;
-    *thread = objects;
-    return true;
-}
-
-/* A return address may be signed. No other word that matters here has those bits. */
-static bool read_word(Dwfl *dwfl, Dwarf_Addr address, Dwarf_Word *word, void *objects) {
-    struct lp_memory *memory = &((struct lp_objects *)objects)->remote.memory;
-    (void)dwfl;
-    if (!memory->read(memory, address, word, sizeof *word)) return false;
-    *word = lp_unsigned_address(*word);
-    return true;
-}
-
-static bool set_registers(Dwfl_Thread *thread, void *objects) {
-    const struct lp_position *position = ((struct lp_objects *)objects)->unwinding;
-    dwfl_thread_state_register_pc(thread, position->pc);
-    return dwfl_thread_state_registers(thread, 0, LP_DWARF_REGISTERS, position->unwind);
 }
 
 static struct lp_range range_around(const struct lp_maps *maps, const struct lp_mapping *code) {
@@ -119,8 +93,10 @@ static void in_loader(struct lp_objects *objects, const char *name, struct lp_ra
 }
 
 static void in_other_loader(struct lp_objects *objects, const char *name, struct lp_range range) {
-    (void)range;
-    if (strcmp(name, "_dl_debug_addr") == 0) objects->has_musl = true;
+    if (strcmp(name, "_dl_debug_addr") != 0) return;
+    objects->has_musl = true;
+    lp_remote_look(&objects->remote, objects->maps.pid, NULL);
+    objects->debug = lp_peek(&objects->remote.memory, range.start, 8);
 }
 
 /* musl's loader is its C library too, and its file has any of several names. */
@@ -168,6 +144,13 @@ static void in_libc(struct lp_objects *objects, const char *name, struct lp_rang
     if (is_plain(name)) *LP_APPEND(objects->plain) = range;
 }
 
+/* musl waits for these as it does for a lock. */
+static void in_musl(struct lp_objects *objects, const char *name, struct lp_range range) {
+    if (strcmp(name, "dlopen") == 0) objects->loader = range;
+    if (!strncmp(name, "pthread_cond_", 13) || !strncmp(name, "sem_", 4) || strstr(name, "join"))
+        *LP_APPEND(objects->idling) = range;
+}
+
 static void in_allocator(struct lp_objects *objects, const char *name, struct lp_range range) {
     size_t length = strlen(name);
     if (strcmp(name, "malloc") == 0) objects->malloc = range.start;
@@ -192,7 +175,8 @@ static void in_lua(struct lp_objects *objects, const char *name, struct lp_range
 static void in_any(struct lp_objects *objects, const char *name, struct lp_range range) {
     if (!objects->allocator.end && strcmp(name, "malloc") == 0)
         objects->allocator = object_at(objects, range.start);
-    if (strcmp(name, "gnu_get_libc_version") == 0) objects->libc = object_at(objects, range.start);
+    if (strcmp(name, objects->has_musl ? "_dl_debug_addr" : "gnu_get_libc_version") == 0)
+        objects->libc = object_at(objects, range.start);
 }
 
 static uint64_t link_field(struct lp_objects *objects, uint64_t link, size_t offset) {
@@ -286,13 +270,12 @@ static void read_symbols(struct lp_objects *objects) {
     visit_symbols(objects, objects->allocator.start, in_allocator);
     objects->spare_code = spare_code_in(objects, objects->libc);
     if (!objects->spare_code) objects->spare_code = spare_code_in(objects, objects->loader);
+    if (objects->has_musl) visit_symbols(objects, objects->libc.start, in_musl);
     if (objects->libc.end) dwfl_getmodules(objects->dwfl, prepare_object, objects, 0);
 }
 
 struct lp_objects *lp_objects_read(pid_t pid) {
     static const Dwfl_Callbacks files = {find_elf, find_no_debug_file};
-    static const Dwfl_Thread_Callbacks threads = {no_next_thread, get_thread, read_word,
-                                                  set_registers};
     struct lp_objects *objects = lp_alloc(sizeof *objects);
     pid = lp_live_thread(pid);
     int error = lp_maps_read(&objects->maps, pid);
@@ -301,7 +284,7 @@ struct lp_objects *lp_objects_read(pid_t pid) {
         if (lp_mapping_starts_code(&objects->maps, mapping) || strcmp(mapping->path, "[vdso]") == 0)
             add_object(objects, mapping);
     dwfl_report_end(objects->dwfl, NULL, NULL);
-    if (!error && dwfl_attach_state(objects->dwfl, NULL, pid, &threads, objects)) {
+    if (!error && objects->maps.all.count) {
         read_symbols(objects);
         return objects;
     }
@@ -316,48 +299,7 @@ void lp_objects_free(struct lp_objects *objects) {
     lp_maps_free(&objects->maps);
     free(objects->allocating.items);
     free(objects->plain.items);
+    free(objects->idling.items);
+    free(objects->luas.items);
     free(objects);
-}
-
-struct unwinding {
-    Dwfl *dwfl;
-    struct lp_memory *memory;
-    struct lp_c_frame *frames;
-    size_t count, most;
-};
-
-static int add_frame(Dwfl_Frame *frame, void *data) {
-    struct unwinding *unwinding = data;
-    Dwarf_Addr pc;
-    bool is_exact;
-    if (!dwfl_frame_pc(frame, &pc, &is_exact)) return DWARF_CB_ABORT;
-    unwinding->frames[unwinding->count] =
-        (struct lp_c_frame){pc - !is_exact, (is_exact && unwinding->count) ||
-                                                lp_machine_is_signal_return(unwinding->memory, pc)};
-    return ++unwinding->count < unwinding->most && dwfl_addrmodule(unwinding->dwfl, pc)
-               ? DWARF_CB_OK
-               : DWARF_CB_ABORT;
-}
-
-/* Where a call leaves its return address in a register, only a rule can tell whether the innermost
- * function has saved that yet. libdw would guess, and might pass over a frame. */
-static bool can_unwind_from(Dwfl *dwfl, uint64_t pc) {
-    Dwfl_Module *module = LP_RETURN_COLUMN == LP_PC ? NULL : dwfl_addrmodule(dwfl, pc);
-    if (!module) return true;
-    Dwarf_Addr bias;
-    Dwarf_Frame *rule = NULL;
-    Dwarf_CFI *tables = dwfl_module_eh_cfi(module, &bias);
-    bool has_rule = tables && dwarf_cfi_addrframe(tables, pc - bias, &rule) == 0;
-    free(rule);
-    return has_rule;
-}
-
-size_t lp_objects_unwind(struct lp_objects *objects, pid_t tid, const struct lp_position *position,
-                         struct lp_c_frame *frames, size_t most) {
-    struct unwinding unwinding = {objects->dwfl, &objects->remote.memory, frames, 0, most};
-    if (!can_unwind_from(objects->dwfl, position->pc)) return 0;
-    objects->unwinding = position;
-    lp_remote_look(&objects->remote, tid, NULL);
-    dwfl_getthread_frames(objects->dwfl, tid, add_frame, &unwinding);
-    return unwinding.count;
 }

@@ -21,16 +21,17 @@ struct lp_objects {
     struct lp_maps maps;
     Dwfl *dwfl;
     struct lp_remote remote;
-    const struct lp_position *unwinding;
 
-    struct lp_range loader, libc, vdso, library; /* the last is ours; each may be empty */
-    struct lp_range libpthread;                  /* a part of libc, before glibc 2.34 */
-    struct lp_range allocator;                   /* the object whose malloc the loader calls */
+    struct lp_range libc, vdso, library; /* the last is ours; each may be empty */
+    struct lp_range loader;              /* in musl, which is its own, only dlopen */
+    struct lp_range libpthread;          /* a part of libc, before glibc 2.34 */
+    struct lp_range allocator;           /* the object whose malloc the loader calls */
     uint64_t malloc, free;
     bool allocator_is_library, has_thread_sanitizer, has_musl;
     lp_ranges luas;       /* code that is certainly a Lua's, if that object is not libc */
     lp_ranges allocating; /* its functions that allocate or free */
     lp_ranges plain;      /* those of libc that take no lock of their own */
+    lp_ranges idling;     /* those of musl in which a wait on a futex is for no lock */
     struct lp_range loader_data;
     uint64_t debug;                        /* the loader's struct r_debug */
     uint64_t functions[LP_LIBC_FUNCTIONS]; /* before glibc 2.34 there is no LP_DLERROR */
@@ -60,14 +61,5 @@ uint64_t lp_objects_list(struct lp_objects *objects);
 
 /* Whether a thread, or with 0 any, holds a lock of the loader. */
 bool lp_objects_holds_loader(struct lp_objects *objects, pid_t tid);
-
-struct lp_c_frame {
-    uint64_t pc;         /* within the call, for all but the first */
-    bool is_interrupted; /* by a signal */
-};
-
-/* The C frames of a stopped thread, innermost first, as far as the first that is in no object. */
-size_t lp_objects_unwind(struct lp_objects *objects, pid_t tid, const struct lp_position *position,
-                         struct lp_c_frame *frames, size_t most);
 
 #endif

@@ -27,12 +27,9 @@ static const char *confinement(pid_t pid, bool inject) {
 }
 
 static struct lp_obstacle in_objects(const struct lp_objects *objects) {
-    if (objects->has_musl)
-        return (struct lp_obstacle){"it is linked with musl, which takes luaprof's library only "
-                                    "when a program starts; start it with 'luaprof run'"};
-    if (!objects->loader.end)
-        return (struct lp_obstacle){
-            "it is linked statically, or not with glibc, and cannot load luaprof's library"};
+    if (!objects->loader.end && !objects->has_musl)
+        return (struct lp_obstacle){"it is linked statically, or with neither glibc nor musl, and "
+                                    "cannot load luaprof's library"};
     if (objects->remote.refusal)
         return (struct lp_obstacle){"process_vm_readv is refused; allow it in the seccomp filter "
                                     "that luaprof runs under (Docker: --cap-add SYS_PTRACE)"};
@@ -41,7 +38,7 @@ static struct lp_obstacle in_objects(const struct lp_objects *objects) {
     for (int i = 0; i < LP_LIBC_FUNCTIONS; i++)
         if (!objects->functions[i] && i != LP_DLERROR)
             return (struct lp_obstacle){
-                "its glibc lacks a function that loading needs; start it with 'luaprof run'"};
+                "its C library lacks a function that loading needs; start it with 'luaprof run'"};
     if (objects->has_thread_sanitizer)
         return (struct lp_obstacle){
             "ThreadSanitizer would report the memory that it shares with luaprof"};

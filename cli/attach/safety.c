@@ -4,40 +4,39 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-#define MAX_FRAMES 512
+#include "cli/attach/chain.h"
+
 #define STACK_FOR_LOADER (64 << 10)
+#define CLONE3 435     /* older headers lack it */
 #define START_FRAMES 2 /* of libc, below every thread's own */
 
-struct chain {
-    const struct lp_objects *objects;
-    struct lp_c_frame frames[MAX_FRAMES];
-    size_t count;
-};
-
-static bool is_in_libc(const struct chain *chain, size_t at) {
-    return at < chain->count && (lp_range_has(chain->objects->libc, chain->frames[at].pc) ||
-                                 lp_range_has(chain->objects->libpthread, chain->frames[at].pc) ||
-                                 lp_range_has(chain->objects->vdso, chain->frames[at].pc));
+static bool is_in_libc(const struct lp_chain *chain, size_t at) {
+    return at < chain->count && (lp_range_has(chain->objects->libc, chain->frames[at]) ||
+                                 lp_range_has(chain->objects->libpthread, chain->frames[at]) ||
+                                 lp_range_has(chain->objects->vdso, chain->frames[at]));
 }
 
-static bool is_ours(const struct chain *chain, size_t at) {
-    return at < chain->count && lp_range_has(chain->objects->library, chain->frames[at].pc);
+static bool is_ours(const struct lp_chain *chain, size_t at) {
+    return at < chain->count && lp_range_has(chain->objects->library, chain->frames[at]);
 }
 
-/* Whether the frames go down to where the thread began. A fiber's do not. */
-static bool is_whole(const struct chain *chain) {
+/* Whether the frames go down to where the thread began. A fiber's do not. musl's first function
+ * never returns, and so cannot be unwound. */
+static bool is_whole(const struct lp_chain *chain) {
+    if (chain->objects->has_musl)
+        return chain->has_no_caller && is_in_libc(chain, chain->count - 1);
     return chain->count >= START_FRAMES &&
-           (lp_range_has(chain->objects->main_start, chain->frames[chain->count - 2].pc) ||
+           (lp_range_has(chain->objects->main_start, chain->frames[chain->count - 2]) ||
             (is_in_libc(chain, chain->count - 1) && is_in_libc(chain, chain->count - 2)));
 }
 
 /* A fiber's stack may be a few kilobytes anywhere. Frames that end in compiled Lua, or on the main
  * stack in code without unwind tables, are given the benefit of the doubt. The kernel extends the
  * main stack; any other shows its end only by a guard. */
-static bool has_stack_room(const struct chain *chain, uint64_t sp) {
+static bool has_stack_room(const struct lp_chain *chain, uint64_t sp) {
     const struct lp_maps *maps = &chain->objects->maps;
     const struct lp_mapping *stack = lp_mapping_at(maps, sp);
-    const struct lp_mapping *code = lp_mapping_at(maps, chain->frames[chain->count - 1].pc);
+    const struct lp_mapping *code = lp_mapping_at(maps, chain->frames[chain->count - 1]);
     bool ends_in_trace =
         code && !code->inode && code->rights[2] == 'x' && !is_in_libc(chain, chain->count - 2);
     if (!stack) return false;
@@ -49,14 +48,33 @@ static bool has_stack_room(const struct chain *chain, uint64_t sp) {
     return (is_whole(chain) || ends_in_trace) && guarded && sp - stack->start >= STACK_FOR_LOADER;
 }
 
-/* Locks wait with the plain operation. Conditions, semaphores and joins use another. */
-static bool waits_for_lock(const struct lp_position *position) {
-    return position->syscall == SYS_futex &&
-           ((int)position->call.arguments[1] & FUTEX_CMD_MASK) != FUTEX_WAIT_BITSET;
+/* Whether it sleeps until something happens outside libc. `function` is where it is in the one of
+ * libc that it has called. glibc's locks wait with another operation than its conditions do. */
+static bool is_idle_in(const struct lp_objects *objects, uint64_t function,
+                       const struct lp_position *position) {
+    switch (position->syscall) {
+    case SYS_futex:
+        return ((int)position->call.arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT_BITSET ||
+               lp_ranges_have(&objects->idling, function);
+#ifdef SYS_fork
+    case SYS_fork:
+#endif
+    case SYS_clone: /* libc makes these under its locks, and a stop may come just before one */
+    case CLONE3:
+    case SYS_brk:
+    case SYS_mmap:
+    case SYS_mremap:
+    case SYS_munmap:
+    case SYS_mprotect:
+    case SYS_madvise:
+    case SYS_exit:
+    case SYS_rt_sigprocmask: return false;
+    default: return position->syscall >= 0;
+    }
 }
 
 /* libc may hold any lock while it calls back: in fork, exit or dl_iterate_phdr. */
-static bool is_in_callback(const struct chain *chain, size_t from) {
+static bool is_in_callback(const struct lp_chain *chain, size_t from) {
     while (from < chain->count && !is_in_libc(chain, from)) from++;
     size_t end = from;
     while (is_in_libc(chain, end)) end++;
@@ -65,36 +83,35 @@ static bool is_in_callback(const struct chain *chain, size_t from) {
 
 /* Another allocator may have nameless helpers in any object, and threads of its own. So a thread
  * that is not idle must be in Lua's own code, or in what LuaJIT has compiled. */
-static bool may_be_in_allocator(const struct chain *chain, bool is_idle) {
+static bool may_be_in_allocator(const struct lp_chain *chain, bool is_idle) {
     const struct lp_objects *objects = chain->objects;
     bool is_its_thread = objects->allocator_is_library;
     for (size_t i = 0; i < chain->count; i++) {
-        if (lp_ranges_have(&objects->allocating, chain->frames[i].pc)) return true;
-        is_its_thread &=
-            is_in_libc(chain, i) || lp_range_has(objects->allocator, chain->frames[i].pc);
+        if (lp_ranges_have(&objects->allocating, chain->frames[i])) return true;
+        is_its_thread &= is_in_libc(chain, i) || lp_range_has(objects->allocator, chain->frames[i]);
     }
     if (!lp_has_own_allocator(objects)) return false;
-    const struct lp_mapping *code = lp_mapping_at(&objects->maps, chain->frames[0].pc);
-    return is_its_thread || !(is_idle || lp_ranges_have(&objects->luas, chain->frames[0].pc) ||
+    const struct lp_mapping *code = lp_mapping_at(&objects->maps, chain->frames[0]);
+    return is_its_thread || !(is_idle || lp_ranges_have(&objects->luas, chain->frames[0]) ||
                               (code && !code->path[0]));
 }
 
 bool lp_is_safe_point(struct lp_objects *objects, const struct lp_tracee *thread) {
     const struct lp_position *position = &thread->position;
-    struct chain chain = {objects};
+    struct lp_chain chain;
     if (thread->stop != LP_STOP_OURS) return false;
-    chain.count = lp_objects_unwind(objects, thread->tid, position, chain.frames, MAX_FRAMES);
+    lp_chain_read(&chain, objects, thread->tid, position);
+    if (!chain.count || chain.is_in_handler) return false;
     for (size_t i = 0; i < chain.count; i++)
-        if (chain.frames[i].is_interrupted || lp_range_has(objects->loader, chain.frames[i].pc))
-            return false;
+        if (lp_range_has(objects->loader, chain.frames[i])) return false;
 
-    bool is_asleep = position->syscall >= 0, is_idle = is_asleep && !waits_for_lock(position);
     size_t call = 0; /* the frames of the call into libc that it is in, our wrappers included */
-    while (is_in_libc(&chain, call) || (is_asleep && is_ours(&chain, call))) call++;
+    while (is_in_libc(&chain, call) || (position->syscall >= 0 && is_ours(&chain, call))) call++;
     size_t outermost = call;
     while (outermost && !is_in_libc(&chain, outermost - 1)) outermost--;
-    if (outermost && !is_idle && !lp_ranges_have(&objects->plain, chain.frames[outermost - 1].pc))
-        return false;
-    return chain.count && !is_ours(&chain, call) && !is_in_callback(&chain, call) &&
+    uint64_t function = outermost ? chain.frames[outermost - 1] : 0;
+    bool is_idle = is_idle_in(objects, function, position);
+    if (function && !is_idle && !lp_ranges_have(&objects->plain, function)) return false;
+    return !is_ours(&chain, call) && !is_in_callback(&chain, call) &&
            !may_be_in_allocator(&chain, is_idle) && has_stack_room(&chain, position->sp);
 }

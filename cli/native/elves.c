@@ -147,8 +147,25 @@ static struct lp_routine *routine_at(struct lp_native_elf *elf, uint64_t start,
     return routine;
 }
 
+struct file_code {
+    struct lp_memory memory;
+    const struct lp_native_elf *elf;
+};
+
+static bool read_code(struct lp_memory *memory, uint64_t address, void *out, size_t size) {
+    lp_code_before(((const struct file_code *)memory)->elf, address + size, out, size);
+    return true;
+}
+
+/* Any other code without tables may be an interpreter, which we could not tell from its host. */
+static struct lp_unwind_rule rule_without_tables(const struct lp_code_spot *spot, bool ends_call) {
+    struct file_code code = {{read_code}, spot->routine->elf};
+    if (!code.elf->symbols.is_libc && code.elf->path[0] != '[') return lp_rule_from_code(spot);
+    return lp_rule_from_return(&code.memory, spot->address + ends_call, ends_call);
+}
+
 /* Code with neither a symbol nor unwind tables has no known start, and all counts as at 0. */
-static void examine(struct lp_native_elf *elf, struct lp_code_spot *spot) {
+static void examine(struct lp_native_elf *elf, struct lp_code_spot *spot, bool ends_call) {
     const struct lp_function_symbol *symbol = lp_symbol_at(&elf->symbols, spot->address);
     spot->rule = lp_rule_at(elf->tables, spot->address);
     if (spot->rule.kind) find_block(elf, spot);
@@ -157,17 +174,17 @@ static void examine(struct lp_native_elf *elf, struct lp_code_spot *spot) {
         spot->block_size = symbol->size;
     }
     spot->routine = routine_at(elf, symbol ? symbol->start : spot->block, symbol);
-    if (!spot->rule.kind) spot->rule = lp_rule_from_code(spot);
+    if (!spot->rule.kind) spot->rule = rule_without_tables(spot, ends_call);
     lp_read_call(spot);
 }
 
-struct lp_code_spot *lp_spot_at(struct lp_elves *elves, struct lp_native_elf *elf,
-                                uint64_t offset) {
+struct lp_code_spot *lp_spot_at(struct lp_elves *elves, struct lp_native_elf *elf, uint64_t offset,
+                                bool ends_call) {
     uint32_t number = lp_map_get(&elf->spot_numbers, offset);
     if (number) return elf->spots.items[number - 1];
     struct lp_code_spot *spot = *LP_APPEND(elf->spots) = lp_alloc(sizeof *spot);
     spot->address = address_of(elf, offset);
-    examine(elf, spot);
+    examine(elf, spot, ends_call);
     lp_map_put(&elf->spot_numbers, offset, (uint32_t)elf->spots.count);
     elves->spots++;
     return spot;

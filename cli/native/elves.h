@@ -60,7 +60,8 @@ struct lp_native_elf *lp_elves_find(struct lp_elves *elves, const struct lp_maps
                                     const struct lp_mapping *mapping);
 
 /* The spot at an offset in the file. It lasts until lp_elves_trim. */
-struct lp_code_spot *lp_spot_at(struct lp_elves *elves, struct lp_native_elf *elf, uint64_t offset);
+struct lp_code_spot *lp_spot_at(struct lp_elves *elves, struct lp_native_elf *elf, uint64_t offset,
+                                bool ends_call);
 
 /* Copies the `size` bytes of code before an address; those that cannot be read are 0. */
 void lp_code_before(const struct lp_native_elf *elf, uint64_t address, uint8_t *out, size_t size);

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "src/search/returns.h"
+
 enum { FROM_FRAME = LP_REGISTERS, UNCHANGED };
 
 #define RETURN_ADDRESS (LP_KEPT_REGISTERS - 1)
@@ -78,6 +80,20 @@ struct lp_unwind_rule lp_rule_at(Dwarf_CFI *tables, uint64_t address) {
                     : is_signal         ? LP_RULE_INTERRUPTED
                                         : LP_RULE_CALLED;
     free(found);
+    return rule;
+}
+
+struct lp_unwind_rule lp_rule_from_return(struct lp_memory *code, uint64_t pc, bool has_called) {
+    struct lp_unwind_rules found;
+    enum lp_return end = lp_find_return(code, pc, has_called, &found);
+    if (end != LP_RETURN_FOUND)
+        return (struct lp_unwind_rule){end == LP_RETURN_NEVER ? LP_RULE_OUTERMOST
+                                                              : LP_RULE_UNKNOWN};
+    struct lp_unwind_rule rule = {LP_RULE_CALLED, {found.cfa_register, (int32_t)found.cfa_offset}};
+    for (size_t i = 0; i < LP_KEPT_REGISTERS; i++) {
+        int32_t offset = found.saved_at[kept_registers[i]];
+        rule.kept[i] = (struct lp_rule_place){offset ? FROM_FRAME : UNCHANGED, offset};
+    }
     return rule;
 }
 

@@ -11,6 +11,7 @@
 #include <stdint.h>
 
 #include "src/arch/processor.h"
+#include "src/lua/memory.h"
 
 #define LP_KEPT_REGISTERS (LP_KEPT_COUNT + 1) /* and the return address */
 
@@ -35,6 +36,9 @@ struct lp_unwind_rule {
 
 /* `tables` may be NULL. */
 struct lp_unwind_rule lp_rule_at(Dwarf_CFI *tables, uint64_t address);
+
+/* For code that has no tables; see src/search/returns.h. `pc` is where it goes on. */
+struct lp_unwind_rule lp_rule_from_return(struct lp_memory *code, uint64_t pc, bool has_called);
 
 /* That of code which has pushed nothing since it was called. */
 struct lp_unwind_rule lp_rule_at_entry(void);

@@ -28,12 +28,12 @@ static bool is_elf_code(const struct lp_mapping *mapping) {
 }
 
 struct lp_code_spot *lp_space_spot(struct lp_address_space *space, struct lp_elves *elves,
-                                   uint64_t address) {
+                                   uint64_t address, bool ends_call) {
     const struct lp_mapping *mapping = lp_mapping_at(&space->maps, address);
     if (!mapping || !is_elf_code(mapping)) return NULL;
     struct lp_native_elf **elf = LP_AT(space->elves, (size_t)(mapping - space->maps.all.items));
     if (!*elf && !(*elf = lp_elves_find(elves, &space->maps, mapping))) return NULL;
-    return lp_spot_at(elves, *elf, address - mapping->start + mapping->offset);
+    return lp_spot_at(elves, *elf, address - mapping->start + mapping->offset, ends_call);
 }
 
 void lp_space_free(struct lp_address_space *space) {

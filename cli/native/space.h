@@ -19,7 +19,7 @@ void lp_space_update(struct lp_address_space *space, pid_t tid);
 
 /* NULL where the process has no code from a file. */
 struct lp_code_spot *lp_space_spot(struct lp_address_space *space, struct lp_elves *elves,
-                                   uint64_t address);
+                                   uint64_t address, bool ends_call);
 
 void lp_space_free(struct lp_address_space *space);
 

@@ -142,6 +142,7 @@ static void add_symbol(struct lp_symbol_table *table, const char *name, const GE
     *LP_APPEND(table->all) = (struct lp_function_symbol){start, (uint32_t)symbol->st_size,
                                                          (uint32_t)at, (uint32_t)obscurity};
     note_lua(table, table->names.items + at, start, start + symbol->st_size);
+    table->is_libc |= strcmp(name, "__libc_start_main") == 0;
 }
 
 static void add_symbols(struct lp_symbol_table *table, Dwfl_Module *module) {

@@ -23,6 +23,7 @@ struct lp_symbol_table {
     LP_ARRAY(char) names;
     uint64_t lua_start, lua_end; /* code that is a Lua's own; both 0 if it has none */
     bool names_loop;             /* of that Lua's interpreter, by its usual name */
+    bool is_libc;
 };
 
 /* `path` is the file's as process `pid` knows it. Addresses are the file's own. */

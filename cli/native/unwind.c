@@ -5,7 +5,7 @@
 static void add_frame(struct lp_unwinding *unwinding, bool has_called) {
     struct lp_native_frame *frame = &unwinding->frames[unwinding->count++];
     frame->address = frame->registers[LP_PC] - has_called;
-    frame->spot = lp_space_spot(unwinding->space, unwinding->elves, frame->address);
+    frame->spot = lp_space_spot(unwinding->space, unwinding->elves, frame->address, has_called);
 }
 
 void lp_unwind_begin(struct lp_unwinding *unwinding, const uint64_t registers[LP_REGISTERS]) {

@@ -1,7 +1,6 @@
 #include "cli/process/program.h"
 
 #include <fcntl.h>
-#include <limits.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -105,24 +104,12 @@ bool lp_program_is_32_bit(const char *path) {
            memcmp(start, ELFMAG, SELFMAG) == 0 && start[EI_CLASS] == ELFCLASS32;
 }
 
-static bool is_other_loader(const char *path) {
-    static const char *const starts[] = {"ld-uClibc", "ld64-uClibc", "linker64"};
-    const char *name = basename(path);
-    for (size_t i = 0; i < LP_COUNT(starts); i++)
-        if (strncmp(name, starts[i], strlen(starts[i])) == 0) return true;
-    return false;
-}
-
 bool lp_program_has_other_libc(const char *path) {
     struct lp_elf elf;
-    char loader[PATH_MAX] = "";
     if (!lp_program_open(path, &elf)) return false;
-    const Elf64_Phdr *segment = lp_elf_segment(&elf, PT_INTERP);
-    if (segment && segment->p_offset < elf.file_size)
-        memcpy(loader, elf.file + segment->p_offset,
-               LP_MIN(elf.file_size - segment->p_offset, sizeof loader - 1));
+    bool has_other = lp_elf_has_other_libc(&elf, path);
     lp_program_close(&elf);
-    return is_other_loader(loader[0] ? loader : path);
+    return has_other;
 }
 
 static const char *obstacle_in(const char *path) {

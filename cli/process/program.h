@@ -30,7 +30,7 @@ bool lp_program_is_privileged(const char *path);
 
 bool lp_program_is_32_bit(const char *path);
 
-/* Whether its loader is another than glibc's or musl's, or it is such a loader. */
+/* See lp_elf_has_other_libc. */
 bool lp_program_has_other_libc(const char *path);
 
 /* Follows the name of such a program. */

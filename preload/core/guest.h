@@ -20,9 +20,18 @@
 #define LP_EXPORT __attribute__((visibility("default")))
 #define LP_HIDDEN __attribute__((visibility("hidden")))
 #define LP_NOINLINE __attribute__((noinline))
-#define LP_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 #define LP_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define LP_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+
+/* Thread-local data is quickest at a fixed distance from the thread pointer. musl gives it no such
+ * place in a library that is loaded later, so there is a second build for attaching to musl. */
+#ifdef LP_FOR_ATTACHING_TO_MUSL
+#define LP_THREAD_LOCAL _Thread_local __attribute__((tls_model("local-dynamic")))
+#define LP_THREAD_OFFSET(object) 0
+#else
+#define LP_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+#define LP_THREAD_OFFSET(object) ((int32_t)((uint64_t) & (object)-lp_thread_pointer()))
+#endif
 
 #define LP_LOAD(object) atomic_load_explicit(&(object), memory_order_acquire)
 #define LP_STORE(object, value) atomic_store_explicit(&(object), value, memory_order_release)

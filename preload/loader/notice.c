@@ -27,7 +27,8 @@ static bool patch_dlopen(void) {
     if (!symbol) return false;
     uint64_t address = bias + symbol->st_value;
     struct lp_patch patch = {{(const uint8_t *)address, symbol->st_size, address},
-                             (uint64_t)on_dlopen};
+                             (uint64_t)on_dlopen,
+                             .edit = lp_edits_jump(LP_EDIT_LOADER)};
     void *page = lp_patch_prepare(&patch, 1, 0);
     real_dlopen = (__typeof__(real_dlopen))patch.original;
     lp_patch_apply(&patch, 1, page);

@@ -1,6 +1,7 @@
 #include "preload/loader/patch.h"
 
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -11,6 +12,7 @@
 #define AREA_SIZE 4096
 #define CELL_SIZE ((size_t)3 * LP_CODE_MAX) /* a stub, perhaps a gate, then a trampoline */
 #define LONGEST_STEP (LP_JUMP_REACH / 64)   /* of the search for a free page */
+#define HEAP_REACH (UINT64_C(1) << 40)
 
 static const char forbidden[] = LP_CODE_FORBIDDEN;
 
@@ -37,13 +39,12 @@ static bool protect(uint64_t start, size_t size, int protection) {
     return may_call() && mprotect((void *)page, start + size - page, protection) == 0;
 }
 
-/* Maps a page within a jump's reach of `code`. We search only downwards, because the program's heap
- * grows above it. */
-static uint8_t *map_near(uint64_t code) {
-    if (!may_call()) return NULL;
-    for (uint64_t below = 0; below < LP_JUMP_REACH && below < code;
-         below += (below / 4 < LONGEST_STEP ? below / 4 : LONGEST_STEP) + (1 << 16)) {
-        void *hint = below ? (void *)((code - below) & ~UINT64_C(0xffff)) : NULL;
+/* `direction` is 1 or -1. */
+static uint8_t *map_beside(uint64_t code, int direction) {
+    for (uint64_t away = 0; away < LP_JUMP_REACH && away < code;
+         away += (away / 4 < LONGEST_STEP ? away / 4 : LONGEST_STEP) + (1 << 16)) {
+        void *hint =
+            away ? (void *)((code + (uint64_t)direction * away) & ~UINT64_C(0xffff)) : NULL;
         void *area =
             mmap(hint, AREA_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         if (area == MAP_FAILED) break;
@@ -51,6 +52,14 @@ static uint8_t *map_near(uint64_t code) {
         munmap(area, AREA_SIZE);
     }
     return NULL;
+}
+
+/* Maps a page within a jump's reach of `code`. Above the program, its heap must be free to grow.
+ * Below a library, our own pool may fill all that is in reach. */
+static uint8_t *map_near(uint64_t code) {
+    if (!may_call()) return NULL;
+    uint8_t *area = map_beside(code, -1);
+    return area || code < getauxval(AT_PHDR) + HEAP_REACH ? area : map_beside(code, 1);
 }
 
 static bool seal(uint8_t *area) {

@@ -17,7 +17,7 @@ static LP_THREAD_LOCAL struct {
 
 struct lp_code_gate lp_allocations_gate(void) {
     return (struct lp_code_gate){(uint64_t)lp_followed_filter, LP_FILTER_SHIFT, LP_FILTER_SIZE - 1,
-                                 (int32_t)((uint64_t)&own.countdown - lp_thread_pointer())};
+                                 LP_THREAD_OFFSET(own.countdown)};
 }
 
 void lp_allocations_close_in(uint64_t pause_stamp) {

@@ -101,14 +101,17 @@ static struct lp_patch patch_of_member(const FILE *file, size_t offset, uint64_t
     return patch;
 }
 
-/* The standard streams show where the functions are. All three are patched, or none. */
+/* The standard streams show where the functions are. All three are patched, or none, and only
+ * once. */
 static void patch_musl(void) {
     enum { CLOSE_MEMBER = 24, READ_MEMBER = 64, WRITE_MEMBER = 72 };
-    if (lp_file_descriptor(stdin) != STDIN_FILENO || lp_file_descriptor(stderr) != STDERR_FILENO)
+    if (real_read || lp_file_descriptor(stdin) != STDIN_FILENO ||
+        lp_file_descriptor(stderr) != STDERR_FILENO)
         return;
     struct lp_patch patches[] = {patch_of_member(stderr, CLOSE_MEMBER, (uint64_t)file_close),
                                  patch_of_member(stdin, READ_MEMBER, (uint64_t)file_read),
                                  patch_of_member(stderr, WRITE_MEMBER, (uint64_t)file_write)};
+    for (size_t i = 0; i < 3; i++) patches[i].edit = lp_edits_jump(LP_EDIT_STDIO + i);
     void *page = lp_patch_prepare(patches, 3, 0);
     real_close = (int (*)(FILE *))patches[0].original;
     real_read = (transfer *)patches[1].original;

@@ -209,6 +209,7 @@ void lp_code_write_gate(const struct lp_code_gate *gate, uint8_t *out) {
     _Static_assert(sizeof code == LP_CODE_MAX, "it ends where the next part starts");
     memcpy(out + GATE_LITERALS, literals, sizeof literals);
     memcpy(out + LP_CODE_MAX, code, sizeof code);
+    if (!gate->countdown) lp_code_jump(100, 0, out + 100);
 }
 
 int lp_code_guard(void) {

@@ -49,7 +49,7 @@ struct lp_code_gate {
     uint64_t filter; /* its byte is at (block >> shift & mask) */
     uint8_t shift;
     uint32_t mask;     /* one less than a power of two */
-    int32_t countdown; /* from the thread pointer to 64 bits */
+    int32_t countdown; /* from the thread pointer to 64 bits; with 0, all growth goes to the stub */
 };
 
 /* `out` has LP_CODE_MAX bytes with the stub, then as many for the gate, which is entered at their

@@ -189,6 +189,7 @@ void lp_code_write_gate(const struct lp_code_gate *gate, uint8_t *out) {
     memcpy(out + 78, &gate->mask, sizeof gate->mask);
     memcpy(out + 84, &gate->filter, sizeof gate->filter);
     memcpy(out + 122, &gate->countdown, sizeof gate->countdown);
+    if (!gate->countdown) lp_code_jump(117, 0, out + 117);
 }
 
 bool lp_code_is_import_stub(struct lp_code function) {

@@ -175,6 +175,8 @@ static void branch(struct a64_translation *work) {
             : which    ? LP_DO_CALL
                        : LP_DO_JUMP,
             LP_NO_REGISTER, register_at(work, 5), 0);
+    } else if (word >> 21 == 0x6a1) { /* brk */
+        add(work, LP_DO_TRAP, LP_NO_REGISTER, LP_NO_REGISTER, 0);
     } else if (word >> 21 == 0x6a9) { /* mrs */
         spoil_result(work);
     }
@@ -225,6 +227,10 @@ static size_t find_reference(struct lp_code code, const uint64_t *addresses, siz
             if (made == (is_adrp(word) ? addresses[i] & ~PAGE_MASK : addresses[i])) return at;
     }
     return code.size;
+}
+
+uint8_t lp_register_of_dwarf(uint8_t number) {
+    return number;
 }
 
 const struct lp_translator lp_translator = {EM_AARCH64, {0, 1, 2, 3, 4, 5}, 0, SP, 0xbff80000,

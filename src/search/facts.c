@@ -136,7 +136,7 @@ static void perform(struct following *work, const struct lp_operation *operation
         *LP_APPEND(work->facts->numbers) = (uint64_t)operand.number;
     note_read(work, operand);
     if (operation->kind == LP_DO_STORE || operation->kind == LP_DO_ADD) note_read(work, subject);
-    work->has_left = operation->kind == LP_DO_JUMP || operation->kind == LP_DO_RETURN;
+    work->has_left = operation->kind == LP_DO_JUMP || operation->kind >= LP_DO_RETURN;
     switch (operation->kind) {
     case LP_DO_SET: set(work, operation->subject, operand); break;
     case LP_DO_ADD: set(work, operation->subject, sum_of(subject, operand)); break;

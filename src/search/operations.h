@@ -1,4 +1,4 @@
-/* operations.h: what the search for a Lua needs to know of a processor. One file for each
+/* operations.h: what reading machine code needs to know of a processor. One file for each
  * implements it, by putting instructions into a few plain operations. */
 #ifndef LP_SEARCH_OPERATIONS_H
 #define LP_SEARCH_OPERATIONS_H
@@ -23,7 +23,8 @@ enum lp_operation_kind {
     LP_DO_CALL,  /* these three lead to the operand */
     LP_DO_JUMP,
     LP_DO_BRANCH,
-    LP_DO_RETURN,
+    LP_DO_RETURN, /* these two lead nowhere */
+    LP_DO_TRAP,
 };
 
 struct lp_operation {
@@ -50,6 +51,9 @@ struct lp_translator {
 };
 
 extern const struct lp_translator lp_translator; /* for the processor that we run on */
+
+/* The number that operations use for a general register. */
+uint8_t lp_register_of_dwarf(uint8_t number);
 
 static inline void lp_operations_add(struct lp_operations *out, struct lp_operation operation) {
     if (out->count < LP_MAX_OPERATIONS) out->all[out->count++] = operation;

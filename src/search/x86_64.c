@@ -235,8 +235,9 @@ static void translate_plain(struct x86_translation *work, unsigned op) {
     case 0xc1:
     case 0xd0 ... 0xd3: use_operand(work, CHANGES); break;
     case 0xc2:
-    case 0xc3:
-    case 0xcc: add(work, LP_DO_RETURN, LP_NO_REGISTER, LP_NO_REGISTER, 0); break;
+    case 0xc3: add(work, LP_DO_RETURN, LP_NO_REGISTER, LP_NO_REGISTER, 0); break;
+    case 0xcc:
+    case 0xf4: add(work, LP_DO_TRAP, LP_NO_REGISTER, LP_NO_REGISTER, 0); break;
     case 0xf6:
     case 0xf7: translate_f6_f7(work, which); break;
     case 0xfe:
@@ -248,6 +249,7 @@ static void translate_plain(struct x86_translation *work, unsigned op) {
 static void translate_after_0f(struct x86_translation *work, unsigned op) {
     bool is_scalar = work->found.prefixes & (LP_X86_REPEAT | LP_X86_REPEAT_UNEQUAL);
     switch (op) {
+    case 0x0b: add(work, LP_DO_TRAP, LP_NO_REGISTER, LP_NO_REGISTER, 0); break;
     case 0x0d:
     case 0x18 ... 0x1f: break; /* hints and padding */
     case 0x40 ... 0x4f:
@@ -367,6 +369,11 @@ static size_t find_reference(struct lp_code code, const uint64_t *addresses, siz
             if (itself == addresses[i] || relative == (uint32_t)addresses[i]) return at;
     }
     return code.size;
+}
+
+uint8_t lp_register_of_dwarf(uint8_t number) {
+    static const uint8_t first[] = {RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP};
+    return number < sizeof first ? first[number] : number;
 }
 
 /* gcc passes rdi on from call to call, where it knows that the first callee leaves it alone. */

@@ -22,7 +22,8 @@ struct lp_edit {
 /* Places among the edits. Jumps outlast an attachment; pointers are listed afresh for each. */
 enum {
     LP_EDIT_LOADER,
-    LP_EDIT_ALLOCATORS,
+    LP_EDIT_STDIO,
+    LP_EDIT_ALLOCATORS = LP_EDIT_STDIO + 3,
     LP_EDIT_RUNTIMES = LP_EDIT_ALLOCATORS + LP_MAX_ALLOCATORS,
     LP_EDITS_A_RUNTIME = 20,
     LP_EDIT_POINTERS = LP_EDIT_RUNTIMES + LP_MAX_RUNTIMES * LP_EDITS_A_RUNTIME,

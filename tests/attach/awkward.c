@@ -10,7 +10,7 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-#define LARGE (1 << 20)
+#define LARGE (4 << 20) /* more than a pipe holds, even with pages of 64 KB */
 #define FIBER_STACK 4096
 
 static char bytes[LARGE];

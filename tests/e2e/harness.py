@@ -7,6 +7,7 @@ import ctypes
 import functools
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -39,7 +40,8 @@ STAGE = Path(tempfile.mkdtemp(prefix="luaprof-tests-"))
 STAGE.chmod(0o755)
 atexit.register(shutil.rmtree, STAGE, ignore_errors=True)
 LIBRARIES = ("api/luaprof.so", "api/profile.so", "api/libluaprof-remotery.so")
-for part in ("cli/luaprof", "preload/libluaprof-preload.so", *LIBRARIES):
+PRELOADS = ("preload/libluaprof-preload.so", "preload/libluaprof-preload-musl.so")
+for part in ("cli/luaprof", *PRELOADS, *LIBRARIES):
     (STAGE / part).parent.mkdir(exist_ok=True)
     shutil.copy(BUILD / part, STAGE / part)
 LUAPROF = str(STAGE / "cli/luaprof")
@@ -100,6 +102,10 @@ def compile_c(source, package="lua5.4", flags=(), compiler="cc"):
 def quiet_linker():
     """Flags against the warnings that glibc gives a static program, where the linker has any."""
     return ("-Wl,--no-warnings",) if "--no-warnings" in execute("ld", "--help").stdout else ()
+
+
+def loader_of(program):
+    return re.search(r"interpreter: (.*)\]", execute("readelf", "-l", program).stdout)[1]
 
 
 def refusing(*calls):

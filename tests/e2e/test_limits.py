@@ -4,6 +4,8 @@ import platform
 import resource
 import signal
 import subprocess
+import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import attaching
@@ -45,6 +47,28 @@ class OtherLibraries(attaching.Case):
 
     def test_musl(self):
         self.assertEqual(warnings_of(self.check_same(self.musl())).count("musl"), 0)
+
+    def test_a_program_for_uclibc_is_not_given_the_library(self):
+        """Its loader would not start it. Here that is our own, under uClibc's name."""
+        loader = self.folder / "ld64-uClibc.so.0"
+        loader.symlink_to(harness.loader_of(self.build("cc")))
+        source = '#include <stdlib.h>\nint main(void) { char *list = getenv("LD_PRELOAD"); '
+        source += "return list && *list; }"
+        program = compile_c(self.write("foreign.c", source), None, (f"-Wl,-I{loader}",))
+        script = self.write("script", f"#! {program} -x\n")
+        Path(script).chmod(0o755)
+        spawn = f"import os; exit(os.waitpid(os.posix_spawn({program!r}, ['a'], os.environ), 0)[1] != 0)"
+        for command in (
+            [program],
+            ["sh", "-c", program],
+            ["env", f"PATH=/nowhere:{Path(program).parent}", "foreign"],
+            ["env", script],
+            [sys.executable, "-c", spawn],
+        ):
+            with self.subTest(command):
+                self.assertIn("another C library", warnings_of(self.profile(*command)))
+        after = f"{program} && lua5.4 -e '{RESUMES_THRICE}'"
+        self.assertEqual(self.profile("sh", "-c", after).resumes, 3)
 
     def test_an_older_glibc(self):
         for version in OLD_GLIBCS:

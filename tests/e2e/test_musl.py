@@ -1,5 +1,9 @@
 """The same library records programs for musl, and those for glibc that are beside them."""
 
+import re
+from pathlib import Path
+from types import SimpleNamespace
+
 import attaching
 import harness
 import musl
@@ -119,17 +123,50 @@ class Harmless(harness.Case):
 
 
 class Running(attaching.Case):
-    def test_dump_reads_it_and_attach_says_why_it_stays_outside(self):
+    def test_dump(self):
+        said = execute(LUAPROF, "dump", self.puppet(interpreter()).pid)
+        self.assertRegex(said.stdout, r"(?s)\b50\b.*parked")
+
+    @for_each([BY_NAME["liblua5.4"], BY_NAME["libluajit"]])
+    def test_attach_records_and_leaves_no_trace(self, runtime):
+        puppet = self.puppet(interpreter(runtime.name))
+        ignored = re.compile(r"SigIgn:.*")
+        status = Path(f"/proc/{puppet.pid}/status")
+        before = attaching.constants(puppet.pid), ignored.findall(status.read_text())
+        for _ in range(2):
+            self.assertEqual(runtimes.blind_spots(self.check_records(puppet)), [])
+            after = attaching.constants(puppet.pid), ignored.findall(status.read_text())
+            self.assertTrue(after == before)
+        self.end(puppet)
+
+    def test_attach_finds_waits_and_allocations(self):
         source = """
-            local function parked() coroutine.yield() end
-            Kept = coroutine.create(parked)
-            coroutine.resume(Kept)
-            print("ok") io.stdout:flush() io.read()
+            local function slurp() return (io.popen('sleep 0.2'):read('*a')) end
+            local function churn(kept) for i = 1, 2e5 do kept[i % 100] = {i, i} end end
+            local function work() slurp() churn({}) end
+            for _ = 1, 2 do print("ok") io.stdout:flush() io.read() work() end
         """
-        target = self.target(interpreter(), self.write("parked.lua", source))
-        self.assertIn("parked", execute(LUAPROF, "dump", target.pid).stdout)
-        (warning,) = attaching.outside_warnings(
-            self.finish(self.begin("--duration=50ms", target.pid))
-        )
-        self.assertRegex(warning, "linked with musl.*start it with 'luaprof run'")
+        target = self.target(interpreter(), self.write("work.lua", source))
+        process = self.attach(target.pid)
+        self.tell(target, "work")
+        report = self.detach(process).report
+        pipes = [wait for wait in report["waits"] if wait["total_ns"] > 100 * harness.MS]
+        self.assertIn(["slurp", "work"], [harness.names_in(wait["stack"])[:2] for wait in pipes])
+        self.assertEqual(harness.names_in(report["allocations"][0]["stack"])[0], "churn")
         self.end(target)
+
+    def places(self, place):
+        return self.target(musl.build("attach/in_libc.c"), place)
+
+    @for_each([SimpleNamespace(name=name) for name in ("read", "condition", "join", "semaphore")])
+    def test_a_thread_is_borrowed_in(self, place):
+        target = self.places(place.name)
+        self.cycle(target.pid)
+        self.assertTrue(attaching.has_library(target.pid))
+
+    @for_each([SimpleNamespace(name=name) for name in ("handler", "fork", "exit", "sort")])
+    def test_no_thread_is_borrowed_in(self, place):
+        target = self.places(place.name)
+        (warning,) = attaching.outside_warnings(self.detach(self.attach(target.pid)))
+        self.assertIn("safe point", warning)
+        self.assertFalse(attaching.has_library(target.pid))
