@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "cli/process/procfs.h"
+#include "src/wire/filters.h"
 #include "src/wire/stamp.h"
 
 /* A thread stops only once it has a CPU, and not while it waits for a disk. The others stand still
@@ -18,25 +19,36 @@
 static uint64_t patience = LEAST_PATIENCE;
 static LP_ARRAY(struct lp_tracee) stragglers;
 
-static void mend(struct lp_tracee *thread) {
+/* One that slept in the same call while it was traced can have run no handler unseen. */
+static bool may_be_back_from_handler(const struct lp_tracee *thread) {
+    return lp_machine_mistakes_returns && thread->slept_at != thread->position.sp &&
+           lp_would_go_on(thread->pid, thread->tid, thread->was_asleep, &thread->position) &&
+           lp_halt_filters(thread->pid, thread->tid) <= thread->filters;
+}
+
+static void mend(struct lp_tracee *thread, int *status) {
     thread->since = lp_monotonic();
+    if (may_be_back_from_handler(thread) &&
+        !lp_machine_confirm_call(thread->tid, thread->room, status))
+        thread->position.call.number = -1;
     lp_mend_call(thread->pid, thread->tid, thread->room, thread->was_asleep, &thread->position);
 }
 
+static enum lp_stop stop_of(int status) {
+    int event = status >> 16;
+    if (!WIFSTOPPED(status) || event == PTRACE_EVENT_EXIT) return LP_STOP_GONE;
+    return !event ? LP_STOP_SIGNAL : WSTOPSIG(status) == SIGTRAP ? LP_STOP_OURS : LP_STOP_GROUP;
+}
+
 static void note_stop(struct lp_tracee *thread, int status) {
-    int event = status >> 16, number = WSTOPSIG(status);
-    thread->signal = 0;
-    if (!WIFSTOPPED(status) || event == PTRACE_EVENT_EXIT) {
-        ptrace(PTRACE_DETACH, thread->tid, NULL, NULL);
-        thread->stop = LP_STOP_GONE;
-    } else {
-        thread->stop = !event ? LP_STOP_SIGNAL : number == SIGTRAP ? LP_STOP_OURS : LP_STOP_GROUP;
-        thread->signal = event ? 0 : number;
-        if (!lp_machine_position(thread->tid, thread->room, &thread->position))
-            thread->stop = LP_STOP_AWAITED;
-        else if (thread->stop != LP_STOP_GROUP && !thread->runs_our_code)
-            mend(thread);
-    }
+    bool is_lost = stop_of(status) != LP_STOP_GONE &&
+                   !lp_machine_position(thread->tid, thread->room, &thread->position);
+    if (!is_lost && !thread->runs_our_code &&
+        (stop_of(status) == LP_STOP_OURS || stop_of(status) == LP_STOP_SIGNAL))
+        mend(thread, &status);
+    thread->stop = is_lost ? LP_STOP_AWAITED : stop_of(status);
+    thread->signal = stop_of(status) == LP_STOP_SIGNAL ? WSTOPSIG(status) : 0;
+    if (thread->stop == LP_STOP_GONE) ptrace(PTRACE_DETACH, thread->tid, NULL, NULL);
 }
 
 static bool has_stopped(struct lp_tracee *thread) {
@@ -72,6 +84,14 @@ enum lp_stop_cost lp_halt_cost(pid_t pid, pid_t tid) {
     return cost_of(pid, tid, words);
 }
 
+unsigned lp_halt_filters(pid_t pid, pid_t tid) {
+    char text[8192];
+    struct lp_filter_scan scan = {.count = UINT32_MAX};
+    lp_filter_scan(&scan, text,
+                   lp_read_file(text, sizeof text, "/proc/%d/task/%d/status", pid, tid));
+    return scan.count;
+}
+
 static long switches_of(pid_t tid) {
     return lp_status_field(tid, "voluntary_ctxt_switches");
 }
@@ -100,11 +120,12 @@ static int open_memory(pid_t tid, uint64_t room) {
     return -1;
 }
 
-void lp_halt_begin(struct lp_halt *halt, pid_t pid, uint64_t room, enum lp_stop_cost spare) {
+void lp_halt_begin(struct lp_halt *halt, pid_t pid, uint64_t room, unsigned filters,
+                   enum lp_stop_cost spare) {
     sigset_t all;
     uint64_t words[LP_SYSCALL_WORDS];
     sigfillset(&all);
-    *halt = (struct lp_halt){pid, room, .memory = -1};
+    *halt = (struct lp_halt){pid, room, filters, .memory = -1};
     pid_t *tids = lp_list_threads(pid);
     for (const pid_t *tid = tids; *tid; tid++) {
         enum lp_stop_cost cost = cost_of(pid, *tid, words);
@@ -142,10 +163,17 @@ static bool interrupt(struct lp_halt *halt, pid_t tid) {
     bool was_asleep = has_slept_throughout(halt, tid);
     if (sleeper) *sleeper = halt->spared.items[--halt->spared.count];
     int error = ptrace(PTRACE_SEIZE, tid, NULL, PTRACE_O_TRACEEXIT) ? errno : 0;
+    uint64_t words[LP_SYSCALL_WORDS];
+    bool sleeps = lp_machine_mistakes_returns && lp_sleeping_syscall(halt->pid, tid, words) >= 0;
     bool ours = ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) == 0;
     if (!ours && error && !is_ending(halt->pid, tid)) halt->refusal = error;
     *LP_APPEND(halt->threads) =
-        (struct lp_tracee){halt->pid, tid, halt->room, ours ? LP_STOP_AWAITED : LP_STOP_GONE,
+        (struct lp_tracee){halt->pid,
+                           tid,
+                           halt->room,
+                           halt->filters,
+                           ours ? LP_STOP_AWAITED : LP_STOP_GONE,
+                           .slept_at = sleeps ? words[LP_SYSCALL_WORDS - 2] : 0,
                            .was_asleep = was_asleep};
     return ours;
 }

@@ -22,10 +22,12 @@ enum lp_stop {
 
 struct lp_tracee {
     pid_t pid, tid;
-    uint64_t room; /* its process's spare code */
+    uint64_t room;    /* its process's spare code */
+    unsigned filters; /* as in its halt */
     enum lp_stop stop;
     int signal;
     uint64_t since;     /* when we stopped it in a call or code of its own, or 0 */
+    uint64_t slept_at;  /* its stack pointer, if it was seen asleep once it was traced */
     bool was_asleep;    /* until the stop, in a call that costs something to stop */
     bool runs_our_code; /* so its system calls are not the program's */
     struct lp_position position;
@@ -41,6 +43,7 @@ struct lp_sleeper {
 struct lp_halt {
     pid_t pid;
     uint64_t room;
+    unsigned filters;
     int refusal; /* the errno with which the kernel refused a thread */
     int memory;  /* through which code is written while no thread is stopped, or -1 */
     LP_ARRAY(struct lp_tracee) threads;
@@ -51,9 +54,13 @@ struct lp_halt {
 
 enum lp_stop_cost lp_halt_cost(pid_t pid, pid_t tid);
 
-/* `room` is the process's spare code. Threads whose stop costs at least `spare` are spared for as
- * long as they sleep. */
-void lp_halt_begin(struct lp_halt *halt, pid_t pid, uint64_t room, enum lp_stop_cost spare);
+/* The number of its seccomp filters. */
+unsigned lp_halt_filters(pid_t pid, pid_t tid);
+
+/* `room` is the process's spare code. A thread may be made to ask the kernel if it has no more than
+ * `filters`. Threads whose stop costs at least `spare` are spared for as long as they sleep. */
+void lp_halt_begin(struct lp_halt *halt, pid_t pid, uint64_t room, unsigned filters,
+                   enum lp_stop_cost spare);
 
 /* The thread, valid until the next halt; or NULL if it did not stop in time. */
 struct lp_tracee *lp_halt_thread(struct lp_halt *halt, pid_t tid);

@@ -110,13 +110,22 @@ static bool can_repeat(pid_t pid, pid_t tid, bool was_asleep, const struct lp_sy
            (!was_asleep && lp_transfer_of(pid, tid, call) != LP_NO_TRANSFER);
 }
 
+bool lp_would_go_on(pid_t pid, pid_t tid, bool was_asleep, const struct lp_position *position) {
+    const struct lp_syscall *call = &position->call;
+    struct lp_rest rest;
+    if (position->syscall >= 0) return false;
+    if (call->result > 0) return lp_transfer_rest(pid, tid, position, was_asleep, &rest);
+    return is_listed(call->number) && call->result == -EINTR &&
+           can_repeat(pid, tid, was_asleep, call);
+}
+
 void lp_mend_call(pid_t pid, pid_t tid, uint64_t room, bool was_asleep,
                   struct lp_position *position) {
     const struct lp_syscall *call = &position->call;
     struct lp_rest rest;
     if (call->result > 0) {
         if (position->syscall < 0 && lp_transfer_rest(pid, tid, position, was_asleep, &rest) &&
-            lp_machine_finish(tid, room, &rest))
+            lp_machine_finish(tid, room, *call, &rest))
             position->syscall = call->number;
     } else if (is_listed(call->number) && (call->result == -EINTR || position->syscall >= 0)) {
         bool repeat = can_repeat(pid, tid, was_asleep, call);

@@ -20,6 +20,9 @@ enum lp_stop_cost {
 /* Of stopping a thread that sleeps in this call. */
 enum lp_stop_cost lp_cost_of_stop(pid_t pid, pid_t tid, const struct lp_syscall *call);
 
+/* Whether lp_mend_call would have the thread make a call that has returned, or the rest of it. */
+bool lp_would_go_on(pid_t pid, pid_t tid, bool was_asleep, const struct lp_position *position);
+
 /* For a thread that we have just stopped. `room` is the process's spare code. `was_asleep` is
  * whether it slept in a call that costs something to stop, rather than running in or into one. */
 void lp_mend_call(pid_t pid, pid_t tid, uint64_t room, bool was_asleep,

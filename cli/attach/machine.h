@@ -57,6 +57,14 @@ struct lp_position {
  * leaving its own call, with the bytes so far. Its `syscall` is set if it will go on by itself. */
 bool lp_machine_position(pid_t tid, uint64_t room, struct lp_position *position);
 
+/* Whether a thread that has just returned from a handler may seem to be leaving the call which that
+ * interrupted. */
+extern const bool lp_machine_mistakes_returns;
+
+/* Finds out, by having the thread make one system call, whether it is truly leaving its own.
+ * `*status` is that of its stop, as waitpid gave it, and becomes that of its new one. */
+bool lp_machine_confirm_call(pid_t tid, uint64_t room, int *status);
+
 /* Has the call that the thread is leaving made again, or else fail with EINTR. */
 void lp_machine_repeat(pid_t tid, const struct lp_syscall *call, bool repeat);
 
@@ -80,7 +88,8 @@ struct lp_rest {
 
 /* Has the thread make them, and then return the sum from its own call. It needs us no more for
  * that, and so the stub stays in the spare code. */
-bool lp_machine_finish(pid_t tid, uint64_t room, const struct lp_rest *rest);
+bool lp_machine_finish(pid_t tid, uint64_t room, struct lp_syscall call,
+                       const struct lp_rest *rest);
 
 /* Whether LP_SAVED_PC_WORDS words of a stack start with the pc of a signal frame. */
 bool lp_machine_is_saved_pc(const uint64_t *words);

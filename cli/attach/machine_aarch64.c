@@ -31,6 +31,7 @@
 enum { GET_SYSCALL_INFO = 0x420e, INFO_OF_SECCOMP = 3 };
 enum { SET_SVE = 0x405, SET_STREAMING = 0x40b, SET_MATRIX, SET_SHADOW_STACK = 0x410 };
 
+#define STUB_RAISING 20 /* its last call but one */
 #define STUB_RAISED 24
 // clang-format off
 static const uint32_t returning_stub[LP_STUB_SIZE / 4] = {
@@ -163,11 +164,11 @@ static bool follows_own_call(pid_t tid, const struct user_regs_struct *r) {
 }
 
 /* A handler that has just returned leaves the same registers as the call that it interrupted. Its
- * frame still lies below the stack pointer. */
-static bool is_back_from_handler(pid_t tid, const struct user_regs_struct *r) {
+ * frame still lies below `top`, which is the stack pointer or the top of the alternate stack. */
+static bool is_back_from_handler(pid_t tid, const struct user_regs_struct *r, uint64_t top) {
     static uint8_t below[SIGNAL_FRAME_REACH];
     size_t size = sizeof below, wanted = offsetof(struct user_regs_struct, pstate);
-    while (size >= wanted && !lp_fetch(tid, r->sp - size, below, size)) size -= size / 4;
+    while (size >= wanted && !lp_fetch(tid, top - size, below, size)) size -= size / 4;
     return size >= wanted && memmem(below, size, r, wanted);
 }
 
@@ -195,7 +196,7 @@ static struct lp_syscall call_of(pid_t tid, const struct user_regs_struct *r) {
     if (is_call_at(tid, r->pc))
         call.result = RESTARTS;
     else if ((call.result <= 0 && call.result != -EINTR) || !follows_own_call(tid, r) ||
-             is_back_from_handler(tid, r) || !find_first_argument(tid, &call.arguments[0]))
+             is_back_from_handler(tid, r, r->sp) || !find_first_argument(tid, &call.arguments[0]))
         call.number = -1;
     return call;
 }
@@ -240,14 +241,14 @@ void lp_machine_repeat(pid_t tid, const struct lp_syscall *call, bool repeat) {
 
 /* The thread is left about to make the first step. Until the stub ends, the frame's x0 keeps the
  * first argument of the program's call. */
-bool lp_machine_finish(pid_t tid, uint64_t room, const struct lp_rest *rest) {
+bool lp_machine_finish(pid_t tid, uint64_t room, struct lp_syscall call,
+                       const struct lp_rest *rest) {
     struct user_regs_struct r;
     struct frame_with_records frame;
     if (lp_machine_obstacle(tid) || !get_registers(tid, &r)) return false;
-    struct lp_syscall call = call_of(tid, &r);
     see_through_stub(tid, room, &r, &call);
     r.regs[0] = call.arguments[0];
-    if (call.number < 0 || !make_frame(tid, &r, &frame)) return false;
+    if (!make_frame(tid, &r, &frame)) return false;
     size_t size = rest->count * sizeof *rest->steps;
     r.regs[FRAME] = rest->stack - PLAIN_FRAME_SIZE;
     r.sp = (r.regs[FRAME] - size) & -UINT64_C(16);
@@ -414,4 +415,58 @@ bool lp_context_restore(const struct lp_context *context) {
                    context->vectors.iov_len) &&
            put_mask(context->tid, context->mask) &&
            put_registers(context->tid, &context->registers);
+}
+
+/* Handlers on an alternate stack */
+
+const bool lp_machine_mistakes_returns = true;
+
+static bool run_to_stop(pid_t tid, int request, int signal, int *status) {
+    return syscall(SYS_ptrace, request, tid, NULL, signal) == 0 &&
+           waitpid(tid, status, __WALL) == tid;
+}
+
+static bool run_to_call_stop(pid_t tid, int signal, int *status) {
+    return run_to_stop(tid, PTRACE_SYSCALL, signal, status) && *status >> 8 == SIGTRAP;
+}
+
+/* With all signals blocked, one that it was about to take is put back among those that are pending.
+ * A stop within a call shows a false x7, so it ends in a plain one. */
+static bool ask_for_alternate_stack(const struct lp_context *context, int *status, stack_t *out) {
+    pid_t tid = context->tid;
+    struct user_regs_struct r = context->registers;
+    r.pc = context->stub + STUB_RAISING;
+    r.sp = context->frame;
+    r.pstate &= ~(uint64_t)BRANCH_TYPE;
+    r.regs[NUMBER] = SYS_sigaltstack;
+    r.regs[0] = 0;
+    r.regs[1] = context->text;
+    return put_registers(tid, &r) && put_mask(tid, UINT64_MAX) &&
+           run_to_call_stop(tid, *status >> 16 ? 0 : WSTOPSIG(*status), status) &&
+           run_to_call_stop(tid, 0, status) && ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) == 0 &&
+           run_to_stop(tid, PTRACE_CONT, 0, status) && get_registers(tid, &r) && !r.regs[0] &&
+           lp_fetch(tid, context->text, out, sizeof *out);
+}
+
+/* Only the thread can ask where its alternate stack is. Our own frame is wiped, since it would
+ * later pass for a handler's. */
+bool lp_machine_confirm_call(pid_t tid, uint64_t room, int *status) {
+    static const struct signal_frame blank;
+    uint8_t displaced[LP_STUB_SIZE];
+    stack_t stack = {0};
+    if (WSTOPSIG(*status) == SIGSTOP || lp_machine_obstacle(tid) ||
+        !lp_fetch(tid, room, displaced, sizeof displaced))
+        return false;
+    struct lp_context *context = lp_context_save(tid, room, 0);
+    if (!context) return false;
+    bool is_told = lp_store_code(tid, room, returning_stub, sizeof returning_stub) &&
+                   ask_for_alternate_stack(context, status, &stack);
+    if (lp_context_restore(context)) {
+        lp_store_code(tid, room, displaced, sizeof displaced);
+        lp_store(tid, context->frame, &blank, sizeof blank);
+    }
+    bool is_back = stack.ss_size && is_back_from_handler(tid, &context->registers,
+                                                         (uint64_t)stack.ss_sp + stack.ss_size);
+    lp_context_free(context);
+    return is_told && !is_back;
 }

@@ -118,6 +118,15 @@ bool lp_machine_position(pid_t tid, uint64_t room, struct lp_position *position)
     return true;
 }
 
+/* A handler's return has the kernel forget the call's number. */
+const bool lp_machine_mistakes_returns = false;
+
+bool lp_machine_confirm_call(pid_t tid, uint64_t room,
+                             int *status) { // NOLINT(readability-non-const-parameter)
+    (void)tid, (void)room, (void)status;
+    return true;
+}
+
 /* A signal's handler still makes a repeated call fail. */
 void lp_machine_repeat(pid_t tid, const struct lp_syscall *call, bool repeat) {
     (void)call;
@@ -127,8 +136,10 @@ void lp_machine_repeat(pid_t tid, const struct lp_syscall *call, bool repeat) {
 
 /* The thread is left as if it had been stopped in the first step. So a signal's handler ends the
  * transfer, as it would have. */
-bool lp_machine_finish(pid_t tid, uint64_t room, const struct lp_rest *rest) {
+bool lp_machine_finish(pid_t tid, uint64_t room, struct lp_syscall call,
+                       const struct lp_rest *rest) {
     struct user_regs_struct r;
+    (void)call;
     if (ptrace(PTRACE_GETREGS, tid, NULL, &r) != 0) return false;
     see_through_stub(tid, room, &r);
     struct finishing_frame frame = {

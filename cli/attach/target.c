@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
@@ -201,7 +202,7 @@ static void attempt(struct lp_target *target, const struct lp_attaching *attachi
                            target->memory, &target->inspection};
     struct lp_arrival arrival = {0};
     struct lp_halt halt;
-    lp_halt_begin(&halt, target->pid, target->objects->spare_code, LP_COSTS_ERROR);
+    lp_halt_begin(&halt, target->pid, target->objects->spare_code, UINT_MAX, LP_COSTS_ERROR);
     struct lp_tracee *thread = halt_at_safe_point(target, &halt);
     if (thread) lp_load(&load, thread);
     if (load.is_unsafe) note_unsafe_sleep(target, thread);
@@ -287,7 +288,8 @@ static bool undo_hooks(struct lp_target *target, int *refusal) {
         objects && (!objects->control || lp_edits_read(&edits, target->memory, objects->control));
     if (undone && lp_edits_stand(&edits, target->memory)) {
         lp_edits_add_bindings(&edits, target->memory, &objects->maps);
-        lp_halt_begin(&halt, target->pid, objects->spare_code, LP_COSTS_LITTLE);
+        lp_halt_begin(&halt, target->pid, objects->spare_code, edits.control.filters,
+                      LP_COSTS_LITTLE);
         if ((undone = lp_halt_all(&halt)) && !lp_target_is_over(target))
             lp_edits_undo(&edits, &halt);
         lp_halt_release(&halt);

@@ -7,7 +7,6 @@
 #include "cli/attach/safety.h"
 #include "cli/process/procfs.h"
 #include "src/wire/attach.h"
-#include "src/wire/filters.h"
 #include "src/wire/stamp.h"
 
 #define MOST_STOPS 200
@@ -23,14 +22,6 @@ struct unloading {
     unsigned stops;
     bool is_over;
 };
-
-static unsigned filters_of(pid_t pid, pid_t tid) {
-    char text[8192];
-    struct lp_filter_scan scan = {.count = UINT32_MAX};
-    lp_filter_scan(&scan, text,
-                   lp_read_file(text, sizeof text, "/proc/%d/task/%d/status", pid, tid));
-    return scan.count;
-}
 
 static bool has_library(struct unloading *work) {
     struct lp_control *control = &work->control;
@@ -50,12 +41,12 @@ static bool call_release(struct unloading *work, struct lp_tracee *thread) {
 /* The thread may have gone to sleep since it was chosen, so its cost is looked up again. */
 static void try_thread(struct unloading *work, pid_t pid, pid_t tid, enum lp_stop_cost most) {
     struct lp_halt halt;
-    lp_halt_begin(&halt, pid, work->objects->spare_code, LP_COSTS_DATA);
+    lp_halt_begin(&halt, pid, work->objects->spare_code, work->control.filters, LP_COSTS_DATA);
     struct lp_tracee *thread = lp_halt_cost(pid, tid) <= most ? lp_halt_thread(&halt, tid) : NULL;
     if (!has_library(work)) /* it may have called exec */
         work->is_over = true;
     else if (thread &&
-             (thread->stop == LP_STOP_GROUP || filters_of(pid, tid) > work->control.filters))
+             (thread->stop == LP_STOP_GROUP || lp_halt_filters(pid, tid) > work->control.filters))
         lp_map_put(&work->refused, (uint64_t)tid, 1);
     else if (thread && lp_is_safe_point(work->objects, thread))
         work->is_over = call_release(work, thread);

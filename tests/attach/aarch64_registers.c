@@ -3,11 +3,15 @@
  *   vectors  Spins with a pattern in the scalable vectors, and says whether it lasted.
  *   handler  Sleeps inside a signal's handler.
  *   read     Sleeps in a call that a handler interrupts.
+ *   returns  A second thread keeps returning to such a call from a handler on an alternate stack.
  */
 #include <errno.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/epoll.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 static volatile sig_atomic_t has_come;
@@ -44,12 +48,45 @@ static __attribute__((noinline)) long spin(void) {
     return changed;
 }
 
+/* Its signal is pending again when it returns. Its result is no descriptor. */
+static long come_again(int number) {
+    static int calls;
+    if (!calls++) say_ready();
+    if (!has_come) raise(number);
+    return 12345;
+}
+
+static void *wait_under_handlers(void *alarm) {
+    static char stack[1 << 17];
+    struct epoll_event event;
+    int poll = epoll_create1(0);
+    sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL);
+    pthread_sigmask(SIG_UNBLOCK, alarm, NULL);
+    setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 200000}, NULL);
+    puts(epoll_wait(poll, &event, 1, -1) < 0 && errno == EINTR ? "right" : "wrong");
+    return NULL;
+}
+
+static void keep_returning(void) {
+    struct sigaction action = {.sa_handler = (void (*)(int))(void (*)(void))come_again,
+                               .sa_flags = SA_ONSTACK};
+    pthread_t thread;
+    sigset_t alarm;
+    sigemptyset(&alarm);
+    sigaddset(&alarm, SIGALRM);
+    pthread_sigmask(SIG_BLOCK, &alarm, NULL);
+    sigaction(SIGALRM, &action, NULL);
+    pthread_create(&thread, NULL, wait_under_handlers, &alarm);
+    pthread_join(thread, NULL);
+}
+
 int main(int count, char **arguments) {
     const char *mode = arguments[count - 1];
     sigaction(SIGUSR1, &(struct sigaction){.sa_handler = note}, NULL);
     sigaction(SIGUSR2, &(struct sigaction){.sa_handler = sleep_in_handler}, NULL);
     if (!strcmp(mode, "handler")) raise(SIGUSR2);
     if (!strcmp(mode, "read")) puts(await_input() < 0 && errno == EINTR ? "interrupted" : "ended");
+    if (!strcmp(mode, "returns")) keep_returning();
     if (!strcmp(mode, "vectors")) {
         say_ready();
         puts(spin() ? "wrong" : "right");

@@ -85,6 +85,13 @@ class Machine(attaching.Case):
         self.assertIn("safe point", attaching.outside_warnings(profile)[0])
         self.assertFalse(attaching.has_library(target.pid))
 
+    def test_a_return_from_an_alternate_stack_is_not_taken_for_a_call(self):
+        target = self.registers("returns")
+        for _ in range(10):
+            self.cycle(target.pid)
+        target.send_signal(signal.SIGUSR1)
+        self.assertEqual(self.end(target), "right\n")
+
     def test_a_signal_during_the_stop_interrupts_the_call(self):
         target = self.registers("read")
         status = Path(f"/proc/{target.pid}/status")
