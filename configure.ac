@@ -21,6 +21,7 @@ AC_COMPILE_IFELSE([AC_LANG_PROGRAM([[#include <limits.h>
 #if defined __GLIBC__ && __GLIBC__ * 100 + __GLIBC_MINOR__ < 231
 #error
 #endif]])], [], [AC_MSG_ERROR([luaprof needs glibc 2.31 or later to be built])])
+dnl This function came with 1.2.3, the oldest that luaprof has been built with.
 AC_CHECK_FUNC([qsort_r], [], [AC_MSG_ERROR([luaprof needs musl 1.2.3 or later to be built])])
 AC_COMPILE_IFELSE([AC_LANG_PROGRAM([[#include <linux/version.h>
 #if LINUX_VERSION_CODE < KERNEL_VERSION(5, 4, 0)

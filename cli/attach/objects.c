@@ -95,8 +95,7 @@ static void in_loader(struct lp_objects *objects, const char *name, struct lp_ra
 static void in_other_loader(struct lp_objects *objects, const char *name, struct lp_range range) {
     if (strcmp(name, "_dl_debug_addr") != 0) return;
     objects->has_musl = true;
-    lp_remote_look(&objects->remote, objects->maps.pid, NULL);
-    objects->debug = lp_peek(&objects->remote.memory, range.start, 8);
+    objects->debug_pointer = range.start;
 }
 
 /* musl's loader is its C library too, and its file has any of several names. */
@@ -185,6 +184,8 @@ static uint64_t link_field(struct lp_objects *objects, uint64_t link, size_t off
 
 static uint64_t first_link(struct lp_objects *objects) {
     lp_remote_look(&objects->remote, objects->maps.pid, NULL);
+    if (objects->debug_pointer)
+        objects->debug = lp_peek(&objects->remote.memory, objects->debug_pointer, 8);
     return objects->debug ? link_field(objects, objects->debug, offsetof(struct r_debug, r_map))
                           : 0;
 }

@@ -34,6 +34,7 @@ struct lp_objects {
     lp_ranges idling;     /* those of musl in which a wait on a futex is for no lock */
     struct lp_range loader_data;
     uint64_t debug;                        /* the loader's struct r_debug */
+    uint64_t debug_pointer;                /* where musl keeps that address */
     uint64_t functions[LP_LIBC_FUNCTIONS]; /* before glibc 2.34 there is no LP_DLERROR */
     struct lp_range main_start;            /* the function of libc that calls main */
     uint64_t errno_offset, dlerror_offset; /* in its thread-local data; the second may be 0 */

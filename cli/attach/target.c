@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "cli/attach/access.h"
@@ -146,8 +147,16 @@ static void note_unsafe_sleep(struct lp_target *target, const struct lp_tracee *
                    lp_mix(lp_mix(thread->position.sp, 0), thread->position.pc), 1);
 }
 
+/* musl would make this call again by itself, with its whole timeout. */
+static bool would_wait_anew(const struct lp_target *target, pid_t tid) {
+    uint64_t words[LP_SYSCALL_WORDS];
+    return target->objects->has_musl &&
+           lp_sleeping_syscall(target->pid, tid, words) == SYS_rt_sigtimedwait;
+}
+
 static bool is_worth_a_stop(const struct lp_target *target, pid_t tid) {
-    bool is_late = lp_monotonic() > target->first_attempt + ERROR_PATIENCE;
+    bool is_late =
+        lp_monotonic() > target->first_attempt + ERROR_PATIENCE && !would_wait_anew(target, tid);
     return !lp_map_get(&target->unsafe_sleeps, sleep_of(target->pid, tid)) &&
            lp_halt_cost(target->pid, tid) <= (is_late ? LP_COSTS_ERROR : LP_COSTS_LITTLE);
 }

@@ -52,6 +52,18 @@ static void set_modules(const char *library) {
     free(folder);
 }
 
+/* A file without "#!" is for the shell. glibc's execvp sees to that, and musl's does not. */
+static void run_as_script(char *const *command) {
+    LP_ARRAY(char *) words = {0};
+    *LP_APPEND(words) = "/bin/sh";
+    *LP_APPEND(words) = "-c";
+    *LP_APPEND(words) = "exec \"$0\" \"$@\"";
+    for (char *const *word = command; *word; word++) *LP_APPEND(words) = *word;
+    *LP_APPEND(words) = NULL;
+    execv(words.items[0], words.items);
+    free(words.items);
+}
+
 static _Noreturn void run_child(int channel, char *const *command, const char *library,
                                 const char *pools, const struct lp_inheritance *inheritance) {
     char go;
@@ -67,6 +79,7 @@ static _Noreturn void run_child(int channel, char *const *command, const char *l
     sigaction(SIGCHLD, &inheritance->child_action, NULL);
     sigprocmask(SIG_SETMASK, &inheritance->mask, NULL);
     execvp(command[0], command);
+    if (errno == ENOEXEC) run_as_script(command);
     int error = errno;
     send(channel, &error, sizeof error, MSG_NOSIGNAL);
     _exit(LP_EXIT_RUN);

@@ -82,12 +82,13 @@ static inline struct lp_runtime *lp_runtime_of(uint64_t tagged_state) {
     return &lp_runtimes.all[tagged_state >> LP_RUNTIME_SHIFT];
 }
 
-/* The allocator of a tagged global state that is alive, or 0 if it is unknown. */
-static inline uint64_t lp_allocator_of(uint64_t global) {
+/* The allocator of a tagged global state, or 0 if it is unknown. `memory` may be NULL only for one
+ * that is surely alive. */
+static inline uint64_t lp_allocator_of(struct lp_memory *memory, uint64_t global) {
     const struct lp_runtime *runtime = lp_runtime_of(global);
     if (!LP_LOAD(runtime->reads_collector)) return 0;
     return lp_lua_allocator(
-        (struct lp_lua_global){NULL, global & LP_ADDRESS_MASK, runtime->collector.fields}, NULL);
+        (struct lp_lua_global){NULL, global & LP_ADDRESS_MASK, runtime->collector.fields}, memory);
 }
 
 /* One of the functions that are called and not hooked. It must be there. */

@@ -60,8 +60,7 @@ static void take_sample(struct lp_long_block *call) {
 }
 
 /* A host's allocator may call another that we watch. Only the one that Lua calls counts. */
-static bool is_called_by_another(const struct lp_sampled_allocator *allocator, uint64_t global) {
-    uint64_t first = global ? lp_allocator_of(global) : 0;
+static bool is_called_by_another(const struct lp_sampled_allocator *allocator, uint64_t first) {
     return first && first != allocator->address && allocator->is_sampled(first);
 }
 
@@ -73,7 +72,7 @@ static uint64_t find_origin(struct lp_long_block *call, const struct lp_hooked_c
         origin = lp_origin_of(caller);
         lp_writer_end();
     }
-    if (is_called_by_another(allocator, origin.global)) call->bytes = 0;
+    if (is_called_by_another(allocator, origin.allocator)) call->bytes = 0;
     call->global = origin.global;
     call->stack = (uint16_t)origin.place;
     call->flags |= origin.is_outside_lua ? LP_BLOCK_OUTSIDE_LUA : 0;

@@ -117,6 +117,14 @@ static unsigned describe(struct lp_description *task, struct lp_memory *memory,
     return lp_describe_stack_end(task, (struct lp_long_stack_end){lp_cache_vacancy(key)}, key);
 }
 
+static void note_global(struct origin_request *request, const struct lp_lua_layout *layout,
+                        struct lp_memory *memory) {
+    uint64_t global = lp_lua_global(layout, memory, request->tagged & LP_ADDRESS_MASK);
+    if (!global || global > LP_ADDRESS_MASK) return;
+    request->found.global = global | (request->tagged & ~LP_ADDRESS_MASK);
+    request->found.allocator = lp_allocator_of(memory, request->found.global);
+}
+
 static uint64_t read_through_probes(uint64_t address, uint64_t b, uint64_t c) {
     struct origin_request *request = (struct origin_request *)address;
     struct lp_description task;
@@ -130,7 +138,7 @@ static uint64_t read_through_probes(uint64_t address, uint64_t b, uint64_t c) {
     if (lp_lua_is_jit(layout) && !offsets.base)
         offsets = lp_jit_offsets_of(layout, memory, task.state);
     struct lp_allocating at = lp_lua_allocating(layout, memory, offsets, task.state);
-    request->found.global = lp_lua_global(layout, memory, task.state);
+    note_global(request, layout, &task.probe.memory);
     request->found.is_outside_lua = !has_frames(layout, memory, task.state, at.walk);
     if (request->found.is_outside_lua) return 0;
     find_pc(request, &at);
@@ -152,7 +160,7 @@ static bool read_directly(struct origin_request *request) {
     if (!lp_lua_is_steady(layout, state)) return false;
     struct lp_allocating at = lp_lua_allocating(layout, NULL, runtime->jit, state);
     if (!at.is_sound) return false;
-    request->found.global = lp_lua_global(layout, NULL, state);
+    note_global(request, layout, NULL);
     request->found.is_outside_lua = !has_frames(layout, NULL, state, at.walk);
     if (request->found.is_outside_lua) return true;
     find_pc(request, &at);
@@ -168,6 +176,5 @@ struct lp_origin_stack lp_origin_of(const struct lp_hooked_call *caller) {
                                                           !lp_may_have_switched()};
     if (!is_sure || !read_directly(&request))
         lp_aside((uint64_t)&request, 0, 0, read_through_probes);
-    if (request.found.global) request.found.global |= request.tagged & ~LP_ADDRESS_MASK;
     return request.found;
 }

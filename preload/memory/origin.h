@@ -5,8 +5,9 @@
 #include "preload/memory/caller.h"
 
 struct lp_origin_stack {
-    uint64_t global; /* tagged; 0 if unknown */
-    unsigned place;  /* 0 if there is no stack */
+    uint64_t global; /* tagged; 0 if unknown. Its state may have been freed, so do not read it. */
+    uint64_t allocator; /* of that, or 0 */
+    unsigned place;     /* 0 if there is no stack */
     bool is_outside_lua;
 };
 

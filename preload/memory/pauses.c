@@ -118,7 +118,8 @@ static LP_NOINLINE void tell(const struct pause *pause, const struct lp_hooked_c
     record.is_outside_lua = origin.is_outside_lua;
     lp_write_long(now, LP_LONG_COLLECTOR, &record, sizeof record, NULL);
     lp_writer_end();
-    if (pause->form) lp_allocators_check(lp_allocator_of(pause->global | pause->runtime->tag));
+    if (pause->form)
+        lp_allocators_check(lp_allocator_of(NULL, pause->global | pause->runtime->tag));
 }
 
 /* The launcher takes a pause that has left the slot without a record to have been abandoned. */

@@ -5,11 +5,14 @@
 
 #include <fcntl.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
+
+#include "src/base/sort.h"
 
 /* musl's own may change its argument. */
 static inline char *lp_basename(const char *path) {
@@ -17,6 +20,10 @@ static inline char *lp_basename(const char *path) {
     return (char *)(slash ? slash + 1 : path);
 }
 #define basename lp_basename
+
+/* glibc's keeps equal items in their order, on which the order of a report's rows depends. */
+#define qsort lp_stable_sort
+#define qsort_r lp_stable_sort_r
 
 #define tgkill(pid, tid, signal) ((int)syscall(SYS_tgkill, pid, tid, signal))
 #define W_EXITCODE(status, signal) ((status) << 8 | (signal))

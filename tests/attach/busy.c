@@ -94,7 +94,9 @@ int main(int count, char **words) {
     may_be_interrupted = count > 1 && strcmp(words[1], "interruptible") == 0;
     void (*const works[])(void) = {run_lua, run_lua, allocate, churn};
     pthread_t threads[5];
+#ifdef __GLIBC__
     mallopt(M_TRIM_THRESHOLD, 64 << 20); /* or its size would swing by megabytes */
+#endif
     signal(SIGUSR1, on_signal);
     for (int i = 0; i < 4; i++)
         CHECK(pthread_create(&threads[i], NULL, repeat, (void *)works[i]) == 0);

@@ -11,8 +11,9 @@ from pathlib import Path
 import harness
 
 PPOLL, WRITE = {"x86_64": (271, 1), "aarch64": (73, 64)}[platform.machine()]
+PT_LOAD = 1
 LIBC, VERSION = platform.libc_ver()
-GLIBC = tuple(map(int, VERSION.split("."))) if LIBC == "glibc" else ()
+GLIBC = tuple(map(int, VERSION.split("."))) if LIBC == "glibc" and not harness.IS_MUSL else ()
 IS_OLD_GLIBC = () < GLIBC < (2, 34)
 Mapping = collections.namedtuple("Mapping", "start end rights path")
 
@@ -44,14 +45,26 @@ def constants(pid):
     return {mapping: data for mapping, data in own_bytes(pid).items() if "w" not in mapping.rights}
 
 
+def segments_in(mapping, start):
+    """The addresses of an object's segments, from the start of its first mapping."""
+    table, count = struct.unpack_from("Q16xH", start, 32)
+    headers = [struct.unpack_from("I12xQ16xQ", start, table + 56 * i) for i in range(count)]
+    loads = [(address, size) for kind, address, size in headers if kind == PT_LOAD]
+    bias = mapping.start - loads[0][0]
+    return [range(bias + address, bias + address + size) for address, size in loads]
+
+
 def pointers_into_library(pid):
+    """Only within segments: musl gives the rest of their pages to malloc."""
     (code,) = [m for m in mappings(pid) if "libluaprof" in m.path and "x" in m.rights]
+    own = own_bytes(pid).items()
+    segments = [part for m, data in own if data[:4] == b"\x7fELF" for part in segments_in(m, data)]
     return sum(
-        code.start <= word < code.end
-        for mapping, data in own_bytes(pid).items()
+        code.start <= word < code.end and any(mapping.start + 8 * i in part for part in segments)
+        for mapping, data in own
         # libpthread keeps the destructor of the library's key, which stays. libc has it in no file.
         if "x" not in mapping.rights and "/libpthread" not in mapping.path
-        for (word,) in struct.iter_unpack("Q", data)
+        for i, (word,) in enumerate(struct.iter_unpack("Q", data))
     )
 
 

@@ -46,6 +46,7 @@ for part in ("cli/luaprof", *PRELOADS, *LIBRARIES):
     shutil.copy(BUILD / part, STAGE / part)
 LUAPROF = str(STAGE / "cli/luaprof")
 WITH_MODULES = {**os.environ, "LUA_CPATH": f"{STAGE}/api/?.so;;"}
+IS_MUSL = b"/ld-musl-" in Path(LUAPROF).read_bytes()[:4096]
 API_FLAGS = (f"-I{SOURCE}/api",)
 
 
@@ -61,6 +62,11 @@ def need(present, what):
 def need_program(name):
     search = os.environ["PATH"] + ":/usr/sbin:/sbin"
     return need(shutil.which(name, path=search), f"the program {name}")
+
+
+def need_glibc(why):
+    if IS_MUSL:
+        raise unittest.SkipTest(f"needs glibc: {why}")
 
 
 def need_root():
@@ -94,6 +100,10 @@ def compile_c(source, package="lua5.4", flags=(), compiler="cc"):
     lua = package_flags(package, "--cflags", "--libs") if package else []
     command = [compiler, "-O1", "-pthread", "-Wall", "-Wextra", "-Werror", "-o", program]
     libraries = ["-Wl,--as-needed", *flags, *lua, "-ldl", "-lm"]
+    if "-fsanitize=address" in flags:
+        need_glibc("gcc has no AddressSanitizer for musl")
+    if IS_MUSL and compiler == "cc":
+        libraries.append("-lucontext")
     subprocess.run([*command, TESTS / source, *libraries], check=True)
     return str(program)
 

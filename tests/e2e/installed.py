@@ -36,14 +36,14 @@ def zones_of(profile):
 
 
 def exports_of(library):
-    """Without the names of symbol versions, which are absolute."""
+    """Without the names of symbol versions, which are absolute, and two that musl adds."""
     listing = execute(need_program("readelf"), "--wide", "--dyn-syms", library).stdout
-    return set(re.findall(r"(?:GLOBAL|WEAK) +\w+ +\d+ (\w+)", listing))
+    return set(re.findall(r"(?:GLOBAL|WEAK) +\w+ +\d+ (\w+)", listing)) - {"_init", "_fini"}
 
 
 def needs_of(library):
     listing = execute(need_program("readelf"), "--dynamic", library).stdout
-    return set(re.findall(r"NEEDED.*\[(.*?)\.so", listing))
+    return set(re.findall(r"NEEDED.*\[([^.]*)", listing))
 
 
 class Libraries:
@@ -56,7 +56,8 @@ class Libraries:
         wrapped += re.findall(r"^LP_CLOSING\([^,]+, (\w+)", closing, re.M)
         by_hand = re.findall(r"^LP_BY_HAND\((\w+)", table, re.M)
         exports = exports_of(self.libdir / "luaprof/libluaprof-preload.so")
-        self.assertEqual(exports - set(by_hand), {*wrapped, *EXPORTS} - set(by_hand))
+        unsure = {*by_hand, "__dls3"} if harness.IS_MUSL else set(by_hand)
+        self.assertEqual(exports - unsure, {*wrapped, *EXPORTS} - unsure)
 
     def test_a_module_exports_only_its_opener(self):
         for name in ("luaprof", "profile"):
@@ -71,14 +72,13 @@ class Libraries:
             set(re.findall(r"GLOBAL +\w+ +UND (\w+)", listing)) - exports_of(musl), set()
         )
         self.assertNotIn("IRELATIVE", listing)
-        self.assertEqual(needs_of(library), {"libc"})
+        self.assertLessEqual(needs_of(library), {"libc"})
 
     def test_what_programs_load_needs_only_libc(self):
         glibc = {"libc", "libdl", "libpthread", "ld-linux-x86-64", "ld-linux-aarch64"}
         libraries = [*self.libdir.glob("luaprof/**/*.so"), *self.libdir.glob("libluaprof*.so")]
-        self.assertEqual(len(libraries), 4)
+        self.assertEqual(len(libraries), 5)
         for library in libraries:
-            self.assertIn("libc", needs_of(library), library)
             self.assertLessEqual(needs_of(library), glibc, library)
 
 

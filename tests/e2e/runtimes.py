@@ -30,6 +30,8 @@ def blind_spots(profile):
 def library_file(name):
     path = harness.execute("cc", f"-print-file-name={name}").stdout.strip()
     harness.need(os.path.isabs(path), f"the library {name}")
+    if harness.IS_MUSL and b"\0libc.so.6\0" in Path(path).read_bytes():
+        harness.need(False, f"the library {name}, for musl")
     return os.path.normpath(path)
 
 

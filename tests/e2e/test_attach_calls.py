@@ -58,7 +58,7 @@ class Sleeping(attaching.Case):
                 self.assertEqual(self.outcome(sleeper)[0], expected)
 
     def test_a_timeout_whose_rest_is_unknown_does_not_begin_again(self):
-        calls = ("epoll_wait", "recv", "sigtimedwait", "terminal")
+        calls = ("epoll_wait", "recv", "terminal", *([] if harness.IS_MUSL else ["sigtimedwait"]))
         sleepers = {call: self.sleeper(f"timed_{call}") for call in calls}
         self.cycle(*(sleeper.pid for sleeper in sleepers.values()))
         for call, sleeper in sleepers.items():

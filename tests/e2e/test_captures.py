@@ -253,7 +253,7 @@ class Native(Case):
         self.assertRegex(native_stacks(profile), r"drive[^\n]*;busy_round[^;]*;heavy")
         self.assertNotIn("heavy", by_function(profile))
         if os.geteuid() == 0:
-            call = "(system call)" if attaching.GLIBC >= (2, 41) else "getrandom"  # see busy.c
+            call = "getrandom" if () < attaching.GLIBC < (2, 41) else "(system call)"  # see busy.c
             self.assertGreater(by_native(profile)[f"[kernel] {call}"], 0)
 
     def test_an_ordinary_user_sees_time_in_the_kernel(self):
@@ -312,6 +312,7 @@ class Native(Case):
     def host(self):
         built = self.folder / "host"
         compiler = harness.need_program("c++")
+        runtimes.library_file("libstdc++.so.6")
         harness.execute(compiler, "-O1", "-o", built, program("mangled.cc"), check=True)
         return built
 

@@ -332,7 +332,9 @@ class Refusals(DumpCase):
 
     def test_no_state(self):
         library = runtimes.BY_NAME["liblua5.4"].shared_object
-        target = self.sleeper("env", f"LD_PRELOAD={library}", "sh", "-c", "echo ready; read line")
+        source = 'int main(void) { puts("ready"); fflush(stdout); getchar(); }'
+        waiter = self.write("waiter.c", f"#include <stdio.h>\n{source}")
+        target = self.sleeper("env", f"LD_PRELOAD={library}", harness.compile_c(waiter, None))
         self.check([target.pid], "no state of it was found")
 
     def test_thread(self):

@@ -53,6 +53,7 @@ class Files(harness.Case):
         prefix = self.make("install")
         wanted = """bin/luaprof include/luaprof.h lib/triplet/pkgconfig/luaprof.pc
             lib/triplet/libluaprof-remotery.so lib/triplet/luaprof/libluaprof-preload.so
+            lib/triplet/luaprof/libluaprof-preload-musl.so
             lib/triplet/lua/5.1/luaprof.so lib/triplet/lua/5.5/profile.so
             share/man/man1/luaprof.1 share/man/man3/luaprof.3 share/luaprof/types/luaprof.lua
             share/bash-completion/completions/luaprof share/zsh/site-functions/_luaprof

@@ -136,11 +136,11 @@ class Status(Launch):
     def test_missing_library_keeps_the_earlier_files(self):
         self.profile(*lua(RESUME_100))
         host = Path(compile_c("programs/lua_host.c")).read_bytes()
-        (self.folder / "host").write_bytes(host.replace(b"libc.so.6\0", b"libX.so.6\0"))
+        (self.folder / "host").write_bytes(host.replace(b"\0libc.", b"\0libX."))
         (self.folder / "host").chmod(0o755)
         done = self.luaprof("run", "-o", "run1", "./host")
         self.assertEqual(done.returncode, 127)
-        self.assertIn("libX.so.6", done.stderr)
+        self.assertIn("libX.", done.stderr)
         self.assertEqual(Profile(self.folder / "run1").resumes, 100)
 
 
@@ -186,7 +186,7 @@ class Signals(Launch):
     def check_each_arrives_once(self, send):
         """Real-time signals queue, so a repeated one cannot hide in the first."""
         run, _ = self.start_listener()
-        for name in ("SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGWINCH", "SIGRTMIN") * 2:
+        for name in ("SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGWINCH", "SIGRTMAX") * 2:
             send(run.pid, signal.Signals[name])
             self.assertEqual(int(run.stdout.readline()), signal.Signals[name])
             await_signals_taken(run.pid, *children_of(run.pid))

@@ -149,6 +149,7 @@ class Sandboxes(harness.Case):
         return [action, " ".join(command)] if action == "system" else [action, *command]
 
     def test_a_change_of_identity_makes_no_call(self):
+        harness.need_glibc("musl's own setuid makes other calls")
         for route in ("wrapped", "inline"):
             self.sandboxed(route, "bare", "identity")
 
@@ -213,6 +214,7 @@ class Filters(harness.Case):
 
 class TwoLuas(harness.Case):
     def test_a_call_takes_no_lock_of_the_loader(self):
+        harness.need_glibc("without symbol versions, the second Lua calls the first")
         runtimes.library_file("liblua5.3.so.0")
         self.assertEqual(self.profile(compile_c("programs/walked_fork.c"), "both").resumes, 4)
 

@@ -83,8 +83,8 @@ class Lines(harness.Case):
             self.skipTest("needs perf events")
         profile = self.profile("lua5.4", "-e", FORMATTER)
         (printf,) = [row for row in profile.report["native"] if "snprintf" in row["name"]][-1:]
-        self.assertIn("libc.so", printf["object"])
-        label = f"{printf['name']} [libc.so.6]"
+        self.assertRegex(printf["object"], r"libc\.so|musl")
+        label = f"{printf['name']} [{printf['object'].split('/')[-1]}]"
         self.assertIn(label, self.report("--native", "--top=999"))
         self.assertIn("< string.format", self.report("--native", "--callers", printf["name"]))
         for form, read in (("folded", bytes), ("pprof", gzip.decompress)):

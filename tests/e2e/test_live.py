@@ -301,12 +301,12 @@ class Guard(Case):
     def test_a_bad_port_is_an_error_before_the_program_starts(self):
         with socket.create_server(("127.0.0.1", 0)) as taken:
             port = taken.getsockname()[1]
-            for value, cause in ((port, f":{port}: Address already in use"), (65536, "not a port")):
+            for value, cause in ((port, f":{port}: Address"), (65536, "not a port")):
                 done = execute(LUAPROF, "run", f"--live={value}", "touch", "ran", cwd=self.folder)
                 self.assertEqual((done.returncode, list(self.folder.iterdir())), (125, []))
                 self.assertIn(cause, done.stderr)
             puppet = self.puppet()
-            self.assertIn("already in use", self.refusal(f"--live={port}", puppet.pid))
+            self.assertIn(" in use", self.refusal(f"--live={port}", puppet.pid))
             self.assertFalse(attaching.has_library(puppet.pid))
 
     def test_only_live_needs_the_library(self):

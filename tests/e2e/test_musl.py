@@ -8,6 +8,7 @@ import attaching
 import harness
 import musl
 import runtimes
+import test_attach_calls
 import test_runtimes
 import test_transparency
 from harness import LUAPROF, execute, need_program
@@ -154,6 +155,14 @@ class Running(attaching.Case):
         self.assertIn(["slurp", "work"], [harness.names_in(wait["stack"])[:2] for wait in pipes])
         self.assertEqual(harness.names_in(report["allocations"][0]["stack"])[0], "churn")
         self.end(target)
+
+    def test_a_timed_wait_that_musl_would_begin_again_is_left_asleep(self):
+        sleeper = self.target(musl.build("attach/sleeper.c"), "timed_sigtimedwait")
+        test_attach_calls.await_sleep(sleeper.pid)
+        before = test_attach_calls.switches(sleeper.pid)
+        (warning,) = attaching.outside_warnings(self.detach(self.attach(sleeper.pid)))
+        self.assertIn("safe point", warning)
+        self.assertEqual(test_attach_calls.switches(sleeper.pid), before)
 
     def places(self, place):
         return self.target(musl.build("attach/in_libc.c"), place)

@@ -93,6 +93,7 @@ class Rows(harness.Case):
 
 class Locks(harness.Case):
     def test_a_wait_for_a_lock_names_its_holder(self):
+        harness.need_glibc("musl notes no holder in these locks")
         program = harness.compile_c("programs/lock_holder.c", None)
         for scheduler in self.each_scheduler():
             for microseconds in (2000, 40_000):  # only a long wait is read from the thread's slot

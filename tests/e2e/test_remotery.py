@@ -52,6 +52,7 @@ class Library(Remotery):
         header = (harness.SOURCE / "api/remotery/abi.h").read_text()
         declared = re.findall(r"^\w.*?(\w+)\(.*\);$", header, re.M)
         symbols = harness.execute("nm", "-D", "--defined-only", LIBRARY).stdout.split()[2::3]
+        symbols = set(symbols) - {"_init", "_fini"}  # which musl adds
         self.assertEqual((len(symbols), sorted(symbols)), (43, sorted(declared)))
         needed = re.findall(r"NEEDED.*\[(\w+)", harness.execute("readelf", "-d", LIBRARY).stdout)
         self.assertEqual(set(needed) - {"libdl", "libpthread"}, {"libc"})
@@ -184,7 +185,7 @@ class Console(Remotery):
 
 class OpenGL(Remotery):
     def test_each_kind_of_context(self):
-        harness.need(list(Path("/usr/lib").glob("*/libEGL_mesa.so.0")), "Mesa's EGL")
+        runtimes.library_file("libEGL_mesa.so.0")
         self.alone("luajit", script("opengl"), "core")
         for kind in ("core", "compatible", "es"):
             with self.subTest(kind):

@@ -159,6 +159,7 @@ class LoadedLater(RuntimeCase):
         self.check_program(self.profile(*self.load(*steps * 2)), runs=2 * len(runtimes.LIBRARIES))
 
     def test_beside_a_linked_version(self):
+        harness.need_glibc("without symbol versions, the second Lua calls the first")
         host = BY_NAME["liblua5.3"].build("runtimes/load_libraries.c", ("-Wl,--no-as-needed",))
         steps = self.load("liblua5.4", "liblua5.3", "liblua5.1", "run")[1:]
         self.check_program(self.profile(host, *steps), runs=3)
@@ -220,6 +221,7 @@ class CodeWritesRefused(RuntimeCase):
         self.check_program(self.confined(*self.load(*steps)), runs=len(PUC_LIBRARIES))
 
     def test_unloading_one_that_was_loaded_before_luaprof_started(self):
+        harness.need_glibc("musl unloads nothing")
         early = f'-DEARLY="{BY_NAME["liblua5.3"].shared_object}"'
         host = harness.compile_c("runtimes/load_libraries.c", None, (early,))
         steps = self.load("run", "close", "liblua5.2", "run")[1:]

@@ -230,7 +230,7 @@ class Guards(Case):
         self.assertIn(b"goroutine", served.get("/debug/pprof/"))
         self.assertEqual(served.ask("/metrics", Host="rebound.example").status, 403)
         self.assertIn("needs a token", self.refused("--serve=0.0.0.0:0"))
-        self.assertIn("Address already in use", self.refused(f"--serve=localhost:{served.port}"))
+        self.assertIn(" in use", self.refused(f"--serve=localhost:{served.port}"))
 
     def test_a_token_from_a_file_or_the_environment(self):
         path = self.write("token", f"\ufeff{TOKEN}\r\n")

@@ -133,7 +133,10 @@ def command_of(sample, flags=()):
     source = f"transparency/{sample.file}"
     if source.endswith(".lua"):
         return [*sample.runtime.command, harness.staged(source)]
+    if sample.file == "dlopen_link_map.c":
+        harness.need_glibc("the program reads its loader's list")
     if source.endswith(".cc"):
+        runtimes.library_file("libstdc++.so.6")
         flags += ("-Wl,--no-as-needed", "-lstdc++")
     return [sample.runtime.build(source, flags)]
 

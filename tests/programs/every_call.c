@@ -58,6 +58,9 @@ static void *make_call(void *data) {
 }
 
 static void start(const char *name, const char *target, const long arguments[7]) {
+#ifndef __GLIBC__
+    if (!dlsym(RTLD_DEFAULT, name) || strstr(name, "64")) return;
+#endif
     struct call *call = end++;
     *call = (struct call){.name = name, .function = dlsym(RTLD_DEFAULT, name)};
     snprintf(call->target, sizeof call->target, "%s", target);
@@ -113,7 +116,8 @@ static int tcp_listener(struct sockaddr_in *address, char name[32]) {
     socklen_t size = sizeof *address;
     int fd = socket(AF_INET, SOCK_STREAM, 0);
     *address = (struct sockaddr_in){AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {0}};
-    if (bind(fd, address, size) || listen(fd, 0) || getsockname(fd, address, &size)) abort();
+    if (bind(fd, (void *)address, size) || listen(fd, 0) || getsockname(fd, (void *)address, &size))
+        abort();
     snprintf(name, 32, "127.0.0.1:%d", ntohs(address->sin_port));
     return fd;
 }
@@ -124,7 +128,7 @@ static void block_on_tcp(void) {
     static char idle_name[32], peer[32];
     int idle = tcp_listener(&idle_address, idle_name), busy = tcp_listener(&address, peer);
     int fd = socket(AF_INET, SOCK_STREAM, 0);
-    if (connect(fd, &address, sizeof address)) abort();
+    if (connect(fd, (void *)&address, sizeof address)) abort();
     poll(&(struct pollfd){busy, POLLIN, 0}, 1, -1);
     CALL(accept, idle_name, idle);
     CALL(accept4, idle_name, idle);
@@ -141,8 +145,8 @@ static void block_on_local_socket(void) {
     static struct sockaddr_un address = {AF_UNIX, "socket"};
     int listener = socket(AF_UNIX, SOCK_STREAM, 0), fd = socket(AF_UNIX, SOCK_STREAM, 0);
     unlink("socket");
-    if (bind(listener, &address, sizeof address) || listen(listener, 1) ||
-        connect(fd, &address, sizeof address))
+    if (bind(listener, (void *)&address, sizeof address) || listen(listener, 1) ||
+        connect(fd, (void *)&address, sizeof address))
         abort();
     filled(fd);
     CALL(send, "socket", fd, P(byte), 1);

@@ -20,11 +20,12 @@ static struct sock_filter killing[] = {NUMBER,
                                        IF_CALL(brk, ALLOW),
                                        IF_CALL(write, ALLOW),
                                        IF_CALL(clock_nanosleep, ALLOW),
+                                       IF_CALL(nanosleep, ALLOW),
                                        IF_CALL(mlockall, ALLOW),
                                        IF_CALL(setrlimit, ALLOW),
                                        IF_CALL(execve, ALLOW),
                                        IF_CALL(clone, ALLOW),
-#if __GLIBC_PREREQ(2, 41) /* whose fork makes this call */
+#if !defined __GLIBC__ || __GLIBC_MINOR__ >= 41 /* whose fork makes this call */
                                        IF_CALL(rt_sigprocmask, ALLOW),
 #endif
                                        IF_CALL(set_robust_list, ALLOW),

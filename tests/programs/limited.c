@@ -80,7 +80,9 @@ static void limit(const char *how) {
 int main(int count, char **words) {
     pthread_t threads[THREADS];
     pthread_attr_t small;
+#ifdef __GLIBC__
     mallopt(M_ARENA_MAX, 1);
+#endif
     pthread_attr_init(&small);
     pthread_attr_setstacksize(&small, 128 << 10);
     lua_close(luaL_newstate());

@@ -7,7 +7,7 @@ int main(void) {
     sigset_t set;
     sigemptyset(&set);
     const int numbers[] = {SIGHUP,  SIGINT,  SIGQUIT,  SIGUSR1, SIGTERM,
-                           SIGCONT, SIGTSTP, SIGWINCH, SIGRTMIN};
+                           SIGCONT, SIGTSTP, SIGWINCH, SIGRTMAX};
     for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) sigaddset(&set, numbers[i]);
     sigprocmask(SIG_BLOCK, &set, NULL);
     setvbuf(stdout, NULL, _IOLBF, 0);

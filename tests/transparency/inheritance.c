@@ -19,7 +19,7 @@ static void print_settings(void) {
     for (int fd = 0; fd < 2048; fd++)
         if (fcntl(fd, F_GETFD) >= 0) printf("fd %d: flags %x\n", fd, fcntl(fd, F_GETFL));
     for (int resource = 0; getrlimit(resource, &limit) == 0; resource++)
-        printf("limit %d: %lu %lu\n", resource, limit.rlim_cur, limit.rlim_max);
+        printf("limit %d: %zu %zu\n", resource, (size_t)limit.rlim_cur, (size_t)limit.rlim_max);
     CHECK(sigaltstack(NULL, &alternate) == 0 && prctl(PR_GET_CHILD_SUBREAPER, &subreaper) == 0 &&
           prctl(PR_GET_PDEATHSIG, &death_signal) == 0);
     printf("signal stack %d, subreaper %d, death signal %d\n", alternate.ss_flags, subreaper,
@@ -30,7 +30,9 @@ static void print_settings(void) {
 }
 
 int main(void) {
+#if __GLIBC_MINOR__ + 0 >= 33
     printf("heap in use at start: %zu\n", mallinfo2().uordblks);
+#endif
     print_environment();
     print_settings();
     busy_lua(10);

@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 
 static void report(const char *name, long result) {
-    printf("%s: %s\n", name, result < 0 ? strerrorname_np(errno) : "ok");
+    printf("%s: %s\n", name, result < 0 ? strerror(errno) : "ok");
 }
 
 int main(void) {

@@ -1,5 +1,6 @@
 #include "src/base/json.h"
 #include "src/base/map.h"
+#include "src/base/sort.h"
 #include "src/base/text.h"
 #include "tests/unit/unit.h"
 
@@ -140,4 +141,18 @@ TEST(json_has_exact_integers_and_valid_text) {
     fclose(out);
     ck_assert_str_eq(line, "[18446744073709551615,\"\\\"\\n" BAD "\"]\n");
     free(line);
+}
+
+static int by_leading_digit(const void *a, const void *b) {
+    return *(const int *)a / 10000 - *(const int *)b / 10000;
+}
+
+TEST(the_sort_for_musl_keeps_equal_items_in_their_order) {
+    int items[300];
+    uint64_t seed = 1;
+    for (size_t count = 0; count <= LP_COUNT(items); count++) {
+        for (size_t i = 0; i < count; i++) items[i] = (int)(random_below(&seed, 7) * 10000 + i);
+        lp_stable_sort(items, count, sizeof *items, by_leading_digit);
+        for (size_t i = 1; i < count; i++) EXPECT(items[i - 1] < items[i], "%zu of %zu", i, count);
+    }
 }
