@@ -10,8 +10,12 @@ struct lp_chain {
     const struct lp_objects *objects;
     uint64_t frames[LP_LONGEST_CHAIN]; /* innermost first; within the call, for all but the first */
     size_t count;                      /* 0 if not even the first can be unwound */
-    bool has_no_caller;                /* the last frame is marked so, or never returns */
-    bool is_in_handler;                /* of a signal */
+    enum lp_chain_end {
+        LP_CHAIN_CUT,       /* there may be more frames */
+        LP_CHAIN_OUTERMOST, /* the last is marked so, or never returns */
+        LP_CHAIN_UNCALLED,  /* no call has made the frame before it, which thus began a fiber */
+        LP_CHAIN_IN_HANDLER /* of a signal */
+    } end;
 };
 
 /* It ends at the first frame that is in no object, if not before. */

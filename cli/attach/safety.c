@@ -24,14 +24,14 @@ static bool is_ours(const struct lp_chain *chain, size_t at) {
  * never returns, and so cannot be unwound. */
 static bool is_whole(const struct lp_chain *chain) {
     if (chain->objects->has_musl)
-        return chain->has_no_caller && is_in_libc(chain, chain->count - 1);
+        return chain->end == LP_CHAIN_OUTERMOST && is_in_libc(chain, chain->count - 1);
     return chain->count >= START_FRAMES &&
            (lp_range_has(chain->objects->main_start, chain->frames[chain->count - 2]) ||
             (is_in_libc(chain, chain->count - 1) && is_in_libc(chain, chain->count - 2)));
 }
 
 /* A fiber's stack may be a few kilobytes anywhere. Frames that end in compiled Lua, or on the main
- * stack in code without unwind tables, are given the benefit of the doubt. The kernel extends the
+ * stack in code that we cannot unwind, are given the benefit of the doubt. The kernel extends the
  * main stack; any other shows its end only by a guard. */
 static bool has_stack_room(const struct lp_chain *chain, uint64_t sp) {
     const struct lp_maps *maps = &chain->objects->maps;
@@ -42,7 +42,8 @@ static bool has_stack_room(const struct lp_chain *chain, uint64_t sp) {
     if (!stack) return false;
     if (strcmp(stack->path, "[stack]") == 0)
         return is_whole(chain) ||
-               (!is_in_libc(chain, chain->count - 1) && !is_in_libc(chain, chain->count - 2));
+               (chain->end == LP_CHAIN_CUT && !is_in_libc(chain, chain->count - 1) &&
+                !is_in_libc(chain, chain->count - 2));
     bool guarded =
         stack > maps->all.items && stack[-1].end == stack->start && stack[-1].rights[0] == '-';
     return (is_whole(chain) || ends_in_trace) && guarded && sp - stack->start >= STACK_FOR_LOADER;
@@ -101,7 +102,7 @@ bool lp_is_safe_point(struct lp_objects *objects, const struct lp_tracee *thread
     struct lp_chain chain;
     if (thread->stop != LP_STOP_OURS) return false;
     lp_chain_read(&chain, objects, thread->tid, position);
-    if (!chain.count || chain.is_in_handler) return false;
+    if (!chain.count || chain.end == LP_CHAIN_IN_HANDLER) return false;
     for (size_t i = 0; i < chain.count; i++)
         if (lp_range_has(objects->loader, chain.frames[i])) return false;
 

@@ -146,18 +146,26 @@ static FILE *list_libraries(const char *path, pid_t *child) {
     return ends[0] >= 0 ? fdopen(ends[0], "r") : NULL;
 }
 
+/* What follows the words with which glibc's or musl's loader says that a library is missing. */
+static const char *failure_in(const char *line) {
+    static const char *const starts[] = {"error while loading shared libraries: ",
+                                         "Error loading shared library "};
+    for (size_t i = 0; i < LP_COUNT(starts); i++)
+        if (strstr(line, starts[i])) return strstr(line, starts[i]) + strlen(starts[i]);
+    return NULL;
+}
+
 /* Returns whether it has reported a Lua, or why it cannot tell. */
 static bool check_libraries(const char *path) {
-    static const char failure[] = "error while loading shared libraries: ";
     char line[2 * PATH_MAX];
     pid_t child = 0;
     bool found = false;
     FILE *listing = list_libraries(path, &child);
     while (listing && fgets(line, sizeof line, listing)) { /* "[NAME => ]PATH (ADDRESS)" */
         char *arrow = strstr(line, " => "), *address = strrchr(line, '(');
-        char *library = arrow ? arrow + 4 : line + 1, *cause = strstr(line, failure);
+        char *library = arrow ? arrow + 4 : line + 1;
+        const char *cause = failure_in(line);
         if (cause) {
-            cause += strlen(failure);
             lp_check_result(false, "libraries",
                             "%.*s. Run doctor with the LD_LIBRARY_PATH that the program needs.",
                             (int)strcspn(cause, "\n"), cause);

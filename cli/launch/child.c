@@ -11,6 +11,7 @@
 
 #include "cli/io/message.h"
 #include "cli/launch/library.h"
+#include "cli/process/program.h"
 #include "src/base/load.h"
 #include "src/wire/filters.h"
 #include "src/wire/pool.h"
@@ -55,13 +56,15 @@ static void set_modules(const char *library) {
 /* A file without "#!" is for the shell. glibc's execvp sees to that, and musl's does not. */
 static void run_as_script(char *const *command) {
     LP_ARRAY(char *) words = {0};
+    char *path = lp_program_find(command[0]);
+    if (!path) return;
     *LP_APPEND(words) = "/bin/sh";
-    *LP_APPEND(words) = "-c";
-    *LP_APPEND(words) = "exec \"$0\" \"$@\"";
-    for (char *const *word = command; *word; word++) *LP_APPEND(words) = *word;
+    *LP_APPEND(words) = path;
+    for (char *const *word = command + 1; *word; word++) *LP_APPEND(words) = *word;
     *LP_APPEND(words) = NULL;
     execv(words.items[0], words.items);
     free(words.items);
+    free(path);
 }
 
 static _Noreturn void run_child(int channel, char *const *command, const char *library,

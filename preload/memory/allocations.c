@@ -7,6 +7,7 @@
 #include "src/wire/memory.h"
 
 #define IDLE_COUNTDOWN (1 << 20) /* after so many bytes, we look again for a recording */
+#define TABLE_TYPE 5
 
 static LP_THREAD_LOCAL struct {
     uint64_t countdown; /* the number of the byte that is sampled next, from 1 */
@@ -94,7 +95,8 @@ static void record(struct lp_long_block *call, uint64_t key) {
     lp_writer_end();
 }
 
-/* For a new block, `old_size` is its type. */
+/* For a new block, `old_size` is its type, in the Luas that tell. Those save their pc before they
+ * make any object but a table. */
 LP_HIDDEN __attribute__((used)) uint64_t
 lp_on_allocation(uint64_t data, uint64_t block, uint64_t old_size, uint64_t size,
                  const struct lp_hooked_call *caller, const struct lp_sampled_allocator *allocator);
@@ -113,7 +115,8 @@ uint64_t lp_on_allocation(uint64_t data, uint64_t block, uint64_t old_size, uint
         return allocator->real(data, block, old_size, size);
     }
     take_sample(&call);
-    uint64_t key = call.bytes ? find_origin(&call, caller, allocator) : 0;
+    bool has_saved_pc = !block && old_size && old_size != TABLE_TYPE;
+    uint64_t key = call.bytes ? find_origin(&call, has_saved_pc ? NULL : caller, allocator) : 0;
     if (!call.bytes && !call.old_address) return allocator->real(data, block, old_size, size);
     uint64_t result = call.address = allocator->real(data, block, old_size, size);
     if (!result)

@@ -11,8 +11,8 @@ struct lp_origin_stack {
     bool is_outside_lua;
 };
 
-/* Within a write, and before the allocator has changed anything. `caller` is NULL for a call that
- * a C function makes. Preserves errno. */
+/* Within a write, and before the allocator has changed anything. `caller` is NULL if Lua is sure
+ * to have saved its pc. Preserves errno. */
 struct lp_origin_stack lp_origin_of(const struct lp_hooked_call *caller);
 
 #endif

@@ -187,6 +187,10 @@ static enum call_kind call_before(struct lp_memory *code, uint64_t pc) {
     return kind;
 }
 
+bool lp_follows_call(struct lp_memory *code, uint64_t pc) {
+    return call_before(code, pc) != NO_CALL;
+}
+
 /* The ways that pass the fewest calls come first. */
 enum lp_return lp_find_return(struct lp_memory *code, uint64_t pc, bool has_called,
                               struct lp_unwind_rules *rules) {

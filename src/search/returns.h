@@ -17,4 +17,7 @@ enum lp_return {
 enum lp_return lp_find_return(struct lp_memory *code, uint64_t pc, bool has_called,
                               struct lp_unwind_rules *rules);
 
+/* Whether a return address is that of a call. A fiber's first function is given another kind. */
+bool lp_follows_call(struct lp_memory *code, uint64_t pc);
+
 #endif

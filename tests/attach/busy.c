@@ -43,7 +43,7 @@ static void allocate(void) {
 
 /* Wide registers and errno hold their values for long, with no call in between. */
 typedef long wide __attribute__((vector_size(64)));
-#ifdef __x86_64__
+#if defined __x86_64__ && defined __GLIBC__
 __attribute__((target_clones("avx512f", "avx2", "default")))
 #endif
 static long

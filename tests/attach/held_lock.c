@@ -2,6 +2,7 @@
  * inside the loader. With a second argument, another thread sleeps at a point that is safe by
  * itself. Then it runs Lua until the input ends. */
 #define _GNU_SOURCE
+#include <dlfcn.h>
 #include <link.h>
 #include <pthread.h>
 #include <string.h>
@@ -11,9 +12,13 @@
 
 #define WAITING_SIZE 12345
 
-void *__libc_malloc(size_t size); // NOLINT(bugprone-reserved-identifier)
-
-void __libc_free(void *block); // NOLINT(bugprone-reserved-identifier)
+#ifdef __GLIBC__
+void *real_malloc(size_t size) __asm__("__libc_malloc");
+void real_free(void *block) __asm__("__libc_free");
+#else
+#define real_malloc ((void *(*)(size_t))dlsym(RTLD_NEXT, "malloc"))
+#define real_free ((void (*)(void *))dlsym(RTLD_NEXT, "free"))
+#endif
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -26,7 +31,7 @@ static void await_line(void) {
 __attribute__((noinline)) static void *allocate(size_t size) {
     pthread_mutex_lock(&lock);
     if (size == WAITING_SIZE) await_line();
-    void *block = __libc_malloc(size);
+    void *block = real_malloc(size);
     pthread_mutex_unlock(&lock);
     return block;
 }
@@ -37,7 +42,7 @@ void *malloc(size_t size) {
 }
 
 void free(void *block) {
-    __libc_free(block);
+    real_free(block);
 }
 
 static int wait_in_loader(struct dl_phdr_info *info, size_t size, void *unused) {

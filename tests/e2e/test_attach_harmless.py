@@ -141,6 +141,7 @@ class Locked(attaching.Case):
         self.end(target)
 
     def test_another_thread_inside_the_loader(self):
+        harness.need_glibc("musl's loader holds no lock while it calls the program")
         self.check_waits_for_a_safe_point("loader", "with a sleeper")
 
 

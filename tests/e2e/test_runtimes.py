@@ -165,6 +165,7 @@ class LoadedLater(RuntimeCase):
         self.check_program(self.profile(host, *steps), runs=3)
 
     def test_with_deep_binding_beside_a_linked_version(self):
+        harness.need_glibc("musl has no RTLD_DEEPBIND")
         flags = ("-DMODE=RTLD_LAZY|RTLD_DEEPBIND", "-Wl,--no-as-needed")
         host = BY_NAME["liblua5.4.8"].build("runtimes/load_libraries.c", flags)
         steps = self.load("liblua5.5.0", "liblua5.4.8", "run")[1:]

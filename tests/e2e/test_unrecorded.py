@@ -85,6 +85,8 @@ class Checks:
                 self.check(script, 3, RAN_LUA % self.either("lua5.4", name))
 
     def test_lua_in_a_library_that_is_loaded_later(self):
+        is_alike = harness.loader_of("/usr/bin/python3") == harness.loader_of(harness.LUAPROF)
+        harness.need(is_alike, "a Python for this C library")
         load = f"import ctypes; ctypes.CDLL('{runtimes.library_file('liblua5.4.so')}')"
         self.check(f'env -i /usr/bin/python3 -c "{load}"', 3, RAN_LUA % "python3")
 

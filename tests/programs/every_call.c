@@ -185,8 +185,10 @@ static void block_on_time_and_children(void) {
     CALL(clock_nanosleep, "", CLOCK_MONOTONIC, 0, P(&hour));
     CALL(pause, "", 0);
     CALL(sigsuspend, "", P(&none));
-    CALL(sigwaitinfo, "", P(&none));
-    CALL(sigtimedwait, "", P(&none), 0, P(&hour));
+    static sigset_t ending;
+    sigaddset(&ending, SIGUSR1);
+    CALL(sigwaitinfo, "", P(&ending));
+    CALL(sigtimedwait, "", P(&ending), 0, P(&hour));
     CALL(wait, "", 0);
     CALL(waitpid, "", -1);
     CALL(waitid, "", P_ALL, 0, P(&info), WEXITED);

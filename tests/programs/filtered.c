@@ -28,6 +28,13 @@ static struct sock_filter killing[] = {NUMBER,
 #if !defined __GLIBC__ || __GLIBC_MINOR__ >= 41 /* whose fork makes this call */
                                        IF_CALL(rt_sigprocmask, ALLOW),
 #endif
+#if !defined __GLIBC__ && defined SYS_fork
+                                       IF_CALL(fork, ALLOW),
+                                       IF_CALL(gettid, ALLOW),
+                                       IF_CALL(set_tid_address, ALLOW),
+                                       IF_CALL(mmap, ALLOW),
+                                       IF_CALL(munmap, ALLOW),
+#endif
                                        IF_CALL(set_robust_list, ALLOW),
                                        IF_CALL(wait4, ALLOW),
                                        IF_CALL(exit_group, ALLOW),

@@ -24,7 +24,7 @@ function orders.hog(seconds)
 end
 
 function orders.keep(count)
-  for _ = 1, count do kept[#kept + 1] = ("x"):rep(1000) end
+  for _ = 1, count do kept[#kept + 1] = ("0123456789"):rep(100) end
 end
 
 function orders.fail()
