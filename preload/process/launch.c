@@ -145,7 +145,8 @@ static void read_command(struct lp_memory *memory, char *const *arguments, char 
         command[0] = '\0';
 }
 
-static void tell(const struct lp_launch *launch, pid_t pid, bool may_fail) {
+/* Returns false for an exec that must fail. */
+static bool tell(const struct lp_launch *launch, pid_t pid, bool may_fail) {
     struct lp_probe probe = lp_probe_for_arguments(launch->reach.may_call);
     struct {
         struct lp_long_launch record;
@@ -153,7 +154,7 @@ static void tell(const struct lp_launch *launch, pid_t pid, bool may_fail) {
     } payload = {
         {.pid = pid, .is_hidden = launch->reach.is_hidden, .is_unchecked = !launch->reach.may_call},
         ""};
-    if (!locate(&probe.memory, launch, payload.texts, &payload.record) && may_fail) return;
+    if (!locate(&probe.memory, launch, payload.texts, &payload.record) && may_fail) return false;
     char *command = strchr(payload.texts, '\0') + 1;
     command[0] = '\0';
     payload.record.inherits = inherits_recording(&probe.memory, launch);
@@ -161,12 +162,15 @@ static void tell(const struct lp_launch *launch, pid_t pid, bool may_fail) {
         read_command(&probe.memory, launch->arguments, command);
     size_t size = (size_t)(strchr(command, '\0') + 1 - (char *)&payload);
     lp_write_long(lp_now(), LP_LONG_LAUNCH, &payload, size, NULL);
+    return true;
 }
 
 static uint64_t tell_of_exec(uint64_t address, uint64_t b, uint64_t c) {
     const struct lp_launch *launch = (const struct lp_launch *)address;
     (void)b, (void)c;
-    tell(launch, launch->reach.may_call ? getpid() : lp_session.process->pid, true);
+    pid_t pid = launch->reach.may_call ? getpid() : lp_session.process->pid;
+    bool is_vfork_child = pid != lp_session.process->pid;
+    if (tell(launch, pid, true) && !is_vfork_child) LP_STORE(lp_self.slot->exec_stamp, lp_now());
     return true;
 }
 

@@ -21,7 +21,7 @@
 #include "src/wire/calls.h"
 
 /* Raise the number on any change to a file in this folder, except a new row of calls.def. */
-#define LP_WIRE_VERSION ((uint32_t)11 << 8 | LP_CALL_COUNT)
+#define LP_WIRE_VERSION ((uint32_t)12 << 8 | LP_CALL_COUNT)
 
 /* "FILTERS," and the pools, largest first, as comma-separated "HOLDER:ID:KEY:CHUNKS", all in
  * hexadecimal. A process with more seccomp filters than FILTERS leaves them alone. ID is a System V
@@ -140,6 +140,7 @@ struct lp_slot {
     _Alignas(64) _Atomic uint64_t pause_stamp; /* when Lua's collector began to run; 0 outside it */
     _Atomic uint64_t pause_frame;              /* the lp_lua_frame_mark of its cause, or 0 */
     _Atomic uint64_t found_main; /* from the launcher: the same as `found_state`, if no coroutine */
+    _Atomic uint64_t exec_stamp; /* when the thread last called exec, or 0 */
 };
 
 struct lp_chunk {

@@ -355,6 +355,10 @@ class Surroundings(Case):
         self.check_family(self.inside("mount -t tmpfs tmpfs /proc"), "/proc is not mounted")
         self.assertEqual(self.files(), ["out.json", "out.luaprof"])
 
+    def test_no_proc_and_a_shell_that_forks_and_execs(self):
+        self.FAMILY = self.FAMILY.replace("sleep 0.15", "bash -c 'sleep 0.15; exec true'")
+        self.test_no_proc()
+
     def test_proc_of_another_namespace(self):
         self.check_family(self.inside(":", "--pid", "--fork"), "/proc is not mounted")
 

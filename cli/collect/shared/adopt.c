@@ -11,6 +11,8 @@
 #include "cli/process/procfs.h"
 #include "src/base/load.h"
 
+#define LONGEST_EXEC LP_SECOND
+
 struct claim {
     struct lp_shared_pool *pool;
     struct lp_slot *slot;
@@ -62,6 +64,23 @@ static struct lp_track *holder_of_id(struct lp_shared *shared, const struct lp_i
     return is_earlier ? NULL : known;
 }
 
+/* A stranger's ids may be those of another's too, so only its own word shows that it has called
+ * exec. */
+static struct lp_track *stranger_before_exec(const struct lp_shared *shared,
+                                             const struct lp_identity *identity, uint64_t time) {
+    if (identity->parent_image || identity->tid != identity->pid) return NULL;
+    LP_EACH (each, shared->intake->tracks) {
+        struct lp_track *track = *each;
+        if (track->source != LP_FROM_ITSELF || !track->slot || track->pid != identity->pid ||
+            track->tid != identity->tid)
+            continue;
+        uint64_t stamp = track->slot->exec_stamp;
+        if (stamp && time - lp_time_of_stamp(&shared->intake->timebase, stamp) < LONGEST_EXEC)
+            return track;
+    }
+    return NULL;
+}
+
 static struct lp_track *track_for(struct lp_shared *shared, struct lp_identity *identity,
                                   uint64_t time) {
     enum lp_kinship kinship = LP_STRANGER;
@@ -70,6 +89,9 @@ static struct lp_track *track_for(struct lp_shared *shared, struct lp_identity *
         if (known && known->pid == identity->pid) return known;
         if (!known) kinship = kinship_of(shared, identity->pid, identity->tid);
     }
+    struct lp_track *earlier =
+        kinship != LP_DESCENDANT ? stranger_before_exec(shared, identity, time) : NULL;
+    if (earlier) return earlier;
     uint64_t born = time > identity->cpu_ns ? time - identity->cpu_ns : 0;
     enum lp_source_of_cpu source = lp_source_for(shared->intake, identity->pid);
     struct lp_track *track = lp_track_new(shared->intake, identity->pid, identity->tid,
