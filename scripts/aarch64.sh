@@ -3,7 +3,7 @@
 # Debian's arm64 packages are unpacked into the build folder; the system's architectures stay.
 
 SYSROOT=$BUILD/aarch64-sysroot
-LIBRARIES=("${LIBRARY_PACKAGES[@]}" libc6-dev liblua5.{1-0,4}-dev libluajit-5.1-dev)
+LIBRARIES=("${LIBRARY_PACKAGES[@]}" libc6-dev musl-dev liblua5.{1-0,4}-dev libluajit-5.1-dev)
 
 # With package lists of its own, as if nothing were installed, and without the system's hooks.
 # APT_SOURCES may name a list of sources to use in place of the system's.

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import attaching
 import harness
+import musl
 import run
 import runtimes
 import test_captures as captures
@@ -28,6 +29,11 @@ TESTS = """
     test_attach_calls.Transfers.test_all_bytes_are_moved_once
     test_attach_calls.Transfers.test_a_handler_still_ends_one_despite_sa_restart
     test_attach_harmless.Awkward.test_unchanged_transfer
+    test_musl.Luas.test_static_liblua5_4
+    test_musl.Luas.test_time_and_memory_go_to_the_function_that_allocates_liblua5_4
+    test_musl.Running.test_attach_records_and_leaves_no_trace_liblua5_4
+    test_musl.Running.test_attach_finds_waits_and_allocations
+    test_musl.Borrowing
 """.split()
 
 
@@ -123,8 +129,17 @@ class Samples(harness.Case):
         self.assertGreater(sum(lines[line] for line in (6, 7, 8, 12)), 95, lines)
 
     def test_a_function_that_a_trace_inlines(self):
-        lines = self.exact_lines(self.captured(captures.COMPILED, "inlined.lua"))
-        self.assertGreater(lines[5], 70, lines)
+        """In one run of ten or so, the emulator spends a third of its time on the jump to the side
+        trace. So this goes by the calls of libm, which are all on line 5."""
+        profile = self.captured(captures.COMPILED, "inlined.lua")
+        stacks = captures.native_stacks(profile)
+        in_libm = re.findall(r"^(.*);(?:sin|exp) \[libm.* (\d+)$", stacks, re.M)
+        total = sum(int(ns) for _, ns in in_libm)
+        self.assertGreater(total, SECONDS * 1e9 / 4)
+        in_rare = sum(int(ns) for callers, ns in in_libm if re.search(r";rare [^;]*$", callers))
+        self.assertGreater(in_rare, 0.95 * total, stacks)
+        exact = captures.by_line(profile) - captures.by_line(profile, "estimated_ns")
+        self.assertGreater(exact[5], total, exact)
 
     @runtimes.for_each([captures.PUC[2], captures.INTERPRETED])
     def test_native_frames_under_their_lua_caller(self, variant):
@@ -145,7 +160,7 @@ def compiled(source, *_, **__):
 
 
 if __name__ == "__main__":
-    harness.compile_c = compiled
+    harness.compile_c = musl.build = musl.with_lua = compiled
     harness.compile_module = lambda *_: {**os.environ, "LUA_CPATH": f"{PROGRAMS}/?.so"}
     os.environ["LUAPROF_JOBS"] = "1"
     sys.exit(run.main(sys.argv[1:] or TESTS))

@@ -9,6 +9,7 @@ import harness
 import musl
 import runtimes
 import test_attach_calls
+import test_captures
 import test_runtimes
 import test_transparency
 from harness import LUAPROF, execute, need_program
@@ -92,6 +93,20 @@ class Luas(test_runtimes.RuntimeCase):
         self.assertEqual(max(in_lua, key=lambda row: row["self_ns"])["function"]["name"], "churn")
         self.assertGreater(report["gc"]["cycles"], 0)
 
+    def test_a_sample_in_musl_has_its_callers(self):
+        if not harness.perf_is_allowed():
+            self.skipTest("needs perf events")
+        source = """
+            local function fill(pattern) return #pattern:format(1, 2, 3, 4, 5, 6, 7, 8) end
+            while os.clock() < 0.4 do for _ = 1, 1000 do fill(("%d"):rep(8)) end end
+        """
+        profile = self.profile(interpreter(), self.write("format.lua", source))
+        stacks = test_captures.native_stacks(profile)
+        rows = [row.rsplit(" ", 1) for row in stacks.splitlines() if "vfprintf" in row]
+        whole = [int(ns) for stack, ns in rows if re.search("fill.*vsnprintf.*vfprintf", stack)]
+        self.assertGreater(sum(whole), 50 * harness.MS, stacks)
+        self.assertGreater(sum(whole), 0.9 * sum(int(ns) for _, ns in rows), stacks)
+
     def test_doctor_finds_a_linked_lua(self):
         said = execute(LUAPROF, "doctor", musl.with_lua(INTERPRETER, "liblua5.4", shared=True))
         self.assertRegex(said.stdout, r"(?s)ok +loading.*ok +Lua version +Lua 5\.4")
@@ -164,6 +179,8 @@ class Running(attaching.Case):
         self.assertIn("safe point", warning)
         self.assertEqual(test_attach_calls.switches(sleeper.pid), before)
 
+
+class Borrowing(attaching.Case):
     def places(self, place):
         return self.target(musl.build("attach/in_libc.c"), place)
 

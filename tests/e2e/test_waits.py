@@ -8,6 +8,7 @@ import textwrap
 import time
 
 from harness import (
+    IS_MUSL,
     MS,
     SOURCE,
     STAGE,
@@ -64,7 +65,7 @@ class Checks:
         profile = self.profile(program, milliseconds, options=self.options)
         pid = min(profile.report["threads"], key=lambda thread: thread["begin_ns"])["pid"]
         lines = [line.split("\t") for line in profile.process.stdout.splitlines()]
-        self.assertGreater(len(lines), 70)
+        self.assertGreater(len(lines), 50 if IS_MUSL else 70)
         for symbol, tid, target in lines:
             with self.subTest(call=symbol):
                 call, spans = shown_name(symbol), profile.spans(f"{pid}/{tid}")

@@ -217,7 +217,9 @@ static long lingering_thread(void) {
 
 static void block_on_locks(void) {
     static char holder[64];
+#ifdef __GLIBC__ /* musl notes none */
     snprintf(holder, sizeof holder, "held by every_call %d", getpid());
+#endif
     static sem_t semaphore;
     static int word;
     pthread_mutex_lock(&held);
