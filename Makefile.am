@@ -54,9 +54,9 @@ if MUSL
 preload_libluaprof_preload_so_LDFLAGS += $(NAMING_NO_LIBC)
 endif
 
-preload_libluaprof_preload_musl_so_SOURCES = $(preload_sources)
+preload_libluaprof_preload_musl_so_SOURCES = $(preload_sources) preload/loader/musl_forks.c
 preload_libluaprof_preload_musl_so_CFLAGS = $(GUEST_COMPILING) -DLP_FOR_ATTACHING_TO_MUSL
-preload_libluaprof_preload_musl_so_LDFLAGS = $(GUEST_LINKING) $(NAMING_NO_LIBC)
+preload_libluaprof_preload_musl_so_LDFLAGS = $(GUEST_LINKING) $(NAMING_NO_LIBC) -nostartfiles
 preload_libluaprof_preload_musl_so_LDADD = preload/libguest.a -lgcc
 
 # A packager's flags must not tie it to glibc: by its checked functions, by the stack protector's

@@ -28,7 +28,7 @@ static const char *const wrapped[] = {
     "connect",   "pclose",      "syscall", "prctl",       "pthread_create", "execl",
     "execle",    "execlp",      "execv",   "execve",      "execveat",       "execvp",
     "execvpe",   "fexecve",     "popen",   "posix_spawn", "posix_spawnp",   "system",
-    "setrlimit", "setrlimit64", "prlimit", "prlimit64",   "mlockall"};
+    "setrlimit", "setrlimit64", "prlimit", "prlimit64",   "mlockall",       "fork"};
 
 #define WRAPPED_COUNT (sizeof wrapped / sizeof *wrapped)
 
@@ -52,6 +52,7 @@ static void plan_edits(void) {
 static long start(int fd, uint32_t chunks) {
     if (lp_session_poll()) return LP_START_BUSY;
     int saved = errno;
+    lp_prepare_for_attachment();
     lp_loader_walk_begin();
     bool opened = lp_pools_open_file(fd, chunks);
     if (opened) {

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "preload/core/aside.h"
@@ -44,6 +45,34 @@ static void forget_thread(void) {
     lp_target_forget_thread();
 }
 
+static void prepare(void) {
+    lp_loader_watch_forks();
+    lp_thread_on_join(forget_thread);
+}
+
+static void finish(void) {
+    lp_hooks_at_exit();
+    lp_threads_record_exit();
+}
+
+#ifdef LP_FOR_ATTACHING_TO_MUSL
+
+/* This build has no constructor or destructor. A child that was forked while musl ran the first
+ * would wait for its end for ever, when it came to run the second. */
+void lp_prepare_for_attachment(void) {
+    static bool is_prepared;
+    if (is_prepared) return;
+    is_prepared = true;
+    lp_dynamic_self();
+    prepare();
+    atexit(finish);
+}
+
+#else
+
+void lp_prepare_for_attachment(void) {
+}
+
 static void start_preloaded(void) {
     if (lp_pools_open()) {
         lp_follow_threads_and_forks();
@@ -58,13 +87,13 @@ static void start_preloaded(void) {
 __attribute__((constructor)) static void start(void) {
     int saved = errno;
     lp_sanitizer_has_started();
-    lp_loader_watch_forks();
-    lp_thread_on_join(forget_thread);
+    prepare();
     if (lp_dynamic_self() && lp_dynamic_is_preloaded()) start_preloaded();
     errno = saved;
 }
 
-__attribute__((destructor)) static void finish(void) {
-    lp_hooks_at_exit();
-    lp_threads_record_exit();
+__attribute__((destructor)) static void end(void) {
+    finish();
 }
+
+#endif

@@ -66,6 +66,8 @@ void lp_borrow(struct lp_borrowed *borrowed, struct lp_tracee *thread, struct lp
     thread->runs_our_code = true;
     save_errors(borrowed);
     try_allocator(borrowed);
+    /* musl's dlopen cannot be left half way, so its lock is tried first. */
+    if (objects->musl_dladdr) lp_borrowed_call(borrowed, objects->musl_dladdr, 0, 0, 0);
 }
 
 /* A signal that our own code has caused is not the program's to handle. */
@@ -77,11 +79,12 @@ static bool is_fault(const struct lp_tracee *thread) {
 }
 
 static bool is_wait_for_loader(const struct lp_borrowed *borrowed, long number, uint64_t futex) {
-    return number == SYS_futex && lp_range_has(borrowed->objects->loader_data, futex);
+    const struct lp_objects *objects = borrowed->objects;
+    return number == SYS_futex && (objects->has_musl || lp_range_has(objects->loader_data, futex));
 }
 
 /* Another thread got into the loader first, and its constructors may need a lock that this one
- * holds. dlopen has done nothing yet, so it can simply be left. */
+ * holds. The call has done nothing yet, so it can simply be left. */
 static bool is_locked_out(struct lp_borrowed *borrowed) {
     struct lp_tracee *thread = borrowed->thread;
     uint64_t arguments[LP_SYSCALL_WORDS] = {0};
@@ -109,14 +112,16 @@ static bool is_stuck(struct lp_tracee *thread, uint64_t cpu_before) {
 
 /* Returns NULL, or why the call has not returned. */
 static const char *await_return(struct lp_borrowed *borrowed, uint64_t function, uint64_t *result) {
-    bool is_dlopen = function == borrowed->objects->functions[LP_DLOPEN],
-         is_trial = function == borrowed->objects->malloc;
+    const struct lp_objects *objects = borrowed->objects;
+    bool may_be_left =
+             function == (objects->has_musl ? objects->musl_dladdr : objects->functions[LP_DLOPEN]),
+         is_trial = function == objects->malloc;
     uint64_t cpu_before = is_trial ? cpu_time(borrowed->thread->tid) : 0;
     struct lp_tracee *thread = borrowed->thread;
     uint64_t began = lp_monotonic();
     lp_halt_continue(thread);
     for (uint64_t now; (now = lp_monotonic()) < began + LONGEST_CALL;) {
-        if (!lp_halt_await(thread, now + LP_MS) && is_dlopen && is_locked_out(borrowed)) {
+        if (!lp_halt_await(thread, now + LP_MS) && may_be_left && is_locked_out(borrowed)) {
             borrowed->may_succeed_later = borrowed->is_locked_out = true;
             return "its loader was at work";
         }

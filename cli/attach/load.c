@@ -136,8 +136,12 @@ static uint64_t find_control(struct work *work, const char *library) {
         work->load->problem = lp_format("%s cannot be read; install luaprof again", library);
         return 0;
     }
-    uint64_t handle = sees_our_file(work->pid, library) ? open_library(work, library) : 0;
-    if (!handle) handle = open_copy(work, library);
+    /* The copy seldom fails, and in musl a failure would replace the program's message of dlerror.
+     */
+    bool is_copy_first = work->load->objects->has_musl;
+    uint64_t handle = is_copy_first ? open_copy(work, library) : 0;
+    if (!handle && sees_our_file(work->pid, library)) handle = open_library(work, library);
+    if (!handle && !is_copy_first) handle = open_copy(work, library);
     if (!handle || work->borrowed.failure ||
         !lp_halt_peek(work->borrowed.thread, handle + offsetof(struct link_map, l_addr), 8, &bias))
         return 0;
@@ -145,12 +149,17 @@ static uint64_t find_control(struct work *work, const char *library) {
 }
 
 /* musl's loader needs a barrier. In a process that has not asked for those, it would make one with
- * a signal, and leave that signal ignored. */
+ * a signal to each thread. */
 static uint64_t find_control_in_musl(struct work *work) {
+    if (call_system(work, SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0) != 0) {
+        if (!work->borrowed.failure)
+            work->load->problem = lp_copy("it is refused membarrier, without which musl would "
+                                          "interrupt its threads; start it with 'luaprof run'");
+        return 0;
+    }
     const char *usual = work->load->library;
     char *library =
         lp_format("%.*s" LP_LIBRARY_STEM "-musl.so", (int)(basename(usual) - usual), usual);
-    call_system(work, SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0);
     uint64_t control = find_control(work, library);
     free(library);
     return control;

@@ -28,7 +28,7 @@
 #define SET_NUMBER(number) (0xd2800008 | (number) << 5) /* mov x8 */
 
 /* Older headers lack these. */
-enum { GET_SYSCALL_INFO = 0x420e, INFO_OF_SECCOMP = 3 };
+enum { GET_SYSCALL_INFO = 0x420e, INFO_OF_SECCOMP = 3, EVENT_STOP = 128 };
 enum { SET_SVE = 0x405, SET_STREAMING = 0x40b, SET_MATRIX, SET_SHADOW_STACK = 0x410 };
 
 #define STUB_RAISING 20 /* its last call but one */
@@ -419,6 +419,13 @@ bool lp_context_restore(const struct lp_context *context) {
 
 /* Handlers on an alternate stack */
 
+#define STACK_STEP 4096 /* within which no mapping ends */
+#define CONTEXT_REACH (3 * STACK_STEP)
+
+_Static_assert(LP_RED_ZONE + LP_TEXT_ROOM + sizeof(struct frame_with_records) + STACK_STEP <
+                   CONTEXT_REACH,
+               "it covers a context");
+
 const bool lp_machine_mistakes_returns = true;
 
 static bool run_to_stop(pid_t tid, int request, int signal, int *status) {
@@ -426,8 +433,12 @@ static bool run_to_stop(pid_t tid, int request, int signal, int *status) {
            waitpid(tid, status, __WALL) == tid;
 }
 
+/* Our own request to stop is still pending if a signal has stopped the thread first. */
 static bool run_to_call_stop(pid_t tid, int signal, int *status) {
-    return run_to_stop(tid, PTRACE_SYSCALL, signal, status) && *status >> 8 == SIGTRAP;
+    bool has_stopped = run_to_stop(tid, PTRACE_SYSCALL, signal, status);
+    if (has_stopped && *status >> 8 == (SIGTRAP | EVENT_STOP << 8))
+        has_stopped = run_to_stop(tid, PTRACE_SYSCALL, 0, status);
+    return has_stopped && *status >> 8 == SIGTRAP;
 }
 
 /* With all signals blocked, one that it was about to take is put back among those that are pending.
@@ -448,25 +459,27 @@ static bool ask_for_alternate_stack(const struct lp_context *context, int *statu
            lp_fetch(tid, context->text, out, sizeof *out);
 }
 
-/* Only the thread can ask where its alternate stack is. Our own frame is wiped, since it would
- * later pass for a handler's. */
+/* Only the thread can ask where its alternate stack is. What our own frame has covered is put back:
+ * the stack may be a fiber's, and the frame would later pass for a handler's. */
 bool lp_machine_confirm_call(pid_t tid, uint64_t room, int *status) {
-    static const struct signal_frame blank;
-    uint8_t displaced[LP_STUB_SIZE];
+    uint8_t displaced[LP_STUB_SIZE], below[CONTEXT_REACH] = {0};
+    struct user_regs_struct r;
     stack_t stack = {0};
-    if (WSTOPSIG(*status) == SIGSTOP || lp_machine_obstacle(tid) ||
+    if (WSTOPSIG(*status) == SIGSTOP || lp_machine_obstacle(tid) || !get_registers(tid, &r) ||
         !lp_fetch(tid, room, displaced, sizeof displaced))
         return false;
+    uint64_t bottom = (r.sp | (STACK_STEP - 1)) + 1 - sizeof below;
+    for (size_t at = 0; at < sizeof below; at += STACK_STEP)
+        lp_fetch(tid, bottom + at, below + at, STACK_STEP);
     struct lp_context *context = lp_context_save(tid, room, 0);
     if (!context) return false;
     bool is_told = lp_store_code(tid, room, returning_stub, sizeof returning_stub) &&
                    ask_for_alternate_stack(context, status, &stack);
     if (lp_context_restore(context)) {
         lp_store_code(tid, room, displaced, sizeof displaced);
-        lp_store(tid, context->frame, &blank, sizeof blank);
+        lp_store(tid, context->frame, below + (context->frame - bottom), r.sp - context->frame);
     }
-    bool is_back = stack.ss_size && is_back_from_handler(tid, &context->registers,
-                                                         (uint64_t)stack.ss_sp + stack.ss_size);
     lp_context_free(context);
-    return is_told && !is_back;
+    return is_told &&
+           !(stack.ss_size && is_back_from_handler(tid, &r, (uint64_t)stack.ss_sp + stack.ss_size));
 }

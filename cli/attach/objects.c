@@ -143,9 +143,12 @@ static void in_libc(struct lp_objects *objects, const char *name, struct lp_rang
     if (is_plain(name)) *LP_APPEND(objects->plain) = range;
 }
 
-/* musl waits for these as it does for a lock. */
 static void in_musl(struct lp_objects *objects, const char *name, struct lp_range range) {
     if (strcmp(name, "dlopen") == 0) objects->loader = range;
+    if (strcmp(name, "dladdr") == 0) objects->musl_dladdr = range.start;
+    if (!strcmp(name, "fflush") || !strcmp(name, "popen") || strstr(name, "syslog") ||
+        !strcmp(name, "openlog"))
+        *LP_APPEND(objects->excluding_forks) = range;
     if (!strncmp(name, "pthread_cond_", 13) || !strncmp(name, "sem_", 4) || strstr(name, "join"))
         *LP_APPEND(objects->idling) = range;
 }
@@ -301,6 +304,7 @@ void lp_objects_free(struct lp_objects *objects) {
     free(objects->allocating.items);
     free(objects->plain.items);
     free(objects->idling.items);
+    free(objects->excluding_forks.items);
     free(objects->luas.items);
     free(objects);
 }

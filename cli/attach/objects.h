@@ -27,11 +27,13 @@ struct lp_objects {
     struct lp_range libpthread;          /* a part of libc, before glibc 2.34 */
     struct lp_range allocator;           /* the object whose malloc the loader calls */
     uint64_t malloc, free;
+    uint64_t musl_dladdr; /* which takes the loader's lock, and does little else */
     bool allocator_is_library, has_thread_sanitizer, has_musl;
-    lp_ranges luas;       /* code that is certainly a Lua's, if that object is not libc */
-    lp_ranges allocating; /* its functions that allocate or free */
-    lp_ranges plain;      /* those of libc that take no lock of their own */
-    lp_ranges idling;     /* those of musl in which a wait on a futex is for no lock */
+    lp_ranges luas;            /* code that is certainly a Lua's, if that object is not libc */
+    lp_ranges allocating;      /* its functions that allocate or free */
+    lp_ranges plain;           /* those of libc that take no lock of their own */
+    lp_ranges idling;          /* those of musl in which a wait on a futex is for no lock */
+    lp_ranges excluding_forks; /* those of musl that may sleep under a lock that fork takes */
     struct lp_range loader_data;
     uint64_t debug;                        /* the loader's struct r_debug */
     uint64_t debug_pointer;                /* where musl keeps that address */

@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 
 #include "cli/attach/chain.h"
+#include "src/wire/calls.h"
 
 #define STACK_FOR_LOADER (64 << 10)
 #define CLONE3 435     /* older headers lack it */
@@ -74,6 +75,18 @@ static bool is_idle_in(const struct lp_objects *objects, uint64_t function,
     }
 }
 
+/* A fork in musl takes the loader's lock and then each of the others. musl opens files under
+ * several of those, as for time zones. */
+static bool may_hold_up_fork(const struct lp_chain *chain, const struct lp_position *position) {
+    const struct lp_objects *objects = chain->objects;
+    uint64_t subject;
+    enum lp_call call = lp_call_of_syscall(position->syscall, position->call.arguments, &subject);
+    for (size_t i = 0; i < chain->count; i++)
+        if (lp_ranges_have(&objects->excluding_forks, chain->frames[i])) return true;
+    return (!call && position->syscall != SYS_restart_syscall) ||
+           lp_calls[call].subject == LP_SUBJECT_PATH;
+}
+
 /* libc may hold any lock while it calls back: in fork, exit or dl_iterate_phdr. */
 static bool is_in_callback(const struct lp_chain *chain, size_t from) {
     while (from < chain->count && !is_in_libc(chain, from)) from++;
@@ -111,7 +124,8 @@ bool lp_is_safe_point(struct lp_objects *objects, const struct lp_tracee *thread
     size_t outermost = call;
     while (outermost && !is_in_libc(&chain, outermost - 1)) outermost--;
     uint64_t function = outermost ? chain.frames[outermost - 1] : 0;
-    bool is_idle = is_idle_in(objects, function, position);
+    bool is_idle = is_idle_in(objects, function, position) &&
+                   !(objects->has_musl && may_hold_up_fork(&chain, position));
     if (function && !is_idle && !lp_ranges_have(&objects->plain, function)) return false;
     return !is_ours(&chain, call) && !is_in_callback(&chain, call) &&
            !may_be_in_allocator(&chain, is_idle) && has_stack_room(&chain, position->sp);

@@ -34,6 +34,7 @@ CALL_IF_PRESENT(int, pthread_setspecific, ENOSYS, (unsigned key, const void *val
 CALL_IF_PRESENT(unsigned long, __getauxval, lp_own_getauxval(type), (unsigned long type), (type))
 #endif
 
+#ifndef LP_FOR_ATTACHING_TO_MUSL
 /* glibc's is a stub that is linked into each caller. We are never unloaded, so we name no owner. */
 __attribute__((used)) LP_HIDDEN int lp_own_atfork(lp_function *before, lp_function *in_parent,
                                                   lp_function *in_child) __asm__("pthread_atfork");
@@ -43,6 +44,7 @@ int lp_own_atfork(lp_function *before, lp_function *in_parent, lp_function *in_c
     lp_function *real = find(lp_libc_is_musl() ? "pthread_atfork" : "__register_atfork");
     return real ? ((registrar *)real)(before, in_parent, in_child, NULL) : ENOSYS;
 }
+#endif
 
 int lp_fstat(int fd, struct stat *info) {
     return lp_own_fstat(fd, info);

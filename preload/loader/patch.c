@@ -12,7 +12,7 @@
 #define AREA_SIZE 4096
 #define CELL_SIZE ((size_t)3 * LP_CODE_MAX) /* a stub, perhaps a gate, then a trampoline */
 #define LONGEST_STEP (LP_JUMP_REACH / 64)   /* of the search for a free page */
-#define HEAP_REACH (UINT64_C(1) << 40)
+#define HEAP_REACH (UINT64_C(1) << 36)
 
 static const char forbidden[] = LP_CODE_FORBIDDEN;
 

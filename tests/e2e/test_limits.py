@@ -81,10 +81,11 @@ class OtherLibraries(attaching.Case):
 
     def test_a_lua_on_an_older_glibc_is_recorded(self):
         lua = runtimes.need_cached(runtimes.CACHE / "lua-5.4.6/bin/lua")
-        folder = self.sysroot("2.17") / "lib64"
-        loader = [next(folder.glob("ld-linux*")), "--library-path", folder]
-        profile = self.check_same(*loader, lua, "-e", RESUMES_THRICE)
-        self.assertEqual((profile.resumes, warnings_of(profile)), (3, ""))
+        for version in OLD_GLIBCS[1:]:
+            folder = self.sysroot(version) / "lib64"
+            loader = [next(folder.glob("ld-linux*")), "--library-path", folder]
+            profile = self.check_same(*loader, lua, "-e", RESUMES_THRICE)
+            self.assertEqual((profile.resumes, warnings_of(profile)), (3, ""))
 
     @runtimes.for_each([SimpleNamespace(name=version) for version in OLD_GLIBCS[1:]])
     def test_attaching_to_an_older_glibc(self, version):
@@ -95,6 +96,7 @@ class OtherLibraries(attaching.Case):
         for libraries in ("", "libpthread.so.0"):
             puppet = self.puppet("env", f"LD_PRELOAD={libraries}", *loader, lua)
             self.check_records(puppet, puppet.pid)
+            self.assertRegex(execute(LUAPROF, "dump", puppet.pid).stdout, r"(?s)\b50\b.*parked")
             self.end(puppet)
 
     def test_a_first_lock_after_attaching_to_a_glibc_without_libpthread(self):

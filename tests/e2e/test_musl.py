@@ -190,9 +190,17 @@ class Borrowing(attaching.Case):
         self.cycle(target.pid)
         self.assertTrue(attaching.has_library(target.pid))
 
-    @for_each([SimpleNamespace(name=name) for name in ("handler", "fork", "exit", "sort")])
+    @for_each([SimpleNamespace(name=name) for name in ("handler", "fork", "exit", "sort", "flush")])
     def test_no_thread_is_borrowed_in(self, place):
         target = self.places(place.name)
+        test_attach_calls.await_sleep(target.pid)
         (warning,) = attaching.outside_warnings(self.detach(self.attach(target.pid)))
         self.assertIn("safe point", warning)
         self.assertFalse(attaching.has_library(target.pid))
+
+    def test_beside_a_fork_that_waits_for_the_borrowed_thread(self):
+        target = self.places("beside_fork")
+        process = self.attach(target.pid)
+        self.assertTrue(attaching.has_library(target.pid))
+        self.tell(target, "")
+        self.assertEqual(attaching.outside_warnings(self.finish(process)), [])

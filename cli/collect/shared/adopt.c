@@ -72,7 +72,8 @@ static struct lp_track *stranger_before_exec(const struct lp_shared *shared,
     LP_EACH (each, shared->intake->tracks) {
         struct lp_track *track = *each;
         if (track->source != LP_FROM_ITSELF || !track->slot || track->pid != identity->pid ||
-            track->tid != identity->tid)
+            track->tid != identity->tid ||
+            track->slot->identity.pid_namespace != identity->pid_namespace)
             continue;
         uint64_t stamp = track->slot->exec_stamp;
         if (stamp && time - lp_time_of_stamp(&shared->intake->timebase, stamp) < LONGEST_EXEC)
