@@ -177,7 +177,7 @@ static void in_lua(struct lp_objects *objects, const char *name, struct lp_range
 static void in_any(struct lp_objects *objects, const char *name, struct lp_range range) {
     if (!objects->allocator.end && strcmp(name, "malloc") == 0)
         objects->allocator = object_at(objects, range.start);
-    if (strcmp(name, objects->has_musl ? "_dl_debug_addr" : "gnu_get_libc_version") == 0)
+    if (strcmp(name, objects->has_musl ? "_dl_debug_state" : "gnu_get_libc_version") == 0)
         objects->libc = object_at(objects, range.start);
 }
 
@@ -257,6 +257,16 @@ static int prepare_object(Dwfl_Module *module, void **data, const char *name, Dw
     return DWARF_CB_OK;
 }
 
+/* Where an object's code starts, from an address in its data. The kernel may put other mappings,
+ * even the vDSO, between the segments of a program or a loader. */
+static uint64_t code_before(const struct lp_maps *maps, uint64_t address) {
+    const struct lp_mapping *data = lp_mapping_at(maps, address);
+    for (size_t i = data ? (size_t)(data - maps->all.items) + 1 : 0; i--;)
+        if (lp_mapping_same_file(&maps->all.items[i], data) && maps->all.items[i].rights[2] == 'x')
+            return maps->all.items[i].start;
+    return address;
+}
+
 /* The loader binds malloc to the first object that has one, which is libc at the latest. */
 static void read_symbols(struct lp_objects *objects) {
     if (!objects->loader.end) look_for_musl(objects);
@@ -266,7 +276,8 @@ static void read_symbols(struct lp_objects *objects) {
     uint64_t link = first_link(objects);
     for (int count = 0; link && !objects->libc.end && count < MAX_OBJECTS; count++) {
         objects->allocator_is_library |= count && !objects->allocator.end;
-        visit_symbols(objects, link_field(objects, link, offsetof(struct link_map, l_ld)), in_any);
+        uint64_t data = link_field(objects, link, offsetof(struct link_map, l_ld));
+        visit_symbols(objects, code_before(&objects->maps, data), in_any);
         link = link_field(objects, link, offsetof(struct link_map, l_next));
     }
     visit_symbols(objects, objects->libc.start, in_libc);
