@@ -103,6 +103,10 @@ static void compute(struct a64_translation *work) {
          has_one_source = (word & 0x5fe00000) == 0x5ac00000;
     if ((word & 0x7fe0ffe0) == 0x2a0003e0) { /* mov */
         add(work, LP_DO_SET, register_at(work, 0), register_at(work, 16), 0);
+    } else if ((word & 0xffe0ffff) == 0x8b2063ff) { /* add sp, sp, a register */
+        add(work, LP_DO_ADD, SP, register_at(work, 16), 0);
+    } else if ((word & 0x3fe0001f) == 0x0b20001f) { /* any other sum that it takes */
+        add(work, LP_DO_SET, SP, LP_ANY_REGISTER, 0);
     } else if ((word & 0x7fe0fc00) == 0x0b000000) { /* add */
         add(work, LP_DO_SET, LP_SCRATCH_REGISTER, register_at(work, 5), 0);
         add(work, LP_DO_ADD, LP_SCRATCH_REGISTER, register_at(work, 16), 0);

@@ -7,6 +7,7 @@
 #define MOST_INSTRUCTIONS 4000
 #define LONGEST_INSTRUCTION 16
 #define LONGEST_CALL 8
+#define MOST_SAVED 24
 #define WORD 8
 #define CALL_PUSHES_RETURN (LP_RETURN_COLUMN == LP_PC) /* or else leaves it in a register */
 
@@ -24,8 +25,11 @@ struct term {
 struct way {
     uint64_t pc;
     struct term registers[LP_ANY_REGISTER + 1];
-    struct term saved_at[KEPT_COUNT]; /* where it has put the registers that it must keep */
-    struct term called_at;            /* the highest stack pointer at a call */
+    struct saved_word {
+        struct term address, value;
+    } saved[MOST_SAVED]; /* the registers that it must keep, where it has put them */
+    size_t saved_count;
+    struct term called_at; /* the highest stack pointer at a call */
 };
 
 typedef LP_ARRAY(struct way) ways;
@@ -58,22 +62,36 @@ static struct term operand_of(const struct way *way, const struct lp_operation *
     return term;
 }
 
+static struct term sum_of(struct term a, struct term b) {
+    if (a.kind != SUM || b.kind != SUM || b.base != LP_NO_REGISTER) return (struct term){UNKNOWN};
+    a.offset = (int64_t)((uint64_t)a.offset + (uint64_t)b.offset);
+    return a;
+}
+
 static void set(struct way *way, uint8_t number, struct term term) {
     if (number < LP_OPERAND_REGISTERS) way->registers[number] = term;
 }
 
 static struct term load(const struct way *way, struct term address, unsigned width) {
     if (address.kind != SUM || width != WORD) return (struct term){UNKNOWN};
-    for (size_t i = 0; i < KEPT_COUNT; i++)
-        if (is_same(way->saved_at[i], address)) return (struct term){SUM, kept_register(i)};
+    for (size_t i = 0; i < way->saved_count; i++)
+        if (is_same(way->saved[i].address, address)) return way->saved[i].value;
     address.kind = WORD_AT;
     return address;
 }
 
-static void store(struct way *way, struct term address, struct term value) {
+/* After a tail call, it saves again what it has just restored. */
+static void store(struct way *way, struct term address, uint8_t number) {
+    struct term value = way->registers[number];
+    size_t at = 0;
+    while (at < way->saved_count && !is_same(way->saved[at].address, address)) at++;
+    bool is_saving = false;
     for (size_t i = 0; i < KEPT_COUNT; i++)
-        if (is_unchanged(value, kept_register(i)) && !way->saved_at[i].kind && address.kind == SUM)
-            way->saved_at[i] = address;
+        is_saving |=
+            number == kept_register(i) && (value.kind == WORD_AT || is_unchanged(value, number));
+    if (at == way->saved_count && at < MOST_SAVED && is_saving && address.kind == SUM)
+        way->saved_count++;
+    if (at < way->saved_count) way->saved[at] = (struct saved_word){address, value};
 }
 
 static void pass_call(struct way *way) {
@@ -95,8 +113,8 @@ static bool has_left_frame(const struct way *way) {
 
 static bool read_rules(const struct way *way, struct lp_unwind_rules *rules) {
     struct term sp = way->registers[lp_translator.stack_pointer];
+    if (!has_left_frame(way) || sp.offset < 0 || sp.offset > INT32_MAX - WORD) return false;
     int64_t frame = sp.offset + (CALL_PUSHES_RETURN ? WORD : 0);
-    if (!has_left_frame(way) || frame < 0 || frame > INT32_MAX) return false;
     *rules = (struct lp_unwind_rules){(uint32_t)frame, LP_SP, LP_RETURN_COLUMN};
     if (CALL_PUSHES_RETURN) rules->saved_at[LP_RETURN_COLUMN] = -WORD;
     for (size_t i = 0; i < KEPT_COUNT; i++) {
@@ -124,10 +142,12 @@ static enum way_state operate(struct return_search *search, struct way *way,
     struct term operand = operand_of(way, operation);
     switch (operation->kind) {
     case LP_DO_SET: set(way, operation->subject, operand); break;
-    case LP_DO_ADD: set(way, operation->subject, (struct term){UNKNOWN}); break;
+    case LP_DO_ADD:
+        set(way, operation->subject, sum_of(way->registers[operation->subject], operand));
+        break;
     case LP_DO_LOAD: set(way, operation->subject, load(way, operand, operation->width)); break;
     case LP_DO_STORE:
-    case LP_DO_PUSH: store(way, operand, way->registers[operation->subject]); break;
+    case LP_DO_PUSH: store(way, operand, operation->subject); break;
     case LP_DO_CALL:
         pass_call(way);
         *LP_APPEND(search->after_call) = *way;
@@ -196,7 +216,7 @@ enum lp_return lp_find_return(struct lp_memory *code, uint64_t pc, bool has_call
                               struct lp_unwind_rules *rules) {
     enum call_kind call = has_called ? call_before(code, pc) : NO_CALL;
     struct return_search search = {code, rules};
-    struct way way = {pc};
+    struct way way = {pc, .registers[LP_NO_REGISTER] = {SUM, LP_NO_REGISTER}};
     if (has_called && !call) return LP_RETURN_UNKNOWN;
     for (uint8_t number = 0; number < LP_SCRATCH_REGISTER; number++)
         set(&way, number, (struct term){SUM, number});

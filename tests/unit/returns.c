@@ -50,6 +50,9 @@ static const struct {
     {CODE(CALL_RAX CALL NEXT_FUNCTION), 2, true, LP_RETURN_NEVER},  /* as to main */
     {CODE("\x90\x90\x90\x90\x90" RET), 5, true, LP_RETURN_UNKNOWN}, /* no call */
     {CODE("\xeb\xfe"), 0, false, LP_RETURN_UNKNOWN},                /* a loop */
+    /* It goes on in another function, which saves the register in another place. */
+    {CODE(CALL POP_RBX TAKE_16 PUSH_RBX CALL POP_RBX GIVE_16 RET), 5, true, LP_RETURN_FOUND, LP_SP,
+     16, -16},
     /* The branch leads to a call that never returns. */
     {CODE("\x75\x02" POP_RBX RET CALL NEXT_FUNCTION), 0, false, LP_RETURN_FOUND, LP_SP, 16, -16},
 };
