@@ -111,9 +111,9 @@ static void in_library(struct lp_objects *objects, const char *name, struct lp_r
 }
 
 static bool is_plain(const char *name) {
-    static const char *const others[] = {"syscall", "sched_yield",  "clock_gettime",
-                                         "clock",   "gettimeofday", "time",
-                                         "getpid",  "getrusage"};
+    static const char *const others[] = {
+        "syscall", "sched_yield", "clock_gettime", "clock",     "gettimeofday",
+        "time",    "getpid",      "getrusage",     "getrandom", "copy_file_range"};
     static const char *const allocating[] = {"getaddrinfo", "popen", "pclose", "system"};
     for (size_t i = 0; i < LP_COUNT(others); i++)
         if (strcmp(name, others[i]) == 0) return true;

@@ -44,7 +44,14 @@ struct lp_screen lp_screen_of(FILE *stream) {
                                   !(terminal && strcmp(terminal, "dumb") == 0)};
 }
 
+/* The errno of an earlier failure is long gone, so one more byte is tried. */
+int lp_flush_error(FILE *stream) {
+    if (fflush(stream) != 0) return errno;
+    if (!ferror(stream)) return 0;
+    return putc('\n', stream) == EOF || fflush(stream) != 0 ? errno : EIO;
+}
+
 void lp_finish_output(void) {
-    if (fflush(stdout) != 0 || ferror(stdout))
-        lp_fail("cannot write to standard output: %s", strerror(errno));
+    int error = lp_flush_error(stdout);
+    if (error) lp_fail("cannot write to standard output: %s", strerror(error));
 }

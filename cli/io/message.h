@@ -26,4 +26,7 @@ struct lp_screen lp_screen_of(FILE *stream);
 /* Fails if anything written to standard output was lost. */
 void lp_finish_output(void);
 
+/* Flushes a stream, and returns the errno of a write to it that has failed, or 0. */
+int lp_flush_error(FILE *stream);
+
 #endif

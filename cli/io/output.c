@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/io/message.h"
 #include "src/base/alloc.h"
 #include "src/wire/stamp.h"
 
@@ -96,7 +97,7 @@ FILE *lp_output_stream(const struct lp_output *output) {
 
 int lp_output_commit(struct lp_output *output, FILE *stream) {
     if (stream) {
-        int error = fflush(stream) != 0 || ferror(stream) ? (errno ? errno : EIO) : 0;
+        int error = lp_flush_error(stream);
         if (fclose(stream) != 0 && !error) error = errno;
         if (error) return error;
     }

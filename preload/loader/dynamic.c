@@ -108,7 +108,7 @@ static uint64_t value_of(struct lp_dynamic object, int64_t tag) {
     return 0;
 }
 
-/* A program that names _r_debug gets a copy of it, which the loader does not keep up. */
+/* A program that names _r_debug gets a copy of it, which the loader may not keep up. */
 const struct r_debug *lp_dynamic_loader(void) {
     uint64_t original = value_of((struct lp_dynamic){lp_dynamic_first()->l_ld, 0}, DT_DEBUG);
     return original ? (const struct r_debug *)original : published();

@@ -6,11 +6,12 @@
 #include "preload/loader/patch.h"
 
 static lp_function *notify;
+static const struct r_debug *state;
 static void *(*real_dlopen)(const char *path, int mode);
 
 /* glibc's loader calls this before and after each change. */
 static void on_debugger_hook(void) {
-    if (lp_dynamic_loader()->r_state == RT_CONSISTENT) notify();
+    if (state->r_state == RT_CONSISTENT) notify();
 }
 
 static void *on_dlopen(const char *path, int mode) {
@@ -38,6 +39,9 @@ static bool patch_dlopen(void) {
 bool lp_loader_ask_for_notice(lp_function *on_change) {
     notify = on_change;
     if (lp_libc_is_musl()) return patch_dlopen();
+    /* Before glibc 2.35, it is the program's copy that the loader keeps up, if there is one. */
+    uint64_t bias;
+    state = lp_dynamic_in_libc("_dl_find_object", &bias) ? lp_dynamic_loader() : &lp_glibc_debug;
     return lp_patch_empty(lp_dynamic_loader()->r_brk, on_debugger_hook,
                           lp_edits_jump(LP_EDIT_LOADER));
 }

@@ -60,13 +60,15 @@ static uint64_t address_in_trace(struct lp_runtime *runtime, const struct lp_hoo
     return frame.return_address;
 }
 
-/* In a trace, the walk's pc is then an address of machine code, which serves only for a key. */
-static void find_pc(const struct origin_request *request, struct lp_allocating *at) {
+/* In a trace, the walk's pc is then an address of machine code, which serves only for a key.
+ * Anywhere else, a pc that Lua would have saved is either the saved one or an old one. */
+static void find_pc(const struct origin_request *request, const struct lp_lua_layout *layout,
+                    struct lp_memory *memory, struct lp_allocating *at) {
     struct lp_runtime *runtime = lp_runtime_of(request->tagged);
     if (!request->caller || !(at->trace || at->code)) return;
     uint64_t pc = at->trace ? address_in_trace(runtime, request->caller)
                             : running_pc(runtime, at, request->caller);
-    if (pc) at->walk.pc = pc;
+    if (pc && (at->trace || lp_lua_may_be_hasty(layout, memory, at, pc))) at->walk.pc = pc;
 }
 
 static uint64_t key_of(const struct lp_lua_layout *layout, struct lp_memory *memory, uint64_t state,
@@ -141,7 +143,7 @@ static uint64_t read_through_probes(uint64_t address, uint64_t b, uint64_t c) {
     note_global(request, layout, &task.probe.memory);
     request->found.is_outside_lua = !has_frames(layout, memory, task.state, at.walk);
     if (request->found.is_outside_lua) return 0;
-    find_pc(request, &at);
+    find_pc(request, layout, memory, &at);
     uint64_t key = key_of(layout, memory, task.state, &at);
     if (!key) return 0;
     if (request->key) key = request->key;
@@ -163,7 +165,7 @@ static bool read_directly(struct origin_request *request) {
     note_global(request, layout, NULL);
     request->found.is_outside_lua = !has_frames(layout, NULL, state, at.walk);
     if (request->found.is_outside_lua) return true;
-    find_pc(request, &at);
+    find_pc(request, layout, NULL, &at);
     request->key = key_of(layout, NULL, state, &at);
     return request->key && (request->found.place = lp_cache_find(request->key));
 }

@@ -54,6 +54,19 @@ struct lp_allocating lp_lua_allocating(const struct lp_lua_layout *layout, struc
     return found;
 }
 
+bool lp_lua_may_be_hasty(const struct lp_lua_layout *layout, struct lp_memory *memory,
+                         const struct lp_allocating *at, uint64_t pc) {
+    const struct lp_puc_opcodes *opcodes = &lp_lua_traits_of(layout)->opcodes;
+    for (uint64_t place = pc; pc - place <= 8 && place >= at->code; place -= 4) {
+        if (place - at->code >= at->code_size) continue;
+        uint64_t op = lp_peek(memory, place, 4) & ((1u << opcodes->bits) - 1);
+        if (op && (op == opcodes->hasty[0] || op == opcodes->hasty[1] || op == opcodes->hasty[2]))
+            return true;
+        if (place != pc && op != opcodes->extra_argument) break;
+    }
+    return false;
+}
+
 static bool read_moving(struct lp_memory *memory, uint64_t address, void *out, size_t size) {
     struct lp_moving_stack *stack = (struct lp_moving_stack *)memory;
     return stack->inner->read(stack->inner,

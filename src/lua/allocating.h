@@ -20,6 +20,11 @@ struct lp_allocating {
 struct lp_allocating lp_lua_allocating(const struct lp_lua_layout *layout, struct lp_memory *memory,
                                        struct lp_jit_offsets offsets, uint64_t state);
 
+/* Whether a PUC Lua with this pc may be allocating without having saved it. It is then at an
+ * instruction that makes a table or a closure, or just past one. */
+bool lp_lua_may_be_hasty(const struct lp_lua_layout *layout, struct lp_memory *memory,
+                         const struct lp_allocating *at, uint64_t pc);
+
 /* While it moves a state's stack, Lua from 5.4.5 keeps offsets in place of the frames' pointers.
  * This memory reads through those. */
 struct lp_moving_stack {

@@ -43,6 +43,7 @@ struct lp_puc_opcodes {
     uint8_t jump, for_loop, call_iterator;
     uint8_t call, tail_call, first_return, last_return;
     uint8_t extra_argument;
+    uint8_t hasty[3];        /* those that allocate before they have saved their pc */
     uint8_t set_list;        /* only where a plain number, not an instruction, may follow it */
     bool method_is_constant; /* else an operand says whether its name is a constant */
 };

@@ -4,6 +4,7 @@ import collections
 import contextlib
 import errno
 import platform
+import re
 import signal
 import struct
 from pathlib import Path
@@ -62,8 +63,8 @@ def pointers_into_library(pid):
     return sum(
         code.start <= word < code.end and any(mapping.start + 8 * i in part for part in segments)
         for mapping, data in own
-        # libpthread keeps the destructor of the library's key, which stays. libc has it in no file.
-        if "x" not in mapping.rights and "/libpthread" not in mapping.path
+        # These keep the library's handlers for exits, which stay. glibc has them in no file.
+        if "x" not in mapping.rights and not re.search("/libpthread|musl", mapping.path)
         for i, (word,) in enumerate(struct.iter_unpack("Q", data))
     )
 

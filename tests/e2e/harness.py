@@ -99,7 +99,7 @@ def compile_c(source, package="lua5.4", flags=(), compiler="cc"):
     program = folder / Path(source).stem
     lua = package_flags(package, "--cflags", "--libs") if package else []
     command = [compiler, "-O1", "-pthread", "-Wall", "-Wextra", "-Werror", "-o", program]
-    libraries = ["-Wl,--as-needed", *flags, *lua, "-ldl", "-lm"]
+    libraries = ["-Wl,--as-needed", *flags, *lua, "-ldl", "-lm", "-lrt"]
     if "-fsanitize=address" in flags:
         need_glibc("gcc has no AddressSanitizer for musl")
     if IS_MUSL and compiler == "cc":

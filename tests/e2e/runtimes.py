@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+import unittest
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -43,6 +44,24 @@ def is_old_luajit(runtime):
     """Before 2021, as in Debian 11, it lacks string buffers, and luaprof cannot read its traces."""
     lacks = "os.exit(pcall(require, 'string.buffer') and 1 or 0)"
     return "luajit" in runtime.name and not harness.execute("luajit", "-e", lacks).returncode
+
+
+def need_recent_luajit(runtime=None):
+    """docs/reference/runtimes.md lists what differs in an old one."""
+    if is_old_luajit(runtime or BY_NAME["luajit"]):
+        raise unittest.SkipTest("needs a LuaJIT of 2021 or later")
+
+
+def need_own_allocators(runtime):
+    if runtime.is_jit and not luajit_has_gc64():
+        raise unittest.SkipTest("without GC64, LuaJIT takes no allocator of its host's")
+
+
+def need_lua_5_4_3():
+    """Earlier releases close variables and count C calls in other ways."""
+    version = harness.execute("lua5.4", "-v").stdout.split()[1]
+    if int(version.split(".")[2]) < 3:
+        raise unittest.SkipTest("needs Lua 5.4.3 or later")
 
 
 def mangled_names(library):

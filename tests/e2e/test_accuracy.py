@@ -3,9 +3,11 @@
 import os
 import subprocess
 
+from attaching import IS_OLD_GLIBC
 from harness import MS, Case, compile_module, need_program, staged, stolen_ns
 
 TOLERANCE = 0.05
+THREADS = {"LD_PRELOAD": "libpthread.so.0"} if IS_OLD_GLIBC else {}  # see runtimes.md
 RIVALS = 3
 
 
@@ -27,7 +29,7 @@ class Accuracy(Case):
             staged("programs/measured.lua"),
             kind,
             options=["--scheduler", scheduler],
-            env=compile_module("programs/measure.c"),
+            env=compile_module("programs/measure.c") | THREADS,
             preexec_fn=use_two_cpus,
         )
         self.assertEqual(profile.report["scheduler"], scheduler)

@@ -35,19 +35,23 @@ class Shares(attaching.Case):
 
     @runtimes.for_each(runtimes.ALL)
     def test_each_line_gets_its_bytes(self, runtime):
+        runtimes.need_recent_luajit(runtime)
         profile = self.profile(*runtime.command, ALLOCATING, 64, options=FINE)
         self.check_shares(profile, profile.process.stdout)
 
     def test_the_default_rate_is_enough_for_a_gigabyte(self):
+        runtimes.need_recent_luajit()
         profile = self.profile("luajit", ALLOCATING, 1024, options=("--scheduler", "proc"))
         self.check_shares(profile, profile.process.stdout)
 
     def test_the_interpreter_of_luajit(self):
+        runtimes.need_recent_luajit()
         profile = self.profile("luajit", "-joff", ALLOCATING, 64, options=FINE)
         self.check_shares(profile, profile.process.stdout)
 
     @runtimes.for_each(FAMILIES)
     def test_after_an_attach(self, runtime):
+        runtimes.need_recent_luajit(runtime)
         target = self.target(*runtime.command, ALLOCATING, 512, "wait")
         before = attaching.constants(target.pid)
         attach = self.attach("--memory-rate", "16KB", target.pid)
@@ -67,6 +71,7 @@ class Shares(attaching.Case):
 
     @runtimes.for_each(FAMILIES)
     def test_tables_and_stacks_that_grow(self, runtime):
+        runtimes.need_recent_luajit(runtime)
         script = """
             local function deep(n) if n > 0 then deep(n - 1) end end
             local function measured(work)
@@ -86,6 +91,7 @@ class Shares(attaching.Case):
         self.assertAlmostEqual(live[2] + live[11], stacks, delta=0.1 * stacks, msg=live)
 
     def test_ffi_objects_in_compiled_code(self):
+        runtimes.need_recent_luajit()
         script = """
             local ffi, kept = require("ffi"), {}
             local buffer = ffi.typeof("char[?]")
@@ -103,6 +109,7 @@ class Shares(attaching.Case):
 class Live(harness.Case):
     @runtimes.for_each(FAMILIES)
     def test_garbage_that_is_not_yet_collected_is_not_live(self, runtime):
+        runtimes.need_recent_luajit(runtime)
         script = """
             local kept, junk = {}, {}
             for i = 1, 20000 do kept[i] = false end
@@ -144,6 +151,7 @@ class OwnAllocator(harness.Case):
 
     @runtimes.for_each(HOSTS)
     def test_its_limit_and_its_accounts_hold(self, runtime):
+        runtimes.need_own_allocators(runtime)
         refused = 'assert(not pcall(function() local s = "xy" while true do s = s .. s end end))'
         seen = self.run_host(runtime, "limit", self.SCRIPT + refused)
         self.assertEqual((seen["left"], seen["is_own"]), (0, 1))
@@ -166,6 +174,7 @@ class Stress(attaching.Case):
 
     @runtimes.for_each(HOSTS)
     def test_attaching_while_threads_allocate_and_fork(self, runtime):
+        runtimes.need_own_allocators(runtime)
         target = self.target(self.host(runtime))
         for rate in ("1KB", "0", "64", "128KB"):
             self.cycle(target.pid, "--duration=20ms", "--memory-rate", rate)
@@ -174,6 +183,7 @@ class Stress(attaching.Case):
 
     @runtimes.for_each(HOSTS[1::2])
     def test_forking_with_nearly_every_block_sampled(self, runtime):
+        runtimes.need_own_allocators(runtime)
         profile = self.profile(self.host(runtime), options=("--memory-rate", "64"), input="\n\n")
         self.assertEqual(profile.process.stdout, "ok\n" * 3)
         self.assertGreater(profile.report["memory"]["samples"], 1000)

@@ -185,6 +185,7 @@ class Lines(Case):
         self.assertIn(hog["stack"][0]["line"], (6, 7, 8, 12))
 
     def test_an_inlined_function_gets_its_time_or_a_mark(self):
+        runtimes.need_recent_luajit()
         for scheduler in self.each_scheduler():
             options = [f"--scheduler={scheduler}", "--rate=4000"]
             profile = self.profile("luajit", program("inlined.lua"), 0.2, options=options)
@@ -294,6 +295,7 @@ class Native(Case):
 
     @runtimes.for_each([*PUC, COMPILED, INTERPRETED])
     def test_the_collector_is_told_from_the_code_that_allocates(self, variant):
+        runtimes.need_recent_luajit(variant.runtime)
         source = (
             "local kept = {} while os.clock() < 0.2 do for i = 1, 5e4 do kept[i] = { i } end end"
         )

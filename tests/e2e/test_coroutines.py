@@ -2,6 +2,7 @@
 
 import textwrap
 
+import runtimes
 from harness import MS, Case, compile_c, compile_module, lua_frames, names_in, need_program
 
 # On the first line of each script, so that the lines below keep their numbers.
@@ -89,6 +90,7 @@ class Checks:
         self.assertEqual([names_in(each["stack"]) for each in pending], [["stays"]])
 
     def test_close(self):
+        runtimes.need_lua_5_4_3()
         for close in ("coroutine.close", "c.reset"):
             with self.subTest(close=close):
                 profile = self.run_lua(f"""
@@ -246,6 +248,7 @@ class Checks:
         self.assertEqual(profile.resumes, 5)
 
     def test_resumes_refused_for_c_stack_overflow(self):
+        runtimes.need_lua_5_4_3()
         profile = self.run_lua("""
             local chain, woken = {}, 0
             local function fresh() end

@@ -62,8 +62,8 @@ class Case(attaching.Case):
         unshare = [harness.need_program("unshare"), "--mount", *namespaces]
         if execute(*unshare, "true").returncode != 0:
             self.skipTest("namespaces cannot be made here")
-        ids = f"--reuid={harness.NOBODY} --regid={harness.NOBODY} --clear-groups"
-        return [*unshare, "sh", "-ec", f'{setup}; exec setpriv {ids} "$@"', "sh"]
+        ids = f"--userspec={harness.NOBODY}:{harness.NOBODY} --groups= --skip-chdir"
+        return [*unshare, "sh", "-ec", f'{setup}; exec chroot {ids} / "$@"', "sh"]
 
 
 class Garbage(Case):

@@ -5,6 +5,7 @@ import platform
 import unittest
 
 import harness
+import runtimes
 from runtimes import DEBIAN, need_cached
 
 ROUNDS = 12
@@ -139,6 +140,7 @@ class OtherHosts(Case):
         self.assertGreater(allocated_in(profile, "crunch"), 0)
 
     def test_a_parked_fiber_is_not_blamed(self):
+        runtimes.need_recent_luajit()
         for command in self.each_host("fibers_busy.lua"):
             with self.subTest(command):
                 self.check_blame(self.profile(*command, 40))

@@ -83,7 +83,7 @@ class Lines(harness.Case):
             self.skipTest("needs perf events")
         profile = self.profile("lua5.4", "-e", FORMATTER)
         (printf,) = [row for row in profile.report["native"] if "snprintf" in row["name"]][-1:]
-        self.assertRegex(printf["object"], r"libc\.so|musl")
+        self.assertRegex(printf["object"], r"libc[.-]|musl")
         label = f"{printf['name']} [{printf['object'].split('/')[-1]}]"
         self.assertIn(label, self.report("--native", "--top=999"))
         self.assertIn("< string.format", self.report("--native", "--callers", printf["name"]))

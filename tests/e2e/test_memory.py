@@ -83,6 +83,7 @@ class Collector(harness.Case):
 
     @runtimes.for_each(rows("lua5.1", "lua5.4", "luajit"))
     def test_a_large_share_names_who_allocates(self, row):
+        runtimes.need_recent_luajit(runtimes.BY_NAME[row.name])
         profile = shared(row.name, COLLECTING, "share")
         (finding,) = found(profile.report, "gc")
         cpu = profile.report["threads"][0]["state_ns"]["on-cpu"]
@@ -113,6 +114,7 @@ class Growth(harness.Case):
         )
     )
     def test_a_leak_is_named_by_line(self, row):
+        runtimes.need_recent_luajit(runtimes.BY_NAME[row.words[0]])
         (growth,) = self.growth_in(*row.words)
         self.assertEqual(line_in(growth["stack"]), line_with(HABITS, rf"leaks:.* {row.words[1]}"))
         self.assertTrue(growth["confirmed"])

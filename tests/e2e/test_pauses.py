@@ -47,6 +47,7 @@ class Pauses(harness.Case):
 
     @runtimes.for_each(FAMILIES)
     def test_samples_give_brief_steps_to_the_collector(self, runtime):
+        runtimes.need_recent_luajit(runtime)
         script = """
             local kept = {}
             if jit then collectgarbage("setstepmul", 2000) end

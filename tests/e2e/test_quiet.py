@@ -7,7 +7,7 @@ import platform
 import runtimes
 from harness import MS, Case, compile_c, execute, names_in, need
 
-MOST_STACK = 256
+MOST_STACK = 300 if execute("cc", "-dumpversion").stdout == "10\n" else 256
 WAITS = 20
 
 

@@ -80,6 +80,7 @@ class AsWithSymbols(StrippedCase):
 
     @for_each(ARCHIVES)
     def test_the_same_functions_are_patched(self, runtime):
+        runtimes.need_recent_luajit(runtime)
         program = build(runtime)
         named = self.places_patched_in(program)
         searched = self.places_patched_in(self.strip(program))

@@ -131,8 +131,14 @@ SAMPLES = [
 
 def command_of(sample, flags=()):
     source = f"transparency/{sample.file}"
+    if sample.file == "close_variables.lua":
+        runtimes.need_lua_5_4_3()
     if source.endswith(".lua"):
         return [*sample.runtime.command, harness.staged(source)]
+    if sample.file in ("allocator_limit.c", "state_address_reuse.c"):
+        runtimes.need_own_allocators(sample.runtime)
+    if sample.file == "hook_yields.c":
+        runtimes.need_recent_luajit(sample.runtime)
     if sample.file == "dlopen_link_map.c":
         harness.need_glibc("the program reads its loader's list")
     if source.endswith(".cc"):

@@ -207,9 +207,9 @@ class Recordings(Case):
         source = "repeat for i = 1, 999 do string.format('%.99f', i / 7) end until os.clock() > 0.2"
         page = self.open(self.record(source).recording, position="#table=true")
         whole = page.text("#scope")
-        self.assertNotRegex(page.text("#functions"), r"\[(libc\.so|ld-musl)")
+        self.assertNotRegex(page.text("#functions"), r"\[(libc[.-]|ld-musl)")
         page.click("#with-native")
-        self.assertRegex(page.text("#functions"), r"\[(libc\.so|ld-musl)")
+        self.assertRegex(page.text("#functions"), r"\[(libc[.-]|ld-musl)")
         self.assertEqual(page.text("#scope"), whole)
 
     def test_a_selected_range_is_measured_and_profiled(self):

@@ -14,10 +14,10 @@ end
 local handler = ffi.cast("void *", rmt.settings.sampletree_handler)
 rmt.C.CreateGlobalInstance()
 while os.clock() < 4 do
-    assert(ffi.C.pthread_create(runner, nil, threads.run_threads, nil) == 0)
+    assert(threads.pthread_create(runner, nil, threads.run_threads, nil) == 0)
     repeat
         rmt.C._rmt_Settings().sampletree_handler = nil
         rmt.C._rmt_Settings().sampletree_handler = handler
-    until ffi.C.pthread_tryjoin_np(runner[0], nil) == 0
+    until threads.pthread_tryjoin_np(runner[0], nil) == 0
 end
 print(strays)

@@ -24,7 +24,9 @@ static void finish(const char *name, pid_t child) {
 int main(void) {
     static _Alignas(16) char stack[256 << 10];
     busy_lua(5);
+#if !defined __GLIBC__ || __GLIBC_MINOR__ >= 34
     finish("_Fork", _Fork());
+#endif
     finish("system call", (pid_t)syscall(SYS_clone, SIGCHLD, 0L, 0L, 0L, 0L));
     finish("clone", clone(work, stack + sizeof stack, SIGCHLD, NULL));
     finish("shared memory",
