@@ -11,7 +11,7 @@
 /* A handler, as it was last seen in the settings. */
 struct binding {
     lp_rmt_function *function;
-    struct lp_rmt_luajit luajit;
+    uintptr_t entry; /* see lp_rmt_luajit_entry */
     pthread_t owner;
 };
 
@@ -47,11 +47,11 @@ static inline lp_rmt_function *setting_of(const struct handler *handler) {
 }
 
 static void rebind(struct handler *handler, lp_rmt_function *function) {
-    struct lp_rmt_luajit luajit = lp_rmt_luajit_of(function);
+    uintptr_t entry = lp_rmt_luajit_entry(function);
     lp_rmt_lock();
     if (setting_of(handler) == function && handler->binding.function != function) {
         handler->changes++;
-        handler->binding = (struct binding){function, luajit, setter};
+        handler->binding = (struct binding){function, entry, setter};
         handler->changes++;
     }
     lp_rmt_unlock();
@@ -77,16 +77,15 @@ void lp_rmt_handlers_may_change(void) {
 /* The handler, without its function unless this call may run it. */
 static inline struct binding usable(const struct handler *handler, struct lp_rmt_call call) {
     struct binding binding = binding_of(handler);
-    bool is_safe =
-        !binding.luajit.entry || (lp_rmt_luajit_interprets(binding.luajit.entry, call.code) &&
-                                  pthread_equal(binding.owner, pthread_self()));
+    bool is_safe = !binding.entry || (lp_rmt_luajit_interprets(binding.entry, call.code) &&
+                                      pthread_equal(binding.owner, pthread_self()));
     if (!is_safe) binding.function = NULL;
     return binding;
 }
 
 static void stay_usable(struct binding binding) {
-    if (binding.function && binding.luajit.entry)
-        lp_rmt_luajit_stay_interpreted(&binding.luajit, binding.function);
+    if (binding.function && binding.entry)
+        lp_rmt_luajit_stay_interpreted(binding.entry, binding.function);
 }
 
 /* An error may have left the handler, and then the thread's stack is back above it. */
@@ -204,7 +203,7 @@ void lp_rmt_serve(struct lp_rmt_call call, enum lp_rmt_occasion occasion) {
     while (most && are_trees_due && serve_tree(call)) most--;
 
     struct binding input = usable(&for_input, call);
-    if (!input.function || (input.luajit.entry && !takes_lua_input(input, occasion))) return;
+    if (!input.function || (input.entry && !takes_lua_input(input, occasion))) return;
     while (has_console() && serve_line(call)) continue;
 }
 

@@ -54,8 +54,14 @@ bool lp_rmt_is_mapped(lp_rmt_function *function) {
     return msync((void *)page, 1, MS_ASYNC) == 0 || errno != ENOMEM;
 }
 
-/* From the interpreter's own object, which the host may have opened with RTLD_LOCAL. */
-static void find_hook_calls(struct lp_rmt_luajit *luajit) {
+struct hook_calls {
+    uintptr_t entry;
+    lp_rmt_function *set_hook, *get_hook, *get_hook_mask; /* NULL if it exports none */
+};
+
+/* From the interpreter's own object, which the host may have opened with RTLD_LOCAL. Only on that
+ * Lua's thread: before glibc 2.34, the loader's calls may be unsafe on several. */
+static void find_hook_calls(struct hook_calls *luajit) {
     Dl_info info;
     if (!dladdr((void *)luajit->entry, &info)) return;
     void *object = dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
@@ -72,16 +78,19 @@ static void find_hook_calls(struct lp_rmt_luajit *luajit) {
     dlerror();
 }
 
-struct lp_rmt_luajit lp_rmt_luajit_of(lp_rmt_function *function) {
-    struct lp_rmt_luajit luajit = {0};
-    if (function && lp_rmt_is_mapped(function)) luajit.entry = read_stub((uintptr_t)function).entry;
-    if (luajit.entry) find_hook_calls(&luajit);
-    return luajit;
+uintptr_t lp_rmt_luajit_entry(lp_rmt_function *function) {
+    return function && lp_rmt_is_mapped(function) ? read_stub((uintptr_t)function).entry : 0;
 }
 
 /* To set a hook aborts the recording of a trace, even if it is the one that is set, or none. But
  * it would restart a count hook's countdown. */
-void lp_rmt_luajit_stay_interpreted(const struct lp_rmt_luajit *luajit, lp_rmt_function *callback) {
+void lp_rmt_luajit_stay_interpreted(uintptr_t entry, lp_rmt_function *callback) {
+    static _Thread_local struct hook_calls known;
+    struct hook_calls *luajit = &known;
+    if (luajit->entry != entry) {
+        *luajit = (struct hook_calls){entry};
+        find_hook_calls(luajit);
+    }
     if (!luajit->set_hook) return;
     struct stub stub = read_stub((uintptr_t)callback);
     if (stub.entry != luajit->entry) return;

@@ -11,16 +11,11 @@
 
 typedef void lp_rmt_function(void);
 
-struct lp_rmt_luajit {
-    uintptr_t entry; /* where the interpreter takes callbacks; 0 for a function that is none */
-    lp_rmt_function *set_hook, *get_hook, *get_hook_mask; /* NULL if it exports none */
-};
-
 /* A handler outlives its code when the program closes its Lua. This is a system call. */
 bool lp_rmt_is_mapped(lp_rmt_function *function);
 
-/* Reads the function's code. Takes the loader's lock. */
-struct lp_rmt_luajit lp_rmt_luajit_of(lp_rmt_function *function);
+/* Where the function's interpreter takes callbacks; 0 for a function that is no callback. */
+uintptr_t lp_rmt_luajit_entry(lp_rmt_function *function);
 
 /* Whether a call that returns to `code` was made by the FFI of that interpreter. The routine for
  * that follows the one for callbacks. From anywhere else, a callback may run in a dead coroutine.
@@ -30,6 +25,6 @@ static inline bool lp_rmt_luajit_interprets(uintptr_t entry, const void *code) {
 }
 
 /* Within such a call, has LuaJIT give up any trace that would come to include it. */
-void lp_rmt_luajit_stay_interpreted(const struct lp_rmt_luajit *luajit, lp_rmt_function *callback);
+void lp_rmt_luajit_stay_interpreted(uintptr_t entry, lp_rmt_function *callback);
 
 #endif

@@ -37,15 +37,14 @@ static bool is_gc_by_step(const struct lp_lua_search *search, const struct lp_fa
            lp_is_of_global(search, first_use_of_global(function)->address, 1);
 }
 
-/* How often each function is called as f(L) just after a count in the global state was tested. A
- * long one may seem to take more arguments than it does. */
+/* How often each function is called as f(L) just after a count in the global state was tested. */
 static size_t *count_guarded_calls(const struct lp_lua_search *search) {
     const struct lp_atlas *atlas = &search->atlas;
     size_t *counts = lp_alloc(atlas->functions.count * sizeof *counts);
     LP_EACH (function, atlas->functions)
         LP_EACH (call, function->calls) {
             const struct lp_facts *callee = lp_atlas_function(atlas, call->target);
-            if (callee && callee->arguments & 1 && lp_is_argument(call->arguments[0], 0) &&
+            if (callee && callee->arguments == 1 && lp_is_argument(call->arguments[0], 0) &&
                 lp_is_of_global(search, call->guard, 2) && call->guard.width >= 4)
                 counts[callee - atlas->functions.items]++;
         }

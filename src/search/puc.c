@@ -139,7 +139,8 @@ static const char *find_resume(struct lp_lua_search *search) {
 
 /* coroutine.close passes it the coroutine. Releases before 5.4.6 call it lua_resetthread. */
 static bool is_closethread(const struct lp_lua_search *search, const struct lp_facts *function) {
-    if (!(lp_takes(function, 1) || lp_takes(function, 2)) || !lp_loads_field(function, 0, 1))
+    if (!(lp_takes(function, 1) || lp_takes(function, 2)) ||
+        !(lp_loads_field(function, 0, 1) || marks_status(function, 0)))
         return false;
     const struct lp_call_fact *call =
         lp_call_by_text(search, "cannot close a %s coroutine", function);
