@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "api/remotery/state.h"
 #include "src/lua/global.h"
 
 #define COUNT_HOOK 8
@@ -78,6 +79,20 @@ static void find_hook_calls(struct hook_calls *luajit) {
     dlerror();
 }
 
+static struct hook_calls hook_calls_of(uintptr_t entry) {
+    static struct hook_calls last;
+    lp_rmt_lock();
+    struct hook_calls calls = last;
+    lp_rmt_unlock();
+    if (calls.entry == entry) return calls;
+    calls = (struct hook_calls){entry};
+    find_hook_calls(&calls);
+    lp_rmt_lock();
+    last = calls;
+    lp_rmt_unlock();
+    return calls;
+}
+
 uintptr_t lp_rmt_luajit_entry(lp_rmt_function *function) {
     return function && lp_rmt_is_mapped(function) ? read_stub((uintptr_t)function).entry : 0;
 }
@@ -85,21 +100,16 @@ uintptr_t lp_rmt_luajit_entry(lp_rmt_function *function) {
 /* To set a hook aborts the recording of a trace, even if it is the one that is set, or none. But
  * it would restart a count hook's countdown. */
 void lp_rmt_luajit_stay_interpreted(uintptr_t entry, lp_rmt_function *callback) {
-    static _Thread_local struct hook_calls known;
-    struct hook_calls *luajit = &known;
-    if (luajit->entry != entry) {
-        *luajit = (struct hook_calls){entry};
-        find_hook_calls(luajit);
-    }
-    if (!luajit->set_hook) return;
+    struct hook_calls calls = hook_calls_of(entry);
+    if (!calls.set_hook) return;
     struct stub stub = read_stub((uintptr_t)callback);
-    if (stub.entry != luajit->entry) return;
+    if (stub.entry != entry) return;
     struct lp_lua_layout layout = {.family = LP_LUA_JIT, .reference = stub.reference};
     struct lp_lua_global global = lp_lua_global_at(&layout, NULL, stub.global);
     if (!global.fields) return;
     uint64_t state = lp_lua_reference(&layout, NULL, stub.global + global.fields->main_thread);
-    int mask = ((int (*)(uint64_t))luajit->get_hook_mask)(state);
+    int mask = ((int (*)(uint64_t))calls.get_hook_mask)(state);
     if (mask & COUNT_HOOK) return;
-    void *hook = ((void *(*)(uint64_t))luajit->get_hook)(state);
-    ((int (*)(uint64_t, void *, int, int))luajit->set_hook)(state, hook, mask, 0);
+    void *hook = ((void *(*)(uint64_t))calls.get_hook)(state);
+    ((int (*)(uint64_t, void *, int, int))calls.set_hook)(state, hook, mask, 0);
 }
