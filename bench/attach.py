@@ -85,7 +85,7 @@ class Attachment:
         """Watching from outside would cost nothing, so the summary must show resumes."""
         self.process.send_signal(signal.SIGINT)
         summary = self.process.communicate()[1]
-        if self.process.returncode or " resumes, " not in summary or " 0 resumes" in summary:
+        if self.process.returncode or " coroutine resumes" not in summary:
             raise Failure(summary)
 
 

@@ -27,10 +27,8 @@
  * place in a library that is loaded later, so there is a second build for attaching to musl. */
 #ifdef LP_FOR_ATTACHING_TO_MUSL
 #define LP_THREAD_LOCAL _Thread_local __attribute__((tls_model("local-dynamic")))
-#define LP_THREAD_OFFSET(object) 0
 #else
 #define LP_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
-#define LP_THREAD_OFFSET(object) ((int32_t)((uint64_t) & (object)-lp_thread_pointer()))
 #endif
 
 #define LP_LOAD(object) atomic_load_explicit(&(object), memory_order_acquire)

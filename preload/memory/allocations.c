@@ -1,6 +1,7 @@
 #include "preload/memory/allocations.h"
 
 #include "preload/core/thread.h"
+#include "preload/loader/dynamic.h"
 #include "preload/lua/hooks.h"
 #include "preload/memory/followed.h"
 #include "preload/memory/origin.h"
@@ -16,9 +17,39 @@ static LP_THREAD_LOCAL struct {
     uint64_t closing_pause; /* its stamp */
 } own;
 
+#ifdef LP_FOR_ATTACHING_TO_MUSL
+
+#define MOST_MODULES 4096 /* that an instruction of aarch64 can name */
+
+static int find_own_module(struct dl_phdr_info *info, size_t size, void *data) {
+    struct lp_code_gate *gate = data;
+    struct lp_elf elf = lp_loaded_elf(info);
+    (void)size;
+    if (lp_dynamic_of(&elf).entries != _DYNAMIC || info->dlpi_tls_modid >= MOST_MODULES) return 0;
+    const uint64_t *table = *(const uint64_t **)(lp_thread_pointer() + LP_MUSL_MODULES);
+    gate->module = (uint16_t)info->dlpi_tls_modid;
+    gate->countdown = (int32_t)((uint64_t)&own.countdown - table[gate->module]);
+    return 1;
+}
+
+/* From 1.1.22, which brought membarrier, musl fills each thread's table as it loads a library. */
+static void locate_countdown(struct lp_code_gate *gate) {
+    uint64_t bias;
+    if (lp_dynamic_in_libc("membarrier", &bias)) dl_iterate_phdr(find_own_module, gate);
+}
+
+#else
+
+static void locate_countdown(struct lp_code_gate *gate) {
+    gate->countdown = (int32_t)((uint64_t)&own.countdown - lp_thread_pointer());
+}
+
+#endif
+
 struct lp_code_gate lp_allocations_gate(void) {
-    return (struct lp_code_gate){(uint64_t)lp_followed_filter, LP_FILTER_SHIFT, LP_FILTER_SIZE - 1,
-                                 LP_THREAD_OFFSET(own.countdown)};
+    struct lp_code_gate gate = {(uint64_t)lp_followed_filter, LP_FILTER_SHIFT, LP_FILTER_SIZE - 1};
+    locate_countdown(&gate);
+    return gate;
 }
 
 void lp_allocations_close_in(uint64_t pause_stamp) {

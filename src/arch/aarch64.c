@@ -204,12 +204,24 @@ void lp_code_write_gate(const struct lp_code_gate *gate, uint8_t *out) {
         0xf8316a0a,                                /* 120        str x10, [x16, x17] */
         NOP,                                       /* 124 */
     };
+    uint32_t word = (uint32_t)gate->countdown / 8 << 10;
+    const uint32_t in_module[] = {
+        0xf85f8210,                                /* 104        ldur x16, [x16, -8] */
+        0xf9400210 | (uint32_t)gate->module << 10, /* 108        ldr x16, [x16, 8 * module] */
+        0xf940020a | word,                         /* 112        ldr x10, [x16, countdown] */
+        0xeb09014a,                                /* 116        subs x10, x10, x9 */
+        0x54fffc49,                                /* 120        b.ls stub */
+        0xf900020a | word,                         /* 124        str x10, [x16, countdown] */
+    };
     // clang-format on
     const uint64_t literals[] = {gate->filter, (uint64_t)(int64_t)gate->countdown};
     _Static_assert(sizeof code == LP_CODE_MAX, "it ends where the next part starts");
     memcpy(out + GATE_LITERALS, literals, sizeof literals);
     memcpy(out + LP_CODE_MAX, code, sizeof code);
-    if (!gate->countdown) lp_code_jump(100, 0, out + 100);
+    if (gate->module)
+        memcpy(out + 104, in_module, sizeof in_module);
+    else if (!gate->countdown)
+        lp_code_jump(100, 0, out + 100);
 }
 
 int lp_code_guard(void) {

@@ -14,6 +14,7 @@ enum { LP_SP = 31, LP_PC, LP_REGISTERS };
 #define LP_JUMP_REACH (UINT64_C(124) << 20) /* of 128 MB, leaving room for a whole Lua */
 #define LP_ADDRESS_SLOT R_AARCH64_GLOB_DAT
 #define LP_AUDIT_ARCH AUDIT_ARCH_AARCH64
+#define LP_MUSL_MODULES (-8)
 
 #define LP_LUAJIT_PC 21
 #define LP_LUAJIT_SAVED_PC(gc64) 8

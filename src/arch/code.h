@@ -48,8 +48,11 @@ void lp_code_context_stub(uint64_t context, uint64_t handler, uint8_t *out);
 struct lp_code_gate {
     uint64_t filter; /* its byte is at (block >> shift & mask) */
     uint8_t shift;
-    uint32_t mask;     /* one less than a power of two */
-    int32_t countdown; /* from the thread pointer to 64 bits; with 0, all growth goes to the stub */
+    uint32_t mask; /* one less than a power of two */
+    /* 64 bits, at this distance from the thread pointer; or with a `module`, from where musl's
+     * table of the thread has that one's data. With neither, all growth goes to the stub. */
+    int32_t countdown;
+    uint16_t module;
 };
 
 /* `out` has LP_CODE_MAX bytes with the stub, then as many for the gate, which is entered at their

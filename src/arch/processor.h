@@ -11,6 +11,7 @@
  *   LP_JUMP_REACH               Bytes that a patch's jump surely spans.
  *   LP_ADDRESS_SLOT             The relocation that puts a symbol's address in a slot.
  *   LP_AUDIT_ARCH               The processor's name in a seccomp filter.
+ *   LP_MUSL_MODULES             From the thread pointer to musl's table of thread-local data.
  *   LP_LUAJIT_PC                The register in which LuaJIT's interpreter has its pc.
  *   LP_LUAJIT_SAVED_PC(gc64)    Where it saves that in its C frame.
  *   LP_LUAJIT_FRAME_SIZE        The size of that frame.

@@ -157,6 +157,24 @@ void lp_code_context_stub(uint64_t context, uint64_t handler, uint8_t *out) {
     memcpy(out + sizeof stub, &handler, sizeof handler);
 }
 
+/* It follows the stub, and takes the place of the gate's own count. */
+static void write_count_in_module(const struct lp_code_gate *gate, uint8_t *out) {
+    // clang-format off
+    static const uint8_t code[] = {
+        0x64, 0x4c, 0x8b, 0x1c, 0x25, 8, 0, 0, 0, /* 24 mov %fs:8, %r11 */
+        0x4d, 0x8b, 0x9b, 0, 0, 0, 0,             /* 33 mov 8 * module(%r11), %r11 */
+        0x49, 0x29, 0x83, 0, 0, 0, 0,             /* 40 sub %rax, countdown(%r11) */
+        0x77, 0x4f,                               /* 47 ja 128 */
+        0x49, 0x01, 0x83, 0, 0, 0, 0,             /* 49 add %rax, countdown(%r11) */
+        0xeb, 0xc6,                               /* 56 jmp stub */
+    };
+    // clang-format on
+    memcpy(out, code, sizeof code);
+    memcpy(out + 12, &(uint32_t){8 * gate->module}, sizeof(uint32_t));
+    memcpy(out + 19, &gate->countdown, sizeof gate->countdown);
+    memcpy(out + 28, &gate->countdown, sizeof gate->countdown);
+}
+
 /* A freeing, and a new block, each take one branch. The block is in rsi, its old size in rdx and
  * its new size in rcx. The comments give each instruction's offset. */
 void lp_code_write_gate(const struct lp_code_gate *gate, uint8_t *out) {
@@ -189,7 +207,8 @@ void lp_code_write_gate(const struct lp_code_gate *gate, uint8_t *out) {
     memcpy(out + 78, &gate->mask, sizeof gate->mask);
     memcpy(out + 84, &gate->filter, sizeof gate->filter);
     memcpy(out + 122, &gate->countdown, sizeof gate->countdown);
-    if (!gate->countdown) lp_code_jump(117, 0, out + 117);
+    if (gate->module) write_count_in_module(gate, out + 24);
+    if (gate->module || !gate->countdown) lp_code_jump(117, gate->module ? 24 : 0, out + 117);
 }
 
 bool lp_code_is_import_stub(struct lp_code function) {

@@ -59,7 +59,10 @@ def pointers_into_library(pid):
     """Only within segments: musl gives the rest of their pages to malloc."""
     (code,) = [m for m in mappings(pid) if "libluaprof" in m.path and "x" in m.rights]
     own = own_bytes(pid).items()
-    segments = [part for m, data in own if data[:4] == b"\x7fELF" for part in segments_in(m, data)]
+    firsts = {mapping.path: (mapping, data) for mapping, data in reversed(own)}.values()
+    segments = [
+        part for m, data in firsts if data[:4] == b"\x7fELF" for part in segments_in(m, data)
+    ]
     return sum(
         code.start <= word < code.end and any(mapping.start + 8 * i in part for part in segments)
         for mapping, data in own

@@ -250,6 +250,8 @@ class Native(Case):
 
     @runtimes.for_each([*PUC[::2], COMPILED, Variant("ffi", LUAJIT, ("ffi",)), INTERPRETED])
     def test_split_under_the_lua_caller(self, variant):
+        if variant.name == "ffi":
+            runtimes.need_recent_luajit()
         profile = self.assert_native_split(lambda: self.run_busy(variant))
         self.assertRegex(native_stacks(profile), r"drive[^\n]*;busy_round[^;]*;heavy")
         self.assertNotIn("heavy", by_function(profile))

@@ -168,7 +168,9 @@ class Running(attaching.Case):
         report = self.detach(process).report
         pipes = [wait for wait in report["waits"] if wait["total_ns"] > 100 * harness.MS]
         self.assertIn(["slurp", "work"], [harness.names_in(wait["stack"])[:2] for wait in pipes])
-        self.assertEqual(harness.names_in(report["allocations"][0]["stack"])[0], "churn")
+        churn = report["allocations"][0]
+        self.assertEqual(harness.names_in(churn["stack"])[0], "churn")
+        self.assertAlmostEqual(churn["bytes"] / (2e5 * (56 + 2 * 16)), 1, delta=0.1)
         self.end(target)
 
     def test_a_timed_wait_that_musl_would_begin_again_is_left_asleep(self):
