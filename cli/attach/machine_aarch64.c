@@ -420,7 +420,7 @@ bool lp_context_restore(const struct lp_context *context) {
 /* Handlers on an alternate stack */
 
 #define STACK_STEP 4096 /* within which no mapping ends */
-#define CONTEXT_REACH (3 * STACK_STEP)
+#define CONTEXT_REACH ((size_t)3 * STACK_STEP)
 
 _Static_assert(LP_RED_ZONE + LP_TEXT_ROOM + sizeof(struct frame_with_records) + STACK_STEP <
                    CONTEXT_REACH,

@@ -57,7 +57,7 @@ class OtherLibraries(attaching.Case):
         program = compile_c(self.write("foreign.c", source), None, (f"-Wl,-I{loader}",))
         script = self.write("script", f"#! {program} -x\n")
         Path(script).chmod(0o755)
-        spawn = f"import os; exit(os.waitpid(os.posix_spawn({program!r}, ['a'], os.environ), 0)[1] != 0)"
+        spawn = f"import os; os.posix_spawn({program!r}, ['a'], os.environ); exit(os.wait()[1] > 0)"
         for command in (
             [program],
             ["sh", "-c", program],

@@ -151,7 +151,7 @@ TEST(the_sort_for_musl_keeps_equal_items_in_their_order) {
     int items[300];
     uint64_t seed = 1;
     for (size_t count = 0; count <= LP_COUNT(items); count++) {
-        for (size_t i = 0; i < count; i++) items[i] = (int)(random_below(&seed, 7) * 10000 + i);
+        for (size_t i = 0; i < count; i++) items[i] = (int)random_below(&seed, 7) * 10000 + (int)i;
         lp_stable_sort(items, count, sizeof *items, by_leading_digit);
         for (size_t i = 1; i < count; i++) EXPECT(items[i - 1] < items[i], "%zu of %zu", i, count);
     }
