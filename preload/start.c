@@ -57,8 +57,8 @@ static void finish(void) {
 
 #ifdef LP_FOR_ATTACHING_TO_MUSL
 
-/* This build has no constructor or destructor. A child that was forked while musl ran the first
- * would wait for its end for ever, when it came to run the second. */
+/* This build has no destructor. Before it ran one, a child that was forked while musl ran our
+ * constructors would wait for their end for ever. */
 void lp_prepare_for_attachment(void) {
     static bool is_prepared;
     if (is_prepared) return;

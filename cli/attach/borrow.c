@@ -50,6 +50,19 @@ static void try_allocator(struct lp_borrowed *borrowed) {
     lp_borrowed_call(borrowed, objects->free, block, 0, 0);
 }
 
+/* musl's dlopen cannot be left half way, so its lock is tried first. A wait for that lock turns
+ * cancellation off, and one that we leave does not turn it on again. */
+static void try_musl_loader(struct lp_borrowed *borrowed) {
+    enum { DISABLED = 1 };
+    const struct lp_objects *objects = borrowed->objects;
+    uint64_t place = lp_borrowed_text(borrowed, "int"), state;
+    if (!place) return;
+    lp_borrowed_call(borrowed, objects->musl_set_cancel_state, DISABLED, place, 0);
+    if (borrowed->failure || !lp_halt_peek(borrowed->thread, place, sizeof(int), &state)) return;
+    lp_borrowed_call(borrowed, objects->musl_dladdr, 0, 0, 0);
+    lp_borrowed_call(borrowed, objects->musl_set_cancel_state, state, 0, 0);
+}
+
 void lp_borrow(struct lp_borrowed *borrowed, struct lp_tracee *thread, struct lp_objects *objects) {
     *borrowed = (struct lp_borrowed){thread, objects, .stub = objects->spare_code};
     memcpy(borrowed->displaced, lp_machine_stub, LP_STUB_SIZE);
@@ -66,8 +79,7 @@ void lp_borrow(struct lp_borrowed *borrowed, struct lp_tracee *thread, struct lp
     thread->runs_our_code = true;
     save_errors(borrowed);
     try_allocator(borrowed);
-    /* musl's dlopen cannot be left half way, so its lock is tried first. */
-    if (objects->musl_dladdr) lp_borrowed_call(borrowed, objects->musl_dladdr, 0, 0, 0);
+    if (objects->musl_dladdr && objects->musl_set_cancel_state) try_musl_loader(borrowed);
 }
 
 /* A signal that our own code has caused is not the program's to handle. */
@@ -144,9 +156,10 @@ static const char *await_return(struct lp_borrowed *borrowed, uint64_t function,
 uint64_t lp_borrowed_call(struct lp_borrowed *borrowed, uint64_t function, uint64_t a, uint64_t b,
                           uint64_t c) {
     uint64_t result = UINT64_MAX;
-    /* After dlopen was left, a descriptor can still be closed. */
+    /* After the loader was left, what we did before can still be undone. */
     bool cleans_up =
-        borrowed->is_locked_out && function == borrowed->objects->functions[LP_SYSCALL];
+        borrowed->is_locked_out && (function == borrowed->objects->functions[LP_SYSCALL] ||
+                                    function == borrowed->objects->musl_set_cancel_state);
     const char *failure = "it ended";
     if (borrowed->failure && !cleans_up) return result;
     if (lp_context_call(borrowed->context, function, (uint64_t[]){a, b, c}))

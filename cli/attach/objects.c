@@ -146,6 +146,7 @@ static void in_libc(struct lp_objects *objects, const char *name, struct lp_rang
 static void in_musl(struct lp_objects *objects, const char *name, struct lp_range range) {
     if (strcmp(name, "dlopen") == 0) objects->loader = range;
     if (strcmp(name, "dladdr") == 0) objects->musl_dladdr = range.start;
+    if (strcmp(name, "pthread_setcancelstate") == 0) objects->musl_set_cancel_state = range.start;
     if (!strcmp(name, "fflush") || !strcmp(name, "popen") || strstr(name, "syslog") ||
         !strcmp(name, "openlog"))
         *LP_APPEND(objects->excluding_forks) = range;

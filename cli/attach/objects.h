@@ -28,6 +28,7 @@ struct lp_objects {
     struct lp_range allocator;           /* the object whose malloc the loader calls */
     uint64_t malloc, free;
     uint64_t musl_dladdr; /* which takes the loader's lock, and does little else */
+    uint64_t musl_set_cancel_state;
     bool allocator_is_library, has_thread_sanitizer, has_musl;
     lp_ranges luas;            /* code that is certainly a Lua's, if that object is not libc */
     lp_ranges allocating;      /* its functions that allocate or free */

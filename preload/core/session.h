@@ -7,7 +7,8 @@
 
 /* In a page that the kernel zeroes in a forked child, however it was forked. */
 struct lp_process {
-    _Atomic uint64_t image; /* 0 until a thread joins, and once recording has stopped */
+    _Atomic uint64_t walker; /* see loader/lock.c */
+    _Atomic uint64_t image;  /* 0 until a thread joins, and once recording has stopped */
     int32_t pid;
     uint64_t pid_namespace, parent_image;
     _Atomic uint32_t announced;   /* a bit for each runtime that the launcher knows of */

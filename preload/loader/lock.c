@@ -7,6 +7,7 @@
 
 #include "preload/core/libc.h"
 #include "preload/core/sandbox.h"
+#include "preload/core/session.h"
 
 #define WALK_PATIENCE 2000 /* naps */
 #define FORK_PATIENCE 20000
@@ -50,8 +51,8 @@ void lp_loader_walk_end(void) {
 }
 
 /* musl holds no lock during a visit, and its list only grows. So we take a lock of our own, and
- * stop at the objects that were there then. */
-static _Atomic uint64_t walker; /* its thread pointer */
+ * stop at the objects that were there then. The lock holds a thread pointer, and lies where even a
+ * fork that runs no handler of ours clears it. */
 static unsigned listed;
 
 struct musl_walk {
@@ -77,14 +78,15 @@ static int visit_as_in_glibc(struct dl_phdr_info *info, size_t size, void *data)
 
 static void walk_in_musl(struct musl_walk walk) {
     uint64_t self = lp_thread_pointer();
-    bool is_nested = walker == self;
+    _Atomic uint64_t *walker = &lp_session.process->walker;
+    bool is_nested = *walker == self;
     if (!is_nested) {
-        while (!atomic_compare_exchange_strong(&walker, &(uint64_t){0}, self)) lp_nap();
+        while (!atomic_compare_exchange_strong(walker, &(uint64_t){0}, self)) lp_nap();
         listed = 0;
         dl_iterate_phdr(count_object, NULL);
     }
     dl_iterate_phdr(visit_as_in_glibc, &walk);
-    if (!is_nested) walker = 0;
+    if (!is_nested) *walker = 0;
 }
 
 void lp_loader_walk(lp_object_visitor *visit, void *data) {
@@ -97,7 +99,12 @@ void lp_loader_walk(lp_object_visitor *visit, void *data) {
 static void before_fork(void) {
     is_fork_overdue = false;
     forks++;
-    for (int naps = 0; walks > 0 && naps < FORK_PATIENCE; naps++) lp_nap();
+    for (int naps = 0; walks > 0 && naps < FORK_PATIENCE; naps++) {
+        lp_nap();
+        /* After a fork past our handlers, the count may be of the parent's threads. */
+        if (naps + 1 == FORK_PATIENCE && lp_libc_is_musl() && !lp_session.process->walker)
+            walks = 0;
+    }
 }
 
 static void after_fork_in_parent(void) {
@@ -106,7 +113,7 @@ static void after_fork_in_parent(void) {
 
 static void after_fork_in_child(void) {
     forks = walks = 0;
-    walker = 0;
+    lp_session.process->walker = 0;
 }
 
 void lp_loader_watch_forks(void) {

@@ -62,7 +62,7 @@ static int beside_fork(void) {
 }
 
 /* It holds the lock of the list of files, which a fork takes after the loader's. */
-static void in_flush(void) {
+static void *in_flush(void *unused) {
     static char block[1 << 22];
     int ends[2];
     FILE *file = pipe(ends) ? NULL : fdopen(ends[1], "w");
@@ -70,6 +70,22 @@ static void in_flush(void) {
     for (size_t i = 0; i < sizeof block / 2; i++) putc(0, file);
     say_ok();
     fflush(NULL);
+    return unused;
+}
+
+/* Another thread's fork holds the loader's lock, and waits for a third. Each line is answered with
+ * whether this thread can be cancelled. */
+static int locked_out(void) {
+    pthread_t thread;
+    char byte;
+    int state;
+    pthread_create(&thread, NULL, in_flush, NULL);
+    if (read(STDIN_FILENO, &byte, 1) == 1) pthread_create(&thread, NULL, fork_and_exit, NULL);
+    say_ok();
+    while (read(STDIN_FILENO, &byte, 1) == 1 &&
+           !pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, &state) && state == PTHREAD_CANCEL_ENABLE)
+        say_ok();
+    _exit(1);
 }
 
 int main(int count, char **arguments) {
@@ -78,7 +94,8 @@ int main(int count, char **arguments) {
     pthread_t thread;
     sem_t semaphore;
     if (!strcmp(place, "read")) in_read();
-    if (!strcmp(place, "flush")) in_flush();
+    if (!strcmp(place, "flush")) in_flush(NULL);
+    if (!strcmp(place, "locked_out")) return locked_out();
     if (!strcmp(place, "beside_fork")) return beside_fork();
     if (!strcmp(place, "sort")) in_sort(NULL);
     if (!strcmp(place, "handler") && signal(SIGUSR1, in_handler) != SIG_ERR) raise(SIGUSR1);

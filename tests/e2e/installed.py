@@ -72,13 +72,15 @@ class Libraries:
             set(re.findall(r"GLOBAL +\w+ +UND (\w+)", listing)) - exports_of(musl), set()
         )
         self.assertNotIn("IRELATIVE", listing)
-        self.assertLessEqual(needs_of(library), {"libc"})
+        self.assertEqual(needs_of(library), set() if harness.IS_MUSL else {"libc"})
 
     def test_what_programs_load_needs_only_libc(self):
         glibc = {"libc", "libdl", "libpthread", "ld-linux-x86-64", "ld-linux-aarch64"}
         libraries = [*self.libdir.glob("luaprof/**/*.so"), *self.libdir.glob("libluaprof*.so")]
         self.assertEqual(len(libraries), 5)
         for library in libraries:
+            if "musl" not in library.name and not harness.IS_MUSL:
+                self.assertIn("libc", needs_of(library), library)
             self.assertLessEqual(needs_of(library), glibc, library)
 
 

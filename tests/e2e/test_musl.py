@@ -206,3 +206,18 @@ class Borrowing(attaching.Case):
         self.assertTrue(attaching.has_library(target.pid))
         self.tell(target, "")
         self.assertEqual(attaching.outside_warnings(self.finish(process)), [])
+
+    def test_a_thread_that_cannot_get_the_loaders_lock_is_given_back_unchanged(self):
+        target = self.places("locked_out")
+        test_attach_calls.await_threads_sleep(target.pid)
+        self.tell(target, "")
+        test_attach_calls.await_threads_sleep(target.pid)
+        (warning,) = attaching.outside_warnings(self.detach(self.attach(target.pid)))
+        self.assertRegex(warning, "loader was at work|safe point")
+        self.assertFalse(attaching.has_library(target.pid))
+        self.tell(target, "")
+
+    def test_the_library_has_no_destructor_for_a_forked_child_to_wait_for(self):
+        listing = execute("readelf", "--dynamic", harness.STAGE / harness.PRELOADS[1]).stdout
+        self.assertIn("SYMTAB", listing)
+        self.assertNotIn("FINI", listing)

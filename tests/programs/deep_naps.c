@@ -10,8 +10,10 @@
 
 static int forbid(lua_State *L) {
     struct sock_filter steps[] = {NUMBER, IF_CALL(clock_nanosleep, ALLOW),
-                                  IF_CALL(nanosleep, ALLOW), IF_CALL(exit_group, ALLOW),
-                                  RETURN(KILL_PROCESS)};
+#ifndef __GLIBC__
+                                  IF_CALL(nanosleep, ALLOW),
+#endif
+                                  IF_CALL(exit_group, ALLOW), RETURN(KILL_PROCESS)};
     (void)L;
     if (inline_prctl(PR_SET_NO_NEW_PRIVS, 1, 0) ||
         inline_prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, (long)&FILTER(steps)))

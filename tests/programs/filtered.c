@@ -20,7 +20,9 @@ static struct sock_filter killing[] = {NUMBER,
                                        IF_CALL(brk, ALLOW),
                                        IF_CALL(write, ALLOW),
                                        IF_CALL(clock_nanosleep, ALLOW),
+#ifndef __GLIBC__
                                        IF_CALL(nanosleep, ALLOW),
+#endif
                                        IF_CALL(mlockall, ALLOW),
                                        IF_CALL(setrlimit, ALLOW),
                                        IF_CALL(execve, ALLOW),
