@@ -181,6 +181,11 @@ class Running(attaching.Case):
         self.assertIn("safe point", warning)
         self.assertEqual(test_attach_calls.switches(sleeper.pid), before)
 
+    def test_the_library_has_no_destructor_for_a_forked_child_to_wait_for(self):
+        listing = execute("readelf", "--dynamic", harness.STAGE / harness.PRELOADS[1]).stdout
+        self.assertIn("SYMTAB", listing)
+        self.assertNotIn("FINI", listing)
+
 
 class Borrowing(attaching.Case):
     def places(self, place):
@@ -216,8 +221,3 @@ class Borrowing(attaching.Case):
         self.assertRegex(warning, "loader was at work|safe point")
         self.assertFalse(attaching.has_library(target.pid))
         self.tell(target, "")
-
-    def test_the_library_has_no_destructor_for_a_forked_child_to_wait_for(self):
-        listing = execute("readelf", "--dynamic", harness.STAGE / harness.PRELOADS[1]).stdout
-        self.assertIn("SYMTAB", listing)
-        self.assertNotIn("FINI", listing)
