@@ -11,8 +11,6 @@ enum { FROM_FRAME = LP_REGISTERS, UNCHANGED };
 #define RETURN_ADDRESS (LP_KEPT_REGISTERS - 1)
 #define STUB_OPERATIONS 9 /* of the expression that the linker writes for its stubs */
 
-#define CALL_PUSHES_RETURN (LP_RETURN_COLUMN == LP_PC) /* or else leaves it in a register */
-
 static const uint8_t kept_registers[LP_KEPT_REGISTERS] = {LP_KEPT_BY_CALLEE, LP_RETURN_COLUMN};
 
 bool lp_stack_word(const struct lp_stack_copy *stack, uint64_t address, uint64_t *word) {
@@ -63,7 +61,7 @@ static bool is_outermost(Dwarf_Frame *found) {
     Dwarf_Op room[3], *operations;
     size_t count;
     return dwarf_frame_register(found, LP_RETURN_COLUMN, room, &operations, &count) == 0 &&
-           !count && (CALL_PUSHES_RETURN || operations);
+           !count && (LP_CALL_PUSHES_RETURN || operations);
 }
 
 struct lp_unwind_rule lp_rule_at(Dwarf_CFI *tables, uint64_t address) {
@@ -98,9 +96,9 @@ struct lp_unwind_rule lp_rule_from_return(struct lp_memory *code, uint64_t pc, b
 }
 
 struct lp_unwind_rule lp_rule_at_entry(void) {
-    struct lp_unwind_rule rule = {LP_RULE_CALLED, {LP_SP, CALL_PUSHES_RETURN ? 8 : 0}};
+    struct lp_unwind_rule rule = {LP_RULE_CALLED, {LP_SP, LP_CALL_PUSHES_RETURN ? 8 : 0}};
     for (size_t i = 0; i < LP_KEPT_REGISTERS; i++) rule.kept[i].base = UNCHANGED;
-    if (CALL_PUSHES_RETURN) rule.kept[RETURN_ADDRESS] = (struct lp_rule_place){FROM_FRAME, -8};
+    if (LP_CALL_PUSHES_RETURN) rule.kept[RETURN_ADDRESS] = (struct lp_rule_place){FROM_FRAME, -8};
     return rule;
 }
 
@@ -116,7 +114,7 @@ bool lp_rule_follow(const struct lp_unwind_rule *rule, const struct lp_stack_cop
     if (rule->kind < LP_RULE_CALLED) return false;
     uint64_t frame = registers[rule->frame.base] + (uint64_t)rule->frame.offset;
     if ((rule->frame_is_indirect && !lp_stack_word(stack, frame, &frame)) ||
-        frame < registers[LP_SP] + CALL_PUSHES_RETURN)
+        frame < registers[LP_SP] + LP_CALL_PUSHES_RETURN)
         return false;
     memset(caller, 0, LP_REGISTERS * sizeof *caller);
     caller[LP_SP] = frame;

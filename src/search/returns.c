@@ -9,11 +9,10 @@
 #define LONGEST_CALL 8
 #define MOST_SAVED 24
 #define WORD 8
-#define CALL_PUSHES_RETURN (LP_RETURN_COLUMN == LP_PC) /* or else leaves it in a register */
 
 static const uint8_t kept_registers[] = {LP_KEPT_BY_CALLEE, LP_RETURN_COLUMN};
 
-#define KEPT_COUNT (LP_COUNT(kept_registers) - CALL_PUSHES_RETURN)
+#define KEPT_COUNT (LP_COUNT(kept_registers) - LP_CALL_PUSHES_RETURN)
 
 /* What a register held at the start, plus an offset; or the word that then lay at that address. */
 struct term {
@@ -114,9 +113,9 @@ static bool has_left_frame(const struct way *way) {
 static bool read_rules(const struct way *way, struct lp_unwind_rules *rules) {
     struct term sp = way->registers[lp_translator.stack_pointer];
     if (!has_left_frame(way) || sp.offset < 0 || sp.offset > INT32_MAX - WORD) return false;
-    int64_t frame = sp.offset + (CALL_PUSHES_RETURN ? WORD : 0);
+    int64_t frame = sp.offset + (LP_CALL_PUSHES_RETURN ? WORD : 0);
     *rules = (struct lp_unwind_rules){(uint32_t)frame, LP_SP, LP_RETURN_COLUMN};
-    if (CALL_PUSHES_RETURN) rules->saved_at[LP_RETURN_COLUMN] = -WORD;
+    if (LP_CALL_PUSHES_RETURN) rules->saved_at[LP_RETURN_COLUMN] = -WORD;
     for (size_t i = 0; i < KEPT_COUNT; i++) {
         struct term term = way->registers[kept_register(i)];
         if (sp.base == kept_register(i)) rules->cfa_register = kept_registers[i];

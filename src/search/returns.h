@@ -6,6 +6,9 @@
 #include "src/elf/unwind.h"
 #include "src/lua/memory.h"
 
+/* Or else it leaves the return address in a register. */
+#define LP_CALL_PUSHES_RETURN (LP_RETURN_COLUMN == LP_PC)
+
 enum lp_return {
     LP_RETURN_UNKNOWN,
     LP_RETURN_FOUND,
