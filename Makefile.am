@@ -31,12 +31,12 @@ endif
 
 # The preloaded library is linked like a program, which spares libtool. It binds at load, because
 # lazy binding takes much stack, and its symbol table stays off the pages that hold code.
-GUEST_COMPILING = $(COMMON_CFLAGS) -fPIC -fvisibility=hidden -fasynchronous-unwind-tables -fno-plt
-GUEST_LINKING = -shared -Wl,-z,now,-z,defs,-z,separate-code
+GUEST_COMPILING = $(COMMON_CFLAGS) -fPIC -fvisibility=hidden -fasynchronous-unwind-tables -fno-plt \
+	-include $(top_srcdir)/preload/loader/weak.h
+GUEST_LINKING = -shared -nodefaultlibs -Wl,-z,now,-z,undefs,-z,separate-code
 if X86_64
 GUEST_LINKING += -Wl,--version-script=$(srcdir)/preload/x86_64.map
 endif
-NAMING_NO_LIBC = -nodefaultlibs -Wl,-z,undefs
 
 noinst_LIBRARIES += preload/libguest.a
 preload_libguest_a_SOURCES = $(guest_sources)
@@ -49,19 +49,16 @@ preload_libluaprof_preload_so_CFLAGS = $(GUEST_COMPILING)
 preload_libluaprof_preload_so_LDFLAGS = $(GUEST_LINKING)
 preload_libluaprof_preload_so_LDADD = preload/libguest.a -lgcc
 
-# glibc's loader would fail on the name of musl's library, while musl's takes glibc's for its own.
-if MUSL
-preload_libluaprof_preload_so_LDFLAGS += $(NAMING_NO_LIBC)
-endif
-
 preload_libluaprof_preload_musl_so_SOURCES = $(preload_sources) preload/loader/musl_forks.c
 preload_libluaprof_preload_musl_so_CFLAGS = $(GUEST_COMPILING) -DLP_FOR_ATTACHING_TO_MUSL
-preload_libluaprof_preload_musl_so_LDFLAGS = $(GUEST_LINKING) $(NAMING_NO_LIBC) -nostartfiles
+preload_libluaprof_preload_musl_so_LDFLAGS = $(GUEST_LINKING) -nostartfiles
 preload_libluaprof_preload_musl_so_LDADD = preload/libguest.a -lgcc
 
 # A packager's flags must not tie it to glibc: by its checked functions, by the stack protector's
-# word in its loader, or by binding the indirect function of preload/loader/sanitizer.c.
-ANY_LIBC_CFLAGS = -Wp,-U_FORTIFY_SOURCE $(if $(filter x86_64,$(host_cpu)),,-fno-stack-protector)
+# word in its loader, by losing the marks of preload/loader/weak.h, or by binding the indirect
+# function of preload/loader/sanitizer.c.
+ANY_LIBC_CFLAGS = -Wp,-U_FORTIFY_SOURCE -fno-lto \
+	$(if $(filter x86_64,$(host_cpu)),,-fno-stack-protector)
 $(preload_libluaprof_preload_so_OBJECTS) $(preload_libluaprof_preload_musl_so_OBJECTS) \
 	$(preload_libguest_a_OBJECTS) $(api_luaprof_so_OBJECTS) $(api_profile_so_OBJECTS): \
 	override CFLAGS += $(ANY_LIBC_CFLAGS)

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "preload/core/aside.h"
+#include "preload/core/libc.h"
 #include "preload/core/thread.h"
 #include "preload/loader/dynamic.h"
 #include "preload/loader/lock.h"
@@ -74,7 +75,7 @@ void lp_prepare_for_attachment(void) {
 }
 
 static void start_preloaded(void) {
-    if (lp_pools_open()) {
+    if (!lp_libc_is_uclibc() && lp_pools_open()) {
         lp_follow_threads_and_forks();
         lp_discover_start();
         lp_interpose_trim();
@@ -85,6 +86,7 @@ static void start_preloaded(void) {
 }
 
 __attribute__((constructor)) static void start(void) {
+    if (!lp_libc_is_loaded()) return;
     int saved = errno;
     lp_sanitizer_has_started();
     prepare();
@@ -93,7 +95,7 @@ __attribute__((constructor)) static void start(void) {
 }
 
 __attribute__((destructor)) static void end(void) {
-    finish();
+    if (lp_libc_is_loaded()) finish();
 }
 
 #endif

@@ -103,29 +103,17 @@ static bool check_loading(const char *path) {
     return loads;
 }
 
-static char *loader_of(const char *path) {
-    struct lp_elf elf;
-    if (!lp_program_open(path, &elf)) return NULL;
-    const Elf64_Phdr *segment = lp_elf_segment(&elf, PT_INTERP);
-    char *loader = segment && segment->p_offset < elf.file_size
-                       ? lp_format("%.*s", (int)LP_MIN(elf.file_size - segment->p_offset, PATH_MAX),
-                                   (const char *)elf.file + segment->p_offset)
-                       : NULL;
-    lp_program_close(&elf);
-    return loader;
-}
-
 /* The loader that a program names might be any program. So ours lists the libraries, unless the
  * program names this system's for another C library. */
 static char *trusted_loader_for(const char *path) {
     static const char *const systems[] = {"/lib/ld-musl-x86_64.so.1", "/lib/ld-musl-aarch64.so.1",
                                           "/lib64/ld-linux-x86-64.so.2",
                                           "/lib/ld-linux-aarch64.so.1"};
-    char *named = loader_of(path);
+    char *named = lp_program_loader(path);
     for (size_t i = 0; named && i < LP_COUNT(systems); i++)
         if (strcmp(named, systems[i]) == 0 && access(named, X_OK) == 0) return named;
     free(named);
-    return loader_of("/proc/self/exe");
+    return lp_program_loader("/proc/self/exe");
 }
 
 static FILE *list_libraries(const char *path, pid_t *child) {

@@ -1,6 +1,7 @@
 #include "cli/process/program.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -90,12 +91,12 @@ bool lp_program_dynamic_entry(const struct lp_elf *elf, size_t index, Elf64_Dyn 
     return entry->d_tag != DT_NULL;
 }
 
-/* The dynamic loader, run as a program, has no interpreter either, but has a name as a library. */
+/* It needs no library, even if it names a loader. The loader itself has a name as a library. */
 static bool is_static(const struct lp_elf *elf) {
     Elf64_Dyn entry;
     for (size_t i = 0; lp_program_dynamic_entry(elf, i, &entry); i++)
         if (entry.d_tag == DT_SONAME || entry.d_tag == DT_NEEDED) return false;
-    return !lp_elf_segment(elf, PT_INTERP);
+    return true;
 }
 
 bool lp_program_is_32_bit(const char *path) {
@@ -104,11 +105,26 @@ bool lp_program_is_32_bit(const char *path) {
            memcmp(start, ELFMAG, SELFMAG) == 0 && start[EI_CLASS] == ELFCLASS32;
 }
 
-bool lp_program_has_other_libc(const char *path) {
+char *lp_program_loader(const char *path) {
     struct lp_elf elf;
-    if (!lp_program_open(path, &elf)) return false;
-    bool has_other = lp_elf_has_other_libc(&elf, path);
+    if (!lp_program_open(path, &elf)) return NULL;
+    const Elf64_Phdr *segment = lp_elf_segment(&elf, PT_INTERP);
+    struct lp_code name =
+        segment ? lp_elf_bytes(&elf, segment->p_vaddr, PF_R) : (struct lp_code){0};
+    char *loader =
+        name.size ? lp_format("%.*s", (int)LP_MIN(name.size, PATH_MAX), name.bytes) : NULL;
     lp_program_close(&elf);
+    return loader;
+}
+
+bool lp_program_has_other_libc(const char *path) {
+    static const char *const starts[] = {"ld-uClibc", "ld64-uClibc", "linker64"};
+    char *loader = lp_program_loader(path);
+    const char *name = basename(loader ? loader : path);
+    bool has_other = false;
+    for (size_t i = 0; i < LP_COUNT(starts); i++)
+        has_other |= strncmp(name, starts[i], strlen(starts[i])) == 0;
+    free(loader);
     return has_other;
 }
 

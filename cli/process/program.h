@@ -30,7 +30,10 @@ bool lp_program_is_privileged(const char *path);
 
 bool lp_program_is_32_bit(const char *path);
 
-/* See lp_elf_has_other_libc. */
+/* The path of the loader that it names, to be freed; or NULL. */
+char *lp_program_loader(const char *path);
+
+/* Whether it is for uClibc or bionic, or is the loader of one. */
 bool lp_program_has_other_libc(const char *path);
 
 /* Follows the name of such a program. */

@@ -5,12 +5,26 @@
 
 #include "preload/core/guest.h"
 
-/* Where each loader publishes its list for debuggers. The other's has no address. */
+/* Where each loader publishes its list for debuggers. The other's has no address. uClibc uses
+ * musl's name. */
 extern struct r_debug lp_glibc_debug __asm__("_r_debug") __attribute__((weak));
 extern struct r_debug *lp_musl_debug __asm__("_dl_debug_addr") __attribute__((weak));
+extern lp_function lp_uclibc_main __asm__("__uClibc_main") __attribute__((weak));
+
+/* A program may name a loader and no C library, as some of Go's do. Nothing calls us there but that
+ * loader. */
+static inline bool lp_libc_is_loaded(void) {
+    extern lp_function lp_errno_location __asm__("__errno_location") __attribute__((weak));
+    return &lp_errno_location != NULL;
+}
+
+/* We record nothing there, and only pass the program's calls on. */
+static inline bool lp_libc_is_uclibc(void) {
+    return &lp_uclibc_main != NULL;
+}
 
 static inline bool lp_libc_is_musl(void) {
-    return &lp_musl_debug != NULL;
+    return &lp_musl_debug != NULL && !lp_libc_is_uclibc();
 }
 
 static inline int lp_int_at(const volatile void *object, size_t offset) {

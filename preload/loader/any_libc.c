@@ -49,13 +49,3 @@ int lp_own_atfork(lp_function *before, lp_function *in_parent, lp_function *in_c
 int lp_fstat(int fd, struct stat *info) {
     return lp_own_fstat(fd, info);
 }
-
-/* memcpy has a recent symbol version. memmove has an old one, and is the same code. It gets another
- * name here, so that the compiler cannot turn the call back into memcpy. */
-void *lp_memmove(void *to, const void *from, size_t size) __asm__("memmove");
-__attribute__((used)) LP_HIDDEN void *lp_own_memcpy(void *to, const void *from,
-                                                    size_t size) __asm__("memcpy");
-
-void *lp_own_memcpy(void *to, const void *from, size_t size) {
-    return lp_memmove(to, from, size);
-}

@@ -1,7 +1,6 @@
-/* any_libc.h: a loader refuses to start a program if our library asks for a symbol, or a version of
- * one, that its C library lacks. So the library's own calls of functions that have recent versions
- * in glibc, or other names in musl, end in any_libc.c, which finds each by its name alone. Tests
- * check what we still ask for against old glibcs and musl. */
+/* any_libc.h: the library's own calls of functions that an old glibc lacks, or that musl has under
+ * another name, end in any_libc.c, which looks for each. Tests check that old glibcs and musl have
+ * all that we ask the loader for. */
 #ifndef LP_PRELOAD_LOADER_ANY_LIBC_H
 #define LP_PRELOAD_LOADER_ANY_LIBC_H
 

@@ -20,7 +20,7 @@ struct lp_dynamic lp_dynamic_of(const struct lp_elf *elf) {
 }
 
 static inline const struct r_debug *published(void) {
-    return lp_libc_is_musl() ? lp_musl_debug : &lp_glibc_debug;
+    return &lp_musl_debug ? lp_musl_debug : &lp_glibc_debug;
 }
 
 const struct link_map *lp_dynamic_first(void) {
@@ -41,7 +41,8 @@ const struct link_map *lp_dynamic_self(void) {
  * its own loader. */
 static bool is_libc(const struct link_map *map) {
     if (lp_libc_is_musl()) return map->l_addr == lp_musl_debug->r_ldbase;
-    return lp_dynamic_lookup((struct lp_dynamic){map->l_ld, map->l_addr}, "gnu_get_libc_version");
+    return lp_dynamic_lookup((struct lp_dynamic){map->l_ld, map->l_addr},
+                             lp_libc_is_uclibc() ? "__uClibc_main" : "gnu_get_libc_version");
 }
 
 bool lp_dynamic_is_preloaded(void) {

@@ -59,9 +59,11 @@ __attribute__((used)) static lp_function *borrow_name(void) {
 
 /* musl's loader has no indirect functions, and fails on a hidden one. It passes over an exported
  * one, and then needs another of that name. So ours has the name of a function of that loader's
- * own. Nothing calls it: the reference alone has glibc run the resolver. */
+ * own. uClibc's passes over a weak one. Nothing calls it: the reference alone has glibc run the
+ * resolver. */
 #ifdef __GLIBC__
-LP_EXPORT void lp_early(void) __asm__("__dls3") __attribute__((ifunc("borrow_name")));
+__asm__(".weak __dls3; .type __dls3, %gnu_indirect_function; .set __dls3, borrow_name");
+LP_EXPORT void lp_early(void) __asm__("__dls3");
 
 __attribute__((used)) static void refer_to_it(void) {
     lp_early();

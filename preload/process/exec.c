@@ -36,52 +36,49 @@ typedef char *const *words;
 #define ENVIRONMENT_FOR(launch)                                                                    \
     (__extension__({                                                                               \
         words given = (launch).environment;                                                        \
-        void *space = lp_launch_drops_library(&(launch)) && given                                  \
-                          ? alloca(lp_reach_copy_size(given))                                      \
-                          : NULL;                                                                  \
+        void *space =                                                                              \
+            (launch).reach.is_hidden && given ? alloca(lp_reach_copy_size(given)) : NULL;          \
         space ? lp_reach_copy(given, space) : given;                                               \
     }))
 
-#define PLAN(name, file, arguments, environment, searches_path, folder)                            \
-    struct lp_launch name = {file, arguments, environment, folder, searches_path};                 \
-    lp_launch_plan(&name)
+#define PLAN(file, arguments, environment, searches_path, folder)                                  \
+    { file, arguments, environment, folder, searches_path, lp_reach_now() }
 
 WRAPPER(int, execve, (const char *path, words arguments, words environment)) {
-    PLAN(launch, path, arguments, environment, false, AT_FDCWD);
+    struct lp_launch launch = PLAN(path, arguments, environment, false, AT_FDCWD);
     lp_launch_by_exec(&launch);
     return REAL(execve)(path, arguments, ENVIRONMENT_FOR(launch));
 }
 
 WRAPPER(int, execvpe, (const char *file, words arguments, words environment)) {
-    PLAN(launch, file, arguments, environment, true, AT_FDCWD);
+    struct lp_launch launch = PLAN(file, arguments, environment, true, AT_FDCWD);
     lp_launch_by_exec(&launch);
     return REAL(execvpe)(file, arguments, ENVIRONMENT_FOR(launch));
 }
 
 WRAPPER(int, execv, (const char *path, words arguments)) {
-    PLAN(launch, path, arguments, environ, false, AT_FDCWD);
+    struct lp_launch launch = PLAN(path, arguments, environ, false, AT_FDCWD);
     lp_launch_by_exec(&launch);
-    return lp_launch_drops_library(&launch) ? REAL(execve)(path, arguments, ENVIRONMENT_FOR(launch))
-                                            : REAL(execv)(path, arguments);
+    return launch.reach.is_hidden ? REAL(execve)(path, arguments, ENVIRONMENT_FOR(launch))
+                                  : REAL(execv)(path, arguments);
 }
 
 WRAPPER(int, execvp, (const char *file, words arguments)) {
-    PLAN(launch, file, arguments, environ, true, AT_FDCWD);
+    struct lp_launch launch = PLAN(file, arguments, environ, true, AT_FDCWD);
     lp_launch_by_exec(&launch);
-    return lp_launch_drops_library(&launch)
-               ? REAL(execvpe)(file, arguments, ENVIRONMENT_FOR(launch))
-               : REAL(execvp)(file, arguments);
+    return launch.reach.is_hidden ? REAL(execvpe)(file, arguments, ENVIRONMENT_FOR(launch))
+                                  : REAL(execvp)(file, arguments);
 }
 
 WRAPPER(int, fexecve, (int fd, words arguments, words environment)) {
-    PLAN(launch, "", arguments, environment, false, fd);
+    struct lp_launch launch = PLAN("", arguments, environment, false, fd);
     lp_launch_by_exec(&launch);
     return REAL(fexecve)(fd, arguments, ENVIRONMENT_FOR(launch));
 }
 
 WRAPPER(int, execveat,
         (int folder, const char *path, words arguments, words environment, int how)) {
-    PLAN(launch, path, arguments, environment, false, folder);
+    struct lp_launch launch = PLAN(path, arguments, environment, false, folder);
     lp_launch_by_exec(&launch);
     return REAL(execveat)(folder, path, arguments, ENVIRONMENT_FOR(launch), how);
 }
@@ -101,7 +98,7 @@ WRAPPER(int, execveat,
         for (size_t i = 1; i <= count; i++) arguments[i] = va_arg(rest, char *);                   \
         words environment = (has_environment) ? va_arg(rest, words) : environ;                     \
         va_end(rest);                                                                              \
-        PLAN(launch, file, arguments, environment, searches_path, AT_FDCWD);                       \
+        struct lp_launch launch = PLAN(file, arguments, environment, searches_path, AT_FDCWD);     \
         lp_launch_by_exec(&launch);                                                                \
         return REAL(real)(file, arguments, ENVIRONMENT_FOR(launch));                               \
     }
@@ -113,7 +110,7 @@ WRAP_LIST(execle, execve, false, true)
     WRAPPER(int, name,                                                                             \
             (pid_t * child, const char *file, const void *actions, const void *attributes,         \
              words arguments, words environment)) {                                                \
-        PLAN(launch, file, arguments, environment, searches_path, AT_FDCWD);                       \
+        struct lp_launch launch = PLAN(file, arguments, environment, searches_path, AT_FDCWD);     \
         int error =                                                                                \
             REAL(name)(child, file, actions, attributes, arguments, ENVIRONMENT_FOR(launch));      \
         if (!error) lp_launch_in_child(&launch, child ? *child : 0);                               \
@@ -124,8 +121,8 @@ WRAP_SPAWN(posix_spawnp, true)
 
 static LP_NOINLINE void launch_shell(const char *command) {
     char *arguments[] = {"sh", "-c", (char *)command, NULL};
-    PLAN(launch, "/bin/sh", arguments, environ, false, AT_FDCWD);
-    if (lp_launch_drops_library(&launch)) lp_reach_unlist();
+    struct lp_launch launch = PLAN("/bin/sh", arguments, environ, false, AT_FDCWD);
+    if (launch.reach.is_hidden) lp_reach_unlist();
     if (command) lp_launch_in_child(&launch, 0);
 }
 

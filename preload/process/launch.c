@@ -9,13 +9,10 @@
 #include "preload/core/libc.h"
 #include "preload/core/probe.h"
 #include "preload/core/thread.h"
-#include "preload/loader/dynamic.h"
 #include "preload/process/pools.h"
 #include "src/wire/launch.h"
 #include "src/wire/text.h"
 
-#define FIRST_PAGE 4096
-#define MOST_INTERPRETERS 4
 #define DEFAULT_PATH (lp_libc_is_musl() ? "/usr/local/bin:/bin:/usr/bin" : "/bin:/usr/bin")
 
 static uint64_t entry_of(struct lp_memory *memory, char *const *list, size_t index) {
@@ -41,7 +38,7 @@ static bool find_program(int folder, const char *path, struct stat *info) {
 static LP_NOINLINE bool inherits_recording(struct lp_memory *memory,
                                            const struct lp_launch *launch) {
     char text[LP_MAX_TARGET];
-    if (lp_launch_drops_library(launch)) return false;
+    if (launch->reach.is_hidden) return false;
     lp_peek_text(memory, value_of(memory, launch->environment, "LD_PRELOAD="), text, sizeof text);
     if (!lp_reach_is_listed(text)) return false;
     lp_peek_text(memory, value_of(memory, launch->environment, LP_POOLS_VARIABLE "="), text,
@@ -95,45 +92,6 @@ static LP_NOINLINE bool locate(struct lp_memory *memory, const struct lp_launch 
     record->inode = info.st_ino;
     make_absolute(launch->folder, path, name);
     return true;
-}
-
-/* A script counts as its interpreter, which is then left in `path`. */
-static LP_NOINLINE bool has_other_libc(char *path) {
-    _Alignas(Elf64_Ehdr) char start[FIRST_PAGE + 1];
-    struct stat info;
-    struct lp_elf elf;
-    for (int depth = 0; depth <= MOST_INTERPRETERS && find_program(AT_FDCWD, path, &info);
-         depth++) {
-        long fd =
-            lp_syscall(SYS_openat, AT_FDCWD, (long)path, O_RDONLY | O_CLOEXEC | O_NONBLOCK, 0);
-        if (fd < 0) break;
-        long size = lp_syscall(SYS_read, fd, (long)start, FIRST_PAGE, 0);
-        lp_syscall(SYS_close, fd, 0, 0, 0);
-        if (size < 2) break;
-        if (strncmp(start, "#!", 2) != 0)
-            return lp_elf_from_file(start, (size_t)size, &elf) && lp_elf_has_other_libc(&elf, path);
-        start[size] = path[0] = '\0';
-        char *word = start + 2 + strspn(start + 2, " \t");
-        word[strcspn(word, " \t\n")] = '\0';
-        lp_append(path, LP_MAX_TARGET, word);
-    }
-    return false;
-}
-
-static uint64_t finds_other_libc(uint64_t address, uint64_t b, uint64_t c) {
-    struct lp_probe probe = lp_probe_for_arguments(true);
-    struct lp_long_launch unused;
-    char path[LP_MAX_TARGET];
-    (void)b, (void)c;
-    return lp_dynamic_is_preloaded() &&
-           locate(&probe.memory, (const struct lp_launch *)address, path, &unused) &&
-           has_other_libc(path);
-}
-
-void lp_launch_plan(struct lp_launch *launch) {
-    launch->reach = lp_reach_now();
-    launch->has_other_libc = launch->reach.may_call && !launch->reach.is_hidden &&
-                             lp_aside((uint64_t)launch, 0, 0, finds_other_libc);
 }
 
 /* Half a command would mislead, so a longer one is left out. */

@@ -1,7 +1,7 @@
 /* launch.h: tells the launcher of each program that this process starts. One that does not load
  * the library cannot tell of itself, and may have ended before the launcher looks.
  *
- * These may run in a vfork child, and preserve errno. They trust no pointer, unless a
+ * Both functions may run in a vfork child, and preserve errno. They trust no pointer, unless a
  * filter keeps them from asking the kernel.
  */
 #ifndef LP_PRELOAD_PROCESS_LAUNCH_H
@@ -18,15 +18,7 @@ struct lp_launch {
     int folder; /* the descriptor that a relative `file` starts at, or AT_FDCWD */
     bool searches_path;
     struct lp_reach reach;
-    bool has_other_libc; /* whose loader would not start it with our library */
 };
-
-/* Sets the last two members. */
-void lp_launch_plan(struct lp_launch *launch);
-
-static inline bool lp_launch_drops_library(const struct lp_launch *launch) {
-    return launch->reach.is_hidden || launch->has_other_libc;
-}
 
 /* Before an exec. Says nothing of one that must fail, as most do in a search of PATH. */
 void lp_launch_by_exec(const struct lp_launch *launch);

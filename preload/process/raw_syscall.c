@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <linux/futex.h>
 
+#include "preload/core/libc.h"
 #include "preload/loader/real.h"
 #include "preload/process/confine.h"
 #include "preload/process/limits.h"
@@ -20,7 +21,7 @@ static inline __typeof__(&syscall) real_syscall(void) {
 
 /* The search would take too much stack on top of a call's seven arguments. */
 __attribute__((constructor)) static void find_early(void) {
-    real_syscall();
+    if (lp_libc_is_loaded()) real_syscall();
 }
 
 static bool futex_waits(long operation) {

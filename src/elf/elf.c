@@ -26,20 +26,6 @@ const Elf64_Phdr *lp_elf_segment(const struct lp_elf *elf, uint32_t type) {
     return NULL;
 }
 
-bool lp_elf_has_other_libc(const struct lp_elf *elf, const char *path) {
-    static const char *const starts[] = {"ld-uClibc", "ld64-uClibc", "linker64"};
-    const Elf64_Phdr *segment = lp_elf_segment(elf, PT_INTERP);
-    if (segment && segment->p_offset < elf->file_size) {
-        size_t room = elf->file_size - segment->p_offset;
-        path = (const char *)elf->file + segment->p_offset;
-        if (strnlen(path, room) == room) return false;
-    }
-    for (const char *slash; (slash = strchr(path, '/'));) path = slash + 1;
-    for (size_t i = 0; i < sizeof starts / sizeof *starts; i++)
-        if (strncmp(path, starts[i], strlen(starts[i])) == 0) return true;
-    return false;
-}
-
 struct lp_code lp_elf_bytes(const struct lp_elf *elf, uint64_t address, uint32_t flags) {
     for (size_t i = 0; i < elf->segment_count; i++) {
         const Elf64_Phdr *segment = &elf->segments[i];

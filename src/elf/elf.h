@@ -36,11 +36,6 @@ const Elf64_Phdr *lp_elf_segment(const struct lp_elf *elf, uint32_t type);
 /* The bytes from `address` to the end of its segment, which has all of `flags`; else none. */
 struct lp_code lp_elf_bytes(const struct lp_elf *elf, uint64_t address, uint32_t flags);
 
-/* Whether the file at `path` is for uClibc or bionic, or is the loader of one. Its first page
- * tells.
- */
-bool lp_elf_has_other_libc(const struct lp_elf *elf, const char *path);
-
 /* Whether it asks for its code to be mapped with lp_code_guard. */
 bool lp_elf_has_landing_pads(const struct lp_elf *elf);
 

@@ -6,6 +6,7 @@ import shlex
 from pathlib import Path
 
 import harness
+import runtimes
 import tutorial
 import watching
 from harness import execute, need_program
@@ -29,6 +30,10 @@ EXPORTS = """
     setrlimit setrlimit64 setuid syscall
     __asan_default_options __dls3 luaprof_control
 """.split()
+# What the library asks its loader for, and can do without.
+OPTIONAL = {"_r_debug", "_dl_debug_addr", "__uClibc_main", "__gmon_start__"}
+OPTIONAL |= {f"_ITM_{verb}TMCloneTable" for verb in ("register", "deregister")}
+OPTIONAL |= {f"__{verb}_frame_info" for verb in ("register", "deregister")}
 
 
 def zones_of(profile):
@@ -63,23 +68,28 @@ class Libraries:
         for name in ("luaprof", "profile"):
             self.assertEqual(exports_of(self.libdir / f"lua/5.4/{name}.so"), {f"luaopen_{name}"})
 
-    def test_musl_has_all_that_the_library_asks_for(self):
-        """Its loader would refuse to start the program otherwise."""
+    def test_no_loader_can_refuse_the_library(self):
+        """It would not start the program either."""
         library = self.libdir / "luaprof/libluaprof-preload.so"
-        musl = harness.need(list(Path("/lib").glob("ld-musl-*")), "musl")[0]
-        listing = execute(need_program("readelf"), "--wide", "--dyn-syms", "-r", library).stdout
-        self.assertEqual(
-            set(re.findall(r"GLOBAL +\w+ +UND (\w+)", listing)) - exports_of(musl), set()
-        )
-        self.assertNotIn("IRELATIVE", listing)
-        self.assertEqual(needs_of(library), set() if harness.IS_MUSL else {"libc"})
+        listing = execute(need_program("readelf"), "--wide", "--dyn-syms", "-rd", library).stdout
+        self.assertEqual(re.findall(r"GLOBAL +\w+ +UND \w+|IRELATIVE|NEED", listing), [])
+
+    def test_each_libc_has_all_that_the_library_calls(self):
+        library = self.libdir / "luaprof/libluaprof-preload.so"
+        listing = execute(need_program("readelf"), "--wide", "--dyn-syms", library).stdout
+        calls = set(re.findall(r"WEAK +\w+ +UND (\w+)", listing)) - OPTIONAL
+        self.assertIn("mmap", calls)
+        musl = harness.need(list(Path("/lib").glob("ld-musl-*")), "musl")
+        oldest = runtimes.CACHE.glob("glibc-2.12/*/sysroot/lib64/libc.so.6")
+        for libc in (*musl, *oldest):
+            self.assertEqual(calls - exports_of(libc), set(), libc)
 
     def test_what_programs_load_needs_only_libc(self):
         glibc = {"libc", "libdl", "libpthread", "ld-linux-x86-64", "ld-linux-aarch64"}
         libraries = [*self.libdir.glob("luaprof/**/*.so"), *self.libdir.glob("libluaprof*.so")]
         self.assertEqual(len(libraries), 5)
         for library in libraries:
-            if "musl" not in library.name and not harness.IS_MUSL:
+            if "preload" not in library.name and not harness.IS_MUSL:
                 self.assertIn("libc", needs_of(library), library)
             self.assertLessEqual(needs_of(library), glibc, library)
 

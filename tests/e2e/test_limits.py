@@ -48,27 +48,46 @@ class OtherLibraries(attaching.Case):
     def test_musl(self):
         self.assertEqual(warnings_of(self.check_same(self.musl())).count("musl"), 0)
 
-    def test_a_program_for_uclibc_is_not_given_the_library(self):
-        """Its loader would not start it. Here that is our own, under uClibc's name."""
+    def test_a_program_for_uclibc_runs_unrecorded(self):
+        """Here that is our own C library and loader, with uClibc's names."""
         loader = self.folder / "ld64-uClibc.so.0"
         loader.symlink_to(harness.loader_of(self.build("cc")))
-        source = '#include <stdlib.h>\nint main(void) { char *list = getenv("LD_PRELOAD"); '
-        source += "return list && *list; }"
-        program = compile_c(self.write("foreign.c", source), None, (f"-Wl,-I{loader}",))
-        script = self.write("script", f"#! {program} -x\n")
+        source = self.write("mark.c", "void __uClibc_main(void) {}")
+        mark = compile_c(source, None, ("-shared", "-fPIC"))
+        program = self.build("cc", f"-Wl,-I{loader},--no-as-needed", "-lc", mark)
+        lua = f"lua5.4 -e '{RESUMES_THRICE}'"
+        self.assertIn("another C library", warnings_of(self.check_same(program)))
+        profile = self.check_same("env", program, lua)
+        self.assertEqual(profile.resumes, 3)
+        self.assertIn("portable was out of reach", warnings_of(profile))
+
+    def test_a_program_with_a_loader_and_no_c_library(self):
+        source = """
+            void _start(void) {
+            #ifdef __x86_64__
+                __asm__("mov $60, %eax; xor %edi, %edi; syscall");
+            #else
+                __asm__("mov x8, 93; mov x0, 0; svc 0");
+            #endif
+            }
+        """
+        program = self.folder / "bare"
+        flags = ("-pie", "-fPIE", "-nostdlib", "-fno-stack-protector")
+        subprocess.run(["cc", *flags, "-o", program, self.write("bare.c", source)], check=True)
+        self.assertIn("statically linked", warnings_of(self.check_same(program)))
+        self.check_same("env", program)
+
+    def test_a_lock_on_a_program_outlasts_starting_it(self):
+        """Closing any descriptor of the file would end it."""
+        script = self.write("script", "#!/bin/sh\n")
         Path(script).chmod(0o755)
-        spawn = f"import os; os.posix_spawn({program!r}, ['a'], os.environ); exit(os.wait()[1] > 0)"
-        for command in (
-            [program],
-            ["sh", "-c", program],
-            ["env", f"PATH=/nowhere:{Path(program).parent}", "foreign"],
-            ["env", script],
-            [sys.executable, "-c", spawn],
-        ):
-            with self.subTest(command):
-                self.assertIn("another C library", warnings_of(self.profile(*command)))
-        after = f"{program} && lua5.4 -e '{RESUMES_THRICE}'"
-        self.assertEqual(self.profile("sh", "-c", after).resumes, 3)
+        source = f"""if True:
+            import fcntl, os
+            own = open({str(script)!r})
+            fcntl.lockf(own, fcntl.LOCK_SH)
+            os.waitpid(os.posix_spawn(own.name, ["script"], os.environ), 0)
+            print("lock:" in open(f"/proc/self/fdinfo/{{own.fileno()}}").read())"""
+        self.assertEqual(self.check_same(sys.executable, "-c", source).process.stdout, "True\n")
 
     def test_an_older_glibc(self):
         for version in OLD_GLIBCS:
