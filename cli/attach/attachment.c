@@ -360,7 +360,7 @@ int lp_attachment_finish(struct lp_attachment *attachment, struct lp_tick_loop *
     LP_EACH (target, attachment->targets) lp_target_detach(target);
     detach_late_children(attachment);
     LP_EACH (target, attachment->targets) lp_target_close(target);
-    lp_halt_release_stragglers();
+    lp_halt_await_stragglers();
     close(attachment->signals);
     free(attachment->targets.items);
     lp_family_free(&attachment->family);

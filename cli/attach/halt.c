@@ -96,10 +96,11 @@ static long switches_of(pid_t tid) {
     return lp_status_field(tid, "voluntary_ctxt_switches");
 }
 
+/* The count is read last. A thread that has woken might begin another sleep just after it. */
 static bool still_sleeps(pid_t pid, const struct lp_sleeper *sleeper) {
     uint64_t words[LP_SYSCALL_WORDS];
-    return switches_of(sleeper->tid) == sleeper->switches &&
-           lp_sleeping_syscall(pid, sleeper->tid, words) >= 0;
+    return lp_sleeping_syscall(pid, sleeper->tid, words) >= 0 &&
+           switches_of(sleeper->tid) == sleeper->switches;
 }
 
 bool lp_halt_holds(const struct lp_halt *halt) {
@@ -307,6 +308,11 @@ void lp_halt_release(struct lp_halt *halt) {
     free(halt->spared.items);
     free(halt->threads.items);
     sigprocmask(SIG_SETMASK, &halt->own_mask, NULL);
+}
+
+void lp_halt_await_stragglers(void) {
+    await(stragglers.items, stragglers.count, lp_monotonic() + MOST_PATIENCE);
+    lp_halt_release_stragglers();
 }
 
 void lp_halt_release_stragglers(void) {

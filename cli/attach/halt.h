@@ -93,4 +93,7 @@ void lp_halt_release(struct lp_halt *halt);
 /* Lets go of threads that stopped too late. Call it often, outside a halt. */
 void lp_halt_release_stragglers(void);
 
+/* The same, for the last time. The kernel would let them go with their calls cut short. */
+void lp_halt_await_stragglers(void);
+
 #endif

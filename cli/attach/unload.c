@@ -79,6 +79,7 @@ void lp_unload(pid_t pid, int memory) {
             !try_each_thread(&work, pid, LP_COSTS_LITTLE))
             break;
         if (!work.is_over) usleep(PAUSE_US);
+        lp_halt_release_stragglers();
     }
     lp_map_free(&work.refused);
     lp_objects_free(work.objects);

@@ -146,6 +146,12 @@ class Transfers(attaching.Case):
         for case, target in targets.items():
             self.assertEqual(self.end(target), "whole\n", case)
 
+    def test_timed_ones_that_fall_asleep_and_wake_all_the_time(self):
+        targets = [self.transfer("write", "tcp", "busy,timed") for _ in range(2)]
+        for _ in range(25):
+            self.cycle(*(target.pid for target in targets))
+        self.assertEqual([self.end(target) for target in targets], ["whole\n"] * 2)
+
     def test_large_copies_that_never_wait(self):
         program = harness.compile_c("attach/copying.c", None)
         cases = [("read", "/dev/zero"), ("pread", "/dev/urandom"), ("readv", "/dev/urandom")]
