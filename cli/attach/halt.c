@@ -22,14 +22,19 @@ static LP_ARRAY(struct lp_tracee) stragglers;
 /* One that slept in the same call while it was traced can have run no handler unseen. */
 static bool may_be_back_from_handler(const struct lp_tracee *thread) {
     return lp_machine_mistakes_returns && thread->slept_at != thread->position.sp &&
-           lp_would_go_on(thread->pid, thread->tid, thread->was_asleep, &thread->position) &&
-           lp_halt_filters(thread->pid, thread->tid) <= thread->filters;
+           lp_would_go_on(thread->pid, thread->tid, thread->was_asleep, &thread->position);
+}
+
+/* A new filter might kill the thread for asking. Its call then ends, as if a handler had run. */
+static bool is_truly_in_call(const struct lp_tracee *thread, int *status) {
+    return lp_halt_filters(thread->pid, thread->tid) <= thread->filters
+               ? lp_machine_confirm_call(thread->tid, thread->room, status)
+               : !lp_status_signals(thread->tid, "SigCgt");
 }
 
 static void mend(struct lp_tracee *thread, int *status) {
     thread->since = lp_monotonic();
-    if (may_be_back_from_handler(thread) &&
-        !lp_machine_confirm_call(thread->tid, thread->room, status))
+    if (may_be_back_from_handler(thread) && !is_truly_in_call(thread, status))
         thread->position.call.number = -1;
     lp_mend_call(thread->pid, thread->tid, thread->room, thread->was_asleep, &thread->position);
 }

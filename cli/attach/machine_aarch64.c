@@ -264,11 +264,6 @@ bool lp_machine_finish(pid_t tid, uint64_t room, struct lp_syscall call,
 
 /* Letting go */
 
-static uint64_t signals_in(const char *status, const char *field) {
-    const char *line = strstr(status, field);
-    return line ? strtoull(line + strlen(field), NULL, 16) : 0;
-}
-
 static bool has_pending_signal(pid_t tid) {
     struct __ptrace_peeksiginfo_args own = {.nr = 1}, shared = {0, PTRACE_PEEKSIGINFO_SHARED, 1};
     siginfo_t first;
@@ -277,12 +272,10 @@ static bool has_pending_signal(pid_t tid) {
 }
 
 static bool will_run_handler(pid_t tid, int signal, uint64_t mask) {
-    char status[8192];
     if (!signal && !has_pending_signal(tid)) return false;
-    lp_read_file(status, sizeof status, "/proc/%d/task/%d/status", tid, tid);
-    uint64_t due = (signals_in(status, "\nSigPnd:") | signals_in(status, "\nShdPnd:")) & ~mask;
+    uint64_t due = (lp_status_signals(tid, "SigPnd") | lp_status_signals(tid, "ShdPnd")) & ~mask;
     if (signal) due |= UINT64_C(1) << (signal - 1);
-    return due & signals_in(status, "\nSigCgt:");
+    return due & lp_status_signals(tid, "SigCgt");
 }
 
 /* A thread that stands before its call would run a handler first, and then sleep on. So it enters

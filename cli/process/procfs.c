@@ -102,15 +102,30 @@ bool lp_task_is_gone(pid_t pid, pid_t tid) {
     return lp_task_status(pid, tid, &status) ? lp_task_is_dead(&status) : has_vanished(pid, tid);
 }
 
-long lp_status_field(pid_t id, const char *field) {
-    char text[8192], key[32];
+#define STATUS_SIZE 8192
+
+/* What follows a field's name, or NULL. */
+static const char *read_field(pid_t id, const char *field, char text[STATUS_SIZE]) {
+    char key[32];
     snprintf(key, sizeof key, "\n%s:", field);
-    lp_read_file(text, sizeof text, "/proc/%d/status", id);
+    lp_read_file(text, STATUS_SIZE, "/proc/%d/status", id);
     const char *line = strstr(text, key);
-    if (!line) return -1;
-    const char *last = strchrnul(line + 1, '\n');
+    return line ? line + strlen(key) : NULL;
+}
+
+long lp_status_field(pid_t id, const char *field) {
+    char text[STATUS_SIZE];
+    const char *value = read_field(id, field, text);
+    if (!value) return -1;
+    const char *last = strchrnul(value, '\n');
     while (last[-1] >= '0' && last[-1] <= '9') last--;
     return strtol(last, NULL, 10);
+}
+
+uint64_t lp_status_signals(pid_t id, const char *field) {
+    char text[STATUS_SIZE];
+    const char *value = read_field(id, field, text);
+    return value ? strtoull(value, NULL, 16) : 0;
 }
 
 static bool is_ancestor(pid_t pid, const struct lp_map *roots) {

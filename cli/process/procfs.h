@@ -46,6 +46,9 @@ bool lp_task_is_gone(pid_t pid, pid_t tid);
 /* The last number on a line of /proc/ID/status, such as "Tgid" or "NSpid"; -1 if there is none. */
 long lp_status_field(pid_t id, const char *field);
 
+/* A set of signals there, such as "SigCgt". The lowest bit is signal 1. */
+uint64_t lp_status_signals(pid_t id, const char *field);
+
 enum lp_kinship { LP_DESCENDANT, LP_STRANGER, LP_GONE, LP_UNPROVEN };
 
 /* Whether a thread is in one of `roots`, or in a process that descends from one or from us. */

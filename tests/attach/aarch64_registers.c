@@ -4,13 +4,19 @@
  *   handler  Sleeps inside a signal's handler.
  *   read     Sleeps in a call that a handler interrupts.
  *   returns  A second thread keeps returning to such a call from a handler on an alternate stack.
+ *            At a line of input, a seccomp filter forbids asking where that stack is.
  */
 #include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <unistd.h>
 
@@ -67,6 +73,19 @@ static void *wait_under_handlers(void *alarm) {
     return NULL;
 }
 
+static void forbid_asking(void) {
+    struct sock_filter code[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_sigaltstack, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
+        syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC,
+                &(struct sock_fprog){4, code}))
+        _exit(1);
+    say_ready();
+}
+
 static void keep_returning(void) {
     struct sigaction action = {.sa_handler = (void (*)(int))(void (*)(void))come_again,
                                .sa_flags = SA_ONSTACK};
@@ -77,6 +96,7 @@ static void keep_returning(void) {
     pthread_sigmask(SIG_BLOCK, &alarm, NULL);
     sigaction(SIGALRM, &action, NULL);
     pthread_create(&thread, NULL, wait_under_handlers, &alarm);
+    if (getchar() != EOF) forbid_asking();
     pthread_join(thread, NULL);
 }
 

@@ -98,6 +98,15 @@ class Machine(attaching.Case):
         target.send_signal(signal.SIGUSR1)
         self.assertEqual(self.end(target), "right\n")
 
+    def test_nor_under_a_filter_that_came_during_the_attach(self):
+        for _ in range(6):
+            target = self.registers("returns")
+            process = self.attach(target.pid)
+            self.tell(target, "filter")
+            self.detach(process)
+            target.send_signal(signal.SIGUSR1)
+            self.assertEqual(self.end(target), "right\n")
+
     def test_a_signal_during_the_stop_interrupts_the_call(self):
         target = self.registers("read")
         status = Path(f"/proc/{target.pid}/status")
