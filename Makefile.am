@@ -13,21 +13,17 @@ include $(srcdir)/cli/collect/sources.am
 
 if X86_64
 guest_sources += src/arch/x86_64.c src/arch/x86_64_decode.c src/arch/x86_64_decode.h \
-	src/lua/landmarks_x86_64.c
+	src/lua/landmarks_x86_64.c src/search/x86_64.c
 processor_sources = cli/attach/machine_x86_64.c cli/native/instructions_x86_64.c
 else
-guest_sources += src/arch/aarch64.c src/arch/aarch64_decode.h src/lua/landmarks_aarch64.c
+guest_sources += src/arch/aarch64.c src/arch/aarch64_decode.h src/lua/landmarks_aarch64.c \
+	src/search/aarch64.c
 processor_sources = cli/attach/machine_aarch64.c cli/native/instructions_aarch64.c
 endif
 
 ARFLAGS = cr
 noinst_LIBRARIES = src/libluaprof.a
 src_libluaprof_a_SOURCES += $(guest_sources)
-if X86_64
-src_libluaprof_a_SOURCES += src/search/x86_64.c
-else
-src_libluaprof_a_SOURCES += src/search/aarch64.c
-endif
 
 # The preloaded library is linked like a program, which spares libtool. It binds at load, because
 # lazy binding takes much stack, and its symbol table stays off the pages that hold code.

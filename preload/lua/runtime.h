@@ -11,6 +11,7 @@
 #include "src/elf/unwind.h"
 #include "src/lua/collector.h"
 #include "src/lua/running.h"
+#include "src/search/fetches.h"
 #include "src/wire/pool.h"
 #include "src/wire/records.h"
 
@@ -64,6 +65,7 @@ struct lp_runtime {
     _Atomic uint32_t layouts_taken[LP_TRUST_ALL + 1];
     struct lp_lua_layout layouts[LP_TRUST_ALL + 1][LP_LAYOUT_COPIES];
     struct lp_known_calls calls; /* within its code */
+    struct lp_known_fetches fetches;
 };
 
 struct lp_runtimes {

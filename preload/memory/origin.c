@@ -7,9 +7,8 @@
 #include "src/lua/stack_key.h"
 #include "src/lua/traces.h"
 
-#define MOST_C_FRAMES 10 /* between Lua's interpreter and its allocator */
-#define FURTHER_FRAMES 3 /* in which a later pc is looked for, after the first */
-#define NEARBY_PC 8      /* bytes */
+#define LEAST_INTERPRETER 3000 /* bytes; its helpers have up to 2,200, and it has 4,100 or more */
+#define MOST_C_FRAMES 10       /* between Lua's interpreter and its allocator */
 
 struct origin_request {
     const struct lp_hooked_call *caller;
@@ -18,37 +17,21 @@ struct origin_request {
     struct lp_origin_stack found;
 };
 
-static bool is_pc(const struct lp_allocating *at, uint64_t value) {
-    return value - at->code - 1 < at->code_size && (value - at->code) % 4 == 0;
-}
-
-/* An interpreter that was not optimised keeps its pc in its frame. Those below may hold old ones.
- */
-static uint64_t pc_on_stack(const struct lp_allocating *at, const uint64_t *low,
-                            const uint64_t *high) {
-    while (high > low)
-        if (is_pc(at, *--high)) return *high;
-    return 0;
-}
-
-/* PUC Lua makes tables and closures without saving its pc. That is still in a register, or where
- * one of the functions in between has saved it. A second one may hold the pc of a moment before. */
+/* PUC Lua makes tables and closures without saving its pc. */
 static uint64_t running_pc(struct lp_runtime *runtime, const struct lp_allocating *at,
                            const struct lp_hooked_call *caller) {
-    struct lp_machine_frame frame;
+    struct lp_machine_frame frame, outer;
     uint64_t pc = 0;
-    lp_caller_frame(caller, &frame);
-    for (int left = MOST_C_FRAMES; left--;) {
-        uint64_t before = pc;
-        for (int i = 0; i < LP_DWARF_REGISTERS; i++)
-            if (is_pc(at, frame.registers[i]) && (!pc || frame.registers[i] - pc <= NEARBY_PC))
-                pc = frame.registers[i];
-        if (pc && !before) left = FURTHER_FRAMES;
-        if (!left || !lp_elf_unwind(&runtime->elf, &runtime->calls, &frame)) break;
+    lp_caller_frame(caller, &outer);
+    for (int left = MOST_C_FRAMES; left && !pc; left--) {
+        frame = outer;
+        if (!lp_elf_unwind(&runtime->elf, &runtime->calls, &outer)) break;
+        pc =
+            lp_next_fetch(&runtime->fetches,
+                          &(struct lp_fetch_question){&runtime->elf, &frame, outer.registers[LP_SP],
+                                                      at->code, at->code_size, LEAST_INTERPRETER});
     }
-    return pc ? pc
-              : pc_on_stack(at, (const uint64_t *)(caller + 1),
-                            (const uint64_t *)frame.registers[LP_SP]);
+    return pc;
 }
 
 /* The first return address that is not in LuaJIT's own code. */
@@ -61,14 +44,14 @@ static uint64_t address_in_trace(struct lp_runtime *runtime, const struct lp_hoo
 }
 
 /* In a trace, the walk's pc is then an address of machine code, which serves only for a key.
- * Anywhere else, a pc that Lua would have saved is either the saved one or an old one. */
+ * Anywhere else, it stays the saved one unless the instruction saves none. */
 static void find_pc(const struct origin_request *request, const struct lp_lua_layout *layout,
                     struct lp_memory *memory, struct lp_allocating *at) {
     struct lp_runtime *runtime = lp_runtime_of(request->tagged);
     if (!request->caller || !(at->trace || at->code)) return;
     uint64_t pc = at->trace ? address_in_trace(runtime, request->caller)
                             : running_pc(runtime, at, request->caller);
-    if (pc && (at->trace || lp_lua_may_be_hasty(layout, memory, at, pc))) at->walk.pc = pc;
+    if (pc && (at->trace || lp_lua_is_hasty(layout, memory, at, pc))) at->walk.pc = pc;
 }
 
 static uint64_t key_of(const struct lp_lua_layout *layout, struct lp_memory *memory, uint64_t state,

@@ -56,18 +56,16 @@ struct lp_allocating lp_lua_allocating(const struct lp_lua_layout *layout, struc
     return found;
 }
 
-bool lp_lua_may_be_hasty(const struct lp_lua_layout *layout, struct lp_memory *memory,
-                         const struct lp_allocating *at, uint64_t pc) {
+bool lp_lua_is_hasty(const struct lp_lua_layout *layout, struct lp_memory *memory,
+                     const struct lp_allocating *at, uint64_t pc) {
     const struct lp_puc_opcodes *opcodes = &lp_lua_traits_of(layout)->opcodes;
-    for (uint64_t place = pc; pc - place <= MOST_OPERANDS && place >= at->code; place -= 4) {
-        if (place - at->code >= at->code_size) continue;
+    for (uint64_t place = pc - 4; pc - place <= MOST_OPERANDS && place >= at->code; place -= 4) {
         uint64_t op = lp_peek(memory, place, 4) & ((1u << opcodes->bits) - 1);
         if (op && (op == opcodes->hasty[0] || op == opcodes->hasty[1] || op == opcodes->hasty[2]))
             return true;
         /* In 5.1, a MOVE or a GETUPVAL follows a CLOSURE for each upvalue. */
-        bool is_operand =
-            op == opcodes->extra_argument || (opcodes->hasty[2] && op == opcodes->get_upvalue);
-        if (place != pc && !is_operand) break;
+        if (op != opcodes->extra_argument && !(opcodes->hasty[2] && op == opcodes->get_upvalue))
+            break;
     }
     return false;
 }

@@ -10,7 +10,7 @@
 
 struct lp_allocating {
     struct lp_lua_walk walk;
-    /* If the innermost frame is a Lua function's whose pc is only in a register: its bytecode. */
+    /* If the innermost frame is a Lua function's whose pc may be unsaved: its bytecode. */
     uint64_t code, code_size;
     uint32_t trace; /* the compiled trace that runs, or 0 */
     bool is_sound;  /* else the frames may be half made, and must be read through probes */
@@ -20,10 +20,10 @@ struct lp_allocating {
 struct lp_allocating lp_lua_allocating(const struct lp_lua_layout *layout, struct lp_memory *memory,
                                        struct lp_jit_offsets offsets, uint64_t state);
 
-/* Whether a PUC Lua with this pc may be allocating without having saved it. It is then at an
- * instruction that makes a table or a closure, or just past one. */
-bool lp_lua_may_be_hasty(const struct lp_lua_layout *layout, struct lp_memory *memory,
-                         const struct lp_allocating *at, uint64_t pc);
+/* Whether a PUC Lua that will go on at `pc`, within the bytecode, is at an instruction that makes a
+ * table or a closure without saving its pc. */
+bool lp_lua_is_hasty(const struct lp_lua_layout *layout, struct lp_memory *memory,
+                     const struct lp_allocating *at, uint64_t pc);
 
 /* While it moves a state's stack, Lua from 5.4.5 keeps offsets in place of the frames' pointers.
  * This memory reads through those. */

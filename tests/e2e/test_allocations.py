@@ -2,6 +2,8 @@
 
 import json
 from collections import Counter
+from itertools import pairwise
+from pathlib import Path
 
 import attaching
 import harness
@@ -89,6 +91,25 @@ class Shares(attaching.Case):
         live = by_line(profile, "live_bytes")
         self.assertAlmostEqual(live[10], array, delta=0.02 * array)
         self.assertAlmostEqual(live[2] + live[11], stacks, delta=0.1 * stacks, msg=live)
+
+    @runtimes.for_each([each for each in runtimes.ALL if not each.is_jit])
+    def test_growth_is_told_from_the_constructor_next_to_it(self, runtime):
+        """Each line's bytes are the growth of the whole when the lines are added one by one."""
+        lines = ["local t = {}", "t.x = i", "local u = {1, 2, 3, 4}", "u.x = i"]
+        lines += ["local f = function() return i end", "local v = {a = i}"]
+        loops = [["for i = 1, 5e4 do", *lines[:n], "end"] for n in range(1, len(lines) + 1)]
+        told = ['print(collectgarbage("count") * 1024)']
+        script = ['collectgarbage("stop")', *told]
+        for loop in loops:
+            script += loop + told
+        script = self.write("next.lua", "\n".join(script))
+        profile = self.profile(*runtime.command, script, options=FINE)
+        sizes = [float(size) for size in profile.process.stdout.split()]
+        totals = [0] + [after - before for before, after in pairwise(sizes)]
+        first = Path(script).read_text().count("\n") - len(lines)
+        shown = by_line(profile)
+        for line, (before, after) in enumerate(pairwise(totals), first):
+            self.assertAlmostEqual(shown[line] / (after - before), 1, delta=0.25, msg=(line, shown))
 
     def test_ffi_objects_in_compiled_code(self):
         runtimes.need_recent_luajit()

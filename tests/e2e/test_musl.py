@@ -85,7 +85,8 @@ class Luas(test_runtimes.RuntimeCase):
             local function churn(kept)
                 for i = 1, 1e5 do kept[i % 100] = {i, i} end
             end
-            while os.clock() < 0.4 do churn({}) end
+            local stop = os.clock() + 0.4
+            while os.clock() < stop do churn({}) end
         """
         report = self.profile(interpreter(runtime.name), self.write("churn.lua", source)).report
         self.assertEqual(harness.names_in(report["allocations"][0]["stack"])[0], "churn")
