@@ -248,6 +248,17 @@ static uint64_t preempt_sends(struct lp_slow_call *calls, size_t count,
     return counts.delay_ns;
 }
 
+/* By the rise in its delay. After a sleep that rise may be all the wait to wake, unless the thread
+ * has also come back from a preemption. Work in the slack then hides as much of that one. */
+static uint64_t time_preempted(const struct lp_ledger *ledger, struct lp_reading reading,
+                               struct lp_sleep_counts counts, size_t slept, uint64_t slack) {
+    bool is_back =
+        counts.preemptions && reading.slices > ledger->slices + LP_MAX(slept, counts.sleeps);
+    if (!ledger->knows_delay || (slept && !is_back)) return 0;
+    return LP_MIN(counts.delay_ns,
+                  positive(shortfall(ledger, reading.cpu_ns) + (slept ? (int64_t)slack : 0)));
+}
+
 /* The account is made up to a horizon. The kernel brings a thread's CPU time up to date when it
  * switches, so the figure lags no further than the last sleep. It may also hold work after the
  * horizon, the `slack`. */
@@ -272,11 +283,11 @@ void lp_ledger_judge(struct lp_ledger *ledger, struct lp_reading reading, uint64
     uint64_t woke = accept_verdicts(ledger, count);
     uint64_t lag = is_exact ? 0 : LP_MIN(ledger->staleness, horizon - woke);
     uint64_t missing = positive(shortfall(ledger, reading.cpu_ns));
-    uint64_t amount = before(missing, lag);
-    if (!slept && ledger->knows_delay) amount = LP_MAX(amount, LP_MIN(counts.delay_ns, missing));
+    uint64_t amount =
+        LP_MAX(before(missing, lag), time_preempted(ledger, reading, counts, slept, slack));
     bool slept_elsewhere = counts.sleeps > slept && !counts.preemptions;
-    charge(ledger, amount, missing - amount, slept_elsewhere ? LP_CPU_ASLEEP : LP_CPU_PREEMPTED,
-           slept ? 0 : previous, horizon);
+    charge(ledger, amount, before(missing, amount),
+           slept_elsewhere ? LP_CPU_ASLEEP : LP_CPU_PREEMPTED, slept ? 0 : previous, horizon);
     drop_judged(ledger);
     note_counts(ledger, reading, slept, later_calls);
     int64_t most = (int64_t)(ledger->staleness + slack), figure = (int64_t)reading.cpu_ns;

@@ -134,6 +134,27 @@ TEST(a_write_keeps_its_preemption_from_a_longer_gap) {
     ck_assert_uint_eq(account.left_at, 8 * MS);
 }
 
+/* It works for 1 ms after a sleep of 1 ms, and has waited 1 ms for a CPU. */
+static struct account judge_after_more_work(uint64_t cpu_ns, uint64_t slices) {
+    struct account account = open_account();
+    lp_ledger_reading(&account.ledger, (struct lp_reading){0});
+    lp_ledger_call(&account.ledger, (struct lp_slow_call){3 * MS, 4 * MS, .kind = LP_KIND_SLEEP});
+    lp_ledger_judge(&account.ledger,
+                    (struct lp_reading){5 * MS, cpu_ns, MS, slices, .sleeps = 1, .preemptions = 1},
+                    0);
+    return account;
+}
+
+TEST(work_after_a_sleep_hides_no_preemption_before_it) {
+    struct account account = judge_after_more_work(3 * MS, 2);
+    expect_account(&account, 5 * MS, MS, MS);
+}
+
+TEST(a_wait_to_wake_is_not_taken_for_a_preemption_that_goes_on) {
+    struct account account = judge_after_more_work(3 * MS, 1);
+    expect_account(&account, 5 * MS, 0, MS);
+}
+
 TEST(a_write_that_blocks_sleeps_beside_a_preemption) {
     struct account account = open_account();
     lp_ledger_call(&account.ledger, send_call(10 * MS, 40 * MS));
