@@ -13,11 +13,11 @@ include $(srcdir)/cli/collect/sources.am
 
 if X86_64
 guest_sources += src/arch/x86_64.c src/arch/x86_64_decode.c src/arch/x86_64_decode.h \
-	src/lua/landmarks_x86_64.c src/search/x86_64.c
+	src/lua/landmarks_x86_64.c src/code/x86_64.c
 processor_sources = cli/attach/machine_x86_64.c cli/native/instructions_x86_64.c
 else
 guest_sources += src/arch/aarch64.c src/arch/aarch64_decode.h src/lua/landmarks_aarch64.c \
-	src/search/aarch64.c
+	src/code/aarch64.c
 processor_sources = cli/attach/machine_aarch64.c cli/native/instructions_aarch64.c
 endif
 
@@ -29,9 +29,10 @@ src_libluaprof_a_SOURCES += $(guest_sources)
 # lazy binding takes much stack, and its symbol table stays off the pages that hold code.
 GUEST_COMPILING = $(COMMON_CFLAGS) -fPIC -fvisibility=hidden -fasynchronous-unwind-tables -fno-plt \
 	-include $(top_srcdir)/preload/loader/weak.h
-GUEST_LINKING = -shared -nodefaultlibs -Wl,-z,now,-z,undefs,-z,separate-code
+GUEST_LINKING = -shared -nodefaultlibs -Wl,-z,now,-z,undefs,-z,separate-code \
+	-Wl,--version-script=$(srcdir)/preload/versions.map
 if X86_64
-GUEST_LINKING += -Wl,--version-script=$(srcdir)/preload/x86_64.map
+GUEST_LINKING += -Wl,--version-script=$(srcdir)/preload/versions_x86_64.map
 endif
 
 noinst_LIBRARIES += preload/libguest.a
@@ -51,14 +52,12 @@ preload_libluaprof_preload_musl_so_LDFLAGS = $(GUEST_LINKING) -nostartfiles
 preload_libluaprof_preload_musl_so_LDADD = preload/libguest.a -lgcc
 
 # A packager's flags must not tie it to glibc: by its checked functions, by the stack protector's
-# word in its loader, by losing the marks of preload/loader/weak.h, or by binding the indirect
-# function of preload/loader/sanitizer.c.
+# word in its loader, or by losing the marks of preload/loader/weak.h.
 ANY_LIBC_CFLAGS = -Wp,-U_FORTIFY_SOURCE -fno-lto \
 	$(if $(filter x86_64,$(host_cpu)),,-fno-stack-protector)
 $(preload_libluaprof_preload_so_OBJECTS) $(preload_libluaprof_preload_musl_so_OBJECTS) \
 	$(preload_libguest_a_OBJECTS) $(api_luaprof_so_OBJECTS) $(api_profile_so_OBJECTS): \
 	override CFLAGS += $(ANY_LIBC_CFLAGS)
-$(preload_PROGRAMS): override LDFLAGS := $(filter-out %-Bsymbolic %-Bsymbolic-functions,$(LDFLAGS))
 
 bin_PROGRAMS = cli/luaprof
 cli_luaprof_SOURCES += $(collect_sources) $(processor_sources)

@@ -18,6 +18,7 @@
 
 static lp_function *find(const char *name) {
     uint64_t bias = 0;
+    if (!lp_libc_is_loaded()) return NULL; /* the compiler's own constructor asks even then */
     const Elf64_Sym *symbol = lp_dynamic_in_libc(name, &bias);
     if (!symbol) symbol = lp_dynamic_next_definition(name, &bias);
     return symbol ? (lp_function *)(bias + symbol->st_value) : NULL;

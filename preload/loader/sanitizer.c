@@ -23,7 +23,7 @@ static bool contains(const char *text, const char *part) {
     return false;
 }
 
-/* Our own reference to the name would not tell, since -Bsymbolic binds that to ours. */
+/* Our own reference to the name would not tell, since a packager's -Bsymbolic binds it. */
 static bool defines_options(const struct link_map *map) {
     struct lp_symbols symbols = lp_dynamic_symbols((struct lp_dynamic){map->l_ld, map->l_addr});
     for (size_t i = 1; i < symbols.count; i++)
@@ -57,15 +57,18 @@ __attribute__((used)) static lp_function *borrow_name(void) {
     return lp_sanitizer_has_started;
 }
 
-/* musl's loader has no indirect functions, and fails on a hidden one. It passes over an exported
- * one, and then needs another of that name. So ours has the name of a function of that loader's
- * own. uClibc's passes over a weak one. Nothing calls it: the reference alone has glibc run the
- * resolver. */
-#ifdef __GLIBC__
-__asm__(".weak __dls3; .type __dls3, %gnu_indirect_function; .set __dls3, borrow_name");
-LP_EXPORT void lp_early(void) __asm__("__dls3");
+/* Other loaders have no indirect functions, and pass over one. They forgive that only if the
+ * reference is weak and undefined. The linker leaves it so when the definition has a hidden
+ * version, which glibc's loader still takes if it is the file's first. */
+__asm__(".globl luaprof_early_1; .type luaprof_early_1, %gnu_indirect_function\n"
+        ".set luaprof_early_1, borrow_name; .symver luaprof_early_1, luaprof_early@LUAPROF\n"
+        ".weak luaprof_early");
 
+/* Nothing calls it: the reference alone runs the resolver. One in the PLT is bound last. */
 __attribute__((used)) static void refer_to_it(void) {
-    lp_early();
-}
+#ifdef __x86_64__
+    __asm__("jmp luaprof_early@PLT");
+#else
+    __asm__("b luaprof_early");
 #endif
+}

@@ -8,10 +8,10 @@
 #define LP_PRELOAD_LUA_RUNTIME_H
 
 #include "preload/core/guest.h"
+#include "src/code/fetches.h"
 #include "src/elf/unwind.h"
 #include "src/lua/collector.h"
 #include "src/lua/running.h"
-#include "src/search/fetches.h"
 #include "src/wire/pool.h"
 #include "src/wire/records.h"
 

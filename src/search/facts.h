@@ -8,7 +8,7 @@
 #define LP_SEARCH_FACTS_H
 
 #include "src/base/alloc.h"
-#include "src/search/operations.h"
+#include "src/code/operations.h"
 
 enum lp_term_kind {
     LP_TERM_UNKNOWN,

@@ -2,7 +2,7 @@
 
 #include "src/base/alloc.h"
 #include "src/base/map.h"
-#include "src/search/operations.h"
+#include "src/code/operations.h"
 
 #define MOST_INSTRUCTIONS 4000
 #define LONGEST_INSTRUCTION 16

@@ -1,5 +1,6 @@
 #include "src/wire/peer.h"
 
+#include <endian.h>
 #include <errno.h>
 #include <netinet/in.h>
 #include <stdbool.h>
@@ -51,7 +52,7 @@ static void append_v6(char *out, size_t size, const uint8_t *bytes) {
 
 static void append_port(char *out, size_t size, in_port_t port) {
     lp_append(out, size, ":");
-    lp_append_number(out, size, ntohs(port));
+    lp_append_number(out, size, be16toh(port));
 }
 
 static void append_local(char *out, size_t size, const struct sockaddr_un *address) {

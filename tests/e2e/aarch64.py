@@ -82,6 +82,9 @@ class Emulated(installed.Libraries, harness.Case):
                 self.assertEqual(profile.coroutine("worker")["resumes"], 100)
                 self.assertEqual(runtimes.blind_spots(profile), [])
 
+    def test_a_program_with_a_loader_and_no_c_library_starts(self):
+        self.record(self.build("programs/bare.c", "-pie", "-nostdlib", "-Wl,--as-needed"))
+
     def test_each_kind_of_entry_is_moved_or_declined(self):
         code = (f"-I{harness.SOURCE}", harness.SOURCE / "src/arch/aarch64.c")
         done = execute(*QEMU, self.build("programs/aarch64_entries.c", *code))

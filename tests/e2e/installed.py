@@ -28,10 +28,10 @@ EXPORTS = """
     execl execle execlp execv execve execveat execvp execvpe fexecve posix_spawn posix_spawnp
     chroot mlockall pivot_root prctl prlimit prlimit64 pthread_create setns setresuid setreuid
     setrlimit setrlimit64 setuid syscall
-    __asan_default_options __dls3 luaprof_control
+    __asan_default_options luaprof_control luaprof_early
 """.split()
 # What the library asks its loader for, and can do without.
-OPTIONAL = {"_r_debug", "_dl_debug_addr", "__uClibc_main", "__gmon_start__"}
+OPTIONAL = {"_r_debug", "_dl_debug_addr", "__uClibc_main", "__gmon_start__", "luaprof_early"}
 OPTIONAL |= {f"_ITM_{verb}TMCloneTable" for verb in ("register", "deregister")}
 OPTIONAL |= {f"__{verb}_frame_info" for verb in ("register", "deregister")}
 
@@ -61,8 +61,7 @@ class Libraries:
         wrapped += re.findall(r"^LP_CLOSING\([^,]+, (\w+)", closing, re.M)
         by_hand = re.findall(r"^LP_BY_HAND\((\w+)", table, re.M)
         exports = exports_of(self.libdir / "luaprof/libluaprof-preload.so")
-        unsure = {*by_hand, "__dls3"} if harness.IS_MUSL else set(by_hand)
-        self.assertEqual(exports - unsure, {*wrapped, *EXPORTS} - unsure)
+        self.assertEqual(exports - set(by_hand), {*wrapped, *EXPORTS} - set(by_hand))
 
     def test_a_module_exports_only_its_opener(self):
         for name in ("luaprof", "profile"):
@@ -74,15 +73,19 @@ class Libraries:
         listing = execute(need_program("readelf"), "--wide", "--dyn-syms", "-rd", library).stdout
         self.assertEqual(re.findall(r"GLOBAL +\w+ +UND \w+|IRELATIVE|NEED", listing), [])
 
-    def test_each_libc_has_all_that_the_library_calls(self):
+    def check_calls_are_in(self, libcs, name):
         library = self.libdir / "luaprof/libluaprof-preload.so"
         listing = execute(need_program("readelf"), "--wide", "--dyn-syms", library).stdout
         calls = set(re.findall(r"WEAK +\w+ +UND (\w+)", listing)) - OPTIONAL
         self.assertIn("mmap", calls)
-        musl = harness.need(list(Path("/lib").glob("ld-musl-*")), "musl")
-        oldest = runtimes.CACHE.glob("glibc-2.12/*/sysroot/lib64/libc.so.6")
-        for libc in (*musl, *oldest):
-            self.assertEqual(calls - exports_of(libc), set(), libc)
+        self.assertEqual(calls - exports_of(harness.need(list(libcs), name)[0]), set())
+
+    def test_musl_has_all_that_the_library_calls(self):
+        self.check_calls_are_in(Path("/lib").glob("ld-musl-*"), "musl")
+
+    def test_the_oldest_glibc_has_all_that_the_library_calls(self):
+        libcs = runtimes.CACHE.glob("glibc-2.12/*/sysroot/lib64/libc.so.6")
+        self.check_calls_are_in(libcs, "glibc 2.12 from scripts/install-test-hosts")
 
     def test_what_programs_load_needs_only_libc(self):
         glibc = {"libc", "libdl", "libpthread", "ld-linux-x86-64", "ld-linux-aarch64"}

@@ -62,20 +62,13 @@ class OtherLibraries(attaching.Case):
         self.assertIn("portable was out of reach", warnings_of(profile))
 
     def test_a_program_with_a_loader_and_no_c_library(self):
-        source = """
-            void _start(void) {
-            #ifdef __x86_64__
-                __asm__("mov $60, %eax; xor %edi, %edi; syscall");
-            #else
-                __asm__("mov x8, 93; mov x0, 0; svc 0");
-            #endif
-            }
-        """
-        program = self.folder / "bare"
-        flags = ("-pie", "-fPIE", "-nostdlib", "-fno-stack-protector")
-        subprocess.run(["cc", *flags, "-o", program, self.write("bare.c", source)], check=True)
-        self.assertIn("statically linked", warnings_of(self.check_same(program)))
-        self.check_same("env", program)
+        for compiler in ("cc", need_program("musl-gcc")):
+            with self.subTest(compiler):
+                loader = harness.loader_of(self.build(compiler))
+                flags = ("-pie", "-fPIE", "-nostdlib", "-fno-stack-protector", f"-Wl,-I{loader}")
+                program = compile_c("programs/bare.c", None, flags)
+                self.assertIn("statically linked", warnings_of(self.check_same(program)))
+                self.check_same("env", program)
 
     def test_a_lock_on_a_program_outlasts_starting_it(self):
         """Closing any descriptor of the file would end it."""

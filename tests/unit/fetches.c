@@ -1,5 +1,5 @@
 /* Finding an interpreter's pc from x86-64 code. */
-#include "src/search/fetches.h"
+#include "src/code/fetches.h"
 
 #include "tests/unit/unit.h"
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "src/arch/x86_64_decode.h"
-#include "src/search/operations.h"
+#include "src/code/operations.h"
 
 enum { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9 };
 enum { REX_B = 1, REX_X = 2, REX_R = 4, REX_W = 8 };

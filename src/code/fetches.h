@@ -3,8 +3,8 @@
  * A compiler may keep it in any register or on the stack, beside old copies, and a step ahead or
  * behind. So we follow the machine code after the call until it reads the next bytecode.
  */
-#ifndef LP_SEARCH_FETCHES_H
-#define LP_SEARCH_FETCHES_H
+#ifndef LP_CODE_FETCHES_H
+#define LP_CODE_FETCHES_H
 
 #include "src/elf/unwind.h"
 

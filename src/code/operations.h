@@ -1,7 +1,7 @@
 /* operations.h: what reading machine code needs to know of a processor. One file for each
  * implements it, by putting instructions into a few plain operations. */
-#ifndef LP_SEARCH_OPERATIONS_H
-#define LP_SEARCH_OPERATIONS_H
+#ifndef LP_CODE_OPERATIONS_H
+#define LP_CODE_OPERATIONS_H
 
 #include "src/arch/code.h"
 

@@ -1,8 +1,8 @@
-#include "src/search/fetches.h"
+#include "src/code/fetches.h"
 
 #include <stdatomic.h>
 
-#include "src/search/operations.h"
+#include "src/code/operations.h"
 #include "src/wire/mix.h"
 
 #define MOST_INSTRUCTIONS 256

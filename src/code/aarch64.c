@@ -2,7 +2,7 @@
 #include <elf.h>
 #include <string.h>
 
-#include "src/search/operations.h"
+#include "src/code/operations.h"
 
 #define SIZE 4
 #define SP 31
