@@ -16,6 +16,10 @@
 #define LEAST_PATIENCE (10 * LP_MS)
 #define MOST_PATIENCE (640 * LP_MS)
 
+/* glibc catches 32 and 33 in a program with threads, but sends them only to cancel one or to change
+ * the user. */
+#define LIBC_SIGNALS (UINT64_C(3) << 31)
+
 static uint64_t patience = LEAST_PATIENCE;
 static LP_ARRAY(struct lp_tracee) stragglers;
 
@@ -29,7 +33,7 @@ static bool may_be_back_from_handler(const struct lp_tracee *thread) {
 static bool is_truly_in_call(const struct lp_tracee *thread, int *status) {
     return lp_halt_filters(thread->pid, thread->tid) <= thread->filters
                ? lp_machine_confirm_call(thread->tid, thread->room, status)
-               : !lp_status_signals(thread->tid, "SigCgt");
+               : !(lp_status_signals(thread->tid, "SigCgt") & ~LIBC_SIGNALS);
 }
 
 static void mend(struct lp_tracee *thread, int *status) {
@@ -134,9 +138,11 @@ void lp_halt_begin(struct lp_halt *halt, pid_t pid, uint64_t room, unsigned filt
     *halt = (struct lp_halt){pid, room, filters, .memory = -1};
     pid_t *tids = lp_list_threads(pid);
     for (const pid_t *tid = tids; *tid; tid++) {
+        if (cost_of(pid, *tid, words) == LP_COSTS_NOTHING) continue;
+        long switches = switches_of(*tid); /* the call is read again, as it may be a later one */
         enum lp_stop_cost cost = cost_of(pid, *tid, words);
         if (cost == LP_COSTS_NOTHING) continue;
-        struct lp_sleeper sleeper = {*tid, switches_of(*tid), words[LP_SYSCALL_WORDS - 2]};
+        struct lp_sleeper sleeper = {*tid, switches, words[LP_SYSCALL_WORDS - 2]};
         *LP_APPEND(halt->costly) = sleeper;
         if (cost >= spare) *LP_APPEND(halt->spared) = sleeper;
     }
@@ -316,8 +322,10 @@ void lp_halt_release(struct lp_halt *halt) {
 }
 
 void lp_halt_await_stragglers(void) {
-    await(stragglers.items, stragglers.count, lp_monotonic() + MOST_PATIENCE);
-    lp_halt_release_stragglers();
+    for (uint64_t deadline = lp_monotonic() + MOST_PATIENCE;; usleep(1000)) {
+        lp_halt_release_stragglers();
+        if (!stragglers.count || lp_monotonic() >= deadline) return;
+    }
 }
 
 void lp_halt_release_stragglers(void) {
