@@ -2,7 +2,11 @@
 
 #include <string.h>
 
-#define DEAREST_SWITCH 5000 /* nanoseconds */
+/* In nanoseconds. The kernel charges a thread for waking its CPU, which is slow in a virtual
+ * machine. A switch gets more than the usual as credit piles up. */
+#define USUAL_SWITCH 5000
+#define DEAREST_SWITCH 100000
+#define CREDIT_SHARES 16
 
 static void report(struct lp_ledger *ledger, uint64_t time, enum lp_cpu cpu) {
     ledger->floor = LP_MAX(ledger->floor, time);
@@ -249,14 +253,16 @@ static uint64_t preempt_sends(struct lp_slow_call *calls, size_t count,
 }
 
 /* By the rise in its delay. After a sleep that rise may be all the wait to wake, unless the thread
- * has also come back from a preemption. Work in the slack then hides as much of that one. */
+ * has also come back from a preemption. Work in the slack then hides as much of that one, if it did
+ * not more likely end in the slack than in the time `awake` before it. */
 static uint64_t time_preempted(const struct lp_ledger *ledger, struct lp_reading reading,
-                               struct lp_sleep_counts counts, size_t slept, uint64_t slack) {
+                               struct lp_sleep_counts counts, size_t slept, uint64_t awake,
+                               uint64_t slack) {
     bool is_back =
         counts.preemptions && reading.slices > ledger->slices + LP_MAX(slept, counts.sleeps);
     if (!ledger->knows_delay || (slept && !is_back)) return 0;
-    return LP_MIN(counts.delay_ns,
-                  positive(shortfall(ledger, reading.cpu_ns) + (slept ? (int64_t)slack : 0)));
+    uint64_t hidden = slept && before(slack, counts.delay_ns) <= awake ? slack : 0;
+    return LP_MIN(counts.delay_ns, positive(shortfall(ledger, reading.cpu_ns) + (int64_t)hidden));
 }
 
 /* The account is made up to a horizon. The kernel brings a thread's CPU time up to date when it
@@ -273,6 +279,7 @@ void lp_ledger_judge(struct lp_ledger *ledger, struct lp_reading reading, uint64
         reading.asleep && next_call >= calls[count - 1].end && next_call <= reading.time;
     uint64_t horizon = is_exact ? next_call : calls[count - 1].end, previous = ledger->checked;
     uint64_t slack = is_exact ? 0 : reading.time - horizon;
+    int64_t counted = ledger->cpu_ns;
     advance(ledger, horizon);
     struct lp_sleep_counts counts = {0, before(reading.preemptions, ledger->preemptions),
                                      positive(shortfall(ledger, reading.cpu_ns) + (int64_t)slack),
@@ -280,11 +287,11 @@ void lp_ledger_judge(struct lp_ledger *ledger, struct lp_reading reading, uint64
     counts.sleeps = sleeps_for(ledger, reading, count, later_calls, counts);
     size_t slept = lp_share_sleep(&ledger->habits, calls, count, counts);
     counts.delay_ns = preempt_sends(calls, count, counts);
-    uint64_t woke = accept_verdicts(ledger, count);
+    uint64_t woke = accept_verdicts(ledger, count), awake = positive(ledger->cpu_ns - counted);
     uint64_t lag = is_exact ? 0 : LP_MIN(ledger->staleness, horizon - woke);
     uint64_t missing = positive(shortfall(ledger, reading.cpu_ns));
     uint64_t amount =
-        LP_MAX(before(missing, lag), time_preempted(ledger, reading, counts, slept, slack));
+        LP_MAX(before(missing, lag), time_preempted(ledger, reading, counts, slept, awake, slack));
     bool slept_elsewhere = counts.sleeps > slept && !counts.preemptions;
     charge(ledger, amount, before(missing, amount),
            slept_elsewhere ? LP_CPU_ASLEEP : LP_CPU_PREEMPTED, slept ? 0 : previous, horizon);
@@ -370,7 +377,8 @@ void lp_ledger_reading(struct lp_ledger *ledger, struct lp_reading reading) {
 }
 
 uint64_t lp_ledger_switch(struct lp_ledger *ledger, uint64_t time, bool runs) {
-    uint64_t room = runs ? LP_MIN(before(time, ledger->floor) / 2, DEAREST_SWITCH) : 0;
+    uint64_t cost = LP_MIN(USUAL_SWITCH + ledger->credit / CREDIT_SHARES, DEAREST_SWITCH);
+    uint64_t room = runs ? LP_MIN(before(time, ledger->floor) / 2, cost) : 0;
     uint64_t early = LP_MIN(ledger->credit, room);
     ledger->credit -= early;
     advance(ledger, time);

@@ -155,6 +155,16 @@ TEST(a_wait_to_wake_is_not_taken_for_a_preemption_that_goes_on) {
     expect_account(&account, 5 * MS, 0, MS);
 }
 
+TEST(a_preemption_in_long_work_after_a_sleep_is_not_charged_before_it) {
+    struct account account = open_account();
+    lp_ledger_reading(&account.ledger, (struct lp_reading){0});
+    lp_ledger_call(&account.ledger, (struct lp_slow_call){3 * MS, 4 * MS, .kind = LP_KIND_SLEEP});
+    lp_ledger_judge(&account.ledger,
+                    (struct lp_reading){14 * MS, 10 * MS, 3 * MS, 2, .sleeps = 1, .preemptions = 1},
+                    0);
+    expect_account(&account, 4 * MS, 0, MS);
+}
+
 TEST(a_write_that_blocks_sleeps_beside_a_preemption) {
     struct account account = open_account();
     lp_ledger_call(&account.ledger, send_call(10 * MS, 40 * MS));
@@ -254,6 +264,19 @@ TEST(audit_adds_the_cost_of_switches) {
         if (slice % 100 == 99) ck_assert_uint_le(account.ns[LP_CPU_RUNNING], (slice + 1) * 12 * US);
     }
     ck_assert_uint_ge(account.ns[LP_CPU_RUNNING], 119 * MS);
+}
+
+TEST(audit_adds_the_cost_of_waking_a_virtual_cpu) {
+    struct account account = open_account();
+    for (uint64_t slice = 0; slice < 400; slice++) { /* 500 us are reported, and 540 are used */
+        uint64_t time = slice * MS;
+        struct lp_ledger *ledger = &account.ledger;
+        if (slice % 4 == 0) lp_ledger_audit(ledger, time, slice * 540 * US, 0);
+        on_change(ledger, lp_ledger_switch(ledger, time, true), LP_CPU_RUNNING);
+        on_change(ledger, lp_ledger_switch(ledger, time + 500 * US, false), LP_CPU_ASLEEP);
+    }
+    ck_assert_uint_ge(account.ns[LP_CPU_RUNNING], 215 * MS);
+    ck_assert_uint_le(account.ns[LP_CPU_RUNNING], 216 * MS);
 }
 
 /* A thread as the kernel sees it. /proc has its CPU time as of the last tick or switch, and its

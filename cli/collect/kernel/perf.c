@@ -265,6 +265,7 @@ static void go_blind(struct lp_perf *perf, uint64_t time) {
     LP_EACH (image, perf->intake->images) (*image)->space.is_current = false;
     LP_EACH (each, perf->intake->tracks) {
         struct lp_track *track = *each;
+        track->ledger.audited = false;
         if (!track->retired && track->source == LP_FROM_PERF &&
             (!track->call.stamp || track->cpu != LP_CPU_ASLEEP))
             set_cpu(track, LP_MAX(time, track->born), LP_CPU_UNKNOWN);
