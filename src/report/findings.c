@@ -116,14 +116,6 @@ void lp_findings_add(struct lp_findings *findings, struct lp_finding cases) {
     lp_finding_free(&lesser);
 }
 
-void lp_findings_remove(struct lp_findings *findings, struct lp_finding *finding) {
-    struct lp_finding removed = *finding;
-    *finding = findings->list.items[--findings->list.count];
-    lp_map_put(&findings->index, key_of(finding), (uint32_t)(finding - findings->list.items) + 1);
-    lp_map_remove(&findings->index, key_of(&removed));
-    lp_finding_free(&removed);
-}
-
 static uint64_t weight(const struct lp_finding *finding) {
     if (finding->kind == LP_FOUND_ERROR)
         return ERROR_WEIGHT * (uint64_t)(64 - __builtin_clzll(finding->tally.count));

@@ -102,8 +102,6 @@ struct lp_findings {
 /* Adds cases, and takes over their texts. */
 void lp_findings_add(struct lp_findings *findings, struct lp_finding cases);
 
-void lp_findings_remove(struct lp_findings *findings, struct lp_finding *finding);
-
 /* Worst first. Nothing may be added afterwards. */
 void lp_findings_sort(struct lp_findings *findings);
 

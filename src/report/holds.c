@@ -67,14 +67,17 @@ static void start_up_waits(struct lp_holds *holds, struct lp_clocks at,
     if (!holds->start_up.may_resume) lp_makeup_free(&holds->start_up.whole.makeup);
 }
 
-/* A chunk that is not a file may be a request's, unless the host has not yet slept. */
-static bool is_start_up_file(const struct lp_holds *holds, uint32_t callee) {
+/* A chunk that is not a file may be a request's, unless the host has not yet slept. So may a file
+ * that is run again. */
+static bool is_start_up_file(struct lp_holds *holds, uint32_t callee) {
     const struct lp_names *names = names_of(holds);
-    const struct lp_function *function =
-        lp_function_of(names, lp_frame_of(names, callee)->function);
+    uint32_t chunk = lp_frame_of(names, callee)->function;
+    const struct lp_function *function = lp_function_of(names, chunk);
     const char *suffix = strrchr(lp_text_of(names, function->file), '.');
-    return holds->start_up.may_resume && callee && !function->defined &&
-           (!holds->start_up.asleep_ns || (suffix && strcmp(suffix, ".lua") == 0));
+    if (!callee || function->defined || lp_map_get(&holds->start_up.files, chunk)) return false;
+    if (!suffix || strcmp(suffix, ".lua") != 0) return !holds->start_up.asleep_ns;
+    lp_map_put(&holds->start_up.files, chunk, 1);
+    return true;
 }
 
 /* Holds */
@@ -583,4 +586,5 @@ void lp_holds_free(struct lp_holds *holds) {
     lp_loop_figures_free(&holds->figures);
     lp_makeup_free(&holds->hold.makeup);
     lp_makeup_free(&holds->start_up.whole.makeup);
+    lp_map_free(&holds->start_up.files);
 }

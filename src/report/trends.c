@@ -7,8 +7,8 @@
 #include "src/wire/stamp.h"
 
 /* A collector is a finding from this share of some half of the CPU time. Healthy programs that
- * allocate much, such as Prosody, reach 50%. It also needs so much time of its own, and one part in
- * so many of the time that passed, or the process is mostly idle. */
+ * allocate much, such as Prosody, reach 50%. It also needs one part in so many of the time
+ * that passed, or the process is mostly idle, and so much time in all such processes. */
 #define LARGE_SHARE 0.6
 #define LEAST_GC_TIME (100 * LP_MS)
 #define IDLE 50
@@ -287,15 +287,17 @@ static void judge_collector(struct lp_trends *trends, struct lp_growth_terms ter
     const struct lp_moment *first = &terms.chronicle->moments.items[terms.first];
     const struct lp_moment *last =
         &terms.chronicle->moments.items[terms.chronicle->moments.count - 1];
-    struct lp_tally tally = {last->cycles - first->cycles, last->gc_ns - first->gc_ns};
-    if (tally.total_ns < LEAST_GC_TIME || tally.total_ns < (last->time - first->time) / IDLE ||
-        share_in_worst_half(first, last) < LARGE_SHARE)
+    struct lp_finding *busy = &trends->busy;
+    uint64_t gc_ns = last->gc_ns - first->gc_ns;
+    if (gc_ns < (last->time - first->time) / IDLE || share_in_worst_half(first, last) < LARGE_SHARE)
         return;
+    busy->begin = busy->end ? LP_MIN(busy->begin, first->time) : first->time;
+    busy->end = LP_MAX(busy->end, last->time);
+    busy->tally.count += last->cycles - first->cycles;
+    busy->tally.total_ns += gc_ns;
+    trends->busy_cpu_ns += LP_MAX(last->cpu_ns - first->cpu_ns, gc_ns);
     for (const struct lp_moment *moment = last; moment > first; moment--)
-        tally.max_ns = LP_MAX(tally.max_ns, moment->longest_ns);
-    lp_findings_add(trends->stalls->findings,
-                    (struct lp_finding){LP_FOUND_GC, 0, tally, 0, first->time, last->time,
-                                        .share = share_between(first, last)});
+        busy->tally.max_ns = LP_MAX(busy->tally.max_ns, moment->longest_ns);
 }
 
 static void add_allocators(struct lp_trends *trends, struct lp_growth_terms terms) {
@@ -378,28 +380,24 @@ static void finish_allocators(struct lp_trends *trends) {
 }
 
 /* Stalls that make up most of the collector's time say all that its share would. */
-static void drop_repetition(struct lp_findings *findings) {
-    struct lp_finding *share = NULL;
+static void add_busy_collector(struct lp_trends *trends) {
+    struct lp_finding busy = trends->busy;
     uint64_t in_stalls = 0;
-    LP_EACH (finding, findings->list) {
-        if (finding->kind != LP_FOUND_GC) continue;
-        if (lp_is_stall(finding))
-            in_stalls += finding->tally.total_ns;
-        else
-            share = finding;
-    }
-    if (share && 2 * in_stalls > share->tally.total_ns) lp_findings_remove(findings, share);
+    LP_EACH (finding, trends->stalls->findings->list)
+        if (finding->kind == LP_FOUND_GC) in_stalls += finding->tally.total_ns;
+    if (busy.tally.total_ns < LP_MAX(2 * in_stalls, LEAST_GC_TIME)) return;
+    busy.kind = LP_FOUND_GC;
+    busy.share = (double)busy.tally.total_ns / (double)trends->busy_cpu_ns;
+    busy.stack = cause_of_collecting(trends);
+    lp_findings_add(trends->stalls->findings, busy);
 }
 
 static void on_finish(struct lp_observer *observer) {
     struct lp_trends *trends = (struct lp_trends *)observer;
     finish_allocators(trends);
-    drop_repetition(trends->stalls->findings);
-    LP_EACH (finding, trends->stalls->findings->list) {
-        if (finding->kind != LP_FOUND_GC) continue;
-        finding->bytes = lp_live_heap(trends->use);
-        if (!lp_is_stall(finding)) finding->stack = cause_of_collecting(trends);
-    }
+    add_busy_collector(trends);
+    LP_EACH (finding, trends->stalls->findings->list)
+        if (finding->kind == LP_FOUND_GC) finding->bytes = lp_live_heap(trends->use);
 }
 
 void lp_trends_init(struct lp_trends *trends, struct lp_model *model,

@@ -140,6 +140,24 @@ TEST(samples_in_the_collector_do_not_make_a_hog_of_who_set_it_off) {
     lp_meter_free(&meter);
 }
 
+TEST_EACH(a_file_is_start_up_only_the_first_time_that_the_host_runs_it, 2) {
+    begin(RATE);
+    struct lp_names *names = &report->model.names;
+    uint32_t chunk =
+        lp_names_function(names, (struct lp_function){.file = lp_names_text(names, "content.lua")});
+    uint32_t file = lp_names_stack(names, 0, chunk, 0);
+    for (int run = 0; run < 3; run++) {
+        wait_for_work();
+        call(1);
+        if (run == _i) pause_for(30 * LP_MS);
+        PUT(DEPTH, .thread = 1, .stack = file);
+    }
+    brief_turns(60);
+    finish();
+    ck_assert_uint_eq(report->findings.list.count, _i);
+    lp_meter_free(&meter);
+}
+
 static const struct {
     int pauses, percent;
     bool is_start_up, is_found;
@@ -164,6 +182,24 @@ TEST_EACH(a_collector_needs_a_large_share_and_much_time_after_start_up, LP_COUNT
         ck_assert_double_eq_tol(only_finding(LP_FOUND_GC)->share, 0.7, 0.001);
         ck_assert_uint_eq(only_finding(LP_FOUND_GC)->stack, IN_WORKER);
     }
+    lp_meter_free(&meter);
+}
+
+TEST(the_collectors_of_workers_add_up) {
+    begin(RATE);
+    for (uint32_t worker = 2; worker < 6; worker++) {
+        PUT(THREAD, .thread = worker, .value = STORY_PID + worker, .extra = worker);
+        for (int i = 0; i < 50; i++) {
+            now += LP_MS / 10 * (worker % 2 ? 1 : 3);
+            PUT(PAUSE, .thread = worker);
+            now += LP_MS / 10 * (worker % 2 ? 9 : 7);
+            PUT(PAUSE_END, .thread = worker, .stack = IN_RECEIVE);
+        }
+        PUT(THREAD_END, .thread = worker);
+    }
+    finish();
+    ck_assert_uint_eq(only_finding(LP_FOUND_GC)->tally.total_ns, 160 * LP_MS);
+    ck_assert_double_eq_tol(only_finding(LP_FOUND_GC)->share, 0.8, 0.001);
     lp_meter_free(&meter);
 }
 
