@@ -13,6 +13,8 @@
 #define BRIEF_SUM 250
 #define BETWEEN_CYCLES 500 /* more frequent ones of a heap are told together */
 
+#define UNTOLD_CYCLES 64 /* those that wait may never be told, so they are at most one in so many  \
+                          */
 #define FINALIZER_REACH 16384 /* bytes of C stack */
 #define MOST_LOOKS 16         /* at a collector that is not understood */
 
@@ -28,6 +30,7 @@ static LP_THREAD_LOCAL struct {
     const struct pause *open; /* may have been left by a longjmp */
     uint64_t brief, longest;
     uint64_t told_global, told_at; /* the last cycle that was told */
+    uint64_t told_cycles;          /* up to then */
     uint32_t cycles;               /* since then */
 } own;
 
@@ -101,6 +104,7 @@ static void add_cycle(struct lp_long_collector *record, const struct pause *paus
         (is_full || !was_minor ? LP_CYCLE_MAJOR : 0) |
         (is_full || lp_collector_ran_at_once(form, pause->before) ? LP_CYCLE_AT_ONCE : 0);
     record->cycles = own.cycles;
+    own.told_cycles += own.cycles;
     own.cycles = 0;
     own.told_global = pause->global;
 }
@@ -140,7 +144,8 @@ LP_INLINE void end(const struct pause *pause, const struct lp_hooked_call *calle
     }
     if (has_cycled)
         is_due |= is_full || pause->global != own.told_global ||
-                  now - own.told_at >= BETWEEN_CYCLES * unit;
+                  now - own.told_at >= BETWEEN_CYCLES * unit ||
+                  own.cycles > own.told_cycles / UNTOLD_CYCLES;
     if (LP_UNLIKELY(is_due)) tell(pause, caller, now, has_cycled, is_full);
     LP_STORE(lp_self.slot->pause_stamp, 0);
 }
