@@ -4,7 +4,7 @@
 #include "cli/native/instructions.h"
 
 #define STACK_BYTES 16384        /* reaches past a C function that has a luaL_Buffer */
-#define SWITCH_TIME (10 * LP_US) /* that the kernel takes on each side of a context switch */
+#define SWITCH_TIME (30 * LP_US) /* on each side of a context switch, in a virtual machine */
 #define MOST_CREDIT 16           /* periods by which captures may seem to come early */
 
 /* The stack follows, and then how much of it could be copied. */
