@@ -71,7 +71,8 @@ class StrippedCase(test_runtimes.RuntimeCase, attaching.Case):
 class AsWithSymbols(StrippedCase):
     def places_patched_in(self, program):
         script = self.write(
-            "waits.lua", "print(io.open('/proc/self/stat'):read('*n')) io.stdout:flush() io.read()"
+            "waits.lua",
+            "collectgarbage() print(io.open('/proc/self/stat'):read('*n')) io.flush() io.read()",
         )
         process = self.start(program, script)
         places = patched_places(int(process.stdout.readline()), program)
@@ -80,7 +81,6 @@ class AsWithSymbols(StrippedCase):
 
     @for_each(ARCHIVES)
     def test_the_same_functions_are_patched(self, runtime):
-        runtimes.need_recent_luajit(runtime)
         program = build(runtime)
         named = self.places_patched_in(program)
         searched = self.places_patched_in(self.strip(program))
@@ -88,7 +88,9 @@ class AsWithSymbols(StrippedCase):
         self.assertLessEqual(searched, named)
         # LuaJIT's lua_load only calls lua_loadx, and the hook on OpenResty's reset does nothing.
         has_reset = runtime.is_jit and b"lua_resetthread\0" in Path(program).read_bytes()
-        self.assertEqual(len(named - searched), runtime.is_jit + has_reset)
+        # Without GC64, the two that make a state are not found; a collection shows the allocator.
+        makers = 2 * (runtime.is_jit and not runtimes.luajit_has_gc64())
+        self.assertEqual(len(named - searched), runtime.is_jit + has_reset + makers)
 
     @for_each(ARCHIVES)
     def test_resumes_and_stacks(self, runtime):
