@@ -44,12 +44,20 @@ void lp_sanitizer_has_started(void) {
     if (own_name) ((struct link_map *)lp_dynamic_self())->l_name = own_name;
 }
 
+/* The reference alone runs the resolver below. One in the PLT is bound after all that it reads. */
+#ifdef __x86_64__
+#define REFER_TO_EARLY "jmp 1f; jmp luaprof_early@PLT; 1:"
+#else
+#define REFER_TO_EARLY "b 1f; b luaprof_early; 1:"
+#endif
+
 /* A program's own definition of the options replaces ours. The sanitizer goes by the name of the
  * first library, so ours then takes the sanitizer's until the constructors have run. Only the
  * resolver of an indirect function runs early enough, and it may call nothing in libc. */
 __attribute__((used)) static lp_function *borrow_name(void) {
     struct link_map *self = (struct link_map *)lp_dynamic_self();
     const struct link_map *sanitizer = self ? sanitizer_after(self->l_next) : NULL;
+    __asm__(REFER_TO_EARLY); /* here no linker drops it as unused */
     if (sanitizer && defines_options(lp_dynamic_first())) {
         own_name = self->l_name;
         self->l_name = sanitizer->l_name;
@@ -63,12 +71,3 @@ __attribute__((used)) static lp_function *borrow_name(void) {
 __asm__(".globl luaprof_early_1; .type luaprof_early_1, %gnu_indirect_function\n"
         ".set luaprof_early_1, borrow_name; .symver luaprof_early_1, luaprof_early@LUAPROF\n"
         ".weak luaprof_early");
-
-/* Nothing calls it: the reference alone runs the resolver. One in the PLT is bound last. */
-__attribute__((used)) static void refer_to_it(void) {
-#ifdef __x86_64__
-    __asm__("jmp luaprof_early@PLT");
-#else
-    __asm__("b luaprof_early");
-#endif
-}

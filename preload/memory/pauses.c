@@ -13,8 +13,9 @@
 #define BRIEF_SUM 250
 #define BETWEEN_CYCLES 500 /* more frequent ones of a heap are told together */
 
-#define UNTOLD_CYCLES 64 /* those that wait may never be told, so they are at most one in so many  \
-                          */
+/* Those that wait may never be told, so they are at most one in so many. */
+#define UNTOLD_CYCLES 64
+
 #define FINALIZER_REACH 16384 /* bytes of C stack */
 #define MOST_LOOKS 16         /* at a collector that is not understood */
 

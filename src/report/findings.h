@@ -52,8 +52,9 @@ struct lp_finding {
     struct lp_parts parts;
     bool is_ongoing; /* it had not ended when the recording did */
     /* Of waits that are each too short to be a stall, the part of their loop's time. Of a collector
-     * that is a finding by its total, the part of its process's CPU time. Else 0. */
+     * that is a finding by its total, the part of its processes' CPU time. Else 0. */
     double share;
+    uint32_t processes, other_processes; /* with such a collector, and with a calmer one */
     uint64_t bytes; /* of growth; or the live heap that a collector had to go through, if known */
     char *message;  /* of the first error; NULL for other kinds */
     bool messages_differ; /* a later one had another */

@@ -68,16 +68,17 @@ static void start_up_waits(struct lp_holds *holds, struct lp_clocks at,
 }
 
 /* A chunk that is not a file may be a request's, unless the host has not yet slept. So may a file
- * that is run again. */
-static bool is_start_up_file(struct lp_holds *holds, uint32_t callee) {
+ * that is run again. Its first run may be a coroutine, with many slices. */
+static bool is_start_up_file(struct lp_holds *holds, const struct lp_step *leave) {
     const struct lp_names *names = names_of(holds);
-    uint32_t chunk = lp_frame_of(names, callee)->function;
+    uint32_t chunk = lp_frame_of(names, leave->what)->function, run = (uint32_t)leave->amount + 1;
     const struct lp_function *function = lp_function_of(names, chunk);
     const char *suffix = strrchr(lp_text_of(names, function->file), '.');
-    if (!callee || function->defined || lp_map_get(&holds->start_up.files, chunk)) return false;
+    if (!leave->what || function->defined) return false;
     if (!suffix || strcmp(suffix, ".lua") != 0) return !holds->start_up.asleep_ns;
-    lp_map_put(&holds->start_up.files, chunk, 1);
-    return true;
+    uint32_t first_run = lp_map_get(&holds->start_up.files, chunk);
+    if (!first_run) lp_map_put(&holds->start_up.files, chunk, run);
+    return !first_run || (leave->amount && run == first_run);
 }
 
 /* Holds */
@@ -473,7 +474,7 @@ static void take_wait(struct lp_holds *holds, const struct lp_journal *journal,
 
 /* The end of a file that the host starts with is the end of start-up, so far. */
 static void note_start_up_file(struct lp_holds *holds, const struct lp_step *leave) {
-    if (holds->start_up.goes_on || leave->level || !is_start_up_file(holds, leave->what)) return;
+    if (leave->level || !is_start_up_file(holds, leave) || holds->start_up.goes_on) return;
     end_start_up(holds, leave->at);
     holds->hold.kind = LP_NO_HOLD;
 }

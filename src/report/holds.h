@@ -83,7 +83,7 @@ struct lp_holds {
     struct {
         bool goes_on, may_resume;
         uint64_t waits, asleep_ns; /* idle ones */
-        struct lp_map files;       /* whose main chunks have run */
+        struct lp_map files;       /* by main chunk: the coroutine of its first run, plus 1 */
         struct lp_hold whole;
     } start_up;
     bool expects_loop, has_left_frames;

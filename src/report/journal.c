@@ -74,7 +74,8 @@ void lp_journal_leave(struct lp_journal *journal, struct lp_clocks at, uint32_t 
     if (coroutine) note_run(journal, journal->level, coroutine);
     if (journal->level + 1 < LP_LEVELS) journal->last_runs[journal->level + 1].ordinal = 0;
     journal->level -= journal->level != 0;
-    lp_journal_add(journal, at, LP_STEP_LEAVE, function);
+    lp_journal_add(journal, at, LP_STEP_LEAVE, function)->amount =
+        coroutine ? coroutine->ordinal : 0;
     journal->last_leave = journal->steps.count;
 }
 

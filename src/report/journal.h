@@ -7,7 +7,7 @@
 enum lp_step_kind {
     LP_STEP_CALL,   /* C calls Lua */
     LP_STEP_RESUME, /* `amount` is how long the coroutine had waited, or 0 for a new one */
-    LP_STEP_LEAVE,  /* the end of either; `what` is the function that ran, as a stack */
+    LP_STEP_LEAVE,  /* the end of either; `what` ran, and `amount` is its coroutine's ordinal */
     LP_STEP_WAIT,   /* at its end; `what` is its site, and `amount` how long it slept */
     LP_STEP_MARK,   /* the program says that a frame ends */
     LP_STEP_SAMPLE, /* `what` is its stack, and `flags` are its own */

@@ -38,6 +38,7 @@ struct lp_stack_memory {
 struct lp_allocator {
     uint32_t stack; /* the one that allocated most; its lead frame is the line */
     struct lp_allocated allocated;
+    uint64_t busy_bytes; /* in processes that spend much on their collector */
 };
 
 struct lp_allocators {

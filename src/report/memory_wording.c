@@ -40,6 +40,9 @@ char *lp_memory_cause(struct lp_lens *lens, const struct lp_finding *finding) {
                  : lp_is_stall(finding)
                      ? lp_copy("collected garbage")
                      : lp_format("%s cycle%s", lp_show_count(cycles).text, cycles == 1 ? "" : "s");
+    if (finding->other_processes)
+        text = lp_add_text(text, " in %u of %u processes", finding->processes,
+                           finding->processes + finding->other_processes);
     return finding->bytes ? lp_add_text(text, ", %s live", lp_show_bytes(finding->bytes).text)
                           : text;
 }

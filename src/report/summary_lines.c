@@ -91,7 +91,8 @@ void lp_summarise_findings(struct lp_report *report, size_t rows, struct lp_scre
         const struct lp_finding *finding = &report->findings.list.items[i];
         (finding->kind == LP_FOUND_SLOW ? print_slow : print_finding)(&report->lens, finding,
                                                                       screen, out);
-        if (finding->kind == LP_FOUND_GC && !collectors++) print_allocators(report, screen, out);
+        if (finding->kind == LP_FOUND_GC && !finding->other_processes && !collectors++)
+            print_allocators(report, screen, out);
     }
     if (rows == all) return;
     snprintf(note, sizeof note, "and %s more, which `luaprof report --json` lists",

@@ -283,24 +283,31 @@ static double share_in_worst_half(const struct lp_moment *first, const struct lp
     return worst;
 }
 
-static void judge_collector(struct lp_trends *trends, struct lp_growth_terms terms) {
+static bool judge_collector(struct lp_trends *trends, struct lp_growth_terms terms) {
     const struct lp_moment *first = &terms.chronicle->moments.items[terms.first];
     const struct lp_moment *last =
         &terms.chronicle->moments.items[terms.chronicle->moments.count - 1];
     struct lp_finding *busy = &trends->busy;
-    uint64_t gc_ns = last->gc_ns - first->gc_ns;
-    if (gc_ns < (last->time - first->time) / IDLE || share_in_worst_half(first, last) < LARGE_SHARE)
-        return;
+    uint64_t gc_ns = last->gc_ns - first->gc_ns, cpu_ns = last->cpu_ns - first->cpu_ns;
+    if (gc_ns < (last->time - first->time) / IDLE ||
+        share_in_worst_half(first, last) < LARGE_SHARE) {
+        busy->other_processes++;
+        trends->other_cpu_ns += cpu_ns;
+        return false;
+    }
+    busy->processes++;
     busy->begin = busy->end ? LP_MIN(busy->begin, first->time) : first->time;
     busy->end = LP_MAX(busy->end, last->time);
     busy->tally.count += last->cycles - first->cycles;
     busy->tally.total_ns += gc_ns;
-    trends->busy_cpu_ns += LP_MAX(last->cpu_ns - first->cpu_ns, gc_ns);
+    trends->busy_cpu_ns += LP_MAX(cpu_ns, gc_ns);
+    trends->busiest_ns = LP_MAX(trends->busiest_ns, gc_ns);
     for (const struct lp_moment *moment = last; moment > first; moment--)
         busy->tally.max_ns = LP_MAX(busy->tally.max_ns, moment->longest_ns);
+    return true;
 }
 
-static void add_allocators(struct lp_trends *trends, struct lp_growth_terms terms) {
+static void add_allocators(struct lp_trends *trends, struct lp_growth_terms terms, bool is_busy) {
     LP_EACH (each, terms.chronicle->lines) {
         const struct lp_live_series *line = *each;
         struct lp_period from = line->periods[terms.first];
@@ -314,6 +321,7 @@ static void add_allocators(struct lp_trends *trends, struct lp_growth_terms term
             &trends->allocators.items[lp_map_get(&trends->allocator_index, line->line) - 1];
         sum->allocated.bytes += to.allocated - from.allocated;
         sum->allocated.samples += to.samples - from.samples;
+        if (is_busy) sum->busy_bytes += to.allocated - from.allocated;
         trends->allocated += to.allocated - from.allocated;
     }
 }
@@ -328,8 +336,7 @@ static void end_process(struct lp_trends *trends, struct lp_trend_process *proce
     if (process->now.gc_ns || process->chronicle.whole || process->chronicle.majors) {
         struct lp_growth_terms terms = terms_of(trends, process);
         judge_growth(trends, terms);
-        judge_collector(trends, terms);
-        add_allocators(trends, terms);
+        add_allocators(trends, terms, judge_collector(trends, terms));
     }
     uint32_t number = lp_map_get(&trends->process_index, (uint32_t)process->pid);
     struct lp_trend_process *moved = trends->processes.items[--trends->processes.count];
@@ -360,8 +367,11 @@ static uint32_t cause_of_collecting(const struct lp_trends *trends) {
     uint32_t most = 0;
     for (uint32_t stack = 0; stack < trends->use->stacks.count; stack++)
         if (all[stack].gc_ns > all[most].gc_ns) most = stack;
-    bool is_asked = lp_asks_to_collect(&trends->observer.model->names, most);
-    return is_asked || !trends->allocators.count ? most : trends->allocators.items->stack;
+    if (lp_asks_to_collect(&trends->observer.model->names, most)) return most;
+    struct lp_allocator best = {most};
+    LP_EACH (line, trends->allocators)
+        if (line->busy_bytes > best.busy_bytes) best = *line;
+    return best.stack;
 }
 
 /* A line's figures are those after start-up, and its stack is the whole run's heaviest. */
@@ -379,13 +389,16 @@ static void finish_allocators(struct lp_trends *trends) {
     lp_allocators_sort(&trends->allocators);
 }
 
-/* Stalls that make up most of the collector's time say all that its share would. */
+/* Stalls that make up most of the collector's time say all that its share would. Processes
+ * that are too brief to count alone must make up most of the run. */
 static void add_busy_collector(struct lp_trends *trends) {
     struct lp_finding busy = trends->busy;
     uint64_t in_stalls = 0;
     LP_EACH (finding, trends->stalls->findings->list)
         if (finding->kind == LP_FOUND_GC) in_stalls += finding->tally.total_ns;
-    if (busy.tally.total_ns < LP_MAX(2 * in_stalls, LEAST_GC_TIME)) return;
+    if (busy.tally.total_ns < LP_MAX(2 * in_stalls, LEAST_GC_TIME) ||
+        (trends->busiest_ns < LEAST_GC_TIME && trends->busy_cpu_ns < trends->other_cpu_ns))
+        return;
     busy.kind = LP_FOUND_GC;
     busy.share = (double)busy.tally.total_ns / (double)trends->busy_cpu_ns;
     busy.stack = cause_of_collecting(trends);

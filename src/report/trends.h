@@ -15,7 +15,8 @@ struct lp_trends {
     LP_ARRAY(uint64_t) risen;                      /* by stack: when its live bytes last rose */
     struct lp_map process_index, allocator_index;  /* to a place plus 1 */
     struct lp_finding busy; /* the collectors of the processes that spend much on theirs */
-    uint64_t busy_cpu_ns;   /* all that those processes spend */
+    uint64_t busy_cpu_ns, other_cpu_ns; /* all that those processes spend, and the others */
+    uint64_t busiest_ns;                /* the most that one of those collectors took */
     /* The results, after the finish: */
     struct lp_allocators allocators; /* after start-up, the most bytes first */
     uint64_t allocated;              /* by those */

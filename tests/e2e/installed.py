@@ -72,6 +72,7 @@ class Libraries:
         library = self.libdir / "luaprof/libluaprof-preload.so"
         listing = execute(need_program("readelf"), "--wide", "--dyn-syms", "-rd", library).stdout
         self.assertEqual(re.findall(r"GLOBAL +\w+ +UND \w+|IRELATIVE|NEED", listing), [])
+        self.assertRegex(listing, r"JUMP_SLOT +0+ luaprof_early ")
 
     def check_calls_are_in(self, libcs, name):
         library = self.libdir / "luaprof/libluaprof-preload.so"

@@ -97,8 +97,8 @@ class Tarantool(Case):
                 self.assertEqual(profile.coroutine("generate")["resumes"], 2 * ROUNDS)
 
     def test_a_healthy_server_has_a_task_for_each_request_and_no_finding(self):
-        profile = self.profile(*tarantool("server.lua", 200), options=["--stall", "200ms"])
-        self.assertEqual(profile.report["findings"], [])
+        profile = self.profile(*tarantool("server.lua", 200))
+        self.assertEqual(profile.report_with("--stall=200ms")["findings"], [])
         self.assertEqual(task(profile, "_G.place_order")["count"], int(profile.process.stdout))
         self.assertEqual(task(profile, "net.box")["count"], 8)
 

@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import socket
+from types import SimpleNamespace
 
 import harness
 import hosts
@@ -82,6 +83,13 @@ class Runtimes(HeapCase):
             ("garbage_bytes", own["garbage"]),
         ):
             self.assertAlmostEqual(heap[member], bytes_, delta=2000, msg=member)
+
+    @runtimes.for_each(runtimes.ARCHIVES)
+    def test_static_and_without_symbols(self, runtime):
+        flags = ("-static", "-s", "-Wl,--gc-sections", *harness.quiet_linker())
+        host = SimpleNamespace(command=[runtime.build_static("runtimes/run_script.c", flags)])
+        target = self.script(host, "kept = {} for i = 1, 2000 do kept[i] = { i } end")
+        self.assertEqual(self.heap(target.pid)[1]["kept"]["count"], 2000)
 
     def check_shapes(self, rows, own):
         cache = rows["package.loaded.cache.entries"]

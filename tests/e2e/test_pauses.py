@@ -89,7 +89,7 @@ class Pauses(harness.Case):
         setup, _ = self.run_script(runtime, script.replace("< 40", "< 1"))
         profile, _ = self.run_script(runtime, script)
         more = profile.report["gc"]["cycles"] - setup.report["gc"]["cycles"]
-        self.assertAlmostEqual(more, 39, delta=3)
+        self.assertAlmostEqual(more, 39, delta=1)
 
     @runtimes.for_each(FAMILIES[:3])
     def test_an_error_in_a_finalizer_makes_no_pause_of_what_follows(self, runtime):

@@ -29,6 +29,20 @@ collectgarbage()
 """
 
 
+BUGS = """
+local function burn(seconds)
+    local stop = os.clock() + seconds
+    repeat for _ = 1, 100000 do end until os.clock() > stop
+end
+local function hog() coroutine.yield() burn(0.3) end
+local function block() coroutine.yield() os.execute("sleep 0.3") end
+local function fail() coroutine.yield() error("on purpose") end
+local tasks = { coroutine.create(hog), coroutine.create(block), coroutine.create(fail) }
+for _ = 1, 2 do
+    for _, task in ipairs(tasks) do coroutine.resume(task) end
+end
+"""
+
 SPINS = """
 local function spin()
     while os.clock() < 0.5 do for _ = 1, 100000 do end end
@@ -105,6 +119,19 @@ class AsWithSymbols(StrippedCase):
         for part, figure in (("memory", "allocated_bytes"), ("gc", "cycles")):
             self.assertTrue(searched[part]["complete"])
             self.assertAlmostEqual(searched[part][figure] / named[part][figure], 1, delta=0.25)
+
+    @for_each(ARCHIVES)
+    def test_findings(self, runtime):
+        program, script = build(runtime), self.write("bugs.lua", BUGS)
+        named, searched = (
+            sorted(
+                (found["kind"], [(frame["name"], frame["line"]) for frame in found["stack"]][-1])
+                for found in self.profile(host, script).report_with("--stall=200ms")["findings"]
+            )
+            for host in (program, self.strip(program))
+        )
+        self.assertEqual([kind for kind, _ in named], ["blocked", "error", "hog"])
+        self.assertEqual(searched, named)
 
     def test_fixed_address_and_unused_functions_dropped(self):
         host = build(LUA, "-s", "-no-pie", "-Wl,--gc-sections", "-Wl,-z,noseparate-code")

@@ -140,17 +140,37 @@ TEST(samples_in_the_collector_do_not_make_a_hog_of_who_set_it_off) {
     lp_meter_free(&meter);
 }
 
+static uint32_t add_file(void) {
+    struct lp_names *names = &report->model.names;
+    struct lp_function chunk = {.file = lp_names_text(names, "content.lua")};
+    return lp_names_stack(names, 0, lp_names_function(names, chunk), 0);
+}
+
 TEST_EACH(a_file_is_start_up_only_the_first_time_that_the_host_runs_it, 2) {
     begin(RATE);
-    struct lp_names *names = &report->model.names;
-    uint32_t chunk =
-        lp_names_function(names, (struct lp_function){.file = lp_names_text(names, "content.lua")});
-    uint32_t file = lp_names_stack(names, 0, chunk, 0);
+    uint32_t file = add_file();
     for (int run = 0; run < 3; run++) {
         wait_for_work();
         call(1);
         if (run == _i) pause_for(30 * LP_MS);
         PUT(DEPTH, .thread = 1, .stack = file);
+    }
+    brief_turns(60);
+    finish();
+    ck_assert_uint_eq(report->findings.list.count, _i);
+    lp_meter_free(&meter);
+}
+
+TEST_EACH(a_file_is_start_up_in_each_slice_of_its_first_coroutine, 2) {
+    begin(RATE);
+    uint32_t file = add_file();
+    for (uint32_t id = 1; id <= 2; id++) put(COROUTINE(0, id, file));
+    for (int slice = 0; slice < 3; slice++) {
+        uint32_t id = slice == 2 && _i ? 2 : 1;
+        wait_for_work();
+        put(RESUME(0, 1, id));
+        if (slice == 2) pause_for(30 * LP_MS);
+        put(YIELD(0, id));
     }
     brief_turns(60);
     finish();
@@ -185,21 +205,40 @@ TEST_EACH(a_collector_needs_a_large_share_and_much_time_after_start_up, LP_COUNT
     lp_meter_free(&meter);
 }
 
-TEST(the_collectors_of_workers_add_up) {
-    begin(RATE);
-    for (uint32_t worker = 2; worker < 6; worker++) {
-        PUT(THREAD, .thread = worker, .value = STORY_PID + worker, .extra = worker);
-        for (int i = 0; i < 50; i++) {
-            now += LP_MS / 10 * (worker % 2 ? 1 : 3);
-            PUT(PAUSE, .thread = worker);
-            now += LP_MS / 10 * (worker % 2 ? 9 : 7);
-            PUT(PAUSE_END, .thread = worker, .stack = IN_RECEIVE);
-        }
-        PUT(THREAD_END, .thread = worker);
+/* A process of its own, which allocates at `stack` and collects for a part of each millisecond. */
+static void run_worker(uint32_t worker, int milliseconds, int percent, uint32_t stack) {
+    PUT(THREAD, .thread = worker, .value = STORY_PID + worker, .extra = worker);
+    for (int i = 0; i < milliseconds; i++) {
+        now += LP_MS / 100 * (100 - percent);
+        PUT(WEIGHT, .thread = worker, .stack = stack, .value = RATE, .extra = LP_SAMPLED_BYTES);
+        PUT(PAUSE, .thread = worker);
+        now += LP_MS / 100 * percent;
+        PUT(PAUSE_END, .thread = worker, .stack = RARE_BODY);
     }
+    PUT(THREAD_END, .thread = worker);
+}
+
+TEST_EACH(the_collectors_of_workers_add_up_unless_a_calm_process_takes_longer, 2) {
+    begin(RATE);
+    for (uint32_t worker = 2; worker < 6; worker++)
+        run_worker(worker, 50, worker % 2 ? 90 : 70, IN_WORKER);
+    run_worker(6, _i ? 300 : 100, 10, IN_RECEIVE);
     finish();
-    ck_assert_uint_eq(only_finding(LP_FOUND_GC)->tally.total_ns, 160 * LP_MS);
-    ck_assert_double_eq_tol(only_finding(LP_FOUND_GC)->share, 0.8, 0.001);
+    ck_assert_uint_eq(report->findings.list.count, !_i);
+    if (!_i) {
+        ck_assert_uint_eq(only_finding(LP_FOUND_GC)->tally.total_ns, 160 * LP_MS);
+        ck_assert_double_eq_tol(only_finding(LP_FOUND_GC)->share, 0.8, 0.001);
+    }
+    lp_meter_free(&meter);
+}
+
+TEST(a_busy_collector_is_not_blamed_on_another_process) {
+    begin(RATE);
+    run_worker(2, 200, 70, IN_WORKER);
+    run_worker(3, 1000, 10, IN_RECEIVE);
+    finish();
+    ck_assert_uint_eq(only_finding(LP_FOUND_GC)->stack, IN_WORKER);
+    ck_assert_uint_eq(only_finding(LP_FOUND_GC)->other_processes, 1);
     lp_meter_free(&meter);
 }
 
