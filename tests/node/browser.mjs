@@ -12,11 +12,20 @@ let problems = [];
 
 const labelled = (text) => page.locator(".label", { hasText: text }).first();
 
+// In one step in the page, since a live one may replace its labels at any time.
+function topOfLabel(text) {
+  const has = (label) => label.textContent.toLowerCase().includes(text.toLowerCase());
+  return [...document.querySelectorAll(".label")].find(has).getBoundingClientRect().y;
+}
+
 // The point at a part of the timeline's width, on the line with this label or on the axis.
 async function pointAt(label, part) {
   const states = await page.locator("#states").boundingBox();
-  const line = await (label ? labelled(label) : page.locator("#scales")).boundingBox();
-  return [states.x + states.width * part, line.y + 9];
+  if (label) await labelled(label).waitFor();
+  const top = label
+    ? await page.evaluate(topOfLabel, label)
+    : (await page.locator("#scales").boundingBox()).y;
+  return [states.x + states.width * part, top + 9];
 }
 
 const changes = {

@@ -6,6 +6,8 @@ data_path = ENV_FOLDER
 certificates = ENV_FOLDER
 plugin_paths = { ENV_SCRIPTS }
 log = { warn = ENV_FOLDER .. "/log" }
+-- Lua's usual pause. With Prosody's own, the collector truly takes 50 to 60% of the CPU here.
+gc = { mode = "incremental", threshold = 200, speed = 100 }
 modules_enabled = { "item" }
 modules_disabled = { "c2s", "s2s", "s2s_auth_certs", "offline" }
 interfaces = { "127.0.0.1" }
