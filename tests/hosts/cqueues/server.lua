@@ -18,11 +18,12 @@ local function lookup_owner() -- BUG=block: a shell-out on the event loop
   p:close()
   return name
 end
-local function export_report() -- BUG=hog: quadratic, never yields
-  local rows, dups = {}, 0
-  for i = 1, 2500 do
-    for j = 1, #rows do if rows[j] == i then dups = dups + 1 end end
-    rows[i] = i
+local function export_report() -- BUG=hog: quadratic, never yields, and is long on any processor
+  local rows, dups, ends = {}, 0, os.clock() + 0.05
+  while #rows < 2500 or os.clock() < ends do
+    local id = #rows + 1
+    for j = 1, #rows do if rows[j] == id then dups = dups + 1 end end
+    rows[id] = id
   end
   return dups
 end
