@@ -15,6 +15,10 @@
 #define BLIND_ERA (50 * LP_MS)    /* for which frames are kept where nothing tells of new code */
 #define HEAP_INTERVAL (4 * LP_MS) /* a look at it takes a system call of its own */
 
+struct pause_seen {
+    uint64_t stamp, frame;
+};
+
 struct attempt {
     struct lp_peek *peek;
     struct lp_track *track;
@@ -22,10 +26,19 @@ struct attempt {
     struct lp_lua_layout *layout;
     uint64_t state, tagged, in_slot;
     uint32_t random; /* 0 for no guess */
+    struct pause_seen pause;
 };
 
 static uint64_t state_in_slot(const struct lp_track *track) {
     return track->slot ? track->slot->state : 0;
+}
+
+/* Read before the program's memory is: that read takes cache lines from the program, which then
+ * waits for them in its own code more often than in the collector. */
+static struct pause_seen pause_in_slot(const struct lp_track *track) {
+    if (!track->slot) return (struct pause_seen){0, 0};
+    uint64_t stamp = track->slot->pause_stamp;
+    return (struct pause_seen){stamp, track->slot->pause_frame};
 }
 
 static void note_refusal(struct lp_peek *peek, struct lp_process_image *image) {
@@ -94,24 +107,14 @@ static void note_luajit(const struct attempt *look, uint64_t address) {
                        lp_lua_reference(look->layout, look->memory, address + fields->main_thread);
 }
 
-struct pause_seen {
-    uint64_t stamp, frame;
-};
-
-static struct pause_seen pause_in_slot(const struct lp_track *track) {
-    if (!track->slot) return (struct pause_seen){0, 0};
-    uint64_t stamp = track->slot->pause_stamp;
-    return (struct pause_seen){stamp, track->slot->pause_frame};
-}
-
 /* A brief step may be over before the stack is read. It still counts, or the collector would get
  * too little, and the result says that the stack may be another. LuaJIT tells of such steps itself.
  */
 static bool note_pause(const struct attempt *look, const struct lp_lua_view *view,
-                       struct pause_seen pause, struct lp_stack_reading *reading) {
-    bool is_over = pause_in_slot(look->track).stamp != pause.stamp;
+                       struct lp_stack_reading *reading) {
+    bool is_over = pause_in_slot(look->track).stamp != look->pause.stamp;
     if (is_over && lp_lua_is_jit(look->layout)) return false;
-    lp_stack_note_collector(view, pause.frame, reading);
+    lp_stack_note_collector(view, look->pause.frame, reading);
     if (!is_over || reading->position.work == LP_JIT_COLLECTS) return false;
     lp_stack_note_collector(view, 0, reading);
     return true;
@@ -131,9 +134,8 @@ static void read_stack(const struct attempt *look, struct lp_remote_runtime *run
     if (!lp_lua_traits_of(look->layout)->hides_running_frame || !look->layout->trust)
         lp_lua_fit(look->layout, look->memory, look->state, false);
     if (!look->layout->trust) return;
-    struct pause_seen pause = pause_in_slot(look->track);
     lp_stack_read(&view, &runtime->jit, &reading);
-    bool has_moved_on = pause.stamp && note_pause(look, &view, pause, &reading);
+    bool has_moved_on = look->pause.stamp && note_pause(look, &view, &reading);
     bool switched = reading.yielded || state_in_slot(look->track) != look->in_slot;
     if (reading.position.trace && look->random)
         lp_stack_guess_in_trace(&view, &runtime->jit, look->random, &reading);
@@ -167,6 +169,7 @@ static struct lp_outside look_once(struct lp_peek *peek, struct lp_track *track,
                                    bool last_try) {
     struct lp_process_image *image = track->image;
     uint64_t in_slot = state_in_slot(track);
+    struct pause_seen pause = pause_in_slot(track);
     uint64_t tagged = in_slot ? in_slot : lp_found_state(peek, track);
     if (track->hides_switches && track->may_read) {
         lp_remote_look(&peek->remote, track->tid, NULL);
@@ -176,9 +179,15 @@ static struct lp_outside look_once(struct lp_peek *peek, struct lp_track *track,
     }
     struct lp_remote_runtime *runtime =
         &image->runtimes[(tagged >> LP_RUNTIME_SHIFT) % LP_MAX_RUNTIMES];
-    struct attempt look = {
-        peek,    track, &peek->remote.memory, &runtime->layout, tagged & LP_ADDRESS_MASK, tagged,
-        in_slot, random};
+    struct attempt look = {peek,
+                           track,
+                           &peek->remote.memory,
+                           &runtime->layout,
+                           tagged & LP_ADDRESS_MASK,
+                           tagged,
+                           in_slot,
+                           random,
+                           pause};
     struct lp_outside found = {LP_TORN, .state = look.state};
     if (!tagged && image->is_outside && !track->found.count)
         return (struct lp_outside){LP_UNREADABLE};
