@@ -233,30 +233,35 @@ static bool escapes_captures(const struct lp_readings *readings,
     return read > 3 * captured + 2;
 }
 
-/* An unfair reading is most likely in a system call, so it suits only time in the kernel. */
-static bool suits(const struct lp_kept_reading *reading, bool in_kernel) {
-    return in_kernel || !reading->facts.is_unfair || !reading->facts.callee;
+/* A trace runs neither the interpreter nor a C function of Lua's. An unfair reading is most likely
+ * in a system call, so it suits only time in the kernel. */
+static bool suits(const struct lp_kept_reading *reading, const struct lp_tip *tip) {
+    if (tip->is_in_trace && !tip->callee)
+        return !reading->facts.callee && !(reading->flags & LP_SAMPLE_INTERPRETED);
+    return tip->kind == LP_TIP_MISSED || !reading->facts.is_unfair || !reading->facts.callee;
 }
 
 /* If none that is recent suits, it is the nearest of all. */
-static struct lp_kept_reading *nearest_suitable(struct outwards *walk, bool in_kernel) {
+static struct lp_kept_reading *nearest_suitable(struct outwards *walk, const struct lp_tip *tip) {
     struct lp_kept_reading *reading, *nearest = NULL;
     while ((reading = next_nearest(walk)) && reading->time + LP_LAG >= walk->search->time) {
-        if (suits(reading, in_kernel)) return reading;
+        if (suits(reading, tip)) return reading;
         if (!nearest) nearest = reading;
     }
     return nearest;
 }
 
 /* Places that escape the captures take turns, or the largest would get the time of all. */
-const struct lp_kept_reading *lp_reading_left_over(const struct lp_search *search, bool in_kernel) {
+const struct lp_kept_reading *lp_reading_left_over(const struct lp_search *search,
+                                                   const struct lp_tip *tip) {
+    bool in_kernel = tip->kind == LP_TIP_MISSED;
     struct outwards walk = walk_outwards(search);
     struct lp_kept_reading *left[RECENT], *best = NULL;
     size_t count = 0, most = 0;
     for (size_t number = first_recent(walk.readings); number < walk.readings->passed; number++) {
         struct lp_kept_reading *reading = &walk.readings->all[number % KEPT];
-        if (is_left_over(reading) && suits(reading, in_kernel) &&
-            reading->time + LP_LAG > search->time && belongs(&walk, number))
+        if (is_left_over(reading) && suits(reading, tip) && reading->time + LP_LAG > search->time &&
+            belongs(&walk, number))
             left[count++] = reading;
     }
     for (size_t i = count; i--;) {
@@ -271,7 +276,7 @@ const struct lp_kept_reading *lp_reading_left_over(const struct lp_search *searc
         most = weight;
         best = left[i];
     }
-    if (!best) best = nearest_suitable(&walk, in_kernel);
+    if (!best) best = nearest_suitable(&walk, tip);
     if (best) best->has_stood_in = true;
     return best;
 }

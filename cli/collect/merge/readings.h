@@ -48,6 +48,7 @@ uint32_t lp_reading_through(const struct lp_search *search, uint32_t function);
 /* A reading to stand in for a tip that tells too little; NULL if there is none. Readings and
  * captures are drawn from the same run. So the places that lately were read more often than they
  * were captured are those that the captures could not tell. */
-const struct lp_kept_reading *lp_reading_left_over(const struct lp_search *search, bool in_kernel);
+const struct lp_kept_reading *lp_reading_left_over(const struct lp_search *search,
+                                                   const struct lp_tip *tip);
 
 #endif

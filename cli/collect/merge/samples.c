@@ -160,8 +160,7 @@ static uint32_t with_remark(struct lp_names *names, uint32_t stack, uint32_t rem
  * when LuaJIT has left a trace to collect. */
 static struct joined stand_in(const struct lp_search *search, const struct lp_tip *tip) {
     struct lp_names *names = search->merge->lanes->names;
-    const struct lp_kept_reading *reading =
-        lp_reading_left_over(search, tip->kind == LP_TIP_MISSED);
+    const struct lp_kept_reading *reading = lp_reading_left_over(search, tip);
     if (!reading) return (struct joined){.flags = LP_SAMPLE_UNJOINED};
     struct joined sample = {reading->stack, 0, reading->flags & OF_THE_STACK};
     bool is_outside = is_outside_lua(names, reading->stack);

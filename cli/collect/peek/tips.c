@@ -126,6 +126,7 @@ static bool take_trace(struct study *study, size_t at) {
         study->peek, study->track, study->unwinding->frames[at].registers[LP_PC]);
     if (!found.is_trace) return false;
     set_lua(study, at, found.stack, true);
+    study->tip.is_in_trace = true;
     study->flags |= LP_SAMPLE_COMPILED | (found.is_exact ? 0 : LP_SAMPLE_ESTIMATED);
     return true;
 }

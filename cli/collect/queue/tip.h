@@ -27,7 +27,7 @@ struct lp_tip {
     enum lp_tip_kind kind;
     /* A stack of the innermost Lua function and of those inlined in it; 0 if that is not known. */
     uint32_t frames;
-    bool has_line;
+    bool has_line, is_in_trace;
     uint16_t callee;          /* the number of the C function that ran, LP_SOME_C_FUNCTION, or 0 */
     uint32_t callee_function; /* its id in the names, if that is known */
     uint32_t remark;          /* a function that ends the Lua stack, such as the collector; or 0 */
