@@ -93,7 +93,10 @@ class Garbage(Case):
         report = profile.report
         self.assertIn("The data is damaged", warnings_in(report))
         self.assertLessEqual(profile.resumes, resumes)
-        self.assertLessEqual({group["name"] for group in report["coroutines"]}, {"worker"})
+        # A chunk that is overwritten while it is read may give an event or two before that shows.
+        counts = {group["name"]: group["count"] for group in report["coroutines"]}
+        self.assertLessEqual(counts.pop("(unknown)", 0), 2)
+        self.assertLessEqual(set(counts), {"worker"})
         self.assertLessEqual({thread["name"] for thread in report["threads"]}, {"lua5.4", "sh", ""})
         self.assertLessEqual(report["lost_events"], 2 * resumes)
         self.assertLess(report["duration_ns"], harness.TIMEOUT * 1000 * harness.MS)
