@@ -21,8 +21,11 @@
 #include "preload/waits/stdio.h"
 #include "preload/waits/targets.h"
 
+static _Atomic bool follows;
+
 /* A child forked without handlers joins at its first wrapped call instead. */
 static void after_fork(void) {
+    if (!follows) return;
     memset(lp_session.process, 0, sizeof *lp_session.process);
     lp_aside_after_fork();
     lp_writer_after_fork();
@@ -31,11 +34,7 @@ static void after_fork(void) {
 }
 
 void lp_follow_threads_and_forks(void) {
-    static bool follows;
-    if (!follows) {
-        lp_threads_watch_exits();
-        pthread_atfork(NULL, NULL, after_fork);
-    }
+    if (!follows) lp_threads_watch_exits();
     follows = true;
     lp_thread_ready();
 }
@@ -46,8 +45,11 @@ static void forget_thread(void) {
     lp_target_forget_thread();
 }
 
+/* No fork handler may be added during a walk. In glibc 2.28 to 2.35, a fork that waits for the walk
+ * holds the lock that this needs. */
 static void prepare(void) {
     lp_loader_watch_forks();
+    pthread_atfork(NULL, NULL, after_fork);
     lp_thread_on_join(forget_thread);
 }
 

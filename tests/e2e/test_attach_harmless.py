@@ -140,6 +140,13 @@ class Locked(attaching.Case):
         self.cycle(target.pid)
         self.end(target)
 
+    def test_a_fork_and_the_first_attach_do_not_wait_for_each_other(self):
+        program = harness.compile_c("attach/forking_thread.c")
+        for _ in range(12):
+            target = self.target(program)
+            self.cycle(target.pid)
+            self.assertLess(int(self.end(target)), 15000)  # a fork gives up after 20,000 naps
+
     def test_another_thread_inside_the_loader(self):
         harness.need_glibc("musl's loader holds no lock while it calls the program")
         self.check_waits_for_a_safe_point("loader", "with a sleeper")

@@ -103,6 +103,7 @@ class Locks(harness.Case):
                     )
                     targets = {wait["call"]: wait["target"] for wait in profile.report["waits"]}
                     tid = profile.process.stdout.strip()
-                    name = "keeper" if scheduler == "perf" else r"\w+"  # polling may be late
+                    # Polling may be late, and a brief wait may be read before the thread's name is.
+                    name = "keeper" if scheduler == "perf" and microseconds > 2000 else r"\w+"
                     for call in ("pthread_mutex_lock", "pthread_rwlock_rdlock"):
                         self.assertRegex(targets[call], f"^held by {name} {tid}$")
