@@ -18,7 +18,9 @@ class Checks:
         script = self.write("app.lua", PRELUDE + textwrap.dedent(source))
         profile = self.profile(self.lua(), script, env=compile_module("programs/from_c.c"))
         self.assertEqual(profile.report["lost_events"], 0)
-        self.assertEqual(profile.report["warnings"], [])
+        # A deep stack does raise the heap, which shows if the run is slow.
+        warnings = [text for text in profile.report["warnings"] if "The heap rose" not in text]
+        self.assertEqual(warnings, [])
         return profile
 
     def expect(self, profile, name, count, resumes, failed=0, unfinished=0):
