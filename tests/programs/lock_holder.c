@@ -34,6 +34,7 @@ static void *keep(void *unused) {
     pthread_mutex_unlock(&mutex);
     await_sleep_at(3);
     pthread_rwlock_unlock(&rwlock);
+    while (step != 4) usleep(100); /* a holder that has ended may be known only by its id */
     return unused;
 }
 
@@ -47,5 +48,6 @@ int main(int argc, char **argv) {
     pthread_mutex_lock(&mutex);
     step = 3;
     pthread_rwlock_rdlock(&rwlock);
+    step = 4;
     return pthread_join(keeper, NULL);
 }
