@@ -210,9 +210,8 @@ static void arm(uint64_t tagged) {
 
 /* Sets our hook, and finds LuaJIT's dispatch mode by comparing the global state before and after.
  * The mask of hooks gains our bits, and the mode, which is the next byte, changes with it. The
- * lowest such place counts: the hook's address comes later, and may look the same by chance. */
+ * first such place counts: the hook's address comes later, and may look the same by chance. */
 static LP_NOINLINE void arm_and_find_jit_mode(uint64_t tagged) {
-    uint32_t mode = 0;
     int saved = errno;
     struct lp_probe probe = lp_probe_new();
     uint64_t global = lp_counted_global(tagged);
@@ -220,10 +219,12 @@ static LP_NOINLINE void arm_and_find_jit_mode(uint64_t tagged) {
     bool readable = probe.memory.read(&probe.memory, global, before, sizeof before);
     arm(tagged);
     readable = readable && probe.memory.read(&probe.memory, global, after, sizeof after);
-    for (uint32_t at = JIT_MODE_REACH - 1; readable && at; at--)
-        if ((before[at - 1] ^ after[at - 1]) == (MASK_COUNT | MASK_CALL) && before[at] != after[at])
-            mode = at;
-    if (mode) LP_STORE(lp_runtime_of(tagged)->jit_mode, mode);
+    for (uint32_t at = 1; readable && at < JIT_MODE_REACH; at++)
+        if ((before[at - 1] ^ after[at - 1]) == (MASK_COUNT | MASK_CALL) &&
+            before[at] != after[at]) {
+            LP_STORE(lp_runtime_of(tagged)->jit_mode, at);
+            break;
+        }
     errno = saved;
 }
 

@@ -13,13 +13,12 @@ PRELUDE = (
 
 
 class Checks:
-    def run_lua(self, source):
+    def run_lua(self, source, may_warn=()):
         """The line after the opening quotes is line 2."""
         script = self.write("app.lua", PRELUDE + textwrap.dedent(source))
         profile = self.profile(self.lua(), script, env=compile_module("programs/from_c.c"))
         self.assertEqual(profile.report["lost_events"], 0)
-        # A deep stack does raise the heap, which shows if the run is slow.
-        warnings = [text for text in profile.report["warnings"] if "The heap rose" not in text]
+        warnings = [text for text in profile.report["warnings"] if not text.startswith(may_warn)]
         self.assertEqual(warnings, [])
         return profile
 
@@ -313,14 +312,15 @@ class Checks:
         self.assertIn("usleep", [span.tag.get("call") for span in spans])
 
     def test_deep_stacks(self):
-        profile = self.run_lua("""
+        source = """
             local function descend(n) if n == 0 then yield() else descend(n - 1) end end
             local function body(n) descend(n) end
             for _, depth in ipairs {20, 100000} do
                 local co = wrap(body)
                 co(depth); co()
             end
-        """)
+        """
+        profile = self.run_lua(source, may_warn="The heap rose")  # which shows if the run is slow
         self.expect(profile, "body", count=2, resumes=4)
         stacks = [names_in(each["stack"]) for each in profile.report["suspensions"]]
         shallow, deep = sorted(stacks, key=len)
