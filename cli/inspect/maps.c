@@ -82,11 +82,12 @@ static char *if_readable(char *path, uint64_t inode) {
 }
 
 char *lp_mapping_file(const struct lp_maps *maps, const struct lp_mapping *mapping) {
-    char program[PATH_MAX];
+    char program[PATH_MAX], *path;
     lp_read_link(program, sizeof program, "/proc/%d/exe", maps->pid);
-    if (strcmp(mapping->path, program) == 0)
-        return if_readable(lp_format("/proc/%d/exe", maps->pid), 0);
-    char *inside = lp_format("/proc/%d/root%s", maps->pid, mapping->path), *path;
+    if (strcmp(mapping->path, program) == 0 &&
+        (path = if_readable(lp_format("/proc/%d/exe", maps->pid), 0)))
+        return path;
+    char *inside = lp_format("/proc/%d/root%s", maps->pid, mapping->path);
     if ((path = if_readable(lp_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, maps->pid,
                                       mapping->start, mapping->end),
                             0)) ||

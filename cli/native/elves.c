@@ -64,6 +64,8 @@ static bool may_open(const struct lp_elves *elves) {
     return elves->open_files < limit.rlim_cur / SHARE_OF_FILES;
 }
 
+/* A path in /proc ends with its process. So the file is opened by it once, and one that was gone
+ * by then is not taken for the file of a later process. */
 static struct lp_native_elf *add_elf(struct lp_elves *elves, pid_t pid, const char *path,
                                      const char *file, const struct stat *identity) {
     if (elves->all.count == MOST_ELVES) return NULL;
@@ -74,11 +76,16 @@ static struct lp_native_elf *add_elf(struct lp_elves *elves, pid_t pid, const ch
         elf->identity.st_size = lseek(elf->fd, 0, SEEK_END);
     else if (S_ISREG(identity->st_mode))
         elf->fd = open(file, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (elf->fd < 0) return elf;
+    if (elf->fd < 0) {
+        if (access(file, F_OK) != 0) elf->identity = (struct stat){0};
+        return elf;
+    }
     elves->open_files++;
     read_elf(elf, pid);
-    if (elf->symbols.lua_end) elf->collector_step = find_collector_step(file);
-    if (!elf->collector_step) note_hidden_lua(elf, &lp_hidden_in(file, pid, path)->lua);
+    char *opened = lp_format("/proc/self/fd/%d", elf->fd);
+    if (elf->symbols.lua_end) elf->collector_step = find_collector_step(opened);
+    if (!elf->collector_step) note_hidden_lua(elf, &lp_hidden_in(opened, pid, path)->lua);
+    free(opened);
     return elf;
 }
 

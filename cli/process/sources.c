@@ -71,15 +71,14 @@ static bool is_compiled(struct lp_slice source) {
     return lp_token_is(lp_next_token(&lexer), "\033");
 }
 
-/* The text is NULL if the file cannot be read, or holds bytecode. */
+/* The text is NULL if the file cannot be read. */
 static struct lp_slice load(const char *path, size_t most) {
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     if (fd < 0) return (struct lp_slice){0};
     char *text = lp_alloc(most);
     ssize_t size = read(fd, text, most);
     close(fd);
-    if (size > 0 && !is_compiled((struct lp_slice){text, (size_t)size}))
-        return (struct lp_slice){text, (size_t)size};
+    if (size > 0) return (struct lp_slice){text, (size_t)size};
     free(text);
     return (struct lp_slice){0};
 }
@@ -108,7 +107,8 @@ static bool take_in(const struct look *look, const char *path, bool is_guess) {
     uint64_t stamp = stamp_of(&info);
     if (is_known(chunk, stamp)) return true;
     struct lp_slice source = load(path, (size_t)info.st_size);
-    bool belongs = source.text && (!is_guess || matches(source, look->function));
+    if (!source.text) return false; /* a path in /proc ends with its process; another may serve */
+    bool belongs = !is_compiled(source) && (!is_guess || matches(source, look->function));
     if (belongs)
         lp_editions_add(&chunk->editions, source)->is_late |= is_late(&info, look->where.pid);
     if (stamp && (belongs || !is_guess)) chunk->stamps[chunk->stamp_count++ % STAMPS] = stamp;
