@@ -11,6 +11,7 @@
 
 #define MOST_STOPS 200
 #define PAUSE_US 500
+#define LONGEST_LOAD LP_SECOND
 #define PATIENCE                                                                                   \
     (20 * LP_MS) /* for a thread that costs nothing to stop, before one that costs little */
 
@@ -70,9 +71,21 @@ static bool try_each_thread(struct unloading *work, pid_t pid, enum lp_stop_cost
     return work->stops != stops;
 }
 
+/* NULL if the library cannot be called. It waits for a loader that is at work. */
+static struct lp_objects *callable_objects(pid_t pid) {
+    for (uint64_t deadline = lp_monotonic() + LONGEST_LOAD;; usleep(PAUSE_US)) {
+        struct lp_objects *objects = lp_objects_read(pid);
+        if (!objects) return NULL;
+        struct lp_obstacle obstacle = lp_obstacle_to_loading(pid, objects, true);
+        if (!obstacle.why) return objects;
+        lp_objects_free(objects);
+        if (!obstacle.may_pass || lp_monotonic() >= deadline) return NULL;
+    }
+}
+
 void lp_unload(pid_t pid, int memory) {
-    struct unloading work = {lp_objects_read(pid), memory};
-    work.is_over = lp_obstacle_to_loading(pid, work.objects, true).why || !has_library(&work);
+    struct unloading work = {callable_objects(pid), memory};
+    work.is_over = !work.objects || !has_library(&work);
     uint64_t deadline = lp_monotonic() + PATIENCE;
     while (!work.is_over) {
         if (!try_each_thread(&work, pid, LP_COSTS_NOTHING) && lp_monotonic() >= deadline &&

@@ -32,6 +32,8 @@ class Busy(attaching.Case):
             self.cycle(target.pid, "--scheduler", self.each_scheduler()[cycle % 2 - 1])
             if cycle == 9:
                 early = memory_kb(target.pid), len(attaching.mappings(target.pid))
+            if cycle > 9:  # each detach unmaps the shared memory, even during a dlopen
+                self.assertLess(memory_kb(target.pid)["VmSize"], early[0]["VmSize"] + 100_000)
         late = memory_kb(target.pid)
         # The library that it keeps loading and unloading takes some of each.
         for name in ("VmSize", "VmRSS"):
