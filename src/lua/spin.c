@@ -64,11 +64,11 @@ static int64_t find_loop(const struct lp_lua_layout *layout, struct lp_memory *m
 uint64_t lp_lua_silent_loop(const struct lp_lua_layout *layout, struct lp_memory *memory,
                             struct lp_lua_frame frame) {
     struct lp_lua_function function;
-    if (frame.kind != LP_FRAME_LUA || lp_lua_traits_of(layout)->stores_every_pc ||
-        !lp_lua_function(layout, memory, frame.function, &function))
+    if (frame.kind != LP_FRAME_LUA || !lp_lua_function(layout, memory, frame.function, &function))
         return 0;
     int64_t from = lp_lua_position(&function, frame.pc);
     bool has_begun = frame.pc != function.code; /* else `from` is still to come */
     int64_t loop = find_loop(layout, memory, &function, has_begun ? from : -1);
+    if (lp_lua_traits_of(layout)->stores_every_pc && loop != from + has_begun) return 0;
     return loop >= 0 && (loop > from || !has_begun) ? function.code + 4 * (uint64_t)(loop + 1) : 0;
 }

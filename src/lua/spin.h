@@ -2,6 +2,7 @@
  *
  * Lua 5.1, 5.4, 5.5 and LuaJIT's interpreter keep their position in a register, and store it only
  * for what may call or fail. In `while true do end` the stored position is that of an earlier line.
+ * Lua 5.2 and 5.3 store every position, but one that was just jumped to reads as the one before.
  */
 #ifndef LP_LUA_SPIN_H
 #define LP_LUA_SPIN_H
