@@ -236,13 +236,16 @@ class BadInput(Output):
                 self.assert_refused([*command, name], name)
 
     def test_damaged_recordings(self):
-        data = (self.folder / self.record(NAPPER * 2).recording).read_bytes()
+        """Two ways to pack may unpack alike, so a changed byte need not change the recording."""
+        recording = self.record(NAPPER * 2).recording
+        data = (self.folder / recording).read_bytes()
+        whole = self.luaprof("report", "--json", recording).stdout
         for at in range(1, len(data), len(data) // 20):
             for damaged in (data[:at], data[:at] + bytes([data[at] ^ 0x55]) + data[at + 1 :]):
                 (self.folder / "damaged").write_bytes(damaged)
                 done = self.luaprof("report", "--json", "damaged")
                 self.assertIn(done.returncode, (0, 2), done.stderr)
-                if done.returncode == 0:
+                if done.returncode == 0 and (len(damaged) < len(data) or done.stdout != whole):
                     report = json.loads(done.stdout)
                     self.assertTrue(report["warnings"] or not report["complete"], at)
 
