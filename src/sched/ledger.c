@@ -338,12 +338,18 @@ static void fall_asleep(struct lp_ledger *ledger, struct lp_reading reading, uin
     forgive(ledger, reading.cpu_ns);
 }
 
+/* A figure that has changed since the last reading is no older than that. */
+static uint64_t most_lag(const struct lp_ledger *ledger, struct lp_reading reading) {
+    uint64_t lag = ledger->staleness + reading.took;
+    return reading.cpu_ns == ledger->figure ? lag : LP_MIN(lag, reading.time - ledger->figure_at);
+}
+
 /* A running thread's CPU time lags, so the rise in its delay says how much to charge. More than
  * a lag can explain is a preemption still going on, time stolen by the host, or brief sleeps. */
 static void keep_running(struct lp_ledger *ledger, struct lp_reading reading, uint64_t delay,
                          uint64_t previous) {
     uint64_t missing = positive(shortfall(ledger, reading.cpu_ns));
-    uint64_t certain = before(missing, ledger->staleness);
+    uint64_t certain = before(missing, most_lag(ledger, reading));
     bool slept = certain > 2 * delay && reading.slices > ledger->slices + 1;
     uint64_t amount = LP_MAX(LP_MIN(delay, missing), certain);
     charge(ledger, amount, missing - amount, slept ? LP_CPU_ASLEEP : LP_CPU_PREEMPTED, previous,
@@ -374,6 +380,8 @@ void lp_ledger_reading(struct lp_ledger *ledger, struct lp_reading reading) {
     }
     ledger->delay_ns = reading.delay_ns;
     ledger->slices = reading.slices;
+    ledger->figure = reading.cpu_ns;
+    ledger->figure_at = reading.time - reading.took;
 }
 
 uint64_t lp_ledger_switch(struct lp_ledger *ledger, uint64_t time, bool runs) {

@@ -32,6 +32,7 @@ struct lp_ledger {
     uint64_t checked;   /* the last reading */
     int64_t cpu_ns;     /* the CPU time that the changes so far imply, at `checked` */
     uint64_t delay_ns, slices, sleeps, preemptions; /* the kernel's counts, as far as explained */
+    uint64_t figure, figure_at; /* the CPU time that the last reading gave, and when it began */
     uint64_t doubt;   /* the most time that can have been lost by `checked`, and is not charged */
     uint64_t credit;  /* CPU time that an audit found, and no switch has been moved for yet */
     bool knows_delay; /* `delay_ns` was read since the thread last slept */
@@ -51,6 +52,7 @@ struct lp_reading {
     bool in_call;                 /* asleep in a call whose start was the last activity */
     bool is_own;                  /* the thread made it, and so is in no call */
     uint64_t sleeps, preemptions; /* from its status, for lp_ledger_judge alone */
+    uint64_t took;                /* how long before `time` the reading began */
 };
 
 /* The thread is running at `time`, and has used `cpu_ns`. Set the first two members first. */

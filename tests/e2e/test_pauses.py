@@ -31,11 +31,12 @@ class Pauses(harness.Case):
 
     @runtimes.for_each(FAMILIES)
     def test_a_full_collection_with_its_finalizer(self, runtime):
+        """Without perf events, a kernel tick's worth of preemption may be misplaced."""
         script = """
             local world = {}
             collectgarbage("stop")
             for i = 1, 100000 do world[i] = { i } end
-            finalized(function() burn(0.08) for _ = 1, 1000 do world[1] = {} end end)
+            finalized(function() burn(0.2) for _ = 1, 1000 do world[1] = {} end end)
             local began = os.clock()
             collectgarbage()
             print((os.clock() - began) * 1e9)
@@ -64,7 +65,7 @@ class Pauses(harness.Case):
     def test_a_step_that_an_allocation_sets_off(self, runtime):
         script = """
             local kept, worst, is_over = {}, 0, false
-            finalized(function() burn(0.08) is_over = true end)
+            finalized(function() burn(0.2) is_over = true end)
             repeat
                 local began = os.clock()
                 kept[1] = { 1, 2, 3 }

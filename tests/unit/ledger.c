@@ -43,6 +43,23 @@ TEST(lag_in_the_cpu_time_is_not_preemption) {
     expect_account(&account, 100 * MS, 0, 0);
 }
 
+TEST(a_reading_that_was_held_up_is_not_preemption) {
+    struct account account = open_account();
+    lp_ledger_reading(&account.ledger, (struct lp_reading){3 * TICK, TICK, .took = 2 * TICK});
+    expect_account(&account, 3 * TICK, 0, 0);
+}
+
+/* No rise in the delay shows the 3 ms that it lost. */
+TEST(a_fresh_figure_shows_a_loss_of_less_than_a_tick) {
+    struct account account = open_account();
+    for (uint64_t time = MS; time <= 2 * TICK; time += MS)
+        lp_ledger_reading(&account.ledger,
+                          (struct lp_reading){time, time < TICK ? 0 : time / TICK * TICK - 3 * MS});
+    ck_assert_uint_ge(account.ns[LP_CPU_PREEMPTED], 2 * MS);
+    ck_assert_uint_le(account.ns[LP_CPU_PREEMPTED], 3 * MS);
+    ck_assert_uint_lt(account.left_at, TICK);
+}
+
 TEST(blocked_call_sleeps_for_what_its_cpu_time_lacks) {
     struct account account = open_account();
     lp_ledger_call(&account.ledger, (struct lp_slow_call){10 * MS, 50 * MS});

@@ -25,8 +25,10 @@ uint64_t lp_poll_staleness(void) {
 
 static bool read_schedstat(struct lp_intake *intake, struct lp_track *track,
                            struct lp_reading *reading) {
+    uint64_t began = lp_time_now(&intake->timebase);
     if (!lp_track_read_schedstat(track, reading)) return false;
     reading->time = lp_time_now(&intake->timebase);
+    reading->took = reading->time - began;
     return reading->cpu_ns || reading->slices;
 }
 
@@ -139,6 +141,7 @@ static void apply_reading(struct lp_intake *intake, struct lp_track *track,
     /* The events just drained may be later than the reading, though only by a moment. */
     if (track->ledger.active > LP_MAX(known, reading.time)) {
         if (reading.asleep || track->ledger.active > reading.time + LP_TICK / 4) return;
+        reading.took += track->ledger.active - reading.time;
         reading.time = track->ledger.active;
     }
     reading.asleep |= is_held_in_call(track, &reading);
