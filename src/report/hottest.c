@@ -7,7 +7,7 @@
 #define LEAST_VAGUE_SHARE 5
 
 #define NEARLY_ALL 95  /* percent of a spot, from which its cause goes without a figure */
-#define LEAST_CAUSE 10 /* percent of a spot, below which native code is not named as its cause */
+#define LEAST_CAUSE 10 /* percent of a spot, below which nothing is named as its cause */
 
 static double percent(uint64_t part, uint64_t whole) {
     return 100.0 * (double)part / (double)LP_MAX(whole, 1);
@@ -17,7 +17,7 @@ static double percent(uint64_t part, uint64_t whole) {
 static char *cause_text(struct lp_printer *printer, const struct lp_spot_total *spot) {
     const struct lp_profile *profile = printer->angle.profile;
     double share = percent(spot->cause_amount.all, spot->self.all);
-    if (!spot->cause || (!spot->cause_is_caller && share < LEAST_CAUSE)) return lp_copy("");
+    if (!spot->cause || share < LEAST_CAUSE) return lp_copy("");
     char figure[16] = "";
     if (share < NEARLY_ALL) snprintf(figure, sizeof figure, " (%.0f%%)", share);
     char *label = lp_spot_label(profile->names, profile->lacks_lines ? LP_BY_FUNCTION : LP_BY_LINE,
