@@ -154,7 +154,7 @@ static void observe(struct lp_collector *collector, struct lp_track *track) {
     if (track->retired || track->gone_at) return;
     lp_found_observe(&collector->peek, track);
     lp_sleeps_observe(&collector->peek, track);
-    if (track->source == LP_FROM_PROC) lp_poll_track(intake, track);
+    if (track->source == LP_FROM_PROC) lp_poll_track(&collector->shared, track);
     if (track->source != LP_FROM_ITSELF) return;
     lp_ledger_guess(&track->ledger);
     if (track->has_exited && !track->call.seen_stamp &&

@@ -228,10 +228,12 @@ static void note_counts(struct lp_ledger *ledger, struct lp_reading reading, siz
 }
 
 /* The count takes in a sleep that is going on, and perhaps those of later calls. Only a call that
- * is long enough to have slept gets one that may be theirs. */
+ * is long enough to have slept gets one that may be theirs. A thread shows as asleep a moment
+ * before it leaves its CPU and the sleep is counted. */
 static uint64_t sleeps_for(const struct lp_ledger *ledger, struct lp_reading reading, size_t count,
                            size_t later_calls, struct lp_sleep_counts counts) {
-    bool goes_on = reading.asleep && later_calls;
+    bool has_left_cpu = reading.slices <= reading.sleeps + reading.preemptions;
+    bool goes_on = reading.asleep && later_calls && has_left_cpu;
     uint64_t sleeps = before(reading.sleeps, ledger->sleeps + goes_on), long_calls = 0;
     for (const struct lp_slow_call *call = ledger->calls.items; count--; call++)
         long_calls += call->end - call->begin > LP_LEDGER_NOISE &&

@@ -97,6 +97,15 @@ TEST(a_preempted_read_leaves_a_sleep_to_the_call_that_has_yet_to_return) {
     free(ledger->calls.items);
 }
 
+/* It has come to its CPU twice and left it once, so the sleep that it shows is not yet counted. */
+TEST(a_thread_that_is_falling_asleep_leaves_the_last_sleep_to_its_call) {
+    struct account account = open_account();
+    lp_ledger_call(&account.ledger, (struct lp_slow_call){MS, 2 * MS, .kind = LP_KIND_SLEEP});
+    lp_ledger_judge(&account.ledger, (struct lp_reading){2 * MS, MS, 0, 2, true, .sleeps = 1},
+                    2 * MS);
+    expect_account(&account, 2 * MS, 0, MS);
+}
+
 TEST(a_site_that_never_sleeps_is_not_taken_for_one_that_does) {
     struct account account = open_account();
     for (uint64_t time = 0; time <= 100 * MS; time += MS) {

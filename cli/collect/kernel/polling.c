@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "cli/collect/shared/adopt.h"
 #include "cli/collect/shared/stream.h"
 #include "cli/collect/tracks/tracks.h"
 #include "cli/process/procfs.h"
@@ -88,9 +89,9 @@ static bool is_about_to_return(const struct lp_intake *intake, const struct lp_t
 
 /* The ledger must know of every wait before a reading, or it takes the wait for CPU time. One may
  * have come and gone since the stream was drained, above all if we were preempted ourselves. */
-static bool has_missed_wait(struct lp_track *track) {
+static bool has_missed_wait(const struct lp_shared *shared, struct lp_track *track) {
     if (is_in_new_call(track)) return true;
-    if (!track->slot) return false;
+    if (!track->slot) return lp_awaits_adoption(shared, track->tid);
     track->call.has_ended = false;
     lp_stream_drain(track);
     return track->call.has_ended || track->ledger.calls.count;
@@ -134,10 +135,11 @@ static bool is_held_in_call(const struct lp_track *track, const struct lp_readin
     return missing > (int64_t)(reading->time - ledger->active) * 3 / 4;
 }
 
-static void apply_reading(struct lp_intake *intake, struct lp_track *track,
+static void apply_reading(const struct lp_shared *shared, struct lp_track *track,
                           struct lp_reading reading) {
+    const struct lp_intake *intake = shared->intake;
     uint64_t now = intake->now, known = track->ledger.active;
-    if (is_about_to_return(intake, track, &reading) || has_missed_wait(track)) return;
+    if (is_about_to_return(intake, track, &reading) || has_missed_wait(shared, track)) return;
     /* The events just drained may be later than the reading, though only by a moment. */
     if (track->ledger.active > LP_MAX(known, reading.time)) {
         if (reading.asleep || track->ledger.active > reading.time + LP_TICK / 4) return;
@@ -154,7 +156,8 @@ static void apply_reading(struct lp_intake *intake, struct lp_track *track,
             now + LP_MIN((now - track->cpu_since) / 16 * patience, SLOWEST_POLL * patience);
 }
 
-void lp_poll_track(struct lp_intake *intake, struct lp_track *track) {
+void lp_poll_track(const struct lp_shared *shared, struct lp_track *track) {
+    struct lp_intake *intake = shared->intake;
     uint64_t now = intake->now;
     if (track->ledger.calls.count) judge_calls(intake, track);
     if (now < track->task.next_poll || (is_in_new_call(track) && now < track->task.next_status))
@@ -165,7 +168,7 @@ void lp_poll_track(struct lp_intake *intake, struct lp_track *track) {
     if (has_reading && track->ledger.asleep && reading.cpu_ns == track->task.cpu_ns &&
         reading.slices == track->ledger.slices && now < track->task.next_status) {
         reading.asleep = true;
-        apply_reading(intake, track, reading);
+        apply_reading(shared, track, reading);
         return;
     }
     char state = 'R';
@@ -180,7 +183,7 @@ void lp_poll_track(struct lp_intake *intake, struct lp_track *track) {
         warn_of_no_schedstat(intake);
     reading.asleep = state && state != 'R';
     if (reading.asleep && has_reading) has_reading = read_schedstat(intake, track, &reading);
-    if (has_reading) apply_reading(intake, track, reading);
+    if (has_reading) apply_reading(shared, track, reading);
 }
 
 static void consider(struct lp_intake *intake, struct lp_task_scan *scan, pid_t tid) {

@@ -2,7 +2,7 @@
 #ifndef LP_COLLECT_KERNEL_POLLING_H
 #define LP_COLLECT_KERNEL_POLLING_H
 
-#include "cli/collect/tracks/intake.h"
+#include "cli/collect/shared/shared.h"
 
 /* The search for threads that do not load the library. */
 struct lp_task_scan {
@@ -13,7 +13,7 @@ struct lp_task_scan {
 
 /* Both in each tick. */
 void lp_poll_new_tasks(struct lp_intake *intake, struct lp_task_scan *scan);
-void lp_poll_track(struct lp_intake *intake, struct lp_track *track);
+void lp_poll_track(const struct lp_shared *shared, struct lp_track *track);
 
 /* How far the CPU time of a running thread may lag in /proc. */
 uint64_t lp_poll_staleness(void);

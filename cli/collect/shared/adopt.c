@@ -146,10 +146,32 @@ static int earliest_first(const void *a, const void *b) {
                          ((const struct claim *)a)->identity.stamp);
 }
 
+static size_t words_of_slots(const struct lp_shared_pool *pool) {
+    const struct lp_pool_header *header = pool->map.header;
+    return lp_pool_words_in_use(
+        header->slots_taken, (int32_t)(header->slot_claims - pool->slots_freed), pool->map.count);
+}
+
+static bool has_new_claim(const struct lp_shared_pool *pool, pid_t tid) {
+    for (size_t word = pool->is_damaged ? 0 : words_of_slots(pool); word--;)
+        for (uint64_t bits = pool->map.header->slots_taken[word] & ~pool->adopted[word]; bits;
+             bits &= bits - 1) {
+            const struct lp_slot *slot =
+                &pool->map.slots[word * 64 + (size_t)__builtin_ctzll(bits)];
+            if (slot->live && slot->identity.tid == tid) return true;
+        }
+    return false;
+}
+
+bool lp_awaits_adoption(const struct lp_shared *shared, pid_t tid) {
+    LP_EACH (pool, shared->pools)
+        if (has_new_claim(*pool, tid)) return true;
+    return false;
+}
+
 static void list_claims(struct lp_shared *shared, struct lp_shared_pool *pool, claim_list *claims) {
     const struct lp_pool_header *header = pool->map.header;
-    size_t words = lp_pool_words_in_use(
-        header->slots_taken, (int32_t)(header->slot_claims - pool->slots_freed), pool->map.count);
+    size_t words = words_of_slots(pool);
     for (size_t word = 0; word < words; word++)
         for (uint64_t bits = header->slots_taken[word] & ~pool->adopted[word];
              bits && !pool->is_damaged; bits &= bits - 1) {
