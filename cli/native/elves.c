@@ -64,8 +64,6 @@ static bool may_open(const struct lp_elves *elves) {
     return elves->open_files < limit.rlim_cur / SHARE_OF_FILES;
 }
 
-/* A path in /proc ends with its process. So the file is opened by it once, and one that was gone
- * by then is not taken for the file of a later process. */
 static struct lp_native_elf *add_elf(struct lp_elves *elves, pid_t pid, const char *path,
                                      const char *file, const struct stat *identity) {
     if (elves->all.count == MOST_ELVES) return NULL;
@@ -76,16 +74,11 @@ static struct lp_native_elf *add_elf(struct lp_elves *elves, pid_t pid, const ch
         elf->identity.st_size = lseek(elf->fd, 0, SEEK_END);
     else if (S_ISREG(identity->st_mode))
         elf->fd = open(file, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (elf->fd < 0) {
-        if (access(file, F_OK) != 0) elf->identity = (struct stat){0};
-        return elf;
-    }
+    if (elf->fd < 0) return elf;
     elves->open_files++;
     read_elf(elf, pid);
-    char *opened = lp_format("/proc/self/fd/%d", elf->fd);
-    if (elf->symbols.lua_end) elf->collector_step = find_collector_step(opened);
-    if (!elf->collector_step) note_hidden_lua(elf, &lp_hidden_in(opened, pid, path)->lua);
-    free(opened);
+    if (elf->symbols.lua_end) elf->collector_step = find_collector_step(file);
+    if (!elf->collector_step) note_hidden_lua(elf, &lp_hidden_in(file, pid, path)->lua);
     return elf;
 }
 
@@ -96,17 +89,31 @@ static bool is_same(const struct lp_native_elf *elf, const char *path, const str
            own->st_mtim.tv_nsec == info->st_mtim.tv_nsec && strcmp(elf->path, path) == 0;
 }
 
+/* A path in /proc ends with its process, and a descriptor does not. A second look finds the file by
+ * its own path. Returns -1 if there is none. */
+static int hold_file(const struct lp_maps *maps, const struct lp_mapping *mapping) {
+    int held = -1;
+    for (int looks = 0; held < 0 && looks < 2 && mapping->inode; looks++) {
+        char *file = lp_mapping_file(maps, mapping);
+        if (file) held = open(file, O_PATH | O_CLOEXEC);
+        free(file);
+    }
+    return held;
+}
+
 struct lp_native_elf *lp_elves_find(struct lp_elves *elves, const struct lp_maps *maps,
                                     const struct lp_mapping *mapping) {
     struct stat info = {0};
-    char *file = mapping->inode ? lp_mapping_file(maps, mapping) : NULL;
+    int held = hold_file(maps, mapping);
+    char *file = held < 0 ? lp_copy("") : lp_format("/proc/self/fd/%d", held);
     char *path = lp_copy(mapping->path), *deleted = strstr(path, DELETED);
     struct lp_native_elf *found = NULL;
     if (deleted) *deleted = '\0';
-    if (file) stat(file, &info);
+    if (held >= 0) fstat(held, &info);
     LP_EACH (elf, elves->all)
         if (is_same(*elf, path, &info)) found = *elf;
-    if (!found) found = add_elf(elves, maps->pid, path, file ? file : "", &info);
+    if (!found) found = add_elf(elves, maps->pid, path, file, &info);
+    if (held >= 0) close(held);
     free(file);
     free(path);
     return found;
