@@ -80,6 +80,7 @@ static struct lp_objects *callable_objects(pid_t pid) {
         if (!obstacle.why) return objects;
         lp_objects_free(objects);
         if (!obstacle.may_pass || lp_monotonic() >= deadline) return NULL;
+        lp_halt_release_stragglers();
     }
 }
 
