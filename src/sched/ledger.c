@@ -227,13 +227,16 @@ static void note_counts(struct lp_ledger *ledger, struct lp_reading reading, siz
     ledger->delay_ns = reading.delay_ns;
 }
 
+/* A thread shows as asleep a moment before it leaves its CPU and its figures are updated. */
+static bool is_off_cpu(struct lp_reading reading) {
+    return reading.asleep && reading.slices <= reading.sleeps + reading.preemptions;
+}
+
 /* The count takes in a sleep that is going on, and perhaps those of later calls. Only a call that
- * is long enough to have slept gets one that may be theirs. A thread shows as asleep a moment
- * before it leaves its CPU and the sleep is counted. */
+ * is long enough to have slept gets one that may be theirs. */
 static uint64_t sleeps_for(const struct lp_ledger *ledger, struct lp_reading reading, size_t count,
                            size_t later_calls, struct lp_sleep_counts counts) {
-    bool has_left_cpu = reading.slices <= reading.sleeps + reading.preemptions;
-    bool goes_on = reading.asleep && later_calls && has_left_cpu;
+    bool goes_on = is_off_cpu(reading) && later_calls;
     uint64_t sleeps = before(reading.sleeps, ledger->sleeps + goes_on), long_calls = 0;
     for (const struct lp_slow_call *call = ledger->calls.items; count--; call++)
         long_calls += call->end - call->begin > LP_LEDGER_NOISE &&
@@ -277,8 +280,8 @@ void lp_ledger_judge(struct lp_ledger *ledger, struct lp_reading reading, uint64
     if (!count) return;
     size_t later_calls = ledger->calls.count - count + (next_call && !reading.is_own);
     if (count < ledger->calls.count) next_call = calls[count].begin;
-    bool is_exact =
-        reading.asleep && next_call >= calls[count - 1].end && next_call <= reading.time;
+    bool is_exact = (reading.is_own || is_off_cpu(reading)) && next_call >= calls[count - 1].end &&
+                    next_call <= reading.time;
     uint64_t horizon = is_exact ? next_call : calls[count - 1].end, previous = ledger->checked;
     uint64_t slack = is_exact ? 0 : reading.time - horizon;
     int64_t counted = ledger->cpu_ns;

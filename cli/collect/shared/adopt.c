@@ -22,9 +22,13 @@ struct claim {
 
 typedef LP_ARRAY(struct claim) claim_list;
 
+static bool has_our_ids(const struct lp_shared *shared, const struct lp_identity *identity) {
+    return !identity->pid_namespace || identity->pid_namespace == shared->pid_namespace;
+}
+
 /* Returns false if the ids are another namespace's, and the process cannot be found from here. */
 static bool translate(const struct lp_shared *shared, struct lp_identity *identity) {
-    if (!identity->pid_namespace || identity->pid_namespace == shared->pid_namespace) return true;
+    if (has_our_ids(shared, identity)) return true;
     const struct lp_process_image *image = lp_image_find(shared->intake, identity->image);
     pid_t pid = image ? image->shared.pid : lp_outer_pid(identity->pid_namespace, identity->pid);
     if (!pid || lp_pid_namespace(pid) != identity->pid_namespace) return false;
@@ -152,20 +156,22 @@ static size_t words_of_slots(const struct lp_shared_pool *pool) {
         header->slots_taken, (int32_t)(header->slot_claims - pool->slots_freed), pool->map.count);
 }
 
-static bool has_new_claim(const struct lp_shared_pool *pool, pid_t tid) {
+static bool has_new_claim(const struct lp_shared *shared, const struct lp_shared_pool *pool,
+                          pid_t tid) {
     for (size_t word = pool->is_damaged ? 0 : words_of_slots(pool); word--;)
         for (uint64_t bits = pool->map.header->slots_taken[word] & ~pool->adopted[word]; bits;
              bits &= bits - 1) {
             const struct lp_slot *slot =
                 &pool->map.slots[word * 64 + (size_t)__builtin_ctzll(bits)];
-            if (slot->live && slot->identity.tid == tid) return true;
+            if (slot->live && (slot->identity.tid == tid || !has_our_ids(shared, &slot->identity)))
+                return true;
         }
     return false;
 }
 
 bool lp_awaits_adoption(const struct lp_shared *shared, pid_t tid) {
     LP_EACH (pool, shared->pools)
-        if (has_new_claim(*pool, tid)) return true;
+        if (has_new_claim(shared, *pool, tid)) return true;
     return false;
 }
 

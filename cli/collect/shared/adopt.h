@@ -12,7 +12,7 @@
 /* It audits the pools too, and drops those that are released and unused. */
 void lp_adopt_slots(struct lp_shared *shared);
 
-/* Whether the thread has claimed a slot since then, and so may have events that are not known. */
+/* Whether the thread may have claimed a slot since then, and so have events that are not known. */
 bool lp_awaits_adoption(const struct lp_shared *shared, pid_t tid);
 
 #endif
