@@ -69,6 +69,7 @@ static bool has_stopped(struct lp_tracee *thread) {
     return thread->stop != LP_STOP_AWAITED;
 }
 
+/* A straggler may have stopped with a lock that one of these threads needs. */
 static bool await(struct lp_tracee *threads, size_t count, uint64_t deadline) {
     sigset_t child;
     sigemptyset(&child);
@@ -77,6 +78,7 @@ static bool await(struct lp_tracee *threads, size_t count, uint64_t deadline) {
         bool all = true, late = lp_monotonic() >= deadline;
         for (size_t i = 0; i < count; i++) all &= has_stopped(&threads[i]);
         if (all || late) return all;
+        lp_halt_release_stragglers();
         sigtimedwait(&child, NULL, &(struct timespec){0, LP_MS});
     }
 }
@@ -169,11 +171,18 @@ static bool has_slept_throughout(const struct lp_halt *halt, pid_t tid) {
     return false;
 }
 
-/* A straggler is ours already, so only the second request tells. */
+static void forget_straggler(pid_t tid) {
+    for (size_t i = stragglers.count; i--;)
+        if (stragglers.items[i].tid == tid)
+            stragglers.items[i] = stragglers.items[--stragglers.count];
+}
+
+/* A straggler is ours already, so only the second request tells. It now belongs to this halt. */
 static bool interrupt(struct lp_halt *halt, pid_t tid) {
     struct lp_sleeper *sleeper = sleeper_of(halt, tid);
     bool was_asleep = has_slept_throughout(halt, tid);
     if (sleeper) *sleeper = halt->spared.items[--halt->spared.count];
+    forget_straggler(tid);
     int error = ptrace(PTRACE_SEIZE, tid, NULL, PTRACE_O_TRACEEXIT) ? errno : 0;
     uint64_t words[LP_SYSCALL_WORDS];
     bool sleeps = lp_machine_mistakes_returns && lp_sleeping_syscall(halt->pid, tid, words) >= 0;

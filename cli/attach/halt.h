@@ -90,7 +90,7 @@ void lp_halt_exchange(const struct lp_halt *halt, uint64_t address, size_t size,
 
 void lp_halt_release(struct lp_halt *halt);
 
-/* Lets go of threads that stopped too late. Call it often, outside a halt. */
+/* Lets go of threads that stopped too late. Call it often. A halt does, while it waits. */
 void lp_halt_release_stragglers(void);
 
 /* The same, for the last time. The kernel would let them go with their calls cut short. */

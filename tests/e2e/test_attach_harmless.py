@@ -149,6 +149,12 @@ class Locked(attaching.Case):
             self.cycle(target.pid)
             self.assertLess(int(self.end(target)), 15000)  # a fork gives up after 20,000 naps
 
+    def test_a_thread_that_stops_late_does_not_keep_its_lock(self):
+        harness.need_glibc("only its malloc can be made to call the program")
+        target = self.target(harness.compile_c("attach/late_thread.c"))
+        self.cycle(target.pid, "--no-children")
+        self.end(target)
+
     def test_another_thread_inside_the_loader(self):
         harness.need_glibc("musl's loader holds no lock while it calls the program")
         self.check_waits_for_a_safe_point("loader", "with a sleeper")
