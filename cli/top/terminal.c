@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <termios.h>
 #include <unistd.h>
 #include <wchar.h>
@@ -26,6 +27,7 @@ enum pair { YELLOW = 1, RED };
 
 static SCREEN *screen;
 static bool in_colour;
+static volatile sig_atomic_t was_resized;
 
 void lp_terminal_check(void) {
     const char *name = getenv("TERM");
@@ -59,8 +61,25 @@ static void open_screen(void) {
     sigaction(SIGTERM, &terminate, NULL);
 }
 
+/* With its own handler, ncurses might take a new size just as it shows a page. */
+static void note_resize(int number) {
+    (void)number;
+    was_resized = true;
+}
+
+/* getch would show the page that was laid out for the old size, so that is erased. */
+static int follow_size(void) {
+    struct winsize size;
+    was_resized = false;
+    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0) resizeterm(size.ws_row, size.ws_col);
+    erase();
+    clearok(curscr, true); /* it may have had another size meanwhile */
+    return LP_KEY_REDRAW;
+}
+
 static void start(void) {
     setlocale(LC_CTYPE, "");
+    signal(SIGWINCH, note_resize);
     open_screen();
     atexit(lp_terminal_leave);
     in_colour = lp_screen_of(stdout).colour && has_colors() && start_color() == OK &&
@@ -80,6 +99,7 @@ static void start(void) {
 
 void lp_terminal_enter(void) {
     if (!screen) start();
+    erase(); /* the last page may be of another size */
     refresh();
 }
 
@@ -90,6 +110,7 @@ void lp_terminal_leave(void) {
 int lp_terminal_key(void) {
     struct pollfd input = {STDIN_FILENO, POLLIN};
     if (poll(&input, 1, 0) > 0 && input.revents & ~POLLIN) return LP_KEY_HANGUP;
+    if (was_resized) return follow_size();
     int key = getch();
     switch (key) {
     case ERR: return LP_KEY_NONE;
@@ -164,7 +185,7 @@ static void shorten(wchar_t *characters, int width) {
     wcscpy(characters + count_that_fit(characters, width - (int)wcslen(ending)), ending);
 }
 
-/* On a screen of one column, ncurses shows a stray character in the last cell. */
+/* To fill the last cell of a screen of one column, ncurses would read outside its memory. */
 void lp_terminal_put(int row, int column, int width, enum lp_style style, const char *text) {
     width = LP_MIN(width, COLS - column);
     if (width <= 0 || COLS == 1 || move(row, column) == ERR) return;

@@ -96,6 +96,10 @@ class Terminal(harness.Case):
         self.press("echo status $?", "Enter")
         self.assertIn(f"status {status}\n", self.see(r"^status \d"))
 
+    def suspend(self):
+        self.press("C-z")
+        self.check_restored(128 + signal.SIGTSTP)
+
     def check_detached(self):
         """The program works, and a second attach, which would otherwise be refused, sees it."""
         base = self.folder / "after"
@@ -289,10 +293,6 @@ class Endings(Terminal):
         self.check_restored()
         self.assertEqual(self.target.wait(), 0)
 
-    def suspend(self):
-        self.press("C-z")
-        self.check_restored(128 + signal.SIGTSTP)
-
     def test_control_z_and_fg(self):
         self.suspend()
         self.press("bg", "Enter")
@@ -320,6 +320,43 @@ class Endings(Terminal):
         os.kill(self.top, signal.SIGTERM)
         os.kill(self.top, signal.SIGCONT)
         harness.wait_until(lambda: harness.process_state(self.top) in (None, "Z"), "top's end")
+
+
+class OneColumn(Terminal):
+    """Nothing fits, so any text is of a page that was laid out for another size."""
+
+    ENTER, LEAVE = b"\x1b[?1049h", b"\x1b[?1049l"
+
+    def setUp(self):
+        super().setUp()
+        self.start_target()
+        self.start_top()
+        self.press("p")
+        self.see("^PAUSED")
+
+    def shrink(self):
+        self.tmux("pipe-pane", f"cat >{self.folder}/output")
+        self.resize(1, 1)
+        stty = ("stty", "size", "-F", self.ask("#{pane_tty}"))
+        harness.wait_until(lambda: harness.execute(*stty).stdout == "1 1\n", "the new size")
+
+    def check_shows_no_text(self):
+        self.press("q")
+        output = self.folder / "output"
+        harness.wait_until(lambda: output.exists() and self.LEAVE in output.read_bytes(), "the end")
+        shown = output.read_bytes().rpartition(self.ENTER)[2].partition(self.LEAVE)[0]
+        self.assertNotRegex(re.sub(rb"\x1b([\[(][\d;?]*)?.", b"", shown), rb"[!-\xff]")
+
+    def test_while_it_runs(self):
+        self.shrink()
+        self.check_shows_no_text()
+
+    def test_while_it_is_suspended(self):
+        self.suspend()
+        self.shrink()
+        self.press("fg", "Enter")
+        harness.wait_until(lambda: self.ask("#{alternate_on}") == "1", "top's screen")
+        self.check_shows_no_text()
 
 
 class Refusals(Terminal):
