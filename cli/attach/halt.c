@@ -183,6 +183,7 @@ static bool interrupt(struct lp_halt *halt, pid_t tid) {
     bool was_asleep = has_slept_throughout(halt, tid);
     if (sleeper) *sleeper = halt->spared.items[--halt->spared.count];
     forget_straggler(tid);
+    halt->last_request = lp_monotonic();
     int error = ptrace(PTRACE_SEIZE, tid, NULL, PTRACE_O_TRACEEXIT) ? errno : 0;
     uint64_t words[LP_SYSCALL_WORDS];
     bool sleeps = lp_machine_mistakes_returns && lp_sleeping_syscall(halt->pid, tid, words) >= 0;
@@ -319,10 +320,20 @@ static int turn_of(const struct lp_halt *halt, const struct lp_tracee *thread) {
     return thread->tid == halt->pid ? 0 : thread->position.syscall >= 0 ? 1 : 2;
 }
 
+static void await_stragglers(uint64_t deadline) {
+    for (;; usleep(1000)) {
+        lp_halt_release_stragglers();
+        if (!stragglers.count || lp_monotonic() >= deadline) return;
+    }
+}
+
+/* Stragglers are awaited, or one might stand stopped throughout our next search of a heap. */
 void lp_halt_release(struct lp_halt *halt) {
+    size_t earlier = stragglers.count;
     for (int turn = 0; turn <= 2; turn++)
         LP_EACH (thread, halt->threads)
             if (turn_of(halt, thread) == turn && !let_go(thread)) *LP_APPEND(stragglers) = *thread;
+    await_stragglers(stragglers.count > earlier ? halt->last_request + MOST_PATIENCE : 0);
     if (halt->memory >= 0) close(halt->memory);
     free(halt->costly.items);
     free(halt->spared.items);
@@ -331,10 +342,7 @@ void lp_halt_release(struct lp_halt *halt) {
 }
 
 void lp_halt_await_stragglers(void) {
-    for (uint64_t deadline = lp_monotonic() + MOST_PATIENCE;; usleep(1000)) {
-        lp_halt_release_stragglers();
-        if (!stragglers.count || lp_monotonic() >= deadline) return;
-    }
+    await_stragglers(lp_monotonic() + MOST_PATIENCE);
 }
 
 void lp_halt_release_stragglers(void) {

@@ -44,8 +44,9 @@ struct lp_halt {
     pid_t pid;
     uint64_t room;
     unsigned filters;
-    int refusal; /* the errno with which the kernel refused a thread */
-    int memory;  /* through which code is written while no thread is stopped, or -1 */
+    int refusal;           /* the errno with which the kernel refused a thread */
+    int memory;            /* through which code is written while no thread is stopped, or -1 */
+    uint64_t last_request; /* when a thread was last asked to stop */
     LP_ARRAY(struct lp_tracee) threads;
     LP_ARRAY(struct lp_sleeper) spared;
     LP_ARRAY(struct lp_sleeper) costly; /* all that cost something to stop, spared or not */
@@ -88,9 +89,10 @@ bool lp_halt_poke(const struct lp_tracee *thread, uint64_t address, size_t size,
 void lp_halt_exchange(const struct lp_halt *halt, uint64_t address, size_t size, uint64_t expected,
                       uint64_t value);
 
+/* Lets all go, and then waits a while for stragglers: threads that have not stopped yet. */
 void lp_halt_release(struct lp_halt *halt);
 
-/* Lets go of threads that stopped too late. Call it often. A halt does, while it waits. */
+/* Lets go of stragglers that have stopped since. Call it often. A halt does, while it waits. */
 void lp_halt_release_stragglers(void);
 
 /* The same, for the last time. The kernel would let them go with their calls cut short. */
