@@ -327,13 +327,20 @@ static void await_stragglers(uint64_t deadline) {
     }
 }
 
-/* Stragglers are awaited, or one might stand stopped throughout our next search of a heap. */
+/* Else a straggler might stand stopped throughout our next search of a heap. It may be as late the
+ * next time. */
+static void await_own_stragglers(const struct lp_halt *halt) {
+    await_stragglers(halt->last_request + MOST_PATIENCE);
+    uint64_t lateness = lp_monotonic() - halt->last_request;
+    patience = LP_MAX(patience, LP_MIN(2 * lateness, MOST_PATIENCE));
+}
+
 void lp_halt_release(struct lp_halt *halt) {
     size_t earlier = stragglers.count;
     for (int turn = 0; turn <= 2; turn++)
         LP_EACH (thread, halt->threads)
             if (turn_of(halt, thread) == turn && !let_go(thread)) *LP_APPEND(stragglers) = *thread;
-    await_stragglers(stragglers.count > earlier ? halt->last_request + MOST_PATIENCE : 0);
+    if (stragglers.count > earlier) await_own_stragglers(halt);
     if (halt->memory >= 0) close(halt->memory);
     free(halt->costly.items);
     free(halt->spared.items);

@@ -46,7 +46,7 @@ struct lp_halt {
     unsigned filters;
     int refusal;           /* the errno with which the kernel refused a thread */
     int memory;            /* through which code is written while no thread is stopped, or -1 */
-    uint64_t last_request; /* when a thread was last asked to stop */
+    uint64_t last_request; /* when it last took in a thread */
     LP_ARRAY(struct lp_tracee) threads;
     LP_ARRAY(struct lp_sleeper) spared;
     LP_ARRAY(struct lp_sleeper) costly; /* all that cost something to stop, spared or not */
@@ -89,7 +89,7 @@ bool lp_halt_poke(const struct lp_tracee *thread, uint64_t address, size_t size,
 void lp_halt_exchange(const struct lp_halt *halt, uint64_t address, size_t size, uint64_t expected,
                       uint64_t value);
 
-/* Lets all go, and then waits a while for stragglers: threads that have not stopped yet. */
+/* Lets all go, and waits a while if that leaves stragglers: threads that have yet to stop. */
 void lp_halt_release(struct lp_halt *halt);
 
 /* Lets go of stragglers that have stopped since. Call it often. A halt does, while it waits. */

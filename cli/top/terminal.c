@@ -61,7 +61,8 @@ static void open_screen(void) {
     sigaction(SIGTERM, &terminate, NULL);
 }
 
-/* With its own handler, ncurses might take a new size just as it shows a page. */
+/* ncurses sets no handler if ours is there first. With its own, it might take a new size just as it
+ * shows a page. */
 static void note_resize(int number) {
     (void)number;
     was_resized = true;
@@ -73,7 +74,7 @@ static int follow_size(void) {
     was_resized = false;
     if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0) resizeterm(size.ws_row, size.ws_col);
     erase();
-    clearok(curscr, true); /* it may have had another size meanwhile */
+    clearok(curscr, true); /* the terminal may have had another size meanwhile */
     return LP_KEY_REDRAW;
 }
 

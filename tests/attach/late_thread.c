@@ -21,19 +21,20 @@ static int await_main(void *unused) {
     (void)unused;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     CHECK(write(STDOUT_FILENO, "ok\n", 3) == 3);
-    while (pread(main_call, text, sizeof text - 1, 0) > 0 && strtol(text, NULL, 10) != SYS_futex)
-        usleep(1000);
+    for (; strtol(text, NULL, 10) != SYS_futex; usleep(1000))
+        if (pread(main_call, text, sizeof text - 1, 0) <= 0) return 1;
     return 0;
 }
 
 /* A thread takes no stop while it waits for a child that shares its memory. */
 static ssize_t hold_once(void *unused, const char *text, size_t size) {
-    static char stack[1 << 16];
+    static _Alignas(16) char stack[1 << 16];
     static pid_t child;
+    int status;
     (void)unused, (void)text;
     if (child) return (ssize_t)size;
     child = clone(await_main, stack + sizeof stack, CLONE_VM | CLONE_VFORK | SIGCHLD, NULL);
-    CHECK(child > 0 && waitpid(child, NULL, 0) == child);
+    CHECK(child > 0 && waitpid(child, &status, 0) == child && status == 0);
     return (ssize_t)size;
 }
 
