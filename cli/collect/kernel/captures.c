@@ -105,15 +105,16 @@ static void run_timer(struct lp_captures *captures, struct lp_track *track, uint
     }
 }
 
-/* Threads of one process may swap their timers at a context switch, so a capture can come early. */
+/* Threads of one process may swap their timers at a context switch, so a capture can come early.
+ * That is credited in whole periods. A part of one would make every missing capture seem late, and
+ * give it time that belongs to the next sample. */
 static void restart_timer(const struct lp_captures *captures, struct lp_track *track, int cpu,
                           uint64_t time) {
     struct lp_capture_watch *watch = &track->captures;
     struct lp_capture_timer *timer = LP_AT(watch->timers, (size_t)cpu);
-    int64_t rest = timer->elapsed - captures->period;
-    bool is_early =
-        watch->is_on && rest < -captures->period / 4 && watch->captured_at > captures->trusted_from;
-    timer->elapsed = is_early ? LP_MAX(rest, -MOST_CREDIT * captures->period) : 0;
+    int64_t period = captures->period, early = period - timer->elapsed;
+    bool has_credit = watch->is_on && early > 0 && watch->captured_at > captures->trusted_from;
+    timer->elapsed = has_credit ? -LP_MIN((early + period / 2) / period, MOST_CREDIT) * period : 0;
     watch->is_on = true;
     watch->cpu = cpu;
     watch->counted = time;
