@@ -5,7 +5,6 @@
 
 #define STACK_BYTES 16384        /* reaches past a C function that has a luaL_Buffer */
 #define SWITCH_TIME (30 * LP_US) /* on each side of a context switch, in a virtual machine */
-#define MOST_CREDIT 16           /* periods by which captures may seem to come early */
 
 /* The stack follows, and then how much of it could be copied. */
 struct capture_record {
@@ -81,40 +80,28 @@ void lp_captures_note_loss(struct lp_captures *captures, uint64_t now) {
 
 /* Missing captures */
 
-/* Runs a thread's timer up to `time`. A capture that is a quarter of a period late will not come.
- * One that fell into a preemption tells nothing of the program, and its time goes to the next. */
+/* Runs a thread's timer up to `time`. A capture that fell into a preemption tells nothing of the
+ * program, and its time goes to the next. */
 static void run_timer(struct lp_captures *captures, struct lp_track *track, uint64_t time,
                       bool is_preempted) {
     struct lp_capture_watch *watch = &track->captures;
     if (!watch->is_on || time <= watch->counted) return;
     struct lp_capture_timer *timer = LP_AT(watch->timers, (size_t)watch->cpu);
     int64_t period = captures->period;
-    if (timer->elapsed < period) {
-        timer->due = watch->counted + (uint64_t)(period - timer->elapsed);
+    if (lp_timer_run(timer, period, watch->counted, time))
         timer->is_in_switch = timer->due < watch->resumed_at + SWITCH_TIME ||
                               (is_preempted && timer->due + SWITCH_TIME > time);
-    }
-    timer->elapsed += (int64_t)(time - watch->counted);
     if (watch->counted < captures->trusted_from) timer->elapsed = -period;
     watch->counted = time;
-    while (timer->elapsed >= period + period / 4) {
+    for (; lp_timer_has_missed(timer, period); lp_timer_skip(timer, period, time))
         if (!timer->is_in_switch) lp_sampler_take_missed(captures->sampler, track, timer->due);
-        timer->is_in_switch = false;
-        timer->elapsed -= period;
-        timer->due = time - (uint64_t)(timer->elapsed - period);
-    }
 }
 
-/* Threads of one process may swap their timers at a context switch, so a capture can come early.
- * That is credited in whole periods. A part of one would make every missing capture seem late, and
- * give it time that belongs to the next sample. */
 static void restart_timer(const struct lp_captures *captures, struct lp_track *track, int cpu,
                           uint64_t time) {
     struct lp_capture_watch *watch = &track->captures;
-    struct lp_capture_timer *timer = LP_AT(watch->timers, (size_t)cpu);
-    int64_t period = captures->period, early = period - timer->elapsed;
-    bool has_credit = watch->is_on && early > 0 && watch->captured_at > captures->trusted_from;
-    timer->elapsed = has_credit ? -LP_MIN((early + period / 2) / period, MOST_CREDIT) * period : 0;
+    lp_timer_restart(LP_AT(watch->timers, (size_t)cpu), captures->period,
+                     watch->is_on && watch->captured_at > captures->trusted_from);
     watch->is_on = true;
     watch->cpu = cpu;
     watch->counted = time;

@@ -3,6 +3,7 @@
 #define LP_COLLECT_TRACKS_TRACK_H
 
 #include "cli/collect/tracks/image.h"
+#include "cli/collect/tracks/timer.h"
 #include "src/sched/ledger.h"
 
 enum lp_source_of_cpu {
@@ -40,13 +41,6 @@ struct lp_fairness_watch {
     uint64_t contended_until;
     uint64_t taken_cpu_ns; /* the thread's CPU time at the last reading that was taken */
     unsigned passed_over;  /* readings in a row that were not taken */
-};
-
-/* The kernel's timer for captures, which counts the thread's time on one CPU. */
-struct lp_capture_timer {
-    int64_t elapsed;
-    uint64_t due;      /* the time at which it ran out, or will */
-    bool is_in_switch; /* that was while the thread was being preempted, or coming back */
 };
 
 struct lp_capture_watch {
